@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(samewise VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SAMEWISE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SAMEWISE_WERROR "Treat compiler warnings as errors" OFF)
+set(SAMEWISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Settings)
+include(Targets)
+
+add_subdirectory(core)
+add_subdirectory(plugins)
+add_subdirectory(backends)
+add_subdirectory(frontends/cpp)
+foreach(folder frontends/onnx conformance frontends/cli examples bench)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+samewise_print_summary()

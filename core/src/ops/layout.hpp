@@ -1,0 +1,46 @@
+// Layout strings, and the geometry of sliding windows.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ops/op.hpp"
+
+namespace samewise::core {
+
+// Where the named axes are. For a kernel, `outer` is O and `channel` is I.
+struct Layout {
+  std::string letters;
+  int64_t outer = 0;
+  int64_t channel = 0;
+  Ints spatial;  // In the order D, H, W.
+
+  // `leading` is "NC" or "OI". `what` names the attribute in errors.
+  static Layout parse(std::string_view letters, std::string_view leading, std::string_view what);
+  // Reads the attribute `name`, which describes `operand`.
+  static Layout of(const Call& call, std::string_view name, size_t operand,
+                   std::string_view leading = "NC");
+
+  Ints spatial_sizes(const Ints& shape) const;
+  Ints shape(int64_t outer_size, int64_t channels, const Ints& spatial_sizes) const;
+};
+
+struct Windows {
+  Ints taps, strides, dilations, pad_low, pad_high, overhang;
+
+  // Reads and checks the attributes that convolutions and pools share.
+  static Windows of(const Call& call, Ints taps);
+  // A size is negative when the window does not fit by more than a stride.
+  Ints output_sizes(const Ints& input_sizes) const;
+  std::string padding_text() const;
+};
+
+bool any_negative(const Ints& sizes);
+
+// A line that asks whether the layout is right, if the usual other one would give positive
+// spatial sizes; else nothing.
+std::string other_layout_hint(const Layout& layout, const Ints& shape, const Windows& windows);
+
+std::vector<AttributeDef> window_attributes();
+
+}  // namespace samewise::core

@@ -1,0 +1,33 @@
+name: samewise
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain. nvcc 13.0 takes no compiler newer than GCC 15.
+  - gxx_linux-64=15
+  - sysroot_linux-64=2.28
+  - cmake=4
+  - ninja
+  - pkg-config
+  # Libraries. oneDNN must be the OpenMP build, so that it shares one thread pool with core.
+  - onednn=3.13=omp_*
+  - libhwy=1.4
+  - sleef=3.9
+  - libboost-headers=1.91
+  - nlohmann_json=3.12
+  - cli11=2.7
+  - dlpack=1.3
+  - libonnx=1.22
+  - libprotobuf
+  - zlib
+  - fmt=12
+  # Tests and checks.
+  - catch2=3
+  - mpfr=4.2
+  - python=3.11
+  - numpy=2
+  - onnx=1.22
+  - onnxruntime=1.24=*cpu
+  - pytest
+  - clang-tools=22
+  - ruff=0.16
+  - mypy=2

@@ -1,0 +1,5 @@
+add_library(samewise_cpp INTERFACE)
+add_library(samewise::samewise ALIAS samewise_cpp)
+target_include_directories(samewise_cpp INTERFACE include)
+target_link_libraries(samewise_cpp INTERFACE samewise::core Threads::Threads)
+install(DIRECTORY include/ TYPE INCLUDE)

@@ -1,0 +1,150 @@
+// Graphs and their values.
+#pragma once
+
+#include <samewise/cpp/attribute.hpp>
+
+namespace samewise {
+
+class Value;
+using Values = std::vector<Value>;
+
+inline Shape shape_of(const sw_value& value) { return {value.shape, value.shape + value.rank}; }
+
+class Graph : public detail::Handle<sw_graph, sw_graph_release> {
+ public:
+  Graph() {
+    sw_graph* graph = nullptr;
+    check(sw_graph_create(&graph));
+    adopt(graph);
+  }
+
+  Value input(const std::string& name, sw_dtype dtype, const Shape& shape,
+              const Where& where = Where::current()) const;
+  void output(const std::string& name, const Value& value,
+              const Where& where = Where::current()) const;
+  Value constant(const Constant& constant, const Where& where = Where::current()) const;
+  Value constant(const Tensor& tensor, const Where& where = Where::current()) const;
+
+  // Any op, exactly as the op reference spells it.
+  Values add(sw_op op, const Values& inputs, const Attributes& attributes = {},
+             const Where& where = Where::current()) const;
+
+  // A composite of your own, named "vendor.name". A backend that does not know it gets the graph
+  // that defines it.
+  Values add_custom(const std::string& name, uint32_t version, const Graph& definition,
+                    const Values& inputs, const Attributes& attributes = {},
+                    const Where& where = Where::current()) const;
+
+  // Nodes that are added from now on get this name.
+  void name_nodes(std::string name) const { *node_name_ = std::move(name); }
+
+  // Valid until the graph changes.
+  const sw_graph_info& info() const { return *sw_graph_describe(get()); }
+  std::span<const sw_node* const> nodes() const { return {info().nodes, info().node_count}; }
+
+ private:
+  friend class Value;
+  explicit Graph(std::nullptr_t) : node_name_(nullptr) {}
+  Values add(sw_node_args args, const Values& inputs, const Attributes& attributes,
+             const Where& where) const;
+
+  std::shared_ptr<std::string> node_name_ = std::make_shared<std::string>();
+};
+
+// An edge of a graph. It keeps the graph alive.
+class Value {
+ public:
+  Value() = default;
+  Value(Graph graph, const sw_value* value) : graph_(std::move(graph)), value_(value) {}
+
+  explicit operator bool() const { return value_ != nullptr; }
+  const sw_value* get() const { return value_; }
+  const sw_value& info() const {
+    if (value_ == nullptr) throw Error(SW_INVALID_ARGUMENT, "the value is empty");
+    return *value_;
+  }
+  const Graph& graph() const { return info(), graph_; }
+  sw_dtype dtype() const { return info().dtype; }
+  int64_t rank() const { return info().rank; }
+  Shape shape() const { return shape_of(info()); }
+
+  // Counts a negative axis from the end. Core checks the range.
+  int64_t axis(int64_t index) const {
+    return index < 0 && index >= -rank() ? index + rank() : index;
+  }
+
+ private:
+  Graph graph_{nullptr};
+  const sw_value* value_ = nullptr;
+};
+
+inline Value Graph::input(const std::string& name, sw_dtype dtype, const Shape& shape,
+                          const Where& where) const {
+  const sw_value* value = nullptr;
+  check(sw_graph_add_input(get(), name.c_str(), dtype, shape.data(), shape.size(), &value), where);
+  return {*this, value};
+}
+
+inline void Graph::output(const std::string& name, const Value& value, const Where& where) const {
+  check(sw_graph_add_output(get(), name.c_str(), value.get()), where);
+}
+
+inline Value Graph::constant(const Constant& constant, const Where& where) const {
+  const sw_value* value = nullptr;
+  check(sw_graph_add_constant(get(), constant.get(), &value), where);
+  return {*this, value};
+}
+
+inline Value Graph::constant(const Tensor& tensor, const Where& where) const {
+  return constant(Constant(tensor), where);
+}
+
+inline Values Graph::add(sw_node_args args, const Values& inputs, const Attributes& attributes,
+                         const Where& where) const {
+  std::vector<const sw_value*> operands;
+  for (const Value& input : inputs) operands.push_back(input.get());
+  std::vector<sw_attribute> exposed;
+  std::vector<const sw_attribute*> list;
+  exposed.reserve(attributes.size());
+  for (const Attribute& a : attributes) list.push_back(&exposed.emplace_back(a.exposed()));
+  args.struct_size = sizeof args;
+  args.name = node_name_->c_str();
+  args.inputs = operands.data();
+  args.input_count = operands.size();
+  args.attributes = list.data();
+  args.attribute_count = list.size();
+  const sw_node* node = nullptr;
+  check(sw_graph_add_node(get(), &args, &node), where);
+  Values results;
+  for (uint64_t i = 0; i < node->output_count; ++i) results.emplace_back(*this, node->outputs[i]);
+  return results;
+}
+
+inline Values Graph::add(sw_op op, const Values& inputs, const Attributes& attributes,
+                         const Where& where) const {
+  sw_node_args args{};
+  args.op = op;
+  return add(args, inputs, attributes, where);
+}
+
+inline Values Graph::add_custom(const std::string& name, uint32_t version, const Graph& definition,
+                                const Values& inputs, const Attributes& attributes,
+                                const Where& where) const {
+  sw_node_args args{};
+  args.op = SW_OP_CUSTOM;
+  args.custom_name = name.c_str();
+  args.custom_version = version;
+  args.custom_definition = definition.get();
+  return add(args, inputs, attributes, where);
+}
+
+// Adds a node to the graph of its first operand, and gives its first result.
+inline Value apply(sw_op op, const Values& inputs, const Attributes& attributes = {},
+                   const Where& where = Where::current()) {
+  if (inputs.empty() || !inputs[0]) {
+    throw Error(SW_INVALID_ARGUMENT, "the first operand is empty or missing", where);
+  }
+  return inputs[0].graph().add(op, inputs, attributes, where)[0];
+}
+
+}  // namespace samewise
