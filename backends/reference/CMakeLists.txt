@@ -1,0 +1,24 @@
+samewise_add_plugin(reference
+  backend.cpp
+  call.cpp
+  elements.cpp
+  matrix_product.cpp
+  ops/arithmetic.cpp
+  ops/attention.cpp
+  ops/contraction.cpp
+  ops/conversion.cpp
+  ops/functions.cpp
+  ops/indexing.cpp
+  ops/logic.cpp
+  ops/movement.cpp
+  ops/normalisation.cpp
+  ops/random.cpp
+  ops/reduction.cpp
+  ops/resize.cpp
+  ops/windows.cpp
+)
+target_include_directories(samewise_reference PRIVATE .)
+target_compile_definitions(samewise_reference PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
+target_compile_options(samewise_reference PRIVATE -fno-math-errno)
+samewise_precompile(samewise_reference
+  <algorithm> <array> <cmath> <memory> <samewise/sdk/node.hpp>)

@@ -1,0 +1,174 @@
+#include "matrix_product.hpp"
+
+#include <algorithm>
+
+namespace samewise::reference {
+namespace {
+
+// A thread sums a tile of results, `tile` terms at a time, from copies that stay in its cache.
+constexpr int64_t tile = 128;
+
+struct Span {
+  int64_t first;
+  int64_t count;
+};
+
+int64_t length_of(const Sweep& sweep) { return sdk::element_count(sweep.count); }
+int64_t tiles_in(const Sweep& sweep) { return (length_of(sweep) + tile - 1) / tile; }
+
+Span tile_of(const Sweep& sweep, int64_t index) {
+  return {index * tile, std::min(tile, length_of(sweep) - index * tile)};
+}
+
+Point point_of(const Sweep& sweep, int64_t index, Point point = {}) {
+  for (int axis = 4; axis >= 0; --axis) {
+    point[axis] += sweep.first[axis];
+    if (sweep.count[axis] == 1) continue;
+    point[axis] += index % sweep.count[axis] * sweep.step[axis];
+    index /= sweep.count[axis];
+  }
+  return point;
+}
+
+// The offset of the element at p + q, or -1 if there is none.
+inline int64_t offset_at(const Matrices& m, const Point& p, const Point& q) {
+  int64_t offset = 0;
+#pragma GCC unroll 5
+  for (int axis = 0; axis < 5; ++axis) {
+    int64_t index = p[axis] + q[axis];
+    if (m.spacing[axis] > 1) {
+      if (index % m.spacing[axis] != 0) return -1;
+      index /= m.spacing[axis];
+    }
+    if (index < 0 || index >= m.shape[axis]) return -1;
+    offset += index * m.strides[axis];
+  }
+  return offset;
+}
+
+// Rows of a, or columns of b, and the terms along them.
+class Lines {
+ public:
+  Lines(const Matrices& matrices, const Sweep& lines, const Sweep& terms)
+      : m_(matrices), lines_(lines), terms_(terms), elements_(*matrices.view) {}
+
+  // Copies a tile in strips of `width` lines, term after term. Zeros fill the last strip.
+  void pack(int64_t batch, Span lines, Span terms, int64_t width, double* packed) const {
+    std::array<Point, tile> points;
+    for (int64_t k = 0; k < terms.count; ++k) points[k] = point_of(terms_, terms.first + k);
+    const Point corner = point_of(m_.batch, batch);
+    for (int64_t line = 0; line < lines.count || line % width != 0; ++line) {
+      double* out = packed + line / width * width * terms.count + line % width;
+      if (line >= lines.count) {
+        for (int64_t k = 0; k < terms.count; ++k) out[k * width] = 0;
+        continue;
+      }
+      const Point start = point_of(lines_, lines.first + line, corner);
+      const double zero = zero_point_at(start);
+      for (int64_t k = 0; k < terms.count; ++k) {
+        const int64_t offset = offset_at(m_, start, points[k]);
+        out[k * width] = offset < 0 ? 0 : elements_[offset] - zero;
+      }
+    }
+  }
+
+ private:
+  double zero_point_at(const Point& point) const {
+    if (m_.zero_point == nullptr) return 0;
+    const bool is_scalar = m_.zero_point->rank == 0;
+    return Elements<double>(*m_.zero_point)[is_scalar ? 0 : point[m_.zero_point_axis]];
+  }
+
+  const Matrices& m_;
+  const Sweep& lines_;
+  const Sweep& terms_;
+  Elements<double> elements_;
+};
+
+// As many sums, squared, as stay in registers.
+template <class Real>
+constexpr int strip = std::is_same_v<Real, double> ? 4 : 2;
+
+template <class Real>
+void add_products(const double* a, const double* b, int64_t terms, Real* sums) {
+  constexpr int width = strip<Real>;
+  Real held[width * width];
+#pragma GCC unroll 16
+  for (int i = 0; i < width * width; ++i) held[i] = sums[i / width * tile + i % width];
+  for (int64_t k = 0; k < terms; ++k, a += width, b += width) {
+#pragma GCC unroll 16
+    for (int i = 0; i < width * width; ++i) held[i] += Real{a[i / width]} * b[i % width];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < width * width; ++i) sums[i / width * tile + i % width] = held[i];
+}
+
+template <class Real>
+void store_tile(const Matrices& y, int64_t batch, Span rows, Span columns, const Real* sums) {
+  const Elements<Real> elements(*y.view);
+  std::array<Point, tile> points;
+  for (int64_t j = 0; j < columns.count; ++j) points[j] = point_of(y.columns, columns.first + j);
+  for (int64_t i = 0; i < rows.count; ++i) {
+    const Point start = point_of(y.rows, rows.first + i, point_of(y.batch, batch));
+    for (int64_t j = 0; j < columns.count; ++j) {
+      const Real sum = sums[i * tile + j];
+      // A double holds a sum of 2^37 products of bytes exactly. It wraps, and does not saturate.
+      elements.store(
+          offset_at(y, start, points[j]),
+          y.view->dtype == SW_I32 ? static_cast<int32_t>(static_cast<int64_t>(sum)) : sum);
+    }
+  }
+}
+
+template <class Real>
+struct TileScratch {
+  double a[tile * tile];
+  double b[tile * tile];
+  Real sums[tile * tile];
+};
+
+template <class Real>
+void multiply_tile(const Matrices& a, const Matrices& b, int64_t batch, Span rows, Span columns,
+                   TileScratch<Real>& scratch) {
+  constexpr int width = strip<Real>;
+  const Lines left(a, a.rows, a.columns);
+  const Lines right(b, b.columns, b.rows);
+  for (int64_t i = 0; i < rows.count || i % width != 0; ++i) {
+    std::fill_n(scratch.sums + i * tile, std::min(columns.count + width, tile), Real{0});
+  }
+  for (int64_t step = 0; step < tiles_in(a.columns); ++step) {
+    const Span terms = tile_of(a.columns, step);
+    left.pack(batch, rows, terms, width, scratch.a);
+    right.pack(batch, columns, terms, width, scratch.b);
+    for (int64_t i = 0; i < rows.count; i += width) {
+      for (int64_t j = 0; j < columns.count; j += width) {
+        add_products(scratch.a + i * terms.count, scratch.b + j * terms.count, terms.count,
+                     scratch.sums + i * tile + j);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_matrices(const Call& call, const Matrices& a, const Matrices& b, const Matrices& y) {
+  const int64_t down = tiles_in(y.rows);
+  const int64_t across = tiles_in(y.columns);
+  const int64_t cost =
+      tile_of(y.rows, 0).count * tile_of(y.columns, 0).count * tile_of(a.columns, 0).count;
+  with_wider_float(a.view->dtype, [&]<class Real>(Real) {
+    auto* scratch = call.scratch<TileScratch<Real>>(call.threads());
+    const auto multiply = [&](int64_t begin, int64_t end, int64_t worker) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t batch = i / (down * across);
+        const Span rows = tile_of(y.rows, i / across % down);
+        const Span columns = tile_of(y.columns, i % across);
+        multiply_tile(a, b, batch, rows, columns, scratch[worker]);
+        store_tile(y, batch, rows, columns, scratch[worker].sums);
+      }
+    };
+    call.split(length_of(y.batch) * down * across, cost, multiply);
+  });
+}
+
+}  // namespace samewise::reference
