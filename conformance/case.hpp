@@ -1,0 +1,98 @@
+// A graph with its inputs, as plain data that rivals and the shrinker can copy and edit.
+#pragma once
+
+#include <samewise/cpp/graph.hpp>
+
+namespace samewise::conformance {
+
+// Names a value: one result of a node, or one of the case's sources.
+struct Ref {
+  static constexpr int no_node = -1;
+  int node = no_node;
+  int index = 0;
+
+  bool is_source() const { return node == no_node; }
+  bool operator==(const Ref&) const = default;
+};
+using Refs = std::vector<Ref>;
+
+// A graph input with its elements, or a constant. Copies share the elements, so nobody writes to
+// them: an edit puts another tensor here.
+struct Source {
+  Tensor tensor;  // In host memory. An input may have any strides and alignment.
+  bool is_constant = false;
+  std::string name = {};  // May be empty.
+};
+
+struct Node {
+  sw_op op = 0;
+  Refs inputs;
+  Attributes attributes = {};
+  std::string name = {};
+
+  bool has(std::string_view attribute) const;
+  // Each of these throws if the node has no such attribute.
+  int64_t integer(std::string_view attribute) const;
+  double real(std::string_view attribute) const;
+  const std::string& text(std::string_view attribute) const;
+  const Ints& ints(std::string_view attribute) const;
+  const std::vector<double>& reals(std::string_view attribute) const;
+
+  // A copy in which this attribute is replaced, or added.
+  Node with(Attribute attribute) const;
+  const sw_op_info& info() const { return *sw_op_by_id(op); }
+};
+
+// A case's graph as core has checked it, which gives each value's type and shape.
+struct BuiltGraph {
+  Graph graph;
+  Values sources;
+  std::vector<Values> results;  // For each node.
+
+  const Value& operator[](Ref ref) const {
+    return ref.is_source() ? sources.at(ref.index) : results.at(ref.node).at(ref.index);
+  }
+};
+
+struct Case {
+  std::string id;      // Such as "round/f32/half_to_even/ties".
+  sw_op op = 0;        // The op under test, or 0 for several. Other nodes only feed it.
+  sw_dtype dtype = 0;  // The type under test.
+
+  std::vector<Source> sources;
+  std::vector<Node> nodes;  // Each comes after those that it reads.
+  Refs outputs;
+
+  // A serialised ONNX model with the graph's meaning, inputs and outputs. A runner gets it in
+  // place of an export. Whoever changes the graph or a constant clears it.
+  std::string onnx_model;
+
+  // Rounding errors are independent on this data, so their variance and bias are judged too.
+  bool has_random_data = false;
+  // One of many large parts of a sweep. A subject should run it once, without contract checks.
+  bool is_bulk = false;
+
+  Ref input(Tensor tensor, std::string name = {});
+  Ref constant(Tensor tensor, std::string name = {});
+  // Gives the node's first result. Nothing is checked until `build`.
+  Ref add(sw_op node_op, Refs operands, Attributes attributes = {});
+
+  // The sources that are not constants, in order: the graph's inputs.
+  Tensors inputs() const;
+  // Throws core's error if a node is invalid. Unnamed inputs are x0, x1, ...; outputs y0, y1, ...
+  BuiltGraph build() const;
+  Graph graph() const { return build().graph; }
+
+  // Without the nodes and sources that no output needs.
+  Case pruned() const;
+
+  // Sets `op` if there is one node apart from broadcasts, and `dtype`. Custom nodes are an error.
+  static Case from(const Graph& graph, const Tensors& inputs);
+  // One node on these operands, with all its results as outputs.
+  static Case of(Node node, const Tensors& operands);
+};
+
+// "round", or "" for 0.
+std::string op_name(sw_op op);
+
+}  // namespace samewise::conformance

@@ -1,0 +1,92 @@
+// All that a run of `conform` or `diff` found. The writers in reports/ only read this.
+#pragma once
+
+#include "conformance/subject.hpp"
+
+namespace samewise::conformance {
+
+// Grows when cases are added or bounds change.
+constexpr int suite_version = 1;
+
+enum class Level { quick, full, exhaustive };
+std::string_view level_name(Level level);
+
+struct Result {
+  std::string backend;
+  std::string case_id;
+  std::string op;    // Empty for several nodes.
+  std::string type;  // "f32".
+  Verdict verdict = Verdict::exact;
+  Cause cause = {};  // Empty for a pass. For `declined`, the text is the reason.
+  double worst = 0;  // As in Judgement.
+  // In `diff`: the model's nodes that were judged together; none for the whole model.
+  std::vector<std::string> nodes = {};
+};
+
+// One point of a function's error against its input.
+struct ErrorSample {
+  double input;
+  double ulps;        // Signed. Infinite where a number and a NaN or an infinity were mixed up.
+  double bound_ulps;  // What is allowed at this input.
+};
+
+// The failing cases of one backend and op that have one verdict and cause.
+struct Finding {
+  std::string backend;
+  Verdict verdict = Verdict::drift;
+  std::string op;  // Empty for several nodes.
+  std::vector<std::string> types = {};
+  Cause cause = {};
+  std::vector<std::string> case_ids = {};  // The first is the one that was shrunk.
+
+  std::string example = {};  // "round(2.5) gave 3, expected 2".
+  Case smallest = {};        // The smallest input found that shows it.
+  Tensors expected = {};     // The reference's outputs for `smallest`.
+  Tensors actual = {};       // The subject's; none if it gave none.
+  std::string repro_command = {};
+  std::string repro_file = {};            // A path, if a repro was written.
+  std::vector<ErrorSample> samples = {};  // For a function of one operand; sorted by input.
+
+  // In `diff`: the model's nodes, and the largest change that they make to an output, relative to
+  // that output's largest magnitude.
+  std::vector<std::string> nodes = {};
+  std::optional<double> effect = {};
+  std::string effect_text = {};  // Such as "changes the top class".
+};
+
+// In `diff`: the error at one of the model's nodes.
+struct NodeError {
+  std::string backend;
+  std::string node;
+  std::string op;
+  double worst = 0;     // As in Judgement, for the node alone on the reference's inputs.
+  double relative = 0;  // Its largest error, over the result's largest magnitude.
+};
+
+struct Report {
+  std::string command = "conform";  // Or "diff".
+  Level level = Level::quick;
+  uint64_t seed = 0;
+  sw_allow allow = 0;
+  bool strict = false;
+  std::vector<SubjectInfo> subjects;
+  std::vector<Result> results;
+  std::vector<Finding> findings;   // The one that matters most comes first.
+  std::vector<std::string> notes;  // Whole sentences, shown after the findings.
+
+  // In `diff`.
+  std::string model;
+  std::optional<std::string> amplified_at;
+  std::optional<std::string> first_non_finite;  // The first node that makes a NaN or an infinity.
+  std::vector<NodeError> node_errors;           // In the model's order.
+
+  // 1 if a result fails; else 2 if a subject computed nothing; else 0.
+  int exit_status() const;
+  // The subjects that declined every case, or were given none.
+  std::vector<std::string> idle_subjects() const;
+};
+
+// "tf32", "bf16", "transforms", "nondeterministic": those that are set.
+std::vector<std::string> allow_names(sw_allow allow);
+
+}  // namespace samewise::conformance
