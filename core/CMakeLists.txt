@@ -7,7 +7,60 @@ add_library(samewise::headers ALIAS samewise_headers)
 target_include_directories(samewise_headers INTERFACE include)
 
 add_library(samewise_core SHARED
+  src/api/backends.cpp
+  src/api/dlpack.cpp
+  src/api/executables.cpp
+  src/api/graphs.cpp
+  src/api/op_table.cpp
+  src/api/tensors.cpp
   src/base/error.cpp
+  src/base/literal.cpp
+  src/base/parallel.cpp
+  src/base/type.cpp
+  src/compile/arena.cpp
+  src/compile/executable.cpp
+  src/compile/explanation.cpp
+  src/compile/fold.cpp
+  src/compile/part.cpp
+  src/compile/partition.cpp
+  src/compile/placer.cpp
+  src/compile/schedule.cpp
+  src/compile/views.cpp
+  src/graph/custom.cpp
+  src/graph/graph.cpp
+  src/memory/buffer.cpp
+  src/memory/constant.cpp
+  src/memory/file.cpp
+  src/memory/strides.cpp
+  src/memory/tensor.cpp
+  src/ops/activation.cpp
+  src/ops/arithmetic.cpp
+  src/ops/attention.cpp
+  src/ops/attributes.cpp
+  src/ops/check.cpp
+  src/ops/contraction.cpp
+  src/ops/conversion.cpp
+  src/ops/expansion.cpp
+  src/ops/functions.cpp
+  src/ops/layout.cpp
+  src/ops/logic.cpp
+  src/ops/movement.cpp
+  src/ops/normalisation.cpp
+  src/ops/quantisation.cpp
+  src/ops/random.cpp
+  src/ops/reduction.cpp
+  src/ops/resize.cpp
+  src/ops/table.cpp
+  src/ops/vocabulary.cpp
+  src/ops/windows.cpp
+  src/plugins/backend.cpp
+  src/plugins/context.cpp
+  src/plugins/device.cpp
+  src/plugins/host.cpp
+  src/plugins/loader.cpp
+  src/run/arguments.cpp
+  src/run/lane.cpp
+  src/run/stream.cpp
 )
 add_library(samewise::core ALIAS samewise_core)
 target_include_directories(samewise_core PRIVATE src)
@@ -24,7 +77,11 @@ target_link_options(samewise_core PRIVATE
 set_target_properties(samewise_core PROPERTIES
   OUTPUT_NAME samewise
   SOVERSION 1
+  UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 12
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/samewise.map)
+
+set_source_files_properties(src/plugins/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 install(TARGETS samewise_core)
 install(DIRECTORY include/ TYPE INCLUDE)

@@ -189,8 +189,8 @@ SW_EXPORT const sw_graph_info* sw_graph_describe(const sw_graph* graph);
 enum {
   /* No backend gets a composite whole. */
   SW_COMPILE_EXPAND_COMPOSITES = 1,
-  /* Backends compute each of the graph's nodes at each run: core folds none of them into a
-   * constant and turns none into a view. This is for judging a backend. */
+  /* For judging a backend: core folds nothing into a constant, and does views itself only where
+   * the graph also has a node that is no view. */
   SW_COMPILE_VERBATIM = 2
 };
 

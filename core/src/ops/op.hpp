@@ -101,6 +101,8 @@ OpDefs quantisation_ops();
 
 // Null if there is no such op.
 const OpDef* find_op(sw_op op);
+std::span<const sw_op_info> op_infos();
+sw_accuracy node_accuracy(const sw_node& node);
 
 // The one shape and type check. Puts the attributes in the table's order, and gives the results.
 Types check_node(const OpDef& def, std::string_view name, Call& call);

@@ -41,7 +41,8 @@ Terms expand_quantize(Expansion& e) {
 Terms expand_dequantize(Expansion& e) {
   const Term scale = e.operand(1).widened();
   const sw_dtype stored = e.operand(0).dtype();
-  const sw_dtype exact = is_float8(stored) ? scale.dtype() : stored == SW_I32 ? SW_I64 : SW_I32;
+  const sw_dtype whole = stored == SW_I32 ? SW_I64 : SW_I32;
+  const sw_dtype exact = is_float8(stored) ? scale.dtype() : whole;
   const Term steps = cast(e.operand(0), exact) - cast(e.operand(2), exact);
   return {cast(cast(steps, scale.dtype()) * scale, e.operand(1).dtype())};
 }

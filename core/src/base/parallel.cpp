@@ -1,0 +1,63 @@
+#include "base/parallel.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/error.hpp"
+#include "base/float_mode.hpp"
+
+namespace samewise::core {
+namespace {
+
+struct Job {
+  int64_t count;
+  int64_t ranges;
+  sw_task task;
+  void* user;
+  // OpenMP orders the workers after the caller and the caller after them, but a race detector
+  // cannot see into its runtime. This counter states the same order in a form that it can see.
+  std::atomic<int> handoff = 0;
+};
+
+[[gnu::noinline]] void work_on(Job& job) {
+  static_cast<void>(job.handoff.load(std::memory_order_acquire));
+  const DefaultFloatMode mode;
+  const auto start_of = [&](int64_t range) {
+    return range * (job.count / job.ranges) + std::min(range, job.count % job.ranges);
+  };
+  // The team is smaller than was asked for inside another parallel region.
+  const int worker = omp_get_thread_num();
+  for (int64_t range = worker; range < job.ranges; range += omp_get_num_threads()) {
+    job.task(job.user, start_of(range), start_of(range + 1), worker);
+  }
+  job.handoff.fetch_add(1, std::memory_order_release);
+}
+
+[[gnu::noinline, gnu::no_sanitize_thread]] void run_team(Job* job, int threads) {
+#pragma omp parallel num_threads(threads)
+  work_on(*job);
+}
+
+}  // namespace
+
+uint32_t thread_count(uint64_t asked) {
+  constexpr uint64_t most = 4096;
+  if (asked > most) invalid(asked, " threads were asked for, but the limit is ", most);
+  static const int every_core = omp_get_max_threads();
+  return asked != 0 ? asked : every_core;
+}
+
+void parallel_for(uint32_t threads, int64_t count, int64_t grain, sw_task task, void* user) {
+  if (count <= 0) return;
+  const int64_t ranges = std::min<int64_t>(threads, count / std::max<int64_t>(grain, 1));
+  if (ranges <= 1) return task(user, 0, count, 0);
+  Job job{count, ranges, task, user};
+  job.handoff.store(0, std::memory_order_release);
+  // A team of another size than the last makes the runtime stop and start threads.
+  run_team(&job, static_cast<int>(threads));
+  static_cast<void>(job.handoff.load(std::memory_order_acquire));
+}
+
+}  // namespace samewise::core

@@ -1,0 +1,14 @@
+// The process's one thread pool, which is OpenMP's.
+#pragma once
+
+#include <samewise/plugin.h>
+
+namespace samewise::core {
+
+// The thread count that the user asked for, where 0 means every core.
+uint32_t thread_count(uint64_t asked);
+
+// See sw_host.
+void parallel_for(uint32_t threads, int64_t count, int64_t grain, sw_task task, void* user);
+
+}  // namespace samewise::core

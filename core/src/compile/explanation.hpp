@@ -1,0 +1,31 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "compile/schedule.hpp"
+
+// Where each node went and why, in the ABI's form. It needs neither the graph nor the devices.
+struct sw_placement : samewise::core::Counted {
+  sw_placement(const sw_graph& source, const samewise::core::PlacedGraph& placed,
+               const samewise::core::Schedule& schedule);
+
+  std::span<const sw_place* const> entries() const { return list_; }
+
+ private:
+  const char* keep(const std::string& text) { return texts_.insert(text).first->c_str(); }
+
+  std::unordered_set<std::string> texts_;
+  std::deque<sw_refusal> refusals_;
+  std::deque<std::vector<const sw_refusal*>> refusal_lists_;
+  std::deque<sw_place> entries_;
+  std::vector<const sw_place*> list_;
+};
+
+namespace samewise::core {
+
+using Placement = sw_placement;
+
+// Throws the error that lists the nodes which no backend takes, if there are any.
+void need_all_placed(const Graph& source, const PlacedGraph& placed);
+
+}  // namespace samewise::core

@@ -1,0 +1,38 @@
+// Nodes that one backend compiles and runs together.
+#pragma once
+
+#include "compile/partition.hpp"
+
+namespace samewise::core {
+
+class Part {
+ public:
+  // `is_needed_outside` tells, for a value's id, whether another part or the caller reads it.
+  Part(const NodeGroup& group, const std::vector<bool>& is_needed_outside, Values& out_inputs,
+       Values& out_outputs);
+  Part(const Part&) = delete;
+  Part& operator=(const Part&) = delete;
+  ~Part();
+
+  // For each output, `may_reuse` has an input's index or -1. Gives those that were taken up.
+  std::vector<uint8_t> compile(Ints may_reuse, const CompileOptions& options);
+
+  Device& device() const { return *device_; }
+  const sw_subgraph& subgraph() const { return subgraph_; }
+  void* program() const { return program_; }
+  int64_t workspace_size() const { return workspace_size_; }
+  // `conv "stem" and 12 more nodes`.
+  std::string label() const;
+
+ private:
+  Ref<Device> device_;
+  Graph graph_;
+  Ints may_reuse_;
+  sw_subgraph subgraph_{};
+  bool is_compiled_ = false;
+  void* program_ = nullptr;
+  int64_t workspace_size_ = 0;
+  std::vector<const sw_value*> inputs_;
+};
+
+}  // namespace samewise::core

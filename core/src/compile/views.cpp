@@ -1,0 +1,70 @@
+#include "compile/placer.hpp"
+
+namespace samewise::core {
+namespace {
+
+// Who reads a value.
+struct Readers {
+  bool is_output = false;
+  bool has_nodes = false;
+  Device* device = nullptr;  // The one device that all of those nodes are on, if there is one.
+
+  void add(Device* reader) {
+    device = !has_nodes || device == reader ? reader : nullptr;
+    has_nodes = true;
+  }
+};
+
+// Core's views are of host memory, and end a part. A backend that takes single host nodes loses
+// nothing by that, and is spared a copy.
+bool gains_from_views(const Device* device) {
+  return device != nullptr && (device->can(SW_CAN_SUBGRAPHS) || device->has_own_memory());
+}
+
+}  // namespace
+
+void seat_views(const CompileOptions& options, PlacedGraph& placed) {
+  const Graph& graph = placed.graph;
+  const std::vector<bool> live = graph.live_nodes();
+  std::vector<Readers> readers(graph.values().size());
+  for (size_t i = 0; i < graph.outputs().size(); ++i)
+    readers[graph.outputs()[i].id].is_output = true;
+  const auto is_unseated_view = [&](const Node& node) {
+    return live[node.index] && node.is_view() && placed.seats[node.index].device == nullptr;
+  };
+  const auto takes = [&](Device* device, const Node& node) {
+    return gains_from_views(device) && !device->refusal(node, options.allow);
+  };
+
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (!live[node->index]) continue;
+    Seat& seat = placed.seats[node->index];
+    const Readers& of_result = readers[node->results[0]->id];
+    if (is_unseated_view(*node) && takes(of_result.device, *node)) {
+      seat = {of_result.device, of_result.device->can(SW_CAN_SUBGRAPHS) && !of_result.is_output};
+    }
+    for (const Value* operand : node->operands) readers[operand->id].add(seat.device);
+  }
+
+  for (const Node& node : graph.nodes()) {
+    if (!is_unseated_view(node)) continue;
+    const Value& x = *node.operands[0];
+    // The inputs are the graph's first values.
+    Device* maker = x.producer != nullptr          ? placed.seats[x.producer->index].device
+                    : x.id < graph.inputs().size() ? options.input_memories[x.id]
+                                                   : nullptr;
+    const bool only_output = !readers[node.results[0]->id].has_nodes;
+    const bool spares_host = memory_of(maker) != nullptr && node.op != SW_OP_BROADCAST;
+    if ((only_output || spares_host) && takes(maker, node)) placed.seats[node.index] = {maker};
+  }
+
+  for (Decision& decision : placed.decisions) {
+    if (decision.kind != SW_PLACE_VIEW) continue;
+    decision.device = placed.seats[decision.node].device;
+    if (decision.device != nullptr) decision.kind = SW_PLACE_COMPUTED;
+    // A broadcast that only fed folded nodes.
+    if (!live[decision.node]) decision.kind = SW_PLACE_FOLDED;
+  }
+}
+
+}  // namespace samewise::core

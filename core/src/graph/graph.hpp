@@ -1,0 +1,133 @@
+// Graphs. Values and nodes extend the ABI's structs, so plugins and frontends read them in place.
+#pragma once
+
+#include <samewise/samewise.h>
+
+#include <deque>
+#include <memory>
+
+#include "memory/constant.hpp"
+#include "ops/op.hpp"
+
+namespace samewise::core {
+
+using Graph = sw_graph;
+struct Node;
+
+struct Value : sw_value {
+  Type type;
+  Ref<Constant> elements;
+  const Node* producer = nullptr;  // Null for an input or a constant.
+};
+
+using Values = std::vector<const Value*>;
+
+// What a frontend's own composite has in place of a row of the op table.
+struct Custom {
+  std::string name;
+  uint32_t version;
+  std::shared_ptr<const Graph> definition;
+  size_t depth = 0;
+  size_t expanded_nodes = 0;
+};
+
+struct Node : sw_node {
+  Node() : sw_node{} {}
+
+  size_t index = 0;
+  const OpDef* def = nullptr;  // Null for a custom composite.
+  std::shared_ptr<const Custom> custom;
+  Values operands;
+  Values results;
+  Attributes settings;
+
+  bool is_view() const { return def != nullptr && (def->traits & SW_TRAIT_VIEW) != 0; }
+  bool is_composite() const { return def == nullptr || def->decompose != nullptr; }
+  std::string label() const { return node_label(op_name, name); }
+
+ private:
+  friend struct ::sw_graph;
+  std::string name_;
+  std::vector<const sw_value*> exposed_values_;
+  std::vector<sw_attribute> exposed_attributes_;
+  std::vector<const sw_attribute*> attribute_list_;
+};
+
+// The inputs or the outputs of a graph.
+class Ports {
+ public:
+  void add(std::string_view name, const Value& value);
+  size_t size() const { return values_.size(); }
+  const Value& operator[](size_t index) const { return static_cast<const Value&>(*values_[index]); }
+  const sw_value* const* values() const { return values_.data(); }
+  const char* const* names() const { return names_.data(); }
+  // `input "x"`, or `input 0`.
+  std::string label(std::string_view role, size_t index) const;
+
+ private:
+  std::vector<const sw_value*> values_;
+  std::vector<std::unique_ptr<std::string>> texts_;
+  std::vector<const char*> names_;
+};
+
+}  // namespace samewise::core
+
+struct sw_graph {
+  using Attributes = samewise::core::Attributes;
+  using Node = samewise::core::Node;
+  using Ports = samewise::core::Ports;
+  using Type = samewise::core::Type;
+  using Value = samewise::core::Value;
+  using Values = samewise::core::Values;
+
+  sw_graph() { refresh(); }
+  sw_graph(const sw_graph&) = delete;
+  sw_graph& operator=(const sw_graph&) = delete;
+
+  const Value& add_input(std::string_view name, const Type& type);
+  const Value& add_constant(samewise::core::Ref<sw_constant> constant);
+  void add_output(std::string_view name, const Value& value);
+  const Node& add_node(sw_op op, std::string_view name, const Values& operands,
+                       Attributes attributes);
+  const Node& add_custom(std::string_view op_name, uint32_t version, const sw_graph& definition,
+                         std::string_view name, const Values& operands, Attributes attributes);
+
+  // Adds a node that is like `node` of another graph, on operands of the same types.
+  const Node& add_copy(const Node& node, std::string_view name, const Values& operands);
+  // A value that nothing in this graph makes, and that is no input either.
+  const Value& add_free_value(const Type& type) { return add_value(type); }
+
+  // Takes back the nodes and values that came after a mark. None of them may be a port.
+  struct Mark {
+    size_t values, nodes;
+  };
+  Mark mark() const { return {values_.size(), nodes_.size()}; }
+  void rewind(const Mark& mark);
+
+  // Lets go of a constant's elements, but keeps its value.
+  void forget_elements(const Value& value);
+
+  // The value behind a caller's pointer, which must be of this graph.
+  const Value& own(const sw_value* value, std::string_view what) const;
+  // For each node, whether some output needs it.
+  std::vector<bool> live_nodes() const;
+
+  const std::deque<Value>& values() const { return values_; }
+  const std::deque<Node>& nodes() const { return nodes_; }
+  const Ports& inputs() const { return inputs_; }
+  const Ports& outputs() const { return outputs_; }
+  const sw_graph_info& info() const { return info_; }
+
+ private:
+  Value& add_value(const Type& type);
+  const Node& append(Node parts, std::string_view name, const samewise::core::Types& results);
+  std::shared_ptr<const sw_graph> clone() const;
+  void refresh();
+
+  std::deque<Value> values_;
+  std::deque<Node> nodes_;
+  std::vector<const sw_node*> node_list_;
+  Ports inputs_;
+  Ports outputs_;
+  sw_graph_info info_{};
+};

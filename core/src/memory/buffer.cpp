@@ -1,0 +1,70 @@
+#include "memory/buffer.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+namespace samewise::core {
+namespace {
+
+std::string size_text(uint64_t bytes) {
+  constexpr uint64_t mebibyte = 1U << 20U;
+  return bytes < 10 * mebibyte ? join(bytes, " bytes") : join(bytes / mebibyte, " MiB");
+}
+
+sw_memory_figures host_figures() {
+  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  sw_memory_figures figures{.available = page * sysconf(_SC_AVPHYS_PAGES)};
+  if (std::FILE* file = std::fopen("/proc/self/statm", "r")) {
+    unsigned long resident = 0;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote it.
+    if (std::fscanf(file, "%*u %lu", &resident) == 1) figures.in_use = page * resident;
+    std::fclose(file);
+  }
+  return figures;
+}
+
+[[noreturn]] void out_of_memory(std::string_view place, int64_t size,
+                                const sw_memory_figures& figures) {
+  fail(SW_OUT_OF_MEMORY, "out of memory on ", place, ": ", size_text(size), " were asked for, ",
+       size_text(figures.in_use), " are in use and ", size_text(figures.available),
+       " are available");
+}
+
+}  // namespace
+
+Buffer::Buffer(int64_t size, Device* device) : size_(size), device_(device) {
+  const int64_t asked = std::max<int64_t>(size, 1);
+  void* address = nullptr;
+  if (device == nullptr) {
+    if (posix_memalign(&address, SW_ALIGNMENT, asked) != 0) {
+      out_of_memory("the host", size, host_figures());
+    }
+  } else {
+    const sw_status status = device->memory().allocate(device->state(), asked, &address);
+    if (status == SW_OUT_OF_MEMORY) out_of_memory(device->name(), size, device->figures());
+    device->check(status, "could not allocate");
+  }
+  data_ = static_cast<std::byte*>(address);
+}
+
+void Buffer::free_after(void* stream) noexcept {
+  if (data_ == nullptr) return;
+  if (device_) {
+    device_->memory().deallocate(device_->state(), stream, data_);
+  } else {
+    std::free(data_);
+  }
+  data_ = nullptr;
+}
+
+void Buffer::swap(Buffer& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(size_, other.size_);
+  std::swap(device_, other.device_);
+}
+
+}  // namespace samewise::core

@@ -1,0 +1,132 @@
+#include "memory/constant.hpp"
+
+#include <array>
+
+#include "base/fingerprint.hpp"
+
+namespace samewise::core {
+namespace {
+
+uint64_t new_constant_id() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+// Frontends make literals anew at each trace. What is folded from them keeps its id all the same.
+uint64_t id_for(const Tensor& tensor) {
+  std::array<uint64_t, 8> words{};
+  const Type& type = tensor.type();
+  if (type.bytes() > static_cast<int64_t>(sizeof words)) return new_constant_id();
+  copy_to_dense(type, tensor.origin(), tensor.strides().data(),
+                reinterpret_cast<std::byte*>(words.data()), 1);
+  return Fingerprint().add(type.dtype).add_list(type.shape).add_list(words).id();
+}
+
+}  // namespace
+
+Ref<Constant> FoldedConstants::find(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = alive_.find(id);
+  if (found == alive_.end() || !found->second->try_retain()) return {};
+  return Ref<Constant>::adopt(found->second);
+}
+
+Ref<Constant> FoldedConstants::share(Ref<Constant> constant) {
+  const std::lock_guard lock(mutex_);
+  Constant*& entry = alive_[constant->id()];
+  if (entry != nullptr && entry->try_retain()) return Ref<Constant>::adopt(entry);
+  entry = constant.get();
+  constant->registry_ = shared_from_this();
+  return constant;
+}
+
+Ref<Tensor> read_constant(Constant& constant) {
+  const auto unpin = [](void* pinned) {
+    static_cast<Constant*>(pinned)->unpin();
+    release(static_cast<Constant*>(pinned));
+  };
+  const Type& type = constant.type();
+  const sw_view view{.dtype = type.dtype,
+                     .rank = static_cast<uint32_t>(type.rank()),
+                     .shape = type.shape.data(),
+                     .data = const_cast<std::byte*>(constant.pin())};
+  constant.retain();
+  std::unique_ptr<void, void (*)(void*)> pinned(&constant, unpin);
+  auto tensor = Ref<Tensor>::make(view);
+  tensor->on_destruction(unpin, pinned.release());
+  return tensor;
+}
+
+}  // namespace samewise::core
+
+using namespace samewise::core;
+
+sw_constant::sw_constant(Ref<Tensor> tensor, uint64_t id)
+    : type_(tensor->type()), arrangement_{0, tensor->strides()}, origin_(tensor->origin()) {
+  if (tensor->device() != nullptr) {
+    invalid("a constant is made from host memory, but the tensor is on ", tensor->device()->name());
+  }
+  id_ = id != 0 ? id : id_for(*tensor);
+  tensor_ = std::move(tensor);
+}
+
+sw_constant::sw_constant(Ref<File> file, uint64_t offset, Type type)
+    : type_(std::move(type)),
+      id_(new_constant_id()),
+      arrangement_(Arrangement::dense(type_.shape)) {
+  const uint64_t size = file->bytes().size();
+  if (offset > size || static_cast<uint64_t>(type_.bytes()) > size - offset) {
+    fail(SW_IO_ERROR, file->path(), " has ", size, " bytes, but ", type_.text(), " needs ",
+         type_.bytes(), " from offset ", offset, ". Was the file cut short?");
+  }
+  origin_ = file->bytes().data() + offset;
+  file_ = std::move(file);
+}
+
+sw_constant::sw_constant(Ref<Constant> source, Type type, Arrangement arrangement, uint64_t id)
+    : type_(std::move(type)),
+      id_(id),
+      depth_(source->depth_ + 1),
+      arrangement_(std::move(arrangement)),
+      source_(std::move(source)) {}
+
+sw_constant::~sw_constant() {
+  if (!registry_) return;
+  const std::lock_guard lock(registry_->mutex_);
+  const auto found = registry_->alive_.find(id_);
+  if (found != registry_->alive_.end() && found->second == this) registry_->alive_.erase(found);
+}
+
+const std::byte* sw_constant::pin() {
+  const std::lock_guard lock(mutex_);
+  if (pins_ == 0) {
+    const int64_t element = element_size(type_.dtype);
+    pinned_ = (source_ ? source_->pin() : origin_) + arrangement_.offset * element;
+    if (pinned_ == nullptr || reinterpret_cast<uintptr_t>(pinned_) % element != 0 ||
+        !is_dense(type_.shape, arrangement_.strides)) {
+      const auto done = [](Constant* constant) { constant->let_go_of_origin(); };
+      const std::unique_ptr<Constant, decltype(done)> reading(this);
+      copy_ = Buffer(type_.bytes(), nullptr);
+      // One thread, since the caller may have been told to use no more.
+      copy_to_dense(type_, pinned_, arrangement_.strides.data(), copy_.data(), 1);
+      pinned_ = copy_.data();
+    }
+  }
+  ++pins_;
+  return pinned_;
+}
+
+void sw_constant::unpin() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (--pins_ > 0) return;
+  if (copy_.data() != nullptr) {
+    copy_ = {};
+  } else {
+    let_go_of_origin();
+  }
+}
+
+void sw_constant::let_go_of_origin() noexcept {
+  if (source_) source_->unpin();
+  if (file_) file_->drop_pages(origin_, type_.bytes());
+}

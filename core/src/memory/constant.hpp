@@ -1,0 +1,78 @@
+// Constants take memory only while something reads them, unless a tensor already holds them.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "memory/file.hpp"
+#include "memory/tensor.hpp"
+
+namespace samewise::core {
+
+using Constant = sw_constant;
+
+// The folded constants that are alive, by id, so that executables share them.
+class FoldedConstants : public std::enable_shared_from_this<FoldedConstants> {
+ public:
+  Ref<Constant> find(uint64_t id);
+  // Gives the constant, or an equal one that came first.
+  Ref<Constant> share(Ref<Constant> constant);
+
+ private:
+  friend struct ::sw_constant;
+  std::mutex mutex_;
+  std::unordered_map<uint64_t, Constant*> alive_;
+};
+
+}  // namespace samewise::core
+
+struct sw_constant : samewise::core::Counted {
+  template <class T>
+  using Ref = samewise::core::Ref<T>;
+  using Type = samewise::core::Type;
+
+  // With no id, it gets a new one; or, if it is tiny, one that follows from its contents.
+  explicit sw_constant(Ref<sw_tensor> tensor, uint64_t id = 0);
+  sw_constant(Ref<sw_file> file, uint64_t offset, Type type);
+  // A view of the dense elements of `source`.
+  sw_constant(Ref<sw_constant> source, Type type, samewise::core::Arrangement arrangement,
+              uint64_t id);
+  ~sw_constant();
+
+  uint64_t id() const { return id_; }
+  const Type& type() const { return type_; }
+  // How many views lie between this and real elements.
+  int depth() const { return depth_; }
+
+  // The dense, aligned elements, which stay until the matching unpin.
+  const std::byte* pin();
+  void unpin() noexcept;
+
+ private:
+  friend class samewise::core::FoldedConstants;
+  void let_go_of_origin() noexcept;
+
+  Type type_;
+  uint64_t id_ = 0;
+  int depth_ = 0;
+  samewise::core::Arrangement arrangement_;
+  // One of these three holds the elements.
+  Ref<sw_tensor> tensor_;
+  Ref<sw_file> file_;
+  Ref<sw_constant> source_;
+  const std::byte* origin_ = nullptr;  // For a tensor or a file.
+  std::shared_ptr<samewise::core::FoldedConstants> registry_;
+
+  std::mutex mutex_;
+  int64_t pins_ = 0;
+  const std::byte* pinned_ = nullptr;
+  samewise::core::Buffer copy_;  // While it is pinned, if the origin is not dense and aligned.
+};
+
+namespace samewise::core {
+
+// The constant's elements, pinned for as long as the tensor lives.
+Ref<Tensor> read_constant(Constant& constant);
+
+}  // namespace samewise::core

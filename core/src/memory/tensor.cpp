@@ -1,0 +1,95 @@
+#include "memory/tensor.hpp"
+
+#include "base/parallel.hpp"
+
+using namespace samewise::core;
+
+sw_tensor::sw_tensor(Type type, Device* device)
+    : type_(std::move(type)),
+      strides_(dense_strides(type_.shape)),
+      device_(device),
+      buffer_(type_.bytes(), device) {
+  finish(buffer_.data(), 0);
+}
+
+sw_tensor::sw_tensor(const sw_view& view)
+    : type_(Type::from(view.dtype, view.shape, view.rank)),
+      strides_(view.strides != nullptr ? Ints(view.strides, view.strides + view.rank)
+                                       : dense_strides(type_.shape)),
+      device_(memory_of(view.device)) {
+  if (type_.count() > 0) {
+    if (view.data == nullptr) invalid("the data of a tensor of ", type_.text(), " is null");
+    finish(view.data, view.byte_offset);
+  } else {
+    // Backends may pass the address of an empty tensor to memcpy, which takes no null.
+    alignas(SW_ALIGNMENT) static std::byte nothing;
+    finish(&nothing, 0);
+  }
+}
+
+void sw_tensor::finish(void* data, int64_t byte_offset) {
+  is_dense_ = samewise::core::is_dense(type_.shape, strides_);
+  if (type_.count() > 0) {
+    highest_ = element_size(type_.dtype);
+    for (int64_t axis = 0; axis < type_.rank(); ++axis) {
+      const int64_t reach =
+          checked_mul(strides_[axis], (type_.shape[axis] - 1) * element_size(type_.dtype));
+      int64_t& end = reach < 0 ? lowest_ : highest_;
+      end = checked_add(end, reach);
+    }
+    // Steps of twice the extent occur while a copy merges axes.
+    checked_mul(checked_add(highest_, checked_mul(lowest_, -1)), 2);
+  }
+  view_ = {.struct_size = sizeof view_,
+           .dtype = type_.dtype,
+           .rank = static_cast<uint32_t>(type_.rank()),
+           .shape = type_.shape.data(),
+           .strides = strides_.data(),
+           .data = data,
+           .byte_offset = byte_offset,
+           .device = device_.get()};
+}
+
+sw_tensor::~sw_tensor() {
+  if (deleter_ != nullptr) deleter_(user_);
+}
+
+bool sw_tensor::is_aligned() const {
+  return (reinterpret_cast<uintptr_t>(origin()) & (element_size(type_.dtype) - 1)) == 0;
+}
+
+bool sw_tensor::may_overlap(const Tensor& other) const {
+  const auto here = reinterpret_cast<uintptr_t>(origin());
+  const auto there = reinterpret_cast<uintptr_t>(other.origin());
+  return device() == other.device() && highest_ > 0 && other.highest_ > 0 &&
+         here + lowest_ < there + other.highest_ && there + other.lowest_ < here + highest_;
+}
+
+namespace samewise::core {
+
+void copy_tensor(const Tensor& from, Tensor& to) {
+  const Type& type = from.type();
+  if (type != to.type()) invalid("cannot copy ", type.text(), " into ", to.type().text());
+  if (!to.is_dense()) invalid("the target of a copy must be dense");
+  if (from.may_overlap(to)) invalid("the source and the target of a copy overlap");
+  if (type.count() == 0) return;
+  if (from.device() == nullptr && to.device() == nullptr) {
+    return copy_to_dense(type, from.origin(), from.strides().data(), to.origin(), thread_count(0));
+  }
+  if (from.device() != nullptr && !from.is_dense()) {
+    invalid("a tensor on ", from.device()->name(), " must be dense to be copied");
+  }
+  const bool between_devices =
+      from.device() != nullptr && to.device() != nullptr && from.device() != to.device();
+  if (between_devices || !from.is_dense()) {
+    Tensor staged(type, nullptr);
+    copy_tensor(from, staged);
+    return copy_tensor(staged, to);
+  }
+  Device& device = to.device() != nullptr ? *to.device() : *from.device();
+  DeviceStream stream(device);
+  stream.copy(to.origin(), to.device(), from.origin(), from.device(), type.bytes());
+  stream.wait();
+}
+
+}  // namespace samewise::core

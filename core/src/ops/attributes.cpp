@@ -1,0 +1,55 @@
+#include "ops/attributes.hpp"
+
+#include "base/foreign.hpp"
+
+namespace samewise::core {
+
+Attribute Attribute::from(const sw_attribute& a) {
+  const std::string name = &need(a.name, "an attribute's name");
+  const std::string what = join("the value of \"", name, "\"");
+  switch (a.kind) {
+    case SW_ATTRIBUTE_INT: return {name, a.int_value};
+    case SW_ATTRIBUTE_FLOAT: return {name, a.float_value};
+    case SW_ATTRIBUTE_STRING: return {name, std::string(&need(a.string, what))};
+    case SW_ATTRIBUTE_INTS: {
+      const auto list = need_list(a.ints, a.count, what);
+      return {name, Ints(list.begin(), list.end())};
+    }
+    case SW_ATTRIBUTE_FLOATS: {
+      const auto list = need_list(a.floats, a.count, what);
+      return {name, Floats(list.begin(), list.end())};
+    }
+    default: invalid("the attribute \"", name, "\" has the unknown kind ", a.kind);
+  }
+}
+
+sw_attribute Attribute::exposed() const {
+  sw_attribute a{.struct_size = sizeof a, .name = name.c_str(), .kind = kind()};
+  if (const auto* number = std::get_if<int64_t>(&value)) a.int_value = *number;
+  if (const auto* number = std::get_if<double>(&value)) a.float_value = *number;
+  if (const auto* text = std::get_if<std::string>(&value)) a.string = text->c_str();
+  if (const auto* list = std::get_if<Ints>(&value)) {
+    a.ints = list->data();
+    a.count = list->size();
+  }
+  if (const auto* list = std::get_if<Floats>(&value)) {
+    a.floats = list->data();
+    a.count = list->size();
+  }
+  return a;
+}
+
+const Attribute* Attributes::find(std::string_view name) const {
+  for (const Attribute& attribute : list) {
+    if (attribute.name == name) return &attribute;
+  }
+  return nullptr;
+}
+
+const Attribute& Attributes::at(std::string_view name) const {
+  const Attribute* attribute = find(name);
+  if (attribute == nullptr) fail(SW_INTERNAL_ERROR, "the op has no attribute \"", name, "\"");
+  return *attribute;
+}
+
+}  // namespace samewise::core

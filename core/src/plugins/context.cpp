@@ -1,0 +1,175 @@
+#include "plugins/context.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+
+using namespace samewise::core;
+
+namespace {
+
+namespace fs = std::filesystem;
+
+// "libsamewise_onednn.so" gives "onednn", so that one plugin is found without loading the others.
+std::string backend_name_of(const fs::path& file) {
+  std::string name = file.stem();
+  for (const std::string_view prefix : {"lib", "samewise_"}) {
+    if (name.starts_with(prefix) && name != prefix) name.erase(0, prefix.size());
+  }
+  return name;
+}
+
+// Takes the ":1" off "cuda:1".
+uint64_t take_device_index(std::string_view& name) {
+  const size_t colon = name.rfind(':');
+  if (colon == std::string_view::npos) return 0;
+  uint64_t index = 0;
+  const char* end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(&name[colon] + 1, end, index);
+  if (error != std::errc() || stop != end) return 0;
+  name = name.substr(0, colon);
+  return index;
+}
+
+void need_available(const Backend& backend) {
+  if (backend.info().reason != nullptr) {
+    fail(SW_UNAVAILABLE, "backend \"", backend.name(),
+         "\" is unavailable: ", backend.info().reason);
+  }
+}
+
+}  // namespace
+
+sw_context::sw_context() : folded_(std::make_shared<FoldedConstants>()) {
+  const char* setting = std::getenv("SAMEWISE_PLUGIN_PATH");
+  for (std::string_view rest = setting != nullptr ? setting : ""; !rest.empty();) {
+    const std::string folder(rest.substr(0, rest.find(':')));
+    rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
+    if (folder.starts_with('/')) {
+      search(folder);
+    } else if (!folder.empty()) {
+      // It would load code from whatever the working directory happens to be.
+      host_table().log(SW_LOG_WARNING, join("SAMEWISE_PLUGIN_PATH: \"", folder,
+                                            "\" is ignored, since it is not absolute")
+                                           .c_str());
+    }
+  }
+  search(library_folder() + "/samewise");
+}
+
+void sw_context::search(const std::string& folder) {
+  folders_.push_back(folder);
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    if (it->path().extension() == ".so") files.push_back(it->path());
+  }
+  std::ranges::sort(files);
+  for (const fs::path& file : files) {
+    const auto backend = std::make_shared<Backend>(backend_name_of(file), file);
+    if (const auto first = find(backend->name())) {
+      if (fs::equivalent(file, first->path(), error)) continue;
+      backend->refuse(join(file.string(), " is hidden by ", first->path(),
+                           ", which has the same name; rename or remove one"));
+    }
+    named_.push_back(backend);
+  }
+}
+
+std::shared_ptr<Backend> sw_context::find(std::string_view name) const {
+  const auto found = std::ranges::find(named_, name, &Backend::name);
+  return found != named_.end() ? *found : nullptr;
+}
+
+std::shared_ptr<Backend> sw_context::by_name(std::string_view name) const {
+  if (auto backend = find(name)) return backend;
+  std::string known;
+  for (const auto& backend : named_) known += join(known.empty() ? "" : ", ", backend->name());
+  std::string folders;
+  for (const std::string& folder : folders_) folders += join(folders.empty() ? "" : ", ", folder);
+  fail(SW_UNAVAILABLE, "backend \"", name, "\" is unavailable: there is no libsamewise_", name,
+       ".so in ", folders, ". The backends there are: ", known.empty() ? "none" : known,
+       ". Give a plugin's path, or add its folder to SAMEWISE_PLUGIN_PATH");
+}
+
+std::shared_ptr<Backend> sw_context::by_path(std::string_view path) {
+  std::error_code error;
+  const std::string absolute = fs::absolute(path, error);
+  const auto found = std::ranges::find(by_path_, absolute, &Backend::path);
+  if (found != by_path_.end()) return *found;
+  auto backend = std::make_shared<Backend>("", absolute);
+  backend->load();
+  need_available(*backend);
+  return by_path_.emplace_back(std::move(backend));
+}
+
+void sw_context::add_plugin(PluginEntry entry) {
+  const auto backend = std::make_shared<Backend>("", "", entry);
+  const std::lock_guard lock(mutex_);
+  backend->load();
+  if (backend->table().name == nullptr) need_available(*backend);
+  if (find(backend->name())) invalid("there already is a backend \"", backend->name(), "\"");
+  named_.push_back(backend);
+}
+
+std::vector<std::shared_ptr<Backend>> sw_context::load_all() {
+  for (const auto& backend : named_) backend->load();
+  auto sorted = named_;
+  std::ranges::stable_sort(sorted, std::greater{},
+                           [](const auto& backend) { return backend->info().priority; });
+  return sorted;
+}
+
+std::span<const sw_backend_info* const> sw_context::list_backends() {
+  const std::lock_guard lock(mutex_);
+  if (lists_.empty() || lists_.back().size() != named_.size()) {
+    std::vector<const sw_backend_info*> list;
+    for (const auto& backend : load_all()) list.push_back(&backend->info());
+    lists_.push_back(std::move(list));
+  }
+  return lists_.back();
+}
+
+Ref<Device> sw_context::open_shared(const std::shared_ptr<Backend>& backend, uint64_t index) {
+  for (const Opened& opened : opened_) {
+    if (opened.backend == backend.get() && opened.index == index) return opened.device;
+  }
+  auto device = Ref<Device>::make(backend, index, std::span<const sw_option* const>());
+  opened_.push_back({backend.get(), index, device});
+  return device;
+}
+
+Ref<Device> sw_context::open(std::string_view name, std::span<const sw_option* const> options) {
+  if (name.empty()) invalid("the backend's name is empty");
+  const uint64_t index = take_device_index(name);
+  const std::lock_guard lock(mutex_);
+  const bool is_path = name.find('/') != std::string_view::npos || name.ends_with(".so");
+  const std::shared_ptr<Backend> backend = is_path ? by_path(name) : by_name(name);
+  backend->load();
+  need_available(*backend);
+  const uint64_t count = backend->info().device_count;
+  if (index >= count) {
+    fail(SW_UNAVAILABLE, "backend \"", backend->name(), ":", index, "\" is unavailable: it has ",
+         count, count == 1 ? " device" : " devices", ", counted from 0");
+  }
+  return options.empty() ? open_shared(backend, index) : Ref<Device>::make(backend, index, options);
+}
+
+std::vector<Ref<Device>> sw_context::default_devices() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Ref<Device>> devices;
+  for (const auto& backend : load_all()) {
+    if (backend->info().reason != nullptr || backend->info().priority <= 0) continue;
+    try {
+      devices.push_back(open_shared(backend, 0));
+    } catch (const Error& error) {
+      if (error.status() != SW_UNAVAILABLE) throw;
+      host_table().log(SW_LOG_WARNING, error.what());
+    }
+  }
+  if (devices.empty()) {
+    fail(SW_UNAVAILABLE, "no backend is available; the plugins belong in ", folders_.back());
+  }
+  return devices;
+}

@@ -1,0 +1,41 @@
+#include <algorithm>
+
+#include "run/stream.hpp"
+
+namespace samewise::core {
+
+void Lane::wait() {
+  if (memory() == nullptr) return;
+  touches_host = false;
+  stream->wait();
+  in_use.clear();
+}
+
+void Lane::reserve(Buffer& buffer, int64_t bytes) {
+  if (buffer.holds(bytes)) return;
+  // The old block goes first, so that the two never need room together.
+  buffer.free_after(memory() != nullptr ? stream->state() : nullptr);
+  buffer = Buffer(bytes, memory());
+}
+
+void Lane::hold(Tensor& tensor) {
+  if (std::ranges::find(in_use, &tensor, &Ref<Tensor>::get) == in_use.end()) {
+    in_use.emplace_back(&tensor);
+  }
+}
+
+// A loop that feeds each run's outputs to the next may never wait. What it has let go of is freed
+// in the stream's order; memory that is not core's own has to wait for the stream.
+void Lane::free_abandoned() {
+  size_t foreign = 0;
+  std::erase_if(in_use, [&](const Ref<Tensor>& tensor) {
+    if (!tensor->is_unique()) return false;
+    if (tensor->buffer().data() == nullptr) return ++foreign, false;
+    tensor->buffer().free_after(stream->state());
+    return true;
+  });
+  constexpr size_t most_foreign = 16;
+  if (foreign > most_foreign) wait();
+}
+
+}  // namespace samewise::core

@@ -1,0 +1,82 @@
+// Running an executable. All that changes during a run lives here.
+#pragma once
+
+#include "compile/executable.hpp"
+
+namespace samewise::core {
+
+// A stream's share of one device, or of the host.
+struct Lane {
+  Buffer arena;
+  Buffer workspace;
+  // Tensors in this memory that enqueued work may still touch.
+  std::vector<Ref<Tensor>> in_use;
+  // Whether enqueued copies may still touch host memory.
+  bool touches_host = false;
+  // Declared last, so that it waits for its work before the memory above is freed.
+  std::optional<DeviceStream> stream;
+
+  Device* memory() const { return stream ? memory_of(&stream->device()) : nullptr; }
+  void wait();
+  void reserve(Buffer& buffer, int64_t bytes);
+  void hold(Tensor& tensor);
+  void free_abandoned();
+};
+
+}  // namespace samewise::core
+
+struct sw_stream {
+  using Tensors = std::span<sw_tensor* const>;
+
+  sw_stream(uint32_t threads, samewise::core::ProgressReport progress)
+      : threads_(threads), progress_(progress) {}
+  ~sw_stream();
+
+  // Entries of `outputs` that are null get new tensors, unless the run fails.
+  void run(const sw_executable& executable, Tensors inputs, std::span<sw_tensor*> outputs);
+  void wait();
+  void import_native(sw_device& device, void* native);
+  void* export_native(sw_device& device);
+
+ private:
+  using Lane = samewise::core::Lane;
+  class Turn;
+
+  Lane* find_lane(const sw_device& device) const;
+  Lane& lane_of(sw_device& device);
+  void prepare(const sw_executable& executable);
+  void bind_inputs(const sw_executable& executable, Tensors inputs, uint32_t threads);
+  void run_steps(const sw_executable& executable, uint32_t threads);
+  void copy(const sw_executable& executable, const samewise::core::BoundStep& step,
+            uint32_t threads);
+  void finish_host_copies();
+  void abandon_work() noexcept;
+
+  uint32_t threads_;
+  samewise::core::ProgressReport progress_;
+  std::atomic_flag is_busy_;
+  // Executables whose programs a device may still be running.
+  std::vector<samewise::core::Ref<const sw_executable>> in_flight_;
+  Lane host_;
+  std::vector<samewise::core::Buffer> dense_inputs_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+
+  // These describe the current run, and keep their capacity for the next.
+  std::vector<Lane*> device_lanes_;
+  std::vector<Lane*> memory_lanes_;
+  std::vector<std::byte*> bases_;
+  std::vector<const int64_t*> input_strides_;  // Null for an input that is dense.
+  std::vector<samewise::core::Ref<sw_tensor>> outputs_;
+  std::vector<sw_view> views_;
+  std::vector<const sw_view*> view_list_;
+  bool host_copies_pending_ = false;
+};
+
+namespace samewise::core {
+
+using Stream = sw_stream;
+
+// Throws unless the tensors fit the executable.
+void check_arguments(const Executable& executable, Stream::Tensors inputs, Stream::Tensors outputs);
+
+}  // namespace samewise::core
