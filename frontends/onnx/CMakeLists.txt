@@ -1,0 +1,58 @@
+find_package(fmt REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(ONNX REQUIRED CONFIG)
+
+# The only files that include protobuf.
+add_library(samewise_onnx_proto OBJECT src/proto/read.cpp src/proto/write.cpp)
+target_include_directories(samewise_onnx_proto PRIVATE include src)
+target_link_libraries(samewise_onnx_proto
+  PRIVATE samewise::samewise fmt::fmt ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+samewise_compile_quickly(samewise_onnx_proto)
+
+add_library(samewise_onnx STATIC
+  src/definition.cpp
+  src/errors.cpp
+  src/inputs.cpp
+  src/model.cpp
+  src/order.cpp
+  src/session.cpp
+  src/files/files.cpp
+  src/files/npy.cpp
+  src/files/zip.cpp
+  src/import/activation.cpp
+  src/import/contraction.cpp
+  src/import/elementwise.cpp
+  src/import/folder.cpp
+  src/import/indexing.cpp
+  src/import/lowering.cpp
+  src/import/movement.cpp
+  src/import/normalisation.cpp
+  src/import/quantisation.cpp
+  src/import/reduction.cpp
+  src/import/resize.cpp
+  src/import/shapes.cpp
+  src/import/tracer.cpp
+  src/import/windows.cpp
+  src/proto/storage.cpp
+  src/proto/wire.cpp)
+add_library(samewise::onnx ALIAS samewise_onnx)
+target_include_directories(samewise_onnx PUBLIC include PRIVATE src)
+target_link_libraries(samewise_onnx
+  PUBLIC samewise::samewise
+  PRIVATE samewise_onnx_proto fmt::fmt ZLIB::ZLIB)
+samewise_compile_quickly(samewise_onnx)
+# The lowerings inline the same C++ frontend, which is then compiled once for each batch of files.
+set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+
+if(SAMEWISE_TESTS)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+            "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
+    OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE)
+  samewise_add_tests(onnx
+    SOURCES tests/node_data_test.cpp
+    LIBRARIES samewise::onnx
+    NEEDS samewise_plugins)
+  target_compile_definitions(onnx_tests PRIVATE ONNX_TEST_DATA="${onnx_package}/backend/test/data")
+  set_target_properties(onnx_tests PROPERTIES UNITY_BUILD ON)
+endif()

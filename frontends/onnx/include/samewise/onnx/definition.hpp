@@ -1,0 +1,71 @@
+// What an ONNX file holds, as plain values. Protobuf is met only when one is read or written.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <samewise/cpp/tensor.hpp>
+#include <variant>
+
+namespace samewise::onnx {
+
+using Names = std::vector<std::string>;
+
+struct Dimension {
+  int64_t size = -1;      // Negative if it is only known at the call.
+  std::string name = {};  // Such as "batch"; may be empty.
+};
+
+// An input or output of a model.
+struct Port {
+  std::string name;
+  sw_dtype dtype = 0;
+  std::optional<std::vector<Dimension>> shape = {};  // Absent if even the rank is open.
+  std::string foreign_type = {};  // ONNX's name for a type that Samewise lacks; `dtype` is then 0.
+
+  static Port fixed(std::string name, sw_dtype dtype, const Shape& shape);
+  // "f32 [batch, 3, 224, 224]".
+  std::string type_text() const;
+};
+
+// An initializer, or a tensor attribute.
+struct Weight {
+  sw_dtype dtype = 0;
+  Shape shape = {};
+  Constant constant = {};
+  std::string foreign_type = {};  // As in Port.
+
+  static Weight of(const Tensor& tensor) {
+    return {tensor.dtype(), tensor.shape(), Constant(tensor.plain())};
+  }
+};
+
+// monostate stands for the kinds that no imported op has, such as a graph.
+using AttributeValue =
+    std::variant<std::monostate, int64_t, double, std::string, Ints, std::vector<double>, Weight>;
+using AttributeMap = std::map<std::string, AttributeValue, std::less<>>;
+
+struct Node {
+  std::string op_type;
+  Names inputs = {};  // An empty name is an optional operand or result that is left out.
+  Names outputs = {};
+  AttributeMap attributes = {};
+  std::string name = {};
+  std::string domain = {};  // Empty for ONNX's own ops.
+};
+
+struct Definition {
+  int64_t opset = 0;
+  std::vector<Port> inputs = {};  // Without the weights that old files also list here.
+  std::vector<Port> outputs = {};
+  std::map<std::string, Weight> weights = {};
+  std::vector<Node> nodes = {};
+};
+
+// The bytes of an ONNX file, with the weights inside and the oldest IR version that fits.
+std::string serialize(const Definition& definition);
+
+// The number of a type in ONNX's TensorProto, and back. A type that the other side lacks gives 0.
+int64_t element_type_of(sw_dtype dtype);
+sw_dtype dtype_of_element_type(int64_t element_type);
+
+}  // namespace samewise::onnx

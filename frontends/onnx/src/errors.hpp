@@ -1,0 +1,43 @@
+// Raising errors, and saying where they happened.
+#pragma once
+
+#include <fmt/base.h>
+
+#include <samewise/cpp/tensor.hpp>
+
+namespace samewise::onnx {
+
+[[noreturn]] void raise(sw_status status, fmt::string_view format, fmt::format_args arguments);
+
+// The input breaks a rule.
+template <class... Args>
+[[noreturn]] void invalid(fmt::format_string<Args...> format, Args&&... arguments) {
+  raise(SW_INVALID_ARGUMENT, format.str, fmt::make_format_args(arguments...));
+}
+
+// The input is valid, but Samewise has no way to express it.
+template <class... Args>
+[[noreturn]] void unsupported(fmt::format_string<Args...> format, Args&&... arguments) {
+  raise(SW_DECLINED, format.str, fmt::make_format_args(arguments...));
+}
+
+// Puts the place before the message of any error that `work` throws. The line of our own source
+// is dropped, since it means nothing to the owner of a file.
+template <class Work>
+auto within(const std::string& place, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(error.status(), place + ": " + std::string(error.message()));
+  }
+}
+
+// "[1, 2, 3]".
+std::string list_text(const Ints& numbers);
+
+// These throw where the result would overflow. The last also refuses a negative size.
+int64_t checked_add(int64_t a, int64_t b);
+int64_t checked_mul(int64_t a, int64_t b);
+int64_t checked_bytes(sw_dtype dtype, const Shape& shape);
+
+}  // namespace samewise::onnx

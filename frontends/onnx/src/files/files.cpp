@@ -1,0 +1,158 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <set>
+
+#include "errors.hpp"
+#include "files/formats.hpp"
+#include "proto/proto.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_with_errno(const char* action) {
+  throw Error(SW_IO_ERROR, action + (": " + std::generic_category().message(errno)));
+}
+
+class Descriptor {
+ public:
+  Descriptor(const std::string& path, int flags)
+      : number_(::open(path.c_str(), flags | O_WRONLY | O_CLOEXEC, 0666)) {
+    if (number_ < 0) fail_with_errno("cannot write it");
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { ::close(number_); }
+
+  void write(std::string_view content) const {
+    while (!content.empty()) {
+      const ssize_t written = ::write(number_, content.data(), content.size());
+      if (written < 0 && errno != EINTR) fail_with_errno("cannot write it");
+      content.remove_prefix(std::max<ssize_t>(written, 0));
+    }
+  }
+
+  void flush() const {
+    if (::fsync(number_) != 0 && errno != EINVAL) fail_with_errno("cannot write it");
+  }
+
+ private:
+  int number_;
+};
+
+void replace_file(const fs::path& target, std::string_view content) {
+  std::random_device random;
+  const fs::path partial =
+      target.parent_path() / (".samewise-" + std::to_string(random()) + std::to_string(random()));
+  try {
+    const Descriptor file(partial, O_CREAT | O_EXCL);
+    file.write(content);
+    file.flush();
+    if (::rename(partial.c_str(), target.c_str()) != 0) fail_with_errno("cannot replace it");
+  } catch (...) {
+    ::unlink(partial.c_str());
+    throw;
+  }
+}
+
+NamedTensors parse_npz(std::string_view content) {
+  NamedTensors tensors;
+  for (ZipEntry& entry : parse_zip(content)) {
+    const std::string bytes = std::move(entry.content);
+    const size_t length = entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0);
+    tensors.push_back(
+        {entry.name.substr(0, length), within(entry.name, [&] { return parse_npy(bytes); })});
+  }
+  return tensors;
+}
+
+std::string format_npz(const NamedTensors& tensors) {
+  std::vector<ZipEntry> entries;
+  std::set<std::string> seen;  // A model may list one tensor as an output twice.
+  for (const auto& [name, tensor] : tensors) {
+    if (seen.insert(name).second) entries.push_back({name + ".npy", format_npy(tensor)});
+  }
+  return format_zip(entries);
+}
+
+}  // namespace
+
+File open_file(const std::string& path) {
+  std::error_code problem;
+  const fs::file_status status = fs::status(path, problem);
+  if (problem) throw Error(SW_IO_ERROR, "cannot read it: " + problem.message());
+  if (fs::is_directory(status)) throw Error(SW_IO_ERROR, "it is a folder, not a file");
+  if (!fs::is_regular_file(status)) throw Error(SW_IO_ERROR, "it is not a regular file");
+  if (fs::file_size(path, problem) == 0) invalid("the file is empty");
+  return File(path);
+}
+
+void refuse_stand_ins(std::string_view content) {
+  if (content.starts_with("version https://git-lfs")) {
+    invalid("it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`");
+  }
+  const bool zipped_pickle =
+      content.starts_with("PK\3\4") && content.substr(0, 512).find("data.pkl") != content.npos;
+  if (zipped_pickle || content.starts_with("\x80\x02\x8a\x0a")) {
+    invalid(
+        "it is a PyTorch checkpoint; export a model with torch.onnx.export, and save a tensor "
+        "with numpy.save");
+  }
+  if (content.starts_with("<!DOCTYPE") || content.starts_with("<!doctype") ||
+      content.starts_with("<html")) {
+    invalid("it is a web page; download the raw file instead");
+  }
+}
+
+NamedTensors read_tensors(const std::string& path) {
+  return within(path, [&]() -> NamedTensors {
+    const File file = open_file(path);
+    const std::string_view content = content_of(file);
+    refuse_stand_ins(content);
+    if (content.starts_with(npy_magic)) return {{"", parse_npy(content)}};
+    if (content.starts_with("PK")) return parse_npz(content);
+    if (path.ends_with(".npy") || path.ends_with(".npz")) {
+      invalid("it does not start as NumPy's files do");
+    }
+    return {parse_tensor_proto(content)};
+  });
+}
+
+void check_tensor_path(const std::string& path, size_t count) {
+  within(path, [&] {
+    if (path.ends_with(".npz")) return;
+    if (!path.ends_with(".npy") && !path.ends_with(".pb")) {
+      invalid("the name must end in .npz, .npy or .pb");
+    }
+    if (count != 1) invalid("such a file holds one tensor, and there are {}; use .npz", count);
+  });
+}
+
+void write_tensors(const std::string& path, const NamedTensors& tensors) {
+  check_tensor_path(path, tensors.size());
+  write_file(path, within(path, [&] {
+               if (path.ends_with(".npz")) return format_npz(tensors);
+               return path.ends_with(".npy") ? format_npy(tensors[0].tensor)
+                                             : format_tensor_proto(tensors[0]);
+             }));
+}
+
+void write_file(const std::string& path, std::string_view content) {
+  within(path, [&] {
+    std::error_code problem;
+    const fs::file_status status = fs::status(path, problem);
+    // A pipe or a device cannot be replaced, and has no old content to keep.
+    if (fs::exists(status) && !fs::is_regular_file(status)) {
+      return Descriptor(path, 0).write(content);
+    }
+    const fs::path resolved = fs::canonical(path, problem);
+    replace_file(problem ? fs::path(path) : resolved, content);
+  });
+}
+
+}  // namespace samewise::onnx

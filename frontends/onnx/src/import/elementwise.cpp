@@ -1,0 +1,175 @@
+// Arithmetic, functions, logic and casts.
+#include <cmath>
+
+#include "import/lowering.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+Values lower_div(Call& call) { return {call.operand(0) / call.operand(1)}; }
+Values lower_reciprocal(Call& call) { return {1.0 / call.operand(0)}; }
+
+Values lower_mod(Call& call) {
+  return {
+      elementwise(SW_OP_REM, {call.operand(0), call.operand(1)},
+                  {{"division", call.flag("fmod") ? SW_DIVISION_TRUNCATE : SW_DIVISION_FLOOR}})};
+}
+
+// By squaring, since a float would lose the low bits. Past 63 only the powers of 0, 1 and -1 fit
+// any type, and for those the parity of the exponent is all that counts.
+Value integer_power(const Value& base, const Value& exponent) {
+  const Value steps = minimum(abs(exponent), (exponent & 1) + 62);
+  Value square = base;
+  Value power = select(equal(steps & 1, 1), square, full(base.graph(), base.dtype(), {}, 1));
+  for (int bit = 2; bit < 64; bit *= 2) {
+    square = square * square;
+    power = select(equal(steps & bit, bit), power * square, power);
+  }
+  return select(exponent < 0, 1 / power, power);
+}
+
+Values lower_pow(Call& call) {
+  const Value base = call.operand(0);
+  const Value exponent = call.operand(1);
+  if (is_integer(base.dtype()) && is_integer(exponent.dtype())) {
+    return {integer_power(base, exponent)};
+  }
+  if (base.dtype() == exponent.dtype()) return {pow(base, exponent)};
+  const bool fits_f32 = is_float(base.dtype()) && base.dtype() != SW_F64 &&
+                        (exponent.dtype() == SW_F32 || element_size(exponent.dtype()) < 4);
+  const sw_dtype common = fits_f32 ? SW_F32 : SW_F64;
+  return {cast(pow(cast(base, common), cast(exponent, common)), base.dtype())};
+}
+
+template <int Rounding>
+Values lower_round(Call& call) {
+  return {round(call.operand(0), Rounding)};
+}
+
+Value combined(sw_op op, const Values& operands) {
+  Value result = operands[0];
+  for (size_t i = 1; i < operands.size(); ++i) result = elementwise(op, {result, operands[i]});
+  return result;
+}
+
+template <sw_op Op>
+Values lower_variadic(Call& call) {
+  return {combined(Op, call.operands())};
+}
+
+Values lower_mean(Call& call) {
+  Values operands = call.operands();
+  for (Value& operand : operands) operand = widened(operand);
+  return {cast(combined(SW_OP_ADD, operands) / operands.size(), call.operand(0).dtype())};
+}
+
+template <int Comparison>
+Values lower_compare(Call& call) {
+  return {compare(call.operand(0), Comparison, call.operand(1))};
+}
+
+Values lower_bit_shift(Call& call) {
+  const int64_t op =
+      call.choice("direction", {{"LEFT", SW_OP_SHIFT_LEFT}, {"RIGHT", SW_OP_SHIFT_RIGHT}});
+  return {elementwise(op, {call.operand(0), call.operand(1)})};
+}
+
+// No op but a cast computes on an 8-bit float.
+Value comparable(const Value& x) { return element_size(x.dtype()) == 1 ? cast(x, SW_F32) : x; }
+
+Values lower_is_nan(Call& call) {
+  const Value x = comparable(call.operand(0));
+  return {not_equal(x, x)};
+}
+
+Values lower_is_inf(Call& call) {
+  const Value x = comparable(call.operand(0));
+  const bool positive = call.flag("detect_positive");
+  const bool negative = call.flag("detect_negative");
+  if (!positive && !negative) return {full(call.graph(), SW_BOOL, x.shape(), 0)};
+  return {equal(positive && negative ? abs(x) : x, positive ? HUGE_VAL : -HUGE_VAL)};
+}
+
+Values convert(Call& call, sw_dtype to) {
+  call.ignore("round_mode");  // It is for FLOAT8E8M0 alone.
+  const Value x = call.operand(0);
+  const bool saturates = call.flag("saturate") && (to == SW_F8E4M3FN || to == SW_F8E5M2);
+  if (!saturates || x.dtype() == to) return {cast(x, to)};
+  return {
+      apply(SW_OP_CAST, {x},
+            {{"to", to}, {"rounding", SW_ROUND_HALF_TO_EVEN}, {"overflow", SW_OVERFLOW_SATURATE}})};
+}
+
+Values lower_cast(Call& call) { return convert(call, call.dtype("to")); }
+Values lower_cast_like(Call& call) { return convert(call, call.operand(1).dtype()); }
+
+Values lower_bit_cast(Call& call) {
+  const Value x = call.operand(0);
+  const Value bits = x.dtype() == SW_BOOL ? cast(x, SW_U8) : x;
+  return {apply(SW_OP_BITCAST, {bits}, {{"to", call.dtype("to")}})};
+}
+
+}  // namespace
+
+Lowerings elementwise_lowerings() {
+  return {
+      {"Add", lower_directly<SW_OP_ADD>},
+      {"Sub", lower_directly<SW_OP_SUB>},
+      {"Mul", lower_directly<SW_OP_MUL>},
+      {"Div", lower_div},
+      {"Mod", lower_mod},
+      {"Pow", lower_pow},
+      {"Neg", lower_directly<SW_OP_NEG>},
+      {"Abs", lower_directly<SW_OP_ABS>},
+      {"Sign", lower_directly<SW_OP_SIGN>},
+      {"Sqrt", lower_directly<SW_OP_SQRT>},
+      {"Reciprocal", lower_reciprocal},
+      {"Floor", lower_round<SW_ROUND_FLOOR>},
+      {"Ceil", lower_round<SW_ROUND_CEIL>},
+      {"Round", lower_round<SW_ROUND_HALF_TO_EVEN>},
+      {"Min", lower_variadic<SW_OP_MINIMUM>},
+      {"Max", lower_variadic<SW_OP_MAXIMUM>},
+      {"Sum", lower_variadic<SW_OP_ADD>},
+      {"Mean", lower_mean},
+
+      {"Exp", lower_directly<SW_OP_EXP>},
+      {"Log", lower_directly<SW_OP_LOG>},
+      {"Erf", lower_directly<SW_OP_ERF>},
+      {"Sin", lower_directly<SW_OP_SIN>},
+      {"Cos", lower_directly<SW_OP_COS>},
+      {"Tan", lower_directly<SW_OP_TAN>},
+      {"Asin", lower_directly<SW_OP_ASIN>},
+      {"Acos", lower_directly<SW_OP_ACOS>},
+      {"Atan", lower_directly<SW_OP_ATAN>},
+      {"Sinh", lower_directly<SW_OP_SINH>},
+      {"Cosh", lower_directly<SW_OP_COSH>},
+      {"Tanh", lower_directly<SW_OP_TANH>},
+      {"Asinh", lower_directly<SW_OP_ASINH>},
+      {"Acosh", lower_directly<SW_OP_ACOSH>},
+      {"Atanh", lower_directly<SW_OP_ATANH>},
+
+      {"Equal", lower_compare<SW_COMPARE_EQ>},
+      {"Less", lower_compare<SW_COMPARE_LT>},
+      {"LessOrEqual", lower_compare<SW_COMPARE_LE>},
+      {"Greater", lower_compare<SW_COMPARE_GT>},
+      {"GreaterOrEqual", lower_compare<SW_COMPARE_GE>},
+      {"IsNaN", lower_is_nan},
+      {"IsInf", lower_is_inf},
+      {"Where", lower_directly<SW_OP_SELECT>},
+      {"And", lower_directly<SW_OP_AND>},
+      {"Or", lower_directly<SW_OP_OR>},
+      {"Xor", lower_directly<SW_OP_XOR>},
+      {"Not", lower_directly<SW_OP_NOT>},
+      {"BitwiseAnd", lower_directly<SW_OP_AND>},
+      {"BitwiseOr", lower_directly<SW_OP_OR>},
+      {"BitwiseXor", lower_directly<SW_OP_XOR>},
+      {"BitwiseNot", lower_directly<SW_OP_NOT>},
+      {"BitShift", lower_bit_shift},
+
+      {"Cast", lower_cast},
+      {.op_type = "CastLike", .lower = lower_cast_like, .first_unread = 1},
+      {"BitCast", lower_bit_cast},
+  };
+}
+
+}  // namespace samewise::onnx

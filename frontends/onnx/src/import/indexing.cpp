@@ -1,0 +1,122 @@
+// Gathering and scattering at indices that are data.
+#include "import/lowering.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+// A gather or scatter in core's form, which indexes one axis after some batch axes.
+struct Indexing {
+  Value x;
+  Value indices;
+  int64_t axis;
+
+  Attributes attributes() const {
+    return {{"axis", axis}, {"batch_dims", axis}, {"out_of_range", SW_INDEX_CLAMP}};
+  }
+
+  Value gather() const { return apply(SW_OP_GATHER, {x, indices}, attributes()); }
+
+  Value scatter(Call& call, const Value& updates) const {
+    Attributes all = attributes();
+    all.emplace_back("reduction", !call.has("reduction")
+                                      ? int64_t{SW_REDUCE_REPLACE}
+                                      : call.choice("reduction", {{"none", SW_REDUCE_REPLACE},
+                                                                  {"add", SW_REDUCE_SUM},
+                                                                  {"mul", SW_REDUCE_PRODUCT},
+                                                                  {"max", SW_REDUCE_MAX},
+                                                                  {"min", SW_REDUCE_MIN}}));
+    return apply(SW_OP_SCATTER, {x, indices, updates}, all);
+  }
+};
+
+Values lower_gather(Call& call) {
+  const Value x = call.operand(0);
+  const int64_t axis = resolve_axis(call.integer("axis"), x.rank());
+  return {gather(x, call.checked_indices(call.operand(1), x.shape()[axis]), axis)};
+}
+
+// Its own inverse.
+Value swap_with_last(const Value& x, int64_t axis) {
+  if (axis == x.rank() - 1) return x;
+  Ints permutation = all_axes(x);
+  std::swap(permutation[axis], permutation.back());
+  return transpose(x, permutation);
+}
+
+// With the indexed axis last, the others are batch axes. The indices may cover only their start.
+Indexing by_elements(Call& call, int64_t axis) {
+  Value x = call.operand(0);
+  const Value indices = call.checked_indices(call.operand(1), x.shape()[axis]);
+  if (indices.rank() != x.rank()) {
+    invalid("the data has rank {}, but the indices have rank {}", x.rank(), indices.rank());
+  }
+  for (int64_t other = 0; other < x.rank(); ++other) {
+    const int64_t covered = indices.shape()[other];
+    if (other != axis && covered != x.shape()[other]) x = slice(x, other, 0, covered);
+  }
+  return {swap_with_last(x, axis), swap_with_last(indices, axis), x.rank() - 1};
+}
+
+Values lower_gather_elements(Call& call) {
+  const int64_t axis = resolve_axis(call.integer("axis"), call.operand(0).rank());
+  return {swap_with_last(by_elements(call, axis).gather(), axis)};
+}
+
+Values lower_scatter_elements(Call& call) {
+  const Value x = call.operand(0);
+  const int64_t axis = resolve_axis(call.integer("axis"), x.rank());
+  const Value updates = call.operand(2);
+  if (updates.shape() != call.operand(1).shape()) invalid("updates and indices differ in shape");
+  const Indexing indexing = by_elements(call, axis);
+  const Value covered = swap_with_last(indexing.scatter(call, swap_with_last(updates, axis)), axis);
+  if (covered.shape() == x.shape()) return {covered};
+  return {update_slice(x, covered, full(call.graph(), SW_I64, {x.rank()}, 0))};
+}
+
+// Merges the axes that each tuple of indices addresses, and the tuple into one index.
+Indexing by_tuples(Call& call, int64_t batch) {
+  const Value x = call.operand(0);
+  const Value tuples = call.operand(1);
+  require_rank(tuples, 1, "the tensor of indices");
+  Shape places = tuples.shape();
+  const int64_t length = places.back();
+  places.pop_back();
+  if (batch < 0 || batch >= tuples.rank() || length < 1 || length > x.rank() - batch) {
+    invalid("indices of shape {} do not address data of shape {} after {} batch axes",
+            list_text(tuples.shape()), list_text(x.shape()), batch);
+  }
+  Value merged;
+  for (int64_t i = 0; i < length; ++i) {
+    const int64_t size = x.shape()[batch + i];
+    const Value column = reshape(length == 1 ? tuples : slice(tuples, -1, i, 1), places);
+    const Value index = cast(call.checked_indices(column, size), SW_I64);
+    merged = i == 0 ? index : merged * size + index;
+  }
+  Shape shape = x.shape();
+  shape[batch] = extent(shape, batch, batch + length);
+  shape.erase(shape.begin() + batch + 1, shape.begin() + batch + length);
+  return {reshape(x, shape), merged, batch};
+}
+
+Values lower_gather_nd(Call& call) {
+  return {by_tuples(call, call.integer("batch_dims", 0)).gather()};
+}
+
+Values lower_scatter_nd(Call& call) {
+  return {reshape(by_tuples(call, 0).scatter(call, call.operand(2)), call.operand(0).shape())};
+}
+
+}  // namespace
+
+Lowerings indexing_lowerings() {
+  return {
+      {"Gather", lower_gather},
+      {"GatherElements", lower_gather_elements},
+      {"GatherND", lower_gather_nd},
+      {"Scatter", lower_scatter_elements},
+      {"ScatterElements", lower_scatter_elements},
+      {"ScatterND", lower_scatter_nd},
+  };
+}
+
+}  // namespace samewise::onnx

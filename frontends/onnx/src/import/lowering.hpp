@@ -1,0 +1,129 @@
+// What the lowering of one ONNX op is given, and the table of lowerings.
+#pragma once
+
+#include <samewise/cpp/layers.hpp>
+#include <set>
+
+#include "errors.hpp"
+#include "proto/proto.hpp"
+
+namespace samewise::onnx {
+
+class Tracer;
+
+// One node, as it is traced. Its schema has checked the counts of operands and the attributes'
+// names and kinds; core checks types and shapes.
+class Call {
+ public:
+  Call(Tracer& tracer, const Node& node, const Schema& schema)
+      : tracer_(tracer), node_(node), schema_(schema) {}
+
+  const Graph& graph() const;
+  // The opset that brought this form of the op.
+  int64_t version() const { return schema_.version; }
+  size_t output_count() const { return node_.outputs.size(); }
+  bool wants(size_t output) const {
+    return output < output_count() && !node_.outputs[output].empty();
+  }
+
+  bool has(size_t operand) const {
+    return operand < node_.inputs.size() && !node_.inputs[operand].empty();
+  }
+  Value operand(size_t index) const;
+  Values operands() const;
+  // The elements of an operand that the op's row lists as structural.
+  Tensor known(size_t operand) const;
+  int64_t known_integer(size_t operand) const;
+  double known_real(size_t operand) const;
+  // Indices into an axis, with the negative ones counted from its end. One that is out of range
+  // is an error: now if it is known, and else after the run.
+  Value checked_indices(const Value& indices, int64_t size) const;
+
+  // Whether the node, or else its schema, gives the attribute a value.
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  const AttributeValue& attribute(std::string_view name);
+  int64_t integer(std::string_view name) { return std::get<int64_t>(attribute(name)); }
+  int64_t integer(std::string_view name, int64_t absent) {
+    return has(name) ? integer(name) : absent;
+  }
+  bool flag(std::string_view name) { return integer(name, 0) != 0; }
+  double real(std::string_view name) { return std::get<double>(attribute(name)); }
+  std::string text(std::string_view name) { return std::get<std::string>(attribute(name)); }
+  Ints ints(std::string_view name) { return std::get<Ints>(attribute(name)); }
+  sw_dtype dtype(std::string_view name);
+  // The value that goes with the attribute's text.
+  int64_t choice(std::string_view name,
+                 std::initializer_list<std::pair<std::string_view, int64_t>> choices);
+  // A list that older opsets give as an attribute, and newer ones as a structural operand.
+  std::optional<Ints> list(std::string_view name, size_t operand);
+  // Says that the attribute has no effect on this node.
+  void ignore(std::string_view name) { read_.emplace(name); }
+
+  // An attribute that the lowering did not read must have its default.
+  void refuse_unread_attributes() const;
+
+ private:
+  const AttributeValue* find(std::string_view name) const;
+
+  Tracer& tracer_;
+  const Node& node_;
+  const Schema& schema_;
+  std::set<std::string, std::less<>> read_;
+};
+
+struct Lowering {
+  std::string_view op_type;
+  Values (*lower)(Call&);
+  // The operands whose elements must be known while tracing.
+  std::vector<size_t> structural = {};
+  // From this operand on, only the type and the shape count.
+  size_t first_unread = SIZE_MAX;
+
+  bool is_structural(size_t operand) const { return std::ranges::count(structural, operand) > 0; }
+};
+using Lowerings = std::vector<Lowering>;
+
+const Lowering* find_lowering(const Node& node);
+
+Lowerings activation_lowerings();
+Lowerings contraction_lowerings();
+Lowerings elementwise_lowerings();
+Lowerings indexing_lowerings();
+Lowerings movement_lowerings();
+Lowerings normalisation_lowerings();
+Lowerings quantisation_lowerings();
+Lowerings reduction_lowerings();
+Lowerings resize_lowerings();
+Lowerings shape_lowerings();
+Lowerings window_lowerings();
+
+// An op that takes the node's operands as they are, after broadcasting.
+template <sw_op Op>
+Values lower_directly(Call& call) {
+  const Values operands = call.operands();
+  return {elementwise(Op, {operands.begin(), operands.end()})};
+}
+
+Ints integers_of(const Tensor& tensor);
+
+// An axis, or distinct axes, counted from 0. Each may be negative, and must be in range.
+int64_t resolve_axis(int64_t axis, int64_t rank);
+Ints resolve_axes(Ints axes, int64_t rank);
+// first, first + 1, ..., end - 1.
+Ints axis_range(int64_t first, int64_t end);
+
+// How many of start, start + step, ... come before `end`. The step is not 0.
+int64_t count_steps(int64_t start, int64_t end, int64_t step);
+// The product of the sizes of the axes from `first` to before `end`.
+int64_t extent(const Shape& shape, int64_t first, int64_t end);
+void require_rank(const Value& x, int64_t least, std::string_view role);
+// x as a matrix, whose columns are the axes from `axis` on.
+Value as_matrix(const Value& x, int64_t axis);
+// A vector with one element for each index of an axis, broadcast over `shape`.
+Value along_axis(const Value& vector, int64_t axis, const Shape& shape);
+// For operand 0 or 1 of an integer product, whose zero points may follow as operands 2 and 3.
+Value zero_point_of(const Call& call, size_t operand);
+// Formulas of several ops work in at least f32, and round once.
+Value widened(const Value& x);
+
+}  // namespace samewise::onnx

@@ -1,0 +1,197 @@
+// Ops that move elements to places that are known while tracing.
+#include "import/lowering.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+Values lower_transpose(Call& call) {
+  const Value x = call.operand(0);
+  const Ints axes = all_axes(x);
+  return {transpose(x, call.has("perm") ? call.ints("perm") : Ints(axes.rbegin(), axes.rend()))};
+}
+
+Values lower_concat(Call& call) {
+  return {concat(call.operands(), resolve_axis(call.integer("axis"), call.operand(0).rank()))};
+}
+
+Values lower_split(Call& call) {
+  const Value x = call.operand(0);
+  const int64_t axis = resolve_axis(call.integer("axis"), x.rank());
+  const int64_t total = x.shape()[axis];
+  const auto count = static_cast<int64_t>(call.output_count());
+  if (call.integer("num_outputs", count) != count) {
+    invalid("\"num_outputs\" is {}, but there are {} outputs", call.integer("num_outputs"), count);
+  }
+  Ints sizes = call.list("split", 1).value_or(Ints());
+  if (sizes.empty()) {
+    sizes.assign(count, (total + count - 1) / count);
+    if (call.has("num_outputs")) sizes.back() = total - sizes[0] * (count - 1);
+  }
+  if (std::ssize(sizes) != count || std::ranges::min(sizes) < 0 ||
+      std::accumulate(sizes.begin(), sizes.end(), int64_t{0}, checked_add) != total) {
+    invalid("an axis of size {} does not split into {} outputs as {}", total, count,
+            list_text(sizes));
+  }
+  Values parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    parts.push_back(slice(x, axis, start, size));
+    start += size;
+  }
+  return parts;
+}
+
+Values lower_slice(Call& call) {
+  const Value x = call.operand(0);
+  const Ints from = call.list("starts", 1).value_or(Ints());
+  const Ints to = call.list("ends", 2).value_or(Ints());
+  const Ints axes =
+      resolve_axes(call.list("axes", 3).value_or(axis_range(0, std::ssize(from))), x.rank());
+  const Ints by = call.list("steps", 4).value_or(Ints(from.size(), 1));
+  if (to.size() != from.size() || axes.size() != from.size() || by.size() != from.size()) {
+    invalid("starts, ends, axes and steps differ in length");
+  }
+  Ints starts(x.rank(), 0);
+  Ints sizes = x.shape();
+  Ints steps(x.rank(), 1);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (by[i] == 0) invalid("the step of axis {} is 0", axes[i]);
+    const int64_t size = sizes[axes[i]];
+    if (size == 0) continue;
+    const int64_t backward = by[i] < 0 ? 1 : 0;
+    const auto position = [&](int64_t index, int64_t least) {
+      return std::clamp(index < 0 ? index + size : index, least, size - backward);
+    };
+    const int64_t start = position(from[i], 0);
+    const int64_t count = count_steps(start, position(to[i], -backward), by[i]);
+    starts[axes[i]] = start;
+    sizes[axes[i]] = count;
+    steps[axes[i]] = count > 1 ? by[i] : 1;
+  }
+  return {apply(SW_OP_SLICE, {x}, {{"starts", starts}, {"sizes", sizes}, {"steps", steps}})};
+}
+
+enum PadMode : int64_t { pad_constant, pad_edge, pad_reflect, pad_wrap };
+
+// Fills the border from x itself, by gathering at computed indices.
+Value pad_from_within(const Value& x, int64_t axis, int64_t low, int64_t high, int64_t mode) {
+  const int64_t size = x.shape()[axis];
+  if (size == 0) invalid("axis {} is empty, so only a constant can pad it", axis);
+  const int64_t length = checked_add(size, checked_add(low, high));
+  const Value index = iota(x.graph(), SW_I64, {length}, 0) - low;
+  if (mode == pad_edge || size == 1) return gather(x, index, axis, SW_INDEX_CLAMP);
+  const int64_t period = mode == pad_wrap ? size : 2 * (size - 1);
+  const Value phase = elementwise(SW_OP_REM, {index, period}, {{"division", SW_DIVISION_FLOOR}});
+  return gather(x, mode == pad_wrap ? phase : minimum(phase, period - phase), axis);
+}
+
+Values lower_pad(Call& call) {
+  Value x = call.operand(0);
+  const Ints pads = call.list("pads", 1).value_or(Ints());
+  const Ints axes = resolve_axes(call.list("axes", 3).value_or(all_axes(x)), x.rank());
+  if (pads.size() != 2 * axes.size()) {
+    invalid("the pads are {}, but {} axes need {}", list_text(pads), axes.size(), 2 * axes.size());
+  }
+  const int64_t mode = call.choice("mode", {{"constant", pad_constant},
+                                            {"edge", pad_edge},
+                                            {"reflect", pad_reflect},
+                                            {"wrap", pad_wrap}});
+  const double old_value = call.has("value") ? call.real("value") : 0;
+  Ints low(x.rank(), 0);
+  Ints high(x.rank(), 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t axis = axes[i];
+    low[axis] = std::max<int64_t>(pads[i], 0);
+    high[axis] = std::max<int64_t>(pads[i + axes.size()], 0);
+    // A negative pad crops.
+    const int64_t before = pads[i] - low[axis];
+    const int64_t change = checked_add(before, pads[i + axes.size()] - high[axis]);
+    if (change < -x.shape()[axis]) invalid("the pads remove more than all of axis {}", axis);
+    if (change < 0) x = slice(x, axis, -before, x.shape()[axis] + change);
+    if (mode != pad_constant && (low[axis] > 0 || high[axis] > 0)) {
+      x = pad_from_within(x, axis, low[axis], high[axis], mode);
+    }
+  }
+  if (mode != pad_constant) return {x};
+  const Value value =
+      call.has(2) ? reshape(call.operand(2), {}) : full(call.graph(), x.dtype(), {}, old_value);
+  return {apply(SW_OP_PAD, {x, value},
+                {{"low", low}, {"high", high}, {"interior", Ints(x.rank(), 0)}})};
+}
+
+Values lower_tile(Call& call) {
+  Value x = call.operand(0);
+  const Ints repeats = integers_of(call.known(1));
+  if (std::ssize(repeats) != x.rank()) {
+    invalid("the repeats are {}, but the rank is {}", list_text(repeats), x.rank());
+  }
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    Shape shape = x.shape();
+    const Value rows = as_matrix(x, axis);
+    const int64_t outer = rows.shape()[0];
+    const int64_t inner = rows.shape()[1];
+    const Value copies = broadcast(reshape(rows, {outer, 1, inner}), {outer, repeats[axis], inner});
+    shape[axis] = checked_mul(shape[axis], repeats[axis]);
+    x = reshape(copies, shape);
+  }
+  return {x};
+}
+
+int64_t block_size(Call& call) {
+  const int64_t block = call.integer("blocksize");
+  if (call.operand(0).rank() != 4) invalid("the input must have 4 axes");
+  if (block < 1 || block > INT32_MAX) invalid("\"blocksize\" is {}", block);
+  return block;
+}
+
+Values lower_depth_to_space(Call& call) {
+  const int64_t block = block_size(call);
+  const Value x = call.operand(0);
+  const Shape s = x.shape();
+  const int64_t depth = s[1] / (block * block);
+  const bool depth_first = call.has("mode") && call.choice("mode", {{"DCR", 0}, {"CRD", 1}}) == 1;
+  const Value moved =
+      depth_first
+          ? transpose(reshape(x, {s[0], depth, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3})
+          : transpose(reshape(x, {s[0], block, block, depth, s[2], s[3]}), {0, 3, 4, 1, 5, 2});
+  return {reshape(moved, {s[0], depth, checked_mul(s[2], block), checked_mul(s[3], block)})};
+}
+
+Values lower_space_to_depth(Call& call) {
+  const int64_t block = block_size(call);
+  const Shape s = call.operand(0).shape();
+  const int64_t height = s[2] / block;
+  const int64_t width = s[3] / block;
+  const Value split = reshape(call.operand(0), {s[0], s[1], height, block, width, block});
+  return {reshape(transpose(split, {0, 3, 5, 1, 2, 4}),
+                  {s[0], checked_mul(s[1], block * block), height, width})};
+}
+
+Values lower_trilu(Call& call) {
+  const Value x = call.operand(0);
+  require_rank(x, 2, "the input");
+  const Shape matrix = {x.shape().end()[-2], x.shape().back()};
+  const Value diagonal =
+      iota(call.graph(), SW_I64, matrix, 1) - iota(call.graph(), SW_I64, matrix, 0);
+  const Operand k = call.has(1) ? Operand(reshape(call.operand(1), {})) : Operand(0);
+  return {select(call.flag("upper") ? diagonal >= k : diagonal <= k, x, 0)};
+}
+
+}  // namespace
+
+Lowerings movement_lowerings() {
+  return {
+      {"Transpose", lower_transpose},
+      {"Concat", lower_concat},
+      {"Split", lower_split, {1}},
+      {"Slice", lower_slice, {1, 2, 3, 4}},
+      {"Pad", lower_pad, {1, 3}},
+      {"Tile", lower_tile, {1}},
+      {"DepthToSpace", lower_depth_to_space},
+      {"SpaceToDepth", lower_space_to_depth},
+      {"Trilu", lower_trilu},
+  };
+}
+
+}  // namespace samewise::onnx

@@ -1,0 +1,144 @@
+// Softmax and the norms.
+#include "import/lowering.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+template <sw_op Op>
+Values lower_softmax(Call& call) {
+  const Value x = call.operand(0);
+  const int64_t axis = resolve_axis(call.integer("axis"), x.rank());
+  if (call.version() >= 13 || axis == x.rank() - 1) return {apply(Op, {x}, {{"axis", axis}})};
+  // Before opset 13, the axis and all later ones form one row.
+  return {reshape(apply(Op, {as_matrix(x, axis)}, {{"axis", 1}}), x.shape())};
+}
+
+// The operands from 1 to before `end`, in one type that core takes beside x.
+Values parameters(const Call& call, size_t end) {
+  const sw_dtype own = call.operand(0).dtype();
+  Values list;
+  for (size_t i = 1; i < end && call.has(i); ++i) list.push_back(call.operand(i));
+  if (std::ranges::all_of(list, [&](const Value& p) { return p.dtype() == own; })) return list;
+  for (Value& parameter : list) parameter = cast(parameter, own == SW_F64 ? SW_F64 : SW_F32);
+  return list;
+}
+
+// Runs an op whose data has its channels first. Core's layouts have at most three spatial axes.
+Values over_channels(sw_op op, const Value& x, Values operands, Attributes attributes) {
+  require_rank(x, 2, "the input");
+  const Shape s = x.shape();
+  const Value data = x.rank() > 5 ? reshape(x, {s[0], s[1], extent(s, 2, x.rank())}) : x;
+  operands.insert(operands.begin(), data);
+  attributes.emplace_back("layout", "NC" + std::string("DHW").substr(5 - data.rank()));
+  Values results = x.graph().add(op, operands, attributes);
+  results[0] = reshape(results[0], s);
+  return results;
+}
+
+Values lower_batch_norm(Call& call) {
+  const bool training = call.flag("training_mode");
+  const double momentum = call.real("momentum");
+  Values results =
+      over_channels(SW_OP_BATCH_NORM, call.operand(0), parameters(call, training ? 3 : 5),
+                    {{"epsilon", call.real("epsilon")}, {"training", training}});
+  for (size_t i = 1; i < results.size(); ++i) {
+    const Value old = widened(call.operand(i + 2));
+    const Value running = old * momentum + cast(results[i], old.dtype()) * (1 - momentum);
+    results[i] = cast(running, call.operand(i + 2).dtype());
+  }
+  return results;
+}
+
+Values in_groups(Call& call, int64_t groups) {
+  return over_channels(SW_OP_GROUP_NORM, call.operand(0), parameters(call, 3),
+                       {{"groups", groups}, {"epsilon", call.real("epsilon")}});
+}
+
+Values lower_group_norm(Call& call) { return in_groups(call, call.integer("num_groups")); }
+
+Values lower_instance_norm(Call& call) {
+  require_rank(call.operand(0), 2, "the input");
+  return in_groups(call, std::max<int64_t>(call.operand(0).shape()[1], 1));
+}
+
+// ONNX's scale and bias broadcast to x, and core's have the shape of the normalised axes. One that
+// varies along an earlier axis is applied afterwards.
+Value over_last_axes(Call& call, sw_op op, int64_t axis) {
+  const Value x = call.operand(0);
+  const Shape tail(x.info().shape + axis, x.info().shape + x.rank());
+  const Values given = parameters(call, 3);
+  const bool is_late =
+      std::ranges::any_of(given, [&](const Value& p) { return p.rank() > std::ssize(tail); });
+  Values operands = {x};
+  for (size_t i = 0; i < (op == SW_OP_LAYER_NORM ? 2 : 1); ++i) {
+    operands.push_back(i < given.size() && !is_late
+                           ? broadcast(given[i], tail)
+                           : full(call.graph(), given[0].dtype(), tail, i == 0 ? 1 : 0));
+  }
+  Value y = apply(op, operands, {{"axis", axis}, {"epsilon", call.real("epsilon")}});
+  for (size_t i = 0; i < given.size() && is_late; ++i) {
+    y = elementwise(i == 0 ? SW_OP_MUL : SW_OP_ADD,
+                    {y, broadcast(cast(given[i], y.dtype()), y.shape())});
+  }
+  return y;
+}
+
+Values lower_layer_norm(Call& call) {
+  const int64_t axis = resolve_axis(call.integer("axis"), call.operand(0).rank());
+  const Value y = over_last_axes(call, SW_OP_LAYER_NORM, axis);
+  const sw_dtype stash = call.dtype("stash_type");
+  if (!call.wants(1) && !call.wants(2)) return {y};
+  const Value x = widened(call.operand(0));
+  const Ints axes = axis_range(axis, x.rank());
+  const Value average = mean(x, axes, true);
+  const Value centred = x - average;
+  const Value inverse = rsqrt(mean(centred * centred, axes, true) + call.real("epsilon"));
+  return {y, cast(average, stash), cast(inverse, stash)};
+}
+
+Values lower_rms_norm(Call& call) {
+  const int64_t axis = resolve_axis(call.integer("axis"), call.operand(0).rank());
+  return {cast(over_last_axes(call, SW_OP_RMS_NORM, axis), call.operand(1).dtype())};
+}
+
+Values lower_lp_norm(Call& call) {
+  const Value x = widened(call.operand(0));
+  const Ints axes = {resolve_axis(call.integer("axis"), x.rank())};
+  const int64_t p = call.integer("p");
+  if (p != 1 && p != 2) invalid("\"p\" is {}, but must be 1 or 2", p);
+  const Value norm = p == 1 ? sum(abs(x), axes, true) : sqrt(sum(x * x, axes, true));
+  return {cast(select(equal(norm, 0), 0, x / norm), call.operand(0).dtype())};
+}
+
+Values lower_lrn(Call& call) {
+  const Value x = widened(call.operand(0));
+  require_rank(x, 2, "the input");
+  const Shape s = x.shape();
+  const int64_t size = call.integer("size");
+  if (size < 1) invalid("\"size\" is {}, but must be at least 1", size);
+  // The window slides over the channels, so they take the place of a spatial axis.
+  const Value squares = reshape(x * x, {s[0], s[1], extent(s, 2, x.rank())});
+  const PoolOptions across{
+      .layout = "NWC", .strides = {1}, .pad_low = {(size - 1) / 2}, .pad_high = {size / 2}};
+  const Value local = reshape(avg_pool(squares, {size}, across, true), s);
+  const Value divisor = pow(local * call.real("alpha") + call.real("bias"), call.real("beta"));
+  return {cast(x / divisor, call.operand(0).dtype())};
+}
+
+}  // namespace
+
+Lowerings normalisation_lowerings() {
+  return {
+      {"Softmax", lower_softmax<SW_OP_SOFTMAX>},
+      {"LogSoftmax", lower_softmax<SW_OP_LOG_SOFTMAX>},
+      {"BatchNormalization", lower_batch_norm},
+      {"GroupNormalization", lower_group_norm},
+      {"InstanceNormalization", lower_instance_norm},
+      {"LayerNormalization", lower_layer_norm},
+      {"RMSNormalization", lower_rms_norm},
+      {"LpNormalization", lower_lp_norm},
+      {"LRN", lower_lrn},
+  };
+}
+
+}  // namespace samewise::onnx

@@ -1,0 +1,105 @@
+// Reductions, running sums and the largest elements.
+#include <cmath>
+
+#include "import/lowering.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+template <int Reduction>
+Value reduced(const Value& x, const Ints& axes) {
+  return reduce(x, Reduction, axes);
+}
+
+Value average(const Value& x, const Ints& axes) {
+  if (is_float(x.dtype())) return mean(x, axes);
+  int64_t count = 1;
+  for (const int64_t axis : axes) count = checked_mul(count, x.shape()[axis]);
+  return sum(x, axes) / count;
+}
+
+Value as_real(const Value& x) { return is_float(x.dtype()) ? widened(x) : cast(x, SW_F64); }
+
+Value sum_of_squares(const Value& x, const Ints& axes) {
+  const Value wide = widened(x);
+  return sum(wide * wide, axes);
+}
+Value norm_1(const Value& x, const Ints& axes) { return sum(abs(x), axes); }
+Value norm_2(const Value& x, const Ints& axes) { return sqrt(sum_of_squares(as_real(x), axes)); }
+Value log_sum(const Value& x, const Ints& axes) { return log(sum(as_real(x), axes)); }
+
+Value log_sum_exp(const Value& given, const Ints& axes) {
+  const Value x = as_real(given);
+  const Value largest = reduce(x, SW_REDUCE_MAX, axes, true);
+  // Shifting by an infinity would give NaN, where the result is that infinity.
+  const Value shift = select(abs(largest) < HUGE_VAL, largest, 0);
+  const Value logarithm = log(sum(exp(x - shift), axes));
+  return logarithm + reshape(shift, logarithm.shape());
+}
+
+Value with_kept_axes(Call& call, const Value& y, const Ints& axes) {
+  if (!call.flag("keepdims")) return y;
+  Shape shape = call.operand(0).shape();
+  for (const int64_t axis : axes) shape[axis] = 1;
+  return reshape(y, shape);
+}
+
+template <Value (*Formula)(const Value&, const Ints&)>
+Values lower_reduce(Call& call) {
+  const Value x = call.operand(0);
+  Ints axes = resolve_axes(call.list("axes", 1).value_or(Ints()), x.rank());
+  if (!call.flag("noop_with_empty_axes") && axes.empty()) axes = all_axes(x);
+  return {with_kept_axes(call, cast(Formula(x, axes), x.dtype()), axes)};
+}
+
+template <int Reduction>
+Values lower_arg_reduce(Call& call) {
+  const Value x = call.operand(0);
+  const int64_t axis = resolve_axis(call.integer("axis"), x.rank());
+  const int64_t tie = call.flag("select_last_index") ? SW_TIE_LAST : SW_TIE_FIRST;
+  return {with_kept_axes(call, arg_reduce(x, Reduction, axis, tie), {axis})};
+}
+
+template <int Reduction>
+Values lower_cumulative(Call& call) {
+  const Value x = call.operand(0);
+  return {apply(SW_OP_CUMULATIVE, {x},
+                {{"reduction", Reduction},
+                 {"axis", resolve_axis(call.known_integer(1), x.rank())},
+                 {"exclusive", call.flag("exclusive")},
+                 {"reverse", call.flag("reverse")},
+                 {"result_type", x.dtype()}})};
+}
+
+Values lower_top_k(Call& call) {
+  call.ignore("sorted");  // Any order is right for 0, the sorted one too.
+  const Value x = call.operand(0);
+  return call.graph().add(SW_OP_TOP_K, {x},
+                          {{"axis", resolve_axis(call.integer("axis"), x.rank())},
+                           {"k", call.has(1) ? call.known_integer(1) : call.integer("k")},
+                           {"largest", call.integer("largest", 1) != 0}});
+}
+
+}  // namespace
+
+Lowerings reduction_lowerings() {
+  return {
+      {"ReduceSum", lower_reduce<reduced<SW_REDUCE_SUM>>, {1}},
+      {"ReduceProd", lower_reduce<reduced<SW_REDUCE_PRODUCT>>, {1}},
+      {"ReduceMax", lower_reduce<reduced<SW_REDUCE_MAX>>, {1}},
+      {"ReduceMin", lower_reduce<reduced<SW_REDUCE_MIN>>, {1}},
+      {"ReduceMean", lower_reduce<average>, {1}},
+      {"ReduceSumSquare", lower_reduce<sum_of_squares>, {1}},
+      {"ReduceL1", lower_reduce<norm_1>, {1}},
+      {"ReduceL2", lower_reduce<norm_2>, {1}},
+      {"ReduceLogSum", lower_reduce<log_sum>, {1}},
+      {"ReduceLogSumExp", lower_reduce<log_sum_exp>, {1}},
+      {"ArgMax", lower_arg_reduce<SW_REDUCE_MAX>},
+      {"ArgMin", lower_arg_reduce<SW_REDUCE_MIN>},
+      {"CumSum", lower_cumulative<SW_REDUCE_SUM>, {1}},
+      {"CumProd", lower_cumulative<SW_REDUCE_PRODUCT>, {1}},
+      {"TopK", lower_top_k, {1}},
+  };
+}
+
+}  // namespace samewise::onnx

@@ -1,0 +1,143 @@
+// Ops that make tensors from shapes, read shapes, or change nothing but the shape.
+#include <cmath>
+
+#include "import/lowering.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+Value constant_of(Call& call, const Weight& weight) {
+  if (weight.dtype == 0) unsupported("the type {} is not supported", weight.foreign_type);
+  return call.graph().constant(weight.constant);
+}
+
+Value vector_of(Call& call, const Ints& numbers) {
+  return call.graph().constant(Tensor::of({std::ssize(numbers)}, numbers));
+}
+
+Values lower_constant(Call& call) {
+  if (call.has("value")) return {constant_of(call, std::get<Weight>(call.attribute("value")))};
+  if (call.has("value_ints")) return {vector_of(call, call.ints("value_ints"))};
+  if (call.has("value_int")) {
+    return {call.graph().constant(Tensor::of({}, Ints{call.integer("value_int")}))};
+  }
+  if (call.has("value_float")) return {full(call.graph(), SW_F32, {}, call.real("value_float"))};
+  if (!call.has("value_floats")) unsupported("only dense constants of numbers are supported");
+  const auto& numbers = std::get<std::vector<double>>(call.attribute("value_floats"));
+  return {call.graph().constant(Tensor::from_doubles(SW_F32, {std::ssize(numbers)}, numbers))};
+}
+
+Values lower_constant_of_shape(Call& call) {
+  const Shape shape = integers_of(call.known(0));
+  if (!call.has("value")) return {full(call.graph(), SW_F32, shape, 0)};
+  const Value value = constant_of(call, std::get<Weight>(call.attribute("value")));
+  return {broadcast(reshape(value, {}), shape)};
+}
+
+Values lower_shape(Call& call) {
+  const Shape shape = call.operand(0).shape();
+  const int64_t rank = std::ssize(shape);
+  const auto clamped = [&](int64_t at) {
+    return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank);
+  };
+  const int64_t start = clamped(call.integer("start", 0));
+  const int64_t end = std::max(start, clamped(call.integer("end", rank)));
+  return {vector_of(call, {shape.begin() + start, shape.begin() + end})};
+}
+
+Values lower_size(Call& call) {
+  return {call.graph().constant(Tensor::of({}, Ints{element_count(call.operand(0).shape())}))};
+}
+
+int64_t range_length(Call& call) {
+  if (call.known_real(2) == 0) invalid("the step is 0");
+  if (is_integer(call.operand(0).dtype())) {
+    return count_steps(call.known_integer(0), call.known_integer(1), call.known_integer(2));
+  }
+  // As ONNX's shape inference does, the span is rounded to f32 unless the type is f64.
+  const sw_dtype precision = call.operand(0).dtype() == SW_F64 ? SW_F64 : SW_F32;
+  const double span = Tensor::from_doubles(precision, {}, {call.known_real(1) - call.known_real(0)})
+                          .to_doubles()[0];
+  const double length = std::ceil(span / call.known_real(2));
+  if (!(length < 0x1p62)) invalid("the range would have {} elements", length);
+  return static_cast<int64_t>(std::max(length, 0.0));
+}
+
+Values lower_range(Call& call) {
+  const Value start = widened(reshape(call.operand(0), {}));
+  const Value step = widened(reshape(call.operand(2), {}));
+  const Value counts = iota(call.graph(), start.dtype(), {range_length(call)}, 0);
+  return {cast(counts * step + start, call.operand(0).dtype())};
+}
+
+Values lower_identity(Call& call) { return {call.operand(0)}; }
+
+Values lower_reshape(Call& call) {
+  const Value x = call.operand(0);
+  const Shape asked = integers_of(call.known(1));
+  const bool keeps_zeros = call.flag("allowzero");
+  Shape shape = asked;
+  for (int64_t axis = 0; axis < std::ssize(shape) && !keeps_zeros; ++axis) {
+    if (shape[axis] != 0) continue;
+    if (axis >= x.rank()) {
+      invalid("{} copies axis {}, which {} lacks", list_text(asked), axis, list_text(x.shape()));
+    }
+    shape[axis] = x.shape()[axis];
+  }
+  return {reshape(x, shape)};
+}
+
+Values lower_flatten(Call& call) {
+  const Value x = call.operand(0);
+  const int64_t axis = call.integer("axis");
+  return {as_matrix(x, axis == x.rank() ? axis : resolve_axis(axis, x.rank()))};
+}
+
+Values lower_squeeze(Call& call) {
+  const Value x = call.operand(0);
+  const std::optional<Ints> listed = call.list("axes", 1);
+  const Ints axes = resolve_axes(listed.value_or(Ints()), x.rank());
+  Shape shape;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const int64_t size = x.shape()[axis];
+    const bool dropped = listed ? std::ranges::count(axes, axis) > 0 : size == 1;
+    if (dropped && size != 1) invalid("axis {} of {} is not of size 1", axis, list_text(x.shape()));
+    if (!dropped) shape.push_back(size);
+  }
+  return {reshape(x, shape)};
+}
+
+Values lower_unsqueeze(Call& call) {
+  const Value x = call.operand(0);
+  Ints axes = call.list("axes", 1).value_or(Ints());
+  axes = resolve_axes(axes, x.rank() + std::ssize(axes));
+  std::ranges::sort(axes);
+  Shape shape = x.shape();
+  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  return {reshape(x, shape)};
+}
+
+Values lower_expand(Call& call) {
+  const Value x = call.operand(0);
+  return {broadcast(x, broadcast_shapes(x.shape(), integers_of(call.known(1))))};
+}
+
+}  // namespace
+
+Lowerings shape_lowerings() {
+  return {
+      {"Constant", lower_constant},
+      {"ConstantOfShape", lower_constant_of_shape, {0}},
+      {.op_type = "Shape", .lower = lower_shape, .first_unread = 0},
+      {.op_type = "Size", .lower = lower_size, .first_unread = 0},
+      {"Range", lower_range, {0, 1, 2}},
+      {"Identity", lower_identity},
+      {"Reshape", lower_reshape, {1}},
+      {"Flatten", lower_flatten},
+      {"Squeeze", lower_squeeze, {1}},
+      {"Unsqueeze", lower_unsqueeze, {1}},
+      {"Expand", lower_expand, {1}},
+  };
+}
+
+}  // namespace samewise::onnx

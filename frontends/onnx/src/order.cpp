@@ -1,0 +1,113 @@
+#include "order.hpp"
+
+#include <queue>
+#include <samewise/onnx/model.hpp>
+#include <unordered_set>
+
+#include "errors.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+constexpr size_t no_node = -1;
+
+// For each tensor, the node that makes it; `no_node` for an input or a weight.
+using Producers = std::unordered_map<std::string, size_t>;
+
+Producers find_producers(const Definition& definition) {
+  Producers producers;
+  for (const auto& [name, weight] : definition.weights) producers[name] = no_node;
+  for (const Port& input : definition.inputs) {
+    if (!producers.emplace(input.name, no_node).second) {
+      invalid("the input \"{}\" is listed twice", input.name);
+    }
+  }
+  for (size_t index = 0; index < definition.nodes.size(); ++index) {
+    for (const std::string& name : definition.nodes[index].outputs) {
+      if (!name.empty() && !producers.emplace(name, index).second) {
+        invalid("{} makes \"{}\", which is already defined", describe(definition.nodes[index]),
+                name);
+      }
+    }
+  }
+  for (const Port& output : definition.outputs) {
+    if (!producers.contains(output.name)) invalid("nothing makes the output \"{}\"", output.name);
+  }
+  return producers;
+}
+
+// For each node, the nodes that it reads from.
+std::vector<std::vector<size_t>> find_sources(const Definition& definition) {
+  const Producers producers = find_producers(definition);
+  std::vector<std::vector<size_t>> sources;
+  for (const Node& node : definition.nodes) {
+    sources.emplace_back();
+    for (const std::string& name : node.inputs) {
+      if (name.empty()) continue;
+      const auto found = producers.find(name);
+      if (found == producers.end()) {
+        invalid("{} reads \"{}\", which is no input, weight or result", describe(node), name);
+      }
+      if (found->second != no_node) sources.back().push_back(found->second);
+    }
+  }
+  return sources;
+}
+
+// Each waiting node has a waiting source, so a long enough walk among them ends on a cycle.
+size_t node_on_cycle(const std::vector<std::vector<size_t>>& sources,
+                     const std::vector<size_t>& waiting) {
+  size_t node = std::ranges::max_element(waiting) - waiting.begin();
+  for (size_t step = 0; step < waiting.size(); ++step) {
+    node = *std::ranges::find_if(sources[node], [&](size_t source) { return waiting[source] > 0; });
+  }
+  return node;
+}
+
+}  // namespace
+
+void name_uniquely(std::vector<Node>& nodes) {
+  std::unordered_set<std::string> taken;
+  std::vector<size_t> nameless;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const std::string& name = nodes[index].name;
+    if (name.empty() || !taken.insert(name).second) nameless.push_back(index);
+  }
+  for (const size_t index : nameless) {
+    Node& node = nodes[index];
+    node.name = (node.name.empty() ? node.op_type : node.name) + "_" + std::to_string(index);
+    while (!taken.insert(node.name).second) node.name += '_';
+  }
+}
+
+void sort_nodes(Parsed& parsed) {
+  std::vector<Node>& nodes = parsed.definition.nodes;
+  const auto sources = find_sources(parsed.definition);
+  std::vector<std::vector<size_t>> readers(nodes.size());
+  std::vector<size_t> waiting;
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    for (const size_t source : sources[index]) readers[source].push_back(index);
+    waiting.push_back(sources[index].size());
+    if (sources[index].empty()) ready.push(index);
+  }
+  std::vector<Node> sorted;
+  std::vector<Schema> schemas;
+  while (!ready.empty()) {
+    const size_t index = ready.top();
+    ready.pop();
+    sorted.push_back(std::move(nodes[index]));
+    schemas.push_back(std::move(parsed.schemas[index]));
+    for (const size_t reader : readers[index]) {
+      if (--waiting[reader] == 0) ready.push(reader);
+    }
+  }
+  if (sorted.size() < nodes.size()) {
+    invalid("the graph has a cycle: {} depends on its own result",
+            describe(nodes[node_on_cycle(sources, waiting)]));
+  }
+  nodes = std::move(sorted);
+  parsed.schemas = std::move(schemas);
+}
+
+}  // namespace samewise::onnx

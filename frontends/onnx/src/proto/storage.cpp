@@ -1,0 +1,92 @@
+#include "proto/storage.hpp"
+
+#include <charconv>
+#include <filesystem>
+
+#include "errors.hpp"
+#include "files/formats.hpp"
+#include "proto/wire.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+using std::filesystem::path;
+
+uint64_t entry_number(const DataEntries& entries, std::string_view key, uint64_t fallback) {
+  const auto found = entries.find(key);
+  if (found == entries.end()) return fallback;
+  const std::string& text = found->second;
+  uint64_t number = 0;
+  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (problem != std::errc() || end != text.data() + text.size()) {
+    invalid("its {} is \"{}\", which is no size", key, text);
+  }
+  return number;
+}
+
+bool climbs_out(const path& relative) { return relative.empty() || *relative.begin() == ".."; }
+
+// A model from a stranger must not read other files of this machine. A hub's cache links both the
+// model and its data into one folder of blobs, so the folder of the linked model counts too.
+path locate_beside(const path& model, const std::string& location) {
+  if (location.find('\0') != location.npos || path(location).is_absolute() ||
+      climbs_out(path(location).lexically_normal())) {
+    invalid("it is outside the model's folder");
+  }
+  std::error_code problem;
+  const path folder = canonical(absolute(model, problem).parent_path(), problem);
+  path target = canonical(folder / location, problem);
+  if (problem) {
+    throw Error(SW_IO_ERROR,
+                "cannot read it: " + problem.message() + "; it belongs in " + folder.string());
+  }
+  if (climbs_out(target.lexically_relative(folder)) &&
+      climbs_out(target.lexically_relative(canonical(model, problem).parent_path()))) {
+    invalid("it links to {}, outside the model's folder", target.string());
+  }
+  return target;
+}
+
+Constant mapped(const File& file, uint64_t offset, uint64_t length, sw_dtype dtype,
+                const Shape& shape) {
+  const std::string_view content = content_of(file);
+  const uint64_t wanted = checked_bytes(dtype, shape);
+  if (length != wanted) {
+    invalid("{} {} takes {} bytes, but there are {}", dtype_name(dtype), list_text(shape), wanted,
+            length);
+  }
+  if (offset > content.size() || length > content.size() - offset) {
+    invalid("it has {} bytes, but {} are needed from byte {}; was it cut short?", content.size(),
+            length, offset);
+  }
+  if (dtype != SW_BOOL) return {file, offset, dtype, shape};
+  return Constant(tensor_from_bytes(dtype, shape, content.substr(offset, length)));
+}
+
+}  // namespace
+
+Constant Storage::constant(const DataEntries& entries, sw_dtype dtype, const Shape& shape) {
+  if (!model_) unsupported("its elements are in another file, which only a model's file can name");
+  if (entries.contains(own_offset_key)) {
+    return mapped(*model_, entry_number(entries, own_offset_key, 0),
+                  entry_number(entries, own_length_key, 0), dtype, shape);
+  }
+  const auto location = entries.find("location");
+  if (location == entries.end()) invalid("its external data has no location");
+  const uint64_t offset = entry_number(entries, "offset", 0);
+  const uint64_t length = entry_number(entries, "length", checked_bytes(dtype, shape));
+  return within("the weights file \"" + location->second + "\"",
+                [&] { return mapped(external(location->second), offset, length, dtype, shape); });
+}
+
+const File& Storage::external(const std::string& location) {
+  auto found = externals_.find(location);
+  if (found == externals_.end()) {
+    const File file = open_file(locate_beside(model_path_, location));
+    refuse_stand_ins(content_of(file));
+    found = externals_.emplace(location, file).first;
+  }
+  return found->second;
+}
+
+}  // namespace samewise::onnx

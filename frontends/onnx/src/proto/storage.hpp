@@ -1,0 +1,28 @@
+// The files in which a model's weights stay.
+#pragma once
+
+#include <samewise/onnx/definition.hpp>
+
+namespace samewise::onnx {
+
+// The `external_data` of a TensorProto.
+using DataEntries = std::map<std::string, std::string, std::less<>>;
+
+class Storage {
+ public:
+  // For a model that is in memory, and so has no files.
+  Storage() = default;
+  Storage(std::string model_path, File model)
+      : model_path_(std::move(model_path)), model_(std::move(model)) {}
+
+  Constant constant(const DataEntries& entries, sw_dtype dtype, const Shape& shape);
+
+ private:
+  const File& external(const std::string& location);
+
+  std::string model_path_;
+  std::optional<File> model_;
+  std::map<std::string, File> externals_;
+};
+
+}  // namespace samewise::onnx

@@ -1,0 +1,142 @@
+#include "proto/wire.hpp"
+
+#include <samewise/onnx/definition.hpp>
+
+#include "errors.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+// Smaller tensors are cheaper to copy than to map.
+constexpr size_t least_mapped_bytes = 1024;
+
+// Field numbers of onnx.proto.
+enum : uint64_t {
+  model_graph = 7,
+  graph_node = 1,
+  graph_initializer = 5,
+  node_attribute = 5,
+  attribute_tensor = 5,
+  tensor_data_type = 2,
+  tensor_float_data = 4,
+  tensor_raw_data = 9,
+  tensor_double_data = 10,
+  tensor_external_data = 13,
+  entry_key = 1,
+  entry_value = 2,
+};
+enum : uint64_t { wire_varint = 0, wire_64_bits = 1, wire_delimited = 2, wire_32_bits = 5 };
+
+struct WireField {
+  uint64_t number;
+  uint64_t wire_type;
+  uint64_t varint;
+  std::string_view payload;
+  std::string_view whole;
+};
+
+[[noreturn]] void cut_short() { invalid("it is cut short, or is no ONNX model"); }
+
+uint64_t take_varint(std::string_view& rest) {
+  uint64_t number = 0;
+  for (unsigned shift = 0; shift < 64; shift += 7) {
+    if (rest.empty()) cut_short();
+    const uint64_t byte = static_cast<unsigned char>(rest[0]);
+    rest.remove_prefix(1);
+    number |= (byte & 0x7F) << shift;
+    if (byte < 0x80) return number;
+  }
+  invalid("it is damaged, or is no ONNX model");
+}
+
+WireField take_field(std::string_view& rest) {
+  const char* const start = rest.data();
+  const uint64_t tag = take_varint(rest);
+  WireField field{tag >> 3, tag & 7};
+  uint64_t size = 0;
+  switch (field.number == 0 ? ~uint64_t{0} : field.wire_type) {
+    case wire_varint: field.varint = take_varint(rest); break;
+    case wire_64_bits: size = 8; break;
+    case wire_delimited: size = take_varint(rest); break;
+    case wire_32_bits: size = 4; break;
+    default: invalid("it is damaged, or is no ONNX model");
+  }
+  if (size > rest.size()) cut_short();
+  field.payload = rest.substr(0, size);
+  rest.remove_prefix(size);
+  field.whole = {start, rest.data()};
+  return field;
+}
+
+std::string delimited(uint64_t number, std::string_view payload) {
+  std::string bytes;
+  for (uint64_t varint : {number << 3 | wire_delimited, uint64_t{payload.size()}}) {
+    for (; varint >= 0x80; varint >>= 7) bytes += static_cast<char>(varint | 0x80);
+    bytes += static_cast<char>(varint);
+  }
+  return bytes.append(payload);
+}
+
+std::string external_entry(std::string_view key, uint64_t number) {
+  return delimited(tensor_external_data,
+                   delimited(entry_key, key) + delimited(entry_value, std::to_string(number)));
+}
+
+std::string strip_tensor(std::string_view tensor, const char* origin) {
+  std::string kept;
+  sw_dtype dtype = 0;
+  std::optional<WireField> data;
+  for (std::string_view rest = tensor; !rest.empty();) {
+    const WireField field = take_field(rest);
+    if (field.number == tensor_data_type) dtype = dtype_of_element_type(field.varint);
+    if (field.number != tensor_raw_data && field.number != tensor_float_data &&
+        field.number != tensor_double_data) {
+      kept += field.whole;
+    } else if (data || field.payload.size() < least_mapped_bytes) {
+      return std::string(tensor);  // The elements are few, or come in several pieces.
+    } else {
+      data = field;
+    }
+  }
+  // Packed floats and doubles lie in the file exactly as raw data does.
+  const bool is_dense = data && (data->number == tensor_raw_data ||
+                                 dtype == (data->number == tensor_float_data ? SW_F32 : SW_F64));
+  if (!is_dense) return std::string(tensor);
+  return kept + external_entry(own_offset_key, data->payload.data() - origin) +
+         external_entry(own_length_key, data->payload.size());
+}
+
+enum class Message { model, graph, node, attribute, tensor };
+
+// The messages on the way to a tensor. None leads back, so the recursion is shallow.
+std::optional<Message> child_of(Message parent, uint64_t field) {
+  if (parent == Message::model && field == model_graph) return Message::graph;
+  if (parent == Message::graph && field == graph_initializer) return Message::tensor;
+  if (parent == Message::graph && field == graph_node) return Message::node;
+  if (parent == Message::node && field == node_attribute) return Message::attribute;
+  if (parent == Message::attribute && field == attribute_tensor) return Message::tensor;
+  return {};
+}
+
+std::string strip(Message kind, std::string_view rest, const char* origin) {
+  if (kind == Message::tensor) return strip_tensor(rest, origin);
+  std::string kept;
+  while (!rest.empty()) {
+    const WireField field = take_field(rest);
+    const std::optional<Message> child = child_of(kind, field.number);
+    if (child && field.payload.size() >= least_mapped_bytes) {
+      kept += delimited(field.number, strip(*child, field.payload, origin));
+    } else {
+      kept += field.whole;
+    }
+  }
+  return kept;
+}
+
+}  // namespace
+
+std::string without_weights(std::string_view content) {
+  return strip(Message::model, content, content.data());
+}
+
+}  // namespace samewise::onnx

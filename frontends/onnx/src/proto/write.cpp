@@ -1,0 +1,117 @@
+#include <onnx/onnx_pb.h>
+
+#include <limits>
+
+#include "errors.hpp"
+#include "files/formats.hpp"
+#include "proto/proto.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+namespace pb = ::onnx;
+
+// The IR version that came with each opset. Runtimes refuse one that is newer than they are, and
+// before 4 every weight had to be an input too.
+int64_t ir_version_for(int64_t opset) {
+  constexpr int64_t first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25};
+  return 4 + std::ranges::count_if(first_opsets, [&](int64_t first) { return first <= opset; });
+}
+
+std::string bytes_of(const google::protobuf::MessageLite& message) {
+  if (message.ByteSizeLong() > std::numeric_limits<int>::max()) {
+    unsupported("it would take {} bytes, and protobuf's limit is 2 GiB", message.ByteSizeLong());
+  }
+  return message.SerializeAsString();
+}
+
+void write_tensor(const std::string& name, const Tensor& tensor, pb::TensorProto& proto) {
+  proto.set_name(name);
+  proto.set_data_type(static_cast<int32_t>(element_type_of(tensor.dtype())));
+  for (const int64_t size : tensor.shape()) proto.add_dims(size);
+  proto.set_raw_data(std::string(content_of(tensor.plain())));
+}
+
+void write_weight(const std::string& name, const Weight& weight, pb::TensorProto& proto) {
+  if (weight.dtype == 0) unsupported("a tensor of type {} cannot be written", weight.foreign_type);
+  write_tensor(name, weight.constant.read(), proto);
+}
+
+void write_port(const Port& port, pb::ValueInfoProto& proto) {
+  proto.set_name(port.name);
+  auto& type = *proto.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int32_t>(element_type_of(port.dtype)));
+  if (!port.shape) return;
+  auto& shape = *type.mutable_shape();
+  for (const auto& [size, name] : *port.shape) {
+    auto& dimension = *shape.add_dim();
+    if (size >= 0) dimension.set_dim_value(size);
+    if (size < 0 && !name.empty()) dimension.set_dim_param(name);
+  }
+}
+
+void write_attribute(const std::string& name, const AttributeValue& value,
+                     pb::AttributeProto& proto) {
+  proto.set_name(name);
+  if (const auto* integer = std::get_if<int64_t>(&value)) {
+    proto.set_type(pb::AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* real = std::get_if<double>(&value)) {
+    proto.set_type(pb::AttributeProto::FLOAT);
+    proto.set_f(static_cast<float>(*real));
+  } else if (const auto* text = std::get_if<std::string>(&value)) {
+    proto.set_type(pb::AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* integers = std::get_if<Ints>(&value)) {
+    proto.set_type(pb::AttributeProto::INTS);
+    for (const int64_t number : *integers) proto.add_ints(number);
+  } else if (const auto* reals = std::get_if<std::vector<double>>(&value)) {
+    proto.set_type(pb::AttributeProto::FLOATS);
+    for (const double number : *reals) proto.add_floats(static_cast<float>(number));
+  } else if (const auto* weight = std::get_if<Weight>(&value)) {
+    proto.set_type(pb::AttributeProto::TENSOR);
+    write_weight("", *weight, *proto.mutable_t());
+  } else {
+    unsupported("the attribute \"{}\" is of a kind that cannot be written", name);
+  }
+}
+
+void write_node(const Node& node, pb::NodeProto& proto) {
+  if (!node.domain.empty()) unsupported("an op of {} cannot be written", node.domain);
+  proto.set_op_type(node.op_type);
+  if (!node.name.empty()) proto.set_name(node.name);
+  for (const std::string& name : node.inputs) proto.add_input(name);
+  for (const std::string& name : node.outputs) proto.add_output(name);
+  for (const auto& [name, value] : node.attributes) {
+    write_attribute(name, value, *proto.add_attribute());
+  }
+}
+
+}  // namespace
+
+std::string serialize(const Definition& definition) {
+  pb::ModelProto model;
+  model.set_ir_version(ir_version_for(definition.opset));
+  model.set_producer_name("samewise");
+  model.set_producer_version(sw_version());
+  auto& import = *model.add_opset_import();
+  import.set_domain("");
+  import.set_version(definition.opset);
+  pb::GraphProto& graph = *model.mutable_graph();
+  graph.set_name("samewise");
+  for (const Port& port : definition.inputs) write_port(port, *graph.add_input());
+  for (const Port& port : definition.outputs) write_port(port, *graph.add_output());
+  for (const Node& node : definition.nodes) write_node(node, *graph.add_node());
+  for (const auto& [name, weight] : definition.weights) {
+    write_weight(name, weight, *graph.add_initializer());
+  }
+  return bytes_of(model);
+}
+
+std::string format_tensor_proto(const NamedTensor& tensor) {
+  pb::TensorProto proto;
+  write_tensor(tensor.name, tensor.tensor, proto);
+  return bytes_of(proto);
+}
+
+}  // namespace samewise::onnx
