@@ -1,0 +1,28 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(samewise_cli
+  backends.cpp
+  bench.cpp
+  explain.cpp
+  json_files.cpp
+  main.cpp
+  model_flags.cpp
+  op_reference.cpp
+  ops.cpp
+  places.cpp
+  run.cpp
+  terminal.cpp)
+target_link_libraries(samewise_cli PRIVATE
+  samewise::conformance samewise::onnx CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+add_dependencies(samewise_cli samewise_plugins)
+install(TARGETS samewise_cli)
+
+# Nothing here takes time to run, and much takes time to compile.
+target_compile_options(samewise_cli PRIVATE -O0)
+set_target_properties(samewise_cli PROPERTIES
+  OUTPUT_NAME samewise UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+set_source_files_properties(main.cpp json_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+samewise_add_pytest(cli tests)

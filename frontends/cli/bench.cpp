@@ -1,0 +1,101 @@
+// samewise bench
+#include <fmt/format.h>
+
+#include <cstdio>
+
+#include "json_files.hpp"
+#include "model_flags.hpp"
+#include "places.hpp"
+#include "terminal.hpp"
+
+namespace samewise::cli {
+namespace {
+
+constexpr double budget_ms = 2000;
+constexpr size_t fewest_runs = 3;
+constexpr size_t most_runs = 100'000;
+
+template <class Work>
+double milliseconds_of(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+// getrusage would also count the parent's memory from before the exec.
+double peak_memory_mib() {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> status(std::fopen("/proc/self/status", "r"),
+                                                               &std::fclose);
+  constexpr std::string_view key = "VmHWM:";
+  char line[256];
+  while (status && std::fgets(line, sizeof line, status.get()) != nullptr) {
+    if (std::string_view(line).starts_with(key))
+      return std::strtod(line + key.size(), nullptr) / 1024;
+  }
+  return 0;
+}
+
+void time_runs(const onnx::CompiledModel& compiled, const Tensors& inputs, const Options& options,
+               BenchFigures& figures) {
+  const Stream stream(options.threads);
+  Tensors outputs;
+  const auto run = [&] {
+    compiled.run(stream, inputs, outputs);
+    stream.wait();
+  };
+  figures.first_run_ms = milliseconds_of(run);
+
+  ProgressBar bar("timing");
+  std::vector<double> times;
+  double spent = 0;
+  const auto is_done = [&] {
+    if (options.runs > 0) return times.size() == options.runs;
+    return times.size() == most_runs || (times.size() >= fewest_runs && spent >= budget_ms);
+  };
+  while (!is_done()) {
+    spent += times.emplace_back(milliseconds_of(run));
+    const double expected = budget_ms / std::max(spent, 1e-3) * static_cast<double>(times.size());
+    bar.update(times.size(), options.runs > 0 ? options.runs
+                                              : std::clamp(static_cast<size_t>(expected),
+                                                           fewest_runs, most_runs));
+  }
+  std::ranges::sort(times);
+  figures.runs = times.size();
+  figures.min_ms = times.front();
+  figures.max_ms = times.back();
+  figures.median_ms = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
+}
+
+}  // namespace
+
+int bench_command(const Options& options) {
+  BenchFigures figures;
+  std::optional<onnx::Model> model;
+  std::optional<onnx::CompiledModel> compiled;
+  figures.compile_ms = milliseconds_of([&] { model = onnx::Model::load(options.model); });
+  const Tensors inputs = given_or_made_inputs(*model, options);
+  figures.compile_ms += milliseconds_of([&] { compiled = compile_model(*model, inputs, options); });
+  time_runs(*compiled, inputs, options, figures);
+  figures.peak_memory_mib = peak_memory_mib();
+  figures.backends =
+      devices_used(node_places(compiled->trace(), compiled->executable().placement()));
+
+  std::vector<Row> rows = {{"backends", joined(figures.backends)}};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    rows.push_back(
+        {"input", fmt::format("{} {} {}", model->inputs()[i].name, dtype_name(inputs[i].dtype()),
+                              shape_text(inputs[i].shape()))});
+  }
+  rows.push_back({"load and compile", fmt::format("{:.1f} ms", figures.compile_ms)});
+  rows.push_back({"first run", fmt::format("{:.3f} ms", figures.first_run_ms)});
+  rows.push_back(
+      {"median", fmt::format("{:.3f} ms ({}, from {:.3f} to {:.3f})", figures.median_ms,
+                             counted(figures.runs, "run"), figures.min_ms, figures.max_ms)});
+  rows.push_back({"peak memory", fmt::format("{:.0f} MiB", figures.peak_memory_mib)});
+  print_table(rows);
+  if (!options.json.empty()) write_json(options.json, figures);
+  return exit_success;
+}
+
+}  // namespace samewise::cli

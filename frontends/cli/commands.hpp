@@ -1,0 +1,43 @@
+// The commands, and the flags as main.cpp has parsed and checked them.
+#pragma once
+
+#include <samewise/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace samewise::cli {
+
+enum ExitStatus : int {
+  exit_success = 0,
+  exit_fault = 1,     // Drift, an error, a crash or a hang in a subject.
+  exit_bad_input = 2  // Also bad usage, an unavailable backend, and a run that compared nothing.
+};
+
+struct Options {
+  std::vector<std::string> backends;
+  uint32_t threads = 0;  // 0: every core.
+  uint64_t seed = 0;
+  sw_allow allow = 0;
+  std::string json;
+
+  // For the commands that take a model.
+  std::string model;
+  std::vector<std::string> inputs;
+  std::map<std::string, int64_t> dims;
+
+  std::string output;  // run
+  uint32_t runs = 0;   // bench; 0: as many as fit in a few seconds.
+  std::string op;      // ops
+  bool markdown = false;
+};
+
+// Each gives its exit status, or throws.
+int backends_command(const Options& options);
+int bench_command(const Options& options);
+int explain_command(const Options& options);
+int ops_command(const Options& options);
+int run_command(const Options& options);
+
+}  // namespace samewise::cli

@@ -1,0 +1,32 @@
+// The JSON files of `backends` and `bench`. The library is slow to compile, so it is in one file.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace samewise::cli {
+
+struct BackendListing {
+  std::string name;
+  std::string version = {};
+  std::string path = {};
+  std::vector<std::string> devices = {};
+  std::string reason = {};  // Empty if it is available.
+  bool is_default = false;  // Whether it is used without being named.
+};
+
+struct BenchFigures {
+  std::vector<std::string> backends;
+  double compile_ms = 0;  // Loading the model and the backends included.
+  double first_run_ms = 0;
+  double median_ms = 0;
+  double min_ms = 0;
+  double max_ms = 0;
+  size_t runs = 0;
+  double peak_memory_mib = 0;
+};
+
+void write_json(const std::string& path, const std::vector<BackendListing>& backends);
+void write_json(const std::string& path, const BenchFigures& figures);
+
+}  // namespace samewise::cli

@@ -1,0 +1,203 @@
+// The command line. This is the one file that includes CLI11.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <samewise/cpp/error.hpp>
+
+#include "commands.hpp"
+#include "terminal.hpp"
+
+namespace samewise::cli {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+constexpr uint32_t most_threads = 4096;
+
+// CLI11 alone would wrap a negative number around, and read a leading 0 as octal.
+template <class Number>
+Number parse_whole(const std::string& flag, std::string_view text, Number least, Number most) {
+  Number number = 0;
+  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (problem != std::errc() || end != text.data() + text.size() || number < least ||
+      number > most) {
+    throw CLI::ValidationError(flag, "\"" + std::string(text) + "\" is not a whole number from " +
+                                         std::to_string(least) + " to " + std::to_string(most));
+  }
+  return number;
+}
+
+template <class Number>
+void add_whole(CLI::App& command, const std::string& flag, Number& target, const std::string& help,
+               Number least = 0, Number most = std::numeric_limits<Number>::max()) {
+  const auto store = [=, &target](const std::string& text) {
+    target = parse_whole(flag, text, least, most);
+  };
+  command.add_option_function<std::string>(flag, store, help)->type_name("N");
+}
+
+// A flag that may be repeated, and takes one argument each time so that MODEL may follow it.
+CLI::Option* add_repeated(CLI::App& command, const std::string& flag, const std::string& form,
+                          const std::string& help,
+                          const std::function<void(const std::string&)>& take) {
+  const auto take_all = [take](const Texts& texts) { std::ranges::for_each(texts, take); };
+  return command.add_option_function<Texts>(flag, take_all, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+void add_list(CLI::App& command, const std::string& flag, Texts& target, const std::string& help) {
+  add_repeated(command, flag, "A,B", help, [flag, &target](const std::string& name) {
+    if (name.empty()) throw CLI::ValidationError(flag, "a name is empty");
+    target.push_back(name);
+  })->delimiter(',');
+}
+
+void add_file(CLI::App& command, const std::string& flag, std::string& target,
+              const std::string& help) {
+  command.add_option(flag, target, help)->type_name("FILE");
+}
+
+void add_execution_flags(CLI::App& command, Options& options) {
+  add_whole(command, "--threads", options.threads, "Threads to use; by default one for each core",
+            1U, most_threads);
+  add_repeated(command, "--allow", "MODE,...",
+               "Looser modes to permit: tf32, bf16, transforms, nondeterministic",
+               [&options](const std::string& name) {
+                 const std::map<std::string, sw_allow> modes = {
+                     {"tf32", SW_ALLOW_TF32},
+                     {"bf16", SW_ALLOW_BF16},
+                     {"transforms", SW_ALLOW_TRANSFORMS},
+                     {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}};
+                 if (!modes.contains(name)) {
+                   throw CLI::ValidationError(
+                       "--allow",
+                       "\"" + name + "\" is not tf32, bf16, transforms or nondeterministic");
+                 }
+                 options.allow |= modes.at(name);
+               })
+      ->delimiter(',');
+  add_whole(command, "--seed", options.seed, "The seed of made-up inputs; by default 0");
+}
+
+void add_model_flags(CLI::App& command, Options& options) {
+  command.add_option("MODEL", options.model, "An ONNX file")->required()->type_name("");
+  add_repeated(command, "--input", "[NAME=]FILE",
+               "An input as .npy or ONNX .pb, or several by name as .npz",
+               [&options](const std::string& text) { options.inputs.push_back(text); });
+  add_repeated(command, "--dim", "NAME=N",
+               "The size of a named dimension of made-up inputs; by default 1",
+               [&options](const std::string& text) {
+                 const size_t equals = text.rfind('=');
+                 if (equals == text.npos) {
+                   throw CLI::ValidationError("--dim", "\"" + text + "\" is not NAME=N");
+                 }
+                 options.dims[text.substr(0, equals)] =
+                     parse_whole<int64_t>("--dim", text.substr(equals + 1), 0, INT64_MAX);
+               });
+  add_execution_flags(command, options);
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", std::string("samewise ") + sw_version());
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Exit status: 0 for success; 1 for drift, an error, a crash or a hang in a backend; 2 for "
+        "bad input or usage, or a backend that is unavailable.");
+    add_listings();
+    add_model_commands();
+  }
+
+  int run(int count, char** arguments) {
+    try {
+      app_.parse(count, arguments);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const auto chosen = app_.get_subcommands();
+      print_error(std::string(error.what()) + "\nSee `samewise " +
+                  (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help`.");
+      return exit_bad_input;
+    }
+    if (chosen_ != nullptr) return chosen_(options_);
+    print_note(app_.help());
+    return exit_bad_input;
+  }
+
+ private:
+  using Command = int (*)(const Options&);
+
+  CLI::App& add_command(const std::string& name, Command command, const std::string& summary,
+                        const std::string& example) {
+    return *app_.add_subcommand(name, summary)
+                ->footer("Example: samewise " + name + " " + example)
+                ->callback([this, command] { chosen_ = command; });
+  }
+
+  void add_listings() {
+    CLI::App& backends =
+        add_command("backends", backends_command,
+                    "List each backend: its version and devices, or why it is unavailable",
+                    "--backends ./libsamewise_mine.so");
+    add_list(backends, "--backends", options_.backends, "Only these names or plugin paths");
+    add_file(backends, "--json", options_.json, "Also write the list as JSON");
+
+    CLI::App& ops = add_command("ops", ops_command,
+                                "List the ops and who supports them, or describe one", "round");
+    ops.add_option("NAME", options_.op, "The op to describe")->type_name("");
+    add_list(ops, "--backends", options_.backends, "The backends to ask; by default all");
+    ops.add_flag("--markdown", options_.markdown, "Print the op reference as Markdown");
+  }
+
+  CLI::App& add_placing_command(const std::string& name, Command command,
+                                const std::string& summary, const std::string& example) {
+    CLI::App& added = add_command(name, command, summary, example);
+    add_list(added, "--backends", options_.backends,
+             "Names or plugin paths, in the order of placement; by default all, by priority");
+    add_model_flags(added, options_);
+    return added;
+  }
+
+  void add_model_commands() {
+    CLI::App& run = add_placing_command("run", run_command, "Run a model on the given inputs",
+                                        "model.onnx --input image=cat.npy --output logits.npz");
+    add_file(run, "--output", options_.output,
+             "Write the outputs as .npz; one also as .npy or .pb");
+
+    add_placing_command("explain", explain_command, "Show which backend runs each node, and why",
+                        "model.onnx --backends onednn,reference");
+
+    CLI::App& bench = add_placing_command("bench", bench_command, "Time a model",
+                                          "model.onnx --backends onednn --dim batch=16");
+    add_whole(bench, "--runs", options_.runs,
+              "The number of timed runs; by default as many as fit in two seconds", 1U);
+    add_file(bench, "--json", options_.json, "Also write the figures as JSON");
+  }
+
+  CLI::App app_{"Samewise makes a tensor graph mean the same on every backend, and proves it.",
+                "samewise"};
+  Options options_;
+  Command chosen_ = nullptr;
+};
+
+}  // namespace
+}  // namespace samewise::cli
+
+int main(int count, char** arguments) {
+  using namespace samewise::cli;
+  try {
+    const int status = CommandLine().run(count, arguments);
+    finish_output();
+    return status;
+  } catch (const samewise::Error& error) {
+    print_error(error.message());
+    const bool is_fault = error.status() == SW_BACKEND_ERROR || error.status() == SW_INTERNAL_ERROR;
+    return is_fault ? exit_fault : exit_bad_input;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return exit_bad_input;
+}
