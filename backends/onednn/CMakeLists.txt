@@ -1,0 +1,52 @@
+find_package(OpenMP QUIET COMPONENTS CXX)
+find_package(dnnl 3.4 QUIET CONFIG)
+find_package(hwy 1.3 QUIET CONFIG)
+find_package(sleef QUIET CONFIG)
+foreach(package OpenMP dnnl hwy sleef)
+  if(NOT ${package}_FOUND)
+    samewise_note("onednn backend: left out, because the package ${package} was not found")
+    return()
+  endif()
+endforeach()
+if(NOT DNNL_CPU_RUNTIME STREQUAL "OMP" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  samewise_note("onednn backend: left out, because it needs x86-64 and oneDNN's OpenMP build")
+  return()
+endif()
+samewise_note("onednn backend: oneDNN ${dnnl_VERSION}, Highway ${hwy_VERSION}")
+
+set(kernels kernels/conversions.cpp kernels/integers.cpp kernels/vector.cpp kernels/walk.cpp)
+samewise_add_plugin(onednn
+  ${kernels}
+  fusion.cpp
+  library/float_state.cpp
+  library/library.cpp
+  library/primitive.cpp
+  lowering.cpp
+  ops/conv.cpp
+  ops/conv_geometry.cpp
+  ops/elementwise.cpp
+  ops/indexing.cpp
+  ops/integer_contraction.cpp
+  ops/matmul.cpp
+  ops/movement.cpp
+  ops/normalisation.cpp
+  ops/ordering.cpp
+  ops/pooling.cpp
+  ops/random.cpp
+  ops/reduction.cpp
+  plan/chain.cpp
+  plan/chain_step.cpp
+  plan/placement.cpp
+  plan/plan.cpp
+  plan/view.cpp
+  plugin.cpp
+)
+target_include_directories(samewise_onednn PRIVATE .)
+target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
+# Buffers and registers hold one type after another, and copies move floats as integers.
+target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
+target_link_libraries(samewise_onednn PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
+samewise_precompile(samewise_onednn <algorithm> <cmath> <functional> <map> <samewise/sdk.hpp>)
+# Highway compiles this file once for each instruction set, by having it include itself.
+set_source_files_properties(kernels/vector.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)

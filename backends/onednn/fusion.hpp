@@ -1,0 +1,20 @@
+// Which nodes run as one step.
+#pragma once
+
+#include "ops/ops.hpp"
+
+namespace samewise::onednn {
+
+// Only the last node's results are needed outside a group. It is one of: a node alone; elementwise
+// nodes; or a float convolution or matmul, and the nodes that make its epilogue.
+struct Group {
+  std::vector<Node> nodes;
+  Epilogue epilogue = {};            // Without its addend, which has no view yet.
+  const sw_value* addend = nullptr;
+};
+
+// The groups, in an order in which they can run. `known` has, by id, the views of the constants
+// and of their views; the nodes that make those are left out.
+std::vector<Group> fuse(const sw_subgraph& subgraph, const Plan& plan, const Views& known);
+
+}  // namespace samewise::onednn

@@ -1,0 +1,108 @@
+// The loops that all steps are made of. Each works on dense runs of elements, of any length and
+// alignment, and touches nothing past their end.
+#pragma once
+
+#include <samewise/plugin.h>
+
+#include <cstdint>
+#include <stdexcept>
+
+namespace samewise::onednn {
+
+// out[i] = f(a[i], b[i], c[i]). `out` may be an operand whose elements have the same size.
+using Kernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
+
+// One reduction in one type. Neither takes an empty list.
+struct Folds {
+  // *out combines x[0] to x[count - 1].
+  void (*along)(const void* x, int64_t count, void* out);
+  // out[i] combines rows[0][i] to rows[row_count - 1][i].
+  void (*across)(const void* const* rows, int64_t row_count, void* out, int64_t count);
+};
+
+struct RowNorm {
+  bool centred;  // false for rms_norm.
+  double epsilon;
+  const float* scale;  // Either may be null.
+  const float* bias;
+};
+
+// out[m * out_stride + n] is the wrapping dot product of row m of `a` and row n of `b`.
+struct RowProducts {
+  const int16_t* a;
+  const int16_t* b;
+  int32_t* out;
+  int64_t a_rows, b_rows, depth, out_stride;
+};
+
+// What is compiled once for each instruction set.
+struct VectorKernels {
+  const char* target;
+  // For f32, or the exact ops of f64. `mode` is the op's one enumerated attribute, if it has any.
+  // Comparisons are eq, ne, lt and le.
+  Kernel (*elementwise)(sw_op op, sw_dtype dtype, int64_t mode);
+  // Between f32 and a 16-bit float; null where the instruction set has no help for it.
+  Kernel (*conversion)(sw_dtype from, sw_dtype to);
+  Folds (*folds)(int64_t reduction);
+  void (*softmax)(const float* x, float* y, int64_t count);
+  void (*log_softmax)(const float* x, float* y, int64_t count);
+  void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count);
+  void (*multiply_rows)(const RowProducts& products);
+};
+
+// The widest ones that the CPU has and oneDNN's ONEDNN_MAX_CPU_ISA permits.
+const VectorKernels& vector_kernels();
+
+// For an integer type or bool, with a `mode` as above.
+Kernel integer_kernel(sw_op op, sw_dtype dtype, int64_t mode);
+Folds integer_folds(int64_t reduction, sw_dtype dtype);
+Kernel select_kernel(int64_t element_size);
+
+// One step of a cast: an integer to an integer (it wraps), f32 or f64; f32 to or from any float;
+// or f32 or f64, already whole, to an integer (it saturates).
+Kernel conversion_kernel(sw_dtype from, sw_dtype to);
+// i64 or u64 to f64, or f64 to f32, with the lowest bit set if any was lost. Rounding that to a
+// much narrower type gives what one rounding would have.
+Kernel round_to_odd_kernel(sw_dtype from);
+
+inline bool is_signed(sw_dtype dtype) { return sw_dtype_code(dtype) == sw_dtype_code(SW_I8); }
+inline bool is_float(sw_dtype dtype) {
+  return dtype != SW_BOOL && !is_signed(dtype) && sw_dtype_code(dtype) != sw_dtype_code(SW_U8);
+}
+// The type that arithmetic on `dtype` is done in.
+inline sw_dtype working_type(sw_dtype dtype) {
+  return is_float(dtype) && dtype != SW_F64 ? sw_dtype{SW_F32} : dtype;
+}
+
+// Calls visit(T{}) with the unsigned type of that many bytes.
+template <class Visit>
+auto with_unsigned(int64_t size, const Visit& visit) {
+  switch (size) {
+    case 1: return visit(uint8_t{});
+    case 2: return visit(uint16_t{});
+    case 4: return visit(uint32_t{});
+    default: return visit(uint64_t{});
+  }
+}
+
+// Calls visit(T{}) with an integer type. bool counts as u8.
+template <class Visit>
+auto with_integer(sw_dtype dtype, const Visit& visit) {
+  switch (dtype) {
+    case SW_I8: return visit(int8_t{});
+    case SW_I16: return visit(int16_t{});
+    case SW_I32: return visit(int32_t{});
+    case SW_I64: return visit(int64_t{});
+    default: return with_unsigned(sw_dtype_bits(dtype) / 8, visit);
+  }
+}
+
+// Likewise for an integer type or f32.
+template <class Visit>
+auto with_number(sw_dtype dtype, const Visit& visit) {
+  return dtype == SW_F32 ? visit(float{}) : with_integer(dtype, visit);
+}
+
+[[noreturn]] inline void no_kernel() { throw std::logic_error("an accepted op has no kernel"); }
+
+}  // namespace samewise::onednn

@@ -1,0 +1,151 @@
+// Kernels that combine the elements of rows. Part of vector.cpp.
+
+namespace samewise::onednn::HWY_NAMESPACE {
+
+template <int64_t Reduction>
+HWY_INLINE Floats combine(Floats a, Floats b) {
+  if constexpr (Reduction == SW_REDUCE_SUM) return hn::Add(a, b);
+  if constexpr (Reduction == SW_REDUCE_PRODUCT) return hn::Mul(a, b);
+  if constexpr (Reduction == SW_REDUCE_MAX) return larger(a, b);
+  return smaller(a, b);
+}
+
+// Combines term(place) over the places in [begin, end).
+template <int64_t Reduction, class Term>
+HWY_INLINE float fold(int64_t begin, int64_t end, const Term& term) {
+  const Tag<float> d;
+  const Floats neutral = all(Reduction == SW_REDUCE_SUM       ? 0.0F
+                             : Reduction == SW_REDUCE_PRODUCT ? 1.0F
+                             : Reduction == SW_REDUCE_MAX     ? -INFINITY
+                                                              : INFINITY);
+  // Two totals take turns, so that each step need not wait for the one before.
+  Floats total = neutral;
+  Floats other = neutral;
+  for_each_place<float>(begin, end, [&](auto at) HWY_ATTR {
+    const Floats next = combine<Reduction>(total, at.padded(term(at), neutral));
+    total = other;
+    other = next;
+  });
+  total = combine<Reduction>(total, other);
+  for (size_t half = hn::Lanes(d) / 2; half > 0; half /= 2) {
+    const auto partners = hn::Xor(hn::Iota(Words(), 0), all<uint32_t>(half));
+    total = combine<Reduction>(total, hn::TableLookupLanes(total, hn::IndicesFromVec(d, partners)));
+  }
+  return hn::GetLane(total);
+}
+
+template <int64_t Reduction>
+void fold_along(const void* x, int64_t count, void* out) {
+  *static_cast<float*>(out) =
+      fold<Reduction>(0, count, [=](auto at) HWY_ATTR { return at.load(Tag<float>(), x); });
+}
+
+template <int64_t Reduction>
+void fold_across(const void* const* rows, int64_t row_count, void* out, int64_t count) {
+  for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
+    Floats total = at.load(Tag<float>(), rows[0]);
+    for (int64_t row = 1; row < row_count; ++row) {
+      total = combine<Reduction>(total, at.load(Tag<float>(), rows[row]));
+    }
+    at.store(total, out);
+  });
+}
+
+inline Folds folds(int64_t reduction) {
+  switch (reduction) {
+    case SW_REDUCE_SUM: return {fold_along<SW_REDUCE_SUM>, fold_across<SW_REDUCE_SUM>};
+    case SW_REDUCE_PRODUCT: return {fold_along<SW_REDUCE_PRODUCT>, fold_across<SW_REDUCE_PRODUCT>};
+    case SW_REDUCE_MAX: return {fold_along<SW_REDUCE_MAX>, fold_across<SW_REDUCE_MAX>};
+    default: return {fold_along<SW_REDUCE_MIN>, fold_across<SW_REDUCE_MIN>};
+  }
+}
+
+// Blocks are summed in f32 and their sums in f64, so the error does not grow with the row.
+template <class Term>
+HWY_INLINE double long_sum(int64_t count, const Term& term) {
+  constexpr int64_t block = 1024;
+  double total = 0;
+  for (int64_t begin = 0; begin < count; begin += block) {
+    total += fold<SW_REDUCE_SUM>(begin, std::min(begin + block, count), term);
+  }
+  return total;
+}
+
+HWY_INLINE Floats row_maximum(const float* x, int64_t count) {
+  float top = 0;
+  fold_along<SW_REDUCE_MAX>(x, count, &top);
+  return all(top);
+}
+
+inline void softmax(const float* x, float* y, int64_t count) {
+  const Floats top = row_maximum(x, count);
+  const double total = long_sum(count, [=](auto at) HWY_ATTR {
+    const Floats power = exponential(hn::Sub(at.load(x), top));
+    at.store(power, y);
+    return power;
+  });
+  const Floats factor = all(static_cast<float>(1 / total));
+  for_each_place<float>(0, count,
+                        [=](auto at) HWY_ATTR { at.store(hn::Mul(at.load(y), factor), y); });
+}
+
+inline void log_softmax(const float* x, float* y, int64_t count) {
+  const Floats top = row_maximum(x, count);
+  const double total =
+      long_sum(count, [=](auto at) HWY_ATTR { return exponential(hn::Sub(at.load(x), top)); });
+  const Floats shift = all(static_cast<float>(std::log(total)));
+  for_each_place<float>(
+      0, count, [=](auto at) HWY_ATTR { at.store(hn::Sub(hn::Sub(at.load(x), top), shift), y); });
+}
+
+inline void normalise(const RowNorm& norm, const float* x, float* y, int64_t count) {
+  // The mean is held in two parts. One f32 is too coarse when it is far larger than the spread.
+  Floats coarse = all(0.0F);
+  Floats fine = all(0.0F);
+  const auto centred = [&](auto at) HWY_ATTR { return hn::Sub(hn::Sub(at.load(x), coarse), fine); };
+  const auto size = static_cast<double>(count);
+  if (norm.centred) {
+    coarse = all(static_cast<float>(long_sum(count, centred) / size));
+    fine = all(static_cast<float>(long_sum(count, centred) / size));
+  }
+  const double squares =
+      long_sum(count, [&](auto at) HWY_ATTR { return hn::Mul(centred(at), centred(at)); });
+  const Floats factor = all(static_cast<float>(1 / std::sqrt(squares / size + norm.epsilon)));
+  for_each_place<float>(0, count, [&](auto at) HWY_ATTR {
+    Floats value = hn::Mul(centred(at), factor);
+    if (norm.scale != nullptr) value = hn::Mul(value, at.load(norm.scale));
+    if (norm.bias != nullptr) value = hn::Add(value, at.load(norm.bias));
+    at.store(value, y);
+  });
+}
+
+// Two rows of `a` by four of `b`. Past the last row, that row is computed again.
+HWY_INLINE void multiply_block(const RowProducts& p, int64_t m, int64_t n) {
+  const Tag<int32_t> wide;
+  std::array<int64_t, 2> ms{};
+  std::array<int64_t, 4> ns{};
+  for (int i = 0; i < 2; ++i) ms[i] = std::min(m + i, p.a_rows - 1);
+  for (int j = 0; j < 4; ++j) ns[j] = std::min(n + j, p.b_rows - 1);
+  Vector<int32_t> totals[8];
+  for (auto& total : totals) total = hn::Zero(wide);
+  for_each_place<int16_t>(0, p.depth, [&](auto at) HWY_ATTR {
+    HWY_UNROLL(8)
+    for (int i = 0; i < 8; ++i) {
+      const auto a = at.load(Tag<int16_t>(), p.a + ms[i % 2] * p.depth);
+      const auto b = at.load(Tag<int16_t>(), p.b + ns[i / 2] * p.depth);
+      totals[i] = hn::Add(totals[i], hn::WidenMulPairwiseAdd(wide, a, b));
+    }
+  });
+  HWY_UNROLL(8)
+  for (int i = 0; i < 8; ++i) {
+    p.out[ms[i % 2] * p.out_stride + ns[i / 2]] = hn::ReduceSum(wide, totals[i]);
+  }
+}
+
+inline void multiply_rows(const RowProducts& products) {
+  for (int64_t n = 0; n < products.b_rows; n += 4) {
+    for (int64_t m = 0; m < products.a_rows; m += 2) multiply_block(products, m, n);
+  }
+}
+
+}  // namespace samewise::onednn::HWY_NAMESPACE

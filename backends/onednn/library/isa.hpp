@@ -1,0 +1,13 @@
+// The instruction set that oneDNN uses, after ONEDNN_MAX_CPU_ISA has capped it.
+#pragma once
+
+#include <oneapi/dnnl/dnnl.h>
+
+namespace samewise::onednn {
+
+// Each set's bits include those of the sets that it extends.
+inline bool library_uses(dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; }
+inline bool library_uses_avx2() { return library_uses(dnnl_cpu_isa_avx2); }
+inline bool library_uses_avx512() { return library_uses(dnnl_cpu_isa_avx512_core); }
+
+}  // namespace samewise::onednn

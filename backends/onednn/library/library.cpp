@@ -1,0 +1,87 @@
+#include "library/library.hpp"
+
+#include <atomic>
+#include <cfloat>
+#include <cmath>
+
+namespace samewise::onednn {
+namespace {
+
+// Multiplies each of `scale.size()` equal runs by its factor. Fails if a product is not finite,
+// or if a normal weight becomes subnormal: with a large input, either would change the result.
+bool scale_channels(std::span<float> weights, const std::vector<double>& scale, uint64_t threads) {
+  const int64_t length = std::ssize(weights) / std::ssize(scale);
+  std::atomic<bool> safe = true;
+  spread(threads, std::ssize(scale), length, [&](int64_t begin, int64_t end, uint32_t) {
+    for (int64_t channel = begin; channel < end; ++channel) {
+      float* run = weights.data() + channel * length;
+      const double factor = scale[channel];
+      const float least = factor == 0 ? 0 : FLT_MIN;
+      int unsafe = 0;
+#pragma omp simd reduction(| : unsafe)
+      for (int64_t i = 0; i < length; ++i) {
+        const auto product = static_cast<float>(run[i] * factor);
+        unsafe |= int{!(std::abs(product) <= FLT_MAX)} |
+                  (int{std::abs(product) < least} & int{std::abs(run[i]) >= FLT_MIN});
+        run[i] = product;
+      }
+      if (unsafe != 0) safe = false;
+    }
+  });
+  return safe;
+}
+
+}  // namespace
+
+SharedWeights Library::find(const WeightSource& source, const Desc& desc) const {
+  for (auto [entry, end] = weights_.equal_range(source.constant_id); entry != end; ++entry) {
+    SharedWeights weights = entry->second.lock();
+    if (weights && weights->source == source && weights->desc == desc) return weights;
+  }
+  return nullptr;
+}
+
+SharedWeights Library::insert(WeightSource source, const Desc& from, const void* elements,
+                              const Desc& to) {
+  auto weights = std::make_shared<PackedWeights>(PackedWeights{std::move(source), to, {}});
+  dnnl::memory plain(from, engine, const_cast<void*>(elements));
+  dnnl::memory packed(to, engine, weights->elements.reserve(to.get_size()));
+  dnnl::stream stream(engine);
+  dnnl::reorder(plain, packed).execute(stream, plain, packed);
+  stream.wait();
+  sweeper_.sweep(weights_);
+  weights_.emplace(weights->source.constant_id, weights);
+  sdk::log(SW_LOG_DEBUG, "onednn: packed " + std::to_string(to.get_size()) + " bytes of weights");
+  return weights;
+}
+
+SharedWeights Library::pack(const Plan& plan, const View& view, const Ints& order,
+                            const std::vector<double>& scale, const Desc& desc) {
+  const sw_value& constant = *plan.source_of(view);
+  WeightSource source{sdk::constant_id(constant), view, scale};
+  source.view.buffer = -1;
+  const std::lock_guard lock(mutex_);
+  if (SharedWeights known = find(source, desc)) return known;
+
+  View plain = view;
+  if (view.dtype == SW_F32 && scale.empty() && view.is_dense(view.order())) {
+    plain.strides = strides_in_order(view.shape, view.order());
+    const sdk::ConstantData data(constant);
+    return insert(std::move(source), desc_of(plain), data.get<float>() + view.offset, desc);
+  }
+  plain.strides = strides_in_order(view.shape, order);
+  Block staging;
+  const std::span elements(reinterpret_cast<float*>(staging.reserve(view.count() * sizeof(float))),
+                           view.count());
+  plan.read_constant(view, order, elements.data());
+  if (!scale.empty() && !scale_channels(elements, scale, plan.threads)) return nullptr;
+  return insert(std::move(source), desc_of(plain), elements.data(), desc);
+}
+
+SharedWeights Library::repack(const PackedWeights& weights, const Desc& desc) {
+  const std::lock_guard lock(mutex_);
+  if (SharedWeights known = find(weights.source, desc)) return known;
+  return insert(weights.source, weights.desc, weights.elements.data(), desc);
+}
+
+}  // namespace samewise::onednn

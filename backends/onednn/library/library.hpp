@@ -1,0 +1,88 @@
+// What the programs of one device share: oneDNN's engine, and the packed weights.
+#pragma once
+
+#include <omp.h>
+
+#include <mutex>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <unordered_map>
+
+#include "library/block.hpp"
+#include "library/float_state.hpp"
+#include "plan/plan.hpp"
+
+namespace samewise::onednn {
+
+using Desc = dnnl::memory::desc;
+
+// Of a dense f32 view.
+inline Desc desc_of(const View& view) {
+  return {view.shape, dnnl::memory::data_type::f32, view.strides};
+}
+
+// oneDNN fixes a primitive's thread count when it is made, from the calling thread's OpenMP limit.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads) : found_(omp_get_max_threads()) {
+    omp_set_num_threads(threads);
+  }
+  ~ThreadLimit() { omp_set_num_threads(found_); }
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+
+ private:
+  int found_;
+};
+
+// Drops the entries of a map whose objects are gone, seldom enough to cost a constant for each.
+class Sweeper {
+ public:
+  template <class Map>
+  void sweep(Map& map) {
+    if (map.size() < next_) return;
+    std::erase_if(map, [](const auto& entry) { return entry.second.expired(); });
+    next_ = 2 * map.size() + 16;
+  }
+
+ private:
+  size_t next_ = 0;
+};
+
+// What decides the values of packed weights.
+struct WeightSource {
+  uint64_t constant_id;
+  View view;                  // Of that constant; its `buffer` means nothing.
+  std::vector<double> scale;  // One factor for each output channel, or none.
+
+  bool operator==(const WeightSource&) const = default;
+};
+
+struct PackedWeights {
+  WeightSource source;
+  Desc desc;
+  Block elements;
+};
+using SharedWeights = std::shared_ptr<const PackedWeights>;
+
+// Any thread may call it.
+class Library {
+ public:
+  // A constant view times `scale`, as f32 in the layout `desc`. In `order` the output channels
+  // come first. Null if a product leaves the range of f32: that would change results.
+  SharedWeights pack(const Plan& plan, const View& view, const Ints& order,
+                     const std::vector<double>& scale, const Desc& desc);
+  SharedWeights repack(const PackedWeights& weights, const Desc& desc);
+
+  const dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+  const bool sees_nan = invalid_flag_works();
+
+ private:
+  SharedWeights find(const WeightSource& source, const Desc& desc) const;
+  SharedWeights insert(WeightSource source, const Desc& from, const void* elements, const Desc& to);
+
+  std::mutex mutex_;
+  std::unordered_multimap<uint64_t, std::weak_ptr<const PackedWeights>> weights_;  // By constant.
+  Sweeper sweeper_;
+};
+
+}  // namespace samewise::onednn

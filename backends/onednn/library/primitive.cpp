@@ -1,0 +1,227 @@
+#include "library/primitive.hpp"
+
+#include <cmath>
+
+#include "kernels/walk.hpp"
+
+namespace samewise::onednn {
+
+class Primitive : public std::enable_shared_from_this<Primitive> {
+ public:
+  Primitive(Library& library, Call call, Desc bias)
+      : library_(library), call_(std::move(call)), bias_(std::move(bias)) {}
+
+  // Packs the weights and generates the code. Gives the implementation's name, or nothing if the
+  // weights cannot take the scale.
+  std::optional<std::string> prepare(const Plan& plan) {
+    const int threads = threads_for(plan.threads);
+    const ThreadLimit limit(threads);
+    post_op_clamps_ = call_.epilogue.clamp && library_.sees_nan;
+    dnnl::primitive_desc description = describe(post_op_clamps_);
+    // Only generated code is known to clamp with instructions that raise the flag.
+    const std::string_view name = description.impl_info_str();
+    if (post_op_clamps_ && !name.starts_with("jit") && !name.starts_with("br")) {
+      post_op_clamps_ = false;
+      description = describe(false);
+    }
+    for (const auto& [id, view] : call_.arguments) {
+      if (id != DNNL_ARG_WEIGHTS || plan.source_of(view) == nullptr) continue;
+      weights_ = library_.pack(plan, view, call_.weights_order, call_.epilogue.scale,
+                               description.weights_desc());
+      if (!weights_) return std::nullopt;
+    }
+    usual_ = {dnnl::primitive(description), description, threads};
+    return description.impl_info_str();
+  }
+
+  bool is_packed(int id) const { return id == DNNL_ARG_WEIGHTS && weights_; }
+  const Call& call() const { return call_; }
+
+  void run(const Frame& frame) const {
+    LibraryRun& run = frame.library;
+    const int threads = threads_for(frame.threads);
+    // With dynamic teams, the threads whose flags are read may not be those that did the work.
+    const bool clamps = post_op_clamps_ && !run.careful_ && omp_get_dynamic() == 0;
+    const ThreadLimit limit(threads);
+    if (threads > 1 && !run.mode_) run.mode_.emplace(threads);
+    const Instance& instance = instance_in(run.stream_, threads, clamps);
+    start_from_addend(frame);
+    if (clamps) take_invalid_flags(1);
+    execute(instance, frame);
+    if (clamps) {
+      run.spoilt_ = take_invalid_flags(threads);
+    } else if (call_.epilogue.clamp) {
+      clamp_result(frame);
+    }
+  }
+
+ private:
+  using Instance = LibraryStream::Instance;
+
+  struct Generated {
+    dnnl::primitive primitive;
+    dnnl::primitive_desc description;
+    int threads = 0;
+  };
+
+  const View& result() const { return call_.arguments.back().view; }
+
+  int threads_for(uint64_t available) const {
+    return call_.multiplications < 1e5 ? 1 : static_cast<int>(available);
+  }
+
+  dnnl::primitive_desc describe(bool clamps) const {
+    dnnl::post_ops post_ops;
+    if (call_.epilogue.addend) post_ops.append_sum();
+    if (clamps) {
+      const auto [low, high] = *call_.epilogue.clamp;
+      if (low == 0 && high == INFINITY) {
+        post_ops.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+      } else {
+        post_ops.append_eltwise(dnnl::algorithm::eltwise_clip, low, high);
+      }
+    }
+    dnnl::primitive_attr attributes;
+    attributes.set_post_ops(post_ops);
+    // The default can be changed from the environment.
+    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+    attributes.set_deterministic(true);
+    // With the library's own scratchpad, a primitive is tied to the thread that made it.
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    return call_.describe(library_.engine, bias_, attributes);
+  }
+
+  const Instance& instance_in(LibraryStream& stream, int threads, bool clamps) const {
+    auto entry = stream.instances_.find(this);
+    if (entry == stream.instances_.end()) {
+      stream.sweeper_.sweep(stream.instances_);
+      entry = stream.instances_.emplace(this, LibraryStream::Instances{weak_from_this(), {}}).first;
+    }
+    for (const Instance& instance : entry->second.list) {
+      if (instance.threads == threads && instance.clamps == clamps) return instance;
+    }
+    return entry->second.list.emplace_back(instantiate(threads, clamps));
+  }
+
+  Instance instantiate(int threads, bool clamps) const {
+    const bool is_usual = threads == usual_.threads && clamps == post_op_clamps_;
+    const dnnl::primitive_desc description = is_usual ? usual_.description : describe(clamps);
+    Instance instance{threads, clamps, is_usual ? usual_.primitive : dnnl::primitive(description)};
+    for (const Call::Argument& argument : call_.arguments) {
+      bind(instance, argument, description.query_md(dnnl::query::exec_arg_md, argument.id));
+    }
+    if (const Desc scratchpad = description.scratchpad_desc(); scratchpad.get_size() != 0) {
+      instance.arguments.push_back({DNNL_ARG_SCRATCHPAD, add_scratch(instance, scratchpad).get()});
+    }
+    return instance;
+  }
+
+  dnnl::memory add_scratch(Instance& instance, const Desc& desc) const {
+    instance.scratch.emplace_back(dnnl::memory(desc, library_.engine, nullptr),
+                                  instance.scratch_size);
+    instance.scratch_size += aligned_size(static_cast<int64_t>(desc.get_size()));
+    return instance.scratch.back().first;
+  }
+
+  void bind(Instance& instance, const Call::Argument& argument, const Desc& wanted) const {
+    dnnl::memory given;
+    if (is_packed(argument.id)) {
+      instance.weights = wanted == weights_->desc ? weights_ : library_.repack(*weights_, wanted);
+      given = {wanted, library_.engine, instance.weights->elements.data()};
+    } else {
+      given = {desc_of(argument.view), library_.engine, nullptr};
+    }
+    instance.tensors.push_back(given);
+    dnnl::memory used = given;
+    if (given.get_desc() != wanted) {
+      used = add_scratch(instance, wanted);
+      if (&argument == &call_.arguments.back()) {
+        instance.after.push_back({dnnl::reorder(used, given), used, given});
+      } else {
+        instance.before.push_back({dnnl::reorder(given, used), given, used});
+      }
+    }
+    instance.arguments.push_back({argument.id, used.get()});
+  }
+
+  // Through the C API, since the C++ one builds a map for each call.
+  void execute(const Instance& instance, const Frame& frame) const {
+    LibraryStream& stream = frame.library.stream_;
+    std::byte* scratch = stream.scratch_.reserve(instance.scratch_size);
+    for (const auto& [memory, offset] : instance.scratch) memory.set_data_handle(scratch + offset);
+    for (size_t i = 0; i < call_.arguments.size(); ++i) {
+      const auto& [id, view] = call_.arguments[i];
+      if (!is_packed(id)) instance.tensors[i].set_data_handle(frame.at(view));
+    }
+    const auto launch = [&](const dnnl::primitive& primitive,
+                            std::span<const dnnl_exec_arg_t> arguments) {
+      dnnl::error::wrap_c_api(
+          dnnl_primitive_execute(primitive.get(), stream.stream_.get(),
+                                 static_cast<int>(arguments.size()), arguments.data()),
+          "could not execute a primitive");
+    };
+    const auto reorder = [&](const LibraryStream::Reorder& step) {
+      launch(step.primitive, std::array<dnnl_exec_arg_t, 2>{
+                                 {{DNNL_ARG_FROM, step.from.get()}, {DNNL_ARG_TO, step.to.get()}}});
+    };
+    std::ranges::for_each(instance.before, reorder);
+    launch(instance.primitive, instance.arguments);
+    std::ranges::for_each(instance.after, reorder);
+  }
+
+  // The sum post-op adds to what the result holds. Mostly the two share their memory anyway.
+  void start_from_addend(const Frame& frame) const {
+    const std::optional<View>& addend = call_.epilogue.addend;
+    if (!addend || frame.at(*addend) == frame.at(result())) return;
+    copy_strided(sizeof(float), addend->shape, frame.at(*addend), addend->strides,
+                 frame.at(result()), result().strides, frame.threads);
+  }
+
+  void clamp_result(const Frame& frame) const {
+    const Epilogue::Bounds bounds = *call_.epilogue.clamp;
+    auto* y = frame.at<float>(result());
+    spread(frame.threads, result().count(), 1, [=](int64_t begin, int64_t end, uint32_t) {
+#pragma omp simd
+      for (int64_t i = begin; i < end; ++i) {
+        const float raised = y[i] < bounds.low ? bounds.low : y[i];
+        y[i] = raised > bounds.high ? bounds.high : raised;
+      }
+    });
+  }
+
+  Library& library_;
+  Call call_;
+  Desc bias_;
+  bool post_op_clamps_ = false;
+  SharedWeights weights_;
+  Generated usual_;  // For the subgraph's most threads.
+};
+
+bool add_call(Plan& plan, Call call) {
+  Desc bias;
+  if (const std::vector<double>& shift = call.epilogue.shift; !shift.empty()) {
+    const View vector = plan.constant(SW_F32, std::vector<float>(shift.begin(), shift.end()));
+    call.arguments.insert(call.arguments.begin(),
+                          {DNNL_ARG_BIAS, plan.reshape(vector, call.bias_shape)});
+    bias = desc_of(call.arguments[0].view);
+  }
+  const auto primitive = std::make_shared<Primitive>(plan.library, std::move(call), bias);
+  const std::optional<std::string> implementation = primitive->prepare(plan);
+  if (!implementation) return false;
+
+  const Call& kept = primitive->call();
+  Step step{.name = kept.name + " [" + *implementation + "]",
+            .writes = {kept.arguments.back().view},
+            .run = [primitive](const Frame& frame) { primitive->run(frame); }};
+  if (kept.epilogue.addend) {
+    step.reads.push_back(*kept.epilogue.addend);
+    step.overwritable = 1;
+  }
+  for (const auto& [id, view] : std::span(kept.arguments).first(kept.arguments.size() - 1)) {
+    if (!primitive->is_packed(id)) step.reads.push_back(view);
+  }
+  plan.add(std::move(step));
+  return true;
+}
+
+}  // namespace samewise::onednn

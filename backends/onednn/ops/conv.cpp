@@ -1,0 +1,122 @@
+// The float convolution and its two gradients, on oneDNN in f32.
+#include "library/primitive.hpp"
+#include "ops/conv_geometry.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+// Winograd would be allowed by convolution_auto.
+constexpr auto direct = dnnl::algorithm::convolution_direct;
+
+// What oneDNN is told of a convolution.
+struct Problem {
+  Desc x, w, y;
+  Ints strides, gaps, pad_low, pad_high;
+
+  Problem(const ConvGeometry& conv, const View& input, const View& kernel, const View& output)
+      : x(desc_of(input)),
+        w(any_layout(kernel.shape)),
+        y(desc_of(output)),
+        strides(conv.strides),
+        gaps(conv.dilations),
+        pad_low(conv.pad_low),
+        pad_high(conv.pad_high) {
+    for (int64_t& gap : gaps) --gap;  // oneDNN counts dilation from 0.
+  }
+
+  dnnl::convolution_forward::primitive_desc forward(const dnnl::engine& engine, dnnl::prop_kind kind,
+                                                    const Desc& bias,
+                                                    const dnnl::primitive_attr& attributes) const {
+    return {engine, kind, direct, x, w, bias, y, strides, gaps, pad_low, pad_high, attributes};
+  }
+
+  // A gradient's description needs that of the forward pass as a hint.
+  template <class Gradient>
+  Call::Describe gradient() const {
+    return [*this](const dnnl::engine& engine, const Desc&, const dnnl::primitive_attr& attributes) {
+      return typename Gradient::primitive_desc(
+          engine, direct, x, w, y, strides, gaps, pad_low, pad_high,
+          forward(engine, dnnl::prop_kind::forward_training, {}, attributes), attributes);
+    };
+  }
+};
+
+// With no axis for a single group, more of oneDNN's kernels apply.
+View without_single_group(const View& kernel) {
+  if (kernel.shape[0] > 1) return kernel;
+  return kernel.reshaped({kernel.shape.begin() + 1, kernel.shape.end()}).value();
+}
+
+View weights_argument(Plan& plan, const ConvGeometry& conv, const View& of_node) {
+  const View w = without_single_group(conv.kernel(of_node));
+  return plan.source_of(w) != nullptr ? w : working_copy(plan, w, w.order());
+}
+
+View data_argument(Plan& plan, const ConvGeometry& conv, const View& of_node) {
+  return working_copy(plan, conv.data(of_node), conv.channels_last());
+}
+
+View input_argument(Plan& plan, ConvGeometry& conv, const View& of_node) {
+  const View x = data_argument(plan, conv, of_node);
+  return conv.has_wide_padding() ? conv.with_zeros(plan, x) : x;
+}
+
+}  // namespace
+
+std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
+  ConvGeometry conv(node, node.input(0), node.input(1), node.output());
+  const View x = input_argument(plan, conv, in[0]);
+  const View w = weights_argument(plan, conv, in[1]);
+  const View y = plan.allocate(SW_F32, conv.output, conv.channels_last());
+  if (epilogue.addend) epilogue.addend = conv.data(*epilogue.addend);
+  const auto describe = [problem = Problem(conv, x, w, y)](const dnnl::engine& engine,
+                                                           const Desc& bias,
+                                                           const dnnl::primitive_attr& attributes) {
+    return problem.forward(engine, dnnl::prop_kind::forward_inference, bias, attributes);
+  };
+  const bool added =
+      add_call(plan, {.name = "conv",
+                      .multiplications = conv.multiplications(),
+                      .arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DST, y}},
+                      .describe = describe,
+                      .epilogue = std::move(epilogue),
+                      .bias_shape = {conv.output[1]},
+                      .weights_order = row_major(w.rank())});
+  if (!added) return std::nullopt;
+  return converted(plan, conv.node_data(y), node.output().dtype);
+}
+
+View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
+  ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
+  const Ints shape = conv.input;
+  const Ints starts = conv.has_wide_padding() ? conv.absorb_padding() : Ints(shape.size(), 0);
+  const View dy = data_argument(plan, conv, in[0]);
+  const View w = weights_argument(plan, conv, in[1]);
+  const View dx = plan.allocate(SW_F32, conv.input, conv.channels_last());
+  add_call(plan,
+           {.name = "conv_transpose",
+            .multiplications = conv.multiplications(),
+            .arguments = {{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DIFF_SRC, dx}},
+            .describe = Problem(conv, dx, w, dy).gradient<dnnl::convolution_backward_data>(),
+            .weights_order = row_major(w.rank())});
+  const View inside = dx.sliced(starts, shape, Ints(shape.size(), 1));
+  return converted(plan, conv.node_data(inside), node.output().dtype);
+}
+
+View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {
+  ConvGeometry conv(node, node.input(0), node.output(), node.input(1));
+  const View x = input_argument(plan, conv, in[0]);
+  const View dy = data_argument(plan, conv, in[1]);
+  const View grouped = plan.allocate(
+      SW_F32,
+      joined({conv.groups, conv.output[1] / conv.groups, conv.input[1] / conv.groups}, conv.taps));
+  const View dw = without_single_group(grouped);
+  add_call(plan,
+           {.name = "conv_weight_grad",
+            .multiplications = conv.multiplications(),
+            .arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, dw}},
+            .describe = Problem(conv, x, dw, dy).gradient<dnnl::convolution_backward_weights>()});
+  return converted(plan, conv.node_kernel(plan, grouped), node.output().dtype);
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,59 @@
+// Elementwise nodes as terms of a chain.
+#include <samewise/sdk/layout.hpp>
+
+#include "ops/ops.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+int64_t mode_of(const Node& node) {
+  for (const char* name : {"division", "rounding", "comparison", "form"}) {
+    if (node.has(name)) return node.integer(name);
+  }
+  return 0;
+}
+
+// x * a + b. The two vectors get small steps of their own, so that each root is taken once.
+Term batch_norm(Plan& plan, Chain& chain, const Node& node, Term x, const Views& views) {
+  const auto coefficient = [&](bool is_shift) {
+    Chain vector(plan, views[1].shape);
+    const auto read = [&](size_t i) { return vector.cast(vector.read(views[i]), SW_F32); };
+    const Term spread =
+        vector.apply(SW_OP_ADD, {read(4), vector.number(SW_F32, node.real("epsilon"))});
+    Term term = vector.apply(SW_OP_DIV, {read(1), vector.apply(SW_OP_SQRT, {spread})});
+    if (is_shift) term = vector.apply(SW_OP_SUB, {read(2), vector.apply(SW_OP_MUL, {read(3), term})});
+    const View values = vector.write(term, "batch_norm coefficients");
+    return chain.read(values.along(sdk::Layout(node.text("layout")).channel, chain.shape()));
+  };
+  const Term scaled = chain.apply(SW_OP_MUL, {chain.cast(x, SW_F32), coefficient(false)});
+  return chain.cast(chain.apply(SW_OP_ADD, {scaled, coefficient(true)}), x.dtype);
+}
+
+}  // namespace
+
+bool is_elementwise(const Node& node) {
+  const sw_op op = node.op();
+  return (op >= SW_OP_ADD && op <= SW_OP_ATANH) || (op >= SW_OP_RELU && op <= SW_OP_RSQRT) ||
+         (op == SW_OP_BATCH_NORM && !node.flag("training"));
+}
+
+Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& terms,
+                       const Views& views) {
+  const Term x = terms[0];
+  switch (node.op()) {
+    case SW_OP_CAST:
+      return chain.cast(x, node.dtype("to"), node.integer("rounding"), node.integer("overflow"));
+    case SW_OP_BITCAST: return {x.id, node.dtype("to")};
+    case SW_OP_CLIP:
+      return chain.apply(SW_OP_MINIMUM, {chain.apply(SW_OP_MAXIMUM, {x, terms[1]}), terms[2]});
+    case SW_OP_LEAKY_RELU: {
+      const Term below = chain.apply(SW_OP_COMPARE, {x, chain.number(x.dtype, 0)}, SW_COMPARE_LT);
+      const Term leak = chain.apply(SW_OP_MUL, {x, chain.number(x.dtype, node.real("alpha"))});
+      return chain.apply(SW_OP_SELECT, {below, leak, x});
+    }
+    case SW_OP_BATCH_NORM: return batch_norm(plan, chain, node, x, views);
+    default: return chain.apply(node.op(), terms, mode_of(node));
+  }
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,54 @@
+// The float matmul, on oneDNN in f32.
+#include "library/primitive.hpp"
+#include "ops/ops.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+// [batch, rows, columns]. The batch is 1 if all its matrices are the same one.
+View as_batch(Plan& plan, View x, bool may_share) {
+  const int64_t batch_rank = x.rank() - 2;
+  View first = x;
+  std::fill_n(first.shape.begin(), batch_rank, 1);
+  if (may_share && first.distinct_count() == x.distinct_count()) x = first;
+  const int64_t batch = sdk::element_count(Sizes(x.shape).first(batch_rank));
+  return plan.reshape(x, {batch, x.shape[batch_rank], x.shape.back()});
+}
+
+// oneDNN reads matrices by rows or by columns.
+View dense_matrices(Plan& plan, const View& x) {
+  const bool by_columns = !x.is_dense({0, 1, 2}) && x.is_dense({0, 2, 1});
+  return working_copy(plan, x, by_columns ? Ints{0, 2, 1} : Ints{0, 1, 2});
+}
+
+}  // namespace
+
+std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
+  View a = as_batch(plan, in[0], false);
+  View b = as_batch(plan, in[1], true);
+  if (b.shape[0] == 1) a = plan.reshape(a, {1, a.shape[0] * a.shape[1], a.shape[2]});
+  const bool packs = plan.source_of(b) != nullptr;
+  if (!packs && !epilogue.scale.empty()) return std::nullopt;
+  a = dense_matrices(plan, a);
+  if (!packs) b = dense_matrices(plan, b);
+  const View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
+  if (epilogue.addend) epilogue.addend = plan.reshape(*epilogue.addend, y.shape);
+
+  const auto describe = [a = desc_of(a), b = packs ? any_layout(b.shape) : desc_of(b),
+                         y = desc_of(y)](const dnnl::engine& engine, const Desc& bias,
+                                         const dnnl::primitive_attr& attributes) {
+    return dnnl::matmul::primitive_desc(engine, a, b, bias, y, attributes);
+  };
+  const bool added = add_call(
+      plan, {.name = "matmul",
+             .multiplications = static_cast<double>(y.count()) * static_cast<double>(a.shape[2]),
+             .arguments = {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, y}},
+             .describe = describe,
+             .epilogue = std::move(epilogue),
+             .bias_shape = {1, 1, y.shape[2]},
+             .weights_order = {2, 0, 1}});
+  if (!added) return std::nullopt;
+  return converted(plan, plan.reshape(y, result_shape(node)), node.output().dtype);
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,91 @@
+// Views, and the ops that are strided copies.
+#include <numeric>
+
+#include "ops/ops.hpp"
+
+namespace samewise::onednn {
+
+bool is_view(const Node& node) { return node.op() >= SW_OP_RESHAPE && node.op() <= SW_OP_SLICE; }
+
+View lower_view(Plan& plan, const Node& node, const Views& in) {
+  switch (node.op()) {
+    case SW_OP_RESHAPE: return plan.reshape(in[0], result_shape(node));
+    case SW_OP_TRANSPOSE: return in[0].permuted(node.ints("permutation"));
+    case SW_OP_BROADCAST: return in[0].broadcast(result_shape(node));
+    default: return in[0].sliced(node.ints("starts"), node.ints("sizes"), node.ints("steps"));
+  }
+}
+
+// An index is a row's start plus a column, so two short tables serve an axis of any length.
+View lower_iota(Plan& plan, const Node& node, const Views& /*in*/) {
+  const Ints shape = result_shape(node);
+  const int64_t axis = node.integer("axis");
+  Ints columns = row_major(std::min<int64_t>(shape[axis], 65536));
+  Ints starts = row_major(divide_up(shape[axis], std::ssize(columns)));
+  for (int64_t& start : starts) start *= std::ssize(columns);
+  Chain chain(plan, {std::ssize(starts), std::ssize(columns)});
+  const Term index = chain.apply(
+      SW_OP_ADD, {chain.read(plan.constant(SW_I64, std::move(starts)).along(0, chain.shape())),
+                  chain.read(plan.constant(SW_I64, std::move(columns)).along(1, chain.shape()))});
+  const View table = chain.write(chain.cast(index, node.dtype("type")), {0, 1}, "iota");
+  return plan.reshape(table, {table.count()}).along(axis, shape);
+}
+
+View lower_concat(Plan& plan, const Node& node, const Views& in) {
+  const int64_t axis = node.integer("axis");
+  const View& largest = *std::ranges::max_element(in, {}, &View::distinct_count);
+  View y = plan.allocate(largest.dtype, result_shape(node), largest.order());
+  int64_t start = 0;
+  for (const View& x : in) {
+    plan.copy(x, y.narrowed(axis, start, x.shape[axis]));
+    start += x.shape[axis];
+  }
+  return y;
+}
+
+View padded(Plan& plan, const View& x, const View& value, const Ints& order, Sizes low,
+            Sizes interior) {
+  if (x.count() == 0) return value;
+  View y = plan.allocate(x.dtype, value.shape, order);
+  View inside = y;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    // The slabs before and after x, or all that is left if there are gaps between its elements.
+    const int64_t step = x.shape[axis] > 1 ? interior[axis] + 1 : 1;
+    const int64_t end = step > 1 ? low[axis] : low[axis] + x.shape[axis];
+    for (const View& slab :
+         {inside.narrowed(axis, 0, low[axis]), inside.narrowed(axis, end, y.shape[axis] - end)}) {
+      View filler = value;
+      filler.shape = slab.shape;
+      plan.copy(filler, slab);
+    }
+    inside = inside.narrowed(axis, low[axis], x.shape[axis], step);
+  }
+  plan.copy(x, inside);
+  return y;
+}
+
+View lower_pad(Plan& plan, const Node& node, const Views& in) {
+  return padded(plan, in[0], in[1].broadcast(result_shape(node)), in[0].order(), node.ints("low"),
+                node.ints("interior"));
+}
+
+View lower_update_slice(Plan& plan, const Node& /*node*/, const Views& in) {
+  const View& update = in[1];
+  const View starts = plan.dense(in[2]);
+  View y = plan.allocate(in[0].dtype, in[0].shape, in[0].order());
+  plan.copy(in[0], y);
+  if (update.count() == 0) return y;
+  const auto run = [=](const Frame& frame) {
+    int64_t offset = 0;
+    for (int64_t axis = 0; axis < y.rank(); ++axis) {
+      const int64_t room = y.shape[axis] - update.shape[axis];
+      offset += std::clamp<int64_t>(frame.at<int64_t>(starts)[axis], 0, room) * y.strides[axis];
+    }
+    copy_strided(y.element_size(), update.shape, frame.at(update), update.strides,
+                 frame.at(y) + offset * y.element_size(), y.strides, frame.threads);
+  };
+  plan.add({.name = "update_slice", .reads = {update, starts}, .writes = {y}, .run = run});
+  return y;
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,147 @@
+// reduce and cumulative.
+#include <cmath>
+
+#include "kernels/scalar_loop.hpp"
+#include "ops/ops.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+// A long axis is reduced in stages, each by blocks of a fixed size. That bounds the error, gives
+// threads work, and keeps the bits from depending on their count.
+constexpr int64_t block_along = 1024;
+constexpr int64_t block_across = 64;
+constexpr int64_t columns_at_once = 256;
+
+// The order of `x` if the axes are neighbours in it; else that order with them moved to the end.
+Ints order_with_neighbours(const View& x, Sizes axes) {
+  Ints order = x.order();
+  Ints kept;
+  Ints reduced;
+  int runs = 0;
+  bool in_run = false;
+  for (const int64_t axis : order) {
+    const bool chosen = std::ranges::count(axes, axis) != 0;
+    (chosen ? reduced : kept).push_back(axis);
+    if (x.shape[axis] == 1) continue;
+    runs += chosen && !in_run ? 1 : 0;
+    in_run = chosen;
+  }
+  return runs <= 1 ? order : joined(kept, reduced);
+}
+
+View reduce_blocks(Plan& plan, const View& x, const Folds& folds) {
+  const int64_t length = x.shape[1];
+  const int64_t inner = x.shape[2];
+  const int64_t block = std::min(length, inner == 1 ? block_along : block_across);
+  const int64_t blocks = divide_up(length, block);
+  const int64_t strips = divide_up(inner, columns_at_once);
+  View y = plan.allocate(x.dtype, {x.shape[0], blocks, inner});
+  const auto run = [=](const Frame& frame) {
+    const int64_t size = x.element_size();
+    const int64_t cost = block * std::min(inner, columns_at_once);
+    frame.for_each(x.shape[0] * blocks * strips, cost, [&](int64_t item, uint32_t) {
+      const int64_t line = item / strips;
+      const int64_t column = item % strips * columns_at_once;
+      const int64_t first = line % blocks * block;
+      const int64_t count = std::min(block, length - first);
+      const std::byte* from = frame.at(x) + ((line / blocks * length + first) * inner + column) * size;
+      std::byte* to = frame.at(y) + (line * inner + column) * size;
+      if (inner == 1) return folds.along(from, count, to);
+      std::array<const void*, block_across> rows;
+      for (int64_t row = 0; row < count; ++row) rows[row] = from + row * inner * size;
+      folds.across(rows.data(), count, to, std::min(columns_at_once, inner - column));
+    });
+  };
+  plan.add({.name = "reduce", .reads = {x}, .writes = {y}, .run = run});
+  return y;
+}
+
+template <class T>
+T combined(int64_t reduction, T total, T x) {
+  using Arithmetic = std::conditional_t<std::is_integral_v<T>, Wrapping<T>, T>;
+  switch (reduction) {
+    case SW_REDUCE_SUM: return static_cast<Arithmetic>(total) + static_cast<Arithmetic>(x);
+    case SW_REDUCE_PRODUCT: return static_cast<Arithmetic>(total) * static_cast<Arithmetic>(x);
+    case SW_REDUCE_MAX: return x > total || std::isnan(x) ? x : total;
+    default: return x < total || std::isnan(x) ? x : total;
+  }
+}
+
+struct Scan {
+  int64_t reduction, length, step;
+  bool exclusive;
+
+  template <class T>
+  void run(const T* x, T* y, T start) const {
+    using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+    Total total = start;
+    for (int64_t i = 0; i < length; ++i) {
+      const auto next = combined<Total>(reduction, total, x[i * step]);
+      y[i * step] = static_cast<T>(exclusive ? total : next);
+      total = next;
+    }
+  }
+};
+
+}  // namespace
+
+Folds folds_for(int64_t reduction, sw_dtype dtype) {
+  return dtype == SW_F32 ? vector_kernels().folds(reduction) : integer_folds(reduction, dtype);
+}
+
+View identity(Plan& plan, int64_t reduction, sw_dtype dtype, const Ints& shape) {
+  const double lowest = dtype == SW_BOOL ? 0 : -INFINITY;
+  return filled(plan, dtype, shape,
+                reduction == SW_REDUCE_SUM       ? 0
+                : reduction == SW_REDUCE_PRODUCT ? 1
+                : reduction == SW_REDUCE_MAX     ? lowest
+                                                 : INFINITY);
+}
+
+Ints order_without(const Ints& order, Sizes axes) {
+  Ints result;
+  for (const int64_t axis : order) {
+    if (std::ranges::count(axes, axis) != 0) continue;
+    result.push_back(axis - std::ranges::count_if(axes, [&](int64_t gone) { return gone < axis; }));
+  }
+  return result;
+}
+
+View lower_reduce(Plan& plan, const Node& node, const Views& in) {
+  const int64_t reduction = node.integer("reduction");
+  const Ints shape = result_shape(node);
+  if (in[0].count() == 0) return identity(plan, reduction, node.output().dtype, shape);
+  const Sizes axes = node.ints("axes");
+  const Ints order = order_with_neighbours(in[0], axes);
+  const Lines lines(in[0].shape, order, axes);
+  View x = plan.reshape(working_copy(plan, in[0], order).permuted(order),
+                        {lines.outer, lines.length, lines.inner});
+  while (x.shape[1] > 1) x = reduce_blocks(plan, x, folds_for(reduction, x.dtype));
+  x.shape = shape;
+  x.strides = strides_in_order(shape, order_without(order, axes));
+  return converted(plan, x, node.output().dtype);
+}
+
+View lower_cumulative(Plan& plan, const Node& node, const Views& in) {
+  const Ints order = in[0].order();
+  const View x = working_copy(plan, in[0], order);
+  const View y = plan.allocate(x.dtype, x.shape, order);
+  const Lines lines(x.shape, order, Ints{node.integer("axis")});
+  const bool reverse = node.flag("reverse");
+  const Scan scan{node.integer("reduction"), lines.length, reverse ? -lines.inner : lines.inner,
+                  node.flag("exclusive")};
+  const View start = identity(plan, scan.reduction, x.dtype, {1});
+  const auto run = [=](const Frame& frame) {
+    frame.for_each(lines.count(), lines.length, [&](int64_t line, uint32_t) {
+      const int64_t first = lines.start(line) + (reverse ? (lines.length - 1) * lines.inner : 0);
+      with_number(x.dtype, [&]<class T>(T) {
+        scan.run(frame.at<T>(x) + first, frame.at<T>(y) + first, *frame.at<T>(start));
+      });
+    });
+  };
+  plan.add({.name = "cumulative", .reads = {x, start}, .writes = {y}, .run = run});
+  return converted(plan, y, node.output().dtype);
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,52 @@
+// What a step sees while a program runs.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "kernels/parallel.hpp"
+#include "plan/view.hpp"
+
+namespace samewise::onednn {
+
+class LibraryRun;
+
+struct Frame {
+  std::byte* const* buffers;
+  std::byte* scratch;
+  int64_t scratch_size;  // For each worker.
+  uint64_t threads;
+  LibraryRun& library;
+
+  template <class T = std::byte>
+  T* at(const View& view) const {
+    return reinterpret_cast<T*>(buffers[view.buffer] + view.offset * view.element_size());
+  }
+
+  template <class T = std::byte>
+  T* scratch_of(uint32_t worker) const {
+    return reinterpret_cast<T*>(scratch + worker * scratch_size);
+  }
+
+  // Calls body(item, worker) for each item in [0, count). See `spread`.
+  template <class Body>
+  void for_each(int64_t count, int64_t item_cost, const Body& body) const {
+    spread(threads, count, item_cost, [&](int64_t begin, int64_t end, uint32_t worker) {
+      for (int64_t item = begin; item < end; ++item) body(item, worker);
+    });
+  }
+};
+
+struct Step {
+  std::string name;  // For the log.
+  Views reads;
+  Views writes;
+  std::function<void(const Frame&)> run;
+  int64_t scratch_size = 0;  // The bytes that each worker needs.
+  // The step is still right if its first write has the memory of one of this many first reads,
+  // provided that the two have the same layout.
+  size_t overwritable = 0;
+};
+
+}  // namespace samewise::onednn

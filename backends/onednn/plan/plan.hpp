@@ -1,0 +1,74 @@
+// The backend's own form of a subgraph: buffers, and the steps that fill them in turn.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "plan/frame.hpp"
+
+namespace samewise::onednn {
+
+class Library;
+
+struct Buffer {
+  enum class Home { workspace, input, output, constant };
+  Home home;
+  int64_t bytes = 0;
+  int64_t place = 0;                 // The offset in the workspace, or the input's or output's index.
+  const sw_value* source = nullptr;  // A constant of core's, while the subgraph is compiled.
+  const void* data = nullptr;        // A constant's elements, once the plan is finished.
+  std::shared_ptr<const void> owner = nullptr;
+};
+
+class Plan {
+ public:
+  Plan(Library& library, uint64_t threads) : library(library), threads(threads) {}
+
+  View input(const sw_value& value, int64_t index);
+  View constant(const sw_value& value);
+  // A vector that the program keeps.
+  template <class T>
+  View constant(sw_dtype dtype, std::vector<T> elements) {
+    auto kept = std::make_shared<const std::vector<T>>(std::move(elements));
+    return add_buffer({.home = Buffer::Home::constant, .data = kept->data(), .owner = kept}, dtype,
+                      {std::ssize(*kept)}, {0});
+  }
+  View allocate(sw_dtype dtype, const Ints& shape, const Ints& order);
+  View allocate(sw_dtype dtype, const Ints& shape);
+  void add(Step step);
+
+  // Null unless the view is of a constant of core's.
+  const sw_value* source_of(const View& view) const { return buffers[view.buffer].source; }
+  // Writes the elements of such a view, of a float type other than f64, densely in that order.
+  void read_constant(const View& view, const Ints& order, float* out) const;
+
+  // These add the steps that they need, which may be none.
+  void copy(const View& from, const View& to);
+  View dense(const View& x, const Ints& order);
+  View dense(const View& x) { return dense(x, row_major(x.rank())); }
+  View reshape(const View& x, const Ints& shape);
+  void output(const View& view, int64_t index);
+
+  // Drops the steps that no output needs, takes hold of the constants that the others read, and
+  // places the buffers. Gives the bytes of workspace that these take.
+  int64_t finish();
+
+  Library& library;
+  const uint64_t threads;  // No run has more.
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+
+ private:
+  View add_buffer(Buffer buffer, sw_dtype dtype, const Ints& shape, const Ints& order);
+
+  std::multimap<int, std::pair<View, View>> copies_;  // What `dense` has made, by source buffer.
+};
+
+// Gives each workspace buffer its place, and returns the bytes that all need. Buffers share memory
+// when their lives do not overlap, or when a step can work in place.
+int64_t place_buffers(std::vector<Buffer>& buffers, const std::vector<Step>& steps);
+
+// Rounds up to whole cache lines.
+inline int64_t aligned_size(int64_t bytes) { return divide_up(bytes, SW_ALIGNMENT) * SW_ALIGNMENT; }
+
+}  // namespace samewise::onednn
