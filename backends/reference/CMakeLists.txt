@@ -22,3 +22,19 @@ target_compile_definitions(samewise_reference PRIVATE SAMEWISE_VERSION="${PROJEC
 target_compile_options(samewise_reference PRIVATE -fno-math-errno)
 samewise_precompile(samewise_reference
   <algorithm> <array> <cmath> <memory> <samewise/sdk/node.hpp>)
+
+if(SAMEWISE_TESTS)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(MPFR REQUIRED IMPORTED_TARGET mpfr)
+  samewise_add_tests(reference
+    SOURCES
+      tests/array.cpp
+      tests/contraction_test.cpp
+      tests/elementwise_test.cpp
+      tests/movement_test.cpp
+      tests/mpfr_test.cpp
+      tests/reduction_test.cpp
+    LIBRARIES samewise::samewise PkgConfig::MPFR
+    NEEDS samewise_reference)
+  samewise_precompile(reference_tests tests/array.hpp)
+endif()
