@@ -1,10 +1,11 @@
 #include "conformance/subject.hpp"
+#include "conformance/workers/worker.hpp"
 
 namespace samewise::conformance {
 
-std::unique_ptr<Subject> open_subject(const Context& context, const std::string& name,
+std::unique_ptr<Subject> open_subject(const Context&, const std::string& name,
                                       const SubjectOptions& options) {
-  return open_in_process(context, name, options);
+  return open_plugin_worker(name, options);
 }
 
 }  // namespace samewise::conformance

@@ -75,10 +75,10 @@ std::optional<Cause> unwritten_elements(const Tensors& first, const Tensors& sec
       earliest = i;
     }
     if (count == 0) continue;
-    return Cause{"output-not-written",
-                 count == total              ? "leaves the output as it was"
-                 : earliest + count == total ? "leaves the tail of the output as it was"
-                                             : "leaves some elements of the output as they were"};
+    return Cause{"output-not-written", count == total ? "leaves the output as it was"
+                                       : earliest + count == total
+                                           ? "leaves the tail of the output as it was"
+                                           : "leaves some elements of the output as they were"};
   }
   return std::nullopt;
 }
@@ -156,7 +156,8 @@ Cause ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second
     return have_same_bits(trial.outputs,
                           run_under(conditions, trial.executable, stream_, trial.inputs));
   };
-  const Cause varies{"nondeterministic", "gives other bits when it is run again on the same inputs"};
+  const Cause varies{"nondeterministic",
+                     "gives other bits when it is run again on the same inputs"};
   constexpr int repeats = 6;
   for (const bool vary_workspace : {true, false}) {
     const Conditions varied = vary_workspace ? Conditions{.workspace_poison = second_poison}
@@ -179,7 +180,8 @@ void ContractChecker::check_repeats(const Trial& trial) {
   const Tensors second =
       run_under({second_poison, second_poison}, trial.executable, stream_, trial.inputs);
   if (have_same_bits(trial.outputs, second)) return;
-  if ((options_.allow & SW_ALLOW_NONDETERMINISTIC) == 0) throw Breach{why_runs_differ(trial, second)};
+  if ((options_.allow & SW_ALLOW_NONDETERMINISTIC) == 0)
+    throw Breach{why_runs_differ(trial, second)};
   if (auto cause = unwritten_elements(trial.outputs, second)) throw Breach{*cause};
 }
 
@@ -199,7 +201,8 @@ void ContractChecker::check_threads(const Trial& trial) {
   };
   const auto blame = [&](const char* id, const std::string& text) {
     if ((options_.allow & SW_ALLOW_NONDETERMINISTIC) != 0) return;
-    if (!is_repeatable()) throw Breach{{"nondeterministic", "gives other bits when compiled again"}};
+    if (!is_repeatable())
+      throw Breach{{"nondeterministic", "gives other bits when compiled again"}};
     throw Breach{{id, text}};
   };
 
@@ -233,7 +236,8 @@ void ContractChecker::check_threads(const Trial& trial) {
     interrupted = run_under({.interlude = interlude}, trial.executable, stream_, trial.inputs);
   } catch (const Error& error) {
     second_thread_.finish();
-    throw Breach{{"not-thread-safe", fmt::format("fails when two threads run it: {}", error.what())}};
+    throw Breach{
+        {"not-thread-safe", fmt::format("fails when two threads run it: {}", error.what())}};
   } catch (...) {
     second_thread_.finish();
     throw;

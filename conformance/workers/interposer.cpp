@@ -144,7 +144,8 @@ struct WatchedProgram {
 
 sw_status watched_compile(void* device, const sw_subgraph* subgraph, sw_program* out_program) {
   const sw_status status = watching_float_mode([&] {
-    return real_table.compile != nullptr ? real_table.compile(device, subgraph, out_program) : SW_OK;
+    return real_table.compile != nullptr ? real_table.compile(device, subgraph, out_program)
+                                         : SW_OK;
   });
   if (status != SW_OK) return status;
   out_program->state = new WatchedProgram{out_program->state, out_program->workspace_size};

@@ -28,8 +28,8 @@ Transfer transfer_all(int socket, std::vector<iovec> pieces, bool sending,
                             : recvmsg(socket, &header, MSG_DONTWAIT);
     if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR)) return Transfer::closed;
     if (moved < 0) {
-      const auto left = std::chrono::ceil<std::chrono::milliseconds>(
-          deadline - std::chrono::steady_clock::now());
+      const auto left =
+          std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
       if (left.count() <= 0) return Transfer::late;
       pollfd waiting{socket, static_cast<short>(sending ? POLLOUT : POLLIN), 0};
       poll(&waiting, 1, static_cast<int>(std::min<int64_t>(left.count(), INT_MAX)));
@@ -107,8 +107,8 @@ Message& Message::add(const Tensor& tensor) {
   const sw_view& view = tensor.view();
   const Extent extent(view);
   std::byte* first = static_cast<std::byte*>(tensor.data()) + extent.low;
-  const auto skew = static_cast<int64_t>(reinterpret_cast<uintptr_t>(first)) %
-                    element_size(view.dtype);
+  const auto skew =
+      static_cast<int64_t>(reinterpret_cast<uintptr_t>(first)) % element_size(view.dtype);
   Ints numbers = {view.dtype, skew - extent.low};
   numbers.insert(numbers.end(), view.shape, view.shape + view.rank);
   numbers.insert(numbers.end(), view.strides, view.strides + view.rank);
@@ -169,7 +169,8 @@ Transfer Message::send(int socket, Deadline deadline) const {
   Ints head = {std::ssize(fields_)};
   for (const Field& field : fields_) head.push_back(field.size);
   std::vector<iovec> pieces = {{head.data(), head.size() * 8}};
-  for (const Field& field : fields_) pieces.push_back({field.data, static_cast<size_t>(field.size)});
+  for (const Field& field : fields_)
+    pieces.push_back({field.data, static_cast<size_t>(field.size)});
   return transfer_all(socket, std::move(pieces), true, deadline);
 }
 

@@ -118,8 +118,9 @@ void Worker::start() {
   const auto unavailable = [&](const std::string& why) {
     stop(milliseconds(0));
     const bool is_whole = why.starts_with("backend \"");
-    return Error(SW_UNAVAILABLE,
-                 is_whole ? why : fmt::format("backend \"{}\" is unavailable: {}", info_.argument, why));
+    return Error(
+        SW_UNAVAILABLE,
+        is_whole ? why : fmt::format("backend \"{}\" is unavailable: {}", info_.argument, why));
   };
   int ends[2] = {-1, -1};
   log_ = moved_high(memfd_create("samewise-worker-log", MFD_CLOEXEC));
@@ -186,8 +187,8 @@ Outcome Worker::ask(const Message& request) {
     if (process_ == 0) start();
     // So that a crash is told with this case's last words, and the log stays small.
     if (ftruncate(log_, 0) != 0) throw Error(SW_IO_ERROR, "cannot clear the worker's log");
-    const auto deadline = seconds_from_now(
-        timeout_seconds_ + static_cast<double>(request.bytes()) / slowest_bytes_per_second);
+    const auto deadline = seconds_from_now(timeout_seconds_ + static_cast<double>(request.bytes()) /
+                                                                  slowest_bytes_per_second);
     Transfer state = request.send(socket_, deadline);
     if (state == Transfer::done) state = reply.receive(socket_, deadline);
     if (state == Transfer::late) {
