@@ -1,4 +1,4 @@
-foreach(backend reference onednn)
+foreach(backend reference onednn cuda)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${backend}/CMakeLists.txt)
     add_subdirectory(${backend})
   endif()

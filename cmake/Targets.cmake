@@ -1,7 +1,10 @@
 # The kinds of target that the folders define.
 
-# Every shipped plugin. Programs that load them depend on this.
+# Every shipped backend. Programs that load them depend on this.
+add_custom_target(samewise_backends)
+# Those, and the workers' programs: all that goes into the plugins' folder.
 add_custom_target(samewise_plugins)
+add_dependencies(samewise_plugins samewise_backends)
 
 # samewise_add_plugin(NAME [TEST_ONLY] SOURCES...) builds libsamewise_NAME.so, as the target
 # samewise_NAME. A TEST_ONLY plugin goes where core does not look.
@@ -16,7 +19,7 @@ function(samewise_add_plugin name)
     LINK_DEPENDS ${exports}
     LIBRARY_OUTPUT_DIRECTORY $<IF:$<BOOL:${ARG_TEST_ONLY}>,${SAMEWISE_TEST_PLUGIN_DIR},${SAMEWISE_PLUGIN_DIR}>)
   if(NOT ARG_TEST_ONLY)
-    add_dependencies(samewise_plugins ${target})
+    add_dependencies(samewise_backends ${target})
     install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR}/samewise)
   endif()
 endfunction()

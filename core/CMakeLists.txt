@@ -85,3 +85,7 @@ set_source_files_properties(src/plugins/loader.cpp PROPERTIES SKIP_UNITY_BUILD_I
 
 install(TARGETS samewise_core)
 install(DIRECTORY include/ TYPE INCLUDE)
+
+if(SAMEWISE_TESTS)
+  add_subdirectory(tests)
+endif()

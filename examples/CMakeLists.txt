@@ -4,7 +4,7 @@ function(samewise_add_example source expected)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE samewise::samewise)
   samewise_compile_quickly(${name})
-  add_dependencies(${name} samewise_plugins)
+  add_dependencies(${name} samewise_backends)
   if(SAMEWISE_TESTS)
     add_test(NAME example_${name} COMMAND ${name})
     set_tests_properties(example_${name} PROPERTIES
