@@ -89,18 +89,29 @@ class Lines {
 template <class Real>
 constexpr int strip = std::is_same_v<Real, double> ? 4 : 2;
 
-template <class Real>
-void add_products(const double* a, const double* b, int64_t terms, Real* sums) {
-  constexpr int width = strip<Real>;
-  Real held[width * width];
-#pragma GCC unroll 16
-  for (int i = 0; i < width * width; ++i) held[i] = sums[i / width * tile + i % width];
-  for (int64_t k = 0; k < terms; ++k, a += width, b += width) {
-#pragma GCC unroll 16
-    for (int i = 0; i < width * width; ++i) held[i] += Real{a[i / width]} * b[i % width];
+// Adds the product of a strip of a and a strip of b to their square of sums. Left to itself, the
+// compiler vectorises along the terms, which is several times slower.
+void add_products(const double* a, const double* b, int64_t terms, double* sums) {
+  using Pair = double __attribute__((vector_size(16), aligned(8), may_alias));
+  Pair held[8];
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; ++i) held[i] = reinterpret_cast<Pair*>(sums + i / 2 * tile)[i % 2];
+  for (int64_t k = 0; k < terms; ++k, a += 4, b += 4) {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) held[i] += a[i / 2] * reinterpret_cast<const Pair*>(b)[i % 2];
   }
-#pragma GCC unroll 16
-  for (int i = 0; i < width * width; ++i) sums[i / width * tile + i % width] = held[i];
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; ++i) reinterpret_cast<Pair*>(sums + i / 2 * tile)[i % 2] = held[i];
+}
+
+void add_products(const double* a, const double* b, int64_t terms, long double* sums) {
+  long double held[4] = {sums[0], sums[1], sums[tile], sums[tile + 1]};
+  for (int64_t k = 0; k < terms; ++k, a += 2, b += 2) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) held[i] += static_cast<long double>(a[i / 2]) * b[i % 2];
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) sums[i / 2 * tile + i % 2] = held[i];
 }
 
 template <class Real>
