@@ -3,14 +3,52 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(samewise_conformance STATIC
   case.cpp
+  numbers.cpp
   open_subject.cpp
   report.cpp
-  subject.cpp)
+  subject.cpp
+  suite.cpp
+  cases/catalogue.cpp
+  cases/contraction.cpp
+  cases/conversion.cpp
+  cases/data.cpp
+  cases/elementwise.cpp
+  cases/movement.cpp
+  cases/normalisation.cpp
+  cases/patterns.cpp
+  cases/reduction.cpp
+  cases/sampling.cpp
+  cases/sweeps.cpp
+  cases/windows.cpp
+  causes/casebook.cpp
+  causes/diagnosis.cpp
+  causes/example.cpp
+  judge/bands.cpp
+  judge/compare.cpp
+  judge/elementwise.cpp
+  judge/judge.cpp
+  judge/monotone.cpp
+  judge/norms.cpp
+  judge/softmax.cpp
+  judge/sums.cpp
+  judge/sweep.cpp
+  reports/json.cpp
+  reports/terminal.cpp)
 add_library(samewise::conformance ALIAS samewise_conformance)
 target_include_directories(samewise_conformance PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(samewise_conformance
   PUBLIC samewise::samewise fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json)
+samewise_precompile(samewise_conformance
+  <cmath> <functional> <map> <optional> <fmt/ranges.h> <samewise/cpp/executable.hpp>)
+
+# Only the judge and the making of data take time to run. The rest is long lists, slow to compile.
+if(NOT SAMEWISE_SANITIZE)
+  get_target_property(sources samewise_conformance SOURCES)
+  list(FILTER sources INCLUDE REGEX "^judge/|numbers|cases/data")
+  target_compile_options(samewise_conformance PRIVATE -Og)
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 # Each of these adds its sources to the library.
 foreach(folder workers runners diff mutants)

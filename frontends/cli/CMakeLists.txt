@@ -5,6 +5,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(samewise_cli
   backends.cpp
   bench.cpp
+  conform.cpp
   explain.cpp
   json_files.cpp
   main.cpp

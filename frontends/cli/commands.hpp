@@ -27,6 +27,16 @@ struct Options {
   std::vector<std::string> inputs;
   std::map<std::string, int64_t> dims;
 
+  // For the commands that judge.
+  double timeout = 20;
+  bool strict = false;
+
+  // conform
+  std::string level = "quick";
+  std::vector<std::string> ops;
+  std::string case_id;
+  bool list = false;
+
   std::string output;  // run
   uint32_t runs = 0;   // bench; 0: as many as fit in a few seconds.
   std::string op;      // ops
@@ -36,6 +46,7 @@ struct Options {
 // Each gives its exit status, or throws.
 int backends_command(const Options& options);
 int bench_command(const Options& options);
+int conform_command(const Options& options);
 int explain_command(const Options& options);
 int ops_command(const Options& options);
 int run_command(const Options& options);

@@ -97,6 +97,25 @@ void add_model_flags(CLI::App& command, Options& options) {
   add_execution_flags(command, options);
 }
 
+void add_judging_flags(CLI::App& command, Options& options) {
+  add_list(command, "--backends", options.backends,
+           "Names, plugin paths or runners to judge; by default every available plugin");
+  const auto store_timeout = [&options](const std::string& text) {
+    const char* last = text.data() + text.size();
+    const auto [end, problem] = std::from_chars(text.data(), last, options.timeout);
+    if (problem != std::errc() || end != last || !(options.timeout > 0 && options.timeout <= 1e6)) {
+      throw CLI::ValidationError("--timeout",
+                                 "\"" + text + "\" is not above 0 and at most 1000000");
+    }
+  };
+  command
+      .add_option_function<std::string>("--timeout", store_timeout,
+                                        "The time after which one case has hung; by default 20")
+      ->type_name("SECONDS");
+  command.add_flag("--strict", options.strict, "Fail on an `open` verdict too");
+  add_file(command, "--json", options.json, "Also write the report as JSON");
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -105,6 +124,7 @@ class CommandLine {
     app_.footer(
         "Exit status: 0 for success; 1 for drift, an error, a crash or a hang in a backend; 2 for "
         "bad input or usage, or a backend that is unavailable.");
+    add_conform();
     add_listings();
     add_model_commands();
   }
@@ -133,6 +153,23 @@ class CommandLine {
     return *app_.add_subcommand(name, summary)
                 ->footer("Example: samewise " + name + " " + example)
                 ->callback([this, command] { chosen_ = command; });
+  }
+
+  void add_conform() {
+    CLI::App& conform =
+        add_command("conform", conform_command,
+                    "Judge backends against the semantics, and name the cause of each drift",
+                    "--backends legacy --ops round");
+    add_judging_flags(conform, options_);
+    add_list(conform, "--ops", options_.ops,
+             "Only these ops; `fusion` and `graph` are the cases of several nodes");
+    conform.add_option("--case", options_.case_id, "Only this case, or those whose ids start so")
+        ->type_name("ID");
+    conform.add_option("--level", options_.level, "How many cases; by default quick")
+        ->check(CLI::IsMember({"quick", "full", "exhaustive"}))
+        ->type_name("");
+    conform.add_flag("--list", options_.list, "Print the ids of the cases, and run nothing");
+    add_execution_flags(conform, options_);
   }
 
   void add_listings() {

@@ -1,0 +1,247 @@
+// Cases for matmul and the three convolutions.
+#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/geometry.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// Operand `sparse` is mostly zero, so most results have one or two terms. Their full mantissas
+// show any narrowing of the inputs, which the bound of a long sum would hide.
+Data few_terms(size_t sparse) {
+  return {sparse == 0 ? "few_terms_left" : "few_terms_right",
+          [=](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
+            return generated(dtype, shape, [&](int64_t) {
+              return operand != sparse || random.one_in(24) ? random.uniform(1, 2) : 0;
+            });
+          }};
+}
+
+// Each product is past the range of f16, or, for a wider type, each left operand is.
+Data narrow_overflow() {
+  return {"narrow_overflow",
+          [](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
+            return generated(dtype, shape, [&](int64_t) -> double {
+              if (dtype == SW_F16) return operand == 0 ? 256 : 256 * random.sign();
+              return operand == 0 ? 1e5 : 0.5 * static_cast<double>(random.between(0, 2));
+            });
+          }};
+}
+
+// A zero factor must not hide the NaN or infinity that it meets.
+Data wild_against_zeros(size_t wild) {
+  return {wild == 0 ? "nan_times_zero" : "zero_times_nan",
+          [=](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
+            if (operand != wild) return whole_numbers(0, 1)(dtype, shape, operand, random);
+            return sprinkled(random_tensor(dtype, shape, random), nans(dtype) + infinities(dtype),
+                             element_count(shape) / 3 + 1, random);
+          }};
+}
+
+std::vector<Data> probes() {
+  return {data::integers(), few_terms(0), few_terms(1), data::positive(), narrow_overflow()};
+}
+
+std::vector<Data> awkward_data() {
+  return {data::with("nan", nans, 150),
+          data::with("infinities", infinities, 150),
+          wild_against_zeros(0),
+          wild_against_zeros(1),
+          data::scaled("tiny", 0x1p-16),
+          data::scaled("offset", 1, 1000),
+          data::with("subnormals", subnormals, 9)};
+}
+
+Data byte_extremes() {
+  return {"extremes", [](sw_dtype dtype, const Shape& shape, size_t, Random& random) {
+            return generated(dtype, shape, [&](int64_t) {
+              return random.one_in(4) ? lowest(dtype) : highest(dtype) - random.between(0, 3);
+            });
+          }};
+}
+
+Form with_result(Form form, sw_dtype result) {
+  form.attributes.emplace_back("result_type", result);
+  return form;
+}
+
+// Adds zero points to a form of two operands: none, scalars, or vectors of these lengths.
+void add_integer_forms(Catalogue& catalogue, sw_op op, const Form& plain, const Shape& left_zeros,
+                       const Shape& right_zeros, bool is_main) {
+  for (const sw_dtype left : {SW_U8, SW_I8}) {
+    for (const sw_dtype right : {SW_I8, SW_U8}) {
+      const auto form = [&](const char* name, const Maker& zero, bool are_vectors) {
+        Form made = with_result(plain, SW_I32);
+        made.name = "by_" + dtype_name(right) + "/" + plain.name + name;
+        made.operands[1].dtype = right;
+        made.operands.push_back({are_vectors ? left_zeros : Shape{}, zero, left});
+        made.operands.push_back({are_vectors ? right_zeros : Shape{}, zero, right});
+        return made;
+      };
+      const Level level = quick_if(is_main || (left == SW_U8 && right == SW_I8));
+      const Form scalars = form("/zero_points", whole_numbers(3, 120), false);
+      catalogue.add(op, left, form("", repeating({0}), false), byte_extremes(), level);
+      catalogue.add(op, left, scalars, data::random(), level);
+      catalogue.add(op, left, scalars, byte_extremes(), quick_if(is_main), Presentation::constants);
+      catalogue.add(op, left, form("/zero_vectors", whole_numbers(0, 127), true), data::random(),
+                    quick_if(is_main));
+    }
+  }
+}
+
+Form matrices(std::string name, Shape batch, int64_t m, int64_t k, int64_t n) {
+  Shape right = batch;
+  batch.insert(batch.end(), {m, k});
+  right.insert(right.end(), {k, n});
+  return {std::move(name), {{batch}, {right}}};
+}
+
+void add_matmuls(Catalogue& catalogue) {
+  Form shared = matrices("shared_right", {3}, 5, 19, 7);
+  shared.operands[1].from = Shape{19, 7};
+  const std::vector<Form> small = {
+      matrices("small", {}, 3, 5, 4),       matrices("square", {}, 8, 8, 8),
+      matrices("batched", {2, 3}, 5, 7, 9), shared,
+      matrices("dot", {}, 1, 1031, 1),      matrices("row", {}, 1, 70, 131),
+      matrices("column", {}, 131, 70, 1),   matrices("outer", {}, 19, 1, 35),
+      matrices("no_terms", {}, 3, 0, 4),    matrices("no_rows", {}, 0, 3, 4),
+      matrices("no_batch", {0}, 2, 3, 4),   matrices("pairs", {}, 9, 2, 9)};
+  const std::vector<Form> probed = {
+      matrices("tails", {}, 13, 35, 19), matrices("blocks", {}, 64, 64, 64),
+      matrices("deep", {}, 9, 4133, 9), matrices("large", {}, 259, 261, 263)};
+  for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
+    const auto add = [&](const Form& form, const std::vector<Data>& data, bool is_quick) {
+      catalogue.add_each(SW_OP_MATMUL, dtype, with_result(form, dtype), data, quick_if(is_quick));
+    };
+    for (const Form& form : small)
+      add(form, {data::random()}, dtype == SW_F32 || form.name == "no_terms");
+    for (const Form& form : probed) {
+      const bool is_quick = dtype == SW_F32 || form.name != "large";
+      add(form, {data::random()}, true);
+      add(form, probes(), is_quick);
+      catalogue.add(SW_OP_MATMUL, dtype, with_result(form, dtype), few_terms(0),
+                    quick_if(dtype == SW_F32), Presentation::constants);
+    }
+    add(probed[0], awkward_data(), true);
+    add(probed[1], awkward_data(), false);
+    catalogue.add_presentations(SW_OP_MATMUL, dtype, with_result(probed[0], dtype), data::random(),
+                                quick_if(dtype == SW_F32));
+    catalogue.add_presentations(SW_OP_MATMUL, dtype, with_result(small[2], dtype), data::random(),
+                                Level::full);
+    if (is_half(dtype)) {
+      catalogue.add_each(SW_OP_MATMUL, dtype,
+                         with_result(matrices("to_f32", {}, 13, 35, 19), SW_F32),
+                         {data::random(), narrow_overflow()});
+    }
+    const auto draw = [=](Random& random) {
+      const Shape batch(random.between(0, 2), 2);
+      const Ints sizes = {random.between(1, 70), random.between(1, 70), random.between(1, 70)};
+      return with_result(matrices("", batch, sizes[0], sizes[1], sizes[2]), dtype);
+    };
+    catalogue.add_drawn(SW_OP_MATMUL, dtype, dtype == SW_F32 ? 6 : 1, draw, data::random());
+  }
+  catalogue.add(SW_OP_MATMUL, SW_F32, with_result(matrices("huge", {}, 520, 530, 515), SW_F32),
+                data::random(), Level::full);
+  add_integer_forms(catalogue, SW_OP_MATMUL, probed[0], {13}, {19}, true);
+  add_integer_forms(catalogue, SW_OP_MATMUL, probed[1], {64}, {64}, false);
+  add_integer_forms(catalogue, SW_OP_MATMUL, probed[2], {9}, {9}, false);
+  add_integer_forms(catalogue, SW_OP_MATMUL, small[8], {3}, {4}, false);
+}
+
+Form convolution(sw_op op, const Geometry& given) {
+  const Geometry g = given.completed();
+  const Shape x = arranged(g.layout, "NC", g.batch, g.channels, g.input);
+  const Shape w = arranged(g.kernel_layout, "OI", g.filters, g.channels / g.groups, g.taps);
+  const Shape y = arranged(g.layout, "NC", g.batch, g.filters, g.output());
+  Form form{g.name,
+            {{op == SW_OP_CONV_TRANSPOSE ? y : x}, {op == SW_OP_CONV_WEIGHT_GRAD ? y : w}},
+            g.window_attributes()};
+  form.attributes.insert(form.attributes.end(), {{"data_layout", g.layout},
+                                                 {"kernel_layout", g.kernel_layout},
+                                                 {"groups", g.groups},
+                                                 {"flip", g.flip}});
+  if (op == SW_OP_CONV_TRANSPOSE) form.attributes.emplace_back("output_size", g.input);
+  if (op == SW_OP_CONV_WEIGHT_GRAD) form.attributes.emplace_back("kernel_size", g.taps);
+  return form;
+}
+
+// Name, batch, channels, filters, input, taps, strides, pads, dilations, groups, flip, layouts.
+std::vector<Geometry> small_geometries() {
+  return {{"valid", 2, 3, 4, {7, 6}, {3, 3}},
+          {"padded", 1, 5, 3, {6, 7}, {3, 3}, {}, {1, 1}, {1, 1}},
+          {"same_upper", 1, 2, 3, {8, 6}, {3, 3}, {2, 2}, {0, 0}, {1, 1}},
+          {"same_lower", 1, 2, 3, {5, 6}, {2, 4}, {}, {1, 2}, {0, 1}},
+          {"uneven", 1, 2, 2, {7, 7}, {3, 3}, {}, {0, 2}, {1, 0}},
+          {"strided", 2, 3, 2, {10, 10}, {3, 2}, {2, 3}},
+          {"dilated", 1, 3, 3, {9, 9}, {3, 3}, {}, {2, 1}, {2, 1}, {2, 3}},
+          {"strided_dilated", 1, 2, 2, {13}, {3}, {2}, {1}, {2}, {3}},
+          {"grouped", 2, 6, 4, {5, 6}, {3, 2}, {}, {}, {}, {}, 2},
+          {"depthwise", 1, 19, 19, {7, 9}, {3, 3}, {}, {1, 1}, {1, 1}, {}, 19},
+          {"multiplier", 1, 3, 6, {6, 6}, {3, 3}, {2, 2}, {}, {}, {}, 3},
+          {"pointwise", 2, 35, 19, {5, 7}, {1, 1}},
+          {"pointwise_strided", 1, 4, 4, {7, 8}, {1, 1}, {2, 2}},
+          {"pointwise_padded", 1, 3, 2, {3, 4}, {1, 1}, {}, {1, 2}, {2, 1}},
+          {"flip", 1, 2, 3, {6, 7}, {3, 2}, {}, {1, 0}, {1, 1}, {}, 1, true},
+          {"nhwc", 2, 4, 4, {6, 5}, {3, 3}, {}, {1, 1}, {1, 1}, {}, 1, false, "NHWC", "HWIO"},
+          {"ohwi", 1, 6, 4, {6, 5}, {2, 3}, {2, 1}, {}, {}, {}, 2, true, "NHWC", "OHWI"},
+          {"chwn", 2, 3, 4, {5, 6}, {3, 2}, {}, {}, {}, {}, 1, false, "CWHN", "IWOH"},
+          {"signal", 2, 3, 4, {35}, {5}, {}, {2}, {2}},
+          {"volume", 1, 2, 3, {4, 5, 6}, {2, 3, 2}, {1, 1, 2}, {1, 0, 0}, {0, 1, 1}},
+          {"whole_image", 3, 4, 5, {4, 4}, {4, 4}},
+          {"stem", 1, 3, 16, {23, 23}, {7, 7}, {2, 2}, {3, 3}, {3, 3}},
+          {"no_batch", 0, 2, 3, {4, 4}, {3, 3}},
+          {"no_channels", 1, 0, 3, {4, 4}, {3, 3}},
+          {"no_output", 1, 2, 3, {2, 4}, {3, 3}}};
+}
+
+void add_convolutions(Catalogue& catalogue, sw_op op) {
+  const std::vector<Geometry> small = small_geometries();
+  const Geometry tails{"tails", 2, 7, 5, {6, 9}, {3, 3}, {}, {1, 1}, {1, 1}};
+  const Geometry blocks{"blocks", 1, 64, 64, {10, 10}, {3, 3}, {}, {1, 1}, {1, 1}};
+  const Geometry large{"large", 2, 17, 33, {45, 47}, {3, 3}, {}, {1, 1}, {1, 1}};
+  for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
+    const bool is_main = dtype == SW_F32;
+    const bool is_forward = op == SW_OP_CONV;
+    const auto form = [=](const Geometry& g) { return with_result(convolution(op, g), dtype); };
+    for (const Geometry& g : small) {
+      catalogue.add(op, dtype, form(g), data::random(), quick_if(is_main));
+      catalogue.add(op, dtype, form(g), data::integers(), quick_if(is_main && is_forward),
+                    Presentation::constants);
+    }
+    for (const Geometry& g : {tails, blocks}) {
+      catalogue.add(op, dtype, form(g), data::random());
+      catalogue.add_each(
+          op, dtype, form(g), probes(),
+          quick_if(g.name == "tails" ? is_main || is_forward : is_main && is_forward));
+    }
+    catalogue.add(op, dtype, form(large), data::random(), quick_if(is_main));
+    catalogue.add(op, dtype, form(large), few_terms(0), quick_if(is_main && is_forward),
+                  Presentation::constants);
+    catalogue.add_each(op, dtype, form(small[0]), awkward_data(), quick_if(is_main));
+    catalogue.add_each(op, dtype, form(tails), awkward_data(), Level::full);
+    catalogue.add_presentations(op, dtype, form(tails), data::random(), quick_if(is_main));
+    if (is_half(dtype)) {
+      Form widened = with_result(convolution(op, tails), SW_F32);
+      widened.name = "to_f32";
+      catalogue.add(op, dtype, widened, data::random());
+    }
+    catalogue.add_drawn(
+        op, dtype, is_main ? (is_forward ? 10 : 4) : 0,
+        [=](Random& random) { return form(Geometry::drawn(random)); }, data::random());
+  }
+  if (op != SW_OP_CONV) return;
+  add_integer_forms(catalogue, op, convolution(op, tails), {}, {tails.filters}, true);
+  for (const Geometry& g : {blocks, small[6], small[8], small[9], small[16]}) {
+    add_integer_forms(catalogue, op, convolution(op, g), {}, {g.filters}, false);
+  }
+}
+
+}  // namespace
+
+void add_contraction_cases(Catalogue& catalogue) {
+  add_matmuls(catalogue);
+  for (const sw_op op : {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD}) {
+    add_convolutions(catalogue, op);
+  }
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,268 @@
+// Cases of several nodes: the patterns that backends fuse or rewrite, and random graphs.
+#include <samewise/cpp/layers.hpp>
+
+#include "conformance/cases/catalogue.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// A graph under construction, with its inputs.
+struct Sketch {
+  sw_dtype dtype;
+  Random& random;
+  Graph graph = {};
+  Tensors inputs = {};
+
+  Value input(const Tensor& tensor) {
+    inputs.push_back(tensor);
+    return graph.input("x" + std::to_string(inputs.size() - 1), tensor.dtype(), tensor.shape());
+  }
+  Value input(const Shape& shape, const Data& data = data::random()) {
+    return input(data.make(dtype, shape, 0, random));
+  }
+  Value weight(const Shape& shape, double low = -0.5, double high = 0.5) {
+    return graph.constant(uniformly(low, high)(dtype, shape, 0, random));
+  }
+
+  Value convolved(const Value& x, int64_t filters, int64_t taps = 3, int64_t groups = 1) {
+    const Ints pads(2, taps / 2);
+    return conv(x, weight({filters, x.shape()[1] / groups, taps, taps}),
+                {.pad_low = pads, .pad_high = pads, .groups = groups});
+  }
+  Value biased(const Value& x) { return x + weight({x.shape()[1], 1, 1}); }
+  Value normalised(const Value& x) {
+    const Shape channels = {x.shape()[1]};
+    const Values p = {weight(channels, -2, 2), weight(channels), weight(channels),
+                      weight(channels, 0.01, 2)};
+    return batch_norm(x, p[0], p[1], p[2], p[3], 0x1p-10);
+  }
+  Value dense(const Value& x, int64_t width) {
+    const Value product = matmul(x, weight({x.shape().back(), width}));
+    return product + weight({width});
+  }
+};
+
+// Each gets its first input, and makes the rest. Operands are made in separate statements, since
+// the order in which arguments are evaluated would otherwise decide what the seed draws.
+struct Pattern {
+  const char* name;
+  Shape shape;
+  Values (*draw)(Sketch&, const Value&);
+};
+
+std::vector<Pattern> absorbing_patterns() {
+  const Shape image = {2, 5, 6, 7};
+  const Shape rows = {13, 35};
+  using S = Sketch&;
+  using X = const Value&;
+  return {
+      {"conv_relu", image, [](S s, X x) -> Values { return {relu(s.convolved(x, 19))}; }},
+      {"conv_bias", image, [](S s, X x) -> Values { return {s.biased(s.convolved(x, 7))}; }},
+      {"conv_bias_relu", image,
+       [](S s, X x) -> Values { return {relu(s.biased(s.convolved(x, 7)))}; }},
+      {"conv_clip", image, [](S s, X x) -> Values { return {clip(s.convolved(x, 7), 0.0, 1.5)}; }},
+      {"conv_leaky_relu", image,
+       [](S s, X x) -> Values { return {leaky_relu(s.convolved(x, 7), 0.25)}; }},
+      {"conv_silu", image,
+       [](S s, X x) -> Values { return {silu(s.biased(s.convolved(x, 7, 1)))}; }},
+      {"conv_norm", image, [](S s, X x) -> Values { return {s.normalised(s.convolved(x, 7))}; }},
+      {"conv_bias_norm", image,
+       [](S s, X x) -> Values { return {s.normalised(s.biased(s.convolved(x, 7)))}; }},
+      {"norm_conv", image, [](S s, X x) -> Values { return {s.convolved(s.normalised(x), 4)}; }},
+      {"conv_relu_norm", image,
+       [](S s, X x) -> Values { return {s.normalised(relu(s.convolved(x, 4)))}; }},
+      {"depthwise_norm_relu", image,
+       [](S s, X x) -> Values { return {relu(s.normalised(s.convolved(x, 5, 3, 5)))}; }},
+      {"conv_bias_norm_add_relu",
+       {1, 32, 9, 9},
+       [](S s, X x) -> Values { return {relu(s.normalised(s.biased(s.convolved(x, 32))) + x)}; }},
+      {"conv_relu_add", image, [](S s, X x) -> Values { return {relu(s.convolved(x, 5, 1)) + x}; }},
+      {"conv_read_twice", image,
+       [](S s, X x) -> Values {
+         const Value y = s.biased(s.convolved(x, 5));
+         return {relu(y) - y, y};
+       }},
+      {"conv_relu_conv_pool", image,
+       [](S s, X x) -> Values {
+         return {max_pool(s.convolved(relu(s.convolved(x, 8, 1)), 4), {2, 2})};
+       }},
+      {"pad_conv", image,
+       [](S s, X x) -> Values { return {s.convolved(pad(x, {0, 0, 1, 0}, {0, 0, 0, 2}, 1), 4)}; }},
+      {"pad_max_pool", image,
+       [](S, X x) -> Values {
+         return {max_pool(pad(x - 4.0, {0, 0, 1, 1}, {0, 0, 1, 1}), {3, 3})};
+       }},
+      {"matmul_relu", rows,
+       [](S s, X x) -> Values { return {relu(matmul(x, s.weight({35, 19})))}; }},
+      {"matmul_bias", rows, [](S s, X x) -> Values { return {s.dense(x, 13)}; }},
+      {"matmul_bias_relu", rows, [](S s, X x) -> Values { return {relu(s.dense(x, 19))}; }},
+      {"matmul_bias_gelu", rows, [](S s, X x) -> Values { return {gelu(s.dense(x, 19))}; }},
+      {"matmul_bias_scale", rows, [](S s, X x) -> Values { return {s.dense(x, 19) * 0.375}; }},
+      {"matmul_subtracted", rows, [](S s, X x) -> Values { return {x - s.dense(x, 35)}; }},
+      {"transpose_matmul",
+       {19, 19},
+       [](S s, X x) -> Values { return {matmul(transpose(x, {1, 0}), s.input({19, 19}))}; }},
+      {"scaled_softmax", rows,
+       [](S s, X x) -> Values { return {softmax(x * -0.75 + s.input({35}))}; }},
+      {"written_softmax", rows,
+       [](S, X x) -> Values {
+         const Value powers = exp(x - reduce(x, SW_REDUCE_MAX, {1}, true));
+         return {powers / sum(powers, {1}, true)};
+       }},
+      {"written_gelu", rows,
+       [](S, X x) -> Values { return {x * (erf(x / std::numbers::sqrt2) + 1.0) * 0.5}; }},
+      {"written_silu", rows, [](S, X x) -> Values { return {x * sigmoid(x)}; }},
+  };
+}
+
+// Rewrites that hold for real numbers, but change the bits of floats.
+std::vector<Pattern> exact_patterns() {
+  const Shape line = {255};
+  using S = Sketch&;
+  using X = const Value&;
+  return {
+      {"mul_add", line,
+       [](S s, X x) -> Values {
+         const Value product = x * s.input(x.shape());
+         return {product + s.input(x.shape())};
+       }},
+      {"mul_sub", line,
+       [](S s, X x) -> Values {
+         const Value product = x * s.input(x.shape());
+         return {product - s.input(x.shape())};
+       }},
+      {"scale_shift", line, [](S, X x) -> Values { return {x * 1.7 + 0.3}; }},
+      {"add_add", line,
+       [](S s, X x) -> Values {
+         const Value partial = x + s.input(x.shape());
+         return {partial + s.input(x.shape())};
+       }},
+      {"add_constants", line, [](S, X x) -> Values { return {x + 1000.0 - 999.0}; }},
+      {"mul_constants", line, [](S, X x) -> Values { return {x * 1.7 * 0.3}; }},
+      {"sub_self", line, [](S, X x) -> Values { return {apply(SW_OP_SUB, {x, x})}; }},
+      {"div_self", line, [](S, X x) -> Values { return {x / apply(SW_OP_ABS, {x})}; }},
+      {"equal_self", line, [](S, X x) -> Values { return {equal(x, x)}; }},
+      {"not_less", line, [](S, X x) -> Values { return {~(x < 0.5)}; }},
+      {"select_larger", line, [](S, X x) -> Values { return {select(x > 0.5, x, 0.5)}; }},
+      {"add_relu", line, [](S s, X x) -> Values { return {relu(x + s.input(x.shape()))}; }},
+      {"max_min", line, [](S, X x) -> Values { return {minimum(maximum(x, -1.0), 1.0)}; }},
+      {"root_squared", line, [](S, X x) -> Values { return {sqrt(x * x)}; }},
+      {"over_root", line, [](S s, X x) -> Values { return {x / sqrt(abs(s.input(x.shape())))}; }},
+      {"inverse_round", line, [](S, X x) -> Values { return {1.0 / round(x)}; }},
+      {"cast_f16_and_back", line,
+       [](S s, X x) -> Values {
+         return {cast(cast(x, s.dtype == SW_F16 ? SW_BF16 : SW_F16), s.dtype)};
+       }},
+      {"cast_i32_and_back", line,
+       [](S s, X x) -> Values {
+         return {cast(cast(clip(x * 9.0, -99.0, 99.0), SW_I32), s.dtype)};
+       }},
+      {"cast_bf16_add", line,
+       [](S s, X x) -> Values {
+         return {cast(cast(x, s.dtype == SW_BF16 ? SW_F8E5M2 : SW_BF16), s.dtype) + x};
+       }},
+      {"two_transposes",
+       {4, 4, 4},
+       [](S, X x) -> Values { return {transpose(transpose(x, {1, 2, 0}), {0, 2, 1}) + x}; }},
+      {"reversed_sum", line,
+       [](S, X x) -> Values { return {slice(-x, 0, 254, 255, -1) + abs(x)}; }},
+      {"shared_value", line,
+       [](S, X x) -> Values {
+         const Value y = x + 1.0;
+         return {-y * y, y};
+       }},
+  };
+}
+
+Values written_layer_norm(Sketch& s, const Value& x) {
+  const Value centred = x - mean(x, {1}, true);
+  const Value y = centred / sqrt(mean(pow(centred, 2.0), {1}, true) + 0x1p-16);
+  const Value scaled = y * s.weight({x.shape()[1]}, 0.5, 2);
+  return {scaled + s.weight({x.shape()[1]})};
+}
+
+Value random_step(Sketch& s, const Value& a, const Value& b) {
+  const int64_t last = a.shape().back();
+  switch (s.random.between(0, 19)) {
+    case 0: return a + b;
+    case 1: return a - b;
+    case 2: return a * b;
+    case 3: return a / (abs(b) + 0.5);
+    case 4: return maximum(a, b);
+    case 5: return select(a < b, a, -b);
+    case 6: return relu(a);
+    case 7: return tanh(a);
+    case 8: return sigmoid(a);
+    case 9: return round(a * 4.0);
+    case 10: return sqrt(abs(a));
+    case 11: return a * s.weight({last}, -2, 2);
+    case 12: return s.dense(a, last);
+    case 13: return s.biased(s.convolved(a, a.shape()[1], s.random.pick(Ints{1, 3})));
+    case 14: return s.normalised(a);
+    case 15: return softmax(a, s.random.between(1, 3));
+    case 16: return a - mean(b, {s.random.between(0, 3)}, true);
+    case 17: return transpose(a, {0, 1, 3, 2});
+    case 18: return concat({slice(a, 3, 1, last - 1), slice(b, 3, 0, 1)}, 3);
+    default: return max_pool(a, {3, 3}, {.strides = {1, 1}, .pad_low = {1, 1}, .pad_high = {1, 1}});
+  }
+}
+
+Values random_graph(Sketch& s, const Value& x) {
+  Values values = {x, s.input(x.shape())};
+  for (int64_t steps = s.random.between(2, 6); steps > 0; --steps) {
+    const Value other = s.random.pick(values);
+    values.push_back(random_step(s, values.back(), other));
+  }
+  if (s.random.one_in(3)) return {values.back(), values[2]};
+  return {values.back()};
+}
+
+void add_pattern(Catalogue& catalogue, const char* family, const Pattern& pattern, sw_dtype dtype,
+                 const Data& data, bool is_quick) {
+  const auto fill = [=](Case& c, Random& random, int64_t) {
+    Sketch sketch{dtype, random};
+    const Values outputs = pattern.draw(sketch, sketch.input(pattern.shape, data));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      sketch.graph.output("y" + std::to_string(i), outputs[i]);
+    const Case drawn = Case::from(sketch.graph, sketch.inputs).pruned();
+    c.sources = drawn.sources;
+    c.nodes = drawn.nodes;
+    c.outputs = drawn.outputs;
+  };
+  catalogue.add(
+      {std::string(family) + "/" + dtype_name(dtype) + "/" + pattern.name + "/" + data.name, 0,
+       dtype, quick_if(is_quick), fill});
+}
+
+}  // namespace
+
+void add_pattern_cases(Catalogue& catalogue) {
+  for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
+    const bool is_main = dtype == SW_F32;
+    const auto add = [&](const Pattern& pattern, const Data& data, bool is_quick) {
+      add_pattern(catalogue, "fusion", pattern, dtype, data, is_quick);
+    };
+    for (const Pattern& pattern : absorbing_patterns()) {
+      add(pattern, data::scaled("random", 2), is_main || dtype == SW_F16);
+      add(pattern, data::with("nan", nans, element_count(pattern.shape) / 3), is_main);
+      add(pattern, data::with("infinities", infinities, element_count(pattern.shape) / 3), false);
+    }
+    for (const Pattern& pattern : exact_patterns()) {
+      add(pattern, data::random(), dtype != SW_F64);
+      add(pattern, data::special(), is_main);
+    }
+    const Pattern norm{"written_layer_norm", {9, 4}, written_layer_norm};
+    add(norm, data::random(), is_main);
+    add(norm, data::scaled("large_mean", 1, is_half(dtype) ? 50 : 2e4), is_main);
+    for (int i = 0; i < (is_main ? 200 : 40); ++i) {
+      const int64_t side = 3 + i % 5 * (i % 3 + 1);
+      Data data = i % 4 == 3 ? data::with("", nans, 200) : data::random();
+      data.name = std::to_string(i);
+      add_pattern(catalogue, "graph",
+                  {"drawn", {1 + i % 2, 1 + i % 7 * 3, side, side}, random_graph}, dtype, data,
+                  i < (is_main ? 30 : 4));
+    }
+  }
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,117 @@
+#include "conformance/causes/example.hpp"
+
+#include <fmt/ranges.h>
+
+#include "conformance/numbers.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+constexpr size_t longest_expression = 160;
+
+// Writes the value as nested calls. Where they are all elementwise, it shows only `element`.
+std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional<int64_t> element,
+                       int depth = 0) {
+  if (ref.is_source()) {
+    const Tensor& tensor = c.sources[ref.index].tensor;
+    return element ? element_text(tensor, *element) : tensor_text(tensor);
+  }
+  const Node& node = c.nodes[ref.node];
+  if (node.op == SW_OP_BROADCAST && (depth > 0 || c.op != SW_OP_BROADCAST)) {
+    if (!element || !node.inputs[0].is_source())
+      return expression(judge, c, node.inputs[0], {}, depth);
+    return element_text(judge.compute(node, {c.sources[node.inputs[0].index].tensor})[0], *element);
+  }
+  if ((node.info().traits & SW_TRAIT_ELEMENTWISE) == 0) element.reset();
+  std::string text = op_name(node.op);
+  for (const char* attribute : {"reduction", "comparison", "to"}) {
+    if (!node.has(attribute)) continue;
+    for (const auto* info : std::span(node.info().attributes, node.info().attribute_count)) {
+      for (const sw_choice* choice : std::span(info->choices, info->choice_count)) {
+        if (info->name != std::string_view(attribute) || choice->value != node.integer(attribute))
+          continue;
+        text += fmt::format("<{}>", choice->name);
+      }
+    }
+  }
+  std::vector<std::string> operands;
+  for (const Ref input : node.inputs) {
+    operands.push_back(depth < 5 ? expression(judge, c, input, element, depth + 1) : "...");
+  }
+  const std::string list = fmt::format("{}", fmt::join(operands, ", "));
+  return fmt::format("{}({})", text, list.size() > longest_expression ? "..." : list);
+}
+
+std::string allowed_text(const Expected& e, int64_t i) {
+  const std::string value = element_text(e.value, i);
+  if (e.is_exact() || !std::isfinite(e.truth[i]) || e.low[i] == e.high[i]) return value;
+  return fmt::format("{} within {:.2g}", value,
+                     std::max(e.high[i] - e.truth[i], e.truth[i] - e.low[i]));
+}
+
+}  // namespace
+
+std::string example_text(const Judge& judge, const Case& c, const Expectation& expectation,
+                         const Outcome& outcome) {
+  if (!outcome.ran()) return expression(judge, c, c.outputs.at(0), {});
+  const Judgement judgement = compare(expectation, outcome.outputs);
+  const Ref output = c.outputs.at(judgement.output);
+  const std::string whole = expression(judge, c, output, {});
+  if (judgement.fault != Judgement::Fault::bound) return whole + ": " + judgement.detail;
+
+  const Expected& expected = expectation.outputs[judgement.output];
+  const Tensor& actual = outcome.outputs[judgement.output];
+  const std::string which = output.index > 0 ? fmt::format(" as result {}", output.index + 1) : "";
+  const bool is_elementwise =
+      !output.is_source() && (c.nodes[output.node].info().traits & SW_TRAIT_ELEMENTWISE) != 0;
+  if (actual.count() > 1 && actual.count() <= 4 && !is_elementwise) {
+    return fmt::format("{} gave {}{}, expected {}", whole, tensor_text(actual), which,
+                       tensor_text(expected.value));
+  }
+  const std::string place =
+      actual.count() == 1
+          ? ""
+          : fmt::format(" at [{}] of {}",
+                        fmt::join(coordinates(actual.shape(), judgement.index), ", "),
+                        shape_text(actual.shape()));
+  return fmt::format("{} gave {}{}{}, expected {}", expression(judge, c, output, judgement.index),
+                     element_text(actual, judgement.index), which, place,
+                     allowed_text(expected, judgement.index));
+}
+
+std::vector<ErrorSample> error_samples(const Judge& judge, Subject& subject, const Case& c) {
+  if (c.nodes.size() != 1 || c.nodes[0].inputs.size() != 1 ||
+      c.nodes[0].info().accuracy != SW_ACCURACY_ULP) {
+    return {};
+  }
+  const Tensor own = c.sources[c.nodes[0].inputs[0].index].tensor;
+  const Format format = Format::of(own.dtype());
+  Numbers x = numbers_of(own);
+  x.resize(std::min<size_t>(x.size(), 32));
+  for (int i = -256; i < 256; ++i) x.push_back((i + 0.37) / 32);
+  for (int i = -160; i < 96; ++i) x.insert(x.end(), {std::exp2(i / 8.0), -std::exp2(i / 8.0)});
+  x = mapped(x, [&](double a) { return format.nearest(a); });
+  std::erase_if(x, [](double a) { return !std::isfinite(a); });
+  std::ranges::sort(x);
+
+  const Case sweep = Case::of(c.nodes[0], {tensor_of(own.dtype(), {std::ssize(x)}, x)});
+  const Outcome outcome = subject.run(sweep);
+  if (!outcome.ran()) return {};
+  const Expectation expectation = judge.expect(sweep);
+  if (compare(expectation, outcome.outputs).fault == Judgement::Fault::form) return {};
+  const Expected& e = expectation.outputs[0];
+  const Numbers y = numbers_of(outcome.outputs[0]);
+  const std::vector<uint8_t> wrong = outside(e, outcome.outputs[0]);
+  std::vector<ErrorSample> samples;
+  for (size_t i = 0; i < x.size(); ++i) {
+    const bool is_plain = std::isfinite(y[i]) && std::abs(e.truth[i]) <= format.max;
+    if (!is_plain && wrong[i] == 0) continue;
+    const double ulp = format.spacing(e.truth[i]);
+    const double bound = std::min(e.high[i] - e.truth[i], e.truth[i] - e.low[i]) / ulp;
+    samples.push_back(
+        {x[i], is_plain ? (y[i] - e.truth[i]) / ulp : infinity, std::isfinite(bound) ? bound : 0});
+  }
+  return samples;
+}
+
+}  // namespace samewise::conformance

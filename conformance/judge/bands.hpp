@@ -1,0 +1,74 @@
+// The rules that give one node's bands, and what they share.
+#pragma once
+
+#include "conformance/judge/judge.hpp"
+#include "conformance/numbers.hpp"
+
+namespace samewise::conformance {
+
+// A node that is being judged.
+struct Site {
+  const Judge& judge;
+  const Node& node;
+  const Judge::Operands& operands;
+  bool is_last;
+  std::vector<sw_dtype> dtypes = {};  // Of the results.
+  std::vector<Shape> shapes = {};
+  sw_accuracy accuracy = 0;
+
+  Site(const Judge& by, const Node& of, const Judge::Operands& on, bool last);
+
+  Tensors values() const;
+  const Tensor& value(size_t operand) const { return operands[operand]->value; }
+  bool has_exact_operands() const;
+  // The node's results in f64, on these numbers in place of its float operands.
+  std::vector<Numbers> wide(const std::vector<Numbers>& numbers) const;
+};
+
+// An operand as centres and radii. A radius is infinite if nothing is known of the element.
+struct Ball {
+  Numbers centre;
+  Numbers radius;  // Empty if all are 0.
+
+  explicit Ball(const Expected& expected);
+  double radius_at(size_t i) const { return radius.empty() ? 0 : radius[i]; }
+};
+std::vector<Ball> balls_of(const Site& site);
+std::vector<Numbers> centres_of(const std::vector<Ball>& balls);
+
+// The same expectation, with its bands spelled out even if it is exact.
+Expected banded(Expected expected);
+// Whatever lies within `radius` of `truth`, before or after it is rounded to the type. A NaN truth
+// allows NaN alone; otherwise a radius that is not finite allows anything.
+Expected around(sw_dtype dtype, const Shape& shape, Numbers truth, const Numbers& radius);
+
+void allow_anything(Expected& expected, size_t i);
+Expected anything_like(const Tensor& value);
+// Makes element i exactly x.
+void pin(Expected& expected, size_t i, double x);
+// Whether a banded element has more than one allowed value.
+bool is_uncertain(const Expected& expected, size_t i);
+// The ends of each band, rounded outward to the value's type.
+Tensor low_ends(const Expected& expected);
+Tensor high_ends(const Expected& expected);
+
+// How far a function's result may lie from `truth` when its first operand is x.
+double function_bound(const sw_op_info& op, sw_dtype dtype, double x, double truth);
+// The number of terms by which a long sum is bounded, since it has to be blocked.
+inline double blocked_terms(double count) {
+  return count <= 4096 ? count : std::min(count, 4096 + std::log2(count));
+}
+
+Judge::Results expect_function(const Site& site);
+// These two are for exact ops whose operands are not.
+Judge::Results expect_elementwise(const Site& site);
+Judge::Results expect_monotone(const Site& site);
+Judge::Results expect_sum(const Site& site);
+Judge::Results expect_softmax(const Site& site);
+Judge::Results expect_attention(const Site& site);
+Judge::Results expect_norm(const Site& site);
+
+// The relative error that the allowed modes add to a product in a matmul or a convolution.
+double narrowing_error(sw_allow allow, sw_dtype dtype);
+
+}  // namespace samewise::conformance

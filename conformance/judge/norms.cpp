@@ -1,0 +1,115 @@
+// Bounds of the normalisations. They admit two passes and Welford's method, but not the mean of
+// squares minus the squared mean, whose error grows with the square of mean / spread.
+#include "conformance/judge/bands.hpp"
+#include "conformance/judge/groups.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// The root, the division, the scale and the bias, in any arrangement.
+constexpr double finishing_roundings = 12;
+
+struct Statistics {
+  double mean;
+  double mean_error;
+  double variance;
+  double least_variance;
+  double most_variance;
+};
+
+std::vector<Statistics> statistics_of(const Site& site, const NormGroups& groups, const Ball& x) {
+  const Format accumulator = Format::of_sum(site.dtypes[0]);
+  const bool centres = site.node.op != SW_OP_RMS_NORM;
+  const auto square = [](double a) { return a * a; };
+  const Numbers mean = groups.means([&](size_t i) { return centres ? x.centre[i] : 0; });
+  const Numbers size = groups.means([&](size_t i) { return centres ? std::abs(x.centre[i]) : 0; });
+  const Numbers variance =
+      groups.means([&](size_t i) { return square(x.centre[i] - mean[groups.group[i]]); });
+  const Numbers inherited = groups.means([&](size_t i) { return square(x.radius_at(i)); });
+  const auto count = static_cast<double>(groups.size);
+  const double summing = (blocked_terms(count) + 4) * accumulator.roundoff();
+  std::vector<Statistics> all;
+  for (int64_t g = 0; g < groups.count; ++g) {
+    const double shift = summing * size[g] + accumulator.tiny();
+    const double spread = std::sqrt(variance[g]);
+    const double blur = std::sqrt(inherited[g]);
+    const double error =
+        shift * (2 * spread + shift) + summing * variance[g] + 2 * accumulator.tiny();
+    Statistics s{mean[g], shift + (centres ? blur : 0), variance[g],
+                 std::max(0.0, square(std::max(0.0, spread - blur)) - error),
+                 square(spread + blur) + error};
+    const bool overflows = std::max(s.most_variance, size[g]) * count > accumulator.max;
+    if (overflows) s.mean_error = s.most_variance = infinity;
+    all.push_back(s);
+  }
+  return all;
+}
+
+Judge::Results with_given_statistics(const Site& site, const std::vector<Ball>& in, Numbers truth) {
+  const NormGroups groups(site.node, site.shapes[0]);
+  const Format accumulator = Format::of_sum(site.dtypes[0]);
+  const double epsilon = site.node.real("epsilon");
+  const double terms = site.operands[0]->terms;
+  Numbers radius(truth.size());
+  std::vector<size_t> unbounded;
+  for (size_t i = 0; i < radius.size(); ++i) {
+    const int64_t c = groups.parameter[i];
+    const double a = std::abs(in[1].centre[c] / std::sqrt(in[4].centre[c] + epsilon));
+    const double b = std::abs(in[3].centre[c]) * a + std::abs(in[2].centre[c]);
+    const double ax = std::isfinite(in[0].centre[i]) ? a * std::abs(in[0].centre[i]) : 0;
+    radius[i] = (finishing_roundings * (ax + b) + terms * b) * accumulator.roundoff() +
+                a * in[0].radius_at(i) + (1 + a) * accumulator.tiny();
+    const bool is_certain = std::all_of(in.begin() + 1, in.end(), [&](const Ball& parameter) {
+      return parameter.radius_at(c) == 0;
+    });
+    if (!is_certain || std::isinf(a) || ax + b > accumulator.max) unbounded.push_back(i);
+  }
+  Expected result = around(site.dtypes[0], site.shapes[0], std::move(truth), radius);
+  for (const size_t i : unbounded) allow_anything(result, i);
+  result.terms = std::max(terms, 1.0);
+  return {std::move(result)};
+}
+
+}  // namespace
+
+Judge::Results expect_norm(const Site& site) {
+  const std::vector<Ball> in = balls_of(site);
+  std::vector<Numbers> truth = site.wide(centres_of(in));
+  if (in.size() == 5) return with_given_statistics(site, in, std::move(truth[0]));
+
+  const NormGroups groups(site.node, site.shapes[0]);
+  const std::vector<Statistics> statistics = statistics_of(site, groups, in[0]);
+  const Format accumulator = Format::of_sum(site.dtypes[0]);
+  const double epsilon = site.node.real("epsilon");
+  Numbers radius(truth[0].size());
+  for (size_t i = 0; i < radius.size(); ++i) {
+    const Statistics& s = statistics[groups.group[i]];
+    const int64_t p = groups.parameter[i];
+    const double distance = std::abs(in[0].centre[i] - s.mean);
+    const double blur = s.mean_error + in[0].radius_at(i);
+    const double z = distance / std::sqrt(s.variance + epsilon);
+    const double most = (distance + blur) / std::sqrt(s.least_variance + epsilon);
+    const double least = (distance - blur) / std::sqrt(s.most_variance + epsilon);
+    const double scale = std::abs(in[1].centre[p]);
+    const double bias = in.size() > 2 ? std::abs(in[2].centre[p]) : 0;
+    radius[i] = scale * std::max(most - z, z - least) + most * in[1].radius_at(p) +
+                finishing_roundings * accumulator.roundoff() * (most * scale + bias) +
+                (in.size() > 2 ? in[2].radius_at(p) : 0) + (1 + scale) * accumulator.tiny();
+  }
+  Judge::Results results = {around(site.dtypes[0], site.shapes[0], std::move(truth[0]), radius)};
+  results[0].terms = 1;
+  if (truth.size() == 1) return results;
+
+  Numbers mean_errors(truth[1].size());
+  Numbers variance_errors(truth[2].size());
+  for (size_t c = 0; c < statistics.size(); ++c) {
+    const Statistics& s = statistics[c];
+    mean_errors[c] = s.mean_error;
+    variance_errors[c] = std::max(s.most_variance - s.variance, s.variance - s.least_variance);
+  }
+  results.push_back(around(site.dtypes[1], site.shapes[1], std::move(truth[1]), mean_errors));
+  results.push_back(around(site.dtypes[2], site.shapes[2], std::move(truth[2]), variance_errors));
+  return results;
+}
+
+}  // namespace samewise::conformance

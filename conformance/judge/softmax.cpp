@@ -1,0 +1,164 @@
+// Bounds of softmax, log_softmax and attention.
+#include "conformance/judge/bands.hpp"
+#include "conformance/judge/groups.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// One row of scores. In units of the roundoff, e^(x - m) is off by 8 for the function, and by
+// 3 |x - m| for the rounding of the difference and of its product with log2(e).
+struct ScoreRow {
+  Numbers score;
+  Numbers radius;
+  double roundoff;
+
+  double top = -infinity;
+  double total = 0;
+  double total_error = 0;  // Of the logarithm of the total.
+
+  void settle() {
+    top = -infinity;
+    total = 0;
+    for (const double x : score) top = std::max(top, x);
+    double raised = 0;
+    double lowered = 0;
+    for (size_t j = 0; j < score.size(); ++j) {
+      const double power = std::exp(score[j] - top);
+      const double error = exponent_error(j);
+      total += power;
+      raised += error < 1 ? power * std::expm1(error) : std::exp(score[j] - top + error);
+      lowered -= power * std::expm1(-error);
+    }
+    // A one-pass kernel rescales its total as the maximum rises, with a few more exponentials.
+    const double adding = (blocked_terms(static_cast<double>(score.size())) + 24) * roundoff;
+    total_error = std::max(std::log1p(raised / total), -std::log1p(-lowered / total)) + adding;
+  }
+
+  double exponent_error(size_t j) const {
+    return score[j] == -infinity ? 0 : radius[j] + (8 + 3 * (top - score[j])) * roundoff;
+  }
+
+  double weight(size_t j) const { return std::exp(score[j] - top) / total; }
+
+  double weight_error(size_t j) const {
+    const double error = exponent_error(j) + total_error;
+    if (error < 1) return weight(j) * std::expm1(error);
+    return std::exp(score[j] - top + error) / total;
+  }
+
+  double logarithm_error(size_t j) const {
+    if (score[j] == -infinity) return total_error;
+    // The second term is for x - (m + log(total)), which rounds at the size of m.
+    return exponent_error(j) + total_error +
+           (10 * std::abs(std::log(total)) + std::abs(top)) * roundoff;
+  }
+};
+
+// Attention on dense, row-major operands.
+class AttentionRule {
+ public:
+  explicit AttentionRule(const Site& site)
+      : site_(site),
+        in_(balls_of(site)),
+        accumulator_(Format::of_sum(site.dtypes[0])),
+        narrowing_(narrowing_error(site.judge.allow(), site.dtypes[0])),
+        queries_(site.value(0).shape().end()[-2]),
+        depth_(site.value(0).shape().back()),
+        keys_(site.value(1).shape().end()[-2]),
+        width_(site.value(2).shape().back()) {}
+
+  Expected expect() const {
+    Numbers truth = std::move(site_.wide(centres_of(in_))[0]);
+    Numbers radius(truth.size());
+    const Ball& v = in_[2];
+    const double mixing = (static_cast<double>(keys_) + 4) * accumulator_.roundoff() + narrowing_;
+    for (int64_t query = 0; query * width_ < std::ssize(truth); ++query) {
+      const ScoreRow row = scores(query);
+      for (int64_t j = 0; j < keys_; ++j) {
+        const double weight = row.weight(j);
+        const double error = row.weight_error(j) + accumulator_.tiny();
+        for (int64_t e = 0; e < width_; ++e) {
+          const int64_t at = (query / queries_ * keys_ + j) * width_ + e;
+          const double size = std::abs(v.centre[at]);
+          radius[query * width_ + e] += (error + mixing * weight) * size +
+                                        (weight + error) * v.radius_at(at) + accumulator_.tiny();
+        }
+      }
+    }
+    Expected result = around(site_.dtypes[0], site_.shapes[0], std::move(truth), radius);
+    // The values of unseen keys may be skipped, so a NaN among them need not show.
+    const bool may_skip = site_.node.integer("causal") != SW_CAUSAL_NONE || in_.size() == 4;
+    if (may_skip && !std::ranges::all_of(v.centre, [](double x) { return std::isfinite(x); })) {
+      return anything_like(result.value);
+    }
+    result.terms = static_cast<double>(keys_);
+    return result;
+  }
+
+ private:
+  ScoreRow scores(int64_t query) const {
+    const double scale = site_.node.real("scale");
+    const int64_t causal = site_.node.integer("causal");
+    const int64_t lead = causal == SW_CAUSAL_BOTTOM_RIGHT ? keys_ - queries_ : 0;
+    const double rounding = (static_cast<double>(depth_) + 6) * accumulator_.roundoff();
+    ScoreRow row{Numbers(keys_, -infinity), Numbers(keys_), accumulator_.roundoff()};
+    for (int64_t j = 0; j < keys_; ++j) {
+      if (causal != SW_CAUSAL_NONE && j > query % queries_ + lead) break;
+      double sum = 0;
+      double size = 0;
+      double widest = 0;
+      for (int64_t d = 0; d < depth_; ++d) {
+        const int64_t q = query * depth_ + d;
+        const int64_t k = (query / queries_ * keys_ + j) * depth_ + d;
+        sum += in_[0].centre[q] * in_[1].centre[k];
+        size += std::abs(in_[0].centre[q] * in_[1].centre[k]);
+        widest += (std::abs(in_[0].centre[q]) + in_[0].radius_at(q)) *
+                  (std::abs(in_[1].centre[k]) + in_[1].radius_at(k));
+      }
+      const double bias = in_.size() == 4 ? in_[3].centre[query * keys_ + j] : 0;
+      row.score[j] = sum * scale + bias;
+      row.radius[j] = std::abs(scale) * (widest - size + (rounding + narrowing_) * widest) +
+                      3 * accumulator_.roundoff() * std::abs(bias) +
+                      (in_.size() == 4 ? in_[3].radius_at(query * keys_ + j) : 0);
+      if (widest * std::max(std::abs(scale), 1.0) > accumulator_.max) row.radius[j] = infinity;
+    }
+    row.settle();
+    return row;
+  }
+
+  const Site& site_;
+  std::vector<Ball> in_;
+  Format accumulator_;
+  double narrowing_;
+  int64_t queries_, depth_, keys_, width_;
+};
+
+}  // namespace
+
+Judge::Results expect_softmax(const Site& site) {
+  const Ball x(*site.operands[0]);
+  const Format accumulator = Format::of_sum(site.dtypes[0]);
+  const Rows rows(site.shapes[0], site.node.integer("axis"));
+  const bool is_log = site.node.op == SW_OP_LOG_SOFTMAX;
+  Numbers radius(x.centre.size());
+  ScoreRow row{Numbers(rows.length), Numbers(rows.length), accumulator.roundoff()};
+  for (int64_t r = 0; r < rows.count; ++r) {
+    for (int64_t j = 0; j < rows.length; ++j) {
+      row.score[j] = x.centre[rows.index(r, j)];
+      row.radius[j] = x.radius_at(rows.index(r, j));
+    }
+    row.settle();
+    for (int64_t j = 0; j < rows.length; ++j) {
+      radius[rows.index(r, j)] =
+          is_log ? row.logarithm_error(j) : row.weight_error(j) + 2 * accumulator.tiny();
+    }
+  }
+  Expected result =
+      around(site.dtypes[0], site.shapes[0], std::move(site.wide({x.centre})[0]), radius);
+  result.terms = 1;
+  return {std::move(result)};
+}
+
+Judge::Results expect_attention(const Site& site) { return {AttentionRule(site).expect()}; }
+
+}  // namespace samewise::conformance

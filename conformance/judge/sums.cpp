@@ -1,0 +1,279 @@
+// Ops that are linear in each operand: sums, products, averages, contractions and linear resize.
+// The same op on the operands' magnitudes gives the sum of each result's terms' magnitudes.
+#include <bit>
+
+#include "conformance/judge/bands.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// For a scale or a bias that is folded in, a division by the count, and rounded weights.
+constexpr double spare_roundings = 4;
+// Winograd and FFT spread a tile's error over all its results. F(4x4, 3x3) multiplies it by this.
+constexpr double transform_growth = 256;
+
+bool is_convolution(sw_op op) {
+  return op == SW_OP_CONV || op == SW_OP_CONV_TRANSPOSE || op == SW_OP_CONV_WEIGHT_GRAD;
+}
+
+bool may_be_flushed(double x) { return x != 0 && std::abs(x) < 0x1p-126; }
+
+// The largest power of two that divides every finite number.
+double quantum_of(const Numbers& numbers) {
+  int exponent = 1023;
+  for (const double x : numbers) {
+    if (x == 0 || !std::isfinite(x)) continue;
+    const auto bits = std::bit_cast<uint64_t>(x);
+    const int scale = static_cast<int>((bits >> 52U) & 0x7FFU) - 1075;
+    exponent = std::min(exponent, scale + std::countr_zero(bits | (uint64_t{1} << 52U)));
+  }
+  return std::ldexp(1.0, exponent);
+}
+
+class SumRule {
+ public:
+  explicit SumRule(const Site& site)
+      : site_(site),
+        op_(site.node.op),
+        accumulator_(Format::of_sum(site.dtypes[0])),
+        balls_(balls_of(site)),
+        truth_(std::move(site.wide(centres_of(balls_))[0])) {}
+
+  Expected sum() const {
+    const Numbers certain = on([](double x, double) { return size_of(x); });
+    const Numbers magnitude = site_.has_exact_operands()
+                                  ? certain
+                                  : on([](double x, double r) { return size_of(x) + r; });
+    const Numbers terms = term_counts();
+    const Numbers lost = lost_to_flushing(certain);
+    const double exact_below = exact_range();
+    const double narrowing = multiplies() ? narrowing_error(site_.judge.allow(), dtype()) : 0;
+    const double spread = transform_error();
+    const double roundoff = accumulator_.roundoff();
+    const double floor = dtype() == SW_F64 ? 0x1p-1074 : accumulator_.tiny();
+    const double resampling = position_error();
+    Numbers radius(truth_.size());
+    for (size_t i = 0; i < radius.size(); ++i) {
+      if (magnitude[i] < exact_below) continue;
+      const double roundings = (terms[i] + spare_roundings) * roundoff;
+      radius[i] = (roundings * (1 + roundings) + narrowing) * magnitude[i] + resampling +
+                  (magnitude[i] - certain[i]) + (terms[i] + 1) * floor + spread +
+                  (lost.empty() ? 0 : lost[i]);
+    }
+    Expected result = finish(radius, magnitude, terms);
+    if (site_.has_exact_operands() && narrowing == 0 && spread == 0 && lost.empty() &&
+        op_ != SW_OP_RESIZE) {
+      result.unit = mapped(magnitude, [&](double size) { return size * roundoff; });
+    }
+    return result;
+  }
+
+  Expected product() const {
+    const Numbers terms = term_counts();
+    const Numbers certain = on([](double x, double) { return std::abs(x); });
+    const Numbers magnitude = on([](double x, double r) { return std::abs(x) + r; });
+    // In some order, all the large factors or all the small ones come first.
+    const Numbers largest = on([](double x, double r) { return std::max(size_of(x) + r, 1.0); });
+    const Numbers smallest =
+        on([](double x, double) { return x == 0 ? 1 : std::fmin(std::abs(x), 1.0); });
+    Numbers radius(truth_.size());
+    for (size_t i = 0; i < radius.size(); ++i) {
+      const bool underflows = smallest[i] < 2 * accumulator_.tiny();
+      if (!std::isfinite(truth_[i])) {
+        radius[i] = underflows ? infinity : 0;
+        continue;
+      }
+      radius[i] = std::expm1((terms[i] + 1) * accumulator_.roundoff()) * magnitude[i] +
+                  (magnitude[i] - certain[i]) +
+                  (underflows ? 2 * accumulator_.tiny() * largest[i] : 0);
+    }
+    return finish(radius, largest, terms);
+  }
+
+ private:
+  static double size_of(double x) { return std::isfinite(x) ? std::abs(x) : 0; }
+  sw_dtype dtype() const { return site_.value(0).dtype(); }
+  bool multiplies() const { return op_ == SW_OP_MATMUL || is_convolution(op_); }
+  bool transforms() const {
+    return is_convolution(op_) && (site_.judge.allow() & SW_ALLOW_TRANSFORMS) != 0;
+  }
+
+  // The op on change(centre, radius) of each element.
+  Numbers on(const std::function<double(double, double)>& change) const {
+    std::vector<Numbers> operands = centres_of(balls_);
+    for (size_t k = 0; k < operands.size(); ++k) {
+      Numbers& x = operands[k];
+      for (size_t i = 0; i < x.size(); ++i) x[i] = change(x[i], balls_[k].radius_at(i));
+    }
+    return std::move(site_.wide(operands)[0]);
+  }
+
+  template <class Test>
+  bool any_operand_element(Test test) const {
+    return std::ranges::any_of(
+        balls_, [&](const Ball& ball) { return std::ranges::any_of(ball.centre, test); });
+  }
+
+  double most_terms() const {
+    const Node& node = site_.node;
+    const auto ratio = [](int64_t a, int64_t b) {
+      return b == 0 ? 0 : static_cast<double>(a) / static_cast<double>(b);
+    };
+    const auto per = [&](const char* layout, char letter) {
+      return ratio(site_.value(1).count(), site_.value(1).shape()[node.text(layout).find(letter)]);
+    };
+    switch (op_) {
+      case SW_OP_MATMUL: return ratio(site_.value(0).shape().back(), 1);
+      case SW_OP_CONV: return per("kernel_layout", 'O');
+      case SW_OP_CONV_TRANSPOSE:
+        return per("kernel_layout", 'I') / ratio(node.integer("groups"), 1);
+      case SW_OP_CONV_WEIGHT_GRAD: return per("data_layout", 'C');
+      case SW_OP_AVG_POOL: return ratio(element_count(node.ints("window")), 1);
+      case SW_OP_RESIZE: return resize_terms();
+      default: return blocked_terms(ratio(site_.value(0).count(), std::ssize(truth_)));
+    }
+  }
+
+  // The taps of all axes at once, and three roundings for each axis's weights.
+  double resize_terms() const {
+    double taps = 1;
+    double roundings = 0;
+    for (size_t axis = 0; axis < site_.shapes[0].size(); ++axis) {
+      const double scale = site_.node.reals("scales")[axis];
+      if (scale == 1 && site_.shapes[0][axis] == site_.value(0).shape()[axis]) continue;
+      taps *= std::ceil(site_.node.integer("antialias") != 0 ? 2 / std::min(scale, 1.0) : 2);
+      roundings += 3;
+    }
+    return taps + roundings;
+  }
+
+  // A position is computed in f64, and a + (b - a) * t rounds at the size of its larger end. Both
+  // errors scale with the neighbours, however little weight they have.
+  double position_error() const {
+    if (op_ != SW_OP_RESIZE) return 0;
+    double largest = 0;
+    for (const double x : balls_[0].centre) largest = std::max(largest, size_of(x));
+    double lengths = 0;
+    for (const int64_t size : site_.value(0).shape()) lengths += static_cast<double>(size);
+    return largest * (4 * accumulator_.roundoff() + 8 * 0x1p-53 * lengths);
+  }
+
+  Numbers term_counts() const {
+    if (op_ == SW_OP_CUMULATIVE || op_ == SW_OP_SCATTER) {
+      const Node counting = site_.node.with({"reduction", SW_REDUCE_SUM});
+      std::vector<Numbers> ones;
+      for (const Ball& ball : balls_) ones.emplace_back(ball.centre.size(), 1.0);
+      return std::move(Site(site_.judge, counting, site_.operands, true).wide(ones)[0]);
+    }
+    const bool is_product =
+        site_.node.has("reduction") && site_.node.integer("reduction") == SW_REDUCE_PRODUCT;
+    if (is_product && !truth_.empty()) {
+      return Numbers(truth_.size(), static_cast<double>(balls_[0].centre.size() / truth_.size()));
+    }
+    // Adding a zero rounds nothing, so a sparse operand makes a sharp probe.
+    const auto is_sparse = [](const Ball& ball) {
+      return std::ranges::count(ball.centre, 0.0) * 8 >= std::ssize(ball.centre) * 7;
+    };
+    if (multiplies() && !transforms() && std::ranges::any_of(balls_, is_sparse)) {
+      return on([](double x, double r) { return x != 0 || r != 0 ? 1 : 0; });
+    }
+    return Numbers(truth_.size(), most_terms());
+  }
+
+  // Subnormal f32 and bf16 operands may count as zero. Empty if there are none.
+  Numbers lost_to_flushing(const Numbers& magnitude) const {
+    if (dtype() == SW_F64 || !any_operand_element(may_be_flushed)) return {};
+    Numbers lost = on([&](double x, double) { return may_be_flushed(x) ? 0 : size_of(x); });
+    for (size_t i = 0; i < lost.size(); ++i) lost[i] = std::abs(magnitude[i] - lost[i]);
+    return lost;
+  }
+
+  // If all terms are multiples of one quantum, and their magnitudes add up to less than this, then
+  // no order of summation rounds at all.
+  double exact_range() const {
+    const bool divides = op_ == SW_OP_MEAN || op_ == SW_OP_AVG_POOL || op_ == SW_OP_RESIZE;
+    const bool narrows = multiplies() && narrowing_error(site_.judge.allow(), dtype()) != 0;
+    if (divides || narrows || transforms() || !site_.is_last || !site_.has_exact_operands())
+      return 0;
+    const double first = quantum_of(balls_[0].centre);
+    const double last = quantum_of(balls_.back().centre);
+    const double quantum = multiplies() ? first * last : std::min(first, last);
+    if (std::min({first, last, quantum}) < accumulator_.tiny()) return 0;
+    return std::min(quantum / accumulator_.roundoff(), accumulator_.max);
+  }
+
+  double transform_error() const {
+    if (!transforms()) return 0;
+    double bound = transform_growth * most_terms() *
+                   (accumulator_.roundoff() + narrowing_error(site_.judge.allow(), dtype()));
+    for (const Ball& ball : balls_) {
+      double largest = 0;
+      for (size_t i = 0; i < ball.centre.size(); ++i) {
+        const double size = std::abs(ball.centre[i]) + ball.radius_at(i);
+        largest = std::isnan(size) ? infinity : std::max(largest, size);
+      }
+      bound *= largest;
+    }
+    return bound;
+  }
+
+  // Padding may be skipped or multiplied as zero, which matters for a factor that is not finite.
+  bool padding_may_give_nan() const {
+    if (!is_convolution(op_)) return false;
+    const auto padded = [&](const char* side) {
+      return std::ranges::any_of(site_.node.ints(side), [](int64_t pad) { return pad > 0; });
+    };
+    const auto is_wild = [](double x) { return !std::isfinite(x); };
+    return (op_ == SW_OP_CONV_TRANSPOSE || padded("pad_low") || padded("pad_high")) &&
+           std::ranges::any_of(balls_[1].centre, is_wild);
+  }
+
+  Expected finish(const Numbers& radius, const Numbers& peak, const Numbers& terms) const {
+    Expected result = around(site_.dtypes[0], site_.shapes[0], truth_, radius);
+    const bool has_infinity = any_operand_element([](double x) { return std::isinf(x); });
+    // The factor of an infinity may be zero, or have either sign.
+    const bool is_unsettled =
+        padding_may_give_nan() ||
+        (has_infinity && (!site_.has_exact_operands() || any_operand_element(may_be_flushed)));
+    const bool has_wild_index = op_ == SW_OP_SCATTER && !site_.operands[1]->is_exact();
+    // An average may be summed before it is divided.
+    const bool averages = op_ == SW_OP_MEAN || op_ == SW_OP_AVG_POOL;
+    const double count = op_ == SW_OP_MEAN ? static_cast<double>(balls_[0].centre.size()) /
+                                                 std::max<double>(truth_.size(), 1)
+                                           : most_terms();
+    for (size_t i = 0; i < truth_.size(); ++i) {
+      result.terms = std::max(result.terms, std::max(terms[i], 1.0));
+      if (has_wild_index || (is_unsettled && !std::isfinite(truth_[i]))) allow_anything(result, i);
+      if (peak[i] * (averages ? count : 1) * 1.001 > accumulator_.max && !std::isnan(truth_[i])) {
+        result.also[i] |= also_nan | also_infinite;
+      }
+    }
+    return result;
+  }
+
+  const Site& site_;
+  sw_op op_;
+  Format accumulator_;
+  std::vector<Ball> balls_;
+  Numbers truth_;
+};
+
+}  // namespace
+
+double narrowing_error(sw_allow allow, sw_dtype dtype) {
+  if (dtype != SW_F32) return 0;
+  // Each factor may be truncated rather than rounded.
+  if ((allow & SW_ALLOW_BF16) != 0) return 2 * 0x1p-7 + 0x1p-14;
+  return (allow & SW_ALLOW_TF32) != 0 ? 2 * 0x1p-10 + 0x1p-20 : 0;
+}
+
+Judge::Results expect_sum(const Site& site) {
+  const bool is_product =
+      site.node.has("reduction") && site.node.integer("reduction") == SW_REDUCE_PRODUCT;
+  const SumRule rule(site);
+  Judge::Results results;
+  results.push_back(is_product ? rule.product() : rule.sum());
+  return results;
+}
+
+}  // namespace samewise::conformance

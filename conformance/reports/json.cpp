@@ -1,0 +1,121 @@
+#include "conformance/reports/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "conformance/numbers.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// More would make a report that nobody can open.
+constexpr int64_t most_listed_elements = 256;
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// JSON has no NaN or infinity, and readers round 64-bit integers, so elements are texts.
+Json tensor_json(const Tensor& tensor) {
+  Json json = {{"type", dtype_name(tensor.dtype())}, {"shape", tensor.shape()}};
+  if (!tensor.is_plain()) json["strides"] = tensor.strides();
+  if (tensor.count() > most_listed_elements) return json;
+  const Tensor plain = tensor.plain();
+  Json& elements = json["elements"] = Json::array();
+  for (int64_t i = 0; i < plain.count(); ++i) elements.push_back(element_text(plain, i));
+  return json;
+}
+
+Json tensors_json(const Tensors& tensors) {
+  Json list = Json::array();
+  for (const Tensor& tensor : tensors) list.push_back(tensor_json(tensor));
+  return list;
+}
+
+Json cause_json(const Cause& cause) { return {{"id", cause.id}, {"text", cause.text}}; }
+
+Json result_json(const Result& result, bool is_diff) {
+  Json json = {{"backend", result.backend},
+               {"case", result.case_id},
+               {"op", or_null(result.op)},
+               {"type", or_null(result.type)},
+               {"verdict", verdict_name(result.verdict)}};
+  if (!result.cause.id.empty()) {
+    json["cause"] = cause_json(result.cause);
+  } else if (!result.cause.text.empty()) {
+    json["reason"] = result.cause.text;
+  }
+  if (result.worst > 0 && std::isfinite(result.worst)) json["error_over_bound"] = result.worst;
+  if (is_diff) json["nodes"] = result.nodes;
+  return json;
+}
+
+Json finding_json(const Finding& finding, bool is_diff) {
+  Tensors inputs;
+  for (const Source& source : finding.smallest.sources) inputs.push_back(source.tensor);
+  Json json = {{"backend", finding.backend},
+               {"verdict", verdict_name(finding.verdict)},
+               {"op", or_null(finding.op)},
+               {"types", finding.types},
+               {"cause", cause_json(finding.cause)},
+               {"cases", finding.case_ids},
+               {"example", finding.example},
+               {"inputs", tensors_json(inputs)},
+               {"expected", tensors_json(finding.expected)},
+               {"actual", tensors_json(finding.actual)},
+               {"repro", or_null(finding.repro_command)},
+               {"repro_file", or_null(finding.repro_file)}};
+  if (is_diff) {
+    json["nodes"] = finding.nodes;
+    json["effect"] = finding.effect ? Json(*finding.effect) : Json();
+    json["effect_text"] = or_null(finding.effect_text);
+  }
+  return json;
+}
+
+// A subject's text may be any bytes.
+std::string dumped(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string json_report(const Report& report) {
+  const bool is_diff = report.command == "diff";
+  Json json = {{"format", "samewise-report"},
+               {"version", 1},
+               {"command", report.command},
+               {"suite_version", suite_version},
+               {"level", is_diff ? Json() : Json(level_name(report.level))},
+               {"seed", report.seed},
+               {"shard", nullptr},
+               {"allow", allow_names(report.allow)},
+               {"strict", report.strict}};
+  if (is_diff) {
+    json["model"] = report.model;
+    json["amplified_at"] = report.amplified_at ? Json(*report.amplified_at) : Json();
+    json["first_non_finite"] = report.first_non_finite ? Json(*report.first_non_finite) : Json();
+  }
+  json["notes"] = report.notes;
+  for (const char* list : {"subjects", "findings", "results"}) json[list] = Json::array();
+  for (const SubjectInfo& s : report.subjects) {
+    json["subjects"].push_back({{"name", s.name}, {"version", s.version}, {"device", s.device}});
+  }
+  for (const Finding& f : report.findings) json["findings"].push_back(finding_json(f, is_diff));
+  for (const Result& r : report.results) json["results"].push_back(result_json(r, is_diff));
+
+  // One line for each subject, finding and result, so that grep and diff work on a report.
+  std::string text;
+  for (const auto& [key, value] : json.items()) {
+    text += (text.empty() ? "{\n  " : ",\n  ") + dumped(key) + ": ";
+    if (!value.is_array() || value.empty() || !value[0].is_object()) {
+      text += dumped(value);
+      continue;
+    }
+    for (const Json& item : value)
+      text += (text.back() == ' ' ? "[\n    " : ",\n    ") + dumped(item);
+    text += "\n  ]";
+  }
+  return text + "\n}\n";
+}
+
+}  // namespace samewise::conformance

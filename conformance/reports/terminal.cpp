@@ -1,0 +1,127 @@
+#include "conformance/reports/terminal.hpp"
+
+#include <fmt/ranges.h>
+
+#include <array>
+
+namespace samewise::conformance {
+namespace {
+
+struct Tally {
+  std::array<int, 8> counts = {};
+
+  int& operator[](Verdict verdict) { return counts.at(static_cast<size_t>(verdict)); }
+
+  std::string text() {
+    std::vector<std::string> parts;
+    const int passes = (*this)[Verdict::exact] + (*this)[Verdict::within_bound];
+    if (passes > 0) parts.push_back(fmt::format("{} ok", passes));
+    for (const Verdict verdict : {Verdict::drift, Verdict::error, Verdict::crash, Verdict::hang,
+                                  Verdict::open, Verdict::declined}) {
+      const int count = (*this)[verdict];
+      if (count > 0) parts.push_back(fmt::format("{} {}", count, verdict_name(verdict)));
+    }
+    return parts.empty() ? "-" : fmt::format("{}", fmt::join(parts, ", "));
+  }
+};
+
+size_t place_in(std::vector<std::string>& list, const std::string& item) {
+  const auto place = static_cast<size_t>(std::ranges::find(list, item) - list.begin());
+  if (place == list.size()) list.push_back(item);
+  return place;
+}
+
+Lines table_lines(const Report& report) {
+  std::vector<std::string> groups;
+  std::vector<std::string> subjects;
+  for (const SubjectInfo& subject : report.subjects) place_in(subjects, subject.name);
+  std::vector<std::vector<Tally>> tallies;
+  for (const Result& result : report.results) {
+    const sw_op_info* op = sw_op_by_name(result.op.c_str());
+    const size_t row = place_in(groups, op != nullptr ? op->group : "several nodes");
+    tallies.resize(groups.size(), std::vector<Tally>(subjects.size()));
+    ++tallies[row].at(place_in(subjects, result.backend))[result.verdict];
+  }
+  Lines lines = groups;
+  lines.insert(lines.begin(), "");
+  for (size_t column = 0; column < subjects.size(); ++column) {
+    const size_t width = std::ranges::max(lines, {}, &std::string::size).size() + 3;
+    for (size_t row = 0; row < lines.size(); ++row) {
+      lines[row].resize(width, ' ');
+      lines[row] += row == 0 ? subjects[column] : tallies[row - 1][column].text();
+    }
+  }
+  return lines;
+}
+
+std::string shortened(std::vector<std::string> list, size_t most) {
+  if (list.size() > most) {
+    const size_t rest = list.size() - most + 1;
+    list.resize(most - 1);
+    list.push_back(fmt::format("and {} more", rest));
+  }
+  return fmt::format("{}", fmt::join(list, " "));
+}
+
+std::string last_word(const Report& report, const SubjectInfo& subject) {
+  Tally tally;
+  bool failed = false;
+  for (const Result& result : report.results) {
+    if (result.backend != subject.name) continue;
+    ++tally[result.verdict];
+    failed = failed || fails(result.verdict, report.strict);
+  }
+  const bool is_idle = std::ranges::count(report.idle_subjects(), subject.name) != 0;
+  return fmt::format("{} {} {}: {}", subject.name, subject.version,
+                     failed    ? "does not conform"
+                     : is_idle ? "computed nothing, so it has not conformed"
+                               : "conforms",
+                     tally.text());
+}
+
+}  // namespace
+
+Lines finding_lines(const std::vector<Finding>& findings) {
+  const auto are_alike = [](const Finding& a, const Finding& b) {
+    return a.backend == b.backend && a.verdict == b.verdict && a.cause.id == b.cause.id &&
+           a.cause.text == b.cause.text && a.nodes.empty() && b.nodes.empty();
+  };
+  Lines lines;
+  for (auto first = findings.begin(); first != findings.end(); ++first) {
+    const auto is_alike = [&](const Finding& other) { return are_alike(*first, other); };
+    if (std::any_of(findings.begin(), first, is_alike)) continue;
+    std::vector<std::string> ops;
+    std::vector<std::string> types;
+    for (auto other = first; other != findings.end(); ++other) {
+      if (other != first && !is_alike(*other)) continue;
+      place_in(ops, other->op.empty() ? "(several nodes)" : other->op);
+      for (const std::string& type : other->types) place_in(types, type);
+    }
+    const std::string& text = first->cause.text;
+    lines.push_back(fmt::format("{:<5}  {}  {}  {}   {}", verdict_name(first->verdict),
+                                first->backend, shortened(ops, 6), shortened(types, 6),
+                                text.substr(0, text.find('\n'))));
+    const auto add = [&](std::string_view label, const std::string& detail) {
+      if (!detail.empty()) lines.push_back(fmt::format("       {}{}", label, detail));
+    };
+    add("at: ", shortened(first->nodes, 6));
+    add("", first->example);
+    add("effect: ", first->effect_text);
+    add("repro: ", first->repro_command);
+    add("repro file: ", first->repro_file);
+  }
+  return lines;
+}
+
+Lines terminal_report(const Report& report) {
+  Lines lines = table_lines(report);
+  for (const Lines& part : {finding_lines(report.findings), report.notes}) {
+    if (!part.empty()) lines.emplace_back();
+    lines.insert(lines.end(), part.begin(), part.end());
+  }
+  lines.emplace_back();
+  for (const SubjectInfo& subject : report.subjects) lines.push_back(last_word(report, subject));
+  return lines;
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,17 @@
+// The report as one screen of text.
+#pragma once
+
+#include "conformance/report.hpp"
+
+namespace samewise::conformance {
+
+// Lines hold text from subjects and models as it came: the caller makes it safe for a terminal.
+using Lines = std::vector<std::string>;
+
+// The table of subjects against op groups, each finding once, the notes, and a last word.
+Lines terminal_report(const Report& report);
+
+// Only the findings. Those of one subject that differ in nothing but the op are shown together.
+Lines finding_lines(const std::vector<Finding>& findings);
+
+}  // namespace samewise::conformance
