@@ -243,7 +243,8 @@ OpDefs movement_ops() {
        .signature = "(x, indices: i32 or i64, updates) -> y",
        .meaning = "x, with each update put where `gather` would have read it. With replace, the "
                   "last of equal indices wins, in row-major order. Otherwise the element of x "
-                  "and its updates are combined as by `reduce`, and x holds numbers.",
+                  "and its updates are combined as by `reduce`, and x holds numbers; a zero "
+                  "that results may have either sign.",
        .operands = {3},
        .dtypes = every_dtype(),
        .attributes = {axis_attribute(), batch_dims,
