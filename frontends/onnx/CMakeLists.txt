@@ -16,6 +16,11 @@ add_library(samewise_onnx STATIC
   src/model.cpp
   src/order.cpp
   src/session.cpp
+  src/export/cut.cpp
+  src/export/elementwise.cpp
+  src/export/exporter.cpp
+  src/export/layers.cpp
+  src/export/movement.cpp
   src/files/files.cpp
   src/files/npy.cpp
   src/files/zip.cpp
@@ -42,7 +47,7 @@ target_link_libraries(samewise_onnx
   PRIVATE samewise_onnx_proto fmt::fmt ZLIB::ZLIB)
 samewise_compile_quickly(samewise_onnx)
 # The lowerings inline the same C++ frontend, which is then compiled once for each batch of files.
-set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 
 if(SAMEWISE_TESTS)
   execute_process(

@@ -1,5 +1,4 @@
 #include <samewise/onnx/model.hpp>
-#include <unordered_set>
 
 #include "errors.hpp"
 #include "import/tracer.hpp"
@@ -7,22 +6,6 @@
 
 namespace samewise::onnx {
 namespace {
-
-// The tensors whose elements reach an operand that must be known while tracing.
-std::unordered_set<std::string> find_structural(const std::vector<Node>& nodes) {
-  std::unordered_set<std::string> names;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    const Lowering* lowering = find_lowering(*node);
-    if (lowering == nullptr) continue;
-    const bool needed = std::ranges::any_of(
-        node->outputs, [&](const std::string& name) { return names.contains(name); });
-    for (size_t i = 0; i < std::min(node->inputs.size(), lowering->first_unread); ++i) {
-      if (node->inputs[i].empty()) continue;
-      if (needed || lowering->is_structural(i)) names.insert(node->inputs[i]);
-    }
-  }
-  return names;
-}
 
 // What cannot be imported, with where it occurs.
 using Gaps = std::map<std::string, Names>;
@@ -135,11 +118,6 @@ Model Model::parse(std::string_view bytes, const std::string& label) {
 const std::string& Model::label() const { return state_->label; }
 const Definition& Model::definition() const { return state_->parsed.definition; }
 bool Model::decides_shapes(size_t input) const { return state_->structural_inputs.at(input); }
-
-bool Model::is_structural(const Node& node, size_t operand) {
-  const Lowering* lowering = find_lowering(node);
-  return lowering != nullptr && lowering->is_structural(operand);
-}
 
 void Model::require_supported() const {
   if (!state_->gaps.empty()) unsupported("{}: these are not supported:{}", label(), state_->gaps);

@@ -24,6 +24,21 @@ const Lowering* find_lowering(const Node& node) {
   return node.domain.empty() && found != all_lowerings().end() ? &found->second : nullptr;
 }
 
+std::unordered_set<std::string> find_structural(const std::vector<Node>& nodes) {
+  std::unordered_set<std::string> names;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const Lowering* lowering = find_lowering(*node);
+    if (lowering == nullptr) continue;
+    const bool needed = std::ranges::any_of(
+        node->outputs, [&](const std::string& name) { return names.contains(name); });
+    for (size_t i = 0; i < std::min(node->inputs.size(), lowering->first_unread); ++i) {
+      if (node->inputs[i].empty()) continue;
+      if (needed || lowering->is_structural(i)) names.insert(node->inputs[i]);
+    }
+  }
+  return names;
+}
+
 Names imported_ops() {
   Names names;
   for (const auto& [name, lowering] : all_lowerings()) names.emplace_back(name);

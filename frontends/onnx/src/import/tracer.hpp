@@ -2,6 +2,7 @@
 #pragma once
 
 #include <samewise/onnx/model.hpp>
+#include <unordered_set>
 
 #include "import/folder.hpp"
 #include "import/lowering.hpp"
@@ -30,6 +31,9 @@ class Tracer {
   Folder folder_;
   Values extremes_;  // Two for each guard.
 };
+
+// The tensors whose elements reach an operand that must be known while tracing.
+std::unordered_set<std::string> find_structural(const std::vector<Node>& nodes);
 
 // Throws unless ONNX allows the index on an axis of that size.
 void check_index(int64_t index, int64_t size);

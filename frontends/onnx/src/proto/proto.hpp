@@ -22,6 +22,10 @@ struct Parsed {
 Parsed load_model_proto(const std::string& path);
 Parsed parse_model_proto(std::string_view content);
 
+// Whether that opset has the op, for these types. 0 stands for an operand that is left out.
+bool schema_takes(const std::string& op_type, int64_t opset, const std::vector<sw_dtype>& operands,
+                  const std::vector<sw_dtype>& results);
+
 NamedTensor parse_tensor_proto(std::string_view content);
 std::string format_tensor_proto(const NamedTensor& tensor);
 

@@ -1,5 +1,6 @@
 #include <onnx/defs/schema.h>
 
+#include <cctype>
 #include <limits>
 
 #include "errors.hpp"
@@ -23,6 +24,13 @@ bool parse_into(google::protobuf::MessageLite& message, std::string_view content
 std::string element_type_name(int32_t type) {
   return pb::TensorProto::DataType_IsValid(type) ? std::string(pb::TensorProto::DataType_Name(type))
                                                  : "number " + std::to_string(type);
+}
+
+// As schemas spell it: "tensor(float)".
+std::string tensor_type_name(sw_dtype dtype) {
+  std::string name = element_type_name(static_cast<int32_t>(element_type_of(dtype)));
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return "tensor(" + name + ")";
 }
 
 // A typed field holds each element in the low bytes of a number that may be wider.
@@ -197,6 +205,26 @@ Parsed parse_model_proto(std::string_view content) {
   refuse_other_formats(content);
   Storage storage;
   return read_model(content, storage);
+}
+
+bool schema_takes(const std::string& op_type, int64_t opset, const std::vector<sw_dtype>& operands,
+                  const std::vector<sw_dtype>& results) {
+  const pb::OpSchema* schema = pb::OpSchemaRegistry::Schema(op_type, static_cast<int>(opset));
+  if (schema == nullptr) return false;
+  std::map<std::string, sw_dtype> bound;  // By type variable, such as "T".
+  const auto takes = [&](const auto& parameters, const std::vector<sw_dtype>& dtypes) {
+    for (size_t i = 0; i < dtypes.size(); ++i) {
+      if (dtypes[i] == 0) continue;
+      const auto& parameter = parameters[std::min(i, parameters.size() - 1)];
+      const std::string type = tensor_type_name(dtypes[i]);
+      if (std::ranges::none_of(parameter.GetTypes(), [&](pb::DataType t) { return *t == type; }) ||
+          bound.emplace(parameter.GetTypeStr(), dtypes[i]).first->second != dtypes[i]) {
+        return false;
+      }
+    }
+    return true;
+  };
+  return takes(schema->inputs(), operands) && takes(schema->outputs(), results);
 }
 
 NamedTensor parse_tensor_proto(std::string_view content) {

@@ -55,10 +55,8 @@ class Model {
   void check_inputs(const Tensors& inputs) const;
   // Whether the input's elements, and not only its shape, are fixed in a trace.
   bool decides_shapes(size_t input) const;
-  // Whether the elements of that operand of a node must be known while tracing.
-  static bool is_structural(const Node& node, size_t operand);
 
-  // Checks both of the above, folds the shape arithmetic and lowers each node.
+  // Checks the model and the inputs, folds the shape arithmetic and lowers each node.
   Trace trace(const Tensors& inputs, const TraceOptions& options = {}) const;
 
  private:

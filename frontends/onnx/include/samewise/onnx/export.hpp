@@ -1,0 +1,17 @@
+// Writing a graph as an ONNX model.
+#pragma once
+
+#include <samewise/cpp/graph.hpp>
+#include <samewise/onnx/definition.hpp>
+
+namespace samewise::onnx {
+
+// Each node becomes the ONNX op that has its meaning. Where there is none, this throws SW_DECLINED
+// with the reason; it never builds a formula, so whoever runs the model is judged on the op itself.
+// The opset is the oldest from 18 on that has those ops for those types.
+//
+// ONNX and Samewise part ways on an index that is negative or out of range. So indices must be
+// constants, or inputs whose elements are in `inputs`, and the model is right for those elements.
+Definition export_graph(const Graph& graph, const Tensors& inputs = {});
+
+}  // namespace samewise::onnx

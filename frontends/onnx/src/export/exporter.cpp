@@ -1,0 +1,240 @@
+#include "export/exporter.hpp"
+
+#include <cmath>
+#include <samewise/cpp/movement.hpp>
+
+#include "order.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+// From this opset on, the ops that are exported keep their operands and attributes.
+constexpr int64_t first_export_opset = 18;
+// Runtimes take a year or so to load a new opset.
+constexpr int64_t last_export_opset = 24;
+
+}  // namespace
+
+Exporter::Exporter(const Graph& graph, const Tensors& inputs)
+    : graph_(graph), definition_{first_export_opset} {
+  const sw_graph_info& info = graph.info();
+  for (uint64_t i = 0; i < info.input_count; ++i) {
+    const sw_value& input = *info.inputs[i];
+    const std::string name = fresh(*info.input_names[i] ? info.input_names[i] : "x", input.dtype);
+    names_[&input] = name;
+    definition_.inputs.push_back(Port::fixed(name, input.dtype, shape_of(input)));
+    if (i < inputs.size()) given_[&input] = inputs[i];
+  }
+  for (const sw_node* node : graph.nodes()) {
+    for (uint64_t i = 0; i < node->input_count; ++i) ++uses_[node->inputs[i]];
+    for (uint64_t i = 0; i < node->output_count; ++i) producers_[node->outputs[i]] = node;
+  }
+  for (uint64_t i = 0; i < info.output_count; ++i) {
+    const sw_value& output = *info.outputs[i];
+    const std::string name =
+        fresh(*info.output_names[i] ? info.output_names[i] : "y", output.dtype);
+    if (producers_.contains(&output)) names_.try_emplace(&output, name);
+    definition_.outputs.push_back(Port::fixed(name, output.dtype, shape_of(output)));
+    ++uses_[&output];
+  }
+}
+
+Definition Exporter::finish() {
+  for (const sw_node* node : graph_.nodes()) {
+    node_ = node;
+    within(node->op_name, [&] { export_node(); });
+  }
+  for (size_t i = 0; i < definition_.outputs.size(); ++i) {
+    const std::string source = name_of(*graph_.info().outputs[i]);
+    const std::string& name = definition_.outputs[i].name;
+    if (source != name) definition_.nodes.push_back({"Identity", {source}, {name}});
+  }
+  drop_unused();
+  choose_opset();
+  name_uniquely(definition_.nodes);
+  return std::move(definition_);
+}
+
+void Exporter::export_node() {
+  if (const sw_attribute* type = sw_node_attribute(node_, "result_type");
+      type != nullptr && is_float(operand(0).dtype) && type->int_value != operand(0).dtype) {
+    unsupported("in ONNX the result has the type of the operands");
+  }
+  if (!export_elementwise(*this) && !export_movement(*this) && !export_layer(*this)) {
+    unsupported("ONNX has no such op");
+  }
+}
+
+// Broadcasts that became implicit, and convolutions that were written again with their bias.
+void Exporter::drop_unused() {
+  std::set<std::string> needed;
+  for (const Port& output : definition_.outputs) needed.insert(output.name);
+  std::vector<Node> kept;
+  for (auto node = definition_.nodes.rbegin(); node != definition_.nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs,
+                             [&](const auto& name) { return needed.contains(name); })) {
+      continue;
+    }
+    needed.insert(node->inputs.begin(), node->inputs.end());
+    kept.push_back(*node);
+  }
+  definition_.nodes.assign(kept.rbegin(), kept.rend());
+  std::erase_if(definition_.weights,
+                [&](const auto& entry) { return !needed.contains(entry.first); });
+}
+
+void Exporter::choose_opset() {
+  const auto types_of = [&](const Names& names) {
+    std::vector<sw_dtype> types;
+    for (const std::string& name : names) types.push_back(name.empty() ? 0 : types_.at(name));
+    return types;
+  };
+  for (const Node& node : definition_.nodes) {
+    const std::vector<sw_dtype> operands = types_of(node.inputs);
+    while (!schema_takes(node.op_type, definition_.opset, operands, types_of(node.outputs))) {
+      if (++definition_.opset <= last_export_opset) continue;
+      std::string list;
+      for (const sw_dtype dtype : operands) {
+        if (dtype != 0) list += (list.empty() ? "" : ", ") + dtype_name(dtype);
+      }
+      unsupported("ONNX's {} does not take {}", node.op_type, list);
+    }
+  }
+}
+
+Ints Exporter::ints(const char* name) const {
+  return std::get<Ints>(Attribute(*sw_node_attribute(node_, name)).value);
+}
+
+double Exporter::real(const char* name) const {
+  const double number = sw_node_attribute(node_, name)->float_value;
+  const double narrow = Tensor::from_doubles(SW_F32, {}, {number}).to_doubles()[0];
+  if (narrow != number &&
+      (result().dtype == SW_F64 || !std::isnormal(static_cast<float>(narrow)))) {
+    unsupported("ONNX holds \"{}\" as an f32, and {} is none", name, number);
+  }
+  return narrow;
+}
+
+std::string Exporter::spelled(
+    const char* name, std::initializer_list<std::pair<int64_t, const char*>> spellings) const {
+  for (const auto& [value, spelling] : spellings) {
+    if (value == integer(name)) return spelling;
+  }
+  unsupported("ONNX has no such \"{}\"", name);
+}
+
+const sw_node* Exporter::made_by(const sw_value& value, sw_op op) const {
+  const auto found = producers_.find(&value);
+  return found != producers_.end() && found->second->op == op ? found->second : nullptr;
+}
+
+const sw_value& Exporter::unbroadcast(const sw_value& value) const {
+  const sw_value* source = &value;
+  while (const sw_node* node = made_by(*source, SW_OP_BROADCAST)) source = node->inputs[0];
+  return *source;
+}
+
+Tensor Exporter::elements(const sw_value& value) const {
+  if (value.constant != nullptr) return Constant(value).read();
+  if (!given_.contains(&value)) {
+    unsupported("ONNX agrees only on some values of an operand, and these are not known");
+  }
+  return given_.at(&value);
+}
+
+std::string Exporter::fresh(const std::string& wish, sw_dtype dtype) {
+  std::string name = wish;
+  for (size_t n = types_.size(); !types_.emplace(name, dtype).second; ++n) {
+    name = wish + "_" + std::to_string(n);
+  }
+  return name;
+}
+
+const std::string& Exporter::name_of(const sw_value& value) {
+  std::string& name = names_[&value];
+  if (!name.empty()) return name;
+  name = fresh(value.constant != nullptr ? "w" : "t", value.dtype);
+  if (value.constant != nullptr) {
+    definition_.weights[name] = {value.dtype, shape_of(value), Constant(value)};
+  }
+  return name;
+}
+
+Names Exporter::operand_names() {
+  Names names;
+  for (uint64_t i = 0; i < node_->input_count; ++i) names.push_back(name_of(operand(i)));
+  return names;
+}
+
+Names Exporter::broadcast_names() {
+  Names names;
+  Shape shape;
+  for (uint64_t i = 0; i < node_->input_count; ++i) {
+    names.push_back(name_of(unbroadcast(operand(i))));
+    shape = broadcast_shapes(shape, shape_of(unbroadcast(operand(i))));
+  }
+  if (shape != shape_of(result())) names[0] = name_of(operand(0));
+  return names;
+}
+
+std::string Exporter::weight(const Tensor& tensor) {
+  std::string name = fresh("c", tensor.dtype());
+  definition_.weights[name] = Weight::of(tensor);
+  return name;
+}
+
+std::string Exporter::step(Node node, sw_dtype result) {
+  node.outputs = {fresh("t", result)};
+  return definition_.nodes.emplace_back(std::move(node)).outputs[0];
+}
+
+Node Exporter::reshape_node(const std::string& input, const Shape& shape) {
+  Node node{"Reshape", {input, list(shape)}};
+  if (std::ranges::count(shape, 0) > 0) node.attributes["allowzero"] = int64_t{1};
+  return node;
+}
+
+std::string Exporter::reshaped(const sw_value& value, const Shape& shape) {
+  if (shape_of(value) == shape) return name_of(value);
+  if (const sw_node* earlier = made_by(value, SW_OP_RESHAPE)) {
+    return reshaped(*earlier->inputs[0], shape);
+  }
+  if (value.constant == nullptr) return step(reshape_node(name_of(value), shape), value.dtype);
+  const Tensor elements = Constant(value).read();
+  return weight(Tensor::wrap(value.dtype, shape, {}, elements.data()).copy());
+}
+
+void Exporter::emit(Node node) {
+  node.outputs.clear();
+  for (uint64_t i = 0; i < node_->output_count; ++i) {
+    node.outputs.push_back(name_of(*node_->outputs[i]));
+  }
+  if (node.name.empty()) node.name = node_->name;
+  definition_.nodes.push_back(std::move(node));
+}
+
+void Exporter::emit_reshape(const std::string& input) {
+  emit(reshape_node(input, shape_of(result())));
+}
+
+const Node& Exporter::emitted(const sw_value& value) const {
+  return *std::find_if(definition_.nodes.rbegin(), definition_.nodes.rend(),
+                       [&](const Node& node) { return node.outputs[0] == names_.at(&value); });
+}
+
+std::optional<int64_t> varying_axis(const sw_value& source, int64_t rank) {
+  int64_t found = -1;
+  for (int64_t axis = 0; axis < source.rank; ++axis) {
+    if (source.shape[axis] == 1) continue;
+    if (found >= 0) return {};
+    found = axis + rank - source.rank;
+  }
+  return found;
+}
+
+Definition export_graph(const Graph& graph, const Tensors& inputs) {
+  return Exporter(graph, inputs).finish();
+}
+
+}  // namespace samewise::onnx
