@@ -50,3 +50,22 @@ samewise_precompile(samewise_onednn <algorithm> <cmath> <functional> <map> <same
 # Highway compiles this file once for each instruction set, by having it include itself.
 set_source_files_properties(kernels/vector.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+
+samewise_add_tests(onednn
+  SOURCES
+    tests/fusion_test.cpp
+    tests/harness.cpp
+    tests/layout_test.cpp
+    tests/program_test.cpp
+    tests/quirk_test.cpp
+  LIBRARIES samewise::samewise OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
+  NEEDS samewise_onednn samewise_reference)
+if(SAMEWISE_TESTS)
+  target_compile_definitions(onednn_tests PRIVATE ONEDNN_PLUGIN="$<TARGET_FILE:samewise_onednn>")
+  samewise_precompile(onednn_tests tests/harness.hpp)
+  foreach(isa AVX2 SSE41)
+    add_test(NAME onednn_${isa} COMMAND onednn_tests)
+    set_tests_properties(onednn_${isa} PROPERTIES
+      LABELS native TIMEOUT 900 ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+  endforeach()
+endif()

@@ -108,7 +108,8 @@ class EpilogueBuilder {
   bool absorb_other(const Node& node) {
     switch (node.op()) {
       case SW_OP_RESHAPE:
-        return !is_conv() && node.output().rank > 0 && sdk::shape(node.output()).back() == channels();
+        return !is_conv() && node.output().rank > 0 &&
+               sdk::shape(node.output()).back() == channels();
       case SW_OP_ADD:
         if (group_.addend != nullptr) return false;
         group_.addend = &other_operand(node);

@@ -9,7 +9,7 @@ namespace samewise::onednn {
 // nodes; or a float convolution or matmul, and the nodes that make its epilogue.
 struct Group {
   std::vector<Node> nodes;
-  Epilogue epilogue = {};            // Without its addend, which has no view yet.
+  Epilogue epilogue = {};  // Without its addend, which has no view yet.
   const sw_value* addend = nullptr;
 };
 

@@ -83,7 +83,8 @@ class Lowering {
       }
     }
     index = 0;
-    for (const sw_value* output : sdk::outputs(subgraph_)) plan_.output(views_[output->id], index++);
+    for (const sw_value* output : sdk::outputs(subgraph_))
+      plan_.output(views_[output->id], index++);
   }
 
  private:

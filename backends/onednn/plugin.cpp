@@ -1,7 +1,7 @@
 // The device, its programs and its streams.
-#include "library/primitive.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/walk.hpp"
+#include "library/primitive.hpp"
 #include "lowering.hpp"
 
 namespace samewise::onednn {
@@ -55,6 +55,7 @@ class Program : public sdk::Program {
     with_library_errors([&] {
       // No step writes to an input, so the steps can start again.
       if (run_steps(frame)) return;
+      sdk::host().log(SW_LOG_DEBUG, "onednn: a NaN may have been clamped; starting again");
       library.be_careful();
       run_steps(frame);
     });
@@ -82,7 +83,8 @@ class Program : public sdk::Program {
   static void* dense_input(const Buffer& buffer, const sw_run_args& args, Stream& stream) {
     const sw_view& view = *args.inputs[buffer.place];
     if (sdk::is_dense(view)) return sw_view_origin(&view);
-    if (std::ssize(stream.dense_inputs) <= buffer.place) stream.dense_inputs.resize(buffer.place + 1);
+    if (std::ssize(stream.dense_inputs) <= buffer.place)
+      stream.dense_inputs.resize(buffer.place + 1);
     std::byte* dense = stream.dense_inputs[buffer.place].reserve(buffer.bytes);
     std::array<int64_t, SW_MAX_RANK> strides{};
     int64_t stride = 1;

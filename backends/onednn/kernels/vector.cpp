@@ -36,8 +36,14 @@ Kernel elementwise(sw_op op, sw_dtype dtype, int64_t mode) {
 }
 
 VectorKernels table() {
-  return {hwy::TargetName(HWY_TARGET), elementwise, conversion,   folds, softmax,
-          log_softmax,                 normalise,   multiply_rows};
+  return {hwy::TargetName(HWY_TARGET),
+          elementwise,
+          conversion,
+          folds,
+          softmax,
+          log_softmax,
+          normalise,
+          multiply_rows};
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

@@ -68,7 +68,8 @@ void Walk::merge_axes(Sizes shape, std::span<const Sizes> strides) {
     bool continues = rank_ > 0;
     for (size_t k = 0; k < tensors_; ++k) {
       next.strides[k] = strides[k][axis];
-      continues = continues && next.strides[k] == axes_[rank_ - 1].strides[k] * axes_[rank_ - 1].size;
+      continues =
+          continues && next.strides[k] == axes_[rank_ - 1].strides[k] * axes_[rank_ - 1].size;
     }
     if (continues) {
       axes_[rank_ - 1].size *= next.size;

@@ -88,7 +88,12 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
     attributes.set_deterministic(true);
     // With the library's own scratchpad, a primitive is tied to the thread that made it.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    return call_.describe(library_.engine, bias_, attributes);
+    dnnl::primitive_desc description = call_.describe(library_.engine, bias_, attributes);
+    // The SSE4.1 kernels crash on channels-last rows that are not aligned to 16 bytes.
+    while (std::string_view(description.impl_info_str()).ends_with(":sse41")) {
+      if (!description.next_impl()) throw std::logic_error("oneDNN has only an SSE4.1 kernel");
+    }
+    return description;
   }
 
   const Instance& instance_in(LibraryStream& stream, int threads, bool clamps) const {

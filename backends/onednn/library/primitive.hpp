@@ -56,7 +56,7 @@ class LibraryStream {
     bool clamps;  // With oneDNN's post-op.
     dnnl::primitive primitive = {};
     SharedWeights weights = {};
-    std::vector<dnnl::memory> tensors = {};  // For each of the call's arguments.
+    std::vector<dnnl::memory> tensors = {};                     // For each of the call's arguments.
     std::vector<std::pair<dnnl::memory, size_t>> scratch = {};  // With their offsets.
     size_t scratch_size = 0;
     std::vector<Reorder> before = {}, after = {};

@@ -24,19 +24,19 @@ struct Problem {
     for (int64_t& gap : gaps) --gap;  // oneDNN counts dilation from 0.
   }
 
-  dnnl::convolution_forward::primitive_desc forward(const dnnl::engine& engine, dnnl::prop_kind kind,
-                                                    const Desc& bias,
+  dnnl::convolution_forward::primitive_desc forward(const dnnl::engine& engine,
+                                                    dnnl::prop_kind kind, const Desc& bias,
                                                     const dnnl::primitive_attr& attributes) const {
     return {engine, kind, direct, x, w, bias, y, strides, gaps, pad_low, pad_high, attributes};
   }
 
-  // A gradient's description needs that of the forward pass as a hint.
+  // A gradient's description points to that of the forward pass, as a hint, but does not keep it.
   template <class Gradient>
-  Call::Describe gradient() const {
-    return [*this](const dnnl::engine& engine, const Desc&, const dnnl::primitive_attr& attributes) {
-      return typename Gradient::primitive_desc(
-          engine, direct, x, w, y, strides, gaps, pad_low, pad_high,
-          forward(engine, dnnl::prop_kind::forward_training, {}, attributes), attributes);
+  Call::Describe gradient(const Plan& plan) const {
+    return [*this, hint = forward(plan.library.engine, dnnl::prop_kind::forward_training, {}, {})](
+               const dnnl::engine& engine, const Desc&, const dnnl::primitive_attr& attributes) {
+      return typename Gradient::primitive_desc(engine, direct, x, w, y, strides, gaps, pad_low,
+                                               pad_high, hint, attributes);
     };
   }
 };
@@ -97,7 +97,7 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
            {.name = "conv_transpose",
             .multiplications = conv.multiplications(),
             .arguments = {{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DIFF_SRC, dx}},
-            .describe = Problem(conv, dx, w, dy).gradient<dnnl::convolution_backward_data>(),
+            .describe = Problem(conv, dx, w, dy).gradient<dnnl::convolution_backward_data>(plan),
             .weights_order = row_major(w.rank())});
   const View inside = dx.sliced(starts, shape, Ints(shape.size(), 1));
   return converted(plan, conv.node_data(inside), node.output().dtype);
@@ -111,11 +111,12 @@ View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {
       SW_F32,
       joined({conv.groups, conv.output[1] / conv.groups, conv.input[1] / conv.groups}, conv.taps));
   const View dw = without_single_group(grouped);
-  add_call(plan,
-           {.name = "conv_weight_grad",
-            .multiplications = conv.multiplications(),
-            .arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, dw}},
-            .describe = Problem(conv, x, dw, dy).gradient<dnnl::convolution_backward_weights>()});
+  add_call(
+      plan,
+      {.name = "conv_weight_grad",
+       .multiplications = conv.multiplications(),
+       .arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, dw}},
+       .describe = Problem(conv, x, dw, dy).gradient<dnnl::convolution_backward_weights>(plan)});
   return converted(plan, conv.node_kernel(plan, grouped), node.output().dtype);
 }
 

@@ -21,7 +21,8 @@ Term batch_norm(Plan& plan, Chain& chain, const Node& node, Term x, const Views&
     const Term spread =
         vector.apply(SW_OP_ADD, {read(4), vector.number(SW_F32, node.real("epsilon"))});
     Term term = vector.apply(SW_OP_DIV, {read(1), vector.apply(SW_OP_SQRT, {spread})});
-    if (is_shift) term = vector.apply(SW_OP_SUB, {read(2), vector.apply(SW_OP_MUL, {read(3), term})});
+    if (is_shift)
+      term = vector.apply(SW_OP_SUB, {read(2), vector.apply(SW_OP_MUL, {read(3), term})});
     const View values = vector.write(term, "batch_norm coefficients");
     return chain.read(values.along(sdk::Layout(node.text("layout")).channel, chain.shape()));
   };

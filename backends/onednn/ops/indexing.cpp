@@ -78,7 +78,8 @@ Kernel combiner(int64_t reduction, sw_dtype dtype) {
                    : reduction == SW_REDUCE_PRODUCT ? SW_OP_MUL
                    : reduction == SW_REDUCE_MAX     ? SW_OP_MAXIMUM
                                                     : SW_OP_MINIMUM;
-  return is_float(dtype) ? vector_kernels().elementwise(op, dtype, 0) : integer_kernel(op, dtype, 0);
+  return is_float(dtype) ? vector_kernels().elementwise(op, dtype, 0)
+                         : integer_kernel(op, dtype, 0);
 }
 
 }  // namespace

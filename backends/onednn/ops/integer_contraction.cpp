@@ -40,14 +40,18 @@ void multiply_rows(Plan& plan, const View& a, const View& b, const View& y) {
 // [G, N, positions..., taps..., I]: the terms of each sum, as a view of the padded input.
 View windows_of(const View& x, const ConvGeometry& conv) {
   const int64_t channels = x.shape[1] / conv.groups;
-  View windows{x.buffer, x.dtype, {conv.groups, x.shape[0]}, {channels * x.strides[1], x.strides[0]},
+  View windows{x.buffer,
+               x.dtype,
+               {conv.groups, x.shape[0]},
+               {channels * x.strides[1], x.strides[0]},
                x.offset};
   const auto add_axis = [&](int64_t size, int64_t stride) {
     windows.shape.push_back(size);
     windows.strides.push_back(stride);
   };
   const int64_t rank = conv.spatial_rank();
-  for (int64_t i = 0; i < rank; ++i) add_axis(conv.output[2 + i], conv.strides[i] * x.strides[2 + i]);
+  for (int64_t i = 0; i < rank; ++i)
+    add_axis(conv.output[2 + i], conv.strides[i] * x.strides[2 + i]);
   for (int64_t i = 0; i < rank; ++i) add_axis(conv.taps[i], conv.dilations[i] * x.strides[2 + i]);
   add_axis(channels, x.strides[1]);
   return windows;

@@ -53,9 +53,10 @@ View normalise_rows(Plan& plan, const Node& node, const View& x, const Ints& axe
 View lower_softmax(Plan& plan, const Node& node, const Views& in) {
   const auto kernel =
       node.op() == SW_OP_SOFTMAX ? vector_kernels().softmax : vector_kernels().log_softmax;
-  const View y = map_rows(
-      plan, node, in[0], {node.integer("axis")}, {},
-      [=](const Frame&, const float* from, float* to, int64_t length) { kernel(from, to, length); });
+  const View y = map_rows(plan, node, in[0], {node.integer("axis")}, {},
+                          [=](const Frame&, const float* from, float* to, int64_t length) {
+                            kernel(from, to, length);
+                          });
   return converted(plan, y, in[0].dtype);
 }
 

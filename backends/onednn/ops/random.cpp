@@ -45,13 +45,12 @@ View lower_random_bits(Plan& plan, const Node& node, const Views& in) {
   const int64_t blocks = divide_up(offset % 4 + count, 4);
   const View words = plan.allocate(SW_U32, {4 * blocks});
   const auto run = [=](const Frame& frame) {
-    frame.for_each(divide_up(blocks, blocks_at_once), 32 * blocks_at_once,
-                   [&](int64_t item, uint32_t) {
-                     const int64_t first = item * blocks_at_once;
-                     philox(frame.at<uint32_t>(key), frame.at<uint32_t>(counter), offset / 4 + first,
-                            std::min(blocks_at_once, blocks - first),
-                            frame.at<uint32_t>(words) + 4 * first);
-                   });
+    frame.for_each(
+        divide_up(blocks, blocks_at_once), 32 * blocks_at_once, [&](int64_t item, uint32_t) {
+          const int64_t first = item * blocks_at_once;
+          philox(frame.at<uint32_t>(key), frame.at<uint32_t>(counter), offset / 4 + first,
+                 std::min(blocks_at_once, blocks - first), frame.at<uint32_t>(words) + 4 * first);
+        });
   };
   plan.add({.name = "random_bits", .reads = {key, counter}, .writes = {words}, .run = run});
   return plan.reshape(words.narrowed(0, offset % 4, count), result_shape(node));

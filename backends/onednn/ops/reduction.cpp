@@ -45,7 +45,8 @@ View reduce_blocks(Plan& plan, const View& x, const Folds& folds) {
       const int64_t column = item % strips * columns_at_once;
       const int64_t first = line % blocks * block;
       const int64_t count = std::min(block, length - first);
-      const std::byte* from = frame.at(x) + ((line / blocks * length + first) * inner + column) * size;
+      const std::byte* from =
+          frame.at(x) + ((line / blocks * length + first) * inner + column) * size;
       std::byte* to = frame.at(y) + (line * inner + column) * size;
       if (inner == 1) return folds.along(from, count, to);
       std::array<const void*, block_across> rows;

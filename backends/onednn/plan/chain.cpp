@@ -65,8 +65,8 @@ Term Chain::apply(sw_op op, Terms operands, int64_t mode) {
 }
 
 Term Chain::convert(Term x, sw_dtype to) {
-  const bool same_bits = !is_float(x.dtype) && !is_float(to) &&
-                         sdk::element_size(x.dtype) == sdk::element_size(to);
+  const bool same_bits =
+      !is_float(x.dtype) && !is_float(to) && sdk::element_size(x.dtype) == sdk::element_size(to);
   if (x.dtype == to || same_bits) return {x.id, to};
   return call(conversion_kernel(x.dtype, to), to, {x});
 }

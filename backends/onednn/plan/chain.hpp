@@ -25,9 +25,9 @@ class Chain {
   // How a term comes about.
   struct Source {
     int64_t element_size;
-    std::optional<View> view = {};    // It is read,
+    std::optional<View> view = {};      // It is read,
     std::optional<uint64_t> bits = {};  // or it is a literal,
-    Kernel kernel = nullptr;          // or it is computed.
+    Kernel kernel = nullptr;            // or it is computed.
     std::array<int, 3> operands = {-1, -1, -1};
 
     bool operator==(const Source&) const = default;

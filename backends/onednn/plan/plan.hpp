@@ -14,7 +14,7 @@ struct Buffer {
   enum class Home { workspace, input, output, constant };
   Home home;
   int64_t bytes = 0;
-  int64_t place = 0;                 // The offset in the workspace, or the input's or output's index.
+  int64_t place = 0;  // The offset in the workspace, or the input's or output's index.
   const sw_value* source = nullptr;  // A constant of core's, while the subgraph is compiled.
   const void* data = nullptr;        // A constant's elements, once the plan is finished.
   std::shared_ptr<const void> owner = nullptr;

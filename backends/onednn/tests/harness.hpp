@@ -1,0 +1,59 @@
+// Runs graphs on the plugin through a host that notes what the plugin does.
+#pragma once
+
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+#include <samewise/samewise.hpp>
+
+namespace samewise::testing {
+
+using Names = std::vector<std::string>;
+using Numbers = std::vector<double>;
+
+// What the plugin has done since the last compile began.
+struct Notes {
+  Names steps;            // Without the names of oneDNN's implementations.
+  Names implementations;  // Those names.
+  int packings = 0;
+  int restarts = 0;
+  int64_t buffer_bytes = 0;
+};
+const Notes& notes();
+int constants_held();
+// The instruction set of the plugin's own kernels.
+std::string kernel_target();
+
+const Context& context();
+const Device& onednn();
+
+// Small whole numbers, so that any order of summation gives the same bits.
+Tensor whole_numbers(const Shape& shape, int seed = 0, sw_dtype dtype = SW_F32);
+
+// Equal, where NaN equals NaN.
+bool same(const Numbers& a, const Numbers& b);
+
+// A graph with its inputs.
+struct Trial {
+  Graph graph;
+  Tensors inputs;
+
+  Value input(const Tensor& tensor);
+  Value input(const Shape& shape, const Numbers& numbers, sw_dtype dtype = SW_F32);
+  Value input(const Shape& shape);
+  Value constant(const Shape& shape, const Numbers& numbers) const;
+  Value constant(const Shape& shape);
+  void output(const Value& value) const;
+
+  Executable compile(uint32_t max_threads = 2) const;
+  // The elements of all outputs, one after another.
+  Numbers run(const Executable& executable, uint64_t threads = 2) const;
+  Numbers expected() const;
+
+  // Adds the output, checks that the plugin gives the reference's values, and returns them.
+  Numbers check(const Value& value) const;
+
+ private:
+  int seed_ = 0;
+};
+
+}  // namespace samewise::testing
