@@ -32,7 +32,13 @@ add_library(samewise_conformance STATIC
   judge/softmax.cpp
   judge/sums.cpp
   judge/sweep.cpp
+  reports/baseline.cpp
+  reports/html.cpp
   reports/json.cpp
+  reports/junit.cpp
+  reports/markup.cpp
+  reports/plots.cpp
+  reports/repro.cpp
   reports/terminal.cpp)
 add_library(samewise::conformance ALIAS samewise_conformance)
 target_include_directories(samewise_conformance PUBLIC ${PROJECT_SOURCE_DIR})

@@ -66,11 +66,15 @@ struct Case {
   // A serialised ONNX model with the graph's meaning, inputs and outputs. A runner gets it in
   // place of an export. Whoever changes the graph or a constant clears it.
   std::string onnx_model;
+  // Likewise, but a file, which may have external data. It comes before `onnx_model`.
+  std::string onnx_path;
 
   // Rounding errors are independent on this data, so their variance and bias are judged too.
   bool has_random_data = false;
   // One of many large parts of a sweep. A subject should run it once, without contract checks.
   bool is_bulk = false;
+  // A plugin gets it as from a user, with constants folded, so that it fuses as it would then.
+  bool as_deployed = false;
 
   Ref input(Tensor tensor, std::string name = {});
   Ref constant(Tensor tensor, std::string name = {});

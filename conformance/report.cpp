@@ -45,7 +45,7 @@ std::vector<std::string> Report::idle_subjects() const {
 }
 
 int Report::exit_status() const {
-  if (std::ranges::any_of(results, [&](const Result& r) { return fails(r.verdict, strict); })) {
+  if (std::ranges::any_of(results, [&](const Result& r) { return is_failed_by(r); })) {
     return 1;
   }
   return subjects.empty() || !idle_subjects().empty() ? 2 : 0;

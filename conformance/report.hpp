@@ -21,6 +21,7 @@ struct Result {
   double worst = 0;  // As in Judgement.
   // In `diff`: the model's nodes that were judged together; none for the whole model.
   std::vector<std::string> nodes = {};
+  bool in_baseline = false;  // An earlier report had it, so it does not fail the run.
 };
 
 // One point of a function's error against its input.
@@ -51,7 +52,10 @@ struct Finding {
   // that output's largest magnitude.
   std::vector<std::string> nodes = {};
   std::optional<double> effect = {};
-  std::string effect_text = {};  // Such as "changes the top class".
+  bool changes_answer = false;  // The largest element of a row moves, or an integer changes.
+  std::string effect_text = {};
+
+  bool in_baseline = false;  // All of its results are.
 };
 
 // In `diff`: the error at one of the model's nodes.
@@ -61,6 +65,7 @@ struct NodeError {
   std::string op;
   double worst = 0;     // As in Judgement, for the node alone on the reference's inputs.
   double relative = 0;  // Its largest error, over the result's largest magnitude.
+  bool failed = false;
 };
 
 struct Report {
@@ -80,6 +85,9 @@ struct Report {
   std::optional<std::string> first_non_finite;  // The first node that makes a NaN or an infinity.
   std::vector<NodeError> node_errors;           // In the model's order.
 
+  bool is_failed_by(const Result& result) const {
+    return fails(result.verdict, strict) && !result.in_baseline;
+  }
   // 1 if a result fails; else 2 if a subject computed nothing; else 0.
   int exit_status() const;
   // The subjects that declined every case, or were given none.

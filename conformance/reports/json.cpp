@@ -46,6 +46,7 @@ Json result_json(const Result& result, bool is_diff) {
   }
   if (result.worst > 0 && std::isfinite(result.worst)) json["error_over_bound"] = result.worst;
   if (is_diff) json["nodes"] = result.nodes;
+  if (result.in_baseline) json["in_baseline"] = true;
   return json;
 }
 
@@ -64,9 +65,11 @@ Json finding_json(const Finding& finding, bool is_diff) {
                {"actual", tensors_json(finding.actual)},
                {"repro", or_null(finding.repro_command)},
                {"repro_file", or_null(finding.repro_file)}};
+  if (finding.in_baseline) json["in_baseline"] = true;
   if (is_diff) {
     json["nodes"] = finding.nodes;
     json["effect"] = finding.effect ? Json(*finding.effect) : Json();
+    json["changes_answer"] = finding.changes_answer;
     json["effect_text"] = or_null(finding.effect_text);
   }
   return json;

@@ -66,16 +66,19 @@ std::string shortened(std::vector<std::string> list, size_t most) {
 std::string last_word(const Report& report, const SubjectInfo& subject) {
   Tally tally;
   bool failed = false;
+  bool has_known = false;
   for (const Result& result : report.results) {
     if (result.backend != subject.name) continue;
     ++tally[result.verdict];
-    failed = failed || fails(result.verdict, report.strict);
+    failed = failed || report.is_failed_by(result);
+    has_known = has_known || result.in_baseline;
   }
   const bool is_idle = std::ranges::count(report.idle_subjects(), subject.name) != 0;
   return fmt::format("{} {} {}: {}", subject.name, subject.version,
-                     failed    ? "does not conform"
-                     : is_idle ? "computed nothing, so it has not conformed"
-                               : "conforms",
+                     failed      ? "does not conform"
+                     : is_idle   ? "computed nothing, so it has not conformed"
+                     : has_known ? "has only the findings of the baseline"
+                                 : "conforms",
                      tally.text());
 }
 
@@ -84,7 +87,8 @@ std::string last_word(const Report& report, const SubjectInfo& subject) {
 Lines finding_lines(const std::vector<Finding>& findings) {
   const auto are_alike = [](const Finding& a, const Finding& b) {
     return a.backend == b.backend && a.verdict == b.verdict && a.cause.id == b.cause.id &&
-           a.cause.text == b.cause.text && a.nodes.empty() && b.nodes.empty();
+           a.cause.text == b.cause.text && a.in_baseline == b.in_baseline && a.nodes.empty() &&
+           b.nodes.empty();
   };
   Lines lines;
   for (auto first = findings.begin(); first != findings.end(); ++first) {
@@ -101,6 +105,10 @@ Lines finding_lines(const std::vector<Finding>& findings) {
     lines.push_back(fmt::format("{:<5}  {}  {}  {}   {}", verdict_name(first->verdict),
                                 first->backend, shortened(ops, 6), shortened(types, 6),
                                 text.substr(0, text.find('\n'))));
+    if (first->in_baseline) {
+      lines.back() += " (in the baseline)";
+      continue;
+    }
     const auto add = [&](std::string_view label, const std::string& detail) {
       if (!detail.empty()) lines.push_back(fmt::format("       {}{}", label, detail));
     };

@@ -125,6 +125,7 @@ void SecondThread::finish() {
 
 struct ContractChecker::Trial {
   Graph graph;
+  CompileOptions options;
   Executable executable;
   Tensors inputs;
   Tensors outputs;  // Of the first run.
@@ -138,13 +139,9 @@ SubjectInfo ContractChecker::info() const {
   return {watched_.name, device.backend->version, device.description};
 }
 
-Executable ContractChecker::compile(const Graph& graph) const {
+Executable ContractChecker::compile(const Trial& trial) const {
   const Watch watch;
-  Executable executable(watched_.context, graph,
-                        {.devices = {watched_.device},
-                         .allow = options_.allow,
-                         .flags = SW_COMPILE_VERBATIM,
-                         .max_threads = options_.threads});
+  Executable executable(watched_.context, trial.graph, trial.options);
   if (!watch.breach.empty()) throw Breach{watch.breach};
   return executable;
 }
@@ -191,11 +188,11 @@ void ContractChecker::check_threads(const Trial& trial) {
     return run_under({}, executable, lone_stream_, other_inputs);
   };
   // A fresh program that has never seen the first inputs gives the standard for the others.
-  const Tensors standard = run_other_here(compile(trial.graph));
+  const Tensors standard = run_other_here(compile(trial));
   const auto is_repeatable = [&] {
     for (int i = 0; i < 8; ++i) {
       check_repeats(trial);
-      if (!have_same_bits(standard, run_other_here(compile(trial.graph)))) return false;
+      if (!have_same_bits(standard, run_other_here(compile(trial)))) return false;
     }
     return true;
   };
@@ -263,9 +260,13 @@ void ContractChecker::check_threads(const Trial& trial) {
 
 Outcome ContractChecker::run(const Case& c) {
   using Status = Outcome::Status;
-  Trial trial{c.graph(), {}, c.inputs()};
+  const CompileOptions options{.devices = {watched_.device},
+                               .allow = options_.allow,
+                               .flags = c.as_deployed ? 0U : uint32_t{SW_COMPILE_VERBATIM},
+                               .max_threads = options_.threads};
+  Trial trial{c.graph(), options, {}, c.inputs()};
   try {
-    trial.executable = compile(trial.graph);
+    trial.executable = compile(trial);
     trial.outputs = run_under({.fences = !c.is_bulk}, trial.executable, stream_, trial.inputs);
     if (c.is_bulk) return {Status::ran, trial.outputs};
     check_repeats(trial);
@@ -278,9 +279,7 @@ Outcome ContractChecker::run(const Case& c) {
     return {Status::broke_contract, {}, breach.cause};
   } catch (const Error& error) {
     if (error.status() == SW_DECLINED) {
-      const Placement placement(
-          watched_.context, trial.graph,
-          {.devices = {watched_.device}, .allow = options_.allow, .flags = SW_COMPILE_VERBATIM});
+      const Placement placement(watched_.context, trial.graph, options);
       return {Status::declined, {}, {"", refusal_reason(placement)}};
     }
     std::string text = error.what();

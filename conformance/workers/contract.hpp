@@ -39,7 +39,7 @@ class ContractChecker {
  private:
   struct Trial;
 
-  Executable compile(const Graph& graph) const;
+  Executable compile(const Trial& trial) const;
   void check_repeats(const Trial& trial);
   void check_threads(const Trial& trial);
   Cause why_runs_differ(const Trial& trial, const Tensors& second) const;

@@ -228,7 +228,8 @@ Outcome outcome_of(Message& reply) {
 
 Message message_of(const Case& c) {
   Message request;
-  request.add(Ints{c.is_bulk ? 1 : 0, std::ssize(c.sources), std::ssize(c.nodes)});
+  request.add(
+      Ints{c.is_bulk ? 1 : 0, std::ssize(c.sources), std::ssize(c.nodes), c.as_deployed ? 1 : 0});
   for (const Source& source : c.sources) {
     request.add(Ints{source.is_constant ? 1 : 0}).add(source.tensor);
   }
@@ -244,6 +245,7 @@ Case case_of(Message& request) {
   Case c;
   const Ints counts = request.take_ints();
   c.is_bulk = counts.at(0) != 0;
+  c.as_deployed = counts.at(3) != 0;
   for (int64_t i = 0; i < counts.at(1); ++i) {
     const bool is_constant = request.take_int() != 0;
     c.sources.push_back({request.take_tensor(), is_constant});

@@ -6,8 +6,10 @@ add_executable(samewise_cli
   backends.cpp
   bench.cpp
   conform.cpp
+  diff.cpp
   explain.cpp
   json_files.cpp
+  judging.cpp
   main.cpp
   model_flags.cpp
   op_reference.cpp

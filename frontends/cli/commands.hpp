@@ -30,6 +30,10 @@ struct Options {
   // For the commands that judge.
   double timeout = 20;
   bool strict = false;
+  std::string junit;
+  std::string html;
+  std::string baseline;
+  std::string repro;
 
   // conform
   std::string level = "quick";
@@ -47,6 +51,7 @@ struct Options {
 int backends_command(const Options& options);
 int bench_command(const Options& options);
 int conform_command(const Options& options);
+int diff_command(const Options& options);
 int explain_command(const Options& options);
 int ops_command(const Options& options);
 int run_command(const Options& options);

@@ -114,6 +114,13 @@ void add_judging_flags(CLI::App& command, Options& options) {
       ->type_name("SECONDS");
   command.add_flag("--strict", options.strict, "Fail on an `open` verdict too");
   add_file(command, "--json", options.json, "Also write the report as JSON");
+  add_file(command, "--junit", options.junit, "Also write it as JUnit XML");
+  add_file(command, "--html", options.html, "Also write it as one self-contained page");
+  add_file(command, "--baseline", options.baseline,
+           "An earlier JSON report; only findings that it lacks fail the run");
+  command
+      .add_option("--repro", options.repro, "Write each finding as a small ONNX file with inputs")
+      ->type_name("DIR");
 }
 
 class CommandLine {
@@ -125,6 +132,7 @@ class CommandLine {
         "Exit status: 0 for success; 1 for drift, an error, a crash or a hang in a backend; 2 for "
         "bad input or usage, or a backend that is unavailable.");
     add_conform();
+    add_diff();
     add_listings();
     add_model_commands();
   }
@@ -170,6 +178,14 @@ class CommandLine {
         ->type_name("");
     conform.add_flag("--list", options_.list, "Print the ids of the cases, and run nothing");
     add_execution_flags(conform, options_);
+  }
+
+  void add_diff() {
+    CLI::App& diff =
+        add_command("diff", diff_command, "Find where and why backends disagree on a model",
+                    "model.onnx --backends onednn,onnxruntime --repro repros");
+    add_judging_flags(diff, options_);
+    add_model_flags(diff, options_);
   }
 
   void add_listings() {

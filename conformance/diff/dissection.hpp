@@ -1,0 +1,57 @@
+// A model that can be taken apart: any of its nodes, as a case on the reference's own inputs.
+#pragma once
+
+#include <samewise/onnx/model.hpp>
+
+#include "conformance/case.hpp"
+#include "conformance/diff/store.hpp"
+
+namespace samewise::conformance {
+
+// Positions in the model's list of nodes, in rising order.
+using NodeSet = std::vector<size_t>;
+using TensorsByName = std::map<std::string, Tensor>;
+
+struct Piece {
+  Case c;
+  onnx::Names inputs;
+  onnx::Names outputs;
+};
+
+class Dissection {
+ public:
+  Dissection(onnx::Model model, const Tensors& inputs);
+
+  const onnx::Model& model() const { return model_; }
+  // The nodes that an output needs, and that are not folded while tracing.
+  const NodeSet& nodes() const { return nodes_; }
+  onnx::Names names(const NodeSet& nodes) const;
+  // Those of `nodes()` that depend on one of the tensors.
+  NodeSet downstream_of(const onnx::Names& tensors) const;
+
+  // The user's file, as it is.
+  Piece whole() const;
+  // What the nodes read must have been recorded, or be among `replaced`. With no `outputs`, those
+  // are the results that the rest of the model needs.
+  Piece piece(const NodeSet& nodes, const TensorsByName& replaced = {},
+              const onnx::Names& outputs = {}) const;
+
+  // The reference's value of a tensor.
+  void record(const std::string& name, const Tensor& value) { store_.put(name, value); }
+  Tensor recorded(const std::string& name) const;
+  Tensors recorded(const onnx::Names& names) const;
+  // A measure of the work of one run.
+  int64_t recorded_elements() const { return store_.elements(); }
+
+ private:
+  onnx::Model model_;
+  Tensors inputs_;
+  onnx::Trace trace_;
+  NodeSet nodes_;
+  TensorStore store_;
+};
+
+// The op that a case of one ONNX node is about: the `conv`, and not the `add` of its bias.
+sw_op principal_op(const Case& c);
+
+}  // namespace samewise::conformance

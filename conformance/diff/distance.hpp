@@ -1,0 +1,25 @@
+// How far apart two results are, where no bound is tight enough to say.
+#pragma once
+
+#include "conformance/case.hpp"
+
+namespace samewise::conformance {
+
+struct Distance {
+  // The largest difference in one output, over that output's largest finite magnitude. Infinite
+  // if a NaN or an infinity meets something else, or if types or shapes differ.
+  double relative = 0;
+  size_t output = 0;
+  // Whether the largest element of some row moved, or an integer changed.
+  bool changes_answer = false;
+
+  static Distance between(const Tensors& expected, const Tensors& actual);
+};
+
+// Whether outputs differ by far more than rounding does in a graph that amplifies nothing. This
+// only decides where to look: a verdict always comes from a bound.
+bool visibly_differs(const Case& c, sw_allow allow, const Tensors& expected, const Tensors& actual);
+
+bool is_all_finite(const Tensors& tensors);
+
+}  // namespace samewise::conformance

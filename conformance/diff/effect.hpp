@@ -1,0 +1,16 @@
+// What one wrong result does to a model's outputs.
+#pragma once
+
+#include "conformance/diff/dissection.hpp"
+#include "conformance/diff/distance.hpp"
+#include "conformance/judge/judge.hpp"
+
+namespace samewise::conformance {
+
+// Puts these results into the reference's run, in place of its own.
+Distance effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results);
+
+// "changes the output "logits" by 0.03 of its largest value".
+std::string effect_text(const onnx::Model& model, const Distance& distance);
+
+}  // namespace samewise::conformance

@@ -1,0 +1,26 @@
+// Among nodes that each pass alone, finds the few that go wrong together.
+#pragma once
+
+#include "conformance/diff/dissection.hpp"
+#include "conformance/judge/judge.hpp"
+#include "conformance/subject.hpp"
+
+namespace samewise::conformance {
+
+struct JointResults {
+  // Sets that are out of bounds, and from which no node can be left out.
+  std::vector<NodeSet> faults;
+  // Sets that are within bounds, but whose last node makes allowed rounding visible.
+  std::vector<NodeSet> amplifiers;
+  bool is_complete = true;  // False if the search stopped with more to find.
+};
+
+// `close` are the nodes whose results alone are near the reference's, and `passing` those that are
+// within bounds. Each probe runs a sub-model as it is, so the subject fuses as it would anyway.
+JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, Subject& subject,
+                              NodeSet close, NodeSet passing);
+
+// A subset of `nodes`, for which `holds` is true, and false once any one node is left out.
+NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& holds);
+
+}  // namespace samewise::conformance

@@ -1,0 +1,27 @@
+// An earlier report, whose findings no longer fail a run.
+#pragma once
+
+#include <array>
+#include <set>
+
+#include "conformance/report.hpp"
+
+namespace samewise::conformance {
+
+class Baseline {
+ public:
+  // Reads a JSON report. Each error names the file.
+  explicit Baseline(const std::string& path);
+
+  // Marks the results and findings that it has too, puts the new findings first, and adds a note.
+  void apply(Report& report) const;
+
+ private:
+  // The backend, op, type and cause id. A failure with no cause has its verdict in that place.
+  using Key = std::array<std::string, 4>;
+
+  std::string path_;
+  std::set<Key> keys_;
+};
+
+}  // namespace samewise::conformance
