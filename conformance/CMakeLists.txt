@@ -15,6 +15,7 @@ add_library(samewise_conformance STATIC
   cases/elementwise.cpp
   cases/movement.cpp
   cases/normalisation.cpp
+  cases/onnx_spellings.cpp
   cases/patterns.cpp
   cases/reduction.cpp
   cases/sampling.cpp

@@ -141,6 +141,7 @@ Case Case::pruned() const {
   for (Ref& ref : kept.outputs) slot(ref) = entry(ref);
   if (kept.nodes.size() != nodes.size() || kept.sources.size() != sources.size()) {
     kept.onnx_model.clear();
+    kept.onnx_path.clear();
   }
   return kept;
 }

@@ -1,10 +1,12 @@
+#include "conformance/runners/runner.hpp"
 #include "conformance/subject.hpp"
 #include "conformance/workers/worker.hpp"
 
 namespace samewise::conformance {
 
-std::unique_ptr<Subject> open_subject(const Context&, const std::string& name,
+std::unique_ptr<Subject> open_subject(const Context& context, const std::string& name,
                                       const SubjectOptions& options) {
+  if (names_runner(name)) return open_runner(context, name, options);
   return open_plugin_worker(name, options);
 }
 

@@ -90,6 +90,7 @@ void add_window_cases(Catalogue& catalogue);
 void add_normalisation_cases(Catalogue& catalogue);
 void add_sampling_cases(Catalogue& catalogue);
 void add_pattern_cases(Catalogue& catalogue);
+void add_onnx_spelling_cases(Catalogue& catalogue);
 void add_sweep_cases(Catalogue& catalogue);
 
 }  // namespace samewise::conformance
