@@ -1,0 +1,47 @@
+"""ONNX Runtime without its optimiser, with the fault that FAULT names planted by rewriting."""
+
+import os
+
+import onnxruntime
+from onnx import ModelProto, helper, numpy_helper
+
+
+def plant(graph, fault):
+    makers = {name: node for node in graph.node for name in node.output}
+    exposed = {output.name for output in graph.output}
+    weights = {weight.name: weight for weight in graph.initializer}
+    for node in graph.node:
+        source = makers.get(node.input[0]) if node.input else None
+        fused = source.op_type if source is not None and node.input[0] not in exposed else None
+        if fault == "flip-3x3" and node.op_type == "Conv":
+            kernel = numpy_helper.to_array(weights[node.input[1]])
+            if kernel.shape[2:] == (3, 3):
+                flipped = numpy_helper.from_array(kernel[:, :, ::-1, ::-1], node.input[1])
+                weights[node.input[1]].CopyFrom(flipped)
+        if fault == "gelu-and-floor" and node.op_type == "Gelu":
+            node.attribute.append(helper.make_attribute("approximate", "tanh"))
+        if fault == "gelu-and-floor" and node.op_type == "Floor":
+            node.op_type = "Ceil"
+        if fault == "fused-relu" and (fused, node.op_type) == ("Add", "Relu"):
+            node.op_type = "Identity"
+        if fault == "fused-crash" and (fused, node.op_type) == ("Add", "Relu"):
+            os.abort()
+
+
+class Prepared:
+    def __init__(self, model):
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+    def run(self, inputs):
+        names = [port.name for port in self.session.get_inputs()]
+        return self.session.run(None, dict(zip(names, inputs, strict=True)))
+
+
+def prepare(model, device="CPU"):
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    plant(copy.graph, os.environ["FAULT"])
+    return Prepared(copy)

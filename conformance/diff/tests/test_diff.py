@@ -1,0 +1,182 @@
+"""`samewise diff` on small models with planted faults."""
+
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+RUNNER = str(Path(__file__).with_name("faulty_runner.py"))
+RANDOM = np.random.default_rng(0)
+
+
+def node(op, inputs, name, **attributes):
+    return helper.make_node(op, inputs, [name], name=name, **attributes)
+
+
+def noise(*shape):
+    return RANDOM.standard_normal(shape).astype(np.float32)
+
+
+@pytest.fixture
+def diff(tmp_path):
+    def run(nodes, x, backend, weights=None, outputs=None, fault="", flags=(), external=False):
+        graph = helper.make_graph(
+            nodes,
+            "test",
+            [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+            [helper.make_empty_tensor_value_info(name) for name in outputs or [nodes[-1].name]],
+            [numpy_helper.from_array(value, name) for name, value in (weights or {}).items()],
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+        model = onnx.shape_inference.infer_shapes(model)
+        onnx.save(model, tmp_path / "m.onnx", save_as_external_data=external, size_threshold=64)
+        np.save(tmp_path / "x.npy", x)
+        command = ["samewise", "diff", "m.onnx", "--input", "x=x.npy", "--json", "report.json"]
+        done = subprocess.run(
+            [*command, "--backends", backend, *flags],
+            cwd=tmp_path,
+            env=os.environ | {"FAULT": fault},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode in (0, 1), done.stderr
+        return done, json.loads((tmp_path / "report.json").read_text())
+
+    return run
+
+
+def blamed(report):
+    """The nodes of each result that failed, without the whole model."""
+    failing = ("drift", "error", "crash", "hang")
+    return [r["nodes"] for r in report["results"] if r["verdict"] in failing and r["nodes"]]
+
+
+def whole(report):
+    return next(r for r in report["results"] if r["nodes"] == [])
+
+
+def residual_network():
+    nodes = [
+        node("Conv", ["x", "w1"], "wide1", pads=[1, 1, 1, 1]),
+        node("Relu", ["wide1"], "act1"),
+        node("Conv", ["act1", "w2", "b"], "point"),
+        node("Sigmoid", ["x"], "side"),
+        node("Add", ["point", "x"], "skip"),
+        node("Neg", ["side"], "other"),
+        node("Relu", ["skip"], "act2"),
+        node("Conv", ["act2", "w3"], "wide2", pads=[1, 1, 1, 1]),
+        node("Mul", ["wide2", "other"], "gate"),
+    ]
+    weights = {"w1": noise(4, 4, 3, 3), "w2": noise(4, 4, 1, 1), "w3": noise(4, 4, 3, 3)}
+    return {"nodes": nodes, "x": noise(1, 4, 8, 8), "weights": weights | {"b": noise(4)}}
+
+
+def test_right_backends_are_cleared_also_with_external_weights(diff):
+    done, report = diff(**residual_network(), backend=f"onednn,{RUNNER}", external=True)
+    assert done.returncode == 0
+    assert blamed(report) == []
+    assert report["amplified_at"] is None
+    assert len(report["results"]) == 2 * (9 + 1)
+    assert {r["op"] for r in report["results"] if r["nodes"] == ["point"]} == {"conv"}
+
+
+def test_a_fault_is_laid_on_its_own_nodes_and_not_on_those_after_them(diff):
+    done, report = diff(**residual_network(), backend=RUNNER, fault="flip-3x3")
+    assert done.returncode == 1
+    assert sorted(blamed(report)) == [["wide1"], ["wide2"]]
+    assert [f["cause"]["id"] for f in report["findings"]] == ["kernel-flipped"]
+    assert whole(report)["verdict"] == "drift"
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("fused-relu", "drift"), ("fused-crash", "crash")])
+def test_a_fault_of_two_fused_nodes_is_laid_on_that_pair(diff, fault, verdict):
+    done, report = diff(**residual_network(), backend=RUNNER, fault=fault)
+    assert done.returncode == 1
+    assert blamed(report) == [["skip", "act2"]]
+    assert [(f["verdict"], f["op"]) for f in report["findings"]] == [(verdict, None)]
+    assert report["amplified_at"] is None
+
+
+def test_onnx_runtime_fuses_a_right_layer_norm_into_a_wrong_one(diff):
+    nodes = [
+        node("ReduceMean", ["x", "axes"], "mean"),
+        node("Sub", ["x", "mean"], "centred"),
+        node("Pow", ["centred", "two"], "square"),
+        node("ReduceMean", ["square", "axes"], "variance"),
+        node("Add", ["variance", "epsilon"], "padded"),
+        node("Sqrt", ["padded"], "spread"),
+        node("Div", ["centred", "spread"], "standard"),
+        node("Mul", ["standard", "scale"], "scaled"),
+        node("Add", ["scaled", "bias"], "shifted"),
+        node("Neg", ["shifted"], "after"),
+    ]
+    weights = {"axes": np.array([-1]), "two": np.array(2, "f"), "epsilon": np.array(1e-5, "f")}
+    weights |= {"scale": np.array([1, 2], "f"), "bias": np.array([3, 4], "f")}
+    done, report = diff(nodes, np.array([[4096, 4097]], "f"), "onnxruntime", weights)
+    assert done.returncode == 1
+    assert blamed(report) == [[n.name for n in nodes[:-1]]]
+
+
+@pytest.mark.parametrize("last", ["Round", "ArgMax"])
+def test_a_model_that_amplifies_rounding_blames_no_backend(diff, last):
+    # Every column holds the same terms in another order, and each row's sum is almost 0.5.
+    terms = noise(256)
+    w = np.stack([RANDOM.permutation(terms) for _ in range(64)], axis=1)
+    x = np.full((1, 256), 0.5 / terms.astype("d").sum(), "f")
+    w[0, :] += np.arange(64, dtype="f") % 2 * np.float32(1e-7)
+    attributes = {"axis": 1} if last == "ArgMax" else {}
+    nodes = [node("MatMul", ["x", "w"], "sums"), node(last, ["sums"], "pick", **attributes)]
+    done, report = diff(nodes, x, "onednn", {"w": w})
+    assert done.returncode == 0
+    assert report["amplified_at"] == "pick"
+    assert report["findings"] == []
+    assert "amplifies allowed rounding" in done.stdout
+
+
+def test_the_finding_that_changes_the_answer_comes_first(diff):
+    nodes = [
+        node("Gelu", ["x"], "smooth"),
+        node("Floor", ["x"], "steps"),
+        node("Mul", ["steps", "signs"], "signed"),
+        node("Add", ["smooth", "signed"], "scores"),
+    ]
+    x = np.array([[-2.75, 0.5, 1.0]], "f")
+    weights = {"signs": np.array([1, 5, 1], "f")}
+    _, report = diff(nodes, x, RUNNER, weights, fault="gelu-and-floor", flags=["--strict"])
+    first, second = report["findings"]
+    assert (first["nodes"], second["nodes"]) == (["steps"], ["smooth"])
+    assert first["changes_answer"]
+    assert not second["changes_answer"]
+    assert first["effect"] > 1000 * second["effect"] > 0
+
+
+def test_the_first_node_that_makes_a_nan_is_named(diff):
+    nodes = [
+        node("Neg", ["x"], "minus"),
+        node("Sqrt", ["minus"], "root"),
+        node("Abs", ["root"], "y"),
+    ]
+    done, report = diff(nodes, np.array([1, -4], "f"), "onednn")
+    assert done.returncode == 0
+    assert report["first_non_finite"] == "root"
+
+
+def test_a_partial_plugin_is_judged_on_its_nodes_and_its_repro_runs(diff, tmp_path):
+    nodes = [node("Abs", ["x"], "size"), node("Round", ["size"], "<b>whole</b>")]
+    x = np.array([7.25, -2.5, 9.75], "f")
+    done, report = diff(nodes, x, "legacy", flags=["--repro", "my repros", "--html", "r.html"])
+    assert done.returncode == 1
+    assert blamed(report) == [["<b>whole</b>"]]
+    assert whole(report)["verdict"] == "declined"
+    assert "<b>" not in (tmp_path / "r.html").read_text()
+    (finding,) = report["findings"]
+    assert finding["cause"]["id"] == "ties-away-from-zero"
+    (small,) = np.load(tmp_path / Path(finding["repro_file"]).with_name("inputs.npz")).values()
+    assert small.size == 1
+    assert subprocess.run(shlex.split(finding["repro"]), cwd=tmp_path).returncode == 1
