@@ -45,7 +45,7 @@ Transfer transfer_all(int socket, std::vector<iovec> pieces, bool sending,
   return Transfer::done;
 }
 
-Ints numbers_of(const Refs& refs) {
+Ints ref_numbers(const Refs& refs) {
   Ints numbers;
   for (const Ref& ref : refs) numbers.insert(numbers.end(), {ref.node, ref.index});
   return numbers;
@@ -234,10 +234,10 @@ Message message_of(const Case& c) {
     request.add(Ints{source.is_constant ? 1 : 0}).add(source.tensor);
   }
   for (const Node& node : c.nodes) {
-    request.add(Ints{node.op, std::ssize(node.attributes)}).add(numbers_of(node.inputs));
+    request.add(Ints{node.op, std::ssize(node.attributes)}).add(ref_numbers(node.inputs));
     for (const Attribute& attribute : node.attributes) add_attribute_fields(request, attribute);
   }
-  request.add(numbers_of(c.outputs));
+  request.add(ref_numbers(c.outputs));
   return request;
 }
 
