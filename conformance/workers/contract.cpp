@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t most_bytes_for_threads = 256 << 10;
 constexpr uint8_t first_poison = 0xFF;
 constexpr uint8_t second_poison = 0x3C;  // A small, ordinary number in every float type.
+// Another, so that workspace which is copied to an output is not taken for an unwritten output.
+constexpr uint8_t second_workspace_poison = 0x3D;
 
 struct Breach {
   Cause cause;
@@ -81,6 +83,11 @@ std::optional<Cause> unwritten_elements(const Tensors& first, const Tensors& sec
                                            : "leaves some elements of the output as they were"};
   }
   return std::nullopt;
+}
+
+bool computes_something(const Placement& placement) {
+  return std::ranges::count(placement.entries(), sw_place_kind{SW_PLACE_COMPUTED},
+                            &sw_place::kind) > 0;
 }
 
 std::string refusal_reason(const Placement& placement) {
@@ -157,8 +164,9 @@ Cause ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second
                      "gives other bits when it is run again on the same inputs"};
   constexpr int repeats = 6;
   for (const bool vary_workspace : {true, false}) {
-    const Conditions varied = vary_workspace ? Conditions{.workspace_poison = second_poison}
-                                             : Conditions{.output_poison = second_poison};
+    const Conditions varied = vary_workspace
+                                  ? Conditions{.workspace_poison = second_workspace_poison}
+                                  : Conditions{.output_poison = second_poison};
     // Each condition runs twice in a row, so that a result which alternates is not mistaken.
     int changed = 0;
     for (int i = 0; i < repeats; ++i) {
@@ -175,7 +183,7 @@ Cause ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second
 
 void ContractChecker::check_repeats(const Trial& trial) {
   const Tensors second =
-      run_under({second_poison, second_poison}, trial.executable, stream_, trial.inputs);
+      run_under({second_poison, second_workspace_poison}, trial.executable, stream_, trial.inputs);
   if (have_same_bits(trial.outputs, second)) return;
   if ((options_.allow & SW_ALLOW_NONDETERMINISTIC) == 0)
     throw Breach{why_runs_differ(trial, second)};
@@ -267,6 +275,9 @@ Outcome ContractChecker::run(const Case& c) {
   Trial trial{c.graph(), options, {}, c.inputs()};
   try {
     trial.executable = compile(trial);
+    if (!c.as_deployed && !computes_something(trial.executable.placement())) {
+      return {Status::declined, {}, {"", "core's decomposition leaves it nothing to compute"}};
+    }
     trial.outputs = run_under({.fences = !c.is_bulk}, trial.executable, stream_, trial.inputs);
     if (c.is_bulk) return {Status::ran, trial.outputs};
     check_repeats(trial);

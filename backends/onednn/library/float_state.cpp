@@ -27,7 +27,9 @@ bool invalid_flag_works() {
   return take_invalid_flag();
 }
 
-bool take_invalid_flags(int threads) {
+// ThreadSanitizer cannot see the order that OpenMP's runtime gives to a team, and would take the
+// reductions here and below for races. They share nothing else.
+[[gnu::no_sanitize_thread]] bool take_invalid_flags(int threads) {
   if (threads == 1) return take_invalid_flag();
   bool raised = false;
 #pragma omp parallel num_threads(threads) reduction(|| : raised)
@@ -35,7 +37,7 @@ bool take_invalid_flags(int threads) {
   return raised;
 }
 
-DefaultFloatMode::DefaultFloatMode(int threads) : threads_(threads) {
+[[gnu::no_sanitize_thread]] DefaultFloatMode::DefaultFloatMode(int threads) : threads_(threads) {
   bool changed = false;
 #pragma omp parallel num_threads(threads) reduction(|| : changed)
   {
