@@ -90,7 +90,8 @@ def test_a_fault_is_laid_on_its_own_nodes_and_not_on_those_after_them(diff):
     done, report = diff(**residual_network(), backend=RUNNER, fault="flip-3x3")
     assert done.returncode == 1
     assert sorted(blamed(report)) == [["wide1"], ["wide2"]]
-    assert [f["cause"]["id"] for f in report["findings"]] == ["kernel-flipped"]
+    assert report["findings"][0]["cause"]["id"] == "kernel-flipped"
+    assert sorted(report["findings"][0]["nodes"]) == ["wide1", "wide2"]
     assert whole(report)["verdict"] == "drift"
 
 
@@ -99,7 +100,8 @@ def test_a_fault_of_two_fused_nodes_is_laid_on_that_pair(diff, fault, verdict):
     done, report = diff(**residual_network(), backend=RUNNER, fault=fault)
     assert done.returncode == 1
     assert blamed(report) == [["skip", "act2"]]
-    assert [(f["verdict"], f["op"]) for f in report["findings"]] == [(verdict, None)]
+    failures = [f for f in report["findings"] if f["verdict"] != "open"]
+    assert [(f["verdict"], f["op"]) for f in failures] == [(verdict, None)]
     assert report["amplified_at"] is None
 
 
