@@ -43,10 +43,10 @@ class Judge {
 struct Judgement {
   enum class Fault {
     none,
-    form,          // An output is missing, or has the wrong type or shape.
-    bound,         // Some elements are out of bounds.
-    typical_error, // Each element is in bounds, but the errors' variance is not.
-    bias           // Likewise, their mean.
+    form,           // An output is missing, or has the wrong type or shape.
+    bound,          // Some elements are out of bounds.
+    typical_error,  // Each element is in bounds, but the errors' variance is not.
+    bias            // Likewise, their mean.
   };
 
   Verdict verdict = Verdict::exact;  // exact, within_bound or drift.
