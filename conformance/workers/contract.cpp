@@ -160,8 +160,7 @@ Cause ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second
     return have_same_bits(trial.outputs,
                           run_under(conditions, trial.executable, stream_, trial.inputs));
   };
-  const Cause varies{"nondeterministic",
-                     "gives other bits when it is run again on the same inputs"};
+  Cause varies{"nondeterministic", "gives other bits when it is run again on the same inputs"};
   constexpr int repeats = 6;
   for (const bool vary_workspace : {true, false}) {
     const Conditions varied = vary_workspace

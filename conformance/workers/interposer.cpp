@@ -24,9 +24,9 @@ const sw_host* core_host;
 sw_plugin real_table;
 thread_local Watch* current_watch;
 
-void note_breach(Cause cause) {
+void note_breach(const Cause& cause) {
   if (current_watch != nullptr && current_watch->breach.empty()) {
-    current_watch->breach = std::move(cause);
+    current_watch->breach = cause;
   }
 }
 

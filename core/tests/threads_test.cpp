@@ -64,13 +64,13 @@ TEST_CASE("eight threads share one executable, each with its own inputs") {
     for (int index = 0; index < 8; ++index)
       expected.push_back(result_on(Stream(1 + index % 2), index));
     REQUIRE(expected[0] != expected[2]);
-    CHECK(failures_in_eight_threads([&](int index) {
-            const Stream stream(1 + index % 2);
-            bool same = true;
-            for (int run = 0; run < 4; ++run)
-              same = result_on(stream, index) == expected[index] && same;
-            return same;
-          }) == 0);
+    const auto work = [&](int index) {
+      const Stream stream(1 + index % 2);
+      bool same = true;
+      for (int run = 0; run < 4; ++run) same = result_on(stream, index) == expected[index] && same;
+      return same;
+    };
+    CHECK(failures_in_eight_threads(work) == 0);
   }
 }
 
@@ -79,10 +79,11 @@ TEST_CASE("eight threads trace and compile one function, past the bound of its c
   for (const std::string& backend : default_backends(context)) {
     CAPTURE(backend);
     const Function function = small_network(context, backend);
-    CHECK(failures_in_eight_threads([&](int index) {
-            const int64_t batch = 1 + index % 3;
-            const auto y = function(Stream(1), {waves({batch, 8, 20, 20}, 0)})[0].to_doubles();
-            return std::abs(std::accumulate(y.begin(), y.end(), 0.0) - batch) < 1e-4;
-          }) == 0);
+    const auto work = [&](int index) {
+      const int64_t batch = 1 + index % 3;
+      const auto y = function(Stream(1), {waves({batch, 8, 20, 20}, 0)})[0].to_doubles();
+      return std::abs(std::accumulate(y.begin(), y.end(), 0.0) - batch) < 1e-4;
+    };
+    CHECK(failures_in_eight_threads(work) == 0);
   }
 }
