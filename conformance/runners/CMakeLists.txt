@@ -5,3 +5,12 @@ foreach(script onnxruntime_runner.py openvino_runner.py runner_worker.py)
   configure_file(python/${script} ${SAMEWISE_PLUGIN_DIR}/runners/${script} COPYONLY)
   install(FILES python/${script} DESTINATION ${CMAKE_INSTALL_LIBDIR}/samewise/runners)
 endforeach()
+
+samewise_add_tests(runners
+  SOURCES tests/latitude_test.cpp tests/round_trip_test.cpp
+  LIBRARIES samewise::conformance
+  NEEDS samewise_reference)
+if(SAMEWISE_TESTS)
+  set_target_properties(runners_tests PROPERTIES UNITY_BUILD ON)
+endif()
+samewise_add_pytest(runners_python tests)

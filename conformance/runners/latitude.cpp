@@ -7,6 +7,7 @@ namespace {
 
 // A node with the reference's values around it.
 struct Evaluated {
+  const Judge& judge;
   const Node& node;
   Tensors operands;
   Tensor result;
@@ -27,6 +28,10 @@ Mask mask_where(const Numbers& numbers, const Test& test) {
 
 bool is_nan_number(double x) { return std::isnan(x); }
 
+bool is_in_range(sw_dtype integers, double x) {
+  return x >= lowest(integers) && x < std::ldexp(1.0, bit_width(integers) - is_signed(integers));
+}
+
 Mask nan_results(const Evaluated& e) { return mask_where(numbers_of(e.result), is_nan_number); }
 
 // ONNX gives NaN no place in an order, so one of them puts every index in doubt.
@@ -37,9 +42,7 @@ Mask all_if_any_nan(const Evaluated& e) {
 Mask undefined_casts(const Evaluated& e) {
   const sw_dtype to = e.result.dtype();
   if (!is_float(e.dtype()) || !is_integer(to)) return {};
-  const double end = std::ldexp(1.0, bit_width(to) - (is_signed(to) ? 1 : 0));
-  return mask_where(e.operand(0),
-                    [&](double x) { return !(std::trunc(x) >= lowest(to) && x < end); });
+  return mask_where(e.operand(0), [&](double x) { return !is_in_range(to, std::trunc(x)); });
 }
 
 Mask undefined_quotients(const Evaluated& e) {
@@ -48,8 +51,8 @@ Mask undefined_quotients(const Evaluated& e) {
   const Numbers divisors = e.operand(1);
   Mask mask;
   for (size_t i = 0; i < divisors.size(); ++i) {
-    const bool overflows = divisors[i] == -1 && dividends[i] == lowest(e.dtype());
-    mask.push_back(divisors[i] == 0 || (overflows && e.node.op == SW_OP_DIV));
+    const bool is_too_large = divisors[i] == -1 && dividends[i] == lowest(e.dtype());
+    mask.push_back(divisors[i] == 0 || (is_too_large && e.node.op == SW_OP_DIV));
   }
   return mask;
 }
@@ -64,16 +67,51 @@ Mask undefined_signs(const Evaluated& e) {
                     [](double x) { return std::isnan(x) || (x == 0 && std::signbit(x)); });
 }
 
-Mask nan_operands(const Evaluated& e) { return mask_where(e.operand(0), is_nan_number); }
+// An 8-bit float has two zeros, and ONNX does not say whether the zero point is added to one.
+Mask undefined_quantised(const Evaluated& e) {
+  if (is_integer(e.result.dtype())) return mask_where(e.operand(0), is_nan_number);
+  return mask_where(numbers_of(e.result), [](double q) { return q == 0 || std::isnan(q); });
+}
+
+// ONNX's formulas multiply -inf by 0, where Samewise takes the limit.
+Mask minus_infinities(const Evaluated& e) {
+  return mask_where(e.operand(0), [](double x) { return std::isinf(x) && x < 0; });
+}
+
+// ONNX does not say whether a tap of no weight is a term.
+Mask spread_of_non_finite(const Evaluated& e) {
+  return Mask(e.result.count(),
+              e.node.integer("interpolation") == SW_INTERPOLATE_LINEAR &&
+                  !std::ranges::all_of(e.operand(0), [](double x) { return std::isfinite(x); }));
+}
+
+// Integer results that do not fit their type, found by repeating the node in f64.
+Mask overflows(const Evaluated& e) {
+  Tensors wide = e.operands;
+  for (size_t i = 0; i < wide.size(); ++i) {
+    if (e.node.op != SW_OP_SCATTER || i != 1)
+      wide[i] = tensor_of(SW_F64, wide[i].shape(), e.operand(i));
+  }
+  const Node node = e.node.has("result_type") ? e.node.with({"result_type", SW_F64}) : e.node;
+  return mask_where(numbers_of(e.judge.compute(node, wide)[0]),
+                    [&](double y) { return !is_in_range(e.dtype(), y); });
+}
 
 using Rule = Mask (*)(const Evaluated&);
 
-Rule rule_for(const Node& node) {
+Rule rule_for(const Node& node, sw_dtype result) {
+  const Rule overflow = is_integer(result) ? overflows : nullptr;
   switch (node.op) {
+    case SW_OP_ADD:
+    case SW_OP_SUB:
+    case SW_OP_MUL:
+    case SW_OP_NEG:
+    case SW_OP_ABS: return overflow;
+    case SW_OP_CUMULATIVE:
     case SW_OP_REDUCE:
     case SW_OP_SCATTER: {
       const int64_t reduction = node.integer("reduction");
-      return reduction == SW_REDUCE_MAX || reduction == SW_REDUCE_MIN ? nan_results : nullptr;
+      return reduction == SW_REDUCE_MAX || reduction == SW_REDUCE_MIN ? nan_results : overflow;
     }
     case SW_OP_RELU:
     case SW_OP_MINIMUM:
@@ -86,8 +124,11 @@ Rule rule_for(const Node& node) {
     case SW_OP_ARG_REDUCE:
     case SW_OP_SORT:
     case SW_OP_TOP_K: return all_if_any_nan;
+    case SW_OP_SILU:
+    case SW_OP_GELU: return minus_infinities;
+    case SW_OP_RESIZE: return spread_of_non_finite;
     case SW_OP_SIGN: return undefined_signs;
-    case SW_OP_QUANTIZE: return nan_operands;
+    case SW_OP_QUANTIZE: return undefined_quantised;
     case SW_OP_CAST: return undefined_casts;
     case SW_OP_DIV:
     case SW_OP_REM: return undefined_quotients;
@@ -104,14 +145,15 @@ struct Undefined {
   bool feeds_a_node = false;  // Then nothing is known of the outputs.
 
   Undefined(const Judge& judge, const Case& c) : outputs(c.outputs.size()) {
+    const BuiltGraph built = c.build();
     for (int index = 0; index < std::ssize(c.nodes); ++index) {
       const Node& node = c.nodes[index];
-      const Rule rule = rule_for(node);
+      const Rule rule = rule_for(node, built.results[index][0].dtype());
       if (rule == nullptr) continue;
       Case upto = c;
       upto.outputs = node.inputs;
       const Tensors operands = judge.compute(upto);
-      const Mask mask = rule({node, operands, judge.compute(node, operands)[0]});
+      const Mask mask = rule({judge, node, operands, judge.compute(node, operands)[0]});
       if (std::ranges::count(mask, true) == 0) continue;
       somewhere = true;
       for (size_t i = 0; i < outputs.size(); ++i) {
@@ -124,47 +166,83 @@ struct Undefined {
   }
 };
 
-// ONNX pins the bits of one exact op, and of a cast. It does not say how a sum or a function
-// rounds, nor whether two arithmetic ops round between them.
-bool may_round_otherwise(const Case& c) {
-  const Graph graph = c.graph();
-  int arithmetic = 0;
-  for (const sw_node* node : graph.nodes()) {
-    if (sw_node_accuracy(node) != SW_ACCURACY_EXACT) return true;
-    if (node->op == SW_OP_LEAKY_RELU || node->op == SW_OP_DEQUANTIZE) return true;
-    arithmetic +=
-        node->op >= SW_OP_ADD && node->op <= SW_OP_DIV && is_float(node->outputs[0]->dtype);
+// How far ONNX lets a float result stray from ours.
+class Tolerance {
+ public:
+  explicit Tolerance(const Case& c) {
+    const Graph graph = c.graph();
+    int roundings = 0;
+    bool has_sum = false;
+    for (const sw_node* node : graph.nodes()) {
+      const sw_accuracy accuracy = sw_node_accuracy(node);
+      has_sum |= accuracy == SW_ACCURACY_SUM;
+      is_loose_ |= accuracy != SW_ACCURACY_EXACT || node->op == SW_OP_DEQUANTIZE;
+      roundings += accuracy != SW_ACCURACY_EXACT || std::ranges::count(rounding_ops, node->op) > 0;
+    }
+    is_rounded_ = roundings > 0;
+    has_intermediates_ = has_sum || roundings > 1;
+    // An ONNX op that is several of ours need not be computed as those.
+    is_loose_ |= roundings > 1 || (!c.onnx_model.empty() && c.op == 0);
   }
-  return arithmetic > 1;
+
+  // `largest` is the greatest finite magnitude in the expected tensor.
+  bool admits(sw_dtype dtype, double got, double expected, double largest) const {
+    if (!is_float(dtype) || !std::isfinite(expected)) return false;
+    const double error = std::abs(got - expected);
+    const double relative = (dtype == SW_BF16 ? 0x1p-6 : 1e-3) * std::abs(expected);
+    // The sign of a zero and a flushed subnormal are no matter of accuracy.
+    if (!is_loose_) return is_rounded_ && error < relative;
+    const Format format = Format::of(dtype);
+    // ONNX does not ask that the steps of a 16-bit op be kept any wider.
+    const double steps =
+        is_half(dtype) && has_intermediates_ ? 16 * format.roundoff() * largest : 0;
+    return error <= std::max(1e-7, format.spacing(0)) + relative + steps;
+  }
+
+ private:
+  static constexpr sw_op rounding_ops[] = {SW_OP_ADD, SW_OP_SUB,  SW_OP_MUL,
+                                           SW_OP_DIV, SW_OP_SQRT, SW_OP_LEAKY_RELU};
+
+  bool is_loose_ = false;    // The tolerance of ONNX's own tests holds.
+  bool is_rounded_ = false;  // At least its relative part does.
+  bool has_intermediates_ = false;
+};
+
+// ONNX names no precision for what lies between an op's operands and its result, or between two
+// arithmetic ops. These choices can move a result by any amount.
+bool is_choice_of_precision(const Case& c, const Cause& cause) {
+  return cause.id == "multiply-add-contracted" || cause.id == "intermediates-kept-wide" ||
+         cause.id == "accumulates-in-" + dtype_name(c.dtype);
 }
 
-// The tolerance of ONNX's own tests.
-bool is_near(sw_dtype dtype, double got, double expected) {
-  const double relative = dtype == SW_BF16 ? 0x1p-6 : 1e-3;
-  return got == expected || std::abs(got - expected) <= 1e-7 + relative * std::abs(expected);
+double largest_finite(const Numbers& numbers) {
+  double largest = 0;
+  for (const double x : numbers)
+    largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
+  return largest;
 }
 
 }  // namespace
 
 bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectation,
-                 const Outcome& outcome) {
+                 const Outcome& outcome, const Cause& cause) {
   if (outcome.status == Outcome::Status::error) return Undefined(judge, c).somewhere;
   if (!outcome.ran() || compare(expectation, outcome.outputs).fault == Judgement::Fault::form) {
     return false;
   }
   const Undefined undefined(judge, c);
-  if (undefined.feeds_a_node) return true;
-  const bool is_loose = may_round_otherwise(c);
+  if (undefined.feeds_a_node || is_choice_of_precision(c, cause)) return true;
+  const Tolerance tolerance(c);
   for (size_t output = 0; output < outcome.outputs.size(); ++output) {
     const Tensor& actual = outcome.outputs[output];
     const std::vector<uint8_t> wrong = outside(expectation.outputs[output], actual);
     const Numbers got = numbers_of(actual);
     const Numbers expected = numbers_of(expectation.outputs[output].value);
+    const double largest = largest_finite(expected);
     const Mask& mask = undefined.outputs[output];
     for (size_t i = 0; i < wrong.size(); ++i) {
       if (wrong[i] == 0 || (!mask.empty() && mask[i])) continue;
-      if (!is_loose || !is_float(actual.dtype()) || !std::isfinite(expected[i])) return false;
-      if (!is_near(actual.dtype(), got[i], expected[i])) return false;
+      if (!tolerance.admits(actual.dtype(), got[i], expected[i], largest)) return false;
     }
   }
   return true;

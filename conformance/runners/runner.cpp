@@ -42,8 +42,8 @@ class Runner final : public Subject {
   }
 
   bool leaves_open(const Case& c, const Expectation& expectation, const Outcome& outcome,
-                   const Cause&) const override {
-    return onnx_allows(judge_, c, expectation, outcome);
+                   const Cause& cause) const override {
+    return onnx_allows(judge_, c, expectation, outcome, cause);
   }
 
  private:

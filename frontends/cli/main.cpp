@@ -200,7 +200,8 @@ class CommandLine {
                                 "List the ops and who supports them, or describe one", "round");
     ops.add_option("NAME", options_.op, "The op to describe")->type_name("");
     add_list(ops, "--backends", options_.backends, "The backends to ask; by default all");
-    ops.add_flag("--markdown", options_.markdown, "Print the op reference as Markdown");
+    ops.add_flag("--markdown", options_.markdown, "Print the whole op reference as Markdown")
+        ->excludes("NAME");
   }
 
   CLI::App& add_placing_command(const std::string& name, Command command,

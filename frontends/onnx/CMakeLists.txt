@@ -55,7 +55,7 @@ if(SAMEWISE_TESTS)
             "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
     OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE)
   samewise_add_tests(onnx
-    SOURCES tests/node_data_test.cpp
+    SOURCES tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp tests/node_data_test.cpp
     LIBRARIES samewise::onnx
     NEEDS samewise_plugins)
   target_compile_definitions(onnx_tests PRIVATE ONNX_TEST_DATA="${onnx_package}/backend/test/data")

@@ -20,6 +20,14 @@ REFUSAL = re.compile(
 )
 
 
+# The place in its own source that a message names: a path, a C++ signature and an assertion.
+SOURCE = re.compile(r"/\S+\.(cc|h):\d+ .* was false\. ")
+
+
+def message_of(error: Exception) -> str:
+    return SOURCE.sub("", str(error).split(" : ", 3)[-1])
+
+
 def value_of(array: NDArray[Any]) -> Any:
     """The Python binding knows no narrow float but f16, so the others travel as their bits."""
     if array.dtype.isbuiltin == 1:
@@ -47,7 +55,7 @@ class Session:
                 model.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:
-            raise NotImplementedError(error) from error
+            raise NotImplementedError(message_of(error)) from error
 
     def run(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
         ports = self.session.get_inputs()
@@ -56,8 +64,8 @@ class Session:
             return [array_of(value) for value in self.session.run_with_ort_values(None, feed)]
         except Exception as error:
             if REFUSAL.search(str(error)):
-                raise NotImplementedError(error) from error
-            raise
+                raise NotImplementedError(message_of(error)) from error
+            raise RuntimeError(message_of(error)) from error
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", threads: int = 0) -> Session:

@@ -75,9 +75,9 @@ void export_quantisation(Exporter& e, const char* op_type) {
   if (!axis || axis != varying_axis(zero, e.result().rank)) {
     unsupported("in ONNX the scale and the zero point are scalars, or vary along one axis");
   }
-  if (zero.dtype == SW_I32 &&
+  if ((zero.dtype == SW_I32 || is_float(zero.dtype)) &&
       std::ranges::any_of(e.elements(zero).to_doubles(), [](double z) { return z != 0; })) {
-    unsupported("in ONNX the zero point of an i32 is 0");
+    unsupported("in ONNX the zero point of an i32 or an 8-bit float is 0");
   }
   const Shape shape = *axis < 0 ? Shape() : Shape{e.result().shape[*axis]};
   Node node{op_type, {e.name_of(e.operand(0)), e.reshaped(scale, shape), e.reshaped(zero, shape)}};

@@ -5,17 +5,6 @@
 namespace samewise::onnx {
 namespace {
 
-void export_iota(Exporter& e) {
-  const sw_value& y = e.result();
-  // Range adds its step again and again, so each index must be exact in the type.
-  if (y.rank != 1 || y.shape[0] > INT16_MAX) unsupported("ONNX's Range gives a short vector");
-  Names names;
-  for (const int64_t number : {int64_t{0}, y.shape[0], int64_t{1}}) {
-    names.push_back(e.weight(Tensor::from_doubles(y.dtype, {}, {static_cast<double>(number)})));
-  }
-  e.emit({"Range", names});
-}
-
 void export_slice(Exporter& e) {
   if (e.result().rank == 0) unsupported("ONNX's Slice needs an axis");
   Ints starts = e.ints("starts");
@@ -130,7 +119,6 @@ void export_top(Exporter& e, int64_t largest) {
 
 bool export_movement(Exporter& e) {
   switch (e.node().op) {
-    case SW_OP_IOTA: export_iota(e); break;
     case SW_OP_RESHAPE: e.emit_reshape(e.name_of(e.operand(0))); break;
     case SW_OP_TRANSPOSE:
       if (e.result().rank == 0) unsupported("ONNX's Transpose needs an axis");

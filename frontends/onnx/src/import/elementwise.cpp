@@ -94,7 +94,7 @@ Values convert(Call& call, sw_dtype to) {
   call.ignore("round_mode");  // It is for FLOAT8E8M0 alone.
   const Value x = call.operand(0);
   const bool saturates = call.flag("saturate") && (to == SW_F8E4M3FN || to == SW_F8E5M2);
-  if (!saturates || x.dtype() == to) return {cast(x, to)};
+  if (!saturates) return {cast(x, to)};
   return {
       apply(SW_OP_CAST, {x},
             {{"to", to}, {"rounding", SW_ROUND_HALF_TO_EVEN}, {"overflow", SW_OVERFLOW_SATURATE}})};

@@ -1,0 +1,88 @@
+#include "conformance/runners/latitude.hpp"
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "conformance/numbers.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+bool is_open(const Case& c, const Outcome& outcome, const std::string& cause = "unknown") {
+  const Judge judge(Context(), 0, 1);
+  const Expectation expectation = judge.expect(c);
+  REQUIRE((!outcome.ran() || !compare(expectation, outcome.outputs).passed()));
+  return onnx_allows(judge, c, expectation, outcome, {cause, ""});
+}
+
+Tensor row(const Numbers& numbers, sw_dtype dtype = SW_F32) {
+  return tensor_of(dtype, {std::ssize(numbers)}, numbers);
+}
+
+Outcome gave(const Numbers& numbers, sw_dtype dtype = SW_F32) {
+  return {.outputs = {row(numbers, dtype)}};
+}
+
+TEST_CASE("a NaN that relu drops is open, but excuses no other element") {
+  const Case c = Case::of({SW_OP_RELU}, {row({not_a_number, 2})});
+  CHECK(is_open(c, gave({0, 2})));
+  CHECK_FALSE(is_open(c, gave({0, 3})));
+}
+
+TEST_CASE("a NaN that a function drops is not open") {
+  CHECK_FALSE(is_open(Case::of({SW_OP_ERF}, {row({not_a_number})}), gave({1})));
+}
+
+TEST_CASE("a cast to an integer is open only for NaN and what is out of range") {
+  const Case c = Case::of(
+      {SW_OP_CAST,
+       {},
+       {{"to", SW_U8}, {"rounding", SW_ROUND_TOWARD_ZERO}, {"overflow", SW_OVERFLOW_SATURATE}}},
+      {row({not_a_number, 300, 255.5, 0.7})});
+  CHECK(is_open(c, gave({9, 44, 255, 0}, SW_U8)));
+  CHECK_FALSE(is_open(c, gave({0, 255, 0, 0}, SW_U8)));
+  CHECK_FALSE(is_open(c, gave({0, 255, 255, 1}, SW_U8)));
+}
+
+TEST_CASE("integer arithmetic is open only where it overflows") {
+  const Case c = Case::of({SW_OP_ADD}, {row({100, 100}, SW_I8), row({100, 27}, SW_I8)});
+  CHECK(is_open(c, gave({127, 127}, SW_I8)));
+  CHECK_FALSE(is_open(c, gave({127, 126}, SW_I8)));
+}
+
+TEST_CASE("division by zero may give anything or an error, but not a crash") {
+  const auto dividing_by = [](double divisor) {
+    return Case::of({SW_OP_DIV, {}, {{"division", SW_DIVISION_TRUNCATE}}},
+                    {row({6}, SW_I32), row({divisor}, SW_I32)});
+  };
+  CHECK(is_open(dividing_by(0), gave({-1}, SW_I32)));
+  CHECK(is_open(dividing_by(0), {Outcome::Status::error}));
+  CHECK_FALSE(is_open(dividing_by(0), {Outcome::Status::crash}));
+  CHECK_FALSE(is_open(dividing_by(2), {Outcome::Status::error}));
+}
+
+TEST_CASE("a function is open within the tolerance of ONNX's tests") {
+  const Case c = Case::of({SW_OP_EXP}, {row({0})});
+  CHECK(is_open(c, gave({1.0005})));
+  CHECK_FALSE(is_open(c, gave({1.002})));
+  CHECK_FALSE(is_open(c, gave({1.0005}, SW_F64)));
+}
+
+TEST_CASE("a tie, the sign of a zero and a flushed subnormal are not open") {
+  const Node round{SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}};
+  CHECK_FALSE(is_open(Case::of(round, {row({4000.5})}), gave({4001})));
+  CHECK_FALSE(is_open(Case::of(round, {row({-0.25})}), gave({0})));
+  CHECK_FALSE(is_open(Case::of({SW_OP_MUL}, {row({0x1p-130}), row({0x1p100})}), gave({0})));
+}
+
+TEST_CASE("summing in the operands' own type is open, and in a narrower one is not") {
+  for (const sw_dtype dtype : {SW_F16, SW_F32}) {
+    const Case c =
+        Case::of({SW_OP_MATMUL, {}, {{"result_type", dtype}}},
+                 {tensor_of(dtype, {1, 2}, {256, 256}), tensor_of(dtype, {2, 1}, {256, -255})});
+    const Outcome overflowed{.outputs = {tensor_of(dtype, {1, 1}, {HUGE_VAL})}};
+    CHECK(is_open(c, overflowed, "accumulates-in-f16") == (dtype == SW_F16));
+  }
+}
+
+}  // namespace
+}  // namespace samewise::conformance

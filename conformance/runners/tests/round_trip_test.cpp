@@ -1,0 +1,48 @@
+#include <catch2/catch_test_macros.hpp>
+#include <samewise/onnx/model.hpp>
+#include <set>
+
+#include "conformance/cases/recipe.hpp"
+#include "conformance/judge/judge.hpp"
+#include "conformance/runners/runner.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// The large cases differ from the small ones only in their data.
+bool is_large(const Recipe& recipe) {
+  return std::ranges::any_of(
+      std::array{"/large", "long", "/many", "/tall", "/deep", "/blocks", "/range", "/length"},
+      [&](const char* word) { return recipe.id.find(word) != std::string::npos; });
+}
+
+TEST_CASE("each case that is exported and imported again gives the same results") {
+  const Context context;
+  const Judge judge(context, 0, 1);
+  std::set<std::string> never_exported;
+  for (uint64_t i = 0; sw_op_at(i) != nullptr; ++i) never_exported.insert(sw_op_at(i)->name);
+
+  for (const Recipe& recipe : all_recipes(Level::quick)) {
+    if (is_large(recipe)) continue;
+    INFO(recipe.id);
+    const Case c = recipe.build(0);
+    std::string bytes;
+    try {
+      bytes = onnx_model_of(c);
+    } catch (const Error& refusal) {
+      CHECK(refusal.status() == SW_DECLINED);
+      continue;
+    }
+    const onnx::Trace trace =
+        onnx::Model::parse(bytes, c.id).trace(c.inputs(), {.guard_indices = false});
+    const Tensors results = judge.compute(Case::from(trace.graph, c.inputs()));
+    CHECK(compare(judge.expect(c), results).passed());
+    never_exported.erase(op_name(c.op));
+  }
+  CHECK(never_exported == std::set<std::string>{"atan2", "bitcast", "constant", "conv_weight_grad",
+                                                "dropout", "expm1", "iota", "log1p", "normal",
+                                                "random_bits", "rsqrt", "uniform", "update_slice"});
+}
+
+}  // namespace
+}  // namespace samewise::conformance
