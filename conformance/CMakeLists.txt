@@ -22,8 +22,12 @@ add_library(samewise_conformance STATIC
   cases/sweeps.cpp
   cases/windows.cpp
   causes/casebook.cpp
+  causes/circumstances.cpp
   causes/diagnosis.cpp
+  causes/edits.cpp
+  causes/evidence.cpp
   causes/example.cpp
+  causes/search.cpp
   judge/bands.cpp
   judge/compare.cpp
   judge/elementwise.cpp
@@ -40,7 +44,17 @@ add_library(samewise_conformance STATIC
   reports/markup.cpp
   reports/plots.cpp
   reports/repro.cpp
-  reports/terminal.cpp)
+  reports/terminal.cpp
+  rivals/formulas.cpp
+  rivals/fusion.cpp
+  rivals/indexing.cpp
+  rivals/integers.cpp
+  rivals/norms.cpp
+  rivals/precision.cpp
+  rivals/rival.cpp
+  rivals/rounding.cpp
+  rivals/special_values.cpp
+  rivals/windows.cpp)
 add_library(samewise::conformance ALIAS samewise_conformance)
 target_include_directories(samewise_conformance PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(samewise_conformance

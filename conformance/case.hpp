@@ -98,5 +98,7 @@ struct Case {
 
 // "round", or "" for 0.
 std::string op_name(sw_op op);
+// The name of an enumerated attribute's value, such as "half_to_even".
+std::string choice_name(const Node& node, std::string_view attribute);
 
 }  // namespace samewise::conformance

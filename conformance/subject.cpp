@@ -24,7 +24,12 @@ class InProcess final : public Subject {
   Outcome run(const Case& c) override {
     const Graph graph = c.graph();
     try {
-      return {.outputs = Executable(context_, graph, options_).run(stream_, c.inputs())};
+      const Executable executable(context_, graph, options_);
+      const Placement placement = executable.placement();
+      if (std::ranges::count(placement.entries(), sw_place_kind{SW_PLACE_COMPUTED}, &sw_place::kind) == 0) {
+        return {.status = Outcome::Status::declined, .cause = {"", "it was left nothing to compute"}};
+      }
+      return {.outputs = executable.run(stream_, c.inputs())};
     } catch (const Error& error) {
       const bool declined = error.status() == SW_DECLINED;
       return {.status = declined ? Outcome::Status::declined : Outcome::Status::error,

@@ -82,6 +82,26 @@ std::vector<Pattern> absorbing_patterns() {
          const Value y = s.biased(s.convolved(x, 5));
          return {relu(y) - y, y};
        }},
+      {"conv_also_output", image,
+       [](S s, X x) -> Values {
+         const Value y = s.convolved(x, 5);
+         return {relu(y), y};
+       }},
+      {"conv_read_after_relu", image,
+       [](S s, X x) -> Values {
+         const Value y = s.convolved(x, 5);
+         return {relu(y) + y};
+       }},
+      {"matmul_also_output", rows,
+       [](S s, X x) -> Values {
+         const Value y = matmul(x, s.weight({35, 19}));
+         return {relu(y + s.weight({19})), y};
+       }},
+      {"matmul_read_after_relu", rows,
+       [](S s, X x) -> Values {
+         const Value y = s.dense(x, 19);
+         return {relu(y) + y};
+       }},
       {"conv_relu_conv_pool", image,
        [](S s, X x) -> Values {
          return {max_pool(s.convolved(relu(s.convolved(x, 8, 1)), 4), {2, 2})};
@@ -166,6 +186,16 @@ std::vector<Pattern> exact_patterns() {
        [](S, X x) -> Values { return {transpose(transpose(x, {1, 2, 0}), {0, 2, 1}) + x}; }},
       {"reversed_sum", line,
        [](S, X x) -> Values { return {slice(-x, 0, 254, 255, -1) + abs(x)}; }},
+      {"add_also_output", line,
+       [](S, X x) -> Values {
+         const Value y = x + x;
+         return {relu(y), y};
+       }},
+      {"add_read_after_relu", line,
+       [](S, X x) -> Values {
+         const Value y = x + x;
+         return {relu(y) + y};
+       }},
       {"shared_value", line,
        [](S, X x) -> Values {
          const Value y = x + 1.0;

@@ -1,49 +1,316 @@
 #include "conformance/causes/casebook.hpp"
 
+#include <fmt/ranges.h>
+
+#include <deque>
+#include <map>
+
+#include "conformance/causes/circumstances.hpp"
+#include "conformance/causes/edits.hpp"
 #include "conformance/causes/example.hpp"
+#include "conformance/causes/search.hpp"
 
 namespace samewise::conformance {
+namespace {
+
+// Rivals are tried on no more elements than this: a larger case is shrunk first.
+constexpr int64_t searchable_size = 20000;
+// Past this size a case is not even copied.
+constexpr int64_t unwieldy_size = int64_t{1} << 26;
+// A subject that is wrong in some way that no rival knows is not searched for ever.
+constexpr int most_searches_for_an_op = 24;
+
+// Failures of one op that the same rivals explain, or that have one cause which needs no rival.
+struct Group {
+  std::string op;
+  Candidates candidates;  // Those that have fitted every case so far.
+  Cause cause = {};       // If there are none.
+};
+
+struct Entry {
+  std::string case_id;
+  sw_dtype dtype;
+  Verdict verdict = Verdict::drift;
+  Group* group = nullptr;
+  // The sentences for this very case: of each candidate, or of the group's own cause.
+  std::map<std::string, std::string> texts = {};
+  std::string conditions = {};
+};
+
+struct Exhibit {
+  Case problem;
+  size_t entry;
+  // The lowest is shown: a small case of the op's own, in f32.
+  std::tuple<bool, bool, bool> rank;
+};
+
+// Why a process may have died: x86 traps on these two divisions.
+Cause trap_cause(const Case& c, const Cause& given) {
+  const sw_op op = c.nodes.size() == 1 ? c.nodes[0].op : 0;
+  if ((op != SW_OP_DIV && op != SW_OP_REM) || !is_integer(c.dtype)) return given;
+  const Numbers a = numbers_of(c.sources[c.nodes[0].inputs[0].index].tensor);
+  const Numbers b = numbers_of(c.sources[c.nodes[0].inputs[1].index].tensor);
+  for (size_t i = 0; i < b.size(); ++i) {
+    if (b[i] == 0) return {"division-by-zero", "fails on an integer division by zero: " + given.text};
+    if (b[i] == -1 && a[i] == lowest(c.dtype)) {
+      return {"division-overflow", "fails when the lowest integer is divided by -1: " + given.text};
+    }
+  }
+  return given;
+}
+
+Cause cause_without_rival(const Evidence& evidence) {
+  const std::string pattern = pattern_text(evidence);
+  switch (evidence.judgement().fault) {
+    case Judgement::Fault::form: return {"wrong-shape", "gives a result of the wrong shape or type: it " + pattern};
+    case Judgement::Fault::typical_error: return {"excess-error", "sums with less precision than asked: " + pattern};
+    case Judgement::Fault::bias: return {"biased-rounding", "rounds its sums with a bias, as truncation does: " + pattern};
+    default: return {"unknown", "no rival fits: " + pattern};
+  }
+}
+
+// Those that fit best, and equally well.
+std::vector<const Candidate*> leaders(const Candidates& candidates) {
+  std::vector<const Candidate*> best;
+  for (const Candidate& candidate : candidates) {
+    if (!best.empty() && candidate.fit.grade < best[0]->fit.grade) best.clear();
+    if (best.empty() || candidate.fit.grade == best[0]->fit.grade) best.push_back(&candidate);
+  }
+  return best;
+}
+
+Cause cause_of(const Entry& entry) {
+  const std::vector<const Candidate*> best = leaders(entry.group->candidates);
+  if (best.empty()) return {entry.group->cause.id, entry.texts.begin()->second + entry.conditions};
+  std::vector<std::string> texts;
+  for (const Candidate* candidate : best) texts.push_back(entry.texts.at(candidate->rival->id));
+  if (best.size() > 1) return {"several", fmt::format("several causes fit: it {}{}", fmt::join(texts, "; or it "), entry.conditions)};
+  const Fit& fit = best[0]->fit;
+  const bool says_where = entry.conditions.find(" only in the ") != std::string::npos;
+  const std::string where = says_where || fit.grade == Fit::whole || fit.grade == Fit::partial ? ""
+                            : fit.grade == Fit::region ? "; " + fit.where
+                                                       : "; only at some elements";
+  return {best[0]->rival->id, texts[0] + where + entry.conditions};
+}
+
+}  // namespace
 
 struct Casebook::State {
   const Judge& judge;
   Subject& subject;
-  std::vector<Finding> findings = {};
-  std::vector<std::pair<Verdict, Cause>> rulings = {};
+  Random random;
+  std::deque<Group> groups = {};
+  std::vector<Entry> entries = {};
+  std::map<std::pair<const Group*, Verdict>, Exhibit> exhibits = {};
+  std::map<std::string, int> searches = {};
+
+  bool passes(const std::optional<Case>& c) {
+    const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
+    return trial && trial->judgement().passed();
+  }
+
+  void join(Entry& entry, const std::string& op, const Cause& cause) {
+    const auto found = std::ranges::find_if(groups, [&](const Group& group) {
+      return group.op == op && group.candidates.empty() && group.cause.id == cause.id;
+    });
+    entry.group = found != groups.end() ? &*found : &groups.emplace_back(Group{op, {}, cause});
+    entry.texts = {{cause.id, cause.text}};
+  }
+
+  void join(Entry& entry, Group& group, Candidates fitting, const Evidence& evidence) {
+    for (Candidate& candidate : fitting) {
+      const bool adds_pattern = candidate.id() == "approximation-too-coarse";
+      entry.texts[candidate.rival->id] = candidate.fit.text + (adds_pattern ? ": " + pattern_text(evidence) : "");
+      candidate.fit.explained.clear();
+      const auto earlier = std::ranges::find(group.candidates, candidate.id(), &Candidate::id);
+      const bool was_worse = earlier != group.candidates.end() && earlier->fit.holds() && earlier->fit.grade >= candidate.fit.grade;
+      if (was_worse || (earlier != group.candidates.end() && !candidate.fit.holds())) candidate = *earlier;
+    }
+    group.candidates = std::move(fitting);
+    entry.group = &group;
+  }
+
+  // Tries the causes that the op has shown already, from `least` to `most` in rank.
+  bool join_known(Entry& entry, const Evidence& evidence, Rival::Rank least, Rival::Rank most) {
+    for (Group& group : groups) {
+      if (group.op != op_name(evidence.problem().op) || group.candidates.empty()) continue;
+      const Rival::Rank rank = group.candidates[0].rival->rank;
+      if (rank < least || rank > most) continue;
+      Candidates fitting;
+      for (const Candidate& known : group.candidates) {
+        Candidate candidate = best_variant(evidence, known.id(), known.rival);
+        if (candidate.fit.holds()) fitting.push_back(std::move(candidate));
+      }
+      if (fitting.empty()) continue;
+      join(entry, group, std::move(fitting), evidence);
+      return true;
+    }
+    return false;
+  }
+
+  bool join_new(Entry& entry, const Evidence& evidence) {
+    const std::string op = op_name(evidence.problem().op);
+    if (++searches[op] > most_searches_for_an_op) return false;
+    std::optional<Evidence> smaller;
+    if (size_of(evidence.problem()) > searchable_size) {
+      const auto fails = [&](const Case& c) {
+        const std::optional<Evidence> trial = size_of(c) * 8 < searchable_size ? std::nullopt : gather_evidence(judge, subject, c);
+        return trial && !trial->judgement().passed();
+      };
+      if (auto found = gather_evidence(judge, subject, shrunk(judge, evidence.problem(), fails, 100))) smaller.emplace(std::move(*found));
+      searches[op] += most_searches_for_an_op / 6;
+    }
+    const Evidence& searched = smaller && !smaller->judgement().passed() ? *smaller : evidence;
+    Candidates found = search_rivals(judge, subject, searched, random);
+    if (found.empty()) return false;
+    for (Group& group : groups) {
+      const bool is_same = group.op == op && found.size() == 1 && group.candidates.size() == 1 && group.candidates[0].id() == found[0].id();
+      if (!is_same) continue;
+      join(entry, group, std::move(found), searched);
+      return true;
+    }
+    join(entry, groups.emplace_back(Group{op, {}}), std::move(found), searched);
+    return true;
+  }
+
+  // The first node that fails alone, so that it is not taken for a fault of fusion.
+  std::optional<Evidence> isolated(const Case& c) {
+    for (int node = 0; node < std::ssize(c.nodes) && working_nodes(c) > 1; ++node) {
+      if (c.nodes[node].op == SW_OP_BROADCAST) continue;
+      std::optional<Evidence> alone = gather_evidence(judge, subject, node_alone(judge, c, node));
+      if (alone && !alone->judgement().passed()) return alone;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Cause> memory_order_cause(const Case& c) {
+    if (!passes(with_plain_inputs(c))) return std::nullopt;
+    const bool is_unaligned = std::ranges::any_of(c.inputs(), [](const Tensor& t) {
+      return reinterpret_cast<uintptr_t>(t.data()) % element_size(t.dtype()) != 0 ||
+             (!t.is_plain() && t.strides() == dense_strides(t.shape()));
+    });
+    if (is_unaligned) return Cause{"alignment-assumed", "mishandles an input that is not aligned"};
+    return Cause{"strides-ignored", "ignores or misreads the strides of an input that is not dense and row-major"};
+  }
+
+  // Sets the entry's group, and gives the case that shows it.
+  Case explain(Entry& entry, const Case& c, const Expectation& expectation, const Outcome& outcome) {
+    const std::string op = op_name(c.op);
+    const bool has_run_astray = outcome.ran() || outcome.status == Outcome::Status::crash || outcome.cause.id == "read-out-of-bounds";
+    const std::optional<Cause> by_order = has_run_astray ? memory_order_cause(c) : std::nullopt;
+    if (by_order || !outcome.ran()) {
+      join(entry, op, by_order ? *by_order : outcome.cause.id.empty() ? trap_cause(c, outcome.cause) : outcome.cause);
+      return c;
+    }
+    if (size_of(c) > unwieldy_size) {
+      join(entry, op, {"large-tensor", "goes wrong on a very large tensor, as 32-bit offsets do"});
+      return c;
+    }
+    std::optional<Evidence> evidence = isolated(c);
+    if (!evidence) evidence.emplace(judge, c, expectation, outcome.outputs);
+    const Case& shown = evidence->problem();
+    if (!join_known(entry, *evidence, Rival::specific, Rival::general) && !join_new(entry, *evidence) &&
+        !join_known(entry, *evidence, Rival::vague, Rival::vague)) {
+      const bool needs_broadcast = working_nodes(shown) == 1 && !has_model(shown) && passes(without_broadcasts(judge, shown));
+      const bool reads_wrongly = needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count;
+      join(entry, op_name(shown.op), reads_wrongly ? Cause{"broadcast-misread", "misreads an operand that is broadcast"} : cause_without_rival(*evidence));
+    }
+    return shown;
+  }
+
+  // Whether a smaller case shows the same as the entry's did.
+  bool shows(const Entry& entry, const Case& c) {
+    const Outcome outcome = subject.run(c);
+    const Cause cause = cause_of(entry);
+    if (outcome.status == Outcome::Status::declined) return false;
+    const Expectation expectation = judge.expect(c);
+    const Verdict verdict = subject.leaves_open(c, expectation, outcome, cause) ? Verdict::open : outcome.verdict();
+    if (verdict != entry.verdict) return false;
+    const bool is_by_order = cause.id == "strides-ignored" || cause.id == "alignment-assumed";
+    if (!outcome.ran()) return is_by_order || (outcome.cause.id.empty() ? trap_cause(c, outcome.cause) : outcome.cause).id == cause.id;
+    const Evidence evidence(judge, c, expectation, outcome.outputs);
+    if (evidence.judgement().passed()) return false;
+    const std::vector<const Candidate*> best = leaders(entry.group->candidates);
+    if (best.empty()) return is_by_order || cause.id == "broadcast-misread" || cause_without_rival(evidence).id == cause.id;
+    return best_variant(evidence, best[0]->id(), best[0]->rival).fit.holds();
+  }
+
+  void illustrate(Finding& finding, const Exhibit& exhibit, std::string& conditions) {
+    const Entry& entry = entries[exhibit.entry];
+    const Case& c = exhibit.problem;
+    const bool is_costly = entry.verdict == Verdict::hang || size_of(c) > unwieldy_size;
+    const bool may_die = entry.verdict == Verdict::crash || finding.cause.id.starts_with("division-");
+    finding.smallest = is_costly ? c : shrunk(judge, c, [&](const Case& other) { return shows(entry, other); }, may_die ? 3 : 250);
+    const Expectation expectation = judge.expect(finding.smallest);
+    Outcome outcome = entry.verdict == Verdict::hang || entry.verdict == Verdict::crash ? Outcome{Outcome::Status::crash} : subject.run(finding.smallest);
+    // A race may not show again.
+    if (outcome.ran() && compare(expectation, outcome.outputs).passed()) outcome = {Outcome::Status::error};
+    finding.example = example_text(judge, finding.smallest, expectation, outcome);
+    if (size_of(c) > unwieldy_size) return;
+    finding.actual = outcome.outputs;
+    for (const Expected& e : expectation.outputs) finding.expected.push_back(e.value);
+    if (!outcome.ran()) return;
+    finding.samples = error_samples(judge, subject, finding.smallest);
+    for (const std::string& condition : conditions_of(judge, subject, c, finding.smallest)) conditions += "; " + condition;
+  }
 };
 
-Casebook::Casebook(const Judge& judge, Subject& subject, uint64_t)
-    : state_(new State{judge, subject}) {}
+Casebook::Casebook(const Judge& judge, Subject& subject, uint64_t seed)
+    : state_(new State{judge, subject, Random(seed, "fresh inputs")}) {}
 Casebook::Casebook(Casebook&&) noexcept = default;
 Casebook::~Casebook() = default;
 
 void Casebook::file(const Case& c, const Expectation& expectation, const Outcome& outcome) {
-  const Cause cause = outcome.ran() ? Cause{"unknown", "is out of bounds"} : outcome.cause;
-  const Verdict verdict = state_->subject.leaves_open(c, expectation, outcome, cause)
-                              ? Verdict::open
-                              : outcome.verdict();
-  state_->rulings.emplace_back(verdict, cause);
-  auto& findings = state_->findings;
-  auto found = std::ranges::find_if(findings, [&](const Finding& f) {
-    return f.op == op_name(c.op) && f.verdict == verdict && f.cause.id == cause.id;
-  });
-  if (found == findings.end()) {
-    found = findings.insert(found, {state_->subject.info().name, verdict, op_name(c.op)});
-    found->cause = cause;
-    found->example = example_text(state_->judge, c, expectation, outcome);
-    found->smallest = c;
-    found->actual = outcome.outputs;
-    for (const Expected& e : expectation.outputs) found->expected.push_back(e.value);
-    if (outcome.ran()) found->samples = error_samples(state_->judge, state_->subject, c);
-  }
-  found->case_ids.push_back(c.id);
-  const std::string type = dtype_name(c.dtype);
-  if (std::ranges::count(found->types, type) == 0) found->types.push_back(type);
+  Entry entry{c.id, c.dtype};
+  Case shown = state_->explain(entry, c, expectation, outcome);
+  const bool is_open = state_->subject.leaves_open(c, expectation, outcome, cause_of(entry));
+  entry.verdict = is_open ? Verdict::open : outcome.verdict();
+  const std::tuple rank(shown.op != c.op, size_of(shown) > searchable_size, c.dtype != SW_F32);
+  const Exhibit exhibit{std::move(shown), state_->entries.size(), rank};
+  const auto [place, is_new] = state_->exhibits.try_emplace({entry.group, entry.verdict}, exhibit);
+  if (!is_new && rank < place->second.rank) place->second = exhibit;
+  state_->entries.push_back(std::move(entry));
 }
 
-std::vector<Finding> Casebook::close() { return state_->findings; }
+std::vector<Finding> Casebook::close() {
+  std::vector<Finding> findings;
+  std::vector<std::vector<size_t>> members;
+  std::vector<const Exhibit*> shown;
+  for (size_t i = 0; i < state_->entries.size(); ++i) {
+    const Entry& entry = state_->entries[i];
+    const Cause cause = cause_of(entry);
+    const auto place = static_cast<size_t>(std::ranges::find_if(findings, [&](const Finding& f) {
+                         return f.op == entry.group->op && f.verdict == entry.verdict && f.cause.id == cause.id;
+                       }) - findings.begin());
+    const Exhibit* exhibit = &state_->exhibits.at({entry.group, entry.verdict});
+    if (place == findings.size()) {
+      findings.push_back({state_->subject.info().name, entry.verdict, entry.group->op, {}, cause});
+      members.emplace_back();
+      shown.push_back(exhibit);
+    }
+    if (exhibit->rank < shown[place]->rank) shown[place] = exhibit;
+    members[place].push_back(i);
+  }
+  for (size_t place = 0; place < findings.size(); ++place) {
+    Finding& finding = findings[place];
+    std::string conditions;
+    state_->illustrate(finding, *shown[place], conditions);
+    for (const size_t i : members[place]) {
+      Entry& entry = state_->entries[i];
+      entry.conditions = conditions;
+      auto& ids = finding.case_ids;
+      ids.insert(i == shown[place]->entry ? ids.begin() : ids.end(), entry.case_id);
+      const std::string type = dtype_name(entry.dtype);
+      if (std::ranges::count(finding.types, type) == 0) finding.types.push_back(type);
+    }
+    finding.cause = cause_of(state_->entries[shown[place]->entry]);
+  }
+  return findings;
+}
 
 std::pair<Verdict, Cause> Casebook::ruling(size_t position) const {
-  return state_->rulings.at(position);
+  const Entry& entry = state_->entries.at(position);
+  return {entry.verdict, cause_of(entry)};
 }
 
 }  // namespace samewise::conformance

@@ -25,14 +25,7 @@ std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional
   if ((node.info().traits & SW_TRAIT_ELEMENTWISE) == 0) element.reset();
   std::string text = op_name(node.op);
   for (const char* attribute : {"reduction", "comparison", "to"}) {
-    if (!node.has(attribute)) continue;
-    for (const auto* info : std::span(node.info().attributes, node.info().attribute_count)) {
-      for (const sw_choice* choice : std::span(info->choices, info->choice_count)) {
-        if (info->name != std::string_view(attribute) || choice->value != node.integer(attribute))
-          continue;
-        text += fmt::format("<{}>", choice->name);
-      }
-    }
+    if (node.has(attribute)) text += "<" + choice_name(node, attribute) + ">";
   }
   std::vector<std::string> operands;
   for (const Ref input : node.inputs) {

@@ -1,0 +1,162 @@
+#include "conformance/causes/circumstances.hpp"
+
+#include <fmt/ranges.h>
+
+#include "conformance/causes/edits.hpp"
+#include "conformance/causes/search.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+using Marks = std::vector<uint8_t>;
+
+bool is_one_elementwise_node(const Case& c) {
+  return working_nodes(c) == 1 && (c.nodes.back().info().traits & SW_TRAIT_ELEMENTWISE) != 0;
+}
+
+template <class Test>
+bool all_wrong(const Marks& wrong, Test test) {
+  bool some_fail_it = false;
+  for (size_t i = 0; i < wrong.size(); ++i) {
+    if (wrong[i] != 0 && !test(i)) return false;
+    some_fail_it = some_fail_it || !test(i);
+  }
+  return some_fail_it;
+}
+
+Marks inverted(Marks marks) {
+  for (uint8_t& mark : marks) mark ^= 1U;
+  return marks;
+}
+
+std::string place_text(const Node& node, const Shape& shape, const Marks& wrong) {
+  if (std::ranges::count(wrong, 1) < 3) return "";
+  const char* name = node.has("layout") ? "layout" : "data_layout";
+  if (node.has("strides") && node.text(name).size() == shape.size()) {
+    const std::string& layout = node.text(name);
+    const auto is_at_border = [&](size_t i) {
+      const Ints place = coordinates(shape, static_cast<int64_t>(i));
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        const bool is_spatial = layout[axis] != 'N' && layout[axis] != 'C';
+        if (is_spatial && (place[axis] == 0 || place[axis] == shape[axis] - 1)) return true;
+      }
+      return false;
+    };
+    if (all_wrong(wrong, is_at_border)) return "only at the border";
+  }
+  const auto first = std::ranges::find(wrong, 1) - wrong.begin();
+  if (first >= 8 && std::ranges::count(wrong, 1) * 2 > std::ssize(wrong) - first) {
+    return fmt::format("only from element {} on", first);
+  }
+  const bool is_partial = std::ranges::count(wrong, 0) != 0;
+  return is_partial ? region_text(shape, wrong, inverted(wrong)) : "";
+}
+
+std::string input_text(sw_dtype dtype, const Numbers& x, const Marks& wrong) {
+  double least = infinity;
+  double most = 0;
+  for (size_t i = 0; i < x.size(); ++i) {
+    if (wrong[i] == 0) continue;
+    least = std::fmin(least, std::abs(x[i]));
+    most = std::fmax(most, std::abs(x[i]));
+  }
+  if (std::ranges::count(wrong, 1) < 6) return "";
+  if (all_wrong(wrong, [&](size_t i) { return x[i] < 0; })) return "only for negative inputs";
+  if (all_wrong(wrong, [&](size_t i) { return x[i] > 0; })) return "only for positive inputs";
+  const auto share = [&](auto test) { return static_cast<double>(std::ranges::count_if(x, test)) / static_cast<double>(x.size()); };
+  if (share([&](double a) { return std::abs(a) < least; }) > 0.4) return "only for |x| of " + number_text(dtype, least) + " or more";
+  if (share([&](double a) { return std::abs(a) > most; }) > 0.4) return "only for |x| up to " + number_text(dtype, most);
+  return "";
+}
+
+std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong, const Numbers& x) {
+  const Numbers truth = e.is_exact() ? numbers_of(e.value) : e.truth;
+  const auto first = static_cast<size_t>(std::ranges::find(wrong, 1) - wrong.begin());
+  const sw_dtype dtype = e.value.dtype();
+  const double ratio = y[first] / truth[first];
+  bool is_constant = true;
+  bool is_scaled = std::abs(ratio - 1) > 0.01;
+  size_t worst = first;
+  const auto ulps = [&](size_t i) { return std::abs(y[i] - truth[i]) / Format::of(dtype).spacing(truth[i]); };
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (wrong[i] == 0) continue;
+    is_constant = is_constant && (y[i] == y[first] || (std::isnan(y[i]) && std::isnan(y[first])));
+    is_scaled = is_scaled && std::abs(y[i] / truth[i] / ratio - 1) < 0.002;
+    if (std::isfinite(ulps(i)) && !(ulps(i) <= ulps(worst))) worst = i;
+  }
+  const bool are_many = std::ranges::count(wrong, 1) > 2;
+  if (is_constant && are_many) return "each of them is " + number_text(dtype, y[first]);
+  if (is_scaled && are_many) return fmt::format("each of them is {:.4g} times the true value", ratio);
+  if (!is_float(dtype) || !std::isfinite(ulps(worst))) return "";
+  return fmt::format("worst {:.3g} ULP", ulps(worst)) + (x.empty() ? "" : fmt::format(" near x = {:.4g}", x[worst]));
+}
+
+// Fills a long vector with the one element that is wrong, and sees at which places it still is.
+std::string lanes_text(const Judge& judge, Subject& subject, const Evidence& evidence) {
+  constexpr int64_t length = 255;
+  Case c = evidence.problem();
+  if (has_model(c) || !is_one_elementwise_node(c) || evidence.judgement().fault != Judgement::Fault::bound) return "";
+  const Shape shape = evidence.outputs()[0].shape();
+  for (Source& source : c.sources) {
+    if (source.tensor.shape() == shape && (c.nodes.size() == 1 || !shape.empty())) {
+      source.tensor = picked(source.tensor, {length}, Ints(length, evidence.judgement().index));
+    } else if (source.tensor.rank() != 0) {
+      return "";
+    }
+  }
+  for (Node& node : c.nodes) {
+    if (node.op == SW_OP_BROADCAST) node = node.with({"shape", Ints{length}});
+  }
+  const std::optional<Evidence> trial = gather_evidence(judge, subject, c);
+  if (!trial || trial->judgement().wrong == 0 || trial->judgement().wrong == length) return "";
+  return region_text({length}, trial->wrong(), inverted(trial->wrong()));
+}
+
+}  // namespace
+
+std::string pattern_text(const Evidence& evidence) {
+  const Judgement& judgement = evidence.judgement();
+  if (judgement.fault != Judgement::Fault::bound) return judgement.detail;
+  const Case& c = evidence.problem();
+  const Expected& e = evidence.expectation().outputs[judgement.output];
+  const Tensor& actual = evidence.outputs()[judgement.output];
+  const Marks wrong = outside(e, actual);
+  const Tensor first = c.sources.empty() ? Tensor() : c.sources[0].tensor;
+  const bool maps = is_one_elementwise_node(c) && first.shape() == actual.shape();
+  const Numbers x = maps ? numbers_of(first) : Numbers{};
+  std::vector<std::string> parts = {fmt::format("{} of {} elements are out of bounds", judgement.wrong, judgement.count),
+                                    c.nodes.empty() ? "" : place_text(c.nodes.back(), actual.shape(), wrong),
+                                    maps ? input_text(first.dtype(), x, wrong) : "", error_text(e, numbers_of(actual), wrong, x)};
+  std::erase(parts, "");
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, const Case& original,
+                                       const Case& smallest) {
+  const auto is_cure = [&](const std::optional<Case>& c) {
+    const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
+    return trial && trial->judgement().passed();
+  };
+  std::vector<std::string> conditions;
+  if (has_model(smallest)) return conditions;
+  if (working_nodes(smallest) > 1) {
+    std::vector<std::string> ops;
+    for (const Node& node : smallest.nodes) {
+      if (node.op != SW_OP_BROADCAST) ops.push_back(op_name(node.op));
+    }
+    conditions.push_back(ops.size() > 4 ? "only when nodes are fused" : fmt::format("only when {} are fused", fmt::join(ops, " + ")));
+  } else if (is_cure(without_broadcasts(judge, smallest))) {
+    const bool is_scalar = std::ranges::any_of(smallest.sources, [](const Source& s) { return s.tensor.rank() == 0; });
+    conditions.emplace_back(is_scalar ? "only with a scalar operand" : "only with a broadcast operand");
+  }
+  if (is_cure(without_constants(smallest))) conditions.emplace_back("only with a constant operand");
+  const std::optional<Evidence> evidence = gather_evidence(judge, subject, smallest);
+  const std::string lanes = evidence ? lanes_text(judge, subject, *evidence) : "";
+  if (!lanes.empty()) conditions.push_back(lanes);
+  if (lanes.empty() && size_of(smallest) > 250 && size_of(smallest) < size_of(original) && working_nodes(smallest) == 1) {
+    conditions.push_back("only above a size, such as " + shape_text(smallest.sources[0].tensor.shape()));
+  }
+  return conditions;
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,25 @@
+// Changes to a case that find out what a failure depends on.
+#pragma once
+
+#include "conformance/judge/judge.hpp"
+
+namespace samewise::conformance {
+
+inline bool has_model(const Case& c) { return !c.onnx_model.empty() || !c.onnx_path.empty(); }
+// The elements of all sources.
+int64_t size_of(const Case& c);
+// The nodes that do more than broadcast.
+int64_t working_nodes(const Case& c);
+
+// Each of these gives nothing if there is nothing to change.
+std::optional<Case> with_plain_inputs(Case c);
+std::optional<Case> without_constants(Case c);
+std::optional<Case> without_broadcasts(const Judge& judge, Case c);
+
+// One node, on the reference's values. Broadcasts that feed it stay.
+Case node_alone(const Judge& judge, const Case& c, int node);
+
+// The smallest case found for which `still_fails` holds. A trial costs 1, and more if it is large.
+Case shrunk(const Judge& judge, Case c, const std::function<bool(const Case&)>& still_fails, double budget);
+
+}  // namespace samewise::conformance

@@ -1,0 +1,171 @@
+#include "conformance/causes/evidence.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+namespace samewise::conformance {
+namespace {
+
+bool any(const std::vector<uint8_t>& marks) { return std::ranges::find(marks, 1) != marks.end(); }
+
+bool have_one_form(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape();
+}
+
+bool same_bytes(const void* a, const void* b, size_t size) { return size == 0 || std::memcmp(a, b, size) == 0; }
+
+bool are_same(const Expected& a, const Expected& b) {
+  const size_t size = a.low.size() * sizeof(double);
+  return have_one_form(a.value, b.value) && a.any_zero_sign == b.any_zero_sign && a.also == b.also &&
+         same_bytes(a.value.data(), b.value.data(), a.value.bytes()) &&
+         same_bytes(a.low.data(), b.low.data(), size) && same_bytes(a.high.data(), b.high.data(), size);
+}
+
+Expected with_any_zero_sign(Expected e) {
+  e.any_zero_sign = true;
+  for (uint8_t& also : e.also) also &= ~signed_zero;
+  return e;
+}
+
+std::string sentence(const Rival& rival, const Node& node) {
+  if (rival.asked == nullptr || !node.has(rival.asked)) return rival.text;
+  std::string asked = choice_name(node, rival.asked);
+  std::ranges::replace(asked, '_', ' ');
+  return fmt::format("{}; {} was asked", rival.text, asked);
+}
+
+}  // namespace
+
+std::string region_text(const Shape& shape, const std::vector<uint8_t>& inside,
+                        const std::vector<uint8_t>& outside) {
+  for (const int64_t length : {element_count(shape), shape.empty() ? 1 : shape.back()}) {
+    int64_t first[2] = {length, length};
+    int64_t last[2] = {-1, -1};
+    for (int64_t i = 0; i < std::ssize(inside); ++i) {
+      if (inside[i] == 0 && outside[i] == 0) continue;
+      const int side = inside[i] != 0 ? 0 : 1;
+      first[side] = std::min(first[side], i % length);
+      last[side] = std::max(last[side], i % length);
+    }
+    const char* of_rows = length == element_count(shape) ? "" : " of each row";
+    for (int64_t width = 2; width <= length; width *= 2) {
+      const int64_t border = width <= 64 ? length / width * width : width;
+      const bool is_late = last[1] < border && border <= first[0];
+      if (!is_late && !(last[0] < border && border <= first[1])) continue;
+      if (width > 64) return fmt::format("only {} element {}{}", is_late ? "from" : "before", border, of_rows);
+      return is_late ? fmt::format("only in the tail{}, past the last multiple of {}", of_rows, width)
+                     : fmt::format("only in the vector body{}, up to the last multiple of {}", of_rows, width);
+    }
+  }
+  return "";
+}
+
+Evidence::Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs)
+    : judge_(judge),
+      case_(std::move(c)),
+      expectation_(std::move(expectation)),
+      outputs_(std::move(outputs)),
+      judgement_(compare(expectation_, outputs_)),
+      facts_(case_.nodes.size()) {
+  if (judgement_.fault == Judgement::Fault::form) return;
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    const Expected& e = expectation_.outputs[k];
+    const std::vector<uint8_t> marks = outside(e, outputs_[k]);
+    wrong_.insert(wrong_.end(), marks.begin(), marks.end());
+    if (any(marks) && any(outside(with_any_zero_sign(e), outputs_[k]))) only_zero_signs_ = false;
+  }
+}
+
+const Evidence::NodeFacts& Evidence::facts(int node) const {
+  if (facts_[node]) return *facts_[node];
+  NodeFacts& found = facts_[node].emplace();
+  const bool is_read = std::ranges::any_of(case_.nodes, [&](const Node& other) {
+    return std::ranges::count(other.inputs, node, &Ref::node) != 0;
+  });
+  judge_.expect(case_, node, [&](const Node& own, const Judge::Operands& operands) {
+    for (const Expected* operand : operands) found.operands.push_back(*operand);
+    return found.truth = judge_.expect(own, operands, !is_read);
+  });
+  return found;
+}
+
+std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const {
+  const NodeFacts& known = facts(node);
+  Judge::Operands operands;
+  for (const Expected& operand : known.operands) operands.push_back(&operand);
+  Guess guess{judge_, case_, case_.nodes[node], operands, known.truth, {}};
+  for (int index = 0; index < std::ssize(known.truth); ++index) {
+    const auto place = std::ranges::find(case_.outputs, Ref{node, index}) - case_.outputs.begin();
+    if (place >= std::ssize(outputs_) || place == std::ssize(case_.outputs)) break;
+    guess.actual.push_back(outputs_[place]);
+  }
+  if (known.truth[0].value.count() == 0 && judgement_.fault != Judgement::Fault::form) return {};
+  if (operands.empty() && guess.node.op != SW_OP_IOTA) return {};
+  try {
+    Maybe results = rival.rewrite(guess);
+    if (!results || results->size() != known.truth.size() ||
+        std::ranges::equal(*results, known.truth, are_same)) {
+      return {};
+    }
+    return judge_.expect(case_, node, [&](const Node&, const Judge::Operands&) { return std::move(*results); });
+  } catch (const Error& error) {
+    if (error.status() != SW_INVALID_ARGUMENT) throw;
+  } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): the node lacks an operand.
+  }
+  return {};
+}
+
+Fit Evidence::weigh(const Expectation& predicted, bool may_be_patchy) const {
+  if (judgement_.fault != Judgement::Fault::bound && !judgement_.passed()) {
+    // No one element is to blame, so the rival has to explain the whole.
+    const bool can_tell = judgement_.fault == Judgement::Fault::form ||
+                          std::ranges::none_of(predicted.outputs, [](const Expected& e) { return e.unit.empty(); });
+    return {can_tell && compare(predicted, outputs_).passed() ? Fit::whole : Fit::silent};
+  }
+  Fit fit;
+  std::vector<uint8_t> unfulfilled;
+  bool leaves_some = false;
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    if (!have_one_form(predicted.outputs[k].value, outputs_[k])) return {Fit::contradicted};
+    // The sign of a zero is not held against a rival that explains something larger.
+    const Expected e = only_zero_signs_ ? predicted.outputs[k] : with_any_zero_sign(predicted.outputs[k]);
+    const std::vector<uint8_t> missed = outside(e, outputs_[k]);
+    const std::vector<uint8_t> departs = outside(e, expectation_.outputs[k].value);
+    const Expected& truth = expectation_.outputs[k];
+    const std::vector<uint8_t> matters = only_zero_signs_ ? missed : outside(with_any_zero_sign(truth), outputs_[k]);
+    for (size_t i = 0; i < missed.size(); ++i) {
+      const bool is_wrong = wrong_[fit.explained.size()] != 0;
+      if (is_wrong && missed[i] != 0 && departs[i] != 0 && matters[i] != 0) return {Fit::contradicted};
+      leaves_some = leaves_some || (is_wrong && missed[i] != 0 && matters[i] != 0);
+      fit.explained.push_back(is_wrong && missed[i] == 0 && (only_zero_signs_ || matters[i] != 0) ? 1 : 0);
+      unfulfilled.push_back(missed[i] != 0 && !(is_wrong && matters[i] != 0) ? 1 : 0);
+    }
+  }
+  if (!any(unfulfilled)) {
+    fit.grade = !any(fit.explained) ? Fit::silent : leaves_some ? Fit::partial : Fit::whole;
+    return fit;
+  }
+  if (leaves_some || !any(fit.explained)) return {Fit::unfulfilled};
+  if (outputs_.size() == 1) fit.where = region_text(outputs_[0].shape(), fit.explained, unfulfilled);
+  fit.grade = !fit.where.empty() ? Fit::region : may_be_patchy ? Fit::patchy : Fit::unfulfilled;
+  return fit;
+}
+
+Fit Evidence::fit(const Rival& rival) const {
+  std::optional<Fit> best;
+  for (int node = static_cast<int>(case_.nodes.size()); node-- > 0;) {
+    const sw_op op = case_.nodes[node].op;
+    const bool only_feeds = op == SW_OP_BROADCAST && case_.op != op;
+    if (rival.ops.empty() ? only_feeds : std::ranges::count(rival.ops, op) == 0) continue;
+    const std::optional<Expectation> predicted = predict(rival, node);
+    if (!predicted) continue;
+    Fit found = weigh(*predicted, rival.may_be_patchy);
+    found.text = sentence(rival, case_.nodes[node]);
+    if (!best || found.grade < best->grade) best = std::move(found);
+    if (best->grade == Fit::whole) break;
+  }
+  return best.value_or(Fit{});
+}
+
+}  // namespace samewise::conformance

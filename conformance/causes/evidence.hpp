@@ -1,0 +1,68 @@
+// What a subject gave on one case, and how well a rival accounts for it.
+#pragma once
+
+#include "conformance/rivals/rival.hpp"
+
+namespace samewise::conformance {
+
+struct Fit {
+  // From the best to the worst. In the first three, the rival explains every wrong element.
+  enum Grade {
+    whole,
+    region,       // Outside a vector's body or tail, the subject is right where the rival is not.
+    patchy,       // Likewise, but in no simple pattern.
+    partial,      // The subject follows it throughout, but has other faults too.
+    silent,       // It predicts nothing here.
+    unfulfilled,  // The subject is right where the rival says it would be wrong.
+    contradicted  // The subject is wrong in another way than the rival says.
+  };
+
+  Grade grade = silent;
+  std::string where = {};  // For `region`.
+  std::string text = {};   // The rival's sentence, with what was asked.
+  // For each element of the outputs in turn, whether it is wrong and the rival explains it.
+  std::vector<uint8_t> explained = {};
+
+  bool holds() const { return grade <= patchy; }
+};
+
+class Evidence {
+ public:
+  Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs);
+
+  const Case& problem() const { return case_; }
+  const Expectation& expectation() const { return expectation_; }
+  const Tensors& outputs() const { return outputs_; }
+  const Judgement& judgement() const { return judgement_; }
+  // For each element of the outputs in turn. Empty if their shapes or types are wrong.
+  const std::vector<uint8_t>& wrong() const { return wrong_; }
+
+  // The rival's best fit, at any one of the nodes.
+  Fit fit(const Rival& rival) const;
+
+ private:
+  struct NodeFacts {
+    Judge::Results operands;
+    Judge::Results truth;
+  };
+
+  const NodeFacts& facts(int node) const;
+  std::optional<Expectation> predict(const Rival& rival, int node) const;
+  Fit weigh(const Expectation& predicted, bool may_be_patchy) const;
+
+  const Judge& judge_;
+  Case case_;
+  Expectation expectation_;
+  Tensors outputs_;
+  Judgement judgement_;
+  std::vector<uint8_t> wrong_;
+  bool only_zero_signs_ = true;
+  mutable std::vector<std::optional<NodeFacts>> facts_;
+};
+
+// "only in the tail, past the last multiple of 16" and the like, if such a border runs between the
+// elements that are marked in `inside` and those that are marked in `outside`. Else "".
+std::string region_text(const Shape& shape, const std::vector<uint8_t>& inside,
+                        const std::vector<uint8_t>& outside);
+
+}  // namespace samewise::conformance

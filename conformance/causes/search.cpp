@@ -1,0 +1,159 @@
+#include "conformance/causes/search.hpp"
+
+#include <numeric>
+
+#include "conformance/cases/data.hpp"
+#include "conformance/causes/edits.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// The first two keep the kind of data, so the true cause must show on them too. The others only
+// tell rivals apart.
+enum class Fresh { shuffled, perturbed, small_integers, random, huge, tiny, special };
+
+Tensor shuffled(const Tensor& tensor, uint64_t seed) {
+  Ints order(tensor.count());
+  std::iota(order.begin(), order.end(), 0);
+  // Operands of one size move together, so pairs stay pairs.
+  Random(seed, "order").shuffle(order);
+  return picked(tensor, tensor.shape(), order);
+}
+
+// Signs stay as they are in all but the first source, which keeps a variance positive.
+Tensor refreshed(const Tensor& tensor, Fresh kind, bool is_first, uint64_t seed, Random& random) {
+  const sw_dtype dtype = tensor.dtype();
+  if (kind == Fresh::shuffled) return shuffled(tensor, seed);
+  const bool is_byte = dtype == SW_U8 || dtype == SW_I8;
+  if (!is_float(dtype) && !(kind == Fresh::small_integers && is_byte)) return shuffled(tensor, seed);
+  const double scale = !is_first ? 1 : kind == Fresh::huge ? 0x1p17 : kind == Fresh::tiny ? 0x1p-20 : 2;
+  Numbers x = numbers_of(shuffled(tensor, seed));
+  for (double& value : x) {
+    const double sign = is_first ? random.sign() : value < 0 ? -1 : 1;
+    if (kind == Fresh::perturbed) {
+      value *= random.one_in(2) ? 1 : random.uniform(0.5, 1);
+    } else if (kind == Fresh::small_integers) {
+      value = sign * static_cast<double>(random.between(1, 2));
+    } else {
+      value = sign * scale * std::abs(random.bell());
+    }
+  }
+  const Tensor fresh = tensor_of(dtype, tensor.shape(), x);
+  return kind == Fresh::special ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random) : fresh;
+}
+
+Case refreshed(Case c, Fresh kind, Random& random) {
+  const uint64_t seed = random.bits();
+  // A model holds its own constants, and a scalar or a constant may be what brings the fault out.
+  for (size_t k = 0; k < c.sources.size(); ++k) {
+    Source& source = c.sources[k];
+    const bool is_parameter = source.tensor.rank() == 0 && c.sources.size() > 1;
+    if (is_parameter || (source.is_constant && (has_model(c) || kind > Fresh::perturbed))) continue;
+    source.tensor = refreshed(source.tensor, kind, k == 0, seed, random);
+  }
+  c.has_random_data = c.has_random_data && kind != Fresh::special;
+  return c;
+}
+
+bool is_better(const Candidate& a, const Candidate& b) {
+  const auto key = [](const Candidate& c) {
+    return std::tuple(!c.fit.holds(), c.fit.holds() ? c.rival->rank : Rival::vague, c.fit.grade);
+  };
+  return key(a) < key(b);
+}
+
+Candidates every_fit(const Evidence& evidence) {
+  Candidates found;
+  for (const Rival& rival : all_rivals()) {
+    Candidate candidate{&rival, evidence.fit(rival)};
+    if (candidate.fit.grade <= Fit::partial) found.push_back(std::move(candidate));
+  }
+  std::ranges::stable_sort(found, is_better);
+  return found;
+}
+
+// Takes those of the lowest rank first, and among them the one that explains most.
+Candidates covering(const Evidence& evidence, Candidates partial) {
+  const auto reach = [](const Candidate& c) { return std::pair(c.rival->rank, -std::ranges::count(c.fit.explained, 1)); };
+  std::ranges::stable_sort(partial, {}, reach);
+  std::vector<uint8_t> left = evidence.wrong();
+  for (const Candidate& candidate : partial) {
+    for (size_t i = 0; i < left.size(); ++i) left[i] &= candidate.fit.explained[i] ^ 1U;
+  }
+  if (partial.empty() || std::ranges::count(left, 1) != 0) return {};
+  return {partial[0]};
+}
+
+// Drops the candidates that this trial speaks against.
+void weed(Candidates& candidates, const Evidence& trial, Fresh kind) {
+  const bool is_kin = kind <= Fresh::perturbed;
+  const bool failed = !trial.judgement().passed();
+  std::vector<Fit::Grade> grades;
+  for (const Candidate& c : candidates) grades.push_back(trial.fit(*c.rival).grade);
+  Candidates kept;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    const Rival& rival = *candidates[i].rival;
+    bool is_outdone = false;
+    for (size_t j = 0; j < candidates.size(); ++j) {
+      const bool does_better = grades[j] < grades[i] && grades[j] <= (grades[i] == Fit::silent ? Fit::partial : Fit::silent);
+      is_outdone = is_outdone || (does_better && candidates[j].rival->rank <= rival.rank);
+    }
+    const bool is_decisive = is_kin || (kind == Fresh::small_integers && rival.rank != Rival::specific &&
+                                        !std::string_view(rival.id).starts_with("nan") && candidates[i].fit.grade == Fit::whole);
+    const bool is_excused = rival.may_be_patchy || candidates[i].fit.grade == Fit::region;
+    const bool speaks_against = grades[i] == Fit::contradicted || (grades[i] == Fit::silent && failed) ||
+                                (grades[i] == Fit::unfulfilled && (failed || !is_excused || is_outdone));
+    if (speaks_against && (is_decisive || is_outdone)) continue;
+    kept.push_back(std::move(candidates[i]));
+    if (is_kin && grades[i] == Fit::patchy) kept.back().fit.grade = std::max(kept.back().fit.grade, Fit::patchy);
+  }
+  candidates = std::move(kept);
+}
+
+Candidates best_of(Candidates candidates) {
+  std::ranges::stable_sort(candidates, is_better);
+  Candidates best;
+  for (Candidate& candidate : candidates) {
+    const bool is_new = std::ranges::count(best, candidate.id(), &Candidate::id) == 0;
+    if (is_new && (best.empty() || candidate.rival->rank == best[0].rival->rank)) best.push_back(std::move(candidate));
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Evidence> gather_evidence(const Judge& judge, Subject& subject, const Case& c) {
+  Outcome outcome = subject.run(c);
+  if (!outcome.ran()) return std::nullopt;
+  return Evidence(judge, c, judge.expect(c), std::move(outcome.outputs));
+}
+
+Candidate best_variant(const Evidence& evidence, std::string_view id, const Rival* first) {
+  std::optional<Candidate> best;
+  if (first != nullptr) best = {first, evidence.fit(*first)};
+  for (const Rival& rival : all_rivals()) {
+    if (best && best->fit.holds()) break;
+    if (rival.id != id || &rival == first) continue;
+    Candidate candidate{&rival, evidence.fit(rival)};
+    if (!best || is_better(candidate, *best)) best = std::move(candidate);
+  }
+  return std::move(*best);
+}
+
+Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& evidence, Random& random) {
+  const Candidates found = every_fit(evidence);
+  Candidates candidates = found;
+  std::erase_if(candidates, [](const Candidate& c) { return !c.fit.holds(); });
+  if (candidates.empty()) candidates = covering(evidence, found);
+  for (const Fresh kind : {Fresh::shuffled, Fresh::perturbed, Fresh::small_integers, Fresh::random,
+                           Fresh::huge, Fresh::tiny, Fresh::special}) {
+    const Candidates best = best_of(candidates);
+    const bool is_clear = best.size() == 1 && (best[0].rival->rank == Rival::specific || kind > Fresh::small_integers);
+    if (best.empty() || (is_clear && kind > Fresh::perturbed)) break;
+    const std::optional<Evidence> trial = gather_evidence(judge, subject, refreshed(evidence.problem(), kind, random));
+    if (trial) weed(candidates, *trial, kind);
+  }
+  return best_of(std::move(candidates));
+}
+
+}  // namespace samewise::conformance
