@@ -33,7 +33,8 @@ std::string op_name(sw_op op) {
 }
 
 std::string choice_name(const Node& node, std::string_view attribute) {
-  for (const sw_attribute_info* info : std::span(node.info().attributes, node.info().attribute_count)) {
+  for (const sw_attribute_info* info :
+       std::span(node.info().attributes, node.info().attribute_count)) {
     for (const sw_choice* choice : std::span(info->choices, info->choice_count)) {
       if (info->name == attribute && choice->value == node.integer(attribute)) return choice->name;
     }

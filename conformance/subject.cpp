@@ -26,8 +26,10 @@ class InProcess final : public Subject {
     try {
       const Executable executable(context_, graph, options_);
       const Placement placement = executable.placement();
-      if (std::ranges::count(placement.entries(), sw_place_kind{SW_PLACE_COMPUTED}, &sw_place::kind) == 0) {
-        return {.status = Outcome::Status::declined, .cause = {"", "it was left nothing to compute"}};
+      if (std::ranges::count(placement.entries(), sw_place_kind{SW_PLACE_COMPUTED},
+                             &sw_place::kind) == 0) {
+        return {.status = Outcome::Status::declined,
+                .cause = {"", "it was left nothing to compute"}};
       }
       return {.outputs = executable.run(stream_, c.inputs())};
     } catch (const Error& error) {

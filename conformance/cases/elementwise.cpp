@@ -114,7 +114,9 @@ class Elementwise {
       // Each crash costs a new worker.
       const bool is_quick = dtype_ == SW_I32 || dtype_ == SW_I64 || dtype_ == SW_U8;
       add_pairs("by_zero", Pool{6} + limits(dtype_), {0}, is_quick);
-      if (is_signed(dtype_)) add_pairs("by_minus_one", limits(dtype_), {-1}, is_quick);
+      if (is_signed(dtype_))
+        add_pairs("by_minus_one", pool_of(dtype_, {lowest(dtype_)}) + limits(dtype_), {-1},
+                  is_quick);
     }
   }
 

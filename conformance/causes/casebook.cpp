@@ -51,7 +51,8 @@ Cause trap_cause(const Case& c, const Cause& given) {
   const Numbers a = numbers_of(c.sources[c.nodes[0].inputs[0].index].tensor);
   const Numbers b = numbers_of(c.sources[c.nodes[0].inputs[1].index].tensor);
   for (size_t i = 0; i < b.size(); ++i) {
-    if (b[i] == 0) return {"division-by-zero", "fails on an integer division by zero: " + given.text};
+    if (b[i] == 0)
+      return {"division-by-zero", "fails on an integer division by zero: " + given.text};
     if (b[i] == -1 && a[i] == lowest(c.dtype)) {
       return {"division-overflow", "fails when the lowest integer is divided by -1: " + given.text};
     }
@@ -62,9 +63,12 @@ Cause trap_cause(const Case& c, const Cause& given) {
 Cause cause_without_rival(const Evidence& evidence) {
   const std::string pattern = pattern_text(evidence);
   switch (evidence.judgement().fault) {
-    case Judgement::Fault::form: return {"wrong-shape", "gives a result of the wrong shape or type: it " + pattern};
-    case Judgement::Fault::typical_error: return {"excess-error", "sums with less precision than asked: " + pattern};
-    case Judgement::Fault::bias: return {"biased-rounding", "rounds its sums with a bias, as truncation does: " + pattern};
+    case Judgement::Fault::form:
+      return {"wrong-shape", "gives a result of the wrong shape or type: it " + pattern};
+    case Judgement::Fault::typical_error:
+      return {"excess-error", "sums with less precision than asked: " + pattern};
+    case Judgement::Fault::bias:
+      return {"biased-rounding", "rounds its sums with a bias, as truncation does: " + pattern};
     default: return {"unknown", "no rival fits: " + pattern};
   }
 }
@@ -84,7 +88,9 @@ Cause cause_of(const Entry& entry) {
   if (best.empty()) return {entry.group->cause.id, entry.texts.begin()->second + entry.conditions};
   std::vector<std::string> texts;
   for (const Candidate* candidate : best) texts.push_back(entry.texts.at(candidate->rival->id));
-  if (best.size() > 1) return {"several", fmt::format("several causes fit: it {}{}", fmt::join(texts, "; or it "), entry.conditions)};
+  if (best.size() > 1)
+    return {"several", fmt::format("several causes fit: it {}{}", fmt::join(texts, "; or it "),
+                                   entry.conditions)};
   const Fit& fit = best[0]->fit;
   const bool says_where = entry.conditions.find(" only in the ") != std::string::npos;
   const std::string where = says_where || fit.grade == Fit::whole || fit.grade == Fit::partial ? ""
@@ -120,22 +126,24 @@ struct Casebook::State {
   void join(Entry& entry, Group& group, Candidates fitting, const Evidence& evidence) {
     for (Candidate& candidate : fitting) {
       const bool adds_pattern = candidate.id() == "approximation-too-coarse";
-      entry.texts[candidate.rival->id] = candidate.fit.text + (adds_pattern ? ": " + pattern_text(evidence) : "");
+      entry.texts[candidate.rival->id] =
+          candidate.fit.text + (adds_pattern ? ": " + pattern_text(evidence) : "");
       candidate.fit.explained.clear();
       const auto earlier = std::ranges::find(group.candidates, candidate.id(), &Candidate::id);
-      const bool was_worse = earlier != group.candidates.end() && earlier->fit.holds() && earlier->fit.grade >= candidate.fit.grade;
-      if (was_worse || (earlier != group.candidates.end() && !candidate.fit.holds())) candidate = *earlier;
+      const bool was_worse = earlier != group.candidates.end() && earlier->fit.holds() &&
+                             earlier->fit.grade >= candidate.fit.grade;
+      if (was_worse || (earlier != group.candidates.end() && !candidate.fit.holds()))
+        candidate = *earlier;
     }
     group.candidates = std::move(fitting);
     entry.group = &group;
   }
 
-  // Tries the causes that the op has shown already, from `least` to `most` in rank.
-  bool join_known(Entry& entry, const Evidence& evidence, Rival::Rank least, Rival::Rank most) {
+  // Tries the causes that the op has shown already: the vague ones, or the others.
+  bool join_known(Entry& entry, const Evidence& evidence, bool vague_ones) {
     for (Group& group : groups) {
       if (group.op != op_name(evidence.problem().op) || group.candidates.empty()) continue;
-      const Rival::Rank rank = group.candidates[0].rival->rank;
-      if (rank < least || rank > most) continue;
+      if ((group.candidates[0].rival->rank == Rival::vague) != vague_ones) continue;
       Candidates fitting;
       for (const Candidate& known : group.candidates) {
         Candidate candidate = best_variant(evidence, known.id(), known.rival);
@@ -154,17 +162,23 @@ struct Casebook::State {
     std::optional<Evidence> smaller;
     if (size_of(evidence.problem()) > searchable_size) {
       const auto fails = [&](const Case& c) {
-        const std::optional<Evidence> trial = size_of(c) * 8 < searchable_size ? std::nullopt : gather_evidence(judge, subject, c);
+        const std::optional<Evidence> trial =
+            size_of(c) * 8 < searchable_size ? std::nullopt : gather_evidence(judge, subject, c);
         return trial && !trial->judgement().passed();
       };
-      if (auto found = gather_evidence(judge, subject, shrunk(judge, evidence.problem(), fails, 100))) smaller.emplace(std::move(*found));
+      if (auto found =
+              gather_evidence(judge, subject, shrunk(judge, evidence.problem(), fails, 100)))
+        smaller.emplace(std::move(*found));
       searches[op] += most_searches_for_an_op / 6;
     }
     const Evidence& searched = smaller && !smaller->judgement().passed() ? *smaller : evidence;
     Candidates found = search_rivals(judge, subject, searched, random);
     if (found.empty()) return false;
+    // One fault should not get a second, hardly better name for some of its cases.
+    if (found[0].rival->rank >= Rival::general && join_known(entry, evidence, true)) return true;
     for (Group& group : groups) {
-      const bool is_same = group.op == op && found.size() == 1 && group.candidates.size() == 1 && group.candidates[0].id() == found[0].id();
+      const bool is_same = group.op == op && found.size() == 1 && group.candidates.size() == 1 &&
+                           group.candidates[0].id() == found[0].id();
       if (!is_same) continue;
       join(entry, group, std::move(found), searched);
       return true;
@@ -190,16 +204,22 @@ struct Casebook::State {
              (!t.is_plain() && t.strides() == dense_strides(t.shape()));
     });
     if (is_unaligned) return Cause{"alignment-assumed", "mishandles an input that is not aligned"};
-    return Cause{"strides-ignored", "ignores or misreads the strides of an input that is not dense and row-major"};
+    return Cause{"strides-ignored",
+                 "ignores or misreads the strides of an input that is not dense and row-major"};
   }
 
   // Sets the entry's group, and gives the case that shows it.
-  Case explain(Entry& entry, const Case& c, const Expectation& expectation, const Outcome& outcome) {
+  Case explain(Entry& entry, const Case& c, const Expectation& expectation,
+               const Outcome& outcome) {
     const std::string op = op_name(c.op);
-    const bool has_run_astray = outcome.ran() || outcome.status == Outcome::Status::crash || outcome.cause.id == "read-out-of-bounds";
+    const bool has_run_astray = outcome.ran() || outcome.status == Outcome::Status::crash ||
+                                outcome.cause.id == "read-out-of-bounds";
     const std::optional<Cause> by_order = has_run_astray ? memory_order_cause(c) : std::nullopt;
     if (by_order || !outcome.ran()) {
-      join(entry, op, by_order ? *by_order : outcome.cause.id.empty() ? trap_cause(c, outcome.cause) : outcome.cause);
+      join(entry, op,
+           by_order                   ? *by_order
+           : outcome.cause.id.empty() ? trap_cause(c, outcome.cause)
+                                      : outcome.cause);
       return c;
     }
     if (size_of(c) > unwieldy_size) {
@@ -209,11 +229,15 @@ struct Casebook::State {
     std::optional<Evidence> evidence = isolated(c);
     if (!evidence) evidence.emplace(judge, c, expectation, outcome.outputs);
     const Case& shown = evidence->problem();
-    if (!join_known(entry, *evidence, Rival::specific, Rival::general) && !join_new(entry, *evidence) &&
-        !join_known(entry, *evidence, Rival::vague, Rival::vague)) {
-      const bool needs_broadcast = working_nodes(shown) == 1 && !has_model(shown) && passes(without_broadcasts(judge, shown));
-      const bool reads_wrongly = needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count;
-      join(entry, op_name(shown.op), reads_wrongly ? Cause{"broadcast-misread", "misreads an operand that is broadcast"} : cause_without_rival(*evidence));
+    if (!join_known(entry, *evidence, false) && !join_new(entry, *evidence) &&
+        !join_known(entry, *evidence, true)) {
+      const bool needs_broadcast = working_nodes(shown) == 1 && !has_model(shown) &&
+                                   passes(without_broadcasts(judge, shown));
+      const bool reads_wrongly =
+          needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count;
+      join(entry, op_name(shown.op),
+           reads_wrongly ? Cause{"broadcast-misread", "misreads an operand that is broadcast"}
+                         : cause_without_rival(*evidence));
     }
     return shown;
   }
@@ -224,14 +248,20 @@ struct Casebook::State {
     const Cause cause = cause_of(entry);
     if (outcome.status == Outcome::Status::declined) return false;
     const Expectation expectation = judge.expect(c);
-    const Verdict verdict = subject.leaves_open(c, expectation, outcome, cause) ? Verdict::open : outcome.verdict();
+    const Verdict verdict =
+        subject.leaves_open(c, expectation, outcome, cause) ? Verdict::open : outcome.verdict();
     if (verdict != entry.verdict) return false;
     const bool is_by_order = cause.id == "strides-ignored" || cause.id == "alignment-assumed";
-    if (!outcome.ran()) return is_by_order || (outcome.cause.id.empty() ? trap_cause(c, outcome.cause) : outcome.cause).id == cause.id;
+    if (!outcome.ran())
+      return is_by_order ||
+             (outcome.cause.id.empty() ? trap_cause(c, outcome.cause) : outcome.cause).id ==
+                 cause.id;
     const Evidence evidence(judge, c, expectation, outcome.outputs);
     if (evidence.judgement().passed()) return false;
     const std::vector<const Candidate*> best = leaders(entry.group->candidates);
-    if (best.empty()) return is_by_order || cause.id == "broadcast-misread" || cause_without_rival(evidence).id == cause.id;
+    if (best.empty())
+      return is_by_order || cause.id == "broadcast-misread" ||
+             cause_without_rival(evidence).id == cause.id;
     return best_variant(evidence, best[0]->id(), best[0]->rival).fit.holds();
   }
 
@@ -239,19 +269,28 @@ struct Casebook::State {
     const Entry& entry = entries[exhibit.entry];
     const Case& c = exhibit.problem;
     const bool is_costly = entry.verdict == Verdict::hang || size_of(c) > unwieldy_size;
-    const bool may_die = entry.verdict == Verdict::crash || finding.cause.id.starts_with("division-");
-    finding.smallest = is_costly ? c : shrunk(judge, c, [&](const Case& other) { return shows(entry, other); }, may_die ? 3 : 250);
+    const bool may_die =
+        entry.verdict == Verdict::crash || finding.cause.id.starts_with("division-");
+    finding.smallest = is_costly
+                           ? c
+                           : shrunk(
+                                 judge, c, [&](const Case& other) { return shows(entry, other); },
+                                 may_die ? 3 : 250);
     const Expectation expectation = judge.expect(finding.smallest);
-    Outcome outcome = entry.verdict == Verdict::hang || entry.verdict == Verdict::crash ? Outcome{Outcome::Status::crash} : subject.run(finding.smallest);
+    Outcome outcome = entry.verdict == Verdict::hang || entry.verdict == Verdict::crash
+                          ? Outcome{Outcome::Status::crash}
+                          : subject.run(finding.smallest);
     // A race may not show again.
-    if (outcome.ran() && compare(expectation, outcome.outputs).passed()) outcome = {Outcome::Status::error};
+    if (outcome.ran() && compare(expectation, outcome.outputs).passed())
+      outcome = {Outcome::Status::error};
     finding.example = example_text(judge, finding.smallest, expectation, outcome);
     if (size_of(c) > unwieldy_size) return;
     finding.actual = outcome.outputs;
     for (const Expected& e : expectation.outputs) finding.expected.push_back(e.value);
     if (!outcome.ran()) return;
     finding.samples = error_samples(judge, subject, finding.smallest);
-    for (const std::string& condition : conditions_of(judge, subject, c, finding.smallest)) conditions += "; " + condition;
+    for (const std::string& condition : conditions_of(judge, subject, c, finding.smallest))
+      conditions += "; " + condition;
   }
 };
 
@@ -279,9 +318,14 @@ std::vector<Finding> Casebook::close() {
   for (size_t i = 0; i < state_->entries.size(); ++i) {
     const Entry& entry = state_->entries[i];
     const Cause cause = cause_of(entry);
-    const auto place = static_cast<size_t>(std::ranges::find_if(findings, [&](const Finding& f) {
-                         return f.op == entry.group->op && f.verdict == entry.verdict && f.cause.id == cause.id;
-                       }) - findings.begin());
+    const auto place =
+        static_cast<size_t>(std::ranges::find_if(findings,
+                                                 [&](const Finding& f) {
+                                                   return f.op == entry.group->op &&
+                                                          f.verdict == entry.verdict &&
+                                                          f.cause.id == cause.id;
+                                                 }) -
+                            findings.begin());
     const Exhibit* exhibit = &state_->exhibits.at({entry.group, entry.verdict});
     if (place == findings.size()) {
       findings.push_back({state_->subject.info().name, entry.verdict, entry.group->op, {}, cause});

@@ -63,9 +63,13 @@ std::string input_text(sw_dtype dtype, const Numbers& x, const Marks& wrong) {
   if (std::ranges::count(wrong, 1) < 6) return "";
   if (all_wrong(wrong, [&](size_t i) { return x[i] < 0; })) return "only for negative inputs";
   if (all_wrong(wrong, [&](size_t i) { return x[i] > 0; })) return "only for positive inputs";
-  const auto share = [&](auto test) { return static_cast<double>(std::ranges::count_if(x, test)) / static_cast<double>(x.size()); };
-  if (share([&](double a) { return std::abs(a) < least; }) > 0.4) return "only for |x| of " + number_text(dtype, least) + " or more";
-  if (share([&](double a) { return std::abs(a) > most; }) > 0.4) return "only for |x| up to " + number_text(dtype, most);
+  const auto share = [&](auto test) {
+    return static_cast<double>(std::ranges::count_if(x, test)) / static_cast<double>(x.size());
+  };
+  if (share([&](double a) { return std::abs(a) < least; }) > 0.4)
+    return "only for |x| of " + number_text(dtype, least) + " or more";
+  if (share([&](double a) { return std::abs(a) > most; }) > 0.4)
+    return "only for |x| up to " + number_text(dtype, most);
   return "";
 }
 
@@ -77,7 +81,9 @@ std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong, 
   bool is_constant = true;
   bool is_scaled = std::abs(ratio - 1) > 0.01;
   size_t worst = first;
-  const auto ulps = [&](size_t i) { return std::abs(y[i] - truth[i]) / Format::of(dtype).spacing(truth[i]); };
+  const auto ulps = [&](size_t i) {
+    return std::abs(y[i] - truth[i]) / Format::of(dtype).spacing(truth[i]);
+  };
   for (size_t i = 0; i < y.size(); ++i) {
     if (wrong[i] == 0) continue;
     is_constant = is_constant && (y[i] == y[first] || (std::isnan(y[i]) && std::isnan(y[first])));
@@ -86,16 +92,20 @@ std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong, 
   }
   const bool are_many = std::ranges::count(wrong, 1) > 2;
   if (is_constant && are_many) return "each of them is " + number_text(dtype, y[first]);
-  if (is_scaled && are_many) return fmt::format("each of them is {:.4g} times the true value", ratio);
+  if (is_scaled && are_many)
+    return fmt::format("each of them is {:.4g} times the true value", ratio);
   if (!is_float(dtype) || !std::isfinite(ulps(worst))) return "";
-  return fmt::format("worst {:.3g} ULP", ulps(worst)) + (x.empty() ? "" : fmt::format(" near x = {:.4g}", x[worst]));
+  return fmt::format("worst {:.3g} ULP", ulps(worst)) +
+         (x.empty() ? "" : fmt::format(" near x = {:.4g}", x[worst]));
 }
 
 // Fills a long vector with the one element that is wrong, and sees at which places it still is.
 std::string lanes_text(const Judge& judge, Subject& subject, const Evidence& evidence) {
   constexpr int64_t length = 255;
   Case c = evidence.problem();
-  if (has_model(c) || !is_one_elementwise_node(c) || evidence.judgement().fault != Judgement::Fault::bound) return "";
+  if (has_model(c) || !is_one_elementwise_node(c) ||
+      evidence.judgement().fault != Judgement::Fault::bound)
+    return "";
   const Shape shape = evidence.outputs()[0].shape();
   for (Source& source : c.sources) {
     if (source.tensor.shape() == shape && (c.nodes.size() == 1 || !shape.empty())) {
@@ -124,9 +134,10 @@ std::string pattern_text(const Evidence& evidence) {
   const Tensor first = c.sources.empty() ? Tensor() : c.sources[0].tensor;
   const bool maps = is_one_elementwise_node(c) && first.shape() == actual.shape();
   const Numbers x = maps ? numbers_of(first) : Numbers{};
-  std::vector<std::string> parts = {fmt::format("{} of {} elements are out of bounds", judgement.wrong, judgement.count),
-                                    c.nodes.empty() ? "" : place_text(c.nodes.back(), actual.shape(), wrong),
-                                    maps ? input_text(first.dtype(), x, wrong) : "", error_text(e, numbers_of(actual), wrong, x)};
+  std::vector<std::string> parts = {
+      fmt::format("{} of {} elements are out of bounds", judgement.wrong, judgement.count),
+      c.nodes.empty() ? "" : place_text(c.nodes.back(), actual.shape(), wrong),
+      maps ? input_text(first.dtype(), x, wrong) : "", error_text(e, numbers_of(actual), wrong, x)};
   std::erase(parts, "");
   return fmt::format("{}", fmt::join(parts, ", "));
 }
@@ -144,17 +155,23 @@ std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, con
     for (const Node& node : smallest.nodes) {
       if (node.op != SW_OP_BROADCAST) ops.push_back(op_name(node.op));
     }
-    conditions.push_back(ops.size() > 4 ? "only when nodes are fused" : fmt::format("only when {} are fused", fmt::join(ops, " + ")));
+    conditions.push_back(ops.size() > 4
+                             ? "only when nodes are fused"
+                             : fmt::format("only when {} are fused", fmt::join(ops, " + ")));
   } else if (is_cure(without_broadcasts(judge, smallest))) {
-    const bool is_scalar = std::ranges::any_of(smallest.sources, [](const Source& s) { return s.tensor.rank() == 0; });
-    conditions.emplace_back(is_scalar ? "only with a scalar operand" : "only with a broadcast operand");
+    const bool is_scalar =
+        std::ranges::any_of(smallest.sources, [](const Source& s) { return s.tensor.rank() == 0; });
+    conditions.emplace_back(is_scalar ? "only with a scalar operand"
+                                      : "only with a broadcast operand");
   }
   if (is_cure(without_constants(smallest))) conditions.emplace_back("only with a constant operand");
   const std::optional<Evidence> evidence = gather_evidence(judge, subject, smallest);
   const std::string lanes = evidence ? lanes_text(judge, subject, *evidence) : "";
   if (!lanes.empty()) conditions.push_back(lanes);
-  if (lanes.empty() && size_of(smallest) > 250 && size_of(smallest) < size_of(original) && working_nodes(smallest) == 1) {
-    conditions.push_back("only above a size, such as " + shape_text(smallest.sources[0].tensor.shape()));
+  if (lanes.empty() && size_of(smallest) > 250 && size_of(smallest) < size_of(original) &&
+      working_nodes(smallest) == 1) {
+    conditions.push_back("only above a size, such as " +
+                         shape_text(smallest.sources[0].tensor.shape()));
   }
   return conditions;
 }

@@ -6,7 +6,8 @@
 
 namespace samewise::conformance {
 
-// The pattern of the wrong elements, such as "only for negative inputs; worst 212 ULP near x = 0.01".
+// The pattern of the wrong elements, such as "only for negative inputs; worst 212 ULP near x =
+// 0.01".
 std::string pattern_text(const Evidence& evidence);
 
 // What the failure needs, as experiments on the smallest failing case show: "only with a scalar

@@ -36,14 +36,17 @@ void make_source(const Judge& judge, Case& c, Ref made) {
 Tensor narrowed(const Tensor& tensor, size_t axis, int64_t start, int64_t length) {
   Shape shape = tensor.shape();
   shape[axis] = length;
-  auto* origin = static_cast<std::byte*>(tensor.data()) + start * tensor.strides()[axis] * element_size(tensor.dtype());
-  const Tensor view = Tensor::wrap(tensor.dtype(), shape, tensor.strides(), origin, std::make_shared<Tensor>(tensor));
+  auto* origin = static_cast<std::byte*>(tensor.data()) +
+                 start * tensor.strides()[axis] * element_size(tensor.dtype());
+  const Tensor view = Tensor::wrap(tensor.dtype(), shape, tensor.strides(), origin,
+                                   std::make_shared<Tensor>(tensor));
   return tensor.is_plain() ? view.copy() : view;
 }
 
 class Shrinker {
  public:
-  Shrinker(const Judge& judge, Case c, const std::function<bool(const Case&)>& still_fails, double budget)
+  Shrinker(const Judge& judge, Case c, const std::function<bool(const Case&)>& still_fails,
+           double budget)
       : judge_(judge), best_(std::move(c)), still_fails_(still_fails), budget_(budget) {}
 
   Case run() {
@@ -77,7 +80,8 @@ class Shrinker {
     const Case c = best_;
     for (int node = 0; node < std::ssize(c.nodes) && working_nodes(c) > 1; ++node) {
       const Case earlier = ending_at(c, node).pruned();
-      const bool is_less = earlier.nodes.size() < c.nodes.size() || earlier.outputs.size() < c.outputs.size();
+      const bool is_less =
+          earlier.nodes.size() < c.nodes.size() || earlier.outputs.size() < c.outputs.size();
       if (is_less && working_nodes(earlier) > 0 && attempt(earlier)) return true;
     }
     for (int node = static_cast<int>(c.nodes.size()); node-- > 0;) {
@@ -107,13 +111,17 @@ class Shrinker {
     return sets;
   }
 
-  Case cut(const std::vector<Axis>& axes, int64_t size, int64_t start, int64_t length, bool in_attributes) const {
+  Case cut(const std::vector<Axis>& axes, int64_t size, int64_t start, int64_t length,
+           bool in_attributes) const {
     Case c = without_model(best_);
-    for (const auto& [k, axis] : axes) c.sources[k].tensor = narrowed(c.sources[k].tensor, axis, start, length);
+    for (const auto& [k, axis] : axes)
+      c.sources[k].tensor = narrowed(c.sources[k].tensor, axis, start, length);
     for (Node& node : c.nodes) {
-      if (node.has("k")) node = node.with({"k", std::min(node.integer("k"), in_attributes ? length : size)});
+      if (node.has("k"))
+        node = node.with({"k", std::min(node.integer("k"), in_attributes ? length : size)});
       if (!in_attributes) continue;
-      if (node.has("groups") && node.integer("groups") == size) node = node.with({"groups", length});
+      if (node.has("groups") && node.integer("groups") == size)
+        node = node.with({"groups", length});
       for (const char* name : {"shape", "sizes"}) {
         if (!node.has(name)) continue;
         Ints sizes = node.ints(name);
@@ -136,14 +144,17 @@ class Shrinker {
         const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size - 1)));
         const int64_t half = (size + 1) / 2;
         using Ranges = std::set<std::pair<int64_t, int64_t>>;  // Lengths and starts.
-        const Ranges ranges = trims ? Ranges{{power, 0}, {power + 1, 0}, {size * 3 / 4, 0}, {size * 3 / 4, size - size * 3 / 4}, {size - 1, 0}, {size - 1, 1}}
+        const Ranges ranges = trims ? Ranges{{power, 0},        {power + 1, 0},
+                                             {size * 3 / 4, 0}, {size * 3 / 4, size - size * 3 / 4},
+                                             {size - 1, 0},     {size - 1, 1}}
                                     : Ranges{{1, 0}, {half, 0}, {half, size - half}};
         for (const std::vector<Axis>& axes : axis_sets(size)) {
           for (const auto& [length, start] : ranges) {
             if (length == size || length == 0) continue;
             const Case with = cut(axes, size, start, length, true);
             const Case without = cut(axes, size, start, length, false);
-            const bool differ = !std::ranges::equal(with.nodes, without.nodes, {}, &Node::attributes, &Node::attributes);
+            const bool differ = !std::ranges::equal(with.nodes, without.nodes, {},
+                                                    &Node::attributes, &Node::attributes);
             if (attempt(with) || (differ && attempt(without))) return true;
           }
         }
@@ -166,7 +177,8 @@ class Shrinker {
         c.has_random_data = c.has_random_data && !is_whole;
         c.sources[k].tensor = generated(old.dtype(), old.shape(), [&](int64_t i) {
           if (!std::isfinite(x[i]) || x[i] == 0) return x[i];
-          return std::copysign(is_whole ? static_cast<double>(i % 7 + 1) : random.uniform(0.5, 2), x[i]);
+          return std::copysign(is_whole ? static_cast<double>(i % 7 + 1) : random.uniform(0.5, 2),
+                               x[i]);
         });
         if (attempt(c)) break;
       }
@@ -225,7 +237,8 @@ Case node_alone(const Judge& judge, const Case& c, int node) {
   return alone.pruned();
 }
 
-Case shrunk(const Judge& judge, Case c, const std::function<bool(const Case&)>& still_fails, double budget) {
+Case shrunk(const Judge& judge, Case c, const std::function<bool(const Case&)>& still_fails,
+            double budget) {
   return Shrinker(judge, std::move(c), still_fails, budget).run();
 }
 

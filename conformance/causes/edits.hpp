@@ -20,6 +20,7 @@ std::optional<Case> without_broadcasts(const Judge& judge, Case c);
 Case node_alone(const Judge& judge, const Case& c, int node);
 
 // The smallest case found for which `still_fails` holds. A trial costs 1, and more if it is large.
-Case shrunk(const Judge& judge, Case c, const std::function<bool(const Case&)>& still_fails, double budget);
+Case shrunk(const Judge& judge, Case c, const std::function<bool(const Case&)>& still_fails,
+            double budget);
 
 }  // namespace samewise::conformance

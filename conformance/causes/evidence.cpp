@@ -7,19 +7,24 @@
 namespace samewise::conformance {
 namespace {
 
+constexpr int64_t telling_count = 8;
+
 bool any(const std::vector<uint8_t>& marks) { return std::ranges::find(marks, 1) != marks.end(); }
 
 bool have_one_form(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape();
 }
 
-bool same_bytes(const void* a, const void* b, size_t size) { return size == 0 || std::memcmp(a, b, size) == 0; }
+bool same_bytes(const void* a, const void* b, size_t size) {
+  return size == 0 || std::memcmp(a, b, size) == 0;
+}
 
 bool are_same(const Expected& a, const Expected& b) {
   const size_t size = a.low.size() * sizeof(double);
-  return have_one_form(a.value, b.value) && a.any_zero_sign == b.any_zero_sign && a.also == b.also &&
-         same_bytes(a.value.data(), b.value.data(), a.value.bytes()) &&
-         same_bytes(a.low.data(), b.low.data(), size) && same_bytes(a.high.data(), b.high.data(), size);
+  return have_one_form(a.value, b.value) && a.any_zero_sign == b.any_zero_sign &&
+         a.also == b.also && same_bytes(a.value.data(), b.value.data(), a.value.bytes()) &&
+         same_bytes(a.low.data(), b.low.data(), size) &&
+         same_bytes(a.high.data(), b.high.data(), size);
 }
 
 Expected with_any_zero_sign(Expected e) {
@@ -53,9 +58,12 @@ std::string region_text(const Shape& shape, const std::vector<uint8_t>& inside,
       const int64_t border = width <= 64 ? length / width * width : width;
       const bool is_late = last[1] < border && border <= first[0];
       if (!is_late && !(last[0] < border && border <= first[1])) continue;
-      if (width > 64) return fmt::format("only {} element {}{}", is_late ? "from" : "before", border, of_rows);
-      return is_late ? fmt::format("only in the tail{}, past the last multiple of {}", of_rows, width)
-                     : fmt::format("only in the vector body{}, up to the last multiple of {}", of_rows, width);
+      if (width > 64)
+        return fmt::format("only {} element {}{}", is_late ? "from" : "before", border, of_rows);
+      return is_late
+                 ? fmt::format("only in the tail{}, past the last multiple of {}", of_rows, width)
+                 : fmt::format("only in the vector body{}, up to the last multiple of {}", of_rows,
+                               width);
     }
   }
   return "";
@@ -108,7 +116,8 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
         std::ranges::equal(*results, known.truth, are_same)) {
       return {};
     }
-    return judge_.expect(case_, node, [&](const Node&, const Judge::Operands&) { return std::move(*results); });
+    return judge_.expect(case_, node,
+                         [&](const Node&, const Judge::Operands&) { return std::move(*results); });
   } catch (const Error& error) {
     if (error.status() != SW_INVALID_ARGUMENT) throw;
   } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): the node lacks an operand.
@@ -119,35 +128,44 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
 Fit Evidence::weigh(const Expectation& predicted, bool may_be_patchy) const {
   if (judgement_.fault != Judgement::Fault::bound && !judgement_.passed()) {
     // No one element is to blame, so the rival has to explain the whole.
-    const bool can_tell = judgement_.fault == Judgement::Fault::form ||
-                          std::ranges::none_of(predicted.outputs, [](const Expected& e) { return e.unit.empty(); });
+    const bool can_tell =
+        judgement_.fault == Judgement::Fault::form ||
+        std::ranges::none_of(predicted.outputs, [](const Expected& e) { return e.unit.empty(); });
     return {can_tell && compare(predicted, outputs_).passed() ? Fit::whole : Fit::silent};
   }
   Fit fit;
   std::vector<uint8_t> unfulfilled;
   bool leaves_some = false;
+  int64_t weight = 0;
   for (size_t k = 0; k < outputs_.size(); ++k) {
     if (!have_one_form(predicted.outputs[k].value, outputs_[k])) return {Fit::contradicted};
     // The sign of a zero is not held against a rival that explains something larger.
-    const Expected e = only_zero_signs_ ? predicted.outputs[k] : with_any_zero_sign(predicted.outputs[k]);
+    const Expected e =
+        only_zero_signs_ ? predicted.outputs[k] : with_any_zero_sign(predicted.outputs[k]);
     const std::vector<uint8_t> missed = outside(e, outputs_[k]);
     const std::vector<uint8_t> departs = outside(e, expectation_.outputs[k].value);
     const Expected& truth = expectation_.outputs[k];
-    const std::vector<uint8_t> matters = only_zero_signs_ ? missed : outside(with_any_zero_sign(truth), outputs_[k]);
+    const std::vector<uint8_t> matters =
+        only_zero_signs_ ? missed : outside(with_any_zero_sign(truth), outputs_[k]);
     for (size_t i = 0; i < missed.size(); ++i) {
       const bool is_wrong = wrong_[fit.explained.size()] != 0;
-      if (is_wrong && missed[i] != 0 && departs[i] != 0 && matters[i] != 0) return {Fit::contradicted};
+      if (is_wrong && missed[i] != 0 && departs[i] != 0 && matters[i] != 0)
+        return {Fit::contradicted};
       leaves_some = leaves_some || (is_wrong && missed[i] != 0 && matters[i] != 0);
-      fit.explained.push_back(is_wrong && missed[i] == 0 && (only_zero_signs_ || matters[i] != 0) ? 1 : 0);
+      fit.explained.push_back(
+          is_wrong && missed[i] == 0 && (only_zero_signs_ || matters[i] != 0) ? 1 : 0);
+      weight += fit.explained.back() * (departs[i] != 0 ? telling_count : 1);
       unfulfilled.push_back(missed[i] != 0 && !(is_wrong && matters[i] != 0) ? 1 : 0);
     }
   }
+  fit.is_telling = weight >= telling_count;
   if (!any(unfulfilled)) {
     fit.grade = !any(fit.explained) ? Fit::silent : leaves_some ? Fit::partial : Fit::whole;
     return fit;
   }
   if (leaves_some || !any(fit.explained)) return {Fit::unfulfilled};
-  if (outputs_.size() == 1) fit.where = region_text(outputs_[0].shape(), fit.explained, unfulfilled);
+  if (outputs_.size() == 1)
+    fit.where = region_text(outputs_[0].shape(), fit.explained, unfulfilled);
   fit.grade = !fit.where.empty() ? Fit::region : may_be_patchy ? Fit::patchy : Fit::unfulfilled;
   return fit;
 }

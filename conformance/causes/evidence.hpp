@@ -23,6 +23,9 @@ struct Fit {
   // For each element of the outputs in turn, whether it is wrong and the rival explains it.
   std::vector<uint8_t> explained = {};
 
+  // False if it explains only a few elements, and those by a band so wide that the truth is in it.
+  bool is_telling = true;
+
   bool holds() const { return grade <= patchy; }
 };
 

@@ -25,8 +25,12 @@ Tensor refreshed(const Tensor& tensor, Fresh kind, bool is_first, uint64_t seed,
   const sw_dtype dtype = tensor.dtype();
   if (kind == Fresh::shuffled) return shuffled(tensor, seed);
   const bool is_byte = dtype == SW_U8 || dtype == SW_I8;
-  if (!is_float(dtype) && !(kind == Fresh::small_integers && is_byte)) return shuffled(tensor, seed);
-  const double scale = !is_first ? 1 : kind == Fresh::huge ? 0x1p17 : kind == Fresh::tiny ? 0x1p-20 : 2;
+  if (!is_float(dtype) && !(kind == Fresh::small_integers && is_byte))
+    return shuffled(tensor, seed);
+  const double scale = !is_first             ? 1
+                       : kind == Fresh::huge ? 0x1p17
+                       : kind == Fresh::tiny ? 0x1p-20
+                                             : 2;
   Numbers x = numbers_of(shuffled(tensor, seed));
   for (double& value : x) {
     const double sign = is_first ? random.sign() : value < 0 ? -1 : 1;
@@ -39,7 +43,8 @@ Tensor refreshed(const Tensor& tensor, Fresh kind, bool is_first, uint64_t seed,
     }
   }
   const Tensor fresh = tensor_of(dtype, tensor.shape(), x);
-  return kind == Fresh::special ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random) : fresh;
+  return kind == Fresh::special ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random)
+                                : fresh;
 }
 
 Case refreshed(Case c, Fresh kind, Random& random) {
@@ -66,7 +71,9 @@ Candidates every_fit(const Evidence& evidence) {
   Candidates found;
   for (const Rival& rival : all_rivals()) {
     Candidate candidate{&rival, evidence.fit(rival)};
-    if (candidate.fit.grade <= Fit::partial) found.push_back(std::move(candidate));
+    const bool may_be_chance = rival.rank == Rival::specific && !candidate.fit.is_telling;
+    if (candidate.fit.grade <= Fit::partial && !may_be_chance)
+      found.push_back(std::move(candidate));
   }
   std::ranges::stable_sort(found, is_better);
   return found;
@@ -74,7 +81,9 @@ Candidates every_fit(const Evidence& evidence) {
 
 // Takes those of the lowest rank first, and among them the one that explains most.
 Candidates covering(const Evidence& evidence, Candidates partial) {
-  const auto reach = [](const Candidate& c) { return std::pair(c.rival->rank, -std::ranges::count(c.fit.explained, 1)); };
+  const auto reach = [](const Candidate& c) {
+    return std::pair(c.rival->rank, -std::ranges::count(c.fit.explained, 1));
+  };
   std::ranges::stable_sort(partial, {}, reach);
   std::vector<uint8_t> left = evidence.wrong();
   for (const Candidate& candidate : partial) {
@@ -95,17 +104,24 @@ void weed(Candidates& candidates, const Evidence& trial, Fresh kind) {
     const Rival& rival = *candidates[i].rival;
     bool is_outdone = false;
     for (size_t j = 0; j < candidates.size(); ++j) {
-      const bool does_better = grades[j] < grades[i] && grades[j] <= (grades[i] == Fit::silent ? Fit::partial : Fit::silent);
+      const bool does_better = grades[j] < grades[i] &&
+                               grades[j] <= (grades[i] == Fit::silent ? Fit::partial : Fit::silent);
       is_outdone = is_outdone || (does_better && candidates[j].rival->rank <= rival.rank);
     }
-    const bool is_decisive = is_kin || (kind == Fresh::small_integers && rival.rank != Rival::specific &&
-                                        !std::string_view(rival.id).starts_with("nan") && candidates[i].fit.grade == Fit::whole);
+    // On other data a second fault may show, which says nothing of this rival. But what blames
+    // precision must leave small integers alone, and what is predicted must happen.
+    const bool blames_precision = std::string_view(rival.id).starts_with("accumulates") ||
+                                  rival.id == std::string_view("pairs-saturate");
+    const bool is_decisive = is_kin || (kind == Fresh::small_integers && blames_precision) ||
+                             (kind <= Fresh::random && grades[i] == Fit::unfulfilled && !failed);
     const bool is_excused = rival.may_be_patchy || candidates[i].fit.grade == Fit::region;
-    const bool speaks_against = grades[i] == Fit::contradicted || (grades[i] == Fit::silent && failed) ||
-                                (grades[i] == Fit::unfulfilled && (failed || !is_excused || is_outdone));
+    const bool speaks_against =
+        grades[i] == Fit::contradicted || (grades[i] == Fit::silent && failed) ||
+        (grades[i] == Fit::unfulfilled && (failed || !is_excused || is_outdone));
     if (speaks_against && (is_decisive || is_outdone)) continue;
     kept.push_back(std::move(candidates[i]));
-    if (is_kin && grades[i] == Fit::patchy) kept.back().fit.grade = std::max(kept.back().fit.grade, Fit::patchy);
+    if (is_kin && grades[i] == Fit::patchy)
+      kept.back().fit.grade = std::max(kept.back().fit.grade, Fit::patchy);
   }
   candidates = std::move(kept);
 }
@@ -115,7 +131,8 @@ Candidates best_of(Candidates candidates) {
   Candidates best;
   for (Candidate& candidate : candidates) {
     const bool is_new = std::ranges::count(best, candidate.id(), &Candidate::id) == 0;
-    if (is_new && (best.empty() || candidate.rival->rank == best[0].rival->rank)) best.push_back(std::move(candidate));
+    if (is_new && (best.empty() || candidate.rival->rank == best[0].rival->rank))
+      best.push_back(std::move(candidate));
   }
   return best;
 }
@@ -140,7 +157,8 @@ Candidate best_variant(const Evidence& evidence, std::string_view id, const Riva
   return std::move(*best);
 }
 
-Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& evidence, Random& random) {
+Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& evidence,
+                         Random& random) {
   const Candidates found = every_fit(evidence);
   Candidates candidates = found;
   std::erase_if(candidates, [](const Candidate& c) { return !c.fit.holds(); });
@@ -148,9 +166,9 @@ Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& e
   for (const Fresh kind : {Fresh::shuffled, Fresh::perturbed, Fresh::small_integers, Fresh::random,
                            Fresh::huge, Fresh::tiny, Fresh::special}) {
     const Candidates best = best_of(candidates);
-    const bool is_clear = best.size() == 1 && (best[0].rival->rank == Rival::specific || kind > Fresh::small_integers);
-    if (best.empty() || (is_clear && kind > Fresh::perturbed)) break;
-    const std::optional<Evidence> trial = gather_evidence(judge, subject, refreshed(evidence.problem(), kind, random));
+    if (best.empty() || (best.size() == 1 && kind > Fresh::random)) break;
+    const std::optional<Evidence> trial =
+        gather_evidence(judge, subject, refreshed(evidence.problem(), kind, random));
     if (trial) weed(candidates, *trial, kind);
   }
   return best_of(std::move(candidates));

@@ -21,7 +21,8 @@ Candidate best_variant(const Evidence& evidence, std::string_view id, const Riva
 
 // The candidates of the best rank that hold on the evidence and on fresh inputs. If no one rival
 // explains all, but several do together, the one that explains the most.
-Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& evidence, Random& random);
+Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& evidence,
+                         Random& random);
 
 // Runs the subject. Nothing if it gave no outputs.
 std::optional<Evidence> gather_evidence(const Judge& judge, Subject& subject, const Case& c);

@@ -236,6 +236,9 @@ class SumRule {
         padding_may_give_nan() ||
         (has_infinity && (!site_.has_exact_operands() || any_operand_element(may_be_flushed)));
     const bool has_wild_index = op_ == SW_OP_SCATTER && !site_.operands[1]->is_exact();
+    // Like padding, a neighbour of no weight may be multiplied by zero.
+    const bool may_spread =
+        op_ == SW_OP_RESIZE && any_operand_element([](double x) { return !std::isfinite(x); });
     // An average may be summed before it is divided.
     const bool averages = op_ == SW_OP_MEAN || op_ == SW_OP_AVG_POOL;
     const double count = op_ == SW_OP_MEAN ? static_cast<double>(balls_[0].centre.size()) /
@@ -243,6 +246,7 @@ class SumRule {
                                            : most_terms();
     for (size_t i = 0; i < truth_.size(); ++i) {
       result.terms = std::max(result.terms, std::max(terms[i], 1.0));
+      if (may_spread) result.also[i] |= also_nan;
       if (has_wild_index || (is_unsettled && !std::isfinite(truth_[i]))) allow_anything(result, i);
       if (peak[i] * (averages ? count : 1) * 1.001 > accumulator_.max && !std::isnan(truth_[i])) {
         result.also[i] |= also_nan | also_infinite;

@@ -32,7 +32,8 @@ Maybe formula_cancels(const Guess& g) {
   const double slack = op == SW_OP_LOG || op == SW_OP_SOFTPLUS ? 32 : 2;
   return g.taking([&](size_t i, double y) {
     // log(x + sqrt(x^2 + 1)) cancels for a negative x too.
-    if (op == SW_OP_ASINH && x[i] < -1) return !(std::abs(y - truth[i]) > 4 * eps * x[i] * x[i]) || x[i] * x[i] * eps > 0.1;
+    if (op == SW_OP_ASINH && x[i] < -1)
+      return !(std::abs(y - truth[i]) > 4 * eps * x[i] * x[i]) || x[i] * x[i] * eps > 0.1;
     const double scale = op == SW_OP_SILU ? std::abs(x[i]) : 1;
     return std::abs(truth[i]) < 0.7 && std::abs(y - truth[i]) <= slack * eps * scale;
   });
@@ -52,7 +53,9 @@ Maybe poor_range_reduction(const Guess& g) {
 Maybe range_cut(const Guess& g) {
   const Numbers truth = g.true_numbers();
   const Format f = Format::of(g.dtype());
-  const auto is_far = [&](double y) { return std::abs(y) > std::pow(f.max, 0.75) || std::abs(y) < std::pow(f.tiny(), 0.75); };
+  const auto is_far = [&](double y) {
+    return std::abs(y) > std::pow(f.max, 0.75) || std::abs(y) < std::pow(f.tiny(), 0.75);
+  };
   return g.taking([&](size_t i, double y) {
     const bool is_cut = y == 0 || std::isinf(y) || !(std::abs(y - truth[i]) < 0.01 * std::abs(y));
     return is_far(truth[i]) && is_far(y) && is_cut && (std::abs(y) > 1) == (std::abs(truth[i]) > 1);
@@ -66,18 +69,24 @@ Maybe pow_through_logarithm(const Guess& g) {
   const double eps = Format::of(g.dtype()).spacing(1);
   return g.taking([&](size_t i, double y) {
     const double exponent = b[i] * std::log(a[i]);
-    if (std::isnan(exponent) || !std::isfinite(std::exp(exponent))) return std::isnan(y) || y == std::exp(exponent);
-    return y == std::exp(exponent) || std::abs(y - truth[i]) <= 4 * eps * (1 + std::abs(exponent)) * std::abs(truth[i]);
+    if (std::isnan(exponent) || !std::isfinite(std::exp(exponent)))
+      return std::isnan(y) || y == std::exp(exponent);
+    return y == std::exp(exponent) ||
+           std::abs(y - truth[i]) <= 4 * eps * (1 + std::abs(exponent)) * std::abs(truth[i]);
   });
 }
 
 // Within 2% of the result, or of 1.
 Maybe approximation(const Guess& g) {
   const sw_op op = g.node.op;
-  const bool is_approximable = is_function(g) || op == SW_OP_SQRT || op == SW_OP_DIV || op == SW_OP_SOFTMAX || op == SW_OP_LOG_SOFTMAX;
+  const bool is_approximable = is_function(g) || op == SW_OP_SQRT || op == SW_OP_DIV ||
+                               op == SW_OP_SOFTMAX || op == SW_OP_LOG_SOFTMAX;
   if (!is_approximable || !is_float(g.dtype())) return {};
   const Numbers truth = g.true_numbers();
-  return g.taking([&](size_t i, double y) { return std::abs(y - truth[i]) <= 0.07 * std::abs(truth[i]) + (op == SW_OP_SOFTMAX ? 1e-6 : 0.02); });
+  return g.taking([&](size_t i, double y) {
+    return std::abs(y - truth[i]) <=
+           0.07 * std::abs(truth[i]) + (op == SW_OP_SOFTMAX ? 1e-6 : 0.02);
+  });
 }
 
 // Takes whatever the subject gives in rows for which test(the row's maximum, that of all) holds.
@@ -86,7 +95,9 @@ Maybe rows_where(const Guess& g, const std::function<bool(double, double)>& test
   const Rows rows(g.shape(), g.node.integer("axis"));
   Numbers tops(rows.count, -infinity);
   double top = -infinity;
-  const auto row_of = [&](int64_t i) { return i / rows.step / rows.length * rows.step + i % rows.step; };
+  const auto row_of = [&](int64_t i) {
+    return i / rows.step / rows.length * rows.step + i % rows.step;
+  };
   for (int64_t i = 0; i < std::ssize(x); ++i) {
     tops[row_of(i)] = std::fmax(tops[row_of(i)], x[i]);
     top = std::fmax(top, x[i]);
@@ -95,7 +106,8 @@ Maybe rows_where(const Guess& g, const std::function<bool(double, double)>& test
   return g.taking([&](size_t i, double y) {
     const double own = tops[row_of(static_cast<int64_t>(i))];
     // Without the shift, single powers also underflow sooner.
-    const bool underflows = x[i] < -80 && own < 0 && std::abs(y - truth[i]) < 1e-3 && test(-1000, 0) && test(-1000, -1000);
+    const bool underflows = x[i] < -80 && own < 0 && std::abs(y - truth[i]) < 1e-3 &&
+                            test(-1000, 0) && test(-1000, -1000);
     return std::isfinite(own) && (test(own, top) || underflows);
   });
 }
@@ -123,16 +135,18 @@ Maybe toggled(const Guess& g, const char* flag) {
 // Each op against the one that it is most easily taken for.
 void add_mix_ups(Rivals& rivals) {
   const std::pair<sw_op, sw_op> pairs[] = {
-      {SW_OP_ADD, SW_OP_SUB},       {SW_OP_MINIMUM, SW_OP_MAXIMUM},
-      {SW_OP_AND, SW_OP_OR},        {SW_OP_OR, SW_OP_XOR},
-      {SW_OP_SIN, SW_OP_COS},       {SW_OP_SINH, SW_OP_COSH},
-      {SW_OP_EXP, SW_OP_EXPM1},     {SW_OP_LOG, SW_OP_LOG1P},
-      {SW_OP_SQRT, SW_OP_RSQRT},    {SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT},
-      {SW_OP_SIGMOID, SW_OP_SILU},  {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}};
+      {SW_OP_ADD, SW_OP_SUB},      {SW_OP_MINIMUM, SW_OP_MAXIMUM},
+      {SW_OP_AND, SW_OP_OR},       {SW_OP_OR, SW_OP_XOR},
+      {SW_OP_SIN, SW_OP_COS},      {SW_OP_SINH, SW_OP_COSH},
+      {SW_OP_EXP, SW_OP_EXPM1},    {SW_OP_LOG, SW_OP_LOG1P},
+      {SW_OP_SQRT, SW_OP_RSQRT},   {SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT},
+      {SW_OP_SIGMOID, SW_OP_SILU}, {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}};
   for (const auto& [first, second] : pairs) {
     for (const auto& [asked, given] : {std::pair{first, second}, std::pair{second, first}}) {
-      rivals.push_back({"wrong-op", "computes another op: " + op_name(given), {asked},
-                        [given](const Guess& g) { return g.as({given, {}, g.node.attributes}); }});
+      rivals.push_back(
+          {"wrong-op", "computes another op: " + op_name(given), {asked}, [given](const Guess& g) {
+             return g.as({given, {}, g.node.attributes});
+           }});
     }
   }
   for (const sw_op op : {SW_OP_COMPARE, SW_OP_REDUCE}) {
@@ -142,7 +156,8 @@ void add_mix_ups(Rivals& rivals) {
       rivals.push_back(choice_rival(
           compares ? "wrong-comparison" : "wrong-reduction",
           std::string("uses another ") + attribute.name + ": " + choice->name,
-          compares ? std::vector{op} : std::vector<sw_op>{op, SW_OP_CUMULATIVE, SW_OP_ARG_REDUCE, SW_OP_SCATTER},
+          compares ? std::vector{op}
+                   : std::vector<sw_op>{op, SW_OP_CUMULATIVE, SW_OP_ARG_REDUCE, SW_OP_SCATTER},
           attribute.name, choice->value));
     }
   }
@@ -155,63 +170,139 @@ Rivals formula_rivals() {
   const std::vector<sw_op> leaky = {SW_OP_LEAKY_RELU};
   using G = const Guess&;
   Rivals rivals = {
-      choice_rival("gelu-tanh-form", "computes GELU's tanh approximation", {SW_OP_GELU}, "form", SW_GELU_TANH),
-      choice_rival("gelu-erf-form", "computes GELU's exact erf form", {SW_OP_GELU}, "form", SW_GELU_ERF),
-      {"gelu-sigmoid-form", "computes GELU as x * sigmoid(1.702 x)", {SW_OP_GELU},
+      choice_rival("gelu-tanh-form", "computes GELU's tanh approximation", {SW_OP_GELU}, "form",
+                   SW_GELU_TANH),
+      choice_rival("gelu-erf-form", "computes GELU's exact erf form", {SW_OP_GELU}, "form",
+                   SW_GELU_ERF),
+      {"gelu-sigmoid-form",
+       "computes GELU as x * sigmoid(1.702 x)",
+       {SW_OP_GELU},
        [](G g) { return g.each([](double x, double) { return x / (1 + std::exp(-1.702 * x)); }); }},
-      {"formula-overflows", "uses a formula that overflows on large inputs, and gives NaN or infinity",
-       {SW_OP_TANH, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_GELU, SW_OP_SINH, SW_OP_COSH, SW_OP_ASINH, SW_OP_ACOSH, SW_OP_EXPM1},
+      {"formula-overflows",
+       "uses a formula that overflows on large inputs, and gives NaN or infinity",
+       {SW_OP_TANH, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_GELU, SW_OP_SINH, SW_OP_COSH,
+        SW_OP_ASINH, SW_OP_ACOSH, SW_OP_EXPM1},
        formula_overflows},
-      {"formula-cancels", "uses a formula that cancels, such as exp(x) - 1 or log(1 + x), so small results lose their precision",
-       {SW_OP_EXPM1, SW_OP_LOG1P, SW_OP_LOG, SW_OP_TANH, SW_OP_SINH, SW_OP_ASINH, SW_OP_ACOSH, SW_OP_ATANH, SW_OP_SOFTPLUS,
-        SW_OP_SIGMOID, SW_OP_SILU, SW_OP_ERF, SW_OP_ACOS, SW_OP_ASIN},
-       formula_cancels, Rival::general},
-      {"range-reduction-poor", "reduces large arguments inaccurately", {SW_OP_SIN, SW_OP_COS, SW_OP_TAN}, poor_range_reduction, Rival::general},
-      {"range-cut", "clamps its input, or overflows or underflows early, near the ends of the range",
-       {SW_OP_EXP, SW_OP_EXPM1, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_SINH, SW_OP_COSH}, range_cut, Rival::general},
-      {"pow-through-logarithm", "computes pow as exp(b * log(a)), which fails for a negative base", {SW_OP_POW}, pow_through_logarithm, Rival::general},
-      {"pow-as-root", "computes x^0.5 as a square root, which differs at -0 and -inf", {SW_OP_POW},
-       [](G g) { return g.each([](double a, double b) { return b == 0.5 ? std::sqrt(a) : std::pow(a, b); }); }},
-      {"quadrant-lost", "computes atan2 as atan(a / b), which loses the quadrant", {SW_OP_ATAN2},
+      {"formula-cancels",
+       "is accurate only in absolute terms, like a formula that cancels (exp(x) - 1, log(1 + x)), "
+       "so small results lose their precision",
+       {SW_OP_EXPM1, SW_OP_LOG1P, SW_OP_LOG, SW_OP_TANH, SW_OP_SINH, SW_OP_ASINH, SW_OP_ACOSH,
+        SW_OP_ATANH, SW_OP_SOFTPLUS, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_ERF, SW_OP_ACOS, SW_OP_ASIN},
+       formula_cancels,
+       Rival::general},
+      {"range-reduction-poor",
+       "reduces large arguments inaccurately",
+       {SW_OP_SIN, SW_OP_COS, SW_OP_TAN},
+       poor_range_reduction,
+       Rival::general},
+      {"range-cut",
+       "clamps its input, or overflows or underflows early, near the ends of the range",
+       {SW_OP_EXP, SW_OP_EXPM1, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_SINH, SW_OP_COSH},
+       range_cut,
+       Rival::general},
+      {"pow-through-logarithm",
+       "computes pow as exp(b * log(a)), which fails for a negative base",
+       {SW_OP_POW},
+       pow_through_logarithm,
+       Rival::general},
+      {"pow-as-root",
+       "computes x^0.5 as a square root, which differs at -0 and -inf",
+       {SW_OP_POW},
+       [](G g) {
+         return g.each([](double a, double b) { return b == 0.5 ? std::sqrt(a) : std::pow(a, b); });
+       }},
+      {"quadrant-lost",
+       "computes atan2 as atan(a / b), which loses the quadrant",
+       {SW_OP_ATAN2},
        [](G g) { return g.each([](double a, double b) { return std::atan(a / b); }); }},
-      {"multiplies-by-reciprocal", "", {SW_OP_DIV},
+      {"multiplies-by-reciprocal",
+       "",
+       {SW_OP_DIV},
        [](G g) {
          const Format f = Format::of(g.dtype());
-         return is_float(g.dtype()) ? g.each([&](double a, double b) { return a * f.nearest(1 / b); }) : Maybe{};
+         return is_float(g.dtype())
+                    ? g.each([&](double a, double b) { return a * f.nearest(1 / b); })
+                    : Maybe{};
        },
-       Rival::specific, true},
-      {"approximation-too-coarse", "uses an approximation that is less accurate than the bound", {}, approximation, Rival::vague},
-      {"softmax-overflows", "does not subtract the row's maximum, so the exponentials of softmax overflow or underflow", softmaxes,
-       [](G g) { return rows_where(g, [&](double own, double) { return std::abs(own) > exp_reach(g); }); }, Rival::general},
-      {"softmax-shared-maximum", "subtracts one maximum for all rows, so the exponentials of lower rows underflow", softmaxes,
-       [](G g) { return rows_where(g, [&](double own, double top) { return top - own > exp_reach(g); }); }, Rival::general},
-      {"logarithm-of-softmax", "takes the logarithm of softmax, which underflows to -inf", {SW_OP_LOG_SOFTMAX}, logarithm_of_softmax},
-      {"alpha-ignored", "ignores alpha, and uses a fixed slope", leaky, [](G g) { return g.with({"alpha", 0.01}); }},
+       Rival::specific,
+       true},
+      {"approximation-too-coarse",
+       "uses an approximation that is less accurate than the bound",
+       {},
+       approximation,
+       Rival::vague},
+      {"softmax-overflows",
+       "does not subtract the row's maximum, so the exponentials of softmax overflow or underflow",
+       softmaxes,
+       [](G g) {
+         return rows_where(g, [&](double own, double) { return std::abs(own) > exp_reach(g); });
+       },
+       Rival::general},
+      {"softmax-shared-maximum",
+       "subtracts one maximum for all rows, so the exponentials of lower rows underflow", softmaxes,
+       [](G g) {
+         return rows_where(g, [&](double own, double top) { return top - own > exp_reach(g); });
+       },
+       Rival::general},
+      {"logarithm-of-softmax",
+       "takes the logarithm of softmax, which underflows to -inf",
+       {SW_OP_LOG_SOFTMAX},
+       logarithm_of_softmax},
+      {"alpha-ignored", "ignores alpha, and uses a fixed slope", leaky,
+       [](G g) { return g.with({"alpha", 0.01}); }},
       {"alpha-ignored", "", leaky, [](G g) { return g.with({"alpha", 0.2}); }},
       {"alpha-ignored", "", leaky, [](G g) { return g.with({"alpha", 0.1}); }},
       {"alpha-ignored", "", leaky, [](G g) { return g.as({SW_OP_RELU, {}}); }},
-      {"leaky-relu-as-maximum", "computes leaky_relu as max(x, alpha * x), which holds only for a slope from 0 to 1", leaky,
+      {"leaky-relu-as-maximum",
+       "computes leaky_relu as max(x, alpha * x), which holds only for a slope from 0 to 1", leaky,
        [](G g) {
          const double alpha = Format::of(g.dtype()).nearest(g.node.real("alpha"));
          return g.each([&](double x, double) { return std::max(x, x * alpha); });
        }},
       {"factor-not-rounded", "does not round the constant factor to the operand's type", leaky,
        [](G g) {
-         const double alpha = g.dtype() == SW_F32 ? g.node.real("alpha") : static_cast<float>(g.node.real("alpha"));
+         const double alpha =
+             g.dtype() == SW_F32 ? g.node.real("alpha") : static_cast<float>(g.node.real("alpha"));
          return g.each([&](double x, double) { return x < 0 ? x * alpha : x; });
        }},
-      {"operands-swapped", "swaps its operands",
-       {SW_OP_SUB, SW_OP_DIV, SW_OP_REM, SW_OP_POW, SW_OP_ATAN2, SW_OP_SELECT, SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT, SW_OP_CLIP}, swapped},
-      {"mean-not-divided", "sums, but does not divide by the count", {SW_OP_MEAN},
-       [](G g) { return g.as(Node{SW_OP_REDUCE, {}, g.node.attributes}.with({"reduction", SW_REDUCE_SUM})); }},
-      {"exclusive-flipped", "gets `exclusive` wrong, so each element is counted where it should not be, or the reverse", {SW_OP_CUMULATIVE},
+      {"operands-swapped",
+       "swaps its operands",
+       {SW_OP_SUB, SW_OP_DIV, SW_OP_REM, SW_OP_POW, SW_OP_ATAN2, SW_OP_SELECT, SW_OP_SHIFT_LEFT,
+        SW_OP_SHIFT_RIGHT, SW_OP_CLIP},
+       swapped},
+      {"mean-not-divided",
+       "sums, but does not divide by the count",
+       {SW_OP_MEAN},
+       [](G g) {
+         return g.as(Node{SW_OP_REDUCE, {}, g.node.attributes}.with({"reduction", SW_REDUCE_SUM}));
+       }},
+      {"exclusive-flipped",
+       "gets `exclusive` wrong, so each element is counted where it should not be, or the reverse",
+       {SW_OP_CUMULATIVE},
        [](G g) { return toggled(g, "exclusive"); }},
-      {"direction-reversed", "runs in the opposite direction", {SW_OP_CUMULATIVE, SW_OP_SORT, SW_OP_TOP_K},
-       [](G g) { return toggled(g, g.node.op == SW_OP_SORT ? "descending" : g.node.op == SW_OP_TOP_K ? "largest" : "reverse"); }},
-      {"offset-ignored", "ignores the offset into the random sequence", {}, [](G g) { return g.with({"offset", 0}); }},
-      {"offset-misaligned", "rounds the offset into the random sequence down to a whole block", {},
-       [](G g) { return g.node.has("offset") ? g.with({"offset", g.node.integer("offset") / 4 * 4}) : Maybe{}; }, Rival::general},
-      {"dropout-not-scaled", "does not scale the kept elements by 1 / (1 - rate)", {SW_OP_DROPOUT},
+      {"direction-reversed",
+       "runs in the opposite direction",
+       {SW_OP_CUMULATIVE, SW_OP_SORT, SW_OP_TOP_K},
+       [](G g) {
+         return toggled(g, g.node.op == SW_OP_SORT    ? "descending"
+                           : g.node.op == SW_OP_TOP_K ? "largest"
+                                                      : "reverse");
+       }},
+      {"offset-ignored",
+       "ignores the offset into the random sequence",
+       {},
+       [](G g) { return g.with({"offset", 0}); }},
+      {"offset-misaligned",
+       "rounds the offset into the random sequence down to a whole block",
+       {},
+       [](G g) {
+         return g.node.has("offset") ? g.with({"offset", g.node.integer("offset") / 4 * 4})
+                                     : Maybe{};
+       },
+       Rival::general},
+      {"dropout-not-scaled",
+       "does not scale the kept elements by 1 / (1 - rate)",
+       {SW_OP_DROPOUT},
        [](G g) {
          Numbers y = g.x();
          const Numbers kept = numbers_of(g.truth[1].value);

@@ -59,8 +59,10 @@ Maybe kept_wide(const Guess& g) {
 }
 
 Maybe skipped(const Guess& g, size_t operand) {
-  if (operand >= g.operands.size() || g.truth.size() != 1 || g.node.op == SW_OP_BROADCAST) return {};
-  if (g.value(operand).dtype() != g.result_dtype() || g.shape(operand) != g.truth[0].value.shape()) return {};
+  if (operand >= g.operands.size() || g.truth.size() != 1 || g.node.op == SW_OP_BROADCAST)
+    return {};
+  if (g.value(operand).dtype() != g.result_dtype() || g.shape(operand) != g.truth[0].value.shape())
+    return {};
   return Judge::Results{*g.operands[operand]};
 }
 
@@ -84,6 +86,13 @@ Maybe bias_not_folded(const Guess& g) {
   return g.giving(numbers_of(g.judge.compute(*sum, {bare, g.value_of(sum->inputs[1])})[0]));
 }
 
+Maybe pad_folded(const Guess& g) {
+  const Node* pad = made_by(g, 0, SW_OP_PAD);
+  if (pad == nullptr) return {};
+  return g.on(0, g.judge.compute(
+                     *pad, {g.value_of(pad->inputs[0]), tensor_of(g.dtype(), {}, {-infinity})})[0]);
+}
+
 // The node's result is overwritten by an activation that reads it, so its other readers get that.
 Maybe overwritten(const Guess& g) {
   const Ref own{static_cast<int>(&g.node - g.whole.nodes.data()), 0};
@@ -104,19 +113,45 @@ Rivals fusion_rivals() {
   const std::vector<sw_op> activations = {SW_OP_RELU, SW_OP_GELU, SW_OP_SILU, SW_OP_LEAKY_RELU};
   using G = const Guess&;
   return {
-      {"multiply-add-contracted", "contracts a multiply and an add into one fused multiply-add (FMA), which skips a rounding", adds,
-       [](G g) { return contracted(g, 0); }, Rival::specific, true},
-      {"multiply-add-contracted", "", adds, [](G g) { return contracted(g, 1); }, Rival::specific, true},
-      {"casts-elided", "elides a pair of casts, so the value is never rounded to the narrower type", {SW_OP_CAST}, cast_elided},
-      {"reassociated", "reassociates exact ops, as in (a + b) + c = a + (b + c)", {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL}, reassociated},
-      {"intermediates-kept-wide", "keeps values in a wider type between nodes, so they are not rounded",
-       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_DIV, SW_OP_SQRT}, kept_wide, Rival::general},
-      {"op-skipped", "skips an op, and passes its operand on unchanged", {}, [](G g) { return skipped(g, 0); }, Rival::general},
+      {"multiply-add-contracted",
+       "contracts a multiply and an add into one fused multiply-add (FMA), which skips a rounding",
+       adds, [](G g) { return contracted(g, 0); }, Rival::specific, true},
+      {"multiply-add-contracted", "", adds, [](G g) { return contracted(g, 1); }, Rival::specific,
+       true},
+      {"casts-elided",
+       "elides a pair of casts, so the value is never rounded to the narrower type",
+       {SW_OP_CAST},
+       cast_elided},
+      {"reassociated",
+       "reassociates exact ops, as in (a + b) + c = a + (b + c)",
+       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL},
+       reassociated},
+      {"intermediates-kept-wide",
+       "keeps values in a wider type between nodes, so they are not rounded",
+       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_DIV, SW_OP_SQRT},
+       kept_wide,
+       Rival::general},
+      {"op-skipped",
+       "skips an op, and passes its operand on unchanged",
+       {},
+       [](G g) { return skipped(g, 0); },
+       Rival::general},
       {"op-skipped", "", adds, [](G g) { return skipped(g, 1); }, Rival::general},
-      {"activation-before-add", "applies the activation before the add that should come first", activations, [](G g) { return activation_first(g, 0); }},
+      {"activation-before-add", "applies the activation before the add that should come first",
+       activations, [](G g) { return activation_first(g, 0); }},
       {"activation-before-add", "", activations, [](G g) { return activation_first(g, 1); }},
-      {"live-value-overwritten", "runs an activation in place, and so overwrites a value that is still needed", {}, overwritten},
-      {"bias-not-folded", "folds batch_norm into the weights, but does not scale the bias", {SW_OP_BATCH_NORM}, bias_not_folded},
+      {"live-value-overwritten",
+       "runs an activation in place, and so overwrites a value that is still needed",
+       {},
+       overwritten},
+      {"pad-folded-into-pool",
+       "folds a pad into max_pool's own padding, so the padded value never wins",
+       {SW_OP_MAX_POOL},
+       pad_folded},
+      {"bias-not-folded",
+       "folds batch_norm into the weights, but does not scale the bias",
+       {SW_OP_BATCH_NORM},
+       bias_not_folded},
   };
 }
 

@@ -9,7 +9,8 @@ namespace {
 
 int64_t axis_length(const Guess& g) { return g.shape()[g.node.integer("axis")]; }
 
-Maybe on_indices(const Guess& g, const std::function<int64_t(int64_t index, int64_t length)>& change) {
+Maybe on_indices(const Guess& g,
+                 const std::function<int64_t(int64_t index, int64_t length)>& change) {
   const int64_t length = axis_length(g);
   if (length == 0) return {};
   Ints indices = words_of(g.value(1));
@@ -22,7 +23,8 @@ Maybe at_indices(const Guess& g, const Tensor& given, bool (*test)(int64_t, int6
   Ints marks = words_of(given);
   for (int64_t& index : marks) index = test(index, axis_length(g)) ? -1 : 0;
   const Tensor ones = tensor_of(SW_U8, g.shape(), Numbers(g.value(0).count(), 1));
-  const Numbers found = numbers_of(g.judge.compute(g.node.with({"out_of_range", SW_INDEX_FILL}), {ones, Tensor::of(given.shape(), marks)})[0]);
+  const Numbers found = numbers_of(g.judge.compute(g.node.with({"out_of_range", SW_INDEX_FILL}),
+                                                   {ones, Tensor::of(given.shape(), marks)})[0]);
   return g.taking([&](size_t i, double) { return found[i] == 0; });
 }
 
@@ -49,29 +51,39 @@ Maybe first_update_wins(const Guess& g) {
   if (!g.is("reduction", SW_REDUCE_REPLACE)) return {};
   const int64_t batch = g.node.integer("batch_dims");
   const int64_t count = g.value(1).rank() - batch;
-  return g.as(g.node, {g.value(0), flipped(g.value(1), batch, count), flipped(g.value(2), g.node.integer("axis"), count)});
+  return g.as(g.node, {g.value(0), flipped(g.value(1), batch, count),
+                       flipped(g.value(2), g.node.integer("axis"), count)});
 }
 
 // x[indices] += updates, as NumPy does it: each update is combined with the old element.
 Maybe duplicates_overwrite(const Guess& g) {
   if (g.is("reduction", SW_REDUCE_REPLACE)) return {};
-  const Node gather{SW_OP_GATHER, {}, {{"axis", g.node.integer("axis")}, {"batch_dims", g.node.integer("batch_dims")}, {"out_of_range", SW_INDEX_CLAMP}}};
+  const Node gather{SW_OP_GATHER,
+                    {},
+                    {{"axis", g.node.integer("axis")},
+                     {"batch_dims", g.node.integer("batch_dims")},
+                     {"out_of_range", SW_INDEX_CLAMP}}};
   const sw_op combine[] = {SW_OP_ADD, SW_OP_MUL, SW_OP_MAXIMUM, SW_OP_MINIMUM};
   const Tensor old = g.judge.compute(gather, {g.value(0), g.value(1)})[0];
-  const Tensor updates = g.judge.compute({combine[g.node.integer("reduction") - SW_REDUCE_SUM], {}}, {old, g.value(2)})[0];
+  const Tensor updates = g.judge.compute({combine[g.node.integer("reduction") - SW_REDUCE_SUM], {}},
+                                         {old, g.value(2)})[0];
   return g.as(g.node.with({"reduction", SW_REDUCE_REPLACE}), {g.value(0), g.value(1), updates});
 }
 
 // Whatever the subject gives in cells that several updates meet.
 Maybe crowded_cells(const Guess& g) {
-  const auto filled = [&](size_t k, double x) { return Tensor::of(g.shape(k), Numbers(g.value(k).count(), x)); };
-  const Numbers counts = numbers_of(g.judge.compute(g.node.with({"reduction", SW_REDUCE_SUM}), {filled(0, 0), g.value(1), filled(2, 1)})[0]);
+  const auto filled = [&](size_t k, double x) {
+    return Tensor::of(g.shape(k), Numbers(g.value(k).count(), x));
+  };
+  const Numbers counts = numbers_of(g.judge.compute(g.node.with({"reduction", SW_REDUCE_SUM}),
+                                                    {filled(0, 0), g.value(1), filled(2, 1)})[0]);
   return g.taking([&](size_t i, double) { return counts[i] > 1; });
 }
 
 Maybe along(const Guess& g, int64_t axis) {
   if (axis < 0) axis += g.value(0).rank();
-  if (g.node.has("axes")) return g.node.ints("axes").size() == 1 ? g.with({"axes", Ints{axis}}) : Maybe{};
+  if (g.node.has("axes"))
+    return g.node.ints("axes").size() == 1 ? g.with({"axes", Ints{axis}}) : Maybe{};
   return g.with({"axis", axis});
 }
 
@@ -80,8 +92,10 @@ Maybe over_trailing_axes(const Guess& g) {
   const Rows rows(g.shape(), g.node.integer("axis"));
   if (rows.step <= 1) return {};
   const Shape flat = {rows.count / rows.step, rows.length * rows.step};
-  Maybe results = g.as(g.node.with({"axis", 1}), {strided_copy(g.value(0), flat, dense_strides(flat), 0)});
-  results->front().value = strided_copy(results->front().value, g.shape(), dense_strides(g.shape()), 0);
+  Maybe results =
+      g.as(g.node.with({"axis", 1}), {strided_copy(g.value(0), flat, dense_strides(flat), 0)});
+  results->front().value =
+      strided_copy(results->front().value, g.shape(), dense_strides(g.shape()), 0);
   return results;
 }
 
@@ -120,7 +134,8 @@ Maybe tiled(const Guess& g) {
 }
 
 Maybe reordered(const Guess& g) {
-  if (g.actual.empty() || g.actual[0].count() != g.truth[0].value.count() || !g.truth[0].is_exact()) return {};
+  if (g.actual.empty() || g.actual[0].count() != g.truth[0].value.count() || !g.truth[0].is_exact())
+    return {};
   Ints got = words_of(g.actual[0]);
   Ints want = words_of(g.truth[0].value);
   std::ranges::sort(got);
@@ -136,52 +151,100 @@ Rivals indexing_rivals() {
   const std::vector<sw_op> lookups = {SW_OP_GATHER, SW_OP_SCATTER};
   const std::vector<sw_op> scatter = {SW_OP_SCATTER};
   const std::vector<sw_op> pad = {SW_OP_PAD};
-  const std::vector<sw_op> axial = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_CUMULATIVE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_ARG_REDUCE,
-                                    SW_OP_REDUCE, SW_OP_MEAN, SW_OP_GATHER, SW_OP_CONCAT};
+  const std::vector<sw_op> axial = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_CUMULATIVE, SW_OP_SORT,
+                                    SW_OP_TOP_K,   SW_OP_ARG_REDUCE,  SW_OP_REDUCE,     SW_OP_MEAN,
+                                    SW_OP_GATHER,  SW_OP_CONCAT};
   using G = const Guess&;
   return {
-      choice_rival("index-clamped", "clamps an index that is out of range", lookups, "out_of_range", SW_INDEX_CLAMP),
-      choice_rival("index-gives-zero", "gives zero for an index that is out of range", {SW_OP_GATHER}, "out_of_range", SW_INDEX_FILL),
-      choice_rival("index-dropped", "drops an update whose index is out of range", scatter, "out_of_range", SW_INDEX_DROP),
-      {"index-wraps", "wraps an index that is out of range, so a negative one counts from the end", lookups,
+      choice_rival("index-clamped", "clamps an index that is out of range", lookups, "out_of_range",
+                   SW_INDEX_CLAMP),
+      choice_rival("index-gives-zero", "gives zero for an index that is out of range",
+                   {SW_OP_GATHER}, "out_of_range", SW_INDEX_FILL),
+      choice_rival("index-dropped", "drops an update whose index is out of range", scatter,
+                   "out_of_range", SW_INDEX_DROP),
+      {"index-wraps", "wraps an index that is out of range, so a negative one counts from the end",
+       lookups,
        [](G g) { return on_indices(g, [](int64_t i, int64_t n) { return i < 0 ? i + n : i; }); }},
-      {"index-wraps", "", lookups, [](G g) { return on_indices(g, [](int64_t i, int64_t n) { return (i % n + n) % n; }); }},
-      {"negative-index-mishandled", "does not count a negative index from the end", {SW_OP_GATHER}, negative_index_kept},
-      {"index-unchecked", "reads something else for an index that is negative or out of range", {SW_OP_GATHER},
-       [](G g) { return at_indices(g, g.value(1), [](int64_t i, int64_t n) { return i < 0 || i >= n; }); }, Rival::general},
-      {"first-duplicate-wins", "lets the first of duplicate indices win instead of the last", scatter, first_update_wins},
-      {"duplicates-lost", "loses updates at duplicate indices, where one overwrites another", scatter, duplicates_overwrite},
+      {"index-wraps", "", lookups,
+       [](G g) { return on_indices(g, [](int64_t i, int64_t n) { return (i % n + n) % n; }); }},
+      {"negative-index-mishandled",
+       "does not count a negative index from the end",
+       {SW_OP_GATHER},
+       negative_index_kept},
+      {"index-unchecked",
+       "reads something else for an index that is negative or out of range",
+       {SW_OP_GATHER},
+       [](G g) {
+         return at_indices(g, g.value(1), [](int64_t i, int64_t n) { return i < 0 || i >= n; });
+       },
+       Rival::general},
+      {"first-duplicate-wins", "lets the first of duplicate indices win instead of the last",
+       scatter, first_update_wins},
+      {"duplicates-lost", "loses updates at duplicate indices, where one overwrites another",
+       scatter, duplicates_overwrite},
       {"duplicates-lost", "", scatter, crowded_cells, Rival::vague},
-      {"reduction-ignored", "replaces the element instead of combining the updates with it", scatter,
-       [](G g) { return g.with({"reduction", SW_REDUCE_REPLACE}); }},
+      {"reduction-ignored", "replaces the element instead of combining the updates with it",
+       scatter, [](G g) { return g.with({"reduction", SW_REDUCE_REPLACE}); }},
       {"wrong-axis", "", axial, [](G g) { return along(g, 0); }},
       {"wrong-axis", "", axial, [](G g) { return along(g, 1); }},
       {"wrong-axis", "", axial, [](G g) { return along(g, -1); }},
       {"wrong-axis", "", {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}, over_trailing_axes},
-      {"permutation-inverted", "applies the inverse of the permutation", {SW_OP_TRANSPOSE}, inverse_permutation},
-      {"padding-side-swapped", "", pad, [](G g) { return g.as(g.node.with({"low", g.node.ints("high")}).with({"high", g.node.ints("low")})); }},
-      {"pad-value-ignored", "pads with zero instead of the given value", pad, [](G g) { return g.on(1, [](double) { return 0; }); }},
-      {"slice-step-ignored", "ignores the slice's step", {SW_OP_SLICE},
+      {"permutation-inverted",
+       "applies the inverse of the permutation",
+       {SW_OP_TRANSPOSE},
+       inverse_permutation},
+      {"padding-side-swapped", "", pad,
+       [](G g) {
+         return g.as(g.node.with({"low", g.node.ints("high")}).with({"high", g.node.ints("low")}));
+       }},
+      {"pad-value-ignored", "pads with zero instead of the given value", pad,
+       [](G g) { return g.on(1, [](double) { return 0; }); }},
+      {"slice-step-ignored",
+       "ignores the slice's step",
+       {SW_OP_SLICE},
        [](G g) {
          Ints steps = g.node.ints("steps");
          for (int64_t& step : steps) step = step < 0 ? -1 : 1;
          return g.with({"steps", steps});
        }},
-      {"operands-swapped", "", {SW_OP_CONCAT},
+      {"operands-swapped",
+       "",
+       {SW_OP_CONCAT},
        [](G g) {
          Tensors parts = g.values();
          std::ranges::reverse(parts);
          return g.as(g.node, parts);
        }},
-      {"matrix-transposed", "reads a matrix as its transpose", {SW_OP_MATMUL}, [](G g) { return matrix_transposed(g, 0); }},
+      {"matrix-transposed",
+       "reads a matrix as its transpose",
+       {SW_OP_MATMUL},
+       [](G g) { return matrix_transposed(g, 0); }},
       {"matrix-transposed", "", {SW_OP_MATMUL}, [](G g) { return matrix_transposed(g, 1); }},
-      {"first-of-batch-reused", "uses the batch's first item for all of them", {SW_OP_MATMUL}, [](G g) { return stuck(g, 1, g.value(1).rank() - 2); }},
-      {"first-of-batch-reused", "", {SW_OP_MATMUL}, [](G g) { return stuck(g, 0, g.value(0).rank() - 2); }},
-      {"first-of-batch-reused", "", {SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL}, [](G g) { return stuck(g, 0, 1); }},
-      {"first-scale-reused", "uses the first channel's scale for all of them", {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
+      {"first-of-batch-reused",
+       "uses the batch's first item for all of them",
+       {SW_OP_MATMUL},
+       [](G g) { return stuck(g, 1, g.value(1).rank() - 2); }},
+      {"first-of-batch-reused",
+       "",
+       {SW_OP_MATMUL},
+       [](G g) { return stuck(g, 0, g.value(0).rank() - 2); }},
+      {"first-of-batch-reused",
+       "",
+       {SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL},
+       [](G g) { return stuck(g, 0, 1); }},
+      {"first-scale-reused",
+       "uses the first channel's scale for all of them",
+       {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
        [](G g) { return stuck(g, 1, g.value(1).rank()); }},
-      {"broadcast-misaligned", "broadcasts along the wrong axis, by repeating the operand's memory", {SW_OP_BROADCAST}, tiled},
-      {"elements-reordered", "gives the right values in the wrong places", {}, reordered, Rival::vague},
+      {"broadcast-misaligned",
+       "broadcasts along the wrong axis, by repeating the operand's memory",
+       {SW_OP_BROADCAST},
+       tiled},
+      {"elements-reordered",
+       "gives the right values in the wrong places",
+       {},
+       reordered,
+       Rival::vague},
   };
 }
 

@@ -12,7 +12,8 @@ Maybe euclidean(const Guess& g) {
   if (!is_signed(g.dtype())) return {};
   const bool is_div = g.node.op == SW_OP_DIV;
   return g.each_word([&](int64_t a, int64_t b) -> int64_t {
-    if (b == 0 || b == -1) return is_div == (b == 0) ? 0 : is_div ? static_cast<int64_t>(-static_cast<uint64_t>(a)) : a;
+    if (b == 0 || b == -1)
+      return is_div == (b == 0) ? 0 : is_div ? static_cast<int64_t>(-static_cast<uint64_t>(a)) : a;
     const int64_t rest = a % b;
     if (is_div) return a / b - (rest >= 0 ? 0 : b > 0 ? 1 : -1);
     return rest >= 0 ? rest : b > 0 ? rest + b : rest - b;
@@ -33,7 +34,9 @@ Maybe at_divisor(const Guess& g, double divisor) {
   if (!is_integer(g.dtype())) return {};
   const Numbers a = g.x();
   const Numbers b = g.x(1);
-  return g.taking([&](size_t i, double) { return b[i] == divisor && (divisor == 0 || a[i] == lowest(g.dtype())); });
+  return g.taking([&](size_t i, double) {
+    return b[i] == divisor && (divisor == 0 || a[i] == lowest(g.dtype()));
+  });
 }
 
 Maybe count_masked(const Guess& g, int modulus) {
@@ -50,10 +53,12 @@ Maybe misread(const Guess& g, unsigned mask) {
   Tensors tensors = g.values();
   for (size_t k = 0; k < tensors.size(); ++k) {
     if ((mask >> k & 1U) == 0 || !is_integer(tensors[k].dtype())) continue;
-    tensors[k] = tensor_of_words(other_signedness(tensors[k].dtype()), g.shape(k), words_of(tensors[k]));
+    tensors[k] =
+        tensor_of_words(other_signedness(tensors[k].dtype()), g.shape(k), words_of(tensors[k]));
   }
   const bool follows = g.is("result_type", g.dtype());
-  Tensors y = g.judge.compute(follows ? g.node.with({"result_type", tensors[0].dtype()}) : g.node, tensors);
+  Tensors y =
+      g.judge.compute(follows ? g.node.with({"result_type", tensors[0].dtype()}) : g.node, tensors);
   Judge::Results results;
   for (size_t k = 0; k < y.size(); ++k) {
     results.push_back({tensor_of_words(g.truth[k].value.dtype(), y[k].shape(), words_of(y[k]))});
@@ -81,22 +86,35 @@ Maybe on_words(const Guess& g, int64_t (*change)(int64_t), int64_t (*undo)(int64
 
 Maybe narrowed(const Guess& g, int64_t (*narrow)(int64_t)) {
   const auto is_wide = [](sw_dtype dtype) { return dtype == SW_I64 || dtype == SW_U64; };
-  const bool indexes = g.node.op == SW_OP_GATHER || g.node.op == SW_OP_SCATTER || g.node.op == SW_OP_UPDATE_SLICE;
+  const bool indexes =
+      g.node.op == SW_OP_GATHER || g.node.op == SW_OP_SCATTER || g.node.op == SW_OP_UPDATE_SLICE;
   const bool makes_wide = g.node.op == SW_OP_CAST && is_wide(g.result_dtype());
   return is_wide(g.dtype()) || makes_wide || indexes ? on_words(g, narrow, narrow) : Maybe{};
 }
 
 int64_t flip_bit_31(int64_t word) { return word ^ 0x80000000; }
 
+// The same fault where the other side of the comparison is zero.
+Maybe low_half_negative(const Guess& g) {
+  if (g.dtype() != SW_I64) return {};
+  const bool is_sign = g.node.op == SW_OP_SIGN;
+  return g.each_word([&](int64_t x, int64_t) -> int64_t {
+    if (x < 0 || x >> 31 == 1) return is_sign ? -1 : 0;
+    return is_sign && x > 0 ? 1 : x;
+  });
+}
+
 // The node in a float type. Empty if it has no such form.
 Judge::Results in_floats(const Guess& g, sw_dtype wide) {
   Node node = g.node.has("result_type") ? g.node.with({"result_type", wide}) : g.node;
   if (node.op == SW_OP_DIV) node = node.with({"division", SW_DIVISION_TRUE});
-  if (node.op == SW_OP_CAST) node = node.with({"to", wide}).with({"overflow", SW_OVERFLOW_INFINITY});
+  if (node.op == SW_OP_CAST)
+    node = node.with({"to", wide}).with({"overflow", SW_OVERFLOW_INFINITY});
   Tensors tensors = g.values();
   for (size_t k = 0; k < tensors.size(); ++k) {
     const bool is_index = node.op == SW_OP_UPDATE_SLICE ? k == 2 : k == 1 && node.has("batch_dims");
-    if (tensors[k].dtype() == g.dtype() && !is_index) tensors[k] = tensor_of(wide, g.shape(k), g.x(k));
+    if (tensors[k].dtype() == g.dtype() && !is_index)
+      tensors[k] = tensor_of(wide, g.shape(k), g.x(k));
   }
   return *g.as(node, tensors);
 }
@@ -109,13 +127,16 @@ Maybe through_float(const Guess& g, sw_dtype wide) {
   const Expected y = banded(results[0]);
   const bool floors = g.is("division", SW_DIVISION_FLOOR);
   const auto whole = [&](double x) { return floors ? std::floor(x) : std::trunc(x); };
-  const auto fits = [&](double x) { return x >= lowest(g.result_dtype()) && x < highest(g.result_dtype()) + 1; };
+  const auto fits = [&](double x) {
+    return x >= lowest(g.result_dtype()) && x < highest(g.result_dtype()) + 1;
+  };
   const Numbers truth = g.true_numbers();
   bool loses_bits = false;
   Maybe taken = g.taking([&](size_t i, double got) {
     // What does not fit converts back to anything, and so says nothing.
     if (!fits(y.low[i]) || !fits(y.high[i])) return true;
-    const bool is_near = got >= whole(y.low[i]) && got <= whole(y.high[i]) && Format::of(wide).nearest(got) == got;
+    const bool is_near =
+        got >= whole(y.low[i]) && got <= whole(y.high[i]) && Format::of(wide).nearest(got) == got;
     loses_bits = loses_bits || is_near;
     return is_near;
   });
@@ -128,7 +149,8 @@ Maybe summed_in_f32(const Guess& g) {
   const Numbers truth = g.true_numbers();
   const auto terms = static_cast<double>(g.value(1).count());
   return g.taking([&](size_t i, double y) {
-    return std::abs(truth[i]) > 0x1p24 && std::abs(y - truth[i]) <= terms * 0x1p-24 * std::abs(truth[i]) &&
+    return std::abs(truth[i]) > 0x1p24 &&
+           std::abs(y - truth[i]) <= terms * 0x1p-24 * std::abs(truth[i]) &&
            Format::of(SW_F32).nearest(y) == y;
   });
 }
@@ -197,53 +219,116 @@ Rivals integer_rivals() {
   const std::vector<sw_op> divides = {SW_OP_DIV, SW_OP_REM};
   const std::vector<sw_op> shifts = {SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT};
   const std::vector<sw_op> products = {SW_OP_MATMUL, SW_OP_CONV};
-  const std::vector<sw_op> orders = {SW_OP_MAXIMUM, SW_OP_MINIMUM, SW_OP_CLIP, SW_OP_COMPARE, SW_OP_REDUCE,
-                                     SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_MAX_POOL, SW_OP_CUMULATIVE};
+  const std::vector<sw_op> orders = {SW_OP_MAXIMUM,  SW_OP_MINIMUM,    SW_OP_CLIP, SW_OP_COMPARE,
+                                     SW_OP_REDUCE,   SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K,
+                                     SW_OP_MAX_POOL, SW_OP_CUMULATIVE};
   std::vector<sw_op> signed_ops = orders;
-  signed_ops.insert(signed_ops.end(), {SW_OP_DIV, SW_OP_REM, SW_OP_CAST, SW_OP_ABS, SW_OP_SIGN, SW_OP_RELU, SW_OP_DEQUANTIZE});
+  signed_ops.insert(signed_ops.end(), {SW_OP_DIV, SW_OP_REM, SW_OP_CAST, SW_OP_ABS, SW_OP_SIGN,
+                                       SW_OP_RELU, SW_OP_DEQUANTIZE});
   using G = const Guess&;
   return {
-      choice_rival("division-floors", "floors the quotient of an integer division", {SW_OP_DIV}, "division", SW_DIVISION_FLOOR),
-      choice_rival("division-truncates", "truncates the quotient of an integer division", {SW_OP_DIV}, "division", SW_DIVISION_TRUNCATE),
-      {"remainder-sign-of-divisor", "gives the remainder the divisor's sign, as a flooring division does; the dividend's was asked",
-       {SW_OP_REM}, [](G g) { return g.with({"division", SW_DIVISION_FLOOR}); }},
-      {"remainder-sign-of-dividend", "gives the remainder the dividend's sign, as a truncating division does; the divisor's was asked",
-       {SW_OP_REM}, [](G g) { return g.with({"division", SW_DIVISION_TRUNCATE}); }},
-      {"division-euclidean", "divides so that the remainder is never negative", divides, euclidean, Rival::general},
-      {"remainder-to-nearest", "takes the remainder from the nearest multiple, as IEEE's remainder does", {SW_OP_REM},
+      choice_rival("division-floors", "floors the quotient of an integer division", {SW_OP_DIV},
+                   "division", SW_DIVISION_FLOOR),
+      choice_rival("division-truncates", "truncates the quotient of an integer division",
+                   {SW_OP_DIV}, "division", SW_DIVISION_TRUNCATE),
+      {"remainder-sign-of-divisor",
+       "gives the remainder the divisor's sign, as a flooring division does; the dividend's was "
+       "asked",
+       {SW_OP_REM},
+       [](G g) { return g.with({"division", SW_DIVISION_FLOOR}); }},
+      {"remainder-sign-of-dividend",
+       "gives the remainder the dividend's sign, as a truncating division does; the divisor's was "
+       "asked",
+       {SW_OP_REM},
+       [](G g) { return g.with({"division", SW_DIVISION_TRUNCATE}); }},
+      {"division-euclidean", "divides so that the remainder is never negative", divides, euclidean,
+       Rival::general},
+      {"remainder-to-nearest",
+       "takes the remainder from the nearest multiple, as IEEE's remainder does",
+       {SW_OP_REM},
        [](G g) { return g.each([](double a, double b) { return std::remainder(a, b); }); }},
-      {"remainder-by-formula", "computes the remainder as a - b * trunc(a / b), which rounds", {SW_OP_REM}, remainder_by_formula},
-      {"division-by-zero", "gives another result for an integer division by zero", divides, [](G g) { return at_divisor(g, 0); }},
-      {"division-overflow", "gives another result for the lowest integer divided by -1", divides, [](G g) { return at_divisor(g, -1); }},
+      {"remainder-by-formula",
+       "computes the remainder as a - b * trunc(a / b), which rounds",
+       {SW_OP_REM},
+       remainder_by_formula},
+      {"division-by-zero", "gives another result for an integer division by zero", divides,
+       [](G g) { return at_divisor(g, 0); }},
+      {"division-overflow", "gives another result for the lowest integer divided by -1", divides,
+       [](G g) { return at_divisor(g, -1); }},
       {"shift-count-wraps", "takes the shift count modulo the width", shifts,
        [](G g) { return count_masked(g, bit_width(g.dtype())); }, Rival::specific, true},
-      {"shift-count-wraps", "", shifts, [](G g) { return count_masked(g, 32); }, Rival::specific, true},
-      {"shift-count-wraps", "", shifts, [](G g) { return count_masked(g, 64); }, Rival::specific, true},
-      {"wide-shift-mishandled", "mishandles a shift count that is negative, or the width or more", shifts,
-       [](G g) { return g.taking([b = g.x(1), width = bit_width(g.dtype())](size_t i, double) { return b[i] < 0 || b[i] >= width; }); },
+      {"shift-count-wraps", "", shifts, [](G g) { return count_masked(g, 32); }, Rival::specific,
+       true},
+      {"shift-count-wraps", "", shifts, [](G g) { return count_masked(g, 64); }, Rival::specific,
+       true},
+      {"wide-shift-mishandled", "mishandles a shift count that is negative, or the width or more",
+       shifts,
+       [](G g) {
+         return g.taking([b = g.x(1), width = bit_width(g.dtype())](size_t i, double) {
+           return b[i] < 0 || b[i] >= width;
+         });
+       },
        Rival::general},
-      {"shift-is-logical", "shifts a signed value logically, filling with zeros instead of the sign", {SW_OP_SHIFT_RIGHT},
+      {"shift-is-logical",
+       "shifts a signed value logically, filling with zeros instead of the sign",
+       {SW_OP_SHIFT_RIGHT},
        [](G g) { return is_signed(g.dtype()) ? misread(g, ~0U) : Maybe{}; }},
-      {"shift-is-arithmetic", "shifts an unsigned value arithmetically, filling with its top bit", {SW_OP_SHIFT_RIGHT},
+      {"shift-is-arithmetic",
+       "shifts an unsigned value arithmetically, filling with its top bit",
+       {SW_OP_SHIFT_RIGHT},
        [](G g) { return is_unsigned(g.dtype()) ? misread(g, ~0U) : Maybe{}; }},
-      {"signedness-misread", "reads unsigned integers as signed, or signed ones as unsigned", signed_ops, [](G g) { return misread(g, 0b10101U | 0b10U * (g.node.op != SW_OP_DEQUANTIZE)); }},
+      {"signedness-misread", "reads unsigned integers as signed, or signed ones as unsigned",
+       signed_ops,
+       [](G g) { return misread(g, 0b10101U | 0b10U * (g.node.op != SW_OP_DEQUANTIZE)); }},
       {"signedness-misread", "", products, [](G g) { return misread(g, 0b0101); }},
       {"signedness-misread", "", products, [](G g) { return misread(g, 0b1010); }},
-      {"low-half-compared-as-signed", "compares the low 32 bits of 64-bit integers as signed, so 2^31 counts as less than 1", orders,
-       [](G g) { return on_words(g, flip_bit_31, flip_bit_31); }, Rival::specific, true},
-      {"integers-narrowed", "narrows 64-bit integers to 32 bits", {},
-       [](G g) { return narrowed(g, [](int64_t word) -> int64_t { return static_cast<int32_t>(word); }); }},
-      {"integers-narrowed", "", {}, [](G g) { return narrowed(g, [](int64_t word) { return static_cast<int64_t>(low_bits(word, 32)); }); }},
-      {"integers-narrowed", "", {},
-       [](G g) { return narrowed(g, [](int64_t word) { return std::clamp<int64_t>(word, INT32_MIN, INT32_MAX); }); }},
-      {"integers-through-float", "passes integers through a float, which loses their low bits", {}, [](G g) { return through_float(g, SW_F32); }},
+      {"low-half-compared-as-signed",
+       "compares the low 32 bits of 64-bit integers as signed, so 2^31 counts as less than 1",
+       orders, [](G g) { return on_words(g, flip_bit_31, flip_bit_31); }, Rival::specific, true},
+      {"low-half-compared-as-signed",
+       "",
+       {SW_OP_SIGN, SW_OP_RELU},
+       low_half_negative,
+       Rival::specific,
+       true},
+      {"integers-narrowed",
+       "narrows 64-bit integers to 32 bits",
+       {},
+       [](G g) {
+         return narrowed(g, [](int64_t word) -> int64_t { return static_cast<int32_t>(word); });
+       }},
+      {"integers-narrowed",
+       "",
+       {},
+       [](G g) {
+         return narrowed(g, [](int64_t word) { return static_cast<int64_t>(low_bits(word, 32)); });
+       }},
+      {"integers-narrowed",
+       "",
+       {},
+       [](G g) {
+         return narrowed(
+             g, [](int64_t word) { return std::clamp<int64_t>(word, INT32_MIN, INT32_MAX); });
+       }},
+      {"integers-through-float",
+       "passes integers through a float, which loses their low bits",
+       {},
+       [](G g) { return through_float(g, SW_F32); }},
       {"integers-through-float", "", {}, [](G g) { return through_float(g, SW_F64); }},
       {"integers-through-float", "", products, summed_in_f32},
-      {"integers-saturate", "saturates on integer overflow instead of wrapping",
-       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_NEG, SW_OP_ABS, SW_OP_REDUCE, SW_OP_CUMULATIVE}, saturating},
-      {"pairs-saturate", "adds pairs of 8-bit products in 16 bits, where they saturate", {SW_OP_MATMUL}, saturated_pairs, Rival::specific, true},
+      {"integers-saturate",
+       "saturates on integer overflow instead of wrapping",
+       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_NEG, SW_OP_ABS, SW_OP_REDUCE, SW_OP_CUMULATIVE},
+       saturating},
+      {"pairs-saturate",
+       "adds pairs of 8-bit products in 16 bits, where they saturate",
+       {SW_OP_MATMUL},
+       saturated_pairs,
+       Rival::specific,
+       true},
       {"pairs-saturate", "", products, some_saturated_pairs, Rival::vague},
-      {"accumulates-in-i16", "sums 8-bit products in 16 bits, where they wrap", products, narrow_accumulator},
+      {"accumulates-in-i16", "sums 8-bit products in 16 bits, where they wrap", products,
+       narrow_accumulator},
       {"zero-point-ignored", "", products, [](G g) { return without_zero_points(g, false); }},
       {"zero-point-ignored", "", products, [](G g) { return without_zero_points(g, true); }},
   };

@@ -13,6 +13,14 @@ double ties_away(const Format& f, double x) {
   return std::isfinite(x) ? f.toward_zero(x + std::copysign(f.spacing(x) / 2, x)) : x;
 }
 
+// Rules out results that are no numbers of the format, which tells it from any other small error.
+void keep_to(const Format& f, const Tensor& actual, Expected& e) {
+  const Numbers y = numbers_of(actual);
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (std::isfinite(y[i]) && f.nearest(y[i]) != y[i]) pin(e, i, f.nearest(e.truth[i]));
+  }
+}
+
 // The node in a narrower type, by that type's own bounds, with its result widened again.
 Maybe computed_in(const Guess& g, sw_dtype narrow) {
   if (!is_finer(g, Format::of(narrow)) || g.node.op == SW_OP_CAST || g.node.has("type")) return {};
@@ -20,19 +28,16 @@ Maybe computed_in(const Guess& g, sw_dtype narrow) {
   for (size_t k = 0; k < tensors.size(); ++k) {
     if (tensors[k].dtype() == g.dtype()) tensors[k] = tensor_of(narrow, g.shape(k), g.x(k));
   }
-  Maybe results = g.as(g.node.has("result_type") ? g.node.with({"result_type", narrow}) : g.node, tensors);
-  const Format f = Format::of(narrow);
+  Maybe results =
+      g.as(g.node.has("result_type") ? g.node.with({"result_type", narrow}) : g.node, tensors);
   for (size_t k = 0; k < results->size(); ++k) {
     Expected& e = results->at(k);
     if (e.value.dtype() != narrow) continue;
     e.value = tensor_of(g.truth[k].value.dtype(), e.value.shape(), numbers_of(e.value));
     e.unit.clear();
-    if (e.is_exact() || k >= g.actual.size() || g.actual[k].count() != e.value.count()) continue;
-    // Its results are numbers of the narrow type, which tells it from any other small error.
-    const Numbers y = numbers_of(g.actual[k]);
-    for (size_t i = 0; i < y.size(); ++i) {
-      if (std::isfinite(y[i]) && f.nearest(y[i]) != y[i]) pin(e, i, f.nearest(e.truth[i]));
-    }
+    if (e.is_exact()) continue;
+    if (k >= g.actual.size() || g.actual[k].count() != e.value.count()) return {};
+    keep_to(Format::of(narrow), g.actual[k], e);
   }
   return results;
 }
@@ -41,27 +46,44 @@ Maybe accumulated_in(const Guess& g, sw_dtype narrow) {
   const Expected& e = g.truth[0];
   const Format f = Format::of(narrow);
   if (e.unit.empty() || f.precision >= Format::of_sum(g.dtype()).precision) return {};
-  if (is_half(g.dtype()) && g.dtype() != narrow) return {};
-  const auto is_whole = [](double x) { return x == std::trunc(x); };
   const bool averages = g.node.op == SW_OP_MEAN || g.node.op == SW_OP_AVG_POOL;
+  // A quotient shows nothing of the type that its sum had.
+  if ((is_half(g.dtype()) || averages) && g.dtype() != narrow) return {};
+  const auto is_whole = [](double x) { return x == std::trunc(x); };
   const bool has_whole_terms = !averages && std::ranges::all_of(g.x(), is_whole) &&
                                std::ranges::all_of(g.x(g.operands.size() - 1), is_whole);
-  const double count = averages ? static_cast<double>(g.value(0).count()) / std::max<double>(e.unit.size(), 1) : 1;
-  return g.taking([&](size_t i, double y) {
+  const double count =
+      averages ? static_cast<double>(g.value(0).count()) / std::max<double>(e.unit.size(), 1) : 1;
+  Maybe results = g.taking([&](size_t i, double y) {
     const double magnitude = e.unit[i] / Format::of_sum(g.dtype()).roundoff();
     if (!std::isfinite(y)) return magnitude * std::max(count, averages ? e.terms : 1) >= f.max;
     if (has_whole_terms && magnitude * f.roundoff() <= 1) return false;
-    return (averages || f.nearest(y) == y) &&
-           std::abs(y - e.truth[i]) <= (std::max(e.terms, count) + 2) * (f.roundoff() * magnitude + f.spacing(0));
+    return std::abs(y - e.truth[i]) <=
+           (std::max(e.terms, count) + 2) * (f.roundoff() * magnitude + f.spacing(0));
   });
+  if (results && !averages) keep_to(f, g.actual[0], results->front());
+  return results;
 }
 
 Maybe product_in_16_bits(const Guess& g) {
-  if (!is_half(g.dtype()) || !(g.is("reduction", SW_REDUCE_PRODUCT) || g.node.op == SW_OP_SOFTMAX)) return {};
-  const double steps = g.node.op == SW_OP_SOFTMAX ? static_cast<double>(g.shape()[g.node.integer("axis")]) : g.truth[0].terms;
+  if (!is_half(g.dtype()) || !(g.is("reduction", SW_REDUCE_PRODUCT) || g.node.op == SW_OP_SOFTMAX))
+    return {};
+  const double steps = g.node.op == SW_OP_SOFTMAX
+                           ? static_cast<double>(g.shape()[g.node.integer("axis")])
+                           : g.truth[0].terms;
   return g.taking([&, truth = g.true_numbers()](size_t i, double y) {
-    return std::abs(y - truth[i]) <= (steps + 8) * Format::of(g.dtype()).roundoff() * std::abs(truth[i]) + 0x1p-24 ||
+    return std::abs(y - truth[i]) <=
+               (steps + 8) * Format::of(g.dtype()).roundoff() * std::abs(truth[i]) + 0x1p-24 ||
            (g.node.op != SW_OP_SOFTMAX && g.dtype() == SW_F16 && !std::isfinite(y));
+  });
+}
+
+// Scores or weights that are rounded to 16 bits move a result by a few roundings of the values.
+Maybe attention_in_16_bits(const Guess& g, sw_dtype narrow) {
+  if (g.dtype() != narrow || g.value(2).count() == 0) return {};
+  const double size = std::ranges::max(mapped(g.x(2), [](double v) { return std::abs(v); }));
+  return g.taking([&, truth = g.true_numbers()](size_t i, double y) {
+    return std::abs(y - truth[i]) <= 32 * Format::of(narrow).roundoff() * size;
   });
 }
 
@@ -69,7 +91,8 @@ Maybe unblocked(const Guess& g) {
   const Expected& e = g.truth[0];
   if (e.unit.empty() || g.value(0).count() <= 4096 * std::ssize(e.unit)) return {};
   const auto count = static_cast<double>(g.value(0).count() / e.unit.size());
-  return g.taking([&](size_t i, double y) { return std::abs(y - e.truth[i]) <= count * e.unit[i]; });
+  return g.taking(
+      [&](size_t i, double y) { return std::abs(y - e.truth[i]) <= count * e.unit[i]; });
 }
 
 // A 16-bit result that is cut from the f32 one.
@@ -80,8 +103,9 @@ Maybe truncated_result(const Guess& g) {
     if (tensors[k].dtype() == g.dtype()) tensors[k] = tensor_of(SW_F32, g.shape(k), g.x(k));
   }
   const Format f = Format::of(g.dtype());
-  const Maybe cut = then(g.as(g.node.has("result_type") ? g.node.with({"result_type", SW_F32}) : g.node, tensors),
-                         [&](double y) { return f.toward_zero(y); });
+  const Maybe cut =
+      then(g.as(g.node.has("result_type") ? g.node.with({"result_type", SW_F32}) : g.node, tensors),
+           [&](double y) { return f.toward_zero(y); });
   if (!cut) return {};
   Judge::Results results = g.truth;
   results[0] = cut->front();
@@ -120,7 +144,9 @@ Maybe without_tail(const Guess& g, int64_t width) {
 // The result's last elements, or those of each row, hold one value or the input's.
 Maybe tail_unwritten(const Guess& g, bool by_rows) {
   const Shape shape = g.truth[0].value.shape();
-  if (g.actual.empty() || shape.empty() || g.actual[0].shape() != shape || element_count(shape) == 0) return {};
+  if (g.actual.empty() || shape.empty() || g.actual[0].shape() != shape ||
+      element_count(shape) == 0)
+    return {};
   const Ints y = words_of(g.actual[0]);
   const Ints x = !g.operands.empty() && g.shape() == shape ? words_of(g.value(0)) : Ints{};
   const int64_t length = by_rows ? shape.back() : std::ssize(y);
@@ -136,17 +162,22 @@ Maybe tail_unwritten(const Guess& g, bool by_rows) {
     // A block of over 64 is a limit on the size, not a vector, and one value alone is no pattern.
     if (start == length || (start == 0 && width > 64 && length > 63)) continue;
     const bool is_telling = last == 0 || (length - start) * (std::ssize(y) / length) > 2;
-    if ((is_telling && is_tail_from(start, false)) || (!x.empty() && start > 0 && is_tail_from(start, true))) {
+    if ((is_telling && is_tail_from(start, false)) ||
+        (!x.empty() && start > 0 && is_tail_from(start, true))) {
       return g.taking([&](size_t i, double) { return static_cast<int64_t>(i) % length >= start; });
     }
   }
   return {};
 }
 
-void add_narrow_inputs(Rivals& rivals, const char* id, const char* text, const Format& f, const std::vector<sw_op>& ops) {
-  const std::vector<sw_op> products = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD};
+void add_narrow_inputs(Rivals& rivals, const char* id, const char* text, const Format& f,
+                       const std::vector<sw_op>& ops) {
+  const std::vector<sw_op> products = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE,
+                                       SW_OP_CONV_WEIGHT_GRAD};
   const auto add = [&](const std::vector<sw_op>& of, const Guess::Change& round, unsigned mask) {
-    rivals.push_back({id, text, of, [=](const Guess& g) { return is_finer(g, f) ? g.on_floats(round, mask) : Maybe{}; }});
+    rivals.push_back({id, text, of, [=](const Guess& g) {
+                        return is_finer(g, f) ? g.on_floats(round, mask) : Maybe{};
+                      }});
   };
   add(ops, [f](double x) { return f.nearest(x); }, ~0U);
   add(ops, [f](double x) { return f.toward_zero(x); }, ~0U);
@@ -158,26 +189,62 @@ void add_narrow_inputs(Rivals& rivals, const char* id, const char* text, const F
 }  // namespace
 
 Rivals precision_rivals() {
-  const std::vector<sw_op> loops = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_REDUCE, SW_OP_MEAN, SW_OP_ARG_REDUCE};
+  const std::vector<sw_op> loops = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_REDUCE, SW_OP_MEAN,
+                                    SW_OP_ARG_REDUCE};
   using G = const Guess&;
   Rivals rivals = {
       {"accumulates-in-f16", "", {}, [](G g) { return accumulated_in(g, SW_F16); }, Rival::general},
-      {"accumulates-in-f16", "", {}, [](G g) { return g.dtype() == SW_F16 ? product_in_16_bits(g) : Maybe{}; }, Rival::vague},
-      {"accumulates-in-bf16", "accumulates in bf16, where sums lose precision", {}, [](G g) { return accumulated_in(g, SW_BF16); }, Rival::general},
-      {"accumulates-in-bf16", "", {}, [](G g) { return g.dtype() == SW_BF16 ? product_in_16_bits(g) : Maybe{}; }, Rival::vague},
-      {"running-sum-stalls", "keeps one running sum over a long reduction, which stalls; it has to be blocked", {SW_OP_REDUCE, SW_OP_MEAN}, unblocked, Rival::general},
+      {"accumulates-in-f16",
+       "",
+       {},
+       [](G g) { return g.dtype() == SW_F16 ? product_in_16_bits(g) : Maybe{}; },
+       Rival::general},
+      {"accumulates-in-bf16",
+       "accumulates in bf16, where sums lose precision",
+       {},
+       [](G g) { return accumulated_in(g, SW_BF16); },
+       Rival::general},
+      {"accumulates-in-bf16",
+       "",
+       {},
+       [](G g) { return g.dtype() == SW_BF16 ? product_in_16_bits(g) : Maybe{}; },
+       Rival::general},
+      {"accumulates-in-f16",
+       "",
+       {SW_OP_ATTENTION},
+       [](G g) { return attention_in_16_bits(g, SW_F16); },
+       Rival::vague},
+      {"accumulates-in-bf16",
+       "",
+       {SW_OP_ATTENTION},
+       [](G g) { return attention_in_16_bits(g, SW_BF16); },
+       Rival::vague},
+      {"running-sum-stalls",
+       "keeps one running sum over a long reduction, which stalls; it has to be blocked",
+       {SW_OP_REDUCE, SW_OP_MEAN},
+       unblocked,
+       Rival::general},
       {"low-bits-dropped", "", {}, truncated_result},
-      {"output-not-written", "does not write the tail of its output, past the last whole vector or block", {}, [](G g) { return tail_unwritten(g, false); }, Rival::general},
+      {"output-not-written",
+       "does not write the tail of its output, past the last whole vector or block",
+       {},
+       [](G g) { return tail_unwritten(g, false); },
+       Rival::general},
       {"output-not-written", "", {}, [](G g) { return tail_unwritten(g, true); }, Rival::general},
   };
   for (const int64_t width : {1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096}) {
-    rivals.push_back({"tail-terms-dropped", "leaves out the last terms of a reduction, past the last whole vector or block", loops,
-                      [=](G g) { return without_tail(g, width); }});
+    rivals.push_back(
+        {"tail-terms-dropped",
+         "leaves out the last terms of a reduction, past the last whole vector or block", loops,
+         [=](G g) { return without_tail(g, width); }});
   }
-  add_narrow_inputs(rivals, "tf32-inputs", "rounds its inputs to TF32, which keeps 10 bits of the mantissa", Format::tf32(),
-                    {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD, SW_OP_ATTENTION});
+  add_narrow_inputs(
+      rivals, "tf32-inputs", "rounds its inputs to TF32, which keeps 10 bits of the mantissa",
+      Format::tf32(),
+      {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD, SW_OP_ATTENTION});
   const std::tuple<const char*, const char*, sw_dtype> narrow_types[] = {
-      {"narrowed-to-f16", "rounds its inputs or results to f16, losing precision and range", SW_F16},
+      {"narrowed-to-f16", "rounds its inputs or results to f16, losing precision and range",
+       SW_F16},
       {"narrowed-to-bf16", "rounds its inputs or results to bf16, losing precision", SW_BF16},
       {"narrowed-to-f32", "computes f64 in f32, losing precision", SW_F32}};
   for (const auto& [id, text, dtype] : narrow_types) {
@@ -185,10 +252,13 @@ Rivals precision_rivals() {
     add_narrow_inputs(rivals, id, text, f, {});
     rivals.push_back({id, text, {}, [dtype](G g) { return computed_in(g, dtype); }});
     rivals.push_back({id, text, {}, [f](G g) {
-                        return is_finer(g, f) && g.node.op != SW_OP_CAST ? then(g.truth, [&](double y) { return f.nearest(y); }) : Maybe{};
+                        return is_finer(g, f) && g.node.op != SW_OP_CAST
+                                   ? then(g.truth, [&](double y) { return f.nearest(y); })
+                                   : Maybe{};
                       }});
   }
-  rivals.push_back({"narrowed-to-f32", "", {}, [](G g) { return accumulated_in(g, SW_F32); }, Rival::general});
+  rivals.push_back(
+      {"narrowed-to-f32", "", {}, [](G g) { return accumulated_in(g, SW_F32); }, Rival::general});
   return rivals;
 }
 

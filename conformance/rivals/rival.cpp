@@ -71,10 +71,12 @@ Maybe Guess::giving(const Numbers& y) const {
     return giving(tensor_of(result_dtype(), e.value.shape(), y));
   }
   const Format accumulator = Format::of_sum(result_dtype());
+  const double own_steps = node.info().accuracy == SW_ACCURACY_EXACT ? 0 : 8;
   Numbers radius(y.size());
   for (size_t i = 0; i < y.size(); ++i) {
     const double width = std::max(e.high[i] - e.truth[i], e.truth[i] - e.low[i]);
-    if (std::isfinite(y[i])) radius[i] = (std::isfinite(width) ? width : 0) + 8 * accumulator.spacing(y[i]);
+    if (std::isfinite(y[i]))
+      radius[i] = (std::isfinite(width) ? width : 0) + own_steps * accumulator.spacing(y[i]);
   }
   Judge::Results results = truth;
   results[0] = around(result_dtype(), e.value.shape(), y, radius);
@@ -121,7 +123,8 @@ Maybe then(Maybe results, const Guess::Change& change) {
   if (!results || !is_float(results->front().value.dtype())) return {};
   Expected& e = results->front();
   e.value = tensor_of(e.value.dtype(), e.value.shape(), mapped(numbers_of(e.value), change));
-  for (Numbers* numbers : {&e.truth, &e.low, &e.high}) *numbers = mapped(std::move(*numbers), change);
+  for (Numbers* numbers : {&e.truth, &e.low, &e.high})
+    *numbers = mapped(std::move(*numbers), change);
   e.unit.clear();
   return results;
 }

@@ -65,6 +65,7 @@ Maybe then(Maybe results, const Guess::Change& change);
 struct Rival {
   // A rival of a lower rank is named rather than one of a higher rank that fits too.
   enum Rank {
+    certain,   // The input leaves room for no other cause.
     specific,  // One wrong formula.
     general,   // A kind of fault that several formulas share.
     vague      // A description that fits whatever is near.

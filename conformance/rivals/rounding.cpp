@@ -9,7 +9,8 @@ bool casts(const Guess& g, bool (*from)(sw_dtype), bool (*to)(sw_dtype)) {
 }
 
 // The node on an x that is already whole, by a formula that rounds in the type of x.
-Maybe by_formula(const Guess& g, int64_t imitated, bool is_asked, double (*formula)(const Format&, double)) {
+Maybe by_formula(const Guess& g, int64_t imitated, bool is_asked,
+                 double (*formula)(const Format&, double)) {
   if (g.is("rounding", imitated) != is_asked || !is_float(g.dtype())) return {};
   if (g.node.op == SW_OP_CAST && !is_integer(g.result_dtype())) return {};
   return g.on(0, [&](double x) { return formula(Format::of(g.dtype()), x); });
@@ -53,10 +54,11 @@ Maybe float_cast(const Guess& g, double (*round)(const Format&, long double)) {
   const Numbers x = g.x();
   Numbers y = g.true_numbers();
   for (size_t i = 0; i < y.size(); ++i) {
-    const long double exact = g.dtype() == SW_I64 ? static_cast<long double>(words[i])
+    const long double exact = g.dtype() == SW_I64   ? static_cast<long double>(words[i])
                               : g.dtype() == SW_U64 ? static_cast<uint64_t>(words[i])
                                                     : static_cast<long double>(x[i]);
-    const bool stays_in_range = std::abs(x[i]) <= target.max || !g.is("overflow", SW_OVERFLOW_SATURATE);
+    const bool stays_in_range =
+        std::abs(x[i]) <= target.max || !g.is("overflow", SW_OVERFLOW_SATURATE);
     if (std::isfinite(x[i]) && stays_in_range) y[i] = round(target, exact);
   }
   return g.giving(y);
@@ -87,7 +89,8 @@ Maybe ties_away_cast(const Guess& g) {
 }
 
 Maybe through(const Guess& g, sw_dtype middle) {
-  if (middle == g.dtype() || Format::of(middle).precision <= Format::of(g.result_dtype()).precision ||
+  if (middle == g.dtype() ||
+      Format::of(middle).precision <= Format::of(g.result_dtype()).precision ||
       !is_float(g.result_dtype())) {
     return {};
   }
@@ -98,9 +101,11 @@ Maybe through(const Guess& g, sw_dtype middle) {
 // The whole number that a float cast or a quantize would give if its type were wide enough.
 Numbers unclamped(const Guess& g) {
   const Node round{SW_OP_ROUND, {}, {{"rounding", g.node.integer("rounding")}}};
-  if (g.node.op == SW_OP_CAST) return numbers_of(g.judge.compute(round, {Tensor::of(g.shape(), g.x())})[0]);
+  if (g.node.op == SW_OP_CAST)
+    return numbers_of(g.judge.compute(round, {Tensor::of(g.shape(), g.x())})[0]);
   const Node divide{SW_OP_DIV, {}, {{"division", SW_DIVISION_TRUE}}};
-  Numbers y = numbers_of(g.judge.compute(round, g.judge.compute(divide, {g.value(0), g.value(1)}))[0]);
+  Numbers y =
+      numbers_of(g.judge.compute(round, g.judge.compute(divide, {g.value(0), g.value(1)}))[0]);
   const Numbers zero = g.x(2);
   for (size_t i = 0; i < y.size(); ++i) y[i] += zero[i];
   return y;
@@ -117,15 +122,20 @@ Maybe wrapping(const Guess& g, int bits, bool is_raw) {
   const Ints taken = g.actual.empty() || is_raw ? words : words_of(g.actual[0]);
   bool wraps_any = is_raw;
   for (size_t i = 0; i < whole.size() && taken.size() == whole.size(); ++i) {
-    const bool is_outside = !(whole[i] >= lowest(g.result_dtype()) && whole[i] < highest(g.result_dtype()) + 1);
+    const bool is_outside =
+        !(whole[i] >= lowest(g.result_dtype()) && whole[i] < highest(g.result_dtype()) + 1);
     if (!is_outside) continue;
     wraps_any = wraps_any || fits(whole[i]);
-    words[i] = fits(whole[i]) ? static_cast<int64_t>(whole[i]) : is_raw ? static_cast<int64_t>(-limit) : taken[i];
+    words[i] = fits(whole[i]) ? static_cast<int64_t>(whole[i])
+               : is_raw       ? static_cast<int64_t>(-limit)
+                              : taken[i];
   }
   return wraps_any ? g.giving(tensor_of_words(g.result_dtype(), g.shape(), words)) : Maybe{};
 }
 
-Maybe wraps_from_float(const Guess& g) { return wrapping(g, bit_width(g.result_dtype()) < 32 ? 32 : 64, false); }
+Maybe wraps_from_float(const Guess& g) {
+  return wrapping(g, bit_width(g.result_dtype()) < 32 ? 32 : 64, false);
+}
 
 Maybe raw_conversion(const Guess& g, bool is_narrow) {
   const sw_dtype to = g.result_dtype();
@@ -139,14 +149,16 @@ Maybe saturates_short(const Guess& g) {
   const double bottom = lowest(g.result_dtype());
   if (!is_integer(g.result_dtype())) return {};
   return g.taking([&](size_t i, double y) {
-    return (truth[i] == top && y == Format::of(SW_F32).down(std::nextafter(top, 0)) && top > 0x1p24) ||
+    return (truth[i] == top && y == Format::of(SW_F32).down(std::nextafter(top, 0)) &&
+            top > 0x1p24) ||
            (truth[i] == bottom && bottom < 0 && y == bottom + 1);
   });
 }
 
 Maybe out_of_range(const Guess& g) {
   if (g.result_dtype() == SW_BOOL) return {};
-  const Numbers x = g.node.op == SW_OP_QUANTIZE && is_integer(g.result_dtype()) ? unclamped(g) : g.x();
+  const Numbers x =
+      g.node.op == SW_OP_QUANTIZE && is_integer(g.result_dtype()) ? unclamped(g) : g.x();
   return g.taking([&](size_t i, double) {
     return !(x[i] >= lowest(g.result_dtype()) && x[i] <= highest(g.result_dtype()) &&
              x[i] < highest(g.result_dtype()) + 1);
@@ -164,14 +176,21 @@ Maybe quantised(const Guess& g, const std::function<double(double, double, doubl
   Numbers x = g.x();
   const Numbers scale = g.x(1);
   const Numbers zero = g.x(2);
-  for (size_t i = 0; i < x.size(); ++i) x[i] = std::isnan(x[i]) ? zero[i] : quotient(x[i], scale[i], zero[i]);
-  const Node cast{SW_OP_CAST, {}, {{"to", g.result_dtype()}, {"rounding", g.node.integer("rounding")}, {"overflow", SW_OVERFLOW_SATURATE}}};
+  for (size_t i = 0; i < x.size(); ++i)
+    x[i] = std::isnan(x[i]) ? zero[i] : quotient(x[i], scale[i], zero[i]);
+  const Node cast{SW_OP_CAST,
+                  {},
+                  {{"to", g.result_dtype()},
+                   {"rounding", g.node.integer("rounding")},
+                   {"overflow", SW_OVERFLOW_SATURATE}}};
   return g.as(cast, {Tensor::of(g.shape(), x)});
 }
 
 Maybe zero_point_first(const Guess& g) {
   const Format f = Format::of(g.dtype());
-  return quantised(g, [&](double x, double scale, double zero) { return f.nearest(f.nearest(x / scale) + zero); });
+  return quantised(g, [&](double x, double scale, double zero) {
+    return f.nearest(f.nearest(x / scale) + zero);
+  });
 }
 
 Maybe reciprocal_scale(const Guess& g) {
@@ -179,7 +198,8 @@ Maybe reciprocal_scale(const Guess& g) {
   Numbers x = g.x();
   const Numbers scale = g.x(1);
   for (size_t i = 0; i < x.size(); ++i) x[i] *= f.nearest(1 / scale[i]);
-  return g.as(g.node, {tensor_of(g.dtype(), g.shape(), x), tensor_of(g.dtype(), g.shape(), Numbers(x.size(), 1)), g.value(2)});
+  return g.as(g.node, {tensor_of(g.dtype(), g.shape(), x),
+                       tensor_of(g.dtype(), g.shape(), Numbers(x.size(), 1)), g.value(2)});
 }
 
 Maybe narrow_difference(const Guess& g) {
@@ -196,10 +216,13 @@ Rivals rounding_rivals() {
   const std::vector<sw_op> rounds = {SW_OP_ROUND, SW_OP_CAST};
   using G = const Guess&;
   return {
-      rounding_rival("ties-to-even", "rounds to nearest with ties to even", SW_ROUND_HALF_TO_EVEN, true),
-      rounding_rival("ties-away-from-zero", "rounds ties away from zero", SW_ROUND_HALF_AWAY_FROM_ZERO, false),
+      rounding_rival("ties-to-even", "rounds to nearest with ties to even", SW_ROUND_HALF_TO_EVEN,
+                     true),
+      rounding_rival("ties-away-from-zero", "rounds ties away from zero",
+                     SW_ROUND_HALF_AWAY_FROM_ZERO, false),
       rounding_rival("ties-upward", "rounds ties upward, toward +inf", SW_ROUND_HALF_UP, true),
-      rounding_rival("ties-downward", "rounds ties downward, toward -inf", SW_ROUND_HALF_DOWN, true),
+      rounding_rival("ties-downward", "rounds ties downward, toward -inf", SW_ROUND_HALF_DOWN,
+                     true),
       rounding_rival("rounds-down", "rounds down, as floor does", SW_ROUND_FLOOR, true),
       rounding_rival("rounds-up", "rounds up, as ceil does", SW_ROUND_CEIL, true),
       rounding_rival("rounds-toward-zero", "truncates toward zero", SW_ROUND_TOWARD_ZERO, false),
@@ -209,33 +232,69 @@ Rivals rounding_rivals() {
       {"ties-away-from-zero", "", cast, ties_away_cast, Rival::specific, true, "rounding"},
       {"half-added-first", "adds 0.5 and then cuts, though that sum itself rounds", rounds,
        [](G g) { return by_formula(g, SW_ROUND_HALF_UP, true, floor_of_half_more); }},
-      {"half-added-first", "", rounds, [](G g) { return by_formula(g, SW_ROUND_HALF_DOWN, true, ceil_of_half_less); }},
-      {"half-added-first", "", rounds, [](G g) { return by_formula(g, SW_ROUND_HALF_AWAY_FROM_ZERO, true, half_outward); }},
-      {"rounds-through-integer", "rounds by way of an integer, which large values overflow", {SW_OP_ROUND}, rounds_through_integer},
-      {"low-bits-dropped", "truncates to the narrower float, dropping the low bits instead of rounding", cast, truncating_cast},
-      {"double-rounding", "rounds twice, by way of another float type", cast, [](G g) { return through(g, SW_F32); }},
+      {"half-added-first", "", rounds,
+       [](G g) { return by_formula(g, SW_ROUND_HALF_DOWN, true, ceil_of_half_less); }},
+      {"half-added-first", "", rounds,
+       [](G g) { return by_formula(g, SW_ROUND_HALF_AWAY_FROM_ZERO, true, half_outward); }},
+      {"rounds-through-integer",
+       "rounds by way of an integer, which large values overflow",
+       {SW_OP_ROUND},
+       rounds_through_integer},
+      {"low-bits-dropped",
+       "truncates to the narrower float, dropping the low bits instead of rounding", cast,
+       truncating_cast},
+      {"double-rounding", "rounds twice, by way of another float type", cast,
+       [](G g) { return through(g, SW_F32); }},
       {"double-rounding", "", cast, [](G g) { return through(g, SW_F64); }},
-      {"double-rounding", "", cast, [](G g) { return is_float8(g.result_dtype()) ? through(g, SW_F16) : Maybe{}; }},
-      choice_rival("overflow-saturates", "saturates on overflow", cast, "overflow", SW_OVERFLOW_SATURATE),
-      choice_rival("overflow-to-infinity", "overflows to infinity or NaN", cast, "overflow", SW_OVERFLOW_INFINITY),
+      {"double-rounding", "", cast,
+       [](G g) { return is_float8(g.result_dtype()) ? through(g, SW_F16) : Maybe{}; }},
+      choice_rival("overflow-saturates", "saturates on overflow", cast, "overflow",
+                   SW_OVERFLOW_SATURATE),
+      choice_rival("overflow-to-infinity", "overflows to infinity or NaN", cast, "overflow",
+                   SW_OVERFLOW_INFINITY),
       {"overflow-wraps", "wraps values that are out of range instead of saturating", cast,
        [](G g) { return g.with({"overflow", SW_OVERFLOW_WRAP}); }},
       {"overflow-wraps", "", converts, wraps_from_float},
-      {"overflow-gives-minimum", "gives the lowest integer for NaN or on overflow, as x86's raw conversion does, instead of saturating",
+      {"overflow-gives-minimum",
+       "gives the lowest integer for NaN or on overflow, as x86's raw conversion does, instead of "
+       "saturating",
        converts, [](G g) { return raw_conversion(g, false); }},
-      {"overflow-gives-minimum", "", converts, [](G g) { return raw_conversion(g, true); }, Rival::general},
+      {"overflow-gives-minimum", "", converts, [](G g) { return raw_conversion(g, true); },
+       Rival::general},
       {"saturates-short", "saturates short of the integer type's limit", converts, saturates_short},
-      {"nan-converted-wrongly", "converts NaN to the wrong integer or truth value", converts, nan_conversion, Rival::general},
-      {"overflow-mishandled", "converts values that are out of range wrongly", converts, out_of_range, Rival::vague},
-      {"bool-through-integer", "converts to bool by way of an integer, so some non-zero values are false", cast,
-       [](G g) { return g.result_dtype() == SW_BOOL ? g.each([](double x, double) { return std::trunc(x) != 0; }) : Maybe{}; }},
+      {"nan-converted-wrongly", "converts NaN to the wrong integer or truth value", converts,
+       nan_conversion, Rival::general},
+      {"overflow-mishandled", "converts values that are out of range wrongly", converts,
+       out_of_range, Rival::vague},
+      {"bool-through-integer",
+       "converts to bool by way of an integer, so some non-zero values are false", cast,
+       [](G g) {
+         return g.result_dtype() == SW_BOOL
+                    ? g.each([](double x, double) { return std::trunc(x) != 0; })
+                    : Maybe{};
+       }},
       {"bool-through-integer", "", cast,
-       [](G g) { return g.result_dtype() == SW_BOOL ? g.each_word([](int64_t x, int64_t) { return (x & 0xFF) != 0; }) : Maybe{}; }},
-      {"zero-point-added-first", "adds the zero point before rounding, which moves ties", {SW_OP_QUANTIZE}, zero_point_first},
-      {"multiplies-by-reciprocal", "multiplies by the reciprocal instead of dividing", {SW_OP_QUANTIZE}, reciprocal_scale},
-      {"zero-point-ignored", "ignores the zero point", {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE, SW_OP_MATMUL, SW_OP_CONV},
+       [](G g) {
+         return g.result_dtype() == SW_BOOL
+                    ? g.each_word([](int64_t x, int64_t) { return (x & 0xFF) != 0; })
+                    : Maybe{};
+       }},
+      {"zero-point-added-first",
+       "adds the zero point before rounding, which moves ties",
+       {SW_OP_QUANTIZE},
+       zero_point_first},
+      {"multiplies-by-reciprocal",
+       "multiplies by the reciprocal instead of dividing",
+       {SW_OP_QUANTIZE},
+       reciprocal_scale},
+      {"zero-point-ignored",
+       "ignores the zero point",
+       {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE, SW_OP_MATMUL, SW_OP_CONV},
        [](G g) { return g.on(2, [](double) { return 0; }); }},
-      {"zero-point-wraps", "subtracts the zero point in the narrow type, where it wraps", {SW_OP_DEQUANTIZE}, narrow_difference},
+      {"zero-point-wraps",
+       "subtracts the zero point in the narrow type, where it wraps",
+       {SW_OP_DEQUANTIZE},
+       narrow_difference},
   };
 }
 

@@ -23,7 +23,9 @@ std::vector<uint8_t> reached_by(const Guess& g, bool (*kind)(double)) {
   }
   if (is_elementwise || !has_any || !is_float(g.result_dtype())) return reached;
   // A NaN marks all that it goes into.
-  const Maybe marked = g.on_floats([&](double x) { return kind(x) ? not_a_number : std::isfinite(x) ? x : 1; });
+  const Maybe marked = g.on_floats([&](double x) {
+    return kind(x) ? not_a_number : std::isfinite(x) ? x : 1;
+  });
   const Numbers y = numbers_of(marked->front().value);
   for (size_t i = 0; i < y.size(); ++i) reached[i] = std::isnan(y[i]) ? 1 : 0;
   return reached;
@@ -44,7 +46,9 @@ Maybe nan_dropped(const Guess& g) {
 // Where a sum absorbs the op, the band of a free element would say nothing further on.
 Maybe nan_replaced(const Guess& g) {
   const bool takes_least = g.node.op == SW_OP_MINIMUM || g.is("reduction", SW_REDUCE_MIN);
-  return g.on_floats([&](double x) { return !std::isnan(x) ? x : takes_least ? infinity : -infinity; });
+  return g.on_floats([&](double x) {
+    return !std::isnan(x) ? x : takes_least ? infinity : -infinity;
+  });
 }
 
 // Takes whatever the subject gives in lines that hold a NaN.
@@ -60,7 +64,8 @@ Maybe nan_lines(const Guess& g) {
     e = banded(e);
     for (int64_t row = 0; row < rows.count; ++row) {
       bool has_nan = false;
-      for (int64_t j = 0; j < rows.length; ++j) has_nan = has_nan || std::isnan(x[rows.index(row, j)]);
+      for (int64_t j = 0; j < rows.length; ++j)
+        has_nan = has_nan || std::isnan(x[rows.index(row, j)]);
       for (int64_t j = 0; j < kept && has_nan; ++j) allow_anything(e, result_rows.index(row, j));
     }
   }
@@ -69,7 +74,8 @@ Maybe nan_lines(const Guess& g) {
 
 // For arg_reduce, sort and top_k: the subject's indices, wherever they name an equal element.
 Maybe any_equal_element(const Guess& g) {
-  if (g.actual.size() != g.truth.size() || g.actual.back().shape() != g.truth.back().value.shape()) return {};
+  if (g.actual.size() != g.truth.size() || g.actual.back().shape() != g.truth.back().value.shape())
+    return {};
   const Numbers x = g.x();
   const Ints x_words = words_of(g.value(0));
   const Rows rows(g.shape(), g.node.integer("axis"));
@@ -113,7 +119,8 @@ Maybe flushing(const Guess& g, bool inputs, bool outputs) {
 Maybe subnormal_inputs(const Guess& g) {
   if (!is_float(g.dtype()) || (g.node.info().traits & SW_TRAIT_ELEMENTWISE) == 0) return {};
   const double tiny = Format::of(g.dtype()).tiny();
-  return g.taking([x = g.x(), tiny](size_t i, double) { return x[i] != 0 && std::abs(x[i]) < tiny; });
+  return g.taking(
+      [x = g.x(), tiny](size_t i, double) { return x[i] != 0 && std::abs(x[i]) < tiny; });
 }
 
 Maybe zero_sign(const Guess& g) {
@@ -126,7 +133,8 @@ Maybe zero_sign(const Guess& g) {
 Maybe zero_factors_skipped(const Guess& g) {
   if (!is_float(g.dtype())) return {};
   const auto flags = [&](size_t k, bool wild) {
-    return tensor_of(g.dtype(), g.shape(k), mapped(g.x(k), [&](double x) { return wild ? !std::isfinite(x) : x != 0; }));
+    return tensor_of(g.dtype(), g.shape(k),
+                     mapped(g.x(k), [&](double x) { return wild ? !std::isfinite(x) : x != 0; }));
   };
   const Numbers left = numbers_of(g.judge.compute(g.node, {flags(0, true), flags(1, false)})[0]);
   const Numbers right = numbers_of(g.judge.compute(g.node, {flags(0, false), flags(1, true)})[0]);
@@ -148,8 +156,11 @@ Maybe select_by_arithmetic(const Guess& g) {
 }
 
 Maybe invalid_gives_number(const Guess& g) {
+  if (g.node.op == SW_OP_CAST) return {};
   const std::vector<uint8_t> reached = reached_by(g, is_nan);
-  return g.taking([&, truth = g.true_numbers()](size_t i, double) { return std::isnan(truth[i]) && reached[i] == 0; });
+  return g.taking([&, truth = g.true_numbers()](size_t i, double) {
+    return std::isnan(truth[i]) && reached[i] == 0;
+  });
 }
 
 Maybe masked_rows(const Guess& g) {
@@ -159,11 +170,13 @@ Maybe masked_rows(const Guess& g) {
 }
 
 Maybe infinity_mishandled(const Guess& g) {
-  return g.taking([reached = reached_by(g, is_infinite)](size_t i, double) { return reached[i] != 0; });
+  return g.taking(
+      [reached = reached_by(g, is_infinite)](size_t i, double) { return reached[i] != 0; });
 }
 
 Maybe no_terms(const Guess& g) {
-  const bool is_empty = std::ranges::any_of(g.values(), [](const Tensor& t) { return t.count() == 0; });
+  const bool is_empty =
+      std::ranges::any_of(g.values(), [](const Tensor& t) { return t.count() == 0; });
   return is_empty ? g.taking([](size_t, double) { return true; }) : Maybe{};
 }
 
@@ -171,59 +184,143 @@ Maybe no_terms(const Guess& g) {
 
 Rivals special_value_rivals() {
   const std::vector<sw_op> sorts = {SW_OP_SORT, SW_OP_TOP_K};
-  const std::vector<sw_op> extremes = {SW_OP_REDUCE, SW_OP_MAX_POOL, SW_OP_CUMULATIVE, SW_OP_ARG_REDUCE};
-  const std::vector<sw_op> sums = {SW_OP_REDUCE, SW_OP_MEAN, SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE,
-                                   SW_OP_CONV_WEIGHT_GRAD, SW_OP_ATTENTION};
+  const std::vector<sw_op> extremes = {SW_OP_REDUCE, SW_OP_MAX_POOL, SW_OP_CUMULATIVE,
+                                       SW_OP_ARG_REDUCE};
+  const std::vector<sw_op> sums = {SW_OP_REDUCE,   SW_OP_MEAN,           SW_OP_MATMUL,
+                                   SW_OP_CONV,     SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD,
+                                   SW_OP_ATTENTION};
   using G = const Guess&;
   return {
-      {"nan-dropped", "ignores NaN instead of passing it on", {SW_OP_MAXIMUM, SW_OP_MINIMUM, SW_OP_RELU, SW_OP_CLIP, SW_OP_ARG_REDUCE},
-       nan_replaced, Rival::general, true},
+      {"nan-dropped",
+       "ignores NaN instead of passing it on",
+       {SW_OP_MAXIMUM, SW_OP_MINIMUM, SW_OP_RELU, SW_OP_CLIP, SW_OP_ARG_REDUCE},
+       nan_replaced,
+       Rival::general,
+       true},
       {"nan-dropped", "", {}, nan_dropped, Rival::general},
       {"nan-dropped", "", {SW_OP_ARG_REDUCE}, nan_lines, Rival::general},
-      {"last-nan-wins", "picks another NaN than the first", {SW_OP_ARG_REDUCE},
+      {"last-nan-wins",
+       "picks another NaN than the first",
+       {SW_OP_ARG_REDUCE},
        [](G g) {
          const Numbers x = g.x();
          const Rows rows(g.shape(), g.node.integer("axis"));
          return g.taking([&](size_t row, double y) {
-           return y >= 0 && y < static_cast<double>(rows.length) && std::isnan(x[rows.index(row, static_cast<int64_t>(y))]);
+           return y >= 0 && y < static_cast<double>(rows.length) &&
+                  std::isnan(x[rows.index(row, static_cast<int64_t>(y))]);
          });
        }},
-      {"nan-misordered", "does not sort NaN as the largest value", sorts, nan_lines, Rival::general},
-      {"nan-compared-wrongly", "gives the wrong answer when it compares with NaN", {SW_OP_COMPARE},
-       [](G g) { return g.taking([reached = reached_by(g, is_nan)](size_t i, double) { return reached[i] != 0; }); }, Rival::general},
-      {"zero-factors-skipped", "skips factors that are zero, so 0 times NaN or infinity is lost", {SW_OP_MATMUL, SW_OP_CONV}, zero_factors_skipped},
-      {"select-by-arithmetic", "selects by multiplying with a mask, so a NaN or infinity on the other side leaks", {SW_OP_SELECT}, select_by_arithmetic},
-      {"select-by-arithmetic", "", {SW_OP_RELU}, [](G g) { return g.each([](double x, double) { return x * (x > 0 ? 1 : 0); }); }},
-      {"select-by-arithmetic", "", {SW_OP_DROPOUT},
-       [](G g) { return g.taking([x = g.x()](size_t i, double y) { return std::isnan(y) && !std::isfinite(x[i]); }); }},
-      {"masked-row-not-nan", "gives numbers for a fully masked row of -inf, where NaN is right", {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_ATTENTION}, masked_rows},
-      {"invalid-gives-number", "gives a number where the result is undefined and NaN is right", {}, invalid_gives_number, Rival::vague},
-      {"infinity-mishandled", "mishandles infinite inputs", {}, infinity_mishandled, Rival::general},
-      {"empty-reduction", "gives the wrong result for a reduction over no elements", sums, no_terms},
-      {"extreme-starts-at-zero", "starts a running maximum or minimum at zero, so all-negative or all-positive inputs lose", extremes,
-       [](G g) { return starting_from(g, 0); }},
+      {"nan-misordered", "does not sort NaN as the largest value", sorts, nan_lines,
+       Rival::general},
+      {"nan-compared-wrongly",
+       "gives the wrong answer when it compares with NaN",
+       {SW_OP_COMPARE},
+       [](G g) {
+         return g.taking(
+             [reached = reached_by(g, is_nan)](size_t i, double) { return reached[i] != 0; });
+       },
+       Rival::general},
+      {"zero-factors-skipped",
+       "skips factors that are zero, so 0 times NaN or infinity is lost",
+       {SW_OP_MATMUL, SW_OP_CONV},
+       zero_factors_skipped},
+      {"select-by-arithmetic",
+       "selects by multiplying with a mask, so a NaN or infinity on the other side leaks",
+       {SW_OP_SELECT},
+       select_by_arithmetic},
+      {"select-by-arithmetic",
+       "",
+       {SW_OP_RELU},
+       [](G g) { return g.each([](double x, double) { return x * (x > 0 ? 1 : 0); }); }},
+      {"select-by-arithmetic",
+       "",
+       {SW_OP_DROPOUT},
+       [](G g) {
+         return g.taking(
+             [x = g.x()](size_t i, double y) { return std::isnan(y) && !std::isfinite(x[i]); });
+       }},
+      {"masked-row-not-nan",
+       "gives numbers for a fully masked row of -inf, where NaN is right",
+       {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_ATTENTION},
+       masked_rows},
+      {"invalid-gives-number",
+       "gives a number where the result is undefined and NaN is right",
+       {},
+       invalid_gives_number,
+       Rival::vague},
+      {"infinity-mishandled",
+       "mishandles infinite inputs",
+       {},
+       infinity_mishandled,
+       Rival::general},
+      {"empty-reduction", "gives the wrong result for a reduction over no elements", sums, no_terms,
+       Rival::certain},
+      {"extreme-starts-at-zero",
+       "starts a running maximum or minimum at zero, so all-negative or all-positive inputs lose",
+       extremes, [](G g) { return starting_from(g, 0); }},
       {"extreme-starts-at-zero", "", extremes,
-       [](G g) { return is_float(g.dtype()) ? starting_from(g, Format::of(g.dtype()).tiny()) : Maybe{}; }},
-      {"extreme-starts-finite", "starts a running maximum or minimum at the last finite value instead of infinity", extremes,
-       [](G g) { return is_float(g.dtype()) ? starting_from(g, lowest(g.dtype())) : Maybe{}; }, Rival::specific, true},
+       [](G g) {
+         return is_float(g.dtype()) ? starting_from(g, Format::of(g.dtype()).tiny()) : Maybe{};
+       }},
+      {"extreme-starts-finite",
+       "starts a running maximum or minimum at the last finite value instead of infinity", extremes,
+       [](G g) { return is_float(g.dtype()) ? starting_from(g, lowest(g.dtype())) : Maybe{}; },
+       Rival::specific, true},
       {"zero-sign-lost", "gives a zero the wrong sign", {}, zero_sign, Rival::general},
-      {"sign-of-zero", "gives 1 or -1 as the sign of zero", {SW_OP_SIGN},
-       [](G g) { return g.taking([x = g.x()](size_t i, double y) { return x[i] == 0 && std::abs(y) == 1; }); }},
-      {"zeros-differ", "takes -0 to be less than +0", {SW_OP_COMPARE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_ARG_REDUCE},
+      {"sign-of-zero",
+       "gives 1 or -1 as the sign of zero",
+       {SW_OP_SIGN},
+       [](G g) {
+         return g.taking([x = g.x()](size_t i, double y) { return x[i] == 0 && std::abs(y) == 1; });
+       }},
+      {"zeros-differ",
+       "takes -0 to be less than +0",
+       {SW_OP_COMPARE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_ARG_REDUCE},
        [](G g) {
          const double least = Format::of(g.dtype()).spacing(0);
-         Maybe results = g.on_floats([&](double x) { return x == 0 && std::signbit(x) ? -least : x; });
-         return g.truth.size() == 1 ? results : then(results, [&](double y) { return y == -least ? -0.0 : y; });
+         Maybe results =
+             g.on_floats([&](double x) { return x == 0 && std::signbit(x) ? -least : x; });
+         return g.truth.size() == 1
+                    ? results
+                    : then(results, [&](double y) { return y == -least ? -0.0 : y; });
        }},
-      {"subnormals-flushed", "flushes subnormal numbers to zero", {}, [](G g) { return flushing(g, true, true); }, Rival::specific, true},
-      {"subnormals-flushed", "", {}, [](G g) { return flushing(g, true, false); }, Rival::specific, true},
-      {"subnormals-flushed", "", {}, [](G g) { return flushing(g, false, true); }, Rival::specific, true},
-      {"subnormals-mishandled", "gives wrong results for subnormal inputs", {}, subnormal_inputs, Rival::general},
-      choice_rival("tie-takes-last", "breaks a tie in favour of the last index", {SW_OP_ARG_REDUCE}, "tie", SW_TIE_LAST),
-      choice_rival("tie-takes-first", "breaks a tie in favour of the first index", {SW_OP_ARG_REDUCE}, "tie", SW_TIE_FIRST),
-      {"tie-takes-any", "breaks a tie by no fixed rule, taking any of the equal elements", {SW_OP_ARG_REDUCE}, any_equal_element, Rival::general},
-      {"sort-unstable", "sorts unstably, so tied elements lose their order", sorts, any_equal_element},
-      {"clip-low-wins", "lets the low bound win when the bounds cross", {SW_OP_CLIP},
+      {"subnormals-flushed",
+       "flushes subnormal numbers to zero",
+       {},
+       [](G g) { return flushing(g, true, true); },
+       Rival::specific,
+       true},
+      {"subnormals-flushed",
+       "",
+       {},
+       [](G g) { return flushing(g, true, false); },
+       Rival::specific,
+       true},
+      {"subnormals-flushed",
+       "",
+       {},
+       [](G g) { return flushing(g, false, true); },
+       Rival::specific,
+       true},
+      {"subnormals-mishandled",
+       "gives wrong results for subnormal inputs",
+       {},
+       subnormal_inputs,
+       Rival::general},
+      choice_rival("tie-takes-last", "breaks a tie in favour of the last index", {SW_OP_ARG_REDUCE},
+                   "tie", SW_TIE_LAST),
+      choice_rival("tie-takes-first", "breaks a tie in favour of the first index",
+                   {SW_OP_ARG_REDUCE}, "tie", SW_TIE_FIRST),
+      {"tie-takes-any",
+       "breaks a tie by no fixed rule, taking any of the equal elements",
+       {SW_OP_ARG_REDUCE},
+       any_equal_element,
+       Rival::general},
+      {"sort-unstable", "sorts unstably, so tied elements lose their order", sorts,
+       any_equal_element},
+      {"clip-low-wins",
+       "lets the low bound win when the bounds cross",
+       {SW_OP_CLIP},
        [](G g) { return g.as({SW_OP_MAXIMUM, {}}, {g.truth[0].value, g.value(1)}); }},
   };
 }

@@ -6,10 +6,14 @@ namespace samewise::conformance {
 namespace {
 
 bool is_pool(const Guess& g) { return g.node.has("window"); }
-const std::string& layout_of(const Guess& g) { return g.node.text(is_pool(g) ? "layout" : "data_layout"); }
+const std::string& layout_of(const Guess& g) {
+  return g.node.text(is_pool(g) ? "layout" : "data_layout");
+}
 
 // The place, in a layout, of spatial axis i of `rank`.
-size_t spatial_axis(const std::string& layout, size_t i) { return layout.find("DHW"[5 - layout.size() + i]); }
+size_t spatial_axis(const std::string& layout, size_t i) {
+  return layout.find("DHW"[5 - layout.size() + i]);
+}
 
 Ints reversed(Ints list) {
   std::ranges::reverse(list);
@@ -20,10 +24,18 @@ Ints reversed(Ints list) {
 Expected cropped(const Expected& e, const Shape& shape) {
   const Ints steps = dense_strides(e.value.shape());
   const auto crop = [&](const Numbers& all) {
-    return all.empty() ? all : numbers_of(strided_copy(Tensor::of(e.value.shape(), all), shape, steps, 0));
+    return all.empty()
+               ? all
+               : numbers_of(strided_copy(Tensor::of(e.value.shape(), all), shape, steps, 0));
   };
   const Numbers also = crop({e.also.begin(), e.also.end()});
-  return {strided_copy(e.value, shape, steps, 0), crop(e.truth), crop(e.low), crop(e.high), {also.begin(), also.end()}, e.any_zero_sign, e.terms};
+  return {strided_copy(e.value, shape, steps, 0),
+          crop(e.truth),
+          crop(e.low),
+          crop(e.high),
+          {also.begin(), also.end()},
+          e.any_zero_sign,
+          e.terms};
 }
 
 // Another convolution or pool, cut or extended to the shape that the subject gave. A plugin is told
@@ -36,10 +48,14 @@ Maybe sliding(const Guess& g, Node other, const Tensors& tensors) {
   const char* room = is_pool(g) ? "overhang" : "pad_high";
   Ints extra = other.ints(room);
   for (size_t i = 0; i < extra.size(); ++i) {
-    const int64_t taps = is_pool(g) ? other.ints("window")[i] : tensors[1].shape()[spatial_axis(other.text("kernel_layout"), i)];
+    const int64_t taps = is_pool(g)
+                             ? other.ints("window")[i]
+                             : tensors[1].shape()[spatial_axis(other.text("kernel_layout"), i)];
     const size_t axis = spatial_axis(layout, i);
-    const int64_t needed = (shape[axis] - 1) * other.ints("strides")[i] + (taps - 1) * other.ints("dilations")[i] + 1;
-    const int64_t given = tensors[0].shape()[axis] + other.ints("pad_low")[i] + (is_pool(g) ? other.ints("pad_high")[i] : 0);
+    const int64_t needed =
+        (shape[axis] - 1) * other.ints("strides")[i] + (taps - 1) * other.ints("dilations")[i] + 1;
+    const int64_t given = tensors[0].shape()[axis] + other.ints("pad_low")[i] +
+                          (is_pool(g) ? other.ints("pad_high")[i] : 0);
     extra[i] = std::max(extra[i], needed - given);
   }
   Maybe results = g.as(other.with({room, extra}), tensors);
@@ -94,7 +110,9 @@ Maybe padded_first(const Guess& g, bool repeats_edge) {
   return g.as(g.node.with({"pad_low", all(g, 0)}).with({"pad_high", all(g, 0)}), tensors);
 }
 
-Tensor reshaped(const Tensor& tensor, const Shape& shape) { return strided_copy(tensor, shape, dense_strides(shape), 0); }
+Tensor reshaped(const Tensor& tensor, const Shape& shape) {
+  return strided_copy(tensor, shape, dense_strides(shape), 0);
+}
 
 Shape rearranged(const Shape& shape, const std::string& from, const std::string& to) {
   Shape result;
@@ -126,7 +144,8 @@ Maybe kernel_read_as(const Guess& g, const std::function<std::string(std::string
 
 Maybe kernel_letters_swapped(const Guess& g, char a, char b) {
   return kernel_read_as(g, [&](std::string layout) {
-    if (layout.find(a) != std::string::npos) std::swap(layout[layout.find(a)], layout[layout.find(b)]);
+    if (layout.find(a) != std::string::npos)
+      std::swap(layout[layout.find(a)], layout[layout.find(b)]);
     return layout;
   });
 }
@@ -148,7 +167,8 @@ Maybe overhang_counted(const Guess& g) {
   Ints high = g.node.ints("pad_high");
   for (size_t i = 0; i < high.size(); ++i) high[i] += g.node.ints("overhang")[i];
   if (high == g.node.ints("pad_high")) return {};
-  return g.as(g.node.with({"pad_high", high}).with({"overhang", all(g, 0)}).with({"count_padding", 1}));
+  return g.as(
+      g.node.with({"pad_high", high}).with({"overhang", all(g, 0)}).with({"count_padding", 1}));
 }
 
 // Whatever the subject gives, if its shape is that of a pool whose overhang is this much.
@@ -156,14 +176,16 @@ Maybe with_shape_of(const Guess& g, int64_t (*overhang)(int64_t stride)) {
   Ints room = g.node.ints("strides");
   for (int64_t& size : room) size = overhang(size);
   const Shape shape = g.as(g.node.with({"overhang", room}))->front().value.shape();
-  if (g.actual.empty() || g.actual[0].shape() != shape || shape == g.truth[0].value.shape()) return {};
+  if (g.actual.empty() || g.actual[0].shape() != shape || shape == g.truth[0].value.shape())
+    return {};
   return Judge::Results{{g.actual[0]}};
 }
 
 Maybe scales_from_sizes(const Guess& g) {
   Numbers scales;
   for (size_t axis = 0; axis < g.shape().size(); ++axis) {
-    scales.push_back(static_cast<double>(g.node.ints("sizes")[axis]) / static_cast<double>(g.shape()[axis]));
+    scales.push_back(static_cast<double>(g.node.ints("sizes")[axis]) /
+                     static_cast<double>(g.shape()[axis]));
   }
   return g.with({"scales", scales});
 }
@@ -174,65 +196,133 @@ Rivals window_rivals() {
   const std::vector<sw_op> convs = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD};
   const std::vector<sw_op> weighted = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE};
   const std::vector<sw_op> pools = {SW_OP_MAX_POOL, SW_OP_AVG_POOL};
-  const std::vector<sw_op> windows = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD, SW_OP_MAX_POOL, SW_OP_AVG_POOL};
+  const std::vector<sw_op> windows = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD,
+                                      SW_OP_MAX_POOL, SW_OP_AVG_POOL};
   const std::vector<sw_op> resize = {SW_OP_RESIZE};
   using G = const Guess&;
   const auto low = [](G g) { return g.node.ints("pad_low"); };
   const auto high = [](G g) { return g.node.ints("pad_high"); };
-  const auto turned = [](G g, const char* name) { return Attribute(name, reversed(g.node.ints(name))); };
+  const auto turned = [](G g, const char* name) {
+    return Attribute(name, reversed(g.node.ints(name)));
+  };
   return {
-      {"kernel-flipped", "flips the kernel, so it computes a true convolution; correlation was asked", convs, [](G g) { return g.with({"flip", 1}); }},
-      {"kernel-not-flipped", "does not flip the kernel, so it computes a correlation; true convolution was asked", convs, [](G g) { return g.with({"flip", 0}); }},
-      {"padding-side-swapped", "puts the padding on the other side, as SAME_LOWER does for SAME_UPPER", windows,
+      {"kernel-flipped",
+       "flips the kernel, so it computes a true convolution; correlation was asked", convs,
+       [](G g) { return g.with({"flip", 1}); }},
+      {"kernel-not-flipped",
+       "does not flip the kernel, so it computes a correlation; true convolution was asked", convs,
+       [](G g) { return g.with({"flip", 0}); }},
+      {"padding-side-swapped",
+       "puts the padding on the other side, as SAME_LOWER does for SAME_UPPER", windows,
        [=](G g) { return sliding(g, {{"pad_low", high(g)}, {"pad_high", low(g)}}); }},
       {"padding-made-symmetric", "pads both sides alike, though they were asked to differ", windows,
        [=](G g) { return sliding(g, {{"pad_high", low(g)}}); }, Rival::general},
-      {"padding-made-symmetric", "", windows, [=](G g) { return sliding(g, {{"pad_low", high(g)}}); }, Rival::general},
-      {"padding-ignored", "ignores the padding", windows, [](G g) { return sliding(g, {{"pad_low", all(g, 0)}, {"pad_high", all(g, 0)}}); }},
-      {"padding-order-misread", "reads the list of pads in the wrong order", windows, pads_interleaved},
-      {"padding-repeats-edge", "pads by repeating the edge instead of with zeros", {SW_OP_CONV, SW_OP_AVG_POOL}, [](G g) { return padded_first(g, true); }},
-      {"padding-wins", "pads with zeros, which win the maximum over negative values", {SW_OP_MAX_POOL}, [](G g) { return padded_first(g, false); }},
-      {"padding-ignores-zero-point", "pads with 0 instead of the zero point", {SW_OP_CONV},
+      {"padding-made-symmetric", "", windows,
+       [=](G g) { return sliding(g, {{"pad_low", high(g)}}); }, Rival::general},
+      {"padding-ignored", "ignores the padding", windows,
+       [](G g) { return sliding(g, {{"pad_low", all(g, 0)}, {"pad_high", all(g, 0)}}); }},
+      {"padding-order-misread", "reads the list of pads in the wrong order", windows,
+       pads_interleaved},
+      {"padding-repeats-edge",
+       "pads by repeating the edge instead of with zeros",
+       {SW_OP_CONV, SW_OP_AVG_POOL},
+       [](G g) { return padded_first(g, true); }},
+      {"padding-wins",
+       "pads with zeros, which win the maximum over negative values",
+       {SW_OP_MAX_POOL},
+       [](G g) { return padded_first(g, false); }},
+      {"padding-ignores-zero-point",
+       "pads with 0 instead of the zero point",
+       {SW_OP_CONV},
        [](G g) { return is_integer(g.dtype()) ? padded_first(g, false) : Maybe{}; }},
-      {"dilation-ignored", "ignores the dilation", windows, [](G g) { return sliding(g, {{"dilations", all(g, 1)}}); }},
-      {"dilation-off-by-one", "counts the dilation from 0, so its taps are one too far apart", windows,
+      {"dilation-ignored", "ignores the dilation", windows,
+       [](G g) { return sliding(g, {{"dilations", all(g, 1)}}); }},
+      {"dilation-off-by-one", "counts the dilation from 0, so its taps are one too far apart",
+       windows,
        [](G g) {
          Ints wider = g.node.ints("dilations");
          for (int64_t& dilation : wider) ++dilation;
          return sliding(g, {{"dilations", wider}});
        }},
-      {"window-stride-ignored", "ignores the window's stride", windows, [](G g) { return sliding(g, {{"strides", all(g, 1)}}); }},
-      {"spatial-axes-swapped", "swaps height and width in the strides, dilations or pads", windows, [=](G g) { return sliding(g, {turned(g, "strides")}); }},
-      {"spatial-axes-swapped", "", windows, [=](G g) { return sliding(g, {turned(g, "dilations")}); }},
-      {"spatial-axes-swapped", "", windows, [=](G g) { return sliding(g, {turned(g, "pad_low"), turned(g, "pad_high")}); }},
-      {"layout-misread", "reads the data in another layout, such as NHWC for NCHW",
-       {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_MAX_POOL, SW_OP_AVG_POOL, SW_OP_BATCH_NORM, SW_OP_GROUP_NORM}, data_layout_misread},
-      {"kernel-layout-misread", "reads the kernel in another layout, such as HWIO for OIHW", weighted,
-       [](G g) { return kernel_read_as(g, [](const std::string& l) { return "OI" + std::string("DHW").substr(5 - l.size()); }); }},
+      {"window-stride-ignored", "ignores the window's stride", windows,
+       [](G g) { return sliding(g, {{"strides", all(g, 1)}}); }},
+      {"spatial-axes-swapped", "swaps height and width in the strides, dilations or pads", windows,
+       [=](G g) { return sliding(g, {turned(g, "strides")}); }},
+      {"spatial-axes-swapped", "", windows,
+       [=](G g) { return sliding(g, {turned(g, "dilations")}); }},
+      {"spatial-axes-swapped", "", windows,
+       [=](G g) { return sliding(g, {turned(g, "pad_low"), turned(g, "pad_high")}); }},
+      {"layout-misread",
+       "reads the data in another layout, such as NHWC for NCHW",
+       {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_MAX_POOL, SW_OP_AVG_POOL, SW_OP_BATCH_NORM,
+        SW_OP_GROUP_NORM},
+       data_layout_misread},
+      {"kernel-layout-misread", "reads the kernel in another layout, such as HWIO for OIHW",
+       weighted,
+       [](G g) {
+         return kernel_read_as(g, [](const std::string& l) {
+           return "OI" + std::string("DHW").substr(5 - l.size());
+         });
+       }},
       {"kernel-layout-misread", "", weighted,
-       [](G g) { return kernel_read_as(g, [](const std::string& l) { return std::string("DHW").substr(5 - l.size()) + "IO"; }); }},
+       [](G g) {
+         return kernel_read_as(g, [](const std::string& l) {
+           return std::string("DHW").substr(5 - l.size()) + "IO";
+         });
+       }},
       {"kernel-layout-misread", "", weighted,
-       [](G g) { return kernel_read_as(g, [](const std::string& l) { return "O" + std::string("DHW").substr(5 - l.size()) + "I"; }); }},
-      {"kernel-layout-misread", "", weighted, [](G g) { return kernel_letters_swapped(g, 'O', 'I'); }},
-      {"kernel-layout-misread", "", weighted, [](G g) { return kernel_letters_swapped(g, 'H', 'W'); }},
-      {"groups-ignored", "", {SW_OP_CONV}, [](G g) { return regrouped(g, [](int64_t c, int64_t each, int64_t) { return c % each; }); }},
-      {"groups-interleaved", "deals the channels out to the groups in turn instead of in runs", {SW_OP_CONV},
-       [](G g) { return regrouped(g, [](int64_t c, int64_t each, int64_t groups) { return c % each * groups + c / each; }); }},
-      {"padding-counted", "counts the padding in the average's divisor", {SW_OP_AVG_POOL}, [](G g) { return g.with({"count_padding", 1}); }},
-      {"padding-not-counted", "leaves the padding out of the average's divisor, though it was asked to count", {SW_OP_AVG_POOL},
+       [](G g) {
+         return kernel_read_as(g, [](const std::string& l) {
+           return "O" + std::string("DHW").substr(5 - l.size()) + "I";
+         });
+       }},
+      {"kernel-layout-misread", "", weighted,
+       [](G g) { return kernel_letters_swapped(g, 'O', 'I'); }},
+      {"kernel-layout-misread", "", weighted,
+       [](G g) { return kernel_letters_swapped(g, 'H', 'W'); }},
+      {"groups-ignored",
+       "",
+       {SW_OP_CONV},
+       [](G g) { return regrouped(g, [](int64_t c, int64_t each, int64_t) { return c % each; }); }},
+      {"groups-interleaved",
+       "deals the channels out to the groups in turn instead of in runs",
+       {SW_OP_CONV},
+       [](G g) {
+         return regrouped(g, [](int64_t c, int64_t each, int64_t groups) {
+           return c % each * groups + c / each;
+         });
+       }},
+      {"padding-counted",
+       "counts the padding in the average's divisor",
+       {SW_OP_AVG_POOL},
+       [](G g) { return g.with({"count_padding", 1}); }},
+      {"padding-not-counted",
+       "leaves the padding out of the average's divisor, though it was asked to count",
+       {SW_OP_AVG_POOL},
        [](G g) { return g.with({"count_padding", 0}); }},
-      {"overhang-counted", "counts ceil mode's overhang in the average's divisor", {SW_OP_AVG_POOL}, overhang_counted},
+      {"overhang-counted",
+       "counts ceil mode's overhang in the average's divisor",
+       {SW_OP_AVG_POOL},
+       overhang_counted},
       {"padding-counted", "", {SW_OP_AVG_POOL}, overhang_counted, Rival::general},
-      {"ceil-mode-ignored", "ignores ceil mode, so the last window is missing", pools, [](G g) { return with_shape_of(g, [](int64_t) -> int64_t { return 0; }); }},
-      {"ceil-mode-extra-window", "rounds the output's size up, and so adds a window that ceil mode does not have", pools,
+      {"ceil-mode-ignored", "ignores ceil mode, so the last window is missing", pools,
+       [](G g) { return with_shape_of(g, [](int64_t) -> int64_t { return 0; }); }},
+      {"ceil-mode-extra-window",
+       "rounds the output's size up, and so adds a window that ceil mode does not have", pools,
        [](G g) { return with_shape_of(g, [](int64_t stride) { return stride - 1; }); }},
-      choice_rival("resize-half-pixel", "maps coordinates by half-pixel centres", resize, "mapping", SW_MAP_HALF_PIXEL),
+      choice_rival("resize-half-pixel", "maps coordinates by half-pixel centres", resize, "mapping",
+                   SW_MAP_HALF_PIXEL),
       choice_rival("resize-half-pixel", "", resize, "mapping", SW_MAP_HALF_PIXEL_SYMMETRIC),
       choice_rival("resize-half-pixel", "", resize, "mapping", SW_MAP_PYTORCH_HALF_PIXEL),
-      choice_rival("resize-align-corners", "maps coordinates by aligning the corners", resize, "mapping", SW_MAP_ALIGN_CORNERS),
-      choice_rival("resize-asymmetric", "maps coordinates asymmetrically, as i / scale", resize, "mapping", SW_MAP_ASYMMETRIC),
-      {"resize-scale-recomputed", "works the scale out from the sizes instead of using the given one", resize, scales_from_sizes},
-      {"antialias-flipped", "gets `antialias` wrong", resize, [](G g) { return g.with({"antialias", 1 - g.node.integer("antialias")}); }},
+      choice_rival("resize-align-corners", "maps coordinates by aligning the corners", resize,
+                   "mapping", SW_MAP_ALIGN_CORNERS),
+      choice_rival("resize-asymmetric", "maps coordinates asymmetrically, as i / scale", resize,
+                   "mapping", SW_MAP_ASYMMETRIC),
+      {"resize-scale-recomputed",
+       "works the scale out from the sizes instead of using the given one", resize,
+       scales_from_sizes},
+      {"antialias-flipped", "gets `antialias` wrong", resize,
+       [](G g) { return g.with({"antialias", 1 - g.node.integer("antialias")}); }},
   };
 }
 
