@@ -176,6 +176,8 @@ class Tolerance {
     for (const sw_node* node : graph.nodes()) {
       const sw_accuracy accuracy = sw_node_accuracy(node);
       has_sum |= accuracy == SW_ACCURACY_SUM;
+      is_formula_ |=
+          accuracy == SW_ACCURACY_ULP && (sw_op_by_id(node->op)->traits & SW_TRAIT_COMPOSITE) != 0;
       is_loose_ |= accuracy != SW_ACCURACY_EXACT || node->op == SW_OP_DEQUANTIZE;
       roundings += accuracy != SW_ACCURACY_EXACT || std::ranges::count(rounding_ops, node->op) > 0;
     }
@@ -194,8 +196,8 @@ class Tolerance {
     if (!is_loose_) return is_rounded_ && error < relative;
     const Format format = Format::of(dtype);
     // ONNX does not ask that the steps of a 16-bit op be kept any wider.
-    const double steps =
-        is_half(dtype) && has_intermediates_ ? 16 * format.roundoff() * largest : 0;
+    const double scale = has_intermediates_ ? largest : is_formula_ ? 1 + std::abs(expected) : 0;
+    const double steps = is_half(dtype) ? 16 * format.roundoff() * scale : 0;
     return error <= std::max(1e-7, format.spacing(0)) + relative + steps;
   }
 
@@ -206,6 +208,7 @@ class Tolerance {
   bool is_loose_ = false;    // The tolerance of ONNX's own tests holds.
   bool is_rounded_ = false;  // At least its relative part does.
   bool has_intermediates_ = false;
+  bool is_formula_ = false;  // An activation, which ONNX defines by steps with values near 1.
 };
 
 // ONNX names no precision for what lies between an op's operands and its result, or between two

@@ -58,6 +58,7 @@ if(SAMEWISE_TESTS)
     SOURCES tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp tests/node_data_test.cpp
     LIBRARIES samewise::onnx
     NEEDS samewise_plugins)
-  target_compile_definitions(onnx_tests PRIVATE ONNX_TEST_DATA="${onnx_package}/backend/test/data")
+  target_compile_definitions(onnx_tests PRIVATE
+    ONNX_TEST_DATA="${onnx_package}/backend/test/data" ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx.md")
   set_target_properties(onnx_tests PROPERTIES UNITY_BUILD ON)
 endif()

@@ -82,6 +82,7 @@ void export_quantisation(Exporter& e, const char* op_type) {
   const Shape shape = *axis < 0 ? Shape() : Shape{e.result().shape[*axis]};
   Node node{op_type, {e.name_of(e.operand(0)), e.reshaped(scale, shape), e.reshaped(zero, shape)}};
   if (*axis >= 0) node.attributes["axis"] = *axis;
+  e.need_opset(19);  // The oldest form that ONNX's own evaluator has.
   e.emit(node);
 }
 
