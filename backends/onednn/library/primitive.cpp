@@ -88,12 +88,23 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
     attributes.set_deterministic(true);
     // With the library's own scratchpad, a primitive is tied to the thread that made it.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    dnnl::primitive_desc description = call_.describe(library_.engine, bias_, attributes);
-    // The SSE4.1 kernels crash on channels-last rows that are not aligned to 16 bytes.
-    while (std::string_view(description.impl_info_str()).ends_with(":sse41")) {
-      if (!description.next_impl()) throw std::logic_error("oneDNN has only an SSE4.1 kernel");
+    return choose_implementation(attributes);
+  }
+
+  dnnl::primitive_desc choose_implementation(const dnnl::primitive_attr& attributes) const {
+    dnnl::primitive_desc candidate = call_.describe(library_.engine, bias_, attributes);
+    const auto name = [&] { return std::string_view(candidate.impl_info_str()); };
+    if (!call_.better_with_avx2.empty() && name().ends_with(":avx2")) {
+      do {
+        if (name() == call_.better_with_avx2) return candidate;
+      } while (candidate.next_impl());
+      candidate = call_.describe(library_.engine, bias_, attributes);
     }
-    return description;
+    // The SSE4.1 kernels crash on channels-last rows that are not aligned to 16 bytes.
+    while (name().ends_with(":sse41")) {
+      if (!candidate.next_impl()) throw std::logic_error("oneDNN has only an SSE4.1 kernel");
+    }
+    return candidate;
   }
 
   const Instance& instance_in(LibraryStream& stream, int threads, bool clamps) const {

@@ -22,6 +22,8 @@ struct Call {
   double multiplications = 0;
   std::vector<Argument> arguments;  // The result is the last.
   Describe describe;
+  // An implementation that beats oneDNN's first choice for AVX2, if it can do this call.
+  std::string_view better_with_avx2 = {};
   Epilogue epilogue = {};
   Ints bias_shape = {};
   Ints weights_order = {};  // An order of the weights' axes that has the output channels first.

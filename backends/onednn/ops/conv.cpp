@@ -61,6 +61,17 @@ View input_argument(Plan& plan, ConvGeometry& conv, const View& of_node) {
   return conv.has_wide_padding() ? conv.with_zeros(plan, x) : x;
 }
 
+// oneDNN tries its batch-reduce kernels first. With AVX2 its older ones are faster on the few
+// channels of an image, on depthwise filters, and on pointwise ones that have few positions
+// or that add channels.
+std::string_view better_with_avx2(const ConvGeometry& conv) {
+  if (conv.groups > 1) return conv.groups == conv.input[1] ? "jit_dw:avx2" : "";
+  if (conv.input[1] <= 3) return "jit:avx2";
+  if (sdk::element_count(conv.taps) > 1) return "";
+  const int64_t positions = sdk::element_count(conv.output) / conv.output[1];
+  return positions <= 256 || conv.output[1] > conv.input[1] ? "jit_1x1:avx2" : "";
+}
+
 }  // namespace
 
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
@@ -79,6 +90,7 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
                       .multiplications = conv.multiplications(),
                       .arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DST, y}},
                       .describe = describe,
+                      .better_with_avx2 = better_with_avx2(conv),
                       .epilogue = std::move(epilogue),
                       .bias_shape = {conv.output[1]},
                       .weights_order = row_major(w.rank())});
