@@ -57,8 +57,10 @@ View data_argument(Plan& plan, const ConvGeometry& conv, const View& of_node) {
 }
 
 View input_argument(Plan& plan, ConvGeometry& conv, const View& of_node) {
-  const View x = data_argument(plan, conv, of_node);
-  return conv.has_wide_padding() ? conv.with_zeros(plan, x) : x;
+  View x = conv.data(of_node);
+  if (conv.has_wide_padding()) x = conv.with_zeros(plan, x);
+  const Ints steps = conv.absorb_pointwise_strides();
+  return working_copy(plan, x.sliced(Ints(x.rank(), 0), conv.input, steps), conv.channels_last());
 }
 
 // oneDNN tries its batch-reduce kernels first. With AVX2 its older ones are faster on the few
@@ -102,15 +104,21 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
   const Ints shape = conv.input;
   const Ints starts = conv.has_wide_padding() ? conv.absorb_padding() : Ints(shape.size(), 0);
+  const View zeros = filled(plan, SW_F32, conv.input, 0);
+  Ints gaps = conv.absorb_pointwise_strides();
+  for (int64_t& gap : gaps) --gap;
   const View dy = data_argument(plan, conv, in[0]);
   const View w = weights_argument(plan, conv, in[1]);
-  const View dx = plan.allocate(SW_F32, conv.input, conv.channels_last());
+  View dx = plan.allocate(SW_F32, conv.input, conv.channels_last());
   add_call(plan,
            {.name = "conv_transpose",
             .multiplications = conv.multiplications(),
             .arguments = {{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DIFF_SRC, dx}},
             .describe = Problem(conv, dx, w, dy).gradient<dnnl::convolution_backward_data>(plan),
             .weights_order = row_major(w.rank())});
+  if (dx.shape != zeros.shape) {
+    dx = padded(plan, dx, zeros, conv.channels_last(), Ints(shape.size(), 0), gaps);
+  }
   const View inside = dx.sliced(starts, shape, Ints(shape.size(), 1));
   return converted(plan, conv.node_data(inside), node.output().dtype);
 }

@@ -87,6 +87,16 @@ Ints ConvGeometry::absorb_padding() {
   return starts;
 }
 
+Ints ConvGeometry::absorb_pointwise_strides() {
+  Ints steps(input.size(), 1);
+  if (sdk::element_count(taps) > 1) return steps;
+  for (int64_t i = 0; i < spatial_rank(); ++i) {
+    steps[2 + i] = std::exchange(strides[i], 1);
+    input[2 + i] = output[2 + i];
+  }
+  return steps;
+}
+
 View ConvGeometry::with_zeros(Plan& plan, const View& x) {
   const Ints starts = absorb_padding();
   if (input == x.shape) return x;

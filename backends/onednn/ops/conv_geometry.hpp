@@ -32,6 +32,9 @@ struct ConvGeometry {
   Ints absorb_padding();
   // `x` with its padding written out, which is then absorbed.
   View with_zeros(Plan& plan, const View& x);
+  // With one tap and no padding, the input is from now on only the elements that are read. Gives
+  // their steps in the former input. oneDNN's own way to do this overruns its scratchpad.
+  Ints absorb_pointwise_strides();
 };
 
 }  // namespace samewise::onednn

@@ -121,6 +121,18 @@ TEST_CASE("a depthwise convolution adds to rows that are not aligned") {
   t.check(y + t.input(y.shape()));
 }
 
+TEST_CASE("a strided pointwise convolution and its gradients take odd channel counts") {
+  Trial t;
+  const ConvOptions strided{.strides = {2, 1}};
+  const Value x = t.input({3, 5, 6, 10});
+  const Value w = t.constant({3, 5, 1, 1});
+  const Value y = conv(x, w, strided);
+  Attributes attributes = strided.attributes(x);
+  attributes.emplace_back("kernel_size", Ints{1, 1});
+  t.output(apply(SW_OP_CONV_WEIGHT_GRAD, {x, y}, attributes));
+  t.check(conv_transpose(y, w, {6, 10}, strided));
+}
+
 TEST_CASE("a sum of no terms is zero, and the nodes after it still run") {
   Trial t;
   CHECK(t.check(matmul(t.input({2, 0}), t.input({0, 3})) + 1.0) == Numbers(6, 1));
