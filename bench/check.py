@@ -34,11 +34,12 @@ def with_logits(path: Path, folder: Path) -> Path:
     return folder / "model.onnx"
 
 
-def run_samewise(model: Path, inputs: Path, backends: str) -> Arrays:
+def run_samewise(model: Path, inputs: Path, backends: str) -> Arrays | None:
+    """None if it failed, and has said why."""
     outputs = inputs.with_name("outputs.npz")
     command = ["samewise", "run", str(model), "--backends", backends, "--input", str(inputs)]
-    subprocess.run([*command, "--output", str(outputs)], check=True, stdout=subprocess.DEVNULL)
-    return dict(np.load(outputs))
+    done = subprocess.run([*command, "--output", str(outputs)], stdout=subprocess.DEVNULL)
+    return dict(np.load(outputs)) if done.returncode == 0 else None
 
 
 def agrees(path: Path, backends: str, inputs: Path, batch: int = 1) -> bool:
@@ -51,6 +52,8 @@ def agrees(path: Path, backends: str, inputs: Path, batch: int = 1) -> bool:
     expected = dict(zip(names, session.run(None, images), strict=True))
     del session
     got = run_samewise(model, inputs, backends)
+    if got is None:
+        return False
 
     verdicts = []
     for name, theirs in expected.items():
@@ -78,7 +81,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except subprocess.CalledProcessError as failure:
-        sys.exit(failure.returncode)
+    sys.exit(main())

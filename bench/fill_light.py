@@ -31,7 +31,9 @@ def range_for(graph: onnx.GraphProto, name: str, shape: list[int]) -> tuple[floa
         case ("Conv" | "Gemm", 1):
             # He's variance, which a ReLU halves again. Each Gemm here has its weights transposed.
             terms = shape[-1] if node.op_type == "Gemm" else math.prod(shape[1:])
-            return -math.sqrt(6 / terms), math.sqrt(6 / terms)
+            is_depthwise = node.op_type == "Conv" and shape[1] == 1  # No ReLU follows those.
+            limit = math.sqrt((3 if is_depthwise else 6) / terms)
+            return -limit, limit
         case ("BatchNormalization", 1) if reader_of(graph, node.output[0])[0].op_type == "Sum":
             return 0.2, 0.6  # Each residual branch adds to the variance.
         case ("BatchNormalization", 1 | 4) | ("Mul", 1):

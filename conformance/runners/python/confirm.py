@@ -49,7 +49,8 @@ def identical(ours: Arrays, theirs: Arrays) -> bool:
     """Any NaN equals any NaN, and the two zeros differ."""
 
     def bits(array: NDArray[Any]) -> bytes:
-        return array[array == array].tobytes() + (array != array).tobytes()
+        is_nan = np.asarray(array != array)
+        return bytes(array[~is_nan].tobytes() + is_nan.tobytes())
 
     return all(a.shape == b.shape and bits(a) == bits(b) for a, b in zip(ours, theirs, strict=True))
 

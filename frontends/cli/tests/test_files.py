@@ -30,7 +30,9 @@ def external(shell, location="w.bin"):
     return path
 
 
-@pytest.mark.parametrize("code", "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
+@pytest.mark.parametrize(
+    "code", ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+)
 def test_every_numpy_type_passes_through_in_any_order_of_bytes_and_axes(shell, code):
     x = np.arange(24).reshape(2, 3, 4).astype(code)
     np.save(shell.folder / "x.npy", np.asfortranarray(x.astype(x.dtype.newbyteorder(">"))))

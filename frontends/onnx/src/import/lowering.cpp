@@ -9,7 +9,7 @@ bool both_hold_equal(const AttributeValue& a, const AttributeValue& b) {
          std::get<T>(a) == std::get<T>(b);
 }
 
-const Tensor& single(const Tensor& tensor, size_t operand) {
+Tensor single(Tensor tensor, size_t operand) {
   if (tensor.count() != 1) {
     invalid("operand {} must hold one number, but has the shape {}", operand,
             list_text(tensor.shape()));

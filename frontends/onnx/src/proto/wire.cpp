@@ -50,7 +50,7 @@ uint64_t take_varint(std::string_view& rest) {
 }
 
 WireField take_field(std::string_view& rest) {
-  const char* const start = rest.data();
+  const std::string_view start = rest;
   const uint64_t tag = take_varint(rest);
   WireField field{tag >> 3, tag & 7};
   uint64_t size = 0;
@@ -64,7 +64,7 @@ WireField take_field(std::string_view& rest) {
   if (size > rest.size()) cut_short();
   field.payload = rest.substr(0, size);
   rest.remove_prefix(size);
-  field.whole = {start, rest.data()};
+  field.whole = start.substr(0, start.size() - rest.size());
   return field;
 }
 
@@ -82,7 +82,7 @@ std::string external_entry(std::string_view key, uint64_t number) {
                    delimited(entry_key, key) + delimited(entry_value, std::to_string(number)));
 }
 
-std::string strip_tensor(std::string_view tensor, const char* origin) {
+std::string strip_tensor(std::string_view tensor, std::string_view file) {
   std::string kept;
   sw_dtype dtype = 0;
   std::optional<WireField> data;
@@ -102,7 +102,7 @@ std::string strip_tensor(std::string_view tensor, const char* origin) {
   const bool is_dense = data && (data->number == tensor_raw_data ||
                                  dtype == (data->number == tensor_float_data ? SW_F32 : SW_F64));
   if (!is_dense) return std::string(tensor);
-  return kept + external_entry(own_offset_key, data->payload.data() - origin) +
+  return kept + external_entry(own_offset_key, data->payload.begin() - file.begin()) +
          external_entry(own_length_key, data->payload.size());
 }
 
@@ -118,14 +118,14 @@ std::optional<Message> child_of(Message parent, uint64_t field) {
   return {};
 }
 
-std::string strip(Message kind, std::string_view rest, const char* origin) {
-  if (kind == Message::tensor) return strip_tensor(rest, origin);
+std::string strip(Message kind, std::string_view rest, std::string_view file) {
+  if (kind == Message::tensor) return strip_tensor(rest, file);
   std::string kept;
   while (!rest.empty()) {
     const WireField field = take_field(rest);
     const std::optional<Message> child = child_of(kind, field.number);
     if (child && field.payload.size() >= least_mapped_bytes) {
-      kept += delimited(field.number, strip(*child, field.payload, origin));
+      kept += delimited(field.number, strip(*child, field.payload, file));
     } else {
       kept += field.whole;
     }
@@ -136,7 +136,7 @@ std::string strip(Message kind, std::string_view rest, const char* origin) {
 }  // namespace
 
 std::string without_weights(std::string_view content) {
-  return strip(Message::model, content, content.data());
+  return strip(Message::model, content, content);
 }
 
 }  // namespace samewise::onnx
