@@ -15,6 +15,7 @@ void scalar_loop(const void* a, const void* b, const void* /*c*/, void* out, int
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     if constexpr (std::is_invocable_v<Function, In>) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and keeps its sign.
       result[i] = static_cast<Out>(Function{}(x[i]));
     } else {
       result[i] = static_cast<Out>(Function{}(x[i], y[i]));
