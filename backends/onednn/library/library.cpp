@@ -31,12 +31,19 @@ bool scale_channels(std::span<float> weights, const std::vector<double>& scale, 
   return safe;
 }
 
+WeightSource weight_source(const Plan& plan, const View& view, const std::vector<double>& scale) {
+  WeightSource source{sdk::constant_id(*plan.source_of(view)), view, scale};
+  source.view.buffer = -1;
+  return source;
+}
+
 }  // namespace
 
 SharedWeights Library::find(const WeightSource& source, const Desc& desc) const {
   for (auto [entry, end] = weights_.equal_range(source.constant_id); entry != end; ++entry) {
     SharedWeights weights = entry->second.lock();
-    if (weights && weights->source == source && weights->desc == desc) return weights;
+    if (weights && weights->source == source && (desc.is_zero() || weights->desc == desc))
+      return weights;
   }
   return nullptr;
 }
@@ -57,16 +64,14 @@ SharedWeights Library::insert(WeightSource source, const Desc& from, const void*
 
 SharedWeights Library::pack(const Plan& plan, const View& view, const Ints& order,
                             const std::vector<double>& scale, const Desc& desc) {
-  const sw_value& constant = *plan.source_of(view);
-  WeightSource source{sdk::constant_id(constant), view, scale};
-  source.view.buffer = -1;
+  WeightSource source = weight_source(plan, view, scale);
   const std::lock_guard lock(mutex_);
   if (SharedWeights known = find(source, desc)) return known;
 
   View plain = view;
   if (view.dtype == SW_F32 && scale.empty() && view.is_dense(view.order())) {
     plain.strides = strides_in_order(view.shape, view.order());
-    const sdk::ConstantData data(constant);
+    const sdk::ConstantData data(*plan.source_of(view));
     return insert(std::move(source), desc_of(plain), data.get<float>() + view.offset, desc);
   }
   plain.strides = strides_in_order(view.shape, order);
@@ -76,6 +81,11 @@ SharedWeights Library::pack(const Plan& plan, const View& view, const Ints& orde
   plan.read_constant(view, order, elements.data());
   if (!scale.empty() && !scale_channels(elements, scale, plan.threads)) return nullptr;
   return insert(std::move(source), desc_of(plain), elements.data(), desc);
+}
+
+SharedWeights Library::held(const Plan& plan, const View& view, const std::vector<double>& scale) {
+  const std::lock_guard lock(mutex_);
+  return find(weight_source(plan, view, scale), {});
 }
 
 SharedWeights Library::repack(const PackedWeights& weights, const Desc& desc) {

@@ -71,12 +71,15 @@ class Library {
   // come first. Null if a product leaves the range of f32: that would change results.
   SharedWeights pack(const Plan& plan, const View& view, const Ints& order,
                      const std::vector<double>& scale, const Desc& desc);
+  // Those weights in any layout, if some program holds them.
+  SharedWeights held(const Plan& plan, const View& view, const std::vector<double>& scale);
   SharedWeights repack(const PackedWeights& weights, const Desc& desc);
 
   const dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   const bool sees_nan = invalid_flag_works();
 
  private:
+  // An empty `desc` matches any layout.
   SharedWeights find(const WeightSource& source, const Desc& desc) const;
   SharedWeights insert(WeightSource source, const Desc& from, const void* elements, const Desc& to);
 

@@ -6,6 +6,16 @@
 
 namespace samewise::onednn {
 
+namespace {
+
+// Whether the implementation is one of oneDNN's own generated kernels, and not a fallback.
+bool is_generated(const dnnl::primitive_desc& description) {
+  const std::string_view name = description.impl_info_str();
+  return name.starts_with("jit") || name.starts_with("br");
+}
+
+}  // namespace
+
 class Primitive : public std::enable_shared_from_this<Primitive> {
  public:
   Primitive(Library& library, Call call, Desc bias)
@@ -16,20 +26,25 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
   std::optional<std::string> prepare(const Plan& plan) {
     const int threads = threads_for(plan.threads);
     const ThreadLimit limit(threads);
+    const auto constant =
+        std::ranges::find_if(call_.arguments, [&](const Call::Argument& argument) {
+          return argument.id == DNNL_ARG_WEIGHTS && plan.source_of(argument.view) != nullptr;
+        });
+    const bool packs = constant != call_.arguments.end();
+    if (packs) weights_ = library_.held(plan, constant->view, call_.epilogue.scale);
     post_op_clamps_ = call_.epilogue.clamp && library_.sees_nan;
     dnnl::primitive_desc description = describe(post_op_clamps_);
     // Only generated code is known to clamp with instructions that raise the flag.
-    const std::string_view name = description.impl_info_str();
-    if (post_op_clamps_ && !name.starts_with("jit") && !name.starts_with("br")) {
+    if (post_op_clamps_ && !is_generated(description)) {
       post_op_clamps_ = false;
       description = describe(false);
     }
-    for (const auto& [id, view] : call_.arguments) {
-      if (id != DNNL_ARG_WEIGHTS || plan.source_of(view) == nullptr) continue;
-      weights_ = library_.pack(plan, view, call_.weights_order, call_.epilogue.scale,
+    if (packs) {
+      weights_ = library_.pack(plan, constant->view, call_.weights_order, call_.epilogue.scale,
                                description.weights_desc());
       if (!weights_) return std::nullopt;
     }
+
     usual_ = {dnnl::primitive(description), description, threads};
     return description.impl_info_str();
   }
@@ -88,17 +103,22 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
     attributes.set_deterministic(true);
     // With the library's own scratchpad, a primitive is tied to the thread that made it.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    return choose_implementation(attributes);
+    dnnl::primitive_desc best = choose_implementation(call_.weights, attributes);
+    if (!weights_ || best.weights_desc() == weights_->desc) return best;
+    // A second copy of the weights is worth its memory only if no tuned kernel reads the first.
+    dnnl::primitive_desc frugal = choose_implementation(weights_->desc, attributes);
+    return is_generated(frugal) ? frugal : best;
   }
 
-  dnnl::primitive_desc choose_implementation(const dnnl::primitive_attr& attributes) const {
-    dnnl::primitive_desc candidate = call_.describe(library_.engine, bias_, attributes);
+  dnnl::primitive_desc choose_implementation(const Desc& weights,
+                                             const dnnl::primitive_attr& attributes) const {
+    dnnl::primitive_desc candidate = call_.describe(library_.engine, weights, bias_, attributes);
     const auto name = [&] { return std::string_view(candidate.impl_info_str()); };
     if (!call_.better_with_avx2.empty() && name().ends_with(":avx2")) {
       do {
         if (name() == call_.better_with_avx2) return candidate;
       } while (candidate.next_impl());
-      candidate = call_.describe(library_.engine, bias_, attributes);
+      candidate = call_.describe(library_.engine, weights, bias_, attributes);
     }
     // The SSE4.1 kernels crash on channels-last rows that are not aligned to 16 bytes.
     while (name().ends_with(":sse41")) {

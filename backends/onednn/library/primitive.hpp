@@ -15,12 +15,13 @@ struct Call {
     View view;
   };
   // Gets an empty `bias` if there is none. It is called again for each thread count.
-  using Describe = std::function<dnnl::primitive_desc(const dnnl::engine&, const Desc& bias,
-                                                      const dnnl::primitive_attr&)>;
+  using Describe = std::function<dnnl::primitive_desc(
+      const dnnl::engine&, const Desc& weights, const Desc& bias, const dnnl::primitive_attr&)>;
 
   std::string name;
   double multiplications = 0;
   std::vector<Argument> arguments;  // The result is the last.
+  Desc weights;                     // The layout to describe them in, or their gradient.
   Describe describe;
   // An implementation that beats oneDNN's first choice for AVX2, if it can do this call.
   std::string_view better_with_avx2 = {};

@@ -10,12 +10,12 @@ constexpr auto direct = dnnl::algorithm::convolution_direct;
 
 // What oneDNN is told of a convolution.
 struct Problem {
-  Desc x, w, y;
+  Desc x, y;
   Ints strides, gaps, pad_low, pad_high;
 
-  Problem(const ConvGeometry& conv, const View& input, const View& kernel, const View& output)
+  Problem(const ConvGeometry& conv, const View& input, const View& output)
       : x(desc_of(input)),
-        w(any_layout(kernel.shape)),
+
         y(desc_of(output)),
         strides(conv.strides),
         gaps(conv.dilations),
@@ -25,16 +25,19 @@ struct Problem {
   }
 
   dnnl::convolution_forward::primitive_desc forward(const dnnl::engine& engine,
-                                                    dnnl::prop_kind kind, const Desc& bias,
+                                                    dnnl::prop_kind kind, const Desc& w,
+                                                    const Desc& bias,
                                                     const dnnl::primitive_attr& attributes) const {
     return {engine, kind, direct, x, w, bias, y, strides, gaps, pad_low, pad_high, attributes};
   }
 
   // A gradient's description points to that of the forward pass, as a hint, but does not keep it.
   template <class Gradient>
-  Call::Describe gradient(const Plan& plan) const {
-    return [*this, hint = forward(plan.library.engine, dnnl::prop_kind::forward_training, {}, {})](
-               const dnnl::engine& engine, const Desc&, const dnnl::primitive_attr& attributes) {
+  Call::Describe gradient(const Plan& plan, const View& kernel) const {
+    const auto hint = forward(plan.library.engine, dnnl::prop_kind::forward_training,
+                              any_layout(kernel.shape), {}, {});
+    return [*this, hint](const dnnl::engine& engine, const Desc& w, const Desc& /*bias*/,
+                         const dnnl::primitive_attr& attributes) {
       return typename Gradient::primitive_desc(engine, direct, x, w, y, strides, gaps, pad_low,
                                                pad_high, hint, attributes);
     };
@@ -82,15 +85,16 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
   const View w = weights_argument(plan, conv, in[1]);
   const View y = plan.allocate(SW_F32, conv.output, conv.channels_last());
   if (epilogue.addend) epilogue.addend = conv.data(*epilogue.addend);
-  const auto describe = [problem = Problem(conv, x, w, y)](const dnnl::engine& engine,
-                                                           const Desc& bias,
-                                                           const dnnl::primitive_attr& attributes) {
-    return problem.forward(engine, dnnl::prop_kind::forward_inference, bias, attributes);
+  const auto describe = [problem = Problem(conv, x, y)](const dnnl::engine& engine,
+                                                        const Desc& weights, const Desc& bias,
+                                                        const dnnl::primitive_attr& attributes) {
+    return problem.forward(engine, dnnl::prop_kind::forward_inference, weights, bias, attributes);
   };
   const bool added =
       add_call(plan, {.name = "conv",
                       .multiplications = conv.multiplications(),
                       .arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DST, y}},
+                      .weights = any_layout(w.shape),
                       .describe = describe,
                       .better_with_avx2 = better_with_avx2(conv),
                       .epilogue = std::move(epilogue),
@@ -114,7 +118,8 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
            {.name = "conv_transpose",
             .multiplications = conv.multiplications(),
             .arguments = {{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DIFF_SRC, dx}},
-            .describe = Problem(conv, dx, w, dy).gradient<dnnl::convolution_backward_data>(plan),
+            .weights = any_layout(w.shape),
+            .describe = Problem(conv, dx, dy).gradient<dnnl::convolution_backward_data>(plan, w),
             .weights_order = row_major(w.rank())});
   if (dx.shape != zeros.shape) {
     dx = padded(plan, dx, zeros, conv.channels_last(), Ints(shape.size(), 0), gaps);
@@ -136,7 +141,8 @@ View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {
       {.name = "conv_weight_grad",
        .multiplications = conv.multiplications(),
        .arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, dw}},
-       .describe = Problem(conv, x, dw, dy).gradient<dnnl::convolution_backward_weights>(plan)});
+       .weights = any_layout(dw.shape),
+       .describe = Problem(conv, x, dy).gradient<dnnl::convolution_backward_weights>(plan, dw)});
   return converted(plan, conv.node_kernel(plan, grouped), node.output().dtype);
 }
 

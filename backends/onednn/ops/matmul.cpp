@@ -34,15 +34,16 @@ std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, 
   const View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
   if (epilogue.addend) epilogue.addend = plan.reshape(*epilogue.addend, y.shape);
 
-  const auto describe = [a = desc_of(a), b = packs ? any_layout(b.shape) : desc_of(b),
-                         y = desc_of(y)](const dnnl::engine& engine, const Desc& bias,
-                                         const dnnl::primitive_attr& attributes) {
-    return dnnl::matmul::primitive_desc(engine, a, b, bias, y, attributes);
+  const auto describe = [a = desc_of(a), y = desc_of(y)](const dnnl::engine& engine,
+                                                         const Desc& weights, const Desc& bias,
+                                                         const dnnl::primitive_attr& attributes) {
+    return dnnl::matmul::primitive_desc(engine, a, weights, bias, y, attributes);
   };
   const bool added = add_call(
       plan, {.name = "matmul",
              .multiplications = static_cast<double>(y.count()) * static_cast<double>(a.shape[2]),
              .arguments = {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, y}},
+             .weights = packs ? any_layout(b.shape) : desc_of(b),
              .describe = describe,
              .epilogue = std::move(epilogue),
              .bias_shape = {1, 1, y.shape[2]},

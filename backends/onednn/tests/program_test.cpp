@@ -137,6 +137,34 @@ TEST_CASE("weights are packed once, shared by programs, and not held as well") {
   CHECK(notes().packings == 1);  // They went with the last program.
 }
 
+TEST_CASE("a dense layer's weights serve any number of rows") {
+  const Constant weights(whole_numbers({96, 200}));
+  std::vector<Executable> programs;
+  for (const int64_t rows : {40, 1, 2, 7, 300}) {
+    Trial t;
+    t.output(matmul(t.input({rows, 96}), t.graph.constant(weights)));
+    programs.push_back(t.compile());
+    CAPTURE(rows);
+    CHECK(notes().packings == (rows == 40 ? 1 : 0));
+    CHECK(t.run(programs.back()) == t.expected());
+  }
+}
+
+TEST_CASE("a pointwise convolution's weights serve any batch") {
+  for (const Ints& batches : {Ints{1, 16}, Ints{16, 1}}) {
+    const Constant weights(whole_numbers({32, 64, 1, 1}));
+    std::vector<Executable> programs;
+    for (const int64_t batch : batches) {
+      Trial t;
+      t.output(conv(t.input({batch, 64, 7, 7}), t.graph.constant(weights)));
+      programs.push_back(t.compile());
+      CHECK(t.run(programs.back()) == t.expected());
+    }
+    // The batch-reduce kernels, which AVX-512 always uses, may insist on another layout.
+    if (kernel_target() != "AVX3" && batches[0] == 1) CHECK(notes().packings == 0);
+  }
+}
+
 TEST_CASE("a program runs with any number of threads up to its most") {
   const Trial t = threaded_layer(Constant(whole_numbers({48, 32, 3, 3})), 2);
   const Executable executable = t.compile(4);
