@@ -1,0 +1,53 @@
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_VERSION_MAJOR EQUAL 13 OR NOT CUDAToolkit_NVCC_EXECUTABLE
+   OR NOT TARGET CUDA::cublas OR NOT TARGET CUDA::cudart_static)
+  samewise_note("cuda backend: left out, because no CUDA 13 toolkit with cuBLAS was found")
+  return()
+endif()
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_ROOT} PATH_SUFFIXES include)
+find_library(CUDNN_LIBRARY NAMES libcudnn.so.9
+  HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDNN_ROOT} PATH_SUFFIXES lib)
+if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+  samewise_note("cuda backend: left out, because cuDNN 9 was not found (set CUDNN_ROOT)")
+  return()
+endif()
+
+# Everything but the platform (see platform.hpp). The real and the simulated plugin share these
+# objects. They only plan and enqueue, so they are built for a short compile.
+add_library(samewise_cuda_host OBJECT
+  device/card.cpp
+  device/program.cpp
+  device/replay.cpp
+  device/requirements.cpp
+  device/stream.cpp
+  libraries/blas.cpp
+  libraries/conv_graph.cpp
+  libraries/conv_planner.cpp
+  ops/lowering.cpp
+  ops/matmul.cpp
+  ops/movement.cpp
+  ops/reduction.cpp
+  ops/windows.cpp
+  plan/builder.cpp
+  plan/chain.cpp
+  plan/view.cpp
+  plan/workspace.cpp
+  plugin.cpp)
+target_include_directories(samewise_cuda_host PUBLIC .)
+target_include_directories(samewise_cuda_host SYSTEM PUBLIC
+  ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_link_libraries(samewise_cuda_host PUBLIC samewise::plugin)
+target_compile_definitions(samewise_cuda_host PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
+samewise_compile_quickly(samewise_cuda_host)
+set_target_properties(samewise_cuda_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+
+if(SAMEWISE_SANITIZE)
+  samewise_note("cuda backend: only the simulated one, since nvcc's code takes no sanitizer")
+else()
+  add_subdirectory(real)
+endif()
+if(SAMEWISE_TESTS)
+  add_subdirectory(simulator)
+  add_subdirectory(tests)
+endif()

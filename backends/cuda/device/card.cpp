@@ -1,0 +1,131 @@
+#include "device/card.hpp"
+
+#include <algorithm>
+
+#include "platform.hpp"
+
+namespace samewise::cuda {
+
+OwnedStream make_stream() {
+  cudaStream_t stream = nullptr;
+  SW_CHECKED(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
+  return OwnedStream(stream);
+}
+
+Card::Card(int index) : index_(index), facts_(check_card(index)), planner_(std::in_place) {
+  const DeviceGuard guard(index_);
+  own_stream_ = make_stream();
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = index;
+  cudaMemPool_t pool = nullptr;
+  SW_CHECKED(cudaMemPoolCreate, &pool, &properties);
+  pool_.reset(pool);
+  // By default a pool hands its free memory back at every wait.
+  uint64_t kept_bytes = UINT64_MAX;
+  SW_CHECKED(cudaMemPoolSetAttribute, pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
+}
+
+Card::~Card() {
+  const DeviceGuard guard(index_, std::nothrow);
+  cudaStreamSynchronize(own_stream_.get());
+  planner_.reset();
+  own_stream_.reset();
+  pool_.reset();
+}
+
+void* Card::allocate(uint64_t size) {
+  const DeviceGuard guard(index_);
+  void* address = nullptr;
+  const cudaError_t status =
+      cudaMallocFromPoolAsync(&address, size, pool_.get(), own_stream_.get());
+  if (status == cudaErrorMemoryAllocation) {
+    sw_memory_figures figures{};
+    measure(figures);
+    throw sdk::Error(SW_OUT_OF_MEMORY, "out of memory: " + std::to_string(size) +
+                                           " bytes were asked for, " +
+                                           std::to_string(figures.in_use) + " are in use and " +
+                                           std::to_string(figures.available) + " are available");
+  }
+  check(status, "cudaMallocFromPoolAsync");
+  // Until now the memory belongs to the order of that stream alone.
+  const cudaError_t waited = cudaStreamSynchronize(own_stream_.get());
+  if (waited != cudaSuccess) free(address, std::nullopt);
+  check(waited, "cudaStreamSynchronize");
+  return address;
+}
+
+Block Card::allocate_block(uint64_t size) {
+  return {static_cast<char*>(allocate(size)), [this](char* block) { free(block, std::nullopt); }};
+}
+
+void Card::free(void* address, std::optional<cudaStream_t> after) noexcept {
+  const DeviceGuard guard(index_, std::nothrow);
+  cudaFreeAsync(address, after.value_or(own_stream_.get()));
+}
+
+void Card::measure(sw_memory_figures& figures) {
+  const DeviceGuard guard(index_);
+  SW_CHECKED(cudaStreamSynchronize, own_stream_.get());
+  size_t unreserved = 0;
+  size_t total = 0;
+  uint64_t reserved = 0;
+  SW_CHECKED(cudaMemGetInfo, &unreserved, &total);
+  SW_CHECKED(cudaMemPoolGetAttribute, pool_.get(), cudaMemPoolAttrUsedMemCurrent, &figures.in_use);
+  SW_CHECKED(cudaMemPoolGetAttribute, pool_.get(), cudaMemPoolAttrReservedMemCurrent, &reserved);
+  figures.available = unreserved + reserved - std::min(reserved, figures.in_use);
+  figures.total = total;
+}
+
+void Card::launch(const KernelCall& call, std::span<char* const> operands,
+                  cudaStream_t stream) const {
+  alignas(Launch) char arguments[max_argument_bytes];
+  std::memcpy(arguments, call.arguments.data(), call.arguments.size());
+  std::memcpy(arguments + offsetof(Launch, operands), operands.data(), operands.size_bytes());
+  int64_t items = 0;
+  std::memcpy(&items, arguments + offsetof(Launch, items), sizeof items);
+  // Enough blocks to fill the card several times; beyond that, each thread takes more items.
+  const int64_t blocks =
+      std::min<int64_t>((items - 1) / threads_per_block + 1, facts_.multiprocessors * 32);
+  void* parameters[] = {arguments};
+  SW_CHECKED(cudaLaunchKernel, platform::kernel_entry(call.kernel), dim3(blocks),
+             dim3(threads_per_block), parameters, 0, stream);
+}
+
+Block Card::weight(const Plan& plan, int buffer) {
+  const std::lock_guard lock(weights_mutex_);
+  const Buffer& wanted = plan.buffers[buffer];
+  if (Block known = weights_[wanted.key].lock()) return known;
+  Block made = make_weight(plan, wanted);
+  weights_[wanted.key] = made;
+  if (weights_.size() > 2 * weights_after_sweep_) {
+    std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
+    weights_after_sweep_ = weights_.size();
+  }
+  return made;
+}
+
+// Each branch waits, since what it reads is gone when it ends.
+Block Card::make_weight(const Plan& plan, const Buffer& buffer) {
+  Block block = allocate_block(buffer.bytes);
+  cudaStream_t stream = own_stream_.get();
+  if (!buffer.recipe) {
+    const sdk::ConstantData elements(*buffer.constant);
+    SW_CHECKED(cudaMemcpyAsync, block.get(), elements.get(), buffer.bytes, cudaMemcpyHostToDevice,
+               stream);
+    SW_CHECKED(cudaStreamSynchronize, stream);
+    return block;
+  }
+  std::vector<Block> sources;
+  std::vector<char*> operands = {block.get()};
+  for (const Place& place : std::span(buffer.recipe->operands).subspan(1)) {
+    sources.push_back(place.buffer != View::no_buffer ? weight(plan, place.buffer) : nullptr);
+    operands.push_back(sources.back() ? sources.back().get() + place.byte_offset : nullptr);
+  }
+  launch(std::get<KernelCall>(buffer.recipe->call), operands, stream);
+  SW_CHECKED(cudaStreamSynchronize, stream);
+  return block;
+}
+
+}  // namespace samewise::cuda

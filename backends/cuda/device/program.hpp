@@ -1,0 +1,23 @@
+// A plan with its weights on a card.
+#pragma once
+
+#include "device/stream.hpp"
+
+namespace samewise::cuda {
+
+class Program final : public sdk::Program {
+ public:
+  Program(Card& card, const sw_subgraph& subgraph);
+  ~Program() override;
+
+  uint64_t workspace_size() const override { return plan_.workspace_size; }
+  void run(const sw_run_args& args) const override;
+
+ private:
+  Card& card_;
+  uint64_t serial_;  // Unlike its address, no later program has it.
+  Plan plan_;
+  std::vector<Block> weights_;  // By buffer.
+};
+
+}  // namespace samewise::cuda

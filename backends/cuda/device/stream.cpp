@@ -1,0 +1,136 @@
+#include "device/stream.hpp"
+
+namespace samewise::cuda {
+
+Event::Event(const Card& card) {
+  const DeviceGuard guard(card.index());
+  cudaEvent_t event = nullptr;
+  SW_CHECKED(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
+  event_.reset(event);
+}
+
+Stream::Stream(Card& card, bool uses_graphs) : card_(card), uses_graphs_(uses_graphs) {
+  const DeviceGuard guard(card_.index());
+  owned_ = make_stream();
+  stream_ = owned_.get();
+}
+
+Stream::Stream(Card& card, cudaStream_t imported) : card_(card), stream_(imported) {
+  const DeviceGuard guard(card_.index());
+  int device = 0;
+  SW_CHECKED(cudaStreamGetDevice, imported, &device);
+  if (device != card.index()) {
+    throw sdk::Error(SW_INVALID_ARGUMENT, "the stream is of device " + std::to_string(device) +
+                                              ", not of device " + std::to_string(card.index()));
+  }
+}
+
+// Core has waited for the stream.
+Stream::~Stream() {
+  const DeviceGuard guard(card_.index(), std::nothrow);
+  replays_ = {};
+  blas_.reset();
+  cudnn_.reset();
+  if (staging_ != nullptr) card_.free(staging_, std::nullopt);
+  owned_.reset();
+}
+
+void Stream::copy(void* to, const void* from, uint64_t size, cudaMemcpyKind kind) {
+  const DeviceGuard guard(card_.index());
+  SW_CHECKED(cudaMemcpyAsync, to, from, size, kind, stream_);
+}
+
+void Stream::copy_to_device(void* to, const void* from, uint64_t size) {
+  copy(to, from, size, cudaMemcpyHostToDevice);
+}
+
+void Stream::copy_to_host(void* to, const void* from, uint64_t size) {
+  copy(to, from, size, cudaMemcpyDeviceToHost);
+}
+
+void Stream::copy_within(void* to, const void* from, uint64_t size) {
+  copy(to, from, size, cudaMemcpyDeviceToDevice);
+}
+
+void Stream::copy_peer(void* to, sdk::MemoryDevice& source, const void* from, uint64_t size) {
+  const DeviceGuard guard(card_.index());
+  const int source_index = static_cast<CardOwner&>(source).card().index();
+  SW_CHECKED(cudaMemcpyPeerAsync, to, card_.index(), from, source_index, size, stream_);
+}
+
+// After a failure the caller frees what the work touches, so nothing may keep this from waiting.
+void Stream::wait() {
+  const DeviceGuard guard(card_.index(), std::nothrow);
+  SW_CHECKED(cudaStreamSynchronize, stream_);
+}
+
+void Stream::record(sdk::Event& event) {
+  const DeviceGuard guard(card_.index());
+  SW_CHECKED(cudaEventRecord, static_cast<Event&>(event).get(), stream_);
+}
+
+void Stream::await(sdk::Event& event) {
+  const DeviceGuard guard(card_.index());
+  SW_CHECKED(cudaStreamWaitEvent, stream_, static_cast<Event&>(event).get(), 0);
+}
+
+// From now on it is shared, like an imported one.
+void* Stream::native() {
+  uses_graphs_ = false;
+  return stream_;
+}
+
+cudnnHandle_t Stream::cudnn() {
+  if (cudnn_) return cudnn_.get();
+  cudnnHandle_t handle = nullptr;
+  SW_CHECKED(cudnnCreate, &handle);
+  Owned<cudnnHandle_t, cudnnDestroy> owned(handle);
+  SW_CHECKED(cudnnSetStream, handle, stream_);
+  cudnn_ = std::move(owned);
+  return handle;
+}
+
+// With a workspace of its own, cuBLAS gives the same bits whatever other streams are doing.
+const Blas& Stream::blas() {
+  if (blas_) return *blas_;
+  const size_t size = size_t{card_.facts().major >= 9 ? 32U : 4U} << 20U;
+  blas_workspace_ = card_.allocate_block(size);
+  return blas_.emplace(stream_, blas_workspace_.get(), size);
+}
+
+char* Stream::staging(int64_t bytes) {
+  if (bytes > staging_bytes_) {
+    if (staging_ != nullptr) card_.free(std::exchange(staging_, nullptr), stream_);
+    staging_bytes_ = 0;
+    staging_ = card_.allocate(bytes);
+    staging_bytes_ = bytes;
+  }
+  return static_cast<char*>(staging_);
+}
+
+void Stream::enqueue(const Step& step, std::span<char* const> addresses) {
+  char* operands[max_operands] = {};
+  for (size_t i = 0; i < step.operands.size(); ++i) {
+    const Place& place = step.operands[i];
+    if (place.buffer != View::no_buffer) operands[i] = addresses[place.buffer] + place.byte_offset;
+  }
+  if (const auto* kernel = std::get_if<KernelCall>(&step.call)) {
+    card_.launch(*kernel, operands, stream_);
+  } else if (const auto* gemm = std::get_if<GemmCall>(&step.call)) {
+    blas().multiply(*gemm, operands);
+  } else {
+    std::get<ConvCall>(step.call).engine->enqueue(cudnn(), operands);
+  }
+}
+
+void Stream::enqueue_plan(const Plan& plan, uint64_t program, const std::vector<char*>& addresses) {
+  const auto enqueue_all = [&] {
+    for (const Step& step : plan.steps) enqueue(step, addresses);
+  };
+  // Launching a graph costs about as much as launching a few kernels.
+  constexpr size_t fewest_steps = 3;
+  if (!uses_graphs_ || plan.steps.size() < fewest_steps) return enqueue_all();
+  replays_.run(stream_, program, addresses, std::cref(enqueue_all));
+}
+
+}  // namespace samewise::cuda

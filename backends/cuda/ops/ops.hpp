@@ -1,0 +1,45 @@
+// Each of these defines a node's results. At least one of those has elements.
+#pragma once
+
+#include <samewise/sdk/layout.hpp>
+
+#include "plan/builder.hpp"
+
+namespace samewise::cuda {
+
+using sdk::Node;
+
+inline Ints shape_of(const sw_value& value) { return ints_of(sdk::shape(value)); }
+inline Lines lines_of(const Ints& shape, int64_t axis) {
+  return {span_of(shape, 0, axis), shape[axis], span_of(shape, axis + 1, std::ssize(shape))};
+}
+
+// movement.cpp
+void lower_iota(Builder& b, const Node& node);
+void lower_view(Builder& b, const Node& node);
+void lower_concat(Builder& b, const Node& node);
+void lower_pad(Builder& b, const Node& node);
+void lower_update_slice(Builder& b, const Node& node);
+void lower_gather(Builder& b, const Node& node);
+void lower_scatter(Builder& b, const Node& node);
+void lower_sort(Builder& b, const Node& node);
+void lower_random_bits(Builder& b, const Node& node);
+
+// reduction.cpp
+void lower_reduce(Builder& b, const Node& node);
+void lower_cumulative(Builder& b, const Node& node);
+void lower_softmax(Builder& b, const Node& node);
+void lower_layer_norm(Builder& b, const Node& node);
+void lower_group_norm(Builder& b, const Node& node);
+void lower_batch_norm(Builder& b, const Node& node);
+
+// matmul.cpp
+void lower_matmul(Builder& b, const Node& node);
+// An 8-bit operand minus its zero point, which varies along `axis` or not at all, in i16.
+Term& centred_operand(Builder& b, const Node& node, size_t operand, int64_t axis);
+
+// windows.cpp
+void lower_pool(Builder& b, const Node& node);
+void lower_conv(Builder& b, const Node& node);
+
+}  // namespace samewise::cuda

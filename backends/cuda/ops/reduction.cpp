@@ -1,0 +1,191 @@
+// Reductions and scans; and softmax and the norms, which are a reduction and then a chain.
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+#include "ops/ops.hpp"
+
+namespace samewise::cuda {
+namespace {
+
+// No item of a reduction takes more elements than this.
+constexpr int64_t longest_lane = 64;
+
+Ints other_axes(const Ints& axes, int64_t rank) {
+  Ints others = counting(0, rank);
+  std::erase_if(others, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  return others;
+}
+
+// Gives the summary's results, each dense and without `axes`.
+std::vector<View> summarise(Builder& b, ReduceArguments task, const View& x, Ints axes) {
+  const Ints kept = other_axes(axes, x.rank());
+  const Ints shape = picked(x.shape, kept);
+  const int64_t rows = sdk::element_count(shape);
+  axes = picked(axes, x.transposed(axes).order());
+  task.type = x.dtype;
+  task.length = sdk::element_count(picked(x.shape, axes));
+  task.rows = walk_of(shape, picked(x.strides, kept));
+  task.along = walk_of(picked(x.shape, axes), picked(x.strides, axes));
+  task.lanes_are_adjacent = std::abs(task.along.strides[task.along.rank - 1]) == 1;
+  std::vector<Place> operands = {x};
+  while (task.length > longest_lane) {
+    task.lanes = (task.length - 1) / longest_lane + 1;
+    const View partials = b.allocate(SW_U8, {rows, task.lanes, sizeof(Partial)});
+    b.launch(task, rows * task.lanes, {operands[0], partials});
+    operands = {partials};
+    task.reads_partials = true;
+    task.length = task.lanes;
+    task.rows = walk_of({rows}, {task.lanes_are_adjacent ? task.lanes : 1});
+    task.along = walk_of({task.lanes}, {task.lanes_are_adjacent ? 1 : rows});
+  }
+  task.lanes = 1;
+  const bool has_three = task.summary == Summary::moments || task.summary == Summary::squares;
+  std::vector<View> results(has_three ? 3 : task.summary == Summary::softmax ? 2 : 1);
+  for (View& result : results) operands.emplace_back(result = b.allocate(task.result_type, shape));
+  b.launch(task, rows, operands);
+  return results;
+}
+
+// Chunks are totalled, the totals are scanned, and each chunk starts from what came before it.
+View scan(Builder& b, ScanArguments task, const View& x) {
+  const Lines chunks{task.lines.outer, (task.lines.length - 1) / task.chunk + 1, task.lines.inner};
+  const int64_t items = chunks.outer * chunks.length * chunks.inner;
+  View before;
+  if (chunks.length > 1) {
+    const sw_dtype wide = wide_type(task.type);
+    const View totals = b.allocate(wide, {items});
+    b.launch(task, items, {x, {}, {}, totals});
+    before = scan(b, {{}, chunks, task.reduction, wide, wide, true, false}, totals);
+  }
+  View y = b.allocate(task.result_type, x.shape);
+  b.launch(task, items, {x, y, before});
+  return y;
+}
+
+sw_dtype at_least_f32(sw_dtype dtype) { return dtype == SW_F64 ? SW_F64 : SW_F32; }
+
+// A result of `summarise`, at each element that it summarises.
+Term& over_rows(Builder& b, const View& statistic, const Ints& axes, const Ints& shape) {
+  return b.load(statistic.spread(other_axes(axes, std::ssize(shape)), shape));
+}
+
+struct Normalised {
+  Term& y;
+  View mean, variance;
+};
+
+// A norm over `axes` of x. `spread` gives a parameter the shape of x. All is in f64, so a mean
+// that dwarfs the deviations costs no accuracy.
+Normalised normalise(Builder& b, const Node& node, const View& x, const Ints& axes,
+                     const std::function<View(const View&)>& spread) {
+  const bool centres = node.op() != SW_OP_RMS_NORM;
+  const std::vector<View> statistics =
+      summarise(b,
+                {.summary = centres ? Summary::moments : Summary::squares,
+                 .reduction = SW_REDUCE_SUM,
+                 .result_type = SW_F64,
+                 .epsilon = node.real("epsilon")},
+                x, axes);
+  const auto parameter = [&](size_t i) {
+    return &b.cast(b.load(spread(b.view(b[node.input(i)]))), SW_F64);
+  };
+  Term* y = &b.cast(b.load(x), SW_F64);
+  if (centres) y = &b.apply(SW_OP_SUB, {y, &over_rows(b, statistics[0], axes, x.shape)});
+  y = &b.apply(SW_OP_MUL, {y, &over_rows(b, statistics[1], axes, x.shape)});
+  y = &b.apply(SW_OP_MUL, {y, parameter(1)});
+  if (centres) y = &b.apply(SW_OP_ADD, {y, parameter(2)});
+  return {b.cast(*y, x.dtype), statistics[0], statistics[2]};
+}
+
+void lower_given_statistics(Builder& b, const Node& node, int64_t channel) {
+  Term& x = b[node.input(0)];
+  const sw_dtype working = at_least_f32(x.dtype());
+  const auto parameter = [&](size_t i) { return &b.cast(b[node.input(i)], SW_F64); };
+  const auto per_channel = [&](Term& term) {
+    return &b.load(b.prepared(b.cast(term, working), {0}).spread({channel}, x.shape));
+  };
+  Term& epsilon = b.literal(SW_F64, {x.shape[channel]}, std::bit_cast<Word>(node.real("epsilon")));
+  Term& root = b.apply(SW_OP_SQRT, {&b.apply(SW_OP_ADD, {parameter(4), &epsilon})});
+  Term& scale = b.apply(SW_OP_DIV, {parameter(1), &root});
+  Term& shift = b.apply(SW_OP_SUB, {parameter(2), &b.apply(SW_OP_MUL, {parameter(3), &scale})});
+  Term& scaled = b.apply(SW_OP_MUL, {&b.cast(x, working), per_channel(scale)});
+  b.define(node.output(), b.cast(b.apply(SW_OP_ADD, {&scaled, per_channel(shift)}), x.dtype()));
+}
+
+}  // namespace
+
+void lower_reduce(Builder& b, const Node& node) {
+  ReduceArguments task{
+      .summary = Summary::mean, .reduction = SW_REDUCE_SUM, .result_type = node.output().dtype};
+  if (node.op() != SW_OP_MEAN) {
+    task.summary = node.op() == SW_OP_REDUCE ? Summary::combined : Summary::position;
+    task.reduction = node.integer("reduction");
+    task.last_wins = node.has("tie") && node.integer("tie") == SW_TIE_LAST;
+  }
+  const Ints axes = node.has("axes") ? ints_of(node.ints("axes")) : Ints{node.integer("axis")};
+  b.define(node.output(), summarise(b, task, b.view(b[node.input(0)]), axes)[0]);
+}
+
+void lower_cumulative(Builder& b, const Node& node) {
+  const View x = b.dense(b[node.input(0)]);
+  const ScanArguments task{.lines = lines_of(x.shape, node.integer("axis")),
+                           .reduction = static_cast<int32_t>(node.integer("reduction")),
+                           .type = x.dtype,
+                           .result_type = node.output().dtype,
+                           .exclusive = node.flag("exclusive"),
+                           .reverse = node.flag("reverse")};
+  b.define(node.output(), scan(b, task, x));
+}
+
+void lower_softmax(Builder& b, const Node& node) {
+  const View x = b.view(b[node.input(0)]);
+  const Ints axes = {node.integer("axis")};
+  const sw_dtype working = at_least_f32(x.dtype);
+  const std::vector<View> statistics = summarise(
+      b, {.summary = Summary::softmax, .reduction = SW_REDUCE_MAX, .result_type = working}, x,
+      axes);
+  Term& maximum = over_rows(b, statistics[0], axes, x.shape);
+  Term& sum = over_rows(b, statistics[1], axes, x.shape);
+  Term& shifted = b.apply(SW_OP_SUB, {&b.cast(b.load(x), working), &maximum});
+  Term& y = node.op() == SW_OP_SOFTMAX
+                ? b.apply(SW_OP_DIV, {&b.apply(SW_OP_EXP, {&shifted}), &sum})
+                : b.apply(SW_OP_SUB, {&shifted, &b.apply(SW_OP_LOG, {&sum})});
+  b.define(node.output(), b.cast(y, x.dtype));
+}
+
+void lower_layer_norm(Builder& b, const Node& node) {
+  const View x = b.view(b[node.input(0)]);
+  const auto spread = [&](const View& parameter) { return parameter.broadcast(x.shape); };
+  b.define(node.output(),
+           normalise(b, node, x, counting(node.integer("axis"), x.rank()), spread).y);
+}
+
+void lower_group_norm(Builder& b, const Node& node) {
+  const sdk::Layout layout(node.text("layout"));
+  const Ints shape = shape_of(node.input(0));
+  const Ints channels = {node.integer("groups"), shape[layout.channel] / node.integer("groups")};
+  Ints split = shape;
+  split[layout.channel] = channels[1];
+  split.insert(split.begin() + layout.channel, channels[0]);
+  const View x = b.reshaped(b.view(b[node.input(0)]), split);
+  const int64_t sample = layout.outer + (layout.outer > layout.channel ? 1 : 0);
+  const auto spread = [&](const View& parameter) {
+    return b.reshaped(parameter, channels).spread({layout.channel, layout.channel + 1}, split);
+  };
+  Term& y = normalise(b, node, x, other_axes({sample, layout.channel}, x.rank()), spread).y;
+  b.define(node.output(), b.reshaped(b.view(y), shape));
+}
+
+void lower_batch_norm(Builder& b, const Node& node) {
+  const int64_t channel = sdk::Layout(node.text("layout")).channel;
+  if (!node.flag("training")) return lower_given_statistics(b, node, channel);
+  const View x = b.view(b[node.input(0)]);
+  const auto spread = [&](const View& parameter) { return parameter.spread({channel}, x.shape); };
+  const Normalised result = normalise(b, node, x, other_axes({channel}, x.rank()), spread);
+  b.define(node.output(0), result.y);
+  b.define(node.output(1), b.cast(b.load(result.mean), node.output(1).dtype));
+  b.define(node.output(2), b.cast(b.load(result.variance), node.output(2).dtype));
+}
+
+}  // namespace samewise::cuda

@@ -1,0 +1,229 @@
+// Pools, and the three convolutions. cuDNN gets only its most travelled forms: a correlation in
+// two or three dimensions, with equal padding on both sides, on tensors without gaps.
+#include <algorithm>
+#include <samewise/sdk/host.hpp>
+
+#include "libraries/conv_planner.hpp"
+#include "ops/ops.hpp"
+
+namespace samewise::cuda {
+namespace {
+
+using sdk::Layout;
+
+Axes axes_of(const Layout& layout, const View& view) {
+  Axes axes{};
+  std::ranges::copy(layout.canonical(view.shape, 1), axes.sizes);
+  std::ranges::copy(layout.canonical(view.strides, 0), axes.strides);
+  return axes;
+}
+
+Window window_of(const Node& node, const Ints& taps) {
+  const sdk::Windows windows(node);
+  Window window{};
+  std::ranges::copy(sdk::Windows::triple(taps, 1), window.taps);
+  std::ranges::copy(windows.strides, window.strides);
+  std::ranges::copy(windows.dilations, window.dilations);
+  std::ranges::copy(windows.pad_low, window.pad_low);
+  std::ranges::copy(windows.pad_high, window.pad_high);
+  return window;
+}
+
+Ints spatial_axes(const Layout& layout) {
+  return {layout.spatial.begin(), layout.spatial.begin() + layout.spatial_rank};
+}
+
+Order order_of(const Layout& layout, bool channels_last) {
+  Order order = spatial_axes(layout);
+  order.insert(channels_last ? order.end() : order.begin(), layout.channel);
+  order.insert(order.begin(), layout.outer);
+  return order;
+}
+
+// x, w and y are those of the forward convolution, whichever of them the node computes.
+class Convolution final : public Deferred {
+ public:
+  Convolution(Builder& b, const Node& node)
+      : node_(node),
+        data_(node.text("data_layout")),
+        kernel_(node.text("kernel_layout")),
+        result_(node.op() == SW_OP_CONV             ? conv_y
+                : node.op() == SW_OP_CONV_TRANSPOSE ? conv_x
+                                                    : conv_w) {
+    const sw_dtype result_type = node.output().dtype;
+    shapes_[result_] = shape_of(node.output());
+    for (const int input : {0, 1}) {
+      const int role = input == result_ ? conv_y : input;
+      shapes_[role] = shape_of(node.input(input));
+      // cuDNN's precompiled engines give the type that they read, so 16 bits are widened first.
+      terms_[role] = is_float(result_type) ? &b.cast(b[node.input(input)], result_type)
+                                           : &centred_operand(b, node, input, kernel_.outer);
+    }
+    if (terms_[conv_w] != nullptr && node.flag("flip")) {
+      terms_[conv_w] = &b.load(b.view(*terms_[conv_w]).reversed(spatial_axes(kernel_)));
+    }
+    describe(b.allow());
+    if (is_float(result_type)) choose_engine(b);
+    for (const int role : {conv_x, conv_w, conv_y}) {
+      if (role != result_) views_[role] = engine_ ? for_cudnn(b, role) : for_kernel(b, role);
+    }
+  }
+
+  View compute(Builder& b) override {
+    View result = engine_ ? call_cudnn(b, engine_, {}, {}) : launch_kernel(b);
+    const bool is_flipped = result_ == conv_w && node_.flag("flip");
+    return is_flipped ? result.reversed(spatial_axes(kernel_)) : result;
+  }
+
+  std::optional<View> compute_with(Builder& b, const Epilogue& epilogue) override {
+    if (!engine_ || result_ != conv_y) return std::nullopt;
+    const View& bias = epilogue.bias;
+    for (int64_t axis = 0; axis < bias.rank(); ++axis) {
+      const bool varies = bias.shape[axis] > 1 && bias.strides[axis] != 0;
+      if (varies && axis != data_.channel) return std::nullopt;
+    }
+    ConvProblem fused = problem_;
+    fused.bias = true;
+    fused.addend = epilogue.addend != nullptr;
+    fused.relu = epilogue.relu;
+    const auto engine = b.planner().plan(fused);
+    if (!engine) return std::nullopt;
+    return call_cudnn(b, engine, b.prepared(b.load(bias.transposed({data_.channel})), {0}),
+                      fused.addend ? b.packed(*epilogue.addend, order(conv_y)) : View{});
+  }
+
+ private:
+  const Layout& layout(int role) const { return role == conv_w ? kernel_ : data_; }
+  Order order(int role) const { return order_of(layout(role), problem_.channels_last); }
+
+  // Padding that cuDNN does not get becomes a margin of zeros around x.
+  void describe(sw_allow allow) {
+    problem_ = {.op = node_.op(),
+                .dtype = node_.output().dtype,
+                .allow = allow,
+                .strides = ints_of(node_.ints("strides")),
+                .dilations = ints_of(node_.ints("dilations"))};
+    widened_x_ = shapes_[conv_x];
+    margin_ = Ints(widened_x_.size());
+    for (int i = 0; i < data_.spatial_rank; ++i) {
+      const int axis = data_.spatial[i];
+      const int64_t reach = (shapes_[conv_w][kernel_.spatial[i]] - 1) * problem_.dilations[i];
+      const int64_t low = node_.ints("pad_low")[i];
+      const int64_t high = node_.ints("pad_high")[i];
+      const int64_t room = widened_x_[axis] + 2 * low - reach - 1;
+      const bool low_serves_both =
+          low <= reach && room >= 0 && room / problem_.strides[i] + 1 == shapes_[conv_y][axis];
+      const int64_t pad = low_serves_both ? low : std::min({low, high, reach});
+      problem_.pads.push_back(pad);
+      margin_[axis] = low - pad;
+      if (!low_serves_both) widened_x_[axis] += low + high - 2 * pad;
+    }
+    for (const int role : {conv_x, conv_w, conv_y}) {
+      problem_.sizes[role] = picked(shape_for_cudnn(role), order_of(layout(role), false));
+    }
+    if (data_.spatial_rank > 1) return;
+    for (Ints& sizes : problem_.sizes) sizes.insert(sizes.begin() + 2, 1);
+    problem_.strides.insert(problem_.strides.begin(), 1);
+    problem_.dilations.insert(problem_.dilations.begin(), 1);
+    problem_.pads.insert(problem_.pads.begin(), 0);
+  }
+
+  const Ints& shape_for_cudnn(int role) const {
+    return role == conv_x ? widened_x_ : shapes_[role];
+  }
+  View inside_margin(const View& x) const {
+    return x.sliced(margin_, shapes_[conv_x], Ints(margin_.size(), 1));
+  }
+
+  // Tensor cores want the channels last; the other engines were written for channels first.
+  void choose_engine(Builder& b) {
+    const bool prefers_last = sdk::element_size(problem_.dtype) == 2 ||
+                              (problem_.dtype == SW_F32 && (problem_.allow & SW_ALLOW_TF32) != 0);
+    for (const bool channels_last : {prefers_last, !prefers_last}) {
+      problem_.channels_last = channels_last;
+      engine_ = b.planner().plan(problem_);
+      if (engine_) return;
+    }
+    sdk::log(SW_LOG_WARNING, "cuDNN has no engine that keeps the meaning of " +
+                                 std::string(node_.op_name()) + "; a slow kernel takes its place");
+  }
+
+  View for_cudnn(Builder& b, int role) const {
+    Term& term = *terms_[role];
+    if (shape_for_cudnn(role) == term.shape) return b.prepared(term, order(role));
+    View widened = b.allocate(term.dtype(), widened_x_, order(role));
+    b.write(b.literal(term.dtype(), widened_x_, 0), widened);
+    b.write(term, inside_margin(widened));
+    return widened;
+  }
+
+  View for_kernel(Builder& b, int role) const {
+    return b.prepared(*terms_[role], row_major(shapes_[role]));
+  }
+
+  View call_cudnn(Builder& b, const std::shared_ptr<const ConvEngine>& engine, const View& bias,
+                  const View& addend) {
+    const View result = views_[result_] =
+        b.allocate(problem_.dtype, shape_for_cudnn(result_), order(result_));
+    const View workspace = b.allocate(SW_U8, {engine->workspace_size()});
+    b.emit({ConvCall{engine},
+            {views_[conv_x], views_[conv_w], views_[conv_y], bias, addend, workspace}});
+    return result_ == conv_x ? inside_margin(result) : result;
+  }
+
+  View launch_kernel(Builder& b) {
+    View result = views_[result_] = b.allocate(problem_.dtype, shapes_[result_]);
+    const ConvArguments task{
+        .x = axes_of(data_, views_[conv_x]),
+        .w = axes_of(kernel_, views_[conv_w]),
+        .y = axes_of(data_, views_[conv_y]),
+        .window = window_of(node_, picked(shapes_[conv_w], spatial_axes(kernel_))),
+        .groups = node_.integer("groups"),
+        .op = node_.op(),
+        .type = is_float(result.dtype) ? result.dtype : sw_dtype{SW_I16},
+        .result_type = result.dtype};
+    b.launch(task, result.count(), {views_[conv_x], views_[conv_w], views_[conv_y]});
+    return result;
+  }
+
+  Node node_;
+  Layout data_;
+  Layout kernel_;
+  int result_;
+  std::array<Ints, 3> shapes_;
+  std::array<Term*, 3> terms_{};
+  std::array<View, 3> views_;
+  Ints widened_x_;
+  Ints margin_;
+  ConvProblem problem_;
+  std::shared_ptr<const ConvEngine> engine_;
+};
+
+}  // namespace
+
+void lower_pool(Builder& b, const Node& node) {
+  const Layout layout(node.text("layout"));
+  const View x = b.view(b[node.input(0)]);
+  const View y = b.allocate(x.dtype, shape_of(node.output()), x.order());
+  const bool averages = node.op() == SW_OP_AVG_POOL;
+  const PoolArguments task{.x = axes_of(layout, x),
+                           .y = axes_of(layout, y),
+                           .window = window_of(node, ints_of(node.ints("window"))),
+                           .type = x.dtype,
+                           .averages = averages,
+                           .counts_padding = averages && node.flag("count_padding")};
+  b.launch(task, y.count(), {x, y});
+  b.define(node.output(), y);
+}
+
+void lower_conv(Builder& b, const Node& node) {
+  const sw_value& y = node.output();
+  if (sdk::element_count(node.input(0)) == 0 || sdk::element_count(node.input(1)) == 0) {
+    return b.define(y, b.literal(y.dtype, shape_of(y), 0));
+  }
+  b.define(y, b.add({.how = {.type = static_cast<uint16_t>(y.dtype)},
+                     .shape = shape_of(y),
+                     .deferred = std::make_shared<Convolution>(b, node)}));
+}
+
+}  // namespace samewise::cuda

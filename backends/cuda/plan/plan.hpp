@@ -1,0 +1,95 @@
+// A compiled subgraph as plain data: buffers, and the launches and library calls that fill them.
+// Making one touches no device.
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "plan/view.hpp"
+
+namespace samewise::cuda {
+
+class ConvEngine;
+class ConvPlanner;
+
+struct KernelCall {
+  Kernel kernel;
+  std::string arguments;  // The bytes of the kernel's struct, without addresses.
+};
+
+// How the matrices of a batch lie in memory.
+struct Matrices {
+  bool is_column_major;
+  int leading;  // The step between rows, or between columns.
+  int64_t step;
+};
+
+// Operands: a, b, and the dense result.
+struct GemmCall {
+  sw_dtype dtype, result_type;
+  sw_allow allow;
+  int batch, m, k, n;
+  Matrices a, b;
+};
+
+// Operands: as ConvOperand numbers them.
+struct ConvCall {
+  std::shared_ptr<const ConvEngine> engine;
+};
+
+// An address that is known at each run. Without a buffer it is null.
+struct Place {
+  int buffer = View::no_buffer;
+  int64_t byte_offset = 0;
+
+  Place() = default;
+  Place(const View& view) {
+    if (view.count() == 0) return;
+    buffer = view.buffer;
+    byte_offset = view.offset * sdk::element_size(view.dtype);
+  }
+};
+
+struct Step {
+  std::variant<KernelCall, GemmCall, ConvCall> call;
+  std::vector<Place> operands;
+};
+
+template <class Arguments>
+Step kernel_step(Arguments arguments, int64_t items, std::vector<Place> operands) {
+  arguments.launch.items = items;
+  const std::string bytes(reinterpret_cast<const char*>(&arguments), sizeof arguments);
+  return {KernelCall{Arguments::kernel, bytes}, std::move(operands)};
+}
+
+struct Buffer {
+  enum Kind { temporary, input, output, weight };
+  Kind kind = temporary;
+  int64_t bytes = 0;
+  int64_t position = 0;  // The offset in the workspace, or the number of the input or output.
+
+  // A weight is a constant's elements, or what a kernel makes of other weights, once. Operand 0
+  // of that step is the weight itself. Equal keys mean equal bytes.
+  const sw_value* constant = nullptr;
+  std::optional<Step> recipe = {};
+  std::string key = {};
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  int64_t workspace_size = 0;
+};
+
+// Why no plan can hold the node, or nothing.
+std::optional<std::string> why_not(const sdk::Node& node);
+Plan make_plan(const sw_subgraph& subgraph, ConvPlanner& planner);
+
+// What cudaMalloc gives, and so all that a library may expect of a workspace.
+inline int64_t aligned_size(int64_t bytes) { return (bytes + 255) / 256 * 256; }
+// Gives the temporaries their offsets. Those that are never in use together share memory.
+void lay_out_workspace(Plan& plan);
+
+}  // namespace samewise::cuda
