@@ -41,7 +41,7 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& flag, const std:
                           const std::function<void(const std::string&)>& take) {
   const auto take_all = [take](const Texts& texts) { std::ranges::for_each(texts, take); };
   return command.add_option_function<Texts>(flag, take_all, help)
-      ->type_name(form)
+      ->option_text(form)
       ->allow_extra_args(false);
 }
 

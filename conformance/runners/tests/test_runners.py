@@ -92,10 +92,10 @@ def test_a_runner_that_declines_everything_has_not_conformed(tmp_path):
     assert conform(tmp_path, runner, "--case", TIES)[0].returncode == 2
 
 
-def test_every_model_in_onnx_spellings_passes_the_onnx_checker(tmp_path):
-    runner = write_runner(tmp_path, "raise NotImplementedError")
-    _, report = conform(tmp_path, runner, "--case", "onnx")
-    assert len(report["results"]) > 100
+def test_every_model_that_a_runner_gets_passes_the_onnx_checker(tmp_path):
+    runner = write_runner(tmp_path, "pass", prepare="raise NotImplementedError('checked')")
+    _, report = conform(tmp_path, runner)
+    assert sum(result["reason"] == "checked" for result in report["results"]) > 1000
     assert verdicts(report) == set()
 
 
