@@ -78,3 +78,13 @@ foreach(folder workers runners diff mutants)
   endif()
 endforeach()
 samewise_add_pytest(reports reports/tests)
+
+samewise_add_tests(conformance
+  SOURCES tests/cases_test.cpp tests/causes_test.cpp tests/judge_test.cpp
+  LIBRARIES samewise::conformance
+  NEEDS samewise_plugins)
+if(SAMEWISE_TESTS)
+  target_compile_definitions(conformance_tests PRIVATE
+    CAUSES_PAGE="${PROJECT_SOURCE_DIR}/docs/causes.md")
+endif()
+samewise_add_pytest(conform tests)
