@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <map>
+#include <numeric>
 
 #include "conformance/causes/circumstances.hpp"
 #include "conformance/causes/edits.hpp"
@@ -20,11 +21,22 @@ constexpr int64_t unwieldy_size = int64_t{1} << 26;
 // A subject that is wrong in some way that no rival knows is not searched for ever.
 constexpr int most_searches_for_an_op = 24;
 
+constexpr size_t most_kept_for_a_group = 24;
+
 // Failures of one op that the same rivals explain, or that have one cause which needs no rival.
 struct Group {
   std::string op;
   Candidates candidates;  // Those that have fitted every case so far.
   Cause cause = {};       // If there are none.
+  // The evidence of each case, while they are few and small: a later cause may explain them all.
+  std::vector<Evidence> kept = {};
+  size_t size = 0;
+
+  // Lower is better. An input that leaves room for one cause may yet be a case of a wider fault.
+  int vagueness() const {
+    if (candidates.empty()) return Rival::vague + 1;
+    return candidates[0].rival->rank == Rival::certain ? Rival::general : candidates[0].rival->rank;
+  }
 };
 
 struct Entry {
@@ -173,6 +185,10 @@ struct Casebook::State {
     }
     const Evidence& searched = smaller && !smaller->judgement().passed() ? *smaller : evidence;
     Candidates found = search_rivals(judge, subject, searched, random);
+    std::erase_if(found, [&](const Candidate& candidate) {
+      return &searched != &evidence &&
+             best_variant(evidence, candidate.id(), candidate.rival).fit.grade > Fit::partial;
+    });
     if (found.empty()) return false;
     // One fault should not get a second, hardly better name for some of its cases.
     if (found[0].rival->rank >= Rival::general && join_known(entry, evidence, true)) return true;
@@ -239,7 +255,37 @@ struct Casebook::State {
            reads_wrongly ? Cause{"broadcast-misread", "misreads an operand that is broadcast"}
                          : cause_without_rival(*evidence));
     }
+    if (size_of(shown) <= searchable_size && entry.group->kept.size() < most_kept_for_a_group) {
+      entry.group->kept.push_back(*evidence);
+    }
     return shown;
+  }
+
+  // Moves all of a group's cases to a better or larger group of its op, if that explains them too.
+  void merge_away(Group& from) {
+    for (Group& to : groups) {
+      const bool is_better =
+          std::pair(to.vagueness(), from.size) < std::pair(from.vagueness(), to.size);
+      if (to.op != from.op || to.size == 0 || !is_better || leaders(to.candidates).size() != 1)
+        continue;
+      const Candidate& leader = *leaders(to.candidates)[0];
+      std::vector<std::string> texts;
+      for (const Evidence& evidence : from.kept) {
+        const Fit fit = best_variant(evidence, leader.id(), leader.rival).fit;
+        if (!fit.holds()) break;
+        texts.push_back(fit.text);
+      }
+      if (texts.size() != from.size) continue;
+      auto text = texts.begin();
+      for (Entry& entry : entries) {
+        if (entry.group != &from) continue;
+        exhibits.try_emplace({&to, entry.verdict}, exhibits.at({&from, entry.verdict}));
+        entry.group = &to;
+        entry.texts = {{leader.rival->id, *text++}};
+      }
+      to.size += std::exchange(from.size, 0);
+      return;
+    }
   }
 
   // Whether a smaller case shows the same as the entry's did.
@@ -302,6 +348,7 @@ Casebook::~Casebook() = default;
 void Casebook::file(const Case& c, const Expectation& expectation, const Outcome& outcome) {
   Entry entry{c.id, c.dtype};
   Case shown = state_->explain(entry, c, expectation, outcome);
+  ++entry.group->size;
   const bool is_open = state_->subject.leaves_open(c, expectation, outcome, cause_of(entry));
   entry.verdict = is_open ? Verdict::open : outcome.verdict();
   const std::tuple rank(shown.op != c.op, size_of(shown) > searchable_size, c.dtype != SW_F32);
@@ -312,27 +359,37 @@ void Casebook::file(const Case& c, const Expectation& expectation, const Outcome
 }
 
 std::vector<Finding> Casebook::close() {
+  for (Group& group : state_->groups) {
+    if (group.kept.size() == group.size) state_->merge_away(group);
+  }
   std::vector<Finding> findings;
   std::vector<std::vector<size_t>> members;
   std::vector<const Exhibit*> shown;
-  for (size_t i = 0; i < state_->entries.size(); ++i) {
+  // Open cases come last, so that they join the finding of a drift with their cause.
+  std::vector<size_t> order(state_->entries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(
+      order, [&](size_t i) { return state_->entries[i].verdict != Verdict::open; });
+  for (const size_t i : order) {
     const Entry& entry = state_->entries[i];
     const Cause cause = cause_of(entry);
-    const auto place =
-        static_cast<size_t>(std::ranges::find_if(findings,
-                                                 [&](const Finding& f) {
-                                                   return f.op == entry.group->op &&
-                                                          f.verdict == entry.verdict &&
-                                                          f.cause.id == cause.id;
-                                                 }) -
-                            findings.begin());
+    const auto place = static_cast<size_t>(
+        std::ranges::find_if(findings,
+                             [&](const Finding& f) {
+                               const bool is_alike =
+                                   f.verdict == entry.verdict ||
+                                   (f.verdict == Verdict::drift && entry.verdict == Verdict::open);
+                               return f.op == entry.group->op && is_alike && f.cause.id == cause.id;
+                             }) -
+        findings.begin());
     const Exhibit* exhibit = &state_->exhibits.at({entry.group, entry.verdict});
     if (place == findings.size()) {
       findings.push_back({state_->subject.info().name, entry.verdict, entry.group->op, {}, cause});
       members.emplace_back();
       shown.push_back(exhibit);
     }
-    if (exhibit->rank < shown[place]->rank) shown[place] = exhibit;
+    if (entry.verdict == findings[place].verdict && exhibit->rank < shown[place]->rank)
+      shown[place] = exhibit;
     members[place].push_back(i);
   }
   for (size_t place = 0; place < findings.size(); ++place) {

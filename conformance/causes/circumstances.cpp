@@ -99,6 +99,31 @@ std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong, 
          (x.empty() ? "" : fmt::format(" near x = {:.4g}", x[worst]));
 }
 
+// Whether the case is large, and its halves pass. Some cases stay large only as they cannot be cut.
+bool needs_its_size(const Judge& judge, Subject& subject, const Case& c) {
+  const auto longest = [](const Case& of) {
+    int64_t most = 0;
+    for (const Source& source : of.sources) {
+      for (const int64_t size : source.tensor.shape()) most = std::max(most, size);
+    }
+    return most;
+  };
+  const bool is_large = size_of(c) > 250;
+  if (!is_large && longest(c) < 32) return false;
+  int passes = 0;
+  int failures = 0;
+  const auto note = [&](const Case& part) {
+    const bool is_half =
+        size_of(part) * 4 <= size_of(c) * 3 && (is_large || longest(part) < longest(c));
+    if (!is_half || passes + failures >= 6) return false;
+    const std::optional<Evidence> trial = gather_evidence(judge, subject, part);
+    if (trial) ++(trial->judgement().passed() ? passes : failures);
+    return false;
+  };
+  shrunk(judge, c, note, 60);
+  return passes >= 3 && failures == 0;
+}
+
 // Fills a long vector with the one element that is wrong, and sees at which places it still is.
 std::string lanes_text(const Judge& judge, Subject& subject, const Evidence& evidence) {
   constexpr int64_t length = 255;
@@ -158,7 +183,8 @@ std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, con
     conditions.push_back(ops.size() > 4
                              ? "only when nodes are fused"
                              : fmt::format("only when {} are fused", fmt::join(ops, " + ")));
-  } else if (is_cure(without_broadcasts(judge, smallest))) {
+  } else if (smallest.nodes.size() > 1 && is_cure(without_broadcasts(judge, original))) {
+    // Once it is shrunk, any operand is as good as a scalar.
     const bool is_scalar =
         std::ranges::any_of(smallest.sources, [](const Source& s) { return s.tensor.rank() == 0; });
     conditions.emplace_back(is_scalar ? "only with a scalar operand"
@@ -168,8 +194,7 @@ std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, con
   const std::optional<Evidence> evidence = gather_evidence(judge, subject, smallest);
   const std::string lanes = evidence ? lanes_text(judge, subject, *evidence) : "";
   if (!lanes.empty()) conditions.push_back(lanes);
-  if (lanes.empty() && size_of(smallest) > 250 && size_of(smallest) < size_of(original) &&
-      working_nodes(smallest) == 1) {
+  if (lanes.empty() && working_nodes(smallest) == 1 && needs_its_size(judge, subject, smallest)) {
     conditions.push_back("only above a size, such as " +
                          shape_text(smallest.sources[0].tensor.shape()));
   }

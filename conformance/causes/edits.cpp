@@ -167,6 +167,16 @@ class Shrinker {
   // Small whole numbers are easy to check by hand, and made-up ones give away no model's weights.
   void simplify_values() {
     budget_ = std::max(budget_, std::min(20.0, first_budget_ / 4));
+    Case small = without_model(best_);
+    for (size_t k = 0; k < small.sources.size() && is_integer(small.dtype); ++k) {
+      Tensor& tensor = small.sources[k].tensor;
+      if (tensor.dtype() != small.dtype || !tensor.is_plain()) continue;
+      const auto digit = [&](double x) {
+        return std::abs(x) < 10 ? x : std::copysign(k == 0 ? 7.0 : 4.0, x);
+      };
+      tensor = tensor_of(small.dtype, tensor.shape(), mapped(numbers_of(tensor), digit));
+    }
+    if (is_integer(small.dtype) && first_budget_ > 10) attempt(small);
     Random random(0, "values");
     for (size_t k = 0; k < best_.sources.size(); ++k) {
       const Tensor old = best_.sources[k].tensor;

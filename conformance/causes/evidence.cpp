@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "conformance/causes/edits.hpp"
+
 namespace samewise::conformance {
 namespace {
 
@@ -34,6 +36,7 @@ Expected with_any_zero_sign(Expected e) {
 }
 
 std::string sentence(const Rival& rival, const Node& node) {
+  if (rival.text.ends_with(": ")) return rival.text + op_name(node.op);
   if (rival.asked == nullptr || !node.has(rival.asked)) return rival.text;
   std::string asked = choice_name(node, rival.asked);
   std::ranges::replace(asked, '_', ' ');
@@ -109,6 +112,10 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
     guess.actual.push_back(outputs_[place]);
   }
   if (known.truth[0].value.count() == 0 && judgement_.fault != Judgement::Fault::form) return {};
+  // A runner never saw the index arithmetic into which its model was lowered.
+  const bool is_lowering =
+      has_model(case_) && guess.actual.empty() && !is_float(guess.result_dtype());
+  if (is_lowering) return {};
   if (operands.empty() && guess.node.op != SW_OP_IOTA) return {};
   try {
     Maybe results = rival.rewrite(guess);

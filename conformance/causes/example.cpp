@@ -36,7 +36,7 @@ std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional
 }
 
 std::string allowed_text(const Expected& e, int64_t i) {
-  const std::string value = element_text(e.value, i);
+  std::string value = element_text(e.value, i);
   if (e.is_exact() || !std::isfinite(e.truth[i]) || e.low[i] == e.high[i]) return value;
   return fmt::format("{} within {:.2g}", value,
                      std::max(e.high[i] - e.truth[i], e.truth[i] - e.low[i]));

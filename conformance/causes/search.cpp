@@ -163,8 +163,11 @@ Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& e
   Candidates candidates = found;
   std::erase_if(candidates, [](const Candidate& c) { return !c.fit.holds(); });
   if (candidates.empty()) candidates = covering(evidence, found);
-  for (const Fresh kind : {Fresh::shuffled, Fresh::perturbed, Fresh::small_integers, Fresh::random,
-                           Fresh::huge, Fresh::tiny, Fresh::special}) {
+  // A few elements agree with a rival by chance too easily, so they get more trials.
+  std::vector<Fresh> trials(size_of(evidence.problem()) < 16 ? 12 : 1, Fresh::perturbed);
+  trials.insert(trials.end(), {Fresh::shuffled, Fresh::small_integers, Fresh::random, Fresh::huge,
+                               Fresh::tiny, Fresh::special});
+  for (const Fresh kind : trials) {
     const Candidates best = best_of(candidates);
     if (best.empty() || (best.size() == 1 && kind > Fresh::random)) break;
     const std::optional<Evidence> trial =

@@ -168,7 +168,8 @@ class SumRule {
     const bool is_product =
         site_.node.has("reduction") && site_.node.integer("reduction") == SW_REDUCE_PRODUCT;
     if (is_product && !truth_.empty()) {
-      return Numbers(truth_.size(), static_cast<double>(balls_[0].centre.size() / truth_.size()));
+      const size_t factors = balls_[0].centre.size() / truth_.size();
+      return Numbers(truth_.size(), static_cast<double>(factors));
     }
     // Adding a zero rounds nothing, so a sparse operand makes a sharp probe.
     const auto is_sparse = [](const Ball& ball) {

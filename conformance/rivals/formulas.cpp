@@ -35,7 +35,8 @@ Maybe formula_cancels(const Guess& g) {
     if (op == SW_OP_ASINH && x[i] < -1)
       return !(std::abs(y - truth[i]) > 4 * eps * x[i] * x[i]) || x[i] * x[i] * eps > 0.1;
     const double scale = op == SW_OP_SILU ? std::abs(x[i]) : 1;
-    return std::abs(truth[i]) < 0.7 && std::abs(y - truth[i]) <= slack * eps * scale;
+    return std::isfinite(x[i]) && std::abs(truth[i]) < 0.7 &&
+           std::abs(y - truth[i]) <= slack * eps * scale;
   });
 }
 
@@ -60,6 +61,32 @@ Maybe range_cut(const Guess& g) {
     const bool is_cut = y == 0 || std::isinf(y) || !(std::abs(y - truth[i]) < 0.01 * std::abs(y));
     return is_far(truth[i]) && is_far(y) && is_cut && (std::abs(y) > 1) == (std::abs(truth[i]) > 1);
   });
+}
+
+// Past some point on either side of zero, all inputs give one result.
+Maybe input_clamped(const Guess& g, bool needs_two_inputs) {
+  if (!is_function(g) || g.operands.size() != 1 || g.actual.empty() ||
+      g.actual[0].shape() != g.shape())
+    return {};
+  const Numbers x = g.x();
+  const Numbers y = numbers_of(g.actual[0]);
+  double farthest[2] = {0, 0};
+  double plateau[2] = {0, 0};
+  for (size_t i = 0; i < x.size(); ++i) {
+    const int side = x[i] < 0 ? 0 : 1;
+    if (!(std::abs(x[i]) > farthest[side])) continue;
+    farthest[side] = std::abs(x[i]);
+    plateau[side] = y[i];
+  }
+  bool is_seen_twice = false;
+  Maybe results = g.taking([&](size_t i, double got) {
+    const int side = x[i] < 0 ? 0 : 1;
+    const bool is_on_plateau = std::abs(x[i]) > 2 && got == plateau[side] && std::isnormal(got);
+    is_seen_twice = is_seen_twice || (is_on_plateau && std::abs(x[i]) < farthest[side]);
+    return is_on_plateau;
+  });
+  if (needs_two_inputs ? !is_seen_twice : !std::isinf(farthest[0] + farthest[1])) return {};
+  return results;
 }
 
 Maybe pow_through_logarithm(const Guess& g) {
@@ -89,35 +116,40 @@ Maybe approximation(const Guess& g) {
   });
 }
 
-// Takes whatever the subject gives in rows for which test(the row's maximum, that of all) holds.
-Maybe rows_where(const Guess& g, const std::function<bool(double, double)>& test) {
+// Softmax that subtracts nothing, or the maximum of all rows, in place of each row's own maximum.
+Maybe badly_shifted(const Guess& g, bool by_all_rows) {
+  if (g.actual.empty() || g.actual[0].shape() != g.shape()) return {};
   const Numbers x = g.x();
-  const Rows rows(g.shape(), g.node.integer("axis"));
-  Numbers tops(rows.count, -infinity);
-  double top = -infinity;
-  const auto row_of = [&](int64_t i) {
-    return i / rows.step / rows.length * rows.step + i % rows.step;
-  };
-  for (int64_t i = 0; i < std::ssize(x); ++i) {
-    tops[row_of(i)] = std::fmax(tops[row_of(i)], x[i]);
-    top = std::fmax(top, x[i]);
-  }
+  const Numbers got = numbers_of(g.actual[0]);
   const Numbers truth = g.true_numbers();
-  return g.taking([&](size_t i, double y) {
-    const double own = tops[row_of(static_cast<int64_t>(i))];
-    // Without the shift, single powers also underflow sooner.
-    const bool underflows = x[i] < -80 && own < 0 && std::abs(y - truth[i]) < 1e-3 &&
-                            test(-1000, 0) && test(-1000, -1000);
-    return std::isfinite(own) && (test(own, top) || underflows);
-  });
+  const Rows rows(g.shape(), g.node.integer("axis"));
+  double shift = by_all_rows ? -infinity : 0;
+  for (const double score : x) shift = by_all_rows ? std::fmax(shift, score) : 0;
+  const Format f = Format::of(g.dtype());
+  std::vector<uint8_t> is_taken(x.size());
+  for (int64_t row = 0; row < rows.count; ++row) {
+    int64_t top = rows.index(row, 0);
+    for (int64_t j = 1; j < rows.length; ++j) {
+      if (x[rows.index(row, j)] > x[top]) top = rows.index(row, j);
+    }
+    // An overflow spoils even the largest result.
+    const bool is_spoilt =
+        !std::isfinite(got[top]) || (got[top] == 0 && g.node.op == SW_OP_SOFTMAX);
+    const bool overflows = x[top] - shift > std::log(f.max) - 9 && is_spoilt;
+    for (int64_t j = 0; j < rows.length; ++j) {
+      const int64_t i = rows.index(row, j);
+      const bool underflows =
+          x[i] - shift < std::log(f.tiny()) && x[top] < shift && !std::isnan(truth[i]);
+      is_taken[i] = overflows || underflows || (by_all_rows && shift == infinity) ? 1 : 0;
+    }
+  }
+  return g.taking([&](size_t i, double) { return is_taken[i] != 0; });
 }
-
-double exp_reach(const Guess& g) { return std::log(Format::of(g.dtype()).max) - 5; }
 
 Maybe logarithm_of_softmax(const Guess& g) {
   const double floor = std::log(Format::of(g.dtype()).tiny());
   return g.taking([truth = g.true_numbers(), floor](size_t i, double y) {
-    return truth[i] < floor && (y == -infinity || std::abs(y - truth[i]) < 1);
+    return truth[i] < floor && (y == -infinity || std::abs(y - truth[i]) < 2);
   });
 }
 
@@ -200,6 +232,8 @@ Rivals formula_rivals() {
        {SW_OP_EXP, SW_OP_EXPM1, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_SINH, SW_OP_COSH},
        range_cut,
        Rival::general},
+      {"range-cut", "", {}, [](G g) { return input_clamped(g, true); }},
+      {"range-cut", "", {}, [](G g) { return input_clamped(g, false); }, Rival::vague},
       {"pow-through-logarithm",
        "computes pow as exp(b * log(a)), which fails for a negative base",
        {SW_OP_POW},
@@ -233,17 +267,10 @@ Rivals formula_rivals() {
        Rival::vague},
       {"softmax-overflows",
        "does not subtract the row's maximum, so the exponentials of softmax overflow or underflow",
-       softmaxes,
-       [](G g) {
-         return rows_where(g, [&](double own, double) { return std::abs(own) > exp_reach(g); });
-       },
-       Rival::general},
+       softmaxes, [](G g) { return badly_shifted(g, false); }, Rival::general},
       {"softmax-shared-maximum",
        "subtracts one maximum for all rows, so the exponentials of lower rows underflow", softmaxes,
-       [](G g) {
-         return rows_where(g, [&](double own, double top) { return top - own > exp_reach(g); });
-       },
-       Rival::general},
+       [](G g) { return badly_shifted(g, true); }, Rival::general},
       {"logarithm-of-softmax",
        "takes the logarithm of softmax, which underflows to -inf",
        {SW_OP_LOG_SOFTMAX},
@@ -257,7 +284,11 @@ Rivals formula_rivals() {
        "computes leaky_relu as max(x, alpha * x), which holds only for a slope from 0 to 1", leaky,
        [](G g) {
          const double alpha = Format::of(g.dtype()).nearest(g.node.real("alpha"));
-         return g.each([&](double x, double) { return std::max(x, x * alpha); });
+         // Maxima differ in what they make of the NaN of 0 times infinity.
+         return g.taking([&, x = g.x()](size_t i, double y) {
+           const double scaled = Format::of(g.dtype()).nearest(x[i] * alpha);
+           return y == std::fmax(x[i], scaled) || (std::isnan(y) && std::isnan(scaled));
+         });
        }},
       {"factor-not-rounded", "does not round the constant factor to the operand's type", leaky,
        [](G g) {

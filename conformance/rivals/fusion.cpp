@@ -66,6 +66,16 @@ Maybe skipped(const Guess& g, size_t operand) {
   return Judge::Results{*g.operands[operand]};
 }
 
+// Skips the bias or the factor of a matmul or a convolution.
+Maybe parameter_skipped(const Guess& g) {
+  const auto multiplies = [](const Node& node) {
+    return node.op == SW_OP_MATMUL || node.op == SW_OP_CONV || node.op == SW_OP_CONV_TRANSPOSE;
+  };
+  const bool applies =
+      made_by(g, 1, SW_OP_BROADCAST) != nullptr && std::ranges::any_of(g.whole.nodes, multiplies);
+  return applies ? skipped(g, 0) : Maybe{};
+}
+
 // relu(x + y) as relu(x) + y.
 Maybe activation_first(const Guess& g, size_t side) {
   const Node* sum = made_by(g, 0, SW_OP_ADD);
@@ -132,11 +142,16 @@ Rivals fusion_rivals() {
        kept_wide,
        Rival::general},
       {"op-skipped",
-       "skips an op, and passes its operand on unchanged",
+       "skips an op, and passes its operand on unchanged: ",
        {},
        [](G g) { return skipped(g, 0); },
        Rival::general},
       {"op-skipped", "", adds, [](G g) { return skipped(g, 1); }, Rival::general},
+      {"bias-ignored", "", {SW_OP_ADD}, parameter_skipped},
+      {"factor-ignored",
+       "ignores a scale factor, such as Gemm's alpha or beta",
+       {SW_OP_MUL},
+       parameter_skipped},
       {"activation-before-add", "applies the activation before the add that should come first",
        activations, [](G g) { return activation_first(g, 0); }},
       {"activation-before-add", "", activations, [](G g) { return activation_first(g, 1); }},

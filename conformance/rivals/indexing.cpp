@@ -29,10 +29,12 @@ Maybe at_indices(const Guess& g, const Tensor& given, bool (*test)(int64_t, int6
 }
 
 // In a model, a negative index counts from the end. It is made positive before the gather.
-Maybe negative_index_kept(const Guess& g) {
+Maybe negative_index_kept(const Guess& g, int64_t scatter_mode) {
   const Node* select = g.maker(g.node.inputs[1]);
   if (select == nullptr || select->op != SW_OP_SELECT) return {};
   const Tensor given = g.value_of(select->inputs[2]);
+  if (g.node.op == SW_OP_SCATTER)
+    return g.as(g.node.with({"out_of_range", scatter_mode}), {g.value(0), given, g.value(2)});
   return at_indices(g, given, [](int64_t index, int64_t) { return index < 0; });
 }
 
@@ -167,10 +169,10 @@ Rivals indexing_rivals() {
        [](G g) { return on_indices(g, [](int64_t i, int64_t n) { return i < 0 ? i + n : i; }); }},
       {"index-wraps", "", lookups,
        [](G g) { return on_indices(g, [](int64_t i, int64_t n) { return (i % n + n) % n; }); }},
-      {"negative-index-mishandled",
-       "does not count a negative index from the end",
-       {SW_OP_GATHER},
-       negative_index_kept},
+      {"negative-index-mishandled", "does not count a negative index from the end", lookups,
+       [](G g) { return negative_index_kept(g, SW_INDEX_CLAMP); }, Rival::certain},
+      {"negative-index-mishandled", "", scatter,
+       [](G g) { return negative_index_kept(g, SW_INDEX_DROP); }, Rival::certain},
       {"index-unchecked",
        "reads something else for an index that is negative or out of range",
        {SW_OP_GATHER},
@@ -236,6 +238,14 @@ Rivals indexing_rivals() {
        "uses the first channel's scale for all of them",
        {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
        [](G g) { return stuck(g, 1, g.value(1).rank()); }},
+      {"first-zero-point-reused",
+       "uses the first row's, column's or channel's zero point for all of them",
+       {SW_OP_MATMUL, SW_OP_CONV},
+       [](G g) { return stuck(g, 3, 1); }},
+      {"first-zero-point-reused",
+       "",
+       {SW_OP_MATMUL, SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
+       [](G g) { return stuck(g, 2, g.value(2).rank()); }},
       {"broadcast-misaligned",
        "broadcasts along the wrong axis, by repeating the operand's memory",
        {SW_OP_BROADCAST},

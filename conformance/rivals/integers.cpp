@@ -104,6 +104,24 @@ Maybe low_half_negative(const Guess& g) {
   });
 }
 
+// Picks a whole operand by comparing the low words alone.
+Maybe low_words_compared(const Guess& g, bool as_signed) {
+  if (!is_integer(g.dtype()) || bit_width(g.dtype()) != 64) return {};
+  const Ints a = words_of(g.value(0));
+  const Ints b = words_of(g.value(1));
+  const auto key = [&](int64_t word) { return low_bits(as_signed ? flip_bit_31(word) : word, 32); };
+  Ints y = words_of(g.truth[0].value);
+  const Ints got =
+      g.actual.empty() || g.actual[0].count() != std::ssize(y) ? y : words_of(g.actual[0]);
+  for (size_t i = 0; i < y.size(); ++i) {
+    const bool takes_a = key(a[i]) == key(b[i])
+                             ? got[i] == a[i]
+                             : (key(a[i]) > key(b[i])) == (g.node.op == SW_OP_MAXIMUM);
+    y[i] = takes_a ? a[i] : b[i];
+  }
+  return g.giving(tensor_of_words(g.dtype(), g.shape(), y));
+}
+
 // The node in a float type. Empty if it has no such form.
 Judge::Results in_floats(const Guess& g, sw_dtype wide) {
   Node node = g.node.has("result_type") ? g.node.with({"result_type", wide}) : g.node;
@@ -130,11 +148,14 @@ Maybe through_float(const Guess& g, sw_dtype wide) {
   const auto fits = [&](double x) {
     return x >= lowest(g.result_dtype()) && x < highest(g.result_dtype()) + 1;
   };
-  const Numbers truth = g.true_numbers();
   bool loses_bits = false;
   Maybe taken = g.taking([&](size_t i, double got) {
-    // What does not fit converts back to anything, and so says nothing.
-    if (!fits(y.low[i]) || !fits(y.high[i])) return true;
+    // What does not fit converts back to anything, though mostly to the lowest integer.
+    if (!fits(y.low[i]) || !fits(y.high[i])) {
+      const bool is_over = y.truth[i] > 0 && std::isfinite(y.truth[i]) && g.node.op != SW_OP_CAST;
+      loses_bits = loses_bits || (got == lowest(g.result_dtype()) && is_over);
+      return true;
+    }
     const bool is_near =
         got >= whole(y.low[i]) && got <= whole(y.high[i]) && Format::of(wide).nearest(got) == got;
     loses_bits = loses_bits || is_near;
@@ -310,6 +331,14 @@ Rivals integer_rivals() {
          return narrowed(
              g, [](int64_t word) { return std::clamp<int64_t>(word, INT32_MIN, INT32_MAX); });
        }},
+      {"integers-narrowed",
+       "",
+       {SW_OP_MAXIMUM, SW_OP_MINIMUM},
+       [](G g) { return low_words_compared(g, true); }},
+      {"integers-narrowed",
+       "",
+       {SW_OP_MAXIMUM, SW_OP_MINIMUM},
+       [](G g) { return low_words_compared(g, false); }},
       {"integers-through-float",
        "passes integers through a float, which loses their low bits",
        {},

@@ -91,7 +91,8 @@ Maybe written_one_pass(const Guess& g) {
   Judge::Results results = g.truth;
   for (size_t i = 0; i < mean.size(); ++i) {
     const double error =
-        one_pass_error(g.dtype(), mean[i], static_cast<double>(g.value(0).count() / mean.size()));
+        one_pass_error(g.dtype(), mean[i],
+                       static_cast<double>(g.value(0).count()) / static_cast<double>(mean.size()));
     results[0].low[i] -= error;
     results[0].high[i] += error;
   }

@@ -90,7 +90,7 @@ Maybe attention_in_16_bits(const Guess& g, sw_dtype narrow) {
 Maybe unblocked(const Guess& g) {
   const Expected& e = g.truth[0];
   if (e.unit.empty() || g.value(0).count() <= 4096 * std::ssize(e.unit)) return {};
-  const auto count = static_cast<double>(g.value(0).count() / e.unit.size());
+  const auto count = static_cast<double>(g.value(0).count()) / static_cast<double>(e.unit.size());
   return g.taking(
       [&](size_t i, double y) { return std::abs(y - e.truth[i]) <= count * e.unit[i]; });
 }
@@ -121,13 +121,14 @@ std::optional<int64_t> term_axis(const Guess& g) {
   return g.node.ints("axes").empty() ? std::nullopt : std::optional(g.node.ints("axes").back());
 }
 
-// Leaves out the terms past the last whole block of `width`; with a width of 1, the last term.
-Maybe without_tail(const Guess& g, int64_t width) {
+// Leaves out the terms past the last whole block of `width` (with a width of 1, the last term), or
+// all but the last block.
+Maybe without_terms(const Guess& g, int64_t width, bool keeps_last_block) {
   const std::optional<int64_t> axis = term_axis(g);
   if (!axis) return {};
   const Rows rows(g.shape(), *axis);
-  const int64_t kept = width == 1 ? rows.length - 1 : rows.length / width * width;
-  if (kept == rows.length) return {};
+  const int64_t border = (rows.length - (width == 1 || keeps_last_block ? 1 : 0)) / width * width;
+  if (border == (keeps_last_block ? 0 : rows.length)) return {};
   const double identity = g.is("reduction", SW_REDUCE_PRODUCT) ? 1
                           : g.is("reduction", SW_REDUCE_MAX)   ? -infinity
                           : g.is("reduction", SW_REDUCE_MIN)   ? infinity
@@ -136,9 +137,32 @@ Maybe without_tail(const Guess& g, int64_t width) {
   const int64_t filler = words_of(tensor_of(g.dtype(), {}, {identity}))[0];
   Ints x = words_of(g.value(0));
   for (int64_t i = 0; i < std::ssize(x); ++i) {
-    if (i / rows.step % rows.length >= kept) x[i] = filler;
+    if ((i / rows.step % rows.length >= border) != keeps_last_block) x[i] = filler;
   }
   return g.on(0, tensor_of_words(g.dtype(), g.shape(), x));
+}
+
+// A cumulative that treats each block as a line of its own.
+Maybe restarted(const Guess& g, int64_t width) {
+  const int64_t axis = g.node.integer("axis");
+  const Rows rows(g.shape(), axis);
+  if (rows.length <= width || rows.length > 512 * width) return {};
+  Ints words = words_of(g.truth[0].value);
+  for (int64_t done = 0; done < rows.length; done += width) {
+    Shape shape = g.shape();
+    shape[axis] = std::min(width, rows.length - done);
+    const int64_t start = g.is("reverse", 1) ? rows.length - done - shape[axis] : done;
+    const Tensor block =
+        strided_copy(g.value(0), shape, dense_strides(g.shape()), start * rows.step);
+    const Ints part = words_of(g.judge.compute(g.node, {block})[0]);
+    const Rows lines(shape, axis);
+    for (int64_t row = 0; row < rows.count; ++row) {
+      for (int64_t j = 0; j < lines.length; ++j)
+        words[rows.index(row, start + j)] = part[lines.index(row, j)];
+    }
+  }
+  const Tensor y = tensor_of_words(g.result_dtype(), g.shape(), words);
+  return g.truth[0].is_exact() ? g.giving(y) : g.giving(numbers_of(y));
 }
 
 // The result's last elements, or those of each row, hold one value or the input's.
@@ -176,7 +200,11 @@ void add_narrow_inputs(Rivals& rivals, const char* id, const char* text, const F
                                        SW_OP_CONV_WEIGHT_GRAD};
   const auto add = [&](const std::vector<sw_op>& of, const Guess::Change& round, unsigned mask) {
     rivals.push_back({id, text, of, [=](const Guess& g) {
-                        return is_finer(g, f) ? g.on_floats(round, mask) : Maybe{};
+                        // On the way to a still narrower type, that is double rounding.
+                        const bool is_twice = g.node.op == SW_OP_CAST &&
+                                              is_float(g.result_dtype()) &&
+                                              Format::of(g.result_dtype()).precision <= f.precision;
+                        return is_finer(g, f) && !is_twice ? g.on_floats(round, mask) : Maybe{};
                       }});
   };
   add(ops, [f](double x) { return f.nearest(x); }, ~0U);
@@ -232,11 +260,18 @@ Rivals precision_rivals() {
        Rival::general},
       {"output-not-written", "", {}, [](G g) { return tail_unwritten(g, true); }, Rival::general},
   };
-  for (const int64_t width : {1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096}) {
+  for (const int64_t width : {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096}) {
     rivals.push_back(
         {"tail-terms-dropped",
          "leaves out the last terms of a reduction, past the last whole vector or block", loops,
-         [=](G g) { return without_tail(g, width); }});
+         [=](G g) { return without_terms(g, width, false); }});
+    if (width < 4) continue;
+    rivals.push_back(
+        {"carry-lost",
+         "loses what earlier blocks of a reduction gave, and starts afresh at each block", loops,
+         [=](G g) { return without_terms(g, width, true); }});
+    rivals.push_back(
+        {"carry-lost", "", {SW_OP_CUMULATIVE}, [=](G g) { return restarted(g, width); }});
   }
   add_narrow_inputs(
       rivals, "tf32-inputs", "rounds its inputs to TF32, which keeps 10 bits of the mantissa",

@@ -72,7 +72,7 @@ struct Rival {
   };
 
   const char* id;
-  std::string text;
+  std::string text;        // If it ends with ": ", the op's name follows.
   std::vector<sw_op> ops;  // Empty means any.
   std::function<Maybe(const Guess&)> rewrite;
   Rank rank = specific;

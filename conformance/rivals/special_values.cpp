@@ -43,14 +43,6 @@ Maybe nan_dropped(const Guess& g) {
   return results;
 }
 
-// Where a sum absorbs the op, the band of a free element would say nothing further on.
-Maybe nan_replaced(const Guess& g) {
-  const bool takes_least = g.node.op == SW_OP_MINIMUM || g.is("reduction", SW_REDUCE_MIN);
-  return g.on_floats([&](double x) {
-    return !std::isnan(x) ? x : takes_least ? infinity : -infinity;
-  });
-}
-
 // Takes whatever the subject gives in lines that hold a NaN.
 Maybe nan_lines(const Guess& g) {
   const Numbers x = g.x();
@@ -113,7 +105,15 @@ Maybe flushing(const Guess& g, bool inputs, bool outputs) {
   const Format in = Format::of(g.dtype());
   const Format out = Format::of(g.result_dtype());
   Maybe results = inputs ? g.on_floats([&](double x) { return in.flushed(x); }) : g.truth;
-  return outputs ? then(results, [&](double y) { return out.flushed(y); }) : results;
+  if (!outputs) return results;
+  if (results->front().is_exact()) return then(results, [&](double y) { return out.flushed(y); });
+  Expected& e = results->front();
+  for (size_t i = 0; i < e.truth.size(); ++i) {
+    if (e.truth[i] == 0 || !(std::abs(e.truth[i]) < out.tiny())) continue;
+    e.low[i] = std::min(out.flushed(e.low[i]), 0.0);
+    e.high[i] = std::max(out.flushed(e.high[i]), 0.0);
+  }
+  return results;
 }
 
 Maybe subnormal_inputs(const Guess& g) {
@@ -191,13 +191,7 @@ Rivals special_value_rivals() {
                                    SW_OP_ATTENTION};
   using G = const Guess&;
   return {
-      {"nan-dropped",
-       "ignores NaN instead of passing it on",
-       {SW_OP_MAXIMUM, SW_OP_MINIMUM, SW_OP_RELU, SW_OP_CLIP, SW_OP_ARG_REDUCE},
-       nan_replaced,
-       Rival::general,
-       true},
-      {"nan-dropped", "", {}, nan_dropped, Rival::general},
+      {"nan-dropped", "ignores NaN instead of passing it on", {}, nan_dropped, Rival::general},
       {"nan-dropped", "", {SW_OP_ARG_REDUCE}, nan_lines, Rival::general},
       {"last-nan-wins",
        "picks another NaN than the first",
@@ -300,6 +294,14 @@ Rivals special_value_rivals() {
        "",
        {},
        [](G g) { return flushing(g, false, true); },
+       Rival::specific,
+       true},
+      {"subnormals-flushed",
+       "",
+       {SW_OP_CAST},
+       [](G g) {
+         return g.on_floats([f = Format::of(g.result_dtype())](double x) { return f.flushed(x); });
+       },
        Rival::specific,
        true},
       {"subnormals-mishandled",

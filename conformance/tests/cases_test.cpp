@@ -31,7 +31,8 @@ TEST_CASE("quick has every op in every type, and every value of every attribute"
   std::set<std::string> seen;
   for (const Recipe& recipe : all_recipes(Level::quick)) {
     const std::string op = op_name(recipe.op);
-    if (recipe.op == 0 || recipe.for_runners_only || recipe.id.find("large") != std::string::npos) continue;
+    if (recipe.op == 0 || recipe.for_runners_only || recipe.id.find("/large/") != std::string::npos)
+      continue;
     seen.insert(op + " " + dtype_name(recipe.dtype));
     const Node node = recipe.build(0).nodes.back();
     for (const Attribute& a : node.attributes) {
@@ -63,7 +64,8 @@ TEST_CASE("an id and a seed rebuild a case") {
 }
 
 TEST_CASE("a case survives the way to a graph and back") {
-  const Case c = select_recipes({.case_id = "fusion/f32/conv_bias_norm_add_relu/random"}).at(0).build(0);
+  const Case c =
+      select_recipes({.case_id = "fusion/f32/conv_bias_norm_add_relu/random"}).at(0).build(0);
   const Judge judge{Context()};
   const Case again = Case::from(c.graph(), c.inputs());
   CHECK(again.nodes.size() == c.nodes.size());
@@ -73,7 +75,8 @@ TEST_CASE("a case survives the way to a graph and back") {
 TEST_CASE("presentations change the order in memory, and not the elements") {
   Random random(0, "presentations");
   const Tensor x = random_tensor(SW_I16, {2, 3, 4}, random);
-  for (const Presentation way : {Presentation::permuted, Presentation::reversed, Presentation::gapped, Presentation::unaligned}) {
+  for (const Presentation way : {Presentation::permuted, Presentation::reversed,
+                                 Presentation::gapped, Presentation::unaligned}) {
     CHECK_FALSE(presented(x, way).is_plain());
     CHECK(words_of(presented(x, way)) == words_of(x));
   }
@@ -83,7 +86,8 @@ TEST_CASE("only cases that say so divide an integer by zero") {
   for (const Recipe& recipe : select_recipes({.ops = {"div", "rem"}})) {
     if (!is_integer(recipe.dtype) || recipe.for_runners_only) continue;
     CAPTURE(recipe.id);
-    const bool has_zero = std::ranges::count(words_of(recipe.build(0).sources.back().tensor), 0) != 0;
+    const bool has_zero =
+        std::ranges::count(words_of(recipe.build(0).sources.back().tensor), 0) != 0;
     CHECK(has_zero == recipe.id.ends_with("by_zero"));
   }
 }
@@ -103,7 +107,8 @@ TEST_CASE("each decomposition meets its composite's bound") {
            recipe.id.find("/large/") != std::string::npos;
   });
   const Context context;
-  const Report report = examined(open_in_process(context, "reference", {}, SW_COMPILE_EXPAND_COMPOSITES), context, recipes);
+  const Report report = examined(
+      open_in_process(context, "reference", {}, SW_COMPILE_EXPAND_COMPOSITES), context, recipes);
   CHECK(report.exit_status() == 0);
   CHECK(std::ranges::count(report.results, Verdict::within_bound, &Result::verdict) > 100);
 }

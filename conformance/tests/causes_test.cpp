@@ -61,12 +61,14 @@ Finding only_finding(const std::string& cases, Slipping::Slip slip) {
 }  // namespace
 
 TEST_CASE("failing cases with one cause form one finding, shrunk to one element") {
-  const Finding finding = only_finding("round/f32/half_to_even", [](E e) { return std::round(e.x); });
+  const Finding finding =
+      only_finding("round/f32/half_to_even", [](E e) { return std::round(e.x); });
   CHECK(finding.cause.id == "ties-away-from-zero");
   CHECK(finding.cause.text == "rounds ties away from zero; half to even was asked");
   CHECK(finding.example == "round(2.5) gave 3, expected 2");
   CHECK(finding.case_ids.size() > 3);
-  CHECK(finding.repro_command == "samewise conform --backends 'it'\\''s mine' --case round/f32/half_to_even/ties --seed 3");
+  CHECK(finding.repro_command ==
+        "samewise conform --backends 'it'\\''s mine' --case round/f32/half_to_even/ties --seed 3");
 }
 
 TEST_CASE("a fault in the tail alone is named, with its place") {
@@ -74,11 +76,13 @@ TEST_CASE("a fault in the tail alone is named, with its place") {
     return e.index >= e.count / 8 * 8 ? std::round(e.x) : e.y;
   });
   CHECK(finding.cause.id == "ties-away-from-zero");
-  CHECK_THAT(finding.cause.text, ContainsSubstring("only in the tail, past the last multiple of 8"));
+  CHECK_THAT(finding.cause.text,
+             ContainsSubstring("only in the tail, past the last multiple of 8"));
 }
 
 TEST_CASE("a fault above a size is named, with that size") {
-  const Finding finding = only_finding("relu/f32", [](E e) { return e.count > 4096 && std::isnan(e.y) ? 0 : e.y; });
+  const Finding finding =
+      only_finding("relu/f32", [](E e) { return e.count > 4096 && std::isnan(e.y) ? 0 : e.y; });
   CHECK(finding.cause.id == "nan-dropped");
   CHECK_THAT(finding.cause.text, ContainsSubstring("only above a size, such as 4097"));
 }
@@ -108,34 +112,46 @@ TEST_CASE("a fault of fusion is told from a fault of one node") {
 }
 
 TEST_CASE("what no rival explains is unknown, with its pattern") {
-  const Finding finding = only_finding("abs/f32/random", [](E e) { return e.x < 0 ? 3 * e.y : e.y; });
+  const Finding finding =
+      only_finding("abs/f32/random", [](E e) { return e.x < 0 ? 3 * e.y : e.y; });
   CHECK(finding.cause.id == "unknown");
-  CHECK_THAT(finding.cause.text, ContainsSubstring("only for negative inputs, each of them is 3 times the true value"));
+  CHECK_THAT(finding.cause.text,
+             ContainsSubstring("only for negative inputs, each of them is 3 times the true value"));
 }
 
 TEST_CASE("a coarse function gets its worst error, and samples to plot") {
-  const Finding finding = only_finding("exp/f32/random", [](E e) { return e.y * (1 + 1e-5 * std::sin(e.x)); });
+  const Finding finding =
+      only_finding("exp/f32/random", [](E e) { return e.y * (1 + 1e-5 * std::sin(e.x)); });
   CHECK(finding.cause.id == "approximation-too-coarse");
   CHECK_THAT(finding.cause.text, ContainsSubstring("ULP near x = "));
-  CHECK(std::ranges::any_of(finding.samples, [](const ErrorSample& s) { return s.ulps > 10 * s.bound_ulps; }));
+  CHECK(std::ranges::any_of(finding.samples,
+                            [](const ErrorSample& s) { return s.ulps > 10 * s.bound_ulps; }));
 }
 
 TEST_CASE("a rival that fits one input by chance is refuted by fresh ones") {
   const Judge judge{Context()};
   Slipping subject([](E e) { return e.y + 1; });
-  const Case c = Case::of({SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}}, {tensor_of(SW_F32, {1}, {2.5})});
+  const Case c = Case::of({SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}},
+                          {tensor_of(SW_F32, {1}, {2.5})});
   CHECK(name_cause(judge, subject, c, subject.run(c).outputs).id == "unknown");
 }
 
 TEST_CASE("rivals that no input of this form tells apart are all listed") {
   const Judge judge{Context()};
   Slipping subject([](E e) { return e.x; });
-  const Node resize{SW_OP_RESIZE, {}, {{"sizes", Ints{1}}, {"scales", Numbers{0.5}}, {"interpolation", SW_INTERPOLATE_LINEAR},
-                                       {"mapping", SW_MAP_HALF_PIXEL}, {"rounding", SW_ROUND_HALF_TO_EVEN}, {"antialias", false}}};
+  const Node resize{SW_OP_RESIZE,
+                    {},
+                    {{"sizes", Ints{1}},
+                     {"scales", Numbers{0.5}},
+                     {"interpolation", SW_INTERPOLATE_LINEAR},
+                     {"mapping", SW_MAP_HALF_PIXEL},
+                     {"rounding", SW_ROUND_HALF_TO_EVEN},
+                     {"antialias", false}}};
   const Case c = Case::of(resize, {tensor_of(SW_F32, {2}, {0.3, 4.1})});
   const Cause cause = name_cause(judge, subject, c, subject.run(c).outputs);
   CHECK(cause.id == "several");
-  CHECK_THAT(cause.text, ContainsSubstring("aligning the corners") && ContainsSubstring("asymmetrically"));
+  CHECK_THAT(cause.text,
+             ContainsSubstring("aligning the corners") && ContainsSubstring("asymmetrically"));
 }
 
 TEST_CASE("docs/causes.md lists every rival") {

@@ -11,7 +11,9 @@ namespace {
 using Fault = Judgement::Fault;
 constexpr double u32 = 0x1p-24;
 
-Tensor vector_of(const Numbers& x, sw_dtype dtype = SW_F32) { return tensor_of(dtype, {std::ssize(x)}, x); }
+Tensor vector_of(const Numbers& x, sw_dtype dtype = SW_F32) {
+  return tensor_of(dtype, {std::ssize(x)}, x);
+}
 
 Judgement judged(const Case& c, const Numbers& y, sw_allow allow = 0) {
   const Expectation expectation = Judge(Context(), allow).expect(c);
@@ -19,19 +21,24 @@ Judgement judged(const Case& c, const Numbers& y, sw_allow allow = 0) {
   return compare(expectation, {tensor_of(like.dtype(), like.shape(), y)});
 }
 
-bool accepts(const Case& c, const Numbers& y, sw_allow allow = 0) { return judged(c, y, allow).passed(); }
+bool accepts(const Case& c, const Numbers& y, sw_allow allow = 0) {
+  return judged(c, y, allow).passed();
+}
 
 Case unary(sw_op op, double x, sw_dtype dtype = SW_F32, const Attributes& attributes = {}) {
   return Case::of({op, {}, attributes}, {vector_of({x}, dtype)});
 }
 
 Case sum_of(const Numbers& x, sw_dtype dtype = SW_F32) {
-  return Case::of({SW_OP_REDUCE, {}, {{"reduction", SW_REDUCE_SUM}, {"axes", Ints{0}}, {"result_type", dtype}}}, {vector_of(x, dtype)});
+  return Case::of(
+      {SW_OP_REDUCE, {}, {{"reduction", SW_REDUCE_SUM}, {"axes", Ints{0}}, {"result_type", dtype}}},
+      {vector_of(x, dtype)});
 }
 
 Case dot(const Numbers& a, const Numbers& b, sw_dtype dtype = SW_F32) {
-  return Case::of({SW_OP_MATMUL, {}, {{"result_type", dtype}}},
-                  {tensor_of(dtype, {1, std::ssize(a)}, a), tensor_of(dtype, {std::ssize(b), 1}, b)});
+  return Case::of(
+      {SW_OP_MATMUL, {}, {{"result_type", dtype}}},
+      {tensor_of(dtype, {1, std::ssize(a)}, a), tensor_of(dtype, {std::ssize(b), 1}, b)});
 }
 
 Case layer_norm_of(const Numbers& x) {
@@ -46,7 +53,8 @@ TEST_CASE("formats round as the encoder does") {
   for (const sw_dtype dtype : {SW_F16, SW_BF16, SW_F32, SW_F8E5M2}) {
     const Format f = Format::of(dtype);
     for (int i = 0; i < 2000; ++i) {
-      const double base = random.sign() * std::exp2(random.uniform(f.min_exponent - 30, 3 - f.min_exponent));
+      const double base =
+          random.sign() * std::exp2(random.uniform(f.min_exponent - 30, 3 - f.min_exponent));
       const double x = i % 2 == 0 ? base : f.down(base) + f.spacing(base) / 2;
       REQUIRE(f.nearest(x) == Tensor::from_doubles(dtype, {}, {x}).to_doubles()[0]);
       REQUIRE((f.down(x) <= x && x <= f.up(x)));
@@ -96,7 +104,9 @@ TEST_CASE("a function is exact at infinities and NaN, and has floors where it sa
 
 TEST_CASE("infinity counts as the value after the largest finite one") {
   const double top = highest(SW_F32);
-  const auto itself = [](double x) { return Case::of({SW_OP_POW, {}}, {vector_of({x}), vector_of({1})}); };
+  const auto itself = [](double x) {
+    return Case::of({SW_OP_POW, {}}, {vector_of({x}), vector_of({1})});
+  };
   CHECK(accepts(itself(top - 3 * 0x1p104), {infinity}));
   CHECK_FALSE(accepts(itself(top - 4 * 0x1p104), {infinity}));
   CHECK_FALSE(accepts(unary(SW_OP_EXP, 100), {top}));
@@ -156,7 +166,8 @@ TEST_CASE("errors that are each in bounds may still be too large, or lean, on ra
   c.has_random_data = true;
   const Numbers truth = Judge(Context()).expect(c).outputs[0].truth;
   const auto off_by = [&](double lean, double scatter) {
-    return mapped(truth, [&](double y) { return y * (1 + (lean + scatter * random.sign()) * u32); });
+    return mapped(truth,
+                  [&](double y) { return y * (1 + (lean + scatter * random.sign()) * u32); });
   };
   CHECK(judged(c, off_by(0, 20)).fault == Fault::none);
   CHECK(judged(c, off_by(0, 32)).fault == Fault::typical_error);
@@ -199,13 +210,15 @@ TEST_CASE("exact nodes may not be contracted, but a sum may absorb a bias") {
   CHECK((accepts(c, {0}) && !accepts(c, {1})));
 
   Case fused = dot({2048, 1}, {1, 1}, SW_F16);
-  fused.outputs = {fused.add(SW_OP_SUB, {fused.outputs[0], fused.input(tensor_of(SW_F16, {1, 1}, {2048}))})};
+  fused.outputs = {
+      fused.add(SW_OP_SUB, {fused.outputs[0], fused.input(tensor_of(SW_F16, {1, 1}, {2048}))})};
   CHECK((accepts(fused, {0}) && accepts(fused, {1}) && !accepts(fused, {5})));
 }
 
 TEST_CASE("a zero of either sign stays so, and a NaN that must pass is still asked for") {
   Case c = unary(SW_OP_RELU, -1);
-  c.outputs = {c.add(SW_OP_DIV, {c.input(vector_of({1})), c.outputs[0]}, {{"division", SW_DIVISION_TRUE}})};
+  c.outputs = {
+      c.add(SW_OP_DIV, {c.input(vector_of({1})), c.outputs[0]}, {{"division", SW_DIVISION_TRUE}})};
   CHECK((accepts(c, {infinity}) && accepts(c, {-infinity})));
 
   Case fused = dot({not_a_number, 0.3}, {1, 0.7});

@@ -54,6 +54,13 @@ struct FaultHandler {
         report(trespass_cause(fence->role_, is_write(context)));
       }
     }
+    // This fault has no address. Apart from wild pointers, only aligned vector moves raise it.
+    if (info->si_code == SI_KERNEL) {
+      report({"alignment-assumed",
+              "dies of a general protection fault, as an aligned vector load or store does on "
+              "memory that is not so aligned"},
+             Outcome::Status::crash);
+    }
     std::signal(signal, SIG_DFL);
     std::raise(signal);
   }
@@ -66,10 +73,11 @@ struct FaultHandler {
     while (armed == &fence) sched_yield();
   }
 
-  [[noreturn]] static void report(const Cause& cause) {
+  [[noreturn]] static void report(const Cause& cause,
+                                  Outcome::Status status = Outcome::Status::broke_contract) {
     static std::atomic_flag is_reported;
     while (is_reported.test_and_set()) pause();
-    message_of(Outcome{Outcome::Status::broke_contract, {}, cause}).send(worker_socket);
+    message_of(Outcome{status, {}, cause}).send(worker_socket);
     _exit(1);
   }
 };

@@ -201,7 +201,8 @@ Outcome Worker::ask(const Message& request) {
     if (state == Transfer::garbled) throw Error(SW_IO_ERROR, "its worker's reply was garbled");
     Outcome outcome = outcome_of(reply);
     // It may have damaged its own memory.
-    if (outcome.status == Status::broke_contract) stop(milliseconds(0));
+    if (outcome.status == Status::broke_contract || outcome.status == Status::crash)
+      stop(milliseconds(0));
     return outcome;
   } catch (const Error& error) {
     stop(milliseconds(0));
