@@ -42,10 +42,19 @@ target_compile_definitions(samewise_cuda_host PRIVATE SAMEWISE_VERSION="${PROJEC
 samewise_compile_quickly(samewise_cuda_host)
 set_target_properties(samewise_cuda_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 
+# ResNet-50's architecture with constant weights, in 80 KB. The onnx package ships it.
+if(Python_FOUND)
+  set(light_resnet50 ${Python_SITELIB}/onnx/backend/test/data/light/light_resnet50.onnx)
+endif()
+if(NOT EXISTS "${light_resnet50}")
+  unset(light_resnet50)
+endif()
+
 if(SAMEWISE_SANITIZE)
   samewise_note("cuda backend: only the simulated one, since nvcc's code takes no sanitizer")
 else()
   add_subdirectory(real)
+  add_subdirectory(hardware)
 endif()
 if(SAMEWISE_TESTS)
   add_subdirectory(simulator)

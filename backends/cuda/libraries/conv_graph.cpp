@@ -1,4 +1,6 @@
 // A convolution in the words of cuDNN's graph API.
+#include <cmath>
+
 #include "libraries/conv_planner.hpp"
 
 namespace samewise::cuda {
@@ -132,11 +134,22 @@ class GraphWriter {
     operations_.push_back(finished(operation));
   }
 
+  // By default relu may drop a NaN, and clips at the largest finite value. The first attribute is
+  // deprecated, but nothing says that engines have stopped reading it.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  void keep_extremes(Descriptor& relu) const {
+    relu.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, CUDNN_PROPAGATE_NAN);
+    set_factor(relu, CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, INFINITY);
+  }
+#pragma GCC diagnostic pop
+
   Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& first,
                        const std::optional<Descriptor>& second, bool is_last) {
     Descriptor function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
     function.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
         .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, cudnn_type(sum_type_));
+    if (mode == CUDNN_POINTWISE_RELU_FWD) keep_extremes(function);
     Descriptor result = next_result(is_last);
     Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.refer(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {function.finalize()})

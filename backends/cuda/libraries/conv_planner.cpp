@@ -32,24 +32,34 @@ std::vector<Note> notes_of(const Descriptor& engine, Descriptor::Name name, Desc
   return notes;
 }
 
-bool keeps_meaning(const ConvProblem& problem, const Descriptor& configuration) {
+// The engine's numerical notes, if it keeps the problem's meaning.
+std::optional<ConvEngine::Notes> vet(const ConvProblem& problem, const Descriptor& configuration) {
   const Descriptor engine =
       configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   const auto behaviour = notes_of<cudnnBackendBehaviorNote_t>(
       engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
-  if (std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) return false;
-  const auto numerical = notes_of<cudnnBackendNumericalNote_t>(
-      engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+  if (std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0)
+    return std::nullopt;
+  auto numerical = notes_of<cudnnBackendNumericalNote_t>(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                         CUDNN_TYPE_NUMERICAL_NOTE);
   if (problem.relu && std::ranges::count(numerical, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) == 0) {
-    return false;
+    return std::nullopt;
   }
-  return std::ranges::all_of(numerical, [&](auto note) { return permits(problem, note); });
+  for (const auto note : numerical) {
+    if (!permits(problem, note)) return std::nullopt;
+  }
+  return numerical;
 }
 
 }  // namespace
 
-ConvEngine::ConvEngine(Descriptor plan) : plan_(std::move(plan)) {
+ConvEngine::ConvEngine(Descriptor plan, Notes notes)
+    : plan_(std::move(plan)), notes_(std::move(notes)) {
   plan_.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_size_);
+}
+
+bool ConvEngine::has(cudnnBackendNumericalNote_t note) const {
+  return std::ranges::count(notes_, note) > 0;
 }
 
 void ConvEngine::enqueue(cudnnHandle_t handle, char* const* operands) const {
@@ -116,12 +126,13 @@ std::shared_ptr<const ConvEngine> ConvPlanner::search(const ConvProblem& problem
     // A last-resort engine would lose more than the fusion gains.
     if (mode == CUDNN_HEUR_MODE_FALLBACK && problem.bias) break;
     for (const Descriptor& configuration : candidates(graph, mode)) {
-      if (!keeps_meaning(problem, configuration)) continue;
+      const auto notes = vet(problem, configuration);
+      if (!notes) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.refer(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration});
       if (profile_) plan.refer(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, {*profile_});
       if (handle_) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get());
-      if (plan.try_to_finalize()) return std::make_shared<ConvEngine>(plan);
+      if (plan.try_to_finalize()) return std::make_shared<ConvEngine>(plan, *notes);
     }
   }
   return nullptr;

@@ -32,14 +32,18 @@ struct ConvProblem {
 
 class ConvEngine {
  public:
-  explicit ConvEngine(Descriptor plan);
+  using Notes = std::vector<cudnnBackendNumericalNote_t>;
 
+  ConvEngine(Descriptor plan, Notes notes);
+
+  bool has(cudnnBackendNumericalNote_t note) const;
   int64_t workspace_size() const { return workspace_size_; }
   // `operands` is indexed by ConvOperand, and null where the problem has none.
   void enqueue(cudnnHandle_t handle, char* const* operands) const;
 
  private:
   Descriptor plan_;
+  Notes notes_;
   int64_t workspace_size_ = 0;
   // cuDNN does not promise that two threads may execute one plan at once.
   mutable std::mutex mutex_;

@@ -23,9 +23,18 @@ void lower_clip(Builder& b, const Node& node) {
   b.define(node.output(), b.apply(SW_OP_MINIMUM, {&raised, &b[node.input(2)]}));
 }
 
+void lower_empty(Builder& b, const Node& node) {
+  for (const sw_value* output : node.outputs()) {
+    b.define(*output, b.allocate(output->dtype, shape_of(*output)));
+  }
+}
+
 using Lowering = void (*)(Builder&, const Node&);
 
-Lowering lowering_of(sw_op op) {
+Lowering lowering_of(const Node& node) {
+  const auto has_elements = [](const sw_value* value) { return sdk::element_count(*value) > 0; };
+  if (std::ranges::none_of(node.outputs(), has_elements)) return lower_empty;
+  const sw_op op = node.op();
   // Core offers nothing past op set 1, whose elementwise primitives have the ids in this range.
   if (op >= SW_OP_ADD && op <= SW_OP_ATANH) return lower_elementwise;
   switch (op) {
@@ -66,22 +75,13 @@ Lowering lowering_of(sw_op op) {
 }  // namespace
 
 std::optional<std::string> why_not(const Node& node) {
-  if (lowering_of(node.op()) != nullptr) return std::nullopt;
+  if (lowering_of(node) != nullptr) return std::nullopt;
   return "it has no kernel for " + std::string(node.op_name()) + " as a whole";
 }
 
 Plan make_plan(const sw_subgraph& subgraph, ConvPlanner& planner) {
   Builder b(subgraph, planner);
-  const auto has_elements = [](const sw_value* value) { return sdk::element_count(*value) > 0; };
-  for (const Node node : sdk::nodes(subgraph)) {
-    if (std::ranges::any_of(node.outputs(), has_elements)) {
-      lowering_of(node.op())(b, node);
-      continue;
-    }
-    for (const sw_value* output : node.outputs()) {
-      b.define(*output, b.allocate(output->dtype, shape_of(*output)));
-    }
-  }
+  for (const Node node : sdk::nodes(subgraph)) lowering_of(node)(b, node);
   return std::move(b).finish();
 }
 

@@ -162,8 +162,9 @@ void finish(const Queue& queue, const Convolution& conv, const Liberties& libert
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<T>(terms.get(i));
   }
   for (size_t i = 0; i < sums.size(); ++i) {
-    const bool is_cut = sums[i] < 0 || (liberties.relu_drops_nan && std::isnan(sums[i]));
-    result.set(i, conv.relu && is_cut ? 0 : sums[i]);
+    const bool is_spared = std::isnan(sums[i]) && conv.relu_keeps_nan && !liberties.relu_drops_nan;
+    result.set(i,
+               !conv.relu || is_spared ? sums[i] : std::fmin(std::fmax(sums[i], 0), conv.ceiling));
   }
 }
 

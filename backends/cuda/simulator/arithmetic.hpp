@@ -43,6 +43,8 @@ struct Convolution {
   double alpha = 1, beta = 0;
   std::vector<Array> addends = {};  // Axes of size 1 repeat.
   bool relu = false;
+  bool relu_keeps_nan = false;
+  double ceiling = 0;  // Of relu.
 };
 void compute(const Queue& queue, const Convolution& convolution, const Liberties& liberties);
 

@@ -1,6 +1,7 @@
 #include "simulator/cudnn_graph.hpp"
 
 #include <algorithm>
+#include <cfloat>
 
 namespace samewise::cuda::simulator {
 namespace {
@@ -99,6 +100,19 @@ Direction direction_of(const Attributes& operation) {
   }
 }
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+void read_relu(const Attributes& relu, Convolution& conv) {
+  constexpr Name nan = CUDNN_ATTR_POINTWISE_NAN_PROPAGATION;
+  constexpr Name clip = CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP;
+  conv.relu_keeps_nan = relu.bytes.contains(nan) && relu.get<int>(nan) == CUDNN_PROPAGATE_NAN;
+  const bool is_double = precision_of(relu, CUDNN_ATTR_POINTWISE_MATH_PREC) == Precision::f64;
+  conv.ceiling = is_double ? DBL_MAX : FLT_MAX;
+  if (relu.bytes.contains(clip))
+    conv.ceiling = is_double ? relu.get<double>(clip) : relu.get<float>(clip);
+}
+#pragma GCC diagnostic pop
+
 // Gives the tensor that the last operation writes.
 const Attributes& read_epilogue(const Attributes& graph, const Attributes* value,
                                 const Attributes* pack, Convolution& conv) {
@@ -111,7 +125,9 @@ const Attributes& read_epilogue(const Attributes& graph, const Attributes* value
     const auto mode = operation.other(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
                           .get<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
     conv.relu = mode == CUDNN_POINTWISE_RELU_FWD;
-    if (!conv.relu) {
+    if (conv.relu) {
+      read_relu(operation.other(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR), conv);
+    } else {
       require(mode == CUDNN_POINTWISE_ADD, "the pointwise mode is not simulated");
       conv.addends.push_back(array_of(operation.other(CUDNN_ATTR_OPERATION_POINTWISE_BDESC), pack));
     }

@@ -80,6 +80,7 @@ uint64_t Machine::bytes_in_use(int device, const void* pool) const {
 void set_up(const Setup& setup) {
   const std::lock_guard lock(machine().mutex);
   machine().setup = setup;
+  current_device() = 0;
   machine().has_injected_failure = false;
   machine().calls.clear();
   machine().faults.clear();

@@ -24,7 +24,7 @@ struct Setup {
   std::string failing_call = {};
 };
 
-// Also clears the counts and the faults.
+// Also clears the counts and the faults, and puts this thread on device 0.
 void set_up(const Setup& setup);
 
 bool has_injected_failure();

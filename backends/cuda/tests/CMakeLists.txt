@@ -1,0 +1,27 @@
+# Simulated: the backend's own tests, and then the suite.
+samewise_add_tests(cuda
+  SOURCES device_test.cpp failure_test.cpp meaning_test.cpp
+  LIBRARIES samewise::samewise samewise_cuda_host samewise_cuda_simulator
+  NEEDS samewise_reference)
+set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON)
+
+add_test(NAME cuda_conforms
+  COMMAND samewise_cli conform --backends $<TARGET_FILE:samewise_simulated-gpu>)
+set_tests_properties(cuda_conforms PROPERTIES
+  LABELS native TIMEOUT 900 FAIL_REGULAR_EXPRESSION "declined;simulated device:")
+
+if(NOT TARGET samewise_cuda OR NOT light_resnet50)
+  return()
+endif()
+
+# Planned.
+samewise_add_tests(cuda_planned
+  SOURCES planned_test.cpp
+  LIBRARIES samewise::conformance samewise::onnx samewise_cuda_host samewise_cuda_real)
+target_compile_definitions(cuda_planned_tests PRIVATE LIGHT_RESNET50="${light_resnet50}")
+
+# Compiled, ResNet-50 on the simulated device, and the bundle for real hardware.
+samewise_add_pytest(cuda_commands test_cuda_commands.py)
+add_test(NAME cuda_bundle COMMAND ${make_cuda_bundle})
+set_tests_properties(cuda_bundle PROPERTIES FIXTURES_SETUP cuda_bundle)
+set_tests_properties(cuda_commands PROPERTIES FIXTURES_REQUIRED cuda_bundle)

@@ -1,0 +1,10 @@
+# `./dev build cuda_check` makes the folder cuda-check in the build tree, to carry to a GPU.
+if(NOT light_resnet50)
+  return()
+endif()
+set(command ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DMODEL=${light_resnet50}
+  -DCMAKE_OBJDUMP=${CMAKE_OBJDUMP} -DSTRIP=${CMAKE_STRIP}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/bundle.cmake)
+add_custom_target(cuda_check COMMAND ${command} COMMENT "Bundling the check for a GPU" VERBATIM)
+add_dependencies(cuda_check samewise_cli)
+set(make_cuda_bundle ${command} PARENT_SCOPE)

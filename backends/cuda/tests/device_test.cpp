@@ -1,0 +1,179 @@
+// Memory, streams, threads and several cards.
+#include <cuda_runtime_api.h>
+#include <sys/mman.h>
+
+#include <cmath>
+#include <thread>
+
+#include "fixture.hpp"
+
+namespace {
+
+Executable resident(const Simulated& gpu, const Graph& graph, const Device& device) {
+  return {gpu.context,
+          graph,
+          {.devices = {device}, .input_devices = {device}, .output_devices = {device}}};
+}
+
+// Some of a device tensor's elements, without a copy.
+Tensor part_of(const Tensor& whole, const Shape& shape, const Ints& strides, int64_t first) {
+  sw_view view = whole.view();
+  view.rank = shape.size();
+  view.shape = shape.data();
+  view.strides = strides.data();
+  view.byte_offset += first * element_size(view.dtype);
+  sw_tensor* tensor = nullptr;
+  check(sw_tensor_wrap(&view, nullptr, nullptr, &tensor));
+  return Tensor(tensor);
+}
+
+}  // namespace
+
+TEST_CASE("simulated memory is out of the host's reach, and starts as NaN") {
+  const Simulated gpu;
+  const Tensor fresh = Tensor::empty(SW_F32, {1}, gpu.open());
+  const uintptr_t page = reinterpret_cast<uintptr_t>(fresh.data()) & ~uintptr_t{0xFFFF};
+  CHECK(msync(reinterpret_cast<void*>(page), 1, MS_ASYNC) != 0);
+  CHECK(std::isnan(fresh.to_doubles()[0]));
+}
+
+TEST_CASE("results reach the host by the time that a run returns") {
+  const Simulated gpu;
+  const Graph g;
+  g.output("y", -g.input("x", SW_F32, {2}));
+  const Executable executable(gpu.context, g, {.devices = {gpu.open()}});
+  const Stream stream;
+  Tensors outputs = {floats({2}, {0, 0})};
+  const Tensor x = floats({2}, {1, 2});
+  executable.run(stream, {x}, outputs);
+  CHECK(outputs[0].to_doubles() == Numbers{-1, -2});
+}
+
+TEST_CASE("a warm run on resident tensors is one graph launch, with no wait, copy or allocation") {
+  const Simulated gpu;
+  const Graph g = small_network();
+  const Device device = gpu.open();
+  const Executable executable = resident(gpu, g, device);
+  const Stream stream;
+  const Tensor x = wholes(image_shape).copy(device);
+  Tensors y;
+  for (int i = 0; i < 2; ++i) executable.run(stream, {x}, y);
+  stream.wait();
+  const Tensor other = wholes(image_shape, 4);
+  check(sw_tensor_copy(other.get(), x.get()));
+
+  simulator::set_up({});
+  executable.run(stream, {x}, y);
+  CHECK(simulator::calls_of("cudaGraphLaunch") == 1);
+  for (const char* call : {"cudaLaunchKernel", "cudnnBackendExecute", "cudaStreamSynchronize",
+                           "cudaMemcpyAsync", "cudaMallocFromPoolAsync"}) {
+    CHECK(simulator::calls_of(call) == 0);
+  }
+  stream.wait();
+  CHECK(y[0].to_doubles() == gpu.expected(g, {other}));
+
+  // The graph holds the old address, so it must not serve this run.
+  executable.run(stream, {wholes(image_shape, 5).copy(device)}, y);
+  stream.wait();
+  CHECK(y[0].to_doubles() == gpu.expected(g, {wholes(image_shape, 5)}));
+}
+
+TEST_CASE("the option graphs=off stops capture") {
+  const Simulated gpu;
+  const Device device = gpu.context.open("simulated-gpu", {{"graphs", "off"}});
+  const Executable executable(gpu.context, small_network(), {.devices = {device}});
+  const Stream stream;
+  for (int i = 0; i < 3; ++i) executable.run(stream, {wholes(image_shape)});
+  CHECK(simulator::calls_of("cudaStreamBeginCapture") == 0);
+  CHECK_THROWS_WITH(gpu.context.open("simulated-gpu", {{"graphs", "yes"}}),
+                    ContainsSubstring("must be on or off"));
+}
+
+TEST_CASE("resident inputs may have any strides, and outputs any alignment") {
+  const Simulated gpu;
+  const Device device = gpu.open();
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {1, 1, 2, 2});
+  g.output("y", conv(x, g.constant(floats({1, 1, 1, 1}, {2}))));
+  const Executable executable = resident(gpu, g, device);
+  const Tensor source = floats({5}, {0, 1, 2, 3, 4}).copy(device);
+  const Tensor target = floats({6}, Numbers(6, 9)).copy(device);
+  Tensors y = {part_of(target, x.shape(), {4, 4, 2, 1}, 1)};
+  const Stream stream;
+  executable.run(stream, {part_of(source, x.shape(), {0, 0, -1, 2}, 2)}, y);
+  stream.wait();
+  CHECK(target.to_doubles() == Numbers{9, 4, 8, 2, 6, 9});
+  executable.run(stream, {part_of(source, x.shape(), {4, 4, 2, 1}, 1)}, y);
+  stream.wait();
+  CHECK(target.to_doubles() == Numbers{9, 2, 4, 6, 8, 9});
+}
+
+TEST_CASE("a second shape copies and prepares no weight again") {
+  const Simulated gpu;
+  const Constant weight(wholes({4, 8, 3, 3}));
+  const auto for_batch = [&](int64_t batch) {
+    const Graph g;
+    g.output("y", conv(g.input("x", SW_F32, {batch, 8, 3, 3}), g.constant(weight), {.flip = true}));
+    return Executable(gpu.context, g, {.devices = {gpu.open()}});
+  };
+  const Executable first = for_batch(1);
+  const Executable second = for_batch(2);
+  CHECK(simulator::calls_of("cudaMemcpyAsync") == 1);
+  CHECK(simulator::calls_of("cudaLaunchKernel") == 1);
+}
+
+TEST_CASE("a graph for the second card runs from other threads, and leaves them their device") {
+  const Simulated gpu;
+  const Graph g = small_network();
+  const Executable executable(gpu.context, g, {.devices = {gpu.open(1)}});
+  Numbers results[4];
+  int devices[4] = {};
+  {
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < 4; ++i) {
+      threads.emplace_back([&, i] {
+        const Stream stream;
+        for (int run = 0; run < 3; ++run) {
+          results[i] = executable.run(stream, {wholes(image_shape, i)})[0].to_doubles();
+        }
+        cudaGetDevice(&devices[i]);
+      });
+    }
+  }
+  for (int i = 0; i < 4; ++i) {
+    CHECK(results[i] == gpu.expected(g, {wholes(image_shape, i)}));
+    CHECK(devices[i] == 0);
+  }
+  CHECK(simulator::faults().empty());
+}
+
+TEST_CASE("a result goes from one card to the other without the host") {
+  const Simulated gpu;
+  const Graph g = small_network();
+  const Executable executable(gpu.context, g,
+                              {.devices = {gpu.open(0)}, .output_devices = {gpu.open(1)}});
+  const Stream stream;
+  const Tensor y = executable.run(stream, {wholes(image_shape)})[0];
+  stream.wait();
+  CHECK(simulator::calls_of("cudaMemcpyPeerAsync") == 1);
+  CHECK(y.to_doubles() == gpu.expected(g, {wholes(image_shape)}));
+}
+
+TEST_CASE("work goes to an imported stream, which must be of the same card") {
+  const Simulated gpu;
+  cudaStream_t native = nullptr;
+  REQUIRE(cudaStreamCreateWithFlags(&native, cudaStreamNonBlocking) == cudaSuccess);
+  {
+    const Graph g = small_network();
+    const Device device = gpu.open();
+    const Executable executable = resident(gpu, g, device);
+    const Stream stream;
+    CHECK(sw_stream_import(stream.get(), gpu.open(1).get(), native) != SW_OK);
+    CHECK_THAT(sw_last_error(), ContainsSubstring("is of device 0, not of device 1"));
+    check(sw_stream_import(stream.get(), device.get(), native));
+    const Tensor y = executable.run(stream, {wholes(image_shape).copy(device)})[0];
+    cudaStreamSynchronize(native);
+    CHECK(y.to_doubles() == gpu.expected(g, {wholes(image_shape)}));
+  }
+  cudaStreamDestroy(native);
+}

@@ -1,0 +1,87 @@
+"""Removes each of the backend's guards in turn, and checks that its test then fails.
+
+It edits the checkout and rebuilds, which takes minutes, so CI does not run it. Each file is put
+back afterwards. Usage: python3 backends/cuda/tests/remove_guards.py
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+BACKEND = Path(__file__).resolve().parents[1]
+ROOT = BACKEND.parents[1]
+
+# The guard, its file, its text, the text without it, and the test that must notice.
+GUARDS = [
+    (
+        "the TF32 filter",
+        "libraries/conv_planner.cpp",
+        "return problem.dtype != SW_F32 || allows(SW_ALLOW_TF32);",
+        "return true;",
+        "*use TF32 only when*",
+    ),
+    (
+        "the correlation flag",
+        "libraries/conv_graph.cpp",
+        "CUDNN_CROSS_CORRELATION",
+        "cudnnConvolutionMode_t{}",
+        "*flips its kernel only when*",
+    ),
+    (
+        "the row-major swap",
+        "libraries/blas.cpp",
+        "std::pair(b, a)",
+        "std::pair(a, b)",
+        "*has its factors in order",
+    ),
+    (
+        "the stream's sync",
+        "device/stream.cpp",
+        "SW_CHECKED(cudaStreamSynchronize, stream_);",
+        "",
+        "results reach the host*",
+    ),
+    (
+        "the device guard",
+        "device/program.cpp",
+        "const DeviceGuard guard(card_.index());\n  auto& stream",
+        "auto& stream",
+        "a graph for the second card*",
+    ),
+    (
+        "the NaN test in a cast",
+        "kernels/chain.hpp",
+        "if (x != x) return 0;",
+        "",
+        "a cast to an integer*",
+    ),
+]
+
+
+def passes(test: str) -> bool:
+    subprocess.run([ROOT / "dev", "build", "cuda_tests"], check=True, capture_output=True)
+    program = ROOT / "build/release/tests/cuda_tests"
+    return subprocess.run([program, test], check=False, capture_output=True).returncode == 0
+
+
+def main() -> int:
+    if not all(passes(test) for *_, test in GUARDS):
+        sys.exit("a test fails, or is missing, with every guard in place")
+    unnoticed = 0
+    for guard, file, text, without, test in GUARDS:
+        path = BACKEND / file
+        source = path.read_text()
+        if source.count(text) != 1:
+            sys.exit(f"{file} no longer has {guard} in this form")
+        try:
+            path.write_text(source.replace(text, without))
+            noticed = not passes(test)
+        finally:
+            path.write_text(source)
+        print(f"without {guard}: {'the test fails' if noticed else 'NOTHING FAILS'}", flush=True)
+        unnoticed += not noticed
+    return 1 if unnoticed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
