@@ -1,5 +1,3 @@
-foreach(backend reference onednn cuda)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${backend}/CMakeLists.txt)
-    add_subdirectory(${backend})
-  endif()
-endforeach()
+add_subdirectory(reference)
+add_subdirectory(onednn)
+add_subdirectory(cuda)

@@ -72,11 +72,11 @@ if(NOT SAMEWISE_SANITIZE)
 endif()
 
 # Each of these adds its sources to the library.
-foreach(folder workers runners diff mutants)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(workers)
+add_subdirectory(runners)
+add_subdirectory(diff)
+
+add_subdirectory(mutants)
 samewise_add_pytest(reports reports/tests)
 
 samewise_add_tests(conformance

@@ -5,6 +5,7 @@ function(samewise_add_example source expected)
   target_link_libraries(${name} PRIVATE samewise::samewise)
   samewise_compile_quickly(${name})
   add_dependencies(${name} samewise_backends)
+  add_dependencies(samewise_programs ${name})
   if(SAMEWISE_TESTS)
     add_test(NAME example_${name} COMMAND ${name})
     set_tests_properties(example_${name} PROPERTIES

@@ -20,6 +20,7 @@ add_executable(samewise_cli
 target_link_libraries(samewise_cli PRIVATE
   samewise::conformance samewise::onnx CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(samewise_cli samewise_plugins)
+add_dependencies(samewise_programs samewise_cli)
 install(TARGETS samewise_cli)
 
 # Nothing here takes time to run, and much takes time to compile.
