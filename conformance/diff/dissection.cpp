@@ -43,6 +43,8 @@ Dissection::Dissection(onnx::Model model, const Tensors& inputs)
   std::ranges::reverse(nodes_);
 }
 
+onnx::Names Dissection::outputs() const { return port_names(model_.outputs()); }
+
 onnx::Names Dissection::names(const NodeSet& nodes) const {
   onnx::Names result;
   for (const size_t index : nodes) result.push_back(model_.nodes()[index].name);
@@ -65,8 +67,7 @@ NodeSet Dissection::downstream_of(const onnx::Names& tensors) const {
 }
 
 Piece Dissection::whole() const {
-  Piece piece{traced_case(trace_, inputs_), port_names(model_.inputs()),
-              port_names(model_.outputs())};
+  Piece piece{traced_case(trace_, inputs_), port_names(model_.inputs()), outputs()};
   piece.c.id = "model";
   piece.c.op = 0;
   piece.c.onnx_path = model_.label();

@@ -23,6 +23,8 @@ class Dissection {
   Dissection(onnx::Model model, const Tensors& inputs);
 
   const onnx::Model& model() const { return model_; }
+  const Graph& graph() const { return trace_.graph; }
+  onnx::Names outputs() const;
   // The nodes that an output needs, and that are not folded while tracing.
   const NodeSet& nodes() const { return nodes_; }
   onnx::Names names(const NodeSet& nodes) const;

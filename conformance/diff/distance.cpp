@@ -55,12 +55,11 @@ Distance Distance::between(const Tensors& expected, const Tensors& actual) {
   return distance;
 }
 
-bool visibly_differs(const Case& c, sw_allow allow, const Tensors& expected,
+bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
                      const Tensors& actual) {
   if (expected.size() != actual.size()) return true;
-  const BuiltGraph built = c.build();
   double tolerance = 0;
-  for (const sw_node* node : built.graph.nodes()) {
+  for (const sw_node* node : graph.nodes()) {
     if (sw_node_accuracy(node) == SW_ACCURACY_EXACT) continue;
     // A deep f32 network gathers some tens of roundoffs. A 16-bit one has fewer to spare.
     const sw_dtype dtype = node->outputs[0]->dtype;

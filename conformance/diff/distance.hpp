@@ -1,7 +1,7 @@
 // How far apart two results are, where no bound is tight enough to say.
 #pragma once
 
-#include "conformance/case.hpp"
+#include <samewise/cpp/graph.hpp>
 
 namespace samewise::conformance {
 
@@ -18,7 +18,8 @@ struct Distance {
 
 // Whether outputs differ by far more than rounding does in a graph that amplifies nothing. This
 // only decides where to look: a verdict always comes from a bound.
-bool visibly_differs(const Case& c, sw_allow allow, const Tensors& expected, const Tensors& actual);
+bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
+                     const Tensors& actual);
 
 bool is_all_finite(const Tensors& tensors);
 

@@ -103,7 +103,7 @@ bool Inquiry::judge_node(size_t node, const Piece& piece, const Expectation& exp
     result.verdict = judgement.verdict;
     result.worst = judgement.worst;
     passes = judgement.passed();
-    if (passes || !visibly_differs(c, judge_.allow(), expected, outcome.outputs)) {
+    if (passes || !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs)) {
       close_.push_back(node);
     }
   }
@@ -122,6 +122,11 @@ void Inquiry::search_joint_faults() {
   for (size_t i = 0; i < failures_.size(); ++i) {
     if (casebook_.ruling(i).first != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
   }
+  whole_differs_ =
+      !whole_.ran() || visibly_differs(dissection_.graph(), judge_.allow(),
+                                       dissection_.recorded(dissection_.outputs()), whole_.outputs);
+  // Cutting out every node would only run the whole model again.
+  if (!whole_differs_ && close_ == dissection_.nodes()) close_.clear();
   const JointResults found = search_subgraphs(dissection_, judge_, subject_, close_, passing_);
   const std::string& name = subject_.info().name;
   for (const NodeSet& nodes : found.faults) {
@@ -218,9 +223,8 @@ std::vector<Finding> Inquiry::ranked_findings() {
 }
 
 Result Inquiry::whole_result(const std::vector<Finding>& findings) {
-  const Piece whole = dissection_.whole();
-  const Tensors expected = dissection_.recorded(whole.outputs);
-  Result result{subject_.info().name, whole.c.id, "", dtype_name(expected[0].dtype())};
+  const Tensors expected = dissection_.recorded(dissection_.outputs());
+  Result result{subject_.info().name, "model", "", dtype_name(expected[0].dtype())};
   const Finding* top = findings.empty() ? nullptr : &findings[0];
   if (!whole_.ran()) {
     const bool is_open = top != nullptr && top->verdict == Verdict::open && top->actual.empty();
@@ -234,7 +238,7 @@ Result Inquiry::whole_result(const std::vector<Finding>& findings) {
       fmt::format("Run whole, {} {}.", result.backend,
                   distance.relative == 0 ? "gives the reference's outputs" : text));
   result.verdict = distance.relative == 0 ? Verdict::exact : Verdict::within_bound;
-  if (!visibly_differs(whole.c, judge_.allow(), expected, whole_.outputs)) return result;
+  if (!whole_differs_) return result;
   if (top != nullptr && (top->verdict != Verdict::open || !is_amplified_)) {
     result.verdict = top->verdict == Verdict::open ? Verdict::open : Verdict::drift;
     result.cause = {top->cause.id.empty() ? "unknown" : top->cause.id, text};

@@ -40,6 +40,7 @@ class Inquiry {
   Report& report_;
   Casebook casebook_;
   Outcome whole_;
+  bool whole_differs_ = false;
   bool is_amplified_ = false;
   NodeSet close_;
   NodeSet passing_;

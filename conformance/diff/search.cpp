@@ -18,7 +18,8 @@ class Prober {
 
   bool differs(const NodeSet& nodes) const {
     return probe(nodes, [&](const Piece& piece, const Tensors& outputs) {
-      return visibly_differs(piece.c, judge_.allow(), dissection_.recorded(piece.outputs), outputs);
+      return visibly_differs(piece.c.graph(), judge_.allow(), dissection_.recorded(piece.outputs),
+                             outputs);
     });
   }
 

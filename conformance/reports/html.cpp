@@ -131,7 +131,9 @@ std::string term(std::string_view name, const std::string& text) {
 std::string tensor_term(const std::string& name, const Tensor& tensor) {
   constexpr int64_t most = 64;
   const std::string text = tensor_text(tensor, most);
-  return term(name, tensor.count() > most ? text : dtype_name(tensor.dtype()) + " " + text);
+  return term(name, tensor.count() > most ? text
+                                          : fmt::format("{} {}: {}", dtype_name(tensor.dtype()),
+                                                        shape_text(tensor.shape()), text));
 }
 
 std::string attribute_text(const Node& node, const Attribute& attribute) {
