@@ -24,6 +24,7 @@ add_library(samewise_conformance STATIC
   causes/casebook.cpp
   causes/circumstances.cpp
   causes/diagnosis.cpp
+  causes/direct.cpp
   causes/edits.cpp
   causes/evidence.cpp
   causes/example.cpp

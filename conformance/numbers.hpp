@@ -60,7 +60,7 @@ Ints dense_strides(const Shape& shape);
 Ints coordinates(const Shape& shape, int64_t index);
 
 template <class Function>
-Numbers mapped(Numbers numbers, Function function) {
+Numbers mapped(Numbers numbers, const Function& function) {
   for (double& x : numbers) x = function(x);
   return numbers;
 }

@@ -30,7 +30,8 @@ Pool in_range(sw_dtype from, sw_dtype to, const Numbers& numbers, bool inside) {
 // Midpoints of the target's values, and their neighbours in the source, which round twice wrongly.
 Pool midpoints(sw_dtype from, sw_dtype to, Random& random) {
   const Format target = Format::of(to);
-  const double top = std::min(std::log2(highest(from)), std::log2(target.max)) - 1;
+  const double top =
+      std::min(std::log2(highest(from)), std::log2(target.max)) - (from == SW_U64 ? 2 : 1);
   Pool pool;
   for (int i = 0; i < 40; ++i) {
     const double bottom = is_float(from) ? std::max(target.min_exponent, -14) : target.precision;

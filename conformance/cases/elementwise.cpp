@@ -148,7 +148,10 @@ class Elementwise {
       add_scalar(side, "scalar" + name, 3, true, Presentation::plain);
       if (is_signed(dtype_)) add_scalar(side, "minus_4" + name, -4, is_main, Presentation::plain);
       if (is_float(dtype_))
-        add_scalar(side, "nan" + name, not_a_number, is_main, Presentation::plain);
+        add_scalar(side, "nan" + name, not_a_number,
+                   is_main || op_ == SW_OP_MAXIMUM || op_ == SW_OP_MINIMUM, Presentation::plain);
+      if (shifts() && side == 1)
+        add_scalar(side, "width" + name, bit_width(dtype_), true, Presentation::plain);
       if (!is_main) continue;
       for (const Shape& from : {Shape{19}, Shape{5, 1}}) {
         Form spread = form((from.size() == 1 ? "row" : "column") + name, {2, 5, 19});

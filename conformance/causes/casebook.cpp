@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "conformance/causes/circumstances.hpp"
+#include "conformance/causes/direct.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/example.hpp"
 #include "conformance/causes/search.hpp"
@@ -56,35 +57,6 @@ struct Exhibit {
   std::tuple<bool, bool, bool> rank;
 };
 
-// Why a process may have died: x86 traps on these two divisions.
-Cause trap_cause(const Case& c, const Cause& given) {
-  const sw_op op = c.nodes.size() == 1 ? c.nodes[0].op : 0;
-  if ((op != SW_OP_DIV && op != SW_OP_REM) || !is_integer(c.dtype)) return given;
-  const Numbers a = numbers_of(c.sources[c.nodes[0].inputs[0].index].tensor);
-  const Numbers b = numbers_of(c.sources[c.nodes[0].inputs[1].index].tensor);
-  for (size_t i = 0; i < b.size(); ++i) {
-    if (b[i] == 0)
-      return {"division-by-zero", "fails on an integer division by zero: " + given.text};
-    if (b[i] == -1 && a[i] == lowest(c.dtype)) {
-      return {"division-overflow", "fails when the lowest integer is divided by -1: " + given.text};
-    }
-  }
-  return given;
-}
-
-Cause cause_without_rival(const Evidence& evidence) {
-  const std::string pattern = pattern_text(evidence);
-  switch (evidence.judgement().fault) {
-    case Judgement::Fault::form:
-      return {"wrong-shape", "gives a result of the wrong shape or type: it " + pattern};
-    case Judgement::Fault::typical_error:
-      return {"excess-error", "sums with less precision than asked: " + pattern};
-    case Judgement::Fault::bias:
-      return {"biased-rounding", "rounds its sums with a bias, as truncation does: " + pattern};
-    default: return {"unknown", "no rival fits: " + pattern};
-  }
-}
-
 // Those that fit best, and equally well.
 std::vector<const Candidate*> leaders(const Candidates& candidates) {
   std::vector<const Candidate*> best;
@@ -121,11 +93,6 @@ struct Casebook::State {
   std::vector<Entry> entries = {};
   std::map<std::pair<const Group*, Verdict>, Exhibit> exhibits = {};
   std::map<std::string, int> searches = {};
-
-  bool passes(const std::optional<Case>& c) {
-    const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
-    return trial && trial->judgement().passed();
-  }
 
   void join(Entry& entry, const std::string& op, const Cause& cause) {
     const auto found = std::ranges::find_if(groups, [&](const Group& group) {
@@ -213,29 +180,16 @@ struct Casebook::State {
     return std::nullopt;
   }
 
-  std::optional<Cause> memory_order_cause(const Case& c) {
-    if (!passes(with_plain_inputs(c))) return std::nullopt;
-    const bool is_unaligned = std::ranges::any_of(c.inputs(), [](const Tensor& t) {
-      return reinterpret_cast<uintptr_t>(t.data()) % element_size(t.dtype()) != 0 ||
-             (!t.is_plain() && t.strides() == dense_strides(t.shape()));
-    });
-    if (is_unaligned) return Cause{"alignment-assumed", "mishandles an input that is not aligned"};
-    return Cause{"strides-ignored",
-                 "ignores or misreads the strides of an input that is not dense and row-major"};
-  }
-
   // Sets the entry's group, and gives the case that shows it.
   Case explain(Entry& entry, const Case& c, const Expectation& expectation,
                const Outcome& outcome) {
     const std::string op = op_name(c.op);
     const bool has_run_astray = outcome.ran() || outcome.status == Outcome::Status::crash ||
                                 outcome.cause.id == "read-out-of-bounds";
-    const std::optional<Cause> by_order = has_run_astray ? memory_order_cause(c) : std::nullopt;
+    const std::optional<Cause> by_order =
+        has_run_astray ? memory_order_cause(judge, subject, c) : std::nullopt;
     if (by_order || !outcome.ran()) {
-      join(entry, op,
-           by_order                   ? *by_order
-           : outcome.cause.id.empty() ? trap_cause(c, outcome.cause)
-                                      : outcome.cause);
+      join(entry, op, by_order ? *by_order : failure_cause(c, outcome.cause));
       return c;
     }
     if (size_of(c) > unwieldy_size) {
@@ -248,7 +202,7 @@ struct Casebook::State {
     if (!join_known(entry, *evidence, false) && !join_new(entry, *evidence) &&
         !join_known(entry, *evidence, true)) {
       const bool needs_broadcast = working_nodes(shown) == 1 && !has_model(shown) &&
-                                   passes(without_broadcasts(judge, shown));
+                                   passes(judge, subject, without_broadcasts(judge, shown));
       const bool reads_wrongly =
           needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count;
       join(entry, op_name(shown.op),
@@ -298,10 +252,7 @@ struct Casebook::State {
         subject.leaves_open(c, expectation, outcome, cause) ? Verdict::open : outcome.verdict();
     if (verdict != entry.verdict) return false;
     const bool is_by_order = cause.id == "strides-ignored" || cause.id == "alignment-assumed";
-    if (!outcome.ran())
-      return is_by_order ||
-             (outcome.cause.id.empty() ? trap_cause(c, outcome.cause) : outcome.cause).id ==
-                 cause.id;
+    if (!outcome.ran()) return is_by_order || failure_cause(c, outcome.cause).id == cause.id;
     const Evidence evidence(judge, c, expectation, outcome.outputs);
     if (evidence.judgement().passed()) return false;
     const std::vector<const Candidate*> best = leaders(entry.group->candidates);

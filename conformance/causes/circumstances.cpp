@@ -110,18 +110,18 @@ bool needs_its_size(const Judge& judge, Subject& subject, const Case& c) {
   };
   const bool is_large = size_of(c) > 250;
   if (!is_large && longest(c) < 32) return false;
-  int passes = 0;
+  int successes = 0;
   int failures = 0;
   const auto note = [&](const Case& part) {
     const bool is_half =
         size_of(part) * 4 <= size_of(c) * 3 && (is_large || longest(part) < longest(c));
-    if (!is_half || passes + failures >= 6) return false;
+    if (!is_half || successes + failures >= 6) return false;
     const std::optional<Evidence> trial = gather_evidence(judge, subject, part);
-    if (trial) ++(trial->judgement().passed() ? passes : failures);
+    if (trial) ++(trial->judgement().passed() ? successes : failures);
     return false;
   };
   shrunk(judge, c, note, 60);
-  return passes >= 3 && failures == 0;
+  return successes >= 3 && failures == 0;
 }
 
 // Fills a long vector with the one element that is wrong, and sees at which places it still is.
@@ -169,10 +169,6 @@ std::string pattern_text(const Evidence& evidence) {
 
 std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, const Case& original,
                                        const Case& smallest) {
-  const auto is_cure = [&](const std::optional<Case>& c) {
-    const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
-    return trial && trial->judgement().passed();
-  };
   std::vector<std::string> conditions;
   if (has_model(smallest)) return conditions;
   if (working_nodes(smallest) > 1) {
@@ -183,14 +179,16 @@ std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, con
     conditions.push_back(ops.size() > 4
                              ? "only when nodes are fused"
                              : fmt::format("only when {} are fused", fmt::join(ops, " + ")));
-  } else if (smallest.nodes.size() > 1 && is_cure(without_broadcasts(judge, original))) {
+  } else if (smallest.nodes.size() > 1 &&
+             passes(judge, subject, without_broadcasts(judge, original))) {
     // Once it is shrunk, any operand is as good as a scalar.
     const bool is_scalar =
         std::ranges::any_of(smallest.sources, [](const Source& s) { return s.tensor.rank() == 0; });
     conditions.emplace_back(is_scalar ? "only with a scalar operand"
                                       : "only with a broadcast operand");
   }
-  if (is_cure(without_constants(smallest))) conditions.emplace_back("only with a constant operand");
+  if (passes(judge, subject, without_constants(smallest)))
+    conditions.emplace_back("only with a constant operand");
   const std::optional<Evidence> evidence = gather_evidence(judge, subject, smallest);
   const std::string lanes = evidence ? lanes_text(judge, subject, *evidence) : "";
   if (!lanes.empty()) conditions.push_back(lanes);

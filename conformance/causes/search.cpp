@@ -145,6 +145,11 @@ std::optional<Evidence> gather_evidence(const Judge& judge, Subject& subject, co
   return Evidence(judge, c, judge.expect(c), std::move(outcome.outputs));
 }
 
+bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c) {
+  const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
+  return trial && trial->judgement().passed();
+}
+
 Candidate best_variant(const Evidence& evidence, std::string_view id, const Rival* first) {
   std::optional<Candidate> best;
   if (first != nullptr) best = {first, evidence.fit(*first)};

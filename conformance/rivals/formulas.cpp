@@ -11,6 +11,17 @@ bool is_function(const Guess& g) {
   return g.node.info().accuracy == SW_ACCURACY_ULP && g.node.op != SW_OP_NORMAL;
 }
 
+Maybe hard_sigmoid(const Guess& g, double slope) {
+  Maybe results = g.each([&](double x, double) {
+    return std::clamp(slope * x + 0.5, 0.0, 1.0) * (g.node.op == SW_OP_SILU ? x : 1);
+  });
+  // The line cancels where it crosses zero.
+  const double floor = 4 * Format::of(g.dtype()).spacing(1);
+  for (double& low : results->front().low) low -= floor;
+  for (double& high : results->front().high) high += floor;
+  return results;
+}
+
 // Where e^x, e^2x or x^2 overflows on the way to a result that does not.
 Maybe formula_overflows(const Guess& g) {
   const Numbers x = g.x();
@@ -117,7 +128,8 @@ Maybe approximation(const Guess& g) {
 }
 
 // Softmax that subtracts nothing, or the maximum of all rows, in place of each row's own maximum.
-Maybe badly_shifted(const Guess& g, bool by_all_rows) {
+// Most kernels spoil a row with +inf in it, so such a row alone says little.
+Maybe badly_shifted(const Guess& g, bool by_all_rows, bool counts_infinity) {
   if (g.actual.empty() || g.actual[0].shape() != g.shape()) return {};
   const Numbers x = g.x();
   const Numbers got = numbers_of(g.actual[0]);
@@ -125,6 +137,7 @@ Maybe badly_shifted(const Guess& g, bool by_all_rows) {
   const Rows rows(g.shape(), g.node.integer("axis"));
   double shift = by_all_rows ? -infinity : 0;
   for (const double score : x) shift = by_all_rows ? std::fmax(shift, score) : 0;
+  if (!counts_infinity && std::ranges::count(x, infinity) != 0) return {};
   const Format f = Format::of(g.dtype());
   std::vector<uint8_t> is_taken(x.size());
   for (int64_t row = 0; row < rows.count; ++row) {
@@ -210,6 +223,14 @@ Rivals formula_rivals() {
        "computes GELU as x * sigmoid(1.702 x)",
        {SW_OP_GELU},
        [](G g) { return g.each([](double x, double) { return x / (1 + std::exp(-1.702 * x)); }); }},
+      {"hard-sigmoid",
+       "approximates the sigmoid by a clipped line",
+       {SW_OP_SIGMOID, SW_OP_SILU},
+       [](G g) { return hard_sigmoid(g, 0.2); }},
+      {"hard-sigmoid",
+       "",
+       {SW_OP_SIGMOID, SW_OP_SILU},
+       [](G g) { return hard_sigmoid(g, 1.0 / 6); }},
       {"formula-overflows",
        "uses a formula that overflows on large inputs, and gives NaN or infinity",
        {SW_OP_TANH, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_GELU, SW_OP_SINH, SW_OP_COSH,
@@ -267,10 +288,14 @@ Rivals formula_rivals() {
        Rival::vague},
       {"softmax-overflows",
        "does not subtract the row's maximum, so the exponentials of softmax overflow or underflow",
-       softmaxes, [](G g) { return badly_shifted(g, false); }, Rival::general},
+       softmaxes, [](G g) { return badly_shifted(g, false, false); }, Rival::general},
+      {"softmax-overflows", "", softmaxes, [](G g) { return badly_shifted(g, false, true); },
+       Rival::vague},
       {"softmax-shared-maximum",
        "subtracts one maximum for all rows, so the exponentials of lower rows underflow", softmaxes,
-       [](G g) { return badly_shifted(g, true); }, Rival::general},
+       [](G g) { return badly_shifted(g, true, false); }, Rival::general},
+      {"softmax-shared-maximum", "", softmaxes, [](G g) { return badly_shifted(g, true, true); },
+       Rival::vague},
       {"logarithm-of-softmax",
        "takes the logarithm of softmax, which underflows to -inf",
        {SW_OP_LOG_SOFTMAX},

@@ -87,6 +87,22 @@ Maybe attention_in_16_bits(const Guess& g, sw_dtype narrow) {
   });
 }
 
+// Each result is the true sum over another whole number.
+Maybe wrong_divisor(const Guess& g) {
+  const Numbers truth = g.true_numbers();
+  if (g.actual.empty() || g.actual[0].count() != std::ssize(truth) || truth.empty()) return {};
+  const double count = g.node.op == SW_OP_MEAN ? static_cast<double>(g.value(0).count()) /
+                                                     static_cast<double>(truth.size())
+                                               : g.truth[0].terms;
+  const auto largest = std::ranges::max_element(
+      truth, {}, [](double y) { return std::isfinite(y) ? std::abs(y) : 0; });
+  const double divisor =
+      std::round(count * *largest / numbers_of(g.actual[0])[largest - truth.begin()]);
+  // A long sum that stalls looks like one with a slightly larger divisor.
+  if (!(divisor >= 0 && divisor < infinity) || divisor == count || count > 65536) return {};
+  return g.giving(mapped(truth, [&](double y) { return y * count / divisor; }));
+}
+
 Maybe unblocked(const Guess& g) {
   const Expected& e = g.truth[0];
   if (e.unit.empty() || g.value(0).count() <= 4096 * std::ssize(e.unit)) return {};
@@ -139,7 +155,21 @@ Maybe without_terms(const Guess& g, int64_t width, bool keeps_last_block) {
   for (int64_t i = 0; i < std::ssize(x); ++i) {
     if ((i / rows.step % rows.length >= border) != keeps_last_block) x[i] = filler;
   }
-  return g.on(0, tensor_of_words(g.dtype(), g.shape(), x));
+  Tensors tensors = g.values();
+  tensors[0] = tensor_of_words(g.dtype(), g.shape(), x);
+  if (tensors.size() == 2) {
+    // A term that is left out takes its other factor with it, which may be a NaN.
+    const Rows right(g.shape(1),
+                     g.node.op == SW_OP_MATMUL
+                         ? *axis - 1
+                         : static_cast<int64_t>(g.node.text("kernel_layout").find('I')));
+    Numbers w = g.x(1);
+    for (int64_t i = 0; i < std::ssize(w) && right.length == rows.length; ++i) {
+      if ((i / right.step % right.length >= border) != keeps_last_block) w[i] = 0;
+    }
+    tensors[1] = tensor_of(g.dtype(), g.shape(1), w);
+  }
+  return g.as(g.node, tensors);
 }
 
 // A cumulative that treats each block as a line of its own.
@@ -247,6 +277,11 @@ Rivals precision_rivals() {
        {SW_OP_ATTENTION},
        [](G g) { return attention_in_16_bits(g, SW_BF16); },
        Rival::vague},
+      {"wrong-divisor",
+       "divides the sum by the wrong count",
+       {SW_OP_MEAN, SW_OP_AVG_POOL},
+       wrong_divisor,
+       Rival::general},
       {"running-sum-stalls",
        "keeps one running sum over a long reduction, which stalls; it has to be blocked",
        {SW_OP_REDUCE, SW_OP_MEAN},

@@ -214,6 +214,22 @@ Rivals special_value_rivals() {
              [reached = reached_by(g, is_nan)](size_t i, double) { return reached[i] != 0; });
        },
        Rival::general},
+      {"compares-by-subtraction",
+       "compares by the sign of a - b, which overflows, and is NaN for equal infinities",
+       {SW_OP_COMPARE},
+       [](G g) {
+         const Tensor difference = g.judge.compute({SW_OP_SUB, {}}, g.values())[0];
+         return g.as(g.node,
+                     {difference, tensor_of(g.dtype(), g.shape(), Numbers(difference.count()))});
+       }},
+      {"bool-not-0-or-1",
+       "writes another byte than 0 or 1 for a bool",
+       {},
+       [](G g) {
+         if (g.result_dtype() != SW_BOOL || g.actual.empty()) return Maybe{};
+         return g.taking(
+             [bytes = words_of(g.actual[0])](size_t i, double) { return bytes[i] > 1; });
+       }},
       {"zero-factors-skipped",
        "skips factors that are zero, so 0 times NaN or infinity is lost",
        {SW_OP_MATMUL, SW_OP_CONV},

@@ -40,7 +40,7 @@ Expected cropped(const Expected& e, const Shape& shape) {
 
 // Another convolution or pool, cut or extended to the shape that the subject gave. A plugin is told
 // that shape, whereas a runner works out its own.
-Maybe sliding(const Guess& g, Node other, const Tensors& tensors) {
+Maybe sliding(const Guess& g, const Node& other, const Tensors& tensors) {
   if (other.op != SW_OP_CONV && !is_pool(g)) return g.as(other, tensors);
   const Shape shape = (g.actual.empty() ? g.truth[0].value : g.actual[0]).shape();
   const std::string& layout = layout_of(g);

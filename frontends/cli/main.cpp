@@ -175,7 +175,7 @@ class CommandLine {
         ->type_name("ID");
     conform.add_option("--level", options_.level, "How many cases; by default quick")
         ->check(CLI::IsMember({"quick", "full", "exhaustive"}))
-        ->type_name("");
+        ->option_text("quick|full|exhaustive");
     conform.add_flag("--list", options_.list, "Print the ids of the cases, and run nothing");
     add_execution_flags(conform, options_);
   }

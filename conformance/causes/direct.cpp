@@ -1,0 +1,50 @@
+#include "conformance/causes/direct.hpp"
+
+#include "conformance/causes/circumstances.hpp"
+#include "conformance/causes/edits.hpp"
+#include "conformance/causes/search.hpp"
+
+namespace samewise::conformance {
+
+Cause failure_cause(const Case& c, const Cause& given) {
+  if (!given.id.empty()) return given;
+  // x86 traps on these two divisions.
+  const sw_op op = c.nodes.size() == 1 ? c.nodes[0].op : 0;
+  if ((op != SW_OP_DIV && op != SW_OP_REM) || !is_integer(c.dtype)) return given;
+  const Numbers a = numbers_of(c.sources[c.nodes[0].inputs[0].index].tensor);
+  const Numbers b = numbers_of(c.sources[c.nodes[0].inputs[1].index].tensor);
+  for (size_t i = 0; i < b.size(); ++i) {
+    if (b[i] == 0)
+      return {"division-by-zero", "fails on an integer division by zero: " + given.text};
+    if (b[i] == -1 && a[i] == lowest(c.dtype)) {
+      return {"division-overflow", "fails when the lowest integer is divided by -1: " + given.text};
+    }
+  }
+  return given;
+}
+
+Cause cause_without_rival(const Evidence& evidence) {
+  const std::string pattern = pattern_text(evidence);
+  switch (evidence.judgement().fault) {
+    case Judgement::Fault::form:
+      return {"wrong-shape", "gives a result of the wrong shape or type: it " + pattern};
+    case Judgement::Fault::typical_error:
+      return {"excess-error", "sums with less precision than asked: " + pattern};
+    case Judgement::Fault::bias:
+      return {"biased-rounding", "rounds its sums with a bias, as truncation does: " + pattern};
+    default: return {"unknown", "no rival fits: " + pattern};
+  }
+}
+
+std::optional<Cause> memory_order_cause(const Judge& judge, Subject& subject, const Case& c) {
+  if (!passes(judge, subject, with_plain_inputs(c))) return std::nullopt;
+  const bool is_unaligned = std::ranges::any_of(c.inputs(), [](const Tensor& t) {
+    return reinterpret_cast<uintptr_t>(t.data()) % element_size(t.dtype()) != 0 ||
+           (!t.is_plain() && t.strides() == dense_strides(t.shape()));
+  });
+  if (is_unaligned) return Cause{"alignment-assumed", "mishandles an input that is not aligned"};
+  return Cause{"strides-ignored",
+               "ignores or misreads the strides of an input that is not dense and row-major"};
+}
+
+}  // namespace samewise::conformance
