@@ -34,3 +34,5 @@ add_custom_command(TARGET samewise_mutants POST_BUILD
   COMMAND ${CMAKE_COMMAND} -D LIBRARY=$<TARGET_FILE:samewise_mutants> -D MANIFEST=${manifest}
           -D FOLDER=${SAMEWISE_TEST_PLUGIN_DIR}/mutants -P ${copy_script}
   VERBATIM)
+
+samewise_add_pytest(mutants tests)
