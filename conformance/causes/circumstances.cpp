@@ -10,10 +10,6 @@ namespace {
 
 using Marks = std::vector<uint8_t>;
 
-bool is_one_elementwise_node(const Case& c) {
-  return working_nodes(c) == 1 && (c.nodes.back().info().traits & SW_TRAIT_ELEMENTWISE) != 0;
-}
-
 template <class Test>
 bool all_wrong(const Marks& wrong, Test test) {
   bool some_fail_it = false;
@@ -127,22 +123,10 @@ bool needs_its_size(const Judge& judge, Subject& subject, const Case& c) {
 // Fills a long vector with the one element that is wrong, and sees at which places it still is.
 std::string lanes_text(const Judge& judge, Subject& subject, const Evidence& evidence) {
   constexpr int64_t length = 255;
-  Case c = evidence.problem();
-  if (has_model(c) || !is_one_elementwise_node(c) ||
-      evidence.judgement().fault != Judgement::Fault::bound)
-    return "";
-  const Shape shape = evidence.outputs()[0].shape();
-  for (Source& source : c.sources) {
-    if (source.tensor.shape() == shape && (c.nodes.size() == 1 || !shape.empty())) {
-      source.tensor = picked(source.tensor, {length}, Ints(length, evidence.judgement().index));
-    } else if (source.tensor.rank() != 0) {
-      return "";
-    }
-  }
-  for (Node& node : c.nodes) {
-    if (node.op == SW_OP_BROADCAST) node = node.with({"shape", Ints{length}});
-  }
-  const std::optional<Evidence> trial = gather_evidence(judge, subject, c);
+  if (evidence.judgement().fault != Judgement::Fault::bound) return "";
+  const std::optional<Case> c =
+      as_vector(evidence.problem(), Ints(length, evidence.judgement().index));
+  const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
   if (!trial || trial->judgement().wrong == 0 || trial->judgement().wrong == length) return "";
   return region_text({length}, trial->wrong(), inverted(trial->wrong()));
 }

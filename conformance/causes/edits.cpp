@@ -236,6 +236,28 @@ std::optional<Case> without_broadcasts(const Judge& judge, Case c) {
   return c.nodes.size() < before ? std::optional(without_model(std::move(c))) : std::nullopt;
 }
 
+bool is_one_elementwise_node(const Case& c) {
+  return working_nodes(c) == 1 && (c.nodes.back().info().traits & SW_TRAIT_ELEMENTWISE) != 0;
+}
+
+std::optional<Case> as_vector(Case c, const Ints& elements) {
+  if (!is_one_elementwise_node(c)) return std::nullopt;
+  const Shape shape = c.build().results.back()[0].shape();
+  const Shape vector = {std::ssize(elements)};
+  if (element_count(shape) == 0) return std::nullopt;
+  for (Source& source : c.sources) {
+    if (source.tensor.shape() == shape && (c.nodes.size() == 1 || !shape.empty())) {
+      source.tensor = picked(source.tensor, vector, elements);
+    } else if (source.tensor.rank() != 0) {
+      return std::nullopt;
+    }
+  }
+  for (Node& node : c.nodes) {
+    if (node.op == SW_OP_BROADCAST) node = node.with({"shape", vector});
+  }
+  return without_model(std::move(c));
+}
+
 Case node_alone(const Judge& judge, const Case& c, int node) {
   Case alone = ending_at(c, node);
   for (size_t k = 0; k < c.nodes[node].inputs.size(); ++k) {

@@ -11,10 +11,15 @@ int64_t size_of(const Case& c);
 // The nodes that do more than broadcast.
 int64_t working_nodes(const Case& c);
 
+bool is_one_elementwise_node(const Case& c);
+
 // Each of these gives nothing if there is nothing to change.
 std::optional<Case> with_plain_inputs(Case c);
 std::optional<Case> without_constants(Case c);
 std::optional<Case> without_broadcasts(const Judge& judge, Case c);
+
+// An elementwise case on these of its elements. Nothing if it has another form.
+std::optional<Case> as_vector(Case c, const Ints& elements);
 
 // One node, on the reference's values. Broadcasts that feed it stay.
 Case node_alone(const Judge& judge, const Case& c, int node);

@@ -10,7 +10,7 @@ namespace {
 
 // The first two keep the kind of data, so the true cause must show on them too. The others only
 // tell rivals apart.
-enum class Fresh { shuffled, perturbed, small_integers, random, huge, tiny, special };
+enum class Fresh { shuffled, perturbed, small_integers, random, ties, huge, tiny, special };
 
 Tensor shuffled(const Tensor& tensor, uint64_t seed) {
   Ints order(tensor.count());
@@ -43,11 +43,14 @@ Tensor refreshed(const Tensor& tensor, Fresh kind, bool is_first, uint64_t seed,
     }
   }
   const Tensor fresh = tensor_of(dtype, tensor.shape(), x);
+  if (kind == Fresh::ties && is_first) return sprinkled(fresh, ties(dtype), 2, random);
   return kind == Fresh::special ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random)
                                 : fresh;
 }
 
 Case refreshed(Case c, Fresh kind, Random& random) {
+  // A few elements cannot tell many rivals apart, and an elementwise op takes any number of them.
+  if (kind > Fresh::random && size_of(c) < 256) c = as_vector(c, Ints(255, 0)).value_or(c);
   const uint64_t seed = random.bits();
   // A model holds its own constants, and a scalar or a constant may be what brings the fault out.
   for (size_t k = 0; k < c.sources.size(); ++k) {
@@ -170,8 +173,8 @@ Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& e
   if (candidates.empty()) candidates = covering(evidence, found);
   // A few elements agree with a rival by chance too easily, so they get more trials.
   std::vector<Fresh> trials(size_of(evidence.problem()) < 16 ? 12 : 1, Fresh::perturbed);
-  trials.insert(trials.end(), {Fresh::shuffled, Fresh::small_integers, Fresh::random, Fresh::huge,
-                               Fresh::tiny, Fresh::special});
+  trials.insert(trials.end(), {Fresh::shuffled, Fresh::small_integers, Fresh::random, Fresh::ties,
+                               Fresh::huge, Fresh::tiny, Fresh::special});
   for (const Fresh kind : trials) {
     const Candidates best = best_of(candidates);
     if (best.empty() || (best.size() == 1 && kind > Fresh::random)) break;

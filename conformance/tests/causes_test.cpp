@@ -136,6 +136,16 @@ TEST_CASE("a rival that fits one input by chance is refuted by fresh ones") {
   CHECK(name_cause(judge, subject, c, subject.run(c).outputs).id == "unknown");
 }
 
+TEST_CASE("rivals that a tiny case cannot tell apart are tried on a longer one") {
+  const Judge judge{Context()};
+  Slipping subject([](E e) { return std::round(e.x); });
+  const Node round{SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}};
+  const Case c = Case::of(round, {tensor_of(SW_F32, {3}, {7.25, 2.5, 9.75})});
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    CHECK(name_cause(judge, subject, c, subject.run(c).outputs, seed).id == "ties-away-from-zero");
+  }
+}
+
 TEST_CASE("rivals that no input of this form tells apart are all listed") {
   const Judge judge{Context()};
   Slipping subject([](E e) { return e.x; });
