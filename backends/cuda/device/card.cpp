@@ -81,7 +81,7 @@ void Card::measure(sw_memory_figures& figures) {
 void Card::launch(const KernelCall& call, std::span<char* const> operands,
                   cudaStream_t stream) const {
   alignas(Launch) char arguments[max_argument_bytes];
-  std::memcpy(arguments, call.arguments.data(), call.arguments.size());
+  std::ranges::copy(call.arguments, arguments);
   std::memcpy(arguments + offsetof(Launch, operands), operands.data(), operands.size_bytes());
   int64_t items = 0;
   std::memcpy(&items, arguments + offsetof(Launch, items), sizeof items);

@@ -148,7 +148,8 @@ SW_KERNEL_CODE void store_wide(sw_dtype type, char* base, int64_t index, Word x)
 
 // These take wide values of `type`.
 SW_KERNEL_CODE bool is_nan(sw_dtype type, Word x) {
-  return is_float(type) && double_of(x) != double_of(x);
+  const double real = double_of(x);
+  return is_float(type) && real != real;
 }
 
 SW_KERNEL_CODE bool is_less(sw_dtype type, Word a, Word b) {

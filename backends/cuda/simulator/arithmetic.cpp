@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <limits>
 
 namespace samewise::cuda::simulator {
 namespace {
@@ -150,7 +151,8 @@ void finish(const Queue& queue, const Convolution& conv, const Liberties& libert
             std::vector<T>& sums, const Elements& result) {
   static int runs = 0;
   runs += liberties.varies ? 1 : 0;
-  const double wobble = liberties.perturbs ? 1 + 0x1p-23 * (1 + runs % 2) : 1;
+  const double wobble =
+      liberties.perturbs ? 1 + std::numeric_limits<T>::epsilon() * (1 + runs % 2) : 1;
   narrow_all(sums.data(), sums.size(), liberties.partial_sums);
   for (size_t i = 0; i < sums.size(); ++i) {
     sums[i] = result.scaled(i, sums[i] * wobble, conv.alpha, conv.beta);

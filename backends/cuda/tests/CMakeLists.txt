@@ -5,8 +5,14 @@ samewise_add_tests(cuda
   NEEDS samewise_reference)
 set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON)
 
+# The whole suite takes minutes under the sanitizers. These ops reach every kernel and library
+# call, and the chain's steps that could overflow.
+if(SAMEWISE_SANITIZE)
+  set(some_ops --ops div,shift_left,shift_right,cast,pad,update_slice,gather,scatter,sort
+    --ops arg_reduce,cumulative,softmax,group_norm,matmul,conv,max_pool,random_bits)
+endif()
 add_test(NAME cuda_conforms
-  COMMAND samewise_cli conform --backends $<TARGET_FILE:samewise_simulated-gpu>)
+  COMMAND samewise_cli conform --backends $<TARGET_FILE:samewise_simulated-gpu> ${some_ops})
 set_tests_properties(cuda_conforms PROPERTIES
   LABELS native TIMEOUT 900 FAIL_REGULAR_EXPRESSION "declined;simulated device:")
 
