@@ -71,6 +71,9 @@ std::vector<Data> sum_data(sw_dtype dtype) {
           {"integers", whole_numbers(100, 250)},
           single_terms(),
           there_and_back(),
+          data::with(
+              "wide_range",
+              [](sw_dtype type) { return pool_of(type, {type == SW_F16 ? 4096 : 1e8}); }, 40),
           data::with("nan", nans, 70),
           data::with("infinities", infinities, 40),
           data::only("subnormals", [](sw_dtype type) { return Pool{1, 3, subnormals(type)[0]}; })};
@@ -194,7 +197,8 @@ class Reductions {
       const bool is_telling = is_float(dtype_) ? i < 2 || reduction_ == SW_REDUCE_SUM
                                                : bit_width(dtype_) >= 32 && i < 4;
       catalogue_.add(op_, dtype_, form(line_shapes()[0]), kinds[i],
-                     quick_if(is_main ? !is_flagged_ || i < 2 : is_common && is_telling));
+                     quick_if(is_main ? !is_flagged_ || i < 2 || reduction_ == SW_REDUCE_SUM
+                                      : is_common && is_telling));
       if (!is_float(dtype_) && dtype_ != SW_I32) continue;
       catalogue_.add(op_, dtype_, form(line_shapes()[1]), kinds[i], quick_if(is_main && is_common));
       if (reduction_ < SW_REDUCE_MAX || i > 1) continue;

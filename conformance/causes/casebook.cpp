@@ -204,7 +204,7 @@ struct Casebook::State {
       const bool needs_broadcast = working_nodes(shown) == 1 && !has_model(shown) &&
                                    passes(judge, subject, without_broadcasts(judge, shown));
       const bool reads_wrongly =
-          needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count;
+          needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count * 2;
       join(entry, op_name(shown.op),
            reads_wrongly ? Cause{"broadcast-misread", "misreads an operand that is broadcast"}
                          : cause_without_rival(*evidence));

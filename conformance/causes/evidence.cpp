@@ -143,7 +143,7 @@ Fit Evidence::weigh(const Expectation& predicted, bool may_be_patchy) const {
   Fit fit;
   std::vector<uint8_t> unfulfilled;
   bool leaves_some = false;
-  int64_t weight = 0;
+  bool is_followed = false;  // Somewhere that its band excludes the truth.
   for (size_t k = 0; k < outputs_.size(); ++k) {
     if (!have_one_form(predicted.outputs[k].value, outputs_[k])) return {Fit::contradicted};
     // The sign of a zero is not held against a rival that explains something larger.
@@ -161,11 +161,12 @@ Fit Evidence::weigh(const Expectation& predicted, bool may_be_patchy) const {
       leaves_some = leaves_some || (is_wrong && missed[i] != 0 && matters[i] != 0);
       fit.explained.push_back(
           is_wrong && missed[i] == 0 && (only_zero_signs_ || matters[i] != 0) ? 1 : 0);
-      weight += fit.explained.back() * (departs[i] != 0 ? telling_count : 1);
+      is_followed = is_followed || (fit.explained.back() != 0 && departs[i] != 0);
       unfulfilled.push_back(missed[i] != 0 && !(is_wrong && matters[i] != 0) ? 1 : 0);
     }
   }
-  fit.is_telling = weight >= telling_count;
+  fit.is_telling =
+      is_followed || (!any(unfulfilled) && std::ranges::count(fit.explained, 1) >= telling_count);
   if (!any(unfulfilled)) {
     fit.grade = !any(fit.explained) ? Fit::silent : leaves_some ? Fit::partial : Fit::whole;
     return fit;
@@ -177,15 +178,17 @@ Fit Evidence::weigh(const Expectation& predicted, bool may_be_patchy) const {
   return fit;
 }
 
-Fit Evidence::fit(const Rival& rival) const {
+Fit Evidence::fit(const Rival& rival, int only_node) const {
   std::optional<Fit> best;
   for (int node = static_cast<int>(case_.nodes.size()); node-- > 0;) {
+    if (only_node != Ref::no_node && node != only_node) continue;
     const sw_op op = case_.nodes[node].op;
     const bool only_feeds = op == SW_OP_BROADCAST && case_.op != op;
     if (rival.ops.empty() ? only_feeds : std::ranges::count(rival.ops, op) == 0) continue;
     const std::optional<Expectation> predicted = predict(rival, node);
     if (!predicted) continue;
     Fit found = weigh(*predicted, rival.may_be_patchy);
+    found.node = node;
     found.text = sentence(rival, case_.nodes[node]);
     if (!best || found.grade < best->grade) best = std::move(found);
     if (best->grade == Fit::whole) break;

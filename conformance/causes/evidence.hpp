@@ -25,6 +25,7 @@ struct Fit {
 
   // False if it explains only a few elements, and those by a band so wide that the truth is in it.
   bool is_telling = true;
+  int node = Ref::no_node;  // Where it fits.
 
   bool holds() const { return grade <= patchy; }
 };
@@ -40,8 +41,8 @@ class Evidence {
   // For each element of the outputs in turn. Empty if their shapes or types are wrong.
   const std::vector<uint8_t>& wrong() const { return wrong_; }
 
-  // The rival's best fit, at any one of the nodes.
-  Fit fit(const Rival& rival) const;
+  // The rival's best fit, at any one of the nodes, or at the one that is given.
+  Fit fit(const Rival& rival, int only_node = Ref::no_node) const;
 
  private:
   struct NodeFacts {

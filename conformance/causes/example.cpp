@@ -17,6 +17,12 @@ std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional
     return element ? element_text(tensor, *element) : tensor_text(tensor);
   }
   const Node& node = c.nodes[ref.node];
+  // A runner saw the ONNX op that the id names, and none of the nodes that it is lowered to.
+  if (depth == 0 && c.id.starts_with("onnx/") && !c.onnx_model.empty() && c.nodes.size() > 1) {
+    std::vector<std::string> inputs;
+    for (const Tensor& input : c.inputs()) inputs.push_back(tensor_text(input));
+    return fmt::format("{}({})", c.id.substr(c.id.find('/', 5) + 1), fmt::join(inputs, ", "));
+  }
   if (node.op == SW_OP_BROADCAST && (depth > 0 || c.op != SW_OP_BROADCAST)) {
     if (!element || !node.inputs[0].is_source())
       return expression(judge, c, node.inputs[0], {}, depth);

@@ -96,12 +96,27 @@ Candidates covering(const Evidence& evidence, Candidates partial) {
   return {partial[0]};
 }
 
+// Whether the subject is far off, which no second fault of mere accuracy would be.
+bool is_far_off(const Evidence& trial) {
+  const Judgement& judgement = trial.judgement();
+  if (judgement.fault != Judgement::Fault::bound) return judgement.fault == Judgement::Fault::form;
+  const Numbers y = numbers_of(trial.outputs()[judgement.output]);
+  const Numbers truth = numbers_of(trial.expectation().outputs[judgement.output].value);
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (std::abs(y[i] - truth[i]) > 0.05 * (std::abs(truth[i]) + 1)) return true;
+  }
+  return false;
+}
+
 // Drops the candidates that this trial speaks against.
 void weed(Candidates& candidates, const Evidence& trial, Fresh kind) {
   const bool is_kin = kind <= Fresh::perturbed;
   const bool failed = !trial.judgement().passed();
+  // Then special values are not what it gets wrong.
+  const bool fails_on_plain_data =
+      kind == Fresh::random && is_float(trial.problem().dtype) && is_far_off(trial);
   std::vector<Fit::Grade> grades;
-  for (const Candidate& c : candidates) grades.push_back(trial.fit(*c.rival).grade);
+  for (const Candidate& c : candidates) grades.push_back(trial.fit(*c.rival, c.fit.node).grade);
   Candidates kept;
   for (size_t i = 0; i < candidates.size(); ++i) {
     const Rival& rival = *candidates[i].rival;
@@ -116,7 +131,8 @@ void weed(Candidates& candidates, const Evidence& trial, Fresh kind) {
     const bool blames_precision = std::string_view(rival.id).starts_with("accumulates") ||
                                   rival.id == std::string_view("pairs-saturate");
     const bool is_decisive = is_kin || (kind == Fresh::small_integers && blames_precision) ||
-                             (kind <= Fresh::random && grades[i] == Fit::unfulfilled && !failed);
+                             (kind <= Fresh::random && grades[i] == Fit::unfulfilled && !failed) ||
+                             (fails_on_plain_data && rival.rank >= Rival::general);
     const bool is_excused = rival.may_be_patchy || candidates[i].fit.grade == Fit::region;
     const bool speaks_against =
         grades[i] == Fit::contradicted || (grades[i] == Fit::silent && failed) ||

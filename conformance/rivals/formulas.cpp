@@ -76,9 +76,7 @@ Maybe range_cut(const Guess& g) {
 
 // Past some point on either side of zero, all inputs give one result.
 Maybe input_clamped(const Guess& g, bool needs_two_inputs) {
-  if (!is_function(g) || g.operands.size() != 1 || g.actual.empty() ||
-      g.actual[0].shape() != g.shape())
-    return {};
+  if (g.operands.size() != 1 || g.actual.empty() || g.actual[0].shape() != g.shape()) return {};
   const Numbers x = g.x();
   const Numbers y = numbers_of(g.actual[0]);
   double farthest[2] = {0, 0};
@@ -96,7 +94,7 @@ Maybe input_clamped(const Guess& g, bool needs_two_inputs) {
     is_seen_twice = is_seen_twice || (is_on_plateau && std::abs(x[i]) < farthest[side]);
     return is_on_plateau;
   });
-  if (needs_two_inputs ? !is_seen_twice : !std::isinf(farthest[0] + farthest[1])) return {};
+  if (needs_two_inputs && !is_seen_twice) return {};
   return results;
 }
 
@@ -166,6 +164,17 @@ Maybe logarithm_of_softmax(const Guess& g) {
   });
 }
 
+Maybe exclusive_by_subtraction(const Guess& g) {
+  if (!g.is("exclusive", 1) || !g.is("reduction", SW_REDUCE_SUM) || !is_float(g.dtype())) return {};
+  const Expected inclusive = g.with({"exclusive", 0})->front();
+  const Numbers x = g.x();
+  const Format f = Format::of(g.result_dtype());
+  return g.taking([&](size_t i, double y) {
+    if (!std::isfinite(inclusive.high[i] - inclusive.low[i] + x[i])) return !std::isfinite(y);
+    return y >= f.down(inclusive.low[i] - x[i]) && y <= f.up(inclusive.high[i] - x[i]);
+  });
+}
+
 Maybe swapped(const Guess& g) {
   Tensors tensors = g.values();
   if (tensors.size() < 2) return {};
@@ -212,6 +221,7 @@ void add_mix_ups(Rivals& rivals) {
 
 Rivals formula_rivals() {
   const std::vector<sw_op> softmaxes = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX};
+  const std::vector<sw_op> rectifiers = {SW_OP_RELU, SW_OP_LEAKY_RELU};
   const std::vector<sw_op> leaky = {SW_OP_LEAKY_RELU};
   using G = const Guess&;
   Rivals rivals = {
@@ -253,8 +263,15 @@ Rivals formula_rivals() {
        {SW_OP_EXP, SW_OP_EXPM1, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_SINH, SW_OP_COSH},
        range_cut,
        Rival::general},
-      {"range-cut", "", {}, [](G g) { return input_clamped(g, true); }},
-      {"range-cut", "", {}, [](G g) { return input_clamped(g, false); }, Rival::vague},
+      {"result-clamped", "clamps its result at a constant, as relu6 does", rectifiers,
+       [](G g) { return input_clamped(g, true); }},
+      {"result-clamped", "", rectifiers, [](G g) { return input_clamped(g, false); }, Rival::vague},
+      {"range-cut", "", {}, [](G g) { return is_function(g) ? input_clamped(g, true) : Maybe{}; }},
+      {"range-cut",
+       "",
+       {},
+       [](G g) { return is_function(g) ? input_clamped(g, false) : Maybe{}; },
+       Rival::vague},
       {"pow-through-logarithm",
        "computes pow as exp(b * log(a)), which fails for a negative base",
        {SW_OP_POW},
@@ -336,6 +353,10 @@ Rivals formula_rivals() {
        "gets `exclusive` wrong, so each element is counted where it should not be, or the reverse",
        {SW_OP_CUMULATIVE},
        [](G g) { return toggled(g, "exclusive"); }},
+      {"exclusive-by-subtraction",
+       "computes an exclusive sum as the inclusive one minus the element, which cancels",
+       {SW_OP_CUMULATIVE},
+       exclusive_by_subtraction},
       {"direction-reversed",
        "runs in the opposite direction",
        {SW_OP_CUMULATIVE, SW_OP_SORT, SW_OP_TOP_K},

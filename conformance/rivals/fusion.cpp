@@ -144,8 +144,10 @@ Rivals fusion_rivals() {
       {"op-skipped",
        "skips an op, and passes its operand on unchanged: ",
        {},
-       [](G g) { return skipped(g, 0); },
+       [](G g) { return g.actual.empty() ? Maybe{} : skipped(g, 0); },
        Rival::general},
+      // Deep in a graph, leaving out a node may mimic almost any fault.
+      {"op-skipped", "", {}, [](G g) { return skipped(g, 0); }, Rival::vague},
       {"op-skipped", "", adds, [](G g) { return skipped(g, 1); }, Rival::general},
       {"bias-ignored", "", {SW_OP_ADD}, parameter_skipped},
       {"factor-ignored",

@@ -101,6 +101,50 @@ Maybe over_trailing_axes(const Guess& g) {
   return results;
 }
 
+// The reverse: such an old softmax, lowered to reshapes, taken along its one axis or the last.
+Maybe not_flattened(const Guess& g, bool along_last) {
+  const Node* softmax = g.maker(g.node.inputs[0]);
+  if (softmax == nullptr || (softmax->op != SW_OP_SOFTMAX && softmax->op != SW_OP_LOG_SOFTMAX))
+    return {};
+  const Node* flatten = g.maker(softmax->inputs[0]);
+  if (flatten == nullptr || flatten->op != SW_OP_RESHAPE) return {};
+  const Tensor x = g.value_of(flatten->inputs[0]);
+  int64_t axis = x.rank() - 1;
+  while (!along_last && axis > 0 && dense_strides(x.shape())[axis - 1] < g.shape().back()) --axis;
+  return g.as(softmax->with({"axis", axis}), {x});
+}
+
+Maybe indices_in(const Guess& g, sw_dtype narrow) {
+  Judge::Results results = g.truth;
+  const Shape shape = results.back().value.shape();
+  results.back() = {
+      Tensor::of(shape, words_of(tensor_of_words(narrow, shape, words_of(results.back().value))))};
+  return results;
+}
+
+// ONNX's Pad modes are lowered to one gather for each axis, whose indices hold the run 0 to n - 1.
+// `source` gives the index for a place relative to that run; one out of range reads a zero.
+Maybe repadded(const Guess& g, int64_t (*source)(int64_t place, int64_t length)) {
+  if (g.whole.id.find("/Pad-") == std::string::npos || g.actual.empty()) return {};
+  std::vector<const Node*> chain = {&g.node};
+  while (const Node* earlier = g.maker(chain.back()->inputs[0])) {
+    if (earlier->op != SW_OP_GATHER) break;
+    chain.push_back(earlier);
+  }
+  Tensor y = g.value_of(chain.back()->inputs[0]);
+  for (const Node* gather : chain) {
+    Ints indices = words_of(g.value_of(gather->inputs[1]));
+    Ints run(y.shape()[gather->integer("axis")]);
+    std::iota(run.begin(), run.end(), 0);
+    const int64_t start = std::ranges::search(indices, run).begin() - indices.begin();
+    for (int64_t i = 0; i < std::ssize(indices); ++i)
+      indices[i] = source(i - start, std::ssize(run));
+    y = g.judge.compute(gather->with({"out_of_range", SW_INDEX_FILL}),
+                        {y, Tensor::of({std::ssize(indices)}, indices)})[0];
+  }
+  return g.giving(y);
+}
+
 Maybe inverse_permutation(const Guess& g) {
   const Ints& permutation = g.node.ints("permutation");
   Ints inverse(permutation.size());
@@ -152,6 +196,7 @@ Maybe reordered(const Guess& g) {
 Rivals indexing_rivals() {
   const std::vector<sw_op> lookups = {SW_OP_GATHER, SW_OP_SCATTER};
   const std::vector<sw_op> scatter = {SW_OP_SCATTER};
+  const std::vector<sw_op> picks = {SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K};
   const std::vector<sw_op> pad = {SW_OP_PAD};
   const std::vector<sw_op> axial = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_CUMULATIVE, SW_OP_SORT,
                                     SW_OP_TOP_K,   SW_OP_ARG_REDUCE,  SW_OP_REDUCE,     SW_OP_MEAN,
@@ -191,6 +236,33 @@ Rivals indexing_rivals() {
       {"wrong-axis", "", axial, [](G g) { return along(g, 1); }},
       {"wrong-axis", "", axial, [](G g) { return along(g, -1); }},
       {"wrong-axis", "", {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}, over_trailing_axes},
+      {"wrong-axis", "", {SW_OP_RESHAPE}, [](G g) { return not_flattened(g, false); }},
+      {"wrong-axis", "", {SW_OP_RESHAPE}, [](G g) { return not_flattened(g, true); }},
+      {"index-narrowed", "keeps indices in a narrow integer, where they wrap", picks,
+       [](G g) { return indices_in(g, SW_I16); }},
+      {"index-narrowed", "", picks, [](G g) { return indices_in(g, SW_I8); }},
+      {"index-narrowed", "", picks, [](G g) { return indices_in(g, SW_U8); }},
+      {"pad-mode-differs",
+       "pads in another mode, repeating the edge",
+       {SW_OP_GATHER},
+       [](G g) {
+         return repadded(g, [](int64_t i, int64_t n) { return std::clamp<int64_t>(i, 0, n - 1); });
+       },
+       Rival::certain},
+      {"pad-mode-differs",
+       "pads in another mode, mirroring with the edge included",
+       {SW_OP_GATHER},
+       [](G g) {
+         return repadded(g, [](int64_t i, int64_t n) {
+           return i < 0 ? -1 - i : i < n ? i : 2 * n - 1 - i;
+         });
+       },
+       Rival::certain},
+      {"pad-mode-differs",
+       "pads in another mode, with zeros",
+       {SW_OP_GATHER},
+       [](G g) { return repadded(g, [](int64_t i, int64_t) { return i; }); },
+       Rival::certain},
       {"permutation-inverted",
        "applies the inverse of the permutation",
        {SW_OP_TRANSPOSE},
@@ -234,6 +306,14 @@ Rivals indexing_rivals() {
        "",
        {SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL},
        [](G g) { return stuck(g, 0, 1); }},
+      {"first-of-batch-reused",
+       "",
+       {SW_OP_MATMUL},
+       [](G g) { return g.value(1).rank() > 3 ? stuck(g, 1, 1) : Maybe{}; }},
+      {"first-of-batch-reused",
+       "",
+       {SW_OP_MATMUL},
+       [](G g) { return g.value(0).rank() > 3 ? stuck(g, 0, 1) : Maybe{}; }},
       {"first-scale-reused",
        "uses the first channel's scale for all of them",
        {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},

@@ -234,6 +234,14 @@ Rivals special_value_rivals() {
        "skips factors that are zero, so 0 times NaN or infinity is lost",
        {SW_OP_MATMUL, SW_OP_CONV},
        zero_factors_skipped},
+      {"zero-factors-skipped",
+       "",
+       {SW_OP_MUL},
+       [](G g) {
+         return g.taking([a = g.x(), b = g.x(1)](size_t i, double y) {
+           return (a[i] == 0 || b[i] == 0) && y == 0 && !std::signbit(y);
+         });
+       }},
       {"select-by-arithmetic",
        "selects by multiplying with a mask, so a NaN or infinity on the other side leaks",
        {SW_OP_SELECT},
