@@ -1,5 +1,5 @@
 target_sources(samewise_conformance PRIVATE
-  diff.cpp dissection.cpp distance.cpp effect.cpp inquiry.cpp search.cpp store.cpp)
+  conclusion.cpp diff.cpp dissection.cpp distance.cpp effect.cpp inquiry.cpp search.cpp store.cpp)
 target_link_libraries(samewise_conformance PUBLIC samewise::onnx)
 
 samewise_add_pytest(diff tests)

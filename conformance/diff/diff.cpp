@@ -1,20 +1,11 @@
 #include "conformance/diff/diff.hpp"
 
-#include <fmt/format.h>
-
 #include <deque>
 
 #include "conformance/diff/inquiry.hpp"
 
 namespace samewise::conformance {
 namespace {
-
-void note_non_finite(Report& report, const onnx::Node& node, std::string_view backend) {
-  if (report.first_non_finite) return;
-  report.first_non_finite = node.name;
-  report.notes.push_back(fmt::format("The first NaN or infinity is made by {}, on {}.",
-                                     onnx::describe(node), backend));
-}
 
 // Each node runs alone on the reference's inputs, so one fault does not paint all that follows.
 void judge_alone(Dissection& dissection, size_t index, const Judge& judge,

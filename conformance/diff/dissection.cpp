@@ -103,6 +103,21 @@ Tensors Dissection::recorded(const onnx::Names& names) const {
   return tensors;
 }
 
+Tensors Dissection::outputs_with(const TensorsByName& known) const {
+  Tensors tensors;
+  for (const std::string& name : outputs()) {
+    tensors.push_back(known.contains(name) ? known.at(name) : recorded(name));
+  }
+  return tensors;
+}
+
+TensorsByName Piece::named(const Tensors& results) const {
+  TensorsByName by_name;
+  for (size_t k = 0; k < std::min(outputs.size(), results.size()); ++k)
+    by_name[outputs[k]] = results[k];
+  return by_name;
+}
+
 sw_op principal_op(const Case& c) {
   const auto weight = [](const Node& node) {
     const sw_op_info& info = node.info();

@@ -16,6 +16,8 @@ struct Piece {
   Case c;
   onnx::Names inputs;
   onnx::Names outputs;
+
+  TensorsByName named(const Tensors& results) const;
 };
 
 class Dissection {
@@ -42,8 +44,15 @@ class Dissection {
   void record(const std::string& name, const Tensor& value) { store_.put(name, value); }
   Tensor recorded(const std::string& name) const;
   Tensors recorded(const onnx::Names& names) const;
+  // The model's outputs: those in `known`, and the reference's for the rest.
+  Tensors outputs_with(const TensorsByName& known) const;
   // A measure of the work of one run.
   int64_t recorded_elements() const { return store_.elements(); }
+  // In a larger model, the bounds of all nodes together are too wide or too slow to be of use.
+  static constexpr size_t most_bounded_nodes = 64;
+  bool is_small() const {
+    return nodes_.size() <= most_bounded_nodes && recorded_elements() <= 4 << 20;
+  }
 
  private:
   onnx::Model model_;

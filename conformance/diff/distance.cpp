@@ -35,21 +35,25 @@ Distance Distance::between(const Tensors& expected, const Tensors& actual) {
   for (size_t k = 0; k < std::max(expected.size(), actual.size()); ++k) {
     if (k >= std::min(expected.size(), actual.size()) || expected[k].dtype() != actual[k].dtype() ||
         expected[k].shape() != actual[k].shape()) {
-      return {infinity, std::min(k, expected.size() - 1), true};
+      return {infinity, std::min(k, expected.size() - 1), true, true};
     }
     const Numbers e = numbers_of(expected[k]);
     const Numbers a = numbers_of(actual[k]);
     double relative = relative_distance(e, a);
     bool changes = std::isinf(relative);
+    int64_t changed = 0;
     if (is_float(expected[k].dtype())) {
       changes = changes || (expected[k].rank() > 0 && top_moves(e, a, expected[k].shape().back()));
-    } else if (words_of(expected[k]) != words_of(actual[k])) {
+    } else {
       // Two 64-bit integers can differ where their doubles do not.
-      relative = std::max(relative, 0x1p-64);
-      changes = true;
+      const Ints own = words_of(expected[k]);
+      const Ints other = words_of(actual[k]);
+      for (size_t i = 0; i < own.size(); ++i) changed += own[i] != other[i] ? 1 : 0;
+      changes = changed > 0;
+      if (changes) relative = std::max(relative, 0x1p-64);
     }
     if (std::tie(changes, relative) > std::tie(distance.changes_answer, distance.relative)) {
-      distance = {relative, k, changes};
+      distance = {relative, k, changes, false, changed};
     }
   }
   return distance;

@@ -12,12 +12,13 @@ struct Distance {
   size_t output = 0;
   // Whether the largest element of some row moved, or an integer changed.
   bool changes_answer = false;
+  bool is_misshapen = false;
+  int64_t changed_integers = 0;  // In that output.
 
   static Distance between(const Tensors& expected, const Tensors& actual);
 };
 
-// Whether outputs differ by far more than rounding does in a graph that amplifies nothing. This
-// only decides where to look: a verdict always comes from a bound.
+// Whether outputs differ by far more than rounding does in a graph that amplifies nothing.
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
                      const Tensors& actual);
 

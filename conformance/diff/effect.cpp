@@ -11,7 +11,7 @@ Distance effect_of(const Dissection& dissection, const Judge& judge, const Tenso
   for (const auto& [name, tensor] : results) {
     const Tensor own = dissection.recorded(name);
     if (own.dtype() != tensor.dtype() || own.shape() != tensor.shape()) {
-      return {HUGE_VAL, 0, true};
+      return {.relative = HUGE_VAL, .changes_answer = true, .is_misshapen = true};
     }
     changed.push_back(name);
   }
@@ -24,28 +24,25 @@ Distance effect_of(const Dissection& dissection, const Judge& judge, const Tenso
   TensorsByName known = results;
   if (!rest.empty()) {
     const Piece piece = dissection.piece(rest, results);
-    const Tensors outputs = judge.compute(piece.c);
-    for (size_t k = 0; k < outputs.size(); ++k) known[piece.outputs[k]] = outputs[k];
+    known.merge(piece.named(judge.compute(piece.c)));
   }
-  Tensors expected;
-  Tensors actual;
-  for (const onnx::Port& port : dissection.model().outputs()) {
-    expected.push_back(dissection.recorded(port.name));
-    actual.push_back(known.contains(port.name) ? known[port.name] : expected.back());
-  }
-  return Distance::between(expected, actual);
+  return Distance::between(dissection.outputs_with({}), dissection.outputs_with(known));
 }
 
 std::string effect_text(const onnx::Model& model, const Distance& distance) {
   if (distance.relative == 0) return "leaves the outputs as they are";
   const onnx::Port& port = model.outputs().at(distance.output);
+  if (distance.is_misshapen) return "gives a result of the wrong shape or type";
   if (std::isinf(distance.relative)) {
-    return fmt::format("changes the NaNs, the infinities or the shape of the output \"{}\"",
+    return fmt::format("changes where the output \"{}\" has NaN or infinity", port.name);
+  }
+  if (distance.changed_integers > 0) {
+    return fmt::format("changes {} of the elements of the output \"{}\"", distance.changed_integers,
                        port.name);
   }
-  const bool moves_top = distance.changes_answer && is_float(port.dtype);
   return fmt::format("changes the output \"{}\" by {:.2g} of its largest value{}", port.name,
-                     distance.relative, moves_top ? ", and which element is largest" : "");
+                     distance.relative,
+                     distance.changes_answer ? ", and which element is largest" : "");
 }
 
 }  // namespace samewise::conformance

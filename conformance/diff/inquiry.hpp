@@ -30,9 +30,11 @@ class Inquiry {
   Result& add_result(const NodeSet& nodes, const Case& c);
   void file_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
                     const Outcome& outcome, double relative);
+  void add_unbounded_fault(const NodeSet& nodes);
   void measure_effect(Failure& failure);
   std::vector<Finding> ranked_findings();
-  Result whole_result(const std::vector<Finding>& findings);
+  bool whole_is_worse_than_its_cut();
+  Result whole_result(std::vector<Finding>& findings);
 
   const Dissection& dissection_;
   const Judge& judge_;
@@ -45,8 +47,12 @@ class Inquiry {
   NodeSet close_;
   NodeSet passing_;
   std::vector<Result> results_;
-  std::vector<Failure> failures_;  // In the casebook's order.
+  std::vector<Failure> failures_;  // In the casebook's order, and then those of `unbounded_`.
+  std::vector<Finding> unbounded_;
 };
+
+// Unless an earlier node made one.
+void note_non_finite(Report& report, const onnx::Node& node, std::string_view backend);
 
 // Failures before `open` findings; then those that change the answer; then by their effect.
 bool matters_more(const Finding& a, const Finding& b);

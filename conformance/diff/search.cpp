@@ -1,26 +1,68 @@
 #include "conformance/diff/search.hpp"
 
+#include "conformance/cases/random.hpp"
 #include "conformance/diff/distance.hpp"
+#include "conformance/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {
 
 // Each costs a few dozen runs of sub-models.
 constexpr size_t most_sets = 4;
-// Beyond these, a graph's bounds are too wide to say anything, or too slow to work out.
-constexpr size_t most_bounded_nodes = 64;
-constexpr int64_t most_bounded_elements = 4 << 20;
+
+// An error counts as another kind of thing when it is this many times larger.
+constexpr double far_larger = 32;
+
+bool has_jumps(const Case& c) {
+  return std::ranges::any_of(c.nodes, [](const Node& node) {
+    constexpr sw_op jumping[] = {SW_OP_ROUND,    SW_OP_SIGN,    SW_OP_REM,       SW_OP_COMPARE,
+                                 SW_OP_ATAN2,    SW_OP_CAST,    SW_OP_SORT,      SW_OP_TOP_K,
+                                 SW_OP_QUANTIZE, SW_OP_BITCAST, SW_OP_ARG_REDUCE};
+    return std::ranges::count(jumping, node.op) > 0;
+  });
+}
+
+// Each element is moved by a few roundoffs, up or down.
+Tensor jittered(const Tensor& tensor, Random& random) {
+  if (!is_float(tensor.dtype())) return tensor;
+  const double step = 4 * Format::of(tensor.dtype()).roundoff();
+  return tensor_of(tensor.dtype(), tensor.shape(), mapped(numbers_of(tensor), [&](double x) {
+                     return x * (1 + random.sign() * step);
+                   }));
+}
 
 class Prober {
  public:
   Prober(const Dissection& dissection, const Judge& judge, Subject& subject)
       : dissection_(dissection), judge_(judge), subject_(subject) {}
 
-  bool differs(const NodeSet& nodes) const {
-    return probe(nodes, [&](const Piece& piece, const Tensors& outputs) {
-      return visibly_differs(piece.c.graph(), judge_.allow(), dissection_.recorded(piece.outputs),
-                             outputs);
+  // How far the nodes' outputs are from the reference's; 0 unless that is visible.
+  double difference(const NodeSet& nodes) const {
+    double relative = 0;
+    const bool differs = probe(nodes, [&](const Piece& piece, const Tensors& outputs) {
+      const Tensors expected = dissection_.recorded(piece.outputs);
+      relative = Distance::between(expected, outputs).relative;
+      return visibly_differs(piece.c.graph(), judge_.allow(), expected, outputs);
     });
+    return !differs ? 0 : relative > 0 ? relative : infinity;
+  }
+
+  // Whether smooth nodes do far worse together than one at a time, with rounding added in between.
+  // Worst-case bounds can be too wide to show that. A jump amplifies or not by luck, so this says
+  // nothing about a set that has one.
+  bool is_worse_together(const NodeSet& nodes) const {
+    if (nodes.size() < 2 || nodes.size() > Dissection::most_bounded_nodes) return false;
+    const Piece piece = dissection_.piece(nodes);
+    if (has_jumps(piece.c)) return false;
+    const double together = difference(nodes);
+    Random random(0, piece.c.id);
+    for (int trial = 0; trial < 6; ++trial) {
+      const std::optional<Tensors> apart = run_apart(nodes, piece.outputs, random);
+      if (!apart) return false;
+      const double error = Distance::between(dissection_.recorded(piece.outputs), *apart).relative;
+      if (together <= far_larger * error) return false;
+    }
+    return true;
   }
 
   bool is_out_of_bounds(const NodeSet& nodes) const {
@@ -30,6 +72,24 @@ class Prober {
   }
 
  private:
+  std::optional<Tensors> run_apart(const NodeSet& nodes, const onnx::Names& wanted,
+                                   Random& random) const {
+    TensorsByName own;
+    for (const size_t node : nodes) {
+      Piece piece = dissection_.piece({node}, own);
+      piece.c.is_bulk = true;
+      const Outcome outcome = piece.c.nodes.empty() ? Outcome{.outputs = judge_.compute(piece.c)}
+                                                    : subject_.run(piece.c);
+      if (outcome.outputs.size() != piece.outputs.size()) return std::nullopt;
+      for (size_t k = 0; k < piece.outputs.size(); ++k) {
+        own[piece.outputs[k]] = jittered(outcome.outputs[k], random);
+      }
+    }
+    Tensors outputs;
+    for (const std::string& name : wanted) outputs.push_back(own.at(name));
+    return outputs;
+  }
+
   // A subject that crashes on a set of nodes fails every test.
   template <class Test>
   bool probe(const NodeSet& nodes, const Test& fails) const {
@@ -91,35 +151,39 @@ NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& hold
 JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, Subject& subject,
                               NodeSet close, NodeSet passing) {
   const Prober prober(dissection, judge, subject);
-  const auto differs = [&](const NodeSet& nodes) { return prober.differs(nodes); };
   const auto is_wrong = [&](const NodeSet& nodes) { return prober.is_out_of_bounds(nodes); };
   JointResults found;
   // Without its last node a set can neither be fused nor amplify, so the search gets past it.
   const auto note = [&](std::vector<NodeSet>& list, NodeSet nodes) {
     std::erase(close, nodes.back());
-    std::erase(passing, nodes.back());
+    if (&list != &found.amplifiers) std::erase(passing, nodes.back());
     list.push_back(std::move(nodes));
   };
   const auto has_room = [&] {
-    found.is_complete = found.faults.size() + found.amplifiers.size() < most_sets;
+    found.is_complete = found.count() < most_sets;
     return found.is_complete;
   };
 
-  while (differs(close) && has_room()) {
-    const NodeSet suspects = minimised(close, differs);
+  for (double whole = 0; (whole = prober.difference(close)) > 0 && has_room();) {
+    // The largest difference goes first. A small one on the way to it, such as a cancellation
+    // inside a fused pattern, would else be taken out and break the pattern up.
+    const NodeSet suspects = minimised(close, [&](const NodeSet& nodes) {
+      return prober.difference(nodes) >= std::min(whole, far_larger) / far_larger;
+    });
     // The last node may only amplify a fault before it, and widen the bounds as it does.
     const NodeSet before_last(suspects.begin(), suspects.end() - 1);
     if (is_wrong(suspects)) {
       note(found.faults, minimised(suspects, is_wrong));
     } else if (is_wrong(before_last)) {
       note(found.faults, minimised(before_last, is_wrong));
+    } else if (prober.is_worse_together(suspects)) {
+      note(found.worse_together, suspects);
     } else {
       note(found.amplifiers, suspects);
     }
   }
   // In a small model the bounds also find a fault that hardly shows in the outputs.
-  if (passing.size() <= most_bounded_nodes &&
-      dissection.recorded_elements() <= most_bounded_elements) {
+  if (dissection.is_small()) {
     while (is_wrong(passing) && has_room()) note(found.faults, minimised(passing, is_wrong));
   }
   return found;

@@ -10,9 +10,13 @@ namespace samewise::conformance {
 struct JointResults {
   // Sets that are out of bounds, and from which no node can be left out.
   std::vector<NodeSet> faults;
+  // Sets that are within their wide bounds, but do far worse together than one node at a time.
+  std::vector<NodeSet> worse_together;
   // Sets that are within bounds, but whose last node makes allowed rounding visible.
   std::vector<NodeSet> amplifiers;
   bool is_complete = true;  // False if the search stopped with more to find.
+
+  size_t count() const { return faults.size() + worse_together.size() + amplifiers.size(); }
 };
 
 // `close` are the nodes whose results alone are near the reference's, and `passing` those that are

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 namespace samewise::conformance {
 namespace {
@@ -82,8 +83,9 @@ Baseline::Baseline(const std::string& path) : path_(path) {
     }
     if (!fails(*verdict, true)) continue;
     const std::string id = result.contains("cause") ? text_field(result["cause"], "id") : "";
-    keys_.insert({text_field(result, "backend"), text_field(result, "op"), stored_type(result),
-                  cause_key(*verdict, id)});
+    bool& excuses_failures = keys_[{text_field(result, "backend"), text_field(result, "op"),
+                                    stored_type(result), cause_key(*verdict, id)}];
+    excuses_failures = excuses_failures || *verdict != Verdict::open;
   }
 }
 
@@ -91,8 +93,9 @@ void Baseline::apply(Report& report) const {
   std::set<std::pair<std::string, std::string>> new_cases;
   for (Result& result : report.results) {
     if (!fails(result.verdict, true)) continue;
-    result.in_baseline = keys_.contains(
+    const auto found = keys_.find(
         {result.backend, result.op, result.type, cause_key(result.verdict, result.cause.id)});
+    result.in_baseline = found != keys_.end() && (found->second || result.verdict == Verdict::open);
     if (!result.in_baseline) new_cases.emplace(result.backend, result.case_id);
   }
   size_t known = 0;

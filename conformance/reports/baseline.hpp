@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <set>
+#include <map>
 
 #include "conformance/report.hpp"
 
@@ -21,7 +21,7 @@ class Baseline {
   using Key = std::array<std::string, 4>;
 
   std::string path_;
-  std::set<Key> keys_;
+  std::map<Key, bool> keys_;  // False if it was only `open`, which excuses nothing worse.
 };
 
 }  // namespace samewise::conformance

@@ -37,7 +37,8 @@ class ErrorAxis {
   double y(double error) const {
     if (!std::isfinite(error)) return plot_top;
     if (error == 0) return plot_bottom;
-    const double share = (std::max<double>(std::log10(error), low_) - low_) / (high_ - low_);
+    const double share =
+        (std::clamp<double>(std::log10(error), low_, high_) - low_) / (high_ - low_);
     return plot_bottom - gap - share * (plot_bottom - plot_top - 2 * gap);
   }
 
@@ -91,7 +92,12 @@ std::string function_plot(const std::vector<ErrorSample>& samples) {
   if (samples.size() < 2) return "";
   std::vector<double> errors;
   for (const ErrorSample& sample : samples) errors.push_back(std::abs(sample.ulps));
-  const ErrorAxis axis(errors, -1, 2);
+  // Under an absolute floor, errors of any number of ULP are allowed. They must not set the scale.
+  std::vector<double> wrong;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (errors[i] > samples[i].bound_ulps) wrong.push_back(errors[i]);
+  }
+  const ErrorAxis axis(wrong, -1, 2);
   const auto x = [&](size_t index) {
     return plot_left + (plot_right - plot_left) * static_cast<double>(index) /
                            static_cast<double>(samples.size() - 1);

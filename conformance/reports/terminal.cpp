@@ -38,7 +38,10 @@ Lines table_lines(const Report& report) {
   std::vector<std::vector<Tally>> tallies;
   for (const Result& result : report.results) {
     const sw_op_info* op = sw_op_by_name(result.op.c_str());
-    const size_t row = place_in(groups, op != nullptr ? op->group : "several nodes");
+    const bool is_whole = report.command == "diff" && result.nodes.empty();
+    const size_t row = place_in(groups, op != nullptr ? op->group
+                                        : is_whole    ? "whole model"
+                                                      : "several nodes");
     tallies.resize(groups.size(), std::vector<Tally>(subjects.size()));
     ++tallies[row].at(place_in(subjects, result.backend))[result.verdict];
   }

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 #include <samewise/onnx/files.hpp>
+#include <set>
 
 #include "conformance/reports/html.hpp"
 #include "conformance/reports/json.hpp"
@@ -36,7 +38,9 @@ std::vector<std::string> default_subjects(const Context& context) {
 }
 
 void need_writable_folder(const std::string& file) {
-  if (file.empty()) return;
+  if (std::error_code ignored; std::filesystem::is_directory(file, ignored)) {
+    throw Error(SW_IO_ERROR, "cannot write " + file + ": it is a folder");
+  }
   const size_t slash = file.rfind('/');
   const std::string folder = slash == std::string::npos ? "." : file.substr(0, slash + 1);
   if (access(folder.c_str(), W_OK | X_OK) != 0) {
@@ -65,8 +69,12 @@ Subjects open_subjects(const Context& context, const Options& options) {
 Reporter::Reporter(const Options& options)
     : report{.seed = options.seed, .allow = options.allow, .strict = options.strict},
       options_(options) {
+  std::set<std::string> files;
   for (const std::string& file : {options.json, options.junit, options.html}) {
+    if (file.empty()) continue;
     need_writable_folder(file);
+    if (!files.insert(file).second)
+      throw Error(SW_INVALID_ARGUMENT, "two reports would go to " + file);
   }
   if (!options.baseline.empty()) baseline_.emplace(options.baseline);
   if (!options.repro.empty()) conformance::make_folder(options.repro);

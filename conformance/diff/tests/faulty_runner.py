@@ -22,6 +22,10 @@ def plant(graph, fault):
             node.attribute.append(helper.make_attribute("approximate", "tanh"))
         if fault == "gelu-and-floor" and node.op_type == "Floor":
             node.op_type = "Ceil"
+        if fault == "file-wrong" and graph.name == "the user's file" and node.op_type == "Neg":
+            node.op_type = "Abs"
+        if fault == "file-crash" and graph.name == "the user's file":
+            os.abort()
         if fault == "fused-relu" and (fused, node.op_type) == ("Add", "Relu"):
             node.op_type = "Identity"
         if fault == "fused-crash" and (fused, node.op_type) == ("Add", "Relu"):

@@ -12,7 +12,6 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 RUNNER = str(Path(__file__).with_name("faulty_runner.py"))
-RANDOM = np.random.default_rng(0)
 
 
 def node(op, inputs, name, **attributes):
@@ -20,7 +19,7 @@ def node(op, inputs, name, **attributes):
 
 
 def noise(*shape):
-    return RANDOM.standard_normal(shape).astype(np.float32)
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def diff(tmp_path):
     def run(nodes, x, backend, weights=None, outputs=None, fault="", flags=(), external=False):
         graph = helper.make_graph(
             nodes,
-            "test",
+            "the user's file",
             [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
             [helper.make_empty_tensor_value_info(name) for name in outputs or [nodes[-1].name]],
             [numpy_helper.from_array(value, name) for name, value in (weights or {}).items()],
@@ -105,7 +104,8 @@ def test_a_fault_of_two_fused_nodes_is_laid_on_that_pair(diff, fault, verdict):
     assert report["amplified_at"] is None
 
 
-def test_onnx_runtime_fuses_a_right_layer_norm_into_a_wrong_one(diff):
+@pytest.mark.parametrize(("mean", "width"), [(4096, 2), (4096, 64), (10000, 64), (1000, 768)])
+def test_onnx_runtime_fuses_a_right_layer_norm_into_a_wrong_one(diff, mean, width):
     nodes = [
         node("ReduceMean", ["x", "axes"], "mean"),
         node("Sub", ["x", "mean"], "centred"),
@@ -119,8 +119,8 @@ def test_onnx_runtime_fuses_a_right_layer_norm_into_a_wrong_one(diff):
         node("Neg", ["shifted"], "after"),
     ]
     weights = {"axes": np.array([-1]), "two": np.array(2, "f"), "epsilon": np.array(1e-5, "f")}
-    weights |= {"scale": np.array([1, 2], "f"), "bias": np.array([3, 4], "f")}
-    done, report = diff(nodes, np.array([[4096, 4097]], "f"), "onnxruntime", weights)
+    weights |= {"scale": 1 + noise(width) / 8, "bias": noise(width)}
+    done, report = diff(nodes, mean + noise(4, width), "onnxruntime", weights)
     assert done.returncode == 1
     assert blamed(report) == [[n.name for n in nodes[:-1]]]
 
@@ -129,7 +129,7 @@ def test_onnx_runtime_fuses_a_right_layer_norm_into_a_wrong_one(diff):
 def test_a_model_that_amplifies_rounding_blames_no_backend(diff, last):
     # Every column holds the same terms in another order, and each row's sum is almost 0.5.
     terms = noise(256)
-    w = np.stack([RANDOM.permutation(terms) for _ in range(64)], axis=1)
+    w = np.stack([np.random.default_rng(i).permutation(terms) for i in range(64)], axis=1)
     x = np.full((1, 256), 0.5 / terms.astype("d").sum(), "f")
     w[0, :] += np.arange(64, dtype="f") % 2 * np.float32(1e-7)
     attributes = {"axis": 1} if last == "ArgMax" else {}
@@ -156,6 +156,17 @@ def test_the_finding_that_changes_the_answer_comes_first(diff):
     assert first["changes_answer"]
     assert not second["changes_answer"]
     assert first["effect"] > 1000 * second["effect"] > 0
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("file-wrong", "drift"), ("file-crash", "crash")])
+def test_a_small_finding_does_not_excuse_a_fault_of_the_whole_file(diff, fault, verdict):
+    nodes = [node("Sigmoid", ["x"], "squashed"), node("Neg", ["squashed"], "y")]
+    done, report = diff(nodes, noise(4, 64) - 8, RUNNER, fault=fault)
+    assert done.returncode == 1
+    assert [(f["verdict"], f["nodes"]) for f in report["findings"]] == [
+        (verdict, []),
+        ("open", ["squashed"]),
+    ]
 
 
 def test_the_first_node_that_makes_a_nan_is_named(diff):

@@ -88,7 +88,13 @@ def test_a_baseline_excuses_the_findings_that_it_has(folder, encoding):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [('"f64"', '"f16"'), ('"legacy"', '"other"'), ("ties-away", "ties-astray")]
+    ("old", "new"),
+    [
+        ('"f64"', '"f16"'),
+        ('"legacy"', '"other"'),
+        ("ties-away", "ties-astray"),
+        ('"drift"', '"open"'),
+    ],
 )
 def test_another_type_backend_or_cause_is_a_new_finding(folder, old, new):
     (folder / "edited.json").write_text((folder / "r.json").read_text().replace(old, new))

@@ -1,0 +1,176 @@
+// The end of an inquiry: findings ranked by their effect, and the verdict on the whole model.
+#include <fmt/format.h>
+
+#include "conformance/diff/effect.hpp"
+#include "conformance/diff/inquiry.hpp"
+#include "conformance/numbers.hpp"
+
+namespace samewise::conformance {
+
+// Measuring an effect runs the rest of the model. Beyond one node of each finding, as many are
+// measured as fit in this many elements of intermediate results.
+constexpr int64_t effect_budget = 100 << 20;
+
+bool matters_more(const Finding& a, const Finding& b) {
+  const auto key = [](const Finding& f) {
+    return std::tuple(f.verdict != Verdict::open, f.changes_answer, f.effect.value_or(-1));
+  };
+  return key(a) > key(b);
+}
+
+void Inquiry::measure_effect(Failure& failure) {
+  Piece piece = dissection_.piece(failure.nodes);
+  // Without the contract's checks, a subject that breaks it still shows what it computes.
+  piece.c.is_bulk = true;
+  const Verdict verdict = results_[failure.result].verdict;
+  if (verdict != Verdict::drift && verdict != Verdict::open) return;
+  const Outcome outcome = subject_.run(piece.c);
+  if (outcome.outputs.size() != piece.outputs.size()) return;
+  failure.effect = effect_of(dissection_, judge_, piece.named(outcome.outputs));
+  if (!report_.first_non_finite && is_all_finite(dissection_.recorded(piece.outputs)) &&
+      !is_all_finite(outcome.outputs)) {
+    note_non_finite(report_, dissection_.model().nodes()[failure.nodes.back()],
+                    subject_.info().name);
+  }
+}
+
+// The casebook groups by cause. Here a finding is one op's share of such a group, or one subgraph.
+std::vector<Finding> Inquiry::ranked_findings() {
+  std::vector<Finding> findings;
+  std::vector<Finding> groups = casebook_.close();
+  groups.insert(groups.end(), unbounded_.begin(), unbounded_.end());
+  for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
+    Result& result = results_[failures_[i].result];
+    std::tie(result.verdict, result.cause) = casebook_.ruling(i);
+  }
+  int64_t spare = effect_budget / std::max<int64_t>(dissection_.recorded_elements(), 1);
+  for (const Finding& group : groups) {
+    std::map<std::string, std::vector<Failure*>> shares;
+    for (Failure& failure : failures_) {
+      const Result& result = results_[failure.result];
+      if (std::ranges::count(group.case_ids, result.case_id) == 0) continue;
+      shares[failure.nodes.size() > 1 ? "nodes " + result.case_id : result.op].push_back(&failure);
+    }
+    for (auto& [key, members] : shares) {
+      std::ranges::stable_sort(members, std::greater{}, &Failure::relative);
+      for (Failure* member : members) {
+        if (member == members[0] || spare-- > 0) measure_effect(*member);
+      }
+      std::ranges::stable_sort(members, std::greater{}, [](const Failure* f) {
+        return f->effect ? std::pair(f->effect->changes_answer, f->effect->relative)
+                         : std::pair(false, -1.0);
+      });
+      Finding finding = group;
+      finding.op = results_[members[0]->result].op;
+      finding.case_ids.clear();
+      for (const Failure* member : members) {
+        const Result& result = results_[member->result];
+        finding.case_ids.push_back(result.case_id);
+        finding.nodes.insert(finding.nodes.end(), result.nodes.begin(), result.nodes.end());
+      }
+      if (const std::optional<Distance>& effect = members[0]->effect) {
+        finding.effect = effect->relative;
+        finding.changes_answer = effect->changes_answer;
+        finding.effect_text = effect_text(dissection_.model(), *effect);
+      } else {
+        finding.effect = infinity;
+        finding.changes_answer = true;
+        finding.effect_text = "the model gives no outputs";
+      }
+      if (members[0]->nodes.size() > 1 && finding.cause.text.find("fuse") == std::string::npos) {
+        finding.cause.text += "; only when these nodes run together, as each passes alone";
+      }
+      findings.push_back(std::move(finding));
+    }
+  }
+  std::ranges::stable_sort(findings, matters_more);
+  return findings;
+}
+
+// A runner gets the user's file, with its open dimensions, and may take another path for that than
+// for the same nodes cut out. What is found in the cuts then says nothing of the whole run.
+bool Inquiry::whole_is_worse_than_its_cut() {
+  if (!subject_.info().is_runner) return false;
+  Piece piece = dissection_.piece(dissection_.nodes());
+  piece.c.is_bulk = true;
+  const Outcome cut = subject_.run(piece.c);
+  if (!cut.ran()) return false;
+  const Tensors expected = dissection_.outputs_with({});
+  const Tensors of_cut = dissection_.outputs_with(piece.named(cut.outputs));
+  if (!visibly_differs(dissection_.graph(), judge_.allow(), of_cut, whole_.outputs)) return false;
+  if (Distance::between(expected, whole_.outputs).relative >
+      16 * Distance::between(expected, of_cut).relative) {
+    return true;
+  }
+  if (!dissection_.is_small()) return false;
+  const Expectation bounds = judge_.expect(dissection_.whole().c);
+  return compare(bounds, of_cut).passed() && !compare(bounds, whole_.outputs).passed();
+}
+
+// Adds a finding of its own if the others do not account for it.
+Result Inquiry::whole_result(std::vector<Finding>& findings) {
+  const Tensors expected = dissection_.outputs_with({});
+  Result result{subject_.info().name, "model", "", dtype_name(expected[0].dtype())};
+  const auto stands_alone = [&](const std::string& effect) {
+    findings.insert(findings.begin(), {.backend = result.backend,
+                                       .verdict = result.verdict,
+                                       .types = {result.type},
+                                       .cause = result.cause,
+                                       .case_ids = {result.case_id},
+                                       .effect = infinity,
+                                       .changes_answer = true,
+                                       .effect_text = effect});
+    return result;
+  };
+  if (!whole_.ran()) {
+    result.verdict = whole_.verdict();
+    result.cause = whole_.cause;
+    if (result.verdict == Verdict::declined) return result;
+    for (const Finding& finding : findings) {
+      if (finding.verdict == result.verdict) return result;
+      const bool is_open_error = finding.verdict == Verdict::open && finding.actual.empty();
+      if (is_open_error && result.verdict == Verdict::error) {
+        result.verdict = Verdict::open;
+        result.cause = finding.cause;
+        return result;
+      }
+    }
+    return stands_alone("the model gives no outputs");
+  }
+  const Distance distance = Distance::between(expected, whole_.outputs);
+  const std::string text = effect_text(dissection_.model(), distance);
+  report_.notes.push_back(
+      fmt::format("Run whole, {} {}.", result.backend,
+                  distance.relative == 0 ? "gives the reference's outputs" : text));
+  result.verdict = distance.relative == 0 ? Verdict::exact : Verdict::within_bound;
+  if (!whole_differs_) return result;
+  if ((findings.empty() && !is_amplified_) || whole_is_worse_than_its_cut()) {
+    result.verdict = Verdict::drift;
+    result.cause = {"unknown",
+                    "goes wrong on the whole file in a way that no part cut from it does"};
+    return stands_alone(text);
+  }
+  if (findings.empty() || (findings[0].verdict == Verdict::open && is_amplified_)) return result;
+  result.verdict = findings[0].verdict == Verdict::open ? Verdict::open : Verdict::drift;
+  result.cause = {findings[0].cause.id.empty() ? "unknown" : findings[0].cause.id, text};
+  return result;
+}
+
+void Inquiry::finish() {
+  std::vector<Finding> findings = ranked_findings();
+  const Result whole = whole_result(findings);
+  // The results that failed come first, in the order of their findings.
+  std::map<std::string, size_t> ranks;
+  for (const Finding& finding : findings) {
+    for (const std::string& id : finding.case_ids) ranks.emplace(id, ranks.size());
+  }
+  std::ranges::stable_sort(results_, {}, [&](const Result& result) {
+    return ranks.contains(result.case_id) ? ranks.at(result.case_id) : ranks.size();
+  });
+  report_.subjects.push_back(subject_.info());
+  report_.results.push_back(whole);
+  report_.results.insert(report_.results.end(), results_.begin(), results_.end());
+  report_.findings.insert(report_.findings.end(), findings.begin(), findings.end());
+}
+
+}  // namespace samewise::conformance
