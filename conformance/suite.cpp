@@ -130,7 +130,12 @@ Recipes select_recipes(const Selection& selection) {
   const std::string& id = selection.case_id;
   Recipes recipes = all_recipes(id.empty() ? selection.level : Level::exhaustive);
   const auto is_of = [](const Recipe& recipe, const std::string& name) {
-    return family_of(recipe.id) == name || (recipe.op != 0 && op_name(recipe.op) == name);
+    if (family_of(recipe.id) == name || (recipe.op != 0 && op_name(recipe.op) == name)) return true;
+    // What a backend fuses into a contraction is part of that kernel. No seed changes the nodes.
+    const sw_op_info* op = sw_op_by_name(name.c_str());
+    return family_of(recipe.id) == "fusion" && op != nullptr &&
+           op->group == std::string_view("contraction") &&
+           std::ranges::count(recipe.build(0).nodes, op->op, &Node::op) != 0;
   };
   for (const std::string& name : selection.ops) {
     if (std::ranges::any_of(recipes, [&](const Recipe& r) { return is_of(r, name); })) continue;

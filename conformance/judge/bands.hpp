@@ -68,6 +68,9 @@ Judge::Results expect_softmax(const Site& site);
 Judge::Results expect_attention(const Site& site);
 Judge::Results expect_norm(const Site& site);
 
+// Whether the terms of a sum whose band has this radius overflow its accumulator once scaled.
+bool scaled_terms_overflow(sw_dtype dtype, double radius, double terms, double factor);
+
 // The relative error that the allowed modes add to a product in a matmul or a convolution.
 double narrowing_error(sw_allow allow, sw_dtype dtype);
 

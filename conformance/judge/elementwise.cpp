@@ -123,6 +123,15 @@ void allow_absorption(const Site& site, const std::vector<Expected>& in, Expecte
       adds && std::isfinite(start) ? terms * Format::of_sum(site.dtypes[0]).roundoff() * start : 0;
   double& low = result.low[i];
   double& high = result.high[i];
+  // The terms are scaled before they are added, so it is their scaled magnitudes that must fit.
+  const Expected& sum = in[0].terms == terms ? in[0] : in.back();
+  if (op == SW_OP_MUL || (op == SW_OP_DIV && &sum == in.data())) {
+    const double factor =
+        op == SW_OP_MUL ? start : 1 / std::min(std::abs(other.low[i]), std::abs(other.high[i]));
+    if (scaled_terms_overflow(site.dtypes[0], (sum.high[i] - sum.low[i]) / 2, terms, factor)) {
+      result.also[i] |= also_nan | also_infinite;
+    }
+  }
   low -= extra + format.spacing(low) / 2;
   high += extra + format.spacing(high) / 2;
   if (!site.is_last && std::isfinite(in[0].truth[i]) && std::isfinite(in.back().truth[i])) {

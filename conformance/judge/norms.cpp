@@ -62,7 +62,9 @@ Judge::Results with_given_statistics(const Site& site, const std::vector<Ball>& 
     const bool is_certain = std::all_of(in.begin() + 1, in.end(), [&](const Ball& parameter) {
       return parameter.radius_at(c) == 0;
     });
-    if (!is_certain || std::isinf(a) || ax + b > accumulator.max) unbounded.push_back(i);
+    if (!is_certain || std::isinf(a) || ax + b > accumulator.max ||
+        scaled_terms_overflow(site.dtypes[0], in[0].radius_at(i), terms, a))
+      unbounded.push_back(i);
   }
   Expected result = around(site.dtypes[0], site.shapes[0], std::move(truth), radius);
   for (const size_t i : unbounded) allow_anything(result, i);

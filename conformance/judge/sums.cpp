@@ -265,6 +265,13 @@ class SumRule {
 
 }  // namespace
 
+bool scaled_terms_overflow(sw_dtype dtype, double radius, double terms, double factor) {
+  const Format accumulator = Format::of_sum(dtype);
+  // The radius is at least spare_roundings + 1 roundings of the magnitudes, however sparse the sum.
+  const double magnitude = radius / ((spare_roundings + 1) * accumulator.roundoff());
+  return terms > 0 && std::isfinite(radius) && magnitude * factor > accumulator.max;
+}
+
 double narrowing_error(sw_allow allow, sw_dtype dtype) {
   if (dtype != SW_F32) return 0;
   // Each factor may be truncated rather than rounded.

@@ -92,6 +92,12 @@ TEST_CASE("only cases that say so divide an integer by zero") {
   }
 }
 
+TEST_CASE("a contraction's cases include what is fused into it") {
+  const Recipes recipes = select_recipes({.ops = {"matmul"}});
+  CHECK(std::ranges::count(recipes, "fusion/f32/matmul_bias_relu/nan", &Recipe::id) == 1);
+  CHECK(std::ranges::count(recipes, "fusion/f32/conv_relu/nan", &Recipe::id) == 0);
+}
+
 TEST_CASE("a selection that names nothing is an error") {
   using Catch::Matchers::ContainsSubstring;
   CHECK_THROWS_WITH(select_recipes({.ops = {"add", "ad"}}), ContainsSubstring("\"ad\""));

@@ -215,6 +215,16 @@ TEST_CASE("exact nodes may not be contracted, but a sum may absorb a bias") {
   CHECK((accepts(fused, {0}) && accepts(fused, {1}) && !accepts(fused, {5})));
 }
 
+TEST_CASE("a sum that absorbs a scale may overflow where its scaled terms do") {
+  const auto scaled = [](double factor) {
+    Case c = dot({1e20, -1e20}, {1, 1});
+    c.outputs = {c.add(SW_OP_MUL, {c.outputs[0], c.input(tensor_of(SW_F32, {1, 1}, {factor}))})};
+    return c;
+  };
+  CHECK(accepts(scaled(1e20), {not_a_number}));
+  CHECK_FALSE(accepts(scaled(1e17), {not_a_number}));
+}
+
 TEST_CASE("a zero of either sign stays so, and a NaN that must pass is still asked for") {
   Case c = unary(SW_OP_RELU, -1);
   c.outputs = {
