@@ -21,6 +21,9 @@ set(SAMEWISE_TEST_PLUGIN_DIR ${PROJECT_BINARY_DIR}/test-plugins)
 
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
 set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/..;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake pads the path with empty entries, which make the loader search the working folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 include(GNUInstallDirs)
 
 # A contracted multiply-add would change the bits of exact ops.

@@ -95,3 +95,20 @@ TEST_CASE("a native stream is imported before the device is used") {
   CHECK(sw_stream_export(stream.get(), mock.context.open("reference").get(), &native) ==
         SW_INVALID_ARGUMENT);
 }
+
+TEST_CASE("tensors that two streams hold do not pile up in a loop that never waits") {
+  Mock mock;
+  mock.give_own_memory();
+  const Device device = mock.open();
+  const Graph g;
+  g.output("y", -g.input("x", SW_F32, {1}));
+  const Executable executable(
+      mock.context, g,
+      {.devices = {device}, .input_devices = {device}, .output_devices = {device}});
+  const Stream streams[2] = {Stream(), Stream()};
+  for (int step = 0; step < 200; ++step) {
+    const Tensor x = floats({1}).copy(device);
+    for (const Stream& stream : streams) executable.run(stream, {x});
+  }
+  CHECK(mock.blocks.size() < 100);
+}

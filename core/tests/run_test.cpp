@@ -144,3 +144,29 @@ TEST_CASE("DLPack shares a tensor's memory in both directions") {
   x[0] = 9;
   CHECK(Tensor(raw).to_vector<float>() == Floats{3, 2, 9});
 }
+
+TEST_CASE("a constant's elements are read-only, also through DLPack") {
+  DLManagedTensorVersioned* managed = nullptr;
+  check(sw_tensor_to_dlpack(Constant(floats({1})).read().get(), &managed));
+  CHECK(managed->flags == DLPACK_FLAG_BITMASK_READ_ONLY);
+  sw_tensor* raw = nullptr;
+  check(sw_tensor_from_dlpack(managed, nullptr, &raw));
+  Tensors outputs = {Tensor(raw)};
+  CHECK(sw_tensor_copy(floats({2}).get(), raw) == SW_INVALID_ARGUMENT);
+  const Graph g;
+  g.output("y", -g.input("x", SW_F32, {1}));
+  CHECK_THROWS_WITH(Executable(Context(), g).run(Stream(), {floats({2})}, outputs),
+                    "output \"y\" is read-only");
+}
+
+TEST_CASE("a newer frontend's struct is taken unless it sets a field that core does not know") {
+  struct {
+    sw_stream_options known;
+    uint64_t later;
+  } options{{.struct_size = sizeof options}, 1};
+  sw_stream* stream = nullptr;
+  CHECK(sw_stream_create(&options.known, &stream) == SW_INVALID_ARGUMENT);
+  options.later = 0;
+  CHECK(sw_stream_create(&options.known, &stream) == SW_OK);
+  sw_stream_release(stream);
+}

@@ -31,3 +31,9 @@ def test_a_plugin_exports_one_symbol_and_does_not_link_core():
     for plugin in plugins:
         assert exports(plugin) == {"sw_plugin_entry"}
         assert "libsamewise.so" not in binutils("readelf", "--dynamic", plugin)
+
+
+def test_no_library_is_looked_for_in_the_working_directory():
+    for file in [LIB / "libsamewise.so", *LIB.glob("samewise/*.so"), shutil.which("samewise")]:
+        (path,) = re.findall(r"Library r\w*path: \[(.*)\]", binutils("readelf", "--dynamic", file))
+        assert all(entry.startswith(("/", "$ORIGIN")) for entry in path.split(":"))

@@ -56,7 +56,7 @@ int backends_command(const Options& options) {
   for (const BackendListing& backend : listings) {
     const std::string state =
         !backend.reason.empty()
-            ? "unavailable: " + backend.reason
+            ? (options.backends.empty() ? "unavailable: " + backend.reason : "unavailable")
             : joined(backend.devices) + (backend.is_default ? "" : " (used only when named)");
     rows.push_back({backend.name, backend.version.empty() ? "-" : backend.version, state});
     if (!backend.reason.empty() && !options.backends.empty()) {

@@ -46,6 +46,13 @@ int explain_command(const Options& options) {
   print_table(rows);
   print_line("\n" + places_summary(places));
 
+  if (options.backends.empty()) {
+    for (const sw_backend_info* backend : context.backends()) {
+      if (backend->reason == nullptr) continue;
+      print_line(fmt::format("{} was left out: {}", backend->name, backend->reason));
+    }
+  }
+
   const auto stranded = std::ranges::count(places, true, &NodePlace::is_nowhere);
   if (stranded == 0) return exit_success;
   print_error(

@@ -4,6 +4,7 @@
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/inputs.hpp>
 
+#include "conformance/runners/runner.hpp"
 #include "places.hpp"
 #include "terminal.hpp"
 
@@ -101,6 +102,10 @@ Tensors given_or_made_inputs(const onnx::Model& model, const Options& options) {
 }
 
 CompileOptions compile_options(const Context& context, const Options& options) {
+  for (const std::string& name : options.backends) {
+    if (!conformance::names_runner(name)) continue;
+    throw Error(SW_INVALID_ARGUMENT, name + " is a runner, which only `conform` and `diff` take");
+  }
   return {.devices = context.open_all(options.backends),
           .allow = options.allow,
           .max_threads = options.threads};

@@ -16,7 +16,7 @@ cudaDataType blas_type(sw_dtype dtype) {
 
 // No environment variable can make a pedantic type use TF32 or emulation.
 cublasComputeType_t compute_type(const GemmCall& call) {
-  if (call.dtype == SW_F64) return CUBLAS_COMPUTE_64F;
+  if (call.dtype == SW_F64) return CUBLAS_COMPUTE_64F_PEDANTIC;
   if (call.dtype != SW_F32) return CUBLAS_COMPUTE_32F;
   if ((call.allow & SW_ALLOW_BF16) != 0) return CUBLAS_COMPUTE_32F_FAST_16BF;
   if ((call.allow & SW_ALLOW_TF32) != 0) return CUBLAS_COMPUTE_32F_FAST_TF32;

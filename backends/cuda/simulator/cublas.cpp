@@ -42,7 +42,7 @@ Array matrices(const void* address, cudaDataType type, cublasOperation_t operati
 
 Liberties liberties_of(cublasComputeType_t compute, cublasMath_t mode, Precision factors,
                        Precision result) {
-  require((compute == CUBLAS_COMPUTE_64F) == (factors == Precision::f64),
+  require((compute == CUBLAS_COMPUTE_64F_PEDANTIC) == (factors == Precision::f64),
           "the compute type does not fit the operands");
   require(result == factors || (result == Precision::f32 && factors != Precision::f64),
           "the result's type does not fit the operands");
@@ -51,7 +51,7 @@ Liberties liberties_of(cublasComputeType_t compute, cublasMath_t mode, Precision
     liberties.partial_sums = result;
   }
   switch (compute) {
-    case CUBLAS_COMPUTE_64F:
+    case CUBLAS_COMPUTE_64F_PEDANTIC:
     case CUBLAS_COMPUTE_32F_PEDANTIC: break;
     // The environment can turn TF32 on for the plain type.
     case CUBLAS_COMPUTE_32F:
@@ -106,8 +106,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(
     require(a_type == b_type, "the factors' types differ");
     require(handle->workspace != nullptr, "without a workspace, the bits may vary between runs");
     const auto scalar = [&](const void* x) {
-      return compute == CUBLAS_COMPUTE_64F ? *static_cast<const double*>(x)
-                                           : *static_cast<const float*>(x);
+      return compute == CUBLAS_COMPUTE_64F_PEDANTIC ? *static_cast<const double*>(x)
+                                                    : *static_cast<const float*>(x);
     };
     const Product product{matrices(a, a_type, op_a, batch, m, k, lda, a_step),
                           matrices(b, b_type, op_b, batch, k, n, ldb, b_step),

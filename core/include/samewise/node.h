@@ -1,7 +1,8 @@
 /* Nodes, values and attributes, as frontends and backends both read them.
  *
  * Core makes every sw_node and sw_value, after it has checked them: operands, attributes and
- * shapes always fit the op. They are immutable, so any thread may read them. */
+ * shapes always fit the op. Any thread may read them, and nothing changes them, but for
+ * what SW_CAN_CONSTANTS says in plugin.h. */
 #ifndef SAMEWISE_NODE_H
 #define SAMEWISE_NODE_H
 

@@ -29,7 +29,12 @@ struct DLManagedTensorVersioned;
 /* The library's release, such as "0.1.0". */
 SW_EXPORT const char* sw_version(void);
 
-/* Why this thread's latest failed call failed. Valid until its next call into Samewise. */
+/* The SW_ABI_MINOR and SW_OPSET of the library that is running, which may differ from those of
+ * the headers that the program was built with. */
+SW_EXPORT uint32_t sw_abi_minor(void);
+SW_EXPORT uint32_t sw_opset(void);
+
+/* Why this thread's latest call failed. Valid until its next call that returns a status. */
 SW_EXPORT const char* sw_last_error(void);
 
 /* Called on the working thread between steps of long work. Return 0 to go on; anything else stops
@@ -131,7 +136,7 @@ SW_EXPORT sw_status sw_constant_from_file(sw_file* file, uint64_t offset, sw_dty
 SW_EXPORT void sw_constant_retain(sw_constant* constant);
 SW_EXPORT void sw_constant_release(sw_constant* constant);
 
-/* The elements, as a dense host tensor that must not be written to. */
+/* The elements, as a dense, read-only host tensor. */
 SW_EXPORT sw_status sw_constant_read(sw_constant* constant, sw_tensor** out_tensor);
 
 /* ---- Graphs ---- */

@@ -2,7 +2,8 @@
  *
  * Rules for the whole ABI:
  *  - Each struct starts with `struct_size`, which its maker sets to sizeof(the struct). Structs
- *    only grow at their end, and a field that lies past `struct_size` counts as zero.
+ *    only grow at their end, and a field that lies past `struct_size` counts as zero. Core
+ *    refuses a frontend's struct that sets a field which it is too old to know.
  *  - Structs are passed by pointer, and lists of them as arrays of pointers.
  *  - Text is UTF-8 and ends with a NUL. A list's pointer may be NULL when its count is 0.
  *  - A pointer argument is borrowed for the call, unless its declaration says otherwise. */
@@ -77,6 +78,10 @@ enum {
 /* An opened backend on one of its devices. */
 typedef struct sw_device sw_device;
 
+enum {
+  SW_VIEW_READ_ONLY = 1 /* Such a tensor is refused as an output, and as the target of a copy. */
+};
+
 /* Elements in memory. The element at index i is at data + byte_offset + size * (i . strides),
  * where size is the element's size in bytes. A view owns nothing. */
 typedef struct sw_view {
@@ -88,6 +93,7 @@ typedef struct sw_view {
   void* data;
   int64_t byte_offset;
   sw_device* device; /* The device whose own memory `data` is in, or NULL for host memory. */
+  uint64_t flags;    /* SW_VIEW_ bits. */
 } sw_view;
 
 /* The address of the element whose indices are all 0. */

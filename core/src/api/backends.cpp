@@ -48,7 +48,7 @@ const sw_device_info* sw_device_describe(const sw_device* device) {
 
 sw_status sw_device_memory(sw_device* device, sw_memory_figures* out_figures) {
   return api_call([&] {
-    read_struct(out_figures, "out_figures");
+    read_known_fields(out_figures, "out_figures");
     write_struct(out_figures, need(device, "device").figures());
   });
 }

@@ -35,14 +35,16 @@ sw_status sw_tensor_from_dlpack(DLManagedTensorVersioned* managed, sw_device* de
               memory_name(memory_of(device)));
     }
     if (given.dtype.lanes != 1) invalid("the tensor has ", given.dtype.lanes, " lanes, not 1");
-    auto tensor = Ref<Tensor>::make(
-        sw_view{.dtype = given.dtype.code | static_cast<sw_dtype>(given.dtype.bits) << 8U,
-                .rank = static_cast<uint32_t>(given.ndim),
-                .shape = given.shape,
-                .strides = given.strides,
-                .data = given.data,
-                .byte_offset = static_cast<int64_t>(given.byte_offset),
-                .device = device});
+    auto tensor = Ref<Tensor>::make(sw_view{
+        .dtype = given.dtype.code | static_cast<sw_dtype>(given.dtype.bits) << 8U,
+        .rank = static_cast<uint32_t>(given.ndim),
+        .shape = given.shape,
+        .strides = given.strides,
+        .data = given.data,
+        .byte_offset = static_cast<int64_t>(given.byte_offset),
+        .device = device,
+        .flags = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0 ? uint64_t{SW_VIEW_READ_ONLY}
+                                                                       : 0});
     tensor->on_destruction(
         [](void* user) {
           auto* owned = static_cast<DLManagedTensorVersioned*>(user);
@@ -58,6 +60,7 @@ sw_status sw_tensor_to_dlpack(sw_tensor* tensor, DLManagedTensorVersioned** out_
     const sw_view& view = need(tensor, "tensor").view();
     auto managed = std::make_unique<DLManagedTensorVersioned>();
     managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+    if (tensor->is_read_only()) managed->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
     // Several consumers ignore byte_offset, so it goes into the address.
     managed->dl_tensor = {.data = tensor->origin(),
                           .device = dlpack_device(view.device),

@@ -36,6 +36,8 @@ int64_t span_of(const sw_window& w) {
 }  // namespace
 
 const char* sw_version() { return SAMEWISE_VERSION; }
+uint32_t sw_abi_minor() { return SW_ABI_MINOR; }
+uint32_t sw_opset() { return SW_OPSET; }
 const char* sw_last_error() { return last_error(); }
 
 const sw_op_info* sw_op_at(uint64_t index) {

@@ -25,7 +25,7 @@ inline std::string_view text_or_empty(const char* text) { return text != nullptr
 
 // A copy of an older, equal or newer struct, in which the fields that it lacks are zero.
 template <class T>
-T read_struct(const T* given, std::string_view what) {
+T read_known_fields(const T* given, std::string_view what) {
   const uint64_t size = need(given, what).struct_size;
   constexpr uint64_t implausible = 1U << 16U;
   if (size < sizeof size || size >= implausible) {
@@ -34,6 +34,17 @@ T read_struct(const T* given, std::string_view what) {
   T copy{};
   std::memcpy(&copy, given, std::min<uint64_t>(size, sizeof(T)));
   copy.struct_size = sizeof(T);
+  return copy;
+}
+
+// For a request: to ignore a field that a newer frontend has set would be to do something else.
+template <class T>
+T read_struct(const T* given, std::string_view what) {
+  const T copy = read_known_fields(given, what);
+  const auto* bytes = reinterpret_cast<const unsigned char*>(given);
+  for (uint64_t i = sizeof(T); i < given->struct_size; ++i) {
+    if (bytes[i] != 0) invalid(what, " sets a field that came after this release of Samewise");
+  }
   return copy;
 }
 

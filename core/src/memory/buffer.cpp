@@ -45,7 +45,7 @@ Buffer::Buffer(int64_t size, Device* device) : size_(size), device_(device) {
     }
   } else {
     const sw_status status = device->memory().allocate(device->state(), asked, &address);
-    if (status == SW_OUT_OF_MEMORY) out_of_memory(device->name(), size, device->figures());
+    if (status == SW_OUT_OF_MEMORY) out_of_memory(device->name(), asked, device->figures());
     device->check(status, "could not allocate");
   }
   data_ = static_cast<std::byte*>(address);

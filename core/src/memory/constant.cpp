@@ -49,7 +49,8 @@ Ref<Tensor> read_constant(Constant& constant) {
   const sw_view view{.dtype = type.dtype,
                      .rank = static_cast<uint32_t>(type.rank()),
                      .shape = type.shape.data(),
-                     .data = const_cast<std::byte*>(constant.pin())};
+                     .data = const_cast<std::byte*>(constant.pin()),
+                     .flags = SW_VIEW_READ_ONLY};
   constant.retain();
   std::unique_ptr<void, void (*)(void*)> pinned(&constant, unpin);
   auto tensor = Ref<Tensor>::make(view);

@@ -25,6 +25,9 @@ sw_tensor::sw_tensor(const sw_view& view)
     alignas(SW_ALIGNMENT) static std::byte nothing;
     finish(&nothing, 0);
   }
+  if ((view.flags & ~uint64_t{SW_VIEW_READ_ONLY}) != 0)
+    invalid("the view has unknown flags: ", view.flags);
+  view_.flags = view.flags;
 }
 
 void sw_tensor::finish(void* data, int64_t byte_offset) {
@@ -70,6 +73,7 @@ namespace samewise::core {
 void copy_tensor(const Tensor& from, Tensor& to) {
   const Type& type = from.type();
   if (type != to.type()) invalid("cannot copy ", type.text(), " into ", to.type().text());
+  if (to.is_read_only()) invalid("the target of a copy is read-only");
   if (!to.is_dense()) invalid("the target of a copy must be dense");
   if (from.may_overlap(to)) invalid("the source and the target of a copy overlap");
   if (type.count() == 0) return;

@@ -24,6 +24,7 @@ struct sw_tensor : samewise::core::Counted {
   sw_device* device() const { return view_.device; }
   std::byte* origin() const { return static_cast<std::byte*>(sw_view_origin(&view_)); }
   bool is_dense() const { return is_dense_; }
+  bool is_read_only() const { return (view_.flags & SW_VIEW_READ_ONLY) != 0; }
   bool is_aligned() const;
   // Whether some byte lies within the extent of both.
   bool may_overlap(const sw_tensor& other) const;

@@ -42,7 +42,7 @@ void Backend::read_table() {
   if (given == nullptr) {
     invalid("its sw_plugin_entry gave no table", *last_error() != 0 ? ": " : "", last_error());
   }
-  const sw_plugin table = read_struct(given, "its table");
+  const sw_plugin table = read_known_fields(given, "its table");
   if (table.abi_major != SW_ABI_MAJOR) {
     invalid("it was built for ABI ", table.abi_major, ".", table.abi_minor,
             ", but this Samewise has ABI ", SW_ABI_MAJOR, ".", SW_ABI_MINOR,
@@ -60,7 +60,7 @@ void Backend::read_table() {
     need_entries("table", {{"compile", table.compile != nullptr}});
   }
   if (table.memory != nullptr) {
-    memory_ = read_struct(table.memory, "its memory table");
+    memory_ = read_known_fields(table.memory, "its memory table");
     check_memory_table(table, memory_);
   }
   table_ = table;

@@ -39,6 +39,7 @@ void check_arguments(const Executable& executable, Stream::Tensors inputs,
     if (outputs[i] == nullptr) continue;
     const Tensor& output = *outputs[i];
     check_tensor(out, "output", i, output, executable.output_memories[i]);
+    if (output.is_read_only()) invalid(out.label("output", i), " is read-only");
     if (!output.is_dense() || !output.is_aligned()) {
       invalid(out.label("output", i), " must be dense, row-major and aligned to its element size");
     }

@@ -25,17 +25,16 @@ void Lane::hold(Tensor& tensor) {
 }
 
 // A loop that feeds each run's outputs to the next may never wait. What it has let go of is freed
-// in the stream's order; memory that is not core's own has to wait for the stream.
-void Lane::free_abandoned() {
-  size_t foreign = 0;
+// in the stream's order; memory that is not core's own, or that another stream holds too, needs a
+// wait.
+void Lane::free_abandoned(size_t ports) {
+  constexpr size_t most_spare_tensors = 16;
   std::erase_if(in_use, [&](const Ref<Tensor>& tensor) {
-    if (!tensor->is_unique()) return false;
-    if (tensor->buffer().data() == nullptr) return ++foreign, false;
+    if (!tensor->is_unique() || tensor->buffer().data() == nullptr) return false;
     tensor->buffer().free_after(stream->state());
     return true;
   });
-  constexpr size_t most_foreign = 16;
-  if (foreign > most_foreign) wait();
+  if (in_use.size() > 2 * ports + most_spare_tensors) wait();
 }
 
 }  // namespace samewise::core

@@ -95,7 +95,7 @@ void sw_stream::prepare(const Executable& exe) {
   bases_.resize(exe.constant_base(exe.constants.size()));
   for (const MemoryNeed& need : exe.memories) {
     Lane& lane = need.device ? lane_of(*need.device) : host_;
-    lane.free_abandoned();
+    lane.free_abandoned(exe.input_memories.size() + exe.output_memories.size());
     lane.reserve(lane.arena, need.arena);
     lane.reserve(lane.workspace, need.workspace);
     bases_[memory_lanes_.size()] = lane.arena.data();

@@ -20,7 +20,8 @@ struct Lane {
   void wait();
   void reserve(Buffer& buffer, int64_t bytes);
   void hold(Tensor& tensor);
-  void free_abandoned();
+  // `ports` is how many inputs and outputs the next run has.
+  void free_abandoned(size_t ports);
 };
 
 }  // namespace samewise::core

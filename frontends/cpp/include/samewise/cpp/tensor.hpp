@@ -86,7 +86,8 @@ class Tensor : public detail::Handle<sw_tensor, sw_tensor_release> {
                        strides.empty() ? nullptr : strides.data(),
                        data,
                        0,
-                       nullptr};
+                       nullptr,
+                       0};
     auto kept = std::make_unique<Owner>(std::move(owner));
     sw_tensor* tensor = nullptr;
     check(sw_tensor_wrap(
