@@ -29,5 +29,6 @@ dependencies:
   - onnxruntime=1.24=*cpu
   - pytest
   - clang-tools=22
+  - clang-22  # For its own headers, which clang-tidy needs.
   - ruff=0.16
   - mypy=2

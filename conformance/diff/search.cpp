@@ -55,6 +55,8 @@ class Prober {
     const Piece piece = dissection_.piece(nodes);
     if (has_jumps(piece.c)) return false;
     const double together = difference(nodes);
+    // The bounds have allowed this NaN or infinity, as they do where a fused sum may overflow.
+    if (std::isinf(together)) return false;
     Random random(0, piece.c.id);
     for (int trial = 0; trial < 6; ++trial) {
       const std::optional<Tensors> apart = run_apart(nodes, piece.outputs, random);

@@ -141,6 +141,13 @@ def test_a_model_that_amplifies_rounding_blames_no_backend(diff, last):
     assert "amplifies allowed rounding" in done.stdout
 
 
+def test_a_scale_that_a_sum_absorbs_may_overflow_its_terms(diff):
+    nodes = [node("MatMul", ["x", "w"], "sums"), node("Mul", ["sums", "scale"], "scaled")]
+    weights = {"w": np.array([[1, 2], [1, 2]], "f"), "scale": np.array(1e20, "f")}
+    done, _ = diff(nodes, np.array([[1e20, -1e20]], "f"), "onednn", weights)
+    assert done.returncode == 0
+
+
 def test_the_finding_that_changes_the_answer_comes_first(diff):
     nodes = [
         node("Gelu", ["x"], "smooth"),
