@@ -37,6 +37,27 @@ std::vector<std::string> default_subjects(const Context& context) {
   return names;
 }
 
+// The second of two subjects that give one name, such as two builds of a plugin.
+class Renamed final : public conformance::Subject {
+ public:
+  Renamed(std::unique_ptr<Subject> subject, const std::string& name)
+      : subject_(std::move(subject)), info_(subject_->info()) {
+    info_.name = name;
+  }
+
+  const conformance::SubjectInfo& info() const override { return info_; }
+  conformance::Outcome run(const conformance::Case& c) override { return subject_->run(c); }
+  bool leaves_open(const conformance::Case& c, const conformance::Expectation& expectation,
+                   const conformance::Outcome& outcome,
+                   const conformance::Cause& cause) const override {
+    return subject_->leaves_open(c, expectation, outcome, cause);
+  }
+
+ private:
+  std::unique_ptr<Subject> subject_;
+  conformance::SubjectInfo info_;
+};
+
 void need_writable_folder(const std::string& file) {
   if (std::error_code ignored; std::filesystem::is_directory(file, ignored)) {
     throw Error(SW_IO_ERROR, "cannot write " + file + ": it is a folder");
@@ -56,11 +77,12 @@ Subjects open_subjects(const Context& context, const Options& options) {
        options.backends.empty() ? default_subjects(context) : options.backends) {
     auto subject =
         conformance::open_subject(context, name, {options.threads, options.allow, options.timeout});
-    for (const auto& other : subjects) {
-      if (other->info().name != subject->info().name) continue;
-      throw Error(SW_INVALID_ARGUMENT, "two entries of --backends are both called \"" +
-                                           other->info().name + "\"; judge them in separate runs");
-    }
+    const auto is_taken = [&] {
+      return std::ranges::any_of(
+          subjects, [&](const auto& other) { return other->info().name == subject->info().name; });
+    };
+    if (is_taken()) subject = std::make_unique<Renamed>(std::move(subject), name);
+    if (is_taken()) throw Error(SW_INVALID_ARGUMENT, "--backends has \"" + name + "\" twice");
     subjects.push_back(std::move(subject));
   }
   return subjects;

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -124,3 +125,11 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_run(folder):
     done = conform("--backends", "legacy", "--html", "absent/r.html", cwd=folder)
     assert (done.returncode, done.stdout) == (2, "")
     assert "absent/r.html" in done.stderr
+
+
+def test_two_builds_of_one_plugin_are_told_apart_by_path(folder):
+    built = Path(shutil.which("samewise")).parents[1] / "lib/samewise/libsamewise_legacy.so"
+    shutil.copy(built, folder / "new.so")
+    conform("--backends", "legacy,./new.so", "--ops", "round", "--json", "two.json", cwd=folder)
+    findings = json.loads((folder / "two.json").read_text())["findings"]
+    assert [finding["backend"] for finding in findings] == ["legacy", "./new.so"]
