@@ -61,6 +61,9 @@ target_include_directories(samewise_conformance PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(samewise_conformance
   PUBLIC samewise::samewise fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json)
+# In a unity build GCC takes each source for a header, in which file-local types would be a risk.
+target_compile_options(samewise_conformance PRIVATE
+  $<$<AND:$<BOOL:${CMAKE_UNITY_BUILD}>,$<CXX_COMPILER_ID:GNU>>:-Wno-subobject-linkage>)
 samewise_precompile(samewise_conformance
   <cmath> <functional> <map> <optional> <fmt/ranges.h> <samewise/cpp/executable.hpp>)
 

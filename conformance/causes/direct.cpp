@@ -37,7 +37,16 @@ Cause cause_without_rival(const Evidence& evidence) {
 }
 
 std::optional<Cause> memory_order_cause(const Judge& judge, Subject& subject, const Case& c) {
-  if (!passes(judge, subject, with_plain_inputs(c))) return std::nullopt;
+  // Core does the views that a plugin declines, and hands it their results as strides.
+  const auto arrives_as_strides = [&](const Case& in, int node) {
+    const sw_op op = in.nodes[node].op;
+    return (op == SW_OP_TRANSPOSE || op == SW_OP_SLICE) && !subject.info().is_runner &&
+           subject.run(node_alone(judge, in, node)).status == Outcome::Status::declined;
+  };
+  if (!passes(judge, subject, with_plain_inputs(c)) &&
+      !passes(judge, subject, with_results_of(judge, c, arrives_as_strides))) {
+    return std::nullopt;
+  }
   const bool is_unaligned = std::ranges::any_of(c.inputs(), [](const Tensor& t) {
     return reinterpret_cast<uintptr_t>(t.data()) % element_size(t.dtype()) != 0 ||
            (!t.is_plain() && t.strides() == dense_strides(t.shape()));

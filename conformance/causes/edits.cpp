@@ -228,9 +228,16 @@ std::optional<Case> without_constants(Case c) {
 }
 
 std::optional<Case> without_broadcasts(const Judge& judge, Case c) {
+  return with_results_of(judge, std::move(c), [](const Case& in, int node) {
+    return in.nodes[node].op == SW_OP_BROADCAST;
+  });
+}
+
+std::optional<Case> with_results_of(const Judge& judge, Case c,
+                                    const std::function<bool(const Case&, int node)>& is_chosen) {
   const size_t before = c.nodes.size();
   for (int node = 0; node < std::ssize(c.nodes); ++node) {
-    if (c.nodes[node].op == SW_OP_BROADCAST) make_source(judge, c, {node, 0});
+    if (is_chosen(c, node)) make_source(judge, c, {node, 0});
   }
   c = c.pruned();
   return c.nodes.size() < before ? std::optional(without_model(std::move(c))) : std::nullopt;

@@ -17,6 +17,9 @@ bool is_one_elementwise_node(const Case& c);
 std::optional<Case> with_plain_inputs(Case c);
 std::optional<Case> without_constants(Case c);
 std::optional<Case> without_broadcasts(const Judge& judge, Case c);
+// The chosen nodes give way to inputs that hold their results. Nothing if none is chosen.
+std::optional<Case> with_results_of(const Judge& judge, Case c,
+                                    const std::function<bool(const Case&, int node)>& is_chosen);
 
 // An elementwise case on these of its elements. Nothing if it has another form.
 std::optional<Case> as_vector(Case c, const Ints& elements);

@@ -22,6 +22,19 @@ bool has_jumps(const Case& c) {
   });
 }
 
+// A sum that absorbs a scale may multiply its terms first, and is then allowed to overflow.
+bool terms_may_overflow(const Case& c) {
+  double product = 1;
+  double count = 1;
+  for (const Source& source : c.sources) {
+    double largest = 1;
+    for (const double x : numbers_of(source.tensor)) largest = std::max(largest, std::abs(x));
+    product *= largest;
+    count = std::max(count, static_cast<double>(source.tensor.count()));
+  }
+  return product * count >= highest(c.dtype);
+}
+
 // Each element is moved by a few roundoffs, up or down.
 Tensor jittered(const Tensor& tensor, Random& random) {
   if (!is_float(tensor.dtype())) return tensor;
@@ -55,8 +68,7 @@ class Prober {
     const Piece piece = dissection_.piece(nodes);
     if (has_jumps(piece.c)) return false;
     const double together = difference(nodes);
-    // The bounds have allowed this NaN or infinity, as they do where a fused sum may overflow.
-    if (std::isinf(together)) return false;
+    if (std::isinf(together) && terms_may_overflow(piece.c)) return false;
     Random random(0, piece.c.id);
     for (int trial = 0; trial < 6; ++trial) {
       const std::optional<Tensors> apart = run_apart(nodes, piece.outputs, random);

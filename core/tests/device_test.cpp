@@ -110,5 +110,5 @@ TEST_CASE("tensors that two streams hold do not pile up in a loop that never wai
     const Tensor x = floats({1}).copy(device);
     for (const Stream& stream : streams) executable.run(stream, {x});
   }
-  CHECK(mock.blocks.size() < 100);
+  CHECK(mock.unfreed < 100);
 }

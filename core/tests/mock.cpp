@@ -167,12 +167,14 @@ void Mock::give_own_memory() {
       .allocate = [](void*, uint64_t size, void** out) -> sw_status {
         static uintptr_t serial = 0;
         if (mock->allocations_left-- <= 0) return mock->host->fail(SW_OUT_OF_MEMORY, "full");
+        ++mock->unfreed;
         const uintptr_t address = ++serial << 32U;
         mock->blocks[address].assign(size, std::byte{0xFF});
         return *out = reinterpret_cast<void*>(address), SW_OK;
       },
       .deallocate =
           [](void*, void* stream, void* address) {
+            --mock->unfreed;
             const auto work = [=] { mock->blocks.erase(reinterpret_cast<uintptr_t>(address)); };
             stream != nullptr ? stream_at(stream).enqueue(work) : work();
           },

@@ -40,6 +40,7 @@ struct Mock {
   int runs_in_place = 0;
   int live_programs = 0;
   int waits = 0;
+  int unfreed = 0;  // Blocks that core has not yet asked to free.
   std::map<uintptr_t, std::vector<std::byte>> blocks;
   Context context;
 };
