@@ -8,8 +8,10 @@ dependencies:
   - cmake=4
   - ninja
   - pkg-config
-  # Libraries. oneDNN must be the OpenMP build, so that it shares one thread pool with core.
+  - patchelf
+  # Libraries. oneDNN and OpenBLAS must be the OpenMP builds, so that all share one thread pool.
   - onednn=3.13=omp_*
+  - openblas=0.3=openmp_*
   - libhwy=1.4
   - sleef=3.9
   - libboost-headers=1.91
@@ -20,6 +22,7 @@ dependencies:
   - libprotobuf
   - zlib
   - fmt=12
+  - nanobind=2.12
   # Tests and checks.
   - catch2=3
   - mpfr=4.2
@@ -27,6 +30,7 @@ dependencies:
   - numpy=2
   - onnx=1.22
   - onnxruntime=1.24=*cpu
+  - safetensors
   - pytest
   - clang-tools=22
   - clang-22  # For its own headers, which clang-tidy needs.
