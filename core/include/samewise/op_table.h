@@ -34,10 +34,12 @@ enum {
 };
 
 enum {
-  SW_TRAIT_COMPOSITE = 1,    /* It has a decomposition. */
-  SW_TRAIT_ELEMENTWISE = 2,  /* Operands and result have one shape; so nothing broadcasts. */
-  SW_TRAIT_VIEW = 4,         /* Core can do it by changing strides. */
-  SW_TRAIT_ANY_ZERO_SIGN = 8 /* A zero in the result may have either sign. */
+  SW_TRAIT_COMPOSITE = 1,      /* It has a decomposition. */
+  SW_TRAIT_ELEMENTWISE = 2,    /* Operands and result have one shape; so nothing broadcasts. */
+  SW_TRAIT_VIEW = 4,           /* Core can do it by changing strides. */
+  SW_TRAIT_ANY_ZERO_SIGN = 8,  /* A zero in the result may have either sign. */
+  SW_TRAIT_CONTROL = 16,       /* It has bodies, which core runs. */
+  SW_TRAIT_DIFFERENTIABLE = 32 /* sw_graph_add_gradients passes through it. */
 };
 
 typedef struct sw_op_info {

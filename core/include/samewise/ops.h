@@ -97,6 +97,11 @@ enum {
   /* Random. */
   SW_OP_RANDOM_BITS = 900,
 
+  /* Control. Core runs these over compiled bodies, so no backend is offered one. */
+  SW_OP_COND = 1000,
+  SW_OP_WHILE = 1001,
+  SW_OP_SCAN = 1002,
+
   /* Composites: core expands each into the ops above for a backend that declines it. */
   SW_OP_RELU = 2000,
   SW_OP_LEAKY_RELU = 2001,
@@ -120,7 +125,13 @@ enum {
   SW_OP_DEQUANTIZE = 2019,
   SW_OP_UNIFORM = 2020,
   SW_OP_NORMAL = 2021,
-  SW_OP_DROPOUT = 2022
+  SW_OP_DROPOUT = 2022,
+  SW_OP_LSTM = 2023,
+  SW_OP_GRU = 2024,
+  SW_OP_STOP_GRADIENT = 2025,
+  SW_OP_MAX_POOL_GRAD = 2026,
+  SW_OP_AVG_POOL_GRAD = 2027,
+  SW_OP_BATCH_NORM_GRAD = 2028
 };
 
 /* "rounding" */

@@ -97,6 +97,10 @@ typedef struct sw_run_args {
   const sw_view* const* outputs;
   void* workspace;  /* `workspace_size` bytes of garbage, in the memory that the tensors are in. */
   uint64_t threads; /* Use at most this many; at least 1. */
+  /* NULL unless the user profiles. A backend may call it, on the thread that core called, each
+   * time a kernel is done: the time since the last call is then shown as that kernel's. */
+  void (*note_kernel)(const struct sw_run_args* args, const char* kernel,
+                      const sw_node* const* nodes, uint64_t node_count);
 } sw_run_args;
 
 typedef struct sw_open_args {

@@ -157,21 +157,44 @@ SW_EXPORT sw_status sw_graph_add_constant(sw_graph* graph, sw_constant* constant
 typedef struct sw_node_args {
   uint64_t struct_size;
   sw_op op;
-  uint32_t custom_version; /* The three `custom_` fields are for SW_OP_CUSTOM alone. */
+  uint32_t custom_version; /* The two `custom_` fields are for SW_OP_CUSTOM alone. */
   const char* name;        /* For messages and reports; may be NULL. */
   const sw_value* const* inputs;
   uint64_t input_count;
   const sw_attribute* const* attributes; /* All of the op's, in any order. */
   uint64_t attribute_count;
   const char* custom_name; /* "vendor.name". A backend that knows it may take the node whole. */
-  /* The graph that defines the node, with inputs like the node's. It is copied. */
-  const sw_graph* custom_definition;
+  /* The graphs of a control op, as the op reference lists them; or the one that defines a custom
+   * composite, with inputs like the node's. Each is copied. */
+  const sw_graph* const* bodies;
+  uint64_t body_count;
 } sw_node_args;
 
 /* Checks types, shapes and attributes, and adds the node. This is the only such check: it is the
  * same for every backend. After a failure the graph is as it was. */
 SW_EXPORT sw_status sw_graph_add_node(sw_graph* graph, const sw_node_args* args,
                                       const sw_node** out_node);
+
+/* A body of a node that a graph gave out, or NULL from the first index past the end. The node
+ * owns it. */
+SW_EXPORT const sw_graph* sw_node_body(const sw_node* node, uint64_t index);
+
+typedef struct sw_gradient_args {
+  uint64_t struct_size;
+  const sw_value* const* outputs; /* The floats to differentiate. */
+  /* For each output, the gradient that arrives there, of its type and shape. A NULL list or entry
+   * means ones. */
+  const sw_value* const* seeds;
+  uint64_t output_count;
+  const sw_value* const* inputs; /* Any float values of the graph: differentiate by these. */
+  uint64_t input_count;
+} sw_gradient_args;
+
+/* Adds, as ordinary nodes, the gradient of sum(outputs * seeds) by each input, and writes
+ * `input_count` values. An input that no output depends on gets zeros. After a failure the graph
+ * is as it was. */
+SW_EXPORT sw_status sw_graph_add_gradients(sw_graph* graph, const sw_gradient_args* args,
+                                           const sw_value** out_gradients);
 
 typedef struct sw_graph_info {
   uint64_t struct_size;
@@ -213,6 +236,9 @@ typedef struct sw_compile_options {
   sw_device* const* output_devices;
   sw_progress progress; /* May be NULL. */
   void* progress_user;
+  /* For each output, the index of an input that is donated to it, or -1. The two have one type,
+   * shape and memory, and no input is listed twice. See sw_run. NULL donates nothing. */
+  const int64_t* donations;
 } sw_compile_options;
 
 /* Places the nodes and compiles each part. `options` may be NULL. If a node finds no backend, the
@@ -233,7 +259,8 @@ enum {
   SW_PLACE_FOLDED = 2,   /* Its operands are constants: `device`, or core, did it once. */
   SW_PLACE_VIEW = 3,     /* Core changes strides. */
   SW_PLACE_NOWHERE = 4,  /* Every backend declined it. */
-  SW_PLACE_COPY = 5      /* No node, but a copy between the memories of `source` and `device`. */
+  SW_PLACE_COPY = 5,     /* No node, but a copy between the memories of `source` and `device`. */
+  SW_PLACE_CONTROL = 6   /* Core runs the node's bodies, whose entries follow. */
 };
 
 typedef struct sw_refusal {
@@ -256,6 +283,8 @@ typedef struct sw_place {
   uint64_t bytes;        /* The size of the results. */
   const sw_refusal* const* refusals; /* Of the graph's node; only its first entry has them. */
   uint64_t refusal_count;
+  /* How many control nodes it is inside. Inside one, `node` is that of the outermost. */
+  uint64_t depth;
 } sw_place;
 
 /* Places the nodes as sw_compile would, and succeeds even if some find no backend. */
@@ -273,11 +302,27 @@ SW_EXPORT sw_status sw_placement_entries(const sw_placement* placement,
 
 /* ---- Running ---- */
 
+/* The time that one kernel took, or a whole part if its backend does not tell them apart. */
+typedef struct sw_timing {
+  uint64_t struct_size;
+  const char* device;   /* Empty for core's own work, such as a copy. */
+  const char* kernel;   /* The backend's words for what ran. */
+  const int64_t* nodes; /* The indices of the graph's nodes that it computed. */
+  uint64_t node_count;
+  uint64_t begin_ns; /* On a monotonic clock. */
+  uint64_t end_ns;
+} sw_timing;
+
+/* Called on the running thread, in order. `timing` is valid for the call. */
+typedef void (*sw_profiler)(void* user, const sw_timing* timing);
+
 typedef struct sw_stream_options {
   uint64_t struct_size;
   uint64_t threads;     /* 0: every core that the process may use, or OMP_NUM_THREADS. */
   sw_progress progress; /* Called between the parts of a run. May be NULL. */
   void* progress_user;
+  sw_profiler profiler; /* May be NULL. With one, a run waits for a device after each part. */
+  void* profiler_user;
 } sw_stream_options;
 
 /* A stream holds all that changes during a run, and runs any executable. Give each thread its
@@ -288,6 +333,10 @@ SW_EXPORT void sw_stream_release(sw_stream* stream);
 /* Runs the executable. Inputs may have any strides. Each entry of `outputs` is either a dense
  * tensor to fill, which overlaps no other argument, or NULL, and is then replaced by a new tensor
  * that the caller owns. Given its outputs, a warm run allocates nothing and takes no global lock.
+ *
+ * A NULL output that has a donated input gets that very tensor, updated in place, with one more
+ * reference. If the input is not dense, is read-only, or has another holder than the caller's one
+ * reference, it stays as it is and the output is a new tensor.
  *
  * On return, outputs in host memory are complete and host inputs are free to change. Outputs in a
  * device's own memory are ready for later runs on this stream, and for anything else after

@@ -19,15 +19,16 @@ const Node& add_given_node(Graph& graph, const sw_node_args& args) {
     }
     if (is_custom) {
       need(args.custom_name, "custom_name");
-      need(args.custom_definition, "custom_definition");
+      if (args.body_count != 1) invalid("it needs one body, but has ", args.body_count);
+      need(need_list(args.bodies, args.body_count, "bodies")[0], "the body");
     }
   } catch (const Error& error) {
     const OpDef* def = find_op(args.op);
     invalid(node_label(def != nullptr ? def->name : "node", name), ": ", error.what());
   }
   if (!is_custom) return graph.add_node(args.op, name, operands, std::move(attributes));
-  return graph.add_custom(args.custom_name, args.custom_version, *args.custom_definition, name,
-                          operands, std::move(attributes));
+  return graph.add_custom(args.custom_name, args.custom_version, *args.bodies[0], name, operands,
+                          std::move(attributes));
 }
 
 }  // namespace

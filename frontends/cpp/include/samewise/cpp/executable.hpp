@@ -9,6 +9,9 @@ namespace samewise {
 // Returns false, or throws, to cancel the work.
 using Progress = std::function<bool(uint64_t done, uint64_t total)>;
 
+// Must not throw.
+using Profiler = std::function<void(const sw_timing&)>;
+
 // See sw_compile_options.
 struct CompileOptions {
   std::vector<Device> devices = {};
@@ -18,6 +21,7 @@ struct CompileOptions {
   std::vector<Device> input_devices = {};
   std::vector<Device> output_devices = {};
   Progress progress = {};
+  Ints donations = {};
 };
 
 namespace detail {
@@ -28,6 +32,10 @@ inline int32_t report_progress(void* user, uint64_t done, uint64_t total) noexce
   } catch (...) {
     return 1;
   }
+}
+
+inline void report_timing(void* user, const sw_timing* timing) noexcept {
+  (*static_cast<const Profiler*>(user))(*timing);
 }
 
 template <class Object>
@@ -49,6 +57,9 @@ Result* with_options(Call call, const Context& context, const Graph& graph,
       (!outputs.empty() && outputs.size() != graph.info().output_count)) {
     throw Error(SW_INVALID_ARGUMENT, "give a device for each input or output, or for none");
   }
+  if (!options.donations.empty() && options.donations.size() != graph.info().output_count) {
+    throw Error(SW_INVALID_ARGUMENT, "give a donated input, or -1, for each output or for none");
+  }
   const sw_compile_options exposed{sizeof(sw_compile_options),
                                    devices.data(),
                                    devices.size(),
@@ -58,7 +69,8 @@ Result* with_options(Call call, const Context& context, const Graph& graph,
                                    inputs.empty() ? nullptr : inputs.data(),
                                    outputs.empty() ? nullptr : outputs.data(),
                                    options.progress ? report_progress : nullptr,
-                                   const_cast<Progress*>(&options.progress)};
+                                   const_cast<Progress*>(&options.progress),
+                                   options.donations.empty() ? nullptr : options.donations.data()};
   Result* result = nullptr;
   check(call(context.get(), graph.get(), &exposed, &result));
   return result;
@@ -89,10 +101,15 @@ class Placement : public detail::Handle<sw_placement, sw_placement_release> {
 class Stream : public detail::Handle<sw_stream, sw_stream_release> {
  public:
   // 0 threads means every core.
-  explicit Stream(uint64_t threads = 0, Progress progress = {})
-      : progress_(progress ? std::make_shared<Progress>(std::move(progress)) : nullptr) {
-    const sw_stream_options options{sizeof(sw_stream_options), threads,
-                                    progress_ ? detail::report_progress : nullptr, progress_.get()};
+  explicit Stream(uint64_t threads = 0, Progress progress = {}, Profiler profiler = {})
+      : progress_(progress ? std::make_shared<Progress>(std::move(progress)) : nullptr),
+        profiler_(profiler ? std::make_shared<Profiler>(std::move(profiler)) : nullptr) {
+    const sw_stream_options options{sizeof(sw_stream_options),
+                                    threads,
+                                    progress_ ? detail::report_progress : nullptr,
+                                    progress_.get(),
+                                    profiler_ ? detail::report_timing : nullptr,
+                                    profiler_.get()};
     sw_stream* stream = nullptr;
     check(sw_stream_create(&options, &stream));
     adopt(stream);
@@ -102,6 +119,7 @@ class Stream : public detail::Handle<sw_stream, sw_stream_release> {
 
  private:
   std::shared_ptr<Progress> progress_;
+  std::shared_ptr<Profiler> profiler_;
 };
 
 // Immutable: any number of threads may run it at once.

@@ -29,6 +29,11 @@ class Graph : public detail::Handle<sw_graph, sw_graph_release> {
   Values add(sw_op op, const Values& inputs, const Attributes& attributes = {},
              const Where& where = Where::current()) const;
 
+  // A control op, with the bodies that the op reference lists.
+  Values add_control(sw_op op, const std::vector<Graph>& bodies, const Values& inputs,
+                     const Attributes& attributes = {},
+                     const Where& where = Where::current()) const;
+
   // A composite of your own, named "vendor.name". A backend that does not know it gets the graph
   // that defines it.
   Values add_custom(const std::string& name, uint32_t version, const Graph& definition,
@@ -127,6 +132,18 @@ inline Values Graph::add(sw_op op, const Values& inputs, const Attributes& attri
   return add(args, inputs, attributes, where);
 }
 
+inline Values Graph::add_control(sw_op op, const std::vector<Graph>& bodies, const Values& inputs,
+                                 const Attributes& attributes, const Where& where) const {
+  std::vector<const sw_graph*> list;
+  list.reserve(bodies.size());
+  for (const Graph& body : bodies) list.push_back(body.get());
+  sw_node_args args{};
+  args.op = op;
+  args.bodies = list.data();
+  args.body_count = list.size();
+  return add(args, inputs, attributes, where);
+}
+
 inline Values Graph::add_custom(const std::string& name, uint32_t version, const Graph& definition,
                                 const Values& inputs, const Attributes& attributes,
                                 const Where& where) const {
@@ -134,7 +151,9 @@ inline Values Graph::add_custom(const std::string& name, uint32_t version, const
   args.op = SW_OP_CUSTOM;
   args.custom_name = name.c_str();
   args.custom_version = version;
-  args.custom_definition = definition.get();
+  const sw_graph* const body = definition.get();
+  args.bodies = &body;
+  args.body_count = 1;
   return add(args, inputs, attributes, where);
 }
 
