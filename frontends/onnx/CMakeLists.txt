@@ -9,6 +9,25 @@ target_link_libraries(samewise_onnx_proto
   PRIVATE samewise::samewise fmt::fmt ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 samewise_compile_quickly(samewise_onnx_proto)
 
+# The ops. They inline the same C++ frontend, which is then compiled once for each batch of files.
+add_library(samewise_onnx_lowerings OBJECT
+  src/import/activation.cpp
+  src/import/contraction.cpp
+  src/import/elementwise.cpp
+  src/import/families.cpp
+  src/import/indexing.cpp
+  src/import/movement.cpp
+  src/import/normalisation.cpp
+  src/import/quantisation.cpp
+  src/import/reduction.cpp
+  src/import/resize.cpp
+  src/import/shapes.cpp
+  src/import/windows.cpp)
+target_include_directories(samewise_onnx_lowerings PRIVATE include src)
+target_link_libraries(samewise_onnx_lowerings PRIVATE samewise::samewise fmt::fmt)
+samewise_compile_quickly(samewise_onnx_lowerings)
+set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+
 add_library(samewise_onnx STATIC
   src/definition.cpp
   src/errors.cpp
@@ -24,29 +43,17 @@ add_library(samewise_onnx STATIC
   src/files/files.cpp
   src/files/npy.cpp
   src/files/zip.cpp
-  src/import/activation.cpp
-  src/import/contraction.cpp
-  src/import/elementwise.cpp
   src/import/folder.cpp
-  src/import/indexing.cpp
   src/import/lowering.cpp
-  src/import/movement.cpp
-  src/import/normalisation.cpp
-  src/import/quantisation.cpp
-  src/import/reduction.cpp
-  src/import/resize.cpp
-  src/import/shapes.cpp
   src/import/tracer.cpp
-  src/import/windows.cpp
   src/proto/storage.cpp
   src/proto/wire.cpp)
 add_library(samewise::onnx ALIAS samewise_onnx)
 target_include_directories(samewise_onnx PUBLIC include PRIVATE src)
 target_link_libraries(samewise_onnx
   PUBLIC samewise::samewise
-  PRIVATE samewise_onnx_proto fmt::fmt ZLIB::ZLIB)
+  PRIVATE samewise_onnx_lowerings samewise_onnx_proto fmt::fmt ZLIB::ZLIB)
 samewise_compile_quickly(samewise_onnx)
-# The lowerings inline the same C++ frontend, which is then compiled once for each batch of files.
 set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 
 if(SAMEWISE_TESTS)

@@ -1,7 +1,7 @@
 // Activations, and Dropout, which passes its input on at inference.
 #include <cmath>
 
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

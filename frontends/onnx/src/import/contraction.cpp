@@ -1,7 +1,7 @@
 // Matrix products and attention.
 #include <cmath>
 
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

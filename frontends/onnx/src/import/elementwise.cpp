@@ -1,7 +1,7 @@
 // Arithmetic, functions, logic and casts.
 #include <cmath>
 
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

@@ -1,5 +1,5 @@
 // Gathering and scattering at indices that are data.
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

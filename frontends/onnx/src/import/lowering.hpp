@@ -1,4 +1,4 @@
-// What the lowering of one ONNX op is given, and the table of lowerings.
+// What the lowering of one ONNX op is given.
 #pragma once
 
 #include <samewise/cpp/layers.hpp>
@@ -78,24 +78,12 @@ struct Lowering {
   std::vector<size_t> structural = {};
   // From this operand on, only the type and the shape count.
   size_t first_unread = SIZE_MAX;
+  // ONNX Runtime has this op of the standard domain in every opset, also where ONNX has no schema.
+  bool is_in_every_opset = false;
 
   bool is_structural(size_t operand) const { return std::ranges::count(structural, operand) > 0; }
 };
 using Lowerings = std::vector<Lowering>;
-
-const Lowering* find_lowering(const Node& node);
-
-Lowerings activation_lowerings();
-Lowerings contraction_lowerings();
-Lowerings elementwise_lowerings();
-Lowerings indexing_lowerings();
-Lowerings movement_lowerings();
-Lowerings normalisation_lowerings();
-Lowerings quantisation_lowerings();
-Lowerings reduction_lowerings();
-Lowerings resize_lowerings();
-Lowerings shape_lowerings();
-Lowerings window_lowerings();
 
 // An op that takes the node's operands as they are, after broadcasting.
 template <sw_op Op>

@@ -1,5 +1,5 @@
 // Ops that move elements to places that are known while tracing.
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

@@ -1,5 +1,5 @@
 // Softmax and the norms.
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

@@ -1,5 +1,5 @@
 // Quantising and dequantising, by tensor, by axis or by block.
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

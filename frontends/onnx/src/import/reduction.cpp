@@ -1,7 +1,7 @@
 // Reductions, running sums and the largest elements.
 #include <cmath>
 
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Resize, and its forerunner Upsample.
 #include <cmath>
 
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Ops that make tensors from shapes, read shapes, or change nothing but the shape.
 #include <cmath>
 
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

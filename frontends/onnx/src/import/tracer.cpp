@@ -1,28 +1,6 @@
 #include "import/tracer.hpp"
 
 namespace samewise::onnx {
-namespace {
-
-const std::map<std::string_view, Lowering>& all_lowerings() {
-  static const auto table = [] {
-    std::map<std::string_view, Lowering> rows;
-    for (const auto family :
-         {activation_lowerings, contraction_lowerings, elementwise_lowerings, indexing_lowerings,
-          movement_lowerings, normalisation_lowerings, quantisation_lowerings, reduction_lowerings,
-          resize_lowerings, shape_lowerings, window_lowerings}) {
-      for (const Lowering& row : family()) rows.emplace(row.op_type, row);
-    }
-    return rows;
-  }();
-  return table;
-}
-
-}  // namespace
-
-const Lowering* find_lowering(const Node& node) {
-  const auto found = all_lowerings().find(node.op_type);
-  return node.domain.empty() && found != all_lowerings().end() ? &found->second : nullptr;
-}
 
 std::unordered_set<std::string> find_structural(const std::vector<Node>& nodes) {
   std::unordered_set<std::string> names;
@@ -36,12 +14,6 @@ std::unordered_set<std::string> find_structural(const std::vector<Node>& nodes) 
       if (needed || lowering->is_structural(i)) names.insert(node->inputs[i]);
     }
   }
-  return names;
-}
-
-Names imported_ops() {
-  Names names;
-  for (const auto& [name, lowering] : all_lowerings()) names.emplace_back(name);
   return names;
 }
 

@@ -4,8 +4,8 @@
 #include <samewise/onnx/model.hpp>
 #include <unordered_set>
 
+#include "import/families.hpp"
 #include "import/folder.hpp"
-#include "import/lowering.hpp"
 
 namespace samewise::onnx {
 

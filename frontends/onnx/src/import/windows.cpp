@@ -1,5 +1,5 @@
 // Convolution and pooling.
-#include "import/lowering.hpp"
+#include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {

@@ -1,0 +1,56 @@
+#include "import/families.hpp"
+
+#include <samewise/onnx/model.hpp>
+
+namespace samewise::onnx {
+namespace {
+
+struct Family {
+  Lowerings (*rows)();
+  std::string_view domain = {};
+};
+
+constexpr Family families[] = {
+    {activation_lowerings},     //
+    {contraction_lowerings},    //
+    {elementwise_lowerings},    //
+    {indexing_lowerings},       //
+    {movement_lowerings},       //
+    {normalisation_lowerings},  //
+    {quantisation_lowerings},   //
+    {reduction_lowerings},      //
+    {resize_lowerings},         //
+    {shape_lowerings},          //
+    {window_lowerings},         //
+};
+
+using DomainAndType = std::pair<std::string_view, std::string_view>;
+
+const std::map<DomainAndType, Lowering>& all_lowerings() {
+  static const auto table = [] {
+    std::map<DomainAndType, Lowering> rows;
+    for (const Family& family : families) {
+      for (const Lowering& row : family.rows()) rows[{family.domain, row.op_type}] = row;
+    }
+    return rows;
+  }();
+  return table;
+}
+
+}  // namespace
+
+const Lowering* find_lowering(const Node& node) {
+  const auto found = all_lowerings().find({node.domain, node.op_type});
+  return found != all_lowerings().end() ? &found->second : nullptr;
+}
+
+Names imported_ops() {
+  Names names;
+  for (const auto& [key, lowering] : all_lowerings()) {
+    const auto& [domain, op_type] = key;
+    names.push_back(std::string(domain) + (domain.empty() ? "" : ".") + std::string(op_type));
+  }
+  return names;
+}
+
+}  // namespace samewise::onnx
