@@ -65,12 +65,14 @@ function(samewise_add_pytest name path)
   if(NOT SAMEWISE_TESTS OR NOT Python_FOUND)
     return()
   endif()
+  set(paths PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+            PYTHONPATH=path_list_prepend:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python)
   add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${path})
   set_tests_properties(${name} PROPERTIES
     LABELS python
     TIMEOUT 900
     ENVIRONMENT SAMEWISE_TEST_PLUGIN_DIR=${SAMEWISE_TEST_PLUGIN_DIR}
-    ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+    ENVIRONMENT_MODIFICATION "${paths}")
 endfunction()
 
 # Adds a line to the summary that ends the configure step.

@@ -55,6 +55,9 @@ target_link_libraries(samewise_onnx
   PRIVATE samewise_onnx_lowerings samewise_onnx_proto fmt::fmt ZLIB::ZLIB)
 samewise_compile_quickly(samewise_onnx)
 set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+# The installed shared library is linked from these, and its version script picks what it exports.
+set_target_properties(samewise_onnx samewise_onnx_lowerings samewise_onnx_proto PROPERTIES
+  CXX_VISIBILITY_PRESET default)
 
 if(SAMEWISE_TESTS)
   execute_process(
