@@ -1,24 +1,28 @@
-"""Checks that Samewise gives ONNX Runtime's outputs for image classifiers.
+"""Checks that Samewise gives ONNX Runtime's outputs on real models, and that `diff` clears it.
 
-Each output must agree within 1e-4 of its largest value. A final softmax hides errors in the small
-scores, so its input is compared too.
+By default onednn runs alone, so a model passes only if none of it falls to the reference.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import onnx
-from peer import Arrays, make_images, open_session
+import samewise
+import workloads
+from agreement import error_of, tolerance_for
+from runtimes import Job, open_onnxruntime, open_samewise
 
-TOLERANCE = 1e-4
+DECODED_TOKENS = 30
 
 
 def with_logits(path: Path, folder: Path) -> Path:
-    """The model, or a copy in which the input of a final softmax is an output too."""
+    """A final softmax hides errors in the small scores, so a copy also gives out its input."""
     model = onnx.load(path)
     outputs = {port.name for port in model.graph.output}
     logits = [
@@ -34,49 +38,69 @@ def with_logits(path: Path, folder: Path) -> Path:
     return folder / "model.onnx"
 
 
-def run_samewise(model: Path, inputs: Path, backends: str) -> Arrays | None:
-    """None if it failed, and has said why."""
-    outputs = inputs.with_name("outputs.npz")
-    command = ["samewise", "run", str(model), "--backends", backends, "--input", str(inputs)]
-    done = subprocess.run([*command, "--output", str(outputs)], stdout=subprocess.DEVNULL)
-    return dict(np.load(outputs)) if done.returncode == 0 else None
+def compare(job: Job, steps: int) -> tuple[float, workloads.Arrays]:
+    """The worst error, and the last inputs. In decoding, each runtime follows its own tokens."""
+    ours, theirs = open_samewise(job), open_onnxruntime(job)
+    inputs = job.inputs
+    errors = []
+    for got, expected in zip(
+        *(workloads.decode(run, inputs, steps) for run in (ours, theirs)), strict=True
+    ):
+        errors.append(error_of(got, expected))
+        if len(errors) < steps:
+            inputs = workloads.next_token_inputs(inputs, expected)
+    return float(np.max(errors)), inputs
 
 
-def agrees(path: Path, backends: str, inputs: Path, batch: int = 1) -> bool:
-    """Prints a line for each output, and leaves the inputs that it made in the file `inputs`."""
-    model = with_logits(path, inputs.parent)
-    session = open_session(model)
-    images = make_images(session, batch)
-    np.savez(inputs, allow_pickle=False, **images)
-    names = [port.name for port in session.get_outputs()]
-    expected = dict(zip(names, session.run(None, images), strict=True))
-    del session
-    got = run_samewise(model, inputs, backends)
-    if got is None:
+def diff_clears(model: Path, inputs: workloads.Arrays, backends: str, folder: Path) -> bool:
+    np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
+    command = ["samewise", "diff", str(model), "--backends", backends, "--strict"]
+    done = subprocess.run([*command, "--input", str(folder / "inputs.npz")], capture_output=True)
+    if done.returncode != 0:
+        sys.stderr.buffer.write(done.stdout + done.stderr)
+    return done.returncode == 0
+
+
+def passes(name: str, arguments: argparse.Namespace, folder: Path) -> bool:
+    workload, model = workloads.find(name, arguments.folder)
+    threads = len(os.sched_getaffinity(0))
+    job = Job(with_logits(model, folder), workload.inputs(), threads, backends=arguments.backends)
+    try:
+        error, inputs = compare(job, DECODED_TOKENS if workload.decodes else 1)
+    except samewise.Error as failure:
+        print(f"{name:24} FAILS: {failure}")
         return False
-
-    verdicts = []
-    for name, theirs in expected.items():
-        largest = np.abs(theirs).max()
-        error = np.abs(got[name] - theirs).max() / largest
-        verdicts.append(got[name].shape == theirs.shape and error <= TOLERANCE)
-        verdict = "ok" if verdicts[-1] else "DIFFERS"
-        print(
-            f"{path.stem:20} {name:16} largest {largest:<9.3g} off by {error:.1e} of it  {verdict}"
+    is_good = error <= tolerance_for(workload.is_quantised)
+    line = f"{name:24} off by {error:.1e} of the largest value  {'ok' if is_good else 'DIFFERS'}"
+    if arguments.diff:
+        start = time.perf_counter()
+        is_clear = diff_clears(model, inputs, arguments.backends, folder)
+        line += (
+            f"  diff {'clears it' if is_clear else 'FAILS'} in {time.perf_counter() - start:.0f} s"
         )
-    return all(verdicts)
+        is_good &= is_clear
+    print(line, flush=True)
+    return is_good
+
+
+def all_names(folder: Path) -> list[str]:
+    """One workload for each model in the folder."""
+    named = {workload.model: name for name, workload in reversed(workloads.WORKLOADS.items())}
+    return [named.get(path.stem, path.stem) for path in sorted(folder.glob("*.onnx"))]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="default: all in bench/models")
+    parser.add_argument("names", nargs="*", help="default: each model in the folder")
+    parser.add_argument("--folder", type=Path, default=workloads.MODELS)
     parser.add_argument("--backends", default="onednn")
+    parser.add_argument("--diff", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
-    models = arguments.models or sorted((Path(__file__).parent / "models").glob("*.onnx"))
-    if not models:
-        parser.error("bench/models is empty; run bench/export or bench/fill_light.py first")
+    names = arguments.names or all_names(arguments.folder)
+    if not names:
+        parser.error(f"{arguments.folder} has no model; run bench/export or bench/fill_light.py")
     with tempfile.TemporaryDirectory() as folder:
-        verdicts = [agrees(path, arguments.backends, Path(folder, "inputs.npz")) for path in models]
+        verdicts = [passes(name, arguments, Path(folder)) for name in names]
     return 0 if all(verdicts) else 1
 
 

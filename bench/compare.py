@@ -1,90 +1,107 @@
-"""Times Samewise and ONNX Runtime on one image classifier.
+"""Times Samewise, ONNX Runtime, OpenVINO and PyTorch on the same models, in one run.
 
-It checks the outputs first. The two then take turns, each in a fresh process, so that neither's
-threads nor the machine's drift favour one. Each figure is the median over the turns.
+They take turns, each in a fresh process, so that neither threads nor the machine's drift favour
+one. A turn counts only if its outputs are ONNX Runtime's.
 """
 
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
-from check import agrees
+import numpy as np
+import workloads
+from agreement import error_of, tolerance_for
+from runtimes import RUNTIMES, Job, open_onnxruntime
+from tables import Result, print_tables
 
-Figures = dict[str, float]
 HERE = Path(__file__).parent
+DEFAULT_WORKLOADS = list(workloads.WORKLOADS)[:8]
+F32 = ["samewise", "onnxruntime", "openvino", "pytorch_frozen", "pytorch_optimised"]
+BF16 = ["samewise_bf16", "openvino_default"]
 
 
-def measure(command: list[str], runs: int, folder: Path) -> Figures:
-    report = folder / "figures.json"
-    command = [*command, "--runs", str(runs), "--json", str(report)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    figures: Figures = json.loads(report.read_text())
-    return figures
+def python_for(runtime: str, arguments: argparse.Namespace) -> Path:
+    is_here = RUNTIMES[runtime].package in ("samewise", "onnxruntime")
+    return Path(sys.executable if is_here else arguments.peers_python)
 
 
-def median(turns: list[Figures], key: str) -> float:
-    return statistics.median(turn[key] for turn in turns)
+def ms_at_peak(model: Path, folder: Path, threads: int) -> float:
+    """The milliseconds that the model's multiply-adds take at this machine's measured peak."""
+    report = folder / "bench.json"
+    command = ["samewise", "bench", str(model), "--input", str(folder / "inputs.npz")]
+    options = ["--threads", str(threads), "--runs", "1", "--profile", "--json", str(report)]
+    subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
+    figures = json.loads(report.read_text())
+    return float(figures["flops"] / figures["peak_gflops"] / 1e6)
 
 
-def print_row(name: str, turns: list[Figures]) -> None:
-    times = [turn["median_ms"] for turn in turns]
-    print(
-        f"| {name} | {median(turns, 'median_ms'):.2f} ({min(times):.2f} to {max(times):.2f}) "
-        f"| {median(turns, 'compile_ms'):.0f} | {median(turns, 'first_run_ms'):.0f} "
-        f"| {median(turns, 'peak_memory_mib'):.0f} |"
-    )
+def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Result:
+    workload, model = workloads.find(name, arguments.folder)
+    inputs = workload.inputs()
+    np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
+    expected = open_onnxruntime(Job(model, inputs, arguments.threads))(inputs)
+    has_network = model.with_suffix(".pt").is_file()
+    runtimes = [r for r in arguments.runtimes if has_network or RUNTIMES[r].package != "torch"]
 
-
-def compare(arguments: argparse.Namespace, folder: Path) -> int:
-    inputs = folder / "inputs.npz"
-    if not agrees(arguments.model, arguments.backends, inputs, arguments.batch):
-        return 1
-    shared = [str(arguments.model), "--input", str(inputs), "--threads", str(arguments.threads)]
-    samewise = ["samewise", "bench", *shared, "--backends"]
-    peer = [sys.executable, str(HERE / "peer.py"), *shared]
-    ours, theirs = [], []
-    for _ in range(arguments.turns):
-        ours.append(measure([*samewise, arguments.backends], arguments.runs, folder))
-        theirs.append(measure(peer, arguments.runs, folder))
-
-    print(f"\n{arguments.model.name}, batch {arguments.batch}, {arguments.threads} threads\n")
-    print("| Runtime | Run, ms | Load and compile, ms | First run, ms | Peak memory, MiB |")
-    print("|---|---|---|---|---|")
-    print_row(f"Samewise, {arguments.backends}", ours)
-    print_row(f"ONNX Runtime {version('onnxruntime')}", theirs)
-    if arguments.reference:
-        print_row("Samewise, reference", [measure([*samewise, "reference"], 1, folder)])
-    ratio = median(theirs, "median_ms") / median(ours, "median_ms")
-    print(f"\nSamewise has {ratio:.2f} times ONNX Runtime's speed.")
-    return 0
+    result = Result(name, workload.is_quantised)
+    options = ["--threads", str(arguments.threads), "--seconds", str(arguments.seconds)]
+    options += ["--decode"] * workload.decodes
+    for turn in range(arguments.turns):
+        for runtime in runtimes:
+            if runtime in result.failures:
+                continue
+            print(f"{name}: {runtime}, turn {turn + 1}", file=sys.stderr)
+            python = python_for(runtime, arguments)
+            command = [python, "-B", "-W", "ignore", HERE / "turn.py", runtime, model, folder]
+            done = subprocess.run([*map(str, command), *options], capture_output=True, text=True)
+            if done.returncode != 0:
+                last_line = done.stderr.strip().rpartition("\n")[2]
+                result.failures[runtime] = last_line or f"exit status {done.returncode}"
+                continue
+            error = error_of(list(np.load(folder / "outputs.npz").values()), expected)
+            if not error <= tolerance_for(workload.is_quantised or runtime in BF16):
+                result.failures[runtime] = f"its outputs are off by {error:.1e} of their largest"
+                continue
+            figures = json.loads((folder / "figures.json").read_text())
+            result.turns.setdefault(runtime, []).append(figures)
+    if not workload.decodes and not workload.is_quantised and arguments.peak:
+        result.ms_at_peak = ms_at_peak(model, folder, arguments.threads)
+    return result
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?", type=Path, default=HERE / "models" / "resnet50.onnx")
-    parser.add_argument("--backends", default="onednn")
-    parser.add_argument("--batch", type=int, default=1, help="the size of each open dimension")
+    parser.add_argument("names", nargs="*", help=f"default: {' '.join(DEFAULT_WORKLOADS)}")
+    parser.add_argument("--folder", type=Path, default=workloads.MODELS)
+    parser.add_argument("--runtimes", help=f"of {','.join(RUNTIMES)}; the first is compared")
+    parser.add_argument("--bf16", action="store_true", help="against OpenVINO's default mode")
+    parser.add_argument("--peers-python", type=Path, default=HERE / ".env" / "bin" / "python")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--turns", type=int, default=5)
-    parser.add_argument("--runs", type=int, default=40, help="timed runs in each turn")
-    parser.add_argument("--reference", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1, help="of timed runs in each turn")
+    parser.add_argument("--peak", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
-    if not arguments.model.is_file():
-        parser.error(f"{arguments.model} is missing; bench/export makes ResNet-50")
-    if min(arguments.batch, arguments.threads, arguments.turns, arguments.runs) < 1:
+    default = BF16 if arguments.bf16 else F32
+    arguments.runtimes = arguments.runtimes.split(",") if arguments.runtimes else default
+    for runtime in arguments.runtimes:
+        if runtime not in RUNTIMES:
+            parser.error(f"there is no runtime {runtime}")
+        if not python_for(runtime, arguments).is_file():
+            parser.error(f"{arguments.peers_python} is missing; bench/export installs the peers")
+    if min(arguments.threads, arguments.turns) < 1:
         parser.error("counts must be at least 1")
+
     with tempfile.TemporaryDirectory() as folder:
-        return compare(arguments, Path(folder))
+        results = [
+            measure(n, arguments, Path(folder)) for n in arguments.names or DEFAULT_WORKLOADS
+        ]
+    print_tables(results, arguments.runtimes)
+    return 1 if any(arguments.runtimes[0] in result.failures for result in results) else 0
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except subprocess.CalledProcessError as failure:
-        sys.exit(failure.returncode)
+    sys.exit(main())

@@ -1,9 +1,13 @@
-# What `bench/export` needs. It is large, so it stays out of the project's own environment.
-name: samewise-export
+# What `bench/export` and the benchmark's peers need. It is large, so it stays out of the project's
+# own environment.
+name: samewise-bench
 channels:
   - conda-forge
 dependencies:
   - python=3.12
   - pytorch-cpu=2.10
   - timm=1.0
+  - transformers=5.17
   - onnx
+  - safetensors
+  - pip

@@ -1,0 +1,67 @@
+"""Downloads or exports real models. `bench/export` installs what it needs.
+
+Each becomes NAME.onnx. For the benchmark's PyTorch, a network also becomes NAME.pt, and
+NAME.source says how to build it again.
+"""
+
+import argparse
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from architectures import BUILDERS, build
+from huggingface_hub import hf_hub_download
+
+# These are published as ONNX files.
+DOWNLOADS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_quantised": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+def write_whole(path: Path, write: Callable[[str], object]) -> None:
+    partial = path.with_name(path.name + ".partial")
+    write(str(partial))
+    print(partial.replace(path), flush=True)
+
+
+def export(name: str, folder: Path) -> None:
+    path = folder / f"{name.partition('.')[0]}.onnx"
+    if name in DOWNLOADS:
+        write_whole(path, lambda to: shutil.copyfile(hf_hub_download(*DOWNLOADS[name]), to))
+        if name not in BUILDERS:
+            return
+    network = build(name)
+    examples = tuple(network.inputs.values())
+    if name not in DOWNLOADS:
+        options = {
+            "input_names": list(network.inputs),
+            "output_names": network.outputs,
+            "dynamic_axes": network.open_axes,
+            "opset_version": 17,
+            "dynamo": False,
+        }
+        write_whole(path, lambda to: torch.onnx.export(network.module, examples, to, **options))
+    traced = torch.jit.trace(network.module, examples, check_trace=False)
+    write_whole(path.with_suffix(".pt"), traced.save)
+    path.with_suffix(".source").write_text(name)
+
+
+def main() -> None:
+    known = list(BUILDERS | DOWNLOADS)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help=f"timm's names, or of: {' '.join(known)} (default)"
+    )
+    parser.add_argument("--folder", type=Path, default=Path(__file__).parent / "models")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    with torch.no_grad():
+        for name in arguments.names or known:
+            export(name, arguments.folder)
+
+
+if __name__ == "__main__":
+    main()
