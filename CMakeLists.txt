@@ -16,6 +16,7 @@ add_subdirectory(frontends/cpp)
 add_subdirectory(frontends/onnx)
 add_subdirectory(conformance)
 add_subdirectory(frontends/cli)
+add_subdirectory(frontends/python)
 add_subdirectory(examples)
 
 samewise_print_summary()

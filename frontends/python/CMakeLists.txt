@@ -1,0 +1,55 @@
+option(SAMEWISE_PYTHON "Build the Python package" ON)
+set(SAMEWISE_PYTHON_DIR ${CMAKE_INSTALL_LIBDIR}/python)
+
+# An interpreter cannot load a module that needs a sanitizer's runtime.
+if(NOT SAMEWISE_PYTHON OR SAMEWISE_SANITIZE)
+  return()
+endif()
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind 2.12 CONFIG QUIET HINTS ${nanobind_folder})
+endif()
+if(NOT nanobind_FOUND)
+  samewise_note("Python package: left out; it needs Python's headers, NumPy and nanobind")
+  return()
+endif()
+samewise_note("Python package: for Python ${Python_VERSION}")
+find_package(dlpack REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+nanobind_add_module(samewise_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK NB_DOMAIN samewise
+  src/arrays.cpp
+  src/engine.cpp
+  src/graphs.cpp
+  src/interpreter.cpp
+  src/models.cpp
+  src/module.cpp)
+set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+samewise_compile_quickly(nanobind-static)
+samewise_compile_quickly(samewise_python)
+target_link_libraries(samewise_python PRIVATE
+  samewise::onnx dlpack::dlpack Python::NumPy ${OpenMP_CXX_LIBRARIES})
+target_link_options(samewise_python PRIVATE LINKER:--exclude-libs,ALL)
+add_dependencies(samewise_python samewise_plugins)
+add_dependencies(samewise_programs samewise_python)
+
+set(package ${PROJECT_BINARY_DIR}/lib/python/samewise)
+set_target_properties(samewise_python PROPERTIES
+  OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH "$ORIGIN/../.."
+  UNITY_BUILD ON)
+
+# Links, so that an edit needs no build.
+file(GLOB scripts CONFIGURE_DEPENDS samewise/*.py samewise/*.pyi samewise/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(script IN LISTS scripts)
+  cmake_path(GET script FILENAME name)
+  file(CREATE_LINK ${script} ${package}/${name} SYMBOLIC)
+endforeach()
+install(TARGETS samewise_python DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
+install(FILES ${scripts} DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
+
+samewise_add_pytest(python tests)

@@ -1,0 +1,195 @@
+"""Loading and running ONNX models."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, SupportsIndex, TypeAlias, overload
+
+import numpy as np
+
+from . import _native
+from ._arrays import TYPES, Array, Data, as_tensor, has_type, typed
+from ._options import Modes, Names, PathLike, make_engine, name_list, path_bytes, whole
+from .errors import InvalidArgumentError, MissingFileError
+
+
+class Proto(Protocol):
+    """An onnx.ModelProto, described so that the onnx package is not needed."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Source: TypeAlias = PathLike | bytes | bytearray | memoryview | Proto
+Inputs: TypeAlias = Mapping[str, Data] | Sequence[Data] | Data
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output of a model."""
+
+    name: str
+    type: str
+    """Samewise's name for the element type, such as "f32"."""
+    shape: tuple[int | str | None, ...] | None
+    """Each dimension is a size, a name, or None if it is open. None if even the rank is open."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _native.numpy_type(self.type)
+
+    def __str__(self) -> str:
+        sizes = ("?" if size is None else str(size) for size in self.shape or ())
+        return f"{self.name}: {self.type} [{'...' if self.shape is None else ', '.join(sizes)}]"
+
+
+class Outputs(tuple[Array, ...]):
+    """A model's outputs, by position or by name. `dict(outputs)` works."""
+
+    _names: tuple[str, ...]
+
+    def keys(self) -> tuple[str, ...]:
+        return self._names
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str, /) -> Array: ...
+    @overload
+    def __getitem__(self, key: slice, /) -> tuple[Array, ...]: ...
+    def __getitem__(self, key: Any, /) -> Any:
+        if isinstance(key, str):
+            if key not in self._names:
+                raise KeyError(f"there is no output {key!r}; the outputs are {self._names}")
+            key = self._names.index(key)
+        return tuple.__getitem__(self, key)
+
+
+class Definition:
+    """A model as it was read, before any backend is chosen."""
+
+    def __init__(self, source: Source) -> None:
+        self.source: str | bytes
+        if isinstance(source, str | os.PathLike):
+            path = path_bytes(source)
+            if not os.path.exists(path):
+                raise MissingFileError(2, "No such file or directory", os.fspath(source))
+            self.native = _native.Model.load(path)
+            self.source = os.path.abspath(source)
+        else:
+            if isinstance(source, bytes | bytearray | memoryview):
+                self.source = bytes(source)
+            elif hasattr(source, "SerializeToString"):
+                self.source = source.SerializeToString()
+            else:
+                raise TypeError(f"expected a path, bytes or a ModelProto, not {type(source)}")
+            self.native = _native.Model.parse(self.source, "model")
+        self.inputs = tuple(Port(*fields) for fields in self.native.inputs())
+        self.outputs = tuple(Port(*fields) for fields in self.native.outputs())
+        self._positions = {port.name: i for i, port in enumerate(self.inputs)}
+
+    def arrange(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """The inputs in the model's order, with None for those that are not given."""
+        missing = len(self.inputs) - len(positional)
+        if missing < 0:
+            raise self._refusal(f"{len(positional)} inputs were given")
+        arranged = [*positional, *[None] * missing]
+        for name, data in named.items():
+            position = self._positions.get(name)
+            if position is None:
+                raise self._refusal(f"there is no input {name!r}")
+            if arranged[position] is not None:
+                raise self._refusal(f"the input {name!r} is given twice")
+            arranged[position] = data
+        for position, data in enumerate(arranged):
+            if type(data) is not np.ndarray and data is not None:
+                arranged[position] = _converted(data, self.inputs[position])
+        return arranged
+
+    def arrange_any(self, inputs: Inputs | None) -> list[Any]:
+        if isinstance(inputs, list | tuple):
+            return self.arrange(inputs, {})
+        if isinstance(inputs, Mapping):
+            return self.arrange((), inputs)
+        return self.arrange(() if inputs is None else (inputs,), {})
+
+    def _refusal(self, problem: str) -> InvalidArgumentError:
+        listing = "".join(f"\n  {port}" for port in self.inputs) or " none"
+        return InvalidArgumentError(f"{problem}. The model's inputs are:{listing}")
+
+
+def _converted(data: Any, port: Port) -> Any:
+    try:
+        return (
+            as_tensor(data) if has_type(data) or port.type not in TYPES else typed(data, port.type)
+        )
+    except (ValueError, TypeError, BufferError) as error:
+        error.add_note(f"in the input {port}")
+        raise
+
+
+class Model:
+    """An ONNX model, compiled once for each set of input shapes. Threads may share it."""
+
+    def __init__(
+        self,
+        source: Source,
+        backends: Names = None,
+        *,
+        threads: int | None = None,
+        allow: Modes = None,
+        cached_shapes: int = 16,
+    ) -> None:
+        """
+        `backends` is the order of placement; by default every available backend, by priority.
+        `allow` permits looser modes. The last `cached_shapes` sets of shapes stay compiled.
+        """
+        self._options: dict[str, Any] = {
+            "backends": name_list(backends, "backends"),
+            "threads": threads,
+            "allow": name_list(allow, "allow"),
+        }
+        self._cached_shapes = whole(cached_shapes, "cached_shapes", 1)
+        self._engine = make_engine(**self._options)
+        self._definition = Definition(source)
+        self._session = _native.Session(self._engine, self._definition.native, self._cached_shapes)
+        self._output_names = tuple(port.name for port in self.outputs)
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return self._definition.inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._definition.outputs
+
+    def __call__(self, /, *inputs: Data, **named: Data) -> Outputs:
+        """Runs on inputs that are given by position, by name, or both."""
+        return self._run(self._definition.arrange(inputs, named))
+
+    def run(self, inputs: Inputs | None = None) -> Outputs:
+        """Runs on a mapping of names to arrays, a list in the model's order, or one array."""
+        return self._run(self._definition.arrange_any(inputs))
+
+    def _run(self, arranged: list[Any]) -> Outputs:
+        outputs = Outputs(self._session.run(self._engine, arranged))
+        outputs._names = self._output_names
+        return outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        again = functools.partial(Model, **self._options, cached_shapes=self._cached_shapes)
+        return again, (self._definition.source,)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"<samewise.Model ({inputs}) -> ({outputs})>"
+
+
+def load(
+    source: Source,
+    backends: Names = None,
+    *,
+    threads: int | None = None,
+    allow: Modes = None,
+    cached_shapes: int = 16,
+) -> Model:
+    """Loads an ONNX model from a path, from bytes or from an onnx.ModelProto. See `Model`."""
+    return Model(source, backends, threads=threads, allow=allow, cached_shapes=cached_shapes)

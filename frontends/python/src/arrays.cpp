@@ -1,0 +1,274 @@
+#include "arrays.hpp"
+
+#include <dlpack/dlpack.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+
+namespace samewise::python {
+namespace {
+
+struct NumpyType {
+  sw_dtype dtype;
+  int number;             // NumPy's, for a type of its own.
+  const char* extension;  // Else the name in ml_dtypes.
+};
+
+constexpr std::array<NumpyType, 15> numpy_types = {{{SW_F32, NPY_FLOAT32},
+                                                    {SW_I64, NPY_INT64},
+                                                    {SW_F64, NPY_FLOAT64},
+                                                    {SW_F16, NPY_FLOAT16},
+                                                    {SW_BOOL, NPY_BOOL},
+                                                    {SW_I8, NPY_INT8},
+                                                    {SW_I16, NPY_INT16},
+                                                    {SW_I32, NPY_INT32},
+                                                    {SW_U8, NPY_UINT8},
+                                                    {SW_U16, NPY_UINT16},
+                                                    {SW_U32, NPY_UINT32},
+                                                    {SW_U64, NPY_UINT64},
+                                                    {SW_BF16, 0, "bfloat16"},
+                                                    {SW_F8E4M3FN, 0, "float8_e4m3fn"},
+                                                    {SW_F8E5M2, 0, "float8_e5m2"}}};
+
+nb::object checked(void* made) {
+  if (made == nullptr) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(made));
+}
+
+sw_dtype dtype_from(const PyArray_Descr* type) {
+  // `long long` is as wide as `long`, but has a number of its own.
+  if (type->type_num == NPY_LONGLONG) return SW_I64;
+  if (type->type_num == NPY_ULONGLONG) return SW_U64;
+  const std::string_view name = type->typeobj->tp_name;
+  for (const NumpyType& known : numpy_types) {
+    if (known.extension == nullptr ? known.number == type->type_num
+                                   : name == std::string("ml_dtypes.") + known.extension) {
+      return known.dtype;
+    }
+  }
+  throw Error(SW_INVALID_ARGUMENT, "Samewise has no element type for " + std::string(name));
+}
+
+nb::object numpy_type_of(sw_dtype dtype) {
+  const auto* known = std::ranges::find(numpy_types, dtype, &NumpyType::dtype);
+  if (known == numpy_types.end()) throw Error(SW_DECLINED, "NumPy has no such element type");
+  if (known->extension == nullptr) return checked(PyArray_DescrFromType(known->number));
+  try {
+    const nb::object scalar = nb::module_::import_("ml_dtypes").attr(known->extension);
+    return nb::module_::import_("numpy").attr("dtype")(scalar);
+  } catch (nb::python_error& error) {
+    if (!error.matches(PyExc_ImportError)) throw;
+    nb::raise_from(error, PyExc_ImportError, "NumPy needs a package for %s: pip install ml_dtypes",
+                   sw_dtype_name(dtype));
+  }
+}
+
+Tensor wrapped(sw_view view, nb::handle owner) {
+  using Owner = std::shared_ptr<const void>;
+  view.struct_size = sizeof view;
+  auto kept = std::make_unique<Owner>(kept_alive(owner));
+  sw_tensor* tensor = nullptr;
+  check(sw_tensor_wrap(
+      &view, [](void* user) { delete static_cast<Owner*>(user); }, kept.get(), &tensor));
+  kept.release();  // NOLINT(bugprone-unused-return-value): the tensor owns it now.
+  return Tensor(tensor);
+}
+
+Tensor tensor_from_numpy(nb::object object) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  const sw_dtype dtype = dtype_from(PyArray_DESCR(array));
+  const int64_t size = element_size(dtype);
+  const int rank = PyArray_NDIM(array);
+  // No tensor can express swapped bytes, or the strides of a field in packed records.
+  if (PyArray_ISBYTESWAPPED(array) ||
+      std::any_of(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank,
+                  [&](int64_t stride) { return stride % size != 0; })) {
+    object = object.attr("astype")(numpy_type_of(dtype), "C");
+    array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  }
+  std::array<int64_t, NPY_MAXDIMS> strides{};
+  for (int axis = 0; axis < rank; ++axis) strides.at(axis) = PyArray_STRIDE(array, axis) / size;
+  return wrapped({.dtype = dtype,
+                  .rank = static_cast<uint32_t>(rank),
+                  .shape = PyArray_DIMS(array),
+                  .strides = strides.data(),
+                  .data = PyArray_DATA(array),
+                  .flags = PyArray_ISWRITEABLE(array) ? 0 : uint64_t{SW_VIEW_READ_ONLY}},
+                 object);
+}
+
+nb::object capsule_of(nb::handle object) {
+  const nb::object export_it = object.attr("__dlpack__");
+  try {
+    return export_it(nb::arg("max_version") =
+                         nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return export_it();  // Before DLPack 1.0 there was no such argument.
+}
+
+// The capsule is never marked as used, so it frees the producer's tensor when the last owner goes.
+Tensor tensor_from_dlpack(nb::handle object) {
+  const nb::object capsule = capsule_of(object);
+  const DLTensor* given = nullptr;
+  bool is_read_only = false;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
+    const auto* managed = static_cast<DLManagedTensorVersioned*>(
+        PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+    if (managed->version.major == DLPACK_MAJOR_VERSION) {
+      given = &managed->dl_tensor;
+      is_read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+    }
+  } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
+    given = static_cast<DLTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  }
+  if (given == nullptr) throw nb::type_error("__dlpack__ gave no tensor that Samewise can read");
+  if (given->device.device_type != kDLCPU && given->device.device_type != kDLCUDAHost) {
+    throw Error(SW_INVALID_ARGUMENT, "the tensor is not in host memory; copy it to the CPU first");
+  }
+  if (given->dtype.lanes != 1) throw Error(SW_INVALID_ARGUMENT, "the tensor's type is a vector");
+  return wrapped({.dtype = given->dtype.code | static_cast<sw_dtype>(given->dtype.bits) << 8U,
+                  .rank = static_cast<uint32_t>(given->ndim),
+                  .shape = given->shape,
+                  .strides = given->strides,
+                  .data = given->data,
+                  .byte_offset = static_cast<int64_t>(given->byte_offset),
+                  .flags = is_read_only ? uint64_t{SW_VIEW_READ_ONLY} : 0},
+                 capsule);
+}
+
+// A consumer renames the capsule when it takes over the duty to call the deleter.
+template <class Managed>
+nb::object capsule_around(Managed* managed) {
+  static constexpr const char* name =
+      std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+  PyObject* made = PyCapsule_New(managed, name, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, name) == 0) return;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));
+    unused->deleter(unused);
+  });
+  if (made == nullptr) managed->deleter(managed);
+  return checked(made);
+}
+
+using Pair = std::optional<std::pair<int, int>>;
+
+nb::object export_dlpack(const Tensor& tensor, nb::handle stream, Pair max_version, Pair device,
+                         std::optional<bool> copy) {
+  if (!stream.is_none()) throw nb::buffer_error("a tensor in host memory takes no stream");
+  if (device && device->first != kDLCPU) throw nb::buffer_error("the tensor is in host memory");
+  const bool copies = copy.value_or(false);
+  const Tensor source = copies ? tensor.copy() : tensor;
+  const bool is_versioned = max_version && max_version->first >= DLPACK_MAJOR_VERSION;
+  if (!is_versioned && (source.view().flags & SW_VIEW_READ_ONLY) != 0) {
+    throw nb::buffer_error("the tensor is read-only, which DLPack before 1.0 cannot say");
+  }
+  DLManagedTensorVersioned* managed = nullptr;
+  check(sw_tensor_to_dlpack(source.get(), &managed));
+  if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  if (is_versioned) return capsule_around(managed);
+  return capsule_around(new DLManagedTensor{managed->dl_tensor, managed, [](DLManagedTensor* self) {
+                                              auto* inner = static_cast<DLManagedTensorVersioned*>(
+                                                  self->manager_ctx);
+                                              inner->deleter(inner);
+                                              delete self;
+                                            }});
+}
+
+}  // namespace
+
+Tensor tensor_from(nb::handle object) {
+  if (PyArray_Check(object.ptr())) return tensor_from_numpy(nb::borrow(object));
+  if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
+  if (nb::hasattr(object, "__dlpack__")) return tensor_from_dlpack(object);
+  if (PyArray_IsScalar(object.ptr(), Generic)) {
+    return tensor_from_numpy(checked(PyArray_FromScalar(object.ptr(), nullptr)));
+  }
+  nb::raise_type_error("expected a NumPy array or a DLPack tensor, but got %s",
+                       nb::inst_name(object).c_str());
+}
+
+Tensors tensors_from(const nb::list& objects) {
+  Tensors tensors;
+  tensors.reserve(objects.size());
+  for (const nb::handle object : objects) {
+    tensors.push_back(object.is_none() ? Tensor() : tensor_from(object));
+  }
+  return tensors;
+}
+
+nb::object array_from(const Tensor& tensor) {
+  const sw_view& view = tensor.view();
+  std::array<npy_intp, SW_MAX_RANK> strides{};
+  for (uint32_t axis = 0; axis < view.rank; ++axis) {
+    strides.at(axis) = view.strides[axis] * element_size(view.dtype);
+  }
+  sw_tensor_retain(tensor.get());
+  nb::capsule owner(tensor.get(),
+                    [](void* held) noexcept { sw_tensor_release(static_cast<sw_tensor*>(held)); });
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(numpy_type_of(view.dtype).release().ptr()),
+      static_cast<int>(view.rank), view.shape, strides.data(), tensor.data(),
+      (view.flags & SW_VIEW_READ_ONLY) != 0 ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr()) !=
+      0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
+sw_dtype dtype_named(const std::string& name) {
+  const sw_dtype dtype = sw_dtype_by_name(name.c_str());
+  if (dtype == 0) throw Error(SW_INVALID_ARGUMENT, "there is no element type \"" + name + '"');
+  return dtype;
+}
+
+nb::tuple tuple_from(const Ints& numbers) {
+  nb::list list;
+  for (const int64_t number : numbers) list.append(number);
+  return nb::tuple(list);
+}
+
+void bind_arrays(nb::module_& module) {
+  using namespace nb::literals;
+  if (_import_array() < 0) throw nb::python_error();
+
+  module.def("numpy_type",
+             [](const std::string& name) { return numpy_type_of(dtype_named(name)); });
+  module.def("type_name", [](nb::handle type) {
+    if (!PyArray_DescrCheck(type.ptr())) throw nb::type_error("expected a numpy.dtype");
+    return sw_dtype_name(dtype_from(reinterpret_cast<PyArray_Descr*>(type.ptr())));
+  });
+  module.def("type_id", dtype_named);
+
+  nb::class_<Tensor>(module, "Tensor", "Shares an array's memory, between NumPy and DLPack.")
+      .def(
+          "__init__", [](Tensor* self, nb::handle array) { new (self) Tensor(tensor_from(array)); },
+          "array"_a)
+      .def_prop_ro("shape", [](const Tensor& self) { return tuple_from(self.shape()); })
+      .def_prop_ro("type", [](const Tensor& self) { return sw_dtype_name(self.dtype()); })
+      .def("numpy", array_from)
+      .def(
+          "__array__",
+          [](const Tensor& self, nb::handle dtype, nb::handle copy) {
+            const nb::module_ numpy = nb::module_::import_("numpy");
+            if (copy.is_none()) return numpy.attr("asarray")(array_from(self), dtype);
+            return numpy.attr("array")(array_from(self), dtype, "copy"_a = copy);
+          },
+          "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack__", export_dlpack, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__", [](const Tensor&) { return nb::make_tuple(int{kDLCPU}, 0); })
+      .def("__repr__", [](const Tensor& self) {
+        return "<samewise.Tensor " + dtype_name(self.dtype()) + " " + shape_text(self.shape()) +
+               ">";
+      });
+}
+
+}  // namespace samewise::python

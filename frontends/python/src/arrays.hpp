@@ -1,0 +1,24 @@
+// Tensors from and to NumPy and DLPack, without copies.
+#pragma once
+
+#include <samewise/cpp/tensor.hpp>
+
+#include "interpreter.hpp"
+
+namespace samewise::python {
+
+// From a NumPy array, a samewise.Tensor or anything with __dlpack__, which it keeps alive.
+Tensor tensor_from(nb::handle object);
+// None gives an empty Tensor.
+Tensors tensors_from(const nb::list& objects);
+
+// A NumPy array over the tensor's memory.
+nb::object array_from(const Tensor& tensor);
+
+// Throws for an unknown name.
+sw_dtype dtype_named(const std::string& name);
+nb::tuple tuple_from(const Ints& numbers);
+
+void bind_arrays(nb::module_& module);
+
+}  // namespace samewise::python

@@ -1,0 +1,32 @@
+// Where and how one model or function runs.
+#pragma once
+
+#include <samewise/cpp/executable.hpp>
+
+#include "arrays.hpp"
+
+namespace samewise::python {
+
+class Engine {
+ public:
+  Engine(Context context, const std::vector<std::string>& backends, uint32_t threads,
+         sw_allow allow);
+
+  const Context& context() const { return context_; }
+  const CompileOptions& options() const { return options_; }
+
+  using Work = std::function<Tensors(const Stream&, const Tensors&)>;
+  // Does the work without the GIL, on a stream that no other call is using.
+  nb::list run(const nb::list& arrays, const Work& work);
+
+ private:
+  Context context_;
+  CompileOptions options_;
+  std::vector<Stream> idle_streams_;  // Guarded by the GIL.
+};
+
+void bind_engine(nb::module_& module);
+void bind_graphs(nb::module_& module);
+void bind_models(nb::module_& module);
+
+}  // namespace samewise::python
