@@ -18,5 +18,6 @@ add_subdirectory(conformance)
 add_subdirectory(frontends/cli)
 add_subdirectory(frontends/python)
 add_subdirectory(examples)
+add_subdirectory(bench)
 
 samewise_print_summary()

@@ -1,0 +1,8 @@
+if(TARGET samewise_openblas AND TARGET samewise_onednn AND NOT SAMEWISE_SANITIZE)
+  find_package(dnnl REQUIRED CONFIG)
+  add_executable(matmul_overhead matmul_overhead.cpp)
+  target_link_libraries(matmul_overhead PRIVATE samewise::samewise samewise_blas DNNL::dnnl)
+  samewise_compile_quickly(matmul_overhead)
+  add_dependencies(matmul_overhead samewise_backends)
+  add_dependencies(samewise_programs matmul_overhead)
+endif()
