@@ -8,6 +8,9 @@ else()
   set(needed QUIET)
 endif()
 
+if(POLICY CMP0152)
+  cmake_policy(SET CMP0152 NEW)  # OpenBLAS's package asks for a real path.
+endif()
 find_package(OpenMP ${needed} COMPONENTS CXX)
 find_package(OpenBLAS ${needed} CONFIG)
 if(NOT OpenMP_FOUND OR NOT OpenBLAS_FOUND)

@@ -8,5 +8,6 @@ samewise_add_tests(openblas
   NEEDS samewise_openblas samewise_reference)
 
 add_test(NAME openblas_conforms
-  COMMAND samewise_cli conform --backends openblas --ops matmul,conv --level full)
+  COMMAND samewise_cli conform --backends openblas --ops matmul,conv
+          --level $<IF:$<BOOL:${SAMEWISE_SANITIZE}>,quick,full>)
 set_tests_properties(openblas_conforms PROPERTIES LABELS native TIMEOUT 900)
