@@ -3,11 +3,17 @@ find_package(ZLIB REQUIRED)
 find_package(ONNX REQUIRED CONFIG)
 
 # The only files that include protobuf.
-add_library(samewise_onnx_proto OBJECT src/proto/read.cpp src/proto/write.cpp)
+add_library(samewise_onnx_proto OBJECT
+  src/proto/functions.cpp
+  src/proto/read.cpp
+  src/proto/schemas.cpp
+  src/proto/tensors.cpp
+  src/proto/write.cpp)
 target_include_directories(samewise_onnx_proto PRIVATE include src)
 target_link_libraries(samewise_onnx_proto
   PRIVATE samewise::samewise fmt::fmt ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 samewise_compile_quickly(samewise_onnx_proto)
+set_target_properties(samewise_onnx_proto PROPERTIES UNITY_BUILD ON)
 
 # The ops. They inline the same C++ frontend, which is then compiled once for each batch of files.
 add_library(samewise_onnx_lowerings OBJECT

@@ -10,15 +10,22 @@ namespace {
 // What cannot be imported, with where it occurs.
 using Gaps = std::map<std::string, Names>;
 
-Gaps find_gaps(const Parsed& parsed) {
-  const Definition& definition = parsed.definition;
+const Schema& schema_for(const Node& node, int64_t opset) {
+  static const Schema unchecked{.version = 1};
+  const Schema& schema = schema_of(node, opset);
+  const bool needs_none = !node.domain.empty() || find_lowering(node)->is_in_every_opset;
+  return schema.version == 0 && needs_none ? unchecked : schema;
+}
+
+Gaps find_gaps(const Definition& definition) {
   Gaps gaps;
   for (size_t i = 0; i < definition.nodes.size(); ++i) {
     const Node& node = definition.nodes[i];
     const std::string op = node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
     if (find_lowering(node) == nullptr) {
       gaps["op " + op].push_back(node.name);
-    } else if (parsed.schemas[i].version == 0 || parsed.schemas[i].is_obsolete) {
+    } else if (const Schema& schema = schema_for(node, definition.opset);
+               schema.version == 0 || schema.is_obsolete) {
       gaps["op " + op + " in opset " + std::to_string(definition.opset)].push_back(node.name);
     }
   }
@@ -89,17 +96,17 @@ void check_named_sizes(const std::vector<Port>& ports, const Tensors& inputs) {
 
 struct Model::State {
   std::string label;
-  Parsed parsed;
+  Definition parsed;
   std::vector<bool> structural_inputs;
   std::string gaps;
   Calculator calculator;
 
-  State(std::string name, Parsed read) : label(std::move(name)), parsed(std::move(read)) {
-    if (parsed.definition.outputs.empty()) invalid("the model has no outputs");
-    name_uniquely(parsed.definition.nodes);
+  State(std::string name, Definition read) : label(std::move(name)), parsed(std::move(read)) {
+    if (parsed.outputs.empty()) invalid("the model has no outputs");
+    name_uniquely(parsed.nodes);
     sort_nodes(parsed);
-    const auto structural = find_structural(parsed.definition.nodes);
-    for (const Port& input : parsed.definition.inputs) {
+    const auto structural = find_structural(parsed.nodes);
+    for (const Port& input : parsed.inputs) {
       structural_inputs.push_back(structural.contains(input.name));
     }
     gaps = gaps_text(find_gaps(parsed));
@@ -116,7 +123,7 @@ Model Model::parse(std::string_view bytes, const std::string& label) {
 }
 
 const std::string& Model::label() const { return state_->label; }
-const Definition& Model::definition() const { return state_->parsed.definition; }
+const Definition& Model::definition() const { return state_->parsed; }
 bool Model::decides_shapes(size_t input) const { return state_->structural_inputs.at(input); }
 
 void Model::require_supported() const {
@@ -150,7 +157,7 @@ Trace Model::trace(const Tensors& given, const TraceOptions& options) const {
       tracer.add_input(inputs()[i].name, given[i], decides_shapes(i));
     }
     for (size_t i = 0; i < nodes().size(); ++i) {
-      tracer.add_node(nodes()[i], state_->parsed.schemas[i]);
+      tracer.add_node(nodes()[i], schema_for(nodes()[i], definition().opset));
     }
     return tracer.finish();
   });

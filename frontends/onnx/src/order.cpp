@@ -80,9 +80,9 @@ void name_uniquely(std::vector<Node>& nodes) {
   }
 }
 
-void sort_nodes(Parsed& parsed) {
-  std::vector<Node>& nodes = parsed.definition.nodes;
-  const auto sources = find_sources(parsed.definition);
+void sort_nodes(Definition& definition) {
+  std::vector<Node>& nodes = definition.nodes;
+  const auto sources = find_sources(definition);
   std::vector<std::vector<size_t>> readers(nodes.size());
   std::vector<size_t> waiting;
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
@@ -92,12 +92,10 @@ void sort_nodes(Parsed& parsed) {
     if (sources[index].empty()) ready.push(index);
   }
   std::vector<Node> sorted;
-  std::vector<Schema> schemas;
   while (!ready.empty()) {
     const size_t index = ready.top();
     ready.pop();
     sorted.push_back(std::move(nodes[index]));
-    schemas.push_back(std::move(parsed.schemas[index]));
     for (const size_t reader : readers[index]) {
       if (--waiting[reader] == 0) ready.push(reader);
     }
@@ -107,7 +105,6 @@ void sort_nodes(Parsed& parsed) {
             describe(nodes[node_on_cycle(sources, waiting)]));
   }
   nodes = std::move(sorted);
-  parsed.schemas = std::move(schemas);
 }
 
 }  // namespace samewise::onnx

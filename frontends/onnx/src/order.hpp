@@ -11,6 +11,6 @@ void name_uniquely(std::vector<Node>& nodes);
 
 // Puts each node after those that it reads from, and keeps a valid order as it is. Throws for a
 // cycle, and for a tensor that nothing or more than one thing defines.
-void sort_nodes(Parsed& parsed);
+void sort_nodes(Definition& definition);
 
 }  // namespace samewise::onnx

@@ -9,6 +9,12 @@ bool both_hold_equal(const AttributeValue& a, const AttributeValue& b) {
          std::get<T>(a) == std::get<T>(b);
 }
 
+template <class T>
+const T& of_kind(const AttributeValue& value, std::string_view name, std::string_view kind) {
+  if (!std::holds_alternative<T>(value)) invalid("the attribute \"{}\" must be {}", name, kind);
+  return std::get<T>(value);
+}
+
 Tensor single(Tensor tensor, size_t operand) {
   if (tensor.count() != 1) {
     invalid("operand {} must hold one number, but has the shape {}", operand,
@@ -23,14 +29,16 @@ const Graph& Call::graph() const { return tracer_.graph(); }
 
 Value Call::operand(size_t index) const {
   if (!has(index)) invalid("operand {} is missing", index);
-  return tracer_.value_of(node_.inputs[index]);
+  return tracer_.value_of(node().inputs[index]);
 }
 
 Values Call::operands() const {
   Values values;
-  for (size_t i = 0; i < node_.inputs.size(); ++i) values.push_back(operand(i));
+  for (size_t i = 0; i < node().inputs.size(); ++i) values.push_back(operand(i));
   return values;
 }
+
+bool Call::is_known(size_t index) const { return tracer_.folder().is_known(operand(index)); }
 
 Tensor Call::known(size_t index) const { return tracer_.folder().evaluate(operand(index)); }
 
@@ -46,13 +54,13 @@ Value Call::checked_indices(const Value& indices, int64_t size) const {
     for (const int64_t index : numbers) check_index(index, size);
     if (std::ranges::none_of(numbers, [](int64_t index) { return index < 0; })) return indices;
   } else {
-    tracer_.guard(node_, indices, size);
+    tracer_.guard(node(), indices, size);
   }
   const Value wide = size > INT32_MAX ? cast(indices, SW_I64) : indices;
   return select(wide < 0, wide + size, wide);
 }
 
-const AttributeValue* Call::find(std::string_view name) const {
+const AttributeValue* NodeReader::find(std::string_view name) const {
   for (const AttributeMap* attributes : {&node_.attributes, &schema_.defaults}) {
     if (const auto found = attributes->find(name); found != attributes->end())
       return &found->second;
@@ -60,14 +68,38 @@ const AttributeValue* Call::find(std::string_view name) const {
   return nullptr;
 }
 
-const AttributeValue& Call::attribute(std::string_view name) {
+const AttributeValue& NodeReader::attribute(std::string_view name) {
   const AttributeValue* value = find(name);
   if (value == nullptr) invalid("the attribute \"{}\" is missing", name);
-  read_.emplace(name);
+  read_.push_back(value);
   return *value;
 }
 
-sw_dtype Call::dtype(std::string_view name) {
+int64_t NodeReader::integer(std::string_view name) {
+  return of_kind<int64_t>(attribute(name), name, "an integer");
+}
+
+double NodeReader::real(std::string_view name) {
+  return of_kind<double>(attribute(name), name, "a float");
+}
+
+std::string NodeReader::text(std::string_view name) {
+  return of_kind<std::string>(attribute(name), name, "a string");
+}
+
+Ints NodeReader::ints(std::string_view name) {
+  return of_kind<Ints>(attribute(name), name, "a list of integers");
+}
+
+std::vector<double> NodeReader::reals(std::string_view name) {
+  return of_kind<std::vector<double>>(attribute(name), name, "a list of floats");
+}
+
+Names NodeReader::texts(std::string_view name) {
+  return of_kind<Names>(attribute(name), name, "a list of strings");
+}
+
+sw_dtype NodeReader::dtype(std::string_view name) {
   const sw_dtype dtype = dtype_of_element_type(integer(name));
   if (dtype == 0) {
     unsupported("\"{}\" is ONNX's type {}, which is not supported", name, integer(name));
@@ -75,8 +107,8 @@ sw_dtype Call::dtype(std::string_view name) {
   return dtype;
 }
 
-int64_t Call::choice(std::string_view name,
-                     std::initializer_list<std::pair<std::string_view, int64_t>> choices) {
+int64_t NodeReader::choice(std::string_view name,
+                           std::initializer_list<std::pair<std::string_view, int64_t>> choices) {
   const std::string given = text(name);
   std::string supported;
   for (const auto& [spelling, value] : choices) {
@@ -92,9 +124,9 @@ std::optional<Ints> Call::list(std::string_view name, size_t index) {
   return {};
 }
 
-void Call::refuse_unread_attributes() const {
+void NodeReader::refuse_unread_attributes() const {
   for (const auto& [name, value] : node_.attributes) {
-    if (read_.contains(name)) continue;
+    if (std::ranges::count(read_, &value) > 0) continue;
     const auto usual = schema_.defaults.find(name);
     if (usual == schema_.defaults.end() || !(both_hold_equal<int64_t>(value, usual->second) ||
                                              both_hold_equal<double>(value, usual->second) ||

@@ -10,54 +10,44 @@
 namespace samewise::onnx {
 
 class Tracer;
+struct Item;
 
-// One node, as it is traced. Its schema has checked the counts of operands and the attributes'
-// names and kinds; core checks types and shapes.
-class Call {
+// The attributes of one node. Each function throws if its attribute is missing or of another kind.
+class NodeReader {
  public:
-  Call(Tracer& tracer, const Node& node, const Schema& schema)
-      : tracer_(tracer), node_(node), schema_(schema) {}
+  NodeReader(const Node& node, const Schema& schema) : node_(node), schema_(schema) {}
 
-  const Graph& graph() const;
-  // The opset that brought this form of the op.
+  const Node& node() const { return node_; }
+  // The opset that brought this form of the op; 1 for an op that has no schema.
   int64_t version() const { return schema_.version; }
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const {
     return output < output_count() && !node_.outputs[output].empty();
   }
-
   bool has(size_t operand) const {
     return operand < node_.inputs.size() && !node_.inputs[operand].empty();
   }
-  Value operand(size_t index) const;
-  Values operands() const;
-  // The elements of an operand that the op's row lists as structural.
-  Tensor known(size_t operand) const;
-  int64_t known_integer(size_t operand) const;
-  double known_real(size_t operand) const;
-  // Indices into an axis, with the negative ones counted from its end. One that is out of range
-  // is an error: now if it is known, and else after the run.
-  Value checked_indices(const Value& indices, int64_t size) const;
 
   // Whether the node, or else its schema, gives the attribute a value.
   bool has(std::string_view name) const { return find(name) != nullptr; }
   const AttributeValue& attribute(std::string_view name);
-  int64_t integer(std::string_view name) { return std::get<int64_t>(attribute(name)); }
+  int64_t integer(std::string_view name);
   int64_t integer(std::string_view name, int64_t absent) {
     return has(name) ? integer(name) : absent;
   }
   bool flag(std::string_view name) { return integer(name, 0) != 0; }
-  double real(std::string_view name) { return std::get<double>(attribute(name)); }
-  std::string text(std::string_view name) { return std::get<std::string>(attribute(name)); }
-  Ints ints(std::string_view name) { return std::get<Ints>(attribute(name)); }
+  double real(std::string_view name);
+  double real(std::string_view name, double absent) { return has(name) ? real(name) : absent; }
+  std::string text(std::string_view name);
+  Ints ints(std::string_view name);
+  std::vector<double> reals(std::string_view name);
+  Names texts(std::string_view name);
   sw_dtype dtype(std::string_view name);
   // The value that goes with the attribute's text.
   int64_t choice(std::string_view name,
                  std::initializer_list<std::pair<std::string_view, int64_t>> choices);
-  // A list that older opsets give as an attribute, and newer ones as a structural operand.
-  std::optional<Ints> list(std::string_view name, size_t operand);
   // Says that the attribute has no effect on this node.
-  void ignore(std::string_view name) { read_.emplace(name); }
+  void ignore(std::string_view name) { read_.push_back(find(name)); }
 
   // An attribute that the lowering did not read must have its default.
   void refuse_unread_attributes() const;
@@ -65,10 +55,40 @@ class Call {
  private:
   const AttributeValue* find(std::string_view name) const;
 
-  Tracer& tracer_;
   const Node& node_;
   const Schema& schema_;
-  std::set<std::string, std::less<>> read_;
+  std::vector<const AttributeValue*> read_;
+};
+
+// One node, as it is traced. Its schema, if it has one, has checked the counts of operands and the
+// attributes' names and kinds; core checks types and shapes.
+class Call : public NodeReader {
+ public:
+  // An operand that is left out is null.
+  Call(Tracer& tracer, const Node& node, const Schema& schema, std::span<Item* const> operands)
+      : NodeReader(node, schema), tracer_(tracer), operands_(operands) {}
+
+  const Graph& graph() const;
+  Value operand(size_t index) const;
+  Values operands() const;
+  // Whether the operand follows from constants and shapes alone.
+  bool is_known(size_t operand) const;
+  // The elements of an operand. If they depend on data, the graph is cut before this node, and the
+  // lowering is called again once they are there.
+  Tensor known(size_t operand) const;
+  int64_t known_integer(size_t operand) const;
+  double known_real(size_t operand) const;
+  // A list that older opsets give as an attribute, and newer ones as a structural operand.
+  std::optional<Ints> list(std::string_view name, size_t operand);
+  // Indices into an axis, with the negative ones counted from its end. One that is out of range
+  // is an error: now if it is known, and else after the run.
+  Value checked_indices(const Value& indices, int64_t size) const;
+
+ private:
+  Item& item(size_t operand) const;
+
+  Tracer& tracer_;
+  std::span<Item* const> operands_;
 };
 
 struct Lowering {

@@ -38,7 +38,7 @@ void Tracer::add_node(const Node& node, const Schema& schema) {
   trace_.first_nodes.push_back(graph().nodes().size());
   graph().name_nodes(node.name);
   within(describe(node), [&] {
-    Call call(*this, node, schema);
+    Call call(*this, node, schema, {});
     const Values results = find_lowering(node)->lower(call);
     call.refuse_unread_attributes();
     for (size_t i = 0; i < node.outputs.size(); ++i) {

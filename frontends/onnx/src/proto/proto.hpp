@@ -11,16 +11,20 @@ struct Schema {
   int64_t version = 0;       // The opset that brought this form of the op; 0 if there is no schema.
   bool is_obsolete = false;  // The op changed its form by opset 7.
   AttributeMap defaults = {};
+  bool has_body = false;  // ONNX defines the op by a function.
 };
 
-struct Parsed {
-  Definition definition;        // With the nodes in the file's order, and as they are named there.
-  std::vector<Schema> schemas;  // One for each node.
-};
+// Lives as long as the process.
+const Schema& schema_of(const Node& node, int64_t opset);
 
-// Both check each node against its schema.
-Parsed load_model_proto(const std::string& path);
-Parsed parse_model_proto(std::string_view content);
+// Both check each node against its schema, and put the nodes of a local function in the place of
+// each call. Otherwise the nodes are in the file's order, and as they are named there.
+Definition load_model_proto(const std::string& path);
+Definition parse_model_proto(std::string_view content);
+
+// The function that defines the node's op, for its attributes and for operands of these types and
+// ranks. It has one input for each operand, and one output for each result that has a name.
+Definition function_body(const Node& node, int64_t opset, const std::vector<Port>& operands);
 
 // Whether that opset has the op, for these types. 0 stands for an operand that is left out.
 bool schema_takes(const std::string& op_type, int64_t opset, const std::vector<sw_dtype>& operands,

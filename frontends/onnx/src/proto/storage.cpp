@@ -79,6 +79,12 @@ Constant Storage::constant(const DataEntries& entries, sw_dtype dtype, const Sha
                 [&] { return mapped(external(location->second), offset, length, dtype, shape); });
 }
 
+Constant Storage::bytes(const DataEntries& entries) {
+  const uint64_t length =
+      entry_number(entries, entries.contains(own_offset_key) ? own_length_key : "length", 0);
+  return length > 0 ? constant(entries, SW_U8, {static_cast<int64_t>(length)}) : Constant();
+}
+
 const File& Storage::external(const std::string& location) {
   auto found = externals_.find(location);
   if (found == externals_.end()) {

@@ -16,6 +16,8 @@ class Storage {
       : model_path_(std::move(model_path)), model_(std::move(model)) {}
 
   Constant constant(const DataEntries& entries, sw_dtype dtype, const Shape& shape);
+  // The same as bytes, whatever their type. Empty if the entries do not say how many there are.
+  Constant bytes(const DataEntries& entries);
 
  private:
   const File& external(const std::string& location);

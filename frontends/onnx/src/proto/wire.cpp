@@ -13,10 +13,13 @@ constexpr size_t least_mapped_bytes = 1024;
 // Field numbers of onnx.proto.
 enum : uint64_t {
   model_graph = 7,
+  model_function = 25,
+  function_node = 7,
   graph_node = 1,
   graph_initializer = 5,
   node_attribute = 5,
   attribute_tensor = 5,
+  attribute_graph = 6,
   tensor_data_type = 2,
   tensor_float_data = 4,
   tensor_raw_data = 9,
@@ -106,11 +109,17 @@ std::string strip_tensor(std::string_view tensor, std::string_view file) {
          external_entry(own_length_key, data->payload.size());
 }
 
-enum class Message { model, graph, node, attribute, tensor };
+enum class Message { model, function, graph, node, attribute, tensor };
 
-// The messages on the way to a tensor. None leads back, so the recursion is shallow.
+// Protobuf's parser refuses messages that nest deeper.
+constexpr int deepest_message = 100;
+
+// The messages on the way to a tensor.
 std::optional<Message> child_of(Message parent, uint64_t field) {
   if (parent == Message::model && field == model_graph) return Message::graph;
+  if (parent == Message::model && field == model_function) return Message::function;
+  if (parent == Message::function && field == function_node) return Message::node;
+  if (parent == Message::attribute && field == attribute_graph) return Message::graph;
   if (parent == Message::graph && field == graph_initializer) return Message::tensor;
   if (parent == Message::graph && field == graph_node) return Message::node;
   if (parent == Message::node && field == node_attribute) return Message::attribute;
@@ -118,14 +127,15 @@ std::optional<Message> child_of(Message parent, uint64_t field) {
   return {};
 }
 
-std::string strip(Message kind, std::string_view rest, std::string_view file) {
+std::string strip(Message kind, std::string_view rest, std::string_view file, int depth) {
+  if (depth > deepest_message) invalid("its graphs nest too deeply");
   if (kind == Message::tensor) return strip_tensor(rest, file);
   std::string kept;
   while (!rest.empty()) {
     const WireField field = take_field(rest);
     const std::optional<Message> child = child_of(kind, field.number);
     if (child && field.payload.size() >= least_mapped_bytes) {
-      kept += delimited(field.number, strip(*child, field.payload, file));
+      kept += delimited(field.number, strip(*child, field.payload, file, depth + 1));
     } else {
       kept += field.whole;
     }
@@ -136,7 +146,7 @@ std::string strip(Message kind, std::string_view rest, std::string_view file) {
 }  // namespace
 
 std::string without_weights(std::string_view content) {
-  return strip(Message::model, content, content);
+  return strip(Message::model, content, content, 0);
 }
 
 }  // namespace samewise::onnx

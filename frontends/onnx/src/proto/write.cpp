@@ -1,15 +1,11 @@
-#include <onnx/onnx_pb.h>
-
 #include <limits>
 
 #include "errors.hpp"
 #include "files/formats.hpp"
-#include "proto/proto.hpp"
+#include "proto/messages.hpp"
 
 namespace samewise::onnx {
 namespace {
-
-namespace pb = ::onnx;
 
 // The IR version that came with each opset. Runtimes refuse one that is newer than they are, and
 // before 4 every weight had to be an input too.
@@ -33,20 +29,22 @@ void write_tensor(const std::string& name, const Tensor& tensor, pb::TensorProto
 }
 
 void write_weight(const std::string& name, const Weight& weight, pb::TensorProto& proto) {
-  if (weight.dtype == 0) unsupported("a tensor of type {} cannot be written", weight.foreign_type);
-  write_tensor(name, weight.constant.read(), proto);
+  if (weight.dtype != 0) return write_tensor(name, weight.constant.read(), proto);
+  if (weight.foreign_proto.empty() || !parse_into(proto, weight.foreign_proto)) {
+    unsupported("a tensor of type {} cannot be written", weight.foreign_type);
+  }
+  proto.set_name(name);
+  if (weight.constant) proto.set_raw_data(std::string(content_of(weight.constant.read())));
 }
 
-void write_port(const Port& port, pb::ValueInfoProto& proto) {
-  proto.set_name(port.name);
-  auto& type = *proto.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(static_cast<int32_t>(element_type_of(port.dtype)));
-  if (!port.shape) return;
-  auto& shape = *type.mutable_shape();
-  for (const auto& [size, name] : *port.shape) {
-    auto& dimension = *shape.add_dim();
-    if (size >= 0) dimension.set_dim_value(size);
-    if (size < 0 && !name.empty()) dimension.set_dim_param(name);
+void write_graph(const Definition& definition, pb::GraphProto& graph) {
+  graph.set_name("samewise");
+  for (const Port& port : definition.inputs) write_port(port, *graph.add_input());
+  for (const Port& port : definition.replaceable) write_port(port, *graph.add_input());
+  for (const Port& port : definition.outputs) write_port(port, *graph.add_output());
+  for (const Node& node : definition.nodes) write_node(node, *graph.add_node());
+  for (const auto& [name, weight] : definition.weights) {
+    write_weight(name, weight, *graph.add_initializer());
   }
 }
 
@@ -71,13 +69,38 @@ void write_attribute(const std::string& name, const AttributeValue& value,
   } else if (const auto* weight = std::get_if<Weight>(&value)) {
     proto.set_type(pb::AttributeProto::TENSOR);
     write_weight("", *weight, *proto.mutable_t());
-  } else {
+  } else if (const auto* texts = std::get_if<Names>(&value)) {
+    proto.set_type(pb::AttributeProto::STRINGS);
+    for (const std::string& entry : *texts) proto.add_strings(entry);
+  } else if (const auto* graph = std::get_if<Subgraph>(&value)) {
+    proto.set_type(pb::AttributeProto::GRAPH);
+    write_graph(**graph, *proto.mutable_g());
+  } else if (!parse_into(proto, std::get<ForeignAttribute>(value).proto) || !proto.has_type()) {
     unsupported("the attribute \"{}\" is of a kind that cannot be written", name);
   }
 }
 
+}  // namespace
+
+void write_port(const Port& port, pb::ValueInfoProto& proto) {
+  proto.set_name(port.name);
+  if (port.dtype == 0) {
+    if (!port.foreign_proto.empty()) parse_into(*proto.mutable_type(), port.foreign_proto);
+    return;
+  }
+  auto& type = *proto.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int32_t>(element_type_of(port.dtype)));
+  if (!port.shape) return;
+  auto& shape = *type.mutable_shape();
+  for (const auto& [size, name] : *port.shape) {
+    auto& dimension = *shape.add_dim();
+    if (size >= 0) dimension.set_dim_value(size);
+    if (size < 0 && !name.empty()) dimension.set_dim_param(name);
+  }
+}
+
 void write_node(const Node& node, pb::NodeProto& proto) {
-  if (!node.domain.empty()) unsupported("an op of {} cannot be written", node.domain);
+  if (!node.domain.empty()) proto.set_domain(node.domain);
   proto.set_op_type(node.op_type);
   if (!node.name.empty()) proto.set_name(node.name);
   for (const std::string& name : node.inputs) proto.add_input(name);
@@ -87,8 +110,6 @@ void write_node(const Node& node, pb::NodeProto& proto) {
   }
 }
 
-}  // namespace
-
 std::string serialize(const Definition& definition) {
   pb::ModelProto model;
   model.set_ir_version(ir_version_for(definition.opset));
@@ -97,14 +118,12 @@ std::string serialize(const Definition& definition) {
   auto& import = *model.add_opset_import();
   import.set_domain("");
   import.set_version(definition.opset);
-  pb::GraphProto& graph = *model.mutable_graph();
-  graph.set_name("samewise");
-  for (const Port& port : definition.inputs) write_port(port, *graph.add_input());
-  for (const Port& port : definition.outputs) write_port(port, *graph.add_output());
-  for (const Node& node : definition.nodes) write_node(node, *graph.add_node());
-  for (const auto& [name, weight] : definition.weights) {
-    write_weight(name, weight, *graph.add_initializer());
+  for (const auto& [domain, version] : definition.domains) {
+    auto& other = *model.add_opset_import();
+    other.set_domain(domain);
+    other.set_version(version);
   }
+  write_graph(definition, *model.mutable_graph());
   return bytes_of(model);
 }
 

@@ -20,7 +20,8 @@ struct Port {
   std::string name;
   sw_dtype dtype = 0;
   std::optional<std::vector<Dimension>> shape = {};  // Absent if even the rank is open.
-  std::string foreign_type = {};  // ONNX's name for a type that Samewise lacks; `dtype` is then 0.
+  std::string foreign_type = {};   // ONNX's name for a type that Samewise lacks; `dtype` is then 0.
+  std::string foreign_proto = {};  // Such a type as the file has it, to be written out again.
 
   static Port fixed(std::string name, sw_dtype dtype, const Shape& shape);
   // "f32 [batch, 3, 224, 224]".
@@ -32,16 +33,25 @@ struct Weight {
   sw_dtype dtype = 0;
   Shape shape = {};
   Constant constant = {};
-  std::string foreign_type = {};  // As in Port.
+  std::string foreign_type = {};   // As in Port.
+  std::string foreign_proto = {};  // Likewise. `constant` then has any bytes that were outside it.
 
   static Weight of(const Tensor& tensor) {
     return {tensor.dtype(), tensor.shape(), Constant(tensor.plain())};
   }
 };
 
-// monostate stands for the kinds that no imported op has, such as a graph.
-using AttributeValue =
-    std::variant<std::monostate, int64_t, double, std::string, Ints, std::vector<double>, Weight>;
+// The body of a node such as Loop. It may read the tensors of the graphs around it.
+struct Definition;
+using Subgraph = std::shared_ptr<const Definition>;
+
+// An attribute of a kind that no imported op reads, as the file has it.
+struct ForeignAttribute {
+  std::string proto;
+};
+
+using AttributeValue = std::variant<ForeignAttribute, int64_t, double, std::string, Ints,
+                                    std::vector<double>, Weight, Names, Subgraph>;
 using AttributeMap = std::map<std::string, AttributeValue, std::less<>>;
 
 struct Node {
@@ -55,10 +65,12 @@ struct Node {
 
 struct Definition {
   int64_t opset = 0;
-  std::vector<Port> inputs = {};  // Without the weights that old files also list here.
+  std::vector<Port> inputs = {};  // Without those that are `replaceable`.
   std::vector<Port> outputs = {};
   std::map<std::string, Weight> weights = {};
   std::vector<Node> nodes = {};
+  std::map<std::string, int64_t> domains = {};  // The opset of each domain but ONNX's own.
+  std::vector<Port> replaceable = {};           // The weights that the file also lists as inputs.
 };
 
 // The bytes of an ONNX file, with the weights inside and the oldest IR version that fits.
