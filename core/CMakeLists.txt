@@ -21,13 +21,15 @@ add_library(samewise_core SHARED
   src/compile/executable.cpp
   src/compile/explanation.cpp
   src/compile/fold.cpp
+  src/compile/memories.cpp
   src/compile/part.cpp
   src/compile/partition.cpp
   src/compile/placer.cpp
   src/compile/schedule.cpp
   src/compile/views.cpp
-  src/graph/custom.cpp
+  src/graph/bodies.cpp
   src/graph/graph.cpp
+  src/graph/tracing.cpp
   src/memory/buffer.cpp
   src/memory/constant.cpp
   src/memory/file.cpp
@@ -39,6 +41,7 @@ add_library(samewise_core SHARED
   src/ops/attributes.cpp
   src/ops/check.cpp
   src/ops/contraction.cpp
+  src/ops/control.cpp
   src/ops/conversion.cpp
   src/ops/expansion.cpp
   src/ops/functions.cpp
@@ -60,6 +63,8 @@ add_library(samewise_core SHARED
   src/plugins/loader.cpp
   src/run/arguments.cpp
   src/run/lane.cpp
+  src/run/profile.cpp
+  src/run/steps.cpp
   src/run/stream.cpp
 )
 add_library(samewise::core ALIAS samewise_core)

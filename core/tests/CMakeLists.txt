@@ -1,5 +1,6 @@
 samewise_add_tests(core
-  SOURCES device_test.cpp graph_test.cpp loader_test.cpp mock.cpp placement_test.cpp run_test.cpp
+  SOURCES control_test.cpp device_test.cpp donation_test.cpp graph_test.cpp loader_test.cpp mock.cpp
+    placement_test.cpp profile_test.cpp run_test.cpp
   LIBRARIES samewise::samewise dlpack::dlpack ${CMAKE_DL_LIBS}
   NEEDS samewise_backends)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ON)

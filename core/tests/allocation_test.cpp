@@ -2,6 +2,7 @@
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>
 #include <cstdlib>
+#include <samewise/cpp/control.hpp>
 #include <samewise/samewise.hpp>
 
 using namespace samewise;
@@ -38,4 +39,25 @@ TEST_CASE("core allocates nothing in a warm run") {
   CHECK(allocations_of_a_run() > 0);
   CHECK(allocations_of_a_run() == 0);
   CHECK(output.elements<float>()[8] == 6);
+}
+
+TEST_CASE("a warm run of a loop on a donated input allocates nothing") {
+  const Context context;
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {3});
+  const auto step = [](const Values& carried, const Values&) { return Scanned{{carried[0] + 1}}; };
+  g.output("y", scan({x}, {}, step, {.length = 5}).carried[0]);
+  const Executable executable(context, g, {.devices = {context.open("legacy")}, .donations = {0}});
+  const Stream stream;
+  const Tensor state = Tensor::of<float>({3}, {0, 1, 2});
+  int64_t before = 0;
+  for (int run = 0; run < 2; ++run) {
+    sw_tensor* in = state.get();
+    sw_tensor* out = nullptr;
+    before = allocations;
+    check(sw_run(executable.get(), stream.get(), &in, 1, &out, 1));
+    sw_tensor_release(out);
+  }
+  CHECK(allocations == before);
+  CHECK(state.elements<float>()[2] == 12);
 }

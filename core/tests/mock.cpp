@@ -220,8 +220,8 @@ Device Mock::open(const std::string& name) {
 Lines describe(const Placement& placement) {
   Lines lines;
   for (const sw_place* entry : placement.entries()) {
-    std::string line = entry->op_name;
-    const char* const kinds[] = {"", "", "folded", "view", "nowhere", ""};
+    std::string line = std::string(2 * entry->depth, ' ') + entry->op_name;
+    const char* const kinds[] = {"", "", "folded", "view", "nowhere", "", "control"};
     for (const char* word : {kinds[entry->kind], entry->source, entry->device}) {
       if (*word != 0) line += std::string(" ") + word;
     }

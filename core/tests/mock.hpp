@@ -51,5 +51,5 @@ inline Floats run_floats(const Executable& executable, const Tensors& inputs) {
   return executable.run(Stream(), inputs).at(0).to_vector<float>();
 }
 
-// "neg mock", "transpose view", "copy host mock".
+// "neg mock", "transpose view", "copy host mock"; indented inside a body.
 Lines describe(const Placement& placement);

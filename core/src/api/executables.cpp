@@ -12,6 +12,31 @@ std::vector<Device*> port_memories(sw_device* const* devices, size_t count) {
   return memories;
 }
 
+Ints read_donations(const int64_t* given, const Graph& graph, const CompileOptions& options) {
+  if (given == nullptr) return {};
+  const Ports& in = graph.inputs();
+  const Ports& out = graph.outputs();
+  std::vector<bool> is_donated(in.size());
+  for (size_t i = 0; i < out.size(); ++i) {
+    const int64_t donor = given[i];
+    if (donor == -1) continue;
+    if (donor < 0 || std::cmp_greater_equal(donor, in.size())) {
+      invalid("the donation to ", out.label("output", i), " is ", donor,
+              ", but must be -1 or the index of one of the ", in.size(), " inputs");
+    }
+    if (is_donated[donor]) invalid(in.label("input", donor), " is donated twice");
+    is_donated[donor] = true;
+    if (in[donor].type != out[i].type ||
+        options.input_memories[donor] != options.output_memories[i]) {
+      invalid(in.label("input", donor), " (", in[donor].type.text(), " on ",
+              memory_name(options.input_memories[donor]), ") cannot be donated to ",
+              out.label("output", i), " (", out[i].type.text(), " on ",
+              memory_name(options.output_memories[i]), ")");
+    }
+  }
+  return {given, given + out.size()};
+}
+
 CompileOptions read_options(Context* context, const Graph* graph, const sw_compile_options* raw) {
   need(context, "context");
   need(graph, "graph");
@@ -34,6 +59,7 @@ CompileOptions read_options(Context* context, const Graph* graph, const sw_compi
       .input_memories = port_memories(given.input_devices, graph->inputs().size()),
       .output_memories = port_memories(given.output_devices, graph->outputs().size()),
       .progress = {given.progress, given.progress_user}};
+  options.donations = read_donations(given.donations, *graph, options);
   for (Device* device : need_list(given.devices, given.device_count, "devices")) {
     options.devices.emplace_back(&need(device, "an entry of devices"));
   }
@@ -88,7 +114,8 @@ sw_status sw_stream_create(const sw_stream_options* options, sw_stream** out_str
   return api_make(out_stream, "out_stream", [&] {
     const sw_stream_options given = read_optional_struct(options, "options");
     return std::make_unique<Stream>(thread_count(given.threads),
-                                    ProgressReport{given.progress, given.progress_user});
+                                    ProgressReport{given.progress, given.progress_user},
+                                    Profile(given.profiler, given.profiler_user));
   });
 }
 

@@ -16,7 +16,8 @@ class Counted {
   void retain() const { count_.fetch_add(1, std::memory_order_relaxed); }
   // True if that was the last reference.
   bool drop() const { return count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
-  bool is_unique() const { return count_.load(std::memory_order_acquire) == 1; }
+  uint64_t holders() const { return count_.load(std::memory_order_acquire); }
+  bool is_unique() const { return holders() == 1; }
 
   // For a cache that holds no reference. Fails if the object is already being destroyed.
   bool try_retain() const {

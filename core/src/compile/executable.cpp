@@ -7,32 +7,19 @@
 namespace samewise::core {
 namespace {
 
-// Compiles the parts in order, and gives each slot its address on the way.
-class Assembler {
+// What all the routines of an executable share: its tables and its arenas.
+class Tables {
  public:
-  Assembler(Executable& executable, std::vector<Slot> slots, const CompileOptions& options)
-      : exe_(executable), slots_(std::move(slots)), options_(options), addresses_(slots_.size()) {
-    memory_index(nullptr);
-    for (const Slot& slot : slots_) memory_index(slot.memory);
-    arenas_.resize(exe_.memories.size());
-  }
+  explicit Tables(Executable& executable) : exe_(executable) { memory_index(nullptr); }
 
-  void assemble() {
-    for (size_t slot = 0; slot < slots_.size(); ++slot) place_fixed(slot);
-    for (size_t index = 0; index < exe_.steps.size(); ++index) {
-      options_.progress(index, exe_.steps.size());
-      assemble_step(index);
-    }
-    options_.progress(exe_.steps.size(), exe_.steps.size());
-    for (size_t i = 0; i < arenas_.size(); ++i) exe_.memories[i].arena = arenas_[i].size();
-  }
+  size_t new_bases(size_t count) { return std::exchange(exe_.base_count, exe_.base_count + count); }
 
- private:
   size_t memory_index(Device* memory) {
     for (size_t i = 0; i < exe_.memories.size(); ++i) {
       if (exe_.memories[i].device.get() == memory) return i;
     }
-    exe_.memories.push_back({Ref(memory)});
+    exe_.memories.push_back({Ref(memory), new_bases(1)});
+    arenas_.emplace_back();
     return exe_.memories.size() - 1;
   }
 
@@ -43,86 +30,200 @@ class Assembler {
     return exe_.devices.size() - 1;
   }
 
-  void place_fixed(size_t index) {
-    const Slot& slot = slots_[index];
-    if (slot.kind == Slot::input) addresses_[index] = {exe_.input_base(slot.port)};
-    if (slot.kind == Slot::output) addresses_[index] = {exe_.output_base(slot.port)};
-    if (slot.kind != Slot::constant) return;
-    Ref<Tensor> tensor = read_constant(*slot.elements);
-    if (slot.memory != nullptr) {
-      auto uploaded = Ref<Tensor>::make(tensor->type(), slot.memory);
+  Address constant(Constant& elements, Device* memory) {
+    const auto [entry, is_new] = constant_bases_.try_emplace({elements.id(), memory});
+    if (!is_new) return {entry->second};
+    Ref<Tensor> tensor = read_constant(elements);
+    if (memory != nullptr) {
+      auto uploaded = Ref<Tensor>::make(tensor->type(), memory);
       copy_tensor(*tensor, *uploaded);
       tensor = std::move(uploaded);
     }
-    addresses_[index] = {exe_.constant_base(exe_.constants.size())};
-    exe_.constants.push_back(std::move(tensor));
+    entry->second = new_bases(1);
+    exe_.constants.push_back({std::move(tensor), entry->second});
+    return {entry->second};
   }
 
-  bool dies_at(const Operand& operand, size_t step) const {
-    return slots_[operand.slot].kind == Slot::temporary && slots_[operand.slot].last_step == step;
+  Address take(Device* memory, int64_t bytes) {
+    const size_t index = memory_index(memory);
+    const int64_t offset = arenas_[index].take(bytes);
+    exe_.memories[index].arena = arenas_[index].size();
+    return {exe_.memories[index].base, offset};
+  }
+
+  void give_back(Device* memory, const Address& address, int64_t bytes) {
+    arenas_[memory_index(memory)].give_back(address.offset, bytes);
+  }
+
+ private:
+  Executable& exe_;
+  std::vector<ArenaPlan> arenas_;
+  std::map<std::pair<uint64_t, Device*>, size_t> constant_bases_;
+};
+
+// Compiles the parts of one routine in order, and gives each slot its address on the way. A body's
+// temporaries come from the same arenas, while those of the routine around it are held.
+class Assembler {
+ public:
+  Assembler(Executable& executable, Tables& tables, const CompileOptions& options, Routine& routine)
+      : exe_(executable),
+        tables_(tables),
+        options_(options),
+        routine_(routine),
+        is_body_(&routine != &executable.routines.front()) {}
+
+  void assemble(Schedule& schedule, ProgressReport progress) {
+    slots_ = std::move(schedule.slots);
+    addresses_.resize(slots_.size());
+    uses_.resize(slots_.size());
+    old_value_ends_ = old_value_ends(schedule);
+    routine_.first_input = tables_.new_bases(schedule.input_count);
+    routine_.first_output = tables_.new_bases(schedule.output_count);
+    routine_.steps.reserve(schedule.steps.size());
+    for (size_t slot = 0; slot < slots_.size(); ++slot) place_fixed(slot);
+    const int64_t total = std::ssize(schedule.steps);
+    for (index_ = 0; index_ < total; ++index_) {
+      progress(index_, total);
+      assemble_step(schedule.steps[index_]);
+    }
+    progress(total, total);
+  }
+
+ private:
+  // For each input, the last step that reads it before anything is written back to it.
+  static Ints old_value_ends(const Schedule& schedule) {
+    Ints ends(schedule.input_count, -1);
+    for (int64_t index = 0; const Step& step : schedule.steps) {
+      for (const Operand& input : step.inputs) {
+        if (input.slot < ends.size()) ends[input.slot] = index;
+      }
+      ++index;
+    }
+    return ends;
+  }
+
+  void place_fixed(size_t index) {
+    Slot& slot = slots_[index];
+    if (slot.kind == Slot::input) addresses_[index] = {routine_.first_input + slot.port};
+    if (slot.kind == Slot::output) addresses_[index] = {routine_.first_output + slot.port};
+    if (slot.elements) addresses_[index] = tables_.constant(*slot.elements, slot.memory);
+  }
+
+  bool dies_here(const Operand& operand) const {
+    return slots_[operand.slot].kind == Slot::temporary && slots_[operand.slot].last_step == index_;
+  }
+
+  // The donated input in whose place a result can be made whatever its step does, or -1.
+  int64_t free_donor(const Slot& slot) const {
+    return slot.donor >= 0 && old_value_ends_[slot.donor] < index_ ? slot.donor : -1;
   }
 
   // Pairs outputs with inputs of their size that nothing reads afterwards.
-  Ints reusable_inputs(const Step& step, size_t index) const {
-    std::map<size_t, int> uses;
-    for (const Operand& input : step.inputs) ++uses[input.slot];
+  Ints reusable_inputs(const Step& step) {
+    for (const Operand& input : step.inputs) ++uses_[input.slot];
     std::multimap<int64_t, int64_t> by_size;
+    std::map<int64_t, int64_t> by_donor;
     for (int64_t i = 0; i < std::ssize(step.inputs); ++i) {
       const Operand& input = step.inputs[i];
-      if (dies_at(input, index) && uses[input.slot] == 1 && input.is_dense() &&
-          input.type.bytes() == slots_[input.slot].bytes) {
-        by_size.emplace(input.type.bytes(), i);
+      if (std::exchange(uses_[input.slot], 0) != 1 || !input.is_dense() ||
+          input.type.bytes() != slots_[input.slot].bytes) {
+        continue;
+      }
+      if (dies_here(input)) by_size.emplace(input.type.bytes(), i);
+      if (input.slot < old_value_ends_.size() && old_value_ends_[input.slot] == index_) {
+        by_donor.emplace(input.slot, i);
       }
     }
     Ints offers(step.outputs.size(), -1);
     for (size_t i = 0; i < offers.size(); ++i) {
       const Slot& slot = slots_[step.outputs[i].slot];
-      const auto found = by_size.lower_bound(slot.bytes);
-      if (slot.kind != Slot::temporary || found == by_size.end() || found->first != slot.bytes) {
-        continue;
+      if (slot.kind != Slot::temporary || free_donor(slot) >= 0) continue;
+      if (const auto donor = by_donor.find(slot.donor); donor != by_donor.end()) {
+        offers[i] = donor->second;
+      } else if (const auto fit = by_size.lower_bound(slot.bytes);
+                 fit != by_size.end() && fit->first == slot.bytes) {
+        offers[i] = fit->second;
+        by_size.erase(fit);
       }
-      offers[i] = found->second;
-      by_size.erase(found);
     }
     return offers;
   }
 
-  void assemble_step(size_t index) {
-    const Step& step = exe_.steps[index];
-    BoundStep bound{&step, exe_.operands.size()};
+  // Gives, for each output, the input whose memory it takes, or -1.
+  Ints compile_part(const Step& step, BoundStep& bound) {
+    Part& part = *step.part;
+    Ints reused = reusable_inputs(step);
+    const std::vector<uint8_t> taken = part.compile(reused, options_);
+    for (size_t i = 0; i < taken.size(); ++i) reused[i] = taken[i] != 0 ? reused[i] : -1;
+    bound.run = part.device().table().run;
+    bound.device_state = part.device().state();
+    bound.program = part.program();
+    bound.subgraph = &part.subgraph();
+    bound.device = tables_.device_index(part.device());
+    bound.memory = tables_.memory_index(memory_of(&part.device()));
+    int64_t& workspace = exe_.memories[bound.memory].workspace;
+    workspace = std::max(workspace, part.workspace_size());
+    return reused;
+  }
+
+  // A slot that lies in a donated input has no memory to give back.
+  void place_output(size_t index, const Operand* reused) {
+    Slot& slot = slots_[index];
+    if (slot.kind != Slot::temporary) return;
+    const int64_t host = reused != nullptr ? static_cast<int64_t>(reused->slot) : free_donor(slot);
+    if (host < 0) {
+      addresses_[index] = tables_.take(slot.memory, slot.bytes);
+      return;
+    }
+    addresses_[index] = addresses_[host];
+    (slots_[host].kind == Slot::temporary ? slots_[host] : slot).bytes = 0;
+  }
+
+  void assemble_bodies(ControlStep& control, BoundStep& bound) {
+    bound.first_body = exe_.routines.size();
+    exe_.routines.resize(bound.first_body + control.bodies.size());
+    for (size_t i = 0; i < control.bodies.size(); ++i) {
+      Assembler(exe_, tables_, options_, exe_.routines[bound.first_body + i])
+          .assemble(control.bodies[i], {});
+    }
+  }
+
+  // Whether the step is a copy of a value to where it already is.
+  bool is_idle(const Step& step) const {
+    if (step.part || step.control) return false;
+    const Operand& from = step.inputs[0];
+    return addresses_[from.slot] == addresses_[step.outputs[0].slot] && from.is_dense() &&
+           from.arrangement.offset == 0;
+  }
+
+  void assemble_step(const Step& step) {
+    BoundStep bound{.step = &step,
+                    .input_count = step.inputs.size(),
+                    .operand_count = step.inputs.size() + step.outputs.size()};
     Ints reused(step.outputs.size(), -1);
     if (step.part) {
-      reused = reusable_inputs(step, index);
-      const std::vector<uint8_t> taken = step.part->compile(reused, options_);
-      for (size_t i = 0; i < taken.size(); ++i) reused[i] = taken[i] != 0 ? reused[i] : -1;
-      bound.device = device_index(step.part->device());
-      bound.memory = memory_index(memory_of(&step.part->device()));
-      int64_t& workspace = exe_.memories[bound.memory].workspace;
-      workspace = std::max(workspace, step.part->workspace_size());
+      reused = compile_part(step, bound);
+    } else if (!step.control &&
+               slots_[step.inputs[0].slot].memory == slots_[step.outputs[0].slot].memory) {
+      reused = reusable_inputs(step);
     }
     for (size_t i = 0; i < step.outputs.size(); ++i) {
-      const size_t slot = step.outputs[i].slot;
-      if (reused[i] >= 0) {
-        const size_t donor = step.inputs[reused[i]].slot;
-        addresses_[slot] = addresses_[donor];
-        slots_[donor].bytes = 0;
-      } else if (slots_[slot].kind == Slot::temporary) {
-        const size_t memory = memory_index(slots_[slot].memory);
-        addresses_[slot] = {memory, arenas_[memory].take(slots_[slot].bytes)};
-      }
+      place_output(step.outputs[i].slot, reused[i] >= 0 ? &step.inputs[reused[i]] : nullptr);
     }
+    if (step.control) assemble_bodies(*step.control, bound);
+
+    bound.first_operand = exe_.operands.size();
     const bool takes_strides = step.part && step.part->device().can(SW_CAN_STRIDES);
     for (const auto* operands : {&step.inputs, &step.outputs}) {
       for (const Operand& operand : *operands) {
         bind(operand, takes_strides);
-        if (!dies_at(operand, index)) continue;
-        const Address& address = addresses_[operand.slot];
-        arenas_[address.base].give_back(address.offset,
-                                        std::exchange(slots_[operand.slot].bytes, 0));
+        if (!dies_here(operand)) continue;
+        Slot& slot = slots_[operand.slot];
+        tables_.give_back(slot.memory, addresses_[operand.slot], std::exchange(slot.bytes, 0));
       }
     }
-    exe_.most_operands = std::max(exe_.most_operands, exe_.operands.size() - bound.first_operand);
-    exe_.bound_steps.push_back(bound);
+    exe_.most_operands = std::max(exe_.most_operands, bound.operand_count);
+    if (!is_idle(step)) routine_.steps.push_back(bound);
   }
 
   void bind(const Operand& operand, bool takes_strides) {
@@ -138,8 +239,8 @@ class Assembler {
          .byte_offset = address.offset + operand.arrangement.offset * element_size(type.dtype),
          .device = slot.memory},
         address.base,
-        memory_index(slot.memory)};
-    if (slot.kind == Slot::input) {
+        tables_.memory_index(slot.memory)};
+    if (slot.kind == Slot::input && !is_body_) {
       if (takes_strides && operand.is_whole) {
         bound.strided_input = static_cast<int64_t>(slot.port);
       } else {
@@ -150,10 +251,15 @@ class Assembler {
   }
 
   Executable& exe_;
-  std::vector<Slot> slots_;  // A slot's `bytes` becomes 0 once it has given up its memory.
+  Tables& tables_;
   const CompileOptions& options_;
+  Routine& routine_;
+  bool is_body_;
+  std::vector<Slot> slots_;  // A slot's `bytes` becomes 0 once it has given up its memory.
   std::vector<Address> addresses_;
-  std::vector<ArenaPlan> arenas_;
+  std::vector<int> uses_;  // For each slot; 0 between steps.
+  Ints old_value_ends_;
+  int64_t index_ = 0;  // Of the step at hand.
 };
 
 void copy_ports(const Graph& graph, Graph& ports) {
@@ -173,6 +279,8 @@ Ref<Executable> compile(const Graph& graph, const CompileOptions& options) {
   copy_ports(graph, executable->ports);
   executable->input_memories = options.input_memories;
   executable->output_memories = options.output_memories;
+  executable->donations = options.donations;
+  executable->donations.resize(graph.outputs().size(), -1);
   executable->takes_strides.assign(graph.inputs().size(), true);
   executable->max_threads = options.max_threads;
   Schedule schedule;
@@ -184,8 +292,10 @@ Ref<Executable> compile(const Graph& graph, const CompileOptions& options) {
     schedule = make_schedule(placed, options);
     executable->placement = Ref<Placement>::make(graph, placed, schedule);
   }
+  Tables tables(*executable);
+  Assembler(*executable, tables, options, executable->routines.emplace_back())
+      .assemble(schedule, options.progress);
   executable->steps = std::move(schedule.steps);
-  Assembler(*executable, std::move(schedule.slots), options).assemble();
   return executable;
 }
 

@@ -12,6 +12,11 @@ struct sw_placement : samewise::core::Counted {
   std::span<const sw_place* const> entries() const { return list_; }
 
  private:
+  // For a body, `outer` is the entry of its control node. A body that never runs has no schedule.
+  void add_nodes(const sw_graph& source, const samewise::core::PlacedGraph& placed,
+                 const samewise::core::Schedule* schedule, const sw_place* outer);
+  void add_refusals(const std::vector<samewise::core::Refusal>& refusals, sw_place& entry);
+  void add_copies(const samewise::core::Schedule& schedule, uint64_t depth);
   const char* keep(const std::string& text) { return texts_.insert(text).first->c_str(); }
 
   std::unordered_set<std::string> texts_;

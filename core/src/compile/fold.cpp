@@ -14,14 +14,6 @@ constexpr int max_view_depth = 16;
 constexpr int64_t max_growth = 4;
 constexpr int64_t always_small = 4096;
 
-// The constant that a value is, or is a broadcast of.
-const Value* constant_behind(const Value* value) {
-  if (value->producer != nullptr && value->producer->op == SW_OP_BROADCAST) {
-    value = value->producer->operands[0];
-  }
-  return value->elements ? value : nullptr;
-}
-
 Fingerprint fingerprint_of(const Node& node) {
   Fingerprint print;
   print.add(node.op);
@@ -83,11 +75,18 @@ std::vector<Ref<Tensor>> compute(const Node& node, Device& device, const Compile
   for (const Value* result : node.results) {
     outputs.push_back(results.emplace_back(Ref<Tensor>::make(result->type, nullptr)).get());
   }
-  Stream(options.max_threads, {}).run(*executable, {}, outputs);
+  Stream(options.max_threads).run(*executable, {}, outputs);
   return results;
 }
 
 }  // namespace
+
+const Value* constant_behind(const Value* value) {
+  if (value->producer != nullptr && value->producer->op == SW_OP_BROADCAST) {
+    value = value->producer->operands[0];
+  }
+  return value->elements ? value : nullptr;
+}
 
 std::vector<Ref<Constant>> fold(const Node& node, Device* device, const CompileOptions& options) {
   FoldedConstants& folded = options.context->folded();

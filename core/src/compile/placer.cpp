@@ -1,6 +1,7 @@
 #include "compile/placer.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ops/expansion.hpp"
 
@@ -9,26 +10,63 @@ namespace {
 
 using Devices = std::span<const Ref<Device>>;
 
+// The last of the live scans that extend each other one, by that other's definitions.
+using Extensions = std::unordered_map<const Definitions*, const Node*>;
+
+Extensions extensions_in(const Graph& graph, const std::vector<bool>& live) {
+  Extensions found;
+  for (const Node& node : graph.nodes()) {
+    if (live[node.index] && node.definitions && node.definitions->extends) {
+      found[node.definitions->extends.get()] = &node;
+    }
+  }
+  return found;
+}
+
+// The node that runs in place of `node`.
+const Node& stand_in_for(const Node& node, const Extensions& extensions) {
+  const auto found = extensions.find(node.definitions.get());
+  const bool is_extended = found != extensions.end() && found->second->operands == node.operands;
+  return is_extended ? *found->second : node;
+}
+
 class Placer {
  public:
-  Placer(const Graph& source, const CompileOptions& options, PlacedGraph& placed)
-      : source_(source), options_(options), placed_(placed), graph_(placed.graph) {}
+  // `outer_name` is for the nodes of a body that have no name of their own.
+  Placer(const Graph& source, const CompileOptions& options, PlacedGraph& placed,
+         const char* outer_name = "")
+      : source_(source),
+        options_(options),
+        placed_(placed),
+        graph_(placed.graph),
+        outer_name_(outer_name) {}
 
-  void place_all() {
-    Values inputs;
-    for (size_t i = 0; i < source_.inputs().size(); ++i) {
-      inputs.push_back(&graph_.add_input(source_.inputs().names()[i], source_.inputs()[i].type));
+  // For each input of a body, `fixed` has the constant or its broadcast that it is, or null.
+  // False if it gives up.
+  bool place_all(const Values& fixed = {}) {
+    Values inputs(source_.inputs().size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!fixed.empty() && fixed[i] != nullptr) continue;
+      inputs[i] = &graph_.add_input(source_.inputs().names()[i], source_.inputs()[i].type);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] != nullptr) continue;
+      inputs[i] = &graph_.add_constant(constant_behind(fixed[i])->elements);
+      if (fixed[i]->elements) continue;
+      inputs[i] = graph_.add_copy(*fixed[i]->producer, outer_name_, {inputs[i]}).results[0];
+      placed_.seats.emplace_back();
     }
     placed_.refusals.resize(source_.nodes().size());
     const std::vector<bool> live = source_.live_nodes();
     only_views_ = std::ranges::none_of(
         source_.nodes(), [&](const Node& node) { return live[node.index] && !node.is_view(); });
-    const Values outputs = *inline_graph(source_, inputs, [&](const Node& node, const Values& in) {
-      return std::optional(place_user_node(node, in));
+    const auto outputs = inline_graph(source_, inputs, [&](const Node& node, const Values& in) {
+      return place_user_node(node, in);
     });
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      graph_.add_output(source_.outputs().names()[i], *outputs[i]);
+    for (size_t i = 0; outputs && i < outputs->size(); ++i) {
+      graph_.add_output(source_.outputs().names()[i], *(*outputs)[i]);
     }
+    return outputs.has_value();
   }
 
  private:
@@ -55,23 +93,40 @@ class Placer {
       return mapped[value.id];
     };
     const std::vector<bool> live = graph.live_nodes();
+    const Extensions extensions = extensions_in(graph, live);
+    Values operands;
     for (const Node& node : graph.nodes()) {
       if (!live[node.index]) continue;
-      Values operands;
-      for (const Value* operand : node.operands) operands.push_back(map(*operand));
-      const std::optional<Values> results = place_one(node, operands);
-      if (!results) return std::nullopt;
-      for (size_t i = 0; i < results->size(); ++i) mapped[node.results[i]->id] = (*results)[i];
+      const Node& runner = stand_in_for(node, extensions);
+      // A node's results have consecutive ids.
+      const auto first_result = mapped.begin() + runner.results[0]->id;
+      if (*first_result == nullptr) {
+        operands.clear();
+        for (const Value* operand : node.operands) operands.push_back(map(*operand));
+        const std::optional<Values> results = place_one(runner, operands);
+        if (!results) return std::nullopt;
+        std::ranges::copy(*results, first_result);
+      }
+      if (&runner != &node) {
+        std::copy_n(first_result, node.results.size(), mapped.begin() + node.results[0]->id);
+      }
     }
     Values outputs;
     for (size_t i = 0; i < graph.outputs().size(); ++i) outputs.push_back(map(graph.outputs()[i]));
     return outputs;
   }
 
-  Values place_user_node(const Node& node, const Values& operands) {
+  std::optional<Values> place_user_node(const Node& node, const Values& operands) {
+    if (node.is_parameter()) {
+      invalid(
+          "an output depends on an argument of a loop's body, outside that loop; such a value "
+          "leaves the loop only as one of its results");
+    }
     origin_ = &node;
-    if (auto results = place_node(node, operands, options_.devices)) return *results;
-    return keep(graph_.add_copy(node, node.name, operands), SW_PLACE_NOWHERE, nullptr, false);
+    name_ = *node.name != 0 ? node.name : outer_name_;
+    if (auto results = place_node(node, operands, options_.devices)) return results;
+    if (gives_up_) return std::nullopt;
+    return keep(graph_.add_copy(node, name_, operands), SW_PLACE_NOWHERE, nullptr, false);
   }
 
   // On failure it leaves the graph as it was, and `why_not_` holds the last reason.
@@ -80,13 +135,14 @@ class Placer {
     if (node.is_view() && !(options_.verbatim && !is_piece && only_views_)) {
       return place_view(node, operands, is_piece);
     }
-    Graph definition;
+    if (node.is_control()) return place_control(node, operands, devices);
+    std::unique_ptr<Graph> definition;
     for (const Ref<Device>& device : devices) {
-      std::string reason = "composites are expanded on request";
-      if (!(node.is_composite() && options_.expand_composites)) {
+      const bool is_offered = !(node.is_composite() && options_.expand_composites);
+      if (is_offered) {
         if (auto results = offer_whole(node, operands, *device)) return results;
-        reason = why_not_;
       }
+      const std::string reason = is_offered ? why_not_ : "composites are expanded on request";
       std::optional<Values> results;
       if (node.is_composite()) results = offer_pieces(node, definition, operands, {&device, 1});
       if (!is_piece) note_refusal(*device, reason, node.is_composite() && !results);
@@ -107,7 +163,7 @@ class Placer {
 
   std::optional<Values> offer_whole(const Node& node, const Values& operands, Device& device) {
     const Mark before = mark();
-    const Node& copy = graph_.add_copy(node, origin_->name, operands);
+    const Node& copy = graph_.add_copy(node, name_, operands);
     if (auto reason = device.refusal(copy, options_.allow)) {
       why_not_ = std::move(*reason);
       rewind(before);
@@ -117,31 +173,62 @@ class Placer {
   }
 
   // `definition` is empty at first, and is filled once for all the offers of one node.
-  std::optional<Values> offer_pieces(const Node& node, Graph& definition, const Values& operands,
-                                     Devices devices) {
-    if (!node.custom && definition.outputs().size() == 0) {
-      if (!definition.values().empty()) return std::nullopt;
+  std::optional<Values> offer_pieces(const Node& node, std::unique_ptr<Graph>& definition,
+                                     const Values& operands, Devices devices) {
+    if (!node.custom && !definition) {
+      definition = std::make_unique<Graph>();
       try {
-        Expansion::define(node, definition);
+        Expansion::define(node, *definition);
       } catch (const Error& error) {
         // Pieces can pass a limit of rank or size that the node itself is within.
         if (error.status() != SW_INVALID_ARGUMENT) throw;
         why_not_ = error.what();
-        return std::nullopt;
       }
     }
+    if (definition && definition->outputs().size() != node.results.size()) return std::nullopt;
     const Mark before = mark();
     auto results = inline_graph(
-        node.custom ? *node.custom->definition : definition, operands,
+        node.custom ? *node.custom->definition : *definition, operands,
         [&](const Node& piece, const Values& in) { return place_node(piece, in, devices); });
     if (!results) rewind(before);
     return results;
   }
 
+  // The user's own control node is always kept, and its bodies tell what no backend takes.
+  std::optional<Values> place_control(const Node& node, const Values& operands, Devices devices) {
+    const bool is_piece = &node != origin_;
+    const auto control = std::make_shared<PlacedControl>(ControlForm::of(node));
+    const ControlForm& form = control->form;
+    Values passed;
+    Values fixed;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const bool is_fixed = i >= form.first_input() + form.carried + form.sequences &&
+                            constant_behind(operands[i]) != nullptr;
+      if (!is_fixed) passed.push_back(operands[i]);
+      if (i >= form.first_input()) fixed.push_back(is_fixed ? operands[i] : nullptr);
+    }
+    for (const auto& source : node.definitions->bodies) {
+      PlacedBody& body = control->bodies.emplace_back(source, options_);
+      body.options.devices.assign(devices.begin(), devices.end());
+      Placer inner(*source, body.options, body.placed, name_);
+      inner.gives_up_ = is_piece || gives_up_;
+      if (!inner.place_all(fixed)) {
+        why_not_ = inner.why_not_;
+        return std::nullopt;
+      }
+    }
+    choose_memories(*control);
+    for (PlacedBody& body : control->bodies) seat_views(body.options, body.placed);
+    Values results =
+        keep(graph_.add_copy(node, name_, passed), SW_PLACE_CONTROL, nullptr, is_piece);
+    placed_.seats.back().control = control;
+    return results;
+  }
+
   Values place_view(const Node& node, const Values& operands, bool is_piece) {
     const Mark before = mark();
-    return fold_or_keep(before, graph_.add_copy(node, origin_->name, operands), SW_PLACE_VIEW,
-                        nullptr, is_piece);
+    return fold_or_keep(before, graph_.add_copy(node, name_, operands), SW_PLACE_VIEW, nullptr,
+                        is_piece);
   }
 
   Values fold_or_keep(const Mark& before, const Node& copy, sw_place_kind kind, Device* device,
@@ -175,12 +262,23 @@ class Placer {
   const CompileOptions& options_;
   PlacedGraph& placed_;
   Graph& graph_;
+  const char* outer_name_;
+  bool gives_up_ = false;  // In the body of a piece, a node that nobody takes is a refusal.
   bool only_views_ = false;
   const Node* origin_ = nullptr;
+  const char* name_ = "";
   std::string why_not_;
 };
 
 }  // namespace
+
+ControlForm ControlForm::of(const Node& node) {
+  const auto number = [&](std::string_view name) {
+    return node.settings.find(name) != nullptr ? node.settings.integer(name) : 0;
+  };
+  return {node.op, static_cast<size_t>(number("carried")), static_cast<size_t>(number("sequences")),
+          number("length"), number("reverse") != 0};
+}
 
 void place(const Graph& source, const CompileOptions& options, PlacedGraph& placed) {
   Placer(source, options, placed).place_all();

@@ -6,6 +6,8 @@
 
 namespace samewise::core {
 
+struct PlacedControl;
+
 // The fate of one of the user's nodes, or of a piece of its decomposition.
 struct Decision {
   sw_place_kind kind;
@@ -24,9 +26,10 @@ struct Refusal {
 
 // Where a node of the placed graph runs.
 struct Seat {
-  Device* device = nullptr;  // Null for a view that core does, or a node that nobody takes.
+  Device* device = nullptr;  // Null for what core does, or a node that nobody takes.
   // A view that goes into each part that reads it, so that it is never written out between parts.
   bool follows_readers = false;
+  std::shared_ptr<const PlacedControl> control;  // For a control node.
 };
 
 struct PlacedGraph {
@@ -36,7 +39,41 @@ struct PlacedGraph {
   std::vector<std::vector<Refusal>> refusals;  // For each of the user's nodes.
 };
 
+struct PlacedBody {
+  std::shared_ptr<const Graph> source;
+  CompileOptions options;  // The carried inputs are donated to their outputs.
+  PlacedGraph placed;
+};
+
+// How a control node uses its operands: first a cond's predicate, then carried values, sequences
+// and invariants.
+struct ControlForm {
+  sw_op op;
+  size_t carried = 0;
+  size_t sequences = 0;
+  int64_t length = 0;
+  bool reverse = false;
+
+  static ControlForm of(const Node& node);
+  // The operand that is the first input of the bodies.
+  size_t first_input() const { return op == SW_OP_COND ? 1 : 0; }
+};
+
+// Invariants that are constants have moved into the bodies, and the placed node lacks them.
+struct PlacedControl {
+  ControlForm form;
+  std::deque<PlacedBody> bodies;
+  std::vector<Device*> operand_memories;
+  std::vector<Device*> result_memories;
+};
+
 void place(const Graph& source, const CompileOptions& options, PlacedGraph& placed);
+
+// Puts each operand and result in the memory where the bodies use it, and fills in their options.
+void choose_memories(PlacedControl& control);
+
+// The constant that a value is, or is a broadcast of; else null.
+const Value* constant_behind(const Value* value);
 
 // Gives each view to a neighbour's backend where that saves a copy or joins two parts.
 void seat_views(const CompileOptions& options, PlacedGraph& placed);

@@ -1,5 +1,7 @@
 #include "compile/schedule.hpp"
 
+#include <algorithm>
+
 namespace samewise::core {
 namespace {
 
@@ -24,10 +26,23 @@ std::vector<bool> values_needed_outside(const PlacedGraph& placed,
 
 class Scheduler {
  public:
-  Scheduler(const PlacedGraph& placed, const CompileOptions& options)
-      : placed_(placed), graph_(placed.graph), options_(options), copies_(graph_.values().size()) {}
+  // For a body, `origin` is the user's node that it is inside; else it is -1.
+  Scheduler(const PlacedGraph& placed, const CompileOptions& options, int64_t origin,
+            int64_t& part_count)
+      : placed_(placed),
+        graph_(placed.graph),
+        options_(options),
+        copies_(graph_.values().size()),
+        origins_(graph_.nodes().size(), origin),
+        part_count_(part_count) {
+    for (const Decision& decision : placed.decisions) {
+      if (origin < 0 && decision.node >= 0) origins_[decision.node] = decision.origin;
+    }
+  }
 
   Schedule build() && {
+    schedule_.input_count = graph_.inputs().size();
+    schedule_.output_count = graph_.outputs().size();
     schedule_.part_of_node.assign(graph_.nodes().size(), -1);
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       const Value& input = graph_.inputs()[i];
@@ -38,6 +53,8 @@ class Scheduler {
     for (const NodeGroup& group : groups) {
       if (group.device != nullptr) {
         add_part(group, needed);
+      } else if (const auto& control = placed_.seats[group.nodes[0]->index].control) {
+        add_control(*group.nodes[0], *control);
       } else if (group.nodes[0]->is_view()) {
         add_view(*group.nodes[0]);
       } else {
@@ -47,7 +64,11 @@ class Scheduler {
         }
       }
     }
-    for (size_t i = 0; i < graph_.outputs().size(); ++i) add_output(i);
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      if (options_.donor_of(i) < 0) add_output(i);
+    }
+    add_donated_outputs();
+    note_last_steps();
     return std::move(schedule_);
   }
 
@@ -60,11 +81,15 @@ class Scheduler {
     return {schedule_.slots.size() - 1, type, Arrangement::dense(type.shape)};
   }
 
-  void add_step(Step step) {
-    for (const auto* operands : {&step.inputs, &step.outputs}) {
-      for (const Operand& o : *operands) schedule_.slots[o.slot].last_step = schedule_.steps.size();
+  void add_step(Step step) { schedule_.steps.push_back(std::move(step)); }
+
+  void note_last_steps() {
+    for (int64_t index = 0; const Step& step : schedule_.steps) {
+      for (const auto* operands : {&step.inputs, &step.outputs}) {
+        for (const Operand& operand : *operands) schedule_.slots[operand.slot].last_step = index;
+      }
+      ++index;
     }
-    schedule_.steps.push_back(std::move(step));
   }
 
   std::string name_of(const Value& value) const {
@@ -73,14 +98,17 @@ class Scheduler {
   }
 
   // One step: within a memory, to or from the host, or between peers.
-  Operand copy(const Value& value, const Operand& from, Device* to) {
-    const Operand result = new_operand(from.type, to);
+  Operand private_copy(const Value& value, const Operand& from, Device* to) {
+    Operand result = new_operand(from.type, to);
     if (memory(from) != to) {
       schedule_.transfers.push_back({name_of(value), memory(from), to, from.type.bytes()});
     }
     add_step({nullptr, {from}, {result}});
-    copies_[value.id].push_back(result);
     return result;
+  }
+
+  Operand copy(const Value& value, const Operand& from, Device* to) {
+    return copies_[value.id].emplace_back(private_copy(value, from, to));
   }
 
   // The value in that memory, which takes a copy only the first time.
@@ -111,9 +139,40 @@ class Scheduler {
     for (const Value* output : outputs) {
       copies_[output->id] = {step.outputs.emplace_back(new_operand(output->type, where))};
     }
+    for (const Node* node : group.nodes) {
+      schedule_.part_of_node[node->index] = part_count_;
+      step.origins.push_back(origins_[node->index]);
+    }
     add_step(std::move(step));
-    for (const Node* node : group.nodes) schedule_.part_of_node[node->index] = part_count_;
     ++part_count_;
+  }
+
+  // A carried value is copied once, and then updated in place. Most such copies cost nothing: they
+  // take over the memory of a source that is not needed again.
+  void add_control(const Node& node, const PlacedControl& control) {
+    const ControlForm& form = control.form;
+    Step step{.control = std::make_unique<ControlStep>(form), .origins = {origins_[node.index]}};
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const Value& value = *node.operands[i];
+      Device* where = control.operand_memories[i];
+      const bool is_carried = i < form.carried;
+      const Operand operand = fetch(value, where, !is_carried || where != nullptr);
+      step.inputs.push_back(is_carried ? private_copy(value, operand, where) : operand);
+    }
+    for (size_t i = 0; i < node.results.size(); ++i) {
+      const Value& result = *node.results[i];
+      if (i >= form.carried) {
+        step.outputs.push_back(new_operand(result.type, control.result_memories[i]));
+      }
+      copies_[result.id] = {i < form.carried ? step.inputs[i] : step.outputs.back()};
+    }
+    if (form.op == SW_OP_WHILE) step.outputs.push_back(new_operand({SW_BOOL, {}}, nullptr));
+    for (const PlacedBody& body : control.bodies) {
+      step.control->bodies.push_back(
+          Scheduler(body.placed, body.options, origins_[node.index], part_count_).build());
+    }
+    schedule_.control_of_node[node.index] = step.control.get();
+    add_step(std::move(step));
   }
 
   void add_view(const Node& node) {
@@ -141,18 +200,74 @@ class Scheduler {
     schedule_.slots[result.slot].port = index;
   }
 
+  // The copies into the donated inputs, whose slots have those inputs' indices. None reads one.
+  std::vector<Step> write_backs() {
+    std::vector<bool> is_donated(graph_.inputs().size());
+    for (const int64_t donor : options_.donations) {
+      if (donor >= 0) is_donated[donor] = true;
+    }
+    std::vector<Step> steps;
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      const int64_t donor = options_.donor_of(i);
+      if (donor < 0) continue;
+      const Value& value = graph_.outputs()[i];
+      Device* where = options_.output_memories[i];
+      Operand from = fetch(value, where, true);
+      if (std::cmp_equal(from.slot, donor)) continue;
+      if (from.slot < is_donated.size() && is_donated[from.slot]) {
+        from = private_copy(value, from, where);
+      }
+      Slot& held = schedule_.slots[from.slot];
+      if (held.kind == Slot::temporary && held.bytes == value.type.bytes() && held.donor < 0) {
+        held.donor = donor;
+      }
+      steps.push_back({nullptr, {from}, {copies_[donor].front()}});
+    }
+    return steps;
+  }
+
+  // Each write-back comes as soon as the old value is done with and the new one is made, so that
+  // few new values wait at a time. One that is made in its place is dropped later on.
+  void add_donated_outputs() {
+    std::vector<Step> copies = write_backs();
+    if (copies.empty()) return;
+    note_last_steps();
+    Ints last_write(schedule_.slots.size(), -1);
+    for (int64_t index = 0; const Step& step : schedule_.steps) {
+      const size_t carried = step.control ? step.control->form.carried : 0;
+      for (const Operand& o : std::span(step.inputs).first(carried)) last_write[o.slot] = index;
+      for (const Operand& o : step.outputs) last_write[o.slot] = index;
+      ++index;
+    }
+    const auto after = [&](const Step& copy) {
+      return std::max(last_write[copy.inputs[0].slot],
+                      schedule_.slots[copy.outputs[0].slot].last_step);
+    };
+    std::ranges::stable_sort(copies, {}, after);
+    std::vector<Step> others = std::exchange(schedule_.steps, {});
+    int64_t next = 0;
+    for (Step& copy : copies) {
+      for (const int64_t last = after(copy); next <= last; ++next)
+        add_step(std::move(others[next]));
+      add_step(std::move(copy));
+    }
+    for (; next < std::ssize(others); ++next) add_step(std::move(others[next]));
+  }
+
   const PlacedGraph& placed_;
   const Graph& graph_;
   const CompileOptions& options_;
   std::vector<std::vector<Operand>> copies_;  // For each value, the first being where it is made.
-  int64_t part_count_ = 0;
+  Ints origins_;                              // For each node.
+  int64_t& part_count_;
   Schedule schedule_;
 };
 
 }  // namespace
 
 Schedule make_schedule(const PlacedGraph& placed, const CompileOptions& options) {
-  return Scheduler(placed, options).build();
+  int64_t part_count = 0;
+  return Scheduler(placed, options, -1, part_count).build();
 }
 
 }  // namespace samewise::core

@@ -1,6 +1,8 @@
 // The steps of a run, with the copies that parts need between them, and the memory of each value.
 #pragma once
 
+#include <map>
+
 #include "compile/part.hpp"
 
 namespace samewise::core {
@@ -13,7 +15,9 @@ struct Slot {
   int64_t bytes;
   size_t port = 0;         // For an input or an output: which.
   Ref<Constant> elements;  // For a constant.
-  size_t last_step = 0;    // The last one that touches it.
+  int64_t last_step = -1;  // The last one that touches it.
+  // For a temporary that ends up in a donated input: that input's slot, where it had best be made.
+  int64_t donor = -1;
 };
 
 struct Operand {
@@ -25,11 +29,15 @@ struct Operand {
   bool is_dense() const { return core::is_dense(type.shape, arrangement.strides); }
 };
 
-// A part; or, with none, a copy from one input to one dense output.
+struct ControlStep;
+
+// A part, or a control node; or, with neither, a copy from one input to one dense output.
 struct Step {
   std::unique_ptr<Part> part;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
+  std::unique_ptr<ControlStep> control;
+  Ints origins;  // For each of its nodes, the user's node that it comes from.
 };
 
 // A copy between two memories, for `explain`.
@@ -44,7 +52,18 @@ struct Schedule {
   std::vector<Slot> slots;
   std::vector<Step> steps;
   std::vector<Transfer> transfers;
-  std::vector<int64_t> part_of_node;  // For each node of the placed graph; -1 if it is in none.
+  // For each node of the placed graph: its part or -1, and its step if it is a control node.
+  std::vector<int64_t> part_of_node;
+  std::map<size_t, const ControlStep*> control_of_node;
+  size_t input_count = 0;
+  size_t output_count = 0;
+};
+
+// Its step's inputs are the node's operands, of which it overwrites the carried ones. The outputs
+// are the other results; for a `while`, the condition's. All are dense.
+struct ControlStep {
+  ControlForm form;
+  std::vector<Schedule> bodies;
 };
 
 Schedule make_schedule(const PlacedGraph& placed, const CompileOptions& options);

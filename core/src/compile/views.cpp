@@ -21,6 +21,13 @@ bool gains_from_views(const Device* device) {
   return device != nullptr && (device->can(SW_CAN_SUBGRAPHS) || device->has_own_memory());
 }
 
+// The device that computes a node's result, or in whose memory a control node leaves it.
+Device* maker_of(const PlacedGraph& placed, const Value& result) {
+  const Seat& seat = placed.seats[result.producer->index];
+  if (!seat.control) return seat.device;
+  return seat.control->result_memories[result.id - result.producer->results[0]->id];
+}
+
 }  // namespace
 
 void seat_views(const CompileOptions& options, PlacedGraph& placed) {
@@ -50,7 +57,7 @@ void seat_views(const CompileOptions& options, PlacedGraph& placed) {
     if (!is_unseated_view(node)) continue;
     const Value& x = *node.operands[0];
     // The inputs are the graph's first values.
-    Device* maker = x.producer != nullptr          ? placed.seats[x.producer->index].device
+    Device* maker = x.producer != nullptr          ? maker_of(placed, x)
                     : x.id < graph.inputs().size() ? options.input_memories[x.id]
                                                    : nullptr;
     const bool only_output = !readers[node.results[0]->id].has_nodes;

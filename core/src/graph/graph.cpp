@@ -76,10 +76,17 @@ const Node& sw_graph::add_node(sw_op op, std::string_view name, const Values& op
   return append(std::move(node), name, results);
 }
 
+const Value& sw_graph::add_parameter(const Type& type) {
+  Node node;
+  node.def = find_op(SW_OP_CONSTANT);
+  return *append(std::move(node), "", {type}).results[0];
+}
+
 const Node& sw_graph::add_copy(const Node& node, std::string_view name, const Values& operands) {
   Node copy;
   copy.def = node.def;
   copy.custom = node.custom;
+  copy.definitions = node.definitions;
   copy.operands = operands;
   copy.settings = node.settings;
   Types results;
@@ -136,6 +143,17 @@ const Value& sw_graph::own(const sw_value* value, std::string_view what) const {
   const uint64_t id = need(value, what).id;
   if (id >= values_.size() || &values_[id] != value) invalid(what, " belongs to another graph");
   return values_[id];
+}
+
+Values sw_graph::own_all(std::span<const sw_value* const> values, std::string_view role) const {
+  Values owned;
+  owned.reserve(values.size());
+  for (const sw_value* value : values) {
+    const bool is_own =
+        value != nullptr && value->id < values_.size() && &values_[value->id] == value;
+    owned.push_back(is_own ? &values_[value->id] : &own(value, join(role, " ", owned.size())));
+  }
+  return owned;
 }
 
 std::vector<bool> sw_graph::live_nodes() const {

@@ -22,13 +22,23 @@ struct Value : sw_value {
 
 using Values = std::vector<const Value*>;
 
+using Bodies = std::vector<std::shared_ptr<const Graph>>;
+
 // What a frontend's own composite has in place of a row of the op table.
 struct Custom {
   std::string name;
   uint32_t version;
   std::shared_ptr<const Graph> definition;
+};
+
+// The graphs inside a control node or a custom composite. Copies of the node share this.
+struct Definitions {
+  Bodies bodies;
   size_t depth = 0;
   size_t expanded_nodes = 0;
+  // For a scan that is another but for further stacks: that other's. On equal operands, the one
+  // with more stacks runs in place of both.
+  std::shared_ptr<const Definitions> extends;
 };
 
 struct Node : sw_node {
@@ -37,11 +47,15 @@ struct Node : sw_node {
   size_t index = 0;
   const OpDef* def = nullptr;  // Null for a custom composite.
   std::shared_ptr<const Custom> custom;
+  std::shared_ptr<const Definitions> definitions;
   Values operands;
   Values results;
   Attributes settings;
 
   bool is_view() const { return def != nullptr && (def->traits & SW_TRAIT_VIEW) != 0; }
+  bool is_control() const { return def != nullptr && (def->traits & SW_TRAIT_CONTROL) != 0; }
+  // It stands for an input of a body that is being traced.
+  bool is_parameter() const { return op == SW_OP_CONSTANT; }
   bool is_composite() const { return def == nullptr || def->decompose != nullptr; }
   std::string label() const { return node_label(op_name, name); }
 
@@ -92,6 +106,11 @@ struct sw_graph {
   const Node& add_custom(std::string_view op_name, uint32_t version, const sw_graph& definition,
                          std::string_view name, const Values& operands, Attributes attributes);
 
+  const Node& add_control(sw_op op, std::string_view name, const Values& operands,
+                          Attributes attributes, samewise::core::Bodies bodies,
+                          std::shared_ptr<const samewise::core::Definitions> extends = {});
+  const Value& add_parameter(const Type& type);
+
   // Adds a node that is like `node` of another graph, on operands of the same types.
   const Node& add_copy(const Node& node, std::string_view name, const Values& operands);
   // A value that nothing in this graph makes, and that is no input either.
@@ -107,8 +126,13 @@ struct sw_graph {
   // Lets go of a constant's elements, but keeps its value.
   void forget_elements(const Value& value);
 
+  // Has the same ports, and the nodes that the outputs need.
+  std::shared_ptr<const sw_graph> clone() const;
+
   // The value behind a caller's pointer, which must be of this graph.
   const Value& own(const sw_value* value, std::string_view what) const;
+  // Errors speak of `role` and an index.
+  Values own_all(std::span<const sw_value* const> values, std::string_view role) const;
   // For each node, whether some output needs it.
   std::vector<bool> live_nodes() const;
 
@@ -121,7 +145,6 @@ struct sw_graph {
  private:
   Value& add_value(const Type& type);
   const Node& append(Node parts, std::string_view name, const samewise::core::Types& results);
-  std::shared_ptr<const sw_graph> clone() const;
   void refresh();
 
   std::deque<Value> values_;

@@ -62,10 +62,8 @@ bool sw_tensor::is_aligned() const {
 }
 
 bool sw_tensor::may_overlap(const Tensor& other) const {
-  const auto here = reinterpret_cast<uintptr_t>(origin());
-  const auto there = reinterpret_cast<uintptr_t>(other.origin());
   return device() == other.device() && highest_ > 0 && other.highest_ > 0 &&
-         here + lowest_ < there + other.highest_ && there + other.lowest_ < here + highest_;
+         first_byte() < other.end_byte() && other.first_byte() < end_byte();
 }
 
 namespace samewise::core {

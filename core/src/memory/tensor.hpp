@@ -26,6 +26,9 @@ struct sw_tensor : samewise::core::Counted {
   bool is_dense() const { return is_dense_; }
   bool is_read_only() const { return (view_.flags & SW_VIEW_READ_ONLY) != 0; }
   bool is_aligned() const;
+  // The extent that the elements lie in.
+  uintptr_t first_byte() const { return reinterpret_cast<uintptr_t>(origin()) + lowest_; }
+  uintptr_t end_byte() const { return reinterpret_cast<uintptr_t>(origin()) + highest_; }
   // Whether some byte lies within the extent of both.
   bool may_overlap(const sw_tensor& other) const;
   // Empty if the memory is the caller's.

@@ -15,9 +15,16 @@ using Types = std::vector<Type>;
 class Expansion;
 class Term;
 
+// The types of a body's inputs and outputs.
+struct Signature {
+  Types inputs;
+  Types outputs;
+};
+
 // A node that is being checked. Its attributes have the right names, kinds and choices.
 struct Call : Attributes {
   Types operands;
+  std::vector<Signature> bodies;  // Of a control op.
 
   // These throw a message that speaks of the operand as `role`.
   void need_operands(size_t count, std::string_view when) const;
@@ -93,6 +100,7 @@ OpDefs reduction_ops();
 OpDefs contraction_ops();
 OpDefs window_ops();
 OpDefs random_ops();
+OpDefs control_ops();
 OpDefs activation_ops();
 OpDefs normalisation_ops();
 OpDefs attention_ops();

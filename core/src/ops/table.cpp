@@ -29,6 +29,7 @@ class Table {
     add("contraction", contraction_ops());
     add("windows", window_ops());
     add("random", random_ops());
+    add("control", control_ops());
     add("activation", activation_ops());
     add("normalisation", normalisation_ops());
     add("contraction", attention_ops());
@@ -97,7 +98,7 @@ std::span<const sw_op_info> op_infos() { return Table::get().infos; }
 
 sw_accuracy node_accuracy(const sw_node& node) {
   const OpDef* def = find_op(node.op);
-  if (def == nullptr) return 0;
+  if (def == nullptr || (def->traits & SW_TRAIT_CONTROL) != 0) return 0;
   if (def->accuracy != SW_ACCURACY_SUM) return def->accuracy;
   const auto has = [&](const char* name, int64_t value) {
     const sw_attribute* attribute = sw_node_attribute(&node, name);

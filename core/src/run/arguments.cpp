@@ -1,4 +1,7 @@
-#include "run/stream.hpp"
+#include "run/arguments.hpp"
+
+#include <algorithm>
+#include <tuple>
 
 namespace samewise::core {
 namespace {
@@ -25,15 +28,45 @@ void check_count(const Ports& ports, std::string_view role, size_t given) {
 
 }  // namespace
 
-void check_arguments(const Executable& executable, Stream::Tensors inputs,
-                     Stream::Tensors outputs) {
+// One sweep in the order of the addresses, since a training step has hundreds of tensors.
+void ArgumentCheck::find_overlaps(const Executable& executable, size_t input_count) {
+  std::ranges::sort(extents_, {}, [](const Extent& e) {
+    return std::tuple(reinterpret_cast<uintptr_t>(e.tensor->device()), e.tensor->first_byte(),
+                      e.index);
+  });
+  const auto label = [&](size_t index) {
+    return index < input_count ? executable.ports.inputs().label("input", index)
+                               : executable.ports.outputs().label("output", index - input_count);
+  };
+  const Extent* furthest = nullptr;
+  for (const Extent& next : extents_) {
+    if (furthest != nullptr && next.tensor->may_overlap(*furthest->tensor)) {
+      const auto [low, high] = std::minmax(next.index, furthest->index);
+      if (high >= input_count) invalid(label(high), " overlaps ", label(low));
+      overlaps_[low] = overlaps_[high] = true;
+    }
+    if (furthest == nullptr || next.tensor->device() != furthest->tensor->device() ||
+        next.tensor->end_byte() > furthest->tensor->end_byte()) {
+      furthest = &next;
+    }
+  }
+}
+
+void ArgumentCheck::check(const Executable& executable, std::span<Tensor* const> inputs,
+                          std::span<Tensor* const> outputs) {
   const Ports& in = executable.ports.inputs();
   const Ports& out = executable.ports.outputs();
   check_count(in, "input", inputs.size());
   check_count(out, "output", outputs.size());
+  extents_.clear();
+  overlaps_.assign(inputs.size(), false);
+  const auto add_extent = [&](const Tensor& tensor, size_t index) {
+    if (tensor.first_byte() != tensor.end_byte()) extents_.push_back({&tensor, index});
+  };
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] == nullptr) invalid(in.label("input", i), " is null");
     check_tensor(in, "input", i, *inputs[i], executable.input_memories[i]);
+    add_extent(*inputs[i], i);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == nullptr) continue;
@@ -43,15 +76,14 @@ void check_arguments(const Executable& executable, Stream::Tensors inputs,
     if (!output.is_dense() || !output.is_aligned()) {
       invalid(out.label("output", i), " must be dense, row-major and aligned to its element size");
     }
-    for (size_t j = 0; j < inputs.size(); ++j) {
-      if (output.may_overlap(*inputs[j])) {
-        invalid(out.label("output", i), " overlaps ", in.label("input", j));
-      }
-    }
-    for (size_t j = 0; j < i; ++j) {
-      if (outputs[j] != nullptr && output.may_overlap(*outputs[j])) {
-        invalid(out.label("output", i), " overlaps ", out.label("output", j));
-      }
+    const int64_t donor = executable.donations[i];
+    if (donor < 0 || inputs[donor] != &output) add_extent(output, inputs.size() + i);
+  }
+  find_overlaps(executable, inputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const int64_t donor = executable.donations[i];
+    if (donor >= 0 && inputs[donor] == outputs[i] && overlaps_[donor]) {
+      invalid(out.label("output", i), " overlaps an input other than the one donated to it");
     }
   }
 }

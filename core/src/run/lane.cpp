@@ -4,10 +4,14 @@
 
 namespace samewise::core {
 
-void Lane::wait() {
+void Lane::drain() {
   if (memory() == nullptr) return;
   touches_host = false;
   stream->wait();
+}
+
+void Lane::wait() {
+  drain();
   in_use.clear();
 }
 
@@ -19,9 +23,12 @@ void Lane::reserve(Buffer& buffer, int64_t bytes) {
 }
 
 void Lane::hold(Tensor& tensor) {
-  if (std::ranges::find(in_use, &tensor, &Ref<Tensor>::get) == in_use.end()) {
-    in_use.emplace_back(&tensor);
-  }
+  const auto place = std::ranges::lower_bound(in_use, &tensor, {}, &Ref<Tensor>::get);
+  if (place == in_use.end() || place->get() != &tensor) in_use.emplace(place, &tensor);
+}
+
+bool Lane::holds(const Tensor& tensor) const {
+  return std::ranges::binary_search(in_use, const_cast<Tensor*>(&tensor), {}, &Ref<Tensor>::get);
 }
 
 // A loop that feeds each run's outputs to the next may never wait. What it has let go of is freed

@@ -4,6 +4,17 @@
 
 using namespace samewise::core;
 
+namespace {
+
+// Core rearranges only what is in host memory.
+void need_host_input(const Executable& exe, const Tensor& input, size_t index) {
+  if (input.device() == nullptr) return;
+  invalid(exe.ports.inputs().label("input", index), " is on ", input.device()->name(),
+          ", where it must be dense and aligned for this graph");
+}
+
+}  // namespace
+
 // Turns the use of one stream from two threads into an error, where it would be corruption.
 class sw_stream::Turn {
  public:
@@ -76,6 +87,7 @@ void sw_stream::abandon_work() noexcept {
     lane->touches_host = false;
   }
   for (const auto& lane : lanes_) lane->in_use.clear();
+  profile_.abandon();
   host_copies_pending_ = false;
   in_flight_.clear();
   outputs_.clear();
@@ -84,7 +96,7 @@ void sw_stream::abandon_work() noexcept {
 void sw_stream::finish_host_copies() {
   host_copies_pending_ = false;
   for (const auto& lane : lanes_) {
-    if (lane->touches_host) lane->wait();
+    if (lane->touches_host) lane->drain();
   }
 }
 
@@ -92,18 +104,17 @@ void sw_stream::prepare(const Executable& exe) {
   device_lanes_.clear();
   for (const Ref<Device>& device : exe.devices) device_lanes_.push_back(&lane_of(*device));
   memory_lanes_.clear();
-  bases_.resize(exe.constant_base(exe.constants.size()));
+  bases_.resize(exe.base_count);
   for (const MemoryNeed& need : exe.memories) {
     Lane& lane = need.device ? lane_of(*need.device) : host_;
     lane.free_abandoned(exe.input_memories.size() + exe.output_memories.size());
     lane.reserve(lane.arena, need.arena);
     lane.reserve(lane.workspace, need.workspace);
-    bases_[memory_lanes_.size()] = lane.arena.data();
+    bases_[need.base] = lane.arena.data();
     memory_lanes_.push_back(&lane);
   }
-  for (size_t i = 0; i < exe.constants.size(); ++i) {
-    bases_[exe.constant_base(i)] = exe.constants[i]->origin();
-  }
+  for (const BoundConstant& constant : exe.constants)
+    bases_[constant.base] = constant.tensor->origin();
   if (views_.size() < exe.most_operands) {
     view_list_.reserve(exe.most_operands);
     views_.resize(exe.most_operands);
@@ -121,105 +132,82 @@ void sw_stream::prepare(const Executable& exe) {
   }
 }
 
-void sw_stream::bind_inputs(const Executable& exe, Tensors inputs, uint32_t threads) {
+// A donated input is bound already, to its output.
+void sw_stream::bind_inputs(const Executable& exe, Tensors inputs) {
   input_strides_.assign(inputs.size(), nullptr);
   if (dense_inputs_.size() < inputs.size()) dense_inputs_.resize(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     Tensor& input = *inputs[i];
-    std::byte*& base = bases_[exe.input_base(i)];
-    base = input.origin();
     if (input.device() != nullptr) lane_of(*input.device()).hold(input);
+    std::byte*& base = bases_[exe.routines[0].first_input + i];
+    if (base != nullptr) continue;
+    base = input.origin();
     if (input.is_aligned() && (input.is_dense() || exe.takes_strides[i])) {
       if (!input.is_dense()) input_strides_[i] = input.strides().data();
       continue;
     }
-    if (input.device() != nullptr) {
-      invalid(exe.ports.inputs().label("input", i), " is on ", input.device()->name(),
-              ", where it must be dense and aligned for this graph");
-    }
+    need_host_input(exe, input, i);
     host_.reserve(dense_inputs_[i], input.type().bytes());
     base = dense_inputs_[i].data();
-    copy_to_dense(input.type(), input.origin(), input.strides().data(), base, threads);
+    copy_to_dense(input.type(), input.origin(), input.strides().data(), base, run_threads_);
   }
 }
 
-void sw_stream::copy(const Executable& exe, const BoundStep& step, uint32_t threads) {
-  const Type& type = step.step->inputs[0].type;
-  const sw_view& from = views_[0];
-  const sw_view& to = views_[1];
-  const auto* source = static_cast<const std::byte*>(sw_view_origin(&from));
-  auto* target = static_cast<std::byte*>(sw_view_origin(&to));
-  if (from.device == nullptr && to.device == nullptr) {
-    if (host_copies_pending_) finish_host_copies();
-    return copy_to_dense(type, source, from.strides, target, threads);
-  }
-  Lane& reader = *memory_lanes_[exe.operands[step.first_operand].memory];
-  Lane& writer = *memory_lanes_[exe.operands[step.first_operand + 1].memory];
-  Lane& lane = to.device != nullptr ? writer : reader;
-  const bool with_host = from.device == nullptr || to.device == nullptr;
-  const bool between_peers = !with_host && &reader != &writer;
-  // Copies on one stream are in order, but another stream's may touch the same host memory.
-  if (with_host && !lane.touches_host && host_copies_pending_) finish_host_copies();
-  if (between_peers) writer.stream->follow(*reader.stream);
-  lane.stream->copy(target, to.device, source, from.device, type.bytes());
-  if (between_peers) reader.stream->follow(*writer.stream);
-  if (with_host) lane.touches_host = host_copies_pending_ = true;
+// This stream's own hold does not count: its earlier work comes first anyway.
+bool sw_stream::may_overwrite(const Tensor& input, size_t index) const {
+  const Lane* lane = input.device() != nullptr ? find_lane(*input.device()) : nullptr;
+  return input.is_dense() && input.is_aligned() && !input.is_read_only() &&
+         input.holders() == (lane != nullptr && lane->holds(input) ? 2 : 1) &&
+         !arguments_.overlaps_another(index);
 }
 
-void sw_stream::run_steps(const Executable& exe, uint32_t threads) {
-  set_last_error(SW_OK, "");
-  const size_t total = exe.bound_steps.size();
-  for (size_t index = 0; index < total; ++index) {
-    progress_(index, total);
-    const BoundStep& bound = exe.bound_steps[index];
-    const Step& step = *bound.step;
-    const size_t input_count = step.inputs.size();
-    for (size_t i = 0; i < input_count + step.outputs.size(); ++i) {
-      const BoundOperand& operand = exe.operands[bound.first_operand + i];
-      views_[i] = operand.view;
-      views_[i].data = bases_[operand.base];
-      if (operand.strided_input >= 0 && input_strides_[operand.strided_input] != nullptr) {
-        views_[i].strides = input_strides_[operand.strided_input];
-      }
-    }
-    if (!step.part) {
-      copy(exe, bound, threads);
-      continue;
-    }
-    if (host_copies_pending_ && bound.memory == 0) finish_host_copies();
-    const Device& device = step.part->device();
-    const sw_run_args args{.struct_size = sizeof args,
-                           .device = device.state(),
-                           .stream = device_lanes_[bound.device]->stream->state(),
-                           .program = step.part->program(),
-                           .subgraph = &step.part->subgraph(),
-                           .inputs = view_list_.data(),
-                           .outputs = view_list_.data() + input_count,
-                           .workspace = memory_lanes_[bound.memory]->workspace.data(),
-                           .threads = threads};
-    const sw_status status = device.table().run(&args);
-    if (status != SW_OK) device.raise(status, join("could not run ", step.part->label()));
+void sw_stream::start_from_copy(const Tensor& input, Tensor& output) {
+  Device* memory = input.device();
+  if (memory == nullptr) {
+    return copy_to_dense(input.type(), input.origin(), input.strides().data(), output.origin(),
+                         run_threads_);
   }
-  if (host_copies_pending_) finish_host_copies();
-  progress_(total, total);
+  lane_of(*memory).stream->copy(output.origin(), memory, input.origin(), memory,
+                                input.type().bytes());
+}
+
+// The steps always update a donated input in place. If it must stay as it is, they get a copy.
+void sw_stream::bind_outputs(const Executable& exe, Tensors inputs, Tensors outputs) {
+  const Routine& main = exe.routines[0];
+  std::fill_n(bases_.data() + main.first_input, inputs.size(), nullptr);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Device* memory = exe.output_memories[i];
+    const int64_t donor = exe.donations[i];
+    Tensor* given = outputs[i];
+    if (given == nullptr && donor >= 0 && may_overwrite(*inputs[donor], donor)) {
+      given = inputs[donor];
+    }
+    Tensor& output = *outputs_.emplace_back(
+        given != nullptr ? Ref(given) : Ref<Tensor>::make(exe.ports.outputs()[i].type, memory));
+    bases_[main.first_output + i] = output.origin();
+    if (memory != nullptr) lane_of(*memory).hold(output);
+    if (donor < 0) continue;
+    bases_[main.first_input + donor] = output.origin();
+    if (&output == inputs[donor]) continue;
+    if (!inputs[donor]->is_dense()) need_host_input(exe, *inputs[donor], donor);
+    start_from_copy(*inputs[donor], output);
+  }
 }
 
 void sw_stream::run(const Executable& exe, Tensors inputs, std::span<Tensor*> outputs) {
   const Turn turn(*this);
-  check_arguments(exe, inputs, outputs);
-  const uint32_t threads = std::min(threads_, exe.max_threads);
+  arguments_.check(exe, inputs, outputs);
+  run_threads_ = std::min(threads_, exe.max_threads);
   try {
     prepare(exe);
-    bind_inputs(exe, inputs, threads);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      Device* memory = exe.output_memories[i];
-      Tensor& output = *outputs_.emplace_back(
-          outputs[i] != nullptr ? Ref(outputs[i])
-                                : Ref<Tensor>::make(exe.ports.outputs()[i].type, memory));
-      bases_[exe.output_base(i)] = output.origin();
-      if (memory != nullptr) lane_of(*memory).hold(output);
+    bind_outputs(exe, inputs, outputs);
+    bind_inputs(exe, inputs);
+    run_steps(exe);
+    for (const auto& lane : lanes_) {
+      if (lane->touches_host) lane->wait();
     }
-    run_steps(exe, threads);
+    host_copies_pending_ = false;
+    progress_(exe.routines[0].steps.size(), exe.routines[0].steps.size());
   } catch (...) {
     abandon_work();
     throw;

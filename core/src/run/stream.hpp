@@ -2,6 +2,8 @@
 #pragma once
 
 #include "compile/executable.hpp"
+#include "run/arguments.hpp"
+#include "run/profile.hpp"
 
 namespace samewise::core {
 
@@ -9,7 +11,7 @@ namespace samewise::core {
 struct Lane {
   Buffer arena;
   Buffer workspace;
-  // Tensors in this memory that enqueued work may still touch.
+  // Tensors in this memory that enqueued work may still touch, sorted by address.
   std::vector<Ref<Tensor>> in_use;
   // Whether enqueued copies may still touch host memory.
   bool touches_host = false;
@@ -17,9 +19,12 @@ struct Lane {
   std::optional<DeviceStream> stream;
 
   Device* memory() const { return stream ? memory_of(&stream->device()) : nullptr; }
+  // In the middle of a run, whose tensors must stay in use.
+  void drain();
   void wait();
   void reserve(Buffer& buffer, int64_t bytes);
   void hold(Tensor& tensor);
+  bool holds(const Tensor& tensor) const;
   // `ports` is how many inputs and outputs the next run has.
   void free_abandoned(size_t ports);
 };
@@ -29,8 +34,9 @@ struct Lane {
 struct sw_stream {
   using Tensors = std::span<sw_tensor* const>;
 
-  sw_stream(uint32_t threads, samewise::core::ProgressReport progress)
-      : threads_(threads), progress_(progress) {}
+  explicit sw_stream(uint32_t threads, samewise::core::ProgressReport progress = {},
+                     samewise::core::Profile profile = {})
+      : threads_(threads), progress_(progress), profile_(std::move(profile)) {}
   ~sw_stream();
 
   // Entries of `outputs` that are null get new tensors, unless the run fails.
@@ -42,19 +48,22 @@ struct sw_stream {
  private:
   using Lane = samewise::core::Lane;
   class Turn;
+  class Steps;
 
   Lane* find_lane(const sw_device& device) const;
   Lane& lane_of(sw_device& device);
   void prepare(const sw_executable& executable);
-  void bind_inputs(const sw_executable& executable, Tensors inputs, uint32_t threads);
-  void run_steps(const sw_executable& executable, uint32_t threads);
-  void copy(const sw_executable& executable, const samewise::core::BoundStep& step,
-            uint32_t threads);
+  void bind_inputs(const sw_executable& executable, Tensors inputs);
+  void bind_outputs(const sw_executable& executable, Tensors inputs, Tensors outputs);
+  bool may_overwrite(const sw_tensor& input, size_t index) const;
+  void start_from_copy(const sw_tensor& input, sw_tensor& output);
   void finish_host_copies();
+  void run_steps(const sw_executable& executable);
   void abandon_work() noexcept;
 
   uint32_t threads_;
   samewise::core::ProgressReport progress_;
+  samewise::core::Profile profile_;
   std::atomic_flag is_busy_;
   // Executables whose programs a device may still be running.
   std::vector<samewise::core::Ref<const sw_executable>> in_flight_;
@@ -63,6 +72,8 @@ struct sw_stream {
   std::vector<std::unique_ptr<Lane>> lanes_;
 
   // These describe the current run, and keep their capacity for the next.
+  uint32_t run_threads_ = 1;
+  samewise::core::ArgumentCheck arguments_;
   std::vector<Lane*> device_lanes_;
   std::vector<Lane*> memory_lanes_;
   std::vector<std::byte*> bases_;
@@ -76,8 +87,5 @@ struct sw_stream {
 namespace samewise::core {
 
 using Stream = sw_stream;
-
-// Throws unless the tensors fit the executable.
-void check_arguments(const Executable& executable, Stream::Tensors inputs, Stream::Tensors outputs);
 
 }  // namespace samewise::core

@@ -1,4 +1,4 @@
-// Composites that a frontend defines.
+// Nodes that hold graphs: control ops, and composites that a frontend defines.
 #include <algorithm>
 
 #include "graph/graph.hpp"
@@ -7,19 +7,30 @@ using namespace samewise::core;
 
 namespace {
 
-// Expanding custom composites recurses, and can double the nodes at each level.
-constexpr size_t max_custom_depth = 32;
-constexpr size_t max_custom_nodes = size_t{1} << 22U;
+// Compiling and running bodies recurses, and the nodes can double at each level.
+constexpr size_t max_body_depth = 32;
+constexpr size_t max_body_nodes = size_t{1} << 22U;
 
-void measure(Custom& custom) {
-  for (const Node& node : custom.definition->nodes()) {
-    custom.depth = std::max(custom.depth, node.custom ? node.custom->depth + 1 : 1);
-    custom.expanded_nodes += node.custom ? node.custom->expanded_nodes + 1 : 1;
+std::shared_ptr<const Definitions> measured(Definitions whole) {
+  for (const auto& body : whole.bodies) {
+    for (const Node& node : body->nodes()) {
+      if (node.is_parameter()) invalid("a body depends on a parameter that is not its own");
+      const Definitions* inner = node.definitions.get();
+      whole.depth = std::max(whole.depth, inner != nullptr ? inner->depth + 1 : 1);
+      whole.expanded_nodes += inner != nullptr ? inner->expanded_nodes + 1 : 1;
+    }
   }
-  if (custom.depth > max_custom_depth || custom.expanded_nodes > max_custom_nodes) {
-    invalid("it nests ", custom.depth, " deep and expands to ", custom.expanded_nodes,
-            " nodes; the limits are ", max_custom_depth, " and ", max_custom_nodes);
+  if (whole.depth > max_body_depth || whole.expanded_nodes > max_body_nodes) {
+    invalid("it nests ", whole.depth, " deep and expands to ", whole.expanded_nodes,
+            " nodes; the limits are ", max_body_depth, " and ", max_body_nodes);
   }
+  return std::make_shared<const Definitions>(std::move(whole));
+}
+
+Types types_of(const Ports& ports) {
+  Types types;
+  for (size_t i = 0; i < ports.size(); ++i) types.push_back(ports[i].type);
+  return types;
 }
 
 void check_custom_call(std::string_view op_name, const Graph& definition, const Values& operands,
@@ -51,22 +62,41 @@ void check_custom_call(std::string_view op_name, const Graph& definition, const 
 const Node& sw_graph::add_custom(std::string_view op_name, uint32_t version,
                                  const Graph& definition, std::string_view name,
                                  const Values& operands, Attributes attributes) {
-  Custom custom{std::string(op_name), version};
+  Node node;
   try {
     check_custom_call(op_name, definition, operands, attributes);
-    custom.definition = definition.clone();
-    measure(custom);
+    node.definitions = measured({{definition.clone()}});
   } catch (const Error& error) {
     fail(error.status(), node_label(op_name, name), ": ", error.what());
   }
-  Types results;
-  for (size_t i = 0; i < definition.outputs().size(); ++i) {
-    results.push_back(definition.outputs()[i].type);
-  }
-  Node node;
-  node.custom = std::make_shared<const Custom>(std::move(custom));
+  node.custom = std::make_shared<const Custom>(
+      Custom{std::string(op_name), version, node.definitions->bodies[0]});
   node.operands = operands;
   node.settings = std::move(attributes);
+  return append(std::move(node), name, types_of(definition.outputs()));
+}
+
+const Node& sw_graph::add_control(sw_op op, std::string_view name, const Values& operands,
+                                  Attributes attributes, Bodies bodies,
+                                  std::shared_ptr<const Definitions> extends) {
+  Node node;
+  node.def = find_op(op);
+  if (!node.is_control()) {
+    invalid(node_label(node.def != nullptr ? node.def->name : "node", name), ": it takes no body");
+  }
+  Call call{std::move(attributes)};
+  for (const Value* operand : operands) call.operands.push_back(operand->type);
+  for (const auto& body : bodies) {
+    call.bodies.push_back({types_of(body->inputs()), types_of(body->outputs())});
+  }
+  const Types results = check_node(*node.def, name, call);
+  try {
+    node.definitions = measured({.bodies = std::move(bodies), .extends = std::move(extends)});
+  } catch (const Error& error) {
+    fail(error.status(), node_label(node.def->name, name), ": ", error.what());
+  }
+  node.operands = operands;
+  node.settings.list = std::move(call.list);
   return append(std::move(node), name, results);
 }
 
@@ -79,7 +109,9 @@ std::shared_ptr<const Graph> sw_graph::clone() const {
   for (const Value& value : values_) {
     if (value.elements) copies[value.id] = &copy->add_constant(value.elements);
   }
+  const std::vector<bool> live = live_nodes();
   for (const Node& node : nodes_) {
+    if (!live[node.index]) continue;
     Values operands;
     for (const Value* operand : node.operands) operands.push_back(copies[operand->id]);
     const Values& results = copy->add_copy(node, node.name, operands).results;

@@ -1,0 +1,17 @@
+// Control nodes whose bodies were built in the graph itself. See <samewise/tracing.h>.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace samewise::core {
+
+struct Trace {
+  size_t first_node;
+  Values parameters;
+  Values results;
+};
+
+const Node& add_traced(Graph& graph, sw_op op, std::string_view name, Values operands,
+                       Attributes attributes, std::span<const Trace> traces);
+
+}  // namespace samewise::core

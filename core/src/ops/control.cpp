@@ -1,0 +1,138 @@
+#include <limits>
+
+#include "ops/vocabulary.hpp"
+
+namespace samewise::core {
+namespace {
+
+constexpr size_t any_number = std::numeric_limits<size_t>::max();
+
+void need_bodies(const Call& call, size_t count, std::string_view which) {
+  if (call.bodies.size() != count) {
+    invalid("it got ", call.bodies.size(), call.bodies.size() == 1 ? " body" : " bodies",
+            ", but needs ", which);
+  }
+}
+
+void need_ports(std::span<const Type> found, std::span<const Type> wanted, std::string_view role,
+                std::string_view body) {
+  if (found.size() != wanted.size()) {
+    invalid(body, " has ", found.size(), " ", role, found.size() == 1 ? "" : "s", ", but needs ",
+            wanted.size());
+  }
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i] != wanted[i]) {
+      invalid(role, " ", i, " of ", body, " is ", found[i].text(), ", but must be ",
+              wanted[i].text());
+    }
+  }
+}
+
+void need_predicate(const Type& type, std::string_view what) {
+  if (type.dtype != SW_BOOL || type.count() != 1) {
+    invalid(what, " is ", type.text(), ", but must be a bool with one element");
+  }
+}
+
+// An attribute that counts some of the `left` operands that are not yet spoken for.
+size_t operand_share(const Call& call, std::string_view name, int64_t least, size_t left) {
+  const auto count = static_cast<size_t>(call.at_least(name, least));
+  if (count > left) invalid("\"", name, "\" is ", count, ", but the operands leave only ", left);
+  return count;
+}
+
+Types check_cond(const Call& call) {
+  need_bodies(call, 2, "two, the branches for true and for false");
+  need_predicate(call.operands[0], "the predicate");
+  const auto operands = std::span(call.operands).subspan(1);
+  need_ports(call.bodies[0].inputs, operands, "input", "the true branch");
+  need_ports(call.bodies[1].inputs, operands, "input", "the false branch");
+  if (call.bodies[0].outputs.empty()) invalid("the true branch has no output");
+  need_ports(call.bodies[1].outputs, call.bodies[0].outputs, "output", "the false branch");
+  return call.bodies[0].outputs;
+}
+
+Types check_while(const Call& call) {
+  need_bodies(call, 2, "two, the condition and the step");
+  const size_t carried = operand_share(call, "carried", 1, call.operands.size());
+  const Signature& condition = call.bodies[0];
+  const Signature& step = call.bodies[1];
+  need_ports(condition.inputs, call.operands, "input", "the condition");
+  if (condition.outputs.size() != 1) {
+    invalid("the condition has ", condition.outputs.size(), " outputs, but needs 1");
+  }
+  need_predicate(condition.outputs[0], "the condition's output");
+  need_ports(step.inputs, call.operands, "input", "the step");
+  need_ports(step.outputs, std::span(call.operands).first(carried), "output", "the step");
+  return step.outputs;
+}
+
+Types check_scan(const Call& call) {
+  need_bodies(call, 1, "one, the step");
+  const size_t carried = operand_share(call, "carried", 0, call.operands.size());
+  const size_t sequences = operand_share(call, "sequences", 0, call.operands.size() - carried);
+  const int64_t length = call.at_least("length", 0);
+  Types inputs = call.operands;
+  for (size_t i = carried; i < carried + sequences; ++i) {
+    Ints& shape = inputs[i].shape;
+    if (shape.empty() || shape[0] != length) {
+      invalid("operand ", i, " is ", inputs[i].text(), ", but a sequence's first axis must have ",
+              "the scan's length, ", length);
+    }
+    shape.erase(shape.begin());
+  }
+  need_ports(call.bodies[0].inputs, inputs, "input", "the step");
+  Types results = call.bodies[0].outputs;
+  if (results.empty()) invalid("the step has no output");
+  need_ports(std::span(results).first(std::min(carried, results.size())),
+             std::span(inputs).first(carried), "output", "the step");
+  for (Type& stack : std::span(results).subspan(carried)) {
+    stack.shape.insert(stack.shape.begin(), length);
+  }
+  return results;
+}
+
+}  // namespace
+
+OpDefs control_ops() {
+  const AttributeDef carried = int_attribute("carried", "How many values go from step to step.");
+  return {
+      {.op = SW_OP_COND,
+       .name = "cond",
+       .signature = "(predicate, operands...) -> results...",
+       .meaning = "Runs the first body if the predicate, a bool with one element, is true, and "
+                  "else the second. Each is (operands...) -> results..., and the other does not "
+                  "run.",
+       .operands = {1, any_number},
+       .dtypes = every_dtype(),
+       .typed_operand = 1,
+       .traits = SW_TRAIT_CONTROL,
+       .check = check_cond},
+      {.op = SW_OP_WHILE,
+       .name = "while",
+       .signature = "(carried..., invariants...) -> carried...",
+       .meaning = "The bodies are a condition, (carried..., invariants...) -> a bool with one "
+                  "element, and a step, (carried..., invariants...) -> carried.... The step runs "
+                  "for as long as the condition holds, which may be not at all.",
+       .operands = {1, any_number},
+       .dtypes = every_dtype(),
+       .attributes = {carried},
+       .traits = SW_TRAIT_CONTROL,
+       .check = check_while},
+      {.op = SW_OP_SCAN,
+       .name = "scan",
+       .signature = "(carried..., sequences..., invariants...) -> (carried..., stacks...)",
+       .meaning = "Runs the one body, (carried..., rows..., invariants...) -> (carried..., "
+                  "ys...), once for each t below the length. It gets row t of each sequence, and "
+                  "its ys become row t of the stacks. Rows are counted along the first axis.",
+       .operands = {0, any_number},
+       .dtypes = every_dtype(),
+       .attributes = {carried, int_attribute("sequences", "How many operands are read by rows."),
+                      int_attribute("length", "The number of steps; at least 0."),
+                      flag_attribute("reverse", "Whether t counts down.")},
+       .traits = SW_TRAIT_CONTROL,
+       .check = check_scan},
+  };
+}
+
+}  // namespace samewise::core

@@ -1,0 +1,37 @@
+// Times the steps of a run for a stream's profiler.
+#pragma once
+
+#include "compile/schedule.hpp"
+
+namespace samewise::core {
+
+class Profile {
+ public:
+  Profile() = default;
+  Profile(sw_profiler profiler, void* user) : profiler_(profiler), user_(user) {}
+
+  explicit operator bool() const { return profiler_ != nullptr; }
+
+  // Around a part or a copy, on one thread.
+  void begin(const Step& step);
+  void end();
+  // After a failure, in place of `end`.
+  void abandon() noexcept;
+
+  // See sw_run_args.
+  static void note_kernel(const sw_run_args* args, const char* kernel, const sw_node* const* nodes,
+                          uint64_t node_count) noexcept;
+
+ private:
+  void report(const char* kernel, uint64_t end_ns);
+
+  sw_profiler profiler_ = nullptr;
+  void* user_ = nullptr;
+  const Step* step_ = nullptr;
+  Profile* outer_ = nullptr;  // A backend may itself run a graph on this thread.
+  bool has_kernels_ = false;
+  uint64_t begin_ns_ = 0;
+  Ints nodes_;
+};
+
+}  // namespace samewise::core

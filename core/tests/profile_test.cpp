@@ -1,0 +1,52 @@
+#include <samewise/cpp/control.hpp>
+
+#include "mock.hpp"
+
+namespace {
+
+// "mock add 0 1": the device, the kernel and the nodes.
+Lines profile_of(const Executable& executable, const Tensors& inputs) {
+  Lines lines;
+  uint64_t latest = 0;
+  bool is_in_order = true;
+  const Stream stream(1, {}, [&](const sw_timing& timing) {
+    std::string& line = lines.emplace_back(std::string(timing.device) + " " + timing.kernel);
+    for (uint64_t i = 0; i < timing.node_count; ++i) line += " " + std::to_string(timing.nodes[i]);
+    is_in_order &= latest <= timing.begin_ns && timing.begin_ns <= timing.end_ns;
+    latest = timing.end_ns;
+  });
+  executable.run(stream, inputs);
+  CHECK(is_in_order);
+  return lines;
+}
+
+}  // namespace
+
+TEST_CASE("a profile has each part and copy, and each trip of a loop") {
+  Mock mock(SW_CAN_SUBGRAPHS);
+  mock.give_own_memory();
+  mock.reuses = true;
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {2});
+  const auto step = [](const Values& v, const Values&) { return Scanned{{-v[0]}}; };
+  g.output("y", scan({-x + x}, {}, step, {.length = 2}).carried[0]);
+  CHECK(profile_of(Executable(mock.context, g, mock.before_reference()), {floats({1, 2})}) ==
+        Lines{" copy", "mock subgraph 0 1", "mock neg 4", "mock neg 4", " copy"});
+}
+
+TEST_CASE("a backend may tell its kernels apart, and is asked to only in a profile") {
+  Mock mock(SW_CAN_SUBGRAPHS);
+  mock.table.run = [](const sw_run_args* args) -> sw_status {
+    if (args->note_kernel == nullptr) return SW_BACKEND_ERROR;
+    args->note_kernel(args, "reorder", nullptr, 0);
+    args->note_kernel(args, "fused", args->subgraph->nodes, 2);
+    return SW_OK;
+  };
+  const Graph g;
+  const Value x = abs(g.input("x", SW_F32, {2}));
+  g.output("y", -x + x);
+  const Executable executable(mock.context, g, mock.before_reference());
+  CHECK(profile_of(executable, {floats({1, 2})}) ==
+        Lines{"reference abs 0", "mock reorder", "mock fused 1 2"});
+  CHECK_THROWS(executable.run(Stream(), {floats({1, 2})}));
+}
