@@ -10,6 +10,7 @@ add_library(samewise_core SHARED
   src/api/backends.cpp
   src/api/dlpack.cpp
   src/api/executables.cpp
+  src/api/gradients.cpp
   src/api/graphs.cpp
   src/api/op_table.cpp
   src/api/tensors.cpp
@@ -27,6 +28,16 @@ add_library(samewise_core SHARED
   src/compile/placer.cpp
   src/compile/schedule.cpp
   src/compile/views.cpp
+  src/gradients/activation.cpp
+  src/gradients/arithmetic.cpp
+  src/gradients/contraction.cpp
+  src/gradients/functions.cpp
+  src/gradients/movement.cpp
+  src/gradients/normalisation.cpp
+  src/gradients/reduction.cpp
+  src/gradients/rules.cpp
+  src/gradients/sweep.cpp
+  src/gradients/windows.cpp
   src/graph/bodies.cpp
   src/graph/graph.cpp
   src/graph/tracing.cpp
@@ -54,6 +65,7 @@ add_library(samewise_core SHARED
   src/ops/reduction.cpp
   src/ops/resize.cpp
   src/ops/table.cpp
+  src/ops/unpooling.cpp
   src/ops/vocabulary.cpp
   src/ops/windows.cpp
   src/plugins/backend.cpp

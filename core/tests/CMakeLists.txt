@@ -5,6 +5,11 @@ samewise_add_tests(core
   NEEDS samewise_backends)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ON)
 
+samewise_add_tests(gradient
+  SOURCES finite_difference_test.cpp gradient_cases.cpp gradient_test.cpp
+  LIBRARIES samewise::samewise NEEDS samewise_reference)
+set_target_properties(gradient_tests PROPERTIES UNITY_BUILD ON)
+
 samewise_add_tests(threads
   SOURCES threads_test.cpp LIBRARIES samewise::samewise NEEDS samewise_backends)
 

@@ -50,6 +50,7 @@ std::string kind_text(const sw_op_info& op) {
   std::string text = (op.traits & SW_TRAIT_COMPOSITE) != 0 ? "composite" : "primitive";
   if ((op.traits & SW_TRAIT_ELEMENTWISE) != 0) text += ", elementwise";
   if ((op.traits & SW_TRAIT_VIEW) != 0) text += ", a view where possible";
+  if ((op.traits & SW_TRAIT_DIFFERENTIABLE) != 0) text += ", differentiable";
   return text;
 }
 

@@ -124,9 +124,11 @@ void pad(const Call& call) {
 
 Kernels movement_kernels() {
   return {
-      {SW_OP_BITCAST, copy_all},          {SW_OP_IOTA, iota},           {SW_OP_RESHAPE, copy_all},
-      {SW_OP_TRANSPOSE, transpose},       {SW_OP_BROADCAST, broadcast}, {SW_OP_SLICE, slice},
-      {SW_OP_UPDATE_SLICE, update_slice}, {SW_OP_CONCAT, concat},       {SW_OP_PAD, pad},
+      {SW_OP_BITCAST, copy_all},    {SW_OP_IOTA, iota},
+      {SW_OP_RESHAPE, copy_all},    {SW_OP_STOP_GRADIENT, copy_all},
+      {SW_OP_TRANSPOSE, transpose}, {SW_OP_BROADCAST, broadcast},
+      {SW_OP_SLICE, slice},         {SW_OP_UPDATE_SLICE, update_slice},
+      {SW_OP_CONCAT, concat},       {SW_OP_PAD, pad},
   };
 }
 

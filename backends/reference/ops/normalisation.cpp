@@ -121,6 +121,32 @@ void batch_norm(const Call& call) {
   });
 }
 
+void batch_norm_grad(const Call& call) {
+  const Canonical data(call.in(), call.text("layout"));
+  const Rows channels = channel_groups(data, data.shape[1], true);
+  const double epsilon = call.real("epsilon");
+  with_wider_float(call.in().dtype, [&]<class Real>(Real) {
+    const Elements<Real> x(call.in(0)), scale(call.in(1)), mean(call.in(2)), variance(call.in(3));
+    const Elements<Real> dy(call.in(4)), dx(call.out());
+    const auto count = static_cast<Real>(channels.length());
+    call.for_each(channels.count(), channels.length(), [&](int64_t c) {
+      const Real deviation = std::sqrt(variance[c] + epsilon);
+      const auto z = [&](int64_t i) { return (x[i] - mean[c]) / deviation; };
+      Real dscale = 0;
+      Real dbias = 0;
+      for (const int64_t i : channels[c]) {
+        dscale += dy[i] * z(i);
+        dbias += dy[i];
+      }
+      for (const int64_t i : channels[c]) {
+        dx.store(i, (dy[i] - dbias / count - z(i) * dscale / count) * (scale[c] / deviation));
+      }
+      Elements<Real>(call.out(1)).store(c, dscale);
+      Elements<Real>(call.out(2)).store(c, dbias);
+    });
+  });
+}
+
 void softmax(const Call& call) {
   with_wider_float(call.in().dtype, [&]<class Real>(Real) { softmax_in<Real>(call); });
 }
@@ -128,9 +154,13 @@ void softmax(const Call& call) {
 }  // namespace
 
 Kernels normalisation_kernels() {
-  return {{SW_OP_SOFTMAX, softmax},       {SW_OP_LOG_SOFTMAX, softmax},
-          {SW_OP_LAYER_NORM, layer_norm}, {SW_OP_RMS_NORM, layer_norm},
-          {SW_OP_GROUP_NORM, group_norm}, {SW_OP_BATCH_NORM, batch_norm}};
+  return {{SW_OP_SOFTMAX, softmax},
+          {SW_OP_LOG_SOFTMAX, softmax},
+          {SW_OP_LAYER_NORM, layer_norm},
+          {SW_OP_RMS_NORM, layer_norm},
+          {SW_OP_GROUP_NORM, group_norm},
+          {SW_OP_BATCH_NORM, batch_norm},
+          {SW_OP_BATCH_NORM_GRAD, batch_norm_grad}};
 }
 
 }  // namespace samewise::reference

@@ -1,4 +1,4 @@
-// Pooling.
+// Pooling and its gradients.
 #include <algorithm>
 
 #include "call.hpp"
@@ -17,11 +17,16 @@ struct Window {
 
 class Pool {
  public:
-  explicit Pool(const Call& call)
-      : x_(call.in(), call.text("layout")),
-        y_(call.out(), call.text("layout")),
+  explicit Pool(const Call& call) : Pool(call, call.in(), call.out()) {}
+  Pool(const Call& call, const sw_view& x, const sw_view& y)
+      : x_(x, call.text("layout")),
+        y_(y, call.text("layout")),
         windows_(call),
         taps_(sdk::Windows::triple(call.ints("window"), 1)) {}
+
+  // The windows of one channel of one sample follow each other.
+  int64_t planes() const { return y_.shape[0] * y_.shape[1]; }
+  int64_t windows_in_plane() const { return y_.shape[2] * y_.shape[3] * y_.shape[4]; }
 
   Window operator[](int64_t index) const {
     std::array<int64_t, 5> place{};
@@ -90,8 +95,55 @@ void avg_pool(const Call& call) {
   });
 }
 
+// Calls share(window, dy, sums) for each window, to add its gradient to the sums of its elements.
+template <class Real, class Share>
+void unpool(const Call& call, const sw_view& gradient, const Share& share) {
+  const Pool pool(call, call.out(), gradient);
+  const Elements<Real> dy(gradient);
+  const int64_t count = sdk::element_count(call.out());
+  Real* sums = call.scratch<Real>(count);
+  std::fill_n(sums, count, Real{0});
+  const int64_t windows = pool.windows_in_plane();
+  call.for_each(pool.planes(), windows * window_cost, [&](int64_t plane) {
+    for (int64_t index = plane * windows; index < (plane + 1) * windows; ++index) {
+      const Window window = pool[index];
+      if (window.inside.count() > 0) share(window, dy[window.result], sums);
+    }
+  });
+  Elements<Real>(call.out()).store_run(0, count, sums);
+}
+
+void max_pool_grad(const Call& call) {
+  with_wider_float(call.in().dtype, [&]<class Real>(Real) {
+    const Elements<Real> x(call.in());
+    unpool<Real>(call, call.in(1), [&](const Window& window, Real dy, Real* sums) {
+      int64_t winner = window.origin;
+      for (const int64_t i : window.inside.from(window.origin)) {
+        if (!is_nan(x[winner]) && (x[i] > x[winner] || is_nan(x[i]))) winner = i;
+      }
+      sums[winner] += dy;
+    });
+  });
+}
+
+void avg_pool_grad(const Call& call) {
+  const bool count_padding = call.flag("count_padding");
+  with_wider_float(call.in().dtype, [&]<class Real>(Real) {
+    unpool<Real>(call, call.in(), [&](const Window& window, Real dy, Real* sums) {
+      const auto inside = static_cast<double>(window.inside.count());
+      const Real share = dy / (count_padding ? window.padded_taps : inside);
+      for (const int64_t i : window.inside.from(window.origin)) sums[i] += share;
+    });
+  });
+}
+
 }  // namespace
 
-Kernels window_kernels() { return {{SW_OP_MAX_POOL, max_pool}, {SW_OP_AVG_POOL, avg_pool}}; }
+Kernels window_kernels() {
+  return {{SW_OP_MAX_POOL, max_pool},
+          {SW_OP_AVG_POOL, avg_pool},
+          {SW_OP_MAX_POOL_GRAD, max_pool_grad},
+          {SW_OP_AVG_POOL_GRAD, avg_pool_grad}};
+}
 
 }  // namespace samewise::reference

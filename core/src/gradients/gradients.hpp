@@ -16,6 +16,6 @@ std::shared_ptr<const Graph> differentiate_body(const Graph& body, const std::ve
                                                 const std::vector<bool>& wanted);
 
 // Whether a gradient passes through the op.
-bool is_differentiable(sw_op op);
+bool is_differentiable(const OpDef& def);
 
 }  // namespace samewise::core

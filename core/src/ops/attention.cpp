@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "ops/expansion.hpp"
 #include "ops/vocabulary.hpp"
@@ -32,28 +31,18 @@ Types check_attention(const Call& call) {
   return {{call.operands[0].dtype, matrices(queries, v.back())}};
 }
 
-Term matmul(const Term& a, const Term& b) {
-  return a.expansion().add(SW_OP_MATMUL, {a, b}, {{"result_type", int64_t{a.dtype()}}});
-}
-
 Term causally_masked(Expansion& e, const Term& scores) {
   const Ints matrix(scores.shape().end() - 2, scores.shape().end());
-  const auto index = [&](int64_t axis) {
-    return e.add(SW_OP_IOTA, {}, {{"type", int64_t{SW_I64}}, {"shape", matrix}, {"axis", axis}});
-  };
   const int64_t lead = e.integer("causal") == SW_CAUSAL_BOTTOM_RIGHT ? matrix[1] - matrix[0] : 0;
-  const Term seen = compare(index(1) - index(0), SW_COMPARE_LE, static_cast<double>(lead));
+  const Term seen =
+      compare(e.iota(matrix, 1) - e.iota(matrix, 0), SW_COMPARE_LE, static_cast<double>(lead));
   return select(broadcast(seen, scores.shape()), scores,
                 scores.filled(-std::numeric_limits<double>::infinity()));
 }
 
 Terms expand_attention(Expansion& e) {
   const Term q = e.operand(0).widened();
-  Ints swapped(q.rank());
-  std::iota(swapped.begin(), swapped.end(), 0);
-  std::swap(swapped.back(), swapped.end()[-2]);
-  const Term keys = e.add(SW_OP_TRANSPOSE, {e.operand(1).widened()}, {{"permutation", swapped}});
-  Term scores = matmul(q, keys) * e.real("scale");
+  Term scores = matmul(q, matrix_transpose(e.operand(1).widened())) * e.real("scale");
   if (e.operand_count() == 4) scores = scores + e.operand(3).widened();
   if (e.integer("causal") != SW_CAUSAL_NONE) scores = causally_masked(e, scores);
   const Term weights = e.add(SW_OP_SOFTMAX, {scores}, {{"axis", q.rank() - 1}});

@@ -40,18 +40,33 @@ class Expansion : public Attributes {
   // Fills `definition`, which is empty.
   static void define(const Node& node, sw_graph& definition);
 
+  // Adds nodes of that name to a graph that has others. It has no operands.
+  Expansion(sw_graph& graph, std::string name) : graph_(graph), name_(std::move(name)) {}
+  // Terms point to it.
+  Expansion(const Expansion&) = delete;
+  Expansion& operator=(const Expansion&) = delete;
+
+  sw_graph& graph() const { return graph_; }
   size_t operand_count() const { return operands_.size(); }
   Term operand(size_t index) const { return operands_[index]; }
 
   Terms add_node(sw_op op, const Terms& operands, std::vector<Attribute> attributes = {});
   Term add(sw_op op, const Terms& operands, std::vector<Attribute> attributes = {});
   Term literal(const Type& type, const Floats& numbers);
+  Term filled(const Type& type, double number);
+  // In i64.
+  Term iota(const Ints& shape, int64_t axis);
+  // Copies the nodes of `body` that its outputs need, and gives those outputs.
+  Terms inline_graph(const sw_graph& body, const Terms& operands);
+
+ protected:
+  Terms operands_;
 
  private:
   Expansion(const Node& node, sw_graph& graph);
 
   sw_graph& graph_;
-  Terms operands_;
+  std::string name_;
 };
 
 Term apply(sw_op op, const Term& x);
@@ -60,10 +75,13 @@ Term operator+(const Term& a, const Term& b);
 Term operator-(const Term& a, const Term& b);
 Term operator*(const Term& a, const Term& b);
 Term operator/(const Term& a, const Term& b);
+inline Term operator-(const Term& x) { return apply(SW_OP_NEG, x); }
+inline Term operator-(double a, const Term& b) { return b.filled(a) - b; }
 inline Term operator+(const Term& a, double b) { return a + a.filled(b); }
 inline Term operator*(const Term& a, double b) { return a * a.filled(b); }
 inline Term operator/(const Term& a, double b) { return a / a.filled(b); }
 
+Term compare(const Term& a, int64_t comparison, const Term& b);
 Term compare(const Term& a, int64_t comparison, double b);
 Term select(const Term& condition, const Term& a, const Term& b);
 // To a float, or to an integer that holds every value.
@@ -71,8 +89,21 @@ Term cast(const Term& x, sw_dtype to);
 Term reshape(const Term& x, const Ints& shape);
 Term broadcast(const Term& x, const Ints& shape);
 Term slice(const Term& x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+Term transpose(const Term& x, const Ints& permutation);
+// An index that is out of range reads a zero.
+Term gather(const Term& x, int64_t axis, const Term& indices);
+Term matmul(const Term& a, const Term& b);
+// Of each matrix in a batch.
+Term matrix_transpose(const Term& x);
 Term reduce(const Term& x, int64_t reduction, const Ints& axes);
+// Reduces, and spreads the result over the shape of x again.
+Term spread(const Term& x, int64_t reduction, const Ints& axes);
 // Repeats x over the `axes` of `shape` that it lacks.
 Term unreduce(const Term& x, const Ints& axes, const Ints& shape);
+
+// The axes from `first` to below `rank`, without `but`.
+Ints axes_from(int64_t first, int64_t rank, int64_t but = -1);
+// How many elements a reduction over `axes` takes together.
+double count_along(const Ints& shape, const Ints& axes);
 
 }  // namespace samewise::core

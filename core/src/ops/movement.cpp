@@ -2,6 +2,7 @@
 #include <limits>
 #include <numeric>
 
+#include "ops/expansion.hpp"
 #include "ops/vocabulary.hpp"
 
 namespace samewise::core {
@@ -137,6 +138,10 @@ Types check_scatter(const Call& call) {
   return {call.operands[0]};
 }
 
+Terms expand_stop_gradient(Expansion& e) {
+  return {e.add(SW_OP_RESHAPE, {e.operand(0)}, {{"shape", e.operand(0).shape()}})};
+}
+
 }  // namespace
 
 OpDefs movement_ops() {
@@ -258,6 +263,14 @@ OpDefs movement_ops() {
                                        {clamp, {"drop", SW_INDEX_DROP}})},
        .accuracy = SW_ACCURACY_SUM,
        .check = check_scatter},
+      {.op = SW_OP_STOP_GRADIENT,
+       .name = "stop_gradient",
+       .signature = "(x) -> y",
+       .meaning = "x. No gradient passes back through it.",
+       .operands = {1},
+       .dtypes = every_dtype(),
+       .check = same_type,
+       .decompose = expand_stop_gradient},
   };
 }
 

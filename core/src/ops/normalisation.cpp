@@ -12,8 +12,10 @@ Types check_softmax(const Call& call) {
   return {call.operands[0]};
 }
 
-// All parameters have one type and `shape`. Gives that type.
-Type check_parameters(const Call& call, const Ints& shape) {
+// The parameters follow x, and have one type and `shape`. Gives that type.
+Type check_parameters(const Call& call, const Ints& shape,
+                      const std::vector<const char*>& roles = {"scale", "bias", "mean",
+                                                               "variance"}) {
   const double epsilon = call.real("epsilon");
   if (!(epsilon >= 0 && std::isfinite(epsilon))) {
     invalid("\"epsilon\" is ", epsilon, ", but must be finite and at least 0");
@@ -21,8 +23,9 @@ Type check_parameters(const Call& call, const Ints& shape) {
   const sw_dtype dtype = call.operands[0].dtype;
   call.need_dtype(1, "scale", is_half(dtype) ? Dtypes{dtype, SW_F32} : Dtypes{dtype});
   const Type type{call.operands[1].dtype, shape};
-  const char* const roles[] = {"x", "scale", "bias", "mean", "variance"};
-  for (size_t i = 1; i < call.operands.size(); ++i) call.need_type(i, roles[i], type);
+  for (size_t i = 1; i < call.operands.size() && i <= roles.size(); ++i) {
+    call.need_type(i, roles[i - 1], type);
+  }
   return type;
 }
 
@@ -52,9 +55,11 @@ Types check_batch_norm(const Call& call) {
   return {call.operands[0]};
 }
 
-// Reduces, and spreads the result over the shape of x again.
-Term spread(const Term& x, int64_t reduction, const Ints& axes) {
-  return unreduce(reduce(x, reduction, axes), axes, x.shape());
+Types check_batch_norm_grad(const Call& call) {
+  const Type statistic =
+      check_parameters(call, {channel_count(call)}, {"scale", "mean", "variance"});
+  call.need_type(4, "dy", call.operands[0]);
+  return {call.operands[0], statistic, statistic};
 }
 
 Term shifted(const Term& x, int64_t axis) { return x - spread(x, SW_REDUCE_MAX, {axis}); }
@@ -90,14 +95,6 @@ Standardised standardise(const Term& x, const Ints& axes, double epsilon) {
   const Term variance = mean(centred * centred, axes);
   return {centred / unreduce(apply(SW_OP_SQRT, variance + epsilon), axes, x.shape()),
           rough_mean + correction, variance};
-}
-
-Ints axes_from(int64_t first, int64_t rank, int64_t but = -1) {
-  Ints axes;
-  for (int64_t axis = first; axis < rank; ++axis) {
-    if (axis != but) axes.push_back(axis);
-  }
-  return axes;
 }
 
 // Applies the scale and the bias, which lack the axes `missing`, and rounds to the type of x.
@@ -146,6 +143,22 @@ Terms expand_batch_norm(Expansion& e) {
   const Term b = e.operand(2).widened() - e.operand(3).widened() * a;
   const Term y = x * unreduce(a, axes, x.shape()) + unreduce(b, axes, x.shape());
   return {cast(y, e.operand(0).dtype())};
+}
+
+Terms expand_batch_norm_grad(Expansion& e) {
+  const Term x = e.operand(0).widened();
+  const Term dy = e.operand(4).widened();
+  const Ints axes = axes_from(0, x.rank(), Layout::parse(e.text("layout"), "NC", "layout").channel);
+  const auto wide = [&](const Term& vector) { return unreduce(vector, axes, x.shape()); };
+  const Term root = apply(SW_OP_SQRT, e.operand(3).widened() + e.real("epsilon"));
+  const Term z = (x - wide(e.operand(2).widened())) / wide(root);
+  const Term dscale = reduce(dy * z, SW_REDUCE_SUM, axes);
+  const Term dbias = reduce(dy, SW_REDUCE_SUM, axes);
+  const double count = count_along(x.shape(), axes);
+  const Term dx =
+      (dy - wide(dbias / count) - z * wide(dscale / count)) * wide(e.operand(1).widened() / root);
+  const sw_dtype dtype = e.operand(1).dtype();
+  return {cast(dx, e.operand(0).dtype()), cast(dscale, dtype), cast(dbias, dtype)};
 }
 
 }  // namespace
@@ -198,6 +211,13 @@ OpDefs normalisation_ops() {
           "epsilon) and b = bias - mean * a. In training it is `layer_norm` over all axes but C, "
           "and also returns the batch's mean and biased variance. Parameters and statistics have "
           "the shape [C], and a type as in `layer_norm`."),
+      row(SW_OP_BATCH_NORM_GRAD, "batch_norm_grad",
+          "(x, scale, mean, variance, dy) -> (dx, dscale, dbias)", {5}, {layout, epsilon},
+          check_batch_norm_grad, expand_batch_norm_grad,
+          "The gradients of `batch_norm` in training, given the statistics that it returned. With "
+          "s = sqrt(variance + epsilon), z = (x - mean) / s, and sums over the n elements of a "
+          "channel: dbias = sum(dy), dscale = sum(dy * z), and dx = (dy - dbias / n - z * dscale "
+          "/ n) * scale / s."),
   };
 }
 

@@ -65,9 +65,7 @@ Types check_top_k(const Call& call) {
 Terms expand_mean(Expansion& e) {
   const Term x = e.operand(0).widened();
   const Term sum = reduce(x, SW_REDUCE_SUM, e.ints("axes"));
-  double count = 1;
-  for (const int64_t axis : e.ints("axes")) count *= static_cast<double>(x.shape()[axis]);
-  return {cast(sum / count, e.dtype("result_type"))};
+  return {cast(sum / count_along(x.shape(), e.ints("axes")), e.dtype("result_type"))};
 }
 
 Terms expand_top_k(Expansion& e) {

@@ -70,19 +70,13 @@ double rounded(double position, int64_t rounding) {
   }
 }
 
-Term gather(const Term& x, int64_t axis, const Ints& shape, const Floats& indices) {
-  Expansion& e = x.expansion();
-  return e.add(SW_OP_GATHER, {x, e.literal({SW_I64, shape}, indices)},
-               {{"axis", axis}, {"batch_dims", 0}, {"out_of_range", SW_INDEX_FILL}});
-}
-
 Term nearest(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
   Floats indices;
   for (int64_t i = 0; i < sizes.output; ++i) {
     const double position = sizes.clamped(sizes.source(e.integer("mapping"), i));
     indices.push_back(rounded(position, e.integer("rounding")));
   }
-  return gather(x, axis, {sizes.output}, indices);
+  return gather(x, axis, e.literal({SW_I64, {sizes.output}}, indices));
 }
 
 Term linear(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
@@ -103,7 +97,7 @@ Term linear(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
     }
     for (auto weight = weights.end() - taps; weight != weights.end(); ++weight) *weight /= total;
   }
-  const Term samples = gather(x, axis, {sizes.output, taps}, indices);
+  const Term samples = gather(x, axis, e.literal({SW_I64, {sizes.output, taps}}, indices));
   Ints aligned(x.rank() + 1 - axis, 1);
   aligned[0] = sizes.output;
   aligned[1] = taps;

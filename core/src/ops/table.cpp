@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "gradients/gradients.hpp"
 #include "ops/op.hpp"
 
 namespace samewise::core {
@@ -43,6 +44,7 @@ class Table {
     for (OpDef& def : family) {
       def.group = group;
       if (def.decompose != nullptr) def.traits |= SW_TRAIT_COMPOSITE;
+      if (is_differentiable(def)) def.traits |= SW_TRAIT_DIFFERENTIABLE;
       defs.push_back(std::move(def));
     }
   }

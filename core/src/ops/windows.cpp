@@ -1,11 +1,11 @@
 #include "ops/layout.hpp"
+#include "ops/unpooling.hpp"
 #include "ops/vocabulary.hpp"
 
 namespace samewise::core {
 namespace {
 
-Types check_pool(const Call& call) {
-  const Ints& x = call.operands[0].shape;
+Type pooled_type(const Call& call, const Ints& x) {
   const Layout layout = Layout::of(call, "layout", 0);
   const Windows windows = Windows::of(call, call.sized("window", std::ssize(layout.spatial), 1));
   const Ints sizes = windows.output_sizes(layout.spatial_sizes(x));
@@ -15,7 +15,23 @@ Types check_pool(const Call& call) {
                              "  read as ", layout.letters, "\n  window  ", shape_text(windows.taps),
                              ", ", windows.padding_text(), other_layout_hint(layout, x, windows)));
   }
-  return {{call.operands[0].dtype, y}};
+  return {call.operands[0].dtype, y};
+}
+
+Types check_pool(const Call& call) { return {pooled_type(call, call.operands[0].shape)}; }
+
+Types check_max_pool_grad(const Call& call) {
+  call.need_type(1, "dy", pooled_type(call, call.operands[0].shape));
+  return {call.operands[0]};
+}
+
+Types check_avg_pool_grad(const Call& call) {
+  const Type& dy = call.operands[0];
+  const Layout layout = Layout::of(call, "layout", 0);
+  const Ints x = layout.shape(dy.shape[layout.outer], dy.shape[layout.channel],
+                              call.sized("input_size", std::ssize(layout.spatial), 0));
+  call.need_type(0, "dy", pooled_type(call, x));
+  return {{dy.dtype, x}};
 }
 
 std::vector<AttributeDef> pool_attributes(const std::vector<AttributeDef>& own) {
@@ -31,6 +47,8 @@ std::vector<AttributeDef> pool_attributes(const std::vector<AttributeDef>& own) 
 }  // namespace
 
 OpDefs window_ops() {
+  const AttributeDef count_padding =
+      flag_attribute("count_padding", "Taps in the padding count as zeros.");
   return {
       {.op = SW_OP_MAX_POOL,
        .name = "max_pool",
@@ -50,10 +68,33 @@ OpDefs window_ops() {
                   "counts gives NaN.",
        .operands = {1},
        .dtypes = floats(),
-       .attributes = pool_attributes(
-           {flag_attribute("count_padding", "Taps in the padding count as zeros.")}),
+       .attributes = pool_attributes({count_padding}),
        .accuracy = SW_ACCURACY_SUM,
        .check = check_pool},
+      {.op = SW_OP_MAX_POOL_GRAD,
+       .name = "max_pool_grad",
+       .signature = "(x, dy) -> dx",
+       .meaning = "The gradient of `max_pool`. Each window adds its dy to its first largest "
+                  "element, in the order D, H, W, or to its first NaN. The two zeros tie. A window "
+                  "of padding alone adds nothing.",
+       .operands = {2},
+       .dtypes = floats(),
+       .attributes = pool_attributes({}),
+       .accuracy = SW_ACCURACY_SUM,
+       .check = check_max_pool_grad,
+       .decompose = expand_max_pool_grad},
+      {.op = SW_OP_AVG_POOL_GRAD,
+       .name = "avg_pool_grad",
+       .signature = "(dy) -> dx",
+       .meaning = "The gradient of `avg_pool`. Each window adds its dy, over the number of taps "
+                  "that count, to each of its elements.",
+       .operands = {1},
+       .dtypes = floats(),
+       .attributes = pool_attributes(
+           {count_padding, ints_attribute("input_size", "The result's spatial sizes.")}),
+       .accuracy = SW_ACCURACY_SUM,
+       .check = check_avg_pool_grad,
+       .decompose = expand_avg_pool_grad},
   };
 }
 

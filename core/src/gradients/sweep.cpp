@@ -1,0 +1,182 @@
+// One pass forward over the nodes finds the values that depend on the inputs, and one pass back
+// applies the rules.
+#include <algorithm>
+
+#include "gradients/gradients.hpp"
+#include "gradients/rule.hpp"
+
+namespace samewise::core {
+
+class Sweep {
+ public:
+  Sweep(Graph& graph, const Values& inputs) : graph(graph) {
+    for (const Value* input : inputs) slot(*input).varies = true;
+    mark_varying(0, graph.nodes().size());
+  }
+
+  bool varies(const Value& value) { return slot(value).varies; }
+  bool has_gradient(const Value& value) { return slot(value).sum != nullptr; }
+
+  // A 16-bit value's gradient is summed in f32, however often the value is used.
+  void accumulate(const Value& value, const Term& gradient) {
+    if (!varies(value)) return;
+    const Value*& sum = slot(value).sum;
+    if (sum == nullptr) {
+      sum = &gradient.value();
+      return;
+    }
+    const sw_dtype wide = is_half(value.dtype) ? sw_dtype{SW_F32} : value.dtype;
+    sum = &(cast(Term(gradient.expansion(), *sum), wide) + cast(gradient, wide)).value();
+  }
+
+  // Only once all the value's readers are done.
+  Term gradient(Expansion& e, const Value& value) {
+    const Value*& sum = slot(value).sum;
+    if (sum == nullptr) return e.filled(value.type, 0);
+    sum = &cast(Term(e, *sum), value.dtype).value();
+    return {e, *sum};
+  }
+
+  void run_back(size_t first, size_t end) {
+    for (size_t index = end; index-- > first;) {
+      const Node& node = graph.nodes()[index];
+      const auto is_seeded = [&](const Value* result) { return has_gradient(*result); };
+      if (std::ranges::any_of(node.results, is_seeded) && passes_on(node)) pass_through(node);
+    }
+  }
+
+  Graph& graph;
+
+ private:
+  struct Slot {
+    bool varies = false;
+    const Value* sum = nullptr;
+  };
+
+  Slot& slot(const Value& value) {
+    if (value.id >= slots_.size()) slots_.resize(graph.values().size());
+    return slots_[value.id];
+  }
+
+  bool passes_on(const Node& node) {
+    return node.op != SW_OP_STOP_GRADIENT &&
+           std::ranges::any_of(node.operands, [&](const Value* x) { return varies(*x); });
+  }
+
+  void mark_varying(size_t first, size_t end) {
+    for (size_t index = first; index < end; ++index) {
+      const Node& node = graph.nodes()[index];
+      if (!passes_on(node)) continue;
+      for (const Value* result : node.results) slot(*result).varies |= is_float(result->dtype);
+    }
+  }
+
+  void pass_through(const Node& node) {
+    Backward b(*this, node);
+    try {
+      if (const Rule* rule = find_rule(node.op)) return rule->apply(b);
+      if (!node.is_composite()) {
+        invalid("it has no gradient; put stop_gradient on its operands or its results");
+      }
+      pass_through_definition(b);
+    } catch (const Error& error) {
+      fail(error.status(), node.label(), ": ", error.what());
+    }
+  }
+
+  // The definition is copied in, and placement drops what the gradient does not read. This
+  // recurses as deep as composites nest, which is bounded.
+  void pass_through_definition(Backward& b) {
+    const Node& node = b.node();
+    Graph decomposition;
+    if (!node.custom) Expansion::define(node, decomposition);
+    Terms operands;
+    for (size_t i = 0; i < b.operand_count(); ++i) operands.push_back(b.operand(i));
+    const size_t first = graph.nodes().size();
+    const Terms results =
+        b.inline_graph(node.custom ? *node.custom->definition : decomposition, operands);
+    const size_t end = graph.nodes().size();
+    mark_varying(first, end);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (b.has_seed(i)) accumulate(results[i].value(), b.seed(i));
+    }
+    run_back(first, end);
+  }
+
+  std::deque<Slot> slots_;  // By value. References outlive its growth.
+};
+
+namespace {
+
+// Gradients of gradients keep the name that they have, so that names do not grow.
+std::string gradient_name(std::string_view name) {
+  constexpr std::string_view suffix = "/gradient";
+  return name.empty() || name.ends_with(suffix) ? std::string(name) : join(name, suffix);
+}
+
+}  // namespace
+
+Backward::Backward(Sweep& sweep, const Node& node)
+    : Expansion(sweep.graph, gradient_name(node.name)), sweep_(sweep), node_(node) {
+  list = node.settings.list;
+  for (const Value* operand : node.operands) operands_.emplace_back(*this, *operand);
+}
+
+bool Backward::has_seed(size_t result) const { return sweep_.has_gradient(*node_.results[result]); }
+Term Backward::seed(size_t result) { return sweep_.gradient(*this, *node_.results[result]); }
+bool Backward::wants(size_t operand) const { return sweep_.varies(*node_.operands[operand]); }
+
+void Backward::give(size_t operand, const Term& gradient) {
+  const Value& value = *node_.operands[operand];
+  if (gradient.shape() != value.type.shape) {
+    fail(SW_INTERNAL_ERROR, "the gradient of operand ", operand, " is ", gradient.type().text(),
+         ", not ", value.type.text());
+  }
+  sweep_.accumulate(value, gradient);
+}
+
+Values add_gradients(Graph& graph, const Values& outputs, const Values& seeds,
+                     const Values& inputs) {
+  const Graph::Mark before = graph.mark();
+  try {
+    Sweep sweep(graph, inputs);
+    Expansion e(graph, "");
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      sweep.accumulate(*outputs[i],
+                       seeds[i] != nullptr ? Term(e, *seeds[i]) : e.filled(outputs[i]->type, 1));
+    }
+    sweep.run_back(0, before.nodes);
+    Values gradients;
+    for (const Value* input : inputs) gradients.push_back(&sweep.gradient(e, *input).value());
+    return gradients;
+  } catch (...) {
+    graph.rewind(before);
+    throw;
+  }
+}
+
+std::shared_ptr<const Graph> differentiate_body(const Graph& body, const std::vector<bool>& seeded,
+                                                const std::vector<bool>& wanted) {
+  auto graph = std::make_shared<Graph>();
+  Expansion e(*graph, "");
+  Terms operands;
+  Values inputs;
+  for (size_t i = 0; i < body.inputs().size(); ++i) {
+    operands.emplace_back(e, graph->add_input(body.inputs().names()[i], body.inputs()[i].type));
+    if (wanted[i]) inputs.push_back(&operands[i].value());
+  }
+  const Terms results = e.inline_graph(body, operands);
+  Values outputs;
+  Values seeds;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!seeded[i]) continue;
+    outputs.push_back(&results[i].value());
+    seeds.push_back(&graph->add_input("", results[i].type()));
+  }
+  for (const Value* gradient : add_gradients(*graph, outputs, seeds, inputs)) {
+    graph->add_output("", *gradient);
+  }
+  return graph;
+}
+
+}  // namespace samewise::core
