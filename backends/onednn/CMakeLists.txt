@@ -38,6 +38,7 @@ samewise_add_plugin(onednn
   plan/chain_step.cpp
   plan/placement.cpp
   plan/plan.cpp
+  plan/reuse.cpp
   plan/view.cpp
   plugin.cpp
 )
@@ -57,7 +58,7 @@ samewise_add_tests(onednn
     tests/harness.cpp
     tests/layout_test.cpp
     tests/program_test.cpp
-    tests/quirk_test.cpp
+    tests/quirk_test.cpp tests/reuse_test.cpp
   LIBRARIES samewise::samewise OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
   NEEDS samewise_onednn samewise_reference)
 if(SAMEWISE_TESTS)

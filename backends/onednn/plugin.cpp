@@ -3,6 +3,7 @@
 #include "kernels/walk.hpp"
 #include "library/primitive.hpp"
 #include "lowering.hpp"
+#include "plan/reuse.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -28,11 +29,12 @@ struct Stream : sdk::Stream {
 
 class Program : public sdk::Program {
  public:
-  explicit Program(Plan& plan)
+  Program(const sw_subgraph& subgraph, Plan& plan)
       : buffers_size_(plan.finish()),
         threads_(static_cast<int64_t>(plan.threads)),
         buffers_(std::move(plan.buffers)),
-        steps_(std::move(plan.steps)) {
+        steps_(std::move(plan.steps)),
+        reuses_(safe_reuses(subgraph, buffers_, steps_)) {
     for (const Step& step : steps_) {
       scratch_size_ = std::max(scratch_size_, aligned_size(step.scratch_size));
       sdk::log(SW_LOG_DEBUG, "onednn: step " + step.name);
@@ -41,6 +43,8 @@ class Program : public sdk::Program {
   }
 
   uint64_t workspace_size() const override { return buffers_size_ + scratch_size_ * threads_; }
+
+  bool reuses(size_t output) const override { return reuses_[output]; }
 
   void run(const sw_run_args& args) const override {
     auto& stream = sdk::stream_of<Stream>(args);
@@ -53,7 +57,7 @@ class Program : public sdk::Program {
                       static_cast<std::byte*>(args.workspace) + buffers_size_, scratch_size_,
                       args.threads, library};
     with_library_errors([&] {
-      // No step writes to an input, so the steps can start again.
+      // No step has written to an input yet, so the steps can start again.
       if (run_steps(frame)) return;
       sdk::host().log(SW_LOG_DEBUG, "onednn: a NaN may have been clamped; starting again");
       library.be_careful();
@@ -99,6 +103,7 @@ class Program : public sdk::Program {
   int64_t threads_;
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
+  std::vector<bool> reuses_;
 };
 
 class Device : public sdk::Device {
@@ -117,7 +122,7 @@ class Device : public sdk::Device {
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
     Plan plan(library_, subgraph.max_threads);
     with_library_errors([&] { lower(subgraph, plan); });
-    return std::make_unique<Program>(plan);
+    return std::make_unique<Program>(subgraph, plan);
   }
 
   std::unique_ptr<sdk::Stream> create_stream() override {

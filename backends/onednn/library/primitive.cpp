@@ -249,6 +249,7 @@ bool add_call(Plan& plan, Call call) {
   Step step{.name = kept.name + " [" + *implementation + "]",
             .writes = {kept.arguments.back().view},
             .run = [primitive](const Frame& frame) { primitive->run(frame); }};
+  step.may_restart = kept.epilogue.clamp.has_value();
   if (kept.epilogue.addend) {
     step.reads.push_back(*kept.epilogue.addend);
     step.overwritable = 1;

@@ -47,6 +47,8 @@ struct Step {
   // The step is still right if its first write has the memory of one of this many first reads,
   // provided that the two have the same layout.
   size_t overwritable = 0;
+  // It may spoil the run, which then starts again. So no input is overwritten until it is done.
+  bool may_restart = false;
 };
 
 }  // namespace samewise::onednn

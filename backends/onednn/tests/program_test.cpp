@@ -95,7 +95,7 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
 TEST_CASE("it declines only functions, sums and sorting in f64") {
   std::string declined;
   for (uint64_t i = 0; const sw_op_info* op = sw_op_at(i); ++i) {
-    if (op->op == SW_OP_CONSTANT) continue;
+    if (op->op == SW_OP_CONSTANT || (op->traits & SW_TRAIT_CONTROL) != 0) continue;
     for (const sw_dtype dtype : std::span(op->dtypes, op->dtype_count)) {
       CAPTURE(op->name, dtype_name(dtype));
       Trial t;

@@ -1,0 +1,49 @@
+#include "harness.hpp"
+
+using namespace samewise;
+using namespace samewise::testing;
+
+namespace {
+
+// Runs with input 0 donated to output 0, checks the values, and counts core's own copies.
+int copies_with_donation(const Trial& t) {
+  const Numbers expected = t.expected();
+  Ints donations(t.graph.info().output_count, -1);
+  donations[0] = 0;
+  const Executable executable(context(), t.graph, {.devices = {onednn()}, .donations = donations});
+  int copies = 0;
+  const Stream stream(2, {}, [&](const sw_timing& timing) { copies += *timing.device == 0; });
+  Numbers found;
+  for (const Tensor& output : executable.run(stream, t.inputs)) {
+    for (const double number : output.to_doubles()) found.push_back(number);
+  }
+  CHECK(same(found, expected));
+  return copies;
+}
+
+}  // namespace
+
+TEST_CASE("a weight that is updated after its last use is overwritten where it lies") {
+  Trial t;
+  const Value w = t.input({64, 64});
+  t.output(w - matmul(t.input({64, 64}), w) * 2);
+  CHECK(copies_with_donation(t) == 0);
+}
+
+TEST_CASE("an input is not overwritten while a step may still read it") {
+  Trial t;
+  const Value w = t.input({64, 64});
+  SECTION("the same step, in another order") { t.output(transpose(w, {1, 0}) + 1); }
+  SECTION("a product") { t.output(matmul(w, t.input({64, 64}))); }
+  SECTION("a later step") {
+    const Value updated = w + 1;
+    t.output(updated);
+    t.output(matmul(updated, w));
+  }
+  SECTION("a second start, after a NaN") {
+    const Value updated = w + 1;
+    t.output(updated);
+    t.output(relu(matmul(t.input({64, 64}, Numbers(64UL * 64, NAN)), updated)));
+  }
+  copies_with_donation(t);
+}
