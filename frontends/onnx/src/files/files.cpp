@@ -1,9 +1,5 @@
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <filesystem>
-#include <random>
+#include <samewise/cpp/atomic_file.hpp>
 #include <set>
 
 #include "errors.hpp"
@@ -14,51 +10,6 @@ namespace samewise::onnx {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void fail_with_errno(const char* action) {
-  throw Error(SW_IO_ERROR, action + (": " + std::generic_category().message(errno)));
-}
-
-class Descriptor {
- public:
-  Descriptor(const std::string& path, int flags)
-      : number_(::open(path.c_str(), flags | O_WRONLY | O_CLOEXEC, 0666)) {
-    if (number_ < 0) fail_with_errno("cannot write it");
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { ::close(number_); }
-
-  void write(std::string_view content) const {
-    while (!content.empty()) {
-      const ssize_t written = ::write(number_, content.data(), content.size());
-      if (written < 0 && errno != EINTR) fail_with_errno("cannot write it");
-      content.remove_prefix(std::max<ssize_t>(written, 0));
-    }
-  }
-
-  void flush() const {
-    if (::fsync(number_) != 0 && errno != EINVAL) fail_with_errno("cannot write it");
-  }
-
- private:
-  int number_;
-};
-
-void replace_file(const fs::path& target, std::string_view content) {
-  std::random_device random;
-  const fs::path partial =
-      target.parent_path() / (".samewise-" + std::to_string(random()) + std::to_string(random()));
-  try {
-    const Descriptor file(partial, O_CREAT | O_EXCL);
-    file.write(content);
-    file.flush();
-    if (::rename(partial.c_str(), target.c_str()) != 0) fail_with_errno("cannot replace it");
-  } catch (...) {
-    ::unlink(partial.c_str());
-    throw;
-  }
-}
 
 NamedTensors parse_npz(std::string_view content) {
   NamedTensors tensors;
@@ -143,16 +94,7 @@ void write_tensors(const std::string& path, const NamedTensors& tensors) {
 }
 
 void write_file(const std::string& path, std::string_view content) {
-  within(path, [&] {
-    std::error_code problem;
-    const fs::file_status status = fs::status(path, problem);
-    // A pipe or a device cannot be replaced, and has no old content to keep.
-    if (fs::exists(status) && !fs::is_regular_file(status)) {
-      return Descriptor(path, 0).write(content);
-    }
-    const fs::path resolved = fs::canonical(path, problem);
-    replace_file(problem ? fs::path(path) : resolved, content);
-  });
+  within(path, [&] { write_atomically(path, [&](const Append& append) { append(content); }); });
 }
 
 }  // namespace samewise::onnx
