@@ -41,6 +41,10 @@ samewise_add_plugin(onednn
   plan/reuse.cpp
   plan/view.cpp
   plugin.cpp
+  training/batch_norm.cpp
+  training/groups.cpp
+  training/loops.cpp
+  training/unpooling.cpp
 )
 target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
@@ -50,6 +54,9 @@ target_link_libraries(samewise_onednn PRIVATE DNNL::dnnl hwy::hwy sleef::sleef O
 samewise_precompile(samewise_onednn <algorithm> <cmath> <functional> <map> <samewise/sdk.hpp>)
 # Highway compiles this file once for each instruction set, by having it include itself.
 set_source_files_properties(kernels/vector.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+
+set_source_files_properties(training/loops.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
 samewise_add_tests(onednn

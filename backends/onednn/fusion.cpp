@@ -4,6 +4,8 @@
 #include <cmath>
 #include <samewise/sdk/layout.hpp>
 
+#include "training/training.hpp"
+
 namespace samewise::onednn {
 namespace {
 
@@ -153,7 +155,13 @@ class Fuser {
     for (const sw_value* output : sdk::outputs(subgraph)) readers_[output->id].push_back(nobody);
   }
 
-  std::vector<Group> run() {
+  std::vector<Group> run(const sw_subgraph& subgraph) {
+    for (const auto& [place, members] : training_groups(subgraph, readers_, plan_, known_)) {
+      for (const size_t member : members) {
+        last_[member] = place;
+        groups_[place].nodes.emplace_back(nodes_[member]);
+      }
+    }
     for (size_t i = 0; i < nodes_.size(); ++i) {
       if (takes_epilogue(nodes_[i])) grow_epilogue(i);
     }
@@ -223,7 +231,7 @@ class Fuser {
 }  // namespace
 
 std::vector<Group> fuse(const sw_subgraph& subgraph, const Plan& plan, const Views& known) {
-  return Fuser(subgraph, plan, known).run();
+  return Fuser(subgraph, plan, known).run(subgraph);
 }
 
 }  // namespace samewise::onednn

@@ -6,7 +6,8 @@
 namespace samewise::onednn {
 
 // Only the last node's results are needed outside a group. It is one of: a node alone; elementwise
-// nodes; or a float convolution or matmul, and the nodes that make its epilogue.
+// nodes; or a float convolution or matmul, and the nodes that make its epilogue. A
+// TrainingGroup is one too, and has more results.
 struct Group {
   std::vector<Node> nodes;
   Epilogue epilogue = {};  // Without its addend, which has no view yet.

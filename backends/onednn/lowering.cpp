@@ -1,6 +1,7 @@
 #include "lowering.hpp"
 
 #include "fusion.hpp"
+#include "training/training.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -78,7 +79,9 @@ class Lowering {
     }
     for (const sw_value* output : sdk::outputs(subgraph_)) is_output_[output->id] = true;
     for (const Group& group : groups) {
-      if (group.nodes.size() == 1 || !lower_fused(group)) {
+      if (std::ranges::any_of(group.nodes, is_training_op)) {
+        lower_training(plan_, group.nodes, views_);
+      } else if (group.nodes.size() == 1 || !lower_fused(group)) {
         for (const Node& node : group.nodes) lower_node(node);
       }
     }
@@ -175,7 +178,8 @@ class Lowering {
 }  // namespace
 
 sdk::Refusal refusal_of(const Node& node) {
-  if (!is_elementwise(node) && node.op() != SW_OP_SORT && lowering_of(node) == nullptr) {
+  if (!is_elementwise(node) && node.op() != SW_OP_SORT && lowering_of(node) == nullptr &&
+      !is_training_op(node)) {
     return "it runs this composite as its decomposition";
   }
   if (!has_f64_kernel(node.op()) && node.input(0).dtype == SW_F64) {

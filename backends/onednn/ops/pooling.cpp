@@ -1,22 +1,10 @@
 // max_pool and avg_pool. oneDNN's max pooling ignores NaN, and gives the lowest float for -inf.
-#include <samewise/sdk/layout.hpp>
+#include "ops/pooling.hpp"
 
-#include "ops/ops.hpp"
+#include <samewise/sdk/layout.hpp>
 
 namespace samewise::onednn {
 namespace {
-
-// The taps of one window along one axis.
-struct Reach {
-  int64_t first;    // The offset in x of the first that lies inside it.
-  int64_t inside;   // How many do.
-  int64_t counted;  // How many an average divides by.
-};
-
-struct PoolAxis {
-  std::vector<Reach> reaches = {{0, 1, 1}};  // For each output position.
-  int64_t step = 0;                          // Between two taps.
-};
 
 // The axes that the window does not slide along lie innermost, and are the vector.
 struct Pool {
@@ -65,7 +53,8 @@ struct Pool {
   }
 };
 
-// For the node's i-th spatial axis, which is `axis` of x and y.
+}  // namespace
+
 PoolAxis pool_axis(const Node& node, int i, int64_t axis, const View& x, const View& y) {
   const int64_t taps = node.ints("window")[i];
   const int64_t dilation = node.ints("dilations")[i];
@@ -84,8 +73,6 @@ PoolAxis pool_axis(const Node& node, int i, int64_t axis, const View& x, const V
   }
   return result;
 }
-
-}  // namespace
 
 View lower_pool(Plan& plan, const Node& node, const Views& in) {
   const sdk::Layout layout(node.text("layout"));

@@ -1,0 +1,69 @@
+// The vector loops of training. Tensors are rows of channels, and a vector runs along the channels.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace samewise::onednn {
+
+// Consecutive rows. Each pointer that comes with it is to the first of them, or to one number for
+// each channel.
+struct RowBlock {
+  int64_t rows, channels;
+};
+
+// z = (x - mean) * reciprocal.
+struct Standardiser {
+  const float* mean;
+  const float* reciprocal;
+};
+
+// y = (z + residue) * scale + bias, then plus the addend, if any, and then perhaps relu.
+struct NormOutput {
+  const float* residue;
+  const float* scale;
+  const float* bias;
+  const float* addend;
+  bool rectifies;
+};
+
+// If there is a gate, dy is first changed as by NormOpening, and written to `gated`.
+struct NormSeed {
+  const float* dy;
+  const float* addend;
+  const float* gate;
+  float* gated;
+};
+
+// dx = (dy - mean_dy - z * mean_dy_z) * slope.
+struct NormSlopes {
+  const float* mean_dy;
+  const float* mean_dy_z;
+  const float* slope;
+};
+
+// One window of a pool: the offsets of its taps in x and dx.
+struct PoolWindow {
+  std::span<const int64_t> taps;
+  const float* dy;
+  float* dx;
+  int64_t channels;
+};
+
+struct TrainingLoops {
+  // Writes a rough mean, and the sums of x less that, and of the squares of those.
+  void (*moments)(RowBlock, const float* x, float* mean, float* sums, float* squares);
+  void (*normalise)(RowBlock, Standardiser, const NormOutput&, const float* x, float* y);
+  // Writes the sums of dy and of dy * z.
+  void (*seed_sums)(RowBlock, Standardiser, const NormSeed&, const float* x, float* sums,
+                    float* products);
+  void (*norm_gradient)(RowBlock, Standardiser, const NormSlopes&, const float* x, const float* dy,
+                        float* dx);
+  // These add to dx.
+  void (*feed_maximum)(const PoolWindow&, const float* x);
+  void (*feed_all)(const PoolWindow&, float divisor);
+};
+
+const TrainingLoops& training_loops();
+
+}  // namespace samewise::onednn
