@@ -18,21 +18,37 @@ set_target_properties(samewise_onnx_proto PROPERTIES UNITY_BUILD ON)
 # The ops. They inline the same C++ frontend, which is then compiled once for each batch of files.
 add_library(samewise_onnx_lowerings OBJECT
   src/import/activation.cpp
+  src/import/attention.cpp
+  src/import/axes.cpp
   src/import/contraction.cpp
+  src/import/convolution.cpp
+  src/import/einsum.cpp
   src/import/elementwise.cpp
+  src/import/encoding.cpp
   src/import/families.cpp
+  src/import/filters.cpp
+  src/import/heads.cpp
   src/import/indexing.cpp
+  src/import/interpolation.cpp
+  src/import/microsoft_attention.cpp
+  src/import/microsoft_fused.cpp
+  src/import/microsoft_quantised.cpp
   src/import/movement.cpp
   src/import/normalisation.cpp
+  src/import/pooling.cpp
   src/import/quantisation.cpp
+  src/import/random.cpp
   src/import/reduction.cpp
   src/import/resize.cpp
+  src/import/sampling.cpp
   src/import/shapes.cpp
-  src/import/windows.cpp)
+  src/import/signal.cpp
+  src/import/sliding.cpp
+  src/import/training.cpp)
 target_include_directories(samewise_onnx_lowerings PRIVATE include src)
 target_link_libraries(samewise_onnx_lowerings PRIVATE samewise::samewise fmt::fmt)
 samewise_compile_quickly(samewise_onnx_lowerings)
-set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 
 add_library(samewise_onnx STATIC
   src/definition.cpp
@@ -71,10 +87,18 @@ if(SAMEWISE_TESTS)
             "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
     OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE)
   samewise_add_tests(onnx
-    SOURCES tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp tests/node_data_test.cpp
+    SOURCES tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp
     LIBRARIES samewise::onnx
     NEEDS samewise_plugins)
-  target_compile_definitions(onnx_tests PRIVATE
-    ONNX_TEST_DATA="${onnx_package}/backend/test/data" ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx.md")
+  target_compile_definitions(onnx_tests PRIVATE ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx-ops.md")
   set_target_properties(onnx_tests PROPERTIES UNITY_BUILD ON)
+
+  samewise_add_tests(onnx_node
+    SOURCES tests/node_data_test.cpp
+    LIBRARIES samewise::onnx
+    NEEDS samewise_plugins)
+  target_compile_definitions(onnx_node_tests PRIVATE
+    ONNX_TEST_DATA="${onnx_package}/backend/test/data"
+    ONNX_NODE_EXCEPTIONS="${CMAKE_CURRENT_SOURCE_DIR}/tests/node_exceptions.txt"
+    $<$<TARGET_EXISTS:samewise_onednn>:HAS_ONEDNN>)
 endif()

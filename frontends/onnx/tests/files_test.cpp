@@ -75,7 +75,9 @@ TEST_CASE("a model that is cut or damaged is refused by name, or traced") {
 
 TEST_CASE("the manual lists every imported op") {
   const std::string page = bytes_in(ONNX_DOCS);
-  for (const std::string& op : imported_ops()) CHECK_THAT(page, ContainsSubstring(" " + op + " "));
+  for (const std::string& op : imported_ops()) {
+    CHECK_THAT(page, ContainsSubstring(" " + op.substr(op.rfind('.') + 1) + " "));
+  }
 }
 
 TEST_CASE("writing through a link replaces its target, and a failure leaves nothing behind") {

@@ -121,22 +121,21 @@ TEST_CASE("one error lists every unsupported op with its nodes") {
                                 {batch_of_rows},
                                 {{"y"}},
                                 {},
-                                {{"Det", {"x"}, {"a"}, {}, "one"},
+                                {{"Guess", {"x"}, {"a"}, {}, "one"},
                                  {"Gelu", {"a"}, {"b"}, {}, "early"},
-                                 {"Det", {"b"}, {"y"}, {}, "two"}}});
+                                 {"Guess", {"b"}, {"y"}, {}, "two"}}});
   CHECK_THROWS_WITH(model.require_supported(),
-                    "test.onnx: these are not supported:\n  op Det, at \"one\", \"two\"\n"
-                    "  op Gelu in opset 17, at \"early\"");
+                    "test.onnx: these are not supported:\n  op Gelu in opset 17, at \"early\"\n"
+                    "  op Guess, at \"one\", \"two\"");
 }
 
-TEST_CASE("an attribute that the lowering does not know is refused unless it has its default") {
-  const auto normalised = [](int64_t spatial) {
-    const Tensor p = counting({2});
-    return result_of({"BatchNormalization", {}, {}, {{"spatial", spatial}}}, 7, counting({1, 2, 3}),
-                     {p, p, p, p});
+TEST_CASE("an attribute that the lowering does not know is refused") {
+  const auto normalised = [](const std::string& attribute) {
+    return result_of({"SimplifiedLayerNormalization", {}, {}, {{attribute, 1}}}, 17,
+                     counting({1, 2}), {counting({2})});
   };
-  CHECK(normalised(1).shape() == Shape{1, 2, 3});
-  CHECK_THROWS_WITH(normalised(0), ContainsSubstring("\"spatial\" is not supported"));
+  CHECK(normalised("axis").shape() == Shape{1, 2});
+  CHECK_THROWS_WITH(normalised("colour"), ContainsSubstring("\"colour\" is not supported"));
 }
 
 TEST_CASE("an index out of range is an error, as an input and as a constant") {

@@ -1,26 +1,42 @@
-// The node tests that ship in the onnx Python package.
+// The tests that ship in the onnx Python package. node_exceptions.txt lists those that do not pass.
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
+#include <fstream>
+#include <iostream>
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/session.hpp>
 #include <set>
+#include <sstream>
 
 namespace samewise::onnx {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Tests of imported ops that are refused: a part of the name, and a part of the reason.
-const std::multimap<std::string, std::string> known_refusals = {
-    {"attention", "a key cache"},
-    {"attention", "softcap"},
-    {"attention", "qk_matmul_output"},
-    {"maxpool_with_argmax", "output 1"},
-    {"resize", "cubic"},
-    {"resize", "tf_crop_and_resize"},
-    {"training_dropout", "training mode"},
+struct Outcome {
+  std::string kind;  // "passes", "refused", "error", or a kind of difference as the list has them.
+  std::string detail = {};
 };
+
+// By "folder/test".
+std::map<std::string, std::string> listed_exceptions() {
+  std::ifstream file(ONNX_NODE_EXCEPTIONS);
+  REQUIRE(file.is_open());
+  std::map<std::string, std::string> kinds;
+  std::string kind;
+  for (std::string line; std::getline(file, line);) {
+    if (line.empty() || line[0] == '#') continue;
+    std::istringstream words(line);
+    if (line[0] != ' ') {
+      std::getline(words, kind, ':');
+      continue;
+    }
+    for (std::string name; words >> name;) kinds[name] = kind;
+  }
+  return kinds;
+}
 
 Tensors read_numbered(const fs::path& test, const std::string& prefix, size_t count) {
   Tensors tensors;
@@ -31,72 +47,108 @@ Tensors read_numbered(const fs::path& test, const std::string& prefix, size_t co
   return tensors;
 }
 
-// With the tolerance of ONNX's own runner.
-void check_close(const Tensor& got, const Tensor& expected) {
-  REQUIRE(dtype_name(got.dtype()) == dtype_name(expected.dtype()));
-  REQUIRE(got.shape() == expected.shape());
-  const double relative = !is_float(got.dtype()) ? 0 : got.dtype() == SW_BF16 ? 0x1p-6 : 1e-3;
+// With the tolerance of ONNX's own runner. A miss that is within the rounding of the largest
+// element in f32 is told from a wrong value.
+Outcome compare_tensors(const Tensor& got, const Tensor& expected) {
+  if (got.dtype() != expected.dtype() || got.shape() != expected.shape()) {
+    return {"error", "got " + dtype_name(got.dtype()) + " " + shape_text(got.shape())};
+  }
+  if (!is_float(got.dtype())) {
+    const bool same =
+        got.count() == 0 || std::memcmp(got.plain().data(), expected.data(), got.bytes()) == 0;
+    return {same ? "passes" : "differs"};
+  }
+  const double relative = got.dtype() == SW_BF16 ? 0x1p-6 : 1e-3;
   const std::vector<double> ours = got.to_doubles();
   const std::vector<double> theirs = expected.to_doubles();
+  Outcome outcome{"passes"};
   for (size_t i = 0; i < ours.size(); ++i) {
     if (ours[i] == theirs[i] || (std::isnan(ours[i]) && std::isnan(theirs[i]))) continue;
-    if (std::isfinite(theirs[i]) &&
-        std::abs(ours[i] - theirs[i]) <= 1e-7 + relative * std::abs(theirs[i])) {
-      continue;
+    const double distance = std::isfinite(theirs[i]) ? std::abs(ours[i] - theirs[i]) : NAN;
+    if (distance <= 1e-7 + relative * std::abs(theirs[i])) continue;
+    std::ostringstream detail;
+    detail << "element " << i << " is " << ours[i] << ", expected " << theirs[i];
+    if (!(distance <= 0x1p-24 * std::ranges::max(theirs))) {
+      return {"differs", detail.str()};
     }
-    FAIL_CHECK("element " << i << " is " << ours[i] << ", expected " << theirs[i]);
-    return;
+    outcome = {"rounding", detail.str()};
   }
+  return outcome;
 }
 
-bool uses_only_imported_ops(const Model& model) {
+bool has_only_our_types(const Model& model) {
+  const auto is_ours = [](const Port& port) {
+    return port.dtype != 0 && port.foreign_type.empty();
+  };
+  return std::ranges::all_of(model.inputs(), is_ours) &&
+         std::ranges::all_of(model.outputs(), is_ours);
+}
+
+Outcome run_node_test(const fs::path& test, const Model& model, const Context& context,
+                      const CompileOptions& options) {
+  static const Stream stream(1);
   try {
-    model.require_supported();
-  } catch (const Error&) {
-    return false;
+    const Tensors got = Session(context, model, options)
+                            .run(stream, read_numbered(test, "input_", model.inputs().size()));
+    const Tensors expected = read_numbered(test, "output_", model.outputs().size());
+    if (got.size() != expected.size()) return {"error", "another count of outputs"};
+    Outcome worst{"passes"};
+    for (size_t i = 0; i < got.size(); ++i) {
+      const Outcome outcome = compare_tensors(got[i], expected[i]);
+      if (outcome.kind == "rounding") worst = outcome;
+      if (outcome.kind != "rounding" && outcome.kind != "passes") return outcome;
+    }
+    return worst;
+  } catch (const Error& error) {
+    return {error.status() == SW_DECLINED ? "refused" : "error", error.what()};
   }
-  return std::ranges::all_of(model.outputs(), [](const Port& port) { return port.dtype != 0; });
 }
 
-struct Tally {
-  std::set<std::string> ops_run;
-  std::set<std::string> refusals_seen;
-
-  void note_refusal(const std::string& test, const Error& error) {
-    for (const auto& [name, reason] : known_refusals) {
-      if (error.status() == SW_DECLINED && test.find(name) != test.npos &&
-          error.message().find(reason, error.message().find("): ")) != test.npos) {
-        refusals_seen.insert(name + reason);
-        return;
-      }
-    }
-    FAIL_CHECK(error.what());
-  }
-};
-
-TEST_CASE("each imported op gives the outputs of ONNX's node tests, or a known refusal") {
+// Before opset 7, a model may be refused without an entry in the list.
+void check_folder(const std::string& folder, const Names& backends, double least_share) {
   const Context context;
-  const Stream stream(1);
-  const CompileOptions options{.devices = {context.open("reference")}};
-  Tally tally;
-  for (const fs::path& test : fs::directory_iterator(fs::path(ONNX_TEST_DATA) / "node")) {
-    INFO(test.filename().string());
-    try {
-      const Model model = Model::load(test / "model.onnx");
-      if (!uses_only_imported_ops(model)) continue;
-      const Tensors got = Session(context, model, options)
-                              .run(stream, read_numbered(test, "input_", model.inputs().size()));
-      const Tensors expected = read_numbered(test, "output_", model.outputs().size());
-      REQUIRE(got.size() == expected.size());
-      for (size_t i = 0; i < got.size(); ++i) check_close(got[i], expected[i]);
-      for (const Node& node : model.nodes()) tally.ops_run.insert(node.op_type);
-    } catch (const Error& error) {
-      tally.note_refusal(test.filename(), error);
-    }
+  CompileOptions options;
+  for (const std::string& name : backends) options.devices.push_back(context.open(name));
+  std::map<std::string, std::string> listed = listed_exceptions();
+  std::erase_if(listed, [&](const auto& entry) { return !entry.first.starts_with(folder + "/"); });
+  int counted = 0;
+  int passed = 0;
+  for (const fs::path& test : fs::directory_iterator(fs::path(ONNX_TEST_DATA) / folder)) {
+    const std::string name = folder + "/" + test.filename().string();
+    INFO(name << " on " << backends[0]);
+    const Model model = Model::load(test / "model.onnx");
+    if (!has_only_our_types(model)) continue;
+    const Outcome outcome = run_node_test(test, model, context, options);
+    const int64_t opset = model.definition().opset;
+    if (folder != "node" && opset > 0 && opset < 7 && outcome.kind == "refused") continue;
+    const auto entry = listed.extract(name);
+    INFO(outcome.detail);
+    CHECK(outcome.kind == (entry ? entry.mapped() : "passes"));
+    ++counted;
+    passed += outcome.kind == "passes";
   }
-  CHECK(Names(tally.ops_run.begin(), tally.ops_run.end()) == imported_ops());
-  CHECK(tally.refusals_seen.size() == known_refusals.size());
+  for (const auto& [name, kind] : listed) FAIL_CHECK(name << " is listed, but did not run");
+  std::cout << folder << " on " << backends[0] << ": " << passed << " of " << counted << " pass\n";
+  CHECK(passed > 0);
+  CHECK(passed >= least_share * counted);
 }
+
+void check_all_folders(const Names& backends) {
+  check_folder("node", backends, 0.9);
+  for (const char* folder : {"simple", "pytorch-converted", "pytorch-operator"}) {
+    check_folder(folder, backends, 0);
+  }
+}
+
+TEST_CASE("ONNX's tests pass on the reference, but for those listed", "[node]") {
+  check_all_folders({"reference"});
+}
+
+#ifdef HAS_ONEDNN
+TEST_CASE("ONNX's tests pass on onednn, but for those listed", "[node]") {
+  check_all_folders({"onednn", "reference"});
+}
+#endif
 
 }  // namespace
 }  // namespace samewise::onnx

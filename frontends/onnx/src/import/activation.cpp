@@ -1,4 +1,4 @@
-// Activations, and Dropout, which passes its input on at inference.
+// Activations.
 #include <cmath>
 
 #include "import/families.hpp"
@@ -53,16 +53,12 @@ Value swish(const Value& x, Call& call) {
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
 }
 
-Values lower_dropout(Call& call) {
-  call.ignore("ratio");
-  call.ignore("seed");
-  const bool training = call.has(2) && call.known_real(2) != 0;
-  if (training && (!call.has(1) || call.known_real(1) != 0)) {
-    unsupported("training mode is not supported; export the model for inference");
-  }
-  const Value x = call.operand(0);
-  if (!call.wants(1)) return {x};
-  return {x, full(call.graph(), call.version() < 10 ? x.dtype() : sw_dtype{SW_BOOL}, x.shape(), 1)};
+Values lower_shrink(Call& call) {
+  const Value given = call.operand(0);
+  const Value x = is_float(given.dtype()) ? widened(given) : cast(given, SW_F64);
+  const double limit = call.real("lambd");
+  const double bias = call.real("bias");
+  return {cast(select(x < -limit, x + bias, select(x > limit, x - bias, 0)), given.dtype())};
 }
 
 }  // namespace
@@ -85,7 +81,7 @@ Lowerings activation_lowerings() {
       {"Mish", lower_formula<mish>},
       {"Swish", lower_formula<swish>},
       {"ThresholdedRelu", lower_formula<thresholded_relu>},
-      {"Dropout", lower_dropout, {1, 2}},
+      {"Shrink", lower_shrink},
   };
 }
 

@@ -1,7 +1,8 @@
-// Matrix products and attention.
-#include <cmath>
-
+// Matrix products, and the determinant.
+#include "import/axes.hpp"
 #include "import/families.hpp"
+#include "import/options.hpp"
+#include "import/products.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -11,115 +12,120 @@ template <class Product>
 Value batched_product(const Value& a, const Value& b, const Product& product) {
   require_rank(a, 1, "A");
   require_rank(b, 1, "B");
-  const Value left = a.rank() == 1 ? reshape(a, {1, a.shape()[0]}) : a;
-  const Value right = b.rank() == 1 ? reshape(b, {b.shape()[0], 1}) : b;
-  const auto batch_of = [](const Value& x) {
-    return Shape(x.info().shape, x.info().shape + x.rank() - 2);
-  };
-  Shape result = broadcast_shapes(batch_of(left), batch_of(right));
+  const Value left = a.rank() == 1 ? insert_axis(a, 0) : a;
+  const Value right = b.rank() == 1 ? insert_axis(b, 1) : b;
+  Shape result =
+      broadcast_shapes(sizes_of(left, 0, left.rank() - 2), sizes_of(right, 0, right.rank() - 2));
   const auto batched = [&](const Value& x) {
-    Shape shape = result;
-    shape.insert(shape.end(), {x.shape().end()[-2], x.shape().back()});
-    return broadcast(x, shape);
+    return broadcast(x, joined(result, sizes_of(x, -2, 0)));
   };
   const Value y = product(batched(left), batched(right));
-  if (a.rank() > 1) result.push_back(a.shape().end()[-2]);
-  if (b.rank() > 1) result.push_back(b.shape().back());
+  if (a.rank() > 1) result.push_back(size_of(a, -2));
+  if (b.rank() > 1) result.push_back(size_of(b, -1));
   return reshape(y, result);
 }
 
 // Core's matmul has no wide integers.
 Value sum_of_products(const Value& a, const Value& b) {
-  if (a.shape().back() != b.shape().end()[-2]) {
-    invalid("A has {} columns, but B has {} rows", a.shape().back(), b.shape().end()[-2]);
+  if (size_of(a, -1) != size_of(b, -2)) {
+    invalid("A has {} columns, but B has {} rows", size_of(a, -1), size_of(b, -2));
   }
-  Shape left = a.shape();
-  Shape right = b.shape();
-  left.push_back(1);
-  right.insert(right.end() - 2, 1);
-  return sum(reshape(a, left) * reshape(b, right), {-2});
+  return sum(insert_axis(a, -1) * insert_axis(b, -3), {-2});
 }
+
+// Core's zero points are the same for each matrix of a batch. These are taken off afterwards.
+Value with_batched_zeros(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero) {
+  const Value left = cast(by_row(a_zero), SW_I32);
+  const Value right = cast(b_zero, SW_I32);
+  const Value rows = sum(cast(a, SW_I32) - broadcast(left, a.shape()), {-1}, true);
+  const Value columns = sum(cast(b, SW_I32), {-2}, true);
+  return integer_matmul(a, {}, b, {}) - left * columns - rows * right;
+}
+
+Values lower_matmul(Call& call) { return {any_matmul(call.operand(0), call.operand(1))}; }
+Values lower_gemm(Call& call) { return {gemm(call)}; }
+
+Values lower_matmul_integer(Call& call) {
+  return {integer_matmul(call.operand(0), optional_operand(call, 2), call.operand(1),
+                         optional_operand(call, 3))};
+}
+
+// Gaussian elimination with row pivoting. Each step leaves a matrix that is one smaller.
+Values lower_det(Call& call) {
+  const Value x = call.operand(0);
+  require_rank(x, 2, "the input");
+  const int64_t order = size_of(x, -1);
+  if (size_of(x, -2) != order) invalid("{} holds no square matrices", list_text(x.shape()));
+  const Shape batch = sizes_of(x, 0, x.rank() - 2);
+  const int64_t count = extent(batch, 0, std::ssize(batch));
+  Value rest = reshape(widened(x), {count, order, order});
+  // In f64, since a partial product can leave the range that the whole one is in.
+  Value product = full(call.graph(), SW_F64, {count}, 1);
+  for (int64_t left = order - 1; left >= 0 && count > 0; --left) {
+    const Value best = arg_reduce(abs(pick(rest, 2, 0)), SW_REDUCE_MAX, 1);
+    const Value row = apply(SW_OP_GATHER, {rest, insert_axis(best, 1)},
+                            {{"axis", 1}, {"batch_dims", 1}, {"out_of_range", SW_INDEX_CLAMP}});
+    const Value pivot = slice(row, 2, 0, 1);
+    const Value factor = cast(reshape(pivot, {count}), SW_F64);
+    product = product * select(equal(best, 0), factor, -factor);
+    if (left == 0) break;
+    const Value is_swapped =
+        equal(positions(call.graph(), left, 1) + 1, reshape(best, {count, 1, 1}));
+    const Value others = select(is_swapped, slice(rest, 1, 0, 1), slice(rest, 1, 1, left));
+    const Value ratios = select(equal(pivot, 0), 0, slice(others, 2, 0, 1) / pivot);
+    rest = slice(others, 2, 1, left) - ratios * slice(row, 2, 1, left);
+  }
+  return {reshape(cast(product, x.dtype()), batch)};
+}
+
+}  // namespace
 
 Value any_matmul(const Value& a, const Value& b) {
   return is_float(a.dtype()) ? matmul(a, b) : batched_product(a, b, sum_of_products);
 }
 
-Values lower_matmul(Call& call) { return {any_matmul(call.operand(0), call.operand(1))}; }
+Value by_row(const Value& parameter) {
+  if (element_count(parameter.shape()) == 1) return reshape(parameter, {});
+  return parameter.rank() == 1 ? insert_axis(parameter, 1) : parameter;
+}
 
-Values lower_gemm(Call& call) {
-  const auto matrix = [&](size_t operand, std::string_view transposed) {
-    const Value x = call.operand(operand);
-    if (x.rank() != 2) invalid("operand {} is {}, not a matrix", operand, list_text(x.shape()));
-    return call.flag(transposed) ? transpose(x, {1, 0}) : x;
+Value integer_matmul(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero) {
+  const auto given_or_zero = [](const Value& zero, const Value& x) {
+    if (!zero) return full(x.graph(), x.dtype(), {}, 0);
+    return element_count(zero.shape()) == 1 ? reshape(zero, {}) : zero;
   };
-  const auto scaled = [](const Value& x, double factor) { return factor == 1 ? x : x * factor; };
-  const Value a = matrix(0, "transA");
-  const Value y = scaled(any_matmul(a, matrix(1, "transB")), call.real("alpha"));
-  const double beta = call.real("beta");
-  if (!call.has(2) || beta == 0) return {y};
-  return {y + broadcast(scaled(call.operand(2), beta), y.shape())};
+  const Value left_zero = given_or_zero(a_zero, a);
+  const Value right_zero = given_or_zero(b_zero, b);
+  if (left_zero.rank() > 1 || right_zero.rank() > 1) {
+    return with_batched_zeros(a, left_zero, b, right_zero);
+  }
+  const auto product = [&](const Value& left, const Value& right) {
+    return apply(SW_OP_MATMUL, {left, right, left_zero, right_zero}, {{"result_type", SW_I32}});
+  };
+  if (a.rank() < 3 || b.rank() != 2 || left_zero.rank() != 0) return batched_product(a, b, product);
+  // One large product is faster than many small ones.
+  return reshape(product(as_matrix(a, a.rank() - 1), b),
+                 joined(sizes_of(a, 0, a.rank() - 1), {size_of(b, 1)}));
 }
 
-Values lower_matmul_integer(Call& call) {
-  return {batched_product(call.operand(0), call.operand(1), [&](const Value& a, const Value& b) {
-    return apply(SW_OP_MATMUL, {a, b, zero_point_of(call, 0), zero_point_of(call, 1)},
-                 {{"result_type", SW_I32}});
-  })};
-}
-
-// [batch, heads, length, size], from that or from [batch, length, heads * size].
-Value split_heads(Call& call, size_t operand, std::string_view heads_name) {
+Value gemm_matrix(Call& call, size_t operand, std::string_view transposed) {
   const Value x = call.operand(operand);
-  const Shape s = x.shape();
-  if (x.rank() == 4) return call.ignore(heads_name), x;
-  const int64_t heads = call.integer(heads_name);
-  if (x.rank() != 3 || heads < 1) {
-    invalid("operand {} of shape {} does not split into {} heads", operand, list_text(s), heads);
-  }
-  return transpose(reshape(x, {s[0], s[1], heads, s[2] / heads}), {0, 2, 1, 3});
+  if (x.rank() != 2) invalid("operand {} is {}, not a matrix", operand, list_text(x.shape()));
+  return call.flag(transposed) ? transpose(x, {1, 0}) : x;
 }
 
-// Each head of the keys or values serves a run of query heads.
-Value repeat_heads(const Value& x, int64_t heads) {
-  const Shape s = x.shape();
-  if (s[1] == heads) return x;
-  if (s[1] == 0 || heads % s[1] != 0) invalid("{} query heads cannot share {} heads", heads, s[1]);
-  const Value repeated =
-      broadcast(reshape(x, {s[0], s[1], 1, s[2], s[3]}), {s[0], s[1], heads / s[1], s[2], s[3]});
-  return reshape(repeated, {s[0], heads, s[2], s[3]});
-}
-
-Value attention_bias(const Value& mask, sw_dtype dtype, const Shape& scores) {
-  if (mask.rank() > 0 && mask.shape().back() != scores.back()) {
-    unsupported("a mask that is shorter than the keys is not supported");
-  }
-  if (mask.dtype() != SW_BOOL) return broadcast(cast(mask, dtype), scores);
-  return broadcast(select(mask, full(mask.graph(), dtype, {}, 0), -HUGE_VAL), scores);
-}
-
-Values lower_attention(Call& call) {
-  if (call.has(4) || call.has(5) || call.has(6)) unsupported("a key cache is not supported");
-  const Value q = split_heads(call, 0, "q_num_heads");
-  const Shape s = q.shape();
-  Values operands = {q, repeat_heads(split_heads(call, 1, "kv_num_heads"), s[1]),
-                     repeat_heads(split_heads(call, 2, "kv_num_heads"), s[1])};
-  if (call.has(3)) {
-    const Shape scores = {s[0], s[1], s[2], operands[1].shape()[2]};
-    operands.push_back(attention_bias(call.operand(3), q.dtype(), scores));
-  }
-  const Value y = apply(SW_OP_ATTENTION, operands,
-                        {{"scale", call.has("scale") ? call.real("scale") : 1 / std::sqrt(s[3])},
-                         {"causal", call.flag("is_causal") ? SW_CAUSAL_TOP_LEFT : SW_CAUSAL_NONE}});
-  if (call.operand(0).rank() == 4) return {y};
-  return {reshape(transpose(y, {0, 2, 1, 3}), {s[0], s[2], checked_mul(s[1], y.shape()[3])})};
-}
-
-}  // namespace
-
-Value zero_point_of(const Call& call, size_t operand) {
-  if (!call.has(operand + 2)) return full(call.graph(), call.operand(operand).dtype(), {}, 0);
-  const Value zero = call.operand(operand + 2);
-  return element_count(zero.shape()) == 1 ? reshape(zero, {}) : zero;
+Value gemm(Call& call) {
+  const double alpha = call.real("alpha", 1);
+  const double beta = call.real("beta", 1);
+  const bool adds = call.has(2) && beta != 0;
+  // A 16-bit product may overflow where the scaled one does not, and would round the factor.
+  const bool is_scaled = alpha != 1 || (adds && beta != 1);
+  const auto wide = [&](const Value& x) { return is_scaled ? widened(x) : x; };
+  const auto scaled = [](const Value& x, double factor) { return factor == 1 ? x : x * factor; };
+  const Value a = gemm_matrix(call, 0, "transA");
+  Value y = scaled(any_matmul(wide(a), wide(gemm_matrix(call, 1, "transB"))), alpha);
+  if (adds) y = y + broadcast(scaled(wide(call.operand(2)), beta), y.shape());
+  return cast(y, a.dtype());
 }
 
 Lowerings contraction_lowerings() {
@@ -127,7 +133,7 @@ Lowerings contraction_lowerings() {
       {"MatMul", lower_matmul},
       {"Gemm", lower_gemm},
       {"MatMulInteger", lower_matmul_integer},
-      {"Attention", lower_attention},
+      {"Det", lower_det},
   };
 }
 

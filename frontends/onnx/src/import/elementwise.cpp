@@ -15,30 +15,47 @@ Values lower_mod(Call& call) {
                   {{"division", call.flag("fmod") ? SW_DIVISION_TRUNCATE : SW_DIVISION_FLOOR}})};
 }
 
-// By squaring, since a float would lose the low bits. Past 63 only the powers of 0, 1 and -1 fit
-// any type, and for those the parity of the exponent is all that counts.
-Value integer_power(const Value& base, const Value& exponent) {
-  const Value steps = minimum(abs(exponent), (exponent & 1) + 62);
+// By squaring, since a float would lose the low bits. It wraps, as products do. A negative power
+// truncates to 0 unless the base is 1 or -1, and then its lowest bit is all that counts.
+Value integer_power(const Value& base, const Value& exponent, int64_t bits) {
+  const Value steps = cast(exponent, SW_U64);
   Value square = base;
-  Value power = select(equal(steps & 1, 1), square, full(base.graph(), base.dtype(), {}, 1));
-  for (int bit = 2; bit < 64; bit *= 2) {
-    square = square * square;
-    power = select(equal(steps & bit, bit), power * square, power);
+  Value power = full(base.graph(), base.dtype(), {}, 1);
+  for (int64_t bit = 0; bit < bits; ++bit) {
+    if (bit > 0) square = square * square;
+    power = select(not_equal(steps & (uint64_t{1} << bit), 0), power * square, power);
   }
-  return select(exponent < 0, 1 / power, power);
+  return select((exponent < 0) & not_equal(abs(base), 1), 0, power);
+}
+
+// The exponent, if it is one small whole number that is known. Every float type holds those.
+std::optional<double> small_exponent(const Call& call) {
+  if (element_count(call.operand(1).shape()) != 1 || !call.is_known(1)) return {};
+  const double exponent = call.known_real(1);
+  if (std::abs(exponent) > 255 || exponent != std::floor(exponent)) return {};
+  return exponent;
 }
 
 Values lower_pow(Call& call) {
   const Value base = call.operand(0);
   const Value exponent = call.operand(1);
   if (is_integer(base.dtype()) && is_integer(exponent.dtype())) {
-    return {integer_power(base, exponent)};
+    return {integer_power(base, exponent,
+                          small_exponent(call) ? 8 : 8 * element_size(exponent.dtype()))};
   }
-  if (base.dtype() == exponent.dtype()) return {pow(base, exponent)};
+  if (is_float(base.dtype()) && (base.dtype() == exponent.dtype() || small_exponent(call))) {
+    return {pow(base, cast(exponent, base.dtype()))};
+  }
   const bool fits_f32 = is_float(base.dtype()) && base.dtype() != SW_F64 &&
                         (exponent.dtype() == SW_F32 || element_size(exponent.dtype()) < 4);
   const sw_dtype common = fits_f32 ? SW_F32 : SW_F64;
   return {cast(pow(cast(base, common), cast(exponent, common)), base.dtype())};
+}
+
+// Before opset 13 it took integers too.
+Values lower_erf(Call& call) {
+  const Value x = call.operand(0);
+  return {is_float(x.dtype()) ? erf(x) : cast(erf(cast(x, SW_F64)), x.dtype())};
 }
 
 template <int Rounding>
@@ -106,7 +123,8 @@ Values lower_cast_like(Call& call) { return convert(call, call.operand(1).dtype(
 Values lower_bit_cast(Call& call) {
   const Value x = call.operand(0);
   const Value bits = x.dtype() == SW_BOOL ? cast(x, SW_U8) : x;
-  return {apply(SW_OP_BITCAST, {bits}, {{"to", call.dtype("to")}})};
+  const sw_dtype to = call.dtype("to");
+  return {cast(apply(SW_OP_BITCAST, {bits}, {{"to", to == SW_BOOL ? sw_dtype{SW_U8} : to}}), to)};
 }
 
 }  // namespace
@@ -134,7 +152,7 @@ Lowerings elementwise_lowerings() {
 
       {"Exp", lower_directly<SW_OP_EXP>},
       {"Log", lower_directly<SW_OP_LOG>},
-      {"Erf", lower_directly<SW_OP_ERF>},
+      {"Erf", lower_erf},
       {"Sin", lower_directly<SW_OP_SIN>},
       {"Cos", lower_directly<SW_OP_COS>},
       {"Tan", lower_directly<SW_OP_TAN>},

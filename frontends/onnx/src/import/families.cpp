@@ -11,17 +11,30 @@ struct Family {
 };
 
 constexpr Family families[] = {
-    {activation_lowerings},     //
-    {contraction_lowerings},    //
-    {elementwise_lowerings},    //
-    {indexing_lowerings},       //
-    {movement_lowerings},       //
-    {normalisation_lowerings},  //
-    {quantisation_lowerings},   //
-    {reduction_lowerings},      //
-    {resize_lowerings},         //
-    {shape_lowerings},          //
-    {window_lowerings},         //
+    {activation_lowerings},
+    {attention_lowerings},
+    {contraction_lowerings},
+    {convolution_lowerings},
+    {einsum_lowerings},
+    {elementwise_lowerings},
+    {encoding_lowerings},
+    {indexing_lowerings},
+    {loss_lowerings},
+    {movement_lowerings},
+    {normalisation_lowerings},
+    {pooling_lowerings},
+    {quantisation_lowerings},
+    {random_lowerings},
+    {reduction_lowerings},
+    {resize_lowerings},
+    {sampling_lowerings},
+    {shape_lowerings},
+    {signal_lowerings},
+    {microsoft_attention_lowerings, "com.microsoft"},
+    {microsoft_fused_lowerings, "com.microsoft"},
+    {microsoft_quantised_lowerings, "com.microsoft"},
+    {microsoft_twin_lowerings, "com.microsoft"},
+    {optimiser_lowerings, "ai.onnx.preview.training"},
 };
 
 using DomainAndType = std::pair<std::string_view, std::string_view>;

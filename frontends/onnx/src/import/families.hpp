@@ -9,15 +9,32 @@ namespace samewise::onnx {
 const Lowering* find_lowering(const Node& node);
 
 Lowerings activation_lowerings();
+Lowerings attention_lowerings();
 Lowerings contraction_lowerings();
+Lowerings convolution_lowerings();
+Lowerings einsum_lowerings();
 Lowerings elementwise_lowerings();
+Lowerings encoding_lowerings();
 Lowerings indexing_lowerings();
+Lowerings loss_lowerings();
 Lowerings movement_lowerings();
 Lowerings normalisation_lowerings();
+Lowerings pooling_lowerings();
 Lowerings quantisation_lowerings();
+Lowerings random_lowerings();
 Lowerings reduction_lowerings();
 Lowerings resize_lowerings();
+Lowerings sampling_lowerings();
 Lowerings shape_lowerings();
-Lowerings window_lowerings();
+Lowerings signal_lowerings();
+
+// In the domain com.microsoft. The twins are those that ONNX has too.
+Lowerings microsoft_attention_lowerings();
+Lowerings microsoft_fused_lowerings();
+Lowerings microsoft_quantised_lowerings();
+Lowerings microsoft_twin_lowerings();
+
+// In the domain ai.onnx.preview.training.
+Lowerings optimiser_lowerings();
 
 }  // namespace samewise::onnx

@@ -129,8 +129,6 @@ void require_rank(const Value& x, int64_t least, std::string_view role);
 Value as_matrix(const Value& x, int64_t axis);
 // A vector with one element for each index of an axis, broadcast over `shape`.
 Value along_axis(const Value& vector, int64_t axis, const Shape& shape);
-// For operand 0 or 1 of an integer product, whose zero points may follow as operands 2 and 3.
-Value zero_point_of(const Call& call, size_t operand);
 // Formulas of several ops work in at least f32, and round once.
 Value widened(const Value& x);
 

@@ -1,4 +1,5 @@
-// Ops that move elements to places that are known while tracing.
+// Ops that rearrange, repeat, pad or mask elements.
+#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
@@ -81,7 +82,7 @@ Value pad_from_within(const Value& x, int64_t axis, int64_t low, int64_t high, i
   const Value index = iota(x.graph(), SW_I64, {length}, 0) - low;
   if (mode == pad_edge || size == 1) return gather(x, index, axis, SW_INDEX_CLAMP);
   const int64_t period = mode == pad_wrap ? size : 2 * (size - 1);
-  const Value phase = elementwise(SW_OP_REM, {index, period}, {{"division", SW_DIVISION_FLOOR}});
+  const Value phase = wrapped(index, period);
   return gather(x, mode == pad_wrap ? phase : minimum(phase, period - phase), axis);
 }
 
@@ -178,6 +179,21 @@ Values lower_trilu(Call& call) {
   return {select(call.flag("upper") ? diagonal >= k : diagonal <= k, x, 0)};
 }
 
+Values lower_reverse_sequence(Call& call) {
+  const int64_t batch_axis = call.integer("batch_axis");
+  if ((batch_axis != 0 && batch_axis != 1) || call.integer("time_axis") != 1 - batch_axis) {
+    invalid("\"batch_axis\" and \"time_axis\" must be 0 and 1, in either order");
+  }
+  require_rank(call.operand(0), 2, "the input");
+  const Value x = move_axis(call.operand(0), batch_axis, 0);
+  const Value given = with_shape(call.operand(1), {size_of(x, 0)}, "sequence_lens");
+  const Value lengths = insert_axis(checked_positions(call, given, size_of(x, 1) + 1), 1);
+  const Value time = positions(call.graph(), size_of(x, 1));
+  const Value y = apply(SW_OP_GATHER, {x, select(time < lengths, lengths - 1 - time, time)},
+                        {{"axis", 1}, {"batch_dims", 1}, {"out_of_range", SW_INDEX_CLAMP}});
+  return {move_axis(y, 0, batch_axis)};
+}
+
 }  // namespace
 
 Lowerings movement_lowerings() {
@@ -191,6 +207,7 @@ Lowerings movement_lowerings() {
       {"DepthToSpace", lower_depth_to_space},
       {"SpaceToDepth", lower_space_to_depth},
       {"Trilu", lower_trilu},
+      {"ReverseSequence", lower_reverse_sequence},
   };
 }
 

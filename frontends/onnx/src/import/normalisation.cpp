@@ -1,5 +1,7 @@
 // Softmax and the norms.
+#include "import/axes.hpp"
 #include "import/families.hpp"
+#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -35,36 +37,61 @@ Values over_channels(sw_op op, const Value& x, Values operands, Attributes attri
   return results;
 }
 
+// Before opset 14, asking for the statistics means training, and the batch's own follow them.
 Values lower_batch_norm(Call& call) {
-  const bool training = call.flag("training_mode");
+  const Value given = call.operand(0);
+  const bool training = call.version() < 14 ? call.wants(1) : call.flag("training_mode");
   const double momentum = call.real("momentum");
-  Values results =
-      over_channels(SW_OP_BATCH_NORM, call.operand(0), parameters(call, training ? 3 : 5),
-                    {{"epsilon", call.real("epsilon")}, {"training", training}});
-  for (size_t i = 1; i < results.size(); ++i) {
+  Value x = given.rank() == 1 ? insert_axis(given, 1) : given;
+  Values operands = parameters(call, training ? 3 : 5);
+  if (call.integer("spatial", 1) == 0) {
+    // Each element of a sample is a channel.
+    require_rank(x, 2, "the input");
+    x = as_matrix(x, 1);
+    for (Value& operand : operands) operand = reshape(operand, {size_of(x, 1)});
+  }
+  Values results = over_channels(SW_OP_BATCH_NORM, x, operands,
+                                 {{"epsilon", call.real("epsilon")}, {"training", training}});
+  results[0] = reshape(results[0], given.shape());
+  for (size_t i = 1; i <= 2 && training; ++i) {
+    const sw_dtype dtype = call.operand(i + 2).dtype();
     const Value old = widened(call.operand(i + 2));
-    const Value running = old * momentum + cast(results[i], old.dtype()) * (1 - momentum);
-    results[i] = cast(running, call.operand(i + 2).dtype());
+    const Value own = reshape(cast(results[i], old.dtype()), old.shape());
+    results[i] = cast(old * momentum + own * (1 - momentum), dtype);
+    results.push_back(cast(own, dtype));
   }
   return results;
 }
 
-Values in_groups(Call& call, int64_t groups) {
-  return over_channels(SW_OP_GROUP_NORM, call.operand(0), parameters(call, 3),
+Values in_groups(Call& call, int64_t groups, const Values& operands) {
+  return over_channels(SW_OP_GROUP_NORM, call.operand(0), operands,
                        {{"groups", groups}, {"epsilon", call.real("epsilon")}});
 }
 
-Values lower_group_norm(Call& call) { return in_groups(call, call.integer("num_groups")); }
+Values lower_group_norm(Call& call) {
+  call.ignore("stash_type");  // Statistics are never narrower than f32.
+  const int64_t groups = positive_integer(call, "num_groups");
+  const int64_t channels = size_of(call.operand(0), 1);
+  Values operands = parameters(call, 3);
+  for (Value& operand : operands) {
+    // Opset 18 has one for each group, though exporters wrote one for each channel there too.
+    if (call.version() < 21 && operand.shape() == Shape{groups}) {
+      operand = repeat_each(operand, 0, channels / groups);
+    }
+  }
+  return in_groups(call, groups, operands);
+}
 
 Values lower_instance_norm(Call& call) {
   require_rank(call.operand(0), 2, "the input");
-  return in_groups(call, std::max<int64_t>(call.operand(0).shape()[1], 1));
+  return in_groups(call, std::max<int64_t>(call.operand(0).shape()[1], 1), parameters(call, 3));
 }
 
 // ONNX's scale and bias broadcast to x, and core's have the shape of the normalised axes. One that
 // varies along an earlier axis is applied afterwards.
 Value over_last_axes(Call& call, sw_op op, int64_t axis) {
   const Value x = call.operand(0);
+  if (!call.has(1)) invalid("the scale is missing");
   const Shape tail(x.info().shape + axis, x.info().shape + x.rank());
   const Values given = parameters(call, 3);
   const bool is_late =
@@ -75,7 +102,7 @@ Value over_last_axes(Call& call, sw_op op, int64_t axis) {
                            ? broadcast(given[i], tail)
                            : full(call.graph(), given[0].dtype(), tail, i == 0 ? 1 : 0));
   }
-  Value y = apply(op, operands, {{"axis", axis}, {"epsilon", call.real("epsilon")}});
+  Value y = apply(op, operands, {{"axis", axis}, {"epsilon", call.real("epsilon", 1e-5F)}});
   for (size_t i = 0; i < given.size() && is_late; ++i) {
     y = elementwise(i == 0 ? SW_OP_MUL : SW_OP_ADD,
                     {y, broadcast(cast(given[i], y.dtype()), y.shape())});
@@ -83,22 +110,44 @@ Value over_last_axes(Call& call, sw_op op, int64_t axis) {
   return y;
 }
 
+// The type of the statistics as outputs. They are computed in at least f32, whatever it is.
+sw_dtype stash_type(Call& call) {
+  return call.has("stash_type") ? call.dtype("stash_type") : sw_dtype{SW_F32};
+}
+
+Value inverse_root_mean_square(Call& call, const Value& x, const Ints& axes) {
+  return cast(rsqrt(mean(x * x, axes, true) + call.real("epsilon", 1e-5F)), stash_type(call));
+}
+
 Values lower_layer_norm(Call& call) {
-  const int64_t axis = resolve_axis(call.integer("axis"), call.operand(0).rank());
+  const int64_t axis = resolve_axis(call.integer("axis", -1), call.operand(0).rank());
   const Value y = over_last_axes(call, SW_OP_LAYER_NORM, axis);
-  const sw_dtype stash = call.dtype("stash_type");
+  const sw_dtype stash = stash_type(call);
   if (!call.wants(1) && !call.wants(2)) return {y};
   const Value x = widened(call.operand(0));
   const Ints axes = axis_range(axis, x.rank());
   const Value average = mean(x, axes, true);
-  const Value centred = x - average;
-  const Value inverse = rsqrt(mean(centred * centred, axes, true) + call.real("epsilon"));
-  return {y, cast(average, stash), cast(inverse, stash)};
+  return {y, cast(average, stash), inverse_root_mean_square(call, x - average, axes)};
 }
 
+// The second output is SimplifiedLayerNormalization's.
 Values lower_rms_norm(Call& call) {
-  const int64_t axis = resolve_axis(call.integer("axis"), call.operand(0).rank());
-  return {cast(over_last_axes(call, SW_OP_RMS_NORM, axis), call.operand(1).dtype())};
+  call.ignore("stash_type");
+  const Value x = call.operand(0);
+  const int64_t axis = resolve_axis(call.integer("axis", -1), x.rank());
+  const Value y = cast(over_last_axes(call, SW_OP_RMS_NORM, axis), call.operand(1).dtype());
+  if (!call.wants(1)) return {y};
+  return {y, inverse_root_mean_square(call, widened(x), axis_range(axis, x.rank()))};
+}
+
+// ONNX's function body has the one-pass variance, which cancels when the mean is large.
+Values lower_mean_variance_norm(Call& call) {
+  const Value x = widened(call.operand(0));
+  const Ints listed = resolve_axes(call.ints("axes"), x.rank());
+  const Ints axes = listed.empty() ? all_axes(x) : listed;
+  const Value centred = x - mean(x, axes, true);
+  const Value deviation = sqrt(mean(centred * centred, axes, true));
+  return {cast(centred / (deviation + 1e-9), call.operand(0).dtype())};
 }
 
 Values lower_lp_norm(Call& call) {
@@ -134,8 +183,14 @@ Lowerings normalisation_lowerings() {
       {"BatchNormalization", lower_batch_norm},
       {"GroupNormalization", lower_group_norm},
       {"InstanceNormalization", lower_instance_norm},
-      {"LayerNormalization", lower_layer_norm},
+      {.op_type = "LayerNormalization",
+       .lower = taking<lower_layer_norm, 3>,
+       .is_in_every_opset = true},
       {"RMSNormalization", lower_rms_norm},
+      {.op_type = "SimplifiedLayerNormalization",
+       .lower = taking<lower_rms_norm, 2>,
+       .is_in_every_opset = true},
+      {"MeanVarianceNormalization", lower_mean_variance_norm},
       {"LpNormalization", lower_lp_norm},
       {"LRN", lower_lrn},
   };

@@ -1,8 +1,22 @@
-// Quantising and dequantising, by tensor, by axis or by block.
+// Quantising and dequantising, by tensor, by axis or by block, and products of quantised tensors.
+#include "import/axes.hpp"
 #include "import/families.hpp"
+#include "import/options.hpp"
+#include "import/products.hpp"
+#include "import/quantised.hpp"
+#include "import/sliding.hpp"
 
 namespace samewise::onnx {
 namespace {
+
+Value quantise(const Value& x, const Value& scale, const Value& zero) {
+  return apply(SW_OP_QUANTIZE, {x, broadcast(scale, x.shape()), broadcast(zero, x.shape())},
+               {{"rounding", SW_ROUND_HALF_TO_EVEN}});
+}
+
+Value scalar_if_single(const Value& x) {
+  return element_count(x.shape()) == 1 ? reshape(x, {}) : x;
+}
 
 // A scale or a zero point, with one element for each of x.
 Value spread_parameter(Call& call, const Value& parameter) {
@@ -18,7 +32,7 @@ Value spread_parameter(Call& call, const Value& parameter) {
     invalid("blocks of {} need parameters of shape {}, not {}", block, list_text(blocks),
             list_text(parameter.shape()));
   }
-  return gather(parameter, iota(call.graph(), SW_I64, {shape[axis]}, 0) / block, axis);
+  return gather(parameter, positions(call.graph(), shape[axis]) / block, axis);
 }
 
 Value spread_zero_point(Call& call, sw_dtype dtype) {
@@ -32,12 +46,17 @@ sw_dtype dtype_or(Call& call, std::string_view name, sw_dtype implied) {
 }
 
 Values lower_quantize(Call& call) {
-  const sw_dtype precision = dtype_or(call, "precision", call.operand(1).dtype());
+  const sw_dtype of_scale = call.operand(1).dtype();
+  const sw_dtype precision =
+      dtype_or(call, "precision", is_float(of_scale) ? of_scale : sw_dtype{SW_F64});
+  const Value x = cast(call.operand(0), precision);
   const Value scale = spread_parameter(call, cast(call.operand(1), precision));
   const Value zero = spread_zero_point(call, dtype_or(call, "output_dtype", SW_U8));
-  if (is_integer(zero.dtype())) call.ignore("saturate");
-  return {apply(SW_OP_QUANTIZE, {cast(call.operand(0), precision), scale, zero},
-                {{"rounding", SW_ROUND_HALF_TO_EVEN}})};
+  if (call.integer("saturate", 1) != 0 || is_integer(zero.dtype())) {
+    return {quantise(x, scale, zero)};
+  }
+  const Value quotient = widened(x / scale);
+  return {cast(quotient + cast(zero, quotient.dtype()), zero.dtype())};
 }
 
 Values lower_dequantize(Call& call) {
@@ -48,10 +67,97 @@ Values lower_dequantize(Call& call) {
                 {q, spread_parameter(call, scale), spread_zero_point(call, q.dtype())})};
 }
 
+Values lower_dynamic_quantize(Call& call) {
+  const Quantised y = Quantised::dynamic(call.operand(0));
+  return {y.q, y.scale, y.zero};
+}
+
+Values lower_qlinear_matmul(Call& call) {
+  Quantised a = Quantised::of(call, 0);
+  const Quantised b = Quantised::of(call, 3);
+  if (is_integer(a.q.dtype()) && is_integer(b.q.dtype())) {
+    return {requantised(call, product_sums(a, b), product_unit(a, b), 6)};
+  }
+  a.scale = by_row(a.scale);
+  a.zero = by_row(a.zero);
+  return {quantised_as(call, matmul(a.real(), b.real()), 6, a.q.dtype())};
+}
+
+Values lower_qlinear_conv(Call& call) {
+  const Quantised x = Quantised::of(call, 0);
+  const Quantised w = Quantised::of(call, 3);
+  const bool is_channels_last = call.flag("channels_last");  // In ONNX Runtime's form alone.
+  Value sums =
+      convolve_integers(call, is_channels_last ? move_axis(x.q, -1, 1) : x.q, x.zero, w.q, w.zero);
+  if (call.has(8)) sums = sums + along_axis(call.operand(8), 1, sums.shape());
+  Value unit = as_scalar(x.scale, "x_scale") * w.scale;
+  if (unit.rank() > 0) {
+    unit = along_axis(unit, 0, joined({size_of(sums, 1)}, Shape(sums.rank() - 2, 1)));
+  }
+  const Value y = requantised(call, sums, unit, 6);
+  return {is_channels_last ? move_axis(y, 1, -1) : y};
+}
+
 }  // namespace
 
+Quantised Quantised::of(const Call& call, size_t q, size_t scale, size_t zero) {
+  const Value data = call.operand(q);
+  return {data, widened(scalar_if_single(call.operand(scale))),
+          call.has(zero) ? scalar_if_single(call.operand(zero))
+                         : full(call.graph(), data.dtype(), {}, 0)};
+}
+
+Quantised Quantised::dynamic(const Value& x) {
+  const Value low = minimum(reduce(x, SW_REDUCE_MIN, all_axes(x)), 0);
+  const Value high = maximum(reduce(x, SW_REDUCE_MAX, all_axes(x)), 0);
+  // ONNX's formula would divide by zero. This is ONNX Runtime's scale.
+  const Value scale = select(equal(low, high), 1, (high - low) / 255);
+  const Value zero = quantise(-low, scale, full(x.graph(), SW_U8, {}, 0));
+  return {quantise(x, scale, zero), scale, zero};
+}
+
+Value Quantised::real() const {
+  return apply(SW_OP_DEQUANTIZE, {q, broadcast(scale, q.shape()), broadcast(zero, q.shape())});
+}
+
+Value quantised_as(const Call& call, const Value& x, size_t scale, sw_dtype usual) {
+  const Value zero =
+      call.has(scale + 1) ? by_row(call.operand(scale + 1)) : full(call.graph(), usual, {}, 0);
+  return quantise(x, cast(by_row(call.operand(scale)), x.dtype()), zero);
+}
+
+Value requantised(const Call& call, const Value& sums, const Value& unit, size_t scale) {
+  // One multiplier, as integer kernels have, so that the same sums are ties.
+  const Value multiplier = unit / cast(by_row(call.operand(scale)), unit.dtype());
+  return quantise(cast(sums, unit.dtype()) * broadcast(multiplier, sums.shape()),
+                  full(call.graph(), unit.dtype(), {}, 1), by_row(call.operand(scale + 1)));
+}
+
+Value product_sums(const Quantised& a, const Quantised& b) {
+  return integer_matmul(a.q, a.zero, b.q, b.zero);
+}
+
+Value product_unit(const Quantised& a, const Quantised& b) {
+  // A product with a vector has no axis of columns.
+  return (b.q.rank() == 1 ? a.scale : by_row(a.scale)) * b.scale;
+}
+
 Lowerings quantisation_lowerings() {
-  return {{"QuantizeLinear", lower_quantize}, {"DequantizeLinear", lower_dequantize}};
+  return {
+      {"QuantizeLinear", lower_quantize},
+      {"DequantizeLinear", lower_dequantize},
+      {"DynamicQuantizeLinear", lower_dynamic_quantize},
+      {"QLinearMatMul", lower_qlinear_matmul},
+      {"QLinearConv", lower_qlinear_conv},
+  };
+}
+
+Lowerings microsoft_twin_lowerings() {
+  return {
+      {"QuantizeLinear", taking<lower_quantize, 3>},
+      {"DequantizeLinear", taking<lower_dequantize, 3>},
+      {"QLinearConv", taking<lower_qlinear_conv, 9>},
+  };
 }
 
 }  // namespace samewise::onnx

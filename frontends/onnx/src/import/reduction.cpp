@@ -15,7 +15,8 @@ Value average(const Value& x, const Ints& axes) {
   if (is_float(x.dtype())) return mean(x, axes);
   int64_t count = 1;
   for (const int64_t axis : axes) count = checked_mul(count, x.shape()[axis]);
-  return sum(x, axes) / count;
+  // The sum may leave the range that the mean is in.
+  return sum(cast(x, is_signed(x.dtype()) ? SW_I64 : SW_U64), axes) / count;
 }
 
 Value as_real(const Value& x) { return is_float(x.dtype()) ? widened(x) : cast(x, SW_F64); }

@@ -1,7 +1,9 @@
 // Resize, and its forerunner Upsample.
 #include <cmath>
 
+#include "import/axes.hpp"
 #include "import/families.hpp"
+#include "import/filters.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -24,6 +26,7 @@ Target scaled_by(const Value& x, const Ints& axes, const std::vector<double>& sc
   if (scales.size() != axes.size()) invalid("{} axes got {} scales", axes.size(), scales.size());
   Target target(x);
   for (size_t i = 0; i < axes.size(); ++i) {
+    if (!(scales[i] > 0)) invalid("the scale of axis {} is {}", axes[i], scales[i]);
     int64_t& size = target.sizes[axes[i]];
     // The product is an f32, as in ONNX's shape inference: 10 * 0.7 gives 7.
     size = whole_size(static_cast<float>(size) * static_cast<float>(scales[i]));
@@ -39,6 +42,7 @@ Target sized_to(Call& call, const Ints& axes, const Ints& sizes) {
   std::vector<double> ratios;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto from = static_cast<double>(input[axes[i]]);
+    whole_size(static_cast<double>(sizes[i]));
     ratios.push_back(from == 0 ? 1 : static_cast<double>(sizes[i]) / from);
     target.sizes[axes[i]] = sizes[i];
     target.scales[axes[i]] = ratios.back();
@@ -59,27 +63,66 @@ Target sized_to(Call& call, const Ints& axes, const Ints& sizes) {
 }
 
 int64_t interpolation_of(Call& call) {
-  return call.choice("mode",
-                     {{"nearest", SW_INTERPOLATE_NEAREST}, {"linear", SW_INTERPOLATE_LINEAR}});
+  return call.choice("mode", {{"nearest", SW_INTERPOLATE_NEAREST},
+                              {"linear", SW_INTERPOLATE_LINEAR},
+                              {"bilinear", SW_INTERPOLATE_LINEAR},
+                              {"cubic", interpolate_cubic}});
 }
 
-Values resized(Call& call, const Target& target, int64_t mapping, int64_t rounding) {
-  const bool is_linear = interpolation_of(call) == SW_INTERPOLATE_LINEAR;
-  return {apply(SW_OP_RESIZE, {call.operand(0)},
-                {{"sizes", target.sizes},
-                 {"scales", target.scales},
-                 {"interpolation", interpolation_of(call)},
-                 {"mapping", mapping},
-                 {"rounding", is_linear ? int64_t{SW_ROUND_HALF_TO_EVEN} : rounding},
-                 {"antialias", call.flag("antialias") && is_linear}})};
+// Integers are interpolated as floats, and rounded to the nearest.
+template <class Resample>
+Value as_reals(const Value& x, const ResizeRules& rules, const Resample& resample) {
+  if (rules.interpolation == SW_INTERPOLATE_NEAREST || is_float(x.dtype())) return resample(x);
+  return cast(round(resample(cast(x, element_size(x.dtype()) > 2 ? SW_F64 : SW_F32))), x.dtype());
+}
+
+Value resized_by_core(const Value& given, const Target& target, const ResizeRules& rules) {
+  const bool is_linear = rules.interpolation == SW_INTERPOLATE_LINEAR;
+  return as_reals(given, rules, [&](const Value& x) {
+    return apply(SW_OP_RESIZE, {x},
+                 {{"sizes", target.sizes},
+                  {"scales", target.scales},
+                  {"interpolation", rules.interpolation},
+                  {"mapping", rules.mapping},
+                  {"rounding", is_linear ? int64_t{SW_ROUND_HALF_TO_EVEN} : rules.rounding},
+                  {"antialias", rules.antialias && is_linear}});
+  });
+}
+
+Value resized_by_filters(const Value& given, const std::vector<ResizedAxis>& axes,
+                         const ResizeRules& rules) {
+  return as_reals(given, rules, [&](const Value& x) {
+    Value y = rules.interpolation == SW_INTERPOLATE_NEAREST ? x : widened(x);
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      const ResizedAxis& to = axes[axis];
+      if (to.size == size_of(x, axis) && to.scale == 1 && to.crop_start == 0 && to.crop_end == 1) {
+        continue;
+      }
+      y = filter_axis(y, axis, to, rules);
+    }
+    return cast(y, x.dtype());
+  });
 }
 
 Values lower_upsample(Call& call) {
-  const Value x = call.operand(0);
-  const std::vector<double> scales = call.has(1)
-                                         ? call.known(1).to_doubles()
-                                         : std::get<std::vector<double>>(call.attribute("scales"));
-  return resized(call, scaled_by(x, all_axes(x), scales), SW_MAP_ASYMMETRIC, SW_ROUND_FLOOR);
+  Value x = call.operand(0);
+  const Target target =
+      scaled_by(x, all_axes(x), call.has(1) ? call.known(1).to_doubles() : call.reals("scales"));
+  const ResizeRules rules{interpolation_of(call)};
+  if (rules.interpolation == interpolate_cubic) invalid("\"cubic\" needs opset 11 or later");
+  if (rules.interpolation == SW_INTERPOLATE_LINEAR ||
+      std::ranges::all_of(target.scales, [](double scale) { return scale >= 1; })) {
+    return {resized_by_core(x, target, rules)};
+  }
+  // Opset 10 does not say how to round. ONNX Runtime rounds up on an axis that shrinks.
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const double scale = target.scales[axis];
+    if (scale == 1) continue;
+    x = filter_axis(x, axis, {target.sizes[axis], scale},
+                    {.interpolation = SW_INTERPOLATE_NEAREST,
+                     .rounding = scale < 1 ? SW_ROUND_CEIL : SW_ROUND_FLOOR});
+  }
+  return {x};
 }
 
 // ONNX aligns the corners of the length that the scale gives, before that is rounded down. Where
@@ -98,39 +141,68 @@ bool align_fractional_corners(const Shape& input, Target& target) {
   return is_fractional;
 }
 
+ResizeRules rules_of(Call& call) {
+  return {interpolation_of(call),
+          call.choice("coordinate_transformation_mode",
+                      {{"half_pixel", SW_MAP_HALF_PIXEL},
+                       {"half_pixel_symmetric", SW_MAP_HALF_PIXEL_SYMMETRIC},
+                       {"pytorch_half_pixel", SW_MAP_PYTORCH_HALF_PIXEL},
+                       {"align_corners", SW_MAP_ALIGN_CORNERS},
+                       {"asymmetric", SW_MAP_ASYMMETRIC},
+                       {"tf_half_pixel_for_nn", map_half_pixel_for_nearest},
+                       {"tf_crop_and_resize", map_crop}}),
+          call.choice("nearest_mode", {{"round_prefer_floor", SW_ROUND_HALF_DOWN},
+                                       {"round_prefer_ceil", SW_ROUND_HALF_UP},
+                                       {"floor", SW_ROUND_FLOOR},
+                                       {"ceil", SW_ROUND_CEIL}}),
+          call.flag("antialias"),
+          call.flag("exclude_outside"),
+          call.real("cubic_coeff_a"),
+          call.real("extrapolation_value")};
+}
+
+// Empty if core's op cannot express it.
+Value try_core_resize(const Value& x, Target target, ResizeRules rules) {
+  if (rules.interpolation == interpolate_cubic || rules.mapping == map_crop ||
+      rules.mapping == map_half_pixel_for_nearest) {
+    return {};
+  }
+  // With two taps, leaving out the one that is outside gives the same as clamping it.
+  if (rules.antialias && rules.excludes_outside) return {};
+  if (rules.mapping == SW_MAP_ALIGN_CORNERS && align_fractional_corners(x.shape(), target)) {
+    if (rules.antialias) return {};
+    rules.mapping = SW_MAP_ASYMMETRIC;
+  }
+  return resized_by_core(x, target, rules);
+}
+
 Values lower_resize(Call& call) {
   if (call.version() < 11) return lower_upsample(call);
-  // These two belong to a mode and a mapping that are refused.
-  call.ignore("cubic_coeff_a");
-  call.ignore("extrapolation_value");
-  // With two taps, leaving out the one that is outside gives the same as clamping it.
-  if (!call.flag("antialias")) call.ignore("exclude_outside");
-
   const Value x = call.operand(0);
   const Ints axes = resolve_axes(call.has("axes") ? call.ints("axes") : all_axes(x), x.rank());
   const auto given = [&](size_t i) {
     return call.has(i) && element_count(call.operand(i).shape()) > 0;
   };
   if (given(2) == given(3)) invalid("exactly one of the scales and the sizes must be given");
-  Target target = given(2) ? scaled_by(x, axes, call.known(2).to_doubles())
-                           : sized_to(call, axes, integers_of(call.known(3)));
-  int64_t mapping = call.choice("coordinate_transformation_mode",
-                                {{"half_pixel", SW_MAP_HALF_PIXEL},
-                                 {"half_pixel_symmetric", SW_MAP_HALF_PIXEL_SYMMETRIC},
-                                 {"pytorch_half_pixel", SW_MAP_PYTORCH_HALF_PIXEL},
-                                 {"align_corners", SW_MAP_ALIGN_CORNERS},
-                                 {"asymmetric", SW_MAP_ASYMMETRIC}});
-  if (mapping == SW_MAP_ALIGN_CORNERS && align_fractional_corners(x.shape(), target)) {
-    if (call.flag("antialias")) {
-      unsupported("antialiased align_corners needs scales that give whole sizes");
-    }
-    mapping = SW_MAP_ASYMMETRIC;
+  call.ignore("keep_aspect_ratio_policy");  // With scales it has no effect.
+  const Target target = given(2) ? scaled_by(x, axes, call.known(2).to_doubles())
+                                 : sized_to(call, axes, integers_of(call.known(3)));
+  const ResizeRules rules = rules_of(call);
+  if (const Value y = try_core_resize(x, target, rules)) return {y};
+
+  std::vector<ResizedAxis> resized;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    resized.push_back({target.sizes[axis], target.scales[axis]});
   }
-  return resized(call, target, mapping,
-                 call.choice("nearest_mode", {{"round_prefer_floor", SW_ROUND_HALF_DOWN},
-                                              {"round_prefer_ceil", SW_ROUND_HALF_UP},
-                                              {"floor", SW_ROUND_FLOOR},
-                                              {"ceil", SW_ROUND_CEIL}}));
+  if (rules.mapping == map_crop) {
+    const std::vector<double> crop = call.known(1).to_doubles();
+    if (crop.size() != 2 * axes.size()) invalid("roi must have {} numbers", 2 * axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      resized[axes[i]].crop_start = crop[i];
+      resized[axes[i]].crop_end = crop[axes.size() + i];
+    }
+  }
+  return {resized_by_filters(x, resized, rules)};
 }
 
 }  // namespace

@@ -16,13 +16,15 @@ Value vector_of(Call& call, const Ints& numbers) {
 }
 
 Values lower_constant(Call& call) {
-  if (call.has("value")) return {constant_of(call, std::get<Weight>(call.attribute("value")))};
+  for (const char* name : {"value", "sparse_value"}) {
+    if (call.has(name)) return {constant_of(call, std::get<Weight>(call.attribute(name)))};
+  }
   if (call.has("value_ints")) return {vector_of(call, call.ints("value_ints"))};
   if (call.has("value_int")) {
     return {call.graph().constant(Tensor::of({}, Ints{call.integer("value_int")}))};
   }
   if (call.has("value_float")) return {full(call.graph(), SW_F32, {}, call.real("value_float"))};
-  if (!call.has("value_floats")) unsupported("only dense constants of numbers are supported");
+  if (!call.has("value_floats")) unsupported("only constants of numbers are supported");
   const auto& numbers = std::get<std::vector<double>>(call.attribute("value_floats"));
   return {call.graph().constant(Tensor::from_doubles(SW_F32, {std::ssize(numbers)}, numbers))};
 }
@@ -64,6 +66,7 @@ int64_t range_length(Call& call) {
 }
 
 Values lower_range(Call& call) {
+  call.ignore("stash_type");  // 16-bit types are computed in f32.
   const Value start = widened(reshape(call.operand(0), {}));
   const Value step = widened(reshape(call.operand(2), {}));
   const Value counts = iota(call.graph(), start.dtype(), {range_length(call)}, 0);

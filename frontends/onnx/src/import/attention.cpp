@@ -1,0 +1,116 @@
+// Attention, rotary positions, and the update of a key cache.
+#include <cmath>
+
+#include "import/axes.hpp"
+#include "import/families.hpp"
+#include "import/heads.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+Value with_heads(Call& call, size_t operand, std::string_view heads, std::string_view role) {
+  const Value x = call.operand(operand);
+  if (x.rank() == 4) return call.ignore(heads), x;
+  return split_heads(x, call.integer(heads), role);
+}
+
+void apply_attention_mask(Call& call, Attention& attention) {
+  const int64_t keys = size_of(attention.k, 2);
+  if (call.has(3)) {
+    Value mask = call.operand(3);
+    const bool is_bool = mask.dtype() == SW_BOOL;
+    if (!is_bool) mask = cast(mask, attention.q.dtype());
+    // From opset 24 on, keys past the end of the mask are hidden. Before, a size of 1 broadcasts.
+    if (call.version() >= 24 && mask.rank() > 0 && size_of(mask, -1) < keys) {
+      mask = fit_axis(mask, -1, keys, is_bool ? 0 : -HUGE_VAL);
+    }
+    is_bool ? attention.hide_unless(mask, -HUGE_VAL) : attention.add_bias(mask);
+  }
+  if (call.has(6)) {
+    const int64_t batch = size_of(attention.q, 0);
+    const Value lengths = with_shape(call.operand(6), {batch}, "nonpad_kv_seqlen");
+    attention.hide_unless(positions(call.graph(), keys) < reshape(lengths, {batch, 1, 1, 1}),
+                          -HUGE_VAL);
+  }
+}
+
+Values lower_attention(Call& call) {
+  if (call.has(4) != call.has(5)) invalid("past_key and past_value must be given together");
+  Value k = with_heads(call, 1, "kv_num_heads", "K");
+  Value v = with_heads(call, 2, "kv_num_heads", "V");
+  if (call.has(4)) {
+    k = concat({call.operand(4), k}, 2);
+    v = concat({call.operand(5), v}, 2);
+  }
+  Attention attention{with_heads(call, 0, "q_num_heads", "Q"), k, v};
+  const sw_dtype dtype = attention.q.dtype();
+  // The softmax is never narrower than f32.
+  if (call.has("softmax_precision") && call.dtype("softmax_precision") == SW_F64) {
+    for (Value* x : {&attention.q, &attention.k, &attention.v}) *x = cast(*x, SW_F64);
+  }
+  if (call.has("scale")) attention.scale = call.real("scale");
+  attention.softcap = call.real("softcap");
+  if (call.flag("is_causal")) attention.lead = call.has(4) ? size_of(call.operand(4), 2) : 0;
+  apply_attention_mask(call, attention);
+
+  const auto shaped = [&](const Value& y) {
+    return cast(call.operand(0).rank() == 4 ? y : merge_heads(y), dtype);
+  };
+  const int64_t shown = call.integer("qk_matmul_output_mode");
+  if (!call.wants(3)) return {shaped(attention.result()), k, v};
+  if (shown < 0 || shown > 3) invalid("\"qk_matmul_output_mode\" is {}, not 0 to 3", shown);
+  const AttentionSteps s = attention.steps();
+  const Values scores = {s.scaled, s.capped, s.masked, s.weights};
+  return {shaped(s.result), k, v, cast(scores[shown], dtype)};
+}
+
+Values lower_rotary_embedding(Call& call) {
+  const Value x = with_heads(call, 0, "num_heads", "X");
+  const int64_t asked = call.integer("rotary_embedding_dim");
+  const int64_t turned = asked == 0 ? size_of(x, 3) : asked;
+  if (turned < 0 || turned % 2 != 0) invalid("{} elements do not form pairs", turned);
+  Value cosines = call.operand(1);
+  Value sines = with_shape(call.operand(2), cosines.shape(), "sin_cache");
+  if (call.has(3)) {
+    const Value rows = checked_positions(call, call.operand(3), size_of(cosines, 0));
+    cosines = gather(cosines, rows, 0);
+    sines = gather(sines, rows, 0);
+  }
+  const Value y = rotate_heads(x, with_shape(cosines, {-1, -1, turned / 2}, "the cosines"), sines,
+                               call.flag("interleaved"));
+  return {call.operand(0).rank() == 4 ? y : merge_heads(y)};
+}
+
+Values lower_tensor_scatter(Call& call) {
+  const Value cache = call.operand(0);
+  const int64_t axis = resolve_axis(call.integer("axis"), cache.rank());
+  if (axis == 0) invalid("the sequence axis cannot be the batch axis");
+  Shape pattern = cache.shape();
+  const int64_t room = std::exchange(pattern[axis], -1);
+  const Value update = with_shape(call.operand(1), pattern, "the update");
+  const int64_t length = size_of(update, axis);
+  if (length > room) invalid("an update of length {} does not fit a cache of {}", length, room);
+  const Value starts = call.has(2) ? with_shape(call.operand(2), {pattern[0]}, "write_indices")
+                                   : full(call.graph(), SW_I64, {pattern[0]}, 0);
+  const Value places = insert_axis(starts, 1) + positions(call.graph(), length);
+  const bool is_circular = call.choice("mode", {{"linear", 0}, {"circular", 1}}) == 1;
+  return {apply(
+      SW_OP_SCATTER,
+      {cache, is_circular ? wrapped(places, room) : checked_positions(call, places, room), update},
+      {{"axis", axis},
+       {"batch_dims", 1},
+       {"reduction", SW_REDUCE_REPLACE},
+       {"out_of_range", SW_INDEX_DROP}})};
+}
+
+}  // namespace
+
+Lowerings attention_lowerings() {
+  return {
+      {"Attention", lower_attention},
+      {"RotaryEmbedding", lower_rotary_embedding},
+      {"TensorScatter", lower_tensor_scatter},
+  };
+}
+
+}  // namespace samewise::onnx

@@ -1,0 +1,107 @@
+#include "import/axes.hpp"
+
+namespace samewise::onnx {
+
+int64_t size_of(const Value& x, int64_t axis) {
+  return x.info().shape[resolve_axis(axis, x.rank())];
+}
+
+Shape sizes_of(const Value& x, int64_t first, int64_t end) {
+  Shape sizes;
+  for (int64_t axis = first; axis < end; ++axis) sizes.push_back(size_of(x, axis));
+  return sizes;
+}
+
+Shape joined(Shape front, const Shape& back) {
+  for (const int64_t size : back) front.push_back(size);
+  return front;
+}
+
+Value with_shape(const Value& x, const Shape& pattern, std::string_view role) {
+  const auto fits = [](int64_t wanted, int64_t size) { return wanted == -1 || wanted == size; };
+  if (std::ranges::equal(pattern, x.shape(), fits)) return x;
+  std::string wanted;
+  for (const int64_t size : pattern) {
+    wanted += (wanted.empty() ? "" : ", ") + (size == -1 ? "?" : std::to_string(size));
+  }
+  invalid("{} must have the shape [{}], not {}", role, wanted, list_text(x.shape()));
+}
+
+Value with_rank(const Value& x, int64_t rank, std::string_view role) {
+  return with_shape(x, Shape(rank, -1), role);
+}
+
+Value as_scalar(const Value& x, std::string_view role) {
+  if (element_count(x.shape()) != 1) {
+    invalid("{} must be one number, but has the shape {}", role, list_text(x.shape()));
+  }
+  return reshape(x, {});
+}
+
+Value insert_axis(const Value& x, int64_t at) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + resolve_axis(at, x.rank() + 1), 1);
+  return reshape(x, shape);
+}
+
+Value pick(const Value& x, int64_t axis, int64_t index) {
+  Shape shape = x.shape();
+  shape.erase(shape.begin() + resolve_axis(axis, x.rank()));
+  return reshape(slice(x, axis, index, 1), shape);
+}
+
+Value move_axis(const Value& x, int64_t from, int64_t to) {
+  from = resolve_axis(from, x.rank());
+  to = resolve_axis(to, x.rank());
+  if (from == to) return x;
+  Ints permutation = all_axes(x);
+  permutation.erase(permutation.begin() + from);
+  permutation.insert(permutation.begin() + to, from);
+  return transpose(x, permutation);
+}
+
+Value stack_last(Values parts) {
+  for (Value& part : parts) part = insert_axis(part, -1);
+  return concat(parts, -1);
+}
+
+Value fit_axis(const Value& x, int64_t axis, int64_t size, double fill) {
+  const int64_t given = size_of(x, axis);
+  if (size <= given) return size == given ? x : slice(x, axis, 0, size);
+  Ints high(x.rank(), 0);
+  high[x.axis(axis)] = size - given;
+  return pad(x, Ints(x.rank(), 0), high, fill);
+}
+
+Value repeat_each(const Value& x, int64_t axis, int64_t times) {
+  if (times == 1) return x;
+  axis = resolve_axis(axis, x.rank());
+  Shape result = x.shape();
+  Shape spread = result;
+  result[axis] = checked_mul(result[axis], times);
+  spread.insert(spread.begin() + axis + 1, times);
+  return reshape(broadcast(insert_axis(x, axis + 1), spread), result);
+}
+
+Value positions(const Graph& graph, int64_t size, int64_t trailing) {
+  return iota(graph, SW_I64, joined({size}, Shape(trailing, 1)), 0);
+}
+
+Value checked_positions(const Call& call, const Value& indices, int64_t size) {
+  if (!is_integer(indices.dtype())) invalid("indices cannot be {}", dtype_name(indices.dtype()));
+  const Value wide = cast(indices, SW_I64);
+  // The check would let a small negative index pass, so it gets one past the end instead.
+  return call.checked_indices(select(wide < 0, size, wide), size);
+}
+
+Value wrapped(const Value& index, int64_t period) {
+  return elementwise(SW_OP_REM, {index, period}, {{"division", SW_DIVISION_FLOOR}});
+}
+
+Shape known_shape(const Call& call, size_t operand) {
+  Shape shape = integers_of(call.known(operand));
+  checked_bytes(SW_U8, shape);
+  return shape;
+}
+
+}  // namespace samewise::onnx

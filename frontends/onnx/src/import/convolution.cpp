@@ -1,0 +1,146 @@
+// Convolutions, and folding their columns back into an image.
+#include "import/axes.hpp"
+#include "import/families.hpp"
+#include "import/interpolation.hpp"
+#include "import/options.hpp"
+#include "import/sliding.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+Sliding sliding_of(Call& call, const Value& x, const Value& w) {
+  return Sliding::resolved(call, spatial_sizes(x, "the input"), spatial_sizes(w, "the weight"));
+}
+
+Value with_bias(const Value& y, const Value& bias) {
+  return bias ? y + along_axis(bias, 1, y.shape()) : y;
+}
+
+Values lower_conv(Call& call) {
+  return {convolve(call, call.operand(0), call.operand(1), optional_operand(call, 2))};
+}
+
+Values lower_conv_integer(Call& call) {
+  return {convolve_integers(call, call.operand(0), optional_operand(call, 2), call.operand(1),
+                            optional_operand(call, 3))};
+}
+
+Values lower_conv_transpose(Call& call) {
+  const Value x = call.operand(0);
+  Sliding s(call, spatial_sizes(x, "the input"), spatial_sizes(call.operand(1), "the weight"));
+  const size_t count = s.input.size();
+  const Ints extra = window_list(call, "output_padding", count, 0);
+  // Some exporters list the batch and the channels too.
+  const bool lists_all = call.has("output_shape") && call.ints("output_shape").size() == count + 2;
+  const Ints asked = window_list(call, "output_shape", lists_all ? count + 2 : count, 0);
+  Ints sizes(count);
+  Ints zeros(count + 2, 0);
+  for (size_t i = 0; i < count; ++i) {
+    // The size of the result if nothing were cropped or added.
+    const int64_t reach = checked_add(checked_mul(s.input[i] - 1, s.strides[i]), s.span(i));
+    int64_t size = checked_add(reach, extra[i] - s.low[i] - s.high[i]);
+    if (call.has("output_shape") || s.is_same()) {
+      size = call.has("output_shape") ? asked[lists_all ? i + 2 : i]
+                                      : checked_mul(s.input[i], s.strides[i]);
+      const int64_t cropped = std::max<int64_t>(checked_add(reach, extra[i] - size), 0);
+      s.low[i] = s.auto_pad == same_upper ? cropped / 2 : cropped - cropped / 2;
+    }
+    // Core's result may pass the reach by less than a stride. Anything further is zeros.
+    sizes[i] = std::min(size, checked_add(reach, s.strides[i] - 1 - s.low[i]));
+    s.high[i] = std::max<int64_t>(reach - s.low[i] - size, 0);
+    zeros[i + 2] = size - sizes[i];
+  }
+  Value y = conv_transpose(x, call.operand(1), sizes, s.conv_options(call));
+  if (std::ranges::max(zeros) > 0) y = pad(y, Ints(count + 2, 0), zeros);
+  return {with_bias(y, optional_operand(call, 2))};
+}
+
+// What each tap reads, as [batch, offset groups, taps, outputs, channels of a group].
+Value deformed_columns(Call& call, const Sliding& s) {
+  const Value x = widened(call.operand(0));
+  const int64_t batch = size_of(x, 0);
+  const int64_t groups = positive_integer(call, "offset_group");
+  const int64_t axes = std::ssize(s.input);
+  if (size_of(x, 1) % groups != 0) invalid("\"offset_group\" does not divide the channels");
+  const Shape sampled = {batch, groups, extent(s.taps, 0, axes), extent(s.output(), 0, axes)};
+  const auto by_tap = [&](size_t operand, int64_t each, std::string_view role) {
+    const Shape given = joined({batch, checked_mul(groups * each, sampled[2])}, s.output());
+    return reshape(widened(with_shape(call.operand(operand), given, role)),
+                   {batch, groups, sampled[2], each, sampled[3]});
+  };
+  const Value offsets = by_tap(2, axes, "the offsets");
+  std::vector<Taps> taps;
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const Value at = cast(s.coordinates(call.graph(), axis), x.dtype()) + pick(offsets, 3, axis);
+    taps.push_back(linear_taps(near_axis(at, s.input[axis])));
+  }
+  const Value images =
+      reshape(x, joined({checked_mul(batch, groups), size_of(x, 1) / groups}, s.input));
+  const Value image = reshape(positions(call.graph(), batch * groups), {batch, groups, 1, 1});
+  const Value columns = interpolate(images, image, taps);
+  return call.has(4) ? columns * reshape(by_tap(4, 1, "the mask"), joined(sampled, {1})) : columns;
+}
+
+Values lower_deform_conv(Call& call) {
+  const Value x = call.operand(0);
+  const Value w = call.operand(1);
+  const Sliding s = sliding_of(call, x, w);
+  const int64_t batch = size_of(x, 0);
+  const int64_t filters = size_of(w, 0);
+  const int64_t groups = positive_integer(call, "group");
+  if (filters % groups != 0 || checked_mul(size_of(w, 1), groups) != size_of(x, 1)) {
+    invalid("weights of shape {} do not fit {} channels in {} groups", list_text(w.shape()),
+            size_of(x, 1), groups);
+  }
+  const Value columns = move_axis(deformed_columns(call, s), 4, 2);
+  const int64_t terms = extent(w.shape(), 1, w.rank());
+  const Value y = matmul(reshape(widened(w), {groups, filters / groups, terms}),
+                         reshape(columns, {batch, groups, terms, size_of(columns, 4)}));
+  const Value bias = call.has(3) ? widened(call.operand(3)) : Value();
+  return {cast(with_bias(reshape(y, joined({batch, filters}, s.output())), bias), x.dtype())};
+}
+
+Values lower_col_to_im(Call& call) {
+  const Value x = with_rank(call.operand(0), 3, "the input");
+  const Sliding s(call, known_shape(call, 1), known_shape(call, 2));
+  const Value places = s.places(call.graph());
+  const int64_t taps = size_of(places, 0);
+  if (size_of(x, 1) % taps != 0 || size_of(x, 2) != size_of(places, 1)) {
+    invalid("the input is {}, but there are {} blocks of {} elements", list_text(x.shape()),
+            size_of(places, 1), taps);
+  }
+  const Shape planes = {size_of(x, 0), size_of(x, 1) / taps};
+  const Value zeros =
+      full(call.graph(), x.dtype(), joined(planes, {extent(s.input, 0, std::ssize(s.input))}), 0);
+  const Value blocks = reshape(x, joined(planes, places.shape()));
+  return {reshape(scatter(zeros, places, blocks, 2, SW_REDUCE_SUM), joined(planes, s.input))};
+}
+
+}  // namespace
+
+Value convolve(Call& call, const Value& x, const Value& w, const Value& bias) {
+  return with_bias(conv(x, w, sliding_of(call, x, w).conv_options(call)), bias);
+}
+
+Value convolve_integers(Call& call, const Value& x, const Value& x_zero, const Value& w,
+                        const Value& w_zero) {
+  const auto zero_for = [](const Value& data, const Value& zero) {
+    if (!zero) return full(data.graph(), data.dtype(), {}, 0);
+    return element_count(zero.shape()) == 1 ? reshape(zero, {}) : zero;
+  };
+  Attributes attributes = sliding_of(call, x, w).conv_options(call).attributes(x);
+  std::ranges::find(attributes, "result_type", &Attribute::name)->value = int64_t{SW_I32};
+  return apply(SW_OP_CONV, {x, w, zero_for(x, x_zero), zero_for(w, w_zero)}, attributes);
+}
+
+Lowerings convolution_lowerings() {
+  return {
+      {"Conv", lower_conv},
+      {"ConvInteger", lower_conv_integer},
+      {"ConvTranspose", lower_conv_transpose},
+      {"DeformConv", lower_deform_conv},
+      {"Col2Im", lower_col_to_im, {1, 2}},
+  };
+}
+
+}  // namespace samewise::onnx

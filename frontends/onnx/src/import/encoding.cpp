@@ -1,0 +1,110 @@
+// Ops that turn indices into marks or counts.
+#include "import/axes.hpp"
+#include "import/families.hpp"
+#include "import/options.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+// The other axes of `indices` stay, and one of `depth` comes at `axis`.
+Value marks_at(const Value& indices, int64_t axis, int64_t depth) {
+  return equal(insert_axis(indices, axis),
+               positions(indices.graph(), depth, indices.rank() - axis));
+}
+
+Values lower_one_hot(Call& call) {
+  const double asked = call.known_real(1);
+  if (!(asked >= 1 && asked < 0x1p53)) invalid("the depth is {}", asked);
+  const auto depth = static_cast<int64_t>(asked);
+  Value indices = cast(call.operand(0), SW_I64);
+  if (call.version() >= 11) indices = select(indices < 0, indices + depth, indices);
+  const Value values = with_shape(call.operand(2), {2}, "the values");
+  const int64_t axis = resolve_axis(call.integer("axis"), indices.rank() + 1);
+  return {select(marks_at(indices, axis, depth), pick(values, 0, 1), pick(values, 0, 0))};
+}
+
+Values lower_hardmax(Call& call) {
+  const Value x = call.operand(0);
+  int64_t axis = resolve_axis(call.integer("axis"), x.rank());
+  if (element_count(x.shape()) == 0) return {x};
+  // Before opset 13, the axis and all later ones form one row.
+  const Value rows = call.version() >= 13 ? x : as_matrix(x, std::exchange(axis, 1));
+  const Value marks = marks_at(arg_reduce(rows, SW_REDUCE_MAX, axis), axis, size_of(rows, axis));
+  return {reshape(cast(marks, x.dtype()), x.shape())};
+}
+
+Values lower_eye_like(Call& call) {
+  const Value x = with_rank(call.operand(0), 2, "the input");
+  const Value diagonal =
+      positions(call.graph(), size_of(x, 1)) - positions(call.graph(), size_of(x, 0), 1);
+  return {cast(equal(diagonal, call.integer("k")),
+               call.has("dtype") ? call.dtype("dtype") : x.dtype())};
+}
+
+// How often each of `grams`, [count, length], is in each row, with its items `gap` apart.
+Value occurrences(const Value& rows, const Value& grams, int64_t gap) {
+  const int64_t starts = size_of(rows, 1) - (size_of(grams, 1) - 1) * gap;
+  Value matches;
+  for (int64_t i = 0; i < size_of(grams, 1); ++i) {
+    const Value same = equal(insert_axis(slice(rows, 1, i * gap, starts), 2), pick(grams, 1, i));
+    matches = matches ? matches & same : same;
+  }
+  return sum(cast(matches, SW_I32), {1});
+}
+
+// [rows, n-grams of the pool].
+Value count_grams(Call& call, const Value& rows) {
+  const Ints pool = call.ints("pool_int64s");
+  const Ints starts = joined(call.ints("ngram_counts"), {std::ssize(pool)});
+  if (starts[0] < 0 || !std::ranges::is_sorted(starts)) invalid("\"ngram_counts\" does not fit");
+  const int64_t shortest = positive_integer(call, "min_gram_length");
+  const int64_t longest = positive_integer(call, "max_gram_length");
+  const int64_t skips = call.integer("max_skip_count");
+  Values counts = {full(call.graph(), SW_I32, {size_of(rows, 0), 0}, 0)};
+  for (int64_t n = 1; n < std::ssize(starts); ++n) {
+    const Ints items(pool.begin() + starts[n - 1], pool.begin() + starts[n]);
+    if (std::ssize(items) % n != 0) invalid("{} items do not form {}-grams", items.size(), n);
+    const Value grams = call.graph().constant(Tensor::of({std::ssize(items) / n, n}, items));
+    Value total = full(call.graph(), SW_I32, {size_of(rows, 0), size_of(grams, 0)}, 0);
+    const bool is_counted = n >= shortest && n <= longest && !items.empty();
+    for (int64_t skip = 0; is_counted && skip <= (n == 1 ? 0 : skips); ++skip) {
+      if ((n - 1) * (skip + 1) >= size_of(rows, 1)) break;
+      total = total + occurrences(rows, grams, skip + 1);
+    }
+    counts.push_back(total);
+  }
+  return concat(counts, 1);
+}
+
+Values lower_tf_idf(Call& call) {
+  const Value x = call.operand(0);
+  if (x.rank() > 2) invalid("the input has the shape {}, not 1 or 2 axes", list_text(x.shape()));
+  const Value rows = as_matrix(cast(x, SW_I64), std::max<int64_t>(x.rank() - 1, 0));
+  const Ints places = call.ints("ngram_indexes");
+  if (places.empty() || std::ranges::min(places) < 0) invalid("\"ngram_indexes\" does not fit");
+  const int64_t width = checked_add(std::ranges::max(places), 1);
+  const Value counts = scatter(full(call.graph(), SW_I32, {size_of(rows, 0), width}, 0),
+                               call.graph().constant(Tensor::of({std::ssize(places)}, places)),
+                               count_grams(call, rows), 1, SW_REDUCE_SUM);
+  enum Weighting : int64_t { tf, idf, tf_idf };
+  const int64_t mode = call.choice("mode", {{"TF", tf}, {"IDF", idf}, {"TFIDF", tf_idf}});
+  Value y = cast(mode == idf ? minimum(counts, 1) : counts, SW_F32);
+  call.ignore("weights");
+  if (mode != tf && call.has("weights")) {
+    y = y * call.graph().constant(Tensor::from_doubles(SW_F32, {width}, call.reals("weights")));
+  }
+  return {x.rank() == 2 ? y : reshape(y, {width})};
+}
+
+}  // namespace
+
+Lowerings encoding_lowerings() {
+  return {
+      {"OneHot", lower_one_hot, {1}},
+      {"Hardmax", lower_hardmax},
+      {.op_type = "EyeLike", .lower = lower_eye_like, .first_unread = 0},
+      {"TfIdfVectorizer", lower_tf_idf},
+  };
+}
+
+}  // namespace samewise::onnx

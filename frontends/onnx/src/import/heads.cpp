@@ -1,0 +1,117 @@
+#include "import/heads.hpp"
+
+#include <cmath>
+
+#include "import/axes.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+Value for_each_query_head(const Value& x, const Value& q) {
+  const int64_t heads = size_of(q, 1);
+  const int64_t own = size_of(x, 1);
+  if (own == heads) return x;
+  if (own == 0 || heads % own != 0) invalid("{} query heads cannot share {} heads", heads, own);
+  return repeat_each(x, 1, heads / own);
+}
+
+double scale_of(const Attention& a) {
+  return a.scale.value_or(1 / std::sqrt(std::max<int64_t>(size_of(a.q, 3), 1)));
+}
+
+Value causally_seen(const Attention& a) {
+  const Graph& graph = a.q.graph();
+  return positions(graph, size_of(a.k, 2)) <= positions(graph, size_of(a.q, 2), 1) + *a.lead;
+}
+
+Value softmax_beside(const Value& scores, const Value& sink) {
+  if (!sink) return softmax(scores);
+  const Value column =
+      along_axis(cast(sink, scores.dtype()), 1, joined(sizes_of(scores, 0, 3), {1}));
+  return slice(softmax(concat({scores, column}, 3)), 3, 0, size_of(scores, 3));
+}
+
+}  // namespace
+
+Value split_heads(const Value& x, int64_t heads, std::string_view role) {
+  const Shape s = with_rank(x, 3, role).shape();
+  if (heads < 1 || s[2] % heads != 0) {
+    invalid("{} of shape {} does not split into {} heads", role, list_text(s), heads);
+  }
+  return move_axis(reshape(x, {s[0], s[1], heads, s[2] / heads}), 2, 1);
+}
+
+Value merge_heads(const Value& x) {
+  const Shape s = x.shape();
+  return reshape(move_axis(x, 1, 2), {s[0], s[2], checked_mul(s[1], s[3])});
+}
+
+Value rotate_heads(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
+  const int64_t pairs = size_of(with_rank(cosines, 3, "the cosines"), 2);
+  const int64_t size = size_of(x, 3);
+  if (pairs > size / 2) invalid("a head of size {} does not have {} pairs to turn", size, pairs);
+  if (pairs == 0) return x;
+  const auto table = [&](const Value& angles) {
+    return broadcast(insert_axis(widened(angles), 1), joined(sizes_of(x, 0, 3), {pairs}));
+  };
+  const Value c = table(cosines);
+  const Value s = table(with_shape(sines, cosines.shape(), "the sines"));
+  const Value wide = widened(x);
+  const Value a = slice(wide, 3, 0, pairs, interleaved ? 2 : 1);
+  const Value b = slice(wide, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
+  Values parts = {c * a - s * b, s * a + c * b};
+  if (interleaved) parts = {reshape(stack_last(parts), joined(sizes_of(x, 0, 3), {2 * pairs}))};
+  if (2 * pairs < size) parts.push_back(slice(wide, 3, 2 * pairs, size - 2 * pairs));
+  return cast(parts.size() == 1 ? parts[0] : concat(parts, 3), x.dtype());
+}
+
+Shape Attention::scores_shape() const { return joined(sizes_of(q, 0, 3), {size_of(k, 2)}); }
+
+void Attention::add_bias(const Value& term) {
+  if (broadcast_shapes(term.shape(), scores_shape()) != scores_shape()) {
+    invalid("a mask or bias of shape {} does not broadcast to the scores, {}",
+            list_text(term.shape()), list_text(scores_shape()));
+  }
+  bias = bias ? bias + cast(term, q.dtype()) : cast(term, q.dtype());
+}
+
+void Attention::hide_unless(const Value& seen, double penalty) {
+  add_bias(select(seen, full(q.graph(), q.dtype(), {}, 0), penalty));
+}
+
+Value Attention::result() const {
+  if (softcap > 0 || sink || v.dtype() != q.dtype()) return steps().result;
+  Attention plain = *this;
+  int64_t causal = SW_CAUSAL_NONE;
+  if (lead && *lead < size_of(k, 2) - 1) {
+    if (*lead == 0) {
+      causal = SW_CAUSAL_TOP_LEFT;
+    } else if (*lead == size_of(k, 2) - size_of(q, 2)) {
+      causal = SW_CAUSAL_BOTTOM_RIGHT;
+    } else {
+      plain.hide_unless(causally_seen(*this), -HUGE_VAL);
+    }
+  }
+  Values operands = {q, for_each_query_head(k, q), for_each_query_head(v, q)};
+  if (plain.bias) operands.push_back(broadcast(plain.bias, scores_shape()));
+  return apply(SW_OP_ATTENTION, operands, {{"scale", scale_of(*this)}, {"causal", causal}});
+}
+
+AttentionSteps Attention::steps() const {
+  const Value keys = with_shape(k, {size_of(q, 0), -1, -1, size_of(q, 3)}, "the keys");
+  const Value values = with_shape(v, joined(sizes_of(k, 0, 3), {-1}), "the values");
+  AttentionSteps s;
+  s.scaled =
+      matmul(widened(q), move_axis(widened(for_each_query_head(keys, q)), 3, 2)) * scale_of(*this);
+  s.capped = softcap > 0 ? tanh(s.scaled / softcap) * softcap : s.scaled;
+  s.masked = bias ? s.capped + widened(bias) : s.capped;
+  if (lead) s.masked = select(causally_seen(*this), s.masked, -HUGE_VAL);
+  s.weights = softmax_beside(s.masked, sink);
+  s.result = matmul(s.weights, cast(for_each_query_head(values, q), s.weights.dtype()));
+  for (Value* step : {&s.scaled, &s.capped, &s.masked, &s.weights, &s.result}) {
+    *step = cast(*step, q.dtype());
+  }
+  return s;
+}
+
+}  // namespace samewise::onnx

@@ -1,0 +1,258 @@
+// ONNX Runtime's attention ops, in the domain com.microsoft.
+#include <cmath>
+
+#include "import/axes.hpp"
+#include "import/families.hpp"
+#include "import/heads.hpp"
+#include "import/options.hpp"
+#include "import/quantised.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+// Which keys a mask lets each query see. It holds flags, or each sample's end and perhaps start.
+Value unmasked_keys(const Value& mask, const Shape& scores) {
+  const int64_t batch = scores[0];
+  if (mask.rank() == 2) return insert_axis(insert_axis(mask, 1), 1) > 0;
+  if (mask.rank() == 3) return insert_axis(mask, 1) > 0;
+  if (mask.shape() != Shape{batch} && mask.shape() != Shape{checked_mul(batch, 2)}) {
+    unsupported("a mask of shape {} is not supported", list_text(mask.shape()));
+  }
+  const auto limits = [&](int64_t first) {
+    return reshape(cast(slice(mask, 0, first, batch), SW_I64), {batch, 1, 1, 1});
+  };
+  const Value key = positions(mask.graph(), scores[3]);
+  return size_of(mask, 0) == batch ? key < limits(0) : (key < limits(0)) & (key >= limits(batch));
+}
+
+void read_scale(Call& call, Attention& attention) {
+  if (call.real("scale", 0) != 0) attention.scale = call.real("scale");
+}
+
+// `past` is the count of cached keys. The mask and the bias may be empty.
+void read_masks(Call& call, Attention& attention, int64_t past, const Value& mask,
+                const Value& bias) {
+  read_scale(call, attention);
+  if (call.flag("unidirectional") && size_of(attention.q, 2) > 1) attention.lead = past;
+  const double penalty = call.real("mask_filter_value", -10000);
+  // In a 16-bit type the penalty must stay finite, or a row that is all masked would give NaN.
+  const double lowest = attention.q.dtype() == SW_F16 ? -65504 : -3.38e38;
+  if (mask) {
+    attention.hide_unless(unmasked_keys(mask, attention.scores_shape()),
+                          std::isinf(penalty) ? penalty : std::max(penalty, lowest));
+  }
+  if (bias) attention.add_bias(bias);
+}
+
+// Self-attention over the queries, keys and values that lie side by side in `projected`.
+Values attend_to_projection(Call& call, const Value& projected, const Value& mask,
+                            const Value& past, const Value& bias) {
+  require_integer(call, "do_rotary", 0);
+  require_integer(call, "past_present_share_buffer", 0);
+  call.ignore("rotary_embedding_dim");
+  const int64_t total = size_of(projected, -1);
+  const Ints widths =
+      call.has("qkv_hidden_sizes") ? call.ints("qkv_hidden_sizes") : Ints(3, total / 3);
+  if (widths.size() != 3 || checked_add(checked_add(widths[0], widths[1]), widths[2]) != total) {
+    invalid("{} columns of weights do not split as {}", total, list_text(widths));
+  }
+  const auto part = [&](int64_t start, int64_t width) {
+    return split_heads(slice(projected, -1, start, width), call.integer("num_heads"),
+                       "a projection");
+  };
+  Attention attention{part(0, widths[0]), part(widths[0], widths[1]),
+                      part(widths[0] + widths[1], widths[2])};
+  if (past) {
+    with_shape(past, {2, -1, -1, -1, -1}, "the past");
+    attention.k = concat({pick(past, 0, 0), attention.k}, 2);
+    attention.v = concat({pick(past, 0, 1), attention.v}, 2);
+  }
+  read_masks(call, attention, past ? size_of(past, 3) : 0, mask, bias);
+  const Value y = merge_heads(attention.result());
+  if (!call.wants(1)) return {y};
+  return {y, concat({insert_axis(attention.k, 0), insert_axis(attention.v, 0)}, 0)};
+}
+
+Values lower_projected_attention(Call& call) {
+  Value projected = matmul(call.operand(0), with_rank(call.operand(1), 2, "the weights"));
+  if (call.has(2)) projected = projected + broadcast(call.operand(2), projected.shape());
+  return attend_to_projection(call, projected, optional_operand(call, 3), optional_operand(call, 4),
+                              optional_operand(call, 5));
+}
+
+Values lower_quantised_attention(Call& call) {
+  const Quantised x = Quantised::of(call, 0, 3, 6);
+  const Quantised w = Quantised::of(call, 1, 4, 7);
+  const Value unit = product_unit(x, w);
+  const Value projected = cast(product_sums(x, w), unit.dtype()) * unit + widened(call.operand(2));
+  return attend_to_projection(call, cast(projected, call.operand(2).dtype()),
+                              optional_operand(call, 5), optional_operand(call, 8), {});
+}
+
+// The queries, keys and values of MultiHeadAttention, from any of its layouts, with their bias.
+Values multi_head_operands(Call& call) {
+  const int64_t heads = call.integer("num_heads");
+  const Value query = call.operand(0);
+  const auto unpack = [&](const Value& packed, int64_t count, int64_t index) {
+    with_shape(packed, {-1, -1, heads, count, -1}, "a packed operand");
+    return move_axis(pick(packed, 3, index), 2, 1);
+  };
+  Values parts;
+  size_t biased = 3;
+  if (query.rank() == 5) {
+    parts = {unpack(query, 3, 0), unpack(query, 3, 1), unpack(query, 3, 2)};
+  } else if (const Value key = call.operand(1); key.rank() == 5) {
+    parts = {split_heads(query, heads, "the query"), unpack(key, 2, 0), unpack(key, 2, 1)};
+  } else if (key.rank() == 4) {
+    parts = {split_heads(query, heads, "the query"), key,
+             with_rank(call.operand(2), 4, "the value")};
+    biased = 1;  // These keys and values are an earlier run's, and have their bias.
+  } else {
+    parts = {split_heads(query, heads, "the query"), split_heads(key, heads, "the key"),
+             split_heads(call.operand(2), heads, "the value")};
+  }
+  int64_t start = 0;
+  for (size_t i = 0; i < biased && call.has(3); ++i) {
+    const int64_t size = size_of(parts[i], 3);
+    const int64_t width = checked_mul(heads, size);
+    const Value bias = slice(with_rank(call.operand(3), 1, "the bias"), 0, start, width);
+    parts[i] = parts[i] + reshape(bias, {heads, 1, size});
+    start += width;
+  }
+  return parts;
+}
+
+Values lower_multi_head_attention(Call& call) {
+  const Values parts = multi_head_operands(call);
+  Attention attention{parts[0], parts[1], parts[2]};
+  if (call.has(6)) {
+    attention.k = concat({call.operand(6), attention.k}, 2);
+    attention.v = concat({call.operand(7), attention.v}, 2);
+  }
+  read_masks(call, attention, call.has(6) ? size_of(call.operand(6), 2) : 0,
+             optional_operand(call, 4), optional_operand(call, 5));
+  if (!call.wants(3)) return {merge_heads(attention.result()), attention.k, attention.v};
+  const AttentionSteps steps = attention.steps();
+  return {merge_heads(steps.result), attention.k, attention.v, steps.masked};
+}
+
+// `tables` is the operand of the cosines, which the sines follow.
+Value rotated_at(const Call& call, const Value& x, size_t tables, const Value& places,
+                 int64_t pairs, bool interleaved) {
+  const Value cosines = with_rank(call.operand(tables), 2, "cos_cache");
+  const Value sines = with_shape(call.operand(tables + 1), cosines.shape(), "sin_cache");
+  const Value rows = checked_positions(call, places, size_of(cosines, 0));
+  const auto read = [&](const Value& table) { return slice(gather(table, rows, 0), -1, 0, pairs); };
+  return rotate_heads(x, read(cosines), read(sines), interleaved);
+}
+
+Values lower_offset_rotary_embedding(Call& call) {
+  require_integer(call, "is_packed_batching", 0);
+  if (call.real("scale", 1) != 1) unsupported("a \"scale\" other than 1 is not supported");
+  const Value given = call.operand(0);
+  const int64_t turned = call.integer("rotary_embedding_dim", 0);
+  int64_t heads = call.integer("num_heads", 0);
+  if (heads == 0)
+    heads = size_of(given, -1) / 2 / std::max<int64_t>(size_of(call.operand(2), -1), 1);
+  const Value x = given.rank() == 4 ? given : split_heads(given, heads, "the input");
+  Value places = call.operand(1);
+  if (places.rank() < 2) {
+    places =
+        as_scalar(places, "an offset") + insert_axis(positions(call.graph(), size_of(x, 2)), 0);
+  }
+  const Value y = rotated_at(call, x, 2, places, (turned == 0 ? size_of(x, 3) : turned) / 2,
+                             call.flag("interleaved"));
+  return {given.rank() == 4 ? y : merge_heads(y)};
+}
+
+Attention grouped_operands(Call& call) {
+  const int64_t heads = positive_integer(call, "num_heads");
+  const int64_t shared = positive_integer(call, "kv_num_heads");
+  if (call.has(1)) {
+    return {split_heads(call.operand(0), heads, "the query"),
+            split_heads(call.operand(1), shared, "the key"),
+            split_heads(call.operand(2), shared, "the value")};
+  }
+  const Value all = split_heads(call.operand(0), heads + 2 * shared, "the packed query");
+  return {slice(all, 1, 0, heads), slice(all, 1, heads, shared),
+          slice(all, 1, heads + shared, shared)};
+}
+
+// Each sample's first `used` entries of the past, then the fresh ones at `places`, then zeros.
+Value updated_cache(const Value& past, const Value& fresh, const Value& used, const Value& places,
+                    int64_t total) {
+  const Graph& graph = fresh.graph();
+  const int64_t room = std::max(total, past ? size_of(with_rank(past, 4, "the past"), 2) : 0);
+  const Value is_kept = positions(graph, room, 1) < insert_axis(insert_axis(used, 1), 1);
+  const Value kept = past ? select(is_kept, fit_axis(past, 2, room), 0)
+                          : full(graph, fresh.dtype(),
+                                 joined(sizes_of(fresh, 0, 2), {room, size_of(fresh, 3)}), 0);
+  return apply(SW_OP_SCATTER, {kept, places, fresh},
+               {{"axis", 2},
+                {"batch_dims", 1},
+                {"reduction", SW_REDUCE_REPLACE},
+                {"out_of_range", SW_INDEX_DROP}});
+}
+
+void read_grouped_scoring(Call& call, Attention& attention, const Value& places, bool is_first) {
+  const Shape scores = attention.scores_shape();
+  read_scale(call, attention);
+  attention.softcap = call.real("softcap", 0);
+  const Value behind =
+      reshape(places, {scores[0], 1, scores[2], 1}) - positions(call.graph(), scores[3]);
+  if (is_first) {
+    attention.lead = 0;
+  } else {
+    attention.hide_unless(behind >= 0, -HUGE_VAL);
+  }
+  const int64_t window = call.integer("local_window_size", -1);
+  if (window >= 0) attention.hide_unless(behind < window, -HUGE_VAL);
+  if (call.has(10)) attention.add_bias(slice(call.operand(10), -1, 0, scores[3]));
+  if (call.integer("smooth_softmax", -1) == 1) {
+    attention.sink = full(call.graph(), attention.q.dtype(), {scores[1]}, 0);
+  }
+  if (call.has(11)) attention.sink = call.operand(11);
+}
+
+Values lower_group_query_attention(Call& call) {
+  require_integer(call, "qk_output", 0);
+  Attention attention = grouped_operands(call);
+  const int64_t batch = size_of(attention.q, 0);
+  const int64_t length = size_of(attention.q, 2);
+  const int64_t total = call.known_integer(6);
+  if (total < length) invalid("total_sequence_length is {}, but {} are new", total, length);
+  // A first prompt may be padded at its end. Later, seqlens_k is each sample's last position.
+  const bool is_first = total == length;
+  const Value last = cast(reshape(call.operand(5), {batch, 1}), SW_I64);
+  const Value used = is_first ? full(call.graph(), SW_I64, {batch, 1}, 0) : last + 1 - length;
+  const Value places = checked_positions(call, used + positions(call.graph(), length), total);
+  const bool interleaved = call.flag("rotary_interleaved");
+  if (call.flag("do_rotary")) {
+    const Value angles = call.has(9) ? call.operand(9) : places;
+    for (Value* x : {&attention.q, &attention.k}) {
+      *x = rotated_at(call, *x, 7, angles, size_of(call.operand(7), -1), interleaved);
+    }
+  }
+  const Value keys = updated_cache(optional_operand(call, 3), attention.k, used, places, total);
+  const Value values = updated_cache(optional_operand(call, 4), attention.v, used, places, total);
+  if (!is_first) {
+    attention.k = fit_axis(keys, 2, total);
+    attention.v = fit_axis(values, 2, total);
+  }
+  read_grouped_scoring(call, attention, places, is_first);
+  return {merge_heads(attention.result()), keys, values};
+}
+
+}  // namespace
+
+Lowerings microsoft_attention_lowerings() {
+  return {
+      {"Attention", taking<lower_projected_attention, 6>},
+      {"QAttention", taking<lower_quantised_attention, 9>},
+      {"MultiHeadAttention", taking<lower_multi_head_attention, 8>},
+      {"GroupQueryAttention", taking<lower_group_query_attention, 12>, {6}},
+      {"RotaryEmbedding", taking<lower_offset_rotary_embedding, 4>},
+  };
+}
+
+}  // namespace samewise::onnx

@@ -1,0 +1,191 @@
+// What ONNX Runtime's quantisers write, in the domain com.microsoft.
+#include "import/axes.hpp"
+#include "import/families.hpp"
+#include "import/options.hpp"
+#include "import/products.hpp"
+#include "import/quantised.hpp"
+#include "import/sliding.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+Value product_with_bias(const Call& call, const Quantised& a, const Quantised& b, size_t bias) {
+  const Value unit = product_unit(a, b);
+  const Value sums = cast(product_sums(a, b), unit.dtype());
+  const Value y = sums * broadcast(unit, sums.shape());
+  return call.has(bias) ? y + broadcast(widened(call.operand(bias)), y.shape()) : y;
+}
+
+Values lower_dynamic_quantize_matmul(Call& call) {
+  return {product_with_bias(call, Quantised::dynamic(call.operand(0)), Quantised::of(call, 1), 4)};
+}
+
+Values lower_matmul_integer_to_float(Call& call) {
+  const Value y =
+      product_with_bias(call, Quantised::of(call, 0, 2, 4), Quantised::of(call, 1, 3, 5), 6);
+  return {cast(y, call.operand(2).dtype())};
+}
+
+Values lower_qgemm(Call& call) {
+  Quantised a = Quantised::of(call, 0);
+  Quantised b = Quantised::of(call, 3);
+  a.q = gemm_matrix(call, 0, "transA");
+  b.q = gemm_matrix(call, 3, "transB");
+  Value sums = product_sums(a, b);
+  if (call.has(6)) sums = sums + broadcast(call.operand(6), sums.shape());
+  const Value unit = a.scale * call.real("alpha", 1) * b.scale;
+  if (call.has(7)) return {requantised(call, sums, unit, 7)};
+  return {cast(sums, unit.dtype()) * broadcast(unit, sums.shape())};
+}
+
+// Each byte of the last axis holds 8 / bits numbers, the first one lowest.
+Value unpacked(const Value& bytes, int64_t bits) {
+  if (bytes.dtype() != SW_U8) unsupported("packed {} is not supported", dtype_name(bytes.dtype()));
+  if (bits == 8) return bytes;
+  if (bits != 2 && bits != 4) unsupported("numbers of {} bits are not supported", bits);
+  Values parts;
+  for (int64_t shift = 0; shift < 8; shift += bits) {
+    parts.push_back(elementwise(SW_OP_SHIFT_RIGHT, {bytes, shift}) & ((1 << bits) - 1));
+  }
+  Shape shape = bytes.shape();
+  shape.back() = checked_mul(size_of(bytes, -1), 8 / bits);
+  return reshape(stack_last(parts), shape);
+}
+
+// Rows of numbers that are packed in blocks, each with a scale and a zero point.
+struct PackedRows {
+  Value bytes;
+  Value scales;
+  Value zeros;  // Packed too, or floats, or empty for the middle of the range.
+  int64_t bits;
+  int64_t block;
+
+  // `groups` may give the block of each column.
+  Value real(const Value& groups = {}) const {
+    const Value q = unpacked(bytes, bits);
+    const int64_t blocks = size_of(scales, -1);
+    if (blocks != count_steps(0, size_of(q, -1), block)) {
+      invalid("a row of {} has {} scales, not one for each {}", size_of(q, -1), blocks, block);
+    }
+    Value zero = !zeros                    ? full(q.graph(), SW_U8, scales.shape(), 1 << (bits - 1))
+                 : is_float(zeros.dtype()) ? zeros
+                                           : slice(unpacked(zeros, bits), -1, 0, blocks);
+    Value scale = scales;
+    const Value numbers = groups ? slice(q, -1, 0, size_of(groups, 0))
+                                 : reshape(fit_axis(q, -1, checked_mul(blocks, block)),
+                                           joined(scales.shape(), {block}));
+    for (Value* parameter : {&scale, &zero}) {
+      const Value spread = groups ? gather(*parameter, groups, -1) : insert_axis(*parameter, -1);
+      *parameter = broadcast(spread, numbers.shape());
+    }
+    const Value y = is_float(zero.dtype()) ? (cast(numbers, scale.dtype()) - zero) * scale
+                                           : apply(SW_OP_DEQUANTIZE, {numbers, scale, zero});
+    if (groups) return y;
+    return fit_axis(reshape(y, joined(sizes_of(q, 0, q.rank() - 1), {blocks * block})), -1,
+                    size_of(q, -1));
+  }
+};
+
+Values lower_matmul_n_bits(Call& call) {
+  call.ignore("accuracy_level");  // It allows less accuracy than the input's type has.
+  const int64_t depth = positive_integer(call, "K");
+  const int64_t width = positive_integer(call, "N");
+  const int64_t block = positive_integer(call, "block_size");
+  const int64_t bits = call.integer("bits", 4);
+  const int64_t blocks = count_steps(0, depth, block);
+  const auto by_column = [&](size_t operand) {
+    return call.has(operand) ? reshape(call.operand(operand), {width, -1}) : Value();
+  };
+  const Value bytes = reshape(call.operand(1), {width, checked_mul(blocks * block, bits) / 8});
+  const PackedRows rows{bytes, reshape(call.operand(2), {width, blocks}), by_column(3), bits,
+                        block};
+  const Value groups = call.has(4)
+                           ? checked_positions(call, with_rank(call.operand(4), 1, "g_idx"), blocks)
+                           : Value();
+  const Value y = matmul(call.operand(0), transpose(slice(rows.real(groups), 1, 0, depth), {1, 0}));
+  return {call.has(5) ? y + broadcast(call.operand(5), y.shape()) : y};
+}
+
+// Only the rows that are read are unpacked.
+Values lower_gather_block_quantized(Call& call) {
+  const Value data = call.operand(0);
+  require_rank(data, 2, "the data");
+  if (resolve_axis(call.integer("gather_axis", 0), data.rank()) != 0 ||
+      resolve_axis(call.integer("quantize_axis", 1), data.rank()) != data.rank() - 1) {
+    unsupported("packed bytes are gathered along the first axis, with blocks along the last");
+  }
+  const Value indices = call.checked_indices(call.operand(1), size_of(data, 0));
+  const auto rows_of = [&](size_t operand) {
+    const Shape pattern = joined(sizes_of(data, 0, data.rank() - 1), {-1});
+    return gather(with_shape(call.operand(operand), pattern, "each parameter"), indices, 0);
+  };
+  const PackedRows rows{rows_of(0), rows_of(2), call.has(3) ? rows_of(3) : Value(),
+                        call.integer("bits", 4),
+                        call.has("block_size") ? positive_integer(call, "block_size") : 128};
+  return {rows.real()};
+}
+
+template <sw_op Op>
+Values lower_qlinear_binary(Call& call) {
+  const Value y = elementwise(Op, {Quantised::of(call, 0).real(), Quantised::of(call, 3).real()});
+  return {quantised_as(call, y, 6, call.operand(0).dtype())};
+}
+
+template <Value (*Formula)(Call&, const Value&)>
+Values lower_qlinear_unary(Call& call) {
+  const bool is_channels_last = call.flag("channels_last");
+  const Value x = Quantised::of(call, 0).real();
+  const Value y =
+      is_channels_last ? move_axis(Formula(call, move_axis(x, -1, 1)), 1, -1) : Formula(call, x);
+  return {quantised_as(call, y, 3, call.operand(0).dtype())};
+}
+
+Value real_sigmoid(Call&, const Value& x) { return sigmoid(x); }
+Value real_leaky_relu(Call& call, const Value& x) {
+  return leaky_relu(x, call.real("alpha", 0.01F));
+}
+Value real_global_average(Call&, const Value& x) { return mean(x, axis_range(2, x.rank()), true); }
+
+Value real_softmax(Call& call, const Value& x) {
+  const int64_t axis = resolve_axis(call.integer("axis", -1), x.rank());
+  if (call.integer("opset") >= 13) return softmax(x, axis);
+  return reshape(softmax(as_matrix(x, axis)), x.shape());
+}
+
+Values lower_qlinear_concat(Call& call) {
+  Values parts;
+  for (size_t i = 2; i < call.node().inputs.size(); i += 3) {
+    parts.push_back(Quantised::of(call, i).real());
+  }
+  const int64_t axis = resolve_axis(call.integer("axis"), call.operand(2).rank());
+  return {quantised_as(call, concat(parts, axis), 0, call.operand(2).dtype())};
+}
+
+Values lower_qlinear_where(Call& call) {
+  const Value y =
+      select(call.operand(0), Quantised::of(call, 1).real(), Quantised::of(call, 4).real());
+  return {quantised_as(call, y, 7, call.operand(1).dtype())};
+}
+
+}  // namespace
+
+Lowerings microsoft_quantised_lowerings() {
+  return {
+      {"DynamicQuantizeMatMul", taking<lower_dynamic_quantize_matmul, 5>},
+      {"MatMulIntegerToFloat", taking<lower_matmul_integer_to_float, 7>},
+      {"QGemm", taking<lower_qgemm, 9>},
+      {"MatMulNBits", taking<lower_matmul_n_bits, 6>},
+      {"GatherBlockQuantized", taking<lower_gather_block_quantized, 4>},
+      {"QLinearAdd", taking<lower_qlinear_binary<SW_OP_ADD>, 8>},
+      {"QLinearMul", taking<lower_qlinear_binary<SW_OP_MUL>, 8>},
+      {"QLinearSigmoid", taking<lower_qlinear_unary<real_sigmoid>, 5>},
+      {"QLinearLeakyRelu", taking<lower_qlinear_unary<real_leaky_relu>, 5>},
+      {"QLinearSoftmax", taking<lower_qlinear_unary<real_softmax>, 5>},
+      {"QLinearAveragePool", taking<lower_qlinear_unary<average_windows>, 5>},
+      {"QLinearGlobalAveragePool", taking<lower_qlinear_unary<real_global_average>, 5>},
+      {"QLinearConcat", lower_qlinear_concat},
+      {"QLinearWhere", taking<lower_qlinear_where, 9>},
+  };
+}
+
+}  // namespace samewise::onnx

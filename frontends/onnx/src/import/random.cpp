@@ -1,0 +1,104 @@
+// Random numbers, and Dropout. A graph has no state, so a node draws the same numbers in each run.
+#include <bit>
+
+#include "import/axes.hpp"
+#include "import/families.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+// Names are unique, so two nodes without a seed draw different numbers. FNV-1a.
+uint64_t seed_of(Call& call) {
+  if (call.has("seed")) {
+    const auto* whole = std::get_if<int64_t>(&call.attribute("seed"));
+    return whole != nullptr ? *whole : std::bit_cast<uint64_t>(call.real("seed"));
+  }
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char letter : call.node().name) hash = (hash ^ letter) * 0x100000001b3;
+  return hash;
+}
+
+Value draw(Call& call, sw_op op, sw_dtype dtype, const Shape& shape) {
+  const uint64_t seed = seed_of(call);
+  const std::vector<uint32_t> key = {static_cast<uint32_t>(seed),
+                                     static_cast<uint32_t>(seed >> 32)};
+  const Value counter = full(call.graph(), SW_U32, {4}, 0);
+  return apply(op, {call.graph().constant(Tensor::of({2}, key)), counter},
+               {{"type", dtype}, {"shape", shape}, {"offset", 0}});
+}
+
+// Of the result: as the attributes say, or else as the operand has them.
+sw_dtype drawn_type(Call& call) {
+  return call.has("dtype") ? call.dtype("dtype") : call.operand(0).dtype();
+}
+Shape drawn_shape(Call& call) { return call.has(0) ? call.operand(0).shape() : call.ints("shape"); }
+
+Values lower_random_uniform(Call& call) {
+  const sw_dtype dtype = drawn_type(call);
+  const double low = call.real("low");
+  const Value unit = widened(draw(call, SW_OP_UNIFORM, dtype, drawn_shape(call)));
+  const Value y = cast(unit * (call.real("high") - low) + low, dtype);
+  // Rounding may reach the upper end, which is not part of the range.
+  return {select(equal(y, call.real("high")), low, y)};
+}
+
+Values lower_random_normal(Call& call) {
+  const sw_dtype dtype = drawn_type(call);
+  const Value unit = draw(call, SW_OP_NORMAL, dtype == SW_F64 ? SW_F64 : SW_F32, drawn_shape(call));
+  return {cast(unit * call.real("scale") + call.real("mean"), dtype)};
+}
+
+Values lower_bernoulli(Call& call) {
+  const Value p = widened(call.operand(0));
+  return {cast(draw(call, SW_OP_UNIFORM, p.dtype(), p.shape()) < p, drawn_type(call))};
+}
+
+// A class is the count of the running sums that a uniform number has reached.
+Values lower_multinomial(Call& call) {
+  const Value logits = widened(with_rank(call.operand(0), 2, "the input"));
+  const int64_t classes = size_of(logits, 1);
+  if (classes == 0) invalid("there are no classes");
+  const Value sums = apply(SW_OP_CUMULATIVE, {softmax(logits)},
+                           {{"reduction", SW_REDUCE_SUM},
+                            {"axis", 1},
+                            {"exclusive", false},
+                            {"reverse", false},
+                            {"result_type", logits.dtype()}});
+  const Shape shape = {size_of(logits, 0), call.integer("sample_size")};
+  const Value at = draw(call, SW_OP_UNIFORM, sums.dtype(), shape) * slice(sums, 1, classes - 1, 1);
+  const Value passed = insert_axis(slice(sums, 1, 0, classes - 1), 1) <= insert_axis(at, 2);
+  return {sum(cast(passed, call.dtype("dtype")), {2})};
+}
+
+Values lower_dropout(Call& call) {
+  call.ignore("ratio");
+  call.ignore("seed");
+  const Value x = call.operand(0);
+  const bool is_training = call.has(2) && call.known_real(2) != 0;
+  if (!is_training) {
+    if (!call.wants(1)) return {x};
+    return {x,
+            full(call.graph(), call.version() < 10 ? x.dtype() : sw_dtype{SW_BOOL}, x.shape(), 1)};
+  }
+  const sw_dtype dtype = x.dtype() == SW_F64 ? SW_F64 : SW_F32;
+  const Value ratio = call.has(1) ? cast(as_scalar(call.operand(1), "the ratio"), dtype)
+                                  : full(call.graph(), dtype, {}, 0.5);
+  const Value is_kept = draw(call, SW_OP_UNIFORM, dtype, x.shape()) >= ratio;
+  return {cast(select(is_kept, cast(x, dtype) / (1 - ratio), 0), x.dtype()), is_kept};
+}
+
+}  // namespace
+
+Lowerings random_lowerings() {
+  return {
+      {"RandomUniform", lower_random_uniform},
+      {.op_type = "RandomUniformLike", .lower = lower_random_uniform, .first_unread = 0},
+      {"RandomNormal", lower_random_normal},
+      {.op_type = "RandomNormalLike", .lower = lower_random_normal, .first_unread = 0},
+      {"Bernoulli", lower_bernoulli},
+      {"Multinomial", lower_multinomial},
+      {"Dropout", lower_dropout, {2}},
+  };
+}
+
+}  // namespace samewise::onnx

@@ -1,0 +1,234 @@
+// Sampling an image on a grid, or over regions.
+#include <cmath>
+
+#include "import/axes.hpp"
+#include "import/families.hpp"
+#include "import/interpolation.hpp"
+#include "import/options.hpp"
+#include "import/sliding.hpp"
+
+namespace samewise::onnx {
+namespace {
+
+constexpr int64_t most_samples = 4096;  // Along one axis of a bin.
+
+enum GridMode : int64_t { grid_nearest, grid_linear, grid_cubic };
+enum GridPadding : int64_t { grid_zeros, grid_border, grid_reflection };
+
+struct GridRules {
+  int64_t mode;
+  int64_t padding;
+  bool aligns_corners;
+
+  Value mirrored(const Value& index, int64_t size) const {
+    const int64_t period = std::max<int64_t>(checked_mul(aligns_corners ? size - 1 : size, 2), 1);
+    const Value phase = wrapped(index, period);
+    return minimum(phase, (aligns_corners ? period : period - 1) - phase);
+  }
+
+  // For coordinates from -1 to 1.
+  Taps taps(const Value& coordinate, int64_t size) const {
+    const auto length = static_cast<double>(size);
+    Value at =
+        aligns_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+    if (padding == grid_zeros) at = near_axis(at, size);
+    if (padding == grid_border) {
+      const double margin = aligns_corners ? 0 : 0.5;
+      at = select((at < -margin) | (at > length - 1 + margin), clip(at, 0, length - 1), at);
+    }
+    Taps result;
+    if (mode == grid_cubic) result = cubic_taps(at);
+    if (mode == grid_linear) result = linear_taps(at);
+    if (mode == grid_nearest) result.push_back({cast(round(at), SW_I64)});
+    for (Tap& tap : result) {
+      if (padding == grid_border) tap.index = clip(tap.index, 0, size - 1);
+      if (padding == grid_reflection) tap.index = mirrored(tap.index, size);
+    }
+    return result;
+  }
+};
+
+Values lower_grid_sample(Call& call) {
+  const GridRules rules{call.choice("mode", {{"nearest", grid_nearest},
+                                             {"linear", grid_linear},
+                                             {"bilinear", grid_linear},
+                                             {"cubic", grid_cubic},
+                                             {"bicubic", grid_cubic}}),
+                        call.choice("padding_mode", {{"zeros", grid_zeros},
+                                                     {"border", grid_border},
+                                                     {"reflection", grid_reflection}}),
+                        call.flag("align_corners")};
+  const Value x = call.operand(0);
+  const Ints sizes = spatial_sizes(x, "the input");
+  const int64_t axes = std::ssize(sizes);
+  const Shape pattern = joined(joined({size_of(x, 0)}, Shape(axes, -1)), {axes});
+  const Value grid = widened(with_shape(call.operand(1), pattern, "the grid"));
+  const Value images = rules.mode == grid_nearest ? x
+                       : is_float(x.dtype())      ? widened(x)
+                                                  : cast(x, SW_F64);
+  std::vector<Taps> taps;
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    // The grid lists the last axis first.
+    taps.push_back(rules.taps(pick(grid, -1, axes - 1 - axis), sizes[axis]));
+    for (Tap& tap : taps.back()) {
+      if (tap.weight) tap.weight = cast(tap.weight, images.dtype());
+    }
+  }
+  const Value y = interpolate(images, positions(call.graph(), size_of(x, 0), axes), taps);
+  return {cast(move_axis(y, -1, 1), x.dtype())};
+}
+
+Values lower_affine_grid(Call& call) {
+  const Shape size = known_shape(call, 1);
+  const int64_t axes = std::ssize(size) - 2;
+  if (axes != 2 && axes != 3) invalid("the size is {}, not 4 or 5 numbers", list_text(size));
+  const Value theta = widened(with_shape(call.operand(0), {size[0], axes, axes + 1}, "theta"));
+  const auto column = [&](int64_t index) {
+    return reshape(pick(theta, 2, index), joined(joined({size[0]}, Shape(axes, 1)), {axes}));
+  };
+  const bool aligns_corners = call.flag("align_corners");
+  Value grid = column(axes);
+  for (int64_t i = 0; i < axes; ++i) {
+    const auto length = static_cast<double>(size.end()[-1 - i]);
+    const Value index = cast(positions(call.graph(), size.end()[-1 - i], i + 1), theta.dtype());
+    const Value at =
+        aligns_corners ? index * 2 / std::max(length - 1, 1.0) - 1 : (index * 2 + 1) / length - 1;
+    grid = grid + at * column(i);
+  }
+  return {cast(grid, call.operand(0).dtype())};
+}
+
+// A bound on the length of any region's bins, from columns `column` and `column + 2`. The graph is
+// unrolled for it, so the regions must be known while tracing.
+int64_t longest_bin(Call& call, int64_t column, int64_t bins, double limit) {
+  const Tensor regions = call.known(1);
+  const std::vector<double> edges = regions.to_doubles();
+  double longest = 0;
+  for (size_t i = column; i < edges.size(); i += regions.shape()[1]) {
+    const double length = (edges[i + 2] - edges[i]) * call.real("spatial_scale");
+    longest = std::max(longest, length / static_cast<double>(bins));
+  }
+  // The margin covers the rounding of the edges, and that of the graph's own arithmetic.
+  longest = std::min(std::floor(longest * 1.001) + (limit < HUGE_VAL ? 4 : 1), limit);
+  if (longest > most_samples) unsupported("a bin would have more than {} samples", most_samples);
+  return std::max<int64_t>(static_cast<int64_t>(longest), 1);
+}
+
+// The samples of RoiAlign along one axis, as [regions, bins, samples].
+struct BinSamples {
+  Value at;
+  Value is_used;
+  Value count;  // [regions, 1, 1].
+};
+
+BinSamples bin_samples(Call& call, const Value& regions, int64_t column, int64_t bins) {
+  const bool is_centred = choice_or(call, "coordinate_transformation_mode", 0,
+                                    {{"output_half_pixel", 0}, {"half_pixel", 1}}) == 1;
+  const auto edge = [&](int64_t index) {
+    const Value given = reshape(pick(regions, 1, index), {size_of(regions, 0), 1, 1});
+    return given * call.real("spatial_scale") - (is_centred ? 0.5 : 0);
+  };
+  const Value start = edge(column);
+  const Value length = edge(column + 2) - start;
+  const Value bin = (is_centred ? length : maximum(length, 1)) / bins;
+  const int64_t ratio = call.integer("sampling_ratio");
+  const Value count = ratio > 0
+                          ? full(call.graph(), bin.dtype(), bin.shape(), static_cast<double>(ratio))
+                          : round(bin, SW_ROUND_CEIL);
+  if (ratio > most_samples) unsupported("\"sampling_ratio\" is over {}", most_samples);
+  const int64_t most = ratio > 0 ? ratio : longest_bin(call, column, bins, HUGE_VAL);
+  const Value sample = cast(positions(call.graph(), most), bin.dtype());
+  const Value index = cast(positions(call.graph(), bins, 1), bin.dtype());
+  const Value divisor = maximum(count, 1);
+  return {start + index * bin + (sample + 0.5) * bin / divisor, sample < count, divisor};
+}
+
+// A position up to one element outside the axis is clamped. One further out reads zero.
+Taps region_taps(const Value& at, int64_t size) {
+  const auto length = static_cast<double>(size);
+  Taps taps = linear_taps(clip(at, 0, length - 1));
+  for (Tap& tap : taps) {
+    tap.index = select((at < -1) | (at > length), -1, minimum(tap.index, size - 1));
+  }
+  return taps;
+}
+
+Values lower_roi_align(Call& call) {
+  const Value x = widened(with_rank(call.operand(0), 4, "the input"));
+  const Value regions = widened(with_shape(call.operand(1), {-1, 4}, "the regions"));
+  const int64_t count = size_of(regions, 0);
+  const Value listed = with_shape(call.operand(2), {count}, "batch_indices");
+  const Value image = reshape(checked_positions(call, listed, size_of(x, 0)), {count, 1, 1, 1});
+  const bool takes_max = call.choice("mode", {{"avg", 0}, {"max", 1}}) == 1;
+  const sw_op op = takes_max ? SW_OP_MAXIMUM : SW_OP_ADD;
+  const BinSamples down = bin_samples(call, regions, 1, positive_integer(call, "output_height"));
+  const BinSamples across = bin_samples(call, regions, 0, positive_integer(call, "output_width"));
+  const Taps columns = region_taps(insert_axis(across.at, 1), size_of(x, 3));
+  // One row of samples at a time, as [regions, bins down, bins across, samples, channels].
+  Value y;
+  for (int64_t row = 0; row < size_of(down.at, 2); ++row) {
+    const auto of_row = [&](const Value& v) { return insert_axis(slice(v, 2, row, 1), 3); };
+    const Value samples =
+        interpolate(x, image, {region_taps(of_row(down.at), size_of(x, 2)), columns}, op);
+    const Value is_used = insert_axis(of_row(down.is_used) & insert_axis(across.is_used, 1), 4);
+    const Value part = reduce(select(is_used, samples, takes_max ? -HUGE_VAL : 0),
+                              takes_max ? SW_REDUCE_MAX : SW_REDUCE_SUM, {3});
+    y = y ? elementwise(op, {y, part}) : part;
+  }
+  const Value has_samples = slice(down.is_used, 2, 0, 1) & slice(across.is_used, 2, 0, 1);
+  y = takes_max ? select(insert_axis(has_samples, 3), y, 0)
+                : y / insert_axis(down.count * across.count, 3);
+  return {cast(move_axis(y, 3, 1), call.operand(0).dtype())};
+}
+
+// The elements of MaxRoiPool's bins along one axis, as [regions, bins, elements]. A short bin
+// repeats its last element, and an empty one holds -1.
+Value bin_elements(Call& call, const Value& regions, int64_t column, int64_t bins, int64_t size) {
+  const auto edge = [&](int64_t index) {
+    const Value given = reshape(pick(regions, 1, index), {size_of(regions, 0), 1, 1});
+    return round(given * call.real("spatial_scale"), SW_ROUND_HALF_AWAY_FROM_ZERO);
+  };
+  const Value start = edge(column);
+  const Value bin = maximum(edge(column + 2) - start + 1, 1) / bins;
+  const Value index = cast(positions(call.graph(), bins, 1), bin.dtype());
+  const auto border = [&](const Value& at, int64_t rounding) {
+    return clip(cast(round(at * bin, rounding) + start, SW_I64), 0, size);
+  };
+  const Value first = border(index, SW_ROUND_FLOOR);
+  const Value end = border(index + 1, SW_ROUND_CEIL);
+  const Value steps =
+      positions(call.graph(), longest_bin(call, column, bins, static_cast<double>(size)));
+  return select(first < end, minimum(first + steps, end - 1), -1);
+}
+
+Values lower_max_roi_pool(Call& call) {
+  const Value x = with_rank(call.operand(0), 4, "the input");
+  const Value regions = widened(with_shape(call.operand(1), {-1, 5}, "the regions"));
+  const Ints bins = window_list(call, "pooled_shape", 2, 1);
+  const Value listed = cast(pick(regions, 1, 0), SW_I64);
+  const Value image =
+      reshape(checked_positions(call, listed, size_of(x, 0)), {size_of(regions, 0), 1, 1, 1});
+  const Value rows = bin_elements(call, regions, 2, bins[0], size_of(x, 2));
+  const Value columns = insert_axis(bin_elements(call, regions, 1, bins[1], size_of(x, 3)), 1);
+  Value y;
+  for (int64_t i = 0; i < size_of(rows, 2); ++i) {
+    const Value row = insert_axis(slice(rows, 2, i, 1), 3);
+    const Value read = interpolate(x, image, {Taps{{row}}, Taps{{columns}}});
+    const Value part = reduce(read, SW_REDUCE_MAX, {3});
+    y = y ? maximum(y, part) : part;
+  }
+  return {move_axis(y, 3, 1)};
+}
+
+}  // namespace
+
+Lowerings sampling_lowerings() {
+  return {
+      {"GridSample", lower_grid_sample},
+      {"AffineGrid", lower_affine_grid, {1}},
+      {"RoiAlign", lower_roi_align, {1}},
+      {"MaxRoiPool", lower_max_roi_pool, {1}},
+  };
+}
+
+}  // namespace samewise::onnx
