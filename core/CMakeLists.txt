@@ -31,6 +31,7 @@ add_library(samewise_core SHARED
   src/gradients/activation.cpp
   src/gradients/arithmetic.cpp
   src/gradients/contraction.cpp
+  src/gradients/control.cpp
   src/gradients/functions.cpp
   src/gradients/movement.cpp
   src/gradients/normalisation.cpp
@@ -62,6 +63,7 @@ add_library(samewise_core SHARED
   src/ops/normalisation.cpp
   src/ops/quantisation.cpp
   src/ops/random.cpp
+  src/ops/recurrent.cpp
   src/ops/reduction.cpp
   src/ops/resize.cpp
   src/ops/table.cpp

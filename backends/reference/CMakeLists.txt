@@ -13,6 +13,7 @@ samewise_add_plugin(reference
   ops/movement.cpp
   ops/normalisation.cpp
   ops/random.cpp
+  ops/recurrent.cpp
   ops/reduction.cpp
   ops/resize.cpp
   ops/windows.cpp

@@ -30,10 +30,11 @@ class NodeProgram : public sdk::Program {
 class ReferenceDevice : public sdk::Device {
  public:
   ReferenceDevice() {
-    for (const auto family : {arithmetic_kernels, attention_kernels, contraction_kernels,
-                              conversion_kernels, function_kernels, indexing_kernels, logic_kernels,
-                              movement_kernels, normalisation_kernels, random_kernels,
-                              reduction_kernels, resize_kernels, window_kernels}) {
+    for (const auto family :
+         {arithmetic_kernels, attention_kernels, contraction_kernels, conversion_kernels,
+          function_kernels, indexing_kernels, logic_kernels, movement_kernels,
+          normalisation_kernels, random_kernels, recurrent_kernels, reduction_kernels,
+          resize_kernels, window_kernels}) {
       for (const Kernel& kernel : family()) kernels_.push_back(kernel);
     }
   }

@@ -97,6 +97,7 @@ Kernels logic_kernels();
 Kernels movement_kernels();
 Kernels normalisation_kernels();
 Kernels random_kernels();
+Kernels recurrent_kernels();
 Kernels reduction_kernels();
 Kernels resize_kernels();
 Kernels window_kernels();

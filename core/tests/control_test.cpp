@@ -1,4 +1,5 @@
 #include <samewise/cpp/control.hpp>
+#include <samewise/cpp/grad.hpp>
 
 #include "mock.hpp"
 
@@ -177,6 +178,36 @@ TEST_CASE("bodies nest no deeper than the limit") {
   CHECK(run_floats(Executable(mock.context, g, mock.before_reference()), {floats({3})}) ==
         Floats{-3});
   CHECK_THROWS_WITH(nest(x, 33), ContainsSubstring("it nests 33 deep"));
+}
+
+TEST_CASE("training runs a scan once forward and once back, and repeats no product") {
+  const Context context;
+  const Graph g;
+  const Value w = g.input("w", SW_F32, {2, 2});
+  const auto step = [&](const Values& v, const Values&) {
+    return Scanned{{tanh(matmul(v[0], w))}};
+  };
+  const Value y = scan({g.input("x", SW_F32, {1, 2})}, {}, step, {.length = 5}).carried[0];
+  g.output("y", y);
+  g.output("gradient", grad(y * y, {w})[0]);
+  const Lines lines = describe(Placement(context, g, {.devices = {context.open("reference")}}));
+  CHECK(std::ranges::count(lines, "scan control") == 2);
+  CHECK(std::ranges::count(lines, "  matmul reference") == 3);
+}
+
+TEST_CASE("a while loop has no gradient, but may stand beside what has one") {
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {1});
+  const auto doubled = [](const Value& start) {
+    return while_loop(
+        {start}, [](const Values& v) { return is_below(v[0], 50); },
+        [](const Values& v) { return Values{v[0] + v[0]}; })[0];
+  };
+  CHECK_THROWS_WITH(grad(doubled(x), {x}), ContainsSubstring("while: it has no gradient"));
+  const auto step = [&](const Values& v, const Values&) {
+    return Scanned{{v[0] * x, doubled(v[1])}};
+  };
+  CHECK_NOTHROW(grad(scan({x, x}, {}, step, {.length = 2}).carried[0], {x}));
 }
 
 TEST_CASE("mistakes with control ops are named") {

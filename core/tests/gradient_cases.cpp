@@ -1,5 +1,7 @@
 #include "gradient_cases.hpp"
 
+#include <samewise/cpp/control.hpp>
+
 namespace samewise::testing {
 namespace {
 
@@ -248,12 +250,70 @@ void add_norms(Cases& cases) {
   }
 }
 
+// From a state, rows and a weight that is also used outside the loop. It carries an integer, a
+// float that nothing varies, and one that varies only from the second trip on.
+Values scan_with_shared_weight(const Values& in, bool reverse) {
+  const Value& w = in[2];
+  const Value ones = full(w.graph(), w.dtype(), in[0].shape(), 1);
+  const auto step = [&](const Values& v, const Values& row) {
+    const Value h = tanh(matmul(v[0], w) + row[0] * v[2]);
+    return Scanned{{h, v[1] + 1, v[2] * 0.5, v[0] * v[3]}, {matmul(h, w), v[0], v[1]}};
+  };
+  const Value count = full(w.graph(), SW_I32, {}, 0);
+  const Scanned all = scan({in[0], count, ones, ones}, {in[1]}, step, {.reverse = reverse});
+  return {matmul(all.carried[3], w), all.outputs[0], all.outputs[1]};
+}
+
+Values nested_control(const Values& in) {
+  const Value& w = in[2];
+  const auto inner = [&](const Values& v, const Values& row) {
+    return Scanned{{sin(v[0] * w + row[0])}};
+  };
+  const auto outer = [&](const Values& v, const Values& block) {
+    const Values next = cond(
+        v[1], [&] { return scan({v[0]}, block, inner).carried; }, [&] { return Values{v[0] * w}; });
+    return Scanned{{next[0], apply(SW_OP_NOT, {v[1]})}, next};
+  };
+  return scan({in[0], full(w.graph(), SW_BOOL, {}, 1)}, {in[1]}, outer).outputs;
+}
+
+void add_control(Cases& cases) {
+  const Spread square{{2, 2}, -1, 1};
+  for (const int64_t length : {0, 1, 3}) {
+    for (const bool reverse : {false, true}) {
+      cases.push_back({SW_OP_SCAN, {square, {{length, 2, 2}}, square}, [=](const Values& in) {
+                         return scan_with_shared_weight(in, reverse);
+                       }});
+    }
+  }
+  cases.push_back({SW_OP_SCAN, {{{2}}, {{3, 2, 2}}, {{2}, -1, 1}}, nested_control});
+  for (const double flag : {0, 1}) {
+    cases.push_back({SW_OP_COND, {square, square}, [=](const Values& in) {
+                       return cond(
+                           full(in[0].graph(), SW_BOOL, {}, flag),
+                           [&] { return Values{matmul(in[0], in[1]), in[1]}; },
+                           [&] { return Values{exp(in[0]), in[0]}; });
+                     }});
+  }
+}
+
+void add_recurrent(Cases& cases) {
+  const Spread x{{3, 2, 1}};
+  const Spread state{{2, 2}, -1, 1};
+  for (const bool flag : {false, true}) {
+    cases.push_back(node_case(SW_OP_LSTM, {x, state, state, {{8, 1}}, {{8, 2}, -1, 1}, {{8}}},
+                              {{"reverse", flag}}));
+    cases.push_back(node_case(SW_OP_GRU, {x, state, {{6, 1}}, {{6, 2}, -1, 1}, {{6}}, {{6}, -1, 1}},
+                              {{"reverse", !flag}, {"linear_before_reset", flag}}));
+  }
+}
+
 }  // namespace
 
 std::vector<GradientCase> gradient_cases() {
   Cases cases;
-  for (const auto add :
-       {add_elementwise, add_movement, add_reductions, add_contractions, add_windows, add_norms}) {
+  for (const auto add : {add_elementwise, add_movement, add_reductions, add_contractions,
+                         add_windows, add_norms, add_control, add_recurrent}) {
     add(cases);
   }
   return cases;

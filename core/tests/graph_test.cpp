@@ -109,7 +109,7 @@ TEST_CASE("the op table is complete and in order") {
     CHECK(((info->traits & SW_TRAIT_COMPOSITE) != 0) == (info->op >= SW_OP_RELU));
     CHECK((info->accuracy == SW_ACCURACY_ULP) == (info->ulps > 0));
   }
-  CHECK(count == 89);
+  CHECK(count == 95);
 }
 
 TEST_CASE("a node's accuracy class depends on its attributes and type") {

@@ -29,6 +29,7 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
   const Value one = in(dtype, {1});
   const Value scalar = in(dtype, {});
   const Value index = in(SW_I64, {1});
+  const auto matrix = [&](int64_t rows) { return in(dtype, {rows, 1}); };
   Values operands = {x};
   const std::string_view signature = op.signature;
   if (signature.starts_with("(a") || signature.starts_with("(x, count")) operands = {x, x};
@@ -51,6 +52,12 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
     case SW_OP_BATCH_NORM: operands = {x, one, one}; break;
     case SW_OP_QUANTIZE: operands = {x, x, in(SW_I8, x.shape())}; break;
     case SW_OP_DEQUANTIZE: operands = {x, in(SW_F32, x.shape()), x}; break;
+    case SW_OP_LSTM:
+      operands = {x, matrix(1), matrix(1), matrix(4), matrix(4), in(dtype, {4})};
+      break;
+    case SW_OP_GRU:
+      operands = {x, matrix(1), matrix(3), matrix(3), in(dtype, {3}), in(dtype, {3})};
+      break;
     case SW_OP_DROPOUT: operands.insert(operands.begin(), x); break;
   }
   const bool is_matmul_or_conv = op.op == SW_OP_MATMUL || op.op == SW_OP_CONV;
@@ -113,7 +120,7 @@ TEST_CASE("it declines only functions, sums and sorting in f64") {
         "exp expm1 log log1p pow erf sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh "
         "atanh reduce arg_reduce cumulative sort matmul conv conv_transpose conv_weight_grad "
         "max_pool avg_pool sigmoid silu gelu softplus mean softmax log_softmax layer_norm "
-        "rms_norm group_norm batch_norm attention top_k normal ");
+        "rms_norm group_norm batch_norm attention top_k normal lstm gru ");
 }
 
 TEST_CASE("weights are packed once, shared by programs, and not held as well") {

@@ -41,6 +41,7 @@ using Rules = std::vector<Rule>;
 Rules activation_rules();
 Rules arithmetic_rules();
 Rules contraction_rules();
+Rules control_rules();
 Rules function_rules();
 Rules movement_rules();
 Rules normalisation_rules();

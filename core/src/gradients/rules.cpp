@@ -9,8 +9,9 @@ namespace {
 
 Rules sorted_rules() {
   Rules all;
-  for (const auto family : {activation_rules, arithmetic_rules, contraction_rules, function_rules,
-                            movement_rules, normalisation_rules, reduction_rules, window_rules}) {
+  for (const auto family :
+       {activation_rules, arithmetic_rules, contraction_rules, control_rules, function_rules,
+        movement_rules, normalisation_rules, reduction_rules, window_rules}) {
     for (const Rule& rule : family()) all.push_back(rule);
   }
   std::ranges::sort(all, {}, &Rule::op);

@@ -75,6 +75,11 @@ class Sweep {
     Backward b(*this, node);
     try {
       if (const Rule* rule = find_rule(node.op)) return rule->apply(b);
+      if (node.op == SW_OP_WHILE) {
+        invalid(
+            "it has no gradient, as its trips are not counted beforehand; use a scan over the "
+            "most trips, or put stop_gradient on its results");
+      }
       if (!node.is_composite()) {
         invalid("it has no gradient; put stop_gradient on its operands or its results");
       }

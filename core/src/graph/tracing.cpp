@@ -34,42 +34,48 @@ NodeSet nodes_inside(const Graph& graph, const Trace& trace, bool is_loop) {
   return inside;
 }
 
-// The values that bodies take from around them, in the order in which they were found.
-struct Captures {
-  Values list;
-  std::unordered_set<const Value*> known;
-};
-
-// What the trace's results need, in the graph's order.
-std::vector<const Node*> needed_nodes(const Trace& trace, const NodeSet& inside,
-                                      Captures& captures) {
+// The nodes that the outputs need, in the graph's order, back to the values where `stops` is true.
+template <class Stops>
+std::vector<const Node*> needed_nodes(const Values& outputs, Stops stops) {
   NodeSet seen;
   std::vector<const Node*> nodes;
-  Values wanted(trace.results.rbegin(), trace.results.rend());
+  Values wanted(outputs.rbegin(), outputs.rend());
   while (!wanted.empty()) {
     const Value* value = wanted.back();
     wanted.pop_back();
-    if (value->elements) continue;
-    const Node* node = value->producer;
-    // A broadcast costs a backend nothing where it is read, but as an operand it is written out.
-    if (node == nullptr || !(inside.contains(node) || node->op == SW_OP_BROADCAST)) {
-      if (captures.known.insert(value).second) captures.list.push_back(value);
-    } else if (!node->is_parameter() && seen.insert(node).second) {
-      nodes.push_back(node);
-      wanted.insert(wanted.end(), node->operands.rbegin(), node->operands.rend());
-    }
+    if (value->elements || stops(value) || !seen.insert(value->producer).second) continue;
+    const Node* node = nodes.emplace_back(value->producer);
+    wanted.insert(wanted.end(), node->operands.rbegin(), node->operands.rend());
   }
   std::ranges::sort(nodes, {}, &Node::index);
   return nodes;
 }
 
-std::shared_ptr<const Graph> body_of(const Trace& trace, const std::vector<const Node*>& nodes,
-                                     const Values& captures) {
+// The values that the bodies take from around them.
+Values captures_of(const Graph& graph, std::span<const Trace> traces, bool is_loop) {
+  Values captures;
+  std::unordered_set<const Value*> known;
+  for (const Trace& trace : traces) {
+    const NodeSet inside = nodes_inside(graph, trace, is_loop);
+    needed_nodes(trace.results, [&](const Value* value) {
+      const Node* node = value->producer;
+      if (inside.contains(node)) return false;
+      // A broadcast costs a backend nothing where it is read, but as an operand it is written out.
+      if (node != nullptr && node->op == SW_OP_BROADCAST) return false;
+      if (known.insert(value).second) captures.push_back(value);
+      return true;
+    });
+  }
+  return captures;
+}
+
+}  // namespace
+
+std::shared_ptr<const Graph> cut_body(const Values& inputs, const Values& outputs) {
   auto body = std::make_shared<Graph>();
   std::unordered_map<const Value*, const Value*> copies;
-  for (const Values* inputs : {&trace.parameters, &captures}) {
-    for (const Value* input : *inputs) copies.emplace(input, &body->add_input("", input->type));
-  }
+  for (const Value* input : inputs) copies.emplace(input, &body->add_input("", input->type));
+  const auto nodes = needed_nodes(outputs, [&](const Value* v) { return copies.contains(v); });
   const auto copy_of = [&](const Value* value) {
     const Value*& copy = copies[value];
     if (copy == nullptr) copy = &body->add_constant(value->elements);
@@ -79,26 +85,22 @@ std::shared_ptr<const Graph> body_of(const Trace& trace, const std::vector<const
     Values operands;
     for (const Value* operand : node->operands) operands.push_back(copy_of(operand));
     const Values& results = body->add_copy(*node, node->name, operands).results;
-    for (size_t i = 0; i < results.size(); ++i) copies[node->results[i]] = results[i];
+    for (size_t i = 0; i < results.size(); ++i) copies.emplace(node->results[i], results[i]);
   }
-  for (const Value* result : trace.results) body->add_output("", *copy_of(result));
+  for (const Value* output : outputs) body->add_output("", *copy_of(output));
   return body;
 }
 
-}  // namespace
-
 const Node& add_traced(Graph& graph, sw_op op, std::string_view name, Values operands,
                        Attributes attributes, std::span<const Trace> traces) {
-  Captures captures;
-  std::vector<std::vector<const Node*>> nodes;
-  for (const Trace& trace : traces) {
-    nodes.push_back(needed_nodes(trace, nodes_inside(graph, trace, op != SW_OP_COND), captures));
-  }
+  const Values captures = captures_of(graph, traces, op != SW_OP_COND);
   Bodies bodies;
-  for (size_t i = 0; i < traces.size(); ++i) {
-    bodies.push_back(body_of(traces[i], nodes[i], captures.list));
+  for (const Trace& trace : traces) {
+    Values inputs = trace.parameters;
+    inputs.insert(inputs.end(), captures.begin(), captures.end());
+    bodies.push_back(cut_body(inputs, trace.results));
   }
-  operands.insert(operands.end(), captures.list.begin(), captures.list.end());
+  operands.insert(operands.end(), captures.begin(), captures.end());
   return graph.add_control(op, name, operands, std::move(attributes), std::move(bodies));
 }
 

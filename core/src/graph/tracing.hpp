@@ -14,4 +14,7 @@ struct Trace {
 const Node& add_traced(Graph& graph, sw_op op, std::string_view name, Values operands,
                        Attributes attributes, std::span<const Trace> traces);
 
+// A graph of the nodes that lie between some values of another, and that the outputs need.
+std::shared_ptr<const Graph> cut_body(const Values& inputs, const Values& outputs);
+
 }  // namespace samewise::core

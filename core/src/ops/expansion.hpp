@@ -47,6 +47,7 @@ class Expansion : public Attributes {
   Expansion& operator=(const Expansion&) = delete;
 
   sw_graph& graph() const { return graph_; }
+  const std::string& name() const { return name_; }
   size_t operand_count() const { return operands_.size(); }
   Term operand(size_t index) const { return operands_[index]; }
 

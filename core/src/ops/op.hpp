@@ -104,6 +104,7 @@ OpDefs control_ops();
 OpDefs activation_ops();
 OpDefs normalisation_ops();
 OpDefs attention_ops();
+OpDefs recurrent_ops();
 OpDefs resize_ops();
 OpDefs quantisation_ops();
 

@@ -34,6 +34,7 @@ class Table {
     add("activation", activation_ops());
     add("normalisation", normalisation_ops());
     add("contraction", attention_ops());
+    add("recurrent", recurrent_ops());
     add("windows", resize_ops());
     add("conversion", quantisation_ops());
     std::ranges::sort(defs, {}, &OpDef::op);

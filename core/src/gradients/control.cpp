@@ -1,0 +1,216 @@
+// The gradient of a cond is a cond, and that of a scan is a scan in the other direction.
+#include <algorithm>
+
+#include "gradients/gradients.hpp"
+#include "gradients/rule.hpp"
+#include "graph/tracing.hpp"
+
+namespace samewise::core {
+namespace {
+
+using Marks = std::vector<bool>;
+
+void cond_rule(Backward& b) {
+  Values operands = b.node().operands;
+  Marks wanted;
+  for (size_t i = 1; i < b.operand_count(); ++i) wanted.push_back(b.wants(i));
+  Marks seeded;
+  for (size_t i = 0; i < b.node().results.size(); ++i) {
+    seeded.push_back(b.has_seed(i));
+    if (seeded[i]) operands.push_back(&b.seed(i).value());
+  }
+  Bodies branches;
+  for (const auto& branch : b.node().definitions->bodies) {
+    branches.push_back(differentiate_body(*branch, seeded, wanted));
+  }
+  const Node& back = b.graph().add_control(SW_OP_COND, b.name(), operands, {}, std::move(branches));
+  for (size_t i = 0, next = 0; i < wanted.size(); ++i) {
+    if (wanted[i]) b.give(i + 1, {b, *back.results[next++]});
+  }
+}
+
+// Passes marks along the floats of a scan's body, from operands to results or back, and from one
+// trip to the next, until they reach nothing new. `marks` is by value.
+void spread_marks(const Graph& body, size_t carried, bool is_forward, Marks& marks) {
+  const auto pass = [&](const Values& from, const Values& to) {
+    if (std::ranges::none_of(from, [&](const Value* value) { return marks[value->id]; })) return;
+    for (const Value* value : to) marks[value->id] = marks[value->id] || is_float(value->dtype);
+  };
+  const size_t count = body.nodes().size();
+  for (Marks before; before != marks;) {
+    before = marks;
+    for (size_t i = 0; i < count; ++i) {
+      const Node& node = body.nodes()[is_forward ? i : count - 1 - i];
+      if (node.op == SW_OP_STOP_GRADIENT) continue;
+      is_forward ? pass(node.operands, node.results) : pass(node.results, node.operands);
+    }
+    for (size_t i = 0; i < carried; ++i) {
+      const Values in = {&body.inputs()[i]};
+      const Values out = {&body.outputs()[i]};
+      is_forward ? pass(out, in) : pass(in, out);
+    }
+  }
+}
+
+// The forward scan keeps, for each trip, the carried values and the products that the backward one
+// reads. That computes the rest again, which costs little time and saves most of the memory.
+class ScanGradient {
+ public:
+  explicit ScanGradient(Backward& b)
+      : b_(b),
+        body_(*b.node().definitions->bodies[0]),
+        carried_(b.integer("carried")),
+        first_invariant_(carried_ + b.integer("sequences")) {}
+
+  void apply() {
+    const std::vector<size_t> active = active_inputs();
+    if (active.empty()) return;
+    Terms inputs;
+    for (size_t i = 0; i < body_.inputs().size(); ++i) {
+      inputs.emplace_back(e_, draft_.add_input("", body_.inputs()[i].type));
+      inputs_.push_back(&inputs[i].value());
+    }
+    for (const Term& output : e_.inline_graph(body_, inputs)) outputs_.push_back(&output.value());
+    forward_nodes_ = draft_.nodes().size();
+    differentiate(active);
+    add_forward_values();
+
+    Values parameters;
+    Values operands;
+    for (const std::vector<Port>* ports : {&back_carried_, &back_sequences_, &back_invariants_}) {
+      for (const auto& [inside, outside] : *ports) {
+        parameters.push_back(inside);
+        operands.push_back(outside);
+      }
+    }
+    const Node& back = b_.graph().add_control(SW_OP_SCAN, b_.name(), operands,
+                                              {{{"carried", std::ssize(back_carried_)},
+                                                {"sequences", std::ssize(back_sequences_)},
+                                                {"length", b_.integer("length")},
+                                                {"reverse", 1 - b_.integer("reverse")}}},
+                                              {cut_body(parameters, back_outputs_)});
+    for (size_t i = 0; i < receivers_.size(); ++i) b_.give(receivers_[i], {b_, *back.results[i]});
+  }
+
+ private:
+  // An input of the backward body, and the operand that feeds it.
+  struct Port {
+    const Value* inside;
+    const Value* outside;
+  };
+
+  bool is_sequence(size_t input) const { return input >= carried_ && input < first_invariant_; }
+
+  // Those that both depend on what is differentiated by, and matter to a result with a seed.
+  std::vector<size_t> active_inputs() const {
+    Marks varies(body_.values().size());
+    Marks matters(body_.values().size());
+    for (size_t i = 0; i < body_.inputs().size(); ++i) varies[body_.inputs()[i].id] = b_.wants(i);
+    for (size_t i = 0; i < body_.outputs().size(); ++i) {
+      if (!b_.has_seed(i)) continue;
+      matters[body_.outputs()[i].id] = true;
+      if (i < carried_) matters[body_.inputs()[i].id] = true;  // The scan may make no trip.
+    }
+    spread_marks(body_, carried_, true, varies);
+    spread_marks(body_, carried_, false, matters);
+    std::vector<size_t> active;
+    for (size_t i = 0; i < body_.inputs().size(); ++i) {
+      if (varies[body_.inputs()[i].id] && matters[body_.inputs()[i].id]) active.push_back(i);
+    }
+    // The backward scan's stacks come last.
+    std::ranges::stable_partition(active, [&](size_t i) { return !is_sequence(i); });
+    return active;
+  }
+
+  // Adds one backward trip to the draft. An invariant's gradient is a sum that is carried.
+  void differentiate(const std::vector<size_t>& active) {
+    Values seeded;
+    Values seeds;
+    const auto add_seed = [&](size_t output, std::vector<Port>& ports) {
+      seeded.push_back(outputs_[output]);
+      seeds.push_back(&draft_.add_input("", outputs_[output]->type));
+      ports.push_back({seeds.back(), &b_.seed(output).value()});
+    };
+    Values by;
+    for (const size_t i : active) {
+      by.push_back(inputs_[i]);
+      if (i < carried_) add_seed(i, back_carried_);
+    }
+    for (size_t i = carried_; i < outputs_.size(); ++i) {
+      if (b_.has_seed(i)) add_seed(i, back_sequences_);
+    }
+    back_outputs_ = add_gradients(draft_, seeded, seeds, by);
+    receivers_ = active;
+    for (size_t k = 0; k < active.size(); ++k) {
+      if (active[k] < first_invariant_) continue;
+      const Term share = Term(e_, *back_outputs_[k]).widened();
+      const Term sum(e_, draft_.add_input("", share.type()));
+      back_carried_.push_back({&sum.value(), &b_.filled(share.type(), 0).value()});
+      back_outputs_[k] = &(sum + share).value();
+    }
+  }
+
+  bool is_worth_keeping(const Node& node) const {
+    return node.index < forward_nodes_ &&
+           (node.op == SW_OP_MATMUL || node.op == SW_OP_CONV || node.op == SW_OP_CONV_TRANSPOSE);
+  }
+
+  // Gives the backward scan what it reads of the forward one.
+  void add_forward_values() {
+    Marks is_read(draft_.values().size());
+    for (const Value* output : back_outputs_) is_read[output->id] = true;
+    Values kept;
+    for (auto node = draft_.nodes().rbegin(); node != draft_.nodes().rend(); ++node) {
+      const auto is_needed = [&](const Value* result) { return is_read[result->id]; };
+      if (std::ranges::none_of(node->results, is_needed)) continue;
+      if (is_worth_keeping(*node)) {
+        kept.push_back(node->results[0]);
+      } else {
+        for (const Value* operand : node->operands) is_read[operand->id] = true;
+      }
+    }
+    const Node& node = b_.node();
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (!is_read[inputs_[i]->id]) continue;
+      if (i < carried_) {
+        kept.push_back(inputs_[i]);
+      } else {
+        (is_sequence(i) ? back_sequences_ : back_invariants_)
+            .push_back({inputs_[i], node.operands[i]});
+      }
+    }
+    if (kept.empty()) return;
+    Values outputs = outputs_;
+    outputs.insert(outputs.end(), kept.begin(), kept.end());
+    const Node& forward =
+        b_.graph().add_control(SW_OP_SCAN, node.name, node.operands, node.settings,
+                               {cut_body(inputs_, outputs)}, node.definitions);
+    for (size_t i = 0; i < kept.size(); ++i) {
+      back_sequences_.push_back({kept[i], forward.results[outputs_.size() + i]});
+    }
+  }
+
+  Backward& b_;
+  const Graph& body_;
+  size_t carried_;
+  size_t first_invariant_;
+
+  // One trip forward and back, from which both bodies are cut.
+  Graph draft_;
+  Expansion e_{draft_, ""};
+  size_t forward_nodes_ = 0;
+  Values inputs_;
+  Values outputs_;
+
+  std::vector<Port> back_carried_, back_sequences_, back_invariants_;
+  Values back_outputs_;
+  std::vector<size_t> receivers_;  // For each of those, the operand whose gradient it is.
+};
+
+}  // namespace
+
+Rules control_rules() {
+  return {{SW_OP_COND, cond_rule}, {SW_OP_SCAN, [](Backward& b) { ScanGradient(b).apply(); }}};
+}
+
+}  // namespace samewise::core
