@@ -1,3 +1,4 @@
+#include <samewise/preference.h>
 #include <samewise/tracing.h>
 
 #include "api/entry.hpp"
@@ -100,6 +101,10 @@ sw_status sw_graph_add_node(sw_graph* graph, const sw_node_args* args, const sw_
     need(out_node, "out_node");
     *out_node = &add_given_node(need(graph, "graph"), read_struct(args, "args"));
   });
+}
+
+sw_status sw_graph_prefer_device(sw_graph* graph, uint64_t index) {
+  return api_call([&] { need(graph, "graph").prefer_device(index); });
 }
 
 sw_status sw_graph_add_parameter(sw_graph* graph, sw_dtype dtype, const int64_t* shape,

@@ -124,9 +124,23 @@ class Placer {
     }
     origin_ = &node;
     name_ = *node.name != 0 ? node.name : outer_name_;
-    if (auto results = place_node(node, operands, options_.devices)) return results;
+    if (auto results = place_node(node, operands, devices_for(node))) return results;
     if (gives_up_) return std::nullopt;
     return keep(graph_.add_copy(node, name_, operands), SW_PLACE_NOWHERE, nullptr, false);
+  }
+
+  // The user's list, with the node's own choice first. Valid until the next call.
+  Devices devices_for(const Node& node) {
+    const uint64_t index = node.preferred_device;
+    if (index == 0) return options_.devices;
+    if (index >= options_.devices.size()) {
+      invalid(node.label(), " prefers device ", index, ", counted from 0, but the list has only ",
+              options_.devices.size());
+    }
+    reordered_ = options_.devices;
+    const auto chosen = reordered_.begin() + static_cast<ptrdiff_t>(index);
+    std::rotate(reordered_.begin(), chosen, chosen + 1);
+    return reordered_;
   }
 
   // On failure it leaves the graph as it was, and `why_not_` holds the last reason.
@@ -268,6 +282,7 @@ class Placer {
   const Node* origin_ = nullptr;
   const char* name_ = "";
   std::string why_not_;
+  std::vector<Ref<Device>> reordered_;
 };
 
 }  // namespace

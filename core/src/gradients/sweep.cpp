@@ -41,7 +41,10 @@ class Sweep {
     for (size_t index = end; index-- > first;) {
       const Node& node = graph.nodes()[index];
       const auto is_seeded = [&](const Value* result) { return has_gradient(*result); };
-      if (std::ranges::any_of(node.results, is_seeded) && passes_on(node)) pass_through(node);
+      if (!std::ranges::any_of(node.results, is_seeded) || !passes_on(node)) continue;
+      const uint64_t outer = graph.prefer_device(node.preferred_device);
+      pass_through(node);
+      graph.prefer_device(outer);
     }
   }
 
@@ -143,6 +146,7 @@ void Backward::give(size_t operand, const Term& gradient) {
 Values add_gradients(Graph& graph, const Values& outputs, const Values& seeds,
                      const Values& inputs) {
   const Graph::Mark before = graph.mark();
+  const uint64_t preferred = graph.preferred_device();
   try {
     Sweep sweep(graph, inputs);
     Expansion e(graph, "");
@@ -156,6 +160,7 @@ Values add_gradients(Graph& graph, const Values& outputs, const Values& seeds,
     return gradients;
   } catch (...) {
     graph.rewind(before);
+    graph.prefer_device(preferred);
     throw;
   }
 }

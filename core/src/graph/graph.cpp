@@ -99,6 +99,7 @@ const Node& sw_graph::append(Node parts, std::string_view name, const Types& res
   try {
     Node& node = nodes_.emplace_back(std::move(parts));
     node.index = before.nodes;
+    node.preferred_device = preferred_device_;
     node.name_ = name;
     for (const Type& type : results) {
       Value& result = add_value(type);

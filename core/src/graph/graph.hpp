@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <memory>
+#include <utility>
 
 #include "memory/constant.hpp"
 #include "ops/op.hpp"
@@ -45,7 +46,8 @@ struct Node : sw_node {
   Node() : sw_node{} {}
 
   size_t index = 0;
-  const OpDef* def = nullptr;  // Null for a custom composite.
+  uint64_t preferred_device = 0;  // See sw_graph_prefer_device.
+  const OpDef* def = nullptr;     // Null for a custom composite.
   std::shared_ptr<const Custom> custom;
   std::shared_ptr<const Definitions> definitions;
   Values operands;
@@ -116,6 +118,10 @@ struct sw_graph {
   // A value that nothing in this graph makes, and that is no input either.
   const Value& add_free_value(const Type& type) { return add_value(type); }
 
+  // For the nodes that are added from now on. Gives the index from before.
+  uint64_t prefer_device(uint64_t index) { return std::exchange(preferred_device_, index); }
+  uint64_t preferred_device() const { return preferred_device_; }
+
   // Takes back the nodes and values that came after a mark. None of them may be a port.
   struct Mark {
     size_t values, nodes;
@@ -152,5 +158,6 @@ struct sw_graph {
   std::vector<const sw_node*> node_list_;
   Ports inputs_;
   Ports outputs_;
+  uint64_t preferred_device_ = 0;
   sw_graph_info info_{};
 };
