@@ -1,0 +1,138 @@
+// What a model gets while it is traced: its weights, its mode and its random numbers.
+#pragma once
+
+#include <samewise/cpp/math.hpp>
+#include <samewise/cpp/nn/weights.hpp>
+
+namespace samewise::nn {
+namespace detail {
+
+// 16-bit floats keep their statistics and optimiser state in f32.
+inline sw_dtype widened(sw_dtype dtype) { return dtype == SW_F64 ? SW_F64 : SW_F32; }
+
+// A weight, as an input of the graph.
+struct Variable {
+  Slot* slot;
+  bool is_parameter;
+  int64_t port;
+  Value input;
+  Value latest;  // Differs from `input` once it has been assigned.
+};
+
+// One tracing of a model.
+struct Trace {
+  Weights weights;
+  Graph graph = {};
+  uint64_t key = 0;                  // Of Philox.
+  std::function<Value()> step = {};  // An i64 that differs from run to run.
+  uint32_t draws = 0;
+  std::map<std::string, Variable> variables = {};
+
+  Variable& variable(const std::string& name, bool is_parameter, sw_dtype dtype, const Shape& shape,
+                     const Initialiser& initialiser) {
+    if (const auto found = variables.find(name); found != variables.end()) {
+      need_type(*found->second.slot, dtype, shape);
+      return found->second;
+    }
+    // Core checks the type and shape before the store keeps them.
+    const auto port = static_cast<int64_t>(graph.info().input_count);
+    const Value input = graph.input(name, dtype, shape);
+    Slot& slot = weights.store().declare(name, dtype, shape, initialiser);
+    return variables[name] = {&slot, is_parameter, port, input, input};
+  }
+};
+
+}  // namespace detail
+
+// A place in the tree of names: `scope / "layer1" / 0 / "conv1"` holds "layer1.0.conv1.weight".
+// Using a name twice shares its weights. A scope is valid only while the model is being traced.
+class Scope {
+ public:
+  Scope(detail::Trace& trace, bool training) : trace_(&trace), training_(training) {}
+
+  Scope operator/(const std::string& name) const {
+    Scope inner = *this;
+    inner.path_ += path_.empty() ? name : "." + name;
+    return inner;
+  }
+  template <std::integral T>
+  Scope operator/(T index) const {
+    return *this / std::to_string(index);
+  }
+
+  const std::string& path() const { return path_; }
+  const Graph& graph() const { return trace_->graph; }
+
+  // True in a Trainer, and false in a Predictor, unless `in_training` says otherwise.
+  bool is_training() const { return training_; }
+  Scope in_training(bool training) const {
+    Scope changed = *this;
+    changed.training_ = training;
+    return changed;
+  }
+
+  // A weight that the optimiser trains.
+  Value parameter(const std::string& name, sw_dtype dtype, const Shape& shape,
+                  const Initialiser& initialiser, const Where& where = Where::current()) const {
+    if (!is_float(dtype)) {
+      throw Error(SW_INVALID_ARGUMENT,
+                  "the parameter \"" + (*this / name).path_ + "\" would be " + dtype_name(dtype) +
+                      ", but must be a float; cast the input",
+                  where);
+    }
+    return variable(name, true, dtype, shape, initialiser, where);
+  }
+
+  // A weight that changes only by `assign`.
+  Value state(const std::string& name, sw_dtype dtype, const Shape& shape,
+              const Initialiser& initialiser = {}, const Where& where = Where::current()) const {
+    return variable(name, false, dtype, shape, initialiser, where);
+  }
+
+  // Later reads of the state give `value`. A Trainer keeps it for the next step, if the state is
+  // in the scope that it trains.
+  void assign(const std::string& name, const Value& value,
+              const Where& where = Where::current()) const {
+    const std::string path = (*this / name).path_;
+    const auto found = trace_->variables.find(path);
+    if (found == trace_->variables.end() || found->second.is_parameter) {
+      throw Error(SW_INVALID_ARGUMENT, "\"" + path + "\" is no state of this model", where);
+    }
+    detail::at(where, [&] { variable(name, false, value.dtype(), value.shape(), {}, where); });
+    found->second.latest = value;
+  }
+
+  // A key and a counter for one random op. They differ for each call, and at each step.
+  Values draw() const {
+    const uint64_t key = trace_->key;
+    const auto words = [&](const std::vector<uint32_t>& list) {
+      return graph().constant(Tensor::of({std::ssize(list)}, list));
+    };
+    const Value step = reshape(cast(trace_->step(), SW_U32), {1});
+    return {words({static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32U)}),
+            concat({words({0, 0, trace_->draws++}), step}, 0)};
+  }
+
+  // In [0, 1).
+  Value uniform(sw_dtype dtype, const Shape& shape, const Where& where = Where::current()) const {
+    return apply(SW_OP_UNIFORM, draw(), {{"type", dtype}, {"shape", shape}, {"offset", 0}}, where);
+  }
+
+  Value normal(sw_dtype dtype, const Shape& shape, const Where& where = Where::current()) const {
+    return apply(SW_OP_NORMAL, draw(), {{"type", dtype}, {"shape", shape}, {"offset", 0}}, where);
+  }
+
+ private:
+  Value variable(const std::string& name, bool is_parameter, sw_dtype dtype, const Shape& shape,
+                 const Initialiser& initialiser, const Where& where) const {
+    return detail::at(where, [&] {
+      return trace_->variable((*this / name).path_, is_parameter, dtype, shape, initialiser).latest;
+    });
+  }
+
+  detail::Trace* trace_;
+  bool training_;
+  std::string path_;
+};
+
+}  // namespace samewise::nn

@@ -1,0 +1,181 @@
+// What is behind `Weights`: named tensors that threads read while steps update them in place.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <samewise/cpp/nn/initialisers.hpp>
+#include <samewise/cpp/safetensors.hpp>
+
+namespace samewise::nn::detail {
+
+inline constexpr std::string_view optimiser_scope = "optimiser";
+
+// Whether `name` is `scope`, or lies inside it.
+inline bool is_within(std::string_view name, std::string_view scope) {
+  return scope.empty() ||
+         (name.starts_with(scope) && (name.size() == scope.size() || name[scope.size()] == '.'));
+}
+
+// A copy of a Tensor shares its one reference. This is another, which core counts: while it lives,
+// no run updates the tensor in place.
+inline Tensor pinned(const Tensor& tensor) {
+  sw_tensor_retain(tensor.get());
+  return Tensor(tensor.get());
+}
+
+struct Slot {
+  const std::string name;
+  const sw_dtype dtype;
+  const Shape shape;
+  const Initialiser initialiser = {};
+  Tensors copies = {};  // The value, in each memory where it was needed. Empty until it is.
+  Tensor pin = {};      // Keeps a borrowed tensor from being written.
+  bool is_busy = false;
+  int64_t claims = 0;  // How often its address was given out, and not withdrawn.
+};
+
+inline void need_type(const Slot& slot, sw_dtype dtype, const Shape& shape) {
+  if (slot.dtype == dtype && slot.shape == shape) return;
+  throw Error(SW_INVALID_ARGUMENT, "\"" + slot.name + "\" is " + dtype_name(slot.dtype) + " " +
+                                       shape_text(slot.shape) + ", so it cannot be " +
+                                       dtype_name(dtype) + " " + shape_text(shape));
+}
+
+struct Use {
+  Slot* slot;
+  bool writes;
+};
+
+class Store {
+ public:
+  explicit Store(uint64_t seed) : seed_(seed) {}
+
+  uint64_t seed() const { return seed_; }
+
+  // The result stays valid until the caller withdraws it.
+  Slot& declare(const std::string& name, sw_dtype dtype, const Shape& shape,
+                const Initialiser& initialiser) {
+    const std::lock_guard lock(mutex_);
+    if (!slots_.contains(name) && !complete_file_.empty() && !is_within(name, optimiser_scope)) {
+      throw Error(SW_INVALID_ARGUMENT, lacks(complete_file_, name));
+    }
+    Slot& slot = slots_.try_emplace(name, Slot{name, dtype, shape, initialiser}).first->second;
+    need_type(slot, dtype, shape);
+    ++slot.claims;
+    return slot;
+  }
+
+  // After a failed trace, so that the shapes of a wrong input do not stay behind.
+  void withdraw(Slot& slot) {
+    const std::lock_guard lock(mutex_);
+    if (--slot.claims == 0 && slot.copies.empty()) slots_.erase(slots_.find(slot.name));
+  }
+
+  // A reader of each slot, in the order of the names.
+  std::vector<Use> all() {
+    const std::lock_guard lock(mutex_);
+    std::vector<Use> uses;
+    for (auto& [name, slot] : slots_) {
+      ++slot.claims;
+      uses.push_back({&slot, false});
+    }
+    return uses;
+  }
+
+  Slot* find(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    const auto found = slots_.find(name);
+    if (found == slots_.end()) return nullptr;
+    ++found->second.claims;
+    return &found->second;
+  }
+
+  // The values of one moment between steps. A writer must call `release`.
+  Tensors acquire(const std::vector<Use>& uses, const Device& memory) {
+    const auto lock = take_turn([&] {
+      return std::ranges::none_of(uses, [](const Use& use) { return use.slot->is_busy; });
+    });
+    Tensors tensors;
+    for (const auto& [slot, writes] : uses) {
+      const Tensor& tensor = copy_in(*slot, memory);
+      tensors.push_back(writes ? tensor : pinned(tensor));
+    }
+    for (const auto& [slot, writes] : uses) slot->is_busy = writes;
+    return tensors;
+  }
+
+  // `updated` has a tensor for each writer, or none after a failure.
+  void release(const std::vector<Use>& uses, std::span<const Tensor> updated) {
+    const std::lock_guard lock(mutex_);
+    auto next = updated.begin();
+    for (const auto& [slot, writes] : uses) {
+      if (!writes) continue;
+      slot->is_busy = false;
+      if (next == updated.end()) continue;
+      slot->copies = {*next++};
+      slot->pin = {};
+    }
+    changed_.notify_all();
+  }
+
+  // Takes all of the tensors, or none. With a `complete_file`, they must be all that models use.
+  void replace(const TensorMap& tensors, bool borrowed, const std::string& complete_file = {}) {
+    const auto lock = take_turn([&] {
+      return std::ranges::none_of(tensors, [&](const auto& entry) {
+        return slots_.contains(entry.first) && slots_.at(entry.first).is_busy;
+      });
+    });
+    for (const auto& [name, tensor] : tensors) {
+      if (slots_.contains(name)) need_type(slots_.at(name), tensor.dtype(), tensor.shape());
+    }
+    if (!complete_file.empty()) {
+      for (const auto& [name, slot] : slots_) {
+        if (tensors.contains(name) || is_within(name, optimiser_scope)) continue;
+        throw Error(SW_INVALID_ARGUMENT, lacks(complete_file, name));
+      }
+      complete_file_ = complete_file;
+    }
+    for (const auto& [name, tensor] : tensors) {
+      Slot& slot =
+          slots_.try_emplace(name, Slot{name, tensor.dtype(), tensor.shape()}).first->second;
+      slot.copies = {tensor};
+      slot.pin = borrowed ? pinned(tensor) : Tensor();
+    }
+  }
+
+ private:
+  static std::string lacks(const std::string& file, const std::string& name) {
+    return file + " has no \"" + name + "\"; use load_partly if the model is to add weights";
+  }
+
+  // In the order of arrival, so that a tight training loop cannot starve a reader.
+  std::unique_lock<std::mutex> take_turn(const std::function<bool()>& is_free) {
+    std::unique_lock lock(mutex_);
+    const uint64_t ticket = tickets_++;
+    changed_.wait(lock, [&] { return served_ == ticket && is_free(); });
+    ++served_;
+    changed_.notify_all();
+    return lock;
+  }
+
+  const Tensor& copy_in(Slot& slot, const Device& memory) const {
+    if (slot.copies.empty()) {
+      slot.copies = {
+          initial_tensor(slot.initialiser, slot.dtype, slot.shape, seed_for(seed_, slot.name))};
+    }
+    for (const Tensor& copy : slot.copies) {
+      if (copy.view().device == memory.get()) return copy;
+    }
+    return slot.copies.emplace_back(slot.copies[0].copy(memory));
+  }
+
+  const uint64_t seed_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  uint64_t tickets_ = 0;
+  uint64_t served_ = 0;
+  std::map<std::string, Slot> slots_;
+  std::string complete_file_;
+};
+
+}  // namespace samewise::nn::detail

@@ -1,0 +1,98 @@
+// A model's parameters, running statistics and optimiser state, by name.
+#pragma once
+
+#include <samewise/cpp/nn/store.hpp>
+
+namespace samewise::nn {
+namespace detail {
+
+// Gives any error of `work` the user's line, in place of a line of these headers.
+template <class Work>
+auto at(const Where& where, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(error.status(), std::string(error.message()), where);
+  }
+}
+
+}  // namespace detail
+
+// A shared handle, which any number of threads may use. It starts empty: a model adds each weight
+// when it first asks for it. Readers see the values between two steps, never a mixture.
+class Weights {
+ public:
+  // The seed decides the first values, and all random draws.
+  explicit Weights(uint64_t seed = 0) : store_(std::make_shared<detail::Store>(seed)) {}
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> list;
+    for (const detail::Use& use : store_->all()) list.push_back(use.slot->name);
+    return list;
+  }
+
+  bool contains(const std::string& name) const { return store_->find(name) != nullptr; }
+
+  // A copy, on the host.
+  Tensor get(const std::string& name, const Where& where = Where::current()) const {
+    detail::Slot* slot = store_->find(name);
+    if (slot == nullptr) {
+      throw Error(SW_INVALID_ARGUMENT, "there is no weight \"" + name + "\"", where);
+    }
+    return store_->acquire({{slot, false}}, {})[0].copy();
+  }
+
+  // Copies the tensor. A weight that exists keeps its type and shape.
+  void set(const std::string& name, const Tensor& tensor,
+           const Where& where = Where::current()) const {
+    detail::at(where, [&] { store_->replace({{name, tensor.copy()}}, false); });
+  }
+
+  // As `set`, without the copy. The tensor may have any strides. Training does not write to it, and
+  // neither may the caller.
+  void borrow(const std::string& name, const Tensor& tensor,
+              const Where& where = Where::current()) const {
+    detail::at(where, [&] { store_->replace({{name, tensor}}, true); });
+  }
+
+  // Writes a safetensors file, atomically. Training resumes from it exactly.
+  void save(const std::string& path, const Where& where = Where::current()) const {
+    write(path, true, where);
+  }
+
+  // Without the optimiser's state.
+  void save_model(const std::string& path, const Where& where = Where::current()) const {
+    write(path, false, where);
+  }
+
+  // A weight that a model uses, now or later, and that the file lacks, is an error. After a failure
+  // nothing has changed.
+  void load(const std::string& path, const Where& where = Where::current()) const {
+    detail::at(where, [&] { store_->replace(load_safetensors(path), false, path); });
+  }
+
+  // Weights that the file lacks keep their values, or get their first ones.
+  void load_partly(const std::string& path, const Where& where = Where::current()) const {
+    detail::at(where, [&] { store_->replace(load_safetensors(path), false); });
+  }
+
+  detail::Store& store() const { return *store_; }
+
+ private:
+  void write(const std::string& path, bool with_optimiser, const Where& where) const {
+    std::vector<detail::Use> uses = store_->all();
+    std::erase_if(uses, [&](const detail::Use& use) {
+      return !with_optimiser && detail::is_within(use.slot->name, detail::optimiser_scope);
+    });
+    detail::at(where, [&] {
+      const Tensors values = store_->acquire(uses, {});
+      TensorMap tensors;
+      for (size_t i = 0; i < uses.size(); ++i) tensors[uses[i].slot->name] = values[i];
+      save_safetensors(path, tensors);
+    });
+  }
+
+  std::shared_ptr<detail::Store> store_;
+};
+
+}  // namespace samewise::nn
