@@ -6,3 +6,12 @@ if(TARGET samewise_openblas AND TARGET samewise_onednn AND NOT SAMEWISE_SANITIZE
   add_dependencies(matmul_overhead samewise_backends)
   add_dependencies(samewise_programs matmul_overhead)
 endif()
+
+if(NOT SAMEWISE_SANITIZE)
+  add_executable(training_step training_step.cpp)
+  target_include_directories(training_step PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_link_libraries(training_step PRIVATE samewise::samewise)
+  target_compile_options(training_step PRIVATE -O0)
+  add_dependencies(training_step samewise_backends)
+  add_dependencies(samewise_programs training_step)
+endif()
