@@ -29,7 +29,9 @@ class InputReader {
     if (argument.find('=') != argument.npos && !std::filesystem::exists(argument, unreadable)) {
       refuse_name(argument.substr(0, argument.find('=')), "--input");
     }
-    const onnx::NamedTensors tensors = onnx::read_tensors(argument);
+    onnx::Names names;
+    for (const onnx::Port& port : model_.inputs()) names.push_back(port.name);
+    const onnx::NamedTensors tensors = onnx::read_tensors(argument, names);
     for (const auto& [name, tensor] : tensors) {
       const bool is_only_choice = tensors.size() == 1 && inputs_.size() == 1;
       if (name.empty() && !is_only_choice) {
@@ -64,7 +66,7 @@ class InputReader {
   }
 
   void read_named(const std::string& name, const std::string& path) {
-    const onnx::NamedTensors tensors = onnx::read_tensors(path);
+    const onnx::NamedTensors tensors = onnx::read_tensors(path, {name});
     const auto chosen = tensors.size() == 1
                             ? tensors.begin()
                             : std::ranges::find(tensors, name, &onnx::NamedTensor::name);

@@ -20,6 +20,7 @@ add_library(samewise_onnx_lowerings OBJECT
   src/import/activation.cpp
   src/import/attention.cpp
   src/import/axes.cpp
+  src/import/classical.cpp
   src/import/contraction.cpp
   src/import/convolution.cpp
   src/import/einsum.cpp

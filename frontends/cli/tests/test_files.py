@@ -48,6 +48,14 @@ def test_an_archive_gives_inputs_by_name(shell, save):
     np.testing.assert_array_equal(shell.outputs(model, "--input", "é in.npz")["y"], 5 - large)
 
 
+def test_an_archive_may_hold_text_that_no_input_needs(shell):
+    np.savez(shell.folder / "in.npz", x=X, prompt="a cat")
+    for argument in ("in.npz", "x=in.npz"):
+        np.testing.assert_array_equal(shell.outputs(identity(shell), "--input", argument)["y"], X)
+        model = identity(shell, name="prompt")
+        assert "<U5" in shell.refusal("run", model, "--input", argument.replace("x=", "prompt="))
+
+
 def test_a_name_and_a_path_may_hold_an_equals_sign(shell):
     np.save(shell.folder / "c=d.npy", X)
     for argument in ("a=b=c=d.npy", "c=d.npy"):

@@ -11,14 +11,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-NamedTensors parse_npz(std::string_view content) {
+NamedTensors parse_npz(std::string_view content, const std::vector<std::string>& needed) {
   NamedTensors tensors;
+  std::exception_ptr passed_over;
   for (ZipEntry& entry : parse_zip(content)) {
     const std::string bytes = std::move(entry.content);
-    const size_t length = entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0);
-    tensors.push_back(
-        {entry.name.substr(0, length), within(entry.name, [&] { return parse_npy(bytes); })});
+    const std::string name =
+        entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0));
+    try {
+      tensors.push_back({name, within(entry.name, [&] { return parse_npy(bytes); })});
+    } catch (const Error& error) {
+      if (error.status() != SW_DECLINED || std::ranges::count(needed, name) > 0) throw;
+      passed_over = std::current_exception();
+    }
   }
+  if (tensors.empty() && passed_over) std::rethrow_exception(passed_over);
   return tensors;
 }
 
@@ -60,13 +67,13 @@ void refuse_stand_ins(std::string_view content) {
   }
 }
 
-NamedTensors read_tensors(const std::string& path) {
+NamedTensors read_tensors(const std::string& path, const std::vector<std::string>& needed) {
   return within(path, [&]() -> NamedTensors {
     const File file = open_file(path);
     const std::string_view content = content_of(file);
     refuse_stand_ins(content);
     if (content.starts_with(npy_magic)) return {{"", parse_npy(content)}};
-    if (content.starts_with("PK")) return parse_npz(content);
+    if (content.starts_with("PK")) return parse_npz(content, needed);
     if (path.ends_with(".npy") || path.ends_with(".npz")) {
       invalid("it does not start as NumPy's files do");
     }

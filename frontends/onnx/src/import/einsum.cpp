@@ -112,7 +112,7 @@ Factor with_distinct_labels(Factor factor, const LabelSizes& sizes) {
     const int64_t size = size_of(value, axis);
     const Value square = move_axis(move_axis(value, axis, -1), first, -1);
     const Value flat =
-        reshape(square, joined(sizes_of(square, 0, value.rank() - 2), {size * size}));
+        reshape(square, joined(sizes_of(square, 0, value.rank() - 2), {checked_mul(size, size)}));
     value = move_axis(slice(flat, -1, 0, size, size + 1), -1, first);
     labels.erase(labels.begin() + axis);
   }

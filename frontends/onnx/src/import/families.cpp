@@ -34,6 +34,7 @@ constexpr Family families[] = {
     {microsoft_fused_lowerings, "com.microsoft"},
     {microsoft_quantised_lowerings, "com.microsoft"},
     {microsoft_twin_lowerings, "com.microsoft"},
+    {classical_lowerings, "ai.onnx.ml"},
     {optimiser_lowerings, "ai.onnx.preview.training"},
 };
 

@@ -34,6 +34,9 @@ Lowerings microsoft_fused_lowerings();
 Lowerings microsoft_quantised_lowerings();
 Lowerings microsoft_twin_lowerings();
 
+// In the domain ai.onnx.ml.
+Lowerings classical_lowerings();
+
 // In the domain ai.onnx.preview.training.
 Lowerings optimiser_lowerings();
 

@@ -51,8 +51,8 @@ Value table_of(const Value& x, sw_dtype dtype, const Shape& shape, const std::ve
   return x.graph().constant(Tensor::from_doubles(dtype, shape, all));
 }
 
-Value weighted_taps(const Value& x, int64_t axis, const std::vector<double>& centres, double stretch,
-                    const ResizeRules& rules) {
+Value weighted_taps(const Value& x, int64_t axis, const std::vector<double>& centres,
+                    double stretch, const ResizeRules& rules) {
   const auto last = static_cast<double>(size_of(x, axis) - 1);
   const double reach = (rules.interpolation == interpolate_cubic ? 2 : 1) * stretch;
   if (2 * reach * static_cast<double>(centres.size()) > most_filter_taps) {
@@ -103,7 +103,8 @@ Value filter_axis(const Value& x, int64_t axis, const ResizedAxis& target,
     for (double& centre : centres) centre = nearest_index(centre, rules.rounding);
     y = gather(x, table_of(x, SW_I64, {target.size}, centres), axis);
   } else {
-    y = weighted_taps(x, axis, centres, rules.antialias ? std::max(1 / target.scale, 1.0) : 1, rules);
+    y = weighted_taps(x, axis, centres, rules.antialias ? std::max(1 / target.scale, 1.0) : 1,
+                      rules);
   }
   if (std::ranges::max(is_outside) == 0) return y;
   return select(along_axis(table_of(x, SW_BOOL, {target.size}, is_outside), axis, y.shape()),

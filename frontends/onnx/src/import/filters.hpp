@@ -28,6 +28,7 @@ struct ResizedAxis {
 };
 
 // x holds floats, unless the interpolation is nearest.
-Value filter_axis(const Value& x, int64_t axis, const ResizedAxis& target, const ResizeRules& rules);
+Value filter_axis(const Value& x, int64_t axis, const ResizedAxis& target,
+                  const ResizeRules& rules);
 
 }  // namespace samewise::onnx

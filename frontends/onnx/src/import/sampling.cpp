@@ -31,11 +31,7 @@ struct GridRules {
     const auto length = static_cast<double>(size);
     Value at =
         aligns_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
-    if (padding == grid_zeros) at = near_axis(at, size);
-    if (padding == grid_border) {
-      const double margin = aligns_corners ? 0 : 0.5;
-      at = select((at < -margin) | (at > length - 1 + margin), clip(at, 0, length - 1), at);
-    }
+    if (padding != grid_reflection) at = near_axis(at, size);
     Taps result;
     if (mode == grid_cubic) result = cubic_taps(at);
     if (mode == grid_linear) result = linear_taps(at);

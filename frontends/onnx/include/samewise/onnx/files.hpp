@@ -12,7 +12,8 @@ struct NamedTensor {
 using NamedTensors = std::vector<NamedTensor>;
 
 // Reads .npy, .npz or ONNX .pb, whichever the content is. The tensor of an .npy has no name.
-NamedTensors read_tensors(const std::string& path);
+// An entry of an .npz that holds no numbers is passed over, unless it is `needed` or all are so.
+NamedTensors read_tensors(const std::string& path, const std::vector<std::string>& needed = {});
 
 // Throws unless `write_tensors` could put that many tensors in such a file.
 void check_tensor_path(const std::string& path, size_t count);
