@@ -3,9 +3,12 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(samewise_conformance STATIC
   case.cpp
+  interruption.cpp
+  judging.cpp
   numbers.cpp
   open_subject.cpp
   report.cpp
+  shards.cpp
   subject.cpp
   suite.cpp
   cases/catalogue.cpp
@@ -44,6 +47,7 @@ add_library(samewise_conformance STATIC
   reports/junit.cpp
   reports/markup.cpp
   reports/plots.cpp
+  reports/reader.cpp
   reports/repro.cpp
   reports/terminal.cpp
   rivals/formulas.cpp

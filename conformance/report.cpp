@@ -8,6 +8,12 @@ namespace {
 constexpr std::array<std::string_view, 8> verdict_names = {
     "exact", "within_bound", "drift", "open", "declined", "error", "crash", "hang"};
 
+constexpr std::array<std::pair<std::string_view, sw_allow>, 4> allow_modes = {
+    {{"tf32", SW_ALLOW_TF32},
+     {"bf16", SW_ALLOW_BF16},
+     {"transforms", SW_ALLOW_TRANSFORMS},
+     {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}}};
+
 }  // namespace
 
 std::string_view verdict_name(Verdict verdict) {
@@ -24,17 +30,33 @@ std::string_view level_name(Level level) {
   return level == Level::quick ? "quick" : level == Level::full ? "full" : "exhaustive";
 }
 
+Level level_named(std::string_view name) {
+  for (const Level level : {Level::quick, Level::full, Level::exhaustive}) {
+    if (level_name(level) == name) return level;
+  }
+  throw Error(SW_INVALID_ARGUMENT,
+              "the level \"" + std::string(name) + "\" is not quick, full or exhaustive");
+}
+
 std::vector<std::string> allow_names(sw_allow allow) {
   std::vector<std::string> names;
-  if ((allow & SW_ALLOW_TF32) != 0) names.emplace_back("tf32");
-  if ((allow & SW_ALLOW_BF16) != 0) names.emplace_back("bf16");
-  if ((allow & SW_ALLOW_TRANSFORMS) != 0) names.emplace_back("transforms");
-  if ((allow & SW_ALLOW_NONDETERMINISTIC) != 0) names.emplace_back("nondeterministic");
+  for (const auto& [name, bit] : allow_modes) {
+    if ((allow & bit) != 0) names.emplace_back(name);
+  }
   return names;
+}
+
+sw_allow allow_named(std::string_view name) {
+  for (const auto& [known, bit] : allow_modes) {
+    if (known == name) return bit;
+  }
+  throw Error(SW_INVALID_ARGUMENT, "the mode \"" + std::string(name) +
+                                       "\" is not tf32, bf16, transforms or nondeterministic");
 }
 
 std::vector<std::string> Report::idle_subjects() const {
   std::vector<std::string> idle;
+  if (shard && shard->count > 1) return idle;
   for (const SubjectInfo& subject : subjects) {
     const auto computed = [&](const Result& result) {
       return result.backend == subject.name && result.verdict != Verdict::declined;
@@ -48,7 +70,7 @@ int Report::exit_status() const {
   if (std::ranges::any_of(results, [&](const Result& r) { return is_failed_by(r); })) {
     return 1;
   }
-  return subjects.empty() || !idle_subjects().empty() ? 2 : 0;
+  return interrupted || subjects.empty() || !idle_subjects().empty() ? 2 : 0;
 }
 
 }  // namespace samewise::conformance

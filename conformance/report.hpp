@@ -10,6 +10,14 @@ constexpr int suite_version = 1;
 
 enum class Level { quick, full, exhaustive };
 std::string_view level_name(Level level);
+// Throws for another name.
+Level level_named(std::string_view name);
+
+// One of `count` shares of the cases. `index` counts from 1.
+struct Shard {
+  uint32_t index = 1;
+  uint32_t count = 1;
+};
 
 struct Result {
   std::string backend;
@@ -56,6 +64,9 @@ struct Finding {
   std::string effect_text = {};
 
   bool in_baseline = false;  // All of its results are.
+
+  // One that was read from a file has no case or tensors, but the JSON object of their fields.
+  std::string stored_tensors = {};
 };
 
 // In `diff`: the error at one of the model's nodes.
@@ -74,6 +85,10 @@ struct Report {
   uint64_t seed = 0;
   sw_allow allow = 0;
   bool strict = false;
+  int suite = suite_version;
+  std::optional<Shard> shard;
+  std::string selection;  // A digest of the cases of all shards.
+  bool interrupted = false;
   std::vector<SubjectInfo> subjects;
   std::vector<Result> results;
   std::vector<Finding> findings;   // The one that matters most comes first.
@@ -88,13 +103,15 @@ struct Report {
   bool is_failed_by(const Result& result) const {
     return fails(result.verdict, strict) && !result.in_baseline;
   }
-  // 1 if a result fails; else 2 if a subject computed nothing; else 0.
+  // 1 if a result fails; else 2 if a subject computed nothing, or the run was cut short; else 0.
   int exit_status() const;
-  // The subjects that declined every case, or were given none.
+  // The subjects that declined every case, or were given none. Of one shard, that says nothing.
   std::vector<std::string> idle_subjects() const;
 };
 
 // "tf32", "bf16", "transforms", "nondeterministic": those that are set.
 std::vector<std::string> allow_names(sw_allow allow);
+// Throws for another name.
+sw_allow allow_named(std::string_view name);
 
 }  // namespace samewise::conformance

@@ -25,12 +25,7 @@ class InProcess final : public Subject {
     const Graph graph = c.graph();
     try {
       const Executable executable(context_, graph, options_);
-      const Placement placement = executable.placement();
-      if (std::ranges::count(placement.entries(), sw_place_kind{SW_PLACE_COMPUTED},
-                             &sw_place::kind) == 0) {
-        return {.status = Outcome::Status::declined,
-                .cause = {"", "it was left nothing to compute"}};
-      }
+      if (const auto idle = outcome_if_idle(executable)) return *idle;
       return {.outputs = executable.run(stream_, c.inputs())};
     } catch (const Error& error) {
       const bool declined = error.status() == SW_DECLINED;
@@ -56,6 +51,16 @@ Verdict Outcome::verdict() const {
     case Status::hang: return Verdict::hang;
     default: return Verdict::drift;
   }
+}
+
+std::optional<Outcome> outcome_if_idle(const Executable& executable) {
+  const Placement placement = executable.placement();
+  if (std::ranges::count(placement.entries(), sw_place_kind{SW_PLACE_COMPUTED}, &sw_place::kind) >
+      0) {
+    return std::nullopt;
+  }
+  return Outcome{.status = Outcome::Status::declined,
+                 .cause = {"", "core's decomposition leaves it nothing to compute"}};
 }
 
 std::unique_ptr<Subject> open_in_process(const Context& context, const std::string& backend,

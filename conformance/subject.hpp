@@ -4,6 +4,10 @@
 #include "conformance/case.hpp"
 #include "conformance/verdict.hpp"
 
+namespace samewise {
+class Executable;
+}
+
 namespace samewise::conformance {
 
 struct Expectation;
@@ -20,6 +24,7 @@ struct SubjectOptions {
   uint32_t threads = 0;  // 0: every core.
   sw_allow allow = 0;
   double timeout_seconds = 20;  // After this, one case has hung.
+  std::string python = {};      // For runners, unless SAMEWISE_PYTHON is set. Else python3.
 };
 
 struct Outcome {
@@ -52,6 +57,9 @@ class Subject {
     return false;
   }
 };
+
+// The outcome of a case in which core does all the work, so that it says nothing of the backend.
+std::optional<Outcome> outcome_if_idle(const Executable& executable);
 
 // Computes in this process, so a crash is the caller's and no contract is checked.
 std::unique_ptr<Subject> open_in_process(const Context& context, const std::string& backend,

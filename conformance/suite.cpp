@@ -5,6 +5,7 @@
 #include <map>
 
 #include "conformance/causes/casebook.hpp"
+#include "conformance/interruption.hpp"
 #include "conformance/judge/sweep.hpp"
 
 namespace samewise::conformance {
@@ -15,26 +16,27 @@ namespace {
 constexpr int most_hangs = 2;
 constexpr int most_crashes = 24;
 
-std::string family_of(const std::string& id) { return id.substr(0, id.find('/')); }
-
 // One subject's way through the recipes.
 class Examination {
  public:
   Examination(const Judge& judge, Subject& subject, uint64_t seed)
       : judge_(judge), subject_(subject), casebook_(judge, subject, seed) {}
 
-  // Gives false if the subject is to skip the recipe.
-  bool begin(const Recipe& recipe) {
-    if (recipe.for_runners_only && !subject_.info().is_runner) return false;
+  // The subject is then running, unless it is to skip the recipe.
+  void begin(const Recipe& recipe) {
+    if (recipe.for_runners_only && !subject_.info().is_runner) return;
     Trouble& trouble = troubles_[family_of(recipe.id)];
     if (trouble.hangs >= most_hangs || trouble.crashes >= most_crashes) {
       ++trouble.skipped;
-      return false;
+      return;
     }
     results_.push_back(
         {subject_.info().name, recipe.id, op_name(recipe.op), dtype_name(recipe.dtype)});
-    return true;
+    is_running_ = true;
   }
+
+  bool is_running() const { return is_running_; }
+  void end() { is_running_ = false; }
 
   // Runs one part of the latest recipe, and says whether it passed. The expectation is worked out
   // when the first subject needs it.
@@ -68,6 +70,7 @@ class Examination {
   }
 
   void finish(Report& report) {
+    if (is_running_) results_.pop_back();
     for (Finding& finding : casebook_.close()) {
       finding.repro_command = repro_command(finding, report);
       report.findings.push_back(std::move(finding));
@@ -111,9 +114,33 @@ class Examination {
   std::vector<Result> results_;
   std::vector<size_t> failures_;  // For each entry of the casebook, its result.
   std::map<std::string, Trouble> troubles_;
+  bool is_running_ = false;  // The last result is not settled.
 };
 
+void examine(std::vector<Examination>& examinations, const Recipes& recipes, uint64_t seed,
+             const Progress& progress) {
+  uint64_t total = 0;
+  for (const Recipe& recipe : recipes) total += recipe.parts;
+  uint64_t done = 0;
+  for (const Recipe& recipe : recipes) {
+    for (Examination& examination : examinations) examination.begin(recipe);
+    for (int64_t part = 0;
+         part < recipe.parts && std::ranges::any_of(examinations, &Examination::is_running);
+         ++part) {
+      const Case c = recipe.build(seed, part);
+      std::optional<Expectation> expectation;
+      for (Examination& e : examinations) {
+        if (e.is_running() && (!e.run(c, expectation) || part + 1 == recipe.parts)) e.end();
+      }
+      if (progress && !progress(done + part + 1, total)) throw Error(SW_CANCELLED, "cancelled");
+    }
+    done += recipe.parts;
+  }
+}
+
 }  // namespace
+
+std::string family_of(const std::string& id) { return id.substr(0, id.find('/')); }
 
 std::string shell_quoted(const std::string& text) {
   const auto is_plain = [](unsigned char letter) {
@@ -164,24 +191,13 @@ void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> sub
   std::vector<Examination> examinations;
   examinations.reserve(subjects.size());
   for (const auto& subject : subjects) examinations.emplace_back(judge, *subject, report.seed);
-  uint64_t total = 0;
-  for (const Recipe& recipe : recipes) total += recipe.parts;
-
-  uint64_t done = 0;
-  for (const Recipe& recipe : recipes) {
-    std::vector<Examination*> running;
-    for (Examination& examination : examinations) {
-      if (examination.begin(recipe)) running.push_back(&examination);
-    }
-    for (int64_t part = 0; part < recipe.parts && !running.empty(); ++part) {
-      const Case c = recipe.build(report.seed, part);
-      std::optional<Expectation> expectation;
-      std::erase_if(running, [&](Examination* e) { return !e->run(c, expectation); });
-      if (progress && !progress(done + part + 1, total)) throw Error(SW_CANCELLED, "cancelled");
-    }
-    done += recipe.parts;
+  try {
+    examine(examinations, recipes, report.seed, progress);
+  } catch (const Interrupted&) {
+    report.interrupted = true;
   }
   for (Examination& examination : examinations) examination.finish(report);
+  std::ranges::sort(report.notes);
   std::ranges::stable_partition(report.findings,
                                 [](const Finding& f) { return f.verdict != Verdict::open; });
 }

@@ -17,9 +17,13 @@ struct Selection {
 // Throws if a name is unknown, or if nothing is selected.
 Recipes select_recipes(const Selection& selection);
 
-// Adds the subjects, results, findings and notes to the report, whose seed it uses.
+// Adds the subjects, results, findings and notes to the report, whose seed it uses. If it is
+// interrupted, it returns with those so far.
 void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
                const Recipes& recipes, Report& report, const Progress& progress = {});
+
+// The first part of a case's id: an op, or a family of cases of several nodes.
+std::string family_of(const std::string& id);
 
 // The text as one word of a shell command.
 std::string shell_quoted(const std::string& text);

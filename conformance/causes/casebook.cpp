@@ -11,6 +11,7 @@
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/example.hpp"
 #include "conformance/causes/search.hpp"
+#include "conformance/interruption.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -83,16 +84,27 @@ Cause cause_of(const Entry& entry) {
   return {best[0]->rival->id, texts[0] + where + entry.conditions};
 }
 
+// For work that only refines a finding, which an interrupted run still reports.
+void unless_interrupted(const std::function<void()>& work) {
+  try {
+    stop_if_interrupted();
+    work();
+  } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the caller's next step throws.
+  }
+}
+
 }  // namespace
 
 struct Casebook::State {
   const Judge& judge;
   Subject& subject;
-  Random random;
+  uint64_t seed;
   std::deque<Group> groups = {};
   std::vector<Entry> entries = {};
   std::map<std::pair<const Group*, Verdict>, Exhibit> exhibits = {};
   std::map<std::string, int> searches = {};
+  // By op, so that an op's causes do not depend on which other ops are run.
+  std::map<std::string, Random> randoms = {};
 
   void join(Entry& entry, const std::string& op, const Cause& cause) {
     const auto found = std::ranges::find_if(groups, [&](const Group& group) {
@@ -151,6 +163,7 @@ struct Casebook::State {
       searches[op] += most_searches_for_an_op / 6;
     }
     const Evidence& searched = smaller && !smaller->judgement().passed() ? *smaller : evidence;
+    Random& random = randoms.try_emplace(op, seed, "fresh inputs").first->second;
     Candidates found = search_rivals(judge, subject, searched, random);
     std::erase_if(found, [&](const Candidate& candidate) {
       return &searched != &evidence &&
@@ -292,7 +305,7 @@ struct Casebook::State {
 };
 
 Casebook::Casebook(const Judge& judge, Subject& subject, uint64_t seed)
-    : state_(new State{judge, subject, Random(seed, "fresh inputs")}) {}
+    : state_(new State{judge, subject, seed}) {}
 Casebook::Casebook(Casebook&&) noexcept = default;
 Casebook::~Casebook() = default;
 
@@ -311,7 +324,7 @@ void Casebook::file(const Case& c, const Expectation& expectation, const Outcome
 
 std::vector<Finding> Casebook::close() {
   for (Group& group : state_->groups) {
-    if (group.kept.size() == group.size) state_->merge_away(group);
+    if (group.kept.size() == group.size) unless_interrupted([&] { state_->merge_away(group); });
   }
   std::vector<Finding> findings;
   std::vector<std::vector<size_t>> members;
@@ -346,7 +359,7 @@ std::vector<Finding> Casebook::close() {
   for (size_t place = 0; place < findings.size(); ++place) {
     Finding& finding = findings[place];
     std::string conditions;
-    state_->illustrate(finding, *shown[place], conditions);
+    unless_interrupted([&] { state_->illustrate(finding, *shown[place], conditions); });
     for (const size_t i : members[place]) {
       Entry& entry = state_->entries[i];
       entry.conditions = conditions;

@@ -1,5 +1,6 @@
 #include "conformance/judge/judge.hpp"
 
+#include "conformance/interruption.hpp"
 #include "conformance/judge/bands.hpp"
 
 namespace samewise::conformance {
@@ -68,11 +69,19 @@ void loosen_made_nans(const Expected& operand, Expected& result) {
 }  // namespace
 
 Judge::Judge(const Context& context, sw_allow allow, uint32_t threads)
-    : context_(context), reference_(context.open("reference")), stream_(threads), allow_(allow) {}
+    : context_(context),
+      reference_(context.open("reference")),
+      stream_(threads, [](uint64_t, uint64_t) { return !is_interrupted(); }),
+      allow_(allow) {}
 
 Tensors Judge::compute(const Case& c) const {
   const CompileOptions options{.devices = {reference_}, .flags = SW_COMPILE_VERBATIM};
-  return Executable(context_, c.graph(), options).run(stream_, c.inputs());
+  try {
+    return Executable(context_, c.graph(), options).run(stream_, c.inputs());
+  } catch (const Error&) {
+    stop_if_interrupted();
+    throw;
+  }
 }
 
 Tensors Judge::compute(const Node& node, const Tensors& operands) const {

@@ -15,6 +15,8 @@ class Baseline {
 
   // Marks the results and findings that it has too, puts the new findings first, and adds a note.
   void apply(Report& report) const;
+  // Takes the marks and the note away again.
+  static void remove_from(Report& report);
 
  private:
   // The backend, op, type and cause id. A failure with no cause has its verdict in that place.

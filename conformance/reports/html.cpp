@@ -190,8 +190,9 @@ std::string finding_article(const Report& report, const Finding& f, size_t numbe
       "<p><code>{}</code></p>\n",
       number, fails(f.verdict, report.strict) && !f.in_baseline ? "bad" : "warn",
       verdict_name(f.verdict), f.in_baseline ? ", in the baseline" : "", escaped(f.backend),
-      f.op.empty() ? "several nodes" : escaped(f.op), fmt::join(f.types, " "),
-      escaped(f.cause.text), escaped(f.cause.id), escaped(f.example));
+      f.op.empty() ? "several nodes" : escaped(f.op),
+      escaped(fmt::format("{}", fmt::join(f.types, " "))), escaped(f.cause.text),
+      escaped(f.cause.id), escaped(f.example));
   html += smallest_input(f) + function_plot(f.samples);
   html += "<dl>" + term("nodes", fmt::format("{}", fmt::join(f.nodes, ", "))) +
           term("effect", f.effect_text) + term("repro", f.repro_command) +
@@ -207,7 +208,9 @@ std::string finding_article(const Report& report, const Finding& f, size_t numbe
 std::string page_settings(const Report& report) {
   std::string text =
       report.command == "diff" ? report.model : fmt::format("level {}", level_name(report.level));
-  text += fmt::format(", seed {}, suite {}, Samewise {}", report.seed, suite_version, sw_version());
+  text += fmt::format(", seed {}, suite {}, Samewise {}", report.seed, report.suite, sw_version());
+  if (report.shard)
+    text += fmt::format(", shard {} of {}", report.shard->index, report.shard->count);
   if (report.allow != 0)
     text += fmt::format(", allows {}", fmt::join(allow_names(report.allow), ", "));
   return escaped(report.strict ? text + ", strict" : text);
@@ -224,7 +227,8 @@ std::string html_report(const Report& report) {
       "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
       "<title>samewise {0}: {1}</title>\n<style>{2}</style>\n<h1>samewise {0}: {1}</h1>\n"
       "<p class=\"soft\">{3}</p>\n",
-      report.command, headlines[report.exit_status()], page_style, page_settings(report));
+      report.command, report.interrupted ? "interrupted" : headlines[report.exit_status()],
+      page_style, page_settings(report));
   html += page_summary(report);
   for (const std::string& note : report.notes) html += "<p>" + escaped(note) + "</p>\n";
   if (!report.findings.empty())

@@ -65,6 +65,7 @@ Json finding_json(const Finding& finding, bool is_diff) {
                {"actual", tensors_json(finding.actual)},
                {"repro", or_null(finding.repro_command)},
                {"repro_file", or_null(finding.repro_file)}};
+  if (!finding.stored_tensors.empty()) json.update(Json::parse(finding.stored_tensors));
   if (finding.in_baseline) json["in_baseline"] = true;
   if (is_diff) {
     json["nodes"] = finding.nodes;
@@ -87,12 +88,16 @@ std::string json_report(const Report& report) {
   Json json = {{"format", "samewise-report"},
                {"version", 1},
                {"command", report.command},
-               {"suite_version", suite_version},
+               {"suite_version", report.suite},
                {"level", is_diff ? Json() : Json(level_name(report.level))},
                {"seed", report.seed},
                {"shard", nullptr},
                {"allow", allow_names(report.allow)},
-               {"strict", report.strict}};
+               {"strict", report.strict},
+               {"selection", or_null(report.selection)},
+               {"interrupted", report.interrupted}};
+  if (report.shard)
+    json["shard"] = {{"index", report.shard->index}, {"count", report.shard->count}};
   if (is_diff) {
     json["model"] = report.model;
     json["amplified_at"] = report.amplified_at ? Json(*report.amplified_at) : Json();

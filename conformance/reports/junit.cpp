@@ -73,6 +73,9 @@ std::string junit_report(const Report& report) {
            Verdict::error,
            {"", "it computed no case"}});
     }
+    if (report.interrupted) {
+      add({subject.name, "runs to the end", "", "", Verdict::error, {"", "it was interrupted"}});
+    }
     xml += fmt::format(
         "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n{}"
         "  </testsuite>\n",

@@ -77,12 +77,15 @@ std::string last_word(const Report& report, const SubjectInfo& subject) {
     has_known = has_known || result.in_baseline;
   }
   const bool is_idle = std::ranges::count(report.idle_subjects(), subject.name) != 0;
-  return fmt::format("{} {} {}: {}", subject.name, subject.version,
-                     failed      ? "does not conform"
-                     : is_idle   ? "computed nothing, so it has not conformed"
-                     : has_known ? "has only the findings of the baseline"
-                                 : "conforms",
-                     tally.text());
+  const std::string share =
+      report.shard ? fmt::format(" in shard {}/{}", report.shard->index, report.shard->count) : "";
+  return fmt::format("{} {} {}{}: {}", subject.name, subject.version,
+                     failed               ? "does not conform"
+                     : report.interrupted ? "has no failure so far"
+                     : is_idle            ? "computed nothing, so it has not conformed"
+                     : has_known          ? "has only the findings of the baseline"
+                                          : "conforms",
+                     share, tally.text());
 }
 
 }  // namespace

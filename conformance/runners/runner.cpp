@@ -10,7 +10,8 @@ namespace {
 
 std::vector<std::string> runner_command(const std::string& name, const SubjectOptions& options) {
   const char* python = std::getenv("SAMEWISE_PYTHON");
-  return {python != nullptr && *python != '\0' ? python : "python3", "-B",
+  const std::string usual = options.python.empty() ? "python3" : options.python;
+  return {python != nullptr && *python != '\0' ? python : usual, "-B",
           worker_file("runners/runner_worker.py"), name, std::to_string(options.threads)};
 }
 

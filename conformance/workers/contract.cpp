@@ -85,11 +85,6 @@ std::optional<Cause> unwritten_elements(const Tensors& first, const Tensors& sec
   return std::nullopt;
 }
 
-bool computes_something(const Placement& placement) {
-  return std::ranges::count(placement.entries(), sw_place_kind{SW_PLACE_COMPUTED},
-                            &sw_place::kind) > 0;
-}
-
 std::string refusal_reason(const Placement& placement) {
   for (const sw_place* entry : placement.entries()) {
     if (entry->kind == SW_PLACE_NOWHERE && entry->refusal_count > 0) {
@@ -274,9 +269,7 @@ Outcome ContractChecker::run(const Case& c) {
   Trial trial{c.graph(), options, {}, c.inputs()};
   try {
     trial.executable = compile(trial);
-    if (!c.as_deployed && !computes_something(trial.executable.placement())) {
-      return {Status::declined, {}, {"", "core's decomposition leaves it nothing to compute"}};
-    }
+    if (const auto idle = outcome_if_idle(trial.executable); idle && !c.as_deployed) return *idle;
     trial.outputs = run_under({.fences = !c.is_bulk}, trial.executable, stream_, trial.inputs);
     if (c.is_bulk) return {Status::ran, trial.outputs};
     check_repeats(trial);

@@ -7,10 +7,15 @@
 #include <climits>
 #include <cstring>
 
+#include "conformance/interruption.hpp"
+
 namespace samewise::conformance {
 namespace {
 
 using Transfer = Message::Transfer;
+
+// How long an interruption may go unnoticed.
+constexpr int most_idle_ms = 100;
 
 [[noreturn]] void malformed(const std::string& why) {
   throw Error(SW_IO_ERROR, "a worker's message is malformed: " + why);
@@ -21,6 +26,7 @@ Transfer transfer_all(int socket, std::vector<iovec> pieces, bool sending,
                       Message::Deadline deadline) {
   std::erase_if(pieces, [](const iovec& piece) { return piece.iov_len == 0; });
   for (size_t first = 0; first < pieces.size();) {
+    stop_if_interrupted();
     msghdr header{};
     header.msg_iov = &pieces[first];
     header.msg_iovlen = std::min<size_t>(pieces.size() - first, IOV_MAX);
@@ -32,7 +38,7 @@ Transfer transfer_all(int socket, std::vector<iovec> pieces, bool sending,
           std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
       if (left.count() <= 0) return Transfer::late;
       pollfd waiting{socket, static_cast<short>(sending ? POLLOUT : POLLIN), 0};
-      poll(&waiting, 1, static_cast<int>(std::min<int64_t>(left.count(), INT_MAX)));
+      poll(&waiting, 1, static_cast<int>(std::min<int64_t>(left.count(), most_idle_ms)));
     }
     while (moved > 0) {
       iovec& piece = pieces[first];

@@ -13,6 +13,8 @@
 #include <cstring>
 #include <thread>
 
+#include "conformance/interruption.hpp"
+
 namespace samewise::conformance {
 namespace {
 
@@ -65,8 +67,17 @@ int spawn_worker(pid_t& process, std::vector<std::string> command,
   }
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, socket, worker_socket);
-  const int error =
-      posix_spawnp(&process, arguments[0], &actions, nullptr, arguments.data(), environment.data());
+  // Ctrl-C goes to the whole process group, and a worker that died of it would count as a crash.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGINT);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  const int error = posix_spawnp(&process, arguments[0], &actions, &attributes, arguments.data(),
+                                 environment.data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;
 }
@@ -108,7 +119,12 @@ Worker::Worker(std::string argument, std::vector<std::string> command, double ti
       command_(std::move(command)),
       environment_(std::move(environment)),
       timeout_seconds_(timeout_seconds) {
-  start();
+  try {
+    start();
+  } catch (...) {
+    stop(milliseconds(0));
+    throw;
+  }
 }
 
 // A worker that ends by itself gets to write its sanitizer or coverage report.
@@ -170,7 +186,7 @@ std::string Worker::stop(milliseconds patience) {
     int status = 0;
     const auto deadline = steady_clock::now() + patience;
     while (waitpid(process, &status, WNOHANG) == 0) {
-      if (steady_clock::now() >= deadline) kill(process, SIGKILL);
+      if (steady_clock::now() >= deadline || is_interrupted()) kill(process, SIGKILL);
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
     ending = ending_text(status) + last_words();
@@ -196,7 +212,9 @@ Outcome Worker::ask(const Message& request) {
       return {Status::hang, {}, {"", fmt::format("gave no answer within {} s", timeout_seconds_)}};
     }
     if (state == Transfer::closed) {
-      return {Status::crash, {}, {"", "its process " + stop(milliseconds(2000))}};
+      const std::string ending = stop(milliseconds(2000));
+      stop_if_interrupted();
+      return {Status::crash, {}, {"", "its process " + ending}};
     }
     if (state == Transfer::garbled) throw Error(SW_IO_ERROR, "its worker's reply was garbled");
     Outcome outcome = outcome_of(reply);

@@ -11,6 +11,7 @@ add_executable(samewise_cli
   json_files.cpp
   judging.cpp
   main.cpp
+  merge.cpp
   model_flags.cpp
   op_reference.cpp
   ops.cpp

@@ -39,7 +39,10 @@ struct Options {
   std::string level = "quick";
   std::vector<std::string> ops;
   std::string case_id;
+  std::string shard;
   bool list = false;
+
+  std::vector<std::string> reports;  // merge
 
   std::string output;  // run
   uint32_t runs = 0;   // bench; 0: as many as fit in a few seconds.
@@ -53,6 +56,7 @@ int bench_command(const Options& options);
 int conform_command(const Options& options);
 int diff_command(const Options& options);
 int explain_command(const Options& options);
+int merge_command(const Options& options);
 int ops_command(const Options& options);
 int run_command(const Options& options);
 

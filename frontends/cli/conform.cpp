@@ -1,31 +1,27 @@
 // samewise conform
-#include "conformance/suite.hpp"
+#include "conformance/shards.hpp"
 #include "judging.hpp"
-#include "terminal.hpp"
 
 namespace samewise::cli {
 
 int conform_command(const Options& options) {
-  using conformance::Level;
-  const Level level = options.level == "quick"  ? Level::quick
-                      : options.level == "full" ? Level::full
-                                                : Level::exhaustive;
-  const conformance::Recipes recipes =
-      conformance::select_recipes({level, options.ops, options.case_id});
+  const conformance::Selection selection{conformance::level_named(options.level), options.ops,
+                                         options.case_id};
+  std::optional<conformance::Shard> shard;
+  if (!options.shard.empty()) shard = conformance::shard_named(options.shard);
   if (options.list) {
-    for (const conformance::Recipe& recipe : recipes) print_line(recipe.id);
+    for (const conformance::Recipe& recipe :
+         shard_of(select_recipes(selection), shard.value_or(conformance::Shard()))) {
+      print_line(recipe.id);
+    }
     return exit_success;
   }
 
-  Reporter reporter(options);
-  reporter.report.level = level;
-  const Context context;
-  const Subjects subjects = open_subjects(context, options);
-  const conformance::Judge judge(context, options.allow, options.threads);
+  check_report_paths(options);
   ProgressBar bar("conform");
-  conformance::run_suite(judge, subjects, recipes, reporter.report, bar.callback());
+  const auto report = conform(Context(), begin_judging(options, bar), selection, shard);
   bar.clear();
-  return reporter.finish();
+  return deliver(report, options);
 }
 
 }  // namespace samewise::cli

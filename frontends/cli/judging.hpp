@@ -1,29 +1,20 @@
-// What `conform` and `diff` share: their subjects, and their reports.
+// What `conform`, `diff` and `merge` share: their flags, Ctrl-C, and their reports.
 #pragma once
 
 #include "commands.hpp"
-#include "conformance/reports/baseline.hpp"
+#include "conformance/judging.hpp"
+#include "terminal.hpp"
 
 namespace samewise::cli {
 
-using Subjects = std::vector<std::unique_ptr<conformance::Subject>>;
+// Throws now if a report could not be written later.
+void check_report_paths(const Options& options);
 
-// Those of --backends, or every available plugin. Throws if one is unavailable.
-Subjects open_subjects(const Context& context, const Options& options);
+// From now on SIGINT and SIGTERM interrupt the request's work, instead of ending the process.
+conformance::Request begin_judging(const Options& options, ProgressBar& bar);
 
-class Reporter {
- public:
-  // Reads the baseline and looks at the paths now, so that a slip does not cost a whole run.
-  explicit Reporter(const Options& options);
-
-  // Shows the report, writes the files that were asked for, and gives the exit status.
-  int finish();
-
-  conformance::Report report;
-
- private:
-  const Options& options_;
-  std::optional<conformance::Baseline> baseline_;
-};
+// Shows the report, writes the files that were asked for, and gives the exit status. If a signal
+// interrupted the work, it then ends the process.
+int deliver(const conformance::Report& report, const Options& options);
 
 }  // namespace samewise::cli

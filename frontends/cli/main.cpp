@@ -97,6 +97,15 @@ void add_model_flags(CLI::App& command, Options& options) {
   add_execution_flags(command, options);
 }
 
+void add_report_flags(CLI::App& command, Options& options) {
+  command.add_flag("--strict", options.strict, "Fail on an `open` verdict too");
+  add_file(command, "--json", options.json, "Also write the report as JSON");
+  add_file(command, "--junit", options.junit, "Also write it as JUnit XML");
+  add_file(command, "--html", options.html, "Also write it as one self-contained page");
+  add_file(command, "--baseline", options.baseline,
+           "An earlier JSON report; only findings that it lacks fail the run");
+}
+
 void add_judging_flags(CLI::App& command, Options& options) {
   add_list(command, "--backends", options.backends,
            "Names, plugin paths or runners to judge; by default every available plugin");
@@ -112,12 +121,7 @@ void add_judging_flags(CLI::App& command, Options& options) {
       .add_option_function<std::string>("--timeout", store_timeout,
                                         "The time after which one case has hung; by default 20")
       ->type_name("SECONDS");
-  command.add_flag("--strict", options.strict, "Fail on an `open` verdict too");
-  add_file(command, "--json", options.json, "Also write the report as JSON");
-  add_file(command, "--junit", options.junit, "Also write it as JUnit XML");
-  add_file(command, "--html", options.html, "Also write it as one self-contained page");
-  add_file(command, "--baseline", options.baseline,
-           "An earlier JSON report; only findings that it lacks fail the run");
+  add_report_flags(command, options);
   command
       .add_option("--repro", options.repro, "Write each finding as a small ONNX file with inputs")
       ->type_name("DIR");
@@ -133,6 +137,7 @@ class CommandLine {
         "bad input or usage, or a backend that is unavailable.");
     add_conform();
     add_diff();
+    add_merge();
     add_listings();
     add_model_commands();
   }
@@ -176,6 +181,9 @@ class CommandLine {
     conform.add_option("--level", options_.level, "How many cases; by default quick")
         ->check(CLI::IsMember({"quick", "full", "exhaustive"}))
         ->option_text("quick|full|exhaustive");
+    conform.add_option("--shard", options_.shard, "Only share I of N, from 1; `merge` joins them")
+        ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; })
+        ->option_text("I/N");
     conform.add_flag("--list", options_.list, "Print the ids of the cases, and run nothing");
     add_execution_flags(conform, options_);
   }
@@ -186,6 +194,15 @@ class CommandLine {
                     "model.onnx --backends onednn,onnxruntime --repro repros");
     add_judging_flags(diff, options_);
     add_model_flags(diff, options_);
+  }
+
+  void add_merge() {
+    CLI::App& merge = add_command("merge", merge_command, "Join reports from shards or machines",
+                                  "shard-*.json --json report.json");
+    merge.add_option("REPORT", options_.reports, "JSON reports of `conform`")
+        ->required()
+        ->type_name("");
+    add_report_flags(merge, options_);
   }
 
   void add_listings() {

@@ -1,0 +1,121 @@
+#include "conformance/judging.hpp"
+
+#include <samewise/onnx/session.hpp>
+
+#include "conformance/diff/diff.hpp"
+#include "conformance/interruption.hpp"
+#include "conformance/reports/baseline.hpp"
+#include "conformance/reports/repro.hpp"
+#include "conformance/shards.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// Every available plugin that is used without being named, apart from the judge's own.
+std::vector<std::string> default_subjects(const Context& context, const Request& request) {
+  std::vector<std::string> names;
+  for (const sw_backend_info* backend : context.backends()) {
+    const std::string name = backend->name;
+    if (backend->priority <= 0 || name == "reference") continue;
+    if (backend->reason == nullptr) {
+      names.push_back(name);
+    } else if (request.note) {
+      request.note(name + " is not judged, since it is unavailable: " + backend->reason);
+    }
+  }
+  if (names.empty()) {
+    throw Error(SW_UNAVAILABLE,
+                "no backend but the reference is available, so there is nothing to "
+                "compare; `samewise backends` lists them");
+  }
+  return names;
+}
+
+// The second of two subjects that give one name, such as two builds of a plugin.
+class Renamed final : public Subject {
+ public:
+  Renamed(std::unique_ptr<Subject> subject, const std::string& name)
+      : subject_(std::move(subject)), info_(subject_->info()) {
+    info_.name = name;
+  }
+
+  const SubjectInfo& info() const override { return info_; }
+  Outcome run(const Case& c) override { return subject_->run(c); }
+  bool leaves_open(const Case& c, const Expectation& expectation, const Outcome& outcome,
+                   const Cause& cause) const override {
+    return subject_->leaves_open(c, expectation, outcome, cause);
+  }
+
+ private:
+  std::unique_ptr<Subject> subject_;
+  SubjectInfo info_;
+};
+
+using Trial = std::function<void(const Judge&, const Subjects&, Report&)>;
+
+Report judged(const Context& context, const Request& request, Report report, const Trial& trial) {
+  report.seed = request.seed;
+  report.allow = request.options.allow;
+  report.strict = request.strict;
+  // These come first, so that a slip does not cost a whole run.
+  std::optional<Baseline> baseline;
+  if (!request.baseline.empty()) baseline.emplace(request.baseline);
+  if (!request.repro.empty()) make_folder(request.repro);
+  try {
+    const InterruptionWatch watch(request.is_interrupted);
+    const Subjects subjects = open_subjects(context, request);
+    trial(Judge(context, request.options.allow, request.options.threads), subjects, report);
+    stop_if_interrupted();
+  } catch (const Interrupted&) {
+    report.interrupted = true;
+    report.notes.emplace_back("The run was interrupted: these are only the results so far.");
+  }
+  if (baseline) baseline->apply(report);
+  if (!request.repro.empty()) write_repros(report, request.repro);
+  return report;
+}
+
+}  // namespace
+
+Subjects open_subjects(const Context& context, const Request& request) {
+  Subjects subjects;
+  for (const std::string& name :
+       request.backends.empty() ? default_subjects(context, request) : request.backends) {
+    auto subject = open_subject(context, name, request.options);
+    const auto is_taken = [&] {
+      return std::ranges::any_of(
+          subjects, [&](const auto& other) { return other->info().name == subject->info().name; });
+    };
+    if (is_taken()) subject = std::make_unique<Renamed>(std::move(subject), name);
+    if (is_taken()) throw Error(SW_INVALID_ARGUMENT, "the backends have \"" + name + "\" twice");
+    subjects.push_back(std::move(subject));
+  }
+  return subjects;
+}
+
+Report conform(const Context& context, const Request& request, const Selection& selection,
+               const std::optional<Shard>& shard) {
+  Recipes recipes = select_recipes(selection);
+  Report begun{.level = selection.level, .shard = shard, .selection = digest_of(recipes)};
+  if (shard) recipes = shard_of(std::move(recipes), *shard);
+  return judged(context, request, std::move(begun),
+                [&](const Judge& judge, const Subjects& subjects, Report& report) {
+                  run_suite(judge, subjects, recipes, report, request.progress);
+                });
+}
+
+Report diff(const Context& context, const Request& request, const onnx::Model& model,
+            const Tensors& inputs) {
+  model.require_supported();
+  // An index that is out of range is the input's fault, and would be laid on a backend.
+  if (!model.trace(inputs).guards.empty()) {
+    onnx::Session(context, model, {.devices = {context.open("reference")}})
+        .run(Stream(request.options.threads), inputs);
+  }
+  return judged(context, request, {.command = "diff", .model = model.label()},
+                [&](const Judge& judge, const Subjects& subjects, Report& report) {
+                  run_diff(judge, subjects, model, inputs, report, request.progress);
+                });
+}
+
+}  // namespace samewise::conformance

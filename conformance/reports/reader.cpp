@@ -1,0 +1,203 @@
+#include "conformance/reports/reader.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace samewise::conformance {
+namespace {
+
+using StoredJson = nlohmann::ordered_json;
+
+[[noreturn]] void bad_report(const std::string& why) { throw Error(SW_INVALID_ARGUMENT, why); }
+
+// Windows PowerShell saves redirected text as UTF-16.
+std::string as_utf8(std::string_view bytes) {
+  const bool is_little = bytes.starts_with("\xFF\xFE");
+  if (!is_little && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
+  std::string text;
+  for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
+    const unsigned unit = static_cast<unsigned char>(bytes[i + (is_little ? 1 : 0)]) << 8U |
+                          static_cast<unsigned char>(bytes[i + (is_little ? 0 : 1)]);
+    // Anything but ASCII is inside a JSON string, where an escape stands for it.
+    text += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+  }
+  return text;
+}
+
+StoredJson parse_document(std::string_view bytes) {
+  // A callback would make the parser quadratic, and copying a deep value recurses.
+  const std::string text = as_utf8(bytes);
+  int depth = 0;
+  bool is_in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') is_in_string = !is_in_string;
+    if (is_in_string) {
+      i += text[i] == '\\' ? 1 : 0;
+    } else if (text[i] == ']' || text[i] == '}') {
+      depth = std::max(depth - 1, 0);
+    } else if ((text[i] == '[' || text[i] == '{') && ++depth > 64) {
+      bad_report("is nested too deeply to be a report");
+    }
+  }
+  try {
+    return StoredJson::parse(text);
+  } catch (const StoredJson::exception& error) {
+    const std::string_view why = error.what();
+    bad_report(fmt::format("is not JSON: {}", why.substr(why.find(' ') + 1)));
+  }
+}
+
+// A field that is missing or null has its type's empty value.
+template <class T>
+T stored(const StoredJson& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null()) return {};
+  try {
+    if (!std::is_unsigned_v<T> || std::is_same_v<T, bool>) return found->get<T>();
+    if (found->is_number_unsigned() && StoredJson(found->get<T>()) == *found)
+      return found->get<T>();
+  } catch (const StoredJson::exception&) {  // NOLINT(bugprone-empty-catch): it is refused below.
+  }
+  bad_report(fmt::format("has a field \"{}\" of the wrong type", key));
+}
+
+using StoredList = StoredJson::array_t;
+using StoredTexts = std::vector<std::string>;
+
+std::string stored_text(const StoredJson& object, const char* key) {
+  return stored<std::string>(object, key);
+}
+
+std::optional<std::string> stored_name(const StoredJson& object, const char* key) {
+  const std::string name = stored_text(object, key);
+  return name.empty() ? std::nullopt : std::optional(name);
+}
+
+Cause stored_cause(const StoredJson& object) {
+  if (!object.contains("cause")) return {"", stored_text(object, "reason")};
+  return {stored_text(object["cause"], "id"), stored_text(object["cause"], "text")};
+}
+
+Verdict stored_verdict(const StoredJson& object, const char* what, size_t position) {
+  const std::optional<Verdict> verdict = verdict_named(stored_text(object, "verdict"));
+  if (!verdict || stored_text(object, "backend").empty()) {
+    bad_report(fmt::format("lacks a backend or a known verdict in {} {}", what, position + 1));
+  }
+  return *verdict;
+}
+
+Result stored_result(const StoredJson& json, size_t position) {
+  Result result{.backend = stored_text(json, "backend"),
+                .case_id = stored_text(json, "case"),
+                .op = stored_text(json, "op"),
+                .type = stored_text(json, "type"),
+                .verdict = stored_verdict(json, "result", position),
+                .cause = stored_cause(json),
+                .worst = stored<double>(json, "error_over_bound"),
+                .nodes = stored<StoredTexts>(json, "nodes"),
+                .in_baseline = stored<bool>(json, "in_baseline")};
+  // A result need not have a "type", since a case's id has it in second place.
+  if (!json.contains("type")) {
+    const size_t start = result.case_id.find('/') + 1;
+    result.type = result.case_id.substr(start, result.case_id.find('/', start) - start);
+  }
+  return result;
+}
+
+Finding stored_finding(const StoredJson& json, size_t position) {
+  StoredJson tensors;
+  for (const char* key : {"inputs", "expected", "actual"}) {
+    tensors[key] = stored<StoredList>(json, key);
+  }
+  const bool has_effect = json.contains("effect") && !json["effect"].is_null();
+  return {.backend = stored_text(json, "backend"),
+          .verdict = stored_verdict(json, "finding", position),
+          .op = stored_text(json, "op"),
+          .types = stored<StoredTexts>(json, "types"),
+          .cause = stored_cause(json),
+          .case_ids = stored<StoredTexts>(json, "cases"),
+          .example = stored_text(json, "example"),
+          .repro_command = stored_text(json, "repro"),
+          .repro_file = stored_text(json, "repro_file"),
+          .nodes = stored<StoredTexts>(json, "nodes"),
+          .effect = has_effect ? std::optional(stored<double>(json, "effect")) : std::nullopt,
+          .changes_answer = stored<bool>(json, "changes_answer"),
+          .effect_text = stored_text(json, "effect_text"),
+          .in_baseline = stored<bool>(json, "in_baseline"),
+          .stored_tensors = tensors.dump()};
+}
+
+void read_settings(const StoredJson& json, Report& report) {
+  report.command = stored_name(json, "command").value_or("conform");
+  if (report.command != "conform" && report.command != "diff") {
+    bad_report("is of a command other than conform and diff");
+  }
+  try {
+    report.level = level_named(stored_name(json, "level").value_or("quick"));
+    for (const auto& mode : stored<StoredTexts>(json, "allow")) report.allow |= allow_named(mode);
+  } catch (const Error& error) {
+    bad_report(fmt::format("cannot be read: {}", error.message()));
+  }
+  report.seed = stored<uint64_t>(json, "seed");
+  report.strict = stored<bool>(json, "strict");
+  report.suite = stored<uint16_t>(json, "suite_version");
+  report.selection = stored_text(json, "selection");
+  report.interrupted = stored<bool>(json, "interrupted");
+  if (json.contains("shard") && !json["shard"].is_null()) {
+    const Shard shard{stored<uint32_t>(json["shard"], "index"),
+                      stored<uint32_t>(json["shard"], "count")};
+    if (shard.index < 1 || shard.index > shard.count) bad_report("names a shard that cannot be");
+    report.shard = shard;
+  }
+}
+
+Report stored_report(const StoredJson& json) {
+  if (!json.is_object() || json.value("format", StoredJson()) != "samewise-report" ||
+      !json.contains("results") || !json["results"].is_array()) {
+    bad_report("is not a report; write one with `samewise conform --json FILE`");
+  }
+  if (const StoredJson version = json.value("version", StoredJson()); version != 1) {
+    bad_report(
+        fmt::format("has format version {}, but this Samewise reads version 1", version.dump()));
+  }
+  Report report{.notes = stored<StoredTexts>(json, "notes"),
+                .model = stored_text(json, "model"),
+                .amplified_at = stored_name(json, "amplified_at"),
+                .first_non_finite = stored_name(json, "first_non_finite")};
+  read_settings(json, report);
+  std::set<std::string> names;
+  for (const StoredJson& s : stored<StoredList>(json, "subjects")) {
+    report.subjects.push_back(
+        {stored_text(s, "name"), stored_text(s, "version"), stored_text(s, "device")});
+    if (!names.insert(report.subjects.back().name).second) bad_report("lists a subject twice");
+  }
+  for (const StoredJson& result : json["results"]) {
+    report.results.push_back(stored_result(result, report.results.size()));
+    const std::string& name = report.results.back().backend;
+    if (names.insert(name).second) report.subjects.push_back({name});
+  }
+  for (const StoredJson& finding : stored<StoredList>(json, "findings")) {
+    report.findings.push_back(stored_finding(finding, report.findings.size()));
+  }
+  return report;
+}
+
+}  // namespace
+
+Report parse_report(std::string_view bytes, const std::string& label) {
+  try {
+    return stored_report(parse_document(bytes));
+  } catch (const Error& error) {
+    bad_report(fmt::format("{} {}", label, error.message()));
+  }
+}
+
+Report read_report(const std::string& path, std::string_view role) {
+  const File file(path);
+  return parse_report({reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()},
+                      fmt::format("{} {}", role, path));
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,26 @@
+// Splitting a run of the suite into shares, and joining their reports.
+#pragma once
+
+#include "conformance/cases/recipe.hpp"
+
+namespace samewise::conformance {
+
+// From "2/4". Throws if it is not that.
+Shard shard_named(std::string_view text);
+
+// All cases of one op go to one shard, since its causes are worked out from them together.
+Recipes shard_of(Recipes recipes, const Shard& shard);
+
+// Equal for equal lists of cases.
+std::string digest_of(const Recipes& recipes);
+
+struct LabelledReport {
+  std::string label;  // For errors.
+  Report report;
+};
+
+// The report that one run would have given, without a baseline. Throws unless all ran the same
+// cases in the same way, and each subject has either a whole report or each of its shards once.
+Report merge(std::vector<LabelledReport> parts);
+
+}  // namespace samewise::conformance

@@ -1,0 +1,22 @@
+// samewise merge
+#include "conformance/reports/baseline.hpp"
+#include "conformance/reports/reader.hpp"
+#include "conformance/shards.hpp"
+#include "judging.hpp"
+
+namespace samewise::cli {
+
+int merge_command(const Options& options) {
+  check_report_paths(options);
+  std::vector<conformance::LabelledReport> parts;
+  parts.reserve(options.reports.size());
+  for (const std::string& path : options.reports) {
+    parts.push_back({path, conformance::read_report(path)});
+  }
+  conformance::Report report = merge(std::move(parts));
+  report.strict = report.strict || options.strict;
+  if (!options.baseline.empty()) conformance::Baseline(options.baseline).apply(report);
+  return deliver(report, options);
+}
+
+}  // namespace samewise::cli
