@@ -22,15 +22,17 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 nanobind_add_module(samewise_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK NB_DOMAIN samewise
   src/arrays.cpp
   src/engine.cpp
+  src/files.cpp
   src/graphs.cpp
   src/interpreter.cpp
+  src/judging.cpp
   src/models.cpp
   src/module.cpp)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 samewise_compile_quickly(nanobind-static)
 samewise_compile_quickly(samewise_python)
 target_link_libraries(samewise_python PRIVATE
-  samewise::onnx dlpack::dlpack Python::NumPy ${OpenMP_CXX_LIBRARIES})
+  samewise::conformance samewise::onnx dlpack::dlpack Python::NumPy ${OpenMP_CXX_LIBRARIES})
 target_link_options(samewise_python PRIVATE LINKER:--exclude-libs,ALL)
 add_dependencies(samewise_python samewise_plugins)
 add_dependencies(samewise_programs samewise_python)

@@ -33,15 +33,19 @@ def has_type(data: object) -> bool:
     return isinstance(data, np.generic) or not isinstance(data, int | float | list | tuple | range)
 
 
-def typed(numbers: Any, name: str) -> Array:
+def is_array(data: object) -> bool:
+    return hasattr(data, "__dlpack__") or hasattr(data, "__array__")
+
+
+def typed(numbers: Any, name: str) -> _native.Tensor:
     """Python's numbers in the named type. A float may round; an integer must fit."""
     if name in FLOAT_TYPES:
-        return _native.encode(name, np.array(numbers, np.float64, order="C")).numpy()
+        return _native.encode(name, np.array(numbers, np.float64, order="C"))
     exact = np.array(numbers, object)
     try:
         array = exact.astype(_native.numpy_type(name))
         if (array.astype(object) == exact).all():
-            return array
+            return _native.Tensor(array)
     except (OverflowError, ValueError):
         pass
     what = repr(numbers) if exact.ndim == 0 else "a number in the list"
@@ -52,7 +56,7 @@ def as_tensor(data: Any) -> _native.Tensor:
     """Shares the memory if there is any. Python's floats become f32."""
     if not has_type(data):
         array = np.array(data)
-        return _native.Tensor(typed(data, "f32") if array.dtype == np.float64 else array)
+        return typed(data, "f32") if array.dtype == np.float64 else _native.Tensor(array)
     if not hasattr(data, "__dlpack__") and hasattr(data, "__array__"):
         data = np.asarray(data)
     return _native.Tensor(data)

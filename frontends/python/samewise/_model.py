@@ -10,8 +10,8 @@ import numpy as np
 
 from . import _native
 from ._arrays import TYPES, Array, Data, as_tensor, has_type, typed
-from ._options import Modes, Names, PathLike, make_engine, name_list, path_bytes, whole
-from .errors import InvalidArgumentError, MissingFileError
+from ._options import Modes, Names, PathLike, existing_path, make_engine, name_list, whole
+from .errors import InvalidArgumentError
 
 
 class Proto(Protocol):
@@ -69,10 +69,7 @@ class Definition:
     def __init__(self, source: Source) -> None:
         self.source: str | bytes
         if isinstance(source, str | os.PathLike):
-            path = path_bytes(source)
-            if not os.path.exists(path):
-                raise MissingFileError(2, "No such file or directory", os.fspath(source))
-            self.native = _native.Model.load(path)
+            self.native = _native.Model.load(existing_path(source))
             self.source = os.path.abspath(source)
         else:
             if isinstance(source, bytes | bytearray | memoryview):

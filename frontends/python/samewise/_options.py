@@ -1,18 +1,18 @@
 """The options that many functions take, checked and put as the native module wants them."""
 
+import errno
 import operator
 import os
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from . import _native
 from ._plugins import context
-from .errors import InvalidArgumentError
+from .errors import InvalidArgumentError, MissingFileError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = PathLike | Iterable[PathLike] | None
-Mode: TypeAlias = Literal["tf32", "bf16", "transforms", "nondeterministic"]
-Modes: TypeAlias = str | Iterable[Mode] | None
+Modes: TypeAlias = str | Iterable[str] | None
 
 _MODE_BITS = {"tf32": 1, "bf16": 2, "transforms": 4, "nondeterministic": 8}
 
@@ -54,6 +54,13 @@ def path_bytes(path: PathLike) -> bytes:
     encoded = os.fsencode(path)
     if not encoded or b"\0" in encoded:
         raise InvalidArgumentError(f"the path {path!r} is empty or holds a NUL")
+    return encoded
+
+
+def existing_path(path: PathLike) -> bytes:
+    encoded = path_bytes(path)
+    if not os.path.exists(encoded):
+        raise MissingFileError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
     return encoded
 
 

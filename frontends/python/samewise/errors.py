@@ -9,6 +9,10 @@ class InvalidArgumentError(Error, ValueError):
     """A wrong shape, type, name or attribute, or a damaged model."""
 
 
+class TracingError(Error, TypeError):
+    """A traced value was used as if it had elements, or outside its function."""
+
+
 class UnsupportedError(Error, NotImplementedError):
     """The request is valid, but it cannot be imported or every backend declines it."""
 

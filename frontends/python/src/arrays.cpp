@@ -183,8 +183,10 @@ nb::object export_dlpack(const Tensor& tensor, nb::handle stream, Pair max_versi
 
 }  // namespace
 
+bool is_numpy_array(nb::handle object) { return PyArray_Check(object.ptr()); }
+
 Tensor tensor_from(nb::handle object) {
-  if (PyArray_Check(object.ptr())) return tensor_from_numpy(nb::borrow(object));
+  if (is_numpy_array(object)) return tensor_from_numpy(nb::borrow(object));
   if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
   if (nb::hasattr(object, "__dlpack__")) return tensor_from_dlpack(object);
   if (PyArray_IsScalar(object.ptr(), Generic)) {
@@ -245,7 +247,6 @@ void bind_arrays(nb::module_& module) {
     if (!PyArray_DescrCheck(type.ptr())) throw nb::type_error("expected a numpy.dtype");
     return sw_dtype_name(dtype_from(reinterpret_cast<PyArray_Descr*>(type.ptr())));
   });
-  module.def("type_id", dtype_named);
 
   nb::class_<Tensor>(module, "Tensor", "Shares an array's memory, between NumPy and DLPack.")
       .def(

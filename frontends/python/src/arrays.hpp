@@ -12,6 +12,7 @@ Tensor tensor_from(nb::handle object);
 // None gives an empty Tensor.
 Tensors tensors_from(const nb::list& objects);
 
+bool is_numpy_array(nb::handle object);
 // A NumPy array over the tensor's memory.
 nb::object array_from(const Tensor& tensor);
 

@@ -45,7 +45,7 @@ Engine::Engine(Context context, const std::vector<std::string>& backends, uint32
   idle_streams_.emplace_back(threads, keep_going);
 }
 
-nb::list Engine::run(const nb::list& arrays, const Work& work) {
+nb::list Engine::run(const nb::list& arrays, const Work& work, const Ints& donors) {
   const Tensors inputs = tensors_from(arrays);
   if (idle_streams_.empty()) idle_streams_.emplace_back(options_.max_threads, keep_going);
   Stream stream = std::move(idle_streams_.back());
@@ -61,8 +61,27 @@ nb::list Engine::run(const nb::list& arrays, const Work& work) {
   idle_streams_.push_back(std::move(stream));
 
   nb::list results;
-  for (const Tensor& output : outputs) results.append(array_from(output));
+  for (const Tensor& output : outputs) {
+    // A new array would keep the donated one alive, and a training loop a chain of all of them.
+    const auto donor = results.size() < donors.size() ? donors[results.size()] : -1;
+    const bool is_given =
+        donor >= 0 && inputs.at(donor).get() == output.get() && is_numpy_array(arrays[donor]);
+    results.append(is_given ? nb::object(arrays[donor]) : array_from(output));
+  }
   return results;
+}
+
+nb::list describe_places(const Placement& placement) {
+  nb::list places;
+  for (const sw_place* entry : placement.entries()) {
+    nb::list refusals;
+    for (const sw_refusal* refusal : std::span(entry->refusals, entry->refusal_count)) {
+      refusals.append(nb::make_tuple(text(refusal->device), text(refusal->reason)));
+    }
+    places.append(nb::make_tuple(text(entry->node_name), text(entry->op_name), entry->kind,
+                                 text(entry->device), entry->depth, nb::tuple(refusals)));
+  }
+  return places;
 }
 
 void bind_engine(nb::module_& module) {

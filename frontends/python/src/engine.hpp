@@ -16,8 +16,9 @@ class Engine {
   const CompileOptions& options() const { return options_; }
 
   using Work = std::function<Tensors(const Stream&, const Tensors&)>;
-  // Does the work without the GIL, on a stream that no other call is using.
-  nb::list run(const nb::list& arrays, const Work& work);
+  // Does the work without the GIL, on a stream that no other call is using. `donors` is as
+  // CompileOptions::donations.
+  nb::list run(const nb::list& arrays, const Work& work, const Ints& donors = {});
 
  private:
   Context context_;
@@ -25,8 +26,13 @@ class Engine {
   std::vector<Stream> idle_streams_;  // Guarded by the GIL.
 };
 
+// A tuple for each entry.
+nb::list describe_places(const Placement& placement);
+
 void bind_engine(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_graphs(nb::module_& module);
+void bind_judging(nb::module_& module);
 void bind_models(nb::module_& module);
 
 }  // namespace samewise::python

@@ -1,8 +1,11 @@
 // The op table, graphs and executables.
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+
+#include <cstring>
+#include <samewise/cpp/control.hpp>
+#include <samewise/cpp/grad.hpp>
 
 #include "engine.hpp"
 
@@ -35,6 +38,12 @@ nb::list describe_ops() {
   return ops;
 }
 
+bool holds(const Constant& constant, const Tensor& tensor) {
+  const Tensor own = constant.read();
+  return own.dtype() == tensor.dtype() && own.shape() == tensor.shape() &&
+         std::memcmp(own.data(), tensor.plain().data(), own.bytes()) == 0;
+}
+
 using GivenAttribute = std::tuple<std::string, sw_attribute_kind, nb::object>;
 
 Attribute attribute_from(const GivenAttribute& given) {
@@ -49,19 +58,60 @@ Attribute attribute_from(const GivenAttribute& given) {
 }
 
 Values add_node(const Graph& graph, sw_op op, const std::string& name, const Values& inputs,
-                const std::vector<GivenAttribute>& given, const std::vector<Graph>& bodies) {
+                const std::vector<GivenAttribute>& given) {
   Attributes attributes;
   for (const GivenAttribute& attribute : given) attributes.push_back(attribute_from(attribute));
   graph.name_nodes(name);
-  return graph.add_control(op, bodies, inputs, attributes);
+  return graph.add(op, inputs, attributes);
 }
 
-void compile(Executable* self, const Engine& engine, const Graph& graph, Ints donations) {
+// Python's `trace` gets a body's parameters, and gives its results.
+Values traced(const nb::callable& trace, const Values& parameters) {
+  return nb::cast<Values>(trace(parameters));
+}
+
+Values add_cond(const Value& predicate, const nb::callable& if_true, const nb::callable& if_false) {
+  return cond(predicate, [&] { return traced(if_true, {}); }, [&] { return traced(if_false, {}); });
+}
+
+Values add_while(const Values& initial, const nb::callable& condition, const nb::callable& step) {
+  return while_loop(
+      initial, [&](const Values& carried) { return traced(condition, carried).at(0); },
+      [&](const Values& carried) { return traced(step, carried); });
+}
+
+// The step's parameters and results, and the scan's results, have the carried values first.
+Values add_scan(const Values& initial, const Values& sequences, const nb::callable& step,
+                bool reverse, int64_t length) {
+  const auto trace_step = [&](Values parameters, const Values& rows) {
+    parameters.insert(parameters.end(), rows.begin(), rows.end());
+    const Values results = traced(step, parameters);
+    const auto outputs = results.begin() + std::min(std::ssize(initial), std::ssize(results));
+    return Scanned{{results.begin(), outputs}, {outputs, results.end()}};
+  };
+  Scanned scanned = scan(initial, sequences, trace_step, {reverse, length});
+  scanned.carried.insert(scanned.carried.end(), scanned.outputs.begin(), scanned.outputs.end());
+  return scanned.carried;
+}
+
+struct Program {
+  Executable executable;
+  Ints donors;
+};
+
+void compile(Program* self, const Engine& engine, const Graph& graph, const Ints& donors) {
   CompileOptions options = engine.options();
-  options.donations = std::move(donations);
+  options.donations = donors;
   Executable executable;
   without_gil([&] { executable = Executable(engine.context(), graph, options); });
-  new (self) Executable(std::move(executable));
+  new (self) Program{std::move(executable), donors};
+}
+
+nb::list run_program(const Program& program, Engine& engine, const nb::list& arrays) {
+  const auto work = [&](const Stream& stream, const Tensors& inputs) {
+    return program.executable.run(stream, inputs);
+  };
+  return engine.run(arrays, work, program.donors);
 }
 
 }  // namespace
@@ -76,7 +126,8 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Constant>(module, "Constant")
       .def("__init__",
            [](Constant* self, const Tensor& tensor) { new (self) Constant(tensor.copy()); })
-      .def("read", &Constant::read);
+      .def("read", &Constant::read)
+      .def("holds", holds);
 
   nb::class_<Value>(module, "Value")
       .def_prop_ro("type", [](const Value& self) { return sw_dtype_name(self.dtype()); })
@@ -89,14 +140,17 @@ void bind_graphs(nb::module_& module) {
       .def("output", [](const Graph& self, const Value& value) { self.output("", value); })
       .def("constant", [](const Graph& self, const Constant& held) { return self.constant(held); })
       .def("add", add_node);
+  module.def("cond", add_cond);
+  module.def("while_loop", add_while);
+  module.def("scan", add_scan);
+  module.def("grad",
+             [](const Value& output, const Values& inputs) { return grad(output, inputs); });
 
-  nb::class_<Executable>(module, "Executable")
+  nb::class_<Program>(module, "Program")
       .def("__init__", compile)
-      .def("run", [](const Executable& self, Engine& engine, const nb::list& arrays) {
-        return engine.run(arrays, [&](const Stream& stream, const Tensors& inputs) {
-          return self.run(stream, inputs);
-        });
-      });
+      .def("run", run_program)
+      .def("places",
+           [](const Program& self) { return describe_places(self.executable.placement()); });
 }
 
 }  // namespace samewise::python

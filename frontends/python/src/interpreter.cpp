@@ -82,14 +82,24 @@ void detail::call_without_gil(void (*work)(const void*), const void* user) {
     PyEval_RestoreThread(absence.thread);
     --absent_threads;
     current_absence = outer;
-    release_orphans();
   }
-  if (must_exit()) {
-    PyErr_SetNone(PyExc_SystemExit);
-    throw nb::python_error();
-  }
-  if (absence.has_raised) throw nb::python_error();
+  if (must_exit()) PyErr_SetNone(PyExc_SystemExit);
+  if (absence.has_raised || must_exit()) throw nb::python_error();
+  release_orphans();
   if (failure) std::rethrow_exception(failure);
+}
+
+void call_back(const std::function<void()>& call) {
+  Absence& absence = *current_absence;
+  if (absence.has_raised) return;
+  PyEval_RestoreThread(absence.thread);
+  try {
+    call();
+  } catch (nb::python_error& error) {
+    error.restore();
+    absence.has_raised = true;
+  }
+  PyEval_SaveThread();
 }
 
 bool keep_going(uint64_t /*done*/, uint64_t /*total*/) {
@@ -98,9 +108,9 @@ bool keep_going(uint64_t /*done*/, uint64_t /*total*/) {
   if (absence->has_raised || must_exit()) return false;
   if (Clock::now() < absence->next_look) return true;
   if (is_main_thread()) {
-    PyEval_RestoreThread(absence->thread);
-    absence->has_raised = PyErr_CheckSignals() != 0;
-    PyEval_SaveThread();
+    call_back([] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    });
   }
   absence->next_look = Clock::now() + signal_interval;
   return !absence->has_raised;

@@ -3,8 +3,9 @@
 
 #include <nanobind/nanobind.h>
 
-#include <exception>
+#include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 namespace samewise::python {
@@ -25,11 +26,15 @@ void without_gil(const Work& work) {
 // A Progress, for work inside `without_gil`. Now and then it runs Python's signal handlers.
 bool keep_going(uint64_t done = 0, uint64_t total = 0);
 
+// For work inside `without_gil`: takes the GIL for a call. What that raises is as from a signal.
+void call_back(const std::function<void()>& call);
+
 // A reference that any thread may drop, with or without the GIL, whatever locks it holds.
 std::shared_ptr<const void> kept_alive(nb::handle object);
 
 // Names in files need not be UTF-8.
 nb::str text(std::string_view bytes);
+inline std::string bytes_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 void bind_interpreter(nb::module_& module);
 

@@ -38,11 +38,11 @@ onnx::Model made_without_gil(const std::function<onnx::Model()>& make) {
 
 void bind_models(nb::module_& module) {
   nb::class_<onnx::Model>(module, "Model")
-      .def_static("load",
-                  [](const nb::bytes& path) {
-                    return made_without_gil(
-                        [file = std::string(path.c_str())] { return onnx::Model::load(file); });
-                  })
+      .def_static(
+          "load",
+          [](const nb::bytes& path) {
+            return made_without_gil([file = bytes_of(path)] { return onnx::Model::load(file); });
+          })
       .def_static("parse",
                   [](const nb::bytes& content, const std::string& label) {
                     const std::string_view bytes(content.c_str(), content.size());

@@ -7,7 +7,9 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   bind_interpreter(module);
   bind_arrays(module);
+  bind_files(module);
   bind_engine(module);
   bind_graphs(module);
   bind_models(module);
+  bind_judging(module);
 }

@@ -6,9 +6,8 @@ import warnings
 import numpy as np
 import onnx.backend.test
 import pytest
-from onnx import helper, parser
-
 import samewise
+from onnx import helper, parser
 from samewise import onnx_backend
 
 SUBTRACT = parser.parse_model("""<ir_version: 9, opset_import: ["": 18]>

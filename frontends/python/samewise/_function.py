@@ -1,0 +1,183 @@
+"""Python code that is traced and compiled once for each set of shapes."""
+
+import collections
+import functools
+import inspect
+import threading
+import types
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, overload
+
+import numpy as np
+
+from . import _native, _trace
+from ._arrays import as_tensor, is_array, type_name
+from ._explanation import Explanation
+from ._options import Modes, Names, make_engine, name_list, thread_count, whole
+from ._tree import Structure, flatten, unflatten
+from ._value import Constant, Value, asarray, edges
+from .errors import InvalidArgumentError, TracingError
+
+
+@dataclass
+class _Compiled:
+    program: _native.Program
+    results: Structure
+
+
+class _Slot:
+    """Threads that meet a new shape together compile it once, while other shapes stay usable."""
+
+    def __init__(self, _key: object) -> None:
+        self.lock = threading.RLock()
+        self.compiled: _Compiled | None = None
+
+
+def _is_input(leaf: Any) -> bool:
+    if type(leaf) is np.ndarray:
+        return True
+    if isinstance(leaf, Value) and not isinstance(leaf, Constant):
+        raise TracingError(f"{leaf!r} is left over from another trace")
+    return not isinstance(leaf, Value) and is_array(leaf)
+
+
+def _is_data(leaf: Any) -> bool:
+    return isinstance(leaf, Value) or is_array(leaf)
+
+
+def _is_output(leaf: Any) -> bool:
+    # Every call would return the very object that the trace made, with stand-ins inside it.
+    if not _is_data(leaf) and not isinstance(leaf, int | float | str | None):
+        raise TracingError(f"a result is {leaf!r}; return arrays, in tuples, lists and dicts")
+    return _is_data(leaf)
+
+
+def _with_values(tree: Any) -> Any:
+    leaves: list[Any] = []
+    structure = flatten(tree, _is_data, leaves)
+    return unflatten(structure, map(asarray, leaves))
+
+
+class Function:
+    """See `function`. Threads may share it."""
+
+    def __init__(
+        self,
+        body: Callable[..., Any],
+        backends: Names = None,
+        *,
+        threads: int | None = None,
+        allow: Modes = None,
+        donate: str | Iterable[str] = (),
+        cached_shapes: int = 16,
+    ) -> None:
+        if not callable(body):
+            raise TypeError(f"expected a function, not {body!r}; options are given by name")
+        functools.update_wrapper(self, body, updated=())
+        self._body = body
+        modes = name_list(allow, "allow")
+        self._options = name_list(backends, "backends"), thread_count(threads), modes
+        self._donated = name_list(donate, "donate")
+        for name in self._donated:
+            if name not in inspect.signature(body).parameters:
+                raise InvalidArgumentError(f"donate: the function has no parameter {name!r}")
+        self._slot_for = functools.lru_cache(whole(cached_shapes, "cached_shapes", 1))(_Slot)
+
+    @functools.cached_property
+    def _engine(self) -> _native.Engine:
+        """Made at the first call, so that importing a module of functions loads no backend."""
+        return make_engine(*self._options)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _trace.state.trace is not None:
+            args, kwargs = _with_values((args, kwargs))
+            return self._body(*args, **kwargs)
+        compiled, arrays = self._compiled_for(args, kwargs)
+        return unflatten(compiled.results, iter(compiled.program.run(self._engine, arrays)))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Where each node of a call with these arguments runs, and why. It compiles the call."""
+        return Explanation.of(self._compiled_for(args, kwargs)[0].program.places())
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        """By name, as a plain function is pickled."""
+        return str(self.__dict__["__qualname__"])
+
+    def _compiled_for(self, args: Any, kwargs: Any) -> tuple[_Compiled, list[Any]]:
+        leaves: list[Any] = []
+        structure = flatten((args, kwargs) if kwargs else (args,), _is_input, leaves)
+        arrays: list[Any] = [x if type(x) is np.ndarray else as_tensor(x) for x in leaves]
+        forms = tuple([(x.dtype if type(x) is np.ndarray else x.type, x.shape) for x in arrays])
+        try:
+            slot = self._slot_for((structure, forms))
+        except TypeError as error:
+            error.add_note("An argument that is no array, tuple, list or dict must be hashable.")
+            raise
+        if slot.compiled is None:
+            with slot.lock:
+                slot.compiled = slot.compiled or self._compile(structure, forms)
+        return slot.compiled, arrays
+
+    def _compile(self, structure: Structure, forms: Iterable[tuple[Any, Any]]) -> _Compiled:
+        with _trace.tracing() as trace:
+            inputs = [Value(trace.graph.input(type_name(dtype), shape)) for dtype, shape in forms]
+            args, kwargs = (*unflatten(structure, iter(inputs)), {})[:2]
+            donated = self._donated_inputs(inputs, args, kwargs)
+            leaves: list[Any] = []
+            results = flatten(self._body(*args, **kwargs), _is_output, leaves)
+            outputs = [asarray(leaf) for leaf in leaves]
+            for edge in edges(outputs):
+                trace.graph.output(edge)
+        # Each output takes the first donated input that is like it.
+        free: dict[object, collections.deque[int]] = collections.defaultdict(collections.deque)
+        for index in donated:
+            free[inputs[index].type, inputs[index].shape].append(index)
+        queues = [free[output.type, output.shape] for output in outputs]
+        donors = [queue.popleft() if queue else -1 for queue in queues]
+        return _Compiled(_native.Program(self._engine, trace.graph, donors), results)
+
+    def _donated_inputs(self, inputs: list[Value], args: Any, kwargs: Any) -> list[int]:
+        if not self._donated:
+            return []
+        given = inspect.signature(self._body).bind(*args, **kwargs).arguments
+        leaves: list[Any] = []
+        flatten([given.get(name) for name in self._donated], _is_data, leaves)
+        chosen = set(map(id, leaves))
+        return [index for index, value in enumerate(inputs) if id(value) in chosen]
+
+
+@overload
+def function(
+    body: Callable[..., Any],
+    /,
+    *,
+    backends: Names = None,
+    threads: int | None = None,
+    allow: Modes = None,
+    donate: str | Iterable[str] = (),
+    cached_shapes: int = 16,
+) -> Function: ...
+@overload
+def function(
+    *,
+    backends: Names = None,
+    threads: int | None = None,
+    allow: Modes = None,
+    donate: str | Iterable[str] = (),
+    cached_shapes: int = 16,
+) -> Callable[[Callable[..., Any]], Function]: ...
+def function(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """
+    A decorator. The function is traced once for each set of types and shapes, and the last
+    `cached_shapes` of those stay compiled. Arguments and results may be nested in tuples, lists
+    and dicts. An argument that is no array is fixed in the trace, so each new value traces again.
+
+    `donate` names parameters whose arrays may be overwritten with results of their type and shape.
+    The other options are as for `Model`. Called from another traced function, it becomes a part
+    of that one, and its own options do not count.
+    """
+    return functools.partial(Function, **options) if body is None else Function(body, **options)

@@ -1,0 +1,184 @@
+"""What `conform` and `diff` found."""
+
+import functools
+import html
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _native
+from ._options import PathLike, existing_path, path_bytes
+from ._text import joined_lines, printable
+from .errors import InvalidArgumentError
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    version: str
+    device: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case on one backend."""
+
+    backend: str
+    case: str
+    op: str | None
+    type: str | None
+    verdict: str
+    cause: Cause | None
+    reason: str | None
+    """Why it was declined, or how it failed to run."""
+    nodes: tuple[str, ...]
+    in_baseline: bool
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The failing cases of one backend and op that have one cause. It prints as in the report."""
+
+    backend: str
+    verdict: str
+    op: str | None
+    types: tuple[str, ...]
+    cause: Cause
+    cases: tuple[str, ...] = field(repr=False)
+    example: str
+    nodes: tuple[str, ...]
+    effect: float | None
+    repro: str | None = field(repr=False)
+    repro_file: str | None = field(repr=False)
+    in_baseline: bool
+    text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _record(kind: Any, given: Mapping[str, Any], **more: Any) -> Any:
+    fields = {"nodes": (), "in_baseline": False, **given, **more}
+    if "cause" in fields:
+        fields["cause"] = Cause(**fields["cause"])
+    values = (fields.get(name) for name in kind.__dataclass_fields__)
+    return kind(*(tuple(value) if isinstance(value, list) else value for value in values))
+
+
+class Report:
+    """Prints as the command does, renders in a notebook, and is true if the run passed."""
+
+    def __init__(self, native: _native.Report) -> None:
+        self._native = native
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Report":
+        """Reads a JSON report. Its page lacks the plots, and lists no smallest inputs."""
+        return cls(_native.Report.read(existing_path(path)))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Report":
+        content = text.encode() if isinstance(text, str) else text
+        return cls(_native.Report.parse(content, b"the text"))
+
+    @functools.cached_property
+    def _fields(self) -> dict[str, Any]:
+        return self.to_dict()
+
+    @property
+    def exit_status(self) -> int:
+        """0 if all agree, 1 for a failure, 2 if a backend computed nothing or it is cut short."""
+        return self._native.exit_status()
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_status == 0
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self._fields["interrupted"])
+
+    @functools.cached_property
+    def subjects(self) -> tuple[Subject, ...]:
+        return tuple(_record(Subject, fields) for fields in self._fields["subjects"])
+
+    @functools.cached_property
+    def results(self) -> tuple[Result, ...]:
+        return tuple(_record(Result, fields) for fields in self._fields["results"])
+
+    @functools.cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """The one that matters most comes first."""
+        return tuple(
+            _record(Finding, fields, text=joined_lines(self._native.finding_lines(index)))
+            for index, fields in enumerate(self._fields["findings"])
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self._fields["notes"])
+
+    @property
+    def amplified_at(self) -> str | None:
+        """In `diff`: the node at which small, allowed differences grow large."""
+        return self._fields.get("amplified_at")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field of the JSON report."""
+        return dict(json.loads(self.to_json()))
+
+    def to_json(self) -> str:
+        return self._native.json()
+
+    def to_html(self) -> str:
+        return self._native.html()
+
+    def to_junit(self) -> str:
+        return self._native.junit()
+
+    def save(self, path: PathLike) -> None:
+        """Writes .json, .html or JUnit's .xml, whole or not at all."""
+        formats = {".json": self.to_json, ".html": self.to_html, ".xml": self.to_junit}
+        extension = os.path.splitext(path)[1].lower()
+        if extension not in formats:
+            raise InvalidArgumentError(f"{os.fspath(path)} must end in .json, .html or .xml")
+        _native.write_file(path_bytes(path), formats[extension]().encode())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return joined_lines(self._native.lines())
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style out of the notebook, and its sandbox forbids scripts.
+        page = self.to_html().replace("<title>", '<base href="about:srcdoc"><title>', 1)
+        style = "width: 100%; height: 36em; border: 0; resize: vertical"
+        frame = f'<iframe sandbox title="report" style="{style}" srcdoc="{html.escape(page)}">'
+        return f"<div>{frame}</iframe></div>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report.from_json, (self.to_json(),)
+
+
+def merge(
+    reports: Iterable[Report | PathLike], *, strict: bool = False, baseline: PathLike | None = None
+) -> Report:
+    """One report from shards or machines. Missing, doubled and mismatched shards are refused."""
+    if isinstance(reports, str):
+        reports = [reports]
+    labels, natives = [], []
+    for number, report in enumerate(reports, 1):
+        is_given = isinstance(report, Report)
+        labels.append(f"report {number}" if is_given else printable(str(report)))
+        natives.append((report if isinstance(report, Report) else Report.load(report))._native)
+    known = b"" if baseline is None else existing_path(baseline)
+    return Report(_native.merge(labels, natives, bool(strict), known))

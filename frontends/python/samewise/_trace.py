@@ -1,0 +1,60 @@
+"""The graph that a thread is building."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from . import _native
+from ._arrays import as_tensor
+from .errors import TracingError
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.graph = _native.Graph()
+        self._captured: dict[int, _native.Constant] = {}
+
+    def capture(self, data: Any) -> _native.Value:
+        """A copy, made once however often the array is used, unless it has changed."""
+        tensor = as_tensor(data)
+        kept = self._captured.get(id(data))
+        if kept is None or not kept.holds(tensor):
+            kept = self._captured[id(data)] = _native.Constant(tensor)
+        return self.graph.constant(kept)
+
+
+class _State(threading.local):
+    trace: Trace | None = None
+
+
+state = _State()
+
+
+def current() -> Trace:
+    if state.trace is None:
+        raise TracingError("ops work only inside a function that `samewise.function` wraps")
+    return state.trace
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[Trace]:
+    outer, state.trace = state.trace, Trace()
+    try:
+        yield state.trace
+    finally:
+        state.trace = outer
+
+
+def user_line() -> str:
+    """The innermost line outside this package, which names the nodes that it adds."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    if frame is None:
+        return ""
+    name = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return name.encode(errors="backslashreplace").decode()

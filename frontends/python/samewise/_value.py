@@ -1,0 +1,236 @@
+"""The values of a traced function, their operators, and adding nodes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeAlias, Union
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _native, _trace
+from ._arrays import Array, Data, as_tensor, has_type, is_array, type_name, typed
+from ._ops import ops
+from .errors import InvalidArgumentError, TracingError
+
+Operand: TypeAlias = Union["Value", Data]
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = int | Sequence[int] | None
+_Binary: TypeAlias = Callable[["Value", Operand], "Value"]
+
+
+def _operator(name: str, reflected: bool = False) -> _Binary:
+    def method(self: "Value", other: Operand) -> "Value":
+        if has_type(other) and not isinstance(other, Value) and not is_array(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        result: Value = getattr(_math, name)(*((other, self) if reflected else (self, other)))
+        return result
+
+    return method
+
+
+def _operators(name: str) -> tuple[_Binary, _Binary]:
+    return _operator(name), _operator(name, reflected=True)
+
+
+class Value:
+    """An array inside a traced function. It has a type and a shape, but no elements yet."""
+
+    __slots__ = ("_edge", "_owner", "shape", "type")
+    # So that `array + value` comes to `__radd__`.
+    __array_ufunc__ = None
+
+    shape: Shape
+    type: str
+    """Samewise's name for the element type, such as "f32"."""
+
+    def __init__(self, edge: _native.Value) -> None:
+        self._edge, self._owner = edge, _trace.current().graph
+        self.shape, self.type = edge.shape, edge.type
+
+    def _native_value(self) -> _native.Value:
+        if self._owner is not _trace.current().graph:
+            raise TracingError(f"{self!r} is left over from another trace")
+        return self._edge
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _native.numpy_type(self.type)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> "Value":
+        return _movement.transpose(self)
+
+    @property
+    def mT(self) -> "Value":
+        return _movement.swapaxes(self, -1, -2)
+
+    @property
+    def at(self) -> "_indexing.Places":
+        """`x.at[index].set(y)` is x with those elements replaced. Also add, multiply, min, max."""
+        return _indexing.Places(self)
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("subtract")
+    __mul__, __rmul__ = _operators("multiply")
+    __truediv__, __rtruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__ = _operators("remainder")
+    __pow__, __rpow__ = _operators("pow")
+    __matmul__, __rmatmul__ = _operators("matmul")
+    __and__, __rand__ = _operators("bitwise_and")
+    __or__, __ror__ = _operators("bitwise_or")
+    __xor__, __rxor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__ = _operators("shift_left")
+    __rshift__, __rrshift__ = _operators("shift_right")
+    __lt__, __gt__ = _operators("less")
+    __le__, __ge__ = _operators("less_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> "Value":
+        return node("neg", self)
+
+    def __pos__(self) -> "Value":
+        return self
+
+    def __abs__(self) -> "Value":
+        return node("abs", self)
+
+    def __invert__(self) -> "Value":
+        return node("not", self)
+
+    def __getitem__(self, index: Any) -> "Value":
+        return _indexing.take_items(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TracingError("a value never changes; write `x = x.at[index].set(y)`")
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Value"]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> bool:
+        raise TracingError(f"{self!r} has no elements yet; use samewise.where, cond or while_loop")
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        raise TracingError(
+            f"{self!r} has no elements yet, so NumPy cannot take it; use Samewise's functions, "
+            "and index an array as `samewise.asarray(array)[value]`"
+        )
+
+    def __repr__(self) -> str:
+        return f"<samewise.{type(self).__name__} {self.type} {list(self.shape)}>"
+
+    def astype(self, dtype: DTypeLike) -> "Value":
+        return _math.cast(self, dtype)
+
+    def reshape(self, *shape: Any) -> "Value":
+        return _movement.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> "Value":
+        return _movement.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        return _reduction.sum(self, axis, keepdims=keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        return _reduction.mean(self, axis, keepdims=keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        return _reduction.max(self, axis, keepdims=keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        return _reduction.min(self, axis, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None) -> "Value":
+        return _reduction.argmax(self, axis)
+
+    def argmin(self, axis: int | None = None) -> "Value":
+        return _reduction.argmin(self, axis)
+
+
+class Constant(Value):
+    """A copy of an array, for any number of traces to share. A backend packs it once."""
+
+    __slots__ = ("_elements",)
+
+    def __init__(self, data: Data) -> None:
+        tensor = as_tensor(data)
+        self._elements = _native.Constant(tensor)
+        self.shape, self.type = tensor.shape, tensor.type
+
+    def _native_value(self) -> _native.Value:
+        return _trace.current().graph.constant(self._elements)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return self._elements.read().__array__(dtype, copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constant, (np.asarray(self),)
+
+
+def asarray(data: Operand, dtype: DTypeLike | None = None) -> Value:
+    """An array or a number as a constant of the trace. Python's floats are f32 by default."""
+    if dtype is not None and not has_type(data):
+        data = typed(data, type_name(dtype))
+    value = data if isinstance(data, Value) else Value(_trace.current().capture(data))
+    return value if dtype is None else _math.cast(value, dtype)
+
+
+def alike(*operands: Operand) -> list[Value]:
+    """As values. Numbers, NumPy's too, and lists take the type of the first array among them."""
+    plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    values = [asarray(x) if has_type(x) else None for x in plain]
+    first = next((value for value in values if value is not None), None)
+    if first is None:
+        fractional = [x for x in operands if np.asarray(x).dtype.kind == "f"]
+        first = asarray((fractional or operands)[0])
+    pairs = zip(plain, values, strict=True)
+    return [asarray(x, first.type) if value is None else value for x, value in pairs]
+
+
+def edges(values: Sequence[Value]) -> list[_native.Value]:
+    return [value._native_value() for value in values]
+
+
+def apply(op: str, /, *operands: Operand, **attributes: Any) -> tuple[Value, ...]:
+    """
+    Adds any op, exactly as the op reference spells it: nothing broadcasts, and no attribute has a
+    default. A choice is given by its name. It gives all of the op's results.
+    """
+    row = ops().get(op)
+    if row is None:
+        raise InvalidArgumentError(f"there is no op {op!r}; samewise.ops() lists them")
+    if "control" in row.traits:
+        raise InvalidArgumentError(f"{op} has bodies; use samewise.cond, while_loop or scan")
+    if attributes.keys() != row.attributes.keys():
+        raise InvalidArgumentError(
+            f"{op} has the attributes {list(row.attributes)}, but got {list(attributes)}"
+        )
+    encoded = [row.attributes[name].encoded(value) for name, value in attributes.items()]
+    inputs = edges([asarray(operand) for operand in operands])
+    return tuple(
+        map(Value, _trace.current().graph.add(row.id, _trace.user_line(), inputs, encoded))
+    )
+
+
+def node(op: str, /, *operands: Operand, **attributes: Any) -> Value:
+    """The first result of `apply`."""
+    return apply(op, *operands, **attributes)[0]
+
+
+# They need all of the above, and the methods above need them.
+from . import _indexing, _math, _movement, _reduction  # noqa: E402

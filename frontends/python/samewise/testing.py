@@ -1,0 +1,35 @@
+"""Assertions for pytest or unittest, which fail with the text of the findings."""
+
+from typing import Any
+
+from ._judging import conform, diff
+from ._model import Inputs, Model, Source
+from ._options import Names
+from ._report import Report
+
+__all__ = ["assert_agrees", "assert_conforms", "assert_passed"]
+
+# pytest then shows the failure at the caller's line.
+__tracebackhide__ = True
+
+
+def assert_passed(report: Report) -> Report:
+    """Fails for a finding, and also for a backend that computed nothing."""
+    if not report.passed:
+        new = [str(finding) for finding in report.findings if not finding.in_baseline]
+        # pytest's summary shows only the first line.
+        headline = new[0].splitlines()[0] if new else repr(report).splitlines()[-1]
+        raise AssertionError(f"{headline}\n\n{report!r}")
+    return report
+
+
+def assert_conforms(backends: Names = None, **options: Any) -> Report:
+    """Takes what `samewise.conform` takes."""
+    return assert_passed(conform(backends, **options))
+
+
+def assert_agrees(
+    model: Source | Model, inputs: Inputs | None = None, backends: Names = None, **options: Any
+) -> Report:
+    """Takes what `samewise.diff` takes."""
+    return assert_passed(diff(model, inputs, backends, **options))

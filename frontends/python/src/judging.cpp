@@ -1,0 +1,121 @@
+// conform, diff and their reports.
+#include "conformance/judging.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <samewise/onnx/inputs.hpp>
+
+#include "conformance/interruption.hpp"
+#include "conformance/reports/baseline.hpp"
+#include "conformance/reports/html.hpp"
+#include "conformance/reports/json.hpp"
+#include "conformance/reports/junit.hpp"
+#include "conformance/reports/reader.hpp"
+#include "conformance/reports/terminal.hpp"
+#include "conformance/shards.hpp"
+#include "engine.hpp"
+
+namespace samewise::python {
+namespace {
+
+using conformance::Report;
+using conformance::Request;
+using Texts = std::vector<std::string>;
+
+void make_request(Request* self, Texts backends, uint32_t threads, sw_allow allow, double timeout,
+                  uint64_t seed, bool strict, const nb::bytes& baseline, const nb::bytes& repro,
+                  const nb::bytes& python, nb::handle progress) {
+  new (self) Request{.backends = std::move(backends),
+                     .options = {threads, allow, timeout, bytes_of(python)},
+                     .seed = seed,
+                     .strict = strict,
+                     .baseline = bytes_of(baseline),
+                     .repro = bytes_of(repro),
+                     .is_interrupted = [] { return !keep_going(); }};
+  if (progress.is_none()) return;
+  self->progress = [progress, kept = kept_alive(progress)](uint64_t done, uint64_t total) {
+    call_back([&] { progress(done, total); });
+    return true;
+  };
+}
+
+// The report is filled in even if a signal's handler raises.
+void run_conform(Report& report, const Context& context, const Request& request,
+                 const std::string& level, const Texts& ops, const std::string& case_id,
+                 const std::string& shard) {
+  without_gil([&] {
+    report = conform(context, request, {conformance::level_named(level), ops, case_id},
+                     shard.empty() ? std::nullopt : std::optional(conformance::shard_named(shard)));
+  });
+}
+
+void run_model_diff(Report& report, const Context& context, const Request& request,
+                    const onnx::Model& model, const nb::list& arrays,
+                    const onnx::DimensionSizes& sizes) {
+  Tensors inputs = tensors_from(arrays);
+  without_gil([&] {
+    // The findings keep their inputs, which the caller may change afterwards.
+    for (Tensor& input : inputs) input = input ? input.copy() : input;
+    make_missing_inputs(model, sizes, request.seed, inputs);
+    report = diff(context, request, model, inputs);
+  });
+}
+
+void try_subjects(const Context& context, const Request& request) {
+  without_gil([&] {
+    const conformance::InterruptionWatch watch(request.is_interrupted);
+    open_subjects(context, request);
+  });
+}
+
+Report merge_reports(const Texts& labels, const std::vector<Report>& reports, bool strict,
+                     const nb::bytes& baseline) {
+  std::vector<conformance::LabelledReport> parts;
+  parts.reserve(reports.size());
+  for (size_t i = 0; i < reports.size(); ++i) parts.push_back({labels.at(i), reports[i]});
+  Report report = merge(std::move(parts));
+  report.strict = report.strict || strict;
+  if (baseline.size() > 0) conformance::Baseline(bytes_of(baseline)).apply(report);
+  return report;
+}
+
+nb::list text_lines(const conformance::Lines& lines) {
+  nb::list list;
+  for (const std::string& line : lines) list.append(text(line));
+  return list;
+}
+
+}  // namespace
+
+void bind_judging(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<Request>(module, "Request")
+      .def("__init__", make_request, "backends"_a, "threads"_a, "allow"_a, "timeout"_a, "seed"_a,
+           "strict"_a, "baseline"_a, "repro"_a, "python"_a, "progress"_a.none());
+
+  nb::class_<Report>(module, "Report")
+      .def(nb::init<>())
+      .def_static("parse",
+                  [](const nb::bytes& content, const nb::bytes& label) {
+                    return conformance::parse_report(bytes_of(content), bytes_of(label));
+                  })
+      .def_static("read",
+                  [](const nb::bytes& path) { return conformance::read_report(bytes_of(path)); })
+      .def("exit_status", &Report::exit_status)
+      .def("json", [](const Report& self) { return text(json_report(self)); })
+      .def("html", [](const Report& self) { return text(html_report(self)); })
+      .def("junit", [](const Report& self) { return text(junit_report(self)); })
+      .def("lines", [](const Report& self) { return text_lines(terminal_report(self)); })
+      .def("finding_lines", [](const Report& self, size_t index) {
+        return text_lines(conformance::finding_lines({self.findings.at(index)}));
+      });
+
+  module.def("conform", run_conform);
+  module.def("diff", run_model_diff);
+  module.def("try_subjects", try_subjects);
+  module.def("merge", merge_reports);
+}
+
+}  // namespace samewise::python
