@@ -70,6 +70,7 @@ Report judged(const Context& context, const Request& request, Report report, con
     report.interrupted = true;
     report.notes.emplace_back("The run was interrupted: these are only the results so far.");
   }
+  if (request.backends.empty()) report.drop_idle_subjects();
   if (baseline) baseline->apply(report);
   if (!request.repro.empty()) write_repros(report, request.repro);
   return report;
@@ -97,7 +98,10 @@ Report conform(const Context& context, const Request& request, const Selection& 
                const std::optional<Shard>& shard) {
   Recipes recipes = select_recipes(selection);
   Report begun{.level = selection.level, .shard = shard, .selection = digest_of(recipes)};
-  if (shard) recipes = shard_of(std::move(recipes), *shard);
+  if (begun.shard) {
+    begun.shard->has_default_subjects = request.backends.empty();
+    recipes = shard_of(std::move(recipes), *begun.shard);
+  }
   return judged(context, request, std::move(begun),
                 [&](const Judge& judge, const Subjects& subjects, Report& report) {
                   run_suite(judge, subjects, recipes, report, request.progress);

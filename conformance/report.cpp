@@ -66,6 +66,16 @@ std::vector<std::string> Report::idle_subjects() const {
   return idle;
 }
 
+void Report::drop_idle_subjects() {
+  const std::vector<std::string> idle = idle_subjects();
+  if (interrupted || idle.size() == subjects.size()) return;
+  for (const std::string& name : idle) {
+    notes.push_back(name + " is not judged, since it declined every case.");
+    std::erase_if(subjects, [&](const SubjectInfo& subject) { return subject.name == name; });
+    std::erase_if(results, [&](const Result& result) { return result.backend == name; });
+  }
+}
+
 int Report::exit_status() const {
   if (std::ranges::any_of(results, [&](const Result& r) { return is_failed_by(r); })) {
     return 1;

@@ -17,6 +17,7 @@ Level level_named(std::string_view name);
 struct Shard {
   uint32_t index = 1;
   uint32_t count = 1;
+  bool has_default_subjects = false;  // Nobody named them, so a merge drops the idle ones.
 };
 
 struct Result {
@@ -107,6 +108,9 @@ struct Report {
   int exit_status() const;
   // The subjects that declined every case, or were given none. Of one shard, that says nothing.
   std::vector<std::string> idle_subjects() const;
+  // Leaves those out, with a note, unless that is all of them. A partial backend that nobody asked
+  // for may well have no part in a model, or in the chosen cases.
+  void drop_idle_subjects();
 };
 
 // "tf32", "bf16", "transforms", "nondeterministic": those that are set.

@@ -227,6 +227,10 @@ Report merge(Parts parts) {
                            [&](const Result& r) { return order(r.backend, r.case_id); });
   join_findings(merged, order);
   std::ranges::sort(merged.notes);
+  const auto is_default = [](const LabelledReport& part) {
+    return part.report.shard && part.report.shard->has_default_subjects;
+  };
+  if (std::ranges::all_of(parts, is_default)) merged.drop_idle_subjects();
   return merged;
 }
 

@@ -96,8 +96,11 @@ std::string json_report(const Report& report) {
                {"strict", report.strict},
                {"selection", or_null(report.selection)},
                {"interrupted", report.interrupted}};
-  if (report.shard)
-    json["shard"] = {{"index", report.shard->index}, {"count", report.shard->count}};
+  if (report.shard) {
+    json["shard"] = {{"index", report.shard->index},
+                     {"count", report.shard->count},
+                     {"default_subjects", report.shard->has_default_subjects}};
+  }
   if (is_diff) {
     json["model"] = report.model;
     json["amplified_at"] = report.amplified_at ? Json(*report.amplified_at) : Json();

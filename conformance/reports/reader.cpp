@@ -147,7 +147,8 @@ void read_settings(const StoredJson& json, Report& report) {
   report.interrupted = stored<bool>(json, "interrupted");
   if (json.contains("shard") && !json["shard"].is_null()) {
     const Shard shard{stored<uint32_t>(json["shard"], "index"),
-                      stored<uint32_t>(json["shard"], "count")};
+                      stored<uint32_t>(json["shard"], "count"),
+                      stored<bool>(json["shard"], "default_subjects")};
     if (shard.index < 1 || shard.index > shard.count) bad_report("names a shard that cannot be");
     report.shard = shard;
   }

@@ -105,6 +105,15 @@ def test_machines_with_their_own_backends_or_hardware_merge(folder):
     assert ", arm)" in shown
 
 
+def test_a_backend_that_nobody_named_is_dropped_only_if_it_is_idle_in_every_shard(tmp_path):
+    flags = ["conform", "--ops", "neg,abs"]
+    samewise(*flags, "--json", "whole.json", cwd=tmp_path)
+    for index in 1, 2:
+        samewise(*flags, "--shard", f"{index}/2", "--json", f"{index}.json", cwd=tmp_path)
+    assert samewise("merge", *SHARDS[:2], "--json", "all.json", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "all.json").read_text() == (tmp_path / "whole.json").read_text()
+
+
 def test_a_finding_that_two_shards_show_is_listed_once(folder):
     reports = [json.loads((folder / name).read_text()) for name in SHARDS]
     reports.sort(key=lambda report: not report["findings"])
@@ -129,7 +138,7 @@ def test_an_interrupted_run_ends_its_workers_and_writes_the_results_so_far(tmp_p
     (tmp_path / "stuck.py").write_text(
         "import os, time\n"
         "def prepare(model, device):\n"
-        "    if all(node.op_type != 'Exp' for node in model.graph.node): raise NotImplementedError\n"
+        "    if 'Exp' not in [n.op_type for n in model.graph.node]: raise NotImplementedError\n"
         "    os.symlink(str(os.getpid()), 'hanging')\n"
         "    time.sleep(600)\n"
     )

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -151,6 +152,13 @@ class _Dispatcher:
                 raise error.cause from error
 
 
+def _as_unnamed(report: Report) -> Report:
+    """The tasks were given names, but the caller gave none."""
+    fields = report.to_dict()
+    fields["shard"]["default_subjects"] = True
+    return Report.from_json(json.dumps(fields))
+
+
 def conform_on_ray(names: list[str], selection: dict[str, Any], options: JudgingOptions) -> Report:
     if not ray.is_initialized():
         ray.init()
@@ -181,4 +189,5 @@ def conform_on_ray(names: list[str], selection: dict[str, Any], options: Judging
     finally:
         for task in dispatcher.running:
             ray.cancel(task)
-    return merge([reports[id(shard)] for shard in shards], baseline=options.get("baseline"))
+    parts = [reports[id(shard)] for shard in shards]
+    return merge(parts if names else map(_as_unnamed, parts), baseline=options.get("baseline"))

@@ -21,9 +21,11 @@ __all__ = [
     "dropout",
     "gelu",
     "group_norm",
+    "gru",
     "layer_norm",
     "leaky_relu",
     "log_softmax",
+    "lstm",
     "max_pool",
     "normal",
     "relu",
@@ -250,6 +252,38 @@ def attention(
     if scale is None:
         scale = 1 / math.sqrt(max(q.shape[-1], 1))
     return node("attention", *operands, scale=scale, causal=causal)
+
+
+def lstm(
+    x: Operand,
+    h: Operand,
+    c: Operand,
+    w: Operand,
+    r: Operand,
+    bias: Operand,
+    *,
+    reverse: bool = False,
+) -> tuple[Value, Value, Value]:
+    """x is [time, batch, features], and the weights are as PyTorch's. Gives (y, last h, last c)."""
+    y, last_h, last_c = apply("lstm", x, h, c, w, r, bias, reverse=reverse)
+    return y, last_h, last_c
+
+
+def gru(
+    x: Operand,
+    h: Operand,
+    w: Operand,
+    r: Operand,
+    w_bias: Operand,
+    r_bias: Operand,
+    *,
+    reverse: bool = False,
+    linear_before_reset: bool = True,
+) -> tuple[Value, Value]:
+    """As `lstm`. Gives (y, last h)."""
+    options = {"reverse": reverse, "linear_before_reset": linear_before_reset}
+    y, last_h = apply("gru", x, h, w, r, w_bias, r_bias, **options)
+    return y, last_h
 
 
 def _philox(key: Operand, stream: Operand) -> tuple[Value, Value]:

@@ -9,11 +9,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
-
 import samewise as sw
 
 DTYPES = [
-    *map(np.dtype, "? b h i l q B H I L e f d".split()),
+    *map(np.dtype, ["?", "b", "h", "i", "l", "q", "B", "H", "I", "L", "e", "f", "d"]),
     *map(np.dtype, [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]),
 ]
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)

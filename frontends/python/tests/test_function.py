@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-
 import samewise as sw
 
 X = np.float32([1, -2, 3])
@@ -169,6 +168,13 @@ def test_a_gradient_is_by_its_own_argument_alone_and_may_be_nested():
     assert sw.grad(lambda x: x * sw.stop_gradient(x))(np.float32(3)) == 3
     assert sw.grad(sw.grad(lambda x: x * x * x))(2.0) == 12
     assert sw.grad(lambda x: x[[0, 0, 2]].sum())(X).tolist() == [2, 0, 1]
+
+
+def test_a_gradient_passes_through_scan_and_cond():
+    def product_of_magnitudes(x):
+        return sw.scan(lambda p, a: (p * sw.cond(a > 0, lambda: a, lambda: -a), None), 1.0, x)[0]
+
+    assert sw.grad(product_of_magnitudes)(X).tolist() == [6, -3, 2]
 
 
 def test_a_donated_array_is_updated_in_place():

@@ -8,7 +8,6 @@ from html.parser import HTMLParser
 import numpy as np
 import onnx
 import pytest
-
 import samewise as sw
 
 MARKUP = '"><script>alert(1)</script>\x1b[2J'

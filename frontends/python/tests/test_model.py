@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-
 import samewise as sw
 
 A, B = np.float32([[5, 7], [1, 2]])

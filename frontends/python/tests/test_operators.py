@@ -4,7 +4,6 @@ import operator
 
 import numpy as np
 import pytest
-
 import samewise as sw
 
 RNG = np.random.default_rng(0)
@@ -19,7 +18,7 @@ def assert_same(actual, expected, tolerance=0):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, strict=True)
 
 
-ARITHMETIC = "add sub mul floordiv mod lt le gt ge eq ne".split()
+ARITHMETIC = ["add", "sub", "mul", "floordiv", "mod", "lt", "le", "gt", "ge", "eq", "ne"]
 
 
 @pytest.mark.parametrize(
@@ -195,6 +194,24 @@ def test_the_layers_follow_their_formulas():
         (lambda x: sw.update_slice(x, -x, [0, x.argmax(), 0]), -X),
     ]:
         assert_same(traced(body, X), expected, 1e-4)
+
+
+def test_a_step_of_lstm_and_of_gru_follows_its_formula():
+    w, r, bias = (RNG.standard_normal(s).astype(np.float32) for s in [(16, 4), (16, 4), 16])
+    x, h = X
+
+    def sigmoid(z):
+        return 1 / (1 + np.exp(-z))
+
+    i, f, g, o = np.split(x @ w.T + h @ r.T + bias, 4, 1)
+    expected = sigmoid(o) * np.tanh(sigmoid(f) * -h + sigmoid(i) * np.tanh(g))
+    assert_same(traced(lambda: sw.nn.lstm(x[None], h, -h, w, r, bias)[1]), expected, 1e-5)
+    w, r, biases = w[:12], r[:12], (bias[:12], bias[4:])
+    (xr, xz, xn), (hr, hz, hn) = (
+        np.split(s, 3, 1) for s in (x @ w.T + bias[:12], h @ r.T + bias[4:])
+    )
+    expected = (1 - sigmoid(xz + hz)) * np.tanh(xn + sigmoid(xr + hr) * hn) + sigmoid(xz + hz) * h
+    assert_same(traced(lambda: sw.nn.gru(x[None], h, w, r, *biases)[1]), expected, 1e-5)
 
 
 def test_random_numbers_follow_from_the_key_and_the_stream():
