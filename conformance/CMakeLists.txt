@@ -13,6 +13,7 @@ add_library(samewise_conformance STATIC
   suite.cpp
   cases/catalogue.cpp
   cases/contraction.cpp
+  cases/control.cpp
   cases/conversion.cpp
   cases/data.cpp
   cases/elementwise.cpp
@@ -20,6 +21,7 @@ add_library(samewise_conformance STATIC
   cases/normalisation.cpp
   cases/onnx_spellings.cpp
   cases/patterns.cpp
+  cases/recurrent.cpp
   cases/reduction.cpp
   cases/sampling.cpp
   cases/sweeps.cpp
@@ -32,12 +34,15 @@ add_library(samewise_conformance STATIC
   causes/evidence.cpp
   causes/example.cpp
   causes/search.cpp
+  causes/unrolling.cpp
   judge/bands.cpp
   judge/compare.cpp
+  judge/control.cpp
   judge/elementwise.cpp
   judge/judge.cpp
   judge/monotone.cpp
   judge/norms.cpp
+  judge/recurrent.cpp
   judge/softmax.cpp
   judge/sums.cpp
   judge/sweep.cpp
@@ -88,7 +93,7 @@ add_subdirectory(mutants)
 samewise_add_pytest(reports reports/tests)
 
 samewise_add_tests(conformance
-  SOURCES tests/cases_test.cpp tests/causes_test.cpp tests/judge_test.cpp
+  SOURCES tests/cases_test.cpp tests/causes_test.cpp tests/control_test.cpp tests/judge_test.cpp
   LIBRARIES samewise::conformance
   NEEDS samewise_plugins)
 if(SAMEWISE_TESTS)

@@ -16,13 +16,94 @@ const T& attribute_value(const Node& node, std::string_view name) {
 }
 
 int result_count(const Node& node) {
+  if (!node.bodies.empty()) return static_cast<int>(node.bodies.back()->outputs.size());
+  if (node.op == SW_OP_LSTM || node.op == SW_OP_GRU) return node.op == SW_OP_LSTM ? 3 : 2;
   if (node.op == SW_OP_BATCH_NORM) return node.integer("training") != 0 ? 3 : 1;
   return node.op == SW_OP_SORT || node.op == SW_OP_TOP_K || node.op == SW_OP_DROPOUT ? 2 : 1;
 }
 
 sw_dtype tested_dtype(const Node& node, const Tensors& operands) {
   if (node.has("type")) return node.integer("type");
+  if (!node.bodies.empty() && operands.empty()) return 0;
   return operands.at(node.op == SW_OP_SELECT ? 1 : 0).dtype();
+}
+
+// Tracing a body leaves nodes behind, which no output needs and nothing could compute.
+std::vector<const sw_node*> nodes_that_count(const sw_graph_info& info) {
+  std::vector<const sw_node*> nodes(info.nodes, info.nodes + info.node_count);
+  const auto is_of_tracing = [](const sw_node* node) {
+    return node->op == SW_OP_CONSTANT || sw_node_body(node, 0) != nullptr;
+  };
+  if (std::ranges::none_of(nodes, is_of_tracing)) return nodes;
+  std::vector<bool> is_needed(info.value_count);
+  for (const sw_value* output : std::span(info.outputs, info.output_count))
+    is_needed[output->id] = true;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const std::span results((*node)->outputs, (*node)->output_count);
+    if (std::ranges::none_of(results,
+                             [&](const sw_value* y) -> bool { return is_needed[y->id]; })) {
+      *node = nullptr;
+      continue;
+    }
+    for (const sw_value* x : std::span((*node)->inputs, (*node)->input_count))
+      is_needed[x->id] = true;
+  }
+  std::erase(nodes, nullptr);
+  return nodes;
+}
+
+Case case_from(const sw_graph_info& info, const Tensors& inputs);
+
+std::shared_ptr<const Case> body_from(const sw_graph_info& info) {
+  static uint64_t zero = 0;
+  Tensors inputs;
+  for (const sw_value* x : std::span(info.inputs, info.input_count)) {
+    inputs.push_back(Tensor::wrap(x->dtype, shape_of(*x), Ints(x->rank, 0), &zero));
+  }
+  return std::make_shared<const Case>(case_from(info, inputs));
+}
+
+Case case_from(const sw_graph_info& info, const Tensors& inputs) {
+  if (inputs.size() != info.input_count) {
+    throw Error(SW_INVALID_ARGUMENT, "the graph has " + std::to_string(info.input_count) +
+                                         " inputs, but got " + std::to_string(inputs.size()));
+  }
+  Case c;
+  std::map<uint64_t, Ref> refs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    refs[info.inputs[i]->id] = c.input(inputs[i], info.input_names[i]);
+  }
+  const auto ref_of = [&](const sw_value* value) {
+    if (!refs.contains(value->id)) refs[value->id] = c.constant(Constant(*value).read());
+    return refs[value->id];
+  };
+  std::vector<const sw_node*> tested;
+  for (const sw_node* node : nodes_that_count(info)) {
+    if (node->op == SW_OP_CUSTOM) {
+      throw Error(SW_INVALID_ARGUMENT,
+                  "the custom op " + std::string(node->op_name) + " has no bounds to be judged by");
+    }
+    Refs operands;
+    for (uint64_t i = 0; i < node->input_count; ++i) operands.push_back(ref_of(node->inputs[i]));
+    const int index = c.add(node->op, operands, attributes_of(*node)).node;
+    c.nodes.back().name = node->name;
+    for (uint64_t i = 0; const sw_graph* body = sw_node_body(node, i); ++i) {
+      c.nodes.back().bodies.push_back(body_from(*sw_graph_describe(body)));
+    }
+    for (uint64_t i = 0; i < node->output_count; ++i) {
+      refs[node->outputs[i]->id] = {index, static_cast<int>(i)};
+    }
+    if (node->op != SW_OP_BROADCAST || info.node_count == 1) tested.push_back(node);
+  }
+  for (uint64_t i = 0; i < info.output_count; ++i) c.outputs.push_back(ref_of(info.outputs[i]));
+  if (tested.size() == 1) c.op = tested[0]->op;
+  if (!tested.empty()) {
+    const sw_node& first = *tested[0];
+    const bool by_result = first.op == SW_OP_SELECT || sw_node_body(&first, 0) != nullptr ||
+                           sw_node_attribute(&first, "type") != nullptr;
+    c.dtype = (by_result ? first.outputs : first.inputs)[0]->dtype;
+  }
+  return c;
 }
 
 }  // namespace
@@ -115,7 +196,9 @@ BuiltGraph Case::build() const {
     Values operands;
     for (const Ref ref : node.inputs) operands.push_back(built[ref]);
     g.name_nodes(node.name);
-    built.results.push_back(g.add(node.op, operands, node.attributes));
+    std::vector<Graph> bodies;
+    for (const auto& body : node.bodies) bodies.push_back(body->graph());
+    built.results.push_back(g.add_control(node.op, bodies, operands, node.attributes));
   }
   for (size_t i = 0; i < outputs.size(); ++i) g.output("y" + std::to_string(i), built[outputs[i]]);
   return built;
@@ -157,43 +240,7 @@ Case Case::pruned() const {
 }
 
 Case Case::from(const Graph& graph, const Tensors& inputs) {
-  const sw_graph_info& info = graph.info();
-  if (inputs.size() != info.input_count) {
-    throw Error(SW_INVALID_ARGUMENT, "the graph has " + std::to_string(info.input_count) +
-                                         " inputs, but got " + std::to_string(inputs.size()));
-  }
-  Case c;
-  std::map<uint64_t, Ref> refs;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    refs[info.inputs[i]->id] = c.input(inputs[i], info.input_names[i]);
-  }
-  const auto ref_of = [&](const sw_value* value) {
-    if (!refs.contains(value->id)) refs[value->id] = c.constant(Constant(*value).read());
-    return refs[value->id];
-  };
-  std::vector<const sw_node*> tested;
-  for (const sw_node* node : graph.nodes()) {
-    if (node->op == SW_OP_CUSTOM) {
-      throw Error(SW_INVALID_ARGUMENT,
-                  "the custom op " + std::string(node->op_name) + " has no bounds to be judged by");
-    }
-    Refs operands;
-    for (uint64_t i = 0; i < node->input_count; ++i) operands.push_back(ref_of(node->inputs[i]));
-    const int index = c.add(node->op, operands, attributes_of(*node)).node;
-    c.nodes.back().name = node->name;
-    for (uint64_t i = 0; i < node->output_count; ++i) {
-      refs[node->outputs[i]->id] = {index, static_cast<int>(i)};
-    }
-    if (node->op != SW_OP_BROADCAST || info.node_count == 1) tested.push_back(node);
-  }
-  for (uint64_t i = 0; i < info.output_count; ++i) c.outputs.push_back(ref_of(info.outputs[i]));
-  if (tested.size() == 1) c.op = tested[0]->op;
-  if (!tested.empty()) {
-    const sw_node& first = *tested[0];
-    const bool by_result = first.op == SW_OP_SELECT || sw_node_attribute(&first, "type") != nullptr;
-    c.dtype = (by_result ? first.outputs : first.inputs)[0]->dtype;
-  }
-  return c;
+  return case_from(graph.info(), inputs);
 }
 
 Case Case::of(Node node, const Tensors& operands) {

@@ -24,11 +24,15 @@ struct Source {
   std::string name = {};  // May be empty.
 };
 
+struct Case;
+
 struct Node {
   sw_op op = 0;
   Refs inputs;
   Attributes attributes = {};
   std::string name = {};
+  // Of a control op. Only the types and shapes of their inputs count.
+  std::vector<std::shared_ptr<const Case>> bodies = {};
 
   bool has(std::string_view attribute) const;
   // Each of these throws if the node has no such attribute.

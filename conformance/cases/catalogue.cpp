@@ -208,7 +208,8 @@ Recipes all_recipes(Level level) {
   for (const auto add_family :
        {add_elementwise_cases, add_conversion_cases, add_movement_cases, add_reduction_cases,
         add_contraction_cases, add_window_cases, add_normalisation_cases, add_sampling_cases,
-        add_pattern_cases, add_onnx_spelling_cases, add_sweep_cases}) {
+        add_recurrent_cases, add_control_cases, add_pattern_cases, add_onnx_spelling_cases,
+        add_sweep_cases}) {
     add_family(catalogue);
   }
   return catalogue.take();

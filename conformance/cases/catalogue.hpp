@@ -89,6 +89,8 @@ void add_contraction_cases(Catalogue& catalogue);
 void add_window_cases(Catalogue& catalogue);
 void add_normalisation_cases(Catalogue& catalogue);
 void add_sampling_cases(Catalogue& catalogue);
+void add_recurrent_cases(Catalogue& catalogue);
+void add_control_cases(Catalogue& catalogue);
 void add_pattern_cases(Catalogue& catalogue);
 void add_onnx_spelling_cases(Catalogue& catalogue);
 void add_sweep_cases(Catalogue& catalogue);

@@ -11,6 +11,7 @@
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/example.hpp"
 #include "conformance/causes/search.hpp"
+#include "conformance/causes/unrolling.hpp"
 #include "conformance/interruption.hpp"
 
 namespace samewise::conformance {
@@ -185,6 +186,11 @@ struct Casebook::State {
 
   // The first node that fails alone, so that it is not taken for a fault of fusion.
   std::optional<Evidence> isolated(const Case& c) {
+    if (const std::optional<Case> flat = unrolled(judge, c)) {
+      if (std::optional<Evidence> alone = isolated(*flat)) return alone;
+      std::optional<Evidence> whole = gather_evidence(judge, subject, *flat);
+      if (whole && !whole->judgement().passed()) return whole;
+    }
     for (int node = 0; node < std::ssize(c.nodes) && working_nodes(c) > 1; ++node) {
       if (c.nodes[node].op == SW_OP_BROADCAST) continue;
       std::optional<Evidence> alone = gather_evidence(judge, subject, node_alone(judge, c, node));

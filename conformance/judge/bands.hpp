@@ -67,6 +67,8 @@ Judge::Results expect_sum(const Site& site);
 Judge::Results expect_softmax(const Site& site);
 Judge::Results expect_attention(const Site& site);
 Judge::Results expect_norm(const Site& site);
+Judge::Results expect_recurrent(const Site& site);
+Judge::Results expect_control(const Site& site);
 
 // Whether the terms of a sum whose band has this radius overflow its accumulator once scaled.
 bool scaled_terms_overflow(sw_dtype dtype, double radius, double terms, double factor);

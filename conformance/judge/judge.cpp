@@ -27,6 +27,8 @@ Judge::Results expect_sum_class(const Site& site) {
     case SW_OP_SOFTMAX:
     case SW_OP_LOG_SOFTMAX: return expect_softmax(site);
     case SW_OP_ATTENTION: return expect_attention(site);
+    case SW_OP_LSTM:
+    case SW_OP_GRU: return expect_recurrent(site);
     case SW_OP_LAYER_NORM:
     case SW_OP_RMS_NORM:
     case SW_OP_GROUP_NORM:
@@ -97,6 +99,7 @@ Judge::Results Judge::expect(const Node& node, const Operands& operands, bool is
     used[i] = &loosened[i];
   }
   const Site site(*this, node, used, is_last);
+  if (!node.bodies.empty()) return expect_control(site);
   if (site.accuracy == SW_ACCURACY_SUM) return expect_sum_class(site);
   Results results =
       site.accuracy == SW_ACCURACY_ULP ? expect_function(site) : expect_exact_class(site);
@@ -109,14 +112,28 @@ Judge::Results Judge::expect(const Node& node, const Operands& operands, bool is
 Expectation Judge::expect(const Case& c) const { return expect(c, Ref::no_node, {}); }
 
 Expectation Judge::expect(const Case& c, int replaced_node, const Replacement& replacement) const {
+  Results sources;
+  for (const Source& source : c.sources) sources.push_back({source.tensor.plain()});
+  return {expect_outputs(c, std::move(sources), replaced_node, replacement), c.has_random_data};
+}
+
+Judge::Results Judge::expect_body(const Case& body, Results inputs) const {
+  Results sources;
+  auto next = inputs.begin();
+  for (const Source& source : body.sources) {
+    sources.push_back(source.is_constant ? Expected{source.tensor.plain()} : std::move(*next++));
+  }
+  return expect_outputs(body, std::move(sources), Ref::no_node, {});
+}
+
+Judge::Results Judge::expect_outputs(const Case& c, Results sources, int replaced_node,
+                                     const Replacement& replacement) const {
   std::vector<int> last_reader(c.nodes.size(), Ref::no_node);
   for (int index = 0; index < std::ssize(c.nodes); ++index) {
     for (const Ref ref : c.nodes[index].inputs) {
       if (!ref.is_source()) last_reader.at(ref.node) = index;
     }
   }
-  Results sources;
-  for (const Source& source : c.sources) sources.push_back({source.tensor.plain()});
   std::vector<Results> results(c.nodes.size());
   const auto find = [&](Ref ref) -> Expected& {
     return (ref.is_source() ? sources : results.at(ref.node)).at(ref.index);
@@ -138,12 +155,12 @@ Expectation Judge::expect(const Case& c, int replaced_node, const Replacement& r
     }
   }
 
-  Expectation expectation{.judges_typical_error = c.has_random_data};
+  Results outputs;
   for (const Ref ref : c.outputs) {
     const bool is_repeated = std::ranges::count(c.outputs, ref) > 1;
-    expectation.outputs.push_back(is_repeated ? find(ref) : std::move(find(ref)));
+    outputs.push_back(is_repeated ? find(ref) : std::move(find(ref)));
   }
-  return expectation;
+  return outputs;
 }
 
 }  // namespace samewise::conformance

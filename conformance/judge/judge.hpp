@@ -26,6 +26,8 @@ class Judge {
   Expectation expect(const Case& c, int replaced_node, const Replacement& replacement) const;
   // One node. `is_last` says that nothing follows which a sum could absorb.
   Results expect(const Node& node, const Operands& operands, bool is_last = true) const;
+  // The outputs of a control node's body.
+  Results expect_body(const Case& body, Results inputs) const;
 
   // The reference's own results, without bounds.
   Tensors compute(const Case& c) const;
@@ -34,6 +36,9 @@ class Judge {
   sw_allow allow() const { return allow_; }
 
  private:
+  Results expect_outputs(const Case& c, Results sources, int replaced_node,
+                         const Replacement& replacement) const;
+
   Context context_;
   Device reference_;
   Stream stream_;

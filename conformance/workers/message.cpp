@@ -232,18 +232,28 @@ Outcome outcome_of(Message& reply) {
   return outcome;
 }
 
-Message message_of(const Case& c) {
-  Message request;
+namespace {
+
+void add_case_fields(Message& request, const Case& c) {
   request.add(
       Ints{c.is_bulk ? 1 : 0, std::ssize(c.sources), std::ssize(c.nodes), c.as_deployed ? 1 : 0});
   for (const Source& source : c.sources) {
     request.add(Ints{source.is_constant ? 1 : 0}).add(source.tensor);
   }
   for (const Node& node : c.nodes) {
-    request.add(Ints{node.op, std::ssize(node.attributes)}).add(ref_numbers(node.inputs));
+    request.add(Ints{node.op, std::ssize(node.attributes), std::ssize(node.bodies)})
+        .add(ref_numbers(node.inputs));
     for (const Attribute& attribute : node.attributes) add_attribute_fields(request, attribute);
+    for (const auto& body : node.bodies) add_case_fields(request, *body);
   }
   request.add(ref_numbers(c.outputs));
+}
+
+}  // namespace
+
+Message message_of(const Case& c) {
+  Message request;
+  add_case_fields(request, c);
   return request;
 }
 
@@ -261,6 +271,9 @@ Case case_of(Message& request) {
     Node node{static_cast<sw_op>(head.at(0)), refs_from(request.take_ints())};
     for (int64_t k = 0; k < head.at(1); ++k) {
       node.attributes.push_back(take_attribute_fields(request));
+    }
+    for (int64_t k = 0; k < head.at(2); ++k) {
+      node.bodies.push_back(std::make_shared<const Case>(case_of(request)));
     }
     c.nodes.push_back(std::move(node));
   }

@@ -39,6 +39,7 @@ add_library(samewise_onnx_lowerings OBJECT
   src/import/pooling.cpp
   src/import/quantisation.cpp
   src/import/random.cpp
+  src/import/recurrent.cpp
   src/import/reduction.cpp
   src/import/resize.cpp
   src/import/sampling.cpp
@@ -103,3 +104,4 @@ if(SAMEWISE_TESTS)
     ONNX_NODE_EXCEPTIONS="${CMAKE_CURRENT_SOURCE_DIR}/tests/node_exceptions.txt"
     $<$<TARGET_EXISTS:samewise_onednn>:HAS_ONEDNN>)
 endif()
+samewise_add_pytest(onnx_recurrent tests/test_recurrent.py)

@@ -25,6 +25,7 @@ constexpr Family families[] = {
     {pooling_lowerings},
     {quantisation_lowerings},
     {random_lowerings},
+    {recurrent_lowerings},  //
     {reduction_lowerings},
     {resize_lowerings},
     {sampling_lowerings},

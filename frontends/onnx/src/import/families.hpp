@@ -22,6 +22,7 @@ Lowerings normalisation_lowerings();
 Lowerings pooling_lowerings();
 Lowerings quantisation_lowerings();
 Lowerings random_lowerings();
+Lowerings recurrent_lowerings();
 Lowerings reduction_lowerings();
 Lowerings resize_lowerings();
 Lowerings sampling_lowerings();

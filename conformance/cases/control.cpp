@@ -1,0 +1,146 @@
+// Cases for cond, while and scan. Core runs those, so these show how a backend's programs bear
+// being run many times in one run, on rows at any address and on values that they overwrite.
+#include <samewise/cpp/control.hpp>
+#include <samewise/cpp/layers.hpp>
+
+#include "conformance/cases/catalogue.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+struct LoopSketch {
+  sw_dtype dtype;
+  Random& random;
+  Graph graph = {};
+  Tensors inputs = {};
+
+  Value input(const Tensor& tensor) {
+    inputs.push_back(tensor);
+    return graph.input("x" + std::to_string(inputs.size() - 1), tensor.dtype(), tensor.shape());
+  }
+  Value input(const Shape& shape) { return input(random_tensor(dtype, shape, random)); }
+  Value scalar(sw_dtype type, double number) { return input(tensor_of(type, {}, {number})); }
+  Tensor weights(const Shape& shape) { return uniformly(-0.2, 0.2)(dtype, shape, 0, random); }
+};
+
+Values all_of(Scanned scanned) {
+  scanned.carried.insert(scanned.carried.end(), scanned.outputs.begin(), scanned.outputs.end());
+  return scanned.carried;
+}
+
+// Every type has this.
+Value shifted(const Value& queue, const Value& newest) {
+  const int64_t gone = newest.shape()[0];
+  return concat({slice(queue, 0, gone, queue.shape()[0] - gone), newest}, 0);
+}
+
+// At most four trips from any start, so that no edit of the case makes it endless.
+Values counted_loop(const Value& start, const Value& x,
+                    const std::function<Value(const Value&)>& step) {
+  const auto goes_on = [](const Values& v) {
+    const Value has_begun = v[1] >= 0;
+    return has_begun & (v[1] < 4);
+  };
+  return while_loop({x, start}, goes_on,
+                    [&](const Values& v) { return Values{step(v[0]), v[1] + 1}; });
+}
+
+Values queue_cond(LoopSketch& s, bool predicate) {
+  const Value a = s.input({19});
+  const Value b = s.input({3});
+  return cond(
+      s.scalar(SW_BOOL, predicate ? 1 : 0), [&] { return Values{shifted(a, b), b}; },
+      [&] { return Values{a, shifted(b, slice(a, 0, 0, 1))}; });
+}
+
+Values queue_while(LoopSketch& s, double start) {
+  const Value x = s.input({19});
+  return counted_loop(s.scalar(SW_I32, start), x,
+                      [](const Value& v) { return shifted(v, slice(v, 0, 0, 3)); });
+}
+
+Values queue_scan(LoopSketch& s, int64_t length, bool reverse) {
+  const Value queue = s.input({19});
+  const auto step = [](const Values& v, const Values& row) {
+    return Scanned{{shifted(v[0], row[0])}, {v[0]}};
+  };
+  return all_of(scan({queue}, {s.input({length, 3})}, step, {.reverse = reverse}));
+}
+
+Values sums_scan(LoopSketch& s, int64_t width) {
+  const Value start = s.input({width});
+  const Value factor = s.input({width});
+  const auto step = [&](const Values& v, const Values& row) {
+    const Value sum = v[0] + row[0] * factor;
+    return Scanned{{v[1], sum}, {sum}};
+  };
+  return all_of(scan({start, start}, {s.input({7, width})}, step));
+}
+
+// The film's frames have an odd size, so most lie at addresses that no vector is aligned to.
+Values conv_scan(LoopSketch& s, bool flip, bool is_constant) {
+  const Value start = s.input({1, 3, 5, 7});
+  const Tensor taps = s.weights({3, 3, 3, 3});
+  const Value w = is_constant ? s.graph.constant(taps) : s.input(taps);
+  const auto step = [&](const Values& v, const Values& frame) {
+    const Value h = conv(v[0] + frame[0], w, {.pad_low = {1, 1}, .pad_high = {1, 1}, .flip = flip});
+    return Scanned{{h}, {h}};
+  };
+  return all_of(scan({start}, {s.input({3, 1, 3, 5, 7})}, step));
+}
+
+Values matmul_while(LoopSketch& s) {
+  const Value x = s.input({5, 9});
+  const Value w = s.graph.constant(s.weights({9, 9}));
+  return counted_loop(s.scalar(SW_I32, 0), x, [&](const Value& v) { return matmul(v, w); });
+}
+
+Values nested_scan(LoopSketch& s) {
+  const Value start = s.input({11});
+  const Value flags = s.input(tensor_of(SW_BOOL, {3}, {1, 0, 1}));
+  const auto inner = [](const Values& v, const Values& row) { return Scanned{{v[0] + row[0]}}; };
+  const auto outer = [&](const Values& v, const Values& row) {
+    const Values next = cond(
+        row[0], [&] { return scan(v, {row[1]}, inner, {.reverse = true}).carried; },
+        [&] { return Values{v[0] * v[0]}; });
+    return Scanned{next, next};
+  };
+  return all_of(scan({start}, {flags, s.input({3, 2, 11})}, outer));
+}
+
+}  // namespace
+
+void add_control_cases(Catalogue& catalogue) {
+  for (const sw_dtype dtype : dtypes_of(SW_OP_SCAN)) {
+    const auto add = [&](sw_op op, const char* name, bool is_quick, auto draw, auto... settings) {
+      const std::function<Values(LoopSketch&)> drawn = [=](LoopSketch& s) {
+        return draw(s, settings...);
+      };
+      catalogue.add(op, dtype, name, quick_if(is_quick), [drawn](Case& c, Random& random) {
+        LoopSketch sketch{c.dtype, random};
+        for (const Value& result : drawn(sketch)) sketch.graph.output("", result);
+        Case made = Case::from(sketch.graph, sketch.inputs);
+        c.sources = std::move(made.sources);
+        c.nodes = std::move(made.nodes);
+        c.outputs = std::move(made.outputs);
+      });
+    };
+    const bool is_main = dtype == SW_F32;
+    add(SW_OP_COND, "true", true, queue_cond, true);
+    add(SW_OP_COND, "false", is_main, queue_cond, false);
+    add(SW_OP_WHILE, "queue", true, queue_while, 1);
+    add(SW_OP_WHILE, "no_trips", is_main, queue_while, 4);
+    add(SW_OP_SCAN, "queue", true, queue_scan, 5, false);
+    add(SW_OP_SCAN, "reverse/queue", is_main, queue_scan, 5, true);
+    add(SW_OP_SCAN, "no_trips", is_main, queue_scan, 0, false);
+    if (!is_float(dtype) || is_float8(dtype)) continue;
+    add(SW_OP_SCAN, "sums", is_main, sums_scan, 35);
+    add(SW_OP_SCAN, "empty", is_main, sums_scan, 0);
+    add(SW_OP_SCAN, "conv", is_main, conv_scan, false, true);
+    add(SW_OP_SCAN, "flipped_conv", is_main, conv_scan, true, false);
+    add(SW_OP_SCAN, "nested", is_main, nested_scan);
+    add(SW_OP_WHILE, "matmul", is_main, matmul_while);
+  }
+}
+
+}  // namespace samewise::conformance
