@@ -51,6 +51,12 @@ class Outputs(tuple[Array, ...]):
     def keys(self) -> tuple[str, ...]:
         return self._names
 
+    def values(self) -> tuple[Array, ...]:
+        return tuple(self)
+
+    def items(self) -> tuple[tuple[str, Array], ...]:
+        return tuple(zip(self._names, self, strict=True))
+
     @overload
     def __getitem__(self, key: SupportsIndex | str, /) -> Array: ...
     @overload
