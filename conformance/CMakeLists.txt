@@ -17,6 +17,7 @@ add_library(samewise_conformance STATIC
   cases/conversion.cpp
   cases/data.cpp
   cases/elementwise.cpp
+  cases/gradients.cpp
   cases/movement.cpp
   cases/normalisation.cpp
   cases/onnx_spellings.cpp
@@ -41,6 +42,7 @@ add_library(samewise_conformance STATIC
   judge/elementwise.cpp
   judge/judge.cpp
   judge/monotone.cpp
+  judge/norm_gradient.cpp
   judge/norms.cpp
   judge/recurrent.cpp
   judge/softmax.cpp
@@ -57,6 +59,7 @@ add_library(samewise_conformance STATIC
   reports/terminal.cpp
   rivals/formulas.cpp
   rivals/fusion.cpp
+  rivals/gradients.cpp
   rivals/indexing.cpp
   rivals/integers.cpp
   rivals/norms.cpp

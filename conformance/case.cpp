@@ -18,6 +18,7 @@ const T& attribute_value(const Node& node, std::string_view name) {
 int result_count(const Node& node) {
   if (!node.bodies.empty()) return static_cast<int>(node.bodies.back()->outputs.size());
   if (node.op == SW_OP_LSTM || node.op == SW_OP_GRU) return node.op == SW_OP_LSTM ? 3 : 2;
+  if (node.op == SW_OP_BATCH_NORM_GRAD) return 3;
   if (node.op == SW_OP_BATCH_NORM) return node.integer("training") != 0 ? 3 : 1;
   return node.op == SW_OP_SORT || node.op == SW_OP_TOP_K || node.op == SW_OP_DROPOUT ? 2 : 1;
 }

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "conformance/cases/gradients.hpp"
+
 namespace samewise::conformance {
 namespace {
 
@@ -212,7 +214,11 @@ Recipes all_recipes(Level level) {
         add_sweep_cases}) {
     add_family(catalogue);
   }
-  return catalogue.take();
+  Recipes recipes = catalogue.take();
+  for (Recipe& recipe : gradient_recipes(recipes)) {
+    if (recipe.level <= level) recipes.push_back(std::move(recipe));
+  }
+  return recipes;
 }
 
 }  // namespace samewise::conformance

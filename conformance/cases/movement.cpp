@@ -216,6 +216,9 @@ void add_movement_cases(Catalogue& catalogue) {
   add_lookups(catalogue, SW_OP_GATHER);
   add_lookups(catalogue, SW_OP_SCATTER);
   add_crowded_scatters(catalogue);
+  for (const sw_dtype dtype : dtypes_of(SW_OP_STOP_GRADIENT)) {
+    catalogue.add(SW_OP_STOP_GRADIENT, dtype, {"", {{{3, 35}}}}, data::special());
+  }
 }
 
 }  // namespace samewise::conformance

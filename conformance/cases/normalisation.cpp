@@ -88,7 +88,8 @@ void add_norm_forms(Catalogue& catalogue, sw_op op, sw_dtype dtype,
   if (!is_half(dtype)) return;
   Form mixed = forms[0];
   mixed.name += "/f32_parameters";
-  for (size_t k = 1; k < mixed.operands.size(); ++k) mixed.operands[k].dtype = SW_F32;
+  const size_t end = op == SW_OP_BATCH_NORM_GRAD ? 4 : mixed.operands.size();
+  for (size_t k = 1; k < end; ++k) mixed.operands[k].dtype = SW_F32;
   catalogue.add(op, dtype, mixed, plain);
 }
 
@@ -129,6 +130,19 @@ void add_channel_norms(Catalogue& catalogue, sw_op op, sw_dtype dtype, const Att
                              in("batch_last", "CHWN", 3, 6, {2, 2}),
                              in("large_epsilon", "NCHW", 2, 6, {6, 6}, 0.25),
                              in("long", "NCHW", 2, 6, {75, 77})};
+  if (op == SW_OP_BATCH_NORM_GRAD) {
+    forms.push_back(in("no_batch", "NCHW", 0, 6, {2, 2}));
+    for (Form& form : forms) {
+      form.operands[3].make = uniformly(0.25, 4);
+      form.operands.push_back({form.operands[0].shape, uniformly(-1, 2)});
+    }
+    // The mean must be taken from x first, or all digits cancel.
+    Form far = forms[0];
+    far.name += "/far_mean";
+    const double mean = is_half(dtype) ? 100 : dtype == SW_F32 ? 2e4 : 1e9;
+    far.operands[2].make = repeating({mean});
+    catalogue.add(op, dtype, far, data::scaled("random", 1, mean));
+  }
   if (parameters == 4) {
     forms.push_back(in("no_batch", "NCHW", 0, 6, {2, 2}));
     forms.push_back(in("small_variance", "NCHW", 2, 6, {3, 3}, 1e-3));
@@ -190,6 +204,7 @@ void add_normalisation_cases(Catalogue& catalogue) {
     }
     add_channel_norms(catalogue, SW_OP_BATCH_NORM, dtype, {{"training", false}}, 4, "");
     add_channel_norms(catalogue, SW_OP_BATCH_NORM, dtype, {{"training", true}}, 2, "training/");
+    add_channel_norms(catalogue, SW_OP_BATCH_NORM_GRAD, dtype, {}, 3, "");
     for (const Variant& variant : variants_of(SW_OP_ATTENTION))
       add_attention(catalogue, dtype, variant);
   }

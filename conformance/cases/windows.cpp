@@ -1,4 +1,4 @@
-// Cases for the pools and resize.
+// Cases for the pools, their gradients, and resize.
 #include "conformance/cases/catalogue.hpp"
 #include "conformance/cases/geometry.hpp"
 
@@ -90,6 +90,68 @@ void add_pools(Catalogue& catalogue, sw_op op) {
   }
 }
 
+// The form of a pool's gradient. A geometry that is not valid stays so.
+Form unpooled(sw_op op, Form form) {
+  const Shape x = form.operands[0].shape;
+  if (!is_valid(SW_OP_MAX_POOL, SW_F32, form)) return form;
+  const Shape y = apply(SW_OP_MAX_POOL, {Graph().input("x", SW_F32, x)}, form.attributes).shape();
+  if (op == SW_OP_MAX_POOL_GRAD) {
+    form.operands.push_back({y});
+    return form;
+  }
+  const std::string layout = Node{op, {}, form.attributes}.text("layout");
+  Ints sizes;
+  for (const char letter : {'D', 'H', 'W'}) {
+    if (const size_t axis = layout.find(letter); axis != layout.npos) sizes.push_back(x[axis]);
+  }
+  form.operands = {{y}};
+  form.attributes.emplace_back("input_size", sizes);
+  return form;
+}
+
+void add_pool_gradients(Catalogue& catalogue, sw_op op) {
+  const bool picks = op == SW_OP_MAX_POOL_GRAD;
+  const Maker tied = [](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
+    return (operand == 0 ? whole_numbers(-1, 1) : uniformly(1, 2))(dtype, shape, operand, random);
+  };
+  const Data plain = picks ? Data{"ties", tied} : data::positive();
+  std::vector<Data> kinds = {data::random(), data::with("nan", nans, 12),
+                             data::with("infinities", infinities, 12)};
+  if (picks) kinds.push_back(data::with("wild_dy", special_values, 6, 1));
+  std::vector<Form> forms = pool_forms();
+  for (Form& form : forms) form = unpooled(op, form);
+  for (const sw_dtype dtype : dtypes_of(op)) {
+    const bool is_main = dtype == SW_F32;
+    for (const Variant& variant : variants_of(op)) {
+      for (const Form& form : forms) {
+        const bool is_first = &form == forms.data();
+        const bool is_slow = form.name == "wide";
+        catalogue.add(op, dtype, varied(form, variant), plain,
+                      quick_if((is_main && !is_slow) || is_first));
+        if (&form > &forms[1]) continue;
+        catalogue.add_each(op, dtype, varied(form, variant), kinds, quick_if(is_main));
+      }
+      catalogue.add_presentations(op, dtype, varied(forms[0], variant), plain, quick_if(is_main));
+    }
+    // Padding never wins, the zeros tie, and a subnormal is more than they.
+    for (const auto& [name, pool] : {std::pair("minus_infinity", pool_of(dtype, {-infinity})),
+                                     std::pair("near_zero", zeros(dtype) + subnormals(dtype))}) {
+      Form form = forms[0];
+      form.name += std::string("/") + name;
+      form.operands[0].make = [pool](sw_dtype type, const Shape& shape, size_t, Random&) {
+        return laid_out(type, shape, pool);
+      };
+      if (picks) catalogue.add(op, dtype, form, data::random(), quick_if(is_main));
+    }
+    const auto draw = [=](Random& random) {
+      const Geometry g = Geometry::drawn(random);
+      const Form form = unpooled(op, pool(g, random.one_in(2)));
+      return varied(form, random.pick(variants_of(op)));
+    };
+    catalogue.add_drawn(op, dtype, is_main ? 6 : 0, draw, plain);
+  }
+}
+
 Form resized(const char* name, const Shape& from, const Shape& to, Numbers scales = {}) {
   for (size_t axis = scales.size(); axis < from.size(); ++axis) {
     scales.push_back(from[axis] == 0 ? 1 : static_cast<double>(to[axis]) / from[axis]);
@@ -144,6 +206,8 @@ void add_resizes(Catalogue& catalogue) {
 void add_window_cases(Catalogue& catalogue) {
   add_pools(catalogue, SW_OP_MAX_POOL);
   add_pools(catalogue, SW_OP_AVG_POOL);
+  add_pool_gradients(catalogue, SW_OP_MAX_POOL_GRAD);
+  add_pool_gradients(catalogue, SW_OP_AVG_POOL_GRAD);
   add_resizes(catalogue);
 }
 

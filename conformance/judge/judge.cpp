@@ -2,6 +2,7 @@
 
 #include "conformance/interruption.hpp"
 #include "conformance/judge/bands.hpp"
+#include "conformance/judge/norm_gradient.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -33,6 +34,7 @@ Judge::Results expect_sum_class(const Site& site) {
     case SW_OP_RMS_NORM:
     case SW_OP_GROUP_NORM:
     case SW_OP_BATCH_NORM: return expect_norm(site);
+    case SW_OP_BATCH_NORM_GRAD: return expect_norm_gradient(site);
     default: return expect_sum(site);
   }
 }

@@ -1,6 +1,7 @@
 // Ops that are linear in each operand: sums, products, averages, contractions and linear resize.
 // The same op on the operands' magnitudes gives the sum of each result's terms' magnitudes.
 #include <bit>
+#include <optional>
 
 #include "conformance/judge/bands.hpp"
 
@@ -36,8 +37,14 @@ class SumRule {
       : site_(site),
         op_(site.node.op),
         accumulator_(Format::of_sum(site.dtypes[0])),
-        balls_(balls_of(site)),
-        truth_(std::move(site.wide(centres_of(balls_))[0])) {}
+        balls_(balls_of(site)) {
+    // It is linear in dy alone, and x only says where the terms go.
+    if (op_ == SW_OP_MAX_POOL_GRAD) {
+      router_ = std::move(balls_[0]);
+      balls_.erase(balls_.begin());
+    }
+    truth_ = on([](double x, double) { return x; });
+  }
 
   Expected sum() const {
     const Numbers certain = on([](double x, double) { return size_of(x); });
@@ -94,6 +101,9 @@ class SumRule {
   static double size_of(double x) { return std::isfinite(x) ? std::abs(x) : 0; }
   sw_dtype dtype() const { return site_.value(0).dtype(); }
   bool multiplies() const { return op_ == SW_OP_MATMUL || is_convolution(op_); }
+  bool averages() const {
+    return op_ == SW_OP_MEAN || op_ == SW_OP_AVG_POOL || op_ == SW_OP_AVG_POOL_GRAD;
+  }
   bool transforms() const {
     return is_convolution(op_) && (site_.judge.allow() & SW_ALLOW_TRANSFORMS) != 0;
   }
@@ -105,6 +115,7 @@ class SumRule {
       Numbers& x = operands[k];
       for (size_t i = 0; i < x.size(); ++i) x[i] = change(x[i], balls_[k].radius_at(i));
     }
+    if (router_) operands.insert(operands.begin(), router_->centre);
     return std::move(site_.wide(operands)[0]);
   }
 
@@ -128,6 +139,8 @@ class SumRule {
       case SW_OP_CONV_TRANSPOSE:
         return per("kernel_layout", 'I') / ratio(node.integer("groups"), 1);
       case SW_OP_CONV_WEIGHT_GRAD: return per("data_layout", 'C');
+      case SW_OP_MAX_POOL_GRAD:
+      case SW_OP_AVG_POOL_GRAD:
       case SW_OP_AVG_POOL: return ratio(element_count(node.ints("window")), 1);
       case SW_OP_RESIZE: return resize_terms();
       default: return blocked_terms(ratio(site_.value(0).count(), std::ssize(truth_)));
@@ -192,7 +205,7 @@ class SumRule {
   // If all terms are multiples of one quantum, and their magnitudes add up to less than this, then
   // no order of summation rounds at all.
   double exact_range() const {
-    const bool divides = op_ == SW_OP_MEAN || op_ == SW_OP_AVG_POOL || op_ == SW_OP_RESIZE;
+    const bool divides = averages() || op_ == SW_OP_RESIZE;
     const bool narrows = multiplies() && narrowing_error(site_.judge.allow(), dtype()) != 0;
     if (divides || narrows || transforms() || !site_.is_last || !site_.has_exact_operands())
       return 0;
@@ -236,12 +249,13 @@ class SumRule {
     const bool is_unsettled =
         padding_may_give_nan() ||
         (has_infinity && (!site_.has_exact_operands() || any_operand_element(may_be_flushed)));
-    const bool has_wild_index = op_ == SW_OP_SCATTER && !site_.operands[1]->is_exact();
+    const bool has_wild_index =
+        (op_ == SW_OP_SCATTER && !site_.operands[1]->is_exact()) ||
+        (router_ && std::ranges::any_of(router_->radius, [](double r) { return r != 0; }));
     // Like padding, a neighbour of no weight may be multiplied by zero.
     const bool may_spread =
         op_ == SW_OP_RESIZE && any_operand_element([](double x) { return !std::isfinite(x); });
     // An average may be summed before it is divided.
-    const bool averages = op_ == SW_OP_MEAN || op_ == SW_OP_AVG_POOL;
     const double count = op_ == SW_OP_MEAN ? static_cast<double>(balls_[0].centre.size()) /
                                                  std::max<double>(truth_.size(), 1)
                                            : most_terms();
@@ -249,7 +263,7 @@ class SumRule {
       result.terms = std::max(result.terms, std::max(terms[i], 1.0));
       if (may_spread) result.also[i] |= also_nan;
       if (has_wild_index || (is_unsettled && !std::isfinite(truth_[i]))) allow_anything(result, i);
-      if (peak[i] * (averages ? count : 1) * 1.001 > accumulator_.max && !std::isnan(truth_[i])) {
+      if (peak[i] * (averages() ? count : 1) * 1.001 > accumulator_.max && !std::isnan(truth_[i])) {
         result.also[i] |= also_nan | also_infinite;
       }
     }
@@ -260,6 +274,7 @@ class SumRule {
   sw_op op_;
   Format accumulator_;
   std::vector<Ball> balls_;
+  std::optional<Ball> router_;
   Numbers truth_;
 };
 

@@ -8,6 +8,7 @@ samewise_add_plugin(mutants TEST_ONLY
   contractions.cpp
   formulas.cpp
   fusion.cpp
+  gradients.cpp
   indices.cpp
   integers.cpp
   nan.cpp

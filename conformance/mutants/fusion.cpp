@@ -21,6 +21,7 @@ class Fuser {
       x.resize(sdk::element_count(view));
       if (view.dtype == SW_F32) std::copy_n(sdk::origin<float>(view), x.size(), x.begin());
       if (view.dtype == SW_F16) std::copy_n(sdk::origin<Half>(view), x.size(), x.begin());
+      if (view.dtype == SW_BOOL) std::copy_n(sdk::origin<uint8_t>(view), x.size(), x.begin());
     }
     for (const sdk::Node node : sdk::nodes(*args_.subgraph)) {
       values_[node.output().id] = compute(node);
@@ -32,6 +33,7 @@ class Fuser {
       for (size_t j = 0; j < y.size(); ++j) {
         if (view.dtype == SW_F32) sdk::origin<float>(view)[j] = y[j];
         if (view.dtype == SW_F16) sdk::origin<Half>(view)[j] = static_cast<Half>(y[j]);
+        if (view.dtype == SW_BOOL) sdk::origin<uint8_t>(view)[j] = y[j] != 0 ? 1 : 0;
       }
     }
   }
@@ -58,6 +60,8 @@ class Fuser {
       case SW_OP_BROADCAST: return broadcast(node);
       case SW_OP_CAST: return cast(node);
       case SW_OP_RELU: return relu(node);
+      case SW_OP_COMPARE: return compared(node, node.integer("comparison"));
+      case SW_OP_SELECT: return select(node);
       case SW_OP_MATMUL: return contract(node, matmul);
       case SW_OP_CONV: return contract(node, conv);
       default: return arithmetic(node);
@@ -106,6 +110,38 @@ class Fuser {
     return y;
   }
 
+  std::vector<float> compared(const sdk::Node& node, int64_t comparison) {
+    std::vector<float> y = operand(node, 0);
+    for (size_t i = 0; i < y.size(); ++i) {
+      const float b = operand(node, 1)[i];
+      const bool relations[] = {y[i] == b, y[i] != b, y[i]<b, y[i] <= b, y[i]> b, y[i] >= b};
+      y[i] = relations[comparison - SW_COMPARE_EQ] ? 1 : 0;
+    }
+    return y;
+  }
+
+  // It recognises the gradients of relu and clip, and calls a library's kernels for them.
+  std::vector<float> select(const sdk::Node& node) {
+    std::vector<float> y = operand(node, 0);
+    const sw_node* test = maker(node, 0, SW_OP_COMPARE);
+    const sw_node* rectifier = test != nullptr ? maker(test, 0, SW_OP_RELU) : nullptr;
+    if (rectifier != nullptr && fault_ == "fused_relu_gradient_passes_at_zero") {
+      for (size_t i = 0; i < y.size(); ++i) y[i] = operand(rectifier, 0)[i] < 0 ? 1 : 0;
+    }
+    const sw_node* both = maker(node, 0, SW_OP_AND);
+    if (both != nullptr && fault_ == "fused_clip_gradient_stops_at_bounds") {
+      const sw_node* low = maker(both, 0, SW_OP_COMPARE);
+      const sw_node* high = maker(both, 1, SW_OP_COMPARE);
+      if (low != nullptr && high != nullptr &&
+          sdk::Node(low).integer("comparison") == SW_COMPARE_GE) {
+        y = compared(low, SW_COMPARE_GT);
+        std::ranges::transform(y, compared(high, SW_COMPARE_LT), y.begin(), std::multiplies());
+      }
+    }
+    for (size_t i = 0; i < y.size(); ++i) y[i] = operand(node, y[i] != 0 ? 1 : 2)[i];
+    return y;
+  }
+
   std::vector<float> contract(const sdk::Node& node, void (*kernel)(const Job&)) {
     std::vector<float> y(sdk::element_count(node.output()));
     const sw_view views[] = {
@@ -151,6 +187,18 @@ bool casts_among_f32_and_f16(const sdk::Node& node) {
   return fits(node.input(0)) && fits(node.output());
 }
 
+Mutant differentiating(std::string_view name, sw_op own) {
+  const auto takes = [](const sdk::Node& node) {
+    return std::ranges::all_of(
+        node.inputs(), [](const sw_value* x) { return x->dtype == SW_F32 || x->dtype == SW_BOOL; });
+  };
+  return {.name = name,
+          .ops = {own, SW_OP_COMPARE, SW_OP_SELECT, SW_OP_BROADCAST, SW_OP_RESHAPE},
+          .from = 0,
+          .takes = takes,
+          .capabilities = SW_CAN_SUBGRAPHS};
+}
+
 Mutant fusing(std::string_view name, std::vector<sw_op> ops) {
   ops.insert(ops.end(), {SW_OP_BROADCAST, SW_OP_RESHAPE});
   return {.name = name, .ops = std::move(ops), .capabilities = SW_CAN_SUBGRAPHS};
@@ -174,6 +222,9 @@ Mutants fusion_mutants() {
        .from = 0,
        .takes = casts_among_f32_and_f16,
        .capabilities = SW_CAN_SUBGRAPHS},
+      differentiating("fused_relu_gradient_passes_at_zero", SW_OP_RELU),
+      // The `and` of two conditions is their product.
+      differentiating("fused_clip_gradient_stops_at_bounds", SW_OP_AND),
   };
 }
 

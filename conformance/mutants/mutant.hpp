@@ -68,6 +68,7 @@ Mutants contract_mutants();
 Mutants contraction_mutants();
 Mutants formula_mutants();
 Mutants fusion_mutants();
+Mutants gradient_mutants();
 Mutants index_mutants();
 Mutants integer_mutants();
 Mutants nan_mutants();

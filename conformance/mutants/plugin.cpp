@@ -30,7 +30,7 @@ Role find_role() {
   Role role{own_name()};
   for (const auto family : {contract_mutants, contraction_mutants, formula_mutants, fusion_mutants,
                             index_mutants, integer_mutants, nan_mutants, reduction_mutants,
-                            rounding_mutants, stride_mutants, window_mutants}) {
+                            rounding_mutants, stride_mutants, window_mutants, gradient_mutants}) {
     const Mutants mutants = family();
     for (size_t i = 0; i < mutants.size(); ++i) {
       const std::string_view name = mutants[i].name;

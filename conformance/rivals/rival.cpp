@@ -144,7 +144,7 @@ const Rivals& all_rivals() {
     Rivals list;
     for (const auto family :
          {rounding_rivals, integer_rivals, special_value_rivals, formula_rivals, norm_rivals,
-          precision_rivals, window_rivals, indexing_rivals, fusion_rivals}) {
+          precision_rivals, window_rivals, indexing_rivals, fusion_rivals, gradient_rivals}) {
       for (Rival& rival : family()) list.push_back(std::move(rival));
     }
     // A variant need not repeat the sentence.

@@ -100,5 +100,6 @@ Rivals precision_rivals();
 Rivals window_rivals();
 Rivals indexing_rivals();
 Rivals fusion_rivals();
+Rivals gradient_rivals();
 
 }  // namespace samewise::conformance

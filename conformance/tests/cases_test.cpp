@@ -3,6 +3,7 @@
 #include <set>
 
 #include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/gradients.hpp"
 #include "conformance/suite.hpp"
 
 namespace samewise::conformance {
@@ -53,6 +54,18 @@ TEST_CASE("quick has every op in every type, and every value of every attribute"
       CAPTURE(info->name, what);
       CHECK(seen.contains(info->name + (" " + what)));
     }
+  }
+}
+
+TEST_CASE("quick has the gradient of every differentiable op that needs no loop") {
+  const Recipes recipes = select_recipes({.ops = {"gradient"}});
+  for (uint64_t i = 0; const sw_op_info* info = sw_op_at(i); ++i) {
+    if ((info->traits & SW_TRAIT_DIFFERENTIABLE) == 0 || gradient_has_bodies(info->op)) continue;
+    CAPTURE(info->name);
+    CHECK(std::ranges::any_of(recipes, [&](const Recipe& recipe) {
+      const size_t op_start = recipe.id.find('/', recipe.id.find('/') + 1) + 1;
+      return recipe.id.substr(op_start).starts_with(info->name + std::string("/"));
+    }));
   }
 }
 
@@ -121,7 +134,7 @@ TEST_CASE("each decomposition meets its composite's bound") {
 
 TEST_CASE("the reference's own results lie in the bands of graphs") {
   const Context context;
-  const Recipes recipes = select_recipes({.ops = {"fusion", "graph"}});
+  const Recipes recipes = select_recipes({.ops = {"fusion", "graph", "gradient"}});
   CHECK(examined(open_in_process(context, "reference"), context, recipes).exit_status() == 0);
 }
 

@@ -164,6 +164,38 @@ TEST_CASE("rivals that no input of this form tells apart are all listed") {
              ContainsSubstring("aligning the corners") && ContainsSubstring("asymmetrically"));
 }
 
+TEST_CASE("a gradient with another kink is named for that") {
+  // The reference, on graphs in which one relation gives way to another, or never holds.
+  struct Kinked final : Subject {
+    int64_t from = 0, to = 0;
+    SubjectInfo about{"kinked", "1", "cpu"};
+    Judge judge{Context()};
+
+    const SubjectInfo& info() const override { return about; }
+    Outcome run(const Case& c) override {
+      Case changed = c;
+      for (Node& node : changed.nodes) {
+        if (c.nodes.size() > 3 && node.has("comparison") && node.integer("comparison") == from) {
+          node = to != 0 ? node.with({"comparison", to})
+                         : Node{node.op,
+                                {node.inputs[0], node.inputs[0]},
+                                {{"comparison", SW_COMPARE_NE}}};
+        }
+      }
+      return {.outputs = judge.compute(changed)};
+    }
+  } subject;
+  const auto cause = [&](const char* id, int64_t from, int64_t to) {
+    subject.from = from;
+    subject.to = to;
+    const Case c = select_recipes({.case_id = id}).at(0).build(0);
+    return name_cause(subject.judge, subject, c, subject.run(c).outputs).id;
+  };
+  CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_GT, SW_COMPARE_GE) == "abs-gradient-at-zero");
+  CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_LT, SW_COMPARE_LE) == "abs-gradient-at-zero");
+  CHECK(cause("gradient/f32/maximum/kinks", SW_COMPARE_EQ, 0) == "tie-gradient-not-split");
+}
+
 TEST_CASE("docs/causes.md lists every rival") {
   std::stringstream page;
   page << std::ifstream(CAUSES_PAGE).rdbuf();

@@ -41,6 +41,7 @@ Lowering lowering_of(const Node& node) {
     case SW_OP_RELU: return lower_elementwise;
     case SW_OP_CLIP: return lower_clip;
     case SW_OP_IOTA: return lower_iota;
+    case SW_OP_STOP_GRADIENT:
     case SW_OP_RESHAPE:
     case SW_OP_TRANSPOSE:
     case SW_OP_BROADCAST:

@@ -52,6 +52,7 @@ void lower_view(Builder& b, const Node& node) {
   if (x.is_literal()) return b.define(y, b.literal(y.dtype, shape_of(y), x.how.bits));
   const View view = b.view(x);
   switch (node.op()) {
+    case SW_OP_STOP_GRADIENT: return b.define(y, view);
     case SW_OP_RESHAPE: return b.define(y, b.reshaped(view, shape_of(y)));
     case SW_OP_TRANSPOSE: return b.define(y, view.transposed(ints_of(node.ints("permutation"))));
     case SW_OP_BROADCAST: return b.define(y, view.broadcast(shape_of(y)));

@@ -5,10 +5,14 @@
 
 namespace samewise::onednn {
 
-bool is_view(const Node& node) { return node.op() >= SW_OP_RESHAPE && node.op() <= SW_OP_SLICE; }
+bool is_view(const Node& node) {
+  return (node.op() >= SW_OP_RESHAPE && node.op() <= SW_OP_SLICE) ||
+         node.op() == SW_OP_STOP_GRADIENT;
+}
 
 View lower_view(Plan& plan, const Node& node, const Views& in) {
   switch (node.op()) {
+    case SW_OP_STOP_GRADIENT: return in[0];
     case SW_OP_RESHAPE: return plan.reshape(in[0], result_shape(node));
     case SW_OP_TRANSPOSE: return in[0].permuted(node.ints("permutation"));
     case SW_OP_BROADCAST: return in[0].broadcast(result_shape(node));

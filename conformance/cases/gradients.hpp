@@ -1,0 +1,15 @@
+// Cases whose graphs are gradients, as core writes them.
+#pragma once
+
+#include "conformance/cases/recipe.hpp"
+
+namespace samewise::conformance {
+
+// "gradient/type/op/...": the gradients of the small quick cases among `forward`, then those of
+// kinks and of whole layers.
+Recipes gradient_recipes(const Recipes& forward);
+
+// A case cannot hold a body. Core runs those, so a backend meets only the ops inside.
+bool gradient_has_bodies(sw_op op);
+
+}  // namespace samewise::conformance
