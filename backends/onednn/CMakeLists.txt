@@ -45,6 +45,7 @@ samewise_add_plugin(onednn
   training/groups.cpp
   training/loops.cpp
   training/unpooling.cpp
+  training/weight_grad.cpp
 )
 target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
@@ -66,6 +67,7 @@ samewise_add_tests(onednn
     tests/layout_test.cpp
     tests/program_test.cpp
     tests/quirk_test.cpp tests/reuse_test.cpp
+    tests/training_test.cpp
   LIBRARIES samewise::samewise OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
   NEEDS samewise_onednn samewise_reference)
 if(SAMEWISE_TESTS)

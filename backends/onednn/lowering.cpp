@@ -53,7 +53,7 @@ Lower lowering_of(const Node& node) {
 
 bool has_f64_kernel(sw_op op) {
   return op <= SW_OP_BITCAST || (op >= SW_OP_IOTA && op <= SW_OP_SCATTER) ||
-         (op >= SW_OP_RELU && op <= SW_OP_CLIP);
+         (op >= SW_OP_RELU && op <= SW_OP_CLIP) || op == SW_OP_STOP_GRADIENT;
 }
 
 std::string name_of(const Group& group) {

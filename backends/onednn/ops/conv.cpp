@@ -1,6 +1,7 @@
 // The float convolution and its two gradients, on oneDNN in f32.
 #include "library/primitive.hpp"
 #include "ops/conv_geometry.hpp"
+#include "training/weight_grad.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -130,6 +131,11 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
 
 View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.input(0), node.output(), node.input(1));
+  if (suits_own_weight_grad(conv)) {
+    const View dw = own_weight_grad(plan, conv, data_argument(plan, conv, in[0]),
+                                    data_argument(plan, conv, in[1]));
+    return converted(plan, conv.node_kernel(plan, dw), node.output().dtype);
+  }
   const View x = input_argument(plan, conv, in[0]);
   const View dy = data_argument(plan, conv, in[1]);
   const View grouped = plan.allocate(

@@ -50,6 +50,8 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
     case SW_OP_LAYER_NORM:
     case SW_OP_GROUP_NORM:
     case SW_OP_BATCH_NORM: operands = {x, one, one}; break;
+    case SW_OP_MAX_POOL_GRAD: operands = {x, x}; break;
+    case SW_OP_BATCH_NORM_GRAD: operands = {x, one, one, one, x}; break;
     case SW_OP_QUANTIZE: operands = {x, x, in(SW_I8, x.shape())}; break;
     case SW_OP_DEQUANTIZE: operands = {x, in(SW_F32, x.shape()), x}; break;
     case SW_OP_LSTM:
@@ -83,6 +85,7 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
       {"starts", Ints{0, 0, 0}},
       {"pad_low", Ints{0}},
       {"pad_high", Ints{0}},
+      {"overhang", Ints{0}},
       {"scales", Numbers{2, 2, 2}}};
   Attributes attributes;
   for (const sw_attribute_info* info : std::span(op.attributes, op.attribute_count)) {
@@ -120,7 +123,8 @@ TEST_CASE("it declines only functions, sums and sorting in f64") {
         "exp expm1 log log1p pow erf sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh "
         "atanh reduce arg_reduce cumulative sort matmul conv conv_transpose conv_weight_grad "
         "max_pool avg_pool sigmoid silu gelu softplus mean softmax log_softmax layer_norm "
-        "rms_norm group_norm batch_norm attention top_k normal lstm gru ");
+        "rms_norm group_norm batch_norm attention top_k normal lstm gru max_pool_grad "
+        "avg_pool_grad batch_norm_grad ");
 }
 
 TEST_CASE("weights are packed once, shared by programs, and not held as well") {

@@ -114,10 +114,9 @@ class GroupFinder {
 
 bool is_training_op(const Node& node) {
   const sw_op op = node.op();
-  const auto is_empty = [](const sw_value* x) { return sdk::element_count(*x) == 0; };
-  return ((op == SW_OP_BATCH_NORM && node.flag("training")) || op == SW_OP_BATCH_NORM_GRAD ||
-          op == SW_OP_MAX_POOL_GRAD || op == SW_OP_AVG_POOL_GRAD) &&
-         std::ranges::none_of(node.inputs(), is_empty) && !is_empty(&node.output());
+  if (op == SW_OP_MAX_POOL_GRAD || op == SW_OP_AVG_POOL_GRAD) return true;
+  return ((op == SW_OP_BATCH_NORM && node.flag("training")) || op == SW_OP_BATCH_NORM_GRAD) &&
+         sdk::element_count(node.input(0)) != 0;
 }
 
 std::vector<TrainingGroup> training_groups(const sw_subgraph& subgraph,

@@ -2,6 +2,7 @@
 #include "training/loops.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/kernels.hpp"
 #include "kernels/targets.hpp"
@@ -14,6 +15,8 @@
 
 HWY_BEFORE_NAMESPACE();
 #include "kernels/lanes-inl.hpp"
+
+#include "training/outer-inl.hpp"
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
@@ -113,7 +116,8 @@ void feed_all(const PoolWindow& window, float divisor) {
 }
 
 TrainingLoops training_table() {
-  return {block_moments, normalise_block, seed_sums, norm_gradient, feed_maximum, feed_all};
+  return {block_moments, normalise_block, seed_sums,   norm_gradient, feed_maximum,
+          feed_all,      outer_lanes,     pack_strips, pack_panels,   multiply_block};
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

@@ -50,6 +50,20 @@ struct PoolWindow {
   int64_t channels;
 };
 
+// out[f][c] is, or gains, the sum over `depth` of the products of filter f and column c.
+struct OuterBlock {
+  static constexpr int64_t strip = 4;
+  static constexpr int panel_vectors = 3;
+
+  int64_t filters, columns;  // Whole strips, and whole vectors.
+  float* panels;             // [panel][depth][column]
+  float* strips;             // [strip][depth][filter]
+  float* out;
+  int64_t out_stride;
+  int64_t depth = 0;
+  bool adds = false;
+};
+
 struct TrainingLoops {
   // Writes a rough mean, and the sums of x less that, and of the squares of those.
   void (*moments)(RowBlock, const float* x, float* mean, float* sums, float* squares);
@@ -62,6 +76,12 @@ struct TrainingLoops {
   // These add to dx.
   void (*feed_maximum)(const PoolWindow&, const float* x);
   void (*feed_all)(const PoolWindow&, float divisor);
+
+  int64_t lanes;
+  void (*pack_strips)(const OuterBlock&, const float* first_row, int64_t row_stride);
+  // Fills `count` columns from `first` on. A null row holds zeros.
+  void (*pack_panels)(const OuterBlock&, const float* const* rows, int64_t first, int64_t count);
+  void (*multiply_block)(const OuterBlock&);
 };
 
 const TrainingLoops& training_loops();

@@ -8,7 +8,7 @@
 
 namespace samewise::onednn {
 
-// Whether the node is one of them. Empty ones are left to their decompositions.
+// Whether the node is one of them. An empty batch norm is left to its decomposition.
 bool is_training_op(const Node& node);
 
 // One of those ops, with the nodes that it absorbs: batch_norm [add] [relu]; or relu's gradient,

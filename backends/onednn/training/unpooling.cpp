@@ -63,6 +63,9 @@ struct Unpool {
 }  // namespace
 
 View lower_pool_grad(Plan& plan, const Node& node, const Views& in) {
+  if (in.back().count() == 0 || sdk::element_count(node.output()) == 0) {
+    return filled(plan, in[0].dtype, result_shape(node), 0);
+  }
   const sdk::Layout layout(node.text("layout"));
   Ints order = {layout.outer};
   for (int i = 0; i < layout.spatial_rank; ++i) order.push_back(layout.spatial[i]);
