@@ -10,6 +10,12 @@ samewise_add_tests(gradient
   LIBRARIES samewise::samewise NEEDS samewise_reference)
 set_target_properties(gradient_tests PROPERTIES UNITY_BUILD ON)
 
+# It changes the op table, so it is linked with core's own objects.
+samewise_add_tests(opset
+  SOURCES opset_test.cpp $<TARGET_OBJECTS:samewise_core>
+  LIBRARIES samewise::headers OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(opset_tests PRIVATE ../src ${PROJECT_SOURCE_DIR}/frontends/cpp/include)
+
 samewise_add_tests(threads
   SOURCES threads_test.cpp LIBRARIES samewise::samewise NEEDS samewise_backends)
 
@@ -21,3 +27,6 @@ if(NOT SAMEWISE_SANITIZE)
 endif()
 
 samewise_add_pytest(exports test_exports.py)
+if(NOT SAMEWISE_SANITIZE)
+  samewise_add_pytest(abi ../abi/tests)
+endif()

@@ -111,7 +111,7 @@ sw_device::~sw_device() {
 }
 
 std::optional<std::string> sw_device::refusal(const sw_node& node, sw_allow allow) const {
-  if (table().opset < SW_OPSET && table().opset < opset_of(node)) {
+  if (table().opset < opset_of(node)) {
     return join("it was written for op set ", table().opset, ", but this node needs ",
                 opset_of(node));
   }

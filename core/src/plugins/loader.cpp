@@ -37,6 +37,17 @@ void check_is_whole_library(const std::string& path) {
   }
 }
 
+// The loader says what went wrong, but not what to do.
+const char* advice_for(const std::string& cause) {
+  const auto says = [&](const char* words) { return cause.find(words) != std::string::npos; };
+  if (says("cannot open shared object")) {
+    return "; install that library, or put its folder in the plugin's rpath";
+  }
+  if (says("undefined symbol")) return "; link the plugin with the library that defines it";
+  if (says("version `")) return "; the plugin was built against a newer release of that library";
+  return "";
+}
+
 }  // namespace
 
 PluginEntry load_plugin_file(const std::string& path) {
@@ -50,7 +61,8 @@ PluginEntry load_plugin_file(const std::string& path) {
   const dll::shared_library library(std::filesystem::path(path), error, mode);
   if (error) {
     const char* cause = dlerror();
-    invalid(path, " cannot be loaded: ", cause != nullptr ? cause : error.message());
+    const std::string text = cause != nullptr ? cause : error.message();
+    invalid(path, " cannot be loaded: ", text, advice_for(text));
   }
   if (!library.has("sw_plugin_entry")) {
     invalid(path, " is a shared library, but no plugin: it does not export sw_plugin_entry");
