@@ -5,8 +5,12 @@ add_custom_target(samewise_backends)
 # Those, and the workers' programs: all that goes into the plugins' folder.
 add_custom_target(samewise_plugins)
 add_dependencies(samewise_plugins samewise_backends)
+# All that is installed.
+add_custom_target(samewise_shipped)
+add_dependencies(samewise_shipped samewise_plugins)
 # All that a user runs: everything but the tests.
 add_custom_target(samewise_programs)
+add_dependencies(samewise_programs samewise_shipped)
 
 # samewise_add_plugin(NAME [TEST_ONLY] SOURCES...) builds libsamewise_NAME.so, as the target
 # samewise_NAME. A TEST_ONLY plugin goes where core does not look.

@@ -4,7 +4,7 @@ find_path(BOOST_DLL_INCLUDE_DIR boost/dll/shared_library.hpp REQUIRED)
 
 add_library(samewise_headers INTERFACE)
 add_library(samewise::headers ALIAS samewise_headers)
-target_include_directories(samewise_headers INTERFACE include)
+target_include_directories(samewise_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 add_library(samewise_core SHARED
   src/api/backends.cpp
@@ -102,7 +102,6 @@ set_target_properties(samewise_core PROPERTIES
 
 set_source_files_properties(src/plugins/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-install(TARGETS samewise_core)
 install(DIRECTORY include/ TYPE INCLUDE)
 
 if(SAMEWISE_TESTS)

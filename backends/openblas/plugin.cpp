@@ -45,10 +45,10 @@ class Cpu final : public sdk::Device {
 }  // namespace samewise::openblas
 
 const sw_plugin* sw_plugin_entry(const sw_host* host) {
-  return samewise::sdk::export_backend<samewise::openblas::Cpu>(
-      host, {.name = "openblas",
-             .version = SAMEWISE_VERSION,
-             .opset = 1,
-             .priority = 20,
-             .capabilities = SW_CAN_STRIDES});
+  return samewise::sdk::export_backend<samewise::openblas::Cpu>(host,
+                                                                {.name = "openblas",
+                                                                 .version = SAMEWISE_VERSION,
+                                                                 .opset = 1,
+                                                                 .priority = 20,
+                                                                 .capabilities = SW_CAN_STRIDES});
 }

@@ -8,11 +8,13 @@ add_executable(samewise_cli
   conform.cpp
   diff.cpp
   explain.cpp
+  gaps.cpp
   json_files.cpp
   judging.cpp
   main.cpp
   merge.cpp
   model_flags.cpp
+  new.cpp
   op_reference.cpp
   ops.cpp
   places.cpp
@@ -21,13 +23,13 @@ add_executable(samewise_cli
 target_link_libraries(samewise_cli PRIVATE
   samewise::conformance samewise::onnx CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(samewise_cli samewise_plugins)
-add_dependencies(samewise_programs samewise_cli)
-install(TARGETS samewise_cli)
+add_dependencies(samewise_shipped samewise_cli)
+install(TARGETS samewise_cli EXPORT samewise)
 
 # Nothing here takes time to run, and much takes time to compile.
 target_compile_options(samewise_cli PRIVATE -O0)
 set_target_properties(samewise_cli PROPERTIES
-  OUTPUT_NAME samewise UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  OUTPUT_NAME samewise EXPORT_NAME cli UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 set_source_files_properties(main.cpp json_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 samewise_add_pytest(cli tests)

@@ -44,9 +44,10 @@ struct Options {
 
   std::vector<std::string> reports;  // merge
 
-  std::string output;  // run
-  uint32_t runs = 0;   // bench; 0: as many as fit in a few seconds.
-  std::string op;      // ops
+  std::string output;   // run
+  uint32_t runs = 0;    // bench; 0: as many as fit in a few seconds.
+  std::string op;       // ops; or a model
+  std::string project;  // new
   bool markdown = false;
 };
 
@@ -57,6 +58,7 @@ int conform_command(const Options& options);
 int diff_command(const Options& options);
 int explain_command(const Options& options);
 int merge_command(const Options& options);
+int new_command(const Options& options);
 int ops_command(const Options& options);
 int run_command(const Options& options);
 

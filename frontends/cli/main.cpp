@@ -79,8 +79,7 @@ void add_execution_flags(CLI::App& command, Options& options) {
   add_whole(command, "--seed", options.seed, "The seed of made-up inputs; by default 0");
 }
 
-void add_model_flags(CLI::App& command, Options& options) {
-  command.add_option("MODEL", options.model, "An ONNX file")->required()->type_name("");
+void add_input_flags(CLI::App& command, Options& options) {
   add_repeated(command, "--input", "[NAME=]FILE",
                "An input as .npy or ONNX .pb, or several by name as .npz",
                [&options](const std::string& text) { options.inputs.push_back(text); });
@@ -94,6 +93,11 @@ void add_model_flags(CLI::App& command, Options& options) {
                  options.dims[text.substr(0, equals)] =
                      parse_whole<int64_t>("--dim", text.substr(equals + 1), 0, INT64_MAX);
                });
+}
+
+void add_model_flags(CLI::App& command, Options& options) {
+  command.add_option("MODEL", options.model, "An ONNX file")->required()->type_name("");
+  add_input_flags(command, options);
   add_execution_flags(command, options);
 }
 
@@ -140,6 +144,10 @@ class CommandLine {
     add_merge();
     add_listings();
     add_model_commands();
+    add_command("new", new_command, "Write a plugin project that builds and conforms", "mine")
+        .add_option("NAME", options_.project, "The backend's name, and the folder to write")
+        ->required()
+        ->type_name("");
   }
 
   int run(int count, char** arguments) {
@@ -215,8 +223,12 @@ class CommandLine {
 
     CLI::App& ops = add_command("ops", ops_command,
                                 "List the ops and who supports them, or describe one", "round");
-    ops.add_option("NAME", options_.op, "The op to describe")->type_name("");
-    add_list(ops, "--backends", options_.backends, "The backends to ask; by default all");
+    ops.add_option("NAME", options_.op,
+                   "The op to describe; or an ONNX file, for the primitives that it lacks")
+        ->type_name("");
+    add_list(ops, "--backends", options_.backends,
+             "The backends to ask, and to say what to write next for; by default all");
+    add_input_flags(ops, options_);
     ops.add_flag("--markdown", options_.markdown, "Print the whole op reference as Markdown")
         ->excludes("NAME");
   }

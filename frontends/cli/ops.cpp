@@ -1,8 +1,12 @@
 // samewise ops
+#include <fmt/ranges.h>
+
 #include <samewise/cpp/executable.hpp>
 
 #include "commands.hpp"
 #include "conformance/cases/recipe.hpp"
+#include "gaps.hpp"
+#include "model_flags.hpp"
 #include "op_reference.hpp"
 #include "terminal.hpp"
 
@@ -75,6 +79,19 @@ class Survey {
     return answers;
   }
 
+  // What the device lacks for one case of each op, in f32 if the op has that.
+  std::vector<Gap> gaps_of(const Device& device) const {
+    std::map<sw_op, const conformance::Recipe*> chosen;
+    for (const conformance::Recipe& recipe : recipes_) {
+      if (recipe.op == 0 || recipe.for_runners_only) continue;
+      const conformance::Recipe*& best = chosen[recipe.op];
+      if (best == nullptr || (best->dtype != SW_F32 && recipe.dtype == SW_F32)) best = &recipe;
+    }
+    Gaps gaps(context_, {device}, 0);
+    for (const auto& [op, recipe] : chosen) gaps.add(recipe->build(0).graph());
+    return gaps.ranked();
+  }
+
  private:
   Context context_;
   std::vector<Device> devices_;
@@ -105,18 +122,86 @@ void show_op(const sw_op_info& op, const Survey& survey) {
   print_table(rows);
 }
 
+void show_next(const Survey& survey, const Device& device) {
+  constexpr size_t most_shown = 10;
+  std::vector<Gap> gaps = survey.gaps_of(device);
+  if (gaps.empty()) return;
+  std::ranges::stable_sort(gaps, std::greater{}, [](const Gap& g) { return g.composites.size(); });
+  print_line(fmt::format("\n{} lacks {}. Write these next, since composites are made of them:",
+                         device.name(), counted(gaps.size(), "primitive")));
+  std::vector<Row> rows = {{"OP", "TYPES", "A PIECE OF"}};
+  for (const Gap& gap : std::span(gaps).first(std::min(gaps.size(), most_shown))) {
+    rows.push_back({gap.op, fmt::to_string(fmt::join(gap.dtypes, " ")),
+                    fmt::to_string(fmt::join(gap.composites, " "))});
+  }
+  print_table(rows);
+}
+
+void show_gaps_for_model(const Options& options) {
+  if (options.backends.empty()) {
+    throw Error(SW_INVALID_ARGUMENT, "with a model, name the backends to ask with --backends");
+  }
+  const onnx::Model model = onnx::Model::load(options.op);
+  const Context context;
+  Gaps gaps(context, compile_options(context, options).devices, options.allow);
+  gaps.add(model.trace(given_or_made_inputs(model, options)).graph);
+  std::vector<Row> rows = {{"OP", "USES", "TYPES", "A PIECE OF", "DECLINED BECAUSE"}};
+  for (const Gap& gap : gaps.ranked()) {
+    rows.push_back({gap.op, std::to_string(gap.uses), fmt::to_string(fmt::join(gap.dtypes, " ")),
+                    fmt::to_string(fmt::join(gap.composites, " ")), gap.reason});
+  }
+  if (rows.size() == 1) return print_line(model.label() + " needs no further primitive");
+  print_line(
+      fmt::format("{} needs {}:", model.label(), counted(rows.size() - 1, "further primitive")));
+  print_table(rows);
+}
+
+// "BatchNorm" and "batch_norm" are both "batchnorm".
+std::string bare_name(std::string_view name) {
+  std::string bare;
+  for (const unsigned char c : name) {
+    if (c != '_' && c != '-') bare += static_cast<char>(std::tolower(c));
+  }
+  return bare;
+}
+
 const sw_op_info& op_named(const std::string& name) {
   if (const sw_op_info* op = sw_op_by_name(name.c_str())) return *op;
-  throw Error(SW_INVALID_ARGUMENT, "there is no op \"" + name + "\"; `samewise ops` lists them");
+  // Of the names that start with the given one, or that it starts with, the nearest in length.
+  const std::string given = bare_name(name);
+  const char* nearest = nullptr;
+  size_t least_distance = SIZE_MAX;
+  for (const sw_op_info* op : ops_by_group()) {
+    const std::string bare = bare_name(op->name);
+    const auto [shorter, longer] = std::minmax({bare.size(), given.size()});
+    if (bare.compare(0, shorter, given, 0, shorter) != 0 || (shorter < 4 && shorter != longer)) {
+      continue;
+    }
+    if (longer - shorter >= least_distance) continue;
+    nearest = op->name;
+    least_distance = longer - shorter;
+  }
+  throw Error(SW_INVALID_ARGUMENT,
+              fmt::format("there is no op \"{}\"; {}`samewise ops` lists them", name,
+                          nearest ? fmt::format("did you mean \"{}\"? ", nearest) : ""));
 }
 
 }  // namespace
 
 int ops_command(const Options& options) {
+  const bool is_model = options.op.find_first_of("./") != std::string::npos;
+  if (!is_model && !(options.inputs.empty() && options.dims.empty())) {
+    throw Error(SW_INVALID_ARGUMENT, "--input and --dim need a model");
+  }
   if (options.markdown) {
     print_line(op_reference_markdown());
+  } else if (is_model) {
+    show_gaps_for_model(options);
   } else if (options.op.empty()) {
-    list_ops(Survey(options));
+    const Survey survey(options);
+    list_ops(survey);
+    if (options.backends.empty()) return exit_success;
+    for (const Device& device : survey.devices()) show_next(survey, device);
   } else {
     const sw_op_info& op = op_named(options.op);
     show_op(op, Survey(options));

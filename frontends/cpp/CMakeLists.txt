@@ -1,6 +1,6 @@
 add_library(samewise_cpp INTERFACE)
 add_library(samewise::samewise ALIAS samewise_cpp)
-target_include_directories(samewise_cpp INTERFACE include)
+target_include_directories(samewise_cpp INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(samewise_cpp INTERFACE samewise::core Threads::Threads)
 install(DIRECTORY include/ TYPE INCLUDE)
 

@@ -35,7 +35,7 @@ target_link_libraries(samewise_python PRIVATE
   samewise::conformance samewise::onnx dlpack::dlpack Python::NumPy ${OpenMP_CXX_LIBRARIES})
 target_link_options(samewise_python PRIVATE LINKER:--exclude-libs,ALL)
 add_dependencies(samewise_python samewise_plugins)
-add_dependencies(samewise_programs samewise_python)
+add_dependencies(samewise_shipped samewise_python)
 
 set(package ${PROJECT_BINARY_DIR}/lib/python/samewise)
 set_target_properties(samewise_python PROPERTIES

@@ -25,7 +25,13 @@ def test_help_has_an_example(shell, command):
         ([], "SUBCOMMANDS"),
         (["frobnicate"], "frobnicate"),
         (["run"], "MODEL is required"),
-        (["ops", "nonesuch"], 'no op "nonesuch"'),
+        (["ops", "nonesuch"], 'no op "nonesuch"; `samewise ops`'),
+        (["ops", "Conv"], 'did you mean "conv"?'),
+        (["ops", "BatchNormalization"], 'did you mean "batch_norm"?'),
+        (["ops", "model.onnx"], "name the backends"),
+        (["ops", "conv", "--dim", "n=1"], "need a model"),
+        (["new", "../up"], "letters, digits"),
+        (["new", "reference"], "has that name"),
         (["bench", "model.onnx", "--threads", "-1"], "whole number from 1"),
         (["bench", "model.onnx", "--seed", "1.5"], "whole number"),
         (["bench", "model.onnx", "--allow", "fast"], '"fast" is not tf32'),
@@ -56,13 +62,51 @@ def test_backends_says_why_a_file_is_no_plugin(shell):
 def test_ops_says_who_supports_an_op(shell):
     rows = {
         line.split()[0]: line
-        for line in shell.run("ops", "--backends", "legacy,reference").stdout.splitlines()
+        for line in shell.run("ops", "--backends", "legacy,reference")
+        .stdout.split("\n\n")[0]
+        .splitlines()
     }
     assert rows["conv"].split()[-3:] == ["no", "all", "types"]
     assert "f32" in rows["round"]
     details = shell.run("ops", "round").stdout
     assert "half_away_from_zero" in details
     assert ["reference", "all", "types"] in [line.split() for line in details.splitlines()]
+
+
+def test_ops_says_what_to_write_next(shell):
+    advice = shell.run("ops", "--backends", "legacy,reference").stdout.split("\n\n")[1:]
+    assert len(advice) == 1 and advice[0].startswith("legacy lacks")
+    assert any(row.startswith("exp ") and " softmax" in row for row in advice[0].splitlines())
+
+
+def test_ops_lists_only_the_primitives_that_a_model_lacks(shell):
+    nodes = [
+        helper.make_node("Round", ["x"], ["r"]),
+        helper.make_node("Sigmoid", ["r"], ["s"]),
+        helper.make_node("Exp", ["s"], ["y"]),
+    ]
+    model = shell.model(nodes, {"x": [3]})
+    lines = shell.run("ops", model, "--backends", "legacy").stdout.splitlines()
+    rows = {line.split()[0]: line.split()[1:4] for line in lines[2:]}
+    assert rows["exp"] == ["2", "f32", "sigmoid"]
+    assert "div" in rows and not {"round", "add", "sigmoid"} & set(rows)
+    assert "no further" in shell.run("ops", model, "--backends", "legacy,reference").stdout
+
+
+def test_new_writes_a_whole_project_and_replaces_nothing(shell):
+    shell.run("new", "my-own")
+    files = {file.name: file.read_text() for file in (shell.folder / "my-own").iterdir()}
+    assert sorted(files) == ["CMakeLists.txt", "backend.c", "pyproject.toml"]
+    assert all("my-own" in text and "@" not in text for text in files.values())
+    assert "already exists" in shell.refusal("new", "my-own")
+    assert [file.name for file in shell.folder.iterdir()] == ["my-own"]
+
+
+def test_a_partial_backend_that_was_not_named_does_not_fail_a_run(shell):
+    assert "openblas is not judged" in shell.run("conform", "--ops", "neg").stdout
+    assert "nothing was compared" in shell.refusal(
+        "conform", "--ops", "neg", "--backends", "openblas"
+    )
 
 
 def test_the_op_reference_is_current(shell):

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(host LANGUAGES CXX)
+find_package(samewise 0.1 REQUIRED)
+add_executable(host host.cpp)
+target_link_libraries(host PRIVATE samewise::onnx)

@@ -1,0 +1,133 @@
+"""An installed tree works after a move, with the system's compilers and C++ runtime."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+ENVIRONMENT = Path(sys.executable).parents[1]
+GLIBC = r"(libc|libm|libdl|librt|libpthread|libgcc_s|ld-linux[\w-]*)\.so\.\d"
+
+
+def binaries(folder):
+    files = [file for file in folder.rglob("*") if file.is_file() and not file.is_symlink()]
+    return [file for file in files if file.read_bytes().startswith(b"\x7fELF")]
+
+
+def pkg_config(user, tree, name):
+    found = user.run(
+        "pkg-config", "--cflags", "--libs", name, PKG_CONFIG_PATH=tree / "lib/pkgconfig"
+    )
+    return shlex.split(found)
+
+
+def test_nothing_but_glibc_and_libgcc_comes_from_outside(user, tree):
+    files = binaries(tree)
+    assert len(files) > 10
+    loaded = re.findall(r"=> (.*?)(?: \(0x.*)?$", user.run("ldd", *files), re.MULTILINE)
+    outside = {Path(path).name for path in loaded if not path.startswith(str(tree))}
+    assert [name for name in outside if not re.fullmatch(GLIBC, name)] == []
+    paths = re.findall(r"r\w*path: \[(.*)\]", user.run("readelf", "--dynamic", *files))
+    assert all(entry.startswith("$ORIGIN") for entry in ":".join(paths).split(":"))
+
+
+def test_it_has_each_plugin_a_versioned_soname_and_the_licences(user, tree, build):
+    def plugins(prefix):
+        return sorted(file.name for file in prefix.glob("lib/samewise/*.so"))
+
+    assert plugins(tree) == plugins(build)
+    assert "soname: [libsamewise.so.1]" in user.run("readelf", "-d", tree / "lib/libsamewise.so")
+    listed = (tree / "share/licenses/samewise/bundled/PACKAGES").read_text()
+    assert all(f"\n{name}-" in listed for name in ("onednn", "libopenblas", "libstdcxx", "cli11"))
+
+
+def test_the_archive_holds_the_same_tree(new_user, tree, build, tmp_path):
+    command = ["cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path / "packed"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    user = new_user(tmp_path)
+    user.shell("tar xf packed/samewise-*.tar.gz && rm -r packed")
+    (unpacked,) = tmp_path.iterdir()
+    assert {file.relative_to(unpacked) for file in unpacked.rglob("*")} == {
+        file.relative_to(tree) for file in tree.rglob("*")
+    }
+    user.run(
+        unpacked / "bin/samewise", "conform", "--backends", "onednn,openblas", "--ops", "matmul"
+    )
+    shutil.rmtree(unpacked)
+
+
+def test_a_host_with_the_systems_cpp_runtime_loads_every_plugin_and_runs_a_model(user, tree, model):
+    user.build(Path(__file__).parent / "host")
+    backends = ["onednn", "openblas", "legacy"]
+    printed = user.run("build/host", "model.onnx", "x.npy", *backends)
+    assert printed.count(" loaded\n") == len(list(tree.glob("lib/samewise/*.so")))
+    assert re.search("caught .*absent.onnx", printed)
+    assert re.search(r" /usr/lib\S*/libstdc\+\+\.so", printed)
+    assert str(ENVIRONMENT.resolve()) not in printed
+    for backend in backends:
+        assert np.array_equal(np.load(user.folder / f"{backend}.npy"), model)
+
+
+@pytest.mark.parametrize("order", ["theirs.so ours.so", "ours.so theirs.so"])
+def test_two_cpp_runtimes_that_cannot_see_each_other_keep_their_streams(user, tree, order):
+    """As when Python imports NumPy and Samewise."""
+    source = """#include <sstream>
+    extern "C" int works() {
+      std::ostringstream narrow; std::wostringstream wide;
+      narrow << 1.5 << 7; wide << 2.5;
+      return narrow.str() == "1.57" && wide.str() == L"2.5";
+    }"""
+    (user.folder / "streams.cpp").write_text(source)
+    (runtime,) = tree.glob("lib/samewise/bundled/libstdc++*")
+    user.run("c++", "-shared", "-fPIC", "streams.cpp", "-o", "theirs.so")
+    ours = [runtime, f"-Wl,-rpath,{runtime.parent}"]
+    user.run("cc", "-shared", "-fPIC", "streams.cpp", *ours, "-o", "ours.so")
+    script = "import ctypes, sys; print([ctypes.CDLL('./' + f).works() for f in sys.argv[1:] * 2])"
+    assert user.run("python3", "-c", script, *order.split()) == "[1, 1, 1, 1]\n"
+
+
+def test_a_c_frontend_builds_with_pkg_config_and_with_cmake(user, tree):
+    source = ROOT / "examples/dense_layer.c"
+    user.run("cc", source, *pkg_config(user, tree, "samewise"))
+    (user.folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(dense C)\nfind_package(samewise REQUIRED)\n"
+        f'add_executable(dense "{source}")\ntarget_link_libraries(dense samewise::samewise)\n'
+    )
+    user.build(".")
+    assert user.run("./a.out") == user.run("build/dense") == "y = [14, 0]\n"
+
+
+def test_a_plugin_builds_with_pkg_config(user, tree):
+    flags = pkg_config(user, tree, "samewise-plugin")
+    user.run("cc", "-shared", ROOT / "plugins/examples/legacy.c", *flags, "-lm", "-o", "plain.so")
+    assert "conforms" in user.run("samewise", "conform", "--backends", "./plain.so", "--ops", "add")
+
+
+@pytest.mark.parametrize("compiler", ["c++", "clang"])
+def test_the_cpp_headers_compile_cleanly(user, tree, compiler):
+    include = tree / "include"
+    lines = [f"#include <{file.relative_to(include)}>\n" for file in include.rglob("*.hpp")]
+    (user.folder / "all.cpp").write_text("".join(sorted(lines)))
+    command = [compiler]
+    if compiler == "clang":
+        target = ENVIRONMENT / "x86_64-conda-linux-gnu"
+        (gcc,) = ENVIRONMENT.glob(f"lib/gcc/{target.name}/*/crtbegin.o")
+        command = [ENVIRONMENT / "bin/clang-22", f"--sysroot={target}/sysroot"]
+        command.append(f"--gcc-install-dir={gcc.parent}")
+    strict = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror", "-pedantic-errors"]
+    user.run(*command, "-std=c++20", *strict, "-fsyntax-only", f"-I{include}", "all.cpp")
+
+
+def test_openblas_builds_on_the_installed_sdk_alone(user):
+    shutil.copytree(ROOT / "backends/openblas", user.folder / "source")
+    user.build("source", f"-DOpenBLAS_ROOT={ENVIRONMENT}")
+    plugin = "build/libsamewise_openblas.so"
+    assert "conforms" in user.run(
+        "samewise", "conform", "--backends", plugin, "--ops", "matmul,conv"
+    )
