@@ -14,14 +14,18 @@ if(NOT DNNL_CPU_RUNTIME STREQUAL "OMP" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x8
 endif()
 samewise_note("onednn backend: oneDNN ${dnnl_VERSION}, Highway ${hwy_VERSION}")
 
-set(kernels kernels/conversions.cpp kernels/integers.cpp kernels/vector.cpp kernels/walk.cpp)
+set(vector_kernels kernels/tiles.cpp kernels/vector.cpp training/loops.cpp)
+set(kernels kernels/conversions.cpp kernels/integers.cpp kernels/walk.cpp)
 samewise_add_plugin(onednn
   ${kernels}
+  ${vector_kernels}
   fusion.cpp
+  library/arena.cpp
   library/float_state.cpp
   library/library.cpp
   library/primitive.cpp
   lowering.cpp
+  ops/attention.cpp
   ops/conv.cpp
   ops/conv_geometry.cpp
   ops/elementwise.cpp
@@ -34,16 +38,26 @@ samewise_add_plugin(onednn
   ops/pooling.cpp
   ops/random.cpp
   ops/reduction.cpp
+  patterns/match.cpp
+  patterns/written_attention.cpp
+  patterns/written_norm.cpp
   plan/chain.cpp
   plan/chain_step.cpp
+  plan/merging.cpp
   plan/placement.cpp
   plan/plan.cpp
   plan/reuse.cpp
+  plan/shortcuts.cpp
+  plan/tape.cpp
   plan/view.cpp
   plugin.cpp
+  products/panels.cpp
+  products/product.cpp
+  products/schedule.cpp
+  products/windows.cpp
+  products/worker.cpp
   training/batch_norm.cpp
   training/groups.cpp
-  training/loops.cpp
   training/unpooling.cpp
   training/weight_grad.cpp
 )
@@ -53,11 +67,8 @@ target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_V
 target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
 target_link_libraries(samewise_onednn PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
 samewise_precompile(samewise_onednn <algorithm> <cmath> <functional> <map> <samewise/sdk.hpp>)
-# Highway compiles this file once for each instruction set, by having it include itself.
-set_source_files_properties(kernels/vector.cpp PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
-
-set_source_files_properties(training/loops.cpp PROPERTIES
+# Highway compiles these once for each instruction set, by having them include themselves.
+set_source_files_properties(${vector_kernels} PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
 samewise_add_tests(onednn

@@ -5,6 +5,7 @@
 #include <samewise/sdk/layout.hpp>
 
 #include "training/training.hpp"
+#include "patterns/match.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -14,7 +15,7 @@ using Numbers = std::vector<double>;
 // Grows a group from a convolution or matmul. Nodes must come in the epilogue's order.
 class EpilogueBuilder {
  public:
-  EpilogueBuilder(const Plan& plan, const Views& known, Group& group)
+  EpilogueBuilder(Plan& plan, const Views& known, Group& group)
       : plan_(plan), known_(known), group_(group), sum_(group.nodes[0]) {}
 
   // Takes the one reader of the group's result, if it fits.
@@ -46,6 +47,7 @@ class EpilogueBuilder {
     const int64_t stride = count > 1 ? view.strides[axis] : 0;
     if (view.distinct_count() != (stride == 0 ? 1 : count)) return {};
     std::vector<float> elements(count);
+    if (sdk::element_count(*plan_.source_of(view)) <= count) plan_.hold(view);
     plan_.read_constant({view.buffer, view.dtype, {count}, {stride}, view.offset}, {0},
                         elements.data());
     return {elements.begin(), elements.end()};
@@ -128,7 +130,7 @@ class EpilogueBuilder {
     }
   }
 
-  const Plan& plan_;
+  Plan& plan_;
   const Views& known_;
   Group& group_;
   Node sum_;
@@ -142,28 +144,23 @@ bool takes_epilogue(const Node& node) {
 
 class Fuser {
  public:
-  Fuser(const sw_subgraph& subgraph, const Plan& plan, const Views& known)
+  Fuser(const sw_subgraph& subgraph, Plan& plan, const Views& known)
       : plan_(plan),
         known_(known),
-        nodes_(sdk::nodes(subgraph)),
-        readers_(subgraph.value_count),
+        wiring_(subgraph),
         last_(nodes_.size(), nobody),
-        groups_(nodes_.size()) {
-    for (size_t i = 0; i < nodes_.size(); ++i) {
-      for (const sw_value* input : Node(nodes_[i]).inputs()) readers_[input->id].push_back(i);
-    }
-    for (const sw_value* output : sdk::outputs(subgraph)) readers_[output->id].push_back(nobody);
-  }
+        groups_(nodes_.size()) {}
 
   std::vector<Group> run(const sw_subgraph& subgraph) {
-    for (const auto& [place, members] : training_groups(subgraph, readers_, plan_, known_)) {
+    for (const auto& [place, members] : training_groups(subgraph, wiring_.readers, plan_, known_)) {
       for (const size_t member : members) {
         last_[member] = place;
         groups_[place].nodes.emplace_back(nodes_[member]);
       }
     }
+    for (size_t i = 0; i < nodes_.size(); ++i) claim_pattern(i);
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      if (takes_epilogue(nodes_[i])) grow_epilogue(i);
+      if (last_[i] == nobody && takes_epilogue(nodes_[i])) grow_epilogue(i);
     }
     std::vector<size_t> operands(nodes_.size(), 0);  // Of each chain; 0 for other groups.
     for (size_t i = nodes_.size(); i-- > 0;) {
@@ -178,16 +175,31 @@ class Fuser {
   }
 
  private:
-  static constexpr size_t nobody = ~size_t{0};
+  static constexpr size_t nobody = Wiring::nobody;
   // A longer chain gains nothing, and its registers would leave the first-level cache.
   static constexpr size_t longest_chain = 32;
+
+  void claim_pattern(size_t anchor) {
+    const Node node = nodes_[anchor];
+    if (node.output().dtype != SW_F32 || sdk::element_count(node.output()) == 0) return;
+    Match match(wiring_, plan_, known_, anchor);
+    Group group{.lower = (node.op() == SW_OP_MATMUL ? match_attention : match_norm)(match, node)};
+    if (!group.lower) return;
+    const std::vector<size_t> members = match.members();
+    if (std::ranges::any_of(members, [&](size_t i) { return last_[i] != nobody; })) return;
+    for (const size_t member : members) {
+      last_[member] = members.back();
+      group.nodes.emplace_back(nodes_[member]);
+    }
+    groups_[members.back()] = std::move(group);
+  }
 
   void grow_epilogue(size_t first) {
     Group group{.nodes = {nodes_[first]}};
     EpilogueBuilder builder(plan_, known_, group);
     std::vector<size_t> members = {first};
     while (true) {
-      const std::vector<size_t>& readers = readers_[group.nodes.back().output().id];
+      const std::vector<size_t>& readers = wiring_.readers[group.nodes.back().output().id];
       if (readers.size() != 1 || readers[0] == nobody || last_[readers[0]] != nobody) break;
       if (!builder.absorb(nodes_[readers[0]])) break;
       members.push_back(readers[0]);
@@ -199,7 +211,7 @@ class Fuser {
   // A node joins the chain that holds all its readers, if there is room; else it ends its own.
   size_t join_chain(size_t index, std::vector<size_t>& operands) const {
     const Node node = nodes_[index];
-    const std::vector<size_t>& readers = readers_[node.output().id];
+    const std::vector<size_t>& readers = wiring_.readers[node.output().id];
     const auto chain_of = [&](size_t reader) {
       if (reader == nobody || operands[last_[reader]] == 0) return nobody;
       // The vectors of a batch norm do not have the chain's shape.
@@ -220,17 +232,17 @@ class Fuser {
     return index;
   }
 
-  const Plan& plan_;
+  Plan& plan_;
   const Views& known_;
-  std::span<const sw_node* const> nodes_;
-  std::vector<std::vector<size_t>> readers_;  // By value; `nobody` stands for the outside.
+  Wiring wiring_;
+  std::span<const sw_node* const> nodes_ = wiring_.nodes;
   std::vector<size_t> last_;                  // By node: the last node of its group.
   std::vector<Group> groups_;                 // By last node.
 };
 
 }  // namespace
 
-std::vector<Group> fuse(const sw_subgraph& subgraph, const Plan& plan, const Views& known) {
+std::vector<Group> fuse(const sw_subgraph& subgraph, Plan& plan, const Views& known) {
   return Fuser(subgraph, plan, known).run(subgraph);
 }
 

@@ -1,5 +1,7 @@
 #include "lowering.hpp"
 
+#include <cfloat>
+
 #include "fusion.hpp"
 #include "training/training.hpp"
 
@@ -22,6 +24,12 @@ View lower_bare(Plan& plan, const Node& node, const Views& in) {
   return LowerWithEpilogue(plan, node, in, {}).value();
 }
 
+bool has_terms_and_scale(const Node& attention) {
+  const double scale = std::abs(attention.real("scale"));
+  return sdk::element_count(attention.input(1)) != 0 &&
+         (scale == 0 || (scale >= FLT_MIN && scale <= FLT_MAX));
+}
+
 // Null for sort, which has two results, for elementwise ops, and for those that are not taken.
 Lower lowering_of(const Node& node) {
   if (is_view(node)) return lower_view;
@@ -33,6 +41,7 @@ Lower lowering_of(const Node& node) {
     case SW_OP_GATHER: return lower_gather;
     case SW_OP_SCATTER: return lower_scatter;
     case SW_OP_REDUCE: return lower_reduce;
+    case SW_OP_MEAN: return lower_mean;
     case SW_OP_ARG_REDUCE: return lower_arg_reduce;
     case SW_OP_CUMULATIVE: return lower_cumulative;
     case SW_OP_MATMUL: return lower_sum<lower_bare<lower_matmul>, lower_integer_matmul>;
@@ -47,6 +56,7 @@ Lower lowering_of(const Node& node) {
     case SW_OP_LAYER_NORM:
     case SW_OP_RMS_NORM: return lower_layer_norm;
     case SW_OP_GROUP_NORM: return lower_group_norm;
+    case SW_OP_ATTENTION: return has_terms_and_scale(node) ? lower_attention : nullptr;
     default: return nullptr;
   }
 }
@@ -79,10 +89,16 @@ class Lowering {
     }
     for (const sw_value* output : sdk::outputs(subgraph_)) is_output_[output->id] = true;
     for (const Group& group : groups) {
+      const size_t first_step = plan_.steps.size();
       if (std::ranges::any_of(group.nodes, is_training_op)) {
         lower_training(plan_, group.nodes, views_);
+      } else if (group.lower) {
+        views_[group.nodes.back().output().id] = group.lower(plan_, views_);
       } else if (group.nodes.size() == 1 || !lower_fused(group)) {
         for (const Node& node : group.nodes) lower_node(node);
+      }
+      for (Step& step : std::span(plan_.steps).subspan(first_step)) {
+        for (const Node& node : group.nodes) step.nodes.push_back(node.get());
       }
     }
     index = 0;

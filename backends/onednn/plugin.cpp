@@ -1,6 +1,7 @@
 // The device, its programs and its streams.
 #include "kernels/kernels.hpp"
 #include "kernels/walk.hpp"
+#include "library/isa.hpp"
 #include "library/primitive.hpp"
 #include "lowering.hpp"
 #include "plan/reuse.hpp"
@@ -58,17 +59,20 @@ class Program : public sdk::Program {
                       args.threads, library};
     with_library_errors([&] {
       // No step has written to an input yet, so the steps can start again.
-      if (run_steps(frame)) return;
+      if (run_steps(frame, args)) return;
       sdk::host().log(SW_LOG_DEBUG, "onednn: a NaN may have been clamped; starting again");
       library.be_careful();
-      run_steps(frame);
+      run_steps(frame, args);
     });
   }
 
  private:
-  bool run_steps(const Frame& frame) const {
+  bool run_steps(const Frame& frame, const sw_run_args& args) const {
     for (const Step& step : steps_) {
       step.run(frame);
+      if (args.note_kernel != nullptr) {
+        args.note_kernel(&args, step.name.c_str(), step.nodes.data(), step.nodes.size());
+      }
       if (frame.library.is_spoilt()) return false;
     }
     return true;
@@ -106,9 +110,20 @@ class Program : public sdk::Program {
   std::vector<bool> reuses_;
 };
 
+// The own kernels have been measured against oneDNN's only without AVX-512.
+bool prefers_own_products(sdk::Options& options) {
+  const std::optional<std::string> choice = options.take("products");
+  if (!choice) return !library_uses_avx512();
+  if (choice != "own" && choice != "library") {
+    throw sdk::Error(SW_INVALID_ARGUMENT,
+                     "the option \"products\" is own or library, not \"" + *choice + "\"");
+  }
+  return choice == "own";
+}
+
 class Device : public sdk::Device {
  public:
-  Device() {
+  explicit Device(sdk::Options& options) : library_(prefers_own_products(options)) {
     const dnnl_version_t& version = *dnnl_version();
     sdk::log(SW_LOG_INFO, "onednn: oneDNN " + std::to_string(version.major) + "." +
                               std::to_string(version.minor) + ", own kernels for " +

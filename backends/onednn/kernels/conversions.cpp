@@ -103,6 +103,7 @@ float odd_float(double x) {
 }  // namespace
 
 Kernel conversion_kernel(sw_dtype from, sw_dtype to) {
+  if (from == SW_I32 && to == SW_F32) return vector_kernels().conversion(from, to);
   if (!is_float(from)) {
     return with_integer(from, [&]<class From>(From) { return integer_conversion<From>(to); });
   }

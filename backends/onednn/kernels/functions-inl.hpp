@@ -1,6 +1,6 @@
 // Transcendental functions and smooth activations in f32. Part of vector.cpp.
 // Highway's exp is the fastest that meets its bound. Its others have short ranges or leave
-// special values open, so SLEEF does the rest.
+// special values open, so SLEEF does what elementary-inl.hpp does not.
 
 #undef SAMEWISE_SLEEF
 #if HWY_TARGET == HWY_AVX3
@@ -19,9 +19,9 @@ extern "C" {
 Raw SAMEWISE_SLEEF(expm1)(Raw), SAMEWISE_SLEEF(log)(Raw), SAMEWISE_SLEEF(log1p)(Raw);
 Raw SAMEWISE_SLEEF(sin)(Raw), SAMEWISE_SLEEF(cos)(Raw), SAMEWISE_SLEEF(tan)(Raw);
 Raw SAMEWISE_SLEEF(asin)(Raw), SAMEWISE_SLEEF(acos)(Raw), SAMEWISE_SLEEF(atan)(Raw);
-Raw SAMEWISE_SLEEF(sinh)(Raw), SAMEWISE_SLEEF(cosh)(Raw), SAMEWISE_SLEEF(tanh)(Raw);
+Raw SAMEWISE_SLEEF(sinh)(Raw), SAMEWISE_SLEEF(cosh)(Raw);
 Raw SAMEWISE_SLEEF(asinh)(Raw), SAMEWISE_SLEEF(acosh)(Raw), SAMEWISE_SLEEF(atanh)(Raw);
-Raw SAMEWISE_SLEEF(erf)(Raw), SAMEWISE_SLEEF(pow)(Raw, Raw), SAMEWISE_SLEEF(atan2)(Raw, Raw);
+Raw SAMEWISE_SLEEF(pow)(Raw, Raw), SAMEWISE_SLEEF(atan2)(Raw, Raw);
 }
 
 HWY_INLINE Floats exponential(Floats x) {
@@ -32,19 +32,12 @@ HWY_INLINE Floats exponential(Floats x) {
                         hn::IfThenZeroElse(vanishes, hn::Exp(Tag<float>(), bounded)));
 }
 
-HWY_INLINE Floats logistic(Floats x) {
-  return hn::Div(all(1.0F), hn::Add(all(1.0F), exponential(hn::Neg(x))));
-}
-
 // x * gate, where the gate is 0 at -inf and the product's limit is -0.
 HWY_INLINE Floats gated(Floats x, Floats gate) {
   return hn::IfThenElse(hn::Eq(x, all(-INFINITY)), all(-0.0F), hn::Mul(x, gate));
 }
 
-HWY_INLINE Floats gelu_erf(Floats x) {
-  const Floats odd{SAMEWISE_SLEEF(erf)(hn::Mul(x, all(0.70710678118654752F)).raw)};
-  return gated(x, hn::MulAdd(odd, all(0.5F), all(0.5F)));
-}
+HWY_INLINE Floats gelu_erf(Floats x) { return gated(x, normal_share(x)); }
 
 // (1 + tanh u) / 2 is the logistic function of 2 u.
 HWY_INLINE Floats gelu_tanh(Floats x) {
@@ -93,7 +86,7 @@ inline Kernel function_kernel(sw_op op, int64_t mode) {
     case SW_OP_EXPM1: return sleef_kernel<SAMEWISE_SLEEF(expm1)>();
     case SW_OP_LOG: return sleef_kernel<SAMEWISE_SLEEF(log)>();
     case SW_OP_LOG1P: return limited_sleef_kernel<SAMEWISE_SLEEF(log1p), 60, ::log1p>();
-    case SW_OP_ERF: return sleef_kernel<SAMEWISE_SLEEF(erf)>();
+    case SW_OP_ERF: return kernel_of([](Floats x) HWY_ATTR { return error_function(x); });
     case SW_OP_SIN: return sleef_kernel<SAMEWISE_SLEEF(sin)>();
     case SW_OP_COS: return sleef_kernel<SAMEWISE_SLEEF(cos)>();
     case SW_OP_TAN: return sleef_kernel<SAMEWISE_SLEEF(tan)>();
@@ -102,7 +95,7 @@ inline Kernel function_kernel(sw_op op, int64_t mode) {
     case SW_OP_ATAN: return sleef_kernel<SAMEWISE_SLEEF(atan)>();
     case SW_OP_SINH: return limited_sleef_kernel<SAMEWISE_SLEEF(sinh), 6, ::sinh>();
     case SW_OP_COSH: return limited_sleef_kernel<SAMEWISE_SLEEF(cosh), 6, ::cosh>();
-    case SW_OP_TANH: return sleef_kernel<SAMEWISE_SLEEF(tanh)>();
+    case SW_OP_TANH: return kernel_of([](Floats x) HWY_ATTR { return hyperbolic_tangent(x); });
     case SW_OP_ASINH: return limited_sleef_kernel<SAMEWISE_SLEEF(asinh), 60, ::asinh>();
     case SW_OP_ACOSH: return limited_sleef_kernel<SAMEWISE_SLEEF(acosh), 60, ::acosh>();
     case SW_OP_ATANH: return sleef_kernel<SAMEWISE_SLEEF(atanh)>();

@@ -35,19 +35,43 @@ struct RowProducts {
   int64_t a_rows, b_rows, depth, out_stride;
 };
 
+struct FloatRows {
+  const float* first;
+  int64_t stride, count, length;
+};
+
+// Several elementwise ops in f32 as one kernel, which rounds where they would.
+enum class FusedOp {
+  quantize_u8,  // (x, scale, zero), half to even.
+  quantize_i8,
+  leaky_relu,       // (x, slope)
+  sigmoid_gate,     // x * sigmoid(x)
+  hard_gate,        // x * clip(x * b + c, 0, 1), where b and c are the same for all elements.
+  erf_gate,         // x * (erf(x / b) + 1)
+  halved_erf_gate,  // That, times 0.5.
+};
+
 // What is compiled once for each instruction set.
 struct VectorKernels {
   const char* target;
   // For f32, or the exact ops of f64. `mode` is the op's one enumerated attribute, if it has any.
   // Comparisons are eq, ne, lt and le.
   Kernel (*elementwise)(sw_op op, sw_dtype dtype, int64_t mode);
-  // Between f32 and a 16-bit float; null where the instruction set has no help for it.
+  // From i32 to f32, or between f32 and a 16-bit float; null where the instruction set has no help for it.
   Kernel (*conversion)(sw_dtype from, sw_dtype to);
   Folds (*folds)(int64_t reduction);
   void (*softmax)(const float* x, float* y, int64_t count);
   void (*log_softmax)(const float* x, float* y, int64_t count);
   void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count);
   void (*multiply_rows)(const RowProducts& products);
+  Kernel (*fused)(FusedOp op);
+  void (*scale)(float* x, int64_t count, float factor);
+  // Puts `filler` where the bool of `mask` is `hides_if`.
+  void (*hide)(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler);
+  // out[r] = x . (row r * factor)
+  void (*dot_rows)(const float* x, const FloatRows& rows, float factor, float* out);
+  // out = the sum of weights[r] * row r
+  void (*mix_rows)(const float* weights, const FloatRows& rows, float* out);
 };
 
 // The widest ones that the CPU has and oneDNN's ONEDNN_MAX_CPU_ISA permits.

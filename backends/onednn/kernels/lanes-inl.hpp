@@ -1,4 +1,4 @@
-// Loops over vectors with an exact tail. Part of vector.cpp.
+// Loops over vectors with an exact tail. Part of vector.cpp and tiles.cpp.
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
@@ -48,8 +48,8 @@ struct Place {
 
 template <class T, class Visit>
 HWY_INLINE void for_each_place(int64_t begin, int64_t end, const Visit& visit) {
-  const auto lanes = static_cast<int64_t>(hn::Lanes(Tag<T>()));
-  for (; begin + lanes <= end; begin += lanes) visit(Place<true>{begin, 0});
+  const auto step = static_cast<int64_t>(hn::Lanes(Tag<T>()));
+  for (; begin + step <= end; begin += step) visit(Place<true>{begin, 0});
   if (begin < end) visit(Place<false>{begin, static_cast<size_t>(end - begin)});
 }
 

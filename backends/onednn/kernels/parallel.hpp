@@ -4,6 +4,8 @@
 #include <xmmintrin.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <samewise/sdk/host.hpp>
 
 namespace samewise::onednn {
@@ -22,6 +24,50 @@ void spread(uint64_t threads, int64_t count, int64_t item_cost, const Body& body
   });
 }
 
+// Items that threads share out as they go. Each starts on a range of its own, and then helps with
+// the others', so a slow core holds nobody up.
+class Shares {
+ public:
+  // Calls body(worker, next) on each thread. next() gives an item, or -1 when none is left.
+  template <class Body>
+  static void run(uint64_t threads, int64_t count, const Body& body) {
+    const int64_t takers = std::min(static_cast<int64_t>(threads), count);
+    Shares shares(count, std::min(takers, most_ranges));
+    spread(threads, takers, INT64_MAX, [&](int64_t taker, int64_t /*end*/, uint32_t worker) {
+      int64_t emptied = 0;
+      body(worker, [&] { return shares.take(taker, emptied); });
+    });
+  }
+
+ private:
+  static constexpr int64_t most_ranges = 32;
+
+  struct alignas(64) Range {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  Shares(int64_t count, int64_t ranges) : count_(ranges) {
+    for (int64_t i = 0; i < ranges; ++i) {
+      ranges_[i].next.store(count * i / ranges, std::memory_order_relaxed);
+      ranges_[i].end = count * (i + 1) / ranges;
+    }
+  }
+
+  int64_t take(int64_t taker, int64_t& emptied) {
+    for (; emptied < count_; ++emptied) {
+      Range& range = ranges_[(taker + emptied) % count_];
+      const int64_t item = range.next.fetch_add(1, std::memory_order_relaxed);
+      if (item < range.end) return item;
+    }
+    return -1;
+  }
+
+  std::array<Range, most_ranges> ranges_;
+  int64_t count_;
+};
+
 inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+inline int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
 
 }  // namespace samewise::onednn

@@ -71,16 +71,26 @@ HWY_INLINE double long_sum(int64_t count, const Term& term) {
   return total;
 }
 
+// It may miss a NaN, which then shows in the sum of the powers.
 HWY_INLINE Floats row_maximum(const float* x, int64_t count) {
-  float top = 0;
-  fold_along<SW_REDUCE_MAX>(x, count, &top);
-  return all(top);
+  const Tag<float> d;
+  const auto step = static_cast<int64_t>(hn::Lanes(d));
+  Floats top = all(-INFINITY);
+  int64_t i = 0;
+  for (; i + 4 * step <= count; i += 4 * step) {
+    const auto load = [&](int64_t k) HWY_ATTR { return hn::LoadU(d, x + i + k * step); };
+    top = hn::Max(top, hn::Max(hn::Max(load(0), load(1)), hn::Max(load(2), load(3))));
+  }
+  for_each_place<float>(i, count, [&](auto at) HWY_ATTR {
+    top = hn::Max(top, at.padded(at.load(x), all(-INFINITY)));
+  });
+  return all(hn::GetLane(hn::MaxOfLanes(d, top)));
 }
 
 inline void softmax(const float* x, float* y, int64_t count) {
   const Floats top = row_maximum(x, count);
   const double total = long_sum(count, [=](auto at) HWY_ATTR {
-    const Floats power = exponential(hn::Sub(at.load(x), top));
+    const Floats power = decay(hn::Sub(at.load(x), top));
     at.store(power, y);
     return power;
   });
@@ -92,7 +102,7 @@ inline void softmax(const float* x, float* y, int64_t count) {
 inline void log_softmax(const float* x, float* y, int64_t count) {
   const Floats top = row_maximum(x, count);
   const double total =
-      long_sum(count, [=](auto at) HWY_ATTR { return exponential(hn::Sub(at.load(x), top)); });
+      long_sum(count, [=](auto at) HWY_ATTR { return decay(hn::Sub(at.load(x), top)); });
   const Floats shift = all(static_cast<float>(std::log(total)));
   for_each_place<float>(
       0, count, [=](auto at) HWY_ATTR { at.store(hn::Sub(hn::Sub(at.load(x), top), shift), y); });

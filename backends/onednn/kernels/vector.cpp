@@ -5,11 +5,8 @@
 #include <limits>
 
 #include "kernels/kernels.hpp"
-#include "library/isa.hpp"
+#include "kernels/targets.hpp"
 
-// Three targets cover what matters, and each further one would add to the build time.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector.cpp"
 #include <hwy/foreach_target.h>
@@ -22,8 +19,13 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/lanes-inl.hpp"
 
 #include "kernels/exact-inl.hpp"
+
+#include "kernels/elementary-inl.hpp"
 #include "kernels/functions-inl.hpp"
+#include "kernels/fused-inl.hpp"
 #include "kernels/rows-inl.hpp"
+
+#include "kernels/attention-inl.hpp"
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
@@ -43,7 +45,7 @@ VectorKernels table() {
           softmax,
           log_softmax,
           normalise,
-          multiply_rows};
+          multiply_rows, fused, scale, hide, dot_rows, mix_rows};
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE
@@ -52,18 +54,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace samewise::onednn {
 
-// Highway's own dispatch is capped by a switch that every library in the process shares.
 const VectorKernels& vector_kernels() {
-  static const VectorKernels chosen = [] {
-    [[maybe_unused]] const int64_t present = hwy::SupportedTargets();
-#if HWY_TARGETS & HWY_AVX3
-    if ((present & HWY_AVX3) != 0 && library_uses_avx512()) return N_AVX3::table();
-#endif
-#if HWY_TARGETS & HWY_AVX2
-    if ((present & HWY_AVX2) != 0 && library_uses_avx2()) return N_AVX2::table();
-#endif
-    return HWY_STATIC_DISPATCH(table)();
-  }();
+  static const auto chosen = widest_of<VectorKernels>(
+      HWY_CHOOSE_AVX3(table), HWY_CHOOSE_AVX2(table), HWY_STATIC_DISPATCH(table));
   return chosen;
 }
 

@@ -10,9 +10,38 @@
 namespace samewise::onednn {
 namespace {
 
+// to[r][c] = from[c][r], four by four. Both counts are multiples of 4.
+void transpose_words(const float* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
+                     int64_t columns) {
+  for (int64_t r = 0; r < rows; r += 4) {
+    for (int64_t c = 0; c < columns; c += 4) {
+      const auto load = [&](int64_t i) { return _mm_loadu_ps(from + (c + i) * from_step + r); };
+      __m128 lines[4] = {load(0), load(1), load(2), load(3)};
+      _MM_TRANSPOSE4_PS(lines[0], lines[1], lines[2], lines[3]);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < 4; ++i) _mm_storeu_ps(to + (r + i) * to_step + c, lines[i]);
+    }
+  }
+}
+
 template <class T>
 void copy_rows(const T* from, Pitch from_pitch, T* to, Pitch to_pitch, int64_t rows,
                int64_t columns) {
+  if (sizeof(T) == 4 && from_pitch.row == 1 && to_pitch.column == 1 && from_pitch.column > 1 &&
+      rows >= 4 && columns >= 4) {
+    const int64_t down = rows / 4 * 4;
+    const int64_t across = columns / 4 * 4;
+    transpose_words(reinterpret_cast<const float*>(from), from_pitch.column,
+                    reinterpret_cast<float*>(to), to_pitch.row, down, across);
+    if (across < columns) {
+      copy_rows(from + across * from_pitch.column, from_pitch, to + across, to_pitch, down,
+                columns - across);
+    }
+    if (down == rows) return;
+    from += down;
+    to += down * to_pitch.row;
+    rows -= down;
+  }
   if (columns < 8 && rows > columns) {
     std::swap(rows, columns);
     std::swap(from_pitch.row, from_pitch.column);

@@ -1,4 +1,4 @@
-// Memory outside the workspace: packed weights, and what a stream keeps.
+// Memory outside the workspace: what a stream keeps, and weights on their way to be packed.
 #pragma once
 
 #include <sys/mman.h>

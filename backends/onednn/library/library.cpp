@@ -31,13 +31,15 @@ bool scale_channels(std::span<float> weights, const std::vector<double>& scale, 
   return safe;
 }
 
-WeightSource weight_source(const Plan& plan, const View& view, const std::vector<double>& scale) {
-  WeightSource source{sdk::constant_id(*plan.source_of(view)), view, scale};
-  source.view.buffer = -1;
-  return source;
-}
-
 }  // namespace
+
+WeightSource::WeightSource(const Plan& plan, const View& of, std::vector<double> scale, Form form)
+    : constant_id(sdk::constant_id(*plan.source_of(of))),
+      view(of),
+      scale(std::move(scale)),
+      form(form) {
+  view.buffer = -1;
+}
 
 SharedWeights Library::find(const WeightSource& source, const Desc& desc) const {
   for (auto [entry, end] = weights_.equal_range(source.constant_id); entry != end; ++entry) {
@@ -50,21 +52,34 @@ SharedWeights Library::find(const WeightSource& source, const Desc& desc) const 
 
 SharedWeights Library::insert(WeightSource source, const Desc& from, const void* elements,
                               const Desc& to) {
-  auto weights = std::make_shared<PackedWeights>(PackedWeights{std::move(source), to, {}});
+  PackedWeights weights{std::move(source), to, arena_.allocate(to.get_size())};
   dnnl::memory plain(from, engine, const_cast<void*>(elements));
-  dnnl::memory packed(to, engine, weights->elements.reserve(to.get_size()));
+  dnnl::memory packed(to, engine, weights.elements.get());
   dnnl::stream stream(engine);
   dnnl::reorder(plain, packed).execute(stream, plain, packed);
   stream.wait();
+  return keep(std::move(weights), to.get_size());
+}
+
+SharedWeights Library::keep(PackedWeights weights, size_t size) {
+  auto kept = std::make_shared<const PackedWeights>(std::move(weights));
   sweeper_.sweep(weights_);
-  weights_.emplace(weights->source.constant_id, weights);
-  sdk::log(SW_LOG_DEBUG, "onednn: packed " + std::to_string(to.get_size()) + " bytes of weights");
-  return weights;
+  weights_.emplace(kept->source.constant_id, kept);
+  sdk::log(SW_LOG_DEBUG, "onednn: packed " + std::to_string(size) + " bytes of weights");
+  return kept;
+}
+
+SharedWeights Library::share(WeightSource source, const Desc& desc, size_t size,
+                             const Packer& packer) {
+  const std::lock_guard lock(mutex_);
+  if (SharedWeights known = find(source, desc)) return known;
+  PackedWeights weights{std::move(source), desc, arena_.allocate(size)};
+  return packer(weights.elements.get()) ? keep(std::move(weights), size) : nullptr;
 }
 
 SharedWeights Library::pack(const Plan& plan, const View& view, const Ints& order,
                             const std::vector<double>& scale, const Desc& desc) {
-  WeightSource source = weight_source(plan, view, scale);
+  WeightSource source(plan, view, scale);
   const std::lock_guard lock(mutex_);
   if (SharedWeights known = find(source, desc)) return known;
 
@@ -83,15 +98,15 @@ SharedWeights Library::pack(const Plan& plan, const View& view, const Ints& orde
   return insert(std::move(source), desc_of(plain), elements.data(), desc);
 }
 
-SharedWeights Library::held(const Plan& plan, const View& view, const std::vector<double>& scale) {
+SharedWeights Library::held(const WeightSource& source) {
   const std::lock_guard lock(mutex_);
-  return find(weight_source(plan, view, scale), {});
+  return find(source, {});
 }
 
 SharedWeights Library::repack(const PackedWeights& weights, const Desc& desc) {
   const std::lock_guard lock(mutex_);
   if (SharedWeights known = find(weights.source, desc)) return known;
-  return insert(weights.source, weights.desc, weights.elements.data(), desc);
+  return insert(weights.source, weights.desc, weights.elements.get(), desc);
 }
 
 }  // namespace samewise::onednn

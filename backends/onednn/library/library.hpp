@@ -7,6 +7,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
+#include "library/arena.hpp"
 #include "library/block.hpp"
 #include "library/float_state.hpp"
 #include "plan/plan.hpp"
@@ -50,9 +51,16 @@ class Sweeper {
 
 // What decides the values of packed weights.
 struct WeightSource {
+  // oneDNN can read only those that a Desc describes.
+  enum class Form { described, floats, pairs, quads };
+
+  WeightSource(const Plan& plan, const View& of, std::vector<double> scale,
+               Form form = Form::described);
+
   uint64_t constant_id;
   View view;                  // Of that constant; its `buffer` means nothing.
-  std::vector<double> scale;  // One factor for each output channel, or none.
+  std::vector<double> scale;  // One factor for each output channel, or none. Integers' zero points.
+  Form form;
 
   bool operator==(const WeightSource&) const = default;
 };
@@ -60,32 +68,42 @@ struct WeightSource {
 struct PackedWeights {
   WeightSource source;
   Desc desc;
-  Block elements;
+  std::shared_ptr<std::byte> elements;
 };
 using SharedWeights = std::shared_ptr<const PackedWeights>;
 
 // Any thread may call it.
 class Library {
  public:
+  // Packs into the memory that it is given, or fails.
+  using Packer = std::function<bool(std::byte*)>;
+
+  explicit Library(bool prefers_own) : prefers_own(prefers_own) {}
+
+  // Those weights in that layout, of that many bytes, if they are held or `packer` succeeds.
+  SharedWeights share(WeightSource source, const Desc& desc, size_t size, const Packer& packer);
   // A constant view times `scale`, as f32 in the layout `desc`. In `order` the output channels
   // come first. Null if a product leaves the range of f32: that would change results.
   SharedWeights pack(const Plan& plan, const View& view, const Ints& order,
                      const std::vector<double>& scale, const Desc& desc);
   // Those weights in any layout, if some program holds them.
-  SharedWeights held(const Plan& plan, const View& view, const std::vector<double>& scale);
+  SharedWeights held(const WeightSource& source);
   SharedWeights repack(const PackedWeights& weights, const Desc& desc);
 
   const dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   const bool sees_nan = invalid_flag_works();
+  const bool prefers_own;  // Whether the own kernels take the products that oneDNN also could.
 
  private:
   // An empty `desc` matches any layout.
   SharedWeights find(const WeightSource& source, const Desc& desc) const;
   SharedWeights insert(WeightSource source, const Desc& from, const void* elements, const Desc& to);
+  SharedWeights keep(PackedWeights weights, size_t size);
 
   std::mutex mutex_;
   std::unordered_multimap<uint64_t, std::weak_ptr<const PackedWeights>> weights_;  // By constant.
   Sweeper sweeper_;
+  WeightArena arena_;
 };
 
 }  // namespace samewise::onednn

@@ -31,7 +31,7 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
           return argument.id == DNNL_ARG_WEIGHTS && plan.source_of(argument.view) != nullptr;
         });
     const bool packs = constant != call_.arguments.end();
-    if (packs) weights_ = library_.held(plan, constant->view, call_.epilogue.scale);
+    if (packs) weights_ = library_.held({plan, constant->view, call_.epilogue.scale});
     post_op_clamps_ = call_.epilogue.clamp && library_.sees_nan;
     dnnl::primitive_desc description = describe(post_op_clamps_);
     // Only generated code is known to clamp with instructions that raise the flag.
@@ -163,7 +163,7 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
     dnnl::memory given;
     if (is_packed(argument.id)) {
       instance.weights = wanted == weights_->desc ? weights_ : library_.repack(*weights_, wanted);
-      given = {wanted, library_.engine, instance.weights->elements.data()};
+      given = {wanted, library_.engine, instance.weights->elements.get()};
     } else {
       given = {desc_of(argument.view), library_.engine, nullptr};
     }
@@ -214,7 +214,7 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
   }
 
   void clamp_result(const Frame& frame) const {
-    const Epilogue::Bounds bounds = *call_.epilogue.clamp;
+    const Bounds bounds = *call_.epilogue.clamp;
     auto* y = frame.at<float>(result());
     spread(frame.threads, result().count(), 1, [=](int64_t begin, int64_t end, uint32_t) {
 #pragma omp simd

@@ -1,7 +1,7 @@
-// The float convolution and its two gradients, on oneDNN in f32.
+// The float convolution and its two gradients, in f32.
 #include "library/primitive.hpp"
-#include "ops/conv_geometry.hpp"
 #include "training/weight_grad.hpp"
+#include "products/windows.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -78,10 +78,37 @@ std::string_view better_with_avx2(const ConvGeometry& conv) {
   return positions <= 256 || conv.output[1] > conv.input[1] ? "jit_1x1:avx2" : "";
 }
 
+// A vector of the own kernels holds the results of one group, unless each group is one channel.
+bool suits_own_kernels(const Plan& plan, const View& kernel) {
+  const int64_t narrowest = std::min(kernel.shape[1], kernel.shape[2]);
+  return plan.library.prefers_own && plan.source_of(kernel) != nullptr &&
+         (kernel.shape[0] == 1 || narrowest >= 4 || is_depthwise(kernel));
+}
+
+std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& conv,
+                             const Views& in, Epilogue epilogue) {
+  const bool transposed = node.op() == SW_OP_CONV_TRANSPOSE;
+  const View kernel = conv.kernel(in[1]);
+  const Arithmetic arithmetic = is_depthwise(kernel) ? Arithmetic::channels : Arithmetic::floats;
+  const std::optional<View> panels =
+      float_panels(plan, window_weights(kernel, arithmetic, transposed), epilogue.scale);
+  if (!panels) return std::nullopt;
+  const View x = converted(plan, conv.data(in[0]), SW_F32, conv.channels_last());
+  const View y = plan.allocate(SW_F32, transposed ? conv.input : conv.output, conv.channels_last());
+  if (epilogue.addend) epilogue.addend = conv.data(*epilogue.addend);
+  Product product = window_product(plan, conv, arithmetic, transposed, x, y, epilogue);
+  product.panels = *panels;
+  add_product(plan, std::string(node.op_name()), std::move(product));
+  return converted(plan, conv.node_data(y), node.output().dtype);
+}
+
 }  // namespace
 
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
+  if (suits_own_kernels(plan, conv.kernel(in[1]))) {
+    return own_conv(plan, node, conv, in, std::move(epilogue));
+  }
   const View x = input_argument(plan, conv, in[0]);
   const View w = weights_argument(plan, conv, in[1]);
   const View y = plan.allocate(SW_F32, conv.output, conv.channels_last());
@@ -107,6 +134,7 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
 
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
+  if (suits_own_kernels(plan, conv.kernel(in[1]))) return own_conv(plan, node, conv, in, {}).value();
   const Ints shape = conv.input;
   const Ints starts = conv.has_wide_padding() ? conv.absorb_padding() : Ints(shape.size(), 0);
   const View zeros = filled(plan, SW_F32, conv.input, 0);

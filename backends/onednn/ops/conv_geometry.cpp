@@ -10,12 +10,6 @@ Ints named_axes(std::string_view letters) {
   return axes;
 }
 
-Ints inverse(const Ints& permutation) {
-  Ints result(permutation.size());
-  for (int64_t i = 0; i < std::ssize(permutation); ++i) result[permutation[i]] = i;
-  return result;
-}
-
 View with_taps_reversed(View kernel) {
   for (int64_t axis = 3; axis < kernel.rank(); ++axis) {
     kernel = kernel.narrowed(axis, kernel.shape[axis] - 1, kernel.shape[axis], -1);

@@ -30,12 +30,19 @@ Term batch_norm(Plan& plan, Chain& chain, const Node& node, Term x, const Views&
   return chain.cast(chain.apply(SW_OP_ADD, {scaled, coefficient(true)}), x.dtype);
 }
 
+// The usual kind, which has a kernel.
+bool is_byte_quantize(const Node& node) {
+  return node.op() == SW_OP_QUANTIZE && node.input(0).dtype == SW_F32 &&
+         (node.output().dtype == SW_U8 || node.output().dtype == SW_I8) &&
+         node.integer("rounding") == SW_ROUND_HALF_TO_EVEN;
+}
+
 }  // namespace
 
 bool is_elementwise(const Node& node) {
   const sw_op op = node.op();
   return (op >= SW_OP_ADD && op <= SW_OP_ATANH) || (op >= SW_OP_RELU && op <= SW_OP_RSQRT) ||
-         (op == SW_OP_BATCH_NORM && !node.flag("training"));
+         (op == SW_OP_BATCH_NORM && !node.flag("training")) || is_byte_quantize(node);
 }
 
 Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& terms,
@@ -47,7 +54,13 @@ Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& 
     case SW_OP_BITCAST: return {x.id, node.dtype("to")};
     case SW_OP_CLIP:
       return chain.apply(SW_OP_MINIMUM, {chain.apply(SW_OP_MAXIMUM, {x, terms[1]}), terms[2]});
+    case SW_OP_QUANTIZE:
+      return chain.apply(terms[2].dtype == SW_U8 ? FusedOp::quantize_u8 : FusedOp::quantize_i8,
+                         terms[2].dtype, terms);
     case SW_OP_LEAKY_RELU: {
+      if (x.dtype == SW_F32) {
+        return chain.apply(FusedOp::leaky_relu, SW_F32, {x, chain.number(SW_F32, node.real("alpha"))});
+      }
       const Term below = chain.apply(SW_OP_COMPARE, {x, chain.number(x.dtype, 0)}, SW_COMPARE_LT);
       const Term leak = chain.apply(SW_OP_MUL, {x, chain.number(x.dtype, node.real("alpha"))});
       return chain.apply(SW_OP_SELECT, {below, leak, x});

@@ -1,6 +1,7 @@
 // The 8-bit matmul and convolution. oneDNN's saturate pairs of products on a CPU without VNNI, so
-// the operands are centred into i16 instead, where a pair of products is exact.
-#include "ops/conv_geometry.hpp"
+// the operands are centred into i16 instead, where a pair of products is exact. Bytes are
+// multiplied as they are only where that is exact too.
+#include "products/windows.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -57,6 +58,52 @@ View windows_of(const View& x, const ConvGeometry& conv) {
   return windows;
 }
 
+// Whether the weights and their zero point are constants, and the terms make whole pairs.
+bool can_pack(const Plan& plan, const Views& in, int64_t terms) {
+  return plan.source_of(in[1]) != nullptr && plan.source_of(in[3]) != nullptr && terms % 2 == 0;
+}
+
+// x as u8. Adding 128 to an operand and to its zero point changes no product.
+Term as_unsigned(Chain& chain, const View& x) {
+  const Term term{chain.read(x).id, SW_U8};
+  return is_signed(x.dtype) ? chain.apply(SW_OP_XOR, {term, chain.literal(SW_U8, 128)}) : term;
+}
+
+// `b` is [1, K, N]. Bytes are not centred, so their sums start from -zero * (the column's sum).
+View packed_matmul(Plan& plan, const Views& in, const View& b) {
+  const bool wants_quads = b.shape[1] % 4 == 0 && in[2].count() == 1;
+  const IntegerPanels weights = integer_panels(plan, b, in[3], wants_quads);
+  View a;
+  std::optional<View> bias;
+  if (weights.arithmetic == Arithmetic::quads) {
+    Chain bytes(plan, in[0].shape);
+    a = bytes.write(as_unsigned(bytes, in[0]), row_major(in[0].rank()), "make unsigned");
+    Chain chain(plan, weights.column_sums.shape);
+    const Term zero = chain.cast(as_unsigned(chain, in[2].along(0, chain.shape())), SW_I32);
+    const Term excess = chain.apply(SW_OP_MUL, {zero, chain.read(weights.column_sums)});
+    bias = chain.write(chain.apply(SW_OP_NEG, {excess}), "zero point's share");
+  } else {
+    a = centred(plan, in[0], in[2], in[0].rank() - 2, row_major(in[0].rank()));
+  }
+  a = plan.reshape(a, {1, a.count() / b.shape[1], b.shape[1]});
+  View y = plan.allocate(SW_I32, {1, a.shape[1], b.shape[2]});
+  Product product = matrix_product(plan, weights.arithmetic, a, y, {});
+  product.panels = weights.panels;
+  if (bias) product.bias = bias->broadcast(product.y.shape);
+  add_product(plan, "matmul", std::move(product));
+  return y;
+}
+
+View packed_conv(Plan& plan, const ConvGeometry& conv, const Views& in) {
+  const View x = centred(plan, conv.data(in[0]), in[2], 0, conv.channels_last());
+  const View w = window_weights(conv.kernel(in[1]), Arithmetic::pairs, false);
+  View y = plan.allocate(SW_I32, conv.output, conv.channels_last());
+  Product product = window_product(plan, conv, Arithmetic::pairs, false, x, y, {});
+  product.panels = integer_panels(plan, w, in[3], false).panels;
+  add_product(plan, "conv", std::move(product));
+  return y;
+}
+
 }  // namespace
 
 View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
@@ -65,6 +112,12 @@ View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
   const int64_t depth = in[0].shape.back();
   const int64_t columns = in[1].shape.back();
   const int64_t batch = in[0].count() / rows / depth;
+  View first = in[1];
+  std::fill_n(first.shape.begin(), rank - 2, 1);
+  if (can_pack(plan, in, depth) && first.distinct_count() == in[1].distinct_count()) {
+    return plan.reshape(packed_matmul(plan, in, plan.reshape(first, {1, depth, columns})),
+                        result_shape(node));
+  }
   Ints swapped = row_major(rank);
   std::swap(swapped[rank - 2], swapped.back());
   const View a = centred(plan, in[0], in[2], rank - 2, row_major(rank));
@@ -77,6 +130,9 @@ View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
 
 View lower_integer_conv(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
+  if (can_pack(plan, in, conv.input[1] / conv.groups)) {
+    return conv.node_data(packed_conv(plan, conv, in));
+  }
   const int64_t filters = conv.output[1] / conv.groups;
   const int64_t positions = sdk::element_count(conv.output) / conv.output[1];
   const int64_t depth = in[1].count() / conv.output[1];

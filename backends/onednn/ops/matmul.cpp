@@ -1,6 +1,7 @@
-// The float matmul, on oneDNN in f32.
+// The float matmul, in f32.
 #include "library/primitive.hpp"
 #include "ops/ops.hpp"
+#include "products/product.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -21,19 +22,30 @@ View dense_matrices(Plan& plan, const View& x) {
   return working_copy(plan, x, by_columns ? Ints{0, 2, 1} : Ints{0, 1, 2});
 }
 
-}  // namespace
+// With few rows the time goes into reading the weights, and with few terms into generating code.
+bool suits_own_kernels(const Plan& plan, const View& a, const View& b, const Epilogue& epilogue) {
+  if (plan.source_of(b) == nullptr) {
+    return static_cast<double>(a.count()) * static_cast<double>(b.shape[2]) <= 0x1p22;
+  }
+  return plan.library.prefers_own || (a.shape[1] <= 32 && !needs_second_copy(plan, b, epilogue.scale));
+}
 
-std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
-  View a = as_batch(plan, in[0], false);
-  View b = as_batch(plan, in[1], true);
-  if (b.shape[0] == 1) a = plan.reshape(a, {1, a.shape[0] * a.shape[1], a.shape[2]});
+std::optional<View> own_matmul(Plan& plan, const View& a, const View& b, const Epilogue& epilogue) {
+  const std::optional<View> panels = float_panels(plan, b, epilogue.scale);
+  if (!panels) return std::nullopt;
+  View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
+  Product product = matrix_product(plan, Arithmetic::floats, converted(plan, a, SW_F32, {0, 1, 2}),
+                                   y, epilogue);
+  product.panels = *panels;
+  add_product(plan, "matmul", std::move(product));
+  return y;
+}
+
+std::optional<View> library_matmul(Plan& plan, View a, View b, Epilogue epilogue) {
   const bool packs = plan.source_of(b) != nullptr;
-  if (!packs && !epilogue.scale.empty()) return std::nullopt;
   a = dense_matrices(plan, a);
   if (!packs) b = dense_matrices(plan, b);
-  const View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
-  if (epilogue.addend) epilogue.addend = plan.reshape(*epilogue.addend, y.shape);
-
+  View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
   const auto describe = [a = desc_of(a), y = desc_of(y)](const dnnl::engine& engine,
                                                          const Desc& weights, const Desc& bias,
                                                          const dnnl::primitive_attr& attributes) {
@@ -49,7 +61,24 @@ std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, 
              .bias_shape = {1, 1, y.shape[2]},
              .weights_order = {2, 0, 1}});
   if (!added) return std::nullopt;
-  return converted(plan, plan.reshape(y, result_shape(node)), node.output().dtype);
+  return y;
+}
+
+}  // namespace
+
+std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
+  View a = as_batch(plan, in[0], false);
+  const View b = as_batch(plan, in[1], true);
+  if (b.shape[0] == 1) a = plan.reshape(a, {1, a.shape[0] * a.shape[1], a.shape[2]});
+  if (plan.source_of(b) == nullptr && !epilogue.scale.empty()) return std::nullopt;
+  if (epilogue.addend) {
+    epilogue.addend = plan.reshape(*epilogue.addend, {a.shape[0], a.shape[1], b.shape[2]});
+  }
+  const std::optional<View> y = suits_own_kernels(plan, a, b, epilogue)
+                                    ? own_matmul(plan, a, b, epilogue)
+                                    : library_matmul(plan, a, b, std::move(epilogue));
+  if (!y) return std::nullopt;
+  return converted(plan, plan.reshape(*y, result_shape(node)), node.output().dtype);
 }
 
 }  // namespace samewise::onednn

@@ -15,13 +15,13 @@ Ints order_ending_in(const View& x, const Ints& axes) {
 
 // Calls kernel(frame, x, y, length) on each row in f32. A row is `axes`, in that order.
 template <class RowKernel>
-View map_rows(Plan& plan, const Node& node, const View& given, const Ints& axes,
+View map_rows(Plan& plan, std::string_view name, const View& given, const Ints& axes,
               const Views& parameters, RowKernel kernel) {
   const Ints order = order_ending_in(given, axes);
   const View x = working_copy(plan, given, order);
   View y = plan.allocate(SW_F32, x.shape, order);
   const int64_t length = sdk::element_count(picked(x.shape, axes));
-  Step step{.name = std::string(node.op_name()), .reads = {x}, .writes = {y}, .overwritable = 1};
+  Step step{.name = std::string(name), .reads = {x}, .writes = {y}, .overwritable = 1};
   for (const View& parameter : parameters) step.reads.push_back(parameter);
   step.run = [=](const Frame& frame) {
     frame.for_each(x.count() / length, length * 4, [&](int64_t row, uint32_t) {
@@ -32,14 +32,18 @@ View map_rows(Plan& plan, const Node& node, const View& given, const Ints& axes,
   return y;
 }
 
-// `parameters` is empty, a scale, or a scale and a bias.
-View normalise_rows(Plan& plan, const Node& node, const View& x, const Ints& axes,
+RowNorm norm_of(const Node& node) {
+  return {.centred = node.op() != SW_OP_RMS_NORM, .epsilon = node.real("epsilon")};
+}
+
+}  // namespace
+
+View normalise_rows(Plan& plan, const View& x, const Ints& axes, const RowNorm& plain,
                     Views parameters) {
   for (View& parameter : parameters) {
     parameter = working_copy(plan, parameter, row_major(parameter.rank()));
   }
-  const RowNorm plain{.centred = node.op() != SW_OP_RMS_NORM, .epsilon = node.real("epsilon")};
-  return map_rows(plan, node, x, axes, parameters,
+  return map_rows(plan, plain.centred ? "layer_norm" : "rms_norm", x, axes, parameters,
                   [=](const Frame& frame, const float* from, float* to, int64_t length) {
                     RowNorm norm = plain;
                     if (!parameters.empty()) norm.scale = frame.at<float>(parameters[0]);
@@ -48,12 +52,10 @@ View normalise_rows(Plan& plan, const Node& node, const View& x, const Ints& axe
                   });
 }
 
-}  // namespace
-
 View lower_softmax(Plan& plan, const Node& node, const Views& in) {
   const auto kernel =
       node.op() == SW_OP_SOFTMAX ? vector_kernels().softmax : vector_kernels().log_softmax;
-  const View y = map_rows(plan, node, in[0], {node.integer("axis")}, {},
+  const View y = map_rows(plan, node.op_name(), in[0], {node.integer("axis")}, {},
                           [=](const Frame&, const float* from, float* to, int64_t length) {
                             kernel(from, to, length);
                           });
@@ -63,7 +65,7 @@ View lower_softmax(Plan& plan, const Node& node, const Views& in) {
 View lower_layer_norm(Plan& plan, const Node& node, const Views& in) {
   Ints axes = row_major(in[0].rank());
   axes.erase(axes.begin(), axes.begin() + node.integer("axis"));
-  return converted(plan, normalise_rows(plan, node, in[0], axes, {in.begin() + 1, in.end()}),
+  return converted(plan, normalise_rows(plan, in[0], axes, norm_of(node), {in.begin() + 1, in.end()}),
                    in[0].dtype);
 }
 
@@ -77,7 +79,7 @@ View lower_group_norm(Plan& plan, const Node& node, const Views& in) {
   Ints axes = grouped.order();
   std::erase(axes, layout.channel);
   std::erase(axes, layout.outer + (layout.outer > layout.channel ? 1 : 0));
-  const View standard = normalise_rows(plan, node, grouped, axes, {});
+  const View standard = normalise_rows(plan, grouped, axes, norm_of(node), {});
 
   Chain chain(plan, split);
   const auto parameter = [&](size_t i) {

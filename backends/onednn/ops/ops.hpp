@@ -35,6 +35,7 @@ View lower_gather(Plan& plan, const Node& node, const Views& in);
 View lower_scatter(Plan& plan, const Node& node, const Views& in);
 
 View lower_reduce(Plan& plan, const Node& node, const Views& in);
+View lower_mean(Plan& plan, const Node& node, const Views& in);
 View lower_cumulative(Plan& plan, const Node& node, const Views& in);
 View lower_arg_reduce(Plan& plan, const Node& node, const Views& in);
 Views lower_sort(Plan& plan, const Node& node, const Views& in);
@@ -43,11 +44,16 @@ View lower_softmax(Plan& plan, const Node& node, const Views& in);
 // layer_norm and rms_norm.
 View lower_layer_norm(Plan& plan, const Node& node, const Views& in);
 View lower_group_norm(Plan& plan, const Node& node, const Views& in);
+View lower_attention(Plan& plan, const Node& node, const Views& in);
 View lower_random_bits(Plan& plan, const Node& node, const Views& in);
 
 // `x` inside a border of `value`, which has the result's shape.
 View padded(Plan& plan, const View& x, const View& value, const Ints& order, Sizes low,
             Sizes interior);
+
+// In f32. A row is `axes`, in that order. `parameters` is empty, a scale, or a scale and a bias.
+View normalise_rows(Plan& plan, const View& x, const Ints& axes, const RowNorm& plain,
+                    Views parameters);
 
 // For a working type.
 Folds folds_for(int64_t reduction, sw_dtype dtype);

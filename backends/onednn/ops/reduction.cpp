@@ -1,4 +1,4 @@
-// reduce and cumulative.
+// reduce, mean and cumulative.
 #include <cmath>
 
 #include "kernels/scalar_loop.hpp"
@@ -85,6 +85,21 @@ struct Scan {
   }
 };
 
+// In the working type.
+View reduced(Plan& plan, const Node& node, const View& given, int64_t reduction) {
+  const Ints shape = result_shape(node);
+  if (given.count() == 0) return identity(plan, reduction, node.output().dtype, shape);
+  const Sizes axes = node.ints("axes");
+  const Ints order = order_with_neighbours(given, axes);
+  const Lines lines(given.shape, order, axes);
+  View x = plan.reshape(working_copy(plan, given, order).permuted(order),
+                        {lines.outer, lines.length, lines.inner});
+  while (x.shape[1] > 1) x = reduce_blocks(plan, x, folds_for(reduction, x.dtype));
+  x.shape = shape;
+  x.strides = strides_in_order(shape, order_without(order, axes));
+  return x;
+}
+
 }  // namespace
 
 Folds folds_for(int64_t reduction, sw_dtype dtype) {
@@ -110,18 +125,16 @@ Ints order_without(const Ints& order, Sizes axes) {
 }
 
 View lower_reduce(Plan& plan, const Node& node, const Views& in) {
-  const int64_t reduction = node.integer("reduction");
-  const Ints shape = result_shape(node);
-  if (in[0].count() == 0) return identity(plan, reduction, node.output().dtype, shape);
-  const Sizes axes = node.ints("axes");
-  const Ints order = order_with_neighbours(in[0], axes);
-  const Lines lines(in[0].shape, order, axes);
-  View x = plan.reshape(working_copy(plan, in[0], order).permuted(order),
-                        {lines.outer, lines.length, lines.inner});
-  while (x.shape[1] > 1) x = reduce_blocks(plan, x, folds_for(reduction, x.dtype));
-  x.shape = shape;
-  x.strides = strides_in_order(shape, order_without(order, axes));
-  return converted(plan, x, node.output().dtype);
+  return converted(plan, reduced(plan, node, in[0], node.integer("reduction")), node.output().dtype);
+}
+
+View lower_mean(Plan& plan, const Node& node, const Views& in) {
+  const View sums = reduced(plan, node, in[0], SW_REDUCE_SUM);
+  const int64_t count = in[0].count() / sums.count();
+  Chain chain(plan, sums.shape);
+  const Term mean = chain.apply(SW_OP_DIV, {chain.cast(chain.read(sums), SW_F32),
+                                            chain.number(SW_F32, static_cast<double>(count))});
+  return chain.write(chain.cast(mean, node.output().dtype), "mean");
 }
 
 View lower_cumulative(Plan& plan, const Node& node, const Views& in) {

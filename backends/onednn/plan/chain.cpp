@@ -29,6 +29,7 @@ Term Chain::add(const Source& source, sw_dtype dtype) {
 }
 
 Term Chain::read(const View& view) {
+  if (const std::optional<float> scalar = plan_.scalar_of(view)) return literal(SW_F32, *scalar);
   return add({.element_size = view.element_size(), .view = view}, view.dtype);
 }
 
@@ -55,6 +56,7 @@ Term Chain::apply(sw_op op, Terms operands, int64_t mode) {
     std::swap(operands[0], operands[1]);
     mode = mode == SW_COMPARE_GT ? SW_COMPARE_LT : SW_COMPARE_LE;
   }
+  if (const auto term = dtype == SW_F32 ? shortcut(op, operands) : std::nullopt) return *term;
   const sw_dtype working = working_type(dtype);
   for (Term& operand : operands) operand = convert(operand, working);
   const Kernel kernel = is_float(working) ? vector_kernels().elementwise(op, working, mode)

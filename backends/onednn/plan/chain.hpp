@@ -51,6 +51,9 @@ class Chain {
 
   // Any elementwise op that has a kernel. `mode` is its enumerated attribute.
   Term apply(sw_op op, Terms operands, int64_t mode = 0);
+  Term apply(FusedOp op, sw_dtype result, const Terms& operands) {
+    return call(vector_kernels().fused(op), result, operands);
+  }
   Term cast(Term x, sw_dtype to, int64_t rounding, int64_t overflow);
   // Rounds half to even; floats overflow to infinity, and integers wrap.
   Term cast(Term x, sw_dtype to);
@@ -64,6 +67,9 @@ class Chain {
  private:
   Term add(const Source& source, sw_dtype dtype);
   Term call(Kernel kernel, sw_dtype dtype, const Terms& operands);
+  // For f32 operands, a term with fewer or faster kernels, if there is one.
+  std::optional<Term> shortcut(sw_op op, const Terms& operands);
+  std::optional<Term> shorter_product(Term x, Term gate);
   Term convert(Term x, sw_dtype to);
   Term cast_to_float(Term x, sw_dtype to, bool saturates);
   Term clamp_to_integer(Term x, sw_dtype to);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "kernels/parallel.hpp"
@@ -11,6 +12,7 @@
 namespace samewise::onednn {
 
 class LibraryRun;
+struct Tape;
 
 struct Frame {
   std::byte* const* buffers;
@@ -49,6 +51,12 @@ struct Step {
   size_t overwritable = 0;
   // It may spoil the run, which then starts again. So no input is overwritten until it is done.
   bool may_restart = false;
+  std::vector<const sw_node*> nodes = {};  // For the profile.
+
+  bool is_copy = false;
+  std::shared_ptr<const Tape> tape = nullptr;  // Of a chain.
+  // One step that does this one and then `next`, a copy or a chain that alone reads its result.
+  std::function<std::optional<Step>(const Step& next)> merge = nullptr;
 };
 
 }  // namespace samewise::onednn

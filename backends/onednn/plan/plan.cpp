@@ -77,6 +77,12 @@ View Plan::constant(const sw_value& value) {
                     to_ints(sdk::shape(value)), row_major(value.rank));
 }
 
+View Plan::constant(sw_dtype dtype, int64_t count, const void* data,
+                    std::shared_ptr<const void> owner) {
+  return add_buffer({.home = Buffer::Home::constant, .data = data, .owner = std::move(owner)},
+                    dtype, {count}, {0});
+}
+
 View Plan::allocate(sw_dtype dtype, const Ints& shape, const Ints& order) {
   return add_buffer({.home = Buffer::Home::workspace}, dtype, shape, order);
 }
@@ -100,11 +106,29 @@ void Plan::read_constant(const View& view, const Ints& order, float* out) const 
   conversion_kernel(view.dtype, SW_F32)(narrow.data(), nullptr, nullptr, out, view.count());
 }
 
+void Plan::hold(const View& view) {
+  Buffer& buffer = buffers[view.buffer];
+  if (buffer.source == nullptr || buffer.owner) return;
+  auto held = std::make_shared<const sdk::ConstantData>(*buffer.source);
+  buffer.data = held->get();
+  buffer.owner = std::move(held);
+}
+
+std::optional<float> Plan::scalar_of(const View& view) {
+  if (view.buffer < 0 || view.dtype != SW_F32 || source_of(view) == nullptr || view.count() == 0 ||
+      view.distinct_count() != 1) {
+    return std::nullopt;
+  }
+  hold(view);
+  return static_cast<const float*>(buffers[view.buffer].data)[view.offset];
+}
+
 void Plan::copy(const View& from, const View& to) {
-  add({.name = "copy", .reads = {from}, .writes = {to}, .run = [from, to](const Frame& frame) {
-         copy_strided(to.element_size(), to.shape, frame.at(from), from.strides, frame.at(to),
-                      to.strides, frame.threads);
-       }});
+  const auto run = [from, to](const Frame& frame) {
+    copy_strided(to.element_size(), to.shape, frame.at(from), from.strides, frame.at(to),
+                 to.strides, frame.threads);
+  };
+  add({.name = "copy", .reads = {from}, .writes = {to}, .run = run, .is_copy = true});
 }
 
 View Plan::dense(const View& x, const Ints& order) {
@@ -143,14 +167,9 @@ void Plan::output(const View& view, int64_t index) {
 
 int64_t Plan::finish() {
   drop_unneeded_steps(steps, buffers);
+  merge_steps(buffers, steps);
   for (const Step& step : steps) {
-    for (const View& x : step.reads) {
-      Buffer& buffer = buffers[x.buffer];
-      if (buffer.source == nullptr || buffer.owner) continue;
-      auto held = std::make_shared<const sdk::ConstantData>(*buffer.source);
-      buffer.data = held->get();
-      buffer.owner = std::move(held);
-    }
+    for (const View& x : step.reads) hold(x);
   }
   return place_buffers(buffers, steps);
 }

@@ -30,9 +30,9 @@ class Plan {
   template <class T>
   View constant(sw_dtype dtype, std::vector<T> elements) {
     auto kept = std::make_shared<const std::vector<T>>(std::move(elements));
-    return add_buffer({.home = Buffer::Home::constant, .data = kept->data(), .owner = kept}, dtype,
-                      {std::ssize(*kept)}, {0});
+    return constant(dtype, std::ssize(*kept), kept->data(), kept);
   }
+  View constant(sw_dtype dtype, int64_t count, const void* data, std::shared_ptr<const void> owner);
   View allocate(sw_dtype dtype, const Ints& shape, const Ints& order);
   View allocate(sw_dtype dtype, const Ints& shape);
   void add(Step step);
@@ -41,6 +41,10 @@ class Plan {
   const sw_value* source_of(const View& view) const { return buffers[view.buffer].source; }
   // Writes the elements of such a view, of a float type other than f64, densely in that order.
   void read_constant(const View& view, const Ints& order, float* out) const;
+  // Keeps a small constant in memory for the program's life, so that the next compile finds it.
+  void hold(const View& view);
+  // The one number that a view of an f32 constant repeats, if it is such a view.
+  std::optional<float> scalar_of(const View& view);
 
   // These add the steps that they need, which may be none.
   void copy(const View& from, const View& to);
@@ -49,8 +53,8 @@ class Plan {
   View reshape(const View& x, const Ints& shape);
   void output(const View& view, int64_t index);
 
-  // Drops the steps that no output needs, takes hold of the constants that the others read, and
-  // places the buffers. Gives the bytes of workspace that these take.
+  // Drops the steps that no output needs, merges others, takes hold of the constants that they
+  // read, and places the buffers. Gives the bytes of workspace that these take.
   int64_t finish();
 
   Library& library;
@@ -63,6 +67,9 @@ class Plan {
 
   std::multimap<int, std::pair<View, View>> copies_;  // What `dense` has made, by source buffer.
 };
+
+// Merges each step that can with the one reader of its result.
+void merge_steps(const std::vector<Buffer>& buffers, std::vector<Step>& steps);
 
 // Gives each workspace buffer its place, and returns the bytes that all need. Buffers share memory
 // when their lives do not overlap, or when a step can work in place.

@@ -33,6 +33,12 @@ Ints joined(Ints first, const Ints& second) {
   return first;
 }
 
+Ints inverse(const Ints& permutation) {
+  Ints result(permutation.size());
+  for (int64_t i = 0; i < std::ssize(permutation); ++i) result[permutation[i]] = i;
+  return result;
+}
+
 Ints View::order() const {
   Ints places;
   for (int64_t axis = 0; axis < rank(); ++axis) {

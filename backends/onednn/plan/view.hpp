@@ -19,6 +19,7 @@ Ints strides_in_order(const Ints& shape, const Ints& order);
 // list[indices[0]], list[indices[1]], ...
 Ints picked(Sizes list, Sizes indices);
 Ints joined(Ints first, const Ints& second);
+Ints inverse(const Ints& permutation);
 
 struct View {
   int buffer = -1;

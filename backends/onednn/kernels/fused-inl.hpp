@@ -1,0 +1,52 @@
+// See FusedOp. Part of vector.cpp.
+
+namespace samewise::onednn::HWY_NAMESPACE {
+
+template <class Out>
+void quantize_loop(const void* x, const void* scale, const void* zero, void* out, int64_t count) {
+  const Tag<int32_t> wide;
+  const hn::Rebind<Out, Tag<float>> narrow;
+  for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
+    const Floats ratio = hn::Div(at.load(Tag<float>(), x), at.load(Tag<float>(), scale));
+    const Floats bounded =
+        hn::IfThenZeroElse(hn::IsNaN(ratio), hn::Clamp(ratio, all(-512.0F), all(512.0F)));
+    const auto steps = hn::Add(hn::NearestInt(bounded), hn::PromoteTo(wide, at.load(narrow, zero)));
+    at.store(hn::DemoteTo(narrow, steps), out);
+  });
+}
+
+inline void hard_gate_loop(const void* x, const void* slope, const void* offset, void* out,
+                           int64_t count) {
+  const Floats a = all(*static_cast<const float*>(slope));
+  const Floats b = all(*static_cast<const float*>(offset));
+  for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
+    const Floats value = at.load(Tag<float>(), x);
+    const Floats gate = hn::Add(hn::Mul(value, a), b);
+    at.store(hn::Mul(value, hn::Min(all(1.0F), hn::Max(all(0.0F), gate))), out);
+  });
+}
+
+HWY_INLINE Floats erf_gate(Floats argument) { return hn::Add(error_function(argument), all(1.0F)); }
+
+inline Kernel fused(FusedOp op) {
+  using V = Floats;
+  switch (op) {
+    case FusedOp::quantize_u8: return quantize_loop<uint8_t>;
+    case FusedOp::quantize_i8: return quantize_loop<int8_t>;
+    case FusedOp::leaky_relu:
+      return kernel_of([](V x, V slope) HWY_ATTR {
+        return hn::IfThenElse(hn::Lt(x, all(0.0F)), hn::Mul(x, slope), x);
+      });
+    case FusedOp::sigmoid_gate: return kernel_of([](V x) HWY_ATTR { return hn::Mul(x, logistic(x)); });
+    case FusedOp::hard_gate: return hard_gate_loop;
+    case FusedOp::erf_gate:
+      return kernel_of([](V x, V root) HWY_ATTR { return hn::Mul(x, erf_gate(hn::Div(x, root))); });
+    case FusedOp::halved_erf_gate:
+      return kernel_of([](V x, V root) HWY_ATTR {
+        return hn::Mul(hn::Mul(x, erf_gate(hn::Div(x, root))), all(0.5F));
+      });
+  }
+  no_kernel();
+}
+
+}  // namespace samewise::onednn::HWY_NAMESPACE

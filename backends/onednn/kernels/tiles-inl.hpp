@@ -1,0 +1,236 @@
+// See tiles.hpp. Part of tiles.cpp.
+
+namespace samewise::onednn::HWY_NAMESPACE {
+
+constexpr int lanes = hn::MaxLanes(Tag<float>());
+// Six rows of sums, a line of weights and a word of x fill 15 of 16 registers, or 29 of 32.
+constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+constexpr int64_t panel_width = int64_t{panel_vectors} * lanes;
+
+struct FloatTerms {
+  using Lane = float;
+  static HWY_INLINE Floats add(Floats x, Floats w, Floats sum) { return hn::MulAdd(x, w, sum); }
+};
+
+struct ChannelTerms : FloatTerms {};
+
+using Ints32 = Vector<int32_t>;
+
+// Without this the compiler gathers a loop's additions at its end, and runs out of registers.
+HWY_INLINE Ints32 settled(Ints32 sum) {
+  asm volatile("" : "+v"(sum.raw));
+  return sum;
+}
+
+struct PairTerms {
+  using Lane = int32_t;
+  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
+    const Tag<int16_t> d;
+    return settled(hn::Add(
+        sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), hn::BitCast(d, x), hn::BitCast(d, w))));
+  }
+};
+
+// 2 * 255 * 64 fits in i16.
+struct SmallQuadTerms {
+  using Lane = int32_t;
+  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
+    const auto pairs = hn::SatWidenMulPairwiseAdd(Tag<int16_t>(), hn::BitCast(Tag<uint8_t>(), x),
+                                                  hn::BitCast(Tag<int8_t>(), w));
+    return settled(hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), pairs, all<int16_t>(1))));
+  }
+};
+
+#if HWY_TARGET <= HWY_AVX2
+// VNNI's one instruction is written out, which spares the build two more targets.
+struct QuadTerms {
+  using Lane = int32_t;
+  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
+#if HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(w.raw));
+#else
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+#endif
+    return sum;
+  }
+};
+#endif
+
+// The sums of `Rows` rows and `Width` vectors of a tile.
+template <class Terms, int Rows, int Width>
+class Sums {
+ public:
+  static HWY_NOINLINE void run(const Tile& tile, int64_t column) {
+    const int64_t place = column / panel_width * tile.panel_stride + column % panel_width;
+    Sums sums;
+    sums.start(tile, column);
+    if constexpr (std::is_same_v<Terms, ChannelTerms>) {
+      sums.add_taps(tile, tile.weights + place, column);
+    } else {
+      sums.add_segments(tile, tile.weights + place, tile.ahead + place * sizeof(float));
+    }
+    sums.store(tile, column);
+  }
+
+ private:
+  using Lane = Terms::Lane;
+  using V = Vector<Lane>;
+
+  static HWY_INLINE V load(const float* words) {
+    return hn::LoadU(Tag<Lane>(), reinterpret_cast<const Lane*>(words));
+  }
+
+  static HWY_INLINE V repeat(const void* word) {
+    Lane value;
+    std::memcpy(&value, word, sizeof value);
+    return all(value);
+  }
+
+  template <class Visit>
+  HWY_INLINE void each(const Visit& visit) {
+    HWY_UNROLL(6)
+    for (int r = 0; r < Rows; ++r) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < Width; ++v) visit(sums_[r][v], r, int64_t{v} * lanes);
+    }
+  }
+
+  HWY_INLINE void start(const Tile& tile, int64_t column) {
+    const float* bias = tile.bias;
+    each([&](V& sum, int, int64_t c) HWY_ATTR {
+      sum = bias != nullptr ? load(bias + column + c) : hn::Zero(Tag<Lane>());
+    });
+    if (tile.start[0] == nullptr) return;
+    each([&](V& sum, int r, int64_t c)
+             HWY_ATTR { sum = hn::Add(sum, load(tile.start[r] + column + c)); });
+  }
+
+  // term(r, c) is what row r has for the vector at column c.
+  template <class Term>
+  HWY_INLINE void add_line(const float* line, int64_t panel_stride, const Term& term) {
+    V weights[Width];
+    HWY_UNROLL(8)
+    for (int v = 0; v < Width; ++v) {
+      weights[v] = load(line + v / panel_vectors * panel_stride + v % panel_vectors * lanes);
+    }
+    each([&](V& sum, int r, int64_t c)
+             HWY_ATTR { sum = Terms::add(term(r, c), weights[c / lanes], sum); });
+  }
+
+  HWY_INLINE void add_segments(const Tile& tile, const float* panel, uintptr_t ahead) {
+    const int64_t stride = tile.panel_stride;
+    const int64_t step = tile.ahead_step;
+    const float* x[Rows];
+    HWY_UNROLL(6)
+    for (int r = 0; r < Rows; ++r) x[r] = tile.x[r];
+    for (const Segment& segment : tile.segments) {
+      const float* line = panel + segment.line * panel_width;
+      const auto add_term = [&](int64_t i, const float* weights) HWY_ATTR {
+        add_line(weights, stride, [&](int r, int64_t) HWY_ATTR { return repeat(x[r] + i); });
+      };
+      const int64_t end = segment.x + segment.length;
+      int64_t i = segment.x;
+      for (; i + 1 < end; i += 2, line += 2 * panel_width, ahead += step) {
+        if constexpr (Rows > 2) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the weights' end.
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        }
+        add_term(i, line);
+        add_term(i + 1, line + panel_width);
+      }
+      if (i < end) add_term(i, line);
+    }
+  }
+
+  // Each segment is one term.
+  HWY_INLINE void add_taps(const Tile& tile, const float* panel, int64_t column) {
+    const float* x[Rows];
+    HWY_UNROLL(6)
+    for (int r = 0; r < Rows; ++r) x[r] = tile.x[r] + column;
+    for (const Segment& tap : tile.segments) {
+      add_line(panel + tap.line * panel_width, tile.panel_stride,
+               [&](int r, int64_t c) HWY_ATTR { return load(x[r] + tap.x + c); });
+    }
+  }
+
+  HWY_INLINE void store(const Tile& tile, int64_t column) {
+    if constexpr (std::is_same_v<Lane, float>) {
+      if (tile.clamp != nullptr) {
+        const V low = all(tile.clamp->low);
+        const V high = all(tile.clamp->high);
+        // The CPU's maximum and minimum give their second operand if it is NaN.
+        each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Min(high, hn::Max(low, sum)); });
+      }
+    }
+    float* out[Rows];
+    HWY_UNROLL(6)
+    for (int r = 0; r < Rows; ++r) out[r] = tile.out[r] + column;
+    each([&](V& sum, int r, int64_t c)
+             HWY_ATTR { hn::StoreU(sum, Tag<Lane>(), reinterpret_cast<Lane*>(out[r] + c)); });
+  }
+
+  V sums_[Rows][Width];
+};
+
+// The last columns, which fill no vector, go through memory that has room for one.
+HWY_NOINLINE inline void multiply_tail(const Tile& tile, int64_t column, bool by_channel,
+                                       void (*one_vector)(const Tile&, int64_t)) {
+  const size_t bytes = (tile.columns - column) * sizeof(float);
+  float bias[lanes] = {};
+  float sums[Tile::most_rows][lanes] = {};
+  float x[Tile::most_rows][lanes] = {};
+  Tile staged = tile;
+  staged.weights += column / panel_width * tile.panel_stride + column % panel_width;
+  staged.bias = bias;
+  if (tile.bias != nullptr) std::memcpy(bias, tile.bias + column, bytes);
+  for (int64_t r = 0; r < tile.rows; ++r) {
+    if (tile.start[0] != nullptr) std::memcpy(sums[r], tile.start[r] + column, bytes);
+    staged.start[r] = staged.out[r] = sums[r];
+    if (by_channel) staged.x[r] = x[r];
+  }
+  if (by_channel) {
+    staged.clamp = nullptr;
+    for (const Segment& tap : tile.segments) {
+      for (int64_t r = 0; r < tile.rows; ++r) std::memcpy(x[r], tile.x[r] + tap.x + column, bytes);
+      const Segment alone{0, tap.line, 1};
+      staged.segments = {&alone, 1};
+      one_vector(staged, 0);
+      staged.bias = nullptr;
+    }
+    staged.segments = {};
+    staged.clamp = tile.clamp;
+  }
+  one_vector(staged, 0);
+  for (int64_t r = 0; r < tile.rows; ++r) std::memcpy(tile.out[r] + column, sums[r], bytes);
+}
+
+template <class Terms, int Rows>
+void multiply_columns(const Tile& tile) {
+  int64_t column = 0;
+  const auto take = [&]<int Width>() {
+    for (; column + int64_t{Width} * lanes <= tile.columns; column += int64_t{Width} * lanes) {
+      Sums<Terms, Rows, Width>::run(tile, column);
+    }
+  };
+  // It takes eight sums to hide the latency of an addition.
+  if constexpr (Rows <= 2 && panel_vectors == 2) take.template operator()<8 / Rows>();
+  if constexpr (panel_vectors == 4) take.template operator()<4>();
+  take.template operator()<2>();
+  take.template operator()<1>();
+  if (column == tile.columns) return;
+  multiply_tail(tile, column, std::is_same_v<Terms, ChannelTerms>, Sums<Terms, Rows, 1>::run);
+}
+
+template <class Terms>
+void multiply_tile(const Tile& tile) {
+  switch (tile.rows) {
+    case 1: return multiply_columns<Terms, 1>(tile);
+    case 2: return multiply_columns<Terms, 2>(tile);
+    case 3: return multiply_columns<Terms, 3>(tile);
+    case 4: return multiply_columns<Terms, 4>(tile);
+    case 5: return multiply_columns<Terms, 5>(tile);
+    default: return multiply_columns<Terms, 6>(tile);
+  }
+}
+
+}  // namespace samewise::onednn::HWY_NAMESPACE

@@ -1,0 +1,52 @@
+// Compiles the tile kernels for each instruction set, and picks one.
+#include "kernels/tiles.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "kernels/kernels.hpp"
+#include "kernels/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/tiles.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+#include "kernels/lanes-inl.hpp"
+
+#include "kernels/tiles-inl.hpp"
+
+namespace samewise::onednn::HWY_NAMESPACE {
+
+TileKernels tile_table() {
+  TileKernels table{panel_width,
+                    64,
+                    {multiply_tile<FloatTerms>, multiply_tile<ChannelTerms>,
+                     multiply_tile<PairTerms>, multiply_tile<SmallQuadTerms>}};
+#if HWY_TARGET <= HWY_AVX2
+  if (library_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni
+                                          : dnnl_cpu_isa_avx2_vnni)) {
+    table.largest_quad_weight = 128;
+    table.by_arithmetic.back() = multiply_tile<QuadTerms>;
+  }
+#endif
+  return table;
+}
+
+}  // namespace samewise::onednn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace samewise::onednn {
+
+const TileKernels& tile_kernels() {
+  static const auto chosen = widest_of<TileKernels>(
+      HWY_CHOOSE_AVX3(tile_table), HWY_CHOOSE_AVX2(tile_table), HWY_STATIC_DISPATCH(tile_table));
+  return chosen;
+}
+
+}  // namespace samewise::onednn
+#endif

@@ -1,0 +1,69 @@
+// The innermost loop of the backend's own matmul and convolution: a few rows of x times panels of
+// weights, with the sums in registers.
+//
+// Everything is in words of 32 bits. A panel is [depth][panel_width], and is padded with zeros.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+namespace samewise::onednn {
+
+// What a word of x and a word of the weights add to a sum.
+enum class Arithmetic {
+  floats,
+  channels,  // Floats too, but each column has its own x: a depthwise convolution.
+  pairs,     // Two products of i16, into i32.
+  quads,     // Four products of u8 and i8, into i32.
+};
+
+// A run of terms: words of each row from `x` on, and lines of each panel from `line` on.
+struct Segment {
+  int64_t x, line, length;
+};
+
+struct Bounds {
+  float low, high;
+};
+
+// out[r][c] = clamp(bias[c] + start[r][c] + the terms). A NaN passes the clamp.
+struct Tile {
+  static constexpr int64_t most_rows = 6;
+
+  int64_t rows = 0, columns = 0;
+  std::array<const float*, most_rows> x{};
+  std::span<const Segment> segments = {};
+  const float* weights = nullptr;
+  int64_t panel_stride = 0;
+  const float* bias = nullptr;
+  std::array<const float*, most_rows> start{};  // All null, or none. It may be `out`.
+  std::array<float*, most_rows> out{};
+  const Bounds* clamp = nullptr;
+  // While it reads a panel, it prefetches the like of it at this address, this many bytes further
+  // for each two terms.
+  uintptr_t ahead = 0;
+  int64_t ahead_step = 0;
+};
+
+// The height of the next tile, so that the last ones are about equal: low tiles are slow.
+inline int64_t tile_rows(int64_t left) {
+  if (left > 2 * Tile::most_rows + 3) return Tile::most_rows;
+  const int64_t tiles = (left + Tile::most_rows - 1) / Tile::most_rows;
+  return (left + tiles - 1) / tiles;
+}
+
+struct TileKernels {
+  int64_t panel_width;
+  // The largest size of a weight with which `quads` is exact; without VNNI, pairs saturate.
+  int64_t largest_quad_weight;
+  std::array<void (*)(const Tile&), 4> by_arithmetic;
+
+  auto operator[](Arithmetic arithmetic) const {
+    return by_arithmetic[static_cast<size_t>(arithmetic)];
+  }
+};
+
+const TileKernels& tile_kernels();
+
+}  // namespace samewise::onednn

@@ -1,0 +1,233 @@
+#include "ops/attention.hpp"
+
+#include <cmath>
+
+#include "products/panels.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+constexpr int64_t queries_at_once = 4 * Tile::most_rows;
+constexpr int64_t key_stripe = 64;
+constexpr int64_t value_chunk = 256;
+
+// The sizes of a step, and the places in a worker's scratch memory, in floats.
+struct AttentionSizes {
+  int64_t queries, depth, keys, width, heads;
+  // Packing costs as much as several queries, so a decoder's one query reads its cache in place.
+  bool packs;
+  int64_t score_stride;
+  int64_t scores_at, keys_at, values_at, end;
+
+  explicit AttentionSizes(const Attention& a)
+      : queries(a.q.shape.end()[-2]),
+        depth(a.q.shape.back()),
+        keys(a.k.shape.back()),
+        width(a.v.shape.back()),
+        heads(a.q.count() / queries / depth),
+        packs(queries > 2 || a.k.strides.end()[-2] != 1 || a.v.strides.back() != 1),
+        // The extra line keeps the rows from falling into the same cache sets.
+        score_stride(round_up(keys, key_stripe) + 16) {
+    const int64_t rows = std::min(queries, queries_at_once);
+    scores_at = round_up(rows * depth, 16);
+    keys_at = scores_at + rows * score_stride;
+    values_at = keys_at + (packs ? round_up(keys, key_stripe) * depth : 0);
+    end = values_at + (packs ? round_up(width, tile_kernels().panel_width) * keys : 0);
+  }
+};
+
+class AttentionWorker {
+ public:
+  AttentionWorker(const Attention& how, const AttentionSizes& sizes, const View& y,
+                  const Frame& frame, uint32_t worker)
+      : how_(how), n_(sizes), y_(y), frame_(frame), scratch_(frame.scratch_of<float>(worker)) {}
+
+  void run(int64_t head, int64_t first, int64_t end) {
+    if (std::exchange(head_, head) != head && n_.packs) pack();
+    for (first_ = first; first_ < end; first_ += rows_) {
+      const int64_t left = end - first_;
+      rows_ = left <= queries_at_once || left >= 2 * queries_at_once
+                  ? std::min(left, queries_at_once)
+                  : round_up(left / 2, Tile::most_rows);
+      // A row of NaN needs a place, even if no query sees a key.
+      seen_ = std::max<int64_t>(keys_seen_by(first_ + rows_ - 1), 1);
+      copy_tile(sizeof(float), row_of(how_.q, first_), pitch_of(how_.q), scratch_, {n_.depth, 1},
+                rows_, n_.depth);
+      scale(scratch_, rows_ * n_.depth, how_.query_factor);
+      score();
+      for (int64_t row = 0; row < rows_; ++row) weigh(row);
+      mix();
+    }
+  }
+
+ private:
+  static Pitch pitch_of(const View& view) { return {view.strides.end()[-2], view.strides.back()}; }
+
+  template <class T = float>
+  T* row_of(const View& view, int64_t row) const {
+    int64_t offset = row * view.strides.end()[-2];
+    for (int64_t axis = view.rank() - 3, rest = head_; rest != 0; rest /= view.shape[axis--]) {
+      offset += rest % view.shape[axis] * view.strides[axis];
+    }
+    return frame_.at<T>(view) + offset;
+  }
+
+  float* scores(int64_t row) const { return scratch_ + n_.scores_at + row * n_.score_stride; }
+
+  int64_t keys_seen_by(int64_t query) const {
+    return how_.lead ? std::clamp<int64_t>(query + *how_.lead + 1, 0, n_.keys) : n_.keys;
+  }
+
+  void scale(float* x, int64_t count, float factor) const {
+    if (factor != 1) kernels_.scale(x, count, factor);
+  }
+
+  void pack() const {
+    float* keys = scratch_ + n_.keys_at;
+    pack_lines(row_of(how_.k, 0), pitch_of(how_.k), n_.depth, n_.keys, keys, n_.depth * panel_);
+    scale(keys, round_up(n_.keys, panel_) * n_.depth, how_.key_factor);
+    pack_lines(row_of(how_.v, 0), pitch_of(how_.v), n_.keys, n_.width, scratch_ + n_.values_at,
+               n_.keys * panel_);
+  }
+
+  // Runs the tile for all rows, while it fetches as many bytes of each panel from `ahead` on.
+  template <class Point>
+  void multiply(Tile& tile, const float* ahead, const Point& point) const {
+    tile.ahead = reinterpret_cast<uintptr_t>(ahead);
+    tile.ahead_step = 2 * panel_ * int64_t{sizeof(float)} / divide_up(rows_, Tile::most_rows);
+    for (int64_t row = 0; row < rows_; row += tile.rows) {
+      tile.rows = tile_rows(rows_ - row);
+      for (int64_t r = 0; r < tile.rows; ++r) point(r, row + r);
+      tile_kernels()[Arithmetic::floats](tile);
+      tile.ahead += tile.ahead_step * (tile.segments[0].length / 2);
+    }
+  }
+
+  void score() const {
+    if (!n_.packs) {
+      for (int64_t row = 0; row < rows_; ++row) {
+        kernels_.dot_rows(scratch_ + row * n_.depth,
+                          {row_of(how_.k, 0), how_.k.strides.back(), seen_, n_.depth},
+                          how_.key_factor, scores(row));
+      }
+      return;
+    }
+    const Segment terms{0, 0, n_.depth};
+    Tile tile{.segments = {&terms, 1}, .panel_stride = n_.depth * panel_};
+    for (int64_t key = 0; key < seen_; key += key_stripe) {
+      tile.columns = std::min(key_stripe, round_up(seen_ - key, std::min<int64_t>(panel_, 16)));
+      tile.weights = scratch_ + n_.keys_at + key * n_.depth;
+      multiply(tile, tile.weights + key_stripe * n_.depth, [&](int64_t r, int64_t row) {
+        tile.x[r] = scratch_ + row * n_.depth;
+        tile.out[r] = scores(row) + key;
+      });
+    }
+  }
+
+  void weigh(int64_t row) const {
+    float* x = scores(row);
+    const int64_t count = keys_seen_by(first_ + row);
+    std::fill(x + count, x + seen_, count == 0 ? NAN : 0.0F);
+    if (count == 0) return;
+    scale(x, count, how_.scale);
+    for (const ScoreEdit& edit : how_.edits) {
+      if (edit.view.dtype == SW_F32) {
+        add_(x, row_of(edit.view, first_ + row), nullptr, x, count);
+      } else {
+        kernels_.hide(x, count, row_of<uint8_t>(edit.view, first_ + row), edit.hides_if, edit.filler);
+      }
+    }
+    kernels_.softmax(x, x, count);
+    // If one weight is NaN, all are.
+    if (how_.zeroes_nan && std::isnan(x[0])) std::fill_n(x, count, 0.0F);
+  }
+
+  void mix() const {
+    float* out = row_of(y_, first_);
+    const int64_t out_stride = pitch_of(y_).row;
+    if (!n_.packs) {
+      for (int64_t row = 0; row < rows_; ++row) {
+        kernels_.mix_rows(scores(row), {row_of(how_.v, 0), pitch_of(how_.v).row, seen_, n_.width},
+                          out + row * out_stride);
+      }
+      return;
+    }
+    Segment terms{};
+    Tile tile{.columns = n_.width,
+              .segments = {&terms, 1},
+              .weights = scratch_ + n_.values_at,
+              .panel_stride = n_.keys * panel_};
+    for (int64_t key = 0; key < seen_; key += value_chunk) {
+      terms = {key, key, std::min(value_chunk, seen_ - key)};
+      multiply(tile, tile.weights + (key + terms.length) * panel_, [&](int64_t r, int64_t row) {
+        tile.x[r] = scores(row);
+        tile.out[r] = out + row * out_stride;
+        tile.start[r] = key > 0 ? tile.out[r] : nullptr;
+      });
+    }
+  }
+
+  const VectorKernels& kernels_ = vector_kernels();
+  const Kernel add_ = kernels_.elementwise(SW_OP_ADD, SW_F32, 0);
+  const int64_t panel_ = tile_kernels().panel_width;
+  const Attention& how_;
+  const AttentionSizes& n_;
+  const View& y_;
+  const Frame& frame_;
+  float* scratch_;
+  int64_t head_ = -1;
+  int64_t first_ = 0, rows_ = 0, seen_ = 0;  // The queries at hand, and how many keys they see.
+};
+
+}  // namespace
+
+View attend(Plan& plan, Attention how) {
+  // In the queries' layout, the heads of the result can be joined without a copy.
+  Ints order = how.q.order();
+  std::erase(order, how.q.rank() - 1);
+  order.push_back(how.q.rank() - 1);
+  Ints shape = how.q.shape;
+  shape.back() = how.v.shape.back();
+  View y = plan.allocate(SW_F32, shape, order);
+  Step step{.name = "attention", .reads = {how.q, how.k, how.v}, .writes = {y}};
+  for (ScoreEdit& edit : how.edits) {
+    if (edit.view.shape.back() > 1 && edit.view.strides.back() != 1) edit.view = plan.dense(edit.view);
+    step.reads.push_back(edit.view);
+  }
+  const AttentionSizes sizes(how);
+  const double terms = static_cast<double>(y.count()) * static_cast<double>(sizes.keys);
+  // A head is packed by each thread that has a part of it.
+  const int64_t parts = std::min(divide_up(12 * static_cast<int64_t>(plan.threads), sizes.heads),
+                                 std::max<int64_t>(sizes.queries / (4 * queries_at_once), 1));
+  const int64_t part = round_up(divide_up(sizes.queries, parts), queries_at_once);
+  step.scratch_size = sizes.end * int64_t{sizeof(float)};
+  step.run = [how = std::move(how), sizes, y, parts, part, terms](const Frame& frame) {
+    Shares::run(terms < 2e4 ? 1 : frame.threads, sizes.heads * parts,
+                [&](uint32_t index, const auto& next) {
+                  AttentionWorker worker(how, sizes, y, frame, index);
+                  for (int64_t item = next(); item >= 0; item = next()) {
+                    const int64_t first = item % parts * part;
+                    worker.run(item / parts, first, std::min(first + part, sizes.queries));
+                  }
+                });
+  };
+  plan.add(std::move(step));
+  return y;
+}
+
+View lower_attention(Plan& plan, const Node& node, const Views& in) {
+  const auto wide = [&](size_t i) { return converted(plan, in[i], SW_F32); };
+  Ints swapped = row_major(in[1].rank());
+  std::swap(swapped.back(), swapped.end()[-2]);
+  Attention how{.q = wide(0),
+                .k = wide(1).permuted(swapped),
+                .v = wide(2),
+                .scale = static_cast<float>(node.real("scale"))};
+  if (in.size() > 3) how.edits.push_back({wide(3)});
+  if (const int64_t causal = node.integer("causal"); causal != SW_CAUSAL_NONE) {
+    how.lead = causal == SW_CAUSAL_TOP_LEFT ? 0 : in[1].shape.end()[-2] - in[0].shape.end()[-2];
+  }
+  return converted(plan, attend(plan, std::move(how)), in[0].dtype);
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,35 @@
+// How a product is cut into items for threads, and into pieces that stay in the caches.
+#pragma once
+
+#include "products/product.hpp"
+
+namespace samewise::onednn {
+
+// An item is a block of rows, one group, and a slab of columns. It goes through the depth a chunk
+// at a time. A chunk of the slab's weights stays in the second-level cache while the rows pass it,
+// and the next is fetched meanwhile. The order of a sum's terms does not depend on any of this.
+struct Schedule {
+  // A tile has at most this many columns, which are whole panels on every instruction set.
+  static constexpr int64_t stripe = 64;
+
+  // Rows of one region.
+  struct Piece {
+    size_t region;
+    int64_t first, rows;
+  };
+  using Block = std::vector<Piece>;
+
+  Schedule(const Product& product, uint64_t threads);
+
+  int64_t items() const { return std::ssize(blocks) * groups * slabs; }
+
+  int64_t chunk_depth, chunks;
+  // By region and then by chunk.
+  std::vector<std::vector<Segment>> segments;
+  std::vector<Block> blocks;
+  int64_t most_rows = 0;  // Of a block.
+  int64_t groups, slab_columns, slabs;
+  bool is_small;  // Too small to repay a second thread.
+};
+
+}  // namespace samewise::onednn

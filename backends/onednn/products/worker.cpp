@@ -1,0 +1,253 @@
+#include "products/worker.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+constexpr int64_t stripe = Schedule::stripe;
+
+// Each of these tensors has a table of the offsets of a block's rows. The tape's loads follow.
+enum Table : uint8_t { x_table, y_table, addend_table, load_tables };
+
+// A worker's scratch memory: the tape's registers, the tables, and the sums between two chunks.
+struct ScratchLayout {
+  int64_t tables, partial_sums, size;
+
+  explicit ScratchLayout(const ProductJob& job) : tables(job.tape ? job.tape->scratch_size : 0) {
+    const int64_t rows = job.schedule.most_rows;
+    const int64_t count = load_tables + (job.tape ? std::ssize(job.tape->loads) : 0);
+    partial_sums = aligned_size(tables + count * rows * int64_t{sizeof(int64_t)});
+    size = partial_sums + (job.schedule.chunks > 1 ? rows * stripe * int64_t{sizeof(float)} : 0);
+  }
+};
+
+// The offsets of a piece's rows, in a tensor that has those strides inside the region.
+void number_rows(const RowIndex& size, int64_t start, const RowIndex& strides,
+                 const Schedule::Piece& piece, int64_t* offsets) {
+  RowIndex index{};
+  for (int64_t axis = row_axes - 1, rest = piece.first; rest != 0; rest /= size[axis--]) {
+    index[axis] = rest % size[axis];
+    start += index[axis] * strides[axis];
+  }
+  for (int64_t row = 0; row < piece.rows; ++row) {
+    offsets[row] = start;
+    for (size_t axis = row_axes; axis-- > 0;) {
+      start += strides[axis];
+      if (++index[axis] < size[axis]) break;
+      start -= std::exchange(index[axis], 0) * strides[axis];
+    }
+  }
+}
+
+class ProductWorker {
+ public:
+  ProductWorker(const ProductJob& job, const Frame& frame, uint32_t worker)
+      : job_(job),
+        product_(job.product),
+        schedule_(job.schedule),
+        frame_(frame),
+        multiply_(tile_kernels()[product_.arithmetic]),
+        panel_width_(tile_kernels().panel_width) {
+    const ScratchLayout layout(job);
+    tables_ = reinterpret_cast<int64_t*>(frame.scratch_of(worker) + layout.tables);
+    partial_sums_ = reinterpret_cast<float*>(frame.scratch_of(worker) + layout.partial_sums);
+    tile_.panel_stride = product_.panels.strides[1];
+    if (job.tape) terms_.emplace(*job.tape, frame, worker, Tile::most_rows * stripe);
+  }
+
+  void run(int64_t index) {
+    const Item item = item_at(index);
+    if (std::exchange(item_, item).block != item.block) number_block();
+    for (int64_t chunk = 0; chunk < schedule_.chunks; ++chunk) {
+      const bool is_last = chunk + 1 == schedule_.chunks;
+      const int64_t next = is_last ? weights_of(item_at(index + 1))
+                                   : weights_of(item) + (chunk + 1) * chunk_words();
+      run_chunk(chunk, next);
+    }
+  }
+
+ private:
+  struct Item {
+    int64_t block = -1, group = 0, first_column = 0, end_column = 0;
+  };
+
+  Item item_at(int64_t index) const {
+    const int64_t first = index % schedule_.slabs * schedule_.slab_columns;
+    const int64_t rest = index / schedule_.slabs;
+    return {rest / schedule_.groups, rest % schedule_.groups, first,
+            std::min(first + schedule_.slab_columns, product_.y.shape[column_axis])};
+  }
+
+  int64_t chunk_words() const { return schedule_.chunk_depth * panel_width_; }
+  int64_t weights_of(const Item& item) const {
+    return item.group * product_.panels.strides[0] +
+           item.first_column / panel_width_ * tile_.panel_stride;
+  }
+
+  int64_t* table(size_t which) const { return tables_ + which * schedule_.most_rows; }
+
+  void number_block() const {
+    int64_t row = 0;
+    for (const Schedule::Piece& piece : schedule_.blocks[item_.block]) {
+      const Region& region = product_.regions[piece.region];
+      number_rows(region.size, region.x_start, region.x_strides, piece, table(x_table) + row);
+      const auto number = [&](const View& view, size_t which) {
+        int64_t start = 0;
+        RowIndex strides{};
+        for (size_t axis = 0; axis < row_axes; ++axis) {
+          start += region.first[axis] * view.strides[axis];
+          strides[axis] = region.step[axis] * view.strides[axis];
+        }
+        number_rows(region.size, start, strides, piece, table(which) + row);
+      };
+      number(product_.y, y_table);
+      if (product_.addend) number(*product_.addend, addend_table);
+      for (size_t i = 0; job_.tape && i < job_.tape->loads.size(); ++i) {
+        number(*job_.tape->loads[i].source.view, load_tables + i);
+      }
+      row += piece.rows;
+    }
+  }
+
+  // The item's group and that column, in a tensor's first row.
+  template <class T = std::byte>
+  T* corner(const View& view, int64_t column) const {
+    const int64_t offset =
+        item_.group * view.strides[group_axis] + column * view.strides[column_axis];
+    return reinterpret_cast<T*>(frame_.at(view) + offset * view.element_size());
+  }
+
+  std::span<const Segment> segments_of(const Schedule::Piece& piece, int64_t chunk) const {
+    return schedule_.segments[piece.region * schedule_.chunks + chunk];
+  }
+
+  // How many prefetches a tile of the piece makes for each panel.
+  int64_t prefetches_of(const Schedule::Piece& piece, int64_t chunk) const {
+    int64_t count = 0;
+    for (const Segment& segment : segments_of(piece, chunk)) count += segment.length / 2;
+    return piece.rows > 2 ? count : 0;
+  }
+
+  // `next` is the offset of the weights that will be needed after these. The tiles fetch them at
+  // an even pace, each going on where the last one stopped.
+  void run_chunk(int64_t chunk, int64_t next) {
+    const Schedule::Block& block = schedule_.blocks[item_.block];
+    int64_t prefetches = 1;
+    for (const Schedule::Piece& piece : block) {
+      prefetches += divide_up(piece.rows, Tile::most_rows) * prefetches_of(piece, chunk);
+    }
+    const int64_t bytes = chunk_words() * int64_t{sizeof(float)};
+    const int64_t step = std::min<int64_t>(divide_up(bytes, prefetches), 128);
+    const uintptr_t ahead =
+        reinterpret_cast<uintptr_t>(frame_.at(product_.panels)) + next * sizeof(float);
+    int64_t fetched = 0;
+    int64_t row = 0;
+    for (const Schedule::Piece& piece : block) {
+      tile_.segments = segments_of(piece, chunk);
+      const int64_t each = prefetches_of(piece, chunk);
+      for (int64_t left = piece.rows; left > 0; left -= tile_.rows, row += tile_.rows) {
+        tile_.rows = tile_rows(left);
+        tile_.ahead_step = fetched < bytes ? step : 0;
+        run_rows(row, chunk, ahead + fetched);
+        fetched += tile_.ahead_step * each;
+      }
+    }
+  }
+
+  void run_rows(int64_t row, int64_t chunk, uintptr_t ahead) {
+    const bool is_first = chunk == 0;
+    const bool is_last = chunk + 1 == schedule_.chunks;
+    const int64_t stripe_words = stripe / panel_width_ * tile_.panel_stride;
+    const float* weights = frame_.at<float>(product_.panels) + weights_of(item_);
+    tile_.clamp = is_last && product_.clamp ? &*product_.clamp : nullptr;
+    for (int64_t column = item_.first_column, offset = 0; column < item_.end_column;
+         column += stripe, offset += stripe_words) {
+      tile_.columns = std::min(stripe, item_.end_column - column);
+      tile_.weights = weights + offset;
+      tile_.ahead = ahead + offset * sizeof(float);
+      tile_.bias = is_first && product_.bias ? corner<float>(*product_.bias, column) : nullptr;
+      point(tile_.x,
+            frame_.at<float>(product_.x) + item_.group * product_.x_group_stride +
+                (product_.arithmetic == Arithmetic::channels ? column : 0),
+            table(x_table) + row);
+      if (!is_first) {
+        point(tile_.start, partial_sums_ + row * stripe, stripe);
+      } else if (product_.addend) {
+        point(tile_.start, corner<float>(*product_.addend, column), table(addend_table) + row);
+      } else {
+        tile_.start[0] = nullptr;
+      }
+      if (!is_last) {
+        point(tile_.out, partial_sums_ + row * stripe, stripe);
+      } else if (terms_) {
+        point(tile_.out, reinterpret_cast<float*>(terms_->own(job_.sum_term)), tile_.columns);
+      } else {
+        point(tile_.out, corner<float>(product_.y, column), table(y_table) + row);
+      }
+      multiply_(tile_);
+      if (is_last && terms_) run_tape(row, column);
+    }
+  }
+
+  template <class Pointers>
+  void point(Pointers& rows, float* base, const int64_t* offsets) const {
+    for (int64_t r = 0; r < tile_.rows; ++r) rows[r] = base + offsets[r];
+  }
+
+  template <class Pointers>
+  void point(Pointers& rows, float* base, int64_t stride) const {
+    for (int64_t r = 0; r < tile_.rows; ++r) rows[r] = base + r * stride;
+  }
+
+  void run_tape(int64_t row, int64_t column) {
+    const Tape& tape = *job_.tape;
+    const int64_t columns = tile_.columns;
+    if (std::exchange(gathered_columns_, columns) != columns) gathered_ = {};
+    for (size_t i = 0; i < tape.loads.size(); ++i) {
+      const auto& [term, source] = tape.loads[i];
+      const int64_t size = source.element_size;
+      const std::byte* first = corner(*source.view, column);
+      for (int64_t r = 0; r < tile_.rows; ++r) {
+        // A vector along the columns is mostly the same as in the tile before.
+        const std::byte* wanted = first + table(load_tables + i)[row + r] * size;
+        if (std::exchange(gathered_[i][r], wanted) == wanted) continue;
+        copy_tile(size, wanted, {0, source.view->strides[column_axis]},
+                  terms_->own(term) + r * columns * size, {0, 1}, 1, columns);
+      }
+    }
+    terms_->execute(tile_.rows * columns);
+    const int64_t size = product_.y.element_size();
+    std::byte* out = corner(product_.y, column);
+    for (int64_t r = 0; r < tile_.rows; ++r) {
+      std::memcpy(out + table(y_table)[row + r] * size,
+                  terms_->own(tape.result()) + r * columns * size, columns * size);
+    }
+  }
+
+  const ProductJob& job_;
+  const Product& product_;
+  const Schedule& schedule_;
+  const Frame& frame_;
+  void (*multiply_)(const Tile&);
+  int64_t panel_width_;
+  int64_t* tables_;
+  float* partial_sums_;
+  Item item_;
+  Tile tile_;
+  std::optional<Registers> terms_;
+  std::array<std::array<const std::byte*, Tile::most_rows>, Chain::max_operands> gathered_{};
+  int64_t gathered_columns_ = 0;
+};
+
+}  // namespace
+
+int64_t ProductJob::scratch_size() const { return ScratchLayout(*this).size; }
+
+void ProductJob::run(const Frame& frame) const {
+  Shares::run(schedule.is_small ? 1 : frame.threads, schedule.items(),
+              [&](uint32_t index, const auto& next) {
+                ProductWorker worker(*this, frame, index);
+                for (int64_t item = next(); item >= 0; item = next()) worker.run(item);
+              });
+}
+
+}  // namespace samewise::onednn
