@@ -27,6 +27,7 @@ add_library(samewise_conformance STATIC
   cases/sampling.cpp
   cases/sweeps.cpp
   cases/windows.cpp
+  cases/written.cpp
   causes/casebook.cpp
   causes/circumstances.cpp
   causes/diagnosis.cpp

@@ -26,6 +26,7 @@ samewise_add_plugin(onednn
   library/primitive.cpp
   lowering.cpp
   ops/attention.cpp
+  ops/concat.cpp
   ops/conv.cpp
   ops/conv_geometry.cpp
   ops/elementwise.cpp
@@ -76,17 +77,25 @@ samewise_add_tests(onednn
     tests/fusion_test.cpp
     tests/harness.cpp
     tests/layout_test.cpp
+    tests/pattern_test.cpp
+    tests/product_test.cpp
     tests/program_test.cpp
-    tests/quirk_test.cpp tests/reuse_test.cpp
+    tests/quirk_test.cpp
+    tests/reuse_test.cpp
     tests/training_test.cpp
   LIBRARIES samewise::samewise OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
   NEEDS samewise_onednn samewise_reference)
 if(SAMEWISE_TESTS)
   target_compile_definitions(onednn_tests PRIVATE ONEDNN_PLUGIN="$<TARGET_FILE:samewise_onednn>")
   samewise_precompile(onednn_tests tests/harness.hpp)
+  add_test(NAME onednn_library COMMAND onednn_tests)
+  set_tests_properties(onednn_library PROPERTIES
+    LABELS native TIMEOUT 900 ENVIRONMENT ONEDNN_TESTS_LIBRARY=1)
   foreach(isa AVX2 SSE41)
     add_test(NAME onednn_${isa} COMMAND onednn_tests)
-    set_tests_properties(onednn_${isa} PROPERTIES
+    add_test(NAME onednn_library_${isa} COMMAND onednn_tests)
+    set_tests_properties(onednn_${isa} onednn_library_${isa} PROPERTIES
       LABELS native TIMEOUT 900 ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+    set_property(TEST onednn_library_${isa} APPEND PROPERTY ENVIRONMENT ONEDNN_TESTS_LIBRARY=1)
   endforeach()
 endif()

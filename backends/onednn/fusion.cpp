@@ -4,8 +4,8 @@
 #include <cmath>
 #include <samewise/sdk/layout.hpp>
 
-#include "training/training.hpp"
 #include "patterns/match.hpp"
+#include "training/training.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -236,8 +236,8 @@ class Fuser {
   const Views& known_;
   Wiring wiring_;
   std::span<const sw_node* const> nodes_ = wiring_.nodes;
-  std::vector<size_t> last_;                  // By node: the last node of its group.
-  std::vector<Group> groups_;                 // By last node.
+  std::vector<size_t> last_;   // By node: the last node of its group.
+  std::vector<Group> groups_;  // By last node.
 };
 
 }  // namespace

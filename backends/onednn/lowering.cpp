@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "fusion.hpp"
+#include "ops/concat.hpp"
 #include "training/training.hpp"
 
 namespace samewise::onednn {
@@ -30,13 +31,13 @@ bool has_terms_and_scale(const Node& attention) {
          (scale == 0 || (scale >= FLT_MIN && scale <= FLT_MAX));
 }
 
-// Null for sort, which has two results, for elementwise ops, and for those that are not taken.
+// Null for sort, which has two results, for concat, for elementwise ops, and for those that are not
+// taken.
 Lower lowering_of(const Node& node) {
   if (is_view(node)) return lower_view;
   switch (node.op()) {
     case SW_OP_IOTA: return lower_iota;
     case SW_OP_UPDATE_SLICE: return lower_update_slice;
-    case SW_OP_CONCAT: return lower_concat;
     case SW_OP_PAD: return lower_pad;
     case SW_OP_GATHER: return lower_gather;
     case SW_OP_SCATTER: return lower_scatter;
@@ -72,11 +73,20 @@ std::string name_of(const Group& group) {
   return name;
 }
 
+// In a profile, the nodes belong to the last step that does more than copy.
+void credit(const Group& group, std::span<Step> steps) {
+  if (steps.empty()) return;
+  const auto main = std::find_if(steps.rbegin(), steps.rend() - 1,
+                                 [](const Step& step) { return !step.is_copy; });
+  for (const Node& node : group.nodes) main->nodes.push_back(node.get());
+}
+
 class Lowering {
  public:
   Lowering(const sw_subgraph& subgraph, Plan& plan)
       : subgraph_(subgraph),
         plan_(plan),
+        concats_(subgraph),
         views_(subgraph.value_count),
         is_output_(subgraph.value_count, false) {}
 
@@ -97,9 +107,7 @@ class Lowering {
       } else if (group.nodes.size() == 1 || !lower_fused(group)) {
         for (const Node& node : group.nodes) lower_node(node);
       }
-      for (Step& step : std::span(plan_.steps).subspan(first_step)) {
-        for (const Node& node : group.nodes) step.nodes.push_back(node.get());
-      }
+      credit(group, std::span(plan_.steps).subspan(first_step));
     }
     index = 0;
     for (const sw_value* output : sdk::outputs(subgraph_))
@@ -135,6 +143,8 @@ class Lowering {
       }
     } else if (is_elementwise(node)) {
       results = {lower_chain({.nodes = {node}})};
+    } else if (node.op() == SW_OP_CONCAT) {
+      results = {concats_.lower(plan_, node, operands_of(node))};
     } else if (node.op() == SW_OP_SORT) {
       results = lower_sort(plan_, node, operands_of(node));
     } else {
@@ -187,6 +197,7 @@ class Lowering {
 
   const sw_subgraph& subgraph_;
   Plan& plan_;
+  Concats concats_;
   Views views_;  // By value.
   std::vector<bool> is_output_;
 };
@@ -194,8 +205,8 @@ class Lowering {
 }  // namespace
 
 sdk::Refusal refusal_of(const Node& node) {
-  if (!is_elementwise(node) && node.op() != SW_OP_SORT && lowering_of(node) == nullptr &&
-      !is_training_op(node)) {
+  if (!is_elementwise(node) && node.op() != SW_OP_SORT && node.op() != SW_OP_CONCAT &&
+      lowering_of(node) == nullptr && !is_training_op(node)) {
     return "it runs this composite as its decomposition";
   }
   if (!has_f64_kernel(node.op()) && node.input(0).dtype == SW_F64) {

@@ -40,6 +40,10 @@ class Program : public sdk::Program {
       scratch_size_ = std::max(scratch_size_, aligned_size(step.scratch_size));
       sdk::log(SW_LOG_DEBUG, "onednn: step " + step.name);
     }
+    next_products_.resize(steps_.size());
+    for (size_t i = steps_.size(); i-- > 1;) {
+      next_products_[i - 1] = steps_[i].product ? steps_[i].product.get() : next_products_[i];
+    }
     sdk::log(SW_LOG_DEBUG, "onednn: buffers take " + std::to_string(buffers_size_) + " bytes");
   }
 
@@ -67,8 +71,10 @@ class Program : public sdk::Program {
   }
 
  private:
-  bool run_steps(const Frame& frame, const sw_run_args& args) const {
-    for (const Step& step : steps_) {
+  bool run_steps(Frame frame, const sw_run_args& args) const {
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const Step& step = steps_[i];
+      frame.next_product = next_products_[i];
       step.run(frame);
       if (args.note_kernel != nullptr) {
         args.note_kernel(&args, step.name.c_str(), step.nodes.data(), step.nodes.size());
@@ -107,6 +113,7 @@ class Program : public sdk::Program {
   int64_t threads_;
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
+  std::vector<const ProductJob*> next_products_;  // By step.
   std::vector<bool> reuses_;
 };
 
@@ -135,7 +142,8 @@ class Device : public sdk::Device {
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
-    Plan plan(library_, subgraph.max_threads);
+    Plan plan(library_, subgraph.max_threads,
+              (subgraph.allow & SW_ALLOW_BF16) != 0 && library_narrows_f32());
     with_library_errors([&] { lower(subgraph, plan); });
     return std::make_unique<Program>(subgraph, plan);
   }

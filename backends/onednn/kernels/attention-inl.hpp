@@ -2,15 +2,35 @@
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
-inline void scale(float* x, int64_t count, float factor) {
-  for_each_place<float>(0, count,
-                        [=](auto at) HWY_ATTR { at.store(hn::Mul(at.load(x), all(factor)), x); });
+HWY_FLATTEN inline void weigh(float* x, int64_t count, float factor, const float* bias) {
+  const Tag<float> d;
+  Floats top = all(-INFINITY);
+  const auto raise = [&](const auto& score) HWY_ATTR {
+    for_each_place<float>(0, count, [&](auto at) HWY_ATTR {
+      const Floats value = at.padded(score(at, hn::LoadU(d, x + at.start)), all(-INFINITY));
+      hn::StoreU(value, d, x + at.start);
+      top = hn::Max(top, value);
+    });
+  };
+  if (bias != nullptr) {
+    raise([=](auto at, Floats sum)
+              HWY_ATTR { return hn::MulAdd(sum, all(factor), at.load(bias)); });
+  } else if (factor != 1) {
+    raise([=](auto, Floats sum) HWY_ATTR { return hn::Mul(sum, all(factor)); });
+  } else {
+    raise([](auto, Floats sum) HWY_ATTR { return sum; });
+  }
+  const auto step = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t padded = (count + step - 1) / step * step;
+  const double total = decay_row(x, x, padded, all(hn::GetLane(hn::MaxOfLanes(d, top))));
+  scale(x, padded, 1 / static_cast<float>(total));
 }
 
 inline void hide(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler) {
   for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
     const auto truths = hn::PromoteTo(Words(), at.load(hn::Rebind<uint8_t, Words>(), mask));
-    const auto hidden = hn::RebindMask(Tag<float>(), hn::Eq(truths, all<uint32_t>(hides_if ? 1 : 0)));
+    const auto hidden =
+        hn::RebindMask(Tag<float>(), hn::Eq(truths, all<uint32_t>(hides_if ? 1 : 0)));
     at.store(hn::IfThenElse(hidden, all(filler), at.load(x)), x);
   });
 }

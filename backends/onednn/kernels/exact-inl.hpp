@@ -138,7 +138,8 @@ HWY_INLINE auto narrow_to_bf16(Floats x) {
 
 inline Kernel conversion(sw_dtype from, sw_dtype to) {
   if (from == SW_I32) {
-    return kernel_of<int32_t>([](Vector<int32_t> x) HWY_ATTR { return hn::ConvertTo(Tag<float>(), x); });
+    return kernel_of<int32_t>([](Vector<int32_t> x)
+                                  HWY_ATTR { return hn::ConvertTo(Tag<float>(), x); });
   }
   if (from == SW_BF16) return widen_loop<true>;
   if (to == SW_BF16) return kernel_of([](Floats x) HWY_ATTR { return narrow_to_bf16(x); });

@@ -33,17 +33,17 @@ HWY_INLINE Floats exponential(Floats x) {
 }
 
 // x * gate, where the gate is 0 at -inf and the product's limit is -0.
-HWY_INLINE Floats gated(Floats x, Floats gate) {
-  return hn::IfThenElse(hn::Eq(x, all(-INFINITY)), all(-0.0F), hn::Mul(x, gate));
+template <class B>
+HWY_INLINE B gated(B x, B gate) {
+  return x.at_least(std::numeric_limits<float>::lowest()) * gate;
 }
 
-HWY_INLINE Floats gelu_erf(Floats x) { return gated(x, normal_share(x)); }
-
 // (1 + tanh u) / 2 is the logistic function of 2 u.
-HWY_INLINE Floats gelu_tanh(Floats x) {
+template <class B>
+HWY_INLINE B gelu_tanh(B x) {
   constexpr double slope = 1.5957691216057308;  // 2 sqrt(2 / pi)
-  const Floats factor = hn::MulAdd(hn::Mul(x, x), all<float>(slope * 0.044715), all<float>(slope));
-  return gated(x, logistic(hn::Mul(x, factor)));
+  const B factor = (x * x).mul_add(static_cast<float>(slope * 0.044715), static_cast<float>(slope));
+  return gated(x, logistic(x * factor));
 }
 
 HWY_INLINE Floats softplus(Floats x) {
@@ -86,7 +86,7 @@ inline Kernel function_kernel(sw_op op, int64_t mode) {
     case SW_OP_EXPM1: return sleef_kernel<SAMEWISE_SLEEF(expm1)>();
     case SW_OP_LOG: return sleef_kernel<SAMEWISE_SLEEF(log)>();
     case SW_OP_LOG1P: return limited_sleef_kernel<SAMEWISE_SLEEF(log1p), 60, ::log1p>();
-    case SW_OP_ERF: return kernel_of([](Floats x) HWY_ATTR { return error_function(x); });
+    case SW_OP_ERF: return batched_kernel([](auto x) HWY_ATTR { return error_function(x); });
     case SW_OP_SIN: return sleef_kernel<SAMEWISE_SLEEF(sin)>();
     case SW_OP_COS: return sleef_kernel<SAMEWISE_SLEEF(cos)>();
     case SW_OP_TAN: return sleef_kernel<SAMEWISE_SLEEF(tan)>();
@@ -95,7 +95,7 @@ inline Kernel function_kernel(sw_op op, int64_t mode) {
     case SW_OP_ATAN: return sleef_kernel<SAMEWISE_SLEEF(atan)>();
     case SW_OP_SINH: return limited_sleef_kernel<SAMEWISE_SLEEF(sinh), 6, ::sinh>();
     case SW_OP_COSH: return limited_sleef_kernel<SAMEWISE_SLEEF(cosh), 6, ::cosh>();
-    case SW_OP_TANH: return kernel_of([](Floats x) HWY_ATTR { return hyperbolic_tangent(x); });
+    case SW_OP_TANH: return batched_kernel([](auto x) HWY_ATTR { return hyperbolic_tangent(x); });
     case SW_OP_ASINH: return limited_sleef_kernel<SAMEWISE_SLEEF(asinh), 60, ::asinh>();
     case SW_OP_ACOSH: return limited_sleef_kernel<SAMEWISE_SLEEF(acosh), 60, ::acosh>();
     case SW_OP_ATANH: return sleef_kernel<SAMEWISE_SLEEF(atanh)>();
@@ -105,14 +105,15 @@ inline Kernel function_kernel(sw_op op, int64_t mode) {
     case SW_OP_ATAN2:
       return kernel_of([](Floats a, Floats b)
                            HWY_ATTR { return Floats{SAMEWISE_SLEEF(atan2)(a.raw, b.raw)}; });
-    case SW_OP_SIGMOID: return kernel_of([](Floats x) HWY_ATTR { return logistic(x); });
-    case SW_OP_SILU: return kernel_of([](Floats x) HWY_ATTR { return gated(x, logistic(x)); });
+    case SW_OP_SIGMOID: return batched_kernel([](auto x) HWY_ATTR { return logistic(x); });
+    case SW_OP_SILU: return batched_kernel([](auto x) HWY_ATTR { return gated(x, logistic(x)); });
     case SW_OP_SOFTPLUS: return kernel_of([](Floats x) HWY_ATTR { return softplus(x); });
     case SW_OP_RSQRT:
       return kernel_of([](Floats x) HWY_ATTR { return hn::Div(all(1.0F), hn::Sqrt(x)); });
     case SW_OP_GELU:
-      if (mode == SW_GELU_ERF) return kernel_of([](Floats x) HWY_ATTR { return gelu_erf(x); });
-      return kernel_of([](Floats x) HWY_ATTR { return gelu_tanh(x); });
+      if (mode == SW_GELU_ERF)
+        return batched_kernel([](auto x) HWY_ATTR { return gated(x, normal_share(x)); });
+      return batched_kernel([](auto x) HWY_ATTR { return gelu_tanh(x); });
     default: no_kernel();
   }
 }

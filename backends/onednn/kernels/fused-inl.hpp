@@ -26,7 +26,10 @@ inline void hard_gate_loop(const void* x, const void* slope, const void* offset,
   });
 }
 
-HWY_INLINE Floats erf_gate(Floats argument) { return hn::Add(error_function(argument), all(1.0F)); }
+template <class B>
+HWY_INLINE B erf_gated(B x, B root) {
+  return x * (error_function(x / root) + 1.0F);
+}
 
 inline Kernel fused(FusedOp op) {
   using V = Floats;
@@ -37,14 +40,13 @@ inline Kernel fused(FusedOp op) {
       return kernel_of([](V x, V slope) HWY_ATTR {
         return hn::IfThenElse(hn::Lt(x, all(0.0F)), hn::Mul(x, slope), x);
       });
-    case FusedOp::sigmoid_gate: return kernel_of([](V x) HWY_ATTR { return hn::Mul(x, logistic(x)); });
+    case FusedOp::sigmoid_gate:
+      return batched_kernel([](auto x) HWY_ATTR { return x * logistic(x); });
     case FusedOp::hard_gate: return hard_gate_loop;
     case FusedOp::erf_gate:
-      return kernel_of([](V x, V root) HWY_ATTR { return hn::Mul(x, erf_gate(hn::Div(x, root))); });
+      return batched_kernel([](auto x, auto root) HWY_ATTR { return erf_gated(x, root); });
     case FusedOp::halved_erf_gate:
-      return kernel_of([](V x, V root) HWY_ATTR {
-        return hn::Mul(hn::Mul(x, erf_gate(hn::Div(x, root))), all(0.5F));
-      });
+      return batched_kernel([](auto x, auto root) HWY_ATTR { return erf_gated(x, root) * 0.5F; });
   }
   no_kernel();
 }

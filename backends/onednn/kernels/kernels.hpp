@@ -57,7 +57,8 @@ struct VectorKernels {
   // For f32, or the exact ops of f64. `mode` is the op's one enumerated attribute, if it has any.
   // Comparisons are eq, ne, lt and le.
   Kernel (*elementwise)(sw_op op, sw_dtype dtype, int64_t mode);
-  // From i32 to f32, or between f32 and a 16-bit float; null where the instruction set has no help for it.
+  // From i32 to f32, or between f32 and a 16-bit float; null where the instruction set has no help
+  // for it.
   Kernel (*conversion)(sw_dtype from, sw_dtype to);
   Folds (*folds)(int64_t reduction);
   void (*softmax)(const float* x, float* y, int64_t count);
@@ -68,6 +69,9 @@ struct VectorKernels {
   void (*scale)(float* x, int64_t count, float factor);
   // Puts `filler` where the bool of `mask` is `hides_if`.
   void (*hide)(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler);
+  // x = softmax(x * factor + bias), where `bias` may be null. It also writes the rest of the last
+  // vector, up to a multiple of 16 elements at most: with zeros, or NaN if the weights are.
+  void (*weigh)(float* x, int64_t count, float factor, const float* bias);
   // out[r] = x . (row r * factor)
   void (*dot_rows)(const float* x, const FloatRows& rows, float factor, float* out);
   // out = the sum of weights[r] * row r

@@ -39,6 +39,12 @@ class Shares {
     });
   }
 
+  // Where a worker's own range starts.
+  static int64_t start_of(uint64_t threads, int64_t count, int64_t worker) {
+    const int64_t ranges = std::min({static_cast<int64_t>(threads), count, most_ranges});
+    return count * (worker % ranges) / ranges;
+  }
+
  private:
   static constexpr int64_t most_ranges = 32;
 

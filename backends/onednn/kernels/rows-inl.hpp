@@ -87,22 +87,43 @@ HWY_INLINE Floats row_maximum(const float* x, int64_t count) {
   return all(hn::GetLane(hn::MaxOfLanes(d, top)));
 }
 
-inline void softmax(const float* x, float* y, int64_t count) {
-  const Floats top = row_maximum(x, count);
-  const double total = long_sum(count, [=](auto at) HWY_ATTR {
-    const Floats power = decay(hn::Sub(at.load(x), top));
-    at.store(power, y);
-    return power;
-  });
-  const Floats factor = all(static_cast<float>(1 / total));
-  for_each_place<float>(0, count,
-                        [=](auto at) HWY_ATTR { at.store(hn::Mul(at.load(y), factor), y); });
+// y = e^(x - top), and their sum. Blocks are summed as in `long_sum`.
+HWY_INLINE double decay_row(const float* x, float* y, int64_t count, Floats top) {
+  constexpr int64_t block = 2048;
+  double total = 0;
+  for (int64_t begin = 0; begin < count; begin += block) {
+    const int64_t length = std::min(block, count - begin);
+    const int64_t whole = length - length % static_cast<int64_t>(hn::Lanes(Tag<float>()));
+    Floats sum = all(0.0F);
+    for_each_batch(whole, [&](const auto& load, const auto& store) HWY_ATTR {
+      const auto powers = decay(load(x + begin) - top);
+      store(powers, y + begin);
+      HWY_UNROLL(4)
+      for (const Floats part : powers.parts) sum = hn::Add(sum, part);
+    });
+    for_each_place<float>(begin + whole, begin + length, [&](auto at) HWY_ATTR {
+      const Floats powers = decay(Batch<1>(at.load(x)) - top).parts[0];
+      at.store(powers, y);
+      sum = hn::Add(sum, at.padded(powers, all(0.0F)));
+    });
+    total += hn::ReduceSum(Tag<float>(), sum);
+  }
+  return total;
+}
+
+HWY_FLATTEN inline void scale(float* x, int64_t count, float factor) {
+  for_each_batch(count,
+                 [=](const auto& load, const auto& store) HWY_ATTR { store(load(x) * factor, x); });
+}
+
+HWY_FLATTEN inline void softmax(const float* x, float* y, int64_t count) {
+  scale(y, count, 1 / static_cast<float>(decay_row(x, y, count, row_maximum(x, count))));
 }
 
 inline void log_softmax(const float* x, float* y, int64_t count) {
   const Floats top = row_maximum(x, count);
   const double total =
-      long_sum(count, [=](auto at) HWY_ATTR { return decay(hn::Sub(at.load(x), top)); });
+      long_sum(count, [=](auto at) HWY_ATTR { return decay(Batch<1>(at.load(x)) - top).parts[0]; });
   const Floats shift = all(static_cast<float>(std::log(total)));
   for_each_place<float>(
       0, count, [=](auto at) HWY_ATTR { at.store(hn::Sub(hn::Sub(at.load(x), top), shift), y); });

@@ -13,6 +13,7 @@ struct FloatTerms {
 };
 
 struct ChannelTerms : FloatTerms {};
+struct BlockTerms : ChannelTerms {};
 
 using Ints32 = Vector<int32_t>;
 
@@ -26,8 +27,8 @@ struct PairTerms {
   using Lane = int32_t;
   static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
     const Tag<int16_t> d;
-    return settled(hn::Add(
-        sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), hn::BitCast(d, x), hn::BitCast(d, w))));
+    return settled(
+        hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), hn::BitCast(d, x), hn::BitCast(d, w))));
   }
 };
 
@@ -60,21 +61,42 @@ struct QuadTerms {
 template <class Terms, int Rows, int Width>
 class Sums {
  public:
-  static HWY_NOINLINE void run(const Tile& tile, int64_t column) {
-    const int64_t place = column / panel_width * tile.panel_stride + column % panel_width;
-    Sums sums;
-    sums.start(tile, column);
-    if constexpr (std::is_same_v<Terms, ChannelTerms>) {
-      sums.add_taps(tile, tile.weights + place, column);
-    } else {
-      sums.add_segments(tile, tile.weights + place, tile.ahead + place * sizeof(float));
-    }
-    sums.store(tile, column);
+  // Does as many such blocks as fit, from `column` on, and gives the column after them.
+  static HWY_NOINLINE HWY_FLATTEN size_t run(const Tile& tile, size_t column) {
+    for (; column + step <= static_cast<size_t>(tile.columns); column += step) block(tile, column);
+    return column;
   }
+
+  static constexpr size_t step = size_t{Width} * lanes;
 
  private:
   using Lane = Terms::Lane;
   using V = Vector<Lane>;
+
+  static HWY_INLINE void block(const Tile& tile, size_t column) {
+    const size_t place = column / panel_width * tile.panel_stride + column % panel_width;
+    if (tile.soon[0] != 0) claim_lines(tile, column);
+    Sums sums;
+    sums.start(tile, column);
+    if constexpr (std::is_base_of_v<ChannelTerms, Terms>) {
+      sums.add_taps(tile, tile.weights + place, column);
+    } else {
+      sums.add_segments(
+          tile, tile.weights + place,
+          tile.ahead + column / panel_width * tile.ahead_panel_stride * sizeof(float));
+    }
+    sums.store(tile, column);
+  }
+
+  static HWY_INLINE void claim_lines(const Tile& tile, size_t column) {
+    HWY_UNROLL(6)
+    for (int r = 0; r < Rows; ++r) {
+      HWY_UNROLL(4)
+      for (size_t c = 0; c < step; c += 16) {
+        asm volatile("prefetchw (%0)" : : "r"(tile.soon[r] + (column + c) * sizeof(float)));
+      }
+    }
+  }
 
   static HWY_INLINE V load(const float* words) {
     return hn::LoadU(Tag<Lane>(), reinterpret_cast<const Lane*>(words));
@@ -95,11 +117,10 @@ class Sums {
     }
   }
 
-  HWY_INLINE void start(const Tile& tile, int64_t column) {
+  HWY_INLINE void start(const Tile& tile, size_t column) {
     const float* bias = tile.bias;
-    each([&](V& sum, int, int64_t c) HWY_ATTR {
-      sum = bias != nullptr ? load(bias + column + c) : hn::Zero(Tag<Lane>());
-    });
+    each([&](V& sum, int, int64_t c)
+             HWY_ATTR { sum = bias != nullptr ? load(bias + column + c) : hn::Zero(Tag<Lane>()); });
     if (tile.start[0] == nullptr) return;
     each([&](V& sum, int r, int64_t c)
              HWY_ATTR { sum = hn::Add(sum, load(tile.start[r] + column + c)); });
@@ -119,7 +140,7 @@ class Sums {
 
   HWY_INLINE void add_segments(const Tile& tile, const float* panel, uintptr_t ahead) {
     const int64_t stride = tile.panel_stride;
-    const int64_t step = tile.ahead_step;
+    const int64_t pace = tile.ahead_step;
     const float* x[Rows];
     HWY_UNROLL(6)
     for (int r = 0; r < Rows; ++r) x[r] = tile.x[r];
@@ -130,30 +151,48 @@ class Sums {
       };
       const int64_t end = segment.x + segment.length;
       int64_t i = segment.x;
-      for (; i + 1 < end; i += 2, line += 2 * panel_width, ahead += step) {
+      if ((segment.length & 1) != 0) {
+        add_term(i++, line);
+        line += panel_width;
+      }
+      for (; i != end; i += 2, line += 2 * panel_width) {
         if constexpr (Rows > 2) {
           // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the weights' end.
           __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+          ahead += pace;
+          asm("" : "+r"(ahead));  // Or the compiler works its last value out anew.
         }
         add_term(i, line);
         add_term(i + 1, line + panel_width);
       }
-      if (i < end) add_term(i, line);
     }
   }
 
-  // Each segment is one term.
-  HWY_INLINE void add_taps(const Tile& tile, const float* panel, int64_t column) {
+  // Each segment is one tap.
+  HWY_INLINE void add_taps(const Tile& tile, const float* panel, size_t column) {
     const float* x[Rows];
     HWY_UNROLL(6)
     for (int r = 0; r < Rows; ++r) x[r] = tile.x[r] + column;
     for (const Segment& tap : tile.segments) {
-      add_line(panel + tap.line * panel_width, tile.panel_stride,
-               [&](int r, int64_t c) HWY_ATTR { return load(x[r] + tap.x + c); });
+      const float* line = panel + tap.line * panel_width;
+      const auto channels = [&](int r, int64_t c) HWY_ATTR { return load(x[r] + tap.x + c); };
+      if constexpr (std::is_same_v<Terms, BlockTerms>) {
+        const auto add = [&]<int Term>() HWY_ATTR {
+          add_line(line + Term * panel_width, tile.panel_stride,
+                   [&](int r, int64_t c) HWY_ATTR { return hn::Broadcast<Term>(channels(r, c)); });
+          asm volatile("" : : : "memory");  // Or the compiler keeps each x, and spills the sums.
+        };
+        add.template operator()<0>();
+        add.template operator()<1>();
+        add.template operator()<2>();
+        add.template operator()<3>();
+      } else {
+        add_line(line, tile.panel_stride, channels);
+      }
     }
   }
 
-  HWY_INLINE void store(const Tile& tile, int64_t column) {
+  HWY_INLINE void store(const Tile& tile, size_t column) {
     if constexpr (std::is_same_v<Lane, float>) {
       if (tile.clamp != nullptr) {
         const V low = all(tile.clamp->low);
@@ -173,14 +212,15 @@ class Sums {
 };
 
 // The last columns, which fill no vector, go through memory that has room for one.
-HWY_NOINLINE inline void multiply_tail(const Tile& tile, int64_t column, bool by_channel,
-                                       void (*one_vector)(const Tile&, int64_t)) {
+HWY_NOINLINE inline void multiply_tail(const Tile& tile, size_t column, bool by_channel,
+                                       size_t (*one_vector)(const Tile&, size_t)) {
   const size_t bytes = (tile.columns - column) * sizeof(float);
   float bias[lanes] = {};
   float sums[Tile::most_rows][lanes] = {};
   float x[Tile::most_rows][lanes] = {};
   Tile staged = tile;
   staged.weights += column / panel_width * tile.panel_stride + column % panel_width;
+  staged.columns = lanes;
   staged.bias = bias;
   if (tile.bias != nullptr) std::memcpy(bias, tile.bias + column, bytes);
   for (int64_t r = 0; r < tile.rows; ++r) {
@@ -192,7 +232,7 @@ HWY_NOINLINE inline void multiply_tail(const Tile& tile, int64_t column, bool by
     staged.clamp = nullptr;
     for (const Segment& tap : tile.segments) {
       for (int64_t r = 0; r < tile.rows; ++r) std::memcpy(x[r], tile.x[r] + tap.x + column, bytes);
-      const Segment alone{0, tap.line, 1};
+      const Segment alone{0, tap.line, tap.length};
       staged.segments = {&alone, 1};
       one_vector(staged, 0);
       staged.bias = nullptr;
@@ -206,19 +246,19 @@ HWY_NOINLINE inline void multiply_tail(const Tile& tile, int64_t column, bool by
 
 template <class Terms, int Rows>
 void multiply_columns(const Tile& tile) {
-  int64_t column = 0;
+  const auto columns = static_cast<size_t>(tile.columns);
+  size_t column = 0;
   const auto take = [&]<int Width>() {
-    for (; column + int64_t{Width} * lanes <= tile.columns; column += int64_t{Width} * lanes) {
-      Sums<Terms, Rows, Width>::run(tile, column);
-    }
+    using Blocks = Sums<Terms, Rows, Width>;
+    if (column + Blocks::step <= columns) column = Blocks::run(tile, column);
   };
   // It takes eight sums to hide the latency of an addition.
   if constexpr (Rows <= 2 && panel_vectors == 2) take.template operator()<8 / Rows>();
   if constexpr (panel_vectors == 4) take.template operator()<4>();
   take.template operator()<2>();
   take.template operator()<1>();
-  if (column == tile.columns) return;
-  multiply_tail(tile, column, std::is_same_v<Terms, ChannelTerms>, Sums<Terms, Rows, 1>::run);
+  if (column == columns) return;
+  multiply_tail(tile, column, std::is_base_of_v<ChannelTerms, Terms>, Sums<Terms, Rows, 1>::run);
 }
 
 template <class Terms>

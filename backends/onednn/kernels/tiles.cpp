@@ -22,10 +22,11 @@ HWY_BEFORE_NAMESPACE();
 namespace samewise::onednn::HWY_NAMESPACE {
 
 TileKernels tile_table() {
-  TileKernels table{panel_width,
-                    64,
-                    {multiply_tile<FloatTerms>, multiply_tile<ChannelTerms>,
-                     multiply_tile<PairTerms>, multiply_tile<SmallQuadTerms>}};
+  TileKernels table{
+      panel_width,
+      64,
+      {multiply_tile<FloatTerms>, multiply_tile<ChannelTerms>, multiply_tile<BlockTerms>,
+       multiply_tile<PairTerms>, multiply_tile<SmallQuadTerms>}};
 #if HWY_TARGET <= HWY_AVX2
   if (library_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni
                                           : dnnl_cpu_isa_avx2_vnni)) {

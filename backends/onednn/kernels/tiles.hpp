@@ -14,9 +14,14 @@ namespace samewise::onednn {
 enum class Arithmetic {
   floats,
   channels,  // Floats too, but each column has its own x: a depthwise convolution.
+  blocks,    // Likewise, with four terms for each tap: the x of a group of four columns.
   pairs,     // Two products of i16, into i32.
   quads,     // Four products of u8 and i8, into i32.
 };
+
+inline bool is_by_channel(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::channels || arithmetic == Arithmetic::blocks;
+}
 
 // A run of terms: words of each row from `x` on, and lines of each panel from `line` on.
 struct Segment {
@@ -43,7 +48,9 @@ struct Tile {
   // While it reads a panel, it prefetches the like of it at this address, this many bytes further
   // for each two terms.
   uintptr_t ahead = 0;
-  int64_t ahead_step = 0;
+  int64_t ahead_step = 0, ahead_panel_stride = 0;
+  // Addresses of rows like `out` that will soon be written, or zeros. They are prefetched too.
+  std::array<uintptr_t, most_rows> soon{};
 };
 
 // The height of the next tile, so that the last ones are about equal: low tiles are slow.
@@ -57,7 +64,7 @@ struct TileKernels {
   int64_t panel_width;
   // The largest size of a weight with which `quads` is exact; without VNNI, pairs saturate.
   int64_t largest_quad_weight;
-  std::array<void (*)(const Tile&), 4> by_arithmetic;
+  std::array<void (*)(const Tile&), 5> by_arithmetic;
 
   auto operator[](Arithmetic arithmetic) const {
     return by_arithmetic[static_cast<size_t>(arithmetic)];

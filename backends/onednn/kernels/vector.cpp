@@ -20,6 +20,7 @@ HWY_BEFORE_NAMESPACE();
 
 #include "kernels/exact-inl.hpp"
 
+#include "kernels/batch-inl.hpp"
 #include "kernels/elementary-inl.hpp"
 #include "kernels/functions-inl.hpp"
 #include "kernels/fused-inl.hpp"
@@ -45,7 +46,13 @@ VectorKernels table() {
           softmax,
           log_softmax,
           normalise,
-          multiply_rows, fused, scale, hide, dot_rows, mix_rows};
+          multiply_rows,
+          fused,
+          scale,
+          hide,
+          weigh,
+          dot_rows,
+          mix_rows};
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

@@ -9,5 +9,7 @@ namespace samewise::onednn {
 inline bool library_uses(dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; }
 inline bool library_uses_avx2() { return library_uses(dnnl_cpu_isa_avx2); }
 inline bool library_uses_avx512() { return library_uses(dnnl_cpu_isa_avx512_core); }
+// oneDNN computes f32 products in bf16 only with AMX.
+inline bool library_narrows_f32() { return library_uses(dnnl_cpu_isa_avx512_core_amx); }
 
 }  // namespace samewise::onednn

@@ -99,7 +99,7 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
     dnnl::primitive_attr attributes;
     attributes.set_post_ops(post_ops);
     // The default can be changed from the environment.
-    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+    attributes.set_fpmath_mode(call_.narrows ? dnnl::fpmath_mode::bf16 : dnnl::fpmath_mode::strict);
     attributes.set_deterministic(true);
     // With the library's own scratchpad, a primitive is tied to the thread that made it.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);

@@ -28,6 +28,7 @@ struct Call {
   Epilogue epilogue = {};
   Ints bias_shape = {};
   Ints weights_order = {};  // An order of the weights' axes that has the output channels first.
+  bool narrows = false;     // As in Plan. The nodes of 16-bit types must stay strict.
 };
 
 // Lets the primitive choose the layout.

@@ -43,7 +43,10 @@ class AttentionWorker {
       : how_(how), n_(sizes), y_(y), frame_(frame), scratch_(frame.scratch_of<float>(worker)) {}
 
   void run(int64_t head, int64_t first, int64_t end) {
-    if (std::exchange(head_, head) != head && n_.packs) pack();
+    if (std::exchange(head_, head) != head) {
+      locate_heads();
+      if (n_.packs) pack();
+    }
     for (first_ = first; first_ < end; first_ += rows_) {
       const int64_t left = end - first_;
       rows_ = left <= queries_at_once || left >= 2 * queries_at_once
@@ -55,7 +58,10 @@ class AttentionWorker {
                 rows_, n_.depth);
       scale(scratch_, rows_ * n_.depth, how_.query_factor);
       score();
-      for (int64_t row = 0; row < rows_; ++row) weigh(row);
+      for (int64_t row = 0; row < rows_; ++row) {
+        if (n_.packs) fetch_ahead(first_ + row);
+        weigh(row);
+      }
       mix();
     }
   }
@@ -63,13 +69,44 @@ class AttentionWorker {
  private:
   static Pitch pitch_of(const View& view) { return {view.strides.end()[-2], view.strides.back()}; }
 
+  static int64_t start_of(const View& view, int64_t head) {
+    int64_t offset = 0;
+    for (int64_t axis = view.rank() - 3; head != 0; head /= view.shape[axis--]) {
+      offset += head % view.shape[axis] * view.strides[axis];
+    }
+    return offset;
+  }
+
   template <class T = float>
   T* row_of(const View& view, int64_t row) const {
-    int64_t offset = row * view.strides.end()[-2];
-    for (int64_t axis = view.rank() - 3, rest = head_; rest != 0; rest /= view.shape[axis--]) {
-      offset += rest % view.shape[axis] * view.strides[axis];
+    return frame_.at<T>(view) + start_of(view, head_) + row * view.strides.end()[-2];
+  }
+
+  struct Upcoming {
+    const float* first;
+    int64_t stride, count, length;
+
+    void fetch(int64_t row) const {
+      for (int64_t i = 0; row < count && i < length; i += 16)
+        __builtin_prefetch(first + row * stride + i, 0, 2);
     }
-    return frame_.at<T>(view) + offset;
+  };
+
+  void locate_heads() {
+    const auto rows = [&](const View& view, int64_t head, bool by_columns) -> Upcoming {
+      const size_t along = view.rank() - (by_columns ? 2 : 1);
+      const size_t across = view.rank() - (by_columns ? 1 : 2);
+      if (head == n_.heads || view.strides[along] != 1) return {};
+      return {frame_.at<float>(view) + start_of(view, head), view.strides[across],
+              view.shape[across], view.shape[along]};
+    };
+    upcoming_ = {rows(how_.q, head_ + 1, false), rows(how_.k, head_ + 1, true),
+                 rows(how_.v, head_ + 1, false), rows(y_, head_, false)};
+  }
+
+  // Half of the next head was made on another core, and would be waited for row by row.
+  void fetch_ahead(int64_t row) const {
+    for (const Upcoming& rows : upcoming_) rows.fetch(row);
   }
 
   float* scores(int64_t row) const { return scratch_ + n_.scores_at + row * n_.score_stride; }
@@ -93,6 +130,7 @@ class AttentionWorker {
   // Runs the tile for all rows, while it fetches as many bytes of each panel from `ahead` on.
   template <class Point>
   void multiply(Tile& tile, const float* ahead, const Point& point) const {
+    tile.ahead_panel_stride = tile.panel_stride;
     tile.ahead = reinterpret_cast<uintptr_t>(ahead);
     tile.ahead_step = 2 * panel_ * int64_t{sizeof(float)} / divide_up(rows_, Tile::most_rows);
     for (int64_t row = 0; row < rows_; row += tile.rows) {
@@ -129,17 +167,26 @@ class AttentionWorker {
     const int64_t count = keys_seen_by(first_ + row);
     std::fill(x + count, x + seen_, count == 0 ? NAN : 0.0F);
     if (count == 0) return;
-    scale(x, count, how_.scale);
+    // The kernel takes the scale and a last bias in its first pass.
+    float factor = how_.scale;
+    const float* bias = nullptr;
     for (const ScoreEdit& edit : how_.edits) {
-      if (edit.view.dtype == SW_F32) {
+      const bool adds = edit.view.dtype == SW_F32;
+      if (adds && &edit == &how_.edits.back()) {
+        bias = row_of(edit.view, first_ + row);
+        break;
+      }
+      scale(x, count, std::exchange(factor, 1));
+      if (adds) {
         add_(x, row_of(edit.view, first_ + row), nullptr, x, count);
       } else {
-        kernels_.hide(x, count, row_of<uint8_t>(edit.view, first_ + row), edit.hides_if, edit.filler);
+        kernels_.hide(x, count, row_of<uint8_t>(edit.view, first_ + row), edit.hides_if,
+                      edit.filler);
       }
     }
-    kernels_.softmax(x, x, count);
+    kernels_.weigh(x, count, factor, bias);
     // If one weight is NaN, all are.
-    if (how_.zeroes_nan && std::isnan(x[0])) std::fill_n(x, count, 0.0F);
+    if (how_.zeroes_nan && std::isnan(x[0])) std::fill_n(x, seen_, 0.0F);
   }
 
   void mix() const {
@@ -176,6 +223,7 @@ class AttentionWorker {
   const Frame& frame_;
   float* scratch_;
   int64_t head_ = -1;
+  std::array<Upcoming, 4> upcoming_{};
   int64_t first_ = 0, rows_ = 0, seen_ = 0;  // The queries at hand, and how many keys they see.
 };
 
@@ -191,7 +239,8 @@ View attend(Plan& plan, Attention how) {
   View y = plan.allocate(SW_F32, shape, order);
   Step step{.name = "attention", .reads = {how.q, how.k, how.v}, .writes = {y}};
   for (ScoreEdit& edit : how.edits) {
-    if (edit.view.shape.back() > 1 && edit.view.strides.back() != 1) edit.view = plan.dense(edit.view);
+    if (edit.view.shape.back() > 1 && edit.view.strides.back() != 1)
+      edit.view = plan.dense(edit.view);
     step.reads.push_back(edit.view);
   }
   const AttentionSizes sizes(how);

@@ -1,7 +1,7 @@
 // The float convolution and its two gradients, in f32.
 #include "library/primitive.hpp"
-#include "training/weight_grad.hpp"
 #include "products/windows.hpp"
+#include "training/weight_grad.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -78,18 +78,18 @@ std::string_view better_with_avx2(const ConvGeometry& conv) {
   return positions <= 256 || conv.output[1] > conv.input[1] ? "jit_1x1:avx2" : "";
 }
 
-// A vector of the own kernels holds the results of one group, unless each group is one channel.
+// A vector of the own kernels holds the results of one group, unless they go by channel.
 bool suits_own_kernels(const Plan& plan, const View& kernel) {
   const int64_t narrowest = std::min(kernel.shape[1], kernel.shape[2]);
-  return plan.library.prefers_own && plan.source_of(kernel) != nullptr &&
-         (kernel.shape[0] == 1 || narrowest >= 4 || is_depthwise(kernel));
+  return plan.library.prefers_own && !plan.narrows && plan.source_of(kernel) != nullptr &&
+         (kernel.shape[0] == 1 || narrowest >= 4 || is_by_channel(arithmetic_for(kernel, false)));
 }
 
 std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& conv,
                              const Views& in, Epilogue epilogue) {
   const bool transposed = node.op() == SW_OP_CONV_TRANSPOSE;
   const View kernel = conv.kernel(in[1]);
-  const Arithmetic arithmetic = is_depthwise(kernel) ? Arithmetic::channels : Arithmetic::floats;
+  const Arithmetic arithmetic = arithmetic_for(kernel, transposed);
   const std::optional<View> panels =
       float_panels(plan, window_weights(kernel, arithmetic, transposed), epilogue.scale);
   if (!panels) return std::nullopt;
@@ -127,14 +127,16 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
                       .better_with_avx2 = better_with_avx2(conv),
                       .epilogue = std::move(epilogue),
                       .bias_shape = {conv.output[1]},
-                      .weights_order = row_major(w.rank())});
+                      .weights_order = row_major(w.rank()),
+                      .narrows = plan.narrows && in[0].dtype == SW_F32});
   if (!added) return std::nullopt;
   return converted(plan, conv.node_data(y), node.output().dtype);
 }
 
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
-  if (suits_own_kernels(plan, conv.kernel(in[1]))) return own_conv(plan, node, conv, in, {}).value();
+  if (suits_own_kernels(plan, conv.kernel(in[1])))
+    return own_conv(plan, node, conv, in, {}).value();
   const Ints shape = conv.input;
   const Ints starts = conv.has_wide_padding() ? conv.absorb_padding() : Ints(shape.size(), 0);
   const View zeros = filled(plan, SW_F32, conv.input, 0);

@@ -13,9 +13,32 @@ int64_t mode_of(const Node& node) {
   return 0;
 }
 
+// The a and b below, if the parameters are constants.
+std::optional<std::array<View, 2>> constant_coefficients(Plan& plan, const Node& node,
+                                                         const Views& views) {
+  std::array<std::vector<float>, 4> parameters;
+  for (size_t i = 0; i < 4; ++i) {
+    if (views[i + 1].dtype != SW_F32 || plan.source_of(views[i + 1]) == nullptr)
+      return std::nullopt;
+    parameters[i].resize(views[i + 1].count());
+    plan.hold(views[i + 1]);
+    plan.read_constant(views[i + 1], {0}, parameters[i].data());
+  }
+  auto& [scale, bias, mean, variance] = parameters;
+  const auto epsilon = static_cast<float>(node.real("epsilon"));
+  for (size_t c = 0; c < scale.size(); ++c) {
+    scale[c] /= std::sqrt(variance[c] + epsilon);
+    bias[c] -= mean[c] * scale[c];
+  }
+  return {{plan.constant(SW_F32, std::move(scale)), plan.constant(SW_F32, std::move(bias))}};
+}
+
 // x * a + b. The two vectors get small steps of their own, so that each root is taken once.
 Term batch_norm(Plan& plan, Chain& chain, const Node& node, Term x, const Views& views) {
+  const int64_t axis = sdk::Layout(node.text("layout")).channel;
+  const std::optional<std::array<View, 2>> known = constant_coefficients(plan, node, views);
   const auto coefficient = [&](bool is_shift) {
+    if (known) return chain.read((*known)[is_shift ? 1 : 0].along(axis, chain.shape()));
     Chain vector(plan, views[1].shape);
     const auto read = [&](size_t i) { return vector.cast(vector.read(views[i]), SW_F32); };
     const Term spread =
@@ -24,7 +47,7 @@ Term batch_norm(Plan& plan, Chain& chain, const Node& node, Term x, const Views&
     if (is_shift)
       term = vector.apply(SW_OP_SUB, {read(2), vector.apply(SW_OP_MUL, {read(3), term})});
     const View values = vector.write(term, "batch_norm coefficients");
-    return chain.read(values.along(sdk::Layout(node.text("layout")).channel, chain.shape()));
+    return chain.read(values.along(axis, chain.shape()));
   };
   const Term scaled = chain.apply(SW_OP_MUL, {chain.cast(x, SW_F32), coefficient(false)});
   return chain.cast(chain.apply(SW_OP_ADD, {scaled, coefficient(true)}), x.dtype);
@@ -59,7 +82,8 @@ Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& 
                          terms[2].dtype, terms);
     case SW_OP_LEAKY_RELU: {
       if (x.dtype == SW_F32) {
-        return chain.apply(FusedOp::leaky_relu, SW_F32, {x, chain.number(SW_F32, node.real("alpha"))});
+        return chain.apply(FusedOp::leaky_relu, SW_F32,
+                           {x, chain.number(SW_F32, node.real("alpha"))});
       }
       const Term below = chain.apply(SW_OP_COMPARE, {x, chain.number(x.dtype, 0)}, SW_COMPARE_LT);
       const Term leak = chain.apply(SW_OP_MUL, {x, chain.number(x.dtype, node.real("alpha"))});

@@ -27,15 +27,16 @@ bool suits_own_kernels(const Plan& plan, const View& a, const View& b, const Epi
   if (plan.source_of(b) == nullptr) {
     return static_cast<double>(a.count()) * static_cast<double>(b.shape[2]) <= 0x1p22;
   }
-  return plan.library.prefers_own || (a.shape[1] <= 32 && !needs_second_copy(plan, b, epilogue.scale));
+  return (plan.library.prefers_own && !plan.narrows) ||
+         (a.shape[1] <= 32 && !needs_second_copy(plan, b, epilogue.scale));
 }
 
 std::optional<View> own_matmul(Plan& plan, const View& a, const View& b, const Epilogue& epilogue) {
   const std::optional<View> panels = float_panels(plan, b, epilogue.scale);
   if (!panels) return std::nullopt;
   View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
-  Product product = matrix_product(plan, Arithmetic::floats, converted(plan, a, SW_F32, {0, 1, 2}),
-                                   y, epilogue);
+  Product product =
+      matrix_product(plan, Arithmetic::floats, converted(plan, a, SW_F32, {0, 1, 2}), y, epilogue);
   product.panels = *panels;
   add_product(plan, "matmul", std::move(product));
   return y;
@@ -43,6 +44,7 @@ std::optional<View> own_matmul(Plan& plan, const View& a, const View& b, const E
 
 std::optional<View> library_matmul(Plan& plan, View a, View b, Epilogue epilogue) {
   const bool packs = plan.source_of(b) != nullptr;
+  const bool narrows = plan.narrows && a.dtype == SW_F32;
   a = dense_matrices(plan, a);
   if (!packs) b = dense_matrices(plan, b);
   View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
@@ -59,7 +61,8 @@ std::optional<View> library_matmul(Plan& plan, View a, View b, Epilogue epilogue
              .describe = describe,
              .epilogue = std::move(epilogue),
              .bias_shape = {1, 1, y.shape[2]},
-             .weights_order = {2, 0, 1}});
+             .weights_order = {2, 0, 1},
+             .narrows = narrows});
   if (!added) return std::nullopt;
   return y;
 }

@@ -35,18 +35,6 @@ View lower_iota(Plan& plan, const Node& node, const Views& /*in*/) {
   return plan.reshape(table, {table.count()}).along(axis, shape);
 }
 
-View lower_concat(Plan& plan, const Node& node, const Views& in) {
-  const int64_t axis = node.integer("axis");
-  const View& largest = *std::ranges::max_element(in, {}, &View::distinct_count);
-  View y = plan.allocate(largest.dtype, result_shape(node), largest.order());
-  int64_t start = 0;
-  for (const View& x : in) {
-    plan.copy(x, y.narrowed(axis, start, x.shape[axis]));
-    start += x.shape[axis];
-  }
-  return y;
-}
-
 View padded(Plan& plan, const View& x, const View& value, const Ints& order, Sizes low,
             Sizes interior) {
   if (x.count() == 0) return value;

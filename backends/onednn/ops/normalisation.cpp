@@ -65,7 +65,8 @@ View lower_softmax(Plan& plan, const Node& node, const Views& in) {
 View lower_layer_norm(Plan& plan, const Node& node, const Views& in) {
   Ints axes = row_major(in[0].rank());
   axes.erase(axes.begin(), axes.begin() + node.integer("axis"));
-  return converted(plan, normalise_rows(plan, in[0], axes, norm_of(node), {in.begin() + 1, in.end()}),
+  return converted(plan,
+                   normalise_rows(plan, in[0], axes, norm_of(node), {in.begin() + 1, in.end()}),
                    in[0].dtype);
 }
 

@@ -28,7 +28,6 @@ View lower_integer_matmul(Plan& plan, const Node& node, const Views& in);
 bool is_view(const Node& node);
 View lower_view(Plan& plan, const Node& node, const Views& in);
 View lower_iota(Plan& plan, const Node& node, const Views& in);
-View lower_concat(Plan& plan, const Node& node, const Views& in);
 View lower_pad(Plan& plan, const Node& node, const Views& in);
 View lower_update_slice(Plan& plan, const Node& node, const Views& in);
 View lower_gather(Plan& plan, const Node& node, const Views& in);

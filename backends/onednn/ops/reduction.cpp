@@ -125,7 +125,8 @@ Ints order_without(const Ints& order, Sizes axes) {
 }
 
 View lower_reduce(Plan& plan, const Node& node, const Views& in) {
-  return converted(plan, reduced(plan, node, in[0], node.integer("reduction")), node.output().dtype);
+  return converted(plan, reduced(plan, node, in[0], node.integer("reduction")),
+                   node.output().dtype);
 }
 
 View lower_mean(Plan& plan, const Node& node, const Views& in) {

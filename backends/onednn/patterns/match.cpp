@@ -62,7 +62,8 @@ bool Match::is_closed() const {
   return std::ranges::all_of(members_, [&](size_t member) {
     const auto is_member = [&](size_t reader) { return std::ranges::count(members_, reader) != 0; };
     return member == last ||
-           std::ranges::all_of(wiring_->readers[Node(wiring_->nodes[member]).output().id], is_member);
+           std::ranges::all_of(wiring_->readers[Node(wiring_->nodes[member]).output().id],
+                               is_member);
   });
 }
 

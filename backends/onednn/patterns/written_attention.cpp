@@ -114,7 +114,8 @@ Group::Lower match_attention(Match& match, const Node& anchor) {
     how.q = batched(found.q);
     how.k = batched(found.k);
     how.v = views[found.v->id];
-    for (size_t i = 0; i < how.edits.size(); ++i) how.edits[i].view = batched(found.edit_operands[i]);
+    for (size_t i = 0; i < how.edits.size(); ++i)
+      how.edits[i].view = batched(found.edit_operands[i]);
     return attend(plan, std::move(how));
   };
 }

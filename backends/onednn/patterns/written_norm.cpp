@@ -98,7 +98,8 @@ std::optional<WrittenNorm> match_core(Match& match, const sw_value& centred, con
 const sw_value* take_parameter(Match& match, const sw_value& y, sw_op op, WrittenNorm& found) {
   Match longer = match;
   const std::optional<Node> node = longer.take_sole_reader(y, op);
-  const View* given = node ? match.constant(node->input(node->input(0).id == y.id ? 1 : 0)) : nullptr;
+  const View* given =
+      node ? match.constant(node->input(node->input(0).id == y.id ? 1 : 0)) : nullptr;
   if (given == nullptr) return nullptr;
   const View row = given->permuted(found.axes);
   if (row.distinct_count() != given->distinct_count()) return nullptr;

@@ -24,10 +24,10 @@ class Interpreter {
     const int result = tape_.result();
     std::byte* target = frame_.at(out_) + tile.offsets[0] * out_.element_size();
     const bool direct = is_contiguous(walk_.pitch(0), tile);
-    terms_[result] = direct ? target : terms_.own(result);
-    terms_.execute(tile.rows * tile.columns);
+    terms_.execute_all_but_last(tile.rows * tile.columns);
+    terms_.execute_last(0, tile.rows * tile.columns, direct ? target : terms_.own(result));
     if (direct) return;
-    copy_tile(out_.element_size(), terms_[result], {tile.columns, 1}, target, walk_.pitch(0),
+    copy_tile(out_.element_size(), terms_.own(result), {tile.columns, 1}, target, walk_.pitch(0),
               tile.rows, tile.columns);
   }
 
@@ -62,7 +62,10 @@ class Interpreter {
 
 Step chain_step(const std::vector<Chain::Source>& sources, int result, const View& out) {
   const auto tape = std::make_shared<const Tape>(sources, result);
-  Step step{.writes = {out}, .scratch_size = tape->scratch_size, .overwritable = tape->loads.size(), .tape = tape};
+  Step step{.writes = {out},
+            .scratch_size = tape->scratch_size,
+            .overwritable = tape->loads.size(),
+            .tape = tape};
   std::vector<Sizes> strides = {out.strides};
   for (const Tape::Load& load : tape->loads) {
     step.reads.push_back(*load.source.view);

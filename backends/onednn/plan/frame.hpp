@@ -12,6 +12,7 @@
 namespace samewise::onednn {
 
 class LibraryRun;
+struct ProductJob;
 struct Tape;
 
 struct Frame {
@@ -20,6 +21,7 @@ struct Frame {
   int64_t scratch_size;  // For each worker.
   uint64_t threads;
   LibraryRun& library;
+  const ProductJob* next_product = nullptr;  // After this step, if there is one.
 
   template <class T = std::byte>
   T* at(const View& view) const {
@@ -55,6 +57,7 @@ struct Step {
 
   bool is_copy = false;
   std::shared_ptr<const Tape> tape = nullptr;  // Of a chain.
+  std::shared_ptr<const ProductJob> product = nullptr;
   // One step that does this one and then `next`, a copy or a chain that alone reads its result.
   std::function<std::optional<Step>(const Step& next)> merge = nullptr;
 };

@@ -22,7 +22,8 @@ struct Buffer {
 
 class Plan {
  public:
-  Plan(Library& library, uint64_t threads) : library(library), threads(threads) {}
+  Plan(Library& library, uint64_t threads, bool narrows)
+      : library(library), threads(threads), narrows(narrows) {}
 
   View input(const sw_value& value, int64_t index);
   View constant(const sw_value& value);
@@ -59,6 +60,7 @@ class Plan {
 
   Library& library;
   const uint64_t threads;  // No run has more.
+  const bool narrows;      // Whether oneDNN may round the operands of f32 products to bf16.
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
 

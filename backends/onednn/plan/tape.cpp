@@ -17,13 +17,15 @@ std::vector<int> last_readers(const std::vector<Chain::Source>& sources, int res
 
 }  // namespace
 
-Tape::Tape(const std::vector<Chain::Source>& sources, int result) : registers(result + 1) {
+Tape::Tape(const std::vector<Chain::Source>& sources, int result)
+    : registers(result + 1), element_sizes(result + 1) {
   const std::vector<int> last = last_readers(sources, result);
   scratch_size = aligned_size(std::ssize(last) * int64_t{sizeof(void*)});
   std::map<int64_t, Ints> spare;  // Registers of computed terms that are done, by element size.
   for (int term = 0; term <= result; ++term) {
     if (last[term] < 0) continue;
     const Chain::Source& source = sources[term];
+    element_sizes[term] = source.element_size;
     if (Ints& free = spare[source.element_size]; source.kernel != nullptr && !free.empty()) {
       registers[term] = free.back();
       free.pop_back();

@@ -29,6 +29,7 @@ struct Tape {
   std::vector<Load> loads;
   std::vector<Instruction> instructions;
   Ints registers;  // For each term, an offset in the scratch memory.
+  Ints element_sizes;
   int64_t scratch_size = 0;
 };
 
@@ -42,10 +43,21 @@ class Registers {
   // Where the term's tile is: in its own register, unless that is changed here.
   void*& operator[](size_t term) const { return terms_[term]; }
 
-  void execute(int64_t count) const {
-    for (const auto& [term, kernel, operands] : tape_.instructions) {
+  // The last instruction writes the result, so it can write each part of a tile to its own place.
+  void execute_all_but_last(int64_t count) const {
+    for (const auto& [term, kernel, operands] :
+         std::span(tape_.instructions).first(tape_.instructions.size() - 1)) {
       kernel(terms_[operands[0]], terms_[operands[1]], terms_[operands[2]], terms_[term], count);
     }
+  }
+
+  void execute_last(int64_t first, int64_t count, void* out) const {
+    const Tape::Instruction& last = tape_.instructions.back();
+    const auto operand = [&](size_t i) {
+      const int term = last.operands[i];
+      return static_cast<std::byte*>(terms_[term]) + first * tape_.element_sizes[term];
+    };
+    last.kernel(operand(0), operand(1), operand(2), out, count);
   }
 
  private:

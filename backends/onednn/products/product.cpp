@@ -30,7 +30,7 @@ bool has_contiguous_columns(const View& view) {
   return view.shape.back() == 1 || view.strides.back() == 1;
 }
 
-std::optional<ProductJob> followed_by(ProductJob job, const Step& next) {
+std::optional<ProductJob> followed_by(ProductJob job, const Step& next, uint64_t threads) {
   View& y = job.product.y;
   const int buffer = y.buffer;
   const Realignment realignment(y, *std::ranges::find(next.reads, buffer, &View::buffer));
@@ -40,13 +40,16 @@ std::optional<ProductJob> followed_by(ProductJob job, const Step& next) {
   // A narrow tile would not repay the calls of the chain's kernels.
   if (job.tape || y.shape[column_axis] < 16) return std::nullopt;
   std::vector<Tape::Load>& loads = job.tape.emplace(*next.tape).loads;
-  const auto sum = std::ranges::find(loads, buffer,
-                                     [](const Tape::Load& load) { return load.source.view->buffer; });
+  const auto sum = std::ranges::find(
+      loads, buffer, [](const Tape::Load& load) { return load.source.view->buffer; });
   job.sum_term = sum->term;
   loads.erase(sum);
   for (Tape::Load& load : loads) {
     View& view = *load.source.view;
     if (!realignment.apply(view) || std::abs(view.strides[column_axis]) > 1) return std::nullopt;
+    // A vector along the columns then stays in its register from tile to tile.
+    if (view.distinct_count() == view.shape[column_axis])
+      job.schedule = {job.product, threads, true};
   }
   return job;
 }
@@ -56,7 +59,8 @@ Step step_of(const Plan& plan, ProductJob made) {
   const Product& product = job->product;
   Step step{.writes = {product.y},
             .run = [job](const Frame& frame) { job->run(frame); },
-            .scratch_size = job->scratch_size()};
+            .scratch_size = job->scratch_size(),
+            .product = job};
   if (product.addend) step.reads.push_back(*product.addend);
   if (job->tape) {
     for (const Tape::Load& load : job->tape->loads) step.reads.push_back(*load.source.view);
@@ -72,7 +76,7 @@ Step step_of(const Plan& plan, ProductJob made) {
     }
   }
   step.merge = [job, &plan](const Step& next) -> std::optional<Step> {
-    std::optional<ProductJob> merged = followed_by(*job, next);
+    std::optional<ProductJob> merged = followed_by(*job, next, plan.threads);
     if (!merged) return std::nullopt;
     return step_of(plan, std::move(*merged));
   };

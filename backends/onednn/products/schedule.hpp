@@ -19,16 +19,26 @@ struct Schedule {
   };
   using Block = std::vector<Piece>;
 
-  Schedule(const Product& product, uint64_t threads);
+  struct Item {
+    int64_t block = -1, group = 0, first_column = 0, end_column = 0;
+  };
+
+  // In a narrow one, a slab is one stripe.
+  Schedule(const Product& product, uint64_t threads, bool is_narrow = false);
 
   int64_t items() const { return std::ssize(blocks) * groups * slabs; }
+  Item item_at(int64_t index) const {
+    const int64_t first = index % slabs * slab_columns;
+    return {index / slabs / groups, index / slabs % groups, first,
+            std::min(first + slab_columns, columns)};
+  }
 
   int64_t chunk_depth, chunks;
   // By region and then by chunk.
   std::vector<std::vector<Segment>> segments;
   std::vector<Block> blocks;
   int64_t most_rows = 0;  // Of a block.
-  int64_t groups, slab_columns, slabs;
+  int64_t groups, columns, slab_columns, slabs;
   bool is_small;  // Too small to repay a second thread.
 };
 

@@ -22,7 +22,8 @@ void cut_at_borders(const Stretch& whole, int64_t length, std::vector<Stretch>& 
     return std::min(divide_up(distance, whole.source_step), whole.size);
   };
   Ints cuts = {0, whole.size};
-  for (const Tap& tap : whole.taps) cuts.insert(cuts.end(), {reaches(tap, 0), reaches(tap, length)});
+  for (const Tap& tap : whole.taps)
+    cuts.insert(cuts.end(), {reaches(tap, 0), reaches(tap, length)});
   std::ranges::sort(cuts);
   for (size_t i = 1; i < cuts.size(); ++i) {
     const int64_t begin = cuts[i - 1];
@@ -81,7 +82,8 @@ struct Windows {
     for (const Tap& d : box[0]->taps) {
       for (const Tap& h : box[1]->taps) {
         for (const Tap& w : box[2]->taps) {
-          add_tap(result, d.source * x_strides[1] + h.source * x_strides[2] + w.source * x_strides[3],
+          add_tap(result,
+                  d.source * x_strides[1] + h.source * x_strides[2] + w.source * x_strides[3],
                   ((d.index * taps[2] + h.index) * taps[3] + w.index) * terms);
         }
       }
@@ -108,18 +110,31 @@ View with_contiguous_channels(Plan& plan, const ConvGeometry& conv, const View& 
 
 }  // namespace
 
+Arithmetic arithmetic_for(const View& kernel, bool transposed) {
+  if (kernel.shape[0] == 1 || kernel.shape[1] != kernel.shape[2]) return Arithmetic::floats;
+  if (kernel.shape[1] == 1) return Arithmetic::channels;
+  const bool has_blocks =
+      kernel.shape[1] == 4 && !transposed && kernel.strides[0] == 4 * kernel.strides[1];
+  return has_blocks ? Arithmetic::blocks : Arithmetic::floats;
+}
+
 View window_weights(const View& kernel, Arithmetic arithmetic, bool transposed) {
   Ints axes = row_major(kernel.rank());
   std::rotate(axes.begin() + 1, axes.begin() + 3, axes.end());
   if (!transposed) std::swap(axes.end()[-2], axes.back());
-  if (arithmetic == Arithmetic::channels) std::swap(axes.front(), axes.back());
-  return kernel.permuted(axes);
+  View w = kernel.permuted(axes);
+  if (is_by_channel(arithmetic)) {
+    // The groups' columns lie side by side.
+    if (w.shape.back() == 1) w.strides.back() = w.strides[0];
+    w.shape.back() *= std::exchange(w.shape[0], 1);
+  }
+  return w;
 }
 
 Product window_product(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, bool transposed,
                        View x, const View& y, const Epilogue& epilogue) {
   x = with_contiguous_channels(plan, conv, x);
-  const bool by_channel = arithmetic == Arithmetic::channels;
+  const bool by_channel = is_by_channel(arithmetic);
   const int64_t groups = by_channel ? 1 : conv.groups;
   const int64_t per_word = 4 / x.element_size();
   Windows windows{.batch = x.shape[0],

@@ -7,10 +7,8 @@
 
 namespace samewise::onednn {
 
-// Of a kernel as ConvGeometry gives it.
-inline bool is_depthwise(const View& kernel) {
-  return kernel.shape[0] > 1 && kernel.shape[1] == 1 && kernel.shape[2] == 1;
-}
+// For a float kernel as ConvGeometry gives it.
+Arithmetic arithmetic_for(const View& kernel, bool transposed);
 
 // Such a kernel as [groups, taps..., terms, columns], to be packed.
 View window_weights(const View& kernel, Arithmetic arithmetic, bool transposed);

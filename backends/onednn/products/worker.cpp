@@ -45,6 +45,7 @@ class ProductWorker {
         product_(job.product),
         schedule_(job.schedule),
         frame_(frame),
+        worker_(worker),
         multiply_(tile_kernels()[product_.arithmetic]),
         panel_width_(tile_kernels().panel_width) {
     const ScratchLayout layout(job);
@@ -55,37 +56,42 @@ class ProductWorker {
   }
 
   void run(int64_t index) {
-    const Item item = item_at(index);
+    const Schedule::Item item = schedule_.item_at(index);
     if (std::exchange(item_, item).block != item.block) number_block();
-    for (int64_t chunk = 0; chunk < schedule_.chunks; ++chunk) {
-      const bool is_last = chunk + 1 == schedule_.chunks;
-      const int64_t next = is_last ? weights_of(item_at(index + 1))
-                                   : weights_of(item) + (chunk + 1) * chunk_words();
-      run_chunk(chunk, next);
+    for (int64_t chunk = 1; chunk < schedule_.chunks; ++chunk) {
+      run_chunk(chunk - 1, weights_of(job_, item, chunk));
     }
+    run_chunk(schedule_.chunks - 1, weights_after(index));
   }
 
  private:
-  struct Item {
-    int64_t block = -1, group = 0, first_column = 0, end_column = 0;
+  // A chunk of a slab's weights.
+  struct Weights {
+    const float* first;
+    int64_t panel_stride, panel_bytes;
   };
 
-  Item item_at(int64_t index) const {
-    const int64_t first = index % schedule_.slabs * schedule_.slab_columns;
-    const int64_t rest = index / schedule_.slabs;
-    return {rest / schedule_.groups, rest % schedule_.groups, first,
-            std::min(first + schedule_.slab_columns, product_.y.shape[column_axis])};
+  Weights weights_of(const ProductJob& job, const Schedule::Item& item, int64_t chunk) const {
+    const View& panels = job.product.panels;
+    const int64_t words = job.schedule.chunk_depth * panel_width_;
+    return {frame_.at<float>(panels) + item.group * panels.strides[0] +
+                item.first_column / panel_width_ * panels.strides[1] + chunk * words,
+            panels.strides[1], words * int64_t{sizeof(float)}};
   }
 
-  int64_t chunk_words() const { return schedule_.chunk_depth * panel_width_; }
-  int64_t weights_of(const Item& item) const {
-    return item.group * product_.panels.strides[0] +
-           item.first_column / panel_width_ * tile_.panel_stride;
+  // After its own range a worker mostly goes on to the next product.
+  Weights weights_after(int64_t index) const {
+    const ProductJob* next = frame_.next_product;
+    if ((index + 1) % schedule_.items() != job_.first_item(frame_, worker_ + 1) ||
+        next == nullptr) {
+      return weights_of(job_, schedule_.item_at((index + 1) % schedule_.items()), 0);
+    }
+    return weights_of(*next, next->schedule.item_at(next->first_item(frame_, worker_)), 0);
   }
 
   int64_t* table(size_t which) const { return tables_ + which * schedule_.most_rows; }
 
-  void number_block() const {
+  void number_block() {
     int64_t row = 0;
     for (const Schedule::Piece& piece : schedule_.blocks[item_.block]) {
       const Region& region = product_.regions[piece.region];
@@ -106,6 +112,7 @@ class ProductWorker {
       }
       row += piece.rows;
     }
+    block_rows_ = row;
   }
 
   // The item's group and that column, in a tensor's first row.
@@ -127,18 +134,17 @@ class ProductWorker {
     return piece.rows > 2 ? count : 0;
   }
 
-  // `next` is the offset of the weights that will be needed after these. The tiles fetch them at
-  // an even pace, each going on where the last one stopped.
-  void run_chunk(int64_t chunk, int64_t next) {
+  // The tiles fetch the next weights at an even pace, each going on where the last one stopped.
+  void run_chunk(int64_t chunk, const Weights& next) {
     const Schedule::Block& block = schedule_.blocks[item_.block];
     int64_t prefetches = 1;
     for (const Schedule::Piece& piece : block) {
       prefetches += divide_up(piece.rows, Tile::most_rows) * prefetches_of(piece, chunk);
     }
-    const int64_t bytes = chunk_words() * int64_t{sizeof(float)};
-    const int64_t step = std::min<int64_t>(divide_up(bytes, prefetches), 128);
-    const uintptr_t ahead =
-        reinterpret_cast<uintptr_t>(frame_.at(product_.panels)) + next * sizeof(float);
+    const int64_t step = std::min<int64_t>(divide_up(next.panel_bytes, prefetches), 128);
+    const auto ahead = reinterpret_cast<uintptr_t>(next.first);
+    tile_.ahead_panel_stride = next.panel_stride;
+    weights_ = weights_of(job_, item_, 0).first;
     int64_t fetched = 0;
     int64_t row = 0;
     for (const Schedule::Piece& piece : block) {
@@ -146,7 +152,7 @@ class ProductWorker {
       const int64_t each = prefetches_of(piece, chunk);
       for (int64_t left = piece.rows; left > 0; left -= tile_.rows, row += tile_.rows) {
         tile_.rows = tile_rows(left);
-        tile_.ahead_step = fetched < bytes ? step : 0;
+        tile_.ahead_step = fetched < next.panel_bytes ? step : 0;
         run_rows(row, chunk, ahead + fetched);
         fetched += tile_.ahead_step * each;
       }
@@ -156,18 +162,16 @@ class ProductWorker {
   void run_rows(int64_t row, int64_t chunk, uintptr_t ahead) {
     const bool is_first = chunk == 0;
     const bool is_last = chunk + 1 == schedule_.chunks;
-    const int64_t stripe_words = stripe / panel_width_ * tile_.panel_stride;
-    const float* weights = frame_.at<float>(product_.panels) + weights_of(item_);
     tile_.clamp = is_last && product_.clamp ? &*product_.clamp : nullptr;
-    for (int64_t column = item_.first_column, offset = 0; column < item_.end_column;
-         column += stripe, offset += stripe_words) {
+    for (int64_t column = item_.first_column, panel = 0; column < item_.end_column;
+         column += stripe, panel += stripe_panels_) {
       tile_.columns = std::min(stripe, item_.end_column - column);
-      tile_.weights = weights + offset;
-      tile_.ahead = ahead + offset * sizeof(float);
+      tile_.weights = weights_ + panel * tile_.panel_stride;
+      tile_.ahead = ahead + panel * tile_.ahead_panel_stride * sizeof(float);
       tile_.bias = is_first && product_.bias ? corner<float>(*product_.bias, column) : nullptr;
       point(tile_.x,
             frame_.at<float>(product_.x) + item_.group * product_.x_group_stride +
-                (product_.arithmetic == Arithmetic::channels ? column : 0),
+                (is_by_channel(product_.arithmetic) ? column : 0),
             table(x_table) + row);
       if (!is_first) {
         point(tile_.start, partial_sums_ + row * stripe, stripe);
@@ -183,8 +187,24 @@ class ProductWorker {
       } else {
         point(tile_.out, corner<float>(product_.y, column), table(y_table) + row);
       }
+      aim_ahead(row, column, is_first, is_last);
       multiply_(tile_);
       if (is_last && terms_) run_tape(row, column);
+    }
+  }
+
+  // The rows below these will soon be needed in the addend or the result, and may have been left
+  // in another core's cache.
+  void aim_ahead(int64_t row, int64_t column, bool is_first, bool is_last) {
+    const bool of_addend = is_first && product_.addend;
+    tile_.soon[0] = 0;
+    if (!of_addend && (!is_last || product_.y.element_size() != sizeof(float))) return;
+    const auto first =
+        reinterpret_cast<uintptr_t>(corner(of_addend ? *product_.addend : product_.y, column));
+    const int64_t* offsets = table(of_addend ? addend_table : y_table);
+    for (int64_t r = 0; r < tile_.rows; ++r) {
+      tile_.soon[r] =
+          first + offsets[std::min(row + tile_.rows + r, block_rows_ - 1)] * sizeof(float);
     }
   }
 
@@ -214,12 +234,15 @@ class ProductWorker {
                   terms_->own(term) + r * columns * size, {0, 1}, 1, columns);
       }
     }
-    terms_->execute(tile_.rows * columns);
     const int64_t size = product_.y.element_size();
     std::byte* out = corner(product_.y, column);
+    const int64_t* offsets = table(y_table) + row;
+    bool is_one_run = true;
+    for (int64_t r = 1; r < tile_.rows; ++r) is_one_run &= offsets[r] == offsets[0] + r * columns;
+    terms_->execute_all_but_last(tile_.rows * columns);
+    if (is_one_run) return terms_->execute_last(0, tile_.rows * columns, out + offsets[0] * size);
     for (int64_t r = 0; r < tile_.rows; ++r) {
-      std::memcpy(out + table(y_table)[row + r] * size,
-                  terms_->own(tape.result()) + r * columns * size, columns * size);
+      terms_->execute_last(r * columns, columns, out + offsets[r] * size);
     }
   }
 
@@ -227,11 +250,15 @@ class ProductWorker {
   const Product& product_;
   const Schedule& schedule_;
   const Frame& frame_;
+  int64_t worker_;
   void (*multiply_)(const Tile&);
   int64_t panel_width_;
+  int64_t stripe_panels_ = stripe / panel_width_;
   int64_t* tables_;
   float* partial_sums_;
-  Item item_;
+  Schedule::Item item_;
+  int64_t block_rows_ = 0;
+  const float* weights_ = nullptr;  // Of the item.
   Tile tile_;
   std::optional<Registers> terms_;
   std::array<std::array<const std::byte*, Tile::most_rows>, Chain::max_operands> gathered_{};
@@ -241,6 +268,10 @@ class ProductWorker {
 }  // namespace
 
 int64_t ProductJob::scratch_size() const { return ScratchLayout(*this).size; }
+
+int64_t ProductJob::first_item(const Frame& frame, int64_t worker) const {
+  return Shares::start_of(schedule.is_small ? 1 : frame.threads, schedule.items(), worker);
+}
 
 void ProductJob::run(const Frame& frame) const {
   Shares::run(schedule.is_small ? 1 : frame.threads, schedule.items(),

@@ -15,6 +15,7 @@ struct ProductJob {
   int sum_term = 0;  // The load that the sums stand for is gone from the tape.
 
   int64_t scratch_size() const;
+  int64_t first_item(const Frame& frame, int64_t worker) const;
   void run(const Frame& frame) const;
 };
 

@@ -4,6 +4,7 @@
 #include <samewise/plugin.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <random>
 
@@ -73,8 +74,11 @@ const Context& context() {
   return shared;
 }
 
+bool has_own_products() { return std::getenv("ONEDNN_TESTS_LIBRARY") == nullptr; }
+
 const Device& onednn() {
-  static const Device device = context().open("watched");
+  static const Device device =
+      context().open("watched", {{"products", has_own_products() ? "own" : "library"}});
   return device;
 }
 

@@ -24,6 +24,8 @@ int constants_held();
 std::string kernel_target();
 
 const Context& context();
+// The device has the option products=own, or products=library if ONEDNN_TESTS_LIBRARY is set.
+bool has_own_products();
 const Device& onednn();
 
 // Small whole numbers, so that any order of summation gives the same bits.

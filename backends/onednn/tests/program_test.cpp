@@ -214,8 +214,10 @@ TEST_CASE("oneDNN does not inherit the rounding mode of the OpenMP pool, which k
     return found;
   };
   swap_worker_mode(_MM_ROUND_UP);
+  // LLVM's runtime gives its workers the caller's mode at each region, and GNU's does not.
+  const unsigned kept = swap_worker_mode(_MM_ROUND_UP);
   const Numbers actual = t.run(executable);
-  CHECK(swap_worker_mode(_MM_ROUND_NEAREST) == _MM_ROUND_UP);
+  CHECK(swap_worker_mode(_MM_ROUND_NEAREST) == kept);
   CHECK(actual == Numbers(256 * 64, 1 + 0x1p-22));
 }
 

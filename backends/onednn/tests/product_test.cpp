@@ -1,0 +1,142 @@
+// Matmuls and convolutions at the edges of tiles, chunks and borders, and what they take over.
+#include "harness.hpp"
+
+namespace samewise::testing {
+namespace {
+
+Tensor bytes(const Shape& shape, sw_dtype dtype, int least, int most) {
+  Numbers numbers(element_count(shape));
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    // Runs of each extreme, where pairs of products would saturate, among other values.
+    const int other = least + static_cast<int>(i * 37 % (most - least + 1));
+    numbers[i] = i % 11 < 4 ? most : i % 11 < 8 ? least : other;
+  }
+  return Tensor::from_doubles(dtype, shape, numbers);
+}
+
+bool has_step(const std::string& name) { return std::ranges::count(notes().steps, name) == 1; }
+
+}  // namespace
+
+TEST_CASE("a dense layer is right for every height and width of a tile") {
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13, 20}) {
+    for (const int64_t columns : {1, 8, 23, 64, 121}) {
+      CAPTURE(rows, columns);
+      Trial t;
+      const Value y = matmul(t.input({rows, 5}), t.constant({5, columns})) + t.constant({columns});
+      t.check(relu(y + t.input({rows, columns})));
+    }
+  }
+}
+
+TEST_CASE("a deep sum is carried from chunk to chunk, and a tall one from block to block") {
+  for (const Shape& size : {Shape{9, 1543, 70}, Shape{530, 3, 130}}) {
+    Trial t;
+    const Value y = matmul(t.input({size[0], size[1]}), t.constant({size[1], size[2]}));
+    t.check(clip(y + t.constant({size[2]}) + abs(t.input(y.shape())), -90.0, 90.0));
+  }
+}
+
+TEST_CASE("a convolution is right where its taps leave the image") {
+  for (const int64_t groups : {1, 3, 7, 28}) {
+    for (const int64_t stride : {1, 2, 3}) {
+      CAPTURE(groups, stride);
+      Trial t;
+      const int64_t channels = groups > 3 ? 28 : 12;
+      const int64_t filters = groups > 3 ? 28 : 27;
+      const ConvOptions options{.strides = {stride, 1},
+                                .dilations = {1, stride},
+                                .pad_low = {2, 1},
+                                .pad_high = {6, 3},
+                                .groups = groups};
+      const Value w = t.constant({filters, channels / groups, 5, 3});
+      const Value y = conv(t.input({2, channels, 7, 9}), w, options);
+      t.output(relu(y + t.constant({filters, 1, 1})));
+      t.check(conv_transpose(t.input(y.shape()), w, {7, 9}, options));
+    }
+  }
+}
+
+TEST_CASE("the taps of a deep convolution are cut into chunks") {
+  Trial t;
+  t.check(conv(t.input({1, 101, 4, 4}), t.constant({17, 101, 3, 3}),
+               {.pad_low = {1, 1}, .pad_high = {1, 1}}));
+}
+
+TEST_CASE("a product takes over the chain that alone reads it") {
+  Trial t;
+  const Value y = matmul(t.input({2, 7, 6}), t.constant({6, 150}));
+  t.check(cast(abs(y) * t.input({2, 7, 1}) - t.input({150}) + t.input({2, 7, 150}), SW_I16));
+  CHECK(notes().steps == Names{"matmul+reshape, abs+mul+sub+add+cast"});
+}
+
+TEST_CASE("a product keeps its result for a chain that reads it transposed, or twice") {
+  Trial t;
+  const Value y = matmul(t.input({20, 6}), t.constant({6, 20}));
+  t.check(abs(y) - transpose(y, {1, 0}));
+  CHECK(notes().steps == Names{"matmul", "abs+sub"});
+}
+
+TEST_CASE("convolutions write straight into their concat") {
+  Trial t;
+  const Value x = conv(t.input({2, 4, 5, 5}), t.constant({6, 4, 1, 1}));
+  const Value left = abs(conv(x, t.constant({16, 6, 1, 1})));
+  const Value right = relu(conv(x, t.constant({9, 6, 1, 1})));
+  t.check(max_pool(concat({left, right}, 1), {2, 2}));
+  CHECK(has_step("conv, abs, copy") == has_own_products());
+  CHECK(has_step("conv+relu, copy") == has_own_products());
+}
+
+TEST_CASE("concats that each extend the one before write each part once") {
+  for (const bool nests : {false, true}) {
+    Trial t;
+    Values parts = {abs(t.input({3, 2}))};
+    Value all = parts[0];
+    for (int i = 0; i < 4; ++i) {
+      parts.push_back(sum(all, {1}, true) - t.input({3, 2}));
+      all = concat(nests ? Values{all, parts.back()} : parts, 1);
+    }
+    t.output(concat({parts[0], parts[2]}, 1));
+    t.check(-all);
+    // The sums copy what they read, which is not dense.
+    CHECK(std::ranges::count(notes().steps, "copy") == 5 + 2 + 3);
+  }
+}
+
+TEST_CASE("packed 8-bit weights give exact sums, whatever their range") {
+  struct Weights {
+    sw_dtype dtype;
+    int least, most, zero;
+  };
+  for (const Weights& w : {Weights{SW_I8, -64, 64, 0}, Weights{SW_I8, -128, 127, 0},
+                           Weights{SW_U8, 64, 192, 128}, Weights{SW_U8, 0, 255, 3}}) {
+    for (const sw_dtype dtype : {SW_U8, SW_I8}) {
+      for (const int64_t depth : {6, 24}) {
+        CAPTURE(w.least, w.most, dtype, depth);
+        Trial t;
+        const int least = dtype == SW_U8 ? 0 : -128;
+        const auto weights = [&](const Shape& shape) {
+          return t.graph.constant(bytes(shape, w.dtype, w.least, w.most));
+        };
+        const Value zero = t.input({}, {77}, dtype);
+        const Value zeros =
+            t.graph.constant(Tensor::from_doubles(w.dtype, {21}, Numbers(21, w.zero)));
+        const Value image = t.input(bytes({1, depth, 3, 4}, dtype, least, least + 255));
+        Attributes attributes =
+            ConvOptions{.pad_low = {1, 1}, .pad_high = {1, 0}}.attributes(image);
+        std::ranges::find(attributes, "result_type", &Attribute::name)[0] = {"result_type", SW_I32};
+        t.output(apply(SW_OP_CONV, {image, weights({21, depth, 2, 2}), zero, zeros}, attributes));
+        const Value rows = t.input(bytes({7, depth}, dtype, least, least + 255));
+        t.check(apply(SW_OP_MATMUL, {rows, weights({depth, 21}), zero, zeros},
+                      {{"result_type", SW_I32}}));
+        CHECK(notes().packings == 2);
+      }
+    }
+  }
+}
+
+TEST_CASE("the option products takes only its two values") {
+  CHECK_THROWS_AS(context().open("watched", {{"products", "mine"}}), Error);
+}
+
+}  // namespace samewise::testing
