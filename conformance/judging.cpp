@@ -1,7 +1,5 @@
 #include "conformance/judging.hpp"
 
-#include <samewise/onnx/session.hpp>
-
 #include "conformance/diff/diff.hpp"
 #include "conformance/interruption.hpp"
 #include "conformance/reports/baseline.hpp"
@@ -110,12 +108,6 @@ Report conform(const Context& context, const Request& request, const Selection& 
 
 Report diff(const Context& context, const Request& request, const onnx::Model& model,
             const Tensors& inputs) {
-  model.require_supported();
-  // An index that is out of range is the input's fault, and would be laid on a backend.
-  if (!model.trace(inputs).guards.empty()) {
-    onnx::Session(context, model, {.devices = {context.open("reference")}})
-        .run(Stream(request.options.threads), inputs);
-  }
   return judged(context, request, {.command = "diff", .model = model.label()},
                 [&](const Judge& judge, const Subjects& subjects, Report& report) {
                   run_diff(judge, subjects, model, inputs, report, request.progress);

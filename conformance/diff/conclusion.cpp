@@ -1,8 +1,10 @@
 // The end of an inquiry: findings ranked by their effect, and the verdict on the whole model.
 #include <fmt/format.h>
 
+#include "conformance/diff/disguise.hpp"
 #include "conformance/diff/effect.hpp"
 #include "conformance/diff/inquiry.hpp"
+#include "conformance/diff/unjudged.hpp"
 #include "conformance/numbers.hpp"
 
 namespace samewise::conformance {
@@ -39,6 +41,12 @@ std::vector<Finding> Inquiry::ranked_findings() {
   std::vector<Finding> findings;
   std::vector<Finding> groups = casebook_.close();
   groups.insert(groups.end(), unbounded_.begin(), unbounded_.end());
+  for (Finding& group : groups) {
+    if (disguise_weights(group, judge_, subject_, report_.seed)) continue;
+    report_.notes.push_back(fmt::format(
+        "On {}, made-up weights do not show the fault at {}, so its example keeps the model's.",
+        group.backend, group.case_ids.at(0)));
+  }
   for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
     Result& result = results_[failures_[i].result];
     std::tie(result.verdict, result.cause) = casebook_.ruling(i);
@@ -90,7 +98,11 @@ std::vector<Finding> Inquiry::ranked_findings() {
 // A runner gets the user's file, with its open dimensions, and may take another path for that than
 // for the same nodes cut out. What is found in the cuts then says nothing of the whole run.
 bool Inquiry::whole_is_worse_than_its_cut() {
-  if (!subject_.info().is_runner) return false;
+  if (!subject_.info().is_runner || has_unjudged_) return false;
+  if (std::ranges::any_of(dissection_.nodes(),
+                          [&](size_t n) { return dissection_.is_cut_at(n); })) {
+    return false;
+  }
   Piece piece = dissection_.piece(dissection_.nodes());
   piece.c.is_bulk = true;
   const Outcome cut = subject_.run(piece.c);
@@ -144,6 +156,12 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
                   distance.relative == 0 ? "gives the reference's outputs" : text));
   result.verdict = distance.relative == 0 ? Verdict::exact : Verdict::within_bound;
   if (!whole_differs_) return result;
+  if (findings.empty() && has_unjudged_ && subject_.info().is_runner) {
+    result.verdict = Verdict::declined;
+    result.cause = {std::string(unjudged_id),
+                    "the whole is not judged: a node that is not judged may be why it differs"};
+    return result;
+  }
   if ((findings.empty() && !is_amplified_) || whole_is_worse_than_its_cut()) {
     result.verdict = Verdict::drift;
     result.cause = {"unknown",
@@ -154,6 +172,20 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
   result.verdict = findings[0].verdict == Verdict::open ? Verdict::open : Verdict::drift;
   result.cause = {findings[0].cause.id.empty() ? "unknown" : findings[0].cause.id, text};
   return result;
+}
+
+void Inquiry::abandon() {
+  if (std::exchange(is_finished_, true)) return;
+  for (Finding& finding : casebook_.close()) {
+    finding.nodes = finding.case_ids;
+    report_.findings.push_back(std::move(finding));
+  }
+  for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
+    Result& result = results_[failures_[i].result];
+    std::tie(result.verdict, result.cause) = casebook_.ruling(i);
+  }
+  report_.subjects.push_back(subject_.info());
+  report_.results.insert(report_.results.end(), results_.begin(), results_.end());
 }
 
 void Inquiry::finish() {
@@ -167,6 +199,7 @@ void Inquiry::finish() {
   std::ranges::stable_sort(results_, {}, [&](const Result& result) {
     return ranks.contains(result.case_id) ? ranks.at(result.case_id) : ranks.size();
   });
+  is_finished_ = true;
   report_.subjects.push_back(subject_.info());
   report_.results.push_back(whole);
   report_.results.insert(report_.results.end(), results_.begin(), results_.end());

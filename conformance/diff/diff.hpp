@@ -8,7 +8,8 @@
 
 namespace samewise::conformance {
 
-// Fills in the report, whose seed it uses. The model is one that was loaded from a file.
+// Fills in the report, whose seed it uses. The first runner that can gives the result of a node
+// that cannot be imported. Throws if there is none, or if an index of the inputs is out of range.
 void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
               const onnx::Model& model, const Tensors& inputs, Report& report,
               const Progress& progress = {});

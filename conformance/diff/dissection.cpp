@@ -2,13 +2,17 @@
 
 #include <fmt/ranges.h>
 
-#include <samewise/onnx/cut.hpp>
 #include <set>
 
 namespace samewise::conformance {
 namespace {
 
-constexpr onnx::TraceOptions unguarded{.guard_indices = false};
+onnx::TraceOptions as_one_case(onnx::TraceOptions options, bool checks_indices) {
+  options.guard_indices = false;
+  options.check_indices_now = checks_indices;
+  options.unroll = true;
+  return options;
+}
 
 onnx::Names port_names(const std::vector<onnx::Port>& ports) {
   onnx::Names names;
@@ -16,61 +20,103 @@ onnx::Names port_names(const std::vector<onnx::Port>& ports) {
   return names;
 }
 
-// Drops what shape arithmetic left behind, unless a runner's inputs would no longer line up.
+// Drops what shape arithmetic left behind, but no input, since a runner's must line up.
 Case traced_case(const onnx::Trace& trace, const Tensors& inputs) {
-  Case c = Case::from(trace.graph, inputs);
-  Case pruned = c.pruned();
-  return pruned.inputs().size() == inputs.size() ? pruned : c;
+  Tensors all = inputs;
+  all.insert(all.end(), trace.measured.begin(), trace.measured.end());
+  Case c = Case::from(trace.graph, all);
+  for (size_t i = inputs.size(); i < all.size(); ++i) c.sources[i].is_constant = true;
+  const size_t output_count = c.outputs.size();
+  for (int i = 0; i < std::ssize(inputs); ++i) c.outputs.push_back({Ref::no_node, i});
+  c = c.pruned();
+  c.outputs.resize(output_count);
+  return c;
 }
 
 }  // namespace
 
-Dissection::Dissection(onnx::Model model, const Tensors& inputs)
-    : model_(std::move(model)), inputs_(inputs), trace_(model_.trace(inputs, unguarded)) {
-  for (size_t i = 0; i < inputs.size(); ++i) record(model_.inputs()[i].name, inputs[i]);
+Case case_of(const onnx::Model& model, const Tensors& inputs, uint32_t threads) {
+  return traced_case(model.trace(inputs, as_one_case({.threads = threads}, false)), inputs);
+}
+
+// An index that is out of range is the input's fault, and would be laid on a backend.
+Dissection::Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options)
+    : original_(std::move(model)),
+      inputs_(std::move(inputs)),
+      threads_(options.threads),
+      has_runner_(options.stand_in != nullptr),
+      flat_(onnx::specialise(original_, inputs_, as_one_case(options, true))),
+      cutter_(flat_.model, flat_.trace) {
+  const onnx::Trace& trace = flat_.trace;
+  std::map<const sw_value*, Tensor> given;
+  for (size_t i = 0; i < trace.graph.info().input_count; ++i) {
+    given[trace.graph.info().inputs[i]] =
+        i < inputs_.size() ? inputs_[i] : trace.measured[i - inputs_.size()];
+  }
+  for (const auto& [name, value] : trace.values) {
+    if (given.contains(value.get())) record(name, given.at(value.get()));
+  }
+  find_nodes();
+}
+
+void Dissection::find_nodes() {
+  const auto& values = flat_.trace.values;
   std::set<std::string> needed;
-  for (const onnx::Port& port : model_.outputs()) needed.insert(port.name);
-  for (size_t index = model_.nodes().size(); index-- > 0;) {
-    const onnx::Node& node = model_.nodes()[index];
+  for (const onnx::Port& port : model().outputs()) needed.insert(port.name);
+  for (size_t index = model().nodes().size(); index-- > 0;) {
+    const onnx::Node& node = model().nodes()[index];
     const auto is_computed = [&](const std::string& name) {
-      return needed.contains(name) && !name.empty() &&
-             trace_.values.at(name).info().constant == nullptr;
+      return needed.contains(name) &&
+             (!values.contains(name) || values.at(name).info().constant == nullptr);
     };
-    if (std::ranges::none_of(node.outputs, is_computed)) continue;
-    nodes_.push_back(index);
-    needed.insert(node.inputs.begin(), node.inputs.end());
+    if (!is_cut_at(index) && std::ranges::none_of(node.outputs, is_computed)) continue;
+    const auto is_needed_tensor = [&](const std::string& name) {
+      return needed.contains(name) && values.contains(name);
+    };
+    if (!unimported().contains(index) && std::ranges::any_of(node.outputs, is_needed_tensor)) {
+      nodes_.push_back(index);
+    }
+    for (const std::string& name : onnx::tensors_read_by(node)) needed.insert(name);
   }
   std::ranges::reverse(nodes_);
 }
 
-onnx::Names Dissection::outputs() const { return port_names(model_.outputs()); }
+onnx::Names Dissection::outputs() const { return port_names(model().outputs()); }
 
 onnx::Names Dissection::names(const NodeSet& nodes) const {
   onnx::Names result;
-  for (const size_t index : nodes) result.push_back(model_.nodes()[index].name);
+  for (const size_t index : nodes) result.push_back(model().nodes()[index].name);
   return result;
 }
 
 NodeSet Dissection::downstream_of(const onnx::Names& tensors) const {
   std::set<std::string> touched(tensors.begin(), tensors.end());
-  const auto is_touched = [&](const std::string& name) {
-    return !name.empty() && touched.contains(name);
-  };
+  const auto is_touched = [&](const std::string& name) { return touched.contains(name); };
   NodeSet result;
-  for (const size_t index : nodes_) {
-    const onnx::Node& node = model_.nodes()[index];
-    if (std::ranges::none_of(node.inputs, is_touched)) continue;
-    result.push_back(index);
-    touched.insert(node.outputs.begin(), node.outputs.end());
+  for (size_t index = 0; index < model().nodes().size(); ++index) {
+    const onnx::Node& node = model().nodes()[index];
+    if (unimported().contains(index) ||
+        std::ranges::none_of(onnx::tensors_read_by(node), is_touched)) {
+      continue;
+    }
+    const bool is_listed = std::ranges::binary_search(nodes_, index);
+    if (is_listed) result.push_back(index);
+    for (const std::string& name : node.outputs) {
+      if (is_listed || !flat_.trace.values.contains(name)) touched.insert(name);
+    }
   }
   return result;
 }
 
 Piece Dissection::whole() const {
-  Piece piece{traced_case(trace_, inputs_), port_names(model_.inputs()), outputs()};
+  Piece piece{traced_case(flat_.trace, inputs_), port_names(model().inputs()), outputs()};
   piece.c.id = "model";
   piece.c.op = 0;
-  piece.c.onnx_path = model_.label();
+  if (original_.is_file()) {
+    piece.c.onnx_path = original_.label();
+  } else if (has_runner_) {
+    piece.c.onnx_model = onnx::serialize(original_.definition());
+  }
   piece.c.is_bulk = true;
   piece.c.as_deployed = true;
   return piece;
@@ -78,22 +124,24 @@ Piece Dissection::whole() const {
 
 Piece Dissection::piece(const NodeSet& nodes, const TensorsByName& replaced,
                         const onnx::Names& outputs) const {
-  std::string bytes = onnx::serialize(onnx::cut(model_, trace_, names(nodes), outputs));
-  const onnx::Model part = onnx::Model::parse(bytes, model_.label());
+  const onnx::Model part = model().with_definition(cutter_.cut(nodes, outputs));
   Piece piece{{}, port_names(part.inputs()), port_names(part.outputs())};
   Tensors inputs;
   for (const std::string& name : piece.inputs) {
     inputs.push_back(replaced.contains(name) ? replaced.at(name) : recorded(name));
   }
-  piece.c = traced_case(part.trace(inputs, unguarded), inputs);
+  piece.c = case_of(part, inputs, threads_);
   piece.c.id = fmt::format("{}", fmt::join(names(nodes), " + "));
-  piece.c.onnx_model = std::move(bytes);
+  // Otherwise only a repro reads it, and a large set is a step of the search and no finding.
+  if (has_runner_ || nodes.size() <= most_bounded_nodes) {
+    piece.c.onnx_model = onnx::serialize(part.definition());
+  }
   piece.c.as_deployed = nodes.size() > 1;
   return piece;
 }
 
 Tensor Dissection::recorded(const std::string& name) const {
-  const Constant constant(trace_.values.at(name).info());
+  const Constant constant(flat_.trace.values.at(name).info());
   return constant ? constant.read() : store_.get(name);
 }
 

@@ -1,7 +1,7 @@
 // A model that can be taken apart: any of its nodes, as a case on the reference's own inputs.
 #pragma once
 
-#include <samewise/onnx/model.hpp>
+#include <samewise/onnx/cut.hpp>
 
 #include "conformance/case.hpp"
 #include "conformance/diff/store.hpp"
@@ -22,12 +22,21 @@ struct Piece {
 
 class Dissection {
  public:
-  Dissection(onnx::Model model, const Tensors& inputs);
+  // Of the options, it uses `threads` and `stand_in`. A runner is among the subjects if and only if
+  // there is a stand-in.
+  Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options);
+  Dissection(const Dissection&) = delete;
+  Dissection& operator=(const Dissection&) = delete;
 
-  const onnx::Model& model() const { return model_; }
-  const Graph& graph() const { return trace_.graph; }
+  // With the branch that was taken in the place of each If.
+  const onnx::Model& model() const { return flat_.model; }
+  const Graph& graph() const { return flat_.trace.graph; }
+  // The nodes that could not be imported, with the reasons.
+  const std::map<size_t, std::string>& unimported() const { return flat_.trace.unimported; }
+  // Whether the shapes that the node gives, or its count of trips, depend on data.
+  bool is_cut_at(size_t node) const { return std::ranges::binary_search(flat_.trace.cuts, node); }
   onnx::Names outputs() const;
-  // The nodes that an output needs, and that are not folded while tracing.
+  // The nodes that an output needs, that give a tensor, and that are not folded while tracing.
   const NodeSet& nodes() const { return nodes_; }
   onnx::Names names(const NodeSet& nodes) const;
   // Those of `nodes()` that depend on one of the tensors.
@@ -55,12 +64,20 @@ class Dissection {
   }
 
  private:
-  onnx::Model model_;
+  void find_nodes();
+
+  onnx::Model original_;
   Tensors inputs_;
-  onnx::Trace trace_;
+  uint32_t threads_;
+  bool has_runner_;
+  onnx::Specialised flat_;
+  onnx::Cutter cutter_;
   NodeSet nodes_;
   TensorStore store_;
 };
+
+// The model on these inputs. What no graph computes is in it as the reference's constant.
+Case case_of(const onnx::Model& model, const Tensors& inputs, uint32_t threads = 0);
 
 // The op that a case of one ONNX node is about: the `conv`, and not the `add` of its bias.
 sw_op principal_op(const Case& c);

@@ -64,7 +64,9 @@ bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected
   if (expected.size() != actual.size()) return true;
   double tolerance = 0;
   for (const sw_node* node : graph.nodes()) {
-    if (sw_node_accuracy(node) == SW_ACCURACY_EXACT) continue;
+    // The importer's scans are recurrent layers, whose first result is their state.
+    if (node->op != SW_OP_SCAN && sw_node_accuracy(node) == SW_ACCURACY_EXACT) continue;
+    if (node->op == SW_OP_SCAN && !is_float(node->outputs[0]->dtype)) continue;
     // A deep f32 network gathers some tens of roundoffs. A 16-bit one has fewer to spare.
     const sw_dtype dtype = node->outputs[0]->dtype;
     tolerance = std::max(tolerance, Format::of(dtype).roundoff() * (is_half(dtype) ? 16 : 1024));

@@ -23,8 +23,14 @@ Distance effect_of(const Dissection& dissection, const Judge& judge, const Tenso
   });
   TensorsByName known = results;
   if (!rest.empty()) {
-    const Piece piece = dissection.piece(rest, results);
-    known.merge(piece.named(judge.compute(piece.c)));
+    try {
+      const Piece piece = dissection.piece(rest, results);
+      known.merge(piece.named(judge.compute(piece.c)));
+    } catch (const Error& error) {
+      // The results changed a shape that depends on data, and later nodes hold the old one.
+      if (error.status() != SW_INVALID_ARGUMENT) throw;
+      return {.relative = HUGE_VAL, .changes_answer = true, .is_misshapen = true};
+    }
   }
   return Distance::between(dissection.outputs_with({}), dissection.outputs_with(known));
 }

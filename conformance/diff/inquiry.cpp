@@ -4,6 +4,7 @@
 
 #include "conformance/cases/random.hpp"
 #include "conformance/diff/search.hpp"
+#include "conformance/diff/unjudged.hpp"
 #include "conformance/numbers.hpp"
 
 namespace samewise::conformance {
@@ -29,6 +30,13 @@ Case with_noisy_inputs(Case c, uint64_t seed) {
   return c;
 }
 
+bool draws_random_numbers(const Case& c) {
+  return std::ranges::any_of(c.nodes, [](const Node& node) {
+    return node.op == SW_OP_RANDOM_BITS || node.op == SW_OP_UNIFORM || node.op == SW_OP_NORMAL ||
+           node.op == SW_OP_DROPOUT;
+  });
+}
+
 }  // namespace
 
 void note_non_finite(Report& report, const onnx::Node& node, std::string_view backend) {
@@ -43,7 +51,38 @@ Inquiry::Inquiry(const Dissection& dissection, const Judge& judge, Subject& subj
       judge_(judge),
       subject_(subject),
       report_(report),
-      casebook_(judge, subject, report.seed) {}
+      casebook_(judge, subject, report.seed) {
+  for (const auto& [node, reason] : dissection.unimported()) add_unjudged(node, reason);
+}
+
+void Inquiry::add_unjudged(size_t node, const std::string& reason) {
+  const onnx::Node& unjudged = dissection_.model().nodes()[node];
+  results_.push_back({.backend = subject_.info().name,
+                      .case_id = unjudged.name,
+                      .op = "",
+                      .type = "",
+                      .verdict = Verdict::declined,
+                      .cause = {std::string(unjudged_id),
+                                fmt::format("{} is not judged: {}", unjudged.op_type, reason)},
+                      .nodes = {unjudged.name}});
+  has_unjudged_ = true;
+}
+
+// NonZero and its like are computed on the host for every plugin, but a runner has its own.
+void Inquiry::judge_selection(size_t node, const Case& c, const Expectation& expectation) {
+  if (!subject_.info().is_runner) return;
+  const Outcome outcome = subject_.run(c);
+  if (outcome.ran() &&
+      Distance::between(expected_values(expectation), outcome.outputs).relative > 0) {
+    wrong_selections_.push_back(node);
+    return;
+  }
+  Result& result = add_result({node}, c);
+  result.type = dtype_name(expectation.outputs[0].value.dtype());
+  if (outcome.ran()) return;
+  result.verdict = outcome.verdict();
+  result.cause = outcome.cause;
+}
 
 void Inquiry::run_whole(const Piece& whole) { whole_ = subject_.run(whole.c); }
 
@@ -77,6 +116,16 @@ void Inquiry::file_failure(const NodeSet& nodes, const Case& c, const Expectatio
 
 bool Inquiry::judge_node(size_t node, const Piece& piece, const Expectation& expectation) {
   const Case& c = piece.c;
+  // Rounding may change a shape that depends on data, so no subgraph reaches across such a node.
+  const bool joins = !dissection_.is_cut_at(node);
+  if (c.nodes.empty() && !joins) {
+    judge_selection(node, c, expectation);
+    return false;
+  }
+  if (subject_.info().is_runner && draws_random_numbers(c)) {
+    add_unjudged(node, "ONNX leaves its random numbers open");
+    return false;
+  }
   // An Identity, for one, leaves nothing to compute, but it does hold a subgraph together.
   if (c.nodes.empty()) {
     close_.push_back(node);
@@ -98,26 +147,24 @@ bool Inquiry::judge_node(size_t node, const Piece& piece, const Expectation& exp
     result.verdict = judgement.verdict;
     result.worst = judgement.worst;
     passes = judgement.passed();
-    if (passes || !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs)) {
+    if (joins &&
+        (passes || !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs))) {
       close_.push_back(node);
     }
   }
   report_.node_errors.push_back(
       {result.backend, result.nodes[0], result.op, result.worst, relative, !passes});
-  if (passes) {
-    passing_.push_back(node);
-  } else {
-    file_failure({node}, c, expectation, outcome, relative);
-  }
+  if (passes && joins) passing_.push_back(node);
+  if (!passes) file_failure({node}, c, expectation, outcome, relative);
   return std::isinf(relative) && is_all_finite(expected) && !is_all_finite(outcome.outputs);
 }
 
 // No bound is broken, so there is none for a rival to fit, and the case is not shrunk.
-void Inquiry::add_unbounded_fault(const NodeSet& nodes) {
+void Inquiry::add_unbounded_fault(const NodeSet& nodes, const std::string& text) {
   const Piece piece = dissection_.piece(nodes);
   Result& result = add_result(nodes, piece.c);
   result.verdict = Verdict::drift;
-  result.cause = {"unknown", "is far less accurate than the same nodes run one at a time"};
+  result.cause = {"unknown", text};
   unbounded_.push_back({.backend = result.backend,
                         .types = {result.type},
                         .cause = result.cause,
@@ -150,7 +197,12 @@ void Inquiry::search_joint_faults() {
     file_failure(nodes, piece.c, expectation, outcome,
                  Distance::between(expected_values(expectation), outcome.outputs).relative);
   }
-  for (const NodeSet& nodes : found.worse_together) add_unbounded_fault(nodes);
+  for (const NodeSet& nodes : found.worse_together) {
+    add_unbounded_fault(nodes, "is far less accurate than the same nodes run one at a time");
+  }
+  for (const size_t node : wrong_selections_) {
+    add_unbounded_fault({node}, "selects other elements than the reference");
+  }
   for (const NodeSet& nodes : found.amplifiers) {
     const onnx::Node& last = dissection_.model().nodes()[nodes.back()];
     if (!report_.amplified_at) report_.amplified_at = last.name;

@@ -17,6 +17,8 @@ class Inquiry {
   // The rest needs the reference's value of every tensor.
   void search_joint_faults();
   void finish();
+  // In place of `finish`, after an interruption: reports the nodes that were judged so far.
+  void abandon();
 
  private:
   struct Failure {
@@ -30,7 +32,9 @@ class Inquiry {
   Result& add_result(const NodeSet& nodes, const Case& c);
   void file_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
                     const Outcome& outcome, double relative);
-  void add_unbounded_fault(const NodeSet& nodes);
+  void add_unjudged(size_t node, const std::string& reason);
+  void judge_selection(size_t node, const Case& c, const Expectation& expectation);
+  void add_unbounded_fault(const NodeSet& nodes, const std::string& text);
   void measure_effect(Failure& failure);
   std::vector<Finding> ranked_findings();
   bool whole_is_worse_than_its_cut();
@@ -44,6 +48,9 @@ class Inquiry {
   Outcome whole_;
   bool whole_differs_ = false;
   bool is_amplified_ = false;
+  bool has_unjudged_ = false;
+  bool is_finished_ = false;
+  NodeSet wrong_selections_;
   NodeSet close_;
   NodeSet passing_;
   std::vector<Result> results_;

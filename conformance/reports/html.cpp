@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "conformance/diff/unjudged.hpp"
 #include "conformance/numbers.hpp"
 #include "conformance/reports/markup.hpp"
 #include "conformance/reports/plots.hpp"
@@ -48,11 +49,13 @@ figure { margin: .6rem 0; } svg { width: 100%; } svg text { fill: var(--soft); f
 struct PageTally {
   int passed = 0;
   int declined = 0;
+  int unjudged = 0;
   int tolerated = 0;  // Open, or in the baseline.
   int failed = 0;
 
   void add(const Result& result, const Report& report) {
     ++(conformance::passed(result.verdict)   ? passed
+       : is_unjudged(result)                 ? unjudged
        : result.verdict == Verdict::declined ? declined
        : report.is_failed_by(result)         ? failed
                                              : tolerated);
@@ -66,6 +69,7 @@ struct PageTally {
     if (tolerated > 0) parts.push_back(fmt::format("{} open or known", tolerated));
     if (passed > 0) parts.push_back(fmt::format("{} pass", passed));
     if (declined > 0) parts.push_back(fmt::format("{} declined", declined));
+    if (unjudged > 0) parts.push_back(fmt::format("{} not judged", unjudged));
     return parts.empty() ? "no cases" : fmt::format("{}", fmt::join(parts, ", "));
   }
 };

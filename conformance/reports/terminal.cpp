@@ -4,11 +4,16 @@
 
 #include <array>
 
+#include "conformance/diff/unjudged.hpp"
+
 namespace samewise::conformance {
 namespace {
 
 struct Tally {
   std::array<int, 8> counts = {};
+  int unjudged = 0;
+
+  void add(const Result& result) { ++(is_unjudged(result) ? unjudged : (*this)[result.verdict]); }
 
   int& operator[](Verdict verdict) { return counts.at(static_cast<size_t>(verdict)); }
 
@@ -21,6 +26,7 @@ struct Tally {
       const int count = (*this)[verdict];
       if (count > 0) parts.push_back(fmt::format("{} {}", count, verdict_name(verdict)));
     }
+    if (unjudged > 0) parts.push_back(fmt::format("{} not judged", unjudged));
     return parts.empty() ? "-" : fmt::format("{}", fmt::join(parts, ", "));
   }
 };
@@ -39,11 +45,12 @@ Lines table_lines(const Report& report) {
   for (const Result& result : report.results) {
     const sw_op_info* op = sw_op_by_name(result.op.c_str());
     const bool is_whole = report.command == "diff" && result.nodes.empty();
-    const size_t row = place_in(groups, op != nullptr ? op->group
-                                        : is_whole    ? "whole model"
-                                                      : "several nodes");
+    const size_t row = place_in(groups, op != nullptr              ? op->group
+                                        : is_whole                 ? "whole model"
+                                        : result.nodes.size() == 1 ? "other nodes"
+                                                                   : "several nodes");
     tallies.resize(groups.size(), std::vector<Tally>(subjects.size()));
-    ++tallies[row].at(place_in(subjects, result.backend))[result.verdict];
+    tallies[row].at(place_in(subjects, result.backend)).add(result);
   }
   Lines lines = groups;
   lines.insert(lines.begin(), "");
@@ -72,7 +79,7 @@ std::string last_word(const Report& report, const SubjectInfo& subject) {
   bool has_known = false;
   for (const Result& result : report.results) {
     if (result.backend != subject.name) continue;
-    ++tally[result.verdict];
+    tally.add(result);
     failed = failed || report.is_failed_by(result);
     has_known = has_known || result.in_baseline;
   }

@@ -17,7 +17,6 @@ add_executable(samewise_cli
   new.cpp
   op_reference.cpp
   ops.cpp
-  places.cpp
   run.cpp
   terminal.cpp)
 target_link_libraries(samewise_cli PRIVATE

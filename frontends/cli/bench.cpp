@@ -2,10 +2,10 @@
 #include <fmt/format.h>
 
 #include <cstdio>
+#include <samewise/onnx/explain.hpp>
 
 #include "json_files.hpp"
 #include "model_flags.hpp"
-#include "places.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {
@@ -36,12 +36,12 @@ double peak_memory_mib() {
   return 0;
 }
 
-void time_runs(const onnx::CompiledModel& compiled, const Tensors& inputs, const Options& options,
+void time_runs(const onnx::Session& session, const Tensors& inputs, const Options& options,
                BenchFigures& figures) {
   const Stream stream(options.threads);
   Tensors outputs;
   const auto run = [&] {
-    compiled.run(stream, inputs, outputs);
+    session.run(stream, inputs, outputs);
     stream.wait();
   };
   figures.first_run_ms = milliseconds_of(run);
@@ -71,20 +71,31 @@ void time_runs(const onnx::CompiledModel& compiled, const Tensors& inputs, const
 
 int bench_command(const Options& options) {
   BenchFigures figures;
-  std::optional<onnx::Model> model;
-  std::optional<onnx::CompiledModel> compiled;
-  figures.compile_ms = milliseconds_of([&] { model = onnx::Model::load(options.model); });
-  const Tensors inputs = given_or_made_inputs(*model, options);
-  figures.compile_ms += milliseconds_of([&] { compiled = compile_model(*model, inputs, options); });
-  time_runs(*compiled, inputs, options, figures);
+  std::optional<onnx::Model> file;
+  figures.compile_ms = milliseconds_of([&] { file = onnx::Model::load(options.model); });
+  file->require_supported();
+  const LoadedModel loaded = with_all_inputs(*file, options);
+  const auto& [model, inputs] = loaded;
+  const Context context;
+  ProgressBar bar("compiling");
+  std::optional<onnx::Session> session;
+  std::vector<Executable> executables;
+  figures.compile_ms += milliseconds_of([&] {
+    CompileOptions chosen = compile_options(context, options);
+    chosen.progress = bar.callback();
+    session.emplace(context, loaded.model, chosen);
+    executables = session->prepare(Stream(options.threads), loaded.inputs);
+  });
+  bar.clear();
+  note_backends(context, executables, options);
+  time_runs(*session, inputs, options, figures);
   figures.peak_memory_mib = peak_memory_mib();
-  figures.backends =
-      devices_used(node_places(compiled->trace(), compiled->executable().placement()));
+  figures.backends = onnx::devices_used(onnx::computed_places(executables));
 
   std::vector<Row> rows = {{"backends", joined(figures.backends)}};
   for (size_t i = 0; i < inputs.size(); ++i) {
     rows.push_back(
-        {"input", fmt::format("{} {} {}", model->inputs()[i].name, dtype_name(inputs[i].dtype()),
+        {"input", fmt::format("{} {} {}", model.inputs()[i].name, dtype_name(inputs[i].dtype()),
                               shape_text(inputs[i].shape()))});
   }
   rows.push_back({"load and compile", fmt::format("{:.1f} ms", figures.compile_ms)});

@@ -1,11 +1,11 @@
 #include "model_flags.hpp"
 
 #include <filesystem>
+#include <samewise/onnx/explain.hpp>
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/inputs.hpp>
 
 #include "conformance/runners/runner.hpp"
-#include "places.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {
@@ -15,7 +15,11 @@ namespace {
 
 class InputReader {
  public:
-  explicit InputReader(const onnx::Model& model) : model_(model), inputs_(model.inputs().size()) {}
+  explicit InputReader(const onnx::Model& model) : model_(model), ports_(model.inputs()) {
+    const std::vector<onnx::Port>& weights = model.definition().replaceable;
+    ports_.insert(ports_.end(), weights.begin(), weights.end());
+    inputs_.resize(ports_.size());
+  }
 
   void read(const std::string& argument) {
     // Names and paths may both hold '=', so the longest name of an input decides where it splits.
@@ -33,7 +37,8 @@ class InputReader {
     for (const onnx::Port& port : model_.inputs()) names.push_back(port.name);
     const onnx::NamedTensors tensors = onnx::read_tensors(argument, names);
     for (const auto& [name, tensor] : tensors) {
-      const bool is_only_choice = tensors.size() == 1 && inputs_.size() == 1;
+      const bool is_only_choice =
+          tensors.size() == 1 && model_.inputs().size() == 1 && !index_of(name);
       if (name.empty() && !is_only_choice) {
         refuse(argument + " holds a tensor with no name; give it as --input NAME=FILE. " +
                listing());
@@ -42,17 +47,26 @@ class InputReader {
     }
   }
 
-  const Tensors& inputs() const { return inputs_; }
+  LoadedModel loaded() const {
+    Tensors inputs(inputs_.begin(), inputs_.begin() + std::ssize(model_.inputs()));
+    onnx::Names weights;
+    for (size_t i = inputs.size(); i < ports_.size(); ++i) {
+      if (!inputs_[i]) continue;
+      weights.push_back(ports_[i].name);
+      inputs.push_back(inputs_[i]);
+    }
+    return {model_.with_inputs(weights), inputs};
+  }
 
  private:
   std::optional<size_t> index_of(const std::string& name) const {
-    const auto found = std::ranges::find(model_.inputs(), name, &onnx::Port::name);
-    if (found == model_.inputs().end()) return {};
-    return found - model_.inputs().begin();
+    const auto found = std::ranges::find(ports_, name, &onnx::Port::name);
+    if (found == ports_.end()) return {};
+    return found - ports_.begin();
   }
 
   std::string listing() const {
-    std::string text = inputs_.empty() ? "It takes none" : "The model's inputs are:";
+    std::string text = model_.inputs().empty() ? "It takes none" : "The model's inputs are:";
     for (const onnx::Port& port : model_.inputs()) {
       text += "\n  " + printable(port.name) + "  " + port.type_text();
     }
@@ -85,22 +99,23 @@ class InputReader {
   }
 
   const onnx::Model& model_;
+  std::vector<onnx::Port> ports_;  // The inputs, and then the weights that may be replaced.
   Tensors inputs_;
 };
 
 }  // namespace
 
-Tensors given_inputs(const onnx::Model& model, const Options& options) {
-  model.require_supported();
+LoadedModel with_given_inputs(const onnx::Model& model, const Options& options) {
+  model.require_supported_inputs();
   InputReader reader(model);
   for (const std::string& argument : options.inputs) reader.read(argument);
-  return reader.inputs();
+  return reader.loaded();
 }
 
-Tensors given_or_made_inputs(const onnx::Model& model, const Options& options) {
-  Tensors inputs = given_inputs(model, options);
-  onnx::make_missing_inputs(model, options.dims, options.seed, inputs);
-  return inputs;
+LoadedModel with_all_inputs(const onnx::Model& model, const Options& options) {
+  LoadedModel loaded = with_given_inputs(model, options);
+  onnx::make_missing_inputs(loaded.model, options.dims, options.seed, loaded.inputs);
+  return loaded;
 }
 
 CompileOptions compile_options(const Context& context, const Options& options) {
@@ -113,18 +128,21 @@ CompileOptions compile_options(const Context& context, const Options& options) {
           .max_threads = options.threads};
 }
 
-onnx::CompiledModel compile_model(const onnx::Model& model, const Tensors& inputs,
-                                  const Options& options) {
-  const Context context;
-  ProgressBar bar("compiling");
-  CompileOptions chosen = compile_options(context, options);
-  chosen.progress = bar.callback();
-  onnx::CompiledModel compiled(context, model, inputs, chosen);
-  bar.clear();
-  if (options.backends.empty()) {
-    print_note(places_summary(node_places(compiled.trace(), compiled.executable().placement())));
+std::vector<std::string> left_out_backends(const Context& context, const Options& options) {
+  if (!options.backends.empty()) return {};
+  std::vector<std::string> lines;
+  for (const sw_backend_info* backend : context.backends()) {
+    if (backend->reason == nullptr) continue;
+    lines.push_back(std::string(backend->name) + " was left out: " + backend->reason);
   }
-  return compiled;
+  return lines;
+}
+
+void note_backends(const Context& context, const std::vector<Executable>& executables,
+                   const Options& options) {
+  if (!options.backends.empty()) return;
+  print_note(onnx::places_summary(onnx::computed_places(executables)));
+  for (const std::string& line : left_out_backends(context, options)) print_note(line);
 }
 
 }  // namespace samewise::cli

@@ -7,16 +7,24 @@
 
 namespace samewise::cli {
 
-// One entry for each of the model's inputs: from --input, and else empty.
-Tensors given_inputs(const onnx::Model& model, const Options& options);
+struct LoadedModel {
+  onnx::Model model;
+  Tensors inputs;  // One entry for each of the model's: from --input, and else empty.
+};
+
+// A weight that the file also lists as an input becomes one if --input gives it.
+LoadedModel with_given_inputs(const onnx::Model& model, const Options& options);
 // The same, with the empty entries made up from --dim and --seed.
-Tensors given_or_made_inputs(const onnx::Model& model, const Options& options);
+LoadedModel with_all_inputs(const onnx::Model& model, const Options& options);
 
 // Opens --backends. Throws if one is unavailable.
 CompileOptions compile_options(const Context& context, const Options& options);
 
-// With a progress bar. Without --backends, it tells the user which were chosen.
-onnx::CompiledModel compile_model(const onnx::Model& model, const Tensors& inputs,
-                                  const Options& options);
+// Without --backends: a line for each installed backend that is unavailable, with the reason.
+std::vector<std::string> left_out_backends(const Context& context, const Options& options);
+
+// Without --backends, tells the user which were chosen, and which were left out.
+void note_backends(const Context& context, const std::vector<Executable>& executables,
+                   const Options& options);
 
 }  // namespace samewise::cli

@@ -141,10 +141,10 @@ void show_gaps_for_model(const Options& options) {
   if (options.backends.empty()) {
     throw Error(SW_INVALID_ARGUMENT, "with a model, name the backends to ask with --backends");
   }
-  const onnx::Model model = onnx::Model::load(options.op);
+  const auto [model, inputs] = with_all_inputs(onnx::Model::load(options.op), options);
   const Context context;
   Gaps gaps(context, compile_options(context, options).devices, options.allow);
-  gaps.add(model.trace(given_or_made_inputs(model, options)).graph);
+  gaps.add(model.trace(inputs).graph);
   std::vector<Row> rows = {{"OP", "USES", "TYPES", "A PIECE OF", "DECLINED BECAUSE"}};
   for (const Gap& gap : gaps.ranked()) {
     rows.push_back({gap.op, std::to_string(gap.uses), fmt::to_string(fmt::join(gap.dtypes, " ")),

@@ -46,17 +46,22 @@ void require_all_inputs(const onnx::Model& model, const Tensors& inputs) {
 }  // namespace
 
 int run_command(const Options& options) {
-  const onnx::Model model = onnx::Model::load(options.model);
-  const Tensors inputs = given_inputs(model, options);
+  const onnx::Model file = onnx::Model::load(options.model);
+  file.require_supported();
+  const auto [model, inputs] = with_given_inputs(file, options);
   require_all_inputs(model, inputs);
   if (!options.output.empty()) onnx::check_tensor_path(options.output, model.outputs().size());
 
-  const onnx::CompiledModel compiled = compile_model(model, inputs, options);
-  Tensors outputs;
-  {
-    ProgressBar bar("running");
-    compiled.run(Stream(options.threads, bar.callback()), inputs, outputs);
-  }
+  const Context context;
+  ProgressBar compiling("compiling");
+  ProgressBar running("running");
+  CompileOptions chosen = compile_options(context, options);
+  chosen.progress = compiling.callback();
+  const onnx::Session session(context, model, chosen);
+  const Tensors outputs = session.run(Stream(options.threads, running.callback()), inputs);
+  compiling.clear();
+  running.clear();
+  note_backends(context, session.executables(), options);
 
   onnx::NamedTensors named;
   std::vector<Row> rows;

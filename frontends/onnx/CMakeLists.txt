@@ -55,10 +55,12 @@ set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD ON UNITY_BU
 add_library(samewise_onnx STATIC
   src/definition.cpp
   src/errors.cpp
+  src/explain.cpp
+  src/gaps.cpp
   src/inputs.cpp
   src/model.cpp
   src/order.cpp
-  src/session.cpp
+  src/specialise.cpp
   src/export/cut.cpp
   src/export/elementwise.cpp
   src/export/exporter.cpp
@@ -67,11 +69,24 @@ add_library(samewise_onnx STATIC
   src/files/files.cpp
   src/files/npy.cpp
   src/files/zip.cpp
-  src/import/folder.cpp
   src/import/lowering.cpp
-  src/import/tracer.cpp
   src/proto/storage.cpp
-  src/proto/wire.cpp)
+  src/proto/wire.cpp
+  src/run/driver.cpp
+  src/run/session.cpp
+  src/run/stage.cpp
+  src/run/stage_cache.cpp
+  src/trace/bodies.cpp
+  src/trace/control.cpp
+  src/trace/folder.cpp
+  src/trace/item.cpp
+  src/trace/plan.cpp
+  src/trace/routine.cpp
+  src/trace/selections.cpp
+  src/trace/sequences.cpp
+  src/trace/shortcuts.cpp
+  src/trace/tracer.cpp
+  src/trace/whole.cpp)
 add_library(samewise::onnx ALIAS samewise_onnx)
 target_include_directories(samewise_onnx PUBLIC include PRIVATE src)
 target_link_libraries(samewise_onnx
@@ -89,11 +104,13 @@ if(SAMEWISE_TESTS)
             "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
     OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE)
   samewise_add_tests(onnx
-    SOURCES tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp
+    SOURCES tests/dynamic_test.cpp tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp
     LIBRARIES samewise::onnx
     NEEDS samewise_plugins)
   target_compile_definitions(onnx_tests PRIVATE ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx-ops.md")
   set_target_properties(onnx_tests PROPERTIES UNITY_BUILD ON)
+
+  samewise_add_pytest(onnx_programs tests/test_programs.py)
 
   samewise_add_tests(onnx_node
     SOURCES tests/node_data_test.cpp

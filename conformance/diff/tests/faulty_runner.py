@@ -11,6 +11,16 @@ def plant(graph, fault):
     exposed = {output.name for output in graph.output}
     weights = {weight.name: weight for weight in graph.initializer}
     for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                plant(attribute.g, fault)
+            if fault == "unsorted" and attribute.name == "sorted":
+                attribute.i = 0
+        if fault == "trained-only" and node.op_type == "Conv" and node.input[1] in weights:
+            # Shrinking cannot make these weights round: the fault is in their low bits.
+            kernel = numpy_helper.to_array(weights[node.input[1]])
+            cropped = numpy_helper.from_array((kernel * 4).round() / 4, node.input[1])
+            weights[node.input[1]].CopyFrom(cropped)
         source = makers.get(node.input[0]) if node.input else None
         fused = source.op_type if source is not None and node.input[0] not in exposed else None
         if fault == "flip-3x3" and node.op_type == "Conv":

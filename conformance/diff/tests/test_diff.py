@@ -200,3 +200,84 @@ def test_a_partial_plugin_is_judged_on_its_nodes_and_its_repro_runs(diff, tmp_pa
     (small,) = np.load(tmp_path / Path(finding["repro_file"]).with_name("inputs.npz")).values()
     assert small.size == 1
     assert subprocess.run(shlex.split(finding["repro"]), cwd=tmp_path).returncode == 1
+
+
+def through_strings():
+    """Rounds, makes text of that and reads it back, which only a runner can do, and rounds again."""
+    return [
+        node("Floor", ["x"], "before"),
+        node("Cast", ["before"], "text", to=TensorProto.STRING),
+        node("StringConcat", ["text", "digit"], "longer"),
+        node("Cast", ["longer"], "number", to=TensorProto.FLOAT),
+        node("Div", ["number", "ten"], "tenth"),
+        node("Round", ["tenth"], "after"),
+    ]
+
+
+STRING_WEIGHTS = {"digit": np.array("5", object), "ten": np.array(10, "f")}
+
+
+def test_a_node_that_cannot_be_imported_is_not_judged_and_the_rest_is(diff, tmp_path):
+    flags = ["--junit", "r.xml", "--html", "r.html"]
+    x = np.array([2.5, 3.5], "f")
+    done, report = diff(through_strings(), x, f"legacy,{RUNNER}", STRING_WEIGHTS, flags=flags)
+    assert done.returncode == 1
+    # 2.5 is only a tie if the runner's "25" reached the later nodes.
+    assert blamed(report) == [["after"]]
+    unjudged = [r for r in report["results"] if r.get("cause", {}).get("id") == "not-judged"]
+    assert [r["nodes"] for r in unjudged] == 2 * [["text"], ["longer"], ["number"]]
+    assert {r["verdict"] for r in unjudged} == {"declined"}
+    for text in (done.stdout, (tmp_path / "r.html").read_text()):
+        assert "3 not judged" in text
+    assert "StringConcat is not judged" in (tmp_path / "r.xml").read_text()
+
+
+def test_a_node_that_cannot_be_imported_needs_a_runner(diff):
+    with pytest.raises(AssertionError, match=r"(?s)op StringConcat.*With a runner"):
+        diff(through_strings(), noise(2), "onednn", STRING_WEIGHTS)
+
+
+def test_a_fault_inside_a_branch_is_laid_on_its_own_node(diff):
+    def branch(*nodes):
+        result = helper.make_tensor_value_info(nodes[-1].name, TensorProto.FLOAT, None)
+        return helper.make_graph(nodes, "branch", [], [result])
+
+    taken = branch(node("Floor", ["x"], "steps"), node("Neg", ["steps"], "minus"))
+    nodes = [
+        node("ReduceMax", ["x"], "most", keepdims=0),
+        node("Cast", ["most"], "any", to=TensorProto.BOOL),
+        node("If", ["any"], "y", then_branch=taken, else_branch=branch(node("Abs", ["x"], "size"))),
+    ]
+    _, report = diff(nodes, noise(4), RUNNER, fault="gelu-and-floor")
+    assert blamed(report) == [["steps"]]
+
+
+def test_a_fault_before_a_shape_that_depends_on_data_is_found(diff):
+    nodes = [node("Floor", ["x"], "steps"), node("NonZero", ["steps"], "at")]
+    _, report = diff(nodes, np.array([0.5, 1.5], "f"), RUNNER, fault="gelu-and-floor")
+    assert blamed(report) == [["steps"]]
+    assert report["findings"][0]["changes_answer"]
+
+
+def test_a_runner_is_judged_on_what_it_selects(diff):
+    nodes = [node("Abs", ["x"], "size"), node("Unique", ["size"], "kinds", sorted=1)]
+    _, report = diff(nodes, np.array([3, -1, 1], "f"), RUNNER, fault="unsorted")
+    assert blamed(report) == [["kinds"]]
+
+
+def test_a_runner_is_not_blamed_for_its_random_numbers(diff):
+    nodes = [node("RandomNormalLike", ["x"], "noise"), node("Add", ["x", "noise"], "y")]
+    done, report = diff(nodes, noise(8), "onnxruntime")
+    assert done.returncode == 0
+    assert whole(report)["cause"]["id"] == "not-judged"
+
+
+def test_a_repro_has_made_up_weights_if_those_show_the_fault(diff, tmp_path):
+    w = noise(4, 4, 3, 3)
+    nodes = [node("Conv", ["x", "w"], "wide", pads=[1, 1, 1, 1])]
+    flags = ["--repro", "repros"]
+    _, report = diff(nodes, noise(1, 4, 8, 8), RUNNER, {"w": w}, fault="trained-only", flags=flags)
+    (finding,) = report["findings"]
+    weights = onnx.load(tmp_path / finding["repro_file"]).graph.initializer
+    assert weights
+    assert not any(np.isin(numpy_helper.to_array(weight), w).any() for weight in weights)

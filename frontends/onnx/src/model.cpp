@@ -1,57 +1,13 @@
 #include <samewise/onnx/model.hpp>
 
 #include "errors.hpp"
-#include "import/tracer.hpp"
+#include "gaps.hpp"
+#include "import/families.hpp"
 #include "order.hpp"
+#include "trace/routine.hpp"
 
 namespace samewise::onnx {
 namespace {
-
-// What cannot be imported, with where it occurs.
-using Gaps = std::map<std::string, Names>;
-
-const Schema& schema_for(const Node& node, int64_t opset) {
-  static const Schema unchecked{.version = 1};
-  const Schema& schema = schema_of(node, opset);
-  const bool needs_none = !node.domain.empty() || find_lowering(node)->is_in_every_opset;
-  return schema.version == 0 && needs_none ? unchecked : schema;
-}
-
-Gaps find_gaps(const Definition& definition) {
-  Gaps gaps;
-  for (size_t i = 0; i < definition.nodes.size(); ++i) {
-    const Node& node = definition.nodes[i];
-    const std::string op = node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
-    if (find_lowering(node) == nullptr) {
-      gaps["op " + op].push_back(node.name);
-    } else if (const Schema& schema = schema_for(node, definition.opset);
-               schema.version == 0 || schema.is_obsolete) {
-      gaps["op " + op + " in opset " + std::to_string(definition.opset)].push_back(node.name);
-    }
-  }
-  for (const Port& input : definition.inputs) {
-    if (input.dtype == 0) gaps["type " + input.foreign_type].push_back(input.name);
-  }
-  for (const auto& [name, weight] : definition.weights) {
-    if (weight.dtype == 0) gaps["type " + weight.foreign_type].push_back(name);
-  }
-  return gaps;
-}
-
-std::string gaps_text(const Gaps& gaps) {
-  constexpr size_t most_names = 8;
-  std::string text;
-  for (const auto& [gap, names] : gaps) {
-    text += "\n  " + gap + ", at ";
-    for (size_t i = 0; i < std::min(names.size(), most_names); ++i) {
-      text += (i == 0 ? "\"" : ", \"") + names[i] + '"';
-    }
-    if (names.size() > most_names) {
-      text += " and " + std::to_string(names.size() - most_names) + " more";
-    }
-  }
-  return text;
-}
 
 bool fits(const Port& port, const Shape& shape) {
   return !port.shape ||
@@ -77,7 +33,7 @@ std::string mismatch_hint(const Port& port, const Tensor& given) {
 }
 
 void check_named_sizes(const std::vector<Port>& ports, const Tensors& inputs) {
-  std::map<std::string, std::pair<int64_t, const Port*>> first_seen;
+  std::map<std::string_view, std::pair<int64_t, const Port*>> first_seen;
   for (size_t i = 0; i < ports.size(); ++i) {
     for (size_t axis = 0; ports[i].shape && axis < ports[i].shape->size(); ++axis) {
       const std::string& name = (*ports[i].shape)[axis].name;
@@ -96,25 +52,24 @@ void check_named_sizes(const std::vector<Port>& ports, const Tensors& inputs) {
 
 struct Model::State {
   std::string label;
-  Definition parsed;
-  std::vector<bool> structural_inputs;
+  bool is_file;
+  Definition definition;
+  Plan plan;
   std::string gaps;
-  Calculator calculator;
 
-  State(std::string name, Definition read) : label(std::move(name)), parsed(std::move(read)) {
-    if (parsed.outputs.empty()) invalid("the model has no outputs");
-    name_uniquely(parsed.nodes);
-    sort_nodes(parsed);
-    const auto structural = find_structural(parsed.nodes);
-    for (const Port& input : parsed.inputs) {
-      structural_inputs.push_back(structural.contains(input.name));
-    }
-    gaps = gaps_text(find_gaps(parsed));
+  State(std::string name, Definition read, bool is_loaded = false)
+      : label(std::move(name)),
+        is_file(is_loaded),
+        definition(in_order(std::move(read))),
+        plan(definition, definition.opset),
+        gaps(gaps_text(plan)) {
+    if (definition.outputs.empty()) invalid("the model has no outputs");
   }
 };
 
 Model Model::load(const std::string& path) {
-  return Model(within(path, [&] { return std::make_shared<State>(path, load_model_proto(path)); }));
+  return Model(
+      within(path, [&] { return std::make_shared<State>(path, load_model_proto(path), true); }));
 }
 
 Model Model::parse(std::string_view bytes, const std::string& label) {
@@ -122,12 +77,37 @@ Model Model::parse(std::string_view bytes, const std::string& label) {
       within(label, [&] { return std::make_shared<State>(label, parse_model_proto(bytes)); }));
 }
 
+Model Model::with_definition(Definition other) const {
+  return Model(within(label(), [&] { return std::make_shared<State>(label(), std::move(other)); }));
+}
+
+Model Model::with_inputs(const Names& weights) const {
+  if (weights.empty()) return *this;
+  Definition changed = definition();
+  for (const std::string& name : weights) {
+    const auto port = std::ranges::find(changed.replaceable, name, &Port::name);
+    if (port == changed.replaceable.end()) {
+      invalid("{}: \"{}\" is no weight that is also listed as an input", label(), name);
+    }
+    changed.inputs.push_back(*port);
+    changed.replaceable.erase(port);
+    changed.weights.erase(name);
+  }
+  return with_definition(std::move(changed));
+}
+
 const std::string& Model::label() const { return state_->label; }
-const Definition& Model::definition() const { return state_->parsed; }
-bool Model::decides_shapes(size_t input) const { return state_->structural_inputs.at(input); }
+bool Model::is_file() const { return state_->is_file; }
+const Definition& Model::definition() const { return state_->definition; }
+const Plan& Model::plan() const { return state_->plan; }
+bool Model::decides_shapes(size_t input) const { return plan().decides_shapes.at(input); }
 
 void Model::require_supported() const {
   if (!state_->gaps.empty()) unsupported("{}: these are not supported:{}", label(), state_->gaps);
+}
+
+void Model::require_supported_inputs() const {
+  if (std::ranges::count(inputs(), sw_dtype{0}, &Port::dtype) > 0) require_supported();
 }
 
 void Model::check_inputs(const Tensors& given) const {
@@ -148,23 +128,12 @@ void Model::check_inputs(const Tensors& given) const {
   });
 }
 
-Trace Model::trace(const Tensors& given, const TraceOptions& options) const {
-  require_supported();
-  check_inputs(given);
-  return within(label(), [&] {
-    Tracer tracer(definition(), state_->calculator, options);
-    for (size_t i = 0; i < given.size(); ++i) {
-      tracer.add_input(inputs()[i].name, given[i], decides_shapes(i));
-    }
-    for (size_t i = 0; i < nodes().size(); ++i) {
-      tracer.add_node(nodes()[i], schema_for(nodes()[i], definition().opset));
-    }
-    return tracer.finish();
-  });
-}
-
-size_t Trace::origin_of(size_t graph_node) const {
-  return std::ranges::upper_bound(first_nodes, graph_node) - first_nodes.begin() - 1;
+Names imported_ops() {
+  Names names = lowered_ops();
+  for (const std::string& name : routine_names()) names.push_back(name);
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
 }
 
 std::string describe(const Node& node) {

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t no_node = -1;
 
 // For each tensor, the node that makes it; `no_node` for an input or a weight.
-using Producers = std::unordered_map<std::string, size_t>;
+using Producers = std::unordered_map<std::string_view, size_t>;
 
 Producers find_producers(const Definition& definition) {
   Producers producers;
@@ -30,22 +30,24 @@ Producers find_producers(const Definition& definition) {
       }
     }
   }
-  for (const Port& output : definition.outputs) {
-    if (!producers.contains(output.name)) invalid("nothing makes the output \"{}\"", output.name);
-  }
   return producers;
 }
 
 // For each node, the nodes that it reads from.
-std::vector<std::vector<size_t>> find_sources(const Definition& definition) {
+std::vector<std::vector<size_t>> find_sources(const Definition& definition, bool is_subgraph) {
   const Producers producers = find_producers(definition);
+  for (const Port& output : definition.outputs) {
+    if (output.name.empty() || (!is_subgraph && !producers.contains(output.name))) {
+      invalid("nothing makes the output \"{}\"", output.name);
+    }
+  }
   std::vector<std::vector<size_t>> sources;
   for (const Node& node : definition.nodes) {
     sources.emplace_back();
-    for (const std::string& name : node.inputs) {
-      if (name.empty()) continue;
+    for (const std::string& name : tensors_read_by(node)) {
       const auto found = producers.find(name);
       if (found == producers.end()) {
+        if (is_subgraph) continue;  // The node that it belongs to reads it too.
         invalid("{} reads \"{}\", which is no input, weight or result", describe(node), name);
       }
       if (found->second != no_node) sources.back().push_back(found->second);
@@ -64,9 +66,7 @@ size_t node_on_cycle(const std::vector<std::vector<size_t>>& sources,
   return node;
 }
 
-}  // namespace
-
-void name_uniquely(std::vector<Node>& nodes) {
+void name_uniquely(std::vector<Node>& nodes, const std::string& prefix) {
   std::unordered_set<std::string> taken;
   std::vector<size_t> nameless;
   for (size_t index = 0; index < nodes.size(); ++index) {
@@ -75,14 +75,15 @@ void name_uniquely(std::vector<Node>& nodes) {
   }
   for (const size_t index : nameless) {
     Node& node = nodes[index];
-    node.name = (node.name.empty() ? node.op_type : node.name) + "_" + std::to_string(index);
+    node.name =
+        (node.name.empty() ? prefix + node.op_type : node.name) + "_" + std::to_string(index);
     while (!taken.insert(node.name).second) node.name += '_';
   }
 }
 
-void sort_nodes(Definition& definition) {
+void sort_nodes(Definition& definition, bool is_subgraph) {
   std::vector<Node>& nodes = definition.nodes;
-  const auto sources = find_sources(definition);
+  const auto sources = find_sources(definition, is_subgraph);
   std::vector<std::vector<size_t>> readers(nodes.size());
   std::vector<size_t> waiting;
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
@@ -105,6 +106,48 @@ void sort_nodes(Definition& definition) {
             describe(nodes[node_on_cycle(sources, waiting)]));
   }
   nodes = std::move(sorted);
+}
+
+void put_in_order(Definition& definition, const std::string& prefix) {
+  name_uniquely(definition.nodes, prefix);
+  for (Node& node : definition.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      if (!std::holds_alternative<Subgraph>(attribute)) continue;
+      Definition body = *std::get<Subgraph>(attribute);
+      const std::string inner = node.name + "/" + name + "/";
+      within(describe(node), [&] { put_in_order(body, inner); });
+      attribute = std::make_shared<const Definition>(std::move(body));
+    }
+  }
+  sort_nodes(definition, !prefix.empty());
+}
+
+void add_captures(const Definition& body, Names& names) {
+  std::unordered_set<std::string> known;
+  for (const Port& input : body.inputs) known.insert(input.name);
+  for (const auto& [name, weight] : body.weights) known.insert(name);
+  for (const Node& node : body.nodes) known.insert(node.outputs.begin(), node.outputs.end());
+  const auto add = [&](const std::string& name) {
+    if (known.insert(name).second) names.push_back(name);
+  };
+  for (const Node& node : body.nodes) std::ranges::for_each(tensors_read_by(node), add);
+  for (const Port& output : body.outputs) add(output.name);
+}
+
+}  // namespace
+
+Definition in_order(Definition definition) {
+  put_in_order(definition, "");
+  return definition;
+}
+
+Names tensors_read_by(const Node& node) {
+  Names names = node.inputs;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* body = std::get_if<Subgraph>(&attribute)) add_captures(**body, names);
+  }
+  std::erase(names, "");
+  return names;
 }
 
 }  // namespace samewise::onnx

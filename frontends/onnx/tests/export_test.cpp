@@ -80,15 +80,16 @@ TEST_CASE("a cut keeps its nodes, takes shapes as weights, and shows what the re
                                  {"Abs", {"c"}, {"d"}, {}, "abs"},
                                  {"Add", {"b", "d"}, {"y"}, {}, "add"}}});
   const Trace trace = model.trace({counting({2, 3})});
-  const Definition part = cut(model, trace, {"abs", "mul", "reshape"});
+  const Cutter cutter(model, trace);
+  const Definition part = cutter.cut({4, 3, 2});
   CHECK(op_types_of(part) == Names{"Reshape", "Mul", "Abs"});
   REQUIRE(part.inputs.size() == 1);
   CHECK(part.inputs[0].name + " " + part.inputs[0].type_text() == "a f32 [2, 3]");
   const Tensors results = results_of(part, {counting({2, 3})});
   REQUIRE(results.size() == 2);
   CHECK(results[1].to_vector<float>() == Floats{0, 1, 4, 0, 4, 10});
-  CHECK_THROWS_WITH(cut(model, trace, {"absent"}), ContainsSubstring("no node \"absent\""));
-  CHECK_THROWS_WITH(cut(model, trace, {"abs"}, {"y"}), ContainsSubstring("do not make \"y\""));
+  CHECK_THROWS_WITH(cutter.cut({6}), ContainsSubstring("no node 6"));
+  CHECK_THROWS_WITH(cutter.cut({4}, {"y"}), ContainsSubstring("do not make \"y\""));
 }
 
 TEST_CASE("made-up weights stay in their range, and spare scalars and scales") {

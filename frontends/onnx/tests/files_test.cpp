@@ -55,7 +55,8 @@ TEST_CASE("a tensor file that is cut or damaged anywhere is refused by name, or 
   for (const std::string name : {"t.npy", "t.npz", "t.pb"}) {
     write_tensors(folder / name, {{"t", counting({2, 3})}});
     const size_t size = bytes_in(folder / name).size();
-    CHECK(refusals_of_damage(folder / name, size, read_tensors) >= size);
+    const auto read = [](const std::string& path) { return read_tensors(path); };
+    CHECK(refusals_of_damage(folder / name, size, read) >= size);
   }
 }
 

@@ -43,9 +43,9 @@ TEST_CASE("shape arithmetic is folded anew for each batch, and each trace is kep
   for (const int64_t batch : {1, 5}) {
     CHECK(session.run(Stream(1), {counting({batch, 2, 3})})[0].shape() == Shape{batch, 6});
   }
-  const auto compiled = session.compiled_for({counting({5, 2, 3})});
-  CHECK(compiled == session.compiled_for({counting({5, 2, 3})}));
-  const Placement placement = compiled->executable().placement();
+  const Executable compiled = session.prepare(Stream(1), {counting({5, 2, 3})}).at(0);
+  CHECK(session.executables().size() == 2);
+  const Placement placement = compiled.placement();
   CHECK(std::ranges::count(placement.entries(), SW_PLACE_COMPUTED, &sw_place::kind) == 1);
 }
 
@@ -55,8 +55,9 @@ TEST_CASE("threads share a session while each traces its own shapes") {
   {
     std::vector<std::jthread> threads;
     for (int64_t i = 0; i < 4; ++i) {
-      threads.emplace_back(
-          [&, i] { rows[i] = session.run(Stream(1), {counting({i + 1, 2, 3})})[0].shape()[0]; });
+      threads.emplace_back([&, i] {
+        rows[i] = session.run(Stream(1), {counting({i + 1, 2, 3})})[0].shape()[0];
+      });
     }
   }
   CHECK(rows == Shape{1, 2, 3, 4});

@@ -2,33 +2,31 @@
 #include <random>
 #include <samewise/onnx/cut.hpp>
 
-#include "import/tracer.hpp"
+#include "import/families.hpp"
+#include "trace/folder.hpp"
 
 namespace samewise::onnx {
 namespace {
 
 using NameSet = std::set<std::string>;
 
-Names visible_results(const Model& model, const NameSet& chosen) {
-  NameSet read_inside;
-  NameSet read_outside;
-  for (const Port& output : model.outputs()) read_outside.insert(output.name);
-  for (const Node& node : model.nodes()) {
-    (chosen.contains(node.name) ? read_inside : read_outside)
-        .insert(node.inputs.begin(), node.inputs.end());
-  }
-  Names results;
-  for (const Node& node : model.nodes()) {
-    if (!chosen.contains(node.name)) continue;
-    bool is_read = false;
-    for (const std::string& name : node.outputs) {
-      if (name.empty()) continue;
-      if (read_outside.contains(name)) results.push_back(name);
-      is_read |= read_outside.contains(name) || read_inside.contains(name);
+// The tensors whose elements may reach an operand that must be known while tracing.
+void find_structural(const std::vector<Node>& nodes, NameSet& names) {
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    for (const auto& [name, attribute] : node->attributes) {
+      if (const auto* body = std::get_if<Subgraph>(&attribute)) {
+        find_structural((*body)->nodes, names);
+      }
     }
-    if (!is_read) results.push_back(node.outputs[0]);
+    const Lowering* lowering = find_lowering(*node);
+    if (lowering == nullptr) continue;
+    const bool needed = std::ranges::any_of(
+        node->outputs, [&](const std::string& name) { return names.contains(name); });
+    for (size_t i = 0; i < std::min(node->inputs.size(), lowering->first_unread); ++i) {
+      if (node->inputs[i].empty()) continue;
+      if (needed || lowering->is_structural(i)) names.insert(node->inputs[i]);
+    }
   }
-  return results;
 }
 
 Weight noise_like(const Weight& weight, std::mt19937_64& random) {
@@ -49,58 +47,128 @@ Weight noise_like(const Weight& weight, std::mt19937_64& random) {
   return Weight::of(Tensor::from_doubles(weight.dtype, weight.shape, numbers));
 }
 
-}  // namespace
-
-Definition cut(const Model& model, const Trace& trace, const Names& nodes, const Names& outputs) {
-  const NameSet chosen(nodes.begin(), nodes.end());
-  const Calculator calculator;
-  Folder folder(trace.graph, calculator);
-  Definition part{model.definition().opset};
-  NameSet defined = {""};
-  for (const Node& node : model.nodes()) {
-    if (!chosen.contains(node.name)) continue;
-    for (const std::string& name : node.inputs) {
-      if (!defined.insert(name).second) continue;
-      const auto weight = model.definition().weights.find(name);
-      if (weight != model.definition().weights.end()) {
-        part.weights.insert(*weight);
-      } else if (const Value& value = trace.values.at(name); folder.is_known(value)) {
-        part.weights[name] = Weight::of(folder.evaluate(value));
-      } else {
-        part.inputs.push_back(Port::fixed(name, value.dtype(), value.shape()));
+void make_up_weights(Definition& graph, const NameSet& structural, std::mt19937_64& random) {
+  const auto replace = [&](const std::string& name, Weight& weight) {
+    if (weight.dtype == 0 || !is_float(weight.dtype) || structural.contains(name)) return;
+    if (element_count(weight.shape) > 1) weight = noise_like(weight, random);
+  };
+  for (auto& [name, weight] : graph.weights) replace(name, weight);
+  for (Node& node : graph.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      if (auto* weight = std::get_if<Weight>(&attribute)) replace(node.outputs.at(0), *weight);
+      if (const auto* body = std::get_if<Subgraph>(&attribute)) {
+        Definition copy = **body;
+        make_up_weights(copy, structural, random);
+        attribute = std::make_shared<const Definition>(std::move(copy));
       }
     }
-    defined.insert(node.outputs.begin(), node.outputs.end());
-    part.nodes.push_back(node);
   }
-  for (const std::string& name : chosen) {
-    if (std::ranges::count(part.nodes, name, &Node::name) == 0) {
-      invalid("{}: there is no node \"{}\"", model.label(), name);
+}
+
+}  // namespace
+
+struct Cutter::State {
+  Model model;
+  const Trace& trace;
+  Calculator calculator;
+  Folder folder;
+  std::vector<Names> reads;  // For each node.
+  std::unordered_map<std::string, size_t> producers;
+  std::unordered_map<std::string, size_t> readers;  // The model's outputs count too.
+
+  State(Model whole, const Trace& traced)
+      : model(std::move(whole)), trace(traced), folder(trace.graph, calculator) {
+    for (const Port& output : model.outputs()) ++readers[output.name];
+    for (const Node& node : model.nodes()) {
+      for (const std::string& name : node.outputs) producers[name] = reads.size();
+      for (const std::string& name : reads.emplace_back(tensors_read_by(node))) ++readers[name];
     }
   }
-  for (const std::string& name : outputs.empty() ? visible_results(model, chosen) : outputs) {
-    const auto value = trace.values.find(name);
-    if (!defined.contains(name) || value == trace.values.end()) {
+
+  std::set<size_t> with_needed_nodes(std::vector<size_t> open) const {
+    std::set<size_t> chosen;
+    while (!open.empty()) {
+      const size_t index = open.back();
+      open.pop_back();
+      if (index >= reads.size()) invalid("{}: there is no node {}", model.label(), index);
+      if (!chosen.insert(index).second) continue;
+      for (const std::string& name : reads[index]) {
+        if (!trace.values.contains(name) && producers.contains(name)) {
+          open.push_back(producers.at(name));
+        }
+      }
+    }
+    return chosen;
+  }
+
+  Names visible_results(const std::set<size_t>& chosen) {
+    std::unordered_map<std::string_view, size_t> read_inside;
+    for (const size_t index : chosen) {
+      for (const std::string& name : reads[index]) ++read_inside[name];
+    }
+    Names results;
+    for (const size_t index : chosen) {
+      const Names& made = model.nodes()[index].outputs;
+      const bool is_read = std::ranges::any_of(
+          made, [&](const std::string& name) { return readers.contains(name); });
+      for (const std::string& name : made) {
+        if (!trace.values.contains(name)) continue;
+        if (!is_read || (readers.contains(name) && readers.at(name) > read_inside[name])) {
+          results.push_back(name);
+        }
+        if (!is_read) break;
+      }
+    }
+    return results;
+  }
+
+  void add_operand(const std::string& name, Definition& part) {
+    const auto weight = model.definition().weights.find(name);
+    if (weight != model.definition().weights.end()) {
+      part.weights.insert(*weight);
+    } else if (const Value& value = trace.values.at(name); value.info().constant != nullptr) {
+      part.weights[name] = {value.dtype(), value.shape(), Constant(value.info())};
+    } else if (folder.is_known(value)) {
+      part.weights[name] = Weight::of(folder.evaluate(value));
+    } else {
+      part.inputs.push_back(Port::fixed(name, value.dtype(), value.shape()));
+    }
+  }
+};
+
+Cutter::Cutter(Model model, const Trace& trace)
+    : state_(std::make_shared<State>(std::move(model), trace)) {}
+
+Definition Cutter::cut(const std::vector<size_t>& nodes, const Names& outputs) const {
+  const Model& model = state_->model;
+  const std::set<size_t> chosen = state_->with_needed_nodes(nodes);
+  Definition part{.opset = model.definition().opset, .domains = model.definition().domains};
+  NameSet defined;
+  for (const size_t index : chosen) {
+    for (const std::string& name : state_->reads[index]) {
+      if (defined.insert(name).second) state_->add_operand(name, part);
+    }
+    const Node& node = part.nodes.emplace_back(model.nodes()[index]);
+    defined.insert(node.outputs.begin(), node.outputs.end());
+  }
+  state_->folder.forget();
+  for (const std::string& name : outputs.empty() ? state_->visible_results(chosen) : outputs) {
+    if (!defined.contains(name)) {
       invalid("{}: the chosen nodes do not make \"{}\"", model.label(), name);
     }
-    part.outputs.push_back(Port::fixed(name, value->second.dtype(), value->second.shape()));
+    const auto value = state_->trace.values.find(name);
+    part.outputs.push_back(value == state_->trace.values.end()
+                               ? Port{name}
+                               : Port::fixed(name, value->second.dtype(), value->second.shape()));
   }
   return part;
 }
 
 Definition with_made_up_weights(Definition definition, uint64_t seed) {
-  const auto structural = find_structural(definition.nodes);
+  NameSet structural;
+  find_structural(definition.nodes, structural);
   std::mt19937_64 random(seed);
-  const auto replace = [&](const std::string& name, Weight& weight) {
-    if (weight.dtype == 0 || !is_float(weight.dtype) || structural.contains(name)) return;
-    if (element_count(weight.shape) > 1) weight = noise_like(weight, random);
-  };
-  for (auto& [name, weight] : definition.weights) replace(name, weight);
-  for (Node& node : definition.nodes) {
-    for (auto& [name, attribute] : node.attributes) {
-      if (auto* weight = std::get_if<Weight>(&attribute)) replace(node.outputs.at(0), *weight);
-    }
-  }
+  make_up_weights(definition, structural, random);
   return definition;
 }
 

@@ -4,6 +4,7 @@
 #include <samewise/cpp/movement.hpp>
 
 #include "order.hpp"
+#include "proto/proto.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -51,8 +52,7 @@ Definition Exporter::finish() {
   }
   drop_unused();
   choose_opset();
-  name_uniquely(definition_.nodes);
-  return std::move(definition_);
+  return in_order(std::move(definition_));
 }
 
 void Exporter::export_node() {

@@ -1,7 +1,5 @@
 #include "import/families.hpp"
 
-#include <samewise/onnx/model.hpp>
-
 namespace samewise::onnx {
 namespace {
 
@@ -59,7 +57,7 @@ const Lowering* find_lowering(const Node& node) {
   return found != all_lowerings().end() ? &found->second : nullptr;
 }
 
-Names imported_ops() {
+Names lowered_ops() {
   Names names;
   for (const auto& [key, lowering] : all_lowerings()) {
     const auto& [domain, op_type] = key;

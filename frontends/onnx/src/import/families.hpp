@@ -7,6 +7,7 @@ namespace samewise::onnx {
 
 // By the node's domain and op type. Null if there is none.
 const Lowering* find_lowering(const Node& node);
+Names lowered_ops();
 
 Lowerings activation_lowerings();
 Lowerings attention_lowerings();

@@ -1,4 +1,4 @@
-#include "import/tracer.hpp"
+#include "trace/tracer.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -27,10 +27,12 @@ Tensor single(Tensor tensor, size_t operand) {
 
 const Graph& Call::graph() const { return tracer_.graph(); }
 
-Value Call::operand(size_t index) const {
+Item& Call::item(size_t index) const {
   if (!has(index)) invalid("operand {} is missing", index);
-  return tracer_.value_of(node().inputs[index]);
+  return *operands_[index];
 }
+
+Value Call::operand(size_t index) const { return tracer_.value_of(item(index)); }
 
 Values Call::operands() const {
   Values values;
@@ -38,9 +40,9 @@ Values Call::operands() const {
   return values;
 }
 
-bool Call::is_known(size_t index) const { return tracer_.folder().is_known(operand(index)); }
+bool Call::is_known(size_t index) const { return tracer_.is_known(item(index)); }
 
-Tensor Call::known(size_t index) const { return tracer_.folder().evaluate(operand(index)); }
+Tensor Call::known(size_t index) const { return tracer_.elements_of(item(index)); }
 
 int64_t Call::known_integer(size_t index) const {
   return integers_of(single(known(index), index))[0];
@@ -119,6 +121,7 @@ int64_t NodeReader::choice(std::string_view name,
 }
 
 std::optional<Ints> Call::list(std::string_view name, size_t index) {
+  if (has(index) && item(index).literal) return item(index).literal->numbers;
   if (has(index)) return integers_of(known(index));
   if (has(name)) return ints(name);
   return {};

@@ -14,6 +14,12 @@ const pb::OpSchema* find_schema(const std::string& op_type, int64_t opset) {
   return pb::OpSchemaRegistry::Schema(op_type, static_cast<int>(opset));
 }
 
+// libonnx also has the preview domains, whose ops have had one form each.
+const pb::OpSchema* find_schema(const Node& node, int64_t opset) {
+  return node.domain.empty() ? find_schema(node.op_type, opset)
+                             : pb::OpSchemaRegistry::Schema(node.op_type, node.domain);
+}
+
 // As schemas spell it: "tensor(float)".
 std::string tensor_type_name(sw_dtype dtype) {
   std::string name = element_type_name(static_cast<int32_t>(element_type_of(dtype)));
@@ -44,10 +50,9 @@ int body_opset(const std::vector<int>& written_for, int64_t opset) {
 
 const Schema& schema_of(const Node& node, int64_t opset) {
   static const Schema none;
-  const pb::OpSchema* schema = node.domain.empty() ? find_schema(node.op_type, opset) : nullptr;
+  const pb::OpSchema* schema = find_schema(node, opset);
   if (schema == nullptr) return none;
-  const bool is_obsolete =
-      opset < oldest_opset && schema != find_schema(node.op_type, oldest_opset);
+  const bool is_obsolete = opset < oldest_opset && schema != find_schema(node, oldest_opset);
   static std::mutex mutex;
   static std::map<const pb::OpSchema*, Schema> summaries;
   const std::lock_guard lock(mutex);
@@ -63,14 +68,15 @@ void check_schema(const pb::NodeProto& node, int opset) {
   if (opset < 1) invalid("the model does not say which opset it uses");
   const pb::OpSchema* schema = find_schema(node.op_type(), opset);
   try {
-    if (schema != nullptr) schema->Verify(node);
+    // Exporters still write some deprecated forms, which `Verify` refuses outright.
+    if (schema != nullptr && !schema->deprecated()) schema->Verify(node);
   } catch (const std::runtime_error& error) {
     invalid("it breaks the rules of opset {}: {}", opset, error.what());
   }
 }
 
 Definition function_body(const Node& node, int64_t opset, const std::vector<Port>& operands) {
-  const pb::OpSchema& schema = *find_schema(node.op_type, opset);
+  const pb::OpSchema& schema = *find_schema(node, opset);
   pb::NodeProto call;
   write_node(node, call);
   for (const auto& [name, attribute] : schema.attributes()) {
@@ -108,7 +114,12 @@ Definition function_body(const Node& node, int64_t opset, const std::vector<Port
   }
   inline_call(call, function, graph);
   Storage storage;
-  return read_graph(graph, own, storage);
+  for (const auto& import : function.opset_import()) {
+    if (!node.domain.empty() && is_standard(import.domain())) {
+      return read_graph(graph, static_cast<int>(import.version()), storage);
+    }
+  }
+  return read_graph(graph, node.domain.empty() ? own : static_cast<int>(opset), storage);
 }
 
 bool schema_takes(const std::string& op_type, int64_t opset, const std::vector<sw_dtype>& operands,

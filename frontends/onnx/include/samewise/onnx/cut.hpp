@@ -5,12 +5,22 @@
 
 namespace samewise::onnx {
 
-// The named nodes exactly as the model has them, in its order and its opset. What they read from
-// elsewhere becomes a weight if it follows from constants and shapes alone, and else an input with
-// its traced shape. Tensors keep their names. With no `outputs`, those are the results that the
-// rest of the model needs, and the first result of each node that nothing reads.
-Definition cut(const Model& model, const Trace& trace, const Names& nodes,
-               const Names& outputs = {});
+// For one thread at a time. The trace must outlive it, and may still grow.
+class Cutter {
+ public:
+  Cutter(Model model, const Trace& trace);
+
+  // The nodes at these places, exactly as the model has them, in its order and its opset. What they
+  // read from elsewhere becomes a weight if it follows from constants and shapes alone, and else an
+  // input with its traced shape; if it is no tensor, its node comes along. Tensors keep their
+  // names. With no `outputs`, those are the tensors that the rest of the model needs, and the first
+  // result of each node that nothing reads.
+  Definition cut(const std::vector<size_t>& nodes, const Names& outputs = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
 
 // For a repro that may be shared: each float weight becomes seeded noise between its least and its
 // greatest element. Single numbers stay, such as an epsilon, and so does what decides a shape.

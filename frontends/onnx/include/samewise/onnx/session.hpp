@@ -1,43 +1,35 @@
 // Running an ONNX model on inputs of any shape.
 #pragma once
 
-#include <samewise/cpp/function.hpp>
+#include <samewise/cpp/executable.hpp>
 #include <samewise/onnx/model.hpp>
 
 namespace samewise::onnx {
 
-// A model that is compiled for one set of input shapes. Many threads may run it at once.
-class CompiledModel {
- public:
-  CompiledModel(const Context& context, Model model, const Tensors& inputs,
-                const CompileOptions& options = {});
+class StageCache;
 
-  const Trace& trace() const { return trace_; }
-  const Executable& executable() const { return executable_; }
-
-  // As Executable::run, with the model's outputs. Throws if an index was out of range.
-  void run(const Stream& stream, const Tensors& inputs, Tensors& outputs) const;
-
- private:
-  Model model_;
-  Trace trace_;
-  Executable executable_;
-};
-
-// Compiles once for each set of shapes, and of the values that decide shapes. Many threads may
-// share it, each with its own stream.
+// Compiles once for each set of shapes, and of the values that decide shapes. Where a shape depends
+// on data, the model is cut into stages, and each is compiled once the one before it has run. Many
+// threads may share a session, each with its own stream.
 class Session {
  public:
+  // Of each stage, it keeps the `cached_shapes` forms that were used last.
   Session(Context context, Model model, CompileOptions options = {}, size_t cached_shapes = 16);
 
-  std::shared_ptr<const CompiledModel> compiled_for(const Tensors& inputs) const;
+  // Throws if an index is out of range.
   Tensors run(const Stream& stream, const Tensors& inputs) const;
+  // A model of one stage fills the tensors in `outputs`, as Executable::run does. Any other
+  // replaces them.
+  void run(const Stream& stream, const Tensors& inputs, Tensors& outputs) const;
+
+  // Compiles all that a run on these inputs needs, and gives it. Every stage but the last is run.
+  std::vector<Executable> prepare(const Stream& stream, const Tensors& inputs) const;
+  // All that it holds now.
+  std::vector<Executable> executables() const;
 
  private:
-  Context context_;
   Model model_;
-  CompileOptions options_;
-  std::shared_ptr<TraceCache<CompiledModel>> cache_;
+  std::shared_ptr<StageCache> cache_;
 };
 
 }  // namespace samewise::onnx

@@ -7,18 +7,19 @@
 
 namespace samewise::onnx {
 
-// Runs small graphs on the reference, so that shape arithmetic has no second definition of any op.
-// It loads that plugin at its first use. Many threads may share it.
+// Runs graphs on the reference. It loads that plugin at its first use. Many threads may share it.
 class Calculator {
  public:
-  Tensor run(const Graph& graph) const;
+  explicit Calculator(uint32_t threads = 1) : threads_(threads) {}
+  Tensors run(const Graph& graph) const;
 
  private:
   struct Backend {
     Context context;
-    CompileOptions options{.devices = {context.open("reference")}, .max_threads = 1};
-    Stream stream{1};
+    Device reference = context.open("reference");
+    Stream stream;
   };
+  uint32_t threads_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<Backend> backend_;
 };
@@ -31,17 +32,28 @@ class Folder {
 
   // Whether the value follows from constants alone.
   bool is_known(const Value& value);
-  // The elements of a known value, as a plain tensor. Each is computed once.
+  // Lets `evaluate` read an input of the graph. That makes nothing known.
+  void bind(const Value& input, const Tensor& elements) { evaluated_[input.get()] = elements; }
+  // The elements of a value that follows from constants and bound inputs, as a plain tensor. What
+  // other nodes also read is kept, so that a chain of calls does not start over each time.
   Tensor evaluate(const Value& value);
+  // Drops what was bound or kept.
+  void forget() { evaluated_.clear(); }
 
  private:
-  bool knows(const sw_value& value) const;
+  struct Origin {
+    size_t node = 0;
+    size_t readers = 0;
+    bool is_known = false;
+  };
+
+  void catch_up();
   std::vector<const sw_node*> nodes_needed_for(const sw_value& value) const;
 
   Graph graph_;
   const Calculator& calculator_;
   size_t nodes_seen_ = 0;
-  std::unordered_map<const sw_value*, size_t> producers_;  // Of the known results alone.
+  std::vector<Origin> origins_;  // By the value's id.
   std::unordered_map<const sw_value*, Tensor> evaluated_;
 };
 

@@ -1,0 +1,124 @@
+"""What a new shape costs in time and memory, and what a model over 2 GB costs to load.
+
+Each figure comes from a process of its own, so that the memory of one does not count in the next.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import workloads
+from runtimes import Job, open_samewise
+
+MIB = 2**20
+
+
+def memory_mib(key: str) -> float:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(key)) / 1024
+
+
+def milliseconds(run: workloads.Run, inputs: workloads.Arrays) -> float:
+    start = time.perf_counter()
+    run(inputs)
+    return 1000 * (time.perf_counter() - start)
+
+
+def opened(name: str, arguments: argparse.Namespace) -> workloads.Run:
+    workload, path = workloads.find(name, arguments.folder)
+    return open_samewise(Job(path, workload.inputs(), 0, backends=arguments.backends))
+
+
+def report_new_lengths(name: str, first: list[float], again: list[float]) -> None:
+    extra = [a - b for a, b in zip(first, again, strict=True)]
+    print(
+        f"{name}: a new length adds {statistics.median(extra):.1f} ms (at most {max(extra):.1f}) "
+        f"to a run of {statistics.median(again):.1f} ms"
+    )
+
+
+def new_lengths(arguments: argparse.Namespace) -> None:
+    run = opened("minilm_16", arguments)
+    run(workloads.sentence(8))
+    sentences = [workloads.sentence(tokens) for tokens in range(9, 129, 5)]
+    times = [(milliseconds(run, inputs), milliseconds(run, inputs)) for inputs in sentences]
+    report_new_lengths("minilm", *map(list, zip(*times, strict=True)))
+
+
+def new_tokens(arguments: argparse.Namespace) -> None:
+    run = opened("distilgpt2", arguments)
+    inputs = workloads.prompt()
+    for _ in range(2):
+        inputs = workloads.next_token_inputs(inputs, run(inputs))
+    first, again = [], []
+    for _ in range(32):
+        first.append(milliseconds(run, inputs))
+        again.append(milliseconds(run, inputs))
+        inputs = workloads.next_token_inputs(inputs, run(inputs))
+    report_new_lengths("distilgpt2", first, again)
+
+
+def many_lengths(arguments: argparse.Namespace) -> None:
+    """The longest come first, so the cache is at its largest once it is full."""
+    run = opened("minilm_16", arguments)
+    for count, tokens in enumerate(range(502, 2, -1), 1):
+        run(workloads.sentence(tokens))
+        if count in (1, 16, 100, 300, 500):
+            print(f"minilm after {count} lengths: {memory_mib('VmRSS'):.0f} MiB")
+
+
+def write_large_model(folder: Path, layers: int, width: int) -> None:
+    from onnx import TensorProto, helper, save
+
+    matrix = np.eye(width, dtype=np.float32)
+    weights = []
+    with (folder / "weights").open("wb") as file:
+        for layer in range(layers):
+            weight = TensorProto(name=f"w{layer}", data_type=TensorProto.FLOAT, dims=matrix.shape)
+            weight.data_location = TensorProto.EXTERNAL
+            for key, value in (("location", "weights"), ("offset", str(file.tell()))):
+                weight.external_data.add(key=key, value=value)
+            weights.append(weight)
+            matrix.tofile(file)
+    nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(layers)]
+    ends = [helper.make_tensor_value_info(f"x{i}", TensorProto.FLOAT, [1, width]) for i in (0, layers)]
+    graph = helper.make_graph(nodes, "large", ends[:1], ends[1:], weights)
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), folder / "m.onnx")
+
+
+def large_model(arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_large_model(folder, layers=36, width=4096)
+        inputs = {"x0": workloads.noise(1, 4096)}
+        run = open_samewise(Job(folder / "m.onnx", inputs, 0, backends=arguments.backends))
+        np.testing.assert_array_equal(run(inputs)[0], inputs["x0"])
+        size = (folder / "weights").stat().st_size / MIB
+    print(f"{size:.0f} MiB of external weights: a peak of {memory_mib('VmHWM'):.0f} MiB")
+
+
+FIGURES: dict[str, Callable[[argparse.Namespace], None]] = {
+    figure.__name__: figure for figure in (new_lengths, new_tokens, many_lengths, large_model)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("figure", nargs="?", choices=FIGURES, help="the default is all")
+    parser.add_argument("--backends", default="onednn")
+    parser.add_argument("--folder", type=Path, default=workloads.MODELS)
+    arguments = parser.parse_args()
+    if arguments.figure:
+        return FIGURES[arguments.figure](arguments)
+    for name in FIGURES:
+        subprocess.run([sys.executable, __file__, name, *sys.argv[1:]], check=True)
+
+
+if __name__ == "__main__":
+    main()

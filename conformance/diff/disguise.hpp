@@ -1,0 +1,13 @@
+// Keeping a model's weights out of what a finding shows and writes.
+#pragma once
+
+#include "conformance/judge/judge.hpp"
+#include "conformance/report.hpp"
+
+namespace samewise::conformance {
+
+// Gives the finding an example with made-up weights, if those show the same fault. False if it
+// still has weights that may be the model's.
+bool disguise_weights(Finding& finding, const Judge& judge, Subject& subject, uint64_t seed);
+
+}  // namespace samewise::conformance

@@ -1,0 +1,110 @@
+// Putting the nodes of the branch that was taken in the place of an If.
+#include <samewise/onnx/model.hpp>
+#include <unordered_set>
+
+namespace samewise::onnx {
+namespace {
+
+using Renames = std::unordered_map<std::string, std::string>;
+
+void rename(std::string& name, const Renames& renames) {
+  if (const auto found = renames.find(name); found != renames.end()) name = found->second;
+}
+
+// A subgraph that defines one of the names again has it changed throughout, which means the same.
+void rename_all(Definition& graph, const Renames& renames) {
+  for (Port& port : graph.inputs) rename(port.name, renames);
+  for (Port& port : graph.outputs) rename(port.name, renames);
+  for (Port& port : graph.replaceable) rename(port.name, renames);
+  for (auto [name, weight] : std::exchange(graph.weights, {})) {
+    std::string changed = name;
+    rename(changed, renames);
+    graph.weights[changed] = std::move(weight);
+  }
+  for (Node& node : graph.nodes) {
+    for (std::string& name : node.inputs) rename(name, renames);
+    for (std::string& name : node.outputs) rename(name, renames);
+    for (auto& [name, attribute] : node.attributes) {
+      if (const auto* body = std::get_if<Subgraph>(&attribute)) {
+        Definition copy = **body;
+        rename_all(copy, renames);
+        attribute = std::make_shared<const Definition>(std::move(copy));
+      }
+    }
+  }
+}
+
+Names defined_by(const Definition& graph) {
+  Names names;
+  for (const Port& port : graph.inputs) names.push_back(port.name);
+  for (const auto& [name, weight] : graph.weights) names.push_back(name);
+  for (const Node& node : graph.nodes) {
+    names.insert(names.end(), node.outputs.begin(), node.outputs.end());
+  }
+  std::erase(names, "");
+  return names;
+}
+
+void add_branch(const Node& owner, Definition branch, std::unordered_set<std::string>& taken,
+                Definition& flat) {
+  Renames renames;
+  for (const std::string& name : defined_by(branch)) {
+    std::string fresh = name;
+    while (!taken.insert(fresh).second) fresh = owner.name + "/" + fresh;
+    if (fresh != name) renames[name] = fresh;
+  }
+  if (!renames.empty()) rename_all(branch, renames);
+  flat.weights.merge(branch.weights);
+  flat.nodes.insert(flat.nodes.end(), branch.nodes.begin(), branch.nodes.end());
+  for (size_t i = 0; i < owner.outputs.size(); ++i) {
+    if (owner.outputs[i].empty()) continue;
+    flat.nodes.push_back({.op_type = "Identity",
+                          .inputs = {branch.outputs[i].name},
+                          .outputs = {owner.outputs[i]},
+                          .name = owner.name + (i == 0 ? "" : "/" + std::to_string(i))});
+  }
+}
+
+// A condition that was computed leaves an Identity behind, whose result is added to `conditions`.
+Definition with_branches(Definition flat, const Trace& trace,
+                         std::unordered_set<std::string>& conditions) {
+  const std::map<size_t, bool>& branches = trace.branches;
+  const Names names = defined_by(flat);
+  std::unordered_set<std::string> taken(names.begin(), names.end());
+  const std::vector<Node> nodes = std::exchange(flat.nodes, {});
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const Node& node = nodes[index];
+    if (!branches.contains(index)) {
+      flat.nodes.push_back(node);
+      continue;
+    }
+    if (std::ranges::binary_search(trace.cuts, index)) {
+      std::string name = node.name + "/condition";
+      while (!taken.insert(name).second) name += '_';
+      conditions.insert(name);
+      flat.nodes.push_back({"Identity", {node.inputs[0]}, {name}, {}, name});
+    }
+    const char* branch = branches.at(index) ? "then_branch" : "else_branch";
+    add_branch(node, *std::get<Subgraph>(node.attributes.at(branch)), taken, flat);
+  }
+  return flat;
+}
+
+}  // namespace
+
+Specialised specialise(Model model, const Tensors& inputs, const TraceOptions& options) {
+  std::unordered_set<std::string> conditions;
+  Trace trace = model.trace(inputs, options);
+  while (!trace.branches.empty()) {
+    model = model.with_definition(with_branches(model.definition(), trace, conditions));
+    trace = model.trace(inputs, options);
+  }
+  for (size_t index = 0; index < model.nodes().size(); ++index) {
+    const Names& results = model.nodes()[index].outputs;
+    if (!results.empty() && conditions.contains(results[0])) trace.cuts.push_back(index);
+  }
+  std::ranges::sort(trace.cuts);
+  return {std::move(model), std::move(trace)};
+}
+
+}  // namespace samewise::onnx
