@@ -56,8 +56,7 @@ bool has_word(const std::string& id, std::initializer_list<const char*> words) {
 // A gradient has many nodes, so only small cases on ordinary memory are differentiated.
 bool suits_differentiation(const Recipe& recipe) {
   if (recipe.op == 0 || recipe.level != Level::quick || recipe.for_runners_only ||
-      (sw_op_by_id(recipe.op)->traits & SW_TRAIT_DIFFERENTIABLE) == 0 ||
-      gradient_has_bodies(recipe.op)) {
+      (sw_op_by_id(recipe.op)->traits & SW_TRAIT_DIFFERENTIABLE) == 0) {
     return false;
   }
   const bool takes_floats = is_float(recipe.dtype) && !is_float8(recipe.dtype);
@@ -159,10 +158,6 @@ Recipe layer_recipe(const Layer& layer, sw_dtype dtype, const Data& data) {
 }
 
 }  // namespace
-
-bool gradient_has_bodies(sw_op op) {
-  return (sw_op_by_id(op)->traits & SW_TRAIT_CONTROL) != 0 || op == SW_OP_LSTM || op == SW_OP_GRU;
-}
 
 Recipes gradient_recipes(const Recipes& forward) {
   std::map<std::pair<sw_op, sw_dtype>, std::vector<const Recipe*>> groups;

@@ -9,7 +9,4 @@ namespace samewise::conformance {
 // kinks and of whole layers.
 Recipes gradient_recipes(const Recipes& forward);
 
-// A case cannot hold a body. Core runs those, so a backend meets only the ops inside.
-bool gradient_has_bodies(sw_op op);
-
 }  // namespace samewise::conformance

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "conformance/cases/catalogue.hpp"
-#include "conformance/cases/gradients.hpp"
 #include "conformance/suite.hpp"
 
 namespace samewise::conformance {
@@ -57,10 +56,10 @@ TEST_CASE("quick has every op in every type, and every value of every attribute"
   }
 }
 
-TEST_CASE("quick has the gradient of every differentiable op that needs no loop") {
+TEST_CASE("quick has the gradient of every differentiable op") {
   const Recipes recipes = select_recipes({.ops = {"gradient"}});
   for (uint64_t i = 0; const sw_op_info* info = sw_op_at(i); ++i) {
-    if ((info->traits & SW_TRAIT_DIFFERENTIABLE) == 0 || gradient_has_bodies(info->op)) continue;
+    if ((info->traits & SW_TRAIT_DIFFERENTIABLE) == 0) continue;
     CAPTURE(info->name);
     CHECK(std::ranges::any_of(recipes, [&](const Recipe& recipe) {
       const size_t op_start = recipe.id.find('/', recipe.id.find('/') + 1) + 1;
