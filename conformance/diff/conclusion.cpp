@@ -42,7 +42,11 @@ std::vector<Finding> Inquiry::ranked_findings() {
   std::vector<Finding> groups = casebook_.close();
   groups.insert(groups.end(), unbounded_.begin(), unbounded_.end());
   for (Finding& group : groups) {
-    if (disguise_weights(group, judge_, subject_, report_.seed)) continue;
+    const auto first = std::ranges::find_if(failures_, [&](const Failure& failure) {
+      return results_[failure.result].case_id == group.case_ids.at(0);
+    });
+    if (disguise_weights(group, dissection_.piece(first->nodes).c, judge_, subject_, report_.seed))
+      continue;
     report_.notes.push_back(fmt::format(
         "On {}, made-up weights do not show the fault at {}, so its example keeps the model's.",
         group.backend, group.case_ids.at(0)));

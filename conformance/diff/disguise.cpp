@@ -11,9 +11,7 @@ namespace {
 
 // Shrinking leaves small, round numbers where it can, and those give nothing away.
 bool may_be_trained(const Source& source) {
-  if (!source.is_constant || !is_float(source.tensor.dtype()) || source.tensor.count() < 2) {
-    return false;
-  }
+  if (!source.is_constant || !is_float(source.tensor.dtype())) return false;
   return std::ranges::any_of(numbers_of(source.tensor), [](double x) {
     return std::isfinite(x) && 4 * x != std::round(4 * x);
   });
@@ -26,7 +24,7 @@ Case with_other_weights(const Case& c, uint64_t seed) {
   Case changed = case_of(other, c.inputs());
   changed.id = c.id;
   changed.onnx_model = onnx::serialize(other.definition());
-  changed.has_random_data = c.has_random_data;
+  changed.has_random_data = !c.as_deployed;
   changed.as_deployed = c.as_deployed;
   return changed;
 }
@@ -64,10 +62,15 @@ bool show_with(const Case& c, Finding& finding, const Judge& judge, Subject& sub
 
 }  // namespace
 
-bool disguise_weights(Finding& finding, const Judge& judge, Subject& subject, uint64_t seed) {
-  if (std::ranges::none_of(finding.smallest.sources, may_be_trained)) return true;
+bool disguise_weights(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
+                      uint64_t seed) {
+  const auto is_weight = [](const Source& s) { return s.tensor.count() > 1 && may_be_trained(s); };
+  if (std::ranges::none_of(whole.sources, is_weight) ||
+      std::ranges::none_of(finding.smallest.sources, may_be_trained)) {
+    return true;
+  }
   try {
-    return show_with(with_other_weights(finding.smallest, seed), finding, judge, subject, seed);
+    return show_with(with_other_weights(whole, seed), finding, judge, subject, seed);
   } catch (const Error& error) {
     if (error.status() != SW_DECLINED) throw;
     return false;  // ONNX has no form for the case.

@@ -7,7 +7,8 @@
 namespace samewise::conformance {
 
 // Gives the finding an example with made-up weights, if those show the same fault. False if it
-// still has weights that may be the model's.
-bool disguise_weights(Finding& finding, const Judge& judge, Subject& subject, uint64_t seed);
+// still has weights that may be the model's. `whole` is its first case, as it was before shrinking.
+bool disguise_weights(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
+                      uint64_t seed);
 
 }  // namespace samewise::conformance

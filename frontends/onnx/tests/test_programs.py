@@ -227,7 +227,9 @@ def test_overloads_of_a_function_are_told_apart(samewise: Command, tmp_path: Pat
     model = model_of("""g (float[4,3] x) => (float[4,3] y) { t = local.f (x) y = local.f (t) }
         FUNCTION f (x) => (y) { y = Neg (x) } FUNCTION f (x) => (y) { y = Relu (x) }""")
     model.functions[1].overload = model.graph.node[1].overload = "other"
-    check_outputs(samewise, tmp_path, model, {"x": X})
+    # ONNX Runtime runs one of the two in both places.
+    assert samewise("run", model, {"x": X}, "--output", "y.npy").returncode == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), np.maximum(-X, 0))
 
 
 def test_a_function_may_not_call_itself(samewise: Command) -> None:
