@@ -134,7 +134,7 @@ void check_folder(const std::string& folder, const Names& backends, double least
 }
 
 void check_all_folders(const Names& backends) {
-  check_folder("node", backends, 0.9);
+  check_folder("node", backends, 0.97);
   for (const char* folder : {"simple", "pytorch-converted", "pytorch-operator"}) {
     check_folder(folder, backends, 0);
   }

@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import ValueInfoProto, helper, numpy_helper, parser
-
 import samewise
+from onnx import ValueInfoProto, helper, numpy_helper, parser
 from samewise import onnx_backend
 
 f16, bf16, f32, f64 = np.float16, ml_dtypes.bfloat16, np.float32, np.float64

@@ -94,13 +94,9 @@ Values lower_tensor_scatter(Call& call) {
                                    : full(call.graph(), SW_I64, {pattern[0]}, 0);
   const Value places = insert_axis(starts, 1) + positions(call.graph(), length);
   const bool is_circular = call.choice("mode", {{"linear", 0}, {"circular", 1}}) == 1;
-  return {apply(
-      SW_OP_SCATTER,
-      {cache, is_circular ? wrapped(places, room) : checked_positions(call, places, room), update},
-      {{"axis", axis},
-       {"batch_dims", 1},
-       {"reduction", SW_REDUCE_REPLACE},
-       {"out_of_range", SW_INDEX_DROP}})};
+  return {scatter_per_sample(
+      cache, is_circular ? wrapped(places, room) : checked_positions(call, places, room), update,
+      axis)};
 }
 
 }  // namespace

@@ -38,6 +38,10 @@ Value as_scalar(const Value& x, std::string_view role) {
   return reshape(x, {});
 }
 
+Value scalar_if_single(const Value& x) {
+  return element_count(x.shape()) == 1 ? reshape(x, {}) : x;
+}
+
 Value insert_axis(const Value& x, int64_t at) {
   Shape shape = x.shape();
   shape.insert(shape.begin() + resolve_axis(at, x.rank() + 1), 1);
@@ -96,6 +100,20 @@ Value checked_positions(const Call& call, const Value& indices, int64_t size) {
 
 Value wrapped(const Value& index, int64_t period) {
   return elementwise(SW_OP_REM, {index, period}, {{"division", SW_DIVISION_FLOOR}});
+}
+
+Value gather_per_sample(const Value& x, const Value& indices, int64_t axis) {
+  return apply(SW_OP_GATHER, {x, indices},
+               {{"axis", axis}, {"batch_dims", 1}, {"out_of_range", SW_INDEX_CLAMP}});
+}
+
+Value scatter_per_sample(const Value& x, const Value& indices, const Value& updates, int64_t axis,
+                         int64_t reduction) {
+  return apply(SW_OP_SCATTER, {x, indices, updates},
+               {{"axis", axis},
+                {"batch_dims", 1},
+                {"reduction", reduction},
+                {"out_of_range", SW_INDEX_DROP}});
 }
 
 Shape known_shape(const Call& call, size_t operand) {

@@ -16,6 +16,8 @@ Value with_shape(const Value& x, const Shape& pattern, std::string_view role);
 Value with_rank(const Value& x, int64_t rank, std::string_view role);
 // From any shape that has one element.
 Value as_scalar(const Value& x, std::string_view role);
+// Any other shape stays.
+Value scalar_if_single(const Value& x);
 
 // Axis `at` of the result is new, and has size 1.
 Value insert_axis(const Value& x, int64_t at);
@@ -35,6 +37,11 @@ Value positions(const Graph& graph, int64_t size, int64_t trailing = 0);
 Value checked_positions(const Call& call, const Value& indices, int64_t size);
 // The remainder that is not negative.
 Value wrapped(const Value& index, int64_t period);
+
+// Each index of the first axis has its own `indices`, which start with that axis too.
+Value gather_per_sample(const Value& x, const Value& indices, int64_t axis);
+Value scatter_per_sample(const Value& x, const Value& indices, const Value& updates, int64_t axis,
+                         int64_t reduction = SW_REDUCE_REPLACE);
 
 // The sizes of an operand that holds a shape. Their product does not overflow.
 Shape known_shape(const Call& call, size_t operand);

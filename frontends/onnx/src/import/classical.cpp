@@ -125,8 +125,7 @@ Value reached_leaves(Call& call, const Value& x, const Forest& forest) {
   Value at = broadcast(graph.constant(Tensor::of(trees, forest.roots)), {size_of(x, 0), trees[0]});
   for (int64_t left = forest.depth(); left > 0; --left) {
     const auto own = [&](const Value& column) { return gather(column, at, 0); };
-    const Value v = apply(SW_OP_GATHER, {x, own(features)},
-                          {{"axis", 1}, {"batch_dims", 1}, {"out_of_range", SW_INDEX_CLAMP}});
+    const Value v = gather_per_sample(x, own(features), 1);
     const Value mode = own(modes);
     const Value split = own(splits);
     const Values tests = {v <= split, v<split, v >= split, v> split, equal(v, split),
@@ -159,10 +158,8 @@ Values lower_tree_ensemble(Call& call) {
   const int64_t aggregate = call.integer("aggregate_function", 1);
   if (aggregate < 0 || aggregate > 3) invalid("\"aggregate_function\" must be 0 to 3");
   const auto [reduction, identity] = aggregates[aggregate];
-  Value y = apply(
-      SW_OP_SCATTER,
-      {full(graph, x.dtype(), shape, identity), places, gather(graph.constant(weights), leaves, 0)},
-      {{"axis", 1}, {"batch_dims", 1}, {"reduction", reduction}, {"out_of_range", SW_INDEX_DROP}});
+  Value y = scatter_per_sample(full(graph, x.dtype(), shape, identity), places,
+                               gather(graph.constant(weights), leaves, 0), 1, reduction);
   // A target that no tree reaches is 0.
   y = aggregate == 0 ? y / size_of(leaves, 1) : select(equal(y, identity), 0, y);
   const int64_t transform = call.integer("post_transform", 0);

@@ -63,8 +63,7 @@ Values lower_det(Call& call) {
   Value product = full(call.graph(), SW_F64, {count}, 1);
   for (int64_t left = order - 1; left >= 0 && count > 0; --left) {
     const Value best = arg_reduce(abs(pick(rest, 2, 0)), SW_REDUCE_MAX, 1);
-    const Value row = apply(SW_OP_GATHER, {rest, insert_axis(best, 1)},
-                            {{"axis", 1}, {"batch_dims", 1}, {"out_of_range", SW_INDEX_CLAMP}});
+    const Value row = gather_per_sample(rest, insert_axis(best, 1), 1);
     const Value pivot = slice(row, 2, 0, 1);
     const Value factor = cast(reshape(pivot, {count}), SW_F64);
     product = product * select(equal(best, 0), factor, -factor);
@@ -89,13 +88,13 @@ Value by_row(const Value& parameter) {
   return parameter.rank() == 1 ? insert_axis(parameter, 1) : parameter;
 }
 
+Value zero_point_for(const Value& x, const Value& zero) {
+  return zero ? scalar_if_single(zero) : full(x.graph(), x.dtype(), {}, 0);
+}
+
 Value integer_matmul(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero) {
-  const auto given_or_zero = [](const Value& zero, const Value& x) {
-    if (!zero) return full(x.graph(), x.dtype(), {}, 0);
-    return element_count(zero.shape()) == 1 ? reshape(zero, {}) : zero;
-  };
-  const Value left_zero = given_or_zero(a_zero, a);
-  const Value right_zero = given_or_zero(b_zero, b);
+  const Value left_zero = zero_point_for(a, a_zero);
+  const Value right_zero = zero_point_for(b, b_zero);
   if (left_zero.rank() > 1 || right_zero.rank() > 1) {
     return with_batched_zeros(a, left_zero, b, right_zero);
   }

@@ -3,6 +3,7 @@
 #include "import/families.hpp"
 #include "import/interpolation.hpp"
 #include "import/options.hpp"
+#include "import/products.hpp"
 #include "import/sliding.hpp"
 
 namespace samewise::onnx {
@@ -124,13 +125,10 @@ Value convolve(Call& call, const Value& x, const Value& w, const Value& bias) {
 
 Value convolve_integers(Call& call, const Value& x, const Value& x_zero, const Value& w,
                         const Value& w_zero) {
-  const auto zero_for = [](const Value& data, const Value& zero) {
-    if (!zero) return full(data.graph(), data.dtype(), {}, 0);
-    return element_count(zero.shape()) == 1 ? reshape(zero, {}) : zero;
-  };
   Attributes attributes = sliding_of(call, x, w).conv_options(call).attributes(x);
   std::ranges::find(attributes, "result_type", &Attribute::name)->value = int64_t{SW_I32};
-  return apply(SW_OP_CONV, {x, w, zero_for(x, x_zero), zero_for(w, w_zero)}, attributes);
+  return apply(SW_OP_CONV, {x, w, zero_point_for(x, x_zero), zero_point_for(w, w_zero)},
+               attributes);
 }
 
 Lowerings convolution_lowerings() {

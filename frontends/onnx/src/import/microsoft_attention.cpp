@@ -187,11 +187,7 @@ Value updated_cache(const Value& past, const Value& fresh, const Value& used, co
   const Value kept = past ? select(is_kept, fit_axis(past, 2, room), 0)
                           : full(graph, fresh.dtype(),
                                  joined(sizes_of(fresh, 0, 2), {room, size_of(fresh, 3)}), 0);
-  return apply(SW_OP_SCATTER, {kept, places, fresh},
-               {{"axis", 2},
-                {"batch_dims", 1},
-                {"reduction", SW_REDUCE_REPLACE},
-                {"out_of_range", SW_INDEX_DROP}});
+  return scatter_per_sample(kept, places, fresh, 2);
 }
 
 void read_grouped_scoring(Call& call, Attention& attention, const Value& places, bool is_first) {

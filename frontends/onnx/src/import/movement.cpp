@@ -189,8 +189,7 @@ Values lower_reverse_sequence(Call& call) {
   const Value given = with_shape(call.operand(1), {size_of(x, 0)}, "sequence_lens");
   const Value lengths = insert_axis(checked_positions(call, given, size_of(x, 1) + 1), 1);
   const Value time = positions(call.graph(), size_of(x, 1));
-  const Value y = apply(SW_OP_GATHER, {x, select(time < lengths, lengths - 1 - time, time)},
-                        {{"axis", 1}, {"batch_dims", 1}, {"out_of_range", SW_INDEX_CLAMP}});
+  const Value y = gather_per_sample(x, select(time < lengths, lengths - 1 - time, time), 1);
   return {move_axis(y, 0, batch_axis)};
 }
 

@@ -12,6 +12,9 @@ Value any_matmul(const Value& a, const Value& b);
 // column of b.
 Value integer_matmul(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero);
 
+// A zero point of x as core takes it: 0 for an empty one, and a scalar for one of one element.
+Value zero_point_for(const Value& x, const Value& zero);
+
 // A parameter for the rows of a, so that it broadcasts over a and over the product.
 Value by_row(const Value& parameter);
 

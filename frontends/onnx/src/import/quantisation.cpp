@@ -14,10 +14,6 @@ Value quantise(const Value& x, const Value& scale, const Value& zero) {
                {{"rounding", SW_ROUND_HALF_TO_EVEN}});
 }
 
-Value scalar_if_single(const Value& x) {
-  return element_count(x.shape()) == 1 ? reshape(x, {}) : x;
-}
-
 // A scale or a zero point, with one element for each of x.
 Value spread_parameter(Call& call, const Value& parameter) {
   const Shape shape = call.operand(0).shape();
@@ -103,8 +99,7 @@ Values lower_qlinear_conv(Call& call) {
 Quantised Quantised::of(const Call& call, size_t q, size_t scale, size_t zero) {
   const Value data = call.operand(q);
   return {data, widened(scalar_if_single(call.operand(scale))),
-          call.has(zero) ? scalar_if_single(call.operand(zero))
-                         : full(call.graph(), data.dtype(), {}, 0)};
+          zero_point_for(data, optional_operand(call, zero))};
 }
 
 Quantised Quantised::dynamic(const Value& x) {

@@ -94,9 +94,9 @@ Values lower_affine_grid(Call& call) {
   return {cast(grid, call.operand(0).dtype())};
 }
 
-// A bound on the length of any region's bins, from columns `column` and `column + 2`. The graph is
-// unrolled for it, so the regions must be known while tracing.
-int64_t longest_bin(Call& call, int64_t column, int64_t bins, double limit) {
+// The length of the longest bin of any region, from columns `column` and `column + 2`, with room
+// for the rounding of the graph's own arithmetic. The regions must be known while tracing.
+double longest_bin(Call& call, int64_t column, int64_t bins) {
   const Tensor regions = call.known(1);
   const std::vector<double> edges = regions.to_doubles();
   double longest = 0;
@@ -104,10 +104,13 @@ int64_t longest_bin(Call& call, int64_t column, int64_t bins, double limit) {
     const double length = (edges[i + 2] - edges[i]) * call.real("spatial_scale");
     longest = std::max(longest, length / static_cast<double>(bins));
   }
-  // The margin covers the rounding of the edges, and that of the graph's own arithmetic.
-  longest = std::min(std::floor(longest * 1.001) + (limit < HUGE_VAL ? 4 : 1), limit);
-  if (longest > most_samples) unsupported("a bin would have more than {} samples", most_samples);
-  return std::max<int64_t>(static_cast<int64_t>(longest), 1);
+  return longest * 1.001 + 0.01;
+}
+
+// 0, 1, ... for the samples along one axis of a bin. The graph is unrolled over those of one axis.
+Value sample_numbers(const Call& call, double most) {
+  if (most > most_samples) unsupported("a bin would have more than {} samples", most_samples);
+  return positions(call.graph(), static_cast<int64_t>(std::ceil(std::max(most, 1.0))));
 }
 
 // The samples of RoiAlign along one axis, as [regions, bins, samples].
@@ -131,9 +134,8 @@ BinSamples bin_samples(Call& call, const Value& regions, int64_t column, int64_t
   const Value count = ratio > 0
                           ? full(call.graph(), bin.dtype(), bin.shape(), static_cast<double>(ratio))
                           : round(bin, SW_ROUND_CEIL);
-  if (ratio > most_samples) unsupported("\"sampling_ratio\" is over {}", most_samples);
-  const int64_t most = ratio > 0 ? ratio : longest_bin(call, column, bins, HUGE_VAL);
-  const Value sample = cast(positions(call.graph(), most), bin.dtype());
+  const double most = ratio > 0 ? static_cast<double>(ratio) : longest_bin(call, column, bins);
+  const Value sample = cast(sample_numbers(call, most), bin.dtype());
   const Value index = cast(positions(call.graph(), bins, 1), bin.dtype());
   const Value divisor = maximum(count, 1);
   return {start + index * bin + (sample + 0.5) * bin / divisor, sample < count, divisor};
@@ -192,8 +194,9 @@ Value bin_elements(Call& call, const Value& regions, int64_t column, int64_t bin
   };
   const Value first = border(index, SW_ROUND_FLOOR);
   const Value end = border(index + 1, SW_ROUND_CEIL);
-  const Value steps =
-      positions(call.graph(), longest_bin(call, column, bins, static_cast<double>(size)));
+  // The region's edges are rounded and both count, and the bin's own are rounded outward.
+  const double most = std::min(longest_bin(call, column, bins) + 3, static_cast<double>(size));
+  const Value steps = sample_numbers(call, most);
   return select(first < end, minimum(first + steps, end - 1), -1);
 }
 
@@ -222,8 +225,8 @@ Lowerings sampling_lowerings() {
   return {
       {"GridSample", lower_grid_sample},
       {"AffineGrid", lower_affine_grid, {1}},
-      {"RoiAlign", lower_roi_align, {1}},
-      {"MaxRoiPool", lower_max_roi_pool, {1}},
+      {"RoiAlign", lower_roi_align},
+      {"MaxRoiPool", lower_max_roi_pool},
   };
 }
 

@@ -5,10 +5,9 @@ import zlib
 import numpy as np
 import onnxruntime
 import pytest
+import samewise
 from onnx import ValueInfoProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-
-import samewise
 from samewise import onnx_backend
 
 FOUND = {backend.name for backend in samewise.backends()}
