@@ -56,6 +56,21 @@ Values lower_conv_transpose(Call& call) {
   return {with_bias(y, optional_operand(call, 2))};
 }
 
+// Each channel has its own filter. The state is the inputs that the next call's first taps read.
+Values lower_causal_conv(Call& call) {
+  const Value x = with_rank(call.operand(0), 3, "the input");
+  const Value w = with_shape(call.operand(1), {size_of(x, 1), 1, -1}, "the weight");
+  if (size_of(w, 2) == 0) invalid("the weight has no taps");
+  const Shape state = joined(sizes_of(x, 0, 2), {size_of(w, 2) - 1});
+  const Value past = call.has(3) ? with_shape(call.operand(3), state, "past_state")
+                                 : full(call.graph(), x.dtype(), state, 0);
+  const Value all = concat({past, x}, 2);
+  const Value y = with_bias(conv(all, w, {.groups = std::max<int64_t>(size_of(x, 1), 1)}),
+                            optional_operand(call, 2));
+  const bool is_gated = call.choice("activation", {{"none", 0}, {"silu", 1}, {"swish", 1}}) == 1;
+  return {is_gated ? silu(y) : y, slice(all, 2, size_of(x, 2), state[2])};
+}
+
 // What each tap reads, as [batch, offset groups, taps, outputs, channels of a group].
 Value deformed_columns(Call& call, const Sliding& s) {
   const Value x = widened(call.operand(0));
@@ -136,6 +151,7 @@ Lowerings convolution_lowerings() {
       {"Conv", lower_conv},
       {"ConvInteger", lower_conv_integer},
       {"ConvTranspose", lower_conv_transpose},
+      {"CausalConvWithState", lower_causal_conv},
       {"DeformConv", lower_deform_conv},
       {"Col2Im", lower_col_to_im, {1, 2}},
   };
