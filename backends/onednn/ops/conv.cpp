@@ -161,7 +161,7 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
 
 View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.input(0), node.output(), node.input(1));
-  if (suits_own_weight_grad(conv)) {
+  if (plan.library.prefers_own && !plan.narrows && suits_own_weight_grad(conv)) {
     const View dw = own_weight_grad(plan, conv, data_argument(plan, conv, in[0]),
                                     data_argument(plan, conv, in[1]));
     return converted(plan, conv.node_kernel(plan, dw), node.output().dtype);
