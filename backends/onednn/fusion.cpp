@@ -12,6 +12,10 @@ namespace {
 
 using Numbers = std::vector<double>;
 
+bool are_finite(const Numbers& numbers) {
+  return std::ranges::all_of(numbers, [](double number) { return std::abs(number) <= FLT_MAX; });
+}
+
 // Grows a group from a convolution or matmul. Nodes must come in the epilogue's order.
 class EpilogueBuilder {
  public:
@@ -63,10 +67,11 @@ class EpilogueBuilder {
     }
     Numbers numbers = numbers_of(other_operand(node), channel_axis(), channels());
     if (numbers.empty()) return false;
-    for (double& number : numbers) {
-      number = op == SW_OP_SUB ? -number : op == SW_OP_DIV ? 1 / number : number;
+    if (op == SW_OP_SUB || op == SW_OP_DIV) {
+      for (double& number : numbers) number = op == SW_OP_SUB ? -number : 1 / number;
     }
-    return op == SW_OP_ADD || op == SW_OP_SUB ? compose({}, numbers) : compose(numbers, {});
+    return op == SW_OP_ADD || op == SW_OP_SUB ? compose({}, std::move(numbers))
+                                              : compose(numbers, {});
   }
 
   bool absorb_batch_norm(const Node& node) {
@@ -89,21 +94,21 @@ class EpilogueBuilder {
 
   // Follows the epilogue with y * a + b; either may be empty. What is not finite stays a node of
   // its own: inf * w is NaN where w is 0, though inf * (a sum of such terms) is not.
-  bool compose(const Numbers& a, const Numbers& b) {
+  bool compose(const Numbers& a, Numbers b) {
     if (!a.empty() && !is_constant(sum_.input(1))) return false;
     Numbers scale = group_.epilogue.scale;
     Numbers shift = group_.epilogue.shift;
     if (!a.empty()) scale.resize(a.size(), 1);
-    if (!b.empty()) shift.resize(b.size(), 0);
     for (size_t c = 0; c < a.size(); ++c) {
       scale[c] *= a[c];
       if (!shift.empty()) shift[c] *= a[c];
     }
-    for (size_t c = 0; c < b.size(); ++c) shift[c] += b[c];
-    const auto is_finite = [](double number) { return std::abs(number) <= FLT_MAX; };
-    if (!std::ranges::all_of(scale, is_finite) || !std::ranges::all_of(shift, is_finite)) {
-      return false;
+    if (shift.empty()) {
+      shift = std::move(b);
+    } else {
+      for (size_t c = 0; c < b.size(); ++c) shift[c] += b[c];
     }
+    if (!are_finite(scale) || !are_finite(shift)) return false;
     group_.epilogue.scale = std::move(scale);
     group_.epilogue.shift = std::move(shift);
     return true;
@@ -181,7 +186,10 @@ class Fuser {
 
   void claim_pattern(size_t anchor) {
     const Node node = nodes_[anchor];
-    if (node.output().dtype != SW_F32 || sdk::element_count(node.output()) == 0) return;
+    const bool may_end_one =
+        node.op() == SW_OP_MATMUL || node.op() == SW_OP_MUL || node.op() == SW_OP_DIV;
+    if (!may_end_one || node.output().dtype != SW_F32 || sdk::element_count(node.output()) == 0)
+      return;
     Match match(wiring_, plan_, known_, anchor);
     Group group{.lower = (node.op() == SW_OP_MATMUL ? match_attention : match_norm)(match, node)};
     if (!group.lower) return;

@@ -24,6 +24,8 @@ View dense_matrices(Plan& plan, const View& x) {
 
 // With few rows the time goes into reading the weights, and with few terms into generating code.
 bool suits_own_kernels(const Plan& plan, const View& a, const View& b, const Epilogue& epilogue) {
+  // Each matrix is padded to whole panels, which would blow up a long batch of tiny ones.
+  if (b.shape[0] > 1024) return false;
   if (plan.source_of(b) == nullptr) {
     return static_cast<double>(a.count()) * static_cast<double>(b.shape[2]) <= 0x1p22;
   }

@@ -13,6 +13,8 @@ using Form = WeightSource::Form;
 
 // The weights of some columns of one group, which one thread packs.
 struct Share {
+  static constexpr int64_t widest = 64;
+
   int64_t group, first, columns;
 };
 
@@ -46,7 +48,7 @@ struct PanelLayout {
 
   template <class Visit>
   void for_each_share(uint64_t threads, const Visit& visit) const {
-    constexpr int64_t most = 64;
+    constexpr int64_t most = Share::widest;
     const int64_t across = divide_up(columns, most);
     spread(threads, groups * across, lines * most, [&](int64_t begin, int64_t end, uint32_t) {
       for (int64_t item = begin; item < end; ++item) {
@@ -111,69 +113,87 @@ View view_of(Plan& plan, const SharedWeights& weights, const PanelLayout& layout
                       layout.shape());
 }
 
-int byte_at(const std::byte* bytes, int64_t index, bool is_signed) {
-  const int value = std::to_integer<int>(bytes[index]);
-  return is_signed && value > 127 ? value - 256 : value;
-}
+int byte_value(uint8_t byte, int sign_bit) { return (byte ^ sign_bit) - sign_bit; }
 
-// Calls visit(share, term, its centred weights) for each term of each share.
-template <class Visit>
-void for_each_integer(const Plan& plan, const View& w, const PanelLayout& layout,
-                      const std::byte* from, const std::vector<double>& zeros, const Visit& visit) {
-  const bool signs = is_signed(w.dtype);
-  const int64_t across = w.strides.back();
-  layout.for_each_share(plan.threads, [&](const Share& share) {
-    std::array<int, 64> zero{};
-    for (int64_t c = 0; c < share.columns; ++c) {
-      zero[c] =
-          static_cast<int>(zeros[(share.group * layout.columns + share.first + c) % zeros.size()]);
-    }
-    int64_t term = 0;
-    std::array<int, 64> line{};
-    for (const int64_t tap : layout.tap_offsets) {
-      for (int64_t i = 0; i < layout.terms; ++i) {
-        const int64_t start =
-            share.group * w.strides[0] + tap + i * w.strides.end()[-2] + share.first * across;
-        for (int64_t c = 0; c < share.columns; ++c) {
-          line[c] = byte_at(from, start + c * across, signs) - zero[c];
-        }
-        visit(share, term++, std::span(line).first(share.columns));
-      }
-    }
-  });
-}
+// An 8-bit constant, less its zero points.
+class CentredWeights {
+ public:
+  CentredWeights(Plan& plan, const View& w, const std::vector<double>& zeros)
+      : plan_(plan), w_(w), zeros_(zeros), data_(*plan.source_of(w)) {}
 
-// Packs words of `Part`s, and after them the sum of each column. Fails on a weight past `largest`.
-template <class Part>
-SharedWeights pack_integers(Plan& plan, const View& w, WeightSource source, int64_t largest) {
-  constexpr int64_t per_word = 4 / sizeof(Part);
-  const PanelLayout layout(w, per_word);
-  const size_t size = (layout.words() + layout.groups * layout.columns) * sizeof(int32_t);
-  const std::vector<double> zeros = source.scale;
-  return plan.library.share(std::move(source), {}, size, [&](std::byte* memory) {
-    const sdk::ConstantData data(*plan.source_of(w));
-    std::memset(memory, 0, size);
-    std::atomic<bool> fits = true;
-    const auto put = [&](const Share& share, int64_t term, std::span<const int> line) {
-      auto* sums = reinterpret_cast<uint32_t*>(memory) + layout.words() +
-                   share.group * layout.columns + share.first;
-      auto* parts = reinterpret_cast<Part*>(memory) + term % per_word +
-                    (layout.start_of(share) + term / per_word * layout.width) * per_word;
-      const auto [least, most] = std::ranges::minmax(line);
-      if (least < -largest || most > std::min<int64_t>(largest, std::numeric_limits<Part>::max())) {
-        fits = false;
+  bool lie_within(int least, int most) const {
+    std::atomic<bool> fit = true;
+    for_each_line({w_, 1}, [&](const Share& share, int64_t, const int16_t* line) {
+      int16_t outside = 0;
+#pragma omp simd reduction(| : outside)
+      for (int64_t c = 0; c < share.columns; ++c) outside |= (line[c] - least) | (most - line[c]);
+      if (outside < 0) fit.store(false, std::memory_order_relaxed);
+    });
+    return fit;
+  }
+
+  // Words of `Part`s, and after them the sum of each column.
+  template <class Part>
+  SharedWeights packed(const WeightSource& source) const {
+    constexpr int64_t per_word = 4 / sizeof(Part);
+    const PanelLayout layout(w_, per_word);
+    const size_t size = (layout.words() + layout.groups * layout.columns) * sizeof(int32_t);
+    return plan_.library.share(source, {}, size, [&](std::byte* memory) {
+      std::memset(memory, 0, size);
+      for_each_line(layout, [&](const Share& share, int64_t term, const int16_t* line) {
+        auto* sums = reinterpret_cast<uint32_t*>(memory) + layout.words() +
+                     share.group * layout.columns + share.first;
+        const int64_t columns = share.columns;
+        const int64_t width = layout.width;
+#pragma omp simd
+        for (int64_t c = 0; c < columns; ++c) sums[c] += line[c];
+        auto* parts = reinterpret_cast<Part*>(memory) + term % per_word +
+                      (layout.start_of(share) + term / per_word * width) * per_word;
+        for (int64_t c = 0; c < columns; c += width, parts += layout.panel_stride * per_word) {
+#pragma GCC unroll 8
+          for (int64_t i = 0; i < width; ++i) parts[i * per_word] = static_cast<Part>(line[c + i]);
+        }
+      });
+      return true;
+    });
+  }
+
+ private:
+  // Calls visit(share, term, line) for each term of each share. Zeros fill up the line.
+  template <class Visit>
+  void for_each_line(const PanelLayout& layout, const Visit& visit) const {
+    const int sign_bit = is_signed(w_.dtype) ? 128 : 0;
+    layout.for_each_share(plan_.threads, [&](const Share& share) {
+      const int64_t columns = share.columns;
+      std::array<int16_t, Share::widest> zero{};
+      std::array<int16_t, Share::widest> line{};
+      std::array<uint8_t, Share::widest> bytes{};
+      for (int64_t c = 0; c < columns; ++c) {
+        const size_t channel = share.group * layout.columns + share.first + c;
+        zero[c] = static_cast<int16_t>(zeros_[channel % zeros_.size()]);
       }
-      for (int64_t c = 0; c < std::ssize(line); parts += layout.panel_stride * per_word) {
-        for (int64_t i = 0; i < layout.width && c < std::ssize(line); ++i, ++c) {
-          parts[i * per_word] = static_cast<Part>(line[c]);
-          sums[c] += line[c];
+      const uint8_t* corner = data_.get<uint8_t>() + w_.offset + share.group * w_.strides[0] +
+                              share.first * w_.strides.back();
+      int64_t term = 0;
+      for (const int64_t tap : layout.tap_offsets) {
+        for (int64_t i = 0; i < layout.terms; ++i) {
+          copy_tile(1, corner + tap + i * w_.strides.end()[-2], {0, w_.strides.back()},
+                    bytes.data(), {0, 1}, 1, columns);
+#pragma omp simd
+          for (int64_t c = 0; c < columns; ++c) {
+            line[c] = static_cast<int16_t>(byte_value(bytes[c], sign_bit) - zero[c]);
+          }
+          visit(share, term++, line.data());
         }
       }
-    };
-    for_each_integer(plan, w, layout, data.get<std::byte>() + w.offset, zeros, put);
-    return fits.load();
-  });
-}
+    });
+  }
+
+  Plan& plan_;
+  const View& w_;
+  const std::vector<double>& zeros_;
+  sdk::ConstantData data_;
+};
 
 }  // namespace
 
@@ -232,19 +252,22 @@ bool needs_second_copy(const Plan& plan, const View& w, const std::vector<double
 IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads) {
   plan.hold(zero);
   std::vector<double> zeros(zero.count());
+  const auto* bytes = static_cast<const uint8_t*>(plan.buffers[zero.buffer].data) + zero.offset;
   for (int64_t i = 0; i < zero.count(); ++i) {
-    zeros[i] = byte_at(static_cast<const std::byte*>(plan.buffers[zero.buffer].data),
-                       zero.offset + (i > 0 ? i * zero.strides[0] : 0), is_signed(zero.dtype));
+    zeros[i] = byte_value(bytes[i > 0 ? i * zero.strides[0] : 0], is_signed(zero.dtype) ? 128 : 0);
   }
   const WeightSource as_quads(plan, w, zeros, Form::quads);
   const WeightSource as_pairs(plan, w, zeros, Form::pairs);
   SharedWeights weights = wants_quads ? plan.library.held(as_quads) : nullptr;
   // Held pairs may mean that quads have been tried.
   if (!weights) weights = plan.library.held(as_pairs);
-  if (!weights && wants_quads) {
-    weights = pack_integers<int8_t>(plan, w, as_quads, tile_kernels().largest_quad_weight);
+  if (!weights) {
+    const CentredWeights centred(plan, w, zeros);
+    const auto largest = static_cast<int>(tile_kernels().largest_quad_weight);
+    weights = wants_quads && centred.lie_within(-largest, std::min(largest, 127))
+                  ? centred.packed<int8_t>(as_quads)
+                  : centred.packed<int16_t>(as_pairs);
   }
-  if (!weights) weights = pack_integers<int16_t>(plan, w, as_pairs, 255);
   const bool has_quads = weights->source.form == Form::quads;
   const PanelLayout layout(w, has_quads ? 4 : 2);
   return {has_quads ? Arithmetic::quads : Arithmetic::pairs, view_of(plan, weights, layout),

@@ -161,6 +161,17 @@ TEST_CASE("a dense layer's weights serve any number of rows") {
   }
 }
 
+TEST_CASE("weights that were packed for one row are right for many, whichever kernel reads them") {
+  const Constant weights(whole_numbers({70, 150}));
+  std::vector<Executable> programs;
+  for (const int64_t rows : {1, 300}) {
+    Trial t;
+    t.output(matmul(t.input({rows, 70}), t.graph.constant(weights)));
+    programs.push_back(t.compile());
+    CHECK(t.run(programs.back()) == t.expected());
+  }
+}
+
 TEST_CASE("a pointwise convolution's weights serve any batch") {
   for (const Ints& batches : {Ints{1, 16}, Ints{16, 1}}) {
     const Constant weights(whole_numbers({32, 64, 1, 1}));
