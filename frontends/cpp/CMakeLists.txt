@@ -8,10 +8,18 @@ samewise_add_tests(cpp
   SOURCES tests/frontend_test.cpp LIBRARIES samewise::samewise NEEDS samewise_backends)
 
 samewise_add_tests(nn
-  SOURCES tests/safetensors_test.cpp LIBRARIES samewise::samewise NEEDS samewise_backends)
+  SOURCES tests/batch_split_test.cpp tests/layers_test.cpp tests/safetensors_test.cpp
+    tests/trainer_test.cpp
+  LIBRARIES samewise::samewise NEEDS samewise_backends)
 if(SAMEWISE_TESTS)
   set_target_properties(nn_tests PROPERTIES UNITY_BUILD ON)
   target_include_directories(nn_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/tests)
+  if(TARGET samewise_simulated-gpu)
+    add_dependencies(nn_tests samewise_simulated-gpu)
+    target_compile_definitions(nn_tests PRIVATE
+      SIMULATED_GPU="${SAMEWISE_TEST_PLUGIN_DIR}/libsamewise_simulated-gpu.so")
+  endif()
+  target_sources(threads_tests PRIVATE tests/weights_threads_test.cpp)
 endif()
 
 if(SAMEWISE_TESTS AND NOT SAMEWISE_SANITIZE)
