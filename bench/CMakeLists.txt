@@ -8,7 +8,7 @@ if(TARGET samewise_openblas AND TARGET samewise_onednn AND NOT SAMEWISE_SANITIZE
 endif()
 
 if(NOT SAMEWISE_SANITIZE)
-  add_executable(training_step training_step.cpp)
+  add_executable(training_step EXCLUDE_FROM_ALL training_step.cpp)
   target_include_directories(training_step PRIVATE ${PROJECT_SOURCE_DIR}/examples)
   target_link_libraries(training_step PRIVATE samewise::samewise)
   target_compile_options(training_step PRIVATE -O0)

@@ -29,7 +29,7 @@ def resnet(net: Twin, x: Tensor) -> Tensor:
 
 
 def siamese_resnet(net: Twin, batches: Batches, is_small: bool) -> Iterator[float]:
-    optimiser = torch.optim.SGD(net.parameters().values(), lr=0.01, momentum=0.9)
+    optimiser = torch.optim.SGD(net.parameters().values(), lr=3e-3, momentum=0.9)
     for left, right, differs in batches:
         distance = (resnet(net, left) - resnet(net, right)).square().sum(1).clamp(min=1e-7).sqrt()
         terms = differs * (1 - distance).relu().square() + (1 - differs) * distance.square()

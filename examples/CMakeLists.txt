@@ -17,8 +17,11 @@ samewise_add_example(dense_layer.c "y = \\[14, 0\\]")
 target_compile_options(dense_layer PRIVATE -pedantic-errors)
 samewise_add_example(layout_mixup.cpp "1x-3x508x1.*Is the layout right.*gives 1x1x169x169")
 
-# The programs that train. Their time goes into the backends, so they are not optimised. Under the
-# sanitizers, only the one with threads is built.
+# The programs that train. Their time goes into the backends, so they are not optimised. Of the
+# sanitizers, only TSan gets one.
+if(SAMEWISE_SANITIZE AND NOT SAMEWISE_SANITIZE STREQUAL thread)
+  return()
+endif()
 add_library(training_session STATIC training/session.cpp)
 target_include_directories(training_session PUBLIC .)
 target_link_libraries(training_session PUBLIC samewise::samewise)

@@ -28,11 +28,12 @@ sw::Tensors make_pairs(Session& session, int64_t size) {
   std::vector<double> right;
   std::vector<double> differs;
   const int64_t first = session.random_index(8);
+  const int64_t shift = 1 + session.random_index(3);
   for (int64_t pair = first; pair < first + session.batch; ++pair) {
     const int64_t kind = pair / 2 % 4;
     differs.push_back(static_cast<double>(pair % 2));
     draw_stripes(session, kind, size, left);
-    draw_stripes(session, (kind + pair % 2 * (1 + pair / 8 % 3)) % 4, size, right);
+    draw_stripes(session, (kind + pair % 2 * shift) % 4, size, right);
   }
   const sw::Shape shape = {session.batch, 3, size, size};
   return {session.tensor(shape, left), session.tensor(shape, right),
@@ -41,7 +42,7 @@ sw::Tensors make_pairs(Session& session, int64_t size) {
 
 void train(Session& session) {
   const ResNet50 resnet{.width = session.is_small ? 4 : 64, .outputs = 16};
-  const int64_t size = session.is_small ? 64 : 224;
+  const int64_t size = session.is_small ? 48 : 224;
 
   const auto model = [&](const nn::Scope& net, const sw::Values& batch) -> sw::Values {
     // One scope, used twice: the branches share their weights, and their gradients add up.
@@ -58,7 +59,7 @@ void train(Session& session) {
             accuracy(SW_ROUND_HALF_AWAY_FROM_ZERO)};
   };
   const nn::Trainer trainer(session.context, session.weights, model,
-                            nn::sgd({.rate = 0.01, .momentum = 0.9}), session.options);
+                            nn::sgd({.rate = 3e-3, .momentum = 0.9}), session.options);
 
   for (int64_t step = 0; step < session.steps; ++step) {
     const sw::Tensors batch = make_pairs(session, size);
@@ -75,6 +76,6 @@ void train(Session& session) {
 int main(int argc, char** argv) {
   const Program program{.about = "Trains a shared ResNet-50 to tell whether two pictures match.",
                         .batch = 8,
-                        .small_batch = 8};
+                        .small_batch = 16};
   return run(argc, argv, program, train);
 }

@@ -22,7 +22,9 @@ BOUNDS = [1e-5, 1e-3, 1e-3]
 def train(program, *flags):
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
-        printed = subprocess.check_output([program, *flags, "--json", report], text=True)
+        # On such small tensors a second thread only waits, and longest on a busy machine.
+        command = [program, *flags, "--threads", "1", "--json", report]
+        printed = subprocess.check_output(command, text=True)
         return json.loads(report.read_text()), printed
 
 

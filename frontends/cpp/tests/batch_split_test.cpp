@@ -142,6 +142,28 @@ TEST_CASE_METHOD(OnReference, "two cards each do their share, and train as the r
     CHECK(shares[cards.devices[0].name()] == shares[cards.devices[1].name()]);
   }
 }
+
+TEST_CASE_METHOD(OnReference, "weights and statistics pass between cards, but no activation") {
+  const nn::Options cards{
+      .devices = {context.open(SIMULATED_GPU), context.open(SIMULATED_GPU ":1")}, .split = 2};
+  const auto model = [](const nn::Scope& net, const Values& x) -> Values {
+    const Value y = rrelu(net, batch_norm(net / "norm", conv(net / "conv", x[0], 3, 3)));
+    return {nn::mse_loss(dense(net / "dense", nn::flatten(y), 2), 1)};
+  };
+  const nn::Trainer trainer(context, weights, model, nn::adam(), cards);
+  const auto bytes_between_cards = [&](int64_t batch) {
+    const Placement placement = trainer.compile({noise({batch, 2, 4, 4})}).placement();
+    uint64_t bytes = 0;
+    for (const sw_place* place : placement.entries()) {
+      const bool with_host =
+          place->source == std::string("host") || place->device == std::string("host");
+      bytes += place->kind == SW_PLACE_COPY && !with_host ? place->bytes : 0;
+    }
+    return bytes;
+  };
+  CHECK(bytes_between_cards(4) > 0);
+  CHECK(bytes_between_cards(4) == bytes_between_cards(40));
+}
 #endif
 
 TEST_CASE_METHOD(OnReference, "every backend draws Philox's published words, and the same masks") {
