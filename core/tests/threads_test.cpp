@@ -25,7 +25,8 @@ Function small_network(const Context& context, const std::string& backend) {
     // Large enough for the elementwise kernels to use the thread pool.
     return {softmax(logits), tanh(broadcast(inputs[0], {24, inputs[0].shape()[0], 8, 20, 20}))};
   };
-  return {context, body, {.devices = {context.open(backend)}}, 2};
+  // A partial backend, such as openblas, leaves the rest to the reference.
+  return {context, body, {.devices = context.open_all({backend, "reference"})}, 2};
 }
 
 // Counts the calls that gave false. Catch2's checks are for the main thread.
