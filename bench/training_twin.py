@@ -16,8 +16,8 @@ Tensors = dict[str, Tensor]
 def philox(key: int, draw: int, step: int, count: int) -> NDArray[np.uint64]:
     """The words of Philox 4x32-10, from the counter (0, 0, draw, step)."""
     low = np.uint64(0xFFFFFFFF)
-    a = np.arange((count + 3) // 4, dtype=np.uint64)
-    b, c, d = (np.full_like(a, word) for word in (0, draw, step))
+    a: NDArray[Any] = np.arange((count + 3) // 4, dtype=np.uint64)
+    b, c, d = (a * 0 + word for word in (0, draw, step))
     for turn in range(10):
         first, second = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
         a = (second >> 32) ^ b ^ np.uint64((key + turn * 0x9E3779B9) % 2**32)

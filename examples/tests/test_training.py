@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 PROGRAMS = ["siamese_resnet", "conv_lstm", "threaded_gan", "ssd_rrelu"]
 CARD = Path(os.environ["SAMEWISE_TEST_PLUGIN_DIR"]) / "libsamewise_simulated-gpu.so"
 needs_card = pytest.mark.skipif(not CARD.exists(), reason="built without CUDA")
-# Of the first three losses. bench/training_parity.py derives what f32 may do to each.
+# Of the first three losses: the widest that bench/training_parity.py derives for f32, rounded up.
 BOUNDS = [1e-5, 1e-3, 1e-3]
 
 
