@@ -87,7 +87,9 @@ def write_large_model(folder: Path, layers: int, width: int) -> None:
             weights.append(weight)
             matrix.tofile(file)
     nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(layers)]
-    ends = [helper.make_tensor_value_info(f"x{i}", TensorProto.FLOAT, [1, width]) for i in (0, layers)]
+    ends = [
+        helper.make_tensor_value_info(f"x{i}", TensorProto.FLOAT, [1, width]) for i in (0, layers)
+    ]
     graph = helper.make_graph(nodes, "large", ends[:1], ends[1:], weights)
     save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), folder / "m.onnx")
 

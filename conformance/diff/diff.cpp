@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <deque>
 
 #include "conformance/diff/inquiry.hpp"
@@ -9,6 +10,16 @@
 
 namespace samewise::conformance {
 namespace {
+
+// A mask that takes its infinity from a constant is no news.
+bool makes_non_finite(const Case& c, const Tensors& results) {
+  if (is_all_finite(results) || !is_all_finite(c.inputs())) return false;
+  const auto has_nan = [](const Tensor& tensor) {
+    return std::ranges::any_of(tensor.to_doubles(), [](double x) { return std::isnan(x); });
+  };
+  return std::ranges::any_of(results, has_nan) ||
+         std::ranges::all_of(c.sources, [](const Source& s) { return is_all_finite({s.tensor}); });
+}
 
 // Each node runs alone on the reference's inputs, so one fault does not paint all that follows.
 void judge_alone(Dissection& dissection, size_t index, const Judge& judge,
@@ -23,7 +34,7 @@ void judge_alone(Dissection& dissection, size_t index, const Judge& judge,
     dissection.record(piece.outputs[k], values.back());
   }
   const onnx::Node& node = dissection.model().nodes()[index];
-  if (!report.first_non_finite && !is_all_finite(values) && is_all_finite(piece.c.inputs())) {
+  if (!report.first_non_finite && makes_non_finite(piece.c, values)) {
     note_non_finite(report, node, "the reference");
   }
   for (size_t i = 0; i < inquiries.size(); ++i) {

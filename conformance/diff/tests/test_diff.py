@@ -127,10 +127,11 @@ def test_onnx_runtime_fuses_a_right_layer_norm_into_a_wrong_one(diff, mean, widt
 
 @pytest.mark.parametrize("last", ["Round", "ArgMax"])
 def test_a_model_that_amplifies_rounding_blames_no_backend(diff, last):
-    # Every column holds the same terms in another order, and each row's sum is almost 0.5.
+    # Every column holds the same terms in another order, and each row's sum is almost a tie.
     terms = noise(256)
     w = np.stack([np.random.default_rng(i).permutation(terms) for i in range(64)], axis=1)
-    x = np.full((1, 256), 0.5 / terms.astype("d").sum(), "f")
+    # With one row, a backend's order of summing may pick as the reference does by luck.
+    x = np.tile((np.arange(32)[:, None] + 0.5) / terms.astype("d").sum(), 256).astype("f")
     w[0, :] += np.arange(64, dtype="f") % 2 * np.float32(1e-7)
     attributes = {"axis": 1} if last == "ArgMax" else {}
     nodes = [node("MatMul", ["x", "w"], "sums"), node(last, ["sums"], "pick", **attributes)]
@@ -178,11 +179,13 @@ def test_a_small_finding_does_not_excuse_a_fault_of_the_whole_file(diff, fault, 
 
 def test_the_first_node_that_makes_a_nan_is_named(diff):
     nodes = [
+        node("Max", ["x", "bound"], "masked"),
         node("Neg", ["x"], "minus"),
         node("Sqrt", ["minus"], "root"),
         node("Abs", ["root"], "y"),
     ]
-    done, report = diff(nodes, np.array([1, -4], "f"), "onednn")
+    bound = {"bound": np.array([np.inf, 0], "f")}
+    done, report = diff(nodes, np.array([1, -4], "f"), "onednn", bound, ["masked", "y"])
     assert done.returncode == 0
     assert report["first_non_finite"] == "root"
 
@@ -203,7 +206,7 @@ def test_a_partial_plugin_is_judged_on_its_nodes_and_its_repro_runs(diff, tmp_pa
 
 
 def through_strings():
-    """Rounds, makes text of that and reads it back, which only a runner can do, and rounds again."""
+    """Makes text of numbers and reads it back, which only a runner can do."""
     return [
         node("Floor", ["x"], "before"),
         node("Cast", ["before"], "text", to=TensorProto.STRING),

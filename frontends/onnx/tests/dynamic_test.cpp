@@ -1,5 +1,6 @@
 // Control flow and shapes that depend on data. test_programs.py compares more with ONNX Runtime.
 #include <random>
+#include <samewise/onnx/inputs.hpp>
 #include <thread>
 
 #include "fixtures.hpp"
@@ -151,6 +152,30 @@ TEST_CASE("an unsupported op in a body is listed with the node that it is in") {
                     ContainsSubstring("op Unheard, at \"odd\" in \"If_2\""));
   CHECK_THROWS_WITH(model_of(branching({"Neg", {"lost"}, {"b"}})),
                     ContainsSubstring("reads \"lost\""));
+}
+
+TEST_CASE("made-up inputs of a decoder fit its table of tokens, its cache and each other") {
+  const auto ids = [](const char* name, const char* length) {
+    return Port{name, SW_I64, {{{-1, "batch"}, {-1, length}}}};
+  };
+  const Model model = model_of({17,
+                                {ids("attention_mask", "total"),
+                                 ids("input_ids", "n"),
+                                 ids("position_ids", "n"),
+                                 {"past.0.key", SW_F32, {{{-1, "batch"}, {2}, {-1, "p"}, {4}}}}},
+                                {{"y"}},
+                                {{"table", Weight::of(counting({50, 2}))}},
+                                {{"Gather", {"table", "input_ids"}, {"y"}}}});
+  for (const int64_t past : {0, 3}) {
+    Tensors inputs;
+    make_missing_inputs(model, past > 0 ? DimensionSizes{{"p", past}} : DimensionSizes(), 0,
+                        inputs);
+    CHECK(inputs[0].to_vector<int64_t>() == Ints(past + 8, 1));
+    const auto [least, greatest] = std::ranges::minmax(inputs[1].to_vector<int64_t>());
+    CHECK((least >= 0 && greatest > 1 && greatest < 50));
+    CHECK(inputs[2].to_vector<int64_t>().back() == past + 7);
+    CHECK(inputs[3].shape() == Shape{1, 2, past, 4});
+  }
 }
 
 TEST_CASE("changing an output changes no later run") {

@@ -55,9 +55,8 @@ TEST_CASE("threads share a session while each traces its own shapes") {
   {
     std::vector<std::jthread> threads;
     for (int64_t i = 0; i < 4; ++i) {
-      threads.emplace_back([&, i] {
-        rows[i] = session.run(Stream(1), {counting({i + 1, 2, 3})})[0].shape()[0];
-      });
+      threads.emplace_back(
+          [&, i] { rows[i] = session.run(Stream(1), {counting({i + 1, 2, 3})})[0].shape()[0]; });
     }
   }
   CHECK(rows == Shape{1, 2, 3, 4});

@@ -212,7 +212,8 @@ def test_explain_and_bench_show_where_the_graph_is_cut(samewise: Command) -> Non
 
 
 def test_a_batched_scan_pads_short_sequences(samewise: Command, tmp_path: Path) -> None:
-    text = """g (int64[2] lengths, float[2,1] start, float[2,3,1] x) => (float[2,1] y, float[2,3,1] z) {
+    text = """g (int64[2] lengths, float[2,1] start, float[2,3,1] x)
+        => (float[2,1] y, float[2,3,1] z) {
       y, z = Scan (lengths, start, x) <num_scan_inputs = 1, directions = [1],
           body = b (float[1] s, float[1] row) => (float[1] next, float[1] out) {
         next = Add (s, row)
@@ -249,8 +250,8 @@ def test_one_error_lists_the_unsupported_ops_of_functions_too(samewise: Command)
 
 
 def test_sparse_weights_and_weights_that_are_inputs(samewise: Command, tmp_path: Path) -> None:
-    model = model_of("""g (float[4,3] x, float[3] bias) => (float[4,3] y) <float[3] bias = {1, 2, 3}>
-        { t = Mul (x, w) y = Add (t, bias) }""")
+    model = model_of("""g (float[4,3] x, float[3] bias) => (float[4,3] y)
+        <float[3] bias = {1, 2, 3}> { t = Mul (x, w) y = Add (t, bias) }""")
     values = numpy_helper.from_array(np.array([2, 3], np.float32), "w")
     indices = numpy_helper.from_array(np.array([[0, 1], [3, 2]]))
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [4, 3]))
