@@ -27,6 +27,7 @@ LOSS_TERMS = 4096  # A long sum is bounded as if it had this many.
 class Outcome:
     losses: list[float]
     gradients: Tensors
+    most_positions: int = 0
 
     def distances(self, truth: "Outcome") -> list[float]:
         """Relative: of the whole gradient, in the Euclidean norm; and then of each loss."""
@@ -58,7 +59,8 @@ def run_pytorch(program: str, folder: Path, is_small: bool, unit: float) -> Outc
     batches = [widened(f"batch-{i}") for i in range(len(list(folder.glob("batch-*"))))]
     net = Twin(weights, load_file(folder / "batch-0.safetensors")["0"].dtype, unit)
     in_order = [[batch[key] for key in sorted(batch)] for batch in batches]
-    return Outcome(list(NETWORKS[program](net, in_order, is_small)), net.first_gradients)
+    losses = list(NETWORKS[program](net, in_order, is_small))
+    return Outcome(losses, net.first_gradients, net.most_positions)
 
 
 def check(program: str, dtype: str, arguments: argparse.Namespace, folder: Path) -> bool:
@@ -76,7 +78,9 @@ def check(program: str, dtype: str, arguments: argparse.Namespace, folder: Path)
     ]
     gradient, *losses = (max(column) for column in zip(*trials, strict=True))
     spreads = [gradient, *itertools.accumulate(losses, max)]
-    bounds = [MARGIN * spread + unit * math.sqrt(LOSS_TERMS) for spread in spreads]
+    # The last sum of each figure is not shaken, so its error is added here.
+    terms = [max(truth.most_positions, LOSS_TERMS), *[LOSS_TERMS] * len(losses)]
+    bounds = [MARGIN * s + unit * math.sqrt(n) for s, n in zip(spreads, terms, strict=True)]
     pairs = list(zip(ours.distances(truth), bounds, strict=True))
     agrees = all(found <= bound for found, bound in pairs)
     cells = [f"{pairs[i][0]:.0e} ({pairs[i][1]:.0e})" for i in (0, 1, min(3, arguments.steps), -1)]

@@ -43,6 +43,7 @@ class Twin:
     key: int = 0
     step: int = 0
     draws: int = 0
+    most_positions: int = 0  # The terms in the longest sum that gives a weight's gradient.
     first_gradients: Tensors = field(default_factory=dict)
 
     def shaken(self, x: Tensor, terms: int) -> Tensor:
@@ -63,6 +64,7 @@ class Twin:
         w = self.weights[f"{name}.weight"]
         w = w.flip(list(range(2, w.dim()))) if flip else w
         y = op(x, w, self.weights.get(f"{name}.bias"), **options)
+        self.most_positions = max(self.most_positions, y.numel() // y.shape[1])
         return self.rounded(y, w.numel() // y.shape[1], w.numel() // x.shape[1])
 
     def conv(self, name: str, x: Tensor, **options: Any) -> Tensor:
