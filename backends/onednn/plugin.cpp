@@ -36,9 +36,15 @@ class Program : public sdk::Program {
         buffers_(std::move(plan.buffers)),
         steps_(std::move(plan.steps)),
         reuses_(safe_reuses(subgraph, buffers_, steps_)) {
-    for (const Step& step : steps_) {
+    for (Step& step : steps_) {
       scratch_size_ = std::max(scratch_size_, aligned_size(step.scratch_size));
       sdk::log(SW_LOG_DEBUG, "onednn: step " + step.name);
+      // What only the planning needed is freed now, while it is in cache. A decoder drops a
+      // program at each token.
+      step = {.name = std::move(step.name),
+              .run = std::move(step.run),
+              .nodes = std::move(step.nodes),
+              .product = std::move(step.product)};
     }
     next_products_.resize(steps_.size());
     for (size_t i = steps_.size(); i-- > 1;) {

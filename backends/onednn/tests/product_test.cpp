@@ -59,7 +59,7 @@ TEST_CASE("a convolution is right where its taps leave the image") {
 
 TEST_CASE("the taps of a deep convolution are cut into chunks") {
   Trial t;
-  t.check(conv(t.input({1, 101, 4, 4}), t.constant({17, 101, 3, 3}),
+  t.check(conv(t.input({1, 131, 4, 4}), t.constant({17, 131, 3, 3}),
                {.pad_low = {1, 1}, .pad_high = {1, 1}}));
 }
 
