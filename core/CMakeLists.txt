@@ -80,6 +80,7 @@ add_library(samewise_core SHARED
   src/run/profile.cpp
   src/run/steps.cpp
   src/run/stream.cpp
+  src/run/work.cpp
 )
 add_library(samewise::core ALIAS samewise_core)
 target_include_directories(samewise_core PRIVATE src)

@@ -196,3 +196,16 @@ TEST_CASE("random graphs give the same results however they are split, viewed an
     }
   }
 }
+
+TEST_CASE("a backend that packs a product's weights reads transposed ones where they lie") {
+  Mock mock(SW_CAN_SUBGRAPHS | SW_CAN_CONSTANTS);
+  mock.ops = {"matmul"};
+  const bool takes_transpose = GENERATE(false, true);
+  if (takes_transpose) mock.ops.insert("transpose");
+  const Graph g;
+  const Value w = g.constant(Tensor::of<float>({2, 3}, {1, 2, 3, 4, 5, 6}));
+  g.output("y", apply(SW_OP_MATMUL, {g.input("x", SW_F32, {1, 3}), transpose(w, {1, 0})},
+                      {{"result_type", SW_F32}}));
+  const Executable executable(mock.context, g, mock.before_reference());
+  CHECK(mock.compiled == Lines{takes_transpose ? "transpose matmul" : "matmul"});
+}

@@ -1,3 +1,5 @@
+#include <samewise/profile.h>
+
 #include <samewise/cpp/control.hpp>
 
 #include "mock.hpp"
@@ -40,13 +42,33 @@ TEST_CASE("a backend may tell its kernels apart, and is asked to only in a profi
     if (args->note_kernel == nullptr) return SW_BACKEND_ERROR;
     args->note_kernel(args, "reorder", nullptr, 0);
     args->note_kernel(args, "fused", args->subgraph->nodes, 2);
+    args->note_kernel(args, "again", args->subgraph->nodes, 1);
     return SW_OK;
   };
   const Graph g;
   const Value x = abs(g.input("x", SW_F32, {2}));
-  g.output("y", -x + x);
+  g.output("y", -(-x + x));
   const Executable executable(mock.context, g, mock.before_reference());
-  CHECK(profile_of(executable, {floats({1, 2})}) ==
-        Lines{"reference abs 0", "mock reorder", "mock fused 1 2"});
+  CHECK(profile_of(executable, {floats({1, 2})}) == Lines{"reference abs 0", "mock reorder",
+                                                          "mock fused 1 2", "mock again",
+                                                          "mock unclaimed 3"});
   CHECK_THROWS(executable.run(Stream(), {floats({1, 2})}));
+}
+
+TEST_CASE("a kernel's work counts its products, and the tensors that enter and leave it") {
+  Mock mock(SW_CAN_SUBGRAPHS);
+  mock.ops = {"conv", "add", "broadcast"};
+  mock.table.run = [](const sw_run_args*) -> sw_status { return SW_OK; };
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {1, 2, 5});
+  const Value y = conv(x, g.input("w", SW_F32, {7, 2, 3}));
+  g.output("y", y + y + g.input("bias", SW_F32, {3}));
+  sw_work work{};
+  const Stream stream(1, {}, [&](const sw_timing& timing) { work = *sw_timing_work(&timing); });
+  Executable(mock.context, g, mock.before_reference())
+      .run(stream,
+           {Tensor::empty(SW_F32, {1, 2, 5}), Tensor::empty(SW_F32, {7, 2, 3}), floats({1, 2, 3})});
+  CHECK(work.node_count == 4);
+  CHECK(work.flops == 2 * 7 * 3 * 2 * 3);
+  CHECK(work.bytes == 4 * (10 + 42 + 3 + 21));
 }

@@ -1,6 +1,6 @@
 # Simulated: the backend's own tests, and then the suite.
 samewise_add_tests(cuda
-  SOURCES device_test.cpp failure_test.cpp meaning_test.cpp
+  SOURCES control_test.cpp device_test.cpp failure_test.cpp meaning_test.cpp
   LIBRARIES samewise::samewise samewise_cuda_host samewise_cuda_simulator
   NEEDS samewise_reference)
 set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON)

@@ -130,6 +130,10 @@ sw_status sw_run(const sw_executable* executable, sw_stream* stream, sw_tensor* 
   });
 }
 
+const sw_work* sw_timing_work(const sw_timing* timing) {
+  return timing != nullptr ? &static_cast<const Timing*>(timing)->work : nullptr;
+}
+
 sw_status sw_stream_wait(sw_stream* stream) {
   return api_call([&] { need(stream, "stream").wait(); });
 }

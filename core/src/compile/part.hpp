@@ -21,7 +21,7 @@ class Part {
   const sw_subgraph& subgraph() const { return subgraph_; }
   void* program() const { return program_; }
   int64_t workspace_size() const { return workspace_size_; }
-  const std::deque<Node>& nodes() const { return graph_.nodes(); }
+  const Graph& graph() const { return graph_; }
   // `conv "stem" and 12 more nodes`.
   std::string label() const;
 

@@ -183,7 +183,31 @@ class Placer {
       rewind(before);
       return std::nullopt;
     }
+    if (auto results = keep_with_transpose(before, node, operands, device)) return results;
     return fold_or_keep(before, copy, SW_PLACE_COMPUTED, &device, &node != origin_);
+  }
+
+  // Reading a folded transpose writes it out. A backend that packs the weights of a product can as
+  // well read them where they lie, so it gets the source and the transpose, if it takes that.
+  std::optional<Values> keep_with_transpose(const Mark& before, const Node& node,
+                                            const Values& given, Device& device) {
+    if (node.op != SW_OP_MATMUL || constant_behind(given[0]) != nullptr || !given[1]->elements ||
+        !device.can(SW_CAN_SUBGRAPHS) || !device.can(SW_CAN_CONSTANTS) || device.has_own_memory()) {
+      return std::nullopt;
+    }
+    Constant* source = given[1]->elements->transposed_source();
+    if (source == nullptr) return std::nullopt;
+    Graph trial;
+    const Values weights = {&trial.add_constant(Ref(source))};
+    const Node& transpose =
+        trial.add_node(SW_OP_TRANSPOSE, "", weights, {{{"permutation", Ints{1, 0}}}});
+    if (device.refusal(transpose, options_.allow)) return std::nullopt;
+    rewind(before);
+    Values operands = given;
+    operands[1] = graph_.add_copy(transpose, name_, {&graph_.add_constant(Ref(source))}).results[0];
+    placed_.seats.emplace_back();
+    return keep(graph_.add_copy(node, name_, operands), SW_PLACE_COMPUTED, &device,
+                &node != origin_);
   }
 
   // `definition` is empty at first, and is filled once for all the offers of one node.

@@ -98,6 +98,14 @@ sw_constant::~sw_constant() {
   if (found != registry_->alive_.end() && found->second == this) registry_->alive_.erase(found);
 }
 
+Constant* sw_constant::transposed_source() const {
+  if (!source_ || type_.rank() != 2) return nullptr;
+  const Ints& shape = type_.shape;
+  const bool is_transpose =
+      source_->type_.shape == Ints{shape[1], shape[0]} && arrangement_.strides == Ints{1, shape[0]};
+  return is_transpose ? source_.get() : nullptr;
+}
+
 const std::byte* sw_constant::pin() {
   const std::lock_guard lock(mutex_);
   if (pins_ == 0) {

@@ -44,6 +44,8 @@ struct sw_constant : samewise::core::Counted {
   const Type& type() const { return type_; }
   // How many views lie between this and real elements.
   int depth() const { return depth_; }
+  // The matrix that this is the transpose of, if it is one; else null.
+  sw_constant* transposed_source() const;
 
   // The dense, aligned elements, which stay until the matching unpin.
   const std::byte* pin();

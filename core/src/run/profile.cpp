@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "base/foreign.hpp"
+#include "run/work.hpp"
 
 namespace samewise::core {
 namespace {
@@ -18,7 +18,10 @@ uint64_t now_ns() {
 }  // namespace
 
 void Profile::begin(const Step& step) {
+  origins_.reserve(step.origins.size());
   nodes_.reserve(step.origins.size());
+  is_claimed_.assign(step.origins.size(), false);
+  if (step.part) marks_.assign(step.part->graph().values().size(), 0);
   outer_ = std::exchange(active_profile, this);
   step_ = &step;
   has_kernels_ = false;
@@ -27,15 +30,25 @@ void Profile::begin(const Step& step) {
 
 void Profile::end() {
   const uint64_t end_ns = now_ns();
+  if (!step_->part) {
+    report("copy", end_ns);
+    return abandon();
+  }
+  const std::deque<Node>& all = step_->part->graph().nodes();
+  for (const Node& node : all) claim(node);
   if (!has_kernels_) {
-    nodes_.assign(step_->origins.begin(), step_->origins.end());
-    const Part* part = step_->part.get();
-    report(part == nullptr             ? "copy"
-           : part->nodes().size() == 1 ? part->nodes().front().op_name
-                                       : "subgraph",
-           end_ns);
+    report(all.size() == 1 ? all.front().op_name : "subgraph", end_ns);
+  } else if (!nodes_.empty()) {
+    report("unclaimed", begin_ns_);
   }
   abandon();
+}
+
+void Profile::claim(const Node& node) {
+  if (node.index >= is_claimed_.size() || is_claimed_[node.index]) return;
+  is_claimed_[node.index] = true;
+  nodes_.push_back(&node);
+  origins_.push_back(step_->origins[node.index]);
 }
 
 void Profile::abandon() noexcept {
@@ -47,30 +60,32 @@ void Profile::note_kernel(const sw_run_args* /*args*/, const char* kernel,
   const uint64_t end_ns = now_ns();
   Profile* self = active_profile;
   if (self == nullptr || !self->step_->part) return;
-  const std::deque<Node>& own = self->step_->part->nodes();
-  self->nodes_.clear();
-  // `begin` made room for each of the part's nodes once.
-  for (uint64_t i = 0; nodes != nullptr && i < node_count && self->nodes_.size() < own.size();
-       ++i) {
-    if (nodes[i] == nullptr) continue;
-    const size_t index = static_cast<const Node*>(nodes[i])->index;
-    if (index < own.size()) self->nodes_.push_back(self->step_->origins[index]);
+  for (uint64_t i = 0; nodes != nullptr && i < node_count; ++i) {
+    if (nodes[i] != nullptr) self->claim(static_cast<const Node&>(*nodes[i]));
   }
   self->has_kernels_ = true;
   self->report(kernel != nullptr ? kernel : "", end_ns);
 }
 
 void Profile::report(const char* kernel, uint64_t end_ns) {
-  std::ranges::sort(nodes_);
-  nodes_.erase(std::ranges::unique(nodes_).begin(), nodes_.end());
-  const sw_timing timing{.struct_size = sizeof timing,
-                         .device = step_->part ? step_->part->device().name().c_str() : "",
-                         .kernel = kernel,
-                         .nodes = nodes_.data(),
-                         .node_count = nodes_.size(),
-                         .begin_ns = begin_ns_,
-                         .end_ns = end_ns};
+  std::ranges::sort(origins_);
+  origins_.erase(std::ranges::unique(origins_).begin(), origins_.end());
+  Timing timing{{.struct_size = sizeof(sw_timing),
+                 .device = step_->part ? step_->part->device().name().c_str() : "",
+                 .kernel = kernel,
+                 .nodes = origins_.data(),
+                 .node_count = origins_.size(),
+                 .begin_ns = begin_ns_,
+                 .end_ns = end_ns},
+                {.struct_size = sizeof(sw_work),
+                 .nodes = nodes_.data(),
+                 .node_count = nodes_.size(),
+                 .bytes = step_->part ? bytes_of(nodes_, marks_)
+                                      : 2 * static_cast<double>(step_->inputs[0].type.bytes())}};
+  for (const sw_node* node : nodes_) timing.work.flops += flops_of(static_cast<const Node&>(*node));
   profiler_(user_, &timing);
+  origins_.clear();
+  nodes_.clear();
   begin_ns_ = now_ns();
 }
 

@@ -1,9 +1,15 @@
 // Times the steps of a run for a stream's profiler.
 #pragma once
 
+#include <samewise/profile.h>
+
 #include "compile/schedule.hpp"
 
 namespace samewise::core {
+
+struct Timing : sw_timing {
+  sw_work work;
+};
 
 class Profile {
  public:
@@ -23,6 +29,7 @@ class Profile {
                           uint64_t node_count) noexcept;
 
  private:
+  void claim(const Node& node);
   void report(const char* kernel, uint64_t end_ns);
 
   sw_profiler profiler_ = nullptr;
@@ -31,7 +38,11 @@ class Profile {
   Profile* outer_ = nullptr;  // A backend may itself run a graph on this thread.
   bool has_kernels_ = false;
   uint64_t begin_ns_ = 0;
-  Ints nodes_;
+  // Of the kernel at hand. `begin` makes room in all these, as `note_kernel` cannot fail.
+  Ints origins_;
+  std::vector<const sw_node*> nodes_;
+  std::vector<bool> is_claimed_;  // For each node of the part.
+  std::vector<uint8_t> marks_;
 };
 
 }  // namespace samewise::core

@@ -5,3 +5,4 @@
 #include <samewise/sdk/host.hpp>
 #include <samewise/sdk/layout.hpp>
 #include <samewise/sdk/node.hpp>
+#include <samewise/sdk/profile.hpp>
