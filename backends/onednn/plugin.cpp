@@ -1,4 +1,6 @@
 // The device, its programs and its streams.
+#include <samewise/sdk/profile.hpp>
+
 #include "kernels/kernels.hpp"
 #include "kernels/walk.hpp"
 #include "library/isa.hpp"
@@ -82,9 +84,7 @@ class Program : public sdk::Program {
       const Step& step = steps_[i];
       frame.next_product = next_products_[i];
       step.run(frame);
-      if (args.note_kernel != nullptr) {
-        args.note_kernel(&args, step.name.c_str(), step.nodes.data(), step.nodes.size());
-      }
+      sdk::note_kernel(args, step.name.c_str(), step.nodes);
       if (frame.library.is_spoilt()) return false;
     }
     return true;

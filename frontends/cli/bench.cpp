@@ -67,6 +67,28 @@ void time_runs(const onnx::Session& session, const Tensors& inputs, const Option
   figures.median_ms = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
 }
 
+// After the timed runs, on a stream of its own, so that it changes none of their figures.
+ModelProfile profile_of(const std::function<void(const Stream&)>& run, const Options& options,
+                        const BenchFigures& figures) {
+  constexpr size_t most_profiled_runs = 15;
+  const size_t runs = options.profile         ? std::min(figures.runs, most_profiled_runs)
+                      : options.trace.empty() ? 0
+                                              : 1;
+  ModelProfile profile = profile_runs(options.threads, runs, run);
+  if (!options.profile) return profile;
+  const Context context;
+  std::vector<std::string> elsewhere;
+  std::vector<Device> devices = compile_options(context, options).devices;
+  for (size_t i = 0; options.backends.empty() && i < figures.backends.size(); ++i) {
+    devices.push_back(context.open(figures.backends[i]));
+  }
+  for (const Device& device : devices) {
+    if (device.info().has_own_memory != 0) elsewhere.emplace_back(device.info().name);
+  }
+  add_rooflines(profile, elsewhere, options.threads);
+  return profile;
+}
+
 }  // namespace
 
 int bench_command(const Options& options) {
@@ -105,6 +127,13 @@ int bench_command(const Options& options) {
                              counted(figures.runs, "run"), figures.min_ms, figures.max_ms)});
   rows.push_back({"peak memory", fmt::format("{:.0f} MiB", figures.peak_memory_mib)});
   print_table(rows);
+  if (options.profile || !options.trace.empty() || !options.json.empty()) {
+    Tensors outputs;
+    const auto run = [&](const Stream& stream) { session->run(stream, loaded.inputs, outputs); };
+    figures.profile = profile_of(run, options, figures);
+  }
+  if (options.profile) print_profile(figures.profile);
+  if (!options.trace.empty()) write_trace(options.trace, figures.profile);
   if (!options.json.empty()) write_json(options.json, figures);
   return exit_success;
 }

@@ -44,8 +44,10 @@ struct Options {
 
   std::vector<std::string> reports;  // merge
 
-  std::string output;   // run
-  uint32_t runs = 0;    // bench; 0: as many as fit in a few seconds.
+  std::string output;  // run
+  uint32_t runs = 0;   // bench; 0: as many as fit in a few seconds.
+  bool profile = false;
+  std::string trace;
   std::string op;       // ops; or a model
   std::string project;  // new
   bool markdown = false;

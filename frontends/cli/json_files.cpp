@@ -13,6 +13,18 @@ void write_document(const std::string& path, const Json& document) {
   onnx::write_file(path, document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
+Json json_of(const KernelProfile& kernel) {
+  return {{"device", kernel.device},
+          {"kernel", kernel.kernel},
+          {"nodes", kernel.nodes},
+          {"ops", kernel.ops},
+          {"calls", kernel.calls},
+          {"flops", kernel.flops},
+          {"bytes", kernel.bytes},
+          {"ms", kernel.ms},
+          {"roofline_ms", kernel.roofline_ms ? Json(*kernel.roofline_ms) : Json()}};
+}
+
 }  // namespace
 
 void write_json(const std::string& path, const std::vector<BackendListing>& backends) {
@@ -30,14 +42,40 @@ void write_json(const std::string& path, const std::vector<BackendListing>& back
 }
 
 void write_json(const std::string& path, const BenchFigures& figures) {
-  write_document(path, {{"compile_ms", figures.compile_ms},
-                        {"median_ms", figures.median_ms},
-                        {"min_ms", figures.min_ms},
-                        {"max_ms", figures.max_ms},
-                        {"first_run_ms", figures.first_run_ms},
-                        {"runs", figures.runs},
-                        {"peak_memory_mib", figures.peak_memory_mib},
-                        {"backends", figures.backends}});
+  const ModelProfile& profile = figures.profile;
+  Json document = {{"compile_ms", figures.compile_ms},
+                   {"median_ms", figures.median_ms},
+                   {"min_ms", figures.min_ms},
+                   {"max_ms", figures.max_ms},
+                   {"first_run_ms", figures.first_run_ms},
+                   {"runs", figures.runs},
+                   {"peak_memory_mib", figures.peak_memory_mib},
+                   {"backends", figures.backends},
+                   {"flops", profile.flops},
+                   {"peak_gflops", profile.peak_gflops}};
+  if (profile.bandwidth > 0) {
+    document["bandwidth_gb_per_s"] = profile.bandwidth;
+    Json& kernels = document["kernels"] = Json::array();
+    for (const KernelProfile& kernel : profile.kernels) kernels.push_back(json_of(kernel));
+  }
+  write_document(path, document);
+}
+
+void write_trace(const std::string& path, const ModelProfile& profile) {
+  const auto microseconds = [](uint64_t ns) { return static_cast<double>(ns) / 1e3; };
+  Json events = Json::array();
+  for (const KernelCall& call : profile.last_run) {
+    const KernelProfile& kernel = profile.kernels[call.kernel];
+    events.push_back({{"name", kernel.kernel},
+                      {"cat", kernel.device.empty() ? "core" : kernel.device},
+                      {"ph", "X"},
+                      {"ts", microseconds(call.begin_ns - profile.last_run[0].begin_ns)},
+                      {"dur", microseconds(call.end_ns - call.begin_ns)},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", json_of(kernel)}});
+  }
+  write_document(path, {{"traceEvents", events}, {"displayTimeUnit", "ns"}});
 }
 
 }  // namespace samewise::cli

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "profile.hpp"
+
 namespace samewise::cli {
 
 struct BackendListing {
@@ -24,9 +26,12 @@ struct BenchFigures {
   double max_ms = 0;
   size_t runs = 0;
   double peak_memory_mib = 0;
+  ModelProfile profile;
 };
 
 void write_json(const std::string& path, const std::vector<BackendListing>& backends);
 void write_json(const std::string& path, const BenchFigures& figures);
+// The last run, in the Trace Event Format.
+void write_trace(const std::string& path, const ModelProfile& profile);
 
 }  // namespace samewise::cli

@@ -255,6 +255,8 @@ class CommandLine {
                                           "model.onnx --backends onednn --dim batch=16");
     add_whole(bench, "--runs", options_.runs,
               "The number of timed runs; by default as many as fit in two seconds", 1U);
+    bench.add_flag("--profile", options_.profile, "Also time each kernel, against its roofline");
+    add_file(bench, "--trace", options_.trace, "Write one run's kernels as a trace for Perfetto");
     add_file(bench, "--json", options_.json, "Also write the figures as JSON");
   }
 

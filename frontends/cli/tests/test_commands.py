@@ -150,6 +150,27 @@ def test_bench_writes_its_figures(shell, rounding):
     assert 0 < figures["min_ms"] <= figures["median_ms"] <= figures["max_ms"]
 
 
+def test_bench_profiles_each_kernel_against_its_roofline(shell):
+    nodes = [
+        helper.make_node("MatMul", ["x", "x"], ["square"], name="product"),
+        helper.make_node("Erf", ["square"], ["y"], name="squash"),
+    ]
+    model = shell.model(nodes, {"x": [32, 32]})
+    flags = ["--runs", 3, "--profile", "--trace", "t.json", "--json", "b.json"]
+    shown = shell.run("bench", model, "--backends", "reference", *flags).stdout
+    assert "OF ROOF" in shown
+    assert "squash" in shown
+    figures = json.loads((shell.folder / "b.json").read_text())
+    product, squash = figures["kernels"]
+    assert (product["nodes"], product["ops"], product["calls"]) == (["product"], ["matmul"], 1)
+    assert product["flops"] == figures["flops"] == 2 * 32**3
+    assert squash["bytes"] == 2 * 4 * 32**2
+    assert 0 < squash["roofline_ms"] == squash["bytes"] / figures["bandwidth_gb_per_s"] / 1e6
+    first, second = json.loads((shell.folder / "t.json").read_text())["traceEvents"]
+    assert (first["name"], first["ph"], second["name"]) == ("matmul", "X", "erf")
+    assert 0 < first["ts"] + first["dur"] <= second["ts"]
+
+
 def test_long_work_shows_progress_on_a_terminal_alone(shell):
     model = shell.model([helper.make_node("Erf", ["x"], ["y"])], {"x": [10_000]})
     command = ["samewise", "bench", model, "--backends", "reference"]
