@@ -62,7 +62,12 @@ def ours(model: ModelProto, inputs: Arrays, backends: list[str]) -> list[NDArray
 def theirs(model: ModelProto, inputs: Arrays) -> list[NDArray[Any]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs))
+    y, *states = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+    # Past the end of a sequence, its reversed RNN leaves rows of Y unwritten.
+    if model.graph.node[0].op_type == "RNN":
+        for index, length in enumerate(inputs.get("lengths", ())):
+            y[length:, -1, index] = 0
+    return [y, *states]
 
 
 def check(op: str, without: tuple[str, ...] = (), **attributes: Any) -> None:
