@@ -63,10 +63,9 @@ def theirs(model: ModelProto, inputs: Arrays) -> list[NDArray[Any]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     y, *states = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
-    # Past the end of a sequence, its reversed RNN leaves rows of Y unwritten.
-    if model.graph.node[0].op_type == "RNN":
-        for index, length in enumerate(inputs.get("lengths", ())):
-            y[length:, -1, index] = 0
+    # Its RNN gives arbitrary numbers as the state of an empty sequence; its LSTM and GRU, zeros.
+    if model.graph.node[0].op_type == "RNN" and "lengths" in inputs:
+        states[0][:, inputs["lengths"] == 0] = 0
     return [y, *states]
 
 
