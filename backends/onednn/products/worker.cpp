@@ -38,6 +38,14 @@ void number_rows(const RowIndex& size, int64_t start, const RowIndex& strides,
   }
 }
 
+// Whether x is many rows that lie end to end, and the weights are few.
+bool streams_x(const ProductJob& job) {
+  const Product& product = job.product;
+  return product.regions.size() == 1 && product.regions[0].x_strides.back() == product.depth &&
+         !is_by_channel(product.arithmetic) && product.panels.count() <= 65536 &&
+         job.schedule.blocks.size() >= 8;
+}
+
 class ProductWorker {
  public:
   ProductWorker(const ProductJob& job, const Frame& frame, uint32_t worker)
@@ -153,10 +161,21 @@ class ProductWorker {
       for (int64_t left = piece.rows; left > 0; left -= tile_.rows, row += tile_.rows) {
         tile_.rows = tile_rows(left);
         tile_.ahead_step = fetched < next.panel_bytes ? step : 0;
-        run_rows(row, chunk, ahead + fetched);
+        run_rows(row, chunk, streams_x_ ? aim_at_x(row, chunk) : ahead + fetched);
         fetched += tile_.ahead_step * each;
       }
     }
+  }
+
+  // Weights that stay in cache need no prefetch, so the rows of x two tiles below get it instead.
+  uintptr_t aim_at_x(int64_t row, int64_t chunk) {
+    const int64_t tile_words = Tile::most_rows * product_.depth;
+    const int64_t panels = divide_up(item_.end_column - item_.first_column, panel_width_);
+    const int64_t share = item_.first_column == 0 && chunk == 0 ? divide_up(tile_words, panels) : 0;
+    tile_.ahead_panel_stride = share;
+    tile_.ahead_step = divide_up(2 * share * int64_t{sizeof(float)}, schedule_.chunk_depth);
+    return reinterpret_cast<uintptr_t>(frame_.at<float>(product_.x) + table(x_table)[row]) +
+           2 * tile_words * sizeof(float);
   }
 
   void run_rows(int64_t row, int64_t chunk, uintptr_t ahead) {
@@ -254,6 +273,7 @@ class ProductWorker {
   void (*multiply_)(const Tile&);
   int64_t panel_width_;
   int64_t stripe_panels_ = stripe / panel_width_;
+  bool streams_x_ = streams_x(job_);
   int64_t* tables_;
   float* partial_sums_;
   Schedule::Item item_;
