@@ -13,7 +13,7 @@ import numpy as np
 
 from . import _native, _trace
 from ._arrays import as_tensor, is_array, type_name
-from ._explanation import Explanation
+from ._explanation import Explanation, Place
 from ._options import Modes, Names, make_engine, name_list, thread_count, whole
 from ._tree import Structure, flatten, unflatten
 from ._value import Constant, Value, asarray, edges
@@ -98,7 +98,7 @@ class Function:
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Where each node of a call with these arguments runs, and why. It compiles the call."""
-        return Explanation.of(self._compiled_for(args, kwargs)[0].program.places())
+        return Explanation(map(Place._make, self._compiled_for(args, kwargs)[0].program.places()))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

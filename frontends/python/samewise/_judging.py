@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from . import _native
-from ._model import Definition, Inputs, Model, Source
+from ._model import Definition, Inputs, Model, Source, dimension_sizes, split_inputs
 from ._options import (
     Modes,
     Names,
@@ -120,6 +120,10 @@ def diff(
     `conform`. Inputs that are not given are made from the seed, with the sizes in `dims`.
     """
     request = make_request(backends, options)
-    definition = model._definition if isinstance(model, Model) else Definition(model)
-    sizes = {name: whole(size, f"dims[{name!r}]") for name, size in (dims or {}).items()}
-    return _judged(_native.diff, request, definition.native, definition.arrange_any(inputs), sizes)
+    positional, named = split_inputs(inputs)
+    definition = model._definition if isinstance(model, Model) else Definition.read(model)
+    if definition.replaceable.intersection(named):
+        # A runner gets the file, and with it the weights that the file has.
+        raise InvalidArgumentError("diff cannot replace a weight; change it in the model")
+    arranged = definition.arrange(positional, named)
+    return _judged(_native.diff, request, definition.native, arranged, dimension_sizes(dims))

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, SupportsIndex, TypeAlias, overload
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import TYPES, Array, Data, as_tensor, has_type, typed
+from ._explanation import Explanation, Place
 from ._options import Modes, Names, PathLike, existing_path, make_engine, name_list, whole
 from .errors import InvalidArgumentError
 
@@ -69,25 +70,45 @@ class Outputs(tuple[Array, ...]):
         return tuple.__getitem__(self, key)
 
 
+def split_inputs(inputs: Inputs | None) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """Those that are given by position, and those that are given by name."""
+    if isinstance(inputs, Mapping):
+        return (), inputs
+    if isinstance(inputs, list | tuple):
+        return inputs, {}
+    return () if inputs is None else (inputs,), {}
+
+
+def dimension_sizes(dims: Mapping[str, int] | None) -> dict[str, int]:
+    return {name: whole(size, f"dims[{name!r}]") for name, size in (dims or {}).items()}
+
+
 class Definition:
     """A model as it was read, before any backend is chosen."""
 
-    def __init__(self, source: Source) -> None:
-        self.source: str | bytes
-        if isinstance(source, str | os.PathLike):
-            self.native = _native.Model.load(existing_path(source))
-            self.source = os.path.abspath(source)
-        else:
-            if isinstance(source, bytes | bytearray | memoryview):
-                self.source = bytes(source)
-            elif hasattr(source, "SerializeToString"):
-                self.source = source.SerializeToString()
-            else:
-                raise TypeError(f"expected a path, bytes or a ModelProto, not {type(source)}")
-            self.native = _native.Model.parse(self.source, "model")
-        self.inputs = tuple(Port(*fields) for fields in self.native.inputs())
-        self.outputs = tuple(Port(*fields) for fields in self.native.outputs())
+    def __init__(self, native: _native.Model, source: str | bytes) -> None:
+        self.native, self.source = native, source
+        self.inputs = tuple(Port(*fields) for fields in native.inputs())
+        self.outputs = tuple(Port(*fields) for fields in native.outputs())
+        self.replaceable = frozenset(name for name, _, _ in native.replaceable())
         self._positions = {port.name: i for i, port in enumerate(self.inputs)}
+
+    @classmethod
+    def read(cls, source: Source) -> "Definition":
+        if isinstance(source, str | os.PathLike):
+            return cls(_native.Model.load(existing_path(source)), os.path.abspath(source))
+        if isinstance(source, bytes | bytearray | memoryview):
+            content = bytes(source)
+        elif hasattr(source, "SerializeToString"):
+            content = source.SerializeToString()
+        else:
+            raise TypeError(f"expected a path, bytes or a ModelProto, not {type(source)}")
+        return cls(_native.Model.parse(content, "model"), content)
+
+    def taking(self, names: Iterable[str]) -> "Definition":
+        """The model in which those of the names that are replaceable weights are inputs."""
+        weights = sorted(self.replaceable.intersection(names))
+        return Definition(self.native.with_inputs(weights), self.source) if weights else self
 
     def arrange(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """The inputs in the model's order, with None for those that are not given."""
@@ -106,13 +127,6 @@ class Definition:
             if type(data) is not np.ndarray and data is not None:
                 arranged[position] = _converted(data, self.inputs[position])
         return arranged
-
-    def arrange_any(self, inputs: Inputs | None) -> list[Any]:
-        if isinstance(inputs, list | tuple):
-            return self.arrange(inputs, {})
-        if isinstance(inputs, Mapping):
-            return self.arrange((), inputs)
-        return self.arrange(() if inputs is None else (inputs,), {})
 
     def _refusal(self, problem: str) -> InvalidArgumentError:
         listing = "".join(f"\n  {port}" for port in self.inputs) or " none"
@@ -152,8 +166,10 @@ class Model:
         }
         self._cached_shapes = whole(cached_shapes, "cached_shapes", 1)
         self._engine = make_engine(**self._options)
-        self._definition = Definition(source)
+        self._definition = Definition.read(source)
         self._session = _native.Session(self._engine, self._definition.native, self._cached_shapes)
+        # The same for the weights that a call last replaced.
+        self._replacing = frozenset[str](), self._definition, self._session
         self._output_names = tuple(port.name for port in self.outputs)
 
     @property
@@ -166,14 +182,35 @@ class Model:
 
     def __call__(self, /, *inputs: Data, **named: Data) -> Outputs:
         """Runs on inputs that are given by position, by name, or both."""
-        return self._run(self._definition.arrange(inputs, named))
+        return self._run(inputs, named)
 
     def run(self, inputs: Inputs | None = None) -> Outputs:
         """Runs on a mapping of names to arrays, a list in the model's order, or one array."""
-        return self._run(self._definition.arrange_any(inputs))
+        return self._run(*split_inputs(inputs))
 
-    def _run(self, arranged: list[Any]) -> Outputs:
-        outputs = Outputs(self._session.run(self._engine, arranged))
+    def explain(
+        self, inputs: Inputs | None = None, *, dims: Mapping[str, int] | None = None
+    ) -> Explanation:
+        """Where each node runs, and why. Missing inputs are made up, with the sizes in `dims`."""
+        positional, named = split_inputs(inputs)
+        definition = self._definition.taking(named)
+        arranged = definition.arrange(positional, named)
+        places = definition.native.explain(self._engine, arranged, dimension_sizes(dims))
+        return Explanation(map(Place._make, places))
+
+    def _replaced(self, weights: frozenset[str]) -> tuple[Definition, _native.Session]:
+        latest = self._replacing
+        if latest[0] != weights:
+            definition = self._definition.taking(weights)
+            session = _native.Session(self._engine, definition.native, self._cached_shapes)
+            latest = self._replacing = weights, definition, session
+        return latest[1:]
+
+    def _run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Outputs:
+        definition, session = self._definition, self._session
+        if definition.replaceable and (weights := definition.replaceable.intersection(named)):
+            definition, session = self._replaced(weights)
+        outputs = Outputs(session.run(self._engine, definition.arrange(positional, named)))
         outputs._names = self._output_names
         return outputs
 

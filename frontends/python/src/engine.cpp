@@ -71,19 +71,6 @@ nb::list Engine::run(const nb::list& arrays, const Work& work, const Ints& donor
   return results;
 }
 
-nb::list describe_places(const Placement& placement) {
-  nb::list places;
-  for (const sw_place* entry : placement.entries()) {
-    nb::list refusals;
-    for (const sw_refusal* refusal : std::span(entry->refusals, entry->refusal_count)) {
-      refusals.append(nb::make_tuple(text(refusal->device), text(refusal->reason)));
-    }
-    places.append(nb::make_tuple(text(entry->node_name), text(entry->op_name), entry->kind,
-                                 text(entry->device), entry->depth, nb::tuple(refusals)));
-  }
-  return places;
-}
-
 void bind_engine(nb::module_& module) {
   nb::class_<Context>(module, "Context").def(nb::init<>()).def("backends", describe_backends);
   nb::class_<Engine>(module, "Engine")

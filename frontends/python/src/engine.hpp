@@ -26,9 +26,6 @@ class Engine {
   std::vector<Stream> idle_streams_;  // Guarded by the GIL.
 };
 
-// A tuple for each entry.
-nb::list describe_places(const Placement& placement);
-
 void bind_engine(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_graphs(nb::module_& module);

@@ -114,6 +114,27 @@ nb::list run_program(const Program& program, Engine& engine, const nb::list& arr
   return engine.run(arrays, work, program.donors);
 }
 
+nb::list describe_places(const Program& program) {
+  const Placement placement = program.executable.placement();
+  nb::list places;
+  for (const sw_place* entry : placement.entries()) {
+    const bool is_computed = entry->kind == SW_PLACE_COMPUTED;
+    const char* where = is_computed                      ? entry->device
+                        : entry->kind == SW_PLACE_FOLDED ? "folded into a constant"
+                        : entry->kind == SW_PLACE_VIEW   ? "a view"
+                        : entry->kind == SW_PLACE_COPY   ? "a copy"
+                                                         : "core runs its bodies";
+    std::vector<std::string> refusals;
+    for (const sw_refusal* refusal : std::span(entry->refusals, entry->refusal_count)) {
+      refusals.push_back(std::string(refusal->device) + " declined: " + refusal->reason);
+    }
+    places.append(nb::make_tuple(text(entry->node_name), text(entry->op_name), text(where),
+                                 is_computed ? texts({entry->device}) : texts({}),
+                                 texts(refusals)));
+  }
+  return places;
+}
+
 }  // namespace
 
 void bind_graphs(nb::module_& module) {
@@ -149,8 +170,7 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Program>(module, "Program")
       .def("__init__", compile)
       .def("run", run_program)
-      .def("places",
-           [](const Program& self) { return describe_places(self.executable.placement()); });
+      .def("places", describe_places);
 }
 
 }  // namespace samewise::python

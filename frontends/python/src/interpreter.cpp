@@ -135,6 +135,12 @@ nb::str text(std::string_view bytes) {
   return nb::steal<nb::str>(made);
 }
 
+nb::tuple texts(const std::vector<std::string>& list) {
+  nb::list made;
+  for (const std::string& bytes : list) made.append(text(bytes));
+  return nb::tuple(made);
+}
+
 void bind_interpreter(nb::module_& module) {
   nb::register_exception_translator(translate);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(stop_other_threads));

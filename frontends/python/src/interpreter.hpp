@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace samewise::python {
 
@@ -34,6 +35,7 @@ std::shared_ptr<const void> kept_alive(nb::handle object);
 
 // Names in files need not be UTF-8.
 nb::str text(std::string_view bytes);
+nb::tuple texts(const std::vector<std::string>& list);
 inline std::string bytes_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 void bind_interpreter(nb::module_& module);

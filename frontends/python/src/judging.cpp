@@ -81,12 +81,6 @@ Report merge_reports(const Texts& labels, const std::vector<Report>& reports, bo
   return report;
 }
 
-nb::list text_lines(const conformance::Lines& lines) {
-  nb::list list;
-  for (const std::string& line : lines) list.append(text(line));
-  return list;
-}
-
 }  // namespace
 
 void bind_judging(nb::module_& module) {
@@ -107,9 +101,9 @@ void bind_judging(nb::module_& module) {
       .def("json", [](const Report& self) { return text(json_report(self)); })
       .def("html", [](const Report& self) { return text(html_report(self)); })
       .def("junit", [](const Report& self) { return text(junit_report(self)); })
-      .def("lines", [](const Report& self) { return text_lines(terminal_report(self)); })
+      .def("lines", [](const Report& self) { return texts(terminal_report(self)); })
       .def("finding_lines", [](const Report& self, size_t index) {
-        return text_lines(conformance::finding_lines({self.findings.at(index)}));
+        return texts(conformance::finding_lines({self.findings.at(index)}));
       });
 
   module.def("conform", run_conform);

@@ -1,6 +1,10 @@
 // ONNX models.
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
+#include <samewise/onnx/explain.hpp>
+#include <samewise/onnx/inputs.hpp>
 #include <samewise/onnx/session.hpp>
 
 #include "engine.hpp"
@@ -34,6 +38,27 @@ onnx::Model made_without_gil(const std::function<onnx::Model()>& make) {
   return model.value();
 }
 
+nb::list explain_model(const onnx::Model& model, const Engine& engine, const nb::list& arrays,
+                       const onnx::DimensionSizes& sizes) {
+  Tensors inputs = tensors_from(arrays);
+  onnx::Explanation explanation;
+  without_gil([&] {
+    make_missing_inputs(model, sizes, 0, inputs);
+    explanation = explain(engine.context(), model, inputs, engine.options());
+  });
+  nb::list places;
+  for (const onnx::NodePlace& node : explanation.nodes) {
+    places.append(nb::make_tuple(text(node.name), text(node.op_type), text(node.text()),
+                                 texts(node.devices), texts(node.refusals)));
+  }
+  for (const onnx::CopyPlace& copy : explanation.copies) {
+    places.append(nb::make_tuple(text(copy.made_by), "(copy)",
+                                 text("from " + copy.from + " to " + copy.to), texts({}),
+                                 texts({})));
+  }
+  return places;
+}
+
 }  // namespace
 
 void bind_models(nb::module_& module) {
@@ -48,6 +73,10 @@ void bind_models(nb::module_& module) {
                     const std::string_view bytes(content.c_str(), content.size());
                     return made_without_gil([&] { return onnx::Model::parse(bytes, label); });
                   })
+      .def("with_inputs", &onnx::Model::with_inputs)
+      .def("explain", explain_model)
+      .def("replaceable",
+           [](const onnx::Model& self) { return describe_ports(self.definition().replaceable); })
       .def("inputs", [](const onnx::Model& self) { return describe_ports(self.inputs()); })
       .def("outputs", [](const onnx::Model& self) { return describe_ports(self.outputs()); });
 

@@ -92,7 +92,7 @@ def test_a_value_means_nothing_outside_its_trace():
 
 def test_explain_gives_each_line_s_backend_and_the_refusals():
     places = sw.function(lambda x: sw.erf(sw.round(x)), backends="legacy,reference").explain(X)
-    assert [(place.op, place.backend) for place in places] == [
+    assert [(place.op, place.where) for place in places] == [
         ("round", "legacy"),
         ("erf", "reference"),
     ]

@@ -93,6 +93,24 @@ def test_a_model_keeps_no_array_of_the_caller_s_and_gives_none_of_its_own(model_
     assert (again["same"].tolist(), again["w"].tolist()) == ([2, 3], [3])
 
 
+def test_a_weight_that_is_also_an_input_may_be_replaced(model_of):
+    model = sw.load(
+        model_of("(float[2] x, float[2] w = {10, 20}) => (float[2] y) { y = Add(x, w) }")
+    )
+    assert [port.name for port in model.inputs] == ["x"]
+    assert [model(A, w=w)[0].tolist() for w in (B, -B)] == [[6, 9], [4, 5]]
+    assert model(A)[0].tolist() == [15, 27]
+
+
+def test_explain_gives_each_node_s_backend_and_the_refusals(model_of):
+    proto = model_of("(float[N] x) => (float[N] y) { [a] h = Round(x)  [b] y = Erf(h) }")
+    places = sw.load(proto, "legacy,reference").explain(dims={"N": 3})
+    assert [place[:3] for place in places] == [("a", "Round", "legacy"), ("b", "Erf", "reference")]
+    assert places.backends == {"legacy": 1, "reference": 1}
+    assert "legacy declined" in repr(places)
+    assert sw.load(proto, "legacy").explain(A)[1].where == "NOWHERE"
+
+
 def test_threads_share_a_model_while_its_cache_turns_over(proto):
     model = sw.load(proto, threads=1, cached_shapes=2)
 
