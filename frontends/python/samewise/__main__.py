@@ -14,7 +14,7 @@ def main() -> NoReturn:
     # Python ignores these, and a program that it starts would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    program = prefix() / "bin" / "samewise"
+    program = str(prefix() / "bin" / "samewise")
     os.execv(program, [program, *sys.argv[1:]])
 
 

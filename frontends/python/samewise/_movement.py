@@ -133,9 +133,10 @@ def pad(
 
 def update_slice(x: Operand, update: Operand, starts: Operand | Sequence[Operand]) -> Value:
     """x, with `update` written at `starts`. Each start is clamped so that the update fits."""
-    if isinstance(starts, list | tuple):
-        starts = stack([asarray(start, "i64") for start in starts])
-    return node("update_slice", *alike(asarray(x), update), asarray(starts, "i64"))
+    given: Any = starts
+    if isinstance(given, list | tuple):
+        given = stack([asarray(start, "i64") for start in given])
+    return node("update_slice", *alike(asarray(x), update), asarray(given, "i64"))
 
 
 def positions(indices: Operand, size: int) -> Value:

@@ -35,7 +35,8 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
     if kind is dict:
         return dict(zip(structure[2], [unflatten(child, leaves) for child in content], strict=True))
     if _is_sequence(kind):
-        return getattr(kind, "_make", kind)([unflatten(child, leaves) for child in content])
+        children = [unflatten(child, leaves) for child in content]
+        return kind(children) if kind is tuple or kind is list else kind._make(children)
     return float.fromhex(content) if kind is float else content
 
 
