@@ -53,6 +53,8 @@ bool is_worth_folding(const Node& node) {
 }
 
 std::vector<Ref<Tensor>> compute(const Node& node, Device& device, const CompileOptions& options) {
+  // Folding can be most of a compile, so it may be cancelled too. The total is not yet known.
+  options.progress(0, 0);
   Graph graph;
   Values operands;
   for (const Value* operand : node.operands) {
