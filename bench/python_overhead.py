@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 import onnx.parser
 import onnxruntime
-
 import samewise
 
 CALLS = 2000

@@ -117,7 +117,7 @@ def test_a_call_keeps_no_input_and_a_result_outlives_its_function():
 
 @pytest.mark.parametrize("bad", [np.array(["a"]), np.array([1j]), np.zeros((1,) * 17)])
 def test_an_array_that_is_no_tensor_is_refused(bad):
-    with pytest.raises(sw.InvalidArgumentError, match="element type|rank"):
+    with pytest.raises(sw.InvalidArgumentError, match=r"element type|rank"):
         doubled(bad)
 
 
