@@ -44,6 +44,16 @@ def test_each_backend_of_the_guide_conforms(user):
     assert user.run("samewise", "conform", *chosen, **found).count(" conforms") == len(names) == 4
 
 
+def test_two_plugins_whose_classes_have_one_name_stay_apart(user, tree):
+    """Built with none of our flags, so that they export all that they can."""
+    for name in ("one", "two"):
+        (user.folder / "plugin.cpp").write_text(blocks(GUIDE, "cpp")[0][1].replace("strided", name))
+        flags = ["-std=c++20", "-shared", "-fPIC", f"-I{tree}/include"]
+        user.run("c++", *flags, "plugin.cpp", "-o", f"{name}.so")
+    listed = user.run("samewise", "backends", "--backends", "./one.so,./two.so")
+    assert [line.split()[0] for line in listed.splitlines()[1:]] == ["one", "two"]
+
+
 def check_console(user, session, variables):
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE):
         script = command.replace("./dev run", "samewise") + " 2>&1 || test $? = 1"

@@ -150,8 +150,10 @@ void destroy(void* object) {
 
 }  // namespace detail
 
+// Hidden, or the loader would give one table to all plugins whose classes have the same name.
 template <class MyDevice>
-const sw_plugin* export_backend(const sw_host* host, const Identity& identity) {
+[[gnu::visibility("hidden")]] const sw_plugin* export_backend(const sw_host* host,
+                                                              const Identity& identity) {
   detail::host_table.store(host, std::memory_order_relaxed);
   static const sw_plugin table = {
       .struct_size = sizeof(sw_plugin),

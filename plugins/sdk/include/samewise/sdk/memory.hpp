@@ -58,7 +58,7 @@ sw_status use_event(void* stream, void* event) {
 }  // namespace detail
 
 template <class MyDevice>
-inline constexpr sw_memory_table memory_table = {
+[[gnu::visibility("hidden")]] inline constexpr sw_memory_table memory_table = {
     .struct_size = sizeof(sw_memory_table),
     .dlpack_device_type = MyDevice::dlpack_device_type,
     .allocate =
