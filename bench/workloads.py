@@ -100,8 +100,9 @@ WORKLOADS = {
 
 
 def find(name: str, folder: Path) -> tuple[Workload, Path]:
-    """One of WORKLOADS, or else an image classifier in the folder, at batch 1."""
-    path = folder / f"{WORKLOADS[name].model if name in WORKLOADS else name}.onnx"
+    """One of WORKLOADS, or else an image classifier at batch 1: a file, or one in the folder."""
+    stem = WORKLOADS[name].model if name in WORKLOADS else name
+    path = Path(name) if name.endswith(".onnx") else folder / f"{stem}.onnx"
     if not path.is_file():
         raise SystemExit(f"{path} is missing; bench/export makes it")
     return WORKLOADS.get(name) or Workload(name, lambda: image_for(path)), path

@@ -2,6 +2,7 @@
 #include <omp.h>
 #include <xmmintrin.h>
 
+#include <catch2/matchers/catch_matchers.hpp>
 #include <cstdlib>
 #include <set>
 #include <thread>
@@ -101,6 +102,22 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
 }
 
 }  // namespace
+
+TEST_CASE("a run can be cancelled between the steps of one program") {
+  const Trial t = threaded_layer(Constant(whole_numbers({32, 32, 3, 3})));
+  const Executable executable = t.compile();
+  // Core itself asks twice: before the one part, and after it.
+  int calls = 0;
+  const Stream stream(2, [&](uint64_t, uint64_t) { return ++calls != 3; });
+  Tensors outputs = {Tensor::empty(SW_F32, shape_of(*executable.info().outputs[0]))};
+  const Stream counting(2, [&](uint64_t, uint64_t) { return ++calls > 0; });
+  executable.run(counting, t.inputs, outputs);
+  CHECK(calls == 2 + std::ssize(notes().steps));
+
+  calls = 0;
+  CHECK_THROWS_WITH(executable.run(stream, t.inputs, outputs), "the work was cancelled");
+  CHECK(same(executable.run(stream, t.inputs)[0].to_doubles(), t.expected()));
+}
 
 TEST_CASE("it declines only functions, sums and sorting in f64") {
   std::string declined;

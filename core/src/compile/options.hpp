@@ -11,10 +11,9 @@ struct ProgressReport {
   void* user = nullptr;
 
   void operator()(uint64_t done, uint64_t total) const {
-    if (callback != nullptr && callback(user, done, total) != 0) {
-      fail(SW_CANCELLED, "the work was cancelled");
-    }
+    if (callback != nullptr && callback(user, done, total) != 0) stop();
   }
+  [[noreturn]] static void stop() { fail(SW_CANCELLED, "the work was cancelled"); }
 };
 
 struct CompileOptions {

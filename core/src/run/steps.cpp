@@ -36,6 +36,11 @@ class sw_stream::Steps {
   // Inside a loop the figures stand still, but the caller may cancel.
   void report_progress() const { stream_.progress_(done_, total_); }
 
+  static int32_t is_cancelled(void* user) {
+    const auto& self = *static_cast<const Steps*>(user);
+    return self.stream_.progress_.callback(self.stream_.progress_.user, self.done_, self.total_);
+  }
+
   void finish_host_copies() {
     if (stream_.host_copies_pending_) stream_.finish_host_copies();
   }
@@ -65,9 +70,12 @@ class sw_stream::Steps {
                            .outputs = stream_.view_list_.data() + step.input_count,
                            .workspace = stream_.memory_lanes_[step.memory]->workspace.data(),
                            .threads = stream_.run_threads_,
-                           .note_kernel = stream_.profile_ ? Profile::note_kernel : nullptr};
+                           .note_kernel = stream_.profile_ ? Profile::note_kernel : nullptr,
+                           .is_cancelled = stream_.progress_.callback ? is_cancelled : nullptr,
+                           .cancel_user = this};
     const sw_status status = step.run(&args);
     if (status != SW_OK) [[unlikely]] {
+      if (status == SW_CANCELLED && args.is_cancelled != nullptr) ProgressReport::stop();
       const Part& part = *step.step->part;
       part.device().raise(status, join("could not run ", part.label()));
     }

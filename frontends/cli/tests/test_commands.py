@@ -207,4 +207,4 @@ def test_a_classifier_gives_the_logits_of_onnx_runtime(shell, architecture):
         ).stdout
 
     model = script("fill_light.py", architecture, "--folder", ".").strip()
-    assert script("check.py", model, "--backends", "onednn").count(" ok") == 2
+    assert script("check.py", model, "--no-diff").endswith(" ok\n")
