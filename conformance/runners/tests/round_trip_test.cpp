@@ -39,12 +39,13 @@ TEST_CASE("each case that is exported and imported again gives the same results"
     CHECK(compare(judge.expect(c), results).passed());
     never_exported.erase(op_name(c.op));
   }
-  CHECK(never_exported == std::set<std::string>{"atan2", "bitcast", "cond", "constant", "gru",
-                                                "lstm", "scan", "while", "conv_weight_grad",
-                                                "dropout", "expm1", "iota", "log1p", "normal",
-                                                "random_bits", "rsqrt", "uniform", "update_slice",
-                                                "stop_gradient", "max_pool_grad", "avg_pool_grad",
-                                                "batch_norm_grad"});
+  CHECK(never_exported ==
+        std::set<std::string>{
+            "atan2",         "bitcast",        "cond",         "constant",         "gru",
+            "lstm",          "scan",           "while",        "conv_weight_grad", "dropout",
+            "expm1",         "iota",           "log1p",        "normal",           "random_bits",
+            "rsqrt",         "uniform",        "update_slice", "stop_gradient",    "max_pool_grad",
+            "avg_pool_grad", "batch_norm_grad"});
 }
 
 }  // namespace

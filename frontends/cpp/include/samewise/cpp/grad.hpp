@@ -6,8 +6,8 @@
 namespace samewise {
 
 // The gradient of the sum of all outputs[i] * seeds[i], by each of `inputs`, which may be any float
-// values of the graph. An empty list of seeds, or an empty seed, means ones. An input that no output
-// depends on gets zeros.
+// values of the graph. An empty list of seeds, or an empty seed, means ones. An input that no
+// output depends on gets zeros.
 inline Values grad(const Values& outputs, const Values& seeds, const Values& inputs,
                    const Where& where = Where::current()) {
   if (outputs.empty() || !outputs[0]) {
