@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import pytest
+import samewise
 from numpy.typing import NDArray
 from onnx import ModelProto, helper, numpy_helper
-
-import samewise
 from samewise import onnx_backend
 
 Arrays = dict[str, NDArray[Any]]
