@@ -101,8 +101,18 @@ def test_coupled_gates_and_the_place_of_the_reset(without: tuple[str, ...]) -> N
 @pytest.mark.parametrize("op", GATES)
 @pytest.mark.parametrize(
     ("name", "parameters"),
-    [("Relu", 0), ("Sigmoid", 0), ("Softsign", 0), ("Softplus", 0), ("LeakyRelu", 1), ("Elu", 1)]
-    + [("ThresholdedRelu", 1), ("Affine", 2), ("ScaledTanh", 2), ("HardSigmoid", 2)],
+    [
+        ("Relu", 0),
+        ("Sigmoid", 0),
+        ("Softsign", 0),
+        ("Softplus", 0),
+        ("LeakyRelu", 1),
+        ("Elu", 1),
+        ("ThresholdedRelu", 1),
+        ("Affine", 2),
+        ("ScaledTanh", 2),
+        ("HardSigmoid", 2),
+    ],
 )
 def test_activations(op: str, name: str, parameters: int) -> None:
     lists = {"activation_alpha": [0.3, 0.6], "activation_beta": [0.4, 0.2]}
