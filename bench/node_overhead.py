@@ -65,7 +65,8 @@ def nanoseconds(run: Callable[[], object]) -> float:
 def main() -> None:
     runtimes = {"samewise": in_samewise, "onnxruntime": in_onnxruntime}
     runs = {name: (load(chain(NODES + 1)), load(chain(1))) for name, load in runtimes.items()}
-    np.testing.assert_array_equal(*(long() for long, _ in runs.values()))
+    ours, theirs = (long() for long, _ in runs.values())
+    np.testing.assert_array_equal(ours, theirs)
     costs: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(TURNS):
         for name, (long, short) in runs.items():
