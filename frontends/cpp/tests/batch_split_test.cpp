@@ -12,6 +12,17 @@ struct SplitCase {
   const char* shared_op;  // Each device must get one. Null where the batch cannot be split.
 };
 
+Value resized(const Value& x, int64_t stretch_of_batch) {
+  const std::vector<double> scales = {static_cast<double>(stretch_of_batch), 1, 1.5, 0.5};
+  return apply(SW_OP_RESIZE, {x},
+               {{"sizes", Ints{x.shape()[0] * stretch_of_batch, 2, 6, 2}},
+                {"scales", scales},
+                {"interpolation", SW_INTERPOLATE_LINEAR},
+                {"mapping", SW_MAP_HALF_PIXEL},
+                {"rounding", SW_ROUND_HALF_TO_EVEN},
+                {"antialias", false}});
+}
+
 // On [batch, 2, 4, 4].
 std::vector<SplitCase> split_cases() {
   using Net = const nn::Scope&;
@@ -47,6 +58,30 @@ std::vector<SplitCase> split_cases() {
          return rms_norm(gather(table, arg_reduce(x, SW_REDUCE_MAX, 3), 0), scale);
        },
        "gather"},
+      {"attention",
+       [](Net net, X x) {
+         const Value bias = net.parameter("b", x.dtype(), {4, 4}, nn::init::he_uniform());
+         return apply(SW_OP_ATTENTION, {x, tanh(x), -x, broadcast(bias, x.shape())},
+                      {{"scale", 0.5}, {"causal", SW_CAUSAL_TOP_LEFT}});
+       },
+       "matmul"},
+      {"resize", [](Net /*net*/, X x) { return exp(resized(x, 1)); }, "exp"},
+      {"norms",
+       [](Net net, X x) {
+         const Value w = net.parameter("w", x.dtype(), {4, 4}, nn::init::he_uniform());
+         const Value v = net.parameter("v", x.dtype(), {2}, nn::init::he_uniform());
+         return tanh(apply(SW_OP_GROUP_NORM, {rms_norm(layer_norm(x, w, -w), w), v, -v},
+                           {{"layout", "NCHW"}, {"groups", 1}, {"epsilon", 1e-5}}));
+       },
+       "tanh"},
+      {"random trips",
+       [](Net net, X x) {
+         const auto step = [](Net trip, const Values& state, const Values& row) {
+           return Scanned{{tanh(dropout(trip, state[0] + rrelu(trip, row[0]), 0.5))}};
+         };
+         return nn::scan(net, {sum(x, {1})}, {transpose(x, {1, 0, 2, 3})}, step).carried[0];
+       },
+       "tanh"},
       {"lstm", [=](Net net, X x) { return lstm(net, rows(x), 3).outputs; }, "matmul"},
       {"gru", [=](Net net, X x) { return gru(net, rows(x), 3).hidden; }, "matmul"},
       {"conv_lstm", [](Net net, X x) { return conv_lstm(net, x, 2, 3).outputs; }, "tanh"},
@@ -60,6 +95,16 @@ std::vector<SplitCase> split_cases() {
        nullptr},
       {"pairs of samples",
        [](Net /*net*/, X x) { return matmul(nn::flatten(x), transpose(nn::flatten(x), {1, 0})); },
+       nullptr},
+      {"attention, resize and norms across samples",
+       [=](Net net, X x) {
+         const Value y = transpose(x, {1, 2, 0, 3});
+         const Value w = net.parameter("w", x.dtype(), x.shape(), nn::init::uniform(1, 2));
+         const Value mixed =
+             apply(SW_OP_ATTENTION, {y, y, y}, {{"scale", 0.5}, {"causal", SW_CAUSAL_NONE}});
+         return resized(transpose(mixed, {2, 0, 1, 3}), 2) +
+                resized(layer_norm(x, w, w) * rms_norm(x, w), 2);
+       },
        nullptr},
       {"other mixtures",
        [](Net /*net*/, X x) {

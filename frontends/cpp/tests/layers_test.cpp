@@ -1,3 +1,5 @@
+#include <set>
+
 #include "nn_fixture.hpp"
 
 using namespace nn_test;
@@ -69,6 +71,97 @@ TEST_CASE_METHOD(OnReference, "each random layer draws afresh at each step, and 
   const Tensors predicted = predict(model, {x});
   CHECK(gap(predicted[1], x) == 0);
   CHECK(gap(predicted[3], Doubles(2000, -0.9)) < 1e-15);
+}
+
+TEST_CASE_METHOD(OnReference, "each trip of nested scans has its own mask, also in the gradient") {
+  const auto model = [](const nn::Scope& net, const Values& x) -> Values {
+    const auto drop = [](const nn::Scope& trip, const Values& /*carried*/, const Values& row) {
+      return Scanned{{}, {dropout(trip, row[0], 0.5)}};
+    };
+    const auto inner = [&](const nn::Scope& trip, const Values& /*carried*/, const Values& rows) {
+      return nn::scan(trip, {}, rows, drop, {.reverse = true});
+    };
+    const Value w = net.parameter("w", SW_F64, x[0].shape(), nn::init::constant(1));
+    const Value y = nn::scan(net, {}, {w}, inner).outputs[0];
+    return {total(y), y, dropout(net, slice(w, 0, 0, 1), 0.5)};
+  };
+  const Tensors batch = {noise({2, 3, 64})};
+  const nn::Trainer trainer(context, weights, model, nn::sgd({.rate = 0}), options);
+  std::set<Doubles> masks;
+  for (int step = 0; step < 2; ++step) {
+    const Tensor gradient = trainer.gradients(batch).at("w");
+    const Tensors y = trainer.step(batch);
+    CHECK(gap(gradient, y[1]) == 0);
+    for (const Doubles& rows : {y[1].to_doubles(), y[2].to_doubles()}) {
+      for (auto row = rows.begin(); row != rows.end(); row += 64) masks.emplace(row, row + 64);
+    }
+  }
+  CHECK(masks.size() == 18);
+}
+
+TEST_CASE_METHOD(OnReference, "a loop's body cannot repeat a draw, or assign state") {
+  using Body = std::function<Value(const nn::Scope&, const Value&)>;
+  const auto in_scan = [&](const Body& body) {
+    const auto model = [&](const nn::Scope& net, const Values& x) {
+      const auto step = [&](const Values& /*carried*/, const Values& row) {
+        return Scanned{{}, {body(net.in_training(true), row[0])}};
+      };
+      return scan({}, x, step).outputs;
+    };
+    predict(model, {noise({2, 3, 4})});
+  };
+  const Body drops = [](const nn::Scope& net, const Value& x) { return dropout(net, x, 0.5); };
+  const auto nested = [](const Body& body) -> Body {
+    return [body](const nn::Scope& net, const Value& x) {
+      const auto step = [&](const nn::Scope& trip, const Values& /*carried*/, const Values& row) {
+        return Scanned{{}, {body(trip, row[0])}};
+      };
+      return nn::scan(net, {}, {x}, step).outputs[0];
+    };
+  };
+  const auto repeats = ContainsSubstring("the same random numbers");
+  CHECK_THROWS_WITH(in_scan(drops), repeats && ContainsSubstring("layers_test.cpp"));
+  CHECK_THROWS_WITH(in_scan(nested(drops)), repeats);
+  CHECK_NOTHROW(in_scan(nested([](const nn::Scope& /*net*/, const Value& x) { return -x; })));
+  CHECK_THROWS_WITH(
+      in_scan([](const nn::Scope& net, const Value& x) { return batch_norm(net, x); }),
+      ContainsSubstring("\"running_mean\" cannot be assigned in a loop's body"));
+
+  const auto after_a_while = [&](const nn::Scope& net, const Values& x) -> Values {
+    const Values y = while_loop(
+        x, [](const Values& v) { return v[0] < 2; },
+        [](const Values& v) { return Values{v[0] + 1}; });
+    return {drops(net.in_training(true), y[0])};
+  };
+  CHECK_NOTHROW(predict(after_a_while, {noise({})}));
+}
+
+TEST_CASE_METHOD(OnReference, "an option or a name that would go wrong silently is refused") {
+  const auto on_image = [&](const std::function<Value(const nn::Scope&, const Value&)>& layer) {
+    predict([&](const nn::Scope& net, const Values& x) { return Values{layer(net, x[0])}; },
+            {noise({2, 1, 3})});
+  };
+  using Net = const nn::Scope&;
+  using X = const Value&;
+  CHECK_THROWS_WITH(
+      on_image([](Net net, X x) { return conv(net, x, 1, 1, {.output_padding = 1}); }),
+      ContainsSubstring("conv takes no `output_padding`"));
+  CHECK_THROWS_WITH(on_image([](Net net, X x) {
+                      return conv_transpose(net, x, 1, 1, {.same = true, .output_padding = 1});
+                    }),
+                    ContainsSubstring("`same` takes no `output_padding`"));
+  CHECK_THROWS_WITH(on_image([](Net net, X x) { return batch_norm(net, x, {.momentum = 9}); }),
+                    ContainsSubstring("from 0 to 1"));
+  CHECK_THROWS_WITH(on_image([](Net net, X x) { return dense(net / "optimiser", x, 1); }),
+                    ContainsSubstring("the optimiser's state"));
+}
+
+TEST_CASE_METHOD(OnReference, "cross entropy in f16 takes the mean of more than 65504 labels") {
+  const auto model = [](const nn::Scope& net, const Values& /*x*/) -> Values {
+    return {nn::cross_entropy(full(net.graph(), SW_F16, {70000, 2}, 0),
+                              full(net.graph(), SW_I32, {70000}, 1))};
+  };
+  CHECK(gap(predict(model, {})[0], {std::log(2)}) < 1e-3);
 }
 
 TEST_CASE_METHOD(OnReference, "a ConvLSTM of one pixel is an LSTM, in both directions") {

@@ -127,3 +127,11 @@ TEST_CASE_METHOD(OnReference, "16-bit weights keep their optimiser's state in f3
   CHECK(weights.get("a.weight").dtype() == SW_BF16);
   CHECK(weights.get("optimiser.a.weight.square").dtype() == SW_F32);
 }
+
+TEST_CASE_METHOD(OnReference, "an f32 loss does not round f64 weights") {
+  const auto model = [](const nn::Scope& net, const Values& x) -> Values {
+    return {cast(linear_loss(net, x)[0], SW_F32)};
+  };
+  nn::Trainer(context, weights, model, nn::sgd({.rate = 1e-10}), options).step({f64({}, {1})});
+  CHECK(weights.get("w").to_doubles()[0] == 1 - 1e-10);
+}

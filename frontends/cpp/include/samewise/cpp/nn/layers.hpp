@@ -147,6 +147,11 @@ inline ConvOptions conv_options(const Conv& layer, const Image& image, const Int
   return options;
 }
 
+inline void need_no_output_padding(const Conv& layer, const char* what) {
+  if (layer.output_padding.list == Ints(layer.output_padding.list.size(), 0)) return;
+  throw Error(SW_INVALID_ARGUMENT, std::string(what) + " takes no `output_padding`");
+}
+
 inline Ints spatial_sizes(const Value& x, const Image& image) {
   return {x.info().shape + image.first, x.info().shape + image.first + image.spatial};
 }
@@ -159,6 +164,7 @@ inline Value conv(const Scope& scope, const Value& x, int64_t filters, const Siz
   return detail::layer(scope, where, [&] {
     const detail::Image image(x, options.channels_last);
     detail::need_positive(filters, "filters");
+    detail::need_no_output_padding(options, "conv");
     const Ints taps = kernel.for_axes(image.spatial);
     const Shape shape =
         detail::kernel_shape(filters, x.shape()[image.channel_axis], options.groups, taps);
@@ -177,6 +183,7 @@ inline Value conv_transpose(const Scope& scope, const Value& x, int64_t filters,
   return detail::layer(scope, where, [&] {
     const detail::Image image(x, options.channels_last);
     detail::need_positive(filters, "filters");
+    if (options.same) detail::need_no_output_padding(options, "`same`");
     const auto each = [&](const Sizes& sizes) { return sizes.for_axes(image.spatial); };
     const Ints taps = each(kernel);
     Ints sizes = detail::spatial_sizes(x, image);
@@ -211,6 +218,9 @@ inline Value batch_norm(const Scope& scope, const Value& x, const BatchNorm& opt
                         const Where& where = Where::current()) {
   return detail::layer(scope, where, [&] {
     detail::need_rank(x, 2, 5, "batch norm takes 2 to 5 axes");
+    if (!(options.momentum >= 0 && options.momentum <= 1)) {
+      throw Error(SW_INVALID_ARGUMENT, "batch norm's `momentum` must be from 0 to 1");
+    }
     const int64_t axis = x.axis(options.axis);
     if (axis < 1 || axis >= x.rank()) {
       throw Error(SW_INVALID_ARGUMENT, "axis " + std::to_string(options.axis) + " of " +
@@ -298,7 +308,7 @@ inline Value flatten(const Value& x, const Where& where = Where::current()) {
 inline Value dropout(const Scope& scope, const Value& x, double rate,
                      const Where& where = Where::current()) {
   if (!scope.is_training() || rate == 0) return x;
-  const Values draw = scope.draw();
+  const Values draw = scope.draw(where);
   return apply(SW_OP_DROPOUT, {x, draw[0], draw[1]}, {{"rate", rate}, {"offset", 0}}, where);
 }
 

@@ -3,7 +3,7 @@
 
 #include <samewise/cpp/grad.hpp>
 #include <samewise/cpp/layers.hpp>
-#include <samewise/cpp/nn/weights.hpp>
+#include <samewise/cpp/nn/scope.hpp>
 
 namespace samewise::nn {
 
@@ -99,8 +99,10 @@ inline Value cross_entropy(const Value& logits, const Value& target,
     }
     if (reduction == Reduction::none) return terms;
     if (reduction == Reduction::mean && !counted) return mean(terms, all_axes(terms));
-    Value total = sum(terms, all_axes(terms));
-    return reduction == Reduction::sum ? total : total / cast(counted, total.dtype());
+    if (reduction == Reduction::sum) return sum(terms, all_axes(terms));
+    // In f16 both the sum and the count could overflow.
+    const sw_dtype wide = detail::widened(terms.dtype());
+    return cast(sum(cast(terms, wide), all_axes(terms)) / cast(counted, wide), terms.dtype());
   });
 }
 

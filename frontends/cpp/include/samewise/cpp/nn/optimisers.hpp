@@ -5,7 +5,7 @@
 
 namespace samewise::nn {
 
-// One parameter, as an update rule sees it: in f32, or in f64 if the loss is.
+// One parameter, as an update rule sees it: in f32, or in f64 if the loss or any parameter is.
 struct Update {
   Scope scope;  // For this parameter's own state.
   Value weight;

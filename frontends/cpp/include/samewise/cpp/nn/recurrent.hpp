@@ -6,6 +6,32 @@
 
 namespace samewise::nn {
 
+// As samewise::scan, but `step` gets a scope whose random layers draw afresh at each trip. Its
+// weights are those of `scope`.
+inline Scanned scan(
+    const Scope& scope, const Values& initial, const Values& sequences,
+    const std::function<Scanned(const Scope&, const Values& carried, const Values& rows)>& step,
+    const ScanOptions& options = {}, const Where& where = Where::current()) {
+  Values counted = initial;
+  counted.push_back(full(scope.graph(), SW_I64, {}, 0));
+  const auto counting_step = [&](const Values& carried, const Values& rows) {
+    const Value& trip = carried.back();
+    Scanned given = step(scope.for_trip(trip, std::ssize(carried) + std::ssize(rows), where),
+                         {carried.begin(), carried.end() - 1}, rows);
+    if (given.carried.size() != initial.size()) {
+      throw Error(SW_INVALID_ARGUMENT,
+                  "the step must give the " + std::to_string(initial.size()) +
+                      " values that the scan carries, not " + std::to_string(given.carried.size()),
+                  where);
+    }
+    given.carried.push_back(trip + 1);
+    return given;
+  };
+  Scanned result = samewise::scan(counted, sequences, counting_step, options, where);
+  result.carried.pop_back();
+  return result;
+}
+
 struct Recurrent {
   bool reverse = false;  // Runs from the last step to the first. Outputs keep the input's order.
   Value hidden = {};     // The state before the first step. By default, zeros.
@@ -112,9 +138,9 @@ inline Sequence conv_lstm(const Scope& scope, const Value& x, int64_t filters, c
     state[0] = shape[0];
     state[1] = filters;
     const Recurrent& run = options.run;
-    const Scanned y =
-        scan({detail::or_zeros(run.hidden, x, state), detail::or_zeros(run.cell, x, state)},
-             {detail::swap_batch_and_time(reshape(driven, shape))}, step, {.reverse = run.reverse});
+    const Scanned y = samewise::scan(
+        {detail::or_zeros(run.hidden, x, state), detail::or_zeros(run.cell, x, state)},
+        {detail::swap_batch_and_time(reshape(driven, shape))}, step, {.reverse = run.reverse});
     return Sequence{detail::swap_batch_and_time(y.outputs[0]), y.carried[0], y.carried[1]};
   });
 }

@@ -27,6 +27,24 @@ struct Trace {
   std::function<Value()> step = {};  // An i64 that differs from run to run.
   uint32_t draws = 0;
   std::map<std::string, Variable> variables = {};
+  size_t nodes_seen = 0;
+  int64_t open_parameters = 0;
+
+  // The arguments of the loop bodies that are being traced now. Each is a node, which the loop's
+  // own node follows. A loop that was not traced, such as a gradient's, can only lower the count.
+  int64_t loop_arguments() {
+    for (const auto nodes = graph.nodes(); nodes_seen < nodes.size(); ++nodes_seen) {
+      const sw_node& node = *nodes[nodes_seen];
+      const auto count = [&](const char* name) {
+        return sw_node_attribute(&node, name)->int_value;
+      };
+      if (node.op == SW_OP_CONSTANT) ++open_parameters;
+      if (node.op == SW_OP_SCAN) open_parameters -= count("carried") + count("sequences");
+      if (node.op == SW_OP_WHILE) open_parameters -= 2 * count("carried");
+      open_parameters = std::max<int64_t>(open_parameters, 0);
+    }
+    return open_parameters;
+  }
 
   Variable& variable(const std::string& name, bool is_parameter, sw_dtype dtype, const Shape& shape,
                      const Initialiser& initialiser) {
@@ -80,6 +98,12 @@ class Scope {
                       ", but must be a float; cast the input",
                   where);
     }
+    if (detail::is_within((*this / name).path_, detail::optimiser_scope)) {
+      throw Error(SW_INVALID_ARGUMENT,
+                  "the parameter \"" + (*this / name).path_ +
+                      "\" would count as the optimiser's state; give its scope another name",
+                  where);
+    }
     return variable(name, true, dtype, shape, initialiser, where);
   }
 
@@ -90,7 +114,7 @@ class Scope {
   }
 
   // Later reads of the state give `value`. A Trainer keeps it for the next step, if the state is
-  // in the scope that it trains.
+  // in the scope that it trains. In a branch of a `cond` it holds whichever branch is taken.
   void assign(const std::string& name, const Value& value,
               const Where& where = Where::current()) const {
     const std::string path = (*this / name).path_;
@@ -98,31 +122,60 @@ class Scope {
     if (found == trace_->variables.end() || found->second.is_parameter) {
       throw Error(SW_INVALID_ARGUMENT, "\"" + path + "\" is no state of this model", where);
     }
+    if (trace_->loop_arguments() > 0) {
+      throw Error(SW_INVALID_ARGUMENT,
+                  "\"" + path + "\" cannot be assigned in a loop's body; carry the value out of it",
+                  where);
+    }
     detail::at(where, [&] { variable(name, false, value.dtype(), value.shape(), {}, where); });
     found->second.latest = value;
   }
 
-  // A key and a counter for one random op. They differ for each call, and at each step.
-  Values draw() const {
+  // A key and a counter for one random op. They differ for each call, at each step, and at each
+  // trip of a loop.
+  Values draw(const Where& where = Where::current()) const {
+    if (trace_->loop_arguments() > loop_arguments_) {
+      throw Error(SW_INVALID_ARGUMENT,
+                  "each trip of this loop would draw the same random numbers; use nn::scan and the "
+                  "scope that it gives, or draw before the loop",
+                  where);
+    }
     const uint64_t key = trace_->key;
-    const auto words = [&](const std::vector<uint32_t>& list) {
-      return graph().constant(Tensor::of({std::ssize(list)}, list));
-    };
     const Value step = reshape(cast(trace_->step(), SW_U32), {1});
-    return {words({static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32U)}),
+    return {key_ ? key_ : words({static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32U)}),
             concat({words({0, 0, trace_->draws++}), step}, 0)};
+  }
+
+  // For the body that is being traced, of a loop with `arguments` of its own. `trip` is an integer
+  // scalar that counts the trips. The result draws with a key for each trip.
+  Scope for_trip(const Value& trip, int64_t arguments,
+                 const Where& where = Where::current()) const {
+    Scope inner = *this;
+    inner.loop_arguments_ += arguments;
+    if (trace_->loop_arguments() > inner.loop_arguments_) return *this;  // Only a draw is wrong.
+    const Values source = inner.draw(where);
+    const Value counter = source[1] + reshape(cast(trip, SW_U32), {1}) * words({1, 0, 0, 0});
+    inner.key_ =
+        apply(SW_OP_RANDOM_BITS, {source[0], counter}, {{"shape", Ints{2}}, {"offset", 0}}, where);
+    return inner;
   }
 
   // In [0, 1).
   Value uniform(sw_dtype dtype, const Shape& shape, const Where& where = Where::current()) const {
-    return apply(SW_OP_UNIFORM, draw(), {{"type", dtype}, {"shape", shape}, {"offset", 0}}, where);
+    return apply(SW_OP_UNIFORM, draw(where), {{"type", dtype}, {"shape", shape}, {"offset", 0}},
+                 where);
   }
 
   Value normal(sw_dtype dtype, const Shape& shape, const Where& where = Where::current()) const {
-    return apply(SW_OP_NORMAL, draw(), {{"type", dtype}, {"shape", shape}, {"offset", 0}}, where);
+    return apply(SW_OP_NORMAL, draw(where), {{"type", dtype}, {"shape", shape}, {"offset", 0}},
+                 where);
   }
 
  private:
+  Value words(const std::vector<uint32_t>& list) const {
+    return graph().constant(Tensor::of({std::ssize(list)}, list));
+  }
+
   Value variable(const std::string& name, bool is_parameter, sw_dtype dtype, const Shape& shape,
                  const Initialiser& initialiser, const Where& where) const {
     return detail::at(where, [&] {
@@ -133,6 +186,8 @@ class Scope {
   detail::Trace* trace_;
   bool training_;
   std::string path_;
+  Value key_;                   // Inside a loop.
+  int64_t loop_arguments_ = 0;  // Of the loops whose trips are in that key.
 };
 
 }  // namespace samewise::nn

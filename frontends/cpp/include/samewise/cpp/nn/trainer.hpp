@@ -114,7 +114,8 @@ class Trainer {
         return program;
       }
       trace.graph.name_nodes(optimiser.path());
-      const sw_dtype dtype = detail::widened(results[0].dtype());
+      const bool has_f64 = std::ranges::count(parameters, SW_F64, &Value::dtype) != 0;
+      const sw_dtype dtype = has_f64 ? sw_dtype{SW_F64} : detail::widened(results[0].dtype());
       for (Value& gradient : gradients) gradient = cast(gradient, dtype);
       if (std::isfinite(training_.max_gradient_norm)) clip_together(gradients);
       const Value number = steps + 1;
