@@ -1,6 +1,6 @@
 """Samewise makes a tensor graph mean the same on every backend, and proves it."""
 
-from . import _native, errors, nn, onnx_backend, testing
+from . import _interpreter, _native, errors, nn, onnx_backend, testing  # noqa: F401
 from ._control import cond, scan, while_loop
 from ._explanation import Explanation, Place
 from ._function import Function, function

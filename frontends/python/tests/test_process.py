@@ -218,3 +218,12 @@ def test_the_stub_declares_what_the_native_module_has():
         assert name in stub
         if isinstance(stub[name], type):
             assert public(stub[name]) == public(getattr(samewise._native, name))
+
+
+def test_a_package_for_another_python_says_so(tmp_path):
+    package = tmp_path / "samewise"
+    shutil.copytree(samewise.__path__[0], package, ignore=shutil.ignore_patterns("*.so"))
+    (package / "_native.cpython-37-x86_64-linux-gnu.so").touch()
+    command = [sys.executable, "-c", "import samewise"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "was not built for Python 3." in done.stderr and "_native.cpython-37" in done.stderr
