@@ -1,14 +1,8 @@
 # What makes an installed tree a package: exported targets, pkg-config files, bundled libraries.
 include(CMakePackageConfigHelpers)
 
-# ./dev's environment is on no user's machine, so a tree that was built in it takes its libraries.
-set(own_environment "")
-cmake_path(IS_PREFIX PROJECT_SOURCE_DIR "${CMAKE_CXX_COMPILER}" is_compiler_ours)
-if(is_compiler_ours)
-  cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH own_environment)
-  cmake_path(GET own_environment PARENT_PATH own_environment)
-endif()
-set(SAMEWISE_BUNDLE_FROM "${own_environment}" CACHE PATH
+# ./dev names its environment here: that is on no user's machine.
+set(SAMEWISE_BUNDLE_FROM "" CACHE PATH
   "A conda environment, with Python and patchelf, whose libraries an installed tree takes along")
 
 set_target_properties(samewise_headers PROPERTIES EXPORT_NAME headers)

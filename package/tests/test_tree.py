@@ -131,3 +131,14 @@ def test_openblas_builds_on_the_installed_sdk_alone(user):
     assert "conforms" in user.run(
         "samewise", "conform", "--backends", plugin, "--ops", "matmul,conv"
     )
+
+
+def test_dev_bundles_from_an_environment_outside_the_checkout(new_user, tmp_path):
+    (tmp_path / "bin").mkdir()
+    for tool in ("cmake", "ninja"):
+        (tmp_path / "bin" / tool).write_text('#!/bin/sh\necho "$@"\n')
+        (tmp_path / "bin" / tool).chmod(0o755)
+    (tmp_path / "checkout").mkdir()
+    shutil.copy(ROOT / "dev", tmp_path / "checkout")
+    printed = new_user(tmp_path).shell("checkout/dev build 2>&1", SAMEWISE_ENV=tmp_path)
+    assert f"-DSAMEWISE_BUNDLE_FROM={tmp_path} " in printed
