@@ -62,6 +62,36 @@ Target sized_to(Call& call, const Ints& axes, const Ints& sizes) {
   return target;
 }
 
+// The fraction that an f32 scale stands for: 0.33333334 is a third.
+double meant_scale(double scale) {
+  if (static_cast<float>(scale) != scale) return scale;
+  for (int denominator = 1; denominator <= 1000; ++denominator) {
+    const double fraction = std::round(scale * denominator) / denominator;
+    if (static_cast<float>(fraction) == scale) return fraction;
+  }
+  return scale;
+}
+
+// For `nearest`. With a scale of a third, output 1 lies exactly on element 3, but the scale's own
+// rounding may put it on either side. This scale errs to the side where `rounding` takes that
+// element, by too little to move any other position.
+double scale_for_nearest(double given, int64_t rounding) {
+  const double scale = meant_scale(given);
+  if (static_cast<float>(scale) == scale) return scale;
+  const bool holds_from_above = rounding == SW_ROUND_FLOOR || rounding == SW_ROUND_HALF_UP;
+  return scale * (holds_from_above ? 1 - 0x1p-48 : 1 + 0x1p-48);
+}
+
+Target fitted_to(const ResizeRules& rules, Target target) {
+  // In the other mappings, positions do not simply fall as the scale rises.
+  const bool divides = rules.mapping == SW_MAP_ASYMMETRIC || rules.mapping == SW_MAP_HALF_PIXEL ||
+                       rules.mapping == SW_MAP_PYTORCH_HALF_PIXEL ||
+                       rules.mapping == map_half_pixel_for_nearest;
+  if (rules.interpolation != SW_INTERPOLATE_NEAREST || !divides) return target;
+  for (double& scale : target.scales) scale = scale_for_nearest(scale, rules.rounding);
+  return target;
+}
+
 int64_t interpolation_of(Call& call) {
   return call.choice("mode", {{"nearest", SW_INTERPOLATE_NEAREST},
                               {"linear", SW_INTERPOLATE_LINEAR},
@@ -112,15 +142,15 @@ Values lower_upsample(Call& call) {
   if (rules.interpolation == interpolate_cubic) invalid("\"cubic\" needs opset 11 or later");
   if (rules.interpolation == SW_INTERPOLATE_LINEAR ||
       std::ranges::all_of(target.scales, [](double scale) { return scale >= 1; })) {
-    return {resized_by_core(x, target, rules)};
+    return {resized_by_core(x, fitted_to(rules, target), rules)};
   }
   // Opset 10 does not say how to round. ONNX Runtime rounds up on an axis that shrinks.
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const double scale = target.scales[axis];
     if (scale == 1) continue;
-    x = filter_axis(x, axis, {target.sizes[axis], scale},
-                    {.interpolation = SW_INTERPOLATE_NEAREST,
-                     .rounding = scale < 1 ? SW_ROUND_CEIL : SW_ROUND_FLOOR});
+    const int64_t rounding = scale < 1 ? SW_ROUND_CEIL : SW_ROUND_FLOOR;
+    x = filter_axis(x, axis, {target.sizes[axis], scale_for_nearest(scale, rounding)},
+                    {.interpolation = SW_INTERPOLATE_NEAREST, .rounding = rounding});
   }
   return {x};
 }
@@ -185,9 +215,10 @@ Values lower_resize(Call& call) {
   };
   if (given(2) == given(3)) invalid("exactly one of the scales and the sizes must be given");
   call.ignore("keep_aspect_ratio_policy");  // With scales it has no effect.
-  const Target target = given(2) ? scaled_by(x, axes, call.known(2).to_doubles())
-                                 : sized_to(call, axes, integers_of(call.known(3)));
   const ResizeRules rules = rules_of(call);
+  const Target target =
+      fitted_to(rules, given(2) ? scaled_by(x, axes, call.known(2).to_doubles())
+                                : sized_to(call, axes, integers_of(call.known(3))));
   if (const Value y = try_core_resize(x, target, rules)) return {y};
 
   std::vector<ResizedAxis> resized;

@@ -153,3 +153,22 @@ def test_f16_is_rounded_once(node, draw):
         wide = [o.astype(f32) if isinstance(o, np.ndarray) else o for o in operands]
         expected = node(op, *wide, **options).run()[0].astype(f16)
         np.testing.assert_array_equal(node(op, *operands, **options).run()[0], expected, op)
+
+
+@pytest.mark.parametrize(("up", "down"), [(1, 3), (2, 3), (3, 5), (4, 5), (7, 10), (11, 10)])
+def test_nearest_takes_the_element_that_a_position_is_exactly_on(node, up, down):
+    x, i = np.arange(180, dtype=f32), np.arange(180 * up // down)
+    # Each position is top / bottom.
+    mappings = {"asymmetric": (i * down, up), "half_pixel": ((2 * i + 1) * down - up, 2 * up)}
+    for mapping, (top, bottom) in mappings.items():
+        for rounding, index in {
+            "floor": top // bottom,
+            "ceil": -(-top // bottom),
+            "round_prefer_ceil": (2 * top + bottom) // (2 * bottom),
+            "round_prefer_floor": -((bottom - 2 * top) // (2 * bottom)),
+        }.items():
+            options = {"coordinate_transformation_mode": mapping, "nearest_mode": rounding}
+            for target in ([up / down],), (None, [len(i)]):
+                node("Resize", x, None, *target, **options).gives(x[index.clip(0, 179)])
+    old = -(-i * down // up) if up < down else i * down // up
+    node("Resize", x, [up / down], opset=10).gives(x[old])
