@@ -129,6 +129,8 @@ class Function:
             donated = self._donated_inputs(inputs, args, kwargs)
             leaves: list[Any] = []
             results = flatten(self._body(*args, **kwargs), _is_output, leaves)
+            if not leaves:
+                raise TracingError("the function returns no array; is its `return` missing?")
             outputs = [asarray(leaf) for leaf in leaves]
             for edge in edges(outputs):
                 trace.graph.output(edge)

@@ -52,6 +52,9 @@ class Outputs(tuple[Array, ...]):
     def keys(self) -> tuple[str, ...]:
         return self._names
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
     def values(self) -> tuple[Array, ...]:
         return tuple(self)
 

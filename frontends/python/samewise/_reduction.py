@@ -3,7 +3,9 @@
 from typing import Literal
 
 from . import _movement
+from ._arrays import FLOAT_TYPES
 from ._value import Axes, Operand, Value, apply, asarray, node
+from .errors import InvalidArgumentError
 
 
 def _reduced(op: str, x: Operand, axis: Axes, keepdims: bool, **attributes: str) -> Value:
@@ -44,6 +46,9 @@ def all(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Value:
 
 
 def mean(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Value:
+    x = asarray(x)
+    if x.type not in FLOAT_TYPES:
+        raise InvalidArgumentError(f"a mean is for floats, not {x.type}; use .astype first")
     return _reduced("mean", x, axis, keepdims)
 
 

@@ -125,6 +125,13 @@ class Value:
     def __bool__(self) -> bool:
         raise TracingError(f"{self!r} has no elements yet; use samewise.where, cond or while_loop")
 
+    def __index__(self) -> int:
+        """`int` and `float` come here too."""
+        raise TracingError(
+            f"{self!r} has no elements yet, so it is no Python number; pass a size, a count or a "
+            "slice's bound as an int, and return what you want to read"
+        )
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         raise TracingError(
             f"{self!r} has no elements yet, so NumPy cannot take it; use Samewise's functions, "

@@ -85,6 +85,9 @@ def test_a_value_means_nothing_outside_its_trace():
         lambda: sw.function(lambda x: x + leaked[0])(X),
         lambda: sw.function(lambda x: x)(leaked[0]),
         lambda: sw.function(lambda x: types.SimpleNamespace(y=x))(X),
+        lambda: sw.function(lambda x: float(x[0]))(X),
+        lambda: sw.function(lambda x, n: x[n:])(X, np.int64(1)),
+        lambda: sw.function(lambda x: None)(X),
     ):
         with pytest.raises(sw.TracingError):
             misuse()
@@ -98,6 +101,11 @@ def test_explain_gives_each_line_s_backend_and_the_refusals():
     ]
     assert places[0].node.startswith("test_function.py:")
     assert "legacy declined" in repr(places)
+
+
+def test_a_mean_of_integers_says_what_to_do():
+    with pytest.raises(sw.InvalidArgumentError, match=r"not i64; use \.astype"):
+        sw.function(sw.mean)(np.int64([1, 2]))
 
 
 def test_cond_runs_one_branch():

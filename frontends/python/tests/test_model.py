@@ -27,6 +27,14 @@ def test_a_path_bytes_and_a_proto_all_load_and_pickle(proto, tmp_path):
         assert model.inputs == (sw.Port("a", "f32", ("N",)), sw.Port("b", "f32", ("N",)))
 
 
+@pytest.mark.parametrize("name", ["?", "*", "-1", "None"])
+def test_a_placeholder_ties_no_sizes_together(model_of, name):
+    proto = model_of("(float[H, W] x) => (float[] y) { y = Transpose(x) }")
+    for dimension in proto.graph.input[0].type.tensor_type.shape.dim:
+        dimension.dim_param = name
+    assert sw.load(proto)([[1, 2, 3]])[0].shape == (3, 1)
+
+
 def test_inputs_and_outputs_go_by_name_or_position(proto):
     model = sw.load(proto)
     calls = model(A, b=B), model(b=B, a=A), model.run({"b": B, "a": A}), model.run([A, [1, 2]])
@@ -34,6 +42,7 @@ def test_inputs_and_outputs_go_by_name_or_position(proto):
         less, more = pickle.loads(pickle.dumps(outputs))
         assert (less.tolist(), more.tolist()) == ([4, 5], [6, 9])
         assert outputs["more"] is outputs[1] is dict(outputs)["more"]
+        assert ("more" in outputs, "most" in outputs) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,11 @@ Port read_port(const pb::ValueInfoProto& proto) {
   if (!type.has_shape()) return port;
   port.shape.emplace();
   for (const auto& dimension : type.shape().dim()) {
-    // Some exporters name every open dimension "?", which does not make them equal.
-    port.shape->push_back({dimension.has_dim_value() ? dimension.dim_value() : -1,
-                           dimension.dim_param() == "?" ? "" : dimension.dim_param()});
+    // Some exporters give every open dimension such a name, which does not make them equal.
+    const std::string& name = dimension.dim_param();
+    const bool is_placeholder = name == "?" || name == "*" || name == "-1" || name == "None";
+    port.shape->push_back(
+        {dimension.has_dim_value() ? dimension.dim_value() : -1, is_placeholder ? "" : name});
   }
   return port;
 }
