@@ -28,7 +28,9 @@ Tensor single(Tensor tensor, size_t operand) {
 const Graph& Call::graph() const { return tracer_.graph(); }
 
 Item& Call::item(size_t index) const {
-  if (!has(index)) invalid("operand {} is missing", index);
+  if (index >= operands_.size() || operands_[index] == nullptr) {
+    invalid("operand {} is missing", index);
+  }
   return *operands_[index];
 }
 

@@ -3,6 +3,7 @@
 
 #include "import/axes.hpp"
 #include "import/families.hpp"
+#include "trace/trips.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -18,12 +19,23 @@ uint64_t seed_of(Call& call) {
   return hash;
 }
 
+// The elements use up the counter's low half, and each trip of a Loop has a high half of its own.
+Value counter_of(const Call& call) {
+  const size_t trip = call.node().inputs.size();
+  if (call.is_known(trip) && call.known_integer(trip) == 0) {
+    return full(call.graph(), SW_U32, {4}, 0);
+  }
+  const Value wide = reshape(cast(call.operand(trip), SW_U64), {1});
+  return concat({full(call.graph(), SW_U32, {2}, 0), cast(wide, SW_U32),
+                 cast(elementwise(SW_OP_SHIFT_RIGHT, {wide, 32}), SW_U32)},
+                0);
+}
+
 Value draw(Call& call, sw_op op, sw_dtype dtype, const Shape& shape) {
   const uint64_t seed = seed_of(call);
   const std::vector<uint32_t> key = {static_cast<uint32_t>(seed),
                                      static_cast<uint32_t>(seed >> 32)};
-  const Value counter = full(call.graph(), SW_U32, {4}, 0);
-  return apply(op, {call.graph().constant(Tensor::of({2}, key)), counter},
+  return apply(op, {call.graph().constant(Tensor::of({2}, key)), counter_of(call)},
                {{"type", dtype}, {"shape", shape}, {"offset", 0}});
 }
 
@@ -88,6 +100,11 @@ Values lower_dropout(Call& call) {
 }
 
 }  // namespace
+
+bool draws_random_numbers(const Node& node) {
+  static const Lowerings random = random_lowerings();
+  return node.domain.empty() && std::ranges::count(random, node.op_type, &Lowering::op_type) > 0;
+}
 
 Lowerings random_lowerings() {
   return {

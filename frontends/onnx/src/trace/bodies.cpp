@@ -2,6 +2,7 @@
 #include <samewise/cpp/control.hpp>
 
 #include "trace/tracer.hpp"
+#include "trace/trips.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -146,7 +147,7 @@ Values Tracer::scan_with_guards(const Values& initial, const Values& sequences, 
 
 Items Tracer::loop_on_core(Site& site) {
   const size_t carried = loop_carried(site);
-  Values initial = {integer_in(graph_, 0)};
+  Values initial = {graph_.constant(Tensor::of(trip_shape(site.body().definition), Ints{0}))};
   for (Item& item : site.operands(2)) initial.push_back(value_of(item));
   // The body only runs while its condition holds.
   const Shape shape = site.has(1) ? site[1].shape() : Shape();
@@ -193,8 +194,18 @@ Items Tracer::while_on_core(Site& site, const Values& initial, const Item& proce
 
   detail::TracedBody test(graph_);
   const Values tested = test.parameters(operands, 0, here);
-  const Value& condition = tested[initial.size()];
-  test.give({site.has(0) ? condition & (tested[0] < reshape(value_of(site[0]), {})) : condition});
+  Value condition = tested[initial.size()];
+  if (site.has(0)) {
+    condition = condition & (reshape(tested[0], {}) < reshape(value_of(site[0]), {}));
+  }
+  // An index is clamped until the run is over, so a search that is past the end would never stop.
+  auto extremes = tested.begin() + std::ssize(initial) + 1;
+  for (const Guard& guard : std::span(guards_).subspan(first_guard)) {
+    condition = condition & (extremes[0] >= integer_in(graph_, -guard.index.size)) &
+                (extremes[1] < integer_in(graph_, guard.index.size));
+    extremes += 2;
+  }
+  test.give({condition});
   Values results = detail::add_traced(graph_, SW_OP_WHILE, operands, {{"carried", operands.size()}},
                                       {test.exposed(), body.exposed()}, here);
   rebind_guards(guards_, first_guard, results);

@@ -1,5 +1,6 @@
 // If, Loop and Scan, one trip at a time. So each trip may have shapes of its own.
 #include "trace/routine.hpp"
+#include "trace/trips.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -47,7 +48,7 @@ Items step_loop(Machine& machine, Site& site) {
   std::vector<Items> stacks(body.outputs.size() - kept);
   for (int64_t trip = 0; trip < limit && machine.truth_of(state[0]); ++trip) {
     machine.expect_trips(trip + 1);
-    state.insert(state.begin(), machine.adopt(Tensor::of({}, Ints{trip})));
+    state.insert(state.begin(), machine.adopt(Tensor::of(trip_shape(body.definition), Ints{trip})));
     state = machine.call(body, std::move(state), site.frame);
     collect(state, kept, stacks);
   }

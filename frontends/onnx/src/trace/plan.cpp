@@ -5,6 +5,7 @@
 #include "import/families.hpp"
 #include "order.hpp"
 #include "trace/routine.hpp"
+#include "trace/trips.hpp"
 
 namespace samewise::onnx {
 
@@ -27,10 +28,14 @@ class Planner {
   }
 
  private:
-  size_t define(const std::string& name, Item fixed = {}) {
+  size_t add_slot(Item fixed = {}) {
     plan_.fixed.push_back(std::move(fixed));
     plan_.last_readers.push_back(plan_.steps.size());
-    return slots_[name] = plan_.fixed.size() - 1;
+    return plan_.fixed.size() - 1;
+  }
+
+  size_t define(const std::string& name, Item fixed = {}) {
+    return slots_[name] = add_slot(std::move(fixed));
   }
 
   // The step that is being planned reads it. Sorting has checked that it is defined.
@@ -44,6 +49,19 @@ class Planner {
     const size_t slot = define(name, fixed);
     if (fixed.kind == Item::Kind::unset) plan_.captures.push_back({slot, outer_slot});
     return slot;
+  }
+
+  // Likewise the trip of each Loop around this graph. Their names may be hidden by others.
+  std::vector<size_t> read_trips() {
+    std::vector<size_t> slots;
+    if (outer_ == nullptr) return slots;
+    for (const size_t outer_slot : outer_->read_trips()) {
+      plan_.captures.push_back({slots.emplace_back(add_slot()), outer_slot});
+    }
+    if (outer_->is_at_loop_ && !plan_.definition.inputs.empty()) {
+      plan_.last_readers[slots.emplace_back(0)] = plan_.steps.size();
+    }
+    return slots;
   }
 
   void choose_action(Step& step) const {
@@ -84,6 +102,10 @@ class Planner {
     for (const std::string& name : node.inputs) {
       step.operands.push_back(name.empty() ? no_index : read(name));
     }
+    if (draws_random_numbers(node)) {
+      std::ranges::copy(read_trips(), std::back_inserter(step.operands));
+    }
+    is_at_loop_ = step.routine != nullptr && step.routine->kind == Routine::Kind::loops;
     for (const auto& [name, attribute] : node.attributes) {
       if (const auto* body = std::get_if<Subgraph>(&attribute)) {
         step.bodies.emplace_back(new Plan(**body, plan_.opset, this));
@@ -126,6 +148,7 @@ class Planner {
 
   Plan& plan_;
   Planner* outer_;
+  bool is_at_loop_ = false;
   std::unordered_map<std::string_view, size_t> slots_;
 };
 

@@ -1,5 +1,7 @@
 #include "trace/tracer.hpp"
 
+#include "trace/trips.hpp"
+
 namespace samewise::onnx {
 namespace {
 
@@ -10,6 +12,17 @@ constexpr int64_t most_unrolled_trips = 64;
 bool looks_like_a_shape(const Item& item) {
   return item.data.rank() <= 1 && item.data.count() <= 2 * SW_MAX_RANK &&
          Literal::can_hold(item.data.dtype(), item.data.shape());
+}
+
+// Zero outside any Loop. The odd factor keeps the trips of nested ones apart.
+Item mixed_trips(Tracer& tracer, std::span<Item* const> trips) {
+  if (trips.empty()) return Item::of(Literal::of(Tensor::of({}, Ints{0})));
+  Value mixed = reshape(tracer.value_of(*trips[0]), {});
+  for (Item* trip : trips.subspan(1)) {
+    const Value factor = tracer.graph().constant(Tensor::of({}, Ints{0x2545f4914f6cdd1d}));
+    mixed = mixed * factor + reshape(tracer.value_of(*trip), {});
+  }
+  return Item::of(mixed);
 }
 
 }  // namespace
@@ -156,6 +169,12 @@ Items Tracer::lower(const Step& step, Frame& frame) {
   operands.reserve(step.operands.size());
   for (const size_t slot : step.operands)
     operands.push_back(slot != no_index ? &frame[slot] : nullptr);
+  Item trip;
+  if (draws_random_numbers(*step.node)) {
+    trip = mixed_trips(*this, std::span(operands).subspan(step.node->inputs.size()));
+    operands.resize(step.node->inputs.size());
+    operands.push_back(&trip);
+  }
   Call node(*this, *step.node, *step.schema, operands);
   Values values = step.lowering->lower(node);
   node.refuse_unread_attributes();
