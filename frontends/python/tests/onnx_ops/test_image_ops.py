@@ -74,7 +74,12 @@ def test_resize(node, draw, mode, mapping):
         scales = [draw.one_of(0.375, 0.55, 1.25, 2.0) for _ in range(2)]
         target = draw.one_of((scales,), (None, draw.ints(2, 13, 2).tolist()))
         crop = [0.13, -0.21, 0.87, 1.11]
-        node("Resize", draw(2, 8, 7), crop, *target, **options).matches_reference()
+        resize = node("Resize", draw(2, 8, 7), crop, *target, **options)
+        if (mode, mapping) == ("nearest", "pytorch_half_pixel"):
+            # From 7 to 9, output 4 lies exactly on element 3. ONNX's evaluator falls short of it.
+            resize.matches_runtime()
+        else:
+            resize.matches_reference()
 
 
 def test_older_resizes(node, draw):
