@@ -126,6 +126,14 @@ TEST_CASE_METHOD(OnReference, "a loop's body cannot repeat a draw, or assign sta
   CHECK_THROWS_WITH(
       in_scan([](const nn::Scope& net, const Value& x) { return batch_norm(net, x); }),
       ContainsSubstring("\"running_mean\" cannot be assigned in a loop's body"));
+  const auto in_branch = [](const nn::Scope& net, const Value& x) {
+    const Value flag = full(x.graph(), SW_BOOL, {}, 0);
+    return cond(flag, [&] { return Values{batch_norm(net, x)}; }, [&] { return Values{x}; })[0];
+  };
+  const auto norms_in_branch = [&](const nn::Scope& net, const Values& x) -> Values {
+    return {in_branch(net.in_training(true), x[0])};
+  };
+  CHECK_THROWS_WITH(predict(norms_in_branch, {noise({3, 4})}), ContainsSubstring("or a branch"));
 
   const auto after_a_while = [&](const nn::Scope& net, const Values& x) -> Values {
     const Values y = while_loop(

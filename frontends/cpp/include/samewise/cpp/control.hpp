@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <samewise/cpp/executable.hpp>
+#include <utility>
 
 namespace samewise {
 
@@ -60,6 +61,25 @@ class TracedBody {
   std::vector<const sw_value*> results_;
 };
 
+// Marks, for this thread, the graph in which a branch is being traced. Code with an effect beyond
+// its results must refuse to run there, since both branches are traced.
+class Branching {
+ public:
+  explicit Branching(const Graph& graph) : outer_(std::exchange(current(), graph.get())) {}
+  Branching(const Branching&) = delete;
+  Branching& operator=(const Branching&) = delete;
+  ~Branching() { current() = outer_; }
+
+  static bool is_in(const Graph& graph) { return current() == graph.get(); }
+
+ private:
+  static const sw_graph*& current() {
+    thread_local const sw_graph* graph = nullptr;
+    return graph;
+  }
+  const sw_graph* outer_;
+};
+
 inline Values add_traced(const Graph& graph, sw_op op, const Values& operands,
                          const Attributes& attributes, const std::vector<sw_trace>& traces,
                          const Where& where) {
@@ -98,6 +118,7 @@ inline const Graph& graph_of_loop(const Values& operands, const Where& where) {
 // Runs one of two branches, whose results have the same types. `predicate` is one bool.
 inline Values cond(const Value& predicate, const std::function<Values()>& if_true,
                    const std::function<Values()>& if_false, const Where& where = Where::current()) {
+  const detail::Branching branching(predicate.graph());
   detail::TracedBody first(predicate.graph());
   first.give(if_true());
   detail::TracedBody second(predicate.graph());

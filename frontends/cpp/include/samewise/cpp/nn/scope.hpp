@@ -1,6 +1,7 @@
 // What a model gets while it is traced: its weights, its mode and its random numbers.
 #pragma once
 
+#include <samewise/cpp/control.hpp>
 #include <samewise/cpp/math.hpp>
 #include <samewise/cpp/nn/weights.hpp>
 
@@ -114,7 +115,7 @@ class Scope {
   }
 
   // Later reads of the state give `value`. A Trainer keeps it for the next step, if the state is
-  // in the scope that it trains. In a branch of a `cond` it holds whichever branch is taken.
+  // in the scope that it trains. It is an error in a loop's body, or in a branch.
   void assign(const std::string& name, const Value& value,
               const Where& where = Where::current()) const {
     const std::string path = (*this / name).path_;
@@ -122,10 +123,12 @@ class Scope {
     if (found == trace_->variables.end() || found->second.is_parameter) {
       throw Error(SW_INVALID_ARGUMENT, "\"" + path + "\" is no state of this model", where);
     }
-    if (trace_->loop_arguments() > 0) {
-      throw Error(SW_INVALID_ARGUMENT,
-                  "\"" + path + "\" cannot be assigned in a loop's body; carry the value out of it",
-                  where);
+    if (trace_->loop_arguments() > 0 || samewise::detail::Branching::is_in(graph())) {
+      throw Error(
+          SW_INVALID_ARGUMENT,
+          "\"" + path +
+              "\" cannot be assigned in a loop's body or a branch; carry the value out of it",
+          where);
     }
     detail::at(where, [&] { variable(name, false, value.dtype(), value.shape(), {}, where); });
     found->second.latest = value;
