@@ -32,6 +32,23 @@ bool is_in_range(sw_dtype integers, double x) {
   return x >= lowest(integers) && x < std::ldexp(1.0, bit_width(integers) - is_signed(integers));
 }
 
+// ONNX names no precision for positions. Where f32 cannot hold a scale, one that lies within f32's
+// rounding of the border between two elements may take either.
+Mask doubtful_positions(const Evaluated& e) {
+  const auto nudged = [&](double factor) {
+    std::vector<double> scales = e.node.reals("scales");
+    for (double& scale : scales) scale *= static_cast<float>(scale) == scale ? 1 : factor;
+    return numbers_of(e.judge.compute(e.node.with({"scales", scales}), e.operands)[0]);
+  };
+  const Numbers lower = nudged(1 - 0x1p-22);
+  const Numbers upper = nudged(1 + 0x1p-22);
+  Mask mask(lower.size());
+  for (size_t i = 0; i < mask.size(); ++i) {
+    mask[i] = lower[i] != upper[i] && !(std::isnan(lower[i]) && std::isnan(upper[i]));
+  }
+  return mask;
+}
+
 Mask nan_results(const Evaluated& e) { return mask_where(numbers_of(e.result), is_nan_number); }
 
 // ONNX gives NaN no place in an order, so one of them puts every index in doubt.
@@ -81,8 +98,7 @@ Mask minus_infinities(const Evaluated& e) {
 // ONNX does not say whether a tap of no weight is a term.
 Mask spread_of_non_finite(const Evaluated& e) {
   return Mask(e.result.count(),
-              e.node.integer("interpolation") == SW_INTERPOLATE_LINEAR &&
-                  !std::ranges::all_of(e.operand(0), [](double x) { return std::isfinite(x); }));
+              !std::ranges::all_of(e.operand(0), [](double x) { return std::isfinite(x); }));
 }
 
 // Integer results that do not fit their type, found by repeating the node in f64.
@@ -126,7 +142,9 @@ Rule rule_for(const Node& node, sw_dtype result) {
     case SW_OP_TOP_K: return all_if_any_nan;
     case SW_OP_SILU:
     case SW_OP_GELU: return minus_infinities;
-    case SW_OP_RESIZE: return spread_of_non_finite;
+    case SW_OP_RESIZE:
+      return node.integer("interpolation") == SW_INTERPOLATE_NEAREST ? doubtful_positions
+                                                                     : spread_of_non_finite;
     case SW_OP_SIGN: return undefined_signs;
     case SW_OP_QUANTIZE: return undefined_quantised;
     case SW_OP_CAST: return undefined_casts;

@@ -43,6 +43,23 @@ TEST_CASE("a cast to an integer is open only for NaN and what is out of range") 
   CHECK_FALSE(is_open(c, gave({0, 255, 255, 1}, SW_U8)));
 }
 
+TEST_CASE("a nearest resize is open only on a border, at a scale that f32 cannot hold") {
+  const auto resized = [](double scale, int64_t size) {
+    return Case::of({SW_OP_RESIZE,
+                     {},
+                     {{"sizes", Ints{size}},
+                      {"scales", std::vector<double>{scale}},
+                      {"interpolation", SW_INTERPOLATE_NEAREST},
+                      {"mapping", SW_MAP_ASYMMETRIC},
+                      {"rounding", SW_ROUND_FLOOR},
+                      {"antialias", false}}},
+                    {row({0, 1, 2, 3, 4, 5, 6, 7})});
+  };
+  CHECK(is_open(resized(0.6, 4), gave({0, 1, 3, 4})));
+  CHECK_FALSE(is_open(resized(0.6, 4), gave({0, 2, 3, 5})));
+  CHECK_FALSE(is_open(resized(0.5, 4), gave({0, 1, 4, 6})));
+}
+
 TEST_CASE("integer arithmetic is open only where it overflows") {
   const Case c = Case::of({SW_OP_ADD}, {row({100, 100}, SW_I8), row({100, 27}, SW_I8)});
   CHECK(is_open(c, gave({127, 127}, SW_I8)));
