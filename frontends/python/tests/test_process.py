@@ -91,6 +91,16 @@ def test_ctrl_c_ends_an_endless_loop_of_a_model(script, model_of, tmp_path):
     script("interrupted(lambda: sw.load('m.onnx', threads=1)([1], True))")
 
 
+def test_ctrl_c_ends_an_endless_loop_that_decides_a_shape(script, model_of, tmp_path):
+    model = model_of("""(float[1] x) => (float[N] y) <bool go = {1}, int64[1] one = {1}> {
+        n = Loop("", go, one) <body = b (int64 i, bool on, int64[1] a) => (bool still, int64[1] b) {
+            b = Abs(a)
+            still = Equal(a, b) }>
+        y = Expand(x, n) }""")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    script("interrupted(lambda: sw.load('m.onnx', threads=1)([1]))")
+
+
 def test_ctrl_c_ends_a_compile(script):
     script("""
         traced = threading.Event()

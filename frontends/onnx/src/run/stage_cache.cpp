@@ -3,7 +3,7 @@
 namespace samewise::onnx {
 
 StageCache::StageCache(Context context, CompileOptions options, const Plan& model, size_t capacity)
-    : workshop_{std::move(context), std::move(options), Calculator()},
+    : workshop_{std::move(context), options, Calculator(1, std::move(options.progress))},
       model_(model),
       capacity_(std::max<size_t>(capacity, 1)) {}
 

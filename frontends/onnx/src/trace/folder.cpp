@@ -30,7 +30,7 @@ const sw_node& add_like(const Graph& graph, const sw_node& node,
 
 Tensors Calculator::run(const Graph& graph) const {
   const std::lock_guard lock(mutex_);
-  if (!backend_) backend_.reset(new Backend{.stream = Stream(threads_)});
+  if (!backend_) backend_.reset(new Backend{.stream = Stream(threads_, progress_)});
   // Folding would compile each node alone, and hold all their results.
   const CompileOptions options{
       .devices = {backend_->reference}, .flags = SW_COMPILE_VERBATIM, .max_threads = threads_};

@@ -10,7 +10,9 @@ namespace samewise::onnx {
 // Runs graphs on the reference. It loads that plugin at its first use. Many threads may share it.
 class Calculator {
  public:
-  explicit Calculator(uint32_t threads = 1) : threads_(threads) {}
+  // `progress` may cancel a loop that does not end.
+  explicit Calculator(uint32_t threads = 1, Progress progress = {})
+      : threads_(threads), progress_(std::move(progress)) {}
   Tensors run(const Graph& graph) const;
 
  private:
@@ -20,6 +22,7 @@ class Calculator {
     Stream stream;
   };
   uint32_t threads_;
+  Progress progress_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<Backend> backend_;
 };
