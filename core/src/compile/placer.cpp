@@ -24,10 +24,10 @@ Extensions extensions_in(const Graph& graph, const std::vector<bool>& live) {
 }
 
 // The node that runs in place of `node`.
-const Node& stand_in_for(const Node& node, const Extensions& extensions) {
+const Node* stand_in_for(const Node& node, const Extensions& extensions) {
   const auto found = extensions.find(node.definitions.get());
   const bool is_extended = found != extensions.end() && found->second->operands == node.operands;
-  return is_extended ? *found->second : node;
+  return is_extended ? found->second : &node;
 }
 
 class Placer {
@@ -97,7 +97,7 @@ class Placer {
     Values operands;
     for (const Node& node : graph.nodes()) {
       if (!live[node.index]) continue;
-      const Node& runner = stand_in_for(node, extensions);
+      const Node& runner = *stand_in_for(node, extensions);
       // A node's results have consecutive ids.
       const auto first_result = mapped.begin() + runner.results[0]->id;
       if (*first_result == nullptr) {

@@ -77,7 +77,7 @@ Term running_product_gradient(const Term& x, Term sums, int64_t axis, bool rever
   }
   // After a zero, the later factors may overflow although no result does.
   const Term before = running(x, SW_REDUCE_PRODUCT, axis, true, reverse);
-  const Term is_wild = compare(sums - sums, SW_COMPARE_NE, 0);
+  const Term is_wild = compare(sums * 0.0, SW_COMPARE_NE, 0);
   return before * except_where(apply(SW_OP_AND, is_wild, compare(before, SW_COMPARE_EQ, 0)), sums);
 }
 

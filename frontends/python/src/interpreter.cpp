@@ -130,6 +130,7 @@ std::shared_ptr<const void> kept_alive(nb::handle object) {
 }
 
 nb::str text(std::string_view bytes) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
   PyObject* made = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
   if (made == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(made);

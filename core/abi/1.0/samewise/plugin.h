@@ -101,6 +101,10 @@ typedef struct sw_run_args {
    * time a kernel is done: the time since the last call is then shown as that kernel's. */
   void (*note_kernel)(const struct sw_run_args* args, const char* kernel,
                       const sw_node* const* nodes, uint64_t node_count);
+  /* NULL unless the user can cancel. A backend with long programs should call it between kernels,
+   * on the thread that core called, and fail with SW_CANCELLED if it gives anything but 0. */
+  int32_t (*is_cancelled)(void* cancel_user);
+  void* cancel_user;
 } sw_run_args;
 
 typedef struct sw_open_args {

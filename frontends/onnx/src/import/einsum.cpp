@@ -127,7 +127,7 @@ Value arranged(const Factor& factor, const Labels& wanted) {
     const int64_t label = factor.labels[axis];
     holds(wanted, label) ? kept.push_back(label) : summed.push_back(axis);
   }
-  const Value value = summed.empty() ? factor.value : sum(factor.value, summed);
+  Value value = summed.empty() ? factor.value : sum(factor.value, summed);
   if (kept == wanted) return value;
   Ints permutation;
   for (const int64_t label : wanted) {

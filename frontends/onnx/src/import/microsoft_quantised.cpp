@@ -78,8 +78,8 @@ struct PackedRows {
       const Value spread = groups ? gather(*parameter, groups, -1) : insert_axis(*parameter, -1);
       *parameter = broadcast(spread, numbers.shape());
     }
-    const Value y = is_float(zero.dtype()) ? (cast(numbers, scale.dtype()) - zero) * scale
-                                           : apply(SW_OP_DEQUANTIZE, {numbers, scale, zero});
+    Value y = is_float(zero.dtype()) ? (cast(numbers, scale.dtype()) - zero) * scale
+                                     : apply(SW_OP_DEQUANTIZE, {numbers, scale, zero});
     if (groups) return y;
     return fit_axis(reshape(y, joined(sizes_of(q, 0, q.rank() - 1), {blocks * block})), -1,
                     size_of(q, -1));
