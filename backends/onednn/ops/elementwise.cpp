@@ -1,4 +1,6 @@
 // Elementwise nodes as terms of a chain.
+#include <cmath>
+
 #include <samewise/sdk/layout.hpp>
 
 #include "ops/ops.hpp"
