@@ -103,5 +103,6 @@ samewise_add_tests(conformance
 if(SAMEWISE_TESTS)
   target_compile_definitions(conformance_tests PRIVATE
     CAUSES_PAGE="${PROJECT_SOURCE_DIR}/docs/causes.md")
+  set_tests_properties(conformance PROPERTIES COST 300)  # The longest under ASan, so it starts first.
 endif()
 samewise_add_pytest(conform tests)
