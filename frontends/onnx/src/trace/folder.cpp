@@ -1,32 +1,9 @@
 #include "trace/folder.hpp"
 
+#include <samewise/cpp/node_copy.hpp>
 #include <set>
 
 namespace samewise::onnx {
-namespace {
-
-const sw_node& add_like(const Graph& graph, const sw_node& node,
-                        const std::vector<const sw_value*>& operands) {
-  std::vector<const sw_graph*> bodies;
-  while (const sw_graph* body = sw_node_body(&node, bodies.size())) bodies.push_back(body);
-  const bool is_custom = node.op == SW_OP_CUSTOM;
-  const sw_node_args args{sizeof(sw_node_args),
-                          node.op,
-                          is_custom ? node.op_version : 0,
-                          node.name,
-                          operands.data(),
-                          operands.size(),
-                          node.attributes,
-                          node.attribute_count,
-                          is_custom ? node.op_name : nullptr,
-                          bodies.data(),
-                          bodies.size()};
-  const sw_node* copy = nullptr;
-  check(sw_graph_add_node(graph.get(), &args, &copy));
-  return *copy;
-}
-
-}  // namespace
 
 Tensors Calculator::run(const Graph& graph) const {
   const std::lock_guard lock(mutex_);
@@ -99,7 +76,7 @@ Tensor Folder::evaluate(const Value& value) {
       operands.push_back(copies[input].value);
       ++copies[input].readers;
     }
-    const sw_node& copy = add_like(part, *node, operands);
+    const sw_node& copy = samewise::detail::add_copy(part, *node, operands);
     for (uint64_t i = 0; i < copy.output_count; ++i) copies[node->outputs[i]] = {copy.outputs[i]};
   }
   std::vector<const sw_value*> kept;

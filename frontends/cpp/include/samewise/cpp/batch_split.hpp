@@ -5,6 +5,7 @@
 
 #include <samewise/cpp/batch_plan.hpp>
 #include <samewise/cpp/math.hpp>
+#include <samewise/cpp/node_copy.hpp>
 
 namespace samewise {
 
@@ -29,28 +30,14 @@ struct Part {
 // Adds a node like `node`, which may be of another graph.
 inline Values add_like(const Graph& graph, const sw_node& node, const Values& operands,
                        const Attributes& attributes, const Graph* body = nullptr) {
-  std::vector<const sw_graph*> bodies;
-  while (const sw_graph* next = sw_node_body(&node, bodies.size())) bodies.push_back(next);
-  if (body != nullptr) bodies = {body->get()};
-  if (bodies.empty()) return graph.add(node.op, operands, attributes);
+  if (body == nullptr && sw_node_body(&node, 0) == nullptr) {
+    return graph.add(node.op, operands, attributes);
+  }
   std::vector<const sw_value*> inputs;
   for (const Value& operand : operands) inputs.push_back(operand.get());
-  const bool is_custom = node.op == SW_OP_CUSTOM;
-  const sw_node_args args{sizeof(sw_node_args),
-                          node.op,
-                          is_custom ? node.op_version : 0,
-                          node.name,
-                          inputs.data(),
-                          inputs.size(),
-                          node.attributes,
-                          node.attribute_count,
-                          is_custom ? node.op_name : nullptr,
-                          bodies.data(),
-                          bodies.size()};
-  const sw_node* added = nullptr;
-  check(sw_graph_add_node(graph.get(), &args, &added));
+  const sw_node& added = add_copy(graph, node, inputs, body);
   Values results;
-  for (uint64_t i = 0; i < added->output_count; ++i) results.emplace_back(graph, added->outputs[i]);
+  for (uint64_t i = 0; i < added.output_count; ++i) results.emplace_back(graph, added.outputs[i]);
   return results;
 }
 
