@@ -37,13 +37,6 @@ function(samewise_compile_quickly target)
   endif()
 endfunction()
 
-# Precompiles the headers that most of a target's files include. A unity build has no need to.
-function(samewise_precompile target)
-  if(NOT CMAKE_UNITY_BUILD)
-    target_precompile_headers(${target} PRIVATE ${ARGN})
-  endif()
-endfunction()
-
 # samewise_add_tests(NAME SOURCES ... LIBRARIES ... NEEDS ...) builds the Catch2 program NAME_tests
 # and registers it as the test NAME. NEEDS lists the plugins' targets that it loads.
 function(samewise_add_tests name)

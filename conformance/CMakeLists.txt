@@ -76,16 +76,14 @@ target_link_libraries(samewise_conformance
   PRIVATE nlohmann_json::nlohmann_json)
 # In a unity build GCC takes each source for a header, in which file-local types would be a risk.
 target_compile_options(samewise_conformance PRIVATE
-  $<$<AND:$<BOOL:${CMAKE_UNITY_BUILD}>,$<CXX_COMPILER_ID:GNU>>:-Wno-subobject-linkage>)
-samewise_precompile(samewise_conformance
-  <cmath> <functional> <map> <optional> <fmt/ranges.h> <samewise/cpp/executable.hpp>)
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 # Only the judge and the making of data take time to run. The rest is long lists, slow to compile.
 if(NOT SAMEWISE_SANITIZE)
   get_target_property(sources samewise_conformance SOURCES)
   list(FILTER sources INCLUDE REGEX "^judge/|numbers|cases/data")
   target_compile_options(samewise_conformance PRIVATE -Og)
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
 # Each of these adds its sources to the library.

@@ -33,7 +33,7 @@ sw_dtype tested_dtype(const Node& node, const Tensors& operands) {
 std::vector<const sw_node*> nodes_that_count(const sw_graph_info& info) {
   std::vector<const sw_node*> nodes(info.nodes, info.nodes + info.node_count);
   const auto is_of_tracing = [](const sw_node* node) {
-    return node->op == SW_OP_CONSTANT || sw_node_body(node, 0) != nullptr;
+    return node->op == SW_OP_BODY_INPUT || sw_node_body(node, 0) != nullptr;
   };
   if (std::ranges::none_of(nodes, is_of_tracing)) return nodes;
   std::vector<bool> is_needed(info.value_count);

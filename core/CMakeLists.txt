@@ -97,8 +97,6 @@ target_link_options(samewise_core PRIVATE
 set_target_properties(samewise_core PROPERTIES
   OUTPUT_NAME samewise
   SOVERSION 1
-  UNITY_BUILD ON
-  UNITY_BUILD_BATCH_SIZE 12
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/samewise.map)
 
 set_source_files_properties(src/plugins/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

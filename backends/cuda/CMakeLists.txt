@@ -40,7 +40,7 @@ target_include_directories(samewise_cuda_host SYSTEM PUBLIC
 target_link_libraries(samewise_cuda_host PUBLIC samewise::plugin)
 target_compile_definitions(samewise_cuda_host PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
 samewise_compile_quickly(samewise_cuda_host)
-set_target_properties(samewise_cuda_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+set_target_properties(samewise_cuda_host PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
 
 # ResNet-50's architecture with constant weights, in 80 KB. The onnx package ships it.
 if(Python_FOUND)

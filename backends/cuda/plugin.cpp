@@ -58,6 +58,5 @@ const sw_plugin* sw_plugin_entry(const sw_host* host) {
              .version = SAMEWISE_VERSION,
              .opset = 1,
              .priority = cuda::platform::priority(),
-             .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS,
-             .memory = &sdk::memory_table<cuda::Device>});
+             .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS});
 }

@@ -67,10 +67,9 @@ target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_V
 # Buffers and registers hold one type after another, and copies move floats as integers.
 target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
 target_link_libraries(samewise_onednn PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
-samewise_precompile(samewise_onednn <algorithm> <cmath> <functional> <map> <samewise/sdk.hpp>)
 # Highway compiles these once for each instruction set, by having them include themselves.
 set_source_files_properties(${vector_kernels} PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+  SKIP_UNITY_BUILD_INCLUSION ON)
 
 samewise_add_tests(onednn
   SOURCES
@@ -87,7 +86,6 @@ samewise_add_tests(onednn
   NEEDS samewise_onednn samewise_reference)
 if(SAMEWISE_TESTS)
   target_compile_definitions(onednn_tests PRIVATE ONEDNN_PLUGIN="$<TARGET_FILE:samewise_onednn>")
-  samewise_precompile(onednn_tests tests/harness.hpp)
   add_test(NAME onednn_library COMMAND onednn_tests)
   set_tests_properties(onednn_library PROPERTIES
     LABELS native TIMEOUT 900 ENVIRONMENT ONEDNN_TESTS_LIBRARY=1)

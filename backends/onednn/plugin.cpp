@@ -82,7 +82,7 @@ class Program : public sdk::Program {
   bool run_steps(Frame frame, const sw_run_args& args) const {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
-      if (args.is_cancelled != nullptr && args.is_cancelled(args.cancel_user) != 0) {
+      if (args.is_cancelled != nullptr && args.is_cancelled(&args) != 0) {
         throw sdk::Error(SW_CANCELLED, "the work was cancelled");
       }
       frame.next_product = next_products_[i];

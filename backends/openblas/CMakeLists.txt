@@ -28,7 +28,6 @@ samewise_add_plugin(openblas conv.cpp gemm.cpp matmul.cpp plugin.cpp)
 target_compile_features(samewise_openblas PRIVATE cxx_std_20)
 target_compile_definitions(samewise_openblas PRIVATE SAMEWISE_VERSION="${samewise_VERSION}")
 target_link_libraries(samewise_openblas PRIVATE samewise_blas)
-set_target_properties(samewise_openblas PROPERTIES UNITY_BUILD ON)
 
 if(COMMAND samewise_note)
   samewise_note("openblas backend: OpenBLAS ${OpenBLAS_VERSION}")

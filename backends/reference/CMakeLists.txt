@@ -21,8 +21,6 @@ samewise_add_plugin(reference
 target_include_directories(samewise_reference PRIVATE .)
 target_compile_definitions(samewise_reference PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
 target_compile_options(samewise_reference PRIVATE -fno-math-errno)
-samewise_precompile(samewise_reference
-  <algorithm> <array> <cmath> <memory> <samewise/sdk/node.hpp>)
 
 if(SAMEWISE_TESTS)
   find_package(PkgConfig REQUIRED)
@@ -37,5 +35,4 @@ if(SAMEWISE_TESTS)
       tests/reduction_test.cpp
     LIBRARIES samewise::samewise PkgConfig::MPFR
     NEEDS samewise_reference)
-  samewise_precompile(reference_tests tests/array.hpp)
 endif()

@@ -34,8 +34,8 @@ void find_wrong_bits(const Expected& e, const Tensor& actual, Report report) {
   for (int64_t first = 0; first < count; first += block) {
     const int64_t length = std::min(block, count - first);
     if (std::memcmp(want + first * size, got + first * size, length * size) == 0) continue;
-    check(sw_decode(dtype, want + first * size, length, a.data()));
-    check(sw_decode(dtype, got + first * size, length, b.data()));
+    check(sw_dtype_decode(dtype, want + first * size, length, a.data()));
+    check(sw_dtype_decode(dtype, got + first * size, length, b.data()));
     for (int64_t j = 0; j < length; ++j) {
       if (std::memcmp(want + (first + j) * size, got + (first + j) * size, size) == 0) continue;
       if (std::isnan(a[j]) && std::isnan(b[j])) continue;

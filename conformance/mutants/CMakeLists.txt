@@ -24,8 +24,7 @@ target_link_options(samewise_mutants PRIVATE -s)
 samewise_compile_quickly(samewise_mutants)
 # The score's time goes into these.
 set_source_files_properties(contract.cpp contractions.cpp sums.cpp PROPERTIES
-  COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
-samewise_precompile(samewise_mutants <algorithm> <cmath> <samewise/sdk.hpp>)
+  COMPILE_OPTIONS -O3)
 
 # Copies, because the loader takes links to one file for one library.
 set(copy_script ${CMAKE_CURRENT_SOURCE_DIR}/copy_mutants.cmake)

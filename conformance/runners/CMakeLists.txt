@@ -11,6 +11,5 @@ samewise_add_tests(runners
   LIBRARIES samewise::conformance
   NEEDS samewise_reference)
 if(SAMEWISE_TESTS)
-  set_target_properties(runners_tests PROPERTIES UNITY_BUILD ON)
 endif()
 samewise_add_pytest(runners_python tests)

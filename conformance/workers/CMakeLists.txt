@@ -7,7 +7,7 @@ target_link_libraries(samewise_worker PRIVATE samewise::conformance)
 target_link_options(samewise_worker PRIVATE LINKER:--as-needed)
 samewise_compile_quickly(samewise_worker)
 set_target_properties(samewise_worker PROPERTIES
-  OUTPUT_NAME samewise-worker RUNTIME_OUTPUT_DIRECTORY ${SAMEWISE_PLUGIN_DIR} UNITY_BUILD ON)
+  OUTPUT_NAME samewise-worker RUNTIME_OUTPUT_DIRECTORY ${SAMEWISE_PLUGIN_DIR})
 add_dependencies(samewise_plugins samewise_worker)
 install(TARGETS samewise_worker DESTINATION ${CMAKE_INSTALL_LIBDIR}/samewise)
 

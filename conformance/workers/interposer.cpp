@@ -142,20 +142,20 @@ struct WatchedProgram {
   uint64_t workspace_size = 0;
 };
 
-sw_status watched_compile(void* device, const sw_subgraph* subgraph, sw_program* out_program) {
+sw_status watched_compile(void* device, const sw_subgraph* subgraph, sw_compiled* out_compiled) {
   const sw_status status = watching_float_mode([&] {
-    return real_table.compile != nullptr ? real_table.compile(device, subgraph, out_program)
+    return real_table.compile != nullptr ? real_table.compile(device, subgraph, out_compiled)
                                          : SW_OK;
   });
   if (status != SW_OK) return status;
-  out_program->state = new WatchedProgram{out_program->state, out_program->workspace_size};
+  out_compiled->program = new WatchedProgram{out_compiled->program, out_compiled->workspace_size};
   return SW_OK;
 }
 
 void watched_release(void* program) {
   const std::unique_ptr<WatchedProgram> watched(static_cast<WatchedProgram*>(program));
-  if (real_table.compile != nullptr && real_table.release != nullptr) {
-    real_table.release(watched->state);
+  if (real_table.compile != nullptr && real_table.destroy_program != nullptr) {
+    real_table.destroy_program(watched->state);
   }
 }
 
@@ -182,7 +182,7 @@ const sw_plugin* watched_entry(const sw_host* host) {
   table.struct_size = sizeof table;
   table.name = "under-test";
   table.compile = watched_compile;
-  table.release = watched_release;
+  table.destroy_program = watched_release;
   table.run = watched_run;
   return &table;
 }

@@ -3,12 +3,10 @@ samewise_add_tests(core
     placement_test.cpp profile_test.cpp run_test.cpp
   LIBRARIES samewise::samewise dlpack::dlpack ${CMAKE_DL_LIBS}
   NEEDS samewise_backends)
-set_target_properties(core_tests PROPERTIES UNITY_BUILD ON)
 
 samewise_add_tests(gradient
   SOURCES finite_difference_test.cpp gradient_cases.cpp gradient_test.cpp
   LIBRARIES samewise::samewise NEEDS samewise_reference)
-set_target_properties(gradient_tests PROPERTIES UNITY_BUILD ON)
 
 # It changes the op table, so it is linked with core's own objects.
 samewise_add_tests(opset

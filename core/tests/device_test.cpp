@@ -88,11 +88,11 @@ TEST_CASE("a native stream is imported before the device is used") {
   const Device device = mock.open();
   const Stream stream;
   void* native = nullptr;
-  CHECK(sw_stream_import(stream.get(), device.get(), &mock) == SW_OK);
-  CHECK(sw_stream_export(stream.get(), device.get(), &native) == SW_OK);
+  CHECK(sw_stream_set_native(stream.get(), device.get(), &mock) == SW_OK);
+  CHECK(sw_stream_native(stream.get(), device.get(), &native) == SW_OK);
   CHECK(native != nullptr);
-  CHECK(sw_stream_import(stream.get(), device.get(), &mock) == SW_INVALID_ARGUMENT);
-  CHECK(sw_stream_export(stream.get(), mock.context.open("reference").get(), &native) ==
+  CHECK(sw_stream_set_native(stream.get(), device.get(), &mock) == SW_INVALID_ARGUMENT);
+  CHECK(sw_stream_native(stream.get(), mock.context.open("reference").get(), &native) ==
         SW_INVALID_ARGUMENT);
 }
 

@@ -168,8 +168,8 @@ TEST_CASE("literals round once, and every small float survives a round trip") {
   for (uint32_t bits = 0; bits < 1U << sw_dtype_bits(dtype); ++bits) {
     double number = 0;
     uint32_t again = 0;
-    sw_decode(dtype, &bits, 1, &number);
-    sw_encode(dtype, &number, 1, &again);
+    sw_dtype_decode(dtype, &bits, 1, &number);
+    sw_dtype_encode(dtype, &number, 1, &again);
     changed += again != bits && !std::isnan(number) ? 1 : 0;
   }
   CHECK(changed == 0);

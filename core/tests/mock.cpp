@@ -96,7 +96,7 @@ sw_status mock_run(const sw_run_args* args) {
   return SW_OK;
 }
 
-sw_status mock_compile(void*, const sw_subgraph* graph, sw_program* out) {
+sw_status mock_compile(void*, const sw_subgraph* graph, sw_compiled* out) {
   auto program = std::make_unique<MockProgram>();
   std::string ops;
   for (const sw_node* node : std::span(graph->nodes, graph->node_count)) {
@@ -114,7 +114,7 @@ sw_status mock_compile(void*, const sw_subgraph* graph, sw_program* out) {
   }
   mock->compiled.push_back(ops);
   std::fill_n(out->reuses, graph->output_count, mock->reuses ? 1 : 0);
-  out->state = program.release();
+  out->program = program.release();
   ++mock->live_programs;
   return SW_OK;
 }
@@ -144,7 +144,7 @@ Mock::Mock(uint64_t capabilities) {
            },
            .run = mock_run,
            .compile = mock_compile,
-           .release =
+           .destroy_program =
                [](void* program) {
                  delete static_cast<MockProgram*>(program);
                  --mock->live_programs;
@@ -178,7 +178,7 @@ void Mock::give_own_memory() {
             const auto work = [=] { mock->blocks.erase(reinterpret_cast<uintptr_t>(address)); };
             stream != nullptr ? stream_at(stream).enqueue(work) : work();
           },
-      .figures = [](void*, sw_memory_figures* out) -> sw_status {
+      .measure = [](void*, sw_memory_figures* out) -> sw_status {
         return out->in_use = 100, out->available = 7, SW_OK;
       },
       .copy_to_device = mock_copy<true, false>,

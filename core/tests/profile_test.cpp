@@ -1,4 +1,3 @@
-#include <samewise/profile.h>
 
 #include <samewise/cpp/control.hpp>
 
@@ -13,7 +12,8 @@ Lines profile_of(const Executable& executable, const Tensors& inputs) {
   bool is_in_order = true;
   const Stream stream(1, {}, [&](const sw_timing& timing) {
     std::string& line = lines.emplace_back(std::string(timing.device) + " " + timing.kernel);
-    for (uint64_t i = 0; i < timing.node_count; ++i) line += " " + std::to_string(timing.nodes[i]);
+    for (uint64_t i = 0; i < timing.origin_count; ++i)
+      line += " " + std::to_string(timing.origins[i]);
     is_in_order &= latest <= timing.begin_ns && timing.begin_ns <= timing.end_ns;
     latest = timing.end_ns;
   });
@@ -63,8 +63,8 @@ TEST_CASE("a kernel's work counts its products, and the tensors that enter and l
   const Value x = g.input("x", SW_F32, {1, 2, 5});
   const Value y = conv(x, g.input("w", SW_F32, {7, 2, 3}));
   g.output("y", y + y + g.input("bias", SW_F32, {3}));
-  sw_work work{};
-  const Stream stream(1, {}, [&](const sw_timing& timing) { work = *sw_timing_work(&timing); });
+  sw_timing work{};
+  const Stream stream(1, {}, [&](const sw_timing& timing) { work = timing; });
   Executable(mock.context, g, mock.before_reference())
       .run(stream,
            {Tensor::empty(SW_F32, {1, 2, 5}), Tensor::empty(SW_F32, {7, 2, 3}), floats({1, 2, 3})});

@@ -142,7 +142,7 @@ TEST_CASE("DLPack shares a tensor's memory in both directions") {
   managed->dl_tensor.device.device_type = kDLCPU;
   check(sw_tensor_from_dlpack(managed, nullptr, &raw));
   x[0] = 9;
-  CHECK(Tensor(raw).to_vector<float>() == Floats{3, 2, 9});
+  CHECK(Tensor::adopt(raw).to_vector<float>() == Floats{3, 2, 9});
 }
 
 TEST_CASE("a constant's elements are read-only, also through DLPack") {
@@ -151,7 +151,7 @@ TEST_CASE("a constant's elements are read-only, also through DLPack") {
   CHECK(managed->flags == DLPACK_FLAG_BITMASK_READ_ONLY);
   sw_tensor* raw = nullptr;
   check(sw_tensor_from_dlpack(managed, nullptr, &raw));
-  Tensors outputs = {Tensor(raw)};
+  Tensors outputs = {Tensor::adopt(raw)};
   CHECK(sw_tensor_copy(floats({2}).get(), raw) == SW_INVALID_ARGUMENT);
   const Graph g;
   g.output("y", -g.input("x", SW_F32, {1}));

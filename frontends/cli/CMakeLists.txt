@@ -32,7 +32,7 @@ install(TARGETS samewise_cli EXPORT samewise)
 # Nothing here takes time to run, and much takes time to compile.
 target_compile_options(samewise_cli PRIVATE -O0)
 set_target_properties(samewise_cli PROPERTIES
-  OUTPUT_NAME samewise EXPORT_NAME cli UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  OUTPUT_NAME samewise EXPORT_NAME cli UNITY_BUILD_BATCH_SIZE 16)
 set_source_files_properties(main.cpp json_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # But for the loops that measure the machine.
 set_source_files_properties(machine.cpp PROPERTIES

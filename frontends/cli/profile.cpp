@@ -1,7 +1,6 @@
 #include "profile.hpp"
 
 #include <fmt/format.h>
-#include <samewise/profile.h>
 
 #include <map>
 
@@ -18,23 +17,22 @@ void add_distinct(std::vector<std::string>& list, const char* text) {
 class KernelLog {
  public:
   void note(const sw_timing& timing) {
-    const sw_work& work = *sw_timing_work(&timing);
-    profile_.flops += work.flops;
+    profile_.flops += timing.flops;
     if (timing.begin_ns == timing.end_ns) return;
-    const sw_node* first = work.node_count > 0 ? work.nodes[0] : nullptr;
+    const sw_node* first = timing.node_count > 0 ? timing.nodes[0] : nullptr;
     const auto [entry, is_new] =
         indices_.try_emplace({first, timing.device, timing.kernel}, profile_.kernels.size());
     if (is_new) {
       KernelProfile& added = profile_.kernels.emplace_back(timing.device, timing.kernel);
-      for (const sw_node* node : std::span(work.nodes, work.node_count)) {
+      for (const sw_node* node : std::span(timing.nodes, timing.node_count)) {
         add_distinct(added.nodes, node->name);
         add_distinct(added.ops, node->op_name);
       }
     }
     KernelProfile& kernel = profile_.kernels[entry->second];
     ++kernel.calls;
-    kernel.flops += work.flops;
-    kernel.bytes += work.bytes;
+    kernel.flops += timing.flops;
+    kernel.bytes += timing.bytes;
     kernel.ms += static_cast<double>(timing.end_ns - timing.begin_ns) / 1e6;
     profile_.last_run.push_back({entry->second, timing.begin_ns, timing.end_ns});
   }

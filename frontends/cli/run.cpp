@@ -10,12 +10,12 @@ namespace samewise::cli {
 namespace {
 
 std::string element_text(const Tensor& tensor, int64_t index) {
-  if (tensor.dtype() == SW_I64) return std::to_string(tensor.elements<int64_t>()[index]);
-  if (tensor.dtype() == SW_U64) return std::to_string(tensor.elements<uint64_t>()[index]);
+  if (tensor.dtype() == SW_I64) return std::to_string(tensor.elements<const int64_t>()[index]);
+  if (tensor.dtype() == SW_U64) return std::to_string(tensor.elements<const uint64_t>()[index]);
   double number = 0;
   const char* element =
       static_cast<const char*>(tensor.data()) + index * element_size(tensor.dtype());
-  check(sw_decode(tensor.dtype(), element, 1, &number));
+  check(sw_dtype_decode(tensor.dtype(), element, 1, &number));
   if (tensor.dtype() == SW_BOOL) return number != 0 ? "true" : "false";
   if (tensor.dtype() == SW_F64 || is_integer(tensor.dtype())) return fmt::to_string(number);
   return fmt::to_string(static_cast<float>(number));

@@ -12,7 +12,6 @@ samewise_add_tests(nn
     tests/trainer_test.cpp
   LIBRARIES samewise::samewise NEEDS samewise_backends)
 if(SAMEWISE_TESTS)
-  set_target_properties(nn_tests PROPERTIES UNITY_BUILD ON)
   target_include_directories(nn_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/tests)
   if(TARGET samewise_simulated-gpu)
     add_dependencies(nn_tests samewise_simulated-gpu)

@@ -13,7 +13,6 @@ target_include_directories(samewise_onnx_proto PRIVATE include src)
 target_link_libraries(samewise_onnx_proto
   PRIVATE samewise::samewise fmt::fmt ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 samewise_compile_quickly(samewise_onnx_proto)
-set_target_properties(samewise_onnx_proto PROPERTIES UNITY_BUILD ON)
 
 # The ops. They inline the same C++ frontend, which is then compiled once for each batch of files.
 add_library(samewise_onnx_lowerings OBJECT
@@ -50,7 +49,7 @@ add_library(samewise_onnx_lowerings OBJECT
 target_include_directories(samewise_onnx_lowerings PRIVATE include src)
 target_link_libraries(samewise_onnx_lowerings PRIVATE samewise::samewise fmt::fmt)
 samewise_compile_quickly(samewise_onnx_lowerings)
-set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 
 add_library(samewise_onnx STATIC
   src/definition.cpp
@@ -93,7 +92,7 @@ target_link_libraries(samewise_onnx
   PUBLIC samewise::samewise
   PRIVATE samewise_onnx_lowerings samewise_onnx_proto fmt::fmt ZLIB::ZLIB)
 samewise_compile_quickly(samewise_onnx)
-set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 # The installed shared library is linked from these, and its version script picks what it exports.
 set_target_properties(samewise_onnx samewise_onnx_lowerings samewise_onnx_proto PROPERTIES
   CXX_VISIBILITY_PRESET default)
@@ -108,7 +107,6 @@ if(SAMEWISE_TESTS)
     LIBRARIES samewise::onnx
     NEEDS samewise_plugins)
   target_compile_definitions(onnx_tests PRIVATE ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx-ops.md")
-  set_target_properties(onnx_tests PROPERTIES UNITY_BUILD ON)
 
   samewise_add_pytest(onnx_programs tests/test_programs.py)
 

@@ -41,8 +41,7 @@ set(package ${PROJECT_BINARY_DIR}/lib/python/samewise)
 set_target_properties(samewise_python PROPERTIES
   OUTPUT_NAME _native
   LIBRARY_OUTPUT_DIRECTORY ${package}
-  INSTALL_RPATH "$ORIGIN/../.."
-  UNITY_BUILD ON)
+  INSTALL_RPATH "$ORIGIN/../..")
 
 # Links, so that an edit needs no build.
 file(GLOB scripts CONFIGURE_DEPENDS samewise/*.py samewise/*.pyi samewise/py.typed)

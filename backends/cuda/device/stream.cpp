@@ -64,18 +64,18 @@ void Stream::wait() {
   SW_CHECKED(cudaStreamSynchronize, stream_);
 }
 
-void Stream::record(sdk::Event& event) {
+void Stream::record_event(sdk::Event& event) {
   const DeviceGuard guard(card_.index());
   SW_CHECKED(cudaEventRecord, static_cast<Event&>(event).get(), stream_);
 }
 
-void Stream::await(sdk::Event& event) {
+void Stream::await_event(sdk::Event& event) {
   const DeviceGuard guard(card_.index());
   SW_CHECKED(cudaStreamWaitEvent, stream_, static_cast<Event&>(event).get(), 0);
 }
 
 // From now on it is shared, like an imported one.
-void* Stream::native() {
+void* Stream::export_stream() {
   uses_graphs_ = false;
   return stream_;
 }

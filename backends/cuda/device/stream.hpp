@@ -36,9 +36,9 @@ class Stream final : public sdk::MemoryStream {
   void copy_within(void* to, const void* from, uint64_t size) override;
   void copy_peer(void* to, sdk::MemoryDevice& source, const void* from, uint64_t size) override;
   void wait() override;
-  void record(sdk::Event& event) override;
-  void await(sdk::Event& event) override;
-  void* native() override;
+  void record_event(sdk::Event& event) override;
+  void await_event(sdk::Event& event) override;
+  void* export_stream() override;
 
   cudaStream_t get() const { return stream_; }
 

@@ -1,7 +1,6 @@
 add_library(samewise_cuda_simulator STATIC
   arithmetic.cpp cublas.cpp cudnn.cpp cudnn_graph.cpp kernels.cpp machine.cpp runtime.cpp)
 target_link_libraries(samewise_cuda_simulator PUBLIC samewise_cuda_host Threads::Threads)
-set_target_properties(samewise_cuda_simulator PROPERTIES UNITY_BUILD ON)
 samewise_compile_quickly(samewise_cuda_simulator)
 # The two files where the time goes. Device memory holds one type after another.
 set_source_files_properties(arithmetic.cpp kernels.cpp PROPERTIES

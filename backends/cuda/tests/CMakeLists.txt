@@ -3,7 +3,6 @@ samewise_add_tests(cuda
   SOURCES control_test.cpp device_test.cpp failure_test.cpp meaning_test.cpp
   LIBRARIES samewise::samewise samewise_cuda_host samewise_cuda_simulator
   NEEDS samewise_reference)
-set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON)
 
 # The whole suite takes minutes under the sanitizers. These ops reach every kernel and library
 # call, and the chain's steps that could overflow.

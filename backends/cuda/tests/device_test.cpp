@@ -24,7 +24,7 @@ Tensor part_of(const Tensor& whole, const Shape& shape, const Ints& strides, int
   view.byte_offset += first * element_size(view.dtype);
   sw_tensor* tensor = nullptr;
   check(sw_tensor_wrap(&view, nullptr, nullptr, &tensor));
-  return Tensor(tensor);
+  return Tensor::adopt(tensor);
 }
 
 }  // namespace
@@ -168,9 +168,9 @@ TEST_CASE("work goes to an imported stream, which must be of the same card") {
     const Device device = gpu.open();
     const Executable executable = resident(gpu, g, device);
     const Stream stream;
-    CHECK(sw_stream_import(stream.get(), gpu.open(1).get(), native) != SW_OK);
+    CHECK(sw_stream_set_native(stream.get(), gpu.open(1).get(), native) != SW_OK);
     CHECK_THAT(sw_last_error(), ContainsSubstring("is of device 0, not of device 1"));
-    check(sw_stream_import(stream.get(), device.get(), native));
+    check(sw_stream_set_native(stream.get(), device.get(), native));
     const Tensor y = executable.run(stream, {wholes(image_shape).copy(device)})[0];
     cudaStreamSynchronize(native);
     CHECK(y.to_doubles() == gpu.expected(g, {wholes(image_shape)}));

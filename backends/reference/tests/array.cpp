@@ -15,7 +15,7 @@ void parse_element(const std::string& word, sw_dtype dtype, void* element) {
     std::memcpy(element, &bits, element_size(dtype));
   } else {
     const double number = std::strtod(word.c_str(), nullptr);
-    check(sw_encode(dtype, &number, 1, element));
+    check(sw_dtype_encode(dtype, &number, 1, element));
   }
 }
 

@@ -29,12 +29,12 @@ static sw_status accept(void* device, const sw_node* node, sw_allow allow) {
   return node->op == SW_OP_NEG ? SW_OK : host->fail(SW_DECLINED, "only neg");
 }
 
-static sw_status compile(void* device, const sw_subgraph* subgraph, sw_program* out) {
+static sw_status compile(void* device, const sw_subgraph* subgraph, sw_compiled* out) {
   (void)device;
   (void)subgraph;
   program* made = calloc(1, sizeof *made);
   made->maker = pthread_self();
-  out->state = made;
+  out->program = made;
   out->workspace_size = fault("small-workspace") ? sizeof(float) : most * sizeof(float);
   return SW_OK;
 }
@@ -91,7 +91,7 @@ const sw_plugin* sw_plugin_entry(const sw_host* given) {
                                    .accept = accept,
                                    .run = run,
                                    .compile = compile,
-                                   .release = free};
+                                   .destroy_program = free};
   if (fault("abort-at-load")) abort();
   host = given;
   return &plugin;

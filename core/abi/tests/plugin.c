@@ -30,7 +30,7 @@ static void negate(void* user, int64_t begin, int64_t end, uint32_t worker) {
 
 static sw_status run(const sw_run_args* args) {
   const int64_t count = sw_element_count(args->outputs[0]->shape, args->outputs[0]->rank);
-  host->parallel_for((uint32_t)args->threads, count, 1024, negate, (void*)args);
+  host->parallel_for(args->threads, count, 1024, negate, (void*)args);
   return SW_OK;
 }
 

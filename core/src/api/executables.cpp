@@ -130,19 +130,15 @@ sw_status sw_run(const sw_executable* executable, sw_stream* stream, sw_tensor* 
   });
 }
 
-const sw_work* sw_timing_work(const sw_timing* timing) {
-  return timing != nullptr ? &static_cast<const Timing*>(timing)->work : nullptr;
-}
-
 sw_status sw_stream_wait(sw_stream* stream) {
   return api_call([&] { need(stream, "stream").wait(); });
 }
 
-sw_status sw_stream_import(sw_stream* stream, sw_device* device, void* native) {
+sw_status sw_stream_set_native(sw_stream* stream, sw_device* device, void* native) {
   return api_call([&] { need(stream, "stream").import_native(need(device, "device"), native); });
 }
 
-sw_status sw_stream_export(sw_stream* stream, sw_device* device, void** out_native) {
+sw_status sw_stream_native(sw_stream* stream, sw_device* device, void** out_native) {
   return api_call([&] {
     need(out_native, "out_native");
     *out_native = need(stream, "stream").export_native(need(device, "device"));

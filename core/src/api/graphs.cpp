@@ -1,5 +1,3 @@
-#include <samewise/preference.h>
-#include <samewise/tracing.h>
 
 #include "api/entry.hpp"
 #include "graph/tracing.hpp"
@@ -54,9 +52,8 @@ const Node& add_given_node(Graph& graph, const sw_node_args& args) {
 Trace read_trace(const Graph& graph, const sw_trace& trace) {
   return {
       trace.first_node,
-      graph.own_all(need_list(trace.parameters, trace.parameter_count, "parameters"),
-                    "a body's parameter"),
-      graph.own_all(need_list(trace.results, trace.result_count, "results"), "a body's result")};
+      graph.own_all(need_list(trace.inputs, trace.input_count, "parameters"), "a body's parameter"),
+      graph.own_all(need_list(trace.outputs, trace.output_count, "results"), "a body's result")};
 }
 
 }  // namespace
@@ -107,8 +104,8 @@ sw_status sw_graph_prefer_device(sw_graph* graph, uint64_t index) {
   return api_call([&] { need(graph, "graph").prefer_device(index); });
 }
 
-sw_status sw_graph_add_parameter(sw_graph* graph, sw_dtype dtype, const int64_t* shape,
-                                 uint32_t rank, const sw_value** out_value) {
+sw_status sw_graph_add_body_input(sw_graph* graph, sw_dtype dtype, const int64_t* shape,
+                                  uint32_t rank, const sw_value** out_value) {
   return api_call([&] {
     need(out_value, "out_value");
     *out_value = &need(graph, "graph").add_parameter(Type::from(dtype, shape, rank));

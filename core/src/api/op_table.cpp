@@ -68,7 +68,8 @@ sw_dtype sw_dtype_by_name(const char* name) {
   return 0;
 }
 
-sw_status sw_encode(sw_dtype dtype, const double* numbers, uint64_t count, void* out_elements) {
+sw_status sw_dtype_encode(sw_dtype dtype, const double* numbers, uint64_t count,
+                          void* out_elements) {
   return api_call([&] {
     check_dtype(dtype);
     std::byte* element =
@@ -80,7 +81,8 @@ sw_status sw_encode(sw_dtype dtype, const double* numbers, uint64_t count, void*
   });
 }
 
-sw_status sw_decode(sw_dtype dtype, const void* elements, uint64_t count, double* out_numbers) {
+sw_status sw_dtype_decode(sw_dtype dtype, const void* elements, uint64_t count,
+                          double* out_numbers) {
   return api_call([&] {
     check_dtype(dtype);
     const std::byte* element =

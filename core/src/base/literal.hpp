@@ -1,4 +1,4 @@
-// Converting literals between double and any element type. See sw_encode.
+// Converting literals between double and any element type. See sw_dtype_encode.
 #pragma once
 
 #include <samewise/types.h>

@@ -11,6 +11,8 @@
 namespace samewise::core {
 namespace {
 
+constexpr uint64_t most_threads = 4096;
+
 struct Job {
   int64_t count;
   int64_t ranges;
@@ -43,14 +45,16 @@ struct Job {
 }  // namespace
 
 uint32_t thread_count(uint64_t asked) {
-  constexpr uint64_t most = 4096;
-  if (asked > most) invalid(asked, " threads were asked for, but the limit is ", most);
+  if (asked > most_threads) {
+    invalid(asked, " threads were asked for, but the limit is ", most_threads);
+  }
   static const int every_core = omp_get_max_threads();
   return asked != 0 ? asked : every_core;
 }
 
-void parallel_for(uint32_t threads, int64_t count, int64_t grain, sw_task task, void* user) {
+void parallel_for(uint64_t threads, int64_t count, int64_t grain, sw_task task, void* user) {
   if (count <= 0) return;
+  threads = std::min(threads, most_threads);
   const int64_t ranges = std::min<int64_t>(threads, count / std::max<int64_t>(grain, 1));
   if (ranges <= 1) return task(user, 0, count, 0);
   Job job{count, ranges, task, user};

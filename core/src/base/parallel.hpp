@@ -9,6 +9,6 @@ namespace samewise::core {
 uint32_t thread_count(uint64_t asked);
 
 // See sw_host.
-void parallel_for(uint32_t threads, int64_t count, int64_t grain, sw_task task, void* user);
+void parallel_for(uint64_t threads, int64_t count, int64_t grain, sw_task task, void* user);
 
 }  // namespace samewise::core

@@ -35,7 +35,8 @@ Part::Part(const NodeGroup& group, const std::vector<bool>& is_needed_outside, V
 }
 
 Part::~Part() {
-  if (is_compiled_ && device_->table().release != nullptr) device_->table().release(program_);
+  if (is_compiled_ && device_->table().destroy_program != nullptr)
+    device_->table().destroy_program(program_);
 }
 
 std::vector<uint8_t> Part::compile(Ints may_reuse, const CompileOptions& options) {
@@ -55,16 +56,16 @@ std::vector<uint8_t> Part::compile(Ints may_reuse, const CompileOptions& options
   std::vector<uint8_t> reuses(info.output_count);
   if (device_->table().compile == nullptr) return reuses;
 
-  sw_program program{.struct_size = sizeof program, .reuses = reuses.data()};
+  sw_compiled compiled{.struct_size = sizeof compiled, .reuses = reuses.data()};
   set_last_error(SW_OK, "");
-  const sw_status status = device_->table().compile(device_->state(), &subgraph_, &program);
+  const sw_status status = device_->table().compile(device_->state(), &subgraph_, &compiled);
   if (status != SW_OK) device_->raise(status, join("could not compile ", label()));
   is_compiled_ = true;
-  program_ = program.state;
-  workspace_size_ = static_cast<int64_t>(program.workspace_size);
+  program_ = compiled.program;
+  workspace_size_ = static_cast<int64_t>(compiled.workspace_size);
   if (workspace_size_ < 0) {
     fail(SW_BACKEND_ERROR, "backend \"", device_->name(), "\" asked for a workspace of ",
-         program.workspace_size, " bytes for ", label());
+         compiled.workspace_size, " bytes for ", label());
   }
   for (const Value& value : graph_.values()) {
     if (value.elements && device_->can(SW_CAN_CONSTANTS)) graph_.forget_elements(value);

@@ -77,8 +77,9 @@ const Node& sw_graph::add_node(sw_op op, std::string_view name, const Values& op
 }
 
 const Value& sw_graph::add_parameter(const Type& type) {
+  static const OpDef body_input{.op = SW_OP_BODY_INPUT, .name = "body_input"};
   Node node;
-  node.def = find_op(SW_OP_CONSTANT);
+  node.def = &body_input;
   return *append(std::move(node), "", {type}).results[0];
 }
 
@@ -99,7 +100,7 @@ const Node& sw_graph::append(Node parts, std::string_view name, const Types& res
   try {
     Node& node = nodes_.emplace_back(std::move(parts));
     node.index = before.nodes;
-    node.preferred_device = preferred_device_;
+    node.preferred_device = preferred_device();
     node.name_ = name;
     for (const Type& type : results) {
       Value& result = add_value(type);
@@ -180,5 +181,6 @@ void sw_graph::refresh() {
            .outputs = outputs_.values(),
            .output_names = outputs_.names(),
            .output_count = outputs_.size(),
-           .value_count = values_.size()};
+           .value_count = values_.size(),
+           .preferred_device = preferred_device()};
 }

@@ -57,7 +57,7 @@ struct Node : sw_node {
   bool is_view() const { return def != nullptr && (def->traits & SW_TRAIT_VIEW) != 0; }
   bool is_control() const { return def != nullptr && (def->traits & SW_TRAIT_CONTROL) != 0; }
   // It stands for an input of a body that is being traced.
-  bool is_parameter() const { return op == SW_OP_CONSTANT; }
+  bool is_parameter() const { return op == SW_OP_BODY_INPUT; }
   bool is_composite() const { return def == nullptr || def->decompose != nullptr; }
   std::string label() const { return node_label(op_name, name); }
 
@@ -119,8 +119,8 @@ struct sw_graph {
   const Value& add_free_value(const Type& type) { return add_value(type); }
 
   // For the nodes that are added from now on. Gives the index from before.
-  uint64_t prefer_device(uint64_t index) { return std::exchange(preferred_device_, index); }
-  uint64_t preferred_device() const { return preferred_device_; }
+  uint64_t prefer_device(uint64_t index) { return std::exchange(info_.preferred_device, index); }
+  uint64_t preferred_device() const { return info_.preferred_device; }
 
   // Takes back the nodes and values that came after a mark. None of them may be a port.
   struct Mark {
@@ -158,6 +158,5 @@ struct sw_graph {
   std::vector<const sw_node*> node_list_;
   Ports inputs_;
   Ports outputs_;
-  uint64_t preferred_device_ = 0;
   sw_graph_info info_{};
 };

@@ -17,7 +17,7 @@ NodeSet nodes_inside(const Graph& graph, const Trace& trace, bool is_loop) {
   for (const Value* parameter : trace.parameters) {
     const Node* node = parameter->producer;
     if (node == nullptr || !node->is_parameter() || !inside.insert(node).second) {
-      invalid("a body's parameters must come from sw_graph_add_parameter, and differ");
+      invalid("a body's inputs must come from sw_graph_add_body_input, and differ");
     }
     first = std::min(first, node->index);
   }

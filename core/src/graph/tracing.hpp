@@ -1,4 +1,4 @@
-// Control nodes whose bodies were built in the graph itself. See <samewise/tracing.h>.
+// Control nodes whose bodies were built in the graph itself. See sw_graph_add_traced.
 #pragma once
 
 #include "graph/graph.hpp"

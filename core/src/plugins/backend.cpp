@@ -16,7 +16,7 @@ void check_memory_table(const sw_plugin& plugin, const sw_memory_table& memory) 
   need_entries("table", {{"create_stream", plugin.create_stream != nullptr}});
   need_entries("memory table", {{"allocate", memory.allocate != nullptr},
                                 {"deallocate", memory.deallocate != nullptr},
-                                {"figures", memory.figures != nullptr},
+                                {"measure", memory.measure != nullptr},
                                 {"copy_to_device", memory.copy_to_device != nullptr},
                                 {"copy_to_host", memory.copy_to_host != nullptr},
                                 {"copy_within", memory.copy_within != nullptr},

@@ -125,7 +125,7 @@ std::optional<std::string> sw_device::refusal(const sw_node& node, sw_allow allo
 sw_memory_figures sw_device::figures() const {
   if (!has_own_memory()) invalid("backend \"", name_, "\" has no memory of its own");
   sw_memory_figures result{.struct_size = sizeof result};
-  check(memory().figures(state_, &result), "could not measure its memory");
+  check(memory().measure(state_, &result), "could not measure its memory");
   return result;
 }
 

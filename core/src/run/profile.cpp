@@ -8,9 +8,6 @@
 namespace samewise::core {
 namespace {
 
-// Not found through sw_run_args, since a backend may hand a copy of those to one that it wraps.
-thread_local Profile* active_profile = nullptr;
-
 uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
@@ -22,7 +19,6 @@ void Profile::begin(const Step& step) {
   nodes_.reserve(step.origins.size());
   is_claimed_.assign(step.origins.size(), false);
   if (step.part) marks_.assign(step.part->graph().values().size(), 0);
-  outer_ = std::exchange(active_profile, this);
   step_ = &step;
   has_kernels_ = false;
   begin_ns_ = now_ns();
@@ -30,10 +26,7 @@ void Profile::begin(const Step& step) {
 
 void Profile::end() {
   const uint64_t end_ns = now_ns();
-  if (!step_->part) {
-    report("copy", end_ns);
-    return abandon();
-  }
+  if (!step_->part) return report("copy", end_ns);
   const std::deque<Node>& all = step_->part->graph().nodes();
   for (const Node& node : all) claim(node);
   if (!has_kernels_) {
@@ -41,7 +34,6 @@ void Profile::end() {
   } else if (!nodes_.empty()) {
     report("unclaimed", begin_ns_);
   }
-  abandon();
 }
 
 void Profile::claim(const Node& node) {
@@ -51,38 +43,31 @@ void Profile::claim(const Node& node) {
   origins_.push_back(step_->origins[node.index]);
 }
 
-void Profile::abandon() noexcept {
-  if (std::exchange(step_, nullptr) != nullptr) active_profile = outer_;
-}
-
-void Profile::note_kernel(const sw_run_args* /*args*/, const char* kernel,
-                          const sw_node* const* nodes, uint64_t node_count) noexcept {
+void Profile::note_kernel(const char* kernel, const sw_node* const* nodes,
+                          uint64_t node_count) noexcept {
   const uint64_t end_ns = now_ns();
-  Profile* self = active_profile;
-  if (self == nullptr || !self->step_->part) return;
   for (uint64_t i = 0; nodes != nullptr && i < node_count; ++i) {
-    if (nodes[i] != nullptr) self->claim(static_cast<const Node&>(*nodes[i]));
+    if (nodes[i] != nullptr) claim(static_cast<const Node&>(*nodes[i]));
   }
-  self->has_kernels_ = true;
-  self->report(kernel != nullptr ? kernel : "", end_ns);
+  has_kernels_ = true;
+  report(kernel != nullptr ? kernel : "", end_ns);
 }
 
 void Profile::report(const char* kernel, uint64_t end_ns) {
   std::ranges::sort(origins_);
   origins_.erase(std::ranges::unique(origins_).begin(), origins_.end());
-  Timing timing{{.struct_size = sizeof(sw_timing),
-                 .device = step_->part ? step_->part->device().name().c_str() : "",
-                 .kernel = kernel,
-                 .nodes = origins_.data(),
-                 .node_count = origins_.size(),
-                 .begin_ns = begin_ns_,
-                 .end_ns = end_ns},
-                {.struct_size = sizeof(sw_work),
-                 .nodes = nodes_.data(),
-                 .node_count = nodes_.size(),
-                 .bytes = step_->part ? bytes_of(nodes_, marks_)
-                                      : 2 * static_cast<double>(step_->inputs[0].type.bytes())}};
-  for (const sw_node* node : nodes_) timing.work.flops += flops_of(static_cast<const Node&>(*node));
+  sw_timing timing{.struct_size = sizeof timing,
+                   .device = step_->part ? step_->part->device().name().c_str() : "",
+                   .kernel = kernel,
+                   .begin_ns = begin_ns_,
+                   .end_ns = end_ns,
+                   .nodes = nodes_.data(),
+                   .node_count = nodes_.size(),
+                   .origins = origins_.data(),
+                   .origin_count = origins_.size(),
+                   .bytes = step_->part ? bytes_of(nodes_, marks_)
+                                        : 2 * static_cast<double>(step_->inputs[0].type.bytes())};
+  for (const sw_node* node : nodes_) timing.flops += flops_of(static_cast<const Node&>(*node));
   profiler_(user_, &timing);
   origins_.clear();
   nodes_.clear();

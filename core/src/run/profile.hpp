@@ -1,15 +1,9 @@
 // Times the steps of a run for a stream's profiler.
 #pragma once
 
-#include <samewise/profile.h>
-
 #include "compile/schedule.hpp"
 
 namespace samewise::core {
-
-struct Timing : sw_timing {
-  sw_work work;
-};
 
 class Profile {
  public:
@@ -21,12 +15,9 @@ class Profile {
   // Around a part or a copy, on one thread.
   void begin(const Step& step);
   void end();
-  // After a failure, in place of `end`.
-  void abandon() noexcept;
 
   // See sw_run_args.
-  static void note_kernel(const sw_run_args* args, const char* kernel, const sw_node* const* nodes,
-                          uint64_t node_count) noexcept;
+  void note_kernel(const char* kernel, const sw_node* const* nodes, uint64_t node_count) noexcept;
 
  private:
   void claim(const Node& node);
@@ -35,7 +26,6 @@ class Profile {
   sw_profiler profiler_ = nullptr;
   void* user_ = nullptr;
   const Step* step_ = nullptr;
-  Profile* outer_ = nullptr;  // A backend may itself run a graph on this thread.
   bool has_kernels_ = false;
   uint64_t begin_ns_ = 0;
   // Of the kernel at hand. `begin` makes room in all these, as `note_kernel` cannot fail.

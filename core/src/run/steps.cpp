@@ -36,9 +36,14 @@ class sw_stream::Steps {
   // Inside a loop the figures stand still, but the caller may cancel.
   void report_progress() const { stream_.progress_(done_, total_); }
 
-  static int32_t is_cancelled(void* user) {
-    const auto& self = *static_cast<const Steps*>(user);
+  static int32_t is_cancelled(const sw_run_args* args) {
+    const auto& self = *static_cast<const Steps*>(args->host_state);
     return self.stream_.progress_.callback(self.stream_.progress_.user, self.done_, self.total_);
+  }
+
+  static void note_kernel(const sw_run_args* args, const char* kernel, const sw_node* const* nodes,
+                          uint64_t node_count) {
+    static_cast<Steps*>(args->host_state)->stream_.profile_.note_kernel(kernel, nodes, node_count);
   }
 
   void finish_host_copies() {
@@ -70,9 +75,9 @@ class sw_stream::Steps {
                            .outputs = stream_.view_list_.data() + step.input_count,
                            .workspace = stream_.memory_lanes_[step.memory]->workspace.data(),
                            .threads = stream_.run_threads_,
-                           .note_kernel = stream_.profile_ ? Profile::note_kernel : nullptr,
+                           .note_kernel = stream_.profile_ ? note_kernel : nullptr,
                            .is_cancelled = stream_.progress_.callback ? is_cancelled : nullptr,
-                           .cancel_user = this};
+                           .host_state = this};
     const sw_status status = step.run(&args);
     if (status != SW_OK) [[unlikely]] {
       if (status == SW_CANCELLED && args.is_cancelled != nullptr) ProgressReport::stop();

@@ -87,7 +87,6 @@ void sw_stream::abandon_work() noexcept {
     lane->touches_host = false;
   }
   for (const auto& lane : lanes_) lane->in_use.clear();
-  profile_.abandon();
   host_copies_pending_ = false;
   in_flight_.clear();
   outputs_.clear();

@@ -1,4 +1,4 @@
-// The least that a kernel has to do, from its nodes alone. See sw_work.
+// The least that a kernel has to do, from its nodes alone. See sw_timing.
 #pragma once
 
 #include "graph/graph.hpp"

@@ -112,7 +112,7 @@ class InputMaker {
       const double number = is_float(port.dtype)
                                 ? real_for(role)
                                 : static_cast<double>(whole_for(role, column, rows));
-      check(sw_encode(port.dtype, &number, 1, element + i * element_size(port.dtype)));
+      check(sw_dtype_encode(port.dtype, &number, 1, element + i * element_size(port.dtype)));
     }
     return tensor;
   }

@@ -76,7 +76,7 @@ Tensor wrapped(sw_view view, nb::handle owner) {
   check(sw_tensor_wrap(
       &view, [](void* user) { delete static_cast<Owner*>(user); }, kept.get(), &tensor));
   kept.release();  // NOLINT(bugprone-unused-return-value): the tensor owns it now.
-  return Tensor(tensor);
+  return Tensor::adopt(tensor);
 }
 
 Tensor tensor_from_numpy(nb::object object) {

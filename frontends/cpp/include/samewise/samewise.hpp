@@ -5,9 +5,11 @@
 #pragma once
 
 #include <samewise/cpp/context.hpp>
+#include <samewise/cpp/control.hpp>
 #include <samewise/cpp/error.hpp>
 #include <samewise/cpp/executable.hpp>
 #include <samewise/cpp/function.hpp>
+#include <samewise/cpp/grad.hpp>
 #include <samewise/cpp/graph.hpp>
 #include <samewise/cpp/layers.hpp>
 #include <samewise/cpp/math.hpp>

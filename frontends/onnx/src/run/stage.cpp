@@ -146,8 +146,8 @@ void Stage::compute(const Stream& stream, const std::vector<const Item*>& source
   const Tensors extremes(outputs.end() - 2 * std::ssize(guards_), outputs.end());
   outputs.resize(outputs.size() - extremes.size());
   for (size_t i = 0; i < guards_.size(); ++i) {
-    const int64_t least = extremes[2 * i].elements<int64_t>()[0];
-    const int64_t greatest = extremes[2 * i + 1].elements<int64_t>()[0];
+    const int64_t least = extremes[2 * i].elements<const int64_t>()[0];
+    const int64_t greatest = extremes[2 * i + 1].elements<const int64_t>()[0];
     if (least > greatest) continue;  // Its node is in a body that did not run.
     within(guards_[i].node, [&] {
       check_index(least, guards_[i].size);

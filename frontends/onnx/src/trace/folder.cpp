@@ -19,7 +19,7 @@ void Folder::catch_up() {
   for (const auto nodes = graph_.nodes(); nodes_seen_ < nodes.size(); ++nodes_seen_) {
     const sw_node& node = *nodes[nodes_seen_];
     // The parameter of a loop's body is such a node.
-    bool is_known = node.op != SW_OP_CONSTANT;
+    bool is_known = node.op != SW_OP_BODY_INPUT;
     for (const sw_value* input : std::span(node.inputs, node.input_count)) {
       ++origins_[input->id].readers;
       is_known = is_known && (input->constant != nullptr || origins_[input->id].is_known);

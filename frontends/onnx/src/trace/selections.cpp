@@ -83,7 +83,7 @@ Ints order_keys(const Tensor& x) {
   if (x.dtype() == SW_I64) return x.to_vector<int64_t>();
   Ints keys;
   if (x.dtype() == SW_U64) {
-    for (const uint64_t n : x.elements<uint64_t>()) keys.push_back(INT64_MIN ^ n);
+    for (const uint64_t n : x.elements<const uint64_t>()) keys.push_back(INT64_MIN ^ n);
     return keys;
   }
   for (const double number : x.to_doubles()) {
@@ -178,7 +178,7 @@ Suppression suppression_of(Machine& machine, Site& site) {
   const auto threshold = [&](size_t operand) {
     const Tensor given = machine.elements_of(site[operand]);
     if (given.count() != 1) invalid("operand {} must hold one number", operand);
-    return given.elements<float>()[0];
+    return given.elements<const float>()[0];
   };
   Suppression rule;
   if (site.has(2)) rule.most = machine.integer_of(site[2], "max_output_boxes_per_class");
@@ -202,8 +202,8 @@ Items non_max_suppression(Machine& machine, Site& site) {
   }
   const Suppression rule = suppression_of(machine, site);
   const bool is_centred = site.flag("center_point_box");
-  const float* corners = boxes.elements<float>().data();
-  const float* row = scores.elements<float>().data();
+  const float* corners = boxes.elements<const float>().data();
+  const float* row = scores.elements<const float>().data();
   Ints selected;
   for (int64_t batch = 0; batch < shape[0] && scores.count() > 0; ++batch) {
     std::vector<Box> list;

@@ -4,5 +4,6 @@
 #include <samewise/sdk/backend.hpp>
 #include <samewise/sdk/host.hpp>
 #include <samewise/sdk/layout.hpp>
+#include <samewise/sdk/memory.hpp>
 #include <samewise/sdk/node.hpp>
 #include <samewise/sdk/profile.hpp>

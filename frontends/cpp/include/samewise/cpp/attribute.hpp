@@ -18,6 +18,12 @@ struct Attribute {
   Attribute(std::string key, double number) : name(std::move(key)), value(number) {}
   Attribute(std::string key, std::string text) : name(std::move(key)), value(std::move(text)) {}
   Attribute(std::string key, Ints list) : name(std::move(key)), value(std::move(list)) {}
+  template <std::integral T>
+  Attribute(std::string key, std::initializer_list<T> list)
+      : name(std::move(key)), value(Ints(list.begin(), list.end())) {}
+  template <std::floating_point T>
+  Attribute(std::string key, std::initializer_list<T> list)
+      : name(std::move(key)), value(std::vector<double>(list.begin(), list.end())) {}
   Attribute(std::string key, std::vector<double> list)
       : name(std::move(key)), value(std::move(list)) {}
 

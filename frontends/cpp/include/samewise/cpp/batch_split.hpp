@@ -1,8 +1,6 @@
 // Data parallelism, as a rewrite of a graph.
 #pragma once
 
-#include <samewise/preference.h>
-
 #include <samewise/cpp/batch_plan.hpp>
 #include <samewise/cpp/math.hpp>
 #include <samewise/cpp/node_copy.hpp>

@@ -12,7 +12,17 @@ namespace samewise {
 class Device : public detail::Handle<sw_device, sw_device_release> {
  public:
   Device() = default;
-  explicit Device(sw_device* owned) { adopt(owned); }
+  // Takes over the caller's reference.
+  static Device adopt(sw_device* owned) {
+    Device made;
+    made.own(owned);
+    return made;
+  }
+  // Adds a reference of its own.
+  static Device share(sw_device* borrowed) {
+    sw_device_retain(borrowed);
+    return adopt(borrowed);
+  }
 
   const sw_device_info& info() const {
     if (!*this) throw Error(SW_INVALID_ARGUMENT, "the device is empty");
@@ -28,7 +38,7 @@ class Context : public detail::Handle<sw_context, sw_context_release> {
   Context() {
     sw_context* context = nullptr;
     check(sw_context_create(&context));
-    adopt(context);
+    own(context);
   }
 
   void add_plugin(const sw_plugin* (*entry)(const sw_host*)) const {
@@ -54,7 +64,7 @@ class Context : public detail::Handle<sw_context, sw_context_release> {
     }
     sw_device* device = nullptr;
     check(sw_device_open(get(), name.c_str(), list.data(), list.size(), &device));
-    return Device(device);
+    return Device::adopt(device);
   }
 
   std::vector<Device> open_all(const std::vector<std::string>& names) const {

@@ -2,8 +2,6 @@
 // graph. Its own arguments mean nothing outside it.
 #pragma once
 
-#include <samewise/tracing.h>
-
 #include <functional>
 #include <optional>
 #include <samewise/cpp/executable.hpp>
@@ -35,8 +33,8 @@ class TracedBody {
     for (const Value& like : likes) {
       if (like.rank() < dropped) throw Error(SW_INVALID_ARGUMENT, "a sequence has rank 0", where);
       const sw_value* value = nullptr;
-      check(sw_graph_add_parameter(graph_.get(), like.dtype(), like.info().shape + dropped,
-                                   like.rank() - dropped, &value),
+      check(sw_graph_add_body_input(graph_.get(), like.dtype(), like.info().shape + dropped,
+                                    like.rank() - dropped, &value),
             where);
       parameters_.push_back(value);
       made.emplace_back(graph_, value);

@@ -54,7 +54,7 @@ class Handle {
   explicit operator bool() const { return pointer_ != nullptr; }
 
  protected:
-  void adopt(T* owned) { pointer_ = std::shared_ptr<T>(owned, Release); }
+  void own(T* owned) { pointer_ = std::shared_ptr<T>(owned, Release); }
 
  private:
   std::shared_ptr<T> pointer_;

@@ -81,10 +81,15 @@ Result* with_options(Call call, const Context& context, const Graph& graph,
 // Where each node went, and why.
 class Placement : public detail::Handle<sw_placement, sw_placement_release> {
  public:
-  explicit Placement(sw_placement* owned) { adopt(owned); }
+  // Takes over the caller's reference.
+  static Placement adopt(sw_placement* owned) {
+    Placement made;
+    made.own(owned);
+    return made;
+  }
   // Succeeds even if some nodes find no backend.
   Placement(const Context& context, const Graph& graph, const CompileOptions& options = {}) {
-    adopt(detail::with_options<sw_placement>(sw_placement_create, context, graph, options));
+    own(detail::with_options<sw_placement>(sw_placement_create, context, graph, options));
   }
 
   // Valid while this object lives.
@@ -95,6 +100,9 @@ class Placement : public detail::Handle<sw_placement, sw_placement_release> {
     return {list, count};
   }
   void entries() const&& = delete;
+
+ private:
+  Placement() = default;
 };
 
 // Holds all that changes during a run. Give each thread its own.
@@ -112,7 +120,7 @@ class Stream : public detail::Handle<sw_stream, sw_stream_release> {
                                     profiler_.get()};
     sw_stream* stream = nullptr;
     check(sw_stream_create(&options, &stream));
-    adopt(stream);
+    own(stream);
   }
 
   void wait() const { check(sw_stream_wait(get())); }
@@ -127,7 +135,7 @@ class Executable : public detail::Handle<sw_executable, sw_executable_release> {
  public:
   Executable() = default;
   Executable(const Context& context, const Graph& graph, const CompileOptions& options = {}) {
-    adopt(detail::with_options<sw_executable>(sw_compile, context, graph, options));
+    own(detail::with_options<sw_executable>(sw_compile, context, graph, options));
   }
 
   // The inputs and outputs.
@@ -139,7 +147,7 @@ class Executable : public detail::Handle<sw_executable, sw_executable_release> {
   Placement placement() const {
     sw_placement* placement = nullptr;
     check(sw_executable_placement(get(), &placement));
-    return Placement(placement);
+    return Placement::adopt(placement);
   }
 
   // Fills the tensors in `outputs`, and makes those that are empty or missing.
@@ -149,7 +157,7 @@ class Executable : public detail::Handle<sw_executable, sw_executable_release> {
     auto results = detail::handles(outputs);
     check(sw_run(get(), stream.get(), given.data(), given.size(), results.data(), results.size()));
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!outputs[i]) outputs[i] = Tensor(results[i]);
+      if (!outputs[i]) outputs[i] = Tensor::adopt(results[i]);
     }
   }
 

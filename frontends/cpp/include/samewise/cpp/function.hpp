@@ -6,6 +6,7 @@
 #include <samewise/cpp/executable.hpp>
 
 namespace samewise {
+namespace detail {
 
 // The inputs' types and shapes, as a key for a TraceCache.
 inline Ints signature_of(const Tensors& inputs) {
@@ -69,6 +70,8 @@ class TraceCache {
   std::list<std::shared_ptr<Slot>> slots_;
 };
 
+}  // namespace detail
+
 // Every graph has static shapes, but a Function takes any: batch and time may vary between calls.
 // Many threads may call it at once, so the body must allow that.
 class Function {
@@ -79,10 +82,10 @@ class Function {
       : context_(std::move(context)),
         body_(std::move(body)),
         options_(std::move(options)),
-        cache_(std::make_shared<TraceCache<Executable>>(cached_shapes)) {}
+        cache_(std::make_shared<detail::TraceCache<Executable>>(cached_shapes)) {}
 
   Executable executable_for(const Tensors& inputs) const {
-    return *cache_->find_or_make(signature_of(inputs), [&] {
+    return *cache_->find_or_make(detail::signature_of(inputs), [&] {
       const Graph graph;
       Values values;
       for (const Tensor& input : inputs) {
@@ -109,7 +112,7 @@ class Function {
   Context context_;
   Body body_;
   CompileOptions options_;
-  std::shared_ptr<TraceCache<Executable>> cache_;
+  std::shared_ptr<detail::TraceCache<Executable>> cache_;
 };
 
 }  // namespace samewise

@@ -15,7 +15,7 @@ class Graph : public detail::Handle<sw_graph, sw_graph_release> {
   Graph() {
     sw_graph* graph = nullptr;
     check(sw_graph_create(&graph));
-    adopt(graph);
+    own(graph);
   }
 
   Value input(const std::string& name, sw_dtype dtype, const Shape& shape,
@@ -23,6 +23,7 @@ class Graph : public detail::Handle<sw_graph, sw_graph_release> {
   void output(const std::string& name, const Value& value,
               const Where& where = Where::current()) const;
   Value constant(const Constant& constant, const Where& where = Where::current()) const;
+  // Shares the tensor's memory, which nobody may change afterwards.
   Value constant(const Tensor& tensor, const Where& where = Where::current()) const;
 
   // Any op, exactly as the op reference spells it.
@@ -42,6 +43,7 @@ class Graph : public detail::Handle<sw_graph, sw_graph_release> {
 
   // Nodes that are added from now on get this name.
   void name_nodes(std::string name) const { *node_name_ = std::move(name); }
+  const std::string& node_name() const { return *node_name_; }
 
   // Valid until the graph changes.
   const sw_graph_info& info() const { return *sw_graph_describe(get()); }
@@ -107,10 +109,12 @@ inline Value Graph::constant(const Tensor& tensor, const Where& where) const {
 inline Values Graph::add(sw_node_args args, const Values& inputs, const Attributes& attributes,
                          const Where& where) const {
   std::vector<const sw_value*> operands;
+  operands.reserve(inputs.size());
   for (const Value& input : inputs) operands.push_back(input.get());
   std::vector<sw_attribute> exposed;
   std::vector<const sw_attribute*> list;
   exposed.reserve(attributes.size());
+  list.reserve(attributes.size());
   for (const Attribute& a : attributes) list.push_back(&exposed.emplace_back(a.exposed()));
   args.struct_size = sizeof args;
   args.name = node_name_->c_str();

@@ -21,7 +21,10 @@ inline bool is_signed(sw_dtype dtype) { return sw_dtype_code(dtype) == sw_dtype_
 inline bool is_unsigned(sw_dtype dtype) { return sw_dtype_code(dtype) == sw_dtype_code(SW_U8); }
 inline bool is_integer(sw_dtype dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 // The 8-bit floats included.
-inline bool is_float(sw_dtype dtype) { return dtype != SW_BOOL && !is_integer(dtype); }
+inline bool is_float(sw_dtype dtype) {
+  return sw_dtype_code(dtype) == sw_dtype_code(SW_F32) || dtype == SW_BF16 ||
+         dtype == SW_F8E4M3FN || dtype == SW_F8E5M2;
+}
 
 inline std::string dtype_name(sw_dtype dtype) {
   const char* name = sw_dtype_name(dtype);
@@ -45,13 +48,23 @@ inline constexpr sw_dtype dtype_of =
 class Tensor : public detail::Handle<sw_tensor, sw_tensor_release> {
  public:
   Tensor() = default;
-  explicit Tensor(sw_tensor* owned) { adopt(owned); }
+  // Takes over the caller's reference.
+  static Tensor adopt(sw_tensor* owned) {
+    Tensor made;
+    made.own(owned);
+    return made;
+  }
+  // Adds a reference of its own.
+  static Tensor share(sw_tensor* borrowed) {
+    sw_tensor_retain(borrowed);
+    return adopt(borrowed);
+  }
 
   // Dense, and holds garbage.
   static Tensor empty(sw_dtype dtype, const Shape& shape, const Device& device = {}) {
     sw_tensor* tensor = nullptr;
     check(sw_tensor_create(device.get(), dtype, shape.data(), shape.size(), &tensor));
-    return Tensor(tensor);
+    return Tensor::adopt(tensor);
   }
 
   // A copy of `elements`, in their own type.
@@ -62,11 +75,11 @@ class Tensor : public detail::Handle<sw_tensor, sw_tensor_release> {
     return tensor;
   }
 
-  // `numbers`, converted to any type as by sw_encode.
+  // `numbers`, converted to any type as by sw_dtype_encode.
   static Tensor from_doubles(sw_dtype dtype, const Shape& shape,
                              const std::vector<double>& numbers) {
     const Tensor tensor = sized(dtype, shape, numbers.size());
-    check(sw_encode(dtype, numbers.data(), numbers.size(), tensor.data()));
+    check(sw_dtype_encode(dtype, numbers.data(), numbers.size(), tensor.data()));
     return tensor;
   }
 
@@ -93,7 +106,7 @@ class Tensor : public detail::Handle<sw_tensor, sw_tensor_release> {
     check(sw_tensor_wrap(
         &view, [](void* user) { delete static_cast<Owner*>(user); }, kept.get(), &tensor));
     kept.release();  // NOLINT(bugprone-unused-return-value): the tensor owns it now.
-    return Tensor(tensor);
+    return Tensor::adopt(tensor);
   }
 
   const sw_view& view() const {
@@ -128,7 +141,7 @@ class Tensor : public detail::Handle<sw_tensor, sw_tensor_release> {
   }
   Tensor plain() const { return is_plain() ? *this : copy(); }
 
-  // The elements of a plain tensor of that type.
+  // The elements of a plain tensor of that type. For a read-only tensor, T is const.
   template <class T>
   std::span<T> elements() const {
     if (dtype() != dtype_of<T>) {
@@ -136,20 +149,23 @@ class Tensor : public detail::Handle<sw_tensor, sw_tensor_release> {
                   "the tensor holds " + dtype_name(dtype()) + ", not " + dtype_name(dtype_of<T>));
     }
     if (!is_plain()) throw Error(SW_INVALID_ARGUMENT, "the tensor is not plain; use plain()");
+    if (!std::is_const_v<T> && (view().flags & SW_VIEW_READ_ONLY) != 0) {
+      throw Error(SW_INVALID_ARGUMENT, "the tensor is read-only; ask for const elements");
+    }
     return {static_cast<T*>(data()), static_cast<size_t>(count())};
   }
 
   template <class T>
   std::vector<T> to_vector() const {
     const Tensor source = plain();
-    const std::span<T> all = source.elements<T>();
+    const std::span<const T> all = source.elements<const T>();
     return {all.begin(), all.end()};
   }
 
-  // Any type, converted as by sw_decode.
+  // Any type, converted as by sw_dtype_decode.
   std::vector<double> to_doubles() const {
     std::vector<double> numbers(count());
-    check(sw_decode(dtype(), plain().data(), numbers.size(), numbers.data()));
+    check(sw_dtype_decode(dtype(), plain().data(), numbers.size(), numbers.data()));
     return numbers;
   }
 
@@ -172,7 +188,7 @@ class File : public detail::Handle<sw_file, sw_file_release> {
   explicit File(const std::string& path) {
     sw_file* file = nullptr;
     check(sw_file_map(path.c_str(), &file));
-    adopt(file);
+    own(file);
   }
 
   std::span<const std::byte> bytes() const {
@@ -192,27 +208,27 @@ class Constant : public detail::Handle<sw_constant, sw_constant_release> {
   explicit Constant(const Tensor& tensor) {
     sw_constant* constant = nullptr;
     check(sw_constant_create(tensor.get(), &constant));
-    adopt(constant);
+    own(constant);
   }
 
   Constant(const File& file, uint64_t offset, sw_dtype dtype, const Shape& shape) {
     sw_constant* constant = nullptr;
     check(sw_constant_from_file(file.get(), offset, dtype, shape.data(), shape.size(), &constant));
-    adopt(constant);
+    own(constant);
   }
 
   // The value's constant, or an empty one.
   explicit Constant(const sw_value& value) {
     if (value.constant == nullptr) return;
     sw_constant_retain(value.constant);
-    adopt(value.constant);
+    own(value.constant);
   }
 
   // A plain tensor that must not be written to.
   Tensor read() const {
     sw_tensor* tensor = nullptr;
     check(sw_constant_read(get(), &tensor));
-    return Tensor(tensor);
+    return Tensor::adopt(tensor);
   }
 };
 

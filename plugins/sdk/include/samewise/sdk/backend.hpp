@@ -37,12 +37,14 @@ MyStream& stream_of(const sw_run_args& args) {
   return static_cast<MyStream&>(*static_cast<Stream*>(args.stream));
 }
 
+namespace detail {
+template <class MyDevice>
+sw_status open(const sw_open_args* args, sw_opened* out_opened);
+}
+
 // The user's settings for a device. Those that its constructor does not take are an error.
 class Options {
  public:
-  explicit Options(const sw_open_args& args)
-      : index_(args.index), left_(args.options, args.options + args.option_count) {}
-
   uint64_t device_index() const { return index_; }
 
   std::optional<std::string> take(std::string_view key) {
@@ -54,12 +56,18 @@ class Options {
     return value;
   }
 
+ private:
+  template <class MyDevice>
+  friend sw_status detail::open(const sw_open_args*, sw_opened*);
+
+  explicit Options(const sw_open_args& args)
+      : index_(args.index), left_(args.options, args.options + args.option_count) {}
+
   void check_all_taken() const {
     if (left_.empty()) return;
     throw Error(SW_INVALID_ARGUMENT, "it has no option \"" + std::string(left_[0]->key) + "\"");
   }
 
- private:
   uint64_t index_;
   std::vector<const sw_option*> left_;
 };
@@ -81,16 +89,19 @@ class Device {
 };
 
 // See sw_plugin.
-struct Identity {
+struct BackendInfo {
   const char* name;
   const char* version;
   uint32_t opset;
   int32_t priority;
   uint64_t capabilities = 0;
-  const sw_memory_table* memory = nullptr;
 };
 
 namespace detail {
+
+// memory.hpp has that of a MemoryDevice.
+template <class MyDevice>
+[[gnu::visibility("hidden")]] inline constexpr const sw_memory_table* memory_table_of = nullptr;
 
 template <class MyDevice>
 sw_status open(const sw_open_args* args, sw_opened* out_opened) {
@@ -126,12 +137,13 @@ inline sw_status accept(void* device, const sw_node* node, sw_allow allow) {
   return refusal ? host().fail(SW_DECLINED, refusal->c_str()) : status;
 }
 
-inline sw_status compile(void* device, const sw_subgraph* subgraph, sw_program* out_program) {
+inline sw_status compile(void* device, const sw_subgraph* subgraph, sw_compiled* out_compiled) {
   return guarded([&] {
     std::unique_ptr<Program> program = static_cast<Device*>(device)->compile(*subgraph);
-    out_program->workspace_size = program->workspace_size();
-    for (size_t i = 0; i < subgraph->output_count; ++i) out_program->reuses[i] = program->reuses(i);
-    out_program->state = program.release();
+    out_compiled->workspace_size = program->workspace_size();
+    for (size_t i = 0; i < subgraph->output_count; ++i)
+      out_compiled->reuses[i] = program->reuses(i);
+    out_compiled->program = program.release();
   });
 }
 
@@ -153,27 +165,27 @@ void destroy(void* object) {
 // Hidden, or the loader would give one table to all plugins whose classes have the same name.
 template <class MyDevice>
 [[gnu::visibility("hidden")]] const sw_plugin* export_backend(const sw_host* host,
-                                                              const Identity& identity) {
+                                                              const BackendInfo& info) {
   detail::host_table.store(host, std::memory_order_relaxed);
   static const sw_plugin table = {
       .struct_size = sizeof(sw_plugin),
       .abi_major = SW_ABI_MAJOR,
       .abi_minor = SW_ABI_MINOR,
-      .opset = identity.opset,
-      .priority = identity.priority,
-      .capabilities = identity.capabilities,
-      .name = identity.name,
-      .version = identity.version,
+      .opset = info.opset,
+      .priority = info.priority,
+      .capabilities = info.capabilities,
+      .name = info.name,
+      .version = info.version,
       .accept = detail::accept,
       .run = detail::run,
       .compile = detail::compile,
-      .release = detail::destroy<Program>,
+      .destroy_program = detail::destroy<Program>,
       .count_devices = detail::count_devices<MyDevice>,
       .open = detail::open<MyDevice>,
       .close = detail::destroy<Device>,
       .create_stream = detail::create_stream,
       .destroy_stream = detail::destroy<Stream>,
-      .memory = identity.memory,
+      .memory = detail::memory_table_of<MyDevice>,
   };
   return &table;
 }

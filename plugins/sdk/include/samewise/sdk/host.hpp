@@ -28,6 +28,8 @@ class Error : public std::runtime_error {
   sw_status status_;
 };
 
+namespace detail {
+
 // Runs the body of a call from core, and keeps its exceptions from crossing the ABI.
 template <class Body>
 sw_status guarded(Body&& body) noexcept {
@@ -44,6 +46,8 @@ sw_status guarded(Body&& body) noexcept {
     return host().fail(SW_BACKEND_ERROR, "an exception of an unknown type");
   }
 }
+
+}  // namespace detail
 
 inline void log(uint32_t level, const std::string& text) { host().log(level, text.c_str()); }
 
@@ -66,7 +70,7 @@ void parallel_for(uint64_t threads, int64_t count, int64_t grain, const Body& bo
       if (!state.failed.test_and_set()) state.failure = std::current_exception();
     }
   };
-  host().parallel_for(static_cast<uint32_t>(threads), count, grain, task, &shared);
+  host().parallel_for(threads, count, grain, task, &shared);
   if (shared.failure) std::rethrow_exception(shared.failure);
 }
 

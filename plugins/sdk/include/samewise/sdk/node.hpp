@@ -1,9 +1,8 @@
 // Reading nodes, values, views and subgraphs. Nothing here owns anything.
 #pragma once
 
-#include <samewise/plugin.h>
-
 #include <cstdint>
+#include <samewise/sdk/host.hpp>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -76,7 +75,14 @@ class Node {
   }
 
  private:
-  const sw_attribute& attribute(const char* name) const { return *sw_node_attribute(node_, name); }
+  const sw_attribute& attribute(const char* name) const {
+    const sw_attribute* found = sw_node_attribute(node_, name);
+    if (found == nullptr) lacks(name);
+    return *found;
+  }
+  [[noreturn, gnu::noinline]] void lacks(const char* name) const {
+    throw Error(SW_BACKEND_ERROR, std::string(op_name()) + " has no attribute \"" + name + "\"");
+  }
 
   const sw_node* node_;
 };

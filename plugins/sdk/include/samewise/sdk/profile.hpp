@@ -3,7 +3,6 @@
 
 #include <samewise/plugin.h>
 
-#include <cstddef>
 #include <span>
 
 namespace samewise::sdk {
@@ -12,8 +11,7 @@ namespace samewise::sdk {
 // nothing unless the user profiles.
 inline void note_kernel(const sw_run_args& args, const char* kernel,
                         std::span<const sw_node* const> nodes = {}) {
-  const bool has_field = args.struct_size > offsetof(sw_run_args, note_kernel);
-  if (has_field && args.note_kernel != nullptr) {
+  if (args.note_kernel != nullptr) {
     args.note_kernel(&args, kernel, nodes.data(), nodes.size());
   }
 }

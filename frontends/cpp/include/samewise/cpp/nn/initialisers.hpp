@@ -76,8 +76,8 @@ inline Tensor initial_tensor(const Initialiser& how, sw_dtype dtype, const Shape
                                         : 2 * u - 1;
       numbers[i] = how.mean + spread * unit;
     }
-    check(sw_encode(dtype, numbers, count,
-                    static_cast<std::byte*>(tensor.data()) + done * element_size(dtype)));
+    check(sw_dtype_encode(dtype, numbers, count,
+                          static_cast<std::byte*>(tensor.data()) + done * element_size(dtype)));
   }
   return tensor;
 }

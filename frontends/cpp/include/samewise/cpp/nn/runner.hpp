@@ -66,7 +66,7 @@ class Runner {
   // `build` makes the program for new inputs. Each `purpose` has its own programs.
   std::shared_ptr<const Program> program_for(const Tensors& inputs, int64_t purpose,
                                              const std::function<Program(Trace&)>& build) const {
-    Ints key = signature_of(inputs);
+    Ints key = samewise::detail::signature_of(inputs);
     for (const Tensor& input : inputs)
       key.push_back(reinterpret_cast<intptr_t>(input.view().device));
     key.push_back(purpose);
@@ -114,8 +114,7 @@ class Runner {
                            .donations = Ints(results.size(), -1)};
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (sw_device* device = inputs[i].view().device) {
-        sw_device_retain(device);
-        options.input_devices[i] = Device(device);
+        options.input_devices[i] = Device::share(device);
       }
     }
     for (const Value& result : results) graph.output("", result);
@@ -173,7 +172,7 @@ class Runner {
   Model model_;
   Options options_;
   Device memory_;
-  mutable TraceCache<Program> cache_;
+  mutable samewise::detail::TraceCache<Program> cache_;
   mutable std::mutex mutex_;
   mutable std::vector<Stream> streams_;
 };

@@ -39,7 +39,7 @@ struct Trace {
       const auto count = [&](const char* name) {
         return sw_node_attribute(&node, name)->int_value;
       };
-      if (node.op == SW_OP_CONSTANT) ++open_parameters;
+      if (node.op == SW_OP_BODY_INPUT) ++open_parameters;
       if (node.op == SW_OP_SCAN) open_parameters -= count("carried") + count("sequences");
       if (node.op == SW_OP_WHILE) open_parameters -= 2 * count("carried");
       open_parameters = std::max<int64_t>(open_parameters, 0);
