@@ -18,10 +18,7 @@ inline bool is_within(std::string_view name, std::string_view scope) {
 
 // A copy of a Tensor shares its one reference. This is another, which core counts: while it lives,
 // no run updates the tensor in place.
-inline Tensor pinned(const Tensor& tensor) {
-  sw_tensor_retain(tensor.get());
-  return Tensor(tensor.get());
-}
+inline Tensor pinned(const Tensor& tensor) { return Tensor::share(tensor.get()); }
 
 struct Slot {
   const std::string name;
