@@ -2,6 +2,11 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(dlpack REQUIRED)
 find_path(BOOST_DLL_INCLUDE_DIR boost/dll/shared_library.hpp REQUIRED)
 
+add_library(samewise_boost INTERFACE)
+target_include_directories(samewise_boost SYSTEM INTERFACE ${BOOST_DLL_INCLUDE_DIR})
+target_compile_definitions(samewise_boost INTERFACE
+  BOOST_CONTAINER_USE_STD_EXCEPTIONS BOOST_DLL_USE_STD_FS)
+
 add_library(samewise_headers INTERFACE)
 add_library(samewise::headers ALIAS samewise_headers)
 target_include_directories(samewise_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -84,12 +89,10 @@ add_library(samewise_core SHARED
 )
 add_library(samewise::core ALIAS samewise_core)
 target_include_directories(samewise_core PRIVATE src)
-target_include_directories(samewise_core SYSTEM PRIVATE ${BOOST_DLL_INCLUDE_DIR})
-target_compile_definitions(samewise_core PRIVATE
-  BOOST_DLL_USE_STD_FS SAMEWISE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(samewise_core PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(samewise_core
   PUBLIC samewise::headers
-  PRIVATE OpenMP::OpenMP_CXX dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE samewise_boost OpenMP::OpenMP_CXX dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
 # Like a plugin, core cannot be unloaded once it has run an OpenMP region.
 target_link_options(samewise_core PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/samewise.map

@@ -66,7 +66,8 @@ target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
 # Buffers and registers hold one type after another, and copies move floats as integers.
 target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
-target_link_libraries(samewise_onednn PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
+target_link_libraries(samewise_onednn
+  PRIVATE samewise_boost DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
 # Highway compiles these once for each instruction set, by having them include themselves.
 set_source_files_properties(${vector_kernels} PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)

@@ -11,7 +11,7 @@ samewise_add_tests(gradient
 # It changes the op table, so it is linked with core's own objects.
 samewise_add_tests(opset
   SOURCES opset_test.cpp $<TARGET_OBJECTS:samewise_core>
-  LIBRARIES samewise::headers OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
+  LIBRARIES samewise::headers samewise_boost OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(opset_tests PRIVATE ../src ${PROJECT_SOURCE_DIR}/frontends/cpp/include)
 
 samewise_add_tests(threads

@@ -16,9 +16,11 @@ namespace samewise::onednn {
 
 using Desc = dnnl::memory::desc;
 
+inline dnnl::memory::dims dims_of(const Ints& list) { return {list.begin(), list.end()}; }
+
 // Of a dense f32 view.
 inline Desc desc_of(const View& view) {
-  return {view.shape, dnnl::memory::data_type::f32, view.strides};
+  return {dims_of(view.shape), dnnl::memory::data_type::f32, dims_of(view.strides)};
 }
 
 // oneDNN fixes a primitive's thread count when it is made, from the calling thread's OpenMP limit.

@@ -33,7 +33,7 @@ struct Call {
 
 // Lets the primitive choose the layout.
 inline Desc any_layout(const Ints& shape) {
-  return {shape, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+  return {dims_of(shape), dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
 }
 
 // Adds the call's step, unless the epilogue's scale cannot go into the weights.

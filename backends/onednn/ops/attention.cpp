@@ -232,7 +232,7 @@ class AttentionWorker {
 View attend(Plan& plan, Attention how) {
   // In the queries' layout, the heads of the result can be joined without a copy.
   Ints order = how.q.order();
-  std::erase(order, how.q.rank() - 1);
+  erase(order, how.q.rank() - 1);
   order.push_back(how.q.rank() - 1);
   Ints shape = how.q.shape;
   shape.back() = how.v.shape.back();

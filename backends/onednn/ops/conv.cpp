@@ -12,16 +12,15 @@ constexpr auto direct = dnnl::algorithm::convolution_direct;
 // What oneDNN is told of a convolution.
 struct Problem {
   Desc x, y;
-  Ints strides, gaps, pad_low, pad_high;
+  dnnl::memory::dims strides, gaps, pad_low, pad_high;
 
   Problem(const ConvGeometry& conv, const View& input, const View& output)
       : x(desc_of(input)),
-
         y(desc_of(output)),
-        strides(conv.strides),
-        gaps(conv.dilations),
-        pad_low(conv.pad_low),
-        pad_high(conv.pad_high) {
+        strides(dims_of(conv.strides)),
+        gaps(dims_of(conv.dilations)),
+        pad_low(dims_of(conv.pad_low)),
+        pad_high(dims_of(conv.pad_high)) {
     for (int64_t& gap : gaps) --gap;  // oneDNN counts dilation from 0.
   }
 

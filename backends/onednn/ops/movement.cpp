@@ -28,9 +28,11 @@ View lower_iota(Plan& plan, const Node& node, const Views& /*in*/) {
   Ints starts = row_major(divide_up(shape[axis], std::ssize(columns)));
   for (int64_t& start : starts) start *= std::ssize(columns);
   Chain chain(plan, {std::ssize(starts), std::ssize(columns)});
-  const Term index = chain.apply(
-      SW_OP_ADD, {chain.read(plan.constant(SW_I64, std::move(starts)).along(0, chain.shape())),
-                  chain.read(plan.constant(SW_I64, std::move(columns)).along(1, chain.shape()))});
+  const auto read = [&](const Ints& list, int64_t along) {
+    const View kept = plan.constant(SW_I64, std::vector<int64_t>(list.begin(), list.end()));
+    return chain.read(kept.along(along, chain.shape()));
+  };
+  const Term index = chain.apply(SW_OP_ADD, {read(starts, 0), read(columns, 1)});
   const View table = chain.write(chain.cast(index, node.dtype("type")), {0, 1}, "iota");
   return plan.reshape(table, {table.count()}).along(axis, shape);
 }

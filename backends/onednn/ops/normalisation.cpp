@@ -9,7 +9,7 @@ namespace {
 // The order of `x`, with `axes` moved to the end.
 Ints order_ending_in(const View& x, const Ints& axes) {
   Ints order = x.order();
-  std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) != 0; });
+  erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) != 0; });
   return joined(order, axes);
 }
 
@@ -78,8 +78,8 @@ View lower_group_norm(Plan& plan, const Node& node, const Views& in) {
   split.insert(split.begin() + layout.channel, node.integer("groups"));
   const View grouped = plan.reshape(in[0], split);
   Ints axes = grouped.order();
-  std::erase(axes, layout.channel);
-  std::erase(axes, layout.outer + (layout.outer > layout.channel ? 1 : 0));
+  erase(axes, layout.channel);
+  erase(axes, layout.outer + (layout.outer > layout.channel ? 1 : 0));
   const View standard = normalise_rows(plan, grouped, axes, norm_of(node), {});
 
   Chain chain(plan, split);

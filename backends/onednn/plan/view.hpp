@@ -2,13 +2,15 @@
 // only make new views, and a layout is only an order of the strides.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <optional>
 #include <samewise/sdk/node.hpp>
 #include <vector>
 
 namespace samewise::onednn {
 
-using Ints = std::vector<int64_t>;
+// A decoder compiles at each token, and with std::vector most of that goes into malloc and free.
+using Ints = boost::container::small_vector<int64_t, 5>;
 using sdk::Sizes;
 
 inline Ints to_ints(Sizes sizes) { return {sizes.begin(), sizes.end()}; }

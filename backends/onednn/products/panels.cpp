@@ -105,7 +105,8 @@ Desc panels_desc(const View& w) {
   using Tag = dnnl::memory::format_tag;
   const int64_t width = tile_kernels().panel_width;
   if (w.rank() != 3 || (width != 16 && width != 64)) return {};
-  return {w.shape, dnnl::memory::data_type::f32, width == 16 ? Tag::aCB16b16c : Tag::aCB16b64c};
+  return {dims_of(w.shape), dnnl::memory::data_type::f32,
+          width == 16 ? Tag::aCB16b16c : Tag::aCB16b64c};
 }
 
 View view_of(Plan& plan, const SharedWeights& weights, const PanelLayout& layout) {

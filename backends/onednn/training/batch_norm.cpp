@@ -14,7 +14,7 @@ class ChannelRows {
  public:
   ChannelRows(Plan& plan, const Node& node, const View& x) : order_(x.order()), shape_(x.shape) {
     const int64_t axis = sdk::Layout(node.text("layout")).channel;
-    std::erase(order_, axis);
+    erase(order_, axis);
     order_.push_back(axis);
     channels = x.shape[axis];
     rows = x.count() / channels;

@@ -19,6 +19,7 @@ GivenNode read_node(const Graph& graph, const sw_node_args& args, ReadBodies rea
   GivenNode node{text_or_empty(args.name)};
   try {
     node.operands = graph.own_all(need_list(args.inputs, args.input_count, "inputs"), "operand");
+    node.attributes.list.reserve(std::min<uint64_t>(args.attribute_count, 16));
     for (const sw_attribute* a : need_list(args.attributes, args.attribute_count, "attributes")) {
       node.attributes.list.push_back(Attribute::from(read_struct(a, "an attribute")));
     }

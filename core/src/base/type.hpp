@@ -8,9 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "base/small_vector.hpp"
+
 namespace samewise::core {
 
-using Ints = std::vector<int64_t>;
+using Ints = SmallVector<int64_t, 5>;
 using Dtypes = std::vector<sw_dtype>;
 
 struct DtypeInfo {

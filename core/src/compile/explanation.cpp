@@ -6,6 +6,7 @@ sw_placement::sw_placement(const Graph& source, const PlacedGraph& placed,
                            const Schedule& schedule) {
   add_nodes(source, placed, &schedule, nullptr);
   add_copies(schedule, 0);
+  list_.reserve(entries_.size());
   for (const sw_place& entry : entries_) list_.push_back(&entry);
 }
 

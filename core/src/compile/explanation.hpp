@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_set>
+#include <memory_resource>
 
 #include "compile/schedule.hpp"
 
@@ -17,12 +17,12 @@ struct sw_placement : samewise::core::Counted {
                  const samewise::core::Schedule* schedule, const sw_place* outer);
   void add_refusals(const std::vector<samewise::core::Refusal>& refusals, sw_place& entry);
   void add_copies(const samewise::core::Schedule& schedule, uint64_t depth);
-  const char* keep(const std::string& text) { return texts_.insert(text).first->c_str(); }
+  const char* keep(std::string_view text) { return samewise::core::copy_text(memory_, text); }
 
-  std::unordered_set<std::string> texts_;
+  std::pmr::monotonic_buffer_resource memory_;
   std::deque<sw_refusal> refusals_;
   std::deque<std::vector<const sw_refusal*>> refusal_lists_;
-  std::deque<sw_place> entries_;
+  std::pmr::deque<sw_place> entries_{&memory_};
   std::vector<const sw_place*> list_;
 };
 

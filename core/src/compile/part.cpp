@@ -8,7 +8,8 @@ Part::Part(const NodeGroup& group, const std::vector<bool>& is_needed_outside, V
            Values& out_outputs)
     : device_(group.device) {
   const bool is_single = !device_->can(SW_CAN_SUBGRAPHS);
-  std::unordered_map<const Value*, const Value*> copies;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<const Value*, const Value*> copies(2 * group.nodes.size(), &memory);
   for (const Node* node : group.nodes) {
     Values operands;
     for (const Value* operand : node->operands) {

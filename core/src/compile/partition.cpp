@@ -8,6 +8,8 @@
 namespace samewise::core {
 namespace {
 
+using Indices = SmallVector<size_t, 3>;
+
 // A topological sort that stays on one device for as long as that has a node that is ready. So
 // each part is as large as it can be, given the ones before it, and no two depend on each other.
 class Partitioner {
@@ -18,7 +20,7 @@ class Partitioner {
         readers_(nodes_.size()),
         waiting_(nodes_.size()) {
     const std::vector<bool> live = placed.graph.live_nodes();
-    std::vector<size_t> first;
+    Indices first;
     for (const Node& node : nodes_) {
       if (!live[node.index]) continue;
       for (const Value* operand : node.operands) {
@@ -50,15 +52,15 @@ class Partitioner {
  private:
   using Queue = std::priority_queue<size_t, std::vector<size_t>, std::greater<>>;
 
-  std::vector<size_t> unblocked_by(size_t index) {
-    std::vector<size_t> unblocked;
+  Indices unblocked_by(size_t index) {
+    Indices unblocked;
     for (const size_t reader : readers_[index]) {
       if (--waiting_[reader] == 0) unblocked.push_back(reader);
     }
     return unblocked;
   }
 
-  void make_ready(std::vector<size_t> indices) {
+  void make_ready(Indices indices) {
     while (!indices.empty()) {
       const size_t index = indices.back();
       indices.pop_back();
@@ -83,7 +85,8 @@ class Partitioner {
   }
 
   void add_followers(std::vector<const Node*>& members) const {
-    std::unordered_set<const Node*> added;
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_set<const Node*> added(&memory);
     for (size_t i = 0; i < members.size(); ++i) {
       for (const Value* operand : members[i]->operands) {
         const Node* view = operand->producer;
@@ -97,8 +100,8 @@ class Partitioner {
   }
 
   const PlacedGraph& placed_;
-  const std::deque<Node>& nodes_;
-  std::vector<std::vector<size_t>> readers_;
+  const std::pmr::deque<Node>& nodes_;
+  std::vector<Indices> readers_;
   std::vector<size_t> waiting_;
   std::map<Device*, Queue> ready_;
 };

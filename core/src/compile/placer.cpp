@@ -57,6 +57,8 @@ class Placer {
       placed_.seats.emplace_back();
     }
     placed_.refusals.resize(source_.nodes().size());
+    placed_.seats.reserve(source_.nodes().size());
+    placed_.decisions.reserve(source_.nodes().size());
     const std::vector<bool> live = source_.live_nodes();
     only_views_ = std::ranges::none_of(
         source_.nodes(), [&](const Node& node) { return live[node.index] && !node.is_view(); });

@@ -62,7 +62,7 @@ void check_custom_call(std::string_view op_name, const Graph& definition, const 
 const Node& sw_graph::add_custom(std::string_view op_name, uint32_t version,
                                  const Graph& definition, std::string_view name,
                                  const Values& operands, Attributes attributes) {
-  Node node;
+  Operation node;
   try {
     check_custom_call(op_name, definition, operands, attributes);
     node.definitions = measured({{definition.clone()}});
@@ -71,17 +71,16 @@ const Node& sw_graph::add_custom(std::string_view op_name, uint32_t version,
   }
   node.custom = std::make_shared<const Custom>(
       Custom{std::string(op_name), version, node.definitions->bodies[0]});
-  node.operands = operands;
-  node.settings = std::move(attributes);
-  return append(std::move(node), name, types_of(definition.outputs()));
+  node.shared_settings = Settings::of(std::move(attributes));
+  return append_checked(std::move(node), name, operands, types_of(definition.outputs()));
 }
 
 const Node& sw_graph::add_control(sw_op op, std::string_view name, const Values& operands,
                                   Attributes attributes, Bodies bodies,
                                   std::shared_ptr<const Definitions> extends) {
-  Node node;
+  Operation node;
   node.def = find_op(op);
-  if (!node.is_control()) {
+  if (node.def == nullptr || (node.def->traits & SW_TRAIT_CONTROL) == 0) {
     invalid(node_label(node.def != nullptr ? node.def->name : "node", name), ": it takes no body");
   }
   Call call{std::move(attributes)};
@@ -95,9 +94,8 @@ const Node& sw_graph::add_control(sw_op op, std::string_view name, const Values&
   } catch (const Error& error) {
     fail(error.status(), node_label(node.def->name, name), ": ", error.what());
   }
-  node.operands = operands;
-  node.settings.list = std::move(call.list);
-  return append(std::move(node), name, results);
+  node.shared_settings = Settings::of({std::move(call.list)});
+  return append_checked(std::move(node), name, operands, results);
 }
 
 std::shared_ptr<const Graph> sw_graph::clone() const {

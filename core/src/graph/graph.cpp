@@ -1,8 +1,31 @@
 #include "graph/graph.hpp"
 
+#include <ranges>
+
 #include "base/foreign.hpp"
 
 using namespace samewise::core;
+
+Settings::Settings(Attributes attributes) : Attributes(std::move(attributes)) {
+  exposed_.reserve(list.size());
+  pointers_.reserve(list.size());
+  for (const Attribute& attribute : list) {
+    pointers_.push_back(&exposed_.emplace_back(attribute.exposed()));
+  }
+}
+
+std::shared_ptr<const Settings> Settings::of(Attributes attributes) {
+  // Never destroyed, since another thread may still run while the process exits.
+  static const Settings* const none = new Settings({});
+  if (attributes.list.empty()) return {std::shared_ptr<void>(), none};
+  return std::make_shared<const Settings>(std::move(attributes));
+}
+
+const char* samewise::core::copy_text(std::pmr::memory_resource& memory, std::string_view text) {
+  auto* copy = static_cast<char*>(memory.allocate(text.size() + 1, 1));
+  copy[text.copy(copy, text.size())] = 0;
+  return copy;
+}
 
 void Ports::add(std::string_view name, const Value& value) {
   const size_t count = size();
@@ -22,7 +45,7 @@ std::string Ports::label(std::string_view role, size_t index) const {
 }
 
 Value& sw_graph::add_value(const Type& type) {
-  Value& value = values_.emplace_back(Value{{}, type});
+  Value& value = values_.emplace_back(type);
   static_cast<sw_value&>(value) = {.struct_size = sizeof(sw_value),
                                    .id = values_.size() - 1,
                                    .dtype = type.dtype,
@@ -61,70 +84,41 @@ void sw_graph::add_output(std::string_view name, const Value& value) {
   refresh();
 }
 
-const Node& sw_graph::add_node(sw_op op, std::string_view name, const Values& operands,
-                               Attributes attributes) {
-  Node node;
-  node.def = find_op(op);
-  if (node.def == nullptr) {
-    invalid(node_label("node", name), ": op ", op, " is not in this release's op set, ", SW_OPSET);
-  }
-  Call call{std::move(attributes)};
-  for (const Value* operand : operands) call.operands.push_back(operand->type);
-  const Types results = check_node(*node.def, name, call);
-  node.operands = operands;
-  node.settings.list = std::move(call.list);
-  return append(std::move(node), name, results);
+const char* sw_graph::keep_name(std::string_view name) {
+  if (name != last_name_) last_name_ = {copy_text(memory_, name), name.size()};
+  return last_name_.data();
 }
 
-const Value& sw_graph::add_parameter(const Type& type) {
-  static const OpDef body_input{.op = SW_OP_BODY_INPUT, .name = "body_input"};
-  Node node;
-  node.def = &body_input;
-  return *append(std::move(node), "", {type}).results[0];
-}
-
-const Node& sw_graph::add_copy(const Node& node, std::string_view name, const Values& operands) {
-  Node copy;
-  copy.def = node.def;
-  copy.custom = node.custom;
-  copy.definitions = node.definitions;
-  copy.operands = operands;
-  copy.settings = node.settings;
-  Types results;
-  for (const Value* result : node.results) results.push_back(result->type);
-  return append(std::move(copy), name, results);
-}
-
-const Node& sw_graph::append(Node parts, std::string_view name, const Types& results) {
+template <class ResultTypes>
+const Node& sw_graph::append(Operation operation, std::string_view name, const Values& operands,
+                             const ResultTypes& results) {
   const Mark before = mark();
   try {
-    Node& node = nodes_.emplace_back(std::move(parts));
+    Node& node = nodes_.emplace_back(std::move(operation));
     node.index = before.nodes;
     node.preferred_device = preferred_device();
-    node.name_ = name;
+    node.operands = operands;
     for (const Type& type : results) {
       Value& result = add_value(type);
       result.producer = &node;
       node.results.push_back(&result);
     }
     auto& exposed = node.exposed_values_;
-    exposed.assign(node.operands.begin(), node.operands.end());
-    exposed.insert(exposed.end(), node.results.begin(), node.results.end());
-    for (const Attribute& a : node.settings.list) node.exposed_attributes_.push_back(a.exposed());
-    for (const sw_attribute& a : node.exposed_attributes_) node.attribute_list_.push_back(&a);
+    exposed.assign(operands.begin(), operands.end());
+    for (const Value* result : node.results) exposed.push_back(result);
     const OpDef* def = node.def;
     static_cast<sw_node&>(node) = {
         .struct_size = sizeof(sw_node),
         .op = def != nullptr ? def->op : sw_op{SW_OP_CUSTOM},
         .op_version = def != nullptr ? def->since : node.custom->version,
         .op_name = def != nullptr ? def->name : node.custom->name.c_str(),
-        .name = node.name_.c_str(),
+        .name = keep_name(name),
         .inputs = exposed.data(),
-        .input_count = node.operands.size(),
-        .outputs = exposed.data() + node.operands.size(),
+        .input_count = operands.size(),
+        .outputs = exposed.data() + operands.size(),
         .output_count = node.results.size(),
-        .attributes = node.attribute_list_.data(),
-        .attribute_count = node.attribute_list_.size()};
+        .attributes = node.shared_settings->exposed(),
+        .attribute_count = node.settings.list.size()};
     node_list_.push_back(&node);
     refresh();
     return node;
@@ -132,6 +126,34 @@ const Node& sw_graph::append(Node parts, std::string_view name, const Types& res
     rewind(before);
     throw;
   }
+}
+
+const Node& sw_graph::append_checked(Operation operation, std::string_view name,
+                                     const Values& operands, const Types& results) {
+  return append(std::move(operation), name, operands, results);
+}
+
+const Node& sw_graph::add_node(sw_op op, std::string_view name, const Values& operands,
+                               Attributes attributes) {
+  const OpDef* def = find_op(op);
+  if (def == nullptr) {
+    invalid(node_label("node", name), ": op ", op, " is not in this release's op set, ", SW_OPSET);
+  }
+  Call call{std::move(attributes)};
+  call.operands.reserve(operands.size());
+  for (const Value* operand : operands) call.operands.push_back(operand->type);
+  const Types results = check_node(*def, name, call);
+  return append({def, Settings::of({std::move(call.list)})}, name, operands, results);
+}
+
+const Value& sw_graph::add_parameter(const Type& type) {
+  static const OpDef* const body_input = new OpDef{.op = SW_OP_BODY_INPUT, .name = "body_input"};
+  return *append({body_input, Settings::of({})}, "", {}, Types{type}).results[0];
+}
+
+const Node& sw_graph::add_copy(const Node& node, std::string_view name, const Values& operands) {
+  const auto type_of = [](const Value* value) -> const Type& { return value->type; };
+  return append(node, name, operands, std::views::transform(node.results, type_of));
 }
 
 void sw_graph::rewind(const Mark& mark) {

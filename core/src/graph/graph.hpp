@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <memory>
+#include <memory_resource>
 #include <utility>
 
 #include "memory/constant.hpp"
@@ -16,12 +17,14 @@ using Graph = sw_graph;
 struct Node;
 
 struct Value : sw_value {
+  explicit Value(Type of) : sw_value{}, type(std::move(of)) {}
+
   Type type;
   Ref<Constant> elements;
   const Node* producer = nullptr;  // Null for an input or a constant.
 };
 
-using Values = std::vector<const Value*>;
+using Values = SmallVector<const Value*, 3>;
 
 using Bodies = std::vector<std::shared_ptr<const Graph>>;
 
@@ -30,6 +33,22 @@ struct Custom {
   std::string name;
   uint32_t version;
   std::shared_ptr<const Graph> definition;
+};
+
+// A node's attributes, also in the ABI's form. Copies of the node share this.
+class Settings : public Attributes {
+ public:
+  static std::shared_ptr<const Settings> of(Attributes attributes);
+
+  explicit Settings(Attributes attributes);
+  Settings(const Settings&) = delete;
+  Settings& operator=(const Settings&) = delete;
+
+  const sw_attribute* const* exposed() const { return pointers_.data(); }
+
+ private:
+  SmallVector<sw_attribute, 1> exposed_;
+  SmallVector<const sw_attribute*, 1> pointers_;
 };
 
 // The graphs inside a control node or a custom composite. Copies of the node share this.
@@ -42,17 +61,23 @@ struct Definitions {
   std::shared_ptr<const Definitions> extends;
 };
 
-struct Node : sw_node {
-  Node() : sw_node{} {}
+// What a node does, wherever it is.
+struct Operation {
+  const OpDef* def = nullptr;  // Null for a custom composite.
+  std::shared_ptr<const Settings> shared_settings;
+  std::shared_ptr<const Custom> custom;
+  std::shared_ptr<const Definitions> definitions;
+};
+
+struct Node : sw_node, Operation {
+  explicit Node(Operation operation)
+      : sw_node{}, Operation(std::move(operation)), settings(*shared_settings) {}
 
   size_t index = 0;
   uint64_t preferred_device = 0;  // See sw_graph_prefer_device.
-  const OpDef* def = nullptr;     // Null for a custom composite.
-  std::shared_ptr<const Custom> custom;
-  std::shared_ptr<const Definitions> definitions;
   Values operands;
   Values results;
-  Attributes settings;
+  const Attributes& settings;
 
   bool is_view() const { return def != nullptr && (def->traits & SW_TRAIT_VIEW) != 0; }
   bool is_control() const { return def != nullptr && (def->traits & SW_TRAIT_CONTROL) != 0; }
@@ -63,11 +88,11 @@ struct Node : sw_node {
 
  private:
   friend struct ::sw_graph;
-  std::string name_;
-  std::vector<const sw_value*> exposed_values_;
-  std::vector<sw_attribute> exposed_attributes_;
-  std::vector<const sw_attribute*> attribute_list_;
+  SmallVector<const sw_value*, 4> exposed_values_;
 };
+
+// A copy that ends with a NUL, and lives as long as the memory.
+const char* copy_text(std::pmr::memory_resource& memory, std::string_view text);
 
 // The inputs or the outputs of a graph.
 class Ports {
@@ -91,6 +116,7 @@ class Ports {
 struct sw_graph {
   using Attributes = samewise::core::Attributes;
   using Node = samewise::core::Node;
+  using Operation = samewise::core::Operation;
   using Ports = samewise::core::Ports;
   using Type = samewise::core::Type;
   using Value = samewise::core::Value;
@@ -142,19 +168,27 @@ struct sw_graph {
   // For each node, whether some output needs it.
   std::vector<bool> live_nodes() const;
 
-  const std::deque<Value>& values() const { return values_; }
-  const std::deque<Node>& nodes() const { return nodes_; }
+  const std::pmr::deque<Value>& values() const { return values_; }
+  const std::pmr::deque<Node>& nodes() const { return nodes_; }
   const Ports& inputs() const { return inputs_; }
   const Ports& outputs() const { return outputs_; }
   const sw_graph_info& info() const { return info_; }
 
  private:
   Value& add_value(const Type& type);
-  const Node& append(Node parts, std::string_view name, const samewise::core::Types& results);
+  template <class ResultTypes>
+  const Node& append(Operation operation, std::string_view name, const Values& operands,
+                     const ResultTypes& results);
+  const Node& append_checked(Operation operation, std::string_view name, const Values& operands,
+                             const samewise::core::Types& results);
+  const char* keep_name(std::string_view name);
   void refresh();
 
-  std::deque<Value> values_;
-  std::deque<Node> nodes_;
+  // Values, nodes and their names lie side by side, and are freed at once.
+  std::pmr::monotonic_buffer_resource memory_{2048};
+  std::pmr::deque<Value> values_{&memory_};
+  std::pmr::deque<Node> nodes_{&memory_};
+  std::string_view last_name_ = "";
   std::vector<const sw_node*> node_list_;
   Ports inputs_;
   Ports outputs_;

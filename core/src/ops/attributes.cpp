@@ -6,19 +6,19 @@ namespace samewise::core {
 
 Attribute Attribute::from(const sw_attribute& a) {
   const std::string name = &need(a.name, "an attribute's name");
-  const std::string what = join("the value of \"", name, "\"");
+  const auto need_value = [&](const void* pointer, uint64_t count) {
+    if (pointer == nullptr && count > 0) invalid("the value of \"", name, "\" is null");
+  };
   switch (a.kind) {
     case SW_ATTRIBUTE_INT: return {name, a.int_value};
     case SW_ATTRIBUTE_FLOAT: return {name, a.float_value};
-    case SW_ATTRIBUTE_STRING: return {name, std::string(&need(a.string, what))};
-    case SW_ATTRIBUTE_INTS: {
-      const auto list = need_list(a.ints, a.count, what);
-      return {name, Ints(list.begin(), list.end())};
-    }
-    case SW_ATTRIBUTE_FLOATS: {
-      const auto list = need_list(a.floats, a.count, what);
-      return {name, Floats(list.begin(), list.end())};
-    }
+    case SW_ATTRIBUTE_STRING: need_value(a.string, 1); return {name, std::string(a.string)};
+    case SW_ATTRIBUTE_INTS:
+      need_value(a.ints, a.count);
+      return {name, Ints(a.ints, a.ints + a.count)};
+    case SW_ATTRIBUTE_FLOATS:
+      need_value(a.floats, a.count);
+      return {name, Floats(a.floats, a.floats + a.count)};
     default: invalid("the attribute \"", name, "\" has the unknown kind ", a.kind);
   }
 }

@@ -32,7 +32,7 @@ void check_attribute(const AttributeDef& def, const Attribute& given) {
   }
 }
 
-std::vector<Attribute> ordered_attributes(const OpDef& def, const Call& call) {
+void order_attributes(const OpDef& def, Call& call) {
   for (const Attribute& given : call.list) {
     const auto has_name = [&](const AttributeDef& known) { return given.name == known.name; };
     if (std::ranges::none_of(def.attributes, has_name)) {
@@ -41,15 +41,16 @@ std::vector<Attribute> ordered_attributes(const OpDef& def, const Call& call) {
     }
     if (call.find(given.name) != &given) invalid("\"", given.name, "\" is given twice");
   }
-  std::vector<Attribute> ordered;
-  ordered.reserve(def.attributes.size());
+  auto next = call.list.begin();
   for (const AttributeDef& known : def.attributes) {
-    const Attribute* given = call.find(known.name);
-    if (given == nullptr) invalid("\"", known.name, "\" is missing; no attribute has a default");
+    const auto given = std::ranges::find(next, call.list.end(), known.name, &Attribute::name);
+    if (given == call.list.end()) {
+      invalid("\"", known.name, "\" is missing; no attribute has a default");
+    }
     check_attribute(known, *given);
-    ordered.push_back(*given);
+    if (given != next) std::iter_swap(given, next);
+    ++next;
   }
-  return ordered;
 }
 
 void check_operands(const OpDef& def, const Call& call) {
@@ -86,7 +87,7 @@ std::string node_label(std::string_view op_name, std::string_view name) {
 
 Types check_node(const OpDef& def, std::string_view name, Call& call) {
   try {
-    call.list = ordered_attributes(def, call);
+    order_attributes(def, call);
     check_operands(def, call);
     Types results = def.check(call);
     for (const Type& result : results) result.check();

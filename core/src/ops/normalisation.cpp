@@ -125,7 +125,7 @@ Terms expand_group_norm(Expansion& e) {
   split[layout.channel] /= e.integer("groups");
   split.insert(split.begin() + layout.channel, e.integer("groups"));
   Ints axes = axes_from(0, x.rank() + 1, layout.channel);
-  std::erase(axes, layout.outer + (layout.outer > layout.channel ? 1 : 0));
+  erase(axes, layout.outer + (layout.outer > layout.channel ? 1 : 0));
   const Term y = standardise(reshape(x, split), axes, e.real("epsilon")).y;
   return {finish(e, reshape(y, x.shape()), axes_from(0, x.rank(), layout.channel))};
 }

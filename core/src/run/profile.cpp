@@ -27,7 +27,7 @@ void Profile::begin(const Step& step) {
 void Profile::end() {
   const uint64_t end_ns = now_ns();
   if (!step_->part) return report("copy", end_ns);
-  const std::deque<Node>& all = step_->part->graph().nodes();
+  const auto& all = step_->part->graph().nodes();
   for (const Node& node : all) claim(node);
   if (!has_kernels_) {
     report(all.size() == 1 ? all.front().op_name : "subgraph", end_ns);
