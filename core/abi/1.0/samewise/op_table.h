@@ -1,5 +1,6 @@
 /* The op table: what each op takes, means and promises. Part of <samewise/samewise.h>.
- * All that these functions return is immutable and lives as long as the process. */
+ * All that these functions return is immutable and lives as long as the process. A later
+ * release may word the texts otherwise, but tightens no bound. */
 #ifndef SAMEWISE_OP_TABLE_H
 #define SAMEWISE_OP_TABLE_H
 
@@ -84,10 +85,10 @@ SW_EXPORT sw_dtype sw_dtype_by_name(const char* name);
 
 /* Convert literals, for frontends that lack a type such as bf16. Floats round once, half to even,
  * and overflow to infinity. Integers truncate and saturate, and NaN gives 0. */
-SW_EXPORT sw_status sw_encode(sw_dtype dtype, const double* numbers, uint64_t count,
-                              void* out_elements);
-SW_EXPORT sw_status sw_decode(sw_dtype dtype, const void* elements, uint64_t count,
-                              double* out_numbers);
+SW_EXPORT sw_status sw_dtype_encode(sw_dtype dtype, const double* numbers, uint64_t count,
+                                    void* out_elements);
+SW_EXPORT sw_status sw_dtype_decode(sw_dtype dtype, const void* elements, uint64_t count,
+                                    double* out_numbers);
 
 /* A sliding window along one axis, for the two helpers below. */
 typedef struct sw_window {

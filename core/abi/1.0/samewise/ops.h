@@ -15,6 +15,8 @@ typedef uint32_t sw_op;
 enum {
   /* A composite that a frontend defined. The node's `op_name` and `op_version` identify it. */
   SW_OP_CUSTOM = 1,
+  /* What sw_graph_add_body_input adds. It is not in the op table, and reaches no backend. */
+  SW_OP_BODY_INPUT = 2,
 
   /* Arithmetic. */
   SW_OP_ADD = 100,
@@ -66,7 +68,7 @@ enum {
   SW_OP_ATANH = 418,
 
   /* Movement. */
-  SW_OP_CONSTANT = 500,
+  SW_OP_CONSTANT = 500, /* Never a node: a constant is a value. */
   SW_OP_IOTA = 501,
   SW_OP_RESHAPE = 502,
   SW_OP_TRANSPOSE = 503,

@@ -38,26 +38,29 @@ typedef struct sw_host {
 
   /* Splits [0, count) into at most `threads` even ranges of at least `grain` items, runs `task`
    * on each, and returns when all are done. It uses the process's OpenMP pool, so it does not
-   * fight with oneDNN or OpenBLAS. Tasks run in the default floating-point mode. */
-  void (*parallel_for)(uint32_t threads, int64_t count, int64_t grain, sw_task task, void* user);
+   * fight with oneDNN or OpenBLAS. Tasks run in the default floating-point mode, and must not call
+   * `fail`. Called from within a task, it runs the ranges one after the other. */
+  void (*parallel_for)(uint64_t threads, int64_t count, int64_t grain, sw_task task, void* user);
 
   /* Equal ids mean equal types, shapes and elements, for the life of the process. Key packed
    * copies of a weight on it, so that programs share them. */
   uint64_t (*constant_id)(const sw_constant* constant);
 
   /* Gives the elements: dense, row-major, in host memory, aligned to their size, read-only. They
-   * and the handle stay valid until the matching `constant_release`. */
+   * and the handle stay valid until the matching `constant_release`, which may come after
+   * `compile` and from any thread. Do not acquire in `accept`: the node may go elsewhere. */
   sw_status (*constant_acquire)(sw_constant* constant, const void** out_data);
 
   /* Release a weight as soon as it is packed: core then drops its pages. */
   void (*constant_release)(sw_constant* constant);
 } sw_host;
 
-/* Nodes to compile into one program. It stays valid until that program is released.
+/* Nodes to compile into one program. It stays valid until that program is destroyed.
  *
  * Without SW_CAN_SUBGRAPHS there is one node, and `inputs` and `outputs` are that node's, in its
  * order. With it, each input is listed once, and `outputs` holds the values that are needed
- * outside; each is made by one of the nodes, and listed once. */
+ * outside; each is made by one of the nodes, and listed once. Either way, SW_CAN_CONSTANTS takes
+ * the constants out of `inputs`. */
 typedef struct sw_subgraph {
   uint64_t struct_size;
   const sw_node* const* nodes; /* Each was accepted, and comes after those that it reads. */
@@ -74,37 +77,40 @@ typedef struct sw_subgraph {
   const int64_t* may_reuse;
 } sw_subgraph;
 
-/* What `compile` answers. Core zeroes it and sets `struct_size` and `reuses`. */
-typedef struct sw_program {
+/* What `compile` answers. Core zeroes it and sets `struct_size` and `reuses`. After a failure it
+ * reads nothing, and does not call `destroy_program`. */
+typedef struct sw_compiled {
   uint64_t struct_size;
-  void* state;             /* The backend's. Runs share it, so they must not change it. */
+  void* program;           /* The backend's. Runs share it, so they must not change it. */
   uint64_t workspace_size; /* The bytes of scratch memory that one run needs. */
   uint8_t* reuses;         /* For each output: write 1 to take up `may_reuse`. */
-} sw_program;
+} sw_compiled;
 
 /* One run of a program. Core owns all that it points to. The struct and its views are valid for
- * the call; the memory that they describe is valid until the run's work is done. */
+ * the call; the memory that they describe is valid until the run's work is done. On a device, only
+ * work on `stream` may touch that memory, since the next program may get the same workspace. */
 typedef struct sw_run_args {
   uint64_t struct_size;
   void* device;  /* From `open`. */
   void* stream;  /* From `create_stream`. */
-  void* program; /* The `state` from `compile`. */
+  void* program; /* From `compile`. */
   const sw_subgraph* subgraph;
   /* In the subgraph's order. Each is aligned to its element size, and no more than that. Inputs
-   * are read-only, may overlap each other, and are dense unless SW_CAN_STRIDES is set. */
+   * are read-only, may overlap each other, and are dense unless SW_CAN_STRIDES is set. Every view
+   * has strides, and starts at sw_view_origin, not at `data`. */
   const sw_view* const* inputs;
   /* Dense and row-major. They hold garbage on entry, and overlap nothing but a reused input. */
   const sw_view* const* outputs;
   void* workspace;  /* `workspace_size` bytes of garbage, in the memory that the tensors are in. */
   uint64_t threads; /* Use at most this many; at least 1. */
   /* NULL unless the user profiles. A backend may call it, on the thread that core called, each
-   * time a kernel is done: the time since the last call is then shown as that kernel's. */
+   * time a kernel has finished: the time since the last call is then shown as that kernel's. */
   void (*note_kernel)(const struct sw_run_args* args, const char* kernel,
                       const sw_node* const* nodes, uint64_t node_count);
   /* NULL unless the user can cancel. A backend with long programs should call it between kernels,
    * on the thread that core called, and fail with SW_CANCELLED if it gives anything but 0. */
-  int32_t (*is_cancelled)(void* cancel_user);
-  void* cancel_user;
+  int32_t (*is_cancelled)(const struct sw_run_args* args);
+  void* host_state; /* Core's own, for these two calls. A copy of the struct serves them too. */
 } sw_run_args;
 
 typedef struct sw_open_args {
@@ -114,7 +120,8 @@ typedef struct sw_open_args {
   uint64_t option_count;
 } sw_open_args;
 
-/* What `open` answers. Core zeroes it and sets `struct_size`. */
+/* What `open` answers. Core zeroes it and sets `struct_size`. After a failure it reads nothing,
+ * and does not call `close`. */
 typedef struct sw_opened {
   uint64_t struct_size;
   void* device;            /* The backend's own state. */
@@ -123,16 +130,18 @@ typedef struct sw_opened {
 
 /* The calls of a backend that has its own memory. All are required, but for `copy_peer` and
  * the last two. Its `run` and its copies only enqueue work, in order, on a stream; an error
- * may surface at `wait`. A device address is a plain number: core adds byte offsets to it. */
+ * may surface at `wait`. A device address is a plain number: core adds byte offsets to it.
+ * No size is 0, and core makes no device current on the calling thread. */
 typedef struct sw_memory_table {
   uint64_t struct_size;
   int64_t dlpack_device_type; /* A DLDeviceType, such as 2 for CUDA. */
 
-  /* Gives memory that any stream may use at once. `size` is not 0. */
+  /* Gives memory that any stream may use at once, at a multiple of SW_ALIGNMENT. With no room, it
+   * fails with SW_OUT_OF_MEMORY. */
   sw_status (*allocate)(void* device, uint64_t size, void** out_address);
   /* Frees memory once the work now on `stream` is done; with a NULL stream, no work uses it. */
   void (*deallocate)(void* device, void* stream, void* address);
-  sw_status (*figures)(void* device, sw_memory_figures* out_figures);
+  sw_status (*measure)(void* device, sw_memory_figures* out_figures);
 
   /* The host memory is ordinary, and stays valid until the stream is waited on. */
   sw_status (*copy_to_device)(void* stream, void* to, const void* from, uint64_t size);
@@ -142,11 +151,13 @@ typedef struct sw_memory_table {
   sw_status (*copy_peer)(void* stream, void* to, void* from_device, const void* from,
                          uint64_t size);
 
-  /* Blocks until the stream's work is done, and reports its first error. */
+  /* Blocks until the stream's work is done, and reports its first error. Core goes on using the
+   * stream after an error. */
   sw_status (*wait)(void* stream);
 
   /* `record_event` marks the work now on a stream. `await_event` makes a stream, of any device of
-   * this backend, hold its later work until the work of the latest mark is done. */
+   * this backend, hold its later work until the work of the latest mark is done. The event may be
+   * recorded again, or destroyed, while that stream still waits. */
   sw_status (*create_event)(void* device, void** out_event);
   void (*destroy_event)(void* event);
   sw_status (*record_event)(void* stream, void* event);
@@ -154,7 +165,8 @@ typedef struct sw_memory_table {
 
   /* The library's own handle of the stream, such as a cudaStream_t. The stream keeps it. */
   sw_status (*export_stream)(void* stream, void** out_native);
-  /* As `create_stream`, but over a native stream that the user keeps alive. */
+  /* As `create_stream`, but over a native stream that the user keeps alive, and that
+   * `destroy_stream` leaves alive. */
   sw_status (*import_stream)(void* device, void* native, void** out_stream);
 } sw_memory_table;
 
@@ -184,30 +196,36 @@ typedef struct sw_plugin {
   const char* version;
 
   /* Says whether the backend can compute the node with the op's exact meaning. If not, fail with
-   * SW_DECLINED and the reason. Declining means "I cannot", never "I would be slow". The node is
-   * valid for the call. Required. */
+   * SW_DECLINED and the reason. Declining means "I cannot", never "I would be slow". Any other
+   * failure ends the compile. The node is valid for the call, and may be a SW_OP_CUSTOM. An operand
+   * that is constant here is so in `compile`, unless it is a transposed weight of a matmul, which a
+   * backend with subgraphs and constants may get as a `transpose` node that it has accepted.
+   * Required. */
   sw_status (*accept)(void* device, const sw_node* node, sw_allow allow);
 
   /* Runs a program. May be called from many threads at once, each with its own stream, and for
    * the same program. It should neither allocate nor lock. Required. */
   sw_status (*run)(const sw_run_args* args);
 
-  /* Prepares a program. Without it, `run` gets a NULL program and no workspace. */
-  sw_status (*compile)(void* device, const sw_subgraph* subgraph, sw_program* out_program);
-  /* Frees a program's state, after its last run is done. Optional. */
-  void (*release)(void* program);
+  /* Prepares a program. It is too late to decline. Without it, `run` gets a NULL program and no
+   * workspace. */
+  sw_status (*compile)(void* device, const sw_subgraph* subgraph, sw_compiled* out_compiled);
+  /* Frees a program, after its last run is done. Optional. */
+  void (*destroy_program)(void* program);
 
   /* Counts the devices, or fails with SW_UNAVAILABLE and says what was found, what is needed and
    * what to do. Without it there is one. */
   sw_status (*count_devices)(uint64_t* out_count);
-  /* Opens a device, or says exactly why not. An unknown option is SW_INVALID_ARGUMENT. Without
+  /* Opens a device, or says exactly why not. An unknown option is SW_INVALID_ARGUMENT; any other
+   * failure makes the device unavailable. One index may be open many times at once. Without
    * it, the device's state is NULL and every option is unknown. */
   sw_status (*open)(const sw_open_args* args, sw_opened* out_opened);
   /* Called after the device's programs, streams and memory are gone. Optional. */
   void (*close)(void* device);
 
   /* A stream holds what changes during a run, such as library handles. One thread uses it at a
-   * time, though not always the same one. Optional, unless there is a `memory` table. */
+   * time, though not always the same one. Core waits for it before it is destroyed.
+   * Optional, unless there is a `memory` table. */
   sw_status (*create_stream)(void* device, void** out_stream);
   void (*destroy_stream)(void* stream);
 
@@ -215,8 +233,7 @@ typedef struct sw_plugin {
 } sw_plugin;
 
 /* The one symbol that a plugin exports. It may be called more than once, always with the same
- * host. It should only keep `host` and return the table: start libraries in `open`. Fields of
- * the host, and of any struct from it, that came after 1.0 exist only if `struct_size` says so. */
+ * host. It should only keep `host` and return the table: start libraries in `open`. */
 SW_EXPORT const sw_plugin* sw_plugin_entry(const sw_host* host);
 
 #ifdef __cplusplus

@@ -3,8 +3,11 @@
  * A function that fails returns a status other than SW_OK and leaves its `out_` parameters as
  * they were; sw_last_error then says why. The caller owns each handle that it gets through an
  * `out_` parameter, and gives it up with the matching _release, which ignores NULL. Objects keep
- * alive what they need, so handles may be released in any order. Graphs and streams are for one
- * thread at a time; any number of threads may share the other objects. */
+ * alive what they need, so handles may be released in any order.
+ *
+ * A stream is for one thread at a time, and so is a graph while it is being changed. Any number of
+ * threads may share the other objects, but nothing orders their writes to a tensor's elements. A
+ * forked child may use the CPU backends if no other thread was inside Samewise at the fork. */
 #ifndef SAMEWISE_SAMEWISE_H
 #define SAMEWISE_SAMEWISE_H
 
@@ -38,7 +41,7 @@ SW_EXPORT uint32_t sw_opset(void);
 SW_EXPORT const char* sw_last_error(void);
 
 /* Called on the working thread between steps of long work. Return 0 to go on; anything else stops
- * the work with SW_CANCELLED. */
+ * the work with SW_CANCELLED. Like a profiler, it must not use the stream that calls it. */
 typedef int32_t (*sw_progress)(void* user, uint64_t done, uint64_t total);
 
 /* ---- Backends ---- */
@@ -48,7 +51,8 @@ typedef int32_t (*sw_progress)(void* user, uint64_t done, uint64_t total);
 SW_EXPORT sw_status sw_context_create(sw_context** out_context);
 SW_EXPORT void sw_context_release(sw_context* context);
 
-/* Adds a backend that is linked into the program. `entry` is as sw_plugin_entry in plugin.h. */
+/* Adds a backend that is linked into the program. `entry` is as sw_plugin_entry in plugin.h,
+ * and its code stays loaded while the context, or anything made with it, lives. */
 SW_EXPORT sw_status sw_context_add_plugin(sw_context* context,
                                           const struct sw_plugin* (*entry)(const struct sw_host*));
 
@@ -179,6 +183,57 @@ SW_EXPORT sw_status sw_graph_add_node(sw_graph* graph, const sw_node_args* args,
  * owns it. */
 SW_EXPORT const sw_graph* sw_node_body(const sw_node* node, uint64_t index);
 
+/* Nodes that are added from now on are offered first to the device at `index` of the list in
+ * sw_compile_options, and then to the others in their order. So are the nodes of their gradients.
+ * A body's nodes go with the node that has the body. A new graph prefers index 0. An index past
+ * the list is an error of sw_compile. Core inserts the copies between devices. */
+SW_EXPORT sw_status sw_graph_prefer_device(sw_graph* graph, uint64_t index);
+
+typedef struct sw_graph_info {
+  uint64_t struct_size;
+  const sw_node* const* nodes; /* In the order in which they were added. */
+  uint64_t node_count;
+  const sw_value* const* inputs;
+  const char* const* input_names;
+  uint64_t input_count;
+  const sw_value* const* outputs;
+  const char* const* output_names;
+  uint64_t output_count;
+  uint64_t value_count;
+  uint64_t preferred_device; /* As sw_graph_prefer_device last set it. */
+} sw_graph_info;
+
+/* Valid until the graph is changed or released. NULL for a NULL graph. */
+SW_EXPORT const sw_graph_info* sw_graph_describe(const sw_graph* graph);
+
+/* ---- Bodies that use the values around them ----
+ *
+ * Note the graph's node count, add the body's inputs, and add the body's
+ * nodes to the graph itself. sw_graph_add_traced then copies those into a body. */
+
+/* A value that stands for an input of a body. It is the result of a SW_OP_BODY_INPUT node, and has
+ * no elements: a graph does not compile if an output depends on it other than through a body. */
+SW_EXPORT sw_status sw_graph_add_body_input(sw_graph* graph, sw_dtype dtype, const int64_t* shape,
+                                            uint32_t rank, const sw_value** out_value);
+
+typedef struct sw_trace {
+  uint64_t struct_size;
+  uint64_t first_node;           /* The graph's node count from before the body and its inputs. */
+  const sw_value* const* inputs; /* From sw_graph_add_body_input, each listed once. */
+  uint64_t input_count;
+  const sw_value* const* outputs;
+  uint64_t output_count;
+} sw_trace;
+
+/* As sw_graph_add_node for a control op, with traces in place of `args->bodies`. The other values
+ * that the bodies use become further operands. Work that is the same at each trip of a loop is
+ * done once, before it. The traced nodes stay in the graph, where no output needs them. */
+SW_EXPORT sw_status sw_graph_add_traced(sw_graph* graph, const sw_node_args* args,
+                                        const sw_trace* const* traces, uint64_t trace_count,
+                                        const sw_node** out_node);
+
+/* ---- Gradients ---- */
+
 typedef struct sw_gradient_args {
   uint64_t struct_size;
   const sw_value* const* outputs; /* The floats to differentiate. */
@@ -195,22 +250,6 @@ typedef struct sw_gradient_args {
  * is as it was. */
 SW_EXPORT sw_status sw_graph_add_gradients(sw_graph* graph, const sw_gradient_args* args,
                                            const sw_value** out_gradients);
-
-typedef struct sw_graph_info {
-  uint64_t struct_size;
-  const sw_node* const* nodes; /* In the order in which they were added. */
-  uint64_t node_count;
-  const sw_value* const* inputs;
-  const char* const* input_names;
-  uint64_t input_count;
-  const sw_value* const* outputs;
-  const char* const* output_names;
-  uint64_t output_count;
-  uint64_t value_count;
-} sw_graph_info;
-
-/* Valid until the graph is changed or released. NULL for a NULL graph. */
-SW_EXPORT const sw_graph_info* sw_graph_describe(const sw_graph* graph);
 
 /* ---- Compiling ---- */
 
@@ -234,7 +273,7 @@ typedef struct sw_compile_options {
   /* In whose memory each input and output will be. A NULL list or entry means the host's. */
   sw_device* const* input_devices;
   sw_device* const* output_devices;
-  sw_progress progress; /* May be NULL. */
+  sw_progress progress; /* May be NULL. It is not called after the call has returned. */
   void* progress_user;
   /* For each output, the index of an input that is donated to it, or -1. The two have one type,
    * shape and memory, and no input is listed twice. See sw_run. NULL donates nothing. */
@@ -305,12 +344,18 @@ SW_EXPORT sw_status sw_placement_entries(const sw_placement* placement,
 /* The time that one kernel took, or a whole part if its backend does not tell them apart. */
 typedef struct sw_timing {
   uint64_t struct_size;
-  const char* device;   /* Empty for core's own work, such as a copy. */
-  const char* kernel;   /* The backend's words for what ran. */
-  const int64_t* nodes; /* The indices of the graph's nodes that it computed. */
-  uint64_t node_count;
-  uint64_t begin_ns; /* On a monotonic clock. */
+  const char* device; /* Empty for core's own work, such as a copy. */
+  const char* kernel; /* The backend's words for what ran. */
+  uint64_t begin_ns;  /* On a monotonic clock. */
   uint64_t end_ns;
+  /* The nodes as the backend got them, so pieces of composites and nodes of bodies too. In one run
+   * of a part each is listed once: those that no kernel claims, in a last timing of no length. */
+  const sw_node* const* nodes;
+  uint64_t node_count;
+  const int64_t* origins; /* The indices of the graph's nodes that those came from, ascending. */
+  uint64_t origin_count;
+  double flops; /* Twice the multiply-adds that define its matrix products and convolutions. */
+  double bytes; /* Of what it must read and write, each tensor counted once. */
 } sw_timing;
 
 /* Called on the running thread, in order. `timing` is valid for the call. */
@@ -326,7 +371,8 @@ typedef struct sw_stream_options {
 } sw_stream_options;
 
 /* A stream holds all that changes during a run, and runs any executable. Give each thread its
- * own. `options` may be NULL. Releasing a stream waits for its work. */
+ * own. `options` may be NULL; the stream keeps its callbacks and their `user` pointers. Releasing
+ * a stream waits for its work. */
 SW_EXPORT sw_status sw_stream_create(const sw_stream_options* options, sw_stream** out_stream);
 SW_EXPORT void sw_stream_release(sw_stream* stream);
 
@@ -336,11 +382,14 @@ SW_EXPORT void sw_stream_release(sw_stream* stream);
  *
  * A NULL output that has a donated input gets that very tensor, updated in place, with one more
  * reference. If the input is not dense, is read-only, or has another holder than the caller's one
- * reference, it stays as it is and the output is a new tensor.
+ * reference, it stays as it is and the output is a new tensor. Copies of one pointer count as one
+ * holder. To insist on the update, pass the input as its output too. After a failure NULL entries
+ * are still NULL, other outputs hold garbage, and donated inputs may be partly updated.
  *
  * On return, outputs in host memory are complete and host inputs are free to change. Outputs in a
  * device's own memory are ready for later runs on this stream, and for anything else after
- * sw_stream_wait. The thread's floating-point mode neither matters nor changes. */
+ * sw_stream_wait. Tensors and the executable may be released before that.
+ * The thread's floating-point mode neither matters nor changes. */
 SW_EXPORT sw_status sw_run(const sw_executable* executable, sw_stream* stream,
                            sw_tensor* const* inputs, uint64_t input_count, sw_tensor** outputs,
                            uint64_t output_count);
@@ -350,9 +399,9 @@ SW_EXPORT sw_status sw_stream_wait(sw_stream* stream);
 
 /* Makes the stream put its work for `device` on a native stream, such as a cudaStream_t, which
  * must outlive it. Call it before the stream first uses that device. */
-SW_EXPORT sw_status sw_stream_import(sw_stream* stream, sw_device* device, void* native);
+SW_EXPORT sw_status sw_stream_set_native(sw_stream* stream, sw_device* device, void* native);
 /* The native stream that carries the work for `device`. The stream keeps it. */
-SW_EXPORT sw_status sw_stream_export(sw_stream* stream, sw_device* device, void** out_native);
+SW_EXPORT sw_status sw_stream_native(sw_stream* stream, sw_device* device, void** out_native);
 
 #ifdef __cplusplus
 }

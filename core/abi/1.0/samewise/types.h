@@ -1,12 +1,16 @@
 /* What frontends and backends share: versions, statuses, element types and tensor views.
  *
  * Rules for the whole ABI:
- *  - Each struct starts with `struct_size`, which its maker sets to sizeof(the struct). Structs
- *    only grow at their end, and a field that lies past `struct_size` counts as zero. Core
- *    refuses a frontend's struct that sets a field which it is too old to know.
+ *  - Each struct starts with `struct_size`, and only grows at its end. Its maker zeroes it and sets
+ *    `struct_size` to sizeof(the struct); so does whoever copies one.
+ *  - A field that lies past `struct_size` counts as zero, and must be neither read nor written. Ask
+ *    SW_HAS_FIELD for those that came after 1.0. Core refuses a frontend's struct that sets a
+ *    field which it is too old to know.
+ *  - A newer core may give out statuses, kinds, flags and types that these headers do not have.
  *  - Structs are passed by pointer, and lists of them as arrays of pointers.
  *  - Text is UTF-8 and ends with a NUL. A list's pointer may be NULL when its count is 0.
- *  - A pointer argument is borrowed for the call, unless its declaration says otherwise. */
+ *  - A pointer argument is borrowed for the call, unless its declaration says otherwise.
+ *  - No exception or longjmp may leave a callback. Texts for people may change in any release. */
 #ifndef SAMEWISE_TYPES_H
 #define SAMEWISE_TYPES_H
 
@@ -22,6 +26,8 @@ extern "C" {
 #define SW_ABI_MINOR 0
 
 #define SW_EXPORT __attribute__((visibility("default")))
+
+#define SW_HAS_FIELD(pointer, type, field) ((pointer)->struct_size > offsetof(type, field))
 
 /* No tensor or value has more dimensions than this. */
 #define SW_MAX_RANK 16
@@ -83,7 +89,8 @@ enum {
 };
 
 /* Elements in memory. The element at index i is at data + byte_offset + size * (i . strides),
- * where size is the element's size in bytes. A view owns nothing. */
+ * where size is the element's size in bytes; every type of op set 1 fills whole bytes. A view owns
+ * nothing. */
 typedef struct sw_view {
   uint64_t struct_size;
   sw_dtype dtype;
@@ -92,8 +99,10 @@ typedef struct sw_view {
   const int64_t* strides; /* `rank` steps in elements, of any sign. */
   void* data;
   int64_t byte_offset;
-  sw_device* device; /* The device whose own memory `data` is in, or NULL for host memory. */
-  uint64_t flags;    /* SW_VIEW_ bits. */
+  /* The device whose own memory `data` is in, or NULL for host memory. It is core's handle, so a
+   * backend may only compare it with NULL. */
+  sw_device* device;
+  uint64_t flags; /* SW_VIEW_ bits. */
 } sw_view;
 
 /* The address of the element whose indices are all 0. */
