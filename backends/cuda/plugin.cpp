@@ -15,6 +15,7 @@ bool take_graphs_option(sdk::Options& options) {
 class Device final : public CardOwner {
  public:
   static constexpr int64_t dlpack_device_type = 2;  // kDLCUDA
+  static constexpr bool has_peer_copy = true;
   static uint64_t count() { return count_cards(); }
 
   explicit Device(sdk::Options& options)

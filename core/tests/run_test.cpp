@@ -110,7 +110,8 @@ TEST_CASE("a constant is read from any offset of a file, within the file") {
   const File file(
       folder.write("w", "x" + std::string(reinterpret_cast<const char*>(numbers.data()), 8)));
   const Constant constant(file, 1, SW_F32, {2});
-  for (int i = 0; i < 2; ++i) CHECK(constant.read().elements<float>()[1] == -2);
+  for (int i = 0; i < 2; ++i) CHECK(constant.read().elements<const float>()[1] == -2);
+  CHECK_THROWS_WITH(constant.read().elements<float>(), ContainsSubstring("read-only"));
   CHECK_THROWS_WITH(Constant(file, 2, SW_F32, {2}), ContainsSubstring("has 9 bytes"));
   CHECK_THROWS_WITH(Constant(file, ~uint64_t{0}, SW_F32, {2}), ContainsSubstring("cut short"));
 }
