@@ -69,7 +69,7 @@ Numbers numbers_of(const Tensor& tensor) {
   const Tensor plain = tensor.plain();
   if (plain.dtype() == SW_F64) return plain.to_vector<double>();
   if (plain.dtype() != SW_F32) return plain.to_doubles();
-  const std::span<const float> elements = plain.elements<float>();
+  const std::span<const float> elements = plain.elements<const float>();
   return {elements.begin(), elements.end()};
 }
 

@@ -14,9 +14,9 @@ std::optional<Verdict> screen(const Judge& judge, const Case& c, const Tensors& 
     return std::nullopt;
   }
   const Tensor reference = judge.compute(c)[0];
-  const std::span<const float> inputs = x.elements<float>();
-  const std::span<const float> want = reference.elements<float>();
-  const std::span<const float> got = outputs[0].elements<float>();
+  const std::span<const float> inputs = x.elements<const float>();
+  const std::span<const float> want = reference.elements<const float>();
+  const std::span<const float> got = outputs[0].elements<const float>();
   // The reference is half a step from the truth, and steps double in size at a power of two.
   const auto safe_steps = static_cast<int64_t>((op.ulps - 1) / 2);
   const auto safe_floor = static_cast<float>(op.tiny_floor * 0x1p-126);
