@@ -207,7 +207,7 @@ class Fuser {
     EpilogueBuilder builder(plan_, known_, group);
     std::vector<size_t> members = {first};
     while (true) {
-      const std::vector<size_t>& readers = wiring_.readers[group.nodes.back().output().id];
+      const Readers& readers = wiring_.readers[group.nodes.back().output().id];
       if (readers.size() != 1 || readers[0] == nobody || last_[readers[0]] != nobody) break;
       if (!builder.absorb(nodes_[readers[0]])) break;
       members.push_back(readers[0]);
@@ -219,7 +219,7 @@ class Fuser {
   // A node joins the chain that holds all its readers, if there is room; else it ends its own.
   size_t join_chain(size_t index, std::vector<size_t>& operands) const {
     const Node node = nodes_[index];
-    const std::vector<size_t>& readers = wiring_.readers[node.output().id];
+    const Readers& readers = wiring_.readers[node.output().id];
     const auto chain_of = [&](size_t reader) {
       if (reader == nobody || operands[last_[reader]] == 0) return nobody;
       // The vectors of a batch norm do not have the chain's shape.

@@ -119,6 +119,7 @@ class Lowering {
 
   Views operands_of(const Node& node) const {
     Views operands;
+    operands.reserve(node.inputs().size());
     for (const sw_value* input : node.inputs()) operands.push_back(views_[input->id]);
     return operands;
   }

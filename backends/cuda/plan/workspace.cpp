@@ -1,5 +1,4 @@
-#include <algorithm>
-#include <map>
+#include <samewise/sdk/workspace.hpp>
 
 #include "plan/plan.hpp"
 
@@ -17,25 +16,20 @@ void lay_out_workspace(Plan& plan) {
     for_temporaries(step, [&](int buffer) { last_step[buffer] = step; });
   }
 
-  std::map<int64_t, int64_t> in_use;  // From the first byte to past the last.
-  std::vector<bool> is_placed(plan.buffers.size());
-  const auto place_in_first_gap = [&](int index) {
-    if (is_placed[index]) return;
-    is_placed[index] = true;
-    Buffer& buffer = plan.buffers[index];
-    for (const auto& [begin, end] : in_use) {
-      if (buffer.position + buffer.bytes <= begin) break;
-      buffer.position = end;
-    }
-    in_use[buffer.position] = buffer.position + aligned_size(buffer.bytes);
-    plan.workspace_size = std::max(plan.workspace_size, buffer.position + buffer.bytes);
-  };
+  sdk::WorkspacePlan workspace(aligned_size(1));
+  std::vector<bool> is_live(plan.buffers.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
-    for_temporaries(step, place_in_first_gap);
-    for_temporaries(step, [&](int buffer) {
-      if (last_step[buffer] == step) in_use.erase(plan.buffers[buffer].position);
+    for_temporaries(step, [&](int index) {
+      if (!is_live[index]) plan.buffers[index].position = workspace.take(plan.buffers[index].bytes);
+      is_live[index] = true;
+    });
+    for_temporaries(step, [&](int index) {
+      if (last_step[index] != step || !is_live[index]) return;
+      is_live[index] = false;
+      workspace.give_back(plan.buffers[index].position, plan.buffers[index].bytes);
     });
   }
+  plan.workspace_size = workspace.size();
 }
 
 }  // namespace samewise::cuda

@@ -24,7 +24,7 @@ std::optional<Node> Match::take_maker(const sw_value& value, sw_op op) {
 }
 
 std::optional<Node> Match::take_sole_reader(const sw_value& value, sw_op op) {
-  const std::vector<size_t>& readers = wiring_->readers[value.id];
+  const Readers& readers = wiring_->readers[value.id];
   return readers.size() == 1 ? take(readers[0], op) : std::nullopt;
 }
 

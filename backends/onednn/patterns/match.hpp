@@ -12,8 +12,8 @@ struct Wiring {
   explicit Wiring(const sw_subgraph& subgraph);
 
   std::span<const sw_node* const> nodes;
-  std::vector<size_t> makers;                // By value.
-  std::vector<std::vector<size_t>> readers;  // By value; `nobody` stands for the outside.
+  std::vector<size_t> makers;    // By value.
+  std::vector<Readers> readers;  // By value; `nobody` stands for the outside.
 };
 
 // The nodes of a pattern, as they are found. A copy can try a branch and be thrown away.

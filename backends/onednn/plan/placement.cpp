@@ -1,4 +1,6 @@
 // Where each buffer lies in the workspace.
+#include <samewise/sdk/workspace.hpp>
+
 #include "plan/plan.hpp"
 
 namespace samewise::onednn {
@@ -19,15 +21,22 @@ class Placer {
       if (!is_movable(y) || placed_[y.buffer]) continue;
       const View* dying = &y == step.writes.data() ? overwritten_by(step) : nullptr;
       Buffer& buffer = buffers_[y.buffer];
-      buffer.place = dying != nullptr ? buffers_[dying->buffer].place : first_gap(buffer.bytes);
-      live_[buffer.place] = y.buffer;
+      buffer.place =
+          dying != nullptr ? buffers_[dying->buffer].place : workspace_.take(buffer.bytes);
+      if (dying != nullptr) holds_memory_[dying->buffer] = false;
+      holds_memory_[y.buffer] = true;
       placed_[y.buffer] = true;
-      size_ = std::max(size_, buffer.place + aligned_size(buffer.bytes));
     }
-    std::erase_if(live_, [&](const auto& entry) { return last_use_[entry.second] == &step; });
+    for (const Views* views : {&step.reads, &step.writes}) {
+      for (const View& view : *views) {
+        if (last_use_[view.buffer] != &step || !holds_memory_[view.buffer]) continue;
+        holds_memory_[view.buffer] = false;
+        workspace_.give_back(buffers_[view.buffer].place, buffers_[view.buffer].bytes);
+      }
+    }
   }
 
-  int64_t size() const { return size_; }
+  int64_t size() const { return workspace_.size(); }
 
  private:
   bool is_movable(const View& view) const {
@@ -47,23 +56,11 @@ class Placer {
     return nullptr;
   }
 
-  int64_t first_gap(int64_t bytes) const {
-    int64_t start = 0;
-    for (const auto& [place, buffer] : live_) {
-      if (place - start >= bytes) break;
-      start = place + aligned_size(buffers_[buffer].bytes);
-    }
-    if (start > int64_t{1} << 60) {
-      throw sdk::Error(SW_BACKEND_ERROR, "the workspace would take more than 2^60 bytes");
-    }
-    return start;
-  }
-
   std::vector<Buffer>& buffers_;
   std::vector<const Step*> last_use_;
   std::vector<bool> placed_;
-  std::map<int64_t, int> live_;  // By place.
-  int64_t size_ = 0;
+  std::vector<bool> holds_memory_ = placed_;
+  sdk::WorkspacePlan workspace_;
 };
 
 }  // namespace

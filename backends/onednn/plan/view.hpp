@@ -11,6 +11,7 @@ namespace samewise::onednn {
 
 // A decoder compiles at each token, and with std::vector most of that goes into malloc and free.
 using Ints = boost::container::small_vector<int64_t, 5>;
+using Readers = boost::container::small_vector<size_t, 2>;  // The indices of a value's nodes.
 using sdk::Sizes;
 
 inline Ints to_ints(Sizes sizes) { return {sizes.begin(), sizes.end()}; }

@@ -10,7 +10,7 @@ using Members = std::vector<size_t>;
 
 class GroupFinder {
  public:
-  GroupFinder(const sw_subgraph& subgraph, const std::vector<Members>& readers, const Plan& plan,
+  GroupFinder(const sw_subgraph& subgraph, const std::vector<Readers>& readers, const Plan& plan,
               const Views& known)
       : nodes_(sdk::nodes(subgraph)),
         readers_(readers),
@@ -103,7 +103,7 @@ class GroupFinder {
   }
 
   std::span<const sw_node* const> nodes_;
-  const std::vector<Members>& readers_;
+  const std::vector<Readers>& readers_;
   const Plan& plan_;
   const Views& known_;
   Members makers_;  // By value.
@@ -120,8 +120,8 @@ bool is_training_op(const Node& node) {
 }
 
 std::vector<TrainingGroup> training_groups(const sw_subgraph& subgraph,
-                                           const std::vector<std::vector<size_t>>& readers,
-                                           const Plan& plan, const Views& known) {
+                                           const std::vector<Readers>& readers, const Plan& plan,
+                                           const Views& known) {
   return GroupFinder(subgraph, readers, plan, known).run();
 }
 

@@ -21,8 +21,8 @@ struct TrainingGroup {
 // `readers` has, by value, the nodes that read it, and an index past the last for an output.
 // `known` has the views of the constants.
 std::vector<TrainingGroup> training_groups(const sw_subgraph& subgraph,
-                                           const std::vector<std::vector<size_t>>& readers,
-                                           const Plan& plan, const Views& known);
+                                           const std::vector<Readers>& readers, const Plan& plan,
+                                           const Views& known);
 
 // For the nodes of such a group. `views` is by value, and gets the results.
 void lower_training(Plan& plan, std::span<const Node> nodes, Views& views);

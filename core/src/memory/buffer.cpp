@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -34,10 +35,19 @@ sw_memory_figures host_figures() {
        " are available");
 }
 
+// A decoder's tensors grow a little at each token. In steps of an eighth, malloc can give them the
+// pages that the last ones had. Small blocks gain nothing, and huge ones are always mapped anew.
+int64_t host_block_for(int64_t size) {
+  if (size < (64 << 10) || size > (32 << 20)) return size;
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 8);
+  return (size + step - 1) / step * step;
+}
+
 }  // namespace
 
-Buffer::Buffer(int64_t size, Device* device) : size_(size), device_(device) {
-  const int64_t asked = std::max<int64_t>(size, 1);
+Buffer::Buffer(int64_t size, Device* device)
+    : size_(device == nullptr ? host_block_for(size) : size), device_(device) {
+  const int64_t asked = std::max<int64_t>(size_, 1);
   void* address = nullptr;
   if (device == nullptr) {
     if (posix_memalign(&address, SW_ALIGNMENT, asked) != 0) {
