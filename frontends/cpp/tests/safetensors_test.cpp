@@ -59,7 +59,8 @@ TEST_CASE("a malformed safetensors file is refused with its name and its fault")
     return file_of("{" + entry_of("a", dtype, shape, offsets) + "}", 4);
   };
   const std::pair<std::string, const char*> files[] = {
-      {"", "cut short"},
+      {"", "is empty"},
+      {"abc", "cut short"},
       {"version https://git-lfs", "Git LFS"},
       {"PK\3\4 and more", "PyTorch checkpoint"},
       {file_of(a + "}", 4).substr(0, 20), "inside its header"},

@@ -16,11 +16,24 @@ bool fits(const Port& port, const Shape& shape) {
          });
 }
 
-std::string mismatch_hint(const Port& port, const Tensor& given) {
-  if (given.dtype() == SW_F64 && port.dtype == SW_F32) {
-    return "; f64 is NumPy's default, so convert it with .astype(numpy.float32)";
+std::string type_hint(sw_dtype wanted, sw_dtype given) {
+  if (given == wanted) return "";
+  if (wanted == SW_BF16 || wanted == SW_F8E4M3FN || wanted == SW_F8E5M2) {
+    return "; NumPy lacks that type, so use ml_dtypes, or an ONNX .pb file";
   }
-  Shape shape = given.shape();
+  const std::string name = dtype_name(wanted);
+  const std::string kind = is_float(wanted) ? "float" : name[0] == 'u' ? "uint" : "int";
+  const std::string advice = "convert it with .astype(" +
+                             (wanted == SW_BOOL ? name : "numpy." + kind + name.substr(1)) + ")";
+  if (given == SW_F64) return "; f64 is NumPy's default, so " + advice;
+  if (given == SW_U8 && is_float(wanted)) {
+    return "; " + advice + ", and if it is an image, scale it as the model expects";
+  }
+  return "; " + advice;
+}
+
+// Nothing if no order of an image's axes fits.
+std::optional<std::string> channels_hint(const Port& port, const Shape& shape) {
   if (fits(port, shape)) return "";
   if (shape.size() == 4 && fits(port, {shape[0], shape[3], shape[1], shape[2]})) {
     return "; its channels come last, and the model wants them first: .transpose(0, 3, 1, 2)";
@@ -28,8 +41,17 @@ std::string mismatch_hint(const Port& port, const Tensor& given) {
   if (shape.size() == 4 && fits(port, {shape[0], shape[2], shape[3], shape[1]})) {
     return "; its channels come first, and the model wants them last: .transpose(0, 2, 3, 1)";
   }
+  return {};
+}
+
+std::string shape_hint(const Port& port, Shape shape) {
+  if (const auto hint = channels_hint(port, shape)) return *hint;
+  if (!shape.empty() && shape[0] == 1 && fits(port, {shape.begin() + 1, shape.end()})) {
+    return "; it has a batch axis, and the model wants none: [0]";
+  }
   shape.insert(shape.begin(), 1);
-  return fits(port, shape) ? "; it lacks the batch axis" : "";
+  const auto hint = channels_hint(port, shape);
+  return hint ? "; it lacks the batch axis: [None]" + *hint : "";
 }
 
 void check_named_sizes(const std::vector<Port>& ports, const Tensors& inputs) {
@@ -121,7 +143,7 @@ void Model::check_inputs(const Tensors& given) const {
       if (given[i].dtype() != port.dtype || !fits(port, given[i].shape())) {
         invalid("the input \"{}\" must be {}, but is {} {}{}", port.name, port.type_text(),
                 dtype_name(given[i].dtype()), list_text(given[i].shape()),
-                mismatch_hint(port, given[i]));
+                type_hint(port.dtype, given[i].dtype()) + shape_hint(port, given[i].shape()));
       }
     }
     check_named_sizes(inputs(), given);

@@ -1,5 +1,7 @@
-#include <filesystem>
+#include <map>
 #include <samewise/cpp/atomic_file.hpp>
+#include <samewise/cpp/file_kind.hpp>
+#include <samewise/cpp/utf8.hpp>
 #include <set>
 
 #include "errors.hpp"
@@ -9,15 +11,32 @@
 namespace samewise::onnx {
 namespace {
 
-namespace fs = std::filesystem;
+// NumPy's key is the tensor's name, slashes and all. But with "../" it would climb out of the
+// folder that the archive is unpacked in, and Python cannot read a NUL or broken UTF-8.
+std::string npz_key(const std::string& name) {
+  const bool climbs = name.find("../") != name.npos || name.find("..\\") != name.npos;
+  if (!climbs && name.find('\0') == name.npos && samewise::detail::is_utf8(name)) return name;
+  std::string key;
+  for (const unsigned char c : name) {
+    if (c >= ' ' && c <= '~' && c != '.' && c != '%') {
+      key += static_cast<char>(c);
+    } else {
+      key += {'%', "0123456789ABCDEF"[c >> 4U], "0123456789ABCDEF"[c & 15U]};
+    }
+  }
+  return key;
+}
 
 NamedTensors parse_npz(std::string_view content, const std::vector<std::string>& needed) {
   NamedTensors tensors;
   std::exception_ptr passed_over;
+  std::map<std::string, std::string> needed_by_key;
+  for (const std::string& name : needed) needed_by_key[npz_key(name)] = name;
   for (ZipEntry& entry : parse_zip(content)) {
     const std::string bytes = std::move(entry.content);
-    const std::string name =
-        entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0));
+    std::string name = entry.name;
+    if (name.ends_with(".npy")) name.resize(name.size() - 4);
+    if (needed_by_key.contains(name)) name = needed_by_key[name];
     try {
       tensors.push_back({name, within(entry.name, [&] { return parse_npy(bytes); })});
     } catch (const Error& error) {
@@ -33,7 +52,8 @@ std::string format_npz(const NamedTensors& tensors) {
   std::vector<ZipEntry> entries;
   std::set<std::string> seen;  // A model may list one tensor as an output twice.
   for (const auto& [name, tensor] : tensors) {
-    if (seen.insert(name).second) entries.push_back({name + ".npy", format_npy(tensor)});
+    if (!seen.insert(name).second) continue;
+    entries.push_back({npz_key(name) + ".npy", format_npy(tensor)});
   }
   return format_zip(entries);
 }
@@ -41,30 +61,21 @@ std::string format_npz(const NamedTensors& tensors) {
 }  // namespace
 
 File open_file(const std::string& path) {
-  std::error_code problem;
-  const fs::file_status status = fs::status(path, problem);
-  if (problem) throw Error(SW_IO_ERROR, "cannot read it: " + problem.message());
-  if (fs::is_directory(status)) throw Error(SW_IO_ERROR, "it is a folder, not a file");
-  if (!fs::is_regular_file(status)) throw Error(SW_IO_ERROR, "it is not a regular file");
-  if (fs::file_size(path, problem) == 0) invalid("the file is empty");
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) samewise::detail::fail_with_errno("cannot read it");
+  samewise::detail::need_regular_file(status.st_mode);
+  if (status.st_size == 0) invalid("the file is empty");
   return File(path);
 }
 
 void refuse_stand_ins(std::string_view content) {
-  if (content.starts_with("version https://git-lfs")) {
-    invalid("it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`");
-  }
-  const bool zipped_pickle =
-      content.starts_with("PK\3\4") && content.substr(0, 512).find("data.pkl") != content.npos;
-  if (zipped_pickle || content.starts_with("\x80\x02\x8a\x0a")) {
-    invalid(
-        "it is a PyTorch checkpoint; export a model with torch.onnx.export, and save a tensor "
-        "with numpy.save");
-  }
-  if (content.starts_with("<!DOCTYPE") || content.starts_with("<!doctype") ||
-      content.starts_with("<html")) {
-    invalid("it is a web page; download the raw file instead");
-  }
+  const std::string kind = samewise::detail::stand_in_kind(content);
+  if (!kind.empty()) invalid("it is {}", kind);
+}
+
+void refuse_other_kinds(std::string_view content, std::string_view wanted) {
+  const std::string kind = samewise::detail::file_kind(content);
+  if (!kind.empty()) invalid("it is no {}: it is {}", wanted, kind);
 }
 
 NamedTensors read_tensors(const std::string& path, const std::vector<std::string>& needed) {
@@ -74,6 +85,8 @@ NamedTensors read_tensors(const std::string& path, const std::vector<std::string
     refuse_stand_ins(content);
     if (content.starts_with(npy_magic)) return {{"", parse_npy(content)}};
     if (content.starts_with("PK")) return parse_npz(content, needed);
+    refuse_other_kinds(content, ".npy, .npz or ONNX .pb tensor");
+    if (path.ends_with(".onnx")) invalid("it is named as a model, and a tensor is needed here");
     if (path.ends_with(".npy") || path.ends_with(".npz")) {
       invalid("it does not start as NumPy's files do");
     }

@@ -21,6 +21,8 @@ File open_file(const std::string& path);
 
 // Throws if the content is of a kind that people pass by mistake, such as a Git LFS pointer.
 void refuse_stand_ins(std::string_view content);
+// Throws if it is of any kind that is known by its start, which ONNX's are not.
+void refuse_other_kinds(std::string_view content, std::string_view wanted);
 
 // A copy of dense little-endian elements. Any byte but 0 is a true bool.
 Tensor tensor_from_bytes(sw_dtype dtype, const Shape& shape, std::string_view bytes);

@@ -91,7 +91,7 @@ Tensor tensor_from_bytes(sw_dtype dtype, const Shape& shape, std::string_view by
 }
 
 Tensor parse_npy(std::string_view content) {
-  if (!content.starts_with(npy_magic)) invalid("it is no .npy array");
+  if (!content.starts_with(npy_magic)) unsupported("it is no .npy array");
   if (content.size() < 12) invalid("the .npy header is cut short");
   const int version = static_cast<unsigned char>(content[6]);
   if (version < 1 || version > 3) unsupported("version {} of .npy is not supported", version);

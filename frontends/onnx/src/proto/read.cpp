@@ -72,15 +72,6 @@ Definition read_model(std::string_view content, Storage& storage) {
   return definition;
 }
 
-void refuse_other_formats(std::string_view content) {
-  refuse_stand_ins(content);
-  if (content.starts_with(npy_magic)) invalid("it is a NumPy array, not an ONNX model");
-  if (content.starts_with("PK\3\4")) invalid("it is a ZIP archive, not an ONNX model");
-  if (content.size() > 10 && content.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6)) {
-    invalid("it is a safetensors file, which has weights but no graph; export the model to ONNX");
-  }
-}
-
 }  // namespace
 
 AttributeValue read_attribute(const pb::AttributeProto& proto, int opset, Storage& storage) {
@@ -133,7 +124,7 @@ Definition read_graph(const pb::GraphProto& graph, int opset, Storage& storage) 
 
 Definition load_model_proto(const std::string& path) {
   const File file = open_file(path);
-  refuse_other_formats(content_of(file));
+  refuse_other_kinds(content_of(file), "ONNX model");
   Storage storage(path, file);
   // The walk has a mapping of its own, so that the pages it touched leave memory with it.
   const std::string outline = without_weights(content_of(open_file(path)));
@@ -141,7 +132,7 @@ Definition load_model_proto(const std::string& path) {
 }
 
 Definition parse_model_proto(std::string_view content) {
-  refuse_other_formats(content);
+  refuse_other_kinds(content, "ONNX model");
   Storage storage;
   return read_model(content, storage);
 }

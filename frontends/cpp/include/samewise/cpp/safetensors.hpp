@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <samewise/cpp/atomic_file.hpp>
+#include <samewise/cpp/file_kind.hpp>
 #include <samewise/cpp/safetensors_header.hpp>
 
 namespace samewise {
@@ -54,14 +55,15 @@ inline void check_ranges(std::vector<Entry>& entries, int64_t data_size) {
 inline Header read_header(const Descriptor& file) {
   struct stat status{};
   if (::fstat(file.get(), &status) != 0) fail_with_errno("cannot read it");
-  if (!S_ISREG(status.st_mode)) throw Error(SW_IO_ERROR, "it is not a regular file");
+  need_regular_file(status.st_mode);
+  if (status.st_size == 0) refuse("the file is empty");
   uint64_t size = 0;
   read_exactly(file, &size, sizeof size);
-  const std::string_view start(reinterpret_cast<const char*>(&size), sizeof size);
-  if (start == "version ") refuse("it is a Git LFS pointer; fetch the file with `git lfs pull`");
   if (size > largest_header) {
-    refuse(start.starts_with("PK\3\4") ? "it is a zip file, such as a PyTorch checkpoint"
-                                       : "it does not start as safetensors files do");
+    std::string start(telling_bytes, '\0');
+    start.resize(std::max<ssize_t>(::pread(file.get(), start.data(), start.size(), 0), 0));
+    const std::string kind = file_kind(start);
+    refuse("it does not start as safetensors files do" + (kind.empty() ? "" : ": it is " + kind));
   }
   const int64_t data_size = status.st_size - 8 - static_cast<int64_t>(size);
   if (data_size < 0) refuse("it is cut short inside its header");

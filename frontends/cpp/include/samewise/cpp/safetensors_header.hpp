@@ -6,6 +6,7 @@
 #include <charconv>
 #include <map>
 #include <samewise/cpp/tensor.hpp>
+#include <samewise/cpp/utf8.hpp>
 
 namespace samewise {
 
@@ -47,24 +48,6 @@ struct Header {
 
 [[noreturn]] inline void refuse(const std::string& problem) {
   throw Error(SW_INVALID_ARGUMENT, problem);
-}
-
-inline bool is_utf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[at++]);
-    if (lead < 0x80) continue;
-    const size_t more = lead >= 0xF0 ? 3 : lead >= 0xE0 ? 2 : 1;
-    if (lead < 0xC2 || lead > 0xF4 || text.size() - at < more) return false;
-    uint32_t code = lead & (0x3FU >> more);
-    for (const unsigned char next : text.substr(at, more)) {
-      if (next >> 6U != 2) return false;
-      code = code << 6U | (next & 0x3FU);
-    }
-    at += more;
-    const bool is_overlong = (more == 2 && code < 0x800) || (more == 3 && code < 0x10000);
-    if (is_overlong || code >> 11U == 0x1B || code > 0x10FFFF) return false;
-  }
-  return true;
 }
 
 inline std::string json_string(std::string_view text) {
