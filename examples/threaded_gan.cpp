@@ -142,6 +142,7 @@ void train(Session& session) {
 int main(int argc, char** argv) {
   const Program program{.about = "Trains a pix2pix GAN, while another thread runs its generator.",
                         .batch = 1,
-                        .small_batch = 2};
+                        .small_batch = 2,
+                        .has_several_models = true};
   return run(argc, argv, program, train);
 }

@@ -91,7 +91,7 @@ Session::Session(const Program& program, int argc, char** argv) {
   need_writable(save_path_);
   weights = nn::Weights(seed_);
   random_state_ = seed_;
-  if (!load_path_.empty()) weights.load(load_path_);
+  if (!load_path_.empty()) weights.load(load_path_, {.allow_unused = program.has_several_models});
   if (isatty(STDERR_FILENO) != 0) options.progress = show_compiling;
   open_devices(backends, program.split);
   step_began_ = seconds_now();

@@ -13,6 +13,7 @@ struct Program {
   int64_t batch;
   int64_t small_batch;
   int64_t split = 1;  // The most devices that share a batch, unless --split says otherwise.
+  bool has_several_models = false;  // So the first to run uses only a part of a checkpoint.
 };
 
 struct Figure {

@@ -121,6 +121,44 @@ TEST_CASE_METHOD(OnReference,
   CHECK_THROWS_WITH(weights.set("b.bias", noise({2})), ContainsSubstring("cannot be f64 2"));
 }
 
+TEST_CASE_METHOD(OnReference, "a weight of a checkpoint that no model uses is an error") {
+  const ScratchFolder folder;
+  const std::string path = folder.path + "/checkpoint";
+  const Tensors batch = {noise({6, 2})};
+  nn::Trainer(context, weights, noisy_regression, nn::adam(), options).step(batch);
+  weights.save(path);
+  const auto predicted = [&](const nn::Weights& loaded) {
+    return nn::Predictor(context, loaded, noisy_regression, options)(batch)[0];
+  };
+  const nn::Weights exact;
+  exact.load(path);  // The optimiser's state does not count.
+  const Tensor expected = predicted(exact);
+
+  TensorMap larger = load_safetensors(path);
+  larger["c.weight"] = larger["c.bias"] = noise({2});
+  save_safetensors(path, larger);
+  const auto names_them = ContainsSubstring("has \"c.bias\" and 1 more, which no model has used");
+  CHECK_THROWS_WITH(weights.load(path), names_them);
+  CHECK_FALSE(weights.contains("c.bias"));
+  const nn::Weights early;
+  early.load(path);
+  CHECK_THROWS_WITH(predicted(early), names_them && ContainsSubstring("trainer_test.cpp"));
+  early.load(path, {.allow_unused = true});
+  CHECK(gap(predicted(early), expected) == 0);
+  const nn::Weights partly;
+  partly.load(path);
+  partly.load_partly(path);
+  CHECK(gap(predicted(partly), expected) == 0);
+}
+
+TEST_CASE_METHOD(OnReference, "an empty model, and one with no result, are named") {
+  CHECK_THROWS_WITH(nn::Trainer(context, weights, {}, nn::adam(), options),
+                    ContainsSubstring("nn::Model is empty") && ContainsSubstring("trainer_test"));
+  const auto silent = [](const nn::Scope&, const Values&) { return Values(); };
+  CHECK_THROWS_WITH(nn::Predictor(context, weights, silent, options)({}),
+                    ContainsSubstring("gave no result"));
+}
+
 TEST_CASE_METHOD(OnReference, "16-bit weights keep their optimiser's state in f32") {
   const nn::Trainer trainer(context, weights, noisy_regression, nn::adam(), options);
   CHECK(std::isfinite(trainer.step({noise({4, 2}, 1, SW_BF16)})[0].to_doubles()[0]));

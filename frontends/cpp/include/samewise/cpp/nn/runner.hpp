@@ -52,6 +52,10 @@ class Runner {
         model_(std::move(model)),
         options_(std::move(options)),
         cache_(options_.cached_shapes) {
+    if (!model_) {
+      throw Error(SW_INVALID_ARGUMENT,
+                  "the nn::Model is empty; give a function of a scope and the inputs", where);
+    }
     std::vector<Device>& devices = options_.devices;
     if (devices.empty()) devices = available_devices(context_);
     if (options_.split < 1 || options_.split > std::ssize(devices)) {
@@ -133,6 +137,7 @@ class Runner {
   }
 
   Tensors run(const Program& program, Tensors inputs, double scalar) const {
+    weights_.store().need_all_used();
     const sw_graph_info& ports = program.executable.info();
     const size_t batch_count = inputs.size();
     inputs.resize(ports.input_count);

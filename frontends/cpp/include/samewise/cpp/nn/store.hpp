@@ -5,6 +5,7 @@
 #include <mutex>
 #include <samewise/cpp/nn/initialisers.hpp>
 #include <samewise/cpp/safetensors.hpp>
+#include <set>
 
 namespace samewise::nn::detail {
 
@@ -28,7 +29,8 @@ struct Slot {
   Tensors copies = {};  // The value, in each memory where it was needed. Empty until it is.
   Tensor pin = {};      // Keeps a borrowed tensor from being written.
   bool is_busy = false;
-  int64_t claims = 0;  // How often its address was given out, and not withdrawn.
+  bool is_declared = false;  // A model has asked for it.
+  int64_t claims = 0;        // How often its address was given out, and not withdrawn.
 };
 
 inline void need_type(const Slot& slot, sw_dtype dtype, const Shape& shape) {
@@ -41,6 +43,13 @@ inline void need_type(const Slot& slot, sw_dtype dtype, const Shape& shape) {
 struct Use {
   Slot* slot;
   bool writes;
+};
+
+// Where tensors came from, and how exactly they must be those that the models use.
+struct Origin {
+  std::string file = {};
+  bool must_have_all = false;
+  bool must_all_be_used = false;
 };
 
 class Store {
@@ -59,7 +68,15 @@ class Store {
     Slot& slot = slots_.try_emplace(name, Slot{name, dtype, shape, initialiser}).first->second;
     need_type(slot, dtype, shape);
     ++slot.claims;
+    slot.is_declared = true;
+    unused_.erase(name);
     return slot;
+  }
+
+  // Throws if a file was to hold only what the models use, and they have not asked for all of it.
+  void need_all_used() {
+    const std::lock_guard lock(mutex_);
+    refuse_unused(complete_file_, unused_);
   }
 
   // After a failed trace, so that the shapes of a wrong input do not stay behind.
@@ -115,8 +132,8 @@ class Store {
     changed_.notify_all();
   }
 
-  // Takes all of the tensors, or none. With a `complete_file`, they must be all that models use.
-  void replace(const TensorMap& tensors, bool borrowed, const std::string& complete_file = {}) {
+  // Takes all of the tensors, or none.
+  void replace(const TensorMap& tensors, bool borrowed, const Origin& origin = {}) {
     const auto lock = take_turn([&] {
       return std::ranges::none_of(tensors, [&](const auto& entry) {
         return slots_.contains(entry.first) && slots_.at(entry.first).is_busy;
@@ -125,12 +142,20 @@ class Store {
     for (const auto& [name, tensor] : tensors) {
       if (slots_.contains(name)) need_type(slots_.at(name), tensor.dtype(), tensor.shape());
     }
-    if (!complete_file.empty()) {
+    if (origin.must_have_all) {
       for (const auto& [name, slot] : slots_) {
         if (tensors.contains(name) || is_within(name, optimiser_scope)) continue;
-        throw Error(SW_INVALID_ARGUMENT, lacks(complete_file, name));
+        throw Error(SW_INVALID_ARGUMENT, lacks(origin.file, name));
       }
-      complete_file_ = complete_file;
+      std::set<std::string> unused;
+      if (origin.must_all_be_used) unused = undeclared_among(tensors);
+      const auto is_declared = [](const auto& entry) { return entry.second.is_declared; };
+      if (std::ranges::any_of(slots_, is_declared)) refuse_unused(origin.file, unused);
+      complete_file_ = origin.file;
+      unused_ = std::move(unused);
+    } else if (origin.file == complete_file_) {
+      complete_file_.clear();
+      unused_.clear();
     }
     for (const auto& [name, tensor] : tensors) {
       Slot& slot =
@@ -143,6 +168,25 @@ class Store {
  private:
   static std::string lacks(const std::string& file, const std::string& name) {
     return file + " has no \"" + name + "\"; use load_partly if the model is to add weights";
+  }
+
+  static void refuse_unused(const std::string& file, const std::set<std::string>& names) {
+    if (names.empty()) return;
+    const std::string more =
+        names.size() > 1 ? " and " + std::to_string(names.size() - 1) + " more" : "";
+    throw Error(SW_INVALID_ARGUMENT,
+                file + " has \"" + *names.begin() + "\"" + more +
+                    ", which no model has used; if that is meant, load it with "
+                    "{.allow_unused = true}");
+  }
+
+  std::set<std::string> undeclared_among(const TensorMap& tensors) const {
+    std::set<std::string> names;
+    for (const auto& [name, tensor] : tensors) {
+      const bool is_declared = slots_.contains(name) && slots_.at(name).is_declared;
+      if (!is_declared && !is_within(name, optimiser_scope)) names.insert(name);
+    }
+    return names;
   }
 
   // In the order of arrival, so that a tight training loop cannot starve a reader.
@@ -173,6 +217,7 @@ class Store {
   uint64_t served_ = 0;
   std::map<std::string, Slot> slots_;
   std::string complete_file_;
+  std::set<std::string> unused_;  // Of that file.
 };
 
 }  // namespace samewise::nn::detail

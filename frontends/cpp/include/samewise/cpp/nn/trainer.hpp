@@ -33,6 +33,7 @@ class Predictor {
       trace.key = detail::seed_for(trace.weights.store().seed(), "prediction");
       trace.step = [call = trace.graph.input("call", SW_I64, {})] { return call; };
       const Values results = runner_.forward(trace, inputs.size(), false);
+      if (results.empty()) throw Error(SW_INVALID_ARGUMENT, "the model gave no result");
       return runner_.compile(trace, inputs, results, [](const std::string&) { return false; });
     });
   }

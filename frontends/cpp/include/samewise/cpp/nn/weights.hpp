@@ -18,6 +18,11 @@ auto at(const Where& where, const Work& work) {
 
 }  // namespace detail
 
+struct Loading {
+  // For a model that is only a part of what was saved, such as the generator of a GAN.
+  bool allow_unused = false;
+};
+
 // A shared handle, which any number of threads may use. It starts empty: a model adds each weight
 // when it first asks for it. Readers see the values between two steps, never a mixture.
 class Weights {
@@ -65,15 +70,18 @@ class Weights {
     write(path, false, where);
   }
 
-  // A weight that a model uses, now or later, and that the file lacks, is an error. After a failure
-  // nothing has changed.
-  void load(const std::string& path, const Where& where = Where::current()) const {
-    detail::at(where, [&] { store_->replace(load_safetensors(path), false, path); });
+  // A weight that a model uses, now or later, and that the file lacks, is an error. So is one in
+  // the file that no model has used: now, or if none has been traced, when the first runs. After a
+  // failure of this call nothing has changed.
+  void load(const std::string& path, const Loading& loading = {},
+            const Where& where = Where::current()) const {
+    const detail::Origin origin{path, true, !loading.allow_unused};
+    detail::at(where, [&] { store_->replace(load_safetensors(path), false, origin); });
   }
 
-  // Weights that the file lacks keep their values, or get their first ones.
+  // Weights that the file lacks keep their values, or get their first ones. It may have others.
   void load_partly(const std::string& path, const Where& where = Where::current()) const {
-    detail::at(where, [&] { store_->replace(load_safetensors(path), false); });
+    detail::at(where, [&] { store_->replace(load_safetensors(path), false, {path}); });
   }
 
   detail::Store& store() const { return *store_; }
