@@ -43,6 +43,7 @@ def make_environment() -> Path:
             print(wanted, file=file, flush=True)
             script = ROOT / "cmake" / "create_environment.py"
             subprocess.run([sys.executable, script, file.name, folder], check=True)
+        subprocess.run([sys.executable, "-B", ROOT / "package" / "licences.py", folder], check=True)
         (folder / "environment.yml").write_text(wanted)
     return folder
 

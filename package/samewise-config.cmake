@@ -17,8 +17,9 @@ endif()
 # A contracted multiply-add would change the bits of exact ops.
 set_property(TARGET samewise::plugin APPEND PROPERTY INTERFACE_COMPILE_OPTIONS
   $<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off>)
+# LINKER: would split the path at a comma.
 set_property(TARGET samewise::plugin APPEND PROPERTY INTERFACE_LINK_OPTIONS
-  "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,MODULE_LIBRARY>:LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/plugin.map>")
+  "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,MODULE_LIBRARY>:SHELL:-Xlinker \"--version-script=${CMAKE_CURRENT_LIST_DIR}/plugin.map\">")
 
 # samewise_add_plugin(NAME SOURCES...) builds libsamewise_NAME.so, as the target samewise_NAME. A
 # missing symbol is an error when it is linked, and not only when it is loaded.

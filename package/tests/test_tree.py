@@ -1,6 +1,8 @@
 """An installed tree works after a move, with the system's compilers and C++ runtime."""
 
+import json
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -45,6 +47,34 @@ def test_it_has_each_plugin_a_versioned_soname_and_the_licences(user, tree, buil
     assert "soname: [libsamewise.so.1]" in user.run("readelf", "-d", tree / "lib/libsamewise.so")
     listed = (tree / "share/licenses/samewise/bundled/PACKAGES").read_text()
     assert all(f"\n{name}-" in listed for name in ("onednn", "libopenblas", "libstdcxx", "cli11"))
+    texts = [file.read_text() for file in tree.glob("share/licenses/samewise/bundled/libstdcxx/*")]
+    for title in "GNU GENERAL PUBLIC LICENSE", "GCC RUNTIME LIBRARY EXCEPTION":
+        assert any(text.lstrip().startswith(title) for text in texts)
+
+
+def test_a_licence_outlives_condas_cache_and_a_missing_one_is_an_error(tmp_path):
+    licences = runpy.run_path(str(ROOT / "package/licences.py"))
+    cache, environment = tmp_path / "cache", tmp_path / "env"
+    (cache / "info/licenses").mkdir(parents=True)
+    (cache / "info/licenses/LICENSE").write_text("free")
+    (environment / "conda-meta").mkdir(parents=True)
+    record = {"name": "cli11", "files": [], "extracted_package_dir": str(cache)}
+    (environment / "conda-meta/cli11-2.json").write_text(json.dumps(record))
+    licences["keep_licences"](environment)
+    shutil.rmtree(cache)
+    licences["copy_licences"](environment, set(), tmp_path)
+    assert (tmp_path / "cli11/LICENSE").read_text() == "free"
+    shutil.rmtree(environment / "share")
+    with pytest.raises(SystemExit, match="no licence of cli11-2"):
+        licences["copy_licences"](environment, set(), tmp_path)
+
+
+def test_a_plugin_builds_against_a_prefix_with_a_comma(user, tree):
+    prefix = user.folder / "a,b c"
+    prefix.symlink_to(tree)
+    user.run("samewise", "new", "mine")
+    user.build("mine", f"-Dsamewise_DIR={prefix}/lib/cmake/samewise")
+    assert "a,b c" in (user.folder / "build/CMakeFiles/samewise_mine.dir/link.txt").read_text()
 
 
 def test_the_archive_holds_the_same_tree(new_user, tree, build, tmp_path):
