@@ -27,7 +27,7 @@ class Attribute:
     """Empty unless the attribute takes one of a list."""
     meaning: str
 
-    def encoded(self, value: Any) -> tuple[str, int, object]:
+    def _encoded(self, value: Any) -> tuple[str, int, object]:
         """As the native module takes it."""
         try:
             return self.name, _KINDS.index(self.kind) + 1, self._converted(value)

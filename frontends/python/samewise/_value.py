@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native, _trace
-from ._arrays import Array, Data, as_tensor, has_type, is_array, type_name, typed
+from ._arrays import FLOAT_TYPES, Array, Data, as_tensor, has_type, is_array, type_name, typed
 from ._ops import ops
 from .errors import InvalidArgumentError, TracingError
 
@@ -36,8 +36,6 @@ class Value:
     """An array inside a traced function. It has a type and a shape, but no elements yet."""
 
     __slots__ = ("_edge", "_owner", "shape", "type")
-    # So that `array + value` comes to `__radd__`.
-    __array_ufunc__ = None
 
     shape: Shape
     type: str
@@ -105,6 +103,9 @@ class Value:
     def __abs__(self) -> "Value":
         return node("abs", self)
 
+    def __round__(self, decimals: int | None = None) -> "Value":
+        return self.round(decimals or 0)
+
     def __invert__(self) -> "Value":
         return node("not", self)
 
@@ -138,6 +139,17 @@ class Value:
             "and index an array as `samewise.asarray(array)[value]`"
         )
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """`array + value` comes here too."""
+        from ._numpy import call_ufunc
+
+        return call_ufunc(ufunc, method, operands, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        from ._numpy import call_function
+
+        return call_function(function, arguments, options)
+
     def __repr__(self) -> str:
         return f"<samewise.{type(self).__name__} {self.type} {list(self.shape)}>"
 
@@ -146,6 +158,26 @@ class Value:
 
     def reshape(self, *shape: Any) -> "Value":
         return _movement.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def flatten(self) -> "Value":
+        return _movement.reshape(self, self.size)
+
+    def squeeze(self, axis: Axes = None) -> "Value":
+        return _movement.squeeze(self, axis)
+
+    def round(self, decimals: int = 0) -> "Value":
+        """Half to even. As in NumPy, `decimals` scales, rounds and scales back."""
+        if decimals == 0:
+            return _math.round(self) if self.type in FLOAT_TYPES else self
+        if self.type not in FLOAT_TYPES:
+            raise InvalidArgumentError(f"decimals are for floats, not {self.type}")
+        scale = 10.0 ** abs(decimals)
+        if decimals > 0:
+            return _math.round(self * scale) / scale
+        return _math.round(self / scale) * scale
+
+    def clip(self, low: Operand | None = None, high: Operand | None = None) -> "Value":
+        return _math.clip(self, low, high)
 
     def transpose(self, *axes: Any) -> "Value":
         return _movement.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -227,7 +259,7 @@ def apply(op: str, /, *operands: Operand, **attributes: Any) -> tuple[Value, ...
         raise InvalidArgumentError(
             f"{op} has the attributes {list(row.attributes)}, but got {list(attributes)}"
         )
-    encoded = [row.attributes[name].encoded(value) for name, value in attributes.items()]
+    encoded = [row.attributes[name]._encoded(value) for name, value in attributes.items()]
     inputs = edges([asarray(operand) for operand in operands])
     return tuple(
         map(Value, _trace.current().graph.add(row.id, _trace.user_line(), inputs, encoded))

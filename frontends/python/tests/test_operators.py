@@ -59,14 +59,32 @@ EXPRESSIONS = """
     m.take(x, [3, -1, 0], 2); m.take(x, [[23]]); m.take_along_axis(x, m.argsort(x, 1)[:1], 1)
     m.sort(x); m.cumsum(x, 1); m.cumprod(x); m.prod(x, 2); m.var(x, 1); m.any(x > 1, 0); m.all(x, 1)
     m.arange(9, 0, -4); m.zeros_like(x); m.ones((2, 0), "uint8"); m.full(3, 2**62 + 1, "int64")
-    m.stack(list(x))
+    m.stack(list(x)); x.flatten(); x[:0].flatten(); x[:1].squeeze(); x.clip(0, 1); (x * 4).round()
+    (x * 40).round(-1); x.round(2); x.argmax().round(); m.sum(x); m.mean(x, axis=1, keepdims=True)
+    np.exp(x); np.arctan2(x, 2); np.ravel(x); np.round(x, 1); np.square(x); np.amax(x, 0)
+    np.float32(0) < x; np.float32(2) * x; np.float32([1, 2, 3, 4]) >= x; x * np.shape(x)[1]
 """
 
 
 @pytest.mark.parametrize("text", EXPRESSIONS.strip().replace("\n", ";").split(";"), ids=str.strip)
 def test_an_expression_gives_what_numpy_gives(text):
-    expected = np.asarray(eval(text.strip(), {"m": np, "x": X}))
-    assert_same(traced(lambda x: eval(text.strip(), {"m": sw, "x": x}), X), expected, 1e-6)
+    expected = np.asarray(eval(text.strip(), {"m": np, "np": np, "x": X}))
+
+    def body(x, module):
+        return eval(text.strip(), {"m": module, "np": np, "x": x})
+
+    assert_same(traced(lambda x: body(x, sw), X), expected, 1e-6)
+    # NumPy's own functions take a value too.
+    if "m." in text and "x" in text and "m.pad" not in text:
+        assert_same(traced(lambda x: body(x, np), X), expected, 1e-6)
+
+
+def test_python_s_round_takes_ties_to_even():
+    assert traced(round, np.float32([0.5, 1.5, 2.5])).tolist() == [0, 2, 2]
+
+
+def test_a_numpy_scalar_on_the_left_takes_the_value_s_type():
+    assert_same(traced(lambda x: (np.float64(2) * x, np.float64(0) < x), X)[1], X > 0)
 
 
 def random_index(rng, shape):
@@ -142,6 +160,9 @@ def test_a_traced_index_out_of_range_takes_the_nearest_element_of_its_own_axis()
         (lambda x: x.reshape(5, -1), ValueError, "reshape"),
         (lambda x: x if x.sum() > 0 else -x, sw.TracingError, "cond"),
         (lambda x: np.asarray(x), sw.TracingError, "no elements"),
+        (lambda x: np.linalg.norm(x), sw.TracingError, "no elements"),
+        (lambda x: np.cbrt(x), sw.TracingError, "numpy.cbrt"),
+        (lambda x: operator.iadd(X.copy(), x), sw.TracingError, "written into an array"),
         (lambda x: sw.round(x, "up"), ValueError, "half_to_even"),
         (lambda x: sw.apply("softmax", x), ValueError, "axis"),
         (lambda x: sw.apply("softmax", x, axis=2**70), ValueError, "axis"),
