@@ -33,6 +33,15 @@ bool is_backend_name(std::string_view name) {
                               std::string_view::npos;
 }
 
+// The NAME of ".../libsamewise_NAME.so", or nothing.
+std::string_view name_in_path(std::string_view path) {
+  constexpr std::string_view prefix = "libsamewise_";
+  constexpr std::string_view suffix = ".so";
+  const std::string_view file = path.substr(path.rfind('/') + 1);
+  if (!file.starts_with(prefix) || !file.ends_with(suffix)) return {};
+  return file.substr(prefix.size(), file.size() - prefix.size() - suffix.size());
+}
+
 }  // namespace
 
 void Backend::read_table() {
@@ -64,7 +73,9 @@ void Backend::read_table() {
     check_memory_table(table, memory_);
   }
   table_ = table;
-  if (name_.empty()) name_ = table.name;
+  // A file has one name, whether it is found in a folder or opened by its path.
+  if (name_.empty())
+    name_ = is_backend_name(name_in_path(path_)) ? name_in_path(path_) : table.name;
 }
 
 void Backend::load() {
