@@ -90,6 +90,7 @@ endif()
 add_subdirectory(workers)
 add_subdirectory(runners)
 add_subdirectory(diff)
+target_sources(samewise_conformance PRIVATE reports/printable.cpp workers/listing.cpp)
 
 add_subdirectory(mutants)
 samewise_add_pytest(reports reports/tests)

@@ -5,21 +5,24 @@
 #include "conformance/reports/baseline.hpp"
 #include "conformance/reports/repro.hpp"
 #include "conformance/shards.hpp"
+#include "conformance/workers/listing.hpp"
 
 namespace samewise::conformance {
 namespace {
 
 // Every available plugin that is used without being named, apart from the judge's own.
-std::vector<std::string> default_subjects(const Context& context, const Request& request) {
+std::vector<std::string> default_subjects(const Request& request,
+                                          std::vector<std::string>* out_notes) {
   std::vector<std::string> names;
-  for (const sw_backend_info* backend : context.backends()) {
-    const std::string name = backend->name;
-    if (backend->priority <= 0 || name == "reference") continue;
-    if (backend->reason == nullptr) {
-      names.push_back(name);
-    } else if (request.note) {
-      request.note(name + " is not judged, since it is unavailable: " + backend->reason);
-    }
+  for (const PluginListing& backend :
+       list_plugins(std::max(request.options.timeout_seconds, usual_load_seconds))) {
+    if (backend.is_default() && backend.name != "reference") names.push_back(backend.name);
+    if (backend.reason.empty()) continue;
+    const std::string note =
+        backend.name + " is not judged, since it is unavailable: " + backend.reason;
+    if (request.note) request.note(note);
+    // A missing driver is a fact about this machine, but a crash is one about the plugin.
+    if (backend.has_died && out_notes != nullptr) out_notes->push_back(note + ".");
   }
   if (names.empty()) {
     throw Error(SW_UNAVAILABLE,
@@ -61,7 +64,7 @@ Report judged(const Context& context, const Request& request, Report report, con
   if (!request.repro.empty()) make_folder(request.repro);
   try {
     const InterruptionWatch watch(request.is_interrupted);
-    const Subjects subjects = open_subjects(context, request);
+    const Subjects subjects = open_subjects(context, request, &report.notes);
     trial(Judge(context, request.options.allow, request.options.threads), subjects, report);
     stop_if_interrupted();
   } catch (const Interrupted&) {
@@ -76,10 +79,11 @@ Report judged(const Context& context, const Request& request, Report report, con
 
 }  // namespace
 
-Subjects open_subjects(const Context& context, const Request& request) {
+Subjects open_subjects(const Context& context, const Request& request,
+                       std::vector<std::string>* out_notes) {
   Subjects subjects;
   for (const std::string& name :
-       request.backends.empty() ? default_subjects(context, request) : request.backends) {
+       request.backends.empty() ? default_subjects(request, out_notes) : request.backends) {
     auto subject = open_subject(context, name, request.options);
     const auto is_taken = [&] {
       return std::ranges::any_of(

@@ -25,8 +25,9 @@ struct Request {
 
 using Subjects = std::vector<std::unique_ptr<Subject>>;
 
-// Throws if one is unavailable.
-Subjects open_subjects(const Context& context, const Request& request);
+// Throws if one is unavailable. Of those that nobody named, one that dies as it loads gets a note.
+Subjects open_subjects(const Context& context, const Request& request,
+                       std::vector<std::string>* out_notes = nullptr);
 
 Report conform(const Context& context, const Request& request, const Selection& selection,
                const std::optional<Shard>& shard = {});

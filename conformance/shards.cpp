@@ -8,6 +8,7 @@
 #include <set>
 
 #include "conformance/reports/baseline.hpp"
+#include "conformance/reports/printable.hpp"
 #include "conformance/suite.hpp"
 
 namespace samewise::conformance {
@@ -17,8 +18,9 @@ using Parts = std::vector<LabelledReport>;
 
 template <class... Arguments>
 [[noreturn]] void refuse_merge(fmt::format_string<Arguments...> why, Arguments&&... arguments) {
-  throw Error(SW_INVALID_ARGUMENT,
-              "cannot merge: " + fmt::format(why, std::forward<Arguments>(arguments)...));
+  throw Error(
+      SW_INVALID_ARGUMENT,
+      "cannot merge: " + printable(fmt::format(why, std::forward<Arguments>(arguments)...)));
 }
 
 void check_same_run(const LabelledReport& first, const LabelledReport& part) {
@@ -227,6 +229,7 @@ Report merge(Parts parts) {
                            [&](const Result& r) { return order(r.backend, r.case_id); });
   join_findings(merged, order);
   std::ranges::sort(merged.notes);
+  merged.notes.erase(std::ranges::unique(merged.notes).begin(), merged.notes.end());
   const auto is_default = [](const LabelledReport& part) {
     return part.report.shard && part.report.shard->has_default_subjects;
   };

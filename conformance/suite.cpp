@@ -7,6 +7,7 @@
 #include "conformance/causes/casebook.hpp"
 #include "conformance/interruption.hpp"
 #include "conformance/judge/sweep.hpp"
+#include "conformance/reports/printable.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -148,6 +149,13 @@ std::string shell_quoted(const std::string& text) {
            std::string_view("_-+./:,=@").find(letter) != std::string::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
+  // The command must still work once it has been printed, and bash reads the same escapes.
+  if (printable(text) != text) {
+    std::string inner;
+    for (const char letter : text)
+      (inner += letter == '\'' || letter == '\\' ? "\\" : "") += letter;
+    return "$'" + printable(inner) + "'";
+  }
   std::string quoted = "'";
   for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
   return quoted + "'";

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
 #include <set>
 
 #include "conformance/reports/reader.hpp"
@@ -18,7 +19,7 @@ std::string cause_key(Verdict verdict, const std::string& id) {
 }  // namespace
 
 Baseline::Baseline(const std::string& path) : path_(path) {
-  for (const Result& result : read_report(path, "the baseline").results) {
+  for (const Result& result : read_baseline(path)) {
     if (!fails(result.verdict, true)) continue;
     bool& excuses_failures =
         keys_[{result.backend, result.op, result.type, cause_key(result.verdict, result.cause.id)}];
@@ -41,6 +42,13 @@ void Baseline::apply(Report& report) const {
       return new_cases.contains({finding.backend, id});
     });
     known += finding.in_baseline ? 1 : 0;
+  }
+  // The whole model goes wrong because of the findings, unless it is a finding itself.
+  for (Result& result : report.results) {
+    if (report.command != "diff" || !result.nodes.empty() || !fails(result.verdict, true)) continue;
+    auto own = report.findings |
+               std::views::filter([&](const Finding& f) { return f.backend == result.backend; });
+    if (!own.empty() && std::ranges::all_of(own, &Finding::in_baseline)) result.in_baseline = true;
   }
   std::ranges::stable_partition(report.findings, [](const Finding& f) { return !f.in_baseline; });
   report.notes.push_back(fmt::format("{} {}: {}. New ones: {}.", baseline_note, path_, known,

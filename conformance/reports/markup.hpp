@@ -5,8 +5,8 @@
 
 namespace samewise::conformance {
 
-// Any bytes as text in HTML or XML, in an element or in a quoted attribute. What XML cannot hold
-// (control characters, broken UTF-8) becomes U+FFFD.
+// Any bytes as text in HTML or XML, in an element or in a quoted attribute. What XML cannot hold,
+// or would reorder the text around it, is shown as on the terminal.
 std::string escaped(std::string_view text);
 
 }  // namespace samewise::conformance

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <samewise/cpp/file_kind.hpp>
 #include <set>
+
+#include "conformance/reports/printable.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -44,6 +47,11 @@ StoredJson parse_document(std::string_view bytes) {
   try {
     return StoredJson::parse(text);
   } catch (const StoredJson::exception& error) {
+    const std::string_view start = samewise::detail::without_leading_space(text);
+    if (start.empty()) bad_report("is not JSON: it is empty");
+    if (start.starts_with('<')) bad_report("is not JSON, but HTML or XML; use the file of --json");
+    const std::string kind = start.starts_with('{') ? "" : samewise::detail::file_kind(bytes);
+    if (!kind.empty()) bad_report("is not JSON: it is " + kind);
     const std::string_view why = error.what();
     bad_report(fmt::format("is not JSON: {}", why.substr(why.find(' ') + 1)));
   }
@@ -176,8 +184,6 @@ Report stored_report(const StoredJson& json) {
   }
   for (const StoredJson& result : json["results"]) {
     report.results.push_back(stored_result(result, report.results.size()));
-    const std::string& name = report.results.back().backend;
-    if (names.insert(name).second) report.subjects.push_back({name});
   }
   for (const StoredJson& finding : stored<StoredList>(json, "findings")) {
     report.findings.push_back(stored_finding(finding, report.findings.size()));
@@ -185,20 +191,46 @@ Report stored_report(const StoredJson& json) {
   return report;
 }
 
-}  // namespace
+Report with_known_backends(Report report) {
+  std::set<std::string> names;
+  for (const SubjectInfo& subject : report.subjects) names.insert(subject.name);
+  const auto need_subject = [&](const std::string& backend, const char* what) {
+    if (names.contains(backend)) return;
+    bad_report(fmt::format("has a {} of \"{}\", which is not among its subjects", what, backend));
+  };
+  for (const Result& result : report.results) need_subject(result.backend, "result");
+  for (const Finding& finding : report.findings) need_subject(finding.backend, "finding");
+  return report;
+}
 
-Report parse_report(std::string_view bytes, const std::string& label) {
+template <class Read>
+auto under_label(const std::string& label, const Read& read) {
   try {
-    return stored_report(parse_document(bytes));
+    return read();
   } catch (const Error& error) {
-    bad_report(fmt::format("{} {}", label, error.message()));
+    bad_report(printable(fmt::format("{} {}", label, error.message())));
   }
 }
 
-Report read_report(const std::string& path, std::string_view role) {
+std::string_view text_of_file(const File& file) {
+  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
+}
+
+}  // namespace
+
+Report parse_report(std::string_view bytes, const std::string& label) {
+  return under_label(label,
+                     [&] { return with_known_backends(stored_report(parse_document(bytes))); });
+}
+
+Report read_report(const std::string& path) {
+  return parse_report(text_of_file(File(path)), "the report " + path);
+}
+
+std::vector<Result> read_baseline(const std::string& path) {
   const File file(path);
-  return parse_report({reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()},
-                      fmt::format("{} {}", role, path));
+  return under_label("the baseline " + path,
+                     [&] { return stored_report(parse_document(text_of_file(file))).results; });
 }
 
 }  // namespace samewise::conformance

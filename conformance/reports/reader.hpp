@@ -5,9 +5,11 @@
 
 namespace samewise::conformance {
 
-// Findings come without their cases and plots. Errors start with `role` and the path.
-Report read_report(const std::string& path, std::string_view role = "the report");
+// Findings come without their cases and plots. Errors name the path.
+Report read_report(const std::string& path);
 // Errors start with the label.
 Report parse_report(std::string_view bytes, const std::string& label);
+// Only the results. People edit baselines, so the subjects need not match those.
+std::vector<Result> read_baseline(const std::string& path);
 
 }  // namespace samewise::conformance

@@ -1,12 +1,14 @@
 #include "conformance/reports/repro.hpp"
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <samewise/onnx/export.hpp>
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/model.hpp>
 
+#include "conformance/reports/printable.hpp"
 #include "conformance/suite.hpp"
 
 namespace samewise::conformance {
@@ -22,54 +24,92 @@ std::string repro_name(size_t number, const Finding& f) {
   return name;
 }
 
+// The files of one repro. They replace an earlier run's only once all are written.
+class ReproFolder {
+ public:
+  explicit ReproFolder(std::string path)
+      : path_(std::move(path)), draft_(fmt::format("{}.draft-{}", path_, getpid())) {
+    make_folder(draft_);
+  }
+  ReproFolder(const ReproFolder&) = delete;
+  ReproFolder& operator=(const ReproFolder&) = delete;
+  ~ReproFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(draft_, ignored);
+  }
+
+  std::string draft_of(const std::string& name) { return draft_ + "/" + names_.emplace_back(name); }
+  std::string place_of(const std::string& name) const { return path_ + "/" + name; }
+
+  void publish() const {
+    make_folder(path_);
+    std::error_code problem;
+    for (const std::string& name : names_) {
+      const std::string draft = draft_ + "/" + name;
+      // An earlier run's file would pass for the one that this run lacks.
+      if (std::filesystem::exists(draft, problem)) {
+        std::filesystem::rename(draft, place_of(name), problem);
+      } else {
+        std::filesystem::remove(place_of(name), problem);
+      }
+      if (problem) throw Error(SW_IO_ERROR, place_of(name) + ": " + problem.message());
+    }
+  }
+
+ private:
+  std::string path_;
+  std::string draft_;
+  std::vector<std::string> names_;
+};
+
 void write_named(const std::string& path, const std::vector<onnx::Port>& ports,
                  const Tensors& tensors) {
   onnx::NamedTensors named;
   for (size_t i = 0; i < std::min(ports.size(), tensors.size()); ++i) {
     named.push_back({ports[i].name, tensors[i].plain()});
   }
-  // An earlier run's file would pass for this one's.
-  std::error_code ignored;
-  named.empty() ? void(std::filesystem::remove(path, ignored)) : onnx::write_tensors(path, named);
+  if (!named.empty()) onnx::write_tensors(path, named);
 }
 
 // NumPy's files would turn bf16 and the 8-bit floats into f32, so those also go as ONNX tensors.
-std::string write_inputs(const std::string& folder, const std::vector<onnx::Port>& ports,
+std::string write_inputs(ReproFolder& folder, const std::vector<onnx::Port>& ports,
                          const Tensors& inputs) {
-  write_named(folder + "/inputs.npz", ports, inputs);
+  write_named(folder.draft_of("inputs.npz"), ports, inputs);
   const auto numpy_lacks = [](const Tensor& t) {
     return t.dtype() == SW_BF16 || t.dtype() == SW_F8E4M3FN || t.dtype() == SW_F8E5M2;
   };
   if (std::ranges::none_of(inputs, numpy_lacks)) {
-    return inputs.empty() ? "" : " --input " + shell_quoted(folder + "/inputs.npz");
+    return inputs.empty() ? "" : " --input " + shell_quoted(folder.place_of("inputs.npz"));
   }
   std::string flags;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::string path = fmt::format("{}/input_{}.pb", folder, i);
-    onnx::write_tensors(path, {{ports.at(i).name, inputs[i].plain()}});
-    flags += " --input " + shell_quoted(ports[i].name + "=" + path);
+    const std::string name = fmt::format("input_{}.pb", i);
+    onnx::write_tensors(folder.draft_of(name), {{ports.at(i).name, inputs[i].plain()}});
+    flags += " --input " + shell_quoted(folder.place_of(name));
   }
   return flags;
 }
 
-void write_repro(const Report& report, Finding& finding, const std::string& folder) {
+void write_repro(const Report& report, Finding& finding, const std::string& path) {
   const Case& c = finding.smallest;
   if (c.nodes.empty()) throw Error(SW_DECLINED, "only the whole model shows it");
   const std::string bytes = !c.onnx_model.empty()
                                 ? c.onnx_model
                                 : onnx::serialize(onnx::export_graph(c.graph(), c.inputs()));
-  const onnx::Model model = onnx::Model::parse(bytes, folder);
+  const onnx::Model model = onnx::Model::parse(bytes, path);
   const SubjectInfo& subject =
       *std::ranges::find(report.subjects, finding.backend, &SubjectInfo::name);
-  make_folder(folder);
+  ReproFolder folder(path);
   const std::string input_flags = write_inputs(folder, model.inputs(), c.inputs());
-  write_named(folder + "/expected.npz", model.outputs(), finding.expected);
-  write_named(folder + "/actual.npz", model.outputs(), finding.actual);
-  onnx::write_file(folder + "/finding.txt",
-                   fmt::format("{} {}: {}\n{}\n{}\n", subject.name, subject.version,
-                               verdict_name(finding.verdict), finding.cause.text, finding.example));
-  finding.repro_file = folder + "/model.onnx";
-  onnx::write_file(finding.repro_file, bytes);
+  write_named(folder.draft_of("expected.npz"), model.outputs(), finding.expected);
+  write_named(folder.draft_of("actual.npz"), model.outputs(), finding.actual);
+  onnx::write_file(folder.draft_of("finding.txt"),
+                   printable_lines(fmt::format("{} {}: {}\n{}\n{}\n", subject.name, subject.version,
+                                               verdict_name(finding.verdict), finding.cause.text,
+                                               finding.example)));
+  onnx::write_file(folder.draft_of("model.onnx"), bytes);
+  folder.publish();
+  finding.repro_file = folder.place_of("model.onnx");
   if (!finding.repro_command.empty()) return;
   finding.repro_command =
       fmt::format("samewise diff {}{} --backends {}", shell_quoted(finding.repro_file), input_flags,

@@ -73,7 +73,17 @@ def test_missing_and_doubled_shards_are_refused(folder, reports, cause):
         ({"suite_version": 999}, "suite version"),
         ({"interrupted": True}, "interrupted"),
         ({"command": "diff"}, "of diff"),
-        ({"subjects": [{"name": "legacy", "version": "9", "device": "cpu"}]}, "but 9 on cpu"),
+        (
+            {
+                "subjects": [
+                    {"name": "legacy", "version": "9", "device": "cpu"},
+                    {"name": "reference"},
+                ]
+            },
+            "but 9 on cpu",
+        ),
+        ({"subjects": [{"name": "legacy"}]}, 'result of "reference", which is not among'),
+        ({"findings": [{"backend": "ghost", "verdict": "drift"}]}, 'finding of "ghost"'),
         ({"shard": {"index": 4, "count": 3}}, "cannot be"),
         ({"shard": {"index": 3, "count": 2**32 + 3}}, "wrong type"),
         ({"findings": 7}, "wrong type"),

@@ -21,8 +21,8 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::steady_clock;
 
-// Loading a runtime can take far longer than any one case.
-constexpr double least_start_seconds = 120;
+// A plugin has no Python to start, so its hang need not be waited for as long as a runner's.
+constexpr double plugin_start_seconds = 30;
 // A case gets the time to move its data at this rate, on top of the timeout.
 constexpr double slowest_bytes_per_second = 2e7;
 
@@ -102,7 +102,7 @@ class PluginWorker final : public Subject {
                  std::to_string(options.allow)},
                 options.timeout_seconds,
                 // The suite and its worker take turns on the cores, so neither may spin for long.
-                {"GOMP_SPINCOUNT=2000"}) {}
+                {"GOMP_SPINCOUNT=2000"}, plugin_start_seconds) {}
 
   const SubjectInfo& info() const override { return worker_.info(); }
   Outcome run(const Case& c) override { return worker_.ask(message_of(c)); }
@@ -114,11 +114,12 @@ class PluginWorker final : public Subject {
 }  // namespace
 
 Worker::Worker(std::string argument, std::vector<std::string> command, double timeout_seconds,
-               std::vector<std::string> environment)
+               std::vector<std::string> environment, double least_start_seconds)
     : info_{.argument = std::move(argument)},
       command_(std::move(command)),
       environment_(std::move(environment)),
-      timeout_seconds_(timeout_seconds) {
+      timeout_seconds_(timeout_seconds),
+      start_seconds_(std::max(timeout_seconds, least_start_seconds)) {
   try {
     start();
   } catch (...) {
@@ -156,10 +157,9 @@ void Worker::start() {
   }
 
   Message greeting;
-  const double patience = std::max(timeout_seconds_, least_start_seconds);
-  const Message::Transfer state = greeting.receive(socket_, seconds_from_now(patience));
+  const Message::Transfer state = greeting.receive(socket_, seconds_from_now(start_seconds_));
   if (state == Message::Transfer::late) {
-    throw unavailable(fmt::format("it did not start within {} s", patience));
+    throw unavailable(fmt::format("it did not start within {} s", start_seconds_));
   }
   if (state != Message::Transfer::done) {
     throw unavailable("while starting, its process " + stop(milliseconds(2000)));
@@ -168,6 +168,7 @@ void Worker::start() {
   info_.name = greeting.take_text();
   info_.version = greeting.take_text();
   info_.device = greeting.take_text();
+  greeting_ = std::move(greeting);
 }
 
 std::string Worker::last_words() const {

@@ -21,6 +21,7 @@ add_executable(samewise_cli
   ops.cpp
   profile.cpp
   run.cpp
+  signals.cpp
   terminal.cpp)
 target_link_libraries(samewise_cli PRIVATE
   samewise::conformance samewise::onnx CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

@@ -6,6 +6,7 @@
 
 #include "json_files.hpp"
 #include "model_flags.hpp"
+#include "signals.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {
@@ -46,10 +47,13 @@ void time_runs(const onnx::Session& session, const Tensors& inputs, const Option
   };
   figures.first_run_ms = milliseconds_of(run);
 
+  // Ctrl-C then waits for the end of a run. Where that would take long, it ends the process.
+  if (figures.first_run_ms < budget_ms) catch_interruptions();
   ProgressBar bar("timing");
   std::vector<double> times;
   double spent = 0;
   const auto is_done = [&] {
+    if (was_interrupted() && !times.empty()) return true;
     if (options.runs > 0) return times.size() == options.runs;
     return times.size() == most_runs || (times.size() >= fewest_runs && spent >= budget_ms);
   };
@@ -127,14 +131,20 @@ int bench_command(const Options& options) {
                              counted(figures.runs, "run"), figures.min_ms, figures.max_ms)});
   rows.push_back({"peak memory", fmt::format("{:.0f} MiB", figures.peak_memory_mib)});
   print_table(rows);
+  if (was_interrupted()) {
+    print_note("The timing was interrupted: these are the runs so far, and no file is written.");
+    finish_output();
+    die_of_interruption();
+  }
+  stop_catching_interruptions();
   if (options.profile || !options.trace.empty() || !options.json.empty()) {
     Tensors outputs;
     const auto run = [&](const Stream& stream) { session->run(stream, loaded.inputs, outputs); };
     figures.profile = profile_of(run, options, figures);
   }
-  if (options.profile) print_profile(figures.profile);
   if (!options.trace.empty()) write_trace(options.trace, figures.profile);
   if (!options.json.empty()) write_json(options.json, figures);
+  if (options.profile) print_profile(figures.profile);
   return exit_success;
 }
 

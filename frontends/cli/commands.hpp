@@ -4,6 +4,7 @@
 #include <samewise/types.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,7 +29,7 @@ struct Options {
   std::map<std::string, int64_t> dims;
 
   // For the commands that judge.
-  double timeout = 20;
+  std::optional<double> timeout;
   bool strict = false;
   std::string junit;
   std::string html;

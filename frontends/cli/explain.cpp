@@ -27,7 +27,7 @@ int explain_command(const Options& options) {
   }
   print_table(rows);
   print_line("\n" + onnx::places_summary(places));
-  for (const std::string& line : left_out_backends(context, options)) print_line(line);
+  for (const std::string& line : left_out_backends(context, options)) print_line(printable(line));
 
   const auto stranded = std::ranges::count(places, true, &onnx::NodePlace::is_nowhere);
   if (stranded == 0) return exit_success;

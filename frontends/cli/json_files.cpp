@@ -27,16 +27,16 @@ Json json_of(const KernelProfile& kernel) {
 
 }  // namespace
 
-void write_json(const std::string& path, const std::vector<BackendListing>& backends) {
+void write_json(const std::string& path, const std::vector<conformance::PluginListing>& backends) {
   Json list = Json::array();
-  for (const BackendListing& backend : backends) {
+  for (const conformance::PluginListing& backend : backends) {
     list.push_back({{"name", backend.name},
                     {"available", backend.reason.empty()},
                     {"reason", backend.reason.empty() ? Json() : Json(backend.reason)},
                     {"version", backend.version},
                     {"path", backend.path},
                     {"devices", backend.devices},
-                    {"default", backend.is_default}});
+                    {"default", backend.is_default()}});
   }
   write_document(path, {{"backends", list}});
 }

@@ -4,18 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "conformance/workers/listing.hpp"
 #include "profile.hpp"
 
 namespace samewise::cli {
-
-struct BackendListing {
-  std::string name;
-  std::string version = {};
-  std::string path = {};
-  std::vector<std::string> devices = {};
-  std::string reason = {};  // Empty if it is available.
-  bool is_default = false;  // Whether it is used without being named.
-};
 
 struct BenchFigures {
   std::vector<std::string> backends;
@@ -29,7 +21,7 @@ struct BenchFigures {
   ModelProfile profile;
 };
 
-void write_json(const std::string& path, const std::vector<BackendListing>& backends);
+void write_json(const std::string& path, const std::vector<conformance::PluginListing>& backends);
 void write_json(const std::string& path, const BenchFigures& figures);
 // The last run, in the Trace Event Format.
 void write_trace(const std::string& path, const ModelProfile& profile);

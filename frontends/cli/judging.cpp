@@ -2,10 +2,7 @@
 
 #include <unistd.h>
 
-#include <atomic>
-#include <csignal>
 #include <cstring>
-#include <ctime>
 #include <filesystem>
 #include <samewise/onnx/files.hpp>
 #include <set>
@@ -14,31 +11,18 @@
 #include "conformance/reports/json.hpp"
 #include "conformance/reports/junit.hpp"
 #include "conformance/reports/terminal.hpp"
+#include "signals.hpp"
 
 namespace samewise::cli {
 namespace {
 
-std::atomic<int> caught_signal = 0;
-std::atomic<std::time_t> caught_at = 0;
-
-void die_of(int signal) {
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
-
-// One that comes again later means "now". At once it does not: `timeout` sends each twice.
-void catch_signal(int signal) {
-  const std::time_t now = std::time(nullptr);
-  if (caught_signal == 0) {
-    caught_at = now;
-    caught_signal = signal;
-  } else if (now - caught_at >= 2) {
-    die_of(signal);
-  }
-}
-
 void need_writable_folder(const std::string& file) {
-  if (std::error_code ignored; std::filesystem::is_directory(file, ignored)) {
+  std::error_code ignored;
+  // A pipe or a device is written in place.
+  if (file == "/dev/stdout" || file == "/dev/stderr" || std::filesystem::is_other(file, ignored)) {
+    return;
+  }
+  if (std::filesystem::is_directory(file, ignored)) {
     throw Error(SW_IO_ERROR, "cannot write " + file + ": it is a folder");
   }
   const size_t slash = file.rfind('/');
@@ -61,32 +45,44 @@ void check_report_paths(const Options& options) {
 }
 
 conformance::Request begin_judging(const Options& options, ProgressBar& bar) {
-  for (const int signal : {SIGINT, SIGTERM}) {
-    if (std::signal(signal, catch_signal) == SIG_IGN) std::signal(signal, SIG_IGN);
-  }
+  catch_interruptions();
   return {.backends = options.backends,
-          .options = {options.threads, options.allow, options.timeout},
+          .options = {options.threads, options.allow,
+                      options.timeout.value_or(conformance::SubjectOptions().timeout_seconds)},
           .seed = options.seed,
           .strict = options.strict,
           .baseline = options.baseline,
           .repro = options.repro,
           .progress = bar.callback(),
           .note = print_note,
-          .is_interrupted = [] { return caught_signal != 0; }};
+          .is_interrupted = was_interrupted};
 }
 
 int deliver(const conformance::Report& report, const Options& options) {
+  // The files come first, since a reader such as `head` may end this process. One that fails costs
+  // neither the others nor the terminal's report.
+  std::vector<std::string> failures;
+  const auto write = [&](const std::string& path,
+                         std::string (*format)(const conformance::Report&)) {
+    try {
+      if (!path.empty()) onnx::write_file(path, format(report));
+    } catch (const Error& error) {
+      failures.emplace_back(error.message());
+    }
+  };
+  write(options.json, conformance::json_report);
+  write(options.junit, conformance::junit_report);
+  write(options.html, conformance::html_report);
   for (const std::string& line : conformance::terminal_report(report)) print_line(printable(line));
-  if (!options.json.empty()) onnx::write_file(options.json, conformance::json_report(report));
-  if (!options.junit.empty()) onnx::write_file(options.junit, conformance::junit_report(report));
-  if (!options.html.empty()) onnx::write_file(options.html, conformance::html_report(report));
+  std::ranges::for_each(failures, print_error);
   if (report.interrupted) {
     finish_output();
-    die_of(caught_signal);
+    die_of_interruption();
   }
+  if (!failures.empty()) return exit_bad_input;
   const int status = report.exit_status();
   if (status == exit_bad_input) {
-    print_error("nothing was compared for " + joined(report.idle_subjects()) +
+    print_error("nothing was compared for " + printable(joined(report.idle_subjects())) +
                 ": every case was declined");
   }
   return status;

@@ -4,6 +4,7 @@
 #include <samewise/cpp/error.hpp>
 
 #include "commands.hpp"
+#include "signals.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {
@@ -83,8 +84,7 @@ void add_input_flags(CLI::App& command, Options& options) {
   add_repeated(command, "--input", "[NAME=]FILE",
                "An input as .npy or ONNX .pb, or several by name as .npz",
                [&options](const std::string& text) { options.inputs.push_back(text); });
-  add_repeated(command, "--dim", "NAME=N",
-               "The size of a named dimension of made-up inputs; by default 1",
+  add_repeated(command, "--dim", "NAME=N", "The size of a named dimension of made-up inputs",
                [&options](const std::string& text) {
                  const size_t equals = text.rfind('=');
                  if (equals == text.npos) {
@@ -110,21 +110,24 @@ void add_report_flags(CLI::App& command, Options& options) {
            "An earlier JSON report; only findings that it lacks fail the run");
 }
 
-void add_judging_flags(CLI::App& command, Options& options) {
-  add_list(command, "--backends", options.backends,
-           "Names, plugin paths or runners to judge; by default every available plugin");
-  const auto store_timeout = [&options](const std::string& text) {
+void add_timeout(CLI::App& command, Options& options, const std::string& help) {
+  const auto store = [&options](const std::string& text) {
     const char* last = text.data() + text.size();
-    const auto [end, problem] = std::from_chars(text.data(), last, options.timeout);
-    if (problem != std::errc() || end != last || !(options.timeout > 0 && options.timeout <= 1e6)) {
+    double seconds = 0;
+    const auto [end, problem] = std::from_chars(text.data(), last, seconds);
+    if (problem != std::errc() || end != last || !(seconds > 0 && seconds <= 1e6)) {
       throw CLI::ValidationError("--timeout",
                                  "\"" + text + "\" is not above 0 and at most 1000000");
     }
+    options.timeout = seconds;
   };
-  command
-      .add_option_function<std::string>("--timeout", store_timeout,
-                                        "The time after which one case has hung; by default 20")
-      ->type_name("SECONDS");
+  command.add_option_function<std::string>("--timeout", store, help)->type_name("SECONDS");
+}
+
+void add_judging_flags(CLI::App& command, Options& options) {
+  add_list(command, "--backends", options.backends,
+           "Names, plugin paths or runners to judge; by default every available plugin");
+  add_timeout(command, options, "The time after which one case has hung; by default 20");
   add_report_flags(command, options);
   command
       .add_option("--repro", options.repro, "Write each finding as a small ONNX file with inputs")
@@ -157,12 +160,13 @@ class CommandLine {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
       const auto chosen = app_.get_subcommands();
-      print_error(std::string(error.what()) + "\nSee `samewise " +
-                  (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help`.");
+      print_error(printable(error.what()));
+      print_note("See `samewise " + (chosen.empty() ? "" : chosen[0]->get_name() + " ") +
+                 "--help`.");
       return exit_bad_input;
     }
     if (chosen_ != nullptr) return chosen_(options_);
-    print_note(app_.help());
+    std::cerr << app_.help();
     return exit_bad_input;
   }
 
@@ -219,6 +223,7 @@ class CommandLine {
                     "List each backend: its version and devices, or why it is unavailable",
                     "--backends ./libsamewise_mine.so");
     add_list(backends, "--backends", options_.backends, "Only these names or plugin paths");
+    add_timeout(backends, options_, "The time after which loading one has hung; by default 10");
     add_file(backends, "--json", options_.json, "Also write the list as JSON");
 
     CLI::App& ops = add_command("ops", ops_command,
@@ -271,6 +276,7 @@ class CommandLine {
 
 int main(int count, char** arguments) {
   using namespace samewise::cli;
+  prepare_process();
   try {
     const int status = CommandLine().run(count, arguments);
     finish_output();

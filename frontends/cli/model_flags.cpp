@@ -68,7 +68,7 @@ class InputReader {
   std::string listing() const {
     std::string text = model_.inputs().empty() ? "It takes none" : "The model's inputs are:";
     for (const onnx::Port& port : model_.inputs()) {
-      text += "\n  " + printable(port.name) + "  " + port.type_text();
+      text += "\n  " + printable(port.name) + "  " + printable(port.type_text());
     }
     return text;
   }

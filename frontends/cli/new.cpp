@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <samewise/cpp/context.hpp>
 #include <samewise/onnx/files.hpp>
 
 #include "commands.hpp"
 #include "conformance/runners/runner.hpp"
+#include "conformance/workers/listing.hpp"
 #include "conformance/workers/worker.hpp"
 #include "terminal.hpp"
 
@@ -33,9 +33,8 @@ void check_project_name(const std::string& name) {
   if (conformance::names_runner(name)) reject("a runner has that name");
   std::error_code unreadable;
   if (fs::exists(fs::symlink_status(name, unreadable))) reject("./" + name + " already exists");
-  const Context context;
-  for (const sw_backend_info* backend : context.backends()) {
-    if (backend->name == name) reject(fmt::format("{} has that name", backend->path));
+  for (const conformance::PluginListing& plugin : conformance::plugin_files()) {
+    if (plugin.name == name) reject(plugin.path + " has that name");
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "commands.hpp"
 #include "conformance/cases/recipe.hpp"
+#include "conformance/workers/listing.hpp"
 #include "gaps.hpp"
 #include "model_flags.hpp"
 #include "op_reference.hpp"
@@ -57,10 +58,8 @@ class Survey {
  public:
   explicit Survey(const Options& options) : devices_(context_.open_all(options.backends)) {
     if (!devices_.empty()) return;
-    for (const sw_backend_info* backend : context_.backends()) {
-      if (backend->reason == nullptr && backend->priority > 0) {
-        devices_.push_back(context_.open(backend->name));
-      }
+    for (const conformance::PluginListing& backend : conformance::list_plugins()) {
+      if (backend.is_default()) devices_.push_back(context_.open(backend.name));
     }
   }
 
@@ -150,9 +149,9 @@ void show_gaps_for_model(const Options& options) {
     rows.push_back({gap.op, std::to_string(gap.uses), fmt::to_string(fmt::join(gap.dtypes, " ")),
                     fmt::to_string(fmt::join(gap.composites, " ")), gap.reason});
   }
-  if (rows.size() == 1) return print_line(model.label() + " needs no further primitive");
-  print_line(
-      fmt::format("{} needs {}:", model.label(), counted(rows.size() - 1, "further primitive")));
+  if (rows.size() == 1) return print_line(printable(model.label()) + " needs no further primitive");
+  print_line(fmt::format("{} needs {}:", printable(model.label()),
+                         counted(rows.size() - 1, "further primitive")));
   print_table(rows);
 }
 

@@ -35,7 +35,7 @@ void require_all_inputs(const onnx::Model& model, const Tensors& inputs) {
   std::string missing;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const onnx::Port& port = model.inputs()[i];
-    if (!inputs[i]) missing += "\n  " + printable(port.name) + "  " + port.type_text();
+    if (!inputs[i]) missing += "\n  " + printable(port.name) + "  " + printable(port.type_text());
   }
   if (missing.empty()) return;
   throw Error(

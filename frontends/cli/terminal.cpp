@@ -4,44 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdio>
 #include <stdexcept>
 
 namespace samewise::cli {
 namespace {
-
-// The length of the character that starts the text, or 0 if it must not be shown.
-size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const size_t length = std::countl_one(lead);
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr uint32_t least[] = {0, 0, 0xA0, 0x800, 0x10000};
-  const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  const bool is_character = code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-  return code >= least[length] && is_character && !reorders ? length : 0;
-}
-
-std::string escaped(std::string_view text, bool keeps_newlines) {
-  std::string shown;
-  while (!text.empty()) {
-    const size_t length = keeps_newlines && text[0] == '\n' ? 1 : printable_length(text);
-    if (length == 0) shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    shown += text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return shown;
-}
-
-void write_line(std::FILE* stream, std::string_view text) {
-  std::fputs((escaped(text, true) + '\n').c_str(), stream);
-}
 
 size_t width_of(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
@@ -49,13 +16,13 @@ size_t width_of(std::string_view text) {
 
 }  // namespace
 
-std::string printable(std::string_view text) { return escaped(text, false); }
-
-void print_line(std::string_view text) { write_line(stdout, text); }
+void print_line(std::string_view text) {
+  std::fputs((conformance::printable_lines(text) + '\n').c_str(), stdout);
+}
 
 void print_note(std::string_view text) {
   std::fflush(stdout);
-  write_line(stderr, text);
+  std::fputs((conformance::printable_message(text) + '\n').c_str(), stderr);
 }
 
 void print_error(std::string_view text) { print_note("samewise: " + std::string(text)); }

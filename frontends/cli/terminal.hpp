@@ -7,14 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "conformance/reports/printable.hpp"
+
 namespace samewise::cli {
 
-// Control codes, newlines, marks that reorder text and broken UTF-8 become escapes such as \x1b.
-std::string printable(std::string_view text);
+using conformance::printable;
 
 // Each of these ends the line, and makes all but the newlines printable.
 void print_line(std::string_view text = {});  // To stdout.
-void print_note(std::string_view text);       // To stderr.
+void print_note(std::string_view text);       // To stderr, as one message.
 void print_error(std::string_view text);
 
 // Throws if some of stdout could not be written.

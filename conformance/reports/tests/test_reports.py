@@ -106,12 +106,14 @@ def test_another_type_backend_or_cause_is_a_new_finding(folder, old, new):
     ("text", "cause"),
     [
         ("", "is not JSON"),
+        ("<!DOCTYPE html><p>", "use the file of --json"),
+        ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("[1]", "is not a report"),
         ("[" * 100000, "nested too deeply"),
         ('{"format": "samewise-report", "version": 2, "results": []}', "format version 2"),
         ('{"format": "samewise-report", "version": 1, "results": [7]}', "in result 1"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_bad_baseline_is_named(folder, text, cause):
     (folder / "bad.json").write_text(text)

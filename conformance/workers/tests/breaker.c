@@ -82,6 +82,10 @@ static sw_status run(const sw_run_args* args) {
   return SW_OK;
 }
 
+__attribute__((constructor)) static void construct(void) {
+  if (fault("abort-in-constructor")) abort();
+}
+
 const sw_plugin* sw_plugin_entry(const sw_host* given) {
   static const sw_plugin plugin = {.struct_size = sizeof plugin,
                                    .abi_major = SW_ABI_MAJOR,
@@ -93,6 +97,7 @@ const sw_plugin* sw_plugin_entry(const sw_host* given) {
                                    .compile = compile,
                                    .destroy_program = free};
   if (fault("abort-at-load")) abort();
+  while (fault("hang-at-load")) sleep(1);
   host = given;
   return &plugin;
 }

@@ -1,8 +1,14 @@
 #include "conformance/workers/worker.hpp"
 
+#include <unistd.h>
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <filesystem>
+#include <set>
+
+#include "conformance/workers/listing.hpp"
 
 using namespace samewise;
 using namespace samewise::conformance;
@@ -83,6 +89,31 @@ TEST_CASE("a plugin that cannot start is unavailable, with the cause") {
   CHECK_THROWS_WITH(breaker("abort-at-load"),
                     ContainsSubstring("is unavailable") && ContainsSubstring("SIGABRT"));
   CHECK_THROWS_WITH(open_plugin_worker("absent", {}), ContainsSubstring("libsamewise_absent.so"));
+}
+
+TEST_CASE("the plugins that are listed from outside are those that core finds") {
+  setenv("BREAKER_FAULT", "", 1);
+  const std::string folder = std::filesystem::path(list_plugin("legacy").path).parent_path();
+  const std::string copies =
+      std::filesystem::temp_directory_path() / ("samewise-listing-" + std::to_string(getpid()));
+  std::filesystem::create_directory(copies);
+  for (const char* name : {"/libsamewise_legacy.so", "/libother.so", "/notes.txt"}) {
+    std::filesystem::copy(folder + "/libsamewise_legacy.so", copies + name);
+  }
+  setenv("SAMEWISE_PLUGIN_PATH", (copies + "::relative:" + folder).c_str(), 1);
+  std::multiset<std::string> ours;
+  std::multiset<std::string> cores;
+  for (const PluginListing& plugin : list_plugins(60)) {
+    ours.insert(plugin.name + " " + plugin.path + " " + plugin.reason);
+  }
+  const Context context;
+  for (const sw_backend_info* info : context.backends()) {
+    cores.insert(info->name + (" " + std::string(info->path)) + " " +
+                 (info->reason != nullptr ? info->reason : ""));
+  }
+  unsetenv("SAMEWISE_PLUGIN_PATH");
+  std::filesystem::remove_all(copies);
+  CHECK(ours == cores);
 }
 
 TEST_CASE("a message keeps strides, misalignment and every kind of attribute") {

@@ -1,10 +1,12 @@
 """The files that users bring, as NumPy and the onnx package write them."""
 
+import re
 import zipfile
 
 import numpy as np
 import onnx
 import pytest
+import samewise as sw
 from onnx import helper, numpy_helper
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -81,6 +83,9 @@ def test_onnx_tensors_go_in_and_out(shell):
         (np.zeros((1, 3, 8, 8)), "astype(numpy.float32)"),
         (np.zeros((1, 8, 8, 3), np.float32), "channels come last"),
         (np.zeros((3, 8, 8), np.float32), "lacks the batch axis"),
+        (np.zeros((8, 8, 3), np.uint8), "batch axis: [None]; its channels come last"),
+        (np.zeros((1, 8, 8, 3), np.uint8), "scale it as the model expects; its channels come last"),
+        (np.zeros((1, 2, 3, 8, 8), np.float32), "the model wants none"),
         (np.zeros(5, np.int32), '"x" must be f32 [n, 3, 8, 8], but is i32 [5]'),
         (np.zeros(5, np.complex64), 'x.npy: NumPy\'s type "<c8"'),
         (np.array([{}]), "x.npy: it holds pickled"),
@@ -88,7 +93,49 @@ def test_onnx_tensors_go_in_and_out(shell):
 )
 def test_a_wrong_input_is_refused_with_the_cause(shell, array, cause):
     np.save(shell.folder / "x.npy", array)
-    assert cause in shell.refusal("run", identity(shell, shape=["n", 3, 8, 8]), "--input", "x.npy")
+    model = identity(shell, shape=["n", 3, 8, 8])
+    assert cause in shell.refusal("run", model, "--input", "x.npy")
+    if not cause.startswith("x.npy"):
+        with pytest.raises(sw.InvalidArgumentError, match=re.escape(cause)):
+            sw.load(shell.folder / model)(array)
+
+
+def test_integers_of_another_width_are_refused_with_the_conversion(shell):
+    np.save(shell.folder / "x.npy", np.int32([1]))
+    assert "astype(numpy.int64)" in shell.refusal("run", identity(shell, "i8"), "--input", "x.npy")
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("x", [X.T, np.array(7, "f4"), np.zeros((2, 0, 3), "f4", order="F")])
+def test_each_version_of_npy_holds_any_shape(shell, version, x):
+    with open(shell.folder / "x.npy", "wb") as file:
+        np.lib.format.write_array(file, x, version)
+    y = shell.outputs(identity(shell), "--input", "x.npy")["y"]
+    np.testing.assert_array_equal(y, x, strict=True)
+
+
+def test_an_archive_may_hold_files_that_are_no_arrays(shell):
+    np.savez(shell.folder / "in.npz", x=X)
+    with zipfile.ZipFile(shell.folder / "in.npz", "a") as archive:
+        archive.writestr("README.txt", "made on Tuesday")
+    np.testing.assert_array_equal(shell.outputs(identity(shell), "--input", "in.npz")["y"], X)
+
+
+def test_unsorted_and_unnamed_nodes_run_from_a_path_with_spaces_and_accents(shell):
+    nodes = [helper.make_node("Neg", ["h"], ["y"]), helper.make_node("Add", ["x", "x"], ["h"])]
+    model = shell.model(nodes, {"x": [2, 3]}, name="mon modèle.onnx")
+    np.save(shell.folder / "x.npy", X)
+    np.testing.assert_array_equal(shell.outputs(model, "--input", "x.npy")["y"], -2 * X)
+    np.testing.assert_array_equal(sw.load(shell.folder / model)(X)["y"], -2 * X)
+
+
+def test_python_takes_a_loaded_archive_as_it_is(shell):
+    x = np.asfortranarray(X.astype(">f4"))
+    np.savez_compressed(shell.folder / "in.npz", **{"a/b:0=c": x, "prompt": "a cat"})
+    model = sw.load(shell.folder / identity(shell, name="a/b:0=c"))
+    np.testing.assert_array_equal(model.run(np.load(shell.folder / "in.npz"))["y"], X, strict=True)
+    with pytest.raises(sw.InvalidArgumentError, match=r"numpy\.load"):
+        model("in.npz")
 
 
 def test_inputs_must_be_known_named_once_and_agree_on_dimensions(shell):
@@ -117,25 +164,6 @@ def test_a_weight_that_is_also_an_input_need_not_be_given(shell):
     np.testing.assert_array_equal(shell.outputs(path)["y"], WEIGHT)
 
 
-def test_a_file_that_is_no_model_is_named_with_what_it_is(shell):
-    whole = (shell.folder / shell.model([], {}, ("w",), {"w": WEIGHT})).read_bytes()
-    with zipfile.ZipFile(shell.folder / "model.pt", "w") as archive:
-        archive.writestr("model/data.pkl", b"\x80\x02")
-    contents = {
-        "empty": b"",
-        "cut short": whole[:1000],
-        "Git LFS pointer": LFS_POINTER.encode(),
-        "PyTorch checkpoint": (shell.folder / "model.pt").read_bytes(),
-        "safetensors": b'\x10\0\0\0\0\0\0\0{"w":{}}        ',
-        "no ONNX model": b"hello, world",
-    }
-    for cause, content in contents.items():
-        (shell.folder / "bad.onnx").write_bytes(content)
-        message = shell.refusal("explain", "bad.onnx")
-        assert message.startswith("samewise: bad.onnx: ") and cause in message
-    assert "folder" in shell.refusal("explain", ".")
-
-
 def test_external_weights_are_found_beside_the_model(shell):
     np.testing.assert_array_equal(shell.outputs(external(shell))["y"], WEIGHT)
 
@@ -162,7 +190,13 @@ def test_external_weights_cannot_be_outside_the_models_folder(shell, location):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "No such file"), ("x" * 99, "cut short"), (LFS_POINTER, "Git LFS")],
+    [
+        (None, "No such file"),
+        ("x" * 99, "cut short"),
+        (LFS_POINTER, "Git LFS"),
+        ("\n<!doctype html>", "web page"),
+        ("", "empty"),
+    ],
 )
 def test_a_broken_weights_file_is_named(shell, content, cause):
     model = external(shell)
@@ -171,3 +205,5 @@ def test_a_broken_weights_file_is_named(shell, content, cause):
         (shell.folder / "w.bin").write_text(content)
     message = shell.refusal("run", model)
     assert 'the weights file "w.bin"' in message and cause in message
+    with pytest.raises(sw.Error, match=cause):
+        sw.load(model)

@@ -67,7 +67,7 @@ from ._movement import (
     zeros_like,
 )
 from ._native import Tensor
-from ._ops import Op, ops
+from ._ops import Attribute, Op, ops
 from ._plugins import Backend, backends, prefix
 from ._reduction import (
     all,
@@ -86,7 +86,7 @@ from ._reduction import (
     top_k,
     var,
 )
-from ._report import Finding, Report, Result, merge
+from ._report import Cause, Finding, Report, Result, Subject, merge
 from ._safetensors import load_safetensors, save_safetensors
 from ._value import Constant, Value, apply, asarray
 from .errors import (
@@ -103,8 +103,10 @@ from .errors import (
 )
 
 __all__ = [
+    "Attribute",
     "Backend",
     "BackendError",
+    "Cause",
     "Constant",
     "Error",
     "Explanation",
@@ -122,6 +124,7 @@ __all__ = [
     "Port",
     "Report",
     "Result",
+    "Subject",
     "Tensor",
     "TracingError",
     "UnavailableError",

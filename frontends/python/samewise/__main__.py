@@ -11,9 +11,8 @@ from ._plugins import add_wheel_plugins, prefix
 def main() -> NoReturn:
     add_wheel_plugins()
     os.environ.setdefault("SAMEWISE_PYTHON", sys.executable)
-    # Python ignores these, and a program that it starts would inherit that.
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored, signal.SIG_DFL)
+    # Python ignores it, and a program that it starts would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     program = str(prefix() / "bin" / "samewise")
     os.execv(program, [program, *sys.argv[1:]])
 

@@ -12,6 +12,7 @@ from . import _native
 from ._arrays import TYPES, Array, Data, as_tensor, has_type, typed
 from ._explanation import Explanation, Place
 from ._options import Modes, Names, PathLike, existing_path, make_engine, name_list, whole
+from ._text import printable
 from .errors import InvalidArgumentError
 
 
@@ -41,7 +42,8 @@ class Port:
 
     def __str__(self) -> str:
         sizes = ("?" if size is None else str(size) for size in self.shape or ())
-        return f"{self.name}: {self.type} [{'...' if self.shape is None else ', '.join(sizes)}]"
+        shape = "..." if self.shape is None else ", ".join(sizes)
+        return printable(f"{self.name}: {self.type} [{shape}]")
 
 
 class Outputs(tuple[Array, ...]):
@@ -122,6 +124,8 @@ class Definition:
         for name, data in named.items():
             position = self._positions.get(name)
             if position is None:
+                if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
+                    continue  # A caption that was saved with the inputs, in one .npz.
                 raise self._refusal(f"there is no input {name!r}")
             if arranged[position] is not None:
                 raise self._refusal(f"the input {name!r} is given twice")
@@ -137,6 +141,10 @@ class Definition:
 
 
 def _converted(data: Any, port: Port) -> Any:
+    if isinstance(data, str | os.PathLike):
+        raise InvalidArgumentError(
+            f"the input {port} must be an array, not text or a path; numpy.load reads a file"
+        )
     try:
         return (
             as_tensor(data) if has_type(data) or port.type not in TYPES else typed(data, port.type)

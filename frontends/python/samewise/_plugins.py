@@ -28,8 +28,14 @@ class Backend:
 
 
 def backends() -> list[Backend]:
-    """Loads every plugin and lists them, the most preferred first."""
-    return [Backend(**fields) for fields in context().backends()]
+    """Lists every plugin, the most preferred first. One that crashes as it loads is unavailable."""
+    return list(_listed())
+
+
+@functools.cache
+def _listed() -> tuple[Backend, ...]:
+    context()  # It fixes which plugins this process finds.
+    return tuple(Backend(**fields) for fields in _native.backends())
 
 
 def prefix() -> Path:

@@ -131,6 +131,11 @@ class Report:
         """In `diff`: the node at which small, allowed differences grow large."""
         return self._fields.get("amplified_at")
 
+    @property
+    def first_non_finite(self) -> str | None:
+        """In `diff`: the first node that makes a NaN or an infinity."""
+        return self._fields.get("first_non_finite")
+
     def to_dict(self) -> dict[str, Any]:
         """Every field of the JSON report."""
         return dict(json.loads(self.to_json()))
@@ -170,10 +175,13 @@ class Report:
 
 
 def merge(
-    reports: Iterable[Report | PathLike], *, strict: bool = False, baseline: PathLike | None = None
+    reports: Iterable[Report | PathLike] | Report | PathLike,
+    *,
+    strict: bool = False,
+    baseline: PathLike | None = None,
 ) -> Report:
     """One report from shards or machines. Missing, doubled and mismatched shards are refused."""
-    if isinstance(reports, str):
+    if isinstance(reports, str | os.PathLike | Report):
         reports = [reports]
     labels, natives = [], []
     for number, report in enumerate(reports, 1):

@@ -41,7 +41,7 @@ class InternalError(Error, RuntimeError):
     """A fault in Samewise."""
 
 
-def error_type(status: int) -> type[Error]:
+def _error_type(status: int) -> type[Error]:
     """The exception for a status of the C ABI."""
     types: dict[int, type[Error]] = {
         1: InvalidArgumentError,

@@ -4,34 +4,29 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "conformance/interruption.hpp"
+#include "conformance/workers/listing.hpp"
+
 namespace samewise::python {
 namespace {
 
-nb::dict describe_backend(const Context& context, const sw_backend_info& info) {
-  nb::dict backend;
-  nb::list devices;
-  nb::object reason = info.reason != nullptr ? text(info.reason) : nb::none();
-  try {
-    for (uint64_t i = 0; i < info.device_count && info.reason == nullptr; ++i) {
-      devices.append(text(context.open(info.name + (":" + std::to_string(i))).info().description));
-    }
-  } catch (const Error& error) {
-    reason = text(error.message());
-  }
-  backend["name"] = text(info.name);
-  backend["version"] = text(info.version);
-  backend["path"] = text(info.path);
-  backend["devices"] = nb::tuple(devices);
-  backend["reason"] = reason;
-  backend["default"] = reason.is_none() && info.priority > 0;
-  return backend;
-}
-
-nb::list describe_backends(const Context& context) {
-  std::span<const sw_backend_info* const> found;
-  without_gil([&] { found = context.backends(); });
+nb::list describe_backends() {
+  std::vector<conformance::PluginListing> found;
+  without_gil([&] {
+    const conformance::InterruptionWatch watch([] { return !keep_going(); });
+    found = conformance::list_plugins();
+  });
   nb::list backends;
-  for (const sw_backend_info* info : found) backends.append(describe_backend(context, *info));
+  for (const conformance::PluginListing& listing : found) {
+    nb::dict backend;
+    backend["name"] = text(listing.name);
+    backend["version"] = text(listing.version);
+    backend["path"] = text(listing.path);
+    backend["devices"] = texts(listing.devices);
+    backend["reason"] = listing.reason.empty() ? nb::none() : text(listing.reason);
+    backend["default"] = listing.is_default();
+    backends.append(backend);
+  }
   return backends;
 }
 
@@ -72,7 +67,8 @@ nb::list Engine::run(const nb::list& arrays, const Work& work, const Ints& donor
 }
 
 void bind_engine(nb::module_& module) {
-  nb::class_<Context>(module, "Context").def(nb::init<>()).def("backends", describe_backends);
+  nb::class_<Context>(module, "Context").def(nb::init<>());
+  module.def("backends", describe_backends);
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<Context, const std::vector<std::string>&, uint32_t, sw_allow>());
   module.def("library_path", [] {

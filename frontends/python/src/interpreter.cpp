@@ -10,6 +10,8 @@
 #include <thread>
 #include <utility>
 
+#include "conformance/reports/printable.hpp"
+
 namespace samewise::python {
 namespace {
 
@@ -60,8 +62,8 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const nb::object type =
-        nb::module_::import_("samewise.errors").attr("error_type")(error.status());
-    PyErr_SetObject(type.ptr(), text(error.message()).ptr());
+        nb::module_::import_("samewise.errors").attr("_error_type")(error.status());
+    PyErr_SetObject(type.ptr(), text(conformance::printable_message(error.message())).ptr());
   }
 }
 

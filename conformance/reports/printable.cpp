@@ -1,0 +1,53 @@
+#include "conformance/reports/printable.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <samewise/cpp/utf8.hpp>
+
+namespace samewise::conformance {
+namespace {
+
+bool must_be_escaped(char32_t code) {
+  const bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
+  const bool reorders = code == 0x61C || code == 0x200E || code == 0x200F ||
+                        (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  const bool breaks_xml = code == 0xFFFE || code == 0xFFFF;
+  return is_control || reorders || breaks_xml;
+}
+
+std::string with_escapes(std::string_view text, bool keeps_newlines) {
+  std::string shown;
+  while (!text.empty()) {
+    const auto [code, length] = samewise::detail::first_character(text);
+    const bool stays = length > 0 && (!must_be_escaped(code) || (keeps_newlines && code == '\n'));
+    if (stays) {
+      shown += text.substr(0, length);
+    } else {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    }
+    text.remove_prefix(stays ? length : 1);
+  }
+  return shown;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) { return with_escapes(text, false); }
+
+std::string printable_lines(std::string_view text) { return with_escapes(text, true); }
+
+std::string printable_message(std::string_view text) {
+  std::string shown;
+  bool is_quoted = false;
+  for (;;) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    shown += printable(line);
+    if (line.size() == text.size()) return shown;
+    text.remove_prefix(line.size() + 1);
+    if (std::ranges::count(line, '"') % 2 != 0) is_quoted = !is_quoted;
+    shown += is_quoted ? "\\x0a" : text.starts_with("  ") ? "\n" : "\n  ";
+  }
+}
+
+}  // namespace samewise::conformance
