@@ -115,16 +115,21 @@ def probe(source: str, include: Path, folder: Path) -> list[str]:
     return subprocess.check_output([folder / "probe"], text=True).splitlines()
 
 
-def freeze() -> None:
+def version_of(include: Path) -> str:
+    types = (include / "samewise" / "types.h").read_text()
+    return ".".join(re.findall(r"#define SW_ABI_M\w+ (\d+)", types))
+
+
+def freeze(parent: Path) -> None:
+    frozen = parent / version_of(CURRENT)
+    if frozen.exists():
+        sys.exit(f"ABI {frozen.name} is frozen in {frozen}; to add to it, raise SW_ABI_MINOR")
     if shutil.which("abidw") is None:
         sys.exit("abidw is missing; it comes with Debian's abigail-tools")
-    types = (CURRENT / "samewise" / "types.h").read_text()
-    frozen = CORE / "abi" / ".".join(re.findall(r"#define SW_ABI_M\w+ (\d+)", types))
     with tempfile.TemporaryDirectory() as scratch:
         plain = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-elf-needed"]
         outline = build_outline(CURRENT, Path(scratch))
         baseline = subprocess.check_output(["abidw", *plain, "--type-id-style", "hash", outline])
-    shutil.rmtree(frozen, ignore_errors=True)
     (frozen / "samewise").mkdir(parents=True)
     for header in headers(CURRENT):
         shutil.copyfile(header, frozen / "samewise" / header.name)
@@ -133,4 +138,4 @@ def freeze() -> None:
 
 
 if __name__ == "__main__":
-    freeze()
+    freeze(CORE / "abi")

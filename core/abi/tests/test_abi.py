@@ -15,10 +15,12 @@ from record import (
     CURRENT,
     GCC,
     build_outline,
+    freeze,
     headers,
     include_all,
     probe,
     probe_source,
+    version_of,
     without_new_fields,
 )
 
@@ -97,6 +99,22 @@ def test_the_library_has_each_frozen_symbol_in_its_version(frozen):
     wanted = {f"{name}@@{version}" for name, version in found if name != "sw_plugin_entry"}
     exported = run(GCC.removesuffix("gcc") + "nm", "--dynamic", LIB / "libsamewise.so.1").split()
     assert len(wanted) > 50 and wanted <= set(exported)
+
+
+def declarations(include):
+    text = "".join(header.read_text() for header in headers(include))
+    return re.findall(r"\w+|\S", re.sub(r"/\*.*?\*/", " ", text, flags=re.DOTALL))
+
+
+@each_frozen
+def test_an_addition_raises_the_minor_version(frozen):
+    assert version_of(CURRENT) != frozen.name or declarations(CURRENT) == declarations(frozen)
+
+
+def test_a_frozen_version_is_not_frozen_again(tmp_path):
+    (tmp_path / version_of(CURRENT)).mkdir()
+    with pytest.raises(SystemExit, match="raise SW_ABI_MINOR"):
+        freeze(tmp_path)
 
 
 BREAKS = {
