@@ -84,6 +84,21 @@ def test_a_checkpoint_is_a_safetensors_file_that_training_goes_on_from(tmp_path)
 
 
 @pytest.mark.parametrize(
+    ("program", "states"),
+    [
+        ("siamese_resnet", {"momentum"}),
+        ("conv_lstm", {"square"}),
+        ("threaded_gan", {"mean", "square"}),
+    ],
+)
+def test_a_checkpoint_keeps_its_released_names(program, states, tmp_path):
+    checkpoint = str(tmp_path / "weights.safetensors")
+    train(program, "--small", "--steps", "1", "--save", checkpoint)
+    of_layers = {"weight", "bias", "running_mean", "running_var"}
+    assert {name.split(".")[-1] for name in load_file(checkpoint)} == {"steps", *of_layers, *states}
+
+
+@pytest.mark.parametrize(
     ("flags", "cause"),
     [
         (["--backends", "absent"], 'backend "absent" is unavailable'),
