@@ -180,8 +180,12 @@ void Session::finish() const {
   }
 }
 
+// SplitMix64. The standard library's distributions differ between its vendors, so a seed would too.
 double Session::random(double low, double high) {
-  return low + (high - low) * nn::detail::next_uniform(random_state_);
+  uint64_t z = random_state_ += 0x9E3779B97F4A7C15U;
+  z = (z ^ z >> 30U) * 0xBF58476D1CE4E5B9U;
+  z = (z ^ z >> 27U) * 0x94D049BB133111EBU;
+  return low + (high - low) * (static_cast<double>((z ^ z >> 31U) >> 11U) * 0x1p-53);
 }
 
 int64_t Session::random_index(int64_t count) {
