@@ -26,4 +26,6 @@ endif()
 # Last, since it goes over all that the others have installed.
 add_subdirectory(package)
 
+samewise_add_pytest(tree tests)
+
 samewise_print_summary()
