@@ -14,6 +14,8 @@ from typing import Any
 COMPILED_IN = {"cli11", "dlpack", "libboost-headers", "nanobind", "nlohmann_json", "numpy"}
 # GCC's packages hold only the exception to the GPL that their runtime libraries have.
 GPL = Path(__file__).with_name("GPL-3.0.txt")
+# One of them, which OpenBLAS needs through libgfortran, has another licence than its package says.
+QUADMATH_LICENCE = Path(__file__).with_name("LGPL-2.1.txt")
 
 
 def kept_folder(environment: Path, package: dict[str, Any]) -> Path:
@@ -49,8 +51,8 @@ def copy_licences(environment: Path, libraries: set[Path], folder: Path) -> None
     for record in sorted((environment / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
         files = [environment / name for name in package["files"] if ".so" in name]
-        is_bundled = any(not file.is_symlink() and file.resolve() in libraries for file in files)
-        if not is_bundled and package["name"] not in COMPILED_IN:
+        bundled = [file for file in files if not file.is_symlink() and file.resolve() in libraries]
+        if not bundled and package["name"] not in COMPILED_IN:
             continue
         lines.append(f"{record.stem}: {package.get('license')}")
         texts = licence_files(environment, package)
@@ -61,6 +63,8 @@ def copy_licences(environment: Path, libraries: set[Path], folder: Path) -> None
             )
         if "GPL-3.0" in str(package.get("license")):
             texts[Path("COPYING3")] = GPL
+        if any(file.name.startswith("libquadmath") for file in bundled):
+            texts[Path("COPYING.LIB.libquadmath")] = QUADMATH_LICENCE
         for name, source in texts.items():
             target = folder / package["name"] / name
             target.parent.mkdir(parents=True, exist_ok=True)

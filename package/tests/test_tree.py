@@ -50,6 +50,7 @@ def test_it_has_each_plugin_a_versioned_soname_and_the_licences(user, tree, buil
     texts = [file.read_text() for file in tree.glob("share/licenses/samewise/bundled/libstdcxx/*")]
     for title in "GNU GENERAL PUBLIC LICENSE", "GCC RUNTIME LIBRARY EXCEPTION":
         assert any(text.lstrip().startswith(title) for text in texts)
+    assert len(list(tree.rglob("COPYING.LIB.libquadmath"))) == len(list(tree.rglob("libquadmath*")))
 
 
 def test_a_licence_outlives_condas_cache_and_a_missing_one_is_an_error(tmp_path):
