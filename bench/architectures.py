@@ -68,6 +68,15 @@ def minilm() -> Architecture:
     return Architecture(module, inputs, ["last_hidden_state"], axes)
 
 
+def text_encoder(kind: str, name: str) -> Architecture:
+    network = pretrained(kind, name)
+    module = flat(network, lambda *ids: network(*ids).last_hidden_state)
+    ones = torch.ones(1, 16, dtype=torch.int64)
+    inputs = {"input_ids": ones, "attention_mask": ones.clone()}
+    axes = {name: {0: "batch", 1: "tokens"} for name in inputs}
+    return Architecture(module, inputs, ["last_hidden_state"], axes)
+
+
 def whisper_encoder() -> Architecture:
     network = pretrained("WhisperModel", "openai/whisper-tiny").encoder
     module = flat(network, lambda features: network(features).last_hidden_state)
@@ -124,6 +133,8 @@ BUILDERS: dict[str, Callable[[], Architecture]] = {
     "whisper_decoder": whisper_decoder,
     "distilgpt2": distilgpt2,
     "detr": detr,
+    "distilbert": lambda: text_encoder("DistilBertModel", "distilbert/distilbert-base-uncased"),
+    "t5_encoder": lambda: text_encoder("T5EncoderModel", "google-t5/t5-small"),
 }
 
 

@@ -41,6 +41,10 @@ def sentence(tokens: int) -> Arrays:
     }
 
 
+def masked_words(tokens: int) -> Arrays:
+    return {name: x for name, x in sentence(tokens).items() if name != "token_type_ids"}
+
+
 def prompt() -> Arrays:
     tokens = np.array([[464, 3616, 286, 1204, 318]])
     empty = np.zeros((1, 12, 0, 64), np.float32)
@@ -96,6 +100,8 @@ WORKLOADS = {
     ),
     "detr": Workload("detr", lambda: {"image": noise(1, 3, 480, 640)}),
     "piper": Workload("piper", speech),
+    "distilbert": Workload("distilbert", lambda: masked_words(128)),
+    "t5_encoder": Workload("t5_encoder", lambda: masked_words(128)),
 }
 
 
