@@ -29,14 +29,14 @@ def python_for(runtime: str, arguments: argparse.Namespace) -> Path:
     return Path(sys.executable if is_here else arguments.peers_python)
 
 
-def ms_at_peak(model: Path, folder: Path, threads: int) -> float:
-    """The milliseconds that the model's multiply-adds take at this machine's measured peak."""
+def flops_and_peak(model: Path, folder: Path, threads: int) -> tuple[float, float]:
+    """The operations of a run, and the machine's peak at this moment in GFLOP/s."""
     report = folder / "bench.json"
     command = ["samewise", "bench", str(model), "--input", str(folder / "inputs.npz")]
-    options = ["--threads", str(threads), "--runs", "1", "--profile", "--json", str(report)]
+    options = ["--threads", str(threads), "--runs", "1", "--json", str(report)]
     subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
     figures = json.loads(report.read_text())
-    return float(figures["flops"] / figures["peak_gflops"] / 1e6)
+    return figures["flops"], figures["peak_gflops"]
 
 
 def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Result:
@@ -68,8 +68,9 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Result:
                 continue
             figures = json.loads((folder / "figures.json").read_text())
             result.turns.setdefault(runtime, []).append(figures)
-    if not workload.decodes and not workload.is_quantised and arguments.peak:
-        result.ms_at_peak = ms_at_peak(model, folder, arguments.threads)
+        if not workload.decodes and not workload.is_quantised and arguments.peak:
+            result.flops, peak = flops_and_peak(model, folder, arguments.threads)
+            result.peak_gflops = max(result.peak_gflops, peak)
     return result
 
 

@@ -92,6 +92,7 @@ class Runtime:
 RUNTIMES = {
     "samewise": Runtime("samewise", open_samewise),
     "samewise_bf16": Runtime("samewise", partial(open_samewise, allow=("bf16",))),
+    "samewise_transforms": Runtime("samewise", partial(open_samewise, allow=("transforms",))),
     "onnxruntime": Runtime("onnxruntime", open_onnxruntime),
     "openvino": Runtime("openvino", open_openvino),
     "openvino_default": Runtime("openvino", partial(open_openvino, hold_to_f32=False)),

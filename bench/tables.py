@@ -12,7 +12,8 @@ class Result:
     is_quantised: bool
     turns: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # By runtime.
     failures: dict[str, str] = field(default_factory=dict)
-    ms_at_peak: float | None = None
+    flops: float = 0
+    peak_gflops: float = 0  # The best that was measured between the turns.
 
     def has(self, runtime: str) -> bool:
         return runtime in self.turns and runtime not in self.failures
@@ -50,9 +51,10 @@ def start_cell(result: Result, runtime: str) -> str:
 
 def print_tables(results: list[Result], runtimes: list[str]) -> None:
     rows = []
+    peak_gflops = max(result.peak_gflops for result in results)
     for result in results:
         ratio = result.speed_ratio(runtimes)
-        peak = result.has(runtimes[0]) and result.ms_at_peak
+        peak = result.has(runtimes[0]) and result.flops and result.flops / peak_gflops / 1e6
         share = f"{peak / result.median(runtimes[0], 'run_ms'):.0%}" if peak else ""
         rows.append([*cells(result, runtimes, time_cell), f"{ratio:.2f}" if ratio else "", share])
     head = ["Model", *runtimes]
@@ -63,6 +65,10 @@ def print_tables(results: list[Result], runtimes: list[str]) -> None:
     if known := [ratio for ratio in ratios if ratio]:
         mean = statistics.geometric_mean(known)
         print(f"\nGeometric mean of the {len(known)} f32 ratios: {mean:.2f}")
+    if peak_gflops:
+        print(
+            f"\nThe FMA peak is {peak_gflops:.0f} GFLOP/s, the best of all that this run measured."
+        )
     title = "Milliseconds from the file to the first result, compiling included / peak MiB"
     print_table(title, head, [cells(result, runtimes, start_cell) for result in results])
 

@@ -109,13 +109,13 @@ double least_seconds(int team, int tries, const Work& work) {
 
 }  // namespace
 
-double measure_peak_gflops(uint32_t threads) {
+double measure_peak_gflops(uint32_t threads, int bursts) {
   const Loops loops = widest_loops();
   const int team = team_of(threads);
-  constexpr int64_t rounds = 1 << 21;
+  constexpr int64_t rounds = 1 << 18;
   const volatile float factor = 0.5F;
   const double seconds =
-      least_seconds(team, 25, [&](int) { return loops.multiply_add(rounds, factor); });
+      least_seconds(team, bursts, [&](int) { return loops.multiply_add(rounds, factor); });
   return 2.0 * rounds * chains * loops.lanes * team / seconds / 1e9;
 }
 

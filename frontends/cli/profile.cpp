@@ -114,14 +114,18 @@ ModelProfile profile_runs(uint32_t threads, size_t runs,
                           const std::function<void(const Stream&)>& run) {
   KernelLog log;
   const Stream stream(threads, {}, [&](const sw_timing& timing) { log.note(timing); });
-  run(stream);
-  for (size_t i = 0; i < runs; ++i) {
+  // A machine's speed wanders, so the peak is sought right beside each run. Its loop reads no
+  // memory, and leaves the caches as they are.
+  const int bursts = std::max(8, static_cast<int>(160 / (runs + 2)));
+  double peak = measure_peak_gflops(threads, bursts);
+  for (size_t i = 0; i <= runs; ++i) {
     log.begin_run();
     run(stream);
-    log.keep_run();
+    if (i > 0) log.keep_run();
+    peak = std::max(peak, measure_peak_gflops(threads, bursts));
   }
   ModelProfile profile = log.finish();
-  profile.peak_gflops = measure_peak_gflops(threads);
+  profile.peak_gflops = peak;
   return profile;
 }
 
