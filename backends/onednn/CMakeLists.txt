@@ -61,6 +61,8 @@ samewise_add_plugin(onednn
   training/groups.cpp
   training/unpooling.cpp
   training/weight_grad.cpp
+  products/narrowing.cpp
+  products/winograd.cpp
 )
 target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
@@ -83,6 +85,7 @@ samewise_add_tests(onednn
     tests/quirk_test.cpp
     tests/reuse_test.cpp
     tests/training_test.cpp
+    tests/looser_modes_test.cpp
   LIBRARIES samewise::samewise OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
   NEEDS samewise_onednn samewise_reference)
 if(SAMEWISE_TESTS)

@@ -127,19 +127,19 @@ class Program : public sdk::Program {
 };
 
 // The own kernels have been measured against oneDNN's only without AVX-512.
-bool prefers_own_products(sdk::Options& options) {
+Products chosen_products(sdk::Options& options) {
   const std::optional<std::string> choice = options.take("products");
-  if (!choice) return !library_uses_avx512();
-  if (choice != "own" && choice != "library") {
-    throw sdk::Error(SW_INVALID_ARGUMENT,
-                     "the option \"products\" is own or library, not \"" + *choice + "\"");
-  }
-  return choice == "own";
+  if (!choice) return library_uses_avx512() ? Products::library : Products::own;
+  if (choice == "library") return Products::library;
+  if (choice == "own") return Products::own;
+  if (choice == "own_bf16") return Products::own_bf16;
+  throw sdk::Error(SW_INVALID_ARGUMENT,
+                   "the option \"products\" is library, own or own_bf16, not \"" + *choice + "\"");
 }
 
 class Device : public sdk::Device {
  public:
-  explicit Device(sdk::Options& options) : library_(prefers_own_products(options)) {
+  explicit Device(sdk::Options& options) : library_(chosen_products(options)) {
     const dnnl_version_t& version = *dnnl_version();
     sdk::log(SW_LOG_INFO, "onednn: oneDNN " + std::to_string(version.major) + "." +
                               std::to_string(version.minor) + ", own kernels for " +
@@ -151,7 +151,7 @@ class Device : public sdk::Device {
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
-    Plan plan(library_, subgraph.max_threads,
+    Plan plan(library_, subgraph.max_threads, subgraph.allow,
               (subgraph.allow & SW_ALLOW_BF16) != 0 && library_narrows_f32());
     with_library_errors([&] { lower(subgraph, plan); });
     return std::make_unique<Program>(subgraph, plan);

@@ -31,6 +31,12 @@ HWY_INLINE B erf_gated(B x, B root) {
   return x * (error_function(x / root) + 1.0F);
 }
 
+HWY_INLINE auto bf16_operand(Floats x) {
+  const Floats largest = all(0x1.FEp127F);
+  const auto is_large = hn::And(hn::Gt(hn::Abs(x), largest), hn::IsFinite(x));
+  return narrow_to_bf16(hn::IfThenElse(is_large, hn::CopySignToAbs(largest, x), x));
+}
+
 inline Kernel fused(FusedOp op) {
   using V = Floats;
   switch (op) {
@@ -47,6 +53,7 @@ inline Kernel fused(FusedOp op) {
       return batched_kernel([](auto x, auto root) HWY_ATTR { return erf_gated(x, root); });
     case FusedOp::halved_erf_gate:
       return batched_kernel([](auto x, auto root) HWY_ATTR { return erf_gated(x, root) * 0.5F; });
+    case FusedOp::bf16_operand: return kernel_of([](V x) HWY_ATTR { return bf16_operand(x); });
   }
   no_kernel();
 }

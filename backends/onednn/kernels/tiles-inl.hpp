@@ -57,6 +57,34 @@ struct QuadTerms {
 };
 #endif
 
+// One of the two bf16 in each word.
+template <bool IsUpper>
+struct HalfTerms {
+  static HWY_INLINE Floats widened(Floats pair) {
+    const auto bits = hn::BitCast(Tag<uint32_t>(), pair);
+    return hn::BitCast(
+        Tag<float>(), IsUpper ? hn::And(bits, all<uint32_t>(0xFFFF0000)) : hn::ShiftLeft<16>(bits));
+  }
+  static HWY_INLINE Floats add(Floats x, Floats w, Floats sum) {
+    return hn::MulAdd(widened(x), widened(w), sum);
+  }
+};
+
+// The upper halves and then the lower, which is the order of vdpbf16ps.
+struct WidenedTerms {
+  using Lane = float;
+};
+
+#if HWY_TARGET == HWY_AVX3
+struct DotTerms {
+  using Lane = float;
+  static HWY_INLINE Floats add(Floats x, Floats w, Floats sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+    return sum;
+  }
+};
+#endif
+
 // The sums of `Rows` rows and `Width` vectors of a tile.
 template <class Terms, int Rows, int Width>
 class Sums {
@@ -127,7 +155,7 @@ class Sums {
   }
 
   // term(r, c) is what row r has for the vector at column c.
-  template <class Term>
+  template <class Part = Terms, class Term>
   HWY_INLINE void add_line(const float* line, int64_t panel_stride, const Term& term) {
     V weights[Width];
     HWY_UNROLL(8)
@@ -135,7 +163,7 @@ class Sums {
       weights[v] = load(line + v / panel_vectors * panel_stride + v % panel_vectors * lanes);
     }
     each([&](V& sum, int r, int64_t c)
-             HWY_ATTR { sum = Terms::add(term(r, c), weights[c / lanes], sum); });
+             HWY_ATTR { sum = Part::add(term(r, c), weights[c / lanes], sum); });
   }
 
   HWY_INLINE void add_segments(const Tile& tile, const float* panel, uintptr_t ahead) {
@@ -147,7 +175,14 @@ class Sums {
     for (const Segment& segment : tile.segments) {
       const float* line = panel + segment.line * panel_width;
       const auto add_term = [&](int64_t i, const float* weights) HWY_ATTR {
-        add_line(weights, stride, [&](int r, int64_t) HWY_ATTR { return repeat(x[r] + i); });
+        const auto word = [&](int r, int64_t) HWY_ATTR { return repeat(x[r] + i); };
+        if constexpr (std::is_same_v<Terms, WidenedTerms>) {
+          add_line<HalfTerms<true>>(weights, stride, word);
+          asm volatile("" : : : "memory");  // Or the compiler keeps the words, and spills the sums.
+          add_line<HalfTerms<false>>(weights, stride, word);
+        } else {
+          add_line(weights, stride, word);
+        }
       };
       const int64_t end = segment.x + segment.length;
       int64_t i = segment.x;
@@ -271,6 +306,16 @@ void multiply_tile(const Tile& tile) {
     case 5: return multiply_columns<Terms, 5>(tile);
     default: return multiply_columns<Terms, 6>(tile);
   }
+}
+
+// vdpbf16ps takes subnormal operands as zero, and flushes subnormal sums.
+inline void emulate_bf16_dots(const Tile& tile) {
+  constexpr unsigned flushes = 0x8040;
+  const unsigned state = _mm_getcsr();
+  _mm_setcsr(state | flushes);
+  void (*volatile multiply)(const Tile&) = multiply_tile<WidenedTerms>;  // So it stays in between.
+  multiply(tile);
+  _mm_setcsr(state);
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

@@ -1,6 +1,8 @@
 // Compiles the tile kernels for each instruction set, and picks one.
 #include "kernels/tiles.hpp"
 
+#include <xmmintrin.h>
+
 #include <algorithm>
 #include <cstring>
 #include <type_traits>
@@ -18,20 +20,31 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/lanes-inl.hpp"
 
 #include "kernels/tiles-inl.hpp"
+#include "kernels/winograd-inl.hpp"
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
 TileKernels tile_table() {
-  TileKernels table{
-      panel_width,
-      64,
-      {multiply_tile<FloatTerms>, multiply_tile<ChannelTerms>, multiply_tile<BlockTerms>,
-       multiply_tile<PairTerms>, multiply_tile<SmallQuadTerms>}};
+  TileKernels table{panel_width,
+                    64,
+                    false,
+                    {multiply_tile<FloatTerms>, multiply_tile<ChannelTerms>,
+                     multiply_tile<BlockTerms>, multiply_tile<PairTerms>,
+                     multiply_tile<SmallQuadTerms>, emulate_bf16_dots, multiply_tile<WidenedTerms>},
+                    spread_six,
+                    gather_four,
+                    finish_four};
 #if HWY_TARGET <= HWY_AVX2
   if (library_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni
                                           : dnnl_cpu_isa_avx2_vnni)) {
     table.largest_quad_weight = 128;
-    table.by_arithmetic.back() = multiply_tile<QuadTerms>;
+    table.by_arithmetic[static_cast<size_t>(Arithmetic::quads)] = multiply_tile<QuadTerms>;
+  }
+#endif
+#if HWY_TARGET == HWY_AVX3
+  if (library_uses(dnnl_cpu_isa_avx512_core_bf16)) {
+    table.has_bf16_dots = true;
+    table.by_arithmetic[static_cast<size_t>(Arithmetic::bf16_dots)] = multiply_tile<DotTerms>;
   }
 #endif
   return table;

@@ -17,7 +17,12 @@ enum class Arithmetic {
   blocks,    // Likewise, with four terms for each tap: the x of a group of four columns.
   pairs,     // Two products of i16, into i32.
   quads,     // Four products of u8 and i8, into i32.
+  // Two products of bf16, into f32, by vdpbf16ps or its slow emulation. Subnormals count as zero.
+  bf16_dots,
+  bf16_widened,  // The same words, but each half is widened and multiplied as an f32.
 };
+
+inline bool is_bf16(Arithmetic arithmetic) { return arithmetic >= Arithmetic::bf16_dots; }
 
 inline bool is_by_channel(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::channels || arithmetic == Arithmetic::blocks;
@@ -60,11 +65,27 @@ inline int64_t tile_rows(int64_t left) {
   return (left + tiles - 1) / tiles;
 }
 
+// Four neighbouring positions of a result: out = clamp(the sum + bias + addend).
+struct FourResults {
+  const float* bias;
+  Bounds clamp;
+  std::array<const float*, 4> addends{};
+  std::array<float*, 4> out{};
+};
+
 struct TileKernels {
   int64_t panel_width;
   // The largest size of a weight with which `quads` is exact; without VNNI, pairs saturate.
   int64_t largest_quad_weight;
-  std::array<void (*)(const Tile&), 5> by_arithmetic;
+  bool has_bf16_dots;  // Or they are emulated.
+  std::array<void (*)(const Tile&), 7> by_arithmetic;
+  // Winograd's F(4, 3) on runs of `count` floats, which are a step apart: the input's transform,
+  // the result's, and the result's with the epilogue. The last gives whether all sums were finite.
+  void (*spread_six)(const std::array<const float*, 6>& from, float* to, int64_t step,
+                     int64_t count);
+  void (*gather_four)(const float* from, int64_t from_step, float* to, int64_t to_step,
+                      int64_t count);
+  bool (*finish_four)(const float* from, int64_t step, const FourResults& results, int64_t count);
 
   auto operator[](Arithmetic arithmetic) const {
     return by_arithmetic[static_cast<size_t>(arithmetic)];

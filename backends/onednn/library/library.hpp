@@ -54,7 +54,7 @@ class Sweeper {
 // What decides the values of packed weights.
 struct WeightSource {
   // oneDNN can read only those that a Desc describes.
-  enum class Form { described, floats, pairs, quads };
+  enum class Form { described, floats, pairs, quads, bf16, winograd };
 
   WeightSource(const Plan& plan, const View& of, std::vector<double> scale,
                Form form = Form::described);
@@ -74,13 +74,20 @@ struct PackedWeights {
 };
 using SharedWeights = std::shared_ptr<const PackedWeights>;
 
+// Who takes the products that both oneDNN and the own kernels could.
+enum class Products {
+  library,
+  own,
+  own_bf16,  // Under SW_ALLOW_BF16 they all take the bf16 form, even if that must be emulated.
+};
+
 // Any thread may call it.
 class Library {
  public:
   // Packs into the memory that it is given, or fails.
   using Packer = std::function<bool(std::byte*)>;
 
-  explicit Library(bool prefers_own) : prefers_own(prefers_own) {}
+  explicit Library(Products products) : products(products) {}
 
   // Those weights in that layout, of that many bytes, if they are held or `packer` succeeds.
   SharedWeights share(WeightSource source, const Desc& desc, size_t size, const Packer& packer);
@@ -94,7 +101,8 @@ class Library {
 
   const dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   const bool sees_nan = invalid_flag_works();
-  const bool prefers_own;  // Whether the own kernels take the products that oneDNN also could.
+  const Products products;
+  const bool prefers_own = products != Products::library;
 
  private:
   // An empty `desc` matches any layout.

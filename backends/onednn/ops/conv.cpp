@@ -1,6 +1,8 @@
 // The float convolution and its two gradients, in f32.
 #include "library/primitive.hpp"
+#include "products/narrowing.hpp"
 #include "products/windows.hpp"
+#include "products/winograd.hpp"
 #include "training/weight_grad.hpp"
 
 namespace samewise::onednn {
@@ -77,27 +79,42 @@ std::string_view better_with_avx2(const ConvGeometry& conv) {
   return positions <= 256 || conv.output[1] > conv.input[1] ? "jit_1x1:avx2" : "";
 }
 
-// A vector of the own kernels holds the results of one group, unless they go by channel.
-bool suits_own_kernels(const Plan& plan, const View& kernel) {
-  const int64_t narrowest = std::min(kernel.shape[1], kernel.shape[2]);
-  return plan.library.prefers_own && !plan.narrows && plan.source_of(kernel) != nullptr &&
-         (kernel.shape[0] == 1 || narrowest >= 4 || is_by_channel(arithmetic_for(kernel, false)));
+// How the own kernels would take it; nothing if it is oneDNN's.
+std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& conv,
+                                         const View& kernel, bool transposed) {
+  Arithmetic arithmetic = arithmetic_for(kernel, transposed);
+  // A vector holds the results of one group, unless they go by channel.
+  const bool fills_vectors = kernel.shape[0] == 1 || is_by_channel(arithmetic) ||
+                             std::min(kernel.shape[1], kernel.shape[2]) >= 4;
+  if (plan.source_of(kernel) == nullptr || !fills_vectors) return std::nullopt;
+  if (arithmetic == Arithmetic::floats) {
+    const Ints& result = transposed ? conv.input : conv.output;
+    arithmetic = float_arithmetic(plan, window_weights(kernel, arithmetic, transposed),
+                                  sdk::element_count(result) / result[1]);
+  }
+  if (is_bf16(arithmetic)) return arithmetic;
+  const bool is_own =
+      plan.library.prefers_own || (!transposed && suits_winograd(plan, conv, kernel));
+  return is_own && !plan.narrows ? std::optional(arithmetic) : std::nullopt;
 }
 
 std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& conv,
-                             const Views& in, Epilogue epilogue) {
+                             Arithmetic arithmetic, const Views& in, Epilogue epilogue) {
   const bool transposed = node.op() == SW_OP_CONV_TRANSPOSE;
   const View kernel = conv.kernel(in[1]);
-  const Arithmetic arithmetic = arithmetic_for(kernel, transposed);
-  const std::optional<View> panels =
-      float_panels(plan, window_weights(kernel, arithmetic, transposed), epilogue.scale);
+  const View weights = window_weights(kernel, arithmetic, transposed);
+  const std::optional<View> panels = float_panels(plan, arithmetic, weights, epilogue.scale);
   if (!panels) return std::nullopt;
-  const View x = converted(plan, conv.data(in[0]), SW_F32, conv.channels_last());
+  const View x = operand_for(plan, arithmetic, conv.data(in[0]), conv.channels_last());
   const View y = plan.allocate(SW_F32, transposed ? conv.input : conv.output, conv.channels_last());
   if (epilogue.addend) epilogue.addend = conv.data(*epilogue.addend);
   Product product = window_product(plan, conv, arithmetic, transposed, x, y, epilogue);
   product.panels = *panels;
-  add_product(plan, std::string(node.op_name()), std::move(product));
+  if (arithmetic == Arithmetic::floats && !transposed && suits_winograd(plan, conv, kernel)) {
+    add_winograd(plan, conv, weights, epilogue.scale, std::move(product));
+  } else {
+    add_product(plan, std::string(node.op_name()), std::move(product));
+  }
   return converted(plan, conv.node_data(y), node.output().dtype);
 }
 
@@ -105,8 +122,8 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
 
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
-  if (suits_own_kernels(plan, conv.kernel(in[1]))) {
-    return own_conv(plan, node, conv, in, std::move(epilogue));
+  if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), false)) {
+    return own_conv(plan, node, conv, *arithmetic, in, std::move(epilogue));
   }
   const View x = input_argument(plan, conv, in[0]);
   const View w = weights_argument(plan, conv, in[1]);
@@ -134,8 +151,9 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
 
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
-  if (suits_own_kernels(plan, conv.kernel(in[1])))
-    return own_conv(plan, node, conv, in, {}).value();
+  if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), true)) {
+    return own_conv(plan, node, conv, *arithmetic, in, {}).value();
+  }
   const Ints shape = conv.input;
   const Ints starts = conv.has_wide_padding() ? conv.absorb_padding() : Ints(shape.size(), 0);
   const View zeros = filled(plan, SW_F32, conv.input, 0);

@@ -1,6 +1,7 @@
 // The float matmul, in f32.
 #include "library/primitive.hpp"
 #include "ops/ops.hpp"
+#include "products/narrowing.hpp"
 #include "products/product.hpp"
 
 namespace samewise::onednn {
@@ -24,8 +25,6 @@ View dense_matrices(Plan& plan, const View& x) {
 
 // With few rows the time goes into reading the weights, and with few terms into generating code.
 bool suits_own_kernels(const Plan& plan, const View& a, const View& b, const Epilogue& epilogue) {
-  // Each matrix is padded to whole panels, which would blow up a long batch of tiny ones.
-  if (b.shape[0] > 1024) return false;
   if (plan.source_of(b) == nullptr) {
     return static_cast<double>(a.count()) * static_cast<double>(b.shape[2]) <= 0x1p22;
   }
@@ -33,12 +32,13 @@ bool suits_own_kernels(const Plan& plan, const View& a, const View& b, const Epi
          (a.shape[1] <= 32 && !needs_second_copy(plan, b, epilogue.scale));
 }
 
-std::optional<View> own_matmul(Plan& plan, const View& a, const View& b, const Epilogue& epilogue) {
-  const std::optional<View> panels = float_panels(plan, b, epilogue.scale);
+std::optional<View> own_matmul(Plan& plan, Arithmetic arithmetic, const View& a, const View& b,
+                               const Epilogue& epilogue) {
+  const std::optional<View> panels = float_panels(plan, arithmetic, b, epilogue.scale);
   if (!panels) return std::nullopt;
   View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
   Product product =
-      matrix_product(plan, Arithmetic::floats, converted(plan, a, SW_F32, {0, 1, 2}), y, epilogue);
+      matrix_product(plan, arithmetic, operand_for(plan, arithmetic, a, {0, 1, 2}), y, epilogue);
   product.panels = *panels;
   add_product(plan, "matmul", std::move(product));
   return y;
@@ -79,9 +79,12 @@ std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, 
   if (epilogue.addend) {
     epilogue.addend = plan.reshape(*epilogue.addend, {a.shape[0], a.shape[1], b.shape[2]});
   }
-  const std::optional<View> y = suits_own_kernels(plan, a, b, epilogue)
-                                    ? own_matmul(plan, a, b, epilogue)
-                                    : library_matmul(plan, a, b, std::move(epilogue));
+  const Arithmetic arithmetic = float_arithmetic(plan, b, a.shape[1]);
+  // Each matrix is padded to whole panels, which would blow up a long batch of tiny ones.
+  const bool is_own =
+      b.shape[0] <= 1024 && (is_bf16(arithmetic) || suits_own_kernels(plan, a, b, epilogue));
+  const std::optional<View> y = is_own ? own_matmul(plan, arithmetic, a, b, epilogue)
+                                       : library_matmul(plan, a, b, std::move(epilogue));
   if (!y) return std::nullopt;
   return converted(plan, plan.reshape(*y, result_shape(node)), node.output().dtype);
 }

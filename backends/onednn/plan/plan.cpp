@@ -137,14 +137,11 @@ View Plan::dense(const View& x, const Ints& order) {
     return view;
   };
   if (x.is_dense(order)) return tidied(x);
-  for (auto [entry, end] = copies_.equal_range(x.buffer); entry != end; ++entry) {
-    const auto& [source, made] = entry->second;
-    if (source == x && made.is_dense(order)) return tidied(made);
-  }
-  View y = allocate(x.dtype, x.shape, order);
-  copy(x, y);
-  copies_.emplace(x.buffer, std::pair(x, y));
-  return y;
+  return tidied(once(x, x.dtype, order, [&] {
+    View y = allocate(x.dtype, x.shape, order);
+    copy(x, y);
+    return y;
+  }));
 }
 
 View Plan::reshape(const View& x, const Ints& shape) {

@@ -22,8 +22,8 @@ struct Buffer {
 
 class Plan {
  public:
-  Plan(Library& library, uint64_t threads, bool narrows)
-      : library(library), threads(threads), narrows(narrows) {}
+  Plan(Library& library, uint64_t threads, sw_allow allow, bool narrows)
+      : library(library), threads(threads), allow(allow), narrows(narrows) {}
 
   View input(const sw_value& value, int64_t index);
   View constant(const sw_value& value);
@@ -51,6 +51,15 @@ class Plan {
   void copy(const View& from, const View& to);
   View dense(const View& x, const Ints& order);
   View dense(const View& x) { return dense(x, row_major(x.rank())); }
+  // What `make` gives, which is `x` dense in that type and order, unless that was made before.
+  template <class Make>
+  View once(const View& x, sw_dtype dtype, const Ints& order, const Make& make) {
+    for (auto [entry, end] = copies_.equal_range(x.buffer); entry != end; ++entry) {
+      const auto& [source, made] = entry->second;
+      if (source == x && made.dtype == dtype && made.is_dense(order)) return made;
+    }
+    return copies_.emplace(x.buffer, std::pair(x, make()))->second.second;
+  }
   View reshape(const View& x, const Ints& shape);
   void output(const View& view, int64_t index);
 
@@ -60,14 +69,15 @@ class Plan {
 
   Library& library;
   const uint64_t threads;  // No run has more.
-  const bool narrows;      // Whether oneDNN may round the operands of f32 products to bf16.
+  const sw_allow allow;
+  const bool narrows;  // Whether oneDNN may round the operands of f32 products to bf16.
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
 
  private:
   View add_buffer(Buffer buffer, sw_dtype dtype, const Ints& shape, const Ints& order);
 
-  std::multimap<int, std::pair<View, View>> copies_;  // What `dense` has made, by source buffer.
+  std::multimap<int, std::pair<View, View>> copies_;  // What `once` has made, by source buffer.
 };
 
 // Merges each step that can with the one reader of its result.

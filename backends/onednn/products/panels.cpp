@@ -75,26 +75,63 @@ bool scale_panel(float* panel, int64_t lines, int64_t width, const double* scale
   return unsafe == 0;
 }
 
-// `from` is the first element of `w`.
+// `from` is the first element of `w`, and `panel` the share's first.
+bool pack_share(const View& w, const PanelLayout& layout, const float* from,
+                const std::vector<double>& scale, const Share& share, float* panel) {
+  const float* corner = from + share.group * w.strides[0] + share.first * w.strides.back();
+  for (int64_t tap = 0; tap < std::ssize(layout.tap_offsets); ++tap) {
+    pack_lines(corner + layout.tap_offsets[tap], {w.strides.end()[-2], w.strides.back()},
+               layout.terms, share.columns, panel + tap * layout.terms * layout.width,
+               layout.panel_stride);
+  }
+  for (int64_t c = 0; c < share.columns; c += layout.width, panel += layout.panel_stride) {
+    std::fill(panel + layout.lines * layout.width, panel + layout.panel_stride, 0.0F);
+    if (scale.empty()) continue;
+    const size_t channel = (share.group * layout.columns + share.first + c) % scale.size();
+    if (!scale_panel(panel, layout.lines, layout.width, &scale[channel],
+                     std::min(layout.width, share.columns - c))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool pack_floats(const View& w, const PanelLayout& layout, const float* from,
                  const std::vector<double>& scale, float* to, uint64_t threads) {
   std::atomic<bool> safe = true;
   layout.for_each_share(threads, [&](const Share& share) {
-    const float* corner = from + share.group * w.strides[0] + share.first * w.strides.back();
-    float* panel = to + layout.start_of(share);
-    for (int64_t tap = 0; tap < std::ssize(layout.tap_offsets); ++tap) {
-      pack_lines(corner + layout.tap_offsets[tap], {w.strides.end()[-2], w.strides.back()},
-                 layout.terms, share.columns, panel + tap * layout.terms * layout.width,
-                 layout.panel_stride);
+    if (!pack_share(w, layout, from, scale, share, to + layout.start_of(share))) safe = false;
+  });
+  return safe;
+}
+
+// Two lines of f32 become one line of bf16 pairs.
+bool pack_bf16(const View& w, const float* from, const std::vector<double>& scale, uint32_t* to,
+               uint64_t threads) {
+  const PanelLayout wide(w, 1);
+  const PanelLayout narrow(w, 2);
+  const Kernel round = vector_kernels().fused(FusedOp::bf16_operand);
+  const int64_t width = wide.width;
+  std::atomic<bool> safe = true;
+  wide.for_each_share(threads, [&](const Share& share) {
+    const int64_t panels = divide_up(share.columns, width);
+    const auto floats = std::make_unique_for_overwrite<float[]>(panels * wide.panel_stride);
+    if (!pack_share(w, wide, from, scale, share, floats.get())) {
+      safe = false;
+      return;
     }
-    for (int64_t c = 0; c < share.columns; c += layout.width, panel += layout.panel_stride) {
-      std::fill(panel + layout.lines * layout.width, panel + layout.panel_stride, 0.0F);
-      if (scale.empty()) continue;
-      const size_t channel = (share.group * layout.columns + share.first + c) % scale.size();
-      if (!scale_panel(panel, layout.lines, layout.width, &scale[channel],
-                       std::min(layout.width, share.columns - c))) {
-        safe = false;
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      uint32_t* words = to + narrow.start_of(share) + panel * narrow.panel_stride;
+      for (int64_t line = 0; line < narrow.lines; ++line) {
+        uint16_t halves[2 * Share::widest];
+        round(&floats[panel * wide.panel_stride + 2 * line * width], nullptr, nullptr, halves,
+              2 * width);
+#pragma omp simd
+        for (int64_t c = 0; c < width; ++c) {
+          words[line * width + c] = halves[c] | uint32_t{halves[width + c]} << 16U;
+        }
       }
+      std::fill(words + narrow.lines * width, words + narrow.panel_stride, 0);
     }
   });
   return safe;
@@ -213,7 +250,8 @@ void pack_lines(const float* from, Pitch pitch, int64_t lines, int64_t columns, 
   }
 }
 
-std::optional<View> float_panels(Plan& plan, const View& w, const std::vector<double>& scale) {
+std::optional<View> float_panels(Plan& plan, Arithmetic arithmetic, const View& w,
+                                 const std::vector<double>& scale) {
   if (plan.source_of(w) == nullptr) {
     const View wide = converted(plan, w, SW_F32);
     const PanelLayout layout(wide, 1);
@@ -228,7 +266,10 @@ std::optional<View> float_panels(Plan& plan, const View& w, const std::vector<do
     auto* to = reinterpret_cast<float*>(memory);
     if (w.dtype == SW_F32) {
       const sdk::ConstantData data(*plan.source_of(w));
-      return pack_floats(w, {w, 1}, data.get<float>() + w.offset, scale, to, plan.threads);
+      const float* from = data.get<float>() + w.offset;
+      return is_bf16(arithmetic)
+                 ? pack_bf16(w, from, scale, reinterpret_cast<uint32_t*>(memory), plan.threads)
+                 : pack_floats(w, {w, 1}, from, scale, to, plan.threads);
     }
     View wide = w;
     wide.strides = strides_in_order(w.shape, w.order());
@@ -236,11 +277,13 @@ std::optional<View> float_panels(Plan& plan, const View& w, const std::vector<do
     plan.read_constant(w, w.order(), elements.data());
     return pack_floats(wide, {wide, 1}, elements.data(), scale, to, plan.threads);
   };
-  const PanelLayout layout(w, 1);
-  const Desc desc = panels_desc(w);
+  const PanelLayout layout(w, is_bf16(arithmetic) ? 2 : 1);
+  const Desc desc = is_bf16(arithmetic) ? Desc() : panels_desc(w);
+  const Form form = is_bf16(arithmetic) ? Form::bf16
+                    : desc.is_zero()    ? Form::floats
+                                        : Form::described;
   const SharedWeights weights =
-      plan.library.share({plan, w, scale, desc.is_zero() ? Form::floats : Form::described}, desc,
-                         layout.words() * sizeof(float), packer);
+      plan.library.share({plan, w, scale, form}, desc, layout.words() * sizeof(float), packer);
   if (!weights) return std::nullopt;
   return view_of(plan, weights, layout);
 }

@@ -10,7 +10,8 @@ namespace samewise::onednn {
 // `w` is [groups, taps..., terms, columns], with any number of axes of taps. A constant is packed
 // now, times its scale for each column or each channel, and anything else by a step. Gives nothing
 // if a scaled weight leaves the range of f32: that would change results.
-std::optional<View> float_panels(Plan& plan, const View& w, const std::vector<double>& scale);
+std::optional<View> float_panels(Plan& plan, Arithmetic arithmetic, const View& w,
+                                 const std::vector<double>& scale);
 
 // Whether oneDNN holds these matrices in a layout that the own kernels cannot read.
 bool needs_second_copy(const Plan& plan, const View& w, const std::vector<double>& scale);

@@ -120,9 +120,14 @@ Product matrix_product(Plan& plan, Arithmetic arithmetic, const View& a, const V
   return product;
 }
 
-void add_product(Plan& plan, std::string name, Product product) {
+Step product_step(const Plan& plan, Product product) {
   Schedule schedule(product, plan.threads);
-  Step step = step_of(plan, {std::move(product), std::move(schedule)});
+  return step_of(plan, {std::move(product), std::move(schedule)});
+}
+
+void add_product(Plan& plan, std::string name, Product product) {
+  if (is_bf16(product.arithmetic)) name += " [bf16]";
+  Step step = product_step(plan, std::move(product));
   step.name = std::move(name);
   plan.add(std::move(step));
 }

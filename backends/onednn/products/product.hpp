@@ -46,6 +46,7 @@ Product matrix_product(Plan& plan, Arithmetic arithmetic, const View& a, const V
 // The shift as a bias for a result of that shape, with an entry for each column or each channel.
 std::optional<View> bias_of(Plan& plan, const std::vector<double>& shift, const Ints& shape);
 
+Step product_step(const Plan& plan, Product product);
 void add_product(Plan& plan, std::string name, Product product);
 
 }  // namespace samewise::onednn

@@ -120,6 +120,11 @@ Executable Trial::compile(uint32_t max_threads) const {
   return {context(), graph, {.devices = {onednn()}, .max_threads = max_threads}};
 }
 
+Executable Trial::compile_on(const Device& device, sw_allow allow) const {
+  spy.notes = {};
+  return {context(), graph, {.devices = {device}, .allow = allow, .max_threads = 2}};
+}
+
 Numbers Trial::run(const Executable& executable, uint64_t threads) const {
   Numbers all;
   for (const Tensor& tensor : executable.run(Stream(threads), inputs)) {

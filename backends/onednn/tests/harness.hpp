@@ -47,6 +47,7 @@ struct Trial {
   void output(const Value& value) const;
 
   Executable compile(uint32_t max_threads = 2) const;
+  Executable compile_on(const Device& device, sw_allow allow) const;
   // The elements of all outputs, one after another.
   Numbers run(const Executable& executable, uint64_t threads = 2) const;
   Numbers expected() const;

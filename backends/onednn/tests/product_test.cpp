@@ -135,7 +135,7 @@ TEST_CASE("packed 8-bit weights give exact sums, whatever their range") {
   }
 }
 
-TEST_CASE("the option products takes only its two values") {
+TEST_CASE("the option products takes only its own values") {
   CHECK_THROWS_AS(context().open("watched", {{"products", "mine"}}), Error);
 }
 

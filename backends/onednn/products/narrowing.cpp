@@ -1,0 +1,32 @@
+#include "products/narrowing.hpp"
+
+#include "library/library.hpp"
+#include "plan/chain.hpp"
+
+namespace samewise::onednn {
+
+Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows) {
+  if ((plan.allow & SW_ALLOW_BF16) == 0 || w.dtype != SW_F32 || plan.source_of(w) == nullptr ||
+      w.shape.end()[-2] % 2 != 0) {
+    return Arithmetic::floats;
+  }
+  if (plan.library.products == Products::own_bf16) return Arithmetic::bf16_dots;
+  if (tile_kernels().has_bf16_dots) {
+    // Rounding x takes a pass, which few columns do not repay. AMX is faster for many rows.
+    const bool gains = w.shape.back() >= 32 && w.count() >= 2048 && (rows <= 32 || !plan.narrows);
+    return gains ? Arithmetic::bf16_dots : Arithmetic::floats;
+  }
+  // Widening costs instructions, and only repays where the time goes into reading the weights.
+  return rows <= 2 && w.count() >= 1 << 17 ? Arithmetic::bf16_widened : Arithmetic::floats;
+}
+
+View operand_for(Plan& plan, Arithmetic arithmetic, const View& x, const Ints& order) {
+  if (!is_bf16(arithmetic)) return converted(plan, x, SW_F32, order);
+  return plan.once(x, SW_BF16, order, [&] {
+    Chain chain(plan, x.shape);
+    const Term rounded = chain.apply(FusedOp::bf16_operand, SW_BF16, {chain.read(x)});
+    return plan.dense(chain.write(rounded, order, "round to bf16"), order);
+  });
+}
+
+}  // namespace samewise::onednn
