@@ -63,6 +63,8 @@ samewise_add_plugin(onednn
   training/weight_grad.cpp
   products/narrowing.cpp
   products/winograd.cpp
+  ops/resize.cpp
+  products/integer_panels.cpp
 )
 target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")

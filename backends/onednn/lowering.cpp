@@ -4,6 +4,7 @@
 
 #include "fusion.hpp"
 #include "ops/concat.hpp"
+#include "ops/resize.hpp"
 #include "training/training.hpp"
 
 namespace samewise::onednn {
@@ -51,6 +52,8 @@ Lower lowering_of(const Node& node) {
     case SW_OP_CONV_WEIGHT_GRAD: return lower_sum<lower_conv_weight_grad>;
     case SW_OP_MAX_POOL:
     case SW_OP_AVG_POOL: return lower_pool;
+    case SW_OP_RESIZE:
+      return node.integer("interpolation") == SW_INTERPOLATE_LINEAR ? lower_linear_resize : nullptr;
     case SW_OP_RANDOM_BITS: return lower_random_bits;
     case SW_OP_SOFTMAX:
     case SW_OP_LOG_SOFTMAX: return lower_softmax;

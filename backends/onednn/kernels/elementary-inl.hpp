@@ -24,16 +24,24 @@ HWY_INLINE B power_from(B made) {
   });
 }
 
+// e^(Sign x) is `rest` times `power`, for an exponent in [-88, 89]. At the ends that is 0 and inf.
+template <int Sign, class B>
+HWY_INLINE void split_exponential(B x, B& rest, B& power) {
+  constexpr auto s = static_cast<float>(Sign);
+  const B made = x.mul_add(s * 1.44269504F, exponent_maker);
+  const B n = made - exponent_maker;
+  const B r = n.mul_add(s * 2.12194440e-4F, n.mul_add(s * -0.693359375F, x));
+  rest = polynomial(r, 1.0F, s * 0.999999702F, 0.499991477F, s * 0.166676372F, 0.0418980084F,
+                    s * 0.00829032622F);
+  power = power_from(made);
+}
+
 // e^x for x <= 0. Some subnormal results are zero.
 template <class B>
 HWY_INLINE B decay(B x) {
-  x = x.at_least(-88.0F);
-  const B made = x.mul_add(1.44269504F, exponent_maker);
-  const B n = made - exponent_maker;
-  const B r = n.mul_add(2.12194440e-4F, n.mul_add(-0.693359375F, x));
-  const B rest =
-      polynomial(r, 1.0F, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980084F, 0.00829032622F);
-  return rest * power_from(made);
+  B rest, power;
+  split_exponential<1>(x.at_least(-88.0F), rest, power);
+  return rest * power;
 }
 
 // 2^x for x in [-126, 0].
@@ -47,8 +55,9 @@ HWY_INLINE B binary_decay(B x) {
 
 template <class B>
 HWY_INLINE B logistic(B x) {
-  const B e = decay(x.with_sign_of(-1.0F));
-  return x.if_below(0.0F, e, 1.0F) / (e + 1.0F);
+  B rest, power;
+  split_exponential<-1>(x.at_least(-89.0F).at_most(88.0F), rest, power);
+  return B(1.0F) / rest.mul_add(power, 1.0F);
 }
 
 template <class B>

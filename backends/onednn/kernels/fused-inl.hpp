@@ -31,6 +31,21 @@ HWY_INLINE B erf_gated(B x, B root) {
   return x * (error_function(x / root) + 1.0F);
 }
 
+template <bool Rectifies>
+void mul_add_loop(const void* x, const void* b, const void* c, void* out, int64_t count) {
+  const Tag<float> d;
+  for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
+    const Floats sum = hn::Add(hn::Mul(at.load(d, x), at.load(d, b)), at.load(d, c));
+    at.store(Rectifies ? hn::IfThenZeroElse(hn::Lt(sum, all(0.0F)), sum) : sum, out);
+  });
+}
+
+// Its roundings add up to 3.5 ULP at most.
+HWY_INLINE Floats power_3_4(Floats x) {
+  const Floats root = hn::Sqrt(hn::IfThenElse(hn::IsInf(x), hn::Abs(x), x));
+  return hn::Mul(root, hn::Sqrt(root));
+}
+
 HWY_INLINE auto bf16_operand(Floats x) {
   const Floats largest = all(0x1.FEp127F);
   const auto is_large = hn::And(hn::Gt(hn::Abs(x), largest), hn::IsFinite(x));
@@ -53,6 +68,9 @@ inline Kernel fused(FusedOp op) {
       return batched_kernel([](auto x, auto root) HWY_ATTR { return erf_gated(x, root); });
     case FusedOp::halved_erf_gate:
       return batched_kernel([](auto x, auto root) HWY_ATTR { return erf_gated(x, root) * 0.5F; });
+    case FusedOp::mul_add: return mul_add_loop<false>;
+    case FusedOp::mul_add_relu: return mul_add_loop<true>;
+    case FusedOp::power_3_4: return kernel_of([](V x) HWY_ATTR { return power_3_4(x); });
     case FusedOp::bf16_operand: return kernel_of([](V x) HWY_ATTR { return bf16_operand(x); });
   }
   no_kernel();

@@ -49,7 +49,10 @@ enum class FusedOp {
   hard_gate,        // x * clip(x * b + c, 0, 1), where b and c are the same for all elements.
   erf_gate,         // x * (erf(x / b) + 1)
   halved_erf_gate,  // That, times 0.5.
-  bf16_operand,     // The nearest bf16 that is finite if x is.
+  mul_add,          // x * b + c
+  mul_add_relu,
+  power_3_4,     // pow(x, 0.75), which local response norms take.
+  bf16_operand,  // The nearest bf16 that is finite if x is.
 };
 
 // What is compiled once for each instruction set.

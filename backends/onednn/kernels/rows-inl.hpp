@@ -41,13 +41,14 @@ void fold_along(const void* x, int64_t count, void* out) {
 }
 
 template <int64_t Reduction>
-void fold_across(const void* const* rows, int64_t row_count, void* out, int64_t count) {
-  for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
-    Floats total = at.load(Tag<float>(), rows[0]);
+HWY_FLATTEN void fold_across(const void* const* rows, int64_t row_count, void* out, int64_t count) {
+  for_each_batch(count, [=](const auto& load, const auto& store) HWY_ATTR {
+    auto total = load(rows[0]);
     for (int64_t row = 1; row < row_count; ++row) {
-      total = combine<Reduction>(total, at.load(Tag<float>(), rows[row]));
+      total = total.map([](Floats a, Floats b) HWY_ATTR { return combine<Reduction>(a, b); },
+                        load(rows[row]));
     }
-    at.store(total, out);
+    store(total, out);
   });
 }
 

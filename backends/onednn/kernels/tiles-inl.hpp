@@ -89,9 +89,11 @@ struct DotTerms {
 template <class Terms, int Rows, int Width>
 class Sums {
  public:
-  // Does as many such blocks as fit, from `column` on, and gives the column after them.
+  // Does as many such blocks as fit, from `column` on, and gives the column after them. A block of
+  // one vector may be partly past the last column.
   static HWY_NOINLINE HWY_FLATTEN size_t run(const Tile& tile, size_t column) {
-    for (; column + step <= static_cast<size_t>(tile.columns); column += step) block(tile, column);
+    const auto columns = static_cast<size_t>(tile.columns);
+    for (; column + (Width == 1 ? 1 : step) <= columns; column += step) block(tile, column);
     return column;
   }
 
@@ -105,15 +107,20 @@ class Sums {
     const size_t place = column / panel_width * tile.panel_stride + column % panel_width;
     if (tile.soon[0] != 0) claim_lines(tile, column);
     Sums sums;
-    sums.start(tile, column);
+    const size_t used = tile.columns - column;
+    const bool is_partial = Width == 1 && used < lanes;
+    const auto load_whole = [](const float* words) HWY_ATTR { return load(words); };
+    const auto load_part = [used](const float* words) HWY_ATTR { return load_first(words, used); };
+    is_partial ? sums.start(tile, column, load_part) : sums.start(tile, column, load_whole);
     if constexpr (std::is_base_of_v<ChannelTerms, Terms>) {
-      sums.add_taps(tile, tile.weights + place, column);
+      is_partial ? sums.add_taps(tile, tile.weights + place, column, load_part)
+                 : sums.add_taps(tile, tile.weights + place, column, load_whole);
     } else {
       sums.add_segments(
           tile, tile.weights + place,
           tile.ahead + column / panel_width * tile.ahead_panel_stride * sizeof(float));
     }
-    sums.store(tile, column);
+    sums.store(tile, column, is_partial ? used : 0);
   }
 
   static HWY_INLINE void claim_lines(const Tile& tile, size_t column) {
@@ -128,6 +135,17 @@ class Sums {
 
   static HWY_INLINE V load(const float* words) {
     return hn::LoadU(Tag<Lane>(), reinterpret_cast<const Lane*>(words));
+  }
+
+  // Of a row that ends with the columns. Only the panels are padded.
+  static HWY_INLINE V load_first(const float* words, size_t count) {
+#if HWY_TARGET == HWY_AVX2
+    // Highway avoids this instruction, and branches instead.
+    const auto mask = hn::VecFromMask(Tag<int32_t>(), hn::FirstN(Tag<int32_t>(), count));
+    return hn::BitCast(Tag<Lane>(), Floats{_mm256_maskload_ps(words, mask.raw)});
+#else
+    return hn::BitCast(Tag<Lane>(), hn::LoadN(Tag<float>(), words, count));
+#endif
   }
 
   static HWY_INLINE V repeat(const void* word) {
@@ -145,25 +163,34 @@ class Sums {
     }
   }
 
-  HWY_INLINE void start(const Tile& tile, size_t column) {
+  template <class Load>
+  HWY_INLINE void start(const Tile& tile, size_t column, const Load& load_used) {
     const float* bias = tile.bias;
-    each([&](V& sum, int, int64_t c)
-             HWY_ATTR { sum = bias != nullptr ? load(bias + column + c) : hn::Zero(Tag<Lane>()); });
+    each([&](V& sum, int, int64_t c) HWY_ATTR {
+      sum = bias != nullptr ? load_used(bias + column + c) : hn::Zero(Tag<Lane>());
+    });
     if (tile.start[0] == nullptr) return;
     each([&](V& sum, int r, int64_t c)
-             HWY_ATTR { sum = hn::Add(sum, load(tile.start[r] + column + c)); });
+             HWY_ATTR { sum = hn::Add(sum, load_used(tile.start[r] + column + c)); });
   }
 
   // term(r, c) is what row r has for the vector at column c.
   template <class Part = Terms, class Term>
   HWY_INLINE void add_line(const float* line, int64_t panel_stride, const Term& term) {
-    V weights[Width];
-    HWY_UNROLL(8)
-    for (int v = 0; v < Width; ++v) {
-      weights[v] = load(line + v / panel_vectors * panel_stride + v % panel_vectors * lanes);
+    const auto vector_at = [&](int64_t c) HWY_ATTR {
+      return load(line + c / panel_width * panel_stride + c % panel_width);
+    };
+    if constexpr (Rows == 1) {
+      // Loaded together, eight of them would push a sum out of the registers.
+      each([&](V& sum, int, int64_t c)
+               HWY_ATTR { sum = Part::add(term(0, c), vector_at(c), sum); });
+    } else {
+      V weights[Width];
+      HWY_UNROLL(8)
+      for (int v = 0; v < Width; ++v) weights[v] = vector_at(int64_t{v} * lanes);
+      each([&](V& sum, int r, int64_t c)
+               HWY_ATTR { sum = Part::add(term(r, c), weights[c / lanes], sum); });
     }
-    each([&](V& sum, int r, int64_t c)
-             HWY_ATTR { sum = Part::add(term(r, c), weights[c / lanes], sum); });
   }
 
   HWY_INLINE void add_segments(const Tile& tile, const float* panel, uintptr_t ahead) {
@@ -204,13 +231,15 @@ class Sums {
   }
 
   // Each segment is one tap.
-  HWY_INLINE void add_taps(const Tile& tile, const float* panel, size_t column) {
+  template <class Load>
+  HWY_INLINE void add_taps(const Tile& tile, const float* panel, size_t column,
+                           const Load& load_used) {
     const float* x[Rows];
     HWY_UNROLL(6)
     for (int r = 0; r < Rows; ++r) x[r] = tile.x[r] + column;
     for (const Segment& tap : tile.segments) {
       const float* line = panel + tap.line * panel_width;
-      const auto channels = [&](int r, int64_t c) HWY_ATTR { return load(x[r] + tap.x + c); };
+      const auto channels = [&](int r, int64_t c) HWY_ATTR { return load_used(x[r] + tap.x + c); };
       if constexpr (std::is_same_v<Terms, BlockTerms>) {
         const auto add = [&]<int Term>() HWY_ATTR {
           add_line(line + Term * panel_width, tile.panel_stride,
@@ -227,7 +256,8 @@ class Sums {
     }
   }
 
-  HWY_INLINE void store(const Tile& tile, size_t column) {
+  // `part` is the count of columns in a partial vector, or 0.
+  HWY_INLINE void store(const Tile& tile, size_t column, size_t part) {
     if constexpr (std::is_same_v<Lane, float>) {
       if (tile.clamp != nullptr) {
         const V low = all(tile.clamp->low);
@@ -239,45 +269,18 @@ class Sums {
     float* out[Rows];
     HWY_UNROLL(6)
     for (int r = 0; r < Rows; ++r) out[r] = tile.out[r] + column;
+    if (part != 0) {
+      each([&](V& sum, int r, int64_t) HWY_ATTR {
+        hn::StoreN(hn::BitCast(Tag<float>(), sum), Tag<float>(), out[r], part);
+      });
+      return;
+    }
     each([&](V& sum, int r, int64_t c)
              HWY_ATTR { hn::StoreU(sum, Tag<Lane>(), reinterpret_cast<Lane*>(out[r] + c)); });
   }
 
   V sums_[Rows][Width];
 };
-
-// The last columns, which fill no vector, go through memory that has room for one.
-HWY_NOINLINE inline void multiply_tail(const Tile& tile, size_t column, bool by_channel,
-                                       size_t (*one_vector)(const Tile&, size_t)) {
-  const size_t bytes = (tile.columns - column) * sizeof(float);
-  float bias[lanes] = {};
-  float sums[Tile::most_rows][lanes] = {};
-  float x[Tile::most_rows][lanes] = {};
-  Tile staged = tile;
-  staged.weights += column / panel_width * tile.panel_stride + column % panel_width;
-  staged.columns = lanes;
-  staged.bias = bias;
-  if (tile.bias != nullptr) std::memcpy(bias, tile.bias + column, bytes);
-  for (int64_t r = 0; r < tile.rows; ++r) {
-    if (tile.start[0] != nullptr) std::memcpy(sums[r], tile.start[r] + column, bytes);
-    staged.start[r] = staged.out[r] = sums[r];
-    if (by_channel) staged.x[r] = x[r];
-  }
-  if (by_channel) {
-    staged.clamp = nullptr;
-    for (const Segment& tap : tile.segments) {
-      for (int64_t r = 0; r < tile.rows; ++r) std::memcpy(x[r], tile.x[r] + tap.x + column, bytes);
-      const Segment alone{0, tap.line, tap.length};
-      staged.segments = {&alone, 1};
-      one_vector(staged, 0);
-      staged.bias = nullptr;
-    }
-    staged.segments = {};
-    staged.clamp = tile.clamp;
-  }
-  one_vector(staged, 0);
-  for (int64_t r = 0; r < tile.rows; ++r) std::memcpy(tile.out[r] + column, sums[r], bytes);
-}
 
 template <class Terms, int Rows>
 void multiply_columns(const Tile& tile) {
@@ -291,9 +294,7 @@ void multiply_columns(const Tile& tile) {
   if constexpr (Rows <= 2 && panel_vectors == 2) take.template operator()<8 / Rows>();
   if constexpr (panel_vectors == 4) take.template operator()<4>();
   take.template operator()<2>();
-  take.template operator()<1>();
-  if (column == columns) return;
-  multiply_tail(tile, column, std::is_base_of_v<ChannelTerms, Terms>, Sums<Terms, Rows, 1>::run);
+  if (column < columns) Sums<Terms, Rows, 1>::run(tile, column);
 }
 
 template <class Terms>

@@ -77,9 +77,8 @@ class AttentionWorker {
     return offset;
   }
 
-  template <class T = float>
-  T* row_of(const View& view, int64_t row) const {
-    return frame_.at<T>(view) + start_of(view, head_) + row * view.strides.end()[-2];
+  float* row_of(const View& view, int64_t row) const {
+    return frame_.at<float>(view) + start_of(view, head_) + row * view.strides.end()[-2];
   }
 
   struct Upcoming {
@@ -92,7 +91,17 @@ class AttentionWorker {
     }
   };
 
+  template <class T>
+  const T* edit_row(const ScoreEdit& edit, int64_t row) const {
+    const View& view = edit.view;
+    return frame_.at<T>(view) + edit_starts_[&edit - how_.edits.data()] +
+           (first_ + row) * view.strides.end()[-2];
+  }
+
   void locate_heads() {
+    for (size_t i = 0; i < how_.edits.size(); ++i) {
+      edit_starts_.at(i) = start_of(how_.edits[i].view, head_);
+    }
     const auto rows = [&](const View& view, int64_t head, bool by_columns) -> Upcoming {
       const size_t along = view.rank() - (by_columns ? 2 : 1);
       const size_t across = view.rank() - (by_columns ? 1 : 2);
@@ -173,15 +182,14 @@ class AttentionWorker {
     for (const ScoreEdit& edit : how_.edits) {
       const bool adds = edit.view.dtype == SW_F32;
       if (adds && &edit == &how_.edits.back()) {
-        bias = row_of(edit.view, first_ + row);
+        bias = edit_row<float>(edit, row);
         break;
       }
       scale(x, count, std::exchange(factor, 1));
       if (adds) {
-        add_(x, row_of(edit.view, first_ + row), nullptr, x, count);
+        add_(x, edit_row<float>(edit, row), nullptr, x, count);
       } else {
-        kernels_.hide(x, count, row_of<uint8_t>(edit.view, first_ + row), edit.hides_if,
-                      edit.filler);
+        kernels_.hide(x, count, edit_row<uint8_t>(edit, row), edit.hides_if, edit.filler);
       }
     }
     kernels_.weigh(x, count, factor, bias);
@@ -223,6 +231,7 @@ class AttentionWorker {
   const Frame& frame_;
   float* scratch_;
   int64_t head_ = -1;
+  std::array<int64_t, Attention::most_edits> edit_starts_{};  // Of the head.
   std::array<Upcoming, 4> upcoming_{};
   int64_t first_ = 0, rows_ = 0, seen_ = 0;  // The queries at hand, and how many keys they see.
 };

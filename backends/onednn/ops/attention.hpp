@@ -14,6 +14,8 @@ struct ScoreEdit {
 
 // softmax(edits((q * query_factor) (k * key_factor) * scale)) v, in f32. No view is empty.
 struct Attention {
+  static constexpr int most_edits = 3;
+
   View q, k, v;  // [..., L, D], [..., D, S] and [..., S, E].
   float query_factor = 1, key_factor = 1, scale = 1;
   std::vector<ScoreEdit> edits = {};

@@ -94,7 +94,8 @@ Group::Lower match_attention(Match& match, const Node& anchor) {
       take_nan_guard(match, match.before_reshapes(anchor.input(0), 2), found.how.zeroes_nan);
   const std::optional<Node> softmax = match.take_maker(*weights, SW_OP_SOFTMAX);
   if (!softmax || softmax->integer("axis") != weights->rank - 1 ||
-      sdk::element_count(*weights) == 0 || !match_scores(match, softmax->input(0), found, 3)) {
+      sdk::element_count(*weights) == 0 ||
+      !match_scores(match, softmax->input(0), found, Attention::most_edits)) {
     return nullptr;
   }
   // A member's result must not also be an operand from outside, as in matmul(p, p).

@@ -16,6 +16,11 @@ class Formula {
     return sources_[term].operands[which];
   }
 
+  int operand(int term, FusedOp op, size_t which = 0) const {
+    if (term < 0 || sources_[term].kernel != vector_kernels().fused(op)) return -1;
+    return sources_[term].operands[which];
+  }
+
   bool is_literal(int term) const { return term >= 0 && sources_[term].bits; }
 
   // The operand beside that literal, of an op that commutes.
@@ -56,10 +61,9 @@ std::optional<Term> Chain::shorter_product(Term x, Term gate) {
   }
 
   const int line = f.beside(f.beside(gate.id, SW_OP_MINIMUM, 1), SW_OP_MAXIMUM, 0);
-  const int offset = f.operand(line, SW_OP_ADD, 1);
-  const int scaled = f.operand(line, SW_OP_ADD);
-  const int slope = f.operand(scaled, SW_OP_MUL, 1);
-  if (f.operand(scaled, SW_OP_MUL) == x.id && f.is_literal(slope) && f.is_literal(offset)) {
+  const int slope = f.operand(line, FusedOp::mul_add, 1);
+  const int offset = f.operand(line, FusedOp::mul_add, 2);
+  if (f.operand(line, FusedOp::mul_add) == x.id && f.is_literal(slope) && f.is_literal(offset)) {
     return fused(FusedOp::hard_gate, {x.id, slope, offset});
   }
   return std::nullopt;
@@ -70,9 +74,21 @@ std::optional<Term> Chain::shortcut(sw_op op, const Terms& operands) {
     const std::optional<Term> term = shorter_product(operands[0], operands[1]);
     return term ? term : shorter_product(operands[1], operands[0]);
   }
-  if (op != SW_OP_POW) return std::nullopt;
-  // Two roundings are well within the bound of pow.
   const Formula f(sources_);
+  const auto operand_of = [&](auto maker, size_t which) {
+    return Term{f.operand(operands[0].id, maker, which), SW_F32};
+  };
+  if (op == SW_OP_ADD && operand_of(sw_op{SW_OP_MUL}, 0).id >= 0) {
+    return apply(FusedOp::mul_add, SW_F32,
+                 {operand_of(sw_op{SW_OP_MUL}, 0), operand_of(sw_op{SW_OP_MUL}, 1), operands[1]});
+  }
+  if (constexpr FusedOp line = FusedOp::mul_add; op == SW_OP_RELU && operand_of(line, 0).id >= 0) {
+    return apply(FusedOp::mul_add_relu, SW_F32,
+                 {operand_of(line, 0), operand_of(line, 1), operand_of(line, 2)});
+  }
+  if (op != SW_OP_POW) return std::nullopt;
+  if (f.is(operands[1].id, 0.75F)) return apply(FusedOp::power_3_4, SW_F32, {operands[0]});
+  // Two roundings are well within the bound of pow.
   const bool cubes = f.is(operands[1].id, 3);
   if (!cubes && !f.is(operands[1].id, 2)) return std::nullopt;
   const Kernel multiply = vector_kernels().elementwise(SW_OP_MUL, SW_F32, 0);

@@ -4,6 +4,20 @@
 #include "plan/chain.hpp"
 
 namespace samewise::onednn {
+namespace {
+
+// Whether the subgraph has more weights than a cache holds from run to run. A constant that is far
+// larger than `w` may be a table, of which a run reads little.
+bool is_read_from_memory(const Plan& plan, const View& w) {
+  const int64_t own = w.count() * w.element_size();
+  int64_t bytes = 0;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.source != nullptr && buffer.bytes / 16 <= own) bytes += buffer.bytes;
+  }
+  return bytes >= int64_t{48} << 20;
+}
+
+}  // namespace
 
 Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows) {
   if ((plan.allow & SW_ALLOW_BF16) == 0 || w.dtype != SW_F32 || plan.source_of(w) == nullptr ||
@@ -17,7 +31,8 @@ Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows) {
     return gains ? Arithmetic::bf16_dots : Arithmetic::floats;
   }
   // Widening costs instructions, and only repays where the time goes into reading the weights.
-  return rows <= 2 && w.count() >= 1 << 17 ? Arithmetic::bf16_widened : Arithmetic::floats;
+  const bool gains = rows <= 2 && w.count() >= 1 << 18 && is_read_from_memory(plan, w);
+  return gains ? Arithmetic::bf16_widened : Arithmetic::floats;
 }
 
 View operand_for(Plan& plan, Arithmetic arithmetic, const View& x, const Ints& order) {

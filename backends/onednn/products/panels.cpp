@@ -3,61 +3,13 @@
 #include <cfloat>
 #include <cmath>
 
-#include "library/library.hpp"
 #include "plan/chain.hpp"
+#include "products/panel_layout.hpp"
 
 namespace samewise::onednn {
 namespace {
 
 using Form = WeightSource::Form;
-
-// The weights of some columns of one group, which one thread packs.
-struct Share {
-  static constexpr int64_t widest = 64;
-
-  int64_t group, first, columns;
-};
-
-struct PanelLayout {
-  int64_t width = tile_kernels().panel_width;
-  int64_t groups, terms, columns, lines, panels, panel_stride;
-  Ints tap_offsets = {0};
-
-  PanelLayout(const View& w, int64_t per_word)
-      : groups(w.shape[0]),
-        terms(w.shape.end()[-2]),
-        columns(w.shape.back()),
-        lines(w.count() / groups / columns / per_word),
-        panels(divide_up(columns, width)),
-        // oneDNN's blocks of 16 lines, so that it can read the same copy.
-        panel_stride((w.rank() == 3 ? round_up(lines, 16) : lines) * width) {
-    for (int64_t axis = 1; axis < w.rank() - 2; ++axis) {
-      Ints longer;
-      for (const int64_t offset : tap_offsets) {
-        for (int64_t i = 0; i < w.shape[axis]; ++i) longer.push_back(offset + i * w.strides[axis]);
-      }
-      tap_offsets = std::move(longer);
-    }
-  }
-
-  Ints shape() const { return {groups, panels, panel_stride}; }
-  int64_t words() const { return groups * panels * panel_stride; }
-  int64_t start_of(const Share& share) const {
-    return (share.group * panels + share.first / width) * panel_stride;
-  }
-
-  template <class Visit>
-  void for_each_share(uint64_t threads, const Visit& visit) const {
-    constexpr int64_t most = Share::widest;
-    const int64_t across = divide_up(columns, most);
-    spread(threads, groups * across, lines * most, [&](int64_t begin, int64_t end, uint32_t) {
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t first = item % across * most;
-        visit(Share{item / across, first, std::min(most, columns - first)});
-      }
-    });
-  }
-};
 
 // Fails if a product is not finite, or if a normal weight becomes subnormal.
 bool scale_panel(float* panel, int64_t lines, int64_t width, const double* scale, int64_t columns) {
@@ -146,93 +98,6 @@ Desc panels_desc(const View& w) {
           width == 16 ? Tag::aCB16b16c : Tag::aCB16b64c};
 }
 
-View view_of(Plan& plan, const SharedWeights& weights, const PanelLayout& layout) {
-  return plan.reshape(plan.constant(SW_U32, layout.words(), weights->elements.get(), weights),
-                      layout.shape());
-}
-
-int byte_value(uint8_t byte, int sign_bit) { return (byte ^ sign_bit) - sign_bit; }
-
-// An 8-bit constant, less its zero points.
-class CentredWeights {
- public:
-  CentredWeights(Plan& plan, const View& w, const std::vector<double>& zeros)
-      : plan_(plan), w_(w), zeros_(zeros), data_(*plan.source_of(w)) {}
-
-  bool lie_within(int least, int most) const {
-    std::atomic<bool> fit = true;
-    for_each_line({w_, 1}, [&](const Share& share, int64_t, const int16_t* line) {
-      int16_t outside = 0;
-#pragma omp simd reduction(| : outside)
-      for (int64_t c = 0; c < share.columns; ++c) outside |= (line[c] - least) | (most - line[c]);
-      if (outside < 0) fit.store(false, std::memory_order_relaxed);
-    });
-    return fit;
-  }
-
-  // Words of `Part`s, and after them the sum of each column.
-  template <class Part>
-  SharedWeights packed(const WeightSource& source) const {
-    constexpr int64_t per_word = 4 / sizeof(Part);
-    const PanelLayout layout(w_, per_word);
-    const size_t size = (layout.words() + layout.groups * layout.columns) * sizeof(int32_t);
-    return plan_.library.share(source, {}, size, [&](std::byte* memory) {
-      std::memset(memory, 0, size);
-      for_each_line(layout, [&](const Share& share, int64_t term, const int16_t* line) {
-        auto* sums = reinterpret_cast<uint32_t*>(memory) + layout.words() +
-                     share.group * layout.columns + share.first;
-        const int64_t columns = share.columns;
-        const int64_t width = layout.width;
-#pragma omp simd
-        for (int64_t c = 0; c < columns; ++c) sums[c] += line[c];
-        auto* parts = reinterpret_cast<Part*>(memory) + term % per_word +
-                      (layout.start_of(share) + term / per_word * width) * per_word;
-        for (int64_t c = 0; c < columns; c += width, parts += layout.panel_stride * per_word) {
-#pragma GCC unroll 8
-          for (int64_t i = 0; i < width; ++i) parts[i * per_word] = static_cast<Part>(line[c + i]);
-        }
-      });
-      return true;
-    });
-  }
-
- private:
-  // Calls visit(share, term, line) for each term of each share. Zeros fill up the line.
-  template <class Visit>
-  void for_each_line(const PanelLayout& layout, const Visit& visit) const {
-    const int sign_bit = is_signed(w_.dtype) ? 128 : 0;
-    layout.for_each_share(plan_.threads, [&](const Share& share) {
-      const int64_t columns = share.columns;
-      std::array<int16_t, Share::widest> zero{};
-      std::array<int16_t, Share::widest> line{};
-      std::array<uint8_t, Share::widest> bytes{};
-      for (int64_t c = 0; c < columns; ++c) {
-        const size_t channel = share.group * layout.columns + share.first + c;
-        zero[c] = static_cast<int16_t>(zeros_[channel % zeros_.size()]);
-      }
-      const uint8_t* corner = data_.get<uint8_t>() + w_.offset + share.group * w_.strides[0] +
-                              share.first * w_.strides.back();
-      int64_t term = 0;
-      for (const int64_t tap : layout.tap_offsets) {
-        for (int64_t i = 0; i < layout.terms; ++i) {
-          copy_tile(1, corner + tap + i * w_.strides.end()[-2], {0, w_.strides.back()},
-                    bytes.data(), {0, 1}, 1, columns);
-#pragma omp simd
-          for (int64_t c = 0; c < columns; ++c) {
-            line[c] = static_cast<int16_t>(byte_value(bytes[c], sign_bit) - zero[c]);
-          }
-          visit(share, term++, line.data());
-        }
-      }
-    });
-  }
-
-  Plan& plan_;
-  const View& w_;
-  const std::vector<double>& zeros_;
-  sdk::ConstantData data_;
-};
-
 }  // namespace
 
 void pack_lines(const float* from, Pitch pitch, int64_t lines, int64_t columns, float* to,
@@ -291,32 +156,6 @@ std::optional<View> float_panels(Plan& plan, Arithmetic arithmetic, const View& 
 bool needs_second_copy(const Plan& plan, const View& w, const std::vector<double>& scale) {
   const SharedWeights held = plan.library.held({plan, w, scale});
   return held && held->desc != panels_desc(w);
-}
-
-IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads) {
-  plan.hold(zero);
-  std::vector<double> zeros(zero.count());
-  const auto* bytes = static_cast<const uint8_t*>(plan.buffers[zero.buffer].data) + zero.offset;
-  for (int64_t i = 0; i < zero.count(); ++i) {
-    zeros[i] = byte_value(bytes[i > 0 ? i * zero.strides[0] : 0], is_signed(zero.dtype) ? 128 : 0);
-  }
-  const WeightSource as_quads(plan, w, zeros, Form::quads);
-  const WeightSource as_pairs(plan, w, zeros, Form::pairs);
-  SharedWeights weights = wants_quads ? plan.library.held(as_quads) : nullptr;
-  // Held pairs may mean that quads have been tried.
-  if (!weights) weights = plan.library.held(as_pairs);
-  if (!weights) {
-    const CentredWeights centred(plan, w, zeros);
-    const auto largest = static_cast<int>(tile_kernels().largest_quad_weight);
-    weights = wants_quads && centred.lie_within(-largest, std::min(largest, 127))
-                  ? centred.packed<int8_t>(as_quads)
-                  : centred.packed<int16_t>(as_pairs);
-  }
-  const bool has_quads = weights->source.form == Form::quads;
-  const PanelLayout layout(w, has_quads ? 4 : 2);
-  return {has_quads ? Arithmetic::quads : Arithmetic::pairs, view_of(plan, weights, layout),
-          plan.constant(SW_I32, layout.groups * layout.columns,
-                        weights->elements.get() + layout.words() * sizeof(int32_t), weights)};
 }
 
 }  // namespace samewise::onednn

@@ -9,7 +9,7 @@ namespace samewise::onednn {
 // at a time. A chunk of the slab's weights stays in the second-level cache while the rows pass it,
 // and the next is fetched meanwhile. The order of a sum's terms does not depend on any of this.
 struct Schedule {
-  // A tile has at most this many columns, which are whole panels on every instruction set.
+  // Columns are shared out by this many, which are whole panels on every instruction set.
   static constexpr int64_t stripe = 64;
 
   // Rows of one region.

@@ -6,7 +6,26 @@ namespace {
 constexpr int64_t stripe = Schedule::stripe;
 
 // Each of these tensors has a table of the offsets of a block's rows. The tape's loads follow.
-enum Table : uint8_t { x_table, y_table, addend_table, load_tables };
+enum Table : uint8_t { x_table, y_table, addend_table, partial_table, load_tables };
+
+// A table repeats its last entry, so that a whole tile can be pointed to from any row, or its end.
+int64_t table_length(const Schedule& schedule) { return schedule.most_rows + Tile::most_rows; }
+
+// A block's rows in one tensor.
+struct Rows {
+  float* first = nullptr;
+  const int64_t* offsets = nullptr;
+  int64_t column_step = 0;
+
+  template <class Pointer>
+  void point(std::array<Pointer, Tile::most_rows>& pointers, int64_t row, int64_t column) const {
+    float* const base = first + column * column_step;
+    const int64_t* const from = offsets + row;
+#pragma GCC unroll 6
+    for (int r = 0; r < Tile::most_rows; ++r)
+      pointers[r] = reinterpret_cast<Pointer>(base + from[r]);
+  }
+};
 
 // A worker's scratch memory: the tape's registers, the tables, and the sums between two chunks.
 struct ScratchLayout {
@@ -15,7 +34,8 @@ struct ScratchLayout {
   explicit ScratchLayout(const ProductJob& job) : tables(job.tape ? job.tape->scratch_size : 0) {
     const int64_t rows = job.schedule.most_rows;
     const int64_t count = load_tables + (job.tape ? std::ssize(job.tape->loads) : 0);
-    partial_sums = aligned_size(tables + count * rows * int64_t{sizeof(int64_t)});
+    partial_sums =
+        aligned_size(tables + count * table_length(job.schedule) * int64_t{sizeof(int64_t)});
     size = partial_sums + (job.schedule.chunks > 1 ? rows * stripe * int64_t{sizeof(float)} : 0);
   }
 };
@@ -28,9 +48,14 @@ void number_rows(const RowIndex& size, int64_t start, const RowIndex& strides,
     index[axis] = rest % size[axis];
     start += index[axis] * strides[axis];
   }
-  for (int64_t row = 0; row < piece.rows; ++row) {
-    offsets[row] = start;
-    for (size_t axis = row_axes; axis-- > 0;) {
+  const int64_t step = strides.back();
+  for (int64_t left = piece.rows; left > 0;) {
+    const int64_t count = std::min(left, size.back() - index.back());
+    for (int64_t i = 0; i < count; ++i) offsets[i] = start + i * step;
+    offsets += count;
+    left -= count;
+    start -= std::exchange(index.back(), 0) * step;
+    for (size_t axis = row_axes - 1; axis-- > 0;) {
       start += strides[axis];
       if (++index[axis] < size[axis]) break;
       start -= std::exchange(index[axis], 0) * strides[axis];
@@ -60,7 +85,7 @@ class ProductWorker {
     tables_ = reinterpret_cast<int64_t*>(frame.scratch_of(worker) + layout.tables);
     partial_sums_ = reinterpret_cast<float*>(frame.scratch_of(worker) + layout.partial_sums);
     tile_.panel_stride = product_.panels.strides[1];
-    if (job.tape) terms_.emplace(*job.tape, frame, worker, Tile::most_rows * stripe);
+    if (job.tape) terms_.emplace(*job.tape, frame, worker, Tape::tile_limit);
   }
 
   void run(int64_t index) {
@@ -97,7 +122,7 @@ class ProductWorker {
     return weights_of(*next, next->schedule.item_at(next->first_item(frame_, worker_)), 0);
   }
 
-  int64_t* table(size_t which) const { return tables_ + which * schedule_.most_rows; }
+  int64_t* table(size_t which) const { return tables_ + which * table_length(schedule_); }
 
   void number_block() {
     int64_t row = 0;
@@ -120,7 +145,15 @@ class ProductWorker {
       }
       row += piece.rows;
     }
-    block_rows_ = row;
+    const auto repeat_last = [&](Table which) {
+      std::fill_n(table(which) + row, Tile::most_rows, table(which)[row - 1]);
+    };
+    repeat_last(x_table);
+    repeat_last(y_table);
+    if (product_.addend) repeat_last(addend_table);
+    if (schedule_.chunks == 1) return;
+    for (int64_t r = 0; r < row; ++r) table(partial_table)[r] = r * stripe;
+    repeat_last(partial_table);
   }
 
   // The item's group and that column, in a tensor's first row.
@@ -152,7 +185,7 @@ class ProductWorker {
     const int64_t step = std::min<int64_t>(divide_up(next.panel_bytes, prefetches), 128);
     const auto ahead = reinterpret_cast<uintptr_t>(next.first);
     tile_.ahead_panel_stride = next.panel_stride;
-    weights_ = weights_of(job_, item_, 0).first;
+    begin_chunk(chunk);
     int64_t fetched = 0;
     int64_t row = 0;
     for (const Schedule::Piece& piece : block) {
@@ -161,7 +194,7 @@ class ProductWorker {
       for (int64_t left = piece.rows; left > 0; left -= tile_.rows, row += tile_.rows) {
         tile_.rows = tile_rows(left);
         tile_.ahead_step = fetched < next.panel_bytes ? step : 0;
-        run_rows(row, chunk, streams_x_ ? aim_at_x(row, chunk) : ahead + fetched);
+        run_rows(row, streams_x_ ? aim_at_x(row, chunk) : ahead + fetched);
         fetched += tile_.ahead_step * each;
       }
     }
@@ -170,71 +203,83 @@ class ProductWorker {
   // Weights that stay in cache need no prefetch, so the rows of x two tiles below get it instead.
   uintptr_t aim_at_x(int64_t row, int64_t chunk) {
     const int64_t tile_words = Tile::most_rows * product_.depth;
-    const int64_t panels = divide_up(item_.end_column - item_.first_column, panel_width_);
-    const int64_t share = item_.first_column == 0 && chunk == 0 ? divide_up(tile_words, panels) : 0;
-    tile_.ahead_panel_stride = share;
-    tile_.ahead_step = divide_up(2 * share * int64_t{sizeof(float)}, schedule_.chunk_depth);
+    if (row == 0) {
+      const int64_t panels = divide_up(item_.end_column - item_.first_column, panel_width_);
+      const int64_t share =
+          item_.first_column == 0 && chunk == 0 ? divide_up(tile_words, panels) : 0;
+      tile_.ahead_panel_stride = share;
+      x_step_ = divide_up(2 * share * int64_t{sizeof(float)}, schedule_.chunk_depth);
+    }
+    tile_.ahead_step = x_step_;
     return reinterpret_cast<uintptr_t>(frame_.at<float>(product_.x) + table(x_table)[row]) +
            2 * tile_words * sizeof(float);
   }
 
-  void run_rows(int64_t row, int64_t chunk, uintptr_t ahead) {
+  // What is the same for all tiles of a chunk is worked out once: a shallow tile is soon done.
+  void begin_chunk(int64_t chunk) {
     const bool is_first = chunk == 0;
     const bool is_last = chunk + 1 == schedule_.chunks;
+    const auto rows_of = [&](const View& view, size_t which) -> Rows {
+      return {corner<float>(view, 0), table(which), 1};
+    };
+    const Rows partial{partial_sums_, table(partial_table), 0};
+    x_ = {frame_.at<float>(product_.x) + item_.group * product_.x_group_stride, table(x_table),
+          is_by_channel(product_.arithmetic) ? 1 : 0};
+    start_ = !is_first         ? partial
+             : product_.addend ? rows_of(*product_.addend, addend_table)
+                               : Rows{};
+    out_ = !is_last                        ? partial
+           : terms_ && !finishes_in_place_ ? Rows{}
+                                           : rows_of(product_.y, y_table);
+    // The rows below a tile will soon be needed in the addend or the result, and may have been left
+    // in another core's cache.
+    const bool writes_words = is_last && product_.y.element_size() == sizeof(float);
+    soon_ = is_first && product_.addend ? start_
+            : writes_words              ? rows_of(product_.y, y_table)
+                                        : Rows{};
+    bias_ = is_first && product_.bias ? corner<float>(*product_.bias, 0) : nullptr;
+    weights_ = weights_of(job_, item_, 0).first;
     tile_.clamp = is_last && product_.clamp ? &*product_.clamp : nullptr;
+    tile_.start[0] = nullptr;
+    tile_.soon[0] = 0;
+  }
+
+  void run_rows(int64_t row, uintptr_t ahead) {
     for (int64_t column = item_.first_column, panel = 0; column < item_.end_column;
-         column += stripe, panel += stripe_panels_) {
-      tile_.columns = std::min(stripe, item_.end_column - column);
+         column += width_, panel += stripe_panels_) {
+      tile_.columns = std::min(width_, item_.end_column - column);
       tile_.weights = weights_ + panel * tile_.panel_stride;
       tile_.ahead = ahead + panel * tile_.ahead_panel_stride * sizeof(float);
-      tile_.bias = is_first && product_.bias ? corner<float>(*product_.bias, column) : nullptr;
-      point(tile_.x,
-            frame_.at<float>(product_.x) + item_.group * product_.x_group_stride +
-                (is_by_channel(product_.arithmetic) ? column : 0),
-            table(x_table) + row);
-      if (!is_first) {
-        point(tile_.start, partial_sums_ + row * stripe, stripe);
-      } else if (product_.addend) {
-        point(tile_.start, corner<float>(*product_.addend, column), table(addend_table) + row);
-      } else {
-        tile_.start[0] = nullptr;
+      tile_.bias = bias_ != nullptr ? bias_ + column : nullptr;
+      x_.point(tile_.x, row, column);
+      if (start_.first != nullptr) start_.point(tile_.start, row, column);
+      if (soon_.first != nullptr) soon_.point(tile_.soon, row + tile_.rows, column);
+      if (out_.first != nullptr) {
+        out_.point(tile_.out, row, column);
+        multiply_(tile_);
+        if (finishes_in_place_) run_tape_in_place();
+        continue;
       }
-      if (!is_last) {
-        point(tile_.out, partial_sums_ + row * stripe, stripe);
-      } else if (terms_) {
-        point(tile_.out, reinterpret_cast<float*>(terms_->own(job_.sum_term)), tile_.columns);
-      } else {
-        point(tile_.out, corner<float>(product_.y, column), table(y_table) + row);
-      }
-      aim_ahead(row, column, is_first, is_last);
+      auto* sums = reinterpret_cast<float*>(terms_->own(job_.sum_term));
+      for (int64_t r = 0; r < tile_.rows; ++r) tile_.out[r] = sums + r * tile_.columns;
       multiply_(tile_);
-      if (is_last && terms_) run_tape(row, column);
+      run_tape(row, column);
     }
   }
 
-  // The rows below these will soon be needed in the addend or the result, and may have been left
-  // in another core's cache.
-  void aim_ahead(int64_t row, int64_t column, bool is_first, bool is_last) {
-    const bool of_addend = is_first && product_.addend;
-    tile_.soon[0] = 0;
-    if (!of_addend && (!is_last || product_.y.element_size() != sizeof(float))) return;
-    const auto first =
-        reinterpret_cast<uintptr_t>(corner(of_addend ? *product_.addend : product_.y, column));
-    const int64_t* offsets = table(of_addend ? addend_table : y_table);
-    for (int64_t r = 0; r < tile_.rows; ++r) {
-      tile_.soon[r] =
-          first + offsets[std::min(row + tile_.rows + r, block_rows_ - 1)] * sizeof(float);
+  // Rows that lie end to end are one run, since a function is slow to start.
+  void run_tape_in_place() const {
+    for (int64_t r = 0; r < tile_.rows;) {
+      float* first = tile_.out[r];
+      float* end = first;
+      for (; r < tile_.rows && tile_.out[r] == end; ++r) end += tile_.columns;
+      for (; first < end; first += std::min<int64_t>(end - first, Tape::tile_limit)) {
+        const int64_t count = std::min<int64_t>(end - first, Tape::tile_limit);
+        (*terms_)[job_.sum_term] = first;
+        terms_->execute_all_but_last(count);
+        terms_->execute_last(0, count, first);
+      }
     }
-  }
-
-  template <class Pointers>
-  void point(Pointers& rows, float* base, const int64_t* offsets) const {
-    for (int64_t r = 0; r < tile_.rows; ++r) rows[r] = base + offsets[r];
-  }
-
-  template <class Pointers>
-  void point(Pointers& rows, float* base, int64_t stride) const {
-    for (int64_t r = 0; r < tile_.rows; ++r) rows[r] = base + r * stride;
   }
 
   void run_tape(int64_t row, int64_t column) {
@@ -273,11 +318,18 @@ class ProductWorker {
   void (*multiply_)(const Tile&);
   int64_t panel_width_;
   int64_t stripe_panels_ = stripe / panel_width_;
+  // A chain of the sums alone, such as an activation, needs no register for them.
+  bool finishes_in_place_ = schedule_.chunks == 1 && job_.tape && job_.tape->loads.empty() &&
+                            product_.y.element_size() == sizeof(float);
+  // Of a tile. Only the scratch memory holds it to a stripe.
+  int64_t width_ = finishes_in_place_ || !job_.tape ? schedule_.slab_columns : stripe;
   bool streams_x_ = streams_x(job_);
+  int64_t x_step_ = 0;
   int64_t* tables_;
   float* partial_sums_;
   Schedule::Item item_;
-  int64_t block_rows_ = 0;
+  Rows x_, start_, out_, soon_;  // With no `out_`, the sums go to the tape's register.
+  const float* bias_ = nullptr;
   const float* weights_ = nullptr;  // Of the item.
   Tile tile_;
   std::optional<Registers> terms_;

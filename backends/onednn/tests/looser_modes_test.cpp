@@ -76,13 +76,18 @@ TEST_CASE("a bf16 operand is the nearest one, and finite if it was, and only whe
   }
 }
 
-TEST_CASE("on any CPU one row reads large weights as bf16, if that is allowed") {
+TEST_CASE("on any CPU one row reads weights that no cache holds as bf16, if that is allowed") {
   Trial t;
-  t.output(matmul(t.input({1, 512}), t.constant({512, 520})));
+  const Tensor weights = whole_numbers({1024, 1024});
+  t.output(matmul(t.input({1, 1024}), t.graph.constant(weights)));
+  for (int i = 0; i < 11; ++i) {
+    const Tensor others = Tensor::from_doubles(SW_F32, {1024, 1024}, Numbers(1 << 20, i));
+    t.output(matmul(t.input({1, 1024}), t.graph.constant(others)));
+  }
   const Numbers strict = t.run(t.compile());
   CHECK(steps_in("bf16") == 0);
   CHECK(t.run(t.compile_on(onednn(), SW_ALLOW_BF16)) == strict);
-  CHECK(steps_in("bf16") == 1);
+  CHECK(steps_in("bf16") == 12);
 }
 
 TEST_CASE("Winograd's convolution is right at the edges of patches, blocks and stripes") {

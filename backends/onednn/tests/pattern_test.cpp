@@ -100,6 +100,18 @@ TEST_CASE("a statistic that runs the other way, or a scale for each row, stays o
   CHECK(steps_of(scaled, y) == Names{"rms_norm", "mul"});
 }
 
+TEST_CASE("a power of three quarters, by roots, has the special values and the bound of pow") {
+  Numbers numbers = {NAN, INFINITY, -INFINITY, 0, -0.0, -1, 0x1p-149, 0x1.FFFFFEp127};
+  for (int i = 1; i < 2000; ++i) numbers.push_back(i * 0.00813);
+  Trial t;
+  const Value x = t.input({std::ssize(numbers)}, numbers);
+  t.output(apply(SW_OP_POW, {x, broadcast(t.constant({}, {0.75}), x.shape())}));
+  CHECK(std::ranges::equal(t.run(t.compile()), t.expected(), [](double y, double truth) {
+    if (std::isnan(truth)) return std::isnan(y);
+    return !std::signbit(y) && (y == truth || std::abs(y / truth - 1) <= 0x1p-22);
+  }));
+}
+
 TEST_CASE("a written activation has the bits of its nodes") {
   using Formula = Values (*)(const Value&);
   // Each gives an inner value, which breaks the formula up if it is an output too, and the result.
@@ -114,7 +126,9 @@ TEST_CASE("a written activation has the bits of its nodes") {
                               [](const Value& x) -> Values {
                                 const Value gate = clip(x * (1.0 / 6) + 0.5, 0.0, 1.0);
                                 return {gate, x * gate};
-                              }};
+                              },
+                              [](const Value& x) -> Values { return {x * 0.1, x * 0.1 + 0.3}; },
+                              [](const Value& x) -> Values { return {x * x, relu(x * x + x)}; }};
   Numbers numbers = {NAN, INFINITY, -INFINITY, 0x1p-149, 0x1.8p127};
   for (int i = -300; i < 300; ++i) numbers.push_back(i * 0.0237);
   for (const Formula formula : formulas) {

@@ -70,6 +70,17 @@ TEST_CASE("a product takes over the chain that alone reads it") {
   CHECK(notes().steps == Names{"matmul+reshape, abs+mul+sub+add+cast"});
 }
 
+TEST_CASE("an activation works on a product's result in place, in rows of any length") {
+  for (const int64_t columns : {19, 100, 700}) {
+    Trial t;
+    const Value y = matmul(t.input({85, 3}), t.constant({3, columns}));
+    t.output(abs(y) * y - 1.0);
+    const Value z = matmul(t.input({85, 3}), t.constant({3, columns})) + abs(t.input(y.shape()));
+    t.check(concat({abs(z) * z, t.input({85, 2})}, 1));
+    CHECK(has_step("matmul, abs+mul+sub") == has_own_products());
+  }
+}
+
 TEST_CASE("a product keeps its result for a chain that reads it transposed, or twice") {
   Trial t;
   const Value y = matmul(t.input({20, 6}), t.constant({6, 20}));

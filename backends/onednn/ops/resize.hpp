@@ -1,0 +1,10 @@
+// Linear resize, an axis at a time. The nearest kind is only gathers, and runs as those.
+#pragma once
+
+#include "ops/ops.hpp"
+
+namespace samewise::onednn {
+
+View lower_linear_resize(Plan& plan, const Node& node, const Views& in);
+
+}  // namespace samewise::onednn
