@@ -2,6 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
+#include <samewise/cpp/control.hpp>
 #include <samewise/cpp/executable.hpp>
 #include <samewise/cpp/grad.hpp>
 #include <samewise/cpp/layers.hpp>
@@ -199,6 +200,16 @@ TEST_CASE("a bad request names its cause, and leaves the graph as it was") {
   CHECK_THROWS_WITH(grad({y}, {x}, {x}), ContainsSubstring("seed 0 is f16"));
   CHECK_THROWS_WITH(grad(y, {Graph().input("x", SW_F16, {2})}), ContainsSubstring("another graph"));
   CHECK(graph.nodes().size() == 2);
+}
+
+TEST_CASE("a scan of no trips passes no gradient to the work that was done before it") {
+  const auto f = [](In x) {
+    const auto step = [&](In v, In) { return Scanned{{v[0] * sqrt(x[1]), log(x[1])}, {v[1]}}; };
+    const Scanned scanned = scan({x[0], sqrt(x[1])}, {}, step, {.length = 0});
+    return scanned.carried[0] + sum(scanned.outputs[0], {0});
+  };
+  CHECK(slopes(f, {{3}, {0}}) == Rows{{1}, {0}});
+  CHECK(slopes(f, {{3}, {-1}}) == Rows{{1}, {0}});
 }
 
 }  // namespace samewise::testing

@@ -63,6 +63,7 @@ class ScanGradient {
         first_invariant_(carried_ + b.integer("sequences")) {}
 
   void apply() {
+    if (b_.integer("length") == 0) return pass_on_carried();
     const std::vector<size_t> active = active_inputs();
     if (active.empty()) return;
     Terms inputs;
@@ -101,6 +102,14 @@ class ScanGradient {
 
   bool is_sequence(size_t input) const { return input >= carried_ && input < first_invariant_; }
 
+  // With no trip, the other operands get no gradient, rather than zeros: work that was moved out
+  // of the body would multiply those by slopes that may be infinite.
+  void pass_on_carried() {
+    for (size_t i = 0; i < carried_; ++i) {
+      if (b_.has_seed(i)) b_.give(i, b_.seed(i));
+    }
+  }
+
   // Those that both depend on what is differentiated by, and matter to a result with a seed.
   std::vector<size_t> active_inputs() const {
     Marks varies(body_.values().size());
@@ -109,7 +118,7 @@ class ScanGradient {
     for (size_t i = 0; i < body_.outputs().size(); ++i) {
       if (!b_.has_seed(i)) continue;
       matters[body_.outputs()[i].id] = true;
-      if (i < carried_) matters[body_.inputs()[i].id] = true;  // The scan may make no trip.
+      if (i < carried_) matters[body_.inputs()[i].id] = true;  // Its seed has to be carried.
     }
     spread_marks(body_, carried_, true, varies);
     spread_marks(body_, carried_, false, matters);
