@@ -1,27 +1,11 @@
 // Cases for cond, while and scan. Core runs those, so these show how a backend's programs bear
 // being run many times in one run, on rows at any address and on values that they overwrite.
 #include <samewise/cpp/control.hpp>
-#include <samewise/cpp/layers.hpp>
 
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/sketch.hpp"
 
 namespace samewise::conformance {
 namespace {
-
-struct LoopSketch {
-  sw_dtype dtype;
-  Random& random;
-  Graph graph = {};
-  Tensors inputs = {};
-
-  Value input(const Tensor& tensor) {
-    inputs.push_back(tensor);
-    return graph.input("x" + std::to_string(inputs.size() - 1), tensor.dtype(), tensor.shape());
-  }
-  Value input(const Shape& shape) { return input(random_tensor(dtype, shape, random)); }
-  Value scalar(sw_dtype type, double number) { return input(tensor_of(type, {}, {number})); }
-  Tensor weights(const Shape& shape) { return uniformly(-0.2, 0.2)(dtype, shape, 0, random); }
-};
 
 Values all_of(Scanned scanned) {
   scanned.carried.insert(scanned.carried.end(), scanned.outputs.begin(), scanned.outputs.end());
@@ -45,7 +29,7 @@ Values counted_loop(const Value& start, const Value& x,
                     [&](const Values& v) { return Values{step(v[0]), v[1] + 1}; });
 }
 
-Values queue_cond(LoopSketch& s, bool predicate) {
+Values queue_cond(Sketch& s, bool predicate) {
   const Value a = s.input({19});
   const Value b = s.input({3});
   return cond(
@@ -53,13 +37,13 @@ Values queue_cond(LoopSketch& s, bool predicate) {
       [&] { return Values{a, shifted(b, slice(a, 0, 0, 1))}; });
 }
 
-Values queue_while(LoopSketch& s, double start) {
+Values queue_while(Sketch& s, double start) {
   const Value x = s.input({19});
   return counted_loop(s.scalar(SW_I32, start), x,
                       [](const Value& v) { return shifted(v, slice(v, 0, 0, 3)); });
 }
 
-Values queue_scan(LoopSketch& s, int64_t length, bool reverse) {
+Values queue_scan(Sketch& s, int64_t length, bool reverse) {
   const Value queue = s.input({19});
   const auto step = [](const Values& v, const Values& row) {
     return Scanned{{shifted(v[0], row[0])}, {v[0]}};
@@ -67,7 +51,7 @@ Values queue_scan(LoopSketch& s, int64_t length, bool reverse) {
   return all_of(scan({queue}, {s.input({length, 3})}, step, {.reverse = reverse}));
 }
 
-Values sums_scan(LoopSketch& s, int64_t width) {
+Values sums_scan(Sketch& s, int64_t width) {
   const Value start = s.input({width});
   const Value factor = s.input({width});
   const auto step = [&](const Values& v, const Values& row) {
@@ -78,10 +62,11 @@ Values sums_scan(LoopSketch& s, int64_t width) {
 }
 
 // The film's frames have an odd size, so most lie at addresses that no vector is aligned to.
-Values conv_scan(LoopSketch& s, bool flip, bool is_constant) {
+Values conv_scan(Sketch& s, bool flip, bool is_constant) {
   const Value start = s.input({1, 3, 5, 7});
-  const Tensor taps = s.weights({3, 3, 3, 3});
-  const Value w = is_constant ? s.graph.constant(taps) : s.input(taps);
+  const Shape taps = {3, 3, 3, 3};
+  const Value w =
+      is_constant ? s.weight(taps, -0.2, 0.2) : s.input(taps, {"", uniformly(-0.2, 0.2)});
   const auto step = [&](const Values& v, const Values& frame) {
     const Value h = conv(v[0] + frame[0], w, {.pad_low = {1, 1}, .pad_high = {1, 1}, .flip = flip});
     return Scanned{{h}, {h}};
@@ -89,13 +74,13 @@ Values conv_scan(LoopSketch& s, bool flip, bool is_constant) {
   return all_of(scan({start}, {s.input({3, 1, 3, 5, 7})}, step));
 }
 
-Values matmul_while(LoopSketch& s) {
+Values matmul_while(Sketch& s) {
   const Value x = s.input({5, 9});
-  const Value w = s.graph.constant(s.weights({9, 9}));
+  const Value w = s.weight({9, 9}, -0.2, 0.2);
   return counted_loop(s.scalar(SW_I32, 0), x, [&](const Value& v) { return matmul(v, w); });
 }
 
-Values nested_scan(LoopSketch& s) {
+Values nested_scan(Sketch& s) {
   const Value start = s.input({11});
   const Value flags = s.input(tensor_of(SW_BOOL, {3}, {1, 0, 1}));
   const auto inner = [](const Values& v, const Values& row) { return Scanned{{v[0] + row[0]}}; };
@@ -113,11 +98,9 @@ Values nested_scan(LoopSketch& s) {
 void add_control_cases(Catalogue& catalogue) {
   for (const sw_dtype dtype : dtypes_of(SW_OP_SCAN)) {
     const auto add = [&](sw_op op, const char* name, bool is_quick, auto draw, auto... settings) {
-      const std::function<Values(LoopSketch&)> drawn = [=](LoopSketch& s) {
-        return draw(s, settings...);
-      };
+      const std::function<Values(Sketch&)> drawn = [=](Sketch& s) { return draw(s, settings...); };
       catalogue.add(op, dtype, name, quick_if(is_quick), [drawn](Case& c, Random& random) {
-        LoopSketch sketch{c.dtype, random};
+        Sketch sketch{c.dtype, random};
         for (const Value& result : drawn(sketch)) sketch.graph.output("", result);
         Case made = Case::from(sketch.graph, sketch.inputs);
         c.sources = std::move(made.sources);

@@ -21,6 +21,7 @@ struct Sketch {
   Value input(const Shape& shape, const Data& data = data::random()) {
     return input(data.make(dtype, shape, 0, random));
   }
+  Value scalar(sw_dtype type, double number) { return input(tensor_of(type, {}, {number})); }
   Value weight(const Shape& shape, double low = -0.5, double high = 0.5) {
     return graph.constant(uniformly(low, high)(dtype, shape, 0, random));
   }
