@@ -10,6 +10,7 @@
 namespace samewise::onednn {
 namespace {
 
+constexpr size_t page = 4096;
 constexpr size_t huge_page = size_t{2} << 20;
 
 size_t multiple_of(size_t unit, size_t size) { return (size + unit - 1) / unit * unit; }
@@ -33,6 +34,7 @@ std::shared_ptr<std::byte> WeightArena::allocate(size_t size) {
     if (memory == nullptr) throw std::bad_alloc();
     return {static_cast<std::byte*>(memory), [](std::byte* given) { std::free(given); }};
   }
+  size = multiple_of(page, size);
   std::shared_ptr<std::byte> chunk = chunk_.lock();
   if (!chunk || size > size_ - used_) {
     // Pages that are never touched cost nothing.
@@ -42,7 +44,13 @@ std::shared_ptr<std::byte> WeightArena::allocate(size_t size) {
     used_ = 0;
   }
   used_ += size;
-  return {chunk, chunk.get() + used_ - size};
+  // The pages go back at once, since another weight may keep the chunk for ever. The kernel would
+  // fill the hole again, to make a huge page with its neighbours.
+  const auto give_back = [chunk, size](std::byte* given) {
+    madvise(given, size, MADV_NOHUGEPAGE);
+    madvise(given, size, MADV_DONTNEED);
+  };
+  return {chunk.get() + used_ - size, give_back};
 }
 
 }  // namespace samewise::onednn

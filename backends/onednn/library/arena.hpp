@@ -10,7 +10,7 @@ namespace samewise::onednn {
 // misses to stream through. Most weights are too small to fill one alone.
 class WeightArena {
  public:
-  // Aligned to a cache line. The memory goes back when all that share its chunk are gone.
+  // Aligned to a cache line.
   std::shared_ptr<std::byte> allocate(size_t size);
 
  private:
