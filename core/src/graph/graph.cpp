@@ -80,7 +80,12 @@ void sw_graph::forget_elements(const Value& value) {
 }
 
 void sw_graph::add_output(std::string_view name, const Value& value) {
-  outputs_.add(name, value);
+  try {
+    outputs_.add(name, value);
+  } catch (...) {
+    refresh();  // The list of names may have moved all the same.
+    throw;
+  }
   refresh();
 }
 

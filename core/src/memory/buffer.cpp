@@ -29,10 +29,11 @@ sw_memory_figures host_figures() {
 }
 
 [[noreturn]] void out_of_memory(std::string_view place, int64_t size,
-                                const sw_memory_figures& figures) {
-  fail(SW_OUT_OF_MEMORY, "out of memory on ", place, ": ", size_text(size), " were asked for, ",
-       size_text(figures.in_use), " are in use and ", size_text(figures.available),
-       " are available");
+                                const std::optional<sw_memory_figures>& figures) {
+  fail(SW_OUT_OF_MEMORY, "out of memory on ", place, ": ", size_text(size), " were asked for",
+       figures ? join(", ", size_text(figures->in_use), " are in use and ",
+                      size_text(figures->available), " are available")
+               : "");
 }
 
 // A decoder's tensors grow a little at each token. In steps of an eighth, malloc can give them the
@@ -55,7 +56,11 @@ Buffer::Buffer(int64_t size, Device* device)
     }
   } else {
     const sw_status status = device->memory().allocate(device->state(), asked, &address);
-    if (status == SW_OUT_OF_MEMORY) out_of_memory(device->name(), asked, device->figures());
+    if (status == SW_OUT_OF_MEMORY) {
+      sw_memory_figures figures{.struct_size = sizeof figures};
+      const bool is_measured = device->memory().measure(device->state(), &figures) == SW_OK;
+      out_of_memory(device->name(), asked, is_measured ? std::optional(figures) : std::nullopt);
+    }
     device->check(status, "could not allocate");
   }
   data_ = static_cast<std::byte*>(address);

@@ -44,6 +44,8 @@ std::string_view name_in_path(std::string_view path) {
 
 }  // namespace
 
+std::string plugin_reason() { return *last_error() != 0 ? last_error() : "it gave no reason"; }
+
 void Backend::read_table() {
   if (entry_ == nullptr) entry_ = load_plugin_file(path_);
   set_last_error(SW_OK, "");
@@ -83,12 +85,15 @@ void Backend::load() {
   try {
     read_table();
   } catch (const Error& error) {
+    if (error.status() == SW_OUT_OF_MEMORY) throw;
     return refuse(error.what());
   }
   uint64_t count = 1;
-  if (table_.count_devices != nullptr && table_.count_devices(&count) != SW_OK) {
-    return refuse(*last_error() != 0 ? last_error() : "it gave no reason");
+  const sw_status status = table_.count_devices != nullptr ? table_.count_devices(&count) : SW_OK;
+  if (status == SW_OUT_OF_MEMORY) {
+    fail(status, "backend \"", name_, "\" could not count its devices: ", plugin_reason());
   }
+  if (status != SW_OK) return refuse(plugin_reason());
   if (count == 0) return refuse("it found no device");
   publish(count);
 }

@@ -18,6 +18,9 @@ PluginEntry load_plugin_file(const std::string& path);
 // The folder that holds libsamewise.
 std::string library_folder();
 
+// What a plugin said of its latest failure on this thread.
+std::string plugin_reason();
+
 class Backend {
  public:
   // With no name, it takes the one in its table.
@@ -26,7 +29,8 @@ class Backend {
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
 
-  // Loads the plugin, once. A failure makes it unavailable, and is not thrown.
+  // Loads the plugin, once. A failure makes it unavailable; only a lack of memory, which may pass,
+  // is thrown.
   void load();
   // Makes it unavailable without loading it.
   void refuse(std::string reason);

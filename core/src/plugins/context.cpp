@@ -1,6 +1,9 @@
 #include "plugins/context.hpp"
 
+#include <dirent.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
@@ -18,6 +21,20 @@ std::string backend_name_of(const fs::path& file) {
     if (name.starts_with(prefix) && name != prefix) name.erase(0, prefix.size());
   }
   return name;
+}
+
+// Not with fs::directory_iterator, which ends the process if an allocation fails.
+std::vector<fs::path> libraries_in(const std::string& folder) {
+  const auto close = [](DIR* opened) { closedir(opened); };
+  const std::unique_ptr<DIR, decltype(close)> listing(opendir(folder.c_str()));
+  if (!listing && errno == ENOMEM) throw std::bad_alloc();
+  std::vector<fs::path> files;
+  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+    const fs::path name = entry->d_name;
+    if (name.extension() == ".so") files.push_back(folder / name);
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 // Takes the ":1" off "cuda:1".
@@ -60,13 +77,8 @@ sw_context::sw_context() : folded_(std::make_shared<FoldedConstants>()) {
 
 void sw_context::search(const std::string& folder) {
   folders_.push_back(folder);
-  std::vector<fs::path> files;
   std::error_code error;
-  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
-    if (it->path().extension() == ".so") files.push_back(it->path());
-  }
-  std::ranges::sort(files);
-  for (const fs::path& file : files) {
+  for (const fs::path& file : libraries_in(folder)) {
     const auto backend = std::make_shared<Backend>(backend_name_of(file), file);
     if (const auto first = find(backend->name())) {
       if (fs::equivalent(file, first->path(), error)) continue;
@@ -164,7 +176,9 @@ std::vector<Ref<Device>> sw_context::default_devices() {
     try {
       devices.push_back(open_shared(backend, 0));
     } catch (const Error& error) {
-      if (error.status() != SW_UNAVAILABLE) throw;
+      // A card that is full is no reason not to use the others.
+      const bool is_full = error.status() == SW_OUT_OF_MEMORY && backend->table().memory != nullptr;
+      if (error.status() != SW_UNAVAILABLE && !is_full) throw;
       host_table().log(SW_LOG_WARNING, error.what());
     }
   }

@@ -27,8 +27,6 @@ uint32_t opset_of(const sw_node& node) {
   return std::max(latest, def->since);
 }
 
-std::string plugin_reason() { return *last_error() != 0 ? last_error() : "it gave no reason"; }
-
 }  // namespace
 
 DeviceStream::DeviceStream(Device& device) : device_(&device) {
@@ -66,8 +64,9 @@ void DeviceStream::copy(void* to, Device* to_memory, const void* from, Device* f
 void DeviceStream::follow(DeviceStream& other) {
   const Device& source = other.device();
   if (other.event_ == nullptr) {
-    source.check(source.memory().create_event(source.state(), &other.event_),
-                 "could not make an event");
+    void* event = nullptr;  // After a failure it may hold anything.
+    source.check(source.memory().create_event(source.state(), &event), "could not make an event");
+    other.event_ = event;
   }
   source.check(source.memory().record_event(other.state_, other.event_),
                "could not record an event");
@@ -91,9 +90,11 @@ sw_device::sw_device(std::shared_ptr<const Backend> backend, uint64_t index,
   if (table().open != nullptr) {
     const sw_open_args args{sizeof args, index, options.data(), options.size()};
     const sw_status status = table().open(&args, &opened);
+    if (status == SW_INVALID_ARGUMENT || status == SW_OUT_OF_MEMORY) {
+      fail(status, "backend \"", name_, "\" did not open: ", plugin_reason());
+    }
     if (status != SW_OK) {
-      fail(status == SW_INVALID_ARGUMENT ? status : SW_UNAVAILABLE, "backend \"", name_, "\" ",
-           status == SW_INVALID_ARGUMENT ? "did not open: " : "is unavailable: ", plugin_reason());
+      fail(SW_UNAVAILABLE, "backend \"", name_, "\" is unavailable: ", plugin_reason());
     }
   } else if (!options.empty()) {
     invalid("backend \"", name_, "\" did not open: it has no option \"", options[0]->key, "\"");

@@ -108,7 +108,7 @@ class Planner {
     is_at_loop_ = step.routine != nullptr && step.routine->kind == Routine::Kind::loops;
     for (const auto& [name, attribute] : node.attributes) {
       if (const auto* body = std::get_if<Subgraph>(&attribute)) {
-        step.bodies.emplace_back(new Plan(**body, plan_.opset, this));
+        step.bodies.push_back(std::shared_ptr<const Plan>(new Plan(**body, plan_.opset, this)));
       }
     }
     const Item fixed = fixed_result(step);
