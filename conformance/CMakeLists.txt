@@ -93,6 +93,7 @@ add_subdirectory(diff)
 target_sources(samewise_conformance PRIVATE reports/printable.cpp workers/listing.cpp)
 
 add_subdirectory(mutants)
+add_subdirectory(robustness)
 samewise_add_pytest(reports reports/tests)
 
 samewise_add_tests(conformance

@@ -15,7 +15,7 @@ samewise_add_tests(opset
 target_include_directories(opset_tests PRIVATE ../src ${PROJECT_SOURCE_DIR}/frontends/cpp/include)
 
 samewise_add_tests(threads
-  SOURCES threads_test.cpp LIBRARIES samewise::samewise NEEDS samewise_backends)
+  SOURCES threads_test.cpp soak.cpp LIBRARIES samewise::samewise NEEDS samewise_backends)
 
 # The sanitizers bring their own operator new.
 if(NOT SAMEWISE_SANITIZE)

@@ -208,11 +208,12 @@ void Mock::give_own_memory() {
 }
 
 Device Mock::open(const std::string& name) {
-  if (!std::exchange(is_added, true)) {
+  if (!is_added) {
     context.add_plugin([](const sw_host* given) -> const sw_plugin* {
       mock->host = given;
       return &mock->table;
     });
+    is_added = true;
   }
   return context.open(name);
 }

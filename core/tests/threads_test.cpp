@@ -5,6 +5,8 @@
 #include <samewise/samewise.hpp>
 #include <thread>
 
+#include "soak.hpp"
+
 using namespace samewise;
 
 namespace {
@@ -87,4 +89,12 @@ TEST_CASE("eight threads trace and compile one function, past the bound of its c
     };
     CHECK(failures_in_eight_threads(work) == 0);
   }
+}
+
+TEST_CASE("32 threads compile and run on shared executables and functions for two seconds") {
+  const soak::Network network;
+  const soak::Totals totals = soak::run(soak::core_tasks(Context(), network), network, 32, 2);
+  INFO(totals.first_failure);
+  CHECK(totals.first_failure.empty());
+  CHECK(totals.runs > 0);
 }

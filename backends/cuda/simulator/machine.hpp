@@ -81,10 +81,17 @@ struct Machine {
 Machine& machine();
 int& current_device();
 
+// Has the machine to itself, for one simulated call.
+struct InCall {
+  InCall();
+  InCall(const InCall&) = delete;
+  ~InCall();
+};
+
 // The body of a simulated function. Every library's success is 0.
 template <class Status, class Body>
 Status simulate(const char* function, Status failure, const Body& body) {
-  const std::lock_guard lock(machine().mutex);
+  const InCall in_call;
   if (machine().must_fail(function)) return failure;
   try {
     if constexpr (std::is_void_v<decltype(body())>) {
@@ -103,7 +110,7 @@ Status simulate(const char* function, Status failure, const Body& body) {
 template <class Status, class Body>
 Status simulate_always(const char* function, Status failure, const Body& body) {
   const Status status = simulate("", failure, body);
-  const std::lock_guard lock(machine().mutex);
+  const InCall in_call;
   return machine().must_fail(function) ? failure : status;
 }
 

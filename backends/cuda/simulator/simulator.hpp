@@ -28,6 +28,8 @@ struct Setup {
 void set_up(const Setup& setup);
 
 bool has_injected_failure();
+// Whether this thread is inside a simulated function.
+bool is_in_call();
 int64_t calls_of(const std::string& function);
 // Blocks of memory, pools, streams, events, graphs, handles and descriptors.
 int64_t live_objects();

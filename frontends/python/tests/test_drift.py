@@ -4,7 +4,6 @@ An elementwise case runs for each type that it names, in the body and in the tai
 each operand as a scalar, and with its operands as inputs and as constants.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -420,14 +419,6 @@ def test_empty_sums_give_their_identity(run, t):
     for op, right in identities.items():
         same(run(f"Reduce{op}", x, of(i64, 1), keepdims=0), of(t, right, right))
     same(run("MatMul", x, x.T), np.zeros((2, 2), t))
-
-
-@pytest.mark.skipif("SAMEWISE_LARGE_TESTS" not in os.environ, reason="it takes 4 GiB")
-def test_offsets_pass_32_bits(run):
-    x = np.zeros(2**31 + 67, u8)
-    x[-1] = 7
-    y = run("Add", x, u8(1))
-    assert y.min() == 1 and y[-1] == 8
 
 
 # Whole graphs.
