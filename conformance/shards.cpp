@@ -99,9 +99,11 @@ void check_each_shard_once(const SubjectInfo& subject, const Parts& parts) {
 // Where one run would have a result: by subject, and then by case.
 class SuiteOrder {
  public:
-  explicit SuiteOrder(const Report& report) {
+  explicit SuiteOrder(const Report& report)
+      : cases_(report.level == Level::quick  ? cases_at<Level::quick>()
+               : report.level == Level::full ? cases_at<Level::full>()
+                                             : cases_at<Level::exhaustive>()) {
     for (const SubjectInfo& s : report.subjects) subjects_.emplace(s.name, subjects_.size());
-    for (const Recipe& r : all_recipes(report.level)) cases_.emplace(r.id, cases_.size());
   }
 
   std::pair<size_t, size_t> operator()(const std::string& backend, const std::string& id) const {
@@ -115,8 +117,19 @@ class SuiteOrder {
     return found != places.end() ? found->second : places.size();
   }
 
+  // To list the cases takes far longer than a merge, so it is done once.
+  template <Level At>
+  static const Places& cases_at() {
+    static const Places cases = [] {
+      Places places;
+      for (const Recipe& r : all_recipes(At)) places.emplace(r.id, places.size());
+      return places;
+    }();
+    return cases;
+  }
+
   Places subjects_;
-  Places cases_;
+  const Places& cases_;
 };
 
 // A case of several nodes may show one op's fault, in another shard than the op's own cases.

@@ -29,21 +29,36 @@ std::string as_utf8(std::string_view bytes) {
   return text;
 }
 
-StoredJson parse_document(std::string_view bytes) {
-  // A callback would make the parser quadratic, and copying a deep value recurses.
-  const std::string text = as_utf8(bytes);
-  int depth = 0;
+void check_limit(size_t value, size_t limit, std::string_view what) {
+  if (value > limit)
+    bad_report(fmt::format("has at least {} {}; the limit is {}", value, what, limit));
+}
+
+// Copying a deep value recurses, and each key is searched among those before it. A callback of the
+// parser could check both, but would make it quadratic.
+void check_structure(std::string_view text) {
+  constexpr size_t deepest = 64;
+  constexpr size_t most_keys = 1024;
+  std::vector<size_t> keys;  // Of each list or object that is open.
   bool is_in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '"') is_in_string = !is_in_string;
     if (is_in_string) {
       i += text[i] == '\\' ? 1 : 0;
-    } else if (text[i] == ']' || text[i] == '}') {
-      depth = std::max(depth - 1, 0);
-    } else if ((text[i] == '[' || text[i] == '{') && ++depth > 64) {
-      bad_report("is nested too deeply to be a report");
+    } else if (text[i] == '[' || text[i] == '{') {
+      keys.push_back(0);
+      check_limit(keys.size(), deepest, "levels of nesting");
+    } else if (!keys.empty() && (text[i] == ']' || text[i] == '}')) {
+      keys.pop_back();
+    } else if (!keys.empty() && text[i] == ':') {
+      check_limit(++keys.back(), most_keys, "keys in one object");
     }
   }
+}
+
+StoredJson parse_document(std::string_view bytes) {
+  const std::string text = as_utf8(bytes);
+  check_structure(text);
   try {
     return StoredJson::parse(text);
   } catch (const StoredJson::exception& error) {
@@ -176,11 +191,14 @@ Report stored_report(const StoredJson& json) {
                 .amplified_at = stored_name(json, "amplified_at"),
                 .first_non_finite = stored_name(json, "first_non_finite")};
   read_settings(json, report);
+  // Each writer goes over all the results once for each.
+  constexpr size_t most_subjects = 1024;
   std::set<std::string> names;
   for (const StoredJson& s : stored<StoredList>(json, "subjects")) {
     report.subjects.push_back(
         {stored_text(s, "name"), stored_text(s, "version"), stored_text(s, "device")});
     if (!names.insert(report.subjects.back().name).second) bad_report("lists a subject twice");
+    check_limit(names.size(), most_subjects, "subjects");
   }
   for (const StoredJson& result : json["results"]) {
     report.results.push_back(stored_result(result, report.results.size()));

@@ -73,7 +73,7 @@ std::string shortened(std::vector<std::string> list, size_t most) {
   return fmt::format("{}", fmt::join(list, " "));
 }
 
-std::string last_word(const Report& report, const SubjectInfo& subject) {
+std::string last_word(const Report& report, const SubjectInfo& subject, bool is_idle) {
   Tally tally;
   bool failed = false;
   bool has_known = false;
@@ -83,7 +83,6 @@ std::string last_word(const Report& report, const SubjectInfo& subject) {
     failed = failed || report.is_failed_by(result);
     has_known = has_known || result.in_baseline;
   }
-  const bool is_idle = std::ranges::count(report.idle_subjects(), subject.name) != 0;
   const std::string share =
       report.shard ? fmt::format(" in shard {}/{}", report.shard->index, report.shard->count) : "";
   return fmt::format("{} {} {}{}: {}", subject.name, subject.version,
@@ -141,7 +140,10 @@ Lines terminal_report(const Report& report) {
     lines.insert(lines.end(), part.begin(), part.end());
   }
   lines.emplace_back();
-  for (const SubjectInfo& subject : report.subjects) lines.push_back(last_word(report, subject));
+  const std::vector<std::string> idle = report.idle_subjects();
+  for (const SubjectInfo& subject : report.subjects) {
+    lines.push_back(last_word(report, subject, std::ranges::count(idle, subject.name) != 0));
+  }
   return lines;
 }
 

@@ -95,6 +95,8 @@ TEST_CASE("a null handle is an error that names it") {
   says(sw_stream_wait(nullptr), "stream is null");
   const sw_node_args unsized{.op = SW_OP_NEG};
   says(sw_graph_add_node(g.get(), &unsized, &node), "struct_size of args is 0");
+  const sw_node_args cut_in_a_pointer{.struct_size = offsetof(sw_node_args, name) + 4, .name = "n"};
+  says(sw_graph_add_node(g.get(), &cut_in_a_pointer, &node), "struct_size of args is 20");
   CHECK((executable == nullptr && tensor == nullptr && device == nullptr && node == nullptr));
   sw_executable_release(nullptr);
   sw_tensor_release(nullptr);

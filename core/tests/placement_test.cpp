@@ -125,6 +125,14 @@ TEST_CASE("a large broadcast of a constant is not written out by folding") {
         Lines{"broadcast view", "neg reference"});
 }
 
+TEST_CASE("nor is a large broadcast folded into a small result") {
+  const Context context;
+  const Graph g;
+  g.output("y", sum(full(g, SW_F32, {int64_t{1} << 40}, 1), {0}));
+  CHECK(describe(Placement(context, g, {.devices = {context.open("reference")}})) ==
+        Lines{"broadcast view", "reduce reference"});
+}
+
 TEST_CASE(
     "a program may write over an input that nothing reads afterwards, but never the caller's") {
   Mock mock;

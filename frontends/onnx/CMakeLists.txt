@@ -8,7 +8,8 @@ add_library(samewise_onnx_proto OBJECT
   src/proto/read.cpp
   src/proto/schemas.cpp
   src/proto/tensors.cpp
-  src/proto/write.cpp)
+  src/proto/write.cpp
+  src/proto/local_functions.cpp)
 target_include_directories(samewise_onnx_proto PRIVATE include src)
 target_link_libraries(samewise_onnx_proto
   PRIVATE samewise::samewise fmt::fmt ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
@@ -104,6 +105,7 @@ if(SAMEWISE_TESTS)
     OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE)
   samewise_add_tests(onnx
     SOURCES tests/dynamic_test.cpp tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp
+      tests/bad_input_test.cpp
     LIBRARIES samewise::onnx
     NEEDS samewise_plugins)
   target_compile_definitions(onnx_tests PRIVATE ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx-ops.md")

@@ -109,7 +109,7 @@ def test_another_type_backend_or_cause_is_a_new_finding(folder, old, new):
         ("<!DOCTYPE html><p>", "use the file of --json"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("[1]", "is not a report"),
-        ("[" * 100000, "nested too deeply"),
+        ("[" * 100000, "65 levels of nesting"),
         ('{"format": "samewise-report", "version": 2, "results": []}', "format version 2"),
         ('{"format": "samewise-report", "version": 1, "results": [7]}', "in result 1"),
     ],

@@ -28,7 +28,8 @@ template <class T>
 T read_known_fields(const T* given, std::string_view what) {
   const uint64_t size = need(given, what).struct_size;
   constexpr uint64_t implausible = 1U << 16U;
-  if (size < sizeof size || size >= implausible) {
+  // Any other size would cut a field in two, and half of a pointer points anywhere.
+  if (size == 0 || size % sizeof size != 0 || size >= implausible) {
     invalid("the struct_size of ", what, " is ", size, "; set it to the struct's size");
   }
   T copy{};

@@ -42,14 +42,16 @@ std::vector<Ref<Constant>> fold_view(const Node& node, FoldedConstants& folded) 
 
 bool is_worth_folding(const Node& node) {
   int64_t read = 0;
+  int64_t largest = node.results[0]->type.bytes();
   for (const Value* operand : node.operands) {
     const Value* constant = constant_behind(operand);
     if (constant == nullptr) return false;
     read = checked_add(read, constant->type.bytes());
+    largest = std::max(largest, operand->type.bytes());
   }
   // A custom composite's id would have to follow from its definition.
   return !node.custom && !node.operands.empty() &&
-         node.results[0]->type.bytes() / max_growth <= std::max(read, always_small);
+         largest / max_growth <= std::max(read, always_small);
 }
 
 std::vector<Ref<Tensor>> compute(const Node& node, Device& device, const CompileOptions& options) {

@@ -97,10 +97,18 @@ const char* sw_graph::keep_name(std::string_view name) {
 template <class ResultTypes>
 const Node& sw_graph::append(Operation operation, std::string_view name, const Values& operands,
                              const ResultTypes& results) {
+  constexpr size_t max_nodes = size_t{1} << 24U;
+  const size_t count = (nodes_.empty() ? 0 : nodes_.back().expanded_count) + 1 +
+                       (operation.definitions ? operation.definitions->expanded_nodes : 0);
+  if (count > max_nodes) {
+    invalid("the graph would have ", count, " nodes, with those in bodies; the limit is ",
+            max_nodes);
+  }
   const Mark before = mark();
   try {
     Node& node = nodes_.emplace_back(std::move(operation));
     node.index = before.nodes;
+    node.expanded_count = count;
     node.preferred_device = preferred_device();
     node.operands = operands;
     for (const Type& type : results) {

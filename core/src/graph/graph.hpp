@@ -74,6 +74,7 @@ struct Node : sw_node, Operation {
       : sw_node{}, Operation(std::move(operation)), settings(*shared_settings) {}
 
   size_t index = 0;
+  size_t expanded_count = 0;      // Of the graph's nodes up to here, with those in their bodies.
   uint64_t preferred_device = 0;  // See sw_graph_prefer_device.
   Values operands;
   Values results;

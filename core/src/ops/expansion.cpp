@@ -83,6 +83,14 @@ Terms Expansion::inline_graph(const Graph& body, const Terms& operands) {
   return outputs;
 }
 
+void check_table(int64_t rows, int64_t columns) {
+  constexpr int64_t max_entries = int64_t{1} << 26;
+  const int64_t entries = checked_mul(rows, columns);
+  if (entries > max_entries) {
+    invalid("it needs a table of ", entries, " entries; the limit is ", max_entries);
+  }
+}
+
 Term apply(sw_op op, const Term& x) { return x.expansion().add(op, {x}); }
 Term apply(sw_op op, const Term& a, const Term& b) { return a.expansion().add(op, {a, b}); }
 Term operator+(const Term& a, const Term& b) { return apply(SW_OP_ADD, a, b); }

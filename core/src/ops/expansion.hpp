@@ -70,6 +70,9 @@ class Expansion : public Attributes {
   std::string name_;
 };
 
+// A decomposition calls this before it computes a table of indices or weights.
+void check_table(int64_t rows, int64_t columns = 1);
+
 Term apply(sw_op op, const Term& x);
 Term apply(sw_op op, const Term& a, const Term& b);
 Term operator+(const Term& a, const Term& b);

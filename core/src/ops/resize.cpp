@@ -71,7 +71,9 @@ double rounded(double position, int64_t rounding) {
 }
 
 Term nearest(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
+  check_table(sizes.output);
   Floats indices;
+  indices.reserve(sizes.output);
   for (int64_t i = 0; i < sizes.output; ++i) {
     const double position = sizes.clamped(sizes.source(e.integer("mapping"), i));
     indices.push_back(rounded(position, e.integer("rounding")));
@@ -82,8 +84,11 @@ Term nearest(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
 Term linear(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
   const double reach = e.integer("antialias") != 0 && sizes.scale < 1 ? 1 / sizes.scale : 1;
   const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
+  check_table(sizes.output, taps);
   Floats indices;
   Floats weights;
+  indices.reserve(sizes.output * taps);
+  weights.reserve(sizes.output * taps);
   for (int64_t i = 0; i < sizes.output; ++i) {
     const double centre = sizes.source(e.integer("mapping"), i);
     double total = 0;

@@ -14,6 +14,9 @@ class PoolAxis {
  public:
   PoolAxis(Expansion& e, size_t spatial, int64_t axis, int64_t size, int64_t windows)
       : e_(e), axis_(axis), size_(size), dilation_(e.ints("dilations")[spatial]) {
+    check_table(size);
+    check_table(windows, std::min(size, e.ints("window")[spatial]));
+    spans_.reserve(windows);
     for (int64_t window = 0; window < windows; ++window) {
       const int64_t start = window * e.ints("strides")[spatial] - e.ints("pad_low")[spatial];
       const auto taps_below = [&](int64_t limit) {
@@ -89,7 +92,8 @@ class PoolAxis {
     Ints used(size_, 0);
     for_each_tap([&](size_t, int64_t, int64_t element) { ++used[element]; });
     const int64_t width = std::ranges::max(used);
-    const size_t entries = checked_mul(size_, width);
+    check_table(size_, width);
+    const size_t entries = size_ * width;
     Holders holders{{size_, width}, Floats(entries, -1), Floats(entries, -1)};
     used.assign(size_, 0);
     for_each_tap([&](size_t window, int64_t tap, int64_t element) {

@@ -9,8 +9,12 @@ void raise(sw_status status, fmt::string_view format, fmt::format_args arguments
 }
 
 std::string list_text(const Ints& numbers) {
+  constexpr size_t most = 2 * SW_MAX_RANK;
   std::string text;
-  for (const int64_t number : numbers) text += (text.empty() ? "" : ", ") + std::to_string(number);
+  for (const int64_t number : std::span(numbers).first(std::min(numbers.size(), most))) {
+    text += (text.empty() ? "" : ", ") + std::to_string(number);
+  }
+  if (numbers.size() > most) text += fmt::format(", and {} more", numbers.size() - most);
   return "[" + text + "]";
 }
 

@@ -56,11 +56,12 @@ std::vector<std::vector<size_t>> find_sources(const Definition& definition, bool
   return sources;
 }
 
-// Each waiting node has a waiting source, so a long enough walk among them ends on a cycle.
+// Each waiting node has a waiting source, so a walk among them comes back to a node on a cycle.
 size_t node_on_cycle(const std::vector<std::vector<size_t>>& sources,
                      const std::vector<size_t>& waiting) {
   size_t node = std::ranges::max_element(waiting) - waiting.begin();
-  for (size_t step = 0; step < waiting.size(); ++step) {
+  for (std::vector<bool> is_seen(waiting.size()); !is_seen[node];) {
+    is_seen[node] = true;
     node = *std::ranges::find_if(sources[node], [&](size_t source) { return waiting[source] > 0; });
   }
   return node;

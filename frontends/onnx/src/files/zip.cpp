@@ -42,13 +42,15 @@ uint64_t checksum(std::string_view bytes) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-// The result grows as it is inflated, so a false `size` takes no memory.
 std::string inflated(std::string_view packed, uint64_t size) {
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, int (*)(z_stream*)> ending(&stream, inflateEnd);
+  // If there is no room, that shows at once. A false `size` takes address space alone.
+  constexpr uint64_t deflate_ratio = 1032;
   std::string result;
-  std::vector<char> block(1 << 16);
+  result.reserve(std::min(size, packed.size() * deflate_ratio));
+  std::vector<char> block(std::min<uint64_t>(size + 1, 1 << 16));
   for (int status = Z_OK; status != Z_STREAM_END;) {
     stream.next_in = reinterpret_cast<const Bytef*>(packed.data()) + stream.total_in;
     stream.avail_in = std::min<size_t>(packed.size() - stream.total_in, 1 << 30);
@@ -76,7 +78,16 @@ void widen(std::string_view extra, std::initializer_list<uint64_t*> numbers) {
   }
 }
 
-std::string entry_content(std::string_view archive, std::string_view header) {
+// An entry as the directory has it.
+struct PackedEntry {
+  std::string name;
+  std::string_view bytes;
+  bool is_deflated;
+  uint64_t size;
+  uint64_t crc;
+};
+
+PackedEntry packed_entry(std::string name, std::string_view archive, std::string_view header) {
   uint64_t packed_size = number_at(header, 20, 4);
   uint64_t size = number_at(header, 24, 4);
   uint64_t offset = number_at(header, 42, 4);
@@ -89,8 +100,33 @@ std::string entry_content(std::string_view archive, std::string_view header) {
   const std::string_view local = record_at(archive, offset, local_header);
   const std::string_view packed =
       zip_range(local, 30 + number_at(local, 26, 2) + number_at(local, 28, 2), packed_size);
-  std::string content = method == 0 ? std::string(packed) : inflated(packed, size);
-  if (checksum(content) != number_at(header, 16, 4)) invalid("its checksum does not match");
+  return {std::move(name), packed, method != 0, method != 0 ? size : packed.size(),
+          number_at(header, 16, 4)};
+}
+
+// A small archive can be huge when it is unpacked, the more so if entries share their bytes.
+void check_unpacked_size(const std::vector<PackedEntry>& entries, size_t archive_size) {
+  constexpr double most_bytes = 0x1p35;
+  double packed = 0;
+  double unpacked = 0;
+  for (const PackedEntry& entry : entries) {
+    packed += static_cast<double>(entry.bytes.size());
+    unpacked += entry.is_deflated ? static_cast<double>(entry.size) : 0;
+  }
+  if (packed > static_cast<double>(archive_size)) {
+    invalid("its entries overlap: they have {:.0f} bytes; the limit is the archive's own {}",
+            packed, archive_size);
+  }
+  if (unpacked > most_bytes) {
+    unsupported("its compressed entries unpack to {:.0f} bytes; the limit is {:.0f}", unpacked,
+                most_bytes);
+  }
+}
+
+std::string entry_content(const PackedEntry& entry) {
+  std::string content =
+      entry.is_deflated ? inflated(entry.bytes, entry.size) : std::string(entry.bytes);
+  if (checksum(content) != entry.crc) invalid("its checksum does not match");
   return content;
 }
 
@@ -119,12 +155,17 @@ std::vector<ZipEntry> parse_zip(std::string_view content) {
     count = number_at(wide, 32, 8);
     offset = number_at(wide, 48, 8);
   }
-  std::vector<ZipEntry> entries;
+  std::vector<PackedEntry> listed;
   for (; count > 0; --count) {
     const std::string_view header = record_at(content, offset, directory_header);
     const std::string name(zip_range(header, 46, number_at(header, 28, 2)));
-    entries.push_back({name, within(name, [&] { return entry_content(content, header); })});
+    listed.push_back(within(name, [&] { return packed_entry(name, content, header); }));
     offset += 46 + name.size() + number_at(header, 30, 2) + number_at(header, 32, 2);
+  }
+  check_unpacked_size(listed, content.size());
+  std::vector<ZipEntry> entries;
+  for (const PackedEntry& entry : listed) {
+    entries.push_back({entry.name, within(entry.name, [&] { return entry_content(entry); })});
   }
   return entries;
 }

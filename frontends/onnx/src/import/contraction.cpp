@@ -56,6 +56,8 @@ Values lower_det(Call& call) {
   require_rank(x, 2, "the input");
   const int64_t order = size_of(x, -1);
   if (size_of(x, -2) != order) invalid("{} holds no square matrices", list_text(x.shape()));
+  constexpr int64_t highest_order = 4096;
+  if (order > highest_order) unsupported("the order is {}; the limit is {}", order, highest_order);
   const Shape batch = sizes_of(x, 0, x.rank() - 2);
   const int64_t count = extent(batch, 0, std::ssize(batch));
   Value rest = reshape(widened(x), {count, order, order});

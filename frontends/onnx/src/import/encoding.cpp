@@ -60,6 +60,8 @@ Value count_grams(Call& call, const Value& rows) {
   const int64_t shortest = positive_integer(call, "min_gram_length");
   const int64_t longest = positive_integer(call, "max_gram_length");
   const int64_t skips = call.integer("max_skip_count");
+  constexpr int64_t most_comparisons = 1 << 14;
+  int64_t comparisons = 0;
   Values counts = {full(call.graph(), SW_I32, {size_of(rows, 0), 0}, 0)};
   for (int64_t n = 1; n < std::ssize(starts); ++n) {
     const Ints items(pool.begin() + starts[n - 1], pool.begin() + starts[n]);
@@ -67,10 +69,14 @@ Value count_grams(Call& call, const Value& rows) {
     const Value grams = call.graph().constant(Tensor::of({std::ssize(items) / n, n}, items));
     Value total = full(call.graph(), SW_I32, {size_of(rows, 0), size_of(grams, 0)}, 0);
     const bool is_counted = n >= shortest && n <= longest && !items.empty();
-    for (int64_t skip = 0; is_counted && skip <= (n == 1 ? 0 : skips); ++skip) {
-      if ((n - 1) * (skip + 1) >= size_of(rows, 1)) break;
-      total = total + occurrences(rows, grams, skip + 1);
+    const int64_t fitting = n == 1 ? 1 : (size_of(rows, 1) - 1) / (n - 1);
+    const int64_t widest = std::min(fitting - 1, n == 1 ? 0 : skips) + 1;
+    const int64_t gaps = is_counted && size_of(rows, 1) > 0 ? widest : 0;
+    if (gaps > 0 && (comparisons += gaps * n) > most_comparisons) {
+      unsupported("it would unroll to at least {} comparisons; the limit is {}", comparisons,
+                  most_comparisons);
     }
+    for (int64_t gap = 1; gap <= gaps; ++gap) total = total + occurrences(rows, grams, gap);
     counts.push_back(total);
   }
   return concat(counts, 1);

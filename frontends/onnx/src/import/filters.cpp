@@ -47,6 +47,10 @@ double filter_weight(const ResizeRules& rules, double distance) {
   return d < 2 ? a * (d - 1) * (d - 2) * (d - 2) : 0;
 }
 
+double filter_reach(const ResizeRules& rules, double stretch) {
+  return (rules.interpolation == interpolate_cubic ? 2 : 1) * stretch;
+}
+
 Value table_of(const Value& x, sw_dtype dtype, const Shape& shape, const std::vector<double>& all) {
   return x.graph().constant(Tensor::from_doubles(dtype, shape, all));
 }
@@ -54,10 +58,7 @@ Value table_of(const Value& x, sw_dtype dtype, const Shape& shape, const std::ve
 Value weighted_taps(const Value& x, int64_t axis, const std::vector<double>& centres,
                     double stretch, const ResizeRules& rules) {
   const auto last = static_cast<double>(size_of(x, axis) - 1);
-  const double reach = (rules.interpolation == interpolate_cubic ? 2 : 1) * stretch;
-  if (2 * reach * static_cast<double>(centres.size()) > most_filter_taps) {
-    unsupported("the filter of axis {} would have more than 2^26 taps", axis);
-  }
+  const double reach = filter_reach(rules, stretch);
   const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
   std::vector<double> indices;
   std::vector<double> weights;
@@ -87,10 +88,16 @@ Value filter_axis(const Value& x, int64_t axis, const ResizedAxis& target,
   const auto input = static_cast<double>(size_of(x, axis));
   if (target.size == 0) return slice(x, axis, 0, 0);
   if (input == 0) invalid("axis {} is empty, so there is nothing to sample", axis);
-  if (static_cast<double>(target.size) > most_filter_taps) {
-    unsupported("axis {} would get a size of more than 2^26", axis);
+  const double stretch = rules.antialias ? std::max(1 / target.scale, 1.0) : 1;
+  const bool is_nearest = rules.interpolation == SW_INTERPOLATE_NEAREST;
+  const double taps =
+      static_cast<double>(target.size) * (is_nearest ? 1 : 2 * filter_reach(rules, stretch));
+  if (taps > most_filter_taps) {
+    unsupported("the filter of axis {} would have {:.0f} taps; the limit is {:.0f}", axis, taps,
+                most_filter_taps);
   }
   std::vector<double> centres;
+  centres.reserve(target.size);
   std::vector<double> is_outside;
   for (int64_t i = 0; i < target.size; ++i) {
     const double at = source_position(target, rules.mapping, input, static_cast<double>(i));
@@ -99,12 +106,11 @@ Value filter_axis(const Value& x, int64_t axis, const ResizedAxis& target,
     centres.push_back(outside ? 0 : at);
   }
   Value y;
-  if (rules.interpolation == SW_INTERPOLATE_NEAREST) {
+  if (is_nearest) {
     for (double& centre : centres) centre = nearest_index(centre, rules.rounding);
     y = gather(x, table_of(x, SW_I64, {target.size}, centres), axis);
   } else {
-    y = weighted_taps(x, axis, centres, rules.antialias ? std::max(1 / target.scale, 1.0) : 1,
-                      rules);
+    y = weighted_taps(x, axis, centres, stretch, rules);
   }
   if (std::ranges::max(is_outside) == 0) return y;
   return select(along_axis(table_of(x, SW_BOOL, {target.size}, is_outside), axis, y.shape()),

@@ -16,7 +16,8 @@ struct Corner {
 
 std::vector<Corner> extended(const std::vector<Corner>& corners, const Taps& taps, int64_t size) {
   if (corners.size() * taps.size() > most_corners) {
-    unsupported("each result would draw on more than {} elements", most_corners);
+    unsupported("each result would draw on at least {} elements; the limit is {}",
+                corners.size() * taps.size(), most_corners);
   }
   std::vector<Corner> result;
   for (const Tap& tap : taps) {

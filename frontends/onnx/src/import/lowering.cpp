@@ -3,6 +3,9 @@
 namespace samewise::onnx {
 namespace {
 
+// Sizes and axes are few. More indices than this are checked after the run, like any data.
+constexpr int64_t most_known_elements = 1 << 20;
+
 template <class T>
 bool both_hold_equal(const AttributeValue& a, const AttributeValue& b) {
   return std::holds_alternative<T>(a) && std::holds_alternative<T>(b) &&
@@ -44,7 +47,13 @@ Values Call::operands() const {
 
 bool Call::is_known(size_t index) const { return tracer_.is_known(item(index)); }
 
-Tensor Call::known(size_t index) const { return tracer_.elements_of(item(index)); }
+Tensor Call::known(size_t index) const {
+  if (const int64_t count = element_count(item(index).shape()); count > most_known_elements) {
+    unsupported("operand {} must be known while tracing, and has {} elements; the limit is {}",
+                index, count, most_known_elements);
+  }
+  return tracer_.elements_of(item(index));
+}
 
 int64_t Call::known_integer(size_t index) const {
   return integers_of(single(known(index), index))[0];
@@ -53,7 +62,7 @@ int64_t Call::known_integer(size_t index) const {
 double Call::known_real(size_t index) const { return single(known(index), index).to_doubles()[0]; }
 
 Value Call::checked_indices(const Value& indices, int64_t size) const {
-  if (tracer_.folder().is_known(indices)) {
+  if (element_count(indices.shape()) <= most_known_elements && tracer_.folder().is_known(indices)) {
     const Ints numbers = integers_of(tracer_.folder().evaluate(indices));
     for (const int64_t index : numbers) check_index(index, size);
     if (std::ranges::none_of(numbers, [](int64_t index) { return index < 0; })) return indices;
@@ -165,15 +174,15 @@ Ints resolve_axes(Ints axes, int64_t rank) {
 }
 
 Ints axis_range(int64_t first, int64_t end) {
-  Ints axes;
-  for (int64_t axis = first; axis < end; ++axis) axes.push_back(axis);
+  Ints axes(std::max<int64_t>(end - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
   return axes;
 }
 
 int64_t count_steps(int64_t start, int64_t end, int64_t step) {
   if (step > 0 ? start >= end : start <= end) return 0;
   const int64_t span = checked_add(end, checked_mul(start, -1));
-  return checked_add(span, step > 0 ? -1 : 1) / step + 1;
+  return checked_add(checked_add(span, step > 0 ? -1 : 1) / step, 1);
 }
 
 int64_t extent(const Shape& shape, int64_t first, int64_t end) {

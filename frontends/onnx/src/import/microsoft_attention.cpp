@@ -173,7 +173,8 @@ Attention grouped_operands(Call& call) {
             split_heads(call.operand(1), shared, "the key"),
             split_heads(call.operand(2), shared, "the value")};
   }
-  const Value all = split_heads(call.operand(0), heads + 2 * shared, "the packed query");
+  const Value all =
+      split_heads(call.operand(0), checked_add(heads, checked_mul(shared, 2)), "the packed query");
   return {slice(all, 1, 0, heads), slice(all, 1, heads, shared),
           slice(all, 1, heads + shared, shared)};
 }

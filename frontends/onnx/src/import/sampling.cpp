@@ -109,7 +109,10 @@ double longest_bin(Call& call, int64_t column, int64_t bins) {
 
 // 0, 1, ... for the samples along one axis of a bin. The graph is unrolled over those of one axis.
 Value sample_numbers(const Call& call, double most) {
-  if (most > most_samples) unsupported("a bin would have more than {} samples", most_samples);
+  if (!(most <= most_samples)) {
+    unsupported("a bin would have {:.0f} samples along an axis; the limit is {}", std::ceil(most),
+                most_samples);
+  }
   return positions(call.graph(), static_cast<int64_t>(std::ceil(std::max(most, 1.0))));
 }
 

@@ -16,7 +16,7 @@ constexpr int64_t longest_table = int64_t{1} << 26;
 
 int64_t table_length(int64_t length, int64_t least, std::string_view role) {
   if (length < least) invalid("{} is {}, but must be at least {}", role, length, least);
-  if (length > longest_table) unsupported("{} is {}, and the limit is 2^26", role, length);
+  if (length > longest_table) unsupported("{} is {}; the limit is {}", role, length, longest_table);
   return length;
 }
 
@@ -64,6 +64,8 @@ Complex unit_roots(const Value& like, int64_t rows, int64_t columns, int64_t per
                    const Turns& turns) {
   std::vector<double> re;
   std::vector<double> im;
+  re.reserve(rows * columns);
+  im.reserve(rows * columns);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t angle = turns(row, column) % period;
@@ -210,6 +212,7 @@ Values lower_mel_weight_matrix(Call& call) {
   const int64_t bands = table_length(call.known_integer(0), 0, "num_mel_bins");
   const int64_t length = table_length(call.known_integer(1), 1, "dft_length");
   const int64_t frequencies = length / 2 + 1;
+  std::vector<double> weights(table_length(frequencies * bands, 0, "the matrix's size"));
   const double rate = call.known_real(2);
   const auto mel = [](double hertz) { return 2595 * std::log10(1 + hertz / 700); };
   const double lowest = mel(call.known_real(3));
@@ -223,7 +226,6 @@ Values lower_mel_weight_matrix(Call& call) {
     }
     corners.push_back(static_cast<int64_t>(corner));
   }
-  std::vector<double> weights(table_length(frequencies * bands, 0, "the matrix's size"));
   for (int64_t band = 0; band < bands; ++band) {
     const int64_t peak = corners[band + 1];
     for (int64_t f = corners[band]; f <= corners[band + 2]; ++f) {

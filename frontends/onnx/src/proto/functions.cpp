@@ -2,16 +2,10 @@
 #include <unordered_set>
 
 #include "errors.hpp"
-#include "proto/messages.hpp"
+#include "proto/local_functions.hpp"
 
 namespace samewise::onnx {
 namespace {
-
-using ProtoNodes = google::protobuf::RepeatedPtrField<pb::NodeProto>;
-
-// Calls that double at each level make a huge graph from a small file.
-constexpr size_t most_inlined_nodes = 1 << 20;
-constexpr size_t deepest_nesting = 100;
 
 // Passes each name of a tensor in the graph and its subgraphs, and may change it.
 template <class Visit>
@@ -77,22 +71,18 @@ class Inliner {
 
   void add_functions(const pb::ModelProto& model) {
     opset_ = standard_opset(model.opset_import());
-    for (const pb::FunctionProto& function : model.functions()) {
-      if (!functions_.emplace(key_of(function.name(), function), &function).second) {
-        invalid("the function \"{}\" is defined twice", function.name());
-      }
-    }
+    functions_ = LocalFunctions(model);
+    functions_.check_expansion(model.graph());
   }
 
   void inline_all(ProtoNodes& nodes, size_t depth) {
-    if (depth > deepest_nesting) unsupported("functions nest more than {} deep", deepest_nesting);
+    check_call_depth(depth);
     ProtoNodes flat;
     for (int index = 0; index < nodes.size(); ++index) {
       pb::NodeProto& node = nodes[index];
-      const auto found = functions_.find(key_of(node.op_type(), node));
-      if (found != functions_.end()) {
+      if (const pb::FunctionProto* function = functions_.called_by(node)) {
         if (node.name().empty()) node.set_name(node.op_type() + "_" + std::to_string(index));
-        for (pb::NodeProto& inner : expanded(node, *found->second, depth)) {
+        for (pb::NodeProto& inner : expanded(node, *function, depth)) {
           flat.Add(std::move(inner));
         }
         continue;
@@ -144,13 +134,6 @@ class Inliner {
   }
 
  private:
-  using Key = std::tuple<std::string, std::string, std::string>;
-
-  template <class Message>
-  static Key key_of(const std::string& name, const Message& message) {
-    return {is_standard(message.domain()) ? "" : message.domain(), name, message.overload()};
-  }
-
   std::string fresh(const std::string& wanted) {
     std::string name = wanted;
     while (!taken_.insert(name).second) name = wanted + "_" + std::to_string(++renamed_);
@@ -175,13 +158,6 @@ class Inliner {
   }
 
   ProtoNodes expanded(const pb::NodeProto& call, const pb::FunctionProto& function, size_t depth) {
-    if (std::ranges::count(callers_, &function) > 0) {
-      invalid("the function \"{}\" calls itself, at node \"{}\"", function.name(), call.name());
-    }
-    inlined_ += function.node_size() + 1;
-    if (inlined_ > most_inlined_nodes) {
-      unsupported("its functions expand to more than {} nodes", most_inlined_nodes);
-    }
     check_opset(function, function.node());
     // A graph that the call passes belongs to the caller, and may call this function too.
     pb::NodeProto prepared = call;
@@ -189,17 +165,13 @@ class Inliner {
       if (attribute.has_g()) inline_all(*attribute.mutable_g()->mutable_node(), depth + 1);
     }
     ProtoNodes nodes = instance(prepared, function);
-    callers_.push_back(&function);
     inline_all(nodes, depth + 1);
-    callers_.pop_back();
     return nodes;
   }
 
-  std::map<Key, const pb::FunctionProto*> functions_;
-  std::vector<const pb::FunctionProto*> callers_;
+  LocalFunctions functions_;
   std::unordered_set<std::string> taken_;
   int64_t opset_ = 0;
-  size_t inlined_ = 0;
   size_t renamed_ = 0;
 };
 

@@ -133,6 +133,7 @@ Definition load_model_proto(const std::string& path) {
 
 Definition parse_model_proto(std::string_view content) {
   refuse_other_kinds(content, "ONNX model");
+  check_extent(content);
   Storage storage;
   return read_model(content, storage);
 }

@@ -85,6 +85,15 @@ Constant Storage::bytes(const DataEntries& entries) {
   return length > 0 ? constant(entries, SW_U8, {static_cast<int64_t>(length)}) : Constant();
 }
 
+void Storage::admit_sparse(int64_t bytes) {
+  constexpr int64_t most = int64_t{1} << 33;
+  sparse_bytes_ = checked_add(sparse_bytes_, bytes);
+  if (sparse_bytes_ > most) {
+    unsupported("made dense, the sparse weights take at least {} bytes; the limit is {}",
+                sparse_bytes_, most);
+  }
+}
+
 const File& Storage::external(const std::string& location) {
   auto found = externals_.find(location);
   if (found == externals_.end()) {

@@ -19,12 +19,16 @@ class Storage {
   // The same as bytes, whatever their type. Empty if the entries do not say how many there are.
   Constant bytes(const DataEntries& entries);
 
+  // Counts the bytes of a sparse weight that is about to be made dense. Throws past the limit.
+  void admit_sparse(int64_t bytes);
+
  private:
   const File& external(const std::string& location);
 
   std::string model_path_;
   std::optional<File> model_;
   std::map<std::string, File> externals_;
+  int64_t sparse_bytes_ = 0;
 };
 
 }  // namespace samewise::onnx

@@ -68,8 +68,10 @@ Ints sparse_places(const Weight& indices, int64_t count, const Shape& shape) {
 }  // namespace
 
 bool parse_into(google::protobuf::MessageLite& message, std::string_view content) {
-  return content.size() <= std::numeric_limits<int>::max() &&
-         message.ParseFromArray(content.data(), static_cast<int>(content.size()));
+  if (content.size() > std::numeric_limits<int>::max()) {
+    unsupported("it has {} bytes to parse; protobuf's limit is 2 GiB", content.size());
+  }
+  return message.ParseFromArray(content.data(), static_cast<int>(content.size()));
 }
 
 std::string element_type_name(int32_t type) {
@@ -95,6 +97,7 @@ Weight read_weight(const pb::SparseTensorProto& proto, Storage& storage) {
   const Shape shape(proto.dims().begin(), proto.dims().end());
   if (listed.dtype == 0) return {.shape = shape, .foreign_type = listed.foreign_type};
   const int64_t bytes = checked_bytes(listed.dtype, shape);
+  storage.admit_sparse(bytes);
   const int64_t count = element_count(listed.shape);
   const Ints places =
       count > 0 ? sparse_places(read_weight(proto.indices(), storage), count, shape) : Ints();

@@ -10,6 +10,11 @@ namespace {
 // Smaller tensors are cheaper to copy than to map.
 constexpr size_t least_mapped_bytes = 1024;
 
+// Protobuf's parser refuses messages that nest deeper. A subgraph lies three messages below its
+// graph, and a port's dimension five below that.
+constexpr int deepest_message = 100;
+constexpr int deepest_subgraph = 31;
+
 // Field numbers of onnx.proto.
 enum : uint64_t {
   model_graph = 7,
@@ -25,6 +30,13 @@ enum : uint64_t {
   tensor_raw_data = 9,
   tensor_double_data = 10,
   tensor_external_data = 13,
+  graph_input = 11,
+  graph_output = 12,
+  graph_value_info = 13,
+  value_info_type = 2,
+  type_sequence = 4,
+  type_optional = 9,
+  container_type = 1,
   entry_key = 1,
   entry_value = 2,
 };
@@ -109,10 +121,7 @@ std::string strip_tensor(std::string_view tensor, std::string_view file) {
          external_entry(own_length_key, data->payload.size());
 }
 
-enum class Message { model, function, graph, node, attribute, tensor };
-
-// Protobuf's parser refuses messages that nest deeper.
-constexpr int deepest_message = 100;
+enum class Message { model, function, graph, node, attribute, tensor, port, type, container };
 
 // The messages on the way to a tensor.
 std::optional<Message> child_of(Message parent, uint64_t field) {
@@ -127,15 +136,46 @@ std::optional<Message> child_of(Message parent, uint64_t field) {
   return {};
 }
 
-std::string strip(Message kind, std::string_view rest, std::string_view file, int depth) {
-  if (depth > deepest_message) invalid("its graphs nest too deeply");
+// Also those on the way to the type inside a sequence or an optional.
+std::optional<Message> nested_in(Message parent, uint64_t field) {
+  if (parent == Message::graph && field >= graph_input && field <= graph_value_info) {
+    return Message::port;
+  }
+  if (parent == Message::port && field == value_info_type) return Message::type;
+  if (parent == Message::container && field == container_type) return Message::type;
+  if (parent == Message::type && (field == type_sequence || field == type_optional)) {
+    return Message::container;
+  }
+  return child_of(parent, field);
+}
+
+size_t count_nodes(Message kind, std::string_view rest, int depth, int subgraphs) {
+  if (subgraphs > deepest_subgraph) {
+    unsupported("its subgraphs nest at least {} deep; the limit is {}", subgraphs,
+                deepest_subgraph);
+  }
+  if (depth > deepest_message) {
+    unsupported("its messages nest at least {} deep; the limit is {}", depth, deepest_message);
+  }
+  size_t nodes = kind == Message::node ? 1 : 0;
+  while (!rest.empty()) {
+    const WireField field = take_field(rest);
+    const std::optional<Message> child = nested_in(kind, field.number);
+    if (!child || child == Message::tensor || field.wire_type != wire_delimited) continue;
+    nodes += count_nodes(*child, field.payload, depth + 1,
+                         subgraphs + (kind == Message::attribute ? 1 : 0));
+  }
+  return nodes;
+}
+
+std::string strip(Message kind, std::string_view rest, std::string_view file) {
   if (kind == Message::tensor) return strip_tensor(rest, file);
   std::string kept;
   while (!rest.empty()) {
     const WireField field = take_field(rest);
     const std::optional<Message> child = child_of(kind, field.number);
     if (child && field.payload.size() >= least_mapped_bytes) {
-      kept += delimited(field.number, strip(*child, field.payload, file, depth + 1));
+      kept += delimited(field.number, strip(*child, field.payload, file));
     } else {
       kept += field.whole;
     }
@@ -145,8 +185,15 @@ std::string strip(Message kind, std::string_view rest, std::string_view file, in
 
 }  // namespace
 
+void check_extent(std::string_view content) {
+  if (const size_t nodes = count_nodes(Message::model, content, 0, 0); nodes > most_model_nodes) {
+    unsupported("it has {} nodes; the limit is {}", nodes, most_model_nodes);
+  }
+}
+
 std::string without_weights(std::string_view content) {
-  return strip(Message::model, content, content, 0);
+  check_extent(content);
+  return strip(Message::model, content, content);
 }
 
 }  // namespace samewise::onnx

@@ -10,8 +10,15 @@ namespace samewise::onnx {
 inline constexpr std::string_view own_offset_key = "samewise.offset";
 inline constexpr std::string_view own_length_key = "samewise.length";
 
+// In the file, and again once functions are in the place of their calls.
+inline constexpr size_t most_model_nodes = size_t{1} << 22U;
+
+// Throws if the ModelProto has too many nodes, or nests too deeply. Protobuf would first take some
+// hundred bytes for each node, and would not say why it fails.
+void check_extent(std::string_view content);
+
 // The same ModelProto, in which each large tensor has those two keys in place of its elements.
-// It reads no more of the content than the fields' headers.
+// It checks the extent, and reads no more of the content than the fields' headers.
 std::string without_weights(std::string_view content);
 
 }  // namespace samewise::onnx

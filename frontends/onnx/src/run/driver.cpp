@@ -37,10 +37,10 @@ Items Driver::call(const Plan& body, Items arguments, Frame& outer) {
   return frame.outputs();
 }
 
-// The stream's callback is only reached by a body that computes something.
+// The stream's callback is only reached by a body that runs a graph, and one trip may take long.
 void Driver::expect_trips(int64_t /*count*/) {
   const Progress& progress = cache_.options().progress;
-  if (++trips_ % 4096 == 0 && progress && !progress(1, 1)) throw Error(SW_CANCELLED, "cancelled");
+  if (progress && !progress(1, 1)) throw Error(SW_CANCELLED, "cancelled");
 }
 
 Tensor Driver::elements_of(Item& item) {

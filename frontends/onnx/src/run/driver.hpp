@@ -28,7 +28,6 @@ class Driver final : public Machine {
   StageCache& cache_;
   const Stream& stream_;
   std::vector<Executable>* used_;
-  uint64_t trips_ = 0;
   std::set<const sw_executable*> noted_;
 };
 

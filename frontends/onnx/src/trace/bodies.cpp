@@ -44,6 +44,20 @@ Value reversed_if(bool is_reversed, const Value& rows) {
   return is_reversed && length > 1 ? slice(rows, 0, length - 1, length, -1) : rows;
 }
 
+// Whether a Loop's body gives back the condition that it got, or a constant true.
+bool never_stops(const Plan& body) {
+  if (body.outputs.empty() || body.definition.inputs.size() < 2) return false;
+  size_t slot = body.outputs[0];
+  for (auto step = body.steps.rbegin(); step != body.steps.rend(); ++step) {
+    if (step->node->op_type == "Identity" && step->routine != nullptr && step->results[0] == slot) {
+      slot = step->operands[0];
+    }
+  }
+  if (slot == no_index) return false;
+  const auto& literal = body.fixed[slot].literal;
+  return slot == 1 || (literal && literal->numbers == Ints{1});
+}
+
 }  // namespace
 
 // An error may belong to a branch or a trip that no run reaches, so it only ends the attempt. The
@@ -75,8 +89,20 @@ Items Tracer::branch(Site& site) {
   return site.step.routine->run(*this, site);
 }
 
+// 0 if only running the loop can tell.
+int64_t Tracer::certain_trips(Site& site) {
+  if (site.step.routine->kind == Routine::Kind::scans) {
+    return site.version() < 9 ? 0 : scan_layout(site, site.operands()).length;
+  }
+  if (!site.has(0) || !never_stops(site.body()) || (site.has(1) && !truth_of(site[1]))) return 0;
+  return integer_of(site[0], "the trip count");
+}
+
 Items Tracer::repeat(Site& site) {
-  const auto stepwise = [&] { return site.step.routine->run(*this, site); };
+  const auto stepwise = [&] {
+    if (may_measure()) check_unrolling(certain_trips(site), site.body().steps.size() + 1);
+    return site.step.routine->run(*this, site);
+  };
   if (options_ != nullptr && options_->unroll) return stepwise();
   const bool is_loop = site.step.routine->kind == Routine::Kind::loops;
   const auto on_core = [&] { return is_loop ? loop_on_core(site) : scan_on_core(site); };

@@ -66,6 +66,7 @@ std::vector<Items> scan_rows(Machine& machine, Site& site, const ScanLayout& lay
   Items state(operands.begin(), operands.begin() + layout.carried);
   std::vector<Items> stacks(layout.outputs.size());
   for (int64_t trip = 0; trip < layout.length; ++trip) {
+    machine.expect_trips(trip + 1);
     for (size_t k = 0; k < layout.inputs.size(); ++k) {
       const auto [axis, is_reversed] = layout.inputs[k];
       const int64_t row = is_reversed ? layout.length - 1 - trip : trip;

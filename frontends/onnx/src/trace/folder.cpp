@@ -3,7 +3,31 @@
 #include <samewise/cpp/node_copy.hpp>
 #include <set>
 
+#include "errors.hpp"
+
 namespace samewise::onnx {
+namespace {
+
+int64_t byte_count(const sw_value& value) {
+  return sw_element_count(value.shape, value.rank) * element_size(value.dtype);
+}
+
+// A few bytes of a file can ask for a tensor of any size. Casting a weight must still work.
+void check_growth(std::span<const sw_node* const> nodes) {
+  int64_t limit = int64_t{1} << 30;
+  for (const sw_node* node : nodes) {
+    for (const sw_value* input : std::span(node->inputs, node->input_count)) {
+      if (input->constant != nullptr) limit = std::max(limit, 8 * byte_count(*input));
+    }
+    for (const sw_value* output : std::span(node->outputs, node->output_count)) {
+      if (byte_count(*output) <= limit) continue;
+      unsupported("node \"{}\" must be computed while tracing, and takes {} bytes; the limit is {}",
+                  node->name, byte_count(*output), limit);
+    }
+  }
+}
+
+}  // namespace
 
 Tensors Calculator::run(const Graph& graph) const {
   const std::lock_guard lock(mutex_);
@@ -89,6 +113,7 @@ Tensor Folder::evaluate(const Value& value) {
       part.output("", {part, copies[output].value});
     }
   }
+  if (is_known(value)) check_growth(part.nodes());
   const Tensors results = calculator_.run(part);
   for (size_t i = 0; i < kept.size(); ++i) evaluated_[kept[i]] = results[i];
   return evaluated_.at(value.get());

@@ -59,8 +59,15 @@ Items sequence_erase(Machine& machine, Site& site) {
   return {Item::sequence_of(std::move(rest))};
 }
 
+// Each part takes a node and some memory, even if it has no elements.
+void check_part_count(int64_t count) {
+  constexpr int64_t most = 1 << 20;
+  if (count > most) unsupported("the sequence would have {} tensors; the limit is {}", count, most);
+}
+
 Ints split_sizes(Machine& machine, Site& site, int64_t total) {
   if (site.has(1) && !site[1].shape().empty()) {
+    check_part_count(element_count(site[1].shape()));
     Ints sizes = integers_of(machine.elements_of(site[1]));
     if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }) ||
         std::accumulate(sizes.begin(), sizes.end(), int64_t{0}, checked_add) != total) {
@@ -70,8 +77,7 @@ Ints split_sizes(Machine& machine, Site& site, int64_t total) {
   }
   const int64_t each = site.has(1) ? machine.integer_of(site[1], "the split") : 1;
   if (each < 1) invalid("the size of each part is {}", each);
-  // Only an empty tensor has such an axis, and its parts would not be free.
-  if (total / each > INT32_MAX) unsupported("the sequence would have {} tensors", total / each);
+  check_part_count(count_steps(0, total, each));
   Ints sizes(total / each, each);
   if (total % each != 0) sizes.push_back(total % each);
   return sizes;

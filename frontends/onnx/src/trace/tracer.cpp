@@ -117,8 +117,17 @@ Item Tracer::join(std::span<Item> parts, int64_t axis, bool adds_axis) {
 void Tracer::expect_trips(int64_t count) {
   if (!may_measure()) {
     if (count > most_unrolled_trips || inner_steps_ > most_chosen_inner_steps) throw NeedsData();
-  } else if (inner_steps_ > most_inner_steps) {
-    unsupported("its loops come to more than {} nodes, too many for one graph", most_inner_steps);
+  } else {
+    check_unrolling(0, 0);
+  }
+}
+
+void Tracer::check_unrolling(int64_t trips, size_t steps_each) const {
+  const double total = static_cast<double>(inner_steps_) +
+                       static_cast<double>(trips) * static_cast<double>(steps_each);
+  if (total > most_inner_steps) {
+    unsupported("its loops unroll to at least {:.0f} nodes; the limit for one graph is {}", total,
+                most_inner_steps);
   }
 }
 

@@ -67,6 +67,8 @@ class Tracer final : public Machine {
   static constexpr size_t most_inner_steps = 1 << 20;
 
   bool may_measure() const { return options_ != nullptr && attempts_ == 0; }
+  // Throws if that many more trips would pass the limit.
+  void check_unrolling(int64_t trips, size_t steps_each) const;
   bool take_shortcut(const Step& step, Frame& frame);
   Items lower(const Step& step, Frame& frame);
   Items follow(Site& site);
@@ -76,6 +78,7 @@ class Tracer final : public Machine {
   std::optional<Items> attempt(const std::function<Items()>& way);
   Items branch(Site& site);
   Items repeat(Site& site);
+  int64_t certain_trips(Site& site);
   Values traced_body(const Plan& body, Items arguments, Site& site);
   Items if_on_core(Site& site);
   Items loop_on_core(Site& site);

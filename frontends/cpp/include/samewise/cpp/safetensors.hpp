@@ -63,7 +63,10 @@ inline Header read_header(const Descriptor& file) {
     std::string start(telling_bytes, '\0');
     start.resize(std::max<ssize_t>(::pread(file.get(), start.data(), start.size(), 0), 0));
     const std::string kind = file_kind(start);
-    refuse("it does not start as safetensors files do" + (kind.empty() ? "" : ": it is " + kind));
+    refuse("it does not start as safetensors files do: " +
+           (!kind.empty() ? "it is " + kind
+                          : "its header would have " + std::to_string(size) +
+                                " bytes; the limit is " + std::to_string(largest_header)));
   }
   const int64_t data_size = status.st_size - 8 - static_cast<int64_t>(size);
   if (data_size < 0) refuse("it is cut short inside its header");
