@@ -22,6 +22,7 @@ if(SAMEWISE_TOOLS)
   add_subdirectory(frontends/python)
   add_subdirectory(examples)
   add_subdirectory(bench)
+  add_subdirectory(fuzz)
 endif()
 # Last, since it goes over all that the others have installed.
 add_subdirectory(package)

@@ -1,0 +1,185 @@
+// .npy and .npz files.
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include <cstring>
+
+#include "files/formats.hpp"
+#include "scratch.hpp"
+#include "target.hpp"
+#include "verdict.hpp"
+
+namespace samewise::fuzz {
+namespace {
+
+using namespace std::string_literals;
+
+void check_numpy_tensor(const Tensor& tensor) {
+  const Tensor again = onnx::parse_npy(onnx::format_npy(tensor));
+  const Tensor plain = tensor.plain();
+  expect(again.dtype() == tensor.dtype() && again.shape() == tensor.shape() &&
+             onnx::content_of(again) == onnx::content_of(plain),
+         "a tensor changed when it was written and read again");
+  expect(tensor.dtype() != SW_BOOL || onnx::content_of(plain).find_first_not_of("\0\1"s) == ~0UL,
+         "a bool is neither 0 nor 1");
+}
+
+void read_numpy_file(const std::string& name, std::string_view content) {
+  const std::string path = scratch_file(name, content);
+  onnx::NamedTensors tensors;
+  succeeds([&] { tensors = onnx::read_tensors(path, {"x"}); });
+  for (const auto& [_, tensor] : tensors) check_numpy_tensor(tensor);
+}
+
+// A sanitizer cannot see the end of a mapped file, so the parsers also get the bytes directly.
+int test_npy(const uint8_t* data, size_t size) {
+  const MemoryCap cap;
+  succeeds([&] { onnx::parse_npy(text_of(data, size)); });
+  read_numpy_file("tensor", text_of(data, size));
+  return 0;
+}
+
+int test_npz(const uint8_t* data, size_t size) {
+  const MemoryCap cap;
+  succeeds([&] { onnx::parse_zip(text_of(data, size)); });
+  read_numpy_file("tensors.npz", text_of(data, size));
+  return 0;
+}
+
+std::string little_endian(uint64_t number, size_t width) {
+  return {reinterpret_cast<const char*>(&number), width};
+}
+
+std::string npy_file(char version, const std::string& type, const std::string& order,
+                     const std::string& shape, size_t bytes) {
+  const std::string header =
+      "{'descr': '" + type + "', 'fortran_order': " + order + ", 'shape': (" + shape + "), }\n";
+  std::string file = "\x93NUMPY"s + version + '\0';
+  file += little_endian(header.size(), version == 1 ? 2 : 4) + header;
+  for (size_t i = 0; i < bytes; ++i) file += static_cast<char>(i);
+  return file;
+}
+
+Inputs npy_seeds() {
+  Inputs seeds;
+  for (const char* type : {"|b1", "|i1", "<u2", ">i4", "<f2", "<f4", ">f8", "<u8", "<U1", "<c8"}) {
+    const size_t size = type[2] - '0';
+    seeds.push_back(npy_file(1, type, "False", "2, 3", 6 * size));
+    seeds.push_back(npy_file(2, type, "True", "2, 1, 4", 8 * size));
+    seeds.push_back(npy_file(3, type, "True", "3L, 0L, 2L", 0));
+    seeds.push_back(npy_file(1, type, "False", "", size));
+  }
+  // Two .pb files. The second has a text whose false length must take no memory.
+  seeds.insert(seeds.end(), {"\x08\x02\x10\x02\x4A\x02xy", "\x32\xFF\xFF\xFF\x20"});
+  return seeds;
+}
+
+bool reshape_npy(std::string& input, const std::string&, Choices& choices) {
+  return choices.one_in(3) && change_a_number(input, choices);
+}
+
+// The header ends with its line.
+void repair_npy(std::string& input) {
+  if (input.size() < 12) return;
+  const size_t width = input[6] == 1 ? 2 : 4;
+  const size_t end = input.find('\n', 8 + width);
+  if (end != input.npos) input.replace(8, width, little_endian(end - 7 - width, width));
+}
+
+std::string deflated(const std::string& content) {
+  std::string packed(compressBound(content.size()), '\0');
+  uLongf size = packed.size();
+  compress(reinterpret_cast<Bytef*>(packed.data()), &size,
+           reinterpret_cast<const Bytef*>(content.data()), content.size());
+  return packed.substr(2, size - 6);  // Without zlib's own header and checksum.
+}
+
+std::string crc_field(std::string_view content) {
+  return little_endian(crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()),
+                       4);
+}
+
+// As NumPy writes a small archive, with 32-bit sizes. Samewise's own writer uses the wide ones.
+std::string narrow_zip(const std::vector<onnx::ZipEntry>& entries, bool is_deflated) {
+  std::string archive;
+  std::string directory;
+  for (const auto& [name, content] : entries) {
+    const std::string packed = is_deflated ? deflated(content) : content;
+    const std::string fields = "\x14\0\0\0"s + little_endian(is_deflated ? Z_DEFLATED : 0, 6) +
+                               crc_field(content) + little_endian(packed.size(), 4) +
+                               little_endian(content.size(), 4) + little_endian(name.size(), 4);
+    directory += "PK\1\2\x14\0"s + fields + std::string(10, '\0');
+    directory += little_endian(archive.size(), 4) + name;
+    archive += "PK\3\4" + fields + name + packed;
+  }
+  const std::string count = little_endian(entries.size(), 2);
+  return archive + directory + "PK\5\6\0\0\0\0"s + count + count +
+         little_endian(directory.size(), 4) + little_endian(archive.size(), 6);
+}
+
+Inputs npz_seeds() {
+  const Inputs arrays = npy_seeds();
+  Inputs seeds;
+  for (size_t i = 0; i + 5 < arrays.size(); i += 3) {
+    const std::vector<onnx::ZipEntry> entries = {{"x.npy", arrays[i]}, {"a/b", arrays[i + 5]}};
+    seeds.insert(seeds.end(), {onnx::format_zip(entries), narrow_zip(entries, false),
+                               narrow_zip(entries, true)});
+  }
+  return seeds;
+}
+
+// Changes an array inside, and packs the archive again.
+bool reshape_npz(std::string& input, const std::string&, Choices& choices) {
+  std::vector<onnx::ZipEntry> entries;
+  if (!choices.one_in(3) || !succeeds([&] { entries = onnx::parse_zip(input); })) return false;
+  if (entries.empty()) return false;
+  if (choices.one_in(4)) entries.push_back(onnx::ZipEntry(choices.among(entries)));
+  std::string& content = choices.among(entries).content;
+  if (choices.one_in(2)) {
+    change_a_number(content, choices);
+  } else {
+    content.replace(choices.below(content.size()), choices.below(2), choices.below(2),
+                    static_cast<char>(choices.byte()));
+  }
+  repair_npy(content);
+  input = choices.one_in(3) ? onnx::format_zip(entries) : narrow_zip(entries, choices.one_in(2));
+  return true;
+}
+
+// Gives each stored entry of a narrow archive the checksum of the bytes that its fields point at.
+void repair_npz(std::string& input) {
+  const auto field = [&](size_t at, size_t width) {
+    uint64_t number = 0;
+    if (at + width <= input.size()) std::memcpy(&number, &input[at], width);
+    return number;
+  };
+  for (size_t at = 0; (at = input.find("PK\1\2", at)) != input.npos; ++at) {
+    const size_t local = field(at + 42, 4);
+    const size_t start = local + 30 + field(local + 26, 2) + field(local + 28, 2);
+    if (at + 46 > input.size() || start > input.size() || field(at + 10, 2) != 0) continue;
+    input.replace(at + 16, 4, crc_field(input.substr(start, field(at + 20, 4))));
+  }
+}
+
+std::vector<std::string> npy_words() {
+  return {"\x93NUMPY", "'descr': ",    "'fortran_order': ",
+          "'shape': ", "True",         "False",
+          "'<f4'",     "'>i8'",        "'|O'",
+          "'|V2'",     "[('a', ",      "(",
+          "),",        "1, ",          "0, ",
+          "-1",        "4294967296, ", "L",
+          "\""};
+}
+
+}  // namespace
+
+Target npy_target() { return {"npy", test_npy, npy_seeds, npy_words(), reshape_npy, repair_npy}; }
+
+Target npz_target() {
+  std::vector<std::string> words = npy_words();
+  words.insert(words.end(), {"PK\1\2", "PK\3\4", "PK\5\6", "PK\6\6", "PK\6\7", "\xFF\xFF\xFF\xFF",
+                             "\1\0\x18\0"s, ".npy", "data.pkl"});
+  return {"npz", test_npz, npz_seeds, words, reshape_npz, repair_npz};
+}
+
+}  // namespace samewise::fuzz
