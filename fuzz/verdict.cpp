@@ -63,6 +63,9 @@ void* operator new(size_t size) {
   void* block = operator new(size, std::nothrow);
   return block != nullptr ? block : throw std::bad_alloc();
 }
+void* operator new[](size_t size, const std::nothrow_t& tag) noexcept {
+  return operator new(size, tag);
+}
 void* operator new[](size_t size) { return operator new(size); }
 [[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, size_t) noexcept { operator delete(block); }

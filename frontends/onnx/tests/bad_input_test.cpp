@@ -58,7 +58,7 @@ TEST_CASE("external weights may be linked as in a hub's cache, but no path or li
 
 TEST_CASE("a loop that only works on the host can be cancelled at each trip") {
   const Node unique{"Unique", {"x"}, {"row"}};
-  const auto body = [&](std::vector<Port> inputs, std::vector<Port> outputs) {
+  const auto body = [&](const std::vector<Port>& inputs, const std::vector<Port>& outputs) {
     return std::make_shared<const Definition>(Definition{17, inputs, outputs, {}, {unique}});
   };
   const Node loop{"Loop", {"n", ""}, {"y"}, {{"body", body({{"i"}, {"go"}}, {{"go"}, {"row"}})}}};

@@ -72,7 +72,8 @@ Value count_grams(Call& call, const Value& rows) {
     const int64_t fitting = n == 1 ? 1 : (size_of(rows, 1) - 1) / (n - 1);
     const int64_t widest = std::min(fitting - 1, n == 1 ? 0 : skips) + 1;
     const int64_t gaps = is_counted && size_of(rows, 1) > 0 ? widest : 0;
-    if (gaps > 0 && (comparisons += gaps * n) > most_comparisons) {
+    comparisons += std::max<int64_t>(gaps, 0) * n;
+    if (comparisons > most_comparisons) {
       unsupported("it would unroll to at least {} comparisons; the limit is {}", comparisons,
                   most_comparisons);
     }
