@@ -7,3 +7,4 @@
 #include <samewise/sdk/memory.hpp>
 #include <samewise/sdk/node.hpp>
 #include <samewise/sdk/profile.hpp>
+#include <samewise/sdk/workspace.hpp>

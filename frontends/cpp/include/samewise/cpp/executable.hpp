@@ -157,7 +157,14 @@ class Executable : public detail::Handle<sw_executable, sw_executable_release> {
     auto results = detail::handles(outputs);
     check(sw_run(get(), stream.get(), given.data(), given.size(), results.data(), results.size()));
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!outputs[i]) outputs[i] = Tensor::adopt(results[i]);
+      if (outputs[i]) continue;
+      try {
+        outputs[i] = Tensor::adopt(results[i]);
+      } catch (...) {
+        // A failed adopt has released its own tensor, but nothing owns the later ones yet.
+        while (++i < outputs.size()) sw_tensor_release(outputs[i] ? nullptr : results[i]);
+        throw;
+      }
     }
   }
 

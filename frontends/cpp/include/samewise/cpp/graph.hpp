@@ -1,6 +1,7 @@
 // Graphs and their values.
 #pragma once
 
+#include <array>
 #include <samewise/cpp/attribute.hpp>
 
 namespace samewise {
@@ -9,6 +10,22 @@ class Value;
 using Values = std::vector<Value>;
 
 inline Shape shape_of(const sw_value& value) { return {value.shape, value.shape + value.rank}; }
+
+namespace detail {
+
+// A list for one call of the C API, on the stack if it is short.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(size_t count) : many_(count > few_.size() ? count : 0) {}
+  T* data() { return many_.empty() ? few_.data() : many_.data(); }
+
+ private:
+  std::array<T, 4> few_{};
+  std::vector<T> many_;
+};
+
+}  // namespace detail
 
 class Graph : public detail::Handle<sw_graph, sw_graph_release> {
  public:
@@ -75,6 +92,10 @@ class Value {
   int64_t rank() const { return info().rank; }
   Shape shape() const { return shape_of(info()); }
 
+  bool has_shape(const Shape& shape) const {
+    return std::equal(shape.begin(), shape.end(), info().shape, info().shape + rank());
+  }
+
   // Counts a negative axis from the end. Core checks the range.
   int64_t axis(int64_t index) const {
     return index < 0 && index >= -rank() ? index + rank() : index;
@@ -108,20 +129,19 @@ inline Value Graph::constant(const Tensor& tensor, const Where& where) const {
 
 inline Values Graph::add(sw_node_args args, const Values& inputs, const Attributes& attributes,
                          const Where& where) const {
-  std::vector<const sw_value*> operands;
-  operands.reserve(inputs.size());
-  for (const Value& input : inputs) operands.push_back(input.get());
-  std::vector<sw_attribute> exposed;
-  std::vector<const sw_attribute*> list;
-  exposed.reserve(attributes.size());
-  list.reserve(attributes.size());
-  for (const Attribute& a : attributes) list.push_back(&exposed.emplace_back(a.exposed()));
+  detail::Scratch<const sw_value*> operands(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) operands.data()[i] = inputs[i].get();
+  detail::Scratch<sw_attribute> exposed(attributes.size());
+  detail::Scratch<const sw_attribute*> list(attributes.size());
+  for (size_t i = 0; i < attributes.size(); ++i) {
+    list.data()[i] = &(exposed.data()[i] = attributes[i].exposed());
+  }
   args.struct_size = sizeof args;
   args.name = node_name_->c_str();
   args.inputs = operands.data();
-  args.input_count = operands.size();
+  args.input_count = inputs.size();
   args.attributes = list.data();
-  args.attribute_count = list.size();
+  args.attribute_count = attributes.size();
   const sw_node* node = nullptr;
   check(sw_graph_add_node(get(), &args, &node), where);
   Values results;

@@ -11,6 +11,7 @@ inline Value matmul(const Value& a, const Value& b, const Where& where = Where::
     return apply(SW_OP_MATMUL, {x, y}, {{"result_type", a.dtype()}}, where);
   };
   if (a.rank() == 0 || b.rank() == 0) return product(a, b);  // Core words the error.
+  if (a.rank() == 2 && b.rank() == 2) return product(a, b);
   Shape left = a.shape();
   Shape right = b.shape();
   if (a.rank() == 1) left.insert(left.begin(), 1);

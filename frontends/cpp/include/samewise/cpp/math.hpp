@@ -51,10 +51,11 @@ inline Value elementwise(sw_op op, const std::vector<Operand>& operands,
   for (const Operand& operand : operands) {
     if (operand.value() == nullptr) continue;
     model = operand.value();
-    shape = broadcast_shapes(shape, model->shape(), where);
+    if (!model->has_shape(shape)) shape = broadcast_shapes(shape, model->shape(), where);
   }
   if (model == nullptr) throw Error(SW_INVALID_ARGUMENT, "no operand is a value", where);
   Values inputs;
+  inputs.reserve(operands.size());
   for (const Operand& operand : operands) {
     inputs.push_back(broadcast(operand.like(*model), shape, where));
   }

@@ -12,7 +12,7 @@ inline Value reshape(const Value& x, Shape shape, const Where& where = Where::cu
     for (const int64_t size : shape) known *= size == -1 ? 1 : size;
     if (known != 0) *std::find(shape.begin(), shape.end(), -1) = element_count(x.shape()) / known;
   }
-  return shape == x.shape() ? x : apply(SW_OP_RESHAPE, {x}, {{"shape", shape}}, where);
+  return x.has_shape(shape) ? x : apply(SW_OP_RESHAPE, {x}, {{"shape", shape}}, where);
 }
 
 inline Value transpose(const Value& x, Ints permutation, const Where& where = Where::current()) {
@@ -21,7 +21,7 @@ inline Value transpose(const Value& x, Ints permutation, const Where& where = Wh
 }
 
 inline Value broadcast(const Value& x, const Shape& shape, const Where& where = Where::current()) {
-  return shape == x.shape() ? x : apply(SW_OP_BROADCAST, {x}, {{"shape", shape}}, where);
+  return x.has_shape(shape) ? x : apply(SW_OP_BROADCAST, {x}, {{"shape", shape}}, where);
 }
 
 // The shape that NumPy would broadcast both to.
