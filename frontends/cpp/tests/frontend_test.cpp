@@ -33,6 +33,8 @@ TEST_CASE("an integer literal keeps all its bits, and one that does not fit is a
         odd - 2);
   CHECK_THROWS_WITH(evaluate([](const Value& v) { return v * 0.5; }, x),
                     ContainsSubstring("is no i64"));
+  CHECK_THROWS_WITH(evaluate([](const Value& v) { return v + (uint64_t{1} << 63U); }, x),
+                    ContainsSubstring("is no i64"));
 }
 
 TEST_CASE("matmul follows NumPy's rules for vectors and batches") {
