@@ -76,6 +76,15 @@ target_link_libraries(samewise_onednn
 set_source_files_properties(${vector_kernels} PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
 
+# A sanitizer's build is run where it is made, and finds nothing in code that this CPU cannot run.
+if(SAMEWISE_SANITIZE)
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
+  if(NOT has_avx512)
+    set_source_files_properties(${vector_kernels} PROPERTIES
+      COMPILE_DEFINITIONS SAMEWISE_WITHOUT_AVX512)
+  endif()
+endif()
+
 samewise_add_tests(onednn
   SOURCES
     tests/fusion_test.cpp

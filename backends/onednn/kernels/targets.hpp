@@ -4,8 +4,13 @@
 #include "library/isa.hpp"
 
 // Three targets cover what matters, and each further one would add to the build time.
-#define HWY_DISABLED_TARGETS \
+#define SAMEWISE_UNUSED_TARGETS \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#ifdef SAMEWISE_WITHOUT_AVX512
+#define HWY_DISABLED_TARGETS (SAMEWISE_UNUSED_TARGETS | HWY_AVX3)
+#else
+#define HWY_DISABLED_TARGETS SAMEWISE_UNUSED_TARGETS
+#endif
 #include <hwy/targets.h>
 
 namespace samewise::onednn {

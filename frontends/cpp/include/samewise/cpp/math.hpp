@@ -27,7 +27,8 @@ class Operand {
     const sw_dtype dtype = other.dtype();
     const Tensor scalar = Tensor::from_doubles(dtype, {}, {number});
     // As doubles, 2^63 and the largest i64 are one number.
-    const bool wraps = dtype == SW_I64 && number > 0 && (!is_whole_ ? number >= 0x1p63 : bits_ > INT64_MAX);
+    const bool wraps =
+        dtype == SW_I64 && number > 0 && (!is_whole_ ? number >= 0x1p63 : bits_ > INT64_MAX);
     if (wraps || (!is_float(dtype) && scalar.to_doubles()[0] != number)) {
       throw Error(SW_INVALID_ARGUMENT,
                   "the number " + std::to_string(number) + " is no " + dtype_name(dtype), where_);
