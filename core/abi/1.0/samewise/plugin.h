@@ -216,9 +216,9 @@ typedef struct sw_plugin {
   /* Counts the devices, or fails with SW_UNAVAILABLE and says what was found, what is needed and
    * what to do. Without it there is one. */
   sw_status (*count_devices)(uint64_t* out_count);
-  /* Opens a device, or says exactly why not. An unknown option is SW_INVALID_ARGUMENT; any other
-   * failure makes the device unavailable. One index may be open many times at once. Without
-   * it, the device's state is NULL and every option is unknown. */
+  /* Opens a device, or says exactly why not. An unknown option is SW_INVALID_ARGUMENT, and no room
+   * SW_OUT_OF_MEMORY; any other failure makes the device unavailable. One index may be open many
+   * times at once. Without it, the device's state is NULL and every option is unknown. */
   sw_status (*open)(const sw_open_args* args, sw_opened* out_opened);
   /* Called after the device's programs, streams and memory are gone. Optional. */
   void (*close)(void* device);
