@@ -174,7 +174,7 @@ TEST_CASE("a function traces again after a failed allocation") {
   });
 }
 
-TEST_CASE("the C++ frontend leaks no output if it cannot hold another", "[!mayfail]") {
+TEST_CASE("the C++ frontend leaks no output if it cannot hold another") {
   const Case c = small_network();
   const Opened opened({"reference"});
   const Executable executable(opened.context, c.graph(), {.devices = opened.devices});
