@@ -107,7 +107,7 @@ if(SAMEWISE_TESTS)
     SOURCES tests/dynamic_test.cpp tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp
       tests/bad_input_test.cpp
     LIBRARIES samewise::onnx
-    NEEDS samewise_plugins)
+    NEEDS samewise_backends)
   target_compile_definitions(onnx_tests PRIVATE ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx-ops.md")
 
   samewise_add_pytest(onnx_programs tests/test_programs.py)
@@ -115,7 +115,7 @@ if(SAMEWISE_TESTS)
   samewise_add_tests(onnx_node
     SOURCES tests/node_data_test.cpp
     LIBRARIES samewise::onnx
-    NEEDS samewise_plugins)
+    NEEDS samewise_backends)
   target_compile_definitions(onnx_node_tests PRIVATE
     ONNX_TEST_DATA="${onnx_package}/backend/test/data"
     ONNX_NODE_EXCEPTIONS="${CMAKE_CURRENT_SOURCE_DIR}/tests/node_exceptions.txt"
