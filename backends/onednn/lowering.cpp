@@ -216,6 +216,9 @@ sdk::Refusal refusal_of(const Node& node) {
   if (!has_f64_kernel(node.op()) && node.input(0).dtype == SW_F64) {
     return "in f64 it has only exact elementwise ops, casts and movement";
   }
+  if (node.op() == SW_OP_RESIZE && !has_small_filters(node)) {
+    return "an axis of this resize has more than 2^26 weights";
+  }
   return std::nullopt;
 }
 

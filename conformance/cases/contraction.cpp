@@ -139,6 +139,9 @@ void add_matmuls(Catalogue& catalogue) {
     };
     catalogue.add_drawn(SW_OP_MATMUL, dtype, dtype == SW_F32 ? 6 : 1, draw, data::random());
   }
+  // A row of sums that no register file holds, so it lies in scratch memory while a run is paused.
+  catalogue.add(SW_OP_MATMUL, SW_F32, with_result(matrices("wide", {}, 2, 3, 1031), SW_F32),
+                data::random(), Level::quick);
   catalogue.add(SW_OP_MATMUL, SW_F32, with_result(matrices("huge", {}, 520, 530, 515), SW_F32),
                 data::random(), Level::full);
   add_integer_forms(catalogue, SW_OP_MATMUL, probed[0], {13}, {19}, true);

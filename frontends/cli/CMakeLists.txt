@@ -12,6 +12,7 @@ add_executable(samewise_cli
   gaps.cpp
   json_files.cpp
   judging.cpp
+  report_paths.cpp
   machine.cpp
   main.cpp
   merge.cpp

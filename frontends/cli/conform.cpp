@@ -1,6 +1,7 @@
 // samewise conform
 #include "conformance/shards.hpp"
 #include "judging.hpp"
+#include "report_paths.hpp"
 
 namespace samewise::cli {
 

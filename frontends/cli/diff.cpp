@@ -1,6 +1,7 @@
 // samewise diff
 #include "judging.hpp"
 #include "model_flags.hpp"
+#include "report_paths.hpp"
 
 namespace samewise::cli {
 

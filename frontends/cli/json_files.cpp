@@ -20,7 +20,7 @@ Json json_of(const KernelProfile& kernel) {
           {"ops", kernel.ops},
           {"calls", kernel.calls},
           {"flops", kernel.flops},
-          {"bytes", kernel.bytes},
+          {"bytes", kernel.bytes > 0 ? Json(kernel.bytes) : Json()},
           {"ms", kernel.ms},
           {"roofline_ms", kernel.roofline_ms ? Json(*kernel.roofline_ms) : Json()}};
 }
@@ -73,7 +73,7 @@ void write_trace(const std::string& path, const ModelProfile& profile) {
                       {"dur", microseconds(call.end_ns - call.begin_ns)},
                       {"pid", 1},
                       {"tid", 1},
-                      {"args", json_of(kernel)}});
+                      {"args", {{"nodes", kernel.nodes}, {"ops", kernel.ops}}}});
   }
   write_document(path, {{"traceEvents", events}, {"displayTimeUnit", "ns"}});
 }

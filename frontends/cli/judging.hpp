@@ -7,9 +7,6 @@
 
 namespace samewise::cli {
 
-// Throws now if a report could not be written later.
-void check_report_paths(const Options& options);
-
 // From now on SIGINT and SIGTERM interrupt the request's work, instead of ending the process.
 conformance::Request begin_judging(const Options& options, ProgressBar& bar);
 

@@ -3,6 +3,7 @@
 #include "conformance/reports/reader.hpp"
 #include "conformance/shards.hpp"
 #include "judging.hpp"
+#include "report_paths.hpp"
 
 namespace samewise::cli {
 

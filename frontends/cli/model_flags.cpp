@@ -123,9 +123,16 @@ CompileOptions compile_options(const Context& context, const Options& options) {
     if (!conformance::names_runner(name)) continue;
     throw Error(SW_INVALID_ARGUMENT, name + " is a runner, which only `conform` and `diff` take");
   }
-  return {.devices = context.open_all(options.backends),
-          .allow = options.allow,
-          .max_threads = options.threads};
+  const std::vector<Device> devices = context.open_all(options.backends);
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const std::string name = devices[i].info().name;
+    for (size_t earlier = 0; earlier < i; ++earlier) {
+      if (name != devices[earlier].info().name) continue;
+      refuse(options.backends[earlier] + " and " + options.backends[i] + " are both called " +
+             name + "; leave one out, or rename one of the files");
+    }
+  }
+  return {.devices = devices, .allow = options.allow, .max_threads = options.threads};
 }
 
 std::vector<std::string> left_out_backends(const Context& context, const Options& options) {

@@ -135,6 +135,7 @@ void add_rooflines(ModelProfile& profile, const std::vector<std::string>& elsewh
   for (KernelProfile& k : profile.kernels) {
     if (std::ranges::count(elsewhere, k.device) != 0 || (k.device.empty() && !elsewhere.empty()))
       continue;
+    if (k.flops == 0 && k.bytes == 0) continue;
     k.roofline_ms = std::max(k.flops / profile.peak_gflops, k.bytes / profile.bandwidth) / 1e6;
   }
 }

@@ -15,8 +15,8 @@ struct KernelProfile {
   std::vector<std::string> ops = {};
   size_t calls = 0;
   double flops = 0;
-  double bytes = 0;
-  double ms = 0;  // The median of the runs.
+  double bytes = 0;  // 0 if they are unknown.
+  double ms = 0;     // The median of the runs.
   // The longer of its flops at the peak and its bytes at the bandwidth. Only for the host's cores.
   std::optional<double> roofline_ms = {};
 };

@@ -16,6 +16,12 @@ double sampled_position(int64_t mapping, double i, double in, double out, double
   }
 }
 
+// How far from its centre a position gathers, in elements of x.
+double reach_of(const Node& node, int64_t axis) {
+  const double scale = node.floats("scales")[axis];
+  return node.flag("antialias") && scale < 1 ? 1 / scale : 1;
+}
+
 // The terms of each position along one axis. One of no weight is left out, so that an infinity
 // beside a position cannot make it NaN.
 struct AxisFilter {
@@ -28,11 +34,13 @@ struct AxisFilter {
 
   AxisFilter(const Node& node, int64_t axis, int64_t x_length, int64_t inner) {
     const double scale = node.floats("scales")[axis];
-    const double reach = node.flag("antialias") && scale < 1 ? 1 / scale : 1;
+    const double reach = reach_of(node, axis);
     const auto in = static_cast<double>(x_length);
     const int64_t out = node.output().shape[axis];
     const int64_t mapping = node.integer("mapping");
     const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
+    samples.reserve(out * taps);
+    starts.reserve(out + 1);
     for (int64_t i = 0; i < out; ++i) {
       const double centre =
           sampled_position(mapping, static_cast<double>(i), in, static_cast<double>(out), scale);
@@ -103,6 +111,16 @@ View resize_axis(Plan& plan, const Node& node, const View& x, const Ints& order,
 }
 
 }  // namespace
+
+bool has_small_filters(const Node& node) {
+  const Sizes sizes = sdk::shape(node.output());
+  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
+    const bool stays = sizes[axis] == node.input(0).shape[axis] && node.floats("scales")[axis] == 1;
+    if (!stays && static_cast<double>(sizes[axis]) * 2 * reach_of(node, axis) > 1 << 26)
+      return false;
+  }
+  return true;
+}
 
 View lower_linear_resize(Plan& plan, const Node& node, const Views& in) {
   const Ints order = in[0].order();

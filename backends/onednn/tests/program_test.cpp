@@ -3,6 +3,7 @@
 #include <xmmintrin.h>
 
 #include <catch2/matchers/catch_matchers.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 #include <cstdlib>
 #include <set>
 #include <thread>
@@ -119,7 +120,7 @@ TEST_CASE("a run can be cancelled between the steps of one program") {
   CHECK(same(executable.run(stream, t.inputs)[0].to_doubles(), t.expected()));
 }
 
-TEST_CASE("it declines only functions, sums and sorting in f64") {
+TEST_CASE("of small nodes it declines only functions, sums and sorting in f64") {
   std::string declined;
   for (uint64_t i = 0; const sw_op_info* op = sw_op_at(i); ++i) {
     if (op->op == SW_OP_CONSTANT || (op->traits & SW_TRAIT_CONTROL) != 0) continue;
@@ -142,6 +143,18 @@ TEST_CASE("it declines only functions, sums and sorting in f64") {
         "max_pool avg_pool sigmoid silu gelu softplus mean softmax log_softmax layer_norm "
         "rms_norm group_norm batch_norm attention top_k normal lstm gru max_pool_grad "
         "avg_pool_grad batch_norm_grad ");
+}
+
+TEST_CASE("it declines a resize whose table of weights would pass a gibibyte") {
+  Trial t;
+  t.output(apply(SW_OP_RESIZE, {t.input({2})},
+                 {{"sizes", Shape{int64_t{1} << 26}},
+                  {"scales", Numbers{1 << 25}},
+                  {"interpolation", int64_t{SW_INTERPOLATE_LINEAR}},
+                  {"mapping", int64_t{SW_MAP_HALF_PIXEL}},
+                  {"rounding", int64_t{SW_ROUND_HALF_TO_EVEN}},
+                  {"antialias", false}}));
+  CHECK_THROWS_WITH(t.compile(), Catch::Matchers::ContainsSubstring("2^26 weights"));
 }
 
 TEST_CASE("weights are packed once, shared by programs, and not held as well") {

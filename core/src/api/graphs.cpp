@@ -53,8 +53,8 @@ const Node& add_given_node(Graph& graph, const sw_node_args& args) {
 Trace read_trace(const Graph& graph, const sw_trace& trace) {
   return {
       trace.first_node,
-      graph.own_all(need_list(trace.inputs, trace.input_count, "parameters"), "a body's parameter"),
-      graph.own_all(need_list(trace.outputs, trace.output_count, "results"), "a body's result")};
+      graph.own_all(need_list(trace.inputs, trace.input_count, "inputs"), "a body's input"),
+      graph.own_all(need_list(trace.outputs, trace.output_count, "outputs"), "a body's output")};
 }
 
 }  // namespace

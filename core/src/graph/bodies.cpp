@@ -14,7 +14,7 @@ constexpr size_t max_body_nodes = size_t{1} << 22U;
 std::shared_ptr<const Definitions> measured(Definitions whole) {
   for (const auto& body : whole.bodies) {
     for (const Node& node : body->nodes()) {
-      if (node.is_parameter()) invalid("a body depends on a parameter that is not its own");
+      if (node.is_parameter()) invalid("a body depends on a body input that is not its own");
       const Definitions* inner = node.definitions.get();
       whole.depth = std::max(whole.depth, inner != nullptr ? inner->depth + 1 : 1);
       whole.expanded_nodes += inner != nullptr ? inner->expanded_nodes + 1 : 1;

@@ -169,6 +169,20 @@ def test_bench_profiles_each_kernel_against_its_roofline(shell):
     first, second = json.loads((shell.folder / "t.json").read_text())["traceEvents"]
     assert (first["name"], first["ph"], second["name"]) == ("matmul", "X", "erf")
     assert 0 < first["ts"] + first["dur"] <= second["ts"]
+    assert second["args"] == {"nodes": ["squash"], "ops": ["erf"]}
+
+
+def test_bench_checks_its_report_paths_before_it_runs(shell, rounding):
+    before = (shell.folder / rounding).read_bytes()
+    assert "overwrite the model" in shell.refusal("bench", rounding, "--json", f"./{rounding}")
+    assert (shell.folder / rounding).read_bytes() == before
+    done = shell.run("bench", rounding, "--trace", "missing/t.json", status=2)
+    assert ("cannot write" in done.stderr, done.stdout) == (True, "")
+
+
+def test_two_backends_of_one_name_are_refused(shell, rounding):
+    flags = ["--backends", "reference,reference"]
+    assert "both called reference" in shell.refusal("explain", rounding, *flags)
 
 
 def test_long_work_shows_progress_on_a_terminal_alone(shell):

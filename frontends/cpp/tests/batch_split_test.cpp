@@ -156,7 +156,8 @@ TEST_CASE_METHOD(OnReference, "a batch that is split three ways, unevenly, train
 
 TEST_CASE_METHOD(OnReference, "a split or a preference needs its devices") {
   options.split = 2;
-  CHECK_THROWS_WITH(nn::Predictor(context, weights, {}, options), ContainsSubstring("2 ways"));
+  const nn::Model same = [](const nn::Scope&, const Values& inputs) { return inputs; };
+  CHECK_THROWS_WITH(nn::Predictor(context, weights, same, options), ContainsSubstring("2 ways"));
   const Graph graph;
   prefer_device(graph, 1);
   graph.output("", -graph.input("", SW_F32, {}));

@@ -1,5 +1,6 @@
 """What NumPy's own functions do with a traced value: those that Samewise also has add nodes."""
 
+import inspect
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -60,11 +61,19 @@ def call_ufunc(
     return _FUNCTIONS[name](*numbers)
 
 
+def _check_arguments(name: str, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> None:
+    try:
+        inspect.signature(_FUNCTIONS[name]).bind(*arguments, **options)
+    except TypeError as error:
+        raise TracingError(f"this use of numpy.{name} cannot be traced: {error}") from None
+
+
 def call_function(
     function: Callable[..., Any], arguments: tuple[Any, ...], options: Mapping[str, Any]
 ) -> Any:
     name, is_tracing = function.__name__, _trace.state.trace is not None
     if is_tracing and function.__module__ == "numpy" and name in _FUNCTIONS:
+        _check_arguments(name, arguments, options)
         return _FUNCTIONS[name](*arguments, **options)
     # NumPy's own code reads a shape or a Constant, and says so if it needs a value's elements.
     return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)

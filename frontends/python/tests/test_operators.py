@@ -162,6 +162,7 @@ def test_a_traced_index_out_of_range_takes_the_nearest_element_of_its_own_axis()
         (lambda x: np.asarray(x), sw.TracingError, "no elements"),
         (lambda x: np.linalg.norm(x), sw.TracingError, "no elements"),
         (lambda x: np.cbrt(x), sw.TracingError, "numpy.cbrt"),
+        (lambda x: np.sum(x, where=True), sw.TracingError, "numpy.sum.*'where'"),
         (lambda x: operator.iadd(X.copy(), x), sw.TracingError, "written into an array"),
         (lambda x: sw.round(x, "up"), ValueError, "half_to_even"),
         (lambda x: sw.apply("softmax", x), ValueError, "axis"),
