@@ -144,6 +144,9 @@ void add_matmuls(Catalogue& catalogue) {
                 data::random(), Level::quick);
   catalogue.add(SW_OP_MATMUL, SW_F32, with_result(matrices("huge", {}, 520, 530, 515), SW_F32),
                 data::random(), Level::full);
+  // More weights than a cache holds, which a backend may keep in a narrower form.
+  catalogue.add(SW_OP_MATMUL, SW_F32, with_result(matrices("decoder", {}, 1, 3072, 4096), SW_F32),
+                data::random(), Level::full, Presentation::constants);
   add_integer_forms(catalogue, SW_OP_MATMUL, probed[0], {13}, {19}, true);
   add_integer_forms(catalogue, SW_OP_MATMUL, probed[1], {64}, {64}, false);
   add_integer_forms(catalogue, SW_OP_MATMUL, probed[2], {9}, {9}, false);

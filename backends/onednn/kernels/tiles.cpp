@@ -43,7 +43,9 @@ TileKernels tile_table() {
 #endif
 #if HWY_TARGET == HWY_AVX3
   if (library_uses(dnnl_cpu_isa_avx512_core_bf16)) {
-    table.has_bf16_dots = true;
+    // On Intel's cores with AVX512_FP16, vdpbf16ps gives half the products per second of an FMA.
+    table.has_fast_bf16_dots =
+        __builtin_cpu_is("intel") == 0 || !library_uses(dnnl_cpu_isa_avx512_core_fp16);
     table.by_arithmetic[static_cast<size_t>(Arithmetic::bf16_dots)] = multiply_tile<DotTerms>;
   }
 #endif

@@ -77,7 +77,7 @@ struct TileKernels {
   int64_t panel_width;
   // The largest size of a weight with which `quads` is exact; without VNNI, pairs saturate.
   int64_t largest_quad_weight;
-  bool has_bf16_dots;  // Or they are emulated.
+  bool has_fast_bf16_dots;  // Not emulated, and faster than f32.
   std::array<void (*)(const Tile&), 7> by_arithmetic;
   // Winograd's F(4, 3) on runs of `count` floats, which are a step apart: the input's transform,
   // the result's, and the result's with the epilogue. The last gives whether all sums were finite.

@@ -25,7 +25,7 @@ Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows) {
     return Arithmetic::floats;
   }
   if (plan.library.products == Products::own_bf16) return Arithmetic::bf16_dots;
-  if (tile_kernels().has_bf16_dots) {
+  if (tile_kernels().has_fast_bf16_dots) {
     // Rounding x takes a pass, which few columns do not repay. AMX is faster for many rows.
     const bool gains = w.shape.back() >= 32 && w.count() >= 2048 && (rows <= 32 || !plan.narrows);
     return gains ? Arithmetic::bf16_dots : Arithmetic::floats;
