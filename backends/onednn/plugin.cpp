@@ -126,10 +126,9 @@ class Program : public sdk::Program {
   std::vector<bool> reuses_;
 };
 
-// The own kernels have been measured against oneDNN's only without AVX-512.
 Products chosen_products(sdk::Options& options) {
   const std::optional<std::string> choice = options.take("products");
-  if (!choice) return library_uses_avx512() ? Products::library : Products::own;
+  if (!choice) return Products::own;
   if (choice == "library") return Products::library;
   if (choice == "own") return Products::own;
   if (choice == "own_bf16") return Products::own_bf16;

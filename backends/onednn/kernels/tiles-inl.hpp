@@ -133,6 +133,14 @@ class Sums {
     }
   }
 
+  // One panel is a single stream, too few for the CPU's own prefetch to use all the bandwidth.
+  static HWY_INLINE void fetch_two_lines_a_page_on(const float* line) {
+    HWY_UNROLL(8)
+    for (int64_t c = 0; c < 2 * panel_width; c += 16) {
+      asm volatile("prefetcht0 4096(%0)" : : "r"(line + c));
+    }
+  }
+
   static HWY_INLINE V load(const float* words) {
     return hn::LoadU(Tag<Lane>(), reinterpret_cast<const Lane*>(words));
   }
@@ -223,6 +231,8 @@ class Sums {
           __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
           ahead += pace;
           asm("" : "+r"(ahead));  // Or the compiler works its last value out anew.
+        } else if constexpr (Width == 4 && panel_vectors == 4) {
+          fetch_two_lines_a_page_on(line);
         }
         add_term(i, line);
         add_term(i + 1, line + panel_width);
