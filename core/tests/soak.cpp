@@ -74,7 +74,7 @@ std::vector<CompileOptions> cpu_backends(const Context& context) {
 std::vector<Task> core_tasks(const Context& context, const Network& network) {
   std::vector<Task> tasks;
   for (const CompileOptions& options : cpu_backends(context)) {
-    const auto add = [&](const char* name, auto run) {
+    const auto add = [&](const char* name, const auto& run) {
       tasks.push_back({name + (" on " + options.devices[0].name()), run});
     };
     std::vector<Graph> graphs;

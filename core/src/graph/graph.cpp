@@ -95,7 +95,7 @@ const char* sw_graph::keep_name(std::string_view name) {
 }
 
 template <class ResultTypes>
-const Node& sw_graph::append(Operation operation, std::string_view name, const Values& operands,
+const Node& sw_graph::append(Operation&& operation, std::string_view name, const Values& operands,
                              const ResultTypes& results) {
   constexpr size_t max_nodes = size_t{1} << 24U;
   const size_t count = (nodes_.empty() ? 0 : nodes_.back().expanded_count) + 1 +
@@ -166,7 +166,7 @@ const Value& sw_graph::add_parameter(const Type& type) {
 
 const Node& sw_graph::add_copy(const Node& node, std::string_view name, const Values& operands) {
   const auto type_of = [](const Value* value) -> const Type& { return value->type; };
-  return append(node, name, operands, std::views::transform(node.results, type_of));
+  return append(Operation(node), name, operands, std::views::transform(node.results, type_of));
 }
 
 void sw_graph::rewind(const Mark& mark) {

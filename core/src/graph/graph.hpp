@@ -178,7 +178,7 @@ struct sw_graph {
  private:
   Value& add_value(const Type& type);
   template <class ResultTypes>
-  const Node& append(Operation operation, std::string_view name, const Values& operands,
+  const Node& append(Operation&& operation, std::string_view name, const Values& operands,
                      const ResultTypes& results);
   const Node& append_checked(Operation operation, std::string_view name, const Values& operands,
                              const samewise::core::Types& results);
