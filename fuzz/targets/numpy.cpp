@@ -2,6 +2,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "files/formats.hpp"
@@ -14,11 +16,23 @@ namespace {
 
 using namespace std::string_literals;
 
+bool is_same_number(double a, double b) {
+  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+}
+
+// NumPy has no bf16 or 8-bit floats, so those must come back as the same numbers in f32.
+bool is_kept(const Tensor& tensor, const Tensor& again) {
+  if (again.shape() != tensor.shape()) return false;
+  if (tensor.dtype() == SW_BF16 || dtype_name(tensor.dtype()).starts_with("f8")) {
+    return again.dtype() == SW_F32 &&
+           std::ranges::equal(tensor.to_doubles(), again.to_doubles(), is_same_number);
+  }
+  return again.dtype() == tensor.dtype() && onnx::content_of(again) == onnx::content_of(tensor);
+}
+
 void check_numpy_tensor(const Tensor& tensor) {
-  const Tensor again = onnx::parse_npy(onnx::format_npy(tensor));
   const Tensor plain = tensor.plain();
-  expect(again.dtype() == tensor.dtype() && again.shape() == tensor.shape() &&
-             onnx::content_of(again) == onnx::content_of(plain),
+  expect(is_kept(plain, onnx::parse_npy(onnx::format_npy(tensor))),
          "a tensor changed when it was written and read again");
   expect(tensor.dtype() != SW_BOOL || onnx::content_of(plain).find_first_not_of("\0\1"s) == ~0UL,
          "a bool is neither 0 nor 1");
@@ -69,8 +83,9 @@ Inputs npy_seeds() {
     seeds.push_back(npy_file(3, type, "True", "3L, 0L, 2L", 0));
     seeds.push_back(npy_file(1, type, "False", "", size));
   }
-  // Two .pb files. The second has a text whose false length must take no memory.
-  seeds.insert(seeds.end(), {"\x08\x02\x10\x02\x4A\x02xy", "\x32\xFF\xFF\xFF\x20"});
+  // Three .pb files: of u8, of bf16, and with a text whose false length must take no memory.
+  seeds.insert(seeds.end(),
+               {"\x08\x02\x10\x02\x4A\x02xy", "\x28\x21\x10\x10", "\x32\xFF\xFF\xFF\x20"});
   return seeds;
 }
 
