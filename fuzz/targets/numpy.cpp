@@ -20,10 +20,12 @@ bool is_same_number(double a, double b) {
   return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
 }
 
-// NumPy has no bf16 or 8-bit floats, so those must come back as the same numbers in f32.
+// NumPy has no bf16 or 8-bit floats, so those are written as the same numbers in f32.
+bool is_widened(sw_dtype dtype) { return dtype == SW_BF16 || dtype_name(dtype).starts_with("f8"); }
+
 bool is_kept(const Tensor& tensor, const Tensor& again) {
   if (again.shape() != tensor.shape()) return false;
-  if (tensor.dtype() == SW_BF16 || dtype_name(tensor.dtype()).starts_with("f8")) {
+  if (is_widened(tensor.dtype())) {
     return again.dtype() == SW_F32 &&
            std::ranges::equal(tensor.to_doubles(), again.to_doubles(), is_same_number);
   }
@@ -32,6 +34,11 @@ bool is_kept(const Tensor& tensor, const Tensor& again) {
 
 void check_numpy_tensor(const Tensor& tensor) {
   const Tensor plain = tensor.plain();
+  // The sizes of an empty tensor may be within the limit of bytes in its own type, but not in f32.
+  if (is_widened(tensor.dtype()) && !succeeds([&] { Tensor::empty(SW_F32, tensor.shape()); })) {
+    expect(!succeeds([&] { onnx::format_npy(tensor); }), "an unreadable file was written");
+    return;
+  }
   expect(is_kept(plain, onnx::parse_npy(onnx::format_npy(tensor))),
          "a tensor changed when it was written and read again");
   expect(tensor.dtype() != SW_BOOL || onnx::content_of(plain).find_first_not_of("\0\1"s) == ~0UL,
