@@ -90,9 +90,11 @@ Inputs npy_seeds() {
     seeds.push_back(npy_file(3, type, "True", "3L, 0L, 2L", 0));
     seeds.push_back(npy_file(1, type, "False", "", size));
   }
-  // Three .pb files: of u8, of bf16, and with a text whose false length must take no memory.
+  // Files in .pb: of u8, of bf16, and with a text whose false length must take no memory, also
+  // where it lies in a message of a false length.
   seeds.insert(seeds.end(),
-               {"\x08\x02\x10\x02\x4A\x02xy", "\x28\x21\x10\x10", "\x32\xFF\xFF\xFF\x20"});
+               {"\x08\x02\x10\x02\x4A\x02xy", "\x28\x21\x10\x10", "\x32\xFF\xFF\xFF\x20",
+                "\x6A\xFF\xFF\xFF\x7F\x0A\xFF\xFF\xFF\x20" + std::string(32, 'x')});
   return seeds;
 }
 

@@ -71,7 +71,8 @@ bool parse_into(google::protobuf::MessageLite& message, std::string_view content
   if (content.size() > std::numeric_limits<int>::max()) {
     unsupported("it has {} bytes to parse; protobuf's limit is 2 GiB", content.size());
   }
-  return message.ParseFromArray(content.data(), static_cast<int>(content.size()));
+  return has_whole_fields(content) &&
+         message.ParseFromArray(content.data(), static_cast<int>(content.size()));
 }
 
 std::string element_type_name(int32_t type) {

@@ -185,6 +185,15 @@ std::string strip(Message kind, std::string_view rest, std::string_view file) {
 
 }  // namespace
 
+bool has_whole_fields(std::string_view message) {
+  try {
+    while (!message.empty()) take_field(message);
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
+
 void check_extent(std::string_view content) {
   if (const size_t nodes = count_nodes(Message::model, content, 0, 0); nodes > most_model_nodes) {
     unsupported("it has {} nodes; the limit is {}", nodes, most_model_nodes);

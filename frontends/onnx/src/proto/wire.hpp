@@ -13,6 +13,10 @@ inline constexpr std::string_view own_length_key = "samewise.length";
 // In the file, and again once functions are in the place of their calls.
 inline constexpr size_t most_model_nodes = size_t{1} << 22U;
 
+// Whether each field of a message ends inside it. Protobuf believes an inner message's length, and
+// reserves memory for the texts that would fit in that.
+bool has_whole_fields(std::string_view message);
+
 // Throws if the ModelProto has too many nodes, or nests too deeply. Protobuf would first take some
 // hundred bytes for each node, and would not say why it fails.
 void check_extent(std::string_view content);
