@@ -111,9 +111,6 @@ Kernel exact_kernel(sw_op op, int64_t mode) {
   }
 }
 
-using Words = Tag<uint32_t>;
-using HalfWords = hn::Rebind<uint16_t, Words>;
-
 template <bool IsBrain>
 void widen_loop(const void* x, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
   for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
@@ -125,15 +122,6 @@ void widen_loop(const void* x, const void* /*b*/, const void* /*c*/, void* out, 
       at.store(hn::PromoteTo(Tag<float>(), hn::BitCast(halves, bits)), out);
     }
   });
-}
-
-// In integers, since the CPU's own conversion flushes subnormals.
-HWY_INLINE auto narrow_to_bf16(Floats x) {
-  const auto bits = hn::BitCast(Words(), x);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), all<uint32_t>(1));
-  const auto rounded = hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, all<uint32_t>(0x7FFF))));
-  const auto is_nan = hn::RebindMask(Words(), hn::IsNaN(x));
-  return hn::TruncateTo(HalfWords(), hn::IfThenElse(is_nan, all<uint32_t>(0x7FC0), rounded));
 }
 
 inline Kernel conversion(sw_dtype from, sw_dtype to) {

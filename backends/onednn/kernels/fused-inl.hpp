@@ -46,12 +46,6 @@ HWY_INLINE Floats power_3_4(Floats x) {
   return hn::Mul(root, hn::Sqrt(root));
 }
 
-HWY_INLINE auto bf16_operand(Floats x) {
-  const Floats largest = all(0x1.FEp127F);
-  const auto is_large = hn::And(hn::Gt(hn::Abs(x), largest), hn::IsFinite(x));
-  return narrow_to_bf16(hn::IfThenElse(is_large, hn::CopySignToAbs(largest, x), x));
-}
-
 inline Kernel fused(FusedOp op) {
   using V = Floats;
   switch (op) {

@@ -73,6 +73,7 @@ struct HalfTerms {
 // The upper halves and then the lower, which is the order of vdpbf16ps.
 struct WidenedTerms {
   using Lane = float;
+  static HWY_INLINE auto rounded(Floats sum) { return bf16_operand(sum); }
 };
 
 #if HWY_TARGET == HWY_AVX3
@@ -81,6 +82,15 @@ struct DotTerms {
   static HWY_INLINE Floats add(Floats x, Floats w, Floats sum) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
     return sum;
+  }
+  // As bf16_operand, but subnormals become the zeros that vdpbf16ps takes them for.
+  static HWY_INLINE auto rounded(Floats sum) {
+    constexpr int smaller_size_with_first_sign = 2;
+    const auto held = _mm512_mask_range_ps(sum.raw, hn::IsFinite(sum).raw, sum.raw,
+                                           all(largest_bf16).raw, smaller_size_with_first_sign);
+    hn::Vec<HalfWords> halves;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(held));
+    return halves;
   }
 };
 #endif
@@ -276,6 +286,10 @@ class Sums {
         each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Min(high, hn::Max(low, sum)); });
       }
     }
+    if constexpr (requires(V sum) { Terms::rounded(sum); }) {
+      if (tile.rounded[0] != nullptr) store_rounded(tile, column, part);
+      if (tile.out[0] == nullptr) return;
+    }
     float* out[Rows];
     HWY_UNROLL(6)
     for (int r = 0; r < Rows; ++r) out[r] = tile.out[r] + column;
@@ -287,6 +301,17 @@ class Sums {
     }
     each([&](V& sum, int r, int64_t c)
              HWY_ATTR { hn::StoreU(sum, Tag<Lane>(), reinterpret_cast<Lane*>(out[r] + c)); });
+  }
+
+  HWY_INLINE void store_rounded(const Tile& tile, size_t column, size_t part) {
+    uint16_t* out[Rows];
+    HWY_UNROLL(6)
+    for (int r = 0; r < Rows; ++r) out[r] = tile.rounded[r] + column;
+    each([&](V& sum, int r, int64_t c) HWY_ATTR {
+      const auto halves = Terms::rounded(sum);
+      part != 0 ? hn::StoreN(halves, HalfWords(), out[r], part)
+                : hn::StoreU(halves, HalfWords(), out[r] + c);
+    });
   }
 
   V sums_[Rows][Width];

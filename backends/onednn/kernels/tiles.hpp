@@ -49,6 +49,8 @@ struct Tile {
   const float* bias = nullptr;
   std::array<const float*, most_rows> start{};  // All null, or none. It may be `out`.
   std::array<float*, most_rows> out{};
+  // A bf16 arithmetic may also write its results as the operand of another. Then `out` may be null.
+  std::array<uint16_t*, most_rows> rounded{};
   const Bounds* clamp = nullptr;
   // While it reads a panel, it prefetches the like of it at this address, this many bytes further
   // for each two terms.

@@ -18,6 +18,7 @@
 HWY_BEFORE_NAMESPACE();
 #include "kernels/lanes-inl.hpp"
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/exact-inl.hpp"
 
 #include "kernels/batch-inl.hpp"

@@ -56,10 +56,13 @@ struct Step {
   std::vector<const sw_node*> nodes = {};  // For the profile.
 
   bool is_copy = false;
+  bool is_rounding = false;                    // Of its one read, to the operand of a bf16 product.
   std::shared_ptr<const Tape> tape = nullptr;  // Of a chain.
   std::shared_ptr<const ProductJob> product = nullptr;
   // One step that does this one and then `next`, a copy or a chain that alone reads its result.
   std::function<std::optional<Step>(const Step& next)> merge = nullptr;
+  // This step, if it can also write what that rounding of its result would.
+  std::function<std::optional<Step>(const Step& rounding, bool is_sole_reader)> absorb = nullptr;
 };
 
 }  // namespace samewise::onednn

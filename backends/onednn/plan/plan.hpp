@@ -80,7 +80,7 @@ class Plan {
   std::multimap<int, std::pair<View, View>> copies_;  // What `once` has made, by source buffer.
 };
 
-// Merges each step that can with the one reader of its result.
+// Merges each step that can with the one reader of its result, or with its rounding to bf16.
 void merge_steps(const std::vector<Buffer>& buffers, std::vector<Step>& steps);
 
 // Gives each workspace buffer its place, and returns the bytes that all need. Buffers share memory

@@ -40,7 +40,11 @@ View operand_for(Plan& plan, Arithmetic arithmetic, const View& x, const Ints& o
   return plan.once(x, SW_BF16, order, [&] {
     Chain chain(plan, x.shape);
     const Term rounded = chain.apply(FusedOp::bf16_operand, SW_BF16, {chain.read(x)});
-    return plan.dense(chain.write(rounded, order, "round to bf16"), order);
+    const size_t steps_before = plan.steps.size();
+    const View written = chain.write(rounded, order, "round to bf16");
+    if (plan.steps.size() > steps_before)
+      plan.steps.back().is_rounding = plan.steps.back().reads.size() == 1;
+    return plan.dense(written, order);
   });
 }
 

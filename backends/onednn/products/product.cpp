@@ -54,13 +54,26 @@ std::optional<ProductJob> followed_by(ProductJob job, const Step& next, uint64_t
   return job;
 }
 
+std::optional<ProductJob> with_rounding(ProductJob job, const Step& rounding, bool is_sole_reader) {
+  const View& y = job.product.y;
+  const Realignment realignment(y, rounding.reads[0]);
+  View& rounded = job.rounded.emplace(rounding.writes[0]);
+  if (!realignment.apply(rounded)) return std::nullopt;
+  for (int64_t axis = 0; axis < y.rank(); ++axis) {
+    if (y.shape[axis] > 1 && rounded.strides[axis] != y.strides[axis]) return std::nullopt;
+  }
+  job.writes_y = !is_sole_reader;
+  return job;
+}
+
 Step step_of(const Plan& plan, ProductJob made) {
   const auto job = std::make_shared<const ProductJob>(std::move(made));
   const Product& product = job->product;
-  Step step{.writes = {product.y},
-            .run = [job](const Frame& frame) { job->run(frame); },
+  Step step{.run = [job](const Frame& frame) { job->run(frame); },
             .scratch_size = job->scratch_size(),
             .product = job};
+  if (job->writes_y) step.writes.push_back(product.y);
+  if (job->rounded) step.writes.push_back(*job->rounded);
   if (product.addend) step.reads.push_back(*product.addend);
   if (job->tape) {
     for (const Tape::Load& load : job->tape->loads) step.reads.push_back(*load.source.view);
@@ -74,6 +87,14 @@ Step step_of(const Plan& plan, ProductJob made) {
     for (const Tape::Load& load : job->tape->uniforms) {
       if (load.source.view) step.reads.push_back(*load.source.view);
     }
+  }
+  if (job->rounded) return step;
+  if (is_bf16(product.arithmetic) && !job->tape) {
+    step.absorb = [job, &plan](const Step& rounding, bool is_sole_reader) -> std::optional<Step> {
+      std::optional<ProductJob> both = with_rounding(*job, rounding, is_sole_reader);
+      if (!both) return std::nullopt;
+      return step_of(plan, std::move(*both));
+    };
   }
   step.merge = [job, &plan](const Step& next) -> std::optional<Step> {
     std::optional<ProductJob> merged = followed_by(*job, next, plan.threads);

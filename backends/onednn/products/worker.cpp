@@ -12,20 +12,22 @@ enum Table : uint8_t { x_table, y_table, addend_table, partial_table, load_table
 int64_t table_length(const Schedule& schedule) { return schedule.most_rows + Tile::most_rows; }
 
 // A block's rows in one tensor.
-struct Rows {
-  float* first = nullptr;
+template <class Element>
+struct RowsOf {
+  Element* first = nullptr;
   const int64_t* offsets = nullptr;
   int64_t column_step = 0;
 
   template <class Pointer>
   void point(std::array<Pointer, Tile::most_rows>& pointers, int64_t row, int64_t column) const {
-    float* const base = first + column * column_step;
+    Element* const base = first + column * column_step;
     const int64_t* const from = offsets + row;
 #pragma GCC unroll 6
     for (int r = 0; r < Tile::most_rows; ++r)
       pointers[r] = reinterpret_cast<Pointer>(base + from[r]);
   }
 };
+using Rows = RowsOf<float>;
 
 // A worker's scratch memory: the tape's registers, the tables, and the sums between two chunks.
 struct ScratchLayout {
@@ -228,12 +230,14 @@ class ProductWorker {
     start_ = !is_first         ? partial
              : product_.addend ? rows_of(*product_.addend, addend_table)
                                : Rows{};
-    out_ = !is_last                        ? partial
-           : terms_ && !finishes_in_place_ ? Rows{}
-                                           : rows_of(product_.y, y_table);
+    const bool writes_y = job_.writes_y && (!terms_ || finishes_in_place_);
+    out_ = !is_last ? partial : writes_y ? rows_of(product_.y, y_table) : Rows{};
+    rounded_ = {};
+    if (is_last && job_.rounded) rounded_ = {corner<uint16_t>(*job_.rounded, 0), table(y_table), 1};
     // The rows below a tile will soon be needed in the addend or the result, and may have been left
     // in another core's cache.
-    const bool writes_words = is_last && product_.y.element_size() == sizeof(float);
+    const bool writes_words =
+        is_last && job_.writes_y && product_.y.element_size() == sizeof(float);
     soon_ = is_first && product_.addend ? start_
             : writes_words              ? rows_of(product_.y, y_table)
                                         : Rows{};
@@ -242,6 +246,8 @@ class ProductWorker {
     tile_.clamp = is_last && product_.clamp ? &*product_.clamp : nullptr;
     tile_.start[0] = nullptr;
     tile_.soon[0] = 0;
+    tile_.out[0] = nullptr;
+    tile_.rounded[0] = nullptr;
   }
 
   void run_rows(int64_t row, uintptr_t ahead) {
@@ -254,8 +260,9 @@ class ProductWorker {
       x_.point(tile_.x, row, column);
       if (start_.first != nullptr) start_.point(tile_.start, row, column);
       if (soon_.first != nullptr) soon_.point(tile_.soon, row + tile_.rows, column);
-      if (out_.first != nullptr) {
-        out_.point(tile_.out, row, column);
+      if (rounded_.first != nullptr) rounded_.point(tile_.rounded, row, column);
+      if (out_.first != nullptr) out_.point(tile_.out, row, column);
+      if (out_.first != nullptr || !terms_) {
         multiply_(tile_);
         if (finishes_in_place_) run_tape_in_place();
         continue;
@@ -328,7 +335,8 @@ class ProductWorker {
   int64_t* tables_;
   float* partial_sums_;
   Schedule::Item item_;
-  Rows x_, start_, out_, soon_;  // With no `out_`, the sums go to the tape's register.
+  Rows x_, start_, out_, soon_;  // With no `out_`, a tape's register takes the sums.
+  RowsOf<uint16_t> rounded_;
   const float* bias_ = nullptr;
   const float* weights_ = nullptr;  // Of the item.
   Tile tile_;

@@ -30,7 +30,10 @@ void note_line(uint32_t /*level*/, const char* text) {
   if (line.starts_with("onednn: step ")) {
     const std::string step = after("step ");
     spy.notes.steps.push_back(step.substr(0, step.find(" [")));
-    if (step.ends_with("]")) spy.notes.implementations.push_back(after(" ["));
+    if (step.find(" [") != step.npos) {
+      const std::string rest = after(" [");
+      spy.notes.implementations.push_back(rest.substr(0, rest.find(']') + 1));
+    }
   }
   if (line.starts_with("onednn: packed ")) ++spy.notes.packings;
   if (line.ends_with("starting again")) ++spy.notes.restarts;

@@ -60,6 +60,32 @@ TEST_CASE("products that share an operand round it once") {
   CHECK(std::ranges::count(notes().steps, "round to bf16") == 1);
 }
 
+TEST_CASE("a bf16 product rounds its result for the next one, with or without other readers") {
+  for (const int64_t columns : {2, 24, 122}) {
+    for (const bool has_other_reader : {false, true}) {
+      CAPTURE(columns, has_other_reader);
+      Trial t;
+      const Value x = t.input({2, 100, 5, 4});
+      const Value y = clip(conv(x, t.constant({columns, 100, 3, 3}), keeps_size), -200.0, 200.0);
+      const Value z = conv(y, t.constant({columns, columns, 1, 1}));
+      check_in_bf16(t, has_other_reader ? z + y : z, 2);
+      CHECK(std::ranges::count(notes().steps, "round to bf16") == 1);
+    }
+  }
+}
+
+TEST_CASE("a product that rounds its result gives the nearest bf16, and a finite one if it was") {
+  const Numbers given = {1 + 0x1p-8, 1 + 0x3p-9, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
+  const Numbers rounded = {1, 1 + 0x1p-7, 0x1.FEp127, -0x1.FEp127, INFINITY, -INFINITY, NAN};
+  Numbers pairs;
+  for (const double x : given) pairs.insert(pairs.end(), {x, 0});
+  Trial t;
+  const Value zeros = matmul(t.input({7, 2}, Numbers(14, 0)), t.constant({2, 2}));
+  t.output(matmul(zeros + t.input({7, 2}, pairs), t.constant({2, 1}, {1, 1})));
+  CHECK(same(t.run(t.compile_on(always_bf16(), SW_ALLOW_BF16)), rounded));
+  CHECK(std::ranges::count(notes().steps, "round to bf16") == 1);
+}
+
 TEST_CASE("a bf16 operand is the nearest one, and finite if it was, and only when allowed") {
   const Numbers given = {1 + 0x1p-8, 1 + 0x3p-9, FLT_MAX, -FLT_MAX, INFINITY, NAN};
   const Numbers rounded = {1, 1 + 0x1p-7, 0x1.FEp127, -0x1.FEp127, INFINITY, NAN};
