@@ -90,12 +90,24 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
   if (arithmetic == Arithmetic::floats) {
     const Ints& result = transposed ? conv.input : conv.output;
     arithmetic = float_arithmetic(plan, window_weights(kernel, arithmetic, transposed),
-                                  sdk::element_count(result) / result[1]);
+                                  sdk::element_count(result) / result[1], conv.groups == 1);
   }
   if (is_bf16(arithmetic)) return arithmetic;
   const bool is_own =
       plan.library.prefers_own || (!transposed && suits_winograd(plan, conv, kernel));
   return is_own && !plan.narrows ? std::optional(arithmetic) : std::nullopt;
+}
+
+// The bf16 form reads channels in pairs, so an odd count gets one of zeros.
+View own_operand(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, const View& x) {
+  if (!is_bf16(arithmetic) || x.shape[1] % 2 == 0) {
+    return operand_for(plan, arithmetic, x, conv.channels_last());
+  }
+  Ints shape = x.shape;
+  ++shape[1];
+  const Ints none(shape.size(), 0);
+  return padded(plan, operand_for(plan, arithmetic, x, x.order()), filled(plan, SW_BF16, shape, 0),
+                conv.channels_last(), none, none);
 }
 
 std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& conv,
@@ -105,7 +117,7 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
   const View weights = window_weights(kernel, arithmetic, transposed);
   const std::optional<View> panels = float_panels(plan, arithmetic, weights, epilogue.scale);
   if (!panels) return std::nullopt;
-  const View x = operand_for(plan, arithmetic, conv.data(in[0]), conv.channels_last());
+  const View x = own_operand(plan, conv, arithmetic, conv.data(in[0]));
   const View y = plan.allocate(SW_F32, transposed ? conv.input : conv.output, conv.channels_last());
   if (epilogue.addend) epilogue.addend = conv.data(*epilogue.addend);
   Product product = window_product(plan, conv, arithmetic, transposed, x, y, epilogue);

@@ -19,9 +19,10 @@ bool is_read_from_memory(const Plan& plan, const View& w) {
 
 }  // namespace
 
-Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows) {
+Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows, bool can_pad) {
+  const int64_t terms = w.shape.end()[-2];
   if ((plan.allow & SW_ALLOW_BF16) == 0 || w.dtype != SW_F32 || plan.source_of(w) == nullptr ||
-      w.shape.end()[-2] % 2 != 0) {
+      (terms % 2 != 0 && (!can_pad || terms == 1))) {
     return Arithmetic::floats;
   }
   if (plan.library.products == Products::own_bf16) return Arithmetic::bf16_dots;

@@ -22,7 +22,8 @@ struct PanelLayout {
       : groups(w.shape[0]),
         terms(w.shape.end()[-2]),
         columns(w.shape.back()),
-        lines(w.count() / groups / columns / per_word),
+        lines(sdk::element_count(Sizes(w.shape).subspan(1, w.rank() - 3)) *
+              divide_up(terms, per_word)),
         panels(divide_up(columns, width)),
         // oneDNN's blocks of 16 lines, so that it can read the same copy.
         panel_stride((w.rank() == 3 ? round_up(lines, 16) : lines) * width) {

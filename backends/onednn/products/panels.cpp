@@ -57,13 +57,14 @@ bool pack_floats(const View& w, const PanelLayout& layout, const float* from,
   return safe;
 }
 
-// Two lines of f32 become one line of bf16 pairs.
+// Two lines of f32 become one line of bf16 pairs. The odd last line of a tap is paired with zeros.
 bool pack_bf16(const View& w, const float* from, const std::vector<double>& scale, uint32_t* to,
                uint64_t threads) {
   const PanelLayout wide(w, 1);
   const PanelLayout narrow(w, 2);
   const Kernel round = vector_kernels().fused(FusedOp::bf16_operand);
   const int64_t width = wide.width;
+  const int64_t tap_lines = divide_up(wide.terms, 2);
   std::atomic<bool> safe = true;
   wide.for_each_share(threads, [&](const Share& share) {
     const int64_t panels = divide_up(share.columns, width);
@@ -75,9 +76,11 @@ bool pack_bf16(const View& w, const float* from, const std::vector<double>& scal
     for (int64_t panel = 0; panel < panels; ++panel) {
       uint32_t* words = to + narrow.start_of(share) + panel * narrow.panel_stride;
       for (int64_t line = 0; line < narrow.lines; ++line) {
-        uint16_t halves[2 * Share::widest];
-        round(&floats[panel * wide.panel_stride + 2 * line * width], nullptr, nullptr, halves,
-              2 * width);
+        const int64_t term = line % tap_lines * 2;
+        const int64_t first = line / tap_lines * wide.terms + term;
+        uint16_t halves[2 * Share::widest] = {};
+        round(&floats[panel * wide.panel_stride + first * width], nullptr, nullptr, halves,
+              std::min<int64_t>(wide.terms - term, 2) * width);
 #pragma omp simd
         for (int64_t c = 0; c < width; ++c) {
           words[line * width + c] = halves[c] | uint32_t{halves[width + c]} << 16U;

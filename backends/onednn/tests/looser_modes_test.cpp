@@ -41,7 +41,7 @@ TEST_CASE("a bf16 product is right for every height and width of a tile") {
   }
 }
 
-TEST_CASE("bf16 products take chunks, batches, groups and borders, but no odd count of terms") {
+TEST_CASE("bf16 products take chunks, batches, groups and borders, but no odd matmul") {
   Trial t;
   t.output(matmul(t.input({2, 3, 1542}), t.constant({2, 1542, 70})));
   t.output(matmul(t.input({3, 7}), t.constant({7, 20})));
@@ -50,6 +50,20 @@ TEST_CASE("bf16 products take chunks, batches, groups and borders, but no odd co
   const Value y = conv(t.input({2, 12, 7, 9}), w, options);
   t.output(y);
   check_in_bf16(t, conv_transpose(t.input(y.shape()), w, {7, 9}, options), 3);
+}
+
+TEST_CASE("a bf16 convolution takes an odd count of channels, and spreads no NaN for it") {
+  for (const int64_t channels : {3, 7}) {
+    Trial t;
+    Numbers x(2 * channels * 7 * 9, 2);
+    x[3 * 9 + 4] = NAN;
+    const ConvOptions options{.strides = {2, 1}, .pad_low = {2, 1}, .pad_high = {1, 3}};
+    const Value w = t.constant({71, channels, 3, 2});
+    t.output(conv(t.input({2, channels, 7, 9}, x), w, options));
+    const Value y = conv(t.input({2, channels, 7, 9}), w, options);
+    t.output(y);
+    check_in_bf16(t, conv_transpose(t.input(y.shape()), w, {7, 9}, options), 3);
+  }
 }
 
 TEST_CASE("products that share an operand round it once") {
