@@ -66,6 +66,14 @@ TEST_CASE("a bf16 convolution takes an odd count of channels, and spreads no NaN
   }
 }
 
+TEST_CASE("a convolution stays f32 if it does too little with x to repay rounding it") {
+  Trial t;
+  t.output(conv(t.input({1, 66, 8, 8}), t.constant({32, 66, 1, 1}), {.strides = {2, 2}}));
+  t.output(conv(t.input({1, 65, 8, 8}), t.constant({64, 65, 1, 1})));
+  CHECK(same(t.run(t.compile_on(onednn(), SW_ALLOW_BF16)), t.expected()));
+  CHECK(steps_in("bf16") == 0);
+}
+
 TEST_CASE("products that share an operand round it once") {
   Trial t;
   const Value x = t.input({3, 8});
