@@ -79,12 +79,6 @@ std::string_view better_with_avx2(const ConvGeometry& conv) {
   return positions <= 256 || conv.output[1] > conv.input[1] ? "jit_1x1:avx2" : "";
 }
 
-// All of x is rounded, even what a stride skips, and an odd count of channels is copied again.
-bool repays_rounding(const ConvGeometry& conv, const Ints& x) {
-  const double least_for_each = x[1] % 2 == 0 ? 32 : 128;
-  return conv.multiplications() >= least_for_each * static_cast<double>(sdk::element_count(x));
-}
-
 // How the own kernels would take it; nothing if it is oneDNN's.
 std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& conv,
                                          const View& kernel, bool transposed) {
@@ -93,12 +87,14 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
   const bool fills_vectors = kernel.shape[0] == 1 || is_by_channel(arithmetic) ||
                              std::min(kernel.shape[1], kernel.shape[2]) >= 4;
   if (plan.source_of(kernel) == nullptr || !fills_vectors) return std::nullopt;
-  if (arithmetic == Arithmetic::floats &&
-      (plan.library.products == Products::own_bf16 ||
-       repays_rounding(conv, transposed ? conv.output : conv.input))) {
+  if (arithmetic == Arithmetic::floats) {
+    const Ints& x = transposed ? conv.output : conv.input;
     const Ints& result = transposed ? conv.input : conv.output;
+    const WindowedInput input{.elements = sdk::element_count(x),
+                              .multiplications = conv.multiplications(),
+                              .can_pad = conv.groups == 1};
     arithmetic = float_arithmetic(plan, window_weights(kernel, arithmetic, transposed),
-                                  sdk::element_count(result) / result[1], conv.groups == 1);
+                                  sdk::element_count(result) / result[1], input);
   }
   if (is_bf16(arithmetic)) return arithmetic;
   const bool is_own =

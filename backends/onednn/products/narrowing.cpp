@@ -19,13 +19,17 @@ bool is_read_from_memory(const Plan& plan, const View& w) {
 
 }  // namespace
 
-Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows, bool can_pad) {
+Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows, const WindowedInput& x) {
   const int64_t terms = w.shape.end()[-2];
   if ((plan.allow & SW_ALLOW_BF16) == 0 || w.dtype != SW_F32 || plan.source_of(w) == nullptr ||
-      (terms % 2 != 0 && (!can_pad || terms == 1))) {
+      (terms % 2 != 0 && (!x.can_pad || terms == 1))) {
     return Arithmetic::floats;
   }
   if (plan.library.products == Products::own_bf16) return Arithmetic::bf16_dots;
+  // All of x is rounded, even what a stride skips, and an odd count of terms is copied again.
+  const double least_for_each = terms % 2 == 0 ? 32 : 128;
+  if (x.multiplications < least_for_each * static_cast<double>(x.elements))
+    return Arithmetic::floats;
   if (tile_kernels().has_fast_bf16_dots) {
     // Rounding x takes a pass, which few columns do not repay. AMX is faster for many rows.
     const bool gains = w.shape.back() >= 32 && w.count() >= 2048 && (rows <= 32 || !plan.narrows);
