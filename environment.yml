@@ -28,11 +28,14 @@ dependencies:
   - mpfr=4.2
   - python=3.11
   - numpy=2
-  - onnx=1.22
-  - onnxruntime=1.24=*cpu
   - safetensors
   - pytest
   - clang-tools=22
   - clang-22  # For its own headers, which clang-tidy needs.
   - ruff=0.16
   - mypy=2
+  # PyPI has newer releases of these than conda-forge, and they are what users run.
+  - pip
+  - pip:
+      - onnx==1.24.*
+      - onnxruntime==1.32.*

@@ -5,6 +5,7 @@ usage: create_environment.py FILE PREFIX
 
 import asyncio
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -22,12 +23,17 @@ def match_spec(dependency: str) -> str:
 
 async def create(file: Path, prefix: Path) -> None:
     environment = yaml.safe_load(file.read_text())
+    dependencies = environment["dependencies"]
     records = await solve(
         environment["channels"],
-        [match_spec(dependency) for dependency in environment["dependencies"]],
+        [match_spec(dependency) for dependency in dependencies if isinstance(dependency, str)],
         virtual_packages=VirtualPackage.detect(),
     )
     await install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+    for section in dependencies:
+        if isinstance(section, dict):
+            pip = [prefix / "bin" / "python", "-m", "pip", "install", "--quiet", *section["pip"]]
+            subprocess.run(pip, check=True)
 
 
 if __name__ == "__main__":
