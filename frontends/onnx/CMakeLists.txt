@@ -16,37 +16,9 @@ target_link_libraries(samewise_onnx_proto
 samewise_compile_quickly(samewise_onnx_proto)
 
 # The ops. They inline the same C++ frontend, which is then compiled once for each batch of files.
-add_library(samewise_onnx_lowerings OBJECT
-  src/import/activation.cpp
-  src/import/attention.cpp
-  src/import/axes.cpp
-  src/import/classical.cpp
-  src/import/contraction.cpp
-  src/import/convolution.cpp
-  src/import/einsum.cpp
-  src/import/elementwise.cpp
-  src/import/encoding.cpp
-  src/import/families.cpp
-  src/import/filters.cpp
-  src/import/heads.cpp
-  src/import/indexing.cpp
-  src/import/interpolation.cpp
-  src/import/microsoft_attention.cpp
-  src/import/microsoft_fused.cpp
-  src/import/microsoft_quantised.cpp
-  src/import/movement.cpp
-  src/import/normalisation.cpp
-  src/import/pooling.cpp
-  src/import/quantisation.cpp
-  src/import/random.cpp
-  src/import/recurrent.cpp
-  src/import/reduction.cpp
-  src/import/resize.cpp
-  src/import/sampling.cpp
-  src/import/shapes.cpp
-  src/import/signal.cpp
-  src/import/sliding.cpp
-  src/import/training.cpp)
+file(GLOB lowerings CONFIGURE_DEPENDS src/import/*.cpp)
+list(FILTER lowerings EXCLUDE REGEX "/lowering\\.cpp$")
+add_library(samewise_onnx_lowerings OBJECT ${lowerings})
 target_include_directories(samewise_onnx_lowerings PRIVATE include src)
 target_link_libraries(samewise_onnx_lowerings PRIVATE samewise::samewise fmt::fmt)
 samewise_compile_quickly(samewise_onnx_lowerings)
@@ -110,8 +82,6 @@ if(SAMEWISE_TESTS)
     NEEDS samewise_backends)
   target_compile_definitions(onnx_tests PRIVATE ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx-ops.md")
 
-  samewise_add_pytest(onnx_programs tests/test_programs.py)
-
   samewise_add_tests(onnx_node
     SOURCES tests/node_data_test.cpp
     LIBRARIES samewise::onnx
@@ -121,4 +91,10 @@ if(SAMEWISE_TESTS)
     ONNX_NODE_EXCEPTIONS="${CMAKE_CURRENT_SOURCE_DIR}/tests/node_exceptions.txt"
     $<$<TARGET_EXISTS:samewise_onednn>:HAS_ONEDNN>)
 endif()
-samewise_add_pytest(onnx_recurrent tests/test_recurrent.py)
+
+# tests/test_NAME.py is the test onnx_NAME.
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} tests/test_*.py)
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE "^tests/test_(.*)\\.py$" "onnx_\\1" name ${script})
+  samewise_add_pytest(${name} ${script})
+endforeach()
