@@ -1,13 +1,17 @@
 """ONNX Runtime's CPU provider with its default optimisations, behind ONNX's backend interface."""
 
 import ctypes
+import importlib
 import re
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
+import peer_telemetry
 from numpy.typing import NDArray
+
+peer_telemetry.disable()
+onnxruntime = importlib.import_module("onnxruntime")
 
 __version__: str = onnxruntime.__version__
 
@@ -45,22 +49,28 @@ def array_of(value: Any) -> NDArray[Any]:
 
 
 class Session:
-    def __init__(self, model: onnx.ModelProto, threads: int) -> None:
+    def __init__(self, source: bytes | str, threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         # The suite needs the cores between two runs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self.session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+                source, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:
             raise NotImplementedError(message_of(error)) from error
+        ports = [*self.session.get_inputs(), *self.session.get_outputs()]
+        # An OrtValue cannot give strings, maps or sequences to Python.
+        self.has_objects = any(re.search("string|seq|map", port.type) for port in ports)
 
-    def run(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        ports = self.session.get_inputs()
-        feed = {port.name: value_of(array) for port, array in zip(ports, inputs, strict=True)}
+    def run(self, inputs: list[NDArray[Any]]) -> list[Any]:
+        names = [port.name for port in self.session.get_inputs()]
+        arrays = dict(zip(names, inputs, strict=True))
         try:
+            if self.has_objects:
+                return list(self.session.run(None, arrays))
+            feed = {name: value_of(array) for name, array in arrays.items()}
             return [array_of(value) for value in self.session.run_with_ort_values(None, feed)]
         except Exception as error:
             if REFUSAL.search(str(error)):
@@ -70,4 +80,9 @@ class Session:
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", threads: int = 0) -> Session:
     """A model that it will not load is declined."""
-    return Session(model, threads)
+    return Session(model.SerializeToString(), threads)
+
+
+def prepare_file(path: str, threads: int) -> Session:
+    """It reads the external data itself, which may be more than a protobuf can hold."""
+    return Session(path, threads)

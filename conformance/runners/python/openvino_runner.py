@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import onnx
+import peer_telemetry
 from numpy.typing import NDArray
 
-# Importing openvino also imports its model converter, which reports that to Intel. A module that
-# is None here fails to import, and openvino goes on without it.
-sys.modules.update(dict.fromkeys(["openvino.tools.ovc", "openvino_telemetry"]))  # type: ignore[arg-type]
+peer_telemetry.disable()
+# The model converter is the part that reports, and openvino imports without it.
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 openvino = importlib.import_module("openvino")
 
 __version__: str = openvino.get_version().partition("-")[0]

@@ -16,6 +16,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import peer_telemetry
+
 SOCKET = 3
 BUILT_IN = {"onnxruntime": "onnxruntime_runner", "openvino": "openvino_runner"}
 # The low byte of an sw_dtype, and how NumPy's names start. The next byte is the width.
@@ -110,29 +112,38 @@ class Runner:
 
     def prepared(self, source: list[bytes]) -> tuple[Any, Any]:
         """The model and what `prepare` made of it. A sweep sends the same one many times."""
-        import onnx
-
         if self.latest is None or self.latest[0] != source:
             self.latest = None
-            kind, content = source
-            model = (
-                onnx.load(os.fsdecode(content), format="protobuf")
-                if kind == b"path"
-                else onnx.load_from_string(content)
-            )
-            self.latest = source, model, self.module.prepare(model, "CPU", **self.options)
+            self.latest = source, *self.prepare(*source)
         return self.latest[1:]
 
+    def prepare(self, kind: bytes, content: bytes) -> tuple[Any, Any]:
+        import external_weights
+        import onnx
+
+        if kind == b"path":
+            path = os.fsdecode(content)
+            model = onnx.load(path, format="protobuf", load_external_data=False)
+            if self.options and hasattr(self.module, "prepare_file"):
+                return model, self.module.prepare_file(path, **self.options)
+            external_weights.load_into(model, Path(path))
+        else:
+            model = onnx.load_from_string(content)
+        return model, self.module.prepare(model, "CPU", **self.options)
+
     def answer(self, request: list[bytes]) -> Sequence[str | bytes]:
+        from onnx_labels import as_numbers, with_strings
+
         inputs = [array_of(*request[i : i + 2]) for i in range(2, len(request), 2)]
         try:
             model, prepared = self.prepared(request[:2])
-            outputs = prepared.run(inputs)
+            outputs = prepared.run(with_strings(model, inputs))
             if isinstance(outputs, Mapping):
                 outputs = [outputs[port.name] for port in model.graph.output]
             elif hasattr(outputs, "dtype"):
                 outputs = [outputs]
-            return ["ran", *(field for output in outputs for field in fields_of(output))]
+            arrays = [a for i, output in enumerate(outputs) for a in as_numbers(model, i, output)]
+            return ["ran", *(field for array in arrays for field in fields_of(array))]
         except Exception as error:
             if is_refusal(error):
                 return ["declined", "", summary(error) or "it is not implemented"]
@@ -148,6 +159,7 @@ def why_unavailable(error: Exception) -> str:
 
 
 def main() -> None:
+    peer_telemetry.disable()
     channel = Channel()
     try:
         runner = Runner(sys.argv[1], int(sys.argv[2]))
