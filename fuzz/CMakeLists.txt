@@ -5,13 +5,7 @@ find_package(dlpack REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ONNX REQUIRED CONFIG)
-find_package(Python REQUIRED COMPONENTS Interpreter)
 find_package(ZLIB REQUIRED)
-
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c
-          "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
-  OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE)
 
 set(onnx_sources ${PROJECT_SOURCE_DIR}/frontends/onnx/src)
 set(onnx_libraries samewise::onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
@@ -37,10 +31,10 @@ set_source_files_properties(verdict.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
 target_include_directories(samewise_fuzz_targets
   PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR} ${onnx_sources})
 target_compile_definitions(samewise_fuzz_targets PRIVATE
-  ONNX_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/targets/seeds.onnxtxt"
-  ONNX_TEST_DATA="${onnx_package}/backend/test/data")
+  ONNX_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/targets/seeds.onnxtxt")
 target_compile_options(samewise_fuzz_targets PRIVATE -O0)
-target_link_libraries(samewise_fuzz_targets PUBLIC ${onnx_libraries} dlpack::dlpack fmt::fmt ZLIB::ZLIB)
+target_link_libraries(samewise_fuzz_targets
+  PUBLIC ${onnx_libraries} onnx_test_data dlpack::dlpack fmt::fmt ZLIB::ZLIB)
 
 set(report_library samewise::conformance)
 if(SAMEWISE_SANITIZE)

@@ -54,7 +54,7 @@ Inputs onnx_seeds() {
   Inputs seeds;
   add_written_models(seeds);
   std::vector<fs::path> folders;
-  for (const char* kind : {"node", "simple", "pytorch-operator"}) {
+  for (const char* kind : {"node", "simple"}) {
     for (const auto& entry : fs::directory_iterator(fs::path(ONNX_TEST_DATA) / kind)) {
       if (entry.path().filename().string().find("_expanded") == std::string::npos) {
         folders.push_back(entry.path());

@@ -1,4 +1,4 @@
-// The tests that ship in the onnx Python package. node_exceptions.txt lists those that do not pass.
+// The tests of the onnx Python package. node_exceptions.txt lists those that do not pass.
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <cstring>
@@ -47,9 +47,19 @@ Tensors read_numbered(const fs::path& test, const std::string& prefix, size_t co
   return tensors;
 }
 
-// With the tolerance of ONNX's own runner. A miss that is within the rounding of the largest
+// That of ONNX's own runner, unless the test has its own.
+struct Tolerance {
+  double relative = 1e-3;
+  double absolute = 1e-7;
+
+  explicit Tolerance(const fs::path& test) {
+    if (std::ifstream file{test / "tolerance.txt"}) file >> relative >> absolute;
+  }
+};
+
+// ONNX's runner allows bf16 two steps. A miss that is within the rounding of the largest
 // element in f32 is told from a wrong value.
-Outcome compare_tensors(const Tensor& got, const Tensor& expected) {
+Outcome compare_tensors(const Tensor& got, const Tensor& expected, const Tolerance& tolerance) {
   if (got.dtype() != expected.dtype() || got.shape() != expected.shape()) {
     return {"error", "got " + dtype_name(got.dtype()) + " " + shape_text(got.shape())};
   }
@@ -58,14 +68,14 @@ Outcome compare_tensors(const Tensor& got, const Tensor& expected) {
         got.count() == 0 || std::memcmp(got.plain().data(), expected.data(), got.bytes()) == 0;
     return {same ? "passes" : "differs"};
   }
-  const double relative = got.dtype() == SW_BF16 ? 0x1p-6 : 1e-3;
+  const double relative = std::max(got.dtype() == SW_BF16 ? 0x1p-6 : 0, tolerance.relative);
   const std::vector<double> ours = got.to_doubles();
   const std::vector<double> theirs = expected.to_doubles();
   Outcome outcome{"passes"};
   for (size_t i = 0; i < ours.size(); ++i) {
     if (ours[i] == theirs[i] || (std::isnan(ours[i]) && std::isnan(theirs[i]))) continue;
     const double distance = std::isfinite(theirs[i]) ? std::abs(ours[i] - theirs[i]) : NAN;
-    if (distance <= 1e-7 + relative * std::abs(theirs[i])) continue;
+    if (distance <= tolerance.absolute + relative * std::abs(theirs[i])) continue;
     std::ostringstream detail;
     detail << "element " << i << " is " << ours[i] << ", expected " << theirs[i];
     if (!(distance <= 0x1p-24 * std::ranges::max(theirs))) {
@@ -94,7 +104,7 @@ Outcome run_node_test(const fs::path& test, const Model& model, const Context& c
     if (got.size() != expected.size()) return {"error", "another count of outputs"};
     Outcome worst{"passes"};
     for (size_t i = 0; i < got.size(); ++i) {
-      const Outcome outcome = compare_tensors(got[i], expected[i]);
+      const Outcome outcome = compare_tensors(got[i], expected[i], Tolerance(test));
       if (outcome.kind == "rounding") worst = outcome;
       if (outcome.kind != "rounding" && outcome.kind != "passes") return outcome;
     }
@@ -104,7 +114,6 @@ Outcome run_node_test(const fs::path& test, const Model& model, const Context& c
   }
 }
 
-// Before opset 7, a model may be refused without an entry in the list.
 void check_folder(const std::string& folder, const Names& backends, double least_share) {
   const Context context;
   CompileOptions options;
@@ -119,8 +128,6 @@ void check_folder(const std::string& folder, const Names& backends, double least
     const Model model = Model::load(test / "model.onnx");
     if (!has_only_our_types(model)) continue;
     const Outcome outcome = run_node_test(test, model, context, options);
-    const int64_t opset = model.definition().opset;
-    if (folder != "node" && opset > 0 && opset < 7 && outcome.kind == "refused") continue;
     const auto entry = listed.extract(name);
     INFO(outcome.detail);
     CHECK(outcome.kind == (entry ? entry.mapped() : "passes"));
@@ -134,10 +141,8 @@ void check_folder(const std::string& folder, const Names& backends, double least
 }
 
 void check_all_folders(const Names& backends) {
-  check_folder("node", backends, 0.97);
-  for (const char* folder : {"simple", "pytorch-converted", "pytorch-operator"}) {
-    check_folder(folder, backends, 0);
-  }
+  check_folder("node", backends, 0.98);
+  check_folder("simple", backends, 0);
 }
 
 TEST_CASE("ONNX's tests pass on the reference, but for those listed", "[node]") {
