@@ -5,6 +5,7 @@ find_package(ONNX REQUIRED CONFIG)
 # The only files that include protobuf.
 add_library(samewise_onnx_proto OBJECT
   src/proto/functions.cpp
+  src/proto/opsets.cpp
   src/proto/read.cpp
   src/proto/schemas.cpp
   src/proto/tensors.cpp
@@ -70,11 +71,25 @@ set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 set_target_properties(samewise_onnx samewise_onnx_lowerings samewise_onnx_proto PROPERTIES
   CXX_VISIBILITY_PRESET default)
 
-if(SAMEWISE_TESTS)
+if(SAMEWISE_TESTS OR SAMEWISE_SANITIZE MATCHES fuzzer)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
   execute_process(
-    COMMAND ${Python_EXECUTABLE} -c
-            "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
+    COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('onnx').origin)"
     OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set(onnx_data ${CMAKE_CURRENT_BINARY_DIR}/test_data)
+  set(onnx_writer ${CMAKE_CURRENT_SOURCE_DIR}/tests/write_onnx_tests.py)
+  add_custom_command(OUTPUT ${onnx_data}.stamp
+    COMMAND Python::Interpreter -B ${onnx_writer} ${onnx_data}
+    COMMAND ${CMAKE_COMMAND} -E touch ${onnx_data}.stamp
+    DEPENDS ${onnx_writer} ${onnx_package}
+    COMMENT "Writing the tests of the onnx package")
+  # A program that links this finds those tests in the folder ONNX_TEST_DATA.
+  add_library(onnx_test_data INTERFACE ${onnx_data}.stamp)
+  set_target_properties(onnx_test_data PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_compile_definitions(onnx_test_data INTERFACE ONNX_TEST_DATA="${onnx_data}")
+endif()
+
+if(SAMEWISE_TESTS)
   samewise_add_tests(onnx
     SOURCES tests/dynamic_test.cpp tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp
       tests/bad_input_test.cpp
@@ -84,10 +99,9 @@ if(SAMEWISE_TESTS)
 
   samewise_add_tests(onnx_node
     SOURCES tests/node_data_test.cpp
-    LIBRARIES samewise::onnx
+    LIBRARIES samewise::onnx onnx_test_data
     NEEDS samewise_backends)
   target_compile_definitions(onnx_node_tests PRIVATE
-    ONNX_TEST_DATA="${onnx_package}/backend/test/data"
     ONNX_NODE_EXCEPTIONS="${CMAKE_CURRENT_SOURCE_DIR}/tests/node_exceptions.txt"
     $<$<TARGET_EXISTS:samewise_onednn>:HAS_ONEDNN>)
 endif()

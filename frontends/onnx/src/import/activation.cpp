@@ -1,6 +1,7 @@
 // Activations.
 #include <cmath>
 
+#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
@@ -23,9 +24,17 @@ Values lower_clip(Call& call) {
   return {clip(x, limit(1, "min", -HUGE_VAL), limit(2, "max", HUGE_VAL))};
 }
 
-Values lower_gelu(Call& call) {
-  return {gelu(call.operand(0),
-               call.choice("approximate", {{"none", SW_GELU_ERF}, {"tanh", SW_GELU_TANH}}))};
+Value chosen_gelu(const Value& x, Call& call) {
+  return gelu(x, call.choice("approximate", {{"none", SW_GELU_ERF}, {"tanh", SW_GELU_TANH}}));
+}
+
+Values lower_gelu(Call& call) { return {chosen_gelu(call.operand(0), call)}; }
+
+template <Value (*Gate)(const Value&, Call&)>
+Values lower_gated(Call& call) {
+  const Value a = call.operand(0);
+  const Value b = with_shape(call.operand(1), a.shape(), "B");
+  return {cast(Gate(widened(a), call) * widened(b), a.dtype())};
 }
 
 template <Value (*Formula)(const Value&, Call&)>
@@ -80,6 +89,8 @@ Lowerings activation_lowerings() {
       {"Softsign", lower_formula<softsign>},
       {"Mish", lower_formula<mish>},
       {"Swish", lower_formula<swish>},
+      {"SwiGLU", lower_gated<swish>},
+      {"GeGLU", lower_gated<chosen_gelu>},
       {"ThresholdedRelu", lower_formula<thresholded_relu>},
       {"Shrink", lower_shrink},
   };

@@ -15,23 +15,58 @@ Value with_heads(Call& call, size_t operand, std::string_view heads, std::string
 }
 
 void apply_attention_mask(Call& call, Attention& attention) {
+  if (!call.has(3)) return;
   const int64_t keys = size_of(attention.k, 2);
-  if (call.has(3)) {
-    Value mask = call.operand(3);
-    const bool is_bool = mask.dtype() == SW_BOOL;
-    if (!is_bool) mask = cast(mask, attention.q.dtype());
-    // From opset 24 on, keys past the end of the mask are hidden. Before, a size of 1 broadcasts.
-    if (call.version() >= 24 && mask.rank() > 0 && size_of(mask, -1) < keys) {
-      mask = fit_axis(mask, -1, keys, is_bool ? 0 : -HUGE_VAL);
-    }
-    is_bool ? attention.hide_unless(mask, -HUGE_VAL) : attention.add_bias(mask);
+  Value mask = call.operand(3);
+  const bool is_bool = mask.dtype() == SW_BOOL;
+  if (!is_bool) mask = cast(mask, attention.q.dtype());
+  // From opset 24 on, keys past the end of the mask are hidden. Before, a size of 1 broadcasts.
+  if (call.version() >= 24 && mask.rank() > 0 && size_of(mask, -1) < keys) {
+    mask = fit_axis(mask, -1, keys, is_bool ? 0 : -HUGE_VAL);
   }
+  is_bool ? attention.hide_unless(mask, -HUGE_VAL) : attention.add_bias(mask);
+}
+
+// -1 if that side is open. A larger one than this sees every key too.
+int64_t window_size(Call& call, std::string_view name) {
+  const int64_t size = call.integer(name, -1);
+  if (size < -1) invalid("\"{}\" is {}, but must be at least -1", name, size);
+  return std::min(size, int64_t{1} << 60);
+}
+
+// Hides keys by their places: after the query, outside its window, or in the cache's padding.
+void apply_key_limits(Call& call, Attention& attention) {
+  const int64_t left = window_size(call, "left_window_size");
+  int64_t right = window_size(call, "right_window_size");
+  const bool is_causal = call.flag("is_causal");
+  if (is_causal) right = 0;
+  const int64_t past = call.has(4) ? size_of(call.operand(4), 2) : 0;
+  const bool ends_at_length = call.has(6) && !call.has(4);
+  if (is_causal && !ends_at_length) {
+    attention.lead = past;
+    right = -1;
+  }
+  if (!call.has(6) && left < 0 && right < 0) return;
+  const int64_t queries = size_of(attention.q, 2);
+  const Value key = positions(call.graph(), size_of(attention.k, 2));
+  Value query = positions(call.graph(), queries, 1) + past;
   if (call.has(6)) {
     const int64_t batch = size_of(attention.q, 0);
-    const Value lengths = with_shape(call.operand(6), {batch}, "nonpad_kv_seqlen");
-    attention.hide_unless(positions(call.graph(), keys) < reshape(lengths, {batch, 1, 1, 1}),
-                          -HUGE_VAL);
+    const Value lengths =
+        reshape(with_shape(call.operand(6), {batch}, "nonpad_kv_seqlen"), {batch, 1, 1, 1});
+    attention.hide_unless(key < lengths, -HUGE_VAL);
+    if (ends_at_length) query = query + (lengths - queries);
   }
+  if (left >= 0) attention.hide_unless(key >= query - left, -HUGE_VAL);
+  if (right >= 0) attention.hide_unless(key <= query + right, -HUGE_VAL);
+}
+
+// Which queries see no key. Empty if there can be none.
+Value fully_masked_rows(const Attention& attention) {
+  if (!attention.bias) return {};
+  Value seen = not_equal(attention.bias, -HUGE_VAL);
+  if (attention.lead) seen = seen & attention.causally_seen();
+  return seen.rank() == 0 ? ~seen : ~reduce(seen, SW_REDUCE_MAX, {seen.rank() - 1}, true);
 }
 
 Values lower_attention(Call& call) {
@@ -50,17 +85,25 @@ Values lower_attention(Call& call) {
   }
   if (call.has("scale")) attention.scale = call.real("scale");
   attention.softcap = call.real("softcap");
-  if (call.flag("is_causal")) attention.lead = call.has(4) ? size_of(call.operand(4), 2) : 0;
   apply_attention_mask(call, attention);
+  apply_key_limits(call, attention);
 
+  // ONNX gives such a row zeros, and core NaN. So it is computed without its bias, and dropped.
+  const Value is_masked = fully_masked_rows(attention);
+  const auto unless_masked = [&](const Value& x, double instead) {
+    return is_masked ? select(is_masked, instead, x) : x;
+  };
+  if (is_masked) attention.bias = unless_masked(attention.bias, 0);
   const auto shaped = [&](const Value& y) {
-    return cast(call.operand(0).rank() == 4 ? y : merge_heads(y), dtype);
+    const Value kept = unless_masked(y, 0);
+    return cast(call.operand(0).rank() == 4 ? kept : merge_heads(kept), dtype);
   };
   const int64_t shown = call.integer("qk_matmul_output_mode");
   if (!call.wants(3)) return {shaped(attention.result()), k, v};
   if (shown < 0 || shown > 3) invalid("\"qk_matmul_output_mode\" is {}, not 0 to 3", shown);
   const AttentionSteps s = attention.steps();
-  const Values scores = {s.scaled, s.capped, s.masked, s.weights};
+  const Values scores = {s.scaled, s.capped, unless_masked(s.masked, -HUGE_VAL),
+                         unless_masked(s.weights, 0)};
   return {shaped(s.result), k, v, cast(scores[shown], dtype)};
 }
 

@@ -116,6 +116,15 @@ Value scatter_per_sample(const Value& x, const Value& indices, const Value& upda
                 {"out_of_range", SW_INDEX_DROP}});
 }
 
+Value scale_for_squares(const Value& x, const Ints& axes) {
+  const bool is_double = x.dtype() == SW_F64;
+  const Value largest = maximum(reduce(abs(x), SW_REDUCE_MAX, axes, true), 0);
+  const Value one = full(x.graph(), x.dtype(), {}, 1);
+  return select(
+      largest > (is_double ? 0x1p400 : 0x1p48), is_double ? 0x1p-600 : 0x1p-80,
+      select(largest < (is_double ? 0x1p-400 : 0x1p-40), is_double ? 0x1p600 : 0x1p90, one));
+}
+
 Shape known_shape(const Call& call, size_t operand) {
   Shape shape = integers_of(call.known(operand));
   checked_bytes(SW_U8, shape);

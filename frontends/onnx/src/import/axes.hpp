@@ -43,6 +43,10 @@ Value gather_per_sample(const Value& x, const Value& indices, int64_t axis);
 Value scatter_per_sample(const Value& x, const Value& indices, const Value& updates, int64_t axis,
                          int64_t reduction = SW_REDUCE_REPLACE);
 
+// For a norm over those axes of f32 or f64, which stay with size 1: a power of 2 that keeps the
+// squares from overflowing or vanishing. It is 1 unless they might.
+Value scale_for_squares(const Value& x, const Ints& axes);
+
 // The sizes of an operand that holds a shape. Their product does not overflow.
 Shape known_shape(const Call& call, size_t operand);
 

@@ -50,6 +50,24 @@ Values lower_matmul_integer(Call& call) {
                          optional_operand(call, 3))};
 }
 
+// With few selections, each takes its own matrix. With many, those copies would be larger than the
+// weights, so each row meets every matrix.
+Values lower_grouped_matmul(Call& call) {
+  const Value x = with_rank(call.operand(0), 2, "the input");
+  const int64_t rows = size_of(x, 0);
+  const Value given = with_rank(call.operand(1), 3, "the weights");
+  const int64_t groups = size_of(given, 0);
+  const Value chosen =
+      checked_positions(call, with_shape(call.operand(2), {rows, -1}, "group_indices"), groups);
+  const bool is_few = element_count(chosen.shape()) <= groups;
+  Value w = is_few ? gather(given, chosen, 0) : given;
+  if (call.flag("transB")) w = move_axis(w, -1, -2);
+  Value y = is_few ? pick(matmul(reshape(x, {rows, 1, 1, size_of(x, 1)}), w), 2, 0)
+                   : gather_per_sample(move_axis(matmul(x, w), 0, 1), chosen, 1);
+  if (!call.has(3)) return {y};
+  return {y + gather(with_shape(call.operand(3), {groups, size_of(y, 2)}, "the bias"), chosen, 0)};
+}
+
 // Gaussian elimination with row pivoting. Each step leaves a matrix that is one smaller.
 Values lower_det(Call& call) {
   const Value x = call.operand(0);
@@ -111,8 +129,11 @@ Value integer_matmul(const Value& a, const Value& a_zero, const Value& b, const 
 
 Value gemm_matrix(Call& call, size_t operand, std::string_view transposed) {
   const Value x = call.operand(operand);
-  if (x.rank() != 2) invalid("operand {} is {}, not a matrix", operand, list_text(x.shape()));
-  return call.flag(transposed) ? transpose(x, {1, 0}) : x;
+  const bool takes_any_rank = operand == 0 && call.version() >= 29;
+  if (takes_any_rank ? x.rank() == 0 : x.rank() != 2) {
+    invalid("operand {} is {}, not a matrix", operand, list_text(x.shape()));
+  }
+  return call.flag(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
 }
 
 Value gemm(Call& call) {
@@ -133,6 +154,7 @@ Lowerings contraction_lowerings() {
   return {
       {"MatMul", lower_matmul},
       {"Gemm", lower_gemm},
+      {"GroupedMatMul", lower_grouped_matmul},
       {"MatMulInteger", lower_matmul_integer},
       {"Det", lower_det},
   };

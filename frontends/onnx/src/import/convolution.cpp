@@ -61,12 +61,13 @@ Values lower_causal_conv(Call& call) {
   const Value x = with_rank(call.operand(0), 3, "the input");
   const Value w = with_shape(call.operand(1), {size_of(x, 1), 1, -1}, "the weight");
   if (size_of(w, 2) == 0) invalid("the weight has no taps");
-  const Shape state = joined(sizes_of(x, 0, 2), {size_of(w, 2) - 1});
+  const int64_t dilation = call.has("dilation") ? positive_integer(call, "dilation") : 1;
+  const Shape state = joined(sizes_of(x, 0, 2), {checked_mul(size_of(w, 2) - 1, dilation)});
   const Value past = call.has(3) ? with_shape(call.operand(3), state, "past_state")
                                  : full(call.graph(), x.dtype(), state, 0);
   const Value all = concat({past, x}, 2);
-  const Value y = with_bias(conv(all, w, {.groups = std::max<int64_t>(size_of(x, 1), 1)}),
-                            optional_operand(call, 2));
+  const ConvOptions options{.dilations = {dilation}, .groups = std::max<int64_t>(size_of(x, 1), 1)};
+  const Value y = with_bias(conv(all, w, options), optional_operand(call, 2));
   const bool is_gated = call.choice("activation", {{"none", 0}, {"silu", 1}, {"swish", 1}}) == 1;
   return {is_gated ? silu(y) : y, slice(all, 2, size_of(x, 2), state[2])};
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "import/families.hpp"
+#include "import/packing.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -109,7 +110,7 @@ Values lower_is_inf(Call& call) {
 
 Values convert(Call& call, sw_dtype to) {
   call.ignore("round_mode");  // It is for FLOAT8E8M0 alone.
-  const Value x = call.operand(0);
+  const Value x = unpacked_operand(call, 0);
   const bool saturates = call.flag("saturate") && (to == SW_F8E4M3FN || to == SW_F8E5M2);
   if (!saturates) return {cast(x, to)};
   return {
@@ -151,6 +152,8 @@ Lowerings elementwise_lowerings() {
       {"Mean", lower_mean},
 
       {"Exp", lower_directly<SW_OP_EXP>},
+      {"Expm1", lower_directly<SW_OP_EXPM1>},
+      {"Log1p", lower_directly<SW_OP_LOG1P>},
       {"Log", lower_directly<SW_OP_LOG>},
       {"Erf", lower_erf},
       {"Sin", lower_directly<SW_OP_SIN>},

@@ -10,22 +10,19 @@ namespace {
 constexpr double most_filter_taps = 0x1p26;
 
 double source_position(const ResizedAxis& target, int64_t mapping, double input, double i) {
-  // Before it is rounded down.
-  const double length = std::abs(target.scale * input - static_cast<double>(target.size)) < 1e-9
-                            ? static_cast<double>(target.size)
-                            : target.scale * input;
+  const auto size = static_cast<double>(target.size);
   const double centred = (i + 0.5) / target.scale - 0.5;
   const double crop = target.crop_end - target.crop_start;
   switch (mapping) {
     case SW_MAP_HALF_PIXEL: return centred;
     case SW_MAP_HALF_PIXEL_SYMMETRIC:
-      return input / 2 * (1 - static_cast<double>(target.size) / length) + centred;
+      return input / 2 * (1 - size / (target.scale * input)) + centred;
     case SW_MAP_PYTORCH_HALF_PIXEL: return target.size == 1 ? 0 : centred;
-    case SW_MAP_ALIGN_CORNERS: return target.size == 1 ? 0 : i * (input - 1) / (length - 1);
+    case SW_MAP_ALIGN_CORNERS: return target.size == 1 ? 0 : i * (input - 1) / (size - 1);
     case map_half_pixel_for_nearest: return centred + 0.5;
     case map_crop:
       // The share comes first, so that a crop up to 1 ends on the last element and not past it.
-      return (target.crop_start + crop * (target.size == 1 ? 0.5 : i / (length - 1))) * (input - 1);
+      return (target.crop_start + crop * (target.size == 1 ? 0.5 : i / (size - 1))) * (input - 1);
     default: return i / target.scale;
   }
 }

@@ -19,11 +19,6 @@ double scale_of(const Attention& a) {
   return a.scale.value_or(1 / std::sqrt(std::max<int64_t>(size_of(a.q, 3), 1)));
 }
 
-Value causally_seen(const Attention& a) {
-  const Graph& graph = a.q.graph();
-  return positions(graph, size_of(a.k, 2)) <= positions(graph, size_of(a.q, 2), 1) + *a.lead;
-}
-
 Value softmax_beside(const Value& scores, const Value& sink) {
   if (!sink) return softmax(scores);
   const Value column =
@@ -67,6 +62,10 @@ Value rotate_heads(const Value& x, const Value& cosines, const Value& sines, boo
 
 Shape Attention::scores_shape() const { return joined(sizes_of(q, 0, 3), {size_of(k, 2)}); }
 
+Value Attention::causally_seen() const {
+  return positions(q.graph(), size_of(k, 2)) <= positions(q.graph(), size_of(q, 2), 1) + *lead;
+}
+
 void Attention::add_bias(const Value& term) {
   if (broadcast_shapes(term.shape(), scores_shape()) != scores_shape()) {
     invalid("a mask or bias of shape {} does not broadcast to the scores, {}",
@@ -89,7 +88,7 @@ Value Attention::result() const {
     } else if (*lead == size_of(k, 2) - size_of(q, 2)) {
       causal = SW_CAUSAL_BOTTOM_RIGHT;
     } else {
-      plain.hide_unless(causally_seen(*this), -HUGE_VAL);
+      plain.hide_unless(causally_seen(), -HUGE_VAL);
     }
   }
   Values operands = {q, for_each_query_head(k, q), for_each_query_head(v, q)};
@@ -105,7 +104,7 @@ AttentionSteps Attention::steps() const {
       matmul(widened(q), move_axis(widened(for_each_query_head(keys, q)), 3, 2)) * scale_of(*this);
   s.capped = softcap > 0 ? tanh(s.scaled / softcap) * softcap : s.scaled;
   s.masked = bias ? s.capped + widened(bias) : s.capped;
-  if (lead) s.masked = select(causally_seen(*this), s.masked, -HUGE_VAL);
+  if (lead) s.masked = select(causally_seen(), s.masked, -HUGE_VAL);
   s.weights = softmax_beside(s.masked, sink);
   s.result = matmul(s.weights, cast(for_each_query_head(values, q), s.weights.dtype()));
   for (Value* step : {&s.scaled, &s.capped, &s.masked, &s.weights, &s.result}) {

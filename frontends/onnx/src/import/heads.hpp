@@ -32,6 +32,8 @@ struct Attention {
   Value sink = {};  // For each head, a score that takes a share of the softmax but has no value.
 
   Shape scores_shape() const;
+  // [queries, keys]. There is a `lead`.
+  Value causally_seen() const;
   // The operands broadcast to the scores.
   void add_bias(const Value& term);
   void hide_unless(const Value& seen, double penalty);

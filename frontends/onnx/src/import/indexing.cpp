@@ -1,5 +1,7 @@
 // Gathering and scattering at indices that are data.
+#include "import/axes.hpp"
 #include "import/families.hpp"
+#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -16,16 +18,41 @@ struct Indexing {
 
   Value gather() const { return apply(SW_OP_GATHER, {x, indices}, attributes()); }
 
-  Value scatter(Call& call, const Value& updates) const {
+  Value scatter(const Value& updates, int64_t reduction) const {
     Attributes all = attributes();
-    all.emplace_back("reduction", !call.has("reduction")
-                                      ? int64_t{SW_REDUCE_REPLACE}
-                                      : call.choice("reduction", {{"none", SW_REDUCE_REPLACE},
-                                                                  {"add", SW_REDUCE_SUM},
-                                                                  {"mul", SW_REDUCE_PRODUCT},
-                                                                  {"max", SW_REDUCE_MAX},
-                                                                  {"min", SW_REDUCE_MIN}}));
+    all.emplace_back("reduction", reduction);
     return apply(SW_OP_SCATTER, {x, indices, updates}, all);
+  }
+
+  Indexing on(const Value& other) const { return {other, indices, axis}; }
+
+  // Each term is divided before the sum, which then cannot overflow. Integers round down.
+  Value scatter_mean(const Value& updates) const {
+    if (x.dtype() == SW_BOOL) invalid("there is no mean of bools");
+    const sw_dtype wide = is_float(x.dtype()) ? SW_F64 : is_signed(x.dtype()) ? SW_I64 : SW_U64;
+    const Value counts = on(full(x.graph(), wide, x.shape(), 1))
+                             .scatter(full(x.graph(), wide, updates.shape(), 1), SW_REDUCE_SUM);
+    const auto total = [&](sw_op op, int64_t division) {
+      const auto term = [&](const Value& a, const Value& b) {
+        return elementwise(op, {cast(a, wide), b}, {{"division", division}});
+      };
+      return on(term(x, counts)).scatter(term(updates, on(counts).gather()), SW_REDUCE_SUM);
+    };
+    if (wide == SW_F64) return cast(total(SW_OP_DIV, SW_DIVISION_TRUE), x.dtype());
+    return cast(total(SW_OP_DIV, SW_DIVISION_FLOOR) + total(SW_OP_REM, SW_DIVISION_FLOOR) / counts,
+                x.dtype());
+  }
+
+  Value scatter(Call& call, const Value& updates) const {
+    constexpr int64_t mean = -1;
+    const int64_t reduction = choice_or(call, "reduction", SW_REDUCE_REPLACE,
+                                        {{"none", SW_REDUCE_REPLACE},
+                                         {"add", SW_REDUCE_SUM},
+                                         {"mul", SW_REDUCE_PRODUCT},
+                                         {"max", SW_REDUCE_MAX},
+                                         {"min", SW_REDUCE_MIN},
+                                         {"mean", mean}});
+    return reduction == mean ? scatter_mean(updates) : scatter(updates, reduction);
   }
 };
 
@@ -81,10 +108,11 @@ Indexing by_tuples(Call& call, int64_t batch) {
   Shape places = tuples.shape();
   const int64_t length = places.back();
   places.pop_back();
-  if (batch < 0 || batch >= tuples.rank() || length < 1 || length > x.rank() - batch) {
+  if (batch < 0 || batch >= tuples.rank() || length > x.rank() - batch) {
     invalid("indices of shape {} do not address data of shape {} after {} batch axes",
             list_text(tuples.shape()), list_text(x.shape()), batch);
   }
+  if (length == 0) return {insert_axis(x, batch), full(call.graph(), SW_I64, places, 0), batch};
   Value merged;
   for (int64_t i = 0; i < length; ++i) {
     const int64_t size = x.shape()[batch + i];

@@ -1,6 +1,8 @@
 // What the lowering of one ONNX op is given.
 #pragma once
 
+#include <any>
+#include <mutex>
 #include <samewise/cpp/layers.hpp>
 #include <set>
 
@@ -60,17 +62,26 @@ class NodeReader {
   std::vector<const AttributeValue*> read_;
 };
 
+// What a lowering works out from a node's attributes alone, and all traces of the node share.
+struct Memo {
+  std::mutex mutex;
+  std::any value;
+};
+
 // One node, as it is traced. Its schema, if it has one, has checked the counts of operands and the
 // attributes' names and kinds; core checks types and shapes.
 class Call : public NodeReader {
  public:
   // An operand that is left out is null.
-  Call(Tracer& tracer, const Node& node, const Schema& schema, std::span<Item* const> operands)
-      : NodeReader(node, schema), tracer_(tracer), operands_(operands) {}
+  Call(Tracer& tracer, const Node& node, const Schema& schema, std::span<Item* const> operands,
+       Memo* memo = nullptr)
+      : NodeReader(node, schema), tracer_(tracer), operands_(operands), memo_(memo) {}
 
   const Graph& graph() const;
   Value operand(size_t index) const;
   Values operands() const;
+  // Null unless the operand is a weight of 2- or 4-bit integers.
+  const Weight* packed(size_t operand) const;
   // Whether the operand follows from constants and shapes alone.
   bool is_known(size_t operand) const;
   // The elements of an operand. If they depend on data, the graph is cut before this node, and the
@@ -83,12 +94,22 @@ class Call : public NodeReader {
   // Indices into an axis, with the negative ones counted from its end. One that is out of range
   // is an error: now if it is known, and else after the run.
   Value checked_indices(const Value& indices, int64_t size) const;
+  // A Philox key that is new for each node and each run.
+  Value random_key() const;
+  // Calls `make` in the node's first trace only. Not for the standard domain.
+  template <class Make>
+  const auto& memoised(const Make& make) {
+    const std::lock_guard lock(memo_->mutex);
+    if (!memo_->value.has_value()) memo_->value = make();
+    return std::any_cast<const decltype(make())&>(memo_->value);
+  }
 
  private:
   Item& item(size_t operand) const;
 
   Tracer& tracer_;
   std::span<Item* const> operands_;
+  Memo* memo_;
 };
 
 struct Lowering {

@@ -107,7 +107,16 @@ Values lower_pad(Call& call) {
     // A negative pad crops.
     const int64_t before = pads[i] - low[axis];
     const int64_t change = checked_add(before, pads[i + axes.size()] - high[axis]);
-    if (change < -x.shape()[axis]) invalid("the pads remove more than all of axis {}", axis);
+    if (change < -x.shape()[axis]) {
+      // The crop on one side reaches into the padding of the other.
+      const int64_t left =
+          checked_add(checked_add(low[axis], high[axis]), x.shape()[axis] + change);
+      if (left < 0 || mode != pad_constant) invalid("the pads remove all of axis {}", axis);
+      x = slice(x, axis, 0, 0);
+      low[axis] = left;
+      high[axis] = 0;
+      continue;
+    }
     if (change < 0) x = slice(x, axis, -before, x.shape()[axis] + change);
     if (mode != pad_constant && (low[axis] > 0 || high[axis] > 0)) {
       x = pad_from_within(x, axis, low[axis], high[axis], mode);
@@ -146,14 +155,17 @@ int64_t block_size(Call& call) {
   return block;
 }
 
+bool is_depth_first(Call& call) {
+  return call.has("mode") && call.choice("mode", {{"DCR", 0}, {"CRD", 1}}) == 1;
+}
+
 Values lower_depth_to_space(Call& call) {
   const int64_t block = block_size(call);
   const Value x = call.operand(0);
   const Shape s = x.shape();
   const int64_t depth = s[1] / (block * block);
-  const bool depth_first = call.has("mode") && call.choice("mode", {{"DCR", 0}, {"CRD", 1}}) == 1;
   const Value moved =
-      depth_first
+      is_depth_first(call)
           ? transpose(reshape(x, {s[0], depth, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3})
           : transpose(reshape(x, {s[0], block, block, depth, s[2], s[3]}), {0, 3, 4, 1, 5, 2});
   return {reshape(moved, {s[0], depth, checked_mul(s[2], block), checked_mul(s[3], block)})};
@@ -165,8 +177,9 @@ Values lower_space_to_depth(Call& call) {
   const int64_t height = s[2] / block;
   const int64_t width = s[3] / block;
   const Value split = reshape(call.operand(0), {s[0], s[1], height, block, width, block});
-  return {reshape(transpose(split, {0, 3, 5, 1, 2, 4}),
-                  {s[0], checked_mul(s[1], block * block), height, width})};
+  const Ints order = is_depth_first(call) ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4};
+  return {
+      reshape(transpose(split, order), {s[0], checked_mul(s[1], block * block), height, width})};
 }
 
 Values lower_trilu(Call& call) {

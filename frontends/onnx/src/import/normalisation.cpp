@@ -16,8 +16,7 @@ Values lower_softmax(Call& call) {
 }
 
 // The operands from 1 to before `end`, in one type that core takes beside x.
-Values parameters(const Call& call, size_t end) {
-  const sw_dtype own = call.operand(0).dtype();
+Values parameters(const Call& call, size_t end, sw_dtype own) {
   Values list;
   for (size_t i = 1; i < end && call.has(i); ++i) list.push_back(call.operand(i));
   if (std::ranges::all_of(list, [&](const Value& p) { return p.dtype() == own; })) return list;
@@ -37,13 +36,15 @@ Values over_channels(sw_op op, const Value& x, Values operands, Attributes attri
   return results;
 }
 
-// Before opset 14, asking for the statistics means training, and the batch's own follow them.
+// From opset 7 to 13, asking for the statistics means training, and the batch's own follow them.
 Values lower_batch_norm(Call& call) {
   const Value given = call.operand(0);
-  const bool training = call.version() < 14 ? call.wants(1) : call.flag("training_mode");
+  const bool training = call.has("is_test")   ? !call.flag("is_test")
+                        : call.version() < 14 ? call.wants(1)
+                                              : call.flag("training_mode");
   const double momentum = call.real("momentum");
   Value x = given.rank() == 1 ? insert_axis(given, 1) : given;
-  Values operands = parameters(call, training ? 3 : 5);
+  Values operands = parameters(call, training ? 3 : 5, x.dtype());
   if (call.integer("spatial", 1) == 0) {
     // Each element of a sample is a channel.
     require_rank(x, 2, "the input");
@@ -72,7 +73,7 @@ Values lower_group_norm(Call& call) {
   call.ignore("stash_type");  // Statistics are never narrower than f32.
   const int64_t groups = positive_integer(call, "num_groups");
   const int64_t channels = size_of(call.operand(0), 1);
-  Values operands = parameters(call, 3);
+  Values operands = parameters(call, 3, call.operand(0).dtype());
   for (Value& operand : operands) {
     // Opset 18 has one for each group, though exporters wrote one for each channel there too.
     if (call.version() < 21 && operand.shape() == Shape{groups}) {
@@ -84,16 +85,16 @@ Values lower_group_norm(Call& call) {
 
 Values lower_instance_norm(Call& call) {
   require_rank(call.operand(0), 2, "the input");
-  return in_groups(call, std::max<int64_t>(call.operand(0).shape()[1], 1), parameters(call, 3));
+  return in_groups(call, std::max<int64_t>(call.operand(0).shape()[1], 1),
+                   parameters(call, 3, call.operand(0).dtype()));
 }
 
 // ONNX's scale and bias broadcast to x, and core's have the shape of the normalised axes. One that
 // varies along an earlier axis is applied afterwards.
-Value over_last_axes(Call& call, sw_op op, int64_t axis) {
-  const Value x = call.operand(0);
+Value over_last_axes(Call& call, sw_op op, const Value& x, int64_t axis) {
   if (!call.has(1)) invalid("the scale is missing");
   const Shape tail(x.info().shape + axis, x.info().shape + x.rank());
-  const Values given = parameters(call, 3);
+  const Values given = parameters(call, 3, x.dtype());
   const bool is_late =
       std::ranges::any_of(given, [&](const Value& p) { return p.rank() > std::ssize(tail); });
   Values operands = {x};
@@ -121,7 +122,7 @@ Value inverse_root_mean_square(Call& call, const Value& x, const Ints& axes) {
 
 Values lower_layer_norm(Call& call) {
   const int64_t axis = resolve_axis(call.integer("axis", -1), call.operand(0).rank());
-  const Value y = over_last_axes(call, SW_OP_LAYER_NORM, axis);
+  const Value y = over_last_axes(call, SW_OP_LAYER_NORM, call.operand(0), axis);
   const sw_dtype stash = stash_type(call);
   if (!call.wants(1) && !call.wants(2)) return {y};
   const Value x = widened(call.operand(0));
@@ -135,7 +136,10 @@ Values lower_rms_norm(Call& call) {
   call.ignore("stash_type");
   const Value x = call.operand(0);
   const int64_t axis = resolve_axis(call.integer("axis", -1), x.rank());
-  const Value y = cast(over_last_axes(call, SW_OP_RMS_NORM, axis), call.operand(1).dtype());
+  // The result has the scale's type, and must not pass through a narrower one.
+  const sw_dtype dtype = call.operand(1).dtype();
+  const Value wide = dtype == x.dtype() ? x : dtype == SW_F64 ? cast(x, SW_F64) : widened(x);
+  const Value y = cast(over_last_axes(call, SW_OP_RMS_NORM, wide, axis), dtype);
   if (!call.wants(1)) return {y};
   return {y, inverse_root_mean_square(call, widened(x), axis_range(axis, x.rank()))};
 }
@@ -147,12 +151,13 @@ Values lower_mean_variance_norm(Call& call) {
   const Ints axes = listed.empty() ? all_axes(x) : listed;
   const Value centred = x - mean(x, axes, true);
   const Value deviation = sqrt(mean(centred * centred, axes, true));
-  return {cast(centred / (deviation + 1e-9), call.operand(0).dtype())};
+  return {cast(centred / (deviation + call.real("epsilon", 1e-9)), call.operand(0).dtype())};
 }
 
 Values lower_lp_norm(Call& call) {
-  const Value x = widened(call.operand(0));
-  const Ints axes = {resolve_axis(call.integer("axis"), x.rank())};
+  const Value wide = widened(call.operand(0));
+  const Ints axes = {resolve_axis(call.integer("axis"), wide.rank())};
+  const Value x = wide * scale_for_squares(wide, axes);
   const int64_t p = call.integer("p");
   if (p != 1 && p != 2) invalid("\"p\" is {}, but must be 1 or 2", p);
   const Value norm = p == 1 ? sum(abs(x), axes, true) : sqrt(sum(x * x, axes, true));

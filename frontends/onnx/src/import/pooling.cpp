@@ -37,8 +37,7 @@ Values lower_max_pool(Call& call) {
   return {y, places_of_maxima(x, y, s, is_column_major)};
 }
 
-// The indices are into the shape that the attributes give. As in ONNX's own test, "output_shape"
-// then pads or crops that.
+// The indices are into the result, whether "output_shape" or the attributes give its shape.
 Values lower_max_unpool(Call& call) {
   const Value x = call.operand(0);
   const Sliding s(call, spatial_sizes(x, "the input"), call.ints("kernel_shape"));
@@ -47,15 +46,12 @@ Values lower_max_unpool(Call& call) {
     const int64_t reach = checked_add(checked_mul(s.input[i] - 1, s.strides[i]), s.taps[i]);
     shape.push_back(reach - s.low[i] - s.high[i]);
   }
+  if (call.has(2)) shape = known_shape(call, 2);
+  if (std::ssize(shape) != x.rank()) invalid("output_shape must have {} sizes", x.rank());
   const int64_t count = checked_bytes(SW_U8, shape);
   const Value places =
       checked_positions(call, with_shape(call.operand(1), x.shape(), "the indices"), count);
-  Value y = reshape(scatter(full(call.graph(), x.dtype(), {count}, 0), places, x, 0), shape);
-  if (!call.has(2)) return {y};
-  const Shape asked = known_shape(call, 2);
-  if (asked.size() != shape.size()) invalid("output_shape must have {} sizes", shape.size());
-  for (int64_t axis = 0; axis < y.rank(); ++axis) y = fit_axis(y, axis, asked[axis]);
-  return {y};
+  return {reshape(scatter(full(call.graph(), x.dtype(), {count}, 0), places, x, 0), shape)};
 }
 
 Values lower_average_pool(Call& call) { return {average_windows(call, call.operand(0))}; }

@@ -2,6 +2,7 @@
 #include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/options.hpp"
+#include "import/packing.hpp"
 #include "import/products.hpp"
 #include "import/quantised.hpp"
 #include "import/sliding.hpp"
@@ -14,26 +15,25 @@ Value quantise(const Value& x, const Value& scale, const Value& zero) {
                {{"rounding", SW_ROUND_HALF_TO_EVEN}});
 }
 
-// A scale or a zero point, with one element for each of x.
-Value spread_parameter(Call& call, const Value& parameter) {
-  const Shape shape = call.operand(0).shape();
-  const int64_t given_axis = call.integer("axis", 1);
-  const int64_t block = call.integer("block_size", 0);
-  if (element_count(parameter.shape()) == 1) return broadcast(reshape(parameter, {}), shape);
-  const int64_t axis = resolve_axis(given_axis, std::ssize(shape));
-  if (block <= 0) return along_axis(parameter, axis, shape);
+// For a tensor of that shape, whose axis has one parameter for each block.
+Value spread_blocks(const Value& parameter, const Shape& shape, int64_t axis, int64_t block) {
   Shape blocks = shape;
   blocks[axis] = count_steps(0, shape[axis], block);
   if (parameter.shape() != blocks) {
     invalid("blocks of {} need parameters of shape {}, not {}", block, list_text(blocks),
             list_text(parameter.shape()));
   }
-  return gather(parameter, positions(call.graph(), shape[axis]) / block, axis);
+  return gather(parameter, positions(parameter.graph(), shape[axis]) / block, axis);
 }
 
-Value spread_zero_point(Call& call, sw_dtype dtype) {
-  return call.has(2) ? spread_parameter(call, call.operand(2))
-                     : full(call.graph(), dtype, call.operand(0).shape(), 0);
+// A scale or a zero point, with one element for each of x.
+Value spread_parameter(Call& call, const Value& x, const Value& parameter) {
+  const int64_t given_axis = call.integer("axis", 1);
+  const int64_t block = call.integer("block_size", 0);
+  if (element_count(parameter.shape()) == 1) return broadcast(reshape(parameter, {}), x.shape());
+  const int64_t axis = resolve_axis(given_axis, x.rank());
+  return block <= 0 ? along_axis(parameter, axis, x.shape())
+                    : spread_blocks(parameter, x.shape(), axis, block);
 }
 
 // These attributes say 0 for "as the operands imply".
@@ -46,8 +46,10 @@ Values lower_quantize(Call& call) {
   const sw_dtype precision =
       dtype_or(call, "precision", is_float(of_scale) ? of_scale : sw_dtype{SW_F64});
   const Value x = cast(call.operand(0), precision);
-  const Value scale = spread_parameter(call, cast(call.operand(1), precision));
-  const Value zero = spread_zero_point(call, dtype_or(call, "output_dtype", SW_U8));
+  const Value scale = spread_parameter(call, x, cast(call.operand(1), precision));
+  const sw_dtype usual = dtype_or(call, "output_dtype", SW_U8);
+  const Value zero = call.has(2) ? spread_parameter(call, x, call.operand(2))
+                                 : full(call.graph(), usual, x.shape(), 0);
   if (call.integer("saturate", 1) != 0 || is_integer(zero.dtype())) {
     return {quantise(x, scale, zero)};
   }
@@ -56,11 +58,12 @@ Values lower_quantize(Call& call) {
 }
 
 Values lower_dequantize(Call& call) {
-  const Value q = call.operand(0);
+  const Value q = unpacked_operand(call, 0);
   const Value scale =
       cast(call.operand(1), dtype_or(call, "output_dtype", call.operand(1).dtype()));
-  return {apply(SW_OP_DEQUANTIZE,
-                {q, spread_parameter(call, scale), spread_zero_point(call, q.dtype())})};
+  const Value zero = call.has(2) ? spread_parameter(call, q, unpacked_operand(call, 2))
+                                 : full(call.graph(), q.dtype(), q.shape(), 0);
+  return {apply(SW_OP_DEQUANTIZE, {q, spread_parameter(call, q, scale), zero})};
 }
 
 Values lower_dynamic_quantize(Call& call) {
@@ -105,7 +108,6 @@ Quantised Quantised::of(const Call& call, size_t q, size_t scale, size_t zero) {
 Quantised Quantised::dynamic(const Value& x) {
   const Value low = minimum(reduce(x, SW_REDUCE_MIN, all_axes(x)), 0);
   const Value high = maximum(reduce(x, SW_REDUCE_MAX, all_axes(x)), 0);
-  // ONNX's formula would divide by zero. This is ONNX Runtime's scale.
   const Value scale = select(equal(low, high), 1, (high - low) / 255);
   const Value zero = quantise(-low, scale, full(x.graph(), SW_U8, {}, 0));
   return {quantise(x, scale, zero), scale, zero};
@@ -135,6 +137,27 @@ Value product_sums(const Quantised& a, const Quantised& b) {
 Value product_unit(const Quantised& a, const Quantised& b) {
   // A product with a vector has no axis of columns.
   return (b.q.rank() == 1 ? a.scale : by_row(a.scale)) * b.scale;
+}
+
+Value gather_packed_blocks(Call& call) {
+  call.ignore("bits");  // The type says it.
+  const Value data = unpacked_operand(call, 0);
+  const int64_t gathered = resolve_axis(call.integer("gather_axis", 0), data.rank());
+  const int64_t blocked = resolve_axis(call.integer("quantize_axis", 1), data.rank());
+  const int64_t block = call.has("block_size") ? positive_integer(call, "block_size") : 128;
+  const Value indices = call.checked_indices(call.operand(1), size_of(data, gathered));
+  const Value q = gather(data, indices, gathered);
+  Shape blocks = data.shape();
+  blocks[blocked] = count_steps(0, blocks[blocked], block);
+  const auto spread = [&](const Value& parameter) {
+    with_shape(parameter, blocks, "each parameter");
+    if (gathered == blocked) return gather(parameter, indices / block, gathered);
+    const int64_t axis = blocked < gathered ? blocked : blocked + indices.rank() - 1;
+    return spread_blocks(gather(parameter, indices, gathered), q.shape(), axis, block);
+  };
+  const Value zero =
+      call.has(3) ? spread(unpacked_operand(call, 3)) : full(call.graph(), q.dtype(), q.shape(), 0);
+  return apply(SW_OP_DEQUANTIZE, {q, spread(call.operand(2)), zero});
 }
 
 Lowerings quantisation_lowerings() {

@@ -27,6 +27,9 @@ Value quantised_as(const Call& call, const Value& x, size_t scale, sw_dtype usua
 // The same for integer sums, each of which stands for `unit` times itself.
 Value requantised(const Call& call, const Value& sums, const Value& unit, size_t scale);
 
+// ONNX Runtime's GatherBlockQuantized, for data that is `packed`.
+Value gather_packed_blocks(Call& call);
+
 // The matrix product in i32, and what 1 in it stands for.
 Value product_sums(const Quantised& a, const Quantised& b);
 Value product_unit(const Quantised& a, const Quantised& b);

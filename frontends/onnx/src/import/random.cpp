@@ -1,4 +1,4 @@
-// Random numbers, and Dropout. A graph has no state, so a node draws the same numbers in each run.
+// Random numbers, and Dropout. A node with a seed draws the same numbers in each run.
 #include <bit>
 
 #include "import/axes.hpp"
@@ -8,18 +8,16 @@
 namespace samewise::onnx {
 namespace {
 
-// Names are unique, so two nodes without a seed draw different numbers. FNV-1a.
-uint64_t seed_of(Call& call) {
-  if (call.has("seed")) {
-    const auto* whole = std::get_if<int64_t>(&call.attribute("seed"));
-    return whole != nullptr ? *whole : std::bit_cast<uint64_t>(call.real("seed"));
-  }
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char letter : call.node().name) hash = (hash ^ letter) * 0x100000001b3;
-  return hash;
+Value key_of(Call& call) {
+  if (!call.has("seed")) return call.random_key();
+  const auto* whole = std::get_if<int64_t>(&call.attribute("seed"));
+  const uint64_t seed = whole != nullptr ? *whole : std::bit_cast<uint64_t>(call.real("seed"));
+  const std::vector<uint32_t> key = {static_cast<uint32_t>(seed),
+                                     static_cast<uint32_t>(seed >> 32)};
+  return call.graph().constant(Tensor::of({2}, key));
 }
 
-// The elements use up the counter's low half, and each trip of a Loop has a high half of its own.
+// The elements use up the counter's low half, and each trip of a loop has a high half of its own.
 Value counter_of(const Call& call) {
   const size_t trip = call.node().inputs.size();
   if (call.is_known(trip) && call.known_integer(trip) == 0) {
@@ -32,10 +30,7 @@ Value counter_of(const Call& call) {
 }
 
 Value draw(Call& call, sw_op op, sw_dtype dtype, const Shape& shape) {
-  const uint64_t seed = seed_of(call);
-  const std::vector<uint32_t> key = {static_cast<uint32_t>(seed),
-                                     static_cast<uint32_t>(seed >> 32)};
-  return apply(op, {call.graph().constant(Tensor::of({2}, key)), counter_of(call)},
+  return apply(op, {key_of(call), counter_of(call)},
                {{"type", dtype}, {"shape", shape}, {"offset", 0}});
 }
 
@@ -86,17 +81,19 @@ Values lower_dropout(Call& call) {
   call.ignore("ratio");
   call.ignore("seed");
   const Value x = call.operand(0);
-  const bool is_training = call.has(2) && call.known_real(2) != 0;
+  const bool is_training =
+      call.has("is_test") ? !call.flag("is_test") : call.has(2) && call.known_real(2) != 0;
+  const sw_dtype mask_type = call.version() < 10 ? x.dtype() : sw_dtype{SW_BOOL};
   if (!is_training) {
     if (!call.wants(1)) return {x};
-    return {x,
-            full(call.graph(), call.version() < 10 ? x.dtype() : sw_dtype{SW_BOOL}, x.shape(), 1)};
+    return {x, full(call.graph(), mask_type, x.shape(), 1)};
   }
   const sw_dtype dtype = x.dtype() == SW_F64 ? SW_F64 : SW_F32;
   const Value ratio = call.has(1) ? cast(as_scalar(call.operand(1), "the ratio"), dtype)
-                                  : full(call.graph(), dtype, {}, 0.5);
+                                  : full(call.graph(), dtype, {}, call.real("ratio", 0.5));
   const Value is_kept = draw(call, SW_OP_UNIFORM, dtype, x.shape()) >= ratio;
-  return {cast(select(is_kept, cast(x, dtype) / (1 - ratio), 0), x.dtype()), is_kept};
+  return {cast(select(is_kept, cast(x, dtype) / (1 - ratio), 0), x.dtype()),
+          cast(is_kept, mask_type)};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Reductions, running sums and the largest elements.
 #include <cmath>
 
+#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
@@ -26,8 +27,14 @@ Value sum_of_squares(const Value& x, const Ints& axes) {
   return sum(wide * wide, axes);
 }
 Value norm_1(const Value& x, const Ints& axes) { return sum(abs(x), axes); }
-Value norm_2(const Value& x, const Ints& axes) { return sqrt(sum_of_squares(as_real(x), axes)); }
 Value log_sum(const Value& x, const Ints& axes) { return log(sum(as_real(x), axes)); }
+
+Value norm_2(const Value& given, const Ints& axes) {
+  const Value x = as_real(given);
+  const Value scale = scale_for_squares(x, axes);
+  const Value norm = sqrt(sum_of_squares(x * scale, axes));
+  return norm / reshape(scale, norm.shape());
+}
 
 Value log_sum_exp(const Value& given, const Ints& axes) {
   const Value x = as_real(given);
@@ -72,6 +79,27 @@ Values lower_cumulative(Call& call) {
                  {"result_type", x.dtype()}})};
 }
 
+Value log_add_exp(const Value& a, const Value& b) {
+  const Value larger = maximum(a, b);
+  // Where the larger is infinite, so is the result, and the difference would be NaN.
+  const Value shift = select(abs(larger) < HUGE_VAL, larger, 0);
+  return larger + log1p(exp(minimum(minimum(a, b) - shift, 0)));
+}
+
+// Each round doubles the run of elements that a result covers. One shift for the whole axis would
+// lose the prefixes that are far below its largest element.
+Values lower_log_cum_sum_exp(Call& call) {
+  Value y = widened(call.operand(0));
+  const int64_t axis = resolve_axis(call.integer("axis"), y.rank());
+  const int64_t size = size_of(y, axis);
+  for (int64_t done = 1; done < size && element_count(y.shape()) > 0; done = checked_mul(done, 2)) {
+    const Value rest =
+        log_add_exp(slice(y, axis, 0, size - done), slice(y, axis, done, size - done));
+    y = concat({slice(y, axis, 0, done), rest}, axis);
+  }
+  return {cast(y, call.operand(0).dtype())};
+}
+
 Values lower_top_k(Call& call) {
   call.ignore("sorted");  // Any order is right for 0, the sorted one too.
   const Value x = call.operand(0);
@@ -99,6 +127,7 @@ Lowerings reduction_lowerings() {
       {"ArgMin", lower_arg_reduce<SW_REDUCE_MIN>},
       {"CumSum", lower_cumulative<SW_REDUCE_SUM>, {1}},
       {"CumProd", lower_cumulative<SW_REDUCE_PRODUCT>, {1}},
+      {"LogCumSumExp", lower_log_cum_sum_exp},
       {"TopK", lower_top_k, {1}},
   };
 }

@@ -155,22 +155,6 @@ Values lower_upsample(Call& call) {
   return {x};
 }
 
-// ONNX aligns the corners of the length that the scale gives, before that is rounded down. Where
-// the two differ, that is the asymmetric mapping with another scale.
-bool align_fractional_corners(const Shape& input, Target& target) {
-  std::vector<double> scales = target.scales;
-  bool is_fractional = false;
-  for (size_t axis = 0; axis < input.size(); ++axis) {
-    const double length = scales[axis] * static_cast<double>(input[axis]);
-    const auto size = static_cast<double>(target.sizes[axis]);
-    if (input[axis] < 2 || size < 2) continue;
-    is_fractional |= std::abs(length - size) > 1e-6 * size;
-    scales[axis] = (length - 1) / static_cast<double>(input[axis] - 1);
-  }
-  if (is_fractional) target.scales = scales;
-  return is_fractional;
-}
-
 ResizeRules rules_of(Call& call) {
   return {interpolation_of(call),
           call.choice("coordinate_transformation_mode",
@@ -192,17 +176,13 @@ ResizeRules rules_of(Call& call) {
 }
 
 // Empty if core's op cannot express it.
-Value try_core_resize(const Value& x, Target target, ResizeRules rules) {
+Value try_core_resize(const Value& x, const Target& target, const ResizeRules& rules) {
   if (rules.interpolation == interpolate_cubic || rules.mapping == map_crop ||
       rules.mapping == map_half_pixel_for_nearest) {
     return {};
   }
   // With two taps, leaving out the one that is outside gives the same as clamping it.
   if (rules.antialias && rules.excludes_outside) return {};
-  if (rules.mapping == SW_MAP_ALIGN_CORNERS && align_fractional_corners(x.shape(), target)) {
-    if (rules.antialias) return {};
-    rules.mapping = SW_MAP_ASYMMETRIC;
-  }
   return resized_by_core(x, target, rules);
 }
 

@@ -204,7 +204,9 @@ Values cosine_window(Call& call, double a0, double a1, double a2) {
 }
 
 Values lower_hann(Call& call) { return cosine_window(call, 0.5, 0.5, 0); }
-Values lower_hamming(Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }
+Values lower_hamming(Call& call) {
+  return cosine_window(call, call.real("alpha", 25.0 / 46), call.real("beta", 21.0 / 46), 0);
+}
 Values lower_blackman(Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }
 
 // Triangles between the frequencies that evenly spaced mels fall into.

@@ -56,13 +56,6 @@ void bind_attributes(ProtoNodes& nodes, const pb::NodeProto& call,
   }
 }
 
-int64_t standard_opset(const google::protobuf::RepeatedPtrField<pb::OperatorSetIdProto>& imports) {
-  for (const auto& import : imports) {
-    if (is_standard(import.domain())) return std::clamp<int64_t>(import.version(), 0, INT32_MAX);
-  }
-  return 0;
-}
-
 class Inliner {
  public:
   explicit Inliner(pb::GraphProto& graph) {
@@ -70,7 +63,7 @@ class Inliner {
   }
 
   void add_functions(const pb::ModelProto& model) {
-    opset_ = standard_opset(model.opset_import());
+    opset_ = opsets_of(model.opset_import()).at("");
     functions_ = LocalFunctions(model);
     functions_.check_expansion(model.graph());
   }
@@ -142,7 +135,7 @@ class Inliner {
 
   // Its nodes are read in the model's opset, so they must mean the same there.
   void check_opset(const pb::FunctionProto& function, const ProtoNodes& nodes) const {
-    const int64_t own = standard_opset(function.opset_import());
+    const int64_t own = opsets_of(function.opset_import()).at("");
     if (own == opset_ || own == 0) return;
     for (const pb::NodeProto& node : nodes) {
       const Node op{node.op_type()};
@@ -185,8 +178,11 @@ void inline_functions(pb::ModelProto& model) {
   };
   for (const auto& import : model.opset_import()) is_new(import.domain());
   for (const pb::FunctionProto& function : model.functions()) {
-    for (const auto& import : function.opset_import()) {
-      if (is_new(import.domain())) *model.add_opset_import() = import;
+    for (const auto& [domain, version] : opsets_of(function.opset_import())) {
+      if (version == 0 || !is_new(domain)) continue;
+      auto& import = *model.add_opset_import();
+      import.set_domain(domain);
+      import.set_version(version);
     }
   }
   Inliner inliner(*model.mutable_graph());

@@ -12,6 +12,12 @@ namespace pb = ::onnx;
 
 inline bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+using OpsetImports = google::protobuf::RepeatedPtrField<pb::OperatorSetIdProto>;
+// The highest import of each domain. ONNX's own is always there, as "", and is 0 if it is missing.
+std::map<std::string, int64_t> opsets_of(const OpsetImports& imports);
+// Null if that opset lacks the op. One after the newest known has the same ops as that.
+const pb::OpSchema* standard_schema(const std::string& op_type, int64_t opset);
+
 // False if the bytes are no such message.
 bool parse_into(google::protobuf::MessageLite& message, std::string_view content);
 // "FLOAT".

@@ -30,6 +30,16 @@ Definition function_body(const Node& node, int64_t opset, const std::vector<Port
 bool schema_takes(const std::string& op_type, int64_t opset, const std::vector<sw_dtype>& operands,
                   const std::vector<sw_dtype>& results);
 
+// From a name such as "FLOAT". 0 if there is none.
+int64_t element_type_named(const std::string& name);
+
+// The bits of each element of INT4, UINT4, INT2 and UINT2, and else 0. Such a weight has no
+// `dtype`, and its `constant` has the packed bytes.
+inline int64_t packed_bits(const Weight& weight) {
+  if (!weight.constant) return 0;
+  return weight.foreign_type.ends_with("INT4") ? 4 : weight.foreign_type.ends_with("INT2") ? 2 : 0;
+}
+
 NamedTensor parse_tensor_proto(std::string_view content);
 std::string format_tensor_proto(const NamedTensor& tensor);
 

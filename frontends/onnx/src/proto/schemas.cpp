@@ -1,6 +1,7 @@
 // What libonnx knows about the standard ops.
 #include <cctype>
 #include <mutex>
+#include <samewise/onnx/opsets.hpp>
 
 #include "errors.hpp"
 #include "proto/messages.hpp"
@@ -8,15 +9,11 @@
 namespace samewise::onnx {
 namespace {
 
-constexpr int oldest_opset = 7;
-
-const pb::OpSchema* find_schema(const std::string& op_type, int64_t opset) {
-  return pb::OpSchemaRegistry::Schema(op_type, static_cast<int>(opset));
-}
+constexpr int first_current_opset = 7;
 
 // libonnx also has the preview domains, whose ops have had one form each.
 const pb::OpSchema* find_schema(const Node& node, int64_t opset) {
-  return node.domain.empty() ? find_schema(node.op_type, opset)
+  return node.domain.empty() ? standard_schema(node.op_type, opset)
                              : pb::OpSchemaRegistry::Schema(node.op_type, node.domain);
 }
 
@@ -52,7 +49,8 @@ const Schema& schema_of(const Node& node, int64_t opset) {
   static const Schema none;
   const pb::OpSchema* schema = find_schema(node, opset);
   if (schema == nullptr) return none;
-  const bool is_obsolete = opset < oldest_opset && schema != find_schema(node, oldest_opset);
+  const bool is_obsolete =
+      opset < first_current_opset && schema != find_schema(node, first_current_opset);
   static std::mutex mutex;
   static std::map<const pb::OpSchema*, Schema> summaries;
   const std::lock_guard lock(mutex);
@@ -66,11 +64,15 @@ const Schema& schema_of(const Node& node, int64_t opset) {
 void check_schema(const pb::NodeProto& node, int opset) {
   if (!is_standard(node.domain())) return;
   if (opset < 1) invalid("the model does not say which opset it uses");
-  const pb::OpSchema* schema = find_schema(node.op_type(), opset);
+  const pb::OpSchema* schema = standard_schema(node.op_type(), opset);
   try {
     // Exporters still write some deprecated forms, which `Verify` refuses outright.
     if (schema != nullptr && !schema->deprecated()) schema->Verify(node);
   } catch (const std::runtime_error& error) {
+    if (opset > newest_opset) {
+      unsupported("the op may have changed after opset {}, which is the newest known one: {}",
+                  newest_opset, error.what());
+    }
     invalid("it breaks the rules of opset {}: {}", opset, error.what());
   }
 }
@@ -122,9 +124,14 @@ Definition function_body(const Node& node, int64_t opset, const std::vector<Port
   return read_graph(graph, node.domain.empty() ? own : static_cast<int>(opset), storage);
 }
 
+int64_t element_type_named(const std::string& name) {
+  pb::TensorProto::DataType type{};
+  return pb::TensorProto::DataType_Parse(name, &type) ? type : 0;
+}
+
 bool schema_takes(const std::string& op_type, int64_t opset, const std::vector<sw_dtype>& operands,
                   const std::vector<sw_dtype>& results) {
-  const pb::OpSchema* schema = find_schema(op_type, opset);
+  const pb::OpSchema* schema = standard_schema(op_type, opset);
   if (schema == nullptr) return false;
   std::map<std::string, sw_dtype> bound;  // By type variable, such as "T".
   const auto takes = [&](const auto& parameters, const std::vector<sw_dtype>& dtypes) {

@@ -31,11 +31,29 @@ std::string typed_bytes(const pb::TensorProto& proto, sw_dtype dtype) {
   }
 }
 
-// Elements of a type that Samewise lacks are only ever written out again, for a runner.
+// How many elements a byte holds. 0 unless the type is a packed integer.
+int64_t packed_per_byte(int32_t type) {
+  if (type == pb::TensorProto::INT4 || type == pb::TensorProto::UINT4) return 2;
+  return type == pb::TensorProto::INT2 || type == pb::TensorProto::UINT2 ? 4 : 0;
+}
+
+Weight stored_weight(const pb::TensorProto& proto, const DataEntries& entries, sw_dtype dtype,
+                     const Shape& shape, Storage& storage) {
+  if (!entries.empty()) return {dtype, shape, storage.constant(entries, dtype, shape)};
+  if (proto.has_raw_data()) return Weight::of(tensor_from_bytes(dtype, shape, proto.raw_data()));
+  return Weight::of(tensor_from_bytes(dtype, shape, typed_bytes(proto, dtype)));
+}
+
+// Elements of a type that Samewise lacks stay as they are, to be written out again for a runner.
 Weight foreign_weight(pb::TensorProto proto, const DataEntries& entries, Storage& storage) {
   Weight weight{.shape = {proto.dims().begin(), proto.dims().end()},
                 .foreign_type = element_type_name(proto.data_type())};
-  if (!entries.empty()) {
+  if (const int64_t each = packed_per_byte(proto.data_type())) {
+    const int64_t bytes = checked_add(checked_bytes(SW_U8, weight.shape), each - 1) / each;
+    weight.constant = stored_weight(proto, entries, SW_U8, {bytes}, storage).constant;
+    proto.clear_raw_data();
+    proto.clear_int32_data();
+  } else if (!entries.empty()) {
     weight.constant = storage.bytes(entries);
     if (!weight.constant) return weight;
   }
@@ -85,12 +103,11 @@ Weight read_weight(const pb::TensorProto& proto, Storage& storage) {
   for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
   const bool is_outside =
       proto.data_location() == pb::TensorProto::EXTERNAL || entries.contains(own_offset_key);
+  if (!is_outside) entries.clear();
+  if (is_outside && entries.empty()) invalid("its external data has no location");
   const sw_dtype dtype = dtype_of_element_type(proto.data_type());
-  if (dtype == 0) return foreign_weight(proto, is_outside ? entries : DataEntries(), storage);
-  const Shape shape(proto.dims().begin(), proto.dims().end());
-  if (is_outside) return {dtype, shape, storage.constant(entries, dtype, shape)};
-  if (proto.has_raw_data()) return Weight::of(tensor_from_bytes(dtype, shape, proto.raw_data()));
-  return Weight::of(tensor_from_bytes(dtype, shape, typed_bytes(proto, dtype)));
+  if (dtype == 0) return foreign_weight(proto, entries, storage);
+  return stored_weight(proto, entries, dtype, {proto.dims().begin(), proto.dims().end()}, storage);
 }
 
 Weight read_weight(const pb::SparseTensorProto& proto, Storage& storage) {

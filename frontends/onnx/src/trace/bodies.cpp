@@ -184,6 +184,7 @@ Items Tracer::loop_on_core(Site& site) {
   const int64_t limit = integer_of(site[0], "the trip count");
   const int64_t length = !site.has(1) || truth_of(site[1]) ? std::max<int64_t>(limit, 0) : 0;
   const Values results = scan_with_guards(initial, {}, length, [&](const Values& state) {
+    site.begin_trip(state[0]);
     Items arguments = items_of(state);
     arguments.insert(arguments.begin() + 1, proceeds);
     Values next = traced_body(site.body(), std::move(arguments), site);
@@ -205,6 +206,7 @@ Items Tracer::while_on_core(Site& site, const Values& initial, const Item& proce
 
   detail::TracedBody body(graph_);
   const Values state = body.parameters(operands, 0, here);
+  site.begin_trip(state[0]);
   Items arguments = items_of(std::span(state).first(initial.size()));
   arguments.insert(arguments.begin() + 1, proceeds);
   Values next = traced_body(site.body(), std::move(arguments), site);
@@ -250,7 +252,13 @@ Items Tracer::scan_on_core(Site& site) {
     const Value rows = with_axis_moved(value_of(operands[layout.carried + k]), axis, 0);
     sequences.push_back(reversed_if(is_reversed, rows));
   }
-  Values results = scan_with_guards(initial, sequences, layout.length, [&](const Values& given) {
+  const bool counts = site.step.trip != no_index;
+  if (counts) sequences.push_back(iota(graph_, SW_I64, {layout.length}, 0));
+  Values results = scan_with_guards(initial, sequences, layout.length, [&](Values given) {
+    if (counts) {
+      site.begin_trip(given.back());
+      given.pop_back();
+    }
     return traced_body(site.body(), items_of(given), site);
   });
   for (size_t k = 0; k < layout.outputs.size(); ++k) {

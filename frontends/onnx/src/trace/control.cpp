@@ -48,6 +48,7 @@ Items step_loop(Machine& machine, Site& site) {
   std::vector<Items> stacks(body.outputs.size() - kept);
   for (int64_t trip = 0; trip < limit && machine.truth_of(state[0]); ++trip) {
     machine.expect_trips(trip + 1);
+    site.begin_trip(machine, trip);
     state.insert(state.begin(), machine.adopt(Tensor::of(trip_shape(body.definition), Ints{trip})));
     state = machine.call(body, std::move(state), site.frame);
     collect(state, kept, stacks);
@@ -61,12 +62,13 @@ Items step_loop(Machine& machine, Site& site) {
 
 // Gives the rows of each output. The carried values are left in `operands`.
 std::vector<Items> scan_rows(Machine& machine, Site& site, const ScanLayout& layout,
-                             Items& operands) {
+                             Items& operands, int64_t first_trip = 0) {
   machine.expect_trips(layout.length);
   Items state(operands.begin(), operands.begin() + layout.carried);
   std::vector<Items> stacks(layout.outputs.size());
   for (int64_t trip = 0; trip < layout.length; ++trip) {
     machine.expect_trips(trip + 1);
+    site.begin_trip(machine, first_trip + trip);
     for (size_t k = 0; k < layout.inputs.size(); ++k) {
       const auto [axis, is_reversed] = layout.inputs[k];
       const int64_t row = is_reversed ? layout.length - 1 - trip : trip;
@@ -104,7 +106,7 @@ Items step_batched_scan(Machine& machine, Site& site) {
     if (layout.length < 1 || layout.length > longest) {
       invalid("the length {} is not between 1 and {}", layout.length, longest);
     }
-    for (Items& rows : scan_rows(machine, site, layout, own)) {
+    for (Items& rows : scan_rows(machine, site, layout, own, entry * longest)) {
       rows.resize(longest, machine.adopt(zeros(rows[0].dtype(), rows[0].shape())));
       own.push_back(machine.checked_join(rows, 0, true));
     }

@@ -1,6 +1,7 @@
 #include "trace/item.hpp"
 
 #include "errors.hpp"
+#include "proto/proto.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -39,7 +40,9 @@ Tensor Literal::tensor() const {
 }
 
 Item Item::of(const Weight& weight) {
-  if (weight.dtype == 0) return {.kind = Kind::foreign};
+  if (weight.dtype == 0) {
+    return {.kind = Kind::foreign, .packed = packed_bits(weight) != 0 ? &weight : nullptr};
+  }
   Item item{.kind = Kind::tensor, .weight = &weight};
   if (Literal::can_hold(weight.dtype, weight.shape)) {
     item.literal = Literal::of(weight.constant.read());
@@ -55,6 +58,10 @@ Item Item::sequence_of(Items elements) {
 }
 
 void Item::require_tensor() const {
+  if (packed != nullptr) {
+    unsupported("the type {} is only supported for weights that are dequantised or cast",
+                packed->foreign_type);
+  }
   if (kind != Kind::tensor) wrong_kind("a tensor", kind);
 }
 

@@ -38,6 +38,9 @@ struct Item {
   Value value = {};
   size_t source = no_index;  // While tracing, for `data`: which of the tracer's sources it is.
 
+  // A foreign weight of 2- or 4-bit integers, which a few ops can widen.
+  const Weight* packed = nullptr;
+
   // A sequence is the start of its storage, so that appending need not copy.
   std::shared_ptr<Items> storage = {};
   size_t length = 0;

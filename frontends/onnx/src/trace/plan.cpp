@@ -51,15 +51,17 @@ class Planner {
     return slot;
   }
 
-  // Likewise the trip of each Loop around this graph. Their names may be hidden by others.
+  // Likewise the trip of each loop around this graph.
   std::vector<size_t> read_trips() {
     std::vector<size_t> slots;
     if (outer_ == nullptr) return slots;
-    for (const size_t outer_slot : outer_->read_trips()) {
-      plan_.captures.push_back({slots.emplace_back(add_slot()), outer_slot});
+    std::vector<size_t> outer_slots = outer_->read_trips();
+    if (Step& owner = *outer_->current_; owner.node->op_type != "If") {
+      if (owner.trip == no_index) owner.trip = outer_->add_slot();
+      outer_slots.push_back(owner.trip);
     }
-    if (outer_->is_at_loop_ && !plan_.definition.inputs.empty()) {
-      plan_.last_readers[slots.emplace_back(0)] = plan_.steps.size();
+    for (const size_t outer_slot : outer_slots) {
+      plan_.captures.push_back({slots.emplace_back(add_slot()), outer_slot});
     }
     return slots;
   }
@@ -73,12 +75,12 @@ class Planner {
         (!node.domain.empty() || (step.schema->version == 0 && lowering->is_in_every_opset))) {
       step.schema = &unchecked;
     }
-    if (step.schema->version == 0 || step.schema->is_obsolete) return;
+    if (step.schema->version == 0) return;
     step.routine = find_routine(node);
     if (step.routine != nullptr) return;
     step.lowering = lowering;
     if (lowering != nullptr) {
-      step.shortcut = find_shortcut(node);
+      if (!step.schema->is_obsolete) step.shortcut = find_shortcut(node);
     } else if (step.schema->has_body) {
       step.routine = &function_routine;
     }
@@ -93,26 +95,29 @@ class Planner {
     }
     if (node.op_type != "Constant" || node.attributes.size() != 1) return {};
     const auto* weight = std::get_if<Weight>(&node.attributes.begin()->second);
-    return weight != nullptr && weight->dtype != 0 ? Item::of(*weight) : Item();
+    return weight != nullptr ? Item::of(*weight) : Item();
   }
 
   Step step_for(const Node& node) {
     Step step{&node};
     choose_action(step);
+    if (!node.domain.empty()) step.memo = std::make_shared<Memo>();
     for (const std::string& name : node.inputs) {
       step.operands.push_back(name.empty() ? no_index : read(name));
     }
     if (draws_random_numbers(node)) {
       std::ranges::copy(read_trips(), std::back_inserter(step.operands));
     }
-    is_at_loop_ = step.routine != nullptr && step.routine->kind == Routine::Kind::loops;
+    current_ = &step;
     for (const auto& [name, attribute] : node.attributes) {
       if (const auto* body = std::get_if<Subgraph>(&attribute)) {
         step.bodies.push_back(std::shared_ptr<const Plan>(new Plan(**body, plan_.opset, this)));
       }
     }
+    current_ = nullptr;
     const Item fixed = fixed_result(step);
-    if (fixed.kind == Item::Kind::tensor) step = {&node, step.schema, true};
+    if (fixed.kind == Item::Kind::tensor || fixed.packed != nullptr)
+      step = {&node, step.schema, true};
     for (const std::string& name : node.outputs) {
       step.results.push_back(name.empty() ? no_index
                                           : define(name, step.is_fixed ? fixed : Item()));
@@ -148,7 +153,7 @@ class Planner {
 
   Plan& plan_;
   Planner* outer_;
-  bool is_at_loop_ = false;
+  Step* current_ = nullptr;  // The step whose bodies are being planned.
   std::unordered_map<std::string_view, size_t> slots_;
 };
 

@@ -26,6 +26,9 @@ struct Step {
   std::vector<size_t> results = {};
   std::vector<size_t> expired = {};                      // No later step reads these slots.
   std::vector<std::shared_ptr<const Plan>> bodies = {};  // By attribute name: else before then.
+  // If a body draws random numbers, the slot that holds the number of its trip.
+  size_t trip = no_index;
+  std::shared_ptr<Memo> memo = {};
 
   bool is_supported() const { return is_fixed || lowering != nullptr || routine != nullptr; }
 };

@@ -90,6 +90,14 @@ Item& Site::operator[](size_t operand) const {
   return frame[step.operands[operand]];
 }
 
+void Site::begin_trip(Machine& machine, int64_t trip) const {
+  if (step.trip != no_index) frame.set(step.trip, machine.adopt(Tensor::of({}, Ints{trip})));
+}
+
+void Site::begin_trip(const Value& trip) const {
+  if (step.trip != no_index) frame.set(step.trip, Item::of(trip));
+}
+
 Items Site::operands(size_t first, size_t end) const {
   Items items;
   for (size_t i = first; i < std::min(end, step.operands.size()); ++i) items.push_back((*this)[i]);

@@ -38,6 +38,9 @@ class Site : public NodeReader {
   Item& operator[](size_t operand) const;
   Items operands(size_t first = 0, size_t end = no_index) const;
   const Plan& body(size_t index = 0) const { return *step.bodies.at(index); }
+  // Before each call of a loop's body, for the random ops in it.
+  void begin_trip(Machine& machine, int64_t trip) const;
+  void begin_trip(const Value& trip) const;
 
   const Step& step;
   Frame& frame;

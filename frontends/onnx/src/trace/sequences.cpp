@@ -114,6 +114,7 @@ Items sequence_map(Machine& machine, Site& site) {
       }
       argument = Item(argument.elements()[i]);
     }
+    site.begin_trip(machine, static_cast<int64_t>(i));
     const Items results = machine.call(site.body(), std::move(arguments), site.frame);
     for (size_t k = 0; k < results.size(); ++k) {
       results[k].require_tensor();

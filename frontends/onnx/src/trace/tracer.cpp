@@ -1,5 +1,8 @@
 #include "trace/tracer.hpp"
 
+#include <unistd.h>
+
+#include "import/early_opsets.hpp"
 #include "trace/trips.hpp"
 
 namespace samewise::onnx {
@@ -14,7 +17,7 @@ bool looks_like_a_shape(const Item& item) {
          Literal::can_hold(item.data.dtype(), item.data.shape());
 }
 
-// Zero outside any Loop. The odd factor keeps the trips of nested ones apart.
+// Zero outside any loop. The odd factor keeps the trips of nested ones apart.
 Item mixed_trips(Tracer& tracer, std::span<Item* const> trips) {
   if (trips.empty()) return Item::of(Literal::of(Tensor::of({}, Ints{0})));
   Value mixed = reshape(tracer.value_of(*trips[0]), {});
@@ -26,6 +29,14 @@ Item mixed_trips(Tracer& tracer, std::span<Item* const> trips) {
 }
 
 }  // namespace
+
+Tensor fresh_random_key() {
+  Tensor key = Tensor::empty(SW_U32, {2});
+  if (getentropy(key.data(), key.bytes()) != 0) {
+    throw Error(SW_IO_ERROR, "the operating system gave no random seed");
+  }
+  return key;
+}
 
 void check_index(int64_t index, int64_t size) {
   if (index < -size || index >= size) {
@@ -68,6 +79,12 @@ const Value& Tracer::value_of(Item& item) {
   item.require_tensor();
   if (item.weight != nullptr) return item.value = graph_.constant(item.weight->constant);
   return item.value = item.literal ? graph_.constant(item.literal->tensor()) : input_for(item);
+}
+
+// A trace for one run is there to be compared, so all who run it must draw the same numbers.
+Value Tracer::random_key() {
+  Value own = graph_.constant(Tensor::of({2}, std::vector<uint32_t>{++keys_given_, 1}));
+  return own;
 }
 
 bool Tracer::is_known(const Item& item) {
@@ -153,6 +170,7 @@ bool Tracer::take_shortcut(const Step& step, Frame& frame) {
       continue;
     }
     Item& item = frame[slot];
+    if (item.packed != nullptr) return false;
     if (literals_.size() >= step.lowering->first_unread) {
       type = {item.dtype(), item.shape()};
       literals_.push_back(&type);
@@ -184,7 +202,15 @@ Items Tracer::lower(const Step& step, Frame& frame) {
     operands.resize(step.node->inputs.size());
     operands.push_back(&trip);
   }
-  Call node(*this, *step.node, *step.schema, operands);
+  std::optional<Upgraded> upgraded;
+  if (step.schema->is_obsolete) {
+    upgraded = upgrade(Call(*this, *step.node, *step.schema, operands));
+    if (upgraded->second_operand.value) {
+      operands.resize(2);
+      operands[1] = &upgraded->second_operand;
+    }
+  }
+  Call node(*this, upgraded ? upgraded->node : *step.node, *step.schema, operands, step.memo.get());
   Values values = step.lowering->lower(node);
   node.refuse_unread_attributes();
   Items results;

@@ -41,7 +41,7 @@ class Tracer final : public Machine {
   const Graph& graph() const { return graph_; }
   Folder& folder() { return folder_; }
   const std::vector<Source>& sources() const { return sources_; }
-  // The source of each input of the graph.
+  // The source of each input of the graph. For `no_index`, each run feeds `fresh_random_key()`.
   const std::vector<size_t>& fed_sources() const { return fed_; }
   // Adds their extremes to the graph's outputs.
   std::vector<IndexGuard> finish_guards();
@@ -53,6 +53,8 @@ class Tracer final : public Machine {
   const Value& value_of(Item& item);
   bool is_known(const Item& item);
   void guard(const Node& node, const Value& indices, int64_t size);
+  // For a random op without a seed: another at each call of this, and in each run of a stage.
+  Value random_key();
 
   Items call(const Plan& body, Items arguments, Frame& outer) override;
   Tensor elements_of(Item& item) override;
@@ -93,6 +95,8 @@ class Tracer final : public Machine {
   std::vector<Source> sources_;
   std::vector<size_t> fed_;
   std::vector<Guard> guards_;
+  Value run_key_;
+  uint32_t keys_given_ = 0;
   std::vector<const Node*> nodes_;  // Those that are being traced, the innermost last.
   std::vector<const Literal*> literals_;
   size_t attempts_ = 0;  // How many ways are being tried, one inside the other.

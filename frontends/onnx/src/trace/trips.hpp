@@ -1,4 +1,4 @@
-// The number of a Loop's trip, as its body and the random ops inside it get it.
+// The trips of loops, and what else makes random ops draw new numbers.
 #pragma once
 
 #include <samewise/onnx/definition.hpp>
@@ -12,8 +12,11 @@ inline Shape trip_shape(const Definition& body) {
   return is_vector ? Shape{1} : Shape();
 }
 
-// After its own operands, the step of such a node has the trip of each Loop around it, and its
-// lowering gets one i64 that is made of those.
+// After its own operands, the step of such a node has the trip of each Loop, Scan and SequenceMap
+// around it, and its lowering gets one i64 that is made of those.
 bool draws_random_numbers(const Node& node);
+
+// A u32 [2] from the operating system, so also new in a forked child.
+Tensor fresh_random_key();
 
 }  // namespace samewise::onnx
