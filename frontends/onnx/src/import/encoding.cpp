@@ -90,16 +90,20 @@ Values lower_tf_idf(Call& call) {
   const Ints places = call.ints("ngram_indexes");
   if (places.empty() || std::ranges::min(places) < 0) invalid("\"ngram_indexes\" does not fit");
   const int64_t width = checked_add(std::ranges::max(places), 1);
-  const Value counts = scatter(full(call.graph(), SW_I32, {size_of(rows, 0), width}, 0),
-                               call.graph().constant(Tensor::of({std::ssize(places)}, places)),
-                               count_grams(call, rows), 1, SW_REDUCE_SUM);
+  const Value counts = count_grams(call, rows);
   enum Weighting : int64_t { tf, idf, tf_idf };
   const int64_t mode = call.choice("mode", {{"TF", tf}, {"IDF", idf}, {"TFIDF", tf_idf}});
-  Value y = cast(mode == idf ? minimum(counts, 1) : counts, SW_F32);
+  Value scores = cast(mode == idf ? minimum(counts, 1) : counts, SW_F32);
   call.ignore("weights");
+  const Shape grams = {std::ssize(places)};
+  // The weights are in the pool's order, and not in that of the result.
   if (mode != tf && call.has("weights")) {
-    y = y * call.graph().constant(Tensor::from_doubles(SW_F32, {width}, call.reals("weights")));
+    scores =
+        scores * call.graph().constant(Tensor::from_doubles(SW_F32, grams, call.reals("weights")));
   }
+  const Value y =
+      scatter(full(call.graph(), SW_F32, {size_of(rows, 0), width}, 0),
+              call.graph().constant(Tensor::of(grams, places)), scores, 1, SW_REDUCE_SUM);
   return {x.rank() == 2 ? y : reshape(y, {width})};
 }
 
