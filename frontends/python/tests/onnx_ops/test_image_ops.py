@@ -49,7 +49,11 @@ def test_transposed_convolutions(node, draw):
         x, w = draw(1, 4, 3, 4), draw(4, 3, *options["kernel_shape"])
         options["output_padding"] = [int(draw.ints(0, s)) for s in options["strides"]]
         node("ConvTranspose", x, w, draw(6), group=2, **options).matches_runtime()
-    node("ConvTranspose", x, draw(4, 2, 3, 3), output_shape=[1, 2, 4, 5]).matches_runtime()
+    # Some exporters list the batch and the channels too, which the runtime refuses.
+    w = draw(4, 2, 3, 3)
+    expected = node("ConvTranspose", x, w, output_shape=[4, 5]).runtime_outputs()
+    for shape in ([4, 5], [1, 2, 4, 5]):
+        node("ConvTranspose", x, w, output_shape=shape).gives(*expected)
 
 
 def test_columns_and_deformed_windows(node, draw):
