@@ -121,7 +121,7 @@ class Sums {
     const bool is_partial = Width == 1 && used < lanes;
     const auto load_whole = [](const float* words) HWY_ATTR { return load(words); };
     const auto load_part = [used](const float* words) HWY_ATTR { return load_first(words, used); };
-    is_partial ? sums.start(tile, column, load_part) : sums.start(tile, column, load_whole);
+    sums.each([](V& sum, int, int64_t) HWY_ATTR { sum = hn::Zero(Tag<Lane>()); });
     if constexpr (std::is_base_of_v<ChannelTerms, Terms>) {
       is_partial ? sums.add_taps(tile, tile.weights + place, column, load_part)
                  : sums.add_taps(tile, tile.weights + place, column, load_whole);
@@ -130,6 +130,7 @@ class Sums {
           tile, tile.weights + place,
           tile.ahead + column / panel_width * tile.ahead_panel_stride * sizeof(float));
     }
+    is_partial ? sums.finish(tile, column, load_part) : sums.finish(tile, column, load_whole);
     sums.store(tile, column, is_partial ? used : 0);
   }
 
@@ -182,14 +183,15 @@ class Sums {
   }
 
   template <class Load>
-  HWY_INLINE void start(const Tile& tile, size_t column, const Load& load_used) {
-    const float* bias = tile.bias;
-    each([&](V& sum, int, int64_t c) HWY_ATTR {
-      sum = bias != nullptr ? load_used(bias + column + c) : hn::Zero(Tag<Lane>());
-    });
-    if (tile.start[0] == nullptr) return;
-    each([&](V& sum, int r, int64_t c)
-             HWY_ATTR { sum = hn::Add(sum, load_used(tile.start[r] + column + c)); });
+  HWY_INLINE void finish(const Tile& tile, size_t column, const Load& load_used) {
+    const auto add = [&](const auto& row) HWY_ATTR {
+      if (row(0) == nullptr) return;
+      each([&](V& sum, int r, int64_t c)
+               HWY_ATTR { sum = hn::Add(sum, load_used(row(r) + column + c)); });
+    };
+    add([&](int r) { return tile.start[r]; });
+    add([&](int) { return tile.bias; });
+    add([&](int r) { return tile.addend[r]; });
   }
 
   // term(r, c) is what row r has for the vector at column c.

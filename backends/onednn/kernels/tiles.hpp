@@ -37,7 +37,9 @@ struct Bounds {
   float low, high;
 };
 
-// out[r][c] = clamp(bias[c] + start[r][c] + the terms). A NaN passes the clamp.
+// out[r][c] = clamp(the terms + start[r][c] + bias[c] + addend[r][c]), added in that order: terms
+// that were added to a large number would each be rounded to its last place. A NaN passes the
+// clamp.
 struct Tile {
   static constexpr int64_t most_rows = 6;
 
@@ -47,7 +49,8 @@ struct Tile {
   const float* weights = nullptr;
   int64_t panel_stride = 0;
   const float* bias = nullptr;
-  std::array<const float*, most_rows> start{};  // All null, or none. It may be `out`.
+  // `start` is the sum of earlier terms. Each is all null, or has no null, and may be `out`.
+  std::array<const float*, most_rows> start{}, addend{};
   std::array<float*, most_rows> out{};
   // A bf16 arithmetic may also write its results as the operand of another. Then `out` may be null.
   std::array<uint16_t*, most_rows> rounded{};

@@ -227,24 +227,22 @@ class ProductWorker {
     const Rows partial{partial_sums_, table(partial_table), 0};
     x_ = {frame_.at<float>(product_.x) + item_.group * product_.x_group_stride, table(x_table),
           is_by_channel(product_.arithmetic) ? 1 : 0};
-    start_ = !is_first         ? partial
-             : product_.addend ? rows_of(*product_.addend, addend_table)
-                               : Rows{};
+    start_ = is_first ? Rows{} : partial;
+    addend_ = is_last && product_.addend ? rows_of(*product_.addend, addend_table) : Rows{};
     const bool writes_y = job_.writes_y && (!terms_ || finishes_in_place_);
     out_ = !is_last ? partial : writes_y ? rows_of(product_.y, y_table) : Rows{};
     rounded_ = {};
     if (is_last && job_.rounded) rounded_ = {corner<uint16_t>(*job_.rounded, 0), table(y_table), 1};
     // The rows below a tile will soon be needed in the addend or the result, and may have been left
-    // in another core's cache.
-    const bool writes_words =
-        is_last && job_.writes_y && product_.y.element_size() == sizeof(float);
-    soon_ = is_first && product_.addend ? start_
-            : writes_words              ? rows_of(product_.y, y_table)
-                                        : Rows{};
-    bias_ = is_first && product_.bias ? corner<float>(*product_.bias, 0) : nullptr;
+    // in another core's cache. The last chunk fetches the addend's, so the first gets the result's.
+    const bool fetches_y = (product_.addend ? is_first : is_last) && job_.writes_y &&
+                           product_.y.element_size() == sizeof(float);
+    soon_ = addend_.first != nullptr ? addend_ : fetches_y ? rows_of(product_.y, y_table) : Rows{};
+    bias_ = is_last && product_.bias ? corner<float>(*product_.bias, 0) : nullptr;
     weights_ = weights_of(job_, item_, 0).first;
     tile_.clamp = is_last && product_.clamp ? &*product_.clamp : nullptr;
     tile_.start[0] = nullptr;
+    tile_.addend[0] = nullptr;
     tile_.soon[0] = 0;
     tile_.out[0] = nullptr;
     tile_.rounded[0] = nullptr;
@@ -259,6 +257,7 @@ class ProductWorker {
       tile_.bias = bias_ != nullptr ? bias_ + column : nullptr;
       x_.point(tile_.x, row, column);
       if (start_.first != nullptr) start_.point(tile_.start, row, column);
+      if (addend_.first != nullptr) addend_.point(tile_.addend, row, column);
       if (soon_.first != nullptr) soon_.point(tile_.soon, row + tile_.rows, column);
       if (rounded_.first != nullptr) rounded_.point(tile_.rounded, row, column);
       if (out_.first != nullptr) out_.point(tile_.out, row, column);
@@ -335,7 +334,7 @@ class ProductWorker {
   int64_t* tables_;
   float* partial_sums_;
   Schedule::Item item_;
-  Rows x_, start_, out_, soon_;  // With no `out_`, a tape's register takes the sums.
+  Rows x_, start_, addend_, out_, soon_;  // With no `out_`, a tape's register takes the sums.
   RowsOf<uint16_t> rounded_;
   const float* bias_ = nullptr;
   const float* weights_ = nullptr;  // Of the item.

@@ -37,6 +37,31 @@ TEST_CASE("a deep sum is carried from chunk to chunk, and a tall one from block 
   }
 }
 
+TEST_CASE("a large bias or addend costs a sum one rounding, and not one for each term") {
+  // Each term is a quarter of the large number's last place, so added to that it would vanish.
+  const double large = 1 << 23;
+  for (const int64_t depth : {64, 1024}) {
+    for (const int64_t rows : {1, 48}) {
+      for (const bool is_bias : {false, true}) {
+        CAPTURE(depth, rows, is_bias);
+        Trial t;
+        const auto filled = [&](const Shape& shape, double number, bool is_constant) {
+          const Numbers numbers(element_count(shape), number);
+          return is_constant ? t.constant(shape, numbers) : t.input(shape, numbers);
+        };
+        const auto plus_large = [&](const Value& y, const Shape& channels) {
+          return y + filled(is_bias ? channels : y.shape(), large, is_bias);
+        };
+        const Value y = matmul(filled({rows, depth}, 1, false), filled({depth, 70}, 0.25, true));
+        CHECK(t.check(plus_large(y, {70}))[0] == large + static_cast<double>(depth) / 4);
+        if (!has_own_products()) continue;
+        const Value image = filled({1, depth, rows, 2}, 1, false);
+        t.check(plus_large(conv(image, filled({70, depth, 1, 2}, 0.25, true)), {70, 1, 1}));
+      }
+    }
+  }
+}
+
 TEST_CASE("a convolution is right where its taps leave the image") {
   for (const int64_t groups : {1, 3, 7, 28}) {
     for (const int64_t stride : {1, 2, 3}) {
