@@ -1,3 +1,5 @@
+#include <catch2/generators/catch_generators.hpp>
+
 #include "nn_fixture.hpp"
 #include "scratch_folder.hpp"
 
@@ -164,6 +166,39 @@ TEST_CASE_METHOD(OnReference, "16-bit weights keep their optimiser's state in f3
   CHECK(std::isfinite(trainer.step({noise({4, 2}, 1, SW_BF16)})[0].to_doubles()[0]));
   CHECK(weights.get("a.weight").dtype() == SW_BF16);
   CHECK(weights.get("optimiser.a.weight.square").dtype() == SW_F32);
+}
+
+TEST_CASE_METHOD(OnReference, "small updates of 16-bit weights add up, also across checkpoints") {
+  const sw_dtype dtype = GENERATE(SW_F16, SW_BF16);
+  const ScratchFolder folder;
+  const std::string path = folder.path + "/checkpoint";
+  const auto after_steps = [&](const nn::Weights& trained, int steps) {
+    const nn::Trainer trainer(context, trained, linear_loss, nn::sgd({.rate = 0x1p-13}), options);
+    while (steps-- > 0) trainer.step({Tensor::from_doubles(dtype, {}, {1})});
+    return trained.get("w").to_doubles()[0];
+  };
+  CHECK(after_steps(weights, 1) == 1);
+  weights.save(path);
+  CHECK(after_steps(weights, 63) == 1 - 0x1p-7);
+
+  const nn::Weights resumed;
+  resumed.load(path);
+  CHECK(after_steps(resumed, 63) == 1 - 0x1p-7);
+  CHECK(resumed.get("optimiser.w.master").to_doubles()[0] == 1 - 0x1p-7);
+
+  SECTION("a weight that is set wins over its master copy") {
+    weights.set("w", Tensor::from_doubles(dtype, {}, {0.75}));
+    CHECK(after_steps(weights, 64) == 0.75 - 0x1p-7);
+  }
+  SECTION("a checkpoint needs no master copy") {
+    save_safetensors(path, {{"w", Tensor::from_doubles(dtype, {}, {0.75})},
+                            {"optimiser.steps", Tensor::from_doubles(SW_I64, {}, {5})}});
+    for (const nn::Weights& loaded : {nn::Weights(), weights}) {
+      loaded.load(path);
+      CHECK(after_steps(loaded, 64) == 0.75 - 0x1p-7);
+      CHECK(loaded.get("optimiser.steps").to_doubles()[0] == 69);
+    }
+  }
 }
 
 TEST_CASE_METHOD(OnReference, "an f32 loss does not round f64 weights") {

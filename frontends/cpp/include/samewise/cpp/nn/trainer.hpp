@@ -124,13 +124,28 @@ class Trainer {
       const Optimiser::Rule rule =
           optimiser_.begin_step(trace.graph.input("rate", dtype, {}), cast(number, dtype));
       for (size_t i = 0; i < names.size(); ++i) {
-        const Value next = rule({optimiser / names[i], cast(parameters[i], dtype), gradients[i]});
-        trace.variables.at(names[i]).latest = cast(next, parameters[i].dtype());
+        trace.variables.at(names[i]).latest =
+            updated(rule, optimiser / names[i], parameters[i], gradients[i]);
       }
       return runner_.compile(trace, inputs, results, [&](const std::string& name) {
         return detail::is_within(name, training_.only) || detail::is_within(name, optimiser.path());
       });
     });
+  }
+
+  // A small update would vanish in a 16-bit weight, so updates add up in a wide master copy.
+  static Value updated(const Optimiser::Rule& rule, const Scope& scope, const Value& parameter,
+                       const Value& gradient) {
+    const sw_dtype own = parameter.dtype();
+    const Value weight = cast(parameter, gradient.dtype());
+    if (element_size(own) >= element_size(SW_F32))
+      return cast(rule({scope, weight, gradient}), own);
+    // A copy that does not round to the weight is stale: it is new, or the weight was replaced.
+    const Value kept = scope.state("master", gradient.dtype(), parameter.shape());
+    const Value next =
+        rule({scope, select(equal(cast(kept, own), parameter), kept, weight), gradient});
+    scope.assign("master", next);
+    return cast(next, own);
   }
 
   static const Value& loss_of(const Values& results) {
