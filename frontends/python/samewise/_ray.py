@@ -161,7 +161,10 @@ def _as_unnamed(report: Report) -> Report:
 
 def conform_on_ray(names: list[str], selection: dict[str, Any], options: JudgingOptions) -> Report:
     if not ray.is_initialized():
-        ray.init()
+        # Starting it opens ports, asks cloud metadata addresses, and may join a stranger's cluster.
+        raise UnavailableError(
+            'executor="ray" needs a cluster, and Samewise starts none; call ray.init(...) first'
+        )
     # With one thread a backend's races would not show.
     cpus = thread_count(options.get("threads")) or 2
     shards = []
