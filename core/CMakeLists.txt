@@ -19,6 +19,7 @@ add_library(samewise_core SHARED
   src/api/graphs.cpp
   src/api/op_table.cpp
   src/api/tensors.cpp
+  src/base/cpu_quota.cpp
   src/base/error.cpp
   src/base/literal.cpp
   src/base/parallel.cpp
@@ -80,6 +81,7 @@ add_library(samewise_core SHARED
   src/plugins/device.cpp
   src/plugins/host.cpp
   src/plugins/loader.cpp
+  src/plugins/trial_load.cpp
   src/run/arguments.cpp
   src/run/lane.cpp
   src/run/profile.cpp
@@ -103,6 +105,17 @@ set_target_properties(samewise_core PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/samewise.map)
 
 set_source_files_properties(src/plugins/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/plugins/trial_load.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS
+    SAMEWISE_SHIPPED_PLUGINS="$<JOIN:$<TARGET_PROPERTY:samewise_backends,PLUGIN_FILES>,/>")
+
+add_executable(samewise_trial_load src/plugins/trial_load_main.c)
+target_link_libraries(samewise_trial_load PRIVATE samewise::core)
+set_target_properties(samewise_trial_load PROPERTIES
+  OUTPUT_NAME samewise-trial-load RUNTIME_OUTPUT_DIRECTORY ${SAMEWISE_PLUGIN_DIR})
+add_dependencies(samewise_backends samewise_trial_load)
+install(TARGETS samewise_trial_load DESTINATION ${CMAKE_INSTALL_LIBDIR}/samewise)
 
 install(DIRECTORY include/ TYPE INCLUDE)
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "conformance/workers/contract.hpp"
 #include "conformance/workers/message.hpp"
@@ -69,6 +70,7 @@ int main(int argc, char** argv) {
   }
   const rlimit no_core_file{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
+  setenv("SAMEWISE_TRIAL_LOAD", "0", 1);  // This process is there to take a crash.
   exit_when_abandoned();
   try {
     if (argc == 2) {

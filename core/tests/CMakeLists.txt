@@ -8,9 +8,9 @@ samewise_add_tests(gradient
   SOURCES finite_difference_test.cpp gradient_cases.cpp gradient_test.cpp
   LIBRARIES samewise::samewise NEEDS samewise_reference)
 
-# It changes the op table, so it is linked with core's own objects.
+# These reach inside core, as to change the op table, so they are linked with core's own objects.
 samewise_add_tests(opset
-  SOURCES opset_test.cpp $<TARGET_OBJECTS:samewise_core>
+  SOURCES cpu_quota_test.cpp opset_test.cpp $<TARGET_OBJECTS:samewise_core>
   LIBRARIES samewise::headers samewise_boost OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(opset_tests PRIVATE ../src ${PROJECT_SOURCE_DIR}/frontends/cpp/include)
 

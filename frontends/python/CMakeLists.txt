@@ -17,7 +17,6 @@ if(NOT nanobind_FOUND)
 endif()
 samewise_note("Python package: for Python ${Python_VERSION}")
 find_package(dlpack REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 nanobind_add_module(samewise_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK NB_DOMAIN samewise
   src/arrays.cpp
@@ -32,7 +31,7 @@ set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 samewise_compile_quickly(nanobind-static)
 samewise_compile_quickly(samewise_python)
 target_link_libraries(samewise_python PRIVATE
-  samewise::conformance samewise::onnx dlpack::dlpack Python::NumPy ${OpenMP_CXX_LIBRARIES})
+  samewise::conformance samewise::onnx dlpack::dlpack Python::NumPy)
 target_link_options(samewise_python PRIVATE LINKER:--exclude-libs,ALL)
 add_dependencies(samewise_python samewise_plugins)
 add_dependencies(samewise_shipped samewise_python)

@@ -1,6 +1,7 @@
 """An installed tree works after a move, with the system's compilers and C++ runtime."""
 
 import json
+import os
 import re
 import runpy
 import shlex
@@ -132,6 +133,61 @@ def test_a_c_frontend_builds_with_pkg_config_and_with_cmake(user, tree):
     )
     user.build(".")
     assert user.run("./a.out") == user.run("build/dense") == "y = [14, 0]\n"
+
+
+@pytest.mark.parametrize("backend", ["onednn", "openblas", "reference"])
+def test_a_c_program_forks_after_a_threaded_run(user, tree, backend):
+    """The tree has GNU's OpenMP, which unlike the build's does nothing about a fork by itself."""
+    assert list(tree.glob("lib/samewise/bundled/libgomp*"))
+    user.run("cc", Path(__file__).parent / "host/forking.c", *pkg_config(user, tree, "samewise"))
+    assert user.run("./a.out", backend).split() == ["256"] * 5
+
+
+def test_a_plugin_that_crashes_in_the_trees_own_folder_is_only_unavailable(user, tree):
+    (user.folder / "crash.c").write_text("void* sw_plugin_entry(void) { __builtin_trap(); }")
+    user.run("cc", ROOT / "examples/dense_layer.c", *pkg_config(user, tree, "samewise"))
+    plugin = tree / "lib/samewise/libsamewise_crash.so"
+    user.run("cc", "-shared", "-fPIC", "crash.c", "-o", plugin)
+    try:
+        printed = user.shell("./a.out 2>&1")
+    finally:
+        plugin.unlink()
+    assert '"crash" is unavailable: it crashed with SIGILL' in printed and "[14, 0]" in printed
+
+
+# Makes a process read its /proc/self/cgroup and mountinfo from the working folder.
+MOCK_CGROUP = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <string.h>
+void* fopen64(const char* path, const char* mode) {
+  if (!strcmp(path, "/proc/self/cgroup") || !strcmp(path, "/proc/self/mountinfo")) path += 11;
+  return ((void* (*)(const char*, const char*))dlsym(RTLD_NEXT, "fopen64"))(path, mode);
+}
+"""
+COUNT_THREADS = """
+import os, numpy, samewise
+before = len(os.listdir("/proc/self/task"))
+for backend in "onednn", "openblas", "reference":
+    samewise.function(lambda x: x @ x, backends=backend)(numpy.ones((256, 256), "f"))
+print(1 + len(os.listdir("/proc/self/task")) - before)
+"""
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_the_default_thread_count_respects_a_cpu_quota(user, tree):
+    (user.folder / "mock.c").write_text(MOCK_CGROUP)
+    user.run("cc", "-shared", "-fPIC", "mock.c", "-ldl", "-o", "mock.so")
+    (user.folder / "cgroup").write_text("0::/\n")
+    (user.folder / "mountinfo").write_text("30 20 0:26 / . rw - cgroup2 cgroup2 rw\n")
+    user.env.pop("OMP_NUM_THREADS", None)
+    user.env |= {"LD_PRELOAD": "./mock.so", "PYTHONPATH": str(tree / "lib/python")}
+
+    def threads(quota, **variables):
+        (user.folder / "cpu.max").write_text(f"{quota} 100000\n")
+        return int(user.run(sys.executable, "-B", "-c", COUNT_THREADS, **variables))
+
+    assert [threads(100000), threads(150000), threads(100000, OMP_NUM_THREADS=2)] == [1, 2, 2]
 
 
 def test_a_plugin_builds_with_pkg_config(user, tree):

@@ -3,6 +3,7 @@
 #include <fenv.h>
 #include <pthread.h>
 #include <samewise/plugin.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -82,6 +83,12 @@ static sw_status run(const sw_run_args* args) {
   return SW_OK;
 }
 
+static sw_status count_devices(uint64_t* out_count) {
+  if (fault("crash-at-count")) raise(SIGSEGV);
+  *out_count = 1;
+  return SW_OK;
+}
+
 __attribute__((constructor)) static void construct(void) {
   if (fault("abort-in-constructor")) abort();
 }
@@ -94,9 +101,11 @@ const sw_plugin* sw_plugin_entry(const sw_host* given) {
                                    .version = "7",
                                    .accept = accept,
                                    .run = run,
+                                   .count_devices = count_devices,
                                    .compile = compile,
                                    .destroy_program = free};
   if (fault("abort-at-load")) abort();
+  if (fault("exit-at-load")) exit(0);
   while (fault("hang-at-load")) sleep(1);
   host = given;
   return &plugin;

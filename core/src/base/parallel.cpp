@@ -1,10 +1,13 @@
 #include "base/parallel.hpp"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 
+#include "base/cpu_quota.hpp"
 #include "base/error.hpp"
 #include "base/float_mode.hpp"
 
@@ -42,14 +45,31 @@ struct Job {
   work_on(*job);
 }
 
+// A fork copies no threads, and GNU's OpenMP would wait in the child for those of the forking
+// thread's team. So the team is ended before a fork, and starts again on use.
+void end_team_before_forks() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+}
+
 }  // namespace
+
+uint32_t default_threads() {
+  static const uint32_t count = [] {
+    const int64_t cores = omp_get_max_threads();
+    const char* setting = std::getenv("OMP_NUM_THREADS");
+    if (setting != nullptr && std::strtol(setting, nullptr, 10) > 0) return cores;
+    return std::min(cores, cpu_quota().value_or(cores));
+  }();
+  return count;
+}
 
 uint32_t thread_count(uint64_t asked) {
   if (asked > most_threads) {
     invalid(asked, " threads were asked for, but the limit is ", most_threads);
   }
-  static const int every_core = omp_get_max_threads();
-  return asked != 0 ? asked : every_core;
+  end_team_before_forks();  // No team starts without a count from here.
+  return asked != 0 ? asked : default_threads();
 }
 
 void parallel_for(uint64_t threads, int64_t count, int64_t grain, sw_task task, void* user) {

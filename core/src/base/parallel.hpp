@@ -5,7 +5,10 @@
 
 namespace samewise::core {
 
-// The thread count that the user asked for, where 0 means every core.
+// One for each core that the process may use, within its CPU quota; or OMP_NUM_THREADS.
+uint32_t default_threads();
+
+// The thread count that the user asked for, where 0 means the default.
 uint32_t thread_count(uint64_t asked);
 
 // See sw_host.

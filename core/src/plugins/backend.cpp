@@ -1,6 +1,7 @@
 #include "plugins/backend.hpp"
 
 #include "base/foreign.hpp"
+#include "plugins/trial_load.hpp"
 
 namespace samewise::core {
 namespace {
@@ -80,8 +81,11 @@ void Backend::read_table() {
     name_ = is_backend_name(name_in_path(path_)) ? name_in_path(path_) : table.name;
 }
 
-void Backend::load() {
+void Backend::load(int seconds) {
   if (info_.struct_size != 0) return;
+  std::string failure = entry_ == nullptr ? trial_load_failure(path_, seconds) : "";
+  failed_trial_ = !failure.empty();
+  if (failed_trial_) return refuse(std::move(failure));
   try {
     read_table();
   } catch (const Error& error) {

@@ -30,8 +30,8 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
 
   // Loads the plugin, once. A failure makes it unavailable; only a lack of memory, which may pass,
-  // is thrown.
-  void load();
+  // is thrown. One that does not load within `seconds`, if that is not 0, has failed.
+  void load(int seconds = 0);
   // Makes it unavailable without loading it.
   void refuse(std::string reason);
 
@@ -39,6 +39,7 @@ class Backend {
   const std::string& path() const { return path_; }
   // These are valid once it is loaded or refused.
   const sw_backend_info& info() const { return info_; }
+  bool failed_trial() const { return failed_trial_; }  // It crashed or hung, in another process.
   const sw_plugin& table() const { return table_; }
   const sw_memory_table& memory() const { return memory_; }
 
@@ -50,6 +51,7 @@ class Backend {
   std::string path_;
   PluginEntry entry_;
   std::string reason_;
+  bool failed_trial_ = false;
   sw_plugin table_{};
   sw_memory_table memory_{};
   sw_backend_info info_{};

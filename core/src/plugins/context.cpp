@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "plugins/trial_load.hpp"
+
 using namespace samewise::core;
 
 namespace {
@@ -49,11 +51,12 @@ uint64_t take_device_index(std::string_view& name) {
   return index;
 }
 
+std::string unavailability(const Backend& backend) {
+  return join("backend \"", backend.name(), "\" is unavailable: ", backend.info().reason);
+}
+
 void need_available(const Backend& backend) {
-  if (backend.info().reason != nullptr) {
-    fail(SW_UNAVAILABLE, "backend \"", backend.name(),
-         "\" is unavailable: ", backend.info().reason);
-  }
+  if (backend.info().reason != nullptr) fail(SW_UNAVAILABLE, unavailability(backend));
 }
 
 }  // namespace
@@ -126,7 +129,11 @@ void sw_context::add_plugin(PluginEntry entry) {
 }
 
 std::vector<std::shared_ptr<Backend>> sw_context::load_all() {
-  for (const auto& backend : named_) backend->load();
+  for (const auto& backend : named_) {
+    if (backend->info().struct_size != 0) continue;
+    backend->load(unnamed_load_seconds);
+    if (backend->failed_trial()) host_table().log(SW_LOG_WARNING, unavailability(*backend).c_str());
+  }
   auto sorted = named_;
   std::ranges::stable_sort(sorted, std::greater{},
                            [](const auto& backend) { return backend->info().priority; });

@@ -1,6 +1,5 @@
 #include "interpreter.hpp"
 
-#include <omp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -147,9 +146,7 @@ nb::tuple texts(const std::vector<std::string>& list) {
 void bind_interpreter(nb::module_& module) {
   nb::register_exception_translator(translate);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(stop_other_threads));
-  // A child would wait for OpenMP's threads, which a fork does not copy. They start again on use.
   nb::module_::import_("os").attr("register_at_fork")(
-      nb::arg("before") = nb::cpp_function([] { omp_pause_resource_all(omp_pause_soft); }),
       nb::arg("after_in_child") = nb::cpp_function([] { absent_threads = 0; }));
   module.attr("version") = sw_version();
 }
