@@ -19,13 +19,37 @@ Data: TypeAlias = ArrayLike | SupportsDLPack
 INTEGER_TYPES = frozenset(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64))
 FLOAT_TYPES = frozenset(("f8e4m3fn", "f8e5m2", "f16", "bf16", "f32", "f64"))
 TYPES = INTEGER_TYPES | FLOAT_TYPES | {"bool"}
+_AMBIGUOUS = {"i8": ("int8", "int64"), "u8": ("uint8", "uint64")}
 
 
-def type_name(dtype: DTypeLike) -> str:
-    """Samewise's name for a type. Its own names win: "i8" is 8 bits here, and 8 bytes in NumPy."""
-    if isinstance(dtype, str) and dtype in TYPES:
+class TypeName(str):
+    """A name that is known to be Samewise's, as a value's `type` is."""
+
+    __slots__ = ()
+
+
+def type_name(dtype: DTypeLike) -> TypeName:
+    """Samewise's name for a type that is given by NumPy's name or its own."""
+    if isinstance(dtype, TypeName):
         return dtype
-    return _native.type_name(np.dtype(dtype))
+    if isinstance(dtype, str) and dtype in _AMBIGUOUS:
+        bits, bytes_ = _AMBIGUOUS[dtype]
+        raise InvalidArgumentError(
+            f'the type "{dtype}" is ambiguous: it has 8 bits in Samewise, and 8 bytes in NumPy; '
+            f'write "{bits}" or "{bytes_}"'
+        )
+    is_own = isinstance(dtype, str) and dtype in TYPES
+    return TypeName(dtype if is_own else _native.type_name(np.dtype(dtype)))
+
+
+def unmasked(data: Any) -> Any:
+    """The data, once it is sure that NumPy would drop no mask in making an array of it."""
+    if not isinstance(data, list | tuple):
+        _native.refuse_masked(data)
+    elif not set(map(type, data)) <= {int, float, bool}:
+        for item in data:
+            unmasked(item)
+    return data
 
 
 def has_type(data: object) -> bool:
@@ -39,6 +63,7 @@ def is_array(data: object) -> bool:
 
 def typed(numbers: Any, name: str) -> _native.Tensor:
     """Python's numbers in the named type. A float may round; an integer must fit."""
+    unmasked(numbers)
     if name in FLOAT_TYPES:
         return _native.encode(name, np.array(numbers, np.float64, order="C"))
     exact = np.array(numbers, object)
@@ -55,7 +80,7 @@ def typed(numbers: Any, name: str) -> _native.Tensor:
 def as_tensor(data: Any) -> _native.Tensor:
     """Shares the memory if there is any. Python's floats become f32."""
     if not has_type(data):
-        array = np.array(data)
+        array = np.array(unmasked(data))
         return typed(data, "f32") if array.dtype == np.float64 else _native.Tensor(array)
     if not hasattr(data, "__dlpack__") and hasattr(data, "__array__"):
         data = np.asarray(data)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import _native
+from . import _bounds, _native, _trace
 from ._arrays import has_type
 from ._options import whole
 from ._tree import Structure, flatten, leaves_like, unflatten
@@ -16,6 +16,10 @@ def values_of(tree: Any) -> tuple[list[Value], Structure]:
     leaves: list[Any] = []
     structure = flatten(tree, lambda leaf: leaf is not None, leaves)
     return [asarray(leaf) for leaf in leaves], structure
+
+
+def _values(natives: Iterable[_native.Value]) -> list[Value]:
+    return list(map(Value, natives))
 
 
 def nest_of(structure: Structure, natives: Iterable[_native.Value]) -> Any:
@@ -34,18 +38,20 @@ def cond(
     predicate: Operand, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:
     """Runs one of two functions on the operands. Their results have the same types and shapes."""
-    values: list[Value] = []
-    structure: Structure = None
-
-    def first(_: list[_native.Value]) -> list[_native.Value]:
-        nonlocal values, structure
+    (chooser,) = edges([asarray(predicate)])
+    first = _native.Body(_trace.current().graph)
+    with _bounds.collecting() as first_checks:
         values, structure = values_of(if_true(*operands))
-        return edges(values)
-
-    def second(_: list[_native.Value]) -> list[_native.Value]:
-        return _edges_like(values, structure, if_false(*operands), "the second branch's result")
-
-    results = _native.cond(edges([asarray(predicate)])[0], first, second)
+    second = _native.Body(_trace.current().graph)
+    with _bounds.collecting() as second_checks:
+        others = _edges_like(values, structure, if_false(*operands), "the second branch's result")
+    first.give(edges(values))
+    second.give(others)
+    for body, checks in (first, first_checks), (second, second_checks):
+        body.give(edges(_bounds.extremes_of(checks)))
+        (second if body is first else first).give(edges([_bounds.no_extremes() for _ in checks]))
+    results = _native.cond(chooser, first, second)
+    _bounds.pass_on(first_checks + second_checks, _values(results[len(values) :]))
     return nest_of(structure, results)
 
 
@@ -54,14 +60,26 @@ def while_loop(
 ) -> Any:
     """Replaces the state by `step(state)` while `condition(state)` holds. It has no gradient."""
     values, structure = values_of(initial)
-
-    def test(state: list[_native.Value]) -> list[_native.Value]:
-        return edges([asarray(condition(nest_of(structure, state)))])
-
-    def body(state: list[_native.Value]) -> list[_native.Value]:
-        return _edges_like(values, structure, step(nest_of(structure, state)), "the step's result")
-
-    return nest_of(structure, _native.while_loop(edges(values), test, body))
+    test = _native.Body(_trace.current().graph)
+    with _bounds.collecting() as test_checks:
+        goes_on = asarray(condition(nest_of(structure, test.parameters(edges(values)))))
+    body = _native.Body(_trace.current().graph)
+    with _bounds.collecting() as checks:
+        result = step(nest_of(structure, body.parameters(edges(values))))
+        body.give(_edges_like(values, structure, result, "the step's result"))
+    # The step's extremes are carried too. The loop stops at a bad index, or it might never end.
+    extremes = edges([_bounds.no_extremes() for _ in checks])
+    body.give(edges(_bounds.extremes_of(checks)))
+    body.parameters(extremes)
+    stoppers = test_checks + _bounds.with_extremes(checks, _values(test.parameters(extremes)))
+    if stoppers and goes_on.type == "bool":
+        goes_on &= _bounds.all_pass(stoppers)
+    test.give(edges([goes_on]))
+    results = _native.while_loop(edges(values) + extremes, test, body)
+    _bounds.pass_on(checks, _values(results[len(values) :]))
+    if test_checks:  # Only the last test can have met a bad index. This adds its checks out here.
+        condition(nest_of(structure, results))
+    return nest_of(structure, results)
 
 
 def scan(
@@ -81,15 +99,21 @@ def scan(
     if length is None and not rows:
         raise InvalidArgumentError("a scan needs a sequence or a length")
     output_structure: Structure = None
+    checks: list[_bounds.Check] = []
 
     def body(given: list[_native.Value]) -> list[_native.Value]:
-        nonlocal output_structure
-        result = step(nest_of(structure, given), nest_of(row_structure, given[len(values) :]))
+        nonlocal output_structure, checks
+        with _bounds.collecting() as checks:
+            result = step(nest_of(structure, given), nest_of(row_structure, given[len(values) :]))
         if not isinstance(result, tuple) or len(result) != 2:
             raise InvalidArgumentError(f"the step must give (state, output), but gave {result!r}")
         outputs, output_structure = values_of(result[1])
+        outputs += _bounds.extremes_of(checks)
         return _edges_like(values, structure, result[0], "the step's state") + edges(outputs)
 
     steps = len(rows[0]) if length is None else whole(length, "length")
     results = _native.scan(edges(values), edges(rows), body, bool(reverse), steps)
+    _bounds.pass_on(
+        checks, [each.max(0) for each in _values(results[len(results) - len(checks) :])]
+    )
     return nest_of(structure, results), nest_of(output_structure, results[len(values) :])

@@ -11,10 +11,11 @@ from typing import Any, overload
 
 import numpy as np
 
-from . import _native, _trace
+from . import _bounds, _movement, _native, _trace
 from ._arrays import as_tensor, is_array, type_name
 from ._explanation import Explanation, Place
 from ._options import Modes, Names, make_engine, name_list, thread_count, whole
+from ._outer_state import OuterState
 from ._tree import Structure, flatten, unflatten
 from ._value import Constant, Value, asarray, edges
 from .errors import InvalidArgumentError, TracingError
@@ -24,6 +25,9 @@ from .errors import InvalidArgumentError, TracingError
 class _Compiled:
     program: _native.Program
     results: Structure
+    outer_state: OuterState
+    verifier: _bounds.Verifier | None
+    """For the program's last output, if it has traced indices."""
 
 
 class _Slot:
@@ -94,7 +98,10 @@ class Function:
             args, kwargs = _with_values((args, kwargs))
             return self._body(*args, **kwargs)
         compiled, arrays = self._compiled_for(args, kwargs)
-        return unflatten(compiled.results, iter(compiled.program.run(self._engine, arrays)))
+        outputs = compiled.program.run(self._engine, arrays)
+        if compiled.verifier is not None:
+            compiled.verifier.verify(outputs[-1])
+        return unflatten(compiled.results, iter(outputs))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Where each node of a call with these arguments runs, and why. It compiles the call."""
@@ -117,14 +124,19 @@ class Function:
         except TypeError as error:
             error.add_note("An argument that is no array, tuple, list or dict must be hashable.")
             raise
-        if slot.compiled is None:
+        compiled = found = slot.compiled
+        if compiled is None or compiled.outer_state.has_changed():
             with slot.lock:
-                slot.compiled = slot.compiled or self._compile(structure, forms)
-        return slot.compiled, arrays
+                compiled = slot.compiled
+                if compiled is None or compiled is found or compiled.outer_state.has_changed():
+                    compiled = slot.compiled = self._compile(structure, forms)
+        return compiled, arrays
 
     def _compile(self, structure: Structure, forms: Iterable[tuple[Any, Any]]) -> _Compiled:
+        outer_state = OuterState(self._body, structure)
         with _trace.tracing() as trace:
-            inputs = [Value(trace.graph.input(type_name(dtype), shape)) for dtype, shape in forms]
+            typed = [(x if isinstance(x, str) else type_name(x), s) for x, s in forms]
+            inputs = [Value(trace.graph.input(*form)) for form in typed]
             args, kwargs = (*unflatten(structure, iter(inputs)), {})[:2]
             donated = self._donated_inputs(inputs, args, kwargs)
             leaves: list[Any] = []
@@ -132,15 +144,21 @@ class Function:
             if not leaves:
                 raise TracingError("the function returns no array; is its `return` missing?")
             outputs = [asarray(leaf) for leaf in leaves]
-            for edge in edges(outputs):
+            checks = trace.checks
+            extremes = [_movement.concatenate(_bounds.extremes_of(checks))] if checks else []
+            for edge in edges(outputs + extremes):
                 trace.graph.output(edge)
+        outer_state.end_trace()
         # Each output takes the first donated input that is like it.
         free: dict[object, collections.deque[int]] = collections.defaultdict(collections.deque)
         for index in donated:
             free[inputs[index].type, inputs[index].shape].append(index)
         queues = [free[output.type, output.shape] for output in outputs]
-        donors = [queue.popleft() if queue else -1 for queue in queues]
-        return _Compiled(_native.Program(self._engine, trace.graph, donors), results)
+        donors = [queue.popleft() if queue else -1 for queue in queues] + [-1] * len(extremes)
+        program = _native.Program(self._engine, trace.graph, donors)
+        return _Compiled(
+            program, results, outer_state, _bounds.Verifier(checks) if checks else None
+        )
 
     def _donated_inputs(self, inputs: list[Value], args: Any, kwargs: Any) -> list[int]:
         if not self._donated:
@@ -177,6 +195,7 @@ def function(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     A decorator. The function is traced once for each set of types and shapes, and the last
     `cached_shapes` of those stay compiled. Arguments and results may be nested in tuples, lists
     and dicts. An argument that is no array is fixed in the trace, so each new value traces again.
+    So does a change in what the function reads from outside, such as `self.weights`.
 
     `donate` names parameters whose arrays may be overwritten with results of their type and shape.
     The other options are as for `Model`. Called from another traced function, it becomes a part

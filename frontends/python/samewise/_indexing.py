@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from . import _math, _movement
+from . import _bounds, _math, _movement
+from ._arrays import unmasked
 from ._value import Operand, Value, alike, node
 
 
@@ -17,7 +18,7 @@ def _spelled_out(x: Value, index: Any) -> list[Any]:
     for item in index if isinstance(index, tuple) else (index,):
         if item is None or item is ... or isinstance(item, slice | Value):
             items.append(item)
-        elif (array := np.asarray(item)).dtype != bool:
+        elif (array := np.asarray(unmasked(item))).dtype != bool:
             items.append(array)
         elif array.ndim == 0:
             raise IndexError("a single bool is no index")
@@ -66,7 +67,6 @@ def _sliced(x: Value, items: list[Any], gathers: bool) -> tuple[Value, dict[int,
 
 
 def take_items(x: Value, index: Any) -> Value:
-    """A traced index that is out of range takes the nearest element."""
     items = _spelled_out(x, index)
     picks = [i for i, item in enumerate(items) if isinstance(item, Value | np.ndarray)]
     gathers = any(
@@ -80,8 +80,6 @@ def take_items(x: Value, index: Any) -> Value:
     for axis, item in left.items():
         size = x.shape[axis]
         places = _movement.positions(item, size)
-        if len(left) > 1:
-            places = _math.clip(places, 0, size - 1)
         flat = places if flat is None else flat * size + places
     # The indices' axes stay where they were, unless something stands between them.
     at = min(left) if picks[-1] - picks[0] + 1 == len(picks) else 0
@@ -97,7 +95,11 @@ class Update:
 
     def __init__(self, x: Value, index: Any) -> None:
         self._x = x
-        self._places = _movement.arange(x.size).reshape(x.shape)[index]
+        with _bounds.collecting() as checks:
+            self._places = _movement.arange(x.size).reshape(x.shape)[index]
+        _bounds.pass_on(checks, _bounds.extremes_of(checks))
+        if checks:  # The call will fail, and must not spoil a donated x on the way.
+            self._places = _math.where(_bounds.all_pass(checks), self._places, -1)
 
     def _scattered(self, y: Operand, reduction: str) -> Value:
         x, y = alike(self._x, y)

@@ -161,7 +161,7 @@ def cast(
 
 
 def bitcast(x: Operand, dtype: DTypeLike) -> Value:
-    return node("bitcast", x, to=dtype)
+    return node("bitcast", x, to=type_name(dtype))
 
 
 def matmul(a: Operand, b: Operand) -> Value:

@@ -9,6 +9,8 @@ from typing import Any, Literal, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
+from . import _bounds
+from ._arrays import unmasked
 from ._value import Axes, Operand, Shape, Value, alike, asarray, node
 from .errors import InvalidArgumentError
 
@@ -131,18 +133,33 @@ def pad(
     return node("pad", x, value, low=low, high=high, interior=[0] * x.ndim)
 
 
-def update_slice(x: Operand, update: Operand, starts: Operand | Sequence[Operand]) -> Value:
-    """x, with `update` written at `starts`. Each start is clamped so that the update fits."""
+def update_slice(
+    x: Operand,
+    update: Operand,
+    starts: Operand | Sequence[Operand],
+    *,
+    out_of_range: Literal["error", "clamp"] = "error",
+) -> Value:
+    """x, with `update` written at `starts`. With "clamp", a start is moved so that it fits."""
     given: Any = starts
     if isinstance(given, list | tuple):
         given = stack([asarray(start, "i64") for start in given])
-    return node("update_slice", *alike(asarray(x), update), asarray(given, "i64"))
+    x, update = alike(asarray(x), update)
+    given = asarray(given, "i64")
+    result = node("update_slice", x, update, given)
+    if out_of_range not in ("error", "clamp"):
+        raise InvalidArgumentError(f'out_of_range is "error" or "clamp", not {out_of_range!r}')
+    if out_of_range == "error":
+        for axis, (size, length) in enumerate(zip(x.shape, update.shape, strict=True)):
+            message = f"an update of size {length} at {{}} does not fit an axis of size {size}"
+            _bounds.require(given[axis], 0, size - length, message)
+    return result
 
 
-def positions(indices: Operand, size: int) -> Value:
-    """Indices as i64 from 0. Negative ones count from the end, and known ones are checked."""
+def positions(indices: Operand, size: int, *, checked: bool = True) -> Value:
+    """Indices as i64 from 0. Negative ones count from the end. Known ones are always checked."""
     if not isinstance(indices, Value):
-        known = np.asarray(indices)
+        known = np.asarray(unmasked(indices))
         if known.size and known.dtype.kind not in "iu":
             raise IndexError(f"indices must be integers, but are {known.dtype}")
         if known.size and not -size <= int(known.min()) <= int(known.max()) < size:
@@ -151,6 +168,9 @@ def positions(indices: Operand, size: int) -> Value:
     if indices.type[0] not in "iu":
         raise IndexError(f"traced indices must be integers, not {indices.type}; see samewise.where")
     wide = node("cast", indices, to="i64", rounding="half_to_even", overflow="saturate")
+    if checked:
+        message = f"the index {{}} is out of range for an axis of size {size}"
+        _bounds.require(wide, -size, size - 1, message)
     return node("select", wide < 0, wide + size, wide)
 
 
@@ -159,13 +179,15 @@ def take(
     indices: Operand,
     axis: int | None = None,
     *,
-    out_of_range: Literal["clamp", "fill"] = "clamp",
+    out_of_range: Literal["error", "clamp", "fill"] = "error",
 ) -> Value:
-    """A traced index that is out of range takes the nearest element, or with "fill" gives 0."""
+    """For a traced index that is out of range, "clamp" takes the nearest element, and "fill" 0."""
     x = reshape(x, -1) if axis is None else asarray(x)
     axis = axis_in(x.ndim, axis or 0)
-    places = positions(indices, x.shape[axis])
-    return node("gather", x, places, axis=axis, batch_dims=0, out_of_range=out_of_range)
+    checked = out_of_range == "error"
+    places = positions(indices, x.shape[axis], checked=checked)
+    rule = "clamp" if checked else out_of_range
+    return node("gather", x, places, axis=axis, batch_dims=0, out_of_range=rule)
 
 
 def take_along_axis(x: Operand, indices: Operand, axis: int = -1) -> Value:

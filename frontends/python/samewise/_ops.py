@@ -39,7 +39,9 @@ class Attribute:
         if self.choices:
             if isinstance(value, bool | np.bool_):
                 return self.choices["true" if value else "false"]
-            return self.choices[type_name(value) if set(self.choices) <= TYPES else value]
+            is_spelled_as_here = isinstance(value, str) and value in self.choices
+            is_type = set(self.choices) <= TYPES and not is_spelled_as_here
+            return self.choices[type_name(value) if is_type else value]
         match self.kind:
             case "integer":
                 return _int64(value)

@@ -1,4 +1,4 @@
-"""Reductions and sorting, with NumPy's names. A result has the type of its operand."""
+"""Reductions and sorting, with NumPy's names. Results have NumPy's types too."""
 
 from typing import Literal
 
@@ -17,16 +17,16 @@ def _reduced(op: str, x: Operand, axis: Axes, keepdims: bool, **attributes: str)
 
 def _countable(x: Operand) -> Value:
     x = asarray(x)
-    return x.astype("i64") if x.type == "bool" else x
+    return x if x.type in FLOAT_TYPES else x.astype("u64" if x.type[0] == "u" else "i64")
 
 
 def sum(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Value:
-    """Integers wrap. Bools are counted in i64."""
+    """Bools and integers are summed in 64 bits, as in `prod`, `cumsum` and `cumprod`."""
     return _reduced("reduce", _countable(x), axis, keepdims, reduction="sum")
 
 
 def prod(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Value:
-    return _reduced("reduce", x, axis, keepdims, reduction="product")
+    return _reduced("reduce", _countable(x), axis, keepdims, reduction="product")
 
 
 def max(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Value:
@@ -86,7 +86,7 @@ def cumsum(
 def cumprod(
     x: Operand, axis: int | None = None, *, exclusive: bool = False, reverse: bool = False
 ) -> Value:
-    x = asarray(x)
+    x = _countable(x)
     options = {"exclusive": exclusive, "reverse": reverse, "result_type": x.type}
     return _along("cumulative", x, axis, reduction="product", **options)[0]
 

@@ -6,16 +6,20 @@ import sys
 import threading
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._arrays import as_tensor
 from .errors import TracingError
 
+if TYPE_CHECKING:
+    from ._bounds import Check
+
 
 class Trace:
     def __init__(self) -> None:
         self.graph = _native.Graph()
+        self.checks: list[Check] = []
         self._captured: dict[int, _native.Constant] = {}
 
     def capture(self, data: Any) -> _native.Value:

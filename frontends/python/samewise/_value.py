@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native, _trace
-from ._arrays import FLOAT_TYPES, Array, Data, as_tensor, has_type, is_array, type_name, typed
+from ._arrays import (
+    FLOAT_TYPES,
+    Array,
+    Data,
+    TypeName,
+    as_tensor,
+    has_type,
+    is_array,
+    type_name,
+    typed,
+)
 from ._ops import ops
 from .errors import InvalidArgumentError, TracingError
 
@@ -43,7 +53,7 @@ class Value:
 
     def __init__(self, edge: _native.Value) -> None:
         self._edge, self._owner = edge, _trace.current().graph
-        self.shape, self.type = edge.shape, edge.type
+        self.shape, self.type = edge.shape, TypeName(edge.type)
 
     def _native_value(self) -> _native.Value:
         if self._owner is not _trace.current().graph:
@@ -209,7 +219,7 @@ class Constant(Value):
     def __init__(self, data: Data) -> None:
         tensor = as_tensor(data)
         self._elements = _native.Constant(tensor)
-        self.shape, self.type = tensor.shape, tensor.type
+        self.shape, self.type = tensor.shape, TypeName(tensor.type)
 
     def _native_value(self) -> _native.Value:
         return _trace.current().graph.constant(self._elements)

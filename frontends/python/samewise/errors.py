@@ -9,6 +9,10 @@ class InvalidArgumentError(Error, ValueError):
     """A wrong shape, type, name or attribute, or a damaged model."""
 
 
+class OutOfRangeError(InvalidArgumentError, IndexError):
+    """A traced index turned out to be out of range."""
+
+
 class TracingError(Error, TypeError):
     """A traced value was used as if it had elements, or outside its function."""
 

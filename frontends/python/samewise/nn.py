@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
+from ._arrays import type_name
 from ._math import unary
 from ._movement import Sizes, as_shape, axis_in, broadcast_to, common_shape
 from ._value import Operand, Value, apply, asarray, node
@@ -295,14 +296,18 @@ def _philox(key: Operand, stream: Operand) -> tuple[Value, Value]:
     return words(key, [0, 32]), words(stream, [64, 64, 0, 32])
 
 
+def _drawn(op: str, key: Operand, stream: Operand, shape: Sizes, dtype: DTypeLike) -> Value:
+    return node(op, *_philox(key, stream), type=type_name(dtype), shape=as_shape(shape), offset=0)
+
+
 def uniform(key: Operand, stream: Operand, shape: Sizes, dtype: DTypeLike = "f32") -> Value:
     """In [0, 1). `key` and `stream` are integers: each pair of them has numbers of its own."""
-    return node("uniform", *_philox(key, stream), type=dtype, shape=as_shape(shape), offset=0)
+    return _drawn("uniform", key, stream, shape, dtype)
 
 
 def normal(key: Operand, stream: Operand, shape: Sizes, dtype: DTypeLike = "f32") -> Value:
     """Standard normal. See `uniform`."""
-    return node("normal", *_philox(key, stream), type=dtype, shape=as_shape(shape), offset=0)
+    return _drawn("normal", key, stream, shape, dtype)
 
 
 def dropout(x: Operand, rate: float, key: Operand, stream: Operand) -> Value:

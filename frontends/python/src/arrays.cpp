@@ -9,6 +9,7 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
+#include <cstring>
 
 namespace samewise::python {
 namespace {
@@ -79,7 +80,17 @@ Tensor wrapped(sw_view view, nb::handle owner) {
   return Tensor::adopt(tensor);
 }
 
+void refuse_masked(nb::handle object) {
+  if (PyArray_CheckExact(object.ptr()) || !PyArray_Check(object.ptr())) return;
+  if (nb::isinstance(object, nb::module_::import_("numpy.ma").attr("MaskedArray"))) {
+    throw Error(SW_INVALID_ARGUMENT,
+                "a masked array would lose its mask; pass array.filled(value), or its data and "
+                "its mask as two arrays");
+  }
+}
+
 Tensor tensor_from_numpy(nb::object object) {
+  refuse_masked(object);
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   const sw_dtype dtype = dtype_from(PyArray_DESCR(array));
   const int64_t size = element_size(dtype);
@@ -181,11 +192,41 @@ nb::object export_dlpack(const Tensor& tensor, nb::handle stream, Pair max_versi
                                             }});
 }
 
-}  // namespace
+// The bits that are set in any byte, from that axis on.
+uint8_t bits_in(const uint8_t* bytes, const sw_view& view, uint32_t axis) {
+  if (axis == view.rank) return *bytes;
+  const int64_t stride = view.strides[axis];
+  const int64_t count = stride == 0 ? 1 : view.shape[axis];
+  uint8_t bits = 0;
+  for (int64_t i = 0; i < count; ++i) bits |= bits_in(bytes + i * stride, view, axis + 1);
+  return bits;
+}
 
-bool is_numpy_array(nb::handle object) { return PyArray_Check(object.ptr()); }
+uint8_t bits_in(const Tensor& bools) {
+  const auto* bytes = static_cast<const uint8_t*>(bools.data());
+  if (!bools.is_plain()) return bits_in(bytes, bools.view(), 0);
+  uint64_t bits = 0;
+  for (int64_t done = 0, count = bools.count(); done < count; done += sizeof bits) {
+    uint64_t word = 0;
+    count - done >= 8 ? std::memcpy(&word, bytes + done, 8)
+                      : std::memcpy(&word, bytes + done, count - done);
+    bits |= word;
+  }
+  for (const unsigned shift : {32, 16, 8}) bits |= bits >> shift;
+  return static_cast<uint8_t>(bits);
+}
 
-Tensor tensor_from(nb::handle object) {
+// NumPy takes any byte but 0 as true, where a backend may rely on 0 and 1.
+Tensor with_clean_bools(Tensor tensor) {
+  if (tensor.dtype() != SW_BOOL || bits_in(tensor) <= 1) return tensor;
+  Tensor clean = tensor.copy();
+  for (uint8_t& byte : std::span(static_cast<uint8_t*>(clean.data()), clean.count())) {
+    byte = byte != 0 ? 1 : 0;
+  }
+  return clean;
+}
+
+Tensor shared_tensor(nb::handle object) {
   if (is_numpy_array(object)) return tensor_from_numpy(nb::borrow(object));
   if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
   if (nb::hasattr(object, "__dlpack__")) return tensor_from_dlpack(object);
@@ -195,6 +236,19 @@ Tensor tensor_from(nb::handle object) {
   nb::raise_type_error("expected a NumPy array or a DLPack tensor, but got %s",
                        nb::inst_name(object).c_str());
 }
+
+// It changes, but for one chance in 2^64, when the elements do.
+size_t digest(nb::handle array) {
+  const Tensor elements = shared_tensor(array).plain();
+  return std::hash<std::string_view>()(
+      {static_cast<const char*>(elements.data()), static_cast<size_t>(elements.bytes())});
+}
+
+}  // namespace
+
+bool is_numpy_array(nb::handle object) { return PyArray_Check(object.ptr()); }
+
+Tensor tensor_from(nb::handle object) { return with_clean_bools(shared_tensor(object)); }
 
 Tensors tensors_from(const nb::list& objects) {
   Tensors tensors;
@@ -247,6 +301,9 @@ void bind_arrays(nb::module_& module) {
     if (!PyArray_DescrCheck(type.ptr())) throw nb::type_error("expected a numpy.dtype");
     return sw_dtype_name(dtype_from(reinterpret_cast<PyArray_Descr*>(type.ptr())));
   });
+
+  module.def("refuse_masked", refuse_masked, "data"_a.none());
+  module.def("digest", digest);
 
   nb::class_<Tensor>(module, "Tensor", "Shares an array's memory, between NumPy and DLPack.")
       .def(

@@ -8,6 +8,7 @@
 namespace samewise::python {
 
 // From a NumPy array, a samewise.Tensor or anything with __dlpack__, which it keeps alive.
+// Bools whose bytes are not all 0 or 1 are copied, and a masked array is refused.
 Tensor tensor_from(nb::handle object);
 // None gives an empty Tensor.
 Tensors tensors_from(const nb::list& objects);

@@ -70,14 +70,18 @@ Values traced(const nb::callable& trace, const Values& parameters) {
   return nb::cast<Values>(trace(parameters));
 }
 
-Values add_cond(const Value& predicate, const nb::callable& if_true, const nb::callable& if_false) {
-  return cond(predicate, [&] { return traced(if_true, {}); }, [&] { return traced(if_false, {}); });
+using Body = samewise::detail::TracedBody;
+
+Values add_cond(const Value& predicate, const Body& if_true, const Body& if_false) {
+  return samewise::detail::add_traced(predicate.graph(), SW_OP_COND, {predicate}, {},
+                                      {if_true.exposed(), if_false.exposed()}, Where::current());
 }
 
-Values add_while(const Values& initial, const nb::callable& condition, const nb::callable& step) {
-  return while_loop(
-      initial, [&](const Values& carried) { return traced(condition, carried).at(0); },
-      [&](const Values& carried) { return traced(step, carried); });
+Values add_while(const Values& initial, const Body& condition, const Body& step) {
+  const Where where = Where::current();
+  return samewise::detail::add_traced(samewise::detail::graph_of_loop(initial, where), SW_OP_WHILE,
+                                      initial, {{"carried", initial.size()}},
+                                      {condition.exposed(), step.exposed()}, where);
 }
 
 // The step's parameters and results, and the scan's results, have the carried values first.
@@ -161,6 +165,14 @@ void bind_graphs(nb::module_& module) {
       .def("output", [](const Graph& self, const Value& value) { self.output("", value); })
       .def("constant", [](const Graph& self, const Constant& held) { return self.constant(held); })
       .def("add", add_node);
+  // A body may gain parameters and results until its node is added, as its index checks need.
+  nb::class_<Body>(module, "Body")
+      .def(nb::init<const Graph&>())
+      .def("parameters",
+           [](Body& self, const Values& likes) {
+             return self.parameters(likes, 0, Where::current());
+           })
+      .def("give", &Body::give);
   module.def("cond", add_cond);
   module.def("while_loop", add_while);
   module.def("scan", add_scan);

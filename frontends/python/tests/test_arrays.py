@@ -121,6 +121,42 @@ def test_an_array_that_is_no_tensor_is_refused(bad):
         doubled(bad)
 
 
+def test_a_masked_array_is_refused_wherever_it_enters(model_of, tmp_path):
+    masked = np.ma.array(GRID[0], mask=GRID[0] > 2)
+    indices = np.ma.array([0, 1], mask=[False, True])
+    model = sw.load(model_of("(float[] x) => (float[] y) { y = Neg(x) }"))
+    for use in (
+        lambda: doubled(masked),
+        lambda: model(masked),
+        lambda: model([masked, masked]),
+        lambda: sw.Constant(masked),
+        lambda: sw.Constant([[1.0, np.ma.masked]]),
+        lambda: sw.function(lambda x: x + masked)(GRID),
+        lambda: sw.function(lambda x: x[indices])(GRID),
+        lambda: sw.function(lambda x: np.take(x, indices))(GRID),
+        lambda: sw.save_safetensors(tmp_path / "file", {"x": masked}),
+    ):
+        with pytest.raises(sw.InvalidArgumentError, match="would lose its mask"):
+            use()
+
+
+@pytest.mark.parametrize("zeros", [0, 8, 21])
+@pytest.mark.parametrize("wrap", [np.asarray, np.flip, Foreign, sw.Tensor])
+def test_any_byte_but_zero_is_a_true_bool(model_of, wrap, zeros):
+    raw = np.uint8([0] * zeros + [2, 0, 255] + [0] * zeros)
+    x, expected = wrap(raw.view(bool)), (raw != 0).view(np.uint8).tolist()
+    model = sw.load(model_of("(bool[N] x) => (uint8[N] y) { y = Cast<to=2>(x) }"))
+    assert model(x)[0].tolist() == expected
+    assert transposed(x).view(np.uint8).tolist() == expected
+    assert sw.function(lambda: sw.asarray(x).astype("uint8"))().tolist() == expected
+    assert raw[zeros] == 2
+
+
+def test_bools_that_are_0_or_1_are_shared():
+    for x in GRID > 5, (GRID > 5).T, np.broadcast_to(True, (4, 6)):
+        assert np.shares_memory(sw.Tensor(x).numpy(), x)
+
+
 def test_safetensors_files_are_those_of_the_safetensors_package(tmp_path):
     path = tmp_path / "poids é.safetensors"
     sw.save_safetensors(path, {"w": GRID.T, "step": np.int64(7)}, {"epoch": "3"})

@@ -137,9 +137,33 @@ def test_random_indices_pick_and_update_what_numpy_does():
             np.testing.assert_array_equal(updated, added, str(index), strict=True)
 
 
-def test_a_traced_index_out_of_range_takes_the_nearest_element_of_its_own_axis():
-    picked = traced(lambda x, i, j: x[0, i, j], X, np.int64([0, -9]), np.uint64([2**63, 1]))
-    assert picked.tolist() == [X[0, 0, 3], X[0, 0, 1]]
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "uint16", "int32", "uint32"])
+@pytest.mark.parametrize("name", ["sum", "prod", "cumsum", "cumprod"])
+def test_narrow_integers_are_summed_and_multiplied_in_64_bits(name, dtype):
+    x = np.full(2, True if dtype == "bool" else np.iinfo(dtype).max, dtype)
+    for module in np, sw:
+        actual = traced(getattr(module, name), x)
+        np.testing.assert_array_equal(actual, getattr(np, name)(x), strict=True)
+
+
+@pytest.mark.parametrize("name", ["i8", "u8"])
+def test_a_type_s_name_that_numpy_reads_otherwise_is_refused(name):
+    for body in (
+        lambda x: x.astype(name),
+        lambda x: sw.asarray(1, name),
+        lambda x: sw.zeros(1, name),
+        lambda x: sw.arange(1000, dtype=name),
+        lambda x: sw.bitcast(x > 0, name),
+    ):
+        with pytest.raises(sw.InvalidArgumentError, match=r"ambiguous.*int8.*int64"):
+            traced(body, np.int32([1000]))
+
+
+def test_a_value_s_own_type_and_an_op_s_attribute_are_not_ambiguous():
+    def body(x):
+        return sw.ones(1, x.type), sw.apply("iota", type="i8", shape=[1], axis=0)[0]
+
+    assert [y.dtype for y in traced(body, sw.Tensor(np.uint8([1])))] == [np.uint8, np.int8]
 
 
 @pytest.mark.parametrize(
@@ -153,9 +177,9 @@ def test_a_traced_index_out_of_range_takes_the_nearest_element_of_its_own_axis()
         (lambda x: x[np.ones(3, bool)], IndexError, "mask"),
         (lambda x: x + x.T, ValueError, "do not broadcast"),
         (lambda x: x + np.ones(4), ValueError, "f64"),
-        (lambda x: x.astype("i8") + 128, ValueError, "128 is no i8"),
-        (lambda x: x.astype("i8") * 0.5, ValueError, "0.5 is no i8"),
-        (lambda x: x.astype("i8") / 2, ValueError, "//"),
+        (lambda x: x.astype("int8") + 128, ValueError, "128 is no i8"),
+        (lambda x: x.astype("int8") * 0.5, ValueError, "0.5 is no i8"),
+        (lambda x: x.astype("int8") / 2, ValueError, "//"),
         (lambda x: x.sum(3), ValueError, "no axis 3"),
         (lambda x: x.reshape(5, -1), ValueError, "reshape"),
         (lambda x: x if x.sum() > 0 else -x, sw.TracingError, "cond"),
@@ -213,7 +237,7 @@ def test_the_layers_follow_their_formulas():
         (lambda x: sw.nn.group_norm(x, scale, bias, 1), grouped),
         (lambda x: sw.nn.batch_norm_training(x, scale, bias)[0], batched),
         (lambda x: sw.nn.batch_norm(x, scale, bias, X.mean((0, 2)), X.var((0, 2))), batched),
-        (lambda x: sw.update_slice(x, -x, [0, x.argmax(), 0]), -X),
+        (lambda x: sw.update_slice(x, -x, [0, x.argmax(), 0], out_of_range="clamp"), -X),
     ]:
         assert_same(traced(body, X), expected, 1e-4)
 
