@@ -123,9 +123,14 @@ HWY_FLATTEN inline void softmax(const float* x, float* y, int64_t count) {
 
 inline void log_softmax(const float* x, float* y, int64_t count) {
   const Floats top = row_maximum(x, count);
-  const double total =
-      long_sum(count, [=](auto at) HWY_ATTR { return decay(Batch<1>(at.load(x)) - top).parts[0]; });
-  const Floats shift = all(static_cast<float>(std::log(total)));
+  // The powers of the largest elements are 1, beside which the small ones would be lost.
+  const auto is_top = [=](auto at) HWY_ATTR { return hn::Eq(hn::Sub(at.load(x), top), all(0.0F)); };
+  const double tops =
+      long_sum(count, [=](auto at) HWY_ATTR { return hn::IfThenElseZero(is_top(at), all(1.0F)); });
+  const double rest = long_sum(count, [=](auto at) HWY_ATTR {
+    return hn::IfThenZeroElse(is_top(at), decay(Batch<1>(at.load(x)) - top).parts[0]);
+  });
+  const Floats shift = all(static_cast<float>(std::log1p(tops - 1 + rest)));
   for_each_place<float>(
       0, count, [=](auto at) HWY_ATTR { at.store(hn::Sub(hn::Sub(at.load(x), top), shift), y); });
 }
