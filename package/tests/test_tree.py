@@ -160,10 +160,11 @@ MOCK_CGROUP = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <string.h>
-void* fopen64(const char* path, const char* mode) {
+void* fopen(const char* path, const char* mode) {
   if (!strcmp(path, "/proc/self/cgroup") || !strcmp(path, "/proc/self/mountinfo")) path += 11;
-  return ((void* (*)(const char*, const char*))dlsym(RTLD_NEXT, "fopen64"))(path, mode);
+  return ((void* (*)(const char*, const char*))dlsym(RTLD_NEXT, "fopen"))(path, mode);
 }
+void* fopen64(const char* path, const char* mode) { return fopen(path, mode); }
 """
 COUNT_THREADS = """
 import os, numpy, samewise
@@ -177,7 +178,7 @@ print(1 + len(os.listdir("/proc/self/task")) - before)
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_the_default_thread_count_respects_a_cpu_quota(user, tree):
     (user.folder / "mock.c").write_text(MOCK_CGROUP)
-    user.run("cc", "-shared", "-fPIC", "mock.c", "-ldl", "-o", "mock.so")
+    user.run("cc", "-shared", "-fPIC", "-fno-builtin", "mock.c", "-ldl", "-o", "mock.so")
     (user.folder / "cgroup").write_text("0::/\n")
     (user.folder / "mountinfo").write_text("30 20 0:26 / . rw - cgroup2 cgroup2 rw\n")
     user.env.pop("OMP_NUM_THREADS", None)
