@@ -169,7 +169,7 @@ TEST_CASE_METHOD(OnReference, "16-bit weights keep their optimiser's state in f3
 }
 
 TEST_CASE_METHOD(OnReference, "small updates of 16-bit weights add up, also across checkpoints") {
-  const sw_dtype dtype = GENERATE(SW_F16, SW_BF16);
+  const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_F16, SW_BF16);
   const ScratchFolder folder;
   const std::string path = folder.path + "/checkpoint";
   const auto after_steps = [&](const nn::Weights& trained, int steps) {
