@@ -35,6 +35,7 @@ add_library(samewise_conformance STATIC
   causes/edits.cpp
   causes/evidence.cpp
   causes/example.cpp
+  causes/pieces.cpp
   causes/search.cpp
   causes/unrolling.cpp
   judge/bands.cpp
@@ -101,6 +102,8 @@ samewise_add_tests(conformance
   LIBRARIES samewise::conformance
   NEEDS samewise_plugins)
 if(SAMEWISE_TESTS)
+  samewise_add_plugin(halving TEST_ONLY tests/halving.c)
+  target_link_libraries(samewise_halving PRIVATE m)
   target_compile_definitions(conformance_tests PRIVATE
     CAUSES_PAGE="${PROJECT_SOURCE_DIR}/docs/causes.md")
   set_tests_properties(conformance PROPERTIES COST 300)  # The longest under ASan, so it starts first.

@@ -150,11 +150,8 @@ std::string tensor_text(const Tensor& tensor, int64_t limit) {
   if (tensor.count() > limit || tensor.count() == 0) {
     return dtype_name(tensor.dtype()) + "[" + shape_text(tensor.shape()) + "]";
   }
-  // Axes of size 1 only add brackets.
-  Shape shape = tensor.shape();
-  std::erase(shape, 1);
   int64_t next = 0;
-  return nested_text(strided_copy(tensor, shape, dense_strides(shape), 0), 0, next);
+  return nested_text(tensor.plain(), 0, next);
 }
 
 }  // namespace samewise::conformance

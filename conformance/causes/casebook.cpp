@@ -10,6 +10,7 @@
 #include "conformance/causes/direct.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/example.hpp"
+#include "conformance/causes/pieces.hpp"
 #include "conformance/causes/search.hpp"
 #include "conformance/causes/unrolling.hpp"
 #include "conformance/interruption.hpp"
@@ -25,6 +26,9 @@ constexpr int64_t unwieldy_size = int64_t{1} << 26;
 constexpr int most_searches_for_an_op = 24;
 
 constexpr size_t most_kept_for_a_group = 24;
+
+// The one rival whose sentence goes on to describe the errors.
+constexpr std::string_view coarse_id = "approximation-too-coarse";
 
 // Failures of one op that the same rivals explain, or that have one cause which needs no rival.
 struct Group {
@@ -50,6 +54,7 @@ struct Entry {
   // The sentences for this very case: of each candidate, or of the group's own cause.
   std::map<std::string, std::string> texts = {};
   std::string conditions = {};
+  WorstError worst = {};
 };
 
 struct Exhibit {
@@ -71,7 +76,11 @@ std::vector<const Candidate*> leaders(const Candidates& candidates) {
 
 Cause cause_of(const Entry& entry) {
   const std::vector<const Candidate*> best = leaders(entry.group->candidates);
-  if (best.empty()) return {entry.group->cause.id, entry.texts.begin()->second + entry.conditions};
+  if (best.empty()) {
+    const std::string& id = entry.group->cause.id;
+    const std::string size = id == "unknown" ? entry.worst.text() : "";
+    return {id, entry.texts.begin()->second + size + entry.conditions};
+  }
   std::vector<std::string> texts;
   for (const Candidate* candidate : best) texts.push_back(entry.texts.at(candidate->rival->id));
   if (best.size() > 1)
@@ -82,7 +91,8 @@ Cause cause_of(const Entry& entry) {
   const std::string where = says_where || fit.grade == Fit::whole || fit.grade == Fit::partial ? ""
                             : fit.grade == Fit::region ? "; " + fit.where
                                                        : "; only at some elements";
-  return {best[0]->rival->id, texts[0] + where + entry.conditions};
+  const std::string size = best[0]->id() == coarse_id ? entry.worst.text() : "";
+  return {best[0]->rival->id, texts[0] + size + where + entry.conditions};
 }
 
 // For work that only refines a finding, which an interrupted run still reports.
@@ -117,7 +127,7 @@ struct Casebook::State {
 
   void join(Entry& entry, Group& group, Candidates fitting, const Evidence& evidence) {
     for (Candidate& candidate : fitting) {
-      const bool adds_pattern = candidate.id() == "approximation-too-coarse";
+      const bool adds_pattern = candidate.id() == coarse_id;
       entry.texts[candidate.rival->id] =
           candidate.fit.text + (adds_pattern ? ": " + pattern_text(evidence) : "");
       candidate.fit.explained.clear();
@@ -185,16 +195,19 @@ struct Casebook::State {
   }
 
   // The first node that fails alone, so that it is not taken for a fault of fusion.
-  std::optional<Evidence> isolated(const Case& c) {
+  std::optional<Evidence> isolated(const Case& c, const Tensors& outputs) {
     if (const std::optional<Case> flat = unrolled(judge, c)) {
-      if (std::optional<Evidence> alone = isolated(*flat)) return alone;
+      if (std::optional<Evidence> alone = isolated(*flat, {})) return alone;
       std::optional<Evidence> whole = gather_evidence(judge, subject, *flat);
       if (whole && !whole->judgement().passed()) return whole;
     }
     for (int node = 0; node < std::ssize(c.nodes) && working_nodes(c) > 1; ++node) {
       if (c.nodes[node].op == SW_OP_BROADCAST) continue;
       std::optional<Evidence> alone = gather_evidence(judge, subject, node_alone(judge, c, node));
-      if (alone && !alone->judgement().passed()) return alone;
+      if (!alone || alone->judgement().passed()) continue;
+      // A runner saw its model, and may compute that in no such steps.
+      const bool is_lowered = subject.info().is_runner && has_model(c);
+      if (!is_lowered || accounts_for(judge, c, node, alone->outputs(), outputs)) return alone;
     }
     return std::nullopt;
   }
@@ -202,6 +215,11 @@ struct Casebook::State {
   // Sets the entry's group, and gives the case that shows it.
   Case explain(Entry& entry, const Case& c, const Expectation& expectation,
                const Outcome& outcome) {
+    if (const auto piece = size_of(c) > unwieldy_size
+                               ? std::nullopt
+                               : piece_at_fault(judge, subject, c, outcome)) {
+      return explain(entry, piece->problem, judge.expect(piece->problem), piece->outcome);
+    }
     const std::string op = op_name(c.op);
     const bool has_run_astray = outcome.ran() || outcome.status == Outcome::Status::crash ||
                                 outcome.cause.id == "read-out-of-bounds";
@@ -215,9 +233,15 @@ struct Casebook::State {
       join(entry, op, {"large-tensor", "goes wrong on a very large tensor, as 32-bit offsets do"});
       return c;
     }
-    std::optional<Evidence> evidence = isolated(c);
-    if (!evidence) evidence.emplace(judge, c, expectation, outcome.outputs);
+    std::optional<Evidence> evidence = isolated(c, outcome.outputs);
+    if (!evidence) {
+      evidence.emplace(judge, c, expectation, outcome.outputs);
+    } else if (const auto piece = piece_at_fault(judge, subject, evidence->problem(),
+                                                 {.outputs = evidence->outputs()})) {
+      return explain(entry, piece->problem, judge.expect(piece->problem), piece->outcome);
+    }
     const Case& shown = evidence->problem();
+    entry.worst = worst_error(*evidence);
     if (!join_known(entry, *evidence, false) && !join_new(entry, *evidence) &&
         !join_known(entry, *evidence, true)) {
       const bool needs_broadcast = working_nodes(shown) == 1 && !has_model(shown) &&
@@ -281,7 +305,7 @@ struct Casebook::State {
     return best_variant(evidence, best[0]->id(), best[0]->rival).fit.holds();
   }
 
-  void illustrate(Finding& finding, const Exhibit& exhibit, std::string& conditions) {
+  void illustrate(Finding& finding, const Exhibit& exhibit, Entry& summary) {
     const Entry& entry = entries[exhibit.entry];
     const Case& c = exhibit.problem;
     const bool is_costly = entry.verdict == Verdict::hang || size_of(c) > unwieldy_size;
@@ -306,7 +330,8 @@ struct Casebook::State {
     if (!outcome.ran()) return;
     finding.samples = error_samples(judge, subject, finding.smallest);
     for (const std::string& condition : conditions_of(judge, subject, c, finding.smallest))
-      conditions += "; " + condition;
+      summary.conditions += "; " + condition;
+    summary.worst = worst_error({judge, finding.smallest, expectation, outcome.outputs});
   }
 };
 
@@ -364,17 +389,20 @@ std::vector<Finding> Casebook::close() {
   }
   for (size_t place = 0; place < findings.size(); ++place) {
     Finding& finding = findings[place];
-    std::string conditions;
-    unless_interrupted([&] { state_->illustrate(finding, *shown[place], conditions); });
+    // The finding's sentence has the worst error of its example and of all its cases of that type.
+    Entry summary = state_->entries[shown[place]->entry];
+    unless_interrupted([&] { state_->illustrate(finding, *shown[place], summary); });
     for (const size_t i : members[place]) {
       Entry& entry = state_->entries[i];
-      entry.conditions = conditions;
+      entry.conditions = summary.conditions;
+      if (entry.dtype == summary.dtype && entry.worst.ulps > summary.worst.ulps)
+        summary.worst = entry.worst;
       auto& ids = finding.case_ids;
       ids.insert(i == shown[place]->entry ? ids.begin() : ids.end(), entry.case_id);
       const std::string type = dtype_name(entry.dtype);
       if (std::ranges::count(finding.types, type) == 0) finding.types.push_back(type);
     }
-    finding.cause = cause_of(state_->entries[shown[place]->entry]);
+    finding.cause = cause_of(summary);
   }
   return findings;
 }

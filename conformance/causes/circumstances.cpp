@@ -69,30 +69,32 @@ std::string input_text(sw_dtype dtype, const Numbers& x, const Marks& wrong) {
   return "";
 }
 
-std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong, const Numbers& x) {
-  const Numbers truth = e.is_exact() ? numbers_of(e.value) : e.truth;
+Numbers truth_of(const Expected& e) { return e.is_exact() ? numbers_of(e.value) : e.truth; }
+
+// The first operand of an elementwise case. Empty for any other.
+Numbers mapped_input(const Case& c, const Tensor& actual) {
+  const bool maps = is_one_elementwise_node(c) && !c.sources.empty() &&
+                    c.sources[0].tensor.shape() == actual.shape();
+  return maps ? numbers_of(c.sources[0].tensor) : Numbers{};
+}
+
+std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong) {
+  const Numbers truth = truth_of(e);
   const auto first = static_cast<size_t>(std::ranges::find(wrong, 1) - wrong.begin());
   const sw_dtype dtype = e.value.dtype();
   const double ratio = y[first] / truth[first];
   bool is_constant = true;
   bool is_scaled = std::abs(ratio - 1) > 0.01;
-  size_t worst = first;
-  const auto ulps = [&](size_t i) {
-    return std::abs(y[i] - truth[i]) / Format::of(dtype).spacing(truth[i]);
-  };
   for (size_t i = 0; i < y.size(); ++i) {
     if (wrong[i] == 0) continue;
     is_constant = is_constant && (y[i] == y[first] || (std::isnan(y[i]) && std::isnan(y[first])));
     is_scaled = is_scaled && std::abs(y[i] / truth[i] / ratio - 1) < 0.002;
-    if (std::isfinite(ulps(i)) && !(ulps(i) <= ulps(worst))) worst = i;
   }
   const bool are_many = std::ranges::count(wrong, 1) > 2;
   if (is_constant && are_many) return "each of them is " + number_text(dtype, y[first]);
   if (is_scaled && are_many)
     return fmt::format("each of them is {:.4g} times the true value", ratio);
-  if (!is_float(dtype) || !std::isfinite(ulps(worst))) return "";
-  return fmt::format("worst {:.3g} ULP", ulps(worst)) +
-         (x.empty() ? "" : fmt::format(" near x = {:.4g}", x[worst]));
+  return "";
 }
 
 // Whether the case is large, and its halves pass. Some cases stay large only as they cannot be cut.
@@ -140,15 +142,39 @@ std::string pattern_text(const Evidence& evidence) {
   const Expected& e = evidence.expectation().outputs[judgement.output];
   const Tensor& actual = evidence.outputs()[judgement.output];
   const Marks wrong = outside(e, actual);
-  const Tensor first = c.sources.empty() ? Tensor() : c.sources[0].tensor;
-  const bool maps = is_one_elementwise_node(c) && first.shape() == actual.shape();
-  const Numbers x = maps ? numbers_of(first) : Numbers{};
+  const Numbers x = mapped_input(c, actual);
   std::vector<std::string> parts = {
       fmt::format("{} of {} elements are out of bounds", judgement.wrong, judgement.count),
       c.nodes.empty() ? "" : place_text(c.nodes.back(), actual.shape(), wrong),
-      maps ? input_text(first.dtype(), x, wrong) : "", error_text(e, numbers_of(actual), wrong, x)};
+      x.empty() ? "" : input_text(c.sources[0].tensor.dtype(), x, wrong),
+      error_text(e, numbers_of(actual), wrong)};
   std::erase(parts, "");
   return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string WorstError::text() const {
+  if (ulps == 0 || std::isinf(ulps)) return "";
+  return fmt::format(", worst {:.3g} ULP", ulps) +
+         (input ? fmt::format(" near x = {:.4g}", *input) : "");
+}
+
+WorstError worst_error(const Evidence& evidence) {
+  if (evidence.judgement().fault != Judgement::Fault::bound) return {};
+  const Expected& e = evidence.expectation().outputs[evidence.judgement().output];
+  const Tensor& actual = evidence.outputs()[evidence.judgement().output];
+  if (!is_float(actual.dtype())) return {infinity};
+  const Marks wrong = outside(e, actual);
+  const Numbers x = mapped_input(evidence.problem(), actual);
+  const Numbers y = numbers_of(actual);
+  const Numbers truth = truth_of(e);
+  WorstError worst;
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (wrong[i] == 0) continue;
+    const double ulps = std::abs(y[i] - truth[i]) / Format::of(actual.dtype()).spacing(truth[i]);
+    if (!std::isfinite(ulps)) return {infinity};
+    if (ulps > worst.ulps) worst = {ulps, x.empty() ? std::nullopt : std::optional(x[i])};
+  }
+  return worst;
 }
 
 std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, const Case& original,

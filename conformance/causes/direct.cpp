@@ -56,4 +56,33 @@ std::optional<Cause> memory_order_cause(const Judge& judge, Subject& subject, co
                "ignores or misreads the strides of an input that is not dense and row-major"};
 }
 
+bool accounts_for(const Judge& judge, const Case& c, int node, const Tensors& results,
+                  const Tensors& outputs) {
+  const Tensors truth = judge.compute(c);
+  const Values asked = c.build().results[node];
+  const auto have_one_form = [](const auto& a, const Tensor& b) {
+    return a.dtype() == b.dtype() && a.shape() == b.shape();
+  };
+  const bool results_fit = std::ranges::equal(asked, results, have_one_form);
+  const bool outputs_fit = std::ranges::equal(truth, outputs, have_one_form);
+  if (!results_fit || !outputs_fit) return results_fit == outputs_fit;
+  const Expectation predicted = judge.expect(c, node, [&](const Node&, const Judge::Operands&) {
+    Judge::Results given;
+    for (const Tensor& result : results) given.push_back({result.plain()});
+    return given;
+  });
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const Numbers got = numbers_of(outputs[k]);
+    const Numbers right = numbers_of(truth[k]);
+    const Numbers moved = numbers_of(predicted.outputs[k].value);
+    double reach = 0;
+    for (size_t i = 0; i < got.size(); ++i) reach = std::fmax(reach, std::abs(moved[i] - right[i]));
+    const std::vector<uint8_t> missed = outside(predicted.outputs[k], outputs[k]);
+    for (size_t i = 0; i < got.size(); ++i) {
+      if (missed[i] != 0 && !(std::abs(got[i] - right[i]) <= 4 * reach)) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace samewise::conformance

@@ -15,4 +15,8 @@ Cause cause_without_rival(const Evidence& evidence);
 // Strides or alignment, if the case passes once its inputs are plain.
 std::optional<Cause> memory_order_cause(const Judge& judge, Subject& subject, const Case& c);
 
+// Whether the errors in a node's results are large enough to give those in the case's outputs.
+bool accounts_for(const Judge& judge, const Case& c, int node, const Tensors& results,
+                  const Tensors& outputs);
+
 }  // namespace samewise::conformance

@@ -2,12 +2,46 @@
 
 #include <fmt/ranges.h>
 
+#include <samewise/onnx/model.hpp>
+
+#include "conformance/causes/edits.hpp"
 #include "conformance/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {
 
 constexpr size_t longest_expression = 160;
+
+// ", axis=1" and the like, without which nobody could check the example. The cause says which
+// rounding was asked, and in a graph only the axes fit on the line.
+std::string attributes_text(const Case& c, const Node& node) {
+  const bool is_elementwise = (node.info().traits & SW_TRAIT_ELEMENTWISE) != 0;
+  std::string text;
+  for (const Attribute& attribute : node.attributes) {
+    const std::string& name = attribute.name;
+    const bool is_integer = std::holds_alternative<int64_t>(attribute.value);
+    const bool is_shown = is_elementwise         ? !is_integer
+                          : working_nodes(c) > 1 ? name == "axis" || name == "axes"
+                                                 : name != "reduction" && name != "result_type";
+    if (!is_shown) continue;
+    std::string value = is_integer ? choice_name(node, name) : "";
+    if (const double* real = std::get_if<double>(&attribute.value))
+      value = fmt::format("{:.7g}", *real);
+    if (value.empty())
+      value = std::visit([](const auto& v) { return fmt::format("{}", v); }, attribute.value);
+    text += fmt::format(", {}={}", name, value);
+  }
+  return text;
+}
+
+// The one ONNX op that the case's nodes are the lowering of, or "".
+std::string lowered_op(const Case& c) {
+  if (c.onnx_model.empty() || c.nodes.size() < 2) return "";
+  if (c.id.starts_with("onnx/")) return c.id.substr(c.id.find('/', 5) + 1);
+  if (working_nodes(c) < 2) return "";
+  const onnx::Model model = onnx::Model::parse(c.onnx_model, c.id);
+  return model.nodes().size() == 1 ? model.nodes()[0].op_type : "";
+}
 
 // Writes the value as nested calls. Where they are all elementwise, it shows only `element`.
 std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional<int64_t> element,
@@ -17,11 +51,11 @@ std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional
     return element ? element_text(tensor, *element) : tensor_text(tensor);
   }
   const Node& node = c.nodes[ref.node];
-  // A runner saw the ONNX op that the id names, and none of the nodes that it is lowered to.
-  if (depth == 0 && c.id.starts_with("onnx/") && !c.onnx_model.empty() && c.nodes.size() > 1) {
+  // The user wrote the ONNX op, and a runner saw none of the nodes that it is lowered to.
+  if (const std::string op = depth == 0 ? lowered_op(c) : ""; !op.empty()) {
     std::vector<std::string> inputs;
     for (const Tensor& input : c.inputs()) inputs.push_back(tensor_text(input));
-    return fmt::format("{}({})", c.id.substr(c.id.find('/', 5) + 1), fmt::join(inputs, ", "));
+    return fmt::format("{}({})", op, fmt::join(inputs, ", "));
   }
   if (node.op == SW_OP_BROADCAST && (depth > 0 || c.op != SW_OP_BROADCAST)) {
     if (!element || !node.inputs[0].is_source())
@@ -38,7 +72,8 @@ std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional
     operands.push_back(depth < 5 ? expression(judge, c, input, element, depth + 1) : "...");
   }
   const std::string list = fmt::format("{}", fmt::join(operands, ", "));
-  return fmt::format("{}({})", text, list.size() > longest_expression ? "..." : list);
+  return fmt::format("{}({}{})", text, list.size() > longest_expression ? "..." : list,
+                     attributes_text(c, node).erase(0, operands.empty() ? 2 : 0));
 }
 
 std::string allowed_text(const Expected& e, int64_t i) {

@@ -73,6 +73,7 @@ bool is_better(const Candidate& a, const Candidate& b) {
 Candidates every_fit(const Evidence& evidence) {
   Candidates found;
   for (const Rival& rival : all_rivals()) {
+    if (rival.only_confirms) continue;
     Candidate candidate{&rival, evidence.fit(rival)};
     const bool may_be_chance = rival.rank == Rival::specific && !candidate.fit.is_telling;
     if (candidate.fit.grade <= Fit::partial && !may_be_chance)

@@ -34,6 +34,23 @@ Maybe formula_overflows(const Guess& g) {
   });
 }
 
+// log(sum(exp(x))) as it is written, with no shift by the largest x. The sum is e^truth.
+Maybe log_sum_exp_overflows(const Guess& g) {
+  const auto is_log_sum_exp = [&](const Node& node) {
+    if (node.op != SW_OP_LOG) return false;
+    const Node* sum = g.maker(node.inputs[0]);
+    const Node* power =
+        sum != nullptr && sum->op == SW_OP_REDUCE ? g.maker(sum->inputs[0]) : nullptr;
+    return power != nullptr && power->op == SW_OP_EXP;
+  };
+  if (!is_float(g.result_dtype()) || std::ranges::none_of(g.whole.nodes, is_log_sum_exp)) return {};
+  const Format f = Format::of(g.result_dtype());
+  return g.taking([&, truth = g.true_numbers()](size_t i, double y) {
+    return (y == infinity && truth[i] > 0.999 * std::log(f.max)) ||
+           (y == -infinity && truth[i] < std::log(f.tiny()));
+  });
+}
+
 // The error is that of a number near 1, in a result that is far smaller.
 Maybe formula_cancels(const Guess& g) {
   const Numbers x = g.x();
@@ -246,6 +263,7 @@ Rivals formula_rivals() {
        {SW_OP_TANH, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_GELU, SW_OP_SINH, SW_OP_COSH,
         SW_OP_ASINH, SW_OP_ACOSH, SW_OP_EXPM1},
        formula_overflows},
+      {"formula-overflows", "", {}, log_sum_exp_overflows},
       {"formula-cancels",
        "is accurate only in absolute terms, like a formula that cancels (exp(x) - 1, log(1 + x)), "
        "so small results lose their precision",

@@ -58,6 +58,12 @@ Maybe kept_wide(const Guess& g) {
   return g.giving(numbers_of(g.judge.compute(widened)[0]));
 }
 
+// The same before a function or a sum, which may magnify the rounding that is skipped.
+Maybe function_of_wide(const Guess& g) {
+  if (g.operands.empty() || g.node.info().accuracy == SW_ACCURACY_EXACT) return {};
+  return is_half(g.dtype()) ? kept_wide(g) : Maybe{};
+}
+
 Maybe skipped(const Guess& g, size_t operand) {
   if (operand >= g.operands.size() || g.truth.size() != 1 || g.node.op == SW_OP_BROADCAST)
     return {};
@@ -141,6 +147,7 @@ Rivals fusion_rivals() {
        {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_DIV, SW_OP_SQRT},
        kept_wide,
        Rival::general},
+      {"intermediates-kept-wide", "", {}, function_of_wide, Rival::general},
       {"op-skipped",
        "skips an op, and passes its operand on unchanged: ",
        {},

@@ -123,7 +123,10 @@ Maybe narrow_statistics(const Guess& g) {
     const double power = (m.variance + m.mean * m.mean) * m.count;
     const double blur = 0x1p-11 * (8 + std::sqrt(m.count)) *
                         (1 + std::abs(m.mean) / std::sqrt(m.variance + m.epsilon));
-    return power > 65504 || m.variance < 0x1p-14 ||
+    // Dividing by an infinite deviation leaves the bias.
+    const double bias = Format::of(SW_F16).nearest(parts.finished(i, 0));
+    const bool overflows = power > 65504 && (!std::isfinite(y) || y == bias);
+    return overflows || m.variance < 0x1p-14 ||
            std::abs(y - truth[i]) <= blur * (2 + std::abs(truth[i]));
   });
 }

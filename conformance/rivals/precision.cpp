@@ -42,7 +42,18 @@ Maybe computed_in(const Guess& g, sw_dtype narrow) {
   return results;
 }
 
+// A 16-bit result bears no mark of its sum's type, so a rival that blames that type takes any small
+// error. Where an earlier node rounds, the error may as well be that node's.
+bool follows_a_rounding(const Guess& g, const Node& node) {
+  return std::ranges::any_of(node.inputs, [&](Ref ref) {
+    const Node* maker = g.maker(ref);
+    return maker != nullptr &&
+           ((maker->info().traits & SW_TRAIT_VIEW) == 0 || follows_a_rounding(g, *maker));
+  });
+}
+
 Maybe accumulated_in(const Guess& g, sw_dtype narrow) {
+  if (is_half(g.dtype()) && follows_a_rounding(g, g.node)) return {};
   const Expected& e = g.truth[0];
   const Format f = Format::of(narrow);
   if (e.unit.empty() || f.precision >= Format::of_sum(g.dtype()).precision) return {};
@@ -66,6 +77,7 @@ Maybe accumulated_in(const Guess& g, sw_dtype narrow) {
 }
 
 Maybe product_in_16_bits(const Guess& g) {
+  if (follows_a_rounding(g, g.node)) return {};
   if (!is_half(g.dtype()) || !(g.is("reduction", SW_REDUCE_PRODUCT) || g.node.op == SW_OP_SOFTMAX))
     return {};
   const double steps = g.node.op == SW_OP_SOFTMAX
@@ -80,7 +92,7 @@ Maybe product_in_16_bits(const Guess& g) {
 
 // Scores or weights that are rounded to 16 bits move a result by a few roundings of the values.
 Maybe attention_in_16_bits(const Guess& g, sw_dtype narrow) {
-  if (g.dtype() != narrow || g.value(2).count() == 0) return {};
+  if (g.dtype() != narrow || g.value(2).count() == 0 || follows_a_rounding(g, g.node)) return {};
   const double size = std::ranges::max(mapped(g.x(2), [](double v) { return std::abs(v); }));
   return g.taking([&, truth = g.true_numbers()](size_t i, double y) {
     return std::abs(y - truth[i]) <= 32 * Format::of(narrow).roundoff() * size;
@@ -195,15 +207,14 @@ Maybe restarted(const Guess& g, int64_t width) {
   return g.truth[0].is_exact() ? g.giving(y) : g.giving(numbers_of(y));
 }
 
-// The result's last elements, or those of each row, hold one value or the input's.
-Maybe tail_unwritten(const Guess& g, bool by_rows) {
+// The result's last elements, or those of each row, hold one value or the input's. Arithmetic makes
+// NaN and infinity far more often than old memory holds them, and can lose a whole result too.
+Maybe tail_unwritten(const Guess& g, bool by_rows, bool may_be_all) {
   const Shape shape = g.truth[0].value.shape();
-  if (g.actual.empty() || shape.empty() || g.actual[0].shape() != shape ||
-      element_count(shape) == 0)
-    return {};
+  if (g.actual.empty() || g.actual[0].shape() != shape || element_count(shape) == 0) return {};
   const Ints y = words_of(g.actual[0]);
   const Ints x = !g.operands.empty() && g.shape() == shape ? words_of(g.value(0)) : Ints{};
-  const int64_t length = by_rows ? shape.back() : std::ssize(y);
+  const int64_t length = by_rows && !shape.empty() ? shape.back() : std::ssize(y);
   const auto is_tail_from = [&](int64_t start, bool copies) {
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       if (i % length >= start && y[i] != (copies ? x[i] : y.back())) return false;
@@ -215,7 +226,9 @@ Maybe tail_unwritten(const Guess& g, bool by_rows) {
     const int64_t start = length / width * width;
     // A block of over 64 is a limit on the size, not a vector, and one value alone is no pattern.
     if (start == length || (start == 0 && width > 64 && length > 63)) continue;
-    const bool is_telling = last == 0 || (length - start) * (std::ssize(y) / length) > 2;
+    if (start == 0 && !may_be_all) continue;
+    const bool is_telling =
+        last == 0 || (std::isfinite(last) && (length - start) * (std::ssize(y) / length) > 2);
     if ((is_telling && is_tail_from(start, false)) ||
         (!x.empty() && start > 0 && is_tail_from(start, true))) {
       return g.taking([&](size_t i, double) { return static_cast<int64_t>(i) % length >= start; });
@@ -288,13 +301,18 @@ Rivals precision_rivals() {
        unblocked,
        Rival::general},
       {"low-bits-dropped", "", {}, truncated_result},
-      {"output-not-written",
-       "does not write the tail of its output, past the last whole vector or block",
-       {},
-       [](G g) { return tail_unwritten(g, false); },
-       Rival::general},
-      {"output-not-written", "", {}, [](G g) { return tail_unwritten(g, true); }, Rival::general},
   };
+  for (const bool may_be_all : {false, true}) {
+    for (const bool by_rows : {false, true}) {
+      rivals.push_back(
+          {.id = "output-not-written",
+           .text = "does not write the tail of its output, past the last whole vector or block",
+           .ops = {},
+           .rewrite = [=](G g) { return tail_unwritten(g, by_rows, may_be_all); },
+           .rank = Rival::general,
+           .only_confirms = may_be_all});
+    }
+  }
   for (const int64_t width : {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096}) {
     rivals.push_back(
         {"tail-terms-dropped",

@@ -81,6 +81,8 @@ struct Rival {
   bool may_be_patchy = false;
   // If set, "; half to even was asked" follows the text, from this attribute.
   const char* asked = nullptr;
+  // Too many faults look like it, so it only takes further cases of an op that has shown its id.
+  bool only_confirms = false;
 };
 
 // Several rivals may share an id, as variants of one fault.

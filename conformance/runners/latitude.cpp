@@ -1,6 +1,9 @@
 #include "conformance/runners/latitude.hpp"
 
-#include "conformance/numbers.hpp"
+#include <samewise/onnx/model.hpp>
+
+#include "conformance/judge/bands.hpp"
+#include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -51,9 +54,19 @@ Mask doubtful_positions(const Evaluated& e) {
 
 Mask nan_results(const Evaluated& e) { return mask_where(numbers_of(e.result), is_nan_number); }
 
-// ONNX gives NaN no place in an order, so one of them puts every index in doubt.
-Mask all_if_any_nan(const Evaluated& e) {
-  return Mask(e.result.count(), std::ranges::any_of(e.operand(0), is_nan_number));
+// ONNX gives NaN no place in an order, so one of them puts its whole line in doubt.
+Mask lines_with_nan(const Evaluated& e) {
+  const Numbers x = e.operand(0);
+  const Rows lines(e.operands[0].shape(), e.node.integer("axis"));
+  Rows results = lines;
+  results.length = e.result.count() / std::max<int64_t>(lines.count, 1);
+  Mask mask(e.result.count());
+  for (int64_t line = 0; line < lines.count; ++line) {
+    bool has_nan = false;
+    for (int64_t j = 0; j < lines.length; ++j) has_nan |= std::isnan(x[lines.index(line, j)]);
+    for (int64_t j = 0; j < results.length; ++j) mask[results.index(line, j)] = has_nan;
+  }
+  return mask;
 }
 
 Mask undefined_casts(const Evaluated& e) {
@@ -139,7 +152,7 @@ Rule rule_for(const Node& node, sw_dtype result) {
       return [](const Evaluated& e) { return Mask(e.result.count(), e.operands[0].count() == 0); };
     case SW_OP_ARG_REDUCE:
     case SW_OP_SORT:
-    case SW_OP_TOP_K: return all_if_any_nan;
+    case SW_OP_TOP_K: return lines_with_nan;
     case SW_OP_SILU:
     case SW_OP_GELU: return minus_infinities;
     case SW_OP_RESIZE:
@@ -156,44 +169,96 @@ Rule rule_for(const Node& node, sw_dtype result) {
   }
 }
 
-// What the rules say of a whole case.
-struct Undefined {
-  std::vector<Mask> outputs;
-  bool somewhere = false;
-  bool feeds_a_node = false;  // Then nothing is known of the outputs.
+// Whether the case's ONNX model has a Clip that gives no min (operand 1), or no max (operand 2).
+bool lacks_clip_bound(const Case& c, size_t operand) {
+  if (c.onnx_model.empty()) return false;
+  const onnx::Model model = onnx::Model::parse(c.onnx_model, c.id);
+  return std::ranges::any_of(model.nodes(), [&](const onnx::Node& node) {
+    return node.op_type == "Clip" && !node.attributes.contains(operand == 1 ? "min" : "max") &&
+           (operand >= node.inputs.size() || node.inputs[operand].empty());
+  });
+}
 
-  Undefined(const Judge& judge, const Case& c) : outputs(c.outputs.size()) {
-    const BuiltGraph built = c.build();
-    for (int index = 0; index < std::ssize(c.nodes); ++index) {
-      const Node& node = c.nodes[index];
-      const Rule rule = rule_for(node, built.results[index][0].dtype());
-      if (rule == nullptr) continue;
-      Case upto = c;
-      upto.outputs = node.inputs;
-      const Tensors operands = judge.compute(upto);
-      const Mask mask = rule({judge, node, operands, judge.compute(node, operands)[0]});
-      if (std::ranges::count(mask, true) == 0) continue;
-      somewhere = true;
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        if (c.outputs[i].node == index) outputs[i] = mask;
-      }
-      for (const Node& later : c.nodes) {
-        feeds_a_node |= std::ranges::count(later.inputs, index, &Ref::node) > 0;
-      }
+// ONNX's text makes a missing bound the last finite value, and its evaluator makes it none.
+bool allow_finite_clip(const Case& c, Expected& result) {
+  const Numbers y = numbers_of(result.value);
+  bool is_changed = false;
+  for (const double end : {-infinity, infinity}) {
+    if (std::ranges::count(y, end) == 0 || !lacks_clip_bound(c, end < 0 ? 1 : 2)) continue;
+    is_changed = true;
+    result = banded(std::move(result));
+    for (size_t i = 0; i < y.size(); ++i) {
+      if (y[i] != end) continue;
+      result.low[i] = std::min(result.low[i], highest(result.value.dtype()));
+      result.high[i] = std::max(result.high[i], lowest(result.value.dtype()));
     }
+  }
+  return is_changed;
+}
+
+// Widens a node's results where ONNX does not define them, and says whether there is such a place.
+bool allow_undefined(const Judge& judge, const Case& c, const Node& node, const Tensors& operands,
+                     Judge::Results& results) {
+  const bool is_clipped = node.op == SW_OP_CLIP && allow_finite_clip(c, results[0]);
+  const Rule rule = rule_for(node, results[0].value.dtype());
+  const Mask mask = rule != nullptr ? rule({judge, node, operands, results[0].value}) : Mask();
+  if (std::ranges::count(mask, true) == 0) return is_clipped;
+  for (Expected& result : results) {
+    if (result.value.count() != std::ssize(mask)) continue;
+    result = banded(std::move(result));
+    for (size_t i = 0; i < mask.size(); ++i) {
+      if (mask[i]) allow_anything(result, i);
+    }
+  }
+  return true;
+}
+
+// The reference's outputs, with bands wherever an undefined element reaches them.
+struct Undefined {
+  Judge::Results outputs;
+  bool somewhere = false;
+
+  Undefined(const Judge& judge, const Case& c) {
+    Judge::Results sources;
+    for (const Source& source : c.sources) sources.push_back({source.tensor.plain()});
+    std::vector<Judge::Results> results;
+    const auto find = [&](Ref ref) -> const Expected& {
+      return (ref.is_source() ? sources : results.at(ref.node)).at(ref.index);
+    };
+    for (const Node& node : c.nodes) {
+      Judge::Operands operands;
+      Tensors values;
+      for (const Ref ref : node.inputs) {
+        operands.push_back(&find(ref));
+        values.push_back(find(ref).value);
+      }
+      Judge::Results made;
+      if (std::ranges::all_of(operands, &Expected::is_exact)) {
+        for (const Tensor& value : judge.compute(node, values)) made.push_back({value});
+      } else {
+        made = judge.expect(node, operands, false);
+      }
+      somewhere |= allow_undefined(judge, c, node, values, made);
+      results.push_back(std::move(made));
+    }
+    for (const Ref ref : c.outputs) outputs.push_back(find(ref));
   }
 };
 
-// How far ONNX lets a float result stray from ours.
+// How far ONNX lets a float result stray from ours. It is latitude for rounding, so it never
+// covers a result that overflowed or was lost.
 class Tolerance {
  public:
-  explicit Tolerance(const Case& c) {
+  Tolerance(const Case& c, const Cause& cause)
+      : sums_narrowly_(cause.id == "accumulates-in-" + dtype_name(c.dtype)) {
     const Graph graph = c.graph();
     int roundings = 0;
     bool has_sum = false;
     for (const sw_node* node : graph.nodes()) {
       const sw_accuracy accuracy = sw_node_accuracy(node);
       has_sum |= accuracy == SW_ACCURACY_SUM;
+      has_function_ |=
+          accuracy == SW_ACCURACY_ULP || std::ranges::count(exponential_ops, node->op) > 0;
       is_formula_ |=
           accuracy == SW_ACCURACY_ULP && (sw_op_by_id(node->op)->traits & SW_TRAIT_COMPOSITE) != 0;
       is_loose_ |= accuracy != SW_ACCURACY_EXACT || node->op == SW_OP_DEQUANTIZE;
@@ -205,8 +270,8 @@ class Tolerance {
     is_loose_ |= roundings > 1 || (!c.onnx_model.empty() && c.op == 0);
   }
 
-  // `largest` is the greatest finite magnitude in the expected tensor.
-  bool admits(sw_dtype dtype, double got, double expected, double largest) const {
+  // `size` is that of the numbers that the element comes from, as far as it is known.
+  bool admits(sw_dtype dtype, double got, double expected, double size) const {
     if (!is_float(dtype) || !std::isfinite(expected)) return false;
     const double error = std::abs(got - expected);
     const double relative = (dtype == SW_BF16 ? 0x1p-6 : 1e-3) * std::abs(expected);
@@ -214,33 +279,45 @@ class Tolerance {
     if (!is_loose_) return is_rounded_ && error < relative;
     const Format format = Format::of(dtype);
     // ONNX does not ask that the steps of a 16-bit op be kept any wider.
-    const double scale = has_intermediates_ ? largest : is_formula_ ? 1 + std::abs(expected) : 0;
-    const double steps = is_half(dtype) ? 16 * format.roundoff() * scale : 0;
-    return error <= std::max(1e-7, format.spacing(0)) + relative + steps;
+    const double scale = has_intermediates_ ? size : is_formula_ ? 1 + std::abs(expected) : 0;
+    const double share = std::max(16 * format.roundoff(), sums_narrowly_ ? narrow_sum_share : 0);
+    const double steps = is_half(dtype) ? share * scale : 0;
+    // A function may work with values near 1. Mere arithmetic on small numbers has no such excuse.
+    const double absolute =
+        has_function_ ? 1e-7 : std::min(1e-7, std::max(1e-3 * size, format.tiny()));
+    return error <= std::max(absolute, format.spacing(0)) + relative + steps;
   }
 
  private:
   static constexpr sw_op rounding_ops[] = {SW_OP_ADD, SW_OP_SUB,  SW_OP_MUL,
                                            SW_OP_DIV, SW_OP_SQRT, SW_OP_LEAKY_RELU};
+  static constexpr sw_op exponential_ops[] = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_LSTM,
+                                              SW_OP_GRU};
+  // Past this, a sum that is kept in 16 bits has not been rounded but lost.
+  static constexpr double narrow_sum_share = 5e-2;
 
+  bool sums_narrowly_;
   bool is_loose_ = false;    // The tolerance of ONNX's own tests holds.
   bool is_rounded_ = false;  // At least its relative part does.
   bool has_intermediates_ = false;
+  bool has_function_ = false;
   bool is_formula_ = false;  // An activation, which ONNX defines by steps with values near 1.
 };
 
-// ONNX names no precision for what lies between an op's operands and its result, or between two
-// arithmetic ops. These choices can move a result by any amount.
-bool is_choice_of_precision(const Case& c, const Cause& cause) {
-  return cause.id == "multiply-add-contracted" || cause.id == "intermediates-kept-wide" ||
-         cause.id == "accumulates-in-" + dtype_name(c.dtype);
+// ONNX names no precision for what lies between two ops. To skip a rounding there can move a result
+// by any amount, but only toward the exact one.
+bool skips_a_rounding(const Cause& cause) {
+  return cause.id == "multiply-add-contracted" || cause.id == "intermediates-kept-wide";
 }
 
-double largest_finite(const Numbers& numbers) {
+// For each element: the tensor's largest finite magnitude, or less for a sum of smaller terms.
+Numbers sizes_behind(const Expected& e, const Numbers& expected) {
   double largest = 0;
-  for (const double x : numbers)
+  for (const double x : expected)
     largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
-  return largest;
+  if (e.unit.empty()) return Numbers(expected.size(), largest);
+  const double roundoff = Format::of_sum(e.value.dtype()).roundoff();
+  return mapped(e.unit, [&](double unit) { return std::fmin(largest, unit / roundoff); });
 }
 
 }  // namespace
@@ -251,19 +328,22 @@ bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectati
   if (!outcome.ran() || compare(expectation, outcome.outputs).fault == Judgement::Fault::form) {
     return false;
   }
+  if (skips_a_rounding(cause)) return true;
   const Undefined undefined(judge, c);
-  if (undefined.feeds_a_node || is_choice_of_precision(c, cause)) return true;
-  const Tolerance tolerance(c);
+  const Tolerance tolerance(c, cause);
   for (size_t output = 0; output < outcome.outputs.size(); ++output) {
     const Tensor& actual = outcome.outputs[output];
-    const std::vector<uint8_t> wrong = outside(expectation.outputs[output], actual);
+    const Expected& e = expectation.outputs[output];
+    const Expected& widened = undefined.outputs[output];
+    const std::vector<uint8_t> wrong = outside(e, actual);
+    const std::vector<uint8_t> still_wrong = outside(widened, actual);
     const Numbers got = numbers_of(actual);
-    const Numbers expected = numbers_of(expectation.outputs[output].value);
-    const double largest = largest_finite(expected);
-    const Mask& mask = undefined.outputs[output];
+    const Numbers expected = numbers_of(e.value);
+    const Numbers sizes = sizes_behind(e, expected);
     for (size_t i = 0; i < wrong.size(); ++i) {
-      if (wrong[i] == 0 || (!mask.empty() && mask[i])) continue;
-      if (!tolerance.admits(actual.dtype(), got[i], expected[i], largest)) return false;
+      const bool is_undefined = !widened.is_exact() && is_uncertain(widened, i);
+      if (wrong[i] == 0 || (is_undefined && still_wrong[i] == 0)) continue;
+      if (!tolerance.admits(actual.dtype(), got[i], expected[i], sizes[i])) return false;
     }
   }
   return true;

@@ -128,6 +128,43 @@ TEST_CASE("a coarse function gets its worst error, and samples to plot") {
                             [](const ErrorSample& s) { return s.ulps > 10 * s.bound_ulps; }));
 }
 
+TEST_CASE("the worst error of a finding is no less than its example's") {
+  const Finding finding = only_finding("erf/f32", [](E e) {
+    return std::isnormal(e.y) ? e.y + (std::abs(e.x) < 1e-3 ? 0.01 : 2e-5) * e.y : e.y;
+  });
+  const double expected = numbers_of(finding.expected[0])[0];
+  const double ulps =
+      std::abs(numbers_of(finding.actual[0])[0] - expected) / Format::of(SW_F32).spacing(expected);
+  const std::string& text = finding.cause.text;
+  CAPTURE(text, finding.example);
+  const double worst = std::stod(text.substr(text.find("worst ") + 6));
+  CHECK(worst >= 0.99 * ulps);
+  CHECK(worst > 80000);
+}
+
+TEST_CASE("an example shows the shape and the attributes that its result depends on") {
+  const Finding finding = only_finding("softmax/f32/first/random", [](E e) { return e.y / 2; });
+  CHECK_THAT(finding.example, ContainsSubstring("]], axis=0) gave "));
+}
+
+TEST_CASE("a result that is all lost, or ends in infinities, is not called unwritten") {
+  const Judge judge{Context()};
+  const Case c = Case::of({SW_OP_NEG}, {tensor_of(SW_F32, {7}, {1, 2, 3, 4, 5, 6, 7})});
+  const auto cause = [&](const Slipping::Slip& slip) {
+    Slipping subject(slip);
+    return name_cause(judge, subject, c, subject.run(c).outputs).id;
+  };
+  CHECK(cause([](E) { return 0; }) == "unknown");
+  CHECK(cause([](E e) { return e.index < 4 ? e.y : infinity; }) == "unknown");
+  CHECK(cause([](E e) { return e.index < 4 ? e.y : 0; }) == "output-not-written");
+}
+
+TEST_CASE("an unwritten tail also explains the cases that are all tail") {
+  const Finding finding =
+      only_finding("neg/f32", [](E e) { return e.index < e.count / 8 * 8 ? e.y : 0; });
+  CHECK(finding.cause.id == "output-not-written");
+}
+
 TEST_CASE("a rival that fits one input by chance is refuted by fresh ones") {
   const Judge judge{Context()};
   Slipping subject([](E e) { return e.y + 1; });
@@ -148,7 +185,7 @@ TEST_CASE("rivals that a tiny case cannot tell apart are tried on a longer one")
 
 TEST_CASE("rivals that no input of this form tells apart are all listed") {
   const Judge judge{Context()};
-  Slipping subject([](E e) { return e.x; });
+  Slipping subject([](E e) { return e.c.op == SW_OP_RESIZE ? e.x : e.y; });
   const Node resize{SW_OP_RESIZE,
                     {},
                     {{"sizes", Ints{1}},

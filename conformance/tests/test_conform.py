@@ -84,3 +84,18 @@ def test_levels_only_add_cases() -> None:
 def test_every_16_bit_value_goes_through_a_function() -> None:
     result = conform("--backends", "onednn", "--case", "tanh/f16/every_value")
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("environment", "verdict"), [({}, "drift"), ({"HALVING_ABORTS": "1"}, "crash")]
+)
+def test_a_composite_is_not_blamed_for_the_op_that_core_built_it_from(
+    tmp_path: Path, environment: dict[str, str], verdict: str
+) -> None:
+    plugin = Path(os.environ["SAMEWISE_TEST_PLUGIN_DIR"]) / "libsamewise_halving.so"
+    path = tmp_path / "report.json"
+    case = "attention/f32/none/square/random"
+    conform("--backends", plugin, "--case", case, "--json", path, **environment)
+    (finding,) = json.loads(path.read_text())["findings"]
+    assert (finding["verdict"], finding["op"], finding["cases"]) == (verdict, "softmax", [case])
+    assert finding["example"].startswith("softmax(") and "axis=3" in finding["example"]

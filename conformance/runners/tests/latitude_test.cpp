@@ -91,14 +91,56 @@ TEST_CASE("a tie, the sign of a zero and a flushed subnormal are not open") {
   CHECK_FALSE(is_open(Case::of({SW_OP_MUL}, {row({0x1p-130}), row({0x1p100})}), gave({0})));
 }
 
+Case row_sums(sw_dtype dtype, const Shape& shape, const Numbers& terms) {
+  return Case::of(
+      {SW_OP_MATMUL, {}, {{"result_type", dtype}}},
+      {tensor_of(dtype, shape, terms), tensor_of(dtype, {shape[1], 1}, Numbers(shape[1], 1))});
+}
+
+Outcome gave_column(const Numbers& numbers, sw_dtype dtype) {
+  return {.outputs = {tensor_of(dtype, {std::ssize(numbers), 1}, numbers)}};
+}
+
 TEST_CASE("summing in the operands' own type is open, and in a narrower one is not") {
   for (const sw_dtype dtype : {SW_F16, SW_F32}) {
-    const Case c =
-        Case::of({SW_OP_MATMUL, {}, {{"result_type", dtype}}},
-                 {tensor_of(dtype, {1, 2}, {256, 256}), tensor_of(dtype, {2, 1}, {256, -255})});
-    const Outcome overflowed{.outputs = {tensor_of(dtype, {1, 1}, {HUGE_VAL})}};
-    CHECK(is_open(c, overflowed, "accumulates-in-f16") == (dtype == SW_F16));
+    const Case c = row_sums(dtype, {1, 2100}, Numbers(2100, 1));
+    CHECK(is_open(c, gave_column({2048}, dtype), "accumulates-in-f16") == (dtype == SW_F16));
   }
+}
+
+TEST_CASE("a 16-bit sum that overflows or stalls is lost, and not open") {
+  CHECK_FALSE(is_open(row_sums(SW_F16, {1, 3}, {60000, 60000, -60000}),
+                      gave_column({infinity}, SW_F16), "accumulates-in-f16"));
+  CHECK_FALSE(is_open(row_sums(SW_F16, {1, 4000}, Numbers(4000, 1)), gave_column({2048}, SW_F16),
+                      "accumulates-in-f16"));
+}
+
+TEST_CASE("a 16-bit norm that overflows to zeros is not open") {
+  const Case c = Case::of({SW_OP_RMS_NORM, {}, {{"axis", 0}, {"epsilon", 1e-5}}},
+                          {row({300, 1, 2, 3}, SW_F16), row({1, 1, 1, 1}, SW_F16)});
+  CHECK_FALSE(is_open(c, gave({0, 0, 0, 0}, SW_F16), "accumulates-in-f16"));
+}
+
+TEST_CASE("a sum is not lost in the latitude of a larger one, or in an absolute tolerance") {
+  CHECK_FALSE(
+      is_open(row_sums(SW_F16, {2, 2}, {30000, 30000, 100, 200}), gave_column({60000, 0}, SW_F16)));
+  CHECK_FALSE(is_open(row_sums(SW_F32, {1, 2}, {1e-8, 2e-8}), gave_column({0}, SW_F32)));
+}
+
+TEST_CASE("an undefined element excuses only the results that it reaches") {
+  Case c;
+  const Ref rectified = c.add(SW_OP_RELU, {c.input(row({not_a_number, 2}))});
+  c.outputs = {c.add(SW_OP_ADD, {rectified, c.input(row({5, 5}))})};
+  CHECK(is_open(c, gave({5, 7})));
+  CHECK_FALSE(is_open(c, gave({5, 0})));
+}
+
+TEST_CASE("a NaN puts only its own line's order in doubt") {
+  Case c = Case::of({SW_OP_SORT, {}, {{"axis", 0}, {"descending", false}}},
+                    {tensor_of(SW_F32, {2, 2}, {not_a_number, 4, 1, 3})});
+  c.outputs.resize(1);
+  CHECK(is_open(c, {.outputs = {tensor_of(SW_F32, {2, 2}, {not_a_number, 3, 1, 4})}}));
+  CHECK_FALSE(is_open(c, {.outputs = {tensor_of(SW_F32, {2, 2}, {not_a_number, 4, 1, 3})}}));
 }
 
 }  // namespace

@@ -150,10 +150,12 @@ def test_a_real_runtime_computes_cases_or_says_how_to_install_it(tmp_path, name)
 @pytest.mark.parametrize(
     ("case", "verdict"),
     [
-        ("layer_norm/f32/pair/4096", "drift"),
-        ("maximum/i64/limits", "drift"),
-        ("erf/f32/nan", "drift"),
-        ("div/i32/truncate/by_zero", "crash"),
+        ("group_norm/f32/nchw/large_mean", "drift"),
+        ("reduce/i64/sum/rows/random", "drift"),
+        ("softplus/f16/special", "drift"),
+        ("div/i32/truncate/by_minus_one", "crash"),
+        ("div/i32/truncate/by_zero", "open"),
+        ("onnx/f32/Clip-13/only_min/infinities", "open"),
     ],
 )
 def test_the_known_faults_of_onnx_runtime_are_found(tmp_path, case, verdict):
@@ -162,9 +164,7 @@ def test_the_known_faults_of_onnx_runtime_are_found(tmp_path, case, verdict):
 
 def test_a_repro_is_confirmed_only_if_the_runtime_repeats_the_fault(tmp_path):
     repros = tmp_path / "repros"
-    conform(
-        tmp_path, "onnxruntime", "--ops", "erf", "--case", "erf/f32/nan", "--repro", str(repros)
-    )
+    conform(tmp_path, "onnxruntime", "--case", "softplus/f16/special", "--repro", str(repros))
     confirm = [sys.executable, "-B", Path(__file__).parents[1] / "python" / "confirm.py", repros]
     assert subprocess.run(confirm).returncode == 0
     (expected,) = repros.glob("*/expected.npz")
