@@ -87,6 +87,18 @@ def test_a_numpy_scalar_on_the_left_takes_the_value_s_type():
     assert_same(traced(lambda x: (np.float64(2) * x, np.float64(0) < x), X)[1], X > 0)
 
 
+def test_a_numpy_scalar_that_would_spare_numpy_an_overflow_is_refused():
+    for body, x in [
+        (lambda x: x + np.int64(100), np.uint8([200])),
+        (lambda x: np.int64(4) * x, np.int32([2**30])),
+        (lambda x: x / np.float32(1e5), np.float16([300])),
+    ]:
+        with pytest.raises(sw.InvalidArgumentError, match="NumPy would widen"):
+            traced(body, x)
+    assert_same(traced(lambda x: x + np.uint8(100), np.int16([200])), np.int16([300]))
+    assert_same(traced(lambda x: x / np.sqrt(4), np.float16([3])), np.float16([1.5]))
+
+
 def random_index(rng, shape):
     items, axis = [], 0
     while axis < len(shape) and rng.random() < 0.85:
