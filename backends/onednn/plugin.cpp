@@ -173,5 +173,5 @@ const sw_plugin* sw_plugin_entry(const sw_host* host) {
              .version = SAMEWISE_VERSION,
              .opset = 1,
              .priority = 50,
-             .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS});
+             .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS | 8});
 }

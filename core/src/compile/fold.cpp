@@ -1,15 +1,19 @@
 // Nodes whose operands are all constants are computed once. Core has no kernels, so the node's
-// own backend does that; a view is only noted, and copied when something reads it.
+// own backend does that. A view, or a large result, is only noted, and made when something reads
+// it: so a weight that a backend has packed is not computed again for the next graph.
 #include "base/fingerprint.hpp"
 #include "compile/executable.hpp"
 #include "compile/placer.hpp"
+#include "memory/pages.hpp"
 #include "run/stream.hpp"
 
 namespace samewise::core {
 namespace {
 
-// Reading a view pins its source, and so on down; this bounds that recursion.
-constexpr int max_view_depth = 16;
+// Reading a constant pins its sources, and so on down; this bounds that recursion.
+constexpr int max_depth = 32;
+constexpr int64_t least_deferred_bytes = 64 << 10;
+constexpr int64_t least_mapped_bytes = 128 << 10;
 // Folding may widen a weight from 8 to 32 bits, but must not write out a large broadcast.
 constexpr int64_t max_growth = 4;
 constexpr int64_t always_small = 4096;
@@ -32,7 +36,7 @@ Fingerprint fingerprint_of(const Node& node) {
 
 std::vector<Ref<Constant>> fold_view(const Node& node, FoldedConstants& folded) {
   const Value& x = *node.operands[0];
-  if (!x.elements || node.op == SW_OP_BROADCAST || x.elements->depth() >= max_view_depth) return {};
+  if (!x.elements || node.op == SW_OP_BROADCAST || x.elements->depth() >= max_depth) return {};
   const Type& type = node.results[0]->type;
   const Arrangement arrangement =
       *Arrangement::dense(x.type.shape).viewed(node.op, node.settings, x.type.shape, type.shape);
@@ -54,33 +58,88 @@ bool is_worth_folding(const Node& node) {
          largest / max_growth <= std::max(read, always_small);
 }
 
-std::vector<Ref<Tensor>> compute(const Node& node, Device& device, const CompileOptions& options) {
+// The node alone, on its device. With `as_inputs` the constants that it reads are inputs.
+Ref<Executable> compile_alone(const Node& node, Device& device, const CompileOptions& options,
+                              bool as_inputs) {
   // Folding can be most of a compile, so it may be cancelled too. The total is not yet known.
   options.progress(0, 0);
   Graph graph;
   Values operands;
   for (const Value* operand : node.operands) {
-    const Value* value = &graph.add_constant(constant_behind(operand)->elements);
+    const Value& known = *constant_behind(operand);
+    const Value* value =
+        as_inputs ? &graph.add_input("", known.type) : &graph.add_constant(known.elements);
     if (!operand->elements) value = graph.add_copy(*operand->producer, "", {value}).results[0];
     operands.push_back(value);
   }
   for (const Value* result : graph.add_copy(node, node.name, operands).results) {
     graph.add_output("", *result);
   }
-  const size_t count = node.results.size();
-  const auto executable = compile(graph, {.context = options.context,
-                                          .devices = {Ref(&device)},
-                                          .allow = options.allow,
-                                          .verbatim = true,
-                                          .max_threads = options.max_threads,
-                                          .output_memories = std::vector<Device*>(count)});
+  return compile(graph, {.context = options.context,
+                         .devices = {Ref(&device)},
+                         .allow = options.allow,
+                         .verbatim = true,
+                         .max_threads = options.max_threads,
+                         .input_memories = std::vector<Device*>(graph.inputs().size()),
+                         .output_memories = std::vector<Device*>(node.results.size())});
+}
+
+// A result is often dropped once it is packed. In the heap, the small blocks that the compile goes
+// on to make would split its place, and each graph would leave that much memory behind.
+Ref<Tensor> result_tensor(const Type& type) {
+  if (type.bytes() < least_mapped_bytes) return Ref<Tensor>::make(type, nullptr);
+  auto pages = std::make_unique<Pages>(-1, type.bytes());
+  // The heap says how much memory is left.
+  if (pages->data() == nullptr) return Ref<Tensor>::make(type, nullptr);
+  auto tensor = Ref<Tensor>::make(sw_view{.dtype = type.dtype,
+                                          .rank = static_cast<uint32_t>(type.rank()),
+                                          .shape = type.shape.data(),
+                                          .data = pages->data()});
+  tensor->on_destruction([](void* held) { delete static_cast<Pages*>(held); }, pages.release());
+  return tensor;
+}
+
+std::vector<Ref<Tensor>> run_alone(const Executable& executable,
+                                   const std::vector<Ref<Constant>>& operands) {
+  std::vector<Ref<Tensor>> pinned;
+  std::vector<Tensor*> inputs;
+  for (const Ref<Constant>& operand : operands) {
+    inputs.push_back(pinned.emplace_back(read_constant(*operand)).get());
+  }
   std::vector<Ref<Tensor>> results;
   std::vector<Tensor*> outputs;
-  for (const Value* result : node.results) {
-    outputs.push_back(results.emplace_back(Ref<Tensor>::make(result->type, nullptr)).get());
+  for (size_t i = 0; i < executable.ports.outputs().size(); ++i) {
+    const Type& type = executable.ports.outputs()[i].type;
+    outputs.push_back(results.emplace_back(result_tensor(type)).get());
   }
-  Stream(options.max_threads).run(*executable, {}, outputs);
+  Stream(executable.max_threads).run(executable, inputs, outputs);
   return results;
+}
+
+// The node's result as a formula, or null if it is to be computed now.
+Ref<Constant> deferred(const Node& node, Device& device, const CompileOptions& options,
+                       uint64_t id) {
+  const Type& type = node.results[0]->type;
+  if (!device.can(8) || node.results.size() != 1 || type.bytes() < least_deferred_bytes) {
+    return {};
+  }
+  std::vector<Ref<Constant>> operands;
+  int depth = 0;
+  for (const Value* operand : node.operands) {
+    depth = std::max(depth, operands.emplace_back(constant_behind(operand)->elements)->depth() + 1);
+  }
+  // The other half is left for views, which are otherwise copied at each run.
+  if (depth > max_depth / 2) return {};
+  Ref<Executable> executable;
+  try {
+    executable = compile_alone(node, device, options, true);
+  } catch (const Error& error) {
+    // A backend may take a node only if an operand is constant.
+    if (error.status() != SW_DECLINED) throw;
+    return {};
+  }
+  const auto formula = [executable, operands] { return run_alone(*executable, operands)[0]; };
+  return options.context->folded().share(Ref<Constant>::make(formula, type, depth, id));
 }
 
 }  // namespace
@@ -104,8 +163,9 @@ std::vector<Ref<Constant>> fold(const Node& node, Device* device, const CompileO
   for (size_t i = 0; i < node.results.size(); ++i) {
     const uint64_t id = Fingerprint(print).add(i).id();
     Ref<Constant> constant = folded.find(id);
+    if (!constant) constant = deferred(node, *device, options, id);
     if (!constant) {
-      if (computed.empty()) computed = compute(node, *device, options);
+      if (computed.empty()) computed = run_alone(*compile_alone(node, *device, options, false), {});
       constant = folded.share(Ref<Constant>::make(computed[i], id));
     }
     results.push_back(std::move(constant));

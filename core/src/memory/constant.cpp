@@ -7,6 +7,9 @@
 namespace samewise::core {
 namespace {
 
+// A constant that is read piece by piece keeps its elements once it has been computed this often.
+constexpr int most_computations = 4;
+
 uint64_t new_constant_id() {
   static std::atomic<uint64_t> last = 0;
   return ++last;
@@ -91,6 +94,13 @@ sw_constant::sw_constant(Ref<Constant> source, Type type, Arrangement arrangemen
       arrangement_(std::move(arrangement)),
       source_(std::move(source)) {}
 
+sw_constant::sw_constant(Formula formula, Type type, int depth, uint64_t id)
+    : type_(std::move(type)),
+      id_(id),
+      depth_(depth),
+      arrangement_(Arrangement::dense(type_.shape)),
+      formula_(std::move(formula)) {}
+
 sw_constant::~sw_constant() {
   if (!registry_) return;
   const std::lock_guard lock(registry_->mutex_);
@@ -110,7 +120,7 @@ const std::byte* sw_constant::pin() {
   const std::lock_guard lock(mutex_);
   if (pins_ == 0) {
     const int64_t element = element_size(type_.dtype);
-    pinned_ = (source_ ? source_->pin() : origin_) + arrangement_.offset * element;
+    pinned_ = reach_origin() + arrangement_.offset * element;
     if (pinned_ == nullptr || reinterpret_cast<uintptr_t>(pinned_) % element != 0 ||
         !is_dense(type_.shape, arrangement_.strides)) {
       const auto done = [](Constant* constant) { constant->let_go_of_origin(); };
@@ -135,7 +145,18 @@ void sw_constant::unpin() noexcept {
   }
 }
 
+const std::byte* sw_constant::reach_origin() {
+  if (source_) return source_->pin();
+  if (formula_ && !tensor_) {
+    tensor_ = formula_();
+    origin_ = tensor_->origin();
+    ++computations_;
+  }
+  return origin_;
+}
+
 void sw_constant::let_go_of_origin() noexcept {
+  if (formula_ && computations_ < most_computations) tensor_ = {};
   if (source_) source_->unpin();
   if (file_) file_->drop_pages(origin_, type_.bytes());
 }

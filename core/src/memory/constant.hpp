@@ -1,6 +1,7 @@
 // Constants take memory only while something reads them, unless a tensor already holds them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
@@ -38,11 +39,15 @@ struct sw_constant : samewise::core::Counted {
   // A view of the dense elements of `source`.
   sw_constant(Ref<sw_constant> source, Type type, samewise::core::Arrangement arrangement,
               uint64_t id);
+  // Gives the dense elements in host memory.
+  using Formula = std::function<Ref<sw_tensor>()>;
+  // It is computed when it is pinned, from constants whose greatest depth is below `depth`.
+  sw_constant(Formula formula, Type type, int depth, uint64_t id);
   ~sw_constant();
 
   uint64_t id() const { return id_; }
   const Type& type() const { return type_; }
-  // How many views lie between this and real elements.
+  // How many views and formulas lie between this and real elements.
   int depth() const { return depth_; }
   // The matrix that this is the transpose of, if it is one; else null.
   sw_constant* transposed_source() const;
@@ -53,6 +58,7 @@ struct sw_constant : samewise::core::Counted {
 
  private:
   friend class samewise::core::FoldedConstants;
+  const std::byte* reach_origin();
   void let_go_of_origin() noexcept;
 
   Type type_;
@@ -64,6 +70,8 @@ struct sw_constant : samewise::core::Counted {
   Ref<sw_file> file_;
   Ref<sw_constant> source_;
   const std::byte* origin_ = nullptr;  // For a tensor or a file.
+  Formula formula_;                    // Fills `tensor_` while it is needed.
+  int computations_ = 0;
   std::shared_ptr<samewise::core::FoldedConstants> registry_;
 
   std::mutex mutex_;

@@ -1,25 +1,34 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/ref.hpp"
+#include "memory/pages.hpp"
 
-// A file that is mapped read-only.
+// What a file held when it was opened. A small one is read into memory. A large one is copied to a
+// temporary file that has no name, and that is mapped, so its pages need not stay in memory.
 struct sw_file : samewise::core::Counted {
   explicit sw_file(std::string path);
-  ~sw_file();
 
   const std::string& path() const { return path_; }
-  std::span<const std::byte> bytes() const { return {data_, size_}; }
-  // Gives back the pages of a range. They are read from the file again if they are needed.
+  std::span<const std::byte> bytes() const {
+    return pages_ ? std::span(pages_->data(), pages_->size()) : std::span<std::byte>();
+  }
+  // Gives back the pages of a range, if they can be read again.
   void drop_pages(const std::byte* start, size_t size) const;
 
  private:
+  void map(int descriptor, size_t size);
+  void read(int descriptor, off_t size);
+  [[noreturn]] void refuse(std::string_view why) const;
+  [[noreturn]] void refuse(int error_number) const;
+
   std::string path_;
-  std::byte* data_ = nullptr;
-  size_t size_ = 0;
+  std::optional<samewise::core::Pages> pages_;  // None for an empty file.
+  bool is_in_memory_ = false;
 };
 
 namespace samewise::core {
