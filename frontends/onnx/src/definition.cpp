@@ -31,7 +31,9 @@ Port Port::fixed(std::string name, sw_dtype dtype, const Shape& shape) {
 }
 
 std::string Port::type_text() const {
-  const std::string type = foreign_type.empty() ? dtype_name(dtype) : foreign_type;
+  const std::string type = !strings.empty()       ? "strings as i64"
+                           : foreign_type.empty() ? dtype_name(dtype)
+                                                  : foreign_type;
   if (!shape) return type + " of any shape";
   std::string sizes;
   for (const auto& [size, symbol] : *shape) {

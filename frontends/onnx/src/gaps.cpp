@@ -22,12 +22,14 @@ void find_gaps(const Plan& plan, const std::string& within, Gaps& gaps) {
     }
     for (const auto& [name, attribute] : node.attributes) {
       const auto* weight = std::get_if<Weight>(&attribute);
-      if (weight != nullptr && weight->dtype == 0) add("type " + weight->foreign_type, node.name);
+      if (weight != nullptr && weight->dtype == 0 && !step.is_fixed) {
+        add("type " + weight->foreign_type, node.name);
+      }
     }
     for (const auto& body : step.bodies) find_gaps(*body, " in \"" + node.name + '"', gaps);
   }
   for (const auto& [name, weight] : plan.definition.weights) {
-    if (weight.dtype == 0) add("type " + weight.foreign_type, name);
+    if (weight.dtype == 0 && packed_bits(weight) == 0) add("type " + weight.foreign_type, name);
   }
 }
 
@@ -40,7 +42,8 @@ std::string gaps_text(const Plan& plan) {
     if (input.dtype == 0) gaps["type " + input.foreign_type].push_back('"' + input.name + '"');
   }
   for (const Port& output : plan.definition.outputs) {
-    if (output.dtype != 0 || output.foreign_type.empty() || output.foreign_type == "UNDEFINED") {
+    if (output.dtype != 0 || output.foreign_type.empty() || output.foreign_type == "UNDEFINED" ||
+        output.is_sequence()) {
       continue;
     }
     gaps["type " + output.foreign_type].push_back('"' + output.name + '"');

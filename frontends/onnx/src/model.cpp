@@ -1,9 +1,12 @@
 #include <samewise/onnx/model.hpp>
 
 #include "errors.hpp"
+#include "files/formats.hpp"
 #include "gaps.hpp"
 #include "import/families.hpp"
+#include "import/labels.hpp"
 #include "order.hpp"
+#include "proto/storage.hpp"
 #include "trace/routine.hpp"
 
 namespace samewise::onnx {
@@ -74,29 +77,40 @@ void check_named_sizes(const std::vector<Port>& ports, const Tensors& inputs) {
 
 struct Model::State {
   std::string label;
-  bool is_file;
   Definition definition;
   Plan plan;
   std::string gaps;
+  ModelFiles files;
+  std::vector<FileStamp> stamps;
 
-  State(std::string name, Definition read, bool is_loaded = false)
+  State(std::string name, Definition read)
       : label(std::move(name)),
-        is_file(is_loaded),
         definition(in_order(std::move(read))),
         plan(definition, definition.opset),
         gaps(gaps_text(plan)) {
     if (definition.outputs.empty()) invalid("the model has no outputs");
   }
+
+  State(std::string name, Storage storage)
+      : State(std::move(name), with_labels_as_numbers(read_model(storage))) {
+    files = storage.files();
+    stamps = storage.stamps();
+  }
 };
 
 Model Model::load(const std::string& path) {
-  return Model(
-      within(path, [&] { return std::make_shared<State>(path, load_model_proto(path), true); }));
+  return Model(within(path, [&] { return std::make_shared<State>(path, Storage(path)); }));
 }
 
 Model Model::parse(std::string_view bytes, const std::string& label) {
+  within(label, [&] { refuse_other_kinds(bytes, "ONNX model"); });
+  return from_files({{"", Constant(tensor_from_bytes(SW_U8, {std::ssize(bytes)}, bytes))}}, label);
+}
+
+Model Model::from_files(ModelFiles files, const std::string& label) {
+  if (!files.contains("")) invalid("{}: the model's own file is missing", label);
   return Model(
-      within(label, [&] { return std::make_shared<State>(label, parse_model_proto(bytes)); }));
+      within(label, [&] { return std::make_shared<State>(label, Storage(std::move(files))); }));
 }
 
 Model Model::with_definition(Definition other) const {
@@ -119,10 +133,14 @@ Model Model::with_inputs(const Names& weights) const {
 }
 
 const std::string& Model::label() const { return state_->label; }
-bool Model::is_file() const { return state_->is_file; }
+const ModelFiles& Model::files() const { return state_->files; }
 const Definition& Model::definition() const { return state_->definition; }
 const Plan& Model::plan() const { return state_->plan; }
 bool Model::decides_shapes(size_t input) const { return plan().decides_shapes.at(input); }
+
+bool Model::is_file() const {
+  return !state_->stamps.empty() && std::ranges::all_of(state_->stamps, &FileStamp::is_current);
+}
 
 void Model::require_supported() const {
   if (!state_->gaps.empty()) unsupported("{}: these are not supported:{}", label(), state_->gaps);
@@ -152,6 +170,7 @@ void Model::check_inputs(const Tensors& given) const {
 
 Names imported_ops() {
   Names names = lowered_ops();
+  names.emplace_back("ai.onnx.ml.ZipMap");  // Loading rewrites it.
   for (const std::string& name : routine_names()) names.push_back(name);
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());

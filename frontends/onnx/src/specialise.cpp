@@ -90,9 +90,49 @@ Definition with_branches(Definition flat, const Trace& trace,
   return flat;
 }
 
+// The lengths of the sequences are traced first.
+Model with_tensor_outputs(const Model& model, const Tensors& inputs, const TraceOptions& options) {
+  const Names names = defined_by(model.definition());
+  std::unordered_set<std::string> taken(names.begin(), names.end());
+  const auto fresh = [&](std::string name) {
+    while (!taken.insert(name).second) name += '_';
+    return name;
+  };
+  Definition measuring = model.definition();
+  for (Port& port : measuring.outputs) {
+    if (!port.is_sequence()) continue;
+    const std::string length = fresh(port.name + "/length");
+    measuring.nodes.push_back({"SequenceLength", {port.name}, {length}});
+    port = {length};
+  }
+  const Trace trace = model.with_definition(measuring).trace(inputs, options);
+
+  Definition split = model.definition();
+  split.outputs.clear();
+  for (size_t index = 0; index < model.outputs().size(); ++index) {
+    const Port& port = model.outputs()[index];
+    if (!port.is_sequence()) {
+      split.outputs.push_back(port);
+      continue;
+    }
+    const Constant length(trace.values.at(measuring.outputs[index].name).info());
+    for (int64_t i = 0, count = length.read().to_vector<int64_t>()[0]; i < count; ++i) {
+      const std::string name = fresh(port.name + "[" + std::to_string(i) + "]");
+      const std::string position = fresh(name + "/position");
+      split.weights[position] = Weight::of(Tensor::of({}, Ints{i}));
+      split.nodes.push_back({"SequenceAt", {port.name, position}, {name}, {}, name});
+      split.outputs.push_back({name});
+    }
+  }
+  return model.with_definition(std::move(split));
+}
+
 }  // namespace
 
 Specialised specialise(Model model, const Tensors& inputs, const TraceOptions& options) {
+  if (std::ranges::any_of(model.outputs(), &Port::is_sequence)) {
+    model = with_tensor_outputs(model, inputs, options);
+  }
   std::unordered_set<std::string> conditions;
   Trace trace = model.trace(inputs, options);
   while (!trace.branches.empty()) {

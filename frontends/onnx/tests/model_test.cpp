@@ -188,7 +188,7 @@ TEST_CASE("extreme numbers in shapes and slices give a result or an error, and n
   }
 }
 
-TEST_CASE("weights stay in the file, and every trace shares them") {
+TEST_CASE("every trace shares the weights, which owe nothing to the file") {
   const ScratchFolder folder;
   const Tensor weight = counting({1000});
   write_file(folder / "m.onnx", serialize({17,
@@ -200,17 +200,34 @@ TEST_CASE("weights stay in the file, and every trace shares them") {
   CHECK(model.trace({counting({1})}).values.at("w").info().constant ==
         model.trace({counting({2, 1})}).values.at("w").info().constant);
 
-  // A change to the file shows only if nothing was copied.
   const File file(folder / "m.onnx");
   const std::string_view bytes(reinterpret_cast<const char*>(file.bytes().data()),
                                file.bytes().size());
   const size_t offset = bytes.find(std::string_view(static_cast<const char*>(weight.data()), 4000));
+  CHECK(model.is_file());
   std::FILE* editing = std::fopen((folder / "m.onnx").c_str(), "r+b");
   const float edited = 7;
   std::fseek(editing, static_cast<long>(offset), SEEK_SET);
   std::fwrite(&edited, sizeof edited, 1, editing);
+  std::fseek(editing, 0, SEEK_END);
+  std::fputc(0, editing);
   std::fclose(editing);
-  CHECK(model.definition().weights.at("w").constant.read().to_vector<float>()[0] == edited);
+  CHECK(model.definition().weights.at("w").constant.read().to_vector<float>()[0] == 0);
+  CHECK(Constant(file, offset, SW_F32, {}).read().to_vector<float>()[0] == 0);
+  CHECK_FALSE(model.is_file());
+}
+
+TEST_CASE("a sequence is an output of run_sequences") {
+  Definition splitting = {
+      17, {{"x", SW_F32}}, {{"rows"}, {"x"}}, {}, {{"SplitToSequence", {"x"}, {"rows"}}}};
+  const Model untyped = model_of(splitting);
+  splitting.outputs[0].foreign_type = "SEQUENCE";
+  const Session session = on_reference(untyped.with_definition(splitting));
+  const std::vector<Tensors> lists = session.run_sequences(Stream(1), {counting({3, 2})});
+  REQUIRE(lists.at(0).size() == 3);
+  CHECK(lists[0][2].to_vector<float>() == Floats{4, 5});
+  CHECK(lists.at(1).size() == 1);
+  CHECK_THROWS_WITH(session.run(Stream(1), {counting({3, 2})}), ContainsSubstring("run_sequences"));
 }
 
 TEST_CASE("made-up inputs follow the seed and the sizes of named dimensions") {

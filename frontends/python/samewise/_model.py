@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, SupportsIndex, TypeAlias, overload
 
@@ -11,6 +12,7 @@ import numpy as np
 from . import _native
 from ._arrays import TYPES, Array, Data, as_tensor, has_type, typed
 from ._explanation import Explanation, Place
+from ._labels import OBJECT_TYPES, StringCodes, maps_from
 from ._options import Modes, Names, PathLike, existing_path, make_engine, name_list, whole
 from ._text import printable
 from .errors import InvalidArgumentError
@@ -32,13 +34,13 @@ class Port:
 
     name: str
     type: str
-    """Samewise's name for the element type, such as "f32"."""
+    """Samewise's name for the element type, such as "f32"; or else "STRING" or "SEQUENCE"."""
     shape: tuple[int | str | None, ...] | None
     """Each dimension is a size, a name, or None if it is open. None if even the rank is open."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return _native.numpy_type(self.type)
+        return np.dtype(object) if self.type in OBJECT_TYPES else _native.numpy_type(self.type)
 
     def __str__(self) -> str:
         sizes = ("?" if size is None else str(size) for size in self.shape or ())
@@ -47,7 +49,10 @@ class Port:
 
 
 class Outputs(tuple[Array, ...]):
-    """A model's outputs, by position or by name. `dict(outputs)` works."""
+    """A model's outputs, by position or by name. `dict(outputs)` works.
+
+    A sequence is a list, of arrays or of dicts. Strings are an array of objects.
+    """
 
     _names: tuple[str, ...]
 
@@ -91,31 +96,46 @@ def dimension_sizes(dims: Mapping[str, int] | None) -> dict[str, int]:
 class Definition:
     """A model as it was read, before any backend is chosen."""
 
-    def __init__(self, native: _native.Model, source: str | bytes) -> None:
-        self.native, self.source = native, source
+    def __init__(self, native: _native.Model) -> None:
+        self.native = native
         self.inputs = tuple(Port(*fields) for fields in native.inputs())
         self.outputs = tuple(Port(*fields) for fields in native.outputs())
         self.replaceable = frozenset(name for name, _, _ in native.replaceable())
         self._positions = {port.name: i for i, port in enumerate(self.inputs)}
+        self.strings = {text: index for index, text in enumerate(native.strings())}
+        self._keys = native.keys()
+        self.gives_objects = any(port.type in OBJECT_TYPES for port in self.outputs)
 
     @classmethod
     def read(cls, source: Source) -> "Definition":
         if isinstance(source, str | os.PathLike):
-            return cls(_native.Model.load(existing_path(source)), os.path.abspath(source))
+            return cls(_native.Model.load(existing_path(source)))
         if isinstance(source, bytes | bytearray | memoryview):
             content = bytes(source)
         elif hasattr(source, "SerializeToString"):
             content = source.SerializeToString()
         else:
             raise TypeError(f"expected a path, bytes or a ModelProto, not {type(source)}")
-        return cls(_native.Model.parse(content, "model"), content)
+        return cls(_native.Model.parse(content, "model"))
+
+    @classmethod
+    def from_files(cls, files: dict[bytes, bytes], label: bytes) -> "Definition":
+        return cls(_native.Model.from_files(files, label))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Definition.from_files, (self.native.files(), self.native.label())
+
+    def __deepcopy__(self, memo: object) -> "Definition":
+        return self  # It never changes, so copies share its weights.
 
     def taking(self, names: Iterable[str]) -> "Definition":
         """The model in which those of the names that are replaceable weights are inputs."""
         weights = sorted(self.replaceable.intersection(names))
-        return Definition(self.native.with_inputs(weights), self.source) if weights else self
+        return Definition(self.native.with_inputs(weights)) if weights else self
 
-    def arrange(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    def arrange(
+        self, positional: Sequence[Any], named: Mapping[str, Any], codes: StringCodes | None = None
+    ) -> list[Any]:
         """The inputs in the model's order, with None for those that are not given."""
         missing = len(self.inputs) - len(positional)
         if missing < 0:
@@ -131,9 +151,22 @@ class Definition:
                 raise self._refusal(f"the input {name!r} is given twice")
             arranged[position] = data
         for position, data in enumerate(arranged):
-            if type(data) is not np.ndarray and data is not None:
+            if self.strings and data is not None and self.inputs[position].type == "STRING":
+                codes = codes or StringCodes(self.strings)
+                arranged[position] = codes.encode(data, str(self.inputs[position]))
+            elif type(data) is not np.ndarray and data is not None:
                 arranged[position] = _converted(data, self.inputs[position])
         return arranged
+
+    def objects_from(self, lists: list[list[Array]], codes: StringCodes) -> Iterator[Any]:
+        """The outputs, from the arrays that stand for each."""
+        for port, keys, arrays in zip(self.outputs, self._keys, lists, strict=True):
+            if keys is not None:
+                yield maps_from(keys, arrays[0])
+            elif port.type == "STRING":
+                yield codes.decode(arrays[0])
+            else:
+                yield arrays if port.type == "SEQUENCE" else arrays[0]
 
     def _refusal(self, problem: str) -> InvalidArgumentError:
         listing = "".join(f"\n  {port}" for port in self.inputs) or " none"
@@ -159,7 +192,7 @@ class Model:
 
     def __init__(
         self,
-        source: Source,
+        source: Source | Definition,
         backends: Names = None,
         *,
         threads: int | None = None,
@@ -177,8 +210,10 @@ class Model:
         }
         self._cached_shapes = whole(cached_shapes, "cached_shapes", 1)
         self._engine = make_engine(**self._options)
-        self._definition = Definition.read(source)
+        self._definition = source if isinstance(source, Definition) else Definition.read(source)
         self._session = _native.Session(self._engine, self._definition.native, self._cached_shapes)
+        if assumed := self._definition.native.assumption():
+            warnings.warn(assumed, stacklevel=3)
         # The same for the weights that a call last replaced.
         self._replacing = frozenset[str](), self._definition, self._session
         self._output_names = tuple(port.name for port in self.outputs)
@@ -221,13 +256,20 @@ class Model:
         definition, session = self._definition, self._session
         if definition.replaceable and (weights := definition.replaceable.intersection(named)):
             definition, session = self._replaced(weights)
-        outputs = Outputs(session.run(self._engine, definition.arrange(positional, named)))
+        if definition.gives_objects:
+            codes = StringCodes(definition.strings)
+            lists = session.run_sequences(
+                self._engine, definition.arrange(positional, named, codes)
+            )
+            outputs = Outputs(definition.objects_from(lists, codes))
+        else:
+            outputs = Outputs(session.run(self._engine, definition.arrange(positional, named)))
         outputs._names = self._output_names
         return outputs
 
     def __reduce__(self) -> tuple[Any, ...]:
         again = functools.partial(Model, **self._options, cached_shapes=self._cached_shapes)
-        return again, (self._definition.source,)
+        return again, (self._definition,)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))

@@ -3,8 +3,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
 #include <samewise/onnx/explain.hpp>
 #include <samewise/onnx/inputs.hpp>
+#include <samewise/onnx/opsets.hpp>
 #include <samewise/onnx/session.hpp>
 
 #include "engine.hpp"
@@ -26,10 +28,77 @@ nb::list describe_ports(const std::vector<onnx::Port>& ports) {
       for (const onnx::Dimension& size : *port.shape) sizes.append(describe_dimension(size));
       shape = nb::tuple(sizes);
     }
-    const std::string type = port.dtype != 0 ? dtype_name(port.dtype) : port.foreign_type;
-    described.append(nb::make_tuple(text(port.name), text(type), shape));
+    const bool is_maps = port.keys.index() != 0;
+    const std::string type = is_maps                 ? "SEQUENCE"
+                             : !port.strings.empty() ? "STRING"
+                             : port.dtype != 0       ? dtype_name(port.dtype)
+                                                     : port.foreign_type;
+    described.append(nb::make_tuple(text(port.name), text(type), is_maps ? nb::none() : shape));
   }
   return described;
+}
+
+nb::list describe_strings(const onnx::Model& model) {
+  for (const auto* ports : {&model.inputs(), &model.outputs()}) {
+    for (const onnx::Port& port : *ports) {
+      if (!port.strings.empty()) return nb::list(texts(port.strings));
+    }
+  }
+  return {};
+}
+
+nb::list describe_keys(const onnx::Model& model) {
+  nb::list all;
+  for (const onnx::Port& port : model.outputs()) {
+    if (const auto* numbers = std::get_if<Ints>(&port.keys)) {
+      all.append(nb::cast(*numbers));
+    } else if (const auto* strings = std::get_if<onnx::Names>(&port.keys)) {
+      all.append(texts(*strings));
+    } else {
+      all.append(nb::none());
+    }
+  }
+  return all;
+}
+
+nb::dict files_of(const onnx::Model& model) {
+  nb::dict files;
+  for (const auto& [location, content] : model.files()) {
+    const Tensor bytes = content.read();
+    files[nb::bytes(location.data(), location.size())] = nb::bytes(bytes.data(), bytes.bytes());
+  }
+  return files;
+}
+
+onnx::ModelFiles files_from(const nb::dict& given) {
+  onnx::ModelFiles files;
+  for (const auto [location, value] : given) {
+    const auto content = nb::cast<nb::bytes>(value);
+    const Tensor bytes = Tensor::empty(SW_U8, {static_cast<int64_t>(content.size())});
+    std::memcpy(bytes.data(), content.data(), content.size());
+    files[bytes_of(nb::cast<nb::bytes>(location))] = Constant(bytes);
+  }
+  return files;
+}
+
+// A list of arrays for each output.
+nb::list run_session(const onnx::Session& session, Engine& engine, const nb::list& arrays) {
+  std::vector<size_t> lengths;
+  const nb::list flat = engine.run(arrays, [&](const Stream& stream, const Tensors& inputs) {
+    Tensors all;
+    for (const Tensors& list : session.run_sequences(stream, inputs)) {
+      lengths.push_back(list.size());
+      all.insert(all.end(), list.begin(), list.end());
+    }
+    return all;
+  });
+  nb::list outputs;
+  for (size_t next = 0; const size_t length : lengths) {
+    nb::list list;
+    while (list.size() < length) list.append(flat[next++]);
+    outputs.append(list);
+  }
+  return outputs;
 }
 
 onnx::Model made_without_gil(const std::function<onnx::Model()>& make) {
@@ -73,6 +142,21 @@ void bind_models(nb::module_& module) {
                     const std::string_view bytes(content.c_str(), content.size());
                     return made_without_gil([&] { return onnx::Model::parse(bytes, label); });
                   })
+      .def_static("from_files",
+                  [](const nb::dict& given, const nb::bytes& label) {
+                    return made_without_gil([files = files_from(given), name = bytes_of(label)] {
+                      return onnx::Model::from_files(files, name);
+                    });
+                  })
+      .def("files", files_of)
+      .def("label",
+           [](const onnx::Model& self) {
+             return nb::bytes(self.label().data(), self.label().size());
+           })
+      .def("assumption",
+           [](const onnx::Model& self) { return opset_assumption(self.definition()); })
+      .def("strings", describe_strings)
+      .def("keys", describe_keys)
       .def("with_inputs", &onnx::Model::with_inputs)
       .def("explain", explain_model)
       .def("replaceable",
@@ -85,6 +169,7 @@ void bind_models(nb::module_& module) {
            [](onnx::Session* self, const Engine& engine, const onnx::Model& model, size_t shapes) {
              new (self) onnx::Session(engine.context(), model, engine.options(), shapes);
            })
+      .def("run_sequences", run_session)
       .def("run", [](const onnx::Session& self, Engine& engine, const nb::list& arrays) {
         return engine.run(arrays, [&](const Stream& stream, const Tensors& inputs) {
           return self.run(stream, inputs);

@@ -48,23 +48,33 @@ NamedTensors parse_npz(std::string_view content, const std::vector<std::string>&
   return tensors;
 }
 
-std::string format_npz(const NamedTensors& tensors) {
+std::string format_array(const NamedTensor& named, const StringTables& tables) {
+  const auto table = tables.find(named.name);
+  return table == tables.end() ? format_npy(named.tensor) : format_npy(named.tensor, table->second);
+}
+
+std::string format_npz(const NamedTensors& tensors, const StringTables& tables) {
   std::vector<ZipEntry> entries;
   std::set<std::string> seen;  // A model may list one tensor as an output twice.
-  for (const auto& [name, tensor] : tensors) {
-    if (!seen.insert(name).second) continue;
-    entries.push_back({npz_key(name) + ".npy", format_npy(tensor)});
+  for (const NamedTensor& named : tensors) {
+    if (!seen.insert(named.name).second) continue;
+    entries.push_back({npz_key(named.name) + ".npy", format_array(named, tables)});
   }
   return format_zip(entries);
 }
 
 }  // namespace
 
-File open_file(const std::string& path) {
+File open_file(const std::string& path, const std::function<void(std::string_view)>& check) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) samewise::detail::fail_with_errno("cannot read it");
   samewise::detail::need_regular_file(status.st_mode);
   if (status.st_size == 0) invalid("the file is empty");
+  const samewise::detail::Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK),
+                                          "cannot read it");
+  std::string start(samewise::detail::telling_bytes, '\0');
+  start.resize(std::max<ssize_t>(::read(file.get(), start.data(), start.size()), 0));
+  check(start);
   return File(path);
 }
 
@@ -80,9 +90,8 @@ void refuse_other_kinds(std::string_view content, std::string_view wanted) {
 
 NamedTensors read_tensors(const std::string& path, const std::vector<std::string>& needed) {
   return within(path, [&]() -> NamedTensors {
-    const File file = open_file(path);
+    const File file = open_file(path, refuse_stand_ins);
     const std::string_view content = content_of(file);
-    refuse_stand_ins(content);
     if (content.starts_with(npy_magic)) return {{"", parse_npy(content)}};
     if (content.starts_with("PK")) return parse_npz(content, needed);
     refuse_other_kinds(content, ".npy, .npz or ONNX .pb tensor");
@@ -104,12 +113,14 @@ void check_tensor_path(const std::string& path, size_t count) {
   });
 }
 
-void write_tensors(const std::string& path, const NamedTensors& tensors) {
+void write_tensors(const std::string& path, const NamedTensors& tensors,
+                   const StringTables& tables) {
   check_tensor_path(path, tensors.size());
   write_file(path, within(path, [&] {
-               if (path.ends_with(".npz")) return format_npz(tensors);
-               return path.ends_with(".npy") ? format_npy(tensors[0].tensor)
-                                             : format_tensor_proto(tensors[0]);
+               if (path.ends_with(".npz")) return format_npz(tensors, tables);
+               if (path.ends_with(".npy")) return format_array(tensors[0], tables);
+               if (tables.contains(tensors[0].name)) unsupported("strings need .npy or .npz");
+               return format_tensor_proto(tensors[0]);
              }));
 }
 

@@ -1,6 +1,7 @@
 // The bytes of each file format. Errors leave it to the caller to name the file.
 #pragma once
 
+#include <functional>
 #include <samewise/onnx/files.hpp>
 
 namespace samewise::onnx {
@@ -16,8 +17,8 @@ inline std::string_view content_of(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())};
 }
 
-// Maps a regular file that is not empty.
-File open_file(const std::string& path);
+// A regular file that is not empty. `check` sees its first bytes before the rest is read.
+File open_file(const std::string& path, const std::function<void(std::string_view)>& check);
 
 // Throws if the content is of a kind that people pass by mistake, such as a Git LFS pointer.
 void refuse_stand_ins(std::string_view content);
@@ -29,6 +30,8 @@ Tensor tensor_from_bytes(sw_dtype dtype, const Shape& shape, std::string_view by
 
 Tensor parse_npy(std::string_view content);
 std::string format_npy(const Tensor& tensor);
+// An array of the strings that the indices pick.
+std::string format_npy(const Tensor& indices, const std::vector<std::string>& strings);
 
 struct ZipEntry {
   std::string name;

@@ -1,6 +1,8 @@
 // NumPy's .npy: a magic, a version, a Python dict that gives type, order and shape, then the data.
 #include <charconv>
 #include <cstring>
+#include <filesystem>
+#include <samewise/cpp/utf8.hpp>
 
 #include "errors.hpp"
 #include "files/formats.hpp"
@@ -72,6 +74,19 @@ Tensor from_column_major(const Tensor& stored) {
   return Tensor::wrap(stored.dtype(), stored.shape(), strides, stored.data()).copy();
 }
 
+std::string npy_header(std::string_view type, const Shape& shape) {
+  std::string header = "{'descr': '<" + std::string(type) + "', 'fortran_order': False, ";
+  header += "'shape': (";
+  for (const int64_t size : shape) header += std::to_string(size) + ", ";
+  header += ")}";
+  // The data starts at a multiple of 64, after ten bytes, the header and its newline.
+  header.append(63 - (10 + header.size()) % 64, ' ') += '\n';
+
+  std::string content(npy_magic);
+  content += {1, 0, static_cast<char>(header.size() & 0xFF), static_cast<char>(header.size() >> 8)};
+  return content + header;
+}
+
 }  // namespace
 
 Tensor tensor_from_bytes(sw_dtype dtype, const Shape& shape, std::string_view bytes) {
@@ -116,17 +131,23 @@ std::string format_npy(const Tensor& tensor) {
   if (type == std::end(numpy_types)) {
     return format_npy(Tensor::from_doubles(SW_F32, tensor.shape(), tensor.to_doubles()));
   }
-  std::string header = "{'descr': '<" + std::string(type->first) + "', 'fortran_order': False, ";
-  header += "'shape': (";
-  for (const int64_t size : tensor.shape()) header += std::to_string(size) + ", ";
-  header += ")}";
-  // The data starts at a multiple of 64, after ten bytes, the header and its newline.
-  header.append(63 - (10 + header.size()) % 64, ' ') += '\n';
+  return npy_header(type->first, tensor.shape()).append(content_of(tensor.plain()));
+}
 
-  std::string content(npy_magic);
-  content += {1, 0, static_cast<char>(header.size() & 0xFF), static_cast<char>(header.size() >> 8)};
-  content += header;
-  content += content_of(tensor.plain());
+std::string format_npy(const Tensor& indices, const std::vector<std::string>& strings) {
+  std::vector<std::u32string> picked;
+  size_t width = 1;
+  for (const int64_t index : indices.to_vector<int64_t>()) {
+    if (index < 0 || index >= std::ssize(strings)) invalid("there is no string {}", index);
+    if (!samewise::detail::is_utf8(strings[index])) invalid("string {} is not UTF-8", index);
+    const std::u8string text(strings[index].begin(), strings[index].end());
+    width = std::max(width, picked.emplace_back(std::filesystem::path(text).u32string()).size());
+  }
+  std::string content = npy_header("U" + std::to_string(width), indices.shape());
+  for (std::u32string& text : picked) {
+    text.resize(width);
+    content.append(reinterpret_cast<const char*>(text.data()), width * sizeof(char32_t));
+  }
   return content;
 }
 

@@ -1,4 +1,6 @@
-// Ops of ai.onnx.ml that have numbers alone: features, and ensembles of trees.
+// The ops of ai.onnx.ml that prepare features and labels.
+#include "import/classical.hpp"
+
 #include <cmath>
 
 #include "import/axes.hpp"
@@ -21,164 +23,174 @@ Values lower_feature_extractor(Call& call) {
   return {gather(x, checked_positions(call, indices, size_of(x, -1)), -1)};
 }
 
-std::vector<double> tensor_attribute(Call& call, std::string_view name) {
-  const auto* weight = std::get_if<Weight>(&call.attribute(name));
-  if (weight == nullptr || weight->dtype == 0) invalid("\"{}\" must be a tensor of numbers", name);
-  return weight->constant.read().to_doubles();
+Value real_features(const Value& x) { return x.dtype() == SW_F64 ? x : cast(x, SW_F32); }
+
+// From one number, or one for each feature.
+Value for_each_feature(const Value& list, const Value& x) {
+  const Value typed = cast(list, x.dtype());
+  if (size_of(list, 0) == 1) return reshape(typed, {});
+  require_rank(x, 1, "the input");
+  return along_axis(typed, x.rank() == 1 ? 0 : 1, x.shape());
 }
 
-enum Branch : int64_t {
-  branch_le,
-  branch_lt,
-  branch_ge,
-  branch_gt,
-  branch_eq,
-  branch_ne,
-  branch_in
-};
+Values lower_scaler(Call& call) {
+  Value x = real_features(call.operand(0));
+  if (call.has("offset")) x = x - for_each_feature(float_list(call, "offset"), x);
+  if (call.has("scale")) x = x * for_each_feature(float_list(call, "scale"), x);
+  return {cast(x, SW_F32)};
+}
 
-// The branches of all trees, numbered from 0. Their leaves are numbered on from there.
-struct Forest {
-  Ints roots;
-  Ints if_true;
-  Ints if_false;
-  int64_t branches;
+// A row whose norm is 0 stays as it is.
+Values lower_normalizer(Call& call) {
+  const Value x = feature_rows(call);
+  const int64_t kind = choice_or(call, "norm", 0, {{"MAX", 0}, {"L1", 1}, {"L2", 2}});
+  const Value norm = kind == 0   ? reduce(x, SW_REDUCE_MAX, {1}, true)
+                     : kind == 1 ? sum(abs(x), {1}, true)
+                                 : sqrt(sum(x * x, {1}, true));
+  return {reshape(cast(x / select(equal(norm, 0), 1, norm), SW_F32), call.operand(0).shape())};
+}
 
-  Forest(Call& call, int64_t leaves)
-      : roots(call.ints("tree_roots")),
-        if_true(call.ints("nodes_truenodeids")),
-        if_false(call.ints("nodes_falsenodeids")),
-        branches(std::ssize(if_true)) {
-    const auto renumber = [&](Ints& places, const Ints& is_leaf) {
-      if (places.size() != is_leaf.size()) invalid("the lists of the nodes differ in length");
-      for (size_t i = 0; i < places.size(); ++i) {
-        if (places[i] < 0 || places[i] >= (is_leaf[i] != 0 ? leaves : branches)) {
-          invalid("a tree leads to {}, which does not exist", places[i]);
-        }
-        if (is_leaf[i] != 0) places[i] += branches;
-      }
-    };
-    if (std::ssize(if_false) != branches) invalid("the lists of the nodes differ in length");
-    renumber(roots, Ints(roots.size(), 0));
-    renumber(if_true, call.ints("nodes_trueleafs"));
-    renumber(if_false, call.ints("nodes_falseleafs"));
+Values lower_imputer(Call& call) {
+  const Value x = call.operand(0);
+  const double real = call.real("replaced_value_float", 0);
+  const int64_t whole = call.integer("replaced_value_int64", 0);
+  if (!is_float(x.dtype())) {
+    const Value fills = integer_list(call.graph(), call.ints("imputed_value_int64s"));
+    return {select(equal(cast(x, SW_I64), whole), for_each_feature(fills, x), x)};
   }
+  return {select(std::isnan(real) ? not_equal(x, x) : equal(x, real),
+                 for_each_feature(float_list(call, "imputed_value_floats"), x), x)};
+}
 
-  int64_t depth() const {
-    constexpr int64_t limit = 1000;
-    int64_t steps = 0;
-    for (std::set<int64_t> level(roots.begin(), roots.end()); !level.empty(); ++steps) {
-      if (steps == limit) unsupported("a tree has a cycle, or is more than {} deep", limit);
-      std::set<int64_t> next;
-      for (const int64_t branch : level) next.insert({if_true[branch], if_false[branch]});
-      next.erase(next.lower_bound(branches), next.end());
-      level = std::move(next);
+Values lower_feature_vectorizer(Call& call) {
+  const Ints widths = call.ints("inputdimensions");
+  Values parts = call.operands();
+  if (widths.size() != parts.size()) {
+    invalid("it has {} operands and {} \"inputdimensions\"", parts.size(), widths.size());
+  }
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Value rows = as_matrix(parts[i], parts[i].rank() > 1 ? 1 : 0);
+    parts[i] = fit_axis(cast(rows, SW_F32), 1, widths[i]);
+  }
+  return {concat(parts, 1)};
+}
+
+Values lower_one_hot_encoder(Call& call) {
+  if (call.has("cats_strings")) unsupported("these strings are not supported");
+  const Ints categories = call.ints("cats_int64s");
+  const Value hits =
+      equal(insert_axis(cast(call.operand(0), SW_I64), -1), integer_list(call.graph(), categories));
+  if (call.integer("zeros", 1) == 0) {
+    // An unknown category is reported as the index after the last.
+    const int64_t count = std::ssize(categories);
+    checked_positions(call, cast(~reduce(hits, SW_REDUCE_MAX, {-1}), SW_I64) * count, count);
+  }
+  return {cast(hits, SW_F32)};
+}
+
+// LabelEncoder's "keys" or "values", as a vector.
+Tensor encoder_list(Call& call, const std::string& role) {
+  if (call.has(role + "_int64s")) {
+    const Ints numbers = call.ints(role + "_int64s");
+    return Tensor::of({std::ssize(numbers)}, numbers);
+  }
+  if (call.has(role + "_floats")) {
+    const std::vector<double> numbers = call.reals(role + "_floats");
+    return Tensor::from_doubles(SW_F32, {std::ssize(numbers)}, numbers);
+  }
+  const auto* weight =
+      call.has(role + "_tensor") ? std::get_if<Weight>(&call.attribute(role + "_tensor")) : nullptr;
+  if (weight == nullptr || weight->dtype == 0) unsupported("its {} are not supported", role);
+  return weight->constant.read();
+}
+
+// A LabelEncoder's keys in order, and where each was listed. Of equal keys the last counts.
+struct SortedKeys {
+  Constant keys;
+  Constant places;
+  Constant values;
+  int64_t nan_place = -1;
+
+  template <class Key>
+  void sort(const std::vector<Key>& listed) {
+    std::map<Key, int64_t> found;
+    for (int64_t i = 0; i < std::ssize(listed); ++i) {
+      (std::isnan(listed[i]) ? nan_place : found[listed[i]]) = i;
     }
-    return steps;
+    if (found.empty()) found[0] = -1;
+    std::vector<Key> sorted;
+    Ints order;
+    for (const auto& [key, place] : found) {
+      sorted.push_back(key);
+      order.push_back(place);
+    }
+    keys = Constant(Tensor::of({std::ssize(sorted)}, sorted));
+    places = Constant(Tensor::of({std::ssize(order)}, order));
+  }
+
+  // By bisection. -1 for what is no key.
+  Value place_of(const Value& given) const {
+    const Graph& graph = given.graph();
+    const Value sorted = graph.constant(keys);
+    const Value x = cast(given, sorted.dtype());
+    Value at = full(graph, SW_I64, x.shape(), 0);
+    for (int64_t left = size_of(sorted, 0); left > 1; left -= left / 2) {
+      const Value middle = at + left / 2;
+      at = select(gather(sorted, middle, 0) <= x, middle, at);
+    }
+    const Value place =
+        select(equal(gather(sorted, at, 0), x), gather(graph.constant(places), at, 0), -1);
+    return nan_place < 0 ? place : select(not_equal(x, x), nan_place, place);
   }
 };
 
-// [branches, largest set], filled up with NaN. In the attribute a NaN ends each set.
-Tensor member_sets(Call& call, const std::vector<double>& modes, sw_dtype dtype) {
-  std::vector<std::vector<double>> sets(modes.size());
-  const std::vector<double> listed = call.has("membership_values")
-                                         ? tensor_attribute(call, "membership_values")
-                                         : std::vector<double>();
-  auto next = listed.begin();
-  size_t width = 0;
-  for (size_t i = 0; i < modes.size(); ++i) {
-    if (modes[i] != static_cast<double>(branch_in)) continue;
-    const auto end = std::find_if(next, listed.end(), [](double n) { return std::isnan(n); });
-    if (end == listed.end()) invalid("\"membership_values\" has too few sets");
-    sets[i].assign(std::exchange(next, end + 1), end);
-    width = std::max(width, sets[i].size());
+Value encoder_default(Call& call, sw_dtype dtype) {
+  const Graph& graph = call.graph();
+  if (call.has("default_tensor")) {
+    return cast(as_scalar(graph.constant(encoder_list(call, "default")), "the default"), dtype);
   }
-  std::vector<double> table;
-  for (std::vector<double>& set : sets) {
-    set.resize(width, NAN);
-    table.insert(table.end(), set.begin(), set.end());
-  }
-  return Tensor::from_doubles(dtype, {std::ssize(modes), static_cast<int64_t>(width)}, table);
+  if (is_float(dtype)) return full(graph, dtype, {}, call.real("default_float", -0.0));
+  return cast(graph.constant(Tensor::of({}, Ints{call.integer("default_int64", -1)})), dtype);
 }
 
-// The leaf that each row of x reaches in each tree, as [rows, trees].
-Value reached_leaves(Call& call, const Value& x, const Forest& forest) {
-  const Graph& graph = call.graph();
-  const Shape each = {forest.branches};
-  const auto table = [&](const Ints& numbers) { return graph.constant(Tensor::of(each, numbers)); };
-  const std::vector<double> listed_modes = tensor_attribute(call, "nodes_modes");
-  if (std::ranges::any_of(listed_modes, [](double mode) { return mode > 6; })) {
-    invalid("\"nodes_modes\" must hold 0 to 6");
+Values lower_label_encoder(Call& call) {
+  const SortedKeys& table = call.memoised([&] {
+    const Tensor keys = encoder_list(call, "keys");
+    const Tensor values = encoder_list(call, "values");
+    if (keys.rank() != 1 || keys.shape() != values.shape() || keys.count() == 0) {
+      invalid("it has {} keys and {} values", keys.count(), values.count());
+    }
+    SortedKeys made{.values = Constant(values)};
+    is_float(keys.dtype()) ? made.sort(keys.to_doubles()) : made.sort(integers_of(keys));
+    return made;
+  });
+  for (const auto& [name, value] : call.node().attributes) {
+    if (name.starts_with("keys_") || name.starts_with("values_") || name.starts_with("default_")) {
+      call.ignore(name);
+    }
   }
-  const Value modes = graph.constant(Tensor::from_doubles(SW_I32, each, listed_modes));
-  const Value sets = graph.constant(member_sets(call, listed_modes, x.dtype()));
-  const Value splits =
-      graph.constant(Tensor::from_doubles(x.dtype(), each, tensor_attribute(call, "nodes_splits")));
-  const Value features =
-      checked_positions(call, table(call.ints("nodes_featureids")), size_of(x, 1));
-  const char* const missing = "nodes_missing_value_tracks_true";
-  const Value takes_nan = table(call.has(missing) ? call.ints(missing) : Ints(each[0], 0)) > 0;
-  const Value if_true = table(forest.if_true);
-  const Value if_false = table(forest.if_false);
-
-  const Shape trees = {std::ssize(forest.roots)};
-  Value at = broadcast(graph.constant(Tensor::of(trees, forest.roots)), {size_of(x, 0), trees[0]});
-  for (int64_t left = forest.depth(); left > 0; --left) {
-    const auto own = [&](const Value& column) { return gather(column, at, 0); };
-    const Value v = gather_per_sample(x, own(features), 1);
-    const Value mode = own(modes);
-    const Value split = own(splits);
-    const Values tests = {v <= split, v<split, v >= split, v> split, equal(v, split),
-                          not_equal(v, split)};
-    Value holds = reduce(equal(own(sets), insert_axis(v, 2)), SW_REDUCE_MAX, {2});
-    for (int64_t i = 0; i < branch_in; ++i) holds = select(equal(mode, i), tests[i], holds);
-    holds = holds | (not_equal(v, v) & own(takes_nan));
-    at = select(at < forest.branches, select(holds, own(if_true), own(if_false)), at);
-  }
-  return at - forest.branches;
-}
-
-Values lower_tree_ensemble(Call& call) {
-  call.ignore("nodes_hitrates");
-  const Graph& graph = call.graph();
-  const Value x = widened(with_rank(call.operand(0), 2, "the input"));
-  const Ints targets = call.ints("leaf_targetids");
-  const Shape each = {std::ssize(targets)};
-  const Value leaves = reached_leaves(call, x, Forest(call, each[0]));
-  const Shape shape = {size_of(x, 0), positive_integer(call, "n_targets")};
-  const Value places = gather(
-      checked_positions(call, graph.constant(Tensor::of(each, targets)), shape[1]), leaves, 0);
-  const Tensor weights =
-      Tensor::from_doubles(x.dtype(), each, tensor_attribute(call, "leaf_weights"));
-
-  constexpr std::pair<int64_t, double> aggregates[] = {{SW_REDUCE_SUM, 0},
-                                                       {SW_REDUCE_SUM, 0},
-                                                       {SW_REDUCE_MIN, HUGE_VAL},
-                                                       {SW_REDUCE_MAX, -HUGE_VAL}};
-  const int64_t aggregate = call.integer("aggregate_function", 1);
-  if (aggregate < 0 || aggregate > 3) invalid("\"aggregate_function\" must be 0 to 3");
-  const auto [reduction, identity] = aggregates[aggregate];
-  Value y = scatter_per_sample(full(graph, x.dtype(), shape, identity), places,
-                               gather(graph.constant(weights), leaves, 0), 1, reduction);
-  // A target that no tree reaches is 0.
-  y = aggregate == 0 ? y / size_of(leaves, 1) : select(equal(y, identity), 0, y);
-  const int64_t transform = call.integer("post_transform", 0);
-  if (transform < 0 || transform > 2)
-    unsupported("\"post_transform\" {} is not supported", transform);
-  return {cast(transform == 0   ? y
-               : transform == 1 ? softmax(y)
-                                : sigmoid(y),
-               call.operand(0).dtype())};
+  const Value values = call.graph().constant(table.values);
+  const Value place = table.place_of(call.operand(0));
+  return {select(place < 0, encoder_default(call, values.dtype()), gather(values, place, 0))};
 }
 
 }  // namespace
 
 Lowerings classical_lowerings() {
-  return {
+  Lowerings rows = {
       {"ArrayFeatureExtractor", lower_feature_extractor},
       {"Binarizer", lower_binarizer},
-      {"TreeEnsemble", lower_tree_ensemble},
+      {"FeatureVectorizer", lower_feature_vectorizer},
+      {"Imputer", lower_imputer},
+      {"LabelEncoder", lower_label_encoder},
+      {"Normalizer", lower_normalizer},
+      {"OneHotEncoder", lower_one_hot_encoder},
+      {"Scaler", lower_scaler},
   };
+  for (const Lowerings& more : {linear_model_lowerings(), tree_lowerings()}) {
+    rows.insert(rows.end(), more.begin(), more.end());
+  }
+  return rows;
 }
 
 }  // namespace samewise::onnx

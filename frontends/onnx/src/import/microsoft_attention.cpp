@@ -213,6 +213,14 @@ void read_grouped_scoring(Call& call, Attention& attention, const Value& places,
 
 Values lower_group_query_attention(Call& call) {
   require_integer(call, "qk_output", 0);
+  require_integer(call, "causal", 1);
+  require_integer(call, "sliding_window_cache", 0);
+  for (const char* name : {"k_quant_type", "v_quant_type"}) choice_or(call, name, 0, {{"NONE", 0}});
+  // These count only with a quantised cache, or with operands that are refused.
+  for (const char* name :
+       {"kv_cache_bit_width", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"}) {
+    call.ignore(name);
+  }
   Attention attention = grouped_operands(call);
   const int64_t batch = size_of(attention.q, 0);
   const int64_t length = size_of(attention.q, 2);

@@ -4,6 +4,7 @@
 #include "import/options.hpp"
 #include "import/products.hpp"
 #include "import/quantised.hpp"
+#include "import/recurrent.hpp"
 #include "import/sliding.hpp"
 
 namespace samewise::onnx {
@@ -88,6 +89,7 @@ struct PackedRows {
 
 Values lower_matmul_n_bits(Call& call) {
   call.ignore("accuracy_level");  // It allows less accuracy than the input's type has.
+  require_integer(call, "weight_prepacked", 0);
   const int64_t depth = positive_integer(call, "K");
   const int64_t width = positive_integer(call, "N");
   const int64_t block = positive_integer(call, "block_size");
@@ -108,6 +110,7 @@ Values lower_matmul_n_bits(Call& call) {
 
 // Only the rows that are read are unpacked.
 Values lower_gather_block_quantized(Call& call) {
+  if (call.packed(0) != nullptr) return {gather_packed_blocks(call)};
   const Value data = call.operand(0);
   require_rank(data, 2, "the data");
   if (resolve_axis(call.integer("gather_axis", 0), data.rank()) != 0 ||
@@ -171,6 +174,7 @@ Values lower_qlinear_where(Call& call) {
 
 Lowerings microsoft_quantised_lowerings() {
   return {
+      {"DynamicQuantizeLSTM", taking<lower_quantised_lstm, 12>},
       {"DynamicQuantizeMatMul", taking<lower_dynamic_quantize_matmul, 5>},
       {"MatMulIntegerToFloat", taking<lower_matmul_integer_to_float, 7>},
       {"QGemm", taking<lower_qgemm, 9>},

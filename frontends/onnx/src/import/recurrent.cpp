@@ -1,8 +1,13 @@
 // RNN, LSTM and GRU. The plain forms of the last two are composites; the rest are scans.
+#include "import/recurrent.hpp"
+
 #include <cctype>
 #include <samewise/cpp/control.hpp>
 
+#include "import/axes.hpp"
 #include "import/families.hpp"
+#include "import/options.hpp"
+#include "import/quantised.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -66,6 +71,15 @@ std::vector<GateFunction> read_gate_functions(Call& call, const Names& usual, si
   return functions;
 }
 
+Value times_transposed(const Value& x, const Value& weights) {
+  return matmul(x, transpose(weights, {1, 0}));
+}
+
+Value times_quantised(const Value& x, const Quantised& weights) {
+  const Quantised rows = Quantised::dynamic(x);
+  return cast(product_sums(rows, weights), SW_F32) * product_unit(rows, weights);
+}
+
 // One direction of a node. Its tensors are in at least f32, and have time or the batch first.
 struct Pass {
   Value x, w, r, w_bias, r_bias;
@@ -76,6 +90,15 @@ struct Pass {
   std::optional<double> limit;
   bool reverse;
   int64_t size;
+  // In place of w and r, and transposed. What they multiply is quantised first.
+  Quantised quantised_w = {}, quantised_r = {};
+
+  Value times_w(const Value& rows) const {
+    return w ? times_transposed(rows, w) : times_quantised(rows, quantised_w);
+  }
+  Value times_r(const Value& h) const {
+    return r ? times_transposed(h, r) : times_quantised(h, quantised_r);
+  }
 
   Value gate(const Value& all, int64_t index, int64_t axis = -1) const {
     return slice(all, axis, index * size, size);
@@ -97,7 +120,7 @@ struct Pass {
   }
 
   bool is_plain() const {
-    return !lengths && !peepholes && !limit && functions[0].name == "sigmoid" &&
+    return w && !lengths && !peepholes && !limit && functions[0].name == "sigmoid" &&
            std::ranges::all_of(functions.subspan(1), [](auto& f) { return f.name == "tanh"; });
   }
 
@@ -105,8 +128,8 @@ struct Pass {
   Values scanned(const Value& bias,
                  const std::function<Values(const Values&, const Value&)>& step) const {
     const Shape shape = x.shape();
-    const Value products = matmul(as_matrix(x, 2), transpose(w, {1, 0})) + bias;
-    Values sequences = {reshape(products, {shape[0], shape[1], w.shape()[0]})};
+    const Value products = times_w(as_matrix(x, 2)) + bias;
+    Values sequences = {reshape(products, {shape[0], shape[1], size_of(bias, 0)})};
     if (lengths) sequences.push_back(iota(x.graph(), SW_I64, {shape[0]}, 0));
     const auto masked_step = [&](const Values& old, const Values& row) {
       Values next = step(old, row[0]);
@@ -125,13 +148,9 @@ struct Pass {
   }
 };
 
-Value times_transposed(const Value& x, const Value& weights) {
-  return matmul(x, transpose(weights, {1, 0}));
-}
-
 Values rnn_pass(const Pass& p, Call&) {
   return p.scanned(p.w_bias + p.r_bias, [&](const Values& state, const Value& share) {
-    return Values{p.activated(0, times_transposed(state[0], p.r) + share)};
+    return Values{p.activated(0, p.times_r(state[0]) + share)};
   });
 }
 
@@ -145,7 +164,7 @@ Values lstm_pass(const Pass& p, Call& call) {
     return call.graph().add(SW_OP_LSTM, operands, {{"reverse", p.reverse}});
   }
   return p.scanned(bias, [&](const Values& state, const Value& share) {
-    const Value sums = times_transposed(state[0], p.r) + share;
+    const Value sums = p.times_r(state[0]) + share;
     const auto opening = [&](int64_t index, const Value& cell) {
       const Value sum = p.gate(sums, index);
       return p.activated(0, p.peepholes ? sum + p.gate(p.peepholes, index) * cell : sum);
@@ -192,6 +211,7 @@ struct CellKind {
   size_t states;
   Names functions;
   Values (*pass)(const Pass&, Call&);
+  bool is_quantised = false;
 };
 
 // An operand that is left out is zeros.
@@ -203,6 +223,16 @@ Value cell_operand(const Call& call, size_t index, std::string_view role, const 
             shape_text(value.shape()), dtype_name(dtype), shape_text(shape));
   }
   return widened(value);
+}
+
+// One direction of W or R. The scales are at that operand, and the zero points after it.
+Quantised quantised_weights(const Call& call, size_t index, size_t scales, const Shape& shape,
+                            int64_t direction) {
+  const auto own = [&](size_t operand) {
+    return scalar_if_single(pick(call.operand(operand), 0, direction));
+  };
+  return {pick(with_shape(call.operand(index), shape, index == 1 ? "W" : "R"), 0, direction),
+          own(scales), own(scales + 1)};
 }
 
 // As a column. One below 0 or past the end is an error.
@@ -218,20 +248,24 @@ Value sequence_lengths(const Call& call, int64_t times, int64_t batch) {
 
 Values lower_cells(Call& call, const CellKind& kind) {
   const int64_t way =
-      call.choice("direction", {{"forward", 0}, {"reverse", 1}, {"bidirectional", 2}});
+      choice_or(call, "direction", 0, {{"forward", 0}, {"reverse", 1}, {"bidirectional", 2}});
   const int64_t directions = way == 2 ? 2 : 1;
   const bool is_batch_first = call.flag("layout");
   const auto swapped = [&](const Value& x) { return is_batch_first ? transpose(x, {1, 0, 2}) : x; };
   if (call.operand(0).rank() != 3 || call.operand(2).rank() != 3) invalid("X and R need rank 3");
   const Value x = swapped(widened(call.operand(0)));
   const int64_t batch = x.shape()[1];
-  const int64_t size = call.operand(2).shape()[2];
+  const int64_t size = call.operand(2).shape()[kind.is_quantised ? 1 : 2];
   if (call.integer("hidden_size", size) != size) {
-    invalid("hidden_size is {}, but R has {} columns", call.integer("hidden_size"), size);
+    invalid("hidden_size is {}, but R has {} {}", call.integer("hidden_size"), size,
+            kind.is_quantised ? "rows" : "columns");
   }
   const int64_t rows = kind.gates * size;
-  const Value r = cell_operand(call, 2, "R", {directions, rows, size});
-  const Value w = cell_operand(call, 1, "W", {directions, rows, x.shape()[2]});
+  const int64_t width = x.shape()[2];
+  const Value r =
+      kind.is_quantised ? Value() : cell_operand(call, 2, "R", {directions, rows, size});
+  const Value w =
+      kind.is_quantised ? Value() : cell_operand(call, 1, "W", {directions, rows, width});
   const Value bias = cell_operand(call, 3, "B", {directions, 2 * rows});
   const Value lengths = sequence_lengths(call, x.shape()[0], batch);
   const Shape state_shape =
@@ -246,14 +280,18 @@ Values lower_cells(Call& call, const CellKind& kind) {
     };
     Pass pass{
         .x = x,
-        .w = own(w),
-        .r = own(r),
+        .w = w ? own(w) : w,
+        .r = r ? own(r) : r,
         .w_bias = slice(own(bias), 0, 0, rows),
         .r_bias = slice(own(bias), 0, rows, rows),
         .lengths = lengths,
         .functions = std::span(functions).subspan(d * kind.functions.size(), kind.functions.size()),
         .reverse = way == 1 || d == 1,
         .size = size};
+    if (kind.is_quantised) {
+      pass.quantised_w = quantised_weights(call, 1, 8, {directions, width, rows}, d);
+      pass.quantised_r = quantised_weights(call, 2, 10, {directions, size, rows}, d);
+    }
     for (size_t i = 0; i < kind.states; ++i) {
       pass.states.push_back(
           own(swapped(cell_operand(call, 5 + i, i == 0 ? "initial_h" : "initial_c", state_shape))));
@@ -277,6 +315,10 @@ Values lower_cells(Call& call, const CellKind& kind) {
 }
 
 }  // namespace
+
+Values lower_quantised_lstm(Call& call) {
+  return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_pass, true});
+}
 
 Lowerings recurrent_lowerings() {
   return {

@@ -17,11 +17,6 @@ struct Schema {
 // Lives as long as the process.
 const Schema& schema_of(const Node& node, int64_t opset);
 
-// Both check each node against its schema, and put the nodes of a local function in the place of
-// each call. Otherwise the nodes are in the file's order, and as they are named there.
-Definition load_model_proto(const std::string& path);
-Definition parse_model_proto(std::string_view content);
-
 // The function that defines the node's op, for its attributes and for operands of these types and
 // ranks. It has one input for each operand, and one output for each result that has a name.
 Definition function_body(const Node& node, int64_t opset, const std::vector<Port>& operands);

@@ -1,5 +1,6 @@
 #include "errors.hpp"
 #include "files/formats.hpp"
+#include "import/labels.hpp"
 #include "proto/messages.hpp"
 #include "proto/wire.hpp"
 
@@ -47,28 +48,16 @@ Node read_node(const pb::NodeProto& proto, int opset, Storage& storage) {
   return node;
 }
 
-int read_opset(const pb::ModelProto& model) {
-  const int newest = pb::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
-  for (const auto& import : model.opset_import()) {
-    if (!is_standard(import.domain())) continue;
-    if (import.version() > newest) {
-      unsupported("it uses opset {}, and the newest known one is {}", import.version(), newest);
-    }
-    return static_cast<int>(std::max<int64_t>(import.version(), 0));
-  }
-  return 0;
-}
-
-Definition read_model(std::string_view content, Storage& storage) {
+Definition read_outline(std::string_view content, Storage& storage) {
   google::protobuf::Arena arena;
   pb::ModelProto& model = *google::protobuf::Arena::Create<pb::ModelProto>(&arena);
   if (!parse_into(model, content)) invalid("it is damaged, or is no ONNX model");
   if (!model.has_graph()) invalid("it has no graph, so it is cut short or is no ONNX model");
   inline_functions(model);
-  Definition definition = read_graph(model.graph(), read_opset(model), storage);
-  for (const auto& import : model.opset_import()) {
-    if (!is_standard(import.domain())) definition.domains[import.domain()] = import.version();
-  }
+  std::map<std::string, int64_t> opsets = opsets_of(model.opset_import());
+  const auto opset = static_cast<int>(opsets.extract("").mapped());
+  Definition definition = read_graph(model.graph(), opset, storage);
+  definition.domains = std::move(opsets);
   return definition;
 }
 
@@ -122,20 +111,16 @@ Definition read_graph(const pb::GraphProto& graph, int opset, Storage& storage) 
   return definition;
 }
 
-Definition load_model_proto(const std::string& path) {
-  const File file = open_file(path);
-  refuse_other_kinds(content_of(file), "ONNX model");
-  Storage storage(path, file);
-  // The walk has a mapping of its own, so that the pages it touched leave memory with it.
-  const std::string outline = without_weights(content_of(open_file(path)));
-  return read_model(outline, storage);
+Definition read_model(Storage& storage) {
+  // The pages that this walk touches leave memory with the tensor.
+  const std::string outline = without_weights(content_of(storage.files().at("").read()));
+  return read_outline(outline, storage);
 }
 
-Definition parse_model_proto(std::string_view content) {
-  refuse_other_kinds(content, "ONNX model");
-  check_extent(content);
-  Storage storage;
-  return read_model(content, storage);
+Names strings_of(const Weight& weight) {
+  pb::TensorProto proto;
+  if (!parse_into(proto, weight.foreign_proto)) invalid("a tensor of strings is damaged");
+  return {proto.string_data().begin(), proto.string_data().end()};
 }
 
 }  // namespace samewise::onnx

@@ -1,5 +1,7 @@
 #include "proto/storage.hpp"
 
+#include <sys/stat.h>
+
 #include <charconv>
 #include <filesystem>
 
@@ -47,9 +49,39 @@ path locate_beside(const path& model, const std::string& location) {
   return target;
 }
 
-Constant mapped(const File& file, uint64_t offset, uint64_t length, sw_dtype dtype,
-                const Shape& shape) {
-  const std::string_view content = content_of(file);
+}  // namespace
+
+Ints FileStamp::facts_now() const {
+  struct stat status{};
+  if (::stat(path_.c_str(), &status) != 0) return {};
+  return {static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino), status.st_size,
+          status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+}
+
+Storage::Storage(const std::string& model_path)
+    : model_path_(model_path), stamps_{FileStamp(model_path)} {
+  keep("", open_file(model_path,
+                     [](std::string_view start) { refuse_other_kinds(start, "ONNX model"); }));
+}
+
+void Storage::keep(const std::string& location, const File& file) {
+  opened_.emplace(location, file);
+  files_[location] = Constant(file, 0, SW_U8, {std::ssize(file.bytes())});
+}
+
+void Storage::open_external(const std::string& location) {
+  const std::string target = locate_beside(model_path_, location);
+  stamps_.emplace_back(path(model_path_).parent_path() / location);
+  if (!targets_.contains(target)) targets_.emplace(target, open_file(target, refuse_stand_ins));
+  keep(location, targets_.at(target));
+}
+
+Constant Storage::range(const std::string& location, uint64_t offset, uint64_t length,
+                        sw_dtype dtype, const Shape& shape) const {
+  const auto file = opened_.find(location);
+  const auto whole = std::make_shared<Tensor>();
+  if (file == opened_.end()) *whole = files_.at(location).read();
+  const std::string_view content = *whole ? content_of(*whole) : content_of(file->second);
   const uint64_t wanted = checked_bytes(dtype, shape);
   if (length != wanted) {
     invalid("{} {} takes {} bytes, but there are {}", dtype_name(dtype), list_text(shape), wanted,
@@ -59,24 +91,32 @@ Constant mapped(const File& file, uint64_t offset, uint64_t length, sw_dtype dty
     invalid("it has {} bytes, but {} are needed from byte {}; was it cut short?", content.size(),
             length, offset);
   }
-  if (dtype != SW_BOOL) return {file, offset, dtype, shape};
-  return Constant(tensor_from_bytes(dtype, shape, content.substr(offset, length)));
+  if (dtype == SW_BOOL) {
+    return Constant(tensor_from_bytes(dtype, shape, content.substr(offset, length)));
+  }
+  if (!*whole) return {file->second, offset, dtype, shape};
+  return Constant(
+      Tensor::wrap(dtype, shape, {}, static_cast<char*>(whole->data()) + offset, whole));
 }
 
-}  // namespace
-
 Constant Storage::constant(const DataEntries& entries, sw_dtype dtype, const Shape& shape) {
-  if (!model_) unsupported("its elements are in another file, which only a model's file can name");
-  if (entries.contains(own_offset_key)) {
-    return mapped(*model_, entry_number(entries, own_offset_key, 0),
-                  entry_number(entries, own_length_key, 0), dtype, shape);
+  if (entries.contains(own_offset_key) && files_.contains("")) {
+    return range("", entry_number(entries, own_offset_key, 0),
+                 entry_number(entries, own_length_key, 0), dtype, shape);
   }
-  const auto location = entries.find("location");
-  if (location == entries.end()) invalid("its external data has no location");
+  const auto entry = entries.find("location");
+  const std::string location = entry != entries.end() ? entry->second : "";
+  const bool is_at_hand = !location.empty() && files_.contains(location);
+  if (!is_at_hand && model_path_.empty()) {
+    unsupported("its elements are in another file, which only a model's file can name");
+  }
+  if (entry == entries.end()) invalid("its external data has no location");
   const uint64_t offset = entry_number(entries, "offset", 0);
   const uint64_t length = entry_number(entries, "length", checked_bytes(dtype, shape));
-  return within("the weights file \"" + location->second + "\"",
-                [&] { return mapped(external(location->second), offset, length, dtype, shape); });
+  return within("the weights file \"" + location + "\"", [&] {
+    if (!is_at_hand) open_external(location);
+    return range(location, offset, length, dtype, shape);
+  });
 }
 
 Constant Storage::bytes(const DataEntries& entries) {
@@ -92,16 +132,6 @@ void Storage::admit_sparse(int64_t bytes) {
     unsupported("made dense, the sparse weights take at least {} bytes; the limit is {}",
                 sparse_bytes_, most);
   }
-}
-
-const File& Storage::external(const std::string& location) {
-  auto found = externals_.find(location);
-  if (found == externals_.end()) {
-    const File file = open_file(locate_beside(model_path_, location));
-    refuse_stand_ins(content_of(file));
-    found = externals_.emplace(location, file).first;
-  }
-  return found->second;
 }
 
 }  // namespace samewise::onnx

@@ -24,6 +24,32 @@ void check_device_count(const std::vector<Device>& devices, const std::vector<Po
   }
 }
 
+std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Stream& stream,
+                                Items arguments) {
+  stream.wait();
+  Frame frame(model.plan(), std::move(arguments), nullptr);
+  Driver driver(cache, stream);
+  driver.run(frame);
+  const std::vector<Device>& devices = cache.options().output_devices;
+  std::vector<Tensors> results;
+  for (Item& output : frame.outputs()) {
+    const Port& port = model.outputs()[results.size()];
+    const Device device = devices.empty() ? Device() : devices[results.size()];
+    Tensors& list = results.emplace_back();
+    const auto items = within("the output \"" + port.name + "\"", [&] {
+      if (port.is_sequence()) return output.elements();
+      output.require_tensor();
+      return std::span(&output, 1);
+    });
+    for (Item& item : items) {
+      check_output(port, item.dtype());
+      // It may be an input, a weight, or something that a cached stage gives out at each run.
+      list.push_back(driver.elements_of(item).copy(device));
+    }
+  }
+  return results;
+}
+
 }  // namespace
 
 Session::Session(Context context, Model model, CompileOptions options, size_t cached_shapes)
@@ -41,17 +67,13 @@ void Session::run(const Stream& stream, const Tensors& inputs, Tensors& outputs)
   within(model_.label(), [&] {
     const auto first = cache_->find_or_make(model_.plan(), 0, arguments);
     if (first->is_whole()) return first->run(stream, arguments, outputs);
-    stream.wait();
-    Frame frame(model_.plan(), std::move(arguments), nullptr);
-    Driver driver(*cache_, stream);
-    driver.run(frame);
-    const std::vector<Device>& devices = cache_->options().output_devices;
+    for (const Port& port : model_.outputs()) {
+      if (!port.is_sequence()) continue;
+      invalid("the output \"{}\" is a sequence, so call run_sequences", port.name);
+    }
     Tensors results;
-    for (Item& item : frame.outputs()) {
-      const size_t index = results.size();
-      check_output(model_.outputs()[index], item.dtype());
-      // It may be an input, a weight, or something that a cached stage gives out at each run.
-      results.push_back(driver.elements_of(item).copy(devices.empty() ? Device() : devices[index]));
+    for (const Tensors& list : run_stages(model_, *cache_, stream, std::move(arguments))) {
+      results.push_back(list[0]);
     }
     outputs = std::move(results);
   });
@@ -61,6 +83,17 @@ Tensors Session::run(const Stream& stream, const Tensors& inputs) const {
   Tensors outputs;
   run(stream, inputs, outputs);
   return outputs;
+}
+
+std::vector<Tensors> Session::run_sequences(const Stream& stream, const Tensors& inputs) const {
+  if (std::ranges::any_of(model_.outputs(), &Port::is_sequence)) {
+    Items arguments = arguments_for(model_, stream, inputs);
+    return within(model_.label(),
+                  [&] { return run_stages(model_, *cache_, stream, std::move(arguments)); });
+  }
+  std::vector<Tensors> lists;
+  for (const Tensor& output : run(stream, inputs)) lists.push_back({output});
+  return lists;
 }
 
 std::vector<Executable> Session::prepare(const Stream& stream, const Tensors& inputs) const {

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "trace/trips.hpp"
+
 namespace samewise::onnx {
 namespace {
 
@@ -86,7 +88,10 @@ Stage::Stage(const Workshop& workshop, const Plan& plan, size_t start, const Ite
   });
   end_ = trace_steps(tracer, frame, start, slots);
   const Graph& graph = tracer.graph();
-  is_whole_ = is_model && start == 0 && end_ == plan.steps.size();
+  is_whole_ = is_model && start == 0 && end_ == plan.steps.size() &&
+              std::ranges::none_of(plan.outputs, [&](size_t slot) {
+                return frame[slot].kind == Item::Kind::sequence;
+              });
   for (size_t i = 0; is_whole_ && i < plan.outputs.size(); ++i) {
     const Port& port = plan.definition.outputs[i];
     within("the output \"" + port.name + "\"", [&] { frame[plan.outputs[i]].require_tensor(); });
@@ -111,7 +116,8 @@ void Stage::compile(const Workshop& workshop, const Tracer& tracer) {
   CompileOptions options = workshop.options;
   const std::vector<Device> listed = std::exchange(options.input_devices, {});
   for (const size_t source : fed_) {
-    const auto found = std::ranges::find(listed, premises_[source].device, &Device::get);
+    const sw_device* device = source != no_index ? premises_[source].device : nullptr;
+    const auto found = std::ranges::find(listed, device, &Device::get);
     options.input_devices.push_back(found != listed.end() ? *found : Device());
   }
   if (!is_whole_) options.output_devices.clear();
@@ -141,7 +147,9 @@ void Stage::compute(const Stream& stream, const std::vector<const Item*>& source
   if (!executable_) return;
   Tensors inputs;
   inputs.reserve(fed_.size());
-  for (const size_t source : fed_) inputs.push_back(sources[source]->data);
+  for (const size_t source : fed_) {
+    inputs.push_back(source != no_index ? sources[source]->data : fresh_random_key());
+  }
   executable_.run(stream, inputs, outputs);
   const Tensors extremes(outputs.end() - 2 * std::ssize(guards_), outputs.end());
   outputs.resize(outputs.size() - extremes.size());

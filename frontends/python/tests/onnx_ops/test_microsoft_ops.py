@@ -229,3 +229,33 @@ def test_what_is_not_imported_is_refused(ms, draw):
     ms("Attention", x, draw(4, 12), draw(12), num_heads=2, do_rotary=1).is_refused("do_rotary")
     ms("Attention", x, draw(4, 12), draw(12), num_heads=3).is_refused("3 heads")
     ms("QuickGelu", x, alpha="large").is_refused("alpha")
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize("each", [(), (20,)], ids=["per_tensor", "per_column"])
+def test_dynamic_quantize_lstm(ms, draw, direction, each):
+    ways = 2 if direction == "bidirectional" else 1
+
+    def weights(rows):
+        numbers = draw.ints(-60, 60, ways, rows, 20, dtype=i8)
+        return numbers, draw.scales(ways, *each) / 4, np.zeros((ways, *each), i8)
+
+    (w, *w_steps), (r, *r_steps) = weights(6), weights(5)
+    for bias, state in (None, None), (draw(ways, 40), draw(ways, 2, 5)):
+        operands = draw(4, 2, 6), w, r, bias, None, state, state, None, *w_steps, *r_steps
+        lstm = ms("DynamicQuantizeLSTM", *operands, outputs=3, hidden_size=5, direction=direction)
+        lstm.matches_runtime()
+
+
+def test_attributes_that_the_runtime_fills_in_are_taken_at_their_defaults(ms, draw):
+    operands = *[draw(1, 3, 16)] * 3, None, None, i32([2]), i32(3)
+    options = {"num_heads": 2, "kv_num_heads": 2, "outputs": 3}
+    usual = {"causal": 1, "sliding_window_cache": 0, "qk_norm_epsilon": 1e-6}
+    usual |= {"k_quant_type": "NONE", "v_quant_type": "NONE"}
+    ms("GroupQueryAttention", *operands, **options, **usual).matches_runtime()
+    for name, value in ("causal", 0), ("sliding_window_cache", 1), ("k_quant_type", "PER_TENSOR"):
+        ms("GroupQueryAttention", *operands, **options, **{name: value}).is_refused(name)
+    operands = draw(2, 16), draw.ints(0, 256, 4, 1, 8, dtype=u8), draw.scales(4)
+    options = {"K": 16, "N": 4, "block_size": 16}
+    ms("MatMulNBits", *operands, **options, weight_prepacked=0).matches_runtime()
+    ms("MatMulNBits", *operands, **options, weight_prepacked=1).is_refused("weight_prepacked")

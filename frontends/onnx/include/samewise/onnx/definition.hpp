@@ -22,7 +22,14 @@ struct Port {
   std::optional<std::vector<Dimension>> shape = {};  // Absent if even the rank is open.
   std::string foreign_type = {};   // ONNX's name for a type that Samewise lacks; `dtype` is then 0.
   std::string foreign_proto = {};  // Such a type as the file has it, to be written out again.
+  // For strings, which are given as i64 indices into this sorted list. All ports have the same one.
+  // An input's index past its end stands for a string that the model does not know.
+  Names strings = {};
+  // For a sequence of maps, which is given as a matrix: a row for each map, a column for each key.
+  std::variant<std::monostate, Ints, Names> keys = {};
 
+  // Of tensors.
+  bool is_sequence() const { return foreign_type == "SEQUENCE"; }
   static Port fixed(std::string name, sw_dtype dtype, const Shape& shape);
   // "f32 [batch, 3, 224, 224]".
   std::string type_text() const;
@@ -72,6 +79,9 @@ struct Definition {
   std::map<std::string, int64_t> domains = {};  // The opset of each domain but ONNX's own.
   std::vector<Port> replaceable = {};           // The weights that the file also lists as inputs.
 };
+
+// The bytes of a model's file under "", and those of its external data by location, as u8.
+using ModelFiles = std::map<std::string, Constant>;
 
 // The bytes of an ONNX file, with the weights inside and the oldest IR version that fits.
 std::string serialize(const Definition& definition);

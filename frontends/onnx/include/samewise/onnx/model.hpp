@@ -57,10 +57,12 @@ struct TraceOptions {
 // Immutable and cheap to copy. Each error starts with the label.
 class Model {
  public:
-  // Maps the file and its external data. Large weights stay there, and are not read.
+  // Afterwards the file and its external data may change or go, as sw_file_map says.
   static Model load(const std::string& path);
   // From the bytes of a file that has no external data.
   static Model parse(std::string_view bytes, const std::string& label);
+  // From another model's `files`.
+  static Model from_files(ModelFiles files, const std::string& label);
 
   // Under the same label. The nodes are not checked again, so they must be taken from this model.
   Model with_definition(Definition definition) const;
@@ -69,8 +71,10 @@ class Model {
 
   // The path, or the label that `parse` got.
   const std::string& label() const;
-  // Whether the label is the path of a file that holds exactly this model.
+  // Whether the label is the path of a file that holds exactly this model, and still does.
   bool is_file() const;
+  // What it was read from. Empty after `with_definition` or `with_inputs`.
+  const ModelFiles& files() const;
   // The nodes are in an order in which they can run, and their names are unique and not empty. The
   // nodes of local functions stand in the place of each call.
   const Definition& definition() const;
@@ -98,7 +102,8 @@ class Model {
 };
 
 // A model in which the nodes of the branch stand in the place of each If whose condition is read,
-// and its trace. So a decoder that is all inside one If can be shown node by node.
+// and its trace. So a decoder that is all inside one If can be shown node by node. An output that
+// is a sequence becomes one for each of its tensors: "name[0]", "name[1]" and so on.
 struct Specialised {
   Model model;
   Trace trace;

@@ -21,6 +21,8 @@ class Session {
   // A model of one stage fills the tensors in `outputs`, as Executable::run does. Any other
   // replaces them.
   void run(const Stream& stream, const Tensors& inputs, Tensors& outputs) const;
+  // For a model with sequences among its outputs. Any other output is a list of one tensor.
+  std::vector<Tensors> run_sequences(const Stream& stream, const Tensors& inputs) const;
 
   // Compiles all that a run on these inputs needs, and gives it. Every stage but the last is run.
   std::vector<Executable> prepare(const Stream& stream, const Tensors& inputs) const;
