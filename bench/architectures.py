@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import no_telemetry  # noqa: F401
 import torch
 
 Axes = dict[str, dict[int, str]]

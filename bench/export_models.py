@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import no_telemetry  # noqa: F401
 import torch
 from architectures import BUILDERS, build
 from huggingface_hub import hf_hub_download

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnx
 import onnxruntime

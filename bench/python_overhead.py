@@ -6,6 +6,7 @@ usage: ./dev exec python bench/python_overhead.py
 import timeit
 from collections.abc import Callable
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnx.parser
 import onnxruntime

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import no_telemetry  # noqa: F401
 from workloads import Arrays, Run
 
 

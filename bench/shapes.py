@@ -10,11 +10,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import workloads
-from runtimes import Job, open_samewise
+from runtimes import RUNTIMES, Job, open_samewise
 
 MIB = 2**20
 
@@ -73,6 +74,35 @@ def many_lengths(arguments: argparse.Namespace) -> None:
             print(f"minilm after {count} lengths: {memory_mib('VmRSS'):.0f} MiB")
 
 
+def store_as_halves(source: Path, target: Path) -> None:
+    """Each large f32 weight becomes f16, and a Cast back."""
+    import onnx
+    from onnx import helper, numpy_helper
+
+    model = onnx.load(source)
+    for weight in model.graph.initializer:
+        array, name = numpy_helper.to_array(weight), weight.name
+        if array.dtype == np.float32 and array.size > 1024:
+            weight.CopyFrom(numpy_helper.from_array(array.astype(np.float16), f"{name}.f16"))
+            cast = helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, cast)
+    onnx.save(model, target)
+
+
+def half_weights(arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as other_process:
+        path = Path(folder) / "m.onnx"
+        source = workloads.find("distilbert", arguments.folder)[1]
+        other_process.submit(store_as_halves, source, path).result()
+        job = Job(path, {}, 0, backends=arguments.backends)
+        run = RUNTIMES[arguments.runtime].open(job)
+    for count, tokens in enumerate(range(8, 48), 1):
+        run(workloads.masked_words(tokens))
+        if count in (1, 16, 40):
+            now, peak = memory_mib("VmRSS"), memory_mib("VmHWM")
+            print(f"distilbert as f16 + Cast after {count} lengths: {now:.0f} MiB, peak {peak:.0f}")
+
+
 def write_large_model(folder: Path, layers: int, width: int) -> None:
     from onnx import TensorProto, helper, save
 
@@ -106,7 +136,8 @@ def large_model(arguments: argparse.Namespace) -> None:
 
 
 FIGURES: dict[str, Callable[[argparse.Namespace], None]] = {
-    figure.__name__: figure for figure in (new_lengths, new_tokens, many_lengths, large_model)
+    figure.__name__: figure
+    for figure in (new_lengths, new_tokens, many_lengths, half_weights, large_model)
 }
 
 
@@ -114,6 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", nargs="?", choices=FIGURES, help="the default is all")
     parser.add_argument("--backends", default="onednn")
+    parser.add_argument("--runtime", choices=RUNTIMES, default="samewise", help="for half_weights")
     parser.add_argument("--folder", type=Path, default=workloads.MODELS)
     arguments = parser.parse_args()
     if arguments.figure:
