@@ -2,6 +2,7 @@
 
 #include <samewise/onnx/model.hpp>
 
+#include "conformance/causes/search.hpp"
 #include "conformance/judge/bands.hpp"
 #include "conformance/judge/groups.hpp"
 
@@ -305,9 +306,12 @@ class Tolerance {
 };
 
 // ONNX names no precision for what lies between two ops. To skip a rounding there can move a result
-// by any amount, but only toward the exact one.
-bool skips_a_rounding(const Cause& cause) {
-  return cause.id == "multiply-add-contracted" || cause.id == "intermediates-kept-wide";
+// by any amount, but only toward the exact one. Marks the elements, of all outputs in turn, that
+// this explains: a cause need not explain them all.
+std::vector<uint8_t> less_rounded(const Judge& judge, const Case& c, const Expectation& expectation,
+                                  const Tensors& outputs, const Cause& cause) {
+  if (cause.id != "multiply-add-contracted" && cause.id != "intermediates-kept-wide") return {};
+  return best_variant(Evidence(judge, c, expectation, outputs), cause.id).fit.explained;
 }
 
 // For each element: the tensor's largest finite magnitude, or less for a sum of smaller terms.
@@ -328,7 +332,9 @@ bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectati
   if (!outcome.ran() || compare(expectation, outcome.outputs).fault == Judgement::Fault::form) {
     return false;
   }
-  if (skips_a_rounding(cause)) return true;
+  const std::vector<uint8_t> explained =
+      less_rounded(judge, c, expectation, outcome.outputs, cause);
+  size_t place = 0;
   const Undefined undefined(judge, c);
   const Tolerance tolerance(c, cause);
   for (size_t output = 0; output < outcome.outputs.size(); ++output) {
@@ -340,7 +346,8 @@ bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectati
     const Numbers got = numbers_of(actual);
     const Numbers expected = numbers_of(e.value);
     const Numbers sizes = sizes_behind(e, expected);
-    for (size_t i = 0; i < wrong.size(); ++i) {
+    for (size_t i = 0; i < wrong.size(); ++i, ++place) {
+      if (!explained.empty() && explained[place] != 0) continue;
       const bool is_undefined = !widened.is_exact() && is_uncertain(widened, i);
       if (wrong[i] == 0 || (is_undefined && still_wrong[i] == 0)) continue;
       if (!tolerance.admits(actual.dtype(), got[i], expected[i], sizes[i])) return false;

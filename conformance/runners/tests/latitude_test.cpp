@@ -127,6 +127,14 @@ TEST_CASE("a sum is not lost in the latitude of a larger one, or in an absolute 
   CHECK_FALSE(is_open(row_sums(SW_F32, {1, 2}, {1e-8, 2e-8}), gave_column({0}, SW_F32)));
 }
 
+TEST_CASE("a contracted multiply-add excuses only the elements that it explains") {
+  Case c;
+  const Ref x = c.input(row({4097, 3}));
+  c.outputs = {c.add(SW_OP_ADD, {c.add(SW_OP_MUL, {x, x}), c.input(row({-16785408, 1}))})};
+  CHECK(is_open(c, gave({1, 10}), "multiply-add-contracted"));
+  CHECK_FALSE(is_open(c, gave({1, 0}), "multiply-add-contracted"));
+}
+
 TEST_CASE("an undefined element excuses only the results that it reaches") {
   Case c;
   const Ref rectified = c.add(SW_OP_RELU, {c.input(row({not_a_number, 2}))});
