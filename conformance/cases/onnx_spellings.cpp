@@ -290,6 +290,12 @@ void add_formula_spellings(Spellings& all) {
         {image, channels, channels, channels, spreads},
         {{"training_mode", 1}, {"momentum", 0.25}},
         3},
+       {0,
+        "Attention",
+        "query_without_keys",
+        23,
+        {noise({1, 1, 2, 4}), noise({1, 1, 3, 4}), noise({1, 1, 3, 4}),
+         listed(SW_F32, {2, 3}, {-infinity, -infinity, -infinity, 0, -infinity, 0}, false)}},
        {0, "LRN", "plain", 13, {image}, {{"size", 3}, {"alpha", 0.5}}},
        {0, "LpNormalization", "defaults", 13, {image}}});
 }

@@ -55,6 +55,14 @@ Mask doubtful_positions(const Evaluated& e) {
 
 Mask nan_results(const Evaluated& e) { return mask_where(numbers_of(e.result), is_nan_number); }
 
+// ONNX gives 0 for these, and Samewise NaN. A NaN among the operands still has to pass.
+Mask queries_without_keys(const Evaluated& e) {
+  const auto has_nan = [](const Tensor& t) {
+    return std::ranges::any_of(numbers_of(t), is_nan_number);
+  };
+  return std::ranges::any_of(e.operands, has_nan) ? Mask() : nan_results(e);
+}
+
 // ONNX gives NaN no place in an order, so one of them puts its whole line in doubt.
 Mask lines_with_nan(const Evaluated& e) {
   const Numbers x = e.operand(0);
@@ -147,8 +155,8 @@ Rule rule_for(const Node& node, sw_dtype result) {
     case SW_OP_MINIMUM:
     case SW_OP_MAXIMUM:
     case SW_OP_CLIP:
-    case SW_OP_MAX_POOL:
-    case SW_OP_ATTENTION: return nan_results;  // For attention, a query that sees no key.
+    case SW_OP_MAX_POOL: return nan_results;
+    case SW_OP_ATTENTION: return queries_without_keys;
     case SW_OP_MEAN:
       return [](const Evaluated& e) { return Mask(e.result.count(), e.operands[0].count() == 0); };
     case SW_OP_ARG_REDUCE:

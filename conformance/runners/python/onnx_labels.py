@@ -33,12 +33,16 @@ def with_strings(model: onnx.ModelProto, inputs: list[Any]) -> list[Any]:
 def as_numbers(model: onnx.ModelProto, place: int, output: Any) -> list[Any]:
     """A sequence of maps is one matrix, with its keys in order. Any other is several outputs."""
     ports = model.graph.output
-    if place < len(ports) and ports[place].type.HasField("sequence_type"):
+    declared = ports[place].type if place < len(ports) else onnx.TypeProto()
+    if declared.HasField("sequence_type"):
         if output and isinstance(output[0], Mapping):
             return [np.array([[row[key] for key in sorted(row)] for row in output], np.float32)]
         return list(output)
+    # A part that is cut from a model declares no such type, and its results feed other nodes.
+    if isinstance(output, list) and all(isinstance(item, np.ndarray) for item in output):
+        raise TypeError("an output is a sequence")
     array = np.asarray(output)
-    if array.dtype.kind not in "OU" or not all(isinstance(text, str) for text in array.flat):
+    if declared.tensor_type.elem_type != onnx.TensorProto.STRING:
         return [array]
     indices = {text: index for index, text in enumerate(string_table(model))}
     return [np.array([indices.get(t, -1) for t in array.flat], np.int64).reshape(array.shape)]

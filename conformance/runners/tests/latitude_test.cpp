@@ -32,6 +32,14 @@ TEST_CASE("a NaN that a function drops is not open") {
   CHECK_FALSE(is_open(Case::of({SW_OP_ERF}, {row({not_a_number})}), gave({1})));
 }
 
+TEST_CASE("attention may give 0 for a query without keys, but may not drop a NaN") {
+  const auto one = [](double x) { return tensor_of(SW_F32, {1, 1}, {x}); };
+  const Node attention{SW_OP_ATTENTION, {}, {{"scale", 1.0}, {"causal", SW_CAUSAL_NONE}}};
+  const Outcome zero{.outputs = {one(0)}};
+  CHECK(is_open(Case::of(attention, {one(1), one(1), one(1), one(-infinity)}), zero));
+  CHECK_FALSE(is_open(Case::of(attention, {one(not_a_number), one(1), one(1)}), zero));
+}
+
 TEST_CASE("a cast to an integer is open only for NaN and what is out of range") {
   const Case c = Case::of(
       {SW_OP_CAST,

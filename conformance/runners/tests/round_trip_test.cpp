@@ -3,7 +3,7 @@
 #include <set>
 
 #include "conformance/cases/recipe.hpp"
-#include "conformance/judge/judge.hpp"
+#include "conformance/judge/bands.hpp"
 #include "conformance/runners/runner.hpp"
 
 namespace samewise::conformance {
@@ -14,6 +14,17 @@ bool is_large(const Recipe& recipe) {
   return std::ranges::any_of(
       std::array{"/large", "long", "/many", "/tall", "/deep", "/blocks", "/range", "/length"},
       [&](const char* word) { return recipe.id.find(word) != std::string::npos; });
+}
+
+// The one place where an export means something else: a query that sees no key gives 0, not NaN.
+Expectation in_onnx(const Case& c, Expectation expectation) {
+  if (c.op != SW_OP_ATTENTION || c.id.find("mask") == std::string::npos) return expectation;
+  Expected& e = expectation.outputs[0];
+  e.any_zero_sign = true;
+  for (size_t i = 0; i < e.truth.size(); ++i) {
+    if (std::isnan(e.truth[i])) pin(e, i, e.truth[i] = 0);
+  }
+  return expectation;
 }
 
 TEST_CASE("each case that is exported and imported again gives the same results") {
@@ -36,7 +47,7 @@ TEST_CASE("each case that is exported and imported again gives the same results"
     const onnx::Trace trace =
         onnx::Model::parse(bytes, c.id).trace(c.inputs(), {.guard_indices = false});
     const Tensors results = judge.compute(Case::from(trace.graph, c.inputs()));
-    CHECK(compare(judge.expect(c), results).passed());
+    CHECK(compare(in_onnx(c, judge.expect(c)), results).passed());
     never_exported.erase(op_name(c.op));
   }
   CHECK(never_exported ==
