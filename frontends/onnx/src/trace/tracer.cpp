@@ -84,7 +84,12 @@ const Value& Tracer::value_of(Item& item) {
 // A trace for one run is there to be compared, so all who run it must draw the same numbers.
 Value Tracer::random_key() {
   Value own = graph_.constant(Tensor::of({2}, std::vector<uint32_t>{++keys_given_, 1}));
-  return own;
+  if (options_ != nullptr) return own;
+  if (!run_key_) {
+    run_key_ = graph_.input("", SW_U32, {2});
+    fed_.push_back(no_index);
+  }
+  return run_key_ ^ own;
 }
 
 bool Tracer::is_known(const Item& item) {
