@@ -15,15 +15,19 @@ Value quantise(const Value& x, const Value& scale, const Value& zero) {
                {{"rounding", SW_ROUND_HALF_TO_EVEN}});
 }
 
-// For a tensor of that shape, whose axis has one parameter for each block.
-Value spread_blocks(const Value& parameter, const Shape& shape, int64_t axis, int64_t block) {
-  Shape blocks = shape;
-  blocks[axis] = count_steps(0, shape[axis], block);
-  if (parameter.shape() != blocks) {
-    invalid("blocks of {} need parameters of shape {}, not {}", block, list_text(blocks),
+// The axis has one parameter for each block.
+Value for_blocks(const Value& parameter, Shape shape, int64_t axis, int64_t block) {
+  shape[axis] = count_steps(0, shape[axis], block);
+  if (parameter.shape() != shape) {
+    invalid("blocks of {} need parameters of shape {}, not {}", block, list_text(shape),
             list_text(parameter.shape()));
   }
-  return gather(parameter, positions(parameter.graph(), shape[axis]) / block, axis);
+  return parameter;
+}
+
+Value spread_blocks(const Value& parameter, const Shape& shape, int64_t axis, int64_t block) {
+  return gather(for_blocks(parameter, shape, axis, block),
+                positions(parameter.graph(), shape[axis]) / block, axis);
 }
 
 // A scale or a zero point, with one element for each of x.
@@ -57,11 +61,36 @@ Values lower_quantize(Call& call) {
   return {cast(quotient + cast(zero, quotient.dtype()), zero.dtype())};
 }
 
+// What `dequantize` computes, in steps that core folds: it does not write out spread parameters, so
+// the op itself would be computed in every run.
+Value dequantised_weight(Call& call, const Value& q, const Value& scale) {
+  const Value factor = widened(scale);
+  const Value zero = call.has(2) ? cast(unpacked_operand(call, 2), factor.dtype()) : Value();
+  const int64_t block = call.integer("block_size", 0);
+  const auto real = [&](const Value& codes, const auto& spread) {
+    const Value x = cast(codes, factor.dtype());
+    return cast((zero ? x - spread(zero) : x) * spread(factor), scale.dtype());
+  };
+  if (block <= 0 || element_count(scale.shape()) <= 1) {
+    return real(q, [&](const Value& parameter) { return spread_parameter(call, q, parameter); });
+  }
+  const int64_t axis = resolve_axis(call.integer("axis", 1), q.rank());
+  const int64_t size = size_of(q, axis);
+  Shape split = for_blocks(scale, q.shape(), axis, block).shape();
+  split.insert(split.begin() + axis + 1, std::min(block, size));
+  const Value whole_blocks = fit_axis(q, axis, split[axis] * split[axis + 1]);
+  const Value y = real(reshape(whole_blocks, split), [&](const Value& parameter) {
+    return insert_axis(for_blocks(parameter, q.shape(), axis, block), axis + 1);
+  });
+  return fit_axis(reshape(y, whole_blocks.shape()), axis, size);
+}
+
 Values lower_dequantize(Call& call) {
   const Value q = unpacked_operand(call, 0);
   const Value scale =
       cast(call.operand(1), dtype_or(call, "output_dtype", call.operand(1).dtype()));
-  const Value zero = call.has(2) ? spread_parameter(call, q, unpacked_operand(call, 2))
+  if (call.packed(0) != nullptr) return {dequantised_weight(call, q, scale)};
+  const Value zero = call.has(2) ? spread_parameter(call, q, call.operand(2))
                                  : full(call.graph(), q.dtype(), q.shape(), 0);
   return {apply(SW_OP_DEQUANTIZE, {q, spread_parameter(call, q, scale), zero})};
 }
