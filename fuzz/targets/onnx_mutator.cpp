@@ -3,7 +3,9 @@
 
 #include <cstring>
 #include <samewise/onnx/model.hpp>
+#include <samewise/onnx/opsets.hpp>
 
+#include "proto/messages.hpp"
 #include "targets/onnx.hpp"
 #include "targets/onnx_tensors.hpp"
 
@@ -64,16 +66,16 @@ class ModelMutator {
   std::string fresh_name() { return "t" + std::to_string(choices_.below(60000)); }
 
   const pb::OpSchema* schema_for(const pb::NodeProto& node) const {
-    const int opset = model_.opset_import_size() > 0 && node.domain().empty()
-                          ? static_cast<int>(model_.opset_import(0).version())
-                          : 1;
-    return pb::OpSchemaRegistry::Schema(node.op_type(), opset, node.domain());
+    if (!node.domain().empty())
+      return pb::OpSchemaRegistry::Schema(node.op_type(), 1, node.domain());
+    return onnx::standard_schema(node.op_type(), onnx::opsets_of(model_.opset_import()).at(""));
   }
 
   void change_opset() {
     if (model_.opset_import_size() == 0) model_.add_opset_import();
     choices_.among(*model_.mutable_opset_import())
-        .set_version(choices_.one_in(16) ? choices_.wild_integer() : choices_.between(5, 27));
+        .set_version(choices_.one_in(16) ? choices_.wild_integer()
+                                         : choices_.between(1, onnx::newest_opset + 1));
   }
 
   void change_op(pb::NodeProto& node) {

@@ -22,7 +22,7 @@ class Example:
         assert case.model is not None
         assert case.data_sets is not None
         self.case, self.model = case, case.model
-        [(inputs, [self.expected])] = case.data_sets
+        [(inputs, [self.expected, *_])] = case.data_sets
         self.feed = dict(zip((port.name for port in self.model.graph.input), inputs, strict=True))
 
     def ours(self) -> Array:
@@ -39,7 +39,7 @@ class Example:
 def listed() -> dict[str, Example]:
     with warnings.catch_warnings(action="ignore"):
         cases = load_model_tests(kind="node")
-    wanted = [case for case in cases if f"node/{case.name}" in LISTED and "mask" not in case.name]
+    wanted = [case for case in cases if f"node/{case.name}" in LISTED]
     return {case.name: Example(case) for case in wanted}
 
 

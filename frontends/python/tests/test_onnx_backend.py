@@ -18,7 +18,9 @@ def test_onnx_s_runner_drives_it(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNX_HOME", str(tmp_path))
     with warnings.catch_warnings(action="ignore"):
         runner = onnx.backend.test.BackendTest(onnx_backend, __name__)
-    runner.include(r"^test_(add|round|softmax_axis_0|single_relu_model|cast_FLOAT_to_BFLOAT16)_cpu$")
+    runner.include(
+        r"^test_(add|round|softmax_axis_0|single_relu_model|cast_FLOAT_to_BFLOAT16)_cpu$"
+    )
     result = runner.test_suite.run(unittest.TestResult())
     assert result.errors + result.failures == []
     assert result.testsRun - len(result.skipped) == 5

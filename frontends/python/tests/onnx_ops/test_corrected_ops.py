@@ -20,7 +20,9 @@ def test_causal_queries_end_at_the_length_of_the_cache(node):
 def test_a_query_that_sees_no_key_gives_zeros(node, opset):
     for mask in (np.zeros((1, 3), bool), np.full((1, 3), -np.inf, f32)):
         node("Attention", Q, K, V, mask, opset=opset).gives(Q)
-        weights = node("Attention", Q, K, V, mask, opset=opset, outputs=[0, 3], qk_matmul_output_mode=3)
+        weights = node(
+            "Attention", Q, K, V, mask, opset=opset, outputs=[0, 3], qk_matmul_output_mode=3
+        )
         weights.gives(Q, np.zeros((1, 1, 1, 3), f32))
     # Only the mask and the causal limit together hide them all.
     node("Attention", Q, K, V, np.array([[False, True, True]]), is_causal=1, opset=opset).gives(Q)
@@ -48,7 +50,9 @@ def test_attention_mixes_windows_lengths_and_masks(node, draw):
 
 def test_resize_aligns_the_corners_of_the_result(node):
     x = f32([1, 2, 3, 4, 5])
-    for mode, mapping in product(["linear", "cubic", "nearest"], ["align_corners", "tf_crop_and_resize"]):
+    for mode, mapping in product(
+        ["linear", "cubic", "nearest"], ["align_corners", "tf_crop_and_resize"]
+    ):
         options = {"mode": mode, "coordinate_transformation_mode": mapping}
         node("Resize", x, [0.0, 1.0], [0.5], **options).gives(f32([1, 5]))
         node("Resize", x, [0.0, 1.0], [0.7], **options).gives(f32([1, 3, 5]))
@@ -68,14 +72,18 @@ def test_a_crop_may_reach_into_the_other_side_s_padding(node):
     node("Pad", f32([1, 2]), [-3, 0]).is_refused("remove all")
 
 
-@pytest.mark.parametrize(("dtype", "exponents"), [(f32, [-140, -80, 0, 80, 124]), (f64, [-1060, -600, 600, 1020])])
+@pytest.mark.parametrize(
+    ("dtype", "exponents"), [(f32, [-140, -80, 0, 80, 124]), (f64, [-1060, -600, 600, 1020])]
+)
 def test_norms_keep_their_squares_in_range(node, dtype, exponents):
     for exponent in exponents:
         x = np.ldexp(dtype([3, -4, 0]), exponent)
         node("ReduceL2", x, keepdims=0).gives(np.ldexp(dtype(5), exponent), tolerance=0)
         node("LpNormalization", x).gives(dtype([0.6, -0.8, 0]))
     node("LpNormalization", np.full(4, np.finfo(dtype).max), p=1).gives(np.full(4, 0.25, dtype))
-    node("ReduceL2", dtype([[np.inf, 1], [np.nan, 1], [0, 0]]), [1]).gives(dtype([[np.inf], [np.nan], [0]]))
+    node("ReduceL2", dtype([[np.inf, 1], [np.nan, 1], [0, 0]]), [1]).gives(
+        dtype([[np.inf], [np.nan], [0]])
+    )
 
 
 def test_rms_normalisation_rounds_to_the_scale_s_type_alone(node):
@@ -99,6 +107,8 @@ def test_the_evaluator_s_other_corrections_hold(node, draw):
         node("NegativeLogLikelihoodLoss", x[0], i64([-1, 2, 0]), ignore_index=-1),
         node("Einsum", x, equation="aBA"),
         node("Elu", f32([-1e-9])),
-        node("TensorScatter", draw(5, 2, 1), draw(5, 1, 1), i64([3] * 5), mode="circular", opset=24),
+        node(
+            "TensorScatter", draw(5, 2, 1), draw(5, 1, 1), i64([3] * 5), mode="circular", opset=24
+        ),
     ]:
         corrected.matches_reference()

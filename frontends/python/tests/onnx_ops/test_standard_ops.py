@@ -245,8 +245,8 @@ def test_tree_ensembles(node, draw, aggregate):
 def test_random_ops_have_their_distributions(node):
     n = 40000
 
-    def drawn(*args, **attributes):
-        return node(*args, **attributes).run()[0]
+    def drawn(*args, seed=0.0, **attributes):
+        return node(*args, seed=seed, **attributes).run()[0]
 
     uniform = drawn("RandomUniform", shape=[n], low=2.0, high=3.0, dtype=10)
     assert uniform.dtype == f16 and uniform.min() >= 2 and uniform.max() < 3
@@ -257,7 +257,7 @@ def test_random_ops_have_their_distributions(node):
     logits = f32([[0, -np.inf, np.log(3), -np.inf]])
     shares = np.bincount(drawn("Multinomial", logits, sample_size=n)[0]) / n
     assert shares[1] == 0 and shares == pytest.approx([0.25, 0, 0.75], abs=0.01)
-    y, kept = node("Dropout", np.ones(n, f32), f32(0.75), np.True_, outputs=2).run()
+    y, kept = node("Dropout", np.ones(n, f32), f32(0.75), np.True_, outputs=2, seed=0).run()
     assert kept.mean() == pytest.approx(0.25, abs=0.01) and (y == 4 * kept).all()
     first, again, other = (drawn("RandomNormal", shape=[9], seed=s) for s in (1.0, 1.0, 2.0))
     assert (first == again).all() and (first != other).all()
