@@ -88,7 +88,7 @@ Outcome compare_tensors(const Tensor& got, const Tensor& expected, const Toleran
 
 bool has_only_our_types(const Model& model) {
   const auto is_ours = [](const Port& port) {
-    return port.dtype != 0 && port.foreign_type.empty();
+    return port.dtype != 0 && port.foreign_type.empty() && port.strings.empty();
   };
   return std::ranges::all_of(model.inputs(), is_ours) &&
          std::ranges::all_of(model.outputs(), is_ours);

@@ -47,10 +47,12 @@ def test_a_later_opset_runs_and_says_what_is_assumed(tmp_path: Path) -> None:
     with pytest.warns(UserWarning, match="opset 31.*assumed"):
         assert (samewise.load(model).run([X])[0] == 0.5).all()
     onnx.save(model, tmp_path / "m.onnx")
-    done = command(tmp_path, "run", "m.onnx")
-    assert done.returncode == 0
-    assert "opset 31" in done.stderr
-    assert "assumed" in done.stderr
+    np.save(tmp_path / "x.npy", X)
+    for arguments in (["run"], ["diff", "--backends", "reference"]):
+        done = command(tmp_path, *arguments, "m.onnx", "--input", "x.npy")
+        assert done.returncode == 0, done.stderr
+        assert "opset 31" in done.stdout + done.stderr
+        assert "assumed" in done.stdout + done.stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*assumed")
@@ -162,6 +164,17 @@ def test_nothing_is_computed_in_a_widened_type(nodes: str) -> None:
     model = with_weights(f"(float x) => (float y) {{ {nodes} }}", weight)
     with pytest.raises(samewise.errors.UnsupportedError, match="INT4"):
         samewise.load(model).run([np.float32(100)])
+
+
+def test_packed_weights_are_dequantised_once(tmp_path: Path) -> None:
+    model = with_weights(
+        "() => (float[256,256] y) { y = DequantizeLinear <block_size = 32> (w, scale, zero) }",
+        packed("w", TensorProto.INT4, np.ones((256, 256))),
+        packed("zero", TensorProto.INT4, np.ones((256, 8))),
+        numpy_helper.from_array(np.ones((256, 8), np.float32), "scale"),
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    assert "0 of 0 computed nodes" in command(tmp_path, "explain", "m.onnx").stdout
 
 
 def test_packed_weights_that_are_cut_short_are_an_error() -> None:

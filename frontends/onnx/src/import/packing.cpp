@@ -98,7 +98,9 @@ Value regroup_bits(const Value& given, int64_t from, int64_t to, int64_t count) 
   const uint64_t mask = (uint64_t{1} << to) - 1;
   if (count == 0) return slice(x, -1, 0, 0);
   if (from % to == 0) {
-    const Value shifts = iota(graph, dtype, {from / to}, 0) * to;
+    // From a constant, since core does not fold `iota`, and would unpack a weight in every run.
+    const Value shifts =
+        cast(graph.constant(Tensor::of({from / to}, axis_range(0, from / to))), dtype) * to;
     const Value parts = elementwise(SW_OP_SHIFT_RIGHT, {insert_axis(x, -1), shifts}) & mask;
     return fit_axis(reshape(parts, with_last_sizes(parts, 2, {size_of(x, -1) * (from / to)})), -1,
                     count);
