@@ -174,7 +174,7 @@ def test_packed_weights_are_dequantised_once(tmp_path: Path) -> None:
         numpy_helper.from_array(np.ones((256, 8), np.float32), "scale"),
     )
     onnx.save(model, tmp_path / "m.onnx")
-    assert "0 of 0 computed nodes" in command(tmp_path, "explain", "m.onnx").stdout
+    assert "256x256  folded" in command(tmp_path, "explain", "m.onnx").stdout
 
 
 def test_packed_weights_that_are_cut_short_are_an_error() -> None:
