@@ -4,7 +4,6 @@
 #include "base/fingerprint.hpp"
 #include "compile/executable.hpp"
 #include "compile/placer.hpp"
-#include "memory/pages.hpp"
 #include "run/stream.hpp"
 
 namespace samewise::core {
@@ -13,7 +12,6 @@ namespace {
 // Reading a constant pins its sources, and so on down; this bounds that recursion.
 constexpr int max_depth = 32;
 constexpr int64_t least_deferred_bytes = 64 << 10;
-constexpr int64_t least_mapped_bytes = 128 << 10;
 // Folding may widen a weight from 8 to 32 bits, but must not write out a large broadcast.
 constexpr int64_t max_growth = 4;
 constexpr int64_t always_small = 4096;
@@ -84,21 +82,6 @@ Ref<Executable> compile_alone(const Node& node, Device& device, const CompileOpt
                          .output_memories = std::vector<Device*>(node.results.size())});
 }
 
-// A result is often dropped once it is packed. In the heap, the small blocks that the compile goes
-// on to make would split its place, and each graph would leave that much memory behind.
-Ref<Tensor> result_tensor(const Type& type) {
-  if (type.bytes() < least_mapped_bytes) return Ref<Tensor>::make(type, nullptr);
-  auto pages = std::make_unique<Pages>(-1, type.bytes());
-  // The heap says how much memory is left.
-  if (pages->data() == nullptr) return Ref<Tensor>::make(type, nullptr);
-  auto tensor = Ref<Tensor>::make(sw_view{.dtype = type.dtype,
-                                          .rank = static_cast<uint32_t>(type.rank()),
-                                          .shape = type.shape.data(),
-                                          .data = pages->data()});
-  tensor->on_destruction([](void* held) { delete static_cast<Pages*>(held); }, pages.release());
-  return tensor;
-}
-
 std::vector<Ref<Tensor>> run_alone(const Executable& executable,
                                    const std::vector<Ref<Constant>>& operands) {
   std::vector<Ref<Tensor>> pinned;
@@ -110,7 +93,7 @@ std::vector<Ref<Tensor>> run_alone(const Executable& executable,
   std::vector<Tensor*> outputs;
   for (size_t i = 0; i < executable.ports.outputs().size(); ++i) {
     const Type& type = executable.ports.outputs()[i].type;
-    outputs.push_back(results.emplace_back(result_tensor(type)).get());
+    outputs.push_back(results.emplace_back(transient_tensor(type)).get());
   }
   Stream(executable.max_threads).run(executable, inputs, outputs);
   return results;

@@ -43,6 +43,20 @@ Ref<Constant> FoldedConstants::share(Ref<Constant> constant) {
   return constant;
 }
 
+Ref<Tensor> transient_tensor(const Type& type) {
+  constexpr int64_t least_mapped_bytes = 128 << 10;
+  if (type.bytes() < least_mapped_bytes) return Ref<Tensor>::make(type, nullptr);
+  auto pages = std::make_unique<Pages>(-1, type.bytes());
+  // The heap's error says how much memory is left.
+  if (pages->data() == nullptr) return Ref<Tensor>::make(type, nullptr);
+  auto tensor = Ref<Tensor>::make(sw_view{.dtype = type.dtype,
+                                          .rank = static_cast<uint32_t>(type.rank()),
+                                          .shape = type.shape.data(),
+                                          .data = pages->data()});
+  tensor->on_destruction([](void* held) { delete static_cast<Pages*>(held); }, pages.release());
+  return tensor;
+}
+
 Ref<Tensor> read_constant(Constant& constant) {
   const auto unpin = [](void* pinned) {
     static_cast<Constant*>(pinned)->unpin();
@@ -125,10 +139,10 @@ const std::byte* sw_constant::pin() {
         !is_dense(type_.shape, arrangement_.strides)) {
       const auto done = [](Constant* constant) { constant->let_go_of_origin(); };
       const std::unique_ptr<Constant, decltype(done)> reading(this);
-      copy_ = Buffer(type_.bytes(), nullptr);
+      copy_ = transient_tensor(type_);
       // One thread, since the caller may have been told to use no more.
-      copy_to_dense(type_, pinned_, arrangement_.strides.data(), copy_.data(), 1);
-      pinned_ = copy_.data();
+      copy_to_dense(type_, pinned_, arrangement_.strides.data(), copy_->origin(), 1);
+      pinned_ = copy_->origin();
     }
   }
   ++pins_;
@@ -138,7 +152,7 @@ const std::byte* sw_constant::pin() {
 void sw_constant::unpin() noexcept {
   const std::lock_guard lock(mutex_);
   if (--pins_ > 0) return;
-  if (copy_.data() != nullptr) {
+  if (copy_) {
     copy_ = {};
   } else {
     let_go_of_origin();

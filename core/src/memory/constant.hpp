@@ -77,10 +77,14 @@ struct sw_constant : samewise::core::Counted {
   std::mutex mutex_;
   int64_t pins_ = 0;
   const std::byte* pinned_ = nullptr;
-  samewise::core::Buffer copy_;  // While it is pinned, if the origin is not dense and aligned.
+  Ref<sw_tensor> copy_;  // While it is pinned, if the origin is not dense and aligned.
 };
 
 namespace samewise::core {
+
+// A dense host tensor for elements that may be dropped once they are packed. In the heap, the small
+// blocks that a compile goes on to make would split their place, and that memory would never return.
+Ref<Tensor> transient_tensor(const Type& type);
 
 // The constant's elements, pinned for as long as the tensor lives.
 Ref<Tensor> read_constant(Constant& constant);

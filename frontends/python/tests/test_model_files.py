@@ -168,5 +168,5 @@ for rows in range(8, 28):
     assert (model(np.ones((rows, {width}), np.float32))[0] == 1).all()
 print(mib("VmHWM") - start)"""
     packed_mib = layers * width * width * 4 / 2**20
-    (peak_mib,) = python(code, path, SAMEWISE_MAP_FILES="1")
-    assert float(peak_mib) < 1.5 * packed_mib
+    (peak_mib,) = python(code, path, SAMEWISE_MAP_FILES="1")  # Whatever the temporary folder is.
+    assert float(peak_mib) < 1.4 * packed_mib
