@@ -122,8 +122,7 @@ Value unpacked_operand(const Call& call, size_t operand) {
   if (weight == nullptr) return call.operand(operand);
   const int64_t bits = packed_bits(*weight);
   const Value bytes = call.graph().constant(weight->constant);
-  const Value codes =
-      reshape(regroup_bits(bytes, 8, bits, element_count(weight->shape)), weight->shape);
+  Value codes = reshape(regroup_bits(bytes, 8, bits, element_count(weight->shape)), weight->shape);
   if (weight->foreign_type.starts_with('U')) return codes;
   const int64_t sign = int64_t{1} << (bits - 1);
   return cast(codes ^ sign, SW_I8) - sign;
