@@ -105,7 +105,12 @@ class PluginWorker final : public Subject {
                 {"GOMP_SPINCOUNT=2000"}, plugin_start_seconds) {}
 
   const SubjectInfo& info() const override { return worker_.info(); }
-  Outcome run(const Case& c) override { return worker_.ask(message_of(c)); }
+  Outcome run(const Case& c) override {
+    Outcome outcome = worker_.ask(message_of(c));
+    // A device's error may be sticky: after a bad access, CUDA fails every call of the process.
+    if (outcome.status == Outcome::Status::error) worker_.discard();
+    return outcome;
+  }
 
  private:
   Worker worker_;

@@ -26,6 +26,8 @@ class Worker {
 
   // A worker that died, hung or broke its contract is replaced at the next call.
   Outcome ask(const Message& request);
+  // Has the next call start a new process.
+  void discard() { stop(std::chrono::milliseconds(0)); }
 
  private:
   void start();

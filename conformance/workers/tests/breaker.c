@@ -66,6 +66,9 @@ static sw_status run(const sw_run_args* args) {
   const int64_t count = args->inputs[0]->shape[0];
   float* scratch = fault("share") || fault("share-with-lock") ? shared : args->workspace;
   if (fault("fail")) return host->fail(SW_BACKEND_ERROR, "no luck");
+  static int is_spoilt;
+  is_spoilt |= fault("sticky-error") && count == 3;
+  if (is_spoilt) return host->fail(SW_BACKEND_ERROR, "the device is lost");
   if (fault("keep-input")) {
     if (!state->has_first) memcpy(state->first, x, count * sizeof(float));
     state->has_first = 1;

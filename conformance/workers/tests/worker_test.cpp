@@ -71,6 +71,12 @@ TEST_CASE("a crash is an outcome, and the next case gets a new worker") {
   CHECK(subject->run(negation()).ran());
 }
 
+TEST_CASE("an error that sticks to its process spoils no later case") {
+  const auto subject = breaker("sticky-error");
+  CHECK(subject->run(negation({1, 2, 3})).status == Status::error);
+  CHECK(subject->run(negation()).ran());
+}
+
 TEST_CASE("a hang is an outcome") {
   CHECK(breaker("hang", {.timeout_seconds = 0.2})->run(negation({1, 2, 3})).status == Status::hang);
 }
