@@ -131,6 +131,10 @@ void add_matmuls(Catalogue& catalogue) {
       catalogue.add_each(SW_OP_MATMUL, dtype,
                          with_result(matrices("to_f32", {}, 13, 35, 19), SW_F32),
                          {data::random(), narrow_overflow()});
+      // Enough results that a library does not split the sums, and no rounding to hide their bias.
+      catalogue.add(SW_OP_MATMUL, dtype,
+                    with_result(matrices("deep_to_f32", {}, 256, 2048, 256), SW_F32),
+                    data::positive(), Level::full);
     }
     const auto draw = [=](Random& random) {
       const Shape batch(random.between(0, 2), 2);
@@ -203,6 +207,8 @@ void add_convolutions(Catalogue& catalogue, sw_op op) {
   const std::vector<Geometry> small = small_geometries();
   const Geometry tails{"tails", 2, 7, 5, {6, 9}, {3, 3}, {}, {1, 1}, {1, 1}};
   const Geometry blocks{"blocks", 1, 64, 64, {10, 10}, {3, 3}, {}, {1, 1}, {1, 1}};
+  const Geometry narrow_groups{"narrow_groups", 8,      128, 128, {14, 14}, {3, 3}, {},
+                               {1, 1},          {1, 1}, {},  32};
   const Geometry large{"large", 2, 17, 33, {45, 47}, {3, 3}, {}, {1, 1}, {1, 1}};
   for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
     const bool is_main = dtype == SW_F32;
@@ -224,6 +230,8 @@ void add_convolutions(Catalogue& catalogue, sw_op op) {
                   Presentation::constants);
     catalogue.add_each(op, dtype, form(small[0]), awkward_data(), quick_if(is_main));
     catalogue.add_each(op, dtype, form(tails), awkward_data(), Level::full);
+    // A matrix unit may take several such groups at once, with zeros between them in its weights.
+    catalogue.add(op, dtype, form(narrow_groups), data::with("nan", nans, 20000), Level::full);
     catalogue.add_presentations(op, dtype, form(tails), data::random(), quick_if(is_main));
     if (is_half(dtype)) {
       Form widened = with_result(convolution(op, tails), SW_F32);

@@ -186,6 +186,9 @@ void add_attention(Catalogue& catalogue, sw_dtype dtype, const Variant& variant)
         sized("long", {1, 2}, 67, 259, 32, 19)}) {
     catalogue.add(SW_OP_ATTENTION, dtype, form, data::random(), quick_if(is_main));
   }
+  // A head that takes a tiled kernel several steps, in the keys' depth and in the values' width.
+  catalogue.add(SW_OP_ATTENTION, dtype, sized("wide", {1, 2}, 19, 40, 72, 136), data::random(),
+                quick_if(variant.name == "none"));
   catalogue.add_presentations(SW_OP_ATTENTION, dtype, heads, data::random(),
                               quick_if(is_main && variant.name == "none"));
 }

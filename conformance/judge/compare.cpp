@@ -61,10 +61,13 @@ void judge_typical_error(const Expected& e, const Numbers& y, Judgement& judgeme
   for (size_t i = 0; i < y.size(); ++i) {
     if (!(e.unit[i] > Format::of_sum(e.value.dtype()).tiny()) || !std::isfinite(y[i])) continue;
     const double error = y[i] - e.truth[i];
-    const double excess = std::max(0.0, std::abs(error) - format.spacing(y[i]) / 2) / e.unit[i];
+    const bool leans_out = (error > 0) == (e.truth[i] > 0);
+    const double explained =
+        format.spacing(y[i]) / 2 + (leans_out ? 0 : e.truncation * std::abs(e.truth[i]));
+    const double excess = std::max(0.0, std::abs(error) - explained) / e.unit[i];
     if (!std::isfinite(excess) || e.also[i] != 0) continue;
     samples += 1;
-    sum += (error > 0) == (e.truth[i] > 0) ? excess : -excess;
+    sum += leans_out ? excess : -excess;
     squares += excess * excess;
   }
   if (samples < least_sample) return;

@@ -29,6 +29,8 @@ struct Expected {
   double terms = 0;
   // For a plain sum: the unit roundoff times the sum of its terms' magnitudes. Else empty.
   std::vector<double> unit = {};
+  // The share of the true value that a plain sum may typically lose by rounding toward zero.
+  double truncation = 0;
 
   bool is_exact() const { return low.empty(); }
 };

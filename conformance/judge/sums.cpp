@@ -12,6 +12,11 @@ namespace {
 constexpr double spare_roundings = 4;
 // Winograd and FFT spread a tile's error over all its results. F(4x4, 3x3) multiplies it by this.
 constexpr double transform_growth = 256;
+// Matrix units add 16-bit products in blocks of 8 or more. They cut each to a grid of at most half
+// the running sum's ULP, and then cut the block's sum to f32. On average a cut loses half a step,
+// so a term costs (1/4 + 1/16) ULP. A ULP is at most 2 u of the running sum, which averages half of
+// the whole. An H100, with blocks of 16 and a finer grid, loses 0.10 u for each term.
+constexpr double truncation_per_term = 0.25 + 0.0625;
 
 bool is_convolution(sw_op op) {
   return op == SW_OP_CONV || op == SW_OP_CONV_TRANSPOSE || op == SW_OP_CONV_WEIGHT_GRAD;
@@ -71,6 +76,8 @@ class SumRule {
     if (site_.has_exact_operands() && narrowing == 0 && spread == 0 && lost.empty() &&
         op_ != SW_OP_RESIZE) {
       result.unit = mapped(magnitude, [&](double size) { return size * roundoff; });
+      if (multiplies() && is_half(dtype()))
+        result.truncation = truncation_per_term * result.terms * roundoff;
     }
     return result;
   }

@@ -176,6 +176,23 @@ TEST_CASE("errors that are each in bounds may still be too large, or lean, on ra
   CHECK(accepts(c, off_by(-22, 32)));
 }
 
+TEST_CASE("a product of 16-bit floats may lean toward zero, as far as truncation explains") {
+  constexpr int64_t terms = 1024;
+  Random random(0, "truncation");
+  const auto fault_of = [&](sw_dtype dtype, double lean) {
+    Case c = Case::of({SW_OP_MATMUL, {}, {{"result_type", SW_F32}}},
+                      {uniformly(1, 2)(dtype, {20, terms}, 0, random),
+                       uniformly(1, 2)(dtype, {terms, 20}, 1, random)});
+    c.has_random_data = true;
+    const Numbers truth = Judge(Context()).expect(c).outputs[0].truth;
+    return judged(c, mapped(truth, [&](double y) { return y * (1 + lean * terms * u32); })).fault;
+  };
+  CHECK(fault_of(SW_F16, -0.3) == Fault::none);
+  CHECK(fault_of(SW_F16, -0.4) == Fault::typical_error);
+  CHECK(fault_of(SW_F16, 0.05) == Fault::typical_error);
+  CHECK(fault_of(SW_F32, -0.05) == Fault::typical_error);
+}
+
 TEST_CASE("norms admit two passes but not one") {
   CHECK(accepts(layer_norm_of({4096, 4097}), {-1.001, 1.001}));
   CHECK_FALSE(accepts(layer_norm_of({4096, 4097}), {-1.02, 1.02}));
