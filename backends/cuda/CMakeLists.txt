@@ -21,16 +21,23 @@ add_library(samewise_cuda_host OBJECT
   device/replay.cpp
   device/requirements.cpp
   device/stream.cpp
+  device/trial.cpp
   libraries/blas.cpp
   libraries/conv_graph.cpp
   libraries/conv_planner.cpp
+  libraries/gemm_planner.cpp
+  ops/attention.cpp
+  ops/conv.cpp
   ops/lowering.cpp
   ops/matmul.cpp
   ops/movement.cpp
+  ops/pools.cpp
   ops/reduction.cpp
-  ops/windows.cpp
+  ops/rows.cpp
   plan/builder.cpp
   plan/chain.cpp
+  plan/vector_access.cpp
+  plan/vector_chain.cpp
   plan/view.cpp
   plan/workspace.cpp
   plugin.cpp)

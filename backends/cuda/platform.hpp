@@ -14,7 +14,7 @@ const char* backend_name();
 int32_t priority();
 
 // For cudaLaunchKernel.
-const void* kernel_entry(Kernel kernel);
+const void* kernel_entry(Kernel kernel, int variant);
 
 enum class Library { cudnn, cublas };
 

@@ -1,13 +1,14 @@
-// The CUDA backend. It compiles, is planned by the real cuDNN, and conforms on a simulated device,
-// but none of it has run on a GPU. docs/backends/cuda.md says what each of those checks shows.
+// The CUDA backend. docs/backends/cuda.md says how it is checked, with a card and without one.
 #include "device/program.hpp"
 #include "platform.hpp"
 
 namespace samewise::cuda {
 namespace {
 
+// Off unless asked for: while a stream is captured, CUDA fails any thread that synchronises the
+// device.
 bool take_graphs_option(sdk::Options& options) {
-  const std::string value = options.take("graphs").value_or("on");
+  const std::string value = options.take("graphs").value_or("off");
   if (value == "on" || value == "off") return value == "on";
   throw sdk::Error(SW_INVALID_ARGUMENT, "\"graphs\" is \"" + value + "\", but must be on or off");
 }
@@ -24,7 +25,9 @@ class Device final : public CardOwner {
 
   Card& card() override { return card_; }
   const char* description() const override { return card_.facts().description.c_str(); }
-  sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override { return why_not(node); }
+  sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override {
+    return why_not(node, card_.facts().major);
+  }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
     return std::make_unique<Program>(card_, subgraph);

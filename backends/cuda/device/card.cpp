@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/trial.hpp"
+#include "kernels/vector_arguments.hpp"
 #include "platform.hpp"
 
 namespace samewise::cuda {
@@ -12,7 +14,9 @@ OwnedStream make_stream() {
   return OwnedStream(stream);
 }
 
-Card::Card(int index) : index_(index), facts_(check_card(index)), planner_(std::in_place) {
+Card::Card(int index) : index_(index), facts_(check_card(index)) {
+  conv_planner_.emplace(ConvPlanner::Trial(std::bind_front(passes_trial, std::ref(*this))));
+  gemm_planner_.emplace();
   const DeviceGuard guard(index_);
   own_stream_ = make_stream();
   cudaMemPoolProps properties{};
@@ -30,7 +34,8 @@ Card::Card(int index) : index_(index), facts_(check_card(index)), planner_(std::
 Card::~Card() {
   const DeviceGuard guard(index_, std::nothrow);
   cudaStreamSynchronize(own_stream_.get());
-  planner_.reset();
+  conv_planner_.reset();
+  gemm_planner_.reset();
   own_stream_.reset();
   pool_.reset();
 }
@@ -85,12 +90,15 @@ void Card::launch(const KernelCall& call, std::span<char* const> operands,
   std::memcpy(arguments + offsetof(Launch, operands), operands.data(), operands.size_bytes());
   int64_t items = 0;
   std::memcpy(&items, arguments + offsetof(Launch, items), sizeof items);
+  // A small job is spread over more multiprocessors, unless its blocks work together.
+  const bool is_small = items < int64_t{facts_.multiprocessors} * threads_per_block;
+  const int threads =
+      is_small && call.kernel != Kernel::rows ? 2 * warp_size : block_size(call.kernel);
   // Enough blocks to fill the card several times; beyond that, each thread takes more items.
-  const int64_t blocks =
-      std::min<int64_t>((items - 1) / threads_per_block + 1, facts_.multiprocessors * 32);
+  const int64_t blocks = std::min<int64_t>((items - 1) / threads + 1, facts_.multiprocessors * 64);
   void* parameters[] = {arguments};
-  SW_CHECKED(cudaLaunchKernel, platform::kernel_entry(call.kernel), dim3(blocks),
-             dim3(threads_per_block), parameters, 0, stream);
+  SW_CHECKED(cudaLaunchKernel, platform::kernel_entry(call.kernel, call.variant), dim3(blocks),
+             dim3(threads), parameters, 0, stream);
 }
 
 Block Card::weight(const Plan& plan, int buffer) {

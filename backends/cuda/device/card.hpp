@@ -5,6 +5,7 @@
 
 #include "device/requirements.hpp"
 #include "libraries/conv_planner.hpp"
+#include "libraries/gemm_planner.hpp"
 #include "plan/plan.hpp"
 
 namespace samewise::cuda {
@@ -32,7 +33,9 @@ class Card {
   void measure(sw_memory_figures& figures);
 
   // The rest need this card to be the current device.
-  ConvPlanner& planner() { return *planner_; }
+  Planners planners() { return {*conv_planner_, &*gemm_planner_}; }
+  // For allocations, weights and trials.
+  cudaStream_t own_stream() const { return own_stream_.get(); }
   void launch(const KernelCall& call, std::span<char* const> operands, cudaStream_t stream) const;
   // Programs that are alive together share one copy.
   Block weight(const Plan& plan, int buffer);
@@ -43,8 +46,9 @@ class Card {
   int index_;
   CardFacts facts_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
-  OwnedStream own_stream_;  // For allocations and weights.
-  std::optional<ConvPlanner> planner_;
+  OwnedStream own_stream_;
+  std::optional<ConvPlanner> conv_planner_;
+  std::optional<GemmPlanner> gemm_planner_;
   std::recursive_mutex weights_mutex_;
   std::unordered_map<std::string, std::weak_ptr<char>> weights_;
   size_t weights_after_sweep_ = 0;

@@ -1,6 +1,7 @@
 #include "device/program.hpp"
 
 #include <atomic>
+#include <samewise/sdk/profile.hpp>
 
 #include "plan/chain.hpp"
 
@@ -10,6 +11,13 @@ namespace {
 uint64_t next_program_serial() {
   static std::atomic<uint64_t> last = 0;
   return ++last;
+}
+
+const char* name_of(const Step& step) {
+  if (const auto* call = std::get_if<KernelCall>(&step.call))
+    return kernel_names[static_cast<int>(call->kernel)];
+  if (std::holds_alternative<ConvCall>(step.call)) return "cuDNN";
+  return std::holds_alternative<GemmCall>(step.call) ? "cuBLAS" : "cuBLASLt";
 }
 
 const sw_view* port_of(const Buffer& buffer, const sw_run_args& args) {
@@ -26,8 +34,12 @@ bool needs_staging(const sw_view* port) {
 
 void copy_to_dense(Stream& stream, const sw_view& from, char* to) {
   const Ints shape = ints_of(sdk::shape(from));
-  Term source = term_in({0, from.dtype, shape, ints_of(sdk::strides(from))});
-  char* const addresses[] = {sdk::origin<char>(from), to};
+  // A buffer starts at an aligned address, so what is off that becomes the view's offset.
+  const auto past =
+      static_cast<int64_t>(reinterpret_cast<uintptr_t>(sw_view_origin(&from)) % library_alignment);
+  const int64_t offset = past / sdk::element_size(from.dtype);
+  Term source = term_in({0, from.dtype, shape, ints_of(sdk::strides(from)), offset});
+  char* const addresses[] = {sdk::origin<char>(from) - past, to};
   stream.enqueue(chain_step({&source}, {1, from.dtype, shape, sdk::dense_strides(shape)}),
                  addresses);
 }
@@ -37,7 +49,7 @@ void copy_to_dense(Stream& stream, const sw_view& from, char* to) {
 Program::Program(Card& card, const sw_subgraph& subgraph)
     : card_(card), serial_(next_program_serial()) {
   const DeviceGuard guard(card_.index());
-  Plan plan = make_plan(subgraph, card_.planner());
+  Plan plan = make_plan(subgraph, card_.planners());
   weights_.resize(plan.buffers.size());
   for (const Step& step : plan.steps) {
     for (const Place& place : step.operands) {
@@ -80,7 +92,15 @@ void Program::run(const sw_run_args& args) const {
                          : static_cast<char*>(args.workspace) + buffer.position;
     }
   }
-  stream.enqueue_plan(plan_, serial_, addresses);
+  if (args.note_kernel == nullptr) {
+    stream.enqueue_plan(plan_, serial_, addresses);
+  } else {
+    for (const Step& step : plan_.steps) {
+      stream.enqueue(step, addresses);
+      stream.wait();
+      sdk::note_kernel(args, name_of(step));
+    }
+  }
 
   for (size_t i = 0; i < addresses.size() && staged_bytes > 0; ++i) {
     const Buffer& buffer = plan_.buffers[i];

@@ -49,8 +49,9 @@ void check_libraries() {
   const std::string for_toolkit = " for CUDA " + to_string(toolkit_major);
   const std::string cudnn = "cuDNN " + to_string(CUDNN_MAJOR) + for_toolkit;
   const std::string cublas = "cuBLAS " + to_string(Blas::major_version());
+  // cuDNN loads a part of cuBLAS by name, and must find the copy that was chosen here.
   for (const auto& [library, name] :
-       {std::pair(platform::Library::cudnn, cudnn), {platform::Library::cublas, cublas}}) {
+       {std::pair(platform::Library::cublas, cublas), {platform::Library::cudnn, cudnn}}) {
     if (const auto failure = platform::load(library)) {
       unavailable(name + " was not found (" + *failure +
                   "); install it, or add its folder to LD_LIBRARY_PATH");

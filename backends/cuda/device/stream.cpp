@@ -109,17 +109,15 @@ char* Stream::staging(int64_t bytes) {
 }
 
 void Stream::enqueue(const Step& step, std::span<char* const> addresses) {
-  char* operands[max_operands] = {};
-  for (size_t i = 0; i < step.operands.size(); ++i) {
-    const Place& place = step.operands[i];
-    if (place.buffer != View::no_buffer) operands[i] = addresses[place.buffer] + place.byte_offset;
-  }
+  const auto operands = operands_of(step, addresses);
   if (const auto* kernel = std::get_if<KernelCall>(&step.call)) {
     card_.launch(*kernel, operands, stream_);
   } else if (const auto* gemm = std::get_if<GemmCall>(&step.call)) {
-    blas().multiply(*gemm, operands);
+    blas().multiply(*gemm, operands.data());
+  } else if (const auto* fused = std::get_if<FusedGemmCall>(&step.call)) {
+    fused->engine->enqueue(stream_, operands.data());
   } else {
-    std::get<ConvCall>(step.call).engine->enqueue(cudnn(), operands);
+    std::get<ConvCall>(step.call).engine->enqueue(cudnn(), operands.data());
   }
 }
 

@@ -1,14 +1,15 @@
-// What the host passes to each kernel. A kernel is a function of these and of one item's number:
-// items share nothing and may run in any order, so the simulator runs the same bodies on the host.
+// What the host passes to each kernel. A kernel is a function of these and of one item's number.
+// Items share nothing but through cooperation.hpp, so the simulator runs the same bodies on the
+// host.
 #pragma once
 
 #include <samewise/ops.h>
 #include <samewise/types.h>
 
 #ifdef __CUDACC__
-#define SW_KERNEL_CODE __host__ __device__ inline
+#define SW_KERNEL_CODE __device__ __forceinline__
 // For long code with many callers: inlining it would multiply the time to compile.
-#define SW_KERNEL_CALL __host__ __device__ inline __noinline__
+#define SW_KERNEL_CALL __device__ inline __noinline__
 #else
 #define SW_KERNEL_CODE inline
 #define SW_KERNEL_CALL inline
@@ -39,8 +40,21 @@ enum class Kernel {
   random_bits,
   pool,
   matmul,
-  conv
+  conv,
+  // Those of vector_arguments.hpp.
+  vector_chain,
+  fixed_chain,
+  float_pool,
+  // From here on, threads work together.
+  rows,
+  attention
 };
+
+// For profiles, in the same order.
+constexpr const char* kernel_names[] = {"chain",       "reduce",     "scan",         "merge",
+                                        "gather",      "scatter",    "update_slice", "random_bits",
+                                        "pool",        "matmul",     "conv",         "vector chain",
+                                        "fixed chain", "float pool", "rows",         "attention"};
 
 constexpr int threads_per_block = 256;
 constexpr int max_operands = 12;
@@ -71,7 +85,7 @@ struct Instruction {
   uint16_t op;    // An elementwise sw_op, op_load, SW_OP_IOTA or SW_OP_CONSTANT.
   uint16_t type;  // Of the result.
   uint16_t from;  // Of register `a`.
-  uint16_t mode;  // The attribute "rounding", "division" or "comparison".
+  uint16_t mode;  // The attribute "rounding", "division", "comparison" or "form".
   uint16_t overflow;
   uint16_t a, b, c;
 };

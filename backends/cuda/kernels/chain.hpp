@@ -1,6 +1,8 @@
-// The interpreter of elementwise chains. Registers hold each element's own bits, so every
-// instruction rounds as its node would alone, and fusing changes nothing.
+// The interpreter of elementwise chains of any type. Registers hold each element's own bits, so
+// every instruction rounds as its node would alone, and fusing changes nothing.
 #pragma once
+
+#include <numbers>
 
 #include "kernels/numbers.hpp"
 
@@ -124,15 +126,36 @@ SW_KERNEL_CODE T float_remainder(int division, T a, T b) {
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+// These three follow core's decompositions, from which the ops' bounds are derived.
+template <class T>
+SW_KERNEL_CODE T sigmoid(T x) {
+  return 1 / (function(SW_OP_EXP, -x, x) + 1);
+}
+
+template <class T>
+SW_KERNEL_CODE T gated(T x, T gate) {
+  return x == T(-INFINITY) ? T(-0.0) : x * gate;
+}
+
+template <class T>
+SW_KERNEL_CODE T gelu(int form, T x) {
+  constexpr auto root_of_half = T(std::numbers::sqrt2 / 2);
+  constexpr auto slope = T(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  const T odd = form == SW_GELU_ERF
+                    ? function(SW_OP_ERF, x * root_of_half, x)
+                    : function(SW_OP_TANH, (x + x * x * x * T(0.044715)) * slope, x);
+  return gated(x, (odd + 1) * T(0.5));
+}
+
 // fmax and fmin would drop a NaN.
 template <class T>
-SW_KERNEL_CODE T float_op(const Instruction& step, T a, T b) {
-  switch (step.op) {
+SW_KERNEL_CODE T float_op(sw_op op, int mode, T a, T b) {
+  switch (op) {
     case SW_OP_ADD: return a + b;
     case SW_OP_SUB: return a - b;
     case SW_OP_MUL: return a * b;
     case SW_OP_DIV: return a / b;
-    case SW_OP_REM: return float_remainder(step.mode, a, b);
+    case SW_OP_REM: return float_remainder(mode, a, b);
     case SW_OP_NEG: return -a;
     case SW_OP_ABS: return std::fabs(a);
     case SW_OP_SIGN: return a > 0 ? T(1) : a < 0 ? T(-1) : a;
@@ -140,8 +163,11 @@ SW_KERNEL_CODE T float_op(const Instruction& step, T a, T b) {
     case SW_OP_MINIMUM: return b < a || b != b ? b : a;
     case SW_OP_MAXIMUM: return b > a || b != b ? b : a;
     case SW_OP_RELU: return a < 0 ? T(0) : a;
-    case SW_OP_ROUND: return rounded(a, step.mode);
-    default: return function(step.op, a, b);
+    case SW_OP_ROUND: return rounded(a, mode);
+    case SW_OP_SIGMOID: return sigmoid(a);
+    case SW_OP_SILU: return gated(a, sigmoid(a));
+    case SW_OP_GELU: return gelu(mode, a);
+    default: return function(op, a, b);
   }
 }
 
@@ -194,8 +220,8 @@ SW_KERNEL_CODE Word arithmetic(const Instruction& step, Word a, Word b) {
   if (step.op == SW_OP_COMPARE) {
     return holds(step.mode, to_double(type, a), to_double(type, b)) ? 1 : 0;
   }
-  if (type == SW_F64) return word_of(float_op(step, double_of(a), double_of(b)));
-  return from_float(type, float_op(step, to_float(type, a), to_float(type, b)));
+  if (type == SW_F64) return word_of(float_op(step.op, step.mode, double_of(a), double_of(b)));
+  return from_float(type, float_op(step.op, step.mode, to_float(type, a), to_float(type, b)));
 }
 
 SW_KERNEL_CODE void run_item(const ChainArguments& chain, int64_t item) {

@@ -100,7 +100,9 @@ SW_KERNEL_CODE Word from_float(sw_dtype type, float x) {
   const auto bits = reinterpreted<uint32_t>(x);
   if (type == SW_F32) return bits;
   if (type == SW_F16) return static_cast<__half_raw>(__float2half_rn(x)).x;
-  return x != x ? 0x7FFFU : (bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U;
+  // A NaN keeps its upper bits, so a copy through f32 changes nothing; but it must stay a NaN.
+  if (x != x) return bits >> 16U | ((bits & 0x7F0000U) == 0 ? 0x40U : 0);
+  return (bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U;
 }
 
 // The bits of the largest finite value. One more is infinity, or NaN in f8e4m3fn.

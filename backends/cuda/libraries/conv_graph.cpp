@@ -79,16 +79,11 @@ class GraphWriter {
   }
 
   Descriptor tensor(int64_t id, const Ints& sizes, bool is_virtual) {
-    Order order = row_major(sizes);
-    if (problem_.channels_last) {
-      order.erase(order.begin() + 1);
-      order.push_back(1);
-    }
     const cudnnDataType_t type = cudnn_type(is_virtual ? sum_type_ : problem_.dtype);
     return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
-        .set(CUDNN_ATTR_TENSOR_STRIDES, packed_strides(sizes, order))
+        .set(CUDNN_ATTR_TENSOR_STRIDES, problem_.strides_of(sizes))
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, library_alignment)
         .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)

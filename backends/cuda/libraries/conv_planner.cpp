@@ -7,18 +7,21 @@ namespace {
 
 constexpr size_t most_known_problems = 4096;
 
+bool is_transform(cudnnBackendNumericalNote_t note) {
+  return note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
+         note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4 ||
+         note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6;
+}
+
 bool permits(const ConvProblem& problem, cudnnBackendNumericalNote_t note) {
   const auto allows = [&](sw_allow mode) { return (problem.allow & mode) != 0; };
+  // On 16-bit data the transformed tiles may be rounded to 16 bits, which no mode allows.
+  if (is_transform(note))
+    return allows(SW_ALLOW_TRANSFORMS) && sdk::element_size(problem.dtype) > 2;
   switch (note) {
     // On f32 this means TF32, though such an engine does not say that it converts its inputs.
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return problem.dtype != SW_F32 || allows(SW_ALLOW_TF32);
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return allows(SW_ALLOW_NONDETERMINISTIC);
-    case CUDNN_NUMERICAL_NOTE_FFT:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
-      // On 16-bit data the transformed tiles may be rounded to 16 bits, which no mode allows.
-      return allows(SW_ALLOW_TRANSFORMS) && sdk::element_size(problem.dtype) > 2;
     case CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP: return true;
     // Inputs converted to f16, narrow sums, the largest tiles, and whatever a later cuDNN adds.
     default: return false;
@@ -32,7 +35,7 @@ std::vector<Note> notes_of(const Descriptor& engine, Descriptor::Name name, Desc
   return notes;
 }
 
-// The engine's numerical notes, if it keeps the problem's meaning.
+// The engine's numerical notes, if the problem's modes permit it.
 std::optional<ConvEngine::Notes> vet(const ConvProblem& problem, const Descriptor& configuration) {
   const Descriptor engine =
       configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
@@ -42,9 +45,10 @@ std::optional<ConvEngine::Notes> vet(const ConvProblem& problem, const Descripto
     return std::nullopt;
   auto numerical = notes_of<cudnnBackendNumericalNote_t>(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                                          CUDNN_TYPE_NUMERICAL_NOTE);
-  if (problem.relu && std::ranges::count(numerical, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) == 0) {
-    return std::nullopt;
-  }
+  // Engine 0 of a fused graph is cuDNN's plain loop, which it offers where it has nothing better.
+  int64_t index = 0;
+  engine.read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &index);
+  if (problem.bias && index == 0) return std::nullopt;
   for (const auto note : numerical) {
     if (!permits(problem, note)) return std::nullopt;
   }
@@ -53,8 +57,14 @@ std::optional<ConvEngine::Notes> vet(const ConvProblem& problem, const Descripto
 
 }  // namespace
 
-ConvEngine::ConvEngine(Descriptor plan, Notes notes)
-    : plan_(std::move(plan)), notes_(std::move(notes)) {
+Ints ConvProblem::strides_of(const Ints& shape) const {
+  Order order = row_major(shape);
+  if (channels_last) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return packed_strides(shape, order);
+}
+
+ConvEngine::ConvEngine(Descriptor plan, Notes notes, int rank)
+    : plan_(std::move(plan)), notes_(std::move(notes)), rank_(rank) {
   plan_.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_size_);
 }
 
@@ -62,7 +72,21 @@ bool ConvEngine::has(cudnnBackendNumericalNote_t note) const {
   return std::ranges::count(notes_, note) > 0;
 }
 
+bool ConvEngine::transforms() const { return std::ranges::any_of(notes_, is_transform); }
+
 void ConvEngine::enqueue(cudnnHandle_t handle, char* const* operands) const {
+  check(execute(handle, operands), "cudnnBackendExecute");
+}
+
+bool ConvEngine::try_to_enqueue(cudnnHandle_t handle, char* const* operands) const {
+  const cudnnStatus_t status = execute(handle, operands);
+  if (is_refusal(status) || CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED)
+    return false;
+  check(status, "cudnnBackendExecute");
+  return true;
+}
+
+cudnnStatus_t ConvEngine::execute(cudnnHandle_t handle, char* const* operands) const {
   Ints ids;
   std::vector<void*> addresses;
   for (int role = conv_x; role < conv_workspace; ++role) {
@@ -76,7 +100,7 @@ void ConvEngine::enqueue(cudnnHandle_t handle, char* const* operands) const {
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands[conv_workspace])
       .finalize();
   const std::lock_guard lock(mutex_);
-  SW_CHECKED(cudnnBackendExecute, handle, plan_.get(), pack.get());
+  return cudnnBackendExecute(handle, plan_.get(), pack.get());
 }
 
 ConvPlanner::ConvPlanner(std::string_view profile) : profile_(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) {
@@ -122,8 +146,8 @@ std::shared_ptr<const ConvEngine> ConvPlanner::search(const ConvProblem& problem
   if (handle_) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle_.get());
   if (!graph.try_to_finalize()) return nullptr;
 
+  int rank = 0;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    // A last-resort engine would lose more than the fusion gains.
     if (mode == CUDNN_HEUR_MODE_FALLBACK && problem.bias) break;
     for (const Descriptor& configuration : candidates(graph, mode)) {
       const auto notes = vet(problem, configuration);
@@ -132,7 +156,13 @@ std::shared_ptr<const ConvEngine> ConvPlanner::search(const ConvProblem& problem
       plan.refer(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration});
       if (profile_) plan.refer(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, {*profile_});
       if (handle_) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get());
-      if (plan.try_to_finalize()) return std::make_shared<ConvEngine>(plan, *notes);
+      if (!plan.try_to_finalize()) continue;
+      auto engine = std::make_shared<ConvEngine>(plan, *notes, rank++);
+      const bool keeps_meaning =
+          trial_ ? trial_(handle_.get(), problem, *engine)
+                 : !problem.relu || engine->has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
+      if (keeps_meaning) return engine;
+      if (problem.bias) return nullptr;
     }
   }
   return nullptr;

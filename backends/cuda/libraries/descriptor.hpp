@@ -8,6 +8,12 @@
 
 namespace samewise::cuda {
 
+// Whether the status is about what was asked for, and not about the machine.
+inline bool is_refusal(cudnnStatus_t status) {
+  const auto category = CUDNN_STATUS_CATEGORY(status);
+  return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
+}
+
 // Copies share the object. It keeps those that it refers to alive, and goes before they do.
 class Descriptor {
  public:
@@ -43,15 +49,10 @@ class Descriptor {
     SW_CHECKED(cudnnBackendFinalize, get());
     return *this;
   }
-  // False if cuDNN does not support what is described, which it words with many statuses.
+  // False if cuDNN does not support what is described. Any other failure says nothing of that.
   bool try_to_finalize() {
     const cudnnStatus_t status = cudnnBackendFinalize(get());
-    if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
-        status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
-        status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED) {
-      check(status, "cudnnBackendFinalize");
-    }
+    if (!is_refusal(status)) check(status, "cudnnBackendFinalize");
     return status == CUDNN_STATUS_SUCCESS;
   }
 

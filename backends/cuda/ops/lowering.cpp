@@ -10,7 +10,7 @@ void lower_elementwise(Builder& b, const Node& node) {
   Term term{
       {.op = static_cast<uint16_t>(node.op()), .type = static_cast<uint16_t>(node.output().dtype)},
       shape_of(node.output())};
-  for (const char* attribute : {"rounding", "division", "comparison"}) {
+  for (const char* attribute : {"rounding", "division", "comparison", "form"}) {
     if (node.has(attribute)) term.how.mode = node.integer(attribute);
   }
   if (node.has("overflow")) term.how.overflow = node.integer("overflow");
@@ -38,7 +38,10 @@ Lowering lowering_of(const Node& node) {
   // Core offers nothing past op set 1, whose elementwise primitives have the ids in this range.
   if (op >= SW_OP_ADD && op <= SW_OP_ATANH) return lower_elementwise;
   switch (op) {
-    case SW_OP_RELU: return lower_elementwise;
+    case SW_OP_RELU:
+    case SW_OP_SIGMOID:
+    case SW_OP_SILU:
+    case SW_OP_GELU: return lower_elementwise;
     case SW_OP_CLIP: return lower_clip;
     case SW_OP_IOTA: return lower_iota;
     case SW_OP_STOP_GRADIENT:
@@ -64,6 +67,7 @@ Lowering lowering_of(const Node& node) {
     case SW_OP_GROUP_NORM: return lower_group_norm;
     case SW_OP_BATCH_NORM: return lower_batch_norm;
     case SW_OP_MATMUL: return lower_matmul;
+    case SW_OP_ATTENTION: return has_attention_kernel(node) ? lower_attention : nullptr;
     case SW_OP_CONV:
     case SW_OP_CONV_TRANSPOSE:
     case SW_OP_CONV_WEIGHT_GRAD: return lower_conv;
@@ -75,13 +79,15 @@ Lowering lowering_of(const Node& node) {
 
 }  // namespace
 
-std::optional<std::string> why_not(const Node& node) {
+std::optional<std::string> why_not(const Node& node, int major) {
+  if (node.op() == SW_OP_ATTENTION && major < 8)
+    return "its kernel for attention needs compute capability 8.0";
   if (lowering_of(node) != nullptr) return std::nullopt;
   return "it has no kernel for " + std::string(node.op_name()) + " as a whole";
 }
 
-Plan make_plan(const sw_subgraph& subgraph, ConvPlanner& planner) {
-  Builder b(subgraph, planner);
+Plan make_plan(const sw_subgraph& subgraph, const Planners& planners) {
+  Builder b(subgraph, planners);
   for (const Node node : sdk::nodes(subgraph)) lowering_of(node)(b, node);
   return std::move(b).finish();
 }

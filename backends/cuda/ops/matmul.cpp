@@ -1,6 +1,7 @@
 // Floats go to cuBLAS. It has no unsigned bytes, so 8-bit products take a kernel of ours.
 #include <algorithm>
 
+#include "libraries/gemm_planner.hpp"
 #include "ops/ops.hpp"
 
 namespace samewise::cuda {
@@ -31,7 +32,78 @@ View readable_by_cublas(Builder& b, Term& term) {
   return b.prepared(term, row_major(term.shape));
 }
 
+class Product final : public Deferred {
+ public:
+  Product(const View& a, const View& b, sw_dtype result_type, sw_allow allow)
+      : a_(a), b_(b), shape_(a.shape) {
+    shape_.back() = b.shape.back();
+    const auto size = [](int64_t x) { return static_cast<int>(x); };
+    call_ = {a.dtype,
+             result_type,
+             allow,
+             size(span_of(shape_, 0, a.rank() - 2)),
+             size(shape_.end()[-2]),
+             size(a.shape.back()),
+             size(shape_.back()),
+             *as_matrices(a),
+             *as_matrices(b)};
+    // A batch with one right factor is one tall product.
+    const int64_t rows = int64_t{call_.batch} * call_.m;
+    const std::optional<View> tall = a.reshaped({rows, call_.k});
+    if (call_.b.step != 0 || rows > INT32_MAX || !tall || !as_matrices(*tall)) return;
+    call_.batch = 1;
+    call_.m = size(rows);
+    call_.a = *as_matrices(*tall);
+  }
+
+  int64_t channel_axis() const override { return std::ssize(shape_) - 1; }
+
+  std::shared_ptr<Deferred> reshaped(const Ints& shape) const override {
+    if (shape.empty() || shape.back() != call_.n) return nullptr;
+    auto same = std::make_shared<Product>(*this);
+    same->shape_ = shape;
+    return same;
+  }
+
+  View compute(Builder& b) override {
+    View y = b.allocate(call_.result_type, shape_);
+    b.emit({call_, {a_, b_, y}});
+    return y;
+  }
+
+  // cuBLASLt says nothing of NaN in its relu.
+  std::optional<View> compute_with(Builder& b, const Epilogue& epilogue) override {
+    GemmPlanner* planner = b.planners().gemm;
+    if (planner == nullptr || epilogue.relu || call_.batch > 1 || call_.dtype != call_.result_type)
+      return std::nullopt;
+    // An addend that had to be written out first would gain nothing.
+    if (const Term* addend = epilogue.addend; addend != nullptr) {
+      if (addend->is_literal() || (addend->view && !addend->view->is_packed(row_major(shape_))))
+        return std::nullopt;
+    }
+    const auto engine = planner->plan(call_, epilogue.bias != nullptr);
+    if (!engine) return std::nullopt;
+    const View bias =
+        epilogue.bias != nullptr ? b.per_channel(*epilogue.bias, channel_axis()) : View{};
+    const View addend = epilogue.addend != nullptr ? b.dense(*epilogue.addend) : View{};
+    View y = b.allocate(call_.result_type, shape_);
+    b.emit({FusedGemmCall{engine},
+            {a_, b_, y, bias, addend, b.allocate(SW_U8, {engine->workspace_size()})}});
+    return y;
+  }
+
+ private:
+  View a_, b_;
+  Ints shape_;
+  GemmCall call_;
+};
+
 }  // namespace
+
+View multiply(Builder& b, Term& left, Term& right) {
+  const View first = readable_by_cublas(b, left);
+  return Product(first, readable_by_cublas(b, right), left.dtype(), b.allow()).compute(b);
+}
 
 Term& centred_operand(Builder& b, const Node& node, size_t operand, int64_t axis) {
   Term& x = b.cast(b[node.input(operand)], SW_I16);
@@ -53,18 +125,15 @@ void lower_matmul(Builder& b, const Node& node) {
   const bool is_real = is_float(result_type);
   Term& left = is_real ? b[node.input(0)] : centred_operand(b, node, 0, rank - 2);
   Term& right = is_real ? b[node.input(1)] : centred_operand(b, node, 1, rank - 1);
-  const View y = b.allocate(result_type, shape);
   if (is_real && std::max({batch, m, k, n}) <= INT32_MAX) {
     const View first = readable_by_cublas(b, left);
     const View second = readable_by_cublas(b, right);
-    b.emit({GemmCall{left.dtype(), result_type, b.allow(), static_cast<int>(batch),
-                     static_cast<int>(m), static_cast<int>(k), static_cast<int>(n),
-                     *as_matrices(first), *as_matrices(second)},
-            {first, second, y}});
-  } else {
-    b.launch(MatmulArguments{{}, m, k, n, left.dtype(), result_type}, y.count(),
-             {b.prepared(left, row_major(shape)), b.prepared(right, row_major(shape)), y});
+    return b.define(node.output(),
+                    std::make_shared<Product>(first, second, result_type, b.allow()));
   }
+  const View y = b.allocate(result_type, shape);
+  b.launch(MatmulArguments{{}, m, k, n, left.dtype(), result_type}, y.count(),
+           {b.prepared(left, row_major(shape)), b.prepared(right, row_major(shape)), y});
   b.define(node.output(), y);
 }
 

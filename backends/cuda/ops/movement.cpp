@@ -37,6 +37,28 @@ Sorted merge_sort(Builder& b, const View& dense, const Lines& lines, bool descen
   return runs;
 }
 
+// A reshape that the strides do not allow.
+class Copy final : public Deferred {
+ public:
+  Copy(View original, Ints shape) : original_(std::move(original)), shape_(std::move(shape)) {}
+  View compute(Builder& b) override { return b.reshaped(original_, shape_); }
+  std::optional<View> original() const override { return original_; }
+
+ private:
+  View original_;
+  Ints shape_;
+};
+
+void lower_reshape(Builder& b, Term& x, const sw_value& y) {
+  const Ints shape = shape_of(y);
+  const bool is_held_back = x.deferred && !x.view && x.readers == 1;
+  if (const auto result = is_held_back ? x.deferred->reshaped(shape) : nullptr)
+    return b.define(y, result);
+  const View view = b.view(x);
+  if (const std::optional<View> result = view.reshaped(shape)) return b.define(y, *result);
+  b.define(y, std::make_shared<Copy>(view, shape));
+}
+
 }  // namespace
 
 void lower_iota(Builder& b, const Node& node) {
@@ -50,10 +72,10 @@ void lower_view(Builder& b, const Node& node) {
   Term& x = b[node.input(0)];
   const sw_value& y = node.output();
   if (x.is_literal()) return b.define(y, b.literal(y.dtype, shape_of(y), x.how.bits));
+  if (node.op() == SW_OP_RESHAPE) return lower_reshape(b, x, y);
   const View view = b.view(x);
   switch (node.op()) {
     case SW_OP_STOP_GRADIENT: return b.define(y, view);
-    case SW_OP_RESHAPE: return b.define(y, b.reshaped(view, shape_of(y)));
     case SW_OP_TRANSPOSE: return b.define(y, view.transposed(ints_of(node.ints("permutation"))));
     case SW_OP_BROADCAST: return b.define(y, view.broadcast(shape_of(y)));
     default:
@@ -100,7 +122,15 @@ void lower_update_slice(Builder& b, const Node& node) {
 void lower_gather(Builder& b, const Node& node) {
   const View y = b.allocate(node.output().dtype, shape_of(node.output()));
   const bool clamps = node.integer("out_of_range") == SW_INDEX_CLAMP;
-  b.launch(GatherArguments{{}, indexing_of(node), clamps}, y.count(),
+  GatherArguments task{{}, indexing_of(node), clamps};
+  // Whole rows move as the widest elements that they can be cut into.
+  const int64_t packed = 8 / sdk::element_size(y.dtype);
+  const bool packs = task.indexing.inner % packed == 0;
+  if (packs) {
+    task.indexing.inner /= packed;
+    task.indexing.type = SW_U64;
+  }
+  b.launch(task, packs ? y.count() / packed : y.count(),
            {b.dense(b[node.input(0)]), b.dense(b[node.input(1)]), y});
   b.define(node.output(), y);
 }

@@ -3,6 +3,7 @@
 
 #include <samewise/sdk/layout.hpp>
 
+#include "kernels/vector_arguments.hpp"
 #include "plan/builder.hpp"
 
 namespace samewise::cuda {
@@ -33,13 +34,28 @@ void lower_layer_norm(Builder& b, const Node& node);
 void lower_group_norm(Builder& b, const Node& node);
 void lower_batch_norm(Builder& b, const Node& node);
 
+// rows.cpp. The task needs its op, the result's type, and what is a norm's own. Nothing, with no
+// step added, if x does not fit the kernel.
+std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x, const Ints& axes,
+                                   const std::vector<View>& parameters = {});
+
+// attention.cpp
+bool has_attention_kernel(const Node& node);
+void lower_attention(Builder& b, const Node& node);
+
 // matmul.cpp
 void lower_matmul(Builder& b, const Node& node);
+// Of two matrices of floats, whose sizes fit 31 bits.
+View multiply(Builder& b, Term& left, Term& right);
 // An 8-bit operand minus its zero point, which varies along `axis` or not at all, in i16.
 Term& centred_operand(Builder& b, const Node& node, size_t operand, int64_t axis);
 
-// windows.cpp
+// pools.cpp
 void lower_pool(Builder& b, const Node& node);
+Axes axes_of(const sdk::Layout& layout, const View& view);
+Window window_of(const Node& node, const Ints& taps);
+
+// conv.cpp
 void lower_conv(Builder& b, const Node& node);
 
 }  // namespace samewise::cuda

@@ -1,4 +1,5 @@
-// Reductions and scans; and softmax and the norms, which are a reduction and then a chain.
+// Reductions and scans. Softmax and the norms are a reduction and then a chain, where they do not
+// fit the kernel of rows.cpp.
 #include <algorithm>
 #include <bit>
 #include <functional>
@@ -8,14 +9,9 @@
 namespace samewise::cuda {
 namespace {
 
-// No item of a reduction takes more elements than this.
-constexpr int64_t longest_lane = 64;
-
-Ints other_axes(const Ints& axes, int64_t rank) {
-  Ints others = counting(0, rank);
-  std::erase_if(others, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
-  return others;
-}
+// The most elements that an item of a reduction takes. Each costs it a wait for memory, which only
+// a large job has enough other items to fill.
+int64_t longest_lane_for(const View& x) { return x.count() > 1 << 20 ? 64 : 12; }
 
 // Gives the summary's results, each dense and without `axes`.
 std::vector<View> summarise(Builder& b, ReduceArguments task, const View& x, Ints axes) {
@@ -29,6 +25,7 @@ std::vector<View> summarise(Builder& b, ReduceArguments task, const View& x, Int
   task.along = walk_of(picked(x.shape, axes), picked(x.strides, axes));
   task.lanes_are_adjacent = std::abs(task.along.strides[task.along.rank - 1]) == 1;
   std::vector<Place> operands = {x};
+  const int64_t longest_lane = longest_lane_for(x);
   while (task.length > longest_lane) {
     task.lanes = (task.length - 1) / longest_lane + 1;
     const View partials = b.allocate(SW_U8, {rows, task.lanes, sizeof(Partial)});
@@ -124,7 +121,17 @@ void lower_reduce(Builder& b, const Node& node) {
     task.last_wins = node.has("tie") && node.integer("tie") == SW_TIE_LAST;
   }
   const Ints axes = node.has("axes") ? ints_of(node.ints("axes")) : Ints{node.integer("axis")};
-  b.define(node.output(), summarise(b, task, b.view(b[node.input(0)]), axes)[0]);
+  const View x = b.view(b[node.input(0)]);
+  std::optional<View> y;
+  if (task.summary != Summary::position && task.reduction != SW_REDUCE_PRODUCT) {
+    const RowOp op = task.summary == Summary::mean     ? RowOp::mean
+                     : task.reduction == SW_REDUCE_SUM ? RowOp::sum
+                     : task.reduction == SW_REDUCE_MAX ? RowOp::max
+                                                       : RowOp::min;
+    y = launch_on_rows(b, {.op = op, .result_type = task.result_type}, x,
+                       picked(axes, x.transposed(axes).order()));
+  }
+  b.define(node.output(), y ? *y : summarise(b, task, x, axes)[0]);
 }
 
 void lower_cumulative(Builder& b, const Node& node) {
@@ -141,6 +148,10 @@ void lower_cumulative(Builder& b, const Node& node) {
 void lower_softmax(Builder& b, const Node& node) {
   const View x = b.view(b[node.input(0)]);
   const Ints axes = {node.integer("axis")};
+  const RowOp op = node.op() == SW_OP_SOFTMAX ? RowOp::softmax : RowOp::log_softmax;
+  if (const auto y = launch_on_rows(b, {.op = op, .result_type = x.dtype}, x, axes)) {
+    return b.define(node.output(), *y);
+  }
   const sw_dtype working = at_least_f32(x.dtype);
   const std::vector<View> statistics = summarise(
       b, {.summary = Summary::softmax, .reduction = SW_REDUCE_MAX, .result_type = working}, x,
@@ -156,9 +167,19 @@ void lower_softmax(Builder& b, const Node& node) {
 
 void lower_layer_norm(Builder& b, const Node& node) {
   const View x = b.view(b[node.input(0)]);
+  const Ints axes = counting(node.integer("axis"), x.rank());
+  std::vector<View> parameters;
+  for (const sw_value* parameter : node.inputs().subspan(1)) {
+    parameters.push_back(b.prepared(b[*parameter], row_major(shape_of(*parameter))));
+  }
+  const RowArguments task{.op = node.op() == SW_OP_RMS_NORM ? RowOp::rms_norm : RowOp::layer_norm,
+                          .result_type = x.dtype,
+                          .parameter_type = parameters[0].dtype,
+                          .epsilon = static_cast<float>(node.real("epsilon"))};
+  if (const auto y = launch_on_rows(b, task, x, axes, parameters))
+    return b.define(node.output(), *y);
   const auto spread = [&](const View& parameter) { return parameter.broadcast(x.shape); };
-  b.define(node.output(),
-           normalise(b, node, x, counting(node.integer("axis"), x.rank()), spread).y);
+  b.define(node.output(), normalise(b, node, x, axes, spread).y);
 }
 
 void lower_group_norm(Builder& b, const Node& node) {

@@ -1,6 +1,7 @@
 #include "plan/builder.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <samewise/sdk/host.hpp>
 
 namespace samewise::cuda {
@@ -11,13 +12,17 @@ bool is_absorbable(const Term& term) { return !term.view && term.readers <= 1; }
 
 bool is_pending(const Term& term, sw_op op) { return term.how.op == op && !term.view; }
 
-// The two operands of `sum + bias`.
+bool is_held_back(const Term& term) { return term.deferred && is_absorbable(term); }
+
+// The two operands of `sum + bias`, where the sum's library takes that bias.
 std::optional<std::pair<Term*, Term*>> as_biased_sum(const Term& term) {
   if (!is_pending(term, SW_OP_ADD)) return std::nullopt;
   for (const int side : {0, 1}) {
     Term* sum = term.operands[side];
     Term* bias = term.operands[1 - side];
-    if (sum->deferred && is_absorbable(*sum) && (bias->view || bias->is_literal())) {
+    if (!is_held_back(*sum)) continue;
+    if (bias->is_literal() ||
+        (bias->view && bias->view->varies_only_along(sum->deferred->channel_axis()))) {
       return std::pair(sum, bias);
     }
   }
@@ -26,9 +31,9 @@ std::optional<std::pair<Term*, Term*>> as_biased_sum(const Term& term) {
 
 }  // namespace
 
-Builder::Builder(const sw_subgraph& subgraph, ConvPlanner& planner)
+Builder::Builder(const sw_subgraph& subgraph, const Planners& planners)
     : subgraph_(subgraph),
-      planner_(planner),
+      planners_(planners),
       values_(subgraph.value_count),
       readers_(subgraph.value_count) {
   for (const sdk::Node node : sdk::nodes(subgraph)) {
@@ -86,6 +91,12 @@ void Builder::define(const sw_value& value, Term& term) {
   term.readers += readers_[value.id];
 }
 
+void Builder::define(const sw_value& value, std::shared_ptr<Deferred> result) {
+  define(value, add({.how = {.type = static_cast<uint16_t>(value.dtype)},
+                     .shape = ints_of(sdk::shape(value)),
+                     .deferred = std::move(result)}));
+}
+
 Term& Builder::add(Term term) {
   Term& added = terms_.emplace_back(std::move(term));
   if (!fits_one_launch(terms_of(added))) {
@@ -105,16 +116,7 @@ Term& Builder::apply(sw_op op, std::vector<Term*> operands) {
               std::move(operands)});
 }
 
-Term& Builder::cast(Term& x, sw_dtype to) {
-  if (x.dtype() == to) return x;
-  const uint16_t overflow = is_float(to) ? SW_OVERFLOW_INFINITY : SW_OVERFLOW_WRAP;
-  return add({{.op = SW_OP_CAST,
-               .type = static_cast<uint16_t>(to),
-               .mode = SW_ROUND_HALF_TO_EVEN,
-               .overflow = overflow},
-              x.shape,
-              {&x}});
-}
+Term& Builder::cast(Term& x, sw_dtype to) { return x.dtype() == to ? x : add(cast_term(x, to)); }
 
 std::optional<View> Builder::fuse(Term& term) {
   const bool relu = is_pending(term, SW_OP_RELU);
@@ -123,15 +125,22 @@ std::optional<View> Builder::fuse(Term& term) {
   const auto attempt = [&](const Term& biased, Term* addend) -> std::optional<View> {
     const auto parts = as_biased_sum(biased);
     if (!parts) return std::nullopt;
-    return parts->first->deferred->compute_with(*this, {view(*parts->second), addend, relu});
+    return parts->first->deferred->compute_with(*this, {parts->second, addend, relu});
   };
   std::optional<View> result = attempt(total, nullptr);
   for (const int side : {0, 1}) {
-    if (!result && is_absorbable(*total.operands[side])) {
-      result = attempt(*total.operands[side], total.operands[1 - side]);
+    Term& part = *total.operands[side];
+    Term* addend = total.operands[1 - side];
+    if (!result && is_absorbable(part)) result = attempt(part, addend);
+    if (!result && is_held_back(part)) {
+      result = part.deferred->compute_with(*this, {nullptr, addend, relu});
     }
   }
   return result;
+}
+
+View Builder::per_channel(Term& term, int64_t axis) {
+  return prepared(load(view(term).transposed({axis})), {0});
 }
 
 // Gives the term its view, if that is a library's work.
@@ -141,15 +150,21 @@ void Builder::run_library(Term& term) {
 }
 
 std::vector<Term*> Builder::ready_terms(Term& term) {
+  // The outermost part comes first, so that a library takes as much as it can. A part with many
+  // readers, such as a mask, is computed once and not in each of them.
+  const auto goes_to_memory = [&](Term* part) {
+    if (part->view || part->is_literal()) return false;
+    run_library(*part);
+    if (part != &term && part->readers > 2) view(*part);
+    return part->view.has_value();
+  };
+  while (std::ranges::any_of(terms_of(term) | std::views::reverse, goes_to_memory)) {
+  }
   // A part that was computed since the term was made is one more operand.
   if (!fits_one_launch(terms_of(term))) {
     for (Term* operand : term.operands) view(*operand);
   }
-  std::vector<Term*> terms = terms_of(term);
-  for (Term* part : terms) {
-    if (part->deferred) run_library(*part);
-  }
-  return terms;
+  return terms_of(term);
 }
 
 View Builder::view(Term& term) {

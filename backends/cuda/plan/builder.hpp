@@ -9,33 +9,42 @@ namespace samewise::cuda {
 
 class Builder;
 
-// relu(sum + bias + addend), where the bias varies by channel alone.
+// relu(sum + bias + addend), where the bias varies by channel alone. One of the two may be null.
 struct Epilogue {
-  View bias;  // With the sum's shape.
+  Term* bias;
   Term* addend;
   bool relu;
 };
 
-// A sum that a library computes, held back in case the library can do what follows it too.
+// A result that is held back, in case its reader has a better way to it. Mostly it is a sum that a
+// library computes, which can do what follows it too.
 class Deferred {
  public:
   virtual ~Deferred() = default;
   virtual View compute(Builder& builder) = 0;
+
+  // Along which a bias may vary.
+  virtual int64_t channel_axis() const { return 0; }
   // Nothing, with no step added, if it cannot.
-  virtual std::optional<View> compute_with(Builder& builder, const Epilogue& epilogue) = 0;
+  virtual std::optional<View> compute_with(Builder&, const Epilogue&) { return std::nullopt; }
+  // The same result in another shape, or null.
+  virtual std::shared_ptr<Deferred> reshaped(const Ints&) const { return nullptr; }
+  // If the result is only a copy, the same elements in the same order, in whatever shape.
+  virtual std::optional<View> original() const { return std::nullopt; }
 };
 
 class Builder {
  public:
-  Builder(const sw_subgraph& subgraph, ConvPlanner& planner);
+  Builder(const sw_subgraph& subgraph, const Planners& planners);
   Plan finish() &&;
 
   sw_allow allow() const { return subgraph_.allow; }
-  ConvPlanner& planner() const { return planner_; }
+  const Planners& planners() const { return planners_; }
 
   Term& operator[](const sw_value& value);
   void define(const sw_value& value, Term& term);
   void define(const sw_value& value, const View& view) { define(value, load(view)); }
+  void define(const sw_value& value, std::shared_ptr<Deferred> result);
 
   // These make terms, and as a rule no step.
   Term& add(Term term);
@@ -51,6 +60,8 @@ class Builder {
   View dense(Term& term) { return packed(term, row_major(term.shape)); }
   // As `packed`, but what follows from constants alone is made once, and kept.
   View prepared(Term& term, const Order& order);
+  // Of a term that varies along that axis alone, the elements along it.
+  View per_channel(Term& term, int64_t axis);
   View reshaped(const View& view, const Ints& shape);
 
   View allocate(sw_dtype dtype, const Ints& shape, const Order& order);
@@ -61,8 +72,9 @@ class Builder {
 
   void emit(Step step) { plan_.steps.push_back(std::move(step)); }
   template <class Arguments>
-  void launch(const Arguments& arguments, int64_t items, std::vector<Place> operands) {
-    if (items > 0) emit(kernel_step(arguments, items, std::move(operands)));
+  void launch(const Arguments& arguments, int64_t items, std::vector<Place> operands,
+              int variant = 0) {
+    if (items > 0) emit(kernel_step(arguments, items, std::move(operands), variant));
   }
 
  private:
@@ -73,7 +85,7 @@ class Builder {
   bool is_weight(const Term& term) const;
 
   const sw_subgraph& subgraph_;
-  ConvPlanner& planner_;
+  const Planners& planners_;
   Plan plan_;
   std::deque<Term> terms_;
   std::vector<Term*> values_;

@@ -31,6 +31,16 @@ Term term_in(const View& view) {
   return {.how = {.type = static_cast<uint16_t>(view.dtype)}, .shape = view.shape, .view = view};
 }
 
+Term cast_term(Term& x, sw_dtype to) {
+  const uint16_t overflow = is_float(to) ? SW_OVERFLOW_INFINITY : SW_OVERFLOW_WRAP;
+  return {{.op = SW_OP_CAST,
+           .type = static_cast<uint16_t>(to),
+           .mode = SW_ROUND_HALF_TO_EVEN,
+           .overflow = overflow},
+          x.shape,
+          {&x}};
+}
+
 std::vector<Term*> terms_of(Term& root) {
   std::vector<Term*> terms;
   collect(root, terms);
@@ -43,6 +53,7 @@ bool fits_one_launch(const std::vector<Term*>& terms) {
 }
 
 Step chain_step(const std::vector<Term*>& terms, const View& target) {
+  if (std::optional<Step> fast = vector_chain_step(terms, target)) return *std::move(fast);
   ChainArguments chain{};
   // Neighbouring threads write neighbouring elements.
   const Order order = target.order();

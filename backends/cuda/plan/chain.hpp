@@ -24,6 +24,8 @@ struct Term {
 };
 
 Term term_in(const View& view);
+// It rounds to even, and overflows to infinity or wraps.
+Term cast_term(Term& x, sw_dtype to);
 
 // The terms that one launch would compute or load for `root`, each after its operands.
 std::vector<Term*> terms_of(Term& root);
@@ -31,5 +33,7 @@ bool fits_one_launch(const std::vector<Term*>& terms);
 
 // Each term that is loaded must have its view.
 Step chain_step(const std::vector<Term*>& terms, const View& target);
+// The fast form of that step. Nothing if the terms do not fit its kernel.
+std::optional<Step> vector_chain_step(const std::vector<Term*>& terms, const View& target);
 
 }  // namespace samewise::cuda

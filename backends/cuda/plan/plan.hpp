@@ -1,7 +1,7 @@
 // A compiled subgraph as plain data: buffers, and the launches and library calls that fill them.
-// Making one touches no device.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -13,9 +13,12 @@ namespace samewise::cuda {
 
 class ConvEngine;
 class ConvPlanner;
+class GemmEngine;
+class GemmPlanner;
 
 struct KernelCall {
   Kernel kernel;
+  int variant;
   std::string arguments;  // The bytes of the kernel's struct, without addresses.
 };
 
@@ -32,6 +35,11 @@ struct GemmCall {
   sw_allow allow;
   int batch, m, k, n;
   Matrices a, b;
+};
+
+// Operands: as GemmOperand numbers them.
+struct FusedGemmCall {
+  std::shared_ptr<const GemmEngine> engine;
 };
 
 // Operands: as ConvOperand numbers them.
@@ -53,15 +61,26 @@ struct Place {
 };
 
 struct Step {
-  std::variant<KernelCall, GemmCall, ConvCall> call;
+  std::variant<KernelCall, GemmCall, FusedGemmCall, ConvCall> call;
   std::vector<Place> operands;
 };
 
+// The step's addresses, given one for each buffer.
+inline std::array<char*, max_operands> operands_of(const Step& step,
+                                                   std::span<char* const> addresses) {
+  std::array<char*, max_operands> operands{};
+  for (size_t i = 0; i < step.operands.size(); ++i) {
+    const Place& place = step.operands[i];
+    if (place.buffer != View::no_buffer) operands[i] = addresses[place.buffer] + place.byte_offset;
+  }
+  return operands;
+}
+
 template <class Arguments>
-Step kernel_step(Arguments arguments, int64_t items, std::vector<Place> operands) {
+Step kernel_step(Arguments arguments, int64_t items, std::vector<Place> operands, int variant = 0) {
   arguments.launch.items = items;
   const std::string bytes(reinterpret_cast<const char*>(&arguments), sizeof arguments);
-  return {KernelCall{Arguments::kernel, bytes}, std::move(operands)};
+  return {KernelCall{Arguments::kernel, variant, bytes}, std::move(operands)};
 }
 
 struct Buffer {
@@ -83,9 +102,14 @@ struct Plan {
   int64_t workspace_size = 0;
 };
 
-// Why no plan can hold the node, or nothing.
-std::optional<std::string> why_not(const sdk::Node& node);
-Plan make_plan(const sw_subgraph& subgraph, ConvPlanner& planner);
+struct Planners {
+  ConvPlanner& conv;
+  GemmPlanner* gemm;  // Null without a card, which cuBLASLt needs.
+};
+
+// Why no plan for a card of that major compute capability can hold the node, or nothing.
+std::optional<std::string> why_not(const sdk::Node& node, int major);
+Plan make_plan(const sw_subgraph& subgraph, const Planners& planners);
 
 // What cudaMalloc gives, and so all that a library may expect of a workspace.
 inline int64_t aligned_size(int64_t bytes) { return (bytes + 255) / 256 * 256; }

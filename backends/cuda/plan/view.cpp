@@ -15,6 +15,12 @@ int64_t span_of(const Ints& shape, int64_t begin, int64_t end) {
   return sdk::element_count(sdk::Sizes(shape).subspan(begin, end - begin));
 }
 
+Ints other_axes(const Ints& axes, int64_t rank) {
+  Ints others = counting(0, rank);
+  std::erase_if(others, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  return others;
+}
+
 Ints picked(const Ints& values, const Ints& positions) {
   Ints result;
   for (const int64_t position : positions) result.push_back(values[position]);
@@ -71,6 +77,12 @@ bool View::repeats() const {
     if (shape[axis] > 1 && strides[axis] == 0) return true;
   }
   return false;
+}
+
+bool View::varies_only_along(int64_t axis) const {
+  return std::ranges::none_of(other_axes({axis}, rank()), [&](int64_t other) {
+    return shape[other] > 1 && strides[other] != 0;
+  });
 }
 
 Order View::order() const {

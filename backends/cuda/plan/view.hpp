@@ -21,6 +21,7 @@ Ints counting(int64_t begin, int64_t end);
 inline Order row_major(const Ints& shape) { return counting(0, std::ssize(shape)); }
 // The product of the sizes from `begin` to before `end`.
 int64_t span_of(const Ints& shape, int64_t begin, int64_t end);
+Ints other_axes(const Ints& axes, int64_t rank);
 Ints picked(const Ints& values, const Ints& positions);
 Ints packed_strides(const Ints& shape, const Order& order);
 
@@ -42,6 +43,7 @@ struct View {
   bool is_aligned() const { return offset * sdk::element_size(dtype) % library_alignment == 0; }
   bool is_packed(const Order& order) const;
   bool repeats() const;
+  bool varies_only_along(int64_t axis) const;
   Order order() const;
 
   View transposed(const Ints& permutation) const;

@@ -1,26 +1,35 @@
 set(SAMEWISE_CUDA_ARCHITECTURES "80;90;100;120" CACHE STRING
   "GPUs that get machine code. On any other, the driver translates the PTX once.")
-samewise_note("cuda backend: CUDA ${CUDAToolkit_VERSION}, not yet tried on a GPU")
+samewise_note("cuda backend: CUDA ${CUDAToolkit_VERSION}")
 
 # nvcc is called by hand for two reasons. Enabling the language would add seconds to configuring,
 # and CMake would run nvcc's slow front end for each architecture, where one PTX serves them all.
-list(TRANSFORM SAMEWISE_CUDA_ARCHITECTURES PREPEND sm_ OUTPUT_VARIABLE machine_code)
-list(JOIN machine_code "," machine_code)
-set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels.o)
-add_custom_command(OUTPUT ${kernels}
-  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -O1
-    # A contracted multiply-add would change the bits of exact ops.
-    -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
-    -arch=compute_75 -code=compute_75,${machine_code}
-    -Xcompiler=-fPIC,-fvisibility=hidden -Werror=all-warnings
-    -I${CMAKE_CURRENT_SOURCE_DIR}/.. -I${PROJECT_SOURCE_DIR}/core/include
-    -MD -MF ${kernels}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${kernels}
-  DEPENDS kernels.cu
-  DEPFILE ${kernels}.d
-  COMMENT "Compiling the CUDA kernels"
-  VERBATIM)
+function(compile_kernels name oldest)
+  set(code compute_${oldest})
+  foreach(architecture IN LISTS SAMEWISE_CUDA_ARCHITECTURES)
+    if(NOT architecture LESS oldest)
+      string(APPEND code ,sm_${architecture})
+    endif()
+  endforeach()
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -O1
+      # A contracted multiply-add would change the bits of exact ops.
+      -fmad=false -ftz=false -prec-div=true -prec-sqrt=true -arch=compute_${oldest} -code=${code}
+      -Xcompiler=-fPIC,-fvisibility=hidden -Werror=all-warnings
+      -I${CMAKE_CURRENT_SOURCE_DIR}/.. -I${PROJECT_SOURCE_DIR}/core/include
+      -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu -o ${object}
+    DEPENDS ${name}.cu
+    DEPFILE ${object}.d
+    COMMENT "Compiling ${name}.cu"
+    VERBATIM)
+  set(kernels ${kernels} ${object} PARENT_SCOPE)
+endfunction()
+compile_kernels(general_kernels 75)
+compile_kernels(vector_kernels 75)
+compile_kernels(tensor_core_kernels 80)
 
-add_library(samewise_cuda_real STATIC libraries.cpp ${kernels})
+add_library(samewise_cuda_real STATIC libraries.cpp pip_folders.cpp ${kernels})
 target_link_libraries(samewise_cuda_real PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_include_directories(samewise_cuda_real PRIVATE .. ${PROJECT_SOURCE_DIR}/core/include)
 target_include_directories(samewise_cuda_real SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})

@@ -1,5 +1,6 @@
 // cuDNN and cuBLAS, loaded on first use. Linking them would map most of a gigabyte into every
 // process that lists the backends, and leave the dynamic loader to word a missing library.
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cudnn_graph.h>
 #include <dlfcn.h>
@@ -7,6 +8,8 @@
 #include <stdexcept>
 
 #include "platform.hpp"
+#include "real/entries.hpp"
+#include "real/pip_folders.hpp"
 
 namespace samewise::cuda::platform {
 namespace {
@@ -16,8 +19,12 @@ struct Loaded {
   std::string failure;
 
   // The loader's own search comes first, so that LD_LIBRARY_PATH can choose another copy.
-  Loaded(const std::string& file, const std::string& folder_at_build) {
-    for (const std::string& path : {file, folder_at_build + "/" + file}) {
+  // pip's comes next, since a PyTorch in the same process will want that one.
+  Loaded(const std::string& file, const std::string& in_pip, const std::string& folder_at_build) {
+    std::vector<std::string> paths = files_of_pip(in_pip + "/" + file);
+    paths.insert(paths.begin(), file);
+    paths.push_back(folder_at_build + "/" + file);
+    for (const std::string& path : paths) {
       handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
       if (handle != nullptr) return;
       if (failure.empty()) failure = dlerror();
@@ -27,10 +34,12 @@ struct Loaded {
 
 const Loaded& loaded(Library library) {
   if (library == Library::cudnn) {
-    static const Loaded cudnn("libcudnn.so." + std::to_string(CUDNN_MAJOR), SAMEWISE_CUDNN_FOLDER);
+    static const Loaded cudnn("libcudnn.so." + std::to_string(CUDNN_MAJOR), "nvidia/cudnn/lib",
+                              SAMEWISE_CUDNN_FOLDER);
     return cudnn;
   }
   static const Loaded cublas("libcublas.so." + std::to_string(CUBLAS_VER_MAJOR),
+                             "nvidia/cu" + std::to_string(CUBLAS_VER_MAJOR) + "/lib",
                              SAMEWISE_CUBLAS_FOLDER);
   return cublas;
 }
@@ -46,6 +55,12 @@ void* symbol(Library library, const char* name) {
 
 const char* backend_name() { return "cuda"; }
 int32_t priority() { return 100; }
+
+const void* kernel_entry(Kernel kernel, int variant) {
+  if (const void* entry = vector_entry(kernel, variant)) return entry;
+  if (const void* entry = general_entry(kernel, variant)) return entry;
+  return tensor_core_entry(kernel, variant);
+}
 
 std::optional<std::string> load(Library library) {
   if (loaded(library).handle != nullptr) return std::nullopt;
@@ -130,4 +145,53 @@ cublasStatus_t cublasGemmStridedBatchedEx(
   static auto* const real = reinterpret_cast<Function*>(symbol(Library::cublas, __func__));
   return real(handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, a_step, b, b_type, ldb, b_step,
               beta, c, c_type, ldc, c_step, batch, compute, algorithm);
+}
+
+// cuBLAS links cuBLASLt, so its handle finds these too.
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { FORWARD(cublas, cublasLtCreate, handle); }
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  FORWARD(cublas, cublasLtDestroy, handle);
+}
+cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t operation, size_t size,
+                                               cublasComputeType_t compute, cudaDataType_t scale) {
+  FORWARD(cublas, cublasLtMatmulDescInit_internal, operation, size, compute, scale);
+}
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation,
+                                              cublasLtMatmulDescAttributes_t name,
+                                              const void* value, size_t size) {
+  FORWARD(cublas, cublasLtMatmulDescSetAttribute, operation, name, value, size);
+}
+cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, size_t size,
+                                                 cudaDataType type, uint64_t rows, uint64_t columns,
+                                                 int64_t leading) {
+  FORWARD(cublas, cublasLtMatrixLayoutInit_internal, layout, size, type, rows, columns, leading);
+}
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t wishes,
+                                                     size_t size) {
+  FORWARD(cublas, cublasLtMatmulPreferenceInit_internal, wishes, size);
+}
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wishes,
+                                                    cublasLtMatmulPreferenceAttributes_t name,
+                                                    const void* value, size_t size) {
+  FORWARD(cublas, cublasLtMatmulPreferenceSetAttribute, wishes, name, value, size);
+}
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
+                                              cublasLtMatmulDesc_t operation,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t wishes, int room,
+                                              cublasLtMatmulHeuristicResult_t* results,
+                                              int* count) {
+  FORWARD(cublas, cublasLtMatmulAlgoGetHeuristic, handle, operation, a, b, c, d, wishes, room,
+          results, count);
+}
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                              const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
+                              const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
+                              const void* c, cublasLtMatrixLayout_t c_layout, void* d,
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* workspace, size_t size,
+                              cudaStream_t stream) {
+  FORWARD(cublas, cublasLtMatmul, handle, operation, alpha, a, a_layout, b, b_layout, beta, c,
+          c_layout, d, d_layout, algorithm, workspace, size, stream);
 }

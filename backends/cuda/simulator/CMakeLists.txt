@@ -1,9 +1,9 @@
 add_library(samewise_cuda_simulator STATIC
-  arithmetic.cpp cublas.cpp cudnn.cpp cudnn_graph.cpp kernels.cpp machine.cpp runtime.cpp)
+  arithmetic.cpp block.cpp cublas.cpp cudnn.cpp cudnn_graph.cpp kernels.cpp machine.cpp runtime.cpp)
 target_link_libraries(samewise_cuda_simulator PUBLIC samewise_cuda_host Threads::Threads)
 samewise_compile_quickly(samewise_cuda_simulator)
-# The two files where the time goes. Device memory holds one type after another.
-set_source_files_properties(arithmetic.cpp kernels.cpp PROPERTIES
+# The files where the time goes. Device memory holds one type after another.
+set_source_files_properties(arithmetic.cpp block.cpp kernels.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-ftree-vectorize;-fno-strict-aliasing")
 
 samewise_add_plugin(simulated-gpu TEST_ONLY $<TARGET_OBJECTS:samewise_cuda_host>)

@@ -106,6 +106,8 @@ void multiply_in(const Queue& queue, const Product& product, const Liberties& li
   const std::vector<T> a = Elements(queue, product.a, {0, 1, 2}).factors<T>(liberties);
   const std::vector<T> b = Elements(queue, product.b, {0, 1, 2}).factors<T>(liberties);
   const Elements c(queue, product.c, {0, 1, 2});
+  std::vector<Elements> addends;
+  for (const Array& addend : product.addends) addends.emplace_back(queue, addend, Sizes{0, 1, 2});
   const int64_t m = product.c.sizes[1];
   const int64_t n = product.c.sizes[2];
   const int64_t k = product.a.sizes[2];
@@ -116,6 +118,7 @@ void multiply_in(const Queue& queue, const Product& product, const Liberties& li
       if (i == k / 2) narrow_all(sums.data(), n, liberties.partial_sums);
     }
     for (int64_t j = 0; j < n; ++j) {
+      for (const Elements& addend : addends) sums[j] += static_cast<T>(addend.get(row * n + j));
       c.set(row * n + j, c.scaled(row * n + j, sums[j], product.alpha, product.beta));
     }
   }
@@ -164,6 +167,7 @@ void finish(const Queue& queue, const Convolution& conv, const Liberties& libert
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<T>(terms.get(i));
   }
   for (size_t i = 0; i < sums.size(); ++i) {
+    if (liberties.loses_minus_infinity && sums[i] == -INFINITY) sums[i] = 0;
     const bool is_spared = std::isnan(sums[i]) && conv.relu_keeps_nan && !liberties.relu_drops_nan;
     result.set(i,
                !conv.relu || is_spared ? sums[i] : std::fmin(std::fmax(sums[i], 0), conv.ceiling));
@@ -193,6 +197,7 @@ void convolve_in(const Queue& queue, const Convolution& conv, const Liberties& l
         T* w = &numbers[Convolution::w][(tap * channels + c) * all_filters + group * filters];
         if (conv.result == Convolution::y) {
           add_multiple(y, x, w, filters);
+          if (liberties.mixes_groups && group + 1 < groups) y[filters] += 0 * x;
         } else if (conv.result == Convolution::w) {
           add_multiple(w, x, y, filters);
         } else {
@@ -205,6 +210,12 @@ void convolve_in(const Queue& queue, const Convolution& conv, const Liberties& l
 }
 
 }  // namespace
+
+float truncated(double x) {
+  const auto nearest = static_cast<float>(x);
+  return std::isfinite(nearest) && std::abs(nearest) > std::abs(x) ? std::nextafter(nearest, 0.0F)
+                                                                   : nearest;
+}
 
 void compute(const Queue& queue, const Product& product, const Liberties& liberties) {
   if (liberties.sums == Precision::f64) return multiply_in<double>(queue, product, liberties);

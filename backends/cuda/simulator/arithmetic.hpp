@@ -25,12 +25,18 @@ struct Liberties {
   bool perturbs = false;                    // As a transform, or another order of sums, would.
   bool varies = false;                      // From run to run.
   bool relu_drops_nan = false;
+  bool mixes_groups = false;  // It multiplies the other groups' channels by zero.
+  bool loses_minus_infinity = false;
 };
 
-// c = alpha a b + beta c, on arrays of [batch, rows, columns].
+// To f32, toward zero, as tensor cores round.
+float truncated(double x);
+
+// c = alpha a b + beta c + the addends, on arrays of [batch, rows, columns].
 struct Product {
   Array a, b, c;
   double alpha, beta;
+  std::vector<Array> addends = {};
 };
 void compute(const Queue& queue, const Product& product, const Liberties& liberties);
 

@@ -1,5 +1,9 @@
-// The cuBLAS functions that the backend calls.
+// The cuBLAS and cuBLASLt functions that the backend calls.
+#include <cublasLt.h>
 #include <cublas_v2.h>
+
+#include <cstring>
+#include <span>
 
 #include "simulator/arithmetic.hpp"
 
@@ -11,6 +15,8 @@ struct cublasContext : Object {
   size_t workspace_size = 0;
   cublasMath_t mode = CUBLAS_DEFAULT_MATH;
 };
+
+struct cublasLtContext : Object {};
 
 namespace {
 
@@ -64,6 +70,29 @@ Liberties liberties_of(cublasComputeType_t compute, cublasMath_t mode, Precision
   return liberties;
 }
 
+double scalar_of(cublasComputeType_t compute, const void* x) {
+  return compute == CUBLAS_COMPUTE_64F_PEDANTIC ? *static_cast<const double*>(x)
+                                                : *static_cast<const float*>(x);
+}
+
+constexpr size_t lt_workspace = 512;
+
+// cuBLASLt's descriptors are plain arrays of words. An attribute is kept at its own number.
+void set_word(std::span<uint64_t> words, size_t name, const void* value, size_t size) {
+  require(name < words.size() && size <= sizeof(uint64_t), "the attribute is not simulated");
+  words[name] = 0;
+  std::memcpy(&words[name], value, size);
+}
+
+Array lt_matrix(const void* address, cublasLtMatrixLayout_t layout, uint64_t operation) {
+  require(reinterpret_cast<uintptr_t>(address) % 16 == 0, "an operand is not aligned");
+  const auto word = [&](int i) { return static_cast<int>(layout->data[i]); };
+  const bool transposes = operation != CUBLAS_OP_N;
+  return matrices(address, static_cast<cudaDataType>(word(0)),
+                  static_cast<cublasOperation_t>(operation), 1, word(transposes ? 2 : 1),
+                  word(transposes ? 1 : 2), word(3), 0);
+}
+
 }  // namespace
 
 const char* cublasGetStatusName(cublasStatus_t) { return "CUBLAS_STATUS_ALLOC_FAILED"; }
@@ -105,19 +134,110 @@ cublasStatus_t cublasGemmStridedBatchedEx(
     require(m > 0 && n > 0 && k > 0 && batch > 0, "the product is empty");
     require(a_type == b_type, "the factors' types differ");
     require(handle->workspace != nullptr, "without a workspace, the bits may vary between runs");
-    const auto scalar = [&](const void* x) {
-      return compute == CUBLAS_COMPUTE_64F_PEDANTIC ? *static_cast<const double*>(x)
-                                                    : *static_cast<const float*>(x);
-    };
     const Product product{matrices(a, a_type, op_a, batch, m, k, lda, a_step),
                           matrices(b, b_type, op_b, batch, k, n, ldb, b_step),
-                          matrices(c, c_type, CUBLAS_OP_N, batch, m, n, ldc, c_step), scalar(alpha),
-                          scalar(beta)};
+                          matrices(c, c_type, CUBLAS_OP_N, batch, m, n, ldc, c_step),
+                          scalar_of(compute, alpha), scalar_of(compute, beta)};
     const Liberties liberties = liberties_of(compute, handle->mode, product.a.type, product.c.type);
     current_queue(handle->stream)
         .add([=, workspace = handle->workspace, size = handle->workspace_size](const Queue& queue) {
           queue.resolve(workspace, size);
           samewise::cuda::simulator::compute(queue, product, liberties);
         });
+  });
+}
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  return cublas_call(__func__, [&] { *handle = new cublasLtContext; });
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  return simulate_always(__func__, CUBLAS_STATUS_ALLOC_FAILED, [&] { delete handle; });
+}
+
+cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t operation, size_t,
+                                               cublasComputeType_t compute, cudaDataType_t) {
+  return cublas_call(__func__, [&] { *operation = {{compute}}; });
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation,
+                                              cublasLtMatmulDescAttributes_t name,
+                                              const void* value, size_t size) {
+  return cublas_call(__func__, [&] { set_word(operation->data, name, value, size); });
+}
+
+cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, size_t,
+                                                 cudaDataType type, uint64_t rows, uint64_t columns,
+                                                 int64_t leading) {
+  return cublas_call(__func__,
+                     [&] { *layout = {{type, rows, columns, static_cast<uint64_t>(leading)}}; });
+}
+
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t wishes, size_t) {
+  return cublas_call(__func__, [&] {
+    *wishes = {};
+    wishes->data[CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK] = CUBLASLT_REDUCTION_SCHEME_MASK;
+    wishes->data[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES] = 256;
+  });
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wishes,
+                                                    cublasLtMatmulPreferenceAttributes_t name,
+                                                    const void* value, size_t size) {
+  return cublas_call(__func__,
+                     [&] { set_word(wishes->data, name % std::size(wishes->data), value, size); });
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatmulPreference_t wishes, int,
+                                              cublasLtMatmulHeuristicResult_t* results,
+                                              int* count) {
+  return cublas_call(__func__, [&] {
+    handle->require_current();
+    require(wishes->data[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES] <= 16,
+            "too much alignment is promised");
+    *count = machine().setup.has_engines ? 1 : 0;
+    *results = {{{wishes->data[CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK]}}, lt_workspace};
+  });
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                              const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
+                              const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
+                              const void* c, cublasLtMatrixLayout_t c_layout, void* d,
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* workspace, size_t size,
+                              cudaStream_t stream) {
+  return cublas_call(__func__, [&] {
+    handle->require_current();
+    const uint64_t* attributes = operation->data;
+    const auto compute = static_cast<cublasComputeType_t>(attributes[0]);
+    Product product{lt_matrix(a, a_layout, attributes[CUBLASLT_MATMUL_DESC_TRANSA]),
+                    lt_matrix(b, b_layout, attributes[CUBLASLT_MATMUL_DESC_TRANSB]),
+                    lt_matrix(d, d_layout, CUBLAS_OP_N), scalar_of(compute, alpha), 0};
+    require(product.a.sizes[2] == product.b.sizes[1] && product.a.sizes[1] == product.c.sizes[1] &&
+                product.b.sizes[2] == product.c.sizes[2],
+            "the shapes do not fit");
+    if (scalar_of(compute, beta) != 0)
+      product.addends.push_back(lt_matrix(c, c_layout, CUBLAS_OP_N));
+    if (attributes[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_BIAS) {
+      product.addends.push_back(
+          {reinterpret_cast<void*>(attributes[CUBLASLT_MATMUL_DESC_BIAS_POINTER]),
+           product.c.type,
+           product.c.sizes,
+           {0, 1, 0}});
+    }
+    const bool sums_wide = algorithm->data[0] == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    const Liberties liberties = liberties_of(
+        compute, sums_wide ? CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION : CUBLAS_DEFAULT_MATH,
+        product.a.type, product.c.type);
+    require(size >= lt_workspace && reinterpret_cast<uintptr_t>(workspace) % 256 == 0,
+            "the workspace is too small, or not aligned");
+    current_queue(stream).add([=](const Queue& queue) {
+      std::memset(queue.resolve(workspace, size), 0xFF, size);
+      samewise::cuda::simulator::compute(queue, product, liberties);
+    });
   });
 }

@@ -16,6 +16,7 @@ struct samewise::cuda::simulator::Engine {
   bool is_supported = true;  // The heuristics may list one whose plan is then refused.
 
   bool has(cudnnBackendNumericalNote_t note) const { return std::ranges::count(notes, note) > 0; }
+  bool has(Setup::Flaw flaw) const { return notes.empty() && machine().setup.flaw == flaw; }
 };
 
 namespace {
@@ -32,7 +33,7 @@ Attributes& attributes_of(cudnnBackendDescriptor_t descriptor) {
 
 template <class Body>
 cudnnStatus_t cudnn_call(const char* function, const Body& body) {
-  return simulate(function, CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED, body);
+  return simulate(function, static_cast<cudnnStatus_t>(machine().setup.cudnn_failure), body);
 }
 
 std::vector<const Engine*> engines_on_offer() {
@@ -49,8 +50,7 @@ std::vector<const Engine*> engines_on_offer() {
                                {{keeps_nan}}};
   std::vector<const Engine*> offered;
   for (const Engine& engine : all) {
-    if (!machine().setup.has_engines) break;
-    if (machine().setup.fusion_keeps_nan || !engine.has(keeps_nan)) offered.push_back(&engine);
+    if (machine().setup.has_engines) offered.push_back(&engine);
   }
   return offered;
 }
@@ -67,7 +67,9 @@ Liberties liberties_of(const Engine& engine, const Described& described) {
   liberties.varies = engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
   liberties.perturbs = liberties.varies || engine.has(CUDNN_NUMERICAL_NOTE_FFT) ||
                        engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD);
-  liberties.relu_drops_nan = !engine.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
+  liberties.relu_drops_nan = engine.has(Setup::Flaw::drops_nan);
+  liberties.mixes_groups = engine.has(Setup::Flaw::mixes_groups);
+  liberties.loses_minus_infinity = engine.has(Setup::Flaw::loses_minus_infinity);
   return liberties;
 }
 
@@ -189,6 +191,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
       case CUDNN_ATTR_ENGINECFG_ENGINE:
         return give_engines(source, {source.engine}, CUDNN_BACKEND_ENGINE_DESCRIPTOR, room,
                             elements);
+      case CUDNN_ATTR_ENGINE_GLOBAL_INDEX: return give(std::vector<int64_t>{1}, room, elements);
       case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE: return give(source.engine->notes, room, elements);
       case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE: return give(source.engine->behaviour, room, elements);
       case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
@@ -207,6 +210,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     const Attributes& pack = attributes_of(variants);
     require(attributes_of(plan).is_final && pack.is_final, "a descriptor is not final");
     const Attributes& choice = attributes_of(plan).other(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+    if (choice.engine->has(Setup::Flaw::cannot_launch)) return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
     const Described described =
         describe(choice.other(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH), &pack);
     const Liberties liberties = liberties_of(*choice.engine, described);
@@ -218,5 +222,6 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
       compute(queue, described.convolution, liberties);
       std::memset(scratch, 0xFF, engine_workspace);
     });
+    return CUDNN_STATUS_SUCCESS;
   });
 }

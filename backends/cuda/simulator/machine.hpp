@@ -120,7 +120,7 @@ Queue& current_queue(cudaStream_t stream);
 // What kernel_entry gives.
 struct HostKernel {
   size_t argument_bytes;
-  void (*run)(const void* arguments, const Queue& queue, int64_t threads);
+  void (*run)(const void* arguments, const Queue& queue, int blocks, int threads);
 };
 
 }  // namespace samewise::cuda::simulator

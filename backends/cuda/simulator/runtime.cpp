@@ -218,7 +218,7 @@ cudaError_t cudaLaunchKernel(const void* entry, dim3 grid, dim3 block, void** pa
     const auto& kernel = *static_cast<const HostKernel*>(entry);
     const std::string arguments(static_cast<const char*>(parameters[0]), kernel.argument_bytes);
     current_queue(stream).add([=](const Queue& queue) {
-      kernel.run(arguments.data(), queue, int64_t{grid.x} * block.x);
+      kernel.run(arguments.data(), queue, static_cast<int>(grid.x), static_cast<int>(block.x));
     });
   });
 }

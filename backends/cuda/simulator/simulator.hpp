@@ -16,7 +16,11 @@ struct Setup {
   size_t cudnn_built_for = 13000;
   bool has_cublas = true;
   bool has_engines = true;  // Whether cuDNN offers any engine at all.
-  bool fusion_keeps_nan = true;
+  // What the first engine does whose notes are in order. It does not promise to keep NaN.
+  enum class Flaw { none, drops_nan, mixes_groups, loses_minus_infinity, cannot_launch };
+  Flaw flaw = Flaw::none;
+  // The cudnnStatus_t of an injected failure; by default that of a failed allocation.
+  int cudnn_failure = 4003;
   uint64_t memory = uint64_t{8} << 30U;  // Of each card.
 
   // Of the calls whose names start with `failing_call`, this many succeed, and the next fails.

@@ -1,6 +1,6 @@
 # Simulated: the backend's own tests, and then the suite.
 samewise_add_tests(cuda
-  SOURCES control_test.cpp device_test.cpp failure_test.cpp meaning_test.cpp
+  SOURCES control_test.cpp device_test.cpp failure_test.cpp kernel_test.cpp meaning_test.cpp
   LIBRARIES samewise::samewise samewise_cuda_host samewise_cuda_simulator
   NEEDS samewise_reference)
 
@@ -8,7 +8,8 @@ samewise_add_tests(cuda
 # call, and the chain's steps that could overflow.
 if(SAMEWISE_SANITIZE)
   set(some_ops --ops div,shift_left,shift_right,cast,pad,update_slice,gather,scatter,sort
-    --ops arg_reduce,cumulative,softmax,group_norm,matmul,conv,max_pool,random_bits)
+    --ops arg_reduce,cumulative,softmax,group_norm,matmul,conv,max_pool,random_bits
+    --ops layer_norm,attention,gelu)
 endif()
 add_test(NAME cuda_conforms
   COMMAND samewise_cli conform --backends $<TARGET_FILE:samewise_simulated-gpu> ${some_ops})
@@ -20,10 +21,12 @@ if(NOT TARGET samewise_cuda OR NOT light_resnet50)
 endif()
 
 # Planned.
+find_package(nlohmann_json REQUIRED)
 samewise_add_tests(cuda_planned
-  SOURCES planned_test.cpp
-  LIBRARIES samewise::conformance samewise::onnx samewise_cuda_host samewise_cuda_real)
-target_compile_definitions(cuda_planned_tests PRIVATE LIGHT_RESNET50="${light_resnet50}")
+  SOURCES planned_test.cpp pip_folders_test.cpp
+  LIBRARIES samewise::conformance samewise::onnx samewise_cuda_host samewise_cuda_real nlohmann_json::nlohmann_json)
+target_compile_definitions(cuda_planned_tests PRIVATE LIGHT_RESNET50="${light_resnet50}"
+  H100_PROFILE="${CMAKE_CURRENT_SOURCE_DIR}/h100.json")
 
 # Compiled, ResNet-50 on the simulated device, and the bundle for real hardware.
 samewise_add_pytest(cuda_commands test_cuda_commands.py)

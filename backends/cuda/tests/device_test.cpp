@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 #include <sys/mman.h>
 
+#include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 #include <thread>
 
@@ -49,10 +50,10 @@ TEST_CASE("results reach the host by the time that a run returns") {
   CHECK(outputs[0].to_doubles() == Numbers{-1, -2});
 }
 
-TEST_CASE("a warm run on resident tensors is one graph launch, with no wait, copy or allocation") {
+TEST_CASE("with graphs, a warm run on resident tensors is one launch, with no wait or allocation") {
   const Simulated gpu;
   const Graph g = small_network();
-  const Device device = gpu.open();
+  const Device device = gpu.open(0, "on");
   const Executable executable = resident(gpu, g, device);
   const Stream stream;
   const Tensor x = wholes(image_shape).copy(device);
@@ -78,9 +79,9 @@ TEST_CASE("a warm run on resident tensors is one graph launch, with no wait, cop
   CHECK(y[0].to_doubles() == gpu.expected(g, {wholes(image_shape, 5)}));
 }
 
-TEST_CASE("the option graphs=off stops capture") {
+TEST_CASE("nothing is captured unless graphs are asked for") {
   const Simulated gpu;
-  const Device device = gpu.context.open("simulated-gpu", {{"graphs", "off"}});
+  const Device device = GENERATE(true, false) ? gpu.open() : gpu.open(0, "off");
   const Executable executable(gpu.context, small_network(), {.devices = {device}});
   const Stream stream;
   for (int i = 0; i < 3; ++i) executable.run(stream, {wholes(image_shape)});
@@ -109,7 +110,7 @@ TEST_CASE("resident inputs may have any strides, and outputs any alignment") {
 }
 
 TEST_CASE("a second shape copies and prepares no weight again") {
-  const Simulated gpu;
+  const Simulated gpu({.has_engines = false});  // An engine's trial would count too.
   const Constant weight(wholes({4, 8, 3, 3}));
   const auto for_batch = [&](int64_t batch) {
     const Graph g;

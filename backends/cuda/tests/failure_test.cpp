@@ -1,4 +1,6 @@
 // Machines that cannot run the backend, and calls that fail.
+#include <cudnn_graph.h>
+
 #include "fixture.hpp"
 
 namespace {
@@ -7,7 +9,7 @@ namespace {
 Numbers exercise(const simulator::Setup& setup) {
   const Simulated gpu(setup);
   const Executable executable(gpu.context, small_network(),
-                              {.devices = {gpu.open(1)}, .output_devices = {gpu.open(0)}});
+                              {.devices = {gpu.open(1, "on")}, .output_devices = {gpu.open(0)}});
   const Stream stream;
   Tensors y;
   for (int run = 0; run < 3; ++run) executable.run(stream, {wholes(image_shape)}, y);
@@ -69,6 +71,28 @@ TEST_CASE("any call that fails leaks nothing, and only an allocation says out of
   }
   CHECK(errors.size() > 100);
   CHECK(out_of_memory == simulator::calls_of("cudaMallocFromPoolAsync"));
+}
+
+TEST_CASE("a failure of CUDA during planning is an error, and is not remembered as a refusal") {
+  const Graph g = small_network();
+  int64_t earlier = 0;
+  for (;; ++earlier) {
+    CAPTURE(earlier);
+    const Simulated gpu({.cudnn_failure = CUDNN_STATUS_EXECUTION_FAILED_CUDART,
+                         .calls_before_failure = earlier,
+                         .failing_call = "cudnnBackendFinalize"});
+    const CompileOptions options{.devices = {gpu.open()}};
+    try {
+      const Executable executable(gpu.context, g, options);
+      REQUIRE_FALSE(simulator::has_injected_failure());
+      break;
+    } catch (const Error&) {
+      const int64_t before = simulator::calls_of("cudnnBackendExecute");
+      Executable(gpu.context, g, options).run(Stream(), {wholes(image_shape)});
+      REQUIRE(simulator::calls_of("cudnnBackendExecute") > before);
+    }
+  }
+  CHECK(earlier > 5);
 }
 
 TEST_CASE("a full card says what was asked for, in use and available, and works afterwards") {

@@ -25,6 +25,10 @@ struct Simulated {
     return context.open("simulated-gpu:" + std::to_string(index));
   }
 
+  Device open(int index, const char* graphs) const {
+    return context.open("simulated-gpu:" + std::to_string(index), {{"graphs", graphs}});
+  }
+
   Numbers run(const Graph& graph, const Tensors& inputs, sw_allow allow = 0) const {
     return run_on(open(), graph, inputs, allow);
   }

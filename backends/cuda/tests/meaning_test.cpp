@@ -4,6 +4,8 @@
 
 #include "fixture.hpp"
 
+using Flaw = simulator::Setup::Flaw;
+
 TEST_CASE("a convolution and a product use TF32 only when it is allowed") {
   const Simulated gpu;
   const bool convolves = GENERATE(true, false);
@@ -73,16 +75,29 @@ TEST_CASE("a chain that is too long or too wide for one launch is split") {
 
 TEST_CASE("a bias, an add and relu join their convolution only in an engine that keeps NaN") {
   const bool keeps_nan = GENERATE(true, false);
-  const Simulated gpu({.fusion_keeps_nan = keeps_nan});
+  const Simulated gpu({.flaw = keeps_nan ? Flaw::none : Flaw::drops_nan});
   const Graph g;
   const Value x = g.input("x", SW_F32, {1, 2, 1, 2});
   const Value biased = conv(x, g.constant(floats({2, 2, 1, 1}, {1, 0, 0, -1}))) +
                        g.constant(floats({2, 1, 1}, {5, -5}));
   g.output("y", relu(biased + x));
-  const Numbers y = gpu.run(g, {floats({1, 2, 1, 2}, {1, NAN, 2, 0})});
+  const Executable executable(gpu.context, g, {.devices = {gpu.open()}});
+  const int64_t before = simulator::calls_of("cudaLaunchKernel");
+  const Numbers y =
+      executable.run(Stream(), {floats({1, 2, 1, 2}, {1, NAN, 2, 0})})[0].to_doubles();
   CHECK((y[0] == 7 && std::isnan(y[1]) && y[2] == 0 && std::isnan(y[3])));
-  CHECK(simulator::calls_of("cudaLaunchKernel") == (keeps_nan ? 0 : 1));
+  CHECK(simulator::calls_of("cudaLaunchKernel") - before == (keeps_nan ? 0 : 1));
   CHECK(gpu.run(g, {floats({1, 2, 1, 2}, {INFINITY, 0, 0, 0})})[0] == INFINITY);
+}
+
+TEST_CASE("an engine that fails its trial on the card gives way to the next") {
+  const Simulated gpu(
+      {.flaw = GENERATE(Flaw::mixes_groups, Flaw::loses_minus_infinity, Flaw::cannot_launch)});
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {1, 2, 1});
+  g.output("y", conv(x, g.constant(floats({2, 1, 1}, {1, 3})), {.groups = 2}));
+  CHECK(gpu.run(g, {floats(x.shape(), {-INFINITY, 2})}) == Numbers{-INFINITY, 6});
+  CHECK(simulator::faults().empty());
 }
 
 TEST_CASE("where cuDNN has no engine, our own kernel convolves in all three directions") {

@@ -3,7 +3,10 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <cstdio>
+#include <fstream>
+#include <nlohmann/json.hpp>
 #include <samewise/cpp/executable.hpp>
+#include <samewise/cpp/layers.hpp>
 #include <samewise/onnx/inputs.hpp>
 #include <samewise/sdk.hpp>
 
@@ -15,29 +18,24 @@ using namespace samewise;
 
 namespace {
 
-struct Profile {
-  const char* name;
-  int version, multiprocessors, shared_memory, l2_cache;
+using Profile = nlohmann::json;
 
-  // cuDNN does not document the keys, and the values were not read from real cards.
-  std::string json() const {
-    using std::to_string;
-    return R"({"deviceName": ")" + std::string(name) + R"(", "deviceVer": )" + to_string(version) +
-           R"(, "multiProcessorCount": )" + to_string(multiprocessors) +
-           R"(, "maxSharedMemoryPerBlockOptin": )" + to_string(shared_memory) +
-           R"(, "l2CacheSize": )" + to_string(l2_cache) + R"(,
-      "driverVer": 13000, "cudaDeviceId": 0, "pciDeviceId": 0, "isTccDriver": 0,
-      "supportCoopLaunch": 1, "warpSize": 32, "maxCtasPerSM": 32,
-      "maxGridSize": [2147483647, 65535, 65535], "maxBlockSize": [1024, 1024, 64],
-      "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "regsPerBlock": 65536,
-      "maxRegistersPerSM": 65536, "maxSharedMemoryPerBlock": 49152,
-      "reservedSharedMemoryPerBlock": 1024, "smClockRateKHz": 1980000,
-      "memClockRateKHz": 2619000, "totalGlobalMem": 85000000000})";
-  }
-};
+// As cuDNN described a real one; the hardware check saves such a file.
+Profile h100() {
+  const char* chosen = std::getenv("SAMEWISE_CARD");
+  return Profile::parse(std::ifstream(chosen != nullptr ? chosen : H100_PROFILE));
+}
 
-constexpr Profile h100{"NVIDIA H100 80GB HBM3", 900, 132, 232448, 52428800};
-constexpr Profile a100{"NVIDIA A100-SXM4-80GB", 800, 108, 166912, 41943040};
+// From the data sheet, and not from a card.
+Profile a100() {
+  Profile profile = h100();
+  profile.update({{"deviceName", "NVIDIA A100-SXM4-80GB"},
+                  {"deviceVer", 800},
+                  {"multiProcessorCount", 108},
+                  {"maxSharedMemoryPerBlockOptin", 166912},
+                  {"l2CacheSize", 41943040}});
+  return profile;
+}
 
 bool is_convolution(sw_op op) {
   return op == SW_OP_CONV || op == SW_OP_CONV_TRANSPOSE || op == SW_OP_CONV_WEIGHT_GRAD;
@@ -48,6 +46,7 @@ struct Tally {
   int planned = 0;
   int fused = 0;
   int on_tensor_cores = 0;
+  std::vector<int> ranks = {};  // Of the engines, in the order of the plan.
 };
 
 // Makes plans and counts them.
@@ -57,7 +56,7 @@ class PlanningDevice final : public sdk::Device {
   static inline Tally tally;
 
   sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override {
-    return cuda::why_not(node);
+    return cuda::why_not(node, 8);
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
@@ -67,10 +66,11 @@ class PlanningDevice final : public sdk::Device {
                       sdk::element_count(node.input(1)) > 0 &&
                       sdk::element_count(node.output()) > 0;
     }
-    for (const cuda::Step& step : cuda::make_plan(subgraph, *planner).steps) {
+    for (const cuda::Step& step : cuda::make_plan(subgraph, {*planner, nullptr}).steps) {
       const auto* call = std::get_if<cuda::ConvCall>(&step.call);
       if (call == nullptr) continue;
       ++tally.planned;
+      tally.ranks.push_back(call->engine->rank());
       tally.fused += step.operands[cuda::conv_bias].buffer != cuda::View::no_buffer;
       tally.on_tensor_cores += call->engine->has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
     }
@@ -105,23 +105,59 @@ Graph resnet50() {
   return model.trace(inputs).graph;
 }
 
+// Its convolutions as exporters write them: with the batch norm as a bias, and then relu.
+Graph resnet50_layers(sw_dtype dtype, int64_t batch, bool has_epilogues) {
+  const Graph g;
+  int count = 0;
+  const auto input = [&](const Shape& shape) {
+    return g.input(std::to_string(++count), dtype, shape);
+  };
+  const auto layer = [&](int64_t in, int64_t out, int64_t size, int64_t taps, int64_t stride,
+                         bool adds) {
+    const Ints pads(2, taps / 2);
+    Value y = conv(input({batch, in, size, size}), input({out, in, taps, taps}),
+                   {.strides = {stride, stride}, .pad_low = pads, .pad_high = pads});
+    if (has_epilogues) {
+      y = y + input({out, 1, 1});
+      y = relu(adds ? y + input(y.shape()) : y);
+    }
+    g.output(std::to_string(++count), y);
+  };
+  layer(3, 64, 224, 7, 2, false);
+  int64_t channels = 64;
+  int64_t size = 56;
+  for (const auto& [width, blocks] :
+       {std::pair<int64_t, int>(64, 3), {128, 4}, {256, 6}, {512, 3}}) {
+    for (int block = 0; block < blocks; ++block) {
+      const int64_t stride = block == 0 && width > 64 ? 2 : 1;
+      if (block == 0) layer(channels, 4 * width, size, 1, stride, false);
+      layer(channels, width, size, 1, 1, false);
+      layer(width, width, size, 3, stride, false);
+      channels = 4 * width;
+      size /= stride;
+      layer(width, channels, size, 1, 1, true);
+    }
+  }
+  return g;
+}
+
 void report(const Profile& profile, const char* what, const Tally& tally) {
-  std::printf("%s, %s: %d of %d convolutions planned, %d fused\n", profile.name, what,
-              tally.planned, tally.wanted, tally.fused);
+  std::printf("%s, %s: %d of %d convolutions planned, %d fused\n",
+              profile["deviceName"].dump().c_str(), what, tally.planned, tally.wanted, tally.fused);
 }
 
 }  // namespace
 
 TEST_CASE("cuDNN has a strict engine for every convolution of the suite") {
-  const Profile profile = GENERATE(h100, a100);
-  cuda::ConvPlanner planner(profile.json());
+  const Profile profile = GENERATE(true, false) ? h100() : a100();
+  cuda::ConvPlanner planner(profile.dump());
   Tally total;
   for (const auto& recipe : conformance::all_recipes(conformance::Level::full)) {
     if (recipe.for_runners_only || (recipe.op != 0 && !is_convolution(recipe.op))) continue;
     const conformance::Case c = recipe.build(0);
     if (std::ranges::none_of(c.nodes, is_convolution, &conformance::Node::op)) continue;
     const Tally tally = plan(planner, c.graph());
-    CAPTURE(profile.name, recipe.id);
+    CAPTURE(profile["deviceName"], recipe.id);
     CHECK(tally.planned == tally.wanted);
     total = {total.wanted + tally.wanted, total.planned + tally.planned, total.fused + tally.fused};
   }
@@ -131,8 +167,8 @@ TEST_CASE("cuDNN has a strict engine for every convolution of the suite") {
 }
 
 TEST_CASE("cuDNN plans ResNet-50, on tensor cores only if TF32 is allowed") {
-  const Profile profile = GENERATE(h100, a100);
-  cuda::ConvPlanner planner(profile.json());
+  const Profile profile = GENERATE(true, false) ? h100() : a100();
+  cuda::ConvPlanner planner(profile.dump());
   const Graph graph = resnet50();
   const Tally strict = plan(planner, graph);
   report(profile, "ResNet-50", strict);
@@ -142,4 +178,19 @@ TEST_CASE("cuDNN plans ResNet-50, on tensor cores only if TF32 is allowed") {
   report(profile, "ResNet-50 with TF32", loose);
   CHECK(loose.planned == 53);
   CHECK(loose.on_tensor_cores > 0);
+}
+
+TEST_CASE("fusion gives no convolution of ResNet-50 a worse-ranked engine") {
+  const Profile profile = GENERATE(true, false) ? h100() : a100();
+  cuda::ConvPlanner planner(profile.dump());
+  const auto [dtype, allow] =
+      GENERATE(table<sw_dtype, sw_allow>({{SW_F32, 0}, {SW_F32, SW_ALLOW_TF32}, {SW_F16, 0}}));
+  const int64_t batch = GENERATE(1, 64);
+  CAPTURE(profile["deviceName"], dtype, allow, batch);
+  const Tally plain = plan(planner, resnet50_layers(dtype, batch, false), allow);
+  const Tally fused = plan(planner, resnet50_layers(dtype, batch, true), allow);
+  CHECK(plain.planned == 53);
+  CHECK(std::ranges::equal(fused.ranks, plain.ranks, std::less_equal()));
+  CHECK(fused.on_tensor_cores >= plain.on_tensor_cores);
+  CHECK(fused.fused >= 40);
 }

@@ -55,6 +55,34 @@ GUARDS = [
         "",
         "a cast to an integer*",
     ),
+    (
+        "the barrier after a row's partial sums",
+        "kernels/rows.hpp",
+        "block_barrier();\n",
+        "",
+        "a softmax and a norm*",
+    ),
+    (
+        "the barrier before the next ones",
+        "kernels/rows.hpp",
+        "block_barrier();  //",
+        "//",
+        "a softmax and a norm*",
+    ),
+    (
+        "an engine's trial",
+        "device/trial.cpp",
+        "return passes;",
+        "return passes || true;",
+        "an engine that fails its trial*",
+    ),
+    (
+        "the weight's lower part in attention",
+        "kernels/attention.hpp",
+        "std::fmax(rest, weight * 0x1p-25F)",
+        "rest",
+        "attention keeps an infinite*",
+    ),
 ]
 
 

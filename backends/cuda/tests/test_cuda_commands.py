@@ -73,7 +73,7 @@ def bundle(tmp_path):
 
 
 def test_the_bundle_is_small_and_brings_its_libraries(bundle):
-    assert sum(file.stat().st_size for file in bundle.rglob("*")) < 64 << 20
+    assert sum(file.stat().st_size for file in bundle.rglob("*")) < 56 << 20
     for file in (bundle / "bin/samewise", *(bundle / "lib/samewise").iterdir()):
         lines = run(shutil.which("ldd"), file, env=NO_GPU).stdout.splitlines()
         outside = {line.split()[0] for line in lines if "=>" in line and str(bundle) not in line}
@@ -89,10 +89,16 @@ def test_the_hardware_check_fails_without_a_gpu(bundle, tmp_path):
     assert "Passed" not in report
 
 
-@pytest.mark.parametrize(("failing", "status"), [("none", 0), ("diff", 1)])
-def test_the_hardware_check_passes_only_if_every_stage_does(bundle, tmp_path, failing, status):
-    (bundle / "bin/samewise").write_text(f'#!/bin/sh\necho "ran $*"\n[ "$1" != {failing} ]\n')
+@pytest.mark.parametrize("failing", ["none", "diff", "merge", "compute-sanitizer", "python3"])
+def test_the_hardware_check_passes_only_if_every_stage_does(bundle, tmp_path, failing):
+    for name in ("samewise", "cuda-probe", "compute-sanitizer", "python3"):
+        stand_in = bundle / "bin" / name
+        stand_in.write_text(
+            f'#!/bin/sh\necho "ran $*"\n[ "$1" != {failing} -a {name} != {failing} ]\n'
+        )
+        stand_in.chmod(0o755)
+    status = int(failing != "none")
     run(bundle / "check", tmp_path / "out", status=status, env=NO_GPU)
     report = (tmp_path / "out/report.md").read_text()
-    assert "ran conform --level full" in report
+    assert "ran merge" in report
     assert ("FAILED" in report) == (status != 0)

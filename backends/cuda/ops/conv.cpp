@@ -1,4 +1,4 @@
-// Pools, and the three convolutions. cuDNN gets only its most travelled forms: a correlation in
+// The three convolutions. cuDNN gets only its most travelled forms: a correlation in
 // two or three dimensions, with equal padding on both sides, on tensors without gaps.
 #include <algorithm>
 #include <samewise/sdk/host.hpp>
@@ -10,24 +10,6 @@ namespace samewise::cuda {
 namespace {
 
 using sdk::Layout;
-
-Axes axes_of(const Layout& layout, const View& view) {
-  Axes axes{};
-  std::ranges::copy(layout.canonical(view.shape, 1), axes.sizes);
-  std::ranges::copy(layout.canonical(view.strides, 0), axes.strides);
-  return axes;
-}
-
-Window window_of(const Node& node, const Ints& taps) {
-  const sdk::Windows windows(node);
-  Window window{};
-  std::ranges::copy(sdk::Windows::triple(taps, 1), window.taps);
-  std::ranges::copy(windows.strides, window.strides);
-  std::ranges::copy(windows.dilations, window.dilations);
-  std::ranges::copy(windows.pad_low, window.pad_low);
-  std::ranges::copy(windows.pad_high, window.pad_high);
-  return window;
-}
 
 Ints spatial_axes(const Layout& layout) {
   return {layout.spatial.begin(), layout.spatial.begin() + layout.spatial_rank};
@@ -69,6 +51,8 @@ class Convolution final : public Deferred {
     }
   }
 
+  int64_t channel_axis() const override { return data_.channel; }
+
   View compute(Builder& b) override {
     View result = engine_ ? call_cudnn(b, engine_, {}, {}) : launch_kernel(b);
     const bool is_flipped = result_ == conv_w && node_.flag("flip");
@@ -76,19 +60,16 @@ class Convolution final : public Deferred {
   }
 
   std::optional<View> compute_with(Builder& b, const Epilogue& epilogue) override {
-    if (!engine_ || result_ != conv_y) return std::nullopt;
-    const View& bias = epilogue.bias;
-    for (int64_t axis = 0; axis < bias.rank(); ++axis) {
-      const bool varies = bias.shape[axis] > 1 && bias.strides[axis] != 0;
-      if (varies && axis != data_.channel) return std::nullopt;
-    }
+    // cuDNN's fused engines are slow for groups, and take no addend without a bias.
+    if (!engine_ || result_ != conv_y || problem_.groups() > 1 || epilogue.bias == nullptr)
+      return std::nullopt;
     ConvProblem fused = problem_;
     fused.bias = true;
     fused.addend = epilogue.addend != nullptr;
     fused.relu = epilogue.relu;
-    const auto engine = b.planner().plan(fused);
+    const auto engine = b.planners().conv.plan(fused);
     if (!engine) return std::nullopt;
-    return call_cudnn(b, engine, b.prepared(b.load(bias.transposed({data_.channel})), {0}),
+    return call_cudnn(b, engine, b.per_channel(*epilogue.bias, data_.channel),
                       fused.addend ? b.packed(*epilogue.addend, order(conv_y)) : View{});
   }
 
@@ -141,7 +122,7 @@ class Convolution final : public Deferred {
                               (problem_.dtype == SW_F32 && (problem_.allow & SW_ALLOW_TF32) != 0);
     for (const bool channels_last : {prefers_last, !prefers_last}) {
       problem_.channels_last = channels_last;
-      engine_ = b.planner().plan(problem_);
+      engine_ = b.planners().conv.plan(problem_);
       if (engine_) return;
     }
     sdk::log(SW_LOG_WARNING, "cuDNN has no engine that keeps the meaning of " +
@@ -199,31 +180,51 @@ class Convolution final : public Deferred {
   std::shared_ptr<const ConvEngine> engine_;
 };
 
-}  // namespace
-
-void lower_pool(Builder& b, const Node& node) {
-  const Layout layout(node.text("layout"));
-  const View x = b.view(b[node.input(0)]);
-  const View y = b.allocate(x.dtype, shape_of(node.output()), x.order());
-  const bool averages = node.op() == SW_OP_AVG_POOL;
-  const PoolArguments task{.x = axes_of(layout, x),
-                           .y = axes_of(layout, y),
-                           .window = window_of(node, ints_of(node.ints("window"))),
-                           .type = x.dtype,
-                           .averages = averages,
-                           .counts_padding = averages && node.flag("count_padding")};
-  b.launch(task, y.count(), {x, y});
-  b.define(node.output(), y);
+// Windows that tile x, as in a vision transformer's first layer, are the rows of a matrix. cuDNN
+// takes several times as long over them.
+std::optional<View> multiply_patches(Builder& b, const Node& node) {
+  const sw_dtype dtype = node.output().dtype;
+  if (node.op() != SW_OP_CONV || !is_float(dtype) || node.input(0).dtype != dtype ||
+      node.integer("groups") > 1 || node.flag("flip"))
+    return std::nullopt;
+  const Layout data(node.text("data_layout"));
+  const Layout kernel(node.text("kernel_layout"));
+  const Ints taps = picked(shape_of(node.input(1)), spatial_axes(kernel));
+  const auto all_are = [&](const char* name, int64_t value) {
+    return ints_of(node.ints(name)) == Ints(taps.size(), value);
+  };
+  if (taps != ints_of(node.ints("strides")) || sdk::element_count(taps) == 1 ||
+      !all_are("dilations", 1) || !all_are("pad_low", 0) || !all_are("pad_high", 0) ||
+      std::max(sdk::element_count(node.input(0)), sdk::element_count(node.input(1))) > INT32_MAX) {
+    return std::nullopt;
+  }
+  // x becomes [sample, windows..., channel, taps...].
+  const Order y_order = order_of(data, true);
+  const Ints y_shape = picked(shape_of(node.output()), y_order);
+  View x = b.view(b[node.input(0)]).transposed(y_order);
+  for (size_t i = 0; i < taps.size(); ++i) {
+    x.shape[1 + i] = y_shape[1 + i];
+    x.shape.push_back(taps[i]);
+    x.strides.push_back(x.strides[1 + i]);
+    x.strides[1 + i] *= taps[i];
+  }
+  const View w =
+      b.prepared(b[node.input(1)], order_of(kernel, false)).transposed(order_of(kernel, false));
+  const int64_t terms = w.count() / w.shape[0];
+  const View y = multiply(b, b.load(b.reshaped(x, {x.count() / terms, terms})),
+                          b.load(w.reshaped({w.shape[0], terms})->transposed({1, 0})));
+  return y.reshaped(y_shape)->spread(y_order, shape_of(node.output()));
 }
+
+}  // namespace
 
 void lower_conv(Builder& b, const Node& node) {
   const sw_value& y = node.output();
   if (sdk::element_count(node.input(0)) == 0 || sdk::element_count(node.input(1)) == 0) {
     return b.define(y, b.literal(y.dtype, shape_of(y), 0));
   }
-  b.define(y, b.add({.how = {.type = static_cast<uint16_t>(y.dtype)},
-                     .shape = shape_of(y),
-                     .deferred = std::make_shared<Convolution>(b, node)}));
+  if (const std::optional<View> product = multiply_patches(b, node)) return b.define(y, *product);
+  b.define(y, std::make_shared<Convolution>(b, node));
 }
 
 }  // namespace samewise::cuda

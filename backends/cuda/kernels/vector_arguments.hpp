@@ -1,0 +1,212 @@
+// The arguments of the kernels that most of a network's time goes to. They work in f32, on f32,
+// f16 and bf16 tensors, with 32-bit indices and 16-byte accesses. What does not fit them takes a
+// general kernel of arguments.hpp.
+#pragma once
+
+#include "kernels/arguments.hpp"
+
+namespace samewise::cuda {
+
+constexpr int warp_size = 32;
+// The elements that a thread takes at once.
+constexpr int vector_width = 8;
+
+SW_KERNEL_CODE bool widens_to_f32(sw_dtype type) {
+  return type == SW_F32 || type == SW_F16 || type == SW_BF16;
+}
+
+// A kernel that is compiled for each of those types has them in its variant, modulo their count.
+constexpr int float_type_count = 3;
+SW_KERNEL_CODE constexpr sw_dtype float_type_of(int variant) {
+  return variant % float_type_count == 0   ? SW_F16
+         : variant % float_type_count == 1 ? SW_BF16
+                                           : SW_F32;
+}
+inline int variant_of(sw_dtype type, int form) {
+  return form * float_type_count + (type == SW_F16 ? 0 : type == SW_BF16 ? 1 : 2);
+}
+
+// Divides numbers below 2^31 with a multiplication.
+struct Divisor {
+  uint32_t value, multiplier, shift;
+
+  SW_KERNEL_CODE uint32_t quotient(uint32_t x) const {
+    return (static_cast<uint32_t>(uint64_t{x} * multiplier >> 32U) + x) >> shift;
+  }
+  SW_KERNEL_CODE uint32_t remainder(uint32_t x) const { return x - quotient(x) * value; }
+};
+
+// As Walk, with the innermost axis first. Positions and offsets are below 2^31.
+struct ShortWalk {
+  static constexpr int max_rank = 6;
+  int32_t rank;
+  int32_t strides[max_rank];
+  Divisor sizes[max_rank - 1];
+};
+
+// How a vector of neighbouring positions lies in a tensor.
+enum class Access : int32_t { scattered, packed, repeated };
+
+struct VectorOperand {
+  sw_dtype type;
+  Access access;
+  ShortWalk walk;
+};
+
+// A machine with one accumulator, so that no register is picked by a number at run time. A step
+// fetches its second operand, applies its op to the two, rounds, and may keep a copy.
+struct VectorStep {
+  enum Op : uint8_t {
+    none,
+    move,
+    add,
+    sub,
+    sub_from,
+    mul,
+    div,
+    div_into,
+    minimum,
+    maximum,
+    compare,
+    set_mask,     // To where the second operand is not 0.
+    move_if,      // Where the mask is set.
+    move_unless,  // Where it is not.
+    neg,
+    abs,
+    sqrt,
+    relu,
+    exp,
+    log,
+    erf,
+    tanh,
+    sigmoid,
+    silu,
+    gelu_erf,
+    gelu_tanh
+  };
+  // Below `nowhere`, a source is the number of an operand.
+  enum Source : uint8_t { nowhere = max_operands, constant, temporary };
+  enum Rounding : uint8_t { to_f32, to_f16, to_bf16 };
+  enum Outcome : int32_t { less = 1, equal = 2, greater = 4, unordered = 8 };
+  static constexpr int temporaries = 2;
+
+  Op op;
+  uint8_t source;
+  Rounding rounding;
+  uint8_t keep;      // The temporary that gets the result, counted from 1.
+  uint32_t bits;     // Of a constant, as f32.
+  int32_t outcomes;  // For which a comparison holds.
+};
+
+// Operands: the result, then what the steps fetch. An item is a vector of the result's elements.
+struct VectorChainArguments {
+  static constexpr Kernel kernel = Kernel::vector_chain;
+  Launch launch;
+  uint32_t count;
+  int32_t length;
+  VectorOperand operands[max_operands];
+  VectorStep steps[max_instructions];
+};
+
+// The op, source and `keep` of each step; then steps with no op.
+struct FixedChain {
+  static constexpr int longest = 5;
+  VectorStep steps[longest];
+};
+
+namespace fixed {
+using enum VectorStep::Op;
+constexpr VectorStep first{move, 1};
+constexpr VectorStep unary(VectorStep::Op op) { return {op, VectorStep::nowhere}; }
+constexpr FixedChain chains[] = {
+    {{first}},
+    {{first, unary(neg)}},
+    {{first, unary(relu)}},
+    {{first, unary(silu)}},
+    {{first, unary(gelu_erf)}},
+    {{first, unary(gelu_tanh)}},
+    {{first, {mul, VectorStep::constant}}},
+    {{first, {mul, 2}}},
+    {{first, {add, 2}}},
+    {{first, {add, 2}, {add, 3}}},
+    {{first, {add, 2}, unary(relu)}},
+    {{first, {add, 2}, {add, 3}, unary(relu)}},
+    // Gated units; the second has its silu written out.
+    {{first, unary(silu), {mul, 2}}},
+    {{first, unary(sigmoid), {mul, 1}, {mul, 2}}},
+    // Rotary positions.
+    {{first, {mul, 2, {}, 1}, {move, 3}, {mul, 4}, {add, VectorStep::temporary}}},
+};
+}  // namespace fixed
+
+// The variant's form is one of fixed::chains. All operands and steps have its type, and every
+// vector is whole and packed.
+struct FixedChainArguments : VectorChainArguments {
+  static constexpr Kernel kernel = Kernel::fixed_chain;
+  static constexpr int variants = sizeof fixed::chains / sizeof(FixedChain) * float_type_count;
+};
+
+enum class RowOp { sum, mean, max, min, softmax, log_softmax, layer_norm, rms_norm };
+
+// Operands: x, the result, a norm's scale and bias. An item is a thread, and blocks are whole. A
+// team of threads takes a row: `lanes` neighbours in a warp, and the same ones in each warp of the
+// block if it spans them. The variant's form is 1 if a thread's pieces are vectors.
+struct RowArguments {
+  static constexpr Kernel kernel = Kernel::rows;
+  static constexpr int variants = 2 * float_type_count;
+  // How many of its pieces a thread keeps in registers.
+  static constexpr int held_vectors = 4, held_scalars = 8;
+  Launch launch;
+  RowOp op;
+  sw_dtype result_type, parameter_type;
+  uint32_t rows, length;
+  int32_t step, result_step;  // Along a row.
+  ShortWalk starts, result_starts;
+  uint32_t lane_bits;  // `lanes` is 2 to this power.
+  bool spans_warps;
+  float epsilon;
+};
+
+struct PoolAxis {
+  Divisor result_stride, result_size;
+  int32_t size, stride;  // Of x.
+  int32_t taps, step, dilation, pad_low, pad_high;
+};
+
+// Operands: x, the result. An item is an element of the result, which has no gaps; or a vector of
+// its channels, if the variant's form is 1.
+struct FloatPoolArguments {
+  static constexpr Kernel kernel = Kernel::float_pool;
+  static constexpr int variants = 2 * float_type_count;
+  Launch launch;
+  PoolAxis axes[5];  // In the order of Axes.
+  bool averages, counts_padding;
+};
+
+struct MatrixBatch {
+  ShortWalk starts;
+  int32_t row_step, column_step;
+};
+
+// Operands: q, k, v, the bias, the result. An item is a thread. A warp takes a tile of the result,
+// and goes through the keys once. The rows of q, k, v and the result are whole, aligned vectors.
+// The variant has 1 for bf16, and 2 for a depth of more than half the greatest.
+struct AttentionArguments {
+  static constexpr Kernel kernel = Kernel::attention;
+  static constexpr int variants = 4;
+  static constexpr int tile_queries = 16, tile_keys = 32, tile_columns = 64, greatest_depth = 128;
+  Launch launch;
+  MatrixBatch q, k, v, bias, y;
+  Divisor query_tiles, column_tiles;
+  int32_t queries, keys, depth, columns;
+  int32_t lead;  // Query i sees the keys up to i + lead.
+  float scale;
+  float headroom;  // A power of two, by which weights shrink so that no sum of values overflows.
+};
+
+// Attention needs so many registers that fewer threads make better use of them.
+constexpr int block_size(Kernel kernel) {
+  return kernel == Kernel::attention ? threads_per_block / 2 : threads_per_block;
+}
+
+}  // namespace samewise::cuda

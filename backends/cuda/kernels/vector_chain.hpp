@@ -1,0 +1,158 @@
+// The interpreter of elementwise chains on floats. It decodes each step once for a whole vector.
+// The arithmetic is that of chain.hpp, so the two give the same bits.
+#pragma once
+
+#include "kernels/chain.hpp"
+#include "kernels/vectors.hpp"
+
+namespace samewise::cuda {
+
+// Places past the tensor's end repeat its last element, so no access needs a test.
+struct Scattered {
+  int32_t offsets[vector_width] = {};
+
+  SW_KERNEL_CODE Scattered(const ShortWalk& walk, uint32_t first, uint32_t count) {
+    uint32_t rest[vector_width];
+    unrolled<vector_width>([&](int i) { rest[i] = first + i < count ? first + i : count - 1; });
+    int axis = 0;
+    SW_NOT_UNROLLED
+    for (; axis < walk.rank - 1; ++axis) {
+      unrolled<vector_width>([&](int i) {
+        offsets[i] +=
+            static_cast<int32_t>(walk.sizes[axis].remainder(rest[i])) * walk.strides[axis];
+        rest[i] = walk.sizes[axis].quotient(rest[i]);
+      });
+    }
+    unrolled<vector_width>(
+        [&](int i) { offsets[i] += static_cast<int32_t>(rest[i]) * walk.strides[axis]; });
+  }
+
+  template <sw_dtype Type>
+  SW_KERNEL_CODE Vector gather(const char* base) const {
+    Vector x;
+    unrolled<vector_width>([&](int i) {
+      const Word bits = load(Type, base, offsets[i]);
+      x.at[i] = Type == SW_BOOL ? static_cast<float>(bits != 0) : to_float(Type, bits);
+    });
+    return x;
+  }
+
+  template <sw_dtype Type>
+  SW_KERNEL_CODE void scatter(char* base, const Vector& x) const {
+    unrolled<vector_width>([&](int i) {
+      store(Type, base, offsets[i],
+            Type == SW_BOOL ? Word{x.at[i] != 0} : from_float(Type, x.at[i]));
+    });
+  }
+};
+
+SW_KERNEL_CODE Vector fetch(const VectorChainArguments& chain, int which, uint32_t first) {
+  const VectorOperand& operand = chain.operands[which];
+  const char* base = chain.launch.operands[which];
+  if (operand.access != Access::scattered && first + vector_width <= chain.count) {
+    const int32_t offset = offset_of(operand.walk, first);
+    if (operand.access == Access::packed)
+      return load_floats<vector_width>(operand.type, base, offset);
+    return filled<vector_width>(load_floats<1>(operand.type, base, offset).at[0]);
+  }
+  const Scattered places(operand.walk, first, chain.count);
+  if (operand.type == SW_F32) return places.gather<SW_F32>(base);
+  if (operand.type == SW_F16) return places.gather<SW_F16>(base);
+  return operand.type == SW_BF16 ? places.gather<SW_BF16>(base) : places.gather<SW_BOOL>(base);
+}
+
+SW_KERNEL_CODE void put(const VectorChainArguments& chain, uint32_t first, const Vector& x) {
+  const VectorOperand& result = chain.operands[0];
+  char* base = chain.launch.operands[0];
+  if (result.access == Access::packed && first + vector_width <= chain.count) {
+    return store_floats(result.type, base, offset_of(result.walk, first), x);
+  }
+  const Scattered places(result.walk, first, chain.count);
+  if (result.type == SW_F32) return places.scatter<SW_F32>(base, x);
+  if (result.type == SW_F16) return places.scatter<SW_F16>(base, x);
+  result.type == SW_BF16 ? places.scatter<SW_BF16>(base, x) : places.scatter<SW_BOOL>(base, x);
+}
+
+template <sw_op Op, int Mode = 0>
+SW_KERNEL_CODE Vector each(const Vector& a, const Vector& b) {
+  Vector y;
+  unrolled<vector_width>([&](int i) { y.at[i] = float_op(Op, Mode, a.at[i], b.at[i]); });
+  return y;
+}
+
+SW_KERNEL_CODE Vector applied(const VectorStep& step, Vector a, const Vector& b, uint32_t& mask) {
+  switch (step.op) {
+    case VectorStep::none: return a;
+    case VectorStep::move: return b;
+    case VectorStep::add: return each<SW_OP_ADD>(a, b);
+    case VectorStep::sub: return each<SW_OP_SUB>(a, b);
+    case VectorStep::sub_from: return each<SW_OP_SUB>(b, a);
+    case VectorStep::mul: return each<SW_OP_MUL>(a, b);
+    case VectorStep::div: return each<SW_OP_DIV>(a, b);
+    case VectorStep::div_into: return each<SW_OP_DIV>(b, a);
+    case VectorStep::minimum: return each<SW_OP_MINIMUM>(a, b);
+    case VectorStep::maximum: return each<SW_OP_MAXIMUM>(a, b);
+    case VectorStep::compare:
+      unrolled<vector_width>([&](int i) {
+        const int outcome = a.at[i] < b.at[i]    ? VectorStep::less
+                            : a.at[i] == b.at[i] ? VectorStep::equal
+                            : a.at[i] > b.at[i]  ? VectorStep::greater
+                                                 : VectorStep::unordered;
+        a.at[i] = (step.outcomes & outcome) != 0 ? 1 : 0;
+      });
+      return a;
+    case VectorStep::set_mask:
+      mask = 0;
+      unrolled<vector_width>([&](int i) { mask |= (b.at[i] != 0 ? 1U : 0U) << i; });
+      return a;
+    case VectorStep::move_if:
+    case VectorStep::move_unless: {
+      const uint32_t moved = step.op == VectorStep::move_if ? mask : ~mask;
+      unrolled<vector_width>([&](int i) { a.at[i] = (moved >> i & 1U) != 0 ? b.at[i] : a.at[i]; });
+      return a;
+    }
+    case VectorStep::neg: return each<SW_OP_NEG>(a, a);
+    case VectorStep::abs: return each<SW_OP_ABS>(a, a);
+    case VectorStep::sqrt: return each<SW_OP_SQRT>(a, a);
+    case VectorStep::relu: return each<SW_OP_RELU>(a, a);
+    case VectorStep::exp: return each<SW_OP_EXP>(a, a);
+    case VectorStep::log: return each<SW_OP_LOG>(a, a);
+    case VectorStep::erf: return each<SW_OP_ERF>(a, a);
+    case VectorStep::tanh: return each<SW_OP_TANH>(a, a);
+    case VectorStep::sigmoid: return each<SW_OP_SIGMOID>(a, a);
+    case VectorStep::silu: return each<SW_OP_SILU>(a, a);
+    case VectorStep::gelu_erf: return each<SW_OP_GELU, SW_GELU_ERF>(a, a);
+    default: return each<SW_OP_GELU, SW_GELU_TANH>(a, a);
+  }
+}
+
+SW_KERNEL_CODE void run_item(const VectorChainArguments& chain, int64_t item) {
+  const auto first = static_cast<uint32_t>(item) * vector_width;
+  Vector value{};
+  Vector kept[VectorStep::temporaries] = {};
+  uint32_t mask = 0;
+  SW_NOT_UNROLLED
+  for (int i = 0; i < chain.length; ++i) {
+    const VectorStep& step = chain.steps[i];
+    Vector other = value;
+    if (step.source < VectorStep::nowhere) {
+      other = fetch(chain, step.source, first);
+    } else if (step.source == VectorStep::constant) {
+      other = filled<vector_width>(reinterpreted<float>(step.bits));
+    } else if (step.source >= VectorStep::temporary) {
+      unrolled<VectorStep::temporaries>([&](int t) {
+        if (step.source == VectorStep::temporary + t) other = kept[t];
+      });
+    }
+    value = applied(step, value, other, mask);
+    if (step.rounding == VectorStep::to_f16) value = widened(SW_F16, narrowed(SW_F16, value));
+    if (step.rounding == VectorStep::to_bf16) value = widened(SW_BF16, narrowed(SW_BF16, value));
+    if (step.keep == 0) continue;
+    unrolled<VectorStep::temporaries>([&](int t) {
+      if (step.keep == t + 1) kept[t] = value;
+    });
+  }
+  put(chain, first, value);
+}
+
+}  // namespace samewise::cuda

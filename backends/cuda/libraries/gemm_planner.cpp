@@ -1,0 +1,86 @@
+#include "libraries/gemm_planner.hpp"
+
+#include "libraries/blas_types.hpp"
+
+namespace samewise::cuda {
+namespace {
+
+template <class T>
+void set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t name, T value) {
+  SW_CHECKED(cublasLtMatmulDescSetAttribute, &operation, name, &value, sizeof value);
+}
+
+template <class T>
+void set(cublasLtMatmulPreferenceOpaque_t& wishes, cublasLtMatmulPreferenceAttributes_t name,
+         T value) {
+  SW_CHECKED(cublasLtMatmulPreferenceSetAttribute, &wishes, name, &value, sizeof value);
+}
+
+// A row-major matrix of that shape is its transpose to cuBLASLt.
+void describe(cublasLtMatrixLayoutOpaque_t& layout, sw_dtype dtype, int rows, int columns,
+              const Matrices& matrix) {
+  if (!matrix.is_column_major) std::swap(rows, columns);
+  SW_CHECKED(cublasLtMatrixLayoutInit, &layout, blas_type(dtype), rows, columns, matrix.leading);
+}
+
+cublasLtMatmulPreferenceOpaque_t preferences() {
+  cublasLtMatmulPreferenceOpaque_t wishes{};
+  SW_CHECKED(cublasLtMatmulPreferenceInit, &wishes);
+  set(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{32} << 20U);
+  // The other schemes for a split sum round its parts to the result's type.
+  set(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  for (const auto operand :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    set(wishes, operand, uint32_t{library_alignment});
+  }
+  return wishes;
+}
+
+}  // namespace
+
+std::shared_ptr<const GemmEngine> GemmPlanner::plan(const GemmCall& product, bool has_bias) {
+  const std::lock_guard lock(mutex_);
+  if (!handle_) {
+    cublasLtHandle_t handle = nullptr;
+    SW_CHECKED(cublasLtCreate, &handle);
+    handle_.reset(handle);
+  }
+  auto engine = std::make_shared<GemmEngine>();
+  engine->handle_ = handle_.get();
+  engine->dtype_ = product.dtype;
+  auto& operation = engine->operation_;
+  SW_CHECKED(cublasLtMatmulDescInit, &operation, compute_type(product),
+             product.dtype == SW_F64 ? CUDA_R_64F : CUDA_R_32F);
+  // (a b)^T = b^T a^T.
+  set(operation, CUBLASLT_MATMUL_DESC_TRANSA, blas_operation(product.b));
+  set(operation, CUBLASLT_MATMUL_DESC_TRANSB, blas_operation(product.a));
+  if (has_bias) set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+  describe(engine->left_, product.dtype, product.k, product.n, product.b);
+  describe(engine->right_, product.dtype, product.m, product.k, product.a);
+  describe(engine->result_, product.result_type, product.m, product.n, {false, product.n});
+
+  cublasLtMatmulPreferenceOpaque_t wishes = preferences();
+  int found = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      handle_.get(), &operation, &engine->left_, &engine->right_, &engine->result_,
+      &engine->result_, &wishes, 1, &engine->choice_, &found);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return nullptr;
+  check(status, "cublasLtMatmulAlgoGetHeuristic");
+  return found > 0 ? engine : nullptr;
+}
+
+void GemmEngine::enqueue(cudaStream_t stream, char* const* operands) const {
+  GemmEngine own = *this;  // The bias's address is part of the description.
+  if (operands[gemm_bias] != nullptr) {
+    set(own.operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands[gemm_bias]);
+  }
+  const bool adds = operands[gemm_addend] != nullptr;
+  SW_CHECKED(cublasLtMatmul, handle_, &own.operation_, blas_scalar(dtype_, 1), operands[gemm_b],
+             &own.left_, operands[gemm_a], &own.right_, blas_scalar(dtype_, adds ? 1 : 0),
+             operands[adds ? gemm_addend : gemm_y], &own.result_, operands[gemm_y], &own.result_,
+             &choice_.algo, operands[gemm_workspace], choice_.workspaceSize, stream);
+}
+
+}  // namespace samewise::cuda

@@ -1,0 +1,226 @@
+// Compiles an expression for the accumulator machine of kernels/vector_chain.hpp.
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "kernels/numbers.hpp"
+#include "plan/chain.hpp"
+#include "plan/vector_access.hpp"
+
+namespace samewise::cuda {
+namespace {
+
+// A weight's key holds these bytes.
+static_assert(std::has_unique_object_representations_v<VectorChainArguments>);
+
+struct Translation {
+  VectorStep::Op op;
+  VectorStep::Op swapped;  // With the second operand in the accumulator.
+  bool rounds;
+};
+
+std::optional<Translation> translate(const Instruction& how) {
+  using S = VectorStep;
+  const auto unary = [](S::Op op) { return Translation{op, op, true}; };
+  switch (how.op) {
+    case SW_OP_ADD: return {{S::add, S::add, true}};
+    case SW_OP_SUB: return {{S::sub, S::sub_from, true}};
+    case SW_OP_MUL: return {{S::mul, S::mul, true}};
+    case SW_OP_DIV: return {{S::div, S::div_into, true}};
+    case SW_OP_MINIMUM: return {{S::minimum, S::minimum, false}};
+    case SW_OP_MAXIMUM: return {{S::maximum, S::maximum, false}};
+    case SW_OP_COMPARE: return {{S::compare, S::compare, false}};
+    case SW_OP_SELECT: return {{S::move_unless, S::move_if, false}};
+    case SW_OP_NEG: return {{S::neg, S::neg, false}};
+    case SW_OP_ABS: return {{S::abs, S::abs, false}};
+    case SW_OP_RELU: return {{S::relu, S::relu, false}};
+    case SW_OP_SQRT: return unary(S::sqrt);
+    case SW_OP_EXP: return unary(S::exp);
+    case SW_OP_LOG: return unary(S::log);
+    case SW_OP_ERF: return unary(S::erf);
+    case SW_OP_TANH: return unary(S::tanh);
+    case SW_OP_SIGMOID: return unary(S::sigmoid);
+    case SW_OP_SILU: return unary(S::silu);
+    case SW_OP_GELU: return unary(how.mode == SW_GELU_ERF ? S::gelu_erf : S::gelu_tanh);
+    case SW_OP_CAST:
+      if (how.type != SW_BOOL && how.overflow == SW_OVERFLOW_INFINITY) return unary(S::none);
+      return std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+int32_t outcomes_of(int comparison, bool is_swapped) {
+  const int32_t less = is_swapped ? VectorStep::greater : VectorStep::less;
+  const int32_t greater = is_swapped ? VectorStep::less : VectorStep::greater;
+  switch (comparison) {
+    case SW_COMPARE_EQ: return VectorStep::equal;
+    case SW_COMPARE_NE: return less | greater | VectorStep::unordered;
+    case SW_COMPARE_LT: return less;
+    case SW_COMPARE_LE: return less | VectorStep::equal;
+    case SW_COMPARE_GT: return greater;
+    default: return greater | VectorStep::equal;
+  }
+}
+
+bool is_leaf(const Term* term) { return term->is_loaded() || term->is_literal(); }
+
+// Registers hold f32 anyway, so a cast to f32 is no step.
+const Term* unwidened(const Term* term) {
+  const bool widens = !is_leaf(term) && term->how.op == SW_OP_CAST && term->dtype() == SW_F32;
+  return widens ? unwidened(term->operands[0]) : term;
+}
+
+Access access_of(const View& view) {
+  View axes = merged(view);
+  if (axes.dtype == SW_BOOL) return Access::scattered;
+  // The kernel takes the last elements one by one, if they are not a whole vector.
+  if (axes.rank() == 1) axes.shape[0] = vector_width;
+  if (axes.strides.back() == 0 && axes.shape.back() % vector_width == 0) return Access::repeated;
+  return has_vectors_along(axes, axes.rank() - 1) ? Access::packed : Access::scattered;
+}
+
+class VectorCompiler {
+ public:
+  explicit VectorCompiler(const View& target) : target_(target), order_(target.order()) {}
+
+  std::optional<Step> compile(const std::vector<Term*>& terms) {
+    // Where elements are only moved, any type may pass for one whose bits the kernel keeps.
+    only_moves_ = std::ranges::all_of(
+        terms, [](const Term* term) { return is_leaf(term) || term->how.op == SW_OP_SELECT; });
+    if (!add_operand(target_)) return std::nullopt;
+    for (const Term* term : terms) {
+      if (!widens_to_f32(type_for(term->dtype())) && term->dtype() != SW_BOOL) return std::nullopt;
+      if (term->is_loaded()) {
+        sources_[term] = places_.size();
+        if (!add_operand(*term->view)) return std::nullopt;
+      } else if (!term->is_literal()) {
+        const std::optional<Translation> translation = translate(term->how);
+        if (!translation) return std::nullopt;
+        if (unwidened(term) == term) compute(*term, *translation);
+      }
+    }
+    accumulate(unwidened(terms.back()));
+    // Storing rounds.
+    if (lines_.back().result == terms.back()) lines_.back().step.rounding = VectorStep::to_f32;
+    if (lines_.size() > max_instructions || !assign_sources()) return std::nullopt;
+    for (const Line& line : lines_) chain_.steps[chain_.length++] = line.step;
+    chain_.count = target_.count();
+    const int64_t items = (target_.count() - 1) / vector_width + 1;
+    if (const std::optional<int> variant = fixed_variant(terms)) {
+      return kernel_step(FixedChainArguments{chain_}, items, std::move(places_), *variant);
+    }
+    return kernel_step(chain_, items, std::move(places_));
+  }
+
+ private:
+  struct Line {
+    VectorStep step;
+    const Term* fetched;  // Null if it takes the accumulator alone.
+    const Term* result = nullptr;
+  };
+
+  sw_dtype type_for(sw_dtype type) const {
+    if (!only_moves_) return type;
+    if (bits_of(type) == 16) return SW_BF16;
+    return bits_of(type) == 32 ? sw_dtype{SW_F32} : type;
+  }
+
+  bool add_operand(const View& view) {
+    const View in_order = view.transposed(order_);
+    if (!is_short(view)) return false;
+    chain_.operands[places_.size()] = {type_for(view.dtype), access_of(in_order),
+                                       short_walk_of(in_order)};
+    places_.emplace_back(view);
+    return true;
+  }
+
+  void emit(VectorStep::Op op, const Term* other) {
+    lines_.push_back({{.op = op, .source = VectorStep::nowhere}, other != held_ ? other : nullptr});
+  }
+
+  void accumulate(const Term* term) {
+    if (held_ != term) emit(VectorStep::move, term);
+    held_ = term;
+  }
+
+  void compute(const Term& term, const Translation& translation) {
+    std::span operands = term.operands;
+    if (term.how.op == SW_OP_SELECT) {
+      emit(VectorStep::set_mask, operands[0]);
+      operands = operands.subspan(1);
+    }
+    const Term* first = unwidened(operands.front());
+    const Term* second = unwidened(operands.back());
+    const bool swaps = held_ == second;
+    accumulate(swaps ? second : first);
+    emit(swaps ? translation.swapped : translation.op, swaps ? first : second);
+    Line& line = lines_.back();
+    if (term.how.op == SW_OP_COMPARE) line.step.outcomes = outcomes_of(term.how.mode, swaps);
+    if (translation.rounds && term.dtype() != SW_F32) {
+      line.step.rounding = term.dtype() == SW_F16 ? VectorStep::to_f16 : VectorStep::to_bf16;
+    }
+    line.result = held_ = &term;
+  }
+
+  std::optional<int> fixed_variant(const std::vector<Term*>& terms) const {
+    const auto has_one_type = [&](const Term* term) { return term->dtype() == target_.dtype; };
+    const auto is_packed = [](const VectorOperand& x) { return x.access == Access::packed; };
+    if (chain_.count % vector_width != 0 || chain_.length > FixedChain::longest ||
+        !std::ranges::all_of(terms, has_one_type) ||
+        !std::ranges::all_of(std::span(chain_.operands, places_.size()), is_packed)) {
+      return std::nullopt;
+    }
+    const auto* found = std::ranges::find_if(fixed::chains, [&](const FixedChain& fixed) {
+      return std::equal(fixed.steps, std::end(fixed.steps), chain_.steps,
+                        [](const VectorStep& a, const VectorStep& b) {
+                          return a.op == b.op && a.source == b.source && a.keep == b.keep;
+                        });
+    });
+    if (found == std::end(fixed::chains)) return std::nullopt;
+    return variant_of(chain_.operands[0].type, static_cast<int>(found - fixed::chains));
+  }
+
+  // False if more results must be kept at once than there are temporaries.
+  bool assign_sources() {
+    const Term* kept[VectorStep::temporaries] = {};
+    for (auto line = lines_.begin(); line != lines_.end(); ++line) {
+      const auto is_fetched_later = [&](const Term* term) {
+        return term != nullptr &&
+               std::ranges::count(line + 1, lines_.end(), term, &Line::fetched) > 0;
+      };
+      if (const Term* term = line->fetched; term != nullptr && term->is_literal()) {
+        const Word bits = term->how.bits;
+        line->step.source = VectorStep::constant;
+        line->step.bits = std::bit_cast<uint32_t>(term->dtype() == SW_BOOL
+                                                      ? static_cast<float>(bits != 0)
+                                                      : to_float(type_for(term->dtype()), bits));
+      } else if (term != nullptr) {
+        line->step.source = sources_.at(term);
+      }
+      if (!is_fetched_later(line->result)) continue;
+      const Term** free = std::ranges::find_if_not(kept, is_fetched_later);
+      if (free == std::end(kept)) return false;
+      *free = line->result;
+      line->step.keep = free - kept + 1;
+      sources_[line->result] = VectorStep::temporary + (free - kept);
+    }
+    return true;
+  }
+
+  const View& target_;
+  Order order_;
+  bool only_moves_ = false;
+  VectorChainArguments chain_{};
+  std::vector<Place> places_;
+  std::vector<Line> lines_;
+  std::map<const Term*, uint8_t> sources_;
+  const Term* held_ = nullptr;  // What the accumulator has.
+};
+
+}  // namespace
+
+std::optional<Step> vector_chain_step(const std::vector<Term*>& terms, const View& target) {
+  return VectorCompiler(target).compile(terms);
+}
+
+}  // namespace samewise::cuda
