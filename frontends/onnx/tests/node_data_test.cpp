@@ -130,6 +130,10 @@ void check_folder(const std::string& folder, const Names& backends, double least
     const Outcome outcome = run_node_test(test, model, context, options);
     const auto entry = listed.extract(name);
     INFO(outcome.detail);
+    if (entry && entry.mapped() == "random") {
+      CHECK((outcome.kind == "differs" || outcome.kind == "passes"));
+      continue;
+    }
     CHECK(outcome.kind == (entry ? entry.mapped() : "passes"));
     ++counted;
     passed += outcome.kind == "passes";
