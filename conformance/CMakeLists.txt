@@ -58,6 +58,7 @@ add_library(samewise_conformance STATIC
   reports/plots.cpp
   reports/reader.cpp
   reports/repro.cpp
+  reports/summary.cpp
   reports/terminal.cpp
   rivals/formulas.cpp
   rivals/fusion.cpp

@@ -77,7 +77,8 @@ struct Case {
   bool has_random_data = false;
   // One of many large parts of a sweep. A subject should run it once, without contract checks.
   bool is_bulk = false;
-  // A plugin gets it as from a user, with constants folded, so that it fuses as it would then.
+  // A plugin gets it as from a user, so that it fuses as it would then: with constants folded, and
+  // with the reference behind it for the nodes that it declines.
   bool as_deployed = false;
 
   Ref input(Tensor tensor, std::string name = {});

@@ -1,6 +1,5 @@
 #include "conformance/judging.hpp"
 
-#include "conformance/diff/diff.hpp"
 #include "conformance/interruption.hpp"
 #include "conformance/reports/baseline.hpp"
 #include "conformance/reports/repro.hpp"
@@ -111,10 +110,11 @@ Report conform(const Context& context, const Request& request, const Selection& 
 }
 
 Report diff(const Context& context, const Request& request, const onnx::Model& model,
-            const Tensors& inputs) {
+            const Tensors& inputs, const DiffOptions& options) {
+  if (model.is_file()) keep_repros_off(model.label(), request.repro);
   return judged(context, request, {.command = "diff", .model = model.label()},
                 [&](const Judge& judge, const Subjects& subjects, Report& report) {
-                  run_diff(judge, subjects, model, inputs, report, request.progress);
+                  run_diff(judge, subjects, model, inputs, options, report, request.progress);
                 });
 }
 

@@ -3,6 +3,7 @@
 
 #include <samewise/onnx/model.hpp>
 
+#include "conformance/diff/diff.hpp"
 #include "conformance/suite.hpp"
 
 namespace samewise::conformance {
@@ -32,8 +33,7 @@ Subjects open_subjects(const Context& context, const Request& request,
 Report conform(const Context& context, const Request& request, const Selection& selection,
                const std::optional<Shard>& shard = {});
 
-// The model is one that was loaded from a file.
 Report diff(const Context& context, const Request& request, const onnx::Model& model,
-            const Tensors& inputs);
+            const Tensors& inputs, const DiffOptions& options = {});
 
 }  // namespace samewise::conformance

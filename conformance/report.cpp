@@ -8,6 +8,9 @@ namespace {
 constexpr std::array<std::string_view, 8> verdict_names = {
     "exact", "within_bound", "drift", "open", "declined", "error", "crash", "hang"};
 
+constexpr std::array<std::string_view, 4> agreement_names = {"agree", "not_compared", "differ",
+                                                             "no_outputs"};
+
 constexpr std::array<std::pair<std::string_view, sw_allow>, 4> allow_modes = {
     {{"tf32", SW_ALLOW_TF32},
      {"bf16", SW_ALLOW_BF16},
@@ -24,6 +27,16 @@ std::optional<Verdict> verdict_named(std::string_view name) {
   const auto* found = std::ranges::find(verdict_names, name);
   if (found == verdict_names.end()) return std::nullopt;
   return static_cast<Verdict>(found - verdict_names.begin());
+}
+
+std::string_view agreement_name(Agreement agreement) {
+  return agreement_names.at(static_cast<size_t>(agreement));
+}
+
+std::optional<Agreement> agreement_named(std::string_view name) {
+  const auto* found = std::ranges::find(agreement_names, name);
+  if (found == agreement_names.end()) return std::nullopt;
+  return static_cast<Agreement>(found - agreement_names.begin());
 }
 
 std::string_view level_name(Level level) {
@@ -73,14 +86,30 @@ void Report::drop_idle_subjects() {
     notes.push_back(name + " is not judged, since it declined every case.");
     std::erase_if(subjects, [&](const SubjectInfo& subject) { return subject.name == name; });
     std::erase_if(results, [&](const Result& result) { return result.backend == name; });
+    std::erase_if(comparisons, [&](const Comparison& whole) { return whole.backend == name; });
   }
 }
 
+const Comparison* Report::comparison_of(const std::string& backend) const {
+  const auto found = std::ranges::find(comparisons, backend, &Comparison::backend);
+  return found != comparisons.end() ? &*found : nullptr;
+}
+
+bool Report::is_failed_by(const Result& result) const {
+  if (!fails(result.verdict, strict) || result.in_baseline) return false;
+  if (!only_outputs_decide) return true;
+  const Comparison* whole = comparison_of(result.backend);
+  return whole != nullptr && whole->fails();
+}
+
 int Report::exit_status() const {
-  if (std::ranges::any_of(results, [&](const Result& r) { return is_failed_by(r); })) {
+  if (std::ranges::any_of(results, [&](const Result& r) { return is_failed_by(r); }) ||
+      std::ranges::any_of(comparisons, &Comparison::fails) || is_failed_by_overflow()) {
     return 1;
   }
-  return interrupted || subjects.empty() || !idle_subjects().empty() ? 2 : 0;
+  const bool are_all_compared =
+      std::ranges::count(comparisons, Agreement::not_compared, &Comparison::agreement) == 0;
+  return interrupted || subjects.empty() || !idle_subjects().empty() || !are_all_compared ? 2 : 0;
 }
 
 }  // namespace samewise::conformance

@@ -31,6 +31,7 @@ struct Result {
   // In `diff`: the model's nodes that were judged together; none for the whole model.
   std::vector<std::string> nodes = {};
   bool in_baseline = false;  // An earlier report had it, so it does not fail the run.
+  double relative = 0;       // In `diff`, if it failed: as in NodeError.
 };
 
 // One point of a function's error against its input.
@@ -68,6 +69,11 @@ struct Finding {
 
   // One that was read from a file has no case or tensors, but the JSON object of their fields.
   std::string stored_tensors = {};
+
+  // In `diff`: the cause and the example with the user's own numbers. Only the terminal shows them.
+  std::string private_cause = {};
+  std::string private_example = {};
+  bool is_withheld = false;  // Only the user's data shows it, so it has no case or tensors.
 };
 
 // In `diff`: the error at one of the model's nodes.
@@ -78,6 +84,35 @@ struct NodeError {
   double worst = 0;     // As in Judgement, for the node alone on the reference's inputs.
   double relative = 0;  // Its largest error, over the result's largest magnitude.
   bool failed = false;
+};
+
+// From the best to the worst.
+enum class Agreement { agree, not_compared, differ, no_outputs };
+std::string_view agreement_name(Agreement agreement);
+std::optional<Agreement> agreement_named(std::string_view name);
+
+// In `diff`: one subject's run of the whole model, against the reference's.
+struct Comparison {
+  std::string backend;
+  Agreement agreement = Agreement::agree;
+  double error = 0;       // The largest of any output, over that output's largest magnitude.
+  std::string text = {};  // What follows the backend's name: "changes the output ...".
+  Cause fault = {};       // Its id is "backend", "model" or "unknown"; empty if there is none.
+  // The nodes that compute something, and those of them in which the subject had a part.
+  uint32_t nodes = 0;
+  uint32_t own_nodes = 0;
+  bool in_baseline = false;
+
+  bool fails() const { return agreement >= Agreement::differ && !in_baseline; }
+};
+
+// In `diff`: a result that the model's own type cannot hold, and that changes the outputs.
+struct Overflow {
+  std::string node;
+  std::string op;    // As ONNX names it.
+  std::string type;  // "f16".
+  double value = 0;  // To three digits. Infinite if f64 cannot hold it either.
+  bool in_baseline = false;
 };
 
 struct Report {
@@ -100,11 +135,19 @@ struct Report {
   std::optional<std::string> amplified_at;
   std::optional<std::string> first_non_finite;  // The first node that makes a NaN or an infinity.
   std::vector<NodeError> node_errors;           // In the model's order.
+  double tolerance = 0;
+  bool only_outputs_decide = false;  // The user gave the tolerance.
+  std::vector<Comparison> comparisons;
+  std::optional<Overflow> overflow;
 
-  bool is_failed_by(const Result& result) const {
-    return fails(result.verdict, strict) && !result.in_baseline;
+  // Null in `conform`, and if the run was cut short.
+  const Comparison* comparison_of(const std::string& backend) const;
+  bool is_failed_by(const Result& result) const;
+  bool is_failed_by_overflow() const {
+    return overflow && !overflow->in_baseline && !only_outputs_decide;
   }
-  // 1 if a result fails; else 2 if a subject computed nothing, or the run was cut short; else 0.
+  // 1 if a result fails, outputs differ or the model overflows; else 2 if a subject computed
+  // nothing or could not be compared, or the run was cut short; else 0.
   int exit_status() const;
   // The subjects that declined every case, or were given none. Of one shard, that says nothing.
   std::vector<std::string> idle_subjects() const;

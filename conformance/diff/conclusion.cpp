@@ -9,8 +9,8 @@
 
 namespace samewise::conformance {
 
-// Measuring an effect runs the rest of the model. Beyond one node of each finding, as many are
-// measured as fit in this many elements of intermediate results.
+// Measuring an effect runs the rest of the model. Beyond one node of each finding that may matter,
+// as many are measured as fit in this many elements of intermediate results.
 constexpr int64_t effect_budget = 100 << 20;
 
 bool matters_more(const Finding& a, const Finding& b) {
@@ -25,14 +25,20 @@ void Inquiry::measure_effect(Failure& failure) {
   // Without the contract's checks, a subject that breaks it still shows what it computes.
   piece.c.is_bulk = true;
   const Verdict verdict = results_[failure.result].verdict;
+  failure.effect = {infinity, true, "the model gives no outputs"};
   if (verdict != Verdict::drift && verdict != Verdict::open) return;
   const Outcome outcome = subject_.run(piece.c);
   if (outcome.outputs.size() != piece.outputs.size()) return;
   failure.effect = effect_of(dissection_, judge_, piece.named(outcome.outputs));
-  if (!report_.first_non_finite && is_all_finite(dissection_.recorded(piece.outputs)) &&
-      !is_all_finite(outcome.outputs)) {
-    note_non_finite(report_, dissection_.model().nodes()[failure.nodes.back()],
-                    subject_.info().name);
+  if (is_all_finite(dissection_.recorded(piece.outputs)) && !is_all_finite(outcome.outputs)) {
+    non_finite_.on_backend(failure.nodes.back(), subject_.info().name);
+  }
+}
+
+void Inquiry::settle_causes() {
+  for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
+    Result& result = results_[failures_[i].result];
+    std::tie(result.verdict, result.cause) = casebook_.ruling(i);
   }
 }
 
@@ -42,19 +48,13 @@ std::vector<Finding> Inquiry::ranked_findings() {
   std::vector<Finding> groups = casebook_.close();
   groups.insert(groups.end(), unbounded_.begin(), unbounded_.end());
   for (Finding& group : groups) {
+    if (options_.include_data) break;
     const auto first = std::ranges::find_if(failures_, [&](const Failure& failure) {
       return results_[failure.result].case_id == group.case_ids.at(0);
     });
-    if (disguise_weights(group, dissection_.piece(first->nodes).c, judge_, subject_, report_.seed))
-      continue;
-    report_.notes.push_back(fmt::format(
-        "On {}, made-up weights do not show the fault at {}, so its example keeps the model's.",
-        group.backend, group.case_ids.at(0)));
+    disguise(group, dissection_.piece(first->nodes).c, judge_, subject_, report_.seed);
   }
-  for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
-    Result& result = results_[failures_[i].result];
-    std::tie(result.verdict, result.cause) = casebook_.ruling(i);
-  }
+  settle_causes();
   int64_t spare = effect_budget / std::max<int64_t>(dissection_.recorded_elements(), 1);
   for (const Finding& group : groups) {
     std::map<std::string, std::vector<Failure*>> shares;
@@ -64,9 +64,14 @@ std::vector<Finding> Inquiry::ranked_findings() {
       shares[failure.nodes.size() > 1 ? "nodes " + result.case_id : result.op].push_back(&failure);
     }
     for (auto& [key, members] : shares) {
-      std::ranges::stable_sort(members, std::greater{}, &Failure::relative);
+      std::ranges::stable_sort(members, std::greater{},
+                               [&](const Failure* f) { return results_[f->result].relative; });
       for (Failure* member : members) {
-        if (member == members[0] || spare-- > 0) measure_effect(*member);
+        // An `open` node that is close to the reference's can only matter by amplification.
+        const bool may_matter = group.verdict != Verdict::open ||
+                                !std::ranges::binary_search(close_, member->nodes[0]) ||
+                                member->nodes.size() > 1;
+        if ((member == members[0] && may_matter) || spare-- > 0) measure_effect(*member);
       }
       std::ranges::stable_sort(members, std::greater{}, [](const Failure* f) {
         return f->effect ? std::pair(f->effect->changes_answer, f->effect->relative)
@@ -80,17 +85,15 @@ std::vector<Finding> Inquiry::ranked_findings() {
         finding.case_ids.push_back(result.case_id);
         finding.nodes.insert(finding.nodes.end(), result.nodes.begin(), result.nodes.end());
       }
-      if (const std::optional<Distance>& effect = members[0]->effect) {
+      if (const std::optional<Effect>& effect = members[0]->effect) {
         finding.effect = effect->relative;
         finding.changes_answer = effect->changes_answer;
-        finding.effect_text = effect_text(dissection_.model(), *effect);
-      } else {
-        finding.effect = infinity;
-        finding.changes_answer = true;
-        finding.effect_text = "the model gives no outputs";
+        finding.effect_text = effect->text;
       }
       if (members[0]->nodes.size() > 1 && finding.cause.text.find("fuse") == std::string::npos) {
-        finding.cause.text += "; only when these nodes run together, as each passes alone";
+        for (std::string* text : {&finding.cause.text, &finding.private_cause}) {
+          if (!text->empty()) *text += "; only when these nodes run together, as each passes alone";
+        }
       }
       findings.push_back(std::move(finding));
     }
@@ -102,7 +105,10 @@ std::vector<Finding> Inquiry::ranked_findings() {
 // A runner gets the user's file, with its open dimensions, and may take another path for that than
 // for the same nodes cut out. What is found in the cuts then says nothing of the whole run.
 bool Inquiry::whole_is_worse_than_its_cut() {
-  if (!subject_.info().is_runner || has_unjudged_) return false;
+  if (!subject_.info().is_runner || random_node_ || dissection_.needed_unimported() ||
+      !scrambled_.empty()) {
+    return false;
+  }
   if (std::ranges::any_of(dissection_.nodes(),
                           [&](size_t n) { return dissection_.is_cut_at(n); })) {
     return false;
@@ -119,7 +125,7 @@ bool Inquiry::whole_is_worse_than_its_cut() {
     return true;
   }
   if (!dissection_.is_small()) return false;
-  const Expectation bounds = judge_.expect(dissection_.whole().c);
+  const Expectation bounds = judge_.expect(dissection_.whole_case());
   return compare(bounds, of_cut).passed() && !compare(bounds, whole_.outputs).passed();
 }
 
@@ -136,6 +142,7 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
                                        .effect = infinity,
                                        .changes_answer = true,
                                        .effect_text = effect});
+    if (!options_.include_data) withhold(findings[0]);
     return result;
   };
   if (!whole_.ran()) {
@@ -155,46 +162,58 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
   }
   const Distance distance = Distance::between(expected, whole_.outputs);
   const std::string text = effect_text(dissection_.model(), distance);
-  report_.notes.push_back(
-      fmt::format("Run whole, {} {}.", result.backend,
-                  distance.relative == 0 ? "gives the reference's outputs" : text));
   result.verdict = distance.relative == 0 ? Verdict::exact : Verdict::within_bound;
-  if (!whole_differs_) return result;
-  if (findings.empty() && has_unjudged_ && subject_.info().is_runner) {
+  const bool has_unjudged = random_node_ || dissection_.needed_unimported();
+  if (!whole_differs_ && !dissection_.needed_unimported()) return result;
+  if (has_unjudged && (findings.empty() || findings[0].verdict == Verdict::open)) {
     result.verdict = Verdict::declined;
     result.cause = {std::string(unjudged_id),
-                    "the whole is not judged: a node that is not judged may be why it differs"};
+                    "the whole is not judged, since one of its nodes is not"};
     return result;
   }
-  if ((findings.empty() && !is_amplified_) || whole_is_worse_than_its_cut()) {
+  if (!whole_differs_) return result;
+  const bool is_explained = amplifier_ || loose_node_ || report_.overflow;
+  const double error = Distance::largest(expected, whole_.outputs).relative;
+  if ((findings.empty() && !is_explained) || whole_is_worse_than_its_cut()) {
+    result.relative = error;
     result.verdict = Verdict::drift;
     result.cause = {"unknown",
                     "goes wrong on the whole file in a way that no part cut from it does"};
     return stands_alone(text);
   }
-  if (findings.empty() || (findings[0].verdict == Verdict::open && is_amplified_)) return result;
+  if (findings.empty() || (findings[0].verdict == Verdict::open && is_explained)) return result;
+  result.relative = error;
   result.verdict = findings[0].verdict == Verdict::open ? Verdict::open : Verdict::drift;
   result.cause = {findings[0].cause.id.empty() ? "unknown" : findings[0].cause.id, text};
   return result;
 }
 
-void Inquiry::abandon() {
-  if (std::exchange(is_finished_, true)) return;
-  for (Finding& finding : casebook_.close()) {
-    finding.nodes = finding.case_ids;
-    report_.findings.push_back(std::move(finding));
-  }
-  for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
-    Result& result = results_[failures_[i].result];
-    std::tie(result.verdict, result.cause) = casebook_.ruling(i);
+void Inquiry::publish(const std::vector<Finding>& findings) {
+  is_finished_ = true;
+  for (Result& result : results_) {
+    if (options_.include_data || !fails(result.verdict, true)) continue;
+    result.cause = without_numbers(result.cause);
   }
   report_.subjects.push_back(subject_.info());
   report_.results.insert(report_.results.end(), results_.begin(), results_.end());
+  report_.findings.insert(report_.findings.end(), findings.begin(), findings.end());
+}
+
+void Inquiry::abandon() {
+  if (is_finished_) return;
+  std::vector<Finding> findings = casebook_.close();
+  for (Finding& finding : findings) {
+    finding.nodes = finding.case_ids;
+    if (!options_.include_data) withhold(finding);
+  }
+  settle_causes();
+  publish(findings);
 }
 
 void Inquiry::finish() {
   std::vector<Finding> findings = ranked_findings();
   const Result whole = whole_result(findings);
+  report_.comparisons.push_back(compare_whole(findings));
   // The results that failed come first, in the order of their findings.
   std::map<std::string, size_t> ranks;
   for (const Finding& finding : findings) {
@@ -203,11 +222,8 @@ void Inquiry::finish() {
   std::ranges::stable_sort(results_, {}, [&](const Result& result) {
     return ranks.contains(result.case_id) ? ranks.at(result.case_id) : ranks.size();
   });
-  is_finished_ = true;
-  report_.subjects.push_back(subject_.info());
-  report_.results.push_back(whole);
-  report_.results.insert(report_.results.end(), results_.begin(), results_.end());
-  report_.findings.insert(report_.findings.end(), findings.begin(), findings.end());
+  results_.insert(results_.begin(), whole);
+  publish(findings);
 }
 
 }  // namespace samewise::conformance

@@ -1,47 +1,31 @@
 #include "conformance/diff/diff.hpp"
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
-#include <cmath>
 #include <deque>
+#include <samewise/onnx/opsets.hpp>
 
 #include "conformance/diff/inquiry.hpp"
+#include "conformance/diff/overflow.hpp"
+#include "conformance/diff/tolerance.hpp"
 #include "conformance/interruption.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-// A mask that takes its infinity from a constant is no news.
-bool makes_non_finite(const Case& c, const Tensors& results) {
-  if (is_all_finite(results) || !is_all_finite(c.inputs())) return false;
-  const auto has_nan = [](const Tensor& tensor) {
-    return std::ranges::any_of(tensor.to_doubles(), [](double x) { return std::isnan(x); });
-  };
-  return std::ranges::any_of(results, has_nan) ||
-         std::ranges::all_of(c.sources, [](const Source& s) { return is_all_finite({s.tensor}); });
-}
-
 // Each node runs alone on the reference's inputs, so one fault does not paint all that follows.
 void judge_alone(Dissection& dissection, size_t index, const Judge& judge,
-                 std::span<const std::unique_ptr<Subject>> subjects, std::deque<Inquiry>& inquiries,
-                 Report& report) {
+                 std::deque<Inquiry>& inquiries, NonFiniteTracker& non_finite,
+                 OverflowFinder& overflows) {
   Piece piece = dissection.piece({index});
   piece.c.has_random_data = true;
-  const Expectation expectation = judge.expect(piece.c);
-  Tensors values;
-  for (size_t k = 0; k < piece.outputs.size(); ++k) {
-    values.push_back(expectation.outputs[k].value);
-    dissection.record(piece.outputs[k], values.back());
-  }
-  const onnx::Node& node = dissection.model().nodes()[index];
-  if (!report.first_non_finite && makes_non_finite(piece.c, values)) {
-    note_non_finite(report, node, "the reference");
-  }
-  for (size_t i = 0; i < inquiries.size(); ++i) {
-    if (inquiries[i].judge_node(index, piece, expectation)) {
-      note_non_finite(report, node, subjects[i]->info().name);
-    }
-  }
+  LazyExpectation expectation(judge, piece.c);
+  const Tensors& values = expectation.values();
+  for (size_t k = 0; k < values.size(); ++k) dissection.record(piece.outputs[k], values[k]);
+  non_finite.on_reference(index, piece, values);
+  overflows.watch(index, piece.c, values);
+  for (Inquiry& inquiry : inquiries) inquiry.judge_node(index, piece, expectation);
 }
 
 Tensors ask_runners(std::span<const std::unique_ptr<Subject>> subjects,
@@ -59,10 +43,13 @@ Tensors ask_runners(std::span<const std::unique_ptr<Subject>> subjects,
   throw Error(SW_DECLINED, fmt::format("{}", fmt::join(failures, "; ")));
 }
 
+// An index that is out of range is the input's fault, and would be laid on a backend.
 onnx::TraceOptions options_for(std::span<const std::unique_ptr<Subject>> subjects,
                                const onnx::Model& model) {
   if (std::ranges::any_of(subjects, [](const auto& s) { return s->info().is_runner; })) {
-    return {.threads = 0, .stand_in = [subjects](const onnx::Definition& part, const Tensors& in) {
+    return {.check_indices_now = true,
+            .threads = 0,
+            .stand_in = [subjects](const onnx::Definition& part, const Tensors& in) {
               return ask_runners(subjects, part, in);
             }};
   }
@@ -74,7 +61,26 @@ onnx::TraceOptions options_for(std::span<const std::unique_ptr<Subject>> subject
                     "\nWith a runner among the backends, such as onnxruntime, the other nodes "
                     "are still judged.");
   }
-  return {.threads = 0};
+  return {.check_indices_now = true, .threads = 0};
+}
+
+// A shape that depends on data can be of any size, above all on made-up inputs.
+void check_sizes(const Dissection& dissection) {
+  const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  for (const sw_node* node : dissection.graph().nodes()) {
+    for (const sw_value* result : std::span(node->outputs, node->output_count)) {
+      const Shape shape = shape_of(*result);
+      const double bytes = static_cast<double>(element_count(shape)) *
+                           static_cast<double>(element_size(result->dtype));
+      if (bytes <= static_cast<double>(memory)) continue;
+      throw Error(
+          SW_OUT_OF_MEMORY,
+          fmt::format("{}: on these inputs, node \"{}\" gives {} {}, which takes {:.3g} GB. "
+                      "If they are made up, give real ones.",
+                      dissection.model().label(), node->name, dtype_name(result->dtype),
+                      shape_text(shape), bytes / 1e9));
+    }
+  }
 }
 
 void note_unimported(const Dissection& dissection, Report& report) {
@@ -97,11 +103,15 @@ void note_unimported(const Dissection& dissection, Report& report) {
 }  // namespace
 
 void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
-              const onnx::Model& model, const Tensors& inputs, Report& report,
-              const Progress& progress) {
+              const onnx::Model& model, const Tensors& inputs, const DiffOptions& options,
+              Report& report, const Progress& progress) {
   report.command = "diff";
   report.model = model.label();
   Dissection dissection(model, inputs, options_for(subjects, model));
+  check_sizes(dissection);
+  if (std::string assumed = onnx::opset_assumption(model.definition()); !assumed.empty()) {
+    report.notes.push_back(std::move(assumed));
+  }
   note_unimported(dissection, report);
   if (dissection.nodes().empty()) {
     if (!dissection.unimported().empty()) {
@@ -112,24 +122,38 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
         SW_INVALID_ARGUMENT,
         model.label() + ": its outputs are inputs or constants, so there is nothing to compare");
   }
+  const double usual_tolerance = default_tolerance(dissection, judge.allow());
+  report.tolerance = options.tolerance.value_or(usual_tolerance);
+  report.only_outputs_decide = options.tolerance.has_value();
   const uint64_t total = dissection.nodes().size() + 2 * subjects.size();
   uint64_t done = 0;
   const auto step = [&] {
     if (progress && !progress(++done, total)) throw Error(SW_CANCELLED, "cancelled");
   };
 
+  NonFiniteTracker non_finite(dissection);
+  OverflowFinder overflow_finder(dissection, judge);
   std::deque<Inquiry> inquiries;
   try {
     for (const auto& subject : subjects) {
-      inquiries.emplace_back(dissection, judge, *subject, report).run_whole(dissection.whole());
+      inquiries.emplace_back(dissection, judge, *subject, options, non_finite, report).run_whole();
       step();
     }
     for (const size_t index : dissection.nodes()) {
-      judge_alone(dissection, index, judge, subjects, inquiries, report);
+      try {
+        judge_alone(dissection, index, judge, inquiries, non_finite, overflow_finder);
+      } catch (const Error& error) {
+        if (error.status() != SW_OUT_OF_MEMORY) throw;
+        throw Error(error.status(), fmt::format("{}: {}: {}", model.label(),
+                                                onnx::describe(dissection.model().nodes()[index]),
+                                                error.message()));
+      }
       step();
     }
+    const Overflows overflows = overflow_finder.find(std::min(usual_tolerance, report.tolerance));
+    report.overflow = overflows.first_harmful;
     for (Inquiry& inquiry : inquiries) {
-      inquiry.search_joint_faults();
+      inquiry.search_joint_faults(overflows.nodes);
       inquiry.finish();
       step();
     }
@@ -137,6 +161,7 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
     for (Inquiry& inquiry : inquiries) inquiry.abandon();
     throw;
   }
+  non_finite.tell(report);
   std::ranges::stable_sort(report.findings, matters_more);
 }
 

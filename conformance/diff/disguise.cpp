@@ -1,80 +1,121 @@
 #include "conformance/diff/disguise.hpp"
 
+#include <cctype>
+
 #include "conformance/causes/casebook.hpp"
-#include "conformance/diff/dissection.hpp"
+#include "conformance/causes/edits.hpp"
 #include "conformance/diff/distance.hpp"
-#include "conformance/numbers.hpp"
-#include "conformance/runners/runner.hpp"
+#include "conformance/diff/made_up_data.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-// Shrinking leaves small, round numbers where it can, and those give nothing away.
-bool may_be_trained(const Source& source) {
-  if (!source.is_constant || !is_float(source.tensor.dtype())) return false;
-  return std::ranges::any_of(numbers_of(source.tensor), [](double x) {
-    return std::isfinite(x) && 4 * x != std::round(4 * x);
-  });
-}
+// A few elements show a fault only by luck, but cost little to try.
+constexpr int64_t small_case_size = 256;
+constexpr int draws_for_a_small_case = 8;
 
-Case with_other_weights(const Case& c, uint64_t seed) {
-  const onnx::Model real = onnx::Model::parse(onnx_model_of(c), c.id);
-  const onnx::Model other =
-      real.with_definition(onnx::with_made_up_weights(real.definition(), seed));
-  Case changed = case_of(other, c.inputs());
-  changed.id = c.id;
-  changed.onnx_model = onnx::serialize(other.definition());
-  changed.has_random_data = !c.as_deployed;
-  changed.as_deployed = c.as_deployed;
-  return changed;
-}
+class Disguiser {
+ public:
+  Disguiser(Finding real, const Judge& judge, Subject& subject, uint64_t seed)
+      : real_(std::move(real)), judge_(judge), subject_(subject), seed_(seed) {}
 
-bool show_with(const Case& c, Finding& finding, const Judge& judge, Subject& subject,
-               uint64_t seed) {
-  const Expectation expectation = judge.expect(c);
-  const Outcome outcome = subject.run(c);
-  if (outcome.status == Outcome::Status::declined) return false;
-  if (outcome.ran() && compare(expectation, outcome.outputs).passed()) {
-    // A finding with no example broke no bound either, and has only its size to be known by.
-    if (!finding.example.empty()) return false;
-    const Tensors expected = judge.compute(c);
-    if (4 * Distance::between(expected, outcome.outputs).relative <
-        Distance::between(finding.expected, finding.actual).relative) {
-      return false;
+  // The same fault, on a case like this one.
+  std::optional<Finding> find_like(const Case& c) {
+    const bool kills = real_.verdict == Verdict::crash || real_.verdict == Verdict::hang;
+    const int draws = kills || size_of(c) > small_case_size ? 1 : draws_for_a_small_case;
+    // Naming a cause takes many runs.
+    int searches = 2;
+    for (int draw = 0; draw < draws; ++draw) {
+      for (const MadeUp kind : {MadeUp::noise, MadeUp::halves, MadeUp::extremes}) {
+        const std::optional<Case> other = with_made_up_data(c, kind, random_);
+        if (!other) continue;
+        if (std::optional<Finding> found = shown_by(*other, searches)) return found;
+        if (kills || searches == 0) return std::nullopt;
+      }
     }
-    finding.smallest = c;
-    finding.expected = expected;
-    finding.actual = outcome.outputs;
-    return true;
+    return std::nullopt;
   }
-  Casebook casebook(judge, subject, seed);
-  casebook.file(c, expectation, outcome);
-  for (const Finding& again : casebook.close()) {
-    if (again.verdict != finding.verdict || again.cause.id != finding.cause.id) continue;
-    finding.example = again.example;
-    finding.smallest = again.smallest;
-    finding.expected = again.expected;
-    finding.actual = again.actual;
-    return true;
+
+ private:
+  std::optional<Finding> shown_by(const Case& c, int& searches) const {
+    const Outcome outcome = subject_.run(c);
+    if (outcome.status == Outcome::Status::declined) return std::nullopt;
+    // A finding with no example broke no bound, and has only its size to be known by.
+    if (real_.example.empty()) {
+      if (!outcome.ran()) return std::nullopt;
+      Finding found{.cause = real_.cause, .smallest = c, .expected = judge_.compute(c)};
+      found.actual = outcome.outputs;
+      const bool is_as_large = 4 * Distance::between(found.expected, found.actual).relative >=
+                               Distance::between(real_.expected, real_.actual).relative;
+      return is_as_large ? std::optional(found) : std::nullopt;
+    }
+    const Expectation expectation = judge_.expect(c);
+    if (outcome.ran() && compare(expectation, outcome.outputs).passed()) return std::nullopt;
+    --searches;
+    Casebook casebook(judge_, subject_, seed_);
+    casebook.file(c, expectation, outcome);
+    for (const Finding& found : casebook.close()) {
+      if (found.verdict == real_.verdict && found.cause.id == real_.cause.id) return found;
+    }
+    return std::nullopt;
   }
-  return false;
+
+  Finding real_;
+  const Judge& judge_;
+  Subject& subject_;
+  uint64_t seed_;
+  Random random_{seed_, "made-up data"};
+};
+
+bool is_in_word(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '^';
 }
 
 }  // namespace
 
-bool disguise_weights(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
-                      uint64_t seed) {
-  const auto is_weight = [](const Source& s) { return s.tensor.count() > 1 && may_be_trained(s); };
-  if (std::ranges::none_of(whole.sources, is_weight) ||
-      std::ranges::none_of(finding.smallest.sources, may_be_trained)) {
-    return true;
+Cause without_numbers(Cause cause) {
+  // A rival's own sentence comes first. Shapes are no secret.
+  const size_t colon = cause.text.find(": ");
+  if (colon == std::string::npos || cause.id == "wrong-shape") return cause;
+  std::string text = cause.text.substr(0, colon);
+  for (const char* at = cause.text.c_str() + colon; *at != 0;) {
+    if (std::isdigit(static_cast<unsigned char>(*at)) == 0 || is_in_word(at[-1])) {
+      text += *at++;
+      continue;
+    }
+    char* end = nullptr;
+    std::strtod(at, &end);
+    at = end;
+    text += '#';
   }
-  try {
-    return show_with(with_other_weights(whole, seed), finding, judge, subject, seed);
-  } catch (const Error& error) {
-    if (error.status() != SW_DECLINED) throw;
-    return false;  // ONNX has no form for the case.
-  }
+  return {cause.id, text};
+}
+
+void withhold(Finding& finding) {
+  finding.private_cause = finding.cause.text;
+  finding.private_example = std::exchange(finding.example, "");
+  finding.cause = without_numbers(finding.cause);
+  finding.is_withheld = !finding.smallest.sources.empty();
+  finding.smallest = {};
+  finding.expected = finding.actual = {};
+  finding.samples = {};
+}
+
+void disguise(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
+              uint64_t seed) {
+  Disguiser disguiser(finding, judge, subject, seed);
+  const Case smallest = finding.smallest;
+  withhold(finding);
+  std::optional<Finding> found = disguiser.find_like(smallest);
+  if (!found && size_of(whole) > size_of(smallest)) found = disguiser.find_like(whole);
+  if (!found) return;
+  finding.is_withheld = false;
+  finding.cause = found->cause;
+  finding.example = found->example;
+  finding.smallest = found->smallest;
+  finding.expected = found->expected;
+  finding.actual = found->actual;
+  finding.samples = found->samples;
 }
 
 }  // namespace samewise::conformance

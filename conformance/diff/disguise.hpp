@@ -1,4 +1,4 @@
-// Keeping a model's weights out of what a finding shows and writes.
+// Keeping the user's inputs and weights out of what `diff` writes.
 #pragma once
 
 #include "conformance/judge/judge.hpp"
@@ -6,9 +6,15 @@
 
 namespace samewise::conformance {
 
-// Gives the finding an example with made-up weights, if those show the same fault. False if it
-// still has weights that may be the model's. `whole` is its first case, as it was before shrinking.
-bool disguise_weights(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
-                      uint64_t seed);
+// Moves what the finding says of the user's numbers to its private fields, and drops its tensors.
+void withhold(Finding& finding);
+
+// Withholds the finding's own example, and gives it one with made-up data if that shows the same
+// fault. `whole` is its first case, as it was before shrinking.
+void disguise(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
+              uint64_t seed);
+
+// The cause, with "#" for each number in the part of its text that describes the data.
+Cause without_numbers(Cause cause);
 
 }  // namespace samewise::conformance

@@ -7,9 +7,8 @@
 namespace samewise::conformance {
 namespace {
 
-onnx::TraceOptions as_one_case(onnx::TraceOptions options, bool checks_indices) {
+onnx::TraceOptions as_one_case(onnx::TraceOptions options) {
   options.guard_indices = false;
-  options.check_indices_now = checks_indices;
   options.unroll = true;
   return options;
 }
@@ -35,17 +34,16 @@ Case traced_case(const onnx::Trace& trace, const Tensors& inputs) {
 
 }  // namespace
 
-Case case_of(const onnx::Model& model, const Tensors& inputs, uint32_t threads) {
-  return traced_case(model.trace(inputs, as_one_case({.threads = threads}, false)), inputs);
+Case case_of(const onnx::Model& model, const Tensors& inputs, const onnx::TraceOptions& options) {
+  return traced_case(model.trace(inputs, as_one_case(options)), inputs);
 }
 
-// An index that is out of range is the input's fault, and would be laid on a backend.
 Dissection::Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options)
     : original_(std::move(model)),
       inputs_(std::move(inputs)),
       threads_(options.threads),
       has_runner_(options.stand_in != nullptr),
-      flat_(onnx::specialise(original_, inputs_, as_one_case(options, true))),
+      flat_(onnx::specialise(original_, inputs_, as_one_case(options))),
       cutter_(flat_.model, flat_.trace) {
   const onnx::Trace& trace = flat_.trace;
   std::map<const sw_value*, Tensor> given;
@@ -73,7 +71,9 @@ void Dissection::find_nodes() {
     const auto is_needed_tensor = [&](const std::string& name) {
       return needed.contains(name) && values.contains(name);
     };
-    if (!unimported().contains(index) && std::ranges::any_of(node.outputs, is_needed_tensor)) {
+    if (unimported().contains(index)) {
+      needed_unimported_ = index;
+    } else if (std::ranges::any_of(node.outputs, is_needed_tensor)) {
       nodes_.push_back(index);
     }
     for (const std::string& name : onnx::tensors_read_by(node)) needed.insert(name);
@@ -108,18 +108,24 @@ NodeSet Dissection::downstream_of(const onnx::Names& tensors) const {
   return result;
 }
 
-Piece Dissection::whole() const {
-  Piece piece{traced_case(flat_.trace, inputs_), port_names(model().inputs()), outputs()};
-  piece.c.id = "model";
-  piece.c.op = 0;
+Case Dissection::whole_case(bool is_for_runner) const {
+  // A runner reads only the inputs and the file.
+  Case c = is_for_runner ? Case() : traced_case(flat_.trace, inputs_);
+  c.id = "model";
+  c.op = 0;
+  c.is_bulk = true;
+  c.as_deployed = true;
+  if (!is_for_runner) return c;
+  for (const Tensor& input : inputs_) c.input(input);
   if (original_.is_file()) {
-    piece.c.onnx_path = original_.label();
-  } else if (has_runner_) {
-    piece.c.onnx_model = onnx::serialize(original_.definition());
+    c.onnx_path = original_.label();
+  } else if (original_.files().size() == 1) {
+    const Tensor bytes = original_.files().at("").read();
+    c.onnx_model.assign(static_cast<const char*>(bytes.data()), bytes.bytes());
+  } else {
+    c.onnx_model = onnx::serialize(original_.definition());
   }
-  piece.c.is_bulk = true;
-  piece.c.as_deployed = true;
-  return piece;
+  return c;
 }
 
 Piece Dissection::piece(const NodeSet& nodes, const TensorsByName& replaced,
@@ -130,7 +136,7 @@ Piece Dissection::piece(const NodeSet& nodes, const TensorsByName& replaced,
   for (const std::string& name : piece.inputs) {
     inputs.push_back(replaced.contains(name) ? replaced.at(name) : recorded(name));
   }
-  piece.c = case_of(part, inputs, threads_);
+  piece.c = case_of(part, inputs, {.threads = threads_});
   piece.c.id = fmt::format("{}", fmt::join(names(nodes), " + "));
   // Otherwise only a repro reads it, and a large set is a step of the search and no finding.
   if (has_runner_ || nodes.size() <= most_bounded_nodes) {
@@ -164,6 +170,12 @@ TensorsByName Piece::named(const Tensors& results) const {
   for (size_t k = 0; k < std::min(outputs.size(), results.size()); ++k)
     by_name[outputs[k]] = results[k];
   return by_name;
+}
+
+Tensors source_tensors(const Case& c) {
+  Tensors tensors;
+  for (const Source& source : c.sources) tensors.push_back(source.tensor);
+  return tensors;
 }
 
 sw_op principal_op(const Case& c) {

@@ -22,8 +22,8 @@ struct Piece {
 
 class Dissection {
  public:
-  // Of the options, it uses `threads` and `stand_in`. A runner is among the subjects if and only if
-  // there is a stand-in.
+  // Of the options, it uses `threads`, `check_indices_now` and `stand_in`. A runner is among the
+  // subjects if and only if there is a stand-in.
   Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options);
   Dissection(const Dissection&) = delete;
   Dissection& operator=(const Dissection&) = delete;
@@ -33,6 +33,8 @@ class Dissection {
   const Graph& graph() const { return flat_.trace.graph; }
   // The nodes that could not be imported, with the reasons.
   const std::map<size_t, std::string>& unimported() const { return flat_.trace.unimported; }
+  // The first of those that an output needs.
+  std::optional<size_t> needed_unimported() const { return needed_unimported_; }
   // Whether the shapes that the node gives, or its count of trips, depend on data.
   bool is_cut_at(size_t node) const { return std::ranges::binary_search(flat_.trace.cuts, node); }
   onnx::Names outputs() const;
@@ -42,8 +44,8 @@ class Dissection {
   // Those of `nodes()` that depend on one of the tensors.
   NodeSet downstream_of(const onnx::Names& tensors) const;
 
-  // The user's file, as it is.
-  Piece whole() const;
+  // All of the model. For a runner, it is the user's own file or bytes.
+  Case whole_case(bool is_for_runner = false) const;
   // What the nodes read must have been recorded, or be among `replaced`. With no `outputs`, those
   // are the results that the rest of the model needs.
   Piece piece(const NodeSet& nodes, const TensorsByName& replaced = {},
@@ -73,11 +75,15 @@ class Dissection {
   onnx::Specialised flat_;
   onnx::Cutter cutter_;
   NodeSet nodes_;
+  std::optional<size_t> needed_unimported_;
   TensorStore store_;
 };
 
 // The model on these inputs. What no graph computes is in it as the reference's constant.
-Case case_of(const onnx::Model& model, const Tensors& inputs, uint32_t threads = 0);
+Case case_of(const onnx::Model& model, const Tensors& inputs, const onnx::TraceOptions& options);
+
+// The inputs and the constants.
+Tensors source_tensors(const Case& c);
 
 // The op that a case of one ONNX node is about: the `conv`, and not the `add` of its bias.
 sw_op principal_op(const Case& c);

@@ -1,5 +1,9 @@
 #include "conformance/diff/distance.hpp"
 
+#include <fmt/format.h>
+
+#include <cstring>
+
 #include "conformance/numbers.hpp"
 
 namespace samewise::conformance {
@@ -28,35 +32,67 @@ bool top_moves(const Numbers& expected, const Numbers& actual, int64_t row) {
   return false;
 }
 
+std::string form_text(const Tensor& tensor) {
+  return dtype_name(tensor.dtype()) + " " + shape_text(tensor.shape());
+}
+
+Distance distance_at(size_t output, const Tensor& expected, const Tensor& actual) {
+  if (expected.dtype() != actual.dtype() || expected.shape() != actual.shape()) {
+    return {infinity, output, true, 0, form_text(actual) + ", not " + form_text(expected)};
+  }
+  Distance distance{.output = output};
+  if (have_the_same_bits({expected}, {actual})) return distance;
+  const Numbers e = numbers_of(expected);
+  const Numbers a = numbers_of(actual);
+  distance.relative = relative_distance(e, a);
+  if (is_float(expected.dtype())) {
+    distance.changes_answer = std::isinf(distance.relative) ||
+                              (expected.rank() > 0 && top_moves(e, a, expected.shape().back()));
+    return distance;
+  }
+  // Two 64-bit integers can differ where their doubles do not.
+  const Ints own = words_of(expected);
+  const Ints other = words_of(actual);
+  for (size_t i = 0; i < own.size(); ++i) distance.changed_integers += own[i] != other[i] ? 1 : 0;
+  distance.changes_answer = true;
+  distance.relative = std::max(distance.relative, 0x1p-64);
+  return distance;
+}
+
+template <class Test>
+bool any_float(const Tensors& tensors, const Test& test) {
+  return std::ranges::any_of(tensors, [&](const Tensor& tensor) {
+    if (!is_float(tensor.dtype())) return false;
+    const Tensor plain = tensor.plain();
+    return plain.dtype() == SW_F32 ? std::ranges::any_of(plain.elements<const float>(), test)
+                                   : std::ranges::any_of(numbers_of(plain), test);
+  });
+}
+
+template <class Key>
+Distance worst_by(const Tensors& expected, const Tensors& actual, const Key& key) {
+  if (expected.size() != actual.size()) {
+    return {infinity, 0, true, 0,
+            fmt::format("one of {} outputs, not of {}", actual.size(), expected.size())};
+  }
+  Distance worst;
+  for (size_t k = 0; k < expected.size(); ++k) {
+    Distance distance = distance_at(k, expected[k], actual[k]);
+    if (!distance.misshapen.empty()) return distance;
+    if (key(distance) > key(worst)) worst = std::move(distance);
+  }
+  return worst;
+}
+
 }  // namespace
 
 Distance Distance::between(const Tensors& expected, const Tensors& actual) {
-  Distance distance;
-  for (size_t k = 0; k < std::max(expected.size(), actual.size()); ++k) {
-    if (k >= std::min(expected.size(), actual.size()) || expected[k].dtype() != actual[k].dtype() ||
-        expected[k].shape() != actual[k].shape()) {
-      return {infinity, std::min(k, expected.size() - 1), true, true};
-    }
-    const Numbers e = numbers_of(expected[k]);
-    const Numbers a = numbers_of(actual[k]);
-    double relative = relative_distance(e, a);
-    bool changes = std::isinf(relative);
-    int64_t changed = 0;
-    if (is_float(expected[k].dtype())) {
-      changes = changes || (expected[k].rank() > 0 && top_moves(e, a, expected[k].shape().back()));
-    } else {
-      // Two 64-bit integers can differ where their doubles do not.
-      const Ints own = words_of(expected[k]);
-      const Ints other = words_of(actual[k]);
-      for (size_t i = 0; i < own.size(); ++i) changed += own[i] != other[i] ? 1 : 0;
-      changes = changed > 0;
-      if (changes) relative = std::max(relative, 0x1p-64);
-    }
-    if (std::tie(changes, relative) > std::tie(distance.changes_answer, distance.relative)) {
-      distance = {relative, k, changes, false, changed};
-    }
-  }
-  return distance;
+  return worst_by(expected, actual,
+                  [](const Distance& d) { return std::pair(d.changes_answer, d.relative); });
+}
+
+Distance Distance::largest(const Tensors& expected, const Tensors& actual) {
+  return worst_by(expected, actual, [](const Distance& d) { return d.relative; });
 }
 
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
@@ -81,11 +117,23 @@ bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected
   return false;
 }
 
-bool is_all_finite(const Tensors& tensors) {
-  return std::ranges::all_of(tensors, [](const Tensor& tensor) {
-    return !is_float(tensor.dtype()) ||
-           std::ranges::all_of(numbers_of(tensor), [](double x) { return std::isfinite(x); });
+bool have_the_same_bits(const Tensors& a, const Tensors& b) {
+  return std::ranges::equal(a, b, [](const Tensor& x, const Tensor& y) {
+    return x.dtype() == y.dtype() && x.shape() == y.shape() &&
+           (x.count() == 0 || std::memcmp(x.plain().data(), y.plain().data(), x.bytes()) == 0);
   });
+}
+
+bool is_all_finite(const Tensors& tensors) {
+  return !any_float(tensors, [](auto x) { return !std::isfinite(x); });
+}
+
+bool holds_a_nan(const Tensors& tensors) {
+  return any_float(tensors, [](auto x) { return std::isnan(x); });
+}
+
+bool holds_an_infinity(const Tensors& tensors) {
+  return any_float(tensors, [](auto x) { return std::isinf(x); });
 }
 
 }  // namespace samewise::conformance

@@ -12,16 +12,23 @@ struct Distance {
   size_t output = 0;
   // Whether the largest element of some row moved, or an integer changed.
   bool changes_answer = false;
-  bool is_misshapen = false;
   int64_t changed_integers = 0;  // In that output.
+  // If types or shapes differ, how: "f32 1x9, not f32 1x8".
+  std::string misshapen = {};
 
+  // At the output that changes the answer, if one does.
   static Distance between(const Tensors& expected, const Tensors& actual);
+  // At the output where it is largest.
+  static Distance largest(const Tensors& expected, const Tensors& actual);
 };
 
 // Whether outputs differ by far more than rounding does in a graph that amplifies nothing.
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
                      const Tensors& actual);
 
+bool have_the_same_bits(const Tensors& a, const Tensors& b);
 bool is_all_finite(const Tensors& tensors);
+bool holds_a_nan(const Tensors& tensors);
+bool holds_an_infinity(const Tensors& tensors);
 
 }  // namespace samewise::conformance

@@ -6,15 +6,10 @@
 
 namespace samewise::conformance {
 
-Distance effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results) {
+Tensors outputs_given(const Dissection& dissection, const Judge& judge,
+                      const TensorsByName& results) {
   onnx::Names changed;
-  for (const auto& [name, tensor] : results) {
-    const Tensor own = dissection.recorded(name);
-    if (own.dtype() != tensor.dtype() || own.shape() != tensor.shape()) {
-      return {.relative = HUGE_VAL, .changes_answer = true, .is_misshapen = true};
-    }
-    changed.push_back(name);
-  }
+  for (const auto& [name, tensor] : results) changed.push_back(name);
   // The nodes that made the results may read each other's; they must not make them again.
   NodeSet rest = dissection.downstream_of(changed);
   std::erase_if(rest, [&](size_t index) {
@@ -29,16 +24,30 @@ Distance effect_of(const Dissection& dissection, const Judge& judge, const Tenso
     } catch (const Error& error) {
       // The results changed a shape that depends on data, and later nodes hold the old one.
       if (error.status() != SW_INVALID_ARGUMENT) throw;
-      return {.relative = HUGE_VAL, .changes_answer = true, .is_misshapen = true};
+      return {};
     }
   }
-  return Distance::between(dissection.outputs_with({}), dissection.outputs_with(known));
+  return dissection.outputs_with(known);
+}
+
+Effect effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results) {
+  for (const auto& [name, tensor] : results) {
+    const std::string form = Distance::between({dissection.recorded(name)}, {tensor}).misshapen;
+    if (form.empty()) continue;
+    return {HUGE_VAL, true, fmt::format("gives \"{}\" the wrong shape or type: {}", name, form)};
+  }
+  const Tensors outputs = outputs_given(dissection, judge, results);
+  if (outputs.empty()) return {HUGE_VAL, true, "changes a shape that depends on data"};
+  const Distance distance = Distance::between(dissection.outputs_with({}), outputs);
+  return {distance.relative, distance.changes_answer, effect_text(dissection.model(), distance)};
 }
 
 std::string effect_text(const onnx::Model& model, const Distance& distance) {
   if (distance.relative == 0) return "leaves the outputs as they are";
   const onnx::Port& port = model.outputs().at(distance.output);
-  if (distance.is_misshapen) return "gives a result of the wrong shape or type";
+  if (!distance.misshapen.empty()) {
+    return fmt::format("gives the output \"{}\" as {}", port.name, distance.misshapen);
+  }
   if (std::isinf(distance.relative)) {
     return fmt::format("changes where the output \"{}\" has NaN or infinity", port.name);
   }

@@ -7,8 +7,17 @@
 
 namespace samewise::conformance {
 
-// Puts these results into the reference's run, in place of its own.
-Distance effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results);
+// The model's outputs, with these results in the reference's run in place of its own. None if they
+// change a shape that depends on data.
+Tensors outputs_given(const Dissection& dissection, const Judge& judge,
+                      const TensorsByName& results);
+
+struct Effect {
+  double relative;  // As in Distance.
+  bool changes_answer;
+  std::string text;
+};
+Effect effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results);
 
 // "changes the output "logits" by 0.03 of its largest value".
 std::string effect_text(const onnx::Model& model, const Distance& distance);

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "conformance/cases/random.hpp"
+#include "conformance/diff/node_bounds.hpp"
 #include "conformance/diff/search.hpp"
 #include "conformance/diff/unjudged.hpp"
 #include "conformance/numbers.hpp"
@@ -37,19 +38,20 @@ bool draws_random_numbers(const Case& c) {
   });
 }
 
-}  // namespace
-
-void note_non_finite(Report& report, const onnx::Node& node, std::string_view backend) {
-  if (report.first_non_finite) return;
-  report.first_non_finite = node.name;
-  report.notes.push_back(fmt::format("The first NaN or infinity is made by {}, on {}.",
-                                     onnx::describe(node), backend));
+bool only_makes_views(const Case& c) {
+  return std::ranges::all_of(
+      c.nodes, [](const Node& node) { return (node.info().traits & SW_TRAIT_VIEW) != 0; });
 }
 
-Inquiry::Inquiry(const Dissection& dissection, const Judge& judge, Subject& subject, Report& report)
+}  // namespace
+
+Inquiry::Inquiry(const Dissection& dissection, const Judge& judge, Subject& subject,
+                 const DiffOptions& options, NonFiniteTracker& non_finite, Report& report)
     : dissection_(dissection),
       judge_(judge),
       subject_(subject),
+      options_(options),
+      non_finite_(non_finite),
       report_(report),
       casebook_(judge, subject, report.seed) {
   for (const auto& [node, reason] : dissection.unimported()) add_unjudged(node, reason);
@@ -65,26 +67,26 @@ void Inquiry::add_unjudged(size_t node, const std::string& reason) {
                       .cause = {std::string(unjudged_id),
                                 fmt::format("{} is not judged: {}", unjudged.op_type, reason)},
                       .nodes = {unjudged.name}});
-  has_unjudged_ = true;
 }
 
 // NonZero and its like are computed on the host for every plugin, but a runner has its own.
-void Inquiry::judge_selection(size_t node, const Case& c, const Expectation& expectation) {
+void Inquiry::judge_selection(size_t node, const Case& c, const Tensors& expected) {
   if (!subject_.info().is_runner) return;
   const Outcome outcome = subject_.run(c);
-  if (outcome.ran() &&
-      Distance::between(expected_values(expectation), outcome.outputs).relative > 0) {
-    wrong_selections_.push_back(node);
+  if (outcome.ran() && Distance::between(expected, outcome.outputs).relative > 0) {
+    unexplained_.emplace_back(node, "selects other elements than the reference");
     return;
   }
   Result& result = add_result({node}, c);
-  result.type = dtype_name(expectation.outputs[0].value.dtype());
+  result.type = dtype_name(expected[0].dtype());
   if (outcome.ran()) return;
   result.verdict = outcome.verdict();
   result.cause = outcome.cause;
 }
 
-void Inquiry::run_whole(const Piece& whole) { whole_ = subject_.run(whole.c); }
+void Inquiry::run_whole() {
+  whole_ = subject_.run(dissection_.whole_case(subject_.info().is_runner));
+}
 
 // A model's data need not be random: equal terms round alike, and their errors add up. So a
 // typical error that is too large only counts if it is so on noise as well.
@@ -109,57 +111,102 @@ Result& Inquiry::add_result(const NodeSet& nodes, const Case& c) {
 }
 
 void Inquiry::file_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
-                           const Outcome& outcome, double relative) {
+                           const Outcome& outcome) {
+  results_.back().relative =
+      Distance::largest(expected_values(expectation), outcome.outputs).relative;
   casebook_.file(c, expectation, outcome);
-  failures_.push_back({nodes, results_.size() - 1, relative});
+  failures_.push_back({nodes, results_.size() - 1});
 }
 
-bool Inquiry::judge_node(size_t node, const Piece& piece, const Expectation& expectation) {
-  const Case& c = piece.c;
-  // Rounding may change a shape that depends on data, so no subgraph reaches across such a node.
-  const bool joins = !dissection_.is_cut_at(node);
-  if (c.nodes.empty() && !joins) {
-    judge_selection(node, c, expectation);
-    return false;
+// A plugin may take only part of a node, such as a convolution without its bias.
+Outcome Inquiry::run_node(Case& c) {
+  Outcome outcome = subject_.run(c);
+  if (subject_.info().is_runner || only_makes_views(c)) return outcome;
+  if (outcome.status == Outcome::Status::declined) {
+    c.as_deployed = true;
+    Outcome shared = subject_.run(c);
+    if (shared.status != Outcome::Status::declined) outcome = std::move(shared);
   }
-  if (subject_.info().is_runner && draws_random_numbers(c)) {
-    add_unjudged(node, "ONNX leaves its random numbers open");
-    return false;
+  ++computing_nodes_;
+  own_nodes_ += outcome.status != Outcome::Status::declined ? 1 : 0;
+  return outcome;
+}
+
+void Inquiry::judge_outcome(size_t node, const Piece& piece, LazyExpectation& lowered,
+                            const Outcome& outcome) {
+  const Case& c = piece.c;
+  const Tensors& expected = lowered.values();
+  const bool is_exact = outcome.ran() && have_the_same_bits(expected, outcome.outputs);
+  Judgement judgement =
+      outcome.ran() && !is_exact ? judged(c, lowered.bounds(), outcome) : Judgement();
+  const bool fits_lowering = outcome.ran() && judgement.passed();
+  std::optional<NodeBounds> own;
+  if (outcome.ran() && !fits_lowering && subject_.info().is_runner) {
+    own = bounds_of_node(dissection_, judge_, node, piece, lowered.bounds());
+    if (own) judgement = compare(own->expectation, outcome.outputs);
+  }
+  const bool passes = outcome.ran() && judgement.passed();
+  const double relative = Distance::between(expected, outcome.outputs).relative;
+  if (passes && own) scrambled_.merge(own->scrambled);
+  const bool is_unexplained = !passes && own && !own->suits_rivals;
+  const bool is_close =
+      fits_lowering ||
+      (outcome.ran() && !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs));
+  // Rounding may change a shape that depends on data, so no subgraph reaches across such a node.
+  if (!dissection_.is_cut_at(node)) {
+    if (is_close && !is_unexplained) close_.push_back(node);
+    if (fits_lowering) passing_.push_back(node);
+  }
+  if (passes && !is_close) loose_node_ = node;
+  report_.node_errors.push_back({subject_.info().name, dissection_.names({node})[0],
+                                 op_name(principal_op(c)), judgement.worst, relative, !passes});
+  if (std::isinf(relative) && is_all_finite(expected) && !is_all_finite(outcome.outputs)) {
+    non_finite_.on_backend(node, subject_.info().name);
+  }
+  if (is_unexplained) {
+    const std::string& op = dissection_.model().nodes()[node].op_type;
+    unexplained_.emplace_back(
+        node, std::isfinite(relative)
+                  ? fmt::format("is out of the bounds of {}, by up to {:.2g} of its largest value",
+                                op, relative)
+                  : "is out of the bounds of " + op + ", with another shape, a NaN or an infinity");
+    return;
+  }
+  Result& result = add_result({node}, c);
+  result.verdict = outcome.ran() ? judgement.verdict : outcome.verdict();
+  result.worst = judgement.worst;
+  if (!passes) file_failure({node}, c, own ? own->expectation : lowered.bounds(), outcome);
+}
+
+void Inquiry::judge_node(size_t node, const Piece& piece, LazyExpectation& expectation) {
+  const bool is_cut = dissection_.is_cut_at(node);
+  if (piece.c.nodes.empty() && is_cut) return judge_selection(node, piece.c, expectation.values());
+  if (subject_.info().is_runner && draws_random_numbers(piece.c)) {
+    random_node_ = random_node_.value_or(node);
+    return add_unjudged(node, "ONNX leaves its random numbers open");
   }
   // An Identity, for one, leaves nothing to compute, but it does hold a subgraph together.
-  if (c.nodes.empty()) {
+  if (piece.c.nodes.empty()) {
     close_.push_back(node);
     passing_.push_back(node);
-    return false;
+    return;
   }
-  const Outcome outcome = subject_.run(c);
-  Result& result = add_result({node}, c);
-  if (outcome.status == Outcome::Status::declined) {
-    result.verdict = Verdict::declined;
-    result.cause = outcome.cause;
-    return false;
+  Piece own = piece;
+  const Outcome outcome = run_node(own.c);
+  if (outcome.status != Outcome::Status::declined) {
+    return judge_outcome(node, own, expectation, outcome);
   }
-  const Tensors expected = expected_values(expectation);
-  const double relative = Distance::between(expected, outcome.outputs).relative;
-  bool passes = false;
-  if (outcome.ran()) {
-    const Judgement judgement = judged(c, expectation, outcome);
-    result.verdict = judgement.verdict;
-    result.worst = judgement.worst;
-    passes = judgement.passed();
-    if (joins &&
-        (passes || !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs))) {
-      close_.push_back(node);
-    }
+  Result& result = add_result({node}, piece.c);
+  result.verdict = Verdict::declined;
+  result.cause = outcome.cause;
+  // In a plugin's subgraphs the reference computes it.
+  if (!subject_.info().is_runner && !is_cut) {
+    close_.push_back(node);
+    passing_.push_back(node);
   }
-  report_.node_errors.push_back(
-      {result.backend, result.nodes[0], result.op, result.worst, relative, !passes});
-  if (passes && joins) passing_.push_back(node);
-  if (!passes) file_failure({node}, c, expectation, outcome, relative);
-  return std::isinf(relative) && is_all_finite(expected) && !is_all_finite(outcome.outputs);
 }
 
-// No bound is broken, so there is none for a rival to fit, and the case is not shrunk.
+// No bound of the case is broken, so there is none for a rival to fit, and it is not shrunk.
 void Inquiry::add_unbounded_fault(const NodeSet& nodes, const std::string& text) {
   const Piece piece = dissection_.piece(nodes);
   Result& result = add_result(nodes, piece.c);
@@ -172,14 +219,20 @@ void Inquiry::add_unbounded_fault(const NodeSet& nodes, const std::string& text)
                         .smallest = piece.c,
                         .expected = dissection_.recorded(piece.outputs),
                         .actual = subject_.run(piece.c).outputs});
-  failures_.push_back({nodes, results_.size() - 1, 0});
+  result.relative =
+      Distance::largest(unbounded_.back().expected, unbounded_.back().actual).relative;
+  failures_.push_back({nodes, results_.size() - 1});
 }
 
-void Inquiry::search_joint_faults() {
+void Inquiry::search_joint_faults(const NodeSet& overflowing) {
   // A node that fails alone explains whatever follows from it, however small its own error is.
   for (size_t i = 0; i < failures_.size(); ++i) {
     if (casebook_.ruling(i).first != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
   }
+  for (NodeSet* nodes : {&close_, &passing_}) {
+    std::erase_if(*nodes, [&](size_t n) { return std::ranges::binary_search(overflowing, n); });
+  }
+  ignore_padding();
   whole_differs_ =
       !whole_.ran() || visibly_differs(dissection_.graph(), judge_.allow(),
                                        dissection_.recorded(dissection_.outputs()), whole_.outputs);
@@ -194,19 +247,16 @@ void Inquiry::search_joint_faults() {
     // A fault that comes and goes is left to the verdict on the whole model.
     if (outcome.ran() && compare(expectation, outcome.outputs).passed()) continue;
     add_result(nodes, piece.c);
-    file_failure(nodes, piece.c, expectation, outcome,
-                 Distance::between(expected_values(expectation), outcome.outputs).relative);
+    file_failure(nodes, piece.c, expectation, outcome);
   }
   for (const NodeSet& nodes : found.worse_together) {
     add_unbounded_fault(nodes, "is far less accurate than the same nodes run one at a time");
   }
-  for (const size_t node : wrong_selections_) {
-    add_unbounded_fault({node}, "selects other elements than the reference");
-  }
+  for (const auto& [node, text] : unexplained_) add_unbounded_fault({node}, text);
   for (const NodeSet& nodes : found.amplifiers) {
     const onnx::Node& last = dissection_.model().nodes()[nodes.back()];
     if (!report_.amplified_at) report_.amplified_at = last.name;
-    is_amplified_ = true;
+    amplifier_ = amplifier_.value_or(nodes.back());
     const NodeSet before(nodes.end() - std::min<size_t>(nodes.size(), 4), nodes.end() - 1);
     report_.notes.push_back(fmt::format(
         "On {}, the model amplifies allowed rounding at {}{}. That is no fault of the backend.",
@@ -216,7 +266,7 @@ void Inquiry::search_joint_faults() {
   }
   if (!found.is_complete) {
     report_.notes.push_back(fmt::format(
-        "On {}, more subgraphs differ than the {} that were narrowed down.", name, found.count()));
+        "On {}, the search stopped at {} of the subgraphs that differ.", name, found.count()));
   }
 }
 

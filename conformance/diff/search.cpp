@@ -10,6 +10,10 @@ namespace {
 // Each costs a few dozen runs of sub-models.
 constexpr size_t most_sets = 4;
 
+// A model that amplifies rounding mostly does so in many places. With more intermediate elements
+// than this, only the first is narrowed down.
+constexpr int64_t most_elements_searched_again = 200 << 20;
+
 // An error counts as another kind of thing when it is this many times larger.
 constexpr double far_larger = 32;
 
@@ -91,9 +95,10 @@ class Prober {
     TensorsByName own;
     for (const size_t node : nodes) {
       Piece piece = dissection_.piece({node}, own);
-      piece.c.is_bulk = true;
-      const Outcome outcome = piece.c.nodes.empty() ? Outcome{.outputs = judge_.compute(piece.c)}
-                                                    : subject_.run(piece.c);
+      piece.c.is_bulk = piece.c.as_deployed = true;
+      Outcome outcome{Outcome::Status::declined};
+      if (!piece.c.nodes.empty()) outcome = subject_.run(piece.c);
+      if (outcome.status == Outcome::Status::declined) outcome.outputs = judge_.compute(piece.c);
       if (outcome.outputs.size() != piece.outputs.size()) return std::nullopt;
       for (size_t k = 0; k < piece.outputs.size(); ++k) {
         own[piece.outputs[k]] = jittered(outcome.outputs[k], random);
@@ -166,6 +171,11 @@ JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, 
                               NodeSet close, NodeSet passing) {
   const Prober prober(dissection, judge, subject);
   const auto is_wrong = [&](const NodeSet& nodes) { return prober.is_out_of_bounds(nodes); };
+  // The bounds of a set say nothing if one of its nodes is out of them alone.
+  const auto within_bounds = [&](NodeSet nodes) {
+    std::erase_if(nodes, [&](size_t node) { return !std::ranges::binary_search(passing, node); });
+    return nodes;
+  };
   JointResults found;
   // Without its last node a set can neither be fused nor amplify, so the search gets past it.
   const auto note = [&](std::vector<NodeSet>& list, NodeSet nodes) {
@@ -174,20 +184,22 @@ JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, 
     list.push_back(std::move(nodes));
   };
   const auto has_room = [&] {
-    found.is_complete = found.count() < most_sets;
+    const bool is_costly = dissection.recorded_elements() > most_elements_searched_again;
+    found.is_complete = found.count() < most_sets && (found.amplifiers.empty() || !is_costly);
     return found.is_complete;
   };
 
-  for (double whole = 0; (whole = prober.difference(close)) > 0 && has_room();) {
+  for (double whole = 0; has_room() && (whole = prober.difference(close)) > 0;) {
     // The largest difference goes first. A small one on the way to it, such as a cancellation
     // inside a fused pattern, would else be taken out and break the pattern up.
     const NodeSet suspects = minimised(close, [&](const NodeSet& nodes) {
       return prober.difference(nodes) >= std::min(whole, far_larger) / far_larger;
     });
     // The last node may only amplify a fault before it, and widen the bounds as it does.
-    const NodeSet before_last(suspects.begin(), suspects.end() - 1);
-    if (is_wrong(suspects)) {
-      note(found.faults, minimised(suspects, is_wrong));
+    const NodeSet bounded = within_bounds(suspects);
+    const NodeSet before_last = within_bounds({suspects.begin(), suspects.end() - 1});
+    if (is_wrong(bounded)) {
+      note(found.faults, minimised(bounded, is_wrong));
     } else if (is_wrong(before_last)) {
       note(found.faults, minimised(before_last, is_wrong));
     } else if (prober.is_worse_together(suspects)) {

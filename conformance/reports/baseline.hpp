@@ -22,8 +22,13 @@ class Baseline {
   // The backend, op, type and cause id. A failure with no cause has its verdict in that place.
   using Key = std::array<std::string, 4>;
 
+  static Key key_of(const Result& result);
+  bool excuses(const Result& result) const;
+  void apply_to_whole_runs(Report& report) const;
+
   std::string path_;
-  std::map<Key, bool> keys_;  // False if it was only `open`, which excuses nothing worse.
+  Report known_;
+  std::multimap<Key, size_t> failures_;  // Places in the known results.
 };
 
 }  // namespace samewise::conformance

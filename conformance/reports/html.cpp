@@ -10,6 +10,7 @@
 #include "conformance/numbers.hpp"
 #include "conformance/reports/markup.hpp"
 #include "conformance/reports/plots.hpp"
+#include "conformance/reports/summary.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -223,7 +224,7 @@ std::string page_settings(const Report& report) {
 }  // namespace
 
 std::string html_report(const Report& report) {
-  const char* const headlines[] = {"no failure", "failures", "a backend computed nothing"};
+  const char* const headlines[] = {"no failure", "failures", "not all was compared"};
   std::string html = fmt::format(
       "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
@@ -233,6 +234,9 @@ std::string html_report(const Report& report) {
       "<p class=\"soft\">{3}</p>\n",
       report.command, report.interrupted ? "interrupted" : headlines[report.exit_status()],
       page_style, page_settings(report));
+  for (const std::string& line : summary_lines(report)) {
+    html += "<p><strong>" + escaped(line) + "</strong></p>\n";
+  }
   html += page_summary(report);
   for (const std::string& note : report.notes) html += "<p>" + escaped(note) + "</p>\n";
   if (!report.findings.empty())

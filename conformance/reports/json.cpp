@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "conformance/numbers.hpp"
+#include "conformance/reports/summary.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -13,6 +14,8 @@ using Json = nlohmann::ordered_json;
 constexpr int64_t most_listed_elements = 256;
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json or_null(double number) { return std::isfinite(number) ? Json(number) : Json(); }
 
 // JSON has no NaN or infinity, and readers round 64-bit integers, so elements are texts.
 Json tensor_json(const Tensor& tensor) {
@@ -45,6 +48,7 @@ Json result_json(const Result& result, bool is_diff) {
     json["reason"] = result.cause.text;
   }
   if (result.worst > 0 && std::isfinite(result.worst)) json["error_over_bound"] = result.worst;
+  if (result.relative > 0) json["relative_error"] = or_null(result.relative);
   if (is_diff) json["nodes"] = result.nodes;
   if (result.in_baseline) json["in_baseline"] = true;
   return json;
@@ -73,6 +77,29 @@ Json finding_json(const Finding& finding, bool is_diff) {
     json["changes_answer"] = finding.changes_answer;
     json["effect_text"] = or_null(finding.effect_text);
   }
+  return json;
+}
+
+Json comparison_json(const Comparison& whole) {
+  const bool has_error =
+      whole.agreement == Agreement::agree || whole.agreement == Agreement::differ;
+  Json json = {{"backend", whole.backend},
+               {"outputs", agreement_name(whole.agreement)},
+               {"error", has_error ? or_null(whole.error) : Json()},
+               {"text", whole.text},
+               {"fault", whole.fault.empty() ? Json() : cause_json(whole.fault)},
+               {"nodes", whole.nodes},
+               {"own_nodes", whole.own_nodes}};
+  if (whole.in_baseline) json["in_baseline"] = true;
+  return json;
+}
+
+Json overflow_json(const Overflow& overflow) {
+  Json json = {{"node", overflow.node},
+               {"op", overflow.op},
+               {"type", overflow.type},
+               {"value", or_null(overflow.value)}};
+  if (overflow.in_baseline) json["in_baseline"] = true;
   return json;
 }
 
@@ -105,6 +132,13 @@ std::string json_report(const Report& report) {
     json["model"] = report.model;
     json["amplified_at"] = report.amplified_at ? Json(*report.amplified_at) : Json();
     json["first_non_finite"] = report.first_non_finite ? Json(*report.first_non_finite) : Json();
+    json["summary"] = summary_lines(report);
+    json["tolerance"] = report.tolerance;
+    json["only_outputs_decide"] = report.only_outputs_decide;
+    json["overflow"] = report.overflow ? overflow_json(*report.overflow) : Json();
+    Json& comparisons = json["comparisons"] = Json::array();
+    for (const Comparison& whole : report.comparisons)
+      comparisons.push_back(comparison_json(whole));
   }
   json["notes"] = report.notes;
   for (const char* list : {"subjects", "findings", "results"}) json[list] = Json::array();

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "conformance/reports/markup.hpp"
+#include "conformance/reports/summary.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -55,26 +56,34 @@ std::string junit_report(const Report& report) {
     std::string cases;
     std::map<std::string_view, int> counts;
     int total = 0;
-    const auto add = [&](const Result& result) {
-      const std::string_view element = junit_element(report, result);
+    const auto add = [&](const Result& result, std::string_view element) {
       cases += junit_case(report, result, element);
       ++counts[element];
       ++total;
     };
+    // A test that is about the run, and no case of it.
+    const auto add_check = [&](const char* name, std::string_view element, const Cause& cause) {
+      add({subject.name, name, "", "", Verdict::error, cause}, element);
+    };
     for (const Result& result : report.results) {
-      if (result.backend == subject.name) add(result);
+      if (result.backend == subject.name) add(result, junit_element(report, result));
     }
     // All skipped would read as green, but a subject that ran nothing has not conformed.
     if (std::ranges::find(idle, subject.name) != idle.end()) {
-      add({subject.name,
-           "computes something",
-           "",
-           "",
-           Verdict::error,
-           {"", "it computed no case"}});
+      add_check("computes something", "error", {"", "it computed no case"});
     }
-    if (report.interrupted) {
-      add({subject.name, "runs to the end", "", "", Verdict::error, {"", "it was interrupted"}});
+    if (report.interrupted) add_check("runs to the end", "error", {"", "it was interrupted"});
+    if (const Comparison* whole = report.comparison_of(subject.name)) {
+      const std::string_view element = whole->agreement == Agreement::agree    ? ""
+                                       : whole->in_baseline                    ? "skipped"
+                                       : whole->agreement == Agreement::differ ? "failure"
+                                                                               : "error";
+      add_check("the outputs agree", element,
+                {std::string(agreement_name(whole->agreement)), "it " + whole->text});
+    }
+    if (report.overflow) {
+      add_check("the model fits its types", report.is_failed_by_overflow() ? "failure" : "skipped",
+                {"overflow", overflow_text(*report.overflow)});
     }
     xml += fmt::format(
         "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n{}"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <samewise/cpp/file_kind.hpp>
 #include <set>
@@ -12,6 +13,9 @@ namespace samewise::conformance {
 namespace {
 
 using StoredJson = nlohmann::ordered_json;
+
+// Each writer goes over all the results once for each.
+constexpr size_t most_subjects = 1024;
 
 [[noreturn]] void bad_report(const std::string& why) { throw Error(SW_INVALID_ARGUMENT, why); }
 
@@ -98,6 +102,11 @@ std::optional<std::string> stored_name(const StoredJson& object, const char* key
   return name.empty() ? std::nullopt : std::optional(name);
 }
 
+// JSON has no infinity, so null stands for it.
+double stored_size(const StoredJson& object, const char* key) {
+  return object.contains(key) && object[key].is_null() ? HUGE_VAL : stored<double>(object, key);
+}
+
 Cause stored_cause(const StoredJson& object) {
   if (!object.contains("cause")) return {"", stored_text(object, "reason")};
   return {stored_text(object["cause"], "id"), stored_text(object["cause"], "text")};
@@ -120,7 +129,8 @@ Result stored_result(const StoredJson& json, size_t position) {
                 .cause = stored_cause(json),
                 .worst = stored<double>(json, "error_over_bound"),
                 .nodes = stored<StoredTexts>(json, "nodes"),
-                .in_baseline = stored<bool>(json, "in_baseline")};
+                .in_baseline = stored<bool>(json, "in_baseline"),
+                .relative = stored_size(json, "relative_error")};
   // A result need not have a "type", since a case's id has it in second place.
   if (!json.contains("type")) {
     const size_t start = result.case_id.find('/') + 1;
@@ -150,6 +160,34 @@ Finding stored_finding(const StoredJson& json, size_t position) {
           .effect_text = stored_text(json, "effect_text"),
           .in_baseline = stored<bool>(json, "in_baseline"),
           .stored_tensors = tensors.dump()};
+}
+
+Comparison stored_comparison(const StoredJson& json) {
+  const std::optional<Agreement> agreement = agreement_named(stored_text(json, "outputs"));
+  if (!agreement) bad_report("has a comparison that does not say whether the outputs agree");
+  const auto fault = stored<StoredJson>(json, "fault");
+  return {.backend = stored_text(json, "backend"),
+          .agreement = *agreement,
+          .error = stored_size(json, "error"),
+          .text = stored_text(json, "text"),
+          .fault = {stored_text(fault, "id"), stored_text(fault, "text")},
+          .nodes = stored<uint32_t>(json, "nodes"),
+          .own_nodes = stored<uint32_t>(json, "own_nodes"),
+          .in_baseline = stored<bool>(json, "in_baseline")};
+}
+
+void read_whole_runs(const StoredJson& json, Report& report) {
+  report.tolerance = stored<double>(json, "tolerance");
+  report.only_outputs_decide = stored<bool>(json, "only_outputs_decide");
+  for (const StoredJson& whole : stored<StoredList>(json, "comparisons")) {
+    report.comparisons.push_back(stored_comparison(whole));
+    check_limit(report.comparisons.size(), most_subjects, "comparisons");
+  }
+  const auto overflow = stored<StoredJson>(json, "overflow");
+  if (overflow.is_null()) return;
+  report.overflow = {stored_text(overflow, "node"), stored_text(overflow, "op"),
+                     stored_text(overflow, "type"), stored_size(overflow, "value"),
+                     stored<bool>(overflow, "in_baseline")};
 }
 
 void read_settings(const StoredJson& json, Report& report) {
@@ -191,8 +229,6 @@ Report stored_report(const StoredJson& json) {
                 .amplified_at = stored_name(json, "amplified_at"),
                 .first_non_finite = stored_name(json, "first_non_finite")};
   read_settings(json, report);
-  // Each writer goes over all the results once for each.
-  constexpr size_t most_subjects = 1024;
   std::set<std::string> names;
   for (const StoredJson& s : stored<StoredList>(json, "subjects")) {
     report.subjects.push_back(
@@ -200,6 +236,7 @@ Report stored_report(const StoredJson& json) {
     if (!names.insert(report.subjects.back().name).second) bad_report("lists a subject twice");
     check_limit(names.size(), most_subjects, "subjects");
   }
+  if (report.command == "diff") read_whole_runs(json, report);
   for (const StoredJson& result : json["results"]) {
     report.results.push_back(stored_result(result, report.results.size()));
   }
@@ -245,10 +282,10 @@ Report read_report(const std::string& path) {
   return parse_report(text_of_file(File(path)), "the report " + path);
 }
 
-std::vector<Result> read_baseline(const std::string& path) {
+Report read_baseline(const std::string& path) {
   const File file(path);
   return under_label("the baseline " + path,
-                     [&] { return stored_report(parse_document(text_of_file(file))).results; });
+                     [&] { return stored_report(parse_document(text_of_file(file))); });
 }
 
 }  // namespace samewise::conformance

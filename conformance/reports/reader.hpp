@@ -9,7 +9,7 @@ namespace samewise::conformance {
 Report read_report(const std::string& path);
 // Errors start with the label.
 Report parse_report(std::string_view bytes, const std::string& label);
-// Only the results. People edit baselines, so the subjects need not match those.
-std::vector<Result> read_baseline(const std::string& path);
+// People edit baselines, so the subjects need not match the results.
+Report read_baseline(const std::string& path);
 
 }  // namespace samewise::conformance

@@ -92,6 +92,9 @@ std::string write_inputs(ReproFolder& folder, const std::vector<onnx::Port>& por
 
 void write_repro(const Report& report, Finding& finding, const std::string& path) {
   const Case& c = finding.smallest;
+  if (finding.is_withheld) {
+    throw Error(SW_DECLINED, "only your own data shows it, and --include-data would write that");
+  }
   if (c.nodes.empty()) throw Error(SW_DECLINED, "only the whole model shows it");
   const std::string bytes = !c.onnx_model.empty()
                                 ? c.onnx_model
@@ -126,6 +129,26 @@ void make_folder(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) throw Error(SW_IO_ERROR, "cannot make the folder " + path + ": " + error.message());
+}
+
+void keep_repros_off(const std::string& file, const std::string& folder) {
+  namespace fs = std::filesystem;
+  if (file.empty() || folder.empty()) return;
+  std::error_code ignored;
+  const auto real = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  // A repro replaces a link in its folder, and not the file that it leads to.
+  for (const fs::path& parent : {real(file).parent_path(), real(fs::path(file).parent_path())}) {
+    const std::string name = parent.filename();
+    const size_t digits = name.find_first_not_of("0123456789");
+    const bool is_numbered = digits >= 2 && digits != name.npos && name[digits] == '-';
+    if (is_numbered && fs::equivalent(parent.parent_path(), folder, ignored)) {
+      throw Error(
+          SW_INVALID_ARGUMENT,
+          fmt::format("a repro in {} could overwrite {}; choose another folder", folder, file));
+    }
+  }
 }
 
 void write_repros(Report& report, const std::string& folder) {

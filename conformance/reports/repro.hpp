@@ -8,6 +8,9 @@ namespace samewise::conformance {
 // With its parents.
 void make_folder(const std::string& path);
 
+// Throws if the file is in the folder of an earlier repro, which a new one could replace.
+void keep_repros_off(const std::string& file, const std::string& folder);
+
 // Gives each finding that ONNX can express a folder with model.onnx, inputs.npz, expected.npz,
 // actual.npz and finding.txt, and sets its `repro_file`. A note tells of the others.
 void write_repros(Report& report, const std::string& folder);

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "conformance/diff/unjudged.hpp"
+#include "conformance/reports/summary.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -73,22 +74,36 @@ std::string shortened(std::vector<std::string> list, size_t most) {
   return fmt::format("{}", fmt::join(list, " "));
 }
 
+// In `diff`, what keeps a subject with no failing result from having conformed; else "".
+std::string reservation(const Report& report, const SubjectInfo& subject, bool drifts) {
+  const Comparison* whole = report.comparison_of(subject.name);
+  if (whole == nullptr) return "";
+  if (whole->agreement == Agreement::not_compared) return "was not compared on the whole model";
+  if (whole->fails()) return "does not give the reference's outputs";
+  if (drifts) return "has faults, but its outputs are within the tolerance";
+  return report.is_failed_by_overflow() ? "has no fault, but the model overflows" : "";
+}
+
 std::string last_word(const Report& report, const SubjectInfo& subject, bool is_idle) {
   Tally tally;
   bool failed = false;
+  bool drifts = false;
   bool has_known = false;
   for (const Result& result : report.results) {
     if (result.backend != subject.name) continue;
     tally.add(result);
     failed = failed || report.is_failed_by(result);
+    drifts = drifts || (fails(result.verdict, report.strict) && !result.in_baseline);
     has_known = has_known || result.in_baseline;
   }
+  const std::string reserved = reservation(report, subject, drifts);
   const std::string share =
       report.shard ? fmt::format(" in shard {}/{}", report.shard->index, report.shard->count) : "";
   return fmt::format("{} {} {}{}: {}", subject.name, subject.version,
                      failed               ? "does not conform"
                      : report.interrupted ? "has no failure so far"
                      : is_idle            ? "computed nothing, so it has not conformed"
+                     : !reserved.empty()  ? reserved.c_str()
                      : has_known          ? "has only the findings of the baseline"
                                           : "conforms",
                      share, tally.text());
@@ -113,7 +128,8 @@ Lines finding_lines(const std::vector<Finding>& findings) {
       place_in(ops, other->op.empty() ? "(several nodes)" : other->op);
       for (const std::string& type : other->types) place_in(types, type);
     }
-    const std::string& text = first->cause.text;
+    const std::string& text =
+        first->private_cause.empty() ? first->cause.text : first->private_cause;
     lines.push_back(fmt::format("{:<5}  {}  {}  {}   {}", verdict_name(first->verdict),
                                 first->backend, shortened(ops, 6), shortened(types, 6),
                                 text.substr(0, text.find('\n'))));
@@ -125,7 +141,7 @@ Lines finding_lines(const std::vector<Finding>& findings) {
       if (!detail.empty()) lines.push_back(fmt::format("       {}{}", label, detail));
     };
     add("at: ", shortened(first->nodes, 6));
-    add("", first->example);
+    add("", first->private_example.empty() ? first->example : first->private_example);
     add("effect: ", first->effect_text);
     add("repro: ", first->repro_command);
     add("repro file: ", first->repro_file);
@@ -134,9 +150,9 @@ Lines finding_lines(const std::vector<Finding>& findings) {
 }
 
 Lines terminal_report(const Report& report) {
-  Lines lines = table_lines(report);
-  for (const Lines& part : {finding_lines(report.findings), report.notes}) {
-    if (!part.empty()) lines.emplace_back();
+  Lines lines = summary_lines(report);
+  for (const Lines& part : {table_lines(report), finding_lines(report.findings), report.notes}) {
+    if (!part.empty() && !lines.empty()) lines.emplace_back();
     lines.insert(lines.end(), part.begin(), part.end());
   }
   lines.emplace_back();

@@ -87,11 +87,23 @@ std::optional<Cause> unwritten_elements(const Tensors& first, const Tensors& sec
 
 std::string refusal_reason(const Placement& placement) {
   for (const sw_place* entry : placement.entries()) {
-    if (entry->kind == SW_PLACE_NOWHERE && entry->refusal_count > 0) {
-      return entry->refusals[0]->reason;
-    }
+    const bool is_refused =
+        entry->kind == SW_PLACE_NOWHERE || std::string_view(entry->device) == "reference";
+    if (is_refused && entry->refusal_count > 0) return entry->refusals[0]->reason;
   }
   return "";
+}
+
+bool is_left_to_the_reference(const Placement& placement) {
+  bool has_work = false;
+  for (const sw_place* entry : placement.entries()) {
+    if (std::string_view(entry->device) == "reference") {
+      has_work = true;
+    } else if (entry->kind == SW_PLACE_COMPUTED) {
+      return false;
+    }
+  }
+  return has_work;
 }
 
 }  // namespace
@@ -262,7 +274,9 @@ void ContractChecker::check_threads(const Trial& trial) {
 
 Outcome ContractChecker::run(const Case& c) {
   using Status = Outcome::Status;
-  const CompileOptions options{.devices = {watched_.device},
+  std::vector<Device> devices = {watched_.device};
+  if (c.as_deployed) devices.push_back(watched_.context.open("reference"));
+  const CompileOptions options{.devices = devices,
                                .allow = options_.allow,
                                .flags = c.as_deployed ? 0U : uint32_t{SW_COMPILE_VERBATIM},
                                .max_threads = options_.threads};
@@ -270,6 +284,10 @@ Outcome ContractChecker::run(const Case& c) {
   try {
     trial.executable = compile(trial);
     if (const auto idle = outcome_if_idle(trial.executable); idle && !c.as_deployed) return *idle;
+    if (const Placement placement = trial.executable.placement();
+        c.as_deployed && is_left_to_the_reference(placement)) {
+      return {Status::declined, {}, {"", refusal_reason(placement)}};
+    }
     trial.outputs = run_under({.fences = !c.is_bulk}, trial.executable, stream_, trial.inputs);
     if (c.is_bulk) return {Status::ran, trial.outputs};
     check_repeats(trial);

@@ -6,7 +6,6 @@
 
 #include "json_files.hpp"
 #include "model_flags.hpp"
-#include "report_paths.hpp"
 #include "signals.hpp"
 #include "terminal.hpp"
 
@@ -97,7 +96,6 @@ ModelProfile profile_of(const std::function<void(const Stream&)>& run, const Opt
 }  // namespace
 
 int bench_command(const Options& options) {
-  check_report_paths(options);
   BenchFigures figures;
   std::optional<onnx::Model> file;
   figures.compile_ms = milliseconds_of([&] { file = onnx::Model::load(options.model); });

@@ -12,7 +12,7 @@ namespace samewise::cli {
 
 enum ExitStatus : int {
   exit_success = 0,
-  exit_fault = 1,     // Drift, an error, a crash or a hang in a subject.
+  exit_fault = 1,     // A subject drifts, fails, crashes or hangs; or outputs differ.
   exit_bad_input = 2  // Also bad usage, an unavailable backend, and a run that compared nothing.
 };
 
@@ -35,6 +35,10 @@ struct Options {
   std::string html;
   std::string baseline;
   std::string repro;
+
+  // diff
+  std::optional<double> tolerance;
+  bool include_data = false;
 
   // conform
   std::string level = "quick";

@@ -1,7 +1,6 @@
 // samewise conform
 #include "conformance/shards.hpp"
 #include "judging.hpp"
-#include "report_paths.hpp"
 
 namespace samewise::cli {
 
@@ -18,7 +17,6 @@ int conform_command(const Options& options) {
     return exit_success;
   }
 
-  check_report_paths(options);
   ProgressBar bar("conform");
   const auto report = conform(Context(), begin_judging(options, bar), selection, shard);
   bar.clear();

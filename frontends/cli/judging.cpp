@@ -47,10 +47,12 @@ int deliver(const conformance::Report& report, const Options& options) {
   }
   if (!failures.empty()) return exit_bad_input;
   const int status = report.exit_status();
-  if (status == exit_bad_input) {
-    print_error("nothing was compared for " + printable(joined(report.idle_subjects())) +
-                ": every case was declined");
-  }
+  if (status != exit_bad_input) return status;
+  const std::vector<std::string> idle = report.idle_subjects();
+  print_error(idle.empty() && !report.comparisons.empty()
+                  ? "the outputs of the whole model could not be compared"
+                  : "nothing was compared for " + printable(joined(idle)) +
+                        ": every case was declined");
   return status;
 }
 

@@ -1,9 +1,11 @@
 // The command line. This is the one file that includes CLI11.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <samewise/cpp/error.hpp>
 
 #include "commands.hpp"
+#include "report_paths.hpp"
 #include "signals.hpp"
 #include "terminal.hpp"
 
@@ -59,8 +61,9 @@ void add_file(CLI::App& command, const std::string& flag, std::string& target,
 }
 
 void add_execution_flags(CLI::App& command, Options& options) {
-  add_whole(command, "--threads", options.threads, "Threads to use; by default one for each core",
-            1U, most_threads);
+  add_whole(command, "--threads", options.threads,
+            "Threads to use; by default one for each core, within a container's CPU quota", 1U,
+            most_threads);
   add_repeated(command, "--allow", "MODE,...",
                "Looser modes to permit: tf32, bf16, transforms, nondeterministic",
                [&options](const std::string& name) {
@@ -110,18 +113,41 @@ void add_report_flags(CLI::App& command, Options& options) {
            "An earlier JSON report; only findings that it lacks fail the run");
 }
 
+// NaN if the text is no number.
+double parse_real(const std::string& text) {
+  const char* last = text.data() + text.size();
+  double number = 0;
+  const auto [end, problem] = std::from_chars(text.data(), last, number);
+  return problem == std::errc() && end == last ? number : NAN;
+}
+
 void add_timeout(CLI::App& command, Options& options, const std::string& help) {
   const auto store = [&options](const std::string& text) {
-    const char* last = text.data() + text.size();
-    double seconds = 0;
-    const auto [end, problem] = std::from_chars(text.data(), last, seconds);
-    if (problem != std::errc() || end != last || !(seconds > 0 && seconds <= 1e6)) {
+    const double seconds = parse_real(text);
+    if (!(seconds > 0 && seconds <= 1e6)) {
       throw CLI::ValidationError("--timeout",
                                  "\"" + text + "\" is not above 0 and at most 1000000");
     }
     options.timeout = seconds;
   };
   command.add_option_function<std::string>("--timeout", store, help)->type_name("SECONDS");
+}
+
+void add_tolerance(CLI::App& command, Options& options) {
+  const auto store = [&options](const std::string& text) {
+    const double tolerance = parse_real(text);
+    if (!(tolerance >= 0 && std::isfinite(tolerance))) {
+      throw CLI::ValidationError("--tolerance",
+                                 "\"" + text + "\" is not a finite number from 0 up");
+    }
+    options.tolerance = tolerance;
+  };
+  command
+      .add_option_function<std::string>(
+          "--tolerance", store,
+          "The largest error allowed, over an output's largest value; then only the outputs "
+          "decide. By default 1e-3, or 5e-2 for a 16-bit or quantised model")
+      ->type_name("X");
 }
 
 void add_judging_flags(CLI::App& command, Options& options) {
@@ -140,8 +166,10 @@ class CommandLine {
     app_.set_version_flag("--version", std::string("samewise ") + sw_version());
     app_.require_subcommand(0, 1);
     app_.footer(
-        "Exit status: 0 for success; 1 for drift, an error, a crash or a hang in a backend; 2 for "
-        "bad input or usage, or a backend that is unavailable.");
+        "Exit status: 0 for success; 1 for drift, an error, a crash or a hang in a backend, "
+        "outputs "
+        "that differ, or a model that overflows; 2 for bad input or usage, a backend that is "
+        "unavailable, or a run that could not be compared.");
     add_conform();
     add_diff();
     add_merge();
@@ -165,7 +193,10 @@ class CommandLine {
                  "--help`.");
       return exit_bad_input;
     }
-    if (chosen_ != nullptr) return chosen_(options_);
+    if (chosen_ != nullptr) {
+      check_output_paths(options_);
+      return chosen_(options_);
+    }
     std::cerr << app_.help();
     return exit_bad_input;
   }
@@ -205,6 +236,9 @@ class CommandLine {
         add_command("diff", diff_command, "Find where and why backends disagree on a model",
                     "model.onnx --backends onednn,onnxruntime --repro repros");
     add_judging_flags(diff, options_);
+    add_tolerance(diff, options_);
+    diff.add_flag("--include-data", options_.include_data,
+                  "Let reports and repros hold your inputs and weights, not made-up ones");
     add_model_flags(diff, options_);
   }
 

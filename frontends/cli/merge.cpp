@@ -3,12 +3,10 @@
 #include "conformance/reports/reader.hpp"
 #include "conformance/shards.hpp"
 #include "judging.hpp"
-#include "report_paths.hpp"
 
 namespace samewise::cli {
 
 int merge_command(const Options& options) {
-  check_report_paths(options);
   std::vector<conformance::LabelledReport> parts;
   parts.reserve(options.reports.size());
   for (const std::string& path : options.reports) {

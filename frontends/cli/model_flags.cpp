@@ -6,6 +6,7 @@
 #include <samewise/onnx/inputs.hpp>
 
 #include "conformance/runners/runner.hpp"
+#include "report_paths.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {
@@ -15,7 +16,8 @@ namespace {
 
 class InputReader {
  public:
-  explicit InputReader(const onnx::Model& model) : model_(model), ports_(model.inputs()) {
+  InputReader(const onnx::Model& model, const Options& options)
+      : model_(model), options_(options), ports_(model.inputs()) {
     const std::vector<onnx::Port>& weights = model.definition().replaceable;
     ports_.insert(ports_.end(), weights.begin(), weights.end());
     inputs_.resize(ports_.size());
@@ -92,6 +94,7 @@ class InputReader {
   }
 
   void set(const std::string& name, const Tensor& tensor, const std::string& path) {
+    protect_input(options_, path, "the input");
     const std::optional<size_t> index = index_of(name);
     if (!index) refuse_name(name, path);
     if (inputs_[*index]) refuse(path + ": the input \"" + name + "\" is given twice");
@@ -99,6 +102,7 @@ class InputReader {
   }
 
   const onnx::Model& model_;
+  const Options& options_;
   std::vector<onnx::Port> ports_;  // The inputs, and then the weights that may be replaced.
   Tensors inputs_;
 };
@@ -107,7 +111,11 @@ class InputReader {
 
 LoadedModel with_given_inputs(const onnx::Model& model, const Options& options) {
   model.require_supported_inputs();
-  InputReader reader(model);
+  for (const auto& [location, bytes] : model.files()) {
+    const auto path = std::filesystem::path(model.label()).parent_path() / location;
+    protect_input(options, path, "the model's weights");
+  }
+  InputReader reader(model, options);
   for (const std::string& argument : options.inputs) reader.read(argument);
   return reader.loaded();
 }

@@ -5,17 +5,21 @@
 #include <cstring>
 #include <filesystem>
 #include <samewise/cpp/error.hpp>
-#include <set>
+
+#include "conformance/reports/repro.hpp"
 
 namespace samewise::cli {
 namespace {
 
-void need_writable_folder(const std::string& file) {
+// A pipe or a device is written in place.
+bool is_stream(const std::string& file) {
   std::error_code ignored;
-  // A pipe or a device is written in place.
-  if (file == "/dev/stdout" || file == "/dev/stderr" || std::filesystem::is_other(file, ignored)) {
-    return;
-  }
+  return file == "/dev/stdout" || file == "/dev/stderr" || std::filesystem::is_other(file, ignored);
+}
+
+void need_writable_folder(const std::string& file) {
+  if (is_stream(file)) return;
+  std::error_code ignored;
   if (std::filesystem::is_directory(file, ignored)) {
     throw Error(SW_IO_ERROR, "cannot write " + file + ": it is a folder");
   }
@@ -26,18 +30,52 @@ void need_writable_folder(const std::string& file) {
   }
 }
 
+// Also if it does not exist yet, or one of the paths leads through a link.
+bool are_one_file(const std::string& a, const std::string& b) {
+  namespace fs = std::filesystem;
+  if (is_stream(a) || is_stream(b)) return a == b;
+  std::error_code ignored;
+  const auto real = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  return fs::equivalent(a, b, ignored) || (!real(a).empty() && real(a) == real(b));
+}
+
+std::vector<std::string> output_files(const Options& options) {
+  std::vector<std::string> files = {options.json, options.junit, options.html, options.trace,
+                                    options.output};
+  std::erase(files, "");
+  return files;
+}
+
 }  // namespace
 
-void check_report_paths(const Options& options) {
-  std::set<std::string> files;
-  for (const std::string& file : {options.json, options.junit, options.html, options.trace}) {
-    if (file.empty()) continue;
-    need_writable_folder(file);
-    if (!files.insert(file).second)
-      throw Error(SW_INVALID_ARGUMENT, "two reports would go to " + file);
-    std::error_code is_missing;
-    if (std::filesystem::equivalent(file, options.model, is_missing))
-      throw Error(SW_INVALID_ARGUMENT, "a report would overwrite the model " + file);
+void protect_input(const Options& options, const std::string& file, const std::string& role) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(file, ignored)) return;
+  conformance::keep_repros_off(file, options.repro);
+  for (const std::string& output : output_files(options)) {
+    if (!are_one_file(output, file)) continue;
+    throw Error(SW_INVALID_ARGUMENT, "writing " + output + " would overwrite " + role + " " + file);
+  }
+}
+
+void check_output_paths(const Options& options) {
+  const std::vector<std::string> files = output_files(options);
+  for (auto file = files.begin(); file != files.end(); ++file) {
+    need_writable_folder(*file);
+    conformance::keep_repros_off(*file, options.repro);
+    const auto is_same = [&](const std::string& other) { return are_one_file(*file, other); };
+    if (std::any_of(files.begin(), file, is_same) || is_same(options.repro)) {
+      throw Error(SW_INVALID_ARGUMENT, "two reports would go to " + *file);
+    }
+  }
+  protect_input(options, options.model, "the model");
+  protect_input(options, options.baseline, "the baseline");
+  for (const std::string& report : options.reports) protect_input(options, report, "the report");
+  for (const std::string& name : options.backends) {
+    const bool is_path = name.find_first_of("./") != name.npos;
+    if (is_path) protect_input(options, name, "the backend");
   }
 }
 

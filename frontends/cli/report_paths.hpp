@@ -5,7 +5,10 @@
 
 namespace samewise::cli {
 
-// Throws now if a report could not be written later, or would replace the model.
-void check_report_paths(const Options& options);
+// Throws now if a file could not be written later, or would replace an input or another output.
+void check_output_paths(const Options& options);
+
+// Throws if the command would write over this file. `role` says what it is: "the model".
+void protect_input(const Options& options, const std::string& file, const std::string& role);
 
 }  // namespace samewise::cli

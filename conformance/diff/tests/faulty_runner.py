@@ -6,7 +6,22 @@ import onnxruntime
 from onnx import ModelProto, helper, numpy_helper
 
 
+def take_variance_in_one_pass(graph):
+    """As a kernel might into which all nine nodes of a layer norm are fused."""
+    nodes = {node.name: node for node in graph.node}
+    inner = {"mean", "centred", "square", "variance", "padded", "spread", "standard", "scaled"}
+    if not inner | {"shifted"} <= nodes.keys() or inner & {port.name for port in graph.output}:
+        return
+    nodes["square"].input[0] = "x"
+    nodes["padded"].input[0] = "cancelled"
+    place = [node.name for node in graph.node].index("padded")
+    graph.node.insert(place, helper.make_node("Sub", ["variance", "offset"], ["cancelled"]))
+    graph.node.insert(place, helper.make_node("Mul", ["mean", "mean"], ["offset"]))
+
+
 def plant(graph, fault):
+    if fault == "one-pass":
+        take_variance_in_one_pass(graph)
     makers = {name: node for node in graph.node for name in node.output}
     exposed = {output.name for output in graph.output}
     weights = {weight.name: weight for weight in graph.initializer}

@@ -92,7 +92,7 @@ TEST_CASE("a cut keeps its nodes, takes shapes as weights, and shows what the re
   CHECK_THROWS_WITH(cutter.cut({4}, {"y"}), ContainsSubstring("do not make \"y\""));
 }
 
-TEST_CASE("made-up weights stay in their range, and spare scalars and scales") {
+TEST_CASE("every weight is replaced, but for one that decides a shape") {
   const Definition real{13,
                         {},
                         {},
@@ -100,13 +100,14 @@ TEST_CASE("made-up weights stay in their range, and spare scalars and scales") {
                          {"epsilon", Weight::of(Tensor::of({}, Floats{0.5}))},
                          {"scales", Weight::of(Tensor::of({2}, Floats{1, 2}))}},
                         {{"Resize", {"w", "", "scales"}, {"y"}}}};
-  const Definition fake = with_made_up_weights(real, 1);
+  const Definition fake = with_other_weights(real, [](const Tensor& weight) {
+                            return Tensor::of(weight.shape(), Floats(weight.count(), 7));
+                          }).value();
   const auto elements = [&](const char* name) {
     return fake.weights.at(name).constant.read().to_vector<float>();
   };
-  CHECK(elements("w") != counting({9}).to_vector<float>());
-  CHECK(std::ranges::all_of(elements("w"), [](float w) { return w >= 0 && w <= 8; }));
-  CHECK(elements("epsilon") == Floats{0.5});
+  CHECK(elements("w") == Floats(9, 7));
+  CHECK(elements("epsilon") == Floats{7});
   CHECK(elements("scales") == Floats{1, 2});
 }
 

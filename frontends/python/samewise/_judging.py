@@ -1,5 +1,6 @@
 """`conform` and `diff`."""
 
+import math
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -113,12 +114,20 @@ def diff(
     backends: Names = None,
     *,
     dims: Mapping[str, int] | None = None,
+    tolerance: float | None = None,
+    include_data: bool = False,
     **options: Unpack[JudgingOptions],
 ) -> Report:
     """
     Finds where and why backends disagree with the reference on a model. `backends` is as for
     `conform`. Inputs that are not given are made from the seed, with the sizes in `dims`.
+
+    `tolerance` bounds the largest error over an output's largest value. If it is given, only the
+    outputs decide whether the report passes. Saved reports and repros hold made-up numbers in
+    place of your inputs and weights, unless `include_data` is set.
     """
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise InvalidArgumentError(f"tolerance must be a finite number from 0 up, not {tolerance}")
     request = make_request(backends, options)
     positional, named = split_inputs(inputs)
     definition = model._definition if isinstance(model, Model) else Definition.read(model)
@@ -126,4 +135,6 @@ def diff(
         # A runner gets the file, and with it the weights that the file has.
         raise InvalidArgumentError("diff cannot replace a weight; change it in the model")
     arranged = definition.arrange(positional, named)
-    return _judged(_native.diff, request, definition.native, arranged, dimension_sizes(dims))
+    limit = None if tolerance is None else float(tolerance)
+    arguments = definition.native, arranged, dimension_sizes(dims), limit, bool(include_data)
+    return _judged(_native.diff, request, *arguments)

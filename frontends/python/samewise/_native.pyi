@@ -169,6 +169,8 @@ def diff(
     model: Model,
     arrays: list[Any],
     sizes: Mapping[str, int],
+    tolerance: float | None,
+    include_data: bool,
     /,
 ) -> None: ...
 def try_subjects(context: Context, request: Request, /) -> None: ...

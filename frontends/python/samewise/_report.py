@@ -65,10 +65,38 @@ class Finding:
         return self.text
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """In `diff`: one backend's run of the whole model, against the reference's."""
+
+    backend: str
+    outputs: str
+    """One of "agree", "differ", "no_outputs" and "not_compared"."""
+    error: float | None
+    text: str
+    fault: Cause | None
+    """Its id is "backend", "model" or "unknown"."""
+    nodes: int
+    own_nodes: int
+    in_baseline: bool
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """In `diff`: a result that the model's own type cannot hold, and that changes the outputs."""
+
+    node: str
+    op: str
+    type: str
+    value: float | None
+    in_baseline: bool
+
+
 def _record(kind: Any, given: Mapping[str, Any], **more: Any) -> Any:
     fields = {"nodes": (), "in_baseline": False, **given, **more}
-    if "cause" in fields:
-        fields["cause"] = Cause(**fields["cause"])
+    for name in "cause", "fault":
+        if fields.get(name):
+            fields[name] = Cause(**fields[name])
     values = (fields.get(name) for name in kind.__dataclass_fields__)
     return kind(*(tuple(value) if isinstance(value, list) else value for value in values))
 
@@ -95,7 +123,7 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        """0 if all agree, 1 for a failure, 2 if a backend computed nothing or it is cut short."""
+        """0 if all agree, 1 for a failure, 2 if a backend was not compared or it is cut short."""
         return self._native.exit_status()
 
     @property
@@ -127,13 +155,27 @@ class Report:
         return tuple(self._fields["notes"])
 
     @property
+    def summary(self) -> tuple[str, ...]:
+        """In `diff`: whether the outputs agree, and whose fault it is if not."""
+        return tuple(map(printable, self._fields.get("summary", ())))
+
+    @functools.cached_property
+    def comparisons(self) -> tuple[Comparison, ...]:
+        return tuple(_record(Comparison, fields) for fields in self._fields.get("comparisons", ()))
+
+    @functools.cached_property
+    def overflow(self) -> Overflow | None:
+        fields = self._fields.get("overflow")
+        return _record(Overflow, fields) if fields else None
+
+    @property
     def amplified_at(self) -> str | None:
         """In `diff`: the node at which small, allowed differences grow large."""
         return self._fields.get("amplified_at")
 
     @property
     def first_non_finite(self) -> str | None:
-        """In `diff`: the first node that makes a NaN or an infinity."""
+        """In `diff`: the node that makes the NaN or the infinity that matters most."""
         return self._fields.get("first_non_finite")
 
     def to_dict(self) -> dict[str, Any]:

@@ -14,11 +14,14 @@ __tracebackhide__ = True
 
 
 def assert_passed(report: Report) -> Report:
-    """Fails for a finding, and also for a backend that computed nothing."""
+    """Fails unless the report's exit status is 0."""
     if not report.passed:
-        new = [str(finding) for finding in report.findings if not finding.in_baseline]
+        new = [f for f in report.findings if not f.in_baseline]
         # pytest's summary shows only the first line.
-        headline = new[0].splitlines()[0] if new else repr(report).splitlines()[-1]
+        if report.summary and not (new and new[0].verdict != "open"):
+            headline = " ".join(report.summary)
+        else:
+            headline = str(new[0]).splitlines()[0] if new else repr(report).splitlines()[-1]
         raise AssertionError(f"{headline}\n\n{report!r}")
     return report
 

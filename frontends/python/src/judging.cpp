@@ -2,6 +2,7 @@
 #include "conformance/judging.hpp"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -53,13 +54,14 @@ void run_conform(Report& report, const Context& context, const Request& request,
 
 void run_model_diff(Report& report, const Context& context, const Request& request,
                     const onnx::Model& model, const nb::list& arrays,
-                    const onnx::DimensionSizes& sizes) {
+                    const onnx::DimensionSizes& sizes, std::optional<double> tolerance,
+                    bool include_data) {
   Tensors inputs = tensors_from(arrays);
   without_gil([&] {
     // The findings keep their inputs, which the caller may change afterwards.
     for (Tensor& input : inputs) input = input ? input.copy() : input;
     make_missing_inputs(model, sizes, request.seed, inputs);
-    report = diff(context, request, model, inputs);
+    report = diff(context, request, model, inputs, {tolerance, include_data});
   });
 }
 
@@ -107,7 +109,8 @@ void bind_judging(nb::module_& module) {
       });
 
   module.def("conform", run_conform);
-  module.def("diff", run_model_diff);
+  module.def("diff", run_model_diff, "report"_a, "context"_a, "request"_a, "model"_a, "arrays"_a,
+             "sizes"_a, "tolerance"_a.none(), "include_data"_a);
   module.def("try_subjects", try_subjects);
   module.def("merge", merge_reports);
 }

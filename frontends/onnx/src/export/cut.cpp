@@ -1,8 +1,7 @@
-#include <cmath>
-#include <random>
 #include <samewise/onnx/cut.hpp>
 
 #include "import/families.hpp"
+#include "proto/proto.hpp"
 #include "trace/folder.hpp"
 
 namespace samewise::onnx {
@@ -29,41 +28,56 @@ void find_structural(const std::vector<Node>& nodes, NameSet& names) {
   }
 }
 
-Weight noise_like(const Weight& weight, std::mt19937_64& random) {
-  std::vector<double> numbers = weight.constant.read().to_doubles();
-  double least = HUGE_VAL;
-  double greatest = -HUGE_VAL;
-  for (const double number : numbers) {
-    if (!std::isfinite(number)) continue;
-    least = std::min(least, number);
-    greatest = std::max(greatest, number);
+class WeightReplacer {
+ public:
+  WeightReplacer(const Definition& graph, const std::function<Tensor(const Tensor&)>& replace)
+      : replace_(replace) {
+    find_structural(graph.nodes, structural_);
   }
-  for (double& number : numbers) {
-    // An infinity is part of a mask, and no secret.
-    if (std::isfinite(number)) {
-      number = std::lerp(least, greatest, static_cast<double>(random() >> 11) * 0x1p-53);
-    }
-  }
-  return Weight::of(Tensor::from_doubles(weight.dtype, weight.shape, numbers));
-}
 
-void make_up_weights(Definition& graph, const NameSet& structural, std::mt19937_64& random) {
-  const auto replace = [&](const std::string& name, Weight& weight) {
-    if (weight.dtype == 0 || !is_float(weight.dtype) || structural.contains(name)) return;
-    if (element_count(weight.shape) > 1) weight = noise_like(weight, random);
-  };
-  for (auto& [name, weight] : graph.weights) replace(name, weight);
-  for (Node& node : graph.nodes) {
-    for (auto& [name, attribute] : node.attributes) {
-      if (auto* weight = std::get_if<Weight>(&attribute)) replace(node.outputs.at(0), *weight);
-      if (const auto* body = std::get_if<Subgraph>(&attribute)) {
-        Definition copy = **body;
-        make_up_weights(copy, structural, random);
-        attribute = std::make_shared<const Definition>(std::move(copy));
+  // False if one has to stay.
+  bool replace_all(Definition& graph) const {
+    for (auto& [name, weight] : graph.weights) {
+      if (!replace_weight(name, weight)) return false;
+    }
+    for (Node& node : graph.nodes) {
+      for (auto& [name, attribute] : node.attributes) {
+        if (!replace_attribute(node, attribute)) return false;
       }
     }
+    return true;
   }
-}
+
+ private:
+  bool replace_weight(const std::string& name, Weight& weight) const {
+    if (weight.dtype == 0 && packed_bits(weight) == 0) return false;
+    if (structural_.contains(name)) return element_count(weight.shape) <= 2 * SW_MAX_RANK;
+    weight.constant = Constant(replace_(weight.constant.read()).plain());
+    return true;
+  }
+
+  bool replace_attribute(const Node& node, AttributeValue& attribute) const {
+    if (auto* weight = std::get_if<Weight>(&attribute)) {
+      return replace_weight(node.outputs.at(0), *weight);
+    }
+    if (const auto* body = std::get_if<Subgraph>(&attribute)) {
+      auto copy = std::make_shared<Definition>(**body);
+      const bool is_replaced = replace_all(*copy);
+      attribute = std::move(copy);
+      return is_replaced;
+    }
+    // Classical models keep what they learnt in attributes.
+    auto* numbers = std::get_if<std::vector<double>>(&attribute);
+    if (numbers != nullptr && (node.domain == "ai.onnx.ml" || node.op_type == "Constant")) {
+      *numbers =
+          replace_(Tensor::from_doubles(SW_F32, {std::ssize(*numbers)}, *numbers)).to_doubles();
+    }
+    return !std::holds_alternative<ForeignAttribute>(attribute);
+  }
+
+  const std::function<Tensor(const Tensor&)>& replace_;
+  NameSet structural_;
+};
 
 }  // namespace
 
@@ -164,11 +178,9 @@ Definition Cutter::cut(const std::vector<size_t>& nodes, const Names& outputs) c
   return part;
 }
 
-Definition with_made_up_weights(Definition definition, uint64_t seed) {
-  NameSet structural;
-  find_structural(definition.nodes, structural);
-  std::mt19937_64 random(seed);
-  make_up_weights(definition, structural, random);
+std::optional<Definition> with_other_weights(Definition definition,
+                                             const std::function<Tensor(const Tensor&)>& replace) {
+  if (!WeightReplacer(definition, replace).replace_all(definition)) return std::nullopt;
   return definition;
 }
 

@@ -22,8 +22,9 @@ class Cutter {
   std::shared_ptr<State> state_;
 };
 
-// For a repro that may be shared: each float weight becomes seeded noise between its least and its
-// greatest element. Single numbers stay, such as an epsilon, and so does what decides a shape.
-Definition with_made_up_weights(Definition definition, uint64_t seed);
+// For a repro that may be shared: each weight becomes what `replace` gives for it, but for the few
+// numbers that decide a shape. Nothing if a weight would have to stay, as strings do.
+std::optional<Definition> with_other_weights(Definition definition,
+                                             const std::function<Tensor(const Tensor&)>& replace);
 
 }  // namespace samewise::onnx

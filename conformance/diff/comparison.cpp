@@ -1,0 +1,173 @@
+// Whether a subject's outputs for the whole model agree, and whose fault it is if not.
+#include <fmt/format.h>
+
+#include "conformance/diff/disguise.hpp"
+#include "conformance/diff/inquiry.hpp"
+#include "conformance/diff/tolerance.hpp"
+#include "conformance/numbers.hpp"
+#include "conformance/reports/summary.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// Over a result's largest value: about what a sum in f32 is allowed.
+constexpr double slight_error = 1e-5;
+
+// The row-major indices at which two tensors of one form have other bits.
+Ints changed_elements(const Tensor& a, const Tensor& b) {
+  const Ints own = words_of(a);
+  const Ints other = words_of(b);
+  Ints changed;
+  for (int64_t i = 0; i < std::ssize(own); ++i) {
+    if (own[i] != other[i]) changed.push_back(i);
+  }
+  return changed;
+}
+
+double share_of(const Ints& elements, const Tensor& tensor) {
+  return static_cast<double>(elements.size()) /
+         static_cast<double>(std::max<int64_t>(tensor.count(), 1));
+}
+
+// A token's id or a label that is off by one is another answer, however large the largest is.
+std::optional<Distance> changed_labels(const Tensors& expected, const Tensors& actual,
+                                       bool has_quantised_numbers) {
+  for (size_t k = 0; k < expected.size(); ++k) {
+    const sw_dtype dtype = expected[k].dtype();
+    if (is_float(dtype) || (has_quantised_numbers && bit_width(dtype) < 64)) continue;
+    Distance distance = Distance::between({expected[k]}, {actual[k]});
+    distance.output = k;
+    if (distance.relative > 0) return distance;
+  }
+  return std::nullopt;
+}
+
+std::string place_of(const Finding& finding) {
+  if (finding.nodes.empty()) return "on the whole model";
+  const size_t others = finding.nodes.size() - 1;
+  return fmt::format("at node \"{}\"{}", finding.nodes[0],
+                     others == 0 ? "" : fmt::format(" and {} more", others));
+}
+
+Cause fault_of_backend(const Finding& finding) {
+  const char* verb = finding.verdict == Verdict::error   ? "fails"
+                     : finding.verdict == Verdict::crash ? "crashes"
+                     : finding.verdict == Verdict::hang  ? "hangs"
+                                                         : "drifts";
+  return {"backend", fmt::format("it {} {}", verb, place_of(finding))};
+}
+
+}  // namespace
+
+// Gives the subject's outputs the reference's values wherever those follow from padding. If padding
+// spreads to more of an output than its own share, as through a mean, all of that output counts.
+void Inquiry::ignore_padding() {
+  if (scrambled_.empty() || !whole_.ran()) return;
+  const Tensors expected = dissection_.outputs_with({});
+  const Tensors scrambled = outputs_given(dissection_, judge_, scrambled_);
+  if (scrambled.empty() || !Distance::between(expected, whole_.outputs).misshapen.empty()) return;
+  double padding = 0;
+  for (const auto& [name, tensor] : scrambled_) {
+    padding =
+        std::max(padding, share_of(changed_elements(dissection_.recorded(name), tensor), tensor));
+  }
+  for (size_t k = 0; k < expected.size(); ++k) {
+    if (scrambled[k].shape() != expected[k].shape()) continue;
+    const Ints changed = changed_elements(expected[k], scrambled[k]);
+    if (share_of(changed, expected[k]) > padding) continue;
+    const Ints right = words_of(expected[k]);
+    Ints words = words_of(whole_.outputs[k]);
+    for (const int64_t i : changed) words[i] = right[i];
+    whole_.outputs[k] = tensor_of_words(expected[k].dtype(), expected[k].shape(), words);
+  }
+  report_.notes.push_back(
+      fmt::format("On {}, the rows that only pad a batch are not compared.", subject_.info().name));
+}
+
+// What is large enough to explain the difference comes first.
+Cause Inquiry::fault_of_difference(const std::vector<Finding>& findings) const {
+  const auto described = [&](size_t node) {
+    return onnx::describe(dissection_.model().nodes()[node]);
+  };
+  const std::string& name = subject_.info().name;
+  const auto large = std::ranges::find_if(findings, [&](const Finding& finding) {
+    return finding.changes_answer || finding.effect.value_or(0) > report_.tolerance;
+  });
+  const bool has_large = large != findings.end();
+  // Where the model amplifies any rounding, the slightest drift has a large effect too.
+  const auto is_slight = [&](const Finding& finding) {
+    const auto result = std::ranges::find(results_, finding.case_ids[0], &Result::case_id);
+    return amplifier_ && !finding.nodes.empty() && result != results_.end() &&
+           result->relative < slight_error;
+  };
+  if (has_large && large->verdict != Verdict::open && !is_slight(*large)) {
+    return fault_of_backend(*large);
+  }
+  const bool has_failure = !findings.empty() && findings[0].verdict != Verdict::open;
+  if (report_.overflow) return {"model", overflow_text(*report_.overflow)};
+  if (amplifier_) {
+    return {"model", fmt::format("it amplifies allowed rounding at {}{}", described(*amplifier_),
+                                 has_failure ? "; " + name + " also has faults of its own" : "")};
+  }
+  if (has_failure) return fault_of_backend(findings[0]);
+  if (has_large) {
+    return {"model", fmt::format("it depends on what ONNX leaves open {}, and {} chooses otherwise",
+                                 place_of(*large), name)};
+  }
+  if (const std::optional<size_t> node = dissection_.needed_unimported()) {
+    return {"unknown",
+            described(*node) + " cannot be imported, so nothing says who is right there"};
+  }
+  if (loose_node_) return {"model", described(*loose_node_) + " allows that much error"};
+  return {"model", "the rounding that its nodes are allowed adds up to that much"};
+}
+
+Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
+  Comparison whole{
+      .backend = subject_.info().name, .nodes = computing_nodes_, .own_nodes = own_nodes_};
+  const bool has_fault = !findings.empty() && fails(findings[0].verdict, report_.strict);
+  if (has_fault) whole.fault = fault_of_backend(findings[0]);
+  const auto not_compared = [&](const std::string& text) {
+    whole.agreement = Agreement::not_compared;
+    whole.text = text;
+    return whole;
+  };
+  if (whole_.status == Outcome::Status::declined) {
+    return not_compared("declined the whole model: " + whole_.cause.text);
+  }
+  if (!whole_.ran()) {
+    whole.agreement = Agreement::no_outputs;
+    whole.text =
+        "gave none: " + (options_.include_data ? whole_.cause : without_numbers(whole_.cause)).text;
+    whole.fault = fault_of_difference(findings);
+    return whole;
+  }
+  const onnx::Model& model = dissection_.model();
+  const Tensors expected = dissection_.outputs_with({});
+  Distance distance = Distance::largest(expected, whole_.outputs);
+  whole.error = distance.relative;
+  bool differs = distance.relative > report_.tolerance;
+  if (!differs && !report_.only_outputs_decide) {
+    const std::optional<Distance> labels =
+        changed_labels(expected, whole_.outputs, is_quantised(model));
+    differs = labels.has_value();
+    distance = labels.value_or(distance);
+  }
+  if (differs && random_node_) {
+    return not_compared("draws its own random numbers at " +
+                        onnx::describe(model.nodes()[*random_node_]));
+  }
+  // There the reference's run took a runner's word, so to agree with it shows nothing.
+  if (const std::optional<size_t> node = dissection_.needed_unimported(); node && !differs) {
+    return not_compared(
+        fmt::format("has nothing to be held against at {}, which cannot be imported",
+                    onnx::describe(model.nodes()[*node])));
+  }
+  whole.text = distance.relative == 0 ? "gives the reference's" : effect_text(model, distance);
+  if (!differs) return whole;
+  whole.agreement = Agreement::differ;
+  whole.fault = fault_of_difference(findings);
+  return whole;
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,123 @@
+#include "conformance/diff/made_up_data.hpp"
+
+#include <fmt/format.h>
+
+#include "conformance/diff/dissection.hpp"
+#include "conformance/numbers.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// Toward zero, so that an index stays in range.
+double to_power_of_two(double x) {
+  return x == 0 ? 0 : std::copysign(std::ldexp(1.0, std::ilogb(x)), x);
+}
+
+Numbers made_up_integers(Numbers numbers, sw_dtype dtype, Random& random) {
+  double low = std::min(to_power_of_two(std::ranges::min(numbers)), 0.0);
+  double high = dtype == SW_BOOL ? 1 : std::max(to_power_of_two(std::ranges::max(numbers)), 0.0);
+  // Quantised numbers fill their type.
+  if (bit_width(dtype) == 8 && 2 * high > highest(dtype)) {
+    std::tie(low, high) = std::pair(lowest(dtype), highest(dtype));
+  }
+  for (double& x : numbers) x = std::min(std::floor(random.uniform(low, high + 1)), high);
+  return numbers;
+}
+
+Numbers made_up_floats(Numbers numbers, sw_dtype dtype, MadeUp kind, Random& random) {
+  Numbers finite = numbers;
+  std::erase_if(finite, [](double x) { return !std::isfinite(x); });
+  if (finite.empty()) return numbers;
+  const auto count = static_cast<double>(finite.size());
+  double mean = 0;
+  double deviation = 0;
+  for (const double x : finite) mean += x / count;
+  for (const double x : finite) deviation += std::abs(x - mean) / count;
+  const double centre = std::abs(mean) > 2 * deviation ? to_power_of_two(mean) : 0;
+  const double spread = deviation > 0 ? 2 * to_power_of_two(deviation) : std::abs(centre) / 2;
+  const bool has_negatives = std::ranges::min(finite) < 0;
+  const Format format = Format::of(dtype);
+  const Numbers extremes = {0, format.spacing(0), format.tiny(), format.max};
+  for (double& x : numbers) {
+    if (!std::isfinite(x)) continue;
+    x = kind == MadeUp::halves ? std::round(4 * random.bell()) / 2
+                               : centre + spread * random.bell();
+    if (kind == MadeUp::extremes && random.one_in(2)) x = random.sign() * random.pick(extremes);
+    x = std::clamp(has_negatives ? x : std::abs(x), -format.max, format.max);
+  }
+  return numbers;
+}
+
+Tensor made_up_input(const Tensor& real, MadeUp kind, Random& random) {
+  if (real.count() == 0) return real;
+  const sw_dtype dtype = real.dtype();
+  return tensor_of(dtype, real.shape(),
+                   is_float(dtype) ? made_up_floats(numbers_of(real), dtype, kind, random)
+                                   : made_up_integers(numbers_of(real), dtype, random));
+}
+
+// One number, or copies of it, is mostly part of a formula, which noise would turn into another.
+Tensor made_up_weight(const Tensor& real, Random& random) {
+  const Numbers numbers = numbers_of(real);
+  if (numbers.empty() || std::ranges::count(numbers, numbers[0]) != std::ssize(numbers)) {
+    return made_up_input(real, MadeUp::noise, random);
+  }
+  const double x = numbers[0];
+  const double first_digit =
+      std::abs(x) == highest(real.dtype()) || std::abs(x) == to_power_of_two(std::abs(x))
+          ? x
+          : std::strtod(fmt::format("{:.0e}", x).c_str(), nullptr);
+  return tensor_of(real.dtype(), real.shape(), Numbers(numbers.size(), first_digit));
+}
+
+std::optional<Case> with_made_up_model(const Case& c, MadeUp kind, Random& random) {
+  const onnx::Model real = onnx::Model::parse(c.onnx_model, c.id);
+  const std::optional<onnx::Definition> other = onnx::with_other_weights(
+      real.definition(), [&](const Tensor& weight) { return made_up_weight(weight, random); });
+  if (!other) return std::nullopt;
+  Tensors inputs = c.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_shape = real.decides_shapes(i) && is_integer(inputs[i].dtype()) &&
+                          inputs[i].rank() <= 1 && inputs[i].count() <= SW_MAX_RANK;
+    if (!is_shape) inputs[i] = made_up_input(inputs[i], kind, random);
+  }
+  Case changed =
+      case_of(real.with_definition(*other), inputs, {.check_indices_now = true, .threads = 0});
+  changed.id = c.id;
+  changed.onnx_model = onnx::serialize(*other);
+  changed.as_deployed = c.as_deployed;
+  return changed;
+}
+
+Case with_made_up_sources(Case c, MadeUp kind, Random& random, bool is_body = false) {
+  for (Source& source : c.sources) {
+    if (source.is_constant) {
+      source.tensor = made_up_weight(source.tensor, random);
+    } else if (!is_body) {
+      source.tensor = made_up_input(source.tensor, kind, random);
+    }
+  }
+  for (Node& node : c.nodes) {
+    for (auto& body : node.bodies) {
+      body = std::make_shared<const Case>(with_made_up_sources(*body, kind, random, true));
+    }
+  }
+  return c;
+}
+
+}  // namespace
+
+std::optional<Case> with_made_up_data(const Case& c, MadeUp kind, Random& random) {
+  std::optional<Case> changed;
+  try {
+    changed = c.onnx_model.empty() ? with_made_up_sources(c, kind, random)
+                                   : with_made_up_model(c, kind, random);
+  } catch (const Error& error) {
+    // The numbers may break a rule of the op, such as the range of an index.
+    if (error.status() != SW_INVALID_ARGUMENT && error.status() != SW_DECLINED) throw;
+  }
+  if (changed) changed->has_random_data = !c.as_deployed && kind == MadeUp::noise;
+  return changed;
+}
+
+}  // namespace samewise::conformance

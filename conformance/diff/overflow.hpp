@@ -1,0 +1,32 @@
+// Finds the results that a model's own types cannot hold, by running it in f64.
+#pragma once
+
+#include "conformance/diff/dissection.hpp"
+#include "conformance/judge/judge.hpp"
+#include "conformance/report.hpp"
+
+namespace samewise::conformance {
+
+// Both are empty if no overflow matters. That of an attention mask, for one, does not.
+struct Overflows {
+  // With this one and those before it, the outputs change by more than the tolerance.
+  std::optional<Overflow> first_harmful;
+  NodeSet nodes;  // All that overflow.
+};
+
+class OverflowFinder {
+ public:
+  OverflowFinder(const Dissection& dissection, const Judge& judge)
+      : dissection_(dissection), judge_(judge) {}
+
+  // Takes each node alone, with the reference's results. Most models then need no further run.
+  void watch(size_t node, const Case& c, const Tensors& results);
+  Overflows find(double tolerance) const;
+
+ private:
+  const Dissection& dissection_;
+  const Judge& judge_;
+  bool has_seen_one_ = false;
+};
+
+}  // namespace samewise::conformance
