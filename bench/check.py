@@ -52,9 +52,9 @@ def compare(job: Job, steps: int) -> tuple[float, workloads.Arrays]:
     return float(np.max(errors)), inputs
 
 
-def diff_clears(model: Path, inputs: workloads.Arrays, backends: str, folder: Path) -> bool:
+def diff_clears(model: Path, inputs: workloads.Arrays, flags: list[str], folder: Path) -> bool:
     np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
-    command = ["samewise", "diff", str(model), "--backends", backends, "--strict"]
+    command = ["samewise", "diff", str(model), *flags]
     done = subprocess.run([*command, "--input", str(folder / "inputs.npz")], capture_output=True)
     if done.returncode != 0:
         sys.stderr.buffer.write(done.stdout + done.stderr)
@@ -74,7 +74,9 @@ def passes(name: str, arguments: argparse.Namespace, folder: Path) -> bool:
     line = f"{name:24} off by {error:.1e} of the largest value  {'ok' if is_good else 'DIFFERS'}"
     if arguments.diff:
         start = time.perf_counter()
-        is_clear = diff_clears(model, inputs, arguments.backends, folder)
+        # A runner may do what ONNX leaves open.
+        judged = [arguments.runner] if arguments.runner else [arguments.backends, "--strict"]
+        is_clear = diff_clears(model, inputs, ["--backends", *judged], folder)
         line += (
             f"  diff {'clears it' if is_clear else 'FAILS'} in {time.perf_counter() - start:.0f} s"
         )
@@ -94,6 +96,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="default: each model in the folder")
     parser.add_argument("--folder", type=Path, default=workloads.MODELS)
     parser.add_argument("--backends", default="onednn")
+    parser.add_argument("--runner", help="what `diff` judges instead, such as onnxruntime")
     parser.add_argument("--diff", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
     names = arguments.names or all_names(arguments.folder)

@@ -133,7 +133,9 @@ Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
     return whole;
   };
   if (whole_.status == Outcome::Status::declined) {
-    return not_compared("declined the whole model: " + whole_.cause.text);
+    std::string reason = whole_.cause.text;
+    if (reason.ends_with('.')) reason.pop_back();
+    return not_compared("declined the whole model: " + reason);
   }
   if (!whole_.ran()) {
     whole.agreement = Agreement::no_outputs;

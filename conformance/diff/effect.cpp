@@ -22,8 +22,9 @@ Tensors outputs_given(const Dissection& dissection, const Judge& judge,
       const Piece piece = dissection.piece(rest, results);
       known.merge(piece.named(judge.compute(piece.c)));
     } catch (const Error& error) {
-      // The results changed a shape that depends on data, and later nodes hold the old one.
-      if (error.status() != SW_INVALID_ARGUMENT) throw;
+      // The results changed a shape that depends on data, and later nodes hold the old one, or
+      // cannot hold the new one.
+      if (error.status() != SW_INVALID_ARGUMENT && error.status() != SW_OUT_OF_MEMORY) throw;
       return {};
     }
   }

@@ -58,6 +58,13 @@ void allow_any_fourier_algorithm(const OnnxSite& site, NodeBounds& bounds) {
   for (size_t i = 0; i < e.truth.size(); ++i) widen_band(e, i, error * largest[spectrum_of(i)]);
 }
 
+// ONNX defines a window by cosines in f32, which cancel at its ends. Ours is a table made in f64.
+void allow_window_in_f32(const OnnxSite&, NodeBounds& bounds) {
+  bounds.suits_rivals = false;
+  Expected& e = bounds.expectation.outputs[0];
+  for (size_t i = 0; i < e.truth.size(); ++i) widen_band(e, i, 16 * Format::of(SW_F32).roundoff());
+}
+
 // accuracy_level lets the activations be narrowed: 2 to f16, 3 to bf16, and 4 to 8 bits with a
 // scale for each block.
 void allow_narrow_activations(const OnnxSite& site, NodeBounds& bounds) {
@@ -141,10 +148,11 @@ std::optional<NodeBounds> bounds_of_node(const Dissection& dissection, const Jud
                                          size_t node, const Piece& piece,
                                          const Expectation& lowered) {
   using Allowance = void (*)(const OnnxSite&, NodeBounds&);
-  static const std::map<std::string, Allowance> by_op = {{"DFT", allow_any_fourier_algorithm},
-                                                         {"STFT", allow_any_fourier_algorithm},
-                                                         {"GroupQueryAttention", allow_any_padding},
-                                                         {"MatMulNBits", allow_narrow_activations}};
+  static const std::map<std::string, Allowance> by_op = {
+      {"BlackmanWindow", allow_window_in_f32},  {"HammingWindow", allow_window_in_f32},
+      {"HannWindow", allow_window_in_f32},      {"DFT", allow_any_fourier_algorithm},
+      {"STFT", allow_any_fourier_algorithm},    {"GroupQueryAttention", allow_any_padding},
+      {"MatMulNBits", allow_narrow_activations}};
   const OnnxSite site{dissection, judge, dissection.model().nodes()[node], piece};
   std::vector<Allowance> allowances;
   if (is_one_of_many_formulas(piece.c)) allowances.push_back(allow_any_formula);

@@ -13,8 +13,14 @@ namespace {
 struct Tally {
   std::array<int, 8> counts = {};
   int unjudged = 0;
+  int differing = 0;  // Whole runs that break no bound, and still give other outputs.
 
-  void add(const Result& result) { ++(is_unjudged(result) ? unjudged : (*this)[result.verdict]); }
+  void add(const Result& result, const Report& report) {
+    const Comparison* whole = result.nodes.empty() ? report.comparison_of(result.backend) : nullptr;
+    const bool differs =
+        passed(result.verdict) && whole != nullptr && whole->agreement == Agreement::differ;
+    ++(differs ? differing : is_unjudged(result) ? unjudged : (*this)[result.verdict]);
+  }
 
   int& operator[](Verdict verdict) { return counts.at(static_cast<size_t>(verdict)); }
 
@@ -27,6 +33,7 @@ struct Tally {
       const int count = (*this)[verdict];
       if (count > 0) parts.push_back(fmt::format("{} {}", count, verdict_name(verdict)));
     }
+    if (differing > 0) parts.push_back(fmt::format("{} differs", differing));
     if (unjudged > 0) parts.push_back(fmt::format("{} not judged", unjudged));
     return parts.empty() ? "-" : fmt::format("{}", fmt::join(parts, ", "));
   }
@@ -51,7 +58,7 @@ Lines table_lines(const Report& report) {
                                         : result.nodes.size() == 1 ? "other nodes"
                                                                    : "several nodes");
     tallies.resize(groups.size(), std::vector<Tally>(subjects.size()));
-    tallies[row].at(place_in(subjects, result.backend)).add(result);
+    tallies[row].at(place_in(subjects, result.backend)).add(result, report);
   }
   Lines lines = groups;
   lines.insert(lines.begin(), "");
@@ -91,7 +98,7 @@ std::string last_word(const Report& report, const SubjectInfo& subject, bool is_
   bool has_known = false;
   for (const Result& result : report.results) {
     if (result.backend != subject.name) continue;
-    tally.add(result);
+    tally.add(result, report);
     failed = failed || report.is_failed_by(result);
     drifts = drifts || (fails(result.verdict, report.strict) && !result.in_baseline);
     has_known = has_known || result.in_baseline;

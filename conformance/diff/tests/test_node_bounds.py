@@ -50,6 +50,13 @@ def test_a_right_runner_is_cleared_and_a_wrong_one_is_not(ask, model_of, runner,
     assert "drift" in ask(model, inputs, wrong).verdicts
 
 
+@pytest.mark.parametrize("op", ["BlackmanWindow", "HammingWindow", "HannWindow"])
+def test_a_window_may_be_computed_in_f32(ask, model_of, op):
+    model = model_of(f"(int64 size) => (y) {{ y = {op}(size) }}")
+    answer = ask(model, {"size": np.array(400)}, "onnxruntime", "--strict")
+    assert answer.status == 0, answer.text
+
+
 def test_activations_stay_wide_unless_the_node_allows_less(ask, model_of, runner):
     model, inputs = single(model_of, *four_bit_weights(0))
     assert ask(model, inputs, "onnxruntime").status == 0

@@ -153,6 +153,7 @@ def test_with_a_tolerance_only_the_outputs_decide(ask, model_of, runner, tmp_pat
     rounded = model_of("(float[N] x) => (float[N] y) { y = Tanh(x) }")
     answer = ask(rounded, {"x": WAVE}, "onnxruntime", "--tolerance", "0")
     assert (answer.status, answer.report["comparisons"][0]["fault"]["id"]) == (1, "model")
+    assert "1 differs" in answer.text
     overflowing = model_of(f"(float16[4] x) => (float16[4] y) {{ {RMS} }}")
     assert sw.diff(overflowing, [f16([300, 1, 2, 3])], "onednn", tolerance=0.1).passed
 

@@ -41,7 +41,10 @@ def test_help_has_an_example(shell, command):
         (["bench", "model.onnx", "--backends", "nonesuch"], "nonesuch"),
         (["run", "model.onnx"], "x  f32 [batch, 3]"),
         (["run", "model.onnx", "--input", "x.npy", "--output", "y.npy"], "use .npz"),
-        (["run", "model.onnx", "--input", "x.npy", "--output", "no/y.npz"], "no/y.npz: cannot"),
+        (
+            ["run", "model.onnx", "--input", "x.npy", "--output", "no/y.npz"],
+            "cannot write no/y.npz",
+        ),
         (["run", "model.onnx", "--input", "x.npy", "--backends", "legacy"], "squash"),
     ],
 )

@@ -49,7 +49,7 @@ def test_a_report_can_be_inspected(drifting):
 
 
 def test_a_saved_or_pickled_report_comes_back_whole(drifting, rounding, tmp_path):
-    for report in drifting, sw.diff(rounding, [[0.5, 2.5]], "legacy"):
+    for report in drifting, sw.diff(rounding, [[0.5, 2.5]], "legacy", include_data=True):
         for name in "r.json", "r.html", "r.xml":
             report.save(tmp_path / name)
         for again in sw.Report.load(tmp_path / "r.json"), pickle.loads(pickle.dumps(report)):
