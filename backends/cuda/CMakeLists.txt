@@ -22,6 +22,7 @@ add_library(samewise_cuda_host OBJECT
   device/requirements.cpp
   device/stream.cpp
   device/trial.cpp
+  device/trial_tensors.cpp
   libraries/blas.cpp
   libraries/conv_graph.cpp
   libraries/conv_planner.cpp

@@ -15,8 +15,8 @@ OwnedStream make_stream() {
 }
 
 Card::Card(int index) : index_(index), facts_(check_card(index)) {
-  conv_planner_.emplace(ConvPlanner::Trial(std::bind_front(passes_trial, std::ref(*this))));
-  gemm_planner_.emplace();
+  conv_planner_.emplace(ConvPlanner::Trial(std::bind_front(passes_conv_trial, std::ref(*this))));
+  gemm_planner_.emplace(std::bind_front(passes_gemm_trial, std::ref(*this)));
   const DeviceGuard guard(index_);
   own_stream_ = make_stream();
   cudaMemPoolProps properties{};

@@ -1,10 +1,10 @@
-// x, or y if x is the result, is infinite in every other group and 0 in the rest. The other factor
-// is 1, -1 or 0, by the result's channel. So each channel must be inf, -inf, NaN or 0.
 #include "device/trial.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
-#include "plan/chain.hpp"
+#include "device/trial_tensors.hpp"
 
 namespace samewise::cuda {
 namespace {
@@ -29,115 +29,120 @@ std::optional<Place3> first_meeting(const ConvProblem& problem) {
   return at;
 }
 
-class Trial {
- public:
-  Trial(Card& card, const ConvProblem& problem, const ConvEngine& engine)
-      : card_(card), problem_(problem), engine_(engine), groups_(problem.groups()) {
-    for (const int role : {conv_x, conv_w, conv_y})
-      allocate(role, problem.dtype, problem.sizes[role]);
-    if (problem.bias) allocate(conv_bias, problem.dtype, {problem.sizes[conv_y][1]});
-    if (problem.addend) allocate(conv_addend, problem.dtype, problem.sizes[conv_y]);
-    allocate(conv_workspace, SW_U8, {engine.workspace_size()});
-    allocate(scratch, SW_F32, {std::max(problem.sizes[conv_x][1], problem.sizes[conv_y][1])});
-  }
-  // The memory is about to be freed.
-  ~Trial() { cudaStreamSynchronize(card_.own_stream()); }
+// A sum of at most 2, and an addend and a bias that cancel. The sum is lost if it is rounded to 16
+// bits together with either. The first two roles are the factors.
+void fill_to_show_rounding(TrialTensors& tensors, int64_t terms, int bias, int addend) {
+  tensors.fill(0, 1);
+  tensors.fill(1, 2 / static_cast<float>(std::bit_ceil<uint64_t>(terms)));
+  tensors.fill(bias, -0x1p14F);
+  tensors.fill(addend, 0x1p14F);
+}
 
-  bool passes(cudnnHandle_t handle) {
+bool are_positive(const std::vector<float>& values) {
+  return std::ranges::all_of(values, [](float x) { return x > 0; });
+}
+
+class ConvTrial {
+ public:
+  ConvTrial(Card& card, cudnnHandle_t handle, const ConvProblem& problem, const ConvEngine& engine)
+      : handle_(handle),
+        problem_(problem),
+        engine_(engine),
+        meeting_(first_meeting(problem)),
+        tensors_(card, std::max(problem.sizes[conv_x][1], problem.sizes[conv_y][1])) {
+    const auto allocate = [&](int role, const Ints& shape) {
+      tensors_.allocate(role, problem.dtype, shape, problem.strides_of(shape));
+    };
+    for (const int role : {conv_x, conv_w, conv_y}) allocate(role, problem.sizes[role]);
+    if (problem.addend) allocate(conv_addend, problem.sizes[conv_y]);
+    if (problem.bias) tensors_.allocate(conv_bias, problem.dtype, {problem.sizes[conv_y][1]});
+    tensors_.allocate(conv_workspace, SW_U8, {engine.workspace_size()});
+  }
+
+  // x, or y if x is the result, is infinite in every other group and 0 in the rest. The other
+  // factor is -1, 0 or 1, by the result's channel. So each channel must be -inf, NaN, inf or 0.
+  bool keeps_extremes() {
     const int result = problem_.op == SW_OP_CONV             ? conv_y
                        : problem_.op == SW_OP_CONV_TRANSPOSE ? conv_x
                                                              : conv_w;
     const int wild = result == conv_x ? conv_y : conv_x;
     const int signs = result == conv_w ? conv_y : conv_w;
-    const auto axis_of = [](int role) { return role == conv_w ? 0 : 1; };
-    const int64_t channels = views_[result].shape[axis_of(result)];
-    const int64_t width = channels / groups_;
-    const auto value_in = [](int64_t group) { return group % 2 == 0 ? INFINITY : 0; };
-    fill(wild, 1, [&](int64_t c) { return value_in(c / (views_[wild].shape[1] / groups_)); });
-    for (const int role : {conv_bias, conv_addend}) fill(role, 0, nullptr);
+    const int result_axis = result == conv_w ? 0 : 1;
+    const auto by_group = [&](int role, int axis) {
+      const int64_t width = problem_.sizes[role][axis] / problem_.groups();
+      return along(role, axis, [&](int64_t c) { return c / width % 2 == 0 ? INFINITY : 0; });
+    };
+    tensors_.fill(wild, 1, by_group(wild, 1));
+    for (const int role : {conv_bias, conv_addend}) tensors_.fill(role, 0);
 
-    const std::optional<Place3> meeting = first_meeting(problem_);
+    const std::vector<float> sizes = by_group(result, result_axis);
+    const int64_t width = std::ssize(sizes) / problem_.groups();
+    // Narrow groups take several turns to have each sign.
     for (int64_t turn = 0; turn < 3; turn += width) {
       const auto sign = [&](int64_t c) { return static_cast<float>((c % width + turn) % 3 - 1); };
-      fill(signs, result == conv_x ? 1 : axis_of(signs), sign);
-      if (!engine_.try_to_enqueue(handle, addresses_.data())) return false;
+      const int sign_axis = result == conv_y ? 0 : 1;
+      tensors_.fill(signs, sign_axis, along(signs, sign_axis, sign));
+      if (!engine_.try_to_enqueue(handle_, tensors_.addresses())) return false;
       // A transform spreads what is not finite, which the user has allowed.
-      if (!meeting || engine_.transforms()) return true;
-      const std::vector<float> given = read(result, axis_of(result), (*meeting)[result]);
-      for (int64_t c = 0; c < channels; ++c) {
-        float right = value_in(c / width) * sign(c);
-        if (problem_.relu && right < 0) right = 0;
+      if (!meeting_ || engine_.transforms()) return true;
+      const std::vector<float> given = tensors_.read(result, result_axis, (*meeting_)[result]);
+      for (int64_t c = 0; c < std::ssize(given); ++c) {
+        const float right = problem_.relu && sign(c) < 0 ? 0 : sizes[c] * sign(c);
         if (std::isnan(right) ? !std::isnan(given[c]) : given[c] != right) return false;
       }
     }
     return true;
   }
 
+  bool rounds_once() {
+    if (!problem_.addend || !meeting_ || sdk::element_size(problem_.dtype) > 2) return true;
+    const Ints& w = problem_.sizes[conv_w];
+    fill_to_show_rounding(tensors_, sdk::element_count(w) / w[0], conv_bias, conv_addend);
+    engine_.enqueue(handle_, tensors_.addresses());
+    return are_positive(tensors_.read(conv_y, 1, (*meeting_)[conv_y]));
+  }
+
  private:
-  static constexpr int scratch = conv_workspace + 1;
-
-  void allocate(int role, sw_dtype dtype, const Ints& shape) {
-    views_[role] = {role, dtype, shape, shape.size() > 1 ? problem_.strides_of(shape) : Ints{1}};
-    if (views_[role].count() == 0) return;
-    blocks_.push_back(card_.allocate_block(views_[role].count() * sdk::element_size(dtype)));
-    addresses_[role] = blocks_.back().get();
-  }
-
-  void launch(const std::vector<Term*>& terms, const View& target) {
-    const Step step = chain_step(terms, target);
-    card_.launch(std::get<KernelCall>(step.call), operands_of(step, addresses_),
-                 card_.own_stream());
-  }
-
-  void convert(const View& from, const View& to) {
-    Term source = term_in(from);
-    Term cast = cast_term(source, to.dtype);
-    launch({&source, &cast}, to);
-  }
-
-  void copy(void* to, const void* from, const std::vector<float>& values, cudaMemcpyKind kind) {
-    SW_CHECKED(cudaMemcpyAsync, to, from, values.size() * sizeof(float), kind, card_.own_stream());
-    SW_CHECKED(cudaStreamSynchronize, card_.own_stream());
-  }
-
-  // By the place along that axis. With no function, zeros.
-  void fill(int role, int64_t axis, const std::function<float(int64_t)>& value_at) {
-    if (addresses_[role] == nullptr) return;
-    const View& target = views_[role];
-    std::vector<float> values(value_at ? target.shape[axis] : 1);
-    for (int64_t i = 0; value_at && i < std::ssize(values); ++i) values[i] = value_at(i);
-    copy(addresses_[scratch], values.data(), values, cudaMemcpyHostToDevice);
-    convert(views_[scratch].narrowed(0, 0, std::ssize(values)).spread({axis}, target.shape),
-            target);
-  }
-
-  std::vector<float> read(int role, int64_t axis, const Ints& through) {
-    const View& all = views_[role];
-    const View line = all.sliced(through, all.shape, Ints(all.rank(), 1)).transposed({axis});
-    convert(line, views_[scratch].narrowed(0, 0, line.count()));
-    std::vector<float> values(line.count());
-    copy(values.data(), addresses_[scratch], values, cudaMemcpyDeviceToHost);
+  std::vector<float> along(int role, int axis, const auto& value_at) const {
+    std::vector<float> values(problem_.sizes[role][axis]);
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = value_at(i);
     return values;
   }
 
-  Card& card_;
+  cudnnHandle_t handle_;
   const ConvProblem& problem_;
   const ConvEngine& engine_;
-  int64_t groups_;
-  std::vector<Block> blocks_;
-  std::array<View, scratch + 1> views_;
-  std::array<char*, scratch + 1> addresses_{};
+  std::optional<Place3> meeting_;
+  TrialTensors tensors_;
 };
 
 }  // namespace
 
-bool passes_trial(Card& card, cudnnHandle_t handle, const ConvProblem& problem,
-                  const ConvEngine& engine) {
+bool passes_conv_trial(Card& card, cudnnHandle_t handle, const ConvProblem& problem,
+                       const ConvEngine& engine) {
   SW_CHECKED(cudnnSetStream, handle, card.own_stream());
-  const bool passes = Trial(card, problem, engine).passes(handle);
+  ConvTrial trial(card, handle, problem, engine);
+  const bool passes = trial.keeps_extremes() && trial.rounds_once();
   // A fault of the device is no verdict on the engine.
   SW_CHECKED(cudaStreamSynchronize, card.own_stream());
   return passes;
+}
+
+bool passes_gemm_trial(Card& card, const GemmCall& product, const GemmEngine& engine) {
+  if (sdk::element_size(product.dtype) > 2) return true;
+  const auto reach = [](const Matrices& matrix, int64_t rows, int64_t columns) {
+    return Ints{matrix.leading * (matrix.is_column_major ? columns : rows)};
+  };
+  TrialTensors tensors(card, product.n);
+  tensors.allocate(gemm_a, product.dtype, reach(product.a, product.m, product.k));
+  tensors.allocate(gemm_b, product.dtype, reach(product.b, product.k, product.n));
+  for (const int role : {gemm_y, gemm_addend})
+    tensors.allocate(role, product.dtype, {product.m, product.n}, {product.n, 1});
+  tensors.allocate(gemm_bias, product.dtype, {product.n});
+  tensors.allocate(gemm_workspace, SW_U8, {engine.workspace_size()});
+  fill_to_show_rounding(tensors, product.k, gemm_bias, gemm_addend);
+  engine.enqueue(card.own_stream(), tensors.addresses());
+  return are_positive(tensors.read(gemm_y, 1, {0, 0}));
 }
 
 }  // namespace samewise::cuda

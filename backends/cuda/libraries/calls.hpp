@@ -10,6 +10,9 @@
 
 namespace samewise::cuda {
 
+// Beyond this many, a planner forgets its choices.
+constexpr size_t most_known_problems = 4096;
+
 // These never say "out of memory": a library's failure to allocate often has another cause.
 [[noreturn]] inline void call_failed(const char* call, const std::string& why) {
   throw sdk::Error(SW_BACKEND_ERROR, std::string(call) + " failed with " + why);

@@ -5,8 +5,6 @@
 namespace samewise::cuda {
 namespace {
 
-constexpr size_t most_known_problems = 4096;
-
 bool is_transform(cudnnBackendNumericalNote_t note) {
   return note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
          note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4 ||

@@ -40,8 +40,19 @@ cublasLtMatmulPreferenceOpaque_t preferences() {
 
 }  // namespace
 
-std::shared_ptr<const GemmEngine> GemmPlanner::plan(const GemmCall& product, bool has_bias) {
+std::shared_ptr<const GemmEngine> GemmPlanner::plan(const GemmCall& product, bool has_bias,
+                                                    bool has_addend) {
   const std::lock_guard lock(mutex_);
+  const std::tuple key(product, has_bias, has_addend);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  auto engine = first_choice(product, has_bias);
+  if (engine && has_bias && has_addend && !trial_(product, *engine)) engine = nullptr;
+  if (known_.size() >= most_known_problems) known_.clear();
+  return known_[key] = engine;
+}
+
+std::shared_ptr<const GemmEngine> GemmPlanner::first_choice(const GemmCall& product,
+                                                            bool has_bias) {
   if (!handle_) {
     cublasLtHandle_t handle = nullptr;
     SW_CHECKED(cublasLtCreate, &handle);

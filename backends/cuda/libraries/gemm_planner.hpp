@@ -3,6 +3,8 @@
 
 #include <cublasLt.h>
 
+#include <functional>
+#include <map>
 #include <mutex>
 
 #include "libraries/calls.hpp"
@@ -32,12 +34,20 @@ class GemmEngine {
 // For the current device. Many threads may share it, and it must outlive its engines.
 class GemmPlanner {
  public:
+  // Whether an engine with a bias and an addend does what the product means, on the card.
+  using Trial = std::function<bool(const GemmCall&, const GemmEngine&)>;
+  explicit GemmPlanner(Trial trial) : trial_(std::move(trial)) {}
+
   // cuBLASLt's first choice of those that sum in f32 or wider. Null if there is none.
-  std::shared_ptr<const GemmEngine> plan(const GemmCall& product, bool has_bias);
+  std::shared_ptr<const GemmEngine> plan(const GemmCall& product, bool has_bias, bool has_addend);
 
  private:
+  std::shared_ptr<const GemmEngine> first_choice(const GemmCall& product, bool has_bias);
+
+  Trial trial_;
   std::mutex mutex_;
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+  std::map<std::tuple<GemmCall, bool, bool>, std::shared_ptr<const GemmEngine>> known_;
 };
 
 }  // namespace samewise::cuda

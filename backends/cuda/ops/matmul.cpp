@@ -81,7 +81,7 @@ class Product final : public Deferred {
       if (addend->is_literal() || (addend->view && !addend->view->is_packed(row_major(shape_))))
         return std::nullopt;
     }
-    const auto engine = planner->plan(call_, epilogue.bias != nullptr);
+    const auto engine = planner->plan(call_, epilogue.bias != nullptr, epilogue.addend != nullptr);
     if (!engine) return std::nullopt;
     const View bias =
         epilogue.bias != nullptr ? b.per_channel(*epilogue.bias, channel_axis()) : View{};

@@ -27,6 +27,8 @@ struct Matrices {
   bool is_column_major;
   int leading;  // The step between rows, or between columns.
   int64_t step;
+
+  auto operator<=>(const Matrices&) const = default;
 };
 
 // Operands: a, b, and the dense result.
@@ -35,6 +37,8 @@ struct GemmCall {
   sw_allow allow;
   int batch, m, k, n;
   Matrices a, b;
+
+  auto operator<=>(const GemmCall&) const = default;
 };
 
 // Operands: as GemmOperand numbers them.

@@ -118,7 +118,10 @@ void multiply_in(const Queue& queue, const Product& product, const Liberties& li
       if (i == k / 2) narrow_all(sums.data(), n, liberties.partial_sums);
     }
     for (int64_t j = 0; j < n; ++j) {
-      for (const Elements& addend : addends) sums[j] += static_cast<T>(addend.get(row * n + j));
+      for (const Elements& addend : addends) {
+        sums[j] += static_cast<T>(addend.get(row * n + j));
+        if (liberties.rounds_twice) narrow_all(&sums[j], 1, product.c.type);
+      }
       c.set(row * n + j, c.scaled(row * n + j, sums[j], product.alpha, product.beta));
     }
   }
@@ -165,6 +168,7 @@ void finish(const Queue& queue, const Convolution& conv, const Liberties& libert
     addend.sizes = conv.arrays[Convolution::y].sizes;
     const Elements terms(queue, addend, channels_last);
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<T>(terms.get(i));
+    if (liberties.rounds_twice) narrow_all(sums.data(), sums.size(), addend.type);
   }
   for (size_t i = 0; i < sums.size(); ++i) {
     if (liberties.loses_minus_infinity && sums[i] == -INFINITY) sums[i] = 0;

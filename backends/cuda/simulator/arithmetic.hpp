@@ -24,6 +24,7 @@ struct Liberties {
   Precision partial_sums = Precision::f64;  // What a sum is rounded to, half of the way.
   bool perturbs = false;                    // As a transform, or another order of sums, would.
   bool varies = false;                      // From run to run.
+  bool rounds_twice = false;                // After each addend.
   bool relu_drops_nan = false;
   bool mixes_groups = false;  // It multiplies the other groups' channels by zero.
   bool loses_minus_infinity = false;

@@ -230,9 +230,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
            {0, 1, 0}});
     }
     const bool sums_wide = algorithm->data[0] == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    const Liberties liberties = liberties_of(
+    Liberties liberties = liberties_of(
         compute, sums_wide ? CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION : CUBLAS_DEFAULT_MATH,
         product.a.type, product.c.type);
+    liberties.rounds_twice = machine().setup.flaw == Setup::Flaw::rounds_twice;
     require(size >= lt_workspace && reinterpret_cast<uintptr_t>(workspace) % 256 == 0,
             "the workspace is too small, or not aligned");
     current_queue(stream).add([=](const Queue& queue) {

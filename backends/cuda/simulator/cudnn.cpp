@@ -16,7 +16,9 @@ struct samewise::cuda::simulator::Engine {
   bool is_supported = true;  // The heuristics may list one whose plan is then refused.
 
   bool has(cudnnBackendNumericalNote_t note) const { return std::ranges::count(notes, note) > 0; }
-  bool has(Setup::Flaw flaw) const { return notes.empty() && machine().setup.flaw == flaw; }
+  bool has(Setup::Flaw flaw) const {
+    return !has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) && machine().setup.flaw == flaw;
+  }
 };
 
 namespace {
@@ -68,6 +70,7 @@ Liberties liberties_of(const Engine& engine, const Described& described) {
   liberties.perturbs = liberties.varies || engine.has(CUDNN_NUMERICAL_NOTE_FFT) ||
                        engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD);
   liberties.relu_drops_nan = engine.has(Setup::Flaw::drops_nan);
+  liberties.rounds_twice = engine.has(Setup::Flaw::rounds_twice);
   liberties.mixes_groups = engine.has(Setup::Flaw::mixes_groups);
   liberties.loses_minus_infinity = engine.has(Setup::Flaw::loses_minus_infinity);
   return liberties;

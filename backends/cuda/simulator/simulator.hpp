@@ -16,8 +16,15 @@ struct Setup {
   size_t cudnn_built_for = 13000;
   bool has_cublas = true;
   bool has_engines = true;  // Whether cuDNN offers any engine at all.
-  // What the first engine does whose notes are in order. It does not promise to keep NaN.
-  enum class Flaw { none, drops_nan, mixes_groups, loses_minus_infinity, cannot_launch };
+  // What cuBLASLt does, and each cuDNN engine that does not promise to keep NaN.
+  enum class Flaw {
+    none,
+    drops_nan,
+    mixes_groups,
+    loses_minus_infinity,
+    rounds_twice,
+    cannot_launch
+  };
   Flaw flaw = Flaw::none;
   // The cudnnStatus_t of an injected failure; by default that of a failed allocation.
   int cudnn_failure = 4003;

@@ -100,6 +100,19 @@ TEST_CASE("an engine that fails its trial on the card gives way to the next") {
   CHECK(simulator::faults().empty());
 }
 
+TEST_CASE("a library that would round between a bias and an addend gets only the bias") {
+  const Simulated gpu({.flaw = Flaw::rounds_twice});
+  const Graph g;
+  const Value x = g.input("x", SW_BF16, {1, 1, 1, 1});
+  const Value one = g.input("one", SW_BF16, x.shape());
+  const Value sum = GENERATE(true, false) ? conv(x, one) : matmul(x, one);
+  g.output("y", sum + -1.0 + g.input("addend", SW_BF16, x.shape()));
+  const auto number = [&](double value) {
+    return Tensor::from_doubles(SW_BF16, x.shape(), {value});
+  };
+  CHECK(gpu.run(g, {number(1), number(1), number(0x1p-10)}) == Numbers{0x1p-10});
+}
+
 TEST_CASE("where cuDNN has no engine, our own kernel convolves in all three directions") {
   const Simulated gpu({.has_engines = false});
   const ConvOptions options{.strides = {2, 1},

@@ -83,7 +83,8 @@ struct sw_constant : samewise::core::Counted {
 namespace samewise::core {
 
 // A dense host tensor for elements that may be dropped once they are packed. In the heap, the small
-// blocks that a compile goes on to make would split their place, and that memory would never return.
+// blocks that a compile goes on to make would split their place, and that memory would never
+// return.
 Ref<Tensor> transient_tensor(const Type& type);
 
 // The constant's elements, pinned for as long as the tensor lives.
