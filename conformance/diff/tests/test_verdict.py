@@ -250,7 +250,8 @@ def test_a_wrong_shape_is_given_with_the_right_one(ask, model_of, runner):
 
 def test_a_shape_that_no_memory_holds_is_refused_with_its_node(ask, model_of):
     model = model_of("""(float[2] x) => (float[1, 1] y)
-        { size = Cast<to = 7>(x) first = ReduceMax(x) all = Expand(first, size) y = ReduceSum(all) }""")
+        { size = Cast<to = 7>(x) first = ReduceMax(x)
+          all = Expand(first, size) y = ReduceSum(all) }""")
     answer = ask(model, {"x": f32([3e6, 3e6])}, "onednn")
     assert answer.status == 2
     assert 'node "all" gives f32 3000000x3000000' in answer.text
