@@ -181,7 +181,9 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
                     "goes wrong on the whole file in a way that no part cut from it does"};
     return stands_alone(text);
   }
-  if (findings.empty() || (findings[0].verdict == Verdict::open && is_explained)) return result;
+  if (findings.empty()) return result;
+  const bool is_harmless = findings[0].verdict == Verdict::open || findings[0].effect == 0.0;
+  if (is_harmless && is_explained) return result;
   result.relative = error;
   result.verdict = findings[0].verdict == Verdict::open ? Verdict::open : Verdict::drift;
   result.cause = {findings[0].cause.id.empty() ? "unknown" : findings[0].cause.id, text};
