@@ -1,5 +1,7 @@
 // The three ways in which ai.onnx.ml lists an ensemble of trees.
+#include <array>
 #include <cmath>
+#include <unordered_map>
 
 #include "import/axes.hpp"
 #include "import/classical.hpp"
@@ -88,19 +90,31 @@ Trees numbered_trees(Call& call) {
 class NodeIndex {
  public:
   void add(int64_t tree, int64_t id, int64_t node) { entries_.push_back({tree, id, node}); }
-  void sort() { std::ranges::sort(entries_); }
+  void sort() {
+    if (!std::ranges::is_sorted(entries_)) std::ranges::sort(entries_);
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      if (i == 0 || entries_[i][0] != entries_[i - 1][0]) starts_[entries_[i][0]] = i;
+    }
+  }
 
   int64_t at(int64_t tree, int64_t id) const {
-    const auto found = std::ranges::lower_bound(entries_, Entry{tree, id, INT64_MIN});
-    if (found == entries_.end() || (*found)[0] != tree || (*found)[1] != id) {
-      invalid("tree {} names its node {}, which does not exist", tree, id);
+    const auto is_at = [&](size_t i) {
+      return i < entries_.size() && entries_[i][0] == tree && entries_[i][1] == id;
+    };
+    // The ids of a tree usually count up from 0.
+    const auto start = starts_.find(tree);
+    size_t place = start != starts_.end() ? start->second + static_cast<size_t>(id) : 0;
+    if (!is_at(place)) {
+      place = std::ranges::lower_bound(entries_, Entry{tree, id, INT64_MIN}) - entries_.begin();
     }
-    return (*found)[2];
+    if (!is_at(place)) invalid("tree {} names its node {}, which does not exist", tree, id);
+    return entries_[place][2];
   }
 
  private:
   using Entry = std::array<int64_t, 3>;
   std::vector<Entry> entries_;
+  std::unordered_map<int64_t, size_t> starts_;  // By tree.
 };
 
 Trees::Test named_test(const std::string& mode) {

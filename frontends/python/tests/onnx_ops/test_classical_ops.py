@@ -45,7 +45,7 @@ def forest(draw, votes, targets_of, depths=(0, 1, 2, 3, 5, 7), modes=MODES, sign
         return own
 
     for tree, depth in enumerate(depths):
-        grow(tree, iter(range(10**6)), depth)
+        grow(tree, iter(range(0, 10**6, 1 + tree % 2)), depth)
     names = "treeids nodeids modes featureids values missing_value_tracks_true truenodeids"
     lists = [f"nodes_{name}" for name in [*names.split(), "falsenodeids"]]
     lists += [f"{votes}_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
