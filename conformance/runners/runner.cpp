@@ -11,8 +11,11 @@ namespace {
 std::vector<std::string> runner_command(const std::string& name, const SubjectOptions& options) {
   const char* python = std::getenv("SAMEWISE_PYTHON");
   const std::string usual = options.python.empty() ? "python3" : options.python;
+  // Left to itself, a runtime may count the cores of a container's host.
+  uint32_t threads = options.threads;
+  if (threads == 0) check(sw_default_threads(&threads));
   return {python != nullptr && *python != '\0' ? python : usual, "-B",
-          worker_file("runners/runner_worker.py"), name, std::to_string(options.threads)};
+          worker_file("runners/runner_worker.py"), name, std::to_string(threads)};
 }
 
 class Runner final : public Subject {

@@ -1,11 +1,10 @@
 #include "machine.hpp"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <memory>
+#include <samewise/cpp/error.hpp>
 
 namespace samewise::cli {
 namespace {
@@ -89,7 +88,8 @@ Loops widest_loops() {
 }
 
 int team_of(uint32_t threads) {
-  return threads != 0 ? static_cast<int>(threads) : omp_get_max_threads();
+  if (threads == 0) check(sw_default_threads(&threads));
+  return static_cast<int>(threads);
 }
 
 // The shortest of many short tries, since whatever else the machine does only adds time.

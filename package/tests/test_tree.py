@@ -175,6 +175,16 @@ print(1 + len(os.listdir("/proc/self/task")) - before)
 """
 
 
+# A runner that leaves its worker's arguments behind, of which the last is the thread count.
+TELLS_THREADS = """
+import pathlib
+arguments = pathlib.Path("/proc/self/cmdline").read_text().split(chr(0))
+pathlib.Path("threads").write_text(arguments[-2])
+def prepare(model, device):
+    raise NotImplementedError
+"""
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_the_default_thread_count_respects_a_cpu_quota(user, tree):
     (user.folder / "mock.c").write_text(MOCK_CGROUP)
@@ -189,6 +199,11 @@ def test_the_default_thread_count_respects_a_cpu_quota(user, tree):
         return int(user.run(sys.executable, "-B", "-c", COUNT_THREADS, **variables))
 
     assert [threads(100000), threads(150000), threads(100000, OMP_NUM_THREADS=2)] == [1, 2, 2]
+
+    (user.folder / "tells.py").write_text(TELLS_THREADS)
+    judge = "import samewise; samewise.conform('tells.py', ops='neg')"
+    user.run(sys.executable, "-B", "-c", judge)
+    assert (user.folder / "threads").read_text() == "1"
 
 
 def test_a_plugin_builds_with_pkg_config(user, tree):

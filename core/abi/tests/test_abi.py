@@ -198,7 +198,7 @@ def test_each_fault_of_a_plugin_has_its_message_and_the_others_still_work(tmp_pa
     listed = json.loads((tmp_path / "list.json").read_text())["backends"]
     reasons = {entry["name"]: entry["reason"] for entry in listed if not entry["available"]}
     for name, words in {
-        "major": r"built for ABI 2\.0, but this Samewise has ABI 1\.",
+        "major": r"built for ABI 2\.\d+, but this Samewise has ABI 1\.",
         "library": r"libhelper\.so: cannot open .* install that library",
         "symbol": "undefined symbol: helper_function; link the plugin",
         "null": 'its table has no "run"',

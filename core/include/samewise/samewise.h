@@ -47,7 +47,8 @@ typedef int32_t (*sw_progress)(void* user, uint64_t done, uint64_t total);
 /* ---- Backends ---- */
 
 /* Finds plugins in the folders of SAMEWISE_PLUGIN_PATH (absolute, split by ':'), and then in the
- * folder "samewise" beside this library. None is loaded until it is needed. */
+ * folder "samewise" beside this library. None is loaded until it is needed. One that
+ * Samewise did not ship is tried in another process first, and is unavailable if it crashes. */
 SW_EXPORT sw_status sw_context_create(sw_context** out_context);
 SW_EXPORT void sw_context_release(sw_context* context);
 
@@ -126,7 +127,8 @@ SW_EXPORT sw_status sw_tensor_to_dlpack(sw_tensor* tensor,
  * graphs, and each backend packs it once. */
 SW_EXPORT sw_status sw_constant_create(sw_tensor* tensor, sw_constant** out_constant);
 
-/* Maps a file read-only. It must not be changed or cut short while a constant of it lives. */
+/* Maps a private copy of a file, so the file may change or go afterwards. With SAMEWISE_MAP_FILES=1
+ * it maps the file itself, which must then stay as it is while a constant of it lives. */
 SW_EXPORT sw_status sw_file_map(const char* path, sw_file** out_file);
 SW_EXPORT void sw_file_release(sw_file* file);
 /* The file's bytes, valid while the handle lives. */
@@ -269,7 +271,7 @@ typedef struct sw_compile_options {
   uint64_t device_count;
   sw_allow allow;
   uint32_t flags;       /* SW_COMPILE_ bits. */
-  uint32_t max_threads; /* Runs use no more, whatever their stream has. 0: every core. */
+  uint32_t max_threads; /* Runs use no more, whatever their stream has. 0: the default. */
   /* In whose memory each input and output will be. A NULL list or entry means the host's. */
   sw_device* const* input_devices;
   sw_device* const* output_devices;
@@ -361,9 +363,13 @@ typedef struct sw_timing {
 /* Called on the running thread, in order. `timing` is valid for the call. */
 typedef void (*sw_profiler)(void* user, const sw_timing* timing);
 
+/* What a thread count of 0 stands for: OMP_NUM_THREADS, or else one for each core that the process
+ * may use, within the CPU quota of its control groups. Since 1.1. */
+SW_EXPORT sw_status sw_default_threads(uint32_t* out_threads);
+
 typedef struct sw_stream_options {
   uint64_t struct_size;
-  uint64_t threads;     /* 0: every core that the process may use, or OMP_NUM_THREADS. */
+  uint64_t threads;     /* 0: as sw_default_threads says. */
   sw_progress progress; /* Called between the parts of a run. May be NULL. */
   void* progress_user;
   sw_profiler profiler; /* May be NULL. With one, a run waits for a device after each part. */

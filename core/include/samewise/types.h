@@ -23,7 +23,7 @@ extern "C" {
 
 /* Two sides work together when their major versions are equal, whichever is the newer. */
 #define SW_ABI_MAJOR 1
-#define SW_ABI_MINOR 0
+#define SW_ABI_MINOR 1
 
 #define SW_EXPORT __attribute__((visibility("default")))
 

@@ -110,6 +110,10 @@ sw_status sw_placement_entries(const sw_placement* placement, const sw_place* co
   });
 }
 
+sw_status sw_default_threads(uint32_t* out_threads) {
+  return api_call([&] { need(out_threads, "out_threads") = default_threads(); });
+}
+
 sw_status sw_stream_create(const sw_stream_options* options, sw_stream** out_stream) {
   return api_make(out_stream, "out_stream", [&] {
     const sw_stream_options given = read_optional_struct(options, "options");

@@ -108,7 +108,7 @@ class Placement : public detail::Handle<sw_placement, sw_placement_release> {
 // Holds all that changes during a run. Give each thread its own.
 class Stream : public detail::Handle<sw_stream, sw_stream_release> {
  public:
-  // 0 threads means every core.
+  // 0 threads means sw_default_threads.
   explicit Stream(uint64_t threads = 0, Progress progress = {}, Profiler profiler = {})
       : progress_(progress ? std::make_shared<Progress>(std::move(progress)) : nullptr),
         profiler_(profiler ? std::make_shared<Profiler>(std::move(profiler)) : nullptr) {

@@ -15,7 +15,7 @@ struct Options {
   std::vector<Device> devices = {};
   int64_t split = 1;  // The batch is split over this many of the first devices.
   sw_allow allow = 0;
-  uint32_t threads = 0;    // 0 means every core.
+  uint32_t threads = 0;    // 0 means sw_default_threads.
   Progress progress = {};  // Of compiling.
   size_t cached_shapes = 16;
 };
