@@ -169,9 +169,10 @@ class Device : public sdk::Device {
 
 const sw_plugin* sw_plugin_entry(const sw_host* host) {
   return samewise::sdk::export_backend<samewise::onednn::Device>(
-      host, {.name = "onednn",
-             .version = SAMEWISE_VERSION,
-             .opset = 1,
-             .priority = 50,
-             .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS | 8});
+      host,
+      {.name = "onednn",
+       .version = SAMEWISE_VERSION,
+       .opset = 1,
+       .priority = 50,
+       .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS | SW_CAN_REENTER});
 }

@@ -117,6 +117,26 @@ TEST_CASE("constants are folded once, and keep their ids from graph to graph") {
   CHECK(mock.constant_ids[0] != mock.constant_ids[2]);
 }
 
+TEST_CASE("a backend that can be re-entered folds a large constant only when it is read") {
+  const bool reenters = GENERATE(false, true);
+  Mock mock(SW_CAN_CONSTANTS | (reenters ? SW_CAN_REENTER : 0));
+  constexpr int64_t parts = 10;
+  constexpr int64_t each = 4096;
+  const Graph g;
+  const Value negated = -g.constant(floats(Floats(parts * each, 1)));
+  Value y = g.input("x", SW_F32, {each});
+  for (int64_t i = 0; i < parts; ++i) y = y + slice(negated, 0, i * each, each);
+  g.output("y", y);
+  const CompileOptions options{.devices = {mock.open()}};
+  const Placement placement(mock.context, g, options);
+  CHECK(mock.strides_seen.size() == (reenters ? 0 : 1));
+
+  mock.strides_seen.clear();
+  const Executable executable(mock.context, g, options);
+  CHECK(mock.strides_seen.size() < parts / 2);
+  CHECK(run_floats(executable, {floats(Floats(each))}) == Floats(each, -parts));
+}
+
 TEST_CASE("a large broadcast of a constant is not written out by folding") {
   const Context context;
   const Graph g;

@@ -177,7 +177,11 @@ enum {
   SW_CAN_STRIDES = 2,
   /* Constants are left out of a subgraph's `inputs`: `compile` acquires those that it needs. A
    * value's `constant` is NULL once `compile` has returned. */
-  SW_CAN_CONSTANTS = 4
+  SW_CAN_CONSTANTS = 4,
+  /* From inside `constant_acquire` and `constant_release`, core may run and destroy the backend's
+   * other programs, on streams of their own. So a large constant that this backend folds is only
+   * computed when it is acquired, and not at all once it is packed. Since 1.1. */
+  SW_CAN_REENTER = 8
 };
 
 /* A backend. The table and its strings live as long as the process: core never unloads one. */

@@ -103,7 +103,8 @@ std::vector<Ref<Tensor>> run_alone(const Executable& executable,
 Ref<Constant> deferred(const Node& node, Device& device, const CompileOptions& options,
                        uint64_t id) {
   const Type& type = node.results[0]->type;
-  if (!device.can(8) || node.results.size() != 1 || type.bytes() < least_deferred_bytes) {
+  if (!device.can(SW_CAN_REENTER) || node.results.size() != 1 ||
+      type.bytes() < least_deferred_bytes) {
     return {};
   }
   std::vector<Ref<Constant>> operands;
