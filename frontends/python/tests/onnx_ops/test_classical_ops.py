@@ -45,7 +45,7 @@ def forest(draw, votes, targets_of, depths=(0, 1, 2, 3, 5, 7), modes=MODES, sign
         return own
 
     for tree, depth in enumerate(depths):
-        grow(tree, iter(range(0, 10**6, 1 + tree % 2)), depth)
+        grow(tree, iter(range(10**6)), depth)
     names = "treeids nodeids modes featureids values missing_value_tracks_true truenodeids"
     lists = [f"nodes_{name}" for name in [*names.split(), "falsenodeids"]]
     lists += [f"{votes}_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
@@ -79,6 +79,13 @@ def test_trees_in_f64_tell_apart_what_f32_cannot(ml, draw):
         trees[f"{name}_as_tensor"] = from_array(f64(trees.pop(name)) + 1e-12)
     x = features(draw, 200, f64) + draw.ints(0, 3, 200, 4) * 1e-12
     ml("TreeEnsembleRegressor", x, n_targets=1, **trees).matches_runtime()
+
+
+def test_the_ids_of_nodes_may_have_gaps(ml, draw):
+    trees, x = forest(draw, "target", lambda tree: [0]), features(draw, 50)
+    expected = ml("TreeEnsembleRegressor", x, n_targets=1, **trees).runtime_outputs()
+    trees |= {name: [9 - 2 * i for i in ids] for name, ids in trees.items() if "nodeids" in name}
+    ml("TreeEnsembleRegressor", x, n_targets=1, **trees).gives(*expected)
 
 
 def test_many_rows_go_through_the_trees_in_blocks(ml, draw):
