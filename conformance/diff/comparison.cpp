@@ -10,9 +10,6 @@
 namespace samewise::conformance {
 namespace {
 
-// Over a result's largest value: about what a sum in f32 is allowed.
-constexpr double slight_error = 1e-5;
-
 // The row-major indices at which two tensors of one form have other bits.
 Ints changed_elements(const Tensor& a, const Tensor& b) {
   const Ints own = words_of(a);
@@ -94,11 +91,9 @@ Cause Inquiry::fault_of_difference(const std::vector<Finding>& findings) const {
     return finding.changes_answer || finding.effect.value_or(0) > report_.tolerance;
   });
   const bool has_large = large != findings.end();
-  // Where the model amplifies any rounding, the slightest drift has a large effect too.
   const auto is_slight = [&](const Finding& finding) {
     const auto result = std::ranges::find(results_, finding.case_ids[0], &Result::case_id);
-    return amplifier_ && !finding.nodes.empty() && result != results_.end() &&
-           result->relative < slight_error;
+    return !finding.nodes.empty() && result != results_.end() && is_lost_in_rounding(*result);
   };
   if (has_large && large->verdict != Verdict::open && !is_slight(*large)) {
     return fault_of_backend(*large);

@@ -20,6 +20,12 @@ bool matters_more(const Finding& a, const Finding& b) {
   return key(a) > key(b);
 }
 
+// Where the model amplifies any rounding, the effect of a drift that is no larger than a sum's
+// rounding says nothing of that drift.
+bool Inquiry::is_lost_in_rounding(const Result& result) const {
+  return amplifier_ && result.relative < 1e-5;
+}
+
 void Inquiry::measure_effect(Failure& failure) {
   Piece piece = dissection_.piece(failure.nodes);
   // Without the contract's checks, a subject that breaks it still shows what it computes.
@@ -68,9 +74,9 @@ std::vector<Finding> Inquiry::ranked_findings() {
                                [&](const Failure* f) { return results_[f->result].relative; });
       for (Failure* member : members) {
         // An `open` node that is close to the reference's can only matter by amplification.
-        const bool may_matter = group.verdict != Verdict::open ||
-                                !std::ranges::binary_search(close_, member->nodes[0]) ||
-                                member->nodes.size() > 1;
+        const bool is_close = group.verdict == Verdict::open && member->nodes.size() == 1 &&
+                              std::ranges::binary_search(close_, member->nodes[0]);
+        const bool may_matter = !is_close && !is_lost_in_rounding(results_[member->result]);
         if ((member == members[0] && may_matter) || spare-- > 0) measure_effect(*member);
       }
       std::ranges::stable_sort(members, std::greater{}, [](const Failure* f) {
@@ -182,7 +188,8 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
     return stands_alone(text);
   }
   if (findings.empty()) return result;
-  const bool is_harmless = findings[0].verdict == Verdict::open || findings[0].effect == 0.0;
+  const bool is_harmless =
+      findings[0].verdict == Verdict::open || findings[0].effect.value_or(0) == 0;
   if (is_harmless && is_explained) return result;
   result.relative = error;
   result.verdict = findings[0].verdict == Verdict::open ? Verdict::open : Verdict::drift;

@@ -42,6 +42,7 @@ class Inquiry {
   void add_unbounded_fault(const NodeSet& nodes, const std::string& text);
 
   // conclusion.cpp
+  bool is_lost_in_rounding(const Result& result) const;
   void measure_effect(Failure& failure);
   void settle_causes();
   std::vector<Finding> ranked_findings();
