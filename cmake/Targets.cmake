@@ -12,10 +12,6 @@ add_dependencies(samewise_shipped samewise_plugins)
 add_custom_target(samewise_programs)
 add_dependencies(samewise_programs samewise_shipped)
 
-# The Catch2 programs that need neither the conformance suite nor the command. They have the label
-# "library", and are what CI has the time to build under ASan.
-add_custom_target(library_tests)
-
 # samewise_add_plugin(NAME [TEST_ONLY] SOURCES...) builds libsamewise_NAME.so, as the target
 # samewise_NAME. A TEST_ONLY plugin goes where core does not look.
 function(samewise_add_plugin name)
@@ -42,11 +38,6 @@ function(samewise_compile_quickly target)
   endif()
 endfunction()
 
-function(samewise_label_library_test test program)
-  set_property(TEST ${test} APPEND PROPERTY LABELS library)
-  add_dependencies(library_tests ${program})
-endfunction()
-
 # samewise_add_tests(NAME SOURCES ... LIBRARIES ... NEEDS ...) builds the Catch2 program NAME_tests
 # and registers it as the test NAME. NEEDS lists the plugins' targets that it loads.
 function(samewise_add_tests name)
@@ -65,12 +56,10 @@ function(samewise_add_tests name)
   endif()
   add_test(NAME ${name} COMMAND ${target})
   set_tests_properties(${name} PROPERTIES LABELS native TIMEOUT 900)
-  if(NOT ARG_LIBRARIES MATCHES "conformance|random_graphs" AND NOT ARG_NEEDS MATCHES "plugins|cli")
-    samewise_label_library_test(${name} ${target})
-  endif()
 endfunction()
 
-# samewise_add_pytest(NAME PATH) runs pytest on PATH, with the built programs on the PATH.
+# samewise_add_pytest(NAME PATH [LABEL]) runs pytest on PATH, with the built programs on the PATH.
+# Those with the label "command" also run against the sanitized programs.
 function(samewise_add_pytest name path)
   if(NOT SAMEWISE_TESTS OR NOT Python_FOUND)
     return()
@@ -79,7 +68,7 @@ function(samewise_add_pytest name path)
             PYTHONPATH=path_list_prepend:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python)
   add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${path})
   set_tests_properties(${name} PROPERTIES
-    LABELS python
+    LABELS "python;${ARGN}"
     TIMEOUT 900
     ENVIRONMENT SAMEWISE_TEST_PLUGIN_DIR=${SAMEWISE_TEST_PLUGIN_DIR}
     ENVIRONMENT_MODIFICATION "${paths}")

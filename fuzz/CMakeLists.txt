@@ -58,7 +58,6 @@ if(NOT SAMEWISE_SANITIZE MATCHES fuzzer)
   add_dependencies(fuzz_tests samewise_reference)
   add_test(NAME fuzz COMMAND fuzz_tests)
   set_tests_properties(fuzz PROPERTIES LABELS native TIMEOUT 900 ENVIRONMENT OMP_NUM_THREADS=1)
-  samewise_label_library_test(fuzz fuzz_tests)
   # A sanitizer needs more address space than the test allows.
   if(NOT SAMEWISE_SANITIZE)
     samewise_add_tests(limits

@@ -4,4 +4,4 @@ target_sources(samewise_conformance PRIVATE
   tolerance.cpp)
 target_link_libraries(samewise_conformance PUBLIC samewise::onnx)
 
-samewise_add_pytest(diff tests)
+samewise_add_pytest(diff tests command)

@@ -40,4 +40,4 @@ set_source_files_properties(main.cpp json_files.cpp PROPERTIES SKIP_UNITY_BUILD_
 set_source_files_properties(machine.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
-samewise_add_pytest(cli tests)
+samewise_add_pytest(cli tests command)
