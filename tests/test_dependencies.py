@@ -24,6 +24,7 @@ PARTS = {
     "plugins/examples": SDK,
     "plugins/template": SDK,
     **{f"backends/{name}": SDK for name in BACKENDS},
+    "backends/cuda/hardware": ONNX | {"backends/cuda"},
     "frontends/cpp/include": ABI,
     "frontends/onnx/include": CPP,
     "frontends/onnx/src": ONNX,
