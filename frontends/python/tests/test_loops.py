@@ -22,18 +22,23 @@ def loop_of(model_of, way, lines, trip="int64 t"):
 @pytest.mark.parametrize(
     "lines",
     [
-        "row = RandomUniform<shape=[8]>()",
+        "row = RandomUniform<shape=[8], seed=1.0>()",
         "row = RandomNormalLike<seed=1.0>(one)",
         """two = Constant<value_int=2>()
         row = Loop(two, "") <body = b (int64 u, bool d) => (bool d, float[] drawn) {
-            drawn = RandomUniform<shape=[2]>() }>""",
+            drawn = RandomUniform<shape=[2], seed=1.0>() }>""",
     ],
-    ids=["plain", "seeded", "nested"],
+    ids=["plain", "like", "nested"],
 )
 def test_each_trip_draws_its_own_numbers_however_the_loop_runs(model_of, way, lines):
     rows = loop_of(model_of, way, lines)
     assert len(np.unique(rows)) == rows.size
     np.testing.assert_allclose(rows[:5], loop_of(model_of, "core", lines), rtol=1e-5)
+
+    # With no seed, each run differs too. Of so many random floats, a few may be equal by chance.
+    unseeded = lines.replace(", seed=1.0", "").replace("<seed=1.0>", "")
+    runs = np.stack([loop_of(model_of, way, unseeded) for _ in range(2)])
+    assert len(np.unique(runs)) > 0.85 * runs.size
 
 
 @pytest.mark.parametrize("way", WAYS)
