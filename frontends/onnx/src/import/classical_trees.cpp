@@ -155,10 +155,16 @@ Trees named_trees(Call& call, const std::string& votes, int64_t targets) {
   const Ints voting_trees = of_length(call.ints(votes + "_treeids"), voted.size());
   const Ints voters = of_length(call.ints(votes + "_nodeids"), voted.size());
   const auto weights = of_length(numbers_in(call, votes + "_weights"), voted.size());
+  std::vector<bool> has_voted(trees.leaves);
   for (size_t i = 0; i < voted.size(); ++i) {
     // Some converters give weights to branches, where no walk ends.
     const int64_t node = index.at(voting_trees[i], voters[i]);
-    if (node < 0) trees.votes.push_back({~node, voted[i], weights[i]});
+    if (node >= 0) continue;
+    // With one target, ONNX Runtime reads only a leaf's first vote. skl2onnx relies on that: the
+    // trees of its decision_leaf and decision_path repeat the vote for each class.
+    if (targets == 1 && has_voted[~node]) continue;
+    has_voted[~node] = true;
+    trees.votes.push_back({~node, voted[i], weights[i]});
   }
   return trees;
 }

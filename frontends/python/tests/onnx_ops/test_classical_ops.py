@@ -73,6 +73,23 @@ def test_tree_regressor(ml, draw, aggregate, targets):
     ml("TreeEnsembleRegressor", x, base_values=floats(base), **options).gives(bare + base)
 
 
+@pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
+@pytest.mark.parametrize("targets", [1, 2])
+def test_a_leaf_s_repeated_votes_count_only_with_several_targets(ml, draw, aggregate, targets):
+    trees = forest(draw, "target", lambda tree: [tree % targets] * 3)
+    options = {"n_targets": targets, "aggregate_function": aggregate, **trees}
+    ml("TreeEnsembleRegressor", features(draw, 50), **options).matches_runtime()
+
+
+def test_a_regressor_of_one_target_applies_its_post_transform(ml, draw):
+    trees = {"n_targets": 1, **forest(draw, "target", lambda tree: [0])}
+    linear = {"coefficients": floats(draw(4))}
+    x = draw(9, 4)
+    for op, options in ("TreeEnsembleRegressor", trees), ("LinearRegressor", linear):
+        (bare,) = ml(op, x, **options).runtime_outputs()
+        ml(op, x, post_transform="LOGISTIC", **options).gives(1 / (1 + np.exp(-bare)))
+
+
 def test_trees_in_f64_tell_apart_what_f32_cannot(ml, draw):
     trees = forest(draw, "target", lambda tree: [0])
     for name in "nodes_values", "target_weights":
