@@ -55,7 +55,9 @@ def test_an_archive_may_hold_text_that_no_input_needs(shell):
     for argument in ("in.npz", "x=in.npz"):
         np.testing.assert_array_equal(shell.outputs(identity(shell), "--input", argument)["y"], X)
         model = identity(shell, name="prompt")
-        assert "<U5" in shell.refusal("run", model, "--input", argument.replace("x=", "prompt="))
+        assert "holds text" in shell.refusal(
+            "run", model, "--input", argument.replace("x=", "prompt=")
+        )
 
 
 def test_a_name_and_a_path_may_hold_an_equals_sign(shell):
@@ -89,6 +91,7 @@ def test_onnx_tensors_go_in_and_out(shell):
         (np.zeros(5, np.int32), '"x" must be f32 [n, 3, 8, 8], but is i32 [5]'),
         (np.zeros(5, np.complex64), 'x.npy: NumPy\'s type "<c8"'),
         (np.array([{}]), "x.npy: it holds pickled"),
+        (np.array(["a"]), "x.npy: it holds text"),
     ],
 )
 def test_a_wrong_input_is_refused_with_the_cause(shell, array, cause):

@@ -36,6 +36,9 @@ NumpyType header_type(std::string_view header) {
     if (code.size() == 3 && code.ends_with(name)) return {dtype, code[0] == '>'};
   }
   if (code == "|O") unsupported("it holds pickled Python objects, and not plain numbers");
+  if (code.find_first_of("US") == 1) {
+    unsupported("it holds text, and not plain numbers; give a model's strings as their indices");
+  }
   unsupported("NumPy's type \"{}\" is not supported{}", code,
               code.find('V') == code.npos ? "" : "; pass bf16 and 8-bit floats as ONNX .pb");
 }
