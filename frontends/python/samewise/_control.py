@@ -112,6 +112,7 @@ def scan(
         return _edges_like(values, structure, result[0], "the step's state") + edges(outputs)
 
     steps = len(rows[0]) if length is None else whole(length, "length")
+    _trace.current().record("scan", bool(reverse), steps)
     results = _native.scan(edges(values), edges(rows), body, bool(reverse), steps)
     _bounds.pass_on(
         checks, [each.max(0) for each in _values(results[len(results) - len(checks) :])]

@@ -1,13 +1,14 @@
-"""Python code that is traced and compiled once for each set of shapes."""
+"""Python code that is traced, and compiled once for each set of shapes."""
 
 import collections
 import functools
 import inspect
 import threading
 import types
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, overload
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 
@@ -20,14 +21,35 @@ from ._tree import Structure, flatten, unflatten
 from ._value import Constant, Value, asarray, edges
 from .errors import InvalidArgumentError, TracingError
 
+Forms: TypeAlias = Sequence[tuple[Any, Any]]
+_TRACES_BEFORE_WARNING = 20
+
+
+class _Identity(NamedTuple):
+    """Traces that are equal in this can share a program."""
+
+    fingerprint: bytes
+    results: Structure
+
+
+@dataclass
+class _Traced:
+    graph: _native.Graph
+    donors: list[int]
+    identity: _Identity
+    verifier: _bounds.Verifier | None
+    outer_state: OuterState
+
 
 @dataclass
 class _Compiled:
     program: _native.Program
-    results: Structure
-    outer_state: OuterState
+    identity: _Identity
     verifier: _bounds.Verifier | None
     """For the program's last output, if it has traced indices."""
+    outer_state: OuterState
+    epoch: object
+    """The function's, when a trace last gave this graph."""
 
 
 class _Slot:
@@ -36,6 +58,17 @@ class _Slot:
     def __init__(self, _key: object) -> None:
         self.lock = threading.RLock()
         self.compiled: _Compiled | None = None
+        self.traces_in_a_row = 0
+
+    def count_trace(self, change: str) -> None:
+        self.traces_in_a_row += 1
+        if self.traces_in_a_row == _TRACES_BEFORE_WARNING:
+            warnings.warn(
+                f"the function is traced again at every call, because {change}; pass what changes "
+                "as an argument, or keep it out of the function's reach",
+                RuntimeWarning,
+                stacklevel=5,
+            )
 
 
 def _is_input(leaf: Any) -> bool:
@@ -87,6 +120,7 @@ class Function:
             if name not in inspect.signature(body).parameters:
                 raise InvalidArgumentError(f"donate: the function has no parameter {name!r}")
         self._slot_for = functools.lru_cache(whole(cached_shapes, "cached_shapes", 1))(_Slot)
+        self._epoch = object()
 
     @functools.cached_property
     def _engine(self) -> _native.Engine:
@@ -101,7 +135,7 @@ class Function:
         outputs = compiled.program.run(self._engine, arrays)
         if compiled.verifier is not None:
             compiled.verifier.verify(outputs[-1])
-        return unflatten(compiled.results, iter(outputs))
+        return unflatten(compiled.identity.results, iter(outputs))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Where each node of a call with these arguments runs, and why. It compiles the call."""
@@ -125,14 +159,37 @@ class Function:
             error.add_note("An argument that is no array, tuple, list or dict must be hashable.")
             raise
         compiled = found = slot.compiled
-        if compiled is None or compiled.outer_state.has_changed():
-            with slot.lock:
-                compiled = slot.compiled
-                if compiled is None or compiled is found or compiled.outer_state.has_changed():
-                    compiled = slot.compiled = self._compile(structure, forms)
+        if compiled is not None and self._is_current(compiled):
+            slot.traces_in_a_row = 0
+            return compiled, arrays
+        with slot.lock:
+            compiled = slot.compiled
+            if compiled is None or compiled is found or not self._is_current(compiled):
+                compiled = slot.compiled = self._renewed(slot, structure, forms)
         return compiled, arrays
 
-    def _compile(self, structure: Structure, forms: Iterable[tuple[Any, Any]]) -> _Compiled:
+    def _is_current(self, compiled: _Compiled) -> bool:
+        return compiled.epoch is self._epoch and compiled.outer_state.change() is None
+
+    def _renewed(self, slot: _Slot, structure: Structure, forms: Forms) -> _Compiled:
+        """Traces, and compiles unless the graph is the one that the slot has."""
+        old = slot.compiled
+        change = None if old is None else old.outer_state.change()
+        if change is not None:
+            slot.count_trace(change)
+        traced = self._traced(structure, forms)
+        # If two fresh traces differ, the function counts or draws numbers: that is no news.
+        if old is not None and (
+            traced.identity == old.identity
+            or (change is None and traced.identity != self._traced(structure, forms).identity)
+        ):
+            return replace(old, outer_state=traced.outer_state, epoch=self._epoch)
+        program = _native.Program(self._engine, traced.graph, traced.donors)
+        # This trace may have met a change that no search can see, so the other shapes look again.
+        self._epoch = epoch = object()
+        return _Compiled(program, traced.identity, traced.verifier, traced.outer_state, epoch)
+
+    def _traced(self, structure: Structure, forms: Forms) -> _Traced:
         outer_state = OuterState(self._body, structure)
         with _trace.tracing() as trace:
             typed = [(x if isinstance(x, str) else type_name(x), s) for x, s in forms]
@@ -155,10 +212,10 @@ class Function:
             free[inputs[index].type, inputs[index].shape].append(index)
         queues = [free[output.type, output.shape] for output in outputs]
         donors = [queue.popleft() if queue else -1 for queue in queues] + [-1] * len(extremes)
-        program = _native.Program(self._engine, trace.graph, donors)
-        return _Compiled(
-            program, results, outer_state, _bounds.Verifier(checks) if checks else None
-        )
+        verifier = _bounds.Verifier(checks) if checks else None
+        trace.record([(check.limits, check.message) for check in checks])
+        identity = _Identity(trace.fingerprint(), results)
+        return _Traced(trace.graph, donors, identity, verifier, outer_state)
 
     def _donated_inputs(self, inputs: list[Value], args: Any, kwargs: Any) -> list[int]:
         if not self._donated:
@@ -192,10 +249,11 @@ def function(
 ) -> Callable[[Callable[..., Any]], Function]: ...
 def function(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """
-    A decorator. The function is traced once for each set of types and shapes, and the last
+    A decorator. The function is compiled once for each set of types and shapes, and the last
     `cached_shapes` of those stay compiled. Arguments and results may be nested in tuples, lists
     and dicts. An argument that is no array is fixed in the trace, so each new value traces again.
     So does a change in what the function reads from outside, such as `self.weights`.
+    It may be traced more often than it is compiled.
 
     `donate` names parameters whose arrays may be overwritten with results of their type and shape.
     The other options are as for `Model`. Called from another traced function, it becomes a part

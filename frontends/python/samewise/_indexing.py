@@ -102,7 +102,7 @@ class Update:
             self._places = _math.where(_bounds.all_pass(checks), self._places, -1)
 
     def _scattered(self, y: Operand, reduction: str) -> Value:
-        x, y = alike(self._x, y)
+        x, y = alike(self._x, y, numpy_widens=False)
         updates = _movement.broadcast_to(y, self._places.shape)
         attributes = {"axis": 0, "batch_dims": 0, "reduction": reduction, "out_of_range": "drop"}
         return node("scatter", x.reshape(-1), self._places, updates, **attributes).reshape(x.shape)

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _movement
-from ._arrays import FLOAT_TYPES, INTEGER_TYPES, has_type, type_name
+from ._arrays import FLOAT_TYPES, INTEGER_TYPES, type_name
 from ._ops import ops
 from ._value import Operand, Value, alike, asarray, node
 from .errors import InvalidArgumentError
@@ -22,25 +21,6 @@ def elementwise(op: str, *operands: Operand, **attributes: Any) -> Value:
     return node(op, *_movement.broadcast_all(alike(*operands)), **attributes)
 
 
-def _arithmetic_operands(a: Operand, b: Operand) -> list[Value]:
-    """As `alike`, but refuses a NumPy scalar whose wider type would spare NumPy an overflow."""
-    values = alike(a, b)
-    name = values[0].type
-    for number, other in (a, b), (b, a):
-        if not isinstance(number, np.number) or isinstance(other, np.number) or not has_type(other):
-            continue
-        wraps = name in INTEGER_TYPES and not np.can_cast(number.dtype, values[0].dtype)
-        overflows = name in ("f16", "f32") and (
-            float(np.finfo(values[0].dtype).max) < math.fabs(number) < math.inf
-        )
-        if wraps or overflows:
-            raise InvalidArgumentError(
-                f"NumPy would widen {name} for {number!r}, but here it could overflow; widen the "
-                f"array with .astype, or write the number with .item() to compute in {name}"
-            )
-    return values
-
-
 def unary(op: str) -> Callable[[Operand], Value]:
     def function(x: Operand) -> Value:
         return node(op, x)
@@ -52,8 +32,8 @@ def unary(op: str) -> Callable[[Operand], Value]:
 
 def _binary(op: str, **attributes: Any) -> Callable[[Operand, Operand], Value]:
     def function(a: Operand, b: Operand) -> Value:
-        if op in ("add", "sub", "mul", "shift_left"):
-            a, b = _arithmetic_operands(a, b)
+        if op == "compare":
+            a, b = alike(a, b, numpy_widens=False)
         return elementwise(op, a, b, **attributes)
 
     function.__name__ = function.__qualname__ = op
@@ -102,7 +82,7 @@ less_equal = _binary("compare", comparison="le")
 
 
 def divide(a: Operand, b: Operand) -> Value:
-    a, b = _arithmetic_operands(a, b)
+    a, b = alike(a, b)
     if a.type in INTEGER_TYPES:
         raise InvalidArgumentError(f"/ is for floats, not {a.type}; use //, or .astype first")
     return elementwise("div", a, b, division="true")
@@ -120,7 +100,7 @@ def floor_divide(a: Operand, b: Operand) -> Value:
 
 def pow(a: Operand, b: Operand) -> Value:
     """Integers take only a fixed exponent that is not negative."""
-    base, exponent = _arithmetic_operands(a, b)
+    base, exponent = alike(a, b)
     if not isinstance(b, int) or b < 0 or (b != 2 and base.type not in INTEGER_TYPES):
         return elementwise("pow", base, exponent)
     result = base if b else _movement.ones_like(base)
@@ -200,5 +180,7 @@ def matmul(a: Operand, b: Operand) -> Value:
     else:
         a = a if a.ndim > 1 else a[None]
         a, b = (_movement.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
-    result_type = "i32" if a.type in INTEGER_TYPES else a.type
-    return node("matmul", a, b, result_type=result_type).reshape(shape)
+    if a.type not in ("i8", "u8"):
+        return node("matmul", a, b, result_type=a.type).reshape(shape)
+    zero_points = asarray(0, a.type), asarray(0, b.type)
+    return node("matmul", a, b, *zero_points, result_type="i32").reshape(shape)

@@ -10,7 +10,7 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias, overload
 import numpy as np
 
 from . import _native
-from ._arrays import TYPES, Array, Data, as_tensor, has_type, typed
+from ._arrays import TYPES, Array, Data, TypeName, as_tensor, has_type, typed
 from ._explanation import Explanation, Place
 from ._labels import OBJECT_TYPES, StringCodes, maps_from
 from ._options import Modes, Names, PathLike, existing_path, make_engine, name_list, whole
@@ -37,6 +37,9 @@ class Port:
     """Samewise's name for the element type, such as "f32"; or else "STRING" or "SEQUENCE"."""
     shape: tuple[int | str | None, ...] | None
     """Each dimension is a size, a name, or None if it is open. None if even the rank is open."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "type", TypeName(self.type))
 
     @property
     def dtype(self) -> np.dtype[Any]:

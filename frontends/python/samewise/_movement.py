@@ -128,7 +128,7 @@ def pad(
     x: Operand, widths: int | Sequence[int] | Sequence[Sequence[int]], value: Operand = 0
 ) -> Value:
     """`widths` is as NumPy's: for each axis, the counts before and after."""
-    x, value = alike(asarray(x), value)
+    x, value = alike(asarray(x), value, numpy_widens=False)
     low, high = np.broadcast_to(widths, (x.ndim, 2)).T
     return node("pad", x, value, low=low, high=high, interior=[0] * x.ndim)
 
@@ -144,16 +144,23 @@ def update_slice(
     given: Any = starts
     if isinstance(given, list | tuple):
         given = stack([asarray(start, "i64") for start in given])
-    x, update = alike(asarray(x), update)
+    x, update = alike(asarray(x), update, numpy_widens=False)
     given = asarray(given, "i64")
     result = node("update_slice", x, update, given)
     if out_of_range not in ("error", "clamp"):
         raise InvalidArgumentError(f'out_of_range is "error" or "clamp", not {out_of_range!r}')
-    if out_of_range == "error":
-        for axis, (size, length) in enumerate(zip(x.shape, update.shape, strict=True)):
-            message = f"an update of size {length} at {{}} does not fit an axis of size {size}"
-            _bounds.require(given[axis], 0, size - length, message)
-    return result
+    if out_of_range == "clamp" or not x.ndim:
+        return result
+    # The error comes after the run, and x may be donated: a misfit writes back what was there.
+    room = np.subtract(x.shape, update.shape)
+    moved, old = given.clip(0, room), x
+    for axis, (size, length) in enumerate(zip(x.shape, update.shape, strict=True)):
+        message = f"an update of size {length} at {{}} does not fit an axis of size {size}"
+        _bounds.require(given[axis], 0, size - length, message)
+        if length < size:
+            old = take(old, moved[axis] + np.arange(length), axis, out_of_range="clamp")
+    fits = broadcast_to((moved == given).min(), update.shape)
+    return node("update_slice", x, node("select", fits, update, old), given)
 
 
 def positions(indices: Operand, size: int, *, checked: bool = True) -> Value:

@@ -1,6 +1,7 @@
 """The graph that a thread is building."""
 
 import contextlib
+import hashlib
 import os
 import sys
 import threading
@@ -21,6 +22,18 @@ class Trace:
         self.graph = _native.Graph()
         self.checks: list[Check] = []
         self._captured: dict[int, _native.Constant] = {}
+        self._hash = hashlib.sha256()
+        self._steps = 0
+
+    def record(self, *step: object) -> int:
+        """Adds to the fingerprint, which must get all that shapes the graph. Numbers the step."""
+        self._hash.update(repr(step).encode())
+        self._steps += 1
+        return self._steps
+
+    def fingerprint(self) -> bytes:
+        """Equal for traces that have built the same graph, with the same constants."""
+        return self._hash.digest()
 
     def capture(self, data: Any) -> _native.Value:
         """A copy, made once however often the array is used, unless it has changed."""
@@ -28,6 +41,7 @@ class Trace:
         kept = self._captured.get(id(data))
         if kept is None or not kept.holds(tensor):
             kept = self._captured[id(data)] = _native.Constant(tensor)
+        self.record(_native.digest(tensor))
         return self.graph.constant(kept)
 
 

@@ -1,6 +1,7 @@
 """The values of a traced function, their operators, and adding nodes."""
 
 import math
+import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias, Union
 
@@ -45,7 +46,7 @@ def _operators(name: str) -> tuple[_Binary, _Binary]:
 class Value:
     """An array inside a traced function. It has a type and a shape, but no elements yet."""
 
-    __slots__ = ("_edge", "_owner", "shape", "type")
+    __slots__ = ("_edge", "_label", "_owner", "shape", "type")
 
     shape: Shape
     type: str
@@ -54,6 +55,7 @@ class Value:
     def __init__(self, edge: _native.Value) -> None:
         self._edge, self._owner = edge, _trace.current().graph
         self.shape, self.type = edge.shape, TypeName(edge.type)
+        self._label: object = _trace.current().record(self.type, self.shape)
 
     def _native_value(self) -> _native.Value:
         if self._owner is not _trace.current().graph:
@@ -220,6 +222,7 @@ class Constant(Value):
         tensor = as_tensor(data)
         self._elements = _native.Constant(tensor)
         self.shape, self.type = tensor.shape, TypeName(tensor.type)
+        self._label = self.type, self.shape, _native.digest(tensor)
 
     def _native_value(self) -> _native.Value:
         return _trace.current().graph.constant(self._elements)
@@ -239,8 +242,35 @@ def asarray(data: Operand, dtype: DTypeLike | None = None) -> Value:
     return value if dtype is None else _math.cast(value, dtype)
 
 
-def alike(*operands: Operand) -> list[Value]:
-    """As values. Numbers, NumPy's too, and lists take the type of the first array among them."""
+def _refuse_narrowing(numbers: Any, like: Value) -> None:
+    """NumPy gives its own scalars, and lists, a type, and computes in one that holds both."""
+    if not isinstance(numbers, np.number | list | tuple | range):
+        return
+    given = np.asarray(numbers)
+    if like.type not in FLOAT_TYPES:
+        is_wide = like.dtype.itemsize == 8 and not isinstance(numbers, np.number)
+        is_safe = is_wide or not given.size or np.can_cast(given.dtype, like.dtype)
+        harm = "" if is_safe else "could overflow"
+    elif like.type in ("f16", "f32"):
+        given = given.astype(np.float64)
+        with np.errstate(all="ignore"):
+            kept = given.astype(like.dtype)
+        is_lost = (kept != given) & (np.isinf(kept) | (kept == 0))
+        harm = f"would become {kept[is_lost][0]}" if is_lost.any() else ""
+    else:
+        return
+    if harm:
+        raise InvalidArgumentError(
+            f"NumPy would widen {like.type} for {reprlib.repr(numbers)}, but here it {harm}; widen "
+            f'the array with .astype, or write samewise.asarray(..., "{like.dtype}") to stay narrow'
+        )
+
+
+def alike(*operands: Operand, numpy_widens: bool = True) -> list[Value]:
+    """
+    As values. Numbers, NumPy's too, and lists take the type of the first array among them.
+    `numpy_widens` says that in NumPy they would have a say in the result's type.
+    """
     plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
     values = [asarray(x) if has_type(x) else None for x in plain]
     first = next((value for value in values if value is not None), None)
@@ -248,11 +278,17 @@ def alike(*operands: Operand) -> list[Value]:
         fractional = [x for x in operands if np.asarray(x).dtype.kind == "f"]
         first = asarray((fractional or operands)[0])
     pairs = zip(plain, values, strict=True)
-    return [asarray(x, first.type) if value is None else value for x, value in pairs]
+    results = [asarray(x, first.type) if value is None else value for x, value in pairs]
+    if numpy_widens and any(map(has_type, operands)):
+        for operand in operands:
+            _refuse_narrowing(operand, first)
+    return results
 
 
 def edges(values: Sequence[Value]) -> list[_native.Value]:
-    return [value._native_value() for value in values]
+    natives = [value._native_value() for value in values]
+    _trace.current().record([value._label for value in values])
+    return natives
 
 
 def apply(op: str, /, *operands: Operand, **attributes: Any) -> tuple[Value, ...]:
@@ -271,6 +307,7 @@ def apply(op: str, /, *operands: Operand, **attributes: Any) -> tuple[Value, ...
         )
     encoded = [row.attributes[name]._encoded(value) for name, value in attributes.items()]
     inputs = edges([asarray(operand) for operand in operands])
+    _trace.current().record(op, encoded)
     return tuple(
         map(Value, _trace.current().graph.add(row.id, _trace.user_line(), inputs, encoded))
     )

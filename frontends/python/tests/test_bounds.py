@@ -77,6 +77,17 @@ def test_a_refused_update_leaves_a_donated_array_as_it_was():
     assert x.tolist() == X.tolist()
 
 
+@pytest.mark.parametrize("starts", [(7, 0), (-1, 0), (0, 2)])
+def test_an_update_that_does_not_fit_leaves_a_donated_array_as_it_was(starts):
+    update = sw.function(lambda x, at: sw.update_slice(x, [[8, 9]], at), donate="x")
+    x = np.float32([[0, 1, 2], [3, 4, 5]])
+    with pytest.raises(IndexError):
+        update(x, np.int64(starts))
+    assert x.tolist() == [[0, 1, 2], [3, 4, 5]]
+    update(x, np.int64([1, 1]))
+    assert x.tolist() == [[0, 1, 2], [3, 8, 9]]
+
+
 def test_an_update_must_fit():
     update = sw.function(lambda x, at, **options: sw.update_slice(x, [8, 9], [at], **options))
     assert update(X, np.int64(1)).tolist() == [1, 8, 9]

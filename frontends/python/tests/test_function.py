@@ -13,7 +13,7 @@ X = np.float32([1, -2, 3])
 Pair = collections.namedtuple("Pair", "left right")
 
 
-def test_it_traces_once_for_each_shape_and_forgets_the_oldest():
+def test_it_compiles_once_for_each_shape_and_forgets_the_oldest(programs):
     traces = []
 
     @sw.function(cached_shapes=2)
@@ -21,9 +21,11 @@ def test_it_traces_once_for_each_shape_and_forgets_the_oldest():
         traces.append(len(x))
         return x.sum()
 
-    sizes = [1, 2, 1, 3, 1, 2]
-    assert [total(np.ones(size, np.float32)) for size in sizes] == sizes
-    assert traces == [1, 2, 3, 2]
+    for size, compiled in (1, 1), (2, 2), (1, 2), (2, 2), (1, 2), (3, 3), (1, 3), (2, 4):
+        assert total(np.ones(size, np.float32)) == size
+        assert len(programs) == compiled
+    # After a compilation, a known shape is traced once more.
+    assert traces == [1, 2, 1, 3, 1, 2]
 
 
 def test_threads_that_meet_a_new_shape_together_trace_it_once():

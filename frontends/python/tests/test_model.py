@@ -138,3 +138,8 @@ def test_backends_and_ops_are_listed():
     assert (found["reference"].default, found["legacy"].default) == (True, False)
     assert "half_to_even" in sw.ops()["round"].attributes["rounding"].choices
     assert "composite" in sw.ops()["softmax"].traits - sw.ops()["add"].traits
+
+
+def test_a_port_s_type_is_not_ambiguous(model_of):
+    (port,) = sw.load(model_of("(int8[1] x) => (int8[1] y) { y = Identity(x) }")).inputs
+    assert sw.function(lambda x: x.astype(port.type))(np.float32([1])).dtype == np.int8

@@ -92,11 +92,28 @@ def test_a_numpy_scalar_that_would_spare_numpy_an_overflow_is_refused():
         (lambda x: x + np.int64(100), np.uint8([200])),
         (lambda x: np.int64(4) * x, np.int32([2**30])),
         (lambda x: x / np.float32(1e5), np.float16([300])),
+        (lambda x: x * np.float32(1e-9), np.float16([1e4])),
+        (lambda x: x * [1e5], np.float16([1e-3])),
+        (lambda x: x // np.int64(-1), np.int8([-128])),
+        (lambda x: x % np.int64(101) * 3, np.uint8([100])),
+        (lambda x: (x & np.int64(255)) << 4, np.uint8([200])),
+        (lambda x: (x >> np.int64(1)) * 4, np.uint8([200])),
+        (lambda x: np.maximum(x, np.int64(3)) * 2, np.uint8([200])),
+        (lambda x: np.where(x > 0, x, np.int64(3)) * 2, np.uint8([200])),
+        (lambda x: x + [100], np.uint8([200])),  # noqa: RUF005
+        (lambda x: np.concatenate([x, [3]]) * 2, np.uint8([200])),
     ]:
         with pytest.raises(sw.InvalidArgumentError, match="NumPy would widen"):
             traced(body, x)
     assert_same(traced(lambda x: x + np.uint8(100), np.int16([200])), np.int16([300]))
     assert_same(traced(lambda x: x / np.sqrt(4), np.float16([3])), np.float16([1.5]))
+    assert_same(traced(lambda x: x.at[0].set(np.int64(3)), np.uint8([200])), np.uint8([3]))
+    assert_same(traced(lambda x: x > np.int64(3), np.uint8([200])), np.array([True]))
+
+
+def test_a_product_of_8_bit_integers_is_i32():
+    a, b = np.uint8([[200, 100]]), np.int8([-128, 7])
+    assert_same(traced(lambda a, b: a @ b, a, b), np.int32(a) @ np.int32(b))
 
 
 def random_index(rng, shape):
