@@ -27,16 +27,9 @@ double share_of(const Ints& elements, const Tensor& tensor) {
 }
 
 // A token's id or a label that is off by one is another answer, however large the largest is.
-std::optional<Distance> changed_labels(const Tensors& expected, const Tensors& actual,
-                                       bool has_quantised_numbers) {
-  for (size_t k = 0; k < expected.size(); ++k) {
-    const sw_dtype dtype = expected[k].dtype();
-    if (is_float(dtype) || (has_quantised_numbers && bit_width(dtype) < 64)) continue;
-    Distance distance = Distance::between({expected[k]}, {actual[k]});
-    distance.output = k;
-    if (distance.relative > 0) return distance;
-  }
-  return std::nullopt;
+bool holds_labels(const Dissection& dissection, size_t output, sw_dtype dtype) {
+  return !is_float(dtype) &&
+         (!is_quantised(dissection.model()) || dissection.holds_indices(output));
 }
 
 std::string place_of(const Finding& finding) {
@@ -82,7 +75,8 @@ void Inquiry::ignore_padding() {
 }
 
 // What is large enough to explain the difference comes first.
-Cause Inquiry::fault_of_difference(const std::vector<Finding>& findings) const {
+Cause Inquiry::fault_of_difference(const std::vector<Finding>& all, size_t output) const {
+  const std::vector<Finding> findings = findings_at(all, output);
   const auto described = [&](size_t node) {
     return onnx::describe(dissection_.model().nodes()[node]);
   };
@@ -99,9 +93,11 @@ Cause Inquiry::fault_of_difference(const std::vector<Finding>& findings) const {
     return fault_of_backend(*large);
   }
   const bool has_failure = !findings.empty() && findings[0].verdict != Verdict::open;
-  if (report_.overflow) return {"model", overflow_text(*report_.overflow)};
-  if (amplifier_) {
-    return {"model", fmt::format("it amplifies allowed rounding at {}{}", described(*amplifier_),
+  if (report_.overflow && overflows_at(output)) return {"model", overflow_text(*report_.overflow)};
+  std::optional<size_t> amplifier = amplifier_at(output);
+  if (!amplifier && !is_search_complete_ && !amplifiers_.empty()) amplifier = amplifiers_[0];
+  if (amplifier) {
+    return {"model", fmt::format("it amplifies allowed rounding at {}{}", described(*amplifier),
                                  has_failure ? "; " + name + " also has faults of its own" : "")};
   }
   if (has_failure) return fault_of_backend(findings[0]);
@@ -109,11 +105,13 @@ Cause Inquiry::fault_of_difference(const std::vector<Finding>& findings) const {
     return {"model", fmt::format("it depends on what ONNX leaves open {}, and {} chooses otherwise",
                                  place_of(*large), name)};
   }
-  if (const std::optional<size_t> node = dissection_.needed_unimported()) {
+  if (const std::optional<size_t> node = dissection_.unimported_reaching(output)) {
     return {"unknown",
             described(*node) + " cannot be imported, so nothing says who is right there"};
   }
-  if (loose_node_) return {"model", described(*loose_node_) + " allows that much error"};
+  if (const std::optional<size_t> node = dissection_.first_reaching(loose_nodes_, output)) {
+    return {"model", described(*node) + " allows that much error"};
+  }
   return {"model", "the rounding that its nodes are allowed adds up to that much"};
 }
 
@@ -128,7 +126,8 @@ Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
     return whole;
   };
   if (whole_.status == Outcome::Status::declined) {
-    std::string reason = whole_.cause.text;
+    std::string reason =
+        options_.include_data ? whole_.cause.text : without_numbers(whole_.cause.text);
     if (reason.ends_with('.')) reason.pop_back();
     return not_compared("declined the whole model: " + reason);
   }
@@ -136,23 +135,35 @@ Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
     whole.agreement = Agreement::no_outputs;
     whole.text =
         "gave none: " + (options_.include_data ? whole_.cause : without_numbers(whole_.cause)).text;
-    whole.fault = fault_of_difference(findings);
+    whole.fault = fault_of_difference(findings, 0);
     return whole;
   }
   const onnx::Model& model = dissection_.model();
   const Tensors expected = dissection_.outputs_with({});
-  Distance distance = Distance::largest(expected, whole_.outputs);
-  whole.error = distance.relative;
-  bool differs = distance.relative > report_.tolerance;
-  if (!differs && !report_.only_outputs_decide) {
-    const std::optional<Distance> labels =
-        changed_labels(expected, whole_.outputs, is_quantised(model));
-    differs = labels.has_value();
-    distance = labels.value_or(distance);
+  Tensors actual = whole_.outputs;
+  std::optional<size_t> random_node;
+  std::vector<Distance> differences;
+  if (!has_all_outputs()) differences.push_back(Distance::largest(expected, actual));
+  for (size_t k = 0; has_all_outputs() && k < expected.size(); ++k) {
+    Distance own = Distance::largest({expected[k]}, {actual[k]});
+    own.output = k;
+    const bool is_exact =
+        !report_.only_outputs_decide && holds_labels(dissection_, k, expected[k].dtype());
+    if (own.relative <= (is_exact ? 0 : report_.tolerance)) continue;
+    if (const std::optional<size_t> node = random_node_at(k)) {
+      random_node = random_node.value_or(*node);
+      actual[k] = expected[k];
+    } else {
+      differences.push_back(std::move(own));
+    }
   }
-  if (differs && random_node_) {
+  std::ranges::stable_sort(differences, std::greater{}, &Distance::relative);
+  const Distance largest = Distance::largest(expected, actual);
+  whole.error = largest.relative;
+  const bool differs = !differences.empty();
+  if (random_node && !differs) {
     return not_compared("draws its own random numbers at " +
-                        onnx::describe(model.nodes()[*random_node_]));
+                        onnx::describe(model.nodes()[*random_node]));
   }
   // There the reference's run took a runner's word, so to agree with it shows nothing.
   if (const std::optional<size_t> node = dissection_.needed_unimported(); node && !differs) {
@@ -160,10 +171,16 @@ Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
         fmt::format("has nothing to be held against at {}, which cannot be imported",
                     onnx::describe(model.nodes()[*node])));
   }
-  whole.text = distance.relative == 0 ? "gives the reference's" : effect_text(model, distance);
-  if (!differs) return whole;
-  whole.agreement = Agreement::differ;
-  whole.fault = fault_of_difference(findings);
+  whole.text = largest.relative == 0 ? "gives the reference's" : effect_text(model, largest);
+  // An output that the backend spoils is named before a larger difference that is the model's.
+  for (const Distance& difference : differences) {
+    const Cause fault = fault_of_difference(findings, difference.output);
+    if (whole.agreement == Agreement::differ && fault.id != "backend") continue;
+    whole.agreement = Agreement::differ;
+    whole.text = effect_text(model, difference);
+    whole.fault = fault;
+    if (fault.id == "backend") break;
+  }
   return whole;
 }
 

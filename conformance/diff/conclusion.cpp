@@ -23,7 +23,7 @@ bool matters_more(const Finding& a, const Finding& b) {
 // Where the model amplifies any rounding, the effect of a drift that is no larger than a sum's
 // rounding says nothing of that drift.
 bool Inquiry::is_lost_in_rounding(const Result& result) const {
-  return amplifier_ && result.relative < 1e-5;
+  return !amplifiers_.empty() && result.relative < 1e-5;
 }
 
 void Inquiry::measure_effect(Failure& failure) {
@@ -108,33 +108,6 @@ std::vector<Finding> Inquiry::ranked_findings() {
   return findings;
 }
 
-// A runner gets the user's file, with its open dimensions, and may take another path for that than
-// for the same nodes cut out. What is found in the cuts then says nothing of the whole run.
-bool Inquiry::whole_is_worse_than_its_cut() {
-  if (!subject_.info().is_runner || random_node_ || dissection_.needed_unimported() ||
-      !scrambled_.empty()) {
-    return false;
-  }
-  if (std::ranges::any_of(dissection_.nodes(),
-                          [&](size_t n) { return dissection_.is_cut_at(n); })) {
-    return false;
-  }
-  Piece piece = dissection_.piece(dissection_.nodes());
-  piece.c.is_bulk = true;
-  const Outcome cut = subject_.run(piece.c);
-  if (!cut.ran()) return false;
-  const Tensors expected = dissection_.outputs_with({});
-  const Tensors of_cut = dissection_.outputs_with(piece.named(cut.outputs));
-  if (!visibly_differs(dissection_.graph(), judge_.allow(), of_cut, whole_.outputs)) return false;
-  if (Distance::between(expected, whole_.outputs).relative >
-      16 * Distance::between(expected, of_cut).relative) {
-    return true;
-  }
-  if (!dissection_.is_small()) return false;
-  const Expectation bounds = judge_.expect(dissection_.whole_case());
-  return compare(bounds, of_cut).passed() && !compare(bounds, whole_.outputs).passed();
-}
-
 // Adds a finding of its own if the others do not account for it.
 Result Inquiry::whole_result(std::vector<Finding>& findings) {
   const Tensors expected = dissection_.outputs_with({});
@@ -166,42 +139,55 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
     }
     return stands_alone("the model gives no outputs");
   }
-  const Distance distance = Distance::between(expected, whole_.outputs);
-  const std::string text = effect_text(dissection_.model(), distance);
-  result.verdict = distance.relative == 0 ? Verdict::exact : Verdict::within_bound;
-  const bool has_unjudged = random_node_ || dissection_.needed_unimported();
-  if (!whole_differs_ && !dissection_.needed_unimported()) return result;
-  if (has_unjudged && (findings.empty() || findings[0].verdict == Verdict::open)) {
-    result.verdict = Verdict::declined;
-    result.cause = {std::string(unjudged_id),
-                    "the whole is not judged, since one of its nodes is not"};
-    return result;
-  }
-  if (!whole_differs_) return result;
-  const bool is_explained = amplifier_ || loose_node_ || report_.overflow;
-  const double error = Distance::largest(expected, whole_.outputs).relative;
-  if ((findings.empty() && !is_explained) || whole_is_worse_than_its_cut()) {
-    result.relative = error;
+  // The subject's outputs at these places, and the reference's at the others.
+  const auto only = [&](const std::vector<size_t>& places) {
+    if (!has_all_outputs()) return whole_.outputs;
+    Tensors outputs = expected;
+    for (const size_t k : places) outputs[k] = whole_.outputs[k];
+    return outputs;
+  };
+  const auto measure = [&](const std::vector<size_t>& places) {
+    result.relative = Distance::largest(expected, only(places)).relative;
+    return effect_text(dissection_.model(), Distance::between(expected, only(places)));
+  };
+  unexplained_outputs_ = unexplained_outputs();
+  if (!unexplained_outputs_.empty()) {
     result.verdict = Verdict::drift;
     result.cause = {"unknown",
                     "goes wrong on the whole file in a way that no part cut from it does"};
-    return stands_alone(text);
+    return stands_alone(measure(unexplained_outputs_));
   }
-  if (findings.empty()) return result;
-  const bool is_harmless =
-      findings[0].verdict == Verdict::open || findings[0].effect.value_or(0) == 0;
-  if (is_harmless && is_explained) return result;
-  result.relative = error;
-  result.verdict = findings[0].verdict == Verdict::open ? Verdict::open : Verdict::drift;
-  result.cause = {findings[0].cause.id.empty() ? "unknown" : findings[0].cause.id, text};
+  bool has_unjudged = dissection_.needed_unimported().has_value();
+  std::vector<size_t> harmed;
+  std::optional<Finding> worst;
+  for (const size_t k : visible_outputs_) {
+    has_unjudged = has_unjudged || random_node_at(k);
+    const std::vector<Finding> own = findings_at(findings, k);
+    if (own.empty() || random_node_at(k)) continue;
+    const bool is_harmless = own[0].verdict == Verdict::open || own[0].effect.value_or(0) == 0;
+    if (is_harmless && (model_explains(k) || !is_search_complete_)) continue;
+    harmed.push_back(k);
+    if (!worst || matters_more(own[0], *worst)) worst = own[0];
+  }
+  if (has_unjudged && (!worst || worst->verdict == Verdict::open)) {
+    result.verdict = Verdict::declined;
+    result.cause = {std::string(unjudged_id),
+                    "the whole is not judged, since one of its nodes is not"};
+  } else if (worst) {
+    result.verdict = worst->verdict == Verdict::open ? Verdict::open : Verdict::drift;
+    result.cause = {worst->cause.id.empty() ? "unknown" : worst->cause.id, measure(harmed)};
+  } else if (Distance::largest(expected, whole_.outputs).relative > 0) {
+    result.verdict = Verdict::within_bound;
+  }
   return result;
 }
 
 void Inquiry::publish(const std::vector<Finding>& findings) {
   is_finished_ = true;
   for (Result& result : results_) {
-    if (options_.include_data || !fails(result.verdict, true)) continue;
-    result.cause = without_numbers(result.cause);
+    if (options_.include_data || is_unjudged(result)) continue;
+    if (fails(result.verdict, true)) result.cause = without_numbers(result.cause);
+    if (result.verdict == Verdict::declined) result.cause.text = without_numbers(result.cause.text);
   }
   report_.subjects.push_back(subject_.info());
   report_.results.insert(report_.results.end(), results_.begin(), results_.end());

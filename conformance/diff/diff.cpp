@@ -153,7 +153,7 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
     const Overflows overflows = overflow_finder.find(std::min(usual_tolerance, report.tolerance));
     report.overflow = overflows.first_harmful;
     for (Inquiry& inquiry : inquiries) {
-      inquiry.search_joint_faults(overflows.nodes);
+      inquiry.search_joint_faults(overflows);
       inquiry.finish();
       step();
     }

@@ -73,13 +73,11 @@ bool is_in_word(char letter) {
 
 }  // namespace
 
-Cause without_numbers(Cause cause) {
-  // A rival's own sentence comes first. Shapes are no secret.
-  const size_t colon = cause.text.find(": ");
-  if (colon == std::string::npos || cause.id == "wrong-shape") return cause;
-  std::string text = cause.text.substr(0, colon);
-  for (const char* at = cause.text.c_str() + colon; *at != 0;) {
-    if (std::isdigit(static_cast<unsigned char>(*at)) == 0 || is_in_word(at[-1])) {
+std::string without_numbers(const std::string& message) {
+  std::string text;
+  for (const char* at = message.c_str(); *at != 0;) {
+    const bool follows_word = at != message.c_str() && is_in_word(at[-1]);
+    if (std::isdigit(static_cast<unsigned char>(*at)) == 0 || follows_word) {
       text += *at++;
       continue;
     }
@@ -88,7 +86,14 @@ Cause without_numbers(Cause cause) {
     at = end;
     text += '#';
   }
-  return {cause.id, text};
+  return text;
+}
+
+Cause without_numbers(Cause cause) {
+  // A rival's own sentence comes first. Shapes are no secret.
+  const size_t colon = cause.text.find(": ");
+  if (colon == std::string::npos || cause.id == "wrong-shape") return cause;
+  return {cause.id, cause.text.substr(0, colon) + without_numbers(cause.text.substr(colon))};
 }
 
 void withhold(Finding& finding) {

@@ -14,6 +14,8 @@ void withhold(Finding& finding);
 void disguise(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
               uint64_t seed);
 
+// A subject's own words, with "#" for each number.
+std::string without_numbers(const std::string& message);
 // The cause, with "#" for each number in the part of its text that describes the data.
 Cause without_numbers(Cause cause);
 

@@ -55,6 +55,66 @@ Dissection::Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptio
     if (given.contains(value.get())) record(name, given.at(value.get()));
   }
   find_nodes();
+  for (const std::string& name : outputs()) ancestors_.push_back(ancestors_of(name));
+}
+
+bool Dissection::is_folded(const std::string& tensor) const {
+  const auto found = flat_.trace.values.find(tensor);
+  return found != flat_.trace.values.end() && found->second.info().constant != nullptr;
+}
+
+std::vector<bool> Dissection::ancestors_of(const std::string& tensor) const {
+  std::vector<bool> ancestors(model().nodes().size());
+  std::set<std::string> needed = {tensor};
+  for (size_t index = ancestors.size(); index-- > 0;) {
+    // After a cut, what is folded from a shape may still depend on data.
+    const bool follows_cut = !flat_.trace.cuts.empty() && flat_.trace.cuts.front() <= index;
+    const onnx::Node& node = model().nodes()[index];
+    ancestors[index] = std::ranges::any_of(node.outputs, [&](const std::string& name) {
+      return !name.empty() && needed.contains(name) && (follows_cut || !is_folded(name));
+    });
+    if (!ancestors[index]) continue;
+    for (const std::string& name : onnx::tensors_read_by(node)) needed.insert(name);
+  }
+  return ancestors;
+}
+
+std::optional<size_t> Dissection::first_reaching(const NodeSet& nodes, size_t output) const {
+  const auto found = std::ranges::find_if(nodes, [&](size_t n) { return reaches(n, output); });
+  return found != nodes.end() ? std::optional(*found) : std::nullopt;
+}
+
+std::optional<size_t> Dissection::unimported_reaching(size_t output) const {
+  for (const auto& [node, reason] : unimported()) {
+    if (reaches(node, output)) return node;
+  }
+  return std::nullopt;
+}
+
+bool Dissection::holds_indices(size_t output) const {
+  std::set<std::string> pending = {model().outputs()[output].name};
+  const auto is_narrow = [&](const std::string& name) {
+    const auto found = flat_.trace.values.find(name);
+    return found == flat_.trace.values.end() || is_float(found->second.dtype()) ||
+           sw_dtype_bits(found->second.dtype()) < 64;
+  };
+  for (size_t index = model().nodes().size(); index-- > 0;) {
+    const onnx::Node& node = model().nodes()[index];
+    bool is_followed = false;
+    for (const std::string& name : node.outputs) {
+      if (!pending.contains(name) || !is_narrow(name)) continue;
+      if (!flat_.trace.values.contains(name) || is_float(flat_.trace.values.at(name).dtype())) {
+        return false;
+      }
+      pending.erase(name);
+      is_followed = true;
+    }
+    if (!is_followed) continue;
+    for (const std::string& name : onnx::tensors_read_by(node)) {
+      if (!name.empty() && !is_folded(name)) pending.insert(name);
+    }
+  }
+  return std::ranges::none_of(pending, is_narrow);
 }
 
 void Dissection::find_nodes() {
@@ -64,8 +124,7 @@ void Dissection::find_nodes() {
   for (size_t index = model().nodes().size(); index-- > 0;) {
     const onnx::Node& node = model().nodes()[index];
     const auto is_computed = [&](const std::string& name) {
-      return needed.contains(name) &&
-             (!values.contains(name) || values.at(name).info().constant == nullptr);
+      return needed.contains(name) && !is_folded(name);
     };
     if (!is_cut_at(index) && std::ranges::none_of(node.outputs, is_computed)) continue;
     const auto is_needed_tensor = [&](const std::string& name) {

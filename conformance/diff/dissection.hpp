@@ -43,6 +43,15 @@ class Dissection {
   onnx::Names names(const NodeSet& nodes) const;
   // Those of `nodes()` that depend on one of the tensors.
   NodeSet downstream_of(const onnx::Names& tensors) const;
+  // Whether the output at this place depends on the node.
+  bool reaches(size_t node, size_t output) const { return ancestors_[output][node]; }
+  std::optional<size_t> first_reaching(const NodeSet& nodes, size_t output) const;
+  std::optional<size_t> unimported_reaching(size_t output) const;
+  bool shape_may_depend_on_data(size_t output) const {
+    return first_reaching(flat_.trace.cuts, output).has_value();
+  }
+  // Whether the output is of 64-bit integers, or is made from those alone, as a narrowed ArgMax is.
+  bool holds_indices(size_t output) const;
 
   // All of the model. For a runner, it is the user's own file or bytes.
   Case whole_case(bool is_for_runner = false) const;
@@ -67,6 +76,8 @@ class Dissection {
 
  private:
   void find_nodes();
+  bool is_folded(const std::string& tensor) const;
+  std::vector<bool> ancestors_of(const std::string& tensor) const;
 
   onnx::Model original_;
   Tensors inputs_;
@@ -75,6 +86,7 @@ class Dissection {
   onnx::Specialised flat_;
   onnx::Cutter cutter_;
   NodeSet nodes_;
+  std::vector<std::vector<bool>> ancestors_;  // By output, and then by node.
   std::optional<size_t> needed_unimported_;
   TensorStore store_;
 };

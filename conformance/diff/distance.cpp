@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cstring>
 
 #include "conformance/numbers.hpp"
@@ -20,6 +21,25 @@ double relative_distance(const Numbers& expected, const Numbers& actual) {
     largest = std::max(largest, std::isfinite(e) && std::isfinite(a) ? std::abs(e - a) : infinity);
   }
   return scale > 0 ? largest / scale : largest;
+}
+
+// The largest magnitude below a wide gap, such as that between logits and a mask of -1e9, or else
+// infinity. Numbers below 1 count as 1: beside a probability of 1, those of 1e-9 are not exact.
+double size_below_masks(const Numbers& numbers) {
+  constexpr double wide_gap = 256;
+  std::array<double, std::numeric_limits<double>::max_exponent> largest_by_exponent{};
+  for (const double x : numbers) {
+    if (x == 0 || !std::isfinite(x)) continue;
+    const double size = std::max(std::abs(x), 1.0);
+    double& largest = largest_by_exponent[std::ilogb(size)];
+    largest = std::max(largest, size);
+  }
+  double below = 0;
+  for (const double largest : largest_by_exponent) {
+    if (below > 0 && largest > wide_gap * below) return below;
+    below = std::max(below, largest);
+  }
+  return infinity;
 }
 
 bool top_moves(const Numbers& expected, const Numbers& actual, int64_t row) {
@@ -95,6 +115,21 @@ Distance Distance::largest(const Tensors& expected, const Tensors& actual) {
   return worst_by(expected, actual, [](const Distance& d) { return d.relative; });
 }
 
+double unmasked_distance(const Tensors& expected, const Tensors& actual) {
+  double distance = Distance::largest(expected, actual).relative;
+  if (distance == 0 || std::isinf(distance)) return distance;
+  for (size_t k = 0; k < expected.size(); ++k) {
+    const Numbers e = numbers_of(expected[k]);
+    const double size = size_below_masks(e);
+    if (std::isinf(size)) continue;
+    const Numbers a = numbers_of(actual[k]);
+    for (size_t i = 0; i < e.size(); ++i) {
+      if (std::abs(e[i]) <= size) distance = std::max(distance, std::abs(e[i] - a[i]) / size);
+    }
+  }
+  return distance;
+}
+
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
                      const Tensors& actual) {
   if (expected.size() != actual.size()) return true;
@@ -112,7 +147,7 @@ bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected
   }
   for (size_t k = 0; k < expected.size(); ++k) {
     const double limit = is_float(expected[k].dtype()) ? tolerance : 0;
-    if (Distance::between({expected[k]}, {actual[k]}).relative > limit) return true;
+    if (unmasked_distance({expected[k]}, {actual[k]}) > limit) return true;
   }
   return false;
 }

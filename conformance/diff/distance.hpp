@@ -22,6 +22,10 @@ struct Distance {
   static Distance largest(const Tensors& expected, const Tensors& actual);
 };
 
+// The largest relative distance, but a few huge elements, such as a mask's, do not set the scale
+// for the others.
+double unmasked_distance(const Tensors& expected, const Tensors& actual);
+
 // Whether outputs differ by far more than rounding does in a graph that amplifies nothing.
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
                      const Tensors& actual);

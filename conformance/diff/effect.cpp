@@ -39,8 +39,14 @@ Effect effect_of(const Dissection& dissection, const Judge& judge, const Tensors
   }
   const Tensors outputs = outputs_given(dissection, judge, results);
   if (outputs.empty()) return {HUGE_VAL, true, "changes a shape that depends on data"};
-  const Distance distance = Distance::between(dissection.outputs_with({}), outputs);
-  return {distance.relative, distance.changes_answer, effect_text(dissection.model(), distance)};
+  const Tensors expected = dissection.outputs_with({});
+  const Distance distance = Distance::between(expected, outputs);
+  Effect effect{distance.relative, distance.changes_answer,
+                effect_text(dissection.model(), distance)};
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    effect.by_output.push_back(unmasked_distance({expected[k]}, {outputs[k]}));
+  }
+  return effect;
 }
 
 std::string effect_text(const onnx::Model& model, const Distance& distance) {

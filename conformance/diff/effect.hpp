@@ -16,6 +16,7 @@ struct Effect {
   double relative;  // As in Distance.
   bool changes_answer;
   std::string text;
+  std::vector<double> by_output = {};  // Unmasked distances. None if there are no outputs.
 };
 Effect effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results);
 

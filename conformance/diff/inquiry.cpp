@@ -157,7 +157,7 @@ void Inquiry::judge_outcome(size_t node, const Piece& piece, LazyExpectation& lo
     if (is_close && !is_unexplained) close_.push_back(node);
     if (fits_lowering) passing_.push_back(node);
   }
-  if (passes && !is_close) loose_node_ = node;
+  if (passes && !is_close) loose_nodes_.push_back(node);
   report_.node_errors.push_back({subject_.info().name, dissection_.names({node})[0],
                                  op_name(principal_op(c)), judgement.worst, relative, !passes});
   if (std::isinf(relative) && is_all_finite(expected) && !is_all_finite(outcome.outputs)) {
@@ -182,7 +182,7 @@ void Inquiry::judge_node(size_t node, const Piece& piece, LazyExpectation& expec
   const bool is_cut = dissection_.is_cut_at(node);
   if (piece.c.nodes.empty() && is_cut) return judge_selection(node, piece.c, expectation.values());
   if (subject_.info().is_runner && draws_random_numbers(piece.c)) {
-    random_node_ = random_node_.value_or(node);
+    random_nodes_.push_back(node);
     return add_unjudged(node, "ONNX leaves its random numbers open");
   }
   // An Identity, for one, leaves nothing to compute, but it does hold a subgraph together.
@@ -224,20 +224,25 @@ void Inquiry::add_unbounded_fault(const NodeSet& nodes, const std::string& text)
   failures_.push_back({nodes, results_.size() - 1});
 }
 
-void Inquiry::search_joint_faults(const NodeSet& overflowing) {
+void Inquiry::search_joint_faults(const Overflows& overflows) {
+  overflowed_outputs_ = overflows.outputs;
   // A node that fails alone explains whatever follows from it, however small its own error is.
   for (size_t i = 0; i < failures_.size(); ++i) {
     if (casebook_.ruling(i).first != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
   }
   for (NodeSet* nodes : {&close_, &passing_}) {
-    std::erase_if(*nodes, [&](size_t n) { return std::ranges::binary_search(overflowing, n); });
+    std::erase_if(*nodes, [&](size_t n) { return std::ranges::binary_search(overflows.nodes, n); });
   }
   ignore_padding();
-  whole_differs_ =
-      !whole_.ran() || visibly_differs(dissection_.graph(), judge_.allow(),
-                                       dissection_.recorded(dissection_.outputs()), whole_.outputs);
+  const Tensors expected = dissection_.outputs_with({});
+  for (size_t k = 0; k < expected.size(); ++k) {
+    if (!has_all_outputs() ||
+        visibly_differs(dissection_.graph(), judge_.allow(), {expected[k]}, {whole_.outputs[k]})) {
+      visible_outputs_.push_back(k);
+    }
+  }
   // Cutting out every node would only run the whole model again.
-  if (!whole_differs_ && close_ == dissection_.nodes()) close_.clear();
+  if (visible_outputs_.empty() && close_ == dissection_.nodes()) close_.clear();
   const JointResults found = search_subgraphs(dissection_, judge_, subject_, close_, passing_);
   const std::string& name = subject_.info().name;
   for (const NodeSet& nodes : found.faults) {
@@ -256,7 +261,7 @@ void Inquiry::search_joint_faults(const NodeSet& overflowing) {
   for (const NodeSet& nodes : found.amplifiers) {
     const onnx::Node& last = dissection_.model().nodes()[nodes.back()];
     if (!report_.amplified_at) report_.amplified_at = last.name;
-    amplifier_ = amplifier_.value_or(nodes.back());
+    amplifiers_.push_back(nodes.back());
     const NodeSet before(nodes.end() - std::min<size_t>(nodes.size(), 4), nodes.end() - 1);
     report_.notes.push_back(fmt::format(
         "On {}, the model amplifies allowed rounding at {}{}. That is no fault of the backend.",
@@ -264,6 +269,7 @@ void Inquiry::search_joint_faults(const NodeSet& overflowing) {
         before.empty() ? ""
                        : fmt::format(", after {}", fmt::join(dissection_.names(before), ", "))));
   }
+  is_search_complete_ = found.is_complete;
   if (!found.is_complete) {
     report_.notes.push_back(fmt::format(
         "On {}, the search stopped at {} of the subgraphs that differ.", name, found.count()));

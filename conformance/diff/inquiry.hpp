@@ -6,6 +6,7 @@
 #include "conformance/diff/effect.hpp"
 #include "conformance/diff/lazy_expectation.hpp"
 #include "conformance/diff/non_finite.hpp"
+#include "conformance/diff/overflow.hpp"
 
 namespace samewise::conformance {
 
@@ -17,8 +18,8 @@ class Inquiry {
   void run_whole();
   void judge_node(size_t node, const Piece& piece, LazyExpectation& expectation);
   // The rest needs the reference's value of every tensor. A subject may well keep a result wide
-  // that `overflowing` nodes cannot hold, so no subgraph reaches across those.
-  void search_joint_faults(const NodeSet& overflowing);
+  // that overflowing nodes cannot hold, so no subgraph reaches across those.
+  void search_joint_faults(const Overflows& overflows);
   void finish();
   // In place of `finish`, after an interruption: reports the nodes that were judged so far.
   void abandon();
@@ -46,14 +47,25 @@ class Inquiry {
   void measure_effect(Failure& failure);
   void settle_causes();
   std::vector<Finding> ranked_findings();
-  bool whole_is_worse_than_its_cut();
   Result whole_result(std::vector<Finding>& findings);
   void publish(const std::vector<Finding>& findings);
+
+  // explanation.cpp. Each output is judged by the nodes that reach it.
+  bool has_all_outputs() const;
+  bool reaches(const Failure& failure, size_t output) const;
+  std::vector<Finding> findings_at(const std::vector<Finding>& findings, size_t output) const;
+  std::optional<size_t> amplifier_at(size_t output) const;
+  std::optional<size_t> random_node_at(size_t output) const;
+  bool overflows_at(size_t output) const;
+  bool model_explains(size_t output) const;
+  bool failures_explain(size_t output, double error) const;
+  Tensors outputs_of_cut();
+  std::vector<size_t> unexplained_outputs();
 
   // comparison.cpp
   void ignore_padding();
   Comparison compare_whole(const std::vector<Finding>& findings) const;
-  Cause fault_of_difference(const std::vector<Finding>& findings) const;
+  Cause fault_of_difference(const std::vector<Finding>& all, size_t output) const;
 
   const Dissection& dissection_;
   const Judge& judge_;
@@ -63,11 +75,15 @@ class Inquiry {
   Report& report_;
   Casebook casebook_;
   Outcome whole_;
-  bool whole_differs_ = false;  // Visibly, which may be well within the tolerance.
+  // The places of the outputs that differ visibly, which may be well within the tolerance.
+  std::vector<size_t> visible_outputs_;
+  std::vector<size_t> overflowed_outputs_;
+  std::vector<size_t> unexplained_outputs_;
+  bool is_search_complete_ = true;
   bool is_finished_ = false;
-  std::optional<size_t> amplifier_;
-  std::optional<size_t> random_node_;
-  std::optional<size_t> loose_node_;  // Its own bounds allow it a visible error, and it has one.
+  NodeSet amplifiers_;
+  NodeSet random_nodes_;
+  NodeSet loose_nodes_;  // Their own bounds allow them a visible error, and they have one.
   uint32_t computing_nodes_ = 0;
   uint32_t own_nodes_ = 0;
   TensorsByName scrambled_;  // As in NodeBounds, for the nodes whose padding the subject changes.

@@ -190,10 +190,15 @@ Overflows OverflowFinder::find(double tolerance) const {
   const auto is_harmless = [&](const Excess& last) {
     return Distance::largest(unbounded, run.outputs(last.node)).relative <= tolerance;
   };
-  if (excesses.empty() || is_harmless(excesses.back())) return {};
+  if (excesses.empty()) return {};
+  const Tensors overflowed = run.outputs(excesses.back().node);
+  if (Distance::largest(unbounded, overflowed).relative <= tolerance) return {};
   const Excess& first = *std::partition_point(excesses.begin(), excesses.end() - 1, is_harmless);
 
   Overflows found;
+  for (size_t k = 0; k < unbounded.size(); ++k) {
+    if (Distance::largest({unbounded[k]}, {overflowed[k]}).relative > 0) found.outputs.push_back(k);
+  }
   const std::string& name = run.name_of(first.node);
   const onnx::Node* node = node_named(dissection_.model().nodes(), name);
   // More digits could give an input away.

@@ -7,11 +7,12 @@
 
 namespace samewise::conformance {
 
-// Both are empty if no overflow matters. That of an attention mask, for one, does not.
+// All are empty if no overflow matters. That of an attention mask, for one, does not.
 struct Overflows {
   // With this one and those before it, the outputs change by more than the tolerance.
   std::optional<Overflow> first_harmful;
-  NodeSet nodes;  // All that overflow.
+  NodeSet nodes;                // All that overflow.
+  std::vector<size_t> outputs;  // The places of those that they change.
 };
 
 class OverflowFinder {

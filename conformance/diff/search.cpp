@@ -17,6 +17,9 @@ constexpr int64_t most_elements_searched_again = 200 << 20;
 // An error counts as another kind of thing when it is this many times larger.
 constexpr double far_larger = 32;
 
+// A smaller error beside huge elements may be that of one sum which cancels.
+constexpr double plain_to_see = 1e-2;
+
 bool has_jumps(const Case& c) {
   return std::ranges::any_of(c.nodes, [](const Node& node) {
     constexpr sw_op jumping[] = {SW_OP_ROUND,    SW_OP_SIGN,    SW_OP_REM,       SW_OP_COMPARE,
@@ -71,13 +74,21 @@ class Prober {
     if (nodes.size() < 2 || nodes.size() > Dissection::most_bounded_nodes) return false;
     const Piece piece = dissection_.piece(nodes);
     if (has_jumps(piece.c)) return false;
-    const double together = difference(nodes);
+    double together = difference(nodes);
     if (std::isinf(together) && terms_may_overflow(piece.c)) return false;
+    const Tensors expected = dissection_.recorded(piece.outputs);
+    const bool is_masked = probe(nodes, [&](const Piece&, const Tensors& outputs) {
+      const double unmasked = unmasked_distance(expected, outputs);
+      if (unmasked < std::max(plain_to_see, far_larger * together)) return false;
+      together = unmasked;
+      return true;
+    });
     Random random(0, piece.c.id);
     for (int trial = 0; trial < 6; ++trial) {
       const std::optional<Tensors> apart = run_apart(nodes, piece.outputs, random);
       if (!apart) return false;
-      const double error = Distance::between(dissection_.recorded(piece.outputs), *apart).relative;
+      const double error = is_masked ? unmasked_distance(expected, *apart)
+                                     : Distance::between(expected, *apart).relative;
       if (together <= far_larger * error) return false;
     }
     return true;

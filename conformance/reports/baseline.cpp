@@ -22,6 +22,10 @@ bool names_no_mechanism(std::string_view id) {
          id == "biased-rounding";
 }
 
+bool fails_with_outputs(Verdict verdict) {
+  return verdict == Verdict::drift || verdict == Verdict::open;
+}
+
 bool is_no_worse(const Result& result, const Result& known) {
   if (result.case_id != known.case_id) return false;
   if (known.relative > 0) return result.relative <= allowed_growth * known.relative;
@@ -61,15 +65,26 @@ void Baseline::apply_to_whole_runs(Report& report) const {
                std::views::filter([&](const Finding& f) { return f.backend == backend; });
     return !own.empty() && std::ranges::all_of(own, &Finding::in_baseline);
   };
+  // Known findings excuse as much as they did before, or as much as their effects add up to.
+  const auto findings_excuse = [&](const std::string& backend, double error) {
+    double effects = 0;
+    for (const Finding& finding : report.findings) {
+      if (finding.backend != backend || !fails_with_outputs(finding.verdict)) continue;
+      effects += finding.effect.value_or(0) * static_cast<double>(finding.case_ids.size());
+    }
+    const Comparison* known = known_.comparison_of(backend);
+    return are_findings_known(backend) &&
+           error <= allowed_growth * std::max(effects, known != nullptr ? known->error : 0);
+  };
   for (Result& result : report.results) {
     if (!result.nodes.empty() || !fails(result.verdict, true)) continue;
-    result.in_baseline = result.in_baseline || are_findings_known(result.backend);
+    result.in_baseline = findings_excuse(result.backend, result.relative);
   }
   for (Comparison& whole : report.comparisons) {
     if (!whole.fails()) continue;
     const Comparison* known = known_.comparison_of(whole.backend);
     whole.in_baseline = whole.fault.id == "backend"
-                            ? are_findings_known(whole.backend)
+                            ? findings_excuse(whole.backend, whole.error)
                             : known != nullptr && known->agreement == whole.agreement &&
                                   known->fault.id == whole.fault.id &&
                                   whole.error <= allowed_growth * known->error;

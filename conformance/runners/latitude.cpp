@@ -322,6 +322,47 @@ std::vector<uint8_t> less_rounded(const Judge& judge, const Case& c, const Expec
   return best_variant(Evidence(judge, c, expectation, outputs), cause.id).fit.explained;
 }
 
+// With sorted = 0, a TopK may give each line in any order, so long as values and indices stay in
+// pairs. Gives the outputs with such lines in our order.
+Tensors in_our_order(const Case& c, const Expectation& expectation, const Tensors& outputs) {
+  const auto top = std::ranges::find(c.nodes, sw_op{SW_OP_TOP_K}, &Node::op);
+  if (top == c.nodes.end() || c.onnx_model.empty()) return outputs;
+  const onnx::Model model = onnx::Model::parse(c.onnx_model, c.id);
+  if (model.nodes().size() != 1 || model.nodes()[0].op_type != "TopK") return outputs;
+  const auto& attributes = model.nodes()[0].attributes;
+  const auto sorted = attributes.find("sorted");
+  if (sorted == attributes.end() || std::get<int64_t>(sorted->second) != 0) return outputs;
+
+  std::vector<Ints> ours;
+  std::vector<Ints> theirs;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    ours.push_back(words_of(expectation.outputs[k].value));
+    theirs.push_back(words_of(outputs[k]));
+  }
+  const Rows lines(outputs[0].shape(), top->integer("axis"));
+  const auto pairs_in = [&](const std::vector<Ints>& words, int64_t line) {
+    std::vector<std::pair<int64_t, int64_t>> pairs;
+    for (int64_t j = 0; j < lines.length; ++j) {
+      pairs.emplace_back(words.front()[lines.index(line, j)], words.back()[lines.index(line, j)]);
+    }
+    std::ranges::sort(pairs);
+    return pairs;
+  };
+  for (int64_t line = 0; line < lines.count; ++line) {
+    if (pairs_in(ours, line) != pairs_in(theirs, line)) continue;
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      for (int64_t j = 0; j < lines.length; ++j) {
+        theirs[k][lines.index(line, j)] = ours[k][lines.index(line, j)];
+      }
+    }
+  }
+  Tensors ordered;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    ordered.push_back(tensor_of_words(outputs[k].dtype(), outputs[k].shape(), theirs[k]));
+  }
+  return ordered;
+}
+
 // For each element: the tensor's largest finite magnitude, or less for a sum of smaller terms.
 Numbers sizes_behind(const Expected& e, const Numbers& expected) {
   double largest = 0;
@@ -345,8 +386,9 @@ bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectati
   size_t place = 0;
   const Undefined undefined(judge, c);
   const Tolerance tolerance(c, cause);
-  for (size_t output = 0; output < outcome.outputs.size(); ++output) {
-    const Tensor& actual = outcome.outputs[output];
+  const Tensors outputs = in_our_order(c, expectation, outcome.outputs);
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    const Tensor& actual = outputs[output];
     const Expected& e = expectation.outputs[output];
     const Expected& widened = undefined.outputs[output];
     const std::vector<uint8_t> wrong = outside(e, actual);

@@ -67,6 +67,21 @@ def test_no_cause_or_message_gives_an_input_away(ask, model_of, runner, tmp_path
     assert not leaks(tmp_path, SECRETS)
 
 
+def test_no_decline_gives_an_input_away(ask, model_of, tmp_path):
+    (tmp_path / "picky.py").write_text(
+        "import types\n"
+        "def run(inputs):\n"
+        "    raise NotImplementedError(f'{inputs[0].max()} is past the table')\n"
+        "def prepare(model, device):\n"
+        "    return types.SimpleNamespace(run=run)\n"
+    )
+    answer = ask(model_of(ROUND), {"x": SECRETS}, "picky.py", *FILES)
+    assert (answer.status, "# is past the table" in answer.summary[0]) == (2, True)
+    assert not leaks(tmp_path, SECRETS)
+    ask(model_of(ROUND), {"x": SECRETS}, "picky.py", *FILES, "--include-data")
+    assert leaks(tmp_path, SECRETS)
+
+
 def test_a_fault_that_only_the_user_s_data_shows_gets_no_repro(ask, model_of, runner, tmp_path):
     picky = runner("Mul", f"np.where(y == 2 * np.float32({SECRETS[5]}), 0, y)")
     model = model_of("(float[N] x) => (float[N] y) { y = Mul(x, w) }", {"w": SECRETS})
