@@ -83,8 +83,10 @@ class ConvTrial {
       const int sign_axis = result == conv_y ? 0 : 1;
       tensors_.fill(signs, sign_axis, along(signs, sign_axis, sign));
       if (!engine_.try_to_enqueue(handle_, tensors_.addresses())) return false;
-      // A transform spreads what is not finite, which the user has allowed.
-      if (!meeting_ || engine_.transforms()) return true;
+      // A transform spreads what is not finite, which the user has allowed; but it may not lose it.
+      if (engine_.transforms())
+        return !problem_.relu || engine_.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
+      if (!meeting_) return true;
       const std::vector<float> given = tensors_.read(result, result_axis, (*meeting_)[result]);
       for (int64_t c = 0; c < std::ssize(given); ++c) {
         const float right = problem_.relu && sign(c) < 0 ? 0 : sizes[c] * sign(c);

@@ -55,9 +55,16 @@ class RowThread {
 
   SW_COOPERATIVE_CODE void normalise() const {
     const bool centres = task_.op == RowOp::layer_norm;
-    const auto count = static_cast<float>(task_.length);
-    const float mean = centres ? fold<SW_OP_ADD>(0, [](float x) { return x; }) / count : 0;
-    const float squares = fold<SW_OP_ADD>(0, [&](float x) { return (x - mean) * (x - mean); });
+    const float share = task_.headroom;
+    const float count = static_cast<float>(task_.length) * share;
+    const auto mean_about = [&](float centre) {
+      return centre + fold<SW_OP_ADD>(0, [&](float x) { return (x - centre) * share; }) / count;
+    };
+    float mean = centres ? mean_about(0) : 0;
+    // A second try finds the mean of equal elements exactly. Narrower ones add up without error.
+    if (Type == SW_F32 && centres) mean = mean_about(mean);
+    const float squares =
+        fold<SW_OP_ADD>(0, [&](float x) { return (x - mean) * share * (x - mean); });
     const float factor = 1 / std::sqrt(squares / count + task_.epsilon);
     rewrite([&](Floats<Width>& x, uint32_t at) {
       const auto scale = parameter(2, at);

@@ -165,6 +165,7 @@ struct RowArguments {
   uint32_t lane_bits;  // `lanes` is 2 to this power.
   bool spans_warps;
   float epsilon;
+  float headroom;  // A power of two, by which a norm's terms shrink so that no sum overflows.
 };
 
 struct PoolAxis {

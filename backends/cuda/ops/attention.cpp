@@ -1,6 +1,5 @@
 // Attention on 16-bit floats, whole. Core decomposes it for wider ones.
 #include <algorithm>
-#include <bit>
 
 #include "ops/ops.hpp"
 #include "plan/vector_access.hpp"
@@ -80,7 +79,7 @@ void lower_attention(Builder& b, const Node& node) {
   task.lead = causal == SW_CAUSAL_NONE       ? task.keys
               : causal == SW_CAUSAL_TOP_LEFT ? 0
                                              : task.keys - task.queries;
-  task.headroom = 1.0F / static_cast<float>(std::bit_ceil<uint32_t>(task.keys));
+  task.headroom = headroom_for(task.keys);
   Place bias;
   if (node.inputs().size() == 4) {
     Term& term = b[node.input(3)];

@@ -88,7 +88,10 @@ std::optional<std::string> why_not(const Node& node, int major) {
 
 Plan make_plan(const sw_subgraph& subgraph, const Planners& planners) {
   Builder b(subgraph, planners);
-  for (const Node node : sdk::nodes(subgraph)) lowering_of(node)(b, node);
+  for (const Node node : sdk::nodes(subgraph)) {
+    lowering_of(node)(b, node);
+    for (const sw_value* value : node.outputs()) b.write_outputs(*value);
+  }
   return std::move(b).finish();
 }
 

@@ -1,6 +1,7 @@
 // Each of these defines a node's results. At least one of those has elements.
 #pragma once
 
+#include <bit>
 #include <samewise/sdk/layout.hpp>
 
 #include "kernels/vector_arguments.hpp"
@@ -14,6 +15,11 @@ inline Ints shape_of(const sw_value& value) { return ints_of(sdk::shape(value));
 inline Lines lines_of(const Ints& shape, int64_t axis) {
   return {span_of(shape, 0, axis), shape[axis], span_of(shape, axis + 1, std::ssize(shape))};
 }
+
+// That many terms, each times this, add up to no more than the largest of them.
+inline float headroom_for(uint32_t terms) { return 1 / static_cast<float>(std::bit_ceil(terms)); }
+// A fast kernel's sum in f32 takes no more in a row. The general kernels sum in f64.
+constexpr int64_t most_terms_of_a_thread = 2048;
 
 // movement.cpp
 void lower_iota(Builder& b, const Node& node);

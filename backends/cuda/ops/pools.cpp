@@ -61,7 +61,9 @@ void lower_pool(Builder& b, const Node& node) {
                            .type = x.dtype,
                            .averages = averages,
                            .counts_padding = averages && node.flag("count_padding")};
-  const bool is_fast = widens_to_f32(x.dtype) && is_short(x) && is_short(y);
+  const bool is_fast =
+      widens_to_f32(x.dtype) && is_short(x) && is_short(y) &&
+      (!averages || sdk::element_count(node.ints("window")) <= most_terms_of_a_thread);
   const std::optional<FloatPoolArguments> fast = is_fast ? as_float_task(task) : std::nullopt;
   if (!fast) {
     b.launch(task, y.count(), {x, y});

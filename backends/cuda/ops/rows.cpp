@@ -7,9 +7,6 @@
 namespace samewise::cuda {
 namespace {
 
-// A sum in f32 keeps its bound up to twice as many terms in a row.
-constexpr int64_t most_terms_of_a_thread = 2048;
-
 // The rows' starts, and as the last axis, the places along one. Nothing if those take two strides.
 std::optional<View> as_rows(const View& view, const Ints& axes) {
   const View along = merged(view.transposed(axes));
@@ -49,6 +46,7 @@ std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x,
 
   const int64_t last = from->rank() - 1;
   task.length = from->shape[last];
+  task.headroom = headroom_for(task.length);
   task.rows = x.count() / task.length;
   task.step = static_cast<int32_t>(from->strides[last]);
   task.result_step = static_cast<int32_t>(to->strides[last]);

@@ -35,12 +35,22 @@ Builder::Builder(const sw_subgraph& subgraph, const Planners& planners)
     : subgraph_(subgraph),
       planners_(planners),
       values_(subgraph.value_count),
-      readers_(subgraph.value_count) {
-  for (const sdk::Node node : sdk::nodes(subgraph)) {
-    for (const sw_value* value : node.inputs()) ++readers_[value->id];
-  }
-  for (const sw_value* value : sdk::outputs(subgraph)) ++readers_[value->id];
+      uses_(subgraph.value_count) {
   int64_t position = 0;
+  for (const sdk::Node node : sdk::nodes(subgraph)) {
+    for (const sw_value* value : node.inputs()) {
+      ++uses_[value->id].readers;
+      uses_[value->id].last_reader = position;
+    }
+    for (const sw_value* value : node.outputs()) uses_[value->id].maker = position;
+    ++position;
+  }
+  position = 0;
+  for (const sw_value* value : sdk::outputs(subgraph)) {
+    ++uses_[value->id].readers;
+    uses_[value->id].outputs.push_back(position++);
+  }
+  position = 0;
   for (const sw_value* value : sdk::inputs(subgraph)) {
     define(*value, allocate(value->dtype, ints_of(sdk::shape(*value))));
     plan_.buffers.back().kind = Buffer::input;
@@ -49,19 +59,22 @@ Builder::Builder(const sw_subgraph& subgraph, const Planners& planners)
 }
 
 // Where it can, the step that makes an output writes straight into the caller's tensor.
-Plan Builder::finish() && {
-  int64_t position = 0;
-  for (const sw_value* value : sdk::outputs(subgraph_)) {
-    View result = dense((*this)[*value]);
+void Builder::write_outputs(const sw_value& value) {
+  for (const int64_t position : std::exchange(uses_[value.id].outputs, {})) {
+    View result = dense((*this)[value]);
     const Buffer& holder = plan_.buffers[result.buffer];
-    if (holder.kind != Buffer::temporary || holder.bytes != sdk::byte_size(*value)) {
+    if (holder.kind != Buffer::temporary || holder.bytes != sdk::byte_size(value)) {
       Term& source = load(result);
       result = allocate(result.dtype, result.shape);
       write(source, result);
     }
     plan_.buffers[result.buffer].kind = Buffer::output;
-    plan_.buffers[result.buffer].position = position++;
+    plan_.buffers[result.buffer].position = position;
   }
+}
+
+Plan Builder::finish() && {
+  for (const sw_value* value : sdk::outputs(subgraph_)) write_outputs(*value);
   lay_out_workspace(plan_);
   return std::move(plan_);
 }
@@ -88,13 +101,19 @@ Term& Builder::constant(const sw_value& value) {
 
 void Builder::define(const sw_value& value, Term& term) {
   values_[value.id] = &term;
-  term.readers += readers_[value.id];
+  term.readers += uses_[value.id].readers;
 }
 
 void Builder::define(const sw_value& value, std::shared_ptr<Deferred> result) {
   define(value, add({.how = {.type = static_cast<uint16_t>(value.dtype)},
                      .shape = ints_of(sdk::shape(value)),
                      .deferred = std::move(result)}));
+  // Its operands live for as long as it waits: in training, a weight's gradient would keep all of a
+  // layer's until the update.
+  constexpr int64_t longest_wait = 16;
+  Term& term = *values_[value.id];
+  const Use& use = uses_[value.id];
+  if (use.last_reader - use.maker > longest_wait && !term.deferred->original()) run_library(term);
 }
 
 Term& Builder::add(Term term) {

@@ -36,6 +36,8 @@ class Deferred {
 class Builder {
  public:
   Builder(const sw_subgraph& subgraph, const Planners& planners);
+  // Fills the subgraph's outputs that are this value, so that what it is made of can be freed.
+  void write_outputs(const sw_value& value);
   Plan finish() &&;
 
   sw_allow allow() const { return subgraph_.allow; }
@@ -78,6 +80,13 @@ class Builder {
   }
 
  private:
+  // Nodes and outputs are known by their positions in the subgraph.
+  struct Use {
+    int readers = 0;
+    int64_t maker = 0, last_reader = 0;
+    Ints outputs = {};  // Those not yet written.
+  };
+
   Term& constant(const sw_value& value);
   void run_library(Term& term);
   std::optional<View> fuse(Term& term);
@@ -89,7 +98,7 @@ class Builder {
   Plan plan_;
   std::deque<Term> terms_;
   std::vector<Term*> values_;
-  std::vector<int> readers_;
+  std::vector<Use> uses_;
 };
 
 }  // namespace samewise::cuda

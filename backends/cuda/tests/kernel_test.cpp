@@ -175,3 +175,38 @@ TEST_CASE("what many chains read is computed once") {
   const Names names = kernels_of(g, {wholes(x.shape()), Tensor::of<int64_t>({}, {5})}, 1e-6);
   CHECK(std::ranges::count(names, "chain") == 1);
 }
+
+TEST_CASE("a norm keeps large and equal elements, and a pool a long sum") {
+  const Graph norm;
+  const Value one = full(norm, SW_F32, {768}, 1);
+  norm.output("y", layer_norm(norm.input("x", SW_F32, {768}), one, one));
+  kernels_of(norm, {waves(SW_F32, {768}, 0, 2e18)}, 1e-6);
+  kernels_of(norm, {floats({768}, Numbers(768, 1000.1))});
+  const Graph pool;
+  pool.output("y", avg_pool(pool.input("x", SW_F32, {1, 1, 200, 200}), {200, 200}));
+  kernels_of(pool, {floats({1, 1, 200, 200}, Numbers(40000, 0.1))}, 1e-6);
+}
+
+TEST_CASE("a product that is read late, or only written out, keeps no layer's values until then") {
+  const bool is_read_late = GENERATE(false, true);
+  const auto bytes_for = [&](int layers) {
+    const Simulated gpu;
+    const Graph g;
+    Value x = g.input("x", SW_F32, {1, 4096});
+    Values products;
+    for (int i = 0; i < layers; ++i) {
+      x = softmax(x);
+      products.push_back(matmul(x, transpose(x, {1, 0})));
+    }
+    if (is_read_late) products = {concat(products, 0)};
+    for (const Value& y : products) g.output(std::to_string(&y - products.data()), y);
+    const Device device = gpu.open();
+    const Executable executable(gpu.context, g, {.devices = {device}});
+    const Stream stream;
+    executable.run(stream, {waves(SW_F32, {1, 4096})});
+    sw_memory_figures figures{sizeof figures};
+    check(sw_device_memory(device.get(), &figures));
+    return figures.in_use;
+  };
+  CHECK(bytes_for(60) - bytes_for(20) < 40 * 4096);
+}
