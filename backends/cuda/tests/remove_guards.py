@@ -83,6 +83,20 @@ GUARDS = [
         "rest",
         "attention keeps an infinite*",
     ),
+    (
+        "the limit on a product's wait",
+        "plan/builder.cpp",
+        "longest_wait = 16",
+        "longest_wait = 9999",
+        "a product that is read late*",
+    ),
+    (
+        "the trial of rounding",
+        "device/trial.cpp",
+        "return x > 0;",
+        "return x >= 0;",
+        "a library that would round*",
+    ),
 ]
 
 
