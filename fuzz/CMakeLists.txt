@@ -36,23 +36,19 @@ target_compile_options(samewise_fuzz_targets PRIVATE -O0)
 target_link_libraries(samewise_fuzz_targets
   PUBLIC ${onnx_libraries} onnx_test_data dlpack::dlpack fmt::fmt ZLIB::ZLIB)
 
-set(report_library samewise::conformance)
-if(SAMEWISE_SANITIZE)
+if(SAMEWISE_SANITIZE MATCHES fuzzer)
   # Of the conformance library, only what reads and writes reports.
   set(reports case.cpp numbers.cpp report.cpp shards.cpp reports/baseline.cpp reports/html.cpp
     reports/json.cpp reports/junit.cpp reports/markup.cpp reports/plots.cpp reports/printable.cpp
-    reports/reader.cpp reports/terminal.cpp)
+    reports/reader.cpp reports/summary.cpp reports/terminal.cpp)
   list(TRANSFORM reports PREPEND ${PROJECT_SOURCE_DIR}/conformance/)
   add_library(samewise_fuzz_reports STATIC ${reports} no_cases.cpp)
   target_include_directories(samewise_fuzz_reports PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(samewise_fuzz_reports
     PRIVATE samewise::samewise fmt::fmt nlohmann_json::nlohmann_json)
-  set(report_library samewise_fuzz_reports)
-endif()
-
-if(NOT SAMEWISE_SANITIZE MATCHES fuzzer)
+else()
   add_executable(fuzz_tests seeded.cpp)
-  target_link_libraries(fuzz_tests PRIVATE samewise_fuzz_targets ${report_library})
+  target_link_libraries(fuzz_tests PRIVATE samewise_fuzz_targets samewise::conformance)
   target_compile_options(fuzz_tests PRIVATE -O0)
   set_target_properties(fuzz_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_dependencies(fuzz_tests samewise_reference)
