@@ -66,7 +66,19 @@ function(samewise_add_pytest name path)
   endif()
   set(paths PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
             PYTHONPATH=path_list_prepend:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python)
-  add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+  set(arguments ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+  # A sanitized build has no Python package.
+  if(SAMEWISE_SANITIZE)
+    file(GLOB scripts ${arguments}/test_*.py)
+    foreach(script IN LISTS scripts)
+      file(STRINGS ${script} imports REGEX "^(import|from) samewise")
+      if(imports)
+        list(APPEND arguments --ignore=${script})
+      endif()
+    endforeach()
+    list(APPEND arguments -m "not python_package")
+  endif()
+  add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q ${arguments})
   set_tests_properties(${name} PROPERTIES
     LABELS "python;${ARGN}"
     TIMEOUT 900

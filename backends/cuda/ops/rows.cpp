@@ -37,7 +37,7 @@ std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x,
   if (!widens_to_f32(x.dtype) || !is_short(x)) return std::nullopt;
   const Ints kept = other_axes(axes, x.rank());
   const bool reduces = task.op < RowOp::softmax;
-  const View y =
+  View y =
       reduces ? b.allocate(task.result_type, picked(x.shape, kept))
               : b.allocate(task.result_type, x.shape, x.repeats() ? row_major(x.shape) : x.order());
   const std::optional<View> from = as_rows(x, axes);

@@ -40,38 +40,43 @@ struct Block {
 };
 Block block;
 
-// ASan must be told of each change of stack.
-void announce([[maybe_unused]] const void* stack, [[maybe_unused]] size_t size) {
+// ASan must be told of each change of stack. It keeps some of a context's locals elsewhere:
+// `locals` holds those until the context goes on, and null says that it never will.
+void leave([[maybe_unused]] void** locals, [[maybe_unused]] const void* stack,
+           [[maybe_unused]] size_t size) {
 #ifdef __SANITIZE_ADDRESS__
-  __sanitizer_start_switch_fiber(nullptr, stack, size);
+  __sanitizer_start_switch_fiber(locals, stack, size);
 #endif
 }
-void arrive([[maybe_unused]] const void** from, [[maybe_unused]] size_t* size) {
+void arrive([[maybe_unused]] void* locals, [[maybe_unused]] const void** from,
+            [[maybe_unused]] size_t* size) {
 #ifdef __SANITIZE_ADDRESS__
-  __sanitizer_finish_switch_fiber(nullptr, from, size);
+  __sanitizer_finish_switch_fiber(locals, from, size);
 #endif
 }
 
 Fiber& own_fiber() { return block.fibers[block.running]; }
 
 void wait_for(Stop stop) {
+  void* locals = nullptr;
   own_fiber().stop = stop;
-  announce(block.scheduler_stack, block.scheduler_stack_size);
+  leave(stop == Stop::end ? nullptr : &locals, block.scheduler_stack, block.scheduler_stack_size);
   swapcontext(&own_fiber().context, &block.scheduler);
-  arrive(&block.scheduler_stack, &block.scheduler_stack_size);
+  arrive(locals, &block.scheduler_stack, &block.scheduler_stack_size);
 }
 
 void start_fiber() {
-  arrive(&block.scheduler_stack, &block.scheduler_stack_size);
+  arrive(nullptr, &block.scheduler_stack, &block.scheduler_stack_size);
   (*block.body)(block.running);
   wait_for(Stop::end);
 }
 
 void resume(int thread) {
+  void* locals = nullptr;
   block.running = thread;
-  announce(own_fiber().stack.data(), own_fiber().stack.size());
+  leave(&locals, own_fiber().stack.data(), own_fiber().stack.size());
   swapcontext(&block.scheduler, &own_fiber().context);
-  arrive(nullptr, nullptr);
+  arrive(locals, nullptr, nullptr);
 }
 
 void shuffle(std::span<Fiber> warp) {

@@ -216,6 +216,7 @@ def test_a_full_disk_is_an_error(shell, rounding):
 
 
 @pytest.mark.parametrize("architecture", ["squeezenet", "shufflenet"])
+@pytest.mark.python_package
 def test_a_classifier_gives_the_logits_of_onnx_runtime(shell, architecture):
     def script(name, *arguments):
         command = [sys.executable, "-B", REPOSITORY / "bench" / name, *arguments]

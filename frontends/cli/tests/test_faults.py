@@ -72,6 +72,7 @@ def test_a_repro_is_not_replaced_in_part(shell):
     assert files_in(shell.folder) == before
 
 
+@pytest.mark.python_package
 def test_a_full_disk_changes_no_file_of_python_s(shell):
     script = """if True:
         import resource, sys, numpy, samewise as sw
@@ -206,6 +207,7 @@ def test_a_plugin_that_dies_as_it_loads_is_only_unavailable(shell, breaking, fau
     shell.run("new", "mine", env=env)
 
 
+@pytest.mark.python_package
 def test_the_other_backends_are_used_beside_one_that_dies_as_it_loads(shell, rounding, breaking):
     env = breaking("abort-at-load")
     assert "breaker is not judged" in shell.run(*DIFF, env=env).stdout
