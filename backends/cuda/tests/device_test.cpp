@@ -110,15 +110,20 @@ TEST_CASE("resident inputs may have any strides, and outputs any alignment") {
 }
 
 TEST_CASE("a second shape copies and prepares no weight again") {
-  const Simulated gpu({.has_engines = false});  // An engine's trial would count too.
-  const Constant weight(wholes({4, 8, 3, 3}));
-  const auto for_batch = [&](int64_t batch) {
+  const Simulated gpu;
+  const Device device = gpu.open();
+  const auto for_batch = [&](int64_t batch, const Constant& weight) {
     const Graph g;
     g.output("y", conv(g.input("x", SW_F32, {batch, 8, 3, 3}), g.constant(weight), {.flip = true}));
-    return Executable(gpu.context, g, {.devices = {gpu.open()}});
+    return Executable(gpu.context, g, {.devices = {device}});
   };
-  const Executable first = for_batch(1);
-  const Executable second = for_batch(2);
+  // The engines' trials copy and launch too, so they come first, with other weights.
+  for (const int64_t batch : {1, 2}) for_batch(batch, Constant(wholes({4, 8, 3, 3}, 1)));
+  CHECK(simulator::calls_of("cudnnBackendExecute") > 0);
+  simulator::set_up({});
+  const Constant weight(wholes({4, 8, 3, 3}));
+  const Executable first = for_batch(1, weight);
+  const Executable second = for_batch(2, weight);
   CHECK(simulator::calls_of("cudaMemcpyAsync") == 1);
   CHECK(simulator::calls_of("cudaLaunchKernel") == 1);
 }
