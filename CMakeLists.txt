@@ -22,11 +22,9 @@ if(SAMEWISE_TOOLS)
   add_subdirectory(frontends/python)
   add_subdirectory(examples)
   add_subdirectory(bench)
-  add_subdirectory(fuzz)
+  add_subdirectory(tests)
 endif()
 # Last, since it goes over all that the others have installed.
 add_subdirectory(package)
-
-samewise_add_pytest(tree tests)
 
 samewise_print_summary()

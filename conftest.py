@@ -3,4 +3,5 @@
 import runpy
 from pathlib import Path
 
-runpy.run_path(f"{Path(__file__).parent}/conformance/runners/python/peer_telemetry.py")["disable"]()
+SWITCHES = Path(__file__).parent / "conformance/subjects/runners/python/peer_telemetry.py"
+runpy.run_path(str(SWITCHES))["disable"]()

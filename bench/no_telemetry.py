@@ -3,5 +3,5 @@
 import runpy
 from pathlib import Path
 
-SWITCHES = Path(__file__).parents[1] / "conformance" / "runners" / "python" / "peer_telemetry.py"
+SWITCHES = Path(__file__).parents[1] / "conformance/subjects/runners/python/peer_telemetry.py"
 runpy.run_path(str(SWITCHES))["disable"]()

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "conformance/cases/random.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 

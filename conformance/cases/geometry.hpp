@@ -1,7 +1,7 @@
 // The sizes of a convolution or a pool, apart from the order of its axes.
 #pragma once
 
-#include "conformance/case.hpp"
+#include "conformance/cases/case.hpp"
 #include "conformance/cases/random.hpp"
 
 namespace samewise::conformance {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "conformance/cases/random.hpp"
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

@@ -13,7 +13,7 @@
 #include "conformance/causes/pieces.hpp"
 #include "conformance/causes/search.hpp"
 #include "conformance/causes/unrolling.hpp"
-#include "conformance/interruption.hpp"
+#include "conformance/driver/interruption.hpp"
 
 namespace samewise::conformance {
 namespace {

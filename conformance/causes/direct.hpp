@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conformance/causes/evidence.hpp"
-#include "conformance/subject.hpp"
+#include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
 

@@ -1,7 +1,7 @@
 // What a subject gave on one case, and how well a rival accounts for it.
 #pragma once
 
-#include "conformance/rivals/rival.hpp"
+#include "conformance/causes/rivals/rival.hpp"
 
 namespace samewise::conformance {
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "conformance/causes/edits.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "conformance/cases/random.hpp"
 #include "conformance/causes/evidence.hpp"
-#include "conformance/subject.hpp"
+#include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
 

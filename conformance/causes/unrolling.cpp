@@ -1,6 +1,6 @@
 #include "conformance/causes/unrolling.hpp"
 
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

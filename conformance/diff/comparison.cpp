@@ -4,7 +4,7 @@
 #include "conformance/diff/disguise.hpp"
 #include "conformance/diff/inquiry.hpp"
 #include "conformance/diff/tolerance.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 #include "conformance/reports/summary.hpp"
 
 namespace samewise::conformance {

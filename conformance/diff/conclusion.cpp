@@ -5,7 +5,7 @@
 #include "conformance/diff/effect.hpp"
 #include "conformance/diff/inquiry.hpp"
 #include "conformance/diff/unjudged.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 

@@ -9,7 +9,7 @@
 #include "conformance/diff/inquiry.hpp"
 #include "conformance/diff/overflow.hpp"
 #include "conformance/diff/tolerance.hpp"
-#include "conformance/interruption.hpp"
+#include "conformance/driver/interruption.hpp"
 
 namespace samewise::conformance {
 namespace {

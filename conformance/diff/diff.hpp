@@ -4,7 +4,7 @@
 #include <samewise/onnx/model.hpp>
 
 #include "conformance/judge/judge.hpp"
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

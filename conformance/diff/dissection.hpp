@@ -3,7 +3,7 @@
 
 #include <samewise/onnx/cut.hpp>
 
-#include "conformance/case.hpp"
+#include "conformance/cases/case.hpp"
 #include "conformance/diff/store.hpp"
 
 namespace samewise::conformance {

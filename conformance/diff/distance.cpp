@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -6,7 +6,7 @@
 #include "conformance/diff/node_bounds.hpp"
 #include "conformance/diff/search.hpp"
 #include "conformance/diff/unjudged.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "conformance/diff/dissection.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -1,7 +1,7 @@
 // Cases with made-up numbers in the place of a user's inputs and weights.
 #pragma once
 
-#include "conformance/case.hpp"
+#include "conformance/cases/case.hpp"
 #include "conformance/cases/random.hpp"
 
 namespace samewise::conformance {

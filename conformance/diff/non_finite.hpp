@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conformance/diff/dissection.hpp"
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "conformance/diff/distance.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "conformance/diff/dissection.hpp"
 #include "conformance/judge/judge.hpp"
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

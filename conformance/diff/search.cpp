@@ -2,7 +2,7 @@
 
 #include "conformance/cases/random.hpp"
 #include "conformance/diff/distance.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "conformance/diff/dissection.hpp"
 #include "conformance/judge/judge.hpp"
-#include "conformance/subject.hpp"
+#include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

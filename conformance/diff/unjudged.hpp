@@ -1,7 +1,7 @@
 // Nodes on which `diff` has no verdict, through no fault of the subject.
 #pragma once
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conformance/judge/judge.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "conformance/judge/judge.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -1,7 +1,7 @@
 // Which elements an op takes together.
 #pragma once
 
-#include "conformance/case.hpp"
+#include "conformance/cases/case.hpp"
 
 namespace samewise::conformance {
 

@@ -1,6 +1,6 @@
 #include "conformance/judge/judge.hpp"
 
-#include "conformance/interruption.hpp"
+#include "conformance/driver/interruption.hpp"
 #include "conformance/judge/bands.hpp"
 #include "conformance/judge/norm_gradient.hpp"
 

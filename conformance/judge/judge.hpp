@@ -4,9 +4,9 @@
 #include <functional>
 #include <samewise/cpp/executable.hpp>
 
-#include "conformance/case.hpp"
+#include "conformance/cases/case.hpp"
 #include "conformance/judge/expectation.hpp"
-#include "conformance/verdict.hpp"
+#include "conformance/judge/verdict.hpp"
 
 namespace samewise::conformance {
 

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "conformance/diff/unjudged.hpp"
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 #include "conformance/reports/markup.hpp"
 #include "conformance/reports/plots.hpp"
 #include "conformance/reports/summary.hpp"

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 #include "conformance/reports/summary.hpp"
 
 namespace samewise::conformance {

@@ -1,7 +1,7 @@
 // The report as JSON. docs/conformance.md describes the fields.
 #pragma once
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

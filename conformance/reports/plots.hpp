@@ -1,7 +1,7 @@
 // The HTML report's plots, as inline SVG that takes its colours from the page's style sheet.
 #pragma once
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

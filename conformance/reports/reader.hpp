@@ -1,7 +1,7 @@
 // Reading a JSON report, also one that an editor or a shell has saved in another encoding.
 #pragma once
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

@@ -8,8 +8,8 @@
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/model.hpp>
 
+#include "conformance/driver/suite.hpp"
 #include "conformance/reports/printable.hpp"
-#include "conformance/suite.hpp"
 
 namespace samewise::conformance {
 namespace {

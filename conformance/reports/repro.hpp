@@ -1,7 +1,7 @@
 // Findings as small ONNX files with their inputs, ready to attach to a bug report.
 #pragma once
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "conformance/numbers.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {

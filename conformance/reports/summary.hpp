@@ -1,7 +1,7 @@
 // The two answers of `diff`: whether the outputs agree, and whose fault it is if not.
 #pragma once
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

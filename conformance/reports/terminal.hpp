@@ -1,7 +1,7 @@
 // The report as one screen of text.
 #pragma once
 
-#include "conformance/report.hpp"
+#include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 

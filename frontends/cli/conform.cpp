@@ -1,5 +1,5 @@
 // samewise conform
-#include "conformance/shards.hpp"
+#include "conformance/driver/shards.hpp"
 #include "judging.hpp"
 
 namespace samewise::cli {

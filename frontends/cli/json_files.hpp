@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "conformance/workers/listing.hpp"
+#include "conformance/subjects/workers/listing.hpp"
 #include "profile.hpp"
 
 namespace samewise::cli {

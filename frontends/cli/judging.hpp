@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands.hpp"
-#include "conformance/judging.hpp"
+#include "conformance/driver/judging.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {

@@ -1,7 +1,7 @@
 // samewise merge
+#include "conformance/driver/shards.hpp"
 #include "conformance/reports/baseline.hpp"
 #include "conformance/reports/reader.hpp"
-#include "conformance/shards.hpp"
 #include "judging.hpp"
 
 namespace samewise::cli {

@@ -5,7 +5,7 @@
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/inputs.hpp>
 
-#include "conformance/runners/runner.hpp"
+#include "conformance/subjects/runners/runner.hpp"
 #include "report_paths.hpp"
 #include "terminal.hpp"
 

@@ -6,9 +6,9 @@
 #include <samewise/onnx/files.hpp>
 
 #include "commands.hpp"
-#include "conformance/runners/runner.hpp"
-#include "conformance/workers/listing.hpp"
-#include "conformance/workers/worker.hpp"
+#include "conformance/subjects/runners/runner.hpp"
+#include "conformance/subjects/workers/listing.hpp"
+#include "conformance/subjects/workers/worker.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {

@@ -5,7 +5,7 @@
 
 #include "commands.hpp"
 #include "conformance/cases/recipe.hpp"
-#include "conformance/workers/listing.hpp"
+#include "conformance/subjects/workers/listing.hpp"
 #include "gaps.hpp"
 #include "model_flags.hpp"
 #include "op_reference.hpp"

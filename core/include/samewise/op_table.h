@@ -66,6 +66,9 @@ typedef struct sw_op_info {
   double tiny_floor;
   double input_floor;
   double constant_floor;
+  /* How many operands a node may have; `max_operands` is UINT64_MAX for any number. Since 1.1. */
+  uint64_t min_operands;
+  uint64_t max_operands;
 } sw_op_info;
 
 /* The ops, in the order of their ids; NULL from the first index past the end. */

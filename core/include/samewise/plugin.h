@@ -11,7 +11,7 @@
 #ifndef SAMEWISE_PLUGIN_H
 #define SAMEWISE_PLUGIN_H
 
-#include <samewise/node.h>
+#include <samewise/op_table.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -53,6 +53,10 @@ typedef struct sw_host {
 
   /* Release a weight as soon as it is packed: core then drops its pages. */
   void (*constant_release)(sw_constant* constant);
+
+  /* sw_op_by_id, which a backend cannot link: the op's traits, types and bounds. Ids follow no
+   * order, so ask for a trait and never compare them by size. Since 1.1. */
+  const sw_op_info* (*op_by_id)(sw_op op);
 } sw_host;
 
 /* Nodes to compile into one program. It stays valid until that program is destroyed.

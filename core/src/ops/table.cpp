@@ -80,7 +80,9 @@ class Table {
             .ulps = def.bound.ulps,
             .tiny_floor = def.bound.tiny_floor,
             .input_floor = def.bound.input_floor,
-            .constant_floor = def.bound.constant_floor};
+            .constant_floor = def.bound.constant_floor,
+            .min_operands = def.operands.least,
+            .max_operands = def.operands.most};
   }
 
   std::deque<sw_choice> choices_;

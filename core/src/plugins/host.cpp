@@ -43,6 +43,7 @@ const sw_host& host_table() {
           [](const Constant* constant) { return constant != nullptr ? constant->id() : 0; },
       .constant_acquire = acquire_constant,
       .constant_release = release_constant,
+      .op_by_id = sw_op_by_id,
   };
   return table;
 }

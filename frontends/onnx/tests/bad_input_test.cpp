@@ -1,4 +1,4 @@
-// Models that are out to do harm, and what the fuzzer found. fuzz/tests has the limits.
+// Models that are out to do harm, and what the fuzzer found. tests/fuzz has the limits.
 #include <samewise/onnx/files.hpp>
 
 #include "fixtures.hpp"

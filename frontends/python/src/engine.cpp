@@ -4,8 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "conformance/interruption.hpp"
-#include "conformance/workers/listing.hpp"
+#include "conformance/driver/interruption.hpp"
+#include "conformance/subjects/workers/listing.hpp"
 
 namespace samewise::python {
 namespace {

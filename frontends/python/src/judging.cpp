@@ -1,5 +1,5 @@
 // conform, diff and their reports.
-#include "conformance/judging.hpp"
+#include "conformance/driver/judging.hpp"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -8,14 +8,14 @@
 
 #include <samewise/onnx/inputs.hpp>
 
-#include "conformance/interruption.hpp"
+#include "conformance/driver/interruption.hpp"
+#include "conformance/driver/shards.hpp"
 #include "conformance/reports/baseline.hpp"
 #include "conformance/reports/html.hpp"
 #include "conformance/reports/json.hpp"
 #include "conformance/reports/junit.hpp"
 #include "conformance/reports/reader.hpp"
 #include "conformance/reports/terminal.hpp"
-#include "conformance/shards.hpp"
 #include "engine.hpp"
 
 namespace samewise::python {

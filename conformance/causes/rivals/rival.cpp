@@ -1,0 +1,160 @@
+#include "conformance/causes/rivals/rival.hpp"
+
+namespace samewise::conformance {
+
+Tensors Guess::values() const {
+  Tensors list;
+  for (const Expected* operand : operands) list.push_back(operand->value);
+  return list;
+}
+
+sw_dtype Guess::dtype() const {
+  return node.has("type") || node.op == SW_OP_SELECT ? result_dtype() : value(0).dtype();
+}
+
+Numbers Guess::true_numbers() const {
+  return truth[0].is_exact() ? numbers_of(truth[0].value) : truth[0].truth;
+}
+
+Tensor Guess::value_of(Ref ref) const {
+  if (ref.is_source()) return whole.sources[ref.index].tensor.plain();
+  Case part = whole;
+  part.outputs = {ref};
+  return judge.compute(part.pruned())[0];
+}
+
+Maybe Guess::as(const Node& other, const Tensors& tensors) const {
+  Judge::Results exact;
+  for (const Tensor& tensor : tensors) exact.push_back({tensor.plain()});
+  Judge::Operands given;
+  for (size_t k = 0; k < tensors.size(); ++k) {
+    const bool is_same = k < operands.size() && tensors[k].get() == value(k).get();
+    given.push_back(is_same ? operands[k] : &exact[k]);
+  }
+  return judge.expect(other, given);
+}
+
+Maybe Guess::with(const Attribute& attribute) const {
+  if (!node.has(attribute.name) || std::ranges::count(node.attributes, attribute) != 0) return {};
+  return as(node.with(attribute));
+}
+
+Maybe Guess::on(size_t operand, const Tensor& tensor) const {
+  Tensors tensors = values();
+  tensors.at(operand) = tensor;
+  return as(node, tensors);
+}
+
+Maybe Guess::on(size_t operand, const Change& change) const {
+  if (operand >= operands.size()) return {};
+  return on(operand, tensor_of(value(operand).dtype(), shape(operand), mapped(x(operand), change)));
+}
+
+Maybe Guess::on_floats(const Change& change, unsigned mask) const {
+  Tensors tensors = values();
+  for (size_t k = 0; k < tensors.size(); ++k) {
+    if (!is_float(tensors[k].dtype()) || (mask >> std::min<size_t>(k, 31) & 1U) == 0) continue;
+    tensors[k] = tensor_of(tensors[k].dtype(), shape(k), mapped(x(k), change));
+  }
+  return as(node, tensors);
+}
+
+Maybe Guess::giving(const Tensor& exact) const {
+  Judge::Results results = truth;
+  results[0] = {.value = exact, .any_zero_sign = truth[0].any_zero_sign};
+  return results;
+}
+
+Maybe Guess::giving(const Numbers& y) const {
+  const Expected& e = truth[0];
+  if (e.is_exact() || !is_float(result_dtype())) {
+    return giving(tensor_of(result_dtype(), e.value.shape(), y));
+  }
+  const Format accumulator = Format::of_sum(result_dtype());
+  const double own_steps = node.info().accuracy == SW_ACCURACY_EXACT ? 0 : 8;
+  Numbers radius(y.size());
+  for (size_t i = 0; i < y.size(); ++i) {
+    const double width = std::max(e.high[i] - e.truth[i], e.truth[i] - e.low[i]);
+    if (std::isfinite(y[i]))
+      radius[i] = (std::isfinite(width) ? width : 0) + own_steps * accumulator.spacing(y[i]);
+  }
+  Judge::Results results = truth;
+  results[0] = around(result_dtype(), e.value.shape(), y, radius);
+  results[0].terms = e.terms;
+  return results;
+}
+
+Maybe Guess::each(const Formula& formula) const {
+  Numbers y = x();
+  const Numbers b = operands.size() > 1 ? x(1) : Numbers(y.size());
+  for (size_t i = 0; i < y.size(); ++i) y[i] = formula(y[i], b[i]);
+  return giving(y);
+}
+
+Maybe Guess::each_word(const std::function<int64_t(int64_t, int64_t)>& formula) const {
+  if (!is_integer(dtype())) return {};
+  Ints y = words_of(value(0));
+  const Ints b = operands.size() > 1 ? words_of(value(1)) : Ints(y.size());
+  for (size_t i = 0; i < y.size(); ++i) y[i] = formula(y[i], b[i]);
+  return giving(tensor_of_words(result_dtype(), shape(), y));
+}
+
+Maybe Guess::taking(const Test& test) const {
+  if (actual.empty() || actual[0].shape() != truth[0].value.shape() ||
+      actual[0].dtype() != result_dtype()) {
+    return {};
+  }
+  const Numbers y = numbers_of(actual[0]);
+  const std::vector<uint8_t> wrong = outside(truth[0], actual[0]);
+  const Ints taken = words_of(actual[0]);
+  Ints words = words_of(truth[0].value);
+  Judge::Results results = truth;
+  Expected& e = results[0];
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (wrong[i] == 0 || !test(i, y[i])) continue;
+    words[i] = taken[i];
+    if (!e.is_exact()) pin(e, i, e.truth[i] = y[i]);
+  }
+  e.value = tensor_of_words(result_dtype(), actual[0].shape(), words);
+  return results;
+}
+
+Maybe then(Maybe results, const Guess::Change& change) {
+  if (!results || !is_float(results->front().value.dtype())) return {};
+  Expected& e = results->front();
+  e.value = tensor_of(e.value.dtype(), e.value.shape(), mapped(numbers_of(e.value), change));
+  for (Numbers* numbers : {&e.truth, &e.low, &e.high})
+    *numbers = mapped(std::move(*numbers), change);
+  e.unit.clear();
+  return results;
+}
+
+Rival choice_rival(const char* id, std::string text, std::vector<sw_op> ops, const char* attribute,
+                   int64_t value, Rival::Rank rank) {
+  return {.id = id,
+          .text = std::move(text),
+          .ops = std::move(ops),
+          .rewrite = [=](const Guess& g) { return g.with({attribute, value}); },
+          .rank = rank,
+          .asked = attribute};
+}
+
+const Rivals& all_rivals() {
+  static const Rivals all = [] {
+    Rivals list;
+    for (const auto family :
+         {rounding_rivals, integer_rivals, special_value_rivals, formula_rivals, norm_rivals,
+          precision_rivals, window_rivals, indexing_rivals, fusion_rivals, gradient_rivals}) {
+      for (Rival& rival : family()) list.push_back(std::move(rival));
+    }
+    // A variant need not repeat the sentence.
+    for (size_t i = 1; i < list.size(); ++i) {
+      if (!list[i].text.empty()) continue;
+      list[i].text = std::ranges::find(list, std::string_view(list[i].id), &Rival::id)->text;
+    }
+    return list;
+  }();
+  return all;
+}
+
+}  // namespace samewise::conformance

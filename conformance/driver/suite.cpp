@@ -1,0 +1,213 @@
+#include "conformance/driver/suite.hpp"
+
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "conformance/causes/casebook.hpp"
+#include "conformance/driver/interruption.hpp"
+#include "conformance/judge/sweep.hpp"
+#include "conformance/reports/printable.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+// Each of these costs the whole timeout, or a new worker. Past the limit, an op's cases say no
+// more.
+constexpr int most_hangs = 2;
+constexpr int most_crashes = 24;
+
+// One subject's way through the recipes.
+class Examination {
+ public:
+  Examination(const Judge& judge, Subject& subject, uint64_t seed)
+      : judge_(judge), subject_(subject), casebook_(judge, subject, seed) {}
+
+  // The subject is then running, unless it is to skip the recipe.
+  void begin(const Recipe& recipe) {
+    if (recipe.for_runners_only && !subject_.info().is_runner) return;
+    Trouble& trouble = troubles_[family_of(recipe.id)];
+    if (trouble.hangs >= most_hangs || trouble.crashes >= most_crashes) {
+      ++trouble.skipped;
+      return;
+    }
+    results_.push_back(
+        {subject_.info().name, recipe.id, op_name(recipe.op), dtype_name(recipe.dtype)});
+    is_running_ = true;
+  }
+
+  bool is_running() const { return is_running_; }
+  void end() { is_running_ = false; }
+
+  // Runs one part of the latest recipe, and says whether it passed. The expectation is worked out
+  // when the first subject needs it.
+  bool run(const Case& c, std::optional<Expectation>& expectation) {
+    Result& result = results_.back();
+    const Outcome outcome = subject_.run(c);
+    if (outcome.status == Outcome::Status::declined) {
+      result.verdict = Verdict::declined;
+      result.cause = outcome.cause;
+      return false;
+    }
+    if (c.is_bulk && outcome.ran() && c.sources.size() == 1) {
+      if (const std::optional<Verdict> verdict = screen(judge_, c, outcome.outputs)) {
+        result.verdict = std::max(result.verdict, *verdict);
+        return true;
+      }
+    }
+    if (!expectation) expectation = judge_.expect(c);
+    if (outcome.ran()) {
+      const Judgement judgement = compare(*expectation, outcome.outputs);
+      result.verdict = std::max(result.verdict, judgement.verdict);
+      result.worst = std::max(result.worst, judgement.worst);
+      if (judgement.passed()) return true;
+    }
+    Trouble& trouble = troubles_[family_of(c.id)];
+    trouble.hangs += outcome.status == Outcome::Status::hang ? 1 : 0;
+    trouble.crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
+    casebook_.file(c, *expectation, outcome);
+    failures_.push_back(results_.size() - 1);
+    return false;
+  }
+
+  void finish(Report& report) {
+    if (is_running_) results_.pop_back();
+    for (Finding& finding : casebook_.close()) {
+      finding.repro_command = repro_command(finding, report);
+      report.findings.push_back(std::move(finding));
+    }
+    for (size_t i = 0; i < failures_.size(); ++i) {
+      std::tie(results_[failures_[i]].verdict, results_[failures_[i]].cause) = casebook_.ruling(i);
+    }
+    report.subjects.push_back(subject_.info());
+    report.results.insert(report.results.end(), results_.begin(), results_.end());
+    for (const auto& [family, trouble] : troubles_) {
+      if (trouble.skipped == 0) continue;
+      report.notes.push_back(fmt::format(
+          "{} kept {} on {}, so {} more of its cases were not run.", subject_.info().name,
+          trouble.hangs >= most_hangs ? "hanging" : "crashing", family, trouble.skipped));
+    }
+  }
+
+ private:
+  struct Trouble {
+    int hangs = 0;
+    int crashes = 0;
+    int skipped = 0;
+  };
+
+  std::string repro_command(const Finding& finding, const Report& report) const {
+    const SubjectInfo& info = subject_.info();
+    std::string command =
+        fmt::format("samewise conform --backends {} --case {}",
+                    shell_quoted(info.argument.empty() ? info.name : info.argument),
+                    shell_quoted(finding.case_ids.at(0)));
+    if (report.seed != 0) command += fmt::format(" --seed {}", report.seed);
+    if (report.allow != 0) {
+      command += fmt::format(" --allow {}", fmt::join(allow_names(report.allow), ","));
+    }
+    return finding.verdict == Verdict::open ? command + " --strict" : command;
+  }
+
+  const Judge& judge_;
+  Subject& subject_;
+  Casebook casebook_;
+  std::vector<Result> results_;
+  std::vector<size_t> failures_;  // For each entry of the casebook, its result.
+  std::map<std::string, Trouble> troubles_;
+  bool is_running_ = false;  // The last result is not settled.
+};
+
+void examine(std::vector<Examination>& examinations, const Recipes& recipes, uint64_t seed,
+             const Progress& progress) {
+  uint64_t total = 0;
+  for (const Recipe& recipe : recipes) total += recipe.parts;
+  uint64_t done = 0;
+  for (const Recipe& recipe : recipes) {
+    for (Examination& examination : examinations) examination.begin(recipe);
+    for (int64_t part = 0;
+         part < recipe.parts && std::ranges::any_of(examinations, &Examination::is_running);
+         ++part) {
+      const Case c = recipe.build(seed, part);
+      std::optional<Expectation> expectation;
+      for (Examination& e : examinations) {
+        if (e.is_running() && (!e.run(c, expectation) || part + 1 == recipe.parts)) e.end();
+      }
+      if (progress && !progress(done + part + 1, total)) throw Error(SW_CANCELLED, "cancelled");
+    }
+    done += recipe.parts;
+  }
+}
+
+}  // namespace
+
+std::string family_of(const std::string& id) { return id.substr(0, id.find('/')); }
+
+std::string shell_quoted(const std::string& text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-+./:,=@").find(letter) != std::string::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
+  // The command must still work once it has been printed, and bash reads the same escapes.
+  if (printable(text) != text) {
+    std::string inner;
+    for (const char letter : text)
+      (inner += letter == '\'' || letter == '\\' ? "\\" : "") += letter;
+    return "$'" + printable(inner) + "'";
+  }
+  std::string quoted = "'";
+  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+Recipes select_recipes(const Selection& selection) {
+  const std::string& id = selection.case_id;
+  Recipes recipes = all_recipes(id.empty() ? selection.level : Level::exhaustive);
+  const auto is_of = [](const Recipe& recipe, const std::string& name) {
+    if (family_of(recipe.id) == name || (recipe.op != 0 && op_name(recipe.op) == name)) return true;
+    // What a backend fuses into a contraction is part of that kernel. No seed changes the nodes.
+    const sw_op_info* op = sw_op_by_name(name.c_str());
+    return family_of(recipe.id) == "fusion" && op != nullptr &&
+           op->group == std::string_view("contraction") &&
+           std::ranges::count(recipe.build(0).nodes, op->op, &Node::op) != 0;
+  };
+  for (const std::string& name : selection.ops) {
+    if (std::ranges::any_of(recipes, [&](const Recipe& r) { return is_of(r, name); })) continue;
+    throw Error(SW_INVALID_ARGUMENT,
+                sw_op_by_name(name.c_str()) != nullptr
+                    ? fmt::format("the op \"{}\" has no cases of its own", name)
+                    : fmt::format("there is no op \"{}\"; `samewise ops` lists them", name));
+  }
+  const bool is_whole_id = std::ranges::count(recipes, id, &Recipe::id) != 0;
+  std::erase_if(recipes, [&](const Recipe& r) {
+    const auto names_it = [&](const std::string& name) { return is_of(r, name); };
+    if (!selection.ops.empty() && std::ranges::none_of(selection.ops, names_it)) return true;
+    if (id.empty()) return false;
+    return is_whole_id ? r.id != id : r.level > selection.level || !r.id.starts_with(id + "/");
+  });
+  if (recipes.empty()) {
+    throw Error(SW_INVALID_ARGUMENT,
+                fmt::format("there is no case \"{}\"{}; `samewise conform --list` lists them", id,
+                            selection.ops.empty() ? "" : " among those of --ops"));
+  }
+  return recipes;
+}
+
+void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
+               const Recipes& recipes, Report& report, const Progress& progress) {
+  std::vector<Examination> examinations;
+  examinations.reserve(subjects.size());
+  for (const auto& subject : subjects) examinations.emplace_back(judge, *subject, report.seed);
+  try {
+    examine(examinations, recipes, report.seed, progress);
+  } catch (const Interrupted&) {
+    report.interrupted = true;
+  }
+  for (Examination& examination : examinations) examination.finish(report);
+  std::ranges::sort(report.notes);
+  std::ranges::stable_partition(report.findings,
+                                [](const Finding& f) { return f.verdict != Verdict::open; });
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,115 @@
+#include "conformance/reports/report.hpp"
+
+#include <array>
+
+namespace samewise::conformance {
+namespace {
+
+constexpr std::array<std::string_view, 8> verdict_names = {
+    "exact", "within_bound", "drift", "open", "declined", "error", "crash", "hang"};
+
+constexpr std::array<std::string_view, 4> agreement_names = {"agree", "not_compared", "differ",
+                                                             "no_outputs"};
+
+constexpr std::array<std::pair<std::string_view, sw_allow>, 4> allow_modes = {
+    {{"tf32", SW_ALLOW_TF32},
+     {"bf16", SW_ALLOW_BF16},
+     {"transforms", SW_ALLOW_TRANSFORMS},
+     {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}}};
+
+}  // namespace
+
+std::string_view verdict_name(Verdict verdict) {
+  return verdict_names.at(static_cast<size_t>(verdict));
+}
+
+std::optional<Verdict> verdict_named(std::string_view name) {
+  const auto* found = std::ranges::find(verdict_names, name);
+  if (found == verdict_names.end()) return std::nullopt;
+  return static_cast<Verdict>(found - verdict_names.begin());
+}
+
+std::string_view agreement_name(Agreement agreement) {
+  return agreement_names.at(static_cast<size_t>(agreement));
+}
+
+std::optional<Agreement> agreement_named(std::string_view name) {
+  const auto* found = std::ranges::find(agreement_names, name);
+  if (found == agreement_names.end()) return std::nullopt;
+  return static_cast<Agreement>(found - agreement_names.begin());
+}
+
+std::string_view level_name(Level level) {
+  return level == Level::quick ? "quick" : level == Level::full ? "full" : "exhaustive";
+}
+
+Level level_named(std::string_view name) {
+  for (const Level level : {Level::quick, Level::full, Level::exhaustive}) {
+    if (level_name(level) == name) return level;
+  }
+  throw Error(SW_INVALID_ARGUMENT,
+              "the level \"" + std::string(name) + "\" is not quick, full or exhaustive");
+}
+
+std::vector<std::string> allow_names(sw_allow allow) {
+  std::vector<std::string> names;
+  for (const auto& [name, bit] : allow_modes) {
+    if ((allow & bit) != 0) names.emplace_back(name);
+  }
+  return names;
+}
+
+sw_allow allow_named(std::string_view name) {
+  for (const auto& [known, bit] : allow_modes) {
+    if (known == name) return bit;
+  }
+  throw Error(SW_INVALID_ARGUMENT, "the mode \"" + std::string(name) +
+                                       "\" is not tf32, bf16, transforms or nondeterministic");
+}
+
+std::vector<std::string> Report::idle_subjects() const {
+  std::vector<std::string> idle;
+  if (shard && shard->count > 1) return idle;
+  for (const SubjectInfo& subject : subjects) {
+    const auto computed = [&](const Result& result) {
+      return result.backend == subject.name && result.verdict != Verdict::declined;
+    };
+    if (std::ranges::none_of(results, computed)) idle.push_back(subject.name);
+  }
+  return idle;
+}
+
+void Report::drop_idle_subjects() {
+  const std::vector<std::string> idle = idle_subjects();
+  if (interrupted || idle.size() == subjects.size()) return;
+  for (const std::string& name : idle) {
+    notes.push_back(name + " is not judged, since it declined every case.");
+    std::erase_if(subjects, [&](const SubjectInfo& subject) { return subject.name == name; });
+    std::erase_if(results, [&](const Result& result) { return result.backend == name; });
+    std::erase_if(comparisons, [&](const Comparison& whole) { return whole.backend == name; });
+  }
+}
+
+const Comparison* Report::comparison_of(const std::string& backend) const {
+  const auto found = std::ranges::find(comparisons, backend, &Comparison::backend);
+  return found != comparisons.end() ? &*found : nullptr;
+}
+
+bool Report::is_failed_by(const Result& result) const {
+  if (!fails(result.verdict, strict) || result.in_baseline) return false;
+  if (!only_outputs_decide) return true;
+  const Comparison* whole = comparison_of(result.backend);
+  return whole != nullptr && whole->fails();
+}
+
+int Report::exit_status() const {
+  if (std::ranges::any_of(results, [&](const Result& r) { return is_failed_by(r); }) ||
+      std::ranges::any_of(comparisons, &Comparison::fails) || is_failed_by_overflow()) {
+    return 1;
+  }
+  const bool are_all_compared =
+      std::ranges::count(comparisons, Agreement::not_compared, &Comparison::agreement) == 0;
+  return interrupted || subjects.empty() || !idle_subjects().empty() || !are_all_compared ? 2 : 0;
+}
+
+}  // namespace samewise::conformance

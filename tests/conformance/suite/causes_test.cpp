@@ -1,0 +1,247 @@
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <fstream>
+#include <sstream>
+
+#include "conformance/causes/diagnosis.hpp"
+#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/driver/suite.hpp"
+
+namespace samewise::conformance {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+// The reference, with each element of its first output passed through `slip`.
+class Slipping final : public Subject {
+ public:
+  struct Element {
+    const Case& c;
+    double x, y;  // x is the first source's, if that has the output's size.
+    int64_t index, count;
+  };
+  using Slip = std::function<double(const Element&)>;
+
+  explicit Slipping(Slip slip) : slip_(std::move(slip)) {}
+  const SubjectInfo& info() const override { return info_; }
+
+  Outcome run(const Case& c) override {
+    Tensors outputs = judge_.compute(c);
+    if (outputs[0].dtype() != SW_F32) return {Outcome::Status::declined};
+    Numbers y = numbers_of(outputs[0]);
+    Numbers x = numbers_of(c.sources[0].tensor);
+    x.resize(y.size(), x.empty() ? 0 : x[0]);
+    for (int64_t i = 0; i < std::ssize(y); ++i) y[i] = slip_({c, x[i], y[i], i, std::ssize(y)});
+    outputs[0] = tensor_of(SW_F32, outputs[0].shape(), y);
+    return {.outputs = outputs};
+  }
+
+ private:
+  Judge judge_{Context()};
+  Slip slip_;
+  SubjectInfo info_{"it's mine", "1", "cpu"};
+};
+using E = const Slipping::Element&;
+
+Finding only_finding(const std::string& cases, Slipping::Slip slip) {
+  const std::unique_ptr<Subject> subject = std::make_unique<Slipping>(std::move(slip));
+  Report report{.seed = 3};
+  run_suite(Judge(Context()), {&subject, 1}, select_recipes({.case_id = cases}), report);
+  std::string all;
+  for (const Finding& finding : report.findings) all += finding.cause.text + "\n";
+  INFO(all);
+  REQUIRE(report.findings.size() == 1);
+  CHECK(report.exit_status() == 1);
+  for (const Result& result : report.results) {
+    if (result.verdict == Verdict::drift) CHECK(result.cause.id == report.findings[0].cause.id);
+  }
+  return report.findings[0];
+}
+
+}  // namespace
+
+TEST_CASE("failing cases with one cause form one finding, shrunk to one element") {
+  const Finding finding =
+      only_finding("round/f32/half_to_even", [](E e) { return std::round(e.x); });
+  CHECK(finding.cause.id == "ties-away-from-zero");
+  CHECK(finding.cause.text == "rounds ties away from zero; half to even was asked");
+  CHECK(finding.example == "round(2.5) gave 3, expected 2");
+  CHECK(finding.case_ids.size() > 3);
+  CHECK(finding.repro_command ==
+        "samewise conform --backends 'it'\\''s mine' --case round/f32/half_to_even/ties --seed 3");
+}
+
+TEST_CASE("a fault in the tail alone is named, with its place") {
+  const Finding finding = only_finding("round/f32/half_to_even", [](E e) {
+    return e.index >= e.count / 8 * 8 ? std::round(e.x) : e.y;
+  });
+  CHECK(finding.cause.id == "ties-away-from-zero");
+  CHECK_THAT(finding.cause.text,
+             ContainsSubstring("only in the tail, past the last multiple of 8"));
+}
+
+TEST_CASE("a fault above a size is named, with that size") {
+  const Finding finding =
+      only_finding("relu/f32", [](E e) { return e.count > 4096 && std::isnan(e.y) ? 0 : e.y; });
+  CHECK(finding.cause.id == "nan-dropped");
+  CHECK_THAT(finding.cause.text, ContainsSubstring("only above a size, such as 4097"));
+}
+
+TEST_CASE("a fault with a scalar operand is named as such") {
+  const Finding finding = only_finding("maximum/f32", [](E e) {
+    const bool has_scalar = e.c.nodes.size() == 2 && e.c.sources[1].tensor.rank() == 0;
+    return has_scalar && std::isnan(e.x) ? 3 : e.y;
+  });
+  CHECK(finding.cause.id == "nan-dropped");
+  CHECK_THAT(finding.cause.text, ContainsSubstring("only with a scalar operand"));
+}
+
+TEST_CASE("a fault of fusion is told from a fault of one node") {
+  const Finding fused = only_finding("fusion/f32/matmul_bias_relu", [](E e) {
+    return e.c.nodes.size() > 1 && e.c.nodes.back().op == SW_OP_RELU && std::isnan(e.y) ? 0 : e.y;
+  });
+  CHECK(fused.op.empty());
+  CHECK(fused.cause.id == "nan-dropped");
+  CHECK_THAT(fused.cause.text, ContainsSubstring("only when add + relu are fused"));
+
+  const Finding alone = only_finding("fusion/f32/matmul_bias_relu", [](E e) {
+    return e.c.nodes.back().op == SW_OP_RELU && std::isnan(e.y) ? 0 : e.y;
+  });
+  CHECK(alone.op == "relu");
+  CHECK(alone.example == "relu(NaN) gave 0, expected NaN");
+}
+
+TEST_CASE("what no rival explains is unknown, with its pattern") {
+  const Finding finding =
+      only_finding("abs/f32/random", [](E e) { return e.x < 0 ? 3 * e.y : e.y; });
+  CHECK(finding.cause.id == "unknown");
+  CHECK_THAT(finding.cause.text,
+             ContainsSubstring("only for negative inputs, each of them is 3 times the true value"));
+}
+
+TEST_CASE("a coarse function gets its worst error, and samples to plot") {
+  const Finding finding =
+      only_finding("exp/f32/random", [](E e) { return e.y * (1 + 1e-5 * std::sin(e.x)); });
+  CHECK(finding.cause.id == "approximation-too-coarse");
+  CHECK_THAT(finding.cause.text, ContainsSubstring("ULP near x = "));
+  CHECK(std::ranges::any_of(finding.samples,
+                            [](const ErrorSample& s) { return s.ulps > 10 * s.bound_ulps; }));
+}
+
+TEST_CASE("the worst error of a finding is no less than its example's") {
+  const Finding finding = only_finding("erf/f32", [](E e) {
+    return std::isnormal(e.y) ? e.y + (std::abs(e.x) < 1e-3 ? 0.01 : 2e-5) * e.y : e.y;
+  });
+  const double expected = numbers_of(finding.expected[0])[0];
+  const double ulps =
+      std::abs(numbers_of(finding.actual[0])[0] - expected) / Format::of(SW_F32).spacing(expected);
+  const std::string& text = finding.cause.text;
+  CAPTURE(text, finding.example);
+  const double worst = std::stod(text.substr(text.find("worst ") + 6));
+  CHECK(worst >= 0.99 * ulps);
+  CHECK(worst > 80000);
+}
+
+TEST_CASE("an example shows the shape and the attributes that its result depends on") {
+  const Finding finding = only_finding("softmax/f32/first/random", [](E e) { return e.y / 2; });
+  CHECK_THAT(finding.example, ContainsSubstring("]], axis=0) gave "));
+}
+
+TEST_CASE("a result that is all lost, or ends in infinities, is not called unwritten") {
+  const Judge judge{Context()};
+  const Case c = Case::of({SW_OP_NEG}, {tensor_of(SW_F32, {7}, {1, 2, 3, 4, 5, 6, 7})});
+  const auto cause = [&](const Slipping::Slip& slip) {
+    Slipping subject(slip);
+    return name_cause(judge, subject, c, subject.run(c).outputs).id;
+  };
+  CHECK(cause([](E) { return 0; }) == "unknown");
+  CHECK(cause([](E e) { return e.index < 4 ? e.y : infinity; }) == "unknown");
+  CHECK(cause([](E e) { return e.index < 4 ? e.y : 0; }) == "output-not-written");
+}
+
+TEST_CASE("an unwritten tail also explains the cases that are all tail") {
+  const Finding finding =
+      only_finding("neg/f32", [](E e) { return e.index < e.count / 8 * 8 ? e.y : 0; });
+  CHECK(finding.cause.id == "output-not-written");
+}
+
+TEST_CASE("a rival that fits one input by chance is refuted by fresh ones") {
+  const Judge judge{Context()};
+  Slipping subject([](E e) { return e.y + 1; });
+  const Case c = Case::of({SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}},
+                          {tensor_of(SW_F32, {1}, {2.5})});
+  CHECK(name_cause(judge, subject, c, subject.run(c).outputs).id == "unknown");
+}
+
+TEST_CASE("rivals that a tiny case cannot tell apart are tried on a longer one") {
+  const Judge judge{Context()};
+  Slipping subject([](E e) { return std::round(e.x); });
+  const Node round{SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}};
+  const Case c = Case::of(round, {tensor_of(SW_F32, {3}, {7.25, 2.5, 9.75})});
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    CHECK(name_cause(judge, subject, c, subject.run(c).outputs, seed).id == "ties-away-from-zero");
+  }
+}
+
+TEST_CASE("rivals that no input of this form tells apart are all listed") {
+  const Judge judge{Context()};
+  Slipping subject([](E e) { return e.c.op == SW_OP_RESIZE ? e.x : e.y; });
+  const Node resize{SW_OP_RESIZE,
+                    {},
+                    {{"sizes", Ints{1}},
+                     {"scales", Numbers{0.5}},
+                     {"interpolation", SW_INTERPOLATE_LINEAR},
+                     {"mapping", SW_MAP_HALF_PIXEL},
+                     {"rounding", SW_ROUND_HALF_TO_EVEN},
+                     {"antialias", false}}};
+  const Case c = Case::of(resize, {tensor_of(SW_F32, {2}, {0.3, 4.1})});
+  const Cause cause = name_cause(judge, subject, c, subject.run(c).outputs);
+  CHECK(cause.id == "several");
+  CHECK_THAT(cause.text,
+             ContainsSubstring("aligning the corners") && ContainsSubstring("asymmetrically"));
+}
+
+TEST_CASE("a gradient with another kink is named for that") {
+  // The reference, on graphs in which one relation gives way to another, or never holds.
+  struct Kinked final : Subject {
+    int64_t from = 0, to = 0;
+    SubjectInfo about{"kinked", "1", "cpu"};
+    Judge judge{Context()};
+
+    const SubjectInfo& info() const override { return about; }
+    Outcome run(const Case& c) override {
+      Case changed = c;
+      for (Node& node : changed.nodes) {
+        if (c.nodes.size() > 3 && node.has("comparison") && node.integer("comparison") == from) {
+          node = to != 0 ? node.with({"comparison", to})
+                         : Node{node.op,
+                                {node.inputs[0], node.inputs[0]},
+                                {{"comparison", SW_COMPARE_NE}}};
+        }
+      }
+      return {.outputs = judge.compute(changed)};
+    }
+  } subject;
+  const auto cause = [&](const char* id, int64_t from, int64_t to) {
+    subject.from = from;
+    subject.to = to;
+    const Case c = select_recipes({.case_id = id}).at(0).build(0);
+    return name_cause(subject.judge, subject, c, subject.run(c).outputs).id;
+  };
+  CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_GT, SW_COMPARE_GE) == "abs-gradient-at-zero");
+  CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_LT, SW_COMPARE_LE) == "abs-gradient-at-zero");
+  CHECK(cause("gradient/f32/maximum/kinks", SW_COMPARE_EQ, 0) == "tie-gradient-not-split");
+}
+
+TEST_CASE("docs/causes.md lists every rival") {
+  std::stringstream page;
+  page << std::ifstream(CAUSES_PAGE).rdbuf();
+  const std::string text = page.str();
+  for (const Rival& rival : all_rivals()) {
+    CAPTURE(rival.id);
+    CHECK_FALSE(rival.text.empty());
+    CHECK(text.find("| `" + std::string(rival.id) + "` |") != std::string::npos);
+  }
+}
+
+}  // namespace samewise::conformance

@@ -1,0 +1,10 @@
+// Stands in for the suite's cases, by which `merge` puts results in order. With all that they need,
+// they would take most of the time of the fuzzer's build.
+#include "conformance/driver/suite.hpp"
+
+namespace samewise::conformance {
+
+Recipes all_recipes(Level /*level*/) { return {{.id = "abs/i8"}}; }
+std::string family_of(const std::string& id) { return id; }
+
+}  // namespace samewise::conformance
