@@ -65,5 +65,5 @@ class ReferenceDevice : public sdk::Device {
 
 const sw_plugin* sw_plugin_entry(const sw_host* host) {
   return samewise::sdk::export_backend<samewise::reference::ReferenceDevice>(
-      host, {.name = "reference", .version = SAMEWISE_VERSION, .opset = 1, .priority = 1});
+      host, {.name = "reference", .version = SAMEWISE_VERSION, .opset = SW_OPSET, .priority = 1});
 }
