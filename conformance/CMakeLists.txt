@@ -13,8 +13,9 @@ target_compile_options(samewise_conformance PRIVATE
 
 # Each folder is compiled as one unit, of every source in it.
 set_target_properties(samewise_conformance PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder cases ops judge causes causes/rivals subjects driver diff reports)
+foreach(folder cases ops causes causes/rivals subjects driver diff reports)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX /cases/data.cpp$)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   target_sources(samewise_conformance PRIVATE ${sources})
@@ -23,9 +24,13 @@ add_subdirectory(subjects/workers)
 add_subdirectory(subjects/runners)
 
 # Only the judge and the making of data take time to run. The rest is long lists, slow to compile.
+file(GLOB sources CONFIGURE_DEPENDS judge/*.cpp)
+add_library(samewise_judge OBJECT ${sources} cases/data.cpp)
+set_target_properties(samewise_judge PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(samewise_judge PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(samewise_judge PRIVATE samewise::samewise fmt::fmt)
+target_sources(samewise_conformance PRIVATE $<TARGET_OBJECTS:samewise_judge>)
 if(NOT SAMEWISE_SANITIZE)
-  get_target_property(sources samewise_conformance SOURCES)
-  list(FILTER sources INCLUDE REGEX "/judge/[^/]*$|/cases/data.cpp$")
   target_compile_options(samewise_conformance PRIVATE -Og)
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2)
+  target_compile_options(samewise_judge PRIVATE -O2)
 endif()

@@ -5,37 +5,13 @@
 namespace samewise::conformance {
 namespace {
 
-template <class T>
-const T& attribute_value(const Node& node, std::string_view name) {
-  for (const Attribute& attribute : node.attributes) {
-    const T* value = std::get_if<T>(&attribute.value);
-    if (value != nullptr && attribute.name == name) return *value;
-  }
-  throw Error(SW_INVALID_ARGUMENT,
-              op_name(node.op) + " has no attribute \"" + std::string(name) + "\" of that kind");
-}
-
-int result_count(const Node& node) {
-  if (!node.bodies.empty()) return static_cast<int>(node.bodies.back()->outputs.size());
-  if (node.op == SW_OP_LSTM || node.op == SW_OP_GRU) return node.op == SW_OP_LSTM ? 3 : 2;
-  if (node.op == SW_OP_BATCH_NORM_GRAD) return 3;
-  if (node.op == SW_OP_BATCH_NORM) return node.integer("training") != 0 ? 3 : 1;
-  return node.op == SW_OP_SORT || node.op == SW_OP_TOP_K || node.op == SW_OP_DROPOUT ? 2 : 1;
-}
-
-sw_dtype tested_dtype(const Node& node, const Tensors& operands) {
-  if (node.has("type")) return node.integer("type");
-  if (!node.bodies.empty() && operands.empty()) return 0;
-  return operands.at(node.op == SW_OP_SELECT ? 1 : 0).dtype();
-}
-
 // Tracing a body leaves nodes behind, which no output needs and nothing could compute.
-std::vector<const sw_node*> nodes_that_count(const sw_graph_info& info) {
+std::vector<const sw_node*> needed_nodes(const sw_graph_info& info) {
   std::vector<const sw_node*> nodes(info.nodes, info.nodes + info.node_count);
-  const auto is_of_tracing = [](const sw_node* node) {
+  const auto is_from_a_body = [](const sw_node* node) {
     return node->op == SW_OP_BODY_INPUT || sw_node_body(node, 0) != nullptr;
   };
-  if (std::ranges::none_of(nodes, is_of_tracing)) return nodes;
+  if (std::ranges::none_of(nodes, is_from_a_body)) return nodes;
   std::vector<bool> is_needed(info.value_count);
   for (const sw_value* output : std::span(info.outputs, info.output_count))
     is_needed[output->id] = true;
@@ -78,8 +54,8 @@ Case case_from(const sw_graph_info& info, const Tensors& inputs) {
     if (!refs.contains(value->id)) refs[value->id] = c.constant(Constant(*value).read());
     return refs[value->id];
   };
-  std::vector<const sw_node*> tested;
-  for (const sw_node* node : nodes_that_count(info)) {
+  int tested = 0;
+  for (const sw_node* node : needed_nodes(info)) {
     if (node->op == SW_OP_CUSTOM) {
       throw Error(SW_INVALID_ARGUMENT,
                   "the custom op " + std::string(node->op_name) + " has no bounds to be judged by");
@@ -94,16 +70,13 @@ Case case_from(const sw_graph_info& info, const Tensors& inputs) {
     for (uint64_t i = 0; i < node->output_count; ++i) {
       refs[node->outputs[i]->id] = {index, static_cast<int>(i)};
     }
-    if (node->op != SW_OP_BROADCAST || info.node_count == 1) tested.push_back(node);
+    if (node->op == SW_OP_BROADCAST && info.node_count > 1) continue;
+    c.op = ++tested == 1 ? node->op : 0;
+    if (tested > 1) continue;
+    const sw_dtype operand = node->input_count > 0 ? node->inputs[0]->dtype : 0;
+    c.dtype = tested_dtype(c.nodes.back(), operand, node->outputs[0]->dtype);
   }
   for (uint64_t i = 0; i < info.output_count; ++i) c.outputs.push_back(ref_of(info.outputs[i]));
-  if (tested.size() == 1) c.op = tested[0]->op;
-  if (!tested.empty()) {
-    const sw_node& first = *tested[0];
-    const bool by_result = first.op == SW_OP_SELECT || sw_node_body(&first, 0) != nullptr ||
-                           sw_node_attribute(&first, "type") != nullptr;
-    c.dtype = (by_result ? first.outputs : first.inputs)[0]->dtype;
-  }
   return c;
 }
 
@@ -112,6 +85,12 @@ Case case_from(const sw_graph_info& info, const Tensors& inputs) {
 std::string op_name(sw_op op) {
   const sw_op_info* info = sw_op_by_id(op);
   return info != nullptr ? info->name : "";
+}
+
+sw_dtype tested_dtype(const Node& node, sw_dtype first_operand, sw_dtype first_result) {
+  const bool has_condition = first_operand == SW_BOOL && node.info().min_operands > 1 &&
+                             (node.info().traits & SW_TRAIT_ELEMENTWISE) != 0;
+  return has_condition || node.has("type") || !node.bodies.empty() ? first_result : first_operand;
 }
 
 std::string choice_name(const Node& node, std::string_view attribute) {
@@ -126,26 +105,6 @@ std::string choice_name(const Node& node, std::string_view attribute) {
 
 bool Node::has(std::string_view attribute) const {
   return std::ranges::find(attributes, attribute, &Attribute::name) != attributes.end();
-}
-
-int64_t Node::integer(std::string_view attribute) const {
-  return attribute_value<int64_t>(*this, attribute);
-}
-
-double Node::real(std::string_view attribute) const {
-  return attribute_value<double>(*this, attribute);
-}
-
-const std::string& Node::text(std::string_view attribute) const {
-  return attribute_value<std::string>(*this, attribute);
-}
-
-const Ints& Node::ints(std::string_view attribute) const {
-  return attribute_value<Ints>(*this, attribute);
-}
-
-const std::vector<double>& Node::reals(std::string_view attribute) const {
-  return attribute_value<std::vector<double>>(*this, attribute);
 }
 
 Node Node::with(Attribute attribute) const {
@@ -173,6 +132,19 @@ Ref Case::constant(Tensor tensor, std::string name) {
 Ref Case::add(sw_op node_op, Refs operands, Attributes attributes) {
   nodes.push_back({node_op, std::move(operands), std::move(attributes)});
   return {static_cast<int>(nodes.size()) - 1, 0};
+}
+
+Values Case::output_last_node() {
+  Values results = std::move(build().results.back());
+  const int last = static_cast<int>(nodes.size()) - 1;
+  for (int i = 0; i < std::ssize(results); ++i) outputs.push_back({last, i});
+  return results;
+}
+
+void Case::take_graph(Case other) {
+  sources = std::move(other.sources);
+  nodes = std::move(other.nodes);
+  outputs = std::move(other.outputs);
 }
 
 Tensors Case::inputs() const {
@@ -245,13 +217,12 @@ Case Case::from(const Graph& graph, const Tensors& inputs) {
 }
 
 Case Case::of(Node node, const Tensors& operands) {
-  Case c;
-  c.op = node.op;
-  c.dtype = tested_dtype(node, operands);
+  Case c{.op = node.op};
   node.inputs.clear();
   for (const Tensor& operand : operands) node.inputs.push_back(c.input(operand));
-  for (int i = 0; i < result_count(node); ++i) c.outputs.push_back({0, i});
   c.nodes.push_back(std::move(node));
+  const sw_dtype result = c.output_last_node().at(0).dtype();
+  c.dtype = tested_dtype(c.nodes[0], operands.empty() ? 0 : operands[0].dtype(), result);
   return c;
 }
 

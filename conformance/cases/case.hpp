@@ -24,6 +24,9 @@ struct Source {
   std::string name = {};  // May be empty.
 };
 
+// "round", or "" for 0.
+std::string op_name(sw_op op);
+
 struct Case;
 
 struct Node {
@@ -36,15 +39,26 @@ struct Node {
 
   bool has(std::string_view attribute) const;
   // Each of these throws if the node has no such attribute.
-  int64_t integer(std::string_view attribute) const;
-  double real(std::string_view attribute) const;
-  const std::string& text(std::string_view attribute) const;
-  const Ints& ints(std::string_view attribute) const;
-  const std::vector<double>& reals(std::string_view attribute) const;
+  int64_t integer(std::string_view attribute) const { return get<int64_t>(attribute); }
+  double real(std::string_view attribute) const { return get<double>(attribute); }
+  const std::string& text(std::string_view attribute) const { return get<std::string>(attribute); }
+  const Ints& ints(std::string_view attribute) const { return get<Ints>(attribute); }
+  const std::vector<double>& reals(std::string_view attribute) const {
+    return get<std::vector<double>>(attribute);
+  }
 
   // A copy in which this attribute is replaced, or added.
   Node with(Attribute attribute) const;
   const sw_op_info& info() const { return *sw_op_by_id(op); }
+
+  template <class T>
+  const T& get(std::string_view attribute) const {
+    const auto found = std::ranges::find(attributes, attribute, &Attribute::name);
+    const T* value = found != attributes.end() ? std::get_if<T>(&found->value) : nullptr;
+    if (value != nullptr) return *value;
+    throw Error(SW_INVALID_ARGUMENT,
+                op_name(op) + " has no attribute \"" + std::string(attribute) + "\" of that kind");
+  }
 };
 
 // A case's graph as core has checked it, which gives each value's type and shape.
@@ -85,6 +99,10 @@ struct Case {
   Ref constant(Tensor tensor, std::string name = {});
   // Gives the node's first result. Nothing is checked until `build`.
   Ref add(sw_op node_op, Refs operands, Attributes attributes = {});
+  // Makes each result of the last node an output, and gives their values. Throws as `build` does.
+  Values output_last_node();
+  // Takes the other's sources, nodes and outputs.
+  void take_graph(Case other);
 
   // The sources that are not constants, in order: the graph's inputs.
   Tensors inputs() const;
@@ -101,8 +119,8 @@ struct Case {
   static Case of(Node node, const Tensors& operands);
 };
 
-// "round", or "" for 0.
-std::string op_name(sw_op op);
+// The type that a case of this node tests. `first_operand` is 0 if the node has none.
+sw_dtype tested_dtype(const Node& node, sw_dtype first_operand, sw_dtype first_result);
 // The name of an enumerated attribute's value, such as "half_to_even".
 std::string choice_name(const Node& node, std::string_view attribute);
 

@@ -1,6 +1,4 @@
-// Cases for every elementwise op whose operands share one type. They follow from the op table, so
-// a new op of this kind needs nothing here.
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/elementwise.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -8,43 +6,12 @@ namespace {
 // Past the sizes at which libraries start threads or stream their stores, and with a tail.
 constexpr int64_t threaded_length = (1 << 17) + 63;
 
-// Neighbours of the halves, and whole numbers to which adding a half rounds.
-Pool near_ties(sw_dtype dtype) {
-  const Format f = Format::of(dtype);
-  const double below_half = 0.5 - f.spacing(0.25);
-  const double odd = std::ldexp(1.0, f.precision - 1) + 1;
-  return pool_of(
-      dtype, {below_half, -below_half, odd, -odd, 0.5 + f.spacing(0.5), -0.4, 2.5 + f.spacing(2.5),
-              1.5 - f.spacing(1.5), -2.5 - f.spacing(2.5), 5e9, -3e9, 1e20});
-}
-
 // Where formulas overflow, cancel, or switch from one approximation to the next.
-Pool function_edges(sw_dtype dtype) {
+ValueList function_edges(sw_dtype dtype) {
   const Format f = Format::of(dtype);
-  Numbers edges = {44,
-                   120,
-                   -2.75,
-                   -20,
-                   -86.99,
-                   1e-3,
-                   1e-5,
-                   1e-9,
-                   9.5,
-                   17,
-                   30,
-                   88.5,
-                   -87.2,
-                   -100,
-                   355.0,
-                   800,
-                   39000.5,
-                   1e6,
-                   1e9,
-                   1e18,
-                   1e30,
-                   std::log(f.max),
-                   std::log(f.max) + 0.5,
-                   std::log(f.tiny())};
+  Numbers edges = {44,   120,   -2.75, -20,   -86.99, 1e-3,    1e-5, 1e-9, 9.5,  17,  30,
+                   88.5, -87.2, -100,  355.0, 800,    39000.5, 1e6,  1e9,  1e18, 1e30};
+  edges.insert(edges.end(), {std::log(f.max), std::log(f.max) + 0.5, std::log(f.tiny())});
   for (const double turns : {1, 2, 3, 4, 7, 100, 10001}) {
     edges.push_back(turns * std::numbers::pi / 2);
   }
@@ -56,271 +23,194 @@ Pool function_edges(sw_dtype dtype) {
   for (const double x : edges) {
     if (std::abs(x) <= f.max) both.insert(both.end(), {x, -x});
   }
-  return pool_of(dtype, both);
-}
-
-Pool powers(sw_dtype dtype) { return pool_of(dtype, {-2, 3, 0.5, 2, -3, 0, -0.5, 10, 31}); }
-
-Pool wide_counts(sw_dtype dtype) {
-  const int64_t width = bit_width(dtype);
-  return Pool{width, width + 1, width - 1, 2 * width, 65, 127} +
-         (width > 8 ? Pool{256, 257} : Pool{}) + (width > 32 ? Pool{int64_t{1} << 32} : Pool{}) +
-         (is_signed(dtype) ? Pool{-1, -width} : Pool{});
+  return value_list(dtype, both);
 }
 
 // Values of every size: half spread over the exponents, half over where functions bend.
-Data whole_range() {
-  return {"range", [](sw_dtype dtype, const Shape& shape, size_t, Random& random) {
-            const Format f = Format::of(dtype);
-            return generated(dtype, shape, [&](int64_t i) {
-              if (i % 4 == 0) return random.uniform(-1, 1) * (i % 8 == 0 ? 1 : 12);
-              if (i % 8 == 1) return random.uniform(-110, 110);
-              const int top = i % 4 == 2 ? -f.min_exponent : std::min(-f.min_exponent, 16);
-              return random.sign() * std::exp2(random.uniform(-top, top));
-            });
-          }};
+double of_any_size(const Element& e) {
+  if (e.index % 4 == 0) return e.random.uniform(-1, 1) * (e.index % 8 == 0 ? 1 : 12);
+  if (e.index % 8 == 1) return e.random.uniform(-110, 110);
+  const int most = -Format::of(e.dtype).min_exponent;
+  const int top = e.index % 4 == 2 ? most : std::min(most, 16);
+  const double sign = e.random.sign();
+  return sign * std::exp2(e.random.uniform(-top, top));
 }
 
-class Elementwise {
- public:
-  Elementwise(Catalogue& catalogue, sw_op op, sw_dtype dtype, size_t arity, Variant variant)
-      : catalogue_(catalogue),
-        op_(op),
-        dtype_(dtype),
-        arity_(arity),
-        variant_(std::move(variant)) {}
+// Integer division by zero, or of the lowest value by -1, kills a careless process. That would hide
+// all else in a case, so those pairs have cases of their own.
+Generator without_traps(const ElementwiseCases& e, const Generator& make) {
+  if (e.options.operands != ElementwiseOptions::divisor_second || !is_integer(e.dtype)) return make;
+  return [make](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
+    Ints words = words_of(make(dtype, shape, operand, random));
+    for (int64_t& word : words) word = operand != 1 ? word : word == 0 ? 3 : word == -1 ? -2 : word;
+    return tensor_of_words(dtype, shape, words);
+  };
+}
 
-  Form form(std::string name, const Shape& shape) const {
-    Form made{std::move(name), std::vector<Slot>(arity_, {shape})};
-    if (op_ == SW_OP_SELECT) made.operands[0] = {shape, data::random().make, SW_BOOL};
-    if (op_ == SW_OP_LEAKY_RELU) made.attributes.emplace_back("alpha", 0.3);
-    return varied(std::move(made), variant_);
+bool shifts(const ElementwiseCases& e) {
+  return e.options.operands == ElementwiseOptions::shift_count_second;
+}
+
+size_t first_value_operand(const ElementwiseCases& e) {
+  return e.options.operands == ElementwiseOptions::condition_first ? 1 : 0;
+}
+
+void add_special_floats(const ElementwiseCases& e) {
+  const sw_dtype dtype = e.dtype;
+  const bool is_function = e.info.accuracy == SW_ACCURACY_ULP;
+  if (dtype == SW_F32) {
+    e.add_values("nan", nans(dtype));
+    e.add_values("infinities", infinities(dtype));
+    e.add_values("zeros", zeros(dtype));
+    e.add_values("subnormals", subnormals(dtype));
+    e.add_values("limits", limits(dtype));
   }
+  e.add_values("special", special_values(dtype), dtype != SW_F32 || e.info.min_operands > 1);
+  if (is_function && e.info.min_operands == 1) e.add_values("edges", function_edges(dtype));
+  e.add(e.spec("", {is_function ? 4159 : 1087}), {"range", by_element(of_any_size)},
+        is_function || dtype == SW_F32);
+}
 
-  void add_values() const {
-    if (op_ == SW_OP_ROUND) {
-      add_pool("ties", ties(dtype_));
-      add_pool("near_ties", near_ties(dtype_));
-    }
-    catalogue_.add(op_, dtype_, form("", {319}), typical());
-    if (is_float(dtype_) && !is_float8(dtype_)) {
-      add_float_values();
-    } else {
-      add_pool("limits", special_values(dtype_));
-    }
-    if (op_ == SW_OP_POW) add_pool("signs", powers(dtype_));
-    if (shifts()) add_pairs("wide_count", limits(dtype_) + Pool{3}, wide_counts(dtype_), true);
-    if (is_integer(dtype_) && (op_ == SW_OP_DIV || op_ == SW_OP_REM)) {
-      // Each crash costs a new worker.
-      const bool is_quick = dtype_ == SW_I32 || dtype_ == SW_I64 || dtype_ == SW_U8;
-      add_pairs("by_zero", Pool{6} + limits(dtype_), {0}, is_quick);
-      if (is_signed(dtype_))
-        add_pairs("by_minus_one", pool_of(dtype_, {lowest(dtype_)}) + limits(dtype_), {-1},
-                  is_quick);
-    }
+// `is_main` marks the op's first type and variant, on which `quick` tries every shape.
+void add_shapes(const ElementwiseCases& e, bool is_main) {
+  e.add(e.spec("empty", {3, 0}), e.typical(), is_main);
+  e.add(e.spec("scalar", {}), e.typical(), is_main);
+  e.add(e.spec("short", {3}), e.mixed(), is_main);
+  e.add(e.spec("rows", {3, 2, 33}), e.mixed(), is_main);
+  e.cases.add_each_storage(e.info.op, e.dtype, e.spec("", {2, 3, 2, 19}), e.typical(),
+                           quick_if(is_main));
+  if (!is_main) return;
+  for (const int64_t length : {1, 2, 4, 5, 8, 9, 16, 17, 24, 32, 48, 64, 65, 96, 256, 257}) {
+    e.add(e.spec("length_" + std::to_string(length), {length}), e.mixed(), length == 64);
   }
+}
 
-  // `is_main` marks the op's first type and variant, on which `quick` tries every shape.
-  void add_shapes(bool is_main) const {
-    const Level level = quick_if(is_main);
-    catalogue_.add(op_, dtype_, form("empty", {3, 0}), typical(), level);
-    catalogue_.add(op_, dtype_, form("scalar", {}), typical(), level);
-    catalogue_.add(op_, dtype_, form("short", {3}), mixed(), level);
-    catalogue_.add(op_, dtype_, form("rows", {3, 2, 33}), mixed(), level);
-    catalogue_.add_presentations(op_, dtype_, form("", {2, 3, 2, 19}), typical(), level);
-    if (!is_main) return;
-    for (const int64_t length : {1, 2, 4, 5, 8, 9, 16, 17, 24, 32, 48, 64, 65, 96, 256, 257}) {
-      catalogue_.add(op_, dtype_, form("length_" + std::to_string(length), {length}), mixed(),
-                     quick_if(length == 64));
-    }
-  }
-
-  void add_large(Level level) const {
-    catalogue_.add(op_, dtype_, form("large", {threaded_length}), mixed(), level);
-  }
-
-  // Kernels have their own loops for an operand that is one number, one row or one column.
-  void add_broadcasts(bool is_main) const {
-    const size_t first = op_ == SW_OP_SELECT ? 1 : 0;
-    if (op_ == SW_OP_CLIP) return add_scalar_bounds(is_main);
-    for (size_t side = first; side < arity_ && arity_ > 1; ++side) {
-      const std::string name = side == first ? "_left" : "_right";
-      add_scalar(side, "scalar" + name, 3, true, Presentation::plain);
-      if (is_signed(dtype_)) add_scalar(side, "minus_4" + name, -4, is_main, Presentation::plain);
-      if (is_float(dtype_))
-        add_scalar(side, "nan" + name, not_a_number,
-                   is_main || op_ == SW_OP_MAXIMUM || op_ == SW_OP_MINIMUM, Presentation::plain);
-      if (shifts() && side == 1)
-        add_scalar(side, "width" + name, bit_width(dtype_), true, Presentation::plain);
-      if (!is_main) continue;
-      for (const Shape& from : {Shape{19}, Shape{5, 1}}) {
-        Form spread = form((from.size() == 1 ? "row" : "column") + name, {2, 5, 19});
-        spread.operands[side].from = from;
-        catalogue_.add(op_, dtype_, spread, mixed());
-      }
-      // Compilers rewrite these: x / 3 as a product, x * 0 as 0, x^0.5 as a root, x / 4 as a shift.
-      for (const double x : is_float(dtype_) ? Numbers{3, 0, 1, 0.5, 2, -1} : Numbers{4, 7}) {
-        add_scalar(side, number_text(SW_F32, x) + name, x, side != first || x == 0,
-                   Presentation::constants);
-      }
-    }
-  }
-
- private:
-  bool shifts() const { return op_ == SW_OP_SHIFT_LEFT || op_ == SW_OP_SHIFT_RIGHT; }
-  bool is_function() const { return sw_op_by_id(op_)->accuracy == SW_ACCURACY_ULP; }
-
-  // Random values, mostly inside the op's domain.
-  Data typical() const {
-    const sw_op op = op_;
-    const bool is_shift = shifts();
-    return {"random", [=](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
-              Maker make = data::random().make;
-              if (is_float(dtype)) make = data::scaled("", 3).make;
-              if (is_shift && operand == 1) make = whole_numbers(0, bit_width(dtype) - 1);
-              if (op == SW_OP_ASIN || op == SW_OP_ACOS || op == SW_OP_ATANH)
-                make = uniformly(-1, 1);
-              if (op == SW_OP_ACOSH) make = uniformly(1, 9);
-              if (op == SW_OP_LOG1P) make = uniformly(-1, 3);
-              const bool needs_positive =
-                  op == SW_OP_LOG || op == SW_OP_SQRT || op == SW_OP_RSQRT || op == SW_OP_POW;
-              if (needs_positive && operand == 0) make = uniformly(0.01, 9);
-              return make(dtype, shape, operand, random);
-            }};
-  }
-
-  // Typical values, with special ones among them.
-  Data mixed() const {
-    const bool is_shift = shifts();
-    return {"mixed", [make = typical().make, is_shift](sw_dtype dtype, const Shape& shape,
-                                                       size_t operand, Random& random) {
-              const Pool pool = is_shift && operand == 1 ? wide_counts(dtype)
-                                : operand == 0           ? special_values(dtype) + ties(dtype)
-                                                         : ties(dtype) + special_values(dtype);
-              return sprinkled(make(dtype, shape, operand, random), pool, 3, random);
-            }};
-  }
-
-  void add_float_values() const {
-    if (dtype_ == SW_F32) {
-      add_pool("nan", nans(dtype_));
-      add_pool("infinities", infinities(dtype_));
-      add_pool("zeros", zeros(dtype_));
-      add_pool("subnormals", subnormals(dtype_));
-      add_pool("limits", limits(dtype_));
-    }
-    add_pool("special", special_values(dtype_), quick_if(dtype_ != SW_F32 || arity_ > 1));
-    if (is_function() && arity_ == 1) add_pool("edges", function_edges(dtype_));
-    catalogue_.add(op_, dtype_, form("", {is_function() ? 4159 : 1087}), whole_range(),
-                   quick_if(is_function() || dtype_ == SW_F32));
-    if (op_ != SW_OP_LEAKY_RELU) return;
-    for (const double alpha : {0.0, 0.01, 1.5, -0.5}) {
-      Form sloped = form("alpha_" + number_text(SW_F32, alpha), {127});
-      sloped.attributes = {{"alpha", alpha}};
-      catalogue_.add(op_, dtype_, sloped, mixed(), quick_if(dtype_ == SW_F32));
-    }
-  }
-
-  // Each value of the pool; for several operands, against each other and ordinary values.
-  void add_pool(const std::string& name, const Pool& pool, Level level = Level::quick) const {
-    const Pool plain = ordinary_values(dtype_);
-    std::vector<Pool> columns(std::min<size_t>(arity_, 2));
-    if (arity_ == 1) columns[0] = pool + plain;
-    for (const int64_t other : arity_ == 1 ? Pool{} : plain + pool) {
-      for (const int64_t word : pool) {
-        columns[0].insert(columns[0].end(), {word, other});
-        columns[1].insert(columns[1].end(), {other, word});
-      }
-    }
-    const sw_op op = op_;
-    const bool is_shift = shifts();
-    const Maker usual = typical().make;
-    const Maker make = [=](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
-      if (op == SW_OP_SELECT) return laid_out(dtype, shape, columns[operand - 1]);
-      if (operand == 2) return sprinkled(usual(dtype, shape, operand, random), pool, 4, random);
-      if (operand == 1 && is_shift) return usual(dtype, shape, operand, random);
-      return laid_out(dtype, shape, columns[operand]);
+// Kernels have their own loops for an operand that is one number, one row or one column.
+void add_broadcasts(const ElementwiseCases& e) {
+  const size_t first = first_value_operand(e);
+  const bool is_main = e.has_quick_broadcasts;
+  for (size_t side = first; side < e.info.min_operands && e.info.min_operands > 1; ++side) {
+    const std::string suffix = side == first ? "_left" : "_right";
+    const auto add_scalar = [&](const std::string& name, double x, bool is_quick,
+                                Storage storage = Storage::plain) {
+      NodeSpec scalar = e.spec(name + suffix, {255});
+      scalar.operands[side] = scalar_operand(x);
+      e.add(scalar, e.mixed(), is_quick, storage);
     };
-    catalogue_.add(op_, dtype_, form("", {length_for(columns[0].size())}), {name, make}, level);
-  }
-
-  void add_pairs(const std::string& name, const Pool& left, const Pool& right,
-                 bool is_quick) const {
-    Pool columns[2];
-    for (const int64_t a : left) {
-      columns[0].insert(columns[0].end(), right.size(), a);
-      columns[1] = columns[1] + right;
+    add_scalar("scalar", 3, true);
+    if (is_signed(e.dtype)) add_scalar("minus_4", -4, is_main);
+    if (is_float(e.dtype)) add_scalar("nan", not_a_number, is_main || e.options.picks);
+    if (shifts(e) && side == 1) add_scalar("width", bit_width(e.dtype), true);
+    if (!is_main) continue;
+    for (const Shape& from : {Shape{19}, Shape{5, 1}}) {
+      NodeSpec spread = e.spec((from.size() == 1 ? "row" : "column") + suffix, {2, 5, 19});
+      spread.operands[side].from = from;
+      e.add(spread, e.mixed());
     }
-    Form pairs = form(name, {length_for(columns[0].size())});
-    for (size_t k = 0; k < 2; ++k) {
-      pairs.operands[k].make = [pool = columns[k]](sw_dtype dtype, const Shape& shape, size_t,
-                                                   Random&) {
-        return laid_out(dtype, shape, pool);
-      };
+    // Compilers rewrite these: x / 3 as a product, x * 0 as 0, x^0.5 as a root, x / 4 as a shift.
+    for (const double x : is_float(e.dtype) ? Numbers{3, 0, 1, 0.5, 2, -1} : Numbers{4, 7}) {
+      add_scalar(number_text(SW_F32, x), x, side != first || x == 0, Storage::constants);
     }
-    catalogue_.add(op_, dtype_, pairs, {}, quick_if(is_quick));
   }
+}
 
-  void add_scalar(size_t side, const std::string& name, double x, bool is_quick,
-                  Presentation presentation) const {
-    Form scalar = form(name, {255});
-    scalar.operands[side] = {{255}, repeating({x}), 0, Shape{}};
-    catalogue_.add(op_, dtype_, scalar, mixed(), quick_if(is_quick), presentation);
-  }
-
-  void add_scalar_bounds(bool is_main) const {
-    const auto add = [&](const std::string& name, double low, double high, const Data& data,
-                         bool is_quick) {
-      Form bounded = form(name, {255});
-      bounded.operands[1] = {{255}, repeating({low}), 0, Shape{}};
-      bounded.operands[2] = {{255}, repeating({high}), 0, Shape{}};
-      catalogue_.add(op_, dtype_, bounded, data, quick_if(is_quick));
-      catalogue_.add(op_, dtype_, bounded, data, quick_if(is_main), Presentation::constants);
-    };
-    add("scalar_bounds", -2, 2, mixed(), true);
-    add("scalar_bounds", -2, 3, typical(), is_main);
-    add("relu6", 0, 6, mixed(), is_main);
-    add("crossed_bounds", 3, 1, typical(), is_main);
-    add("no_bounds", -infinity, infinity, mixed(), is_main);
-    if (is_float(dtype_)) add("nan_bound", not_a_number, 1, typical(), is_main);
-  }
-
-  Catalogue& catalogue_;
-  sw_op op_;
-  sw_dtype dtype_;
-  size_t arity_;
-  Variant variant_;
-};
-
-void add_elementwise_op(Catalogue& catalogue, const sw_op_info& info) {
-  const std::string_view signature = info.signature;
-  const size_t arity = 1 + std::ranges::count(signature.substr(0, signature.find(')')), ',');
-  const std::vector<sw_dtype> dtypes = dtypes_of(info.op);
-  for (const sw_dtype dtype : dtypes) {
-    bool is_first = true;
-    for (const Variant& variant : variants_of(info.op)) {
-      const Elementwise cases(catalogue, info.op, dtype, arity, variant);
-      if (!is_valid(info.op, dtype, cases.form("", {1}))) continue;
-      const bool is_usual = dtype == SW_F32 || dtype == SW_I32;
-      cases.add_values();
-      if (is_first) cases.add_shapes(dtype == dtypes[0]);
-      if (is_first || is_usual) cases.add_broadcasts(is_usual && (is_first || dtype == SW_I32));
-      if (is_first || is_usual) cases.add_large(quick_if(is_usual));
-      is_first = false;
+void add_elementwise_type(CaseList& cases, sw_op op, sw_dtype dtype,
+                          const ElementwiseOptions& options) {
+  const bool is_usual = dtype == SW_F32 || dtype == SW_I32;
+  bool is_first = true;
+  for (const Variant& variant : variants_of(op)) {
+    const bool is_main = is_usual && (is_first || dtype == SW_I32);
+    const ElementwiseCases e{cases, *sw_op_by_id(op), options, dtype, variant, is_main};
+    if (!is_valid(op, dtype, e.spec("", {1}))) continue;
+    if (e.info.min_operands == 1) cases.add_sweep(op, dtype, e.spec("", {1}), Level::full);
+    if (options.first_cases != nullptr) options.first_cases(e);
+    e.add(e.spec("", {319}), e.typical());
+    is_wide_float(dtype) ? add_special_floats(e) : e.add_values("limits", special_values(dtype));
+    if (options.more_cases != nullptr) options.more_cases(e);
+    if (is_first) add_shapes(e, dtype == dtypes_of(op)[0]);
+    if (is_first || is_usual) {
+      (options.broadcasts != nullptr ? options.broadcasts : add_broadcasts)(e);
+      e.add(e.spec("large", {threaded_length}), e.mixed(), is_usual);
     }
+    is_first = false;
   }
 }
 
 }  // namespace
 
-void add_elementwise_cases(Catalogue& catalogue) {
-  for (uint64_t i = 0; const sw_op_info* info = sw_op_at(i); ++i) {
-    const sw_op op = info->op;
-    const bool converts =
-        op == SW_OP_CAST || op == SW_OP_BITCAST || op == SW_OP_QUANTIZE || op == SW_OP_DEQUANTIZE;
-    if ((info->traits & SW_TRAIT_ELEMENTWISE) != 0 && !converts)
-      add_elementwise_op(catalogue, *info);
+ValueList wide_counts(sw_dtype dtype) {
+  const int64_t width = bit_width(dtype);
+  return ValueList{width, width + 1, width - 1, 2 * width, 65, 127} +
+         (width > 8 ? ValueList{256, 257} : ValueList{}) +
+         (width > 32 ? ValueList{int64_t{1} << 32} : ValueList{}) +
+         (is_signed(dtype) ? ValueList{-1, -width} : ValueList{});
+}
+
+NodeSpec ElementwiseCases::spec(std::string name, const Shape& shape) const {
+  NodeSpec made{std::move(name), std::vector<OperandSpec>(info.min_operands, {shape}),
+                options.attributes};
+  if (first_value_operand(*this) == 1) made.operands[0] = {shape, data::random().make, SW_BOOL};
+  return with_variant(std::move(made), variant);
+}
+
+Data ElementwiseCases::typical() const {
+  std::vector<Generator> generators(info.min_operands,
+                                    (is_float(dtype) ? data::scaled("", 3) : data::random()).make);
+  if (options.domain) generators[0] = options.domain;
+  if (shifts(*this)) generators[1] = whole_numbers(0, bit_width(dtype) - 1);
+  return {"random", without_traps(*this, by_operand(generators))};
+}
+
+Data ElementwiseCases::mixed() const {
+  const auto make = [usual = typical().make, is_shift = shifts(*this)](
+                        sw_dtype type, const Shape& shape, size_t operand, Random& random) {
+    const ValueList values = is_shift && operand == 1 ? wide_counts(type)
+                             : operand == 0           ? special_values(type) + ties(type)
+                                                      : ties(type) + special_values(type);
+    return sprinkled(usual(type, shape, operand, random), values, 3, random);
+  };
+  return {"mixed", without_traps(*this, make)};
+}
+
+void ElementwiseCases::add_values(const std::string& name, const ValueList& values,
+                                  bool is_quick) const {
+  const bool is_unary = info.min_operands == 1;
+  ValueList left = is_unary ? values + ordinary_values(dtype) : ValueList{};
+  ValueList right;
+  for (const int64_t other : is_unary ? ValueList{} : ordinary_values(dtype) + values) {
+    for (const int64_t word : values) {
+      left.insert(left.end(), {word, other});
+      right.insert(right.end(), {other, word});
+    }
   }
+  const Generator usual = typical().make;
+  const Generator sprinkling = [=](sw_dtype type, const Shape& shape, size_t operand,
+                                   Random& random) {
+    return sprinkled(usual(type, shape, operand, random), values, 4, random);
+  };
+  std::vector<Generator> generators(std::max<size_t>(info.min_operands, 2), sprinkling);
+  generators[first_value_operand(*this)] = tiling(left);
+  generators[first_value_operand(*this) + 1] = shifts(*this) ? usual : tiling(right);
+  add(spec("", {length_for(left.size())}), {name, without_traps(*this, by_operand(generators))},
+      is_quick);
+}
+
+void ElementwiseCases::add_pairs(const std::string& name, const ValueList& left,
+                                 const ValueList& right, bool is_quick) const {
+  ValueList lefts;
+  ValueList rights;
+  for (const int64_t a : left) {
+    lefts.insert(lefts.end(), right.size(), a);
+    rights = rights + right;
+  }
+  add(spec(name, {length_for(lefts.size())}), {"", by_operand({tiling(lefts), tiling(rights)})},
+      is_quick);
+}
+
+AddCases elementwise_cases(const ElementwiseOptions& options) {
+  return [options](CaseList& cases, sw_op op) {
+    for (const sw_dtype dtype : dtypes_of(op)) add_elementwise_type(cases, op, dtype, options);
+  };
 }
 
 }  // namespace samewise::conformance

@@ -1,10 +1,8 @@
-#include "conformance/cases/gradients.hpp"
-
+// Cases whose graphs are gradients, as core writes them.
 #include <map>
 #include <samewise/cpp/grad.hpp>
-#include <samewise/cpp/layers.hpp>
 
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/case_builder.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -12,21 +10,17 @@ namespace {
 // How many of an op's cases quick differentiates in f32. In other types it takes one.
 constexpr size_t quick_gradients = 5;
 
-bool has_gradient(const Value& value) {
-  return is_float(value.dtype()) && !is_float8(value.dtype());
-}
-
 // Makes `c` the gradients of `results` by the graph's float inputs, with seeds as further inputs.
 void fill_gradients(Case& c, const Graph& graph, Tensors inputs, const Values& results,
                     Random& random) {
   Values sources;
   for (const sw_value* input : std::span(graph.info().inputs, graph.info().input_count)) {
-    if (has_gradient({graph, input})) sources.emplace_back(graph, input);
+    if (is_wide_float(input->dtype)) sources.emplace_back(graph, input);
   }
   Values outputs;
   Values seeds;
   for (const Value& result : results) {
-    if (!has_gradient(result)) continue;
+    if (!is_wide_float(result.dtype())) continue;
     outputs.push_back(result);
     inputs.push_back(random_tensor(result.dtype(), result.shape(), random));
     seeds.push_back(
@@ -42,31 +36,21 @@ void fill_gradients(Case& c, const Graph& graph, Tensors inputs, const Values& r
   if (std::ranges::all_of(drawn.nodes, is_view)) {
     for (Ref& output : drawn.outputs) output = drawn.add(SW_OP_NEG, {output});
   }
-  c.sources = std::move(drawn.sources);
-  c.nodes = std::move(drawn.nodes);
-  c.outputs = std::move(drawn.outputs);
-}
-
-bool has_word(const std::string& id, std::initializer_list<const char*> words) {
-  return std::ranges::any_of(words, [&](const char* word) {
-    return (id + "/").find(std::string("/") + word + "/") != std::string::npos;
-  });
+  c.take_graph(std::move(drawn));
 }
 
 // A gradient has many nodes, so only small cases on ordinary memory are differentiated.
 bool suits_differentiation(const Recipe& recipe) {
-  if (recipe.op == 0 || recipe.level != Level::quick || recipe.for_runners_only ||
-      (sw_op_by_id(recipe.op)->traits & SW_TRAIT_DIFFERENTIABLE) == 0) {
-    return false;
-  }
-  const bool takes_floats = is_float(recipe.dtype) && !is_float8(recipe.dtype);
-  if (!takes_floats && recipe.op != SW_OP_DEQUANTIZE) return false;
-  if (recipe.op == SW_OP_CAST && !has_word(recipe.id, {"to_f16", "to_bf16", "to_f32", "to_f64"})) {
-    return false;
-  }
-  return !has_word(recipe.id, {"large", "long", "very_long", "many", "tall", "wide", "deep",
-                               "blocks", "crowded", "stall", "mask", "constants", "permuted",
-                               "reversed", "gapped", "repeated", "unaligned"});
+  const auto is_in_id = [&](const char* word) {
+    return (recipe.id + "/").find(std::string("/") + word + "/") != std::string::npos;
+  };
+  constexpr const char* unsuitable[] = {"large",    "long",      "very_long", "many",     "tall",
+                                        "wide",     "deep",      "blocks",    "crowded",  "stall",
+                                        "mask",     "constants", "permuted",  "reversed", "gapped",
+                                        "repeated", "unaligned"};
+  return recipe.has_gradient && recipe.level == Level::quick &&
+         (sw_op_by_id(recipe.op)->traits & SW_TRAIT_DIFFERENTIABLE) != 0 &&
+         std::ranges::none_of(unsuitable, is_in_id);
 }
 
 Recipe differentiated(const Recipe& forward, Level level) {
@@ -144,14 +128,12 @@ std::vector<Layer> network_layers() {
 
 Recipe layer_recipe(const Layer& layer, sw_dtype dtype, const Data& data) {
   const auto fill = [=](Case& c, Random& random, int64_t) {
-    const Graph graph;
-    Tensors inputs;
+    CaseBuilder s{dtype, random};
     Values values;
     for (const Shape& shape : layer.shapes) {
-      inputs.push_back(data.make(dtype, shape, inputs.size(), random));
-      values.push_back(graph.input("x" + std::to_string(values.size()), dtype, shape));
+      values.push_back(s.input(data.make(dtype, shape, values.size(), random)));
     }
-    fill_gradients(c, graph, inputs, {layer.draw(values)}, random);
+    fill_gradients(c, s.graph, s.inputs, {layer.draw(values)}, random);
   };
   return {"gradient/" + dtype_name(dtype) + "/" + layer.name + "/" + data.name, 0, dtype,
           quick_if(dtype == SW_F32), fill};
@@ -159,28 +141,26 @@ Recipe layer_recipe(const Layer& layer, sw_dtype dtype, const Data& data) {
 
 }  // namespace
 
-Recipes gradient_recipes(const Recipes& forward) {
-  std::map<std::pair<sw_op, sw_dtype>, std::vector<const Recipe*>> groups;
-  for (const Recipe& recipe : forward) {
-    if (suits_differentiation(recipe)) groups[{recipe.op, recipe.dtype}].push_back(&recipe);
+void add_gradient_cases(CaseList& cases) {
+  std::map<std::pair<sw_op, sw_dtype>, Recipes> groups;
+  for (const Recipe& recipe : cases.recipes) {
+    if (suits_differentiation(recipe)) groups[{recipe.op, recipe.dtype}].push_back(recipe);
   }
-  Recipes recipes;
   for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
     for (const Layer& layer : kink_layers()) {
-      recipes.push_back(layer_recipe(layer, dtype, {"kinks", whole_numbers(-1, 2)}));
+      cases.add(layer_recipe(layer, dtype, {"kinks", whole_numbers(-1, 2)}));
     }
     for (const Layer& layer : network_layers()) {
-      recipes.push_back(layer_recipe(layer, dtype, data::random()));
-      recipes.push_back(layer_recipe(layer, dtype, data::with("nan", nans, 400)));
+      cases.add(layer_recipe(layer, dtype, data::random()));
+      cases.add(layer_recipe(layer, dtype, data::with("nan", nans, 400)));
     }
   }
   for (const auto& [key, group] : groups) {
     const size_t step = key.second == SW_F32 ? group.size() / quick_gradients + 1 : group.size();
     for (size_t i = 0; i < group.size(); ++i) {
-      recipes.push_back(differentiated(*group[i], quick_if(i % step == 0)));
+      cases.add(differentiated(group[i], quick_if(i % step == 0)));
     }
   }
-  return recipes;
 }
 
 }  // namespace samewise::conformance

@@ -1,36 +1,31 @@
 // Cases of several nodes: the patterns that backends fuse or rewrite, and random graphs.
-#include "conformance/cases/sketch.hpp"
+#include "conformance/cases/case_builder.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-std::vector<Pattern> absorbing_patterns() {
+std::vector<Pattern> fusion_patterns() {
   const Shape image = {2, 5, 6, 7};
   const Shape rows = {13, 35};
-  using S = Sketch&;
+  using S = CaseBuilder&;
   using X = const Value&;
   return {
-      {"conv_relu", image, [](S s, X x) -> Values { return {relu(s.convolved(x, 19))}; }},
-      {"conv_bias", image, [](S s, X x) -> Values { return {s.biased(s.convolved(x, 7))}; }},
-      {"conv_bias_relu", image,
-       [](S s, X x) -> Values { return {relu(s.biased(s.convolved(x, 7)))}; }},
-      {"conv_clip", image, [](S s, X x) -> Values { return {clip(s.convolved(x, 7), 0.0, 1.5)}; }},
-      {"conv_leaky_relu", image,
-       [](S s, X x) -> Values { return {leaky_relu(s.convolved(x, 7), 0.25)}; }},
-      {"conv_silu", image,
-       [](S s, X x) -> Values { return {silu(s.biased(s.convolved(x, 7, 1)))}; }},
-      {"conv_norm", image, [](S s, X x) -> Values { return {s.normalised(s.convolved(x, 7))}; }},
-      {"conv_bias_norm", image,
-       [](S s, X x) -> Values { return {s.normalised(s.biased(s.convolved(x, 7)))}; }},
-      {"norm_conv", image, [](S s, X x) -> Values { return {s.convolved(s.normalised(x), 4)}; }},
-      {"conv_relu_norm", image,
-       [](S s, X x) -> Values { return {s.normalised(relu(s.convolved(x, 4)))}; }},
+      {"conv_relu", image, [](S s, X x) { return relu(s.convolved(x, 19)); }},
+      {"conv_bias", image, [](S s, X x) { return s.biased(s.convolved(x, 7)); }},
+      {"conv_bias_relu", image, [](S s, X x) { return relu(s.biased(s.convolved(x, 7))); }},
+      {"conv_clip", image, [](S s, X x) { return clip(s.convolved(x, 7), 0.0, 1.5); }},
+      {"conv_leaky_relu", image, [](S s, X x) { return leaky_relu(s.convolved(x, 7), 0.25); }},
+      {"conv_silu", image, [](S s, X x) { return silu(s.biased(s.convolved(x, 7, 1))); }},
+      {"conv_norm", image, [](S s, X x) { return s.normalised(s.convolved(x, 7)); }},
+      {"conv_bias_norm", image, [](S s, X x) { return s.normalised(s.biased(s.convolved(x, 7))); }},
+      {"norm_conv", image, [](S s, X x) { return s.convolved(s.normalised(x), 4); }},
+      {"conv_relu_norm", image, [](S s, X x) { return s.normalised(relu(s.convolved(x, 4))); }},
       {"depthwise_norm_relu", image,
-       [](S s, X x) -> Values { return {relu(s.normalised(s.convolved(x, 5, 3, 5)))}; }},
+       [](S s, X x) { return relu(s.normalised(s.convolved(x, 5, 3, 5))); }},
       {"conv_bias_norm_add_relu",
        {1, 32, 9, 9},
-       [](S s, X x) -> Values { return {relu(s.normalised(s.biased(s.convolved(x, 32))) + x)}; }},
-      {"conv_relu_add", image, [](S s, X x) -> Values { return {relu(s.convolved(x, 5, 1)) + x}; }},
+       [](S s, X x) { return relu(s.normalised(s.biased(s.convolved(x, 32))) + x); }},
+      {"conv_relu_add", image, [](S s, X x) { return relu(s.convolved(x, 5, 1)) + x; }},
       {"conv_read_twice", image,
        [](S s, X x) -> Values {
          const Value y = s.biased(s.convolved(x, 5));
@@ -42,9 +37,9 @@ std::vector<Pattern> absorbing_patterns() {
          return {relu(y), y};
        }},
       {"conv_read_after_relu", image,
-       [](S s, X x) -> Values {
+       [](S s, X x) {
          const Value y = s.convolved(x, 5);
-         return {relu(y) + y};
+         return relu(y) + y;
        }},
       {"matmul_also_output", rows,
        [](S s, X x) -> Values {
@@ -52,103 +47,91 @@ std::vector<Pattern> absorbing_patterns() {
          return {relu(y + s.weight({19})), y};
        }},
       {"matmul_read_after_relu", rows,
-       [](S s, X x) -> Values {
+       [](S s, X x) {
          const Value y = s.dense(x, 19);
-         return {relu(y) + y};
+         return relu(y) + y;
        }},
       {"conv_relu_conv_pool", image,
-       [](S s, X x) -> Values {
-         return {max_pool(s.convolved(relu(s.convolved(x, 8, 1)), 4), {2, 2})};
-       }},
+       [](S s, X x) { return max_pool(s.convolved(relu(s.convolved(x, 8, 1)), 4), {2, 2}); }},
       {"pad_conv", image,
-       [](S s, X x) -> Values { return {s.convolved(pad(x, {0, 0, 1, 0}, {0, 0, 0, 2}, 1), 4)}; }},
+       [](S s, X x) { return s.convolved(pad(x, {0, 0, 1, 0}, {0, 0, 0, 2}, 1), 4); }},
       {"pad_max_pool", image,
-       [](S, X x) -> Values {
-         return {max_pool(pad(x - 4.0, {0, 0, 1, 1}, {0, 0, 1, 1}), {3, 3})};
-       }},
-      {"matmul_relu", rows,
-       [](S s, X x) -> Values { return {relu(matmul(x, s.weight({35, 19})))}; }},
-      {"matmul_bias", rows, [](S s, X x) -> Values { return {s.dense(x, 13)}; }},
-      {"matmul_bias_relu", rows, [](S s, X x) -> Values { return {relu(s.dense(x, 19))}; }},
-      {"matmul_bias_gelu", rows, [](S s, X x) -> Values { return {gelu(s.dense(x, 19))}; }},
-      {"matmul_bias_scale", rows, [](S s, X x) -> Values { return {s.dense(x, 19) * 0.375}; }},
-      {"matmul_subtracted", rows, [](S s, X x) -> Values { return {x - s.dense(x, 35)}; }},
+       [](S, X x) { return max_pool(pad(x - 4.0, {0, 0, 1, 1}, {0, 0, 1, 1}), {3, 3}); }},
+      {"matmul_relu", rows, [](S s, X x) { return relu(matmul(x, s.weight({35, 19}))); }},
+      {"matmul_bias", rows, [](S s, X x) { return s.dense(x, 13); }},
+      {"matmul_bias_relu", rows, [](S s, X x) { return relu(s.dense(x, 19)); }},
+      {"matmul_bias_gelu", rows, [](S s, X x) { return gelu(s.dense(x, 19)); }},
+      {"matmul_bias_scale", rows, [](S s, X x) { return s.dense(x, 19) * 0.375; }},
+      {"matmul_subtracted", rows, [](S s, X x) { return x - s.dense(x, 35); }},
       {"transpose_matmul",
        {19, 19},
-       [](S s, X x) -> Values { return {matmul(transpose(x, {1, 0}), s.input({19, 19}))}; }},
-      {"scaled_softmax", rows,
-       [](S s, X x) -> Values { return {softmax(x * -0.75 + s.input({35}))}; }},
+       [](S s, X x) { return matmul(transpose(x, {1, 0}), s.input({19, 19})); }},
+      {"scaled_softmax", rows, [](S s, X x) { return softmax(x * -0.75 + s.input({35})); }},
       {"written_softmax", rows,
-       [](S, X x) -> Values {
+       [](S, X x) {
          const Value powers = exp(x - reduce(x, SW_REDUCE_MAX, {1}, true));
-         return {powers / sum(powers, {1}, true)};
+         return powers / sum(powers, {1}, true);
        }},
-      {"written_gelu", rows,
-       [](S, X x) -> Values { return {x * (erf(x / std::numbers::sqrt2) + 1.0) * 0.5}; }},
-      {"written_silu", rows, [](S, X x) -> Values { return {x * sigmoid(x)}; }},
+      {"written_gelu", rows, [](S, X x) { return x * (erf(x / std::numbers::sqrt2) + 1.0) * 0.5; }},
+      {"written_silu", rows, [](S, X x) { return x * sigmoid(x); }},
   };
 }
 
 // Rewrites that hold for real numbers, but change the bits of floats.
 std::vector<Pattern> exact_patterns() {
   const Shape line = {255};
-  using S = Sketch&;
+  using S = CaseBuilder&;
   using X = const Value&;
   return {
       {"mul_add", line,
-       [](S s, X x) -> Values {
+       [](S s, X x) {
          const Value product = x * s.input(x.shape());
-         return {product + s.input(x.shape())};
+         return product + s.input(x.shape());
        }},
       {"mul_sub", line,
-       [](S s, X x) -> Values {
+       [](S s, X x) {
          const Value product = x * s.input(x.shape());
-         return {product - s.input(x.shape())};
+         return product - s.input(x.shape());
        }},
-      {"scale_shift", line, [](S, X x) -> Values { return {x * 1.7 + 0.3}; }},
+      {"scale_shift", line, [](S, X x) { return x * 1.7 + 0.3; }},
       {"add_add", line,
-       [](S s, X x) -> Values {
+       [](S s, X x) {
          const Value partial = x + s.input(x.shape());
-         return {partial + s.input(x.shape())};
+         return partial + s.input(x.shape());
        }},
-      {"add_constants", line, [](S, X x) -> Values { return {x + 1000.0 - 999.0}; }},
-      {"mul_constants", line, [](S, X x) -> Values { return {x * 1.7 * 0.3}; }},
-      {"sub_self", line, [](S, X x) -> Values { return {apply(SW_OP_SUB, {x, x})}; }},
-      {"div_self", line, [](S, X x) -> Values { return {x / apply(SW_OP_ABS, {x})}; }},
-      {"equal_self", line, [](S, X x) -> Values { return {equal(x, x)}; }},
-      {"not_less", line, [](S, X x) -> Values { return {~(x < 0.5)}; }},
-      {"select_larger", line, [](S, X x) -> Values { return {select(x > 0.5, x, 0.5)}; }},
-      {"add_relu", line, [](S s, X x) -> Values { return {relu(x + s.input(x.shape()))}; }},
-      {"max_min", line, [](S, X x) -> Values { return {minimum(maximum(x, -1.0), 1.0)}; }},
-      {"root_squared", line, [](S, X x) -> Values { return {sqrt(x * x)}; }},
-      {"over_root", line, [](S s, X x) -> Values { return {x / sqrt(abs(s.input(x.shape())))}; }},
-      {"inverse_round", line, [](S, X x) -> Values { return {1.0 / round(x)}; }},
+      {"add_constants", line, [](S, X x) { return x + 1000.0 - 999.0; }},
+      {"mul_constants", line, [](S, X x) { return x * 1.7 * 0.3; }},
+      {"sub_self", line, [](S, X x) { return apply(SW_OP_SUB, {x, x}); }},
+      {"div_self", line, [](S, X x) { return x / apply(SW_OP_ABS, {x}); }},
+      {"equal_self", line, [](S, X x) { return equal(x, x); }},
+      {"not_less", line, [](S, X x) { return ~(x < 0.5); }},
+      {"select_larger", line, [](S, X x) { return select(x > 0.5, x, 0.5); }},
+      {"add_relu", line, [](S s, X x) { return relu(x + s.input(x.shape())); }},
+      {"max_min", line, [](S, X x) { return minimum(maximum(x, -1.0), 1.0); }},
+      {"root_squared", line, [](S, X x) { return sqrt(x * x); }},
+      {"over_root", line, [](S s, X x) { return x / sqrt(abs(s.input(x.shape()))); }},
+      {"inverse_round", line, [](S, X x) { return 1.0 / round(x); }},
       {"cast_f16_and_back", line,
-       [](S s, X x) -> Values {
-         return {cast(cast(x, s.dtype == SW_F16 ? SW_BF16 : SW_F16), s.dtype)};
-       }},
+       [](S s, X x) { return cast(cast(x, s.dtype == SW_F16 ? SW_BF16 : SW_F16), s.dtype); }},
       {"cast_i32_and_back", line,
-       [](S s, X x) -> Values {
-         return {cast(cast(clip(x * 9.0, -99.0, 99.0), SW_I32), s.dtype)};
-       }},
+       [](S s, X x) { return cast(cast(clip(x * 9.0, -99.0, 99.0), SW_I32), s.dtype); }},
       {"cast_bf16_add", line,
-       [](S s, X x) -> Values {
-         return {cast(cast(x, s.dtype == SW_BF16 ? SW_F8E5M2 : SW_BF16), s.dtype) + x};
+       [](S s, X x) {
+         return cast(cast(x, s.dtype == SW_BF16 ? SW_F8E5M2 : SW_BF16), s.dtype) + x;
        }},
       {"two_transposes",
        {4, 4, 4},
-       [](S, X x) -> Values { return {transpose(transpose(x, {1, 2, 0}), {0, 2, 1}) + x}; }},
-      {"reversed_sum", line,
-       [](S, X x) -> Values { return {slice(-x, 0, 254, 255, -1) + abs(x)}; }},
+       [](S, X x) { return transpose(transpose(x, {1, 2, 0}), {0, 2, 1}) + x; }},
+      {"reversed_sum", line, [](S, X x) { return slice(-x, 0, 254, 255, -1) + abs(x); }},
       {"add_also_output", line,
        [](S, X x) -> Values {
          const Value y = x + x;
          return {relu(y), y};
        }},
       {"add_read_after_relu", line,
-       [](S, X x) -> Values {
+       [](S, X x) {
          const Value y = x + x;
-         return {relu(y) + y};
+         return relu(y) + y;
        }},
       {"shared_value", line,
        [](S, X x) -> Values {
@@ -158,14 +141,14 @@ std::vector<Pattern> exact_patterns() {
   };
 }
 
-Values written_layer_norm(Sketch& s, const Value& x) {
+Values unfused_layer_norm(CaseBuilder& s, const Value& x) {
   const Value centred = x - mean(x, {1}, true);
   const Value y = centred / sqrt(mean(pow(centred, 2.0), {1}, true) + 0x1p-16);
   const Value scaled = y * s.weight({x.shape()[1]}, 0.5, 2);
   return {scaled + s.weight({x.shape()[1]})};
 }
 
-Value random_step(Sketch& s, const Value& a, const Value& b) {
+Value random_step(CaseBuilder& s, const Value& a, const Value& b) {
   const int64_t last = a.shape().back();
   switch (s.random.between(0, 19)) {
     case 0: return a + b;
@@ -191,7 +174,7 @@ Value random_step(Sketch& s, const Value& a, const Value& b) {
   }
 }
 
-Values random_graph(Sketch& s, const Value& x) {
+Values random_graph(CaseBuilder& s, const Value& x) {
   Values values = {x, s.input(x.shape())};
   for (int64_t steps = s.random.between(2, 6); steps > 0; --steps) {
     const Value other = s.random.pick(values);
@@ -201,32 +184,26 @@ Values random_graph(Sketch& s, const Value& x) {
   return {values.back()};
 }
 
-void add_pattern(Catalogue& catalogue, const char* family, const Pattern& pattern, sw_dtype dtype,
+void add_pattern(CaseList& cases, const char* family, const Pattern& pattern, sw_dtype dtype,
                  const Data& data, bool is_quick) {
   const auto fill = [=](Case& c, Random& random, int64_t) {
-    Sketch sketch{dtype, random};
-    const Values outputs = pattern.draw(sketch, sketch.input(pattern.shape, data));
-    for (size_t i = 0; i < outputs.size(); ++i)
-      sketch.graph.output("y" + std::to_string(i), outputs[i]);
-    const Case drawn = Case::from(sketch.graph, sketch.inputs).pruned();
-    c.sources = drawn.sources;
-    c.nodes = drawn.nodes;
-    c.outputs = drawn.outputs;
+    CaseBuilder builder{dtype, random};
+    const Values outputs = pattern.build(builder, builder.input(pattern.shape, data));
+    c.take_graph(builder.with_outputs(outputs).pruned());
   };
-  catalogue.add(
-      {std::string(family) + "/" + dtype_name(dtype) + "/" + pattern.name + "/" + data.name, 0,
-       dtype, quick_if(is_quick), fill});
+  cases.add({std::string(family) + "/" + dtype_name(dtype) + "/" + pattern.name + "/" + data.name,
+             0, dtype, quick_if(is_quick), fill});
 }
 
 }  // namespace
 
-void add_pattern_cases(Catalogue& catalogue) {
+void add_pattern_cases(CaseList& cases) {
   for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
     const bool is_main = dtype == SW_F32;
     const auto add = [&](const Pattern& pattern, const Data& data, bool is_quick) {
-      add_pattern(catalogue, "fusion", pattern, dtype, data, is_quick);
+      add_pattern(cases, "fusion", pattern, dtype, data, is_quick);
     };
-    for (const Pattern& pattern : absorbing_patterns()) {
+    for (const Pattern& pattern : fusion_patterns()) {
       add(pattern, data::scaled("random", 2), is_main || dtype == SW_F16);
       add(pattern, data::with("nan", nans, element_count(pattern.shape) / 3), is_main);
       add(pattern, data::with("infinities", infinities, element_count(pattern.shape) / 3), false);
@@ -235,23 +212,22 @@ void add_pattern_cases(Catalogue& catalogue) {
       add(pattern, data::random(), dtype != SW_F64);
       add(pattern, data::special(), is_main);
     }
-    for (const Pattern& pattern : is_main ? written_patterns() : std::vector<Pattern>{}) {
+    for (const Pattern& pattern : is_main ? unfused_patterns() : std::vector<Pattern>{}) {
       add(pattern, data::scaled("random", 2), true);
       add(pattern, data::scaled("small", 0x1p-9), false);
       add(pattern, data::scaled("large", 40), false);
       add(pattern, data::with("nan", nans, element_count(pattern.shape) / 3), true);
       add(pattern, data::with("infinities", infinities, element_count(pattern.shape) / 3), false);
     }
-    const Pattern norm{"written_layer_norm", {9, 4}, written_layer_norm};
+    const Pattern norm{"written_layer_norm", {9, 4}, unfused_layer_norm};
     add(norm, data::random(), is_main);
     add(norm, data::scaled("large_mean", 1, is_half(dtype) ? 50 : 2e4), is_main);
     for (int i = 0; i < (is_main ? 200 : 40); ++i) {
       const int64_t side = 3 + i % 5 * (i % 3 + 1);
       Data data = i % 4 == 3 ? data::with("", nans, 200) : data::random();
       data.name = std::to_string(i);
-      add_pattern(catalogue, "graph",
-                  {"drawn", {1 + i % 2, 1 + i % 7 * 3, side, side}, random_graph}, dtype, data,
-                  i < (is_main ? 30 : 4));
+      add_pattern(cases, "graph", {"drawn", {1 + i % 2, 1 + i % 7 * 3, side, side}, random_graph},
+                  dtype, data, i < (is_main ? 30 : 4));
     }
   }
 }

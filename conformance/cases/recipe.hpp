@@ -17,6 +17,7 @@ struct Recipe {
   std::function<void(Case&, Random&, int64_t part)> fill;
   int64_t parts = 1;
   bool for_runners_only = false;
+  bool has_gradient = false;  // If its op is differentiable, a gradient flows through this case.
 
   // The same id, seed and part always give the same case.
   Case build(uint64_t seed, int64_t part = 0) const;

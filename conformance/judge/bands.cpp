@@ -2,7 +2,7 @@
 
 namespace samewise::conformance {
 
-Site::Site(const Judge& by, const Node& of, const Judge::Operands& on, bool last)
+JudgedNode::JudgedNode(const Judge& by, const Node& of, const Judge::Operands& on, bool last)
     : judge(by), node(of), operands(on), is_last(last) {
   const BuiltGraph built = Case::of(node, values()).build();
   for (const Value& result : built.results[0]) {
@@ -12,15 +12,13 @@ Site::Site(const Judge& by, const Node& of, const Judge::Operands& on, bool last
   accuracy = sw_node_accuracy(built.graph.nodes()[0]);
 }
 
-Tensors Site::values() const {
+Tensors JudgedNode::values() const {
   Tensors list;
   for (const Expected* operand : operands) list.push_back(operand->value);
   return list;
 }
 
-bool Site::has_exact_operands() const { return std::ranges::all_of(operands, &Expected::is_exact); }
-
-std::vector<Numbers> Site::wide(const std::vector<Numbers>& numbers) const {
+std::vector<Numbers> JudgedNode::in_f64(const std::vector<Numbers>& numbers) const {
   Tensors tensors = values();
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!is_float(tensors[i].dtype())) continue;
@@ -55,9 +53,9 @@ Ball::Ball(const Expected& expected)
   }
 }
 
-std::vector<Ball> balls_of(const Site& site) {
+std::vector<Ball> balls_of(const JudgedNode& judged) {
   std::vector<Ball> balls;
-  for (const Expected* operand : site.operands) balls.emplace_back(*operand);
+  for (const Expected* operand : judged.operands) balls.emplace_back(*operand);
   return balls;
 }
 
@@ -93,6 +91,12 @@ Expected anything_like(const Tensor& value) {
   Expected expected = banded({value});
   for (size_t i = 0; i < expected.low.size(); ++i) allow_anything(expected, i);
   return expected;
+}
+
+Judge::Results allow_any_results(const JudgedNode& judged) {
+  Judge::Results results;
+  for (const Tensor& value : judged.computed()) results.push_back(anything_like(value));
+  return results;
 }
 
 Expected around(sw_dtype dtype, const Shape& shape, Numbers truth, const Numbers& radius) {

@@ -1,4 +1,4 @@
-// The rules that give one node's bands, and what they share.
+// Bands of allowed values, and the arithmetic on them that the bounds share.
 #pragma once
 
 #include "conformance/judge/judge.hpp"
@@ -6,8 +6,7 @@
 
 namespace samewise::conformance {
 
-// A node that is being judged.
-struct Site {
+struct JudgedNode {
   const Judge& judge;
   const Node& node;
   const Judge::Operands& operands;
@@ -16,13 +15,15 @@ struct Site {
   std::vector<Shape> shapes = {};
   sw_accuracy accuracy = 0;
 
-  Site(const Judge& by, const Node& of, const Judge::Operands& on, bool last);
+  JudgedNode(const Judge& by, const Node& of, const Judge::Operands& on, bool last);
 
   Tensors values() const;
   const Tensor& value(size_t operand) const { return operands[operand]->value; }
-  bool has_exact_operands() const;
+  bool has_exact_operands() const { return std::ranges::all_of(operands, &Expected::is_exact); }
+  // The reference's results, on the reference's values of the operands.
+  Tensors computed() const { return judge.compute(node, values()); }
   // The node's results in f64, on these numbers in place of its float operands.
-  std::vector<Numbers> wide(const std::vector<Numbers>& numbers) const;
+  std::vector<Numbers> in_f64(const std::vector<Numbers>& numbers) const;
 };
 
 // An operand as centres and radii. A radius is infinite if nothing is known of the element.
@@ -33,7 +34,7 @@ struct Ball {
   explicit Ball(const Expected& expected);
   double radius_at(size_t i) const { return radius.empty() ? 0 : radius[i]; }
 };
-std::vector<Ball> balls_of(const Site& site);
+std::vector<Ball> balls_of(const JudgedNode& judged);
 std::vector<Numbers> centres_of(const std::vector<Ball>& balls);
 
 // The same expectation, with its bands spelled out even if it is exact.
@@ -44,6 +45,7 @@ Expected around(sw_dtype dtype, const Shape& shape, Numbers truth, const Numbers
 
 void allow_anything(Expected& expected, size_t i);
 Expected anything_like(const Tensor& value);
+Judge::Results allow_any_results(const JudgedNode& judged);
 // Makes element i exactly x.
 void pin(Expected& expected, size_t i, double x);
 // Whether a banded element has more than one allowed value.
@@ -53,22 +55,11 @@ Tensor low_ends(const Expected& expected);
 Tensor high_ends(const Expected& expected);
 
 // How far a function's result may lie from `truth` when its first operand is x.
-double function_bound(const sw_op_info& op, sw_dtype dtype, double x, double truth);
+double function_error(const sw_op_info& op, sw_dtype dtype, double x, double truth);
 // The number of terms by which a long sum is bounded, since it has to be blocked.
 inline double blocked_terms(double count) {
   return count <= 4096 ? count : std::min(count, 4096 + std::log2(count));
 }
-
-Judge::Results expect_function(const Site& site);
-// These two are for exact ops whose operands are not.
-Judge::Results expect_elementwise(const Site& site);
-Judge::Results expect_monotone(const Site& site);
-Judge::Results expect_sum(const Site& site);
-Judge::Results expect_softmax(const Site& site);
-Judge::Results expect_attention(const Site& site);
-Judge::Results expect_norm(const Site& site);
-Judge::Results expect_recurrent(const Site& site);
-Judge::Results expect_control(const Site& site);
 
 // Whether the terms of a sum whose band has this radius overflow its accumulator once scaled.
 bool scaled_terms_overflow(sw_dtype dtype, double radius, double terms, double factor);

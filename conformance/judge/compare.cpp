@@ -1,4 +1,4 @@
-// Holds outputs against an expectation.
+// Compares outputs with an expectation.
 #include <fmt/format.h>
 
 #include <cstring>
@@ -10,7 +10,7 @@ namespace samewise::conformance {
 namespace {
 
 // Fewer errors than this say too little about their variance.
-constexpr int64_t least_sample = 64;
+constexpr int64_t min_samples = 64;
 
 bool band_allows(const Expected& e, size_t i, double y) {
   if (std::isnan(y)) return std::isnan(e.low[i]) || (e.also[i] & also_nan) != 0;
@@ -61,16 +61,16 @@ void judge_typical_error(const Expected& e, const Numbers& y, Judgement& judgeme
   for (size_t i = 0; i < y.size(); ++i) {
     if (!(e.unit[i] > Format::of_sum(e.value.dtype()).tiny()) || !std::isfinite(y[i])) continue;
     const double error = y[i] - e.truth[i];
-    const bool leans_out = (error > 0) == (e.truth[i] > 0);
+    const bool is_away_from_zero = (error > 0) == (e.truth[i] > 0);
     const double explained =
-        format.spacing(y[i]) / 2 + (leans_out ? 0 : e.truncation * std::abs(e.truth[i]));
+        format.spacing(y[i]) / 2 + (is_away_from_zero ? 0 : e.truncation * std::abs(e.truth[i]));
     const double excess = std::max(0.0, std::abs(error) - explained) / e.unit[i];
     if (!std::isfinite(excess) || e.also[i] != 0) continue;
     samples += 1;
-    sum += leans_out ? excess : -excess;
+    sum += is_away_from_zero ? excess : -excess;
     squares += excess * excess;
   }
-  if (samples < least_sample) return;
+  if (samples < min_samples) return;
   const double typical = std::sqrt(squares / samples);
   const double typical_limit = 2 + 0.75 * std::sqrt(e.terms);
   const double bias_limit = 2 + std::sqrt(e.terms) * (0.25 + 4 / std::sqrt(samples));

@@ -1,7 +1,7 @@
 // Control ops round nothing themselves: the judge follows their bodies, trip by trip.
 #include <cstring>
 
-#include "conformance/judge/bands.hpp"
+#include "conformance/judge/bounds.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -10,14 +10,6 @@ namespace {
 std::optional<bool> decision_of(const Expected& predicate) {
   if (!predicate.is_exact() && is_uncertain(predicate, 0)) return std::nullopt;
   return numbers_of(predicate.value)[0] != 0;
-}
-
-Judge::Results anything_from(const Site& site) {
-  Judge::Results results;
-  for (const Tensor& value : site.judge.compute(site.node, site.values())) {
-    results.push_back(anything_like(value));
-  }
-  return results;
 }
 
 Expected row_of(const Expected& whole, int64_t t) {
@@ -66,52 +58,47 @@ Judge::Results copies_of(std::span<const Expected* const> operands) {
   return copies;
 }
 
-Judge::Results expect_cond(const Site& site) {
-  const std::optional<bool> is_true = decision_of(*site.operands[0]);
-  if (!is_true) return anything_from(site);
-  return site.judge.expect_body(*site.node.bodies[*is_true ? 0 : 1],
-                                copies_of(std::span(site.operands).subspan(1)));
+}  // namespace
+
+Judge::Results cond_bound(const JudgedNode& judged) {
+  const std::optional<bool> is_true = decision_of(*judged.operands[0]);
+  if (!is_true) return allow_any_results(judged);
+  return judged.judge.expect_body(*judged.node.bodies[*is_true ? 0 : 1],
+                                  copies_of(std::span(judged.operands).subspan(1)));
 }
 
-Judge::Results expect_while(const Site& site) {
-  Judge::Results state = copies_of(site.operands);
+Judge::Results while_bound(const JudgedNode& judged) {
+  Judge::Results state = copies_of(judged.operands);
   while (true) {
-    const auto goes_on = decision_of(site.judge.expect_body(*site.node.bodies[0], state)[0]);
-    if (!goes_on) return anything_from(site);
+    const auto goes_on = decision_of(judged.judge.expect_body(*judged.node.bodies[0], state)[0]);
+    if (!goes_on) return allow_any_results(judged);
     if (!*goes_on) break;
-    std::ranges::move(site.judge.expect_body(*site.node.bodies[1], state), state.begin());
+    std::ranges::move(judged.judge.expect_body(*judged.node.bodies[1], state), state.begin());
   }
-  state.resize(site.shapes.size());
+  state.resize(judged.shapes.size());
   return state;
 }
 
-Judge::Results expect_scan(const Site& site) {
-  const int64_t carried = site.node.integer("carried");
-  const int64_t length = site.node.integer("length");
-  Judge::Results state = copies_of(site.operands);
-  std::vector<Judge::Results> rows(site.shapes.size() - carried, Judge::Results(length));
+Judge::Results scan_bound(const JudgedNode& judged) {
+  const int64_t carried = judged.node.integer("carried");
+  const int64_t length = judged.node.integer("length");
+  Judge::Results state = copies_of(judged.operands);
+  std::vector<Judge::Results> rows(judged.shapes.size() - carried, Judge::Results(length));
   for (int64_t trip = 0; trip < length; ++trip) {
-    const int64_t t = site.node.integer("reverse") != 0 ? length - 1 - trip : trip;
-    for (int64_t i = carried; i < carried + site.node.integer("sequences"); ++i) {
-      state[i] = row_of(*site.operands[i], t);
+    const int64_t t = judged.node.integer("reverse") != 0 ? length - 1 - trip : trip;
+    for (int64_t i = carried; i < carried + judged.node.integer("sequences"); ++i) {
+      state[i] = row_of(*judged.operands[i], t);
     }
-    Judge::Results results = site.judge.expect_body(*site.node.bodies[0], state);
+    Judge::Results results = judged.judge.expect_body(*judged.node.bodies[0], state);
     for (int64_t i = 0; i < std::ssize(results); ++i) {
       (i < carried ? state[i] : rows[i - carried][t]) = std::move(results[i]);
     }
   }
   state.resize(carried);
   for (const Judge::Results& each : rows) {
-    state.push_back(stack_of(each, site.dtypes[state.size()], site.shapes[state.size()]));
+    state.push_back(stack_of(each, judged.dtypes[state.size()], judged.shapes[state.size()]));
   }
   return state;
-}
-
-}  // namespace
-
-Judge::Results expect_control(const Site& site) {
-  if (site.node.op == SW_OP_COND) return expect_cond(site);
-  return site.node.op == SW_OP_WHILE ? expect_while(site) : expect_scan(site);
 }
 
 }  // namespace samewise::conformance

@@ -1,6 +1,6 @@
 // Functions, and exact elementwise ops on operands that are only known to lie in bands. A result's
 // band is the hull of what the corners of the operands' bands give.
-#include "conformance/judge/bands.hpp"
+#include "conformance/judge/bounds.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -25,10 +25,10 @@ std::vector<Tensor> corners_of(const Expected& operand, bool wide) {
 }
 
 // Sets the result's bands to the hull, and allows NaN where only some corners give it.
-void take_hull(const Site& site, bool wide, Expected& result) {
+void take_hull(const JudgedNode& judged, bool wide, Expected& result) {
   std::vector<Tensors> corners;
   size_t combinations = 1;
-  for (const Expected* operand : site.operands) {
+  for (const Expected* operand : judged.operands) {
     combinations *= corners.emplace_back(corners_of(*operand, wide)).size();
   }
   const size_t count = result.low.size();
@@ -42,7 +42,7 @@ void take_hull(const Site& site, bool wide, Expected& result) {
       operands.push_back(choices[rest % choices.size()]);
       rest /= choices.size();
     }
-    const Numbers y = numbers_of(site.judge.compute(site.node, operands)[0]);
+    const Numbers y = numbers_of(judged.judge.compute(judged.node, operands)[0]);
     for (size_t i = 0; i < count; ++i) {
       result.low[i] = std::fmin(result.low[i], y[i]);
       result.high[i] = std::fmax(result.high[i], y[i]);
@@ -51,46 +51,17 @@ void take_hull(const Site& site, bool wide, Expected& result) {
   }
 }
 
-bool touches_zero(const Expected& operand, size_t i) {
-  return operand.low[i] <= 0 && operand.high[i] >= 0;
+Band band_at(const Expected& e, size_t i) {
+  return {e.value.dtype(), e.low[i], e.high[i], is_uncertain(e, i), (e.also[i] & also_nan) != 0};
 }
 
-// Whether the op may jump between the corners of element i, whose operands are not all certain.
-bool hull_misses(const Site& site, const std::vector<Expected>& in, const Expected& hull,
-                 size_t i) {
-  const sw_op op = site.node.op;
-  for (const Expected& operand : in) {
-    const bool may_be_nan = (operand.also[i] & also_nan) != 0;
-    if ((operand.also[i] & also_infinite) != 0) return true;
-    if (may_be_nan && (!is_float(site.dtypes[0]) || op == SW_OP_POW)) return true;
-  }
-  const bool is_partly_nan = hull.also[i] != 0 && !std::isnan(hull.low[i]);
-  if (is_partly_nan && op != SW_OP_SQRT) return true;
-  const sw_dtype dtype = in.back().value.dtype();
-  switch (op) {
-    case SW_OP_REM:
-    case SW_OP_BITCAST: return true;
-    case SW_OP_DIV: return is_integer(dtype) || touches_zero(in[1], i);
-    case SW_OP_ATAN2: return touches_zero(in[0], i);
-    case SW_OP_POW: return in[0].low[i] <= 0 && (is_uncertain(in[1], i) || in[0].high[i] >= 0);
-    case SW_OP_ASIN:
-    case SW_OP_ACOS:
-    case SW_OP_ATANH: return in[0].low[i] < -1 && in[0].high[i] > 1;
-    case SW_OP_TAN:
-      return !(in[0].high[i] - in[0].low[i] < 1) ||
-             std::tan(in[0].low[i]) > std::tan(in[0].high[i]);
-    case SW_OP_COMPARE: return in[0].low[i] <= in[1].high[i] && in[1].low[i] <= in[0].high[i];
-    case SW_OP_CAST: return site.node.integer("overflow") == SW_OVERFLOW_WRAP;
-    case SW_OP_SELECT:
-    case SW_OP_QUANTIZE:
-    case SW_OP_DEQUANTIZE: return false;
-    default: return is_integer(dtype);
-  }
-}
+struct CornerRule : CornerOptions {
+  JumpTest may_jump;
+};
 
-std::vector<Expected> banded_operands(const Site& site) {
+std::vector<Expected> banded_operands(const JudgedNode& judged) {
   std::vector<Expected> in;
-  for (const Expected* operand : site.operands) in.push_back(banded(*operand));
+  for (const Expected* operand : judged.operands) in.push_back(banded(*operand));
   return in;
 }
 
@@ -98,126 +69,107 @@ bool any_uncertain(const std::vector<Expected>& in, size_t i) {
   return std::ranges::any_of(in, [&](const Expected& e) { return is_uncertain(e, i); });
 }
 
-// Gives false if nothing is known of the element.
-bool settle_hull(const Site& site, const std::vector<Expected>& in, Expected& hull, size_t i) {
-  if (hull_misses(site, in, hull, i)) {
+// Whether the hull bounds element i, whose operands are not all certain. If not, anything may.
+bool check_hull(const JudgedNode& judged, const CornerRule& rule, const std::vector<Expected>& in,
+                Expected& hull, size_t i) {
+  uint8_t also = 0;
+  for (const Expected& operand : in) also |= operand.also[i];
+  const bool is_partly_nan = hull.also[i] != 0 && !std::isnan(hull.low[i]);
+  if ((also & also_infinite) != 0 || ((also & also_nan) != 0 && !is_float(judged.dtypes[0])) ||
+      (is_partly_nan && !rule.domain_ends_at_zero) ||
+      rule.may_jump(judged.node, band_at(in[0], i), band_at(in.back(), i))) {
     allow_anything(hull, i);
     return false;
   }
-  for (const Expected& operand : in) hull.also[i] |= operand.also[i] & also_nan;
+  hull.also[i] |= also & also_nan;
   return true;
 }
 
 // A sum that absorbs this op skips its rounding, and may start from the other operand.
-void allow_absorption(const Site& site, const std::vector<Expected>& in, Expected& result,
-                      size_t i) {
-  const sw_op op = site.node.op;
+void allow_absorption(const JudgedNode& judged, Absorbed absorbed, const std::vector<Expected>& in,
+                      Expected& result, size_t i) {
   const double terms = std::max(in[0].terms, in.back().terms);
-  const bool adds = op == SW_OP_ADD || op == SW_OP_SUB;
-  const bool scales = op == SW_OP_MUL || op == SW_OP_DIV || op == SW_OP_LEAKY_RELU;
-  if (terms == 0 || !(adds || scales)) return;
-  const Format format = Format::of(site.dtypes[0]);
+  if (terms == 0 || absorbed == Absorbed::never) return;
+  const bool adds = absorbed == Absorbed::as_addend;
+  const bool multiplies = absorbed == Absorbed::as_factor;
+  const Format format = Format::of(judged.dtypes[0]);
   const Expected& other = in[0].terms == terms ? in.back() : in[0];
   const double start = std::max(std::abs(other.low[i]), std::abs(other.high[i]));
-  const double extra =
-      adds && std::isfinite(start) ? terms * Format::of_sum(site.dtypes[0]).roundoff() * start : 0;
+  const double extra = adds && std::isfinite(start)
+                           ? terms * Format::of_sum(judged.dtypes[0]).roundoff() * start
+                           : 0;
   double& low = result.low[i];
   double& high = result.high[i];
   // The terms are scaled before they are added, so it is their scaled magnitudes that must fit.
   const Expected& sum = in[0].terms == terms ? in[0] : in.back();
-  if (op == SW_OP_MUL || (op == SW_OP_DIV && &sum == in.data())) {
+  if (multiplies || (absorbed == Absorbed::as_divisor && &sum == in.data())) {
     const double factor =
-        op == SW_OP_MUL ? start : 1 / std::min(std::abs(other.low[i]), std::abs(other.high[i]));
-    if (scaled_terms_overflow(site.dtypes[0], (sum.high[i] - sum.low[i]) / 2, terms, factor)) {
+        multiplies ? start : 1 / std::min(std::abs(other.low[i]), std::abs(other.high[i]));
+    if (scaled_terms_overflow(judged.dtypes[0], (sum.high[i] - sum.low[i]) / 2, terms, factor)) {
       result.also[i] |= also_nan | also_infinite;
     }
   }
   low -= extra + format.spacing(low) / 2;
   high += extra + format.spacing(high) / 2;
-  if (!site.is_last && std::isfinite(in[0].truth[i]) && std::isfinite(in.back().truth[i])) {
+  if (!judged.is_last && std::isfinite(in[0].truth[i]) && std::isfinite(in.back().truth[i])) {
     low = std::min(low, format.max);
     high = std::max(high, -format.max);
   }
 }
 
 // Widens element i by the function's own error.
-void add_function_error(const Site& site, double x, Expected& result, size_t i) {
-  const sw_op_info& op = site.node.info();
-  const Format format = Format::of(site.dtypes[0]);
+void add_function_error(const JudgedNode& judged, double x, Expected& result, size_t i) {
+  const sw_op_info& op = judged.node.info();
+  const Format format = Format::of(judged.dtypes[0]);
   double& low = result.low[i];
   double& high = result.high[i];
-  low -= function_bound(op, site.dtypes[0], x, low);
-  high += function_bound(op, site.dtypes[0], x, high);
+  low -= function_error(op, judged.dtypes[0], x, low);
+  high += function_error(op, judged.dtypes[0], x, high);
   // Infinity counts as the value after the largest finite one.
   if (high > format.max && high - format.max >= format.spacing(format.max)) high = infinity;
   if (low < -format.max && -low - format.max >= format.spacing(format.max)) low = -infinity;
 }
 
-Expected exactly(const Site& site, Numbers truth) {
+Expected exactly(const JudgedNode& judged, Numbers truth) {
   Expected e{
-      .value = tensor_of(site.dtypes[0], site.shapes[0], truth), .low = truth, .high = truth};
+      .value = tensor_of(judged.dtypes[0], judged.shapes[0], truth), .low = truth, .high = truth};
   e.also.resize(truth.size());
   e.truth = std::move(truth);
   return e;
 }
 
-Judge::Results expect_normal(const Site& site) {
-  // In f64 it would draw other bits.
-  const Node drawn = site.node.with({"type", site.dtypes[0] == SW_F64 ? SW_F64 : SW_F32});
-  Expected result = exactly(site, numbers_of(site.judge.compute(drawn, site.values())[0]));
-  if (!site.has_exact_operands()) return {anything_like(result.value)};
-  for (size_t i = 0; i < result.low.size(); ++i) add_function_error(site, 0, result, i);
-  return {std::move(result)};
-}
-
-}  // namespace
-
-double function_bound(const sw_op_info& op, sw_dtype dtype, double x, double truth) {
-  const bool is_f64 = dtype == SW_F64;
-  const double tiny_floor = op.tiny_floor * (is_f64 ? 0x1p-1022 : 0x1p-126);
-  double bound = (is_half(dtype) ? 1 : op.ulps) * Format::of(dtype).spacing(truth);
-  if (std::abs(truth) < 2 * tiny_floor) bound += tiny_floor;
-  const double eps = is_f64 ? 0x1p-52 : 0x1p-23;
-  if (op.input_floor != 0 && std::isfinite(x)) bound += op.input_floor * eps * std::abs(x);
-  return bound + op.constant_floor * eps;
-}
-
-Judge::Results expect_function(const Site& site) {
-  const sw_op op = site.node.op;
-  if (op == SW_OP_NORMAL) return expect_normal(site);
-  const std::vector<Numbers> x = centres_of(balls_of(site));
-  Expected result = exactly(site, std::move(site.wide(x)[0]));
-  const bool is_certain = site.has_exact_operands();
-  const std::vector<Expected> in = is_certain ? std::vector<Expected>{} : banded_operands(site);
-  if (!is_certain) take_hull(site, true, result);
-  // These have extremes between the corners, and a second derivative of at most 1.
-  const bool bends = op == SW_OP_SIN || op == SW_OP_COS || op == SW_OP_GELU || op == SW_OP_SILU;
-  const Format format = Format::of(site.dtypes[0]);
+Expected function_bands(const JudgedNode& judged, const CornerRule& rule) {
+  const std::vector<Numbers> x = centres_of(balls_of(judged));
+  Expected result = exactly(judged, std::move(judged.in_f64(x)[0]));
+  const bool is_certain = judged.has_exact_operands();
+  const std::vector<Expected> in = is_certain ? std::vector<Expected>{} : banded_operands(judged);
+  if (!is_certain) take_hull(judged, true, result);
+  const Format format = Format::of(judged.dtypes[0]);
   for (size_t i = 0; i < result.low.size(); ++i) {
     double size = x[0][i];
     if (any_uncertain(in, i)) {
-      if (!settle_hull(site, in, result, i)) continue;
+      if (!check_hull(judged, rule, in, result, i)) continue;
       const double width = in[0].high[i] - in[0].low[i];
-      if (bends && !std::isfinite(width * width)) {
+      if (rule.has_extrema && !std::isfinite(width * width)) {
         allow_anything(result, i);
         continue;
       }
-      result.low[i] -= bends ? width * width / 8 : 0;
-      result.high[i] += bends ? width * width / 8 : 0;
+      result.low[i] -= rule.has_extrema ? width * width / 8 : 0;
+      result.high[i] += rule.has_extrema ? width * width / 8 : 0;
       size = std::abs(size) + width;
     } else if (!std::isfinite(size) || !std::isfinite(x.back()[i])) {
       pin(result, i, format.nearest(result.truth[i]));
       continue;
     }
-    add_function_error(site, size, result, i);
+    add_function_error(judged, size, result, i);
   }
-  return {std::move(result)};
+  return result;
 }
 
-Judge::Results expect_elementwise(const Site& site) {
-  Expected result = banded({site.judge.compute(site.node, site.values())[0]});
-  const std::vector<Expected> in = banded_operands(site);
-  take_hull(site, false, result);
+Expected exact_op_bands(const JudgedNode& judged, const CornerRule& rule) {
+  Expected result = banded({judged.computed()[0]});
+  const std::vector<Expected> in = banded_operands(judged);
+  take_hull(judged, false, result);
   for (size_t i = 0; i < result.low.size(); ++i) {
     if (!any_uncertain(in, i)) {
       pin(result, i, result.truth[i]);
@@ -225,11 +177,41 @@ Judge::Results expect_elementwise(const Site& site) {
       for (const Expected& operand : in) {
         if (operand.low[i] == 0 && operand.terms > 0) result.also[i] = 0;
       }
-    } else if (settle_hull(site, in, result, i)) {
-      allow_absorption(site, in, result, i);
+    } else if (check_hull(judged, rule, in, result, i)) {
+      allow_absorption(judged, rule.absorbed, in, result, i);
     }
   }
+  return result;
+}
+
+}  // namespace
+
+Bound corner_bound(JumpTest may_jump, CornerOptions options) {
+  return [rule = CornerRule{options, may_jump}](const JudgedNode& judged) {
+    const bool is_function = judged.accuracy == SW_ACCURACY_ULP;
+    Judge::Results results;
+    results.push_back(is_function ? function_bands(judged, rule) : exact_op_bands(judged, rule));
+    return results;
+  };
+}
+
+Judge::Results normal_bound(const JudgedNode& judged) {
+  // In f64 it would draw other bits.
+  const Node drawn = judged.node.with({"type", judged.dtypes[0] == SW_F64 ? SW_F64 : SW_F32});
+  Expected result = exactly(judged, numbers_of(judged.judge.compute(drawn, judged.values())[0]));
+  if (!judged.has_exact_operands()) return {anything_like(result.value)};
+  for (size_t i = 0; i < result.low.size(); ++i) add_function_error(judged, 0, result, i);
   return {std::move(result)};
+}
+
+double function_error(const sw_op_info& op, sw_dtype dtype, double x, double truth) {
+  const bool is_f64 = dtype == SW_F64;
+  const double tiny_floor = op.tiny_floor * (is_f64 ? 0x1p-1022 : 0x1p-126);
+  double bound = (is_half(dtype) ? 1 : op.ulps) * Format::of(dtype).spacing(truth);
+  if (std::abs(truth) < 2 * tiny_floor) bound += tiny_floor;
+  const double eps = is_f64 ? 0x1p-52 : 0x1p-23;
+  if (op.input_floor != 0 && std::isfinite(x)) bound += op.input_floor * eps * std::abs(x);
+  return bound + op.constant_floor * eps;
 }
 
 }  // namespace samewise::conformance

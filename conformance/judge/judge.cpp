@@ -1,17 +1,10 @@
 #include "conformance/judge/judge.hpp"
 
 #include "conformance/driver/interruption.hpp"
-#include "conformance/judge/bands.hpp"
-#include "conformance/judge/norm_gradient.hpp"
+#include "conformance/ops/record.hpp"
 
 namespace samewise::conformance {
 namespace {
-
-// An exact op can turn the sign of a zero, or the bits of a NaN, into a large difference.
-bool reads_zero_sign(sw_op op) {
-  return op == SW_OP_DIV || op == SW_OP_ATAN2 || op == SW_OP_POW || op == SW_OP_RSQRT ||
-         op == SW_OP_BITCAST;
-}
 
 Expected with_either_zero(const Expected& operand) {
   Expected either = banded(operand);
@@ -23,51 +16,43 @@ Expected with_either_zero(const Expected& operand) {
   return either;
 }
 
-Judge::Results expect_sum_class(const Site& site) {
-  switch (site.node.op) {
-    case SW_OP_SOFTMAX:
-    case SW_OP_LOG_SOFTMAX: return expect_softmax(site);
-    case SW_OP_ATTENTION: return expect_attention(site);
-    case SW_OP_LSTM:
-    case SW_OP_GRU: return expect_recurrent(site);
-    case SW_OP_LAYER_NORM:
-    case SW_OP_RMS_NORM:
-    case SW_OP_GROUP_NORM:
-    case SW_OP_BATCH_NORM: return expect_norm(site);
-    case SW_OP_BATCH_NORM_GRAD: return expect_norm_gradient(site);
-    default: return expect_sum(site);
-  }
-}
-
-Judge::Results expect_exact_class(const Site& site) {
-  const uint32_t traits = site.node.info().traits;
+Judge::Results expect_exact(const JudgedNode& judged, const OpRecord& record) {
+  const sw_op_info& info = judged.node.info();
   Judge::Results results;
-  if (site.has_exact_operands()) {
-    for (const Tensor& value : site.judge.compute(site.node, site.values())) {
-      results.push_back({value});
-    }
+  if (judged.has_exact_operands()) {
+    for (const Tensor& value : judged.computed()) results.push_back({value});
   } else {
-    results =
-        (traits & SW_TRAIT_ELEMENTWISE) != 0 ? expect_elementwise(site) : expect_monotone(site);
+    results = info.accuracy == SW_ACCURACY_SUM ? monotone_bound(judged) : record.bound(judged);
   }
   const bool combines =
-      site.node.op == SW_OP_SCATTER && site.node.integer("reduction") != SW_REDUCE_REPLACE;
-  if ((traits & SW_TRAIT_ANY_ZERO_SIGN) != 0 || combines ||
-      std::ranges::any_of(site.operands, &Expected::any_zero_sign)) {
-    results[0].any_zero_sign = is_float(site.dtypes[0]);
+      judged.node.has("reduction") && judged.node.integer("reduction") != SW_REDUCE_REPLACE;
+  if ((info.traits & SW_TRAIT_ANY_ZERO_SIGN) != 0 || combines ||
+      std::ranges::any_of(judged.operands, &Expected::any_zero_sign)) {
+    results[0].any_zero_sign = is_float(judged.dtypes[0]);
     for (uint8_t& also : results[0].also) also &= ~signed_zero;
   }
   return results;
 }
 
-// A NaN that a node made may have any bits, which only a bitcast can show.
-void loosen_made_nans(const Expected& operand, Expected& result) {
+// A NaN that a node made may have any bits.
+void allow_any_nan_bits(const Expected& operand, Expected& result) {
   const Numbers x = numbers_of(operand.value);
   for (size_t i = 0; i < x.size(); ++i) {
     if (!std::isnan(x[i])) continue;
     result = banded(std::move(result));
     allow_anything(result, i);
   }
+}
+
+NodeRule rule_of(const Judge& judge, const Node* replaced, const Judge::Replacement& replacement) {
+  return [&, replaced](const Node& node, const Judge::Operands& operands, bool is_last) {
+    Judge::Results results =
+        &node == replaced ? replacement(node, operands) : judge.expect(node, operands, is_last);
+    if (record_of(node.op).has(Property::reads_bits) && !node.inputs[0].is_source()) {
+      allow_any_nan_bits(*operands[0], results[0]);
+    }
+    return results;
+  };
 }
 
 }  // namespace
@@ -88,76 +73,65 @@ Tensors Judge::compute(const Case& c) const {
   }
 }
 
-Tensors Judge::compute(const Node& node, const Tensors& operands) const {
-  return compute(Case::of(node, operands));
-}
-
 Judge::Results Judge::expect(const Node& node, const Operands& operands, bool is_last) const {
+  const OpRecord& record = record_of(node.op);
   Results loosened(operands.size());
   Operands used = operands;
-  for (size_t i = 0; i < operands.size() && reads_zero_sign(node.op); ++i) {
+  for (size_t i = 0; i < operands.size() && record.has(Property::reads_zero_sign); ++i) {
     if (!operands[i]->any_zero_sign) continue;
     loosened[i] = with_either_zero(*operands[i]);
     used[i] = &loosened[i];
   }
-  const Site site(*this, node, used, is_last);
-  if (!node.bodies.empty()) return expect_control(site);
-  if (site.accuracy == SW_ACCURACY_SUM) return expect_sum_class(site);
+  const JudgedNode judged(*this, node, used, is_last);
+  if (!node.bodies.empty() || judged.accuracy == SW_ACCURACY_SUM) return record.bound(judged);
   Results results =
-      site.accuracy == SW_ACCURACY_ULP ? expect_function(site) : expect_exact_class(site);
+      judged.accuracy == SW_ACCURACY_ULP ? record.bound(judged) : expect_exact(judged, record);
+  if (record.has(Property::only_converts)) return results;
   for (const Expected* operand : operands) {
-    if (node.op != SW_OP_CAST) results[0].terms = std::max(results[0].terms, operand->terms);
+    results[0].terms = std::max(results[0].terms, operand->terms);
   }
   return results;
 }
 
-Expectation Judge::expect(const Case& c) const { return expect(c, Ref::no_node, {}); }
-
 Expectation Judge::expect(const Case& c, int replaced_node, const Replacement& replacement) const {
-  Results sources;
-  for (const Source& source : c.sources) sources.push_back({source.tensor.plain()});
-  return {expect_outputs(c, std::move(sources), replaced_node, replacement), c.has_random_data};
+  const Node* replaced = replaced_node == Ref::no_node ? nullptr : &c.nodes.at(replaced_node);
+  return {propagate(c, rule_of(*this, replaced, replacement)), c.has_random_data};
 }
 
 Judge::Results Judge::expect_body(const Case& body, Results inputs) const {
-  Results sources;
-  auto next = inputs.begin();
-  for (const Source& source : body.sources) {
-    sources.push_back(source.is_constant ? Expected{source.tensor.plain()} : std::move(*next++));
-  }
-  return expect_outputs(body, std::move(sources), Ref::no_node, {});
+  return propagate(body, rule_of(*this, nullptr, {}), std::move(inputs));
 }
 
-Judge::Results Judge::expect_outputs(const Case& c, Results sources, int replaced_node,
-                                     const Replacement& replacement) const {
+Judge::Results propagate(const Case& c, const NodeRule& rule, Judge::Results inputs) {
+  Judge::Results sources;
+  auto next = inputs.begin();
+  for (const Source& source : c.sources) {
+    const bool is_exact = source.is_constant || inputs.empty();
+    sources.push_back(is_exact ? Expected{source.tensor.plain()} : std::move(*next++));
+  }
   std::vector<int> last_reader(c.nodes.size(), Ref::no_node);
   for (int index = 0; index < std::ssize(c.nodes); ++index) {
     for (const Ref ref : c.nodes[index].inputs) {
       if (!ref.is_source()) last_reader.at(ref.node) = index;
     }
   }
-  std::vector<Results> results(c.nodes.size());
+  std::vector<Judge::Results> results(c.nodes.size());
   const auto find = [&](Ref ref) -> Expected& {
     return (ref.is_source() ? sources : results.at(ref.node)).at(ref.index);
   };
 
   for (int index = 0; index < std::ssize(c.nodes); ++index) {
     const Node& node = c.nodes[index];
-    Operands operands;
+    Judge::Operands operands;
     for (const Ref ref : node.inputs) operands.push_back(&find(ref));
-    results[index] = index == replaced_node
-                         ? replacement(node, operands)
-                         : expect(node, operands, last_reader[index] == Ref::no_node);
-    if (node.op == SW_OP_BITCAST && !node.inputs[0].is_source()) {
-      loosen_made_nans(*operands[0], results[index][0]);
-    }
+    results[index] = rule(node, operands, last_reader[index] == Ref::no_node);
     for (const Ref ref : node.inputs) {
-      const bool is_spent = !ref.is_source() && last_reader[ref.node] == index;
-      if (is_spent && std::ranges::count(c.outputs, ref) == 0) find(ref) = {};
+      const bool is_dead = !ref.is_source() && last_reader[ref.node] == index;
+      if (is_dead && std::ranges::count(c.outputs, ref) == 0) find(ref) = {};
     }
   }
 
-  Results outputs;
+  Judge::Results outputs;
   for (const Ref ref : c.outputs) {
     const bool is_repeated = std::ranges::count(c.outputs, ref) > 1;
     outputs.push_back(is_repeated ? find(ref) : std::move(find(ref)));

@@ -1,4 +1,4 @@
-// Works out what a graph may give, and holds a subject's outputs against that.
+// Works out what a graph may give, and compares a subject's outputs with that.
 #pragma once
 
 #include <functional>
@@ -15,15 +15,15 @@ class Judge {
  public:
   using Operands = std::vector<const Expected*>;
   using Results = std::vector<Expected>;
-  // Gives the results of the node with this index, in place of the true ones.
+  // Gives the results of `replaced_node`, in place of the true ones.
   using Replacement = std::function<Results(const Node&, const Operands&)>;
 
   explicit Judge(const Context& context, sw_allow allow = 0, uint32_t threads = 0);
 
   // For any graph and any inputs. What one node is allowed carries through to the next, so the
   // bands of a deep graph are wide: they stay sound, but say little.
-  Expectation expect(const Case& c) const;
-  Expectation expect(const Case& c, int replaced_node, const Replacement& replacement) const;
+  Expectation expect(const Case& c, int replaced_node = Ref::no_node,
+                     const Replacement& replacement = {}) const;
   // One node. `is_last` says that nothing follows which a sum could absorb.
   Results expect(const Node& node, const Operands& operands, bool is_last = true) const;
   // The outputs of a control node's body.
@@ -31,19 +31,28 @@ class Judge {
 
   // The reference's own results, without bounds.
   Tensors compute(const Case& c) const;
-  Tensors compute(const Node& node, const Tensors& operands) const;
+  Tensors compute(const Node& node, const Tensors& operands) const {
+    return compute(Case::of(node, operands));
+  }
 
   sw_allow allow() const { return allow_; }
 
  private:
-  Results expect_outputs(const Case& c, Results sources, int replaced_node,
-                         const Replacement& replacement) const;
-
   Context context_;
   Device reference_;
   Stream stream_;
   sw_allow allow_;
 };
+
+// Gives a node's results. `is_last` says that no other node reads them.
+using NodeRule = std::function<Judge::Results(const Node&, const Judge::Operands&, bool is_last)>;
+// Passes bands through a case, node by node, and gives its outputs'. The inputs' are exact, unless
+// they are given.
+Judge::Results propagate(const Case& c, const NodeRule& rule, Judge::Results inputs = {});
+
+// The case as a backend gets it that declines this composite, if it gets it as one part. Core may
+// order the part's inputs and outputs otherwise, and make views of them.
+std::optional<Case> decomposed(const Case& c, sw_op composite);
 
 struct Judgement {
   enum class Fault {

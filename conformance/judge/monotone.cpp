@@ -1,6 +1,6 @@
 // Exact ops that move or pick elements, on operands that are only known to lie in bands. No result
 // falls when an element rises, so the low ends give the low ends, and the high ends the high ones.
-#include "conformance/judge/bands.hpp"
+#include "conformance/judge/bounds.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance {
@@ -20,15 +20,14 @@ bool may_be_nan(const Expected& e) {
   return false;
 }
 
-bool is_monotone(const Site& site) {
-  const sw_op op = site.node.op;
-  const bool orders = op == SW_OP_SORT || op == SW_OP_TOP_K || op == SW_OP_ARG_REDUCE;
-  // An uncertain integer may be an index or a key, or wrap in a sum.
-  const bool only_moves = (site.node.info().traits & SW_TRAIT_VIEW) != 0 || op == SW_OP_CONCAT;
-  return std::ranges::none_of(site.operands, [&](const Expected* operand) {
-    if (is_integer(operand->value.dtype())) return !only_moves && has_uncertain(*operand);
-    return orders && may_be_nan(*operand);
+bool has_uncertain_integer(const JudgedNode& judged) {
+  return std::ranges::any_of(judged.operands, [](const Expected* operand) {
+    return is_integer(operand->value.dtype()) && has_uncertain(*operand);
   });
+}
+
+bool has_uncertain_order(const JudgedNode& judged) {
+  return has_uncertain_integer(judged) || may_be_nan(*judged.operands[0]);
 }
 
 Tensor with_possible_nans(const Expected& e) {
@@ -40,14 +39,17 @@ Tensor with_possible_nans(const Expected& e) {
   return tensor_of(e.value.dtype(), e.value.shape(), x);
 }
 
+}  // namespace
+
 // The band of an index runs from the first element that could win to the last.
-Expected expect_arg_reduce(const Site& site, const Tensor& value) {
-  const Expected& x = *site.operands[0];
-  const Rows rows(x.value.shape(), site.node.integer("axis"));
-  const bool is_max = site.node.integer("reduction") == SW_REDUCE_MAX;
+Judge::Results arg_reduce_bound(const JudgedNode& judged) {
+  if (has_uncertain_order(judged)) return allow_any_results(judged);
+  const Expected& x = *judged.operands[0];
+  const Rows rows(x.value.shape(), judged.node.integer("axis"));
+  const bool is_max = judged.node.integer("reduction") == SW_REDUCE_MAX;
   const Numbers low = numbers_of(low_ends(x));
   const Numbers high = numbers_of(high_ends(x));
-  Expected result = banded({value});
+  Expected result = banded({judged.computed()[0]});
   for (int64_t row = 0; row < rows.count; ++row) {
     const int64_t winner = rows.index(row, static_cast<int64_t>(result.truth[row]));
     for (int64_t j = 0; j < rows.length; ++j) {
@@ -58,30 +60,36 @@ Expected expect_arg_reduce(const Site& site, const Tensor& value) {
       result.high[row] = std::max(result.high[row], static_cast<double>(j));
     }
   }
-  return result;
+  return {result};
 }
 
-}  // namespace
-
-Judge::Results expect_monotone(const Site& site) {
-  const Tensors values = site.judge.compute(site.node, site.values());
-  Judge::Results results;
-  for (const Tensor& value : values) results.push_back(anything_like(value));
-  if (!is_monotone(site)) return results;
-  if (site.node.op == SW_OP_ARG_REDUCE) return {expect_arg_reduce(site, values[0])};
-
+Judge::Results copy_bound(const JudgedNode& judged) {
+  Judge::Results results = allow_any_results(judged);
   const auto on = [&](Tensor (*ends)(const Expected&)) {
     Tensors operands;
-    for (const Expected* operand : site.operands) operands.push_back(ends(*operand));
-    return numbers_of(site.judge.compute(site.node, operands)[0]);
+    for (const Expected* operand : judged.operands) operands.push_back(ends(*operand));
+    return numbers_of(judged.judge.compute(judged.node, operands)[0]);
   };
   Expected& result = results[0];
   result.low = on(low_ends);
   result.high = on(high_ends);
   const Numbers nans = on(with_possible_nans);
   for (size_t i = 0; i < nans.size(); ++i) result.also[i] = std::isnan(nans[i]) ? also_nan : 0;
-  // The mask does not depend on x. The indices of a sort do, and stay free.
-  if (site.node.op == SW_OP_DROPOUT) results[1] = {values[1]};
+  return results;
+}
+
+Judge::Results monotone_bound(const JudgedNode& judged) {
+  return has_uncertain_integer(judged) ? allow_any_results(judged) : copy_bound(judged);
+}
+
+Judge::Results order_bound(const JudgedNode& judged) {
+  return has_uncertain_order(judged) ? allow_any_results(judged) : copy_bound(judged);
+}
+
+Judge::Results dropout_bound(const JudgedNode& judged) {
+  Judge::Results results = monotone_bound(judged);
+  // The mask does not depend on x.
+  if (!has_uncertain_integer(judged)) results[1] = {results[1].value};
   return results;
 }
 

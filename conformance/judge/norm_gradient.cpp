@@ -1,8 +1,8 @@
+// The bound of batch_norm_grad.
 // Each result is a polynomial in dy, the scale, x - mean and 1 / s. With all signs made positive,
 // the polynomial bounds both what rounding does and what uncertain operands do. This admits any
 // arrangement that takes the mean from x before it multiplies.
-#include "conformance/judge/norm_gradient.hpp"
-
+#include "conformance/judge/bounds.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance {
@@ -18,21 +18,27 @@ struct GradientSizes {
 
 // `slack` is 1 for operands at the far ends of their bands, and 0 for their centres. What may be
 // flushed or may underflow counts as uncertain by the smallest normal number.
-GradientSizes gradient_sizes(const Site& site, const std::vector<Ball>& in,
+GradientSizes gradient_sizes(const JudgedNode& judged, const std::vector<Ball>& in,
                              const NormGroups& groups, size_t channels, double slack) {
-  const double tiny = slack * Format::of_sum(site.dtypes[0]).tiny();
-  const auto blur = [&](size_t k, size_t i) { return slack == 0 ? 0 : in[k].radius_at(i) + tiny; };
-  const auto size = [&](size_t k, size_t i) { return std::abs(in[k].centre[i]) + blur(k, i); };
+  const double tiny = slack * Format::of_sum(judged.dtypes[0]).tiny();
+  const auto uncertainty = [&](size_t k, size_t i) {
+    return slack == 0 ? 0 : in[k].radius_at(i) + tiny;
+  };
+  const auto size = [&](size_t k, size_t i) {
+    return std::abs(in[k].centre[i]) + uncertainty(k, i);
+  };
   Numbers reciprocal(channels);
   for (size_t c = 0; c < channels; ++c) {
-    reciprocal[c] = 1 / std::sqrt(in[3].centre[c] + site.node.real("epsilon") - blur(3, c));
+    reciprocal[c] =
+        1 / std::sqrt(in[3].centre[c] + judged.node.real("epsilon") - uncertainty(3, c));
   }
   const Numbers none(channels);
   GradientSizes sizes{Numbers(in[0].centre.size()), none, none, none};
   Numbers z(sizes.dx.size());
   for (size_t i = 0; i < z.size(); ++i) {
     const int64_t c = groups.parameter[i];
-    const double distance = std::abs(in[0].centre[i] - in[2].centre[c]) + blur(0, i) + blur(2, c);
+    const double distance =
+        std::abs(in[0].centre[i] - in[2].centre[c]) + uncertainty(0, i) + uncertainty(2, c);
     z[i] = (distance + tiny) * reciprocal[c] + tiny;
     sizes.dbias[c] += size(4, i);
     sizes.dscale[c] += size(4, i) * z[i] + tiny * (1 + reciprocal[c]);
@@ -49,13 +55,13 @@ GradientSizes gradient_sizes(const Site& site, const std::vector<Ball>& in,
 
 }  // namespace
 
-Judge::Results expect_norm_gradient(const Site& site) {
-  const std::vector<Ball> in = balls_of(site);
-  std::vector<Numbers> truth = site.wide(centres_of(in));
-  const NormGroups groups(site.node, site.shapes[0]);
-  const Format accumulator = Format::of_sum(site.dtypes[0]);
-  const GradientSizes near = gradient_sizes(site, in, groups, truth[1].size(), 0);
-  const GradientSizes far = gradient_sizes(site, in, groups, truth[1].size(), 1);
+Judge::Results norm_gradient_bound(const JudgedNode& judged) {
+  const std::vector<Ball> in = balls_of(judged);
+  std::vector<Numbers> truth = judged.in_f64(centres_of(in));
+  const NormGroups groups(judged.node, judged.shapes[0]);
+  const Format accumulator = Format::of_sum(judged.dtypes[0]);
+  const GradientSizes near = gradient_sizes(judged, in, groups, truth[1].size(), 0);
+  const GradientSizes far = gradient_sizes(judged, in, groups, truth[1].size(), 1);
   const double terms = blocked_terms(static_cast<double>(groups.size));
   const double roundings = (terms + gradient_roundings) * accumulator.roundoff();
 
@@ -70,7 +76,7 @@ Judge::Results expect_norm_gradient(const Site& site) {
       radius[i] =
           overflows ? infinity : most * roundings * (1 + roundings) + (most - (near.*member)[i]);
     }
-    results.push_back(around(site.dtypes[k], site.shapes[k], std::move(truth[k]), radius));
+    results.push_back(around(judged.dtypes[k], judged.shapes[k], std::move(truth[k]), radius));
     results.back().terms = k == 0 ? 1 : std::max(terms, 1.0);
   }
   return results;

@@ -1,6 +1,6 @@
 // Bounds of the normalisations. They admit two passes and Welford's method, but not the mean of
 // squares minus the squared mean, whose error grows with the square of mean / spread.
-#include "conformance/judge/bands.hpp"
+#include "conformance/judge/bounds.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance {
@@ -17,9 +17,9 @@ struct Statistics {
   double most_variance;
 };
 
-std::vector<Statistics> statistics_of(const Site& site, const NormGroups& groups, const Ball& x) {
-  const Format accumulator = Format::of_sum(site.dtypes[0]);
-  const bool centres = site.node.op != SW_OP_RMS_NORM;
+std::vector<Statistics> statistics_of(const JudgedNode& judged, const NormGroups& groups,
+                                      const Ball& x, bool centres) {
+  const Format accumulator = Format::of_sum(judged.dtypes[0]);
   const auto square = [](double a) { return a * a; };
   const Numbers mean = groups.means([&](size_t i) { return centres ? x.centre[i] : 0; });
   const Numbers size = groups.means([&](size_t i) { return centres ? std::abs(x.centre[i]) : 0; });
@@ -32,12 +32,12 @@ std::vector<Statistics> statistics_of(const Site& site, const NormGroups& groups
   for (int64_t g = 0; g < groups.count; ++g) {
     const double shift = summing * size[g] + accumulator.tiny();
     const double spread = std::sqrt(variance[g]);
-    const double blur = std::sqrt(inherited[g]);
+    const double uncertainty = std::sqrt(inherited[g]);
     const double error =
         shift * (2 * spread + shift) + summing * variance[g] + 2 * accumulator.tiny();
-    Statistics s{mean[g], shift + (centres ? blur : 0), variance[g],
-                 std::max(0.0, square(std::max(0.0, spread - blur)) - error),
-                 square(spread + blur) + error};
+    Statistics s{mean[g], shift + (centres ? uncertainty : 0), variance[g],
+                 std::max(0.0, square(std::max(0.0, spread - uncertainty)) - error),
+                 square(spread + uncertainty) + error};
     const bool overflows = std::max(s.most_variance, size[g]) * count > accumulator.max;
     if (overflows) s.mean_error = s.most_variance = infinity;
     all.push_back(s);
@@ -45,11 +45,12 @@ std::vector<Statistics> statistics_of(const Site& site, const NormGroups& groups
   return all;
 }
 
-Judge::Results with_given_statistics(const Site& site, const std::vector<Ball>& in, Numbers truth) {
-  const NormGroups groups(site.node, site.shapes[0]);
-  const Format accumulator = Format::of_sum(site.dtypes[0]);
-  const double epsilon = site.node.real("epsilon");
-  const double terms = site.operands[0]->terms;
+Judge::Results with_given_statistics(const JudgedNode& judged, const std::vector<Ball>& in,
+                                     Numbers truth) {
+  const NormGroups groups(judged.node, judged.shapes[0]);
+  const Format accumulator = Format::of_sum(judged.dtypes[0]);
+  const double epsilon = judged.node.real("epsilon");
+  const double terms = judged.operands[0]->terms;
   Numbers radius(truth.size());
   std::vector<size_t> unbounded;
   for (size_t i = 0; i < radius.size(); ++i) {
@@ -63,42 +64,42 @@ Judge::Results with_given_statistics(const Site& site, const std::vector<Ball>& 
       return parameter.radius_at(c) == 0;
     });
     if (!is_certain || std::isinf(a) || ax + b > accumulator.max ||
-        scaled_terms_overflow(site.dtypes[0], in[0].radius_at(i), terms, a))
+        scaled_terms_overflow(judged.dtypes[0], in[0].radius_at(i), terms, a))
       unbounded.push_back(i);
   }
-  Expected result = around(site.dtypes[0], site.shapes[0], std::move(truth), radius);
+  Expected result = around(judged.dtypes[0], judged.shapes[0], std::move(truth), radius);
   for (const size_t i : unbounded) allow_anything(result, i);
   result.terms = std::max(terms, 1.0);
   return {std::move(result)};
 }
 
-}  // namespace
+// `centres` says that the mean is subtracted.
+Judge::Results norm_bands(const JudgedNode& judged, bool centres) {
+  const std::vector<Ball> in = balls_of(judged);
+  std::vector<Numbers> truth = judged.in_f64(centres_of(in));
+  if (in.size() == 5) return with_given_statistics(judged, in, std::move(truth[0]));
 
-Judge::Results expect_norm(const Site& site) {
-  const std::vector<Ball> in = balls_of(site);
-  std::vector<Numbers> truth = site.wide(centres_of(in));
-  if (in.size() == 5) return with_given_statistics(site, in, std::move(truth[0]));
-
-  const NormGroups groups(site.node, site.shapes[0]);
-  const std::vector<Statistics> statistics = statistics_of(site, groups, in[0]);
-  const Format accumulator = Format::of_sum(site.dtypes[0]);
-  const double epsilon = site.node.real("epsilon");
+  const NormGroups groups(judged.node, judged.shapes[0]);
+  const std::vector<Statistics> statistics = statistics_of(judged, groups, in[0], centres);
+  const Format accumulator = Format::of_sum(judged.dtypes[0]);
+  const double epsilon = judged.node.real("epsilon");
   Numbers radius(truth[0].size());
   for (size_t i = 0; i < radius.size(); ++i) {
     const Statistics& s = statistics[groups.group[i]];
     const int64_t p = groups.parameter[i];
     const double distance = std::abs(in[0].centre[i] - s.mean);
-    const double blur = s.mean_error + in[0].radius_at(i);
+    const double uncertainty = s.mean_error + in[0].radius_at(i);
     const double z = distance / std::sqrt(s.variance + epsilon);
-    const double most = (distance + blur) / std::sqrt(s.least_variance + epsilon);
-    const double least = (distance - blur) / std::sqrt(s.most_variance + epsilon);
+    const double most = (distance + uncertainty) / std::sqrt(s.least_variance + epsilon);
+    const double least = (distance - uncertainty) / std::sqrt(s.most_variance + epsilon);
     const double scale = std::abs(in[1].centre[p]);
     const double bias = in.size() > 2 ? std::abs(in[2].centre[p]) : 0;
     radius[i] = scale * std::max(most - z, z - least) + most * in[1].radius_at(p) +
                 finishing_roundings * accumulator.roundoff() * (most * scale + bias) +
                 (in.size() > 2 ? in[2].radius_at(p) : 0) + (1 + scale) * accumulator.tiny();
   }
-  Judge::Results results = {around(site.dtypes[0], site.shapes[0], std::move(truth[0]), radius)};
+  Judge::Results results = {
+      around(judged.dtypes[0], judged.shapes[0], std::move(truth[0]), radius)};
   results[0].terms = 1;
   if (truth.size() == 1) return results;
 
@@ -109,9 +110,15 @@ Judge::Results expect_norm(const Site& site) {
     mean_errors[c] = s.mean_error;
     variance_errors[c] = std::max(s.most_variance - s.variance, s.variance - s.least_variance);
   }
-  results.push_back(around(site.dtypes[1], site.shapes[1], std::move(truth[1]), mean_errors));
-  results.push_back(around(site.dtypes[2], site.shapes[2], std::move(truth[2]), variance_errors));
+  results.push_back(around(judged.dtypes[1], judged.shapes[1], std::move(truth[1]), mean_errors));
+  results.push_back(
+      around(judged.dtypes[2], judged.shapes[2], std::move(truth[2]), variance_errors));
   return results;
 }
+
+}  // namespace
+
+Judge::Results norm_bound(const JudgedNode& judged) { return norm_bands(judged, true); }
+Judge::Results rms_norm_bound(const JudgedNode& judged) { return norm_bands(judged, false); }
 
 }  // namespace samewise::conformance

@@ -37,6 +37,7 @@ struct Format {
 
 inline bool is_half(sw_dtype dtype) { return dtype == SW_F16 || dtype == SW_BF16; }
 inline bool is_float8(sw_dtype dtype) { return dtype == SW_F8E4M3FN || dtype == SW_F8E5M2; }
+inline bool is_wide_float(sw_dtype dtype) { return is_float(dtype) && !is_float8(dtype); }
 inline int bit_width(sw_dtype dtype) { return static_cast<int>(sw_dtype_bits(dtype)); }
 
 // The finite range of any type. The top of a 64-bit integer is rounded up.

@@ -1,6 +1,6 @@
 // Bounds of lstm and gru. The error of each step's sums, gates and products is carried into the
 // next. A gate's two products and its biases may be summed in any order.
-#include "conformance/judge/bands.hpp"
+#include "conformance/judge/bounds.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -17,7 +17,7 @@ using Estimates = std::vector<Estimate>;
 Estimate estimate_at(const Ball& ball, int64_t i) { return {ball.centre[i], ball.radius_at(i)}; }
 
 // A sum, before its roundings are counted.
-struct OpenSum {
+struct PartialSum {
   Estimate value;
   double magnitude = 0;
   double terms = 0;
@@ -31,26 +31,28 @@ struct OpenSum {
   }
 };
 
-class RecurrenceRule {
+class RecurrenceBound {
  public:
-  explicit RecurrenceRule(const Site& site)
-      : site_(site),
-        in_(balls_of(site)),
-        format_(Format::of_sum(site.dtypes[0])),
-        narrowing_(narrowing_error(site.judge.allow(), site.dtypes[0] == SW_F64 ? SW_F64 : SW_F32)),
-        states_(site.shapes.size() - 1),
-        size_(site.shapes[0][2]) {}
+  RecurrenceBound(const JudgedNode& judged, bool is_lstm)
+      : judged_(judged),
+        is_lstm_(is_lstm),
+        in_(balls_of(judged)),
+        format_(Format::of_sum(judged.dtypes[0])),
+        narrowing_(
+            narrowing_error(judged.judge.allow(), judged.dtypes[0] == SW_F64 ? SW_F64 : SW_F32)),
+        states_(judged.shapes.size() - 1),
+        size_(judged.shapes[0][2]) {}
 
   Judge::Results expect() const {
-    std::vector<Numbers> truth = site_.wide(centres_of(in_));
+    std::vector<Numbers> truth = judged_.in_f64(centres_of(in_));
     std::vector<Numbers> radii = truth;
-    for (int64_t b = 0; b < site_.shapes[0][1]; ++b) follow_sequence(b, radii);
+    for (int64_t b = 0; b < judged_.shapes[0][1]; ++b) follow_sequence(b, radii);
     // An infinite weight times a state near 0 may be NaN in one order of summation alone.
     const auto is_infinite = [](double x) { return std::isinf(x); };
     const bool is_unbounded = std::ranges::any_of(in_[states_ + 2].centre, is_infinite);
     Judge::Results results;
     for (size_t i = 0; i < truth.size(); ++i) {
-      Expected result = around(site_.dtypes[0], site_.shapes[i], std::move(truth[i]), radii[i]);
+      Expected result = around(judged_.dtypes[0], judged_.shapes[i], std::move(truth[i]), radii[i]);
       result.terms = 1;
       results.push_back(is_unbounded ? anything_like(result.value) : std::move(result));
     }
@@ -59,7 +61,7 @@ class RecurrenceRule {
 
  private:
   void follow_sequence(int64_t b, std::vector<Numbers>& radii) const {
-    const Shape shape = site_.value(0).shape();
+    const Shape shape = judged_.value(0).shape();
     const auto row = [](const Ball& ball, int64_t index, int64_t length) {
       Estimates numbers;
       for (int64_t k = 0; k < length; ++k) numbers.push_back(estimate_at(ball, index * length + k));
@@ -71,16 +73,16 @@ class RecurrenceRule {
     std::vector<Estimates> state;
     for (size_t i = 1; i <= states_; ++i) state.push_back(row(in_[i], b, size_));
     for (int64_t trip = 0; trip < shape[0]; ++trip) {
-      const int64_t t = site_.node.integer("reverse") != 0 ? shape[0] - 1 - trip : trip;
+      const int64_t t = judged_.node.integer("reverse") != 0 ? shape[0] - 1 - trip : trip;
       const Estimates x = row(in_[0], t * shape[1] + b, shape[2]);
-      site_.node.op == SW_OP_LSTM ? lstm_step(x, state[0], state[1]) : gru_step(x, state[0]);
+      is_lstm_ ? lstm_step(x, state[0], state[1]) : gru_step(x, state[0]);
       note(state[0], radii[0], t * shape[1] + b);
     }
     for (size_t i = 0; i < states_; ++i) note(state[i], radii[i + 1], b);
   }
 
   // Adds a row of the weights in that operand, times the vector. Subnormals may count as zero.
-  void add_product(OpenSum& sum, size_t operand, int64_t row, const Estimates& vector) const {
+  void add_product(PartialSum& sum, size_t operand, int64_t row, const Estimates& vector) const {
     const auto flushable = [&](Estimate x) {
       if (std::abs(x.centre) - x.radius < format_.tiny())
         x.radius += std::min(x.size(), format_.tiny());
@@ -92,7 +94,7 @@ class RecurrenceRule {
     }
   }
 
-  Estimate closed(const OpenSum& sum) const {
+  Estimate with_roundings(const PartialSum& sum) const {
     if (!(sum.magnitude <= format_.max)) return {sum.value.centre, infinity};
     const double roundings = (sum.terms + 4) * format_.roundoff();
     return {sum.value.centre, sum.value.radius + roundings * (1 + roundings) * sum.magnitude +
@@ -100,68 +102,68 @@ class RecurrenceRule {
   }
 
   Estimate product(const Estimate& a, const Estimate& b) const {
-    OpenSum sum;
+    PartialSum sum;
     sum.add(a, b, format_.roundoff());
     return {sum.value.centre, sum.value.radius + format_.tiny()};
   }
 
   // Both functions are steepest at 0.
-  Estimate through(sw_op op, const Estimate& x) const {
+  Estimate activation(sw_op op, const Estimate& x) const {
     const bool is_tanh = op == SW_OP_TANH;
     const double y = is_tanh ? std::tanh(x.centre) : 1 / (1 + std::exp(-x.centre));
     const double nearest = std::max(std::abs(x.centre) - x.radius, 0.0);
     const double root = is_tanh ? 1 / std::cosh(nearest) : 0.5 / std::cosh(nearest / 2);
     const Estimate moved{y, root * root * x.radius};
     if (!std::isfinite(moved.radius)) return {y, infinity};
-    const sw_dtype dtype = site_.dtypes[0] == SW_F64 ? SW_F64 : SW_F32;
-    return {y, moved.radius + function_bound(*sw_op_by_id(op), dtype, x.size(), moved.size()) +
+    const sw_dtype dtype = judged_.dtypes[0] == SW_F64 ? SW_F64 : SW_F32;
+    return {y, moved.radius + function_error(*sw_op_by_id(op), dtype, x.size(), moved.size()) +
                    format_.tiny()};
   }
 
   void lstm_step(const Estimates& x, Estimates& h, Estimates& c) const {
     const Estimates old = h;
     const auto gate = [&](int64_t index, int64_t k) {
-      OpenSum sum;
+      PartialSum sum;
       add_product(sum, 3, index * size_ + k, x);
       add_product(sum, 4, index * size_ + k, old);
       sum.add(estimate_at(in_[5], index * size_ + k));
-      return through(index == 2 ? SW_OP_TANH : SW_OP_SIGMOID, closed(sum));
+      return activation(index == 2 ? SW_OP_TANH : SW_OP_SIGMOID, with_roundings(sum));
     };
     for (int64_t k = 0; k < size_; ++k) {
-      OpenSum cell;
+      PartialSum cell;
       cell.add(gate(1, k), c[k]);
       cell.add(gate(0, k), gate(2, k));
-      c[k] = closed(cell);
-      h[k] = product(gate(3, k), through(SW_OP_TANH, c[k]));
+      c[k] = with_roundings(cell);
+      h[k] = product(gate(3, k), activation(SW_OP_TANH, c[k]));
     }
   }
 
   void gru_step(const Estimates& x, Estimates& h) const {
     const Estimates old = h;
-    const auto with_input = [&](OpenSum sum, int64_t row) {
+    const auto with_input = [&](PartialSum sum, int64_t row) {
       add_product(sum, 2, row, x);
       sum.add(estimate_at(in_[4], row));
-      return closed(sum);
+      return with_roundings(sum);
     };
     const auto own = [&](int64_t row, const Estimates& from) {
-      OpenSum sum;
+      PartialSum sum;
       add_product(sum, 3, row, from);
       sum.add(estimate_at(in_[5], row));
       return sum;
     };
     const auto gate = [&](int64_t row) {
-      return through(SW_OP_SIGMOID, with_input(own(row, old), row));
+      return activation(SW_OP_SIGMOID, with_input(own(row, old), row));
     };
     Estimates reset;
     Estimates reset_h;
     for (int64_t k = 0; k < size_; ++k)
       reset_h.push_back(product(reset.emplace_back(gate(k)), old[k]));
-    const bool is_linear_first = site_.node.integer("linear_before_reset") != 0;
+    const bool is_linear_first = judged_.node.integer("linear_before_reset") != 0;
     for (int64_t k = 0; k < size_; ++k) {
       const int64_t row = 2 * size_ + k;
-      OpenSum recalled = is_linear_first ? OpenSum() : own(row, reset_h);
-      if (is_linear_first) recalled.add(reset[k], closed(own(row, old)));
-      const Estimate n = through(SW_OP_TANH, with_input(recalled, row));
+      PartialSum recurrent_part = is_linear_first ? PartialSum() : own(row, reset_h);
+      if (is_linear_first) recurrent_part.add(reset[k], with_roundings(own(row, old)));
+      const Estimate n = activation(SW_OP_TANH, with_input(recurrent_part, row));
       const Estimate z = gate(size_ + k);
       // The roundings cover n + z (h - n) too.
       h[k] = {(1 - z.centre) * n.centre + z.centre * old[k].centre,
@@ -171,7 +173,8 @@ class RecurrenceRule {
     }
   }
 
-  const Site& site_;
+  const JudgedNode& judged_;
+  bool is_lstm_;
   std::vector<Ball> in_;
   Format format_;
   double narrowing_;
@@ -181,6 +184,11 @@ class RecurrenceRule {
 
 }  // namespace
 
-Judge::Results expect_recurrent(const Site& site) { return RecurrenceRule(site).expect(); }
+Judge::Results lstm_bound(const JudgedNode& judged) {
+  return RecurrenceBound(judged, true).expect();
+}
+Judge::Results gru_bound(const JudgedNode& judged) {
+  return RecurrenceBound(judged, false).expect();
+}
 
 }  // namespace samewise::conformance

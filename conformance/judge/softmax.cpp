@@ -1,5 +1,5 @@
 // Bounds of softmax, log_softmax and attention.
-#include "conformance/judge/bands.hpp"
+#include "conformance/judge/bounds.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance {
@@ -16,7 +16,7 @@ struct ScoreRow {
   double total = 0;
   double total_error = 0;  // Of the logarithm of the total.
 
-  void settle() {
+  void accumulate() {
     top = -infinity;
     total = 0;
     for (const double x : score) top = std::max(top, x);
@@ -55,20 +55,20 @@ struct ScoreRow {
 };
 
 // Attention on dense, row-major operands.
-class AttentionRule {
+class AttentionBound {
  public:
-  explicit AttentionRule(const Site& site)
-      : site_(site),
-        in_(balls_of(site)),
-        accumulator_(Format::of_sum(site.dtypes[0])),
-        narrowing_(narrowing_error(site.judge.allow(), site.dtypes[0])),
-        queries_(site.value(0).shape().end()[-2]),
-        depth_(site.value(0).shape().back()),
-        keys_(site.value(1).shape().end()[-2]),
-        width_(site.value(2).shape().back()) {}
+  explicit AttentionBound(const JudgedNode& judged)
+      : judged_(judged),
+        in_(balls_of(judged)),
+        accumulator_(Format::of_sum(judged.dtypes[0])),
+        narrowing_(narrowing_error(judged.judge.allow(), judged.dtypes[0])),
+        queries_(judged.value(0).shape().end()[-2]),
+        depth_(judged.value(0).shape().back()),
+        keys_(judged.value(1).shape().end()[-2]),
+        width_(judged.value(2).shape().back()) {}
 
   Expected expect() const {
-    Numbers truth = std::move(site_.wide(centres_of(in_))[0]);
+    Numbers truth = std::move(judged_.in_f64(centres_of(in_))[0]);
     Numbers radius(truth.size());
     const Ball& v = in_[2];
     const double mixing = (static_cast<double>(keys_) + 4) * accumulator_.roundoff() + narrowing_;
@@ -85,9 +85,9 @@ class AttentionRule {
         }
       }
     }
-    Expected result = around(site_.dtypes[0], site_.shapes[0], std::move(truth), radius);
+    Expected result = around(judged_.dtypes[0], judged_.shapes[0], std::move(truth), radius);
     // The values of unseen keys may be skipped, so a NaN among them need not show.
-    const bool may_skip = site_.node.integer("causal") != SW_CAUSAL_NONE || in_.size() == 4;
+    const bool may_skip = judged_.node.integer("causal") != SW_CAUSAL_NONE || in_.size() == 4;
     if (may_skip && !std::ranges::all_of(v.centre, [](double x) { return std::isfinite(x); })) {
       return anything_like(result.value);
     }
@@ -97,8 +97,8 @@ class AttentionRule {
 
  private:
   ScoreRow scores(int64_t query) const {
-    const double scale = site_.node.real("scale");
-    const int64_t causal = site_.node.integer("causal");
+    const double scale = judged_.node.real("scale");
+    const int64_t causal = judged_.node.integer("causal");
     const int64_t lead = causal == SW_CAUSAL_BOTTOM_RIGHT ? keys_ - queries_ : 0;
     const double rounding = (static_cast<double>(depth_) + 6) * accumulator_.roundoff();
     ScoreRow row{Numbers(keys_, -infinity), Numbers(keys_), accumulator_.roundoff()};
@@ -122,24 +122,21 @@ class AttentionRule {
                       (in_.size() == 4 ? in_[3].radius_at(query * keys_ + j) : 0);
       if (widest * std::max(std::abs(scale), 1.0) > accumulator_.max) row.radius[j] = infinity;
     }
-    row.settle();
+    row.accumulate();
     return row;
   }
 
-  const Site& site_;
+  const JudgedNode& judged_;
   std::vector<Ball> in_;
   Format accumulator_;
   double narrowing_;
   int64_t queries_, depth_, keys_, width_;
 };
 
-}  // namespace
-
-Judge::Results expect_softmax(const Site& site) {
-  const Ball x(*site.operands[0]);
-  const Format accumulator = Format::of_sum(site.dtypes[0]);
-  const Rows rows(site.shapes[0], site.node.integer("axis"));
-  const bool is_log = site.node.op == SW_OP_LOG_SOFTMAX;
+Judge::Results softmax_bands(const JudgedNode& judged, bool is_log) {
+  const Ball x(*judged.operands[0]);
+  const Format accumulator = Format::of_sum(judged.dtypes[0]);
+  const Rows rows(judged.shapes[0], judged.node.integer("axis"));
   Numbers radius(x.centre.size());
   ScoreRow row{Numbers(rows.length), Numbers(rows.length), accumulator.roundoff()};
   for (int64_t r = 0; r < rows.count; ++r) {
@@ -147,18 +144,25 @@ Judge::Results expect_softmax(const Site& site) {
       row.score[j] = x.centre[rows.index(r, j)];
       row.radius[j] = x.radius_at(rows.index(r, j));
     }
-    row.settle();
+    row.accumulate();
     for (int64_t j = 0; j < rows.length; ++j) {
       radius[rows.index(r, j)] =
           is_log ? row.logarithm_error(j) : row.weight_error(j) + 2 * accumulator.tiny();
     }
   }
   Expected result =
-      around(site.dtypes[0], site.shapes[0], std::move(site.wide({x.centre})[0]), radius);
+      around(judged.dtypes[0], judged.shapes[0], std::move(judged.in_f64({x.centre})[0]), radius);
   result.terms = 1;
   return {std::move(result)};
 }
 
-Judge::Results expect_attention(const Site& site) { return {AttentionRule(site).expect()}; }
+}  // namespace
+
+Judge::Results softmax_bound(const JudgedNode& judged) { return softmax_bands(judged, false); }
+Judge::Results log_softmax_bound(const JudgedNode& judged) { return softmax_bands(judged, true); }
+
+Judge::Results attention_bound(const JudgedNode& judged) {
+  return {AttentionBound(judged).expect()};
+}
 
 }  // namespace samewise::conformance

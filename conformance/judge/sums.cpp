@@ -3,7 +3,7 @@
 #include <bit>
 #include <optional>
 
-#include "conformance/judge/bands.hpp"
+#include "conformance/judge/bounds.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -18,10 +18,7 @@ constexpr double transform_growth = 256;
 // the whole. An H100, with blocks of 16 and a finer grid, loses 0.10 u for each term.
 constexpr double truncation_per_term = 0.25 + 0.0625;
 
-bool is_convolution(sw_op op) {
-  return op == SW_OP_CONV || op == SW_OP_CONV_TRANSPOSE || op == SW_OP_CONV_WEIGHT_GRAD;
-}
-
+bool is_not_finite(double x) { return !std::isfinite(x); }
 bool may_be_flushed(double x) { return x != 0 && std::abs(x) < 0x1p-126; }
 
 // The largest power of two that divides every finite number.
@@ -36,30 +33,32 @@ double quantum_of(const Numbers& numbers) {
   return std::ldexp(1.0, exponent);
 }
 
-class SumRule {
+class SumBound {
  public:
-  explicit SumRule(const Site& site)
-      : site_(site),
-        op_(site.node.op),
-        accumulator_(Format::of_sum(site.dtypes[0])),
-        balls_(balls_of(site)) {
-    // It is linear in dy alone, and x only says where the terms go.
-    if (op_ == SW_OP_MAX_POOL_GRAD) {
-      router_ = std::move(balls_[0]);
+  SumBound(const JudgedNode& judged, const SumOptions& options)
+      : judged_(judged),
+        op_(options),
+        accumulator_(Format::of_sum(judged.dtypes[0])),
+        balls_(balls_of(judged)) {
+    if (op_.is_routed) {
+      routing_ = std::move(balls_[0]);
       balls_.erase(balls_.begin());
     }
     truth_ = on([](double x, double) { return x; });
   }
 
+  Expected expect() const { return is_product() ? product() : sum(); }
+
+ private:
   Expected sum() const {
     const Numbers certain = on([](double x, double) { return size_of(x); });
-    const Numbers magnitude = site_.has_exact_operands()
+    const Numbers magnitude = judged_.has_exact_operands()
                                   ? certain
                                   : on([](double x, double r) { return size_of(x) + r; });
     const Numbers terms = term_counts();
     const Numbers lost = lost_to_flushing(certain);
     const double exact_below = exact_range();
-    const double narrowing = multiplies() ? narrowing_error(site_.judge.allow(), dtype()) : 0;
+    const double narrowing = op_.multiplies ? narrowing_error(judged_.judge.allow(), dtype()) : 0;
     const double spread = transform_error();
     const double roundoff = accumulator_.roundoff();
     const double floor = dtype() == SW_F64 ? 0x1p-1074 : accumulator_.tiny();
@@ -73,10 +72,10 @@ class SumRule {
                   (lost.empty() ? 0 : lost[i]);
     }
     Expected result = finish(radius, magnitude, terms);
-    if (site_.has_exact_operands() && narrowing == 0 && spread == 0 && lost.empty() &&
-        op_ != SW_OP_RESIZE) {
+    if (judged_.has_exact_operands() && narrowing == 0 && spread == 0 && lost.empty() &&
+        !op_.interpolates) {
       result.unit = mapped(magnitude, [&](double size) { return size * roundoff; });
-      if (multiplies() && is_half(dtype()))
+      if (op_.multiplies && is_half(dtype()))
         result.truncation = truncation_per_term * result.terms * roundoff;
     }
     return result;
@@ -104,15 +103,13 @@ class SumRule {
     return finish(radius, largest, terms);
   }
 
- private:
   static double size_of(double x) { return std::isfinite(x) ? std::abs(x) : 0; }
-  sw_dtype dtype() const { return site_.value(0).dtype(); }
-  bool multiplies() const { return op_ == SW_OP_MATMUL || is_convolution(op_); }
-  bool averages() const {
-    return op_ == SW_OP_MEAN || op_ == SW_OP_AVG_POOL || op_ == SW_OP_AVG_POOL_GRAD;
+  sw_dtype dtype() const { return judged_.value(0).dtype(); }
+  bool is_product() const {
+    return judged_.node.has("reduction") && judged_.node.integer("reduction") == SW_REDUCE_PRODUCT;
   }
   bool transforms() const {
-    return is_convolution(op_) && (site_.judge.allow() & SW_ALLOW_TRANSFORMS) != 0;
+    return op_.convolves && (judged_.judge.allow() & SW_ALLOW_TRANSFORMS) != 0;
   }
 
   // The op on change(centre, radius) of each element.
@@ -122,8 +119,8 @@ class SumRule {
       Numbers& x = operands[k];
       for (size_t i = 0; i < x.size(); ++i) x[i] = change(x[i], balls_[k].radius_at(i));
     }
-    if (router_) operands.insert(operands.begin(), router_->centre);
-    return std::move(site_.wide(operands)[0]);
+    if (routing_) operands.insert(operands.begin(), routing_->centre);
+    return std::move(judged_.in_f64(operands)[0]);
   }
 
   template <class Test>
@@ -132,62 +129,25 @@ class SumRule {
         balls_, [&](const Ball& ball) { return std::ranges::any_of(ball.centre, test); });
   }
 
-  double most_terms() const {
-    const Node& node = site_.node;
-    const auto ratio = [](int64_t a, int64_t b) {
-      return b == 0 ? 0 : static_cast<double>(a) / static_cast<double>(b);
-    };
-    const auto per = [&](const char* layout, char letter) {
-      return ratio(site_.value(1).count(), site_.value(1).shape()[node.text(layout).find(letter)]);
-    };
-    switch (op_) {
-      case SW_OP_MATMUL: return ratio(site_.value(0).shape().back(), 1);
-      case SW_OP_CONV: return per("kernel_layout", 'O');
-      case SW_OP_CONV_TRANSPOSE:
-        return per("kernel_layout", 'I') / ratio(node.integer("groups"), 1);
-      case SW_OP_CONV_WEIGHT_GRAD: return per("data_layout", 'C');
-      case SW_OP_MAX_POOL_GRAD:
-      case SW_OP_AVG_POOL_GRAD:
-      case SW_OP_AVG_POOL: return ratio(element_count(node.ints("window")), 1);
-      case SW_OP_RESIZE: return resize_terms();
-      default: return blocked_terms(ratio(site_.value(0).count(), std::ssize(truth_)));
-    }
-  }
-
-  // The taps of all axes at once, and three roundings for each axis's weights.
-  double resize_terms() const {
-    double taps = 1;
-    double roundings = 0;
-    for (size_t axis = 0; axis < site_.shapes[0].size(); ++axis) {
-      const double scale = site_.node.reals("scales")[axis];
-      if (scale == 1 && site_.shapes[0][axis] == site_.value(0).shape()[axis]) continue;
-      taps *= std::ceil(site_.node.integer("antialias") != 0 ? 2 / std::min(scale, 1.0) : 2);
-      roundings += 3;
-    }
-    return taps + roundings;
-  }
-
   // A position is computed in f64, and a + (b - a) * t rounds at the size of its larger end. Both
   // errors scale with the neighbours, however little weight they have.
   double position_error() const {
-    if (op_ != SW_OP_RESIZE) return 0;
+    if (!op_.interpolates) return 0;
     double largest = 0;
     for (const double x : balls_[0].centre) largest = std::max(largest, size_of(x));
     double lengths = 0;
-    for (const int64_t size : site_.value(0).shape()) lengths += static_cast<double>(size);
+    for (const int64_t size : judged_.value(0).shape()) lengths += static_cast<double>(size);
     return largest * (4 * accumulator_.roundoff() + 8 * 0x1p-53 * lengths);
   }
 
   Numbers term_counts() const {
-    if (op_ == SW_OP_CUMULATIVE || op_ == SW_OP_SCATTER) {
-      const Node counting = site_.node.with({"reduction", SW_REDUCE_SUM});
+    if (op_.most_terms == nullptr) {
+      const Node counting = judged_.node.with({"reduction", SW_REDUCE_SUM});
       std::vector<Numbers> ones;
       for (const Ball& ball : balls_) ones.emplace_back(ball.centre.size(), 1.0);
-      return std::move(Site(site_.judge, counting, site_.operands, true).wide(ones)[0]);
+      return std::move(JudgedNode(judged_.judge, counting, judged_.operands, true).in_f64(ones)[0]);
     }
-    const bool is_product =
-        site_.node.has("reduction") && site_.node.integer("reduction") == SW_REDUCE_PRODUCT;
-    if (is_product && !truth_.empty()) {
+    if (is_product() && !truth_.empty()) {
       const size_t factors = balls_[0].centre.size() / truth_.size();
       return Numbers(truth_.size(), static_cast<double>(factors));
     }
@@ -195,10 +155,11 @@ class SumRule {
     const auto is_sparse = [](const Ball& ball) {
       return std::ranges::count(ball.centre, 0.0) * 8 >= std::ssize(ball.centre) * 7;
     };
-    if (multiplies() && !transforms() && std::ranges::any_of(balls_, is_sparse)) {
+    if (op_.multiplies && !transforms() && std::ranges::any_of(balls_, is_sparse)) {
       return on([](double x, double r) { return x != 0 || r != 0 ? 1 : 0; });
     }
-    return Numbers(truth_.size(), most_terms());
+    const double terms = op_.most_terms(judged_);
+    return Numbers(truth_.size(), op_.is_blocked ? blocked_terms(terms) : terms);
   }
 
   // Subnormal f32 and bf16 operands may count as zero. Empty if there are none.
@@ -212,21 +173,21 @@ class SumRule {
   // If all terms are multiples of one quantum, and their magnitudes add up to less than this, then
   // no order of summation rounds at all.
   double exact_range() const {
-    const bool divides = averages() || op_ == SW_OP_RESIZE;
-    const bool narrows = multiplies() && narrowing_error(site_.judge.allow(), dtype()) != 0;
-    if (divides || narrows || transforms() || !site_.is_last || !site_.has_exact_operands())
+    const bool divides = op_.averages || op_.interpolates;
+    const bool narrows = op_.multiplies && narrowing_error(judged_.judge.allow(), dtype()) != 0;
+    if (divides || narrows || transforms() || !judged_.is_last || !judged_.has_exact_operands())
       return 0;
     const double first = quantum_of(balls_[0].centre);
     const double last = quantum_of(balls_.back().centre);
-    const double quantum = multiplies() ? first * last : std::min(first, last);
+    const double quantum = op_.multiplies ? first * last : std::min(first, last);
     if (std::min({first, last, quantum}) < accumulator_.tiny()) return 0;
     return std::min(quantum / accumulator_.roundoff(), accumulator_.max);
   }
 
   double transform_error() const {
     if (!transforms()) return 0;
-    double bound = transform_growth * most_terms() *
-                   (accumulator_.roundoff() + narrowing_error(site_.judge.allow(), dtype()));
+    double bound = transform_growth * op_.most_terms(judged_) *
+                   (accumulator_.roundoff() + narrowing_error(judged_.judge.allow(), dtype()));
     for (const Ball& ball : balls_) {
       double largest = 0;
       for (size_t i = 0; i < ball.centre.size(); ++i) {
@@ -240,48 +201,48 @@ class SumRule {
 
   // Padding may be skipped or multiplied as zero, which matters for a factor that is not finite.
   bool padding_may_give_nan() const {
-    if (!is_convolution(op_)) return false;
+    if (!op_.convolves) return false;
     const auto padded = [&](const char* side) {
-      return std::ranges::any_of(site_.node.ints(side), [](int64_t pad) { return pad > 0; });
+      return std::ranges::any_of(judged_.node.ints(side), [](int64_t pad) { return pad > 0; });
     };
-    const auto is_wild = [](double x) { return !std::isfinite(x); };
-    return (op_ == SW_OP_CONV_TRANSPOSE || padded("pad_low") || padded("pad_high")) &&
-           std::ranges::any_of(balls_[1].centre, is_wild);
+    return (op_.always_pads || padded("pad_low") || padded("pad_high")) &&
+           std::ranges::any_of(balls_[1].centre, is_not_finite);
   }
 
   Expected finish(const Numbers& radius, const Numbers& peak, const Numbers& terms) const {
-    Expected result = around(site_.dtypes[0], site_.shapes[0], truth_, radius);
+    Expected result = around(judged_.dtypes[0], judged_.shapes[0], truth_, radius);
     const bool has_infinity = any_operand_element([](double x) { return std::isinf(x); });
     // The factor of an infinity may be zero, or have either sign.
-    const bool is_unsettled =
+    const bool infinities_are_uncertain =
         padding_may_give_nan() ||
-        (has_infinity && (!site_.has_exact_operands() || any_operand_element(may_be_flushed)));
-    const bool has_wild_index =
-        (op_ == SW_OP_SCATTER && !site_.operands[1]->is_exact()) ||
-        (router_ && std::ranges::any_of(router_->radius, [](double r) { return r != 0; }));
+        (has_infinity && (!judged_.has_exact_operands() || any_operand_element(may_be_flushed)));
+    const auto is_uncertain_index = [](const Expected* operand) {
+      return is_integer(operand->value.dtype()) && !operand->is_exact();
+    };
+    const bool has_uncertain_index =
+        std::ranges::any_of(judged_.operands, is_uncertain_index) ||
+        (routing_ && std::ranges::any_of(routing_->radius, [](double r) { return r != 0; }));
     // Like padding, a neighbour of no weight may be multiplied by zero.
-    const bool may_spread =
-        op_ == SW_OP_RESIZE && any_operand_element([](double x) { return !std::isfinite(x); });
+    const bool may_spread = op_.interpolates && any_operand_element(is_not_finite);
     // An average may be summed before it is divided.
-    const double count = op_ == SW_OP_MEAN ? static_cast<double>(balls_[0].centre.size()) /
-                                                 std::max<double>(truth_.size(), 1)
-                                           : most_terms();
+    const double count = op_.averages ? op_.most_terms(judged_) : 1;
     for (size_t i = 0; i < truth_.size(); ++i) {
       result.terms = std::max(result.terms, std::max(terms[i], 1.0));
       if (may_spread) result.also[i] |= also_nan;
-      if (has_wild_index || (is_unsettled && !std::isfinite(truth_[i]))) allow_anything(result, i);
-      if (peak[i] * (averages() ? count : 1) * 1.001 > accumulator_.max && !std::isnan(truth_[i])) {
+      if (has_uncertain_index || (infinities_are_uncertain && !std::isfinite(truth_[i])))
+        allow_anything(result, i);
+      if (peak[i] * count * 1.001 > accumulator_.max && !std::isnan(truth_[i])) {
         result.also[i] |= also_nan | also_infinite;
       }
     }
     return result;
   }
 
-  const Site& site_;
-  sw_op op_;
+  const JudgedNode& judged_;
+  SumOptions op_;
   Format accumulator_;
   std::vector<Ball> balls_;
-  std::optional<Ball> router_;
+  std::optional<Ball> routing_;
   Numbers truth_;
 };
 
@@ -301,13 +262,12 @@ double narrowing_error(sw_allow allow, sw_dtype dtype) {
   return (allow & SW_ALLOW_TF32) != 0 ? 2 * 0x1p-10 + 0x1p-20 : 0;
 }
 
-Judge::Results expect_sum(const Site& site) {
-  const bool is_product =
-      site.node.has("reduction") && site.node.integer("reduction") == SW_REDUCE_PRODUCT;
-  const SumRule rule(site);
-  Judge::Results results;
-  results.push_back(is_product ? rule.product() : rule.sum());
-  return results;
+Bound sum_bound(SumOptions options) {
+  return [options](const JudgedNode& judged) {
+    Judge::Results results;
+    results.push_back(SumBound(judged, options).expect());
+    return results;
+  };
 }
 
 }  // namespace samewise::conformance

@@ -1,4 +1,4 @@
-// What ONNX leaves open, and Samewise pins.
+// Whether a runner's result is `open`. What ONNX leaves undefined is in each op's record.
 #pragma once
 
 #include "conformance/judge/judge.hpp"

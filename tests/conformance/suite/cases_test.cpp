@@ -2,7 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <set>
 
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/case_list.hpp"
 #include "conformance/driver/suite.hpp"
 
 namespace samewise::conformance {
@@ -87,10 +87,10 @@ TEST_CASE("a case survives the way to a graph and back") {
 TEST_CASE("presentations change the order in memory, and not the elements") {
   Random random(0, "presentations");
   const Tensor x = random_tensor(SW_I16, {2, 3, 4}, random);
-  for (const Presentation way : {Presentation::permuted, Presentation::reversed,
-                                 Presentation::gapped, Presentation::unaligned}) {
-    CHECK_FALSE(presented(x, way).is_plain());
-    CHECK(words_of(presented(x, way)) == words_of(x));
+  for (const Storage way :
+       {Storage::permuted, Storage::reversed, Storage::gapped, Storage::unaligned}) {
+    CHECK_FALSE(with_storage(x, way).is_plain());
+    CHECK(words_of(with_storage(x, way)) == words_of(x));
   }
 }
 

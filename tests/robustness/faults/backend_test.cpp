@@ -2,7 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <samewise/onnx/session.hpp>
 
-#include "conformance/cases/sketch.hpp"
+#include "conformance/cases/case_builder.hpp"
 #include "conformance/judge/judge.hpp"
 #include "core/tests/scratch_folder.hpp"
 #include "tests/robustness/faults/made.hpp"
@@ -69,9 +69,9 @@ void fail_each_on(const Setting& setting, const std::string& name,
 // A weight to fold and one to pack, a fused chain, a view, a composite and a strided input.
 Case small_network() {
   Random random(0, "faults");
-  Sketch s{SW_F32, random};
+  CaseBuilder s{SW_F32, random};
   const Value x =
-      s.input(presented(random_tensor(SW_F32, {1, 2, 3, 3}, random), Presentation::reversed));
+      s.input(with_storage(random_tensor(SW_F32, {1, 2, 3, 3}, random), Storage::reversed));
   const Value features = reshape(relu(conv(x, s.weight({2, 2, 2, 2}))), {2, 4});
   s.graph.output("", matmul(features, -s.weight({4, 3})));
   s.graph.output("", features);
@@ -80,7 +80,7 @@ Case small_network() {
 
 Case small_loop() {
   Random random(0, "faults");
-  Sketch s{SW_F32, random};
+  CaseBuilder s{SW_F32, random};
   const auto step = [](const Values& v, const Values& row) { return Scanned{{v[0] + row[0]}}; };
   const Value start = s.input({2});
   s.graph.output("", scan({start}, {s.input({3, 2})}, step).carried[0]);
@@ -144,9 +144,9 @@ TEST_CASE("so it does for random graphs", "[.seeds]") {
 
 TEST_CASE("a run on several threads, with a profiler, goes on after a failed allocation") {
   Random random(0, "faults");
-  Sketch s{SW_F32, random};
+  CaseBuilder s{SW_F32, random};
   const Value x =
-      s.input(presented(random_tensor(SW_F32, {256, 160}, random), Presentation::reversed));
+      s.input(with_storage(random_tensor(SW_F32, {256, 160}, random), Storage::reversed));
   s.graph.output("", reduce(matmul(x, s.weight({160, 4})), SW_REDUCE_MAX, {0}));
   const Expectation expected = Judge(Context(), 0, 1).expect(Case::from(s.graph, s.inputs));
   for (const Setting& setting : settings()) {

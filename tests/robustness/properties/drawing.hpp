@@ -4,11 +4,11 @@
 
 #include <samewise/samewise.hpp>
 
-#include "conformance/cases/sketch.hpp"
+#include "conformance/cases/case_builder.hpp"
 
 namespace samewise::conformance {
 
-struct Drawing : Sketch {
+struct Drawing : CaseBuilder {
   bool is_exact = false;
   int depth = 0;     // Of the body that is being traced.
   Values pool = {};  // What a step may read.

@@ -69,7 +69,7 @@ Ints Drawing::numbers(int64_t count, int64_t low, int64_t high) {
 
 Value Drawing::source(const Tensor& tensor) {
   if (random.one_in(2)) return graph.constant(tensor);
-  return input(presented(tensor, static_cast<Presentation>(random.between(0, 6))));
+  return input(with_storage(tensor, static_cast<Storage>(random.between(0, 6))));
 }
 
 Value Drawing::source(sw_dtype type, const Shape& sizes) {
@@ -171,7 +171,7 @@ Case random_case(uint64_t seed, GraphWish wish) {
             wish.is_exact};
   const Shape shape = d.shape(random.between(0, 4));
   const Tensor first = random_tensor(d.dtype, shape, random);
-  d.pool = {d.input(presented(first, static_cast<Presentation>(random.between(0, 6))))};
+  d.pool = {d.input(with_storage(first, static_cast<Storage>(random.between(0, 6))))};
   for (int i = 0; i < wish.steps; ++i) d.step();
 
   d.graph.output("", d.pool.back());

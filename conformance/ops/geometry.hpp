@@ -7,8 +7,8 @@
 namespace samewise::conformance {
 
 // The shape that `layout` gives to sizes that are listed in the order `leading`, D, H, W.
-inline Shape arranged(const std::string& layout, const char* leading, int64_t outer,
-                      int64_t channels, const Ints& spatial) {
+inline Shape shape_in_layout(const std::string& layout, const char* leading, int64_t outer,
+                             int64_t channels, const Ints& spatial) {
   Shape shape;
   for (const char letter : layout) {
     const size_t from_end = std::string_view("WHD").find(letter);

@@ -1,8 +1,9 @@
-// Cases for cond, while and scan. Core runs those, so these show how a backend's programs bear
-// being run many times in one run, on rows at any address and on values that they overwrite.
+// cond, while and scan. Core runs those, so their cases show whether a backend's programs can be
+// run many times in one run, on rows at any address and on values that they overwrite.
 #include <samewise/cpp/control.hpp>
 
-#include "conformance/cases/sketch.hpp"
+#include "conformance/cases/case_builder.hpp"
+#include "conformance/ops/record.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -12,7 +13,7 @@ Values all_of(Scanned scanned) {
   return scanned.carried;
 }
 
-// Every type has this.
+// A step that works in every type.
 Value shifted(const Value& queue, const Value& newest) {
   const int64_t gone = newest.shape()[0];
   return concat({slice(queue, 0, gone, queue.shape()[0] - gone), newest}, 0);
@@ -29,7 +30,7 @@ Values counted_loop(const Value& start, const Value& x,
                     [&](const Values& v) { return Values{step(v[0]), v[1] + 1}; });
 }
 
-Values queue_cond(Sketch& s, bool predicate) {
+Values queue_cond(CaseBuilder& s, bool predicate) {
   const Value a = s.input({19});
   const Value b = s.input({3});
   return cond(
@@ -37,13 +38,13 @@ Values queue_cond(Sketch& s, bool predicate) {
       [&] { return Values{a, shifted(b, slice(a, 0, 0, 1))}; });
 }
 
-Values queue_while(Sketch& s, double start) {
+Values queue_while(CaseBuilder& s, double start) {
   const Value x = s.input({19});
   return counted_loop(s.scalar(SW_I32, start), x,
                       [](const Value& v) { return shifted(v, slice(v, 0, 0, 3)); });
 }
 
-Values queue_scan(Sketch& s, int64_t length, bool reverse) {
+Values queue_scan(CaseBuilder& s, int64_t length, bool reverse) {
   const Value queue = s.input({19});
   const auto step = [](const Values& v, const Values& row) {
     return Scanned{{shifted(v[0], row[0])}, {v[0]}};
@@ -51,7 +52,7 @@ Values queue_scan(Sketch& s, int64_t length, bool reverse) {
   return all_of(scan({queue}, {s.input({length, 3})}, step, {.reverse = reverse}));
 }
 
-Values sums_scan(Sketch& s, int64_t width) {
+Values sums_scan(CaseBuilder& s, int64_t width) {
   const Value start = s.input({width});
   const Value factor = s.input({width});
   const auto step = [&](const Values& v, const Values& row) {
@@ -61,8 +62,8 @@ Values sums_scan(Sketch& s, int64_t width) {
   return all_of(scan({start, start}, {s.input({7, width})}, step));
 }
 
-// The film's frames have an odd size, so most lie at addresses that no vector is aligned to.
-Values conv_scan(Sketch& s, bool flip, bool is_constant) {
+// The frames have an odd size, so most lie at addresses that no vector is aligned to.
+Values conv_scan(CaseBuilder& s, bool flip, bool is_constant) {
   const Value start = s.input({1, 3, 5, 7});
   const Shape taps = {3, 3, 3, 3};
   const Value w =
@@ -74,13 +75,13 @@ Values conv_scan(Sketch& s, bool flip, bool is_constant) {
   return all_of(scan({start}, {s.input({3, 1, 3, 5, 7})}, step));
 }
 
-Values matmul_while(Sketch& s) {
+Values matmul_while(CaseBuilder& s) {
   const Value x = s.input({5, 9});
   const Value w = s.weight({9, 9}, -0.2, 0.2);
   return counted_loop(s.scalar(SW_I32, 0), x, [&](const Value& v) { return matmul(v, w); });
 }
 
-Values nested_scan(Sketch& s) {
+Values nested_scan(CaseBuilder& s) {
   const Value start = s.input({11});
   const Value flags = s.input(tensor_of(SW_BOOL, {3}, {1, 0, 1}));
   const auto inner = [](const Values& v, const Values& row) { return Scanned{{v[0] + row[0]}}; };
@@ -93,37 +94,40 @@ Values nested_scan(Sketch& s) {
   return all_of(scan({start}, {flags, s.input({3, 2, 11})}, outer));
 }
 
+void add_control_cases(CaseList& cases, sw_op, sw_dtype dtype) {
+  const auto add = [&](sw_op op, const char* name, bool is_quick, auto build, auto... settings) {
+    cases.add(op, dtype, name, quick_if(is_quick), [=](Case& c, Random& random) {
+      CaseBuilder builder{c.dtype, random};
+      c.take_graph(builder.with_outputs(build(builder, settings...)));
+    });
+  };
+  const bool is_main = dtype == SW_F32;
+  add(SW_OP_COND, "true", true, queue_cond, true);
+  add(SW_OP_COND, "false", is_main, queue_cond, false);
+  add(SW_OP_WHILE, "queue", true, queue_while, 1);
+  add(SW_OP_WHILE, "no_trips", is_main, queue_while, 4);
+  add(SW_OP_SCAN, "queue", true, queue_scan, 5, false);
+  add(SW_OP_SCAN, "reverse/queue", is_main, queue_scan, 5, true);
+  add(SW_OP_SCAN, "no_trips", is_main, queue_scan, 0, false);
+  if (!is_wide_float(dtype)) return;
+  add(SW_OP_SCAN, "sums", is_main, sums_scan, 35);
+  add(SW_OP_SCAN, "empty", is_main, sums_scan, 0);
+  add(SW_OP_SCAN, "conv", is_main, conv_scan, false, true);
+  add(SW_OP_SCAN, "flipped_conv", is_main, conv_scan, true, false);
+  add(SW_OP_SCAN, "nested", is_main, nested_scan);
+  add(SW_OP_WHILE, "matmul", is_main, matmul_while);
+}
+
 }  // namespace
 
-void add_control_cases(Catalogue& catalogue) {
-  for (const sw_dtype dtype : dtypes_of(SW_OP_SCAN)) {
-    const auto add = [&](sw_op op, const char* name, bool is_quick, auto draw, auto... settings) {
-      const std::function<Values(Sketch&)> drawn = [=](Sketch& s) { return draw(s, settings...); };
-      catalogue.add(op, dtype, name, quick_if(is_quick), [drawn](Case& c, Random& random) {
-        Sketch sketch{c.dtype, random};
-        for (const Value& result : drawn(sketch)) sketch.graph.output("", result);
-        Case made = Case::from(sketch.graph, sketch.inputs);
-        c.sources = std::move(made.sources);
-        c.nodes = std::move(made.nodes);
-        c.outputs = std::move(made.outputs);
-      });
-    };
-    const bool is_main = dtype == SW_F32;
-    add(SW_OP_COND, "true", true, queue_cond, true);
-    add(SW_OP_COND, "false", is_main, queue_cond, false);
-    add(SW_OP_WHILE, "queue", true, queue_while, 1);
-    add(SW_OP_WHILE, "no_trips", is_main, queue_while, 4);
-    add(SW_OP_SCAN, "queue", true, queue_scan, 5, false);
-    add(SW_OP_SCAN, "reverse/queue", is_main, queue_scan, 5, true);
-    add(SW_OP_SCAN, "no_trips", is_main, queue_scan, 0, false);
-    if (!is_float(dtype) || is_float8(dtype)) continue;
-    add(SW_OP_SCAN, "sums", is_main, sums_scan, 35);
-    add(SW_OP_SCAN, "empty", is_main, sums_scan, 0);
-    add(SW_OP_SCAN, "conv", is_main, conv_scan, false, true);
-    add(SW_OP_SCAN, "flipped_conv", is_main, conv_scan, true, false);
-    add(SW_OP_SCAN, "nested", is_main, nested_scan);
-    add(SW_OP_WHILE, "matmul", is_main, matmul_while);
-  }
+OpFamily control_family() {
+  using enum Property;
+  return {{
+      {SW_OP_COND, for_each_type(add_control_cases), cond_bound, ordinary, no_overflow,
+       nothing_open},
+      {SW_OP_WHILE, added_with_previous, while_bound, ordinary, no_overflow, nothing_open},
+      {SW_OP_SCAN, added_with_previous, scan_bound, ordinary, no_overflow, nothing_open},
+  }};
 }
 
 }  // namespace samewise::conformance

@@ -1,14 +1,14 @@
-// Drawing the cases that have several nodes.
+// Building the cases that have several nodes.
 #pragma once
 
 #include <samewise/cpp/layers.hpp>
 
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/case_list.hpp"
 
 namespace samewise::conformance {
 
 // A graph under construction, with its inputs.
-struct Sketch {
+struct CaseBuilder {
   sw_dtype dtype;
   Random& random;
   Graph graph = {};
@@ -42,6 +42,11 @@ struct Sketch {
     const Value product = matmul(x, weight({x.shape().back(), width}));
     return product + weight({width});
   }
+
+  Case with_outputs(const Values& outputs) const {
+    for (const Value& output : outputs) graph.output("", output);
+    return Case::from(graph, inputs);
+  }
 };
 
 // Each gets its first input, and makes the rest. Operands are made in separate statements, since
@@ -49,10 +54,17 @@ struct Sketch {
 struct Pattern {
   const char* name;
   Shape shape;
-  Values (*draw)(Sketch&, const Value&);
+  std::function<Values(CaseBuilder&, const Value&)> build;
+
+  // The function gives one output, or a list.
+  template <class Function>
+  Pattern(const char* id, Shape input, Function function)
+      : name(id),
+        shape(std::move(input)),
+        build([=](CaseBuilder& s, const Value& x) { return Values{function(s, x)}; }) {}
 };
 
-// Layers as exporters write them out, which backends recognise.
-std::vector<Pattern> written_patterns();
+// Layers in the primitive ops that exporters write, which backends recognise and fuse.
+std::vector<Pattern> unfused_patterns();
 
 }  // namespace samewise::conformance
