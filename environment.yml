@@ -9,6 +9,9 @@ dependencies:
   - ninja
   - pkg-config
   - patchelf
+  - pyelftools=0.32
+  - pyproject-metadata=0.12
+  - wheel
   # Libraries. oneDNN and OpenBLAS must be the OpenMP builds, so that all share one thread pool.
   - onednn=3.13=omp_*
   - openblas=0.3=openmp_*
@@ -20,12 +23,13 @@ dependencies:
   - dlpack=1.3
   - libonnx=1.22
   - libprotobuf
-  - zlib
+  - libzip=1.12
   - fmt=12
   - nanobind=2.12
   # Tests and checks.
   - catch2=3
   - mpfr=4.2
+  - zlib
   - python=3.11
   - numpy=2
   - safetensors

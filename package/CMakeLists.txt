@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 # ./dev names its environment here: that is on no user's machine.
 set(SAMEWISE_BUNDLE_FROM "" CACHE PATH
-  "A conda environment, with Python and patchelf, whose libraries an installed tree takes along")
+  "A conda environment, with Python, pyelftools and patchelf, whose libraries an installed tree takes along")
 
 set_target_properties(samewise_headers PROPERTIES EXPORT_NAME headers)
 set_target_properties(samewise_core PROPERTIES EXPORT_NAME core)

@@ -15,7 +15,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from distribution import ROOT, STEM, metadata, write_dist_info
+from distribution import METADATA, ROOT, STEM, write_dist_info
 
 
 def environment_file() -> str:
@@ -75,6 +75,6 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
         for name in filter(None, names):
             archive.add(ROOT / name, f"{STEM}/{name}")
         entry = tarfile.TarInfo(f"{STEM}/PKG-INFO")
-        entry.size = len(metadata())
-        archive.addfile(entry, io.BytesIO(metadata()))
+        entry.size = len(METADATA)
+        archive.addfile(entry, io.BytesIO(METADATA))
     return path.name

@@ -1,21 +1,65 @@
 """Makes installed files independent of the conda environment that they were built in.
 
 Each library that they need from it is copied under a private soname. So a process that has already
-loaded another libstdc++, OpenMP runtime or protobuf is not taken to have ours.
+loaded another libstdc++, OpenMP runtime or protobuf still loads ours. Run it with the environment's
+Python.
 """
 
 import argparse
 import hashlib
 import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
-from elf import Elf, is_elf
+from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_ST_INFO_BIND as BINDINGS
 from licences import copy_licences
 
 # What libgcc_s has on every system with glibc 2.28.
 COMMON_LIBGCC = (7, 0, 0)
+
+
+def is_elf(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def patchelf(*arguments: str | Path) -> list[str]:
+    """Runs the one beside this Python, and gives the lines that it prints."""
+    command = [Path(sys.executable).with_name("patchelf"), *arguments]
+    return subprocess.check_output(command, text=True).splitlines()
+
+
+def newest_version(path: Path, family: str) -> tuple[int, ...]:
+    """The newest symbol version that it needs: (2, 28) for "GLIBC" and GLIBC_2.28."""
+    with path.open("rb") as file:
+        tables = ELFFile(file).iter_sections("SHT_GNU_verneed")
+        names = [v.name for table in tables for _, needs in table.iter_versions() for v in needs]
+    found = re.findall(rf"\b{family}_([\d.]+)", " ".join(names))
+    return max((tuple(map(int, version.split("."))) for version in found), default=())
+
+
+def weaken_unique_symbols(path: Path) -> None:
+    """Lets its "unique" symbols follow the ordinary rules of lookup.
+
+    The loader gives a unique symbol one definition in the whole process, even between libraries
+    that cannot see each other. Two copies of libstdc++ would then share some of their locale
+    facets' ids and not others, and a stream in either would crash.
+    """
+    with path.open("r+b") as file:
+        (table,) = ELFFile(file).iter_sections("SHT_DYNSYM")
+        symbols = bytearray(table.data())
+        # The binding is the high half of a symbol's fifth byte. STB_LOOS is STB_GNU_UNIQUE.
+        for at in range(4, len(symbols), table["sh_entsize"]):
+            if symbols[at] >> 4 == BINDINGS["STB_LOOS"]:
+                symbols[at] = BINDINGS["STB_WEAK"] << 4 | symbols[at] & 0xF
+        file.seek(table["sh_offset"])
+        file.write(symbols)
 
 
 def find_library(folder: Path, soname: str) -> Path | None:
@@ -27,13 +71,14 @@ def find_library(folder: Path, soname: str) -> Path | None:
     if not (folder / soname).exists():
         return None
     files = [path.resolve() for path in [folder / soname, *sorted(folder.glob(f"{soname}.*"))]]
-    return next((file for file in files if is_elf(file) and Elf(file).soname == soname), files[0])
+    named = (file for file in files if is_elf(file) and soname in patchelf("--print-soname", file))
+    return next(named, files[0])
 
 
-def set_search_path(patchelf: Path, file: Path, folders: set[Path]) -> None:
+def set_search_path(file: Path, folders: set[Path]) -> None:
     entries = sorted(f"$ORIGIN/{os.path.relpath(folder, file.parent)}" for folder in folders)
     change = ["--force-rpath", "--set-rpath", ":".join(entries)] if entries else ["--remove-rpath"]
-    subprocess.run([patchelf, *change, file], check=True)
+    patchelf(*change, file)
 
 
 class Bundle:
@@ -46,23 +91,21 @@ class Bundle:
 
     def relink(self, file: Path, soname: str = "") -> None:
         """Points the file at private copies of the environment's libraries, and makes those."""
-        elf = Elf(file)
-        elf.weaken_unique_symbols()
+        weaken_unique_symbols(file)
         changes = ["--set-soname", soname] if soname else []
         folders = set()
-        for name in elf.needed:
+        for name in patchelf("--print-needed", file):
             # An exception must not meet two unwinders, so the system's is used where it will do.
-            if name == "libgcc_s.so.1" and elf.newest_version("GCC") <= COMMON_LIBGCC:
+            if name == "libgcc_s.so.1" and newest_version(file, "GCC") <= COMMON_LIBGCC:
                 continue
             if name in self.own:
                 folders.add(self.own[name].parent)
             elif source := find_library(self.environment / "lib", name):
                 changes += ["--replace-needed", name, self.copy(source, name).name]
                 folders.add(self.folder)
-        patchelf = self.environment / "bin" / "patchelf"
         if changes:
-            subprocess.run([patchelf, *changes, file], check=True)
-        set_search_path(patchelf, file, folders)
+            patchelf(*changes, file)
+        set_search_path(file, folders)
 
     def copy(self, source: Path, soname: str) -> Path:
         if source not in self.copies:

@@ -5,20 +5,16 @@ usage: wheel_file.py BUILD FOLDER, with the Python of the build's environment
 The package's folder in the wheel is an installed tree, with the Python files at its top.
 """
 
-import base64
-import hashlib
 import os
 import platform
 import shutil
 import subprocess
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
-from bundle import set_search_path
+from bundle import is_elf, newest_version, set_search_path
 from distribution import STEM, write_dist_info
-from elf import Elf, is_elf
 
 GLIBC = (2, 28)  # That of the environment's sysroot.
 PYTHON = f"cp{sys.version_info.major}{sys.version_info.minor}"
@@ -35,33 +31,14 @@ def install_package(build: Path, package: Path) -> None:
     shutil.copytree(libraries / "python" / "samewise", package, dirs_exist_ok=True)
     shutil.rmtree(libraries / "python")
     for module in package.glob("*.so"):
-        patchelf = Path(sys.executable).with_name("patchelf")
-        set_search_path(patchelf, module, {libraries, libraries / "samewise" / "bundled"})
+        set_search_path(module, {libraries, libraries / "samewise" / "bundled"})
     for file in package.rglob("*"):
         if file.is_symlink():  # A wheel holds no links, but the linker reads such a script too.
             target = file.readlink()
             file.unlink()
             file.write_text(f"INPUT({target})\n")
-        elif is_elf(file) and Elf(file).newest_version("GLIBC") > GLIBC:
+        elif is_elf(file) and newest_version(file, "GLIBC") > GLIBC:
             sys.exit(f"{file.name} needs a newer glibc than {TAG} promises")
-
-
-def pack(folder: Path, wheel: Path) -> None:
-    record = f"{STEM}.dist-info/RECORD"
-    lines = []
-    with zipfile.ZipFile(wheel, "w") as archive:
-
-        def add(name: str, content: bytes, mode: int) -> None:
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = (0o100000 | mode) << 16
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-
-        for file in sorted(file for file in folder.rglob("*") if file.is_file()):
-            name, content = file.relative_to(folder).as_posix(), file.read_bytes()
-            add(name, content, 0o755 if file.stat().st_mode & 0o100 else 0o644)
-            digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
-            lines.append(f"{name},sha256={digest.decode()},{len(content)}\n")
-        add(record, "".join([*lines, f"{record},,\n"]).encode(), 0o644)
 
 
 def make_wheel(build: Path, folder: Path) -> Path:
@@ -73,7 +50,10 @@ def make_wheel(build: Path, folder: Path) -> Path:
         (write_dist_info(content) / "WHEEL").write_text(
             f"Wheel-Version: 1.0\nGenerator: samewise\nRoot-Is-Purelib: false\nTag: {TAG}\n"
         )
-        pack(content, Path(scratch, wheel.name))
+        # A fixed date, so that equal builds give equal wheels.
+        os.environ.setdefault("SOURCE_DATE_EPOCH", "0")
+        pack = [sys.executable, "-m", "wheel", "pack", "--dest-dir", scratch, str(content)]
+        subprocess.run(pack, check=True, stdout=subprocess.DEVNULL)
         os.replace(Path(scratch, wheel.name), wheel)
     return wheel
 
