@@ -1,6 +1,7 @@
 // Samewise's side of training.py: trains ResNet-50 on one batch of noise, and prints its figures.
 // usage: training_step BACKEND BATCH STEPS THREADS [WEIGHTS]
 #include <chrono>
+#include <fstream>
 
 #include "training/resnet.hpp"
 
@@ -16,9 +17,8 @@ double milliseconds_of(const std::function<void()>& work) {
 }
 
 double status_mib(const std::string& key) {
-  const detail::Descriptor file(open("/proc/self/status", O_RDONLY), "cannot read its status");
-  std::string text(8192, '\0');
-  if (read(file.get(), text.data(), text.size()) < 0) return NAN;
+  std::string text;
+  std::getline(std::ifstream("/proc/self/status"), text, '\0');
   return std::stod(text.substr(text.find(key) + key.size())) / 1024;
 }
 

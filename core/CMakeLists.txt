@@ -1,5 +1,8 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(dlpack REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(LIBZIP_INCLUDE_DIR zip.h REQUIRED)
+find_library(LIBZIP_LIBRARY zip REQUIRED)
 find_path(BOOST_DLL_INCLUDE_DIR boost/dll/shared_library.hpp REQUIRED)
 
 add_library(samewise_boost INTERFACE)
@@ -15,6 +18,7 @@ add_library(samewise_core SHARED
   src/api/backends.cpp
   src/api/dlpack.cpp
   src/api/executables.cpp
+  src/api/files.cpp
   src/api/gradients.cpp
   src/api/graphs.cpp
   src/api/op_table.cpp
@@ -34,6 +38,11 @@ add_library(samewise_core SHARED
   src/compile/placer.cpp
   src/compile/schedule.cpp
   src/compile/views.cpp
+  src/files/io.cpp
+  src/files/kind.cpp
+  src/files/npy.cpp
+  src/files/npz.cpp
+  src/files/safetensors.cpp
   src/gradients/activation.cpp
   src/gradients/arithmetic.cpp
   src/gradients/contraction.cpp
@@ -109,6 +118,20 @@ set_source_files_properties(src/plugins/trial_load.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS
     SAMEWISE_SHIPPED_PLUGINS="$<JOIN:$<TARGET_PROPERTY:samewise_backends,PLUGIN_FILES>,/>")
+
+# The module through which core loads libzip; src/files/npz.cpp says why.
+file(CONFIGURE OUTPUT zip_module.c CONTENT "typedef int empty;\n")
+add_library(samewise_zip MODULE ${CMAKE_CURRENT_BINARY_DIR}/zip_module.c)
+target_link_libraries(samewise_zip PRIVATE -Wl,--no-as-needed ${LIBZIP_LIBRARY})
+set_target_properties(samewise_zip PROPERTIES OUTPUT_NAME samewise-zip PREFIX "" SUFFIX ""
+  LIBRARY_OUTPUT_DIRECTORY ${SAMEWISE_PLUGIN_DIR} EXPORT_COMPILE_COMMANDS OFF)
+install(TARGETS samewise_zip DESTINATION ${CMAKE_INSTALL_LIBDIR}/samewise)
+add_dependencies(samewise_core samewise_zip)
+target_include_directories(samewise_core SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
+target_link_libraries(samewise_core PRIVATE nlohmann_json::nlohmann_json)
+# Their libraries' headers are heavy, and stay out of the other batches.
+file(GLOB tensor_files src/files/*.cpp src/api/files.cpp)
+set_source_files_properties(${tensor_files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(samewise_trial_load src/plugins/trial_load_main.c)
 target_link_libraries(samewise_trial_load PRIVATE samewise::core)

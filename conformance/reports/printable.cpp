@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <samewise/cpp/utf8.hpp>
+#include <boost/locale/utf.hpp>
 
 namespace samewise::conformance {
 namespace {
+
+namespace utf = boost::locale::utf;
 
 bool must_be_escaped(char32_t code) {
   const bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
@@ -19,8 +21,11 @@ bool must_be_escaped(char32_t code) {
 std::string with_escapes(std::string_view text, bool keeps_newlines) {
   std::string shown;
   while (!text.empty()) {
-    const auto [code, length] = samewise::detail::first_character(text);
-    const bool stays = length > 0 && (!must_be_escaped(code) || (keeps_newlines && code == '\n'));
+    const char* next = text.begin();
+    const char32_t code = utf::utf_traits<char>::decode(next, text.end());
+    const size_t length = next - text.begin();
+    const bool stays = utf::is_valid_codepoint(code) &&
+                       (!must_be_escaped(code) || (keeps_newlines && code == '\n'));
     if (stays) {
       shown += text.substr(0, length);
     } else {

@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <boost/locale/encoding_utf.hpp>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <samewise/cpp/file_kind.hpp>
+#include <samewise/cpp/files.hpp>
 #include <set>
 
 #include "conformance/reports/printable.hpp"
@@ -23,14 +24,12 @@ constexpr size_t most_subjects = 1024;
 std::string as_utf8(std::string_view bytes) {
   const bool is_little = bytes.starts_with("\xFF\xFE");
   if (!is_little && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
-  std::string text;
+  std::u16string units;
   for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
-    const unsigned unit = static_cast<unsigned char>(bytes[i + (is_little ? 1 : 0)]) << 8U |
-                          static_cast<unsigned char>(bytes[i + (is_little ? 0 : 1)]);
-    // Anything but ASCII is inside a JSON string, where an escape stands for it.
-    text += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+    units += static_cast<unsigned char>(bytes[i + (is_little ? 1 : 0)]) << 8U |
+             static_cast<unsigned char>(bytes[i + (is_little ? 0 : 1)]);
   }
-  return text;
+  return boost::locale::conv::utf_to_utf<char>(units);
 }
 
 void check_limit(size_t value, size_t limit, std::string_view what) {
@@ -66,10 +65,12 @@ StoredJson parse_document(std::string_view bytes) {
   try {
     return StoredJson::parse(text);
   } catch (const StoredJson::exception& error) {
-    const std::string_view start = samewise::detail::without_leading_space(text);
+    const std::string start =
+        text.substr(std::min(text.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), text.size()), 1);
     if (start.empty()) bad_report("is not JSON: it is empty");
     if (start.starts_with('<')) bad_report("is not JSON, but HTML or XML; use the file of --json");
-    const std::string kind = start.starts_with('{') ? "" : samewise::detail::file_kind(bytes);
+    const std::string kind =
+        start.starts_with('{') ? "" : samewise::detail::identify_bytes(bytes).description;
     if (!kind.empty()) bad_report("is not JSON: it is " + kind);
     const std::string_view why = error.what();
     bad_report(fmt::format("is not JSON: {}", why.substr(why.find(' ') + 1)));

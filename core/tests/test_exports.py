@@ -25,6 +25,11 @@ def test_core_exports_exactly_the_declared_functions():
     assert exports(LIB / "libsamewise.so") == declared - {"sw_plugin_entry"}
 
 
+def test_core_loads_libzip_and_its_openssl_only_when_they_are_used():
+    loaded = subprocess.check_output(["ldd", LIB / "libsamewise.so"], text=True)
+    assert "libstdc++" in loaded and "libzip" not in loaded and "libcrypto" not in loaded
+
+
 def test_a_plugin_exports_one_symbol_and_does_not_link_core():
     plugins = list(LIB.glob("samewise/*.so"))
     assert len(plugins) >= 2

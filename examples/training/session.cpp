@@ -1,7 +1,10 @@
 #include "training/session.hpp"
 
 #include <getopt.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <charconv>
 #include <chrono>
 
 namespace example {

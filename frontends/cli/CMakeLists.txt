@@ -26,7 +26,7 @@ add_executable(samewise_cli
   terminal.cpp)
 target_link_libraries(samewise_cli PRIVATE
   samewise::conformance samewise::onnx CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-target_link_libraries(samewise_cli PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(samewise_cli PRIVATE OpenMP::OpenMP_CXX samewise_boost)
 add_dependencies(samewise_cli samewise_plugins)
 add_dependencies(samewise_shipped samewise_cli)
 install(TARGETS samewise_cli EXPORT samewise)

@@ -1,7 +1,7 @@
 // samewise bench
 #include <fmt/format.h>
 
-#include <cstdio>
+#include <fstream>
 #include <samewise/onnx/explain.hpp>
 
 #include "json_files.hpp"
@@ -26,13 +26,9 @@ double milliseconds_of(const Work& work) {
 
 // getrusage would also count the parent's memory from before the exec.
 double peak_memory_mib() {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> status(std::fopen("/proc/self/status", "r"),
-                                                               &std::fclose);
-  constexpr std::string_view key = "VmHWM:";
-  char line[256];
-  while (status && std::fgets(line, sizeof line, status.get()) != nullptr) {
-    if (std::string_view(line).starts_with(key))
-      return std::strtod(line + key.size(), nullptr) / 1024;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (double kib = 0; word == "VmHWM:" && status >> kib) return kib / 1024;
   }
   return 0;
 }
@@ -81,15 +77,15 @@ ModelProfile profile_of(const std::function<void(const Stream&)>& run, const Opt
   ModelProfile profile = profile_runs(options.threads, runs, run);
   if (!options.profile) return profile;
   const Context context;
-  std::vector<std::string> elsewhere;
+  std::vector<std::string> accelerators;
   std::vector<Device> devices = compile_options(context, options).devices;
   for (size_t i = 0; options.backends.empty() && i < figures.backends.size(); ++i) {
     devices.push_back(context.open(figures.backends[i]));
   }
   for (const Device& device : devices) {
-    if (device.info().has_own_memory != 0) elsewhere.emplace_back(device.info().name);
+    if (device.info().has_own_memory != 0) accelerators.emplace_back(device.info().name);
   }
-  add_rooflines(profile, elsewhere, options.threads);
+  add_rooflines(profile, accelerators, options.threads);
   return profile;
 }
 

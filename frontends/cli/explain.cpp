@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <samewise/onnx/explain.hpp>
-#include <samewise/onnx/opsets.hpp>
 
 #include "model_flags.hpp"
 #include "terminal.hpp"
@@ -10,12 +9,7 @@
 namespace samewise::cli {
 
 int explain_command(const Options& options) {
-  const onnx::Model file = onnx::Model::load(options.model);
-  file.require_supported();
-  if (const std::string assumed = onnx::opset_assumption(file.definition()); !assumed.empty()) {
-    print_note("note: " + file.label() + ": " + assumed);
-  }
-  const auto [model, inputs] = with_all_inputs(file, options);
+  const auto [model, inputs] = with_all_inputs(load_supported(options.model), options);
   const Context context;
   const auto [places, copies] =
       onnx::explain(context, model, inputs, compile_options(context, options));

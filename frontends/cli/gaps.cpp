@@ -3,12 +3,13 @@
 #include <samewise/plugin.h>
 
 #include <algorithm>
+#include <samewise/cpp/node_copy.hpp>
 
 namespace samewise::cli {
 namespace {
 
-// Only a backend sees the pieces of a composite, so this is one. It never runs anything: it keeps
-// each node that it is offered as a graph of its own.
+// A stub backend, since only a backend sees the pieces of a composite. It never runs anything: it
+// keeps each node that it is offered as a graph of its own.
 struct Collector {
   bool declines_next;
   std::vector<Graph> nodes = {};
@@ -25,15 +26,8 @@ Graph graph_of(const sw_node& node) {
                             : graph.input("", operand->dtype, shape_of(*operand)))
                            .get());
   }
-  const sw_node_args args{.struct_size = sizeof args,
-                          .op = node.op,
-                          .inputs = operands.data(),
-                          .input_count = operands.size(),
-                          .attributes = node.attributes,
-                          .attribute_count = node.attribute_count};
-  const sw_node* copy = nullptr;
-  check(sw_graph_add_node(graph.get(), &args, &copy));
-  for (const sw_value* result : std::span(copy->outputs, copy->output_count)) {
+  const sw_node& copy = detail::add_copy(graph, node, operands);
+  for (const sw_value* result : std::span(copy.outputs, copy.output_count)) {
     graph.output("", Value(graph, result));
   }
   return graph;

@@ -87,19 +87,19 @@ Loops widest_loops() {
   return {4, multiply_add<Floats4>, read_all<Floats4>};
 }
 
-int team_of(uint32_t threads) {
+int thread_count(uint32_t threads) {
   if (threads == 0) check(sw_default_threads(&threads));
   return static_cast<int>(threads);
 }
 
 // The shortest of many short tries, since whatever else the machine does only adds time.
 template <class Work>
-double least_seconds(int team, int tries, const Work& work) {
+double best_seconds(int workers, int tries, const Work& work) {
   std::chrono::duration<double> least = std::chrono::hours(1);
   for (int attempt = 0; attempt < tries; ++attempt) {
     const Clock::time_point start = Clock::now();
-#pragma omp parallel for num_threads(team) schedule(static)
-    for (int share = 0; share < team; ++share) {
+#pragma omp parallel for num_threads(workers) schedule(static)
+    for (int share = 0; share < workers; ++share) {
       [[maybe_unused]] const volatile float kept = work(share);
     }
     least = std::min<decltype(least)>(least, Clock::now() - start);
@@ -111,26 +111,26 @@ double least_seconds(int team, int tries, const Work& work) {
 
 double measure_peak_gflops(uint32_t threads, int bursts) {
   const Loops loops = widest_loops();
-  const int team = team_of(threads);
+  const int workers = thread_count(threads);
   constexpr int64_t rounds = 1 << 18;
   const volatile float factor = 0.5F;
   const double seconds =
-      least_seconds(team, bursts, [&](int) { return loops.multiply_add(rounds, factor); });
-  return 2.0 * rounds * chains * loops.lanes * team / seconds / 1e9;
+      best_seconds(workers, bursts, [&](int) { return loops.multiply_add(rounds, factor); });
+  return 2.0 * rounds * chains * loops.lanes * workers / seconds / 1e9;
 }
 
 double measure_bandwidth(uint32_t threads) {
   const Loops loops = widest_loops();
-  const int team = team_of(threads);
+  const int workers = thread_count(threads);
   // 512 MiB, which is more than the caches hold.
-  const int64_t count = (int64_t{1} << 27) / team / 64 * 64;
-  const auto numbers = std::make_unique_for_overwrite<float[]>(count * team);
+  const int64_t count = (int64_t{1} << 27) / workers / 64 * 64;
+  const auto numbers = std::make_unique_for_overwrite<float[]>(count * workers);
   const auto share_of = [&](int share) { return numbers.get() + share * count; };
-  least_seconds(team, 1,
-                [&](int share) { return *(std::fill_n(share_of(share), count, 1.0F) - 1); });
+  best_seconds(workers, 1,
+               [&](int share) { return *(std::fill_n(share_of(share), count, 1.0F) - 1); });
   const double seconds =
-      least_seconds(team, 5, [&](int share) { return loops.read_all(share_of(share), count); });
-  return static_cast<double>(count * team) * sizeof(float) / seconds / 1e9;
+      best_seconds(workers, 5, [&](int share) { return loops.read_all(share_of(share), count); });
+  return static_cast<double>(count * workers) * sizeof(float) / seconds / 1e9;
 }
 
 }  // namespace samewise::cli

@@ -1,4 +1,6 @@
 // The command line. This is the one file that includes CLI11.
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
@@ -18,22 +20,26 @@ constexpr uint32_t most_threads = 4096;
 
 // CLI11 alone would wrap a negative number around, and read a leading 0 as octal.
 template <class Number>
-Number parse_whole(const std::string& flag, std::string_view text, Number least, Number most) {
+std::optional<Number> parse_number(std::string_view text) {
   Number number = 0;
-  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (problem != std::errc() || end != text.data() + text.size() || number < least ||
-      number > most) {
-    throw CLI::ValidationError(flag, "\"" + std::string(text) + "\" is not a whole number from " +
-                                         std::to_string(least) + " to " + std::to_string(most));
-  }
-  return number;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number);
+  return problem == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
 template <class Number>
-void add_whole(CLI::App& command, const std::string& flag, Number& target, const std::string& help,
-               Number least = 0, Number most = std::numeric_limits<Number>::max()) {
+Number parse_integer(const std::string& flag, const std::string& text, Number least, Number most) {
+  const std::optional<Number> number = parse_number<Number>(text);
+  if (number && *number >= least && *number <= most) return *number;
+  throw CLI::ValidationError(
+      flag, fmt::format("\"{}\" is not a whole number from {} to {}", text, least, most));
+}
+
+template <class Number>
+void add_integer(CLI::App& command, const std::string& flag, Number& target,
+                 const std::string& help, Number least = 0,
+                 Number most = std::numeric_limits<Number>::max()) {
   const auto store = [=, &target](const std::string& text) {
-    target = parse_whole(flag, text, least, most);
+    target = parse_integer(flag, text, least, most);
   };
   command.add_option_function<std::string>(flag, store, help)->type_name("N");
 }
@@ -61,26 +67,24 @@ void add_file(CLI::App& command, const std::string& flag, std::string& target,
 }
 
 void add_execution_flags(CLI::App& command, Options& options) {
-  add_whole(command, "--threads", options.threads,
-            "Threads to use; by default one for each core, within a container's CPU quota", 1U,
-            most_threads);
+  add_integer(command, "--threads", options.threads,
+              "Threads to use; by default one for each core, within a container's CPU quota", 1U,
+              most_threads);
+  const auto allow = [&options](const std::string& name) {
+    const std::map<std::string, sw_allow> modes = {{"tf32", SW_ALLOW_TF32},
+                                                   {"bf16", SW_ALLOW_BF16},
+                                                   {"transforms", SW_ALLOW_TRANSFORMS},
+                                                   {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}};
+    if (!modes.contains(name)) {
+      throw CLI::ValidationError(
+          "--allow", "\"" + name + "\" is not tf32, bf16, transforms or nondeterministic");
+    }
+    options.allow |= modes.at(name);
+  };
   add_repeated(command, "--allow", "MODE,...",
-               "Looser modes to permit: tf32, bf16, transforms, nondeterministic",
-               [&options](const std::string& name) {
-                 const std::map<std::string, sw_allow> modes = {
-                     {"tf32", SW_ALLOW_TF32},
-                     {"bf16", SW_ALLOW_BF16},
-                     {"transforms", SW_ALLOW_TRANSFORMS},
-                     {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}};
-                 if (!modes.contains(name)) {
-                   throw CLI::ValidationError(
-                       "--allow",
-                       "\"" + name + "\" is not tf32, bf16, transforms or nondeterministic");
-                 }
-                 options.allow |= modes.at(name);
-               })
+               "Looser modes to permit: tf32, bf16, transforms, nondeterministic", allow)
       ->delimiter(',');
-  add_whole(command, "--seed", options.seed, "The seed of made-up inputs; by default 0");
+  add_integer(command, "--seed", options.seed, "The seed of made-up inputs; by default 0");
 }
 
 void add_input_flags(CLI::App& command, Options& options) {
@@ -94,7 +98,7 @@ void add_input_flags(CLI::App& command, Options& options) {
                    throw CLI::ValidationError("--dim", "\"" + text + "\" is not NAME=N");
                  }
                  options.dims[text.substr(0, equals)] =
-                     parse_whole<int64_t>("--dim", text.substr(equals + 1), 0, INT64_MAX);
+                     parse_integer<int64_t>("--dim", text.substr(equals + 1), 0, INT64_MAX);
                });
 }
 
@@ -113,40 +117,31 @@ void add_report_flags(CLI::App& command, Options& options) {
            "An earlier JSON report; only findings that it lacks fail the run");
 }
 
-// NaN if the text is no number.
-double parse_real(const std::string& text) {
-  const char* last = text.data() + text.size();
-  double number = 0;
-  const auto [end, problem] = std::from_chars(text.data(), last, number);
-  return problem == std::errc() && end == last ? number : NAN;
+// `range` completes the error "... is not".
+CLI::Option* add_real(CLI::App& command, const std::string& flag, std::optional<double>& target,
+                      const std::string& help, bool (*is_allowed)(double), const char* range) {
+  const auto store = [=, &target](const std::string& text) {
+    target = parse_number<double>(text);
+    if (!target || !is_allowed(*target))
+      throw CLI::ValidationError(flag, '"' + text + "\" is not " + range);
+  };
+  return command.add_option_function<std::string>(flag, store, help);
 }
 
 void add_timeout(CLI::App& command, Options& options, const std::string& help) {
-  const auto store = [&options](const std::string& text) {
-    const double seconds = parse_real(text);
-    if (!(seconds > 0 && seconds <= 1e6)) {
-      throw CLI::ValidationError("--timeout",
-                                 "\"" + text + "\" is not above 0 and at most 1000000");
-    }
-    options.timeout = seconds;
-  };
-  command.add_option_function<std::string>("--timeout", store, help)->type_name("SECONDS");
+  const auto is_allowed = [](double seconds) { return seconds > 0 && seconds <= 1e6; };
+  add_real(command, "--timeout", options.timeout, help, is_allowed, "above 0 and at most 1000000")
+      ->type_name("SECONDS");
 }
 
 void add_tolerance(CLI::App& command, Options& options) {
-  const auto store = [&options](const std::string& text) {
-    const double tolerance = parse_real(text);
-    if (!(tolerance >= 0 && std::isfinite(tolerance))) {
-      throw CLI::ValidationError("--tolerance",
-                                 "\"" + text + "\" is not a finite number from 0 up");
-    }
-    options.tolerance = tolerance;
+  const auto is_allowed = [](double tolerance) {
+    return tolerance >= 0 && std::isfinite(tolerance);
   };
-  command
-      .add_option_function<std::string>(
-          "--tolerance", store,
-          "The largest error allowed, over an output's largest value; then only the outputs "
-          "decide. By default 1e-3, or 5e-2 for a 16-bit or quantised model")
+  add_real(command, "--tolerance", options.tolerance,
+           "The largest error allowed, over an output's largest value; then only the outputs "
+           "decide. By default 1e-3, or 5e-2 for a 16-bit or quantised model",
+           is_allowed, "a finite number from 0 up")
       ->type_name("X");
 }
 
@@ -167,9 +162,8 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.footer(
         "Exit status: 0 for success; 1 for drift, an error, a crash or a hang in a backend, "
-        "outputs "
-        "that differ, or a model that overflows; 2 for bad input or usage, a backend that is "
-        "unavailable, or a run that could not be compared.");
+        "outputs that differ, or a model that overflows; 2 for bad input or usage, a backend that "
+        "is unavailable, or a run that could not be compared.");
     add_conform();
     add_diff();
     add_merge();
@@ -272,8 +266,8 @@ class CommandLine {
         ->excludes("NAME");
   }
 
-  CLI::App& add_placing_command(const std::string& name, Command command,
-                                const std::string& summary, const std::string& example) {
+  CLI::App& add_model_command(const std::string& name, Command command, const std::string& summary,
+                              const std::string& example) {
     CLI::App& added = add_command(name, command, summary, example);
     add_list(added, "--backends", options_.backends,
              "Names or plugin paths, in the order of placement; by default all, by priority");
@@ -282,18 +276,18 @@ class CommandLine {
   }
 
   void add_model_commands() {
-    CLI::App& run = add_placing_command("run", run_command, "Run a model on the given inputs",
-                                        "model.onnx --input image=cat.npy --output logits.npz");
+    CLI::App& run = add_model_command("run", run_command, "Run a model on the given inputs",
+                                      "model.onnx --input image=cat.npy --output logits.npz");
     add_file(run, "--output", options_.output,
              "Write the outputs as .npz; one also as .npy or .pb");
 
-    add_placing_command("explain", explain_command, "Show which backend runs each node, and why",
-                        "model.onnx --backends onednn,reference");
+    add_model_command("explain", explain_command, "Show which backend runs each node, and why",
+                      "model.onnx --backends onednn,reference");
 
-    CLI::App& bench = add_placing_command("bench", bench_command, "Time a model",
-                                          "model.onnx --backends onednn --dim batch=16");
-    add_whole(bench, "--runs", options_.runs,
-              "The number of timed runs; by default as many as fit in two seconds", 1U);
+    CLI::App& bench = add_model_command("bench", bench_command, "Time a model",
+                                        "model.onnx --backends onednn --dim batch=16");
+    add_integer(bench, "--runs", options_.runs,
+                "The number of timed runs; by default as many as fit in two seconds", 1U);
     bench.add_flag("--profile", options_.profile, "Also time each kernel, against its roofline");
     add_file(bench, "--trace", options_.trace, "Write one run's kernels as a trace for Perfetto");
     add_file(bench, "--json", options_.json, "Also write the figures as JSON");

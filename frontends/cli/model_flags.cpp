@@ -4,6 +4,7 @@
 #include <samewise/onnx/explain.hpp>
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/inputs.hpp>
+#include <samewise/onnx/opsets.hpp>
 
 #include "conformance/subjects/runners/runner.hpp"
 #include "report_paths.hpp"
@@ -109,6 +110,15 @@ class InputReader {
 
 }  // namespace
 
+onnx::Model load_supported(const std::string& path) {
+  onnx::Model file = onnx::Model::load(path);
+  file.require_supported();
+  if (const std::string assumed = onnx::opset_assumption(file.definition()); !assumed.empty()) {
+    print_note("note: " + file.label() + ": " + assumed);
+  }
+  return file;
+}
+
 LoadedModel with_given_inputs(const onnx::Model& model, const Options& options) {
   model.require_supported_inputs();
   for (const auto& [location, bytes] : model.files()) {
@@ -129,7 +139,7 @@ LoadedModel with_all_inputs(const onnx::Model& model, const Options& options) {
 CompileOptions compile_options(const Context& context, const Options& options) {
   for (const std::string& name : options.backends) {
     if (!conformance::names_runner(name)) continue;
-    throw Error(SW_INVALID_ARGUMENT, name + " is a runner, which only `conform` and `diff` take");
+    refuse(name + " is a runner, which only `conform` and `diff` take");
   }
   const std::vector<Device> devices = context.open_all(options.backends);
   for (size_t i = 0; i < devices.size(); ++i) {

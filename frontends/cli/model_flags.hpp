@@ -1,4 +1,4 @@
-// What the flags of a command that takes a model come to.
+// From the flags of a command that takes a model to its inputs and compile options.
 #pragma once
 
 #include <samewise/onnx/session.hpp>
@@ -11,6 +11,9 @@ struct LoadedModel {
   onnx::Model model;
   Tensors inputs;  // One entry for each of the model's: from --input, and else empty.
 };
+
+// Throws if some op cannot be imported, and tells the user of an opset that is too new.
+onnx::Model load_supported(const std::string& path);
 
 // A weight that the file also lists as an input becomes one if --input gives it.
 LoadedModel with_given_inputs(const onnx::Model& model, const Options& options);

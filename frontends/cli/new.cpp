@@ -48,17 +48,18 @@ std::string cmake_escaped(const std::string& text) {
   return escaped;
 }
 
-std::string filled_in(const fs::path& file, const std::string& name) {
+std::string expand_template(const fs::path& file, const std::string& name) {
   std::string identifier = name;
   std::ranges::replace(identifier, '-', '_');
   const fs::path package = fs::weakly_canonical(conformance::worker_file("../cmake/samewise"));
-  const std::pair<std::string, std::string> blanks[] = {
+  const std::pair<std::string, std::string> placeholders[] = {
       {"@NAME@", name}, {"@IDENTIFIER@", identifier}, {"@PACKAGE_FOLDER@", cmake_escaped(package)}};
   const File source(file);
   std::string text(reinterpret_cast<const char*>(source.bytes().data()), source.bytes().size());
-  for (const auto& [blank, value] : blanks) {
-    for (size_t at = text.find(blank); at != text.npos; at = text.find(blank, at + value.size())) {
-      text.replace(at, blank.size(), value);
+  for (const auto& [placeholder, value] : placeholders) {
+    for (size_t at = text.find(placeholder); at != text.npos;
+         at = text.find(placeholder, at + value.size())) {
+      text.replace(at, placeholder.size(), value);
     }
   }
   return text;
@@ -75,7 +76,7 @@ void write_project(const std::string& name) {
   try {
     for (const fs::path& file : fs::directory_iterator(conformance::worker_file("template"))) {
       onnx::write_file(draft / (file.extension() == ".in" ? file.stem() : file.filename()),
-                       filled_in(file, name));
+                       expand_template(file, name));
     }
     fs::rename(draft, name);
   } catch (...) {

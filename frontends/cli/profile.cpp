@@ -129,11 +129,12 @@ ModelProfile profile_runs(uint32_t threads, size_t runs,
   return profile;
 }
 
-void add_rooflines(ModelProfile& profile, const std::vector<std::string>& elsewhere,
+void add_rooflines(ModelProfile& profile, const std::vector<std::string>& accelerators,
                    uint32_t threads) {
   profile.bandwidth = measure_bandwidth(threads);
   for (KernelProfile& k : profile.kernels) {
-    if (std::ranges::count(elsewhere, k.device) != 0 || (k.device.empty() && !elsewhere.empty()))
+    if (std::ranges::count(accelerators, k.device) != 0 ||
+        (k.device.empty() && !accelerators.empty()))
       continue;
     if (k.flops == 0 && k.bytes == 0) continue;
     k.roofline_ms = std::max(k.flops / profile.peak_gflops, k.bytes / profile.bandwidth) / 1e6;

@@ -39,8 +39,8 @@ struct ModelProfile {
 ModelProfile profile_runs(uint32_t threads, size_t runs,
                           const std::function<void(const Stream&)>& run);
 
-// Measures the bandwidth too. Kernels on the devices named `elsewhere` get no roofline.
-void add_rooflines(ModelProfile& profile, const std::vector<std::string>& elsewhere,
+// Measures the bandwidth too. Kernels on the devices named `accelerators` get no roofline.
+void add_rooflines(ModelProfile& profile, const std::vector<std::string>& accelerators,
                    uint32_t threads);
 
 void print_profile(const ModelProfile& profile);

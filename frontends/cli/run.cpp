@@ -3,7 +3,6 @@
 
 #include <numeric>
 #include <samewise/onnx/files.hpp>
-#include <samewise/onnx/opsets.hpp>
 
 #include "model_flags.hpp"
 #include "terminal.hpp"
@@ -33,7 +32,7 @@ std::string preview(int64_t count, const std::function<std::string(int64_t)>& te
 }
 
 // The outputs, as they are printed and as they are written.
-struct Listing {
+struct RunOutputs {
   std::vector<Row> rows;
   onnx::NamedTensors tensors;
   onnx::StringTables tables;
@@ -92,12 +91,7 @@ void require_all_inputs(const onnx::Model& model, const Tensors& inputs) {
 }  // namespace
 
 int run_command(const Options& options) {
-  const onnx::Model file = onnx::Model::load(options.model);
-  file.require_supported();
-  if (const std::string assumed = onnx::opset_assumption(file.definition()); !assumed.empty()) {
-    print_note("note: " + file.label() + ": " + assumed);
-  }
-  const auto [model, inputs] = with_given_inputs(file, options);
+  const auto [model, inputs] = with_given_inputs(load_supported(options.model), options);
   require_all_inputs(model, inputs);
   if (!options.output.empty()) onnx::check_tensor_path(options.output, model.outputs().size());
 
@@ -112,7 +106,7 @@ int run_command(const Options& options) {
   running.clear();
   note_backends(context, session.executables(), options);
 
-  Listing listing;
+  RunOutputs listing;
   for (size_t i = 0; i < outputs.size(); ++i) listing.add(model.outputs()[i], outputs[i]);
   if (!options.output.empty()) onnx::write_tensors(options.output, listing.tensors, listing.tables);
   print_table(listing.rows);

@@ -1,17 +1,18 @@
 #include "terminal.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 #include <cstdio>
 #include <stdexcept>
 
 namespace samewise::cli {
 namespace {
 
-size_t width_of(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+size_t width_of(const std::string& text) {
+  return boost::locale::conv::utf_to_utf<char32_t>(text).size();
 }
 
 }  // namespace
@@ -53,14 +54,12 @@ void print_table(const std::vector<Row>& rows) {
   }
 }
 
-std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < parts.size(); ++i) (text += i == 0 ? "" : separator) += parts[i];
-  return text;
-}
-
 std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 void ProgressBar::update(uint64_t done, uint64_t total) {

@@ -9,7 +9,7 @@ samewise_add_tests(cpp
 
 samewise_add_tests(nn
   SOURCES tests/batch_split_test.cpp tests/layers_test.cpp tests/safetensors_test.cpp
-    tests/trainer_test.cpp
+    tests/shape_cache_test.cpp tests/trainer_test.cpp
   LIBRARIES samewise::samewise NEEDS samewise_backends)
 if(SAMEWISE_TESTS)
   target_include_directories(nn_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/tests)

@@ -1,5 +1,4 @@
 find_package(fmt REQUIRED)
-find_package(ZLIB REQUIRED)
 find_package(ONNX REQUIRED CONFIG)
 
 # The only files that include protobuf.
@@ -25,46 +24,31 @@ target_link_libraries(samewise_onnx_lowerings PRIVATE samewise::samewise fmt::fm
 samewise_compile_quickly(samewise_onnx_lowerings)
 set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 
+file(GLOB tracer CONFIGURE_DEPENDS src/run/*.cpp src/trace/*.cpp)
 add_library(samewise_onnx STATIC
   src/definition.cpp
   src/errors.cpp
   src/explain.cpp
-  src/gaps.cpp
+  src/files.cpp
   src/inputs.cpp
   src/model.cpp
   src/order.cpp
   src/specialise.cpp
+  src/unsupported.cpp
   src/export/cut.cpp
   src/export/elementwise.cpp
   src/export/exporter.cpp
   src/export/layers.cpp
   src/export/movement.cpp
-  src/files/files.cpp
-  src/files/npy.cpp
-  src/files/zip.cpp
   src/import/lowering.cpp
   src/proto/storage.cpp
   src/proto/wire.cpp
-  src/run/driver.cpp
-  src/run/session.cpp
-  src/run/stage.cpp
-  src/run/stage_cache.cpp
-  src/trace/bodies.cpp
-  src/trace/control.cpp
-  src/trace/folder.cpp
-  src/trace/item.cpp
-  src/trace/plan.cpp
-  src/trace/routine.cpp
-  src/trace/selections.cpp
-  src/trace/sequences.cpp
-  src/trace/shortcuts.cpp
-  src/trace/tracer.cpp
-  src/trace/whole.cpp)
+  ${tracer})
 add_library(samewise::onnx ALIAS samewise_onnx)
 target_include_directories(samewise_onnx PUBLIC include PRIVATE src)
 target_link_libraries(samewise_onnx
   PUBLIC samewise::samewise
-  PRIVATE samewise_onnx_lowerings samewise_onnx_proto fmt::fmt ZLIB::ZLIB)
+  PRIVATE samewise_onnx_lowerings samewise_onnx_proto fmt::fmt)
 samewise_compile_quickly(samewise_onnx)
 set_target_properties(samewise_onnx PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 # The installed shared library is linked from these, and its version script picks what it exports.

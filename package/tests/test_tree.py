@@ -48,10 +48,17 @@ def test_it_has_each_plugin_a_versioned_soname_and_the_licences(user, tree, buil
     assert "soname: [libsamewise.so.1]" in user.run("readelf", "-d", tree / "lib/libsamewise.so")
     listed = (tree / "share/licenses/samewise/bundled/PACKAGES").read_text()
     assert all(f"\n{name}-" in listed for name in ("onednn", "libopenblas", "libstdcxx", "cli11"))
+    assert "\nlibzip-" in listed and "\nopenssl-" in listed
     texts = [file.read_text() for file in tree.glob("share/licenses/samewise/bundled/libstdcxx/*")]
     for title in "GNU GENERAL PUBLIC LICENSE", "GCC RUNTIME LIBRARY EXCEPTION":
         assert any(text.lstrip().startswith(title) for text in texts)
     assert len(list(tree.rglob("COPYING.LIB.libquadmath"))) == len(list(tree.rglob("libquadmath*")))
+
+
+def test_the_command_reads_and_writes_npz(user, model):
+    np.savez_compressed(user.folder / "x.npz", x=np.load(user.folder / "x.npy"))
+    user.run("samewise", "run", "model.onnx", "--input", "x.npz", "--output", "y.npz")
+    assert np.array_equal(np.load(user.folder / "y.npz")["y"], model)
 
 
 def test_a_licence_outlives_condas_cache_and_a_missing_one_is_an_error(tmp_path):

@@ -34,7 +34,7 @@ target_compile_definitions(samewise_fuzz_targets PRIVATE
   ONNX_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/targets/seeds.onnxtxt")
 target_compile_options(samewise_fuzz_targets PRIVATE -O0)
 target_link_libraries(samewise_fuzz_targets
-  PUBLIC ${onnx_libraries} onnx_test_data dlpack::dlpack fmt::fmt ZLIB::ZLIB)
+  PUBLIC ${onnx_libraries} onnx_test_data dlpack::dlpack fmt::fmt ZLIB::ZLIB ${LIBZIP_LIBRARY})
 
 if(SAMEWISE_SANITIZE MATCHES fuzzer)
   # Of the conformance library, only what reads and writes reports.
@@ -46,7 +46,7 @@ if(SAMEWISE_SANITIZE MATCHES fuzzer)
   add_library(samewise_fuzz_reports STATIC ${reports} no_cases.cpp)
   target_include_directories(samewise_fuzz_reports PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(samewise_fuzz_reports
-    PRIVATE samewise::samewise fmt::fmt nlohmann_json::nlohmann_json)
+    PRIVATE samewise::samewise samewise_boost fmt::fmt nlohmann_json::nlohmann_json)
 else()
   add_executable(fuzz_tests seeded.cpp)
   target_link_libraries(fuzz_tests PRIVATE samewise_fuzz_targets samewise::conformance)
@@ -59,9 +59,8 @@ else()
   if(NOT SAMEWISE_SANITIZE)
     samewise_add_tests(limits
       SOURCES limits_test.cpp
-      LIBRARIES samewise::conformance ${onnx_libraries}
+      LIBRARIES samewise::conformance ${onnx_libraries} ZLIB::ZLIB
       NEEDS samewise_reference)
-    target_include_directories(limits_tests PRIVATE ${onnx_sources})
   endif()
   return()
 endif()
@@ -82,8 +81,9 @@ foreach(library samewise_core samewise_reference samewise_onnx_lowerings)
   # To trace each comparison helps with the magic numbers of a file, and only slows these.
   target_compile_options(${library} PRIVATE -fno-sanitize-coverage=trace-cmp)
 endforeach()
-# The edges that count are the product's. The safetensors reader is all in headers.
+file(GLOB readers ${PROJECT_SOURCE_DIR}/core/src/files/*.cpp)
+set_source_files_properties(${readers} TARGET_DIRECTORY samewise_core PROPERTIES
+  COMPILE_OPTIONS -fsanitize-coverage=trace-cmp)
+# The edges that count are the product's.
 target_compile_options(samewise_fuzz PRIVATE -fno-sanitize=fuzzer-no-link)
 target_compile_options(samewise_fuzz_targets PRIVATE -fno-sanitize=fuzzer-no-link)
-set_source_files_properties(targets/safetensors.cpp PROPERTIES
-  COMPILE_OPTIONS "-O1;-fsanitize=fuzzer-no-link")

@@ -10,12 +10,13 @@
 #include <chrono>
 #include <cstring>
 #include <samewise/cpp/safetensors.hpp>
+#include <samewise/onnx/files.hpp>
 #include <samewise/onnx/inputs.hpp>
 #include <samewise/samewise.hpp>
 
+#include "archives.hpp"
 #include "conformance/reports/reader.hpp"
 #include "core/tests/scratch_folder.hpp"
-#include "files/formats.hpp"
 
 namespace samewise {
 namespace {
@@ -260,7 +261,8 @@ TEST_CASE("what a trace computes") {
 TEST_CASE("tensor files") {
   refuses_tensors(npy_of_shape(repeated("1,", 17)), "the rank is 17, and the limit is 16");
   refuses_tensors(npy_of_shape("1099511627776,"), "takes 4398046511104 bytes, but there are 0");
-  const std::string archive = onnx::format_zip({{"a", std::string(1000, 'a')}, {"b", "b"}});
+  const std::string archive =
+      fuzz::zip_of({{"a", std::string(1000, 'a')}, {"b", "b"}}, false, true);
   // In the directory, each entry's unpacked size, packed size and offset follow its name.
   const size_t last = archive.rfind("PK\1\2");
   const auto with_sizes = [&](char method, std::array<int64_t, 3> numbers) {
@@ -272,6 +274,8 @@ TEST_CASE("tensor files") {
   refuses_tensors(with_sizes(0, {1000, 1000, 0}),
                   "they have 2000 bytes; the limit is the archive's");
   refuses_tensors(with_sizes(8, {huge, 1, 0}), "to 1099511627776 bytes; the limit is 34359738368");
+  refuses_tensors(with_sizes(8, {1 << 30, 1, 0}), "b: its size is damaged");
+  refuses_tensors(with_sizes(12, {1, 1, 0}), "b: compression 12 is not supported");
 
   const ScratchFolder folder;
   const auto load = [&](uint64_t size, const std::string& header) {
@@ -280,6 +284,8 @@ TEST_CASE("tensor files") {
   refuses([&] { load(100'000'001, "{"); }, "100000001 bytes; the limit is 100000000");
   const std::string high = R"({"w":{"shape":[)" + repeated("1,", 17) + "1]}}";
   refuses([&] { load(high.size(), high); }, "at most 16 sizes");
+  const std::string deep = R"({"w":{"shape":)" + std::string(10'000'000, '[');
+  refuses([&] { load(deep.size(), deep); }, "expected a size");
 }
 
 TEST_CASE("reports") {

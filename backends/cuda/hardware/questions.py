@@ -41,9 +41,13 @@ def output_of(*command: str | Path) -> str:
 
 def run(name: str, nodes: list[onnx.NodeProto], inputs: dict[str, Array], *flags: str) -> Array:
     model = save(name, nodes, inputs)
-    given, result = model.with_suffix(".npz"), model.with_suffix(".npy")
-    np.savez(given, allow_pickle=False, **inputs)
-    files = ("--input", given, "--output", result)
+    result = model.with_suffix(".npy")
+    files = [f"--output={result}"]
+    # An .npz would need libzip, and its OpenSSL, in the bundle.
+    for index, (key, array) in enumerate(inputs.items()):
+        given = model.with_suffix(f".{index}.npy")
+        np.save(given, array)
+        files.append(f"--input={key}={given}")
     output_of("samewise", "run", model, "--backends", "cuda", *files, *flags)
     return np.asarray(np.load(result))
 

@@ -13,23 +13,15 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <system_error>
 #include <vector>
 
-#include "base/error.hpp"
+#include "files/io.hpp"
 
 namespace {
 
-constexpr off_t least_bytes_on_disk = off_t{4} << 20U;
+using samewise::core::Descriptor;
 
-struct OpenFile {
-  explicit OpenFile(int opened = -1) : number(opened) {}
-  OpenFile(OpenFile&& other) noexcept : number(std::exchange(other.number, -1)) {}
-  ~OpenFile() {
-    if (number >= 0) close(number);
-  }
-  int number;
-};
+constexpr off_t least_bytes_on_disk = off_t{4} << 20U;
 
 // `transfer(offset, count)` moves some of those bytes, and answers as read(2) does. The holes of a
 // sparse file are left out. After a failure errno is 0 if the file ended early.
@@ -64,17 +56,17 @@ std::vector<std::string> temporary_folders() {
 }
 
 // Not open if no folder takes it.
-OpenFile nameless_copy(int file, const struct stat& status) {
+Descriptor nameless_copy(int file, const struct stat& status) {
   // Writing past this limit would raise a signal.
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || std::cmp_less(limit.rlim_cur, status.st_size)) {
-    return OpenFile();
+    return Descriptor();
   }
   for (const std::string& folder : temporary_folders()) {
     if (!has_disk_space(folder, std::min<int64_t>(status.st_size, status.st_blocks * 512)))
       continue;
     std::string name = folder + "/samewise-XXXXXX";
-    OpenFile copy(mkostemp(name.data(), O_CLOEXEC));
+    Descriptor copy(mkostemp(name.data(), O_CLOEXEC));
     if (copy.number < 0 || unlink(name.c_str()) != 0) continue;
     // Btrfs and XFS share the blocks instead.
     if (ioctl(copy.number, FICLONE, file) == 0) return copy;
@@ -86,7 +78,7 @@ OpenFile nameless_copy(int file, const struct stat& status) {
       return copy;
     }
   }
-  return OpenFile();
+  return Descriptor();
 }
 
 bool maps_files_in_place() {
@@ -97,50 +89,32 @@ bool maps_files_in_place() {
 }  // namespace
 
 sw_file::sw_file(std::string path) : path_(std::move(path)) {
-  // Without O_NONBLOCK, opening a named pipe waits for a writer.
-  const OpenFile file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat before{};
-  if (file.number < 0 || fstat(file.number, &before) != 0) refuse(errno);
-  if (S_ISDIR(before.st_mode)) refuse("it is a folder");
-  if (!S_ISREG(before.st_mode)) refuse("it is not a regular file");
-  if (before.st_size == 0) return;
-  if (maps_files_in_place()) {
-    map(file.number, before.st_size);
-    return;
-  }
-  const OpenFile copy =
-      before.st_size >= least_bytes_on_disk ? nameless_copy(file.number, before) : OpenFile();
-  map(copy.number, before.st_size);
-  if (is_in_memory_) read(file.number, before.st_size);
-  struct stat after{};
-  if (fstat(file.number, &after) != 0) refuse(errno);
-  if (after.st_size != before.st_size || after.st_mtim.tv_sec != before.st_mtim.tv_sec ||
-      after.st_mtim.tv_nsec != before.st_mtim.tv_nsec) {
-    refuse("it changed while it was being read");
+  using namespace samewise::core;
+  try {
+    load(InputFile(path_.c_str()));
+  } catch (const Error& error) {
+    fail(error.status(), path_, ": ", error.what());
   }
 }
 
-void sw_file::map(int descriptor, size_t size) {
-  is_in_memory_ = descriptor < 0;
-  if (pages_.emplace(descriptor, size).data() == nullptr) refuse(errno);
-}
-
-void sw_file::read(int descriptor, off_t size) {
-  auto* const data = const_cast<std::byte*>(bytes().data());
+void sw_file::load(const samewise::core::InputFile& file) {
+  const off_t size = file.status().st_size;
+  if (size == 0) return;
+  const bool is_in_place = maps_files_in_place();
+  const Descriptor copy = !is_in_place && size >= least_bytes_on_disk
+                              ? nameless_copy(file.descriptor(), file.status())
+                              : Descriptor();
+  const int mapped = is_in_place ? file.descriptor() : copy.number;
+  is_in_memory_ = mapped < 0;
+  auto* const data = const_cast<std::byte*>(pages_.emplace(mapped, size).data());
   const auto fill = [&](off_t offset, size_t count) {
-    return pread(descriptor, data + offset, count, offset);
+    return pread(file.descriptor(), data + offset, count, offset);
   };
-  if (transfer_data(descriptor, size, fill)) return;
-  errno == 0 ? refuse("it changed while it was being read") : refuse(errno);
-}
-
-void sw_file::refuse(std::string_view why) const {
-  samewise::core::fail(SW_IO_ERROR, "cannot read ", path_, ": ", why);
-}
-
-void sw_file::refuse(int error_number) const {
-  samewise::core::fail(error_number == ENOMEM ? SW_OUT_OF_MEMORY : SW_IO_ERROR, "cannot read ",
-                       path_, ": ", std::generic_category().message(error_number));
+  if (data == nullptr || (is_in_memory_ && !transfer_data(file.descriptor(), size, fill))) {
+    if (errno == 0) samewise::core::fail(SW_IO_ERROR, "it changed while it was being read");
+    samewise::core::fail_with_errno("cannot read it");
+  }
+  if (!is_in_place) file.check_unchanged();
 }
 
 void sw_file::drop_pages(const std::byte* start, size_t size) const {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/ref.hpp"
+#include "files/io.hpp"
 #include "memory/pages.hpp"
 
 // What a file held when it was opened. A small one is read into memory. A large one is copied to a
@@ -21,10 +22,7 @@ struct sw_file : samewise::core::Counted {
   void drop_pages(const std::byte* start, size_t size) const;
 
  private:
-  void map(int descriptor, size_t size);
-  void read(int descriptor, off_t size);
-  [[noreturn]] void refuse(std::string_view why) const;
-  [[noreturn]] void refuse(int error_number) const;
+  void load(const samewise::core::InputFile& file);
 
   std::string path_;
   std::optional<samewise::core::Pages> pages_;  // None for an empty file.

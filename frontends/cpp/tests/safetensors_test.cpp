@@ -1,4 +1,5 @@
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -66,13 +67,19 @@ TEST_CASE("a malformed safetensors file is refused with its name and its fault")
       {file_of(a + "}", 4).substr(0, 20), "inside its header"},
       {file_of(a + "}", 3), "inside tensor \"a\""},
       {file_of(a + "}", 5), "after the last"},
-      {file_of(a + "}x", 4), "nothing more"},
-      {file_of(std::string(100000, '['), 0), "expected '{' at byte 8"},
+      {file_of(a + "}x", 4), "expected end of input"},
+      {file_of(a + std::string("}\0x", 3), 4), "no NUL"},
+      {file_of(R"({"a":{"dtype":{}}})", 0), "a string or a list"},
+      {file_of(R"({"a":{"more":1}})", 0), "unknown field \"more\""},
+      {file_of(R"({"a":null})", 0), "expected '{'"},
+      {file_of(R"({"__metadata__":{"k":1}})", 0), "a string"},
+      {file_of(R"({"__metadata__":{"k":"","k":""}})", 0), "twice"},
+      {file_of(std::string(100000, '['), 0), "expected '{'"},
       {file_of(a + "," + entry_of("a", "F32", "1", "4,8") + "}", 8), "twice"},
       {file_of(a + "," + entry_of("b", "F32", "1", "2,6") + "}", 6), "overlaps"},
       {file_of(a + "," + entry_of("b", "F32", "1", "8,12") + "}", 12), "gap"},
       {file_of(R"({"a":{"dtype":"F32"}})", 0), "lacks"},
-      {file_of(R"({"\ud83d":1})", 0), "surrogates"},
+      {file_of(R"({"\ud83d":1})", 0), "surrogate"},
       {file_of("{\"\xC0\x80\":1}", 0), "UTF-8"},
       {one("C64", "1", "0,4"), "unsupported type \"C64\""},
       {one("F32", "2", "0,4"), "takes 8 bytes"},

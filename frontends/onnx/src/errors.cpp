@@ -1,6 +1,6 @@
 #include "errors.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace samewise::onnx {
 
@@ -10,12 +10,10 @@ void raise(sw_status status, fmt::string_view format, fmt::format_args arguments
 
 std::string list_text(const Ints& numbers) {
   constexpr size_t most = 2 * SW_MAX_RANK;
-  std::string text;
-  for (const int64_t number : std::span(numbers).first(std::min(numbers.size(), most))) {
-    text += (text.empty() ? "" : ", ") + std::to_string(number);
-  }
-  if (numbers.size() > most) text += fmt::format(", and {} more", numbers.size() - most);
-  return "[" + text + "]";
+  const auto shown = std::span(numbers).first(std::min(numbers.size(), most));
+  const auto more =
+      numbers.size() > most ? fmt::format(", and {} more", numbers.size() - most) : "";
+  return fmt::format("[{}{}]", fmt::join(shown, ", "), more);
 }
 
 int64_t checked_add(int64_t a, int64_t b) {

@@ -21,16 +21,7 @@ template <class... Args>
   raise(SW_DECLINED, format.str, fmt::make_format_args(arguments...));
 }
 
-// Puts the place before the message of any error that `work` throws. The line of our own source
-// is dropped, since it means nothing to the owner of a file.
-template <class Work>
-auto within(const std::string& place, const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    throw Error(error.status(), place + ": " + std::string(error.message()));
-  }
-}
+using samewise::detail::within;
 
 // "[1, 2, 3]".
 std::string list_text(const Ints& numbers);

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <samewise/onnx/explain.hpp>
 
 namespace samewise::onnx {
@@ -5,12 +7,6 @@ namespace {
 
 void add_once(Names& names, const std::string& name) {
   if (std::ranges::count(names, name) == 0) names.push_back(name);
-}
-
-std::string with_separator(const Names& names, const char* separator) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : separator) + name;
-  return text;
 }
 
 std::string count_text(int64_t count, const std::string& noun) {
@@ -47,8 +43,8 @@ std::string NodePlace::text() const {
   if (devices.empty() && !is_control) {
     return is_view ? "a view" : is_folded ? "folded into a constant" : "needs no work in a run";
   }
-  return (devices.empty() ? "core" : with_separator(devices, ", ")) +
-         (pieces.empty() ? "" : ", as " + with_separator(pieces, " ")) +
+  return (devices.empty() ? "core" : fmt::to_string(fmt::join(devices, ", "))) +
+         (pieces.empty() ? "" : fmt::format(", as {}", fmt::join(pieces, " "))) +
          (is_control ? "; core runs its bodies" : "") + (is_cut ? "; the graph is cut here" : "");
 }
 
@@ -115,9 +111,8 @@ std::string places_summary(const std::vector<NodePlace>& places) {
   for (const std::string& device : devices_used(places)) {
     shares.push_back(device + " (" + count_text(count_on(device), "node") + ")");
   }
-  return "backends: " + with_separator(shares, ", ") + "; " +
-         std::to_string(count_on("reference")) + " of " + count_text(computed, "computed node") +
-         " fell to the reference";
+  return fmt::format("backends: {}; {} of {} fell to the reference", fmt::join(shares, ", "),
+                     count_on("reference"), count_text(computed, "computed node"));
 }
 
 }  // namespace samewise::onnx

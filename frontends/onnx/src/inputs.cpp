@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <cctype>
 #include <cmath>
 #include <numbers>
@@ -11,7 +13,7 @@ namespace samewise::onnx {
 namespace {
 
 // Enough for attention to have something to mix.
-constexpr int64_t usual_tokens = 8;
+constexpr int64_t default_tokens = 8;
 
 bool mentions(std::string name, std::initializer_list<std::string_view> words) {
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -36,7 +38,7 @@ Role role_of(const Port& port) {
 }
 
 // How many rows the tables have that the input picks from; 0 if it picks from none.
-int64_t rows_picked_by(const Definition& graph, const std::string& input) {
+int64_t rows_gathered_by(const Definition& graph, const std::string& input) {
   std::set<std::string> aliases = {input};
   int64_t rows = 0;
   for (const Node& node : graph.nodes) {
@@ -66,10 +68,8 @@ void check_dimension_names(const Model& model, const DimensionSizes& sizes) {
   }
   for (const auto& [name, size] : sizes) {
     if (known.contains(name)) continue;
-    std::string list;
-    for (const std::string& other : known) list += (list.empty() ? "\"" : ", \"") + other + '"';
-    invalid("no input has a dimension \"{}\"; {}", name,
-            known.empty() ? "none is named" : "there are " + list);
+    if (known.empty()) invalid("no input has a dimension \"{}\"; none is named", name);
+    invalid("no input has a dimension \"{}\"; there are \"{}\"", name, fmt::join(known, "\", \""));
   }
 }
 
@@ -95,7 +95,7 @@ class InputMaker {
       const auto known = sizes_.find(name);
       shape.push_back(size >= 0               ? size
                       : known != sizes_.end() ? known->second
-                                              : usual_size(port, shape.size()));
+                                              : default_size(port, shape.size()));
       if (!name.empty()) sizes_.try_emplace(name, shape.back());
     }
     learn(port, shape);
@@ -104,14 +104,15 @@ class InputMaker {
 
   Tensor make(const Port& port, const Shape& shape) {
     const Role role = role_of(port);
-    const int64_t rows = is_float(port.dtype) ? 0 : rows_picked_by(model_.definition(), port.name);
+    const int64_t rows =
+        is_float(port.dtype) ? 0 : rows_gathered_by(model_.definition(), port.name);
     Tensor tensor = Tensor::empty(port.dtype, shape);
     char* element = static_cast<char*>(tensor.data());
     for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
       const int64_t column = shape.empty() ? 0 : i % shape.back();
       const double number = is_float(port.dtype)
                                 ? real_for(role)
-                                : static_cast<double>(whole_for(role, column, rows));
+                                : static_cast<double>(integer_for(role, column, rows));
       check(sw_dtype_encode(port.dtype, &number, 1, element + i * element_size(port.dtype)));
     }
     return tensor;
@@ -123,7 +124,7 @@ class InputMaker {
     return role_of(port) == Role::cache && !mentions(port.name, {"encoder", "cross"});
   }
 
-  int64_t usual_size(const Port& port, size_t axis) const {
+  int64_t default_size(const Port& port, size_t axis) const {
     const std::string& name = (*port.shape)[axis].name;
     if (mentions(name, {"batch"})) return 1;
     const size_t from_end = port.shape->size() - axis;
@@ -133,7 +134,7 @@ class InputMaker {
       return checked_add(cached_.value_or(0), *tokens_);
     }
     if ((role == Role::tokens && from_end == 1) || mentions(name, {"seq", "token"})) {
-      return usual_tokens;
+      return default_tokens;
     }
     return mentions(name, {"height", "width"}) ? 224 : mentions(name, {"channel"}) ? 3 : 1;
   }
@@ -146,7 +147,7 @@ class InputMaker {
     return radius * std::cos(2 * std::numbers::pi * uniform());
   }
 
-  int64_t whole_for(Role role, int64_t column, int64_t rows) {
+  int64_t integer_for(Role role, int64_t column, int64_t rows) {
     if (role == Role::mask) return 1;
     if (role == Role::positions) return cached_.value_or(0) + column;
     if (role == Role::lengths) return tokens_.value_or(1);

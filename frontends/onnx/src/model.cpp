@@ -1,13 +1,13 @@
 #include <samewise/onnx/model.hpp>
 
 #include "errors.hpp"
-#include "files/formats.hpp"
-#include "gaps.hpp"
+#include "files.hpp"
 #include "import/families.hpp"
 #include "import/labels.hpp"
 #include "order.hpp"
 #include "proto/storage.hpp"
-#include "trace/routine.hpp"
+#include "trace/interpreter.hpp"
+#include "unsupported.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -78,16 +78,16 @@ void check_named_sizes(const std::vector<Port>& ports, const Tensors& inputs) {
 struct Model::State {
   std::string label;
   Definition definition;
-  Plan plan;
-  std::string gaps;
+  Block block;
+  std::string unsupported_uses;
   ModelFiles files;
   std::vector<FileStamp> stamps;
 
   State(std::string name, Definition read)
       : label(std::move(name)),
         definition(in_order(std::move(read))),
-        plan(definition, definition.opset),
-        gaps(gaps_text(plan)) {
+        block(definition, definition.opset),
+        unsupported_uses(unsupported_text(block)) {
     if (definition.outputs.empty()) invalid("the model has no outputs");
   }
 
@@ -103,7 +103,7 @@ Model Model::load(const std::string& path) {
 }
 
 Model Model::parse(std::string_view bytes, const std::string& label) {
-  within(label, [&] { refuse_other_kinds(bytes, "ONNX model"); });
+  within(label, [&] { refuse_known_kind(samewise::detail::identify_bytes(bytes), "ONNX model"); });
   return from_files({{"", Constant(tensor_from_bytes(SW_U8, {std::ssize(bytes)}, bytes))}}, label);
 }
 
@@ -135,15 +135,16 @@ Model Model::with_inputs(const Names& weights) const {
 const std::string& Model::label() const { return state_->label; }
 const ModelFiles& Model::files() const { return state_->files; }
 const Definition& Model::definition() const { return state_->definition; }
-const Plan& Model::plan() const { return state_->plan; }
-bool Model::decides_shapes(size_t input) const { return plan().decides_shapes.at(input); }
+const Block& Model::block() const { return state_->block; }
+bool Model::decides_shapes(size_t input) const { return block().decides_shapes.at(input); }
 
 bool Model::is_file() const {
   return !state_->stamps.empty() && std::ranges::all_of(state_->stamps, &FileStamp::is_current);
 }
 
 void Model::require_supported() const {
-  if (!state_->gaps.empty()) unsupported("{}: these are not supported:{}", label(), state_->gaps);
+  if (!state_->unsupported_uses.empty())
+    unsupported("{}: these are not supported:{}", label(), state_->unsupported_uses);
 }
 
 void Model::require_supported_inputs() const {
@@ -171,7 +172,7 @@ void Model::check_inputs(const Tensors& given) const {
 Names imported_ops() {
   Names names = lowered_ops();
   names.emplace_back("ai.onnx.ml.ZipMap");  // Loading rewrites it.
-  for (const std::string& name : routine_names()) names.push_back(name);
+  for (const std::string& name : interpreted_op_names()) names.push_back(name);
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;

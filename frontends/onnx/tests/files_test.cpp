@@ -50,6 +50,22 @@ TEST_CASE("each format gives back the tensor that was written") {
   }
 }
 
+TEST_CASE("an .npz may be empty, is the same each time, and has checksums") {
+  const ScratchFolder folder;
+  write_tensors(folder / "none.npz", {});
+  CHECK(read_tensors(folder / "none.npz").empty());
+  write_tensors(folder / "t.npz", {{"/t", counting({2, 3})}, {"u", counting({2})}});
+  const std::string sound = bytes_in(folder / "t.npz");
+  CHECK(sound.substr(10, 4) == std::string("\0\0\x21\0", 4));  // The time and the date.
+  // In the type, which would else have the entry skipped, and in the elements.
+  for (const size_t at : {sound.find("<f4") + 1, sound.find("NUMPY") + 130}) {
+    std::string damaged = sound;
+    ++damaged[at];
+    write_file(folder / "t.npz", damaged);
+    CHECK_THROWS_WITH(read_tensors(folder / "t.npz"), ContainsSubstring("/t.npy: it is damaged"));
+  }
+}
+
 TEST_CASE("a tensor file that is cut or damaged anywhere is refused by name, or read") {
   const ScratchFolder folder;
   for (const std::string name : {"t.npy", "t.npz", "t.pb"}) {

@@ -8,7 +8,7 @@ import types
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from ._tree import Structure, flatten, unflatten
 from ._value import Constant, Value, asarray, edges
 from .errors import InvalidArgumentError, TracingError
 
-Forms: TypeAlias = Sequence[tuple[Any, Any]]
+Signature: TypeAlias = Sequence[tuple[Any, Any]]
 _TRACES_BEFORE_WARNING = 20
 
 
-class _Identity(NamedTuple):
+class _TraceKey(NamedTuple):
     """Traces that are equal in this can share a program."""
 
     fingerprint: bytes
@@ -36,7 +36,7 @@ class _Identity(NamedTuple):
 class _Traced:
     graph: _native.Graph
     donors: list[int]
-    identity: _Identity
+    key: _TraceKey
     verifier: _bounds.Verifier | None
     outer_state: OuterState
 
@@ -44,7 +44,7 @@ class _Traced:
 @dataclass
 class _Compiled:
     program: _native.Program
-    identity: _Identity
+    key: _TraceKey
     verifier: _bounds.Verifier | None
     """For the program's last output, if it has traced indices."""
     outer_state: OuterState
@@ -52,7 +52,7 @@ class _Compiled:
     """The function's, when a trace last gave this graph."""
 
 
-class _Slot:
+class _CacheEntry:
     """Threads that meet a new shape together compile it once, while other shapes stay usable."""
 
     def __init__(self, _key: object) -> None:
@@ -119,7 +119,7 @@ class Function:
         for name in self._donated:
             if name not in inspect.signature(body).parameters:
                 raise InvalidArgumentError(f"donate: the function has no parameter {name!r}")
-        self._slot_for = functools.lru_cache(whole(cached_shapes, "cached_shapes", 1))(_Slot)
+        self._entry_for = functools.lru_cache(whole(cached_shapes, "cached_shapes", 1))(_CacheEntry)
         self._epoch = object()
 
     @functools.cached_property
@@ -135,7 +135,7 @@ class Function:
         outputs = compiled.program.run(self._engine, arrays)
         if compiled.verifier is not None:
             compiled.verifier.verify(outputs[-1])
-        return unflatten(compiled.identity.results, iter(outputs))
+        return unflatten(compiled.key.results, iter(outputs))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Where each node of a call with these arguments runs, and why. It compiles the call."""
@@ -152,48 +152,48 @@ class Function:
         leaves: list[Any] = []
         structure = flatten((args, kwargs) if kwargs else (args,), _is_input, leaves)
         arrays: list[Any] = [x if type(x) is np.ndarray else as_tensor(x) for x in leaves]
-        forms = tuple([(x.dtype if type(x) is np.ndarray else x.type, x.shape) for x in arrays])
+        signature = tuple([(x.dtype if type(x) is np.ndarray else x.type, x.shape) for x in arrays])
         try:
-            slot = self._slot_for((structure, forms))
+            entry = self._entry_for((structure, signature))
         except TypeError as error:
             error.add_note("An argument that is no array, tuple, list or dict must be hashable.")
             raise
-        compiled = found = slot.compiled
+        compiled = found = entry.compiled
         if compiled is not None and self._is_current(compiled):
-            slot.traces_in_a_row = 0
+            entry.traces_in_a_row = 0
             return compiled, arrays
-        with slot.lock:
-            compiled = slot.compiled
+        with entry.lock:
+            compiled = entry.compiled
             if compiled is None or compiled is found or not self._is_current(compiled):
-                compiled = slot.compiled = self._renewed(slot, structure, forms)
+                compiled = entry.compiled = self._retrace(entry, structure, signature)
         return compiled, arrays
 
     def _is_current(self, compiled: _Compiled) -> bool:
         return compiled.epoch is self._epoch and compiled.outer_state.change() is None
 
-    def _renewed(self, slot: _Slot, structure: Structure, forms: Forms) -> _Compiled:
-        """Traces, and compiles unless the graph is the one that the slot has."""
-        old = slot.compiled
+    def _retrace(self, entry: _CacheEntry, structure: Structure, signature: Signature) -> _Compiled:
+        """Traces, and compiles unless the graph is the one that the entry has."""
+        old = entry.compiled
         change = None if old is None else old.outer_state.change()
         if change is not None:
-            slot.count_trace(change)
-        traced = self._traced(structure, forms)
-        # If two fresh traces differ, the function counts or draws numbers: that is no news.
+            entry.count_trace(change)
+        traced = self._traced(structure, signature)
+        # If two fresh traces differ, the function counts or draws numbers, so keep the old program.
         if old is not None and (
-            traced.identity == old.identity
-            or (change is None and traced.identity != self._traced(structure, forms).identity)
+            traced.key == old.key
+            or (change is None and traced.key != self._traced(structure, signature).key)
         ):
             return replace(old, outer_state=traced.outer_state, epoch=self._epoch)
         program = _native.Program(self._engine, traced.graph, traced.donors)
-        # This trace may have met a change that no search can see, so the other shapes look again.
+        # This trace may have met a change that no guard can see, so other shapes trace again too.
         self._epoch = epoch = object()
-        return _Compiled(program, traced.identity, traced.verifier, traced.outer_state, epoch)
+        return _Compiled(program, traced.key, traced.verifier, traced.outer_state, epoch)
 
-    def _traced(self, structure: Structure, forms: Forms) -> _Traced:
+    def _traced(self, structure: Structure, signature: Signature) -> _Traced:
         outer_state = OuterState(self._body, structure)
         with _trace.tracing() as trace:
-            typed = [(x if isinstance(x, str) else type_name(x), s) for x, s in forms]
-            inputs = [Value(trace.graph.input(*form)) for form in typed]
+            typed = [(x if isinstance(x, str) else type_name(x), s) for x, s in signature]
+            inputs = [Value(trace.graph.input(*spec)) for spec in typed]
             args, kwargs = (*unflatten(structure, iter(inputs)), {})[:2]
             donated = self._donated_inputs(inputs, args, kwargs)
             leaves: list[Any] = []
@@ -214,8 +214,8 @@ class Function:
         donors = [queue.popleft() if queue else -1 for queue in queues] + [-1] * len(extremes)
         verifier = _bounds.Verifier(checks) if checks else None
         trace.record([(check.limits, check.message) for check in checks])
-        identity = _Identity(trace.fingerprint(), results)
-        return _Traced(trace.graph, donors, identity, verifier, outer_state)
+        key = _TraceKey(trace.fingerprint(), results)
+        return _Traced(trace.graph, donors, key, verifier, outer_state)
 
     def _donated_inputs(self, inputs: list[Value], args: Any, kwargs: Any) -> list[int]:
         if not self._donated:
@@ -227,26 +227,18 @@ class Function:
         return [index for index, value in enumerate(inputs) if id(value) in chosen]
 
 
+class _Options(TypedDict, total=False):
+    backends: Names
+    threads: int | None
+    allow: Modes
+    donate: str | Iterable[str]
+    cached_shapes: int
+
+
 @overload
-def function(
-    body: Callable[..., Any],
-    /,
-    *,
-    backends: Names = None,
-    threads: int | None = None,
-    allow: Modes = None,
-    donate: str | Iterable[str] = (),
-    cached_shapes: int = 16,
-) -> Function: ...
+def function(body: Callable[..., Any], /, **options: Unpack[_Options]) -> Function: ...
 @overload
-def function(
-    *,
-    backends: Names = None,
-    threads: int | None = None,
-    allow: Modes = None,
-    donate: str | Iterable[str] = (),
-    cached_shapes: int = 16,
-) -> Callable[[Callable[..., Any]], Function]: ...
+def function(**options: Unpack[_Options]) -> Callable[[Callable[..., Any]], Function]: ...
 def function(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """
     A decorator. The function is compiled once for each set of types and shapes, and the last

@@ -107,7 +107,7 @@ class Definition:
         self._positions = {port.name: i for i, port in enumerate(self.inputs)}
         self.strings = {text: index for index, text in enumerate(native.strings())}
         self._keys = native.keys()
-        self.gives_objects = any(port.type in OBJECT_TYPES for port in self.outputs)
+        self.has_object_outputs = any(port.type in OBJECT_TYPES for port in self.outputs)
 
     @classmethod
     def read(cls, source: Source) -> "Definition":
@@ -142,16 +142,16 @@ class Definition:
         """The inputs in the model's order, with None for those that are not given."""
         missing = len(self.inputs) - len(positional)
         if missing < 0:
-            raise self._refusal(f"{len(positional)} inputs were given")
+            raise self._input_error(f"{len(positional)} inputs were given")
         arranged = [*positional, *[None] * missing]
         for name, data in named.items():
             position = self._positions.get(name)
             if position is None:
                 if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
                     continue  # A caption that was saved with the inputs, in one .npz.
-                raise self._refusal(f"there is no input {name!r}")
+                raise self._input_error(f"there is no input {name!r}")
             if arranged[position] is not None:
-                raise self._refusal(f"the input {name!r} is given twice")
+                raise self._input_error(f"the input {name!r} is given twice")
             arranged[position] = data
         for position, data in enumerate(arranged):
             if self.strings and data is not None and self.inputs[position].type == "STRING":
@@ -171,7 +171,7 @@ class Definition:
             else:
                 yield arrays if port.type == "SEQUENCE" else arrays[0]
 
-    def _refusal(self, problem: str) -> InvalidArgumentError:
+    def _input_error(self, problem: str) -> InvalidArgumentError:
         listing = "".join(f"\n  {port}" for port in self.inputs) or " none"
         return InvalidArgumentError(f"{problem}. The model's inputs are:{listing}")
 
@@ -217,8 +217,8 @@ class Model:
         self._session = _native.Session(self._engine, self._definition.native, self._cached_shapes)
         if assumed := self._definition.native.assumption():
             warnings.warn(assumed, stacklevel=3)
-        # The same for the weights that a call last replaced.
-        self._replacing = frozenset[str](), self._definition, self._session
+        # The weights that a call last overrode, with their definition and session.
+        self._last_override = frozenset[str](), self._definition, self._session
         self._output_names = tuple(port.name for port in self.outputs)
 
     @property
@@ -247,19 +247,19 @@ class Model:
         places = definition.native.explain(self._engine, arranged, dimension_sizes(dims))
         return Explanation(map(Place._make, places))
 
-    def _replaced(self, weights: frozenset[str]) -> tuple[Definition, _native.Session]:
-        latest = self._replacing
+    def _overriding(self, weights: frozenset[str]) -> tuple[Definition, _native.Session]:
+        latest = self._last_override
         if latest[0] != weights:
             definition = self._definition.taking(weights)
             session = _native.Session(self._engine, definition.native, self._cached_shapes)
-            latest = self._replacing = weights, definition, session
+            latest = self._last_override = weights, definition, session
         return latest[1:]
 
     def _run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Outputs:
         definition, session = self._definition, self._session
         if definition.replaceable and (weights := definition.replaceable.intersection(named)):
-            definition, session = self._replaced(weights)
-        if definition.gives_objects:
+            definition, session = self._overriding(weights)
+        if definition.has_object_outputs:
             codes = StringCodes(definition.strings)
             lists = session.run_sequences(
                 self._engine, definition.arrange(positional, named, codes)

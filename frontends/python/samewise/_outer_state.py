@@ -17,12 +17,17 @@ from .errors import Error
 
 _ABSENT = object()
 _SCALARS = (bool, int, float, complex, str, bytes, np.generic)
-# Each call would look at each item.
+# Of a longer one only the length is guarded, since each call checks each guard.
 _LONGEST_CONTAINER = 4096
 # Code calls special methods without spelling them out. These read every field, and compute nothing.
-_IDLE_METHODS = frozenset(("__repr__", "__str__", "__eq__", "__hash__", "__getstate__", "__del__"))
+_IGNORED_METHODS = frozenset(
+    ("__repr__", "__str__", "__eq__", "__hash__", "__getstate__", "__del__")
+)
 # Where the containers that `collections` writes in Python keep what they hold.
-_HOLDERS = ((collections.ChainMap, "maps"), (collections.UserDict | collections.UserList, "data"))
+_BACKING_ATTRIBUTES = (
+    (collections.ChainMap, "maps"),
+    (collections.UserDict | collections.UserList, "data"),
+)
 # What these types hold is reached through attributes that no code names.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -33,8 +38,8 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
 }
 
 
-class _Fact(NamedTuple):
-    """`read(owner, key)` gave `value`."""
+class _Guard(NamedTuple):
+    """The trace is valid while `read(owner, key)` gives `value`."""
 
     read: Callable[[Any, Any], Any]
     owner: Any
@@ -125,34 +130,34 @@ def _names_in(code: types.CodeType) -> tuple[frozenset[str], ...]:
 
 def _special_methods(owner: Any) -> set[str]:
     functions = {name for name, x in vars(owner).items() if isinstance(x, types.FunctionType)}
-    return {name for name in functions if name.startswith("__")} - _IDLE_METHODS
+    return {name for name in functions if name.startswith("__")} - _IGNORED_METHODS
 
 
-class _Search:
+class _GuardFinder:
     """Follows variables, items, and the attributes that the code on the way names."""
 
     def __init__(self, package: str) -> None:
         self._package = package
         self._names = {"__wrapped__"}
 
-    def facts_from(self, roots: Iterable[Any]) -> list[_Fact]:
+    def guards_from(self, roots: Iterable[Any]) -> list[_Guard]:
         while True:
             known = len(self._names)
-            facts: list[_Fact] = []
+            guards: list[_Guard] = []
             seen: dict[int, Any] = {}
             waiting = list(roots)
             while waiting:
-                thing = waiting.pop()
-                if id(thing) in seen or isinstance(thing, _SCALARS):
+                obj = waiting.pop()
+                if id(obj) in seen or isinstance(obj, _SCALARS):
                     continue
-                seen[id(thing)] = thing
-                waiting += self._fixed_parts(thing)
-                for read, owner, key in self._places(thing):
-                    facts.append(_Fact(read, owner, key, read(owner, key)))
+                seen[id(obj)] = obj
+                waiting += self._immutable_parts(obj)
+                for read, owner, key in self._reads(obj):
+                    guards.append(_Guard(read, owner, key, read(owner, key)))
                     if read is not _contents:
-                        waiting.append(facts[-1].value)
+                        waiting.append(guards[-1].value)
             if len(self._names) == known:
-                return facts
+                return guards
 
     def _is_library(self, module: Any) -> bool:
         """Its globals are caches and the like, which are no part of the user's function."""
@@ -162,76 +167,76 @@ class _Search:
         file = str(getattr(sys.modules.get(package), "__file__", ""))
         return package != self._package and ("site-packages" in file or "dist-packages" in file)
 
-    def _fixed_parts(self, thing: Any) -> Iterable[Any]:
-        if isinstance(thing, tuple):
-            return (*thing[:_LONGEST_CONTAINER], type(thing))
-        if isinstance(thing, types.FunctionType):
-            return thing.__defaults__, thing.__kwdefaults__
-        if isinstance(thing, types.MappingProxyType):
-            return gc.get_referents(thing)
-        if type(thing) in _WRAPPERS:
-            return [getattr(thing, name) for name in _WRAPPERS[type(thing)]]
-        return thing.__bases__ if isinstance(thing, type) else (type(thing),)
+    def _immutable_parts(self, obj: Any) -> Iterable[Any]:
+        if isinstance(obj, tuple):
+            return (*obj[:_LONGEST_CONTAINER], type(obj))
+        if isinstance(obj, types.FunctionType):
+            return obj.__defaults__, obj.__kwdefaults__
+        if isinstance(obj, types.MappingProxyType):
+            return gc.get_referents(obj)
+        if type(obj) in _WRAPPERS:
+            return [getattr(obj, name) for name in _WRAPPERS[type(obj)]]
+        return obj.__bases__ if isinstance(obj, type) else (type(obj),)
 
-    def _places(self, thing: Any) -> Iterator[tuple[Callable[[Any, Any], Any], Any, Any]]:
-        kind = type(thing)
-        if isinstance(thing, np.ndarray) and thing.dtype.kind in "OT":
-            if thing.size <= _LONGEST_CONTAINER:
-                yield _members, thing, None
+    def _reads(self, obj: Any) -> Iterator[tuple[Callable[[Any, Any], Any], Any, Any]]:
+        kind = type(obj)
+        if isinstance(obj, np.ndarray) and obj.dtype.kind in "OT":
+            if obj.size <= _LONGEST_CONTAINER:
+                yield _members, obj, None
         elif hasattr(kind, "__dlpack__"):
-            if _may_change(thing):
-                yield _contents, thing, None
-        elif isinstance(thing, dict | list | set | collections.deque):
-            if len(thing) > _LONGEST_CONTAINER:
-                yield _length, thing, None
-            elif isinstance(thing, list):
-                yield _length, thing, None
-                yield from ((_item, thing, index) for index in range(len(thing)))
+            if _may_change(obj):
+                yield _contents, obj, None
+        elif isinstance(obj, dict | list | set | collections.deque):
+            if len(obj) > _LONGEST_CONTAINER:
+                yield _length, obj, None
+            elif isinstance(obj, list):
+                yield _length, obj, None
+                yield from ((_item, obj, index) for index in range(len(obj)))
             else:
-                yield _members, thing, None
-                if isinstance(thing, dict):
-                    yield from ((_entry, thing, key) for key in list(thing))
-        elif isinstance(thing, types.FunctionType):
-            yield from ((_variable, cell, None) for cell in thing.__closure__ or ())
-            if not self._is_library(thing.__globals__.get("__name__")):
-                variables, attributes, modules = _names_in(thing.__code__)
+                yield _members, obj, None
+                if isinstance(obj, dict):
+                    yield from ((_entry, obj, key) for key in list(obj))
+        elif isinstance(obj, types.FunctionType):
+            yield from ((_variable, cell, None) for cell in obj.__closure__ or ())
+            if not self._is_library(obj.__globals__.get("__name__")):
+                variables, attributes, modules = _names_in(obj.__code__)
                 self._names |= attributes
-                used = thing.__globals__.keys() & variables
-                yield from ((_entry, thing.__globals__, name) for name in used)
+                used = obj.__globals__.keys() & variables
+                yield from ((_entry, obj.__globals__, name) for name in used)
                 yield from ((_entry, sys.modules, name) for name in modules)
-        elif isinstance(thing, type | types.ModuleType):
-            if not self._is_library(
-                thing.__module__ if isinstance(thing, type) else thing.__name__
-            ):
-                names = vars(thing).keys() & self._names | _special_methods(thing)
-                yield from ((_attribute, thing, name) for name in names)
+        elif isinstance(obj, type | types.ModuleType):
+            if not self._is_library(obj.__module__ if isinstance(obj, type) else obj.__name__):
+                names = vars(obj).keys() & self._names | _special_methods(obj)
+                yield from ((_attribute, obj, name) for name in names)
             return
-        yield from ((_attribute, thing, name) for of, name in _HOLDERS if isinstance(thing, of))
-        yield from self._attributes(thing)
+        yield from (
+            (_attribute, obj, name) for of, name in _BACKING_ATTRIBUTES if isinstance(obj, of)
+        )
+        yield from self._attributes(obj)
 
-    def _attributes(self, thing: Any) -> Iterator[tuple[Callable[[Any, Any], Any], Any, Any]]:
+    def _attributes(self, obj: Any) -> Iterator[tuple[Callable[[Any, Any], Any], Any, Any]]:
         inherited = {
             name: vars(base)[name]
-            for base in reversed(type(thing).__mro__)
+            for base in reversed(type(obj).__mro__)
             for name in vars(base).keys() & self._names
         }
-        if not self._is_library(type(thing).__module__):
+        if not self._is_library(type(obj).__module__):
             slots = [x for x in inherited.values() if isinstance(x, types.MemberDescriptorType)]
-            yield from ((_slot, thing, slot) for slot in slots)
-        if type(thing).__dictoffset__:
+            yield from ((_slot, obj, slot) for slot in slots)
+        if type(obj).__dictoffset__:
             # The instance may yet get its own in place of a default of its class.
             defaults = {name for name, x in inherited.items() if not hasattr(type(x), "__get__")}
-            names = vars(thing).keys() & self._names | defaults
-            yield _attribute_count, thing, None
-            yield from ((_attribute, thing, name) for name in names)
+            names = vars(obj).keys() & self._names | defaults
+            yield _attribute_count, obj, None
+            yield from ((_attribute, obj, name) for name in names)
 
 
-def _is_same(fact: _Fact, value: Any) -> bool:
-    if fact.read is _contents:
-        return bool(value == fact.value)
-    if fact.read is _members:
-        return len(value) == len(fact.value) and all(map(_is_same_object, value, fact.value))
-    return _is_same_object(value, fact.value)
+def _is_same(guard: _Guard, value: Any) -> bool:
+    if guard.read is _contents:
+        return bool(value == guard.value)
+    if guard.read is _members:
+        return len(value) == len(guard.value) and all(map(_is_same_object, value, guard.value))
+    return _is_same_object(value, guard.value)
 
 
 def _is_same_object(a: Any, b: Any) -> bool:
@@ -246,34 +251,34 @@ class OuterState:
 
     def __init__(self, body: Callable[..., Any], arguments: Any) -> None:
         self._roots = body, arguments
-        self._search = _Search(str(getattr(body, "__module__", "")).partition(".")[0])
-        self._facts = self._search.facts_from(self._roots)
+        self._finder = _GuardFinder(str(getattr(body, "__module__", "")).partition(".")[0])
+        self._guards = self._finder.guards_from(self._roots)
 
     def end_trace(self) -> None:
         """Leaves out what the function itself has changed, such as a counter or a scratch array."""
-        before = {(fact.read, id(fact.owner), fact.key): fact for fact in self._facts}
+        before = {(guard.read, id(guard.owner), guard.key): guard for guard in self._guards}
 
-        def is_own_doing(fact: _Fact) -> bool:
-            earlier = before.get((fact.read, id(fact.owner), fact.key))
-            if type(fact.value) is Value:
+        def was_changed_by_trace(guard: _Guard) -> bool:
+            earlier = before.get((guard.read, id(guard.owner), guard.key))
+            if type(guard.value) is Value:
                 return True
             if earlier is None:
-                return fact.read is _item and isinstance(fact.value, (*_SCALARS, types.NoneType))
+                return guard.read is _item and isinstance(guard.value, (*_SCALARS, types.NoneType))
             if earlier.value is None or earlier.value is _ABSENT:
                 return False  # It was set at its first use, and is the user's from now on.
-            if fact.read is _contents and type(fact.value) is object:
+            if guard.read is _contents and type(guard.value) is object:
                 return False
-            is_data = fact.read in (_contents, _members) or isinstance(fact.value, _SCALARS)
-            return is_data and not _is_same(earlier, fact.value)
+            is_data = guard.read in (_contents, _members) or isinstance(guard.value, _SCALARS)
+            return is_data and not _is_same(earlier, guard.value)
 
-        facts = self._search.facts_from(self._roots)
-        self._facts = [fact for fact in facts if not is_own_doing(fact)]
+        guards = self._finder.guards_from(self._roots)
+        self._guards = [guard for guard in guards if not was_changed_by_trace(guard)]
 
     def change(self) -> str | None:
         """Names something that has changed, if anything has."""
-        for fact in self._facts:
-            value = fact.read(fact.owner, fact.key)
-            if value is not fact.value and not _is_same(fact, value):
-                part = f"{fact.key!r} of " if isinstance(fact.key, str | int) else ""
-                return f"{part}the {type(fact.owner).__name__} that it can read may have changed"
+        for guard in self._guards:
+            value = guard.read(guard.owner, guard.key)
+            if value is not guard.value and not _is_same(guard, value):
+                part = f"{guard.key!r} of " if isinstance(guard.key, str | int) else ""
+                return f"{part}the {type(guard.owner).__name__} that it can read may have changed"
         return None

@@ -21,9 +21,9 @@ except ImportError as error:
     raise UnavailableError('executor="ray" needs Ray: pip install "samewise[ray]"') from error
 
 # Ops differ in cost, so small shards keep the nodes busy to the end.
-_SHARDS_FOR_A_SLOT = 3
+_SHARDS_PER_SLOT = 3
 _MOST_ATTEMPTS = 4
-_LOSSES = (
+_RETRIED_ERRORS = (
     ray.exceptions.WorkerCrashedError,
     ray.exceptions.NodeDiedError,
     ray.exceptions.TaskUnschedulableError,
@@ -81,18 +81,18 @@ def _live_nodes() -> list[_Node]:
     return [node for node in nodes if node.cpus > 0]
 
 
-def _probed(node: _Node, names: list[str], pending: Any) -> dict[str, str | None]:
+def _probe_result(node: _Node, names: list[str], pending: Any) -> dict[str, str | None]:
     for _ in range(_MOST_ATTEMPTS):
         try:
             return dict(ray.get(pending))
-        except _LOSSES:
+        except _RETRIED_ERRORS:
             pending = _submit(_probe, node, 1, node.gpus, names)
     return {}
 
 
 def _hosts_by_backend(names: list[str]) -> dict[str, list[_Node]]:
     probes = {node: _submit(_probe, node, 1, node.gpus, names) for node in _live_nodes()}
-    answers = {node: _probed(node, names, pending) for node, pending in probes.items()}
+    answers = {node: _probe_result(node, names, pending) for node, pending in probes.items()}
     hosts = {}
     for name in names or dict.fromkeys(itertools.chain(*answers.values())):
         reasons = {node: answer[name] for node, answer in answers.items() if name in answer}
@@ -142,7 +142,7 @@ class _Dispatcher:
             shard, _ = self.running.pop(task)
             try:
                 return shard, ray.get(task)
-            except _LOSSES as error:
+            except _RETRIED_ERRORS as error:
                 shard.attempts += 1
                 if shard.attempts == _MOST_ATTEMPTS:
                     lost = f"shard {shard.index}/{shard.count} was lost {shard.attempts} times"
@@ -152,7 +152,7 @@ class _Dispatcher:
                 raise error.cause from error
 
 
-def _as_unnamed(report: Report) -> Report:
+def _with_default_subjects(report: Report) -> Report:
     """The tasks were given names, but the caller gave none."""
     fields = report.to_dict()
     fields["shard"]["default_subjects"] = True
@@ -171,7 +171,7 @@ def conform_on_ray(names: list[str], selection: dict[str, Any], options: Judging
     # Neighbours that share their nodes share their tasks, and so the work of the reference.
     for nodes, group in itertools.groupby(_hosts_by_backend(names).items(), lambda item: item[1]):
         backends = [name for name, _ in group]
-        count = _SHARDS_FOR_A_SLOT * sum(max(node.cpus // cpus, 1) for node in nodes)
+        count = _SHARDS_PER_SLOT * sum(max(node.cpus // cpus, 1) for node in nodes)
         shards += [_Shard(backends, nodes, index + 1, count) for index in range(count)]
     remote = {**options, **selection, "threads": cpus, "baseline": None, "progress": None}
     dispatcher = _Dispatcher(shards, cpus, remote)
@@ -193,4 +193,6 @@ def conform_on_ray(names: list[str], selection: dict[str, Any], options: Judging
         for task in dispatcher.running:
             ray.cancel(task)
     parts = [reports[id(shard)] for shard in shards]
-    return merge(parts if names else map(_as_unnamed, parts), baseline=options.get("baseline"))
+    return merge(
+        parts if names else map(_with_default_subjects, parts), baseline=options.get("baseline")
+    )

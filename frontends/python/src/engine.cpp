@@ -35,25 +35,23 @@ nb::list describe_backends() {
 Engine::Engine(Context context, const std::vector<std::string>& backends, uint32_t threads,
                sw_allow allow)
     : context_(std::move(context)),
-      options_{.allow = allow, .max_threads = threads, .progress = keep_going} {
+      options_{.allow = allow, .max_threads = threads, .progress = keep_going},
+      streams_(threads, keep_going) {
   without_gil([&] { options_.devices = context_.open_all(backends); });
-  idle_streams_.emplace_back(threads, keep_going);
 }
 
 nb::list Engine::run(const nb::list& arrays, const Work& work, const Ints& donors) {
   const Tensors inputs = tensors_from(arrays);
-  if (idle_streams_.empty()) idle_streams_.emplace_back(options_.max_threads, keep_going);
-  Stream stream = std::move(idle_streams_.back());
-  idle_streams_.pop_back();
   Tensors outputs;
-  without_gil([&] {
-    outputs = work(stream, inputs);
-    // A result that needed no work may be a weight, and the caller is free to change results.
-    for (Tensor& output : outputs) {
-      if ((output.view().flags & SW_VIEW_READ_ONLY) != 0) output = output.copy();
-    }
+  streams_.with_stream([&](const Stream& stream) {
+    without_gil([&] {
+      outputs = work(stream, inputs);
+      // A result that needed no work may be a weight, and the caller is free to change results.
+      for (Tensor& output : outputs) {
+        if ((output.view().flags & SW_VIEW_READ_ONLY) != 0) output = output.copy();
+      }
+    });
   });
-  idle_streams_.push_back(std::move(stream));
 
   nb::list results;
   for (const Tensor& output : outputs) {

@@ -1,7 +1,7 @@
 // Where and how one model or function runs.
 #pragma once
 
-#include <samewise/cpp/executable.hpp>
+#include <samewise/cpp/stream_pool.hpp>
 
 #include "arrays.hpp"
 
@@ -23,7 +23,7 @@ class Engine {
  private:
   Context context_;
   CompileOptions options_;
-  std::vector<Stream> idle_streams_;  // Guarded by the GIL.
+  samewise::detail::StreamPool streams_;  // Only locked under the GIL, so a fork finds it free.
 };
 
 void bind_engine(nb::module_& module);

@@ -19,33 +19,33 @@ using Clock = std::chrono::steady_clock;
 // Taking the GIL may mean waiting for another thread's whole turn.
 constexpr std::chrono::milliseconds signal_interval(50);
 
-struct Absence {
+struct GilRelease {
   PyThreadState* thread = nullptr;
-  Clock::time_point next_look = Clock::now() + signal_interval;
+  Clock::time_point next_signal_check = Clock::now() + signal_interval;
   bool has_raised = false;
 };
 
-struct Orphan {
+struct PendingDecref {
   PyObject* object;
-  Orphan* next;
+  PendingDecref* next;
 };
 
-thread_local Absence* current_absence = nullptr;
-std::atomic<int> absent_threads = 0;
+thread_local GilRelease* current_release = nullptr;
+std::atomic<int> threads_without_gil = 0;
 std::atomic<bool> is_exiting = false;
 // References that were dropped without the GIL. It takes no lock, so a fork cannot catch it in one.
-std::atomic<Orphan*> orphans = nullptr;
+std::atomic<PendingDecref*> pending_decrefs = nullptr;
 
 // Only this one runs signal handlers.
 bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }
 
 bool must_exit() { return is_exiting && !is_main_thread(); }
 
-void release_orphans() {
-  if (orphans.load(std::memory_order_relaxed) == nullptr) return;
-  for (Orphan* orphan = orphans.exchange(nullptr); orphan != nullptr;) {
-    Py_DECREF(orphan->object);
-    delete std::exchange(orphan, orphan->next);
+void run_pending_decrefs() {
+  if (pending_decrefs.load(std::memory_order_relaxed) == nullptr) return;
+  for (PendingDecref* pending = pending_decrefs.exchange(nullptr); pending != nullptr;) {
+    Py_DECREF(pending->object);
+    delete std::exchange(pending, pending->next);
   }
 }
 
@@ -53,7 +53,7 @@ void release_orphans() {
 void stop_other_threads() {
   is_exiting = true;
   const nb::gil_scoped_release released;
-  while (absent_threads > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  while (threads_without_gil > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 void translate(const std::exception_ptr& thrown, void* /*unused*/) {
@@ -70,51 +70,51 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
 
 void detail::call_without_gil(void (*work)(const void*), const void* user) {
   std::exception_ptr failure;
-  Absence absence;
+  GilRelease release;
   if (!must_exit()) {
-    Absence* const outer = std::exchange(current_absence, &absence);
-    ++absent_threads;
-    absence.thread = PyEval_SaveThread();
+    GilRelease* const outer = std::exchange(current_release, &release);
+    ++threads_without_gil;
+    release.thread = PyEval_SaveThread();
     try {
       work(user);
     } catch (...) {
       failure = std::current_exception();
     }
-    PyEval_RestoreThread(absence.thread);
-    --absent_threads;
-    current_absence = outer;
+    PyEval_RestoreThread(release.thread);
+    --threads_without_gil;
+    current_release = outer;
   }
   if (must_exit()) PyErr_SetNone(PyExc_SystemExit);
-  if (absence.has_raised || must_exit()) throw nb::python_error();
-  release_orphans();
+  if (release.has_raised || must_exit()) throw nb::python_error();
+  run_pending_decrefs();
   if (failure) std::rethrow_exception(failure);
 }
 
 void call_back(const std::function<void()>& call) {
-  Absence& absence = *current_absence;
-  if (absence.has_raised) return;
-  PyEval_RestoreThread(absence.thread);
+  GilRelease& release = *current_release;
+  if (release.has_raised) return;
+  PyEval_RestoreThread(release.thread);
   try {
     call();
   } catch (nb::python_error& error) {
     error.restore();
-    absence.has_raised = true;
+    release.has_raised = true;
   }
   PyEval_SaveThread();
 }
 
 bool keep_going(uint64_t /*done*/, uint64_t /*total*/) {
-  Absence* const absence = current_absence;
-  if (absence == nullptr) return true;
-  if (absence->has_raised || must_exit()) return false;
-  if (Clock::now() < absence->next_look) return true;
+  GilRelease* const release = current_release;
+  if (release == nullptr) return true;
+  if (release->has_raised || must_exit()) return false;
+  if (Clock::now() < release->next_signal_check) return true;
   if (is_main_thread()) {
     call_back([] {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     });
   }
-  absence->next_look = Clock::now() + signal_interval;
-  return !absence->has_raised;
+  release->next_signal_check = Clock::now() + signal_interval;
+  return !release->has_raised;
 }
 
 std::shared_ptr<const void> kept_alive(nb::handle object) {
@@ -124,8 +124,8 @@ std::shared_ptr<const void> kept_alive(nb::handle object) {
               Py_DECREF(held);
               return;
             }
-            auto* orphan = new Orphan{held, orphans.load()};
-            while (!orphans.compare_exchange_weak(orphan->next, orphan)) {
+            auto* pending = new PendingDecref{held, pending_decrefs.load()};
+            while (!pending_decrefs.compare_exchange_weak(pending->next, pending)) {
             }
           }};
 }
@@ -147,7 +147,7 @@ void bind_interpreter(nb::module_& module) {
   nb::register_exception_translator(translate);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(stop_other_threads));
   nb::module_::import_("os").attr("register_at_fork")(
-      nb::arg("after_in_child") = nb::cpp_function([] { absent_threads = 0; }));
+      nb::arg("after_in_child") = nb::cpp_function([] { threads_without_gil = 0; }));
   module.attr("version") = sw_version();
 }
 

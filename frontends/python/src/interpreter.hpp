@@ -1,4 +1,4 @@
-// Living in the interpreter: the GIL, signals, exceptions and text.
+// Working with the Python interpreter: the GIL, signals, exceptions and text.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -1,12 +1,12 @@
 // .npy and .npz files.
-#define ZLIB_CONST
-#include <zlib.h>
+#include <zip.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
-#include "files/formats.hpp"
+#include "archives.hpp"
+#include "files.hpp"
 #include "scratch.hpp"
 #include "target.hpp"
 #include "verdict.hpp"
@@ -34,12 +34,18 @@ bool is_kept(const Tensor& tensor, const Tensor& again) {
 
 void check_numpy_tensor(const Tensor& tensor) {
   const Tensor plain = tensor.plain();
+  const std::string path = scratch_file("again.npy", "");
+  const std::string no_name;
+  const auto write = [&] {
+    detail::write_entries(path, SW_FORMAT_NPY, {detail::file_entry(no_name, tensor)});
+  };
   // The sizes of an empty tensor may be within the limit of bytes in its own type, but not in f32.
   if (is_widened(tensor.dtype()) && !succeeds([&] { Tensor::empty(SW_F32, tensor.shape()); })) {
-    expect(!succeeds([&] { onnx::format_npy(tensor); }), "an unreadable file was written");
+    expect(!succeeds(write), "an unreadable file was written");
     return;
   }
-  expect(is_kept(plain, onnx::parse_npy(onnx::format_npy(tensor))),
+  write();
+  expect(is_kept(plain, onnx::read_tensors(path).at(0).tensor),
          "a tensor changed when it was written and read again");
   expect(tensor.dtype() != SW_BOOL || onnx::content_of(plain).find_first_not_of("\0\1"s) == ~0UL,
          "a bool is neither 0 nor 1");
@@ -52,23 +58,16 @@ void read_numpy_file(const std::string& name, std::string_view content) {
   for (const auto& [_, tensor] : tensors) check_numpy_tensor(tensor);
 }
 
-// A sanitizer cannot see the end of a mapped file, so the parsers also get the bytes directly.
 int test_npy(const uint8_t* data, size_t size) {
   const MemoryCap cap;
-  succeeds([&] { onnx::parse_npy(text_of(data, size)); });
   read_numpy_file("tensor", text_of(data, size));
   return 0;
 }
 
 int test_npz(const uint8_t* data, size_t size) {
   const MemoryCap cap;
-  succeeds([&] { onnx::parse_zip(text_of(data, size)); });
   read_numpy_file("tensors.npz", text_of(data, size));
   return 0;
-}
-
-std::string little_endian(uint64_t number, size_t width) {
-  return {reinterpret_cast<const char*>(&number), width};
 }
 
 std::string npy_file(char version, const std::string& type, const std::string& order,
@@ -110,54 +109,40 @@ void repair_npy(std::string& input) {
   if (end != input.npos) input.replace(8, width, little_endian(end - 7 - width, width));
 }
 
-std::string deflated(const std::string& content) {
-  std::string packed(compressBound(content.size()), '\0');
-  uLongf size = packed.size();
-  compress(reinterpret_cast<Bytef*>(packed.data()), &size,
-           reinterpret_cast<const Bytef*>(content.data()), content.size());
-  return packed.substr(2, size - 6);  // Without zlib's own header and checksum.
-}
-
-std::string crc_field(std::string_view content) {
-  return little_endian(crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()),
-                       4);
-}
-
-// As NumPy writes a small archive, with 32-bit sizes. Samewise's own writer uses the wide ones.
-std::string narrow_zip(const std::vector<onnx::ZipEntry>& entries, bool is_deflated) {
-  std::string archive;
-  std::string directory;
-  for (const auto& [name, content] : entries) {
-    const std::string packed = is_deflated ? deflated(content) : content;
-    const std::string fields = "\x14\0\0\0"s + little_endian(is_deflated ? Z_DEFLATED : 0, 6) +
-                               crc_field(content) + little_endian(packed.size(), 4) +
-                               little_endian(content.size(), 4) + little_endian(name.size(), 4);
-    directory += "PK\1\2\x14\0"s + fields + std::string(10, '\0');
-    directory += little_endian(archive.size(), 4) + name;
-    archive += "PK\3\4" + fields + name + packed;
+// Those that can be unpacked, and are small.
+std::vector<ZipEntry> entries_of(const std::string& input) {
+  std::vector<ZipEntry> entries;
+  zip_t* archive = zip_open(scratch_file("reshaped.npz", input).c_str(), ZIP_RDONLY, nullptr);
+  if (archive == nullptr) return entries;
+  for (int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
+    zip_file_t* file = zip_fopen_index(archive, i, 0);
+    if (file == nullptr) continue;
+    std::string content(1 << 14, '\0');
+    content.resize(std::max<int64_t>(zip_fread(file, content.data(), content.size()), 0));
+    if (!content.empty()) entries.push_back({zip_get_name(archive, i, ZIP_FL_ENC_RAW), content});
+    zip_fclose(file);
   }
-  const std::string count = little_endian(entries.size(), 2);
-  return archive + directory + "PK\5\6\0\0\0\0"s + count + count +
-         little_endian(directory.size(), 4) + little_endian(archive.size(), 6);
+  zip_discard(archive);
+  return entries;
 }
 
 Inputs npz_seeds() {
   const Inputs arrays = npy_seeds();
   Inputs seeds;
   for (size_t i = 0; i + 5 < arrays.size(); i += 3) {
-    const std::vector<onnx::ZipEntry> entries = {{"x.npy", arrays[i]}, {"a/b", arrays[i + 5]}};
-    seeds.insert(seeds.end(), {onnx::format_zip(entries), narrow_zip(entries, false),
-                               narrow_zip(entries, true)});
+    const std::vector<ZipEntry> entries = {{"x.npy", arrays[i]}, {"a/b", arrays[i + 5]}};
+    seeds.insert(seeds.end(), {zip_of(entries, false, true), zip_of(entries, false, false),
+                               zip_of(entries, true, false)});
   }
   return seeds;
 }
 
 // Changes an array inside, and packs the archive again.
 bool reshape_npz(std::string& input, const std::string&, Choices& choices) {
-  std::vector<onnx::ZipEntry> entries;
-  if (!choices.one_in(3) || !succeeds([&] { entries = onnx::parse_zip(input); })) return false;
+  if (!choices.one_in(3)) return false;
+  std::vector<ZipEntry> entries = entries_of(input);
   if (entries.empty()) return false;
-  if (choices.one_in(4)) entries.push_back(onnx::ZipEntry(choices.among(entries)));
+  if (choices.one_in(4)) entries.push_back(ZipEntry(choices.among(entries)));
   std::string& content = choices.among(entries).content;
   if (choices.one_in(2)) {
     change_a_number(content, choices);
@@ -166,7 +151,8 @@ bool reshape_npz(std::string& input, const std::string&, Choices& choices) {
                     static_cast<char>(choices.byte()));
   }
   repair_npy(content);
-  input = choices.one_in(3) ? onnx::format_zip(entries) : narrow_zip(entries, choices.one_in(2));
+  const bool is_wide = choices.one_in(3);
+  input = zip_of(entries, choices.one_in(2), is_wide);
   return true;
 }
 

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <cstring>
 #include <samewise/cpp/safetensors.hpp>
 
@@ -8,7 +10,10 @@
 namespace samewise::fuzz {
 namespace {
 
-namespace format = samewise::detail::safetensors;
+constexpr std::pair<const char*, int> stored_types[] = {
+    {"BOOL", 1},    {"U8", 1},  {"I8", 1},   {"U16", 2}, {"I16", 2},
+    {"U32", 4},     {"I32", 4}, {"U64", 8},  {"I64", 8}, {"F8_E4M3", 1},
+    {"F8_E5M2", 1}, {"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}};
 
 std::string with_length(const std::string& header) {
   const uint64_t size = header.size();
@@ -18,19 +23,21 @@ std::string with_length(const std::string& header) {
 int test_safetensors(const uint8_t* data, size_t size) {
   const MemoryCap cap;
   const std::string_view content = text_of(data, size);
-  // Here a sanitizer sees the end of the bytes.
-  succeeds([&] { format::HeaderParser(content.substr(std::min<size_t>(size, 8))).parse(); });
   const std::string path = scratch_file("weights.safetensors", content);
   TensorMap tensors;
   Metadata metadata;
   if (!succeeds([&] { tensors = load_safetensors(path, &metadata); })) return 0;
-  const std::string header = format::format_header(format::header_of(tensors, metadata));
-  const format::Header again = format::HeaderParser(header).parse();
-  expect(again.metadata == metadata && again.entries.size() == tensors.size(),
+  const std::string copy = scratch_file("again.safetensors", "");
+  save_safetensors(copy, tensors, metadata);
+  Metadata metadata_again;
+  const TensorMap again = load_safetensors(copy, &metadata_again);
+  expect(metadata_again == metadata && again.size() == tensors.size(),
          "a header changed when it was written and read again");
-  for (const format::Entry& entry : again.entries) {
-    const Tensor& tensor = tensors.at(entry.name);
-    expect(tensor.dtype() == entry.dtype && tensor.shape() == entry.shape, "an entry changed");
+  for (const auto& [name, entry] : again) {
+    const Tensor& tensor = tensors.at(name);
+    expect(tensor.dtype() == entry.dtype() && tensor.shape() == entry.shape() &&
+               std::memcmp(tensor.data(), entry.data(), tensor.bytes()) == 0,
+           "an entry changed");
   }
   return 0;
 }
@@ -39,13 +46,13 @@ Inputs safetensors_seeds() {
   Inputs seeds = {with_length(R"({"__metadata__":null})"),
                   with_length(R"( {"\ud83d\ude00\u00e9\n": {"data_offsets": [0, 0], )"
                               R"("shape": [0, 7], "dtype": "F32"}} )")};
-  for (const auto& [dtype, name] : format::type_names) {
-    const TensorMap tensors = {{"layer/w\"", Tensor::empty(dtype, {2, 3})},
-                               {"\xC3\xA9", Tensor::empty(SW_F32, {})},
-                               {"none", Tensor::empty(dtype, {3, 0, 1})}};
-    const format::Header header = format::header_of(tensors, {{"step", "7"}});
-    seeds.push_back(with_length(format::format_header(header)) +
-                    std::string(6 * element_size(dtype) + 4, '\2'));
+  for (const auto& [type, width] : stored_types) {
+    const std::string header = fmt::format(
+        R"({{"__metadata__":{{"step":"7"}},"é":{{"dtype":"F32","shape":[],"data_offsets":[0,4]}},)"
+        R"("layer/w\"":{{"dtype":"{0}","shape":[2,3],"data_offsets":[4,{1}]}},)"
+        R"("none":{{"dtype":"{0}","shape":[3,0,1],"data_offsets":[{1},{1}]}}}})",
+        type, 6 * width + 4);
+    seeds.push_back(with_length(header) + std::string(6 * width + 4, '\2'));
   }
   return seeds;
 }
@@ -81,7 +88,7 @@ Target safetensors_target() {
                                     "\xEF\xBB\xBF",
                                     "version ",
                                     "PK\3\4"};
-  for (const auto& [dtype, name] : format::type_names) words.emplace_back(name);
+  for (const auto& [type, width] : stored_types) words.emplace_back(type);
   return {"safetensors", test_safetensors,    safetensors_seeds,
           words,         reshape_safetensors, repair_safetensors};
 }

@@ -2,7 +2,7 @@
 
 #include "import/families.hpp"
 #include "proto/proto.hpp"
-#include "trace/folder.hpp"
+#include "trace/constant_folder.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -84,8 +84,8 @@ class WeightReplacer {
 struct Cutter::State {
   Model model;
   const Trace& trace;
-  Calculator calculator;
-  Folder folder;
+  ReferenceEvaluator calculator;
+  ConstantFolder folder;
   std::vector<Names> reads;  // For each node.
   std::unordered_map<std::string, size_t> producers;
   std::unordered_map<std::string, size_t> readers;  // The model's outputs count too.

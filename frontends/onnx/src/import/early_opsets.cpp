@@ -10,7 +10,7 @@ namespace {
 void set_second_operand(Upgraded& upgraded, Value value) {
   upgraded.node.inputs.resize(2);
   upgraded.node.inputs[1] = "upgraded";
-  upgraded.second_operand = Item::of(std::move(value));
+  upgraded.second_operand = OnnxValue::of(std::move(value));
 }
 
 // The second operand's axes start at that axis of the first, where today they end together.

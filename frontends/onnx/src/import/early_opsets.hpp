@@ -2,14 +2,14 @@
 #pragma once
 
 #include "import/lowering.hpp"
-#include "trace/item.hpp"
+#include "trace/onnx_value.hpp"
 
 namespace samewise::onnx {
 
 // The same node in the terms of opset 7, which the lowerings read.
 struct Upgraded {
   Node node;
-  Item second_operand = {};  // If it changes. It is then the last.
+  OnnxValue second_operand = {};  // If it changes. It is then the last.
 };
 
 Upgraded upgrade(Call call);

@@ -30,7 +30,7 @@ Tensor single(Tensor tensor, size_t operand) {
 
 const Graph& Call::graph() const { return tracer_.graph(); }
 
-Item& Call::item(size_t index) const {
+OnnxValue& Call::item(size_t index) const {
   if (index >= operands_.size() || operands_[index] == nullptr) {
     invalid("operand {} is missing", index);
   }

@@ -12,7 +12,7 @@
 namespace samewise::onnx {
 
 class Tracer;
-struct Item;
+struct OnnxValue;
 
 // The attributes of one node. Each function throws if its attribute is missing or of another kind.
 class NodeReader {
@@ -73,7 +73,7 @@ struct Memo {
 class Call : public NodeReader {
  public:
   // An operand that is left out is null.
-  Call(Tracer& tracer, const Node& node, const Schema& schema, std::span<Item* const> operands,
+  Call(Tracer& tracer, const Node& node, const Schema& schema, std::span<OnnxValue* const> operands,
        Memo* memo = nullptr)
       : NodeReader(node, schema), tracer_(tracer), operands_(operands), memo_(memo) {}
 
@@ -105,10 +105,10 @@ class Call : public NodeReader {
   }
 
  private:
-  Item& item(size_t operand) const;
+  OnnxValue& item(size_t operand) const;
 
   Tracer& tracer_;
-  std::span<Item* const> operands_;
+  std::span<OnnxValue* const> operands_;
   Memo* memo_;
 };
 

@@ -3,7 +3,7 @@
 
 #include "import/axes.hpp"
 #include "import/families.hpp"
-#include "trace/trips.hpp"
+#include "trace/block.hpp"
 
 namespace samewise::onnx {
 namespace {

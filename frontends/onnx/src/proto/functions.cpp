@@ -179,10 +179,7 @@ void inline_functions(pb::ModelProto& model) {
   for (const auto& import : model.opset_import()) is_new(import.domain());
   for (const pb::FunctionProto& function : model.functions()) {
     for (const auto& [domain, version] : opsets_of(function.opset_import())) {
-      if (version == 0 || !is_new(domain)) continue;
-      auto& import = *model.add_opset_import();
-      import.set_domain(domain);
-      import.set_version(version);
+      if (version != 0 && is_new(domain)) add_opset_import(model, domain, version);
     }
   }
   Inliner inliner(*model.mutable_graph());

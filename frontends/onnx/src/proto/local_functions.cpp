@@ -16,32 +16,32 @@ std::array<std::string_view, 3> function_key(const std::string& name, const Prot
 }
 
 // A bound on what some nodes expand to. In doubles, which cannot wrap.
-struct Bulk {
+struct ExpandedSize {
   double nodes = 0;
   double bytes = 0;
   double names = 0;  // A call makes each of them longer.
   // How often each attribute of the function around them is copied into them.
   std::map<std::string_view, double> uses = {};
 
-  void add_size(const Bulk& other, double times) {
+  void add_size(const ExpandedSize& other, double times) {
     nodes += other.nodes * times;
     bytes += other.bytes * times;
     names += other.names * times;
   }
 
-  void add(const Bulk& other, double times) {
+  void add(const ExpandedSize& other, double times) {
     add_size(other, times);
     for (const auto& [name, count] : other.uses) uses[name] += count * times;
   }
 };
 
-class Weigher {
+class SizeEstimator {
  public:
-  explicit Weigher(const LocalFunctions& functions) : functions_(functions) {}
+  explicit SizeEstimator(const LocalFunctions& functions) : functions_(functions) {}
 
-  Bulk weigh(const ProtoNodes& nodes, size_t depth) {
+  ExpandedSize estimate(const ProtoNodes& nodes, size_t depth) {
     check_call_depth(depth);
-    Bulk total;
+    ExpandedSize total;
     for (const pb::NodeProto& node : nodes) {
       const pb::FunctionProto* function = functions_.called_by(node);
       function != nullptr ? add_call(total, node, *function, depth) : add_node(total, node, depth);
@@ -50,30 +50,31 @@ class Weigher {
   }
 
  private:
-  Bulk weigh(const pb::AttributeProto& attribute, size_t depth) {
+  ExpandedSize estimate(const pb::AttributeProto& attribute, size_t depth) {
     if (!attribute.ref_attr_name().empty()) return {.uses = {{attribute.ref_attr_name(), 1}}};
-    Bulk bulk = attribute.has_g() ? weigh(attribute.g().node(), depth + 1) : Bulk();
-    bulk.bytes += static_cast<double>(attribute.ByteSizeLong());
-    bulk.names += attribute.g().input_size() + attribute.g().output_size() +
+    ExpandedSize size =
+        attribute.has_g() ? estimate(attribute.g().node(), depth + 1) : ExpandedSize();
+    size.bytes += static_cast<double>(attribute.ByteSizeLong());
+    size.names += attribute.g().input_size() + attribute.g().output_size() +
                   attribute.g().initializer_size() + attribute.g().sparse_initializer_size();
-    return bulk;
+    return size;
   }
 
-  void add_node(Bulk& total, const pb::NodeProto& node, size_t depth) {
+  void add_node(ExpandedSize& total, const pb::NodeProto& node, size_t depth) {
     total.nodes += 1;
     total.bytes += static_cast<double>(node.ByteSizeLong());
     total.names += 1 + node.input_size() + node.output_size();
     for (const pb::AttributeProto& attribute : node.attribute()) {
       if (attribute.has_g() || !attribute.ref_attr_name().empty()) {
-        total.add(weigh(attribute, depth), 1);
+        total.add(estimate(attribute, depth), 1);
       }
     }
   }
 
   // The call itself counts as a node, since to expand it takes time even if it leaves none.
-  void add_call(Bulk& total, const pb::NodeProto& call, const pb::FunctionProto& function,
+  void add_call(ExpandedSize& total, const pb::NodeProto& call, const pb::FunctionProto& function,
                 size_t depth) {
-    const Bulk& body = weigh(function, call, depth + 1);
+    const ExpandedSize& body = estimate(function, call, depth + 1);
     total.nodes += 1;
     total.add_size(body, 1);
     size_t longest = call.name().size() + call.op_type().size();
@@ -84,28 +85,30 @@ class Weigher {
         static_cast<double>(call.ByteSizeLong()) + static_cast<double>(longest) * body.names;
     for (const pb::AttributeProto& attribute : call.attribute()) {
       const auto used = body.uses.find(attribute.name());
-      total.add(weigh(attribute, depth), used != body.uses.end() ? used->second : 1);
+      total.add(estimate(attribute, depth), used != body.uses.end() ? used->second : 1);
     }
   }
 
   // As if each default were used, and the call's value too.
-  const Bulk& weigh(const pb::FunctionProto& function, const pb::NodeProto& call, size_t depth) {
-    const auto [known, is_new] = bulks_.try_emplace(&function);
+  const ExpandedSize& estimate(const pb::FunctionProto& function, const pb::NodeProto& call,
+                               size_t depth) {
+    const auto [known, is_new] = sizes_.try_emplace(&function);
     if (!is_new) {
       if (known->second) return *known->second;
       invalid("the function \"{}\" calls itself, at node \"{}\"", function.name(), call.name());
     }
-    Bulk bulk = weigh(function.node(), depth);
-    bulk.bytes += static_cast<double>(function.ByteSizeLong());
+    ExpandedSize size = estimate(function.node(), depth);
+    size.bytes += static_cast<double>(function.ByteSizeLong());
     for (const pb::AttributeProto& attribute : function.attribute_proto()) {
-      const auto used = bulk.uses.find(attribute.name());
-      if (used != bulk.uses.end()) bulk.add_size(weigh(attribute, depth), used->second);
+      const auto used = size.uses.find(attribute.name());
+      if (used != size.uses.end()) size.add_size(estimate(attribute, depth), used->second);
     }
-    return known->second.emplace(std::move(bulk));
+    return known->second.emplace(std::move(size));
   }
 
   const LocalFunctions& functions_;
-  std::map<const pb::FunctionProto*, std::optional<Bulk>> bulks_;  // Empty while it is weighed.
+  std::map<const pb::FunctionProto*, std::optional<ExpandedSize>>
+      sizes_;  // Empty while it is being estimated.
 };
 
 }  // namespace
@@ -124,13 +127,13 @@ const pb::FunctionProto* LocalFunctions::called_by(const pb::NodeProto& node) co
 }
 
 void LocalFunctions::check_expansion(const pb::GraphProto& graph) const {
-  const Bulk bulk = Weigher(*this).weigh(graph.node(), 0);
-  if (!(bulk.nodes <= most_model_nodes)) {
-    unsupported("its functions expand to {:.0f} nodes and calls; the limit is {}", bulk.nodes,
+  const ExpandedSize size = SizeEstimator(*this).estimate(graph.node(), 0);
+  if (!(size.nodes <= most_model_nodes)) {
+    unsupported("its functions expand to {:.0f} nodes and calls; the limit is {}", size.nodes,
                 most_model_nodes);
   }
-  if (!(bulk.bytes <= most_expanded_bytes)) {
-    unsupported("its functions expand to about {:.0f} bytes; the limit is {:.0f}", bulk.bytes,
+  if (!(size.bytes <= most_expanded_bytes)) {
+    unsupported("its functions expand to about {:.0f} bytes; the limit is {:.0f}", size.bytes,
                 most_expanded_bytes);
   }
 }

@@ -30,6 +30,7 @@ AttributeValue read_attribute(const pb::AttributeProto& proto, int opset, Storag
 Definition read_graph(const pb::GraphProto& graph, int opset, Storage& storage);
 
 void write_port(const Port& port, pb::ValueInfoProto& proto);
+void add_opset_import(pb::ModelProto& model, const std::string& domain, int64_t version);
 void write_node(const Node& node, pb::NodeProto& proto);
 
 // Throws if the op has a schema in that opset, and the node breaks it.

@@ -1,4 +1,6 @@
 // The opsets that a model imports, and the forms of ops that are newer than libonnx 1.22.
+#include <onnx/defs/attr_proto_util.h>
+
 #include <samewise/onnx/opsets.hpp>
 
 #include "proto/messages.hpp"
@@ -10,7 +12,7 @@ using Kind = pb::AttributeProto::AttributeType;
 
 struct NewAttribute {
   const char* name;
-  std::variant<Kind, int64_t, float, std::string> usual;  // Its kind, if it has no default.
+  std::variant<Kind, int64_t, float, std::string> default_value;  // Its kind, if it has no default.
   bool is_required = false;
 };
 
@@ -63,21 +65,14 @@ std::vector<NewForm> new_forms() {
 }
 
 pb::OpSchema::Attribute declared(const NewAttribute& attribute) {
-  if (const auto* kind = std::get_if<Kind>(&attribute.usual)) {
-    return {attribute.name, "", *kind, attribute.is_required};
-  }
-  pb::AttributeProto usual;
-  if (const auto* integer = std::get_if<int64_t>(&attribute.usual)) {
-    usual.set_type(pb::AttributeProto::INT);
-    usual.set_i(*integer);
-  } else if (const auto* real = std::get_if<float>(&attribute.usual)) {
-    usual.set_type(pb::AttributeProto::FLOAT);
-    usual.set_f(*real);
-  } else {
-    usual.set_type(pb::AttributeProto::STRING);
-    usual.set_s(std::get<std::string>(attribute.usual));
-  }
-  return {attribute.name, "", usual};
+  const auto declare = [&]<class T>(const T& value) -> pb::OpSchema::Attribute {
+    if constexpr (std::is_same_v<T, Kind>) {
+      return {attribute.name, "", value, attribute.is_required};
+    } else {
+      return {attribute.name, "", pb::MakeAttribute(attribute.name, value)};
+    }
+  };
+  return std::visit(declare, attribute.default_value);
 }
 
 // The types are placeholders: core checks those.

@@ -1,5 +1,5 @@
 #include "errors.hpp"
-#include "files/formats.hpp"
+#include "files.hpp"
 #include "import/labels.hpp"
 #include "proto/messages.hpp"
 #include "proto/wire.hpp"

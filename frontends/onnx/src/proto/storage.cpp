@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "errors.hpp"
-#include "files/formats.hpp"
+#include "files.hpp"
 #include "proto/wire.hpp"
 
 namespace samewise::onnx {
@@ -51,7 +51,7 @@ path locate_beside(const path& model, const std::string& location) {
 
 }  // namespace
 
-Ints FileStamp::facts_now() const {
+Ints FileStamp::identity_now() const {
   struct stat status{};
   if (::stat(path_.c_str(), &status) != 0) return {};
   return {static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino), status.st_size,
@@ -60,8 +60,8 @@ Ints FileStamp::facts_now() const {
 
 Storage::Storage(const std::string& model_path)
     : model_path_(model_path), stamps_{FileStamp(model_path)} {
-  keep("", open_file(model_path,
-                     [](std::string_view start) { refuse_other_kinds(start, "ONNX model"); }));
+  refuse_known_kind(identify_file(model_path), "ONNX model");
+  keep("", File(model_path));
 }
 
 void Storage::keep(const std::string& location, const File& file) {
@@ -72,16 +72,16 @@ void Storage::keep(const std::string& location, const File& file) {
 void Storage::open_external(const std::string& location) {
   const std::string target = locate_beside(model_path_, location);
   stamps_.emplace_back(path(model_path_).parent_path() / location);
-  if (!targets_.contains(target)) targets_.emplace(target, open_file(target, refuse_stand_ins));
-  keep(location, targets_.at(target));
+  identify_file(target);
+  keep(location, targets_.try_emplace(target, target).first->second);
 }
 
 Constant Storage::range(const std::string& location, uint64_t offset, uint64_t length,
                         sw_dtype dtype, const Shape& shape) const {
   const auto file = opened_.find(location);
-  const auto whole = std::make_shared<Tensor>();
-  if (file == opened_.end()) *whole = files_.at(location).read();
-  const std::string_view content = *whole ? content_of(*whole) : content_of(file->second);
+  const auto in_memory = std::make_shared<Tensor>();
+  if (file == opened_.end()) *in_memory = files_.at(location).read();
+  const std::string_view content = *in_memory ? content_of(*in_memory) : content_of(file->second);
   const uint64_t wanted = checked_bytes(dtype, shape);
   if (length != wanted) {
     invalid("{} {} takes {} bytes, but there are {}", dtype_name(dtype), list_text(shape), wanted,
@@ -94,9 +94,9 @@ Constant Storage::range(const std::string& location, uint64_t offset, uint64_t l
   if (dtype == SW_BOOL) {
     return Constant(tensor_from_bytes(dtype, shape, content.substr(offset, length)));
   }
-  if (!*whole) return {file->second, offset, dtype, shape};
+  if (!*in_memory) return {file->second, offset, dtype, shape};
   return Constant(
-      Tensor::wrap(dtype, shape, {}, static_cast<char*>(whole->data()) + offset, whole));
+      Tensor::wrap(dtype, shape, {}, static_cast<char*>(in_memory->data()) + offset, in_memory));
 }
 
 Constant Storage::constant(const DataEntries& entries, sw_dtype dtype, const Shape& shape) {
@@ -106,15 +106,15 @@ Constant Storage::constant(const DataEntries& entries, sw_dtype dtype, const Sha
   }
   const auto entry = entries.find("location");
   const std::string location = entry != entries.end() ? entry->second : "";
-  const bool is_at_hand = !location.empty() && files_.contains(location);
-  if (!is_at_hand && model_path_.empty()) {
+  const bool is_open = !location.empty() && files_.contains(location);
+  if (!is_open && model_path_.empty()) {
     unsupported("its elements are in another file, which only a model's file can name");
   }
   if (entry == entries.end()) invalid("its external data has no location");
   const uint64_t offset = entry_number(entries, "offset", 0);
   const uint64_t length = entry_number(entries, "length", checked_bytes(dtype, shape));
   return within("the weights file \"" + location + "\"", [&] {
-    if (!is_at_hand) open_external(location);
+    if (!is_open) open_external(location);
     return range(location, offset, length, dtype, shape);
   });
 }
@@ -125,7 +125,7 @@ Constant Storage::bytes(const DataEntries& entries) {
   return length > 0 ? constant(entries, SW_U8, {static_cast<int64_t>(length)}) : Constant();
 }
 
-void Storage::admit_sparse(int64_t bytes) {
+void Storage::count_sparse_bytes(int64_t bytes) {
   constexpr int64_t most = int64_t{1} << 33;
   sparse_bytes_ = checked_add(sparse_bytes_, bytes);
   if (sparse_bytes_ > most) {

@@ -11,14 +11,14 @@ using DataEntries = std::map<std::string, std::string, std::less<>>;
 // Tells whether a path still leads to the file that it led to, and that is unchanged.
 class FileStamp {
  public:
-  explicit FileStamp(std::string path) : path_(std::move(path)), facts_(facts_now()) {}
-  bool is_current() const { return facts_now() == facts_; }
+  explicit FileStamp(std::string path) : path_(std::move(path)), identity_(identity_now()) {}
+  bool is_current() const { return identity_now() == identity_; }
 
  private:
-  Ints facts_now() const;
+  Ints identity_now() const;
 
   std::string path_;
-  Ints facts_;
+  Ints identity_;
 };
 
 class Storage {
@@ -38,7 +38,7 @@ class Storage {
   Constant bytes(const DataEntries& entries);
 
   // Counts the bytes of a sparse weight that is about to be made dense. Throws past the limit.
-  void admit_sparse(int64_t bytes);
+  void count_sparse_bytes(int64_t bytes);
 
  private:
   void open_external(const std::string& location);

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "errors.hpp"
-#include "files/formats.hpp"
+#include "files.hpp"
 #include "proto/messages.hpp"
 #include "proto/wire.hpp"
 
@@ -89,7 +89,7 @@ bool parse_into(google::protobuf::MessageLite& message, std::string_view content
   if (content.size() > std::numeric_limits<int>::max()) {
     unsupported("it has {} bytes to parse; protobuf's limit is 2 GiB", content.size());
   }
-  return has_whole_fields(content) &&
+  return has_complete_fields(content) &&
          message.ParseFromArray(content.data(), static_cast<int>(content.size()));
 }
 
@@ -115,7 +115,7 @@ Weight read_weight(const pb::SparseTensorProto& proto, Storage& storage) {
   const Shape shape(proto.dims().begin(), proto.dims().end());
   if (listed.dtype == 0) return {.shape = shape, .foreign_type = listed.foreign_type};
   const int64_t bytes = checked_bytes(listed.dtype, shape);
-  storage.admit_sparse(bytes);
+  storage.count_sparse_bytes(bytes);
   const int64_t count = element_count(listed.shape);
   const Ints places =
       count > 0 ? sparse_places(read_weight(proto.indices(), storage), count, shape) : Ints();

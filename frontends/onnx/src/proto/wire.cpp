@@ -47,7 +47,7 @@ struct WireField {
   uint64_t wire_type;
   uint64_t varint;
   std::string_view payload;
-  std::string_view whole;
+  std::string_view encoded;
 };
 
 [[noreturn]] void cut_short() { invalid("it is cut short, or is no ONNX model"); }
@@ -79,7 +79,7 @@ WireField take_field(std::string_view& rest) {
   if (size > rest.size()) cut_short();
   field.payload = rest.substr(0, size);
   rest.remove_prefix(size);
-  field.whole = start.substr(0, start.size() - rest.size());
+  field.encoded = start.substr(0, start.size() - rest.size());
   return field;
 }
 
@@ -106,7 +106,7 @@ std::string strip_tensor(std::string_view tensor, std::string_view file) {
     if (field.number == tensor_data_type) dtype = dtype_of_element_type(field.varint);
     if (field.number != tensor_raw_data && field.number != tensor_float_data &&
         field.number != tensor_double_data) {
-      kept += field.whole;
+      kept += field.encoded;
     } else if (data || field.payload.size() < least_mapped_bytes) {
       return std::string(tensor);  // The elements are few, or come in several pieces.
     } else {
@@ -177,7 +177,7 @@ std::string strip(Message kind, std::string_view rest, std::string_view file) {
     if (child && field.payload.size() >= least_mapped_bytes) {
       kept += delimited(field.number, strip(*child, field.payload, file));
     } else {
-      kept += field.whole;
+      kept += field.encoded;
     }
   }
   return kept;
@@ -185,7 +185,7 @@ std::string strip(Message kind, std::string_view rest, std::string_view file) {
 
 }  // namespace
 
-bool has_whole_fields(std::string_view message) {
+bool has_complete_fields(std::string_view message) {
   try {
     while (!message.empty()) take_field(message);
   } catch (const Error&) {
@@ -194,14 +194,14 @@ bool has_whole_fields(std::string_view message) {
   return true;
 }
 
-void check_extent(std::string_view content) {
+void check_model_limits(std::string_view content) {
   if (const size_t nodes = count_nodes(Message::model, content, 0, 0); nodes > most_model_nodes) {
     unsupported("it has {} nodes; the limit is {}", nodes, most_model_nodes);
   }
 }
 
 std::string without_weights(std::string_view content) {
-  check_extent(content);
+  check_model_limits(content);
   return strip(Message::model, content, content);
 }
 

@@ -15,11 +15,11 @@ inline constexpr size_t most_model_nodes = size_t{1} << 22U;
 
 // Whether each field of a message ends inside it. Protobuf believes an inner message's length, and
 // reserves memory for the texts that would fit in that.
-bool has_whole_fields(std::string_view message);
+bool has_complete_fields(std::string_view message);
 
 // Throws if the ModelProto has too many nodes, or nests too deeply. Protobuf would first take some
 // hundred bytes for each node, and would not say why it fails.
-void check_extent(std::string_view content);
+void check_model_limits(std::string_view content);
 
 // The same ModelProto, in which each large tensor has those two keys in place of its elements.
 // It checks the extent, and reads no more of the content than the fields' headers.

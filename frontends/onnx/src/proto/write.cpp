@@ -1,7 +1,9 @@
+#include <onnx/defs/attr_proto_util.h>
+
 #include <limits>
 
 #include "errors.hpp"
-#include "files/formats.hpp"
+#include "files.hpp"
 #include "proto/messages.hpp"
 
 namespace samewise::onnx {
@@ -48,36 +50,29 @@ void write_graph(const Definition& definition, pb::GraphProto& graph) {
   }
 }
 
-void write_attribute(const std::string& name, const AttributeValue& value,
-                     pb::AttributeProto& proto) {
-  proto.set_name(name);
-  if (const auto* integer = std::get_if<int64_t>(&value)) {
-    proto.set_type(pb::AttributeProto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* real = std::get_if<double>(&value)) {
-    proto.set_type(pb::AttributeProto::FLOAT);
-    proto.set_f(static_cast<float>(*real));
-  } else if (const auto* text = std::get_if<std::string>(&value)) {
-    proto.set_type(pb::AttributeProto::STRING);
-    proto.set_s(*text);
-  } else if (const auto* integers = std::get_if<Ints>(&value)) {
-    proto.set_type(pb::AttributeProto::INTS);
-    for (const int64_t number : *integers) proto.add_ints(number);
-  } else if (const auto* reals = std::get_if<std::vector<double>>(&value)) {
-    proto.set_type(pb::AttributeProto::FLOATS);
-    for (const double number : *reals) proto.add_floats(static_cast<float>(number));
-  } else if (const auto* weight = std::get_if<Weight>(&value)) {
-    proto.set_type(pb::AttributeProto::TENSOR);
-    write_weight("", *weight, *proto.mutable_t());
-  } else if (const auto* texts = std::get_if<Names>(&value)) {
-    proto.set_type(pb::AttributeProto::STRINGS);
-    for (const std::string& entry : *texts) proto.add_strings(entry);
-  } else if (const auto* graph = std::get_if<Subgraph>(&value)) {
-    proto.set_type(pb::AttributeProto::GRAPH);
-    write_graph(**graph, *proto.mutable_g());
-  } else if (!parse_into(proto, std::get<ForeignAttribute>(value).proto) || !proto.has_type()) {
-    unsupported("the attribute \"{}\" is of a kind that cannot be written", name);
-  }
+pb::AttributeProto attribute_proto(const std::string& name, const AttributeValue& value) {
+  const auto make = [&]<class T>(const T& held) {
+    if constexpr (std::is_same_v<T, double>) {
+      return pb::MakeAttribute(name, static_cast<float>(held));
+    } else if constexpr (std::is_same_v<T, std::vector<double>>) {
+      return pb::MakeAttribute(name, std::vector<float>(held.begin(), held.end()));
+    } else if constexpr (std::is_same_v<T, Weight>) {
+      pb::AttributeProto proto = pb::MakeAttribute(name, pb::TensorProto());
+      write_weight("", held, *proto.mutable_t());
+      return proto;
+    } else if constexpr (std::is_same_v<T, Subgraph>) {
+      pb::AttributeProto proto = pb::MakeAttribute(name, pb::GraphProto());
+      write_graph(*held, *proto.mutable_g());
+      return proto;
+    } else if constexpr (std::is_same_v<T, ForeignAttribute>) {
+      pb::AttributeProto proto;
+      if (parse_into(proto, held.proto) && proto.has_type()) return proto;
+      unsupported("the attribute \"{}\" is of a kind that cannot be written", name);
+    } else {
+      return pb::MakeAttribute(name, held);
+    }
+  };
+  return std::visit(make, value);
 }
 
 }  // namespace
@@ -106,8 +101,14 @@ void write_node(const Node& node, pb::NodeProto& proto) {
   for (const std::string& name : node.inputs) proto.add_input(name);
   for (const std::string& name : node.outputs) proto.add_output(name);
   for (const auto& [name, value] : node.attributes) {
-    write_attribute(name, value, *proto.add_attribute());
+    *proto.add_attribute() = attribute_proto(name, value);
   }
+}
+
+void add_opset_import(pb::ModelProto& model, const std::string& domain, int64_t version) {
+  auto& import = *model.add_opset_import();
+  import.set_domain(domain);
+  import.set_version(version);
 }
 
 std::string serialize(const Definition& definition) {
@@ -115,14 +116,8 @@ std::string serialize(const Definition& definition) {
   model.set_ir_version(ir_version_for(definition.opset));
   model.set_producer_name("samewise");
   model.set_producer_version(sw_version());
-  auto& import = *model.add_opset_import();
-  import.set_domain("");
-  import.set_version(definition.opset);
-  for (const auto& [domain, version] : definition.domains) {
-    auto& other = *model.add_opset_import();
-    other.set_domain(domain);
-    other.set_version(version);
-  }
+  add_opset_import(model, "", definition.opset);
+  for (const auto& [domain, version] : definition.domains) add_opset_import(model, domain, version);
   write_graph(definition, *model.mutable_graph());
   return bytes_of(model);
 }

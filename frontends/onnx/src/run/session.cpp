@@ -1,17 +1,17 @@
 #include <samewise/onnx/session.hpp>
 
-#include "run/driver.hpp"
+#include "run/executor.hpp"
 
 namespace samewise::onnx {
 namespace {
 
-Items arguments_for(const Model& model, const Stream& stream, const Tensors& inputs) {
+OnnxValues arguments_for(const Model& model, const Stream& stream, const Tensors& inputs) {
   model.check_inputs(inputs);
-  Items arguments;
+  OnnxValues arguments;
   arguments.reserve(inputs.size());
   bool is_pending = false;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    arguments.push_back(Item::of(inputs[i]));
+    arguments.push_back(OnnxValue::of(inputs[i]));
     is_pending = is_pending || (inputs[i].view().device != nullptr && model.decides_shapes(i));
   }
   if (is_pending) stream.wait();
@@ -25,14 +25,14 @@ void check_device_count(const std::vector<Device>& devices, const std::vector<Po
 }
 
 std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Stream& stream,
-                                Items arguments) {
+                                OnnxValues arguments) {
   stream.wait();
-  Frame frame(model.plan(), std::move(arguments), nullptr);
-  Driver driver(cache, stream);
-  driver.run(frame);
-  const std::vector<Device>& devices = cache.options().output_devices;
+  Frame frame(model.block(), std::move(arguments), nullptr);
+  Executor executor(cache, stream);
+  executor.run(frame);
+  const std::vector<Device>& devices = cache.options.output_devices;
   std::vector<Tensors> results;
-  for (Item& output : frame.outputs()) {
+  for (OnnxValue& output : frame.outputs()) {
     const Port& port = model.outputs()[results.size()];
     const Device device = devices.empty() ? Device() : devices[results.size()];
     Tensors& list = results.emplace_back();
@@ -41,10 +41,10 @@ std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Str
       output.require_tensor();
       return std::span(&output, 1);
     });
-    for (Item& item : items) {
+    for (OnnxValue& item : items) {
       check_output(port, item.dtype());
       // It may be an input, a weight, or something that a cached stage gives out at each run.
-      list.push_back(driver.elements_of(item).copy(device));
+      list.push_back(executor.elements_of(item).copy(device));
     }
   }
   return results;
@@ -58,15 +58,15 @@ Session::Session(Context context, Model model, CompileOptions options, size_t ca
   check_device_count(options.input_devices, model_.inputs());
   check_device_count(options.output_devices, model_.outputs());
   if (!options.donations.empty()) unsupported("the inputs of an ONNX model cannot be donated");
-  cache_ = std::make_shared<StageCache>(std::move(context), std::move(options), model_.plan(),
+  cache_ = std::make_shared<StageCache>(std::move(context), std::move(options), model_.block(),
                                         cached_shapes);
 }
 
 void Session::run(const Stream& stream, const Tensors& inputs, Tensors& outputs) const {
-  Items arguments = arguments_for(model_, stream, inputs);
+  OnnxValues arguments = arguments_for(model_, stream, inputs);
   within(model_.label(), [&] {
-    const auto first = cache_->find_or_make(model_.plan(), 0, arguments);
-    if (first->is_whole()) return first->run(stream, arguments, outputs);
+    const auto first = cache_->find_or_make(model_.block(), 0, arguments);
+    if (first->covers_model()) return first->run(stream, arguments, outputs);
     for (const Port& port : model_.outputs()) {
       if (!port.is_sequence()) continue;
       invalid("the output \"{}\" is a sequence, so call run_sequences", port.name);
@@ -87,7 +87,7 @@ Tensors Session::run(const Stream& stream, const Tensors& inputs) const {
 
 std::vector<Tensors> Session::run_sequences(const Stream& stream, const Tensors& inputs) const {
   if (std::ranges::any_of(model_.outputs(), &Port::is_sequence)) {
-    Items arguments = arguments_for(model_, stream, inputs);
+    OnnxValues arguments = arguments_for(model_, stream, inputs);
     return within(model_.label(),
                   [&] { return run_stages(model_, *cache_, stream, std::move(arguments)); });
   }
@@ -97,14 +97,14 @@ std::vector<Tensors> Session::run_sequences(const Stream& stream, const Tensors&
 }
 
 std::vector<Executable> Session::prepare(const Stream& stream, const Tensors& inputs) const {
-  Items arguments = arguments_for(model_, stream, inputs);
+  OnnxValues arguments = arguments_for(model_, stream, inputs);
   return within(model_.label(), [&] {
-    const auto first = cache_->find_or_make(model_.plan(), 0, arguments);
-    if (first->is_whole()) return std::vector{first->executable()};
+    const auto first = cache_->find_or_make(model_.block(), 0, arguments);
+    if (first->covers_model()) return std::vector{first->executable()};
     stream.wait();
     std::vector<Executable> used;
-    Frame frame(model_.plan(), std::move(arguments), nullptr);
-    Driver(*cache_, stream, &used).run(frame, false);
+    Frame frame(model_.block(), std::move(arguments), nullptr);
+    Executor(*cache_, stream, &used).run(frame, false);
     return used;
   });
 }

@@ -2,29 +2,29 @@
 
 #include <cstring>
 
-#include "trace/trips.hpp"
-
 namespace samewise::onnx {
 namespace {
 
-// A trace would depend on the shapes of a selection's operands, or on a sequence's length, and
-// then only leave the step to the driver, or do what costs the driver a few pointers.
-bool is_for_driver(const Step& step, const Items& earlier) {
-  if (step.routine == nullptr || step.operands.empty() || step.operands[0] >= earlier.size()) {
+// Ends a stage without reading the operands. To read them would add guards on the shapes of a
+// data-dependent op's operands, or on a sequence's length, for work that the executor does anyway.
+bool is_for_executor(const Instruction& instruction, const OnnxValues& earlier) {
+  if (instruction.interpreted == nullptr || instruction.operands.empty() ||
+      instruction.operands[0] >= earlier.size()) {
     return false;
   }
-  const Item& first = earlier[step.operands[0]];
-  return step.routine->kind == Routine::Kind::selects
+  const OnnxValue& first = earlier[instruction.operands[0]];
+  return instruction.interpreted->kind == InterpretedOp::Kind::data_dependent
              ? static_cast<bool>(first.data)
-             : step.routine->kind == Routine::Kind::rearranges && first.storage != nullptr;
+             : instruction.interpreted->kind == InterpretedOp::Kind::container &&
+                   first.storage != nullptr;
 }
 
-size_t trace_steps(Tracer& tracer, Frame& frame, size_t start, const Items& earlier) {
-  const std::vector<Step>& steps = frame.plan().steps;
+size_t trace_instructions(Tracer& tracer, Frame& frame, size_t start, const OnnxValues& earlier) {
+  const std::vector<Instruction>& instructions = frame.block().instructions;
   size_t end = start;
   try {
-    for (; end < steps.size() && !is_for_driver(steps[end], earlier); ++end) {
-      tracer.trace(steps[end], frame);
+    for (; end < instructions.size() && !is_for_executor(instructions[end], earlier); ++end) {
+      tracer.trace(instructions[end], frame);
     }
   } catch (const NeedsData&) {
     return end;
@@ -34,14 +34,14 @@ size_t trace_steps(Tracer& tracer, Frame& frame, size_t start, const Items& earl
 
 }  // namespace
 
-Stage::Premise Stage::Premise::of(const Source& source) {
-  const Item& item = source.item;
+Stage::InputGuard Stage::InputGuard::of(const TraceInput& source) {
+  const OnnxValue& item = source.item;
   if (!item.data) return {item.kind, item.length, item.weight};
   return {item.kind,      0, nullptr, item.dtype(), item.shape(), item.data.view().device,
           source.elements};
 }
 
-bool Stage::Premise::holds_for(const Item& item) const {
+bool Stage::InputGuard::holds_for(const OnnxValue& item) const {
   if (item.kind != kind || item.length != length || item.weight != weight) return false;
   if (!item.data) return true;
   const sw_view& view = item.data.view();
@@ -53,96 +53,96 @@ bool Stage::Premise::holds_for(const Item& item) const {
          std::memcmp(item.data.plain().data(), elements.data(), elements.bytes()) == 0;
 }
 
-Stage::Recipe Stage::Recipe::of(const Item& item, const Graph& graph) {
-  Recipe recipe{{item.kind}};
-  if (item.kind == Item::Kind::sequence) {
-    for (const Item& element : item.elements()) recipe.elements.push_back(of(element, graph));
+Stage::ResultSpec Stage::ResultSpec::of(const OnnxValue& item, const Graph& graph) {
+  ResultSpec spec{{item.kind}};
+  if (item.kind == OnnxValue::Kind::sequence) {
+    for (const OnnxValue& element : item.elements()) spec.elements.push_back(of(element, graph));
   } else if (item.weight != nullptr) {
-    recipe.item = Item::of(*item.weight);
+    spec.item = OnnxValue::of(*item.weight);
   } else if (item.literal) {
-    recipe.item = Item::of(item.literal->tensor());
+    spec.item = OnnxValue::of(item.literal->tensor());
   } else if (item.data) {
-    recipe.source = item.source;
+    spec.source = item.source;
   } else if (item.value) {
-    recipe.output = graph.info().output_count;
+    spec.output = graph.info().output_count;
     graph.output("", item.value);
   }
-  return recipe;
+  return spec;
 }
 
-Item Stage::Recipe::make(const std::vector<const Item*>& sources, const Tensors& outputs) const {
-  if (output != no_index) return Item::of(outputs[output]);
+OnnxValue Stage::ResultSpec::make(const std::vector<const OnnxValue*>& sources,
+                                  const Tensors& outputs) const {
+  if (output != no_index) return OnnxValue::of(outputs[output]);
   if (source != no_index) return *sources[source];
-  if (item.kind != Item::Kind::sequence) return item;
-  Items made;
-  for (const Recipe& element : elements) made.push_back(element.make(sources, outputs));
-  return Item::sequence_of(std::move(made));
+  if (item.kind != OnnxValue::Kind::sequence) return item;
+  OnnxValues made;
+  for (const ResultSpec& element : elements) made.push_back(element.make(sources, outputs));
+  return OnnxValue::sequence_of(std::move(made));
 }
 
-Stage::Stage(const Workshop& workshop, const Plan& plan, size_t start, const Items& slots,
-             bool is_model) {
-  Tracer tracer(workshop.calculator);
-  Frame frame(plan, [&](size_t slot) {
+Stage::Stage(const StageCache& owner, const Block& block, size_t start, const OnnxValues& slots) {
+  Tracer tracer(owner.evaluator);
+  Frame frame(block, [&](size_t slot) {
     read_slots_.push_back(slot);
     return tracer.take(slots[slot]);
   });
-  end_ = trace_steps(tracer, frame, start, slots);
+  end_ = trace_instructions(tracer, frame, start, slots);
   const Graph& graph = tracer.graph();
-  is_whole_ = is_model && start == 0 && end_ == plan.steps.size() &&
-              std::ranges::none_of(plan.outputs, [&](size_t slot) {
-                return frame[slot].kind == Item::Kind::sequence;
-              });
-  for (size_t i = 0; is_whole_ && i < plan.outputs.size(); ++i) {
-    const Port& port = plan.definition.outputs[i];
-    within("the output \"" + port.name + "\"", [&] { frame[plan.outputs[i]].require_tensor(); });
-    check_output(port, frame[plan.outputs[i]].dtype());
-    graph.output(port.name, tracer.value_of(frame[plan.outputs[i]]));
+  covers_model_ = &block == &owner.model && start == 0 && end_ == block.instructions.size() &&
+                  std::ranges::none_of(block.outputs, [&](size_t slot) {
+                    return frame[slot].kind == OnnxValue::Kind::sequence;
+                  });
+  for (size_t i = 0; covers_model_ && i < block.outputs.size(); ++i) {
+    const Port& port = block.definition.outputs[i];
+    within("the output \"" + port.name + "\"", [&] { frame[block.outputs[i]].require_tensor(); });
+    check_output(port, frame[block.outputs[i]].dtype());
+    graph.output(port.name, tracer.value_of(frame[block.outputs[i]]));
   }
-  for (size_t index = start; !is_whole_ && index < end_; ++index) {
-    if (plan.steps[index].is_fixed) continue;
-    for (const size_t slot : plan.steps[index].results) {
-      if (slot == no_index || plan.last_readers[slot] < end_) continue;
-      results_.emplace_back(slot, Recipe::of(frame[slot], graph));
+  for (size_t index = start; !covers_model_ && index < end_; ++index) {
+    if (block.instructions[index].is_constant) continue;
+    for (const size_t slot : block.instructions[index].results) {
+      if (slot == no_index || block.last_readers[slot] < end_) continue;
+      results_.emplace_back(slot, ResultSpec::of(frame[slot], graph));
     }
   }
   guards_ = tracer.finish_guards();
-  for (const Source& source : tracer.sources()) premises_.push_back(Premise::of(source));
+  for (const TraceInput& source : tracer.sources()) input_guards_.push_back(InputGuard::of(source));
   fed_ = tracer.fed_sources();
-  if (graph.info().output_count > 0) compile(workshop, tracer);
+  if (graph.info().output_count > 0) compile(owner, tracer);
 }
 
 // The user's devices are for the model's inputs and outputs. All else between stages is the host's.
-void Stage::compile(const Workshop& workshop, const Tracer& tracer) {
-  CompileOptions options = workshop.options;
+void Stage::compile(const StageCache& owner, const Tracer& tracer) {
+  CompileOptions options = owner.options;
   const std::vector<Device> listed = std::exchange(options.input_devices, {});
   for (const size_t source : fed_) {
-    const sw_device* device = source != no_index ? premises_[source].device : nullptr;
+    const sw_device* device = source != no_index ? input_guards_[source].device : nullptr;
     const auto found = std::ranges::find(listed, device, &Device::get);
     options.input_devices.push_back(found != listed.end() ? *found : Device());
   }
-  if (!is_whole_) options.output_devices.clear();
+  if (!covers_model_) options.output_devices.clear();
   options.output_devices.resize(tracer.graph().info().output_count);
-  executable_ = Executable(workshop.context, tracer.graph(), options);
+  executable_ = Executable(owner.context, tracer.graph(), options);
 }
 
-std::vector<const Item*> Stage::sources_in(const Items& slots) const {
-  std::vector<const Item*> sources;
-  sources.reserve(premises_.size());
+std::vector<const OnnxValue*> Stage::sources_in(const OnnxValues& slots) const {
+  std::vector<const OnnxValue*> sources;
+  sources.reserve(input_guards_.size());
   for (const size_t slot : read_slots_) {
-    const Item& item = *sources.emplace_back(&slots[slot]);
-    if (item.kind != Item::Kind::sequence) continue;
-    for (const Item& element : item.elements()) sources.push_back(&element);
+    const OnnxValue& item = *sources.emplace_back(&slots[slot]);
+    if (item.kind != OnnxValue::Kind::sequence) continue;
+    for (const OnnxValue& element : item.elements()) sources.push_back(&element);
   }
   return sources;
 }
 
-bool Stage::fits(const Items& slots) const {
+bool Stage::fits(const OnnxValues& slots) const {
   return std::ranges::equal(
-      premises_, sources_in(slots),
-      [](const Premise& premise, const Item* item) { return premise.holds_for(*item); });
+      input_guards_, sources_in(slots),
+      [](const InputGuard& guard, const OnnxValue* item) { return guard.holds_for(*item); });
 }
 
-void Stage::compute(const Stream& stream, const std::vector<const Item*>& sources,
+void Stage::compute(const Stream& stream, const std::vector<const OnnxValue*>& sources,
                     Tensors& outputs) const {
   if (!executable_) return;
   Tensors inputs;
@@ -164,15 +164,37 @@ void Stage::compute(const Stream& stream, const std::vector<const Item*>& source
   }
 }
 
-void Stage::run(const Stream& stream, const Items& slots, Tensors& outputs) const {
+void Stage::run(const Stream& stream, const OnnxValues& slots, Tensors& outputs) const {
   compute(stream, sources_in(slots), outputs);
 }
 
 void Stage::run(const Stream& stream, Frame& frame) const {
-  const std::vector<const Item*> sources = sources_in(frame.slots());
+  const std::vector<const OnnxValue*> sources = sources_in(frame.slots());
   Tensors outputs;
   compute(stream, sources, outputs);
-  for (const auto& [slot, recipe] : results_) frame.set(slot, recipe.make(sources, outputs));
+  for (const auto& [slot, spec] : results_) frame.set(slot, spec.make(sources, outputs));
+}
+
+std::shared_ptr<const Stage> StageCache::find_or_make(const Block& block, size_t start,
+                                                      const OnnxValues& slots) {
+  std::unique_lock lock(mutex_);
+  auto& cache = caches_.try_emplace({&block, start}, capacity_).first->second;
+  lock.unlock();
+  // Only a trace can tell what a stage depends on, so there is no key, and its guards decide.
+  return cache.find_or_make(
+      {}, [&] { return Stage(*this, block, start, slots); },
+      [&](const Stage& stage) { return stage.fits(slots); });
+}
+
+std::vector<Executable> StageCache::executables() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Executable> list;
+  for (const auto& [place, cache] : caches_) {
+    for (const auto& stage : cache.entries()) {
+      if (stage->executable()) list.push_back(stage->executable());
+    }
+  }
+  return list;
 }
 
 }  // namespace samewise::onnx

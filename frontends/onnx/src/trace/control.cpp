@@ -1,19 +1,18 @@
-// If, Loop and Scan, one trip at a time. So each trip may have shapes of its own.
-#include "trace/routine.hpp"
-#include "trace/trips.hpp"
+// If, Loop and Scan, one iteration at a time. So each iteration may have shapes of its own.
+#include "trace/interpreter.hpp"
 
 namespace samewise::onnx {
 namespace {
 
-void require_outputs(const Plan& body, size_t least) {
+void require_outputs(const Block& body, size_t least) {
   if (body.outputs.size() < least) {
     invalid("its body must have at least {} outputs, but has {}", least, body.outputs.size());
   }
 }
 
-// With no trip, only the body's declaration says what a row would have been.
-Item stacked(Machine& machine, Items& rows, const Port& declared, int64_t axis) {
-  if (!rows.empty()) return machine.checked_join(rows, axis, true);
+// With no iteration, only the body's declaration says what a row would have been.
+OnnxValue stacked(Interpreter& interpreter, OnnxValues& rows, const Port& declared, int64_t axis) {
+  if (!rows.empty()) return interpreter.checked_join(rows, axis, true);
   if (declared.dtype == 0) {
     invalid("the body never ran, and does not declare the type of \"{}\"", declared.name);
   }
@@ -22,59 +21,60 @@ Item stacked(Machine& machine, Items& rows, const Port& declared, int64_t axis) 
     shape.push_back(std::max<int64_t>(dimension.size, 0));
   }
   shape.insert(shape.begin() + resolve_axis(axis, std::ssize(shape) + 1), 0);
-  return machine.adopt(zeros(declared.dtype, shape));
+  return interpreter.adopt(zeros(declared.dtype, shape));
 }
 
 // Leaves the first `kept` results, and adds each of the rest to its stack.
-void collect(Items& results, size_t kept, std::vector<Items>& stacks) {
+void collect(OnnxValues& results, size_t kept, std::vector<OnnxValues>& stacks) {
   for (size_t k = 0; k < stacks.size(); ++k) stacks[k].push_back(std::move(results[kept + k]));
   results.resize(kept);
 }
 
-Items step_if(Machine& machine, Site& site) {
-  return machine.call(branch_of(site, machine.truth_of(site[0])), {}, site.frame);
+OnnxValues run_if(Interpreter& interpreter, OpContext& op) {
+  return interpreter.call(branch_of(op, interpreter.truth_of(op[0])), {}, op.frame);
 }
 
 // The body's condition counts even if the node has none, as in ONNX's reference evaluator.
-Items step_loop(Machine& machine, Site& site) {
-  const Plan& body = site.body();
-  const size_t kept = 1 + loop_carried(site);
-  const int64_t limit = site.has(0) ? machine.integer_of(site[0], "the trip count") : INT64_MAX;
+OnnxValues run_loop(Interpreter& interpreter, OpContext& op) {
+  const Block& body = op.body();
+  const size_t kept = 1 + loop_carried(op);
+  const int64_t limit = op.has(0) ? interpreter.integer_of(op[0], "the trip count") : INT64_MAX;
   // Exporters write a while loop with a count that is never reached.
-  if (limit < INT32_MAX) machine.expect_trips(limit);
-  Items state = site.operands(2);
+  if (limit < INT32_MAX) interpreter.check_iterations(limit);
+  OnnxValues state = op.operands(2);
   state.insert(state.begin(),
-               site.has(1) ? site[1] : machine.adopt(Tensor::of({}, std::vector{true})));
-  std::vector<Items> stacks(body.outputs.size() - kept);
-  for (int64_t trip = 0; trip < limit && machine.truth_of(state[0]); ++trip) {
-    machine.expect_trips(trip + 1);
-    site.begin_trip(machine, trip);
-    state.insert(state.begin(), machine.adopt(Tensor::of(trip_shape(body.definition), Ints{trip})));
-    state = machine.call(body, std::move(state), site.frame);
+               op.has(1) ? op[1] : interpreter.adopt(Tensor::of({}, std::vector{true})));
+  std::vector<OnnxValues> stacks(body.outputs.size() - kept);
+  for (int64_t iteration = 0; iteration < limit && interpreter.truth_of(state[0]); ++iteration) {
+    interpreter.check_iterations(iteration + 1);
+    op.begin_iteration(interpreter, iteration);
+    state.insert(state.begin(),
+                 interpreter.adopt(Tensor::of(iteration_shape(body.definition), Ints{iteration})));
+    state = interpreter.call(body, std::move(state), op.frame);
     collect(state, kept, stacks);
   }
   state.erase(state.begin());
   for (size_t k = 0; k < stacks.size(); ++k) {
-    state.push_back(stacked(machine, stacks[k], body.definition.outputs[kept + k], 0));
+    state.push_back(stacked(interpreter, stacks[k], body.definition.outputs[kept + k], 0));
   }
   return state;
 }
 
 // Gives the rows of each output. The carried values are left in `operands`.
-std::vector<Items> scan_rows(Machine& machine, Site& site, const ScanLayout& layout,
-                             Items& operands, int64_t first_trip = 0) {
-  machine.expect_trips(layout.length);
-  Items state(operands.begin(), operands.begin() + layout.carried);
-  std::vector<Items> stacks(layout.outputs.size());
-  for (int64_t trip = 0; trip < layout.length; ++trip) {
-    machine.expect_trips(trip + 1);
-    site.begin_trip(machine, first_trip + trip);
+std::vector<OnnxValues> scan_rows(Interpreter& interpreter, OpContext& op, const ScanLayout& layout,
+                                  OnnxValues& operands, int64_t first_iteration = 0) {
+  interpreter.check_iterations(layout.length);
+  OnnxValues state(operands.begin(), operands.begin() + layout.carried);
+  std::vector<OnnxValues> stacks(layout.outputs.size());
+  for (int64_t iteration = 0; iteration < layout.length; ++iteration) {
+    interpreter.check_iterations(iteration + 1);
+    op.begin_iteration(interpreter, first_iteration + iteration);
     for (size_t k = 0; k < layout.inputs.size(); ++k) {
       const auto [axis, is_reversed] = layout.inputs[k];
-      const int64_t row = is_reversed ? layout.length - 1 - trip : trip;
-      state.push_back(machine.part(operands[layout.carried + k], axis, row, 1, true));
+      const int64_t row = is_reversed ? layout.length - 1 - iteration : iteration;
+      state.push_back(interpreter.part(operands[layout.carried + k], axis, row, 1, true));
     }
-    state = machine.call(site.body(), std::move(state), site.frame);
+    state = interpreter.call(op.body(), std::move(state), op.frame);
     collect(state, layout.carried, stacks);
   }
   operands = std::move(state);
@@ -82,58 +82,58 @@ std::vector<Items> scan_rows(Machine& machine, Site& site, const ScanLayout& lay
 }
 
 // Opset 8 has a batch axis first, and a length for each entry of the batch.
-Items step_batched_scan(Machine& machine, Site& site) {
-  Items operands = site.operands(1);
-  for (const Item& operand : operands) {
+OnnxValues run_batched_scan(Interpreter& interpreter, OpContext& op) {
+  OnnxValues operands = op.operands(1);
+  for (const OnnxValue& operand : operands) {
     if (operand.shape().empty() || operand.shape()[0] != operands[0].shape().at(0)) {
       invalid("each operand must start with the batch axis");
     }
   }
   const int64_t batch = operands[0].shape()[0];
   if (batch == 0) unsupported("the batch is empty");
-  machine.expect_trips(batch);
-  const Ints lengths = site.has(0) ? integers_of(machine.elements_of(site[0])) : Ints();
-  if (site.has(0) && std::ssize(lengths) != batch) {
+  interpreter.check_iterations(batch);
+  const Ints lengths = op.has(0) ? integers_of(interpreter.elements_of(op[0])) : Ints();
+  if (op.has(0) && std::ssize(lengths) != batch) {
     invalid("there are {} lengths for a batch of {}", lengths.size(), batch);
   }
-  std::vector<Items> columns(site.body().outputs.size());
+  std::vector<OnnxValues> columns(op.body().outputs.size());
   for (int64_t entry = 0; entry < batch; ++entry) {
-    Items own;
-    for (Item& operand : operands) own.push_back(machine.part(operand, 0, entry, 1, true));
-    ScanLayout layout = scan_layout(site, own);
+    OnnxValues own;
+    for (OnnxValue& operand : operands) own.push_back(interpreter.part(operand, 0, entry, 1, true));
+    ScanLayout layout = scan_layout(op, own);
     const int64_t longest = layout.length;
-    if (site.has(0)) layout.length = lengths[entry];
+    if (op.has(0)) layout.length = lengths[entry];
     if (layout.length < 1 || layout.length > longest) {
       invalid("the length {} is not between 1 and {}", layout.length, longest);
     }
-    for (Items& rows : scan_rows(machine, site, layout, own, entry * longest)) {
-      rows.resize(longest, machine.adopt(zeros(rows[0].dtype(), rows[0].shape())));
-      own.push_back(machine.checked_join(rows, 0, true));
+    for (OnnxValues& rows : scan_rows(interpreter, op, layout, own, entry * longest)) {
+      rows.resize(longest, interpreter.adopt(zeros(rows[0].dtype(), rows[0].shape())));
+      own.push_back(interpreter.checked_join(rows, 0, true));
     }
     collect(own, 0, columns);
   }
-  Items results;
-  for (Items& column : columns) results.push_back(machine.checked_join(column, 0, true));
+  OnnxValues results;
+  for (OnnxValues& column : columns) results.push_back(interpreter.checked_join(column, 0, true));
   return results;
 }
 
-Items step_scan(Machine& machine, Site& site) {
-  if (site.version() < 9) return step_batched_scan(machine, site);
-  Items state = site.operands();
-  const ScanLayout layout = scan_layout(site, state);
-  std::vector<Items> stacks = scan_rows(machine, site, layout, state);
+OnnxValues run_scan(Interpreter& interpreter, OpContext& op) {
+  if (op.version() < 9) return run_batched_scan(interpreter, op);
+  OnnxValues state = op.operands();
+  const ScanLayout layout = scan_layout(op, state);
+  std::vector<OnnxValues> stacks = scan_rows(interpreter, op, layout, state);
   for (size_t k = 0; k < stacks.size(); ++k) {
     if (layout.outputs[k].is_reversed) std::ranges::reverse(stacks[k]);
-    const Port& declared = site.body().definition.outputs[layout.carried + k];
-    state.push_back(stacked(machine, stacks[k], declared, layout.outputs[k].axis));
+    const Port& declared = op.body().definition.outputs[layout.carried + k];
+    state.push_back(stacked(interpreter, stacks[k], declared, layout.outputs[k].axis));
   }
   return state;
 }
 
-std::vector<ScanAxis> scan_axes(Site& site, size_t count, std::string_view axes_name,
+std::vector<ScanAxis> scan_axes(OpContext& op, size_t count, std::string_view axes_name,
                                 std::string_view directions_name) {
   const auto list = [&](std::string_view name) {
-    Ints numbers = site.has(name) ? site.ints(name) : Ints(count, 0);
+    Ints numbers = op.has(name) ? op.ints(name) : Ints(count, 0);
     if (numbers.size() != count) invalid("\"{}\" must have {} entries", name, count);
     return numbers;
   };
@@ -146,28 +146,28 @@ std::vector<ScanAxis> scan_axes(Site& site, size_t count, std::string_view axes_
 
 }  // namespace
 
-const Plan& branch_of(const Site& site, bool condition) {
-  const Plan& body = site.body(condition ? 1 : 0);
-  require_outputs(body, site.output_count());
+const Block& branch_of(const OpContext& op, bool condition) {
+  const Block& body = op.body(condition ? 1 : 0);
+  require_outputs(body, op.output_count());
   return body;
 }
 
-size_t loop_carried(const Site& site) {
-  const size_t carried = std::max<size_t>(site.step.operands.size(), 2) - 2;
-  require_outputs(site.body(), 1 + std::max(carried, site.output_count()));
+size_t loop_carried(const OpContext& op) {
+  const size_t carried = std::max<size_t>(op.instruction.operands.size(), 2) - 2;
+  require_outputs(op.body(), 1 + std::max(carried, op.output_count()));
   return carried;
 }
 
-ScanLayout scan_layout(Site& site, const Items& operands) {
-  const int64_t scanned = site.integer("num_scan_inputs");
+ScanLayout scan_layout(OpContext& op, const OnnxValues& operands) {
+  const int64_t scanned = op.integer("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(operands)) {
     invalid("\"num_scan_inputs\" is {}, but there are {} operands", scanned, operands.size());
   }
   ScanLayout layout{operands.size() - scanned};
-  require_outputs(site.body(), std::max(layout.carried, site.output_count()));
-  layout.inputs = scan_axes(site, scanned, "scan_input_axes",
-                            site.version() < 9 ? "directions" : "scan_input_directions");
-  layout.outputs = scan_axes(site, site.body().outputs.size() - layout.carried, "scan_output_axes",
+  require_outputs(op.body(), std::max(layout.carried, op.output_count()));
+  layout.inputs = scan_axes(op, scanned, "scan_input_axes",
+                            op.version() < 9 ? "directions" : "scan_input_directions");
+  layout.outputs = scan_axes(op, op.body().outputs.size() - layout.carried, "scan_output_axes",
                              "scan_output_directions");
   for (size_t k = 0; k < layout.inputs.size(); ++k) {
     const Shape shape = operands[layout.carried + k].shape();
@@ -181,11 +181,11 @@ ScanLayout scan_layout(Site& site, const Items& operands) {
   return layout;
 }
 
-std::vector<Routine> control_routines() {
+std::vector<InterpretedOp> control_ops() {
   return {
-      {"If", step_if, Routine::Kind::branches},
-      {"Loop", step_loop, Routine::Kind::loops},
-      {"Scan", step_scan, Routine::Kind::scans},
+      {"If", run_if, InterpretedOp::Kind::branch},
+      {"Loop", run_loop, InterpretedOp::Kind::loop},
+      {"Scan", run_scan, InterpretedOp::Kind::scan},
   };
 }
 

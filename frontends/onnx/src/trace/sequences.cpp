@@ -1,62 +1,62 @@
 // Sequences and optionals. No graph has either: they only say which tensor goes where.
-#include "trace/routine.hpp"
+#include "trace/interpreter.hpp"
 
 namespace samewise::onnx {
 namespace {
 
-// `spare` is 1 where the place after the last element counts too.
-size_t position_in(Machine& machine, Site& site, size_t operand, int64_t spare) {
-  const int64_t length = std::ssize(site[0].elements());
+// `past_end` is 1 where the place after the last element counts too.
+size_t position_in(Interpreter& interpreter, OpContext& op, size_t operand, int64_t past_end) {
+  const int64_t length = std::ssize(op[0].elements());
   const int64_t position =
-      site.has(operand) ? machine.integer_of(site[operand], "the position") : length + spare - 1;
-  if (position < -length || position >= length + spare) {
+      op.has(operand) ? interpreter.integer_of(op[operand], "the position") : length + past_end - 1;
+  if (position < -length || position >= length + past_end) {
     invalid("the position {} is out of range for a sequence of {}", position, length);
   }
   return position < 0 ? position + length : position;
 }
 
-void require_one_type(const Item& first, const Item& other) {
+void require_one_type(const OnnxValue& first, const OnnxValue& other) {
   if (first.dtype() != other.dtype()) {
     invalid("a sequence of {} cannot hold {}", dtype_name(first.dtype()),
             dtype_name(other.dtype()));
   }
 }
 
-Items sequence_empty(Machine&, Site&) { return {Item::sequence_of({})}; }
+OnnxValues sequence_empty(Interpreter&, OpContext&) { return {OnnxValue::sequence_of({})}; }
 
-Items sequence_construct(Machine&, Site& site) {
-  Items elements = site.operands();
-  for (const Item& element : elements) require_one_type(elements[0], element);
-  return {Item::sequence_of(std::move(elements))};
+OnnxValues sequence_construct(Interpreter&, OpContext& op) {
+  OnnxValues elements = op.operands();
+  for (const OnnxValue& element : elements) require_one_type(elements[0], element);
+  return {OnnxValue::sequence_of(std::move(elements))};
 }
 
-Items sequence_at(Machine& machine, Site& site) {
-  return {site[0].elements()[position_in(machine, site, 1, 0)]};
+OnnxValues sequence_at(Interpreter& interpreter, OpContext& op) {
+  return {op[0].elements()[position_in(interpreter, op, 1, 0)]};
 }
 
-Items sequence_length(Machine& machine, Site& site) {
-  return {machine.adopt(Tensor::of({}, Ints{std::ssize(site[0].elements())}))};
+OnnxValues sequence_length(Interpreter& interpreter, OpContext& op) {
+  return {interpreter.adopt(Tensor::of({}, Ints{std::ssize(op[0].elements())}))};
 }
 
-Items sequence_insert(Machine& machine, Site& site) {
-  const size_t position = position_in(machine, site, 2, 1);
-  Item sequence = site[0];
-  const std::span<Item> elements = sequence.elements();
-  require_one_type(elements.empty() ? site[1] : elements[0], site[1]);
+OnnxValues sequence_insert(Interpreter& interpreter, OpContext& op) {
+  const size_t position = position_in(interpreter, op, 2, 1);
+  OnnxValue sequence = op[0];
+  const std::span<OnnxValue> elements = sequence.elements();
+  require_one_type(elements.empty() ? op[1] : elements[0], op[1]);
   if (position != sequence.storage->size() || position != sequence.length) {
-    sequence = Item::sequence_of({elements.begin(), elements.end()});
+    sequence = OnnxValue::sequence_of({elements.begin(), elements.end()});
   }
-  sequence.storage->insert(sequence.storage->begin() + position, site[1]);
+  sequence.storage->insert(sequence.storage->begin() + position, op[1]);
   ++sequence.length;
   return {sequence};
 }
 
-Items sequence_erase(Machine& machine, Site& site) {
-  const size_t position = position_in(machine, site, 1, 0);
-  const std::span<Item> elements = site[0].elements();
-  Items rest(elements.begin(), elements.end());
+OnnxValues sequence_erase(Interpreter& interpreter, OpContext& op) {
+  const size_t position = position_in(interpreter, op, 1, 0);
+  const std::span<OnnxValue> elements = op[0].elements();
+  OnnxValues rest(elements.begin(), elements.end());
   rest.erase(rest.begin() + position);
-  return {Item::sequence_of(std::move(rest))};
+  return {OnnxValue::sequence_of(std::move(rest))};
 }
 
 // Each part takes a node and some memory, even if it has no elements.
@@ -65,17 +65,17 @@ void check_part_count(int64_t count) {
   if (count > most) unsupported("the sequence would have {} tensors; the limit is {}", count, most);
 }
 
-Ints split_sizes(Machine& machine, Site& site, int64_t total) {
-  if (site.has(1) && !site[1].shape().empty()) {
-    check_part_count(element_count(site[1].shape()));
-    Ints sizes = integers_of(machine.elements_of(site[1]));
+Ints split_sizes(Interpreter& interpreter, OpContext& op, int64_t total) {
+  if (op.has(1) && !op[1].shape().empty()) {
+    check_part_count(element_count(op[1].shape()));
+    Ints sizes = integers_of(interpreter.elements_of(op[1]));
     if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }) ||
         std::accumulate(sizes.begin(), sizes.end(), int64_t{0}, checked_add) != total) {
       invalid("an axis of size {} does not split as {}", total, list_text(sizes));
     }
     return sizes;
   }
-  const int64_t each = site.has(1) ? machine.integer_of(site[1], "the split") : 1;
+  const int64_t each = op.has(1) ? interpreter.integer_of(op[1], "the split") : 1;
   if (each < 1) invalid("the size of each part is {}", each);
   check_part_count(count_steps(0, total, each));
   Ints sizes(total / each, each);
@@ -83,72 +83,72 @@ Ints split_sizes(Machine& machine, Site& site, int64_t total) {
   return sizes;
 }
 
-Items split_to_sequence(Machine& machine, Site& site) {
-  const Shape shape = site[0].shape();
-  const int64_t axis = resolve_axis(site.integer("axis"), std::ssize(shape));
-  const bool drops_axis = !site.has(1) && !site.flag("keepdims");
-  Items parts;
+OnnxValues split_to_sequence(Interpreter& interpreter, OpContext& op) {
+  const Shape shape = op[0].shape();
+  const int64_t axis = resolve_axis(op.integer("axis"), std::ssize(shape));
+  const bool drops_axis = !op.has(1) && !op.flag("keepdims");
+  OnnxValues parts;
   int64_t start = 0;
-  for (const int64_t size : split_sizes(machine, site, shape[axis])) {
-    parts.push_back(machine.part(site[0], axis, start, size, drops_axis));
+  for (const int64_t size : split_sizes(interpreter, op, shape[axis])) {
+    parts.push_back(interpreter.part(op[0], axis, start, size, drops_axis));
     start += size;
   }
-  return {Item::sequence_of(std::move(parts))};
+  return {OnnxValue::sequence_of(std::move(parts))};
 }
 
-Items concat_from_sequence(Machine& machine, Site& site) {
-  return {machine.checked_join(site[0].elements(), site.integer("axis"), site.flag("new_axis"))};
+OnnxValues concat_from_sequence(Interpreter& interpreter, OpContext& op) {
+  return {interpreter.checked_join(op[0].elements(), op.integer("axis"), op.flag("new_axis"))};
 }
 
-Items sequence_map(Machine& machine, Site& site) {
-  const Items operands = site.operands();
+OnnxValues sequence_map(Interpreter& interpreter, OpContext& op) {
+  const OnnxValues operands = op.operands();
   const size_t length = operands[0].elements().size();
-  machine.expect_trips(static_cast<int64_t>(length));
-  std::vector<Items> columns(site.body().outputs.size());
+  interpreter.check_iterations(static_cast<int64_t>(length));
+  std::vector<OnnxValues> columns(op.body().outputs.size());
   for (size_t i = 0; i < length; ++i) {
-    Items arguments = operands;
-    for (Item& argument : arguments) {
-      if (argument.kind != Item::Kind::sequence) continue;
+    OnnxValues arguments = operands;
+    for (OnnxValue& argument : arguments) {
+      if (argument.kind != OnnxValue::Kind::sequence) continue;
       if (argument.length != length) {
         invalid("the sequences have {} and {} tensors", length, argument.length);
       }
-      argument = Item(argument.elements()[i]);
+      argument = OnnxValue(argument.elements()[i]);
     }
-    site.begin_trip(machine, static_cast<int64_t>(i));
-    const Items results = machine.call(site.body(), std::move(arguments), site.frame);
+    op.begin_iteration(interpreter, static_cast<int64_t>(i));
+    const OnnxValues results = interpreter.call(op.body(), std::move(arguments), op.frame);
     for (size_t k = 0; k < results.size(); ++k) {
       results[k].require_tensor();
       columns[k].push_back(results[k]);
     }
   }
-  Items sequences;
-  for (Items& column : columns) sequences.push_back(Item::sequence_of(std::move(column)));
+  OnnxValues sequences;
+  for (OnnxValues& column : columns) sequences.push_back(OnnxValue::sequence_of(std::move(column)));
   return sequences;
 }
 
-Items same_item(Machine&, Site& site) {
-  if (site[0].kind == Item::Kind::foreign) site[0].require_tensor();
-  return {site[0]};
+OnnxValues same_value(Interpreter&, OpContext& op) {
+  if (op[0].kind == OnnxValue::Kind::foreign) op[0].require_tensor();
+  return {op[0]};
 }
 
-Items make_optional(Machine& machine, Site& site) {
-  if (site.has(0)) return same_item(machine, site);
-  return {Item{Item::Kind::none}};
+OnnxValues make_optional(Interpreter& interpreter, OpContext& op) {
+  if (op.has(0)) return same_value(interpreter, op);
+  return {OnnxValue{OnnxValue::Kind::none}};
 }
 
-Items optional_has_element(Machine& machine, Site& site) {
-  const bool has_element = make_optional(machine, site)[0].kind != Item::Kind::none;
-  return {machine.adopt(Tensor::of({}, std::vector{has_element}))};
+OnnxValues optional_has_element(Interpreter& interpreter, OpContext& op) {
+  const bool has_element = make_optional(interpreter, op)[0].kind != OnnxValue::Kind::none;
+  return {interpreter.adopt(Tensor::of({}, std::vector{has_element}))};
 }
 
-Items optional_get_element(Machine& machine, Site& site) {
-  if (site[0].kind == Item::Kind::none) invalid("the optional is empty");
-  return same_item(machine, site);
+OnnxValues optional_get_element(Interpreter& interpreter, OpContext& op) {
+  if (op[0].kind == OnnxValue::Kind::none) invalid("the optional is empty");
+  return same_value(interpreter, op);
 }
 
 }  // namespace
 
-std::vector<Routine> sequence_routines() {
+std::vector<InterpretedOp> sequence_ops() {
   return {
       {"SequenceEmpty", sequence_empty},
       {"SequenceConstruct", sequence_construct},
@@ -158,8 +158,8 @@ std::vector<Routine> sequence_routines() {
       {"SequenceErase", sequence_erase},
       {"SplitToSequence", split_to_sequence},
       {"ConcatFromSequence", concat_from_sequence},
-      {"SequenceMap", sequence_map, Routine::Kind::calls},
-      {"Identity", same_item},
+      {"SequenceMap", sequence_map, InterpretedOp::Kind::call},
+      {"Identity", same_value},
       {"Optional", make_optional},
       {"OptionalHasElement", optional_has_element},
       {"OptionalGetElement", optional_get_element},

@@ -3,29 +3,28 @@
 #include <unistd.h>
 
 #include "import/early_opsets.hpp"
-#include "trace/trips.hpp"
 
 namespace samewise::onnx {
 namespace {
 
-// A longer loop is left to core or to the driver, which compile its body once.
-constexpr int64_t most_unrolled_trips = 64;
+// A longer loop is left to core or to the executor, which compile its body once.
+constexpr int64_t most_unrolled_iterations = 64;
 
-// Token ids, say, would make a new trace at each call.
-bool looks_like_a_shape(const Item& item) {
+// Only a short list may be read while tracing: token ids would make a new trace at each call.
+bool looks_like_a_shape(const OnnxValue& item) {
   return item.data.rank() <= 1 && item.data.count() <= 2 * SW_MAX_RANK &&
          Literal::can_hold(item.data.dtype(), item.data.shape());
 }
 
-// Zero outside any loop. The odd factor keeps the trips of nested ones apart.
-Item mixed_trips(Tracer& tracer, std::span<Item* const> trips) {
-  if (trips.empty()) return Item::of(Literal::of(Tensor::of({}, Ints{0})));
-  Value mixed = reshape(tracer.value_of(*trips[0]), {});
-  for (Item* trip : trips.subspan(1)) {
+// Zero outside any loop. The odd factor keeps the iterations of nested ones apart.
+OnnxValue mixed_iterations(Tracer& tracer, std::span<OnnxValue* const> iterations) {
+  if (iterations.empty()) return OnnxValue::of(Literal::of(Tensor::of({}, Ints{0})));
+  Value mixed = reshape(tracer.value_of(*iterations[0]), {});
+  for (OnnxValue* iteration : iterations.subspan(1)) {
     const Value factor = tracer.graph().constant(Tensor::of({}, Ints{0x2545f4914f6cdd1d}));
-    mixed = mixed * factor + reshape(tracer.value_of(*trip), {});
+    mixed = mixed * factor + reshape(tracer.value_of(*iteration), {});
   }
-  return Item::of(mixed);
+  return OnnxValue::of(mixed);
 }
 
 }  // namespace
@@ -51,21 +50,21 @@ void check_output(const Port& port, sw_dtype dtype) {
   }
 }
 
-Tracer::Tracer(const Calculator& calculator, const TraceOptions* options)
-    : options_(options), folder_(graph_, calculator) {}
+Tracer::Tracer(const ReferenceEvaluator& evaluator, const TraceOptions* options)
+    : options_(options), folder_(graph_, evaluator) {}
 
-Item Tracer::take(const Item& item) {
+OnnxValue Tracer::take(const OnnxValue& item) {
   sources_.push_back({item});
-  Item taken = item;
+  OnnxValue taken = item;
   if (item.data) taken.source = sources_.size() - 1;
-  if (item.kind != Item::Kind::sequence) return taken;
-  Items elements;
-  for (const Item& element : item.elements()) elements.push_back(take(element));
-  return Item::sequence_of(std::move(elements));
+  if (item.kind != OnnxValue::Kind::sequence) return taken;
+  OnnxValues elements;
+  for (const OnnxValue& element : item.elements()) elements.push_back(take(element));
+  return OnnxValue::sequence_of(std::move(elements));
 }
 
-const Value& Tracer::input_for(const Item& item, const std::string& name) {
-  Source& source = sources_[item.source];
+const Value& Tracer::input_for(const OnnxValue& item, const std::string& name) {
+  TraceInput& source = sources_[item.source];
   if (!source.input) {
     source.input = graph_.input(name, item.dtype(), item.shape());
     fed_.push_back(item.source);
@@ -74,14 +73,14 @@ const Value& Tracer::input_for(const Item& item, const std::string& name) {
   return source.input;
 }
 
-const Value& Tracer::value_of(Item& item) {
+const Value& Tracer::value_of(OnnxValue& item) {
   if (item.value) return item.value;
   item.require_tensor();
   if (item.weight != nullptr) return item.value = graph_.constant(item.weight->constant);
   return item.value = item.literal ? graph_.constant(item.literal->tensor()) : input_for(item);
 }
 
-// A trace for one run is there to be compared, so all who run it must draw the same numbers.
+// A trace with options is compared across backends, so its key is a constant.
 Value Tracer::random_key() {
   Value own = graph_.constant(Tensor::of({2}, std::vector<uint32_t>{++keys_given_, 1}));
   if (options_ != nullptr) return own;
@@ -92,12 +91,12 @@ Value Tracer::random_key() {
   return run_key_ ^ own;
 }
 
-bool Tracer::is_known(const Item& item) {
+bool Tracer::is_known(const OnnxValue& item) {
   item.require_tensor();
   return item.literal || item.weight != nullptr || (item.value && folder_.is_known(item.value));
 }
 
-Tensor Tracer::elements_of(Item& item) {
+Tensor Tracer::elements_of(OnnxValue& item) {
   item.require_tensor();
   if (item.weight != nullptr) return item.weight->constant.read();
   if (item.literal) return item.literal->tensor();
@@ -107,175 +106,183 @@ Tensor Tracer::elements_of(Item& item) {
     return elements;
   }
   if (!folder_.is_known(item.value)) {
-    if (!may_measure()) throw NeedsData();
-    ++measurements_;
+    if (!may_read_data()) throw NeedsData();
+    ++data_reads_;
   }
   return folder_.evaluate(item.value);
 }
 
-Item Tracer::adopt(const Tensor& tensor) {
-  if (adopts_data_) return take(Item::of(tensor));
+OnnxValue Tracer::adopt(const Tensor& tensor) {
+  if (makes_inputs_) return take(OnnxValue::of(tensor));
   auto literal = Literal::of(tensor);
-  return literal ? Item::of(std::move(literal)) : Item::of(graph_.constant(tensor));
+  return literal ? OnnxValue::of(std::move(literal)) : OnnxValue::of(graph_.constant(tensor));
 }
 
-Item Tracer::part(Item& item, int64_t axis, int64_t start, int64_t size, bool drops_axis) {
+OnnxValue Tracer::part(OnnxValue& item, int64_t axis, int64_t start, int64_t size,
+                       bool drops_axis) {
   const Value cut = slice(value_of(item), axis, start, size);
   Shape shape = cut.shape();
   if (drops_axis) shape.erase(shape.begin() + axis);
-  return Item::of(reshape(cut, shape));
+  return OnnxValue::of(reshape(cut, shape));
 }
 
-Item Tracer::join(std::span<Item> parts, int64_t axis, bool adds_axis) {
+OnnxValue Tracer::join(std::span<OnnxValue> parts, int64_t axis, bool adds_axis) {
   Values values;
-  for (Item& item : parts) {
+  for (OnnxValue& item : parts) {
     Shape shape = item.shape();
     if (adds_axis) shape.insert(shape.begin() + axis, 1);
     values.push_back(reshape(value_of(item), shape));
   }
-  return Item::of(values.size() == 1 ? values[0] : concat(values, axis));
+  return OnnxValue::of(values.size() == 1 ? values[0] : concat(values, axis));
 }
 
-void Tracer::expect_trips(int64_t count) {
-  if (!may_measure()) {
-    if (count > most_unrolled_trips || inner_steps_ > most_chosen_inner_steps) throw NeedsData();
+void Tracer::check_iterations(int64_t count) {
+  if (!may_read_data()) {
+    if (count > most_unrolled_iterations || unrolled_nodes_ > most_nodes_unrolled_by_choice)
+      throw NeedsData();
   } else {
     check_unrolling(0, 0);
   }
 }
 
-void Tracer::check_unrolling(int64_t trips, size_t steps_each) const {
-  const double total = static_cast<double>(inner_steps_) +
-                       static_cast<double>(trips) * static_cast<double>(steps_each);
-  if (total > most_inner_steps) {
+void Tracer::check_unrolling(int64_t iterations, size_t nodes_each) const {
+  const double total = static_cast<double>(unrolled_nodes_) +
+                       static_cast<double>(iterations) * static_cast<double>(nodes_each);
+  if (total > most_unrolled_nodes) {
     unsupported("its loops unroll to at least {:.0f} nodes; the limit for one graph is {}", total,
-                most_inner_steps);
+                most_unrolled_nodes);
   }
 }
 
-Items Tracer::call(const Plan& body, Items arguments, Frame& outer) {
-  inner_steps_ += body.steps.size() + 1;
+OnnxValues Tracer::call(const Block& body, OnnxValues arguments, Frame& outer) {
+  unrolled_nodes_ += body.instructions.size() + 1;
   Frame frame(body, std::move(arguments), &outer);
-  for (const Step& step : body.steps) trace(step, frame);
+  for (const Instruction& instruction : body.instructions) trace(instruction, frame);
   graph_.name_nodes(nodes_.back()->name);
   return frame.outputs();
 }
 
-bool Tracer::take_shortcut(const Step& step, Frame& frame) {
+bool Tracer::fold_shape_op(const Instruction& instruction, Frame& frame) {
   Literal type;
   literals_.clear();
-  for (const size_t slot : step.operands) {
+  for (const size_t slot : instruction.operands) {
     if (slot == no_index) {
       literals_.push_back(nullptr);
       continue;
     }
-    // Most such operands are constants, and reading the plan's own saves a copy.
-    if (const auto& fixed = frame.plan().fixed[slot].literal) {
+    // Most such operands are constants, and reading the block's own saves a copy.
+    if (const auto& fixed = frame.block().constants[slot].literal) {
       literals_.push_back(fixed.get());
       continue;
     }
-    Item& item = frame[slot];
+    OnnxValue& item = frame[slot];
     if (item.packed != nullptr) return false;
-    if (literals_.size() >= step.lowering->first_unread) {
+    if (literals_.size() >= instruction.lowering->first_unread) {
       type = {item.dtype(), item.shape()};
       literals_.push_back(&type);
       continue;
     }
-    if (!item.literal && step.decides_shapes && item.data && looks_like_a_shape(item)) {
+    if (!item.literal && instruction.decides_shapes && item.data && looks_like_a_shape(item)) {
       item.literal = Literal::of(elements_of(item));
     }
     if (!item.literal) return false;
     literals_.push_back(item.literal.get());
   }
-  NodeReader reader(*step.node, *step.schema);
-  std::optional<Literal> result = step.shortcut(reader, literals_);
+  NodeReader reader(*instruction.node, *instruction.schema);
+  std::optional<Literal> result = instruction.shape_op(reader, literals_);
   if (!result || std::ssize(result->numbers) > Literal::most_elements) return false;
-  if (step.results[0] != no_index) {
-    frame.set(step.results[0], Item::of(std::make_shared<const Literal>(std::move(*result))));
+  if (instruction.results[0] != no_index) {
+    frame.set(instruction.results[0],
+              OnnxValue::of(std::make_shared<const Literal>(std::move(*result))));
   }
   return true;
 }
 
-Items Tracer::lower(const Step& step, Frame& frame) {
-  std::vector<Item*> operands;
-  operands.reserve(step.operands.size());
-  for (const size_t slot : step.operands)
+OnnxValues Tracer::lower(const Instruction& instruction, Frame& frame) {
+  std::vector<OnnxValue*> operands;
+  operands.reserve(instruction.operands.size());
+  for (const size_t slot : instruction.operands)
     operands.push_back(slot != no_index ? &frame[slot] : nullptr);
-  Item trip;
-  if (draws_random_numbers(*step.node)) {
-    trip = mixed_trips(*this, std::span(operands).subspan(step.node->inputs.size()));
-    operands.resize(step.node->inputs.size());
-    operands.push_back(&trip);
+  OnnxValue iteration;
+  if (draws_random_numbers(*instruction.node)) {
+    iteration =
+        mixed_iterations(*this, std::span(operands).subspan(instruction.node->inputs.size()));
+    operands.resize(instruction.node->inputs.size());
+    operands.push_back(&iteration);
   }
   std::optional<Upgraded> upgraded;
-  if (step.schema->is_obsolete) {
-    upgraded = upgrade(Call(*this, *step.node, *step.schema, operands));
+  if (instruction.schema->is_obsolete) {
+    upgraded = upgrade(Call(*this, *instruction.node, *instruction.schema, operands));
     if (upgraded->second_operand.value) {
       operands.resize(2);
       operands[1] = &upgraded->second_operand;
     }
   }
-  Call node(*this, upgraded ? upgraded->node : *step.node, *step.schema, operands, step.memo.get());
-  Values values = step.lowering->lower(node);
+  Call node(*this, upgraded ? upgraded->node : *instruction.node, *instruction.schema, operands,
+            instruction.memo.get());
+  Values values = instruction.lowering->lower(node);
   node.refuse_unread_attributes();
-  Items results;
-  for (Value& value : values) results.push_back(value ? Item::of(std::move(value)) : Item());
+  OnnxValues results;
+  for (Value& value : values)
+    results.push_back(value ? OnnxValue::of(std::move(value)) : OnnxValue());
   return results;
 }
 
-// Keying a trace by all the elements of a source would make a new one at each call.
-Items Tracer::select(Site& site) {
+// A stage ends before such an op: to guard all the elements of its operands would retrace each
+// call.
+OnnxValues Tracer::select(OpContext& op) {
   bool reads_data = false;
-  for (size_t i = 0; i < site.step.operands.size(); ++i) {
-    reads_data = reads_data || (site.has(i) && !is_known(site[i]));
+  for (size_t i = 0; i < op.instruction.operands.size(); ++i) {
+    reads_data = reads_data || (op.has(i) && !is_known(op[i]));
   }
-  if (reads_data && !may_measure()) throw NeedsData();
-  if (reads_data) ++measurements_;
-  adopts_data_ = reads_data;
-  Items results = site.step.routine->run(*this, site);
-  adopts_data_ = false;
+  if (reads_data && !may_read_data()) throw NeedsData();
+  if (reads_data) ++data_reads_;
+  makes_inputs_ = reads_data;
+  OnnxValues results = op.instruction.interpreted->run(*this, op);
+  makes_inputs_ = false;
   return results;
 }
 
-Items Tracer::follow(Site& site) {
-  using Kind = Routine::Kind;
-  const Routine* routine = site.step.routine;
-  if (routine == nullptr) unsupported("the op is not supported");
-  if (routine->kind == Kind::selects) return select(site);
-  if (routine->kind == Kind::branches) return branch(site);
-  if (routine->kind == Kind::loops || routine->kind == Kind::scans) return repeat(site);
-  return routine->run(*this, site);
+OnnxValues Tracer::interpret(OpContext& op) {
+  using Kind = InterpretedOp::Kind;
+  const InterpretedOp* interpreted = op.instruction.interpreted;
+  if (interpreted == nullptr) unsupported("the op is not supported");
+  if (interpreted->kind == Kind::data_dependent) return select(op);
+  if (interpreted->kind == Kind::branch) return branch(op);
+  if (interpreted->kind == Kind::loop || interpreted->kind == Kind::scan) return repeat(op);
+  return interpreted->run(*this, op);
 }
 
-void Tracer::trace(const Step& step, Frame& frame) {
+void Tracer::trace(const Instruction& instruction, Frame& frame) {
   if (nodes_.empty()) branch_taken_.reset();
-  if (step.is_fixed) return;
+  if (instruction.is_constant) return;
   const size_t guard_count = guards_.size();
   const auto undo = [&] {
     nodes_.pop_back();
     guards_.resize(guard_count);
-    adopts_data_ = false;
+    makes_inputs_ = false;
   };
-  nodes_.push_back(step.node);
+  nodes_.push_back(instruction.node);
   try {
-    if (step.shortcut == nullptr || !take_shortcut(step, frame)) {
-      graph_.name_nodes(step.node->name);
-      Site site(step, frame);
-      frame.store(step, step.lowering != nullptr ? lower(step, frame) : follow(site));
+    if (instruction.shape_op == nullptr || !fold_shape_op(instruction, frame)) {
+      graph_.name_nodes(instruction.node->name);
+      OpContext op(instruction, frame);
+      frame.store(instruction,
+                  instruction.lowering != nullptr ? lower(instruction, frame) : interpret(op));
     }
   } catch (const NeedsData&) {
     undo();
     throw;
   } catch (const Error& error) {
     undo();
-    throw Error(error.status(), describe(*step.node) + ": " + std::string(error.message()));
+    throw Error(error.status(), describe(*instruction.node) + ": " + std::string(error.message()));
   }
   nodes_.pop_back();
 }
 
 void Tracer::guard(const Node& node, const Value& indices, int64_t size) {
   if (element_count(indices.shape()) == 0) return;
-  if (may_measure() && options_->check_indices_now) {
+  if (may_read_data() && options_->check_indices_now) {
     for (const int64_t index : integers_of(folder_.evaluate(indices))) check_index(index, size);
   }
   if (options_ != nullptr && !options_->guard_indices) return;
@@ -289,7 +296,7 @@ void Tracer::guard(const Node& node, const Value& indices, int64_t size) {
 
 std::vector<IndexGuard> Tracer::finish_guards() {
   std::vector<IndexGuard> list;
-  for (const Guard& guard : guards_) {
+  for (const TracedIndexGuard& guard : guards_) {
     graph_.output("", guard.least);
     graph_.output("", guard.greatest);
     list.push_back(guard.index);

@@ -1,110 +1,114 @@
-// Turning the steps of a plan into a graph, one after the other.
+// Turning the instructions of a block into a graph, one after the other.
 #pragma once
 
 #include <samewise/onnx/model.hpp>
 
-#include "trace/folder.hpp"
-#include "trace/routine.hpp"
+#include "trace/constant_folder.hpp"
+#include "trace/interpreter.hpp"
 
 namespace samewise::onnx {
 
-// Thrown by a step that cannot be traced until the graph so far has run. It is no std::exception,
-// since it is no failure.
+// Thrown by an instruction that cannot be traced until the graph so far has run. It is no
+// std::exception, since it is no failure.
 struct NeedsData {};
 
 // Something that the trace read from outside: an input of the model, or what an earlier stage left.
-struct Source {
-  Item item;
+struct TraceInput {
+  OnnxValue item;
   Value input = {};      // Once a node has read it.
   Tensor elements = {};  // A copy, once the trace depends on them.
 };
 
-struct Guard {
+struct TracedIndexGuard {
   IndexGuard index;
   Value least;
   Value greatest;
 };
 
-class Tracer final : public Machine {
+class Tracer final : public Interpreter {
  public:
-  // With `options`, the sources' elements are the run's for certain, so whatever depends on data
-  // is computed on the spot. Without, such a step throws NeedsData.
-  explicit Tracer(const Calculator& calculator, const TraceOptions* options = nullptr);
+  // With `options`, the trace is for these very inputs, so whatever depends on their elements
+  // is computed at once. Without, such an instruction throws NeedsData.
+  explicit Tracer(const ReferenceEvaluator& evaluator, const TraceOptions* options = nullptr);
 
-  // Makes a source of the item, and of each element if it is a sequence.
-  Item take(const Item& item);
-  // Makes the graph's input for an item that `take` gave.
-  const Value& input_for(const Item& item, const std::string& name = "");
+  // Makes a source of the value, and of each element if it is a sequence.
+  OnnxValue take(const OnnxValue& item);
+  // Makes the graph's input for a value that `take` gave.
+  const Value& input_for(const OnnxValue& item, const std::string& name = "");
   // After NeedsData, the frame and the guards are as they were.
-  void trace(const Step& step, Frame& frame);
+  void trace(const Instruction& instruction, Frame& frame);
 
   const Graph& graph() const { return graph_; }
-  Folder& folder() { return folder_; }
-  const std::vector<Source>& sources() const { return sources_; }
+  ConstantFolder& folder() { return folder_; }
+  const std::vector<TraceInput>& sources() const { return sources_; }
   // The source of each input of the graph. For `no_index`, each run feeds `fresh_random_key()`.
   const std::vector<size_t>& fed_sources() const { return fed_; }
-  // Adds their extremes to the graph's outputs.
+  // Adds the least and greatest index of each guard to the graph's outputs.
   std::vector<IndexGuard> finish_guards();
   // How often it has computed with data.
-  size_t measurements() const { return measurements_; }
-  // Which way the latest outermost step went, if it was an If whose condition was read.
+  size_t data_reads() const { return data_reads_; }
+  // Which way the latest outermost instruction went, if it was an If whose condition was read.
   std::optional<bool> branch_taken() const { return branch_taken_; }
 
-  const Value& value_of(Item& item);
-  bool is_known(const Item& item);
+  const Value& value_of(OnnxValue& item);
+  bool is_known(const OnnxValue& item);
   void guard(const Node& node, const Value& indices, int64_t size);
-  // For a random op without a seed: another at each call of this, and in each run of a stage.
+  // For a random op without a seed. It differs between calls, and between runs of a stage.
   Value random_key();
 
-  Items call(const Plan& body, Items arguments, Frame& outer) override;
-  Tensor elements_of(Item& item) override;
-  Item adopt(const Tensor& tensor) override;
-  Item part(Item& item, int64_t axis, int64_t start, int64_t size, bool drops_axis) override;
-  Item join(std::span<Item> parts, int64_t axis, bool adds_axis) override;
-  void expect_trips(int64_t count) override;
+  OnnxValues call(const Block& body, OnnxValues arguments, Frame& outer) override;
+  Tensor elements_of(OnnxValue& item) override;
+  OnnxValue adopt(const Tensor& tensor) override;
+  OnnxValue part(OnnxValue& item, int64_t axis, int64_t start, int64_t size,
+                 bool drops_axis) override;
+  OnnxValue join(std::span<OnnxValue> parts, int64_t axis, bool adds_axis) override;
+  void check_iterations(int64_t count) override;
 
  private:
-  // Of all bodies in one trace. Past the first, nothing more is unrolled by choice.
-  static constexpr size_t most_chosen_inner_steps = 1 << 16;
-  static constexpr size_t most_inner_steps = 1 << 20;
+  // Of all bodies in one trace. Past the first limit, a loop is only unrolled if it must be.
+  static constexpr size_t most_nodes_unrolled_by_choice = 1 << 16;
+  static constexpr size_t most_unrolled_nodes = 1 << 20;
 
-  bool may_measure() const { return options_ != nullptr && attempts_ == 0; }
-  // Throws if that many more trips would pass the limit.
-  void check_unrolling(int64_t trips, size_t steps_each) const;
-  bool take_shortcut(const Step& step, Frame& frame);
-  Items lower(const Step& step, Frame& frame);
-  Items follow(Site& site);
-  Items select(Site& site);
+  bool may_read_data() const { return options_ != nullptr && attempts_ == 0; }
+  // Throws if that many more iterations would pass the limit.
+  void check_unrolling(int64_t iterations, size_t nodes_each) const;
+  bool fold_shape_op(const Instruction& instruction, Frame& frame);
+  OnnxValues lower(const Instruction& instruction, Frame& frame);
+  OnnxValues interpret(OpContext& op);
+  OnnxValues select(OpContext& op);
 
-  // In bodies.cpp.
-  std::optional<Items> attempt(const std::function<Items()>& way);
-  Items branch(Site& site);
-  Items repeat(Site& site);
-  int64_t certain_trips(Site& site);
-  Values traced_body(const Plan& body, Items arguments, Site& site);
-  Items if_on_core(Site& site);
-  Items loop_on_core(Site& site);
-  Items while_on_core(Site& site, const Values& initial, const Item& proceeds);
-  Items scan_on_core(Site& site);
+  // In trace_control.cpp.
+  std::optional<OnnxValues> try_strategy(const std::function<OnnxValues()>& strategy);
+  OnnxValues branch(OpContext& op);
+  OnnxValues repeat(OpContext& op);
+  int64_t known_trip_count(OpContext& op);
+  Values traced_body(const Block& body, OnnxValues arguments, OpContext& op);
+  OnnxValues if_as_op(OpContext& op);
+  OnnxValues loop_as_op(OpContext& op);
+  OnnxValues while_as_op(OpContext& op, const Values& initial, const OnnxValue& proceeds);
+  OnnxValues scan_as_op(OpContext& op);
   Values scan_with_guards(const Values& initial, const Values& sequences, int64_t length,
-                          const std::function<Values(const Values&)>& step);
+                          const std::function<Values(const Values&)>& instruction);
 
   const TraceOptions* options_;
   Graph graph_;
-  Folder folder_;
-  std::vector<Source> sources_;
+  ConstantFolder folder_;
+  std::vector<TraceInput> sources_;
   std::vector<size_t> fed_;
-  std::vector<Guard> guards_;
+  std::vector<TracedIndexGuard> guards_;
   Value run_key_;
   uint32_t keys_given_ = 0;
   std::vector<const Node*> nodes_;  // Those that are being traced, the innermost last.
   std::vector<const Literal*> literals_;
-  size_t attempts_ = 0;  // How many ways are being tried, one inside the other.
-  size_t inner_steps_ = 0;
-  size_t measurements_ = 0;
-  bool adopts_data_ = false;
+  size_t attempts_ = 0;  // How deeply calls of `try_strategy` are nested.
+  size_t unrolled_nodes_ = 0;
+  size_t data_reads_ = 0;
+  bool makes_inputs_ = false;
   std::optional<bool> branch_taken_;
 };
+
+// A u32 [2] from the operating system, so also new in a forked child.
+Tensor fresh_random_key();
 
 // Throws unless ONNX allows the index on an axis of that size.
 void check_index(int64_t index, int64_t size);

@@ -47,6 +47,17 @@ inline void check(sw_status status, const Where& where) {
 
 namespace detail {
 
+// Puts the place before the message of any error that `work` throws. The line of our own source
+// is dropped, since it means nothing to the owner of a file.
+template <class Work>
+auto within(const std::string& place, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(error.status(), place + ": " + std::string(error.message()));
+  }
+}
+
 template <class T, void (*Release)(T*)>
 class Handle {
  public:

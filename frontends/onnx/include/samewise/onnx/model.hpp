@@ -8,7 +8,7 @@
 
 namespace samewise::onnx {
 
-struct Plan;
+struct Block;
 
 // Indices that are only known during a run. The graph gives their extremes as two extra outputs,
 // so that one out of range is an error on every backend.
@@ -81,7 +81,7 @@ class Model {
   const std::vector<Port>& inputs() const { return definition().inputs; }
   const std::vector<Port>& outputs() const { return definition().outputs; }
   const std::vector<Node>& nodes() const { return definition().nodes; }
-  const Plan& plan() const;
+  const Block& block() const;
 
   // Throws one SW_DECLINED error that lists every op and type that cannot be imported.
   void require_supported() const;

@@ -13,7 +13,7 @@ inline sw_dtype widened(sw_dtype dtype) { return dtype == SW_F64 ? SW_F64 : SW_F
 
 // A weight, as an input of the graph.
 struct Variable {
-  Slot* slot;
+  StoredWeight* slot;
   bool is_parameter;
   int64_t port;
   Value input;
@@ -50,13 +50,13 @@ struct Trace {
   Variable& variable(const std::string& name, bool is_parameter, sw_dtype dtype, const Shape& shape,
                      const Initialiser& initialiser) {
     if (const auto found = variables.find(name); found != variables.end()) {
-      need_type(*found->second.slot, dtype, shape);
+      require_type(*found->second.slot, dtype, shape);
       return found->second;
     }
     // Core checks the type and shape before the store keeps them.
     const auto port = static_cast<int64_t>(graph.info().input_count);
     const Value input = graph.input(name, dtype, shape);
-    Slot& slot = weights.store().declare(name, dtype, shape, initialiser);
+    StoredWeight& slot = weights.store().declare(name, dtype, shape, initialiser);
     return variables[name] = {&slot, is_parameter, port, input, input};
   }
 };

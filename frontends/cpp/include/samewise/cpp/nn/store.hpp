@@ -17,114 +17,116 @@ inline bool is_within(std::string_view name, std::string_view scope) {
          (name.starts_with(scope) && (name.size() == scope.size() || name[scope.size()] == '.'));
 }
 
-// A copy of a Tensor shares its one reference. This is another, which core counts: while it lives,
-// no run updates the tensor in place.
+// Copies of a Tensor count as one holder in core. This adds a second holder, which stops runs from
+// updating the tensor in place.
 inline Tensor pinned(const Tensor& tensor) { return Tensor::share(tensor.get()); }
 
-struct Slot {
+struct StoredWeight {
   const std::string name;
   const sw_dtype dtype;
   const Shape shape;
   const Initialiser initialiser = {};
   Tensors copies = {};  // The value, in each memory where it was needed. Empty until it is.
   Tensor pin = {};      // Keeps a borrowed tensor from being written.
-  bool is_busy = false;
+  bool is_being_written = false;
   bool is_declared = false;  // A model has asked for it.
-  int64_t claims = 0;        // How often its address was given out, and not withdrawn.
+  int64_t references = 0;  // Pointers to it that were given out, and not taken back by `undeclare`.
 };
 
-inline void need_type(const Slot& slot, sw_dtype dtype, const Shape& shape) {
+inline void require_type(const StoredWeight& slot, sw_dtype dtype, const Shape& shape) {
   if (slot.dtype == dtype && slot.shape == shape) return;
   throw Error(SW_INVALID_ARGUMENT, "\"" + slot.name + "\" is " + dtype_name(slot.dtype) + " " +
                                        shape_text(slot.shape) + ", so it cannot be " +
                                        dtype_name(dtype) + " " + shape_text(shape));
 }
 
-struct Use {
-  Slot* slot;
+struct WeightAccess {
+  StoredWeight* slot;
   bool writes;
 };
 
-// Where tensors came from, and how exactly they must be those that the models use.
-struct Origin {
+// Which file is being loaded, and how strictly its names must match those that the models use.
+struct LoadPolicy {
   std::string file = {};
   bool must_have_all = false;
   bool must_all_be_used = false;
 };
 
-class Store {
+class WeightStore {
  public:
-  explicit Store(uint64_t seed) : seed_(seed) {}
+  explicit WeightStore(uint64_t seed) : seed_(seed) {}
 
   uint64_t seed() const { return seed_; }
 
-  // The result stays valid until the caller withdraws it.
-  Slot& declare(const std::string& name, sw_dtype dtype, const Shape& shape,
-                const Initialiser& initialiser) {
+  // The result stays valid until the caller passes it to `undeclare`.
+  StoredWeight& declare(const std::string& name, sw_dtype dtype, const Shape& shape,
+                        const Initialiser& initialiser) {
     const std::lock_guard lock(mutex_);
-    if (!slots_.contains(name) && !complete_file_.empty() && !is_within(name, optimiser_scope)) {
-      throw Error(SW_INVALID_ARGUMENT, lacks(complete_file_, name));
+    if (!slots_.contains(name) && !strict_file_.empty() && !is_within(name, optimiser_scope)) {
+      throw Error(SW_INVALID_ARGUMENT, lacks(strict_file_, name));
     }
-    Slot& slot = slots_.try_emplace(name, Slot{name, dtype, shape, initialiser}).first->second;
-    need_type(slot, dtype, shape);
-    ++slot.claims;
+    StoredWeight& slot =
+        slots_.try_emplace(name, StoredWeight{name, dtype, shape, initialiser}).first->second;
+    require_type(slot, dtype, shape);
+    ++slot.references;
     slot.is_declared = true;
     unused_.erase(name);
     return slot;
   }
 
   // Throws if a file was to hold only what the models use, and they have not asked for all of it.
-  void need_all_used() {
+  void require_all_used() {
     const std::lock_guard lock(mutex_);
-    refuse_unused(complete_file_, unused_);
+    refuse_unused(strict_file_, unused_);
   }
 
   // After a failed trace, so that the shapes of a wrong input do not stay behind.
-  void withdraw(Slot& slot) {
+  void undeclare(StoredWeight& slot) {
     const std::lock_guard lock(mutex_);
-    if (--slot.claims == 0 && slot.copies.empty()) slots_.erase(slots_.find(slot.name));
+    if (--slot.references == 0 && slot.copies.empty()) slots_.erase(slots_.find(slot.name));
   }
 
-  // A reader of each slot, in the order of the names.
-  std::vector<Use> all() {
+  // Read access to each weight, in the order of the names.
+  std::vector<WeightAccess> all() {
     const std::lock_guard lock(mutex_);
-    std::vector<Use> uses;
+    std::vector<WeightAccess> accesses;
     for (auto& [name, slot] : slots_) {
-      ++slot.claims;
-      uses.push_back({&slot, false});
+      ++slot.references;
+      accesses.push_back({&slot, false});
     }
-    return uses;
+    return accesses;
   }
 
-  Slot* find(const std::string& name) {
+  StoredWeight* find(const std::string& name) {
     const std::lock_guard lock(mutex_);
     const auto found = slots_.find(name);
     if (found == slots_.end()) return nullptr;
-    ++found->second.claims;
+    ++found->second.references;
     return &found->second;
   }
 
-  // The values of one moment between steps. A writer must call `release`.
-  Tensors acquire(const std::vector<Use>& uses, const Device& memory) {
-    const auto lock = take_turn([&] {
-      return std::ranges::none_of(uses, [](const Use& use) { return use.slot->is_busy; });
+  // A consistent snapshot, taken between steps. A writer must call `release`.
+  Tensors acquire(const std::vector<WeightAccess>& accesses, const Device& memory) {
+    const auto lock = lock_in_order([&] {
+      return std::ranges::none_of(
+          accesses, [](const WeightAccess& access) { return access.slot->is_being_written; });
     });
     Tensors tensors;
-    for (const auto& [slot, writes] : uses) {
+    for (const auto& [slot, writes] : accesses) {
       const Tensor& tensor = copy_in(*slot, memory);
       tensors.push_back(writes ? tensor : pinned(tensor));
     }
-    for (const auto& [slot, writes] : uses) slot->is_busy = writes;
+    for (const auto& [slot, writes] : accesses) slot->is_being_written = writes;
     return tensors;
   }
 
   // `updated` has a tensor for each writer, or none after a failure.
-  void release(const std::vector<Use>& uses, std::span<const Tensor> updated) {
+  void release(const std::vector<WeightAccess>& accesses, std::span<const Tensor> updated) {
     const std::lock_guard lock(mutex_);
     auto next = updated.begin();
-    for (const auto& [slot, writes] : uses) {
+    for (const auto& [slot, writes] : accesses) {
       if (!writes) continue;
-      slot->is_busy = false;
+      slot->is_being_written = false;
       if (next == updated.end()) continue;
       slot->copies = {*next++};
       slot->pin = {};
@@ -133,33 +135,34 @@ class Store {
   }
 
   // Takes all of the tensors, or none.
-  void replace(const TensorMap& tensors, bool borrowed, const Origin& origin = {}) {
-    const auto lock = take_turn([&] {
+  void replace(const TensorMap& tensors, bool borrowed, const LoadPolicy& policy = {}) {
+    const auto lock = lock_in_order([&] {
       return std::ranges::none_of(tensors, [&](const auto& entry) {
-        return slots_.contains(entry.first) && slots_.at(entry.first).is_busy;
+        return slots_.contains(entry.first) && slots_.at(entry.first).is_being_written;
       });
     });
     for (const auto& [name, tensor] : tensors) {
-      if (slots_.contains(name)) need_type(slots_.at(name), tensor.dtype(), tensor.shape());
+      if (slots_.contains(name)) require_type(slots_.at(name), tensor.dtype(), tensor.shape());
     }
-    if (origin.must_have_all) {
+    if (policy.must_have_all) {
       for (const auto& [name, slot] : slots_) {
         if (tensors.contains(name) || is_within(name, optimiser_scope)) continue;
-        throw Error(SW_INVALID_ARGUMENT, lacks(origin.file, name));
+        throw Error(SW_INVALID_ARGUMENT, lacks(policy.file, name));
       }
       std::set<std::string> unused;
-      if (origin.must_all_be_used) unused = undeclared_among(tensors);
+      if (policy.must_all_be_used) unused = undeclared_among(tensors);
       const auto is_declared = [](const auto& entry) { return entry.second.is_declared; };
-      if (std::ranges::any_of(slots_, is_declared)) refuse_unused(origin.file, unused);
-      complete_file_ = origin.file;
+      if (std::ranges::any_of(slots_, is_declared)) refuse_unused(policy.file, unused);
+      strict_file_ = policy.file;
       unused_ = std::move(unused);
-    } else if (origin.file == complete_file_) {
-      complete_file_.clear();
+    } else if (policy.file == strict_file_) {
+      strict_file_.clear();
       unused_.clear();
     }
     for (const auto& [name, tensor] : tensors) {
-      Slot& slot =
-          slots_.try_emplace(name, Slot{name, tensor.dtype(), tensor.shape()}).first->second;
+      StoredWeight& slot =
+          slots_.try_emplace(name, StoredWeight{name, tensor.dtype(), tensor.shape()})
+              .first->second;
       slot.copies = {tensor};
       slot.pin = borrowed ? pinned(tensor) : Tensor();
     }
@@ -189,8 +192,9 @@ class Store {
     return names;
   }
 
-  // In the order of arrival, so that a tight training loop cannot starve a reader.
-  std::unique_lock<std::mutex> take_turn(const std::function<bool()>& is_free) {
+  // A ticket lock: callers go in the order of arrival, so that a tight training loop cannot starve
+  // a reader.
+  std::unique_lock<std::mutex> lock_in_order(const std::function<bool()>& is_free) {
     std::unique_lock lock(mutex_);
     const uint64_t ticket = tickets_++;
     changed_.wait(lock, [&] { return served_ == ticket && is_free(); });
@@ -199,7 +203,7 @@ class Store {
     return lock;
   }
 
-  const Tensor& copy_in(Slot& slot, const Device& memory) const {
+  const Tensor& copy_in(StoredWeight& slot, const Device& memory) const {
     if (slot.copies.empty()) {
       slot.copies = {
           initial_tensor(slot.initialiser, slot.dtype, slot.shape, seed_for(seed_, slot.name))};
@@ -215,8 +219,8 @@ class Store {
   std::condition_variable changed_;
   uint64_t tickets_ = 0;
   uint64_t served_ = 0;
-  std::map<std::string, Slot> slots_;
-  std::string complete_file_;
+  std::map<std::string, StoredWeight> slots_;
+  std::string strict_file_;
   std::set<std::string> unused_;  // Of that file.
 };
 

@@ -1,9 +1,10 @@
 // Training a model, and predicting with it. Any number of threads may call either at once.
 #pragma once
 
+#include <atomic>
 #include <samewise/cpp/grad.hpp>
+#include <samewise/cpp/nn/compiled_model.hpp>
 #include <samewise/cpp/nn/optimisers.hpp>
-#include <samewise/cpp/nn/runner.hpp>
 
 namespace samewise::nn {
 
@@ -13,32 +14,32 @@ class Predictor {
  public:
   Predictor(Context context, Weights weights, Model model, Options options = {},
             const Where& where = Where::current())
-      : runner_(std::move(context), std::move(weights), std::move(model), std::move(options),
-                where) {}
+      : model_(std::move(context), std::move(weights), std::move(model), std::move(options),
+               where) {}
 
   Tensors operator()(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::calling(where, [&] {
-      return runner_.run(*program_for(inputs), inputs, static_cast<double>(calls_++));
+    return detail::with_user_line(where, [&] {
+      return model_.run(*step_for(inputs), inputs, static_cast<double>(calls_++));
     });
   }
 
   // Compiles now, rather than at the first call with such inputs.
   Executable compile(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::calling(where, [&] { return program_for(inputs)->executable; });
+    return detail::with_user_line(where, [&] { return step_for(inputs)->executable; });
   }
 
  private:
-  std::shared_ptr<const detail::Program> program_for(const Tensors& inputs) const {
-    return runner_.program_for(inputs, 0, [&](detail::Trace& trace) {
+  std::shared_ptr<const detail::CompiledStep> step_for(const Tensors& inputs) const {
+    return model_.step_for(inputs, 0, [&](detail::Trace& trace) {
       trace.key = detail::seed_for(trace.weights.store().seed(), "prediction");
       trace.step = [call = trace.graph.input("call", SW_I64, {})] { return call; };
-      const Values results = runner_.forward(trace, inputs.size(), false);
+      const Values results = model_.forward(trace, inputs.size(), false);
       if (results.empty()) throw Error(SW_INVALID_ARGUMENT, "the model gave no result");
-      return runner_.compile(trace, inputs, results, [](const std::string&) { return false; });
+      return model_.compile(trace, inputs, results, [](const std::string&) { return false; });
     });
   }
 
-  detail::Runner runner_;
+  detail::CompiledModel model_;
   mutable std::atomic<uint64_t> calls_ = 0;
 };
 
@@ -55,8 +56,7 @@ class Trainer {
  public:
   Trainer(Context context, Weights weights, Model model, Optimiser optimiser, Options options = {},
           Training training = {}, const Where& where = Where::current())
-      : runner_(std::move(context), std::move(weights), std::move(model), std::move(options),
-                where),
+      : model_(std::move(context), std::move(weights), std::move(model), std::move(options), where),
         optimiser_(std::move(optimiser)),
         training_(std::move(training)) {
     set_rate(optimiser_.rate, where);
@@ -68,24 +68,24 @@ class Trainer {
   // Gives the model's results, from before the update. A bad input changes nothing; a backend that
   // fails in the middle of a run may leave some weights updated.
   Tensors step(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::calling(where,
-                           [&] { return runner_.run(*program_for(inputs, true), inputs, rate_); });
+    return detail::with_user_line(
+        where, [&] { return model_.run(*step_for(inputs, true), inputs, rate_); });
   }
 
   // The gradients that the next step would find, before any clipping. Changes nothing.
   TensorMap gradients(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::calling(where, [&] {
-      const auto program = program_for(inputs, false);
-      const Tensors results = runner_.run(*program, inputs, 0);
+    return detail::with_user_line(where, [&] {
+      const auto compiled = step_for(inputs, false);
+      const Tensors results = model_.run(*compiled, inputs, 0);
       TensorMap named;
-      for (size_t i = 0; i < results.size(); ++i) named[program->result_names[i]] = results[i];
+      for (size_t i = 0; i < results.size(); ++i) named[compiled->result_names[i]] = results[i];
       return named;
     });
   }
 
   // Compiles now, rather than at the first step with such inputs.
   Executable compile(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::calling(where, [&] { return program_for(inputs, true)->executable; });
+    return detail::with_user_line(where, [&] { return step_for(inputs, true)->executable; });
   }
 
   // For schedules. The rate is an input of the step, so nothing is compiled again.
@@ -96,23 +96,23 @@ class Trainer {
   double rate() const { return rate_; }
 
  private:
-  std::shared_ptr<const detail::Program> program_for(const Tensors& inputs, bool updates) const {
-    return runner_.program_for(inputs, updates ? 1 : 0, [&](detail::Trace& trace) {
+  std::shared_ptr<const detail::CompiledStep> step_for(const Tensors& inputs, bool updates) const {
+    return model_.step_for(inputs, updates ? 1 : 0, [&](detail::Trace& trace) {
       const Scope optimiser = Scope(trace, true) / std::string(detail::optimiser_scope);
       const Scope own = training_.only.empty() ? optimiser : optimiser / training_.only;
       const Value steps = own.state("steps", SW_I64, {});
       trace.key = detail::seed_for(trace.weights.store().seed(), training_.only);
       trace.step = [&] { return Value(steps); };
-      const Values results = runner_.forward(trace, inputs.size(), true);
+      const Values results = model_.forward(trace, inputs.size(), true);
       const std::vector<std::string> names = trained_names(trace);
       Values parameters;
       for (const std::string& name : names) parameters.push_back(trace.variables.at(name).input);
       Values gradients = grad(loss_of(results), parameters);
       if (!updates) {
-        detail::Program program =
-            runner_.compile(trace, inputs, gradients, [](const std::string&) { return false; });
-        program.result_names = names;
-        return program;
+        detail::CompiledStep compiled =
+            model_.compile(trace, inputs, gradients, [](const std::string&) { return false; });
+        compiled.result_names = names;
+        return compiled;
       }
       trace.graph.name_nodes(optimiser.path());
       const bool has_f64 = std::ranges::count(parameters, SW_F64, &Value::dtype) != 0;
@@ -127,7 +127,7 @@ class Trainer {
         trace.variables.at(names[i]).latest =
             updated(rule, optimiser / names[i], parameters[i], gradients[i]);
       }
-      return runner_.compile(trace, inputs, results, [&](const std::string& name) {
+      return model_.compile(trace, inputs, results, [&](const std::string& name) {
         return detail::is_within(name, training_.only) || detail::is_within(name, optimiser.path());
       });
     });
@@ -177,7 +177,7 @@ class Trainer {
     for (Value& gradient : gradients) gradient = gradient * factor;
   }
 
-  detail::Runner runner_;
+  detail::CompiledModel model_;
   Optimiser optimiser_;
   Training training_;
   std::atomic<double> rate_ = 0;

@@ -28,11 +28,11 @@ struct Loading {
 class Weights {
  public:
   // The seed decides the first values, and all random draws.
-  explicit Weights(uint64_t seed = 0) : store_(std::make_shared<detail::Store>(seed)) {}
+  explicit Weights(uint64_t seed = 0) : store_(std::make_shared<detail::WeightStore>(seed)) {}
 
   std::vector<std::string> names() const {
     std::vector<std::string> list;
-    for (const detail::Use& use : store_->all()) list.push_back(use.slot->name);
+    for (const detail::WeightAccess& access : store_->all()) list.push_back(access.slot->name);
     return list;
   }
 
@@ -40,7 +40,7 @@ class Weights {
 
   // A copy, on the host.
   Tensor get(const std::string& name, const Where& where = Where::current()) const {
-    detail::Slot* slot = store_->find(name);
+    detail::StoredWeight* slot = store_->find(name);
     if (slot == nullptr) {
       throw Error(SW_INVALID_ARGUMENT, "there is no weight \"" + name + "\"", where);
     }
@@ -75,8 +75,8 @@ class Weights {
   // failure of this call nothing has changed.
   void load(const std::string& path, const Loading& loading = {},
             const Where& where = Where::current()) const {
-    const detail::Origin origin{path, true, !loading.allow_unused};
-    detail::at(where, [&] { store_->replace(load_safetensors(path), false, origin); });
+    const detail::LoadPolicy policy{path, true, !loading.allow_unused};
+    detail::at(where, [&] { store_->replace(load_safetensors(path), false, policy); });
   }
 
   // Weights that the file lacks keep their values, or get their first ones. It may have others.
@@ -84,23 +84,23 @@ class Weights {
     detail::at(where, [&] { store_->replace(load_safetensors(path), false, {path}); });
   }
 
-  detail::Store& store() const { return *store_; }
+  detail::WeightStore& store() const { return *store_; }
 
  private:
   void write(const std::string& path, bool with_optimiser, const Where& where) const {
-    std::vector<detail::Use> uses = store_->all();
-    std::erase_if(uses, [&](const detail::Use& use) {
-      return !with_optimiser && detail::is_within(use.slot->name, detail::optimiser_scope);
+    std::vector<detail::WeightAccess> accesses = store_->all();
+    std::erase_if(accesses, [&](const detail::WeightAccess& access) {
+      return !with_optimiser && detail::is_within(access.slot->name, detail::optimiser_scope);
     });
     detail::at(where, [&] {
-      const Tensors values = store_->acquire(uses, {});
+      const Tensors values = store_->acquire(accesses, {});
       TensorMap tensors;
-      for (size_t i = 0; i < uses.size(); ++i) tensors[uses[i].slot->name] = values[i];
+      for (size_t i = 0; i < accesses.size(); ++i) tensors[accesses[i].slot->name] = values[i];
       save_safetensors(path, tensors);
     });
   }
 
-  std::shared_ptr<detail::Store> store_;
+  std::shared_ptr<detail::WeightStore> store_;
 };
 
 }  // namespace samewise::nn
