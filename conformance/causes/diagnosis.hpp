@@ -13,7 +13,7 @@ Cause name_cause(const Judge& judge, Subject& subject, const Case& c, const Tens
 
 // The finding of one case that neither passed nor was declined: its verdict (which may be `open`),
 // cause, smallest input, example and samples. The caller adds the repro and what `diff` knows.
-Finding investigate(const Judge& judge, Subject& subject, const Case& c, const Outcome& outcome,
+Finding diagnose(const Judge& judge, Subject& subject, const Case& c, const Outcome& outcome,
                     uint64_t seed = 0);
 
 }  // namespace samewise::conformance

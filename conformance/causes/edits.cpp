@@ -78,11 +78,11 @@ class Shrinker {
 
   bool drop_a_node() {
     const Case c = best_;
-    for (int node = 0; node < std::ssize(c.nodes) && working_nodes(c) > 1; ++node) {
+    for (int node = 0; node < std::ssize(c.nodes) && computing_nodes(c) > 1; ++node) {
       const Case earlier = ending_at(c, node).pruned();
       const bool is_less =
           earlier.nodes.size() < c.nodes.size() || earlier.outputs.size() < c.outputs.size();
-      if (is_less && working_nodes(earlier) > 0 && attempt(earlier)) return true;
+      if (is_less && computing_nodes(earlier) > 0 && attempt(earlier)) return true;
     }
     for (int node = static_cast<int>(c.nodes.size()); node-- > 0;) {
       if (std::ranges::count(c.outputs, node, &Ref::node) != 0) continue;
@@ -211,7 +211,7 @@ int64_t size_of(const Case& c) {
   return size;
 }
 
-int64_t working_nodes(const Case& c) {
+int64_t computing_nodes(const Case& c) {
   return std::ssize(c.nodes) - std::ranges::count(c.nodes, sw_op{SW_OP_BROADCAST}, &Node::op);
 }
 
@@ -244,7 +244,7 @@ std::optional<Case> with_results_of(const Judge& judge, Case c,
 }
 
 bool is_one_elementwise_node(const Case& c) {
-  return working_nodes(c) == 1 && (c.nodes.back().info().traits & SW_TRAIT_ELEMENTWISE) != 0;
+  return computing_nodes(c) == 1 && (c.nodes.back().info().traits & SW_TRAIT_ELEMENTWISE) != 0;
 }
 
 std::optional<Case> as_vector(Case c, const Ints& elements) {

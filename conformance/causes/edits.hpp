@@ -9,7 +9,7 @@ inline bool has_model(const Case& c) { return !c.onnx_model.empty() || !c.onnx_p
 // The elements of all sources.
 int64_t size_of(const Case& c);
 // The nodes that do more than broadcast.
-int64_t working_nodes(const Case& c);
+int64_t computing_nodes(const Case& c);
 
 bool is_one_elementwise_node(const Case& c);
 

@@ -9,7 +9,7 @@
 namespace samewise::conformance {
 namespace {
 
-constexpr int64_t telling_count = 8;
+constexpr int64_t significant_count = 8;
 
 bool any(const std::vector<uint8_t>& marks) { return std::ranges::find(marks, 1) != marks.end(); }
 
@@ -105,20 +105,20 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
   const NodeFacts& known = facts(node);
   Judge::Operands operands;
   for (const Expected& operand : known.operands) operands.push_back(&operand);
-  Guess guess{judge_, case_, case_.nodes[node], operands, known.truth, {}};
+  NodeView view{judge_, case_, case_.nodes[node], operands, known.truth, {}};
   for (int index = 0; index < std::ssize(known.truth); ++index) {
     const auto place = std::ranges::find(case_.outputs, Ref{node, index}) - case_.outputs.begin();
     if (place >= std::ssize(outputs_) || place == std::ssize(case_.outputs)) break;
-    guess.actual.push_back(outputs_[place]);
+    view.actual.push_back(outputs_[place]);
   }
   if (known.truth[0].value.count() == 0 && judgement_.fault != Judgement::Fault::form) return {};
   // A runner never saw the index arithmetic into which its model was lowered.
   const bool is_lowering =
-      has_model(case_) && guess.actual.empty() && !is_float(guess.result_dtype());
+      has_model(case_) && view.actual.empty() && !is_float(view.result_dtype());
   if (is_lowering) return {};
-  if (operands.empty() && guess.node.op != SW_OP_IOTA) return {};
+  if (operands.empty() && view.node.op != SW_OP_IOTA) return {};
   try {
-    Maybe results = rival.rewrite(guess);
+    Prediction results = rival.rewrite(view);
     if (!results || results->size() != known.truth.size() ||
         std::ranges::equal(*results, known.truth, are_same)) {
       return {};
@@ -132,7 +132,7 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
   return {};
 }
 
-Fit Evidence::weigh(const Expectation& predicted, bool may_be_patchy) const {
+Fit Evidence::grade(const Expectation& predicted, bool may_be_patchy) const {
   if (judgement_.fault != Judgement::Fault::bound && !judgement_.passed()) {
     // No one element is to blame, so the rival has to explain the whole.
     const bool can_tell =
@@ -165,8 +165,8 @@ Fit Evidence::weigh(const Expectation& predicted, bool may_be_patchy) const {
       unfulfilled.push_back(missed[i] != 0 && !(is_wrong && matters[i] != 0) ? 1 : 0);
     }
   }
-  fit.is_telling =
-      is_followed || (!any(unfulfilled) && std::ranges::count(fit.explained, 1) >= telling_count);
+  fit.is_significant =
+      is_followed || (!any(unfulfilled) && std::ranges::count(fit.explained, 1) >= significant_count);
   if (!any(unfulfilled)) {
     fit.grade = !any(fit.explained) ? Fit::silent : leaves_some ? Fit::partial : Fit::whole;
     return fit;
@@ -187,7 +187,7 @@ Fit Evidence::fit(const Rival& rival, int only_node) const {
     if (rival.ops.empty() ? only_feeds : std::ranges::count(rival.ops, op) == 0) continue;
     const std::optional<Expectation> predicted = predict(rival, node);
     if (!predicted) continue;
-    Fit found = weigh(*predicted, rival.may_be_patchy);
+    Fit found = grade(*predicted, rival.may_be_patchy);
     found.node = node;
     found.text = sentence(rival, case_.nodes[node]);
     if (!best || found.grade < best->grade) best = std::move(found);

@@ -24,7 +24,7 @@ struct Fit {
   std::vector<uint8_t> explained = {};
 
   // False if it explains only a few elements, and those by a band so wide that the truth is in it.
-  bool is_telling = true;
+  bool is_significant = true;
   int node = Ref::no_node;  // Where it fits.
 
   bool holds() const { return grade <= patchy; }
@@ -34,7 +34,7 @@ class Evidence {
  public:
   Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs);
 
-  const Case& problem() const { return case_; }
+  const Case& test_case() const { return case_; }
   const Expectation& expectation() const { return expectation_; }
   const Tensors& outputs() const { return outputs_; }
   const Judgement& judgement() const { return judgement_; }
@@ -52,7 +52,7 @@ class Evidence {
 
   const NodeFacts& facts(int node) const;
   std::optional<Expectation> predict(const Rival& rival, int node) const;
-  Fit weigh(const Expectation& predicted, bool may_be_patchy) const;
+  Fit grade(const Expectation& predicted, bool may_be_patchy) const;
 
   const Judge& judge_;
   Case case_;

@@ -21,7 +21,7 @@ std::string attributes_text(const Case& c, const Node& node) {
     const std::string& name = attribute.name;
     const bool is_integer = std::holds_alternative<int64_t>(attribute.value);
     const bool is_shown = is_elementwise         ? !is_integer
-                          : working_nodes(c) > 1 ? name == "axis" || name == "axes"
+                          : computing_nodes(c) > 1 ? name == "axis" || name == "axes"
                                                  : name != "reduction" && name != "result_type";
     if (!is_shown) continue;
     std::string value = is_integer ? choice_name(node, name) : "";
@@ -38,7 +38,7 @@ std::string attributes_text(const Case& c, const Node& node) {
 std::string lowered_op(const Case& c) {
   if (c.onnx_model.empty() || c.nodes.size() < 2) return "";
   if (c.id.starts_with("onnx/")) return c.id.substr(c.id.find('/', 5) + 1);
-  if (working_nodes(c) < 2) return "";
+  if (computing_nodes(c) < 2) return "";
   const onnx::Model model = onnx::Model::parse(c.onnx_model, c.id);
   return model.nodes().size() == 1 ? model.nodes()[0].op_type : "";
 }

@@ -1,8 +1,8 @@
 // Whether a subject's outputs for the whole model agree, and whose fault it is if not.
 #include <fmt/format.h>
 
-#include "conformance/diff/disguise.hpp"
-#include "conformance/diff/inquiry.hpp"
+#include "conformance/diff/privacy.hpp"
+#include "conformance/diff/subject_diff.hpp"
 #include "conformance/diff/tolerance.hpp"
 #include "conformance/judge/numbers.hpp"
 #include "conformance/reports/summary.hpp"
@@ -27,9 +27,9 @@ double share_of(const Ints& elements, const Tensor& tensor) {
 }
 
 // A token's id or a label that is off by one is another answer, however large the largest is.
-bool holds_labels(const Dissection& dissection, size_t output, sw_dtype dtype) {
+bool holds_labels(const SplitModel& split, size_t output, sw_dtype dtype) {
   return !is_float(dtype) &&
-         (!is_quantised(dissection.model()) || dissection.holds_indices(output));
+         (!is_quantised(split.model()) || split.holds_indices(output));
 }
 
 std::string place_of(const Finding& finding) {
@@ -51,15 +51,15 @@ Cause fault_of_backend(const Finding& finding) {
 
 // Gives the subject's outputs the reference's values wherever those follow from padding. If padding
 // spreads to more of an output than its own share, as through a mean, all of that output counts.
-void Inquiry::ignore_padding() {
+void SubjectDiff::ignore_padding() {
   if (scrambled_.empty() || !whole_.ran()) return;
-  const Tensors expected = dissection_.outputs_with({});
-  const Tensors scrambled = outputs_given(dissection_, judge_, scrambled_);
+  const Tensors expected = split_.outputs_with({});
+  const Tensors scrambled = outputs_given(split_, judge_, scrambled_);
   if (scrambled.empty() || !Distance::between(expected, whole_.outputs).misshapen.empty()) return;
   double padding = 0;
   for (const auto& [name, tensor] : scrambled_) {
     padding =
-        std::max(padding, share_of(changed_elements(dissection_.recorded(name), tensor), tensor));
+        std::max(padding, share_of(changed_elements(split_.recorded(name), tensor), tensor));
   }
   for (size_t k = 0; k < expected.size(); ++k) {
     if (scrambled[k].shape() != expected[k].shape()) continue;
@@ -75,10 +75,10 @@ void Inquiry::ignore_padding() {
 }
 
 // What is large enough to explain the difference comes first.
-Cause Inquiry::fault_of_difference(const std::vector<Finding>& all, size_t output) const {
+Cause SubjectDiff::fault_of_difference(const std::vector<Finding>& all, size_t output) const {
   const std::vector<Finding> findings = findings_at(all, output);
   const auto described = [&](size_t node) {
-    return onnx::describe(dissection_.model().nodes()[node]);
+    return onnx::describe(split_.model().nodes()[node]);
   };
   const std::string& name = subject_.info().name;
   const auto large = std::ranges::find_if(findings, [&](const Finding& finding) {
@@ -105,17 +105,17 @@ Cause Inquiry::fault_of_difference(const std::vector<Finding>& all, size_t outpu
     return {"model", fmt::format("it depends on what ONNX leaves open {}, and {} chooses otherwise",
                                  place_of(*large), name)};
   }
-  if (const std::optional<size_t> node = dissection_.unimported_reaching(output)) {
+  if (const std::optional<size_t> node = split_.unimported_reaching(output)) {
     return {"unknown",
             described(*node) + " cannot be imported, so nothing says who is right there"};
   }
-  if (const std::optional<size_t> node = dissection_.first_reaching(loose_nodes_, output)) {
+  if (const std::optional<size_t> node = split_.first_reaching(loose_nodes_, output)) {
     return {"model", described(*node) + " allows that much error"};
   }
   return {"model", "the rounding that its nodes are allowed adds up to that much"};
 }
 
-Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
+Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) const {
   Comparison whole{
       .backend = subject_.info().name, .nodes = computing_nodes_, .own_nodes = own_nodes_};
   const bool has_fault = !findings.empty() && fails(findings[0].verdict, report_.strict);
@@ -138,8 +138,8 @@ Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
     whole.fault = fault_of_difference(findings, 0);
     return whole;
   }
-  const onnx::Model& model = dissection_.model();
-  const Tensors expected = dissection_.outputs_with({});
+  const onnx::Model& model = split_.model();
+  const Tensors expected = split_.outputs_with({});
   Tensors actual = whole_.outputs;
   std::optional<size_t> random_node;
   std::vector<Distance> differences;
@@ -148,7 +148,7 @@ Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
     Distance own = Distance::largest({expected[k]}, {actual[k]});
     own.output = k;
     const bool is_exact =
-        !report_.only_outputs_decide && holds_labels(dissection_, k, expected[k].dtype());
+        !report_.only_outputs_decide && holds_labels(split_, k, expected[k].dtype());
     if (own.relative <= (is_exact ? 0 : report_.tolerance)) continue;
     if (const std::optional<size_t> node = random_node_at(k)) {
       random_node = random_node.value_or(*node);
@@ -166,7 +166,7 @@ Comparison Inquiry::compare_whole(const std::vector<Finding>& findings) const {
                         onnx::describe(model.nodes()[*random_node]));
   }
   // There the reference's run took a runner's word, so to agree with it shows nothing.
-  if (const std::optional<size_t> node = dissection_.needed_unimported(); node && !differs) {
+  if (const std::optional<size_t> node = split_.needed_unimported(); node && !differs) {
     return not_compared(
         fmt::format("has nothing to be held against at {}, which cannot be imported",
                     onnx::describe(model.nodes()[*node])));

@@ -6,7 +6,7 @@
 #include <deque>
 #include <samewise/onnx/opsets.hpp>
 
-#include "conformance/diff/inquiry.hpp"
+#include "conformance/diff/subject_diff.hpp"
 #include "conformance/diff/overflow.hpp"
 #include "conformance/diff/tolerance.hpp"
 #include "conformance/driver/interruption.hpp"
@@ -15,17 +15,17 @@ namespace samewise::conformance {
 namespace {
 
 // Each node runs alone on the reference's inputs, so one fault does not paint all that follows.
-void judge_alone(Dissection& dissection, size_t index, const Judge& judge,
-                 std::deque<Inquiry>& inquiries, NonFiniteTracker& non_finite,
+void judge_alone(SplitModel& split, size_t index, const Judge& judge,
+                 std::deque<SubjectDiff>& diffs, NonFiniteTracker& non_finite,
                  OverflowFinder& overflows) {
-  Piece piece = dissection.piece({index});
-  piece.c.has_random_data = true;
-  LazyExpectation expectation(judge, piece.c);
+  Submodel part = split.submodel({index});
+  part.c.has_random_data = true;
+  LazyExpectation expectation(judge, part.c);
   const Tensors& values = expectation.values();
-  for (size_t k = 0; k < values.size(); ++k) dissection.record(piece.outputs[k], values[k]);
-  non_finite.on_reference(index, piece, values);
-  overflows.watch(index, piece.c, values);
-  for (Inquiry& inquiry : inquiries) inquiry.judge_node(index, piece, expectation);
+  for (size_t k = 0; k < values.size(); ++k) split.record(part.outputs[k], values[k]);
+  non_finite.on_reference(index, part, values);
+  overflows.watch(index, part.c, values);
+  for (SubjectDiff& diff : diffs) diff.judge_node(index, part, expectation);
 }
 
 Tensors ask_runners(std::span<const std::unique_ptr<Subject>> subjects,
@@ -65,9 +65,9 @@ onnx::TraceOptions options_for(std::span<const std::unique_ptr<Subject>> subject
 }
 
 // A shape that depends on data can be of any size, above all on made-up inputs.
-void check_sizes(const Dissection& dissection) {
+void check_sizes(const SplitModel& split) {
   const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  for (const sw_node* node : dissection.graph().nodes()) {
+  for (const sw_node* node : split.graph().nodes()) {
     for (const sw_value* result : std::span(node->outputs, node->output_count)) {
       const Shape shape = shape_of(*result);
       const double bytes = static_cast<double>(element_count(shape)) *
@@ -77,21 +77,21 @@ void check_sizes(const Dissection& dissection) {
           SW_OUT_OF_MEMORY,
           fmt::format("{}: on these inputs, node \"{}\" gives {} {}, which takes {:.3g} GB. "
                       "If they are made up, give real ones.",
-                      dissection.model().label(), node->name, dtype_name(result->dtype),
+                      split.model().label(), node->name, dtype_name(result->dtype),
                       shape_text(shape), bytes / 1e9));
     }
   }
 }
 
-void note_unimported(const Dissection& dissection, Report& report) {
+void note_unimported(const SplitModel& split, Report& report) {
   constexpr size_t most_listed = 8;
   std::vector<std::string> listed;
-  for (const auto& [index, reason] : dissection.unimported()) {
+  for (const auto& [index, reason] : split.unimported()) {
     if (listed.size() == most_listed) {
-      listed.push_back(fmt::format("and {} more", dissection.unimported().size() - most_listed));
+      listed.push_back(fmt::format("and {} more", split.unimported().size() - most_listed));
       break;
     }
-    listed.push_back(onnx::describe(dissection.model().nodes()[index]));
+    listed.push_back(onnx::describe(split.model().nodes()[index]));
   }
   if (listed.empty()) return;
   report.notes.push_back(
@@ -107,14 +107,14 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
               Report& report, const Progress& progress) {
   report.command = "diff";
   report.model = model.label();
-  Dissection dissection(model, inputs, options_for(subjects, model));
-  check_sizes(dissection);
+  SplitModel split(model, inputs, options_for(subjects, model));
+  check_sizes(split);
   if (std::string assumed = onnx::opset_assumption(model.definition()); !assumed.empty()) {
     report.notes.push_back(std::move(assumed));
   }
-  note_unimported(dissection, report);
-  if (dissection.nodes().empty()) {
-    if (!dissection.unimported().empty()) {
+  note_unimported(split, report);
+  if (split.nodes().empty()) {
+    if (!split.unimported().empty()) {
       model.require_supported();
       throw Error(SW_DECLINED, model.label() + ": " + report.notes.back() + " Nothing is left.");
     }
@@ -122,46 +122,46 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
         SW_INVALID_ARGUMENT,
         model.label() + ": its outputs are inputs or constants, so there is nothing to compare");
   }
-  const double usual_tolerance = default_tolerance(dissection, judge.allow());
+  const double usual_tolerance = default_tolerance(split, judge.allow());
   report.tolerance = options.tolerance.value_or(usual_tolerance);
   report.only_outputs_decide = options.tolerance.has_value();
-  const uint64_t total = dissection.nodes().size() + 2 * subjects.size();
+  const uint64_t total = split.nodes().size() + 2 * subjects.size();
   uint64_t done = 0;
   const auto step = [&] {
     if (progress && !progress(++done, total)) throw Error(SW_CANCELLED, "cancelled");
   };
 
-  NonFiniteTracker non_finite(dissection);
-  OverflowFinder overflow_finder(dissection, judge);
-  std::deque<Inquiry> inquiries;
+  NonFiniteTracker non_finite(split);
+  OverflowFinder overflow_finder(split, judge);
+  std::deque<SubjectDiff> diffs;
   try {
     for (const auto& subject : subjects) {
-      inquiries.emplace_back(dissection, judge, *subject, options, non_finite, report).run_whole();
+      diffs.emplace_back(split, judge, *subject, options, non_finite, report).run_whole();
       step();
     }
-    for (const size_t index : dissection.nodes()) {
+    for (const size_t index : split.nodes()) {
       try {
-        judge_alone(dissection, index, judge, inquiries, non_finite, overflow_finder);
+        judge_alone(split, index, judge, diffs, non_finite, overflow_finder);
       } catch (const Error& error) {
         if (error.status() != SW_OUT_OF_MEMORY) throw;
         throw Error(error.status(), fmt::format("{}: {}: {}", model.label(),
-                                                onnx::describe(dissection.model().nodes()[index]),
+                                                onnx::describe(split.model().nodes()[index]),
                                                 error.message()));
       }
       step();
     }
     const Overflows overflows = overflow_finder.find(std::min(usual_tolerance, report.tolerance));
     report.overflow = overflows.first_harmful;
-    for (Inquiry& inquiry : inquiries) {
-      inquiry.search_joint_faults(overflows);
-      inquiry.finish();
+    for (SubjectDiff& diff : diffs) {
+      diff.judge_subgraphs(overflows);
+      diff.finish();
       step();
     }
   } catch (const Interrupted&) {
-    for (Inquiry& inquiry : inquiries) inquiry.abandon();
+    for (SubjectDiff& diff : diffs) diff.finish_early();
     throw;
   }
-  non_finite.tell(report);
+  non_finite.add_to(report);
   std::ranges::stable_sort(report.findings, matters_more);
 }
 

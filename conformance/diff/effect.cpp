@@ -6,21 +6,21 @@
 
 namespace samewise::conformance {
 
-Tensors outputs_given(const Dissection& dissection, const Judge& judge,
+Tensors outputs_given(const SplitModel& split, const Judge& judge,
                       const TensorsByName& results) {
   onnx::Names changed;
   for (const auto& [name, tensor] : results) changed.push_back(name);
   // The nodes that made the results may read each other's; they must not make them again.
-  NodeSet rest = dissection.downstream_of(changed);
+  NodeSet rest = split.downstream_of(changed);
   std::erase_if(rest, [&](size_t index) {
-    return std::ranges::any_of(dissection.model().nodes()[index].outputs,
+    return std::ranges::any_of(split.model().nodes()[index].outputs,
                                [&](const std::string& name) { return results.contains(name); });
   });
   TensorsByName known = results;
   if (!rest.empty()) {
     try {
-      const Piece piece = dissection.piece(rest, results);
-      known.merge(piece.named(judge.compute(piece.c)));
+      const Submodel part = split.submodel(rest, results);
+      known.merge(part.named(judge.compute(part.c)));
     } catch (const Error& error) {
       // The results changed a shape that depends on data, and later nodes hold the old one, or
       // cannot hold the new one.
@@ -28,21 +28,21 @@ Tensors outputs_given(const Dissection& dissection, const Judge& judge,
       return {};
     }
   }
-  return dissection.outputs_with(known);
+  return split.outputs_with(known);
 }
 
-Effect effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results) {
+Effect effect_of(const SplitModel& split, const Judge& judge, const TensorsByName& results) {
   for (const auto& [name, tensor] : results) {
-    const std::string form = Distance::between({dissection.recorded(name)}, {tensor}).misshapen;
+    const std::string form = Distance::between({split.recorded(name)}, {tensor}).misshapen;
     if (form.empty()) continue;
     return {HUGE_VAL, true, fmt::format("gives \"{}\" the wrong shape or type: {}", name, form)};
   }
-  const Tensors outputs = outputs_given(dissection, judge, results);
+  const Tensors outputs = outputs_given(split, judge, results);
   if (outputs.empty()) return {HUGE_VAL, true, "changes a shape that depends on data"};
-  const Tensors expected = dissection.outputs_with({});
+  const Tensors expected = split.outputs_with({});
   const Distance distance = Distance::between(expected, outputs);
   Effect effect{distance.relative, distance.changes_answer,
-                effect_text(dissection.model(), distance)};
+                effect_text(split.model(), distance)};
   for (size_t k = 0; k < outputs.size(); ++k) {
     effect.by_output.push_back(unmasked_distance({expected[k]}, {outputs[k]}));
   }

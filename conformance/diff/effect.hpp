@@ -1,7 +1,7 @@
 // What one wrong result does to a model's outputs.
 #pragma once
 
-#include "conformance/diff/dissection.hpp"
+#include "conformance/diff/split_model.hpp"
 #include "conformance/diff/distance.hpp"
 #include "conformance/judge/judge.hpp"
 
@@ -9,7 +9,7 @@ namespace samewise::conformance {
 
 // The model's outputs, with these results in the reference's run in place of its own. None if they
 // change a shape that depends on data.
-Tensors outputs_given(const Dissection& dissection, const Judge& judge,
+Tensors outputs_given(const SplitModel& split, const Judge& judge,
                       const TensorsByName& results);
 
 struct Effect {
@@ -18,7 +18,7 @@ struct Effect {
   std::string text;
   std::vector<double> by_output = {};  // Unmasked distances. None if there are no outputs.
 };
-Effect effect_of(const Dissection& dissection, const Judge& judge, const TensorsByName& results);
+Effect effect_of(const SplitModel& split, const Judge& judge, const TensorsByName& results);
 
 // "changes the output "logits" by 0.03 of its largest value".
 std::string effect_text(const onnx::Model& model, const Distance& distance);

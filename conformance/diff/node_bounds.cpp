@@ -6,16 +6,16 @@ namespace samewise::conformance {
 namespace {
 
 // The node, with the reference's values around it.
-struct OnnxSite {
-  const Dissection& dissection;
+struct OnnxNode {
+  const SplitModel& split;
   const Judge& judge;
   const onnx::Node& node;
-  const Piece& piece;
+  const Submodel& part;
 
   bool has(size_t operand) const {
     return operand < node.inputs.size() && !node.inputs[operand].empty();
   }
-  Tensor operand(size_t index) const { return dissection.recorded(node.inputs[index]); }
+  Tensor operand(size_t index) const { return split.recorded(node.inputs[index]); }
   int64_t integer(std::string_view name, int64_t fallback) const {
     const auto found = node.attributes.find(name);
     return found != node.attributes.end() ? std::get<int64_t>(found->second) : fallback;
@@ -33,13 +33,13 @@ void widen_band(Expected& e, size_t i, double radius) {
 
 // A fast transform spreads its rounding over all of one spectrum, and its factors are not exactly
 // 0 or 1 where ours are. So the error goes with the spectrum's largest value and its length.
-void allow_any_fourier_algorithm(const OnnxSite& site, NodeBounds& bounds) {
+void allow_any_fourier_algorithm(const OnnxNode& site, NodeBounds& bounds) {
   Expected& e = bounds.expectation.outputs[0];
-  bounds.suits_rivals = false;
+  bounds.can_use_rivals = false;
   const Shape shape = e.value.shape();
   int64_t axis = -2;
   if (site.node.op_type == "DFT") {
-    const int64_t usual = site.dissection.model().definition().opset < 20 ? 1 : -2;
+    const int64_t usual = site.split.model().definition().opset < 20 ? 1 : -2;
     axis = site.has(2) ? words_of(site.operand(2))[0] : site.integer("axis", usual);
   }
   if (axis < 0) axis += std::ssize(shape);
@@ -59,20 +59,20 @@ void allow_any_fourier_algorithm(const OnnxSite& site, NodeBounds& bounds) {
 }
 
 // ONNX defines a window by cosines in f32, which cancel at its ends. Ours is a table made in f64.
-void allow_window_in_f32(const OnnxSite&, NodeBounds& bounds) {
-  bounds.suits_rivals = false;
+void allow_window_in_f32(const OnnxNode&, NodeBounds& bounds) {
+  bounds.can_use_rivals = false;
   Expected& e = bounds.expectation.outputs[0];
   for (size_t i = 0; i < e.truth.size(); ++i) widen_band(e, i, 16 * Format::of(SW_F32).roundoff());
 }
 
 // accuracy_level lets the activations be narrowed: 2 to f16, 3 to bf16, and 4 to 8 bits with a
 // scale for each block.
-void allow_narrow_activations(const OnnxSite& site, NodeBounds& bounds) {
+void allow_narrow_activations(const OnnxNode& site, NodeBounds& bounds) {
   const int64_t level = site.integer("accuracy_level", 0);
-  Case upto = site.piece.c;
+  Case upto = site.part.c;
   const auto product = std::ranges::find(upto.nodes, sw_op{SW_OP_MATMUL}, &Node::op);
   if (level < 2 || product == upto.nodes.end()) return;
-  bounds.suits_rivals = false;
+  bounds.can_use_rivals = false;
   upto.outputs = product->inputs;
   const Tensors factors = site.judge.compute(upto);
   Numbers slack = mapped(numbers_of(factors[0]), finite_size);
@@ -97,9 +97,9 @@ void allow_narrow_activations(const OnnxSite& site, NodeBounds& bounds) {
 }
 
 // Past a sample's last token, the rows of the result and of the cache are padding.
-void allow_any_padding(const OnnxSite& site, NodeBounds& bounds) {
+void allow_any_padding(const OnnxNode& site, NodeBounds& bounds) {
   const Ints last = words_of(site.operand(5));
-  for (size_t k = 0; k < site.piece.outputs.size(); ++k) {
+  for (size_t k = 0; k < site.part.outputs.size(); ++k) {
     Expected& e = bounds.expectation.outputs[k];
     const Shape shape = e.value.shape();
     Numbers scrambled = numbers_of(e.value);
@@ -112,7 +112,7 @@ void allow_any_padding(const OnnxSite& site, NodeBounds& bounds) {
       has_padding = true;
     }
     if (!has_padding) continue;
-    bounds.scrambled[site.piece.outputs[k]] = tensor_of(e.value.dtype(), shape, scrambled);
+    bounds.scrambled[site.part.outputs[k]] = tensor_of(e.value.dtype(), shape, scrambled);
   }
 }
 
@@ -133,7 +133,7 @@ bool is_one_of_many_formulas(const Case& c) {
 }
 
 // Another formula cancels at other elements than ours, so its errors go with the largest result.
-void allow_any_formula(const OnnxSite&, NodeBounds& bounds) {
+void allow_any_formula(const OnnxNode&, NodeBounds& bounds) {
   for (Expected& e : bounds.expectation.outputs) {
     if (!is_float(e.value.dtype()) || e.truth.empty()) continue;
     const double largest = std::ranges::max(mapped(e.truth, finite_size));
@@ -144,22 +144,22 @@ void allow_any_formula(const OnnxSite&, NodeBounds& bounds) {
 
 }  // namespace
 
-std::optional<NodeBounds> bounds_of_node(const Dissection& dissection, const Judge& judge,
-                                         size_t node, const Piece& piece,
+std::optional<NodeBounds> bounds_of_node(const SplitModel& split, const Judge& judge,
+                                         size_t node, const Submodel& part,
                                          const Expectation& lowered) {
-  using Allowance = void (*)(const OnnxSite&, NodeBounds&);
+  using Allowance = void (*)(const OnnxNode&, NodeBounds&);
   static const std::map<std::string, Allowance> by_op = {
       {"BlackmanWindow", allow_window_in_f32},  {"HammingWindow", allow_window_in_f32},
       {"HannWindow", allow_window_in_f32},      {"DFT", allow_any_fourier_algorithm},
       {"STFT", allow_any_fourier_algorithm},    {"GroupQueryAttention", allow_any_padding},
       {"MatMulNBits", allow_narrow_activations}};
-  const OnnxSite site{dissection, judge, dissection.model().nodes()[node], piece};
+  const OnnxNode site{split, judge, split.model().nodes()[node], part};
   std::vector<Allowance> allowances;
-  if (is_one_of_many_formulas(piece.c)) allowances.push_back(allow_any_formula);
+  if (is_one_of_many_formulas(part.c)) allowances.push_back(allow_any_formula);
   if (by_op.contains(site.node.op_type)) allowances.push_back(by_op.at(site.node.op_type));
   if (allowances.empty() || !is_float(lowered.outputs[0].value.dtype())) return std::nullopt;
   NodeBounds bounds{.expectation = {},
-                    .suits_rivals = piece.c.nodes.size() <= Dissection::most_bounded_nodes};
+                    .can_use_rivals = part.c.nodes.size() <= SplitModel::most_bounded_nodes};
   for (const Expected& e : lowered.outputs) {
     bounds.expectation.outputs.push_back(is_float(e.value.dtype()) ? banded(e) : e);
   }

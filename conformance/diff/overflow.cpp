@@ -46,7 +46,7 @@ bool is_truly_infinite(const Node& node, const Tensors& operands) {
 }
 
 // A result of the case that is out of its type's range.
-struct Excess {
+struct OutOfRange {
   int node;
   sw_dtype dtype;
   double value;  // The farthest from zero.
@@ -72,7 +72,7 @@ class WideRun {
 
   // The nodes up to `last_overflowing` overflow as in their own types, and the others do not.
   // Nothing is rounded either way, so two runs differ by the overflows alone.
-  Tensors outputs(int last_overflowing, std::vector<Excess>* out_excesses = nullptr) const {
+  Tensors outputs(int last_overflowing, std::vector<OutOfRange>* out_excesses = nullptr) const {
     std::vector<Tensors> results(case_.nodes.size());
     const auto value = [&](Ref ref) {
       return ref.is_source() ? in_f64(case_.sources[ref.index].tensor)
@@ -173,42 +173,42 @@ const onnx::Node* node_named(const std::vector<onnx::Node>& nodes, const std::st
 
 void OverflowFinder::watch(size_t node, const Case& c, const Tensors& results) {
   if (has_seen_one_) return;
-  const bool is_suspect = may_hide_an_overflow(dissection_.model().nodes()[node], c) ||
+  const bool is_suspect = may_hide_an_overflow(split_.model().nodes()[node], c) ||
                           holds_an_infinity(results) ||
                           (holds_a_nan(results) && !holds_a_nan(source_tensors(c)));
   if (!is_suspect) return;
-  std::vector<Excess> excesses;
+  std::vector<OutOfRange> excesses;
   WideRun(judge_, c).outputs(Ref::no_node, &excesses);
   has_seen_one_ = !excesses.empty();
 }
 
 Overflows OverflowFinder::find(double tolerance) const {
   if (!has_seen_one_) return {};
-  const WideRun run(judge_, dissection_.whole_case());
-  std::vector<Excess> excesses;
+  const WideRun run(judge_, split_.whole_case());
+  std::vector<OutOfRange> excesses;
   const Tensors unbounded = run.outputs(Ref::no_node, &excesses);
-  const auto is_harmless = [&](const Excess& last) {
+  const auto is_harmless = [&](const OutOfRange& last) {
     return Distance::largest(unbounded, run.outputs(last.node)).relative <= tolerance;
   };
   if (excesses.empty()) return {};
   const Tensors overflowed = run.outputs(excesses.back().node);
   if (Distance::largest(unbounded, overflowed).relative <= tolerance) return {};
-  const Excess& first = *std::partition_point(excesses.begin(), excesses.end() - 1, is_harmless);
+  const OutOfRange& first = *std::partition_point(excesses.begin(), excesses.end() - 1, is_harmless);
 
   Overflows found;
   for (size_t k = 0; k < unbounded.size(); ++k) {
     if (Distance::largest({unbounded[k]}, {overflowed[k]}).relative > 0) found.outputs.push_back(k);
   }
   const std::string& name = run.name_of(first.node);
-  const onnx::Node* node = node_named(dissection_.model().nodes(), name);
+  const onnx::Node* node = node_named(split_.model().nodes(), name);
   // More digits could give an input away.
   const double value = std::strtod(fmt::format("{:.3g}", first.value).c_str(), nullptr);
   found.first_harmful = {name, node != nullptr ? node->op_type : "in a function's body",
                          dtype_name(first.dtype), value};
   std::set<std::string> names;
-  for (const Excess& excess : excesses) names.insert(run.name_of(excess.node));
-  for (const size_t index : dissection_.nodes()) {
-    if (names.contains(dissection_.model().nodes()[index].name)) found.nodes.push_back(index);
+  for (const OutOfRange& excess : excesses) names.insert(run.name_of(excess.node));
+  for (const size_t index : split_.nodes()) {
+    if (names.contains(split_.model().nodes()[index].name)) found.nodes.push_back(index);
   }
   return found;
 }

@@ -1,7 +1,7 @@
 // Finds the results that a model's own types cannot hold, by running it in f64.
 #pragma once
 
-#include "conformance/diff/dissection.hpp"
+#include "conformance/diff/split_model.hpp"
 #include "conformance/judge/judge.hpp"
 #include "conformance/reports/report.hpp"
 
@@ -17,15 +17,15 @@ struct Overflows {
 
 class OverflowFinder {
  public:
-  OverflowFinder(const Dissection& dissection, const Judge& judge)
-      : dissection_(dissection), judge_(judge) {}
+  OverflowFinder(const SplitModel& split, const Judge& judge)
+      : split_(split), judge_(judge) {}
 
   // Takes each node alone, with the reference's results. Most models then need no further run.
   void watch(size_t node, const Case& c, const Tensors& results);
   Overflows find(double tolerance) const;
 
  private:
-  const Dissection& dissection_;
+  const SplitModel& split_;
   const Judge& judge_;
   bool has_seen_one_ = false;
 };

@@ -34,9 +34,9 @@ bool is_quantised(const onnx::Model& model) {
   });
 }
 
-double default_tolerance(const Dissection& dissection, sw_allow allow) {
+double default_tolerance(const SplitModel& split, sw_allow allow) {
   const bool is_coarse = (allow & (SW_ALLOW_TF32 | SW_ALLOW_BF16)) != 0 ||
-                         is_quantised(dissection.model()) || rounds_to_16_bits(dissection.graph());
+                         is_quantised(split.model()) || rounds_to_16_bits(split.graph());
   return is_coarse ? 5e-2 : 1e-3;
 }
 

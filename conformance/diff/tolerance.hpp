@@ -1,7 +1,7 @@
 // How far apart a model's outputs may be, unless the user says.
 #pragma once
 
-#include "conformance/diff/dissection.hpp"
+#include "conformance/diff/split_model.hpp"
 
 namespace samewise::conformance {
 
@@ -10,6 +10,6 @@ bool is_quantised(const onnx::Model& model);
 
 // For the largest error over an output's largest value: 1e-3, or 5e-2 if the model computes in 16
 // bits or is quantised.
-double default_tolerance(const Dissection& dissection, sw_allow allow);
+double default_tolerance(const SplitModel& split, sw_allow allow);
 
 }  // namespace samewise::conformance

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "conformance/causes/casebook.hpp"
+#include "conformance/causes/cause_search.hpp"
 #include "conformance/driver/interruption.hpp"
 #include "conformance/judge/sweep.hpp"
 #include "conformance/reports/printable.hpp"
@@ -18,17 +18,17 @@ constexpr int most_hangs = 2;
 constexpr int most_crashes = 24;
 
 // One subject's way through the recipes.
-class Examination {
+class SubjectRun {
  public:
-  Examination(const Judge& judge, Subject& subject, uint64_t seed)
-      : judge_(judge), subject_(subject), casebook_(judge, subject, seed) {}
+  SubjectRun(const Judge& judge, Subject& subject, uint64_t seed)
+      : judge_(judge), subject_(subject), causes_(judge, subject, seed) {}
 
   // The subject is then running, unless it is to skip the recipe.
   void begin(const Recipe& recipe) {
     if (recipe.for_runners_only && !subject_.info().is_runner) return;
-    Trouble& trouble = troubles_[family_of(recipe.id)];
-    if (trouble.hangs >= most_hangs || trouble.crashes >= most_crashes) {
-      ++trouble.skipped;
+    FailureCounts& counts = counts_[family_of(recipe.id)];
+    if (counts.hangs >= most_hangs || counts.crashes >= most_crashes) {
+      ++counts.skipped;
       return;
     }
     results_.push_back(
@@ -62,35 +62,35 @@ class Examination {
       result.worst = std::max(result.worst, judgement.worst);
       if (judgement.passed()) return true;
     }
-    Trouble& trouble = troubles_[family_of(c.id)];
-    trouble.hangs += outcome.status == Outcome::Status::hang ? 1 : 0;
-    trouble.crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
-    casebook_.file(c, *expectation, outcome);
+    FailureCounts& counts = counts_[family_of(c.id)];
+    counts.hangs += outcome.status == Outcome::Status::hang ? 1 : 0;
+    counts.crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
+    causes_.file(c, *expectation, outcome);
     failures_.push_back(results_.size() - 1);
     return false;
   }
 
   void finish(Report& report) {
     if (is_running_) results_.pop_back();
-    for (Finding& finding : casebook_.close()) {
+    for (Finding& finding : causes_.close()) {
       finding.repro_command = repro_command(finding, report);
       report.findings.push_back(std::move(finding));
     }
     for (size_t i = 0; i < failures_.size(); ++i) {
-      std::tie(results_[failures_[i]].verdict, results_[failures_[i]].cause) = casebook_.ruling(i);
+      std::tie(results_[failures_[i]].verdict, results_[failures_[i]].cause) = causes_.ruling(i);
     }
     report.subjects.push_back(subject_.info());
     report.results.insert(report.results.end(), results_.begin(), results_.end());
-    for (const auto& [family, trouble] : troubles_) {
-      if (trouble.skipped == 0) continue;
+    for (const auto& [family, counts] : counts_) {
+      if (counts.skipped == 0) continue;
       report.notes.push_back(fmt::format(
           "{} kept {} on {}, so {} more of its cases were not run.", subject_.info().name,
-          trouble.hangs >= most_hangs ? "hanging" : "crashing", family, trouble.skipped));
+          counts.hangs >= most_hangs ? "hanging" : "crashing", family, counts.skipped));
     }
   }
 
  private:
-  struct Trouble {
+  struct FailureCounts {
     int hangs = 0;
     int crashes = 0;
     int skipped = 0;
@@ -111,26 +111,26 @@ class Examination {
 
   const Judge& judge_;
   Subject& subject_;
-  Casebook casebook_;
+  CauseSearch causes_;
   std::vector<Result> results_;
-  std::vector<size_t> failures_;  // For each entry of the casebook, its result.
-  std::map<std::string, Trouble> troubles_;
+  std::vector<size_t> failures_;  // For each entry of the search, its result.
+  std::map<std::string, FailureCounts> counts_;
   bool is_running_ = false;  // The last result is not settled.
 };
 
-void examine(std::vector<Examination>& examinations, const Recipes& recipes, uint64_t seed,
+void run_recipes(std::vector<SubjectRun>& runs, const Recipes& recipes, uint64_t seed,
              const Progress& progress) {
   uint64_t total = 0;
   for (const Recipe& recipe : recipes) total += recipe.parts;
   uint64_t done = 0;
   for (const Recipe& recipe : recipes) {
-    for (Examination& examination : examinations) examination.begin(recipe);
+    for (SubjectRun& run : runs) run.begin(recipe);
     for (int64_t part = 0;
-         part < recipe.parts && std::ranges::any_of(examinations, &Examination::is_running);
+         part < recipe.parts && std::ranges::any_of(runs, &SubjectRun::is_running);
          ++part) {
       const Case c = recipe.build(seed, part);
       std::optional<Expectation> expectation;
-      for (Examination& e : examinations) {
+      for (SubjectRun& e : runs) {
         if (e.is_running() && (!e.run(c, expectation) || part + 1 == recipe.parts)) e.end();
       }
       if (progress && !progress(done + part + 1, total)) throw Error(SW_CANCELLED, "cancelled");
@@ -196,15 +196,15 @@ Recipes select_recipes(const Selection& selection) {
 
 void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
                const Recipes& recipes, Report& report, const Progress& progress) {
-  std::vector<Examination> examinations;
-  examinations.reserve(subjects.size());
-  for (const auto& subject : subjects) examinations.emplace_back(judge, *subject, report.seed);
+  std::vector<SubjectRun> runs;
+  runs.reserve(subjects.size());
+  for (const auto& subject : subjects) runs.emplace_back(judge, *subject, report.seed);
   try {
-    examine(examinations, recipes, report.seed, progress);
+    run_recipes(runs, recipes, report.seed, progress);
   } catch (const Interrupted&) {
     report.interrupted = true;
   }
-  for (Examination& examination : examinations) examination.finish(report);
+  for (SubjectRun& run : runs) run.finish(report);
   std::ranges::sort(report.notes);
   std::ranges::stable_partition(report.findings,
                                 [](const Finding& f) { return f.verdict != Verdict::open; });

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-#include "conformance/reports/reader.hpp"
+#include "conformance/reports/json_reader.hpp"
 
 namespace samewise::conformance {
 namespace {

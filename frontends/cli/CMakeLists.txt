@@ -6,12 +6,13 @@ find_package(nlohmann_json REQUIRED)
 add_executable(samewise_cli
   backends.cpp
   bench.cpp
+  causes.cpp
   conform.cpp
   diff.cpp
   explain.cpp
   gaps.cpp
   json_files.cpp
-  judging.cpp
+  reporting.cpp
   report_paths.cpp
   machine.cpp
   main.cpp

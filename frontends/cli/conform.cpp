@@ -1,6 +1,6 @@
 // samewise conform
 #include "conformance/driver/shards.hpp"
-#include "judging.hpp"
+#include "reporting.hpp"
 
 namespace samewise::cli {
 
@@ -18,9 +18,9 @@ int conform_command(const Options& options) {
   }
 
   ProgressBar bar("conform");
-  const auto report = conform(Context(), begin_judging(options, bar), selection, shard);
+  const auto report = conform(Context(), start_request(options, bar), selection, shard);
   bar.clear();
-  return deliver(report, options);
+  return write_reports(report, options);
 }
 
 }  // namespace samewise::cli

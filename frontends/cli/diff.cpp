@@ -1,5 +1,5 @@
 // samewise diff
-#include "judging.hpp"
+#include "reporting.hpp"
 #include "model_flags.hpp"
 
 namespace samewise::cli {
@@ -7,10 +7,10 @@ namespace samewise::cli {
 int diff_command(const Options& options) {
   const auto [model, inputs] = with_all_inputs(onnx::Model::load(options.model), options);
   ProgressBar bar("diff");
-  const auto report = diff(Context(), begin_judging(options, bar), model, inputs,
+  const auto report = diff(Context(), start_request(options, bar), model, inputs,
                            {options.tolerance, options.include_data});
   bar.clear();
-  return deliver(report, options);
+  return write_reports(report, options);
 }
 
 }  // namespace samewise::cli

@@ -1,8 +1,8 @@
 // samewise merge
 #include "conformance/driver/shards.hpp"
 #include "conformance/reports/baseline.hpp"
-#include "conformance/reports/reader.hpp"
-#include "judging.hpp"
+#include "conformance/reports/json_reader.hpp"
+#include "reporting.hpp"
 
 namespace samewise::cli {
 
@@ -15,7 +15,7 @@ int merge_command(const Options& options) {
   conformance::Report report = merge(std::move(parts));
   report.strict = report.strict || options.strict;
   if (!options.baseline.empty()) conformance::Baseline(options.baseline).apply(report);
-  return deliver(report, options);
+  return write_reports(report, options);
 }
 
 }  // namespace samewise::cli

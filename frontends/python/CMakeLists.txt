@@ -24,7 +24,7 @@ nanobind_add_module(samewise_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK
   src/files.cpp
   src/graphs.cpp
   src/interpreter.cpp
-  src/judging.cpp
+  src/conformance.cpp
   src/models.cpp
   src/module.cpp)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -15,7 +15,7 @@
 #include <samewise/samewise.hpp>
 
 #include "archives.hpp"
-#include "conformance/reports/reader.hpp"
+#include "conformance/reports/json_reader.hpp"
 #include "core/tests/scratch_folder.hpp"
 
 namespace samewise {

@@ -1,125 +1,125 @@
 // Rivals that only a graph of several nodes can have.
 #include "conformance/causes/rivals/rival.hpp"
 
-namespace samewise::conformance {
+namespace samewise::conformance::rivals {
 namespace {
 
 // The node that makes this operand, if it is that op.
-const Node* made_by(const Guess& g, size_t operand, sw_op op) {
-  const Node* maker = g.maker(g.node.inputs.at(operand));
-  return maker != nullptr && maker->op == op ? maker : nullptr;
+const Node* made_by(View v, size_t operand, sw_op op) {
+  const Node* producer = v.producer(v.node.inputs.at(operand));
+  return producer != nullptr && producer->op == op ? producer : nullptr;
 }
 
-Maybe contracted(const Guess& g, size_t side) {
-  const Node* product = made_by(g, side, SW_OP_MUL);
-  if (product == nullptr || !is_float(g.dtype())) return {};
-  Numbers y = numbers_of(g.value_of(product->inputs[0]));
-  const Numbers b = numbers_of(g.value_of(product->inputs[1]));
-  const Numbers c = g.x(1 - side);
-  const double sign = g.node.op == SW_OP_SUB ? -1 : 1;
+Prediction contracted(View v, size_t side) {
+  const Node* product = made_by(v, side, SW_OP_MUL);
+  if (product == nullptr || !is_float(v.dtype())) return {};
+  Numbers y = numbers_of(v.value_of(product->inputs[0]));
+  const Numbers b = numbers_of(v.value_of(product->inputs[1]));
+  const Numbers c = v.x(1 - side);
+  const double sign = v.node.op == SW_OP_SUB ? -1 : 1;
   for (size_t i = 0; i < y.size(); ++i) {
     y[i] = side == 0 ? std::fma(y[i], b[i], sign * c[i]) : std::fma(sign * y[i], b[i], c[i]);
   }
-  return g.giving(y);
+  return v.giving(y);
 }
 
-Maybe cast_elided(const Guess& g) {
-  const Node* first = made_by(g, 0, SW_OP_CAST);
+Prediction cast_elided(View v) {
+  const Node* first = made_by(v, 0, SW_OP_CAST);
   if (first == nullptr) return {};
-  const Tensor original = g.value_of(first->inputs[0]);
-  return original.dtype() == g.result_dtype() ? g.giving(original) : g.as(g.node, {original});
+  const Tensor original = v.value_of(first->inputs[0]);
+  return original.dtype() == v.result_dtype() ? v.giving(original) : v.as(v.node, {original});
 }
 
 // (a op b) op c as a op (b op c).
-Maybe reassociated(const Guess& g) {
-  const bool multiplies = g.node.op == SW_OP_MUL;
-  const Node* inner = made_by(g, 0, multiplies ? SW_OP_MUL : SW_OP_ADD);
+Prediction reassociated(View v) {
+  const bool multiplies = v.node.op == SW_OP_MUL;
+  const Node* inner = made_by(v, 0, multiplies ? SW_OP_MUL : SW_OP_ADD);
   if (inner == nullptr) return {};
-  const Tensor rest = g.judge.compute(g.node, {g.value_of(inner->inputs[1]), g.value(1)})[0];
-  return g.as(*inner, {g.value_of(inner->inputs[0]), rest});
+  const Tensor rest = v.judge.compute(v.node, {v.value_of(inner->inputs[1]), v.value(1)})[0];
+  return v.as(*inner, {v.value_of(inner->inputs[0]), rest});
 }
 
 // All that leads to the node, computed in a wider type and rounded once.
-Maybe kept_wide(const Guess& g) {
-  if (!is_float(g.dtype()) || g.dtype() == SW_F64 || g.result_dtype() != g.dtype()) return {};
-  const sw_dtype wide = is_half(g.dtype()) ? SW_F32 : SW_F64;
-  Case widened = g.whole;
-  widened.outputs = {{static_cast<int>(&g.node - g.whole.nodes.data()), 0}};
+Prediction kept_wide(View v) {
+  if (!is_float(v.dtype()) || v.dtype() == SW_F64 || v.result_dtype() != v.dtype()) return {};
+  const sw_dtype wide = is_half(v.dtype()) ? SW_F32 : SW_F64;
+  Case widened = v.graph;
+  widened.outputs = {{static_cast<int>(&v.node - v.graph.nodes.data()), 0}};
   widened = widened.pruned();
   const auto is_broadcast = [](const Node& node) { return node.op == SW_OP_BROADCAST; };
   if (std::ssize(widened.nodes) - std::ranges::count_if(widened.nodes, is_broadcast) < 2) return {};
   for (Source& source : widened.sources) {
     const Tensor& t = source.tensor;
-    if (t.dtype() == g.dtype()) source.tensor = tensor_of(wide, t.shape(), numbers_of(t));
+    if (t.dtype() == v.dtype()) source.tensor = tensor_of(wide, t.shape(), numbers_of(t));
   }
   for (Node& node : widened.nodes) {
     if (node.has("result_type")) node = node.with({"result_type", wide});
   }
-  return g.giving(numbers_of(g.judge.compute(widened)[0]));
+  return v.giving(numbers_of(v.judge.compute(widened)[0]));
 }
 
 // The same before a function or a sum, which may magnify the rounding that is skipped.
-Maybe function_of_wide(const Guess& g) {
-  if (g.operands.empty() || g.node.info().accuracy == SW_ACCURACY_EXACT) return {};
-  return is_half(g.dtype()) ? kept_wide(g) : Maybe{};
+Prediction function_of_wide(View v) {
+  if (v.operands.empty() || v.node.info().accuracy == SW_ACCURACY_EXACT) return {};
+  return is_half(v.dtype()) ? kept_wide(v) : Prediction{};
 }
 
-Maybe skipped(const Guess& g, size_t operand) {
-  if (operand >= g.operands.size() || g.truth.size() != 1 || g.node.op == SW_OP_BROADCAST)
+Prediction skipped(View v, size_t operand) {
+  if (operand >= v.operands.size() || v.truth.size() != 1 || v.node.op == SW_OP_BROADCAST)
     return {};
-  if (g.value(operand).dtype() != g.result_dtype() || g.shape(operand) != g.truth[0].value.shape())
+  if (v.value(operand).dtype() != v.result_dtype() || v.shape(operand) != v.truth[0].value.shape())
     return {};
-  return Judge::Results{*g.operands[operand]};
+  return Judge::Results{*v.operands[operand]};
 }
 
 // Skips the bias or the factor of a matmul or a convolution.
-Maybe parameter_skipped(const Guess& g) {
+Prediction parameter_skipped(View v) {
   const auto multiplies = [](const Node& node) {
     return node.op == SW_OP_MATMUL || node.op == SW_OP_CONV || node.op == SW_OP_CONV_TRANSPOSE;
   };
   const bool applies =
-      made_by(g, 1, SW_OP_BROADCAST) != nullptr && std::ranges::any_of(g.whole.nodes, multiplies);
-  return applies ? skipped(g, 0) : Maybe{};
+      made_by(v, 1, SW_OP_BROADCAST) != nullptr && std::ranges::any_of(v.graph.nodes, multiplies);
+  return applies ? skipped(v, 0) : Prediction{};
 }
 
 // relu(x + y) as relu(x) + y.
-Maybe activation_first(const Guess& g, size_t side) {
-  const Node* sum = made_by(g, 0, SW_OP_ADD);
-  if (sum == nullptr || g.operands.size() != 1) return {};
-  const Tensor early = g.judge.compute(g.node, {g.value_of(sum->inputs[side])})[0];
-  Numbers y = numbers_of(g.judge.compute(*sum, {early, g.value_of(sum->inputs[1 - side])})[0]);
-  const Judge::Results loose = {banded(*g.operands[0])};
-  return Guess{g.judge, g.whole, g.node, g.operands, loose, {}}.giving(y);
+Prediction activation_first(View v, size_t side) {
+  const Node* sum = made_by(v, 0, SW_OP_ADD);
+  if (sum == nullptr || v.operands.size() != 1) return {};
+  const Tensor early = v.judge.compute(v.node, {v.value_of(sum->inputs[side])})[0];
+  Numbers y = numbers_of(v.judge.compute(*sum, {early, v.value_of(sum->inputs[1 - side])})[0]);
+  const Judge::Results loose = {banded(*v.operands[0])};
+  return NodeView{v.judge, v.graph, v.node, v.operands, loose, {}}.giving(y);
 }
 
 // A bias that is added after the batch norm's scale, not before.
-Maybe bias_not_folded(const Guess& g) {
-  const Node* sum = made_by(g, 0, SW_OP_ADD);
-  if (sum == nullptr || g.operands.size() != 5) return {};
-  Tensors tensors = g.values();
-  tensors[0] = g.value_of(sum->inputs[0]);
-  const Tensor bare = g.judge.compute(g.node, tensors)[0];
-  return g.giving(numbers_of(g.judge.compute(*sum, {bare, g.value_of(sum->inputs[1])})[0]));
+Prediction bias_not_folded(View v) {
+  const Node* sum = made_by(v, 0, SW_OP_ADD);
+  if (sum == nullptr || v.operands.size() != 5) return {};
+  Tensors tensors = v.values();
+  tensors[0] = v.value_of(sum->inputs[0]);
+  const Tensor bare = v.judge.compute(v.node, tensors)[0];
+  return v.giving(numbers_of(v.judge.compute(*sum, {bare, v.value_of(sum->inputs[1])})[0]));
 }
 
-Maybe pad_folded(const Guess& g) {
-  const Node* pad = made_by(g, 0, SW_OP_PAD);
+Prediction pad_folded(View v) {
+  const Node* pad = made_by(v, 0, SW_OP_PAD);
   if (pad == nullptr) return {};
-  return g.on(0, g.judge.compute(
-                     *pad, {g.value_of(pad->inputs[0]), tensor_of(g.dtype(), {}, {-infinity})})[0]);
+  return v.with_operand(0, v.judge.compute(
+                     *pad, {v.value_of(pad->inputs[0]), tensor_of(v.dtype(), {}, {-infinity})})[0]);
 }
 
 // The node's result is overwritten by an activation that reads it, so its other readers get that.
-Maybe overwritten(const Guess& g) {
-  const Ref own{static_cast<int>(&g.node - g.whole.nodes.data()), 0};
+Prediction overwritten(View v) {
+  const Ref own{static_cast<int>(&v.node - v.graph.nodes.data()), 0};
   const Node* activation = nullptr;
-  int64_t readers = std::ranges::count(g.whole.outputs, own);
-  for (const Node& other : g.whole.nodes) {
+  int64_t readers = std::ranges::count(v.graph.outputs, own);
+  for (const Node& other : v.graph.nodes) {
     readers += std::ranges::count(other.inputs, own);
     if (other.op == SW_OP_RELU && other.inputs[0] == own) activation = &other;
   }
   if (activation == nullptr || readers < 2) return {};
-  return g.judge.expect(*activation, {g.truth.data()});
+  return v.judge.expect(*activation, {v.truth.data()});
 }
 
 }  // namespace
@@ -127,12 +127,12 @@ Maybe overwritten(const Guess& g) {
 Rivals fusion_rivals() {
   const std::vector<sw_op> adds = {SW_OP_ADD, SW_OP_SUB};
   const std::vector<sw_op> activations = {SW_OP_RELU, SW_OP_GELU, SW_OP_SILU, SW_OP_LEAKY_RELU};
-  using G = const Guess&;
+  using View = const NodeView&;
   return {
       {"multiply-add-contracted",
        "contracts a multiply and an add into one fused multiply-add (FMA), which skips a rounding",
-       adds, [](G g) { return contracted(g, 0); }, Rival::specific, true},
-      {"multiply-add-contracted", "", adds, [](G g) { return contracted(g, 1); }, Rival::specific,
+       adds, [](View v) { return contracted(v, 0); }, Rival::specific, true},
+      {"multiply-add-contracted", "", adds, [](View v) { return contracted(v, 1); }, Rival::specific,
        true},
       {"casts-elided",
        "elides a pair of casts, so the value is never rounded to the narrower type",
@@ -151,19 +151,19 @@ Rivals fusion_rivals() {
       {"op-skipped",
        "skips an op, and passes its operand on unchanged: ",
        {},
-       [](G g) { return g.actual.empty() ? Maybe{} : skipped(g, 0); },
+       [](View v) { return v.actual.empty() ? Prediction{} : skipped(v, 0); },
        Rival::general},
       // Deep in a graph, leaving out a node may mimic almost any fault.
-      {"op-skipped", "", {}, [](G g) { return skipped(g, 0); }, Rival::vague},
-      {"op-skipped", "", adds, [](G g) { return skipped(g, 1); }, Rival::general},
+      {"op-skipped", "", {}, [](View v) { return skipped(v, 0); }, Rival::vague},
+      {"op-skipped", "", adds, [](View v) { return skipped(v, 1); }, Rival::general},
       {"bias-ignored", "", {SW_OP_ADD}, parameter_skipped},
       {"factor-ignored",
        "ignores a scale factor, such as Gemm's alpha or beta",
        {SW_OP_MUL},
        parameter_skipped},
       {"activation-before-add", "applies the activation before the add that should come first",
-       activations, [](G g) { return activation_first(g, 0); }},
-      {"activation-before-add", "", activations, [](G g) { return activation_first(g, 1); }},
+       activations, [](View v) { return activation_first(v, 0); }},
+      {"activation-before-add", "", activations, [](View v) { return activation_first(v, 1); }},
       {"live-value-overwritten",
        "runs an activation in place, and so overwrites a value that is still needed",
        {},
@@ -179,4 +179,4 @@ Rivals fusion_rivals() {
   };
 }
 
-}  // namespace samewise::conformance
+}  // namespace samewise::conformance::rivals

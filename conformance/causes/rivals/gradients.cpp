@@ -3,71 +3,71 @@
 #include "conformance/causes/rivals/rival.hpp"
 #include "conformance/judge/groups.hpp"
 
-namespace samewise::conformance {
+namespace samewise::conformance::rivals {
 namespace {
 
-const Node* comparison_at(const Guess& g, Ref ref, int64_t comparison) {
-  const Node* node = g.maker(ref);
+const Node* comparison_at(View v, Ref ref, int64_t comparison) {
+  const Node* node = v.producer(ref);
   const bool fits =
       node != nullptr && node->op == SW_OP_COMPARE && node->integer("comparison") == comparison;
   return fits ? node : nullptr;
 }
 
 // A comparison's result with another relation, and perhaps another left side.
-Tensor recompared(const Guess& g, const Node& test, int64_t comparison, Ref left) {
-  return g.judge.compute(test.with({"comparison", comparison}),
-                         {g.value_of(left), g.value_of(test.inputs[1])})[0];
+Tensor recompared(View v, const Node& test, int64_t comparison, Ref left) {
+  return v.judge.compute(test.with({"comparison", comparison}),
+                         {v.value_of(left), v.value_of(test.inputs[1])})[0];
 }
 
-Maybe relu_passing_at_zero(const Guess& g) {
-  const Node* test = comparison_at(g, g.node.inputs[0], SW_COMPARE_LE);
-  const Node* relu = test != nullptr ? g.maker(test->inputs[0]) : nullptr;
+Prediction relu_passing_at_zero(View v) {
+  const Node* test = comparison_at(v, v.node.inputs[0], SW_COMPARE_LE);
+  const Node* relu = test != nullptr ? v.producer(test->inputs[0]) : nullptr;
   if (relu == nullptr || relu->op != SW_OP_RELU) return {};
-  return g.on(0, recompared(g, *test, SW_COMPARE_LT, relu->inputs[0]));
+  return v.with_operand(0, recompared(v, *test, SW_COMPARE_LT, relu->inputs[0]));
 }
 
 // select(x > 0, dy, select(x < 0, -dy, 0)).
-Maybe abs_sloping_at_zero(const Guess& g, bool rises) {
-  const Node* above = comparison_at(g, g.node.inputs[0], SW_COMPARE_GT);
-  const Node* rest = g.maker(g.node.inputs[2]);
+Prediction abs_sloping_at_zero(View v, bool rises) {
+  const Node* above = comparison_at(v, v.node.inputs[0], SW_COMPARE_GT);
+  const Node* rest = v.producer(v.node.inputs[2]);
   if (above == nullptr || rest == nullptr || rest->op != SW_OP_SELECT ||
-      comparison_at(g, rest->inputs[0], SW_COMPARE_LT) == nullptr) {
+      comparison_at(v, rest->inputs[0], SW_COMPARE_LT) == nullptr) {
     return {};
   }
-  return rises ? g.on(0, recompared(g, *above, SW_COMPARE_GE, above->inputs[0]))
-               : g.on(2, g.value_of(rest->inputs[1]));
+  return rises ? v.with_operand(0, recompared(v, *above, SW_COMPARE_GE, above->inputs[0]))
+               : v.with_operand(2, v.value_of(rest->inputs[1]));
 }
 
-Maybe clip_stopping_at_bounds(const Guess& g) {
-  const Node* both = g.maker(g.node.inputs[0]);
+Prediction clip_stopping_at_bounds(View v) {
+  const Node* both = v.producer(v.node.inputs[0]);
   if (both == nullptr || both->op != SW_OP_AND) return {};
-  const Node* low = comparison_at(g, both->inputs[0], SW_COMPARE_GE);
-  const Node* high = comparison_at(g, both->inputs[1], SW_COMPARE_LE);
+  const Node* low = comparison_at(v, both->inputs[0], SW_COMPARE_GE);
+  const Node* high = comparison_at(v, both->inputs[1], SW_COMPARE_LE);
   if (low == nullptr || high == nullptr) return {};
-  return g.on(0, g.judge.compute(*both, {recompared(g, *low, SW_COMPARE_GT, low->inputs[0]),
-                                         recompared(g, *high, SW_COMPARE_LT, high->inputs[0])})[0]);
+  return v.with_operand(0, v.judge.compute(*both, {recompared(v, *low, SW_COMPARE_GT, low->inputs[0]),
+                                         recompared(v, *high, SW_COMPARE_LT, high->inputs[0])})[0]);
 }
 
 // select(a == b, dy * 0.5, dy) of maximum and minimum; or dy over the count of ties of a reduce.
-Maybe ties_not_split(const Guess& g) {
-  const Node* second = g.maker(g.node.inputs[1]);
+Prediction ties_not_split(View v) {
+  const Node* second = v.producer(v.node.inputs[1]);
   if (second == nullptr) return {};
-  if (g.node.op == SW_OP_SELECT) {
-    const bool halves = comparison_at(g, g.node.inputs[0], SW_COMPARE_EQ) != nullptr &&
-                        second->op == SW_OP_MUL && second->inputs[0] == g.node.inputs[2];
-    return halves ? Maybe({*g.operands[2]}) : Maybe{};
+  if (v.node.op == SW_OP_SELECT) {
+    const bool halves = comparison_at(v, v.node.inputs[0], SW_COMPARE_EQ) != nullptr &&
+                        second->op == SW_OP_MUL && second->inputs[0] == v.node.inputs[2];
+    return halves ? Prediction({*v.operands[2]}) : Prediction{};
   }
-  const Node* ones = second->op == SW_OP_REDUCE ? g.maker(second->inputs[0]) : nullptr;
-  const Node* wins = ones != nullptr && ones->op == SW_OP_CAST ? g.maker(ones->inputs[0]) : nullptr;
-  return wins != nullptr && wins->op == SW_OP_OR ? Maybe({*g.operands[0]}) : Maybe{};
+  const Node* ones = second->op == SW_OP_REDUCE ? v.producer(second->inputs[0]) : nullptr;
+  const Node* wins = ones != nullptr && ones->op == SW_OP_CAST ? v.producer(ones->inputs[0]) : nullptr;
+  return wins != nullptr && wins->op == SW_OP_OR ? Prediction({*v.operands[0]}) : Prediction{};
 }
 
 // The indices in x of the taps of a window of max_pool_grad.
-Ints taps_of_window(const Guess& g, int64_t window) {
-  const std::string& layout = g.node.text("layout");
-  const Shape shape = g.shape(0);
+Ints taps_of_window(View v, int64_t window) {
+  const std::string& layout = v.node.text("layout");
+  const Shape shape = v.shape(0);
   const Ints strides = dense_strides(shape);
-  const Ints place = coordinates(g.shape(1), window);
+  const Ints place = coordinates(v.shape(1), window);
   const size_t sample = layout.find('N');
   const size_t channel = layout.find('C');
   Ints taps = {place[sample] * strides[sample] + place[channel] * strides[channel]};
@@ -75,11 +75,11 @@ Ints taps_of_window(const Guess& g, int64_t window) {
   for (const char letter : {'D', 'H', 'W'}) {
     const size_t axis = layout.find(letter);
     if (axis == std::string::npos) continue;
-    const int64_t start = place[axis] * g.node.ints("strides")[i] - g.node.ints("pad_low")[i];
+    const int64_t start = place[axis] * v.node.ints("strides")[i] - v.node.ints("pad_low")[i];
     Ints longer;
     for (const int64_t tap : taps) {
-      for (int64_t k = 0; k < g.node.ints("window")[i]; ++k) {
-        const int64_t at = start + k * g.node.ints("dilations")[i];
+      for (int64_t k = 0; k < v.node.ints("window")[i]; ++k) {
+        const int64_t at = start + k * v.node.ints("dilations")[i];
         if (at >= 0 && at < shape[axis]) longer.push_back(tap + at * strides[axis]);
       }
     }
@@ -91,16 +91,16 @@ Ints taps_of_window(const Guess& g, int64_t window) {
 
 enum class Feeding { last, every, overwriting };
 
-Maybe fed(const Guess& g, Feeding feeding) {
-  const Numbers x = g.x(0);
-  const Numbers dy = g.x(1);
+Prediction fed(View v, Feeding feeding) {
+  const Numbers x = v.x(0);
+  const Numbers dy = v.x(1);
   Numbers dx(x.size());
   Numbers magnitude(x.size());
   const auto below = [&](int64_t a, int64_t b) {
     return x[a] < x[b] || (std::isnan(x[b]) && !std::isnan(x[a]));
   };
   for (int64_t window = 0; window < std::ssize(dy); ++window) {
-    Ints taps = taps_of_window(g, window);
+    Ints taps = taps_of_window(v, window);
     if (taps.empty()) continue;
     const int64_t first = std::ranges::max(taps, below);
     std::erase_if(taps, [&](int64_t tap) { return below(tap, first); });
@@ -110,24 +110,24 @@ Maybe fed(const Guess& g, Feeding feeding) {
       if (std::isfinite(dy[window])) magnitude[tap] += std::abs(dy[window]);
     }
   }
-  const Format accumulator = Format::of_sum(g.dtype());
-  const double terms = g.truth[0].terms + 4;
+  const Format accumulator = Format::of_sum(v.dtype());
+  const double terms = v.truth[0].terms + 4;
   const auto radius = [&](double size) {
     return terms * (size * accumulator.roundoff() + accumulator.tiny());
   };
-  return Judge::Results{around(g.dtype(), g.shape(0), dx, mapped(magnitude, radius))};
+  return Judge::Results{around(v.dtype(), v.shape(0), dx, mapped(magnitude, radius))};
 }
 
-Maybe statistics_held_constant(const Guess& g) {
-  const NormGroups groups(g.node, g.shape(0));
-  const Numbers scale = g.x(1);
-  const Numbers variance = g.x(3);
-  Numbers dx = g.x(4);
+Prediction statistics_held_constant(View v) {
+  const NormGroups groups(v.node, v.shape(0));
+  const Numbers scale = v.x(1);
+  const Numbers variance = v.x(3);
+  Numbers dx = v.x(4);
   for (size_t i = 0; i < dx.size(); ++i) {
     const int64_t c = groups.parameter[i];
-    dx[i] *= scale[c] / std::sqrt(variance[c] + g.node.real("epsilon"));
+    dx[i] *= scale[c] / std::sqrt(variance[c] + v.node.real("epsilon"));
   }
-  return g.giving(dx);
+  return v.giving(dx);
 }
 
 }  // namespace
@@ -136,13 +136,13 @@ Maybe statistics_held_constant(const Guess& g) {
 Rivals gradient_rivals() {
   const std::vector<sw_op> select = {SW_OP_SELECT};
   const std::vector<sw_op> unpool = {SW_OP_MAX_POOL_GRAD};
-  using G = const Guess&;
+  using View = const NodeView&;
   return {
       {"relu-gradient-at-zero", "passes relu's gradient at 0, where it must be 0", select,
        relu_passing_at_zero, Rival::certain},
       {"abs-gradient-at-zero", "gives abs a slope at 0, where it must be 0", select,
-       [](G g) { return abs_sloping_at_zero(g, true); }, Rival::certain},
-      {"abs-gradient-at-zero", "", select, [](G g) { return abs_sloping_at_zero(g, false); },
+       [](View v) { return abs_sloping_at_zero(v, true); }, Rival::certain},
+      {"abs-gradient-at-zero", "", select, [](View v) { return abs_sloping_at_zero(v, false); },
        Rival::certain},
       {"clip-gradient-at-bounds", "stops clip's gradient at the bounds, where it must pass", select,
        clip_stopping_at_bounds, Rival::certain},
@@ -152,12 +152,12 @@ Rivals gradient_rivals() {
        ties_not_split,
        Rival::certain},
       {"last-maximum-fed", "feeds the last maximum of a window instead of the first", unpool,
-       [](G g) { return fed(g, Feeding::last); }},
+       [](View v) { return fed(v, Feeding::last); }},
       {"every-maximum-fed", "feeds every maximum of a window instead of the first", unpool,
-       [](G g) { return fed(g, Feeding::every); }},
+       [](View v) { return fed(v, Feeding::every); }},
       {"window-gradients-overwritten",
        "keeps only the last gradient where windows overlap, instead of their sum", unpool,
-       [](G g) { return fed(g, Feeding::overwriting); }},
+       [](View v) { return fed(v, Feeding::overwriting); }},
       {"statistics-held-constant",
        "takes the batch's mean and variance for constants in batch norm's gradient",
        {SW_OP_BATCH_NORM_GRAD},
@@ -165,4 +165,4 @@ Rivals gradient_rivals() {
   };
 }
 
-}  // namespace samewise::conformance
+}  // namespace samewise::conformance::rivals

@@ -2,7 +2,7 @@
 #include "conformance/causes/rivals/rival.hpp"
 #include "conformance/judge/groups.hpp"
 
-namespace samewise::conformance {
+namespace samewise::conformance::rivals {
 namespace {
 
 // What one element of a norm is computed from.
@@ -15,17 +15,17 @@ struct NormParts {
   Numbers x, scale, bias, mean, variance;
   double epsilon;
 
-  explicit NormParts(const Guess& g)
-      : groups(g.node, g.shape()),
-        x(g.x()),
-        scale(g.x(1)),
-        bias(g.operands.size() > 2 ? g.x(2) : Numbers(scale.size())),
-        epsilon(g.node.real("epsilon")) {
-    const bool is_given = g.operands.size() == 5;
+  explicit NormParts(View v)
+      : groups(v.node, v.shape()),
+        x(v.x()),
+        scale(v.x(1)),
+        bias(v.operands.size() > 2 ? v.x(2) : Numbers(scale.size())),
+        epsilon(v.node.real("epsilon")) {
+    const bool is_given = v.operands.size() == 5;
     mean = is_given
-               ? g.x(3)
-               : groups.means([&](size_t i) { return g.node.op == SW_OP_RMS_NORM ? 0 : x[i]; });
-    variance = is_given ? g.x(4) : groups.means([&](size_t i) {
+               ? v.x(3)
+               : groups.means([&](size_t i) { return v.node.op == SW_OP_RMS_NORM ? 0 : x[i]; });
+    variance = is_given ? v.x(4) : groups.means([&](size_t i) {
       return std::pow(x[i] - mean[groups.group[i]], 2);
     });
   }
@@ -39,11 +39,11 @@ struct NormParts {
   }
 };
 
-Maybe standardised(const Guess& g, double (*formula)(const Moments&)) {
-  const NormParts parts(g);
+Prediction standardised(View v, double (*formula)(const Moments&)) {
+  const NormParts parts(v);
   Numbers y(parts.x.size());
   for (size_t i = 0; i < y.size(); ++i) y[i] = parts.finished(i, formula(parts.at(i)));
-  return g.giving(y);
+  return v.giving(y);
 }
 
 // How far the mean of squares minus the squared mean may lie from the variance.
@@ -51,14 +51,14 @@ double one_pass_error(sw_dtype dtype, double mean, double count) {
   return (blocked_terms(count) + 6) * Format::of_sum(dtype).roundoff() * mean * mean;
 }
 
-Maybe one_pass(const Guess& g) {
-  if (g.operands.size() == 5) return {};
-  const NormParts parts(g);
-  Judge::Results results = g.truth;
+Prediction one_pass(View v) {
+  if (v.operands.size() == 5) return {};
+  const NormParts parts(v);
+  Judge::Results results = v.truth;
   Expected& e = results[0];
   for (size_t i = 0; i < parts.x.size(); ++i) {
     const Moments m = parts.at(i);
-    const double error = one_pass_error(g.dtype(), m.mean, m.count);
+    const double error = one_pass_error(v.dtype(), m.mean, m.count);
     if (!std::isfinite(error + m.variance)) continue;
     if (m.variance + m.epsilon <= error) {
       allow_anything(e, i);
@@ -74,7 +74,7 @@ Maybe one_pass(const Guess& g) {
   }
   for (size_t c = 0; results.size() == 3 && c < parts.mean.size(); ++c) {
     const double error =
-        one_pass_error(g.dtype(), parts.mean[c], static_cast<double>(parts.groups.size));
+        one_pass_error(v.dtype(), parts.mean[c], static_cast<double>(parts.groups.size));
     results[2].low[c] -= error;
     results[2].high[c] += error;
   }
@@ -82,17 +82,17 @@ Maybe one_pass(const Guess& g) {
 }
 
 // The same fault in a layer norm that is written out: at the mean of the squares of x - mean.
-Maybe written_one_pass(const Guess& g) {
-  const Node* square = g.maker(g.node.inputs[0]);
+Prediction written_one_pass(View v) {
+  const Node* square = v.producer(v.node.inputs[0]);
   if (square == nullptr || (square->op != SW_OP_POW && square->op != SW_OP_MUL)) return {};
-  const Node* centre = g.maker(square->inputs[0]);
+  const Node* centre = v.producer(square->inputs[0]);
   if (centre == nullptr || centre->op != SW_OP_SUB) return {};
-  const Numbers mean = numbers_of(g.judge.compute(g.node, {g.value_of(centre->inputs[0])})[0]);
-  Judge::Results results = g.truth;
+  const Numbers mean = numbers_of(v.judge.compute(v.node, {v.value_of(centre->inputs[0])})[0]);
+  Judge::Results results = v.truth;
   for (size_t i = 0; i < mean.size(); ++i) {
     const double error =
-        one_pass_error(g.dtype(), mean[i],
-                       static_cast<double>(g.value(0).count()) / static_cast<double>(mean.size()));
+        one_pass_error(v.dtype(), mean[i],
+                       static_cast<double>(v.value(0).count()) / static_cast<double>(mean.size()));
     results[0].low[i] -= error;
     results[0].high[i] += error;
   }
@@ -103,22 +103,22 @@ double unbiased(const Moments& m) {
   return (m.x - m.mean) / std::sqrt(m.variance * m.count / (m.count - 1) + m.epsilon);
 }
 
-Maybe unbiased_statistic(const Guess& g, bool in_y_too) {
-  if (g.operands.size() == 5 || (!in_y_too && g.truth.size() != 3)) return {};
-  Maybe results = in_y_too ? standardised(g, unbiased) : g.truth;
+Prediction unbiased_statistic(View v, bool in_y_too) {
+  if (v.operands.size() == 5 || (!in_y_too && v.truth.size() != 3)) return {};
+  Prediction results = in_y_too ? standardised(v, unbiased) : v.truth;
   if (results->size() != 3) return results;
-  const auto count = static_cast<double>(NormGroups(g.node, g.shape()).size);
+  const auto count = static_cast<double>(NormGroups(v.node, v.shape()).size);
   results->at(2) =
-      then(Judge::Results{g.truth[2]}, [&](double v) { return v * count / (count - 1); })->front();
+      then(Judge::Results{v.truth[2]}, [&](double x) { return x * count / (count - 1); })->front();
   return results;
 }
 
 // Whatever overflows or rounds when the squares are kept in the 16-bit type.
-Maybe narrow_statistics(const Guess& g) {
-  if (g.dtype() != SW_F16 || g.operands.size() == 5) return {};
-  const NormParts parts(g);
-  const Numbers truth = g.true_numbers();
-  return g.taking([&](size_t i, double y) {
+Prediction narrow_statistics(View v) {
+  if (v.dtype() != SW_F16 || v.operands.size() == 5) return {};
+  const NormParts parts(v);
+  const Numbers truth = v.true_numbers();
+  return v.accepting([&](size_t i, double y) {
     const Moments m = parts.at(i);
     const double power = (m.variance + m.mean * m.mean) * m.count;
     const double blur = 0x1p-11 * (8 + std::sqrt(m.count)) *
@@ -131,23 +131,23 @@ Maybe narrow_statistics(const Guess& g) {
   });
 }
 
-Maybe batch_statistics(const Guess& g) {
-  if (g.operands.size() != 5) return {};
-  const Maybe trained = g.as(g.node.with({"training", 1}), {g.value(0), g.value(1), g.value(2)});
+Prediction batch_statistics(View v) {
+  if (v.operands.size() != 5) return {};
+  const Prediction trained = v.as(v.node.with({"training", 1}), {v.value(0), v.value(1), v.value(2)});
   return Judge::Results{trained->front()};
 }
 
-Maybe centred_rms(const Guess& g) {
-  const Tensor bias = tensor_of(g.value(1).dtype(), g.shape(1), Numbers(g.value(1).count()));
-  return g.as({SW_OP_LAYER_NORM, {}, g.node.attributes}, {g.value(0), g.value(1), bias});
+Prediction centred_rms(View v) {
+  const Tensor bias = tensor_of(v.value(1).dtype(), v.shape(1), Numbers(v.value(1).count()));
+  return v.as({SW_OP_LAYER_NORM, {}, v.node.attributes}, {v.value(0), v.value(1), bias});
 }
 
 // Normalises along the last axis alone, with the parameters still applied in full.
-Maybe last_axis_only(const Guess& g) {
-  NormParts parts(g);
-  const NormGroups rows(g.node.with({"axis", g.value(0).rank() - 1}), g.shape());
+Prediction last_axis_only(View v) {
+  NormParts parts(v);
+  const NormGroups rows(v.node.with({"axis", v.value(0).rank() - 1}), v.shape());
   const Numbers mean =
-      rows.means([&](size_t i) { return g.node.op == SW_OP_RMS_NORM ? 0 : parts.x[i]; });
+      rows.means([&](size_t i) { return v.node.op == SW_OP_RMS_NORM ? 0 : parts.x[i]; });
   const Numbers variance =
       rows.means([&](size_t i) { return std::pow(parts.x[i] - mean[rows.group[i]], 2); });
   Numbers y(parts.x.size());
@@ -155,22 +155,22 @@ Maybe last_axis_only(const Guess& g) {
     y[i] = parts.finished(
         i, (parts.x[i] - mean[rows.group[i]]) / std::sqrt(variance[rows.group[i]] + parts.epsilon));
   }
-  return g.giving(y);
+  return v.giving(y);
 }
 
 // Attention whose query i sees the keys up to i + lead.
-Maybe seeing(const Guess& g, int64_t shift) {
-  if (g.is("causal", SW_CAUSAL_NONE)) return {};
-  Shape scores = g.shape();
+Prediction seeing(View v, int64_t shift) {
+  if (v.is("causal", SW_CAUSAL_NONE)) return {};
+  Shape scores = v.shape();
   const int64_t queries = scores.end()[-2];
-  const int64_t keys = scores.back() = g.shape(1).end()[-2];
-  const int64_t lead = shift + (g.is("causal", SW_CAUSAL_BOTTOM_RIGHT) ? keys - queries : 0);
-  Numbers bias = g.operands.size() == 4 ? g.x(3) : Numbers(element_count(scores));
+  const int64_t keys = scores.back() = v.shape(1).end()[-2];
+  const int64_t lead = shift + (v.is("causal", SW_CAUSAL_BOTTOM_RIGHT) ? keys - queries : 0);
+  Numbers bias = v.operands.size() == 4 ? v.x(3) : Numbers(element_count(scores));
   for (int64_t i = 0; i < std::ssize(bias); ++i) {
     if (i % keys > i / keys % queries + lead) bias[i] = -infinity;
   }
-  return g.as(g.node.with({"causal", SW_CAUSAL_NONE}),
-              {g.value(0), g.value(1), g.value(2), tensor_of(g.dtype(), scores, bias)});
+  return v.as(v.node.with({"causal", SW_CAUSAL_NONE}),
+              {v.value(0), v.value(1), v.value(2), tensor_of(v.dtype(), scores, bias)});
 }
 
 }  // namespace
@@ -180,10 +180,10 @@ Rivals norm_rivals() {
                                     SW_OP_BATCH_NORM};
   const std::vector<sw_op> centring = {SW_OP_LAYER_NORM, SW_OP_GROUP_NORM, SW_OP_BATCH_NORM};
   const std::vector<sw_op> attention = {SW_OP_ATTENTION};
-  using G = const Guess&;
+  using View = const NodeView&;
   using M = const Moments&;
   const auto by = [](double (*formula)(M)) {
-    return [=](G g) { return standardised(g, formula); };
+    return [=](View v) { return standardised(v, formula); };
   };
   Rivals rivals = {
       {"one-pass-variance",
@@ -196,8 +196,8 @@ Rivals norm_rivals() {
       {"epsilon-as-floor", "takes the larger of the variance and epsilon instead of their sum",
        norms, by([](M m) { return (m.x - m.mean) / std::sqrt(std::max(m.variance, m.epsilon)); })},
       {"unbiased-variance", "uses the unbiased variance, dividing by n - 1 instead of n", norms,
-       [](G g) { return unbiased_statistic(g, true); }},
-      {"unbiased-variance", "", norms, [](G g) { return unbiased_statistic(g, false); }},
+       [](View v) { return unbiased_statistic(v, true); }},
+      {"unbiased-variance", "", norms, [](View v) { return unbiased_statistic(v, false); }},
       {"variance-not-rooted", "divides by the variance instead of its root", norms,
        by([](M m) { return (m.x - m.mean) / (m.variance + m.epsilon); })},
       {"mean-not-subtracted", "does not subtract the mean", centring,
@@ -209,15 +209,15 @@ Rivals norm_rivals() {
        {SW_OP_RMS_NORM},
        centred_rms},
       {"scale-ignored", "ignores the scale", norms,
-       [](G g) { return g.on(1, [](double) { return 1; }); }},
-      {"scale-ignored", "", attention, [](G g) { return g.with({"scale", 1.0}); }},
+       [](View v) { return v.with_operand(1, [](double) { return 1; }); }},
+      {"scale-ignored", "", attention, [](View v) { return v.with({"scale", 1.0}); }},
       {"scale-ignored", "", attention,
-       [](G g) { return g.with({"scale", 1 / std::sqrt(static_cast<double>(g.shape().back()))}); }},
+       [](View v) { return v.with({"scale", 1 / std::sqrt(static_cast<double>(v.shape().back()))}); }},
       {"bias-ignored", "ignores the bias", centring,
-       [](G g) { return g.on(2, [](double) { return 0; }); }},
-      {"bias-ignored", "", attention, [](G g) { return g.on(3, [](double) { return 0; }); }},
+       [](View v) { return v.with_operand(2, [](double) { return 0; }); }},
+      {"bias-ignored", "", attention, [](View v) { return v.with_operand(3, [](double) { return 0; }); }},
       {"bias-scaled", "adds the bias before the scale is applied", attention,
-       [](G g) { return g.on(3, [&](double bias) { return bias * g.node.real("scale"); }); }},
+       [](View v) { return v.with_operand(3, [&](double bias) { return bias * v.node.real("scale"); }); }},
       {"batch-statistics-used",
        "normalises by the batch's own statistics instead of the given ones",
        {SW_OP_BATCH_NORM},
@@ -229,11 +229,11 @@ Rivals norm_rivals() {
       {"groups-ignored",
        "ignores the groups",
        {SW_OP_GROUP_NORM},
-       [](G g) { return g.with({"groups", 1}); }},
+       [](View v) { return v.with({"groups", 1}); }},
       {"groups-ignored",
        "",
        {SW_OP_GROUP_NORM},
-       [](G g) { return g.with({"groups", g.value(1).count()}); }},
+       [](View v) { return v.with({"groups", v.value(1).count()}); }},
       {"accumulates-in-f16", "accumulates in f16, where sums lose precision and overflow", norms,
        narrow_statistics, Rival::vague},
       choice_rival("causal-mask-ignored", "ignores the causal mask", attention, "causal",
@@ -241,14 +241,14 @@ Rivals norm_rivals() {
       choice_rival("causal-mask-misaligned", "aligns the causal mask wrongly", attention, "causal",
                    SW_CAUSAL_TOP_LEFT),
       choice_rival("causal-mask-misaligned", "", attention, "causal", SW_CAUSAL_BOTTOM_RIGHT),
-      {"causal-mask-misaligned", "", attention, [](G g) { return seeing(g, 1); }},
-      {"causal-mask-misaligned", "", attention, [](G g) { return seeing(g, -1); }},
+      {"causal-mask-misaligned", "", attention, [](View v) { return seeing(v, 1); }},
+      {"causal-mask-misaligned", "", attention, [](View v) { return seeing(v, -1); }},
   };
   for (const double epsilon : {0.0, 1e-12, 1e-6, 1e-5, 1e-3}) {
     rivals.push_back({"epsilon-ignored", "ignores the given epsilon, and uses a fixed one or none",
-                      norms, [=](G g) { return g.with({"epsilon", epsilon}); }});
+                      norms, [=](View v) { return v.with({"epsilon", epsilon}); }});
   }
   return rivals;
 }
 
-}  // namespace samewise::conformance
+}  // namespace samewise::conformance::rivals

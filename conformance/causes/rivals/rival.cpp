@@ -1,29 +1,29 @@
 #include "conformance/causes/rivals/rival.hpp"
 
-namespace samewise::conformance {
+namespace samewise::conformance::rivals {
 
-Tensors Guess::values() const {
+Tensors NodeView::values() const {
   Tensors list;
   for (const Expected* operand : operands) list.push_back(operand->value);
   return list;
 }
 
-sw_dtype Guess::dtype() const {
+sw_dtype NodeView::dtype() const {
   return node.has("type") || node.op == SW_OP_SELECT ? result_dtype() : value(0).dtype();
 }
 
-Numbers Guess::true_numbers() const {
+Numbers NodeView::true_numbers() const {
   return truth[0].is_exact() ? numbers_of(truth[0].value) : truth[0].truth;
 }
 
-Tensor Guess::value_of(Ref ref) const {
-  if (ref.is_source()) return whole.sources[ref.index].tensor.plain();
-  Case part = whole;
+Tensor NodeView::value_of(Ref ref) const {
+  if (ref.is_source()) return graph.sources[ref.index].tensor.plain();
+  Case part = graph;
   part.outputs = {ref};
   return judge.compute(part.pruned())[0];
 }
 
-Maybe Guess::as(const Node& other, const Tensors& tensors) const {
+Prediction NodeView::as(const Node& other, const Tensors& tensors) const {
   Judge::Results exact;
   for (const Tensor& tensor : tensors) exact.push_back({tensor.plain()});
   Judge::Operands given;
@@ -34,23 +34,23 @@ Maybe Guess::as(const Node& other, const Tensors& tensors) const {
   return judge.expect(other, given);
 }
 
-Maybe Guess::with(const Attribute& attribute) const {
+Prediction NodeView::with(const Attribute& attribute) const {
   if (!node.has(attribute.name) || std::ranges::count(node.attributes, attribute) != 0) return {};
   return as(node.with(attribute));
 }
 
-Maybe Guess::on(size_t operand, const Tensor& tensor) const {
+Prediction NodeView::with_operand(size_t operand, const Tensor& tensor) const {
   Tensors tensors = values();
   tensors.at(operand) = tensor;
   return as(node, tensors);
 }
 
-Maybe Guess::on(size_t operand, const Change& change) const {
+Prediction NodeView::with_operand(size_t operand, const Change& change) const {
   if (operand >= operands.size()) return {};
-  return on(operand, tensor_of(value(operand).dtype(), shape(operand), mapped(x(operand), change)));
+  return with_operand(operand, tensor_of(value(operand).dtype(), shape(operand), mapped(x(operand), change)));
 }
 
-Maybe Guess::on_floats(const Change& change, unsigned mask) const {
+Prediction NodeView::with_floats(const Change& change, unsigned mask) const {
   Tensors tensors = values();
   for (size_t k = 0; k < tensors.size(); ++k) {
     if (!is_float(tensors[k].dtype()) || (mask >> std::min<size_t>(k, 31) & 1U) == 0) continue;
@@ -59,13 +59,13 @@ Maybe Guess::on_floats(const Change& change, unsigned mask) const {
   return as(node, tensors);
 }
 
-Maybe Guess::giving(const Tensor& exact) const {
+Prediction NodeView::giving(const Tensor& exact) const {
   Judge::Results results = truth;
   results[0] = {.value = exact, .any_zero_sign = truth[0].any_zero_sign};
   return results;
 }
 
-Maybe Guess::giving(const Numbers& y) const {
+Prediction NodeView::giving(const Numbers& y) const {
   const Expected& e = truth[0];
   if (e.is_exact() || !is_float(result_dtype())) {
     return giving(tensor_of(result_dtype(), e.value.shape(), y));
@@ -84,14 +84,14 @@ Maybe Guess::giving(const Numbers& y) const {
   return results;
 }
 
-Maybe Guess::each(const Formula& formula) const {
+Prediction NodeView::each(const Formula& formula) const {
   Numbers y = x();
   const Numbers b = operands.size() > 1 ? x(1) : Numbers(y.size());
   for (size_t i = 0; i < y.size(); ++i) y[i] = formula(y[i], b[i]);
   return giving(y);
 }
 
-Maybe Guess::each_word(const std::function<int64_t(int64_t, int64_t)>& formula) const {
+Prediction NodeView::each_word(const std::function<int64_t(int64_t, int64_t)>& formula) const {
   if (!is_integer(dtype())) return {};
   Ints y = words_of(value(0));
   const Ints b = operands.size() > 1 ? words_of(value(1)) : Ints(y.size());
@@ -99,7 +99,7 @@ Maybe Guess::each_word(const std::function<int64_t(int64_t, int64_t)>& formula) 
   return giving(tensor_of_words(result_dtype(), shape(), y));
 }
 
-Maybe Guess::taking(const Test& test) const {
+Prediction NodeView::accepting(const Test& test) const {
   if (actual.empty() || actual[0].shape() != truth[0].value.shape() ||
       actual[0].dtype() != result_dtype()) {
     return {};
@@ -119,7 +119,7 @@ Maybe Guess::taking(const Test& test) const {
   return results;
 }
 
-Maybe then(Maybe results, const Guess::Change& change) {
+Prediction then(Prediction results, const NodeView::Change& change) {
   if (!results || !is_float(results->front().value.dtype())) return {};
   Expected& e = results->front();
   e.value = tensor_of(e.value.dtype(), e.value.shape(), mapped(numbers_of(e.value), change));
@@ -134,7 +134,7 @@ Rival choice_rival(const char* id, std::string text, std::vector<sw_op> ops, con
   return {.id = id,
           .text = std::move(text),
           .ops = std::move(ops),
-          .rewrite = [=](const Guess& g) { return g.with({attribute, value}); },
+          .rewrite = [=](View v) { return v.with({attribute, value}); },
           .rank = rank,
           .asked = attribute};
 }
@@ -157,4 +157,4 @@ const Rivals& all_rivals() {
   return all;
 }
 
-}  // namespace samewise::conformance
+}  // namespace samewise::conformance::rivals

@@ -3,21 +3,21 @@
 
 #include "conformance/judge/bands.hpp"
 
-namespace samewise::conformance {
+namespace samewise::conformance::rivals {
 
 // What a rival says a node gives. Nothing if the rival has no bearing on that node.
-using Maybe = std::optional<Judge::Results>;
+using Prediction = std::optional<Judge::Results>;
 
 // A node as a rival sees it, with the ways to say what it gives instead. Any of them may throw
 // core's error for a node that is invalid, which also means that the rival has no bearing.
-struct Guess {
+struct NodeView {
   using Change = std::function<double(double)>;
   // Of the first two operands' elements; b is 0 if there is only one.
   using Formula = std::function<double(double a, double b)>;
   using Test = std::function<bool(size_t i, double y)>;
 
   const Judge& judge;
-  const Case& whole;
+  const Case& graph;
   const Node& node;
   const Judge::Operands& operands;
   const Judge::Results& truth;
@@ -35,32 +35,32 @@ struct Guess {
     return node.has(attribute) && node.integer(attribute) == choice;
   }
   // The node that makes an operand, or null; and the reference's value of anything in the case.
-  const Node* maker(Ref ref) const { return ref.is_source() ? nullptr : &whole.nodes[ref.node]; }
+  const Node* producer(Ref ref) const { return ref.is_source() ? nullptr : &graph.nodes[ref.node]; }
   Tensor value_of(Ref ref) const;
 
   // Another node on the same operands, or on other ones.
-  Maybe as(const Node& other) const { return judge.expect(other, operands); }
-  Maybe as(const Node& other, const Tensors& tensors) const;
-  Maybe with(const Attribute& attribute) const;
-  Maybe on(size_t operand, const Tensor& tensor) const;
-  Maybe on(size_t operand, const Change& change) const;
+  Prediction as(const Node& other) const { return judge.expect(other, operands); }
+  Prediction as(const Node& other, const Tensors& tensors) const;
+  Prediction with(const Attribute& attribute) const;
+  Prediction with_operand(size_t operand, const Tensor& tensor) const;
+  Prediction with_operand(size_t operand, const Change& change) const;
   // With a change to each float operand, or to those whose bits are set in `mask`.
-  Maybe on_floats(const Change& change, unsigned mask = ~0U) const;
+  Prediction with_floats(const Change& change, unsigned mask = ~0U) const;
 
   // These numbers as the first result, each allowed the error that the true one is.
-  Maybe giving(const Numbers& y) const;
-  Maybe giving(const Tensor& exact) const;
+  Prediction giving(const Numbers& y) const;
+  Prediction giving(const Tensor& exact) const;
   // For an elementwise op. The second is for integers, whose words it takes and gives.
-  Maybe each(const Formula& formula) const;
-  Maybe each_word(const std::function<int64_t(int64_t a, int64_t b)>& formula) const;
+  Prediction each(const Formula& formula) const;
+  Prediction each_word(const std::function<int64_t(int64_t a, int64_t b)>& formula) const;
 
   // The true results, but the subject's own first result wherever the test takes it. This is for
   // faults that have a signature but no one value. It needs `actual`.
-  Maybe taking(const Test& test) const;
+  Prediction accepting(const Test& test) const;
 };
 
 // A rising change to the first result, such as a rounding.
-Maybe then(Maybe results, const Guess::Change& change);
+Prediction then(Prediction results, const NodeView::Change& change);
 
 struct Rival {
   // A rival of a lower rank is named rather than one of a higher rank that fits too.
@@ -74,7 +74,7 @@ struct Rival {
   const char* id;
   std::string text;        // If it ends with ": ", the op's name follows.
   std::vector<sw_op> ops;  // Empty means any.
-  std::function<Maybe(const Guess&)> rewrite;
+  std::function<Prediction(const NodeView&)> rewrite;
   Rank rank = specific;
   // Whether it may hold at some elements and not at others, in no simple pattern. That is safe
   // where the rival departs from the truth only on a narrow class of inputs.
@@ -104,4 +104,4 @@ Rivals indexing_rivals();
 Rivals fusion_rivals();
 Rivals gradient_rivals();
 
-}  // namespace samewise::conformance
+}  // namespace samewise::conformance::rivals

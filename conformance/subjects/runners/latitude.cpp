@@ -1,6 +1,6 @@
 #include "conformance/subjects/runners/latitude.hpp"
 
-#include "conformance/causes/search.hpp"
+#include "conformance/causes/rival_search.hpp"
 #include "conformance/ops/onnx_open.hpp"
 
 namespace samewise::conformance {

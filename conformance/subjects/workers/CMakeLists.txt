@@ -1,7 +1,7 @@
 target_sources(samewise_conformance PRIVATE listing.cpp message.cpp worker.cpp)
 target_link_libraries(samewise_conformance PRIVATE ${CMAKE_DL_LIBS})
 
-add_executable(samewise_worker contract.cpp fence.cpp interposer.cpp main.cpp)
+add_executable(samewise_worker contract.cpp guarded_buffer.cpp interposer.cpp main.cpp)
 target_link_libraries(samewise_worker PRIVATE samewise::conformance)
 # It starts again after each crash, so it loads none of the suite's libraries that it does not use.
 target_link_options(samewise_worker PRIVATE LINKER:--as-needed)

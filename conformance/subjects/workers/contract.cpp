@@ -20,20 +20,20 @@ struct Breach {
   Cause cause;
 };
 
-struct Conditions {
+struct RunSettings {
   uint8_t output_poison = first_poison;
   uint8_t workspace_poison = first_poison;
-  std::function<void()> interlude = {};
-  bool fences = true;
+  std::function<void()> on_pause = {};
+  bool uses_guards = true;
 };
 
-Tensors run_under(const Conditions& conditions, const Executable& executable, const Stream& stream,
+Tensors run_under(const RunSettings& settings, const Executable& executable, const Stream& stream,
                   const Tensors& inputs) {
   Watch watch;
-  watch.fences = conditions.fences;
-  watch.output_poison = conditions.output_poison;
-  watch.workspace_poison = conditions.workspace_poison;
-  watch.interlude = conditions.interlude;
+  watch.uses_guards = settings.uses_guards;
+  watch.output_poison = settings.output_poison;
+  watch.workspace_poison = settings.workspace_poison;
+  watch.on_pause = settings.on_pause;
   Tensors outputs = executable.run(stream, inputs);
   if (!watch.breach.empty()) throw Breach{watch.breach};
   return outputs;
@@ -46,7 +46,7 @@ bool have_same_bits(const Tensors& a, const Tensors& b) {
 }
 
 // Other data from the same domain. The operands of an elementwise op keep their partners.
-Tensors back_to_front(const Tensors& inputs) {
+Tensors reversed_inputs(const Tensors& inputs) {
   Tensors reversed;
   for (const Tensor& input : inputs) {
     Ints strides = input.strides();
@@ -128,8 +128,8 @@ void SecondThread::begin(std::function<void()> job) {
   begun_.release();
 }
 
-bool SecondThread::finish_within(std::chrono::milliseconds patience) {
-  is_busy_ = is_busy_ && !done_.try_acquire_for(patience);
+bool SecondThread::finish_within(std::chrono::milliseconds timeout) {
+  is_busy_ = is_busy_ && !done_.try_acquire_for(timeout);
   return !is_busy_;
 }
 
@@ -163,16 +163,16 @@ Executable ContractChecker::compile(const Trial& trial) const {
 // Changes one thing at a time, to find which of them the result depends on.
 Cause ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second) const {
   if (auto cause = unwritten_elements(trial.outputs, second)) return *cause;
-  const auto again = [&](const Conditions& conditions) {
+  const auto again = [&](const RunSettings& settings) {
     return have_same_bits(trial.outputs,
-                          run_under(conditions, trial.executable, stream_, trial.inputs));
+                          run_under(settings, trial.executable, stream_, trial.inputs));
   };
   Cause varies{"nondeterministic", "gives other bits when it is run again on the same inputs"};
   constexpr int repeats = 6;
   for (const bool vary_workspace : {true, false}) {
-    const Conditions varied = vary_workspace
-                                  ? Conditions{.workspace_poison = second_workspace_poison}
-                                  : Conditions{.output_poison = second_poison};
+    const RunSettings varied = vary_workspace
+                                  ? RunSettings{.workspace_poison = second_workspace_poison}
+                                  : RunSettings{.output_poison = second_poison};
     // Each condition runs twice in a row, so that a result which alternates is not mistaken.
     int changed = 0;
     for (int i = 0; i < repeats; ++i) {
@@ -197,16 +197,16 @@ void ContractChecker::check_repeats(const Trial& trial) {
 }
 
 void ContractChecker::check_threads(const Trial& trial) {
-  const Tensors other_inputs = back_to_front(trial.inputs);
+  const Tensors other_inputs = reversed_inputs(trial.inputs);
   const auto run_other_here = [&](const Executable& executable) {
-    return run_under({}, executable, lone_stream_, other_inputs);
+    return run_under({}, executable, single_stream_, other_inputs);
   };
-  // A fresh program that has never seen the first inputs gives the standard for the others.
-  const Tensors standard = run_other_here(compile(trial));
+  // A fresh program that has never seen the first inputs gives the expected for the others.
+  const Tensors expected = run_other_here(compile(trial));
   const auto is_repeatable = [&] {
     for (int i = 0; i < 8; ++i) {
       check_repeats(trial);
-      if (!have_same_bits(standard, run_other_here(compile(trial)))) return false;
+      if (!have_same_bits(expected, run_other_here(compile(trial)))) return false;
     }
     return true;
   };
@@ -232,19 +232,19 @@ void ContractChecker::check_threads(const Trial& trial) {
       }
     });
   };
-  const auto interlude = [&] {
+  const auto on_pause = [&] {
     if (has_begun) return;
     begin_other();
     const bool finished = second_thread_.finish_within(std::chrono::milliseconds(100));
-    blocked_interludes_ = finished ? 0 : blocked_interludes_ + 1;
+    blocked_pauses_ = finished ? 0 : blocked_pauses_ + 1;
   };
   constexpr int most_blocked = 5;
-  if (blocked_interludes_ >= most_blocked || watched_.device.info().has_own_memory != 0) {
+  if (blocked_pauses_ >= most_blocked || watched_.device.info().has_own_memory != 0) {
     begin_other();
   }
   Tensors interrupted;
   try {
-    interrupted = run_under({.interlude = interlude}, trial.executable, stream_, trial.inputs);
+    interrupted = run_under({.on_pause = on_pause}, trial.executable, stream_, trial.inputs);
   } catch (const Error& error) {
     second_thread_.finish();
     throw Breach{
@@ -255,16 +255,16 @@ void ContractChecker::check_threads(const Trial& trial) {
   }
   if (!has_begun) begin_other();
   second_thread_.finish();
-  if (have_same_bits(standard, elsewhere) && have_same_bits(trial.outputs, interrupted)) return;
+  if (have_same_bits(expected, elsewhere) && have_same_bits(trial.outputs, interrupted)) return;
 
-  if (!have_same_bits(standard, run_other_here(trial.executable))) {
+  if (!have_same_bits(expected, run_other_here(trial.executable))) {
     blame("stale-input", "keeps something of an earlier run's inputs, and uses it for later ones");
   }
   const std::string overlapping_failure = std::exchange(failure, "");
   elsewhere.clear();
   begin_other();
   second_thread_.finish();
-  if (!have_same_bits(standard, elsewhere)) {
+  if (!have_same_bits(expected, elsewhere)) {
     blame("tied-to-thread", "goes wrong on a thread other than the one that compiled it" + failure);
   }
   blame("not-thread-safe",
@@ -288,7 +288,7 @@ Outcome ContractChecker::run(const Case& c) {
         c.as_deployed && is_left_to_the_reference(placement)) {
       return {Status::declined, {}, {"", refusal_reason(placement)}};
     }
-    trial.outputs = run_under({.fences = !c.is_bulk}, trial.executable, stream_, trial.inputs);
+    trial.outputs = run_under({.uses_guards = !c.is_bulk}, trial.executable, stream_, trial.inputs);
     if (c.is_bulk) return {Status::ran, trial.outputs};
     check_repeats(trial);
     int64_t bytes = 0;

@@ -18,7 +18,7 @@ class SecondThread {
 
   void begin(std::function<void()> job);
   // False if the job is still running after that long.
-  bool finish_within(std::chrono::milliseconds patience);
+  bool finish_within(std::chrono::milliseconds timeout);
   void finish();
 
  private:
@@ -47,10 +47,10 @@ class ContractChecker {
   WatchedDevice watched_;
   SubjectOptions options_;
   Stream stream_;
-  Stream lone_stream_{1};
+  Stream single_stream_{1};
   Stream second_stream_{1};
   // A plugin that takes a lock in `run` makes the second thread wait for the paused one.
-  int blocked_interludes_ = 0;
+  int blocked_pauses_ = 0;
   SecondThread second_thread_;
 };
 

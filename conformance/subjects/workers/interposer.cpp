@@ -53,38 +53,38 @@ sw_status watching_float_mode(const Call& call) {
 }
 
 // One run, on copies of its tensors that lie between fences.
-class FencedRun {
+class GuardedRun {
  public:
-  FencedRun(const sw_run_args& args, const Watch& watch, uint64_t workspace_size)
+  GuardedRun(const sw_run_args& args, const Watch& watch, uint64_t workspace_size)
       : original_(args), args_(args), input_count_(args.subgraph->input_count) {
     const size_t count = input_count_ + args.subgraph->output_count;
-    while (fences().size() <= count) fences().emplace_back();
+    while (buffers().size() <= count) buffers().emplace_back();
     views_.reserve(count);
     for (size_t i = 0; i < count; ++i) {
       list_.push_back(&views_.emplace_back(given(i)));
-      if (!is_in_place(i)) move_behind_fence(i, watch);
+      if (!is_in_place(i)) move_to_guarded_buffer(i, watch);
     }
     args_.inputs = list_.data();
     args_.outputs = list_.data() + input_count_;
-    args_.workspace = fences()[count].place(Role::workspace, workspace_size, SW_ALIGNMENT);
+    args_.workspace = buffers()[count].place(Role::workspace, workspace_size, SW_ALIGNMENT);
     std::memset(args_.workspace, watch.workspace_poison, workspace_size);
   }
 
   sw_status run(const Watch& watch) {
-    Fence& first_output = fences()[input_count_];
-    if (watch.interlude && !is_in_place(input_count_)) first_output.arm(watch.interlude);
+    GuardedBuffer& first_output = buffers()[input_count_];
+    if (watch.on_pause && !is_in_place(input_count_)) first_output.arm(watch.on_pause);
     const sw_status status = real_table.run(&args_);
     first_output.disarm();
     for (size_t i = 0; i < views_.size(); ++i) {
       if (!is_in_place(i)) inspect(i);
     }
-    if (!fences()[views_.size()].is_intact()) note_breach(trespass_cause(Role::workspace, true));
+    if (!buffers()[views_.size()].is_intact()) note_breach(out_of_bounds_cause(Role::workspace, true));
     return status;
   }
 
  private:
-  static std::deque<Fence>& fences() {
-    thread_local std::deque<Fence> of_this_thread;
+  static std::deque<GuardedBuffer>& buffers() {
+    thread_local std::deque<GuardedBuffer> of_this_thread;
     return of_this_thread;
   }
 
@@ -106,9 +106,9 @@ class FencedRun {
     return false;
   }
 
-  void move_behind_fence(size_t i, const Watch& watch) {
+  void move_to_guarded_buffer(size_t i, const Watch& watch) {
     const Extent extent(given(i));
-    std::byte* block = fences()[i].place(role_of(i), extent.size(), element_size(given(i).dtype));
+    std::byte* block = buffers()[i].place(role_of(i), extent.size(), element_size(given(i).dtype));
     if (i < input_count_) {
       std::memcpy(block, first_byte(given(i)), extent.size());
     } else {
@@ -122,7 +122,7 @@ class FencedRun {
 
   void inspect(size_t i) {
     const size_t size = Extent(given(i)).size();
-    if (!fences()[i].is_intact()) note_breach(trespass_cause(role_of(i), true));
+    if (!buffers()[i].is_intact()) note_breach(out_of_bounds_cause(role_of(i), true));
     if (i >= input_count_) {
       std::memcpy(first_byte(given(i)), first_byte(views_[i]), size);
     } else if (std::memcmp(first_byte(given(i)), first_byte(views_[i]), size) != 0) {
@@ -165,10 +165,10 @@ sw_status watched_run(const sw_run_args* given) try {
   args.program = program.state;
   const Watch* watch = current_watch;
   return watching_float_mode([&] {
-    if (watch == nullptr || !watch->fences || real_table.memory != nullptr) {
+    if (watch == nullptr || !watch->uses_guards || real_table.memory != nullptr) {
       return real_table.run(&args);
     }
-    return FencedRun(args, *watch, program.workspace_size).run(*watch);
+    return GuardedRun(args, *watch, program.workspace_size).run(*watch);
   });
 } catch (const std::bad_alloc&) {
   return core_host->fail(SW_OUT_OF_MEMORY, "no memory for guarded copies of the tensors");

@@ -3,7 +3,7 @@
 
 #include <samewise/cpp/context.hpp>
 
-#include "conformance/subjects/workers/fence.hpp"
+#include "conformance/subjects/workers/guarded_buffer.hpp"
 
 namespace samewise::conformance {
 
@@ -15,12 +15,12 @@ struct Watch {
   ~Watch();
 
   // Whether tensors and the workspace are copied between fences. Never for device memory.
-  bool fences = true;
+  bool uses_guards = true;
   // The bytes that outputs and the workspace hold on entry. 0xFF makes NaNs.
   uint8_t output_poison = 0xFF;
   uint8_t workspace_poison = 0xFF;
   // If set, it runs while the plugin is held at its first touch of an output.
-  std::function<void()> interlude;
+  std::function<void()> on_pause;
 
   Cause breach;  // The first that was seen.
 };

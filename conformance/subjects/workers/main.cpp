@@ -79,7 +79,7 @@ int main(int argc, char** argv) {
     }
     ContractChecker checker(argv[1], {.threads = static_cast<uint32_t>(std::stoul(argv[2])),
                                       .allow = std::stoull(argv[3])});
-    Fence::install_handler();
+    GuardedBuffer::install_handler();
     serve(checker);
     return 0;
   } catch (const std::exception& error) {

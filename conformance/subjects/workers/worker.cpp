@@ -176,7 +176,7 @@ void Worker::start() {
   greeting_ = std::move(greeting);
 }
 
-std::string Worker::last_words() const {
+std::string Worker::last_output() const {
   constexpr off_t most = 300;
   const off_t size = lseek(log_, 0, SEEK_END);
   std::string tail(std::clamp<off_t>(size, 0, most), '\0');
@@ -185,17 +185,17 @@ std::string Worker::last_words() const {
   return tail.empty() ? "" : "; it last printed: " + tail.substr(tail.rfind('\n') + 1);
 }
 
-std::string Worker::stop(milliseconds patience) {
+std::string Worker::stop(milliseconds timeout) {
   if (socket_ >= 0) close(std::exchange(socket_, -1));
   std::string ending;
   if (const pid_t process = std::exchange(process_, 0); process != 0) {
     int status = 0;
-    const auto deadline = steady_clock::now() + patience;
+    const auto deadline = steady_clock::now() + timeout;
     while (waitpid(process, &status, WNOHANG) == 0) {
       if (steady_clock::now() >= deadline || is_interrupted()) kill(process, SIGKILL);
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
-    ending = ending_text(status) + last_words();
+    ending = ending_text(status) + last_output();
   }
   if (log_ >= 0) close(std::exchange(log_, -1));
   return ending;

@@ -32,8 +32,8 @@ class Worker {
  private:
   void start();
   // Ends the process, and says how it ended.
-  std::string stop(std::chrono::milliseconds patience);
-  std::string last_words() const;
+  std::string stop(std::chrono::milliseconds timeout);
+  std::string last_output() const;
 
   SubjectInfo info_;
   std::vector<std::string> command_;

@@ -5,7 +5,7 @@ from ._control import cond, scan, while_loop
 from ._explanation import Explanation, Place
 from ._function import Function, function
 from ._gradients import grad, stop_gradient, value_and_grad
-from ._judging import conform, diff
+from ._conformance import conform, diff
 from ._math import (
     abs,
     acos,

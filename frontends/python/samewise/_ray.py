@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._judging import JudgingOptions, conform, make_request
+from ._conformance import RunOptions, conform, make_request
 from ._options import thread_count
 from ._plugins import backends as found_backends
 from ._plugins import context
@@ -159,7 +159,7 @@ def _with_default_subjects(report: Report) -> Report:
     return Report.from_json(json.dumps(fields))
 
 
-def conform_on_ray(names: list[str], selection: dict[str, Any], options: JudgingOptions) -> Report:
+def conform_on_ray(names: list[str], selection: dict[str, Any], options: RunOptions) -> Report:
     if not ray.is_initialized():
         # Starting it opens ports, asks cloud metadata addresses, and may join a stranger's cluster.
         raise UnavailableError(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._judging import conform, diff
+from ._conformance import conform, diff
 from ._model import Inputs, Model, Source
 from ._options import Names
 from ._report import Report

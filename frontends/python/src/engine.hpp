@@ -29,7 +29,7 @@ class Engine {
 void bind_engine(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_graphs(nb::module_& module);
-void bind_judging(nb::module_& module);
+void bind_conformance(nb::module_& module);
 void bind_models(nb::module_& module);
 
 }  // namespace samewise::python

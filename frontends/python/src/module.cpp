@@ -11,5 +11,5 @@ NB_MODULE(_native, module) {
   bind_engine(module);
   bind_graphs(module);
   bind_models(module);
-  bind_judging(module);
+  bind_conformance(module);
 }

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "conformance/causes/diagnosis.hpp"
+#include "conformance/causes/cause_search.hpp"
 #include "conformance/causes/rivals/rival.hpp"
 #include "conformance/driver/suite.hpp"
 

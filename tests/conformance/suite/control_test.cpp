@@ -1,6 +1,6 @@
 #include <catch2/catch_test_macros.hpp>
 
-#include "conformance/causes/diagnosis.hpp"
+#include "conformance/causes/cause_search.hpp"
 #include "conformance/causes/unrolling.hpp"
 #include "conformance/driver/suite.hpp"
 #include "conformance/judge/numbers.hpp"
@@ -51,7 +51,7 @@ TEST_CASE("a fault inside a scan is put down to the op that has it") {
   const Case c = control_case("scan/f32/flipped_conv");
   const Outcome outcome = subject.run(c);
   REQUIRE_FALSE(compare(judge.expect(c), outcome.outputs).passed());
-  const Finding finding = investigate(judge, subject, c, outcome, 0);
+  const Finding finding = diagnose(judge, subject, c, outcome, 0);
   CHECK(finding.op == "conv");
   CHECK(finding.cause.id == "kernel-not-flipped");
 }

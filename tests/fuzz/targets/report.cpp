@@ -4,7 +4,7 @@
 #include "conformance/reports/html.hpp"
 #include "conformance/reports/json.hpp"
 #include "conformance/reports/junit.hpp"
-#include "conformance/reports/reader.hpp"
+#include "conformance/reports/json_reader.hpp"
 #include "conformance/reports/terminal.hpp"
 #include "scratch.hpp"
 #include "target.hpp"

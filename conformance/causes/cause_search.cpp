@@ -1,4 +1,4 @@
-#include "conformance/causes/casebook.hpp"
+#include "conformance/causes/cause_search.hpp"
 
 #include <fmt/ranges.h>
 
@@ -6,12 +6,12 @@
 #include <map>
 #include <numeric>
 
-#include "conformance/causes/circumstances.hpp"
-#include "conformance/causes/direct.hpp"
+#include "conformance/causes/conditions.hpp"
+#include "conformance/causes/direct_tests.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/example.hpp"
-#include "conformance/causes/pieces.hpp"
-#include "conformance/causes/search.hpp"
+#include "conformance/causes/decomposition.hpp"
+#include "conformance/causes/rival_search.hpp"
 #include "conformance/causes/unrolling.hpp"
 #include "conformance/driver/interruption.hpp"
 
@@ -106,7 +106,7 @@ void unless_interrupted(const std::function<void()>& work) {
 
 }  // namespace
 
-struct Casebook::State {
+struct CauseSearch::State {
   const Judge& judge;
   Subject& subject;
   uint64_t seed;
@@ -144,7 +144,7 @@ struct Casebook::State {
   // Tries the causes that the op has shown already: the vague ones, or the others.
   bool join_known(Entry& entry, const Evidence& evidence, bool vague_ones) {
     for (Group& group : groups) {
-      if (group.op != op_name(evidence.problem().op) || group.candidates.empty()) continue;
+      if (group.op != op_name(evidence.test_case().op) || group.candidates.empty()) continue;
       if ((group.candidates[0].rival->rank == Rival::vague) != vague_ones) continue;
       Candidates fitting;
       for (const Candidate& known : group.candidates) {
@@ -159,17 +159,17 @@ struct Casebook::State {
   }
 
   bool join_new(Entry& entry, const Evidence& evidence) {
-    const std::string op = op_name(evidence.problem().op);
+    const std::string op = op_name(evidence.test_case().op);
     if (++searches[op] > most_searches_for_an_op) return false;
     std::optional<Evidence> smaller;
-    if (size_of(evidence.problem()) > searchable_size) {
+    if (size_of(evidence.test_case()) > searchable_size) {
       const auto fails = [&](const Case& c) {
         const std::optional<Evidence> trial =
-            size_of(c) * 8 < searchable_size ? std::nullopt : gather_evidence(judge, subject, c);
+            size_of(c) * 8 < searchable_size ? std::nullopt : run_trial(judge, subject, c);
         return trial && !trial->judgement().passed();
       };
       if (auto found =
-              gather_evidence(judge, subject, shrunk(judge, evidence.problem(), fails, 100)))
+              run_trial(judge, subject, shrunk(judge, evidence.test_case(), fails, 100)))
         smaller.emplace(std::move(*found));
       searches[op] += most_searches_for_an_op / 6;
     }
@@ -198,12 +198,12 @@ struct Casebook::State {
   std::optional<Evidence> isolated(const Case& c, const Tensors& outputs) {
     if (const std::optional<Case> flat = unrolled(judge, c)) {
       if (std::optional<Evidence> alone = isolated(*flat, {})) return alone;
-      std::optional<Evidence> whole = gather_evidence(judge, subject, *flat);
+      std::optional<Evidence> whole = run_trial(judge, subject, *flat);
       if (whole && !whole->judgement().passed()) return whole;
     }
-    for (int node = 0; node < std::ssize(c.nodes) && working_nodes(c) > 1; ++node) {
+    for (int node = 0; node < std::ssize(c.nodes) && computing_nodes(c) > 1; ++node) {
       if (c.nodes[node].op == SW_OP_BROADCAST) continue;
-      std::optional<Evidence> alone = gather_evidence(judge, subject, node_alone(judge, c, node));
+      std::optional<Evidence> alone = run_trial(judge, subject, node_alone(judge, c, node));
       if (!alone || alone->judgement().passed()) continue;
       // A runner saw its model, and may compute that in no such steps.
       const bool is_lowered = subject.info().is_runner && has_model(c);
@@ -217,7 +217,7 @@ struct Casebook::State {
                const Outcome& outcome) {
     if (const auto piece = size_of(c) > unwieldy_size
                                ? std::nullopt
-                               : piece_at_fault(judge, subject, c, outcome)) {
+                               : failing_primitive(judge, subject, c, outcome)) {
       return explain(entry, piece->problem, judge.expect(piece->problem), piece->outcome);
     }
     const std::string op = op_name(c.op);
@@ -236,15 +236,15 @@ struct Casebook::State {
     std::optional<Evidence> evidence = isolated(c, outcome.outputs);
     if (!evidence) {
       evidence.emplace(judge, c, expectation, outcome.outputs);
-    } else if (const auto piece = piece_at_fault(judge, subject, evidence->problem(),
+    } else if (const auto piece = failing_primitive(judge, subject, evidence->test_case(),
                                                  {.outputs = evidence->outputs()})) {
       return explain(entry, piece->problem, judge.expect(piece->problem), piece->outcome);
     }
-    const Case& shown = evidence->problem();
+    const Case& shown = evidence->test_case();
     entry.worst = worst_error(*evidence);
     if (!join_known(entry, *evidence, false) && !join_new(entry, *evidence) &&
         !join_known(entry, *evidence, true)) {
-      const bool needs_broadcast = working_nodes(shown) == 1 && !has_model(shown) &&
+      const bool needs_broadcast = computing_nodes(shown) == 1 && !has_model(shown) &&
                                    passes(judge, subject, without_broadcasts(judge, shown));
       const bool reads_wrongly =
           needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count * 2;
@@ -335,12 +335,12 @@ struct Casebook::State {
   }
 };
 
-Casebook::Casebook(const Judge& judge, Subject& subject, uint64_t seed)
+CauseSearch::CauseSearch(const Judge& judge, Subject& subject, uint64_t seed)
     : state_(new State{judge, subject, seed}) {}
-Casebook::Casebook(Casebook&&) noexcept = default;
-Casebook::~Casebook() = default;
+CauseSearch::CauseSearch(CauseSearch&&) noexcept = default;
+CauseSearch::~CauseSearch() = default;
 
-void Casebook::file(const Case& c, const Expectation& expectation, const Outcome& outcome) {
+void CauseSearch::file(const Case& c, const Expectation& expectation, const Outcome& outcome) {
   Entry entry{c.id, c.dtype};
   Case shown = state_->explain(entry, c, expectation, outcome);
   ++entry.group->size;
@@ -353,7 +353,7 @@ void Casebook::file(const Case& c, const Expectation& expectation, const Outcome
   state_->entries.push_back(std::move(entry));
 }
 
-std::vector<Finding> Casebook::close() {
+std::vector<Finding> CauseSearch::close() {
   for (Group& group : state_->groups) {
     if (group.kept.size() == group.size) unless_interrupted([&] { state_->merge_away(group); });
   }
@@ -407,7 +407,7 @@ std::vector<Finding> Casebook::close() {
   return findings;
 }
 
-std::pair<Verdict, Cause> Casebook::ruling(size_t position) const {
+std::pair<Verdict, Cause> CauseSearch::ruling(size_t position) const {
   const Entry& entry = state_->entries.at(position);
   return {entry.verdict, cause_of(entry)};
 }

@@ -26,7 +26,7 @@ from .errors import InvalidArgumentError
 Level: TypeAlias = Literal["quick", "full", "exhaustive"]
 
 
-class JudgingOptions(TypedDict, total=False):
+class RunOptions(TypedDict, total=False):
     """What `conform` and `diff` both take."""
 
     threads: int | None
@@ -44,8 +44,8 @@ class JudgingOptions(TypedDict, total=False):
     """Called with the steps that are done, and their total."""
 
 
-def make_request(backends: Names, options: JudgingOptions) -> _native.Request:
-    if unknown := options.keys() - JudgingOptions.__annotations__.keys():
+def make_request(backends: Names, options: RunOptions) -> _native.Request:
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)!r}")
     timeout = options.get("timeout", 20)
     if not 0 < timeout <= 1e6:
@@ -84,7 +84,7 @@ def conform(
     level: Level = "quick",
     shard: str | tuple[int, int] | None = None,
     executor: Literal["local", "ray"] = "local",
-    **options: Unpack[JudgingOptions],
+    **options: Unpack[RunOptions],
 ) -> Report:
     """
     Judges backends against the semantics, and names the cause of each drift.
@@ -116,7 +116,7 @@ def diff(
     dims: Mapping[str, int] | None = None,
     tolerance: float | None = None,
     include_data: bool = False,
-    **options: Unpack[JudgingOptions],
+    **options: Unpack[RunOptions],
 ) -> Report:
     """
     Finds where and why backends disagree with the reference on a model. `backends` is as for

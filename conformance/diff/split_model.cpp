@@ -1,4 +1,4 @@
-#include "conformance/diff/dissection.hpp"
+#include "conformance/diff/split_model.hpp"
 
 #include <fmt/ranges.h>
 
@@ -38,7 +38,7 @@ Case case_of(const onnx::Model& model, const Tensors& inputs, const onnx::TraceO
   return traced_case(model.trace(inputs, as_one_case(options)), inputs);
 }
 
-Dissection::Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options)
+SplitModel::SplitModel(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options)
     : original_(std::move(model)),
       inputs_(std::move(inputs)),
       threads_(options.threads),
@@ -58,12 +58,12 @@ Dissection::Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptio
   for (const std::string& name : outputs()) ancestors_.push_back(ancestors_of(name));
 }
 
-bool Dissection::is_folded(const std::string& tensor) const {
+bool SplitModel::is_folded(const std::string& tensor) const {
   const auto found = flat_.trace.values.find(tensor);
   return found != flat_.trace.values.end() && found->second.info().constant != nullptr;
 }
 
-std::vector<bool> Dissection::ancestors_of(const std::string& tensor) const {
+std::vector<bool> SplitModel::ancestors_of(const std::string& tensor) const {
   std::vector<bool> ancestors(model().nodes().size());
   std::set<std::string> needed = {tensor};
   for (size_t index = ancestors.size(); index-- > 0;) {
@@ -79,19 +79,19 @@ std::vector<bool> Dissection::ancestors_of(const std::string& tensor) const {
   return ancestors;
 }
 
-std::optional<size_t> Dissection::first_reaching(const NodeSet& nodes, size_t output) const {
+std::optional<size_t> SplitModel::first_reaching(const NodeSet& nodes, size_t output) const {
   const auto found = std::ranges::find_if(nodes, [&](size_t n) { return reaches(n, output); });
   return found != nodes.end() ? std::optional(*found) : std::nullopt;
 }
 
-std::optional<size_t> Dissection::unimported_reaching(size_t output) const {
+std::optional<size_t> SplitModel::unimported_reaching(size_t output) const {
   for (const auto& [node, reason] : unimported()) {
     if (reaches(node, output)) return node;
   }
   return std::nullopt;
 }
 
-bool Dissection::holds_indices(size_t output) const {
+bool SplitModel::holds_indices(size_t output) const {
   std::set<std::string> pending = {model().outputs()[output].name};
   const auto is_narrow = [&](const std::string& name) {
     const auto found = flat_.trace.values.find(name);
@@ -117,7 +117,7 @@ bool Dissection::holds_indices(size_t output) const {
   return std::ranges::none_of(pending, is_narrow);
 }
 
-void Dissection::find_nodes() {
+void SplitModel::find_nodes() {
   const auto& values = flat_.trace.values;
   std::set<std::string> needed;
   for (const onnx::Port& port : model().outputs()) needed.insert(port.name);
@@ -140,15 +140,15 @@ void Dissection::find_nodes() {
   std::ranges::reverse(nodes_);
 }
 
-onnx::Names Dissection::outputs() const { return port_names(model().outputs()); }
+onnx::Names SplitModel::outputs() const { return port_names(model().outputs()); }
 
-onnx::Names Dissection::names(const NodeSet& nodes) const {
+onnx::Names SplitModel::names(const NodeSet& nodes) const {
   onnx::Names result;
   for (const size_t index : nodes) result.push_back(model().nodes()[index].name);
   return result;
 }
 
-NodeSet Dissection::downstream_of(const onnx::Names& tensors) const {
+NodeSet SplitModel::downstream_of(const onnx::Names& tensors) const {
   std::set<std::string> touched(tensors.begin(), tensors.end());
   const auto is_touched = [&](const std::string& name) { return touched.contains(name); };
   NodeSet result;
@@ -167,7 +167,7 @@ NodeSet Dissection::downstream_of(const onnx::Names& tensors) const {
   return result;
 }
 
-Case Dissection::whole_case(bool is_for_runner) const {
+Case SplitModel::whole_case(bool is_for_runner) const {
   // A runner reads only the inputs and the file.
   Case c = is_for_runner ? Case() : traced_case(flat_.trace, inputs_);
   c.id = "model";
@@ -187,36 +187,36 @@ Case Dissection::whole_case(bool is_for_runner) const {
   return c;
 }
 
-Piece Dissection::piece(const NodeSet& nodes, const TensorsByName& replaced,
+Submodel SplitModel::submodel(const NodeSet& nodes, const TensorsByName& replaced,
                         const onnx::Names& outputs) const {
-  const onnx::Model part = model().with_definition(cutter_.cut(nodes, outputs));
-  Piece piece{{}, port_names(part.inputs()), port_names(part.outputs())};
+  const onnx::Model cut = model().with_definition(cutter_.cut(nodes, outputs));
+  Submodel part{{}, port_names(cut.inputs()), port_names(cut.outputs())};
   Tensors inputs;
-  for (const std::string& name : piece.inputs) {
+  for (const std::string& name : part.inputs) {
     inputs.push_back(replaced.contains(name) ? replaced.at(name) : recorded(name));
   }
-  piece.c = case_of(part, inputs, {.threads = threads_});
-  piece.c.id = fmt::format("{}", fmt::join(names(nodes), " + "));
+  part.c = case_of(cut, inputs, {.threads = threads_});
+  part.c.id = fmt::format("{}", fmt::join(names(nodes), " + "));
   // Otherwise only a repro reads it, and a large set is a step of the search and no finding.
   if (has_runner_ || nodes.size() <= most_bounded_nodes) {
-    piece.c.onnx_model = onnx::serialize(part.definition());
+    part.c.onnx_model = onnx::serialize(cut.definition());
   }
-  piece.c.as_deployed = nodes.size() > 1;
-  return piece;
+  part.c.as_deployed = nodes.size() > 1;
+  return part;
 }
 
-Tensor Dissection::recorded(const std::string& name) const {
+Tensor SplitModel::recorded(const std::string& name) const {
   const Constant constant(flat_.trace.values.at(name).info());
   return constant ? constant.read() : store_.get(name);
 }
 
-Tensors Dissection::recorded(const onnx::Names& names) const {
+Tensors SplitModel::recorded(const onnx::Names& names) const {
   Tensors tensors;
   for (const std::string& name : names) tensors.push_back(recorded(name));
   return tensors;
 }
 
-Tensors Dissection::outputs_with(const TensorsByName& known) const {
+Tensors SplitModel::outputs_with(const TensorsByName& known) const {
   Tensors tensors;
   for (const std::string& name : outputs()) {
     tensors.push_back(known.contains(name) ? known.at(name) : recorded(name));
@@ -224,7 +224,7 @@ Tensors Dissection::outputs_with(const TensorsByName& known) const {
   return tensors;
 }
 
-TensorsByName Piece::named(const Tensors& results) const {
+TensorsByName Submodel::named(const Tensors& results) const {
   TensorsByName by_name;
   for (size_t k = 0; k < std::min(outputs.size(), results.size()); ++k)
     by_name[outputs[k]] = results[k];

@@ -6,11 +6,11 @@
 
 namespace samewise::conformance {
 
-class Casebook {
+class CauseSearch {
  public:
-  Casebook(const Judge& judge, Subject& subject, uint64_t seed);
-  Casebook(Casebook&&) noexcept;
-  ~Casebook();
+  CauseSearch(const Judge& judge, Subject& subject, uint64_t seed);
+  CauseSearch(CauseSearch&&) noexcept;
+  ~CauseSearch();
 
   // Takes a case that neither passed nor was declined. It may run the subject on other cases.
   void file(const Case& c, const Expectation& expectation, const Outcome& outcome);

@@ -6,14 +6,14 @@
 
 namespace samewise::conformance {
 
-struct FailedPiece {
+struct FailedPrimitive {
   Case problem;
   Outcome outcome;
 };
 
 // The first node of core's decomposition that fails alone, if the case is one composite and the
 // subject does just the same on that decomposition as it did on the case.
-std::optional<FailedPiece> piece_at_fault(const Judge& judge, Subject& subject, const Case& c,
+std::optional<FailedPrimitive> failing_primitive(const Judge& judge, Subject& subject, const Case& c,
                                           const Outcome& outcome);
 
 }  // namespace samewise::conformance

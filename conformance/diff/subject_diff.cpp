@@ -1,10 +1,10 @@
-#include "conformance/diff/inquiry.hpp"
+#include "conformance/diff/subject_diff.hpp"
 
 #include <fmt/ranges.h>
 
 #include "conformance/cases/random.hpp"
 #include "conformance/diff/node_bounds.hpp"
-#include "conformance/diff/search.hpp"
+#include "conformance/diff/subgraph_search.hpp"
 #include "conformance/diff/unjudged.hpp"
 #include "conformance/judge/numbers.hpp"
 
@@ -45,20 +45,20 @@ bool only_makes_views(const Case& c) {
 
 }  // namespace
 
-Inquiry::Inquiry(const Dissection& dissection, const Judge& judge, Subject& subject,
+SubjectDiff::SubjectDiff(const SplitModel& split, const Judge& judge, Subject& subject,
                  const DiffOptions& options, NonFiniteTracker& non_finite, Report& report)
-    : dissection_(dissection),
+    : split_(split),
       judge_(judge),
       subject_(subject),
       options_(options),
       non_finite_(non_finite),
       report_(report),
-      casebook_(judge, subject, report.seed) {
-  for (const auto& [node, reason] : dissection.unimported()) add_unjudged(node, reason);
+      causes_(judge, subject, report.seed) {
+  for (const auto& [node, reason] : split.unimported()) add_unjudged(node, reason);
 }
 
-void Inquiry::add_unjudged(size_t node, const std::string& reason) {
-  const onnx::Node& unjudged = dissection_.model().nodes()[node];
+void SubjectDiff::add_unjudged(size_t node, const std::string& reason) {
+  const onnx::Node& unjudged = split_.model().nodes()[node];
   results_.push_back({.backend = subject_.info().name,
                       .case_id = unjudged.name,
                       .op = "",
@@ -70,7 +70,7 @@ void Inquiry::add_unjudged(size_t node, const std::string& reason) {
 }
 
 // NonZero and its like are computed on the host for every plugin, but a runner has its own.
-void Inquiry::judge_selection(size_t node, const Case& c, const Tensors& expected) {
+void SubjectDiff::judge_selection(size_t node, const Case& c, const Tensors& expected) {
   if (!subject_.info().is_runner) return;
   const Outcome outcome = subject_.run(c);
   if (outcome.ran() && Distance::between(expected, outcome.outputs).relative > 0) {
@@ -84,13 +84,13 @@ void Inquiry::judge_selection(size_t node, const Case& c, const Tensors& expecte
   result.cause = outcome.cause;
 }
 
-void Inquiry::run_whole() {
-  whole_ = subject_.run(dissection_.whole_case(subject_.info().is_runner));
+void SubjectDiff::run_whole() {
+  whole_ = subject_.run(split_.whole_case(subject_.info().is_runner));
 }
 
 // A model's data need not be random: equal terms round alike, and their errors add up. So a
 // typical error that is too large only counts if it is so on noise as well.
-Judgement Inquiry::judged(const Case& c, const Expectation& expectation, const Outcome& outcome) {
+Judgement SubjectDiff::judge_outputs(const Case& c, const Expectation& expectation, const Outcome& outcome) {
   using Fault = Judgement::Fault;
   Judgement judgement = compare(expectation, outcome.outputs);
   if (judgement.fault != Fault::typical_error && judgement.fault != Fault::bias) return judgement;
@@ -103,23 +103,23 @@ Judgement Inquiry::judged(const Case& c, const Expectation& expectation, const O
   return judgement;
 }
 
-Result& Inquiry::add_result(const NodeSet& nodes, const Case& c) {
+Result& SubjectDiff::add_result(const NodeSet& nodes, const Case& c) {
   results_.push_back({subject_.info().name, c.id, nodes.size() == 1 ? op_name(principal_op(c)) : "",
                       dtype_name(c.dtype)});
-  results_.back().nodes = dissection_.names(nodes);
+  results_.back().nodes = split_.names(nodes);
   return results_.back();
 }
 
-void Inquiry::file_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
+void SubjectDiff::add_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
                            const Outcome& outcome) {
   results_.back().relative =
       Distance::largest(expected_values(expectation), outcome.outputs).relative;
-  casebook_.file(c, expectation, outcome);
+  causes_.file(c, expectation, outcome);
   failures_.push_back({nodes, results_.size() - 1});
 }
 
 // A plugin may take only part of a node, such as a convolution without its bias.
-Outcome Inquiry::run_node(Case& c) {
+Outcome SubjectDiff::run_node(Case& c) {
   Outcome outcome = subject_.run(c);
   if (subject_.info().is_runner || only_makes_views(c)) return outcome;
   if (outcome.status == Outcome::Status::declined) {
@@ -132,39 +132,39 @@ Outcome Inquiry::run_node(Case& c) {
   return outcome;
 }
 
-void Inquiry::judge_outcome(size_t node, const Piece& piece, LazyExpectation& lowered,
+void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectation& lowered,
                             const Outcome& outcome) {
-  const Case& c = piece.c;
+  const Case& c = part.c;
   const Tensors& expected = lowered.values();
   const bool is_exact = outcome.ran() && have_the_same_bits(expected, outcome.outputs);
   Judgement judgement =
-      outcome.ran() && !is_exact ? judged(c, lowered.bounds(), outcome) : Judgement();
+      outcome.ran() && !is_exact ? judge_outputs(c, lowered.bounds(), outcome) : Judgement();
   const bool fits_lowering = outcome.ran() && judgement.passed();
   std::optional<NodeBounds> own;
   if (outcome.ran() && !fits_lowering && subject_.info().is_runner) {
-    own = bounds_of_node(dissection_, judge_, node, piece, lowered.bounds());
+    own = bounds_of_node(split_, judge_, node, part, lowered.bounds());
     if (own) judgement = compare(own->expectation, outcome.outputs);
   }
   const bool passes = outcome.ran() && judgement.passed();
   const double relative = Distance::between(expected, outcome.outputs).relative;
   if (passes && own) scrambled_.merge(own->scrambled);
-  const bool is_unexplained = !passes && own && !own->suits_rivals;
+  const bool is_unexplained = !passes && own && !own->can_use_rivals;
   const bool is_close =
       fits_lowering ||
       (outcome.ran() && !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs));
   // Rounding may change a shape that depends on data, so no subgraph reaches across such a node.
-  if (!dissection_.is_cut_at(node)) {
+  if (!split_.is_cut_at(node)) {
     if (is_close && !is_unexplained) close_.push_back(node);
     if (fits_lowering) passing_.push_back(node);
   }
   if (passes && !is_close) loose_nodes_.push_back(node);
-  report_.node_errors.push_back({subject_.info().name, dissection_.names({node})[0],
+  report_.node_errors.push_back({subject_.info().name, split_.names({node})[0],
                                  op_name(principal_op(c)), judgement.worst, relative, !passes});
   if (std::isinf(relative) && is_all_finite(expected) && !is_all_finite(outcome.outputs)) {
     non_finite_.on_backend(node, subject_.info().name);
   }
   if (is_unexplained) {
-    const std::string& op = dissection_.model().nodes()[node].op_type;
+    const std::string& op = split_.model().nodes()[node].op_type;
     unexplained_.emplace_back(
         node, std::isfinite(relative)
                   ? fmt::format("is out of the bounds of {}, by up to {:.2g} of its largest value",
@@ -175,28 +175,28 @@ void Inquiry::judge_outcome(size_t node, const Piece& piece, LazyExpectation& lo
   Result& result = add_result({node}, c);
   result.verdict = outcome.ran() ? judgement.verdict : outcome.verdict();
   result.worst = judgement.worst;
-  if (!passes) file_failure({node}, c, own ? own->expectation : lowered.bounds(), outcome);
+  if (!passes) add_failure({node}, c, own ? own->expectation : lowered.bounds(), outcome);
 }
 
-void Inquiry::judge_node(size_t node, const Piece& piece, LazyExpectation& expectation) {
-  const bool is_cut = dissection_.is_cut_at(node);
-  if (piece.c.nodes.empty() && is_cut) return judge_selection(node, piece.c, expectation.values());
-  if (subject_.info().is_runner && draws_random_numbers(piece.c)) {
+void SubjectDiff::judge_node(size_t node, const Submodel& part, LazyExpectation& expectation) {
+  const bool is_cut = split_.is_cut_at(node);
+  if (part.c.nodes.empty() && is_cut) return judge_selection(node, part.c, expectation.values());
+  if (subject_.info().is_runner && draws_random_numbers(part.c)) {
     random_nodes_.push_back(node);
     return add_unjudged(node, "ONNX leaves its random numbers open");
   }
   // An Identity, for one, leaves nothing to compute, but it does hold a subgraph together.
-  if (piece.c.nodes.empty()) {
+  if (part.c.nodes.empty()) {
     close_.push_back(node);
     passing_.push_back(node);
     return;
   }
-  Piece own = piece;
+  Submodel own = part;
   const Outcome outcome = run_node(own.c);
   if (outcome.status != Outcome::Status::declined) {
     return judge_outcome(node, own, expectation, outcome);
   }
-  Result& result = add_result({node}, piece.c);
+  Result& result = add_result({node}, part.c);
   result.verdict = Verdict::declined;
   result.cause = outcome.cause;
   // In a plugin's subgraphs the reference computes it.
@@ -207,59 +207,59 @@ void Inquiry::judge_node(size_t node, const Piece& piece, LazyExpectation& expec
 }
 
 // No bound of the case is broken, so there is none for a rival to fit, and it is not shrunk.
-void Inquiry::add_unbounded_fault(const NodeSet& nodes, const std::string& text) {
-  const Piece piece = dissection_.piece(nodes);
-  Result& result = add_result(nodes, piece.c);
+void SubjectDiff::add_unbounded_fault(const NodeSet& nodes, const std::string& text) {
+  const Submodel part = split_.submodel(nodes);
+  Result& result = add_result(nodes, part.c);
   result.verdict = Verdict::drift;
   result.cause = {"unknown", text};
   unbounded_.push_back({.backend = result.backend,
                         .types = {result.type},
                         .cause = result.cause,
                         .case_ids = {result.case_id},
-                        .smallest = piece.c,
-                        .expected = dissection_.recorded(piece.outputs),
-                        .actual = subject_.run(piece.c).outputs});
+                        .smallest = part.c,
+                        .expected = split_.recorded(part.outputs),
+                        .actual = subject_.run(part.c).outputs});
   result.relative =
       Distance::largest(unbounded_.back().expected, unbounded_.back().actual).relative;
   failures_.push_back({nodes, results_.size() - 1});
 }
 
-void Inquiry::search_joint_faults(const Overflows& overflows) {
+void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
   overflowed_outputs_ = overflows.outputs;
   // A node that fails alone explains whatever follows from it, however small its own error is.
   for (size_t i = 0; i < failures_.size(); ++i) {
-    if (casebook_.ruling(i).first != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
+    if (causes_.ruling(i).first != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
   }
   for (NodeSet* nodes : {&close_, &passing_}) {
     std::erase_if(*nodes, [&](size_t n) { return std::ranges::binary_search(overflows.nodes, n); });
   }
   ignore_padding();
-  const Tensors expected = dissection_.outputs_with({});
+  const Tensors expected = split_.outputs_with({});
   for (size_t k = 0; k < expected.size(); ++k) {
     if (!has_all_outputs() ||
-        visibly_differs(dissection_.graph(), judge_.allow(), {expected[k]}, {whole_.outputs[k]})) {
+        visibly_differs(split_.graph(), judge_.allow(), {expected[k]}, {whole_.outputs[k]})) {
       visible_outputs_.push_back(k);
     }
   }
   // Cutting out every node would only run the whole model again.
-  if (visible_outputs_.empty() && close_ == dissection_.nodes()) close_.clear();
-  const JointResults found = search_subgraphs(dissection_, judge_, subject_, close_, passing_);
+  if (visible_outputs_.empty() && close_ == split_.nodes()) close_.clear();
+  const SubgraphResults found = search_subgraphs(split_, judge_, subject_, close_, passing_);
   const std::string& name = subject_.info().name;
   for (const NodeSet& nodes : found.faults) {
-    const Piece piece = dissection_.piece(nodes);
-    const Expectation expectation = judge_.expect(piece.c);
-    const Outcome outcome = subject_.run(piece.c);
+    const Submodel part = split_.submodel(nodes);
+    const Expectation expectation = judge_.expect(part.c);
+    const Outcome outcome = subject_.run(part.c);
     // A fault that comes and goes is left to the verdict on the whole model.
     if (outcome.ran() && compare(expectation, outcome.outputs).passed()) continue;
-    add_result(nodes, piece.c);
-    file_failure(nodes, piece.c, expectation, outcome);
+    add_result(nodes, part.c);
+    add_failure(nodes, part.c, expectation, outcome);
   }
   for (const NodeSet& nodes : found.worse_together) {
     add_unbounded_fault(nodes, "is far less accurate than the same nodes run one at a time");
   }
   for (const auto& [node, text] : unexplained_) add_unbounded_fault({node}, text);
   for (const NodeSet& nodes : found.amplifiers) {
-    const onnx::Node& last = dissection_.model().nodes()[nodes.back()];
+    const onnx::Node& last = split_.model().nodes()[nodes.back()];
     if (!report_.amplified_at) report_.amplified_at = last.name;
     amplifiers_.push_back(nodes.back());
     const NodeSet before(nodes.end() - std::min<size_t>(nodes.size(), 4), nodes.end() - 1);
@@ -267,7 +267,7 @@ void Inquiry::search_joint_faults(const Overflows& overflows) {
         "On {}, the model amplifies allowed rounding at {}{}. That is no fault of the backend.",
         name, onnx::describe(last),
         before.empty() ? ""
-                       : fmt::format(", after {}", fmt::join(dissection_.names(before), ", "))));
+                       : fmt::format(", after {}", fmt::join(split_.names(before), ", "))));
   }
   is_search_complete_ = found.is_complete;
   if (!found.is_complete) {

@@ -7,7 +7,7 @@
 namespace samewise::conformance {
 
 // What the inputs become. Weights always become noise.
-enum class MadeUp {
+enum class Synthetic {
   halves,   // Small multiples of 0.5.
   noise,    // With the real numbers' mean and spread, each to a power of two.
   extremes  // Noise, with zeros and the type's smallest and largest numbers in it.
@@ -15,6 +15,6 @@ enum class MadeUp {
 
 // Of the real numbers, only these are left: NaNs and infinities, what decides a shape, and the
 // first digit of a constant that is one number, such as an epsilon. Nothing if that cannot be done.
-std::optional<Case> with_made_up_data(const Case& c, MadeUp kind, Random& random);
+std::optional<Case> with_synthetic_data(const Case& c, Synthetic kind, Random& random);
 
 }  // namespace samewise::conformance

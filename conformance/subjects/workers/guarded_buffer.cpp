@@ -1,4 +1,4 @@
-#include "conformance/subjects/workers/fence.hpp"
+#include "conformance/subjects/workers/guarded_buffer.hpp"
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -15,9 +15,9 @@
 namespace samewise::conformance {
 namespace {
 
-constexpr size_t forbidden_size = size_t{1} << 20U;  // Wide, so that a stray row lands in it.
-constexpr size_t marked_size = 256;
-constexpr std::byte fence_mark{0xA5};
+constexpr size_t guard_size = size_t{1} << 20U;  // Wide, so that a stray row lands in it.
+constexpr size_t canary_size = 256;
+constexpr std::byte canary{0xA5};
 
 size_t page_size() { return sysconf(_SC_PAGESIZE); }
 
@@ -29,9 +29,9 @@ std::byte* page_of(std::byte* address) {
 
 // A signal handler has no argument of ours, so what it needs is static.
 struct FaultHandler {
-  static inline std::array<std::atomic<Fence*>, 4096> fences;
-  static inline std::atomic<Fence*> armed;
-  static inline std::atomic<const std::function<void()>*> interlude;
+  static inline std::array<std::atomic<GuardedBuffer*>, 4096> buffers;
+  static inline std::atomic<GuardedBuffer*> armed;
+  static inline std::atomic<const std::function<void()>*> on_pause;
 
   static bool is_write([[maybe_unused]] const void* context) {
 #if defined(__x86_64__)
@@ -45,13 +45,13 @@ struct FaultHandler {
   // locks, and ordinary code may run here.
   static void handle(int signal, siginfo_t* info, void* context) {
     const auto* address = static_cast<std::byte*>(info->si_addr);
-    for (const std::atomic<Fence*>& entry : fences) {
-      Fence* fence = entry;
-      if (fence == nullptr || fence->pages_ == nullptr) continue;
-      const std::byte* end = fence->pages_ + fence->capacity_;
-      if (address >= fence->pages_ && address < end) return pause_run(*fence);
-      if (address >= fence->pages_ - forbidden_size && address < end + forbidden_size) {
-        report(trespass_cause(fence->role_, is_write(context)));
+    for (const std::atomic<GuardedBuffer*>& entry : buffers) {
+      GuardedBuffer* buffer = entry;
+      if (buffer == nullptr || buffer->pages_ == nullptr) continue;
+      const std::byte* end = buffer->pages_ + buffer->capacity_;
+      if (address >= buffer->pages_ && address < end) return pause_run(*buffer);
+      if (address >= buffer->pages_ - guard_size && address < end + guard_size) {
+        report(out_of_bounds_cause(buffer->role_, is_write(context)));
       }
     }
     // This fault has no address. Apart from wild pointers, only aligned vector moves raise it.
@@ -65,12 +65,12 @@ struct FaultHandler {
     std::raise(signal);
   }
 
-  static void pause_run(Fence& fence) {
-    if (const auto* work = interlude.exchange(nullptr)) {
+  static void pause_run(GuardedBuffer& buffer) {
+    if (const auto* work = on_pause.exchange(nullptr)) {
       (*work)();
-      fence.disarm();
+      buffer.disarm();
     }
-    while (armed == &fence) sched_yield();
+    while (armed == &buffer) sched_yield();
   }
 
   [[noreturn]] static void report(const Cause& cause,
@@ -82,7 +82,7 @@ struct FaultHandler {
   }
 };
 
-Cause trespass_cause(Role role, bool is_write) {
+Cause out_of_bounds_cause(Role role, bool is_write) {
   if (role == Role::workspace) {
     return {"workspace-overrun", "goes past the workspace that it declared"};
   }
@@ -94,7 +94,7 @@ Cause trespass_cause(Role role, bool is_write) {
                                                      : "writes outside an output's memory"};
 }
 
-void Fence::install_handler() {
+void GuardedBuffer::install_handler() {
   struct sigaction action{};
   action.sa_sigaction = FaultHandler::handle;
   action.sa_flags = SA_SIGINFO;
@@ -102,58 +102,58 @@ void Fence::install_handler() {
 }
 
 // Past the table's size a fault is still caught, as a plain crash.
-Fence::Fence() {
-  for (std::atomic<Fence*>& entry : FaultHandler::fences) {
-    Fence* none = nullptr;
+GuardedBuffer::GuardedBuffer() {
+  for (std::atomic<GuardedBuffer*>& entry : FaultHandler::buffers) {
+    GuardedBuffer* none = nullptr;
     if (entry.compare_exchange_strong(none, this)) return;
   }
 }
 
-Fence::~Fence() {
-  for (std::atomic<Fence*>& entry : FaultHandler::fences) {
+GuardedBuffer::~GuardedBuffer() {
+  for (std::atomic<GuardedBuffer*>& entry : FaultHandler::buffers) {
     if (entry == this) entry = nullptr;
   }
-  if (pages_ != nullptr) munmap(pages_ - forbidden_size, capacity_ + 2 * forbidden_size);
+  if (pages_ != nullptr) munmap(pages_ - guard_size, capacity_ + 2 * guard_size);
 }
 
-std::byte* Fence::place(Role role, size_t size, size_t alignment) {
+std::byte* GuardedBuffer::place(Role role, size_t size, size_t alignment) {
   const size_t padded = (size + alignment - 1) / alignment * alignment;
-  if (padded + marked_size > capacity_) {
-    if (pages_ != nullptr) munmap(pages_ - forbidden_size, capacity_ + 2 * forbidden_size);
+  if (padded + canary_size > capacity_) {
+    if (pages_ != nullptr) munmap(pages_ - guard_size, capacity_ + 2 * guard_size);
     pages_ = nullptr;
     capacity_ = 0;
-    const size_t capacity = ((padded + marked_size) * 3 / 2 / page_size() + 1) * page_size();
+    const size_t capacity = ((padded + canary_size) * 3 / 2 / page_size() + 1) * page_size();
     void* whole =
-        mmap(nullptr, capacity + 2 * forbidden_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, capacity + 2 * guard_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (whole == MAP_FAILED) throw std::bad_alloc();
-    pages_ = static_cast<std::byte*>(whole) + forbidden_size;
+    pages_ = static_cast<std::byte*>(whole) + guard_size;
     capacity_ = capacity;
     if (mprotect(pages_, capacity_, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
   }
   role_ = role;
   size_ = size;
   block_ = pages_ + capacity_ - padded;
-  std::fill(block_ - marked_size, block_, fence_mark);
-  std::fill(block_ + size, block_ + padded, fence_mark);
+  std::fill(block_ - canary_size, block_, canary);
+  std::fill(block_ + size, block_ + padded, canary);
   return block_;
 }
 
-bool Fence::is_intact() const {
-  const auto is_mark = [](std::byte byte) { return byte == fence_mark; };
-  return std::all_of(block_ - marked_size, block_, is_mark) &&
-         std::all_of(block_ + size_, pages_ + capacity_, is_mark);
+bool GuardedBuffer::is_intact() const {
+  const auto is_canary = [](std::byte byte) { return byte == canary; };
+  return std::all_of(block_ - canary_size, block_, is_canary) &&
+         std::all_of(block_ + size_, pages_ + capacity_, is_canary);
 }
 
-void Fence::arm(const std::function<void()>& interlude) {
-  FaultHandler::interlude = &interlude;
+void GuardedBuffer::arm(const std::function<void()>& on_pause) {
+  FaultHandler::on_pause = &on_pause;
   FaultHandler::armed = this;
   mprotect(page_of(block_), pages_ + capacity_ - page_of(block_), PROT_NONE);
 }
 
-void Fence::disarm() {
+void GuardedBuffer::disarm() {
   if (FaultHandler::armed != this) return;
   mprotect(page_of(block_), pages_ + capacity_ - page_of(block_), PROT_READ | PROT_WRITE);
-  FaultHandler::interlude = nullptr;
+  FaultHandler::on_pause = nullptr;
   FaultHandler::armed = nullptr;
 }
 

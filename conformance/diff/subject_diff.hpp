@@ -1,7 +1,7 @@
 // One subject's way through the steps of `diff`.
 #pragma once
 
-#include "conformance/causes/casebook.hpp"
+#include "conformance/causes/cause_search.hpp"
 #include "conformance/diff/diff.hpp"
 #include "conformance/diff/effect.hpp"
 #include "conformance/diff/lazy_expectation.hpp"
@@ -10,19 +10,19 @@
 
 namespace samewise::conformance {
 
-class Inquiry {
+class SubjectDiff {
  public:
-  Inquiry(const Dissection& dissection, const Judge& judge, Subject& subject,
+  SubjectDiff(const SplitModel& split, const Judge& judge, Subject& subject,
           const DiffOptions& options, NonFiniteTracker& non_finite, Report& report);
 
   void run_whole();
-  void judge_node(size_t node, const Piece& piece, LazyExpectation& expectation);
+  void judge_node(size_t node, const Submodel& part, LazyExpectation& expectation);
   // The rest needs the reference's value of every tensor. A subject may well keep a result wide
   // that overflowing nodes cannot hold, so no subgraph reaches across those.
-  void search_joint_faults(const Overflows& overflows);
+  void judge_subgraphs(const Overflows& overflows);
   void finish();
   // In place of `finish`, after an interruption: reports the nodes that were judged so far.
-  void abandon();
+  void finish_early();
 
  private:
   struct Failure {
@@ -31,12 +31,12 @@ class Inquiry {
     std::optional<Effect> effect = {};
   };
 
-  Judgement judged(const Case& c, const Expectation& expectation, const Outcome& outcome);
+  Judgement judge_outputs(const Case& c, const Expectation& expectation, const Outcome& outcome);
   Outcome run_node(Case& c);
-  void judge_outcome(size_t node, const Piece& piece, LazyExpectation& lowered,
+  void judge_outcome(size_t node, const Submodel& part, LazyExpectation& lowered,
                      const Outcome& outcome);
   Result& add_result(const NodeSet& nodes, const Case& c);
-  void file_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
+  void add_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
                     const Outcome& outcome);
   void add_unjudged(size_t node, const std::string& reason);
   void judge_selection(size_t node, const Case& c, const Tensors& expected);
@@ -45,10 +45,10 @@ class Inquiry {
   // conclusion.cpp
   bool is_lost_in_rounding(const Result& result) const;
   void measure_effect(Failure& failure);
-  void settle_causes();
+  void update_causes();
   std::vector<Finding> ranked_findings();
   Result whole_result(std::vector<Finding>& findings);
-  void publish(const std::vector<Finding>& findings);
+  void add_to_report(const std::vector<Finding>& findings);
 
   // explanation.cpp. Each output is judged by the nodes that reach it.
   bool has_all_outputs() const;
@@ -67,13 +67,13 @@ class Inquiry {
   Comparison compare_whole(const std::vector<Finding>& findings) const;
   Cause fault_of_difference(const std::vector<Finding>& all, size_t output) const;
 
-  const Dissection& dissection_;
+  const SplitModel& split_;
   const Judge& judge_;
   Subject& subject_;
   const DiffOptions& options_;
   NonFiniteTracker& non_finite_;
   Report& report_;
-  Casebook casebook_;
+  CauseSearch causes_;
   Outcome whole_;
   // The places of the outputs that differ visibly, which may be well within the tolerance.
   std::vector<size_t> visible_outputs_;
@@ -91,7 +91,7 @@ class Inquiry {
   NodeSet passing_;
   std::vector<std::pair<size_t, std::string>> unexplained_;  // Nodes that no rival is tried on.
   std::vector<Result> results_;
-  std::vector<Failure> failures_;  // In the casebook's order, and then those of `unbounded_`.
+  std::vector<Failure> failures_;  // In the search's order, and then those of `unbounded_`.
   std::vector<Finding> unbounded_;
 };
 

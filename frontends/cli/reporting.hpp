@@ -2,16 +2,16 @@
 #pragma once
 
 #include "commands.hpp"
-#include "conformance/driver/judging.hpp"
+#include "conformance/driver/driver.hpp"
 #include "terminal.hpp"
 
 namespace samewise::cli {
 
 // From now on SIGINT and SIGTERM interrupt the request's work, instead of ending the process.
-conformance::Request begin_judging(const Options& options, ProgressBar& bar);
+conformance::Request start_request(const Options& options, ProgressBar& bar);
 
 // Shows the report, writes the files that were asked for, and gives the exit status. If a signal
 // interrupted the work, it then ends the process.
-int deliver(const conformance::Report& report, const Options& options);
+int write_reports(const conformance::Report& report, const Options& options);
 
 }  // namespace samewise::cli

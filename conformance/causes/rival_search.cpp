@@ -1,4 +1,4 @@
-#include "conformance/causes/search.hpp"
+#include "conformance/causes/rival_search.hpp"
 
 #include <numeric>
 
@@ -10,7 +10,7 @@ namespace {
 
 // The first two keep the kind of data, so the true cause must show on them too. The others only
 // tell rivals apart.
-enum class Fresh { shuffled, perturbed, small_integers, random, ties, huge, tiny, special };
+enum class TrialData { shuffled, perturbed, small_integers, random, ties, huge, tiny, special };
 
 Tensor shuffled(const Tensor& tensor, uint64_t seed) {
   Ints order(tensor.count());
@@ -21,45 +21,45 @@ Tensor shuffled(const Tensor& tensor, uint64_t seed) {
 }
 
 // Signs stay as they are in all but the first source, which keeps a variance positive.
-Tensor refreshed(const Tensor& tensor, Fresh kind, bool is_first, uint64_t seed, Random& random) {
+Tensor refreshed(const Tensor& tensor, TrialData kind, bool is_first, uint64_t seed, Random& random) {
   const sw_dtype dtype = tensor.dtype();
-  if (kind == Fresh::shuffled) return shuffled(tensor, seed);
+  if (kind == TrialData::shuffled) return shuffled(tensor, seed);
   const bool is_byte = dtype == SW_U8 || dtype == SW_I8;
-  if (!is_float(dtype) && !(kind == Fresh::small_integers && is_byte))
+  if (!is_float(dtype) && !(kind == TrialData::small_integers && is_byte))
     return shuffled(tensor, seed);
   const double scale = !is_first             ? 1
-                       : kind == Fresh::huge ? 0x1p17
-                       : kind == Fresh::tiny ? 0x1p-20
+                       : kind == TrialData::huge ? 0x1p17
+                       : kind == TrialData::tiny ? 0x1p-20
                                              : 2;
   Numbers x = numbers_of(shuffled(tensor, seed));
   for (double& value : x) {
     const double sign = is_first ? random.sign() : value < 0 ? -1 : 1;
-    if (kind == Fresh::perturbed) {
+    if (kind == TrialData::perturbed) {
       value *= random.one_in(2) ? 1 : random.uniform(0.5, 1);
-    } else if (kind == Fresh::small_integers) {
+    } else if (kind == TrialData::small_integers) {
       value = sign * static_cast<double>(random.between(1, 2));
     } else {
       value = sign * scale * std::abs(random.bell());
     }
   }
   const Tensor fresh = tensor_of(dtype, tensor.shape(), x);
-  if (kind == Fresh::ties && is_first) return sprinkled(fresh, ties(dtype), 2, random);
-  return kind == Fresh::special ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random)
+  if (kind == TrialData::ties && is_first) return sprinkled(fresh, ties(dtype), 2, random);
+  return kind == TrialData::special ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random)
                                 : fresh;
 }
 
-Case refreshed(Case c, Fresh kind, Random& random) {
+Case refreshed(Case c, TrialData kind, Random& random) {
   // A few elements cannot tell many rivals apart, and an elementwise op takes any number of them.
-  if (kind > Fresh::random && size_of(c) < 256) c = as_vector(c, Ints(255, 0)).value_or(c);
+  if (kind > TrialData::random && size_of(c) < 256) c = as_vector(c, Ints(255, 0)).value_or(c);
   const uint64_t seed = random.bits();
   // A model holds its own constants, and a scalar or a constant may be what brings the fault out.
   for (size_t k = 0; k < c.sources.size(); ++k) {
     Source& source = c.sources[k];
     const bool is_parameter = source.tensor.rank() == 0 && c.sources.size() > 1;
-    if (is_parameter || (source.is_constant && (has_model(c) || kind > Fresh::perturbed))) continue;
+    if (is_parameter || (source.is_constant && (has_model(c) || kind > TrialData::perturbed))) continue;
     source.tensor = refreshed(source.tensor, kind, k == 0, seed, random);
   }
-  c.has_random_data = c.has_random_data && kind != Fresh::special;
+  c.has_random_data = c.has_random_data && kind != TrialData::special;
   return c;
 }
 
@@ -75,7 +75,7 @@ Candidates every_fit(const Evidence& evidence) {
   for (const Rival& rival : all_rivals()) {
     if (rival.only_confirms) continue;
     Candidate candidate{&rival, evidence.fit(rival)};
-    const bool may_be_chance = rival.rank == Rival::specific && !candidate.fit.is_telling;
+    const bool may_be_chance = rival.rank == Rival::specific && !candidate.fit.is_significant;
     if (candidate.fit.grade <= Fit::partial && !may_be_chance)
       found.push_back(std::move(candidate));
   }
@@ -110,12 +110,12 @@ bool is_far_off(const Evidence& trial) {
 }
 
 // Drops the candidates that this trial speaks against.
-void weed(Candidates& candidates, const Evidence& trial, Fresh kind) {
-  const bool is_kin = kind <= Fresh::perturbed;
+void drop_refuted(Candidates& candidates, const Evidence& trial, TrialData kind) {
+  const bool is_similar_data = kind <= TrialData::perturbed;
   const bool failed = !trial.judgement().passed();
   // Then special values are not what it gets wrong.
   const bool fails_on_plain_data =
-      kind == Fresh::random && is_float(trial.problem().dtype) && is_far_off(trial);
+      kind == TrialData::random && is_float(trial.test_case().dtype) && is_far_off(trial);
   std::vector<Fit::Grade> grades;
   for (const Candidate& c : candidates) grades.push_back(trial.fit(*c.rival, c.fit.node).grade);
   Candidates kept;
@@ -131,8 +131,8 @@ void weed(Candidates& candidates, const Evidence& trial, Fresh kind) {
     // precision must leave small integers alone, and what is predicted must happen.
     const bool blames_precision = std::string_view(rival.id).starts_with("accumulates") ||
                                   rival.id == std::string_view("pairs-saturate");
-    const bool is_decisive = is_kin || (kind == Fresh::small_integers && blames_precision) ||
-                             (kind <= Fresh::random && grades[i] == Fit::unfulfilled && !failed) ||
+    const bool is_decisive = is_similar_data || (kind == TrialData::small_integers && blames_precision) ||
+                             (kind <= TrialData::random && grades[i] == Fit::unfulfilled && !failed) ||
                              (fails_on_plain_data && rival.rank >= Rival::general);
     const bool is_excused = rival.may_be_patchy || candidates[i].fit.grade == Fit::region;
     const bool speaks_against =
@@ -140,7 +140,7 @@ void weed(Candidates& candidates, const Evidence& trial, Fresh kind) {
         (grades[i] == Fit::unfulfilled && (failed || !is_excused || is_outdone));
     if (speaks_against && (is_decisive || is_outdone)) continue;
     kept.push_back(std::move(candidates[i]));
-    if (is_kin && grades[i] == Fit::patchy)
+    if (is_similar_data && grades[i] == Fit::patchy)
       kept.back().fit.grade = std::max(kept.back().fit.grade, Fit::patchy);
   }
   candidates = std::move(kept);
@@ -159,14 +159,14 @@ Candidates best_of(Candidates candidates) {
 
 }  // namespace
 
-std::optional<Evidence> gather_evidence(const Judge& judge, Subject& subject, const Case& c) {
+std::optional<Evidence> run_trial(const Judge& judge, Subject& subject, const Case& c) {
   Outcome outcome = subject.run(c);
   if (!outcome.ran()) return std::nullopt;
   return Evidence(judge, c, judge.expect(c), std::move(outcome.outputs));
 }
 
 bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c) {
-  const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
+  const std::optional<Evidence> trial = c ? run_trial(judge, subject, *c) : std::nullopt;
   return trial && trial->judgement().passed();
 }
 
@@ -189,15 +189,15 @@ Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& e
   std::erase_if(candidates, [](const Candidate& c) { return !c.fit.holds(); });
   if (candidates.empty()) candidates = covering(evidence, found);
   // A few elements agree with a rival by chance too easily, so they get more trials.
-  std::vector<Fresh> trials(size_of(evidence.problem()) < 16 ? 12 : 1, Fresh::perturbed);
-  trials.insert(trials.end(), {Fresh::shuffled, Fresh::small_integers, Fresh::random, Fresh::ties,
-                               Fresh::huge, Fresh::tiny, Fresh::special});
-  for (const Fresh kind : trials) {
+  std::vector<TrialData> trials(size_of(evidence.test_case()) < 16 ? 12 : 1, TrialData::perturbed);
+  trials.insert(trials.end(), {TrialData::shuffled, TrialData::small_integers, TrialData::random, TrialData::ties,
+                               TrialData::huge, TrialData::tiny, TrialData::special});
+  for (const TrialData kind : trials) {
     const Candidates best = best_of(candidates);
-    if (best.empty() || (best.size() == 1 && kind > Fresh::random)) break;
+    if (best.empty() || (best.size() == 1 && kind > TrialData::random)) break;
     const std::optional<Evidence> trial =
-        gather_evidence(judge, subject, refreshed(evidence.problem(), kind, random));
-    if (trial) weed(candidates, *trial, kind);
+        run_trial(judge, subject, refreshed(evidence.test_case(), kind, random));
+    if (trial) drop_refuted(candidates, *trial, kind);
   }
   return best_of(std::move(candidates));
 }

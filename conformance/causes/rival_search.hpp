@@ -25,7 +25,7 @@ Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& e
                          Random& random);
 
 // Runs the subject. Nothing if it gave no outputs.
-std::optional<Evidence> gather_evidence(const Judge& judge, Subject& subject, const Case& c);
+std::optional<Evidence> run_trial(const Judge& judge, Subject& subject, const Case& c);
 
 // Whether there is a case, and the subject passes it.
 bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c);

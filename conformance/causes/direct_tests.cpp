@@ -1,8 +1,8 @@
-#include "conformance/causes/direct.hpp"
+#include "conformance/causes/direct_tests.hpp"
 
-#include "conformance/causes/circumstances.hpp"
+#include "conformance/causes/conditions.hpp"
 #include "conformance/causes/edits.hpp"
-#include "conformance/causes/search.hpp"
+#include "conformance/causes/rival_search.hpp"
 
 namespace samewise::conformance {
 

@@ -1,4 +1,4 @@
-#include "conformance/diff/store.hpp"
+#include "conformance/diff/tensor_store.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 // conform, diff and their reports.
-#include "conformance/driver/judging.hpp"
+#include "conformance/driver/driver.hpp"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -14,7 +14,7 @@
 #include "conformance/reports/html.hpp"
 #include "conformance/reports/json.hpp"
 #include "conformance/reports/junit.hpp"
-#include "conformance/reports/reader.hpp"
+#include "conformance/reports/json_reader.hpp"
 #include "conformance/reports/terminal.hpp"
 #include "engine.hpp"
 
@@ -85,7 +85,7 @@ Report merge_reports(const Texts& labels, const std::vector<Report>& reports, bo
 
 }  // namespace
 
-void bind_judging(nb::module_& module) {
+void bind_conformance(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Request>(module, "Request")
       .def("__init__", make_request, "backends"_a, "threads"_a, "allow"_a, "timeout"_a, "seed"_a,

@@ -1,4 +1,4 @@
-#include "conformance/diff/search.hpp"
+#include "conformance/diff/subgraph_search.hpp"
 
 #include "conformance/cases/random.hpp"
 #include "conformance/diff/distance.hpp"
@@ -18,7 +18,7 @@ constexpr int64_t most_elements_searched_again = 200 << 20;
 constexpr double far_larger = 32;
 
 // A smaller error beside huge elements may be that of one sum which cancels.
-constexpr double plain_to_see = 1e-2;
+constexpr double least_visible_error = 1e-2;
 
 bool has_jumps(const Case& c) {
   return std::ranges::any_of(c.nodes, [](const Node& node) {
@@ -51,18 +51,18 @@ Tensor jittered(const Tensor& tensor, Random& random) {
                    }));
 }
 
-class Prober {
+class SubgraphTester {
  public:
-  Prober(const Dissection& dissection, const Judge& judge, Subject& subject)
-      : dissection_(dissection), judge_(judge), subject_(subject) {}
+  SubgraphTester(const SplitModel& split, const Judge& judge, Subject& subject)
+      : split_(split), judge_(judge), subject_(subject) {}
 
   // How far the nodes' outputs are from the reference's; 0 unless that is visible.
   double difference(const NodeSet& nodes) const {
     double relative = 0;
-    const bool differs = probe(nodes, [&](const Piece& piece, const Tensors& outputs) {
-      const Tensors expected = dissection_.recorded(piece.outputs);
+    const bool differs = probe(nodes, [&](const Submodel& part, const Tensors& outputs) {
+      const Tensors expected = split_.recorded(part.outputs);
       relative = Distance::between(expected, outputs).relative;
-      return visibly_differs(piece.c.graph(), judge_.allow(), expected, outputs);
+      return visibly_differs(part.c.graph(), judge_.allow(), expected, outputs);
     });
     return !differs ? 0 : relative > 0 ? relative : infinity;
   }
@@ -71,21 +71,21 @@ class Prober {
   // Worst-case bounds can be too wide to show that. A jump amplifies or not by luck, so this says
   // nothing about a set that has one.
   bool is_worse_together(const NodeSet& nodes) const {
-    if (nodes.size() < 2 || nodes.size() > Dissection::most_bounded_nodes) return false;
-    const Piece piece = dissection_.piece(nodes);
-    if (has_jumps(piece.c)) return false;
+    if (nodes.size() < 2 || nodes.size() > SplitModel::most_bounded_nodes) return false;
+    const Submodel part = split_.submodel(nodes);
+    if (has_jumps(part.c)) return false;
     double together = difference(nodes);
-    if (std::isinf(together) && terms_may_overflow(piece.c)) return false;
-    const Tensors expected = dissection_.recorded(piece.outputs);
-    const bool is_masked = probe(nodes, [&](const Piece&, const Tensors& outputs) {
+    if (std::isinf(together) && terms_may_overflow(part.c)) return false;
+    const Tensors expected = split_.recorded(part.outputs);
+    const bool is_masked = probe(nodes, [&](const Submodel&, const Tensors& outputs) {
       const double unmasked = unmasked_distance(expected, outputs);
-      if (unmasked < std::max(plain_to_see, far_larger * together)) return false;
+      if (unmasked < std::max(least_visible_error, far_larger * together)) return false;
       together = unmasked;
       return true;
     });
-    Random random(0, piece.c.id);
+    Random random(0, part.c.id);
     for (int trial = 0; trial < 6; ++trial) {
-      const std::optional<Tensors> apart = run_apart(nodes, piece.outputs, random);
+      const std::optional<Tensors> apart = run_apart(nodes, part.outputs, random);
       if (!apart) return false;
       const double error = is_masked ? unmasked_distance(expected, *apart)
                                      : Distance::between(expected, *apart).relative;
@@ -95,8 +95,8 @@ class Prober {
   }
 
   bool is_out_of_bounds(const NodeSet& nodes) const {
-    return nodes.size() > 1 && probe(nodes, [&](const Piece& piece, const Tensors& outputs) {
-             return !compare(judge_.expect(piece.c), outputs).passed();
+    return nodes.size() > 1 && probe(nodes, [&](const Submodel& part, const Tensors& outputs) {
+             return !compare(judge_.expect(part.c), outputs).passed();
            });
   }
 
@@ -105,14 +105,14 @@ class Prober {
                                    Random& random) const {
     TensorsByName own;
     for (const size_t node : nodes) {
-      Piece piece = dissection_.piece({node}, own);
-      piece.c.is_bulk = piece.c.as_deployed = true;
+      Submodel part = split_.submodel({node}, own);
+      part.c.is_bulk = part.c.as_deployed = true;
       Outcome outcome{Outcome::Status::declined};
-      if (!piece.c.nodes.empty()) outcome = subject_.run(piece.c);
-      if (outcome.status == Outcome::Status::declined) outcome.outputs = judge_.compute(piece.c);
-      if (outcome.outputs.size() != piece.outputs.size()) return std::nullopt;
-      for (size_t k = 0; k < piece.outputs.size(); ++k) {
-        own[piece.outputs[k]] = jittered(outcome.outputs[k], random);
+      if (!part.c.nodes.empty()) outcome = subject_.run(part.c);
+      if (outcome.status == Outcome::Status::declined) outcome.outputs = judge_.compute(part.c);
+      if (outcome.outputs.size() != part.outputs.size()) return std::nullopt;
+      for (size_t k = 0; k < part.outputs.size(); ++k) {
+        own[part.outputs[k]] = jittered(outcome.outputs[k], random);
       }
     }
     Tensors outputs;
@@ -124,14 +124,14 @@ class Prober {
   template <class Test>
   bool probe(const NodeSet& nodes, const Test& fails) const {
     if (nodes.empty()) return false;
-    Piece piece = dissection_.piece(nodes);
-    piece.c.is_bulk = true;
-    const Outcome outcome = subject_.run(piece.c);
-    return outcome.ran() ? fails(piece, outcome.outputs)
+    Submodel part = split_.submodel(nodes);
+    part.c.is_bulk = true;
+    const Outcome outcome = subject_.run(part.c);
+    return outcome.ran() ? fails(part, outcome.outputs)
                          : outcome.status != Outcome::Status::declined;
   }
 
-  const Dissection& dissection_;
+  const SplitModel& split_;
   const Judge& judge_;
   Subject& subject_;
 };
@@ -178,16 +178,16 @@ NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& hold
   return nodes;
 }
 
-JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, Subject& subject,
+SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
                               NodeSet close, NodeSet passing) {
-  const Prober prober(dissection, judge, subject);
-  const auto is_wrong = [&](const NodeSet& nodes) { return prober.is_out_of_bounds(nodes); };
+  const SubgraphTester tester(split, judge, subject);
+  const auto is_wrong = [&](const NodeSet& nodes) { return tester.is_out_of_bounds(nodes); };
   // The bounds of a set say nothing if one of its nodes is out of them alone.
   const auto within_bounds = [&](NodeSet nodes) {
     std::erase_if(nodes, [&](size_t node) { return !std::ranges::binary_search(passing, node); });
     return nodes;
   };
-  JointResults found;
+  SubgraphResults found;
   // Without its last node a set can neither be fused nor amplify, so the search gets past it.
   const auto note = [&](std::vector<NodeSet>& list, NodeSet nodes) {
     std::erase(close, nodes.back());
@@ -195,16 +195,16 @@ JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, 
     list.push_back(std::move(nodes));
   };
   const auto has_room = [&] {
-    const bool is_costly = dissection.recorded_elements() > most_elements_searched_again;
+    const bool is_costly = split.recorded_elements() > most_elements_searched_again;
     found.is_complete = found.count() < most_sets && (found.amplifiers.empty() || !is_costly);
     return found.is_complete;
   };
 
-  for (double whole = 0; has_room() && (whole = prober.difference(close)) > 0;) {
+  for (double whole = 0; has_room() && (whole = tester.difference(close)) > 0;) {
     // The largest difference goes first. A small one on the way to it, such as a cancellation
     // inside a fused pattern, would else be taken out and break the pattern up.
     const NodeSet suspects = minimised(close, [&](const NodeSet& nodes) {
-      return prober.difference(nodes) >= std::min(whole, far_larger) / far_larger;
+      return tester.difference(nodes) >= std::min(whole, far_larger) / far_larger;
     });
     // The last node may only amplify a fault before it, and widen the bounds as it does.
     const NodeSet bounded = within_bounds(suspects);
@@ -213,14 +213,14 @@ JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, 
       note(found.faults, minimised(bounded, is_wrong));
     } else if (is_wrong(before_last)) {
       note(found.faults, minimised(before_last, is_wrong));
-    } else if (prober.is_worse_together(suspects)) {
+    } else if (tester.is_worse_together(suspects)) {
       note(found.worse_together, suspects);
     } else {
       note(found.amplifiers, suspects);
     }
   }
   // In a small model the bounds also find a fault that hardly shows in the outputs.
-  if (dissection.is_small()) {
+  if (split.is_small()) {
     while (is_wrong(passing) && has_room()) note(found.faults, minimised(passing, is_wrong));
   }
   return found;

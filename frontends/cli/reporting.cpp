@@ -1,4 +1,4 @@
-#include "judging.hpp"
+#include "reporting.hpp"
 
 #include <samewise/onnx/files.hpp>
 
@@ -10,7 +10,7 @@
 
 namespace samewise::cli {
 
-conformance::Request begin_judging(const Options& options, ProgressBar& bar) {
+conformance::Request start_request(const Options& options, ProgressBar& bar) {
   catch_interruptions();
   return {.backends = options.backends,
           .options = {options.threads, options.allow,
@@ -24,7 +24,7 @@ conformance::Request begin_judging(const Options& options, ProgressBar& bar) {
           .is_interrupted = was_interrupted};
 }
 
-int deliver(const conformance::Report& report, const Options& options) {
+int write_reports(const conformance::Report& report, const Options& options) {
   // The files come first, since a reader such as `head` may end this process. One that fails costs
   // neither the others nor the terminal's report.
   std::vector<std::string> failures;

@@ -7,7 +7,7 @@
 namespace samewise::conformance {
 
 // Moves what the finding says of the user's numbers to its private fields, and drops its tensors.
-void withhold(Finding& finding);
+void redact(Finding& finding);
 
 // Withholds the finding's own example, and gives it one with made-up data if that shows the same
 // fault. `whole` is its first case, as it was before shrinking.

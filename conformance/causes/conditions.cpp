@@ -1,9 +1,9 @@
-#include "conformance/causes/circumstances.hpp"
+#include "conformance/causes/conditions.hpp"
 
 #include <fmt/ranges.h>
 
 #include "conformance/causes/edits.hpp"
-#include "conformance/causes/search.hpp"
+#include "conformance/causes/rival_search.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -114,7 +114,7 @@ bool needs_its_size(const Judge& judge, Subject& subject, const Case& c) {
     const bool is_half =
         size_of(part) * 4 <= size_of(c) * 3 && (is_large || longest(part) < longest(c));
     if (!is_half || successes + failures >= 6) return false;
-    const std::optional<Evidence> trial = gather_evidence(judge, subject, part);
+    const std::optional<Evidence> trial = run_trial(judge, subject, part);
     if (trial) ++(trial->judgement().passed() ? successes : failures);
     return false;
   };
@@ -127,8 +127,8 @@ std::string lanes_text(const Judge& judge, Subject& subject, const Evidence& evi
   constexpr int64_t length = 255;
   if (evidence.judgement().fault != Judgement::Fault::bound) return "";
   const std::optional<Case> c =
-      as_vector(evidence.problem(), Ints(length, evidence.judgement().index));
-  const std::optional<Evidence> trial = c ? gather_evidence(judge, subject, *c) : std::nullopt;
+      as_vector(evidence.test_case(), Ints(length, evidence.judgement().index));
+  const std::optional<Evidence> trial = c ? run_trial(judge, subject, *c) : std::nullopt;
   if (!trial || trial->judgement().wrong == 0 || trial->judgement().wrong == length) return "";
   return region_text({length}, trial->wrong(), inverted(trial->wrong()));
 }
@@ -138,7 +138,7 @@ std::string lanes_text(const Judge& judge, Subject& subject, const Evidence& evi
 std::string pattern_text(const Evidence& evidence) {
   const Judgement& judgement = evidence.judgement();
   if (judgement.fault != Judgement::Fault::bound) return judgement.detail;
-  const Case& c = evidence.problem();
+  const Case& c = evidence.test_case();
   const Expected& e = evidence.expectation().outputs[judgement.output];
   const Tensor& actual = evidence.outputs()[judgement.output];
   const Marks wrong = outside(e, actual);
@@ -164,7 +164,7 @@ WorstError worst_error(const Evidence& evidence) {
   const Tensor& actual = evidence.outputs()[evidence.judgement().output];
   if (!is_float(actual.dtype())) return {infinity};
   const Marks wrong = outside(e, actual);
-  const Numbers x = mapped_input(evidence.problem(), actual);
+  const Numbers x = mapped_input(evidence.test_case(), actual);
   const Numbers y = numbers_of(actual);
   const Numbers truth = truth_of(e);
   WorstError worst;
@@ -181,7 +181,7 @@ std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, con
                                        const Case& smallest) {
   std::vector<std::string> conditions;
   if (has_model(smallest)) return conditions;
-  if (working_nodes(smallest) > 1) {
+  if (computing_nodes(smallest) > 1) {
     std::vector<std::string> ops;
     for (const Node& node : smallest.nodes) {
       if (node.op != SW_OP_BROADCAST) ops.push_back(op_name(node.op));
@@ -199,10 +199,10 @@ std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, con
   }
   if (passes(judge, subject, without_constants(smallest)))
     conditions.emplace_back("only with a constant operand");
-  const std::optional<Evidence> evidence = gather_evidence(judge, subject, smallest);
+  const std::optional<Evidence> evidence = run_trial(judge, subject, smallest);
   const std::string lanes = evidence ? lanes_text(judge, subject, *evidence) : "";
   if (!lanes.empty()) conditions.push_back(lanes);
-  if (lanes.empty() && working_nodes(smallest) == 1 && needs_its_size(judge, subject, smallest)) {
+  if (lanes.empty() && computing_nodes(smallest) == 1 && needs_its_size(judge, subject, smallest)) {
     conditions.push_back("only above a size, such as " +
                          shape_text(smallest.sources[0].tensor.shape()));
   }

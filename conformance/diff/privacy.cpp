@@ -1,11 +1,11 @@
-#include "conformance/diff/disguise.hpp"
+#include "conformance/diff/privacy.hpp"
 
 #include <cctype>
 
-#include "conformance/causes/casebook.hpp"
+#include "conformance/causes/cause_search.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/diff/distance.hpp"
-#include "conformance/diff/made_up_data.hpp"
+#include "conformance/diff/synthetic_data.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -26,8 +26,8 @@ class Disguiser {
     // Naming a cause takes many runs.
     int searches = 2;
     for (int draw = 0; draw < draws; ++draw) {
-      for (const MadeUp kind : {MadeUp::noise, MadeUp::halves, MadeUp::extremes}) {
-        const std::optional<Case> other = with_made_up_data(c, kind, random_);
+      for (const Synthetic kind : {Synthetic::noise, Synthetic::halves, Synthetic::extremes}) {
+        const std::optional<Case> other = with_synthetic_data(c, kind, random_);
         if (!other) continue;
         if (std::optional<Finding> found = shown_by(*other, searches)) return found;
         if (kills || searches == 0) return std::nullopt;
@@ -52,9 +52,9 @@ class Disguiser {
     const Expectation expectation = judge_.expect(c);
     if (outcome.ran() && compare(expectation, outcome.outputs).passed()) return std::nullopt;
     --searches;
-    Casebook casebook(judge_, subject_, seed_);
-    casebook.file(c, expectation, outcome);
-    for (const Finding& found : casebook.close()) {
+    CauseSearch search(judge_, subject_, seed_);
+    search.file(c, expectation, outcome);
+    for (const Finding& found : search.close()) {
       if (found.verdict == real_.verdict && found.cause.id == real_.cause.id) return found;
     }
     return std::nullopt;
@@ -96,7 +96,7 @@ Cause without_numbers(Cause cause) {
   return {cause.id, cause.text.substr(0, colon) + without_numbers(cause.text.substr(colon))};
 }
 
-void withhold(Finding& finding) {
+void redact(Finding& finding) {
   finding.private_cause = finding.cause.text;
   finding.private_example = std::exchange(finding.example, "");
   finding.cause = without_numbers(finding.cause);
@@ -110,7 +110,7 @@ void disguise(Finding& finding, const Case& whole, const Judge& judge, Subject& 
               uint64_t seed) {
   Disguiser disguiser(finding, judge, subject, seed);
   const Case smallest = finding.smallest;
-  withhold(finding);
+  redact(finding);
   std::optional<Finding> found = disguiser.find_like(smallest);
   if (!found && size_of(whole) > size_of(smallest)) found = disguiser.find_like(whole);
   if (!found) return;

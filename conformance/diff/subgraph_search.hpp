@@ -1,13 +1,13 @@
 // Among nodes that each pass alone, finds the few that go wrong together.
 #pragma once
 
-#include "conformance/diff/dissection.hpp"
+#include "conformance/diff/split_model.hpp"
 #include "conformance/judge/judge.hpp"
 #include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
 
-struct JointResults {
+struct SubgraphResults {
   // Sets that are out of bounds, and from which no node can be left out.
   std::vector<NodeSet> faults;
   // Sets that are within their wide bounds, but do far worse together than one node at a time.
@@ -21,7 +21,7 @@ struct JointResults {
 
 // `close` are the nodes whose results alone are near the reference's, and `passing` those that are
 // within bounds. Each probe runs a sub-model as it is, so the subject fuses as it would anyway.
-JointResults search_subgraphs(const Dissection& dissection, const Judge& judge, Subject& subject,
+SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
                               NodeSet close, NodeSet passing);
 
 // A subset of `nodes`, for which `holds` is true, and false once any one node is left out.

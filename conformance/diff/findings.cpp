@@ -1,9 +1,9 @@
-// The end of an inquiry: findings ranked by their effect, and the verdict on the whole model.
+// The end of an diff: findings ranked by their effect, and the verdict on the whole model.
 #include <fmt/format.h>
 
-#include "conformance/diff/disguise.hpp"
+#include "conformance/diff/privacy.hpp"
 #include "conformance/diff/effect.hpp"
-#include "conformance/diff/inquiry.hpp"
+#include "conformance/diff/subject_diff.hpp"
 #include "conformance/diff/unjudged.hpp"
 #include "conformance/judge/numbers.hpp"
 
@@ -22,54 +22,54 @@ bool matters_more(const Finding& a, const Finding& b) {
 
 // Where the model amplifies any rounding, the effect of a drift that is no larger than a sum's
 // rounding says nothing of that drift.
-bool Inquiry::is_lost_in_rounding(const Result& result) const {
+bool SubjectDiff::is_lost_in_rounding(const Result& result) const {
   return !amplifiers_.empty() && result.relative < 1e-5;
 }
 
-void Inquiry::measure_effect(Failure& failure) {
-  Piece piece = dissection_.piece(failure.nodes);
+void SubjectDiff::measure_effect(Failure& failure) {
+  Submodel part = split_.submodel(failure.nodes);
   // Without the contract's checks, a subject that breaks it still shows what it computes.
-  piece.c.is_bulk = true;
+  part.c.is_bulk = true;
   const Verdict verdict = results_[failure.result].verdict;
   failure.effect = {infinity, true, "the model gives no outputs"};
   if (verdict != Verdict::drift && verdict != Verdict::open) return;
-  const Outcome outcome = subject_.run(piece.c);
-  if (outcome.outputs.size() != piece.outputs.size()) return;
-  failure.effect = effect_of(dissection_, judge_, piece.named(outcome.outputs));
-  if (is_all_finite(dissection_.recorded(piece.outputs)) && !is_all_finite(outcome.outputs)) {
+  const Outcome outcome = subject_.run(part.c);
+  if (outcome.outputs.size() != part.outputs.size()) return;
+  failure.effect = effect_of(split_, judge_, part.named(outcome.outputs));
+  if (is_all_finite(split_.recorded(part.outputs)) && !is_all_finite(outcome.outputs)) {
     non_finite_.on_backend(failure.nodes.back(), subject_.info().name);
   }
 }
 
-void Inquiry::settle_causes() {
+void SubjectDiff::update_causes() {
   for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
     Result& result = results_[failures_[i].result];
-    std::tie(result.verdict, result.cause) = casebook_.ruling(i);
+    std::tie(result.verdict, result.cause) = causes_.ruling(i);
   }
 }
 
-// The casebook groups by cause. Here a finding is one op's share of such a group, or one subgraph.
-std::vector<Finding> Inquiry::ranked_findings() {
+// The search groups by cause. Here a finding is one op's share of such a group, or one subgraph.
+std::vector<Finding> SubjectDiff::ranked_findings() {
   std::vector<Finding> findings;
-  std::vector<Finding> groups = casebook_.close();
+  std::vector<Finding> groups = causes_.close();
   groups.insert(groups.end(), unbounded_.begin(), unbounded_.end());
   for (Finding& group : groups) {
     if (options_.include_data) break;
     const auto first = std::ranges::find_if(failures_, [&](const Failure& failure) {
       return results_[failure.result].case_id == group.case_ids.at(0);
     });
-    disguise(group, dissection_.piece(first->nodes).c, judge_, subject_, report_.seed);
+    disguise(group, split_.submodel(first->nodes).c, judge_, subject_, report_.seed);
   }
-  settle_causes();
-  int64_t spare = effect_budget / std::max<int64_t>(dissection_.recorded_elements(), 1);
+  update_causes();
+  int64_t spare = effect_budget / std::max<int64_t>(split_.recorded_elements(), 1);
   for (const Finding& group : groups) {
-    std::map<std::string, std::vector<Failure*>> shares;
+    std::map<std::string, std::vector<Failure*>> by_op;
     for (Failure& failure : failures_) {
       const Result& result = results_[failure.result];
       if (std::ranges::count(group.case_ids, result.case_id) == 0) continue;
-      shares[failure.nodes.size() > 1 ? "nodes " + result.case_id : result.op].push_back(&failure);
+      by_op[failure.nodes.size() > 1 ? "nodes " + result.case_id : result.op].push_back(&failure);
     }
-    for (auto& [key, members] : shares) {
+    for (auto& [key, members] : by_op) {
       std::ranges::stable_sort(members, std::greater{},
                                [&](const Failure* f) { return results_[f->result].relative; });
       for (Failure* member : members) {
@@ -109,10 +109,10 @@ std::vector<Finding> Inquiry::ranked_findings() {
 }
 
 // Adds a finding of its own if the others do not account for it.
-Result Inquiry::whole_result(std::vector<Finding>& findings) {
-  const Tensors expected = dissection_.outputs_with({});
+Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
+  const Tensors expected = split_.outputs_with({});
   Result result{subject_.info().name, "model", "", dtype_name(expected[0].dtype())};
-  const auto stands_alone = [&](const std::string& effect) {
+  const auto add_own_finding = [&](const std::string& effect) {
     findings.insert(findings.begin(), {.backend = result.backend,
                                        .verdict = result.verdict,
                                        .types = {result.type},
@@ -121,7 +121,7 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
                                        .effect = infinity,
                                        .changes_answer = true,
                                        .effect_text = effect});
-    if (!options_.include_data) withhold(findings[0]);
+    if (!options_.include_data) redact(findings[0]);
     return result;
   };
   if (!whole_.ran()) {
@@ -137,7 +137,7 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
         return result;
       }
     }
-    return stands_alone("the model gives no outputs");
+    return add_own_finding("the model gives no outputs");
   }
   // The subject's outputs at these places, and the reference's at the others.
   const auto only = [&](const std::vector<size_t>& places) {
@@ -148,16 +148,16 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
   };
   const auto measure = [&](const std::vector<size_t>& places) {
     result.relative = Distance::largest(expected, only(places)).relative;
-    return effect_text(dissection_.model(), Distance::between(expected, only(places)));
+    return effect_text(split_.model(), Distance::between(expected, only(places)));
   };
   unexplained_outputs_ = unexplained_outputs();
   if (!unexplained_outputs_.empty()) {
     result.verdict = Verdict::drift;
     result.cause = {"unknown",
                     "goes wrong on the whole file in a way that no part cut from it does"};
-    return stands_alone(measure(unexplained_outputs_));
+    return add_own_finding(measure(unexplained_outputs_));
   }
-  bool has_unjudged = dissection_.needed_unimported().has_value();
+  bool has_unjudged = split_.needed_unimported().has_value();
   std::vector<size_t> harmed;
   std::optional<Finding> worst;
   for (const size_t k : visible_outputs_) {
@@ -182,7 +182,7 @@ Result Inquiry::whole_result(std::vector<Finding>& findings) {
   return result;
 }
 
-void Inquiry::publish(const std::vector<Finding>& findings) {
+void SubjectDiff::add_to_report(const std::vector<Finding>& findings) {
   is_finished_ = true;
   for (Result& result : results_) {
     if (options_.include_data || is_unjudged(result)) continue;
@@ -194,18 +194,18 @@ void Inquiry::publish(const std::vector<Finding>& findings) {
   report_.findings.insert(report_.findings.end(), findings.begin(), findings.end());
 }
 
-void Inquiry::abandon() {
+void SubjectDiff::finish_early() {
   if (is_finished_) return;
-  std::vector<Finding> findings = casebook_.close();
+  std::vector<Finding> findings = causes_.close();
   for (Finding& finding : findings) {
     finding.nodes = finding.case_ids;
-    if (!options_.include_data) withhold(finding);
+    if (!options_.include_data) redact(finding);
   }
-  settle_causes();
-  publish(findings);
+  update_causes();
+  add_to_report(findings);
 }
 
-void Inquiry::finish() {
+void SubjectDiff::finish() {
   std::vector<Finding> findings = ranked_findings();
   const Result whole = whole_result(findings);
   report_.comparisons.push_back(compare_whole(findings));
@@ -218,7 +218,7 @@ void Inquiry::finish() {
     return ranks.contains(result.case_id) ? ranks.at(result.case_id) : ranks.size();
   });
   results_.insert(results_.begin(), whole);
-  publish(findings);
+  add_to_report(findings);
 }
 
 }  // namespace samewise::conformance

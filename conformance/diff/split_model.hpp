@@ -4,7 +4,7 @@
 #include <samewise/onnx/cut.hpp>
 
 #include "conformance/cases/case.hpp"
-#include "conformance/diff/store.hpp"
+#include "conformance/diff/tensor_store.hpp"
 
 namespace samewise::conformance {
 
@@ -12,7 +12,7 @@ namespace samewise::conformance {
 using NodeSet = std::vector<size_t>;
 using TensorsByName = std::map<std::string, Tensor>;
 
-struct Piece {
+struct Submodel {
   Case c;
   onnx::Names inputs;
   onnx::Names outputs;
@@ -20,13 +20,13 @@ struct Piece {
   TensorsByName named(const Tensors& results) const;
 };
 
-class Dissection {
+class SplitModel {
  public:
   // Of the options, it uses `threads`, `check_indices_now` and `stand_in`. A runner is among the
   // subjects if and only if there is a stand-in.
-  Dissection(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options);
-  Dissection(const Dissection&) = delete;
-  Dissection& operator=(const Dissection&) = delete;
+  SplitModel(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options);
+  SplitModel(const SplitModel&) = delete;
+  SplitModel& operator=(const SplitModel&) = delete;
 
   // With the branch that was taken in the place of each If.
   const onnx::Model& model() const { return flat_.model; }
@@ -57,7 +57,7 @@ class Dissection {
   Case whole_case(bool is_for_runner = false) const;
   // What the nodes read must have been recorded, or be among `replaced`. With no `outputs`, those
   // are the results that the rest of the model needs.
-  Piece piece(const NodeSet& nodes, const TensorsByName& replaced = {},
+  Submodel submodel(const NodeSet& nodes, const TensorsByName& replaced = {},
               const onnx::Names& outputs = {}) const;
 
   // The reference's value of a tensor.

@@ -1,8 +1,8 @@
-#include "conformance/diff/made_up_data.hpp"
+#include "conformance/diff/synthetic_data.hpp"
 
 #include <fmt/format.h>
 
-#include "conformance/diff/dissection.hpp"
+#include "conformance/diff/split_model.hpp"
 #include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
@@ -13,7 +13,7 @@ double to_power_of_two(double x) {
   return x == 0 ? 0 : std::copysign(std::ldexp(1.0, std::ilogb(x)), x);
 }
 
-Numbers made_up_integers(Numbers numbers, sw_dtype dtype, Random& random) {
+Numbers synthetic_integers(Numbers numbers, sw_dtype dtype, Random& random) {
   double low = std::min(to_power_of_two(std::ranges::min(numbers)), 0.0);
   double high = dtype == SW_BOOL ? 1 : std::max(to_power_of_two(std::ranges::max(numbers)), 0.0);
   // Quantised numbers fill their type.
@@ -24,7 +24,7 @@ Numbers made_up_integers(Numbers numbers, sw_dtype dtype, Random& random) {
   return numbers;
 }
 
-Numbers made_up_floats(Numbers numbers, sw_dtype dtype, MadeUp kind, Random& random) {
+Numbers synthetic_floats(Numbers numbers, sw_dtype dtype, Synthetic kind, Random& random) {
   Numbers finite = numbers;
   std::erase_if(finite, [](double x) { return !std::isfinite(x); });
   if (finite.empty()) return numbers;
@@ -40,27 +40,27 @@ Numbers made_up_floats(Numbers numbers, sw_dtype dtype, MadeUp kind, Random& ran
   const Numbers extremes = {0, format.spacing(0), format.tiny(), format.max};
   for (double& x : numbers) {
     if (!std::isfinite(x)) continue;
-    x = kind == MadeUp::halves ? std::round(4 * random.bell()) / 2
+    x = kind == Synthetic::halves ? std::round(4 * random.bell()) / 2
                                : centre + spread * random.bell();
-    if (kind == MadeUp::extremes && random.one_in(2)) x = random.sign() * random.pick(extremes);
+    if (kind == Synthetic::extremes && random.one_in(2)) x = random.sign() * random.pick(extremes);
     x = std::clamp(has_negatives ? x : std::abs(x), -format.max, format.max);
   }
   return numbers;
 }
 
-Tensor made_up_input(const Tensor& real, MadeUp kind, Random& random) {
+Tensor synthetic_input(const Tensor& real, Synthetic kind, Random& random) {
   if (real.count() == 0) return real;
   const sw_dtype dtype = real.dtype();
   return tensor_of(dtype, real.shape(),
-                   is_float(dtype) ? made_up_floats(numbers_of(real), dtype, kind, random)
-                                   : made_up_integers(numbers_of(real), dtype, random));
+                   is_float(dtype) ? synthetic_floats(numbers_of(real), dtype, kind, random)
+                                   : synthetic_integers(numbers_of(real), dtype, random));
 }
 
 // One number, or copies of it, is mostly part of a formula, which noise would turn into another.
-Tensor made_up_weight(const Tensor& real, Random& random) {
+Tensor synthetic_weight(const Tensor& real, Random& random) {
   const Numbers numbers = numbers_of(real);
   if (numbers.empty() || std::ranges::count(numbers, numbers[0]) != std::ssize(numbers)) {
-    return made_up_input(real, MadeUp::noise, random);
+    return synthetic_input(real, Synthetic::noise, random);
   }
   const double x = numbers[0];
   const double first_digit =
@@ -70,16 +70,16 @@ Tensor made_up_weight(const Tensor& real, Random& random) {
   return tensor_of(real.dtype(), real.shape(), Numbers(numbers.size(), first_digit));
 }
 
-std::optional<Case> with_made_up_model(const Case& c, MadeUp kind, Random& random) {
+std::optional<Case> with_synthetic_model(const Case& c, Synthetic kind, Random& random) {
   const onnx::Model real = onnx::Model::parse(c.onnx_model, c.id);
   const std::optional<onnx::Definition> other = onnx::with_other_weights(
-      real.definition(), [&](const Tensor& weight) { return made_up_weight(weight, random); });
+      real.definition(), [&](const Tensor& weight) { return synthetic_weight(weight, random); });
   if (!other) return std::nullopt;
   Tensors inputs = c.inputs();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_shape = real.decides_shapes(i) && is_integer(inputs[i].dtype()) &&
                           inputs[i].rank() <= 1 && inputs[i].count() <= SW_MAX_RANK;
-    if (!is_shape) inputs[i] = made_up_input(inputs[i], kind, random);
+    if (!is_shape) inputs[i] = synthetic_input(inputs[i], kind, random);
   }
   Case changed =
       case_of(real.with_definition(*other), inputs, {.check_indices_now = true, .threads = 0});
@@ -89,17 +89,17 @@ std::optional<Case> with_made_up_model(const Case& c, MadeUp kind, Random& rando
   return changed;
 }
 
-Case with_made_up_sources(Case c, MadeUp kind, Random& random, bool is_body = false) {
+Case with_synthetic_sources(Case c, Synthetic kind, Random& random, bool is_body = false) {
   for (Source& source : c.sources) {
     if (source.is_constant) {
-      source.tensor = made_up_weight(source.tensor, random);
+      source.tensor = synthetic_weight(source.tensor, random);
     } else if (!is_body) {
-      source.tensor = made_up_input(source.tensor, kind, random);
+      source.tensor = synthetic_input(source.tensor, kind, random);
     }
   }
   for (Node& node : c.nodes) {
     for (auto& body : node.bodies) {
-      body = std::make_shared<const Case>(with_made_up_sources(*body, kind, random, true));
+      body = std::make_shared<const Case>(with_synthetic_sources(*body, kind, random, true));
     }
   }
   return c;
@@ -107,16 +107,16 @@ Case with_made_up_sources(Case c, MadeUp kind, Random& random, bool is_body = fa
 
 }  // namespace
 
-std::optional<Case> with_made_up_data(const Case& c, MadeUp kind, Random& random) {
+std::optional<Case> with_synthetic_data(const Case& c, Synthetic kind, Random& random) {
   std::optional<Case> changed;
   try {
-    changed = c.onnx_model.empty() ? with_made_up_sources(c, kind, random)
-                                   : with_made_up_model(c, kind, random);
+    changed = c.onnx_model.empty() ? with_synthetic_sources(c, kind, random)
+                                   : with_synthetic_model(c, kind, random);
   } catch (const Error& error) {
     // The numbers may break a rule of the op, such as the range of an index.
     if (error.status() != SW_INVALID_ARGUMENT && error.status() != SW_DECLINED) throw;
   }
-  if (changed) changed->has_random_data = !c.as_deployed && kind == MadeUp::noise;
+  if (changed) changed->has_random_data = !c.as_deployed && kind == Synthetic::noise;
   return changed;
 }
 

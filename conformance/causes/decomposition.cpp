@@ -1,4 +1,4 @@
-#include "conformance/causes/pieces.hpp"
+#include "conformance/causes/decomposition.hpp"
 
 #include "conformance/causes/edits.hpp"
 #include "conformance/judge/numbers.hpp"
@@ -16,11 +16,11 @@ bool repeats(const Outcome& first, const Outcome& again) {
 
 }  // namespace
 
-std::optional<FailedPiece> piece_at_fault(const Judge& judge, Subject& subject, const Case& c,
+std::optional<FailedPrimitive> failing_primitive(const Judge& judge, Subject& subject, const Case& c,
                                           const Outcome& outcome) {
   // Each trial of a hang would take the whole timeout.
   if (subject.info().is_runner || outcome.status == Outcome::Status::hang ||
-      working_nodes(c) != 1 || (c.nodes.back().info().traits & SW_TRAIT_COMPOSITE) == 0) {
+      computing_nodes(c) != 1 || (c.nodes.back().info().traits & SW_TRAIT_COMPOSITE) == 0) {
     return std::nullopt;
   }
   const std::optional<Case> pieces = decomposed(c, c.nodes.back().op);
@@ -34,7 +34,7 @@ std::optional<FailedPiece> piece_at_fault(const Judge& judge, Subject& subject, 
     Outcome its = subject.run(alone);
     if (its.status != outcome.status || its.cause.id != outcome.cause.id) continue;
     if (!its.ran() || !compare(judge.expect(alone), its.outputs).passed())
-      return FailedPiece{std::move(alone), std::move(its)};
+      return FailedPrimitive{std::move(alone), std::move(its)};
   }
   return std::nullopt;
 }

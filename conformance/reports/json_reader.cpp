@@ -1,4 +1,4 @@
-#include "conformance/reports/reader.hpp"
+#include "conformance/reports/json_reader.hpp"
 
 #include <fmt/format.h>
 

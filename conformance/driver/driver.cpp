@@ -1,4 +1,4 @@
-#include "conformance/driver/judging.hpp"
+#include "conformance/driver/driver.hpp"
 
 #include "conformance/driver/interruption.hpp"
 #include "conformance/driver/shards.hpp"

@@ -11,24 +11,24 @@ namespace samewise::conformance {
 enum class Role { input, output, workspace };
 
 // What it means to touch the bytes beside a block.
-Cause trespass_cause(Role role, bool is_write);
+Cause out_of_bounds_cause(Role role, bool is_write);
 
 // Holds one block at a time, which ends where a forbidden page begins. Reads of the marked bytes
 // before the block give garbage, and writes to them show afterwards.
-class Fence {
+class GuardedBuffer {
  public:
-  Fence();
-  Fence(const Fence&) = delete;
-  Fence& operator=(const Fence&) = delete;
-  ~Fence();
+  GuardedBuffer();
+  GuardedBuffer(const GuardedBuffer&) = delete;
+  GuardedBuffer& operator=(const GuardedBuffer&) = delete;
+  ~GuardedBuffer();
 
   std::byte* place(Role role, size_t size, size_t alignment);
   // Whether the marks on both sides of the block are as `place` left them.
   bool is_intact() const;
 
-  // The next access to the block waits, in whichever thread makes it, while `interlude` runs.
+  // The next access to the block waits, in whichever thread makes it, while `on_pause` runs.
   // That puts another run into the middle of this one, however the threads are scheduled.
-  void arm(const std::function<void()>& interlude);
+  void arm(const std::function<void()>& on_pause);
   void disarm();
 
   // From now on, a touch of a forbidden page is reported to the suite, and ends the process.
