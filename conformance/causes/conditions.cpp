@@ -1,17 +1,15 @@
 #include "conformance/causes/conditions.hpp"
 
-#include <fmt/ranges.h>
-
 #include "conformance/causes/edits.hpp"
-#include "conformance/causes/rival_search.hpp"
 
 namespace samewise::conformance {
 namespace {
 
 using Marks = std::vector<uint8_t>;
 
+// Whether the test holds at every wrong element, though not at all elements.
 template <class Test>
-bool all_wrong(const Marks& wrong, Test test) {
+bool only_wrong_where(const Marks& wrong, Test test) {
   bool some_fail_it = false;
   for (size_t i = 0; i < wrong.size(); ++i) {
     if (wrong[i] != 0 && !test(i)) return false;
@@ -25,8 +23,8 @@ Marks inverted(Marks marks) {
   return marks;
 }
 
-std::string place_text(const Node& node, const Shape& shape, const Marks& wrong) {
-  if (std::ranges::count(wrong, 1) < 3) return "";
+std::optional<Region> region_of(const Node& node, const Shape& shape, const Marks& wrong) {
+  if (std::ranges::count(wrong, 1) < 3) return std::nullopt;
   const char* name = node.has("layout") ? "layout" : "data_layout";
   if (node.has("strides") && node.text(name).size() == shape.size()) {
     const std::string& layout = node.text(name);
@@ -38,17 +36,18 @@ std::string place_text(const Node& node, const Shape& shape, const Marks& wrong)
       }
       return false;
     };
-    if (all_wrong(wrong, is_at_border)) return "only at the border";
+    if (only_wrong_where(wrong, is_at_border)) return Region{Region::border};
   }
   const auto first = std::ranges::find(wrong, 1) - wrong.begin();
   if (first >= 8 && std::ranges::count(wrong, 1) * 2 > std::ssize(wrong) - first) {
-    return fmt::format("only from element {} on", first);
+    return Region{Region::onward, first};
   }
   const bool is_partial = std::ranges::count(wrong, 0) != 0;
-  return is_partial ? region_text(shape, wrong, inverted(wrong)) : "";
+  return is_partial ? region_between(shape, wrong, inverted(wrong)) : std::nullopt;
 }
 
-std::string input_text(sw_dtype dtype, const Numbers& x, const Marks& wrong) {
+void describe_inputs(sw_dtype dtype, const Numbers& x, const Marks& wrong, ErrorPattern& pattern) {
+  if (std::ranges::count(wrong, 1) < 6) return;
   double least = infinity;
   double most = 0;
   for (size_t i = 0; i < x.size(); ++i) {
@@ -56,32 +55,37 @@ std::string input_text(sw_dtype dtype, const Numbers& x, const Marks& wrong) {
     least = std::fmin(least, std::abs(x[i]));
     most = std::fmax(most, std::abs(x[i]));
   }
-  if (std::ranges::count(wrong, 1) < 6) return "";
-  if (all_wrong(wrong, [&](size_t i) { return x[i] < 0; })) return "only for negative inputs";
-  if (all_wrong(wrong, [&](size_t i) { return x[i] > 0; })) return "only for positive inputs";
-  const auto share = [&](auto test) {
-    return static_cast<double>(std::ranges::count_if(x, test)) / static_cast<double>(x.size());
+  const auto holds_for_many = [&](auto test) {
+    return static_cast<double>(std::ranges::count_if(x, test)) / static_cast<double>(x.size()) >
+           0.4;
   };
-  if (share([&](double a) { return std::abs(a) < least; }) > 0.4)
-    return "only for |x| of " + number_text(dtype, least) + " or more";
-  if (share([&](double a) { return std::abs(a) > most; }) > 0.4)
-    return "only for |x| up to " + number_text(dtype, most);
-  return "";
+  if (only_wrong_where(wrong, [&](size_t i) { return x[i] < 0; })) {
+    pattern.inputs = ErrorPattern::negative;
+  } else if (only_wrong_where(wrong, [&](size_t i) { return x[i] > 0; })) {
+    pattern.inputs = ErrorPattern::positive;
+  } else if (holds_for_many([&](double a) { return std::abs(a) < least; })) {
+    pattern.inputs = ErrorPattern::at_least;
+    pattern.input_limit = number_text(dtype, least);
+  } else if (holds_for_many([&](double a) { return std::abs(a) > most; })) {
+    pattern.inputs = ErrorPattern::at_most;
+    pattern.input_limit = number_text(dtype, most);
+  }
 }
 
 Numbers truth_of(const Expected& e) { return e.is_exact() ? numbers_of(e.value) : e.truth; }
 
 // The first operand of an elementwise case. Empty for any other.
-Numbers mapped_input(const Case& c, const Tensor& actual) {
+Numbers elementwise_input(const Case& c, const Tensor& actual) {
   const bool maps = is_one_elementwise_node(c) && !c.sources.empty() &&
                     c.sources[0].tensor.shape() == actual.shape();
   return maps ? numbers_of(c.sources[0].tensor) : Numbers{};
 }
 
-std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong) {
+void describe_values(const Expected& e, const Numbers& y, const Marks& wrong,
+                     ErrorPattern& pattern) {
+  if (std::ranges::count(wrong, 1) <= 2) return;
   const Numbers truth = truth_of(e);
   const auto first = static_cast<size_t>(std::ranges::find(wrong, 1) - wrong.begin());
-  const sw_dtype dtype = e.value.dtype();
   const double ratio = y[first] / truth[first];
   bool is_constant = true;
   bool is_scaled = std::abs(ratio - 1) > 0.01;
@@ -90,11 +94,8 @@ std::string error_text(const Expected& e, const Numbers& y, const Marks& wrong) 
     is_constant = is_constant && (y[i] == y[first] || (std::isnan(y[i]) && std::isnan(y[first])));
     is_scaled = is_scaled && std::abs(y[i] / truth[i] / ratio - 1) < 0.002;
   }
-  const bool are_many = std::ranges::count(wrong, 1) > 2;
-  if (is_constant && are_many) return "each of them is " + number_text(dtype, y[first]);
-  if (is_scaled && are_many)
-    return fmt::format("each of them is {:.4g} times the true value", ratio);
-  return "";
+  if (is_constant) pattern.constant = number_text(e.value.dtype(), y[first]);
+  if (is_scaled && !is_constant) pattern.ratio = ratio;
 }
 
 // Whether the case is large, and its halves pass. Some cases stay large only as they cannot be cut.
@@ -123,39 +124,33 @@ bool needs_its_size(const Judge& judge, Subject& subject, const Case& c) {
 }
 
 // Fills a long vector with the one element that is wrong, and sees at which places it still is.
-std::string lanes_text(const Judge& judge, Subject& subject, const Evidence& evidence) {
+std::optional<Region> failing_lanes(const Judge& judge, Subject& subject, const Case& smallest) {
   constexpr int64_t length = 255;
-  if (evidence.judgement().fault != Judgement::Fault::bound) return "";
-  const std::optional<Case> c =
-      as_vector(evidence.test_case(), Ints(length, evidence.judgement().index));
+  const std::optional<Evidence> evidence = run_trial(judge, subject, smallest);
+  if (!evidence || evidence->judgement().fault != Judgement::Fault::bound) return {};
+  const std::optional<Case> c = as_vector(smallest, Ints(length, evidence->judgement().index));
   const std::optional<Evidence> trial = c ? run_trial(judge, subject, *c) : std::nullopt;
-  if (!trial || trial->judgement().wrong == 0 || trial->judgement().wrong == length) return "";
-  return region_text({length}, trial->wrong(), inverted(trial->wrong()));
+  if (!trial || trial->judgement().wrong == 0 || trial->judgement().wrong == length) return {};
+  return region_between({length}, trial->wrong(), inverted(trial->wrong()));
 }
 
 }  // namespace
 
-std::string pattern_text(const Evidence& evidence) {
+void describe_errors(const Evidence& evidence, Cause& cause) {
   const Judgement& judgement = evidence.judgement();
-  if (judgement.fault != Judgement::Fault::bound) return judgement.detail;
+  if (judgement.fault != Judgement::Fault::bound) {
+    cause.message = judgement.detail;
+    return;
+  }
   const Case& c = evidence.test_case();
   const Expected& e = evidence.expectation().outputs[judgement.output];
   const Tensor& actual = evidence.outputs()[judgement.output];
   const Marks wrong = outside(e, actual);
-  const Numbers x = mapped_input(c, actual);
-  std::vector<std::string> parts = {
-      fmt::format("{} of {} elements are out of bounds", judgement.wrong, judgement.count),
-      c.nodes.empty() ? "" : place_text(c.nodes.back(), actual.shape(), wrong),
-      x.empty() ? "" : input_text(c.sources[0].tensor.dtype(), x, wrong),
-      error_text(e, numbers_of(actual), wrong)};
-  std::erase(parts, "");
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-std::string WorstError::text() const {
-  if (ulps == 0 || std::isinf(ulps)) return "";
-  return fmt::format(", worst {:.3g} ULP", ulps) +
-         (input ? fmt::format(" near x = {:.4g}", *input) : "");
+  const Numbers x = elementwise_input(c, actual);
+  ErrorPattern& pattern = cause.pattern.emplace(ErrorPattern{judgement.wrong, judgement.count});
+  if (!c.nodes.empty()) pattern.region = region_of(c.nodes.back(), actual.shape(), wrong);
+  if (!x.empty()) describe_inputs(c.sources[0].tensor.dtype(), x, wrong, pattern);
+  describe_values(e, numbers_of(actual), wrong, pattern);
 }
 
 WorstError worst_error(const Evidence& evidence) {
@@ -164,7 +159,7 @@ WorstError worst_error(const Evidence& evidence) {
   const Tensor& actual = evidence.outputs()[evidence.judgement().output];
   if (!is_float(actual.dtype())) return {infinity};
   const Marks wrong = outside(e, actual);
-  const Numbers x = mapped_input(evidence.test_case(), actual);
+  const Numbers x = elementwise_input(evidence.test_case(), actual);
   const Numbers y = numbers_of(actual);
   const Numbers truth = truth_of(e);
   WorstError worst;
@@ -177,36 +172,63 @@ WorstError worst_error(const Evidence& evidence) {
   return worst;
 }
 
-std::vector<std::string> conditions_of(const Judge& judge, Subject& subject, const Case& original,
-                                       const Case& smallest) {
-  std::vector<std::string> conditions;
+Conditions conditions_of(const Judge& judge, Subject& subject, const Case& original,
+                         const Case& smallest) {
+  Conditions conditions;
   if (has_model(smallest)) return conditions;
   if (computing_nodes(smallest) > 1) {
-    std::vector<std::string> ops;
     for (const Node& node : smallest.nodes) {
-      if (node.op != SW_OP_BROADCAST) ops.push_back(op_name(node.op));
+      if (node.op != SW_OP_BROADCAST) conditions.fused_ops.push_back(op_name(node.op));
     }
-    conditions.push_back(ops.size() > 4
-                             ? "only when nodes are fused"
-                             : fmt::format("only when {} are fused", fmt::join(ops, " + ")));
   } else if (smallest.nodes.size() > 1 &&
              passes(judge, subject, without_broadcasts(judge, original))) {
-    // Once it is shrunk, any operand is as good as a scalar.
-    const bool is_scalar =
+    // The original is tried, since in the shrunk case any operand may be as small as a scalar.
+    conditions.scalar_operand =
         std::ranges::any_of(smallest.sources, [](const Source& s) { return s.tensor.rank() == 0; });
-    conditions.emplace_back(is_scalar ? "only with a scalar operand"
-                                      : "only with a broadcast operand");
+    conditions.broadcast_operand = !conditions.scalar_operand;
   }
-  if (passes(judge, subject, without_constants(smallest)))
-    conditions.emplace_back("only with a constant operand");
-  const std::optional<Evidence> evidence = run_trial(judge, subject, smallest);
-  const std::string lanes = evidence ? lanes_text(judge, subject, *evidence) : "";
-  if (!lanes.empty()) conditions.push_back(lanes);
-  if (lanes.empty() && computing_nodes(smallest) == 1 && needs_its_size(judge, subject, smallest)) {
-    conditions.push_back("only above a size, such as " +
-                         shape_text(smallest.sources[0].tensor.shape()));
+  conditions.constant_operand = passes(judge, subject, without_constants(smallest));
+  conditions.lanes = failing_lanes(judge, subject, smallest);
+  if (!conditions.lanes && computing_nodes(smallest) == 1 &&
+      needs_its_size(judge, subject, smallest)) {
+    conditions.least_shape = smallest.sources[0].tensor.shape();
   }
   return conditions;
+}
+
+std::vector<ErrorSample> error_samples(const Judge& judge, Subject& subject, const Case& c) {
+  if (c.nodes.size() != 1 || c.nodes[0].inputs.size() != 1 ||
+      c.nodes[0].info().accuracy != SW_ACCURACY_ULP) {
+    return {};
+  }
+  const Tensor own = c.sources[c.nodes[0].inputs[0].index].tensor;
+  const Format format = Format::of(own.dtype());
+  Numbers x = numbers_of(own);
+  x.resize(std::min<size_t>(x.size(), 32));
+  for (int i = -256; i < 256; ++i) x.push_back((i + 0.37) / 32);
+  for (int i = -160; i < 96; ++i) x.insert(x.end(), {std::exp2(i / 8.0), -std::exp2(i / 8.0)});
+  x = mapped(x, [&](double a) { return format.nearest(a); });
+  std::erase_if(x, [](double a) { return !std::isfinite(a); });
+  std::ranges::sort(x);
+
+  const Case sweep = Case::of(c.nodes[0], {tensor_of(own.dtype(), {std::ssize(x)}, x)});
+  const Outcome outcome = subject.run(sweep);
+  if (!outcome.ran()) return {};
+  const Expectation expectation = judge.expect(sweep);
+  if (compare(expectation, outcome.outputs).fault == Judgement::Fault::form) return {};
+  const Expected& e = expectation.outputs[0];
+  const Numbers y = numbers_of(outcome.outputs[0]);
+  const std::vector<uint8_t> wrong = outside(e, outcome.outputs[0]);
+  std::vector<ErrorSample> samples;
+  for (size_t i = 0; i < x.size(); ++i) {
+    const bool is_finite = std::isfinite(y[i]) && std::abs(e.truth[i]) <= format.max;
+    if (!is_finite && wrong[i] == 0) continue;
+    const double ulp = format.spacing(e.truth[i]);
+    const double bound = std::min(e.high[i] - e.truth[i], e.truth[i] - e.low[i]) / ulp;
+    samples.push_back(
+        {x[i], is_finite ? (y[i] - e.truth[i]) / ulp : infinity, std::isfinite(bound) ? bound : 0});
+  }
+  return samples;
 }
 
 }  // namespace samewise::conformance

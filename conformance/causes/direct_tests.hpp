@@ -1,8 +1,7 @@
-// Causes that are seen directly, with no rival.
+// Finds the causes that need no rival.
 #pragma once
 
 #include "conformance/causes/evidence.hpp"
-#include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
 
@@ -14,9 +13,5 @@ Cause cause_without_rival(const Evidence& evidence);
 
 // Strides or alignment, if the case passes once its inputs are plain.
 std::optional<Cause> memory_order_cause(const Judge& judge, Subject& subject, const Case& c);
-
-// Whether the errors in a node's results are large enough to give those in the case's outputs.
-bool accounts_for(const Judge& judge, const Case& c, int node, const Tensors& results,
-                  const Tensors& outputs);
 
 }  // namespace samewise::conformance

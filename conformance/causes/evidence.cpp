@@ -1,7 +1,5 @@
 #include "conformance/causes/evidence.hpp"
 
-#include <fmt/format.h>
-
 #include <cstring>
 
 #include "conformance/causes/edits.hpp"
@@ -13,17 +11,13 @@ constexpr int64_t significant_count = 8;
 
 bool any(const std::vector<uint8_t>& marks) { return std::ranges::find(marks, 1) != marks.end(); }
 
-bool have_one_form(const Tensor& a, const Tensor& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape();
-}
-
 bool same_bytes(const void* a, const void* b, size_t size) {
   return size == 0 || std::memcmp(a, b, size) == 0;
 }
 
 bool are_same(const Expected& a, const Expected& b) {
   const size_t size = a.low.size() * sizeof(double);
-  return have_one_form(a.value, b.value) && a.any_zero_sign == b.any_zero_sign &&
+  return have_same_type_and_shape(a.value, b.value) && a.any_zero_sign == b.any_zero_sign &&
          a.also == b.also && same_bytes(a.value.data(), b.value.data(), a.value.bytes()) &&
          same_bytes(a.low.data(), b.low.data(), size) &&
          same_bytes(a.high.data(), b.high.data(), size);
@@ -35,18 +29,27 @@ Expected with_any_zero_sign(Expected e) {
   return e;
 }
 
-std::string sentence(const Rival& rival, const Node& node) {
-  if (rival.text.ends_with(": ")) return rival.text + op_name(node.op);
-  if (rival.asked == nullptr || !node.has(rival.asked)) return rival.text;
-  std::string asked = choice_name(node, rival.asked);
-  std::ranges::replace(asked, '_', ' ');
-  return fmt::format("{}; {} was asked", rival.text, asked);
+Cause cause_at(const Rival& rival, const Node& node) {
+  Cause cause{rival.cause, {rival.argument != nullptr ? rival.argument : op_name(node.op)}};
+  if (rival.asked != nullptr && node.has(rival.asked)) cause.asked = choice_name(node, rival.asked);
+  return cause;
 }
 
 }  // namespace
 
-std::string region_text(const Shape& shape, const std::vector<uint8_t>& inside,
-                        const std::vector<uint8_t>& outside) {
+std::optional<Evidence> run_trial(const Judge& judge, Subject& subject, const Case& c) {
+  Outcome outcome = subject.run(c);
+  if (!outcome.ran()) return std::nullopt;
+  return Evidence(judge, c, judge.expect(c), std::move(outcome.outputs));
+}
+
+bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c) {
+  const std::optional<Evidence> trial = c ? run_trial(judge, subject, *c) : std::nullopt;
+  return trial && trial->judgement().passed();
+}
+
+std::optional<Region> region_between(const Shape& shape, const std::vector<uint8_t>& inside,
+                                     const std::vector<uint8_t>& outside) {
   for (const int64_t length : {element_count(shape), shape.empty() ? 1 : shape.back()}) {
     int64_t first[2] = {length, length};
     int64_t last[2] = {-1, -1};
@@ -56,20 +59,16 @@ std::string region_text(const Shape& shape, const std::vector<uint8_t>& inside,
       first[side] = std::min(first[side], i % length);
       last[side] = std::max(last[side], i % length);
     }
-    const char* of_rows = length == element_count(shape) ? "" : " of each row";
+    const bool in_each_row = length != element_count(shape);
     for (int64_t width = 2; width <= length; width *= 2) {
       const int64_t border = width <= 64 ? length / width * width : width;
       const bool is_late = last[1] < border && border <= first[0];
       if (!is_late && !(last[0] < border && border <= first[1])) continue;
-      if (width > 64)
-        return fmt::format("only {} element {}{}", is_late ? "from" : "before", border, of_rows);
-      return is_late
-                 ? fmt::format("only in the tail{}, past the last multiple of {}", of_rows, width)
-                 : fmt::format("only in the vector body{}, up to the last multiple of {}", of_rows,
-                               width);
+      if (width > 64) return Region{is_late ? Region::from : Region::before, border, in_each_row};
+      return Region{is_late ? Region::tail : Region::body, width, in_each_row};
     }
   }
-  return "";
+  return std::nullopt;
 }
 
 Evidence::Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs)
@@ -116,7 +115,7 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
   const bool is_lowering =
       has_model(case_) && view.actual.empty() && !is_float(view.result_dtype());
   if (is_lowering) return {};
-  if (operands.empty() && view.node.op != SW_OP_IOTA) return {};
+  if (operands.empty() && view.node.info().max_operands != 0) return {};
   try {
     Prediction results = rival.rewrite(view);
     if (!results || results->size() != known.truth.size() ||
@@ -132,7 +131,7 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
   return {};
 }
 
-Fit Evidence::grade(const Expectation& predicted, bool may_be_patchy) const {
+Fit Evidence::fit_of(const Expectation& predicted, bool may_be_patchy) const {
   if (judgement_.fault != Judgement::Fault::bound && !judgement_.passed()) {
     // No one element is to blame, so the rival has to explain the whole.
     const bool can_tell =
@@ -145,7 +144,8 @@ Fit Evidence::grade(const Expectation& predicted, bool may_be_patchy) const {
   bool leaves_some = false;
   bool is_followed = false;  // Somewhere that its band excludes the truth.
   for (size_t k = 0; k < outputs_.size(); ++k) {
-    if (!have_one_form(predicted.outputs[k].value, outputs_[k])) return {Fit::contradicted};
+    if (!have_same_type_and_shape(predicted.outputs[k].value, outputs_[k]))
+      return {Fit::contradicted};
     // The sign of a zero is not held against a rival that explains something larger.
     const Expected e =
         only_zero_signs_ ? predicted.outputs[k] : with_any_zero_sign(predicted.outputs[k]);
@@ -165,16 +165,16 @@ Fit Evidence::grade(const Expectation& predicted, bool may_be_patchy) const {
       unfulfilled.push_back(missed[i] != 0 && !(is_wrong && matters[i] != 0) ? 1 : 0);
     }
   }
-  fit.is_significant =
-      is_followed || (!any(unfulfilled) && std::ranges::count(fit.explained, 1) >= significant_count);
+  fit.is_significant = is_followed || (!any(unfulfilled) &&
+                                       std::ranges::count(fit.explained, 1) >= significant_count);
   if (!any(unfulfilled)) {
     fit.grade = !any(fit.explained) ? Fit::silent : leaves_some ? Fit::partial : Fit::whole;
     return fit;
   }
   if (leaves_some || !any(fit.explained)) return {Fit::unfulfilled};
   if (outputs_.size() == 1)
-    fit.where = region_text(outputs_[0].shape(), fit.explained, unfulfilled);
-  fit.grade = !fit.where.empty() ? Fit::region : may_be_patchy ? Fit::patchy : Fit::unfulfilled;
+    fit.where = region_between(outputs_[0].shape(), fit.explained, unfulfilled);
+  fit.grade = fit.where ? Fit::region : may_be_patchy ? Fit::patchy : Fit::unfulfilled;
   return fit;
 }
 
@@ -187,9 +187,9 @@ Fit Evidence::fit(const Rival& rival, int only_node) const {
     if (rival.ops.empty() ? only_feeds : std::ranges::count(rival.ops, op) == 0) continue;
     const std::optional<Expectation> predicted = predict(rival, node);
     if (!predicted) continue;
-    Fit found = grade(*predicted, rival.may_be_patchy);
+    Fit found = fit_of(*predicted, rival.may_be_patchy);
     found.node = node;
-    found.text = sentence(rival, case_.nodes[node]);
+    found.cause = cause_at(rival, case_.nodes[node]);
     if (!best || found.grade < best->grade) best = std::move(found);
     if (best->grade == Fit::whole) break;
   }

@@ -1,7 +1,9 @@
 // What a subject gave on one case, and how well a rival accounts for it.
 #pragma once
 
+#include "conformance/causes/cause.hpp"
 #include "conformance/causes/rivals/rival.hpp"
+#include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
 
@@ -18,8 +20,8 @@ struct Fit {
   };
 
   Grade grade = silent;
-  std::string where = {};  // For `region`.
-  std::string text = {};   // The rival's sentence, with what was asked.
+  std::optional<Region> where = {};  // For `region`.
+  Cause cause = {};                  // The rival's, with what the node asked for.
   // For each element of the outputs in turn, whether it is wrong and the rival explains it.
   std::vector<uint8_t> explained = {};
 
@@ -52,7 +54,7 @@ class Evidence {
 
   const NodeFacts& facts(int node) const;
   std::optional<Expectation> predict(const Rival& rival, int node) const;
-  Fit grade(const Expectation& predicted, bool may_be_patchy) const;
+  Fit fit_of(const Expectation& predicted, bool may_be_patchy) const;
 
   const Judge& judge_;
   Case case_;
@@ -64,9 +66,15 @@ class Evidence {
   mutable std::vector<std::optional<NodeFacts>> facts_;
 };
 
-// "only in the tail, past the last multiple of 16" and the like, if such a border runs between the
-// elements that are marked in `inside` and those that are marked in `outside`. Else "".
-std::string region_text(const Shape& shape, const std::vector<uint8_t>& inside,
-                        const std::vector<uint8_t>& outside);
+// Runs the subject. Nothing if it gave no outputs.
+std::optional<Evidence> run_trial(const Judge& judge, Subject& subject, const Case& c);
+
+// Whether there is a case, and the subject passes it.
+bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c);
+
+// A vector's tail or body, or the like, that holds the elements marked in `inside` and none of
+// those marked in `outside`.
+std::optional<Region> region_between(const Shape& shape, const std::vector<uint8_t>& inside,
+                                     const std::vector<uint8_t>& outside);
 
 }  // namespace samewise::conformance

@@ -4,6 +4,7 @@
 
 #include "conformance/cases/data.hpp"
 #include "conformance/causes/edits.hpp"
+#include "conformance/causes/registry.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -21,16 +22,17 @@ Tensor shuffled(const Tensor& tensor, uint64_t seed) {
 }
 
 // Signs stay as they are in all but the first source, which keeps a variance positive.
-Tensor refreshed(const Tensor& tensor, TrialData kind, bool is_first, uint64_t seed, Random& random) {
+Tensor with_trial_data(const Tensor& tensor, TrialData kind, bool is_first, uint64_t seed,
+                       Random& random) {
   const sw_dtype dtype = tensor.dtype();
   if (kind == TrialData::shuffled) return shuffled(tensor, seed);
   const bool is_byte = dtype == SW_U8 || dtype == SW_I8;
   if (!is_float(dtype) && !(kind == TrialData::small_integers && is_byte))
     return shuffled(tensor, seed);
-  const double scale = !is_first             ? 1
+  const double scale = !is_first                 ? 1
                        : kind == TrialData::huge ? 0x1p17
                        : kind == TrialData::tiny ? 0x1p-20
-                                             : 2;
+                                                 : 2;
   Numbers x = numbers_of(shuffled(tensor, seed));
   for (double& value : x) {
     const double sign = is_first ? random.sign() : value < 0 ? -1 : 1;
@@ -44,11 +46,12 @@ Tensor refreshed(const Tensor& tensor, TrialData kind, bool is_first, uint64_t s
   }
   const Tensor fresh = tensor_of(dtype, tensor.shape(), x);
   if (kind == TrialData::ties && is_first) return sprinkled(fresh, ties(dtype), 2, random);
-  return kind == TrialData::special ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random)
-                                : fresh;
+  return kind == TrialData::special
+             ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random)
+             : fresh;
 }
 
-Case refreshed(Case c, TrialData kind, Random& random) {
+Case with_trial_data(Case c, TrialData kind, Random& random) {
   // A few elements cannot tell many rivals apart, and an elementwise op takes any number of them.
   if (kind > TrialData::random && size_of(c) < 256) c = as_vector(c, Ints(255, 0)).value_or(c);
   const uint64_t seed = random.bits();
@@ -56,8 +59,9 @@ Case refreshed(Case c, TrialData kind, Random& random) {
   for (size_t k = 0; k < c.sources.size(); ++k) {
     Source& source = c.sources[k];
     const bool is_parameter = source.tensor.rank() == 0 && c.sources.size() > 1;
-    if (is_parameter || (source.is_constant && (has_model(c) || kind > TrialData::perturbed))) continue;
-    source.tensor = refreshed(source.tensor, kind, k == 0, seed, random);
+    if (is_parameter || (source.is_constant && (has_model(c) || kind > TrialData::perturbed)))
+      continue;
+    source.tensor = with_trial_data(source.tensor, kind, k == 0, seed, random);
   }
   c.has_random_data = c.has_random_data && kind != TrialData::special;
   return c;
@@ -65,17 +69,17 @@ Case refreshed(Case c, TrialData kind, Random& random) {
 
 bool is_better(const Candidate& a, const Candidate& b) {
   const auto key = [](const Candidate& c) {
-    return std::tuple(!c.fit.holds(), c.fit.holds() ? c.rival->rank : Rival::vague, c.fit.grade);
+    return std::tuple(!c.fit.holds(), c.fit.holds() ? c.rival->rank : Rank::vague, c.fit.grade);
   };
   return key(a) < key(b);
 }
 
-Candidates every_fit(const Evidence& evidence) {
+Candidates fitting_rivals(const Evidence& evidence) {
   Candidates found;
-  for (const Rival& rival : all_rivals()) {
+  for (const Rival& rival : Registry::get().rivals()) {
     if (rival.only_confirms) continue;
     Candidate candidate{&rival, evidence.fit(rival)};
-    const bool may_be_chance = rival.rank == Rival::specific && !candidate.fit.is_significant;
+    const bool may_be_chance = rival.rank == Rank::specific && !candidate.fit.is_significant;
     if (candidate.fit.grade <= Fit::partial && !may_be_chance)
       found.push_back(std::move(candidate));
   }
@@ -83,8 +87,9 @@ Candidates every_fit(const Evidence& evidence) {
   return found;
 }
 
-// Takes those of the lowest rank first, and among them the one that explains most.
-Candidates covering(const Evidence& evidence, Candidates partial) {
+// If the partial fits explain every wrong element together: the one of the lowest rank that
+// explains the most.
+Candidates best_partial_fit(const Evidence& evidence, Candidates partial) {
   const auto reach = [](const Candidate& c) {
     return std::pair(c.rival->rank, -std::ranges::count(c.fit.explained, 1));
   };
@@ -97,7 +102,7 @@ Candidates covering(const Evidence& evidence, Candidates partial) {
   return {partial[0]};
 }
 
-// Whether the subject is far off, which no second fault of mere accuracy would be.
+// Whether the error is too large to come from a second fault that is only one of accuracy.
 bool is_far_off(const Evidence& trial) {
   const Judgement& judgement = trial.judgement();
   if (judgement.fault != Judgement::Fault::bound) return judgement.fault == Judgement::Fault::form;
@@ -113,7 +118,7 @@ bool is_far_off(const Evidence& trial) {
 void drop_refuted(Candidates& candidates, const Evidence& trial, TrialData kind) {
   const bool is_similar_data = kind <= TrialData::perturbed;
   const bool failed = !trial.judgement().passed();
-  // Then special values are not what it gets wrong.
+  // If so, the fault is not about special values.
   const bool fails_on_plain_data =
       kind == TrialData::random && is_float(trial.test_case().dtype) && is_far_off(trial);
   std::vector<Fit::Grade> grades;
@@ -129,11 +134,11 @@ void drop_refuted(Candidates& candidates, const Evidence& trial, TrialData kind)
     }
     // On other data a second fault may show, which says nothing of this rival. But what blames
     // precision must leave small integers alone, and what is predicted must happen.
-    const bool blames_precision = std::string_view(rival.id).starts_with("accumulates") ||
-                                  rival.id == std::string_view("pairs-saturate");
-    const bool is_decisive = is_similar_data || (kind == TrialData::small_integers && blames_precision) ||
-                             (kind <= TrialData::random && grades[i] == Fit::unfulfilled && !failed) ||
-                             (fails_on_plain_data && rival.rank >= Rival::general);
+    const bool needs_rounding = (rival.cause->traits & blames_precision) != 0;
+    const bool is_decisive =
+        is_similar_data || (kind == TrialData::small_integers && needs_rounding) ||
+        (kind <= TrialData::random && grades[i] == Fit::unfulfilled && !failed) ||
+        (fails_on_plain_data && rival.rank >= Rank::general);
     const bool is_excused = rival.may_be_patchy || candidates[i].fit.grade == Fit::region;
     const bool speaks_against =
         grades[i] == Fit::contradicted || (grades[i] == Fit::silent && failed) ||
@@ -159,23 +164,12 @@ Candidates best_of(Candidates candidates) {
 
 }  // namespace
 
-std::optional<Evidence> run_trial(const Judge& judge, Subject& subject, const Case& c) {
-  Outcome outcome = subject.run(c);
-  if (!outcome.ran()) return std::nullopt;
-  return Evidence(judge, c, judge.expect(c), std::move(outcome.outputs));
-}
-
-bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c) {
-  const std::optional<Evidence> trial = c ? run_trial(judge, subject, *c) : std::nullopt;
-  return trial && trial->judgement().passed();
-}
-
 Candidate best_variant(const Evidence& evidence, std::string_view id, const Rival* first) {
   std::optional<Candidate> best;
   if (first != nullptr) best = {first, evidence.fit(*first)};
-  for (const Rival& rival : all_rivals()) {
+  for (const Rival& rival : Registry::get().rivals()) {
     if (best && best->fit.holds()) break;
-    if (rival.id != id || &rival == first) continue;
+    if (rival.cause->id() != id || &rival == first) continue;
     Candidate candidate{&rival, evidence.fit(rival)};
     if (!best || is_better(candidate, *best)) best = std::move(candidate);
   }
@@ -184,19 +178,20 @@ Candidate best_variant(const Evidence& evidence, std::string_view id, const Riva
 
 Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& evidence,
                          Random& random) {
-  const Candidates found = every_fit(evidence);
+  const Candidates found = fitting_rivals(evidence);
   Candidates candidates = found;
   std::erase_if(candidates, [](const Candidate& c) { return !c.fit.holds(); });
-  if (candidates.empty()) candidates = covering(evidence, found);
+  if (candidates.empty()) candidates = best_partial_fit(evidence, found);
   // A few elements agree with a rival by chance too easily, so they get more trials.
   std::vector<TrialData> trials(size_of(evidence.test_case()) < 16 ? 12 : 1, TrialData::perturbed);
-  trials.insert(trials.end(), {TrialData::shuffled, TrialData::small_integers, TrialData::random, TrialData::ties,
-                               TrialData::huge, TrialData::tiny, TrialData::special});
+  trials.insert(trials.end(),
+                {TrialData::shuffled, TrialData::small_integers, TrialData::random, TrialData::ties,
+                 TrialData::huge, TrialData::tiny, TrialData::special});
   for (const TrialData kind : trials) {
     const Candidates best = best_of(candidates);
     if (best.empty() || (best.size() == 1 && kind > TrialData::random)) break;
     const std::optional<Evidence> trial =
-        run_trial(judge, subject, refreshed(evidence.test_case(), kind, random));
+        run_trial(judge, subject, with_trial_data(evidence.test_case(), kind, random));
     if (trial) drop_refuted(candidates, *trial, kind);
   }
   return best_of(std::move(candidates));

@@ -13,7 +13,7 @@ bool SubjectDiff::reaches(const Failure& failure, size_t output) const {
 
 // All of them, if the run gave no such output.
 std::vector<Finding> SubjectDiff::findings_at(const std::vector<Finding>& findings,
-                                          size_t output) const {
+                                              size_t output) const {
   if (!has_all_outputs()) return findings;
   std::vector<Finding> found;
   for (const Finding& finding : findings) {
@@ -94,8 +94,7 @@ std::vector<size_t> SubjectDiff::unexplained_outputs() {
   std::optional<Expectation> bounds;
   const auto is_worse_than_cut = [&](size_t k, double error) {
     const Tensors actual = {whole_.outputs[k]};
-    if (of_cut.empty() ||
-        !visibly_differs(split_.graph(), judge_.allow(), {of_cut[k]}, actual)) {
+    if (of_cut.empty() || !visibly_differs(split_.graph(), judge_.allow(), {of_cut[k]}, actual)) {
       return false;
     }
     if (error > 16 * unmasked_distance({expected[k]}, {of_cut[k]})) return true;

@@ -1,11 +1,10 @@
 // Whether a subject's outputs for the whole model agree, and whose fault it is if not.
 #include <fmt/format.h>
 
-#include "conformance/diff/privacy.hpp"
 #include "conformance/diff/subject_diff.hpp"
 #include "conformance/diff/tolerance.hpp"
 #include "conformance/judge/numbers.hpp"
-#include "conformance/reports/summary.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -28,23 +27,15 @@ double share_of(const Ints& elements, const Tensor& tensor) {
 
 // A token's id or a label that is off by one is another answer, however large the largest is.
 bool holds_labels(const SplitModel& split, size_t output, sw_dtype dtype) {
-  return !is_float(dtype) &&
-         (!is_quantised(split.model()) || split.holds_indices(output));
-}
-
-std::string place_of(const Finding& finding) {
-  if (finding.nodes.empty()) return "on the whole model";
-  const size_t others = finding.nodes.size() - 1;
-  return fmt::format("at node \"{}\"{}", finding.nodes[0],
-                     others == 0 ? "" : fmt::format(" and {} more", others));
+  return !is_float(dtype) && (!is_quantised(split.model()) || split.holds_indices(output));
 }
 
 Cause fault_of_backend(const Finding& finding) {
-  const char* verb = finding.verdict == Verdict::error   ? "fails"
-                     : finding.verdict == Verdict::crash ? "crashes"
-                     : finding.verdict == Verdict::hang  ? "hangs"
-                                                         : "drifts";
-  return {"backend", fmt::format("it {} {}", verb, place_of(finding))};
+  const CauseKey cause = finding.verdict == Verdict::error   ? CauseKey("backend/error")
+                         : finding.verdict == Verdict::crash ? CauseKey("backend/crash")
+                         : finding.verdict == Verdict::hang  ? CauseKey("backend/hang")
+                                                             : CauseKey("backend/drift");
+  return {cause, {place_text(finding.nodes)}};
 }
 
 }  // namespace
@@ -58,8 +49,7 @@ void SubjectDiff::ignore_padding() {
   if (scrambled.empty() || !Distance::between(expected, whole_.outputs).misshapen.empty()) return;
   double padding = 0;
   for (const auto& [name, tensor] : scrambled_) {
-    padding =
-        std::max(padding, share_of(changed_elements(split_.recorded(name), tensor), tensor));
+    padding = std::max(padding, share_of(changed_elements(split_.recorded(name), tensor), tensor));
   }
   for (size_t k = 0; k < expected.size(); ++k) {
     if (scrambled[k].shape() != expected[k].shape()) continue;
@@ -70,19 +60,16 @@ void SubjectDiff::ignore_padding() {
     for (const int64_t i : changed) words[i] = right[i];
     whole_.outputs[k] = tensor_of_words(expected[k].dtype(), expected[k].shape(), words);
   }
-  report_.notes.push_back(
-      fmt::format("On {}, the rows that only pad a batch are not compared.", subject_.info().name));
+  report_.notes.push_back(fmt::format(note::padding_ignored, subject_.info().name));
 }
 
 // What is large enough to explain the difference comes first.
 Cause SubjectDiff::fault_of_difference(const std::vector<Finding>& all, size_t output) const {
   const std::vector<Finding> findings = findings_at(all, output);
-  const auto described = [&](size_t node) {
-    return onnx::describe(split_.model().nodes()[node]);
-  };
+  const auto described = [&](size_t node) { return onnx::describe(split_.model().nodes()[node]); };
   const std::string& name = subject_.info().name;
   const auto large = std::ranges::find_if(findings, [&](const Finding& finding) {
-    return finding.changes_answer || finding.effect.value_or(0) > report_.tolerance;
+    return finding.changes_answer() || finding.effect_size() > report_.tolerance;
   });
   const bool has_large = large != findings.end();
   const auto is_slight = [&](const Finding& finding) {
@@ -93,26 +80,18 @@ Cause SubjectDiff::fault_of_difference(const std::vector<Finding>& all, size_t o
     return fault_of_backend(*large);
   }
   const bool has_failure = !findings.empty() && findings[0].verdict != Verdict::open;
-  if (report_.overflow && overflows_at(output)) return {"model", overflow_text(*report_.overflow)};
+  if (report_.overflow && overflows_at(output)) return overflow_cause(*report_.overflow);
   std::optional<size_t> amplifier = amplifier_at(output);
   if (!amplifier && !is_search_complete_ && !amplifiers_.empty()) amplifier = amplifiers_[0];
-  if (amplifier) {
-    return {"model", fmt::format("it amplifies allowed rounding at {}{}", described(*amplifier),
-                                 has_failure ? "; " + name + " also has faults of its own" : "")};
-  }
+  if (amplifier && has_failure) return {"model/amplifies-too", {described(*amplifier), name}};
+  if (amplifier) return {"model/amplifies", {described(*amplifier)}};
   if (has_failure) return fault_of_backend(findings[0]);
-  if (has_large) {
-    return {"model", fmt::format("it depends on what ONNX leaves open {}, and {} chooses otherwise",
-                                 place_of(*large), name)};
-  }
-  if (const std::optional<size_t> node = split_.unimported_reaching(output)) {
-    return {"unknown",
-            described(*node) + " cannot be imported, so nothing says who is right there"};
-  }
-  if (const std::optional<size_t> node = split_.first_reaching(loose_nodes_, output)) {
-    return {"model", described(*node) + " allows that much error"};
-  }
-  return {"model", "the rounding that its nodes are allowed adds up to that much"};
+  if (has_large) return {"model/open", {place_text(large->nodes), name}};
+  if (const std::optional<size_t> node = split_.unimported_reaching(output))
+    return {"unknown/unimported", {described(*node)}};
+  if (const std::optional<size_t> node = split_.first_reaching(loose_nodes_, output))
+    return {"model/wide-bound", {described(*node)}};
+  return {"model/rounding"};
 }
 
 Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) const {
@@ -120,21 +99,18 @@ Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) cons
       .backend = subject_.info().name, .nodes = computing_nodes_, .own_nodes = own_nodes_};
   const bool has_fault = !findings.empty() && fails(findings[0].verdict, report_.strict);
   if (has_fault) whole.fault = fault_of_backend(findings[0]);
-  const auto not_compared = [&](const std::string& text) {
+  const auto not_compared = [&](const Cause& why) {
     whole.agreement = Agreement::not_compared;
-    whole.text = text;
+    whole.outcome = why;
     return whole;
   };
-  if (whole_.status == Outcome::Status::declined) {
-    std::string reason =
-        options_.include_data ? whole_.cause.text : without_numbers(whole_.cause.text);
-    if (reason.ends_with('.')) reason.pop_back();
-    return not_compared("declined the whole model: " + reason);
-  }
   if (!whole_.ran()) {
+    Cause why{
+        .entry = "/model-declined", .parts = {whole_.cause}, .is_redacted = !options_.include_data};
+    if (whole_.status == Outcome::Status::declined) return not_compared(why);
+    why.entry = "/no-outputs";
     whole.agreement = Agreement::no_outputs;
-    whole.text =
-        "gave none: " + (options_.include_data ? whole_.cause : without_numbers(whole_.cause)).text;
+    whole.outcome = why;
     whole.fault = fault_of_difference(findings, 0);
     return whole;
   }
@@ -161,25 +137,22 @@ Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) cons
   const Distance largest = Distance::largest(expected, actual);
   whole.error = largest.relative;
   const bool differs = !differences.empty();
-  if (random_node && !differs) {
-    return not_compared("draws its own random numbers at " +
-                        onnx::describe(model.nodes()[*random_node]));
-  }
-  // There the reference's run took a runner's word, so to agree with it shows nothing.
+  if (random_node && !differs)
+    return not_compared({"/random", {onnx::describe(model.nodes()[*random_node])}});
+  // The reference's run used a runner's result there, so to agree with it shows nothing.
   if (const std::optional<size_t> node = split_.needed_unimported(); node && !differs) {
-    return not_compared(
-        fmt::format("has nothing to be held against at {}, which cannot be imported",
-                    onnx::describe(model.nodes()[*node])));
+    return not_compared({"/unimported", {onnx::describe(model.nodes()[*node])}});
   }
-  whole.text = largest.relative == 0 ? "gives the reference's" : effect_text(model, largest);
+  whole.outcome = largest.relative == 0 ? Cause{"/identical"}
+                                        : Cause{.effect = effect_on_output(model, largest)};
   // An output that the backend spoils is named before a larger difference that is the model's.
   for (const Distance& difference : differences) {
     const Cause fault = fault_of_difference(findings, difference.output);
-    if (whole.agreement == Agreement::differ && fault.id != "backend") continue;
+    if (whole.agreement == Agreement::differ && !fault.is("backend")) continue;
     whole.agreement = Agreement::differ;
-    whole.text = effect_text(model, difference);
+    whole.outcome = {.effect = effect_on_output(model, difference)};
     whole.fault = fault;
-    if (fault.id == "backend") break;
+    if (fault.is("backend")) break;
   }
   return whole;
 }

@@ -6,15 +6,16 @@
 #include <deque>
 #include <samewise/onnx/opsets.hpp>
 
-#include "conformance/diff/subject_diff.hpp"
 #include "conformance/diff/overflow.hpp"
+#include "conformance/diff/subject_diff.hpp"
 #include "conformance/diff/tolerance.hpp"
 #include "conformance/driver/interruption.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-// Each node runs alone on the reference's inputs, so one fault does not paint all that follows.
+// Each node runs alone on the reference's inputs, so one fault does not spread to all that follows.
 void judge_alone(SplitModel& split, size_t index, const Judge& judge,
                  std::deque<SubjectDiff>& diffs, NonFiniteTracker& non_finite,
                  OverflowFinder& overflows) {
@@ -38,12 +39,12 @@ Tensors ask_runners(std::span<const std::unique_ptr<Subject>> subjects,
     if (!subject->info().is_runner) continue;
     const Outcome outcome = subject->run(c);
     if (outcome.ran()) return outcome.outputs;
-    failures.push_back(fmt::format("{}: {}", subject->info().name, outcome.cause.text));
+    failures.push_back(fmt::format("{}: {}", subject->info().name, cause_text(outcome.cause)));
   }
   throw Error(SW_DECLINED, fmt::format("{}", fmt::join(failures, "; ")));
 }
 
-// An index that is out of range is the input's fault, and would be laid on a backend.
+// An index that is out of range is the input's fault, and would be blamed on a backend.
 onnx::TraceOptions options_for(std::span<const std::unique_ptr<Subject>> subjects,
                                const onnx::Model& model) {
   if (std::ranges::any_of(subjects, [](const auto& s) { return s->info().is_runner; })) {
@@ -94,10 +95,7 @@ void note_unimported(const SplitModel& split, Report& report) {
     listed.push_back(onnx::describe(split.model().nodes()[index]));
   }
   if (listed.empty()) return;
-  report.notes.push_back(
-      fmt::format("These cannot be imported, so they are not judged, and their results are the "
-                  "runner's: {}.",
-                  fmt::join(listed, ", ")));
+  report.notes.push_back(fmt::format(note::unimported, fmt::join(listed, ", ")));
 }
 
 }  // namespace
@@ -144,9 +142,9 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
         judge_alone(split, index, judge, diffs, non_finite, overflow_finder);
       } catch (const Error& error) {
         if (error.status() != SW_OUT_OF_MEMORY) throw;
-        throw Error(error.status(), fmt::format("{}: {}: {}", model.label(),
-                                                onnx::describe(split.model().nodes()[index]),
-                                                error.message()));
+        throw Error(error.status(),
+                    fmt::format("{}: {}: {}", model.label(),
+                                onnx::describe(split.model().nodes()[index]), error.message()));
       }
       step();
     }

@@ -42,7 +42,7 @@ double size_below_masks(const Numbers& numbers) {
   return infinity;
 }
 
-bool top_moves(const Numbers& expected, const Numbers& actual, int64_t row) {
+bool argmax_changes(const Numbers& expected, const Numbers& actual, int64_t row) {
   for (int64_t start = 0; row > 1 && start < std::ssize(expected); start += row) {
     const auto top = [&](const Numbers& all) {
       return std::max_element(all.begin() + start, all.begin() + start + row) - all.begin();
@@ -57,7 +57,7 @@ std::string form_text(const Tensor& tensor) {
 }
 
 Distance distance_at(size_t output, const Tensor& expected, const Tensor& actual) {
-  if (expected.dtype() != actual.dtype() || expected.shape() != actual.shape()) {
+  if (!have_same_type_and_shape(expected, actual)) {
     return {infinity, output, true, 0, form_text(actual) + ", not " + form_text(expected)};
   }
   Distance distance{.output = output};
@@ -66,8 +66,9 @@ Distance distance_at(size_t output, const Tensor& expected, const Tensor& actual
   const Numbers a = numbers_of(actual);
   distance.relative = relative_distance(e, a);
   if (is_float(expected.dtype())) {
-    distance.changes_answer = std::isinf(distance.relative) ||
-                              (expected.rank() > 0 && top_moves(e, a, expected.shape().back()));
+    distance.changes_answer =
+        std::isinf(distance.relative) ||
+        (expected.rank() > 0 && argmax_changes(e, a, expected.shape().back()));
     return distance;
   }
   // Two 64-bit integers can differ where their doubles do not.
@@ -154,7 +155,7 @@ bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected
 
 bool have_the_same_bits(const Tensors& a, const Tensors& b) {
   return std::ranges::equal(a, b, [](const Tensor& x, const Tensor& y) {
-    return x.dtype() == y.dtype() && x.shape() == y.shape() &&
+    return have_same_type_and_shape(x, y) &&
            (x.count() == 0 || std::memcmp(x.plain().data(), y.plain().data(), x.bytes()) == 0);
   });
 }

@@ -30,6 +30,11 @@ double unmasked_distance(const Tensors& expected, const Tensors& actual);
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
                      const Tensors& actual);
 
+// Of two tensors, or of a graph's value and a tensor.
+inline constexpr auto have_same_type_and_shape = [](const auto& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape();
+};
+
 bool have_the_same_bits(const Tensors& a, const Tensors& b);
 bool is_all_finite(const Tensors& tensors);
 bool holds_a_nan(const Tensors& tensors);

@@ -1,13 +1,8 @@
 #include "conformance/diff/effect.hpp"
 
-#include <fmt/format.h>
-
-#include <cmath>
-
 namespace samewise::conformance {
 
-Tensors outputs_given(const SplitModel& split, const Judge& judge,
-                      const TensorsByName& results) {
+Tensors outputs_given(const SplitModel& split, const Judge& judge, const TensorsByName& results) {
   onnx::Names changed;
   for (const auto& [name, tensor] : results) changed.push_back(name);
   // The nodes that made the results may read each other's; they must not make them again.
@@ -33,38 +28,23 @@ Tensors outputs_given(const SplitModel& split, const Judge& judge,
 
 Effect effect_of(const SplitModel& split, const Judge& judge, const TensorsByName& results) {
   for (const auto& [name, tensor] : results) {
-    const std::string form = Distance::between({split.recorded(name)}, {tensor}).misshapen;
-    if (form.empty()) continue;
-    return {HUGE_VAL, true, fmt::format("gives \"{}\" the wrong shape or type: {}", name, form)};
+    const Distance distance = Distance::between({split.recorded(name)}, {tensor});
+    if (distance.misshapen.empty()) continue;
+    return {.kind = Effect::misshapen_result, .tensor = name, .distance = distance};
   }
   const Tensors outputs = outputs_given(split, judge, results);
-  if (outputs.empty()) return {HUGE_VAL, true, "changes a shape that depends on data"};
+  if (outputs.empty()) return {.kind = Effect::changed_shape};
   const Tensors expected = split.outputs_with({});
-  const Distance distance = Distance::between(expected, outputs);
-  Effect effect{distance.relative, distance.changes_answer,
-                effect_text(split.model(), distance)};
+  Effect effect = effect_on_output(split.model(), Distance::between(expected, outputs));
   for (size_t k = 0; k < outputs.size(); ++k) {
     effect.by_output.push_back(unmasked_distance({expected[k]}, {outputs[k]}));
   }
   return effect;
 }
 
-std::string effect_text(const onnx::Model& model, const Distance& distance) {
-  if (distance.relative == 0) return "leaves the outputs as they are";
-  const onnx::Port& port = model.outputs().at(distance.output);
-  if (!distance.misshapen.empty()) {
-    return fmt::format("gives the output \"{}\" as {}", port.name, distance.misshapen);
-  }
-  if (std::isinf(distance.relative)) {
-    return fmt::format("changes where the output \"{}\" has NaN or infinity", port.name);
-  }
-  if (distance.changed_integers > 0) {
-    return fmt::format("changes {} of the elements of the output \"{}\"", distance.changed_integers,
-                       port.name);
-  }
-  return fmt::format("changes the output \"{}\" by {:.2g} of its largest value{}", port.name,
-                     distance.relative,
-                     distance.changes_answer ? ", and which element is largest" : "");
+Effect effect_on_output(const onnx::Model& model, const Distance& distance) {
+  return {distance.relative, distance.changes_answer, Effect::on_output,
+          model.outputs().at(distance.output).name, distance};
 }
 
 }  // namespace samewise::conformance

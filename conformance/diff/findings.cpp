@@ -1,10 +1,7 @@
-// The end of an diff: findings ranked by their effect, and the verdict on the whole model.
-#include <fmt/format.h>
-
-#include "conformance/diff/privacy.hpp"
+// The end of a subject's diff: findings ranked by their effect, and the verdict on the whole model.
 #include "conformance/diff/effect.hpp"
+#include "conformance/diff/privacy.hpp"
 #include "conformance/diff/subject_diff.hpp"
-#include "conformance/diff/unjudged.hpp"
 #include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
@@ -13,11 +10,9 @@ namespace samewise::conformance {
 // as many are measured as fit in this many elements of intermediate results.
 constexpr int64_t effect_budget = 100 << 20;
 
-bool matters_more(const Finding& a, const Finding& b) {
-  const auto key = [](const Finding& f) {
-    return std::tuple(f.verdict != Verdict::open, f.changes_answer, f.effect.value_or(-1));
-  };
-  return key(a) > key(b);
+static bool says_fused(const Cause& cause) {
+  return cause.has(implies_fusion) || !cause.conditions.fused_ops.empty() ||
+         std::ranges::any_of(cause.parts, says_fused);
 }
 
 // Where the model amplifies any rounding, the effect of a drift that is no larger than a sum's
@@ -31,7 +26,7 @@ void SubjectDiff::measure_effect(Failure& failure) {
   // Without the contract's checks, a subject that breaks it still shows what it computes.
   part.c.is_bulk = true;
   const Verdict verdict = results_[failure.result].verdict;
-  failure.effect = {infinity, true, "the model gives no outputs"};
+  failure.effect = Effect{.kind = Effect::no_outputs};
   if (verdict != Verdict::drift && verdict != Verdict::open) return;
   const Outcome outcome = subject_.run(part.c);
   if (outcome.outputs.size() != part.outputs.size()) return;
@@ -44,21 +39,22 @@ void SubjectDiff::measure_effect(Failure& failure) {
 void SubjectDiff::update_causes() {
   for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
     Result& result = results_[failures_[i].result];
-    std::tie(result.verdict, result.cause) = causes_.ruling(i);
+    result.verdict = causes_.verdict(i);
+    result.cause = causes_.cause(i);
   }
 }
 
-// The search groups by cause. Here a finding is one op's share of such a group, or one subgraph.
+// CauseSearch groups by cause. Here a finding is one op's share of such a group, or one subgraph.
 std::vector<Finding> SubjectDiff::ranked_findings() {
   std::vector<Finding> findings;
-  std::vector<Finding> groups = causes_.close();
+  std::vector<Finding> groups = causes_.finish();
   groups.insert(groups.end(), unbounded_.begin(), unbounded_.end());
   for (Finding& group : groups) {
     if (options_.include_data) break;
     const auto first = std::ranges::find_if(failures_, [&](const Failure& failure) {
       return results_[failure.result].case_id == group.case_ids.at(0);
     });
-    disguise(group, split_.submodel(first->nodes).c, judge_, subject_, report_.seed);
+    replace_user_data(group, split_.submodel(first->nodes).c, judge_, subject_, report_.seed);
   }
   update_causes();
   int64_t spare = effect_budget / std::max<int64_t>(split_.recorded_elements(), 1);
@@ -91,15 +87,10 @@ std::vector<Finding> SubjectDiff::ranked_findings() {
         finding.case_ids.push_back(result.case_id);
         finding.nodes.insert(finding.nodes.end(), result.nodes.begin(), result.nodes.end());
       }
-      if (const std::optional<Effect>& effect = members[0]->effect) {
-        finding.effect = effect->relative;
-        finding.changes_answer = effect->changes_answer;
-        finding.effect_text = effect->text;
-      }
-      if (members[0]->nodes.size() > 1 && finding.cause.text.find("fuse") == std::string::npos) {
-        for (std::string* text : {&finding.cause.text, &finding.private_cause}) {
-          if (!text->empty()) *text += "; only when these nodes run together, as each passes alone";
-        }
+      finding.effect = members[0]->effect;
+      if (members[0]->nodes.size() > 1 && !says_fused(finding.cause)) {
+        finding.cause.conditions.all_nodes = true;
+        if (finding.private_cause) finding.private_cause->conditions.all_nodes = true;
       }
       findings.push_back(std::move(finding));
     }
@@ -112,15 +103,16 @@ std::vector<Finding> SubjectDiff::ranked_findings() {
 Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
   const Tensors expected = split_.outputs_with({});
   Result result{subject_.info().name, "model", "", dtype_name(expected[0].dtype())};
-  const auto add_own_finding = [&](const std::string& effect) {
+  const auto add_own_finding = [&](Effect effect) {
+    // It comes first, whatever its size.
+    effect.relative = infinity;
+    effect.changes_answer = true;
     findings.insert(findings.begin(), {.backend = result.backend,
                                        .verdict = result.verdict,
                                        .types = {result.type},
                                        .cause = result.cause,
                                        .case_ids = {result.case_id},
-                                       .effect = infinity,
-                                       .changes_answer = true,
-                                       .effect_text = effect});
+                                       .effect = effect});
     if (!options_.include_data) redact(findings[0]);
     return result;
   };
@@ -137,7 +129,7 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
         return result;
       }
     }
-    return add_own_finding("the model gives no outputs");
+    return add_own_finding({.kind = Effect::no_outputs});
   }
   // The subject's outputs at these places, and the reference's at the others.
   const auto only = [&](const std::vector<size_t>& places) {
@@ -148,13 +140,12 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
   };
   const auto measure = [&](const std::vector<size_t>& places) {
     result.relative = Distance::largest(expected, only(places)).relative;
-    return effect_text(split_.model(), Distance::between(expected, only(places)));
+    return effect_on_output(split_.model(), Distance::between(expected, only(places)));
   };
   unexplained_outputs_ = unexplained_outputs();
   if (!unexplained_outputs_.empty()) {
     result.verdict = Verdict::drift;
-    result.cause = {"unknown",
-                    "goes wrong on the whole file in a way that no part cut from it does"};
+    result.cause = {"unknown/whole-file"};
     return add_own_finding(measure(unexplained_outputs_));
   }
   bool has_unjudged = split_.needed_unimported().has_value();
@@ -164,18 +155,18 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
     has_unjudged = has_unjudged || random_node_at(k);
     const std::vector<Finding> own = findings_at(findings, k);
     if (own.empty() || random_node_at(k)) continue;
-    const bool is_harmless = own[0].verdict == Verdict::open || own[0].effect.value_or(0) == 0;
+    const bool is_harmless = own[0].verdict == Verdict::open || own[0].effect_size() == 0;
     if (is_harmless && (model_explains(k) || !is_search_complete_)) continue;
     harmed.push_back(k);
     if (!worst || matters_more(own[0], *worst)) worst = own[0];
   }
   if (has_unjudged && (!worst || worst->verdict == Verdict::open)) {
     result.verdict = Verdict::declined;
-    result.cause = {std::string(unjudged_id),
-                    "the whole is not judged, since one of its nodes is not"};
+    result.cause = {"not-judged/whole"};
   } else if (worst) {
     result.verdict = worst->verdict == Verdict::open ? Verdict::open : Verdict::drift;
-    result.cause = {worst->cause.id.empty() ? "unknown" : worst->cause.id, measure(harmed)};
+    result.cause = {.entry = worst->cause.id().empty() ? "unknown" : worst->cause.entry,
+                    .effect = measure(harmed)};
   } else if (Distance::largest(expected, whole_.outputs).relative > 0) {
     result.verdict = Verdict::within_bound;
   }
@@ -184,11 +175,7 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
 
 void SubjectDiff::add_to_report(const std::vector<Finding>& findings) {
   is_finished_ = true;
-  for (Result& result : results_) {
-    if (options_.include_data || is_unjudged(result)) continue;
-    if (fails(result.verdict, true)) result.cause = without_numbers(result.cause);
-    if (result.verdict == Verdict::declined) result.cause.text = without_numbers(result.cause.text);
-  }
+  for (Result& result : results_) result.cause.is_redacted = !options_.include_data;
   report_.subjects.push_back(subject_.info());
   report_.results.insert(report_.results.end(), results_.begin(), results_.end());
   report_.findings.insert(report_.findings.end(), findings.begin(), findings.end());
@@ -196,7 +183,7 @@ void SubjectDiff::add_to_report(const std::vector<Finding>& findings) {
 
 void SubjectDiff::finish_early() {
   if (is_finished_) return;
-  std::vector<Finding> findings = causes_.close();
+  std::vector<Finding> findings = causes_.finish();
   for (Finding& finding : findings) {
     finding.nodes = finding.case_ids;
     if (!options_.include_data) redact(finding);

@@ -144,9 +144,8 @@ void allow_any_formula(const OnnxNode&, NodeBounds& bounds) {
 
 }  // namespace
 
-std::optional<NodeBounds> bounds_of_node(const SplitModel& split, const Judge& judge,
-                                         size_t node, const Submodel& part,
-                                         const Expectation& lowered) {
+std::optional<NodeBounds> bounds_of_node(const SplitModel& split, const Judge& judge, size_t node,
+                                         const Submodel& part, const Expectation& lowered) {
   using Allowance = void (*)(const OnnxNode&, NodeBounds&);
   static const std::map<std::string, Allowance> by_op = {
       {"BlackmanWindow", allow_window_in_f32},  {"HammingWindow", allow_window_in_f32},

@@ -18,8 +18,7 @@ struct NodeBounds {
 
 // `lowered` is the expectation of the part, which is this node alone. Nothing if the node means
 // just what it is lowered to.
-std::optional<NodeBounds> bounds_of_node(const SplitModel& split, const Judge& judge,
-                                         size_t node, const Submodel& part,
-                                         const Expectation& lowered);
+std::optional<NodeBounds> bounds_of_node(const SplitModel& split, const Judge& judge, size_t node,
+                                         const Submodel& part, const Expectation& lowered);
 
 }  // namespace samewise::conformance

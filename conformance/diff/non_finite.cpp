@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "conformance/diff/distance.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 
@@ -34,18 +35,18 @@ void NonFiniteTracker::add_to(Report& report) const {
     report.first_non_finite = report.overflow->node;
     return;
   }
-  const auto name = [&](size_t index, const std::string& where, const char* which) {
+  const auto name = [&](size_t index, const std::string& backend, note::Format format) {
     const onnx::Node& node = split_.model().nodes()[index];
     report.first_non_finite = node.name;
-    report.notes.push_back(fmt::format("The first NaN or infinity{} is made by {}, on {}.", which,
-                                       onnx::describe(node), where));
+    report.notes.push_back(fmt::format(fmt::runtime(format), onnx::describe(node), backend));
   };
-  if (first_on_backend_) return name(first_on_backend_->first, first_on_backend_->second, "");
+  if (first_on_backend_)
+    return name(first_on_backend_->first, first_on_backend_->second, note::non_finite);
   for (const std::string& output : split_.outputs()) {
     if (!producers_.contains(output)) continue;
-    return name(producers_.at(output), "the reference", " that reaches an output");
+    return name(producers_.at(output), "the reference", note::non_finite_output);
   }
-  if (first_) name(*first_, "the reference", ", which reaches no output,");
+  if (first_) name(*first_, "the reference", note::non_finite_unused);
 }
 
 }  // namespace samewise::conformance

@@ -193,7 +193,8 @@ Overflows OverflowFinder::find(double tolerance) const {
   if (excesses.empty()) return {};
   const Tensors overflowed = run.outputs(excesses.back().node);
   if (Distance::largest(unbounded, overflowed).relative <= tolerance) return {};
-  const OutOfRange& first = *std::partition_point(excesses.begin(), excesses.end() - 1, is_harmless);
+  const OutOfRange& first =
+      *std::partition_point(excesses.begin(), excesses.end() - 1, is_harmless);
 
   Overflows found;
   for (size_t k = 0; k < unbounded.size(); ++k) {

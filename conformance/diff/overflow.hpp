@@ -17,8 +17,7 @@ struct Overflows {
 
 class OverflowFinder {
  public:
-  OverflowFinder(const SplitModel& split, const Judge& judge)
-      : split_(split), judge_(judge) {}
+  OverflowFinder(const SplitModel& split, const Judge& judge) : split_(split), judge_(judge) {}
 
   // Takes each node alone, with the reference's results. Most models then need no further run.
   void watch(size_t node, const Case& c, const Tensors& results);

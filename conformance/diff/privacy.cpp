@@ -1,7 +1,5 @@
 #include "conformance/diff/privacy.hpp"
 
-#include <cctype>
-
 #include "conformance/causes/cause_search.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/diff/distance.hpp"
@@ -14,9 +12,9 @@ namespace {
 constexpr int64_t small_case_size = 256;
 constexpr int draws_for_a_small_case = 8;
 
-class Disguiser {
+class SyntheticSearch {
  public:
-  Disguiser(Finding real, const Judge& judge, Subject& subject, uint64_t seed)
+  SyntheticSearch(Finding real, const Judge& judge, Subject& subject, uint64_t seed)
       : real_(std::move(real)), judge_(judge), subject_(subject), seed_(seed) {}
 
   // The same fault, on a case like this one.
@@ -40,8 +38,8 @@ class Disguiser {
   std::optional<Finding> shown_by(const Case& c, int& searches) const {
     const Outcome outcome = subject_.run(c);
     if (outcome.status == Outcome::Status::declined) return std::nullopt;
-    // A finding with no example broke no bound, and has only its size to be known by.
-    if (real_.example.empty()) {
+    // A finding that broke no bound is recognised by the size of its error alone.
+    if (real_.cause.has(breaks_no_bound)) {
       if (!outcome.ran()) return std::nullopt;
       Finding found{.cause = real_.cause, .smallest = c, .expected = judge_.compute(c)};
       found.actual = outcome.outputs;
@@ -49,14 +47,10 @@ class Disguiser {
                                Distance::between(real_.expected, real_.actual).relative;
       return is_as_large ? std::optional(found) : std::nullopt;
     }
-    const Expectation expectation = judge_.expect(c);
-    if (outcome.ran() && compare(expectation, outcome.outputs).passed()) return std::nullopt;
+    if (outcome.ran() && compare(judge_.expect(c), outcome.outputs).passed()) return std::nullopt;
     --searches;
-    CauseSearch search(judge_, subject_, seed_);
-    search.file(c, expectation, outcome);
-    for (const Finding& found : search.close()) {
-      if (found.verdict == real_.verdict && found.cause.id == real_.cause.id) return found;
-    }
+    Finding found = diagnose(judge_, subject_, c, outcome, seed_);
+    if (found.verdict == real_.verdict && found.cause.id() == real_.cause.id()) return found;
     return std::nullopt;
   }
 
@@ -67,52 +61,25 @@ class Disguiser {
   Random random_{seed_, "made-up data"};
 };
 
-bool is_in_word(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '^';
-}
-
 }  // namespace
 
-std::string without_numbers(const std::string& message) {
-  std::string text;
-  for (const char* at = message.c_str(); *at != 0;) {
-    const bool follows_word = at != message.c_str() && is_in_word(at[-1]);
-    if (std::isdigit(static_cast<unsigned char>(*at)) == 0 || follows_word) {
-      text += *at++;
-      continue;
-    }
-    char* end = nullptr;
-    std::strtod(at, &end);
-    at = end;
-    text += '#';
-  }
-  return text;
-}
-
-Cause without_numbers(Cause cause) {
-  // A rival's own sentence comes first. Shapes are no secret.
-  const size_t colon = cause.text.find(": ");
-  if (colon == std::string::npos || cause.id == "wrong-shape") return cause;
-  return {cause.id, cause.text.substr(0, colon) + without_numbers(cause.text.substr(colon))};
-}
-
 void redact(Finding& finding) {
-  finding.private_cause = finding.cause.text;
+  finding.private_cause = finding.cause;
   finding.private_example = std::exchange(finding.example, "");
-  finding.cause = without_numbers(finding.cause);
+  finding.cause.is_redacted = true;
   finding.is_withheld = !finding.smallest.sources.empty();
   finding.smallest = {};
   finding.expected = finding.actual = {};
   finding.samples = {};
 }
 
-void disguise(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
-              uint64_t seed) {
-  Disguiser disguiser(finding, judge, subject, seed);
+void replace_user_data(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
+                       uint64_t seed) {
+  SyntheticSearch search(finding, judge, subject, seed);
   const Case smallest = finding.smallest;
   redact(finding);
-  std::optional<Finding> found = disguiser.find_like(smallest);
-  if (!found && size_of(whole) > size_of(smallest)) found = disguiser.find_like(whole);
+  std::optional<Finding> found = search.find_like(smallest);
+  if (!found && size_of(whole) > size_of(smallest)) found = search.find_like(whole);
   if (!found) return;
   finding.is_withheld = false;
   finding.cause = found->cause;

@@ -188,7 +188,7 @@ Case SplitModel::whole_case(bool is_for_runner) const {
 }
 
 Submodel SplitModel::submodel(const NodeSet& nodes, const TensorsByName& replaced,
-                        const onnx::Names& outputs) const {
+                              const onnx::Names& outputs) const {
   const onnx::Model cut = model().with_definition(cutter_.cut(nodes, outputs));
   Submodel part{{}, port_names(cut.inputs()), port_names(cut.outputs())};
   Tensors inputs;

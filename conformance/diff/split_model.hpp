@@ -58,7 +58,7 @@ class SplitModel {
   // What the nodes read must have been recorded, or be among `replaced`. With no `outputs`, those
   // are the results that the rest of the model needs.
   Submodel submodel(const NodeSet& nodes, const TensorsByName& replaced = {},
-              const onnx::Names& outputs = {}) const;
+                    const onnx::Names& outputs = {}) const;
 
   // The reference's value of a tensor.
   void record(const std::string& name, const Tensor& value) { store_.put(name, value); }

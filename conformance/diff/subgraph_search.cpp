@@ -179,7 +179,7 @@ NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& hold
 }
 
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
-                              NodeSet close, NodeSet passing) {
+                                 NodeSet close, NodeSet passing) {
   const SubgraphTester tester(split, judge, subject);
   const auto is_wrong = [&](const NodeSet& nodes) { return tester.is_out_of_bounds(nodes); };
   // The bounds of a set say nothing if one of its nodes is out of them alone.

@@ -22,7 +22,7 @@ struct SubgraphResults {
 // `close` are the nodes whose results alone are near the reference's, and `passing` those that are
 // within bounds. Each probe runs a sub-model as it is, so the subject fuses as it would anyway.
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
-                              NodeSet close, NodeSet passing);
+                                 NodeSet close, NodeSet passing);
 
 // A subset of `nodes`, for which `holds` is true, and false once any one node is left out.
 NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& holds);

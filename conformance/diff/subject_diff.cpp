@@ -5,8 +5,8 @@
 #include "conformance/cases/random.hpp"
 #include "conformance/diff/node_bounds.hpp"
 #include "conformance/diff/subgraph_search.hpp"
-#include "conformance/diff/unjudged.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -46,7 +46,7 @@ bool only_makes_views(const Case& c) {
 }  // namespace
 
 SubjectDiff::SubjectDiff(const SplitModel& split, const Judge& judge, Subject& subject,
-                 const DiffOptions& options, NonFiniteTracker& non_finite, Report& report)
+                         const DiffOptions& options, NonFiniteTracker& non_finite, Report& report)
     : split_(split),
       judge_(judge),
       subject_(subject),
@@ -54,19 +54,22 @@ SubjectDiff::SubjectDiff(const SplitModel& split, const Judge& judge, Subject& s
       non_finite_(non_finite),
       report_(report),
       causes_(judge, subject, report.seed) {
-  for (const auto& [node, reason] : split.unimported()) add_unjudged(node, reason);
+  for (const auto& [node, reason] : split.unimported()) add_unjudged(node, "not-judged", reason);
 }
 
-void SubjectDiff::add_unjudged(size_t node, const std::string& reason) {
+void SubjectDiff::add_unjudged(size_t node, CauseKey cause, const std::string& reason) {
   const onnx::Node& unjudged = split_.model().nodes()[node];
   results_.push_back({.backend = subject_.info().name,
                       .case_id = unjudged.name,
-                      .op = "",
-                      .type = "",
                       .verdict = Verdict::declined,
-                      .cause = {std::string(unjudged_id),
-                                fmt::format("{} is not judged: {}", unjudged.op_type, reason)},
+                      .cause = {cause, {unjudged.op_type, reason}},
                       .nodes = {unjudged.name}});
+}
+
+// A node that the subject does not compute still holds its subgraphs together.
+void SubjectDiff::pass_through(size_t node) {
+  close_.push_back(node);
+  passing_.push_back(node);
 }
 
 // NonZero and its like are computed on the host for every plugin, but a runner has its own.
@@ -74,7 +77,7 @@ void SubjectDiff::judge_selection(size_t node, const Case& c, const Tensors& exp
   if (!subject_.info().is_runner) return;
   const Outcome outcome = subject_.run(c);
   if (outcome.ran() && Distance::between(expected, outcome.outputs).relative > 0) {
-    unexplained_.emplace_back(node, "selects other elements than the reference");
+    unexplained_.emplace_back(node, Cause{"unknown/selection"});
     return;
   }
   Result& result = add_result({node}, c);
@@ -90,7 +93,8 @@ void SubjectDiff::run_whole() {
 
 // A model's data need not be random: equal terms round alike, and their errors add up. So a
 // typical error that is too large only counts if it is so on noise as well.
-Judgement SubjectDiff::judge_outputs(const Case& c, const Expectation& expectation, const Outcome& outcome) {
+Judgement SubjectDiff::judge_outputs(const Case& c, const Expectation& expectation,
+                                     const Outcome& outcome) {
   using Fault = Judgement::Fault;
   Judgement judgement = compare(expectation, outcome.outputs);
   if (judgement.fault != Fault::typical_error && judgement.fault != Fault::bias) return judgement;
@@ -111,10 +115,10 @@ Result& SubjectDiff::add_result(const NodeSet& nodes, const Case& c) {
 }
 
 void SubjectDiff::add_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
-                           const Outcome& outcome) {
+                              const Outcome& outcome) {
   results_.back().relative =
       Distance::largest(expected_values(expectation), outcome.outputs).relative;
-  causes_.file(c, expectation, outcome);
+  causes_.add(c, expectation, outcome);
   failures_.push_back({nodes, results_.size() - 1});
 }
 
@@ -133,7 +137,7 @@ Outcome SubjectDiff::run_node(Case& c) {
 }
 
 void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectation& lowered,
-                            const Outcome& outcome) {
+                                const Outcome& outcome) {
   const Case& c = part.c;
   const Tensors& expected = lowered.values();
   const bool is_exact = outcome.ran() && have_the_same_bits(expected, outcome.outputs);
@@ -165,11 +169,9 @@ void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectati
   }
   if (is_unexplained) {
     const std::string& op = split_.model().nodes()[node].op_type;
-    unexplained_.emplace_back(
-        node, std::isfinite(relative)
-                  ? fmt::format("is out of the bounds of {}, by up to {:.2g} of its largest value",
-                                op, relative)
-                  : "is out of the bounds of " + op + ", with another shape, a NaN or an infinity");
+    const CauseKey cause =
+        std::isfinite(relative) ? CauseKey("unknown/node-error") : "unknown/node-form";
+    unexplained_.emplace_back(node, Cause{cause, {op, fmt::format("{:.2g}", relative)}});
     return;
   }
   Result& result = add_result({node}, c);
@@ -183,14 +185,10 @@ void SubjectDiff::judge_node(size_t node, const Submodel& part, LazyExpectation&
   if (part.c.nodes.empty() && is_cut) return judge_selection(node, part.c, expectation.values());
   if (subject_.info().is_runner && draws_random_numbers(part.c)) {
     random_nodes_.push_back(node);
-    return add_unjudged(node, "ONNX leaves its random numbers open");
+    return add_unjudged(node, "not-judged/random");
   }
-  // An Identity, for one, leaves nothing to compute, but it does hold a subgraph together.
-  if (part.c.nodes.empty()) {
-    close_.push_back(node);
-    passing_.push_back(node);
-    return;
-  }
+  // Such as an Identity.
+  if (part.c.nodes.empty()) return pass_through(node);
   Submodel own = part;
   const Outcome outcome = run_node(own.c);
   if (outcome.status != Outcome::Status::declined) {
@@ -200,18 +198,15 @@ void SubjectDiff::judge_node(size_t node, const Submodel& part, LazyExpectation&
   result.verdict = Verdict::declined;
   result.cause = outcome.cause;
   // In a plugin's subgraphs the reference computes it.
-  if (!subject_.info().is_runner && !is_cut) {
-    close_.push_back(node);
-    passing_.push_back(node);
-  }
+  if (!subject_.info().is_runner && !is_cut) pass_through(node);
 }
 
 // No bound of the case is broken, so there is none for a rival to fit, and it is not shrunk.
-void SubjectDiff::add_unbounded_fault(const NodeSet& nodes, const std::string& text) {
+void SubjectDiff::add_unbounded_fault(const NodeSet& nodes, const Cause& cause) {
   const Submodel part = split_.submodel(nodes);
   Result& result = add_result(nodes, part.c);
   result.verdict = Verdict::drift;
-  result.cause = {"unknown", text};
+  result.cause = cause;
   unbounded_.push_back({.backend = result.backend,
                         .types = {result.type},
                         .cause = result.cause,
@@ -228,7 +223,7 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
   overflowed_outputs_ = overflows.outputs;
   // A node that fails alone explains whatever follows from it, however small its own error is.
   for (size_t i = 0; i < failures_.size(); ++i) {
-    if (causes_.ruling(i).first != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
+    if (causes_.verdict(i) != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
   }
   for (NodeSet* nodes : {&close_, &passing_}) {
     std::erase_if(*nodes, [&](size_t n) { return std::ranges::binary_search(overflows.nodes, n); });
@@ -254,25 +249,21 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
     add_result(nodes, part.c);
     add_failure(nodes, part.c, expectation, outcome);
   }
-  for (const NodeSet& nodes : found.worse_together) {
-    add_unbounded_fault(nodes, "is far less accurate than the same nodes run one at a time");
-  }
-  for (const auto& [node, text] : unexplained_) add_unbounded_fault({node}, text);
+  for (const NodeSet& nodes : found.worse_together)
+    add_unbounded_fault(nodes, {"unknown/together"});
+  for (const auto& [node, cause] : unexplained_) add_unbounded_fault({node}, cause);
   for (const NodeSet& nodes : found.amplifiers) {
     const onnx::Node& last = split_.model().nodes()[nodes.back()];
     if (!report_.amplified_at) report_.amplified_at = last.name;
     amplifiers_.push_back(nodes.back());
     const NodeSet before(nodes.end() - std::min<size_t>(nodes.size(), 4), nodes.end() - 1);
     report_.notes.push_back(fmt::format(
-        "On {}, the model amplifies allowed rounding at {}{}. That is no fault of the backend.",
-        name, onnx::describe(last),
-        before.empty() ? ""
-                       : fmt::format(", after {}", fmt::join(split_.names(before), ", "))));
+        note::amplifies, name, onnx::describe(last),
+        before.empty() ? "" : fmt::format(", after {}", fmt::join(split_.names(before), ", "))));
   }
   is_search_complete_ = found.is_complete;
   if (!found.is_complete) {
-    report_.notes.push_back(fmt::format(
-        "On {}, the search stopped at {} of the subgraphs that differ.", name, found.count()));
+    report_.notes.push_back(fmt::format(note::search_stopped, name, found.count()));
   }
 }
 

@@ -1,4 +1,4 @@
-// One subject's way through the steps of `diff`.
+// Runs the steps of `diff` on one subject. docs/cause-search.md describes them.
 #pragma once
 
 #include "conformance/causes/cause_search.hpp"
@@ -13,7 +13,7 @@ namespace samewise::conformance {
 class SubjectDiff {
  public:
   SubjectDiff(const SplitModel& split, const Judge& judge, Subject& subject,
-          const DiffOptions& options, NonFiniteTracker& non_finite, Report& report);
+              const DiffOptions& options, NonFiniteTracker& non_finite, Report& report);
 
   void run_whole();
   void judge_node(size_t node, const Submodel& part, LazyExpectation& expectation);
@@ -37,12 +37,13 @@ class SubjectDiff {
                      const Outcome& outcome);
   Result& add_result(const NodeSet& nodes, const Case& c);
   void add_failure(const NodeSet& nodes, const Case& c, const Expectation& expectation,
-                    const Outcome& outcome);
-  void add_unjudged(size_t node, const std::string& reason);
+                   const Outcome& outcome);
+  void add_unjudged(size_t node, CauseKey cause, const std::string& reason = {});
+  void pass_through(size_t node);
   void judge_selection(size_t node, const Case& c, const Tensors& expected);
-  void add_unbounded_fault(const NodeSet& nodes, const std::string& text);
+  void add_unbounded_fault(const NodeSet& nodes, const Cause& cause);
 
-  // conclusion.cpp
+  // findings.cpp
   bool is_lost_in_rounding(const Result& result) const;
   void measure_effect(Failure& failure);
   void update_causes();
@@ -50,7 +51,7 @@ class SubjectDiff {
   Result whole_result(std::vector<Finding>& findings);
   void add_to_report(const std::vector<Finding>& findings);
 
-  // explanation.cpp. Each output is judged by the nodes that reach it.
+  // attribution.cpp. Each output is judged by the nodes that reach it.
   bool has_all_outputs() const;
   bool reaches(const Failure& failure, size_t output) const;
   std::vector<Finding> findings_at(const std::vector<Finding>& findings, size_t output) const;
@@ -87,15 +88,12 @@ class SubjectDiff {
   uint32_t computing_nodes_ = 0;
   uint32_t own_nodes_ = 0;
   TensorsByName scrambled_;  // As in NodeBounds, for the nodes whose padding the subject changes.
-  NodeSet close_;
-  NodeSet passing_;
-  std::vector<std::pair<size_t, std::string>> unexplained_;  // Nodes that no rival is tried on.
+  NodeSet close_;            // Their results alone are near the reference's.
+  NodeSet passing_;          // Their results alone are within bounds.
+  std::vector<std::pair<size_t, Cause>> unexplained_;  // Nodes that no rival is tried on.
   std::vector<Result> results_;
-  std::vector<Failure> failures_;  // In the search's order, and then those of `unbounded_`.
+  std::vector<Failure> failures_;  // In the order of `causes_`, and then those of `unbounded_`.
   std::vector<Finding> unbounded_;
 };
-
-// Failures before `open` findings; then those that change the answer; then by their effect.
-bool matters_more(const Finding& a, const Finding& b);
 
 }  // namespace samewise::conformance

@@ -41,7 +41,7 @@ Numbers synthetic_floats(Numbers numbers, sw_dtype dtype, Synthetic kind, Random
   for (double& x : numbers) {
     if (!std::isfinite(x)) continue;
     x = kind == Synthetic::halves ? std::round(4 * random.bell()) / 2
-                               : centre + spread * random.bell();
+                                  : centre + spread * random.bell();
     if (kind == Synthetic::extremes && random.one_in(2)) x = random.sign() * random.pick(extremes);
     x = std::clamp(has_negatives ? x : std::abs(x), -format.max, format.max);
   }

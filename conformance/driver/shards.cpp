@@ -43,7 +43,7 @@ void check_same_run(const LabelledReport& first, const LabelledReport& part) {
 }
 
 // Whole reports may judge one backend in several builds, or on several kinds of hardware.
-void rename_namesakes(Parts& parts) {
+void rename_duplicate_subjects(Parts& parts) {
   std::map<std::string, std::set<std::string>> variants;
   const auto variant = [](const SubjectInfo& s) { return s.version + ", " + s.device; };
   for (const auto& [label, report] : parts) {
@@ -151,12 +151,14 @@ void join_findings(Report& report, const SuiteOrder& order) {
   std::vector<Finding> joined;
   std::map<std::tuple<std::string, std::string, std::string, Verdict>, size_t> places;
   for (Finding& f : report.findings) {
-    auto place = places.find({f.backend, f.op, f.cause.id, f.verdict});
-    if (place == places.end() && f.verdict == Verdict::open) {
-      place = places.find({f.backend, f.op, f.cause.id, Verdict::drift});
-    }
+    const auto key = [&](Verdict verdict) {
+      return std::tuple(f.backend, f.op, std::string(f.cause.id()), verdict);
+    };
+    auto place = places.find(key(f.verdict));
+    if (place == places.end() && f.verdict == Verdict::open)
+      place = places.find(key(Verdict::drift));
     if (place == places.end()) {
-      places[{f.backend, f.op, f.cause.id, f.verdict}] = joined.size();
+      places[key(f.verdict)] = joined.size();
       joined.push_back(std::move(f));
       continue;
     }
@@ -212,20 +214,22 @@ std::string digest_of(const Recipes& recipes) {
   return fmt::format("{:016x}", digest);
 }
 
-Report merge(Parts parts) {
+Report merge(Parts parts, bool strict, const std::string& baseline) {
   if (parts.empty()) refuse_merge("there is no report");
   for (const LabelledReport& part : parts) check_same_run(parts[0], part);
-  rename_namesakes(parts);
+  rename_duplicate_subjects(parts);
   const Report& first = parts[0].report;
   Report merged{.level = first.level,
                 .seed = first.seed,
                 .allow = first.allow,
+                .strict = strict,
                 .suite = first.suite,
                 .selection = first.selection};
   const auto append = [](auto& to, const auto& from) {
     to.insert(to.end(), from.begin(), from.end());
   };
-  for (const auto& [label, report] : parts) {
+  for (auto& [label, report] : parts) {
+    Baseline::remove_from(report);
     for (const SubjectInfo& subject : report.subjects) {
       if (std::ranges::count(merged.subjects, subject.name, &SubjectInfo::name) > 0) continue;
       check_each_shard_once(subject, parts);
@@ -236,7 +240,7 @@ Report merge(Parts parts) {
     append(merged.findings, report.findings);
     append(merged.notes, report.notes);
   }
-  Baseline::remove_from(merged);
+
   const SuiteOrder order(merged);
   std::ranges::stable_sort(merged.results, {},
                            [&](const Result& r) { return order(r.backend, r.case_id); });
@@ -247,6 +251,7 @@ Report merge(Parts parts) {
     return part.report.shard && part.report.shard->has_default_subjects;
   };
   if (std::ranges::all_of(parts, is_default)) merged.drop_idle_subjects();
+  if (!baseline.empty()) Baseline(baseline).apply(merged);
   return merged;
 }
 

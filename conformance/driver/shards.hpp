@@ -19,8 +19,10 @@ struct LabelledReport {
   Report report;
 };
 
-// The report that one run would have given, without a baseline. Throws unless all ran the same
-// cases in the same way, and each subject has either a whole report or each of its shards once.
-Report merge(std::vector<LabelledReport> parts);
+// The report that one run would have given, with this baseline if any. Throws unless all ran the
+// same cases in the same way, and each subject has either a whole report or each of its shards
+// once.
+Report merge(std::vector<LabelledReport> parts, bool strict = false,
+             const std::string& baseline = {});
 
 }  // namespace samewise::conformance

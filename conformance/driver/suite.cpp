@@ -1,6 +1,6 @@
 #include "conformance/driver/suite.hpp"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include <map>
 
@@ -8,16 +8,17 @@
 #include "conformance/driver/interruption.hpp"
 #include "conformance/judge/sweep.hpp"
 #include "conformance/reports/printable.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-// Each of these costs the whole timeout, or a new worker. Past the limit, an op's cases say no
-// more.
+// Each of these costs the whole timeout, or a new worker. Past the limit, the op's other cases
+// are skipped.
 constexpr int most_hangs = 2;
 constexpr int most_crashes = 24;
 
-// One subject's way through the recipes.
+// One subject's results, as it runs the recipes.
 class SubjectRun {
  public:
   SubjectRun(const Judge& judge, Subject& subject, uint64_t seed)
@@ -65,27 +66,29 @@ class SubjectRun {
     FailureCounts& counts = counts_[family_of(c.id)];
     counts.hangs += outcome.status == Outcome::Status::hang ? 1 : 0;
     counts.crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
-    causes_.file(c, *expectation, outcome);
+    causes_.add(c, *expectation, outcome);
     failures_.push_back(results_.size() - 1);
     return false;
   }
 
   void finish(Report& report) {
     if (is_running_) results_.pop_back();
-    for (Finding& finding : causes_.close()) {
-      finding.repro_command = repro_command(finding, report);
+    for (Finding& finding : causes_.finish()) {
+      finding.repro_command = repro_command(report, subject_.info(), finding, "conform",
+                                            " --case " + shell_quoted(finding.case_ids.at(0)));
       report.findings.push_back(std::move(finding));
     }
     for (size_t i = 0; i < failures_.size(); ++i) {
-      std::tie(results_[failures_[i]].verdict, results_[failures_[i]].cause) = causes_.ruling(i);
+      results_[failures_[i]].verdict = causes_.verdict(i);
+      results_[failures_[i]].cause = causes_.cause(i);
     }
     report.subjects.push_back(subject_.info());
     report.results.insert(report.results.end(), results_.begin(), results_.end());
     for (const auto& [family, counts] : counts_) {
       if (counts.skipped == 0) continue;
-      report.notes.push_back(fmt::format(
-          "{} kept {} on {}, so {} more of its cases were not run.", subject_.info().name,
-          counts.hangs >= most_hangs ? "hanging" : "crashing", family, counts.skipped));
+      report.notes.push_back(fmt::format(note::cases_skipped, subject_.info().name,
+                                         counts.hangs >= most_hangs ? "hanging" : "crashing",
+                                         family, counts.skipped));
     }
   }
 
@@ -96,38 +99,24 @@ class SubjectRun {
     int skipped = 0;
   };
 
-  std::string repro_command(const Finding& finding, const Report& report) const {
-    const SubjectInfo& info = subject_.info();
-    std::string command =
-        fmt::format("samewise conform --backends {} --case {}",
-                    shell_quoted(info.argument.empty() ? info.name : info.argument),
-                    shell_quoted(finding.case_ids.at(0)));
-    if (report.seed != 0) command += fmt::format(" --seed {}", report.seed);
-    if (report.allow != 0) {
-      command += fmt::format(" --allow {}", fmt::join(allow_names(report.allow), ","));
-    }
-    return finding.verdict == Verdict::open ? command + " --strict" : command;
-  }
-
   const Judge& judge_;
   Subject& subject_;
   CauseSearch causes_;
   std::vector<Result> results_;
-  std::vector<size_t> failures_;  // For each entry of the search, its result.
+  std::vector<size_t> failures_;  // The result of each case in `causes_`.
   std::map<std::string, FailureCounts> counts_;
   bool is_running_ = false;  // The last result is not settled.
 };
 
 void run_recipes(std::vector<SubjectRun>& runs, const Recipes& recipes, uint64_t seed,
-             const Progress& progress) {
+                 const Progress& progress) {
   uint64_t total = 0;
   for (const Recipe& recipe : recipes) total += recipe.parts;
   uint64_t done = 0;
   for (const Recipe& recipe : recipes) {
     for (SubjectRun& run : runs) run.begin(recipe);
     for (int64_t part = 0;
-         part < recipe.parts && std::ranges::any_of(runs, &SubjectRun::is_running);
-         ++part) {
+         part < recipe.parts && std::ranges::any_of(runs, &SubjectRun::is_running); ++part) {
       const Case c = recipe.build(seed, part);
       std::optional<Expectation> expectation;
       for (SubjectRun& e : runs) {
@@ -142,24 +131,6 @@ void run_recipes(std::vector<SubjectRun>& runs, const Recipes& recipes, uint64_t
 }  // namespace
 
 std::string family_of(const std::string& id) { return id.substr(0, id.find('/')); }
-
-std::string shell_quoted(const std::string& text) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-+./:,=@").find(letter) != std::string::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
-  // The command must still work once it has been printed, and bash reads the same escapes.
-  if (printable(text) != text) {
-    std::string inner;
-    for (const char letter : text)
-      (inner += letter == '\'' || letter == '\\' ? "\\" : "") += letter;
-    return "$'" + printable(inner) + "'";
-  }
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
 
 Recipes select_recipes(const Selection& selection) {
   const std::string& id = selection.case_id;
@@ -206,8 +177,7 @@ void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> sub
   }
   for (SubjectRun& run : runs) run.finish(report);
   std::ranges::sort(report.notes);
-  std::ranges::stable_partition(report.findings,
-                                [](const Finding& f) { return f.verdict != Verdict::open; });
+  std::ranges::stable_sort(report.findings, matters_more);
 }
 
 }  // namespace samewise::conformance

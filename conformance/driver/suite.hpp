@@ -25,7 +25,4 @@ void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> sub
 // The first part of a case's id: an op, or a family of cases of several nodes.
 std::string family_of(const std::string& id);
 
-// The text as one word of a shell command.
-std::string shell_quoted(const std::string& text);
-
 }  // namespace samewise::conformance

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
 
 namespace samewise::conformance {
@@ -21,12 +20,5 @@ inline bool passed(Verdict verdict) {
 inline bool fails(Verdict verdict, bool strict) {
   return verdict == Verdict::open ? strict : !passed(verdict) && verdict != Verdict::declined;
 }
-
-struct Cause {
-  std::string id;    // From docs/causes.md. Never renamed.
-  std::string text;  // What the subject does: "rounds ties away from zero; ...".
-
-  bool empty() const { return id.empty() && text.empty(); }
-};
 
 }  // namespace samewise::conformance

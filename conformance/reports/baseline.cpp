@@ -6,21 +6,14 @@
 #include <set>
 
 #include "conformance/reports/json_reader.hpp"
+#include "conformance/reports/sentences.hpp"
+#include "conformance/reports/writers.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-constexpr std::string_view baseline_note = "Findings in the baseline";
-
 // Another CPU or thread count moves an error by less than this factor.
 constexpr double allowed_growth = 2;
-
-// These causes say that an error is too large, but not what makes it, so its size is all there is
-// to know it by.
-bool names_no_mechanism(std::string_view id) {
-  return id == "unknown" || id == "approximation-too-coarse" || id == "excess-error" ||
-         id == "biased-rounding";
-}
 
 bool fails_with_outputs(Verdict verdict) {
   return verdict == Verdict::drift || verdict == Verdict::open;
@@ -30,16 +23,19 @@ bool is_no_worse(const Result& result, const Result& known) {
   if (result.case_id != known.case_id) return false;
   if (known.relative > 0) return result.relative <= allowed_growth * known.relative;
   if (known.worst > 0) return result.worst > 0 && result.worst <= allowed_growth * known.worst;
-  // An exact op has no bound to measure by. The text counts its wrong elements, and gives the
-  // worst.
-  return result.relative == 0 && result.cause.text == known.cause.text;
+  if (result.relative != 0) return false;
+  // An exact op has no bound to measure by, so its wrong elements must have the same pattern. A
+  // report without the details of that has only its sentence to compare.
+  const std::string own = details_json(result.cause);
+  const std::string other = details_json(known.cause);
+  return own.empty() || other.empty() ? cause_text(result.cause) == cause_text(known.cause)
+                                      : own == other;
 }
 
 }  // namespace
 
 Baseline::Key Baseline::key_of(const Result& result) {
-  return {result.backend, result.op, result.type,
-          result.cause.id.empty() ? std::string(verdict_name(result.verdict)) : result.cause.id};
+  return {result.backend, result.op, result.type, std::string(id_or_verdict(result))};
 }
 
 Baseline::Baseline(const std::string& path) : path_(path), known_(read_baseline(path)) {
@@ -54,7 +50,7 @@ bool Baseline::excuses(const Result& result) const {
     const Result& known = known_.results[entry.second];
     if (result.verdict == Verdict::open) return true;
     return known.verdict != Verdict::open &&
-           (!names_no_mechanism(result.cause.id) || is_no_worse(result, known));
+           (!result.cause.has(names_no_mechanism) || is_no_worse(result, known));
   });
 }
 
@@ -70,7 +66,7 @@ void Baseline::apply_to_whole_runs(Report& report) const {
     double effects = 0;
     for (const Finding& finding : report.findings) {
       if (finding.backend != backend || !fails_with_outputs(finding.verdict)) continue;
-      effects += finding.effect.value_or(0) * static_cast<double>(finding.case_ids.size());
+      effects += finding.effect_size() * static_cast<double>(finding.case_ids.size());
     }
     const Comparison* known = known_.comparison_of(backend);
     return are_findings_known(backend) &&
@@ -83,10 +79,10 @@ void Baseline::apply_to_whole_runs(Report& report) const {
   for (Comparison& whole : report.comparisons) {
     if (!whole.fails()) continue;
     const Comparison* known = known_.comparison_of(whole.backend);
-    whole.in_baseline = whole.fault.id == "backend"
+    whole.in_baseline = whole.fault.is("backend")
                             ? findings_excuse(whole.backend, whole.error)
                             : known != nullptr && known->agreement == whole.agreement &&
-                                  known->fault.id == whole.fault.id &&
+                                  known->fault.id() == whole.fault.id() &&
                                   whole.error <= allowed_growth * known->error;
     whole.in_baseline = whole.in_baseline && !report.only_outputs_decide;
   }
@@ -111,14 +107,16 @@ void Baseline::apply(Report& report) const {
   }
   if (report.command == "diff") apply_to_whole_runs(report);
   std::ranges::stable_partition(report.findings, [](const Finding& f) { return !f.in_baseline; });
-  report.notes.push_back(fmt::format("{} {}: {}. New ones: {}.", baseline_note, path_, known,
-                                     report.findings.size() - known));
+  report.baseline_note = fmt::format("Findings in the baseline {}: {}. New ones: {}.", path_, known,
+                                     report.findings.size() - known);
+  report.notes.push_back(report.baseline_note);
 }
 
 void Baseline::remove_from(Report& report) {
   for (Result& result : report.results) result.in_baseline = false;
   for (Finding& finding : report.findings) finding.in_baseline = false;
-  std::erase_if(report.notes, [](const auto& note) { return note.starts_with(baseline_note); });
+  if (!report.baseline_note.empty())
+    std::erase(report.notes, std::exchange(report.baseline_note, ""));
 }
 
 }  // namespace samewise::conformance

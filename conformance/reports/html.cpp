@@ -1,16 +1,15 @@
-#include "conformance/reports/html.hpp"
-
+// The report as one page of HTML.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 
-#include "conformance/diff/unjudged.hpp"
 #include "conformance/judge/numbers.hpp"
-#include "conformance/reports/markup.hpp"
 #include "conformance/reports/plots.hpp"
-#include "conformance/reports/summary.hpp"
+#include "conformance/reports/printable.hpp"
+#include "conformance/reports/sentences.hpp"
+#include "conformance/reports/writers.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -56,7 +55,7 @@ struct PageTally {
 
   void add(const Result& result, const Report& report) {
     ++(conformance::passed(result.verdict)   ? passed
-       : is_unjudged(result)                 ? unjudged
+       : result.cause.is("not-judged")       ? unjudged
        : result.verdict == Verdict::declined ? declined
        : report.is_failed_by(result)         ? failed
                                              : tolerated);
@@ -141,22 +140,6 @@ std::string tensor_term(const std::string& name, const Tensor& tensor) {
                                                         shape_text(tensor.shape()), text));
 }
 
-std::string attribute_text(const Node& node, const Attribute& attribute) {
-  const sw_attribute a = attribute.exposed();
-  for (const auto* known : std::span(node.info().attributes, node.info().attribute_count)) {
-    for (const sw_choice* choice : std::span(known->choices, known->choice_count)) {
-      if (attribute.name == known->name && choice->value == a.int_value) return choice->name;
-    }
-  }
-  switch (a.kind) {
-    case SW_ATTRIBUTE_INT: return std::to_string(a.int_value);
-    case SW_ATTRIBUTE_FLOAT: return fmt::format("{}", a.float_value);
-    case SW_ATTRIBUTE_STRING: return a.string;
-    case SW_ATTRIBUTE_INTS: return fmt::format("{}", node.ints(attribute.name));
-    default: return fmt::format("{}", node.reals(attribute.name));
-  }
-}
-
 std::string smallest_input(const Finding& finding) {
   const Case& c = finding.smallest;
   if (c.nodes.empty()) return "";
@@ -175,7 +158,7 @@ std::string smallest_input(const Finding& finding) {
     std::vector<std::string> arguments;
     for (const Ref& input : c.nodes[i].inputs) arguments.push_back(name_of(input));
     for (const Attribute& a : c.nodes[i].attributes) {
-      arguments.push_back(a.name + "=" + attribute_text(c.nodes[i], a));
+      arguments.push_back(a.name + "=" + attribute_text(c.nodes[i], a, 17));
     }
     html += term(fmt::format("v{}", i),
                  fmt::format("{}({})", op_name(c.nodes[i].op), fmt::join(arguments, ", ")));
@@ -196,11 +179,11 @@ std::string finding_article(const Report& report, const Finding& f, size_t numbe
       number, fails(f.verdict, report.strict) && !f.in_baseline ? "bad" : "warn",
       verdict_name(f.verdict), f.in_baseline ? ", in the baseline" : "", escaped(f.backend),
       f.op.empty() ? "several nodes" : escaped(f.op),
-      escaped(fmt::format("{}", fmt::join(f.types, " "))), escaped(f.cause.text),
-      escaped(f.cause.id), escaped(f.example));
+      escaped(fmt::format("{}", fmt::join(f.types, " "))), escaped(cause_text(f.cause)),
+      escaped(f.cause.id()), escaped(f.example));
   html += smallest_input(f) + function_plot(f.samples);
   html += "<dl>" + term("nodes", fmt::format("{}", fmt::join(f.nodes, ", "))) +
-          term("effect", f.effect_text) + term("repro", f.repro_command) +
+          term("effect", f.effect ? effect_text(*f.effect) : "") + term("repro", f.repro_command) +
           term("file", f.repro_file) + "</dl>\n";
   if (f.nodes.empty() && f.case_ids.size() > 1) {
     html += fmt::format("<details><summary>{} cases</summary><code>", f.case_ids.size());

@@ -4,16 +4,16 @@
 
 #include <boost/locale/encoding_utf.hpp>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <samewise/cpp/files.hpp>
 #include <set>
 
+#include "conformance/reports/json_fields.hpp"
 #include "conformance/reports/printable.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-using StoredJson = nlohmann::ordered_json;
+using StoredJson = json::Json;
 
 // Each writer goes over all the results once for each.
 constexpr size_t most_subjects = 1024;
@@ -77,143 +77,96 @@ StoredJson parse_document(std::string_view bytes) {
   }
 }
 
-// A field that is missing or null has its type's empty value.
+struct WrongType {
+  const char* key;
+};
+
+// A field that is missing or null leaves its value as it is. But JSON has no infinity, so null
+// stands for that in a number.
+struct FieldReader {
+  static constexpr bool reads = true;
+  const StoredJson& object;
+  bool is_diff = false;
+
+  void operator()(const char* key, auto& value, json::IfEmpty /*unused*/ = {}) const {
+    try {
+      if (const auto found = object.find(key); found != object.end()) decode(*found, value, key);
+    } catch (const StoredJson::exception&) {
+      throw WrongType{key};
+    }
+  }
+
+  template <class T>
+  void decode(const StoredJson& stored, T& value, const char* key) const {
+    if (stored.is_null()) {
+      if constexpr (std::is_same_v<T, double>) value = HUGE_VAL;
+    } else if constexpr (std::is_same_v<T, Verdict>) {
+      value = verdict_named(stored.get<std::string>()).value();
+    } else if constexpr (std::is_same_v<T, Agreement>) {
+      value = agreement_named(stored.get<std::string>()).value();
+    } else if constexpr (requires { value.has_value(); }) {
+      decode(stored, value.emplace(), key);
+    } else if constexpr (std::is_constructible_v<StoredJson, T>) {
+      value = stored.get<T>();
+      const bool is_count = std::is_unsigned_v<T> && !std::is_same_v<T, bool>;
+      if (is_count && (!stored.is_number_unsigned() || StoredJson(value) != stored))
+        throw WrongType{key};
+    } else if constexpr (std::ranges::range<T>) {
+      for (const StoredJson& item : stored.get_ref<const StoredJson::array_t&>())
+        decode(item, value.emplace_back(), key);
+    } else {
+      FieldReader inner{stored, is_diff};
+      json::fields(inner, value);
+    }
+  }
+};
+
 template <class T>
-T stored(const StoredJson& object, const char* key) {
-  const auto found = object.find(key);
-  if (found == object.end() || found->is_null()) return {};
+T stored_field(const StoredJson& object, const char* key) {
+  T value{};
+  FieldReader{object}(key, value);
+  return value;
+}
+
+// The fields for which no default will do.
+void check_required_fields(const StoredJson& json) {
+  const auto text = stored_field<std::string>;
+  for (const auto& [key, what] :
+       {std::pair("results", "result"), std::pair("findings", "finding")}) {
+    size_t position = 0;
+    for (const StoredJson& item : stored_field<StoredJson::array_t>(json, key)) {
+      ++position;
+      if (verdict_named(text(item, "verdict")) && !text(item, "backend").empty()) continue;
+      bad_report(fmt::format("lacks a backend or a known verdict in {} {}", what, position));
+    }
+  }
+  for (const StoredJson& whole : stored_field<StoredJson::array_t>(json, "comparisons")) {
+    if (agreement_named(text(whole, "outputs"))) continue;
+    bad_report("has a comparison that does not say whether the outputs agree");
+  }
+}
+
+Report decoded(const StoredJson& json) {
+  Report report{.suite = 0};
   try {
-    if (!std::is_unsigned_v<T> || std::is_same_v<T, bool>) return found->get<T>();
-    if (found->is_number_unsigned() && StoredJson(found->get<T>()) == *found)
-      return found->get<T>();
-  } catch (const StoredJson::exception&) {  // NOLINT(bugprone-empty-catch): it is refused below.
-  }
-  bad_report(fmt::format("has a field \"{}\" of the wrong type", key));
-}
-
-using StoredList = StoredJson::array_t;
-using StoredTexts = std::vector<std::string>;
-
-std::string stored_text(const StoredJson& object, const char* key) {
-  return stored<std::string>(object, key);
-}
-
-std::optional<std::string> stored_name(const StoredJson& object, const char* key) {
-  const std::string name = stored_text(object, key);
-  return name.empty() ? std::nullopt : std::optional(name);
-}
-
-// JSON has no infinity, so null stands for it.
-double stored_size(const StoredJson& object, const char* key) {
-  return object.contains(key) && object[key].is_null() ? HUGE_VAL : stored<double>(object, key);
-}
-
-Cause stored_cause(const StoredJson& object) {
-  if (!object.contains("cause")) return {"", stored_text(object, "reason")};
-  return {stored_text(object["cause"], "id"), stored_text(object["cause"], "text")};
-}
-
-Verdict stored_verdict(const StoredJson& object, const char* what, size_t position) {
-  const std::optional<Verdict> verdict = verdict_named(stored_text(object, "verdict"));
-  if (!verdict || stored_text(object, "backend").empty()) {
-    bad_report(fmt::format("lacks a backend or a known verdict in {} {}", what, position + 1));
-  }
-  return *verdict;
-}
-
-Result stored_result(const StoredJson& json, size_t position) {
-  Result result{.backend = stored_text(json, "backend"),
-                .case_id = stored_text(json, "case"),
-                .op = stored_text(json, "op"),
-                .type = stored_text(json, "type"),
-                .verdict = stored_verdict(json, "result", position),
-                .cause = stored_cause(json),
-                .worst = stored<double>(json, "error_over_bound"),
-                .nodes = stored<StoredTexts>(json, "nodes"),
-                .in_baseline = stored<bool>(json, "in_baseline"),
-                .relative = stored_size(json, "relative_error")};
-  // A result need not have a "type", since a case's id has it in second place.
-  if (!json.contains("type")) {
-    const size_t start = result.case_id.find('/') + 1;
-    result.type = result.case_id.substr(start, result.case_id.find('/', start) - start);
-  }
-  return result;
-}
-
-Finding stored_finding(const StoredJson& json, size_t position) {
-  StoredJson tensors;
-  for (const char* key : {"inputs", "expected", "actual"}) {
-    tensors[key] = stored<StoredList>(json, key);
-  }
-  const bool has_effect = json.contains("effect") && !json["effect"].is_null();
-  return {.backend = stored_text(json, "backend"),
-          .verdict = stored_verdict(json, "finding", position),
-          .op = stored_text(json, "op"),
-          .types = stored<StoredTexts>(json, "types"),
-          .cause = stored_cause(json),
-          .case_ids = stored<StoredTexts>(json, "cases"),
-          .example = stored_text(json, "example"),
-          .repro_command = stored_text(json, "repro"),
-          .repro_file = stored_text(json, "repro_file"),
-          .nodes = stored<StoredTexts>(json, "nodes"),
-          .effect = has_effect ? std::optional(stored<double>(json, "effect")) : std::nullopt,
-          .changes_answer = stored<bool>(json, "changes_answer"),
-          .effect_text = stored_text(json, "effect_text"),
-          .in_baseline = stored<bool>(json, "in_baseline"),
-          .stored_tensors = tensors.dump()};
-}
-
-Comparison stored_comparison(const StoredJson& json) {
-  const std::optional<Agreement> agreement = agreement_named(stored_text(json, "outputs"));
-  if (!agreement) bad_report("has a comparison that does not say whether the outputs agree");
-  const auto fault = stored<StoredJson>(json, "fault");
-  return {.backend = stored_text(json, "backend"),
-          .agreement = *agreement,
-          .error = stored_size(json, "error"),
-          .text = stored_text(json, "text"),
-          .fault = {stored_text(fault, "id"), stored_text(fault, "text")},
-          .nodes = stored<uint32_t>(json, "nodes"),
-          .own_nodes = stored<uint32_t>(json, "own_nodes"),
-          .in_baseline = stored<bool>(json, "in_baseline")};
-}
-
-void read_whole_runs(const StoredJson& json, Report& report) {
-  report.tolerance = stored<double>(json, "tolerance");
-  report.only_outputs_decide = stored<bool>(json, "only_outputs_decide");
-  for (const StoredJson& whole : stored<StoredList>(json, "comparisons")) {
-    report.comparisons.push_back(stored_comparison(whole));
-    check_limit(report.comparisons.size(), most_subjects, "comparisons");
-  }
-  const auto overflow = stored<StoredJson>(json, "overflow");
-  if (overflow.is_null()) return;
-  report.overflow = {stored_text(overflow, "node"), stored_text(overflow, "op"),
-                     stored_text(overflow, "type"), stored_size(overflow, "value"),
-                     stored<bool>(overflow, "in_baseline")};
-}
-
-void read_settings(const StoredJson& json, Report& report) {
-  report.command = stored_name(json, "command").value_or("conform");
-  if (report.command != "conform" && report.command != "diff") {
-    bad_report("is of a command other than conform and diff");
-  }
-  try {
-    report.level = level_named(stored_name(json, "level").value_or("quick"));
-    for (const auto& mode : stored<StoredTexts>(json, "allow")) report.allow |= allow_named(mode);
+    FieldReader reader{json};
+    json::fields(reader, report);
   } catch (const Error& error) {
     bad_report(fmt::format("cannot be read: {}", error.message()));
   }
-  report.seed = stored<uint64_t>(json, "seed");
-  report.strict = stored<bool>(json, "strict");
-  report.suite = stored<uint16_t>(json, "suite_version");
-  report.selection = stored_text(json, "selection");
-  report.interrupted = stored<bool>(json, "interrupted");
-  if (json.contains("shard") && !json["shard"].is_null()) {
-    const Shard shard{stored<uint32_t>(json["shard"], "index"),
-                      stored<uint32_t>(json["shard"], "count"),
-                      stored<bool>(json["shard"], "default_subjects")};
-    if (shard.index < 1 || shard.index > shard.count) bad_report("names a shard that cannot be");
-    report.shard = shard;
+  for (size_t i = 0; i < report.results.size(); ++i) {
+    // A result need not have a "type", since a case's id has it in second place.
+    if (json["results"][i].contains("type")) continue;
+    const std::string& id = report.results[i].case_id;
+    const size_t start = id.find('/') + 1;
+    report.results[i].type = id.substr(start, id.find('/', start) - start);
   }
+  // A report without this field has the note in these words, which are part of its format.
+  for (const std::string& note : report.notes) {
+    if (!json.contains("baseline_note") && note.starts_with("Findings in the baseline"))
+      report.baseline_note = note;
+  }
+  return report;
 }
 
 Report stored_report(const StoredJson& json) {
@@ -225,24 +178,18 @@ Report stored_report(const StoredJson& json) {
     bad_report(
         fmt::format("has format version {}, but this Samewise reads version 1", version.dump()));
   }
-  Report report{.notes = stored<StoredTexts>(json, "notes"),
-                .model = stored_text(json, "model"),
-                .amplified_at = stored_name(json, "amplified_at"),
-                .first_non_finite = stored_name(json, "first_non_finite")};
-  read_settings(json, report);
+  check_required_fields(json);
+  Report report = decoded(json);
+  if (report.command != "conform" && report.command != "diff")
+    bad_report("is of a command other than conform and diff");
+  if (report.shard && (report.shard->index < 1 || report.shard->index > report.shard->count)) {
+    bad_report("names a shard that cannot be");
+  }
+  check_limit(report.subjects.size(), most_subjects, "subjects");
+  check_limit(report.comparisons.size(), most_subjects, "comparisons");
   std::set<std::string> names;
-  for (const StoredJson& s : stored<StoredList>(json, "subjects")) {
-    report.subjects.push_back(
-        {stored_text(s, "name"), stored_text(s, "version"), stored_text(s, "device")});
-    if (!names.insert(report.subjects.back().name).second) bad_report("lists a subject twice");
-    check_limit(names.size(), most_subjects, "subjects");
-  }
-  if (report.command == "diff") read_whole_runs(json, report);
-  for (const StoredJson& result : json["results"]) {
-    report.results.push_back(stored_result(result, report.results.size()));
-  }
-  for (const StoredJson& finding : stored<StoredList>(json, "findings")) {
-    report.findings.push_back(stored_finding(finding, report.findings.size()));
+  for (const SubjectInfo& subject : report.subjects) {
+    if (!names.insert(subject.name).second) bad_report("lists a subject twice");
   }
   return report;
 }
@@ -265,6 +212,8 @@ auto under_label(const std::string& label, const Read& read) {
     return read();
   } catch (const Error& error) {
     bad_report(printable(fmt::format("{} {}", label, error.message())));
+  } catch (const WrongType& wrong) {
+    bad_report(printable(fmt::format("{} has a field \"{}\" of the wrong type", label, wrong.key)));
   }
 }
 

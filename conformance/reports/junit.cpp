@@ -1,12 +1,12 @@
-#include "conformance/reports/junit.hpp"
-
+// The report as JUnit XML.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
-#include "conformance/reports/markup.hpp"
-#include "conformance/reports/summary.hpp"
+#include "conformance/reports/printable.hpp"
+#include "conformance/reports/sentences.hpp"
+#include "conformance/reports/writers.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -33,16 +33,15 @@ std::string junit_case(const Report& report, const Result& result, std::string_v
       fmt::format(R"(    <testcase classname="{}.{}" name="{}")", escaped(result.backend),
                   result.op.empty() ? "graphs" : escaped(result.op), escaped(result.case_id));
   if (element.empty()) return head + "/>\n";
-  const std::string message =
-      escaped(fmt::format("{}{}: {}", verdict_name(result.verdict),
-                          result.in_baseline ? " (in the baseline)" : "", result.cause.text));
+  const std::string message = escaped(fmt::format("{}{}: {}", verdict_name(result.verdict),
+                                                  result.in_baseline ? " (in the baseline)" : "",
+                                                  cause_text(result.cause)));
   if (element == "skipped") {
     return fmt::format("{}><skipped message=\"{}\"/></testcase>\n", head, message);
   }
-  const std::string_view type =
-      result.cause.id.empty() ? verdict_name(result.verdict) : result.cause.id;
   return fmt::format("{0}>\n      <{1} type=\"{2}\" message=\"{3}\">{4}</{1}>\n    </testcase>\n",
-                     head, element, escaped(type), message, escaped(junit_details(report, result)));
+                     head, element, escaped(id_or_verdict(result)), message,
+                     escaped(junit_details(report, result)));
 }
 
 }  // namespace
@@ -62,7 +61,9 @@ std::string junit_report(const Report& report) {
       ++total;
     };
     // A test that is about the run, and no case of it.
-    const auto add_check = [&](const char* name, std::string_view element, const Cause& cause) {
+    const auto add_check = [&](const char* name, std::string_view element, std::string_view type,
+                               const std::string& text) {
+      const Cause cause{.stored = StoredCause{std::string(type), text}};
       add({subject.name, name, "", "", Verdict::error, cause}, element);
     };
     for (const Result& result : report.results) {
@@ -70,20 +71,20 @@ std::string junit_report(const Report& report) {
     }
     // All skipped would read as green, but a subject that ran nothing has not conformed.
     if (std::ranges::find(idle, subject.name) != idle.end()) {
-      add_check("computes something", "error", {"", "it computed no case"});
+      add_check("computes something", "error", "", "it computed no case");
     }
-    if (report.interrupted) add_check("runs to the end", "error", {"", "it was interrupted"});
+    if (report.interrupted) add_check("runs to the end", "error", "", "it was interrupted");
     if (const Comparison* whole = report.comparison_of(subject.name)) {
       const std::string_view element = whole->agreement == Agreement::agree    ? ""
                                        : whole->in_baseline                    ? "skipped"
                                        : whole->agreement == Agreement::differ ? "failure"
                                                                                : "error";
-      add_check("the outputs agree", element,
-                {std::string(agreement_name(whole->agreement)), "it " + whole->text});
+      add_check("the outputs agree", element, agreement_name(whole->agreement),
+                "it " + cause_text(whole->outcome));
     }
     if (report.overflow) {
       add_check("the model fits its types", report.is_failed_by_overflow() ? "failure" : "skipped",
-                {"overflow", overflow_text(*report.overflow)});
+                "overflow", cause_text(overflow_cause(*report.overflow)));
     }
     xml += fmt::format(
         "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n{}"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "conformance/reports/markup.hpp"
+#include "conformance/reports/printable.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -55,4 +55,37 @@ std::string printable_message(std::string_view text) {
   }
 }
 
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char c : printable_lines(text)) {
+    switch (c) {
+      case '&': result += "&amp;"; break;
+      case '<': result += "&lt;"; break;
+      case '>': result += "&gt;"; break;
+      case '"': result += "&quot;"; break;
+      case '\'': result += "&#39;"; break;
+      default: result += c;
+    }
+  }
+  return result;
+}
+
+std::string shell_quoted(const std::string& text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-+./:,=@").find(letter) != std::string::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
+  // The command must still work once it has been printed, and bash reads the same escapes.
+  if (printable(text) != text) {
+    std::string inner;
+    for (const char letter : text)
+      (inner += letter == '\'' || letter == '\\' ? "\\" : "") += letter;
+    return "$'" + printable(inner) + "'";
+  }
+  std::string quoted = "'";
+  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
 }  // namespace samewise::conformance

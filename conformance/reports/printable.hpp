@@ -16,4 +16,11 @@ std::string printable_lines(std::string_view text);
 // escape. After any other the line is indented, so no name can pose as another message.
 std::string printable_message(std::string_view text);
 
+// Any bytes as text in HTML or XML, in an element or in a quoted attribute. What XML cannot hold,
+// or would reorder the text around it, is shown as on the terminal.
+std::string escaped(std::string_view text);
+
+// The text as one word of a shell command.
+std::string shell_quoted(const std::string& text);
+
 }  // namespace samewise::conformance

@@ -1,12 +1,18 @@
 #include "conformance/reports/report.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
+
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
 
 constexpr std::array<std::string_view, 8> verdict_names = {
     "exact", "within_bound", "drift", "open", "declined", "error", "crash", "hang"};
+
+constexpr std::array<std::string_view, 3> level_names = {"quick", "full", "exhaustive"};
 
 constexpr std::array<std::string_view, 4> agreement_names = {"agree", "not_compared", "differ",
                                                              "no_outputs"};
@@ -17,6 +23,13 @@ constexpr std::array<std::pair<std::string_view, sw_allow>, 4> allow_modes = {
      {"transforms", SW_ALLOW_TRANSFORMS},
      {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}}};
 
+template <class Enum>
+std::optional<Enum> enum_named(std::span<const std::string_view> names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<Enum>(found - names.begin());
+}
+
 }  // namespace
 
 std::string_view verdict_name(Verdict verdict) {
@@ -24,9 +37,7 @@ std::string_view verdict_name(Verdict verdict) {
 }
 
 std::optional<Verdict> verdict_named(std::string_view name) {
-  const auto* found = std::ranges::find(verdict_names, name);
-  if (found == verdict_names.end()) return std::nullopt;
-  return static_cast<Verdict>(found - verdict_names.begin());
+  return enum_named<Verdict>(verdict_names, name);
 }
 
 std::string_view agreement_name(Agreement agreement) {
@@ -34,19 +45,13 @@ std::string_view agreement_name(Agreement agreement) {
 }
 
 std::optional<Agreement> agreement_named(std::string_view name) {
-  const auto* found = std::ranges::find(agreement_names, name);
-  if (found == agreement_names.end()) return std::nullopt;
-  return static_cast<Agreement>(found - agreement_names.begin());
+  return enum_named<Agreement>(agreement_names, name);
 }
 
-std::string_view level_name(Level level) {
-  return level == Level::quick ? "quick" : level == Level::full ? "full" : "exhaustive";
-}
+std::string_view level_name(Level level) { return level_names.at(static_cast<size_t>(level)); }
 
 Level level_named(std::string_view name) {
-  for (const Level level : {Level::quick, Level::full, Level::exhaustive}) {
-    if (level_name(level) == name) return level;
-  }
+  if (const auto level = enum_named<Level>(level_names, name)) return *level;
   throw Error(SW_INVALID_ARGUMENT,
               "the level \"" + std::string(name) + "\" is not quick, full or exhaustive");
 }
@@ -67,6 +72,14 @@ sw_allow allow_named(std::string_view name) {
                                        "\" is not tf32, bf16, transforms or nondeterministic");
 }
 
+bool matters_more(const Finding& a, const Finding& b) {
+  const auto harm = [](const Finding& f) {
+    return std::tuple(f.verdict != Verdict::open, f.changes_answer(),
+                      f.effect ? f.effect_size() : -1);
+  };
+  return harm(a) > harm(b);
+}
+
 std::vector<std::string> Report::idle_subjects() const {
   std::vector<std::string> idle;
   if (shard && shard->count > 1) return idle;
@@ -83,7 +96,7 @@ void Report::drop_idle_subjects() {
   const std::vector<std::string> idle = idle_subjects();
   if (interrupted || idle.size() == subjects.size()) return;
   for (const std::string& name : idle) {
-    notes.push_back(name + " is not judged, since it declined every case.");
+    notes.push_back(fmt::format(note::declined_all, name));
     std::erase_if(subjects, [&](const SubjectInfo& subject) { return subject.name == name; });
     std::erase_if(results, [&](const Result& result) { return result.backend == name; });
     std::erase_if(comparisons, [&](const Comparison& whole) { return whole.backend == name; });

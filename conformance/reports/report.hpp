@@ -26,7 +26,7 @@ struct Result {
   std::string op;    // Empty for several nodes.
   std::string type;  // "f32".
   Verdict verdict = Verdict::exact;
-  Cause cause = {};  // Empty for a pass. For `declined`, the text is the reason.
+  Cause cause = {};  // Empty for a pass. For `declined`, the reason.
   double worst = 0;  // As in Judgement.
   // In `diff`: the model's nodes that were judged together; none for the whole model.
   std::vector<std::string> nodes = {};
@@ -58,12 +58,9 @@ struct Finding {
   std::string repro_file = {};            // A path, if a repro was written.
   std::vector<ErrorSample> samples = {};  // For a function of one operand; sorted by input.
 
-  // In `diff`: the model's nodes, and the largest change that they make to an output, relative to
-  // that output's largest magnitude.
+  // In `diff`: the model's nodes, and the largest effect of one of them, if it was measured.
   std::vector<std::string> nodes = {};
-  std::optional<double> effect = {};
-  bool changes_answer = false;  // The largest element of a row moves, or an integer changes.
-  std::string effect_text = {};
+  std::optional<Effect> effect = {};
 
   bool in_baseline = false;  // All of its results are.
 
@@ -71,10 +68,22 @@ struct Finding {
   std::string stored_tensors = {};
 
   // In `diff`: the cause and the example with the user's own numbers. Only the terminal shows them.
-  std::string private_cause = {};
+  std::optional<Cause> private_cause = {};
   std::string private_example = {};
   bool is_withheld = false;  // Only the user's data shows it, so it has no case or tensors.
+
+  double effect_size() const { return effect ? effect->relative : 0; }
+  bool changes_answer() const { return effect && effect->changes_answer; }
 };
+
+// Of a result or a finding. A crash, a hang or an error has no cause id, and goes by its verdict.
+std::string_view id_or_verdict(const auto& failure) {
+  return failure.cause.id().empty() ? verdict_name(failure.verdict) : failure.cause.id();
+}
+
+// The order of findings in every report: failures before `open` findings; then those that change
+// the answer; then by their effect.
+bool matters_more(const Finding& a, const Finding& b);
 
 // In `diff`: the error at one of the model's nodes.
 struct NodeError {
@@ -95,9 +104,9 @@ std::optional<Agreement> agreement_named(std::string_view name);
 struct Comparison {
   std::string backend;
   Agreement agreement = Agreement::agree;
-  double error = 0;       // The largest of any output, over that output's largest magnitude.
-  std::string text = {};  // What follows the backend's name: "changes the output ...".
-  Cause fault = {};       // Its id is "backend", "model" or "unknown"; empty if there is none.
+  double error = 0;    // The largest of any output, over that output's largest magnitude.
+  Cause outcome = {};  // The effect on the outputs, or why there is none to measure.
+  Cause fault = {};    // Its id is "backend", "model" or "unknown"; empty if there is none.
   // The nodes that compute something, and those of them in which the subject had a part.
   uint32_t nodes = 0;
   uint32_t own_nodes = 0;
@@ -121,7 +130,7 @@ struct Report {
   uint64_t seed = 0;
   sw_allow allow = 0;
   bool strict = false;
-  int suite = suite_version;
+  uint16_t suite = suite_version;
   std::optional<Shard> shard;
   std::string selection;  // A digest of the cases of all shards.
   bool interrupted = false;
@@ -129,6 +138,7 @@ struct Report {
   std::vector<Result> results;
   std::vector<Finding> findings;   // The one that matters most comes first.
   std::vector<std::string> notes;  // Whole sentences, shown after the findings.
+  std::string baseline_note;       // That one of them which a baseline added.
 
   // In `diff`.
   std::string model;

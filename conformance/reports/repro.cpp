@@ -8,17 +8,16 @@
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/model.hpp>
 
-#include "conformance/driver/suite.hpp"
 #include "conformance/reports/printable.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
 
 // A subject's name is its author's text, so only plain characters of it go into a path.
 std::string repro_name(size_t number, const Finding& f) {
-  std::string name =
-      fmt::format("{:02}-{:.40}-{}-{:.40}", number, f.backend, f.op.empty() ? "nodes" : f.op,
-                  f.cause.id.empty() ? verdict_name(f.verdict) : f.cause.id);
+  std::string name = fmt::format("{:02}-{:.40}-{}-{:.40}", number, f.backend,
+                                 f.op.empty() ? "nodes" : f.op, id_or_verdict(f));
   const auto is_odd = [](unsigned char c) { return c > 127 || (std::isalnum(c) == 0 && c != '-'); };
   std::ranges::replace_if(name, is_odd, '_');
   return name;
@@ -108,19 +107,14 @@ void write_repro(const Report& report, Finding& finding, const std::string& path
   write_named(folder.draft_of("actual.npz"), model.outputs(), finding.actual);
   onnx::write_file(folder.draft_of("finding.txt"),
                    printable_lines(fmt::format("{} {}: {}\n{}\n{}\n", subject.name, subject.version,
-                                               verdict_name(finding.verdict), finding.cause.text,
-                                               finding.example)));
+                                               verdict_name(finding.verdict),
+                                               cause_text(finding.cause), finding.example)));
   onnx::write_file(folder.draft_of("model.onnx"), bytes);
   folder.publish();
   finding.repro_file = folder.place_of("model.onnx");
   if (!finding.repro_command.empty()) return;
-  finding.repro_command =
-      fmt::format("samewise diff {}{} --backends {}", shell_quoted(finding.repro_file), input_flags,
-                  shell_quoted(subject.argument.empty() ? subject.name : subject.argument));
-  if (report.allow != 0) {
-    finding.repro_command += fmt::format(" --allow {}", fmt::join(allow_names(report.allow), ","));
-  }
-  if (finding.verdict == Verdict::open) finding.repro_command += " --strict";
+  finding.repro_command = repro_command(report, subject, finding,
+                                        "diff " + shell_quoted(finding.repro_file) + input_flags);
 }
 
 }  // namespace
@@ -131,15 +125,18 @@ void make_folder(const std::string& path) {
   if (error) throw Error(SW_IO_ERROR, "cannot make the folder " + path + ": " + error.message());
 }
 
+std::filesystem::path real_path(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return weakly_canonical(absolute(path, ignored), ignored);
+}
+
 void keep_repros_off(const std::string& file, const std::string& folder) {
   namespace fs = std::filesystem;
   if (file.empty() || folder.empty()) return;
   std::error_code ignored;
-  const auto real = [&](const fs::path& path) {
-    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  };
   // A repro replaces a link in its folder, and not the file that it leads to.
-  for (const fs::path& parent : {real(file).parent_path(), real(fs::path(file).parent_path())}) {
+  for (const fs::path& parent :
+       {real_path(file).parent_path(), real_path(fs::path(file).parent_path())}) {
     const std::string name = parent.filename();
     const size_t digits = name.find_first_not_of("0123456789");
     const bool is_numbered = digits >= 2 && digits != name.npos && name[digits] == '-';

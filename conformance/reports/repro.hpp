@@ -1,12 +1,17 @@
 // Findings as small ONNX files with their inputs, ready to attach to a bug report.
 #pragma once
 
+#include <filesystem>
+
 #include "conformance/reports/report.hpp"
 
 namespace samewise::conformance {
 
 // With its parents.
 void make_folder(const std::string& path);
+
+// Absolute and without links, also if the file does not exist yet. Empty if that fails.
+std::filesystem::path real_path(const std::filesystem::path& path);
 
 // Throws if the file is in the folder of an earlier repro, which a new one could replace.
 void keep_repros_off(const std::string& file, const std::string& folder);

@@ -1,11 +1,10 @@
-#include "conformance/reports/terminal.hpp"
-
+// The report as one screen of text.
 #include <fmt/ranges.h>
 
 #include <array>
 
-#include "conformance/diff/unjudged.hpp"
-#include "conformance/reports/summary.hpp"
+#include "conformance/reports/sentences.hpp"
+#include "conformance/reports/writers.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -19,7 +18,7 @@ struct Tally {
     const Comparison* whole = result.nodes.empty() ? report.comparison_of(result.backend) : nullptr;
     const bool differs =
         passed(result.verdict) && whole != nullptr && whole->agreement == Agreement::differ;
-    ++(differs ? differing : is_unjudged(result) ? unjudged : (*this)[result.verdict]);
+    ++(differs ? differing : result.cause.is("not-judged") ? unjudged : (*this)[result.verdict]);
   }
 
   int& operator[](Verdict verdict) { return counts.at(static_cast<size_t>(verdict)); }
@@ -82,7 +81,7 @@ std::string shortened(std::vector<std::string> list, size_t most) {
 }
 
 // In `diff`, what keeps a subject with no failing result from having conformed; else "".
-std::string reservation(const Report& report, const SubjectInfo& subject, bool drifts) {
+std::string diff_caveat(const Report& report, const SubjectInfo& subject, bool drifts) {
   const Comparison* whole = report.comparison_of(subject.name);
   if (whole == nullptr) return "";
   if (whole->agreement == Agreement::not_compared) return "was not compared on the whole model";
@@ -91,7 +90,7 @@ std::string reservation(const Report& report, const SubjectInfo& subject, bool d
   return report.is_failed_by_overflow() ? "has no fault, but the model overflows" : "";
 }
 
-std::string last_word(const Report& report, const SubjectInfo& subject, bool is_idle) {
+std::string verdict_line(const Report& report, const SubjectInfo& subject, bool is_idle) {
   Tally tally;
   bool failed = false;
   bool drifts = false;
@@ -103,14 +102,14 @@ std::string last_word(const Report& report, const SubjectInfo& subject, bool is_
     drifts = drifts || (fails(result.verdict, report.strict) && !result.in_baseline);
     has_known = has_known || result.in_baseline;
   }
-  const std::string reserved = reservation(report, subject, drifts);
+  const std::string caveat = diff_caveat(report, subject, drifts);
   const std::string share =
       report.shard ? fmt::format(" in shard {}/{}", report.shard->index, report.shard->count) : "";
   return fmt::format("{} {} {}{}: {}", subject.name, subject.version,
                      failed               ? "does not conform"
                      : report.interrupted ? "has no failure so far"
                      : is_idle            ? "computed nothing, so it has not conformed"
-                     : !reserved.empty()  ? reserved.c_str()
+                     : !caveat.empty()    ? caveat.c_str()
                      : has_known          ? "has only the findings of the baseline"
                                           : "conforms",
                      share, tally.text());
@@ -120,9 +119,9 @@ std::string last_word(const Report& report, const SubjectInfo& subject, bool is_
 
 Lines finding_lines(const std::vector<Finding>& findings) {
   const auto are_alike = [](const Finding& a, const Finding& b) {
-    return a.backend == b.backend && a.verdict == b.verdict && a.cause.id == b.cause.id &&
-           a.cause.text == b.cause.text && a.in_baseline == b.in_baseline && a.nodes.empty() &&
-           b.nodes.empty();
+    return a.backend == b.backend && a.verdict == b.verdict && a.cause.id() == b.cause.id() &&
+           a.in_baseline == b.in_baseline && a.nodes.empty() && b.nodes.empty() &&
+           cause_text(a.cause) == cause_text(b.cause);
   };
   Lines lines;
   for (auto first = findings.begin(); first != findings.end(); ++first) {
@@ -135,8 +134,7 @@ Lines finding_lines(const std::vector<Finding>& findings) {
       place_in(ops, other->op.empty() ? "(several nodes)" : other->op);
       for (const std::string& type : other->types) place_in(types, type);
     }
-    const std::string& text =
-        first->private_cause.empty() ? first->cause.text : first->private_cause;
+    const std::string text = cause_text(first->private_cause.value_or(first->cause));
     lines.push_back(fmt::format("{:<5}  {}  {}  {}   {}", verdict_name(first->verdict),
                                 first->backend, shortened(ops, 6), shortened(types, 6),
                                 text.substr(0, text.find('\n'))));
@@ -149,7 +147,7 @@ Lines finding_lines(const std::vector<Finding>& findings) {
     };
     add("at: ", shortened(first->nodes, 6));
     add("", first->private_example.empty() ? first->example : first->private_example);
-    add("effect: ", first->effect_text);
+    if (first->effect) add("effect: ", effect_text(*first->effect));
     add("repro: ", first->repro_command);
     add("repro file: ", first->repro_file);
   }
@@ -165,7 +163,7 @@ Lines terminal_report(const Report& report) {
   lines.emplace_back();
   const std::vector<std::string> idle = report.idle_subjects();
   for (const SubjectInfo& subject : report.subjects) {
-    lines.push_back(last_word(report, subject, std::ranges::count(idle, subject.name) != 0));
+    lines.push_back(verdict_line(report, subject, std::ranges::count(idle, subject.name) != 0));
   }
   return lines;
 }

@@ -19,8 +19,6 @@ class InProcess final : public Subject {
     info_ = {device.name, device.backend->version, device.description, false, backend};
   }
 
-  const SubjectInfo& info() const override { return info_; }
-
   Outcome run(const Case& c) override {
     const Graph graph = c.graph();
     try {
@@ -30,7 +28,7 @@ class InProcess final : public Subject {
     } catch (const Error& error) {
       const bool declined = error.status() == SW_DECLINED;
       return {.status = declined ? Outcome::Status::declined : Outcome::Status::error,
-              .cause = {"", std::string(error.message())}};
+              .cause = {.message = std::string(error.message())}};
     }
   }
 
@@ -38,7 +36,6 @@ class InProcess final : public Subject {
   Context context_;
   Stream stream_;
   CompileOptions options_;
-  SubjectInfo info_;
 };
 
 }  // namespace
@@ -59,8 +56,7 @@ std::optional<Outcome> outcome_if_idle(const Executable& executable) {
       0) {
     return std::nullopt;
   }
-  return Outcome{.status = Outcome::Status::declined,
-                 .cause = {"", "core's decomposition leaves it nothing to compute"}};
+  return Outcome{.status = Outcome::Status::declined, .cause = {"/idle"}};
 }
 
 std::unique_ptr<Subject> open_in_process(const Context& context, const std::string& backend,

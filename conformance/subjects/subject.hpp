@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conformance/cases/case.hpp"
+#include "conformance/causes/cause.hpp"
 #include "conformance/judge/verdict.hpp"
 
 namespace samewise {
@@ -32,8 +33,7 @@ struct Outcome {
 
   Status status = Status::ran;
   Tensors outputs = {};  // If it ran: plain, and the caller's to keep.
-  // For a broken contract, an id and a text. Else the text is the reason, and the id may be empty.
-  Cause cause = {};
+  Cause cause = {};      // If it did not. It has an id only for a broken contract.
 
   bool ran() const { return status == Status::ran; }
   // For one that did not run. A broken contract is drift.
@@ -43,9 +43,11 @@ struct Outcome {
 // For one thread at a time.
 class Subject {
  public:
+  explicit Subject(SubjectInfo info = {}) : info_(std::move(info)) {}
   virtual ~Subject() = default;
 
-  virtual const SubjectInfo& info() const = 0;
+  const SubjectInfo& info() const { return info_; }
+  void rename(std::string name) { info_.name = std::move(name); }
 
   // Computes the case with no fallback. What goes wrong in the subject is an outcome; only a fault
   // of the suite itself is an exception.
@@ -56,6 +58,9 @@ class Subject {
   virtual bool leaves_open(const Case&, const Expectation&, const Outcome&, const Cause&) const {
     return false;
   }
+
+ protected:
+  SubjectInfo info_;
 };
 
 // The outcome of a case in which core does all the work, so that it says nothing of the backend.
@@ -65,9 +70,5 @@ std::optional<Outcome> outcome_if_idle(const Executable& executable);
 std::unique_ptr<Subject> open_in_process(const Context& context, const std::string& backend,
                                          const SubjectOptions& options = {},
                                          uint32_t compile_flags = 0);
-
-// Opens an entry of --backends. Throws if it is unavailable.
-std::unique_ptr<Subject> open_subject(const Context& context, const std::string& name,
-                                      const SubjectOptions& options);
 
 }  // namespace samewise::conformance

@@ -54,6 +54,7 @@ struct Options {
   bool profile = false;
   std::string trace;
   std::string op;       // ops; or a model
+  std::string cause;    // causes
   std::string project;  // new
   bool markdown = false;
 };
@@ -61,6 +62,7 @@ struct Options {
 // Each gives its exit status, or throws.
 int backends_command(const Options& options);
 int bench_command(const Options& options);
+int causes_command(const Options& options);
 int conform_command(const Options& options);
 int diff_command(const Options& options);
 int explain_command(const Options& options);

@@ -1,6 +1,6 @@
 // samewise diff
-#include "reporting.hpp"
 #include "model_flags.hpp"
+#include "reporting.hpp"
 
 namespace samewise::cli {
 

@@ -145,7 +145,7 @@ void add_tolerance(CLI::App& command, Options& options) {
       ->type_name("X");
 }
 
-void add_judging_flags(CLI::App& command, Options& options) {
+void add_subject_flags(CLI::App& command, Options& options) {
   add_list(command, "--backends", options.backends,
            "Names, plugin paths or runners to judge; by default every available plugin");
   add_timeout(command, options, "The time after which one case has hung; by default 20");
@@ -210,7 +210,7 @@ class CommandLine {
         add_command("conform", conform_command,
                     "Judge backends against the semantics, and name the cause of each drift",
                     "--backends legacy --ops round");
-    add_judging_flags(conform, options_);
+    add_subject_flags(conform, options_);
     add_list(conform, "--ops", options_.ops,
              "Only these ops; `fusion` and `graph` are the cases of several nodes");
     conform.add_option("--case", options_.case_id, "Only this case, or those whose ids start so")
@@ -229,7 +229,7 @@ class CommandLine {
     CLI::App& diff =
         add_command("diff", diff_command, "Find where and why backends disagree on a model",
                     "model.onnx --backends onednn,onnxruntime --repro repros");
-    add_judging_flags(diff, options_);
+    add_subject_flags(diff, options_);
     add_tolerance(diff, options_);
     diff.add_flag("--include-data", options_.include_data,
                   "Let reports and repros hold your inputs and weights, not made-up ones");
@@ -264,6 +264,13 @@ class CommandLine {
     add_input_flags(ops, options_);
     ops.add_flag("--markdown", options_.markdown, "Print the whole op reference as Markdown")
         ->excludes("NAME");
+
+    CLI::App& causes =
+        add_command("causes", causes_command,
+                    "List the causes that a finding can have, or describe one", "nan-dropped");
+    causes.add_option("ID", options_.cause, "The cause to describe")->type_name("");
+    causes.add_flag("--markdown", options_.markdown, "Print the whole list as Markdown")
+        ->excludes("ID");
   }
 
   CLI::App& add_model_command(const std::string& name, Command command, const std::string& summary,

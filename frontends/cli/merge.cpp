@@ -1,6 +1,5 @@
 // samewise merge
 #include "conformance/driver/shards.hpp"
-#include "conformance/reports/baseline.hpp"
 #include "conformance/reports/json_reader.hpp"
 #include "reporting.hpp"
 
@@ -12,10 +11,7 @@ int merge_command(const Options& options) {
   for (const std::string& path : options.reports) {
     parts.push_back({path, conformance::read_report(path)});
   }
-  conformance::Report report = merge(std::move(parts));
-  report.strict = report.strict || options.strict;
-  if (!options.baseline.empty()) conformance::Baseline(options.baseline).apply(report);
-  return write_reports(report, options);
+  return write_reports(merge(std::move(parts), options.strict, options.baseline), options);
 }
 
 }  // namespace samewise::cli

@@ -32,13 +32,11 @@ void need_writable_folder(const std::string& file) {
 
 // Also if it does not exist yet, or one of the paths leads through a link.
 bool are_one_file(const std::string& a, const std::string& b) {
-  namespace fs = std::filesystem;
+  using conformance::real_path;
   if (is_stream(a) || is_stream(b)) return a == b;
   std::error_code ignored;
-  const auto real = [&](const std::string& path) {
-    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  };
-  return fs::equivalent(a, b, ignored) || (!real(a).empty() && real(a) == real(b));
+  return std::filesystem::equivalent(a, b, ignored) ||
+         (!real_path(a).empty() && real_path(a) == real_path(b));
 }
 
 std::vector<std::string> output_files(const Options& options) {

@@ -2,10 +2,7 @@
 
 #include <samewise/onnx/files.hpp>
 
-#include "conformance/reports/html.hpp"
-#include "conformance/reports/json.hpp"
-#include "conformance/reports/junit.hpp"
-#include "conformance/reports/terminal.hpp"
+#include "conformance/reports/writers.hpp"
 #include "signals.hpp"
 
 namespace samewise::cli {

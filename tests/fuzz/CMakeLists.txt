@@ -40,8 +40,8 @@ if(SAMEWISE_SANITIZE MATCHES fuzzer)
   # Of the conformance library, only what reads and writes reports.
   set(reports cases/case.cpp judge/numbers.cpp driver/shards.cpp reports/report.cpp
     reports/baseline.cpp reports/html.cpp
-    reports/json_writer.cpp reports/junit.cpp reports/markup.cpp reports/plots.cpp reports/printable.cpp
-    reports/json_reader.cpp reports/summary.cpp reports/terminal.cpp)
+    reports/json_writer.cpp reports/junit.cpp reports/plots.cpp reports/printable.cpp
+    reports/json_reader.cpp reports/sentences.cpp reports/terminal.cpp)
   list(TRANSFORM reports PREPEND ${PROJECT_SOURCE_DIR}/conformance/)
   add_library(samewise_fuzz_reports STATIC ${reports} no_cases.cpp)
   target_include_directories(samewise_fuzz_reports PRIVATE ${PROJECT_SOURCE_DIR})

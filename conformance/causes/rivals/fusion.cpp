@@ -1,17 +1,12 @@
 // Rivals that only a graph of several nodes can have.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/edits.hpp"
+#include "conformance/causes/registry.hpp"
 
 namespace samewise::conformance::rivals {
 namespace {
 
-// The node that makes this operand, if it is that op.
-const Node* made_by(View v, size_t operand, sw_op op) {
-  const Node* producer = v.producer(v.node.inputs.at(operand));
-  return producer != nullptr && producer->op == op ? producer : nullptr;
-}
-
 Prediction contracted(View v, size_t side) {
-  const Node* product = made_by(v, side, SW_OP_MUL);
+  const Node* product = v.producer(v.node.inputs.at(side), SW_OP_MUL);
   if (product == nullptr || !is_float(v.dtype())) return {};
   Numbers y = numbers_of(v.value_of(product->inputs[0]));
   const Numbers b = numbers_of(v.value_of(product->inputs[1]));
@@ -24,7 +19,7 @@ Prediction contracted(View v, size_t side) {
 }
 
 Prediction cast_elided(View v) {
-  const Node* first = made_by(v, 0, SW_OP_CAST);
+  const Node* first = v.producer(v.node.inputs.at(0), SW_OP_CAST);
   if (first == nullptr) return {};
   const Tensor original = v.value_of(first->inputs[0]);
   return original.dtype() == v.result_dtype() ? v.giving(original) : v.as(v.node, {original});
@@ -33,7 +28,7 @@ Prediction cast_elided(View v) {
 // (a op b) op c as a op (b op c).
 Prediction reassociated(View v) {
   const bool multiplies = v.node.op == SW_OP_MUL;
-  const Node* inner = made_by(v, 0, multiplies ? SW_OP_MUL : SW_OP_ADD);
+  const Node* inner = v.producer(v.node.inputs.at(0), multiplies ? SW_OP_MUL : SW_OP_ADD);
   if (inner == nullptr) return {};
   const Tensor rest = v.judge.compute(v.node, {v.value_of(inner->inputs[1]), v.value(1)})[0];
   return v.as(*inner, {v.value_of(inner->inputs[0]), rest});
@@ -46,8 +41,7 @@ Prediction kept_wide(View v) {
   Case widened = v.graph;
   widened.outputs = {{static_cast<int>(&v.node - v.graph.nodes.data()), 0}};
   widened = widened.pruned();
-  const auto is_broadcast = [](const Node& node) { return node.op == SW_OP_BROADCAST; };
-  if (std::ssize(widened.nodes) - std::ranges::count_if(widened.nodes, is_broadcast) < 2) return {};
+  if (computing_nodes(widened) < 2) return {};
   for (Source& source : widened.sources) {
     const Tensor& t = source.tensor;
     if (t.dtype() == v.dtype()) source.tensor = tensor_of(wide, t.shape(), numbers_of(t));
@@ -77,14 +71,14 @@ Prediction parameter_skipped(View v) {
   const auto multiplies = [](const Node& node) {
     return node.op == SW_OP_MATMUL || node.op == SW_OP_CONV || node.op == SW_OP_CONV_TRANSPOSE;
   };
-  const bool applies =
-      made_by(v, 1, SW_OP_BROADCAST) != nullptr && std::ranges::any_of(v.graph.nodes, multiplies);
+  const bool applies = v.producer(v.node.inputs.at(1), SW_OP_BROADCAST) != nullptr &&
+                       std::ranges::any_of(v.graph.nodes, multiplies);
   return applies ? skipped(v, 0) : Prediction{};
 }
 
 // relu(x + y) as relu(x) + y.
 Prediction activation_first(View v, size_t side) {
-  const Node* sum = made_by(v, 0, SW_OP_ADD);
+  const Node* sum = v.producer(v.node.inputs.at(0), SW_OP_ADD);
   if (sum == nullptr || v.operands.size() != 1) return {};
   const Tensor early = v.judge.compute(v.node, {v.value_of(sum->inputs[side])})[0];
   Numbers y = numbers_of(v.judge.compute(*sum, {early, v.value_of(sum->inputs[1 - side])})[0]);
@@ -94,7 +88,7 @@ Prediction activation_first(View v, size_t side) {
 
 // A bias that is added after the batch norm's scale, not before.
 Prediction bias_not_folded(View v) {
-  const Node* sum = made_by(v, 0, SW_OP_ADD);
+  const Node* sum = v.producer(v.node.inputs.at(0), SW_OP_ADD);
   if (sum == nullptr || v.operands.size() != 5) return {};
   Tensors tensors = v.values();
   tensors[0] = v.value_of(sum->inputs[0]);
@@ -103,10 +97,10 @@ Prediction bias_not_folded(View v) {
 }
 
 Prediction pad_folded(View v) {
-  const Node* pad = made_by(v, 0, SW_OP_PAD);
+  const Node* pad = v.producer(v.node.inputs.at(0), SW_OP_PAD);
   if (pad == nullptr) return {};
-  return v.with_operand(0, v.judge.compute(
-                     *pad, {v.value_of(pad->inputs[0]), tensor_of(v.dtype(), {}, {-infinity})})[0]);
+  return v.with_operand(0, v.judge.compute(*pad, {v.value_of(pad->inputs[0]),
+                                                  tensor_of(v.dtype(), {}, {-infinity})})[0]);
 }
 
 // The node's result is overwritten by an activation that reads it, so its other readers get that.
@@ -124,59 +118,45 @@ Prediction overwritten(View v) {
 
 }  // namespace
 
-Rivals fusion_rivals() {
-  const std::vector<sw_op> adds = {SW_OP_ADD, SW_OP_SUB};
-  const std::vector<sw_op> activations = {SW_OP_RELU, SW_OP_GELU, SW_OP_SILU, SW_OP_LEAKY_RELU};
-  using View = const NodeView&;
-  return {
-      {"multiply-add-contracted",
+void add_fusion(Registry& r) {
+  const Ops adds = {SW_OP_ADD, SW_OP_SUB};
+  const Ops activations = {SW_OP_RELU, SW_OP_GELU, SW_OP_SILU, SW_OP_LEAKY_RELU};
+
+  r.cause(
+       "multiply-add-contracted",
        "contracts a multiply and an add into one fused multiply-add (FMA), which skips a rounding",
-       adds, [](View v) { return contracted(v, 0); }, Rival::specific, true},
-      {"multiply-add-contracted", "", adds, [](View v) { return contracted(v, 1); }, Rival::specific,
-       true},
-      {"casts-elided",
-       "elides a pair of casts, so the value is never rounded to the narrower type",
-       {SW_OP_CAST},
-       cast_elided},
-      {"reassociated",
-       "reassociates exact ops, as in (a + b) + c = a + (b + c)",
-       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL},
-       reassociated},
-      {"intermediates-kept-wide",
-       "keeps values in a wider type between nodes, so they are not rounded",
-       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_DIV, SW_OP_SQRT},
-       kept_wide,
-       Rival::general},
-      {"intermediates-kept-wide", "", {}, function_of_wide, Rival::general},
-      {"op-skipped",
-       "skips an op, and passes its operand on unchanged: ",
-       {},
-       [](View v) { return v.actual.empty() ? Prediction{} : skipped(v, 0); },
-       Rival::general},
-      // Deep in a graph, leaving out a node may mimic almost any fault.
-      {"op-skipped", "", {}, [](View v) { return skipped(v, 0); }, Rival::vague},
-      {"op-skipped", "", adds, [](View v) { return skipped(v, 1); }, Rival::general},
-      {"bias-ignored", "", {SW_OP_ADD}, parameter_skipped},
-      {"factor-ignored",
-       "ignores a scale factor, such as Gemm's alpha or beta",
-       {SW_OP_MUL},
-       parameter_skipped},
-      {"activation-before-add", "applies the activation before the add that should come first",
-       activations, [](View v) { return activation_first(v, 0); }},
-      {"activation-before-add", "", activations, [](View v) { return activation_first(v, 1); }},
-      {"live-value-overwritten",
-       "runs an activation in place, and so overwrites a value that is still needed",
-       {},
-       overwritten},
-      {"pad-folded-into-pool",
-       "folds a pad into max_pool's own padding, so the padded value never wins",
-       {SW_OP_MAX_POOL},
-       pad_folded},
-      {"bias-not-folded",
-       "folds batch_norm into the weights, but does not scale the bias",
-       {SW_OP_BATCH_NORM},
-       bias_not_folded},
-  };
+       skips_a_rounding | implies_fusion)
+      .rival(adds, bound(contracted, 0), patchy)
+      .rival(adds, bound(contracted, 1), patchy);
+  r.cause("casts-elided",
+          "elides a pair of casts, so the value is never rounded to the narrower type")
+      .rival({SW_OP_CAST}, cast_elided);
+  r.cause("reassociated", "reassociates exact ops, as in (a + b) + c = a + (b + c)")
+      .rival({SW_OP_ADD, SW_OP_SUB, SW_OP_MUL}, reassociated);
+  r.cause("intermediates-kept-wide",
+          "keeps values in a wider type between nodes, so they are not rounded", skips_a_rounding)
+      .rival({SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_DIV, SW_OP_SQRT}, kept_wide, general)
+      .rival(any_op, function_of_wide, general);
+  // Deep in a graph, leaving out a node may mimic almost any fault, so that rival is vague.
+  r.cause("op-skipped", "skips an op, and passes its operand on unchanged: {}")
+      .rival(
+          any_op, [](View v) { return v.actual.empty() ? Prediction{} : skipped(v, 0); }, general)
+      .rival(any_op, bound(skipped, 0), vague)
+      .rival(adds, bound(skipped, 1), general);
+  r.cause("bias-ignored").rival({SW_OP_ADD}, parameter_skipped);
+  r.cause("factor-ignored", "ignores a scale factor, such as Gemm's alpha or beta")
+      .rival({SW_OP_MUL}, parameter_skipped);
+  r.cause("activation-before-add", "applies the activation before the add that should come first")
+      .rival(activations, bound(activation_first, 0))
+      .rival(activations, bound(activation_first, 1));
+  r.cause("live-value-overwritten",
+          "runs an activation in place, and so overwrites a value that is still needed")
+      .rival(any_op, overwritten);
+  r.cause("pad-folded-into-pool",
+          "folds a pad into max_pool's own padding, so the padded value never wins")
+      .rival({SW_OP_MAX_POOL}, pad_folded);
+  r.cause("bias-not-folded", "folds batch_norm into the weights, but does not scale the bias")
+      .rival({SW_OP_BATCH_NORM}, bias_not_folded);
 }
 
 }  // namespace samewise::conformance::rivals

@@ -1,16 +1,14 @@
 // Rivals of gradients. Core writes a kink as a comparison and a select, so it takes a backend that
 // recognises the pattern, and calls a library, to get one wrong.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance::rivals {
 namespace {
 
 const Node* comparison_at(View v, Ref ref, int64_t comparison) {
-  const Node* node = v.producer(ref);
-  const bool fits =
-      node != nullptr && node->op == SW_OP_COMPARE && node->integer("comparison") == comparison;
-  return fits ? node : nullptr;
+  const Node* node = v.producer(ref, SW_OP_COMPARE);
+  return node != nullptr && node->integer("comparison") == comparison ? node : nullptr;
 }
 
 // A comparison's result with another relation, and perhaps another left side.
@@ -21,16 +19,16 @@ Tensor recompared(View v, const Node& test, int64_t comparison, Ref left) {
 
 Prediction relu_passing_at_zero(View v) {
   const Node* test = comparison_at(v, v.node.inputs[0], SW_COMPARE_LE);
-  const Node* relu = test != nullptr ? v.producer(test->inputs[0]) : nullptr;
-  if (relu == nullptr || relu->op != SW_OP_RELU) return {};
+  const Node* relu = test != nullptr ? v.producer(test->inputs[0], SW_OP_RELU) : nullptr;
+  if (relu == nullptr) return {};
   return v.with_operand(0, recompared(v, *test, SW_COMPARE_LT, relu->inputs[0]));
 }
 
 // select(x > 0, dy, select(x < 0, -dy, 0)).
 Prediction abs_sloping_at_zero(View v, bool rises) {
   const Node* above = comparison_at(v, v.node.inputs[0], SW_COMPARE_GT);
-  const Node* rest = v.producer(v.node.inputs[2]);
-  if (above == nullptr || rest == nullptr || rest->op != SW_OP_SELECT ||
+  const Node* rest = v.producer(v.node.inputs[2], SW_OP_SELECT);
+  if (above == nullptr || rest == nullptr ||
       comparison_at(v, rest->inputs[0], SW_COMPARE_LT) == nullptr) {
     return {};
   }
@@ -39,13 +37,14 @@ Prediction abs_sloping_at_zero(View v, bool rises) {
 }
 
 Prediction clip_stopping_at_bounds(View v) {
-  const Node* both = v.producer(v.node.inputs[0]);
-  if (both == nullptr || both->op != SW_OP_AND) return {};
+  const Node* both = v.producer(v.node.inputs[0], SW_OP_AND);
+  if (both == nullptr) return {};
   const Node* low = comparison_at(v, both->inputs[0], SW_COMPARE_GE);
   const Node* high = comparison_at(v, both->inputs[1], SW_COMPARE_LE);
   if (low == nullptr || high == nullptr) return {};
-  return v.with_operand(0, v.judge.compute(*both, {recompared(v, *low, SW_COMPARE_GT, low->inputs[0]),
-                                         recompared(v, *high, SW_COMPARE_LT, high->inputs[0])})[0]);
+  return v.with_operand(
+      0, v.judge.compute(*both, {recompared(v, *low, SW_COMPARE_GT, low->inputs[0]),
+                                 recompared(v, *high, SW_COMPARE_LT, high->inputs[0])})[0]);
 }
 
 // select(a == b, dy * 0.5, dy) of maximum and minimum; or dy over the count of ties of a reduce.
@@ -58,7 +57,8 @@ Prediction ties_not_split(View v) {
     return halves ? Prediction({*v.operands[2]}) : Prediction{};
   }
   const Node* ones = second->op == SW_OP_REDUCE ? v.producer(second->inputs[0]) : nullptr;
-  const Node* wins = ones != nullptr && ones->op == SW_OP_CAST ? v.producer(ones->inputs[0]) : nullptr;
+  const Node* wins =
+      ones != nullptr && ones->op == SW_OP_CAST ? v.producer(ones->inputs[0]) : nullptr;
   return wins != nullptr && wins->op == SW_OP_OR ? Prediction({*v.operands[0]}) : Prediction{};
 }
 
@@ -133,36 +133,30 @@ Prediction statistics_held_constant(View v) {
 }  // namespace
 
 // Those of a pattern are certain: a rival of one of its nodes would fit too, and say less.
-Rivals gradient_rivals() {
-  const std::vector<sw_op> select = {SW_OP_SELECT};
-  const std::vector<sw_op> unpool = {SW_OP_MAX_POOL_GRAD};
-  using View = const NodeView&;
-  return {
-      {"relu-gradient-at-zero", "passes relu's gradient at 0, where it must be 0", select,
-       relu_passing_at_zero, Rival::certain},
-      {"abs-gradient-at-zero", "gives abs a slope at 0, where it must be 0", select,
-       [](View v) { return abs_sloping_at_zero(v, true); }, Rival::certain},
-      {"abs-gradient-at-zero", "", select, [](View v) { return abs_sloping_at_zero(v, false); },
-       Rival::certain},
-      {"clip-gradient-at-bounds", "stops clip's gradient at the bounds, where it must pass", select,
-       clip_stopping_at_bounds, Rival::certain},
-      {"tie-gradient-not-split",
-       "gives each of the tied elements the whole gradient instead of a share",
-       {SW_OP_SELECT, SW_OP_DIV},
-       ties_not_split,
-       Rival::certain},
-      {"last-maximum-fed", "feeds the last maximum of a window instead of the first", unpool,
-       [](View v) { return fed(v, Feeding::last); }},
-      {"every-maximum-fed", "feeds every maximum of a window instead of the first", unpool,
-       [](View v) { return fed(v, Feeding::every); }},
-      {"window-gradients-overwritten",
-       "keeps only the last gradient where windows overlap, instead of their sum", unpool,
-       [](View v) { return fed(v, Feeding::overwriting); }},
-      {"statistics-held-constant",
-       "takes the batch's mean and variance for constants in batch norm's gradient",
-       {SW_OP_BATCH_NORM_GRAD},
-       statistics_held_constant},
-  };
+void add_gradients(Registry& r) {
+  const Ops select = {SW_OP_SELECT};
+  const Ops unpool = {SW_OP_MAX_POOL_GRAD};
+
+  r.cause("relu-gradient-at-zero", "passes relu's gradient at 0, where it must be 0")
+      .rival(select, relu_passing_at_zero, certain);
+  r.cause("abs-gradient-at-zero", "gives abs a slope at 0, where it must be 0")
+      .rival(select, bound(abs_sloping_at_zero, true), certain)
+      .rival(select, bound(abs_sloping_at_zero, false), certain);
+  r.cause("clip-gradient-at-bounds", "stops clip's gradient at the bounds, where it must pass")
+      .rival(select, clip_stopping_at_bounds, certain);
+  r.cause("tie-gradient-not-split",
+          "gives each of the tied elements the whole gradient instead of a share")
+      .rival({SW_OP_SELECT, SW_OP_DIV}, ties_not_split, certain);
+  r.cause("last-maximum-fed", "feeds the last maximum of a window instead of the first")
+      .rival(unpool, bound(fed, Feeding::last));
+  r.cause("every-maximum-fed", "feeds every maximum of a window instead of the first")
+      .rival(unpool, bound(fed, Feeding::every));
+  r.cause("window-gradients-overwritten",
+          "keeps only the last gradient where windows overlap, instead of their sum")
+      .rival(unpool, bound(fed, Feeding::overwriting));
+  r.cause("statistics-held-constant",
+          "takes the batch's mean and variance for constants in batch norm's gradient")
+      .rival({SW_OP_BATCH_NORM_GRAD}, statistics_held_constant);
 }
 
 }  // namespace samewise::conformance::rivals

@@ -1,7 +1,7 @@
 // Rivals that take elements from the wrong places.
 #include <numeric>
 
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance::rivals {
@@ -9,8 +9,7 @@ namespace {
 
 int64_t axis_length(View v) { return v.shape()[v.node.integer("axis")]; }
 
-Prediction on_indices(View v,
-                 const std::function<int64_t(int64_t index, int64_t length)>& change) {
+Prediction on_indices(View v, const std::function<int64_t(int64_t index, int64_t length)>& change) {
   const int64_t length = axis_length(v);
   if (length == 0) return {};
   Ints indices = words_of(v.value(1));
@@ -22,16 +21,20 @@ Prediction on_indices(View v,
 Prediction at_indices(View v, const Tensor& given, bool (*test)(int64_t, int64_t)) {
   Ints marks = words_of(given);
   for (int64_t& index : marks) index = test(index, axis_length(v)) ? -1 : 0;
-  const Tensor ones = tensor_of(SW_U8, v.shape(), Numbers(v.value(0).count(), 1));
+  const Tensor ones = filled(SW_U8, v.shape(), 1);
   const Numbers found = numbers_of(v.judge.compute(v.node.with({"out_of_range", SW_INDEX_FILL}),
                                                    {ones, Tensor::of(given.shape(), marks)})[0]);
   return v.accepting([&](size_t i, double) { return found[i] == 0; });
 }
 
+Prediction at_indices_out_of_range(View v) {
+  return at_indices(v, v.value(1), [](int64_t i, int64_t n) { return i < 0 || i >= n; });
+}
+
 // In a model, a negative index counts from the end. It is made positive before the gather.
 Prediction negative_index_kept(View v, int64_t scatter_mode) {
-  const Node* select = v.producer(v.node.inputs[1]);
-  if (select == nullptr || select->op != SW_OP_SELECT) return {};
+  const Node* select = v.producer(v.node.inputs[1], SW_OP_SELECT);
+  if (select == nullptr) return {};
   const Tensor given = v.value_of(select->inputs[2]);
   if (v.node.op == SW_OP_SCATTER)
     return v.as(v.node.with({"out_of_range", scatter_mode}), {v.value(0), given, v.value(2)});
@@ -73,12 +76,11 @@ Prediction duplicates_overwrite(View v) {
 }
 
 // Whatever the subject gives in cells that several updates meet.
-Prediction crowded_cells(View v) {
-  const auto filled = [&](size_t k, double x) {
-    return Tensor::of(v.shape(k), Numbers(v.value(k).count(), x));
-  };
-  const Numbers counts = numbers_of(v.judge.compute(v.node.with({"reduction", SW_REDUCE_SUM}),
-                                                    {filled(0, 0), v.value(1), filled(2, 1)})[0]);
+Prediction at_duplicate_indices(View v) {
+  const Tensors operands = {filled(SW_F64, v.shape(), 0), v.value(1),
+                            filled(SW_F64, v.shape(2), 1)};
+  const Numbers counts =
+      numbers_of(v.judge.compute(v.node.with({"reduction", SW_REDUCE_SUM}), operands)[0]);
   return v.accepting([&](size_t i, double) { return counts[i] > 1; });
 }
 
@@ -94,10 +96,8 @@ Prediction over_trailing_axes(View v) {
   const Rows rows(v.shape(), v.node.integer("axis"));
   if (rows.step <= 1) return {};
   const Shape flat = {rows.count / rows.step, rows.length * rows.step};
-  Prediction results =
-      v.as(v.node.with({"axis", 1}), {strided_copy(v.value(0), flat, dense_strides(flat), 0)});
-  results->front().value =
-      strided_copy(results->front().value, v.shape(), dense_strides(v.shape()), 0);
+  Prediction results = v.as(v.node.with({"axis", 1}), {reshaped(v.value(0), flat)});
+  results->front().value = reshaped(results->front().value, v.shape());
   return results;
 }
 
@@ -106,8 +106,8 @@ Prediction not_flattened(View v, bool along_last) {
   const Node* softmax = v.producer(v.node.inputs[0]);
   if (softmax == nullptr || (softmax->op != SW_OP_SOFTMAX && softmax->op != SW_OP_LOG_SOFTMAX))
     return {};
-  const Node* flatten = v.producer(softmax->inputs[0]);
-  if (flatten == nullptr || flatten->op != SW_OP_RESHAPE) return {};
+  const Node* flatten = v.producer(softmax->inputs[0], SW_OP_RESHAPE);
+  if (flatten == nullptr) return {};
   const Tensor x = v.value_of(flatten->inputs[0]);
   int64_t axis = x.rank() - 1;
   while (!along_last && axis > 0 && dense_strides(x.shape())[axis - 1] < v.shape().back()) --axis;
@@ -145,14 +145,16 @@ Prediction repadded(View v, int64_t (*source)(int64_t place, int64_t length)) {
   return v.giving(y);
 }
 
+int64_t edge_index(int64_t i, int64_t n) { return std::clamp<int64_t>(i, 0, n - 1); }
+int64_t mirrored_index(int64_t i, int64_t n) { return i < 0 ? -1 - i : i < n ? i : 2 * n - 1 - i; }
+
 Prediction inverse_permutation(View v) {
   const Ints& permutation = v.node.ints("permutation");
   Ints inverse(permutation.size());
   for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation[i]] = static_cast<int64_t>(i);
   Prediction results = v.with({"permutation", inverse});
   if (!results || v.actual.empty() || v.actual[0].count() != v.value(0).count()) return results;
-  const Shape shape = v.actual[0].shape();
-  return v.giving(strided_copy(results->front().value, shape, dense_strides(shape), 0));
+  return v.giving(reshaped(results->front().value, v.actual[0].shape()));
 }
 
 // A matrix whose memory is read in the other order.
@@ -187,155 +189,97 @@ Prediction reordered(View v) {
   std::ranges::sort(got);
   std::ranges::sort(want);
   // Few distinct values would fall into each other's places by chance.
-  const bool is_significant = got == want && std::unique(want.begin(), want.end()) - want.begin() > 2;
+  const bool is_significant =
+      got == want && std::unique(want.begin(), want.end()) - want.begin() > 2;
   return is_significant ? v.accepting([](size_t, double) { return true; }) : Prediction{};
 }
 
 }  // namespace
 
-Rivals indexing_rivals() {
-  const std::vector<sw_op> lookups = {SW_OP_GATHER, SW_OP_SCATTER};
-  const std::vector<sw_op> scatter = {SW_OP_SCATTER};
-  const std::vector<sw_op> picks = {SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K};
-  const std::vector<sw_op> pad = {SW_OP_PAD};
-  const std::vector<sw_op> axial = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_CUMULATIVE, SW_OP_SORT,
-                                    SW_OP_TOP_K,   SW_OP_ARG_REDUCE,  SW_OP_REDUCE,     SW_OP_MEAN,
-                                    SW_OP_GATHER,  SW_OP_CONCAT};
-  using View = const NodeView&;
-  return {
-      choice_rival("index-clamped", "clamps an index that is out of range", lookups, "out_of_range",
-                   SW_INDEX_CLAMP),
-      choice_rival("index-gives-zero", "gives zero for an index that is out of range",
-                   {SW_OP_GATHER}, "out_of_range", SW_INDEX_FILL),
-      choice_rival("index-dropped", "drops an update whose index is out of range", scatter,
-                   "out_of_range", SW_INDEX_DROP),
-      {"index-wraps", "wraps an index that is out of range, so a negative one counts from the end",
-       lookups,
-       [](View v) { return on_indices(v, [](int64_t i, int64_t n) { return i < 0 ? i + n : i; }); }},
-      {"index-wraps", "", lookups,
-       [](View v) { return on_indices(v, [](int64_t i, int64_t n) { return (i % n + n) % n; }); }},
-      {"negative-index-mishandled", "does not count a negative index from the end", lookups,
-       [](View v) { return negative_index_kept(v, SW_INDEX_CLAMP); }, Rival::certain},
-      {"negative-index-mishandled", "", scatter,
-       [](View v) { return negative_index_kept(v, SW_INDEX_DROP); }, Rival::certain},
-      {"index-unchecked",
-       "reads something else for an index that is negative or out of range",
-       {SW_OP_GATHER},
-       [](View v) {
-         return at_indices(v, v.value(1), [](int64_t i, int64_t n) { return i < 0 || i >= n; });
-       },
-       Rival::general},
-      {"first-duplicate-wins", "lets the first of duplicate indices win instead of the last",
-       scatter, first_update_wins},
-      {"duplicates-lost", "loses updates at duplicate indices, where one overwrites another",
-       scatter, duplicates_overwrite},
-      {"duplicates-lost", "", scatter, crowded_cells, Rival::vague},
-      {"reduction-ignored", "replaces the element instead of combining the updates with it",
-       scatter, [](View v) { return v.with({"reduction", SW_REDUCE_REPLACE}); }},
-      {"wrong-axis", "", axial, [](View v) { return along(v, 0); }},
-      {"wrong-axis", "", axial, [](View v) { return along(v, 1); }},
-      {"wrong-axis", "", axial, [](View v) { return along(v, -1); }},
-      {"wrong-axis", "", {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}, over_trailing_axes},
-      {"wrong-axis", "", {SW_OP_RESHAPE}, [](View v) { return not_flattened(v, false); }},
-      {"wrong-axis", "", {SW_OP_RESHAPE}, [](View v) { return not_flattened(v, true); }},
-      {"index-narrowed", "keeps indices in a narrow integer, where they wrap", picks,
-       [](View v) { return indices_in(v, SW_I16); }},
-      {"index-narrowed", "", picks, [](View v) { return indices_in(v, SW_I8); }},
-      {"index-narrowed", "", picks, [](View v) { return indices_in(v, SW_U8); }},
-      {"pad-mode-differs",
-       "pads in another mode, repeating the edge",
-       {SW_OP_GATHER},
-       [](View v) {
-         return repadded(v, [](int64_t i, int64_t n) { return std::clamp<int64_t>(i, 0, n - 1); });
-       },
-       Rival::certain},
-      {"pad-mode-differs",
-       "pads in another mode, mirroring with the edge included",
-       {SW_OP_GATHER},
-       [](View v) {
-         return repadded(v, [](int64_t i, int64_t n) {
-           return i < 0 ? -1 - i : i < n ? i : 2 * n - 1 - i;
-         });
-       },
-       Rival::certain},
-      {"pad-mode-differs",
-       "pads in another mode, with zeros",
-       {SW_OP_GATHER},
-       [](View v) { return repadded(v, [](int64_t i, int64_t) { return i; }); },
-       Rival::certain},
-      {"permutation-inverted",
-       "applies the inverse of the permutation",
-       {SW_OP_TRANSPOSE},
-       inverse_permutation},
-      {"padding-side-swapped", "", pad,
-       [](View v) {
-         return v.as(v.node.with({"low", v.node.ints("high")}).with({"high", v.node.ints("low")}));
-       }},
-      {"pad-value-ignored", "pads with zero instead of the given value", pad,
-       [](View v) { return v.with_operand(1, [](double) { return 0; }); }},
-      {"slice-step-ignored",
-       "ignores the slice's step",
-       {SW_OP_SLICE},
-       [](View v) {
-         Ints steps = v.node.ints("steps");
-         for (int64_t& step : steps) step = step < 0 ? -1 : 1;
-         return v.with({"steps", steps});
-       }},
-      {"operands-swapped",
-       "",
-       {SW_OP_CONCAT},
-       [](View v) {
-         Tensors parts = v.values();
-         std::ranges::reverse(parts);
-         return v.as(v.node, parts);
-       }},
-      {"matrix-transposed",
-       "reads a matrix as its transpose",
-       {SW_OP_MATMUL},
-       [](View v) { return matrix_transposed(v, 0); }},
-      {"matrix-transposed", "", {SW_OP_MATMUL}, [](View v) { return matrix_transposed(v, 1); }},
-      {"first-of-batch-reused",
-       "uses the batch's first item for all of them",
-       {SW_OP_MATMUL},
-       [](View v) { return stuck(v, 1, v.value(1).rank() - 2); }},
-      {"first-of-batch-reused",
-       "",
-       {SW_OP_MATMUL},
-       [](View v) { return stuck(v, 0, v.value(0).rank() - 2); }},
-      {"first-of-batch-reused",
-       "",
-       {SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL},
-       [](View v) { return stuck(v, 0, 1); }},
-      {"first-of-batch-reused",
-       "",
-       {SW_OP_MATMUL},
-       [](View v) { return v.value(1).rank() > 3 ? stuck(v, 1, 1) : Prediction{}; }},
-      {"first-of-batch-reused",
-       "",
-       {SW_OP_MATMUL},
-       [](View v) { return v.value(0).rank() > 3 ? stuck(v, 0, 1) : Prediction{}; }},
-      {"first-scale-reused",
-       "uses the first channel's scale for all of them",
-       {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
-       [](View v) { return stuck(v, 1, v.value(1).rank()); }},
-      {"first-zero-point-reused",
-       "uses the first row's, column's or channel's zero point for all of them",
-       {SW_OP_MATMUL, SW_OP_CONV},
-       [](View v) { return stuck(v, 3, 1); }},
-      {"first-zero-point-reused",
-       "",
-       {SW_OP_MATMUL, SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
-       [](View v) { return stuck(v, 2, v.value(2).rank()); }},
-      {"broadcast-misaligned",
-       "broadcasts along the wrong axis, by repeating the operand's memory",
-       {SW_OP_BROADCAST},
-       tiled},
-      {"elements-reordered",
-       "gives the right values in the wrong places",
-       {},
-       reordered,
-       Rival::vague},
-  };
+void add_indexing(Registry& r) {
+  const Ops gather = {SW_OP_GATHER};
+  const Ops scatter = {SW_OP_SCATTER};
+  const Ops lookups = {SW_OP_GATHER, SW_OP_SCATTER};
+  const Ops matmul = {SW_OP_MATMUL};
+  const Ops axial = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_CUMULATIVE, SW_OP_SORT,
+                     SW_OP_TOP_K,   SW_OP_ARG_REDUCE,  SW_OP_REDUCE,     SW_OP_MEAN,
+                     SW_OP_GATHER,  SW_OP_CONCAT};
+
+  r.cause("index-clamped", "clamps an index that is out of range")
+      .choice(lookups, "out_of_range", SW_INDEX_CLAMP);
+  r.cause("index-gives-zero", "gives zero for an index that is out of range")
+      .choice(gather, "out_of_range", SW_INDEX_FILL);
+  r.cause("index-dropped", "drops an update whose index is out of range")
+      .choice(scatter, "out_of_range", SW_INDEX_DROP);
+  r.cause("index-wraps",
+          "wraps an index that is out of range, so a negative one counts from the end")
+      .rival(lookups, bound(on_indices, [](int64_t i, int64_t n) { return i < 0 ? i + n : i; }))
+      .rival(lookups, bound(on_indices, [](int64_t i, int64_t n) { return (i % n + n) % n; }));
+  r.cause("negative-index-mishandled", "does not count a negative index from the end")
+      .rival(lookups, bound(negative_index_kept, SW_INDEX_CLAMP), certain)
+      .rival(scatter, bound(negative_index_kept, SW_INDEX_DROP), certain);
+  r.cause("index-unchecked", "reads something else for an index that is negative or out of range")
+      .rival(gather, at_indices_out_of_range, general);
+  r.cause("first-duplicate-wins", "lets the first of duplicate indices win instead of the last")
+      .rival(scatter, first_update_wins);
+  r.cause("duplicates-lost", "loses updates at duplicate indices, where one overwrites another")
+      .rival(scatter, duplicates_overwrite)
+      .rival(scatter, at_duplicate_indices, vague);
+  r.cause("reduction-ignored", "replaces the element instead of combining the updates with it")
+      .rival(scatter, setting({"reduction", SW_REDUCE_REPLACE}));
+  r.cause("wrong-axis");
+  for (const int64_t axis : {0, 1, -1}) r.rival(axial, bound(along, axis));
+  r.rival({SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}, over_trailing_axes)
+      .rival({SW_OP_RESHAPE}, bound(not_flattened, false))
+      .rival({SW_OP_RESHAPE}, bound(not_flattened, true));
+  r.cause("index-narrowed", "keeps indices in a narrow integer, where they wrap");
+  for (const sw_dtype narrow : {SW_I16, SW_I8, SW_U8}) {
+    r.rival({SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K}, bound(indices_in, narrow));
+  }
+  r.cause("pad-mode-differs/edge", "pads in another mode, repeating the edge")
+      .rival(gather, bound(repadded, edge_index), certain);
+  r.cause("pad-mode-differs/mirror", "pads in another mode, mirroring with the edge included")
+      .rival(gather, bound(repadded, mirrored_index), certain);
+  r.cause("pad-mode-differs/zeros", "pads in another mode, with zeros")
+      .rival(gather, bound(repadded, [](int64_t i, int64_t) { return i; }), certain);
+  r.cause("permutation-inverted", "applies the inverse of the permutation")
+      .rival({SW_OP_TRANSPOSE}, inverse_permutation);
+  r.cause("padding-side-swapped").rival({SW_OP_PAD}, [](View v) {
+    return v.as(v.node.with({"low", v.node.ints("high")}).with({"high", v.node.ints("low")}));
+  });
+  r.cause("pad-value-ignored", "pads with zero instead of the given value")
+      .rival({SW_OP_PAD}, filling(1, 0));
+  r.cause("slice-step-ignored", "ignores the slice's step").rival({SW_OP_SLICE}, [](View v) {
+    Ints steps = v.node.ints("steps");
+    for (int64_t& step : steps) step = step < 0 ? -1 : 1;
+    return v.with({"steps", steps});
+  });
+  r.cause("operands-swapped").rival({SW_OP_CONCAT}, [](View v) {
+    const Tensors parts = v.values();
+    return v.as(v.node, {parts.rbegin(), parts.rend()});
+  });
+  r.cause("matrix-transposed", "reads a matrix as its transpose")
+      .rival(matmul, bound(matrix_transposed, 0))
+      .rival(matmul, bound(matrix_transposed, 1));
+  r.cause("first-of-batch-reused", "uses the batch's first item for all of them")
+      .rival(matmul, [](View v) { return stuck(v, 1, v.value(1).rank() - 2); })
+      .rival(matmul, [](View v) { return stuck(v, 0, v.value(0).rank() - 2); })
+      .rival({SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL}, bound(stuck, 0, 1))
+      .rival(matmul, [](View v) { return v.value(1).rank() > 3 ? stuck(v, 1, 1) : Prediction{}; })
+      .rival(matmul, [](View v) { return v.value(0).rank() > 3 ? stuck(v, 0, 1) : Prediction{}; });
+  r.cause("first-scale-reused", "uses the first channel's scale for all of them")
+      .rival({SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
+             [](View v) { return stuck(v, 1, v.value(1).rank()); });
+  r.cause("first-zero-point-reused",
+          "uses the first row's, column's or channel's zero point for all of them")
+      .rival({SW_OP_MATMUL, SW_OP_CONV}, bound(stuck, 3, 1))
+      .rival({SW_OP_MATMUL, SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
+             [](View v) { return stuck(v, 2, v.value(2).rank()); });
+  r.cause("broadcast-misaligned",
+          "broadcasts along the wrong axis, by repeating the operand's memory")
+      .rival({SW_OP_BROADCAST}, tiled);
+  r.cause("elements-reordered", "gives the right values in the wrong places")
+      .rival(any_op, reordered, vague);
 }
 
 }  // namespace samewise::conformance::rivals

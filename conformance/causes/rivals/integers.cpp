@@ -1,12 +1,15 @@
 // Rivals of integer arithmetic.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 
 namespace samewise::conformance::rivals {
 namespace {
 
-uint64_t low_bits(int64_t word, int width) {
-  return static_cast<uint64_t>(word) << (64 - width) >> (64 - width);
+template <class Narrow>
+int64_t wrap_to(int64_t word) {
+  return static_cast<Narrow>(word);
 }
+
+int64_t clamp_to_i32(int64_t word) { return std::clamp<int64_t>(word, INT32_MIN, INT32_MAX); }
 
 Prediction euclidean(View v) {
   if (!is_signed(v.dtype())) return {};
@@ -45,6 +48,11 @@ Prediction count_masked(View v, int modulus) {
   return v.with_operand(1, tensor_of_words(v.dtype(), v.shape(), counts));
 }
 
+Prediction at_wide_counts(View v) {
+  const int width = bit_width(v.dtype());
+  return v.accepting([b = v.x(1), width](size_t i, double) { return b[i] < 0 || b[i] >= width; });
+}
+
 sw_dtype other_signedness(sw_dtype dtype) { return dtype ^ (SW_I8 ^ SW_U8); }
 
 // The node on the same bits, with the operands in `mask` read with the other signedness.
@@ -66,20 +74,24 @@ Prediction misread(View v, unsigned mask) {
   return results;
 }
 
-// The node on changed 64-bit words, with `undo` applied to a result of that type.
-Prediction on_words(View v, int64_t (*change)(int64_t), int64_t (*undo)(int64_t)) {
-  const auto changed = [](const Tensor& tensor, int64_t (*by)(int64_t)) {
+Prediction misread_if(View v, bool (*applies)(sw_dtype)) {
+  return applies(v.dtype()) ? misread(v, ~0U) : Prediction{};
+}
+
+// The node with a change to each 64-bit integer of its operands and results, but for indices.
+Prediction on_words(View v, int64_t (*change)(int64_t)) {
+  const auto changed = [&](const Tensor& tensor) {
     if (!is_integer(tensor.dtype()) || bit_width(tensor.dtype()) != 64) return tensor;
     Ints words = words_of(tensor);
-    for (int64_t& word : words) word = by(word);
+    for (int64_t& word : words) word = change(word);
     return tensor_of_words(tensor.dtype(), tensor.shape(), words);
   };
   Tensors tensors = v.values();
-  for (Tensor& tensor : tensors) tensor = changed(tensor, change);
+  for (Tensor& tensor : tensors) tensor = changed(tensor);
   Judge::Results results;
   for (const Tensor& y : v.judge.compute(v.node, tensors)) {
     const bool is_index = !results.empty() || v.node.op == SW_OP_ARG_REDUCE;
-    results.push_back({is_index ? y : changed(y, undo)});
+    results.push_back({is_index ? y : changed(y)});
   }
   return results;
 }
@@ -89,7 +101,7 @@ Prediction narrowed(View v, int64_t (*narrow)(int64_t)) {
   const bool indexes =
       v.node.op == SW_OP_GATHER || v.node.op == SW_OP_SCATTER || v.node.op == SW_OP_UPDATE_SLICE;
   const bool makes_wide = v.node.op == SW_OP_CAST && is_wide(v.result_dtype());
-  return is_wide(v.dtype()) || makes_wide || indexes ? on_words(v, narrow, narrow) : Prediction{};
+  return is_wide(v.dtype()) || makes_wide || indexes ? on_words(v, narrow) : Prediction{};
 }
 
 int64_t flip_bit_31(int64_t word) { return word ^ 0x80000000; }
@@ -109,7 +121,9 @@ Prediction low_words_compared(View v, bool as_signed) {
   if (!is_integer(v.dtype()) || bit_width(v.dtype()) != 64) return {};
   const Ints a = words_of(v.value(0));
   const Ints b = words_of(v.value(1));
-  const auto key = [&](int64_t word) { return low_bits(as_signed ? flip_bit_31(word) : word, 32); };
+  const auto key = [&](int64_t word) {
+    return wrap_to<uint32_t>(as_signed ? flip_bit_31(word) : word);
+  };
   Ints y = words_of(v.truth[0].value);
   const Ints got =
       v.actual.empty() || v.actual[0].count() != std::ssize(y) ? y : words_of(v.actual[0]);
@@ -119,7 +133,7 @@ Prediction low_words_compared(View v, bool as_signed) {
                              : (key(a[i]) > key(b[i])) == (v.node.op == SW_OP_MAXIMUM);
     y[i] = takes_a ? a[i] : b[i];
   }
-  return v.giving(tensor_of_words(v.dtype(), v.shape(), y));
+  return v.giving_words(y);
 }
 
 // The node in a float type. Empty if it has no such form.
@@ -184,7 +198,7 @@ Prediction saturating(View v) {
   for (size_t i = 0; i < words.size(); ++i) {
     if (exact[i] <= lowest(v.dtype()) || exact[i] >= highest(v.dtype())) words[i] = limited[i];
   }
-  return v.giving(tensor_of_words(v.dtype(), v.truth[0].value.shape(), words));
+  return v.giving_words(words);
 }
 
 // Adds each two neighbouring products in 16 bits, with saturation, as vpmaddubsw does.
@@ -207,7 +221,7 @@ Prediction saturated_pairs(View v) {
   return v.giving(y);
 }
 
-// Which products are paired is the kernel's own affair, so this only asks that some could saturate.
+// Which products are paired depends on the kernel, so this only asks that some could saturate.
 Prediction some_saturated_pairs(View v) {
   if (!is_integer(v.dtype())) return {};
   const auto largest = [](const Numbers& x) {
@@ -222,7 +236,7 @@ Prediction without_zero_points(View v, bool left_too) {
   if (v.operands.size() < 4) return {};
   Tensors tensors = v.values();
   for (size_t k = left_too ? 2 : 3; k < 4; ++k) {
-    tensors[k] = tensor_of(tensors[k].dtype(), v.shape(k), Numbers(tensors[k].count()));
+    tensors[k] = filled(tensors[k].dtype(), v.shape(k), 0);
   }
   return v.as(v.node, tensors);
 }
@@ -236,131 +250,88 @@ Prediction narrow_accumulator(View v) {
 
 }  // namespace
 
-Rivals integer_rivals() {
-  const std::vector<sw_op> divides = {SW_OP_DIV, SW_OP_REM};
-  const std::vector<sw_op> shifts = {SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT};
-  const std::vector<sw_op> products = {SW_OP_MATMUL, SW_OP_CONV};
-  const std::vector<sw_op> orders = {SW_OP_MAXIMUM,  SW_OP_MINIMUM,    SW_OP_CLIP, SW_OP_COMPARE,
-                                     SW_OP_REDUCE,   SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K,
-                                     SW_OP_MAX_POOL, SW_OP_CUMULATIVE};
-  std::vector<sw_op> signed_ops = orders;
+void add_integers(Registry& r) {
+  const Ops rem = {SW_OP_REM};
+  const Ops divides = {SW_OP_DIV, SW_OP_REM};
+  const Ops shifts = {SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT};
+  const Ops products = {SW_OP_MATMUL, SW_OP_CONV};
+  const Ops orders = {SW_OP_MAXIMUM,  SW_OP_MINIMUM,    SW_OP_CLIP, SW_OP_COMPARE,
+                      SW_OP_REDUCE,   SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K,
+                      SW_OP_MAX_POOL, SW_OP_CUMULATIVE};
+  Ops signed_ops = orders;
   signed_ops.insert(signed_ops.end(), {SW_OP_DIV, SW_OP_REM, SW_OP_CAST, SW_OP_ABS, SW_OP_SIGN,
                                        SW_OP_RELU, SW_OP_DEQUANTIZE});
-  using View = const NodeView&;
-  return {
-      choice_rival("division-floors", "floors the quotient of an integer division", {SW_OP_DIV},
-                   "division", SW_DIVISION_FLOOR),
-      choice_rival("division-truncates", "truncates the quotient of an integer division",
-                   {SW_OP_DIV}, "division", SW_DIVISION_TRUNCATE),
-      {"remainder-sign-of-divisor",
-       "gives the remainder the divisor's sign, as a flooring division does; the dividend's was "
-       "asked",
-       {SW_OP_REM},
-       [](View v) { return v.with({"division", SW_DIVISION_FLOOR}); }},
-      {"remainder-sign-of-dividend",
-       "gives the remainder the dividend's sign, as a truncating division does; the divisor's was "
-       "asked",
-       {SW_OP_REM},
-       [](View v) { return v.with({"division", SW_DIVISION_TRUNCATE}); }},
-      {"division-euclidean", "divides so that the remainder is never negative", divides, euclidean,
-       Rival::general},
-      {"remainder-to-nearest",
-       "takes the remainder from the nearest multiple, as IEEE's remainder does",
-       {SW_OP_REM},
-       [](View v) { return v.each([](double a, double b) { return std::remainder(a, b); }); }},
-      {"remainder-by-formula",
-       "computes the remainder as a - b * trunc(a / b), which rounds",
-       {SW_OP_REM},
-       remainder_by_formula},
-      {"division-by-zero", "gives another result for an integer division by zero", divides,
-       [](View v) { return at_divisor(v, 0); }},
-      {"division-overflow", "gives another result for the lowest integer divided by -1", divides,
-       [](View v) { return at_divisor(v, -1); }},
-      {"shift-count-wraps", "takes the shift count modulo the width", shifts,
-       [](View v) { return count_masked(v, bit_width(v.dtype())); }, Rival::specific, true},
-      {"shift-count-wraps", "", shifts, [](View v) { return count_masked(v, 32); }, Rival::specific,
-       true},
-      {"shift-count-wraps", "", shifts, [](View v) { return count_masked(v, 64); }, Rival::specific,
-       true},
-      {"wide-shift-mishandled", "mishandles a shift count that is negative, or the width or more",
-       shifts,
-       [](View v) {
-         return v.accepting([b = v.x(1), width = bit_width(v.dtype())](size_t i, double) {
-           return b[i] < 0 || b[i] >= width;
-         });
-       },
-       Rival::general},
-      {"shift-is-logical",
-       "shifts a signed value logically, filling with zeros instead of the sign",
-       {SW_OP_SHIFT_RIGHT},
-       [](View v) { return is_signed(v.dtype()) ? misread(v, ~0U) : Prediction{}; }},
-      {"shift-is-arithmetic",
-       "shifts an unsigned value arithmetically, filling with its top bit",
-       {SW_OP_SHIFT_RIGHT},
-       [](View v) { return is_unsigned(v.dtype()) ? misread(v, ~0U) : Prediction{}; }},
-      {"signedness-misread", "reads unsigned integers as signed, or signed ones as unsigned",
-       signed_ops,
-       [](View v) { return misread(v, 0b10101U | 0b10U * (v.node.op != SW_OP_DEQUANTIZE)); }},
-      {"signedness-misread", "", products, [](View v) { return misread(v, 0b0101); }},
-      {"signedness-misread", "", products, [](View v) { return misread(v, 0b1010); }},
-      {"low-half-compared-as-signed",
-       "compares the low 32 bits of 64-bit integers as signed, so 2^31 counts as less than 1",
-       orders, [](View v) { return on_words(v, flip_bit_31, flip_bit_31); }, Rival::specific, true},
-      {"low-half-compared-as-signed",
-       "",
-       {SW_OP_SIGN, SW_OP_RELU},
-       low_half_negative,
-       Rival::specific,
-       true},
-      {"integers-narrowed",
-       "narrows 64-bit integers to 32 bits",
-       {},
-       [](View v) {
-         return narrowed(v, [](int64_t word) -> int64_t { return static_cast<int32_t>(word); });
-       }},
-      {"integers-narrowed",
-       "",
-       {},
-       [](View v) {
-         return narrowed(v, [](int64_t word) { return static_cast<int64_t>(low_bits(word, 32)); });
-       }},
-      {"integers-narrowed",
-       "",
-       {},
-       [](View v) {
-         return narrowed(
-             v, [](int64_t word) { return std::clamp<int64_t>(word, INT32_MIN, INT32_MAX); });
-       }},
-      {"integers-narrowed",
-       "",
-       {SW_OP_MAXIMUM, SW_OP_MINIMUM},
-       [](View v) { return low_words_compared(v, true); }},
-      {"integers-narrowed",
-       "",
-       {SW_OP_MAXIMUM, SW_OP_MINIMUM},
-       [](View v) { return low_words_compared(v, false); }},
-      {"integers-through-float",
-       "passes integers through a float, which loses their low bits",
-       {},
-       [](View v) { return through_float(v, SW_F32); }},
-      {"integers-through-float", "", {}, [](View v) { return through_float(v, SW_F64); }},
-      {"integers-through-float", "", products, summed_in_f32},
-      {"integers-saturate",
-       "saturates on integer overflow instead of wrapping",
-       {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_NEG, SW_OP_ABS, SW_OP_REDUCE, SW_OP_CUMULATIVE},
-       saturating},
-      {"pairs-saturate",
-       "adds pairs of 8-bit products in 16 bits, where they saturate",
-       {SW_OP_MATMUL},
-       saturated_pairs,
-       Rival::specific,
-       true},
-      {"pairs-saturate", "", products, some_saturated_pairs, Rival::vague},
-      {"accumulates-in-i16", "sums 8-bit products in 16 bits, where they wrap", products,
-       narrow_accumulator},
-      {"zero-point-ignored", "", products, [](View v) { return without_zero_points(v, false); }},
-      {"zero-point-ignored", "", products, [](View v) { return without_zero_points(v, true); }},
-  };
+
+  r.cause("division-floors", "floors the quotient of an integer division", may_trap)
+      .choice({SW_OP_DIV}, "division", SW_DIVISION_FLOOR);
+  r.cause("division-truncates", "truncates the quotient of an integer division", may_trap)
+      .choice({SW_OP_DIV}, "division", SW_DIVISION_TRUNCATE);
+  r.cause("remainder-sign-of-divisor",
+          "gives the remainder the divisor's sign, as a flooring division does; the dividend's was "
+          "asked")
+      .rival(rem, setting({"division", SW_DIVISION_FLOOR}));
+  r.cause("remainder-sign-of-dividend",
+          "gives the remainder the dividend's sign, as a truncating division does; the divisor's "
+          "was asked")
+      .rival(rem, setting({"division", SW_DIVISION_TRUNCATE}));
+  r.cause("division-euclidean", "divides so that the remainder is never negative", may_trap)
+      .rival(divides, euclidean, general);
+  r.cause("remainder-to-nearest",
+          "takes the remainder from the nearest multiple, as IEEE's remainder does")
+      .rival(rem, computing([](double a, double b) { return std::remainder(a, b); }));
+  r.cause("remainder-by-formula", "computes the remainder as a - b * trunc(a / b), which rounds")
+      .rival(rem, remainder_by_formula);
+  r.cause("division-by-zero", "gives another result for an integer division by zero", may_trap)
+      .rival(divides, bound(at_divisor, 0));
+  r.cause("division-overflow", "gives another result for the lowest integer divided by -1",
+          may_trap)
+      .rival(divides, bound(at_divisor, -1));
+  r.cause("shift-count-wraps", "takes the shift count modulo the width")
+      .rival(
+          shifts, [](View v) { return count_masked(v, bit_width(v.dtype())); }, patchy)
+      .rival(shifts, bound(count_masked, 32), patchy)
+      .rival(shifts, bound(count_masked, 64), patchy);
+  r.cause("wide-shift-mishandled",
+          "mishandles a shift count that is negative, or the width or more")
+      .rival(shifts, at_wide_counts, general);
+  r.cause("shift-is-logical",
+          "shifts a signed value logically, filling with zeros instead of the sign")
+      .rival({SW_OP_SHIFT_RIGHT}, bound(misread_if, is_signed));
+  r.cause("shift-is-arithmetic",
+          "shifts an unsigned value arithmetically, filling with its top bit")
+      .rival({SW_OP_SHIFT_RIGHT}, bound(misread_if, is_unsigned));
+  r.cause("signedness-misread", "reads unsigned integers as signed, or signed ones as unsigned")
+      .rival(signed_ops,
+             [](View v) { return misread(v, v.node.op == SW_OP_DEQUANTIZE ? 0b10101 : 0b10111); })
+      .rival(products, bound(misread, 0b0101))
+      .rival(products, bound(misread, 0b1010));
+  r.cause("low-half-compared-as-signed",
+          "compares the low 32 bits of 64-bit integers as signed, so 2^31 counts as less than 1")
+      .rival(orders, bound(on_words, flip_bit_31), patchy)
+      .rival({SW_OP_SIGN, SW_OP_RELU}, low_half_negative, patchy);
+  r.cause("integers-narrowed", "narrows 64-bit integers to 32 bits")
+      .rival(any_op, bound(narrowed, wrap_to<int32_t>))
+      .rival(any_op, bound(narrowed, wrap_to<uint32_t>))
+      .rival(any_op, bound(narrowed, clamp_to_i32))
+      .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, bound(low_words_compared, true))
+      .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, bound(low_words_compared, false));
+  r.cause("integers-through-float", "passes integers through a float, which loses their low bits")
+      .rival(any_op, bound(through_float, SW_F32))
+      .rival(any_op, bound(through_float, SW_F64))
+      .rival(products, summed_in_f32);
+  r.cause("integers-saturate", "saturates on integer overflow instead of wrapping")
+      .rival(
+          {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_NEG, SW_OP_ABS, SW_OP_REDUCE, SW_OP_CUMULATIVE},
+          saturating);
+  r.cause("pairs-saturate", "adds pairs of 8-bit products in 16 bits, where they saturate",
+          blames_precision)
+      .rival({SW_OP_MATMUL}, saturated_pairs, patchy)
+      .rival(products, some_saturated_pairs, vague);
+  r.cause("accumulates-in-i16", "sums 8-bit products in 16 bits, where they wrap", blames_precision)
+      .rival(products, narrow_accumulator);
+  r.cause("zero-point-ignored")
+      .rival(products, bound(without_zero_points, false))
+      .rival(products, bound(without_zero_points, true));
 }
 
 }  // namespace samewise::conformance::rivals

@@ -1,5 +1,5 @@
 // Rivals of the normalisations and attention.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance::rivals {
@@ -82,11 +82,11 @@ Prediction one_pass(View v) {
 }
 
 // The same fault in a layer norm that is written out: at the mean of the squares of x - mean.
-Prediction written_one_pass(View v) {
+Prediction unfused_one_pass(View v) {
   const Node* square = v.producer(v.node.inputs[0]);
   if (square == nullptr || (square->op != SW_OP_POW && square->op != SW_OP_MUL)) return {};
-  const Node* centre = v.producer(square->inputs[0]);
-  if (centre == nullptr || centre->op != SW_OP_SUB) return {};
+  const Node* centre = v.producer(square->inputs[0], SW_OP_SUB);
+  if (centre == nullptr) return {};
   const Numbers mean = numbers_of(v.judge.compute(v.node, {v.value_of(centre->inputs[0])})[0]);
   Judge::Results results = v.truth;
   for (size_t i = 0; i < mean.size(); ++i) {
@@ -133,12 +133,13 @@ Prediction narrow_statistics(View v) {
 
 Prediction batch_statistics(View v) {
   if (v.operands.size() != 5) return {};
-  const Prediction trained = v.as(v.node.with({"training", 1}), {v.value(0), v.value(1), v.value(2)});
+  const Prediction trained =
+      v.as(v.node.with({"training", 1}), {v.value(0), v.value(1), v.value(2)});
   return Judge::Results{trained->front()};
 }
 
 Prediction centred_rms(View v) {
-  const Tensor bias = tensor_of(v.value(1).dtype(), v.shape(1), Numbers(v.value(1).count()));
+  const Tensor bias = filled(v.value(1).dtype(), v.shape(1), 0);
   return v.as({SW_OP_LAYER_NORM, {}, v.node.attributes}, {v.value(0), v.value(1), bias});
 }
 
@@ -159,7 +160,7 @@ Prediction last_axis_only(View v) {
 }
 
 // Attention whose query i sees the keys up to i + lead.
-Prediction seeing(View v, int64_t shift) {
+Prediction causal_mask_shifted(View v, int64_t shift) {
   if (v.is("causal", SW_CAUSAL_NONE)) return {};
   Shape scores = v.shape();
   const int64_t queries = scores.end()[-2];
@@ -175,80 +176,67 @@ Prediction seeing(View v, int64_t shift) {
 
 }  // namespace
 
-Rivals norm_rivals() {
-  const std::vector<sw_op> norms = {SW_OP_LAYER_NORM, SW_OP_RMS_NORM, SW_OP_GROUP_NORM,
-                                    SW_OP_BATCH_NORM};
-  const std::vector<sw_op> centring = {SW_OP_LAYER_NORM, SW_OP_GROUP_NORM, SW_OP_BATCH_NORM};
-  const std::vector<sw_op> attention = {SW_OP_ATTENTION};
-  using View = const NodeView&;
+void add_norms(Registry& r) {
+  const Ops norms = {SW_OP_LAYER_NORM, SW_OP_RMS_NORM, SW_OP_GROUP_NORM, SW_OP_BATCH_NORM};
+  const Ops centring = {SW_OP_LAYER_NORM, SW_OP_GROUP_NORM, SW_OP_BATCH_NORM};
+  const Ops attention = {SW_OP_ATTENTION};
   using M = const Moments&;
-  const auto by = [](double (*formula)(M)) {
-    return [=](View v) { return standardised(v, formula); };
-  };
-  Rivals rivals = {
-      {"one-pass-variance",
-       "computes the variance in one pass, as E[x^2] - E[x]^2, which cancels when the mean is "
-       "large",
-       centring, one_pass, Rival::general},
-      {"one-pass-variance", "", {SW_OP_MEAN}, written_one_pass, Rival::general},
-      {"epsilon-outside-root", "adds epsilon outside the square root", norms,
-       by([](M m) { return (m.x - m.mean) / (std::sqrt(m.variance) + m.epsilon); })},
-      {"epsilon-as-floor", "takes the larger of the variance and epsilon instead of their sum",
-       norms, by([](M m) { return (m.x - m.mean) / std::sqrt(std::max(m.variance, m.epsilon)); })},
-      {"unbiased-variance", "uses the unbiased variance, dividing by n - 1 instead of n", norms,
-       [](View v) { return unbiased_statistic(v, true); }},
-      {"unbiased-variance", "", norms, [](View v) { return unbiased_statistic(v, false); }},
-      {"variance-not-rooted", "divides by the variance instead of its root", norms,
-       by([](M m) { return (m.x - m.mean) / (m.variance + m.epsilon); })},
-      {"mean-not-subtracted", "does not subtract the mean", centring,
-       by([](M m) { return m.x / std::sqrt(m.variance + m.epsilon); })},
-      {"mean-not-subtracted", "", centring,
-       by([](M m) { return m.x / std::sqrt(m.variance + m.mean * m.mean + m.epsilon); })},
-      {"mean-subtracted",
-       "subtracts the mean, which rms_norm does not",
-       {SW_OP_RMS_NORM},
-       centred_rms},
-      {"scale-ignored", "ignores the scale", norms,
-       [](View v) { return v.with_operand(1, [](double) { return 1; }); }},
-      {"scale-ignored", "", attention, [](View v) { return v.with({"scale", 1.0}); }},
-      {"scale-ignored", "", attention,
-       [](View v) { return v.with({"scale", 1 / std::sqrt(static_cast<double>(v.shape().back()))}); }},
-      {"bias-ignored", "ignores the bias", centring,
-       [](View v) { return v.with_operand(2, [](double) { return 0; }); }},
-      {"bias-ignored", "", attention, [](View v) { return v.with_operand(3, [](double) { return 0; }); }},
-      {"bias-scaled", "adds the bias before the scale is applied", attention,
-       [](View v) { return v.with_operand(3, [&](double bias) { return bias * v.node.real("scale"); }); }},
-      {"batch-statistics-used",
-       "normalises by the batch's own statistics instead of the given ones",
-       {SW_OP_BATCH_NORM},
-       batch_statistics},
-      {"wrong-axis",
-       "works along the wrong axis",
-       {SW_OP_LAYER_NORM, SW_OP_RMS_NORM},
-       last_axis_only},
-      {"groups-ignored",
-       "ignores the groups",
-       {SW_OP_GROUP_NORM},
-       [](View v) { return v.with({"groups", 1}); }},
-      {"groups-ignored",
-       "",
-       {SW_OP_GROUP_NORM},
-       [](View v) { return v.with({"groups", v.value(1).count()}); }},
-      {"accumulates-in-f16", "accumulates in f16, where sums lose precision and overflow", norms,
-       narrow_statistics, Rival::vague},
-      choice_rival("causal-mask-ignored", "ignores the causal mask", attention, "causal",
-                   SW_CAUSAL_NONE),
-      choice_rival("causal-mask-misaligned", "aligns the causal mask wrongly", attention, "causal",
-                   SW_CAUSAL_TOP_LEFT),
-      choice_rival("causal-mask-misaligned", "", attention, "causal", SW_CAUSAL_BOTTOM_RIGHT),
-      {"causal-mask-misaligned", "", attention, [](View v) { return seeing(v, 1); }},
-      {"causal-mask-misaligned", "", attention, [](View v) { return seeing(v, -1); }},
-  };
-  for (const double epsilon : {0.0, 1e-12, 1e-6, 1e-5, 1e-3}) {
-    rivals.push_back({"epsilon-ignored", "ignores the given epsilon, and uses a fixed one or none",
-                      norms, [=](View v) { return v.with({"epsilon", epsilon}); }});
-  }
-  return rivals;
+  const auto by = [](double (*formula)(M)) { return bound(standardised, formula); };
+
+  r.cause("one-pass-variance",
+          "computes the variance in one pass, as E[x^2] - E[x]^2, which cancels when the mean is "
+          "large")
+      .rival(centring, one_pass, general)
+      .rival({SW_OP_MEAN}, unfused_one_pass, general);
+  r.cause("epsilon-outside-root", "adds epsilon outside the square root")
+      .rival(norms, by([](M m) { return (m.x - m.mean) / (std::sqrt(m.variance) + m.epsilon); }));
+  r.cause("epsilon-as-floor", "takes the larger of the variance and epsilon instead of their sum")
+      .rival(norms,
+             by([](M m) { return (m.x - m.mean) / std::sqrt(std::max(m.variance, m.epsilon)); }));
+  r.cause("unbiased-variance", "uses the unbiased variance, dividing by n - 1 instead of n")
+      .rival(norms, bound(unbiased_statistic, true))
+      .rival(norms, bound(unbiased_statistic, false));
+  r.cause("variance-not-rooted", "divides by the variance instead of its root")
+      .rival(norms, by([](M m) { return (m.x - m.mean) / (m.variance + m.epsilon); }));
+  r.cause("mean-not-subtracted", "does not subtract the mean")
+      .rival(centring, by([](M m) { return m.x / std::sqrt(m.variance + m.epsilon); }))
+      .rival(centring,
+             by([](M m) { return m.x / std::sqrt(m.variance + m.mean * m.mean + m.epsilon); }));
+  r.cause("mean-subtracted", "subtracts the mean, which rms_norm does not")
+      .rival({SW_OP_RMS_NORM}, centred_rms);
+  r.cause("scale-ignored", "ignores the scale")
+      .rival(norms, filling(1, 1))
+      .rival(attention, setting({"scale", 1.0}))
+      .rival(attention, [](View v) {
+        return v.with({"scale", 1 / std::sqrt(static_cast<double>(v.shape().back()))});
+      });
+  r.cause("bias-ignored", "ignores the bias")
+      .rival(centring, filling(2, 0))
+      .rival(attention, filling(3, 0));
+  r.cause("bias-scaled", "adds the bias before the scale is applied").rival(attention, [](View v) {
+    return v.with_operand(3, [&](double bias) { return bias * v.node.real("scale"); });
+  });
+  r.cause("batch-statistics-used",
+          "normalises by the batch's own statistics instead of the given ones")
+      .rival({SW_OP_BATCH_NORM}, batch_statistics);
+  r.cause("wrong-axis", "works along the wrong axis")
+      .rival({SW_OP_LAYER_NORM, SW_OP_RMS_NORM}, last_axis_only);
+  r.cause("groups-ignored", "ignores the groups")
+      .rival({SW_OP_GROUP_NORM}, setting({"groups", 1}))
+      .rival({SW_OP_GROUP_NORM}, [](View v) { return v.with({"groups", v.value(1).count()}); });
+  r.cause("accumulates-in-f16", "accumulates in f16, where sums lose precision and overflow",
+          blames_precision | sums_in_f16)
+      .rival(norms, narrow_statistics, vague);
+  r.cause("causal-mask-ignored", "ignores the causal mask")
+      .choice(attention, "causal", SW_CAUSAL_NONE);
+  r.cause("causal-mask-misaligned", "aligns the causal mask wrongly")
+      .choice(attention, "causal", SW_CAUSAL_TOP_LEFT)
+      .choice(attention, "causal", SW_CAUSAL_BOTTOM_RIGHT)
+      .rival(attention, bound(causal_mask_shifted, 1))
+      .rival(attention, bound(causal_mask_shifted, -1));
+  r.cause("epsilon-ignored", "ignores the given epsilon, and uses a fixed one or none");
+  for (const double epsilon : {0.0, 1e-12, 1e-6, 1e-5, 1e-3})
+    r.rival(norms, setting({"epsilon", epsilon}));
 }
 
 }  // namespace samewise::conformance::rivals

@@ -1,5 +1,5 @@
 // Rivals that compute with fewer bits, or fewer terms, than they should.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance::rivals {
@@ -24,12 +24,7 @@ void keep_to(const Format& f, const Tensor& actual, Expected& e) {
 // The node in a narrower type, by that type's own bounds, with its result widened again.
 Prediction computed_in(View v, sw_dtype narrow) {
   if (!is_finer(v, Format::of(narrow)) || v.node.op == SW_OP_CAST || v.node.has("type")) return {};
-  Tensors tensors = v.values();
-  for (size_t k = 0; k < tensors.size(); ++k) {
-    if (tensors[k].dtype() == v.dtype()) tensors[k] = tensor_of(narrow, v.shape(k), v.x(k));
-  }
-  Prediction results =
-      v.as(v.node.has("result_type") ? v.node.with({"result_type", narrow}) : v.node, tensors);
+  Prediction results = v.in_type(narrow);
   for (size_t k = 0; k < results->size(); ++k) {
     Expected& e = results->at(k);
     if (e.value.dtype() != narrow) continue;
@@ -76,10 +71,9 @@ Prediction accumulated_in(View v, sw_dtype narrow) {
   return results;
 }
 
-Prediction product_in_16_bits(View v) {
-  if (follows_a_rounding(v, v.node)) return {};
-  if (!is_half(v.dtype()) || !(v.is("reduction", SW_REDUCE_PRODUCT) || v.node.op == SW_OP_SOFTMAX))
-    return {};
+Prediction product_in_16_bits(View v, sw_dtype narrow) {
+  if (v.dtype() != narrow || follows_a_rounding(v, v.node)) return {};
+  if (!v.is("reduction", SW_REDUCE_PRODUCT) && v.node.op != SW_OP_SOFTMAX) return {};
   const double steps = v.node.op == SW_OP_SOFTMAX
                            ? static_cast<double>(v.shape()[v.node.integer("axis")])
                            : v.truth[0].terms;
@@ -126,14 +120,8 @@ Prediction unblocked(View v) {
 // A 16-bit result that is cut from the f32 one.
 Prediction truncated_result(View v) {
   if (!is_half(v.dtype()) || v.result_dtype() != v.dtype() || v.node.op == SW_OP_CAST) return {};
-  Tensors tensors = v.values();
-  for (size_t k = 0; k < tensors.size(); ++k) {
-    if (tensors[k].dtype() == v.dtype()) tensors[k] = tensor_of(SW_F32, v.shape(k), v.x(k));
-  }
   const Format f = Format::of(v.dtype());
-  const Prediction cut =
-      then(v.as(v.node.has("result_type") ? v.node.with({"result_type", SW_F32}) : v.node, tensors),
-           [&](double y) { return f.toward_zero(y); });
+  const Prediction cut = then(v.in_type(SW_F32), [&](double y) { return f.toward_zero(y); });
   if (!cut) return {};
   Judge::Results results = v.truth;
   results[0] = cut->front();
@@ -211,7 +199,7 @@ Prediction restarted(View v, int64_t width) {
 // NaN and infinity far more often than old memory holds them, and can lose a whole result too.
 Prediction tail_unwritten(View v, bool by_rows, bool may_be_all) {
   const Shape shape = v.truth[0].value.shape();
-  if (v.actual.empty() || v.actual[0].shape() != shape || element_count(shape) == 0) return {};
+  if (!v.gave(shape) || element_count(shape) == 0) return {};
   const Ints y = words_of(v.actual[0]);
   const Ints x = !v.operands.empty() && v.shape() == shape ? words_of(v.value(0)) : Ints{};
   const int64_t length = by_rows && !shape.empty() ? shape.back() : std::ssize(y);
@@ -231,123 +219,92 @@ Prediction tail_unwritten(View v, bool by_rows, bool may_be_all) {
         last == 0 || (std::isfinite(last) && (length - start) * (std::ssize(y) / length) > 2);
     if ((is_significant && is_tail_from(start, false)) ||
         (!x.empty() && start > 0 && is_tail_from(start, true))) {
-      return v.accepting([&](size_t i, double) { return static_cast<int64_t>(i) % length >= start; });
+      return v.accepting(
+          [&](size_t i, double) { return static_cast<int64_t>(i) % length >= start; });
     }
   }
   return {};
 }
 
-void add_narrow_inputs(Rivals& rivals, const char* id, const char* text, const Format& f,
-                       const std::vector<sw_op>& ops) {
-  const std::vector<sw_op> products = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE,
-                                       SW_OP_CONV_WEIGHT_GRAD};
-  const auto add = [&](const std::vector<sw_op>& of, const NodeView::Change& round, unsigned mask) {
-    rivals.push_back({id, text, of, [=](View v) {
-                        // On the way to a still narrower type, that is double rounding.
-                        const bool is_twice = v.node.op == SW_OP_CAST &&
-                                              is_float(v.result_dtype()) &&
-                                              Format::of(v.result_dtype()).precision <= f.precision;
-                        return is_finer(v, f) && !is_twice ? v.with_floats(round, mask) : Prediction{};
-                      }});
-  };
-  add(ops, [f](double x) { return f.nearest(x); }, ~0U);
-  add(ops, [f](double x) { return f.toward_zero(x); }, ~0U);
-  add(products, [f](double x) { return ties_away(f, x); }, ~0U);
-  add(products, [f](double x) { return f.nearest(x); }, 1);
-  add(products, [f](double x) { return f.nearest(x); }, 2);
+// Rounds the float operands whose bits are set in `mask`.
+Prediction inputs_narrowed(View v, const Format& f, const NodeView::Change& round, unsigned mask) {
+  // On the way to a still narrower type, that is double rounding.
+  const bool is_twice = v.node.op == SW_OP_CAST && is_float(v.result_dtype()) &&
+                        Format::of(v.result_dtype()).precision <= f.precision;
+  return is_finer(v, f) && !is_twice ? v.with_floats(round, mask) : Prediction{};
+}
+
+void add_narrow_inputs(Registry& r, const Format& f, const Ops& ops) {
+  const Ops products = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD};
+  const auto nearest = [f](double x) { return f.nearest(x); };
+  r.rival(ops, bound(inputs_narrowed, f, nearest, ~0U))
+      .rival(ops, bound(
+                      inputs_narrowed, f, [f](double x) { return f.toward_zero(x); }, ~0U))
+      .rival(products, bound(
+                           inputs_narrowed, f, [f](double x) { return ties_away(f, x); }, ~0U))
+      .rival(products, bound(inputs_narrowed, f, nearest, 1U))
+      .rival(products, bound(inputs_narrowed, f, nearest, 2U));
+}
+
+// Its inputs, all of its work, or its result.
+void add_narrow_type(Registry& r, sw_dtype narrow) {
+  const Format f = Format::of(narrow);
+  add_narrow_inputs(r, f, any_op);
+  r.rival(any_op, bound(computed_in, narrow)).rival(any_op, [f](View v) -> Prediction {
+    if (!is_finer(v, f) || v.node.op == SW_OP_CAST) return {};
+    return then(v.truth, [&](double y) { return f.nearest(y); });
+  });
 }
 
 }  // namespace
 
-Rivals precision_rivals() {
-  const std::vector<sw_op> loops = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_REDUCE, SW_OP_MEAN,
-                                    SW_OP_ARG_REDUCE};
-  using View = const NodeView&;
-  Rivals rivals = {
-      {"accumulates-in-f16", "", {}, [](View v) { return accumulated_in(v, SW_F16); }, Rival::general},
-      {"accumulates-in-f16",
-       "",
-       {},
-       [](View v) { return v.dtype() == SW_F16 ? product_in_16_bits(v) : Prediction{}; },
-       Rival::general},
-      {"accumulates-in-bf16",
-       "accumulates in bf16, where sums lose precision",
-       {},
-       [](View v) { return accumulated_in(v, SW_BF16); },
-       Rival::general},
-      {"accumulates-in-bf16",
-       "",
-       {},
-       [](View v) { return v.dtype() == SW_BF16 ? product_in_16_bits(v) : Prediction{}; },
-       Rival::general},
-      {"accumulates-in-f16",
-       "",
-       {SW_OP_ATTENTION},
-       [](View v) { return attention_in_16_bits(v, SW_F16); },
-       Rival::vague},
-      {"accumulates-in-bf16",
-       "",
-       {SW_OP_ATTENTION},
-       [](View v) { return attention_in_16_bits(v, SW_BF16); },
-       Rival::vague},
-      {"wrong-divisor",
-       "divides the sum by the wrong count",
-       {SW_OP_MEAN, SW_OP_AVG_POOL},
-       wrong_divisor,
-       Rival::general},
-      {"running-sum-stalls",
-       "keeps one running sum over a long reduction, which stalls; it has to be blocked",
-       {SW_OP_REDUCE, SW_OP_MEAN},
-       unblocked,
-       Rival::general},
-      {"low-bits-dropped", "", {}, truncated_result},
+void add_precision(Registry& r) {
+  const Ops loops = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_REDUCE, SW_OP_MEAN, SW_OP_ARG_REDUCE};
+  const auto add_accumulators = [&](sw_dtype narrow) {
+    r.rival(any_op, bound(accumulated_in, narrow), general)
+        .rival(any_op, bound(product_in_16_bits, narrow), general)
+        .rival({SW_OP_ATTENTION}, bound(attention_in_16_bits, narrow), vague);
   };
+
+  r.cause("accumulates-in-f16");
+  add_accumulators(SW_F16);
+  r.cause("accumulates-in-bf16", "accumulates in bf16, where sums lose precision",
+          blames_precision | sums_in_bf16);
+  add_accumulators(SW_BF16);
+  r.cause("wrong-divisor", "divides the sum by the wrong count")
+      .rival({SW_OP_MEAN, SW_OP_AVG_POOL}, wrong_divisor, general);
+  r.cause("running-sum-stalls",
+          "keeps one running sum over a long reduction, which stalls; it has to be blocked")
+      .rival({SW_OP_REDUCE, SW_OP_MEAN}, unblocked, general);
+  r.cause("low-bits-dropped").rival(any_op, truncated_result);
+  r.cause("output-not-written",
+          "does not write the tail of its output, past the last whole vector or block");
   for (const bool may_be_all : {false, true}) {
-    for (const bool by_rows : {false, true}) {
-      rivals.push_back(
-          {.id = "output-not-written",
-           .text = "does not write the tail of its output, past the last whole vector or block",
-           .ops = {},
-           .rewrite = [=](View v) { return tail_unwritten(v, by_rows, may_be_all); },
-           .rank = Rival::general,
-           .only_confirms = may_be_all});
-    }
+    const RivalOptions options{.rank = Rank::general, .only_confirms = may_be_all};
+    r.rival(any_op, bound(tail_unwritten, false, may_be_all), options)
+        .rival(any_op, bound(tail_unwritten, true, may_be_all), options);
   }
-  for (const int64_t width : {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096}) {
-    rivals.push_back(
-        {"tail-terms-dropped",
-         "leaves out the last terms of a reduction, past the last whole vector or block", loops,
-         [=](View v) { return without_terms(v, width, false); }});
-    if (width < 4) continue;
-    rivals.push_back(
-        {"carry-lost",
-         "loses what earlier blocks of a reduction gave, and starts afresh at each block", loops,
-         [=](View v) { return without_terms(v, width, true); }});
-    rivals.push_back(
-        {"carry-lost", "", {SW_OP_CUMULATIVE}, [=](View v) { return restarted(v, width); }});
+  r.cause("tail-terms-dropped",
+          "leaves out the last terms of a reduction, past the last whole vector or block");
+  for (int64_t width = 1; width <= 4096; width *= 2)
+    r.rival(loops, bound(without_terms, width, false));
+  r.cause("carry-lost",
+          "loses what earlier blocks of a reduction gave, and starts afresh at each block");
+  for (int64_t width = 4; width <= 4096; width *= 2) {
+    r.rival(loops, bound(without_terms, width, true))
+        .rival({SW_OP_CUMULATIVE}, bound(restarted, width));
   }
+  r.cause("tf32-inputs", "rounds its inputs to TF32, which keeps 10 bits of the mantissa");
   add_narrow_inputs(
-      rivals, "tf32-inputs", "rounds its inputs to TF32, which keeps 10 bits of the mantissa",
-      Format::tf32(),
+      r, Format::tf32(),
       {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD, SW_OP_ATTENTION});
-  const std::tuple<const char*, const char*, sw_dtype> narrow_types[] = {
-      {"narrowed-to-f16", "rounds its inputs or results to f16, losing precision and range",
-       SW_F16},
-      {"narrowed-to-bf16", "rounds its inputs or results to bf16, losing precision", SW_BF16},
-      {"narrowed-to-f32", "computes f64 in f32, losing precision", SW_F32}};
-  for (const auto& [id, text, dtype] : narrow_types) {
-    const Format f = Format::of(dtype);
-    add_narrow_inputs(rivals, id, text, f, {});
-    rivals.push_back({id, text, {}, [dtype](View v) { return computed_in(v, dtype); }});
-    rivals.push_back({id, text, {}, [f](View v) {
-                        return is_finer(v, f) && v.node.op != SW_OP_CAST
-                                   ? then(v.truth, [&](double y) { return f.nearest(y); })
-                                   : Prediction{};
-                      }});
-  }
-  rivals.push_back(
-      {"narrowed-to-f32", "", {}, [](View v) { return accumulated_in(v, SW_F32); }, Rival::general});
-  return rivals;
+  r.cause("narrowed-to-f16", "rounds its inputs or results to f16, losing precision and range");
+  add_narrow_type(r, SW_F16);
+  r.cause("narrowed-to-bf16", "rounds its inputs or results to bf16, losing precision");
+  add_narrow_type(r, SW_BF16);
+  r.cause("narrowed-to-f32", "computes f64 in f32, losing precision");
+  add_narrow_type(r, SW_F32);
+  r.rival(any_op, bound(accumulated_in, SW_F32), general);
 }
 
 }  // namespace samewise::conformance::rivals

@@ -1,6 +1,6 @@
 #include "conformance/causes/rivals/rival.hpp"
 
-namespace samewise::conformance::rivals {
+namespace samewise::conformance {
 
 Tensors NodeView::values() const {
   Tensors list;
@@ -14,6 +14,11 @@ sw_dtype NodeView::dtype() const {
 
 Numbers NodeView::true_numbers() const {
   return truth[0].is_exact() ? numbers_of(truth[0].value) : truth[0].truth;
+}
+
+const Node* NodeView::producer(Ref ref, sw_op op) const {
+  const bool fits = !ref.is_source() && (op == 0 || graph.nodes[ref.node].op == op);
+  return fits ? &graph.nodes[ref.node] : nullptr;
 }
 
 Tensor NodeView::value_of(Ref ref) const {
@@ -39,6 +44,14 @@ Prediction NodeView::with(const Attribute& attribute) const {
   return as(node.with(attribute));
 }
 
+Prediction NodeView::in_type(sw_dtype other) const {
+  Tensors tensors = values();
+  for (size_t k = 0; k < tensors.size(); ++k) {
+    if (tensors[k].dtype() == dtype()) tensors[k] = tensor_of(other, shape(k), x(k));
+  }
+  return as(node.has("result_type") ? node.with({"result_type", other}) : node, tensors);
+}
+
 Prediction NodeView::with_operand(size_t operand, const Tensor& tensor) const {
   Tensors tensors = values();
   tensors.at(operand) = tensor;
@@ -47,7 +60,8 @@ Prediction NodeView::with_operand(size_t operand, const Tensor& tensor) const {
 
 Prediction NodeView::with_operand(size_t operand, const Change& change) const {
   if (operand >= operands.size()) return {};
-  return with_operand(operand, tensor_of(value(operand).dtype(), shape(operand), mapped(x(operand), change)));
+  return with_operand(
+      operand, tensor_of(value(operand).dtype(), shape(operand), mapped(x(operand), change)));
 }
 
 Prediction NodeView::with_floats(const Change& change, unsigned mask) const {
@@ -63,6 +77,10 @@ Prediction NodeView::giving(const Tensor& exact) const {
   Judge::Results results = truth;
   results[0] = {.value = exact, .any_zero_sign = truth[0].any_zero_sign};
   return results;
+}
+
+Prediction NodeView::giving_words(const Ints& words) const {
+  return giving(tensor_of_words(result_dtype(), truth[0].value.shape(), words));
 }
 
 Prediction NodeView::giving(const Numbers& y) const {
@@ -100,10 +118,7 @@ Prediction NodeView::each_word(const std::function<int64_t(int64_t, int64_t)>& f
 }
 
 Prediction NodeView::accepting(const Test& test) const {
-  if (actual.empty() || actual[0].shape() != truth[0].value.shape() ||
-      actual[0].dtype() != result_dtype()) {
-    return {};
-  }
+  if (!gave(truth[0].value.shape()) || actual[0].dtype() != result_dtype()) return {};
   const Numbers y = numbers_of(actual[0]);
   const std::vector<uint8_t> wrong = outside(truth[0], actual[0]);
   const Ints taken = words_of(actual[0]);
@@ -119,6 +134,20 @@ Prediction NodeView::accepting(const Test& test) const {
   return results;
 }
 
+namespace rivals {
+
+Rewrite setting(const Attribute& attribute) {
+  return [=](View v) { return v.with(attribute); };
+}
+
+Rewrite filling(size_t operand, double value) {
+  return [=](View v) { return v.with_operand(operand, [=](double) { return value; }); };
+}
+
+Rewrite computing(const NodeView::Formula& formula) {
+  return [=](View v) { return v.each(formula); };
+}
+
 Prediction then(Prediction results, const NodeView::Change& change) {
   if (!results || !is_float(results->front().value.dtype())) return {};
   Expected& e = results->front();
@@ -129,32 +158,13 @@ Prediction then(Prediction results, const NodeView::Change& change) {
   return results;
 }
 
-Rival choice_rival(const char* id, std::string text, std::vector<sw_op> ops, const char* attribute,
-                   int64_t value, Rival::Rank rank) {
-  return {.id = id,
-          .text = std::move(text),
-          .ops = std::move(ops),
-          .rewrite = [=](View v) { return v.with({attribute, value}); },
-          .rank = rank,
-          .asked = attribute};
+Tensor filled(sw_dtype dtype, const Shape& shape, double value) {
+  return tensor_of(dtype, shape, Numbers(element_count(shape), value));
 }
 
-const Rivals& all_rivals() {
-  static const Rivals all = [] {
-    Rivals list;
-    for (const auto family :
-         {rounding_rivals, integer_rivals, special_value_rivals, formula_rivals, norm_rivals,
-          precision_rivals, window_rivals, indexing_rivals, fusion_rivals, gradient_rivals}) {
-      for (Rival& rival : family()) list.push_back(std::move(rival));
-    }
-    // A variant need not repeat the sentence.
-    for (size_t i = 1; i < list.size(); ++i) {
-      if (!list[i].text.empty()) continue;
-      list[i].text = std::ranges::find(list, std::string_view(list[i].id), &Rival::id)->text;
-    }
-    return list;
-  }();
-  return all;
+Tensor reshaped(const Tensor& tensor, const Shape& shape) {
+  return strided_copy(tensor, shape, dense_strides(shape), 0);
 }
 
-}  // namespace samewise::conformance::rivals
+}  // namespace rivals
+}  // namespace samewise::conformance

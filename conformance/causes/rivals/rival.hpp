@@ -1,9 +1,10 @@
 // Rivals: other meanings that an op could have had.
 #pragma once
 
+#include "conformance/causes/direct_causes.hpp"
 #include "conformance/judge/bands.hpp"
 
-namespace samewise::conformance::rivals {
+namespace samewise::conformance {
 
 // What a rival says a node gives. Nothing if the rival has no bearing on that node.
 using Prediction = std::optional<Judge::Results>;
@@ -31,17 +32,22 @@ struct NodeView {
   sw_dtype dtype() const;
   sw_dtype result_dtype() const { return truth[0].value.dtype(); }
   Numbers true_numbers() const;
+  // Whether the subject's first result is known, and has this shape.
+  bool gave(const Shape& shape) const { return !actual.empty() && actual[0].shape() == shape; }
   bool is(std::string_view attribute, int64_t choice) const {
     return node.has(attribute) && node.integer(attribute) == choice;
   }
-  // The node that makes an operand, or null; and the reference's value of anything in the case.
-  const Node* producer(Ref ref) const { return ref.is_source() ? nullptr : &graph.nodes[ref.node]; }
+  // The node that makes a value. Null for a source, or if `op` is given and the node has another.
+  const Node* producer(Ref ref, sw_op op = 0) const;
+  // The reference's value of anything in the case.
   Tensor value_of(Ref ref) const;
 
   // Another node on the same operands, or on other ones.
   Prediction as(const Node& other) const { return judge.expect(other, operands); }
   Prediction as(const Node& other, const Tensors& tensors) const;
   Prediction with(const Attribute& attribute) const;
+  // The node with its data and its result in another float type.
+  Prediction in_type(sw_dtype other) const;
   Prediction with_operand(size_t operand, const Tensor& tensor) const;
   Prediction with_operand(size_t operand, const Change& change) const;
   // With a change to each float operand, or to those whose bits are set in `mask`.
@@ -50,58 +56,72 @@ struct NodeView {
   // These numbers as the first result, each allowed the error that the true one is.
   Prediction giving(const Numbers& y) const;
   Prediction giving(const Tensor& exact) const;
+  Prediction giving_words(const Ints& words) const;
   // For an elementwise op. The second is for integers, whose words it takes and gives.
   Prediction each(const Formula& formula) const;
   Prediction each_word(const std::function<int64_t(int64_t a, int64_t b)>& formula) const;
 
-  // The true results, but the subject's own first result wherever the test takes it. This is for
+  // The true results, but the subject's own first result wherever the test accepts it. This is for
   // faults that have a signature but no one value. It needs `actual`.
   Prediction accepting(const Test& test) const;
 };
 
-// A rising change to the first result, such as a rounding.
-Prediction then(Prediction results, const NodeView::Change& change);
+using Ops = std::vector<sw_op>;
+using Rewrite = std::function<Prediction(const NodeView&)>;
 
-struct Rival {
-  // A rival of a lower rank is named rather than one of a higher rank that fits too.
-  enum Rank {
-    certain,   // The input leaves room for no other cause.
-    specific,  // One wrong formula.
-    general,   // A kind of fault that several formulas share.
-    vague      // A description that fits whatever is near.
-  };
+// A rival of a lower rank is named rather than one of a higher rank that fits too.
+enum class Rank {
+  certain,   // The input leaves room for no other cause.
+  specific,  // One wrong formula.
+  general,   // A kind of fault that several formulas share.
+  vague      // A description that fits whatever is near.
+};
 
-  const char* id;
-  std::string text;        // If it ends with ": ", the op's name follows.
-  std::vector<sw_op> ops;  // Empty means any.
-  std::function<Prediction(const NodeView&)> rewrite;
-  Rank rank = specific;
+struct RivalOptions {
+  Rank rank = Rank::specific;
   // Whether it may hold at some elements and not at others, in no simple pattern. That is safe
   // where the rival departs from the truth only on a narrow class of inputs.
   bool may_be_patchy = false;
-  // If set, "; half to even was asked" follows the text, from this attribute.
-  const char* asked = nullptr;
-  // Too many faults look like it, so it only takes further cases of an op that has shown its id.
+  // Too many faults look like it, so it only takes further cases of an op that has shown its cause.
   bool only_confirms = false;
+  const char* asked = nullptr;     // An enumerated attribute, whose value the report names.
+  const char* argument = nullptr;  // For the {} of the cause's sentence; by default the node's op.
 };
 
-// Several rivals may share an id, as variants of one fault.
-using Rivals = std::vector<Rival>;
-const Rivals& all_rivals();
+// One way in which a cause can happen. A cause may have several.
+struct Rival : RivalOptions {
+  const CauseEntry* cause;
+  Ops ops;  // Empty means any.
+  Rewrite rewrite;
+};
 
-// The node with another value of an enumerated attribute.
-Rival choice_rival(const char* id, std::string text, std::vector<sw_op> ops, const char* attribute,
-                   int64_t value, Rival::Rank rank = Rival::specific);
+// Shorthands for the files in this folder.
+namespace rivals {
 
-Rivals rounding_rivals();
-Rivals integer_rivals();
-Rivals special_value_rivals();
-Rivals formula_rivals();
-Rivals norm_rivals();
-Rivals precision_rivals();
-Rivals window_rivals();
-Rivals indexing_rivals();
-Rivals fusion_rivals();
-Rivals gradient_rivals();
+using View = const NodeView&;
 
-}  // namespace samewise::conformance::rivals
+inline constexpr RivalOptions certain{Rank::certain};
+inline constexpr RivalOptions general{Rank::general};
+inline constexpr RivalOptions vague{Rank::vague};
+inline constexpr RivalOptions patchy{.may_be_patchy = true};
+inline const Ops any_op;
+
+// Calls `rewrite(view, arguments...)`.
+template <class Function, class... Arguments>
+Rewrite bound(Function rewrite, Arguments... arguments) {
+  return [=](View v) { return rewrite(v, arguments...); };
+}
+// The node with another attribute.
+Rewrite setting(const Attribute& attribute);
+// The node with every element of an operand set to `value`.
+Rewrite filling(size_t operand, double value);
+// An elementwise formula in place of the op.
+Rewrite computing(const NodeView::Formula& formula);
+
+// Applies a rising function, such as a rounding, to the first result.
+Prediction then(Prediction results, const NodeView::Change& change);
+Tensor filled(sw_dtype dtype, const Shape& shape, double value);
+Tensor reshaped(const Tensor& tensor, const Shape& shape);
+
+}  // namespace rivals
+}  // namespace samewise::conformance

@@ -1,41 +1,19 @@
 // Rivals of round, cast, quantize and dequantize.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 
 namespace samewise::conformance::rivals {
 namespace {
 
-bool casts(View v, bool (*from)(sw_dtype), bool (*to)(sw_dtype)) {
-  return from(v.dtype()) && to(v.result_dtype());
-}
-
-// The node on an x that is already whole, by a formula that rounds in the type of x.
-Prediction by_formula(View v, int64_t imitated, bool is_asked,
-                 double (*formula)(const Format&, double)) {
+// Imitates a rounding mode by adding 0.5 in the type of x, and cutting. It applies to the nodes
+// that ask for that very mode, or else to all others.
+Prediction adding_half(View v, int64_t imitated, bool is_asked) {
   if (v.is("rounding", imitated) != is_asked || !is_float(v.dtype())) return {};
   if (v.node.op == SW_OP_CAST && !is_integer(v.result_dtype())) return {};
-  return v.with_operand(0, [&](double x) { return formula(Format::of(v.dtype()), x); });
-}
-
-double floor_of_half_more(const Format& f, double x) { return std::floor(f.nearest(x + 0.5)); }
-double ceil_of_half_less(const Format& f, double x) { return std::ceil(f.nearest(x - 0.5)); }
-double half_outward(const Format& f, double x) {
-  return std::trunc(f.nearest(x + std::copysign(0.5, x)));
-}
-
-Rival formula_variant(const char* id, int64_t imitated, double (*formula)(const Format&, double)) {
-  return {.id = id,
-          .ops = {SW_OP_ROUND, SW_OP_CAST},
-          .rewrite = [=](View v) { return by_formula(v, imitated, false, formula); },
-          .asked = "rounding"};
-}
-
-Rival rounding_rival(const char* id, const char* text, int64_t rounding, bool is_for_positions) {
-  std::vector<sw_op> ops = {SW_OP_ROUND, SW_OP_CAST, SW_OP_QUANTIZE};
-  // A position is never negative, so some modes are one mode there.
-  if (is_for_positions) ops.push_back(SW_OP_RESIZE);
-  Rival rival = choice_rival(id, text, ops, "rounding", rounding);
-  rival.may_be_patchy = rounding < SW_ROUND_FLOOR;
-  return rival;
+  return v.with_operand(0, [imitated, f = Format::of(v.dtype())](double x) {
+    if (imitated == SW_ROUND_HALF_UP) return std::floor(f.nearest(x + 0.5));
+    if (imitated == SW_ROUND_HALF_DOWN) return std::ceil(f.nearest(x - 0.5));
+    return std::trunc(f.nearest(x + std::copysign(0.5, x)));
+  });
 }
 
 Prediction rounds_through_integer(View v) {
@@ -114,7 +92,7 @@ Numbers unclamped(View v) {
 // Converts to a signed integer of `bits`, with its lowest value for what does not fit, and keeps
 // the low bits. If not `is_raw`, what does not fit may give anything.
 Prediction wrapping(View v, int bits, bool is_raw) {
-  if (!casts(v, is_float, is_integer)) return {};
+  if (!is_float(v.dtype()) || !is_integer(v.result_dtype())) return {};
   const Numbers whole = unclamped(v);
   const double limit = std::ldexp(1.0, bits - 1);
   const auto fits = [&](double x) { return x >= -limit && x < limit; };
@@ -130,7 +108,7 @@ Prediction wrapping(View v, int bits, bool is_raw) {
                : is_raw       ? static_cast<int64_t>(-limit)
                               : taken[i];
   }
-  return wraps_any ? v.giving(tensor_of_words(v.result_dtype(), v.shape(), words)) : Prediction{};
+  return wraps_any ? v.giving_words(words) : Prediction{};
 }
 
 Prediction wraps_from_float(View v) {
@@ -171,13 +149,20 @@ Prediction nan_conversion(View v) {
   return v.accepting([&](size_t i, double) { return std::isnan(x[i]); });
 }
 
-// quantize, with `quotient(x, scale, zero)` rounded in place of x / scale + zero.
-Prediction quantised(View v, const std::function<double(double, double, double)>& quotient) {
+Prediction bool_through_integer(View v, bool keeps_low_byte) {
+  if (v.result_dtype() != SW_BOOL) return {};
+  return keeps_low_byte ? v.each_word([](int64_t x, int64_t) { return (x & 0xFF) != 0; })
+                        : v.each([](double x, double) { return std::trunc(x) != 0; });
+}
+
+// quantize as round(x / scale + zero), in place of round(x / scale) + zero.
+Prediction zero_point_first(View v) {
+  const Format f = Format::of(v.dtype());
   Numbers x = v.x();
   const Numbers scale = v.x(1);
   const Numbers zero = v.x(2);
   for (size_t i = 0; i < x.size(); ++i)
-    x[i] = std::isnan(x[i]) ? zero[i] : quotient(x[i], scale[i], zero[i]);
+    x[i] = std::isnan(x[i]) ? zero[i] : f.nearest(f.nearest(x[i] / scale[i]) + zero[i]);
   const Node cast{SW_OP_CAST,
                   {},
                   {{"to", v.result_dtype()},
@@ -186,116 +171,94 @@ Prediction quantised(View v, const std::function<double(double, double, double)>
   return v.as(cast, {Tensor::of(v.shape(), x)});
 }
 
-Prediction zero_point_first(View v) {
-  const Format f = Format::of(v.dtype());
-  return quantised(v, [&](double x, double scale, double zero) {
-    return f.nearest(f.nearest(x / scale) + zero);
-  });
-}
-
 Prediction reciprocal_scale(View v) {
   const Format f = Format::of(v.dtype());
   Numbers x = v.x();
   const Numbers scale = v.x(1);
   for (size_t i = 0; i < x.size(); ++i) x[i] *= f.nearest(1 / scale[i]);
-  return v.as(v.node, {tensor_of(v.dtype(), v.shape(), x),
-                       tensor_of(v.dtype(), v.shape(), Numbers(x.size(), 1)), v.value(2)});
+  return v.as(v.node,
+              {tensor_of(v.dtype(), v.shape(), x), filled(v.dtype(), v.shape(), 1), v.value(2)});
 }
 
 Prediction narrow_difference(View v) {
   if (!is_integer(v.dtype())) return {};
   const Tensor steps = v.judge.compute({SW_OP_SUB, {}}, {v.value(0), v.value(2)})[0];
-  return v.as(v.node, {steps, v.value(1), tensor_of(v.dtype(), v.shape(), Numbers(steps.count()))});
+  return v.as(v.node, {steps, v.value(1), filled(v.dtype(), v.shape(), 0)});
 }
 
 }  // namespace
 
-Rivals rounding_rivals() {
-  const std::vector<sw_op> cast = {SW_OP_CAST};
-  const std::vector<sw_op> converts = {SW_OP_CAST, SW_OP_QUANTIZE};
-  const std::vector<sw_op> rounds = {SW_OP_ROUND, SW_OP_CAST};
-  using View = const NodeView&;
-  return {
-      rounding_rival("ties-to-even", "rounds to nearest with ties to even", SW_ROUND_HALF_TO_EVEN,
-                     true),
-      rounding_rival("ties-away-from-zero", "rounds ties away from zero",
-                     SW_ROUND_HALF_AWAY_FROM_ZERO, false),
-      rounding_rival("ties-upward", "rounds ties upward, toward +inf", SW_ROUND_HALF_UP, true),
-      rounding_rival("ties-downward", "rounds ties downward, toward -inf", SW_ROUND_HALF_DOWN,
-                     true),
-      rounding_rival("rounds-down", "rounds down, as floor does", SW_ROUND_FLOOR, true),
-      rounding_rival("rounds-up", "rounds up, as ceil does", SW_ROUND_CEIL, true),
-      rounding_rival("rounds-toward-zero", "truncates toward zero", SW_ROUND_TOWARD_ZERO, false),
-      formula_variant("ties-away-from-zero", SW_ROUND_HALF_AWAY_FROM_ZERO, half_outward),
-      formula_variant("ties-upward", SW_ROUND_HALF_UP, floor_of_half_more),
-      formula_variant("ties-downward", SW_ROUND_HALF_DOWN, ceil_of_half_less),
-      {"ties-away-from-zero", "", cast, ties_away_cast, Rival::specific, true, "rounding"},
-      {"half-added-first", "adds 0.5 and then cuts, though that sum itself rounds", rounds,
-       [](View v) { return by_formula(v, SW_ROUND_HALF_UP, true, floor_of_half_more); }},
-      {"half-added-first", "", rounds,
-       [](View v) { return by_formula(v, SW_ROUND_HALF_DOWN, true, ceil_of_half_less); }},
-      {"half-added-first", "", rounds,
-       [](View v) { return by_formula(v, SW_ROUND_HALF_AWAY_FROM_ZERO, true, half_outward); }},
-      {"rounds-through-integer",
-       "rounds by way of an integer, which large values overflow",
-       {SW_OP_ROUND},
-       rounds_through_integer},
-      {"low-bits-dropped",
-       "truncates to the narrower float, dropping the low bits instead of rounding", cast,
-       truncating_cast},
-      {"double-rounding", "rounds twice, by way of another float type", cast,
-       [](View v) { return through(v, SW_F32); }},
-      {"double-rounding", "", cast, [](View v) { return through(v, SW_F64); }},
-      {"double-rounding", "", cast,
-       [](View v) { return is_float8(v.result_dtype()) ? through(v, SW_F16) : Prediction{}; }},
-      choice_rival("overflow-saturates", "saturates on overflow", cast, "overflow",
-                   SW_OVERFLOW_SATURATE),
-      choice_rival("overflow-to-infinity", "overflows to infinity or NaN", cast, "overflow",
-                   SW_OVERFLOW_INFINITY),
-      {"overflow-wraps", "wraps values that are out of range instead of saturating", cast,
-       [](View v) { return v.with({"overflow", SW_OVERFLOW_WRAP}); }},
-      {"overflow-wraps", "", converts, wraps_from_float},
-      {"overflow-gives-minimum",
-       "gives the lowest integer for NaN or on overflow, as x86's raw conversion does, instead of "
-       "saturating",
-       converts, [](View v) { return raw_conversion(v, false); }},
-      {"overflow-gives-minimum", "", converts, [](View v) { return raw_conversion(v, true); },
-       Rival::general},
-      {"saturates-short", "saturates short of the integer type's limit", converts, saturates_short},
-      {"nan-converted-wrongly", "converts NaN to the wrong integer or truth value", converts,
-       nan_conversion, Rival::general},
-      {"overflow-mishandled", "converts values that are out of range wrongly", converts,
-       out_of_range, Rival::vague},
-      {"bool-through-integer",
-       "converts to bool by way of an integer, so some non-zero values are false", cast,
-       [](View v) {
-         return v.result_dtype() == SW_BOOL
-                    ? v.each([](double x, double) { return std::trunc(x) != 0; })
-                    : Prediction{};
-       }},
-      {"bool-through-integer", "", cast,
-       [](View v) {
-         return v.result_dtype() == SW_BOOL
-                    ? v.each_word([](int64_t x, int64_t) { return (x & 0xFF) != 0; })
-                    : Prediction{};
-       }},
-      {"zero-point-added-first",
-       "adds the zero point before rounding, which moves ties",
-       {SW_OP_QUANTIZE},
-       zero_point_first},
-      {"multiplies-by-reciprocal",
-       "multiplies by the reciprocal instead of dividing",
-       {SW_OP_QUANTIZE},
-       reciprocal_scale},
-      {"zero-point-ignored",
-       "ignores the zero point",
-       {SW_OP_QUANTIZE, SW_OP_DEQUANTIZE, SW_OP_MATMUL, SW_OP_CONV},
-       [](View v) { return v.with_operand(2, [](double) { return 0; }); }},
-      {"zero-point-wraps",
-       "subtracts the zero point in the narrow type, where it wraps",
-       {SW_OP_DEQUANTIZE},
-       narrow_difference},
-  };
+void add_rounding(Registry& r) {
+  const Ops cast = {SW_OP_CAST};
+  const Ops quantize = {SW_OP_QUANTIZE};
+  const Ops converts = {SW_OP_CAST, SW_OP_QUANTIZE};
+  const Ops rounds = {SW_OP_ROUND, SW_OP_CAST};
+  // A position of resize is never negative, so two of the modes equal others there.
+  const Ops signed_modes = {SW_OP_ROUND, SW_OP_CAST, SW_OP_QUANTIZE};
+  const Ops modes = {SW_OP_ROUND, SW_OP_CAST, SW_OP_QUANTIZE, SW_OP_RESIZE};
+  const RivalOptions other_mode{.asked = "rounding"};
+
+  r.cause("ties-to-even", "rounds to nearest with ties to even")
+      .choice(modes, "rounding", SW_ROUND_HALF_TO_EVEN, patchy);
+  r.cause("ties-away-from-zero", "rounds ties away from zero")
+      .choice(signed_modes, "rounding", SW_ROUND_HALF_AWAY_FROM_ZERO, patchy)
+      .rival(rounds, bound(adding_half, SW_ROUND_HALF_AWAY_FROM_ZERO, false), other_mode)
+      .rival(cast, ties_away_cast, {.may_be_patchy = true, .asked = "rounding"});
+  r.cause("ties-upward", "rounds ties upward, toward +inf")
+      .choice(modes, "rounding", SW_ROUND_HALF_UP, patchy)
+      .rival(rounds, bound(adding_half, SW_ROUND_HALF_UP, false), other_mode);
+  r.cause("ties-downward", "rounds ties downward, toward -inf")
+      .choice(modes, "rounding", SW_ROUND_HALF_DOWN, patchy)
+      .rival(rounds, bound(adding_half, SW_ROUND_HALF_DOWN, false), other_mode);
+  r.cause("rounds-down", "rounds down, as floor does").choice(modes, "rounding", SW_ROUND_FLOOR);
+  r.cause("rounds-up", "rounds up, as ceil does").choice(modes, "rounding", SW_ROUND_CEIL);
+  r.cause("rounds-toward-zero", "truncates toward zero")
+      .choice(signed_modes, "rounding", SW_ROUND_TOWARD_ZERO);
+  r.cause("half-added-first", "adds 0.5 and then cuts, though that sum itself rounds")
+      .rival(rounds, bound(adding_half, SW_ROUND_HALF_UP, true))
+      .rival(rounds, bound(adding_half, SW_ROUND_HALF_DOWN, true))
+      .rival(rounds, bound(adding_half, SW_ROUND_HALF_AWAY_FROM_ZERO, true));
+  r.cause("rounds-through-integer", "rounds by way of an integer, which large values overflow")
+      .rival({SW_OP_ROUND}, rounds_through_integer);
+  r.cause("low-bits-dropped",
+          "truncates to the narrower float, dropping the low bits instead of rounding")
+      .rival(cast, truncating_cast);
+  r.cause("double-rounding", "rounds twice, by way of another float type")
+      .rival(cast, bound(through, SW_F32))
+      .rival(cast, bound(through, SW_F64))
+      .rival(cast, [](View v) {
+        return is_float8(v.result_dtype()) ? through(v, SW_F16) : Prediction{};
+      });
+  r.cause("overflow-saturates", "saturates on overflow")
+      .choice(cast, "overflow", SW_OVERFLOW_SATURATE);
+  r.cause("overflow-to-infinity", "overflows to infinity or NaN")
+      .choice(cast, "overflow", SW_OVERFLOW_INFINITY);
+  r.cause("overflow-wraps", "wraps values that are out of range instead of saturating")
+      .rival(cast, setting({"overflow", SW_OVERFLOW_WRAP}))
+      .rival(converts, wraps_from_float);
+  r.cause("overflow-gives-minimum",
+          "gives the lowest integer for NaN or on overflow, as x86's raw conversion does, instead "
+          "of saturating")
+      .rival(converts, bound(raw_conversion, false))
+      .rival(converts, bound(raw_conversion, true), general);
+  r.cause("saturates-short", "saturates short of the integer type's limit")
+      .rival(converts, saturates_short);
+  r.cause("nan-converted-wrongly", "converts NaN to the wrong integer or truth value")
+      .rival(converts, nan_conversion, general);
+  r.cause("overflow-mishandled", "converts values that are out of range wrongly")
+      .rival(converts, out_of_range, vague);
+  r.cause("bool-through-integer",
+          "converts to bool by way of an integer, so some non-zero values are false")
+      .rival(cast, bound(bool_through_integer, false))
+      .rival(cast, bound(bool_through_integer, true));
+  r.cause("zero-point-added-first", "adds the zero point before rounding, which moves ties")
+      .rival(quantize, zero_point_first);
+  r.cause("multiplies-by-reciprocal", "multiplies by the reciprocal instead of dividing")
+      .rival(quantize, reciprocal_scale);
+  r.cause("zero-point-ignored", "ignores the zero point")
+      .rival({SW_OP_QUANTIZE, SW_OP_DEQUANTIZE, SW_OP_MATMUL, SW_OP_CONV}, filling(2, 0));
+  r.cause("zero-point-wraps", "subtracts the zero point in the narrow type, where it wraps")
+      .rival({SW_OP_DEQUANTIZE}, narrow_difference);
 }
 
 }  // namespace samewise::conformance::rivals

@@ -1,5 +1,5 @@
 // Rivals on NaN, infinities, zeros, subnormals, ties and empty inputs.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance::rivals {
@@ -64,6 +64,24 @@ Prediction nan_lines(View v) {
   return results;
 }
 
+Prediction any_nan_index(View v) {
+  const Rows rows(v.shape(), v.node.integer("axis"));
+  return v.accepting([&, x = v.x()](size_t row, double y) {
+    return y >= 0 && y < static_cast<double>(rows.length) &&
+           std::isnan(x[rows.index(row, static_cast<int64_t>(y))]);
+  });
+}
+
+Prediction sign_of_difference(View v) {
+  const Tensor difference = v.judge.compute({SW_OP_SUB, {}}, v.values())[0];
+  return v.as(v.node, {difference, filled(v.dtype(), v.shape(), 0)});
+}
+
+Prediction other_bool_bytes(View v) {
+  if (v.result_dtype() != SW_BOOL || v.actual.empty()) return {};
+  return v.accepting([bytes = words_of(v.actual[0])](size_t i, double) { return bytes[i] > 1; });
+}
+
 // For arg_reduce, sort and top_k: the subject's indices, wherever they name an equal element.
 Prediction any_equal_element(View v) {
   if (v.actual.size() != v.truth.size() || v.actual.back().shape() != v.truth.back().value.shape())
@@ -98,7 +116,11 @@ Prediction starting_from(View v, double start) {
   const Numbers y = v.true_numbers();
   const Ints changed = words_of(tensor_of(v.result_dtype(), {std::ssize(y)}, mapped(y, limited)));
   for (size_t i = 0; i < y.size(); ++i) words[i] = limited(y[i]) == y[i] ? words[i] : changed[i];
-  return v.giving(tensor_of_words(v.result_dtype(), v.truth[0].value.shape(), words));
+  return v.giving_words(words);
+}
+
+Prediction starting_from_lowest(View v) {
+  return is_float(v.dtype()) ? starting_from(v, lowest(v.dtype())) : Prediction{};
 }
 
 Prediction flushing(View v, bool inputs, bool outputs) {
@@ -116,6 +138,10 @@ Prediction flushing(View v, bool inputs, bool outputs) {
   return results;
 }
 
+Prediction flushed_before_cast(View v) {
+  return v.with_floats([f = Format::of(v.result_dtype())](double x) { return f.flushed(x); });
+}
+
 Prediction subnormal_inputs(View v) {
   if (!is_float(v.dtype()) || (v.node.info().traits & SW_TRAIT_ELEMENTWISE) == 0) return {};
   const double tiny = Format::of(v.dtype()).tiny();
@@ -130,19 +156,29 @@ Prediction zero_sign(View v) {
   return results;
 }
 
+Prediction negative_zero_less(View v) {
+  const double least = Format::of(v.dtype()).spacing(0);
+  Prediction results =
+      v.with_floats([&](double x) { return x == 0 && std::signbit(x) ? -least : x; });
+  if (v.truth.size() == 1) return results;
+  return then(results, [&](double y) { return y == -least ? -0.0 : y; });
+}
+
 Prediction zero_factors_skipped(View v) {
   if (!is_float(v.dtype())) return {};
-  const auto flags = [&](size_t k, bool wild) {
-    return tensor_of(v.dtype(), v.shape(k),
-                     mapped(v.x(k), [&](double x) { return wild ? !std::isfinite(x) : x != 0; }));
+  const auto flags = [&](size_t k, bool non_finite) {
+    return tensor_of(v.dtype(), v.shape(k), mapped(v.x(k), [&](double x) {
+                       return non_finite ? !std::isfinite(x) : x != 0;
+                     }));
   };
   const Numbers left = numbers_of(v.judge.compute(v.node, {flags(0, true), flags(1, false)})[0]);
   const Numbers right = numbers_of(v.judge.compute(v.node, {flags(0, false), flags(1, true)})[0]);
   const Numbers truth = v.true_numbers();
-  const auto is_wild = [](double x) { return !std::isfinite(x); };
-  const bool has_wild = std::ranges::any_of(v.x(), is_wild) || std::ranges::any_of(v.x(1), is_wild);
+  const auto is_non_finite = [](double x) { return !std::isfinite(x); };
+  const bool has_non_finite =
+      std::ranges::any_of(v.x(), is_non_finite) || std::ranges::any_of(v.x(1), is_non_finite);
   return v.accepting([&](size_t i, double y) {
-    return has_wild && std::isnan(truth[i]) && (std::isinf(y) || left[i] + right[i] == 0);
+    return has_non_finite && std::isnan(truth[i]) && (std::isinf(y) || left[i] + right[i] == 0);
   });
 }
 
@@ -169,9 +205,8 @@ Prediction masked_rows(View v) {
   return masks ? invalid_gives_number(v) : Prediction{};
 }
 
-Prediction infinity_mishandled(View v) {
-  return v.accepting(
-      [reached = reached_by(v, is_infinite)](size_t i, double) { return reached[i] != 0; });
+Prediction wherever_reached(View v, bool (*kind)(double)) {
+  return v.accepting([reached = reached_by(v, kind)](size_t i, double) { return reached[i] != 0; });
 }
 
 Prediction no_terms(View v) {
@@ -182,173 +217,84 @@ Prediction no_terms(View v) {
 
 }  // namespace
 
-Rivals special_value_rivals() {
-  const std::vector<sw_op> sorts = {SW_OP_SORT, SW_OP_TOP_K};
-  const std::vector<sw_op> extremes = {SW_OP_REDUCE, SW_OP_MAX_POOL, SW_OP_CUMULATIVE,
-                                       SW_OP_ARG_REDUCE};
-  const std::vector<sw_op> sums = {SW_OP_REDUCE,   SW_OP_MEAN,           SW_OP_MATMUL,
-                                   SW_OP_CONV,     SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD,
-                                   SW_OP_ATTENTION};
-  using View = const NodeView&;
-  return {
-      {"nan-dropped", "ignores NaN instead of passing it on", {}, nan_dropped, Rival::general},
-      {"nan-dropped", "", {SW_OP_ARG_REDUCE}, nan_lines, Rival::general},
-      {"last-nan-wins",
-       "picks another NaN than the first",
-       {SW_OP_ARG_REDUCE},
-       [](View v) {
-         const Numbers x = v.x();
-         const Rows rows(v.shape(), v.node.integer("axis"));
-         return v.accepting([&](size_t row, double y) {
-           return y >= 0 && y < static_cast<double>(rows.length) &&
-                  std::isnan(x[rows.index(row, static_cast<int64_t>(y))]);
-         });
-       }},
-      {"nan-misordered", "does not sort NaN as the largest value", sorts, nan_lines,
-       Rival::general},
-      {"nan-compared-wrongly",
-       "gives the wrong answer when it compares with NaN",
-       {SW_OP_COMPARE},
-       [](View v) {
-         return v.accepting(
-             [reached = reached_by(v, is_nan)](size_t i, double) { return reached[i] != 0; });
-       },
-       Rival::general},
-      {"compares-by-subtraction",
-       "compares by the sign of a - b, which overflows, and is NaN for equal infinities",
-       {SW_OP_COMPARE},
-       [](View v) {
-         const Tensor difference = v.judge.compute({SW_OP_SUB, {}}, v.values())[0];
-         return v.as(v.node,
-                     {difference, tensor_of(v.dtype(), v.shape(), Numbers(difference.count()))});
-       }},
-      {"bool-not-0-or-1",
-       "writes another byte than 0 or 1 for a bool",
-       {},
-       [](View v) {
-         if (v.result_dtype() != SW_BOOL || v.actual.empty()) return Prediction{};
-         return v.accepting(
-             [bytes = words_of(v.actual[0])](size_t i, double) { return bytes[i] > 1; });
-       }},
-      {"zero-factors-skipped",
-       "skips factors that are zero, so 0 times NaN or infinity is lost",
-       {SW_OP_MATMUL, SW_OP_CONV},
-       zero_factors_skipped},
-      {"zero-factors-skipped",
-       "",
-       {SW_OP_MUL},
-       [](View v) {
-         return v.accepting([a = v.x(), b = v.x(1)](size_t i, double y) {
-           return (a[i] == 0 || b[i] == 0) && y == 0 && !std::signbit(y);
-         });
-       }},
-      {"select-by-arithmetic",
-       "selects by multiplying with a mask, so a NaN or infinity on the other side leaks",
-       {SW_OP_SELECT},
-       select_by_arithmetic},
-      {"select-by-arithmetic",
-       "",
-       {SW_OP_RELU},
-       [](View v) { return v.each([](double x, double) { return x * (x > 0 ? 1 : 0); }); }},
-      {"select-by-arithmetic",
-       "",
-       {SW_OP_DROPOUT},
-       [](View v) {
-         return v.accepting(
-             [x = v.x()](size_t i, double y) { return std::isnan(y) && !std::isfinite(x[i]); });
-       }},
-      {"masked-row-not-nan",
-       "gives numbers for a fully masked row of -inf, where NaN is right",
-       {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_ATTENTION},
-       masked_rows},
-      {"invalid-gives-number",
-       "gives a number where the result is undefined and NaN is right",
-       {},
-       invalid_gives_number,
-       Rival::vague},
-      {"infinity-mishandled",
-       "mishandles infinite inputs",
-       {},
-       infinity_mishandled,
-       Rival::general},
-      {"empty-reduction", "gives the wrong result for a reduction over no elements", sums, no_terms,
-       Rival::certain},
-      {"extreme-starts-at-zero",
-       "starts a running maximum or minimum at zero, so all-negative or all-positive inputs lose",
-       extremes, [](View v) { return starting_from(v, 0); }},
-      {"extreme-starts-at-zero", "", extremes,
-       [](View v) {
-         return is_float(v.dtype()) ? starting_from(v, Format::of(v.dtype()).tiny()) : Prediction{};
-       }},
-      {"extreme-starts-finite",
-       "starts a running maximum or minimum at the last finite value instead of infinity", extremes,
-       [](View v) { return is_float(v.dtype()) ? starting_from(v, lowest(v.dtype())) : Prediction{}; },
-       Rival::specific, true},
-      {"zero-sign-lost", "gives a zero the wrong sign", {}, zero_sign, Rival::general},
-      {"sign-of-zero",
-       "gives 1 or -1 as the sign of zero",
-       {SW_OP_SIGN},
-       [](View v) {
-         return v.accepting([x = v.x()](size_t i, double y) { return x[i] == 0 && std::abs(y) == 1; });
-       }},
-      {"zeros-differ",
-       "takes -0 to be less than +0",
-       {SW_OP_COMPARE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_ARG_REDUCE},
-       [](View v) {
-         const double least = Format::of(v.dtype()).spacing(0);
-         Prediction results =
-             v.with_floats([&](double x) { return x == 0 && std::signbit(x) ? -least : x; });
-         return v.truth.size() == 1
-                    ? results
-                    : then(results, [&](double y) { return y == -least ? -0.0 : y; });
-       }},
-      {"subnormals-flushed",
-       "flushes subnormal numbers to zero",
-       {},
-       [](View v) { return flushing(v, true, true); },
-       Rival::specific,
-       true},
-      {"subnormals-flushed",
-       "",
-       {},
-       [](View v) { return flushing(v, true, false); },
-       Rival::specific,
-       true},
-      {"subnormals-flushed",
-       "",
-       {},
-       [](View v) { return flushing(v, false, true); },
-       Rival::specific,
-       true},
-      {"subnormals-flushed",
-       "",
-       {SW_OP_CAST},
-       [](View v) {
-         return v.with_floats([f = Format::of(v.result_dtype())](double x) { return f.flushed(x); });
-       },
-       Rival::specific,
-       true},
-      {"subnormals-mishandled",
-       "gives wrong results for subnormal inputs",
-       {},
-       subnormal_inputs,
-       Rival::general},
-      choice_rival("tie-takes-last", "breaks a tie in favour of the last index", {SW_OP_ARG_REDUCE},
-                   "tie", SW_TIE_LAST),
-      choice_rival("tie-takes-first", "breaks a tie in favour of the first index",
-                   {SW_OP_ARG_REDUCE}, "tie", SW_TIE_FIRST),
-      {"tie-takes-any",
-       "breaks a tie by no fixed rule, taking any of the equal elements",
-       {SW_OP_ARG_REDUCE},
-       any_equal_element,
-       Rival::general},
-      {"sort-unstable", "sorts unstably, so tied elements lose their order", sorts,
-       any_equal_element},
-      {"clip-low-wins",
-       "lets the low bound win when the bounds cross",
-       {SW_OP_CLIP},
-       [](View v) { return v.as({SW_OP_MAXIMUM, {}}, {v.truth[0].value, v.value(1)}); }},
-  };
+void add_special_values(Registry& r) {
+  const Ops arg_reduce = {SW_OP_ARG_REDUCE};
+  const Ops sorts = {SW_OP_SORT, SW_OP_TOP_K};
+  const Ops extremes = {SW_OP_REDUCE, SW_OP_MAX_POOL, SW_OP_CUMULATIVE, SW_OP_ARG_REDUCE};
+  const Ops sums = {SW_OP_REDUCE,   SW_OP_MEAN,           SW_OP_MATMUL,
+                    SW_OP_CONV,     SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD,
+                    SW_OP_ATTENTION};
+
+  r.cause("nan-dropped", "ignores NaN instead of passing it on")
+      .rival(any_op, nan_dropped, general)
+      .rival(arg_reduce, nan_lines, general);
+  r.cause("last-nan-wins", "picks another NaN than the first").rival(arg_reduce, any_nan_index);
+  r.cause("nan-misordered", "does not sort NaN as the largest value")
+      .rival(sorts, nan_lines, general);
+  r.cause("nan-compared-wrongly", "gives the wrong answer when it compares with NaN")
+      .rival({SW_OP_COMPARE}, bound(wherever_reached, is_nan), general);
+  r.cause("compares-by-subtraction",
+          "compares by the sign of a - b, which overflows, and is NaN for equal infinities")
+      .rival({SW_OP_COMPARE}, sign_of_difference);
+  r.cause("bool-not-0-or-1", "writes another byte than 0 or 1 for a bool")
+      .rival(any_op, other_bool_bytes);
+  r.cause("zero-factors-skipped", "skips factors that are zero, so 0 times NaN or infinity is lost")
+      .rival({SW_OP_MATMUL, SW_OP_CONV}, zero_factors_skipped)
+      .rival({SW_OP_MUL}, [](View v) {
+        return v.accepting([a = v.x(), b = v.x(1)](size_t i, double y) {
+          return (a[i] == 0 || b[i] == 0) && y == 0 && !std::signbit(y);
+        });
+      });
+  r.cause("select-by-arithmetic",
+          "selects by multiplying with a mask, so a NaN or infinity on the other side leaks")
+      .rival({SW_OP_SELECT}, select_by_arithmetic)
+      .rival({SW_OP_RELU}, computing([](double x, double) { return x * (x > 0 ? 1 : 0); }))
+      .rival({SW_OP_DROPOUT}, [](View v) {
+        return v.accepting(
+            [x = v.x()](size_t i, double y) { return std::isnan(y) && !std::isfinite(x[i]); });
+      });
+  r.cause("masked-row-not-nan", "gives numbers for a fully masked row of -inf, where NaN is right")
+      .rival({SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_ATTENTION}, masked_rows);
+  r.cause("invalid-gives-number", "gives a number where the result is undefined and NaN is right")
+      .rival(any_op, invalid_gives_number, vague);
+  r.cause("infinity-mishandled", "mishandles infinite inputs")
+      .rival(any_op, bound(wherever_reached, is_infinite), general);
+  r.cause("empty-reduction", "gives the wrong result for a reduction over no elements")
+      .rival(sums, no_terms, certain);
+  r.cause(
+       "extreme-starts-at-zero",
+       "starts a running maximum or minimum at zero, so all-negative or all-positive inputs lose")
+      .rival(extremes, bound(starting_from, 0))
+      .rival(extremes, [](View v) {
+        return is_float(v.dtype()) ? starting_from(v, Format::of(v.dtype()).tiny()) : Prediction{};
+      });
+  r.cause("extreme-starts-finite",
+          "starts a running maximum or minimum at the last finite value instead of infinity")
+      .rival(extremes, starting_from_lowest, patchy);
+  r.cause("zero-sign-lost", "gives a zero the wrong sign").rival(any_op, zero_sign, general);
+  r.cause("sign-of-zero", "gives 1 or -1 as the sign of zero").rival({SW_OP_SIGN}, [](View v) {
+    return v.accepting([x = v.x()](size_t i, double y) { return x[i] == 0 && std::abs(y) == 1; });
+  });
+  r.cause("zeros-differ", "takes -0 to be less than +0")
+      .rival({SW_OP_COMPARE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_ARG_REDUCE}, negative_zero_less);
+  r.cause("subnormals-flushed", "flushes subnormal numbers to zero")
+      .rival(any_op, bound(flushing, true, true), patchy)
+      .rival(any_op, bound(flushing, true, false), patchy)
+      .rival(any_op, bound(flushing, false, true), patchy)
+      .rival({SW_OP_CAST}, flushed_before_cast, patchy);
+  r.cause("subnormals-mishandled", "gives wrong results for subnormal inputs")
+      .rival(any_op, subnormal_inputs, general);
+  r.cause("tie-takes-last", "breaks a tie in favour of the last index")
+      .choice(arg_reduce, "tie", SW_TIE_LAST);
+  r.cause("tie-takes-first", "breaks a tie in favour of the first index")
+      .choice(arg_reduce, "tie", SW_TIE_FIRST);
+  r.cause("tie-takes-any", "breaks a tie by no fixed rule, taking any of the equal elements")
+      .rival(arg_reduce, any_equal_element, general);
+  r.cause("sort-unstable", "sorts unstably, so tied elements lose their order")
+      .rival(sorts, any_equal_element);
+  r.cause("clip-low-wins", "lets the low bound win when the bounds cross")
+      .rival({SW_OP_CLIP},
+             [](View v) { return v.as({SW_OP_MAXIMUM, {}}, {v.truth[0].value, v.value(1)}); });
 }
 
 }  // namespace samewise::conformance::rivals

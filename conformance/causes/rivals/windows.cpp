@@ -1,23 +1,21 @@
 // Rivals of the convolutions, the pools and resize.
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
 namespace samewise::conformance::rivals {
 namespace {
 
 bool is_pool(View v) { return v.node.has("window"); }
-const std::string& layout_of(View v) {
-  return v.node.text(is_pool(v) ? "layout" : "data_layout");
-}
+const std::string& layout_of(View v) { return v.node.text(is_pool(v) ? "layout" : "data_layout"); }
 
 // The place, in a layout, of spatial axis i of `rank`.
 size_t spatial_axis(const std::string& layout, size_t i) {
   return layout.find("DHW"[5 - layout.size() + i]);
 }
 
-Ints reversed(Ints list) {
-  std::ranges::reverse(list);
-  return list;
+Attribute reversed(View v, const char* name) {
+  const Ints& list = v.node.ints(name);
+  return {name, Ints(list.rbegin(), list.rend())};
 }
 
 // Cuts a result down to the first elements along each axis.
@@ -72,6 +70,10 @@ Prediction sliding(View v, const Attributes& changes) {
 
 Ints all(View v, int64_t value) { return Ints(v.node.ints("strides").size(), value); }
 
+Prediction pads_from(View v, const char* low, const char* high) {
+  return sliding(v, {{"pad_low", v.node.ints(low)}, {"pad_high", v.node.ints(high)}});
+}
+
 // Reads the pads as (top, bottom, left, right) where they are (top, left, bottom, right).
 Prediction pads_interleaved(View v) {
   const Ints& low = v.node.ints("pad_low");
@@ -110,10 +112,6 @@ Prediction padded_first(View v, bool repeats_edge) {
   return v.as(v.node.with({"pad_low", all(v, 0)}).with({"pad_high", all(v, 0)}), tensors);
 }
 
-Tensor reshaped(const Tensor& tensor, const Shape& shape) {
-  return strided_copy(tensor, shape, dense_strides(shape), 0);
-}
-
 Shape rearranged(const Shape& shape, const std::string& from, const std::string& to) {
   Shape result;
   for (const char letter : to) result.push_back(shape[from.find(letter)]);
@@ -133,32 +131,37 @@ Prediction data_layout_misread(View v) {
   return results;
 }
 
-Prediction kernel_read_as(View v, const std::function<std::string(std::string)>& change) {
+Prediction kernel_read_as(View v, const std::string& other) {
   const std::string& layout = v.node.text("kernel_layout");
-  const std::string other = change(layout);
   if (other == layout) return {};
   Tensors tensors = v.values();
   tensors[1] = reshaped(tensors[1], rearranged(v.shape(1), layout, other));
   return v.as(v.node.with({"kernel_layout", other}), tensors);
 }
 
-Prediction kernel_letters_swapped(View v, char a, char b) {
-  return kernel_read_as(v, [&](std::string layout) {
-    if (layout.find(a) != std::string::npos)
-      std::swap(layout[layout.find(a)], layout[layout.find(b)]);
-    return layout;
-  });
+// With these channel axes before and after the spatial ones.
+Prediction kernel_with_channels(View v, const std::string& before, const std::string& after) {
+  const size_t rank = v.node.text("kernel_layout").size();
+  return kernel_read_as(v, before + std::string("DHW").substr(5 - rank) + after);
 }
 
-// A grouped convolution in which channel c is read from channel source(c, per group, groups).
-Prediction regrouped(View v, int64_t (*source)(int64_t, int64_t, int64_t)) {
+Prediction kernel_letters_swapped(View v, char a, char b) {
+  std::string layout = v.node.text("kernel_layout");
+  if (layout.find(a) != layout.npos) std::swap(layout[layout.find(a)], layout[layout.find(b)]);
+  return kernel_read_as(v, layout);
+}
+
+// A grouped convolution whose groups take the channels in turn, or all take the first group's.
+Prediction regrouped(View v, bool interleaves) {
   const int64_t groups = v.node.integer("groups");
   const Rows rows(v.shape(), static_cast<int64_t>(layout_of(v).find('C')));
   if (groups == 1) return {};
   Ints indices(v.value(0).count());
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     const int64_t channel = i / rows.step % rows.length;
-    indices[i] = i + (source(channel, rows.length / groups, groups) - channel) * rows.step;
+    const int64_t each = rows.length / groups;
+    const int64_t source = interleaves ? channel % each * groups + channel / each : channel % each;
+    indices[i] = i + (source - channel) * rows.step;
   }
   return v.with_operand(0, picked(v.value(0), v.shape(), indices));
 }
@@ -171,13 +174,12 @@ Prediction overhang_counted(View v) {
       v.node.with({"pad_high", high}).with({"overhang", all(v, 0)}).with({"count_padding", 1}));
 }
 
-// Whatever the subject gives, if its shape is that of a pool whose overhang is this much.
-Prediction with_shape_of(View v, int64_t (*overhang)(int64_t stride)) {
+// Whatever the subject gives, if its shape is that of a pool whose size is rounded up, or down.
+Prediction with_size_rounded(View v, bool up) {
   Ints room = v.node.ints("strides");
-  for (int64_t& size : room) size = overhang(size);
+  for (int64_t& size : room) size = up ? size - 1 : 0;
   const Shape shape = v.as(v.node.with({"overhang", room}))->front().value.shape();
-  if (v.actual.empty() || v.actual[0].shape() != shape || shape == v.truth[0].value.shape())
-    return {};
+  if (!v.gave(shape) || shape == v.truth[0].value.shape()) return {};
   return Judge::Results{{v.actual[0]}};
 }
 
@@ -192,138 +194,96 @@ Prediction scales_from_sizes(View v) {
 
 }  // namespace
 
-Rivals window_rivals() {
-  const std::vector<sw_op> convs = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD};
-  const std::vector<sw_op> weighted = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE};
-  const std::vector<sw_op> pools = {SW_OP_MAX_POOL, SW_OP_AVG_POOL};
-  const std::vector<sw_op> windows = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD,
-                                      SW_OP_MAX_POOL, SW_OP_AVG_POOL};
-  const std::vector<sw_op> resize = {SW_OP_RESIZE};
-  using View = const NodeView&;
-  const auto low = [](View v) { return v.node.ints("pad_low"); };
-  const auto high = [](View v) { return v.node.ints("pad_high"); };
-  const auto turned = [](View v, const char* name) {
-    return Attribute(name, reversed(v.node.ints(name)));
-  };
-  return {
-      {"kernel-flipped",
-       "flips the kernel, so it computes a true convolution; correlation was asked", convs,
-       [](View v) { return v.with({"flip", 1}); }},
-      {"kernel-not-flipped",
-       "does not flip the kernel, so it computes a correlation; true convolution was asked", convs,
-       [](View v) { return v.with({"flip", 0}); }},
-      {"padding-side-swapped",
-       "puts the padding on the other side, as SAME_LOWER does for SAME_UPPER", windows,
-       [=](View v) { return sliding(v, {{"pad_low", high(v)}, {"pad_high", low(v)}}); }},
-      {"padding-made-symmetric", "pads both sides alike, though they were asked to differ", windows,
-       [=](View v) { return sliding(v, {{"pad_high", low(v)}}); }, Rival::general},
-      {"padding-made-symmetric", "", windows,
-       [=](View v) { return sliding(v, {{"pad_low", high(v)}}); }, Rival::general},
-      {"padding-ignored", "ignores the padding", windows,
-       [](View v) { return sliding(v, {{"pad_low", all(v, 0)}, {"pad_high", all(v, 0)}}); }},
-      {"padding-order-misread", "reads the list of pads in the wrong order", windows,
-       pads_interleaved},
-      {"padding-repeats-edge",
-       "pads by repeating the edge instead of with zeros",
-       {SW_OP_CONV, SW_OP_AVG_POOL},
-       [](View v) { return padded_first(v, true); }},
-      {"padding-wins",
-       "pads with zeros, which win the maximum over negative values",
-       {SW_OP_MAX_POOL},
-       [](View v) { return padded_first(v, false); }},
-      {"padding-ignores-zero-point",
-       "pads with 0 instead of the zero point",
-       {SW_OP_CONV},
-       [](View v) { return is_integer(v.dtype()) ? padded_first(v, false) : Prediction{}; }},
-      {"dilation-ignored", "ignores the dilation", windows,
-       [](View v) { return sliding(v, {{"dilations", all(v, 1)}}); }},
-      {"dilation-off-by-one", "counts the dilation from 0, so its taps are one too far apart",
-       windows,
-       [](View v) {
-         Ints wider = v.node.ints("dilations");
-         for (int64_t& dilation : wider) ++dilation;
-         return sliding(v, {{"dilations", wider}});
-       }},
-      {"window-stride-ignored", "ignores the window's stride", windows,
-       [](View v) { return sliding(v, {{"strides", all(v, 1)}}); }},
-      {"spatial-axes-swapped", "swaps height and width in the strides, dilations or pads", windows,
-       [=](View v) { return sliding(v, {turned(v, "strides")}); }},
-      {"spatial-axes-swapped", "", windows,
-       [=](View v) { return sliding(v, {turned(v, "dilations")}); }},
-      {"spatial-axes-swapped", "", windows,
-       [=](View v) { return sliding(v, {turned(v, "pad_low"), turned(v, "pad_high")}); }},
-      {"layout-misread",
-       "reads the data in another layout, such as NHWC for NCHW",
-       {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_MAX_POOL, SW_OP_AVG_POOL, SW_OP_BATCH_NORM,
-        SW_OP_GROUP_NORM},
-       data_layout_misread},
-      {"kernel-layout-misread", "reads the kernel in another layout, such as HWIO for OIHW",
-       weighted,
-       [](View v) {
-         return kernel_read_as(v, [](const std::string& l) {
-           return "OI" + std::string("DHW").substr(5 - l.size());
-         });
-       }},
-      {"kernel-layout-misread", "", weighted,
-       [](View v) {
-         return kernel_read_as(v, [](const std::string& l) {
-           return std::string("DHW").substr(5 - l.size()) + "IO";
-         });
-       }},
-      {"kernel-layout-misread", "", weighted,
-       [](View v) {
-         return kernel_read_as(v, [](const std::string& l) {
-           return "O" + std::string("DHW").substr(5 - l.size()) + "I";
-         });
-       }},
-      {"kernel-layout-misread", "", weighted,
-       [](View v) { return kernel_letters_swapped(v, 'O', 'I'); }},
-      {"kernel-layout-misread", "", weighted,
-       [](View v) { return kernel_letters_swapped(v, 'H', 'W'); }},
-      {"groups-ignored",
-       "",
-       {SW_OP_CONV},
-       [](View v) { return regrouped(v, [](int64_t c, int64_t each, int64_t) { return c % each; }); }},
-      {"groups-interleaved",
-       "deals the channels out to the groups in turn instead of in runs",
-       {SW_OP_CONV},
-       [](View v) {
-         return regrouped(v, [](int64_t c, int64_t each, int64_t groups) {
-           return c % each * groups + c / each;
-         });
-       }},
-      {"padding-counted",
-       "counts the padding in the average's divisor",
-       {SW_OP_AVG_POOL, SW_OP_AVG_POOL_GRAD},
-       [](View v) { return v.with({"count_padding", 1}); }},
-      {"padding-not-counted",
-       "leaves the padding out of the average's divisor, though it was asked to count",
-       {SW_OP_AVG_POOL, SW_OP_AVG_POOL_GRAD},
-       [](View v) { return v.with({"count_padding", 0}); }},
-      {"overhang-counted",
-       "counts ceil mode's overhang in the average's divisor",
-       {SW_OP_AVG_POOL},
-       overhang_counted},
-      {"padding-counted", "", {SW_OP_AVG_POOL}, overhang_counted, Rival::general},
-      {"ceil-mode-ignored", "ignores ceil mode, so the last window is missing", pools,
-       [](View v) { return with_shape_of(v, [](int64_t) -> int64_t { return 0; }); }},
-      {"ceil-mode-extra-window",
-       "rounds the output's size up, and so adds a window that ceil mode does not have", pools,
-       [](View v) { return with_shape_of(v, [](int64_t stride) { return stride - 1; }); }},
-      choice_rival("resize-half-pixel", "maps coordinates by half-pixel centres", resize, "mapping",
-                   SW_MAP_HALF_PIXEL),
-      choice_rival("resize-half-pixel", "", resize, "mapping", SW_MAP_HALF_PIXEL_SYMMETRIC),
-      choice_rival("resize-half-pixel", "", resize, "mapping", SW_MAP_PYTORCH_HALF_PIXEL),
-      choice_rival("resize-align-corners", "maps coordinates by aligning the corners", resize,
-                   "mapping", SW_MAP_ALIGN_CORNERS),
-      choice_rival("resize-asymmetric", "maps coordinates asymmetrically, as i / scale", resize,
-                   "mapping", SW_MAP_ASYMMETRIC),
-      {"resize-scale-recomputed",
-       "works the scale out from the sizes instead of using the given one", resize,
-       scales_from_sizes},
-      {"antialias-flipped", "gets `antialias` wrong", resize,
-       [](View v) { return v.with({"antialias", 1 - v.node.integer("antialias")}); }},
-  };
+void add_windows(Registry& r) {
+  const Ops convs = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD};
+  const Ops weighted = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE};
+  const Ops pools = {SW_OP_MAX_POOL, SW_OP_AVG_POOL};
+  const Ops averages = {SW_OP_AVG_POOL, SW_OP_AVG_POOL_GRAD};
+  const Ops windows = {SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD, SW_OP_MAX_POOL,
+                       SW_OP_AVG_POOL};
+  const Ops resize = {SW_OP_RESIZE};
+
+  r.cause("kernel-flipped",
+          "flips the kernel, so it computes a true convolution; correlation was asked")
+      .rival(convs, setting({"flip", 1}));
+  r.cause("kernel-not-flipped",
+          "does not flip the kernel, so it computes a correlation; true convolution was asked")
+      .rival(convs, setting({"flip", 0}));
+  r.cause("padding-side-swapped",
+          "puts the padding on the other side, as SAME_LOWER does for SAME_UPPER")
+      .rival(windows, bound(pads_from, "pad_high", "pad_low"));
+  r.cause("padding-made-symmetric", "pads both sides alike, though they were asked to differ")
+      .rival(windows, bound(pads_from, "pad_low", "pad_low"), general)
+      .rival(windows, bound(pads_from, "pad_high", "pad_high"), general);
+  r.cause("padding-ignored", "ignores the padding").rival(windows, [](View v) {
+    return sliding(v, {{"pad_low", all(v, 0)}, {"pad_high", all(v, 0)}});
+  });
+  r.cause("padding-order-misread", "reads the list of pads in the wrong order")
+      .rival(windows, pads_interleaved);
+  r.cause("padding-repeats-edge", "pads by repeating the edge instead of with zeros")
+      .rival({SW_OP_CONV, SW_OP_AVG_POOL}, bound(padded_first, true));
+  r.cause("padding-wins", "pads with zeros, which win the maximum over negative values")
+      .rival({SW_OP_MAX_POOL}, bound(padded_first, false));
+  r.cause("padding-ignores-zero-point", "pads with 0 instead of the zero point")
+      .rival({SW_OP_CONV},
+             [](View v) { return is_integer(v.dtype()) ? padded_first(v, false) : Prediction{}; });
+  r.cause("dilation-ignored", "ignores the dilation").rival(windows, [](View v) {
+    return sliding(v, {{"dilations", all(v, 1)}});
+  });
+  r.cause("dilation-off-by-one", "counts the dilation from 0, so its taps are one too far apart")
+      .rival(windows, [](View v) {
+        Ints wider = v.node.ints("dilations");
+        for (int64_t& dilation : wider) ++dilation;
+        return sliding(v, {{"dilations", wider}});
+      });
+  r.cause("window-stride-ignored", "ignores the window's stride").rival(windows, [](View v) {
+    return sliding(v, {{"strides", all(v, 1)}});
+  });
+  r.cause("spatial-axes-swapped", "swaps height and width in the strides, dilations or pads")
+      .rival(windows, [](View v) { return sliding(v, {reversed(v, "strides")}); })
+      .rival(windows, [](View v) { return sliding(v, {reversed(v, "dilations")}); })
+      .rival(windows,
+             [](View v) { return sliding(v, {reversed(v, "pad_low"), reversed(v, "pad_high")}); });
+  r.cause("layout-misread", "reads the data in another layout, such as NHWC for NCHW")
+      .rival({SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_MAX_POOL, SW_OP_AVG_POOL, SW_OP_BATCH_NORM,
+              SW_OP_GROUP_NORM},
+             data_layout_misread);
+  r.cause("kernel-layout-misread", "reads the kernel in another layout, such as HWIO for OIHW")
+      .rival(weighted, bound(kernel_with_channels, "OI", ""))
+      .rival(weighted, bound(kernel_with_channels, "", "IO"))
+      .rival(weighted, bound(kernel_with_channels, "O", "I"))
+      .rival(weighted, bound(kernel_letters_swapped, 'O', 'I'))
+      .rival(weighted, bound(kernel_letters_swapped, 'H', 'W'));
+  r.cause("groups-ignored").rival({SW_OP_CONV}, bound(regrouped, false));
+  r.cause("groups-interleaved", "deals the channels out to the groups in turn instead of in runs")
+      .rival({SW_OP_CONV}, bound(regrouped, true));
+  r.cause("padding-counted", "counts the padding in the average's divisor")
+      .rival(averages, setting({"count_padding", 1}))
+      .rival({SW_OP_AVG_POOL}, overhang_counted, general);
+  r.cause("padding-not-counted",
+          "leaves the padding out of the average's divisor, though it was asked to count")
+      .rival(averages, setting({"count_padding", 0}));
+  r.cause("overhang-counted", "counts ceil mode's overhang in the average's divisor")
+      .rival({SW_OP_AVG_POOL}, overhang_counted);
+  r.cause("ceil-mode-ignored", "ignores ceil mode, so the last window is missing")
+      .rival(pools, bound(with_size_rounded, false));
+  r.cause("ceil-mode-extra-window",
+          "rounds the output's size up, and so adds a window that ceil mode does not have")
+      .rival(pools, bound(with_size_rounded, true));
+  r.cause("resize-half-pixel", "maps coordinates by half-pixel centres")
+      .choice(resize, "mapping", SW_MAP_HALF_PIXEL)
+      .choice(resize, "mapping", SW_MAP_HALF_PIXEL_SYMMETRIC)
+      .choice(resize, "mapping", SW_MAP_PYTORCH_HALF_PIXEL);
+  r.cause("resize-align-corners", "maps coordinates by aligning the corners")
+      .choice(resize, "mapping", SW_MAP_ALIGN_CORNERS);
+  r.cause("resize-asymmetric", "maps coordinates asymmetrically, as i / scale")
+      .choice(resize, "mapping", SW_MAP_ASYMMETRIC);
+  r.cause("resize-scale-recomputed",
+          "works the scale out from the sizes instead of using the given one")
+      .rival(resize, scales_from_sizes);
+  r.cause("antialias-flipped", "gets `antialias` wrong").rival(resize, [](View v) {
+    return v.with({"antialias", 1 - v.node.integer("antialias")});
+  });
 }
 
 }  // namespace samewise::conformance::rivals

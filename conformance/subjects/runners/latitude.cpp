@@ -50,8 +50,7 @@ struct Undefined {
 // covers a result that overflowed or was lost.
 class Tolerance {
  public:
-  Tolerance(const Case& c, const Cause& cause)
-      : sums_narrowly_(cause.id == "accumulates-in-" + dtype_name(c.dtype)) {
+  Tolerance(const Case& c, const Cause& cause) : sums_narrowly_(cause.sums_in(c.dtype)) {
     const Graph graph = c.graph();
     int roundings = 0;
     bool has_sum = false;
@@ -106,8 +105,8 @@ class Tolerance {
 // this explains: a cause need not explain them all.
 std::vector<uint8_t> less_rounded(const Judge& judge, const Case& c, const Expectation& expectation,
                                   const Tensors& outputs, const Cause& cause) {
-  if (cause.id != "multiply-add-contracted" && cause.id != "intermediates-kept-wide") return {};
-  return best_variant(Evidence(judge, c, expectation, outputs), cause.id).fit.explained;
+  if (!cause.has(skips_a_rounding)) return {};
+  return best_variant(Evidence(judge, c, expectation, outputs), cause.id()).fit.explained;
 }
 
 // For each element: the tensor's largest finite magnitude, or less for a sum of smaller terms.

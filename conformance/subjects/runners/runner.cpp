@@ -22,12 +22,10 @@ class Runner final : public Subject {
  public:
   Runner(const Context& context, const std::string& name, const SubjectOptions& options)
       : worker_(name, runner_command(name, options), options.timeout_seconds),
-        info_(worker_.info()),
         judge_(context, options.allow, options.threads) {
+    info_ = worker_.info();
     info_.is_runner = true;
   }
-
-  const SubjectInfo& info() const override { return info_; }
 
   Outcome run(const Case& c) override {
     Message request;
@@ -39,7 +37,7 @@ class Runner final : public Subject {
       }
     } catch (const Error& error) {
       if (error.status() != SW_DECLINED) throw;
-      return {Outcome::Status::declined, {}, {"", std::string(error.message())}};
+      return {Outcome::Status::declined, {}, {.message = std::string(error.message())}};
     }
     for (const Tensor& input : c.inputs()) request.add(input);
     return worker_.ask(request);
@@ -52,7 +50,6 @@ class Runner final : public Subject {
 
  private:
   Worker worker_;
-  SubjectInfo info_;
   Judge judge_;
 };
 

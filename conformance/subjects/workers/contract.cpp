@@ -35,7 +35,7 @@ Tensors run_under(const RunSettings& settings, const Executable& executable, con
   watch.workspace_poison = settings.workspace_poison;
   watch.on_pause = settings.on_pause;
   Tensors outputs = executable.run(stream, inputs);
-  if (!watch.breach.empty()) throw Breach{watch.breach};
+  if (watch.breach) throw Breach{{watch.breach}};
   return outputs;
 }
 
@@ -61,7 +61,7 @@ Tensors reversed_inputs(const Tensors& inputs) {
 }
 
 // Elements that still hold the poison in both runs, or nothing.
-std::optional<Cause> unwritten_elements(const Tensors& first, const Tensors& second) {
+CauseKey unwritten_elements(const Tensors& first, const Tensors& second) {
   for (size_t k = 0; k < first.size(); ++k) {
     const int64_t size = element_size(first[k].dtype());
     const auto holds = [&](const Tensor& tensor, int64_t i, uint8_t poison) {
@@ -77,12 +77,11 @@ std::optional<Cause> unwritten_elements(const Tensors& first, const Tensors& sec
       earliest = i;
     }
     if (count == 0) continue;
-    return Cause{"output-not-written", count == total ? "leaves the output as it was"
-                                       : earliest + count == total
-                                           ? "leaves the tail of the output as it was"
-                                           : "leaves some elements of the output as they were"};
+    if (count == total) return "output-not-written/all";
+    return earliest + count == total ? CauseKey("output-not-written/tail")
+                                     : "output-not-written/some";
   }
-  return std::nullopt;
+  return {};
 }
 
 std::string refusal_reason(const Placement& placement) {
@@ -156,23 +155,23 @@ SubjectInfo ContractChecker::info() const {
 Executable ContractChecker::compile(const Trial& trial) const {
   const Watch watch;
   Executable executable(watched_.context, trial.graph, trial.options);
-  if (!watch.breach.empty()) throw Breach{watch.breach};
+  if (watch.breach) throw Breach{{watch.breach}};
   return executable;
 }
 
 // Changes one thing at a time, to find which of them the result depends on.
-Cause ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second) const {
-  if (auto cause = unwritten_elements(trial.outputs, second)) return *cause;
+CauseKey ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second) const {
+  if (const CauseKey cause = unwritten_elements(trial.outputs, second)) return cause;
   const auto again = [&](const RunSettings& settings) {
     return have_same_bits(trial.outputs,
                           run_under(settings, trial.executable, stream_, trial.inputs));
   };
-  Cause varies{"nondeterministic", "gives other bits when it is run again on the same inputs"};
+  const CauseKey varies = "nondeterministic/run";
   constexpr int repeats = 6;
   for (const bool vary_workspace : {true, false}) {
     const RunSettings varied = vary_workspace
-                                  ? RunSettings{.workspace_poison = second_workspace_poison}
-                                  : RunSettings{.output_poison = second_poison};
+                                   ? RunSettings{.workspace_poison = second_workspace_poison}
+                                   : RunSettings{.output_poison = second_poison};
     // Each condition runs twice in a row, so that a result which alternates is not mistaken.
     int changed = 0;
     for (int i = 0; i < repeats; ++i) {
@@ -181,8 +180,7 @@ Cause ContractChecker::why_runs_differ(const Trial& trial, const Tensors& second
     }
     if (changed == 0) continue;
     if (changed < 2 * repeats) return varies;
-    return vary_workspace ? Cause{"reads-old-workspace", "reads its workspace before it writes it"}
-                          : Cause{"reads-old-output", "reads an output's old contents"};
+    return vary_workspace ? CauseKey("reads-old-workspace") : "reads-old-output";
   }
   return varies;
 }
@@ -192,8 +190,8 @@ void ContractChecker::check_repeats(const Trial& trial) {
       run_under({second_poison, second_workspace_poison}, trial.executable, stream_, trial.inputs);
   if (have_same_bits(trial.outputs, second)) return;
   if ((options_.allow & SW_ALLOW_NONDETERMINISTIC) == 0)
-    throw Breach{why_runs_differ(trial, second)};
-  if (auto cause = unwritten_elements(trial.outputs, second)) throw Breach{*cause};
+    throw Breach{{why_runs_differ(trial, second)}};
+  if (const CauseKey cause = unwritten_elements(trial.outputs, second)) throw Breach{{cause}};
 }
 
 void ContractChecker::check_threads(const Trial& trial) {
@@ -210,15 +208,14 @@ void ContractChecker::check_threads(const Trial& trial) {
     }
     return true;
   };
-  const auto blame = [&](const char* id, const std::string& text) {
+  const auto blame = [&](CauseKey cause, const std::vector<Cause>& failure) {
     if ((options_.allow & SW_ALLOW_NONDETERMINISTIC) != 0) return;
-    if (!is_repeatable())
-      throw Breach{{"nondeterministic", "gives other bits when compiled again"}};
-    throw Breach{{id, text}};
+    if (!is_repeatable()) throw Breach{{"nondeterministic/compile"}};
+    throw Breach{{.entry = cause, .parts = failure}};
   };
 
   Tensors elsewhere;
-  std::string failure;
+  std::vector<Cause> failure;  // Of the second thread, if it gave no outputs.
   bool has_begun = false;
   const auto begin_other = [&] {
     has_begun = true;
@@ -226,9 +223,9 @@ void ContractChecker::check_threads(const Trial& trial) {
       try {
         elsewhere = run_under({}, trial.executable, second_stream_, other_inputs);
       } catch (const Error& error) {
-        failure = fmt::format(": {}", error.what());
+        failure = {Cause{.message = error.what()}};
       } catch (const Breach& breach) {
-        failure = ": it " + breach.cause.text;
+        failure = {breach.cause};
       }
     });
   };
@@ -247,8 +244,7 @@ void ContractChecker::check_threads(const Trial& trial) {
     interrupted = run_under({.on_pause = on_pause}, trial.executable, stream_, trial.inputs);
   } catch (const Error& error) {
     second_thread_.finish();
-    throw Breach{
-        {"not-thread-safe", fmt::format("fails when two threads run it: {}", error.what())}};
+    throw Breach{{.entry = "not-thread-safe/error", .message = error.what()}};
   } catch (...) {
     second_thread_.finish();
     throw;
@@ -258,18 +254,14 @@ void ContractChecker::check_threads(const Trial& trial) {
   if (have_same_bits(expected, elsewhere) && have_same_bits(trial.outputs, interrupted)) return;
 
   if (!have_same_bits(expected, run_other_here(trial.executable))) {
-    blame("stale-input", "keeps something of an earlier run's inputs, and uses it for later ones");
+    blame("stale-input", {});
   }
-  const std::string overlapping_failure = std::exchange(failure, "");
+  const std::vector<Cause> overlapping_failure = std::exchange(failure, {});
   elsewhere.clear();
   begin_other();
   second_thread_.finish();
-  if (!have_same_bits(expected, elsewhere)) {
-    blame("tied-to-thread", "goes wrong on a thread other than the one that compiled it" + failure);
-  }
-  blame("not-thread-safe",
-        "goes wrong when two threads run it at once, as with shared scratch memory" +
-            overlapping_failure);
+  if (!have_same_bits(expected, elsewhere)) blame("tied-to-thread", failure);
+  blame("not-thread-safe", overlapping_failure);
 }
 
 Outcome ContractChecker::run(const Case& c) {
@@ -286,7 +278,7 @@ Outcome ContractChecker::run(const Case& c) {
     if (const auto idle = outcome_if_idle(trial.executable); idle && !c.as_deployed) return *idle;
     if (const Placement placement = trial.executable.placement();
         c.as_deployed && is_left_to_the_reference(placement)) {
-      return {Status::declined, {}, {"", refusal_reason(placement)}};
+      return {Status::declined, {}, {.message = refusal_reason(placement)}};
     }
     trial.outputs = run_under({.uses_guards = !c.is_bulk}, trial.executable, stream_, trial.inputs);
     if (c.is_bulk) return {Status::ran, trial.outputs};
@@ -301,11 +293,13 @@ Outcome ContractChecker::run(const Case& c) {
   } catch (const Error& error) {
     if (error.status() == SW_DECLINED) {
       const Placement placement(watched_.context, trial.graph, options);
-      return {Status::declined, {}, {"", refusal_reason(placement)}};
+      return {Status::declined, {}, {.message = refusal_reason(placement)}};
     }
-    std::string text = error.what();
+    // Core's message starts with the interposer's name for the plugin, which the user never chose.
+    const std::string text = error.what();
     const std::string alias = fmt::format("backend \"{}\" ", watched_.device.name());
-    return {Status::error, {}, {"", text.starts_with(alias) ? text.substr(alias.size()) : text}};
+    return {
+        Status::error, {}, {.message = text.starts_with(alias) ? text.substr(alias.size()) : text}};
   }
 }
 

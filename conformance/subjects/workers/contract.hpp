@@ -42,7 +42,7 @@ class ContractChecker {
   Executable compile(const Trial& trial) const;
   void check_repeats(const Trial& trial);
   void check_threads(const Trial& trial);
-  Cause why_runs_differ(const Trial& trial, const Tensors& second) const;
+  CauseKey why_runs_differ(const Trial& trial, const Tensors& second) const;
 
   WatchedDevice watched_;
   SubjectOptions options_;

@@ -56,10 +56,7 @@ struct FaultHandler {
     }
     // This fault has no address. Apart from wild pointers, only aligned vector moves raise it.
     if (info->si_code == SI_KERNEL) {
-      report({"alignment-assumed",
-              "dies of a general protection fault, as an aligned vector load or store does on "
-              "memory that is not so aligned"},
-             Outcome::Status::crash);
+      report("alignment-assumed/trap", Outcome::Status::crash);
     }
     std::signal(signal, SIG_DFL);
     std::raise(signal);
@@ -73,25 +70,20 @@ struct FaultHandler {
     while (armed == &buffer) sched_yield();
   }
 
-  [[noreturn]] static void report(const Cause& cause,
+  [[noreturn]] static void report(CauseKey cause,
                                   Outcome::Status status = Outcome::Status::broke_contract) {
     static std::atomic_flag is_reported;
     while (is_reported.test_and_set()) pause();
-    message_of(Outcome{status, {}, cause}).send(worker_socket);
+    message_of(Outcome{status, {}, {cause}}).send(worker_socket);
     _exit(1);
   }
 };
 
-Cause out_of_bounds_cause(Role role, bool is_write) {
-  if (role == Role::workspace) {
-    return {"workspace-overrun", "goes past the workspace that it declared"};
-  }
-  if (!is_write) {
-    return {"read-out-of-bounds", role == Role::input ? "reads outside an input's memory"
-                                                      : "reads outside an output's memory"};
-  }
-  return {"write-out-of-bounds", role == Role::input ? "writes outside an input's memory"
-                                                     : "writes outside an output's memory"};
+CauseKey out_of_bounds_cause(Role role, bool is_write) {
+  if (role == Role::workspace) return "workspace-overrun";
+  if (role == Role::input)
+    return is_write ? CauseKey("write-out-of-bounds/input") : "read-out-of-bounds/input";
+  return is_write ? CauseKey("write-out-of-bounds/output") : "read-out-of-bounds/output";
 }
 
 void GuardedBuffer::install_handler() {

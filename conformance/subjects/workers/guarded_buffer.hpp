@@ -1,19 +1,19 @@
-// Memory between pages that nothing may touch, and the fault handler that watches those pages.
+// Memory between guard pages, and the fault handler that watches those pages.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 
-#include "conformance/judge/verdict.hpp"
+#include "conformance/causes/cause.hpp"
 
 namespace samewise::conformance {
 
 enum class Role { input, output, workspace };
 
 // What it means to touch the bytes beside a block.
-Cause out_of_bounds_cause(Role role, bool is_write);
+CauseKey out_of_bounds_cause(Role role, bool is_write);
 
-// Holds one block at a time, which ends where a forbidden page begins. Reads of the marked bytes
+// Holds one block at a time, which ends where a guard page begins. Reads of the canaries
 // before the block give garbage, and writes to them show afterwards.
 class GuardedBuffer {
  public:
@@ -23,7 +23,7 @@ class GuardedBuffer {
   ~GuardedBuffer();
 
   std::byte* place(Role role, size_t size, size_t alignment);
-  // Whether the marks on both sides of the block are as `place` left them.
+  // Whether the canaries on both sides of the block are as `place` left them.
   bool is_intact() const;
 
   // The next access to the block waits, in whichever thread makes it, while `on_pause` runs.
@@ -31,13 +31,13 @@ class GuardedBuffer {
   void arm(const std::function<void()>& on_pause);
   void disarm();
 
-  // From now on, a touch of a forbidden page is reported to the suite, and ends the process.
+  // From now on, a touch of a guard page is reported to the suite, and ends the process.
   static void install_handler();
 
  private:
   friend struct FaultHandler;
 
-  std::byte* pages_ = nullptr;  // Between the two forbidden ones.
+  std::byte* pages_ = nullptr;  // Between the two guards.
   size_t capacity_ = 0;
   std::byte* block_ = nullptr;
   size_t size_ = 0;

@@ -24,10 +24,8 @@ const sw_host* core_host;
 sw_plugin real_table;
 thread_local Watch* current_watch;
 
-void note_breach(const Cause& cause) {
-  if (current_watch != nullptr && current_watch->breach.empty()) {
-    current_watch->breach = cause;
-  }
+void note_breach(CauseKey cause) {
+  if (current_watch != nullptr && !current_watch->breach) current_watch->breach = cause;
 }
 
 std::array<unsigned, 2> float_controls() {
@@ -45,14 +43,11 @@ template <class Call>
 sw_status watching_float_mode(const Call& call) {
   const auto before = float_controls();
   const sw_status status = call();
-  if (float_controls() != before) {
-    note_breach({"float-mode-changed",
-                 "leaves the thread's floating-point mode (rounding, or flushing) changed"});
-  }
+  if (float_controls() != before) note_breach("float-mode-changed");
   return status;
 }
 
-// One run, on copies of its tensors that lie between fences.
+// One run, on copies of its tensors that lie between guard pages.
 class GuardedRun {
  public:
   GuardedRun(const sw_run_args& args, const Watch& watch, uint64_t workspace_size)
@@ -78,7 +73,8 @@ class GuardedRun {
     for (size_t i = 0; i < views_.size(); ++i) {
       if (!is_in_place(i)) inspect(i);
     }
-    if (!buffers()[views_.size()].is_intact()) note_breach(out_of_bounds_cause(Role::workspace, true));
+    if (!buffers()[views_.size()].is_intact())
+      note_breach(out_of_bounds_cause(Role::workspace, true));
     return status;
   }
 
@@ -126,7 +122,7 @@ class GuardedRun {
     if (i >= input_count_) {
       std::memcpy(first_byte(given(i)), first_byte(views_[i]), size);
     } else if (std::memcmp(first_byte(given(i)), first_byte(views_[i]), size) != 0) {
-      note_breach({"input-modified", "changes the elements of an input"});
+      note_breach("input-modified");
     }
   }
 

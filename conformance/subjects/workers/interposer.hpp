@@ -14,7 +14,7 @@ struct Watch {
   Watch& operator=(const Watch&) = delete;
   ~Watch();
 
-  // Whether tensors and the workspace are copied between fences. Never for device memory.
+  // Whether tensors and the workspace are copied between guard pages. Never for device memory.
   bool uses_guards = true;
   // The bytes that outputs and the workspace hold on entry. 0xFF makes NaNs.
   uint8_t output_poison = 0xFF;
@@ -22,7 +22,7 @@ struct Watch {
   // If set, it runs while the plugin is held at its first touch of an output.
   std::function<void()> on_pause;
 
-  Cause breach;  // The first that was seen.
+  CauseKey breach;  // The first that was seen.
 };
 
 struct WatchedDevice {

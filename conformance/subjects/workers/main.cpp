@@ -33,7 +33,7 @@ void serve(ContractChecker& checker) {
     try {
       outcome = checker.run(case_of(request));
     } catch (const std::exception& error) {
-      outcome = {Outcome::Status::error, {}, {"", error.what()}};
+      outcome = {Outcome::Status::error, {}, {.message = error.what()}};
     }
     message_of(outcome).send(worker_socket);
   }
@@ -82,8 +82,10 @@ int main(int argc, char** argv) {
     GuardedBuffer::install_handler();
     serve(checker);
     return 0;
+  } catch (const samewise::Error& error) {
+    Message().add("failed").add(error.what()).send(worker_socket);
   } catch (const std::exception& error) {
     Message().add("unavailable").add(error.what()).send(worker_socket);
-    return 2;
   }
+  return 2;
 }

@@ -88,6 +88,28 @@ Attribute take_attribute_fields(Message& message) {
   }
 }
 
+void add_case_fields(Message& request, const Case& c) {
+  request.add(
+      Ints{c.is_bulk ? 1 : 0, std::ssize(c.sources), std::ssize(c.nodes), c.as_deployed ? 1 : 0});
+  for (const Source& source : c.sources) {
+    request.add(Ints{source.is_constant ? 1 : 0}).add(source.tensor);
+  }
+  for (const Node& node : c.nodes) {
+    request.add(Ints{node.op, std::ssize(node.attributes), std::ssize(node.bodies)})
+        .add(ref_numbers(node.inputs));
+    for (const Attribute& attribute : node.attributes) add_attribute_fields(request, attribute);
+    for (const auto& body : node.bodies) add_case_fields(request, *body);
+  }
+  request.add(ref_numbers(c.outputs));
+}
+
+Cause take_cause(Message& message) {
+  const std::string key = message.take_text();
+  Cause cause{.entry = find_direct_cause(key), .message = message.take_text()};
+  if (!key.empty() && !cause.entry) malformed("its cause is not registered");
+  return cause;
+}
+
 }  // namespace
 
 Extent::Extent(const sw_view& view) {
@@ -212,7 +234,11 @@ Message message_of(const Outcome& outcome) {
   reply.add(outcome.status == Status::declined         ? "declined"
             : outcome.status == Status::broke_contract ? "contract"
                                                        : "error");
-  reply.add(outcome.cause.id).add(outcome.cause.text);
+  const auto add_cause = [&](const Cause& cause) {
+    reply.add(cause.entry ? cause.entry->key : "").add(cause.message);
+  };
+  add_cause(outcome.cause);
+  std::ranges::for_each(outcome.cause.parts, add_cause);
   return reply;
 }
 
@@ -227,29 +253,10 @@ Outcome outcome_of(Message& reply) {
   outcome.status = status == "declined"   ? Status::declined
                    : status == "contract" ? Status::broke_contract
                                           : Status::error;
-  outcome.cause.id = reply.take_text();
-  outcome.cause.text = reply.take_text();
+  outcome.cause = take_cause(reply);
+  while (!reply.at_end()) outcome.cause.parts.push_back(take_cause(reply));
   return outcome;
 }
-
-namespace {
-
-void add_case_fields(Message& request, const Case& c) {
-  request.add(
-      Ints{c.is_bulk ? 1 : 0, std::ssize(c.sources), std::ssize(c.nodes), c.as_deployed ? 1 : 0});
-  for (const Source& source : c.sources) {
-    request.add(Ints{source.is_constant ? 1 : 0}).add(source.tensor);
-  }
-  for (const Node& node : c.nodes) {
-    request.add(Ints{node.op, std::ssize(node.attributes), std::ssize(node.bodies)})
-        .add(ref_numbers(node.inputs));
-    for (const Attribute& attribute : node.attributes) add_attribute_fields(request, attribute);
-    for (const auto& body : node.bodies) add_case_fields(request, *body);
-  }
-  request.add(ref_numbers(c.outputs));
-}
-
-}  // namespace
 
 Message message_of(const Case& c) {
   Message request;

@@ -7,10 +7,12 @@
 // a worker sends are dense.
 //
 //   worker, at its start:  "ready", name, version, device   or   "unavailable", reason
+//                          or   "failed", an error of core's, which names the backend itself
 //   suite:                 a request, which depends on the kind of subject
-//   worker:                "ran", tensors...   or   status, cause id, text
+//   worker:                "ran", tensors...   or   status, cause, its parts...
 //
-// A status is "declined", "error" or "contract". The worker exits when the socket is closed.
+// A status is "declined", "error" or "contract". A cause is two fields: its key in
+// direct_causes.hpp, which may be empty, and a message. The worker exits when the socket is closed.
 #pragma once
 
 #include <chrono>

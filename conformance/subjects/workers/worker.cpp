@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "conformance/driver/interruption.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -102,9 +103,10 @@ class PluginWorker final : public Subject {
                  std::to_string(options.allow)},
                 options.timeout_seconds,
                 // The suite and its worker take turns on the cores, so neither may spin for long.
-                {"GOMP_SPINCOUNT=2000"}, plugin_start_seconds) {}
+                {"GOMP_SPINCOUNT=2000"}, plugin_start_seconds) {
+    info_ = worker_.info();
+  }
 
-  const SubjectInfo& info() const override { return worker_.info(); }
   Outcome run(const Case& c) override {
     Outcome outcome = worker_.ask(message_of(c));
     // A device's error may be sticky: after a bad access, CUDA fails every call of the process.
@@ -138,11 +140,8 @@ Worker::~Worker() { stop(milliseconds(2000)); }
 
 void Worker::start() {
   const auto unavailable = [&](const std::string& why) {
-    stop(milliseconds(0));
-    const bool is_whole = why.starts_with("backend \"");
-    return Error(
-        SW_UNAVAILABLE,
-        is_whole ? why : fmt::format("backend \"{}\" is unavailable: {}", info_.argument, why));
+    return Error(SW_UNAVAILABLE,
+                 fmt::format("backend \"{}\" is unavailable: {}", info_.argument, why));
   };
   int ends[2] = {-1, -1};
   log_ = moved_high(memfd_create("samewise-worker-log", MFD_CLOEXEC));
@@ -167,9 +166,11 @@ void Worker::start() {
     throw unavailable(fmt::format("it did not start within {} s", start_seconds_));
   }
   if (state != Message::Transfer::done) {
-    throw unavailable("while starting, its process " + stop(milliseconds(2000)));
+    throw unavailable("while starting, " + cause_text(stop(milliseconds(2000))));
   }
-  if (greeting.take_text() != "ready") throw unavailable(greeting.take_text());
+  const std::string status = greeting.take_text();
+  if (status == "failed") throw Error(SW_UNAVAILABLE, greeting.take_text());
+  if (status != "ready") throw unavailable(greeting.take_text());
   info_.name = greeting.take_text();
   info_.version = greeting.take_text();
   info_.device = greeting.take_text();
@@ -182,12 +183,12 @@ std::string Worker::last_output() const {
   std::string tail(std::clamp<off_t>(size, 0, most), '\0');
   if (pread(log_, tail.data(), tail.size(), size - std::ssize(tail)) <= 0) return "";
   tail.erase(tail.find_last_not_of(" \r\n") + 1);
-  return tail.empty() ? "" : "; it last printed: " + tail.substr(tail.rfind('\n') + 1);
+  return tail.substr(tail.rfind('\n') + 1);
 }
 
-std::string Worker::stop(milliseconds timeout) {
+Cause Worker::stop(milliseconds timeout) {
   if (socket_ >= 0) close(std::exchange(socket_, -1));
-  std::string ending;
+  Cause ending;
   if (const pid_t process = std::exchange(process_, 0); process != 0) {
     int status = 0;
     const auto deadline = steady_clock::now() + timeout;
@@ -195,7 +196,8 @@ std::string Worker::stop(milliseconds timeout) {
       if (steady_clock::now() >= deadline || is_interrupted()) kill(process, SIGKILL);
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
-    ending = ending_text(status) + last_output();
+    ending = {"/crash", {ending_text(status)}, last_output()};
+    if (!ending.message.empty()) ending.entry = "/crash-with-output";
   }
   if (log_ >= 0) close(std::exchange(log_, -1));
   return ending;
@@ -207,7 +209,7 @@ Outcome Worker::ask(const Message& request) {
   Message reply;
   try {
     if (process_ == 0) start();
-    // So that a crash is told with this case's last words, and the log stays small.
+    // So that a crash is reported with what this case printed, and the log stays small.
     if (ftruncate(log_, 0) != 0) throw Error(SW_IO_ERROR, "cannot clear the worker's log");
     const auto deadline = seconds_from_now(timeout_seconds_ + static_cast<double>(request.bytes()) /
                                                                   slowest_bytes_per_second);
@@ -215,12 +217,12 @@ Outcome Worker::ask(const Message& request) {
     if (state == Transfer::done) state = reply.receive(socket_, deadline);
     if (state == Transfer::late) {
       stop(milliseconds(0));
-      return {Status::hang, {}, {"", fmt::format("gave no answer within {} s", timeout_seconds_)}};
+      return {Status::hang, {}, {"/hang", {fmt::to_string(timeout_seconds_)}}};
     }
     if (state == Transfer::closed) {
-      const std::string ending = stop(milliseconds(2000));
+      Cause ending = stop(milliseconds(2000));
       stop_if_interrupted();
-      return {Status::crash, {}, {"", "its process " + ending}};
+      return {Status::crash, {}, std::move(ending)};
     }
     if (state == Transfer::garbled) throw Error(SW_IO_ERROR, "its worker's reply was garbled");
     Outcome outcome = outcome_of(reply);
@@ -230,7 +232,7 @@ Outcome Worker::ask(const Message& request) {
     return outcome;
   } catch (const Error& error) {
     stop(milliseconds(0));
-    return {Status::error, {}, {"", error.what()}};
+    return {Status::error, {}, {.message = error.what()}};
   }
 }
 

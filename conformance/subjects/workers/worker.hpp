@@ -32,7 +32,7 @@ class Worker {
  private:
   void start();
   // Ends the process, and says how it ended.
-  std::string stop(std::chrono::milliseconds timeout);
+  Cause stop(std::chrono::milliseconds timeout);
   std::string last_output() const;
 
   SubjectInfo info_;

@@ -10,12 +10,8 @@
 
 #include "conformance/driver/interruption.hpp"
 #include "conformance/driver/shards.hpp"
-#include "conformance/reports/baseline.hpp"
-#include "conformance/reports/html.hpp"
-#include "conformance/reports/json.hpp"
-#include "conformance/reports/junit.hpp"
 #include "conformance/reports/json_reader.hpp"
-#include "conformance/reports/terminal.hpp"
+#include "conformance/reports/writers.hpp"
 #include "engine.hpp"
 
 namespace samewise::python {
@@ -77,10 +73,7 @@ Report merge_reports(const Texts& labels, const std::vector<Report>& reports, bo
   std::vector<conformance::LabelledReport> parts;
   parts.reserve(reports.size());
   for (size_t i = 0; i < reports.size(); ++i) parts.push_back({labels.at(i), reports[i]});
-  Report report = merge(std::move(parts));
-  report.strict = report.strict || strict;
-  if (baseline.size() > 0) conformance::Baseline(bytes_of(baseline)).apply(report);
-  return report;
+  return merge(std::move(parts), strict, bytes_of(baseline));
 }
 
 }  // namespace

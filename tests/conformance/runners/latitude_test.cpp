@@ -11,7 +11,7 @@ bool is_open(const Case& c, const Outcome& outcome, const std::string& cause = "
   const Judge judge(Context(), 0, 1);
   const Expectation expectation = judge.expect(c);
   REQUIRE((!outcome.ran() || !compare(expectation, outcome.outputs).passed()));
-  return onnx_allows(judge, c, expectation, outcome, {cause, ""});
+  return onnx_allows(judge, c, expectation, outcome, {find_cause(cause)});
 }
 
 Tensor row(const Numbers& numbers, sw_dtype dtype = SW_F32) {

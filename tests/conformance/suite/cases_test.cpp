@@ -4,6 +4,7 @@
 
 #include "conformance/cases/case_list.hpp"
 #include "conformance/driver/suite.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -12,7 +13,7 @@ Report examined(std::unique_ptr<Subject> subject, const Context& context, const 
   Report report;
   run_suite(Judge(context), {&subject, 1}, recipes, report);
   for (const Finding& finding : report.findings) {
-    FAIL_CHECK(finding.case_ids[0] << ": " << finding.cause.text << "\n" << finding.example);
+    FAIL_CHECK(finding.case_ids[0] << ": " << cause_text(finding.cause) << "\n" << finding.example);
   }
   return report;
 }

@@ -4,8 +4,10 @@
 #include <sstream>
 
 #include "conformance/causes/cause_search.hpp"
-#include "conformance/causes/rivals/rival.hpp"
+#include "conformance/causes/registry.hpp"
 #include "conformance/driver/suite.hpp"
+#include "conformance/reports/sentences.hpp"
+#include "conformance/reports/writers.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -22,8 +24,7 @@ class Slipping final : public Subject {
   };
   using Slip = std::function<double(const Element&)>;
 
-  explicit Slipping(Slip slip) : slip_(std::move(slip)) {}
-  const SubjectInfo& info() const override { return info_; }
+  explicit Slipping(Slip slip) : Subject({"it's mine", "1", "cpu"}), slip_(std::move(slip)) {}
 
   Outcome run(const Case& c) override {
     Tensors outputs = judge_.compute(c);
@@ -39,7 +40,6 @@ class Slipping final : public Subject {
  private:
   Judge judge_{Context()};
   Slip slip_;
-  SubjectInfo info_{"it's mine", "1", "cpu"};
 };
 using E = const Slipping::Element&;
 
@@ -48,12 +48,12 @@ Finding only_finding(const std::string& cases, Slipping::Slip slip) {
   Report report{.seed = 3};
   run_suite(Judge(Context()), {&subject, 1}, select_recipes({.case_id = cases}), report);
   std::string all;
-  for (const Finding& finding : report.findings) all += finding.cause.text + "\n";
+  for (const Finding& finding : report.findings) all += cause_text(finding.cause) + "\n";
   INFO(all);
   REQUIRE(report.findings.size() == 1);
   CHECK(report.exit_status() == 1);
   for (const Result& result : report.results) {
-    if (result.verdict == Verdict::drift) CHECK(result.cause.id == report.findings[0].cause.id);
+    if (result.verdict == Verdict::drift) CHECK(result.cause.id() == report.findings[0].cause.id());
   }
   return report.findings[0];
 }
@@ -63,8 +63,8 @@ Finding only_finding(const std::string& cases, Slipping::Slip slip) {
 TEST_CASE("failing cases with one cause form one finding, shrunk to one element") {
   const Finding finding =
       only_finding("round/f32/half_to_even", [](E e) { return std::round(e.x); });
-  CHECK(finding.cause.id == "ties-away-from-zero");
-  CHECK(finding.cause.text == "rounds ties away from zero; half to even was asked");
+  CHECK(finding.cause.id() == "ties-away-from-zero");
+  CHECK(cause_text(finding.cause) == "rounds ties away from zero; half to even was asked");
   CHECK(finding.example == "round(2.5) gave 3, expected 2");
   CHECK(finding.case_ids.size() > 3);
   CHECK(finding.repro_command ==
@@ -75,16 +75,16 @@ TEST_CASE("a fault in the tail alone is named, with its place") {
   const Finding finding = only_finding("round/f32/half_to_even", [](E e) {
     return e.index >= e.count / 8 * 8 ? std::round(e.x) : e.y;
   });
-  CHECK(finding.cause.id == "ties-away-from-zero");
-  CHECK_THAT(finding.cause.text,
+  CHECK(finding.cause.id() == "ties-away-from-zero");
+  CHECK_THAT(cause_text(finding.cause),
              ContainsSubstring("only in the tail, past the last multiple of 8"));
 }
 
 TEST_CASE("a fault above a size is named, with that size") {
   const Finding finding =
       only_finding("relu/f32", [](E e) { return e.count > 4096 && std::isnan(e.y) ? 0 : e.y; });
-  CHECK(finding.cause.id == "nan-dropped");
-  CHECK_THAT(finding.cause.text, ContainsSubstring("only above a size, such as 4097"));
+  CHECK(finding.cause.id() == "nan-dropped");
+  CHECK_THAT(cause_text(finding.cause), ContainsSubstring("only above a size, such as 4097"));
 }
 
 TEST_CASE("a fault with a scalar operand is named as such") {
@@ -92,8 +92,8 @@ TEST_CASE("a fault with a scalar operand is named as such") {
     const bool has_scalar = e.c.nodes.size() == 2 && e.c.sources[1].tensor.rank() == 0;
     return has_scalar && std::isnan(e.x) ? 3 : e.y;
   });
-  CHECK(finding.cause.id == "nan-dropped");
-  CHECK_THAT(finding.cause.text, ContainsSubstring("only with a scalar operand"));
+  CHECK(finding.cause.id() == "nan-dropped");
+  CHECK_THAT(cause_text(finding.cause), ContainsSubstring("only with a scalar operand"));
 }
 
 TEST_CASE("a fault of fusion is told from a fault of one node") {
@@ -101,8 +101,8 @@ TEST_CASE("a fault of fusion is told from a fault of one node") {
     return e.c.nodes.size() > 1 && e.c.nodes.back().op == SW_OP_RELU && std::isnan(e.y) ? 0 : e.y;
   });
   CHECK(fused.op.empty());
-  CHECK(fused.cause.id == "nan-dropped");
-  CHECK_THAT(fused.cause.text, ContainsSubstring("only when add + relu are fused"));
+  CHECK(fused.cause.id() == "nan-dropped");
+  CHECK_THAT(cause_text(fused.cause), ContainsSubstring("only when add + relu are fused"));
 
   const Finding alone = only_finding("fusion/f32/matmul_bias_relu", [](E e) {
     return e.c.nodes.back().op == SW_OP_RELU && std::isnan(e.y) ? 0 : e.y;
@@ -114,16 +114,16 @@ TEST_CASE("a fault of fusion is told from a fault of one node") {
 TEST_CASE("what no rival explains is unknown, with its pattern") {
   const Finding finding =
       only_finding("abs/f32/random", [](E e) { return e.x < 0 ? 3 * e.y : e.y; });
-  CHECK(finding.cause.id == "unknown");
-  CHECK_THAT(finding.cause.text,
+  CHECK(finding.cause.id() == "unknown");
+  CHECK_THAT(cause_text(finding.cause),
              ContainsSubstring("only for negative inputs, each of them is 3 times the true value"));
 }
 
 TEST_CASE("a coarse function gets its worst error, and samples to plot") {
   const Finding finding =
       only_finding("exp/f32/random", [](E e) { return e.y * (1 + 1e-5 * std::sin(e.x)); });
-  CHECK(finding.cause.id == "approximation-too-coarse");
-  CHECK_THAT(finding.cause.text, ContainsSubstring("ULP near x = "));
+  CHECK(finding.cause.id() == "approximation-too-coarse");
+  CHECK_THAT(cause_text(finding.cause), ContainsSubstring("ULP near x = "));
   CHECK(std::ranges::any_of(finding.samples,
                             [](const ErrorSample& s) { return s.ulps > 10 * s.bound_ulps; }));
 }
@@ -135,7 +135,7 @@ TEST_CASE("the worst error of a finding is no less than its example's") {
   const double expected = numbers_of(finding.expected[0])[0];
   const double ulps =
       std::abs(numbers_of(finding.actual[0])[0] - expected) / Format::of(SW_F32).spacing(expected);
-  const std::string& text = finding.cause.text;
+  const std::string& text = cause_text(finding.cause);
   CAPTURE(text, finding.example);
   const double worst = std::stod(text.substr(text.find("worst ") + 6));
   CHECK(worst >= 0.99 * ulps);
@@ -152,7 +152,7 @@ TEST_CASE("a result that is all lost, or ends in infinities, is not called unwri
   const Case c = Case::of({SW_OP_NEG}, {tensor_of(SW_F32, {7}, {1, 2, 3, 4, 5, 6, 7})});
   const auto cause = [&](const Slipping::Slip& slip) {
     Slipping subject(slip);
-    return name_cause(judge, subject, c, subject.run(c).outputs).id;
+    return diagnose(judge, subject, c, subject.run(c)).cause.id();
   };
   CHECK(cause([](E) { return 0; }) == "unknown");
   CHECK(cause([](E e) { return e.index < 4 ? e.y : infinity; }) == "unknown");
@@ -162,7 +162,7 @@ TEST_CASE("a result that is all lost, or ends in infinities, is not called unwri
 TEST_CASE("an unwritten tail also explains the cases that are all tail") {
   const Finding finding =
       only_finding("neg/f32", [](E e) { return e.index < e.count / 8 * 8 ? e.y : 0; });
-  CHECK(finding.cause.id == "output-not-written");
+  CHECK(finding.cause.id() == "output-not-written");
 }
 
 TEST_CASE("a rival that fits one input by chance is refuted by fresh ones") {
@@ -170,7 +170,7 @@ TEST_CASE("a rival that fits one input by chance is refuted by fresh ones") {
   Slipping subject([](E e) { return e.y + 1; });
   const Case c = Case::of({SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}},
                           {tensor_of(SW_F32, {1}, {2.5})});
-  CHECK(name_cause(judge, subject, c, subject.run(c).outputs).id == "unknown");
+  CHECK(diagnose(judge, subject, c, subject.run(c)).cause.id() == "unknown");
 }
 
 TEST_CASE("rivals that a tiny case cannot tell apart are tried on a longer one") {
@@ -179,7 +179,7 @@ TEST_CASE("rivals that a tiny case cannot tell apart are tried on a longer one")
   const Node round{SW_OP_ROUND, {}, {{"rounding", SW_ROUND_HALF_TO_EVEN}}};
   const Case c = Case::of(round, {tensor_of(SW_F32, {3}, {7.25, 2.5, 9.75})});
   for (uint64_t seed = 0; seed < 8; ++seed) {
-    CHECK(name_cause(judge, subject, c, subject.run(c).outputs, seed).id == "ties-away-from-zero");
+    CHECK(diagnose(judge, subject, c, subject.run(c), seed).cause.id() == "ties-away-from-zero");
   }
 }
 
@@ -195,9 +195,9 @@ TEST_CASE("rivals that no input of this form tells apart are all listed") {
                      {"rounding", SW_ROUND_HALF_TO_EVEN},
                      {"antialias", false}}};
   const Case c = Case::of(resize, {tensor_of(SW_F32, {2}, {0.3, 4.1})});
-  const Cause cause = name_cause(judge, subject, c, subject.run(c).outputs);
-  CHECK(cause.id == "several");
-  CHECK_THAT(cause.text,
+  const Cause cause = diagnose(judge, subject, c, subject.run(c)).cause;
+  CHECK(cause.id() == "several");
+  CHECK_THAT(cause_text(cause),
              ContainsSubstring("aligning the corners") && ContainsSubstring("asymmetrically"));
 }
 
@@ -205,10 +205,9 @@ TEST_CASE("a gradient with another kink is named for that") {
   // The reference, on graphs in which one relation gives way to another, or never holds.
   struct Kinked final : Subject {
     int64_t from = 0, to = 0;
-    SubjectInfo about{"kinked", "1", "cpu"};
+
     Judge judge{Context()};
 
-    const SubjectInfo& info() const override { return about; }
     Outcome run(const Case& c) override {
       Case changed = c;
       for (Node& node : changed.nodes) {
@@ -226,21 +225,44 @@ TEST_CASE("a gradient with another kink is named for that") {
     subject.from = from;
     subject.to = to;
     const Case c = select_recipes({.case_id = id}).at(0).build(0);
-    return name_cause(subject.judge, subject, c, subject.run(c).outputs).id;
+    return diagnose(subject.judge, subject, c, subject.run(c)).cause.id();
   };
   CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_GT, SW_COMPARE_GE) == "abs-gradient-at-zero");
   CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_LT, SW_COMPARE_LE) == "abs-gradient-at-zero");
   CHECK(cause("gradient/f32/maximum/kinks", SW_COMPARE_EQ, 0) == "tie-gradient-not-split");
 }
 
-TEST_CASE("docs/causes.md lists every rival") {
+TEST_CASE("docs/causes.md is current") {
   std::stringstream page;
   page << std::ifstream(CAUSES_PAGE).rdbuf();
-  const std::string text = page.str();
-  for (const Rival& rival : all_rivals()) {
-    CAPTURE(rival.id);
-    CHECK_FALSE(rival.text.empty());
-    CHECK(text.find("| `" + std::string(rival.id) + "` |") != std::string::npos);
+  INFO("run `./dev run causes --markdown > docs/causes.md`");
+  CHECK(bool(page.str() == causes_markdown()));
+}
+
+TEST_CASE("the registry refuses a second entry for a key, and rivals for an unknown one") {
+  Registry registry = Registry::get();
+  CHECK_THROWS_WITH(registry.cause("nan-dropped", "again"), ContainsSubstring("registered twice"));
+  CHECK_THROWS_WITH(registry.cause("no-such-cause"), ContainsSubstring("has no sentence"));
+  for (const Registry::Family& family : registry.families()) {
+    for (const CauseEntry* entry : family.entries) {
+      CAPTURE(entry->key);
+      CHECK(find_cause(entry->key) == entry);
+      CHECK_FALSE(cause_text({entry}).empty());
+    }
+  }
+}
+
+TEST_CASE("a redacted cause gives no number of the data, with or without a pattern") {
+  Cause coarse{.entry = find_cause("approximation-too-coarse"), .worst = {73198, 46812}};
+  Cause several{.entry = "several", .parts = {coarse, Cause{.message = "91736 is odd"}}};
+  coarse.pattern = ErrorPattern{.constant = "91736"};
+  for (Cause cause : {several.parts[0], coarse, several}) {
+    for (const bool is_redacted : {false, true}) {
+      cause.is_redacted = is_redacted;
+      const std::string written = cause_text(cause) + details_json(cause);
+      CAPTURE(written);
+      CHECK((written.find_first_of("123456789") == written.npos) == is_redacted);
+    }
   }
 }
 

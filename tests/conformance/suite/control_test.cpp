@@ -14,7 +14,6 @@ Case control_case(const std::string& id) { return select_recipes({.case_id = id}
 class NeverFlips final : public Subject {
  public:
   explicit NeverFlips(const Judge& judge) : judge_(judge) {}
-  const SubjectInfo& info() const override { return info_; }
   Outcome run(const Case& c) override { return {.outputs = judge_.compute(unflipped(c))}; }
 
  private:
@@ -27,7 +26,6 @@ class NeverFlips final : public Subject {
   }
 
   const Judge& judge_;
-  SubjectInfo info_;
 };
 
 }  // namespace
@@ -53,7 +51,7 @@ TEST_CASE("a fault inside a scan is put down to the op that has it") {
   REQUIRE_FALSE(compare(judge.expect(c), outcome.outputs).passed());
   const Finding finding = diagnose(judge, subject, c, outcome, 0);
   CHECK(finding.op == "conv");
-  CHECK(finding.cause.id == "kernel-not-flipped");
+  CHECK(finding.cause.id() == "kernel-not-flipped");
 }
 
 TEST_CASE("the bands of a long recurrence stay narrow enough to show a state kept in 16 bits") {

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <set>
 
+#include "conformance/reports/sentences.hpp"
 #include "conformance/subjects/workers/listing.hpp"
 
 using namespace samewise;
@@ -56,7 +57,7 @@ TEST_CASE("each breach of the contract is named") {
   CAPTURE(fault);
   const Outcome outcome = breaker(fault)->run(negation());
   CHECK(outcome.status == Status::broke_contract);
-  CHECK(outcome.cause.id == cause);
+  CHECK(outcome.cause.id() == cause);
 }
 
 TEST_CASE("other bits on each run are fine when the user allows them") {
@@ -67,7 +68,8 @@ TEST_CASE("a crash is an outcome, and the next case gets a new worker") {
   const auto subject = breaker("abort");
   const Outcome outcome = subject->run(negation({1, 2, 3}));
   CHECK(outcome.status == Status::crash);
-  CHECK_THAT(outcome.cause.text, ContainsSubstring("SIGABRT") && ContainsSubstring("giving up"));
+  CHECK_THAT(cause_text(outcome.cause),
+             ContainsSubstring("SIGABRT") && ContainsSubstring("giving up"));
   CHECK(subject->run(negation()).ran());
 }
 
@@ -85,10 +87,10 @@ TEST_CASE("a refusal and an error keep their reasons") {
   const auto subject = breaker("fail");
   const Outcome declined = subject->run(Case::of({SW_OP_ABS}, {Tensor::of<float>({1}, {1})}));
   CHECK(declined.status == Status::declined);
-  CHECK(declined.cause.text == "only neg");
+  CHECK(cause_text(declined.cause) == "only neg");
   const Outcome failed = subject->run(negation());
   CHECK(failed.status == Status::error);
-  CHECK(failed.cause.text == "could not run neg: no luck");
+  CHECK(cause_text(failed.cause) == "could not run neg: no luck");
 }
 
 TEST_CASE("a plugin that cannot start is unavailable, with the cause") {
@@ -144,4 +146,10 @@ TEST_CASE("a tensor that lacks elements is refused") {
   Message reply;
   reply.add("ran").add(Ints{SW_F32, 0, 3, 1}).add("too short");
   CHECK_THROWS_WITH(outcome_of(reply), ContainsSubstring("lacks some of its elements"));
+}
+
+TEST_CASE("a cause that is not registered is refused") {
+  Message reply;
+  reply.add("contract").add("made-up-id").add("");
+  CHECK_THROWS_WITH(outcome_of(reply), ContainsSubstring("not registered"));
 }

@@ -1,11 +1,8 @@
 // Reports: the reader, and then all that takes what it read.
 #include "conformance/driver/shards.hpp"
 #include "conformance/reports/baseline.hpp"
-#include "conformance/reports/html.hpp"
-#include "conformance/reports/json.hpp"
-#include "conformance/reports/junit.hpp"
 #include "conformance/reports/json_reader.hpp"
-#include "conformance/reports/terminal.hpp"
+#include "conformance/reports/writers.hpp"
 #include "scratch.hpp"
 #include "target.hpp"
 #include "verdict.hpp"
@@ -51,14 +48,15 @@ int test_report(const uint8_t* data, size_t size) {
 
 Report small_report(const std::string& backend, const std::string& op, Verdict verdict) {
   const std::string text = std::string(markup) + ">\x1B[2J\xC3\xA9";
+  const conformance::Cause cause{.stored = conformance::StoredCause{"tie", text, R"({"at":1})"}};
   const std::string id = op + "/f32/" + text;
   Report report{.selection = "7", .subjects = {{backend, text, "cpu"}}, .notes = {text}};
-  report.results = {{backend, id, op, "f32", verdict, {"tie", text}, 2.5}, {backend, "abs/i8"}};
+  report.results = {{backend, id, op, "f32", verdict, cause, 2.5}, {backend, "abs/i8"}};
   report.findings = {{.backend = backend,
                       .verdict = verdict,
                       .op = op,
                       .types = {"f32", text},
-                      .cause = {"tie", text},
+                      .cause = cause,
                       .case_ids = {id, "abs/i8"},
                       .example = text,
                       .expected = {Tensor::of<float>({2}, {1, 2})},
@@ -79,10 +77,10 @@ Inputs report_seeds() {
   }
   Report diff = small_report("a", "conv", Verdict::drift);
   diff.command = "diff";
-  diff.model = diff.findings[0].effect_text = markup;
+  diff.model = markup;
   diff.amplified_at = diff.first_non_finite = markup;
   diff.results[0].nodes = diff.findings[0].nodes = {std::string(markup)};
-  diff.findings[0].effect = 0.5;
+  diff.findings[0].effect = {.relative = 0.5, .stored_text = std::string(markup)};
   diff.allow = SW_ALLOW_TF32;
   const std::string json = json_report(diff);
   std::string wide = "\xFF\xFE";

@@ -1,11 +1,11 @@
-#include "conformance/causes/example.hpp"
-
+// One line that shows a fault: "round(2.5) gave 3, expected 2".
 #include <fmt/ranges.h>
 
 #include <samewise/onnx/model.hpp>
 
 #include "conformance/causes/edits.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -20,16 +20,10 @@ std::string attributes_text(const Case& c, const Node& node) {
   for (const Attribute& attribute : node.attributes) {
     const std::string& name = attribute.name;
     const bool is_integer = std::holds_alternative<int64_t>(attribute.value);
-    const bool is_shown = is_elementwise         ? !is_integer
+    const bool is_shown = is_elementwise           ? !is_integer
                           : computing_nodes(c) > 1 ? name == "axis" || name == "axes"
-                                                 : name != "reduction" && name != "result_type";
-    if (!is_shown) continue;
-    std::string value = is_integer ? choice_name(node, name) : "";
-    if (const double* real = std::get_if<double>(&attribute.value))
-      value = fmt::format("{:.7g}", *real);
-    if (value.empty())
-      value = std::visit([](const auto& v) { return fmt::format("{}", v); }, attribute.value);
-    text += fmt::format(", {}={}", name, value);
+                                                   : name != "reduction" && name != "result_type";
+    if (is_shown) text += fmt::format(", {}={}", name, attribute_text(node, attribute, 7));
   }
   return text;
 }
@@ -111,41 +105,6 @@ std::string example_text(const Judge& judge, const Case& c, const Expectation& e
   return fmt::format("{} gave {}{}{}, expected {}", expression(judge, c, output, judgement.index),
                      element_text(actual, judgement.index), which, place,
                      allowed_text(expected, judgement.index));
-}
-
-std::vector<ErrorSample> error_samples(const Judge& judge, Subject& subject, const Case& c) {
-  if (c.nodes.size() != 1 || c.nodes[0].inputs.size() != 1 ||
-      c.nodes[0].info().accuracy != SW_ACCURACY_ULP) {
-    return {};
-  }
-  const Tensor own = c.sources[c.nodes[0].inputs[0].index].tensor;
-  const Format format = Format::of(own.dtype());
-  Numbers x = numbers_of(own);
-  x.resize(std::min<size_t>(x.size(), 32));
-  for (int i = -256; i < 256; ++i) x.push_back((i + 0.37) / 32);
-  for (int i = -160; i < 96; ++i) x.insert(x.end(), {std::exp2(i / 8.0), -std::exp2(i / 8.0)});
-  x = mapped(x, [&](double a) { return format.nearest(a); });
-  std::erase_if(x, [](double a) { return !std::isfinite(a); });
-  std::ranges::sort(x);
-
-  const Case sweep = Case::of(c.nodes[0], {tensor_of(own.dtype(), {std::ssize(x)}, x)});
-  const Outcome outcome = subject.run(sweep);
-  if (!outcome.ran()) return {};
-  const Expectation expectation = judge.expect(sweep);
-  if (compare(expectation, outcome.outputs).fault == Judgement::Fault::form) return {};
-  const Expected& e = expectation.outputs[0];
-  const Numbers y = numbers_of(outcome.outputs[0]);
-  const std::vector<uint8_t> wrong = outside(e, outcome.outputs[0]);
-  std::vector<ErrorSample> samples;
-  for (size_t i = 0; i < x.size(); ++i) {
-    const bool is_plain = std::isfinite(y[i]) && std::abs(e.truth[i]) <= format.max;
-    if (!is_plain && wrong[i] == 0) continue;
-    const double ulp = format.spacing(e.truth[i]);
-    const double bound = std::min(e.high[i] - e.truth[i], e.truth[i] - e.low[i]) / ulp;
-    samples.push_back(
-        {x[i], is_plain ? (y[i] - e.truth[i]) / ulp : infinity, std::isfinite(bound) ? bound : 0});
-  }
-  return samples;
 }
 
 }  // namespace samewise::conformance

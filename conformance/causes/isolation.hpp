@@ -1,0 +1,23 @@
+// Narrows a failure down to the one node that has the fault.
+#pragma once
+
+#include "conformance/causes/evidence.hpp"
+
+namespace samewise::conformance {
+
+// The first node that fails alone, so that it is not taken for a fault of fusion. `outputs` are the
+// subject's for the whole case.
+std::optional<Evidence> failing_node(const Judge& judge, Subject& subject, const Case& c,
+                                     const Tensors& outputs);
+
+struct FailedPrimitive {
+  Case c;
+  Outcome outcome;
+};
+
+// The first node of core's decomposition that fails alone, if the case is one composite and the
+// subject does just the same on that decomposition as it did on the case.
+std::optional<FailedPrimitive> failing_primitive(const Judge& judge, Subject& subject,
+                                                 const Case& c, const Outcome& outcome);
+
+}  // namespace samewise::conformance

@@ -1,0 +1,73 @@
+#include "conformance/causes/registry.hpp"
+
+namespace samewise::conformance {
+
+Registry::Registry() {
+  for (const DirectFamily& family : direct_families) {
+    families_.push_back({family.title});
+    for (const CauseEntry& entry : family.entries) families_.back().entries.push_back(&entry);
+  }
+  // Of rivals that fit equally well, the earlier one is listed first.
+  const std::pair<const char*, void (*)(Registry&)> families[] = {
+      {"Rounding, casts and quantisation", rivals::add_rounding},
+      {"Integers", rivals::add_integers},
+      {"NaN, infinities, zeros, subnormals and ties", rivals::add_special_values},
+      {"Formulas", rivals::add_formulas},
+      {"Another op, operand or attribute", rivals::add_mix_ups},
+      {"Normalisation and attention", rivals::add_norms},
+      {"Precision and missing terms", rivals::add_precision},
+      {"Windows, layouts and resize", rivals::add_windows},
+      {"Indices and movement", rivals::add_indexing},
+      {"Several nodes", rivals::add_fusion},
+      {"Gradients", rivals::add_gradients}};
+  for (const auto& [title, add] : families) {
+    families_.push_back({title});
+    add(*this);
+  }
+}
+
+const Registry& Registry::get() {
+  static const Registry registry;
+  return registry;
+}
+
+const CauseEntry* Registry::find(std::string_view key) const {
+  for (const auto name :
+       {+[](const CauseEntry& e) { return e.key; }, +[](const CauseEntry& e) { return e.id(); }}) {
+    for (const Family& family : families_) {
+      for (const CauseEntry* entry : family.entries) {
+        if (!key.empty() && name(*entry) == key) return entry;
+      }
+    }
+  }
+  return nullptr;
+}
+
+Registry& Registry::cause(std::string_view key, std::string_view text, unsigned traits) {
+  if (const CauseEntry* taken = find(key); taken != nullptr && taken->key == key) {
+    throw Error(SW_INTERNAL_ERROR, "the cause \"" + std::string(key) + "\" is registered twice");
+  }
+  latest_ = &entries_.emplace_back(CauseEntry{key, text, traits});
+  families_.back().entries.push_back(latest_);
+  return *this;
+}
+
+Registry& Registry::cause(std::string_view key) {
+  latest_ = find(key);
+  if (latest_ != nullptr) return *this;
+  throw Error(SW_INTERNAL_ERROR, "the cause \"" + std::string(key) + "\" has no sentence yet");
+}
+
+Registry& Registry::rival(Ops ops, Rewrite rewrite, RivalOptions options) {
+  rivals_.push_back({options, latest_, std::move(ops), std::move(rewrite)});
+  return *this;
+}
+
+Registry& Registry::choice(Ops ops, const char* attribute, int64_t value, RivalOptions options) {
+  options.asked = attribute;
+  return rival(std::move(ops), rivals::setting({attribute, value}), options);
+}
+
+const CauseEntry* find_cause(std::string_view key) { return Registry::get().find(key); }
+
+}  // namespace samewise::conformance

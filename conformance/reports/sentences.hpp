@@ -1,0 +1,57 @@
+// Puts findings into words. Nothing outside reports/ words a sentence, but for each cause's own in
+// the registry, and nothing reads one.
+#pragma once
+
+#include "conformance/judge/judge.hpp"
+#include "conformance/reports/report.hpp"
+
+namespace samewise::conformance {
+
+// "rounds ties away from zero; half to even was asked; only with a scalar operand".
+std::string cause_text(const Cause& cause);
+
+// "changes the output "logits" by 0.03 of its largest value".
+std::string effect_text(const Effect& effect);
+
+// "round(2.5) gave 3, expected 2", for a case that did not pass.
+std::string example_text(const Judge& judge, const Case& c, const Expectation& expectation,
+                         const Outcome& outcome);
+
+// "half_to_even" or "[1, 2]". A float has at most these significant digits.
+std::string attribute_text(const Node& node, const Attribute& attribute, int digits);
+
+// "at node "a" and 2 more".
+std::string place_text(const std::vector<std::string>& nodes);
+
+Cause overflow_cause(const Overflow& overflow);
+
+// The two lines of `diff`: whether the outputs agree, and whose fault it is if not. None for
+// `conform`, or if no subject was judged to the end.
+std::vector<std::string> summary_lines(const Report& report);
+
+// Runs the finding again. `flags` follow the backend.
+std::string repro_command(const Report& report, const SubjectInfo& subject, const Finding& finding,
+                          std::string_view command, std::string_view flags = {});
+
+// The formats of Report::notes.
+namespace note {
+using Format = std::string_view;
+inline constexpr Format unavailable = "{} is not judged, since it is unavailable: {}";
+inline constexpr Format declined_all = "{} is not judged, since it declined every case.";
+inline constexpr Format interrupted = "The run was interrupted: these are only the results so far.";
+inline constexpr Format cases_skipped = "{} kept {} on {}, so {} more of its cases were not run.";
+inline constexpr Format unimported =
+    "These cannot be imported, so they are not judged, and their results are the runner's: {}.";
+inline constexpr Format padding_ignored = "On {}, the rows that only pad a batch are not compared.";
+inline constexpr Format amplifies =
+    "On {}, the model amplifies allowed rounding at {}{}. That is no fault of the backend.";
+inline constexpr Format search_stopped =
+    "On {}, the search stopped at {} of the subgraphs that differ.";
+inline constexpr Format non_finite = "The first NaN or infinity is made by {}, on {}.";
+inline constexpr Format non_finite_output =
+    "The first NaN or infinity that reaches an output is made by {}, on {}.";
+inline constexpr Format non_finite_unused =
+    "The first NaN or infinity, which reaches no output, is made by {}, on {}.";
+}  // namespace note
+
+}  // namespace samewise::conformance
