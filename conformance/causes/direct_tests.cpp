@@ -2,14 +2,16 @@
 
 #include "conformance/causes/conditions.hpp"
 #include "conformance/causes/edits.hpp"
+#include "conformance/ops/record.hpp"
 
 namespace samewise::conformance {
 
 Cause failure_cause(const Case& c, const Cause& given) {
   if (!given.id().empty()) return given;
   // x86 traps on these two divisions.
-  const sw_op op = c.nodes.size() == 1 ? c.nodes[0].op : 0;
-  if ((op != SW_OP_DIV && op != SW_OP_REM) || !is_integer(c.dtype)) return given;
+  if (c.nodes.size() != 1 || !record_of(c.nodes[0].op).has(Property::divides) ||
+      !is_integer(c.dtype))
+    return given;
   const Numbers a = numbers_of(c.sources[c.nodes[0].inputs[0].index].tensor);
   const Numbers b = numbers_of(c.sources[c.nodes[0].inputs[1].index].tensor);
   for (size_t i = 0; i < b.size(); ++i) {
@@ -36,8 +38,8 @@ Cause cause_without_rival(const Evidence& evidence) {
 std::optional<Cause> memory_order_cause(const Judge& judge, Subject& subject, const Case& c) {
   // Core does the views that a plugin declines, and hands it their results as strides.
   const auto arrives_as_strides = [&](const Case& in, int node) {
-    const sw_op op = in.nodes[node].op;
-    return (op == SW_OP_TRANSPOSE || op == SW_OP_SLICE) && !subject.info().is_runner &&
+    return record_of(in.nodes[node].op).has(Property::changes_strides) &&
+           !subject.info().is_runner &&
            subject.run(node_alone(judge, in, node)).status == Outcome::Status::declined;
   };
   if (!passes(judge, subject, with_plain_inputs(c)) &&

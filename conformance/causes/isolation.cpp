@@ -1,84 +1,11 @@
 #include "conformance/causes/isolation.hpp"
 
-#include <samewise/plugin.h>
-
-#include <map>
-
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/unrolling.hpp"
 #include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 namespace {
-
-// Core shows a decomposition only to backends. This one declines a composite, takes all else, and
-// writes down what it is given to run.
-struct DecompositionRecorder {
-  const sw_host* host = nullptr;
-  sw_op declined = 0;
-  std::vector<Case> parts;
-};
-thread_local DecompositionRecorder recorder;
-
-Case case_of_run(const sw_run_args& args) {
-  const sw_subgraph& part = *args.subgraph;
-  Case c;
-  std::map<uint64_t, Ref> refs;
-  for (uint64_t i = 0; i < part.input_count; ++i) {
-    const sw_value& x = *part.inputs[i];
-    Tensor tensor = Tensor::wrap(x.dtype, shape_of(x), {}, sw_view_origin(args.inputs[i])).copy();
-    refs[x.id] = x.constant != nullptr ? c.constant(std::move(tensor)) : c.input(std::move(tensor));
-  }
-  for (const sw_node* node : std::span(part.nodes, part.node_count)) {
-    Refs operands;
-    for (const sw_value* x : std::span(node->inputs, node->input_count))
-      operands.push_back(refs.at(x->id));
-    Ref result = c.add(node->op, operands, attributes_of(*node));
-    for (const sw_value* y : std::span(node->outputs, node->output_count)) {
-      refs[y->id] = result;
-      ++result.index;
-    }
-  }
-  for (const sw_value* y : std::span(part.outputs, part.output_count))
-    c.outputs.push_back(refs.at(y->id));
-  return c;
-}
-
-const sw_plugin* recorder_entry(const sw_host* host) {
-  recorder.host = host;
-  static const sw_plugin table = {.struct_size = sizeof(sw_plugin),
-                                  .abi_major = SW_ABI_MAJOR,
-                                  .abi_minor = SW_ABI_MINOR,
-                                  .opset = SW_OPSET,
-                                  .capabilities = SW_CAN_SUBGRAPHS,
-                                  .name = "piece-recorder",
-                                  .version = "1",
-                                  .accept = [](void*, const sw_node* node, sw_allow) -> sw_status {
-                                    if (node->op != recorder.declined) return SW_OK;
-                                    return recorder.host->fail(SW_DECLINED, "it wants the pieces");
-                                  },
-                                  .run = [](const sw_run_args* args) -> sw_status {
-                                    try {
-                                      recorder.parts.push_back(case_of_run(*args));
-                                      return SW_OK;
-                                    } catch (const std::exception& error) {
-                                      return recorder.host->fail(SW_INTERNAL_ERROR, error.what());
-                                    }
-                                  }};
-  return &table;
-}
-
-std::optional<Case> decomposed(const Case& c, sw_op composite) {
-  Context context;
-  context.add_plugin(recorder_entry);
-  recorder.declined = composite;
-  recorder.parts.clear();
-  const CompileOptions options{.devices = {context.open("piece-recorder")},
-                               .flags = SW_COMPILE_VERBATIM};
-  Executable(context, c.graph(), options).run(Stream(1), c.inputs());
-  std::vector<Case> parts = std::exchange(recorder.parts, {});
-  return parts.size() == 1 ? std::optional(std::move(parts[0])) : std::nullopt;
-}
 
 // Core may order a part's outputs otherwise, and make views of them.
 bool repeats(const Outcome& first, const Outcome& again) {

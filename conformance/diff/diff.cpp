@@ -84,33 +84,21 @@ void check_sizes(const SplitModel& split) {
   }
 }
 
-void note_unimported(const SplitModel& split, Report& report) {
-  constexpr size_t most_listed = 8;
-  std::vector<std::string> listed;
-  for (const auto& [index, reason] : split.unimported()) {
-    if (listed.size() == most_listed) {
-      listed.push_back(fmt::format("and {} more", split.unimported().size() - most_listed));
-      break;
-    }
-    listed.push_back(onnx::describe(split.model().nodes()[index]));
-  }
-  if (listed.empty()) return;
-  report.notes.push_back(fmt::format(note::unimported, fmt::join(listed, ", ")));
-}
-
 }  // namespace
 
 void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
               const onnx::Model& model, const Tensors& inputs, const DiffOptions& options,
               Report& report, const Progress& progress) {
-  report.command = "diff";
-  report.model = model.label();
   SplitModel split(model, inputs, options_for(subjects, model));
   check_sizes(split);
   if (std::string assumed = onnx::opset_assumption(model.definition()); !assumed.empty()) {
     report.notes.push_back(std::move(assumed));
   }
-  note_unimported(split, report);
+  std::vector<std::string> unimported;
+  for (const auto& [node, reason] : split.unimported())
+    unimported.push_back(onnx::describe(split.model().nodes()[node]));
+  if (!unimported.empty())
+    report.notes.push_back(fmt::format(note::unimported, shortened(unimported, 9, ", ")));
   if (split.nodes().empty()) {
     if (!split.unimported().empty()) {
       model.require_supported();

@@ -118,16 +118,17 @@ void allow_any_padding(const OnnxNode& site, NodeBounds& bounds) {
 
 // Whether our lowering is one of many formulas that mix the operands' elements.
 bool is_one_of_many_formulas(const Case& c) {
-  constexpr sw_op rounding[] = {SW_OP_ADD, SW_OP_SUB, SW_OP_MUL, SW_OP_DIV, SW_OP_SQRT};
   int steps = 0;
   bool mixes = false;
   const Graph graph = c.graph();
   for (const sw_node* node : graph.nodes()) {
     if (!is_float(node->outputs[0]->dtype)) continue;
     const sw_accuracy accuracy = sw_node_accuracy(node);
-    mixes =
-        mixes || accuracy == SW_ACCURACY_SUM || node->op == SW_OP_GATHER || node->op == SW_OP_SLICE;
-    steps += accuracy != SW_ACCURACY_EXACT || std::ranges::count(rounding, node->op) > 0 ? 1 : 0;
+    const OpRecord& record = record_of(node->op);
+    const bool is_composite = (sw_op_by_id(node->op)->traits & SW_TRAIT_COMPOSITE) != 0;
+    mixes = mixes || accuracy == SW_ACCURACY_SUM || record.has(Property::picks_elements);
+    steps +=
+        accuracy != SW_ACCURACY_EXACT || (record.has(Property::rounds) && !is_composite) ? 1 : 0;
   }
   return mixes && steps >= 3;
 }

@@ -1,5 +1,5 @@
 // What an ONNX node allows a runner. A plugin gets our lowering of the node, and is held to the
-// bounds of that; a runner may compute the node in any way that it means.
+// bounds of that; a runner may use any formula for the node.
 #pragma once
 
 #include "conformance/diff/split_model.hpp"

@@ -23,26 +23,9 @@ Tensor in_f64(const Tensor& tensor) {
 
 // Whether the op's infinities on these operands are their true values, such as that of 1 / 0.
 bool is_truly_infinite(const Node& node, const Tensors& operands) {
-  const auto has_zero = [](const Tensor& x) { return std::ranges::count(numbers_of(x), 0.0) > 0; };
   const auto is_empty = [](const Tensor& x) { return x.count() == 0; };
   if (!is_all_finite(operands) || std::ranges::any_of(operands, is_empty)) return true;
-  switch (node.op) {
-    case SW_OP_DIV: return has_zero(operands[1]);
-    case SW_OP_POW: return has_zero(operands[0]);
-    case SW_OP_ADD:
-    case SW_OP_SUB:
-    case SW_OP_MUL:
-    case SW_OP_EXP:
-    case SW_OP_EXPM1:
-    case SW_OP_SINH:
-    case SW_OP_COSH:
-    case SW_OP_REDUCE:
-    case SW_OP_CUMULATIVE:
-    case SW_OP_MATMUL:
-    case SW_OP_CONV:
-    case SW_OP_CONV_TRANSPOSE: return false;
-    default: return true;
-  }
+  return record_of(node.op).is_at_pole(operands);
 }
 
 // A result of the case that is out of its type's range.
@@ -105,8 +88,7 @@ class WideRun {
   Tensors computed(int index, Tensors operands) const {
     Node node = case_.nodes[index];
     // These are about the bits of one type, or have bodies that are built for it.
-    constexpr sw_op typed[] = {SW_OP_BITCAST, SW_OP_UNIFORM, SW_OP_NORMAL, SW_OP_DROPOUT};
-    if (node.bodies.empty() && std::ranges::count(typed, node.op) == 0) {
+    if (node.bodies.empty() && !record_of(node.op).has(Property::random | Property::reads_bits)) {
       for (const char* name : {"to", "type", "result_type"}) {
         if (node.has(name) && can_widen(node.integer(name))) node = node.with({name, SW_F64});
       }

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <ranges>
 #include <set>
 
 namespace samewise::conformance {
@@ -85,10 +86,8 @@ std::optional<size_t> SplitModel::first_reaching(const NodeSet& nodes, size_t ou
 }
 
 std::optional<size_t> SplitModel::unimported_reaching(size_t output) const {
-  for (const auto& [node, reason] : unimported()) {
-    if (reaches(node, output)) return node;
-  }
-  return std::nullopt;
+  const auto nodes = std::views::keys(unimported());
+  return first_reaching({nodes.begin(), nodes.end()}, output);
 }
 
 bool SplitModel::holds_indices(size_t output) const {
@@ -197,7 +196,7 @@ Submodel SplitModel::submodel(const NodeSet& nodes, const TensorsByName& replace
   }
   part.c = case_of(cut, inputs, {.threads = threads_});
   part.c.id = fmt::format("{}", fmt::join(names(nodes), " + "));
-  // Otherwise only a repro reads it, and a large set is a step of the search and no finding.
+  // Without a runner only a repro needs the bytes, and a large set never becomes a finding.
   if (has_runner_ || nodes.size() <= most_bounded_nodes) {
     part.c.onnx_model = onnx::serialize(cut.definition());
   }
@@ -237,11 +236,16 @@ Tensors source_tensors(const Case& c) {
   return tensors;
 }
 
+bool has_node_with(const Case& c, Property property) {
+  return std::ranges::any_of(c.nodes,
+                             [&](const Node& node) { return record_of(node.op).has(property); });
+}
+
 sw_op principal_op(const Case& c) {
   const auto weight = [](const Node& node) {
     const sw_op_info& info = node.info();
     if ((info.traits & SW_TRAIT_VIEW) != 0) return 0U;
-    return node.op == SW_OP_CAST ? 1U : 1U + info.accuracy;
+    return record_of(node.op).has(Property::only_converts) ? 1U : 1U + info.accuracy;
   };
   const auto found = std::ranges::max_element(c.nodes, {}, weight);
   return found != c.nodes.end() ? found->op : 0;

@@ -1,10 +1,11 @@
-// A model that can be taken apart: any of its nodes, as a case on the reference's own inputs.
+// A model with the reference's value of each tensor, so that any nodes can be cut out as a case.
 #pragma once
 
 #include <samewise/onnx/cut.hpp>
 
 #include "conformance/cases/case.hpp"
 #include "conformance/diff/tensor_store.hpp"
+#include "conformance/ops/record.hpp"
 
 namespace samewise::conformance {
 
@@ -96,6 +97,8 @@ Case case_of(const onnx::Model& model, const Tensors& inputs, const onnx::TraceO
 
 // The inputs and the constants.
 Tensors source_tensors(const Case& c);
+
+bool has_node_with(const Case& c, Property property);
 
 // The op that a case of one ONNX node is about: the `conv`, and not the `add` of its bias.
 sw_op principal_op(const Case& c);

@@ -14,20 +14,11 @@ constexpr size_t most_sets = 4;
 // than this, only the first is narrowed down.
 constexpr int64_t most_elements_searched_again = 200 << 20;
 
-// An error counts as another kind of thing when it is this many times larger.
+// An error that is this many times larger than another has another cause.
 constexpr double far_larger = 32;
 
 // A smaller error beside huge elements may be that of one sum which cancels.
 constexpr double least_visible_error = 1e-2;
-
-bool has_jumps(const Case& c) {
-  return std::ranges::any_of(c.nodes, [](const Node& node) {
-    constexpr sw_op jumping[] = {SW_OP_ROUND,    SW_OP_SIGN,    SW_OP_REM,       SW_OP_COMPARE,
-                                 SW_OP_ATAN2,    SW_OP_CAST,    SW_OP_SORT,      SW_OP_TOP_K,
-                                 SW_OP_QUANTIZE, SW_OP_BITCAST, SW_OP_ARG_REDUCE};
-    return std::ranges::count(jumping, node.op) > 0;
-  });
-}
 
 // A sum that absorbs a scale may multiply its terms first, and is then allowed to overflow.
 bool terms_may_overflow(const Case& c) {
@@ -68,12 +59,12 @@ class SubgraphTester {
   }
 
   // Whether smooth nodes do far worse together than one at a time, with rounding added in between.
-  // Worst-case bounds can be too wide to show that. A jump amplifies or not by luck, so this says
-  // nothing about a set that has one.
+  // Worst-case bounds can be too wide to show that. Whether a discontinuity amplifies is chance, so
+  // this says nothing about a set that has one.
   bool is_worse_together(const NodeSet& nodes) const {
     if (nodes.size() < 2 || nodes.size() > SplitModel::most_bounded_nodes) return false;
     const Submodel part = split_.submodel(nodes);
-    if (has_jumps(part.c)) return false;
+    if (has_node_with(part.c, Property::jumps)) return false;
     double together = difference(nodes);
     if (std::isinf(together) && terms_may_overflow(part.c)) return false;
     const Tensors expected = split_.recorded(part.outputs);

@@ -31,13 +31,6 @@ Case with_noisy_inputs(Case c, uint64_t seed) {
   return c;
 }
 
-bool draws_random_numbers(const Case& c) {
-  return std::ranges::any_of(c.nodes, [](const Node& node) {
-    return node.op == SW_OP_RANDOM_BITS || node.op == SW_OP_UNIFORM || node.op == SW_OP_NORMAL ||
-           node.op == SW_OP_DROPOUT;
-  });
-}
-
 bool only_makes_views(const Case& c) {
   return std::ranges::all_of(
       c.nodes, [](const Node& node) { return (node.info().traits & SW_TRAIT_VIEW) != 0; });
@@ -72,7 +65,7 @@ void SubjectDiff::pass_through(size_t node) {
   passing_.push_back(node);
 }
 
-// NonZero and its like are computed on the host for every plugin, but a runner has its own.
+// Ops such as NonZero are computed on the host for every plugin, but a runner has its own.
 void SubjectDiff::judge_selection(size_t node, const Case& c, const Tensors& expected) {
   if (!subject_.info().is_runner) return;
   const Outcome outcome = subject_.run(c);
@@ -183,7 +176,7 @@ void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectati
 void SubjectDiff::judge_node(size_t node, const Submodel& part, LazyExpectation& expectation) {
   const bool is_cut = split_.is_cut_at(node);
   if (part.c.nodes.empty() && is_cut) return judge_selection(node, part.c, expectation.values());
-  if (subject_.info().is_runner && draws_random_numbers(part.c)) {
+  if (subject_.info().is_runner && has_node_with(part.c, Property::random)) {
     random_nodes_.push_back(node);
     return add_unjudged(node, "not-judged/random");
   }

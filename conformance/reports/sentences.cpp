@@ -184,6 +184,14 @@ std::string attribute_text(const Node& node, const Attribute& attribute, int dig
   return std::visit([](const auto& value) { return fmt::format("{}", value); }, attribute.value);
 }
 
+std::string shortened(std::vector<std::string> list, size_t most, std::string_view separator) {
+  if (list.size() > most) {
+    list[most - 1] = fmt::format("and {} more", list.size() - most + 1);
+    list.resize(most);
+  }
+  return fmt::format("{}", fmt::join(list, separator));
+}
+
 std::string place_text(const std::vector<std::string>& nodes) {
   if (nodes.empty()) return "on the whole model";
   return fmt::format("at node \"{}\"{}", nodes[0],

@@ -20,6 +20,9 @@ std::string example_text(const Judge& judge, const Case& c, const Expectation& e
 // "half_to_even" or "[1, 2]". A float has at most these significant digits.
 std::string attribute_text(const Node& node, const Attribute& attribute, int digits);
 
+// At most this many items, of which the last may be "and 3 more".
+std::string shortened(std::vector<std::string> list, size_t most, std::string_view separator = " ");
+
 // "at node "a" and 2 more".
 std::string place_text(const std::vector<std::string>& nodes);
 

@@ -71,15 +71,6 @@ Lines table_lines(const Report& report) {
   return lines;
 }
 
-std::string shortened(std::vector<std::string> list, size_t most) {
-  if (list.size() > most) {
-    const size_t rest = list.size() - most + 1;
-    list.resize(most - 1);
-    list.push_back(fmt::format("and {} more", rest));
-  }
-  return fmt::format("{}", fmt::join(list, " "));
-}
-
 // In `diff`, what keeps a subject with no failing result from having conformed; else "".
 std::string diff_caveat(const Report& report, const SubjectInfo& subject, bool drifts) {
   const Comparison* whole = report.comparison_of(subject.name);

@@ -26,13 +26,4 @@ Lines terminal_report(const Report& report);
 // Only the findings. Those of one subject that differ in nothing but the op are shown together.
 Lines finding_lines(const std::vector<Finding>& findings);
 
-// The registry, with a row for each id of each family; and docs/causes.md, which is made from it.
-struct ListedCause {
-  std::string_view family;
-  std::string_view id;
-  std::string meaning;
-};
-std::vector<ListedCause> listed_causes();
-std::string causes_markdown();
-
 }  // namespace samewise::conformance

@@ -7,16 +7,12 @@ add_executable(samewise_cli
   backends.cpp
   bench.cpp
   causes.cpp
-  conform.cpp
-  diff.cpp
   explain.cpp
   gaps.cpp
   json_files.cpp
-  reporting.cpp
   report_paths.cpp
   machine.cpp
   main.cpp
-  merge.cpp
   model_flags.cpp
   new.cpp
   op_reference.cpp
@@ -24,6 +20,7 @@ add_executable(samewise_cli
   profile.cpp
   run.cpp
   signals.cpp
+  suite_commands.cpp
   terminal.cpp)
 target_link_libraries(samewise_cli PRIVATE
   samewise::conformance samewise::onnx CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

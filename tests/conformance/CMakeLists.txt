@@ -8,8 +8,6 @@ samewise_add_tests(conformance
   NEEDS samewise_plugins)
 samewise_add_plugin(halving TEST_ONLY suite/halving.c)
 target_link_libraries(samewise_halving PRIVATE m)
-target_compile_definitions(conformance_tests PRIVATE
-  CAUSES_PAGE="${PROJECT_SOURCE_DIR}/docs/causes.md")
 set_tests_properties(conformance PROPERTIES COST 300)  # The longest under ASan, so it starts first.
 samewise_add_pytest(conform suite)
 

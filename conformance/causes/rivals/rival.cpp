@@ -9,7 +9,7 @@ Tensors NodeView::values() const {
 }
 
 sw_dtype NodeView::dtype() const {
-  return node.has("type") || node.op == SW_OP_SELECT ? result_dtype() : value(0).dtype();
+  return tested_dtype(node, operands.empty() ? 0 : value(0).dtype(), result_dtype());
 }
 
 Numbers NodeView::true_numbers() const {

@@ -199,7 +199,7 @@ void ContractChecker::check_threads(const Trial& trial) {
   const auto run_other_here = [&](const Executable& executable) {
     return run_under({}, executable, single_stream_, other_inputs);
   };
-  // A fresh program that has never seen the first inputs gives the expected for the others.
+  // A fresh program that has never seen the first inputs gives the results for the others.
   const Tensors expected = run_other_here(compile(trial));
   const auto is_repeatable = [&] {
     for (int i = 0; i < 8; ++i) {

@@ -1,7 +1,5 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
-#include <fstream>
-#include <sstream>
 
 #include "conformance/causes/cause_search.hpp"
 #include "conformance/causes/registry.hpp"
@@ -230,13 +228,6 @@ TEST_CASE("a gradient with another kink is named for that") {
   CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_GT, SW_COMPARE_GE) == "abs-gradient-at-zero");
   CHECK(cause("gradient/f32/abs/kinks", SW_COMPARE_LT, SW_COMPARE_LE) == "abs-gradient-at-zero");
   CHECK(cause("gradient/f32/maximum/kinks", SW_COMPARE_EQ, 0) == "tie-gradient-not-split");
-}
-
-TEST_CASE("docs/causes.md is current") {
-  std::stringstream page;
-  page << std::ifstream(CAUSES_PAGE).rdbuf();
-  INFO("run `./dev run causes --markdown > docs/causes.md`");
-  CHECK(bool(page.str() == causes_markdown()));
 }
 
 TEST_CASE("the registry refuses a second entry for a key, and rivals for an unknown one") {

@@ -1,12 +1,19 @@
-#include "reporting.hpp"
-
+// samewise conform, diff and merge: the commands that give a report.
 #include <samewise/onnx/files.hpp>
 
+#include "commands.hpp"
+#include "conformance/driver/driver.hpp"
+#include "conformance/driver/shards.hpp"
+#include "conformance/reports/json_reader.hpp"
 #include "conformance/reports/writers.hpp"
+#include "model_flags.hpp"
 #include "signals.hpp"
+#include "terminal.hpp"
 
 namespace samewise::cli {
+namespace {
 
+// From now on SIGINT and SIGTERM interrupt the request's work, instead of ending the process.
 conformance::Request start_request(const Options& options, ProgressBar& bar) {
   catch_interruptions();
   return {.backends = options.backends,
@@ -21,6 +28,7 @@ conformance::Request start_request(const Options& options, ProgressBar& bar) {
           .is_interrupted = was_interrupted};
 }
 
+// Gives the exit status. If a signal interrupted the work, it ends the process instead.
 int write_reports(const conformance::Report& report, const Options& options) {
   // The files come first, since a reader such as `head` may end this process. One that fails costs
   // neither the others nor the terminal's report.
@@ -51,6 +59,45 @@ int write_reports(const conformance::Report& report, const Options& options) {
                   : "nothing was compared for " + printable(joined(idle)) +
                         ": every case was declined");
   return status;
+}
+
+}  // namespace
+
+int conform_command(const Options& options) {
+  const conformance::Selection selection{conformance::level_named(options.level), options.ops,
+                                         options.case_id};
+  std::optional<conformance::Shard> shard;
+  if (!options.shard.empty()) shard = conformance::shard_named(options.shard);
+  if (options.list) {
+    for (const conformance::Recipe& recipe :
+         shard_of(select_recipes(selection), shard.value_or(conformance::Shard()))) {
+      print_line(recipe.id);
+    }
+    return exit_success;
+  }
+
+  ProgressBar bar("conform");
+  const auto report = conform(Context(), start_request(options, bar), selection, shard);
+  bar.clear();
+  return write_reports(report, options);
+}
+
+int diff_command(const Options& options) {
+  const auto [model, inputs] = with_all_inputs(onnx::Model::load(options.model), options);
+  ProgressBar bar("diff");
+  const auto report = diff(Context(), start_request(options, bar), model, inputs,
+                           {options.tolerance, options.include_data});
+  bar.clear();
+  return write_reports(report, options);
+}
+
+int merge_command(const Options& options) {
+  std::vector<conformance::LabelledReport> parts;
+  parts.reserve(options.reports.size());
+  for (const std::string& path : options.reports) {
+    parts.push_back({path, conformance::read_report(path)});
+  }
+  return write_reports(merge(std::move(parts), options.strict, options.baseline), options);
 }
 
 }  // namespace samewise::cli
