@@ -22,8 +22,7 @@ void unless_interrupted(const std::function<void()>& work) {
 
 }  // namespace
 
-// Lower is better. A certain cause counts as general, since its input may be one of a wider
-// fault's.
+// Lower is better. A certain cause counts as general: its case may be part of a wider fault.
 int CauseSearch::Group::vagueness() const {
   if (candidates.empty()) return static_cast<int>(Rank::vague) + 1;
   const Rank rank = candidates[0].rival->rank;

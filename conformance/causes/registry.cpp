@@ -11,6 +11,7 @@ Registry::Registry() {
   const std::pair<const char*, void (*)(Registry&)> families[] = {
       {"Rounding, casts and quantisation", rivals::add_rounding},
       {"Integers", rivals::add_integers},
+      {"Products of 8-bit integers", rivals::add_integer_products},
       {"NaN, infinities, zeros, subnormals and ties", rivals::add_special_values},
       {"Formulas", rivals::add_formulas},
       {"Another op, operand or attribute", rivals::add_mix_ups},

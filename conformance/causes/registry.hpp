@@ -46,6 +46,7 @@ class Registry {
 namespace rivals {
 void add_rounding(Registry& r);
 void add_integers(Registry& r);
+void add_integer_products(Registry& r);
 void add_special_values(Registry& r);
 void add_formulas(Registry& r);
 void add_mix_ups(Registry& r);

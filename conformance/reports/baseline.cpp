@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
 #include <ranges>
 #include <set>
 
@@ -28,8 +29,9 @@ bool is_no_worse(const Result& result, const Result& known) {
   // report without the details of that has only its sentence to compare.
   const std::string own = details_json(result.cause);
   const std::string other = details_json(known.cause);
-  return own.empty() || other.empty() ? cause_text(result.cause) == cause_text(known.cause)
-                                      : own == other;
+  if (own.empty() || other.empty()) return cause_text(result.cause) == cause_text(known.cause);
+  // An editor may have sorted the keys.
+  return nlohmann::json::parse(own) == nlohmann::json::parse(other);
 }
 
 }  // namespace
