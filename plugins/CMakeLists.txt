@@ -14,3 +14,7 @@ foreach(file backend.c CMakeLists.txt pyproject.toml.in)
   configure_file(template/${file} ${SAMEWISE_PLUGIN_DIR}/template/${file} COPYONLY)
   install(FILES template/${file} DESTINATION ${CMAKE_INSTALL_LIBDIR}/samewise/template)
 endforeach()
+
+samewise_add_tests(sdk
+  SOURCES tests/subgraph_test.cpp tests/view_test.cpp
+  LIBRARIES samewise::plugin samewise::samewise)

@@ -30,18 +30,21 @@ def test_the_guides_first_steps_give_a_plugin_that_conforms(user):
 
 
 def test_each_backend_of_the_guide_conforms(user):
-    project = ["cmake_minimum_required(VERSION 3.20)", "project(guide CXX)"]
+    project = ["cmake_minimum_required(VERSION 3.20)", "project(guide C CXX)"]
     project += ["find_package(samewise REQUIRED)", "add_compile_options(-Wall -Werror)"]
+    project += ["link_libraries(m)"]
     names = []
     for _, code in blocks(GUIDE, "c", "cpp"):
-        names.append(re.match(r"// (\w+)\.cpp\n", code)[1])
-        (user.folder / f"{names[-1]}.cpp").write_text(code)
-        project.append(f"samewise_add_plugin({names[-1]} {names[-1]}.cpp)")
+        file, name = re.match(r"// ((\w+)\.c(?:pp)?)\n", code).groups()
+        names.append(name)
+        (user.folder / file).write_text(code)
+        project.append(f"samewise_add_plugin({name} {file})")
     (user.folder / "CMakeLists.txt").write_text("\n".join(project))
     user.build(".")
     found = {"SAMEWISE_PLUGIN_PATH": user.folder / "build"}
-    chosen = ["--backends", ",".join(names), "--ops", "neg,add,mul,matmul,fusion,graph"]
-    assert user.run("samewise", "conform", *chosen, **found).count(" conforms") == len(names) == 4
+    ops = "neg,add,mul,relu,leaky_relu,round,transpose,matmul,fusion,graph"
+    chosen = ["--backends", ",".join(names), "--ops", ops]
+    assert user.run("samewise", "conform", *chosen, **found).count(" conforms") == len(names) == 5
 
 
 def test_two_plugins_whose_classes_have_one_name_stay_apart(user, tree):

@@ -1,6 +1,8 @@
 // Reading nodes, values, views and subgraphs. Nothing here owns anything.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <samewise/sdk/host.hpp>
 #include <span>
@@ -61,7 +63,22 @@ class Node {
   Values outputs() const { return {node_->outputs, node_->output_count}; }
   const sw_value& input(size_t index) const { return *node_->inputs[index]; }
   const sw_value& output(size_t index = 0) const { return *node_->outputs[index]; }
+  // Of a node with two operands, the one beside `value`.
+  const sw_value& other_input(const sw_value& value) const {
+    return input(input(0).id == value.id ? 1 : 0);
+  }
   const sw_node* get() const { return node_; }
+
+  // Ids follow no order, so list the ops that you have kernels for. A trait is no proof of one.
+  bool is_any_of(std::initializer_list<sw_op> ops) const { return std::ranges::count(ops, op()); }
+  // The op's row of the op table. Null for a custom composite, and if the host has ABI 1.0.
+  const sw_op_info* info() const {
+    return host().struct_size > offsetof(sw_host, op_by_id) ? host().op_by_id(op()) : nullptr;
+  }
+  // Whether the op is known to have that SW_TRAIT_; false if there is no `info`.
+  bool has_trait(uint32_t trait) const {
+    return info() != nullptr && (info()->traits & trait) != 0;
+  }
 
   bool has(const char* name) const { return sw_node_attribute(node_, name) != nullptr; }
   int64_t integer(const char* name) const { return attribute(name).int_value; }
