@@ -14,64 +14,58 @@ if(NOT DNNL_CPU_RUNTIME STREQUAL "OMP" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x8
 endif()
 samewise_note("onednn backend: oneDNN ${dnnl_VERSION}, Highway ${hwy_VERSION}")
 
-set(vector_kernels kernels/tiles.cpp kernels/vector.cpp training/loops.cpp)
-set(kernels kernels/conversions.cpp kernels/integers.cpp kernels/walk.cpp)
+set(vector_kernels kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
 samewise_add_plugin(onednn
-  ${kernels}
   ${vector_kernels}
-  fusion.cpp
-  library/arena.cpp
-  library/float_state.cpp
-  library/library.cpp
-  library/primitive.cpp
-  lowering.cpp
-  ops/attention.cpp
-  ops/concat.cpp
-  ops/conv.cpp
-  ops/conv_geometry.cpp
-  ops/elementwise.cpp
-  ops/indexing.cpp
-  ops/integer_contraction.cpp
-  ops/matmul.cpp
-  ops/movement.cpp
-  ops/normalisation.cpp
-  ops/ordering.cpp
-  ops/pooling.cpp
-  ops/random.cpp
-  ops/reduction.cpp
-  patterns/match.cpp
-  patterns/written_attention.cpp
-  patterns/written_norm.cpp
-  plan/chain.cpp
-  plan/chain_step.cpp
-  plan/merging.cpp
+  dnnl/device_state.cpp
+  dnnl/float_state.cpp
+  dnnl/memory.cpp
+  dnnl/primitive.cpp
+  fuse/activations.cpp
+  fuse/batch_norm.cpp
+  fuse/concats.cpp
+  fuse/epilogues.cpp
+  fuse/groups.cpp
+  fuse/steps.cpp
+  gemm/bf16.cpp
+  gemm/conv.cpp
+  gemm/gemm.cpp
+  gemm/integer_panels.cpp
+  gemm/panels.cpp
+  gemm/schedule.cpp
+  gemm/weight_grad.cpp
+  gemm/winograd.cpp
+  gemm/worker.cpp
+  kernels/conversions.cpp
+  kernels/integers.cpp
+  kernels/walk.cpp
+  lower/attention.cpp
+  lower/batch_norm.cpp
+  lower/bytecode.cpp
+  lower/chain.cpp
+  lower/conv.cpp
+  lower/conv_geometry.cpp
+  lower/elementwise.cpp
+  lower/indexing.cpp
+  lower/integer_contraction.cpp
+  lower/lowering.cpp
+  lower/matmul.cpp
+  lower/movement.cpp
+  lower/normalisation.cpp
+  lower/ordering.cpp
+  lower/pooling.cpp
+  lower/random.cpp
+  lower/reduction.cpp
+  lower/resize.cpp
   plan/placement.cpp
   plan/plan.cpp
-  plan/reuse.cpp
-  plan/shortcuts.cpp
-  plan/tape.cpp
-  plan/view.cpp
-  plugin.cpp
-  products/panels.cpp
-  products/product.cpp
-  products/schedule.cpp
-  products/windows.cpp
-  products/worker.cpp
-  training/batch_norm.cpp
-  training/groups.cpp
-  training/unpooling.cpp
-  training/weight_grad.cpp
-  products/narrowing.cpp
-  products/winograd.cpp
-  ops/resize.cpp
-  products/integer_panels.cpp
-)
+  plugin.cpp)
 target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
 # Buffers and registers hold one type after another, and copies move floats as integers.
 target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
 target_link_libraries(samewise_onednn
-  PRIVATE samewise_boost DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
+  PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
 # Highway compiles these once for each instruction set, by having them include themselves.
 set_source_files_properties(${vector_kernels} PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
@@ -91,7 +85,7 @@ samewise_add_tests(onednn
     tests/harness.cpp
     tests/layout_test.cpp
     tests/pattern_test.cpp
-    tests/product_test.cpp
+    tests/gemm_test.cpp
     tests/program_test.cpp
     tests/quirk_test.cpp
     tests/reuse_test.cpp

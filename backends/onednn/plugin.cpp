@@ -1,19 +1,17 @@
 // The device, its programs and its streams.
 #include <samewise/sdk/profile.hpp>
 
+#include "dnnl/primitive.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/walk.hpp"
-#include "library/isa.hpp"
-#include "library/primitive.hpp"
-#include "lowering.hpp"
-#include "plan/reuse.hpp"
+#include "lower/ops.hpp"
 
 namespace samewise::onednn {
 namespace {
 
 // The SDK knows std::bad_alloc, but oneDNN reports a failed allocation in its own way.
 template <class Body>
-auto with_library_errors(const Body& body) {
+auto with_dnnl_errors(const Body& body) {
   try {
     return body();
   } catch (const dnnl::error& error) {
@@ -23,21 +21,21 @@ auto with_library_errors(const Body& body) {
 }
 
 struct Stream : sdk::Stream {
-  explicit Stream(const Library& shared) : library(shared) {}
+  explicit Stream(const DeviceState& shared) : dnnl_state(shared) {}
 
-  LibraryStream library;
+  DnnlStream dnnl_state;
   std::vector<std::byte*> addresses;  // By buffer.
-  std::vector<Block> dense_inputs;
+  std::vector<AlignedMemory> dense_inputs;
 };
 
 class Program : public sdk::Program {
  public:
   Program(const sw_subgraph& subgraph, Plan& plan)
-      : buffers_size_(plan.finish()),
+      : layout_(place_buffers(subgraph, plan)),
         threads_(static_cast<int64_t>(plan.threads)),
         buffers_(std::move(plan.buffers)),
         steps_(std::move(plan.steps)),
-        reuses_(safe_reuses(subgraph, buffers_, steps_)) {
+        constants_(std::move(plan.constants).release()) {
     for (Step& step : steps_) {
       scratch_size_ = std::max(scratch_size_, aligned_size(step.scratch_size));
       sdk::log(SW_LOG_DEBUG, "onednn: step " + step.name);
@@ -46,18 +44,18 @@ class Program : public sdk::Program {
       step = {.name = std::move(step.name),
               .run = std::move(step.run),
               .nodes = std::move(step.nodes),
-              .product = std::move(step.product)};
+              .gemm = std::move(step.gemm)};
     }
-    next_products_.resize(steps_.size());
+    next_gemms_.resize(steps_.size());
     for (size_t i = steps_.size(); i-- > 1;) {
-      next_products_[i - 1] = steps_[i].product ? steps_[i].product.get() : next_products_[i];
+      next_gemms_[i - 1] = steps_[i].gemm ? steps_[i].gemm.get() : next_gemms_[i];
     }
-    sdk::log(SW_LOG_DEBUG, "onednn: buffers take " + std::to_string(buffers_size_) + " bytes");
+    sdk::log(SW_LOG_DEBUG, "onednn: buffers take " + std::to_string(layout_.bytes) + " bytes");
   }
 
-  uint64_t workspace_size() const override { return buffers_size_ + scratch_size_ * threads_; }
+  uint64_t workspace_size() const override { return layout_.bytes + scratch_size_ * threads_; }
 
-  bool reuses(size_t output) const override { return reuses_[output]; }
+  bool reuses(size_t output) const override { return layout_.reuses[output]; }
 
   void run(const sw_run_args& args) const override {
     auto& stream = sdk::stream_of<Stream>(args);
@@ -65,80 +63,77 @@ class Program : public sdk::Program {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       stream.addresses[i] = static_cast<std::byte*>(address_of(buffers_[i], args, stream));
     }
-    LibraryRun library(stream.library);
-    const Frame frame{stream.addresses.data(),
-                      static_cast<std::byte*>(args.workspace) + buffers_size_, scratch_size_,
-                      args.threads, library};
-    with_library_errors([&] {
+    DnnlRun dnnl_state(stream.dnnl_state);
+    const RunContext ctx{stream.addresses.data(),
+                         static_cast<std::byte*>(args.workspace) + layout_.bytes, scratch_size_,
+                         args.threads, dnnl_state};
+    with_dnnl_errors([&] {
       // No step has written to an input yet, so the steps can start again.
-      if (run_steps(frame, args)) return;
+      if (run_steps(ctx, args)) return;
       sdk::host().log(SW_LOG_DEBUG, "onednn: a NaN may have been clamped; starting again");
-      library.be_careful();
-      run_steps(frame, args);
+      dnnl_state.disable_clamp_post_ops();
+      run_steps(ctx, args);
     });
   }
 
  private:
-  bool run_steps(Frame frame, const sw_run_args& args) const {
+  bool run_steps(RunContext ctx, const sw_run_args& args) const {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
       if (args.is_cancelled != nullptr && args.is_cancelled(&args) != 0) {
         throw sdk::Error(SW_CANCELLED, "the work was cancelled");
       }
-      frame.next_product = next_products_[i];
-      step.run(frame);
+      ctx.next_gemm = next_gemms_[i];
+      step.run(ctx);
       sdk::note_kernel(args, step.name.c_str(), step.nodes);
-      if (frame.library.is_spoilt()) return false;
+      if (ctx.dnnl_state.needs_restart()) return false;
     }
     return true;
   }
 
   static void* address_of(const Buffer& buffer, const sw_run_args& args, Stream& stream) {
-    switch (buffer.home) {
-      case Buffer::Home::workspace: return static_cast<std::byte*>(args.workspace) + buffer.place;
-      case Buffer::Home::output: return sw_view_origin(args.outputs[buffer.place]);
-      case Buffer::Home::constant: return const_cast<void*>(buffer.data);
+    switch (buffer.kind) {
+      case Buffer::temporary: return static_cast<std::byte*>(args.workspace) + buffer.position;
+      case Buffer::output: return sw_view_origin(args.outputs[buffer.position]);
+      case Buffer::constant: return const_cast<void*>(buffer.data);
       default: return dense_input(buffer, args, stream);
     }
   }
 
   // Strides are only known at the run, and the steps were planned for dense inputs.
   static void* dense_input(const Buffer& buffer, const sw_run_args& args, Stream& stream) {
-    const sw_view& view = *args.inputs[buffer.place];
+    const sw_view& view = *args.inputs[buffer.position];
     if (sdk::is_dense(view)) return sw_view_origin(&view);
-    if (std::ssize(stream.dense_inputs) <= buffer.place)
-      stream.dense_inputs.resize(buffer.place + 1);
-    std::byte* dense = stream.dense_inputs[buffer.place].reserve(buffer.bytes);
-    std::array<int64_t, SW_MAX_RANK> strides{};
-    int64_t stride = 1;
-    for (size_t axis = view.rank; axis-- > 0; stride *= view.shape[axis]) strides[axis] = stride;
+    if (std::ssize(stream.dense_inputs) <= buffer.position)
+      stream.dense_inputs.resize(buffer.position + 1);
+    std::byte* dense = stream.dense_inputs[buffer.position].reserve(buffer.bytes);
     copy_strided(sdk::element_size(view.dtype), sdk::shape(view), sw_view_origin(&view),
-                 sdk::strides(view), dense, {strides.data(), view.rank}, args.threads);
+                 sdk::strides(view), dense,
+                 sdk::strides_in_order(sdk::shape(view), row_major(view.rank)), args.threads);
     return dense;
   }
 
-  int64_t buffers_size_;
+  BufferLayout layout_;
   int64_t scratch_size_ = 0;  // For each thread.
   int64_t threads_;
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
-  std::vector<const ProductJob*> next_products_;  // By step.
-  std::vector<bool> reuses_;
+  std::vector<sdk::ConstantData> constants_;
+  std::vector<const GemmJob*> next_gemms_;  // By step.
 };
 
-Products chosen_products(sdk::Options& options) {
-  const std::optional<std::string> choice = options.take("products");
-  if (!choice) return Products::own;
-  if (choice == "library") return Products::library;
-  if (choice == "own") return Products::own;
-  if (choice == "own_bf16") return Products::own_bf16;
+GemmChoice take_products_option(sdk::Options& options) {
+  const std::string choice = options.take("products").value_or("own");
+  if (choice == "library") return GemmChoice::library;
+  if (choice == "own") return GemmChoice::own;
+  if (choice == "own_bf16") return GemmChoice::own_bf16;
   throw sdk::Error(SW_INVALID_ARGUMENT,
-                   "the option \"products\" is library, own or own_bf16, not \"" + *choice + "\"");
+                   "the option \"products\" is library, own or own_bf16, not \"" + choice + "\"");
 }
 
 class Device : public sdk::Device {
  public:
-  explicit Device(sdk::Options& options) : library_(chosen_products(options)) {
+  explicit Device(sdk::Options& options) : device_(take_products_option(options)) {
     const dnnl_version_t& version = *dnnl_version();
     sdk::log(SW_LOG_INFO, "onednn: oneDNN " + std::to_string(version.major) + "." +
                               std::to_string(version.minor) + ", own kernels for " +
@@ -150,18 +145,17 @@ class Device : public sdk::Device {
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
-    Plan plan(library_, subgraph.max_threads, subgraph.allow,
-              (subgraph.allow & SW_ALLOW_BF16) != 0 && library_narrows_f32());
-    with_library_errors([&] { lower(subgraph, plan); });
+    Plan plan(subgraph, device_);
+    with_dnnl_errors([&] { lower(subgraph, plan); });
     return std::make_unique<Program>(subgraph, plan);
   }
 
   std::unique_ptr<sdk::Stream> create_stream() override {
-    return std::make_unique<Stream>(library_);
+    return std::make_unique<Stream>(device_);
   }
 
  private:
-  Library library_;
+  DeviceState device_;
 };
 
 }  // namespace

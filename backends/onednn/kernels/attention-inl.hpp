@@ -2,7 +2,7 @@
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
-HWY_FLATTEN inline void weigh(float* x, int64_t count, float factor, const float* bias) {
+HWY_FLATTEN inline void softmax_scores(float* x, int64_t count, float factor, const float* bias) {
   const Tag<float> d;
   Floats top = all(-INFINITY);
   const auto raise = [&](const auto& score) HWY_ATTR {
@@ -22,11 +22,11 @@ HWY_FLATTEN inline void weigh(float* x, int64_t count, float factor, const float
   }
   const auto step = static_cast<int64_t>(hn::Lanes(d));
   const int64_t padded = (count + step - 1) / step * step;
-  const double total = decay_row(x, x, padded, all(hn::GetLane(hn::MaxOfLanes(d, top))));
+  const double total = exp_row(x, x, padded, all(hn::GetLane(hn::MaxOfLanes(d, top))));
   scale(x, padded, 1 / static_cast<float>(total));
 }
 
-inline void hide(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler) {
+inline void apply_mask(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler) {
   for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
     const auto truths = hn::PromoteTo(Words(), at.load(hn::Rebind<uint8_t, Words>(), mask));
     const auto hidden =
@@ -44,7 +44,7 @@ inline void dot_rows(const float* x, const FloatRows& rows, float factor, float*
   }
 }
 
-inline void mix_rows(const float* weights, const FloatRows& rows, float* out) {
+inline void weighted_row_sum(const float* weights, const FloatRows& rows, float* out) {
   std::fill_n(out, rows.length, 0.0F);
   const auto add = [&]<int Count>(int64_t row) HWY_ATTR {
     const float* first = rows.first + row * rows.stride;

@@ -38,7 +38,7 @@ HWY_INLINE void split_exponential(B x, B& rest, B& power) {
 
 // e^x for x <= 0. Some subnormal results are zero.
 template <class B>
-HWY_INLINE B decay(B x) {
+HWY_INLINE B exp_nonpositive(B x) {
   B rest, power;
   split_exponential<1>(x.at_least(-88.0F), rest, power);
   return rest * power;
@@ -46,7 +46,7 @@ HWY_INLINE B decay(B x) {
 
 // 2^x for x in [-126, 0].
 template <class B>
-HWY_INLINE B binary_decay(B x) {
+HWY_INLINE B exp2_nonpositive(B x) {
   const B made = x + exponent_maker;
   const B rest = polynomial(x - (made - exponent_maker), 1.0F, 0.693147004F, 0.240222424F,
                             0.0555073395F, 0.00967152324F, 0.00132647564F);
@@ -63,7 +63,7 @@ HWY_INLINE B logistic(B x) {
 template <class B>
 HWY_INLINE B hyperbolic_tangent(B x) {
   const B size = x.abs();
-  const B e = decay(size * -2.0F);
+  const B e = exp_nonpositive(size * -2.0F);
   const B far = B(1.0F) - (e + e) / (e + 1.0F);
   const B square = size * size;
   const B bend = polynomial(square, -0.333332807F, 0.133314416F, -0.0537396893F, 0.0206390005F,
@@ -74,8 +74,9 @@ HWY_INLINE B hyperbolic_tangent(B x) {
 template <class B>
 HWY_INLINE B error_function(B x) {
   const B size = x.abs().at_most(4.0F);
-  const B far = B(1.0F) - binary_decay(polynomial(size, -0.0024651438F, -1.6169759F, -0.937595189F,
-                                                  -0.132300586F, 0.0227632634F, -0.00184310472F));
+  const B far =
+      B(1.0F) - exp2_nonpositive(polynomial(size, -0.0024651438F, -1.6169759F, -0.937595189F,
+                                            -0.132300586F, 0.0227632634F, -0.00184310472F));
   const B bend = polynomial(size * size, 0.128379151F, -0.376125515F, 0.112824552F, -0.0267914534F,
                             0.00503216591F, -0.000620316656F);
   return size.if_below(0.875F, size.mul_add(bend, size), far).with_sign_of(x);
@@ -83,13 +84,13 @@ HWY_INLINE B error_function(B x) {
 
 // The standard normal distribution function. Its error is absolute, as is that of 1 + erf.
 template <class B>
-HWY_INLINE B normal_share(B x) {
+HWY_INLINE B normal_cdf(B x) {
   const B size = x.abs();
   const B tail =
       B(6.0F).if_below(size, 0.0F,
-                       binary_decay(polynomial(size, -1.0F, -1.15110886F, -0.459164321F,
-                                               -0.052666612F, 0.00736313034F, -0.000406983425F,
-                                               -5.76960701e-05F, 8.85829832e-06F)));
+                       exp2_nonpositive(polynomial(size, -1.0F, -1.15110886F, -0.459164321F,
+                                                   -0.052666612F, 0.00736313034F, -0.000406983425F,
+                                                   -5.76960701e-05F, 8.85829832e-06F)));
   return x.if_below(0.0F, tail, B(1.0F) - tail);
 }
 

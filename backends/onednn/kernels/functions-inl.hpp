@@ -112,7 +112,7 @@ inline Kernel function_kernel(sw_op op, int64_t mode) {
       return kernel_of([](Floats x) HWY_ATTR { return hn::Div(all(1.0F), hn::Sqrt(x)); });
     case SW_OP_GELU:
       if (mode == SW_GELU_ERF)
-        return batched_kernel([](auto x) HWY_ATTR { return gated(x, normal_share(x)); });
+        return batched_kernel([](auto x) HWY_ATTR { return gated(x, normal_cdf(x)); });
       return batched_kernel([](auto x) HWY_ATTR { return gelu_tanh(x); });
     default: no_kernel();
   }

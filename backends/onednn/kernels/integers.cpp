@@ -90,7 +90,7 @@ Kernel sign_aware_kernel(sw_op op, int64_t mode) {
 }
 
 template <class T, class Combine>
-Folds folds_of(Combine /*combine*/) {
+Reducers reducers_of(Combine /*combine*/) {
   return {[](const void* x, int64_t count, void* out) {
             const auto* elements = static_cast<const T*>(x);
             T total = elements[0];
@@ -127,17 +127,17 @@ Kernel integer_kernel(sw_op op, sw_dtype dtype, int64_t mode) {
   return with_integer(dtype, [&]<class T>(T) { return sign_aware_kernel<T>(op, mode); });
 }
 
-Folds integer_folds(int64_t reduction, sw_dtype dtype) {
+Reducers integer_reducers(int64_t reduction, sw_dtype dtype) {
   if (reduction == SW_REDUCE_MAX || reduction == SW_REDUCE_MIN) {
     return with_integer(dtype, [&]<class T>(T) {
-      if (reduction == SW_REDUCE_MAX) return folds_of<T>([](T a, T b) { return a < b ? b : a; });
-      return folds_of<T>([](T a, T b) { return a < b ? a : b; });
+      if (reduction == SW_REDUCE_MAX) return reducers_of<T>([](T a, T b) { return a < b ? b : a; });
+      return reducers_of<T>([](T a, T b) { return a < b ? a : b; });
     });
   }
   return with_unsigned(sw_dtype_bits(dtype) / 8, [&]<class T>(T) {
     using W = Wrapping<T>;
-    if (reduction == SW_REDUCE_SUM) return folds_of<T>([](W a, W b) -> T { return a + b; });
-    return folds_of<T>([](W a, W b) -> T { return a * b; });
+    if (reduction == SW_REDUCE_SUM) return reducers_of<T>([](W a, W b) -> T { return a + b; });
+    return reducers_of<T>([](W a, W b) -> T { return a * b; });
   });
 }
 

@@ -13,7 +13,7 @@ namespace samewise::onednn {
 using Kernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
 
 // One reduction in one type. Neither takes an empty list.
-struct Folds {
+struct Reducers {
   // *out combines x[0] to x[count - 1].
   void (*along)(const void* x, int64_t count, void* out);
   // out[i] combines rows[0][i] to rows[row_count - 1][i].
@@ -28,7 +28,7 @@ struct RowNorm {
 };
 
 // out[m * out_stride + n] is the wrapping dot product of row m of `a` and row n of `b`.
-struct RowProducts {
+struct IntegerDots {
   const int16_t* a;
   const int16_t* b;
   int32_t* out;
@@ -64,22 +64,22 @@ struct VectorKernels {
   // From i32 to f32, or between f32 and a 16-bit float; null where the instruction set has no help
   // for it.
   Kernel (*conversion)(sw_dtype from, sw_dtype to);
-  Folds (*folds)(int64_t reduction);
+  Reducers (*reducers)(int64_t reduction);
   void (*softmax)(const float* x, float* y, int64_t count);
   void (*log_softmax)(const float* x, float* y, int64_t count);
   void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count);
-  void (*multiply_rows)(const RowProducts& products);
+  void (*multiply_rows)(const IntegerDots& products);
   Kernel (*fused)(FusedOp op);
   void (*scale)(float* x, int64_t count, float factor);
   // Puts `filler` where the bool of `mask` is `hides_if`.
-  void (*hide)(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler);
+  void (*apply_mask)(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler);
   // x = softmax(x * factor + bias), where `bias` may be null. It also writes the rest of the last
   // vector, up to a multiple of 16 elements at most: with zeros, or NaN if the weights are.
-  void (*weigh)(float* x, int64_t count, float factor, const float* bias);
+  void (*softmax_scores)(float* x, int64_t count, float factor, const float* bias);
   // out[r] = x . (row r * factor)
   void (*dot_rows)(const float* x, const FloatRows& rows, float factor, float* out);
   // out = the sum of weights[r] * row r
-  void (*mix_rows)(const float* weights, const FloatRows& rows, float* out);
+  void (*weighted_row_sum)(const float* weights, const FloatRows& rows, float* out);
 };
 
 // The widest ones that the CPU has and oneDNN's ONEDNN_MAX_CPU_ISA permits.
@@ -87,7 +87,7 @@ const VectorKernels& vector_kernels();
 
 // For an integer type or bool, with a `mode` as above.
 Kernel integer_kernel(sw_op op, sw_dtype dtype, int64_t mode);
-Folds integer_folds(int64_t reduction, sw_dtype dtype);
+Reducers integer_reducers(int64_t reduction, sw_dtype dtype);
 Kernel select_kernel(int64_t element_size);
 
 // One step of a cast: an integer to an integer (it wraps), f32 or f64; f32 to or from any float;

@@ -52,7 +52,7 @@ HWY_FLATTEN void fold_across(const void* const* rows, int64_t row_count, void* o
   });
 }
 
-inline Folds folds(int64_t reduction) {
+inline Reducers reducers(int64_t reduction) {
   switch (reduction) {
     case SW_REDUCE_SUM: return {fold_along<SW_REDUCE_SUM>, fold_across<SW_REDUCE_SUM>};
     case SW_REDUCE_PRODUCT: return {fold_along<SW_REDUCE_PRODUCT>, fold_across<SW_REDUCE_PRODUCT>};
@@ -89,7 +89,7 @@ HWY_INLINE Floats row_maximum(const float* x, int64_t count) {
 }
 
 // y = e^(x - top), and their sum. Blocks are summed as in `long_sum`.
-HWY_INLINE double decay_row(const float* x, float* y, int64_t count, Floats top) {
+HWY_INLINE double exp_row(const float* x, float* y, int64_t count, Floats top) {
   constexpr int64_t block = 2048;
   double total = 0;
   for (int64_t begin = 0; begin < count; begin += block) {
@@ -97,13 +97,13 @@ HWY_INLINE double decay_row(const float* x, float* y, int64_t count, Floats top)
     const int64_t whole = length - length % static_cast<int64_t>(hn::Lanes(Tag<float>()));
     Floats sum = all(0.0F);
     for_each_batch(whole, [&](const auto& load, const auto& store) HWY_ATTR {
-      const auto powers = decay(load(x + begin) - top);
+      const auto powers = exp_nonpositive(load(x + begin) - top);
       store(powers, y + begin);
       HWY_UNROLL(4)
       for (const Floats part : powers.parts) sum = hn::Add(sum, part);
     });
     for_each_place<float>(begin + whole, begin + length, [&](auto at) HWY_ATTR {
-      const Floats powers = decay(Batch<1>(at.load(x)) - top).parts[0];
+      const Floats powers = exp_nonpositive(Batch<1>(at.load(x)) - top).parts[0];
       at.store(powers, y);
       sum = hn::Add(sum, at.padded(powers, all(0.0F)));
     });
@@ -118,7 +118,7 @@ HWY_FLATTEN inline void scale(float* x, int64_t count, float factor) {
 }
 
 HWY_FLATTEN inline void softmax(const float* x, float* y, int64_t count) {
-  scale(y, count, 1 / static_cast<float>(decay_row(x, y, count, row_maximum(x, count))));
+  scale(y, count, 1 / static_cast<float>(exp_row(x, y, count, row_maximum(x, count))));
 }
 
 inline void log_softmax(const float* x, float* y, int64_t count) {
@@ -128,7 +128,7 @@ inline void log_softmax(const float* x, float* y, int64_t count) {
   const double tops =
       long_sum(count, [=](auto at) HWY_ATTR { return hn::IfThenElseZero(is_top(at), all(1.0F)); });
   const double rest = long_sum(count, [=](auto at) HWY_ATTR {
-    return hn::IfThenZeroElse(is_top(at), decay(Batch<1>(at.load(x)) - top).parts[0]);
+    return hn::IfThenZeroElse(is_top(at), exp_nonpositive(Batch<1>(at.load(x)) - top).parts[0]);
   });
   const Floats shift = all(static_cast<float>(std::log1p(tops - 1 + rest)));
   for_each_place<float>(
@@ -157,7 +157,7 @@ inline void normalise(const RowNorm& norm, const float* x, float* y, int64_t cou
 }
 
 // Two rows of `a` by four of `b`. Past the last row, that row is computed again.
-HWY_INLINE void multiply_block(const RowProducts& p, int64_t m, int64_t n) {
+HWY_INLINE void multiply_block(const IntegerDots& p, int64_t m, int64_t n) {
   const Tag<int32_t> wide;
   std::array<int64_t, 2> ms{};
   std::array<int64_t, 4> ns{};
@@ -179,7 +179,7 @@ HWY_INLINE void multiply_block(const RowProducts& p, int64_t m, int64_t n) {
   }
 }
 
-inline void multiply_rows(const RowProducts& products) {
+inline void multiply_rows(const IntegerDots& products) {
   for (int64_t n = 0; n < products.b_rows; n += 4) {
     for (int64_t m = 0; m < products.a_rows; m += 2) multiply_block(products, m, n);
   }

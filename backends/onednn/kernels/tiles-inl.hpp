@@ -18,7 +18,7 @@ struct BlockTerms : ChannelTerms {};
 using Ints32 = Vector<int32_t>;
 
 // Without this the compiler gathers a loop's additions at its end, and runs out of registers.
-HWY_INLINE Ints32 settled(Ints32 sum) {
+HWY_INLINE Ints32 kept_in_register(Ints32 sum) {
   asm volatile("" : "+v"(sum.raw));
   return sum;
 }
@@ -27,7 +27,7 @@ struct PairTerms {
   using Lane = int32_t;
   static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
     const Tag<int16_t> d;
-    return settled(
+    return kept_in_register(
         hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), hn::BitCast(d, x), hn::BitCast(d, w))));
   }
 };
@@ -38,7 +38,8 @@ struct SmallQuadTerms {
   static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
     const auto pairs = hn::SatWidenMulPairwiseAdd(Tag<int16_t>(), hn::BitCast(Tag<uint8_t>(), x),
                                                   hn::BitCast(Tag<int8_t>(), w));
-    return settled(hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), pairs, all<int16_t>(1))));
+    return kept_in_register(
+        hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), pairs, all<int16_t>(1))));
   }
 };
 
@@ -115,7 +116,7 @@ class Sums {
 
   static HWY_INLINE void block(const Tile& tile, size_t column) {
     const size_t place = column / panel_width * tile.panel_stride + column % panel_width;
-    if (tile.soon[0] != 0) claim_lines(tile, column);
+    if (tile.prefetch_rows[0] != 0) claim_lines(tile, column);
     Sums sums;
     const size_t used = tile.columns - column;
     const bool is_partial = Width == 1 && used < lanes;
@@ -139,7 +140,9 @@ class Sums {
     for (int r = 0; r < Rows; ++r) {
       HWY_UNROLL(4)
       for (size_t c = 0; c < step; c += 16) {
-        asm volatile("prefetchw (%0)" : : "r"(tile.soon[r] + (column + c) * sizeof(float)));
+        asm volatile("prefetchw (%0)"
+                     :
+                     : "r"(tile.prefetch_rows[r] + (column + c) * sizeof(float)));
       }
     }
   }

@@ -32,21 +32,20 @@ TileKernels tile_table() {
                     {multiply_tile<FloatTerms>, multiply_tile<ChannelTerms>,
                      multiply_tile<BlockTerms>, multiply_tile<PairTerms>,
                      multiply_tile<SmallQuadTerms>, emulate_bf16_dots, multiply_tile<WidenedTerms>},
-                    spread_six,
-                    gather_four,
-                    finish_four};
+                    transform_input,
+                    transform_output,
+                    finish_output};
 #if HWY_TARGET <= HWY_AVX2
-  if (library_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni
-                                          : dnnl_cpu_isa_avx2_vnni)) {
+  if (dnnl_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni : dnnl_cpu_isa_avx2_vnni)) {
     table.largest_quad_weight = 128;
     table.by_arithmetic[static_cast<size_t>(Arithmetic::quads)] = multiply_tile<QuadTerms>;
   }
 #endif
 #if HWY_TARGET == HWY_AVX3
-  if (library_uses(dnnl_cpu_isa_avx512_core_bf16)) {
+  if (dnnl_uses(dnnl_cpu_isa_avx512_core_bf16)) {
     // On Intel's cores with AVX512_FP16, vdpbf16ps gives half the products per second of an FMA.
     table.has_fast_bf16_dots =
-        __builtin_cpu_is("intel") == 0 || !library_uses(dnnl_cpu_isa_avx512_core_fp16);
+        __builtin_cpu_is("intel") == 0 || !dnnl_uses(dnnl_cpu_isa_avx512_core_fp16);
     table.by_arithmetic[static_cast<size_t>(Arithmetic::bf16_dots)] = multiply_tile<DotTerms>;
   }
 #endif
@@ -60,7 +59,7 @@ HWY_AFTER_NAMESPACE();
 namespace samewise::onednn {
 
 const TileKernels& tile_kernels() {
-  static const auto chosen = widest_of<TileKernels>(
+  static const auto chosen = best_target<TileKernels>(
       HWY_CHOOSE_AVX3(tile_table), HWY_CHOOSE_AVX2(tile_table), HWY_STATIC_DISPATCH(tile_table));
   return chosen;
 }

@@ -41,37 +41,37 @@ struct Bounds {
 // that were added to a large number would each be rounded to its last place. A NaN passes the
 // clamp.
 struct Tile {
-  static constexpr int64_t most_rows = 6;
+  static constexpr int64_t max_rows = 6;
 
   int64_t rows = 0, columns = 0;
-  std::array<const float*, most_rows> x{};
+  std::array<const float*, max_rows> x{};
   std::span<const Segment> segments = {};
   const float* weights = nullptr;
   int64_t panel_stride = 0;
   const float* bias = nullptr;
   // `start` is the sum of earlier terms. Each is all null, or has no null, and may be `out`.
-  std::array<const float*, most_rows> start{}, addend{};
-  std::array<float*, most_rows> out{};
+  std::array<const float*, max_rows> start{}, addend{};
+  std::array<float*, max_rows> out{};
   // A bf16 arithmetic may also write its results as the operand of another. Then `out` may be null.
-  std::array<uint16_t*, most_rows> rounded{};
+  std::array<uint16_t*, max_rows> rounded{};
   const Bounds* clamp = nullptr;
-  // While it reads a panel, it prefetches the like of it at this address, this many bytes further
-  // for each two terms.
+  // While it reads a panel, it prefetches another from this address on, and advances by
+  // `ahead_step` bytes for each two terms.
   uintptr_t ahead = 0;
   int64_t ahead_step = 0, ahead_panel_stride = 0;
   // Addresses of rows like `out` that will soon be written, or zeros. They are prefetched too.
-  std::array<uintptr_t, most_rows> soon{};
+  std::array<uintptr_t, max_rows> prefetch_rows{};
 };
 
 // The height of the next tile, so that the last ones are about equal: low tiles are slow.
 inline int64_t tile_rows(int64_t left) {
-  if (left > 2 * Tile::most_rows + 3) return Tile::most_rows;
-  const int64_t tiles = (left + Tile::most_rows - 1) / Tile::most_rows;
+  if (left > 2 * Tile::max_rows + 3) return Tile::max_rows;
+  const int64_t tiles = (left + Tile::max_rows - 1) / Tile::max_rows;
   return (left + tiles - 1) / tiles;
 }
 
 // Four neighbouring positions of a result: out = clamp(the sum + bias + addend).
-struct FourResults {
+struct WinogradOutput {
   const float* bias;
   Bounds clamp;
   std::array<const float*, 4> addends{};
@@ -86,11 +86,12 @@ struct TileKernels {
   std::array<void (*)(const Tile&), 7> by_arithmetic;
   // Winograd's F(4, 3) on runs of `count` floats, which are a step apart: the input's transform,
   // the result's, and the result's with the epilogue. The last gives whether all sums were finite.
-  void (*spread_six)(const std::array<const float*, 6>& from, float* to, int64_t step,
-                     int64_t count);
-  void (*gather_four)(const float* from, int64_t from_step, float* to, int64_t to_step,
-                      int64_t count);
-  bool (*finish_four)(const float* from, int64_t step, const FourResults& results, int64_t count);
+  void (*transform_input)(const std::array<const float*, 6>& from, float* to, int64_t step,
+                          int64_t count);
+  void (*transform_output)(const float* from, int64_t from_step, float* to, int64_t to_step,
+                           int64_t count);
+  bool (*finish_output)(const float* from, int64_t step, const WinogradOutput& results,
+                        int64_t count);
 
   auto operator[](Arithmetic arithmetic) const {
     return by_arithmetic[static_cast<size_t>(arithmetic)];

@@ -43,17 +43,17 @@ VectorKernels table() {
   return {hwy::TargetName(HWY_TARGET),
           elementwise,
           conversion,
-          folds,
+          reducers,
           softmax,
           log_softmax,
           normalise,
           multiply_rows,
           fused,
           scale,
-          hide,
-          weigh,
+          apply_mask,
+          softmax_scores,
           dot_rows,
-          mix_rows};
+          weighted_row_sum};
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE
@@ -63,7 +63,7 @@ HWY_AFTER_NAMESPACE();
 namespace samewise::onednn {
 
 const VectorKernels& vector_kernels() {
-  static const auto chosen = widest_of<VectorKernels>(
+  static const auto chosen = best_target<VectorKernels>(
       HWY_CHOOSE_AVX3(table), HWY_CHOOSE_AVX2(table), HWY_STATIC_DISPATCH(table));
   return chosen;
 }

@@ -149,14 +149,15 @@ void copy_strided(int64_t element_size, Sizes shape, const void* from, Sizes fro
                   Sizes to_strides, uint64_t threads) {
   if (sdk::element_count(shape) == 0) return;
   const Walk walk(shape, std::array{to_strides, from_strides}, 4096);
-  spread(threads, walk.tile_count(), walk.tile_size(), [&](int64_t begin, int64_t end, uint32_t) {
-    for (int64_t index = begin; index < end; ++index) {
-      const Walk::Tile tile = walk.tile(index);
-      copy_tile(element_size, static_cast<const char*>(from) + tile.offsets[1] * element_size,
-                walk.pitch(1), static_cast<char*>(to) + tile.offsets[0] * element_size,
-                walk.pitch(0), tile.rows, tile.columns);
-    }
-  });
+  parallel_ranges(
+      threads, walk.tile_count(), walk.tile_size(), [&](int64_t begin, int64_t end, uint32_t) {
+        for (int64_t index = begin; index < end; ++index) {
+          const Walk::Tile tile = walk.tile(index);
+          copy_tile(element_size, static_cast<const char*>(from) + tile.offsets[1] * element_size,
+                    walk.pitch(1), static_cast<char*>(to) + tile.offsets[0] * element_size,
+                    walk.pitch(0), tile.rows, tile.columns);
+        }
+      });
 }
 
 }  // namespace samewise::onednn

@@ -8,7 +8,7 @@ namespace samewise::onednn {
 
 using sdk::Sizes;
 
-// The steps of one tensor inside a tile, in elements.
+// The strides of one tensor inside a tile, in elements.
 struct Pitch {
   int64_t row;
   int64_t column;

@@ -2,8 +2,8 @@
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
-inline void spread_six(const std::array<const float*, 6>& from, float* to, int64_t step,
-                       int64_t count) {
+inline void transform_input(const std::array<const float*, 6>& from, float* to, int64_t step,
+                            int64_t count) {
   const auto [d0, d1, d2, d3, d4, d5] = from;
   for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
     const Floats four = all(4.0F);
@@ -24,7 +24,7 @@ inline void spread_six(const std::array<const float*, 6>& from, float* to, int64
 }
 
 template <class At>
-HWY_INLINE void four_of_six(At at, const float* from, int64_t step, Floats (&y)[4]) {
+HWY_INLINE void output_of_points(At at, const float* from, int64_t step, Floats (&y)[4]) {
   const auto m = [&](int64_t i) HWY_ATTR { return at.load(from + i * step); };
   const Floats near_even = hn::Add(m(1), m(2)), near_odd = hn::Sub(m(1), m(2));
   const Floats far_even = hn::Add(m(3), m(4)), far_odd = hn::Sub(m(3), m(4));
@@ -34,24 +34,25 @@ HWY_INLINE void four_of_six(At at, const float* from, int64_t step, Floats (&y)[
   y[3] = hn::MulAdd(all(8.0F), far_odd, hn::Add(near_odd, m(5)));
 }
 
-inline void gather_four(const float* from, int64_t from_step, float* to, int64_t to_step,
-                        int64_t count) {
+inline void transform_output(const float* from, int64_t from_step, float* to, int64_t to_step,
+                             int64_t count) {
   for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
     Floats y[4];
-    four_of_six(at, from, from_step, y);
+    output_of_points(at, from, from_step, y);
     HWY_UNROLL(4)
     for (int i = 0; i < 4; ++i) at.store(y[i], to + i * to_step);
   });
 }
 
-inline bool finish_four(const float* from, int64_t step, const FourResults& given, int64_t count) {
-  const FourResults results = given;
+inline bool finish_output(const float* from, int64_t step, const WinogradOutput& given,
+                          int64_t count) {
+  const WinogradOutput results = given;
   const Floats low = all(results.clamp.low);
   const Floats high = all(results.clamp.high);
   Floats check = all(0.0F);
   for_each_place<float>(0, count, [&](auto at) HWY_ATTR {
     Floats y[4];
-    four_of_six(at, from, step, y);
+    output_of_points(at, from, step, y);
     check = hn::MulAdd(hn::Add(hn::Add(y[0], y[1]), hn::Add(y[2], y[3])), all(0.0F), check);
     const Floats bias = at.load(results.bias);
     HWY_UNROLL(4)

@@ -19,6 +19,8 @@ struct Spy {
   Notes notes;
   std::string target;
   std::atomic<int> held = 0;
+  decltype(sw_plugin::accept) accept = nullptr;
+  sw_op offered_op = 0;
 } spy;
 
 void note_line(uint32_t /*level*/, const char* text) {
@@ -59,12 +61,19 @@ const sw_plugin* spying_entry(const sw_host* core) {
       reinterpret_cast<decltype(&sw_plugin_entry)>(dlsym(library, "sw_plugin_entry"));
   spy.plugin = *entry(&spy.host);
   spy.plugin.name = "watched";  // Core finds the same file under its own name.
+  spy.accept = spy.plugin.accept;
+  spy.plugin.accept = [](void* device, const sw_node* node, sw_allow allow) {
+    sw_node offered = *node;
+    if (spy.offered_op != 0) offered.op = spy.offered_op;
+    return spy.accept(device, &offered, allow);
+  };
   return &spy.plugin;
 }
 
 }  // namespace
 
 const Notes& notes() { return spy.notes; }
+void offer_as(sw_op op) { spy.offered_op = op; }
 int constants_held() { return spy.held; }
 std::string kernel_target() { return onednn(), spy.target; }
 

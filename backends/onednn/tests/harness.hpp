@@ -22,6 +22,8 @@ const Notes& notes();
 int constants_held();
 // The instruction set of the plugin's own kernels.
 std::string kernel_target();
+// Has each node offered to the plugin with this op in place of its own, or with its own for 0.
+void offer_as(sw_op op);
 
 const Context& context();
 // The device has the option products=own, or products=library if ONEDNN_TESTS_LIBRARY is set.

@@ -35,7 +35,9 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
   Values operands = {x};
   const std::string_view signature = op.signature;
   if (signature.starts_with("(a") || signature.starts_with("(x, count")) operands = {x, x};
-  if (op.op >= SW_OP_MATMUL && op.op <= SW_OP_CONV_WEIGHT_GRAD) {
+  if (std::ranges::count(
+          std::array{SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD},
+          op.op) != 0) {
     operands = floats ? Values{x, x} : Values{x, x, scalar, scalar};
   }
   if (signature.find("key") != signature.npos) operands = {in(SW_U32, {2}), in(SW_U32, {4})};
@@ -123,7 +125,8 @@ TEST_CASE("a run can be cancelled between the steps of one program") {
 TEST_CASE("of small nodes it declines only functions, sums and sorting in f64") {
   std::string declined;
   for (uint64_t i = 0; const sw_op_info* op = sw_op_at(i); ++i) {
-    if (op->op == SW_OP_CONSTANT || (op->traits & SW_TRAIT_CONTROL) != 0) continue;
+    // Core hands the plugin an op of a later op set as pieces.
+    if (op->op == SW_OP_CONSTANT || (op->traits & SW_TRAIT_CONTROL) != 0 || op->since > 1) continue;
     for (const sw_dtype dtype : std::span(op->dtypes, op->dtype_count)) {
       CAPTURE(op->name, dtype_name(dtype));
       Trial t;
@@ -268,6 +271,17 @@ TEST_CASE("ONEDNN_MAX_CPU_ISA caps the backend's own kernels too") {
   if (isa == "SSE41") CHECK(kernel_target() == "SSE2");
   if (isa == "AVX2") CHECK(kernel_target() != "AVX3");
   if (isa.empty() && __builtin_cpu_supports("avx2")) CHECK(kernel_target().starts_with("AVX"));
+}
+
+TEST_CASE("an op that the backend does not know is declined, whatever its id") {
+  Trial t;
+  t.output(abs(t.input({3})));
+  for (const sw_op op : {199, 399, 499, 599, 2999}) {
+    offer_as(op);
+    CHECK_THROWS(t.compile());
+  }
+  offer_as(0);
+  CHECK_NOTHROW(t.compile());
 }
 
 }  // namespace samewise::testing

@@ -1,0 +1,136 @@
+// Merges a GEMM with the steps that read its result.
+#include "fuse/fuse.hpp"
+#include "gemm/job.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+// For a step that reads a GEMM's whole result in another shape: gives its views that result's axes.
+class AxisMapping {
+ public:
+  AxisMapping(const View& result, const View& read)
+      : order_(read.order()),
+        result_order_(result.order()),
+        shape_(picked(result.shape, result_order_)),
+        is_whole_(read.offset == 0 && read.count() == result.count() && read.is_dense(order_) &&
+                  result.offset == 0 && result.is_dense(result_order_)) {}
+
+  // Fails if no strides can express it.
+  bool apply(View& view) const {
+    const std::optional<View> in_memory_order =
+        is_whole_ ? view.permuted(order_).reshaped(shape_) : std::nullopt;
+    if (in_memory_order) view = in_memory_order->permuted(inverse(result_order_));
+    return in_memory_order.has_value();
+  }
+
+ private:
+  Ints order_, result_order_, shape_;
+  bool is_whole_;
+};
+
+std::optional<GemmJob> followed_by(GemmJob job, const Step& next, uint64_t threads) {
+  View& y = job.gemm.y;
+  const int buffer = y.buffer;
+  const AxisMapping mapping(y, *std::ranges::find(next.reads, buffer, &View::buffer));
+  y = next.writes[0];
+  if (!mapping.apply(y) || !has_contiguous_columns(y)) return std::nullopt;
+  if (next.is_copy) return job;
+  // On a narrow tile, the calls of the chain's kernels would cost more than they save.
+  if (job.code || y.shape[column_axis] < 16) return std::nullopt;
+  std::vector<Bytecode::Load>& loads = job.code.emplace(*next.code).loads;
+  const auto sum = std::ranges::find(
+      loads, buffer, [](const Bytecode::Load& load) { return load.source.view->buffer; });
+  job.sum_term = sum->term;
+  loads.erase(sum);
+  for (Bytecode::Load& load : loads) {
+    View& view = *load.source.view;
+    if (!mapping.apply(view) || std::abs(view.strides[column_axis]) > 1) return std::nullopt;
+    // A vector along the columns then stays in its register from tile to tile.
+    if (view.distinct_count() == view.shape[column_axis]) job.schedule = {job.gemm, threads, true};
+  }
+  return job;
+}
+
+std::optional<GemmJob> with_rounding(GemmJob job, const Step& rounding, bool is_sole_reader) {
+  if (job.rounded || !is_bf16(job.gemm.arithmetic)) return std::nullopt;
+  const View& y = job.gemm.y;
+  const AxisMapping mapping(y, rounding.reads[0]);
+  View& rounded = job.rounded.emplace(rounding.writes[0]);
+  if (!mapping.apply(rounded)) return std::nullopt;
+  for (int64_t axis = 0; axis < y.rank(); ++axis) {
+    if (y.shape[axis] > 1 && rounded.strides[axis] != y.strides[axis]) return std::nullopt;
+  }
+  job.writes_y = !is_sole_reader;
+  return job;
+}
+
+// For each buffer, whether it is a temporary that one step writes and one reads.
+std::vector<bool> private_buffers(const Plan& plan) {
+  std::vector<int> uses(plan.buffers.size(), 0);
+  for (const Step& step : plan.steps) {
+    for (const View& x : step.reads) ++uses[x.buffer];
+    for (const View& y : step.writes) ++uses[y.buffer];
+  }
+  std::vector<bool> is_private(uses.size());
+  for (size_t i = 0; i < uses.size(); ++i) {
+    is_private[i] = uses[i] == 2 && plan.buffers[i].kind == Buffer::temporary;
+  }
+  return is_private;
+}
+
+// The step of a job that does the work of two.
+Step merged_step(const Plan& plan, GemmJob job, const Step& first, const Step& second) {
+  Step both = gemm_step(plan, std::move(job));
+  both.name = first.name + ", " + second.name;
+  both.nodes = first.nodes;
+  both.nodes.insert(both.nodes.end(), second.nodes.begin(), second.nodes.end());
+  return both;
+}
+
+// A rounding reads nothing else, so it can move up to its writer, whose result may have more
+// readers.
+void merge_roundings(Plan& plan, const std::vector<bool>& is_private) {
+  std::vector<Step*> writers(is_private.size(), nullptr);
+  for (Step& step : plan.steps) {
+    Step* writer = step.is_rounding ? writers[step.reads[0].buffer] : nullptr;
+    std::optional<GemmJob> job;
+    if (writer != nullptr && writer->gemm) {
+      job = with_rounding(*writer->gemm, step, is_private[step.reads[0].buffer]);
+    }
+    if (job) {
+      *writer = merged_step(plan, std::move(*job), *writer, step);
+      step.run = nullptr;
+    } else {
+      for (const View& y : step.writes) writers[y.buffer] = &step;
+    }
+  }
+}
+
+}  // namespace
+
+void merge_steps(Plan& plan) {
+  const std::vector<bool> is_private = private_buffers(plan);
+  merge_roundings(plan, is_private);
+  std::vector<Step*> writers(is_private.size(), nullptr);
+  for (Step& step : plan.steps) {
+    if (!step.run) continue;
+    // The latest writer first, since the step that is merged has to wait until now.
+    std::vector<Step*> candidates;
+    for (const View& x : step.reads) {
+      if (writers[x.buffer] != nullptr) candidates.push_back(writers[x.buffer]);
+    }
+    std::ranges::sort(candidates, std::greater());
+    for (Step* writer : candidates) {
+      if (!step.is_copy && !step.code) break;
+      if (std::optional<GemmJob> job = followed_by(*writer->gemm, step, plan.threads)) {
+        step = merged_step(plan, std::move(*job), *writer, step);
+        writer->run = nullptr;
+      }
+    }
+    const int result = step.writes[0].buffer;
+    if (step.gemm && !step.gemm->rounded && is_private[result]) writers[result] = &step;
+  }
+  std::erase_if(plan.steps, [](const Step& step) { return !step.run; });
+}
+
+}  // namespace samewise::onednn

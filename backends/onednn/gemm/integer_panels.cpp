@@ -1,0 +1,158 @@
+// The 8-bit weights of panels.hpp.
+#include <cstring>
+
+#include "gemm/panel_layout.hpp"
+#include "kernels/kernels.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+int byte_value(uint8_t byte, int sign_bit) { return (byte ^ sign_bit) - sign_bit; }
+
+// An 8-bit constant, less its zero points.
+class CentredWeights {
+ public:
+  CentredWeights(Plan& plan, const View& w, const std::vector<double>& zeros)
+      : plan_(plan), w_(w), zeros_(zeros), data_(*plan.constants.source(w)) {}
+
+  bool lie_within(int least, int most) const {
+    const PanelLayout layout(w_, 1);
+    std::atomic<bool> fit = true;
+    layout.for_each_task(plan_.threads, [&](const PackTask& task) {
+      Line low;
+      Line high{};
+      low.fill(255);
+      for_each_word<1>(layout, task, [&](int64_t, const Line* line) {
+#pragma omp simd
+        for (int64_t c = 0; c < PackTask::widest; ++c) {
+          const uint8_t byte = (*line)[c];
+          low[c] = byte < low[c] ? byte : uint8_t{low[c]};
+          high[c] = byte > high[c] ? byte : uint8_t{high[c]};
+        }
+      });
+      const auto zero = zeros_of(layout, task);
+      for (int64_t c = 0; c < task.columns; ++c) {
+        if (low[c] - zero[c] < least || high[c] - zero[c] > most) fit = false;
+      }
+    });
+    return fit;
+  }
+
+  // Words of `Part`s, and after them the sum of each column.
+  template <class Part>
+  SharedWeights packed(const WeightSource& source) const {
+    const PanelLayout layout(w_, 4 / sizeof(Part));
+    const size_t size = (layout.words() + layout.groups * layout.columns) * sizeof(int32_t);
+    return plan_.device.share(source, {}, size, [&](std::byte* memory) {
+      layout.for_each_task(plan_.threads, [&](const PackTask& task) {
+        pack<Part>(layout, task, reinterpret_cast<uint32_t*>(memory));
+      });
+      return true;
+    });
+  }
+
+ private:
+  // One term of a task's columns, as unsigned: a signed weight has 128 added. Zeros fill it up.
+  using Line = std::array<uint8_t, PackTask::widest>;
+
+  // With that added too.
+  std::array<int16_t, PackTask::widest> zeros_of(const PanelLayout& layout,
+                                                 const PackTask& task) const {
+    std::array<int16_t, PackTask::widest> zero{};
+    for (int64_t c = 0; c < task.columns; ++c) {
+      const size_t channel = task.group * layout.columns + task.first + c;
+      zero[c] = static_cast<int16_t>(zeros_[channel % zeros_.size()] + sign_bit_);
+    }
+    return zero;
+  }
+
+  template <class Part>
+  void pack(const PanelLayout& layout, const PackTask& task, uint32_t* memory) const {
+    constexpr int per_word = 4 / sizeof(Part);
+    const auto zero = zeros_of(layout, task);
+    const int64_t panels = divide_up(task.columns, layout.width);
+    uint32_t* first = memory + layout.start_of(task);
+    std::fill_n(first, panels * layout.panel_stride, 0);
+    std::array<uint32_t, PackTask::widest> sums{};
+    for_each_word<per_word>(layout, task, [&](int64_t word, const Line* lines) {
+      Part parts[PackTask::widest * per_word];
+#pragma omp simd
+      for (int64_t c = 0; c < PackTask::widest; ++c) {
+        int16_t sum = 0;
+#pragma GCC unroll 4
+        for (int i = 0; i < per_word; ++i) {
+          const auto centred = static_cast<int16_t>(lines[i][c] - zero[c]);
+          parts[c * per_word + i] = static_cast<Part>(centred);
+          sum = static_cast<int16_t>(sum + centred);
+        }
+        sums[c] += sum;
+      }
+      for (int64_t panel = 0; panel < panels; ++panel) {
+        std::memcpy(first + panel * layout.panel_stride + word * layout.width,
+                    parts + panel * layout.width * per_word, layout.width * sizeof(uint32_t));
+      }
+    });
+    std::copy_n(sums.data(), task.columns,
+                memory + layout.words() + task.group * layout.columns + task.first);
+  }
+
+  // Calls visit(word, lines) for each `Count` terms.
+  template <int Count, class Visit>
+  void for_each_word(const PanelLayout& layout, const PackTask& task, const Visit& visit) const {
+    const uint8_t* corner = data_.get<uint8_t>() + w_.offset + task.group * w_.strides[0] +
+                            task.first * w_.strides.back();
+    const int64_t columns = task.columns;
+    const int64_t step = w_.strides.back();
+    const uint8_t sign_bit = sign_bit_;
+    std::array<Line, Count> lines{};
+    int64_t term = 0;
+    for (const int64_t tap : layout.tap_offsets) {
+      for (int64_t i = 0; i < layout.terms; ++i) {
+        const uint8_t* from = corner + tap + i * w_.strides.end()[-2];
+        uint8_t* line = lines[term % Count].data();
+        if (step == 1) {
+#pragma omp simd
+          for (int64_t c = 0; c < columns; ++c) line[c] = from[c] ^ sign_bit;
+        } else {
+          for (int64_t c = 0; c < columns; ++c) line[c] = from[c * step] ^ sign_bit;
+        }
+        if (++term % Count == 0) visit(term / Count - 1, lines.data());
+      }
+    }
+  }
+
+  Plan& plan_;
+  const View& w_;
+  const std::vector<double>& zeros_;
+  sdk::ConstantData data_;
+  uint8_t sign_bit_ = is_signed(w_.dtype) ? 128 : 0;
+};
+
+}  // namespace
+
+IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads) {
+  std::vector<double> zeros(zero.count());
+  const auto* bytes = plan.constants.hold<uint8_t>(zero) + zero.offset;
+  for (int64_t i = 0; i < zero.count(); ++i) {
+    zeros[i] = byte_value(bytes[i > 0 ? i * zero.strides[0] : 0], is_signed(zero.dtype) ? 128 : 0);
+  }
+  const WeightSource as_quads(plan, w, zeros, WeightSource::Form::quads);
+  const WeightSource as_pairs(plan, w, zeros, WeightSource::Form::pairs);
+  SharedWeights weights = wants_quads ? plan.device.held(as_quads) : nullptr;
+  // Held pairs may mean that quads have been tried.
+  if (!weights) weights = plan.device.held(as_pairs);
+  if (!weights) {
+    const CentredWeights centred(plan, w, zeros);
+    const auto largest = static_cast<int>(tile_kernels().largest_quad_weight);
+    weights = wants_quads && centred.lie_within(-largest, std::min(largest, 127))
+                  ? centred.packed<int8_t>(as_quads)
+                  : centred.packed<int16_t>(as_pairs);
+  }
+  const bool has_quads = weights->source.form == WeightSource::Form::quads;
+  const PanelLayout layout(w, has_quads ? 4 : 2);
+  return {has_quads ? Arithmetic::quads : Arithmetic::pairs, view_of(plan, weights, layout),
+          plan.constant(SW_I32, layout.groups * layout.columns,
+                        weights->elements.get() + layout.words() * sizeof(int32_t), weights)};
+}
+
+}  // namespace samewise::onednn

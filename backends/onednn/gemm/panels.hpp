@@ -1,0 +1,49 @@
+// Weights in the layout of kernels/tiles.hpp: [group, panel, line, column], in words.
+#pragma once
+
+#include "kernels/tiles.hpp"
+#include "kernels/walk.hpp"
+#include "plan/plan.hpp"
+
+namespace samewise::onednn {
+
+// `w` is [groups, taps..., terms, columns], with any number of axes of taps. A constant is packed
+// now, times its scale for each column or each channel, and anything else by a step. Gives nothing
+// if a scaled weight leaves the range of f32: that would change results.
+std::optional<View> float_panels(Plan& plan, Arithmetic arithmetic, const View& w,
+                                 const std::vector<double>& scale);
+
+// Whether oneDNN holds these matrices in a layout that the own kernels cannot read.
+bool needs_second_copy(const Plan& plan, const View& w, const std::vector<double>& scale);
+
+// Copies a matrix of `lines` by `columns` words into panels that are `panel_stride` apart, and
+// fills up the last with zeros.
+void pack_lines(const float* from, Pitch pitch, int64_t lines, int64_t columns, float* to,
+                int64_t panel_stride);
+
+struct IntegerPanels {
+  Arithmetic arithmetic;
+  View panels;
+  View column_sums;  // i32, for `quads`.
+};
+
+// An 8-bit constant like `w` above, less its constant zero point for each column or each channel.
+// The count of terms is even. It makes quads if they are wanted and exact, and else pairs.
+IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads);
+
+// A convolution's x, whose windows may overlap or leave gaps.
+struct WindowedInput {
+  int64_t elements = 0;
+  double multiplications = 0;
+  bool can_pad = false;  // Whether an odd count of terms can get one of zeros.
+};
+
+// `floats`, unless a bf16 form is allowed and faster for that many rows.
+// Under SW_ALLOW_BF16 both operands may be rounded to bf16, and the sums are f32.
+Arithmetic float_arithmetic(const Plan& plan, const View& w, int64_t rows,
+                            const WindowedInput& x = {});
+
+// `x` in the type that a float arithmetic reads. If that takes a step, it has that order.
+View operand_for(Plan& plan, Arithmetic arithmetic, const View& x, const Ints& order);
+
+}  // namespace samewise::onednn

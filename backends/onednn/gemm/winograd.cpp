@@ -1,0 +1,279 @@
+// Winograd's F(4x4, 3x3), which is only for SW_ALLOW_TRANSFORMS. A patch of 6x6 positions gives 4x4
+// results, by 36 products over the channels in place of 144.
+#include <cmath>
+
+#include "dnnl/device_state.hpp"
+#include "gemm/conv.hpp"
+#include "gemm/job.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+constexpr int64_t patch_side = 6;
+constexpr int64_t result_side = 4;
+constexpr int64_t patch_points = patch_side * patch_side;
+constexpr int64_t patch_stripe = 64;
+
+int64_t patches_of(const ConvGeometry& conv) {
+  return conv.output[0] * divide_up(conv.output[2], result_side) *
+         divide_up(conv.output[3], result_side);
+}
+
+void transform_weights(const float* from, int64_t from_step, float* to, int64_t to_step,
+                       int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const float a = from[i], b = from[from_step + i], c = from[2 * from_step + i];
+    to[i] = a / 4;
+    to[to_step + i] = (a + c + b) * (-1.0F / 6);
+    to[2 * to_step + i] = (a + c - b) * (-1.0F / 6);
+    to[3 * to_step + i] = (a / 4 + c + b / 2) * (1.0F / 6);
+    to[4 * to_step + i] = (a / 4 + c - b / 2) * (1.0F / 6);
+    to[5 * to_step + i] = c;
+  }
+}
+
+// [point, panel, channel, column], from the panels of the direct convolution. Nothing if the
+// weights are so small that their transforms would lose digits as subnormals.
+std::optional<View> transformed_panels(Plan& plan, const View& weights,
+                                       const std::vector<double>& scale, const View& direct) {
+  const int64_t width = tile_kernels().panel_width;
+  const int64_t panels = direct.shape[1];
+  const int64_t words = weights.shape.end()[-2] * width;  // Of one tap in one panel.
+  const auto* taps = static_cast<const float*>(plan.buffers[direct.buffer].data);
+  const auto packer = [&](std::byte* memory) {
+    const auto is_large = [](float w) { return std::abs(w) > 0x1p-90F; };
+    if (std::none_of(taps, taps + direct.count(), is_large)) return false;
+    parallel_ranges(
+        plan.threads, panels, words * patch_points, [&](int64_t begin, int64_t end, uint32_t) {
+          std::vector<float> half(3 * patch_side * words);
+          for (int64_t panel = begin; panel < end; ++panel) {
+            transform_weights(taps + panel * direct.strides[1], 3 * words, half.data(), 3 * words,
+                              3 * words);
+            for (int64_t i = 0; i < patch_side; ++i) {
+              float* to =
+                  reinterpret_cast<float*>(memory) + (i * patch_side * panels + panel) * words;
+              transform_weights(&half[i * 3 * words], words, to, panels * words, words);
+            }
+          }
+        });
+    return true;
+  };
+  const int64_t count = patch_points * panels * words;
+  const SharedWeights made = plan.device.share({plan, weights, scale, WeightSource::Form::winograd},
+                                               {}, count * sizeof(float), packer);
+  if (!made) return std::nullopt;
+  return plan.reshape(plan.constant(SW_U32, count, made->elements.get(), made),
+                      {patch_points, panels, words});
+}
+
+// An item is a block of patches and a slab of columns.
+struct WinogradJob {
+  View x, y, panels;
+  std::optional<View> bias, addend;
+  Bounds clamp;
+  int64_t top, left;  // The padding.
+  int64_t channels, columns, down, across, patches;
+  int64_t blocks, slabs, slab_columns;
+  // In a worker's scratch memory, in floats. An extra line for each point spreads the cache sets.
+  int64_t line, input_step, sum_step, half_at, inputs_at, sums_at, end;
+
+  WinogradJob(const ConvGeometry& conv, const Gemm& direct, View transformed, int64_t threads)
+      : x(direct.x),
+        y(direct.y),
+        panels(std::move(transformed)),
+        bias(direct.bias),
+        addend(direct.addend),
+        clamp(direct.clamp.value_or(Bounds{-INFINITY, INFINITY})),
+        top(conv.pad_low[0]),
+        left(conv.pad_low[1]),
+        channels(conv.input[1]),
+        columns(conv.output[1]),
+        down(divide_up(conv.output[2], result_side)),
+        across(divide_up(conv.output[3], result_side)),
+        patches(patches_of(conv)),
+        line(round_up(std::max(channels, patch_stripe), 16)) {
+    // Each block reads all the weights, and each slab transforms its patches anew.
+    const int64_t longest = channels * columns <= 4096 ? 12 : 30;
+    const int64_t stripes = divide_up(columns, patch_stripe);
+    blocks = divide_up(patches, longest);
+    if (blocks >= threads || stripes == 1) blocks = std::min(round_up(blocks, threads), patches);
+    slab_columns = divide_up(stripes, divide_up(threads, blocks)) * patch_stripe;
+    slabs = divide_up(columns, slab_columns);
+    const int64_t rows = divide_up(patches, blocks);
+    input_step = round_up(rows * channels, 32) + 16;
+    sum_step = rows * patch_stripe + 16;
+    half_at = line + patch_stripe;
+    inputs_at = half_at + patch_points * line;
+    sums_at = inputs_at + patch_points * input_step;
+    end = sums_at + patch_points * sum_step;
+  }
+};
+
+class WinogradWorker {
+ public:
+  WinogradWorker(const WinogradJob& job, const RunContext& ctx, uint32_t worker)
+      : job_(job), ctx_(ctx), scratch_(ctx.scratch_of<float>(worker)) {
+    std::fill_n(scratch_, job.line, 0.0F);
+  }
+
+  // Whether all its results are finite.
+  bool run(int64_t item) const {
+    const int64_t block = item / job_.slabs;
+    const int64_t first = job_.patches * block / job_.blocks;
+    const int64_t rows = job_.patches * (block + 1) / job_.blocks - first;
+    for (int64_t row = 0; row < rows; ++row) transform_patch(corner_of(first + row), row);
+    const int64_t begin = item % job_.slabs * job_.slab_columns;
+    const int64_t end = std::min(begin + job_.slab_columns, job_.columns);
+    bool is_finite = true;
+    for (int64_t column = begin; column < end; column += patch_stripe) {
+      const int64_t count = std::min(patch_stripe, end - column);
+      const float* after = weights_of(0, column + count < end ? column + count : begin);
+      for (int64_t point = 0; point < patch_points; ++point) {
+        multiply(point, rows, column, count,
+                 point + 1 < patch_points ? weights_of(point + 1, column) : after);
+      }
+      for (int64_t row = 0; row < rows; ++row) {
+        is_finite &= write_patch(corner_of(first + row), row, column, count);
+      }
+    }
+    return is_finite;
+  }
+
+ private:
+  // Of a patch's results.
+  struct Corner {
+    int64_t image, h, w;
+  };
+
+  Corner corner_of(int64_t patch) const {
+    return {patch / job_.across / job_.down, patch / job_.across % job_.down * result_side,
+            patch % job_.across * result_side};
+  }
+
+  const float* zeros() const { return scratch_; }
+  float* discarded() const { return scratch_ + job_.line; }
+  float* half(int64_t i, int64_t j) const {
+    return scratch_ + job_.half_at + (i * patch_side + j) * job_.line;
+  }
+  float* input_of(int64_t point, int64_t row) const {
+    return scratch_ + job_.inputs_at + point * job_.input_step + row * job_.channels;
+  }
+  float* sums_of(int64_t point, int64_t row) const {
+    return scratch_ + job_.sums_at + point * job_.sum_step + row * patch_stripe;
+  }
+  const float* weights_of(int64_t point, int64_t column) const {
+    const Ints& strides = job_.panels.strides;
+    return ctx_.at<float>(job_.panels) + point * strides[0] +
+           column / kernels_.panel_width * strides[1];
+  }
+
+  void transform_patch(const Corner& corner, int64_t row) const {
+    const View& x = job_.x;
+    const float* image = ctx_.at<float>(x) + corner.image * x.strides[0];
+    std::array<const float*, patch_side> from{};
+    for (int64_t i = 0, h = corner.h - job_.top; i < patch_side; ++i, ++h) {
+      for (int64_t j = 0, w = corner.w - job_.left; j < patch_side; ++j, ++w) {
+        const bool is_inside = h >= 0 && h < x.shape[2] && w >= 0 && w < x.shape[3];
+        from[j] = is_inside ? image + h * x.strides[2] + w * x.strides[3] : zeros();
+      }
+      kernels_.transform_input(from, half(i, 0), job_.line, job_.channels);
+    }
+    for (int64_t j = 0; j < patch_side; ++j) {
+      for (int64_t i = 0; i < patch_side; ++i) from[i] = half(i, j);
+      kernels_.transform_input(from, input_of(j, row), patch_side * job_.input_step, job_.channels);
+    }
+  }
+
+  void multiply(int64_t point, int64_t rows, int64_t column, int64_t count,
+                const float* next) const {
+    const Segment terms{0, 0, job_.channels};
+    const int64_t line_bytes = kernels_.panel_width * int64_t{sizeof(float)};
+    // The panels are padded, and so are the sums.
+    Tile tile{.columns = round_up(count, std::min<int64_t>(kernels_.panel_width, 16)),
+              .segments = {&terms, 1},
+              .weights = weights_of(point, column),
+              .panel_stride = job_.panels.strides[1],
+              .ahead = reinterpret_cast<uintptr_t>(next),
+              .ahead_step = divide_up(2 * line_bytes, divide_up(rows, Tile::max_rows)),
+              .ahead_panel_stride = job_.panels.strides[1]};
+    for (int64_t row = 0; row < rows; row += tile.rows) {
+      tile.rows = tile_rows(rows - row);
+      for (int64_t r = 0; r < tile.rows; ++r) {
+        tile.x[r] = input_of(point, row + r);
+        tile.out[r] = sums_of(point, row + r);
+      }
+      kernels_[Arithmetic::floats](tile);
+      tile.ahead += tile.ahead_step * (job_.channels / 2);
+    }
+  }
+
+  bool write_patch(const Corner& corner, int64_t row, int64_t column, int64_t count) const {
+    for (int64_t j = 0; j < patch_side; ++j) {
+      kernels_.transform_output(sums_of(j, row), patch_side * job_.sum_step, half(0, j),
+                                patch_side * job_.line, count);
+    }
+    const auto place = [&](const View& view, int64_t h, int64_t w) {
+      return ctx_.at<float>(view) + corner.image * view.strides[0] + h * view.strides[2] +
+             w * view.strides[3] + column;
+    };
+    WinogradOutput results{.bias = job_.bias ? ctx_.at<float>(*job_.bias) + column : zeros(),
+                           .clamp = job_.clamp};
+    bool is_finite = true;
+    for (int64_t i = 0, h = corner.h; i < result_side && h < job_.y.shape[2]; ++i, ++h) {
+      for (int64_t j = 0, w = corner.w; j < result_side; ++j, ++w) {
+        const bool is_inside = w < job_.y.shape[3];
+        results.addends[j] = is_inside && job_.addend ? place(*job_.addend, h, w) : zeros();
+        results.out[j] = is_inside ? place(job_.y, h, w) : discarded();
+      }
+      is_finite &= kernels_.finish_output(half(i, 0), job_.line, results, count);
+    }
+    return is_finite;
+  }
+
+  const TileKernels& kernels_ = tile_kernels();
+  const WinogradJob& job_;
+  const RunContext& ctx_;
+  float* scratch_;
+};
+
+}  // namespace
+
+bool suits_winograd(const Plan& plan, const ConvGeometry& conv, const View& kernel) {
+  const Ints ones = {1, 1};
+  if ((plan.allow & SW_ALLOW_TRANSFORMS) == 0 || kernel.dtype != SW_F32 ||
+      !plan.is_constant(kernel) || conv.groups != 1 || conv.taps != Ints{3, 3} ||
+      conv.strides != ones || conv.dilations != ones) {
+    return false;
+  }
+  // The transforms cost as much as some channels, and the weights are four times as many to read.
+  const int64_t patches = patches_of(conv);
+  const int64_t positions = conv.output[0] * conv.output[2] * conv.output[3];
+  return std::min(conv.input[1], conv.output[1]) >= 16 && patches >= 9 && positions >= 8 * patches;
+}
+
+void add_winograd(Plan& plan, const ConvGeometry& conv, const View& weights,
+                  const std::vector<double>& scale, Gemm direct) {
+  const std::optional<View> panels = transformed_panels(plan, weights, scale, direct.panels);
+  if (!panels) return add_gemm(plan, "conv", std::move(direct));
+  const WinogradJob job(conv, direct, *panels, static_cast<int64_t>(plan.threads));
+  Step fallback = gemm_step(plan, {direct, Schedule(direct, plan.threads)});
+  fallback.reads.push_back(*panels);
+  const auto run = [job, run_direct = std::move(fallback.run)](const RunContext& ctx) {
+    std::atomic<bool> is_finite = true;
+    WorkQueue::run(ctx.threads, job.blocks * job.slabs, [&](uint32_t index, const auto& next) {
+      const WinogradWorker worker(job, ctx, index);
+      for (int64_t item = next(); item >= 0 && is_finite; item = next()) {
+        if (!worker.run(item)) is_finite = false;
+      }
+    });
+    if (!is_finite) run_direct(ctx);
+  };
+  plan.add({.name = "conv [winograd]",
+            .reads = std::move(fallback.reads),
+            .writes = std::move(fallback.writes),
+            .run = run,
+            .scratch_size = std::max(fallback.scratch_size, job.end * int64_t{sizeof(float)})});
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,367 @@
+// Runs a GEMM's items.
+#include "gemm/job.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+constexpr int64_t stripe = Schedule::stripe;
+
+// Each of these tensors has a table of the offsets of a block's rows. The chain's loads follow.
+enum Table : uint8_t { x_table, y_table, addend_table, partial_table, load_tables };
+
+// A table repeats its last entry, so that a whole tile can be pointed to from any row, or its end.
+int64_t table_length(const Schedule& schedule) { return schedule.max_rows + Tile::max_rows; }
+
+// A block's rows in one tensor.
+template <class Element>
+struct RowsOf {
+  Element* first = nullptr;
+  const int64_t* offsets = nullptr;
+  int64_t column_step = 0;
+
+  template <class Pointer>
+  void point(std::array<Pointer, Tile::max_rows>& pointers, int64_t row, int64_t column) const {
+    Element* const base = first + column * column_step;
+    const int64_t* const from = offsets + row;
+#pragma GCC unroll 6
+    for (int r = 0; r < Tile::max_rows; ++r)
+      pointers[r] = reinterpret_cast<Pointer>(base + from[r]);
+  }
+};
+using Rows = RowsOf<float>;
+
+// A worker's scratch memory: the chain's registers, the tables, and the sums between two chunks.
+struct ScratchLayout {
+  int64_t tables, partial_sums, size;
+
+  explicit ScratchLayout(const GemmJob& job) : tables(job.code ? job.code->scratch_size : 0) {
+    const int64_t rows = job.schedule.max_rows;
+    const int64_t count = load_tables + (job.code ? std::ssize(job.code->loads) : 0);
+    partial_sums =
+        aligned_size(tables + count * table_length(job.schedule) * int64_t{sizeof(int64_t)});
+    size = partial_sums + (job.schedule.chunks > 1 ? rows * stripe * int64_t{sizeof(float)} : 0);
+  }
+};
+
+// The offsets of a piece's rows, in a tensor that has those strides inside the region.
+void fill_row_offsets(const RowIndex& size, int64_t start, const RowIndex& strides,
+                      const Schedule::Piece& piece, int64_t* offsets) {
+  RowIndex index{};
+  for (int64_t axis = row_axes - 1, rest = piece.first; rest != 0; rest /= size[axis--]) {
+    index[axis] = rest % size[axis];
+    start += index[axis] * strides[axis];
+  }
+  const int64_t step = strides.back();
+  for (int64_t left = piece.rows; left > 0;) {
+    const int64_t count = std::min(left, size.back() - index.back());
+    for (int64_t i = 0; i < count; ++i) offsets[i] = start + i * step;
+    offsets += count;
+    left -= count;
+    start -= std::exchange(index.back(), 0) * step;
+    for (size_t axis = row_axes - 1; axis-- > 0;) {
+      start += strides[axis];
+      if (++index[axis] < size[axis]) break;
+      start -= std::exchange(index[axis], 0) * strides[axis];
+    }
+  }
+}
+
+// Whether x is many rows that lie end to end, and the weights are few.
+bool streams_x(const GemmJob& job) {
+  const Gemm& gemm = job.gemm;
+  return gemm.regions.size() == 1 && gemm.regions[0].x_strides.back() == gemm.depth &&
+         !is_by_channel(gemm.arithmetic) && gemm.panels.count() <= 65536 &&
+         job.schedule.blocks.size() >= 8;
+}
+
+class GemmWorker {
+ public:
+  GemmWorker(const GemmJob& job, const RunContext& ctx, uint32_t worker)
+      : job_(job),
+        gemm_(job.gemm),
+        schedule_(job.schedule),
+        ctx_(ctx),
+        worker_(worker),
+        multiply_(tile_kernels()[gemm_.arithmetic]),
+        panel_width_(tile_kernels().panel_width) {
+    const ScratchLayout layout(job);
+    tables_ = reinterpret_cast<int64_t*>(ctx.scratch_of(worker) + layout.tables);
+    partial_sums_ = reinterpret_cast<float*>(ctx.scratch_of(worker) + layout.partial_sums);
+    tile_.panel_stride = gemm_.panels.strides[1];
+    if (job.code) terms_.emplace(*job.code, ctx, worker, Bytecode::tile_limit);
+  }
+
+  void run(int64_t index) {
+    const Schedule::Item item = schedule_.item_at(index);
+    if (std::exchange(item_, item).block != item.block) fill_offset_tables();
+    for (int64_t chunk = 1; chunk < schedule_.chunks; ++chunk) {
+      run_chunk(chunk - 1, weights_of(job_, item, chunk));
+    }
+    run_chunk(schedule_.chunks - 1, weights_after(index));
+  }
+
+ private:
+  // A chunk of a slab's weights.
+  struct Weights {
+    const float* first;
+    int64_t panel_stride, panel_bytes;
+  };
+
+  Weights weights_of(const GemmJob& job, const Schedule::Item& item, int64_t chunk) const {
+    const View& panels = job.gemm.panels;
+    const int64_t words = job.schedule.chunk_depth * panel_width_;
+    return {ctx_.at<float>(panels) + item.group * panels.strides[0] +
+                item.first_column / panel_width_ * panels.strides[1] + chunk * words,
+            panels.strides[1], words * int64_t{sizeof(float)}};
+  }
+
+  // After its own range, a worker usually goes on to the next GEMM.
+  Weights weights_after(int64_t index) const {
+    const GemmJob* next = ctx_.next_gemm;
+    if ((index + 1) % schedule_.items() != job_.first_item(ctx_, worker_ + 1) || next == nullptr) {
+      return weights_of(job_, schedule_.item_at((index + 1) % schedule_.items()), 0);
+    }
+    return weights_of(*next, next->schedule.item_at(next->first_item(ctx_, worker_)), 0);
+  }
+
+  int64_t* table(size_t which) const { return tables_ + which * table_length(schedule_); }
+
+  void fill_offset_tables() {
+    int64_t row = 0;
+    for (const Schedule::Piece& piece : schedule_.blocks[item_.block]) {
+      const Region& region = gemm_.regions[piece.region];
+      fill_row_offsets(region.size, region.x_start, region.x_strides, piece, table(x_table) + row);
+      const auto number = [&](const View& view, size_t which) {
+        int64_t start = 0;
+        RowIndex strides{};
+        for (size_t axis = 0; axis < row_axes; ++axis) {
+          start += region.first[axis] * view.strides[axis];
+          strides[axis] = region.step[axis] * view.strides[axis];
+        }
+        fill_row_offsets(region.size, start, strides, piece, table(which) + row);
+      };
+      number(gemm_.y, y_table);
+      if (gemm_.addend) number(*gemm_.addend, addend_table);
+      for (size_t i = 0; job_.code && i < job_.code->loads.size(); ++i) {
+        number(*job_.code->loads[i].source.view, load_tables + i);
+      }
+      row += piece.rows;
+    }
+    const auto repeat_last = [&](Table which) {
+      std::fill_n(table(which) + row, Tile::max_rows, table(which)[row - 1]);
+    };
+    repeat_last(x_table);
+    repeat_last(y_table);
+    if (gemm_.addend) repeat_last(addend_table);
+    if (schedule_.chunks == 1) return;
+    for (int64_t r = 0; r < row; ++r) table(partial_table)[r] = r * stripe;
+    repeat_last(partial_table);
+  }
+
+  // The item's group and that column, in a tensor's first row.
+  template <class T = std::byte>
+  T* corner(const View& view, int64_t column) const {
+    const int64_t offset =
+        item_.group * view.strides[group_axis] + column * view.strides[column_axis];
+    return reinterpret_cast<T*>(ctx_.at(view) + offset * view.element_size());
+  }
+
+  std::span<const Segment> segments_of(const Schedule::Piece& piece, int64_t chunk) const {
+    return schedule_.segments[piece.region * schedule_.chunks + chunk];
+  }
+
+  // How many prefetches a tile of the piece makes for each panel.
+  int64_t prefetches_of(const Schedule::Piece& piece, int64_t chunk) const {
+    int64_t count = 0;
+    for (const Segment& segment : segments_of(piece, chunk)) count += segment.length / 2;
+    return piece.rows > 2 ? count : 0;
+  }
+
+  // The tiles fetch the next weights at an even pace, each going on where the last one stopped.
+  void run_chunk(int64_t chunk, const Weights& next) {
+    const Schedule::Block& block = schedule_.blocks[item_.block];
+    int64_t prefetches = 1;
+    for (const Schedule::Piece& piece : block) {
+      prefetches += divide_up(piece.rows, Tile::max_rows) * prefetches_of(piece, chunk);
+    }
+    const int64_t step = std::min<int64_t>(divide_up(next.panel_bytes, prefetches), 128);
+    const auto ahead = reinterpret_cast<uintptr_t>(next.first);
+    tile_.ahead_panel_stride = next.panel_stride;
+    begin_chunk(chunk);
+    int64_t fetched = 0;
+    int64_t row = 0;
+    for (const Schedule::Piece& piece : block) {
+      tile_.segments = segments_of(piece, chunk);
+      const int64_t each = prefetches_of(piece, chunk);
+      for (int64_t left = piece.rows; left > 0; left -= tile_.rows, row += tile_.rows) {
+        tile_.rows = tile_rows(left);
+        tile_.ahead_step = fetched < next.panel_bytes ? step : 0;
+        run_rows(row, streams_x_ ? x_prefetch_address(row, chunk) : ahead + fetched);
+        fetched += tile_.ahead_step * each;
+      }
+    }
+  }
+
+  // Weights that stay in cache need no prefetch, so the rows of x two tiles below get it instead.
+  uintptr_t x_prefetch_address(int64_t row, int64_t chunk) {
+    const int64_t tile_words = Tile::max_rows * gemm_.depth;
+    if (row == 0) {
+      const int64_t panels = divide_up(item_.end_column - item_.first_column, panel_width_);
+      const int64_t share =
+          item_.first_column == 0 && chunk == 0 ? divide_up(tile_words, panels) : 0;
+      tile_.ahead_panel_stride = share;
+      x_step_ = divide_up(2 * share * int64_t{sizeof(float)}, schedule_.chunk_depth);
+    }
+    tile_.ahead_step = x_step_;
+    return reinterpret_cast<uintptr_t>(ctx_.at<float>(gemm_.x) + table(x_table)[row]) +
+           2 * tile_words * sizeof(float);
+  }
+
+  // Hoists what is the same for all tiles of a chunk, since a shallow tile takes little time.
+  void begin_chunk(int64_t chunk) {
+    const bool is_first = chunk == 0;
+    const bool is_last = chunk + 1 == schedule_.chunks;
+    const auto rows_of = [&](const View& view, size_t which) -> Rows {
+      return {corner<float>(view, 0), table(which), 1};
+    };
+    const Rows partial{partial_sums_, table(partial_table), 0};
+    x_ = {ctx_.at<float>(gemm_.x) + item_.group * gemm_.x_group_stride, table(x_table),
+          is_by_channel(gemm_.arithmetic) ? 1 : 0};
+    start_ = is_first ? Rows{} : partial;
+    addend_ = is_last && gemm_.addend ? rows_of(*gemm_.addend, addend_table) : Rows{};
+    const bool writes_y = job_.writes_y && (!terms_ || finishes_in_place_);
+    out_ = !is_last ? partial : writes_y ? rows_of(gemm_.y, y_table) : Rows{};
+    rounded_ = {};
+    if (is_last && job_.rounded) rounded_ = {corner<uint16_t>(*job_.rounded, 0), table(y_table), 1};
+    // The rows below a tile will soon be needed in the addend or the result, and may have been left
+    // in another core's cache. The last chunk fetches the addend's, so the first gets the result's.
+    const bool fetches_y = (gemm_.addend ? is_first : is_last) && job_.writes_y &&
+                           gemm_.y.element_size() == sizeof(float);
+    prefetch_rows_ = addend_.first != nullptr ? addend_
+                     : fetches_y              ? rows_of(gemm_.y, y_table)
+                                              : Rows{};
+    bias_ = is_last && gemm_.bias ? corner<float>(*gemm_.bias, 0) : nullptr;
+    weights_ = weights_of(job_, item_, 0).first;
+    tile_.clamp = is_last && gemm_.clamp ? &*gemm_.clamp : nullptr;
+    tile_.start[0] = nullptr;
+    tile_.addend[0] = nullptr;
+    tile_.prefetch_rows[0] = 0;
+    tile_.out[0] = nullptr;
+    tile_.rounded[0] = nullptr;
+  }
+
+  void run_rows(int64_t row, uintptr_t ahead) {
+    for (int64_t column = item_.first_column, panel = 0; column < item_.end_column;
+         column += width_, panel += stripe_panels_) {
+      tile_.columns = std::min(width_, item_.end_column - column);
+      tile_.weights = weights_ + panel * tile_.panel_stride;
+      tile_.ahead = ahead + panel * tile_.ahead_panel_stride * sizeof(float);
+      tile_.bias = bias_ != nullptr ? bias_ + column : nullptr;
+      x_.point(tile_.x, row, column);
+      if (start_.first != nullptr) start_.point(tile_.start, row, column);
+      if (addend_.first != nullptr) addend_.point(tile_.addend, row, column);
+      if (prefetch_rows_.first != nullptr)
+        prefetch_rows_.point(tile_.prefetch_rows, row + tile_.rows, column);
+      if (rounded_.first != nullptr) rounded_.point(tile_.rounded, row, column);
+      if (out_.first != nullptr) out_.point(tile_.out, row, column);
+      if (out_.first != nullptr || !terms_) {
+        multiply_(tile_);
+        if (finishes_in_place_) run_chain_in_place();
+        continue;
+      }
+      auto* sums = reinterpret_cast<float*>(terms_->own(job_.sum_term));
+      for (int64_t r = 0; r < tile_.rows; ++r) tile_.out[r] = sums + r * tile_.columns;
+      multiply_(tile_);
+      run_chain(row, column);
+    }
+  }
+
+  // Contiguous rows take one call, since each call of a kernel has an overhead.
+  void run_chain_in_place() const {
+    for (int64_t r = 0; r < tile_.rows;) {
+      float* first = tile_.out[r];
+      float* end = first;
+      for (; r < tile_.rows && tile_.out[r] == end; ++r) end += tile_.columns;
+      for (; first < end; first += std::min<int64_t>(end - first, Bytecode::tile_limit)) {
+        const int64_t count = std::min<int64_t>(end - first, Bytecode::tile_limit);
+        (*terms_)[job_.sum_term] = first;
+        terms_->execute_all_but_last(count);
+        terms_->execute_last(0, count, first);
+      }
+    }
+  }
+
+  void run_chain(int64_t row, int64_t column) {
+    const Bytecode& code = *job_.code;
+    const int64_t columns = tile_.columns;
+    if (std::exchange(gathered_columns_, columns) != columns) gathered_ = {};
+    for (size_t i = 0; i < code.loads.size(); ++i) {
+      const auto& [term, source] = code.loads[i];
+      const int64_t size = source.element_size;
+      const std::byte* first = corner(*source.view, column);
+      for (int64_t r = 0; r < tile_.rows; ++r) {
+        // A vector along the columns is mostly the same as in the tile before.
+        const std::byte* wanted = first + table(load_tables + i)[row + r] * size;
+        if (std::exchange(gathered_[i][r], wanted) == wanted) continue;
+        copy_tile(size, wanted, {0, source.view->strides[column_axis]},
+                  terms_->own(term) + r * columns * size, {0, 1}, 1, columns);
+      }
+    }
+    const int64_t size = gemm_.y.element_size();
+    std::byte* out = corner(gemm_.y, column);
+    const int64_t* offsets = table(y_table) + row;
+    bool is_one_run = true;
+    for (int64_t r = 1; r < tile_.rows; ++r) is_one_run &= offsets[r] == offsets[0] + r * columns;
+    terms_->execute_all_but_last(tile_.rows * columns);
+    if (is_one_run) return terms_->execute_last(0, tile_.rows * columns, out + offsets[0] * size);
+    for (int64_t r = 0; r < tile_.rows; ++r) {
+      terms_->execute_last(r * columns, columns, out + offsets[r] * size);
+    }
+  }
+
+  const GemmJob& job_;
+  const Gemm& gemm_;
+  const Schedule& schedule_;
+  const RunContext& ctx_;
+  int64_t worker_;
+  void (*multiply_)(const Tile&);
+  int64_t panel_width_;
+  int64_t stripe_panels_ = stripe / panel_width_;
+  // A chain of the sums alone, such as an activation, needs no register for them.
+  bool finishes_in_place_ = schedule_.chunks == 1 && job_.code && job_.code->loads.empty() &&
+                            gemm_.y.element_size() == sizeof(float);
+  // Of a tile. Only the scratch memory holds it to a stripe.
+  int64_t width_ = finishes_in_place_ || !job_.code ? schedule_.slab_columns : stripe;
+  bool streams_x_ = streams_x(job_);
+  int64_t x_step_ = 0;
+  int64_t* tables_;
+  float* partial_sums_;
+  Schedule::Item item_;
+  Rows x_, start_, addend_, out_,
+      prefetch_rows_;  // With no `out_`, a chain's register takes the sums.
+  RowsOf<uint16_t> rounded_;
+  const float* bias_ = nullptr;
+  const float* weights_ = nullptr;  // Of the item.
+  Tile tile_;
+  std::optional<Registers> terms_;
+  std::array<std::array<const std::byte*, Tile::max_rows>, Chain::max_operands> gathered_{};
+  int64_t gathered_columns_ = 0;
+};
+
+}  // namespace
+
+int64_t GemmJob::scratch_size() const { return ScratchLayout(*this).size; }
+
+int64_t GemmJob::first_item(const RunContext& ctx, int64_t worker) const {
+  return WorkQueue::start_of(schedule.is_small ? 1 : ctx.threads, schedule.items(), worker);
+}
+
+void GemmJob::run(const RunContext& ctx) const {
+  WorkQueue::run(schedule.is_small ? 1 : ctx.threads, schedule.items(),
+                 [&](uint32_t index, const auto& next) {
+                   GemmWorker worker(*this, ctx, index);
+                   for (int64_t item = next(); item >= 0; item = next()) worker.run(item);
+                 });
+}
+
+}  // namespace samewise::onednn

@@ -1,0 +1,301 @@
+// Attention as one step. The scores of a few queries at a time are all that is ever stored.
+#include <cmath>
+
+#include "gemm/panels.hpp"
+#include "lower/ops.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+constexpr int64_t queries_at_once = 4 * Tile::max_rows;
+constexpr int64_t key_stripe = 64;
+constexpr int64_t value_chunk = 256;
+
+// In f32. No view is empty.
+struct Attention {
+  sdk::UnfusedAttention formula;  // Its operands are given by these views.
+  View q, k, v;
+  Views masks = {};
+  std::optional<int64_t> lead = {};  // Query i sees only the keys up to i + lead.
+};
+
+// The sizes of a step, and the places in a worker's scratch memory, in floats.
+struct AttentionSizes {
+  int64_t queries, depth, keys, width, heads;
+  // Packing costs as much as several queries, so a decoder's one query reads its cache in place.
+  bool packs;
+  int64_t score_stride;
+  int64_t scores_at, keys_at, values_at, end;
+
+  explicit AttentionSizes(const Attention& a)
+      : queries(a.q.shape.end()[-2]),
+        depth(a.q.shape.back()),
+        keys(a.k.shape.back()),
+        width(a.v.shape.back()),
+        heads(a.q.count() / queries / depth),
+        packs(queries > 2 || a.k.strides.end()[-2] != 1 || a.v.strides.back() != 1),
+        // The extra line keeps the rows from falling into the same cache sets.
+        score_stride(round_up(keys, key_stripe) + 16) {
+    const int64_t rows = std::min(queries, queries_at_once);
+    scores_at = round_up(rows * depth, 16);
+    keys_at = scores_at + rows * score_stride;
+    values_at = keys_at + (packs ? round_up(keys, key_stripe) * depth : 0);
+    end = values_at + (packs ? round_up(width, tile_kernels().panel_width) * keys : 0);
+  }
+};
+
+class AttentionWorker {
+ public:
+  AttentionWorker(const Attention& args, const AttentionSizes& sizes, const View& y,
+                  const RunContext& ctx, uint32_t worker)
+      : args_(args), n_(sizes), y_(y), ctx_(ctx), scratch_(ctx.scratch_of<float>(worker)) {}
+
+  void run(int64_t head, int64_t first, int64_t end) {
+    if (std::exchange(head_, head) != head) {
+      locate_heads();
+      if (n_.packs) pack();
+    }
+    for (first_ = first; first_ < end; first_ += rows_) {
+      const int64_t left = end - first_;
+      rows_ = left <= queries_at_once || left >= 2 * queries_at_once
+                  ? std::min(left, queries_at_once)
+                  : round_up(left / 2, Tile::max_rows);
+      // A row of NaN needs a place, even if no query sees a key.
+      seen_ = std::max<int64_t>(keys_seen_by(first_ + rows_ - 1), 1);
+      copy_tile(sizeof(float), row_of(args_.q, first_), pitch_of(args_.q), scratch_, {n_.depth, 1},
+                rows_, n_.depth);
+      scale(scratch_, rows_ * n_.depth, args_.formula.query_factor);
+      multiply_keys();
+      for (int64_t row = 0; row < rows_; ++row) {
+        if (n_.packs) prefetch_next_head(first_ + row);
+        softmax_scores(row);
+      }
+      multiply_values();
+    }
+  }
+
+ private:
+  static Pitch pitch_of(const View& view) { return {view.strides.end()[-2], view.strides.back()}; }
+
+  static int64_t start_of(const View& view, int64_t head) {
+    int64_t offset = 0;
+    for (int64_t axis = view.rank() - 3; head != 0; head /= view.shape[axis--]) {
+      offset += head % view.shape[axis] * view.strides[axis];
+    }
+    return offset;
+  }
+
+  float* row_of(const View& view, int64_t row) const {
+    return ctx_.at<float>(view) + start_of(view, head_) + row * view.strides.end()[-2];
+  }
+
+  struct PrefetchRows {
+    const float* first;
+    int64_t stride, count, length;
+
+    void fetch(int64_t row) const {
+      for (int64_t i = 0; row < count && i < length; i += 16)
+        __builtin_prefetch(first + row * stride + i, 0, 2);
+    }
+  };
+
+  template <class T>
+  const T* mask_row(size_t index, int64_t row) const {
+    const View& view = args_.masks[index];
+    return ctx_.at<T>(view) + mask_starts_[index] + (first_ + row) * view.strides.end()[-2];
+  }
+
+  void locate_heads() {
+    for (size_t i = 0; i < args_.masks.size(); ++i)
+      mask_starts_.at(i) = start_of(args_.masks[i], head_);
+    const auto rows = [&](const View& view, int64_t head, bool by_columns) -> PrefetchRows {
+      const size_t along = view.rank() - (by_columns ? 2 : 1);
+      const size_t across = view.rank() - (by_columns ? 1 : 2);
+      if (head == n_.heads || view.strides[along] != 1) return {};
+      return {ctx_.at<float>(view) + start_of(view, head), view.strides[across], view.shape[across],
+              view.shape[along]};
+    };
+    prefetch_ = {rows(args_.q, head_ + 1, false), rows(args_.k, head_ + 1, true),
+                 rows(args_.v, head_ + 1, false), rows(y_, head_, false)};
+  }
+
+  // Prefetches the next head's rows. Another core wrote half of them, so each load would stall.
+  void prefetch_next_head(int64_t row) const {
+    for (const PrefetchRows& rows : prefetch_) rows.fetch(row);
+  }
+
+  float* scores(int64_t row) const { return scratch_ + n_.scores_at + row * n_.score_stride; }
+
+  int64_t keys_seen_by(int64_t query) const {
+    return args_.lead ? std::clamp<int64_t>(query + *args_.lead + 1, 0, n_.keys) : n_.keys;
+  }
+
+  void scale(float* x, int64_t count, float factor) const {
+    if (factor != 1) kernels_.scale(x, count, factor);
+  }
+
+  void pack() const {
+    float* keys = scratch_ + n_.keys_at;
+    pack_lines(row_of(args_.k, 0), pitch_of(args_.k), n_.depth, n_.keys, keys, n_.depth * panel_);
+    scale(keys, round_up(n_.keys, panel_) * n_.depth, args_.formula.key_factor);
+    pack_lines(row_of(args_.v, 0), pitch_of(args_.v), n_.keys, n_.width, scratch_ + n_.values_at,
+               n_.keys * panel_);
+  }
+
+  // Runs the tile for all rows, while it fetches as many bytes of each panel from `ahead` on.
+  template <class Point>
+  void multiply(Tile& tile, const float* ahead, const Point& point) const {
+    tile.ahead_panel_stride = tile.panel_stride;
+    tile.ahead = reinterpret_cast<uintptr_t>(ahead);
+    tile.ahead_step = 2 * panel_ * int64_t{sizeof(float)} / divide_up(rows_, Tile::max_rows);
+    for (int64_t row = 0; row < rows_; row += tile.rows) {
+      tile.rows = tile_rows(rows_ - row);
+      for (int64_t r = 0; r < tile.rows; ++r) point(r, row + r);
+      tile_kernels()[Arithmetic::floats](tile);
+      tile.ahead += tile.ahead_step * (tile.segments[0].length / 2);
+    }
+  }
+
+  void multiply_keys() const {
+    if (!n_.packs) {
+      for (int64_t row = 0; row < rows_; ++row) {
+        kernels_.dot_rows(scratch_ + row * n_.depth,
+                          {row_of(args_.k, 0), args_.k.strides.back(), seen_, n_.depth},
+                          args_.formula.key_factor, scores(row));
+      }
+      return;
+    }
+    const Segment terms{0, 0, n_.depth};
+    Tile tile{.segments = {&terms, 1}, .panel_stride = n_.depth * panel_};
+    for (int64_t key = 0; key < seen_; key += key_stripe) {
+      tile.columns = std::min(key_stripe, round_up(seen_ - key, std::min<int64_t>(panel_, 16)));
+      tile.weights = scratch_ + n_.keys_at + key * n_.depth;
+      multiply(tile, tile.weights + key_stripe * n_.depth, [&](int64_t r, int64_t row) {
+        tile.x[r] = scratch_ + row * n_.depth;
+        tile.out[r] = scores(row) + key;
+      });
+    }
+  }
+
+  void softmax_scores(int64_t row) const {
+    float* x = scores(row);
+    const int64_t count = keys_seen_by(first_ + row);
+    std::fill(x + count, x + seen_, count == 0 ? NAN : 0.0F);
+    if (count == 0) return;
+    // The kernel takes the scale and a last bias in its first pass.
+    float factor = args_.formula.scale;
+    const float* bias = nullptr;
+    for (size_t i = 0; i < args_.masks.size(); ++i) {
+      const bool adds = args_.masks[i].dtype == SW_F32;
+      if (adds && i + 1 == args_.masks.size()) {
+        bias = mask_row<float>(i, row);
+        break;
+      }
+      scale(x, count, std::exchange(factor, 1));
+      if (adds) {
+        add_(x, mask_row<float>(i, row), nullptr, x, count);
+      } else {
+        const auto& mask = args_.formula.masks[i];
+        kernels_.apply_mask(x, count, mask_row<uint8_t>(i, row), mask.hides_if, mask.filler);
+      }
+    }
+    kernels_.softmax_scores(x, count, factor, bias);
+    // If one weight is NaN, all are.
+    if (args_.formula.zeroes_nan && std::isnan(x[0])) std::fill_n(x, seen_, 0.0F);
+  }
+
+  void multiply_values() const {
+    float* out = row_of(y_, first_);
+    const int64_t out_stride = pitch_of(y_).row;
+    if (!n_.packs) {
+      for (int64_t row = 0; row < rows_; ++row) {
+        kernels_.weighted_row_sum(scores(row),
+                                  {row_of(args_.v, 0), pitch_of(args_.v).row, seen_, n_.width},
+                                  out + row * out_stride);
+      }
+      return;
+    }
+    Segment terms{};
+    Tile tile{.columns = n_.width,
+              .segments = {&terms, 1},
+              .weights = scratch_ + n_.values_at,
+              .panel_stride = n_.keys * panel_};
+    for (int64_t key = 0; key < seen_; key += value_chunk) {
+      terms = {key, key, std::min(value_chunk, seen_ - key)};
+      multiply(tile, tile.weights + (key + terms.length) * panel_, [&](int64_t r, int64_t row) {
+        tile.x[r] = scores(row);
+        tile.out[r] = out + row * out_stride;
+        tile.start[r] = key > 0 ? tile.out[r] : nullptr;
+      });
+    }
+  }
+
+  const VectorKernels& kernels_ = vector_kernels();
+  const Kernel add_ = kernels_.elementwise(SW_OP_ADD, SW_F32, 0);
+  const int64_t panel_ = tile_kernels().panel_width;
+  const Attention& args_;
+  const AttentionSizes& n_;
+  const View& y_;
+  const RunContext& ctx_;
+  float* scratch_;
+  int64_t head_ = -1;
+  std::array<int64_t, sdk::UnfusedAttention::max_masks> mask_starts_{};  // Of the head.
+  std::array<PrefetchRows, 4> prefetch_{};
+  int64_t first_ = 0, rows_ = 0, seen_ = 0;  // The queries at hand, and how many keys they see.
+};
+
+View attend(Plan& plan, Attention args) {
+  // In the queries' layout, the heads of the result can be joined without a copy.
+  const Ints order = moved_last(args.q.order(), {args.q.rank() - 1});
+  Ints shape = args.q.shape;
+  shape.back() = args.v.shape.back();
+  View y = plan.allocate(SW_F32, shape, order);
+  Step step{.name = "attention", .reads = {args.q, args.k, args.v}, .writes = {y}};
+  for (View& mask : args.masks) {
+    if (mask.shape.back() > 1 && mask.strides.back() != 1) mask = plan.dense(mask);
+    step.reads.push_back(mask);
+  }
+  const AttentionSizes sizes(args);
+  const double terms = static_cast<double>(y.count()) * static_cast<double>(sizes.keys);
+  // A head is packed by each thread that has a part of it.
+  const int64_t parts = std::min(divide_up(12 * static_cast<int64_t>(plan.threads), sizes.heads),
+                                 std::max<int64_t>(sizes.queries / (4 * queries_at_once), 1));
+  const int64_t part = round_up(divide_up(sizes.queries, parts), queries_at_once);
+  step.scratch_size = sizes.end * int64_t{sizeof(float)};
+  step.run = [args = std::move(args), sizes, y, parts, part, terms](const RunContext& ctx) {
+    WorkQueue::run(terms < 2e4 ? 1 : ctx.threads, sizes.heads * parts,
+                   [&](uint32_t index, const auto& next) {
+                     AttentionWorker worker(args, sizes, y, ctx, index);
+                     for (int64_t item = next(); item >= 0; item = next()) {
+                       const int64_t first = item % parts * part;
+                       worker.run(item / parts, first, std::min(first + part, sizes.queries));
+                     }
+                   });
+  };
+  plan.add(std::move(step));
+  return y;
+}
+
+}  // namespace
+
+View lower_unfused_attention(Plan& plan, const sdk::UnfusedAttention& found) {
+  const auto batched = [&](const sw_value* value) {
+    return plan.reshape(plan.view_of(*value), found.batched_shape(*value));
+  };
+  Attention args{found, batched(found.q), batched(found.k), plan.view_of(*found.v)};
+  for (const auto& mask : found.masks) args.masks.push_back(batched(mask.operand));
+  return attend(plan, std::move(args));
+}
+
+View lower_attention(Plan& plan, const Node& node, const Views& in) {
+  const auto wide = [&](size_t i) { return converted(plan, in[i], SW_F32); };
+  Attention args{
+      {.scale = static_cast<float>(node.real("scale"))}, wide(0), wide(1).transposed(), wide(2)};
+  if (in.size() > 3) args.masks = {wide(3)};
+  if (const int64_t causal = node.integer("causal"); causal != SW_CAUSAL_NONE) {
+    args.lead = causal == SW_CAUSAL_TOP_LEFT ? 0 : in[1].shape.end()[-2] - in[0].shape.end()[-2];
+  }
+  return converted(plan, attend(plan, std::move(args)), in[0].dtype);
+}
+
+}  // namespace samewise::onednn

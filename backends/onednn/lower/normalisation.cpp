@@ -1,0 +1,95 @@
+// Softmax and the norms, a row at a time. oneDNN's softmax gives zeros beside a NaN.
+#include <samewise/sdk/layout.hpp>
+
+#include "lower/ops.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+// Calls kernel(frame, x, y, length) on each row in f32. A row is `axes`, in that order.
+template <class RowKernel>
+View map_rows(Plan& plan, std::string_view name, const View& given, const Ints& axes,
+              const Views& parameters, RowKernel kernel) {
+  const Ints order = moved_last(given.order(), axes);
+  const View x = working_copy(plan, given, order);
+  View y = plan.allocate(SW_F32, x.shape, order);
+  const int64_t length = sdk::element_count(picked(x.shape, axes));
+  Step step{.name = std::string(name), .reads = {x}, .writes = {y}, .overwritable = 1};
+  for (const View& parameter : parameters) step.reads.push_back(parameter);
+  step.run = [=](const RunContext& ctx) {
+    ctx.for_each(x.count() / length, length * 4, [&](int64_t row, uint32_t) {
+      kernel(ctx, ctx.at<float>(x) + row * length, ctx.at<float>(y) + row * length, length);
+    });
+  };
+  plan.add(std::move(step));
+  return y;
+}
+
+// In f32. `parameters` is empty, a scale, or a scale and a bias.
+View normalise_rows(Plan& plan, const View& x, const Ints& axes, const RowNorm& plain,
+                    Views parameters) {
+  for (View& parameter : parameters) {
+    parameter = working_copy(plan, parameter, row_major(parameter.rank()));
+  }
+  return map_rows(plan, plain.centred ? "layer_norm" : "rms_norm", x, axes, parameters,
+                  [=](const RunContext& ctx, const float* from, float* to, int64_t length) {
+                    RowNorm norm = plain;
+                    if (!parameters.empty()) norm.scale = ctx.at<float>(parameters[0]);
+                    if (parameters.size() > 1) norm.bias = ctx.at<float>(parameters[1]);
+                    vector_kernels().normalise(norm, from, to, length);
+                  });
+}
+
+RowNorm norm_of(const Node& node) {
+  return {.centred = node.op() != SW_OP_RMS_NORM, .epsilon = node.real("epsilon")};
+}
+
+}  // namespace
+
+View lower_unfused_norm(Plan& plan, const sdk::UnfusedNorm& found) {
+  Views parameters;
+  for (const sw_value* value : found.parameters)
+    parameters.push_back(plan.view_of(*value).permuted(found.axes));
+  return normalise_rows(plan, plan.view_of(*found.x), found.axes,
+                        {.centred = found.is_centred, .epsilon = found.epsilon}, parameters);
+}
+
+View lower_softmax(Plan& plan, const Node& node, const Views& in) {
+  const auto kernel =
+      node.op() == SW_OP_SOFTMAX ? vector_kernels().softmax : vector_kernels().log_softmax;
+  const View y = map_rows(plan, node.op_name(), in[0], {node.integer("axis")}, {},
+                          [=](const RunContext&, const float* from, float* to, int64_t length) {
+                            kernel(from, to, length);
+                          });
+  return converted(plan, y, in[0].dtype);
+}
+
+View lower_layer_norm(Plan& plan, const Node& node, const Views& in) {
+  const Ints axes = axis_range(node.integer("axis"), in[0].rank());
+  return converted(plan,
+                   normalise_rows(plan, in[0], axes, norm_of(node), {in.begin() + 1, in.end()}),
+                   in[0].dtype);
+}
+
+View lower_group_norm(Plan& plan, const Node& node, const Views& in) {
+  const sdk::Layout layout(node.text("layout"));
+  const Ints& shape = in[0].shape;
+  Ints split = shape;
+  split[layout.channel] /= node.integer("groups");
+  split.insert(layout.channel, node.integer("groups"));
+  const View grouped = plan.reshape(in[0], split);
+  const int64_t sample = layout.outer + (layout.outer > layout.channel ? 1 : 0);
+  const Ints axes = without(grouped.order(), {sample, layout.channel});
+  const View standard = normalise_rows(plan, grouped, axes, norm_of(node), {});
+
+  Chain chain(plan, split);
+  const auto parameter = [&](size_t i) {
+    return chain.cast(
+        chain.read(plan.reshape(in[i].broadcast_along({layout.channel}, shape), split)), SW_F32);
+  };
+  const Term scaled = chain.apply(SW_OP_MUL, {chain.read(standard), parameter(1)});
+  const Term y = chain.cast(chain.apply(SW_OP_ADD, {scaled, parameter(2)}), in[0].dtype);
+  return plan.reshape(chain.write(y, grouped.order(), "group_norm scale"), shape);
+}
+
+}  // namespace samewise::onednn
