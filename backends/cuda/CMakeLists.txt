@@ -22,11 +22,10 @@ add_library(samewise_cuda_host OBJECT
   device/requirements.cpp
   device/stream.cpp
   device/trial.cpp
-  device/trial_tensors.cpp
   libraries/blas.cpp
   libraries/conv_graph.cpp
-  libraries/conv_planner.cpp
-  libraries/gemm_planner.cpp
+  libraries/conv_selector.cpp
+  libraries/gemm_selector.cpp
   ops/attention.cpp
   ops/conv.cpp
   ops/lowering.cpp
@@ -37,10 +36,8 @@ add_library(samewise_cuda_host OBJECT
   ops/rows.cpp
   plan/builder.cpp
   plan/chain.cpp
-  plan/vector_access.cpp
   plan/vector_chain.cpp
   plan/view.cpp
-  plan/workspace.cpp
   plugin.cpp)
 target_include_directories(samewise_cuda_host PUBLIC .)
 target_include_directories(samewise_cuda_host SYSTEM PUBLIC

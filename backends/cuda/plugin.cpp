@@ -24,9 +24,9 @@ class Device final : public CardOwner {
         card_(static_cast<int>(options.device_index())) {}
 
   Card& card() override { return card_; }
-  const char* description() const override { return card_.facts().description.c_str(); }
+  const char* description() const override { return card_.properties().description.c_str(); }
   sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override {
-    return why_not(node, card_.facts().major);
+    return refusal_of(node, card_.properties().major);
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {

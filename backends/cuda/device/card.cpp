@@ -14,9 +14,9 @@ OwnedStream make_stream() {
   return OwnedStream(stream);
 }
 
-Card::Card(int index) : index_(index), facts_(check_card(index)) {
-  conv_planner_.emplace(ConvPlanner::Trial(std::bind_front(passes_conv_trial, std::ref(*this))));
-  gemm_planner_.emplace(std::bind_front(passes_gemm_trial, std::ref(*this)));
+Card::Card(int index) : index_(index), properties_(check_card(index)) {
+  conv_selector_.emplace(ConvSelector::Trial(std::bind_front(passes_conv_trial, std::ref(*this))));
+  gemm_selector_.emplace(std::bind_front(passes_gemm_trial, std::ref(*this)));
   const DeviceGuard guard(index_);
   own_stream_ = make_stream();
   cudaMemPoolProps properties{};
@@ -34,8 +34,8 @@ Card::Card(int index) : index_(index), facts_(check_card(index)) {
 Card::~Card() {
   const DeviceGuard guard(index_, std::nothrow);
   cudaStreamSynchronize(own_stream_.get());
-  conv_planner_.reset();
-  gemm_planner_.reset();
+  conv_selector_.reset();
+  gemm_selector_.reset();
   own_stream_.reset();
   pool_.reset();
 }
@@ -61,7 +61,7 @@ void* Card::allocate(uint64_t size) {
   return address;
 }
 
-Block Card::allocate_block(uint64_t size) {
+DeviceMemory Card::allocate_block(uint64_t size) {
   return {static_cast<char*>(allocate(size)), [this](char* block) { free(block, std::nullopt); }};
 }
 
@@ -91,21 +91,22 @@ void Card::launch(const KernelCall& call, std::span<char* const> operands,
   int64_t items = 0;
   std::memcpy(&items, arguments + offsetof(Launch, items), sizeof items);
   // A small job is spread over more multiprocessors, unless its blocks work together.
-  const bool is_small = items < int64_t{facts_.multiprocessors} * threads_per_block;
+  const bool is_small = items < int64_t{properties_.multiprocessors} * threads_per_block;
   const int threads =
       is_small && call.kernel != Kernel::rows ? 2 * warp_size : block_size(call.kernel);
   // Enough blocks to fill the card several times; beyond that, each thread takes more items.
-  const int64_t blocks = std::min<int64_t>((items - 1) / threads + 1, facts_.multiprocessors * 64);
+  const int64_t blocks =
+      std::min<int64_t>((items - 1) / threads + 1, properties_.multiprocessors * 64);
   void* parameters[] = {arguments};
   SW_CHECKED(cudaLaunchKernel, platform::kernel_entry(call.kernel, call.variant), dim3(blocks),
              dim3(threads), parameters, 0, stream);
 }
 
-Block Card::weight(const Plan& plan, int buffer) {
+DeviceMemory Card::weight(const Plan& plan, int buffer) {
   const std::lock_guard lock(weights_mutex_);
   const Buffer& wanted = plan.buffers[buffer];
-  if (Block known = weights_[wanted.key].lock()) return known;
-  Block made = make_weight(plan, wanted);
+  if (DeviceMemory known = weights_[wanted.key].lock()) return known;
+  DeviceMemory made = make_weight(plan, wanted);
   weights_[wanted.key] = made;
   if (weights_.size() > 2 * weights_after_sweep_) {
     std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
@@ -115,19 +116,19 @@ Block Card::weight(const Plan& plan, int buffer) {
 }
 
 // Each branch waits, since what it reads is gone when it ends.
-Block Card::make_weight(const Plan& plan, const Buffer& buffer) {
-  Block block = allocate_block(buffer.bytes);
+DeviceMemory Card::make_weight(const Plan& plan, const Buffer& buffer) {
+  DeviceMemory block = allocate_block(buffer.bytes);
   cudaStream_t stream = own_stream_.get();
   if (!buffer.recipe) {
-    const sdk::ConstantData elements(*buffer.constant);
+    const sdk::ConstantData elements(*buffer.source);
     SW_CHECKED(cudaMemcpyAsync, block.get(), elements.get(), buffer.bytes, cudaMemcpyHostToDevice,
                stream);
     SW_CHECKED(cudaStreamSynchronize, stream);
     return block;
   }
-  std::vector<Block> sources;
+  std::vector<DeviceMemory> sources;
   std::vector<char*> operands = {block.get()};
-  for (const Place& place : std::span(buffer.recipe->operands).subspan(1)) {
+  for (const BufferRef& place : std::span(buffer.recipe->operands).subspan(1)) {
     sources.push_back(place.buffer != View::no_buffer ? weight(plan, place.buffer) : nullptr);
     operands.push_back(sources.back() ? sources.back().get() + place.byte_offset : nullptr);
   }

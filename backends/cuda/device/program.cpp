@@ -33,15 +33,16 @@ bool needs_staging(const sw_view* port) {
 }
 
 void copy_to_dense(Stream& stream, const sw_view& from, char* to) {
-  const Ints shape = ints_of(sdk::shape(from));
+  const Ints shape = sdk::shape(from);
   // A buffer starts at an aligned address, so what is off that becomes the view's offset.
   const auto past =
       static_cast<int64_t>(reinterpret_cast<uintptr_t>(sw_view_origin(&from)) % library_alignment);
   const int64_t offset = past / sdk::element_size(from.dtype);
-  Term source = term_in({0, from.dtype, shape, ints_of(sdk::strides(from)), offset});
+  Term source = term_in({0, from.dtype, shape, sdk::strides(from), offset});
   char* const addresses[] = {sdk::origin<char>(from) - past, to};
-  stream.enqueue(chain_step({&source}, {1, from.dtype, shape, sdk::dense_strides(shape)}),
-                 addresses);
+  stream.enqueue(
+      chain_step({&source}, {1, from.dtype, shape, strides_in_order(shape, row_major(from.rank))}),
+      addresses);
 }
 
 }  // namespace
@@ -49,16 +50,16 @@ void copy_to_dense(Stream& stream, const sw_view& from, char* to) {
 Program::Program(Card& card, const sw_subgraph& subgraph)
     : card_(card), serial_(next_program_serial()) {
   const DeviceGuard guard(card_.index());
-  Plan plan = make_plan(subgraph, card_.planners());
+  Plan plan = make_plan(subgraph, card_.target());
   weights_.resize(plan.buffers.size());
   for (const Step& step : plan.steps) {
-    for (const Place& place : step.operands) {
-      if (place.buffer == View::no_buffer || plan.buffers[place.buffer].kind != Buffer::weight)
+    for (const BufferRef& place : step.operands) {
+      if (place.buffer == View::no_buffer || plan.buffers[place.buffer].kind != Buffer::constant)
         continue;
       weights_[place.buffer] = card_.weight(plan, place.buffer);
     }
   }
-  for (Buffer& buffer : plan.buffers) buffer = {buffer.kind, buffer.bytes, buffer.position};
+  for (Buffer& buffer : plan.buffers) buffer = {{buffer.kind, buffer.position, buffer.bytes}};
   plan_ = std::move(plan);
 }
 
@@ -87,7 +88,7 @@ void Program::run(const sw_run_args& args) const {
     } else if (port != nullptr) {
       addresses[i] = sdk::origin<char>(*port);
     } else {
-      addresses[i] = buffer.kind == Buffer::weight
+      addresses[i] = buffer.kind == Buffer::constant
                          ? weights_[i].get()
                          : static_cast<char*>(args.workspace) + buffer.position;
     }

@@ -17,7 +17,7 @@ class Program final : public sdk::Program {
   Card& card_;
   uint64_t serial_;  // Unlike its address, no later program has it.
   Plan plan_;
-  std::vector<Block> weights_;  // By buffer.
+  std::vector<DeviceMemory> weights_;  // By buffer.
 };
 
 }  // namespace samewise::cuda

@@ -5,7 +5,7 @@
 namespace samewise::cuda {
 namespace {
 
-constexpr size_t most_runs = 32;
+constexpr size_t max_runs = 32;
 
 // Null if it cannot be captured. Nothing has run then, and a fault that is not of capture's
 // making shows again when the work is enqueued plainly.
@@ -28,14 +28,14 @@ cudaGraphExec_t capture(cudaStream_t stream, const std::function<void()>& enqueu
 
 }  // namespace
 
-void Replays::run(cudaStream_t stream, uint64_t program, const std::vector<char*>& addresses,
-                  const std::function<void()>& enqueue) {
+void GraphCache::run(cudaStream_t stream, uint64_t program, const std::vector<char*>& addresses,
+                     const std::function<void()>& enqueue) {
   const auto found = std::ranges::find_if(
       runs_, [&](const Run& run) { return run.program == program && run.addresses == addresses; });
   if (found == runs_.end()) {
     enqueue();
     runs_.push_front({program, addresses});
-    if (runs_.size() > most_runs) runs_.pop_back();
+    if (runs_.size() > max_runs) runs_.pop_back();
     return;
   }
   runs_.splice(runs_.begin(), runs_, found);

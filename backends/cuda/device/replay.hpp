@@ -10,7 +10,7 @@
 namespace samewise::cuda {
 
 // The latest runs of one stream. A graph holds addresses, so it serves only a run with the same.
-class Replays {
+class GraphCache {
  public:
   // Calls `enqueue` the first time, which makes handles and loads kernels. It captures it the
   // second time, and replays that from then on.

@@ -74,7 +74,7 @@ int count_cards() {
   return count;
 }
 
-CardFacts check_card(int index) {
+CardProperties check_card(int index) {
   cudaDeviceProp card{};
   SW_CHECKED(cudaGetDeviceProperties, &card, index);
   const std::string name = card.name;

@@ -8,12 +8,12 @@ namespace samewise::cuda {
 // Checks the driver and the libraries, and counts the cards.
 int count_cards();
 
-struct CardFacts {
+struct CardProperties {
   std::string description;
   int multiprocessors;
   int major;  // Of the compute capability.
 };
 
-CardFacts check_card(int index);
+CardProperties check_card(int index);
 
 }  // namespace samewise::cuda

@@ -28,7 +28,7 @@ Stream::Stream(Card& card, cudaStream_t imported) : card_(card), stream_(importe
 // Core has waited for the stream.
 Stream::~Stream() {
   const DeviceGuard guard(card_.index(), std::nothrow);
-  replays_ = {};
+  graphs_ = {};
   blas_.reset();
   cudnn_.reset();
   if (staging_ != nullptr) card_.free(staging_, std::nullopt);
@@ -93,7 +93,7 @@ cudnnHandle_t Stream::cudnn() {
 // With a workspace of its own, cuBLAS gives the same bits whatever other streams are doing.
 const Blas& Stream::blas() {
   if (blas_) return *blas_;
-  const size_t size = size_t{card_.facts().major >= 9 ? 32U : 4U} << 20U;
+  const size_t size = size_t{card_.properties().major >= 9 ? 32U : 4U} << 20U;
   blas_workspace_ = card_.allocate_block(size);
   return blas_.emplace(stream_, blas_workspace_.get(), size);
 }
@@ -126,9 +126,9 @@ void Stream::enqueue_plan(const Plan& plan, uint64_t program, const std::vector<
     for (const Step& step : plan.steps) enqueue(step, addresses);
   };
   // Launching a graph costs about as much as launching a few kernels.
-  constexpr size_t fewest_steps = 3;
-  if (!uses_graphs_ || plan.steps.size() < fewest_steps) return enqueue_all();
-  replays_.run(stream_, program, addresses, std::cref(enqueue_all));
+  constexpr size_t min_steps = 3;
+  if (!uses_graphs_ || plan.steps.size() < min_steps) return enqueue_all();
+  graphs_.run(stream_, program, addresses, std::cref(enqueue_all));
 }
 
 }  // namespace samewise::cuda

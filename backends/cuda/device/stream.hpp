@@ -60,9 +60,9 @@ class Stream final : public sdk::MemoryStream {
   cudaStream_t stream_;
   bool uses_graphs_ = false;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
-  Block blas_workspace_;
+  DeviceMemory blas_workspace_;
   std::optional<Blas> blas_;
-  Replays replays_;
+  GraphCache graphs_;
   void* staging_ = nullptr;
   int64_t staging_bytes_ = 0;
   std::vector<char*> addresses_;

@@ -4,17 +4,79 @@
 #include <bit>
 #include <cmath>
 
-#include "device/trial_tensors.hpp"
+#include "plan/chain.hpp"
 
 namespace samewise::cuda {
 namespace {
 
-using Place3 = std::array<Ints, 3>;
+// The tensors of a trial, on the card's own stream. Each is known by its role: its number among
+// the engine's operands.
+class TrialTensors {
+ public:
+  // No line that is filled or read is longer than that.
+  TrialTensors(Card& card, int64_t max_line_length) : card_(card) {
+    allocate(line, SW_F32, {max_line_length});
+  }
+  ~TrialTensors() { cudaStreamSynchronize(card_.own_stream()); }
+
+  char* const* addresses() const { return addresses_.data(); }
+
+  // It has no gaps. With no strides, it is a vector.
+  void allocate(int role, sw_dtype dtype, const Ints& shape, const Ints& strides = {1}) {
+    views_[role] = {role, dtype, shape, strides};
+    if (views_[role].count() == 0) return;
+    blocks_.push_back(card_.allocate_block(views_[role].count() * sdk::element_size(dtype)));
+    addresses_[role] = blocks_.back().get();
+  }
+
+  // These do nothing to a role that has no tensor. The second has a value for each place along the
+  // axis.
+  void fill(int role, float value) { fill(role, 0, {value}); }
+  void fill(int role, int64_t axis, const std::vector<float>& values) {
+    if (addresses_[role] == nullptr) return;
+    copy(addresses_[line], values.data(), values.size(), cudaMemcpyHostToDevice);
+    const View source = views_[line].narrowed(0, 0, std::ssize(values));
+    convert(source.broadcast_along({axis}, views_[role].shape), views_[role]);
+  }
+
+  // The line along that axis that starts at `start`.
+  std::vector<float> read(int role, int64_t axis, const Ints& start) {
+    const View& all = views_[role];
+    const View source = all.sliced(start, all.shape, Ints(all.rank(), 1)).permuted({axis});
+    convert(source, views_[line].narrowed(0, 0, source.count()));
+    std::vector<float> values(source.count());
+    copy(values.data(), addresses_[line], values.size(), cudaMemcpyDeviceToHost);
+    return values;
+  }
+
+ private:
+  static constexpr int line = max_operands - 1;
+
+  void convert(const View& from, const View& to) {
+    Term source = term_in(from);
+    Term cast = cast_term(source, to.dtype);
+    const Step step = chain_step({&source, &cast}, to);
+    card_.launch(std::get<KernelCall>(step.call), operands_of(step, addresses_),
+                 card_.own_stream());
+  }
+
+  void copy(void* to, const void* from, size_t count, cudaMemcpyKind kind) {
+    SW_CHECKED(cudaMemcpyAsync, to, from, count * sizeof(float), kind, card_.own_stream());
+    SW_CHECKED(cudaStreamSynchronize, card_.own_stream());
+  }
+
+  Card& card_;
+  std::vector<DeviceMemory> blocks_;
+  std::array<View, max_operands> views_;
+  std::array<char*, max_operands> addresses_{};
+};
+
+using Coordinates = std::array<Ints, 3>;
 
 // A place in each of x, w and y, such that the three meet in a term. Nothing if there is no term.
-std::optional<Place3> first_meeting(const ConvProblem& problem) {
+std::optional<Coordinates> first_term(const ConvProblem& problem) {
   const auto& [x, w, y] = problem.sizes;
-  Place3 at = {Ints(x.size()), Ints(x.size()), Ints(x.size())};
+  Coordinates at = {Ints(x.size()), Ints(x.size()), Ints(x.size())};
   for (size_t axis = 2; axis < x.size(); ++axis) {
     int64_t& in = at[conv_x][axis];
     for (int64_t pair = 0;; ++pair) {
@@ -48,7 +110,7 @@ class ConvTrial {
       : handle_(handle),
         problem_(problem),
         engine_(engine),
-        meeting_(first_meeting(problem)),
+        term_(first_term(problem)),
         tensors_(card, std::max(problem.sizes[conv_x][1], problem.sizes[conv_y][1])) {
     const auto allocate = [&](int role, const Ints& shape) {
       tensors_.allocate(role, problem.dtype, shape, problem.strides_of(shape));
@@ -65,14 +127,14 @@ class ConvTrial {
     const int result = problem_.op == SW_OP_CONV             ? conv_y
                        : problem_.op == SW_OP_CONV_TRANSPOSE ? conv_x
                                                              : conv_w;
-    const int wild = result == conv_x ? conv_y : conv_x;
+    const int infinite = result == conv_x ? conv_y : conv_x;
     const int signs = result == conv_w ? conv_y : conv_w;
     const int result_axis = result == conv_w ? 0 : 1;
     const auto by_group = [&](int role, int axis) {
       const int64_t width = problem_.sizes[role][axis] / problem_.groups();
       return along(role, axis, [&](int64_t c) { return c / width % 2 == 0 ? INFINITY : 0; });
     };
-    tensors_.fill(wild, 1, by_group(wild, 1));
+    tensors_.fill(infinite, 1, by_group(infinite, 1));
     for (const int role : {conv_bias, conv_addend}) tensors_.fill(role, 0);
 
     const std::vector<float> sizes = by_group(result, result_axis);
@@ -86,8 +148,8 @@ class ConvTrial {
       // A transform spreads what is not finite, which the user has allowed; but it may not lose it.
       if (engine_.transforms())
         return !problem_.relu || engine_.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
-      if (!meeting_) return true;
-      const std::vector<float> given = tensors_.read(result, result_axis, (*meeting_)[result]);
+      if (!term_) return true;
+      const std::vector<float> given = tensors_.read(result, result_axis, (*term_)[result]);
       for (int64_t c = 0; c < std::ssize(given); ++c) {
         const float right = problem_.relu && sign(c) < 0 ? 0 : sizes[c] * sign(c);
         if (std::isnan(right) ? !std::isnan(given[c]) : given[c] != right) return false;
@@ -97,11 +159,11 @@ class ConvTrial {
   }
 
   bool rounds_once() {
-    if (!problem_.addend || !meeting_ || sdk::element_size(problem_.dtype) > 2) return true;
+    if (!problem_.addend || !term_ || sdk::element_size(problem_.dtype) > 2) return true;
     const Ints& w = problem_.sizes[conv_w];
     fill_to_show_rounding(tensors_, sdk::element_count(w) / w[0], conv_bias, conv_addend);
     engine_.enqueue(handle_, tensors_.addresses());
-    return are_positive(tensors_.read(conv_y, 1, (*meeting_)[conv_y]));
+    return are_positive(tensors_.read(conv_y, 1, (*term_)[conv_y]));
   }
 
  private:
@@ -114,7 +176,7 @@ class ConvTrial {
   cudnnHandle_t handle_;
   const ConvProblem& problem_;
   const ConvEngine& engine_;
-  std::optional<Place3> meeting_;
+  std::optional<Coordinates> term_;
   TrialTensors tensors_;
 };
 

@@ -10,9 +10,11 @@
 #define SW_KERNEL_CODE __device__ __forceinline__
 // For long code with many callers: inlining it would multiply the time to compile.
 #define SW_KERNEL_CALL __device__ inline __noinline__
+#define SW_TRAP() (__trap(), 0)
 #else
 #define SW_KERNEL_CODE inline
 #define SW_KERNEL_CALL inline
+#define SW_TRAP() (__builtin_trap(), 0)
 #endif
 
 namespace samewise::cuda {

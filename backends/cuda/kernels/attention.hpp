@@ -198,7 +198,7 @@ class AttentionLane {
 
 template <int Variant>
 SW_COOPERATIVE_CODE void run_item(const AttentionArguments& task, int64_t item) {
-  constexpr int depth = AttentionArguments::greatest_depth / (Variant < 2 ? 2 : 1);
+  constexpr int depth = AttentionArguments::max_depth / (Variant < 2 ? 2 : 1);
   AttentionLane<Variant % 2 == 0 ? SW_F16 : SW_BF16, depth>(task, item).run();
 }
 

@@ -1,5 +1,6 @@
 // The interpreter of elementwise chains of any type. Registers hold each element's own bits, so
-// every instruction rounds as its node would alone, and fusing changes nothing.
+// every instruction rounds as its node would alone, and fusing changes nothing. An op that is not
+// here traps; ops/lowering.cpp lists those that are.
 #pragma once
 
 #include <numbers>
@@ -103,7 +104,8 @@ SW_KERNEL_CALL double function(sw_op op, double a, double b) {
     case SW_OP_TANH: return std::tanh(a);
     case SW_OP_ASINH: return std::asinh(a);
     case SW_OP_ACOSH: return std::acosh(a);
-    default: return std::atanh(a);
+    case SW_OP_ATANH: return std::atanh(a);
+    default: return SW_TRAP();
   }
 }
 
@@ -171,25 +173,25 @@ SW_KERNEL_CODE T float_op(sw_op op, int mode, T a, T b) {
   }
 }
 
-SW_KERNEL_CODE Word divide(const Instruction& step, Word a, Word b) {
-  const bool wants_quotient = step.op == SW_OP_DIV;
+SW_KERNEL_CODE Word divide(const Instruction& instr, Word a, Word b) {
+  const bool wants_quotient = instr.op == SW_OP_DIV;
   if (b == 0) return wants_quotient ? 0 : a;
-  const bool a_negative = is_less(step.type, a, 0);
-  const bool b_negative = is_less(step.type, b, 0);
+  const bool a_negative = is_less(instr.type, a, 0);
+  const bool b_negative = is_less(instr.type, b, 0);
   Word quotient = (a_negative ? -a : a) / (b_negative ? -b : b);
   if (a_negative != b_negative) {
     quotient = -quotient;
-    if (step.mode == SW_DIVISION_FLOOR && quotient * b != a) --quotient;
+    if (instr.mode == SW_DIVISION_FLOOR && quotient * b != a) --quotient;
   }
   return wants_quotient ? quotient : a - quotient * b;
 }
 
 // On extended values. Whatever the result has above its own bits is ignored later.
-SW_KERNEL_CALL Word integer_op(const Instruction& step, Word a, Word b) {
-  const sw_dtype type = step.from;
+SW_KERNEL_CALL Word integer_op(const Instruction& instr, Word a, Word b) {
+  const sw_dtype type = instr.from;
   const bool negative = is_less(type, a, 0);
   const bool shifts_out = b >= static_cast<Word>(bits_of(type));
-  switch (step.op) {
+  switch (instr.op) {
     case SW_OP_ADD: return a + b;
     case SW_OP_SUB: return a - b;
     case SW_OP_MUL: return a * b;
@@ -199,7 +201,7 @@ SW_KERNEL_CALL Word integer_op(const Instruction& step, Word a, Word b) {
     case SW_OP_MINIMUM: return is_less(type, b, a) ? b : a;
     case SW_OP_MAXIMUM: return is_less(type, a, b) ? b : a;
     case SW_OP_RELU: return negative ? 0 : a;
-    case SW_OP_COMPARE: return holds(step.mode, is_less(type, b, a), is_less(type, a, b)) ? 1 : 0;
+    case SW_OP_COMPARE: return holds(instr.mode, is_less(type, b, a), is_less(type, a, b)) ? 1 : 0;
     case SW_OP_AND: return a & b;
     case SW_OP_OR: return a | b;
     case SW_OP_XOR: return a ^ b;
@@ -209,19 +211,21 @@ SW_KERNEL_CALL Word integer_op(const Instruction& step, Word a, Word b) {
       const Word sign = negative ? ~Word{0} : 0;
       return shifts_out ? sign : ((a ^ sign) >> b) ^ sign;
     }
-    default: return divide(step, a, b);
+    case SW_OP_DIV:
+    case SW_OP_REM: return divide(instr, a, b);
+    default: return SW_TRAP();
   }
 }
 
 // f32 has over twice the digits of f16 and bf16, so their arithmetic may round through it.
-SW_KERNEL_CODE Word arithmetic(const Instruction& step, Word a, Word b) {
-  const sw_dtype type = step.from;
-  if (!is_float(type)) return integer_op(step, extended(type, a), extended(type, b));
-  if (step.op == SW_OP_COMPARE) {
-    return holds(step.mode, to_double(type, a), to_double(type, b)) ? 1 : 0;
+SW_KERNEL_CODE Word arithmetic(const Instruction& instr, Word a, Word b) {
+  const sw_dtype type = instr.from;
+  if (!is_float(type)) return integer_op(instr, extended(type, a), extended(type, b));
+  if (instr.op == SW_OP_COMPARE) {
+    return holds(instr.mode, to_double(type, a), to_double(type, b)) ? 1 : 0;
   }
-  if (type == SW_F64) return word_of(float_op(step.op, step.mode, double_of(a), double_of(b)));
-  return from_float(type, float_op(step.op, step.mode, to_float(type, a), to_float(type, b)));
+  if (type == SW_F64) return word_of(float_op(instr.op, instr.mode, double_of(a), double_of(b)));
+  return from_float(type, float_op(instr.op, instr.mode, to_float(type, a), to_float(type, b)));
 }
 
 SW_KERNEL_CODE void run_item(const ChainArguments& chain, int64_t item) {
@@ -235,15 +239,17 @@ SW_KERNEL_CODE void run_item(const ChainArguments& chain, int64_t item) {
   Word registers[max_instructions];
   Word result = 0;
   for (int i = 0; i < chain.length; ++i) {
-    const Instruction& step = chain.instructions[i];
-    switch (step.op) {
-      case op_load: result = load(step.type, chain.launch.operands[step.a], offset(step.a)); break;
-      case SW_OP_IOTA: result = offset(step.a); break;
-      case SW_OP_CONSTANT: result = step.bits; break;
-      case SW_OP_BITCAST: result = registers[step.a]; break;
-      case SW_OP_SELECT: result = registers[registers[step.a] != 0 ? step.b : step.c]; break;
-      case SW_OP_CAST: result = cast_element(step, registers[step.a]); break;
-      default: result = arithmetic(step, registers[step.a], registers[step.b]);
+    const Instruction& instr = chain.instructions[i];
+    switch (instr.op) {
+      case op_load:
+        result = load(instr.type, chain.launch.operands[instr.a], offset(instr.a));
+        break;
+      case SW_OP_IOTA: result = offset(instr.a); break;
+      case SW_OP_CONSTANT: result = instr.bits; break;
+      case SW_OP_BITCAST: result = registers[instr.a]; break;
+      case SW_OP_SELECT: result = registers[registers[instr.a] != 0 ? instr.b : instr.c]; break;
+      case SW_OP_CAST: result = cast_element(instr, registers[instr.a]); break;
+      default: result = arithmetic(instr, registers[instr.a], registers[instr.b]);
     }
     registers[i] = result;
   }

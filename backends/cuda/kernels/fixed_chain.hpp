@@ -1,5 +1,5 @@
-// The commonest chains, compiled. Decoding a step costs as much as a few elements' arithmetic, and
-// keeps a thread from having all its loads in flight at once.
+// The commonest chains, compiled. Decoding an instruction costs as much as a few elements'
+// arithmetic, and keeps a thread from having all its loads in flight at once.
 #pragma once
 
 #include <utility>
@@ -11,8 +11,8 @@ namespace samewise::cuda {
 template <int Chain>
 constexpr int last_operand() {
   int last = 0;
-  for (const VectorStep& step : fixed::chains[Chain].steps) {
-    if (step.source < VectorStep::nowhere && step.source > last) last = step.source;
+  for (const VectorInstr& instr : fixed::chains[Chain].instrs) {
+    if (instr.source < VectorInstr::nowhere && instr.source > last) last = instr.source;
   }
   return last;
 }
@@ -26,17 +26,17 @@ SW_KERNEL_CODE Vector evaluate(const VectorChainArguments& chain, const Vector* 
   Vector kept{};
   uint32_t mask = 0;
   const auto run = [&]<int I>(std::integral_constant<int, I>) {
-    constexpr VectorStep step = fixed::chains[Chain].steps[I];
-    if constexpr (step.op != VectorStep::none) {
+    constexpr VectorInstr instr = fixed::chains[Chain].instrs[I];
+    if constexpr (instr.op != VectorInstr::none) {
       constexpr bool is_computed =
-          I > 0 && fixed::chains[Chain].steps[I > 0 ? I - 1 : 0].op != VectorStep::move;
+          I > 0 && fixed::chains[Chain].instrs[I > 0 ? I - 1 : 0].op != VectorInstr::move;
       if (Type != SW_F32 && is_computed) value = widened(Type, narrowed(Type, value));
-      if constexpr (I > 0 && fixed::chains[Chain].steps[I > 0 ? I - 1 : 0].keep != 0) kept = value;
-      const Vector other = step.source < VectorStep::nowhere ? loaded[step.source - 1]
-                           : step.source == VectorStep::constant
-                               ? filled<vector_width>(reinterpreted<float>(chain.steps[I].bits))
+      if constexpr (I > 0 && fixed::chains[Chain].instrs[I > 0 ? I - 1 : 0].keep != 0) kept = value;
+      const Vector other = instr.source < VectorInstr::nowhere ? loaded[instr.source - 1]
+                           : instr.source == VectorInstr::constant
+                               ? filled<vector_width>(reinterpreted<float>(chain.instrs[I].bits))
                                : kept;
-      value = applied(step, value, other, mask);
+      value = applied(instr, value, other, mask);
     }
   };
   (run(std::integral_constant<int, Step>()), ...);

@@ -37,7 +37,7 @@ struct Divisor {
 };
 
 // As Walk, with the innermost axis first. Positions and offsets are below 2^31.
-struct ShortWalk {
+struct Walk32 {
   static constexpr int max_rank = 6;
   int32_t rank;
   int32_t strides[max_rank];
@@ -50,12 +50,12 @@ enum class Access : int32_t { scattered, packed, repeated };
 struct VectorOperand {
   sw_dtype type;
   Access access;
-  ShortWalk walk;
+  Walk32 walk;
 };
 
-// A machine with one accumulator, so that no register is picked by a number at run time. A step
-// fetches its second operand, applies its op to the two, rounds, and may keep a copy.
-struct VectorStep {
+// A machine with one accumulator, so that no register is picked by a number at run time. An
+// instruction fetches its second operand, applies its op to the two, rounds, and may keep a copy.
+struct VectorInstr {
   enum Op : uint8_t {
     none,
     move,
@@ -98,26 +98,27 @@ struct VectorStep {
   int32_t outcomes;  // For which a comparison holds.
 };
 
-// Operands: the result, then what the steps fetch. An item is a vector of the result's elements.
+// Operands: the result, then what the instructions fetch. An item is a vector of the result's
+// elements.
 struct VectorChainArguments {
   static constexpr Kernel kernel = Kernel::vector_chain;
   Launch launch;
   uint32_t count;
   int32_t length;
   VectorOperand operands[max_operands];
-  VectorStep steps[max_instructions];
+  VectorInstr instrs[max_instructions];
 };
 
-// The op, source and `keep` of each step; then steps with no op.
+// The op, source and `keep` of each instruction; then ones with no op.
 struct FixedChain {
   static constexpr int longest = 5;
-  VectorStep steps[longest];
+  VectorInstr instrs[longest];
 };
 
 namespace fixed {
-using enum VectorStep::Op;
-constexpr VectorStep first{move, 1};
-constexpr VectorStep unary(VectorStep::Op op) { return {op, VectorStep::nowhere}; }
+using enum VectorInstr::Op;
+constexpr VectorInstr first{move, 1};
+constexpr VectorInstr unary(VectorInstr::Op op) { return {op, VectorInstr::nowhere}; }
 constexpr FixedChain chains[] = {
     {{first}},
     {{first, unary(neg)}},
@@ -125,7 +126,7 @@ constexpr FixedChain chains[] = {
     {{first, unary(silu)}},
     {{first, unary(gelu_erf)}},
     {{first, unary(gelu_tanh)}},
-    {{first, {mul, VectorStep::constant}}},
+    {{first, {mul, VectorInstr::constant}}},
     {{first, {mul, 2}}},
     {{first, {add, 2}}},
     {{first, {add, 2}, {add, 3}}},
@@ -135,11 +136,11 @@ constexpr FixedChain chains[] = {
     {{first, unary(silu), {mul, 2}}},
     {{first, unary(sigmoid), {mul, 1}, {mul, 2}}},
     // Rotary positions.
-    {{first, {mul, 2, {}, 1}, {move, 3}, {mul, 4}, {add, VectorStep::temporary}}},
+    {{first, {mul, 2, {}, 1}, {move, 3}, {mul, 4}, {add, VectorInstr::temporary}}},
 };
 }  // namespace fixed
 
-// The variant's form is one of fixed::chains. All operands and steps have its type, and every
+// The variant's form is one of fixed::chains. All operands and results have its type, and every
 // vector is whole and packed.
 struct FixedChainArguments : VectorChainArguments {
   static constexpr Kernel kernel = Kernel::fixed_chain;
@@ -161,7 +162,7 @@ struct RowArguments {
   sw_dtype result_type, parameter_type;
   uint32_t rows, length;
   int32_t step, result_step;  // Along a row.
-  ShortWalk starts, result_starts;
+  Walk32 starts, result_starts;
   uint32_t lane_bits;  // `lanes` is 2 to this power.
   bool spans_warps;
   float epsilon;
@@ -185,7 +186,7 @@ struct FloatPoolArguments {
 };
 
 struct MatrixBatch {
-  ShortWalk starts;
+  Walk32 starts;
   int32_t row_step, column_step;
 };
 
@@ -195,7 +196,7 @@ struct MatrixBatch {
 struct AttentionArguments {
   static constexpr Kernel kernel = Kernel::attention;
   static constexpr int variants = 4;
-  static constexpr int tile_queries = 16, tile_keys = 32, tile_columns = 64, greatest_depth = 128;
+  static constexpr int tile_queries = 16, tile_keys = 32, tile_columns = 64, max_depth = 128;
   Launch launch;
   MatrixBatch q, k, v, bias, y;
   Divisor query_tiles, column_tiles;

@@ -1,5 +1,5 @@
-// The interpreter of elementwise chains on floats. It decodes each step once for a whole vector.
-// The arithmetic is that of chain.hpp, so the two give the same bits.
+// The interpreter of elementwise chains on floats. It decodes each instruction once for a whole
+// vector. The arithmetic is that of chain.hpp, so the two give the same bits.
 #pragma once
 
 #include "kernels/chain.hpp"
@@ -11,7 +11,7 @@ namespace samewise::cuda {
 struct Scattered {
   int32_t offsets[vector_width] = {};
 
-  SW_KERNEL_CODE Scattered(const ShortWalk& walk, uint32_t first, uint32_t count) {
+  SW_KERNEL_CODE Scattered(const Walk32& walk, uint32_t first, uint32_t count) {
     uint32_t rest[vector_width];
     unrolled<vector_width>([&](int i) { rest[i] = first + i < count ? first + i : count - 1; });
     int axis = 0;
@@ -80,48 +80,48 @@ SW_KERNEL_CODE Vector each(const Vector& a, const Vector& b) {
   return y;
 }
 
-SW_KERNEL_CODE Vector applied(const VectorStep& step, Vector a, const Vector& b, uint32_t& mask) {
-  switch (step.op) {
-    case VectorStep::none: return a;
-    case VectorStep::move: return b;
-    case VectorStep::add: return each<SW_OP_ADD>(a, b);
-    case VectorStep::sub: return each<SW_OP_SUB>(a, b);
-    case VectorStep::sub_from: return each<SW_OP_SUB>(b, a);
-    case VectorStep::mul: return each<SW_OP_MUL>(a, b);
-    case VectorStep::div: return each<SW_OP_DIV>(a, b);
-    case VectorStep::div_into: return each<SW_OP_DIV>(b, a);
-    case VectorStep::minimum: return each<SW_OP_MINIMUM>(a, b);
-    case VectorStep::maximum: return each<SW_OP_MAXIMUM>(a, b);
-    case VectorStep::compare:
+SW_KERNEL_CODE Vector applied(const VectorInstr& instr, Vector a, const Vector& b, uint32_t& mask) {
+  switch (instr.op) {
+    case VectorInstr::none: return a;
+    case VectorInstr::move: return b;
+    case VectorInstr::add: return each<SW_OP_ADD>(a, b);
+    case VectorInstr::sub: return each<SW_OP_SUB>(a, b);
+    case VectorInstr::sub_from: return each<SW_OP_SUB>(b, a);
+    case VectorInstr::mul: return each<SW_OP_MUL>(a, b);
+    case VectorInstr::div: return each<SW_OP_DIV>(a, b);
+    case VectorInstr::div_into: return each<SW_OP_DIV>(b, a);
+    case VectorInstr::minimum: return each<SW_OP_MINIMUM>(a, b);
+    case VectorInstr::maximum: return each<SW_OP_MAXIMUM>(a, b);
+    case VectorInstr::compare:
       unrolled<vector_width>([&](int i) {
-        const int outcome = a.at[i] < b.at[i]    ? VectorStep::less
-                            : a.at[i] == b.at[i] ? VectorStep::equal
-                            : a.at[i] > b.at[i]  ? VectorStep::greater
-                                                 : VectorStep::unordered;
-        a.at[i] = (step.outcomes & outcome) != 0 ? 1 : 0;
+        const int outcome = a.at[i] < b.at[i]    ? VectorInstr::less
+                            : a.at[i] == b.at[i] ? VectorInstr::equal
+                            : a.at[i] > b.at[i]  ? VectorInstr::greater
+                                                 : VectorInstr::unordered;
+        a.at[i] = (instr.outcomes & outcome) != 0 ? 1 : 0;
       });
       return a;
-    case VectorStep::set_mask:
+    case VectorInstr::set_mask:
       mask = 0;
       unrolled<vector_width>([&](int i) { mask |= (b.at[i] != 0 ? 1U : 0U) << i; });
       return a;
-    case VectorStep::move_if:
-    case VectorStep::move_unless: {
-      const uint32_t moved = step.op == VectorStep::move_if ? mask : ~mask;
+    case VectorInstr::move_if:
+    case VectorInstr::move_unless: {
+      const uint32_t moved = instr.op == VectorInstr::move_if ? mask : ~mask;
       unrolled<vector_width>([&](int i) { a.at[i] = (moved >> i & 1U) != 0 ? b.at[i] : a.at[i]; });
       return a;
     }
-    case VectorStep::neg: return each<SW_OP_NEG>(a, a);
-    case VectorStep::abs: return each<SW_OP_ABS>(a, a);
-    case VectorStep::sqrt: return each<SW_OP_SQRT>(a, a);
-    case VectorStep::relu: return each<SW_OP_RELU>(a, a);
-    case VectorStep::exp: return each<SW_OP_EXP>(a, a);
-    case VectorStep::log: return each<SW_OP_LOG>(a, a);
-    case VectorStep::erf: return each<SW_OP_ERF>(a, a);
-    case VectorStep::tanh: return each<SW_OP_TANH>(a, a);
-    case VectorStep::sigmoid: return each<SW_OP_SIGMOID>(a, a);
-    case VectorStep::silu: return each<SW_OP_SILU>(a, a);
-    case VectorStep::gelu_erf: return each<SW_OP_GELU, SW_GELU_ERF>(a, a);
+    case VectorInstr::neg: return each<SW_OP_NEG>(a, a);
+    case VectorInstr::abs: return each<SW_OP_ABS>(a, a);
+    case VectorInstr::sqrt: return each<SW_OP_SQRT>(a, a);
+    case VectorInstr::relu: return each<SW_OP_RELU>(a, a);
+    case VectorInstr::exp: return each<SW_OP_EXP>(a, a);
+    case VectorInstr::log: return each<SW_OP_LOG>(a, a);
+    case VectorInstr::erf: return each<SW_OP_ERF>(a, a);
+    case VectorInstr::tanh: return each<SW_OP_TANH>(a, a);
+    case VectorInstr::sigmoid: return each<SW_OP_SIGMOID>(a, a);
+    case VectorInstr::silu: return each<SW_OP_SILU>(a, a);
+    case VectorInstr::gelu_erf: return each<SW_OP_GELU, SW_GELU_ERF>(a, a);
     default: return each<SW_OP_GELU, SW_GELU_TANH>(a, a);
   }
 }
@@ -129,27 +129,27 @@ SW_KERNEL_CODE Vector applied(const VectorStep& step, Vector a, const Vector& b,
 SW_KERNEL_CODE void run_item(const VectorChainArguments& chain, int64_t item) {
   const auto first = static_cast<uint32_t>(item) * vector_width;
   Vector value{};
-  Vector kept[VectorStep::temporaries] = {};
+  Vector kept[VectorInstr::temporaries] = {};
   uint32_t mask = 0;
   SW_NOT_UNROLLED
   for (int i = 0; i < chain.length; ++i) {
-    const VectorStep& step = chain.steps[i];
+    const VectorInstr& instr = chain.instrs[i];
     Vector other = value;
-    if (step.source < VectorStep::nowhere) {
-      other = fetch(chain, step.source, first);
-    } else if (step.source == VectorStep::constant) {
-      other = filled<vector_width>(reinterpreted<float>(step.bits));
-    } else if (step.source >= VectorStep::temporary) {
-      unrolled<VectorStep::temporaries>([&](int t) {
-        if (step.source == VectorStep::temporary + t) other = kept[t];
+    if (instr.source < VectorInstr::nowhere) {
+      other = fetch(chain, instr.source, first);
+    } else if (instr.source == VectorInstr::constant) {
+      other = filled<vector_width>(reinterpreted<float>(instr.bits));
+    } else if (instr.source >= VectorInstr::temporary) {
+      unrolled<VectorInstr::temporaries>([&](int t) {
+        if (instr.source == VectorInstr::temporary + t) other = kept[t];
       });
     }
-    value = applied(step, value, other, mask);
-    if (step.rounding == VectorStep::to_f16) value = widened(SW_F16, narrowed(SW_F16, value));
-    if (step.rounding == VectorStep::to_bf16) value = widened(SW_BF16, narrowed(SW_BF16, value));
-    if (step.keep == 0) continue;
-    unrolled<VectorStep::temporaries>([&](int t) {
-      if (step.keep == t + 1) kept[t] = value;
+    value = applied(instr, value, other, mask);
+    if (instr.rounding == VectorInstr::to_f16) value = widened(SW_F16, narrowed(SW_F16, value));
+    if (instr.rounding == VectorInstr::to_bf16) value = widened(SW_BF16, narrowed(SW_BF16, value));
+    if (instr.keep == 0) continue;
+    unrolled<VectorInstr::temporaries>([&](int t) {
+      if (instr.keep == t + 1) kept[t] = value;
     });
   }
   put(chain, first, value);

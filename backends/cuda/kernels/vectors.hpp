@@ -131,7 +131,7 @@ SW_KERNEL_CODE float quick_exp(float x) {
 #endif
 }
 
-SW_KERNEL_CODE int32_t offset_of(const ShortWalk& walk, uint32_t position) {
+SW_KERNEL_CODE int32_t offset_of(const Walk32& walk, uint32_t position) {
   int32_t offset = 0;
   int axis = 0;
   SW_NOT_UNROLLED

@@ -10,8 +10,8 @@
 
 namespace samewise::cuda {
 
-// Beyond this many, a planner forgets its choices.
-constexpr size_t most_known_problems = 4096;
+// Beyond this many, a selector clears its cache.
+constexpr size_t max_cached_problems = 4096;
 
 // These never say "out of memory": a library's failure to allocate often has another cause.
 [[noreturn]] inline void call_failed(const char* call, const std::string& why) {

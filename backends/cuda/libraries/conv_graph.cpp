@@ -1,7 +1,7 @@
 // A convolution in the words of cuDNN's graph API.
 #include <cmath>
 
-#include "libraries/conv_planner.hpp"
+#include "libraries/conv_selector.hpp"
 
 namespace samewise::cuda {
 namespace {

@@ -36,7 +36,7 @@ class Descriptor {
   Descriptor& set(Name name, Type type, const T& value) {
     return set(name, type, 1, &value);
   }
-  Descriptor& set(Name name, const std::vector<int64_t>& values) {
+  Descriptor& set(Name name, std::span<const int64_t> values) {
     return set(name, CUDNN_TYPE_INT64, values.size(), values.data());
   }
   Descriptor& refer(Name name, const std::vector<Descriptor>& others) {

@@ -1,26 +1,12 @@
-// The three convolutions. cuDNN gets only its most travelled forms: a correlation in
+// The three convolutions. cuDNN gets only its most widely used forms: a correlation in
 // two or three dimensions, with equal padding on both sides, on tensors without gaps.
-#include <algorithm>
-#include <samewise/sdk/host.hpp>
-
-#include "libraries/conv_planner.hpp"
+#include "libraries/conv_selector.hpp"
 #include "ops/ops.hpp"
 
 namespace samewise::cuda {
 namespace {
 
 using sdk::Layout;
-
-Ints spatial_axes(const Layout& layout) {
-  return {layout.spatial.begin(), layout.spatial.begin() + layout.spatial_rank};
-}
-
-Order order_of(const Layout& layout, bool channels_last) {
-  Order order = spatial_axes(layout);
-  order.insert(channels_last ? order.end() : order.begin(), layout.channel);
-  order.insert(order.begin(), layout.outer);
-  return order;
-}
 
 // x, w and y are those of the forward convolution, whichever of them the node computes.
 class Convolution final : public Deferred {
@@ -67,7 +53,7 @@ class Convolution final : public Deferred {
     fused.bias = true;
     fused.addend = epilogue.addend != nullptr;
     fused.relu = epilogue.relu;
-    const auto engine = b.planners().conv.plan(fused);
+    const auto engine = b.target().conv.select(fused);
     if (!engine) return std::nullopt;
     return call_cudnn(b, engine, b.per_channel(*epilogue.bias, data_.channel),
                       fused.addend ? b.packed(*epilogue.addend, order(conv_y)) : View{});
@@ -75,15 +61,17 @@ class Convolution final : public Deferred {
 
  private:
   const Layout& layout(int role) const { return role == conv_w ? kernel_ : data_; }
-  Order order(int role) const { return order_of(layout(role), problem_.channels_last); }
+  Ints order(int role) const {
+    return problem_.channels_last ? channels_last(layout(role)) : channels_first(layout(role));
+  }
 
   // Padding that cuDNN does not get becomes a margin of zeros around x.
   void describe(sw_allow allow) {
     problem_ = {.op = node_.op(),
                 .dtype = node_.output().dtype,
                 .allow = allow,
-                .strides = ints_of(node_.ints("strides")),
-                .dilations = ints_of(node_.ints("dilations"))};
+                .strides = node_.ints("strides"),
+                .dilations = node_.ints("dilations")};
     widened_x_ = shapes_[conv_x];
     margin_ = Ints(widened_x_.size());
     for (int i = 0; i < data_.spatial_rank; ++i) {
@@ -100,13 +88,13 @@ class Convolution final : public Deferred {
       if (!low_serves_both) widened_x_[axis] += low + high - 2 * pad;
     }
     for (const int role : {conv_x, conv_w, conv_y}) {
-      problem_.sizes[role] = picked(shape_for_cudnn(role), order_of(layout(role), false));
+      problem_.sizes[role] = picked(shape_for_cudnn(role), channels_first(layout(role)));
     }
     if (data_.spatial_rank > 1) return;
-    for (Ints& sizes : problem_.sizes) sizes.insert(sizes.begin() + 2, 1);
-    problem_.strides.insert(problem_.strides.begin(), 1);
-    problem_.dilations.insert(problem_.dilations.begin(), 1);
-    problem_.pads.insert(problem_.pads.begin(), 0);
+    for (Ints& sizes : problem_.sizes) sizes.insert(2, 1);
+    problem_.strides.insert(0, 1);
+    problem_.dilations.insert(0, 1);
+    problem_.pads.insert(0, 0);
   }
 
   const Ints& shape_for_cudnn(int role) const {
@@ -122,7 +110,7 @@ class Convolution final : public Deferred {
                               (problem_.dtype == SW_F32 && (problem_.allow & SW_ALLOW_TF32) != 0);
     for (const bool channels_last : {prefers_last, !prefers_last}) {
       problem_.channels_last = channels_last;
-      engine_ = b.planners().conv.plan(problem_);
+      engine_ = b.target().conv.select(problem_);
       if (engine_) return;
     }
     sdk::log(SW_LOG_WARNING, "cuDNN has no engine that keeps the meaning of " +
@@ -139,7 +127,7 @@ class Convolution final : public Deferred {
   }
 
   View for_kernel(Builder& b, int role) const {
-    return b.prepared(*terms_[role], row_major(shapes_[role]));
+    return b.prepared(*terms_[role], row_major(std::ssize(shapes_[role])));
   }
 
   View call_cudnn(Builder& b, const std::shared_ptr<const ConvEngine>& engine, const View& bias,
@@ -191,17 +179,17 @@ std::optional<View> multiply_patches(Builder& b, const Node& node) {
   const Layout kernel(node.text("kernel_layout"));
   const Ints taps = picked(shape_of(node.input(1)), spatial_axes(kernel));
   const auto all_are = [&](const char* name, int64_t value) {
-    return ints_of(node.ints(name)) == Ints(taps.size(), value);
+    return Ints(node.ints(name)) == Ints(taps.size(), value);
   };
-  if (taps != ints_of(node.ints("strides")) || sdk::element_count(taps) == 1 ||
+  if (taps != Ints(node.ints("strides")) || sdk::element_count(taps) == 1 ||
       !all_are("dilations", 1) || !all_are("pad_low", 0) || !all_are("pad_high", 0) ||
       std::max(sdk::element_count(node.input(0)), sdk::element_count(node.input(1))) > INT32_MAX) {
     return std::nullopt;
   }
   // x becomes [sample, windows..., channel, taps...].
-  const Order y_order = order_of(data, true);
+  const Ints y_order = channels_last(data);
   const Ints y_shape = picked(shape_of(node.output()), y_order);
-  View x = b.view(b[node.input(0)]).transposed(y_order);
+  View x = b.view(b[node.input(0)]).permuted(y_order);
   for (size_t i = 0; i < taps.size(); ++i) {
     x.shape[1 + i] = y_shape[1 + i];
     x.shape.push_back(taps[i]);
@@ -209,11 +197,11 @@ std::optional<View> multiply_patches(Builder& b, const Node& node) {
     x.strides[1 + i] *= taps[i];
   }
   const View w =
-      b.prepared(b[node.input(1)], order_of(kernel, false)).transposed(order_of(kernel, false));
+      b.prepared(b[node.input(1)], channels_first(kernel)).permuted(channels_first(kernel));
   const int64_t terms = w.count() / w.shape[0];
   const View y = multiply(b, b.load(b.reshaped(x, {x.count() / terms, terms})),
-                          b.load(w.reshaped({w.shape[0], terms})->transposed({1, 0})));
-  return y.reshaped(y_shape)->spread(y_order, shape_of(node.output()));
+                          b.load(w.reshaped({w.shape[0], terms})->permuted({1, 0})));
+  return y.reshaped(y_shape)->broadcast_along(y_order, shape_of(node.output()));
 }
 
 }  // namespace

@@ -1,19 +1,32 @@
 // Which ops the backend takes whole. Core expands the other composites, and their pieces fuse.
-#include <algorithm>
-
 #include "ops/ops.hpp"
 
 namespace samewise::cuda {
 namespace {
+
+constexpr int attention_major = 8;  // The compute capability that its kernel needs.
+
+// The ops of kernels/chain.hpp.
+bool is_chain_op(const Node& node) {
+  return node.is_any_of(
+      {SW_OP_ADD,        SW_OP_SUB,         SW_OP_MUL,   SW_OP_DIV,     SW_OP_REM,     SW_OP_NEG,
+       SW_OP_ABS,        SW_OP_SIGN,        SW_OP_SQRT,  SW_OP_MINIMUM, SW_OP_MAXIMUM, SW_OP_ROUND,
+       SW_OP_COMPARE,    SW_OP_SELECT,      SW_OP_AND,   SW_OP_OR,      SW_OP_XOR,     SW_OP_NOT,
+       SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT, SW_OP_CAST,  SW_OP_BITCAST, SW_OP_EXP,     SW_OP_EXPM1,
+       SW_OP_LOG,        SW_OP_LOG1P,       SW_OP_POW,   SW_OP_ERF,     SW_OP_SIN,     SW_OP_COS,
+       SW_OP_TAN,        SW_OP_ASIN,        SW_OP_ACOS,  SW_OP_ATAN,    SW_OP_ATAN2,   SW_OP_SINH,
+       SW_OP_COSH,       SW_OP_TANH,        SW_OP_ASINH, SW_OP_ACOSH,   SW_OP_ATANH,   SW_OP_RELU,
+       SW_OP_SIGMOID,    SW_OP_SILU,        SW_OP_GELU});
+}
 
 void lower_elementwise(Builder& b, const Node& node) {
   Term term{
       {.op = static_cast<uint16_t>(node.op()), .type = static_cast<uint16_t>(node.output().dtype)},
       shape_of(node.output())};
   for (const char* attribute : {"rounding", "division", "comparison", "form"}) {
-    if (node.has(attribute)) term.how.mode = node.integer(attribute);
+    if (node.has(attribute)) term.instr.mode = node.integer(attribute);
   }
-  if (node.has("overflow")) term.how.overflow = node.integer("overflow");
+  if (node.has("overflow")) term.instr.overflow = node.integer("overflow");
   for (const sw_value* input : node.inputs()) term.operands.push_back(&b[*input]);
   b.define(node.output(), b.add(std::move(term)));
 }
@@ -23,6 +36,7 @@ void lower_clip(Builder& b, const Node& node) {
   b.define(node.output(), b.apply(SW_OP_MINIMUM, {&raised, &b[node.input(2)]}));
 }
 
+// With no element to compute, this is right for any op.
 void lower_empty(Builder& b, const Node& node) {
   for (const sw_value* output : node.outputs()) {
     b.define(*output, b.allocate(output->dtype, shape_of(*output)));
@@ -34,21 +48,11 @@ using Lowering = void (*)(Builder&, const Node&);
 Lowering lowering_of(const Node& node) {
   const auto has_elements = [](const sw_value* value) { return sdk::element_count(*value) > 0; };
   if (std::ranges::none_of(node.outputs(), has_elements)) return lower_empty;
-  const sw_op op = node.op();
-  // Core offers nothing past op set 1, whose elementwise primitives have the ids in this range.
-  if (op >= SW_OP_ADD && op <= SW_OP_ATANH) return lower_elementwise;
-  switch (op) {
-    case SW_OP_RELU:
-    case SW_OP_SIGMOID:
-    case SW_OP_SILU:
-    case SW_OP_GELU: return lower_elementwise;
+  if (is_chain_op(node)) return lower_elementwise;
+  if (sdk::is_view(node)) return lower_view;
+  switch (node.op()) {
     case SW_OP_CLIP: return lower_clip;
     case SW_OP_IOTA: return lower_iota;
-    case SW_OP_STOP_GRADIENT:
-    case SW_OP_RESHAPE:
-    case SW_OP_TRANSPOSE:
-    case SW_OP_BROADCAST:
-    case SW_OP_SLICE: return lower_view;
     case SW_OP_UPDATE_SLICE: return lower_update_slice;
     case SW_OP_CONCAT: return lower_concat;
     case SW_OP_PAD: return lower_pad;
@@ -79,18 +83,26 @@ Lowering lowering_of(const Node& node) {
 
 }  // namespace
 
-std::optional<std::string> why_not(const Node& node, int major) {
-  if (node.op() == SW_OP_ATTENTION && major < 8)
+std::optional<std::string> refusal_of(const Node& node, int major) {
+  if (node.op() == SW_OP_ATTENTION && major < attention_major)
     return "its kernel for attention needs compute capability 8.0";
   if (lowering_of(node) != nullptr) return std::nullopt;
   return "it has no kernel for " + std::string(node.op_name()) + " as a whole";
 }
 
-Plan make_plan(const sw_subgraph& subgraph, const Planners& planners) {
-  Builder b(subgraph, planners);
-  for (const Node node : sdk::nodes(subgraph)) {
-    lowering_of(node)(b, node);
-    for (const sw_value* value : node.outputs()) b.write_outputs(*value);
+Plan make_plan(const sw_subgraph& subgraph, const Target& target) {
+  Builder b(subgraph, target);
+  sdk::Constants constants(subgraph);
+  Grouping grouping(b.flow());
+  for (size_t i = 0; i < b.flow().size(); ++i) {
+    group_unfused_norm(b, constants, grouping, i);
+    if (target.major >= attention_major) group_unfused_attention(b, constants, grouping, i);
+  }
+  for (const auto& [nodes, lower_group] : std::move(grouping).finish()) {
+    if (!lower_group || !lower_group()) {
+      for (const Node& node : nodes) lowering_of(node)(b, node);
+    }
+    for (const sw_value* value : nodes.back().outputs()) b.write_if_output(*value);
   }
   return std::move(b).finish();
 }

@@ -1,7 +1,5 @@
 // Floats go to cuBLAS. It has no unsigned bytes, so 8-bit products take a kernel of ours.
-#include <algorithm>
-
-#include "libraries/gemm_planner.hpp"
+#include "libraries/gemm_selector.hpp"
 #include "ops/ops.hpp"
 
 namespace samewise::cuda {
@@ -12,7 +10,7 @@ std::optional<Matrices> as_matrices(const View& view) {
   const int64_t rows = view.shape.end()[-2];
   const int64_t columns = view.shape.back();
   const auto batched = view.reshaped({view.count() / rows / columns, rows, columns});
-  if (!batched || !view.is_aligned()) return std::nullopt;
+  if (!batched || !is_aligned(view)) return std::nullopt;
   const int64_t step = batched->shape[0] > 1 ? batched->strides[0] : 0;
   for (const bool is_column_major : {false, true}) {
     const int inner = is_column_major ? 1 : 2;
@@ -29,7 +27,7 @@ std::optional<Matrices> as_matrices(const View& view) {
 
 View readable_by_cublas(Builder& b, Term& term) {
   if (term.view && as_matrices(*term.view)) return *term.view;
-  return b.prepared(term, row_major(term.shape));
+  return b.prepared(term, row_major(std::ssize(term.shape)));
 }
 
 class Product final : public Deferred {
@@ -41,7 +39,7 @@ class Product final : public Deferred {
     call_ = {a.dtype,
              result_type,
              allow,
-             size(span_of(shape_, 0, a.rank() - 2)),
+             size(product_of(shape_, 0, a.rank() - 2)),
              size(shape_.end()[-2]),
              size(a.shape.back()),
              size(shape_.back()),
@@ -59,7 +57,7 @@ class Product final : public Deferred {
   int64_t channel_axis() const override { return std::ssize(shape_) - 1; }
 
   std::shared_ptr<Deferred> reshaped(const Ints& shape) const override {
-    if (shape.empty() || shape.back() != call_.n) return nullptr;
+    if (shape.size() == 0 || shape.back() != call_.n) return nullptr;
     auto same = std::make_shared<Product>(*this);
     same->shape_ = shape;
     return same;
@@ -73,15 +71,15 @@ class Product final : public Deferred {
 
   // cuBLASLt says nothing of NaN in its relu.
   std::optional<View> compute_with(Builder& b, const Epilogue& epilogue) override {
-    GemmPlanner* planner = b.planners().gemm;
-    if (planner == nullptr || epilogue.relu || call_.batch > 1 || call_.dtype != call_.result_type)
+    GemmSelector* selector = b.target().gemm;
+    if (selector == nullptr || epilogue.relu || call_.batch > 1 || call_.dtype != call_.result_type)
       return std::nullopt;
     // An addend that had to be written out first would gain nothing.
     if (const Term* addend = epilogue.addend; addend != nullptr) {
-      if (addend->is_literal() || (addend->view && !addend->view->is_packed(row_major(shape_))))
-        return std::nullopt;
+      if (addend->is_literal() || (addend->view && !addend->view->is_dense())) return std::nullopt;
     }
-    const auto engine = planner->plan(call_, epilogue.bias != nullptr, epilogue.addend != nullptr);
+    const auto engine =
+        selector->select(call_, epilogue.bias != nullptr, epilogue.addend != nullptr);
     if (!engine) return std::nullopt;
     const View bias =
         epilogue.bias != nullptr ? b.per_channel(*epilogue.bias, channel_axis()) : View{};
@@ -108,7 +106,7 @@ View multiply(Builder& b, Term& left, Term& right) {
 Term& centred_operand(Builder& b, const Node& node, size_t operand, int64_t axis) {
   Term& x = b.cast(b[node.input(operand)], SW_I16);
   if (node.inputs().size() == 2) return x;
-  const View zero = b.view(b[node.input(2 + operand)]).spread({axis}, x.shape);
+  const View zero = b.view(b[node.input(2 + operand)]).broadcast_along({axis}, x.shape);
   return b.apply(SW_OP_SUB, {&x, &b.cast(b.load(zero), SW_I16)});
 }
 
@@ -116,7 +114,7 @@ void lower_matmul(Builder& b, const Node& node) {
   const Ints shape = shape_of(node.output());
   const int64_t rank = std::ssize(shape);
   const sw_dtype result_type = node.output().dtype;
-  const int64_t batch = span_of(shape, 0, rank - 2);
+  const int64_t batch = product_of(shape, 0, rank - 2);
   const int64_t m = shape[rank - 2];
   const int64_t k = node.input(0).shape[rank - 1];
   const int64_t n = shape[rank - 1];
@@ -133,7 +131,8 @@ void lower_matmul(Builder& b, const Node& node) {
   }
   const View y = b.allocate(result_type, shape);
   b.launch(MatmulArguments{{}, m, k, n, left.dtype(), result_type}, y.count(),
-           {b.prepared(left, row_major(shape)), b.prepared(right, row_major(shape)), y});
+           {b.prepared(left, row_major(std::ssize(shape))),
+            b.prepared(right, row_major(std::ssize(shape))), y});
   b.define(node.output(), y);
 }
 

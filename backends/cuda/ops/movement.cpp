@@ -1,6 +1,4 @@
 // Ops that make, move or reorder elements.
-#include <algorithm>
-
 #include "ops/ops.hpp"
 
 namespace samewise::cuda {
@@ -11,10 +9,10 @@ Indexing indexing_of(const Node& node) {
   const Ints indices = shape_of(node.input(1));
   const int64_t axis = node.integer("axis");
   const int64_t batch_dims = node.integer("batch_dims");
-  return {.before = span_of(x, batch_dims, axis),
+  return {.before = product_of(x, batch_dims, axis),
           .length = x[axis],
           .inner = lines_of(x, axis).inner,
-          .count = span_of(indices, batch_dims, std::ssize(indices)),
+          .count = product_of(indices, batch_dims, std::ssize(indices)),
           .type = node.input(0).dtype,
           .index_type = node.input(1).dtype};
 }
@@ -51,8 +49,8 @@ class Copy final : public Deferred {
 
 void lower_reshape(Builder& b, Term& x, const sw_value& y) {
   const Ints shape = shape_of(y);
-  const bool is_held_back = x.deferred && !x.view && x.readers == 1;
-  if (const auto result = is_held_back ? x.deferred->reshaped(shape) : nullptr)
+  const bool is_deferred = x.deferred && !x.view && x.readers == 1;
+  if (const auto result = is_deferred ? x.deferred->reshaped(shape) : nullptr)
     return b.define(y, result);
   const View view = b.view(x);
   if (const std::optional<View> result = view.reshaped(shape)) return b.define(y, *result);
@@ -62,7 +60,7 @@ void lower_reshape(Builder& b, Term& x, const sw_value& y) {
 }  // namespace
 
 void lower_iota(Builder& b, const Node& node) {
-  Term& index = b.add({.how = {.op = SW_OP_IOTA, .type = SW_I64},
+  Term& index = b.add({.instr = {.op = SW_OP_IOTA, .type = SW_I64},
                        .shape = shape_of(node.output()),
                        .axis = node.integer("axis")});
   b.define(node.output(), b.cast(index, node.output().dtype));
@@ -71,17 +69,9 @@ void lower_iota(Builder& b, const Node& node) {
 void lower_view(Builder& b, const Node& node) {
   Term& x = b[node.input(0)];
   const sw_value& y = node.output();
-  if (x.is_literal()) return b.define(y, b.literal(y.dtype, shape_of(y), x.how.bits));
+  if (x.is_literal()) return b.define(y, b.literal(y.dtype, shape_of(y), x.instr.bits));
   if (node.op() == SW_OP_RESHAPE) return lower_reshape(b, x, y);
-  const View view = b.view(x);
-  switch (node.op()) {
-    case SW_OP_STOP_GRADIENT: return b.define(y, view);
-    case SW_OP_TRANSPOSE: return b.define(y, view.transposed(ints_of(node.ints("permutation"))));
-    case SW_OP_BROADCAST: return b.define(y, view.broadcast(shape_of(y)));
-    default:
-      b.define(y,
-               view.sliced(ints_of(node.ints("starts")), shape_of(y), ints_of(node.ints("steps"))));
-  }
+  b.define(y, sdk::viewed(node, b.view(x)).value());
 }
 
 void lower_concat(Builder& b, const Node& node) {
@@ -99,9 +89,9 @@ void lower_pad(Builder& b, const Node& node) {
   const View y = b.allocate(node.output().dtype, shape_of(node.output()));
   b.write(b.load(b.view(b[node.input(1)]).broadcast(y.shape)), y);
   Term& x = b[node.input(0)];
-  Ints steps = ints_of(node.ints("interior"));
+  Ints steps = node.ints("interior");
   for (size_t axis = 0; axis < steps.size(); ++axis) steps[axis] += x.shape[axis] > 1 ? 1 : 0;
-  b.write(x, y.sliced(ints_of(node.ints("low")), x.shape, steps));
+  b.write(x, y.sliced(node.ints("low"), x.shape, steps));
   b.define(node.output(), y);
 }
 
@@ -144,7 +134,7 @@ void lower_scatter(Builder& b, const Node& node) {
     indices = &b.apply(SW_OP_MAXIMUM, {indices, bound(0)});
     indices = &b.apply(SW_OP_MINIMUM, {indices, bound(std::min(sizes.length - 1, highest))});
   }
-  const int64_t batch = span_of(indices->shape, 0, node.integer("batch_dims"));
+  const int64_t batch = product_of(indices->shape, 0, node.integer("batch_dims"));
   const Sorted sorted = merge_sort(b, b.dense(*indices), {batch, sizes.count, 1}, false);
   const View y = b.allocate(sizes.type, shape_of(node.output()));
   b.launch(

@@ -2,24 +2,25 @@
 #pragma once
 
 #include <bit>
-#include <samewise/sdk/layout.hpp>
+#include <functional>
 
-#include "kernels/vector_arguments.hpp"
 #include "plan/builder.hpp"
 
 namespace samewise::cuda {
 
-using sdk::Node;
+// A group's function defines its result with a fused kernel, or gives false if that does not fit.
+// Each group_ function adds the group that sdk::match_ finds at that node, if there is one.
+using Grouping = sdk::Grouping<std::function<bool()>>;
 
-inline Ints shape_of(const sw_value& value) { return ints_of(sdk::shape(value)); }
+inline Ints shape_of(const sw_value& value) { return sdk::shape(value); }
 inline Lines lines_of(const Ints& shape, int64_t axis) {
-  return {span_of(shape, 0, axis), shape[axis], span_of(shape, axis + 1, std::ssize(shape))};
+  return {product_of(shape, 0, axis), shape[axis], product_of(shape, axis + 1, std::ssize(shape))};
 }
 
-// That many terms, each times this, add up to no more than the largest of them.
+// A power of two by which to scale that many terms, so that their sum cannot overflow.
 inline float headroom_for(uint32_t terms) { return 1 / static_cast<float>(std::bit_ceil(terms)); }
-// A fast kernel's sum in f32 takes no more in a row. The general kernels sum in f64.
-constexpr int64_t most_terms_of_a_thread = 2048;
+// The most terms that one thread of a fast kernel sums in f32. The general kernels sum in f64.
+constexpr int64_t max_terms_per_thread = 2048;
 
 // movement.cpp
 void lower_iota(Builder& b, const Node& node);
@@ -39,15 +40,18 @@ void lower_softmax(Builder& b, const Node& node);
 void lower_layer_norm(Builder& b, const Node& node);
 void lower_group_norm(Builder& b, const Node& node);
 void lower_batch_norm(Builder& b, const Node& node);
+void group_unfused_norm(Builder& b, sdk::Constants& constants, Grouping& grouping, size_t index);
 
 // rows.cpp. The task needs its op, the result's type, and what is a norm's own. Nothing, with no
 // step added, if x does not fit the kernel.
 std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x, const Ints& axes,
-                                   const std::vector<View>& parameters = {});
+                                   const Views& parameters = {});
 
 // attention.cpp
 bool has_attention_kernel(const Node& node);
 void lower_attention(Builder& b, const Node& node);
+void group_unfused_attention(Builder& b, sdk::Constants& constants, Grouping& grouping,
+                             size_t index);
 
 // matmul.cpp
 void lower_matmul(Builder& b, const Node& node);

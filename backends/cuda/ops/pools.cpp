@@ -1,7 +1,5 @@
-#include <algorithm>
-
+// max_pool and avg_pool.
 #include "ops/ops.hpp"
-#include "plan/vector_access.hpp"
 
 namespace samewise::cuda {
 
@@ -57,13 +55,13 @@ void lower_pool(Builder& b, const Node& node) {
   const bool averages = node.op() == SW_OP_AVG_POOL;
   const PoolArguments task{.x = axes_of(layout, x),
                            .y = axes_of(layout, y),
-                           .window = window_of(node, ints_of(node.ints("window"))),
+                           .window = window_of(node, node.ints("window")),
                            .type = x.dtype,
                            .averages = averages,
                            .counts_padding = averages && node.flag("count_padding")};
   const bool is_fast =
-      widens_to_f32(x.dtype) && is_short(x) && is_short(y) &&
-      (!averages || sdk::element_count(node.ints("window")) <= most_terms_of_a_thread);
+      widens_to_f32(x.dtype) && fits_32_bits(x) && fits_32_bits(y) &&
+      (!averages || sdk::element_count(node.ints("window")) <= max_terms_per_thread);
   const std::optional<FloatPoolArguments> fast = is_fast ? as_float_task(task) : std::nullopt;
   if (!fast) {
     b.launch(task, y.count(), {x, y});

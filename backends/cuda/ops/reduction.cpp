@@ -1,9 +1,5 @@
 // Reductions and scans. Softmax and the norms are a reduction and then a chain, where they do not
 // fit the kernel of rows.cpp.
-#include <algorithm>
-#include <bit>
-#include <functional>
-
 #include "ops/ops.hpp"
 
 namespace samewise::cuda {
@@ -11,34 +7,34 @@ namespace {
 
 // The most elements that an item of a reduction takes. Each costs it a wait for memory, which only
 // a large job has enough other items to fill.
-int64_t longest_lane_for(const View& x) { return x.count() > 1 << 20 ? 64 : 12; }
+int64_t max_lane_length_for(const View& x) { return x.count() > 1 << 20 ? 64 : 12; }
 
 // Gives the summary's results, each dense and without `axes`.
-std::vector<View> summarise(Builder& b, ReduceArguments task, const View& x, Ints axes) {
+Views summarise(Builder& b, ReduceArguments task, const View& x, Ints axes) {
   const Ints kept = other_axes(axes, x.rank());
   const Ints shape = picked(x.shape, kept);
   const int64_t rows = sdk::element_count(shape);
-  axes = picked(axes, x.transposed(axes).order());
+  axes = picked(axes, x.permuted(axes).order());
   task.type = x.dtype;
   task.length = sdk::element_count(picked(x.shape, axes));
-  task.rows = walk_of(shape, picked(x.strides, kept));
-  task.along = walk_of(picked(x.shape, axes), picked(x.strides, axes));
+  task.rows = walk_of(x.permuted(kept));
+  task.along = walk_of(x.permuted(axes));
   task.lanes_are_adjacent = std::abs(task.along.strides[task.along.rank - 1]) == 1;
-  std::vector<Place> operands = {x};
-  const int64_t longest_lane = longest_lane_for(x);
-  while (task.length > longest_lane) {
-    task.lanes = (task.length - 1) / longest_lane + 1;
+  std::vector<BufferRef> operands = {x};
+  const int64_t max_lane_length = max_lane_length_for(x);
+  while (task.length > max_lane_length) {
+    task.lanes = (task.length - 1) / max_lane_length + 1;
     const View partials = b.allocate(SW_U8, {rows, task.lanes, sizeof(Partial)});
     b.launch(task, rows * task.lanes, {operands[0], partials});
     operands = {partials};
     task.reads_partials = true;
     task.length = task.lanes;
-    task.rows = walk_of({rows}, {task.lanes_are_adjacent ? task.lanes : 1});
-    task.along = walk_of({task.lanes}, {task.lanes_are_adjacent ? 1 : rows});
+    task.rows = walk_of({.shape = {rows}, .strides = {task.lanes_are_adjacent ? task.lanes : 1}});
+    task.along = walk_of({.shape = {task.lanes}, .strides = {task.lanes_are_adjacent ? 1 : rows}});
   }
   task.lanes = 1;
   const bool has_three = task.summary == Summary::moments || task.summary == Summary::squares;
-  std::vector<View> results(has_three ? 3 : task.summary == Summary::softmax ? 2 : 1);
+  Views results(has_three ? 3 : task.summary == Summary::softmax ? 2 : 1);
   for (View& result : results) operands.emplace_back(result = b.allocate(task.result_type, shape));
   b.launch(task, rows, operands);
   return results;
@@ -64,7 +60,7 @@ sw_dtype at_least_f32(sw_dtype dtype) { return dtype == SW_F64 ? SW_F64 : SW_F32
 
 // A result of `summarise`, at each element that it summarises.
 Term& over_rows(Builder& b, const View& statistic, const Ints& axes, const Ints& shape) {
-  return b.load(statistic.spread(other_axes(axes, std::ssize(shape)), shape));
+  return b.load(statistic.broadcast_along(other_axes(axes, std::ssize(shape)), shape));
 }
 
 struct Normalised {
@@ -72,20 +68,19 @@ struct Normalised {
   View mean, variance;
 };
 
-// A norm over `axes` of x. `spread` gives a parameter the shape of x. All is in f64, so a mean
-// that dwarfs the deviations costs no accuracy.
+// A norm over `axes` of x. `broadcast_parameter` gives a parameter the shape of x. All is in f64,
+// so a mean that dwarfs the deviations costs no accuracy.
 Normalised normalise(Builder& b, const Node& node, const View& x, const Ints& axes,
-                     const std::function<View(const View&)>& spread) {
+                     const std::function<View(const View&)>& broadcast_parameter) {
   const bool centres = node.op() != SW_OP_RMS_NORM;
-  const std::vector<View> statistics =
-      summarise(b,
-                {.summary = centres ? Summary::moments : Summary::squares,
-                 .reduction = SW_REDUCE_SUM,
-                 .result_type = SW_F64,
-                 .epsilon = node.real("epsilon")},
-                x, axes);
+  const Views statistics = summarise(b,
+                                     {.summary = centres ? Summary::moments : Summary::squares,
+                                      .reduction = SW_REDUCE_SUM,
+                                      .result_type = SW_F64,
+                                      .epsilon = node.real("epsilon")},
+                                     x, axes);
   const auto parameter = [&](size_t i) {
-    return &b.cast(b.load(spread(b.view(b[node.input(i)]))), SW_F64);
+    return &b.cast(b.load(broadcast_parameter(b.view(b[node.input(i)]))), SW_F64);
   };
   Term* y = &b.cast(b.load(x), SW_F64);
   if (centres) y = &b.apply(SW_OP_SUB, {y, &over_rows(b, statistics[0], axes, x.shape)});
@@ -95,12 +90,12 @@ Normalised normalise(Builder& b, const Node& node, const View& x, const Ints& ax
   return {b.cast(*y, x.dtype), statistics[0], statistics[2]};
 }
 
-void lower_given_statistics(Builder& b, const Node& node, int64_t channel) {
+void lower_inference_batch_norm(Builder& b, const Node& node, int64_t channel) {
   Term& x = b[node.input(0)];
   const sw_dtype working = at_least_f32(x.dtype());
   const auto parameter = [&](size_t i) { return &b.cast(b[node.input(i)], SW_F64); };
   const auto per_channel = [&](Term& term) {
-    return &b.load(b.prepared(b.cast(term, working), {0}).spread({channel}, x.shape));
+    return &b.load(b.prepared(b.cast(term, working), {0}).broadcast_along({channel}, x.shape));
   };
   Term& epsilon = b.literal(SW_F64, {x.shape[channel]}, std::bit_cast<Word>(node.real("epsilon")));
   Term& root = b.apply(SW_OP_SQRT, {&b.apply(SW_OP_ADD, {parameter(4), &epsilon})});
@@ -120,7 +115,7 @@ void lower_reduce(Builder& b, const Node& node) {
     task.reduction = node.integer("reduction");
     task.last_wins = node.has("tie") && node.integer("tie") == SW_TIE_LAST;
   }
-  const Ints axes = node.has("axes") ? ints_of(node.ints("axes")) : Ints{node.integer("axis")};
+  const Ints axes = node.has("axes") ? Ints(node.ints("axes")) : Ints{node.integer("axis")};
   const View x = b.view(b[node.input(0)]);
   std::optional<View> y;
   if (task.summary != Summary::position && task.reduction != SW_REDUCE_PRODUCT) {
@@ -129,7 +124,7 @@ void lower_reduce(Builder& b, const Node& node) {
                      : task.reduction == SW_REDUCE_MAX ? RowOp::max
                                                        : RowOp::min;
     y = launch_on_rows(b, {.op = op, .result_type = task.result_type}, x,
-                       picked(axes, x.transposed(axes).order()));
+                       picked(axes, x.permuted(axes).order()));
   }
   b.define(node.output(), y ? *y : summarise(b, task, x, axes)[0]);
 }
@@ -153,7 +148,7 @@ void lower_softmax(Builder& b, const Node& node) {
     return b.define(node.output(), *y);
   }
   const sw_dtype working = at_least_f32(x.dtype);
-  const std::vector<View> statistics = summarise(
+  const Views statistics = summarise(
       b, {.summary = Summary::softmax, .reduction = SW_REDUCE_MAX, .result_type = working}, x,
       axes);
   Term& maximum = over_rows(b, statistics[0], axes, x.shape);
@@ -167,10 +162,10 @@ void lower_softmax(Builder& b, const Node& node) {
 
 void lower_layer_norm(Builder& b, const Node& node) {
   const View x = b.view(b[node.input(0)]);
-  const Ints axes = counting(node.integer("axis"), x.rank());
-  std::vector<View> parameters;
+  const Ints axes = axis_range(node.integer("axis"), x.rank());
+  Views parameters;
   for (const sw_value* parameter : node.inputs().subspan(1)) {
-    parameters.push_back(b.prepared(b[*parameter], row_major(shape_of(*parameter))));
+    parameters.push_back(b.prepared(b[*parameter], row_major(parameter->rank)));
   }
   const RowArguments task{.op = node.op() == SW_OP_RMS_NORM ? RowOp::rms_norm : RowOp::layer_norm,
                           .result_type = x.dtype,
@@ -178,8 +173,40 @@ void lower_layer_norm(Builder& b, const Node& node) {
                           .epsilon = static_cast<float>(node.real("epsilon"))};
   if (const auto y = launch_on_rows(b, task, x, axes, parameters))
     return b.define(node.output(), *y);
-  const auto spread = [&](const View& parameter) { return parameter.broadcast(x.shape); };
-  b.define(node.output(), normalise(b, node, x, axes, spread).y);
+  const auto broadcast_parameter = [&](const View& parameter) {
+    return parameter.broadcast(x.shape);
+  };
+  b.define(node.output(), normalise(b, node, x, axes, broadcast_parameter).y);
+}
+
+void group_unfused_norm(Builder& b, sdk::Constants& constants, Grouping& grouping, size_t index) {
+  const std::optional<sdk::UnfusedNorm> match = sdk::match_norm(b.flow(), constants, index);
+  if (!match) return;
+  grouping.add(match->members, [&b, norm = *match] {
+    const View x = b.view(b[*norm.x]);
+    const auto parameter = [&](size_t i, float absent) {
+      Term& row =
+          i < norm.parameters.size()
+              ? b.load(b.view(b[*norm.parameters[i]]).permuted(norm.axes))
+              : b.literal(SW_F32, picked(x.shape, norm.axes), std::bit_cast<uint32_t>(absent));
+      return b.prepared(row, row_major(std::ssize(norm.axes)));
+    };
+    Views parameters = {parameter(0, 1)};
+    if (norm.is_centred) parameters.push_back(parameter(1, -0.0F));
+    // Without headroom, a square overflows where its node would.
+    const RowArguments task{.op = norm.is_centred ? RowOp::layer_norm : RowOp::rms_norm,
+                            .result_type = SW_F32,
+                            .parameter_type = SW_F32,
+                            .epsilon = norm.epsilon,
+                            .headroom = 1};
+    const std::optional<View> y = launch_on_rows(b, task, x, norm.axes, parameters);
+    if (!y) return false;
+    // The kernel's RMS norm has no bias.
+    const bool lacks_bias = norm.parameters.size() > parameters.size();
+    b.define(b.flow().node(norm.members.back()).output(),
+             lacks_bias ? b.apply(SW_OP_ADD, {&b.load(*y), &b[*norm.parameters[1]]}) : b.load(*y));
+    return true;
+  });
 }
 
 void lower_group_norm(Builder& b, const Node& node) {
@@ -188,22 +215,27 @@ void lower_group_norm(Builder& b, const Node& node) {
   const Ints channels = {node.integer("groups"), shape[layout.channel] / node.integer("groups")};
   Ints split = shape;
   split[layout.channel] = channels[1];
-  split.insert(split.begin() + layout.channel, channels[0]);
+  split.insert(layout.channel, channels[0]);
   const View x = b.reshaped(b.view(b[node.input(0)]), split);
   const int64_t sample = layout.outer + (layout.outer > layout.channel ? 1 : 0);
-  const auto spread = [&](const View& parameter) {
-    return b.reshaped(parameter, channels).spread({layout.channel, layout.channel + 1}, split);
+  const auto broadcast_parameter = [&](const View& parameter) {
+    return b.reshaped(parameter, channels)
+        .broadcast_along({layout.channel, layout.channel + 1}, split);
   };
-  Term& y = normalise(b, node, x, other_axes({sample, layout.channel}, x.rank()), spread).y;
+  Term& y =
+      normalise(b, node, x, other_axes({sample, layout.channel}, x.rank()), broadcast_parameter).y;
   b.define(node.output(), b.reshaped(b.view(y), shape));
 }
 
 void lower_batch_norm(Builder& b, const Node& node) {
   const int64_t channel = sdk::Layout(node.text("layout")).channel;
-  if (!node.flag("training")) return lower_given_statistics(b, node, channel);
+  if (!node.flag("training")) return lower_inference_batch_norm(b, node, channel);
   const View x = b.view(b[node.input(0)]);
-  const auto spread = [&](const View& parameter) { return parameter.spread({channel}, x.shape); };
-  const Normalised result = normalise(b, node, x, other_axes({channel}, x.rank()), spread);
+  const auto broadcast_parameter = [&](const View& parameter) {
+    return parameter.broadcast_along({channel}, x.shape);
+  };
+  const Normalised result =
+      normalise(b, node, x, other_axes({channel}, x.rank()), broadcast_parameter);
   b.define(node.output(0), result.y);
   b.define(node.output(1), b.cast(b.load(result.mean), node.output(1).dtype));
   b.define(node.output(2), b.cast(b.load(result.variance), node.output(2).dtype));

@@ -1,25 +1,20 @@
 // Reductions, softmax and the norms of floats, in one launch.
-#include <bit>
-
 #include "ops/ops.hpp"
-#include "plan/vector_access.hpp"
 
 namespace samewise::cuda {
 namespace {
 
 // The rows' starts, and as the last axis, the places along one. Nothing if those take two strides.
 std::optional<View> as_rows(const View& view, const Ints& axes) {
-  const View along = merged(view.transposed(axes));
+  const View along = merged(view.permuted(axes));
   if (along.rank() > 1) return std::nullopt;
-  View rows = view.transposed(other_axes(axes, view.rank()));
+  View rows = view.permuted(other_axes(axes, view.rank()));
   rows.shape.push_back(along.shape[0]);
   rows.strides.push_back(along.strides[0]);
   return rows;
 }
 
-ShortWalk starts_of(const View& rows) {
-  return short_walk_of(rows.narrowed(rows.rank() - 1, 0, 1));
-}
+Walk32 starts_of(const View& rows) { return walk32_of(rows.narrowed(rows.rank() - 1, 0, 1)); }
 
 // Neighbouring threads take neighbouring elements: of one row if it is dense, else of many.
 void choose_team(RowArguments& task, bool has_vectors) {
@@ -33,20 +28,20 @@ void choose_team(RowArguments& task, bool has_vectors) {
 }  // namespace
 
 std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x, const Ints& axes,
-                                   const std::vector<View>& parameters) {
-  if (!widens_to_f32(x.dtype) || !is_short(x)) return std::nullopt;
+                                   const Views& parameters) {
+  if (!widens_to_f32(x.dtype) || !fits_32_bits(x)) return std::nullopt;
   const Ints kept = other_axes(axes, x.rank());
   const bool reduces = task.op < RowOp::softmax;
-  View y =
-      reduces ? b.allocate(task.result_type, picked(x.shape, kept))
-              : b.allocate(task.result_type, x.shape, x.repeats() ? row_major(x.shape) : x.order());
+  View y = reduces ? b.allocate(task.result_type, picked(x.shape, kept))
+                   : b.allocate(task.result_type, x.shape,
+                                x.distinct_count() < x.count() ? row_major(x.rank()) : x.order());
   const std::optional<View> from = as_rows(x, axes);
-  const std::optional<View> to = as_rows(reduces ? y.spread(kept, x.shape) : y, axes);
+  const std::optional<View> to = as_rows(reduces ? y.broadcast_along(kept, x.shape) : y, axes);
   if (!from || !to) return std::nullopt;
 
   const int64_t last = from->rank() - 1;
   task.length = from->shape[last];
-  task.headroom = headroom_for(task.length);
+  if (task.headroom == 0) task.headroom = headroom_for(task.length);
   task.rows = x.count() / task.length;
   task.step = static_cast<int32_t>(from->strides[last]);
   task.result_step = static_cast<int32_t>(to->strides[last]);
@@ -56,10 +51,10 @@ std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x,
       has_vectors_along(*from, last) && (reduces || has_vectors_along(*to, last));
   choose_team(task, has_vectors);
   const int64_t team = (task.spans_warps ? threads_per_block / warp_size : 1) << task.lane_bits;
-  if (task.length > team * most_terms_of_a_thread) return std::nullopt;
+  if (task.length > team * max_terms_per_thread) return std::nullopt;
 
   const int64_t items = ((task.rows * team - 1) / threads_per_block + 1) * threads_per_block;
-  std::vector<Place> operands = {x, y};
+  std::vector<BufferRef> operands = {x, y};
   operands.insert(operands.end(), parameters.begin(), parameters.end());
   b.launch(task, items, operands, variant_of(x.dtype, has_vectors ? 1 : 0));
   return y;

@@ -16,8 +16,8 @@ struct Epilogue {
   bool relu;
 };
 
-// A result that is held back, in case its reader has a better way to it. Mostly it is a sum that a
-// library computes, which can do what follows it too.
+// A result that is not computed until it is read, so that its reader can fuse with it. Mostly it is
+// a convolution or matmul, whose library can also apply an epilogue.
 class Deferred {
  public:
   virtual ~Deferred() = default;
@@ -35,13 +35,14 @@ class Deferred {
 
 class Builder {
  public:
-  Builder(const sw_subgraph& subgraph, const Planners& planners);
-  // Fills the subgraph's outputs that are this value, so that what it is made of can be freed.
-  void write_outputs(const sw_value& value);
+  Builder(const sw_subgraph& subgraph, const Target& target);
+  // Computes the value now if it is an output, so that its operands can be freed.
+  void write_if_output(const sw_value& value);
   Plan finish() &&;
 
   sw_allow allow() const { return subgraph_.allow; }
-  const Planners& planners() const { return planners_; }
+  const Target& target() const { return target_; }
+  const sdk::Dataflow& flow() const { return flow_; }
 
   Term& operator[](const sw_value& value);
   void define(const sw_value& value, Term& term);
@@ -58,47 +59,43 @@ class Builder {
   // The term in memory, however it lies there.
   View view(Term& term);
   // Without gaps, in that order, and aligned for the libraries.
-  View packed(Term& term, const Order& order);
-  View dense(Term& term) { return packed(term, row_major(term.shape)); }
+  View packed(Term& term, const Ints& order);
+  View dense(Term& term) { return packed(term, row_major(std::ssize(term.shape))); }
   // As `packed`, but what follows from constants alone is made once, and kept.
-  View prepared(Term& term, const Order& order);
+  View prepared(Term& term, const Ints& order);
   // Of a term that varies along that axis alone, the elements along it.
   View per_channel(Term& term, int64_t axis);
   View reshaped(const View& view, const Ints& shape);
 
-  View allocate(sw_dtype dtype, const Ints& shape, const Order& order);
+  View allocate(sw_dtype dtype, const Ints& shape, const Ints& order) {
+    return add_buffer(plan_.buffers, dtype, shape, order);
+  }
   View allocate(sw_dtype dtype, const Ints& shape) {
-    return allocate(dtype, shape, row_major(shape));
+    return allocate(dtype, shape, row_major(std::ssize(shape)));
   }
   void write(Term& term, const View& target);
 
   void emit(Step step) { plan_.steps.push_back(std::move(step)); }
   template <class Arguments>
-  void launch(const Arguments& arguments, int64_t items, std::vector<Place> operands,
+  void launch(const Arguments& arguments, int64_t items, std::vector<BufferRef> operands,
               int variant = 0) {
     if (items > 0) emit(kernel_step(arguments, items, std::move(operands), variant));
   }
 
  private:
-  // Nodes and outputs are known by their positions in the subgraph.
-  struct Use {
-    int readers = 0;
-    int64_t maker = 0, last_reader = 0;
-    Ints outputs = {};  // Those not yet written.
-  };
-
   Term& constant(const sw_value& value);
   void run_library(Term& term);
   std::optional<View> fuse(Term& term);
-  std::vector<Term*> ready_terms(Term& term);
+  std::vector<Term*> resolved_terms(Term& term);
   bool is_weight(const Term& term) const;
 
   const sw_subgraph& subgraph_;
-  const Planners& planners_;
+  const Target& target_;
+  sdk::Dataflow flow_;
   Plan plan_;
   std::deque<Term> terms_;
   std::vector<Term*> values_;
-  std::vector<Use> uses_;
+  std::vector<int64_t> output_indices_;  // By value, or -1.
 };
 
 }  // namespace samewise::cuda

@@ -1,7 +1,5 @@
 #include "plan/chain.hpp"
 
-#include <algorithm>
-
 namespace samewise::cuda {
 namespace {
 
@@ -16,7 +14,9 @@ void collect(Term& term, std::vector<Term*>& terms) {
   terms.push_back(&term);
 }
 
-bool takes_an_operand(const Term* term) { return term->is_loaded() || term->how.op == SW_OP_IOTA; }
+bool takes_an_operand(const Term* term) {
+  return term->is_loaded() || term->instr.op == SW_OP_IOTA;
+}
 
 View operand_of(const Term& term) {
   if (term.is_loaded()) return *term.view;
@@ -28,7 +28,7 @@ View operand_of(const Term& term) {
 }  // namespace
 
 Term term_in(const View& view) {
-  return {.how = {.type = static_cast<uint16_t>(view.dtype)}, .shape = view.shape, .view = view};
+  return {.instr = {.type = static_cast<uint16_t>(view.dtype)}, .shape = view.shape, .view = view};
 }
 
 Term cast_term(Term& x, sw_dtype to) {
@@ -56,35 +56,31 @@ Step chain_step(const std::vector<Term*>& terms, const View& target) {
   if (std::optional<Step> fast = vector_chain_step(terms, target)) return *std::move(fast);
   ChainArguments chain{};
   // Neighbouring threads write neighbouring elements.
-  const Order order = target.order();
-  std::vector<Place> places = {target};
-  std::vector<Ints> strides = {picked(target.strides, order)};
+  const Ints order = target.order();
+  Views views = {target.permuted(order)};
   for (const Term* term : terms) {
-    Instruction& step = chain.instructions[chain.length++];
-    step = term->is_loaded() ? Instruction{.op = op_load, .type = term->how.type} : term->how;
+    Instruction& instr = chain.instructions[chain.length++];
+    instr = term->is_loaded() ? Instruction{.op = op_load, .type = term->instr.type} : term->instr;
     if (takes_an_operand(term)) {
-      const View view = operand_of(*term);
-      step.a = places.size();
-      places.emplace_back(view);
-      strides.push_back(picked(view.strides, order));
+      instr.a = views.size();
+      views.push_back(operand_of(*term).permuted(order));
     } else if (!term->is_literal()) {
       // A missing operand repeats the last, so that no register is read before it is written.
       const auto register_of = [&](size_t i) {
         const Term* operand = term->operands[std::min(i, term->operands.size() - 1)];
         return std::ranges::find(terms, operand) - terms.begin();
       };
-      step.a = register_of(0);
-      step.b = register_of(1);
-      step.c = register_of(2);
-      step.from = term->operands[0]->dtype();
+      instr.a = register_of(0);
+      instr.b = register_of(1);
+      instr.c = register_of(2);
+      instr.from = term->operands[0]->dtype();
     }
   }
-  Ints shape = picked(target.shape, order);
-  merge_axes(shape, strides);
-  chain.rank = std::ssize(shape);
-  std::ranges::copy(shape, chain.sizes);
-  for (size_t i = 0; i < strides.size(); ++i) std::ranges::copy(strides[i], chain.strides[i]);
-  return kernel_step(chain, target.count(), std::move(places));
+  sdk::merge_axes(views);
+  chain.rank = views[0].rank();
+  std::ranges::copy(views[0].shape, chain.sizes);
+  for (size_t i = 0; i < views.size(); ++i) std::ranges::copy(views[i].strides, chain.strides[i]);
+  return kernel_step(chain, target.count(), {views.begin(), views.end()});
 }
 
 }  // namespace samewise::cuda

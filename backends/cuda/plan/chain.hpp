@@ -1,5 +1,5 @@
 // Elementwise results that are not computed until something needs them in memory. By then a whole
-// expression has gathered, and it takes one launch.
+// expression has built up, and it takes one launch.
 #pragma once
 
 #include "plan/plan.hpp"
@@ -10,7 +10,7 @@ class Deferred;
 
 // All the terms of an expression have one shape.
 struct Term {
-  Instruction how;  // Its registers are not set.
+  Instruction instr;  // Its registers are not set.
   Ints shape;
   std::vector<Term*> operands = {};
   std::optional<View> view = {};  // Where it is, once it has been computed.
@@ -18,8 +18,8 @@ struct Term {
   std::shared_ptr<Deferred> deferred = {};
   int readers = 0;  // Nodes and outputs of the graph.
 
-  sw_dtype dtype() const { return how.type; }
-  bool is_literal() const { return how.op == SW_OP_CONSTANT; }
+  sw_dtype dtype() const { return instr.type; }
+  bool is_literal() const { return instr.op == SW_OP_CONSTANT; }
   bool is_loaded() const { return !is_literal() && (view || deferred); }
 };
 

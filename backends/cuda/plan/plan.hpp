@@ -12,9 +12,9 @@
 namespace samewise::cuda {
 
 class ConvEngine;
-class ConvPlanner;
+class ConvSelector;
 class GemmEngine;
-class GemmPlanner;
+class GemmSelector;
 
 struct KernelCall {
   Kernel kernel;
@@ -52,21 +52,21 @@ struct ConvCall {
 };
 
 // An address that is known at each run. Without a buffer it is null.
-struct Place {
+struct BufferRef {
   int buffer = View::no_buffer;
   int64_t byte_offset = 0;
 
-  Place() = default;
-  Place(const View& view) {
+  BufferRef() = default;
+  BufferRef(const View& view) {
     if (view.count() == 0) return;
     buffer = view.buffer;
-    byte_offset = view.offset * sdk::element_size(view.dtype);
+    byte_offset = view.offset * view.element_size();
   }
 };
 
 struct Step {
   std::variant<KernelCall, GemmCall, FusedGemmCall, ConvCall> call;
-  std::vector<Place> operands;
+  std::vector<BufferRef> operands;
 };
 
 // The step's addresses, given one for each buffer.
@@ -74,28 +74,24 @@ inline std::array<char*, max_operands> operands_of(const Step& step,
                                                    std::span<char* const> addresses) {
   std::array<char*, max_operands> operands{};
   for (size_t i = 0; i < step.operands.size(); ++i) {
-    const Place& place = step.operands[i];
+    const BufferRef& place = step.operands[i];
     if (place.buffer != View::no_buffer) operands[i] = addresses[place.buffer] + place.byte_offset;
   }
   return operands;
 }
 
 template <class Arguments>
-Step kernel_step(Arguments arguments, int64_t items, std::vector<Place> operands, int variant = 0) {
+Step kernel_step(Arguments arguments, int64_t items, std::vector<BufferRef> operands,
+                 int variant = 0) {
   arguments.launch.items = items;
   const std::string bytes(reinterpret_cast<const char*>(&arguments), sizeof arguments);
   return {KernelCall{Arguments::kernel, variant, bytes}, std::move(operands)};
 }
 
-struct Buffer {
-  enum Kind { temporary, input, output, weight };
-  Kind kind = temporary;
-  int64_t bytes = 0;
-  int64_t position = 0;  // The offset in the workspace, or the number of the input or output.
-
-  // A weight is a constant's elements, or what a kernel makes of other weights, once. Operand 0
-  // of that step is the weight itself. Equal keys mean equal bytes.
-  const sw_value* constant = nullptr;
+struct Buffer : sdk::Buffer {
+  // A constant is a copy of `source`, or what the step `recipe` makes of other constants, once.
+  // Operand 0 of that step is the constant itself. Equal keys mean equal bytes.
+  const sw_value* source = nullptr;
   std::optional<Step> recipe = {};
   std::string key = {};
 };
@@ -106,18 +102,18 @@ struct Plan {
   int64_t workspace_size = 0;
 };
 
-struct Planners {
-  ConvPlanner& conv;
-  GemmPlanner* gemm;  // Null without a card, which cuBLASLt needs.
+// What a plan is made for.
+struct Target {
+  ConvSelector& conv;
+  GemmSelector* gemm;  // Null without a card, which cuBLASLt needs.
+  int major = 0;       // Of the compute capability.
 };
 
 // Why no plan for a card of that major compute capability can hold the node, or nothing.
-std::optional<std::string> why_not(const sdk::Node& node, int major);
-Plan make_plan(const sw_subgraph& subgraph, const Planners& planners);
+std::optional<std::string> refusal_of(const Node& node, int major);
+Plan make_plan(const sw_subgraph& subgraph, const Target& target);
 
 // What cudaMalloc gives, and so all that a library may expect of a workspace.
 inline int64_t aligned_size(int64_t bytes) { return (bytes + 255) / 256 * 256; }
-// Gives the temporaries their offsets. Those that are never in use together share memory.
-void lay_out_workspace(Plan& plan);
 
 }  // namespace samewise::cuda

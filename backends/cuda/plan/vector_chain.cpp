@@ -5,7 +5,6 @@
 
 #include "kernels/numbers.hpp"
 #include "plan/chain.hpp"
-#include "plan/vector_access.hpp"
 
 namespace samewise::cuda {
 namespace {
@@ -14,15 +13,15 @@ namespace {
 static_assert(std::has_unique_object_representations_v<VectorChainArguments>);
 
 struct Translation {
-  VectorStep::Op op;
-  VectorStep::Op swapped;  // With the second operand in the accumulator.
+  VectorInstr::Op op;
+  VectorInstr::Op swapped;  // With the second operand in the accumulator.
   bool rounds;
 };
 
-std::optional<Translation> translate(const Instruction& how) {
-  using S = VectorStep;
+std::optional<Translation> translate(const Instruction& instr) {
+  using S = VectorInstr;
   const auto unary = [](S::Op op) { return Translation{op, op, true}; };
-  switch (how.op) {
+  switch (instr.op) {
     case SW_OP_ADD: return {{S::add, S::add, true}};
     case SW_OP_SUB: return {{S::sub, S::sub_from, true}};
     case SW_OP_MUL: return {{S::mul, S::mul, true}};
@@ -41,32 +40,32 @@ std::optional<Translation> translate(const Instruction& how) {
     case SW_OP_TANH: return unary(S::tanh);
     case SW_OP_SIGMOID: return unary(S::sigmoid);
     case SW_OP_SILU: return unary(S::silu);
-    case SW_OP_GELU: return unary(how.mode == SW_GELU_ERF ? S::gelu_erf : S::gelu_tanh);
+    case SW_OP_GELU: return unary(instr.mode == SW_GELU_ERF ? S::gelu_erf : S::gelu_tanh);
     case SW_OP_CAST:
-      if (how.type != SW_BOOL && how.overflow == SW_OVERFLOW_INFINITY) return unary(S::none);
+      if (instr.type != SW_BOOL && instr.overflow == SW_OVERFLOW_INFINITY) return unary(S::none);
       return std::nullopt;
     default: return std::nullopt;
   }
 }
 
 int32_t outcomes_of(int comparison, bool is_swapped) {
-  const int32_t less = is_swapped ? VectorStep::greater : VectorStep::less;
-  const int32_t greater = is_swapped ? VectorStep::less : VectorStep::greater;
+  const int32_t less = is_swapped ? VectorInstr::greater : VectorInstr::less;
+  const int32_t greater = is_swapped ? VectorInstr::less : VectorInstr::greater;
   switch (comparison) {
-    case SW_COMPARE_EQ: return VectorStep::equal;
-    case SW_COMPARE_NE: return less | greater | VectorStep::unordered;
+    case SW_COMPARE_EQ: return VectorInstr::equal;
+    case SW_COMPARE_NE: return less | greater | VectorInstr::unordered;
     case SW_COMPARE_LT: return less;
-    case SW_COMPARE_LE: return less | VectorStep::equal;
+    case SW_COMPARE_LE: return less | VectorInstr::equal;
     case SW_COMPARE_GT: return greater;
-    default: return greater | VectorStep::equal;
+    default: return greater | VectorInstr::equal;
   }
 }
 
 bool is_leaf(const Term* term) { return term->is_loaded() || term->is_literal(); }
 
-// Registers hold f32 anyway, so a cast to f32 is no step.
+// Registers hold f32 anyway, so a cast to f32 needs no instruction.
 const Term* unwidened(const Term* term) {
-  const bool widens = !is_leaf(term) && term->how.op == SW_OP_CAST && term->dtype() == SW_F32;
+  const bool widens = !is_leaf(term) && term->instr.op == SW_OP_CAST && term->dtype() == SW_F32;
   return widens ? unwidened(term->operands[0]) : term;
 }
 
@@ -86,7 +85,7 @@ class VectorCompiler {
   std::optional<Step> compile(const std::vector<Term*>& terms) {
     // Where elements are only moved, any type may pass for one whose bits the kernel keeps.
     only_moves_ = std::ranges::all_of(
-        terms, [](const Term* term) { return is_leaf(term) || term->how.op == SW_OP_SELECT; });
+        terms, [](const Term* term) { return is_leaf(term) || term->instr.op == SW_OP_SELECT; });
     if (!add_operand(target_)) return std::nullopt;
     for (const Term* term : terms) {
       if (!widens_to_f32(type_for(term->dtype())) && term->dtype() != SW_BOOL) return std::nullopt;
@@ -94,16 +93,16 @@ class VectorCompiler {
         sources_[term] = places_.size();
         if (!add_operand(*term->view)) return std::nullopt;
       } else if (!term->is_literal()) {
-        const std::optional<Translation> translation = translate(term->how);
+        const std::optional<Translation> translation = translate(term->instr);
         if (!translation) return std::nullopt;
         if (unwidened(term) == term) compute(*term, *translation);
       }
     }
     accumulate(unwidened(terms.back()));
     // Storing rounds.
-    if (lines_.back().result == terms.back()) lines_.back().step.rounding = VectorStep::to_f32;
+    if (lines_.back().result == terms.back()) lines_.back().instr.rounding = VectorInstr::to_f32;
     if (lines_.size() > max_instructions || !assign_sources()) return std::nullopt;
-    for (const Line& line : lines_) chain_.steps[chain_.length++] = line.step;
+    for (const Line& line : lines_) chain_.instrs[chain_.length++] = line.instr;
     chain_.count = target_.count();
     const int64_t items = (target_.count() - 1) / vector_width + 1;
     if (const std::optional<int> variant = fixed_variant(terms)) {
@@ -114,7 +113,7 @@ class VectorCompiler {
 
  private:
   struct Line {
-    VectorStep step;
+    VectorInstr instr;
     const Term* fetched;  // Null if it takes the accumulator alone.
     const Term* result = nullptr;
   };
@@ -126,27 +125,28 @@ class VectorCompiler {
   }
 
   bool add_operand(const View& view) {
-    const View in_order = view.transposed(order_);
-    if (!is_short(view)) return false;
+    const View in_order = view.permuted(order_);
+    if (!fits_32_bits(view)) return false;
     chain_.operands[places_.size()] = {type_for(view.dtype), access_of(in_order),
-                                       short_walk_of(in_order)};
+                                       walk32_of(in_order)};
     places_.emplace_back(view);
     return true;
   }
 
-  void emit(VectorStep::Op op, const Term* other) {
-    lines_.push_back({{.op = op, .source = VectorStep::nowhere}, other != held_ ? other : nullptr});
+  void emit(VectorInstr::Op op, const Term* other) {
+    lines_.push_back(
+        {{.op = op, .source = VectorInstr::nowhere}, other != held_ ? other : nullptr});
   }
 
   void accumulate(const Term* term) {
-    if (held_ != term) emit(VectorStep::move, term);
+    if (held_ != term) emit(VectorInstr::move, term);
     held_ = term;
   }
 
   void compute(const Term& term, const Translation& translation) {
     std::span operands = term.operands;
-    if (term.how.op == SW_OP_SELECT) {
-      emit(VectorStep::set_mask, operands[0]);
+    if (term.instr.op == SW_OP_SELECT) {
+      emit(VectorInstr::set_mask, operands[0]);
       operands = operands.subspan(1);
     }
     const Term* first = unwidened(operands.front());
@@ -155,9 +155,9 @@ class VectorCompiler {
     accumulate(swaps ? second : first);
     emit(swaps ? translation.swapped : translation.op, swaps ? first : second);
     Line& line = lines_.back();
-    if (term.how.op == SW_OP_COMPARE) line.step.outcomes = outcomes_of(term.how.mode, swaps);
+    if (term.instr.op == SW_OP_COMPARE) line.instr.outcomes = outcomes_of(term.instr.mode, swaps);
     if (translation.rounds && term.dtype() != SW_F32) {
-      line.step.rounding = term.dtype() == SW_F16 ? VectorStep::to_f16 : VectorStep::to_bf16;
+      line.instr.rounding = term.dtype() == SW_F16 ? VectorInstr::to_f16 : VectorInstr::to_bf16;
     }
     line.result = held_ = &term;
   }
@@ -171,8 +171,8 @@ class VectorCompiler {
       return std::nullopt;
     }
     const auto* found = std::ranges::find_if(fixed::chains, [&](const FixedChain& fixed) {
-      return std::equal(fixed.steps, std::end(fixed.steps), chain_.steps,
-                        [](const VectorStep& a, const VectorStep& b) {
+      return std::equal(fixed.instrs, std::end(fixed.instrs), chain_.instrs,
+                        [](const VectorInstr& a, const VectorInstr& b) {
                           return a.op == b.op && a.source == b.source && a.keep == b.keep;
                         });
     });
@@ -182,36 +182,36 @@ class VectorCompiler {
 
   // False if more results must be kept at once than there are temporaries.
   bool assign_sources() {
-    const Term* kept[VectorStep::temporaries] = {};
+    const Term* kept[VectorInstr::temporaries] = {};
     for (auto line = lines_.begin(); line != lines_.end(); ++line) {
       const auto is_fetched_later = [&](const Term* term) {
         return term != nullptr &&
                std::ranges::count(line + 1, lines_.end(), term, &Line::fetched) > 0;
       };
       if (const Term* term = line->fetched; term != nullptr && term->is_literal()) {
-        const Word bits = term->how.bits;
-        line->step.source = VectorStep::constant;
-        line->step.bits = std::bit_cast<uint32_t>(term->dtype() == SW_BOOL
-                                                      ? static_cast<float>(bits != 0)
-                                                      : to_float(type_for(term->dtype()), bits));
+        const Word bits = term->instr.bits;
+        line->instr.source = VectorInstr::constant;
+        line->instr.bits = std::bit_cast<uint32_t>(term->dtype() == SW_BOOL
+                                                       ? static_cast<float>(bits != 0)
+                                                       : to_float(type_for(term->dtype()), bits));
       } else if (term != nullptr) {
-        line->step.source = sources_.at(term);
+        line->instr.source = sources_.at(term);
       }
       if (!is_fetched_later(line->result)) continue;
       const Term** free = std::ranges::find_if_not(kept, is_fetched_later);
       if (free == std::end(kept)) return false;
       *free = line->result;
-      line->step.keep = free - kept + 1;
-      sources_[line->result] = VectorStep::temporary + (free - kept);
+      line->instr.keep = free - kept + 1;
+      sources_[line->result] = VectorInstr::temporary + (free - kept);
     }
     return true;
   }
 
   const View& target_;
-  Order order_;
+  Ints order_;
   bool only_moves_ = false;
   VectorChainArguments chain_{};
-  std::vector<Place> places_;
+  std::vector<BufferRef> places_;
   std::vector<Line> lines_;
   std::map<const Term*, uint8_t> sources_;
   const Term* held_ = nullptr;  // What the accumulator has.

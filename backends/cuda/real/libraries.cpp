@@ -166,23 +166,23 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, 
                                                  int64_t leading) {
   FORWARD(cublas, cublasLtMatrixLayoutInit_internal, layout, size, type, rows, columns, leading);
 }
-cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t wishes,
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t preference,
                                                      size_t size) {
-  FORWARD(cublas, cublasLtMatmulPreferenceInit_internal, wishes, size);
+  FORWARD(cublas, cublasLtMatmulPreferenceInit_internal, preference, size);
 }
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wishes,
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
                                                     cublasLtMatmulPreferenceAttributes_t name,
                                                     const void* value, size_t size) {
-  FORWARD(cublas, cublasLtMatmulPreferenceSetAttribute, wishes, name, value, size);
+  FORWARD(cublas, cublasLtMatmulPreferenceSetAttribute, preference, name, value, size);
 }
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               cublasLtMatmulDesc_t operation,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
-                                              cublasLtMatmulPreference_t wishes, int room,
+                                              cublasLtMatmulPreference_t preference, int room,
                                               cublasLtMatmulHeuristicResult_t* results,
                                               int* count) {
-  FORWARD(cublas, cublasLtMatmulAlgoGetHeuristic, handle, operation, a, b, c, d, wishes, room,
+  FORWARD(cublas, cublasLtMatmulAlgoGetHeuristic, handle, operation, a, b, c, d, preference, room,
           results, count);
 }
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,

@@ -173,33 +173,35 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, 
                      [&] { *layout = {{type, rows, columns, static_cast<uint64_t>(leading)}}; });
 }
 
-cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t wishes, size_t) {
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t preference,
+                                                     size_t) {
   return cublas_call(__func__, [&] {
-    *wishes = {};
-    wishes->data[CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK] = CUBLASLT_REDUCTION_SCHEME_MASK;
-    wishes->data[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES] = 256;
+    *preference = {};
+    preference->data[CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK] = CUBLASLT_REDUCTION_SCHEME_MASK;
+    preference->data[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES] = 256;
   });
 }
 
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wishes,
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
                                                     cublasLtMatmulPreferenceAttributes_t name,
                                                     const void* value, size_t size) {
-  return cublas_call(__func__,
-                     [&] { set_word(wishes->data, name % std::size(wishes->data), value, size); });
+  return cublas_call(__func__, [&] {
+    set_word(preference->data, name % std::size(preference->data), value, size);
+  });
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatmulPreference_t wishes, int,
+                                              cublasLtMatmulPreference_t preference, int,
                                               cublasLtMatmulHeuristicResult_t* results,
                                               int* count) {
   return cublas_call(__func__, [&] {
     handle->require_current();
-    require(wishes->data[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES] <= 16,
+    require(preference->data[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES] <= 16,
             "too much alignment is promised");
     *count = machine().setup.has_engines ? 1 : 0;
-    *results = {{{wishes->data[CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK]}}, lt_workspace};
+    *results = {{{preference->data[CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK]}}, lt_workspace};
   });
 }
 

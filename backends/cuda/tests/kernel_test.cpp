@@ -3,15 +3,16 @@
 #include <cmath>
 
 #include "fixture.hpp"
-#include "plan/vector_access.hpp"
+#include "plan/plan.hpp"
 
 namespace {
 
 using Names = std::vector<std::string>;
 
 // Checks the result against the reference's, within that share of its largest element.
-Names kernels_of(const Graph& graph, const Tensors& inputs, double tolerance = 0) {
-  const Simulated gpu;
+Names kernels_of(const Graph& graph, const Tensors& inputs, double tolerance = 0,
+                 const simulator::Setup& setup = {}) {
+  const Simulated gpu(setup);
   Names names;
   const Stream stream(0, {}, [&](const sw_timing& timing) {
     if (*timing.device != 0 && timing.end_ns > timing.begin_ns) names.emplace_back(timing.kernel);
@@ -114,6 +115,116 @@ TEST_CASE("a softmax and a norm are one launch each, however many warps share a 
   const Value scale = g.constant(waves(SW_F32, {length}, 1));
   g.output("y", softmax(layer_norm(g.input("x", SW_F32, {3, length}), scale, scale)));
   CHECK(kernels_of(g, {waves(SW_F32, {3, length})}, 1e-5) == Names{"rows", "rows"});
+}
+
+TEST_CASE("an op that the backend does not know is declined, whatever its id") {
+  const int64_t size = 3;
+  const sw_value value{.dtype = SW_F32, .rank = 1, .shape = &size};
+  const sw_value* const values[] = {&value};
+  sw_node node{.op = SW_OP_ATANH,
+               .op_name = "new",
+               .inputs = values,
+               .input_count = 1,
+               .outputs = values,
+               .output_count = 1};
+  CHECK(!cuda::refusal_of(&node, 8));
+  for (const sw_op op : {199, 399, 499, 599, 2999}) {
+    node.op = op;
+    CHECK(cuda::refusal_of(&node, 8));
+  }
+}
+
+TEST_CASE("an unfused norm is one launch, with or without its scale and bias") {
+  const bool is_centred = GENERATE(false, true);
+  const int parameters = GENERATE(0, 1, 2);
+  const int64_t axis = GENERATE(1, 2);
+  CAPTURE(is_centred, parameters, axis);
+  const Graph g;
+  const Shape shape = {2, 21, 768};
+  Value x = g.input("x", SW_F32, shape);
+  if (is_centred) x = x - mean(x, {axis}, true);
+  Value y = x * (1.0 / sqrt(mean(pow(x, 2.0), {axis}, true) + 1e-5));
+  const Shape row = axis == 1 ? Shape{21, 1} : Shape{768};
+  if (parameters > 0) y = y * g.constant(waves(SW_F32, row, 1));
+  if (parameters > 1) y = y + g.constant(waves(SW_F32, row, 2));
+  g.output("y", y);
+  // The kernel's RMS norm has no bias.
+  const bool adds = !is_centred && parameters == 2;
+  const Names chain = {"rows", axis == 2 ? "fixed chain" : "vector chain"};
+  CHECK(kernels_of(g, {waves(SW_F32, shape)}, 2e-6) == (adds ? chain : Names{"rows"}));
+}
+
+TEST_CASE("an unfused norm overflows where its nodes do") {
+  const Simulated gpu;
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {1, 8});
+  g.output("y", x / sqrt(mean(x * x, {1}, true) + 1e-5));
+  const Tensors inputs = {floats({1, 8}, {2e19, 1, 2, 3, 4, 5, 6, 7})};
+  CHECK(gpu.expected(g, inputs) == Numbers(8, 0));
+  CHECK(gpu.run(g, inputs) == Numbers(8, 0));
+}
+
+TEST_CASE("an unfused norm whose rows do not fit the kernel runs as its nodes") {
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {3, 4, 5});
+  g.output("y", x / sqrt(mean(x * x, {0, 2}, true) + 1e-5));
+  CHECK(kernels_of(g, {waves(SW_F32, x.shape())}, 1e-6).size() > 1);
+}
+
+TEST_CASE("unfused attention on widened operands is one launch, with the bits of the op") {
+  const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_F16, SW_BF16);
+  const bool has_bias = GENERATE(false, true);
+  const std::vector<Shape> shapes = {{2, 3, 19, 16}, {2, 3, 37, 16}, {2, 3, 37, 24}, {19, 37}};
+  Tensors inputs;
+  for (const Shape& shape : shapes) inputs.push_back(waves(dtype, shape, std::ssize(inputs)));
+  const auto graph_of = [&](bool is_whole) {
+    const Graph g;
+    Values x;
+    for (const Shape& shape : shapes)
+      x.push_back(g.input("x" + std::to_string(x.size()), dtype, shape));
+    if (is_whole) {
+      x[3] = broadcast(x[3], {2, 3, 19, 37});
+      if (!has_bias) x.pop_back();
+      g.output("y", apply(SW_OP_ATTENTION, x, {{"scale", 0.25}, {"causal", SW_CAUSAL_NONE}}));
+      return g;
+    }
+    for (Value& operand : x) operand = cast(operand, SW_F32);
+    const Value scores = matmul(x[0], transpose(x[1], {0, 1, 3, 2})) * 0.25;
+    g.output("y", cast(matmul(softmax(has_bias ? scores + x[3] : scores), x[2]), dtype));
+    return g;
+  };
+  const Names names = kernels_of(graph_of(false), inputs, dtype == SW_F16 ? 1e-3 : 8e-3);
+  CHECK(names == kernels_of(graph_of(true), inputs, 8e-3));
+  CHECK(names[0] == "attention");
+  const Simulated gpu;
+  CHECK(gpu.run(graph_of(false), inputs) == gpu.run(graph_of(true), inputs));
+}
+
+TEST_CASE("unfused attention keeps its nodes where the kernel would mean something else") {
+  enum Kind { fits, rounds_scores, scales_queries, stays_wide, saturates, old_card };
+  const Kind kind = GENERATE(fits, rounds_scores, scales_queries, stays_wide, saturates, old_card);
+  CAPTURE(kind);
+  const Graph g;
+  const auto operand = [&](const char* name, const Shape& shape) {
+    const Value x = g.input(name, SW_F16, shape);
+    return kind == rounds_scores ? x : cast(x, SW_F32);
+  };
+  const Value q = operand("q", {1, 2});
+  const Value k = operand("k", {2, 2});
+  const Value weights = softmax(matmul(kind == scales_queries ? q * 0.3 : q, k));
+  Value y = matmul(weights, operand("v", {2, 1}));
+  if (kind != stays_wide && kind != rounds_scores) {
+    const int64_t overflow = kind == saturates ? SW_OVERFLOW_SATURATE : SW_OVERFLOW_INFINITY;
+    y = apply(SW_OP_CAST, {y},
+              {{"to", SW_F16}, {"rounding", SW_ROUND_HALF_TO_EVEN}, {"overflow", overflow}});
+  }
+  g.output("y", y);
+  // The scores are 2048 and 2049, which are equal in f16.
+  const Tensors inputs = {Tensor::from_doubles(SW_F16, {1, 2}, {1, 1}),
+                          Tensor::from_doubles(SW_F16, {2, 2}, {2048, 2048, 0, 1}),
+                          Tensor::from_doubles(SW_F16, {2, 1}, {0, 1})};
+  const Names names = kernels_of(g, inputs, 1e-3, {.capability = kind == old_card ? 75 : 80});
+  CHECK(std::ranges::count(names, "attention") == (kind == fits ? 1 : 0));
 }
 
 TEST_CASE("a transformer's layer in f16 is eight launches") {

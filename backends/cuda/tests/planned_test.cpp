@@ -11,7 +11,7 @@
 #include <samewise/sdk.hpp>
 
 #include "conformance/cases/recipe.hpp"
-#include "libraries/conv_planner.hpp"
+#include "libraries/conv_selector.hpp"
 #include "plan/plan.hpp"
 
 using namespace samewise;
@@ -52,11 +52,11 @@ struct Tally {
 // Makes plans and counts them.
 class PlanningDevice final : public sdk::Device {
  public:
-  static inline cuda::ConvPlanner* planner;
+  static inline cuda::ConvSelector* selector;
   static inline Tally tally;
 
   sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override {
-    return cuda::why_not(node, 8);
+    return cuda::refusal_of(node, 8);
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
@@ -66,7 +66,7 @@ class PlanningDevice final : public sdk::Device {
                       sdk::element_count(node.input(1)) > 0 &&
                       sdk::element_count(node.output()) > 0;
     }
-    for (const cuda::Step& step : cuda::make_plan(subgraph, {*planner, nullptr}).steps) {
+    for (const cuda::Step& step : cuda::make_plan(subgraph, {*selector, nullptr}).steps) {
       const auto* call = std::get_if<cuda::ConvCall>(&step.call);
       if (call == nullptr) continue;
       ++tally.planned;
@@ -83,13 +83,13 @@ class PlanningDevice final : public sdk::Device {
   };
 };
 
-Tally plan(cuda::ConvPlanner& planner, const Graph& graph, sw_allow allow = 0) {
+Tally plan(cuda::ConvSelector& selector, const Graph& graph, sw_allow allow = 0) {
   const Context context;
   context.add_plugin([](const sw_host* host) {
     return sdk::export_backend<PlanningDevice>(
         host, {"planning", "0", 1, 0, SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS});
   });
-  PlanningDevice::planner = &planner;
+  PlanningDevice::selector = &selector;
   PlanningDevice::tally = {};
   const Executable executable(
       context, graph,
@@ -150,13 +150,13 @@ void report(const Profile& profile, const char* what, const Tally& tally) {
 
 TEST_CASE("cuDNN has a strict engine for every convolution of the suite") {
   const Profile profile = GENERATE(true, false) ? h100() : a100();
-  cuda::ConvPlanner planner(profile.dump());
+  cuda::ConvSelector selector(profile.dump());
   Tally total;
   for (const auto& recipe : conformance::all_recipes(conformance::Level::full)) {
     if (recipe.for_runners_only || (recipe.op != 0 && !is_convolution(recipe.op))) continue;
     const conformance::Case c = recipe.build(0);
     if (std::ranges::none_of(c.nodes, is_convolution, &conformance::Node::op)) continue;
-    const Tally tally = plan(planner, c.graph());
+    const Tally tally = plan(selector, c.graph());
     CAPTURE(profile["deviceName"], recipe.id);
     CHECK(tally.planned == tally.wanted);
     total = {total.wanted + tally.wanted, total.planned + tally.planned, total.fused + tally.fused};
@@ -168,13 +168,13 @@ TEST_CASE("cuDNN has a strict engine for every convolution of the suite") {
 
 TEST_CASE("cuDNN plans ResNet-50, on tensor cores only if TF32 is allowed") {
   const Profile profile = GENERATE(true, false) ? h100() : a100();
-  cuda::ConvPlanner planner(profile.dump());
+  cuda::ConvSelector selector(profile.dump());
   const Graph graph = resnet50();
-  const Tally strict = plan(planner, graph);
+  const Tally strict = plan(selector, graph);
   report(profile, "ResNet-50", strict);
   CHECK((strict.wanted == 53 && strict.planned == 53));
   CHECK(strict.on_tensor_cores == 0);
-  const Tally loose = plan(planner, graph, SW_ALLOW_TF32);
+  const Tally loose = plan(selector, graph, SW_ALLOW_TF32);
   report(profile, "ResNet-50 with TF32", loose);
   CHECK(loose.planned == 53);
   CHECK(loose.on_tensor_cores > 0);
@@ -182,13 +182,13 @@ TEST_CASE("cuDNN plans ResNet-50, on tensor cores only if TF32 is allowed") {
 
 TEST_CASE("fusion gives no convolution of ResNet-50 a worse-ranked engine") {
   const Profile profile = GENERATE(true, false) ? h100() : a100();
-  cuda::ConvPlanner planner(profile.dump());
+  cuda::ConvSelector selector(profile.dump());
   const auto [dtype, allow] =
       GENERATE(table<sw_dtype, sw_allow>({{SW_F32, 0}, {SW_F32, SW_ALLOW_TF32}, {SW_F16, 0}}));
   const int64_t batch = GENERATE(1, 64);
   CAPTURE(profile["deviceName"], dtype, allow, batch);
-  const Tally plain = plan(planner, resnet50_layers(dtype, batch, false), allow);
-  const Tally fused = plan(planner, resnet50_layers(dtype, batch, true), allow);
+  const Tally plain = plan(selector, resnet50_layers(dtype, batch, false), allow);
+  const Tally fused = plan(selector, resnet50_layers(dtype, batch, true), allow);
   CHECK(plain.planned == 53);
   CHECK(std::ranges::equal(fused.ranks, plain.ranks, std::less_equal()));
   CHECK(fused.on_tensor_cores >= plain.on_tensor_cores);

@@ -15,7 +15,7 @@ ROOT = BACKEND.parents[1]
 GUARDS = [
     (
         "the TF32 filter",
-        "libraries/conv_planner.cpp",
+        "libraries/conv_selector.cpp",
         "return problem.dtype != SW_F32 || allows(SW_ALLOW_TF32);",
         "return true;",
         "*use TF32 only when*",
@@ -86,8 +86,8 @@ GUARDS = [
     (
         "the limit on a product's wait",
         "plan/builder.cpp",
-        "longest_wait = 16",
-        "longest_wait = 9999",
+        "max_wait = 16",
+        "max_wait = 9999",
         "a product that is read late*",
     ),
     (

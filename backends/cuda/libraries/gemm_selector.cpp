@@ -1,4 +1,4 @@
-#include "libraries/gemm_planner.hpp"
+#include "libraries/gemm_selector.hpp"
 
 #include "libraries/blas_types.hpp"
 
@@ -11,9 +11,9 @@ void set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t n
 }
 
 template <class T>
-void set(cublasLtMatmulPreferenceOpaque_t& wishes, cublasLtMatmulPreferenceAttributes_t name,
+void set(cublasLtMatmulPreferenceOpaque_t& preference, cublasLtMatmulPreferenceAttributes_t name,
          T value) {
-  SW_CHECKED(cublasLtMatmulPreferenceSetAttribute, &wishes, name, &value, sizeof value);
+  SW_CHECKED(cublasLtMatmulPreferenceSetAttribute, &preference, name, &value, sizeof value);
 }
 
 // A row-major matrix of that shape is its transpose to cuBLASLt.
@@ -24,35 +24,35 @@ void describe(cublasLtMatrixLayoutOpaque_t& layout, sw_dtype dtype, int rows, in
 }
 
 cublasLtMatmulPreferenceOpaque_t preferences() {
-  cublasLtMatmulPreferenceOpaque_t wishes{};
-  SW_CHECKED(cublasLtMatmulPreferenceInit, &wishes);
-  set(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{32} << 20U);
+  cublasLtMatmulPreferenceOpaque_t preference{};
+  SW_CHECKED(cublasLtMatmulPreferenceInit, &preference);
+  set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{32} << 20U);
   // The other schemes for a split sum round its parts to the result's type.
-  set(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+  set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   for (const auto operand :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
-    set(wishes, operand, uint32_t{library_alignment});
+    set(preference, operand, uint32_t{library_alignment});
   }
-  return wishes;
+  return preference;
 }
 
 }  // namespace
 
-std::shared_ptr<const GemmEngine> GemmPlanner::plan(const GemmCall& product, bool has_bias,
-                                                    bool has_addend) {
+std::shared_ptr<const GemmEngine> GemmSelector::select(const GemmCall& product, bool has_bias,
+                                                       bool has_addend) {
   const std::lock_guard lock(mutex_);
   const std::tuple key(product, has_bias, has_addend);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   auto engine = first_choice(product, has_bias);
   if (engine && has_bias && has_addend && !trial_(product, *engine)) engine = nullptr;
-  if (known_.size() >= most_known_problems) known_.clear();
+  if (known_.size() >= max_cached_problems) known_.clear();
   return known_[key] = engine;
 }
 
-std::shared_ptr<const GemmEngine> GemmPlanner::first_choice(const GemmCall& product,
-                                                            bool has_bias) {
+std::shared_ptr<const GemmEngine> GemmSelector::first_choice(const GemmCall& product,
+                                                             bool has_bias) {
   if (!handle_) {
     cublasLtHandle_t handle = nullptr;
     SW_CHECKED(cublasLtCreate, &handle);
@@ -72,11 +72,11 @@ std::shared_ptr<const GemmEngine> GemmPlanner::first_choice(const GemmCall& prod
   describe(engine->right_, product.dtype, product.m, product.k, product.a);
   describe(engine->result_, product.result_type, product.m, product.n, {false, product.n});
 
-  cublasLtMatmulPreferenceOpaque_t wishes = preferences();
+  cublasLtMatmulPreferenceOpaque_t preference = preferences();
   int found = 0;
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
       handle_.get(), &operation, &engine->left_, &engine->right_, &engine->result_,
-      &engine->result_, &wishes, 1, &engine->choice_, &found);
+      &engine->result_, &preference, 1, &engine->choice_, &found);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return nullptr;
   check(status, "cublasLtMatmulAlgoGetHeuristic");
   return found > 0 ? engine : nullptr;

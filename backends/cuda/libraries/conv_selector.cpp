@@ -1,4 +1,4 @@
-#include "libraries/conv_planner.hpp"
+#include "libraries/conv_selector.hpp"
 
 #include <algorithm>
 
@@ -34,7 +34,8 @@ std::vector<Note> notes_of(const Descriptor& engine, Descriptor::Name name, Desc
 }
 
 // The engine's numerical notes, if the problem's modes permit it.
-std::optional<ConvEngine::Notes> vet(const ConvProblem& problem, const Descriptor& configuration) {
+std::optional<ConvEngine::Notes> permitted_notes(const ConvProblem& problem,
+                                                 const Descriptor& configuration) {
   const Descriptor engine =
       configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   const auto behaviour = notes_of<cudnnBackendBehaviorNote_t>(
@@ -56,9 +57,8 @@ std::optional<ConvEngine::Notes> vet(const ConvProblem& problem, const Descripto
 }  // namespace
 
 Ints ConvProblem::strides_of(const Ints& shape) const {
-  Order order = row_major(shape);
-  if (channels_last) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return packed_strides(shape, order);
+  const Ints order = row_major(std::ssize(shape));
+  return strides_in_order(shape, channels_last ? moved_last(order, {1}) : order);
 }
 
 ConvEngine::ConvEngine(Descriptor plan, Notes notes, int rank)
@@ -101,14 +101,15 @@ cudnnStatus_t ConvEngine::execute(cudnnHandle_t handle, char* const* operands) c
   return cudnnBackendExecute(handle, plan_.get(), pack.get());
 }
 
-ConvPlanner::ConvPlanner(std::string_view profile) : profile_(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) {
+ConvSelector::ConvSelector(std::string_view profile)
+    : profile_(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) {
   profile_
       ->set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, profile.size(),
             profile.data())
       .finalize();
 }
 
-std::shared_ptr<const ConvEngine> ConvPlanner::plan(const ConvProblem& problem) {
+std::shared_ptr<const ConvEngine> ConvSelector::select(const ConvProblem& problem) {
   const std::lock_guard lock(mutex_);
   if (const auto found = known_.find(problem); found != known_.end()) return found->second;
   if (!profile_ && !handle_) {
@@ -116,12 +117,12 @@ std::shared_ptr<const ConvEngine> ConvPlanner::plan(const ConvProblem& problem) 
     SW_CHECKED(cudnnCreate, &handle);
     handle_.reset(handle);
   }
-  if (known_.size() >= most_known_problems) known_.clear();
+  if (known_.size() >= max_cached_problems) known_.clear();
   return known_[problem] = search(problem);
 }
 
-std::vector<Descriptor> ConvPlanner::candidates(const Descriptor& graph,
-                                                cudnnBackendHeurMode_t mode) const {
+std::vector<Descriptor> ConvSelector::candidates(const Descriptor& graph,
+                                                 cudnnBackendHeurMode_t mode) const {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.refer(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
@@ -136,7 +137,7 @@ std::vector<Descriptor> ConvPlanner::candidates(const Descriptor& graph,
 // when a card is there, so they are the path that has been tried most.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-std::shared_ptr<const ConvEngine> ConvPlanner::search(const ConvProblem& problem) {
+std::shared_ptr<const ConvEngine> ConvSelector::search(const ConvProblem& problem) {
   const auto operations = operations_of(problem);
   if (!operations) return nullptr;
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
@@ -148,7 +149,7 @@ std::shared_ptr<const ConvEngine> ConvPlanner::search(const ConvProblem& problem
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     if (mode == CUDNN_HEUR_MODE_FALLBACK && problem.bias) break;
     for (const Descriptor& configuration : candidates(graph, mode)) {
-      const auto notes = vet(problem, configuration);
+      const auto notes = permitted_notes(problem, configuration);
       if (!notes) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.refer(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration});

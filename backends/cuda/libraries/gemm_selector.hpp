@@ -22,7 +22,7 @@ class GemmEngine {
   void enqueue(cudaStream_t stream, char* const* operands) const;
 
  private:
-  friend class GemmPlanner;
+  friend class GemmSelector;
 
   cublasLtHandle_t handle_ = nullptr;
   sw_dtype dtype_ = 0;
@@ -32,14 +32,14 @@ class GemmEngine {
 };
 
 // For the current device. Many threads may share it, and it must outlive its engines.
-class GemmPlanner {
+class GemmSelector {
  public:
   // Whether an engine with a bias and an addend does what the product means, on the card.
   using Trial = std::function<bool(const GemmCall&, const GemmEngine&)>;
-  explicit GemmPlanner(Trial trial) : trial_(std::move(trial)) {}
+  explicit GemmSelector(Trial trial) : trial_(std::move(trial)) {}
 
   // cuBLASLt's first choice of those that sum in f32 or wider. Null if there is none.
-  std::shared_ptr<const GemmEngine> plan(const GemmCall& product, bool has_bias, bool has_addend);
+  std::shared_ptr<const GemmEngine> select(const GemmCall& product, bool has_bias, bool has_addend);
 
  private:
   std::shared_ptr<const GemmEngine> first_choice(const GemmCall& product, bool has_bias);

@@ -62,20 +62,20 @@ class ConvEngine {
 };
 
 // Many threads may share it.
-class ConvPlanner {
+class ConvSelector {
  public:
   // Whether the engine does what the problem means, on the card.
   using Trial = std::function<bool(cudnnHandle_t, const ConvProblem&, const ConvEngine&)>;
 
   // For the current device. It must be current for each later call, and for the destructor.
-  explicit ConvPlanner(Trial trial) : trial_(std::move(trial)) {}
+  explicit ConvSelector(Trial trial) : trial_(std::move(trial)) {}
   // For a card that need not be there, from cuDNN's own JSON description of one. With no
   // trial, a relu is fused only in an engine that promises to keep NaN.
-  explicit ConvPlanner(std::string_view profile);
+  explicit ConvSelector(std::string_view profile);
 
   // The first engine in cuDNN's order that keeps the meaning. Null if there is none. A problem with
   // a bias gets cuDNN's first choice or nothing: a later one would lose more than the fusion gains.
-  std::shared_ptr<const ConvEngine> plan(const ConvProblem& problem);
+  std::shared_ptr<const ConvEngine> select(const ConvProblem& problem);
 
  private:
   std::shared_ptr<const ConvEngine> search(const ConvProblem& problem);
