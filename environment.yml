@@ -23,13 +23,13 @@ dependencies:
   - dlpack=1.3
   - libonnx=1.22
   - libprotobuf
+  - zlib  # Protobuf's CMake package asks for it.
   - libzip=1.12
   - fmt=12
   - nanobind=2.12
   # Tests and checks.
   - catch2=3
   - mpfr=4.2
-  - zlib
   - python=3.11
   - numpy=2
   - safetensors

@@ -93,7 +93,9 @@ sw_file::sw_file(std::string path) : path_(std::move(path)) {
   try {
     load(InputFile(path_.c_str()));
   } catch (const Error& error) {
-    fail(error.status(), path_, ": ", error.what());
+    std::string_view why = error.what();
+    if (why.starts_with("cannot read it: ")) why.remove_prefix(why.find(':') + 2);
+    fail(error.status(), "cannot read ", path_, ": ", why);
   }
 }
 

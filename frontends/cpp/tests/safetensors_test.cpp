@@ -121,6 +121,33 @@ TEST_CASE("a damaged safetensors file gives an error, or tensors within its size
   CHECK(refused > 700);
 }
 
+TEST_CASE("the C calls for files refuse bad arguments, and then write nothing") {
+  const ScratchFolder folder;
+  const std::string path = folder.path + "/a";
+  const Tensor indices = Tensor::of<int64_t>({1}, {1});
+  const uint64_t offsets[] = {0, 1, 3};
+  const auto refuses = [&](sw_file_format format, const sw_file_entry& entry, const char* words) {
+    CHECK_THROWS_WITH(detail::write_entries(path, format, {entry, entry}),
+                      ContainsSubstring(words));
+  };
+  constexpr uint64_t size = sizeof(sw_file_entry);
+  refuses(0, {size, "a", 1, indices.get()}, "format 0 is unknown");
+  refuses(SW_FORMAT_NPY, {size, "a", 1, indices.get()}, "holds one tensor");
+  refuses(SW_FORMAT_NPZ, {size, nullptr, 1, indices.get()}, "name is null");
+  refuses(SW_FORMAT_NPZ, {size, "a", 1}, "no metadata");
+  refuses(SW_FORMAT_NPZ, {size, "a", 1, indices.get(), "ab", 2, offsets, 2}, "within its text");
+  refuses(SW_FORMAT_NPZ, {size, "a", 1, indices.get(), "ab", 2, offsets, 1}, "no string 1");
+  refuses(SW_FORMAT_SAFETENSORS, {size, "a", 1, indices.get()}, "given twice");
+  CHECK(std::filesystem::is_empty(folder.path));
+
+  save_safetensors(path, {{"a", indices}});
+  const auto stop = [](void*, const sw_file_entry*) -> int32_t { return 1; };
+  CHECK(sw_read_tensors(path.c_str(), SW_FORMAT_SAFETENSORS, nullptr, 0, stop, nullptr) ==
+        SW_CANCELLED);
+  CHECK(sw_read_tensors(path.c_str(), SW_FORMAT_SAFETENSORS, nullptr, 0, nullptr, nullptr) ==
+        SW_INVALID_ARGUMENT);
+}
+
 TEST_CASE("a save that runs out of room leaves the old file whole, and nothing beside it") {
   const ScratchFolder folder;
   const std::string path = folder.path + "/a";
