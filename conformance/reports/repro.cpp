@@ -95,9 +95,10 @@ void write_repro(const Report& report, Finding& finding, const std::string& path
     throw Error(SW_DECLINED, "only your own data shows it, and --include-data would write that");
   }
   if (c.nodes.empty()) throw Error(SW_DECLINED, "only the whole model shows it");
-  const std::string bytes = !c.onnx_model.empty()
-                                ? c.onnx_model
-                                : onnx::serialize(onnx::export_graph(c.graph(), c.inputs()));
+  const std::string bytes =
+      !c.onnx_model.empty()
+          ? c.onnx_model
+          : onnx::serialize(onnx::export_graph(c.graph(), c.inputs(), onnx::Composites::refuse));
   const onnx::Model model = onnx::Model::parse(bytes, path);
   const SubjectInfo& subject =
       *std::ranges::find(report.subjects, finding.backend, &SubjectInfo::name);

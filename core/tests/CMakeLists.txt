@@ -1,6 +1,6 @@
 samewise_add_tests(core
-  SOURCES control_test.cpp device_test.cpp donation_test.cpp graph_test.cpp loader_test.cpp mock.cpp
-    placement_test.cpp profile_test.cpp run_test.cpp
+  SOURCES axes_test.cpp control_test.cpp device_test.cpp donation_test.cpp graph_test.cpp
+    loader_test.cpp mock.cpp placement_test.cpp profile_test.cpp run_test.cpp
   LIBRARIES samewise::samewise dlpack::dlpack ${CMAKE_DL_LIBS}
   NEEDS samewise_backends)
 
@@ -10,7 +10,7 @@ samewise_add_tests(gradient
 
 # These reach inside core, as to change the op table, so they are linked with core's own objects.
 samewise_add_tests(opset
-  SOURCES cpu_quota_test.cpp opset_test.cpp $<TARGET_OBJECTS:samewise_core>
+  SOURCES cpu_quota_test.cpp opset_test.cpp record_test.cpp $<TARGET_OBJECTS:samewise_core>
   LIBRARIES samewise::headers samewise_boost OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(opset_tests PRIVATE ../src ${PROJECT_SOURCE_DIR}/frontends/cpp/include)
 

@@ -112,9 +112,11 @@ class Probe {
 
 }  // namespace
 
-TEST_CASE("exactly the differentiable ops have a case") {
+// Later ops need none: tests/robustness checks every op's gradient on the suite's cases.
+TEST_CASE("exactly the differentiable ops of the first op set have a case") {
   const std::vector<GradientCase> cases = gradient_cases();
   for (uint64_t i = 0; const sw_op_info* info = sw_op_at(i); ++i) {
+    if (info->since > 1) continue;
     CAPTURE(info->name);
     CHECK((std::ranges::count(cases, info->op, &GradientCase::op) > 0) ==
           ((info->traits & SW_TRAIT_DIFFERENTIABLE) != 0));

@@ -102,16 +102,38 @@ TEST_CASE("a null handle is an error that names it") {
   sw_tensor_release(nullptr);
 }
 
-TEST_CASE("the op table is complete and in order") {
+TEST_CASE("the op table is in order, and no op joins an op set that is released") {
   sw_op last = 0;
-  uint64_t count = 0;
-  for (const sw_op_info* info = nullptr; (info = sw_op_at(count)) != nullptr; ++count) {
+  std::map<uint32_t, int> counts;
+  int first_composites = 0;
+  for (uint64_t i = 0; const sw_op_info* info = sw_op_at(i); ++i) {
     CHECK(std::exchange(last, info->op) < info->op);
     CHECK(sw_op_by_name(info->name) == info);
-    CHECK(((info->traits & SW_TRAIT_COMPOSITE) != 0) == (info->op >= SW_OP_RELU));
+    CHECK(info->min_operands <= info->max_operands);
     CHECK((info->accuracy == SW_ACCURACY_ULP) == (info->ulps > 0));
+    ++counts[info->since];
+    first_composites += info->since == 1 && (info->traits & SW_TRAIT_COMPOSITE) != 0 ? 1 : 0;
   }
-  CHECK(count == 95);
+  INFO("A new op says Since{2} or later, and ops.h raises SW_OPSET.");
+  CHECK(counts[1] == 95);
+  CHECK(first_composites == 29);
+}
+
+TEST_CASE("a plugin can ask the host for an op's traits and arity") {
+  Mock mock;
+  mock.open();
+  REQUIRE(SW_HAS_FIELD(mock.host, sw_host, op_by_id));
+  const auto arity = [&](sw_op op) {
+    const sw_op_info& info = *mock.host->op_by_id(op);
+    return std::vector{info.min_operands, info.max_operands};
+  };
+  CHECK(arity(SW_OP_CLIP) == std::vector<uint64_t>{3, 3});
+  CHECK(arity(SW_OP_ATTENTION) == std::vector<uint64_t>{3, 4});
+  CHECK(arity(SW_OP_CONCAT) == std::vector<uint64_t>{1, UINT64_MAX});
+  CHECK(mock.host->op_by_id(SW_OP_RELU)->traits ==
+        (SW_TRAIT_COMPOSITE | SW_TRAIT_ELEMENTWISE | SW_TRAIT_ANY_ZERO_SIGN |
+         SW_TRAIT_DIFFERENTIABLE));
+  CHECK(mock.host->op_by_id(SW_OP_CUSTOM) == nullptr);
 }
 
 TEST_CASE("a node's accuracy class depends on its attributes and type") {

@@ -1,4 +1,4 @@
-// There is only one op set so far, so these tests move parts of the op table into a second.
+// These tests move parts of the first op set into the second.
 #include <samewise/plugin.h>
 
 #include <catch2/catch_test_macros.hpp>
@@ -56,7 +56,7 @@ const auto too_old =
 }  // namespace
 
 TEST_CASE("a plugin is never offered a later primitive") {
-  const Postponed later(core::find_op(SW_OP_NEG)->since);
+  const Postponed later(core::find_op(SW_OP_NEG)->id.since);
   CHECK_THROWS_WITH(offers_of<1>(SW_OP_NEG), too_old);
   CHECK(offered.empty());
   CHECK(offers_of<1>(SW_OP_ABS) == Names{"abs"});
@@ -64,7 +64,7 @@ TEST_CASE("a plugin is never offered a later primitive") {
 }
 
 TEST_CASE("a plugin gets a later composite as its pieces") {
-  const Postponed later(core::find_op(SW_OP_RELU)->since);
+  const Postponed later(core::find_op(SW_OP_RELU)->id.since);
   CHECK(offers_of<1>(SW_OP_RELU) == Names{"maximum"});
   CHECK(offers_of<2>(SW_OP_RELU) == Names{"relu"});
 }

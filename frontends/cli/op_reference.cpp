@@ -54,6 +54,12 @@ std::string kind_text(const sw_op_info& op) {
   return text;
 }
 
+std::string operands_text(const sw_op_info& op) {
+  if (op.max_operands == UINT64_MAX) return fmt::format("{} or more", op.min_operands);
+  if (op.max_operands == op.min_operands) return std::to_string(op.min_operands);
+  return fmt::format("{} to {}", op.min_operands, op.max_operands);
+}
+
 std::string values_text(const sw_attribute_info& attribute) {
   std::vector<std::string> names;
   for (const sw_choice* choice : std::span(attribute.choices, attribute.choice_count)) {
@@ -82,10 +88,10 @@ std::string markdown(std::string_view text) {
 }
 
 std::string op_markdown(const sw_op_info& op) {
-  std::string text =
-      fmt::format("\n### {}\n\n`{}`\n\n{}\n\n- Kind: {}\n- Types: {}\n- Accuracy: {}\n", op.name,
-                  op.signature, markdown(op.meaning), kind_text(op),
-                  dtypes_text({op.dtypes, op.dtype_count}), markdown(accuracy_text(op)));
+  std::string text = fmt::format(
+      "\n### {}\n\n`{}`\n\n{}\n\n- Kind: {}\n- Operands: {}\n- Types: {}\n- Accuracy: {}\n",
+      op.name, op.signature, markdown(op.meaning), kind_text(op), operands_text(op),
+      dtypes_text({op.dtypes, op.dtype_count}), markdown(accuracy_text(op)));
   if (op.attribute_count > 0) text += "\n| Attribute | Values | Meaning |\n|---|---|---|\n";
   for (const sw_attribute_info* attribute : std::span(op.attributes, op.attribute_count)) {
     text += fmt::format("| `{}` | {} | {} |\n", attribute->name, values_text(*attribute),
@@ -123,8 +129,9 @@ std::string describe_op(const sw_op_info& op) {
   constexpr size_t width = 80;
   std::string text =
       fmt::format("{} {}\n\n{}\n", op.name, op.signature, wrapped(op.meaning, width));
-  text += fmt::format("kind      {}\ntypes     {}\naccuracy  {}\n", kind_text(op),
-                      dtypes_text({op.dtypes, op.dtype_count}), accuracy_text(op));
+  text +=
+      fmt::format("kind      {}\noperands  {}\ntypes     {}\naccuracy  {}\n", kind_text(op),
+                  operands_text(op), dtypes_text({op.dtypes, op.dtype_count}), accuracy_text(op));
   if (op.attribute_count > 0) text += "\nattributes\n";
   for (const sw_attribute_info* attribute : std::span(op.attributes, op.attribute_count)) {
     text += wrapped(fmt::format("{}: {}", attribute->name, values_text(*attribute)), width, "  ");

@@ -4,12 +4,13 @@ if(NOT SAMEWISE_TESTS)
 endif()
 set(core_tests ${PROJECT_SOURCE_DIR}/core/tests)
 
-add_library(samewise_random_graphs STATIC properties/random_graph.cpp properties/random_ops.cpp)
+add_library(samewise_random_graphs STATIC
+  properties/random_graph.cpp properties/random_ops.cpp properties/sample_nodes.cpp)
 target_link_libraries(samewise_random_graphs PUBLIC samewise::conformance)
 target_compile_options(samewise_random_graphs PRIVATE -O0)
 
 samewise_add_tests(property
-  SOURCES properties/property_test.cpp properties/ways.cpp
+  SOURCES properties/every_op_test.cpp properties/property_test.cpp properties/harness.cpp
   LIBRARIES samewise_random_graphs
   NEEDS samewise_backends)
 target_compile_definitions(property_tests PRIVATE SANITIZERS="${SAMEWISE_SANITIZE}")

@@ -66,7 +66,7 @@ std::unique_ptr<Subject> open_runner(const Context& context, const std::string& 
 
 std::string onnx_model_of(const Case& c) {
   if (!c.onnx_model.empty()) return c.onnx_model;
-  return onnx::serialize(onnx::export_graph(c.graph(), c.inputs()));
+  return onnx::serialize(onnx::export_graph(c.graph(), c.inputs(), onnx::Composites::refuse));
 }
 
 }  // namespace samewise::conformance

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/abi_arguments.hpp"
 #include "base/float_mode.hpp"
-#include "base/foreign.hpp"
 
 namespace samewise::core {
 

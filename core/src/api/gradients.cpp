@@ -1,6 +1,5 @@
-#include "gradients/gradients.hpp"
-
 #include "api/entry.hpp"
+#include "gradients/backward.hpp"
 
 using namespace samewise::core;
 
@@ -8,14 +7,10 @@ namespace {
 
 Values own_floats(const Graph& graph, const sw_value* const* list, uint64_t count,
                   std::string_view role) {
-  Values values;
-  for (const sw_value* given : need_list(list, count, join(role, "s"))) {
-    const std::string what = join(role, " ", values.size());
-    const Value& value = graph.own(given, what);
-    if (!is_float(value.dtype)) {
-      invalid(what, " is ", value.type.text(), ", but must be f16, bf16, f32 or f64");
-    }
-    values.push_back(&value);
+  Values values = graph.own_all(need_list(list, count, join(role, "s")), role);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (is_float(values[i]->dtype)) continue;
+    invalid(role, " ", i, " is ", values[i]->type.text(), ", but must be f16, bf16, f32 or f64");
   }
   return values;
 }

@@ -1,4 +1,3 @@
-
 #include "api/entry.hpp"
 #include "graph/tracing.hpp"
 
@@ -26,7 +25,7 @@ GivenNode read_node(const Graph& graph, const sw_node_args& args, ReadBodies rea
     read_bodies();
   } catch (const Error& error) {
     const OpDef* def = find_op(args.op);
-    invalid(node_label(def != nullptr ? def->name : "node", node.name), ": ", error.what());
+    invalid(node_label(def != nullptr ? def->id.name : "node", node.name), ": ", error.what());
   }
   return node;
 }
@@ -133,7 +132,7 @@ sw_status sw_graph_add_traced(sw_graph* graph, const sw_node_args* args,
 
 const sw_graph* sw_node_body(const sw_node* node, uint64_t index) {
   if (node == nullptr) return nullptr;
-  const Definitions* inside = static_cast<const Node*>(node)->definitions.get();
+  const NodeBodies* inside = static_cast<const Node*>(node)->inner.get();
   return inside != nullptr && index < inside->bodies.size() ? inside->bodies[index].get() : nullptr;
 }
 

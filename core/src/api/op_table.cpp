@@ -2,7 +2,7 @@
 
 #include "api/entry.hpp"
 #include "base/literal.hpp"
-#include "ops/op.hpp"
+#include "graph/graph.hpp"
 
 using namespace samewise::core;
 
@@ -53,7 +53,12 @@ const sw_op_info* sw_op_by_name(const char* name) {
 }
 
 sw_accuracy sw_node_accuracy(const sw_node* node) {
-  return node != nullptr ? node_accuracy(*node) : 0;
+  const auto* own = static_cast<const Node*>(node);
+  if (own == nullptr || own->custom || own->is_control() || own->is_parameter()) return 0;
+  const Accuracy& accuracy = own->def->accuracy;
+  if (accuracy.level != SW_ACCURACY_SUM) return accuracy.level;
+  const bool only_picks = accuracy.only_picks != nullptr && accuracy.only_picks(own->attrs);
+  return only_picks || !is_float(node->outputs[0]->dtype) ? SW_ACCURACY_EXACT : SW_ACCURACY_SUM;
 }
 
 const char* sw_dtype_name(sw_dtype dtype) {

@@ -7,7 +7,7 @@
 namespace samewise::core {
 
 // A 64-bit hash, for the ids of constants that follow from their contents or their sources. Its
-// top bit is set, which keeps it apart from the ids that are counted out.
+// top bit is set, which keeps it apart from the ids that come from a counter.
 class Fingerprint {
  public:
   Fingerprint& add(uint64_t word) {

@@ -7,11 +7,11 @@
 
 namespace samewise::core {
 
-class Counted {
+class RefCounted {
  public:
-  Counted() = default;
-  Counted(const Counted&) = delete;
-  Counted& operator=(const Counted&) = delete;
+  RefCounted() = default;
+  RefCounted(const RefCounted&) = delete;
+  RefCounted& operator=(const RefCounted&) = delete;
 
   void retain() const { count_.fetch_add(1, std::memory_order_relaxed); }
   // True if that was the last reference.
@@ -28,7 +28,7 @@ class Counted {
   }
 
  protected:
-  ~Counted() = default;
+  ~RefCounted() = default;
 
  private:
   mutable std::atomic<uint64_t> count_ = 1;

@@ -13,7 +13,7 @@ int64_t padded_length(int64_t bytes) {
 
 }  // namespace
 
-int64_t ArenaPlan::take(int64_t bytes) {
+int64_t ArenaAllocator::take(int64_t bytes) {
   const int64_t length = padded_length(bytes);
   if (length == 0) return 0;
   if (const auto fit = by_length_.lower_bound({length, 0}); fit != by_length_.end()) {
@@ -31,7 +31,7 @@ int64_t ArenaPlan::take(int64_t bytes) {
   return offset;
 }
 
-void ArenaPlan::give_back(int64_t offset, int64_t bytes) {
+void ArenaAllocator::give_back(int64_t offset, int64_t bytes) {
   int64_t length = padded_length(bytes);
   if (length == 0) return;
   if (const auto after = gaps_.find(offset + length); after != gaps_.end()) {
@@ -49,12 +49,12 @@ void ArenaPlan::give_back(int64_t offset, int64_t bytes) {
   add_gap(offset, length);
 }
 
-void ArenaPlan::add_gap(int64_t offset, int64_t length) {
+void ArenaAllocator::add_gap(int64_t offset, int64_t length) {
   gaps_[offset] = length;
   by_length_.emplace(length, offset);
 }
 
-void ArenaPlan::remove_gap(int64_t offset, int64_t length) {
+void ArenaAllocator::remove_gap(int64_t offset, int64_t length) {
   gaps_.erase(offset);
   by_length_.erase({length, offset});
 }

@@ -7,7 +7,7 @@
 namespace samewise::core {
 
 // Plans offsets in one block of memory, for values that come and go in a known order.
-class ArenaPlan {
+class ArenaAllocator {
  public:
   int64_t take(int64_t bytes);
   void give_back(int64_t offset, int64_t bytes);

@@ -8,9 +8,9 @@ namespace samewise::core {
 namespace {
 
 // What all the routines of an executable share: its tables and its arenas.
-class Tables {
+class SharedTables {
  public:
-  explicit Tables(Executable& executable) : exe_(executable) { memory_index(nullptr); }
+  explicit SharedTables(Executable& executable) : exe_(executable) { memory_index(nullptr); }
 
   size_t new_bases(size_t count) { return std::exchange(exe_.base_count, exe_.base_count + count); }
 
@@ -57,7 +57,7 @@ class Tables {
 
  private:
   Executable& exe_;
-  std::vector<ArenaPlan> arenas_;
+  std::vector<ArenaAllocator> arenas_;
   std::map<std::pair<uint64_t, Device*>, size_t> constant_bases_;
 };
 
@@ -65,7 +65,8 @@ class Tables {
 // temporaries come from the same arenas, while those of the routine around it are held.
 class Assembler {
  public:
-  Assembler(Executable& executable, Tables& tables, const CompileOptions& options, Routine& routine)
+  Assembler(Executable& executable, SharedTables& tables, const CompileOptions& options,
+            Routine& routine)
       : exe_(executable),
         tables_(tables),
         options_(options),
@@ -93,7 +94,7 @@ class Assembler {
   // For each input, the last step that reads it before anything is written back to it.
   static Ints old_value_ends(const Schedule& schedule) {
     Ints ends(schedule.input_count, -1);
-    for (int64_t index = 0; const Step& step : schedule.steps) {
+    for (int64_t index = 0; const ScheduleStep& step : schedule.steps) {
       for (const Operand& input : step.inputs) {
         if (input.slot < ends.size()) ends[input.slot] = index;
       }
@@ -119,7 +120,7 @@ class Assembler {
   }
 
   // Pairs outputs with inputs of their size that nothing reads afterwards.
-  Ints reusable_inputs(const Step& step) {
+  Ints reusable_inputs(const ScheduleStep& step) {
     for (const Operand& input : step.inputs) ++uses_[input.slot];
     std::multimap<int64_t, int64_t> by_size;
     std::map<int64_t, int64_t> by_donor;
@@ -150,7 +151,7 @@ class Assembler {
   }
 
   // Gives, for each output, the input whose memory it takes, or -1.
-  Ints compile_part(const Step& step, BoundStep& bound) {
+  Ints compile_part(const ScheduleStep& step, BoundStep& bound) {
     Part& part = *step.part;
     Ints reused = reusable_inputs(step);
     const std::vector<uint8_t> taken = part.compile(reused, options_);
@@ -170,13 +171,14 @@ class Assembler {
   void place_output(size_t index, const Operand* reused) {
     Slot& slot = slots_[index];
     if (slot.kind != Slot::temporary) return;
-    const int64_t host = reused != nullptr ? static_cast<int64_t>(reused->slot) : free_donor(slot);
-    if (host < 0) {
+    const int64_t shared =
+        reused != nullptr ? static_cast<int64_t>(reused->slot) : free_donor(slot);
+    if (shared < 0) {
       addresses_[index] = tables_.take(slot.memory, slot.bytes);
       return;
     }
-    addresses_[index] = addresses_[host];
-    (slots_[host].kind == Slot::temporary ? slots_[host] : slot).bytes = 0;
+    addresses_[index] = addresses_[shared];
+    (slots_[shared].kind == Slot::temporary ? slots_[shared] : slot).bytes = 0;
   }
 
   void assemble_bodies(ControlStep& control, BoundStep& bound) {
@@ -188,15 +190,15 @@ class Assembler {
     }
   }
 
-  // Whether the step is a copy of a value to where it already is.
-  bool is_idle(const Step& step) const {
+  // Whether the step copies a value onto itself.
+  bool is_no_op(const ScheduleStep& step) const {
     if (step.part || step.control) return false;
     const Operand& from = step.inputs[0];
     return addresses_[from.slot] == addresses_[step.outputs[0].slot] && from.is_dense() &&
-           from.arrangement.offset == 0;
+           from.layout.offset == 0;
   }
 
-  void assemble_step(const Step& step) {
+  void assemble_step(const ScheduleStep& step) {
     BoundStep bound{.step = &step,
                     .input_count = step.inputs.size(),
                     .operand_count = step.inputs.size() + step.outputs.size()};
@@ -223,7 +225,7 @@ class Assembler {
       }
     }
     exe_.most_operands = std::max(exe_.most_operands, bound.operand_count);
-    if (!is_idle(step)) routine_.steps.push_back(bound);
+    if (!is_no_op(step)) routine_.steps.push_back(bound);
   }
 
   void bind(const Operand& operand, bool takes_strides) {
@@ -235,8 +237,8 @@ class Assembler {
          .dtype = type.dtype,
          .rank = static_cast<uint32_t>(type.rank()),
          .shape = type.shape.data(),
-         .strides = operand.arrangement.strides.data(),
-         .byte_offset = address.offset + operand.arrangement.offset * element_size(type.dtype),
+         .strides = operand.layout.strides.data(),
+         .byte_offset = address.offset + operand.layout.offset * element_size(type.dtype),
          .device = slot.memory},
         address.base,
         tables_.memory_index(slot.memory)};
@@ -251,7 +253,7 @@ class Assembler {
   }
 
   Executable& exe_;
-  Tables& tables_;
+  SharedTables& tables_;
   const CompileOptions& options_;
   Routine& routine_;
   bool is_body_;
@@ -259,7 +261,7 @@ class Assembler {
   std::vector<Address> addresses_;
   std::vector<int> uses_;  // For each slot; 0 between steps.
   Ints old_value_ends_;
-  int64_t index_ = 0;  // Of the step at hand.
+  int64_t index_ = 0;  // Of the current step.
 };
 
 void copy_ports(const Graph& graph, Graph& ports) {
@@ -292,7 +294,7 @@ Ref<Executable> compile(const Graph& graph, const CompileOptions& options) {
     schedule = make_schedule(placed, options);
     executable->placement = Ref<Placement>::make(graph, placed, schedule);
   }
-  Tables tables(*executable);
+  SharedTables tables(*executable);
   Assembler(*executable, tables, options, executable->routines.emplace_back())
       .assemble(schedule, options.progress);
   executable->steps = std::move(schedule.steps);

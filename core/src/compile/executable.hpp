@@ -30,9 +30,9 @@ struct BoundOperand {
   int64_t strided_input = -1;  // The input whose strides it takes at each run, if any.
 };
 
-// It repeats what a run needs of a part, so that a long chain of small ones stays in the cache.
+// It holds copies of the part's fields that a run reads, so that many small steps fit the cache.
 struct BoundStep {
-  const Step* step;
+  const ScheduleStep* step;
   size_t first_operand;  // Its inputs, and then its outputs.
   size_t input_count;
   size_t operand_count;
@@ -59,7 +59,7 @@ struct BoundConstant {
 
 }  // namespace samewise::core
 
-struct sw_executable : samewise::core::Counted {
+struct sw_executable : samewise::core::RefCounted {
   sw_graph ports;  // The inputs and outputs alone.
   std::vector<sw_device*> input_memories;
   std::vector<sw_device*> output_memories;
@@ -72,7 +72,7 @@ struct sw_executable : samewise::core::Counted {
   std::vector<samewise::core::Ref<sw_device>> devices;
   std::vector<samewise::core::MemoryNeed> memories;  // The host's is first.
   std::vector<samewise::core::BoundConstant> constants;
-  std::vector<samewise::core::Step> steps;
+  std::vector<samewise::core::ScheduleStep> steps;
   std::deque<samewise::core::Routine> routines;  // The graph's is first.
   std::vector<samewise::core::BoundOperand> operands;
   size_t base_count = 0;

@@ -41,7 +41,7 @@ void sw_placement::add_nodes(const Graph& source, const PlacedGraph& placed,
     const ControlStep* step = is_scheduled && schedule->control_of_node.contains(decision.node)
                                   ? schedule->control_of_node.at(decision.node)
                                   : nullptr;
-    for (size_t i = 0; const PlacedBody& body : placed.seats[decision.node].control->bodies) {
+    for (size_t i = 0; const PlacedBody& body : placed.assignments[decision.node].control->bodies) {
       add_nodes(*body.source, body.placed, step != nullptr ? &step->bodies[i++] : nullptr, &entry);
     }
   }
@@ -81,13 +81,13 @@ namespace {
 constexpr size_t most_shown = 5;
 
 // `inside` names the control nodes around the graph.
-void list_stranded(const Graph& source, const PlacedGraph& placed, const std::string& inside,
+void list_unplaced(const Graph& source, const PlacedGraph& placed, const std::string& inside,
                    std::string& text, size_t& count) {
   for (const Decision& decision : placed.decisions) {
     const Node& node = source.nodes()[decision.origin];
     if (decision.kind == SW_PLACE_CONTROL) {
-      for (const PlacedBody& body : placed.seats[decision.node].control->bodies) {
-        list_stranded(*body.source, body.placed, join(" in ", node.label(), inside), text, count);
+      for (const PlacedBody& body : placed.assignments[decision.node].control->bodies) {
+        list_unplaced(*body.source, body.placed, join(" in ", node.label(), inside), text, count);
       }
     }
     if (decision.kind != SW_PLACE_NOWHERE || ++count > most_shown) continue;
@@ -105,7 +105,7 @@ void list_stranded(const Graph& source, const PlacedGraph& placed, const std::st
 void samewise::core::need_all_placed(const Graph& source, const PlacedGraph& placed) {
   std::string text;
   size_t count = 0;
-  list_stranded(source, placed, "", text, count);
+  list_unplaced(source, placed, "", text, count);
   if (count > most_shown) text += join("\nand ", count - most_shown, " more nodes");
   if (count > 0) throw Error(SW_DECLINED, text);
 }

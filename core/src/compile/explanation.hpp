@@ -5,7 +5,7 @@
 #include "compile/schedule.hpp"
 
 // Where each node went and why, in the ABI's form. It needs neither the graph nor the devices.
-struct sw_placement : samewise::core::Counted {
+struct sw_placement : samewise::core::RefCounted {
   sw_placement(const sw_graph& source, const samewise::core::PlacedGraph& placed,
                const samewise::core::Schedule& schedule);
 

@@ -19,7 +19,7 @@ constexpr int64_t always_small = 4096;
 Fingerprint fingerprint_of(const Node& node) {
   Fingerprint print;
   print.add(node.op);
-  for (const Attribute& attribute : node.settings.list) {
+  for (const Attribute& attribute : node.attrs.list) {
     const sw_attribute a = attribute.exposed();
     print.add(a.int_value).add_list(std::span(&a.float_value, 1));
     if (a.string != nullptr) print.add_list(std::string_view(a.string));
@@ -36,10 +36,8 @@ std::vector<Ref<Constant>> fold_view(const Node& node, FoldedConstants& folded) 
   const Value& x = *node.operands[0];
   if (!x.elements || node.op == SW_OP_BROADCAST || x.elements->depth() >= max_depth) return {};
   const Type& type = node.results[0]->type;
-  const Arrangement arrangement =
-      *Arrangement::dense(x.type.shape).viewed(node.op, node.settings, x.type.shape, type.shape);
-  return {
-      folded.share(Ref<Constant>::make(x.elements, type, arrangement, fingerprint_of(node).id()))};
+  const StridedLayout layout = *view_layout(node, StridedLayout::dense(x.type.shape));
+  return {folded.share(Ref<Constant>::make(x.elements, type, layout, fingerprint_of(node).id()))};
 }
 
 bool is_worth_folding(const Node& node) {
@@ -99,7 +97,7 @@ std::vector<Ref<Tensor>> run_alone(const Executable& executable,
   return results;
 }
 
-// The node's result as a formula, or null if it is to be computed now.
+// The node's result as a constant that is computed when it is read; or null, to compute it now.
 Ref<Constant> deferred(const Node& node, Device& device, const CompileOptions& options,
                        uint64_t id) {
   const Type& type = node.results[0]->type;

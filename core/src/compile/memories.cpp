@@ -16,11 +16,11 @@ Preferences input_preferences(const PlacedGraph& placed) {
   const Graph& graph = placed.graph;
   Preferences wanted(graph.values().size());
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const Seat& seat = placed.seats[node->index];
+    const Assignment& assignment = placed.assignments[node->index];
     for (size_t i = 0; i < node->operands.size(); ++i) {
-      const Preference here = seat.control             ? seat.control->operand_memories[i]
-                              : seat.device != nullptr ? memory_of(seat.device)
-                                                       : wanted[node->results[0]->id];
+      const Preference here = assignment.control ? assignment.control->operand_memories[i]
+                              : assignment.device != nullptr ? memory_of(assignment.device)
+                                                             : wanted[node->results[0]->id];
       if (here) wanted[node->operands[i]->id] = here;
     }
   }
@@ -33,12 +33,12 @@ Preferences output_preferences(const PlacedGraph& placed) {
   const Graph& graph = placed.graph;
   Preferences made(graph.values().size());
   for (const Node& node : graph.nodes()) {
-    const Seat& seat = placed.seats[node.index];
+    const Assignment& assignment = placed.assignments[node.index];
     for (size_t i = 0; i < node.results.size(); ++i) {
-      made[node.results[i]->id] = seat.control             ? seat.control->result_memories[i]
-                                  : seat.device != nullptr ? memory_of(seat.device)
-                                  : node.is_view()         ? made[node.operands[0]->id]
-                                                           : std::nullopt;
+      made[node.results[i]->id] = assignment.control ? assignment.control->result_memories[i]
+                                  : assignment.device != nullptr ? memory_of(assignment.device)
+                                  : node.is_view()               ? made[node.operands[0]->id]
+                                                                 : std::nullopt;
     }
   }
   Preferences outputs;
@@ -56,7 +56,7 @@ void fill_gaps(std::span<Preference> preferences, std::span<const Preference> ot
 }  // namespace
 
 void choose_memories(PlacedControl& control) {
-  const ControlForm& form = control.form;
+  const ControlSignature& form = control.form;
   const PlacedGraph& last = control.bodies.back().placed;
   Preferences inputs = input_preferences(last);
   Preferences results = output_preferences(last);
@@ -65,7 +65,7 @@ void choose_memories(PlacedControl& control) {
   fill_gaps(std::span(results).first(form.carried), inputs);
   std::copy_n(results.begin(), form.carried, inputs.begin());
 
-  // What is only passed through stays with the rest.
+  // A value that no node touches goes into the first device memory that the others use.
   Device* home = nullptr;
   for (const Preferences* list : {&results, &inputs}) {
     for (const Preference& memory : *list) home = home != nullptr ? home : memory.value_or(nullptr);

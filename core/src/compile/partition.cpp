@@ -36,14 +36,14 @@ class Partitioner {
   std::vector<NodeGroup> groups() {
     std::vector<NodeGroup> result;
     while (Queue* queue = next_queue()) {
-      NodeGroup group{placed_.seats[queue->top()].device};
+      NodeGroup group{placed_.assignments[queue->top()].device};
       do {
         const size_t index = queue->top();
         queue->pop();
         group.nodes.push_back(&nodes_[index]);
         make_ready(unblocked_by(index));
       } while (!queue->empty() && group.device != nullptr && group.device->can(SW_CAN_SUBGRAPHS));
-      add_followers(group.nodes);
+      add_shared_views(group.nodes);
       result.push_back(std::move(group));
     }
     return result;
@@ -64,11 +64,11 @@ class Partitioner {
     while (!indices.empty()) {
       const size_t index = indices.back();
       indices.pop_back();
-      const Seat& seat = placed_.seats[index];
-      if (seat.follows_readers) {
+      const Assignment& assignment = placed_.assignments[index];
+      if (assignment.follows_readers) {
         for (const size_t reader : unblocked_by(index)) indices.push_back(reader);
       } else {
-        ready_[seat.device].push(index);
+        ready_[assignment.device].push(index);
       }
     }
   }
@@ -84,13 +84,13 @@ class Partitioner {
     return best;
   }
 
-  void add_followers(std::vector<const Node*>& members) const {
+  void add_shared_views(std::vector<const Node*>& members) const {
     std::pmr::monotonic_buffer_resource memory;
     std::pmr::unordered_set<const Node*> added(&memory);
     for (size_t i = 0; i < members.size(); ++i) {
       for (const Value* operand : members[i]->operands) {
         const Node* view = operand->producer;
-        if (view != nullptr && placed_.seats[view->index].follows_readers &&
+        if (view != nullptr && placed_.assignments[view->index].follows_readers &&
             added.insert(view).second) {
           members.push_back(view);
         }

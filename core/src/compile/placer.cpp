@@ -3,29 +3,27 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ops/expansion.hpp"
-
 namespace samewise::core {
 namespace {
 
 using Devices = std::span<const Ref<Device>>;
 
-// The last of the live scans that extend each other one, by that other's definitions.
-using Extensions = std::unordered_map<const Definitions*, const Node*>;
+// By a scan's bodies: the last live scan that is like it but has further stacks. See NodeBodies.
+using Extensions = std::unordered_map<const NodeBodies*, const Node*>;
 
 Extensions extensions_in(const Graph& graph, const std::vector<bool>& live) {
   Extensions found;
   for (const Node& node : graph.nodes()) {
-    if (live[node.index] && node.definitions && node.definitions->extends) {
-      found[node.definitions->extends.get()] = &node;
+    if (live[node.index] && node.inner && node.inner->extends) {
+      found[node.inner->extends.get()] = &node;
     }
   }
   return found;
 }
 
 // The node that runs in place of `node`.
-const Node* stand_in_for(const Node& node, const Extensions& extensions) {
-  const auto found = extensions.find(node.definitions.get());
+const Node* replacement_for(const Node& node, const Extensions& extensions) {
+  const auto found = extensions.find(node.inner.get());
   const bool is_extended = found != extensions.end() && found->second->operands == node.operands;
   return is_extended ? found->second : &node;
 }
@@ -42,7 +40,7 @@ class Placer {
         outer_name_(outer_name) {}
 
   // For each input of a body, `fixed` has the constant or its broadcast that it is, or null.
-  // False if it gives up.
+  // False if `gives_up_` is set and some node finds no backend.
   bool place_all(const Values& fixed = {}) {
     Values inputs(source_.inputs().size());
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -54,10 +52,10 @@ class Placer {
       inputs[i] = &graph_.add_constant(constant_behind(fixed[i])->elements);
       if (fixed[i]->elements) continue;
       inputs[i] = graph_.add_copy(*fixed[i]->producer, outer_name_, {inputs[i]}).results[0];
-      placed_.seats.emplace_back();
+      placed_.assignments.emplace_back();
     }
     placed_.refusals.resize(source_.nodes().size());
-    placed_.seats.reserve(source_.nodes().size());
+    placed_.assignments.reserve(source_.nodes().size());
     placed_.decisions.reserve(source_.nodes().size());
     const std::vector<bool> live = source_.live_nodes();
     only_views_ = std::ranges::none_of(
@@ -81,7 +79,7 @@ class Placer {
 
   void rewind(const Mark& mark) {
     graph_.rewind(mark.graph);
-    placed_.seats.resize(mark.graph.nodes);
+    placed_.assignments.resize(mark.graph.nodes);
     placed_.decisions.resize(mark.decisions);
   }
 
@@ -99,7 +97,7 @@ class Placer {
     Values operands;
     for (const Node& node : graph.nodes()) {
       if (!live[node.index]) continue;
-      const Node& runner = *stand_in_for(node, extensions);
+      const Node& runner = *replacement_for(node, extensions);
       // A node's results have consecutive ids.
       const auto first_result = mapped.begin() + runner.results[0]->id;
       if (*first_result == nullptr) {
@@ -152,7 +150,7 @@ class Placer {
       return place_view(node, operands, is_piece);
     }
     if (node.is_control()) return place_control(node, operands, devices);
-    std::unique_ptr<Graph> definition;
+    std::shared_ptr<const Graph> definition;
     for (const Ref<Device>& device : devices) {
       const bool is_offered = !(node.is_composite() && options_.expand_composites);
       if (is_offered) {
@@ -207,29 +205,31 @@ class Placer {
     rewind(before);
     Values operands = given;
     operands[1] = graph_.add_copy(transpose, name_, {&graph_.add_constant(Ref(source))}).results[0];
-    placed_.seats.emplace_back();
+    placed_.assignments.emplace_back();
     return keep(graph_.add_copy(node, name_, operands), SW_PLACE_COMPUTED, &device,
                 &node != origin_);
   }
 
-  // `definition` is empty at first, and is filled once for all the offers of one node.
-  std::optional<Values> offer_pieces(const Node& node, std::unique_ptr<Graph>& definition,
-                                     const Values& operands, Devices devices) {
-    if (!node.custom && !definition) {
-      definition = std::make_unique<Graph>();
-      try {
-        Expansion::define(node, *definition);
-      } catch (const Error& error) {
-        // Pieces can pass a limit of rank or size that the node itself is within.
-        if (error.status() != SW_INVALID_ARGUMENT) throw;
-        why_not_ = error.what();
-      }
+  // Null if the pieces would pass a limit of rank or size that the node itself is within.
+  std::shared_ptr<const Graph> try_decomposing(const Node& node) {
+    try {
+      return decomposition_of(node);
+    } catch (const Error& error) {
+      if (error.status() != SW_INVALID_ARGUMENT) throw;
+      why_not_ = error.what();
+      return nullptr;
     }
-    if (definition && definition->outputs().size() != node.results.size()) return std::nullopt;
+  }
+
+  // `definition` is made at the first offer of a node, and serves the later ones.
+  std::optional<Values> offer_pieces(const Node& node, std::shared_ptr<const Graph>& definition,
+                                     const Values& operands, Devices devices) {
+    if (!definition) definition = try_decomposing(node);
+    if (!definition) return std::nullopt;
     const Mark before = mark();
-    auto results = inline_graph(
-        node.custom ? *node.custom->definition : *definition, operands,
-        [&](const Node& piece, const Values& in) { return place_node(piece, in, devices); });
+    auto results = inline_graph(*definition, operands, [&](const Node& piece, const Values& in) {
+      return place_node(piece, in, devices);
+    });
     if (!results) rewind(before);
     return results;
   }
@@ -237,8 +237,8 @@ class Placer {
   // The user's own control node is always kept, and its bodies tell what no backend takes.
   std::optional<Values> place_control(const Node& node, const Values& operands, Devices devices) {
     const bool is_piece = &node != origin_;
-    const auto control = std::make_shared<PlacedControl>(ControlForm::of(node));
-    const ControlForm& form = control->form;
+    const auto control = std::make_shared<PlacedControl>(ControlSignature::of(node));
+    const ControlSignature& form = control->form;
     Values passed;
     Values fixed;
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -247,7 +247,7 @@ class Placer {
       if (!is_fixed) passed.push_back(operands[i]);
       if (i >= form.first_input()) fixed.push_back(is_fixed ? operands[i] : nullptr);
     }
-    for (const auto& source : node.definitions->bodies) {
+    for (const auto& source : node.inner->bodies) {
       PlacedBody& body = control->bodies.emplace_back(source, options_);
       body.options.devices.assign(devices.begin(), devices.end());
       Placer inner(*source, body.options, body.placed, name_);
@@ -258,10 +258,10 @@ class Placer {
       }
     }
     choose_memories(*control);
-    for (PlacedBody& body : control->bodies) seat_views(body.options, body.placed);
+    for (PlacedBody& body : control->bodies) assign_views(body.options, body.placed);
     Values results =
         keep(graph_.add_copy(node, name_, passed), SW_PLACE_CONTROL, nullptr, is_piece);
-    placed_.seats.back().control = control;
+    placed_.assignments.back().control = control;
     return results;
   }
 
@@ -286,7 +286,7 @@ class Placer {
   }
 
   Values keep(const Node& copy, sw_place_kind kind, Device* device, bool is_piece) {
-    placed_.seats.push_back({device});
+    placed_.assignments.push_back({device});
     placed_.decisions.push_back(decide(copy, kind, device, is_piece));
     placed_.decisions.back().node = static_cast<int64_t>(copy.index);
     return copy.results;
@@ -303,7 +303,7 @@ class Placer {
   PlacedGraph& placed_;
   Graph& graph_;
   const char* outer_name_;
-  bool gives_up_ = false;  // In the body of a piece, a node that nobody takes is a refusal.
+  bool gives_up_ = false;  // In a piece's body, an unplaced node refuses the composite.
   bool only_views_ = false;
   const Node* origin_ = nullptr;
   const char* name_ = "";
@@ -313,9 +313,9 @@ class Placer {
 
 }  // namespace
 
-ControlForm ControlForm::of(const Node& node) {
+ControlSignature ControlSignature::of(const Node& node) {
   const auto number = [&](std::string_view name) {
-    return node.settings.find(name) != nullptr ? node.settings.integer(name) : 0;
+    return node.attrs.find(name) != nullptr ? node.attrs.integer(name) : 0;
   };
   return {node.op, static_cast<size_t>(number("carried")), static_cast<size_t>(number("sequences")),
           number("length"), number("reverse") != 0};
@@ -323,7 +323,7 @@ ControlForm ControlForm::of(const Node& node) {
 
 void place(const Graph& source, const CompileOptions& options, PlacedGraph& placed) {
   Placer(source, options, placed).place_all();
-  seat_views(options, placed);
+  assign_views(options, placed);
 }
 
 }  // namespace samewise::core

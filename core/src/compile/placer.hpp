@@ -8,7 +8,7 @@ namespace samewise::core {
 
 struct PlacedControl;
 
-// The fate of one of the user's nodes, or of a piece of its decomposition.
+// What was decided for one of the user's nodes, or for a piece of its decomposition.
 struct Decision {
   sw_place_kind kind;
   size_t origin;  // The index of the user's node.
@@ -25,7 +25,7 @@ struct Refusal {
 };
 
 // Where a node of the placed graph runs.
-struct Seat {
+struct Assignment {
   Device* device = nullptr;  // Null for what core does, or a node that nobody takes.
   // A view that goes into each part that reads it, so that it is never written out between parts.
   bool follows_readers = false;
@@ -33,8 +33,8 @@ struct Seat {
 };
 
 struct PlacedGraph {
-  Graph graph;  // The user's inputs and outputs, with only such nodes as a run needs.
-  std::vector<Seat> seats;
+  Graph graph;  // The user's inputs and outputs, and only the nodes that a run needs.
+  std::vector<Assignment> assignments;
   std::vector<Decision> decisions;
   std::vector<std::vector<Refusal>> refusals;  // For each of the user's nodes.
 };
@@ -47,21 +47,21 @@ struct PlacedBody {
 
 // How a control node uses its operands: first a cond's predicate, then carried values, sequences
 // and invariants.
-struct ControlForm {
+struct ControlSignature {
   sw_op op;
   size_t carried = 0;
   size_t sequences = 0;
   int64_t length = 0;
   bool reverse = false;
 
-  static ControlForm of(const Node& node);
+  static ControlSignature of(const Node& node);
   // The operand that is the first input of the bodies.
   size_t first_input() const { return op == SW_OP_COND ? 1 : 0; }
 };
 
 // Invariants that are constants have moved into the bodies, and the placed node lacks them.
 struct PlacedControl {
-  ControlForm form;
+  ControlSignature form;
   std::deque<PlacedBody> bodies;
   std::vector<Device*> operand_memories;
   std::vector<Device*> result_memories;
@@ -76,7 +76,7 @@ void choose_memories(PlacedControl& control);
 const Value* constant_behind(const Value* value);
 
 // Gives each view to a neighbour's backend where that saves a copy or joins two parts.
-void seat_views(const CompileOptions& options, PlacedGraph& placed);
+void assign_views(const CompileOptions& options, PlacedGraph& placed);
 
 // The results of a node whose operands are all known, or nothing if it should stay in the graph.
 // A view needs no device.

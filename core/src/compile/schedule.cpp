@@ -53,7 +53,7 @@ class Scheduler {
     for (const NodeGroup& group : groups) {
       if (group.device != nullptr) {
         add_part(group, needed);
-      } else if (const auto& control = placed_.seats[group.nodes[0]->index].control) {
+      } else if (const auto& control = placed_.assignments[group.nodes[0]->index].control) {
         add_control(*group.nodes[0], *control);
       } else if (group.nodes[0]->is_view()) {
         add_view(*group.nodes[0]);
@@ -78,13 +78,13 @@ class Scheduler {
   Operand new_operand(const Type& type, Device* where, Slot::Kind kind = Slot::temporary,
                       size_t port = 0) {
     schedule_.slots.push_back({kind, where, type.bytes(), port});
-    return {schedule_.slots.size() - 1, type, Arrangement::dense(type.shape)};
+    return {schedule_.slots.size() - 1, type, StridedLayout::dense(type.shape)};
   }
 
-  void add_step(Step step) { schedule_.steps.push_back(std::move(step)); }
+  void add_step(ScheduleStep step) { schedule_.steps.push_back(std::move(step)); }
 
   void note_last_steps() {
-    for (int64_t index = 0; const Step& step : schedule_.steps) {
+    for (int64_t index = 0; const ScheduleStep& step : schedule_.steps) {
       for (const auto* operands : {&step.inputs, &step.outputs}) {
         for (const Operand& operand : *operands) schedule_.slots[operand.slot].last_step = index;
       }
@@ -131,7 +131,7 @@ class Scheduler {
   void add_part(const NodeGroup& group, const std::vector<bool>& needed) {
     Values inputs;
     Values outputs;
-    Step step{std::make_unique<Part>(group, needed, inputs, outputs)};
+    ScheduleStep step{std::make_unique<Part>(group, needed, inputs, outputs)};
     Device* where = memory_of(group.device);
     for (const Value* input : inputs) {
       step.inputs.push_back(fetch(*input, where, !group.device->can(SW_CAN_STRIDES)));
@@ -150,8 +150,9 @@ class Scheduler {
   // A carried value is copied once, and then updated in place. Most such copies cost nothing: they
   // take over the memory of a source that is not needed again.
   void add_control(const Node& node, const PlacedControl& control) {
-    const ControlForm& form = control.form;
-    Step step{.control = std::make_unique<ControlStep>(form), .origins = {origins_[node.index]}};
+    const ControlSignature& form = control.form;
+    ScheduleStep step{.control = std::make_unique<ControlStep>(form),
+                      .origins = {origins_[node.index]}};
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Value& value = *node.operands[i];
       Device* where = control.operand_memories[i];
@@ -180,7 +181,7 @@ class Scheduler {
     const Type& type = node.results[0]->type;
     for (const bool must_be_dense : {false, true}) {
       const Operand from = fetch(x, nullptr, must_be_dense);
-      if (auto viewed = from.arrangement.viewed(node.op, node.settings, x.type.shape, type.shape)) {
+      if (auto viewed = view_layout(node, from.layout)) {
         copies_[node.results[0]->id] = {{from.slot, type, std::move(*viewed), false}};
         return;
       }
@@ -201,12 +202,12 @@ class Scheduler {
   }
 
   // The copies into the donated inputs, whose slots have those inputs' indices. None reads one.
-  std::vector<Step> write_backs() {
+  std::vector<ScheduleStep> write_backs() {
     std::vector<bool> is_donated(graph_.inputs().size());
     for (const int64_t donor : options_.donations) {
       if (donor >= 0) is_donated[donor] = true;
     }
-    std::vector<Step> steps;
+    std::vector<ScheduleStep> steps;
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
       const int64_t donor = options_.donor_of(i);
       if (donor < 0) continue;
@@ -229,24 +230,24 @@ class Scheduler {
   // Each write-back comes as soon as the old value is done with and the new one is made, so that
   // few new values wait at a time. One that is made in its place is dropped later on.
   void add_donated_outputs() {
-    std::vector<Step> copies = write_backs();
+    std::vector<ScheduleStep> copies = write_backs();
     if (copies.empty()) return;
     note_last_steps();
     Ints last_write(schedule_.slots.size(), -1);
-    for (int64_t index = 0; const Step& step : schedule_.steps) {
+    for (int64_t index = 0; const ScheduleStep& step : schedule_.steps) {
       const size_t carried = step.control ? step.control->form.carried : 0;
       for (const Operand& o : std::span(step.inputs).first(carried)) last_write[o.slot] = index;
       for (const Operand& o : step.outputs) last_write[o.slot] = index;
       ++index;
     }
-    const auto after = [&](const Step& copy) {
+    const auto after = [&](const ScheduleStep& copy) {
       return std::max(last_write[copy.inputs[0].slot],
                       schedule_.slots[copy.outputs[0].slot].last_step);
     };
     std::ranges::stable_sort(copies, {}, after);
-    std::vector<Step> others = std::exchange(schedule_.steps, {});
+    std::vector<ScheduleStep> others = std::exchange(schedule_.steps, {});
     int64_t next = 0;
-    for (Step& copy : copies) {
+    for (ScheduleStep& copy : copies) {
       for (const int64_t last = after(copy); next <= last; ++next)
         add_step(std::move(others[next]));
       add_step(std::move(copy));

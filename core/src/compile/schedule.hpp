@@ -16,23 +16,23 @@ struct Slot {
   size_t port = 0;         // For an input or an output: which.
   Ref<Constant> elements;  // For a constant.
   int64_t last_step = -1;  // The last one that touches it.
-  // For a temporary that ends up in a donated input: that input's slot, where it had best be made.
+  // For a temporary that ends up in a donated input: that input's slot, where it is best made.
   int64_t donor = -1;
 };
 
 struct Operand {
   size_t slot;
   Type type;
-  Arrangement arrangement;
-  bool is_whole = true;  // The slot as it is, through no view.
+  StridedLayout layout;
+  bool is_whole = true;  // False for a view of the slot.
 
-  bool is_dense() const { return core::is_dense(type.shape, arrangement.strides); }
+  bool is_dense() const { return core::is_dense(type.shape, layout.strides); }
 };
 
 struct ControlStep;
 
 // A part, or a control node; or, with neither, a copy from one input to one dense output.
-struct Step {
+struct ScheduleStep {
   std::unique_ptr<Part> part;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
@@ -50,7 +50,7 @@ struct Transfer {
 
 struct Schedule {
   std::vector<Slot> slots;
-  std::vector<Step> steps;
+  std::vector<ScheduleStep> steps;
   std::vector<Transfer> transfers;
   // For each node of the placed graph: its part or -1, and its step if it is a control node.
   std::vector<int64_t> part_of_node;
@@ -62,7 +62,7 @@ struct Schedule {
 // Its step's inputs are the node's operands, of which it overwrites the carried ones. The outputs
 // are the other results; for a `while`, the condition's. All are dense.
 struct ControlStep {
-  ControlForm form;
+  ControlSignature form;
   std::vector<Schedule> bodies;
 };
 

@@ -23,21 +23,21 @@ bool gains_from_views(const Device* device) {
 
 // The device that computes a node's result, or in whose memory a control node leaves it.
 Device* maker_of(const PlacedGraph& placed, const Value& result) {
-  const Seat& seat = placed.seats[result.producer->index];
-  if (!seat.control) return seat.device;
-  return seat.control->result_memories[result.id - result.producer->results[0]->id];
+  const Assignment& assignment = placed.assignments[result.producer->index];
+  if (!assignment.control) return assignment.device;
+  return assignment.control->result_memories[result.id - result.producer->results[0]->id];
 }
 
 }  // namespace
 
-void seat_views(const CompileOptions& options, PlacedGraph& placed) {
+void assign_views(const CompileOptions& options, PlacedGraph& placed) {
   const Graph& graph = placed.graph;
   const std::vector<bool> live = graph.live_nodes();
   std::vector<Readers> readers(graph.values().size());
   for (size_t i = 0; i < graph.outputs().size(); ++i)
     readers[graph.outputs()[i].id].is_output = true;
-  const auto is_unseated_view = [&](const Node& node) {
-    return live[node.index] && node.is_view() && placed.seats[node.index].device == nullptr;
+  const auto is_unassigned_view = [&](const Node& node) {
+    return live[node.index] && node.is_view() && placed.assignments[node.index].device == nullptr;
   };
   const auto takes = [&](Device* device, const Node& node) {
     return gains_from_views(device) && !device->refusal(node, options.allow);
@@ -45,16 +45,17 @@ void seat_views(const CompileOptions& options, PlacedGraph& placed) {
 
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     if (!live[node->index]) continue;
-    Seat& seat = placed.seats[node->index];
+    Assignment& assignment = placed.assignments[node->index];
     const Readers& of_result = readers[node->results[0]->id];
-    if (is_unseated_view(*node) && takes(of_result.device, *node)) {
-      seat = {of_result.device, of_result.device->can(SW_CAN_SUBGRAPHS) && !of_result.is_output};
+    if (is_unassigned_view(*node) && takes(of_result.device, *node)) {
+      assignment = {of_result.device,
+                    of_result.device->can(SW_CAN_SUBGRAPHS) && !of_result.is_output};
     }
-    for (const Value* operand : node->operands) readers[operand->id].add(seat.device);
+    for (const Value* operand : node->operands) readers[operand->id].add(assignment.device);
   }
 
   for (const Node& node : graph.nodes()) {
-    if (!is_unseated_view(node)) continue;
+    if (!is_unassigned_view(node)) continue;
     const Value& x = *node.operands[0];
     // The inputs are the graph's first values.
     Device* maker = x.producer != nullptr          ? maker_of(placed, x)
@@ -62,12 +63,13 @@ void seat_views(const CompileOptions& options, PlacedGraph& placed) {
                                                    : nullptr;
     const bool only_output = !readers[node.results[0]->id].has_nodes;
     const bool spares_host = memory_of(maker) != nullptr && node.op != SW_OP_BROADCAST;
-    if ((only_output || spares_host) && takes(maker, node)) placed.seats[node.index] = {maker};
+    if ((only_output || spares_host) && takes(maker, node))
+      placed.assignments[node.index] = {maker};
   }
 
   for (Decision& decision : placed.decisions) {
     if (decision.kind != SW_PLACE_VIEW) continue;
-    decision.device = placed.seats[decision.node].device;
+    decision.device = placed.assignments[decision.node].device;
     if (decision.device != nullptr) decision.kind = SW_PLACE_COMPUTED;
     // A broadcast that only fed folded nodes.
     if (!live[decision.node]) decision.kind = SW_PLACE_FOLDED;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/graph.hpp"
+#include "ops/expansion.hpp"
 
 using namespace samewise::core;
 
@@ -11,11 +12,11 @@ namespace {
 constexpr size_t max_body_depth = 32;
 constexpr size_t max_body_nodes = size_t{1} << 22U;
 
-std::shared_ptr<const Definitions> measured(Definitions whole) {
+std::shared_ptr<const NodeBodies> measured(NodeBodies whole) {
   for (const auto& body : whole.bodies) {
     for (const Node& node : body->nodes()) {
       if (node.is_parameter()) invalid("a body depends on a body input that is not its own");
-      const Definitions* inner = node.definitions.get();
+      const NodeBodies* inner = node.inner.get();
       whole.depth = std::max(whole.depth, inner != nullptr ? inner->depth + 1 : 1);
       whole.expanded_nodes += inner != nullptr ? inner->expanded_nodes + 1 : 1;
     }
@@ -24,7 +25,7 @@ std::shared_ptr<const Definitions> measured(Definitions whole) {
     invalid("it nests ", whole.depth, " deep and expands to ", whole.expanded_nodes,
             " nodes; the limits are ", max_body_depth, " and ", max_body_nodes);
   }
-  return std::make_shared<const Definitions>(std::move(whole));
+  return std::make_shared<const NodeBodies>(std::move(whole));
 }
 
 Types types_of(const Ports& ports) {
@@ -65,23 +66,23 @@ const Node& sw_graph::add_custom(std::string_view op_name, uint32_t version,
   Operation node;
   try {
     check_custom_call(op_name, definition, operands, attributes);
-    node.definitions = measured({{definition.clone()}});
+    node.inner = measured({{definition.clone()}});
   } catch (const Error& error) {
     fail(error.status(), node_label(op_name, name), ": ", error.what());
   }
-  node.custom = std::make_shared<const Custom>(
-      Custom{std::string(op_name), version, node.definitions->bodies[0]});
-  node.shared_settings = Settings::of(std::move(attributes));
-  return append_checked(std::move(node), name, operands, types_of(definition.outputs()));
+  node.custom = std::make_shared<const Custom>(Custom{std::string(op_name), version});
+  node.shared_attrs = SharedAttributes::of(std::move(attributes));
+  return append(std::move(node), name, operands, types_of(definition.outputs()));
 }
 
 const Node& sw_graph::add_control(sw_op op, std::string_view name, const Values& operands,
                                   Attributes attributes, Bodies bodies,
-                                  std::shared_ptr<const Definitions> extends) {
+                                  std::shared_ptr<const NodeBodies> extends) {
   Operation node;
   node.def = find_op(op);
-  if (node.def == nullptr || (node.def->traits & SW_TRAIT_CONTROL) == 0) {
-    invalid(node_label(node.def != nullptr ? node.def->name : "node", name), ": it takes no body");
+  if (node.def == nullptr || !node.def->kind.is_control) {
+    invalid(node_label(node.def != nullptr ? node.def->id.name : "node", name),
+            ": it takes no body");
   }
   Call call{std::move(attributes)};
   for (const Value* operand : operands) call.operands.push_back(operand->type);
@@ -90,33 +91,30 @@ const Node& sw_graph::add_control(sw_op op, std::string_view name, const Values&
   }
   const Types results = check_node(*node.def, name, call);
   try {
-    node.definitions = measured({.bodies = std::move(bodies), .extends = std::move(extends)});
+    node.inner = measured({.bodies = std::move(bodies), .extends = std::move(extends)});
   } catch (const Error& error) {
-    fail(error.status(), node_label(node.def->name, name), ": ", error.what());
+    fail(error.status(), node_label(node.def->id.name, name), ": ", error.what());
   }
-  node.shared_settings = Settings::of({std::move(call.list)});
-  return append_checked(std::move(node), name, operands, results);
+  node.shared_attrs = SharedAttributes::of({std::move(call.list)});
+  return append(std::move(node), name, operands, results);
 }
 
-std::shared_ptr<const Graph> sw_graph::clone() const {
-  auto copy = std::make_shared<Graph>();
-  Values copies(values_.size());
+std::unique_ptr<Graph> sw_graph::clone() const {
+  auto copy = std::make_unique<Graph>();
+  Expansion e(*copy, "");
+  Terms inputs;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    copies[inputs_[i].id] = &copy->add_input(inputs_.names()[i], inputs_[i].type);
+    inputs.emplace_back(e, copy->add_input(inputs_.names()[i], inputs_[i].type));
   }
-  for (const Value& value : values_) {
-    if (value.elements) copies[value.id] = &copy->add_constant(value.elements);
-  }
-  const std::vector<bool> live = live_nodes();
-  for (const Node& node : nodes_) {
-    if (!live[node.index]) continue;
-    Values operands;
-    for (const Value* operand : node.operands) operands.push_back(copies[operand->id]);
-    const Values& results = copy->add_copy(node, node.name, operands).results;
-    for (size_t i = 0; i < results.size(); ++i) copies[node.results[i]->id] = results[i];
-  }
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    copy->add_output(outputs_.names()[i], *copies[outputs_[i].id]);
+  for (size_t i = 0; const Term& output : e.inline_graph(*this, inputs)) {
+    copy->add_output(outputs_.names()[i++], output.value());
   }
   return copy;
+}
+
+std::shared_ptr<const Graph> samewise::core::decomposition_of(const Node& node) {
+  if (node.custom) return node.inner->bodies[0];
+  auto definition = std::make_shared<Graph>();
+  Expansion::define(node, *definition);
+  return definition;
 }

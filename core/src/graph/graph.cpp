@@ -1,12 +1,10 @@
 #include "graph/graph.hpp"
 
-#include <ranges>
-
-#include "base/foreign.hpp"
+#include "base/abi_arguments.hpp"
 
 using namespace samewise::core;
 
-Settings::Settings(Attributes attributes) : Attributes(std::move(attributes)) {
+SharedAttributes::SharedAttributes(Attributes attributes) : Attributes(std::move(attributes)) {
   exposed_.reserve(list.size());
   pointers_.reserve(list.size());
   for (const Attribute& attribute : list) {
@@ -14,11 +12,11 @@ Settings::Settings(Attributes attributes) : Attributes(std::move(attributes)) {
   }
 }
 
-std::shared_ptr<const Settings> Settings::of(Attributes attributes) {
+std::shared_ptr<const SharedAttributes> SharedAttributes::of(Attributes attributes) {
   // Never destroyed, since another thread may still run while the process exits.
-  static const Settings* const none = new Settings({});
+  static const SharedAttributes* const none = new SharedAttributes({});
   if (attributes.list.empty()) return {std::shared_ptr<void>(), none};
-  return std::make_shared<const Settings>(std::move(attributes));
+  return std::make_shared<const SharedAttributes>(std::move(attributes));
 }
 
 const char* samewise::core::copy_text(std::pmr::memory_resource& memory, std::string_view text) {
@@ -40,6 +38,12 @@ void Ports::add(std::string_view name, const Value& value) {
   }
 }
 
+Values Ports::list() const {
+  Values list;
+  for (size_t i = 0; i < size(); ++i) list.push_back(&(*this)[i]);
+  return list;
+}
+
 std::string Ports::label(std::string_view role, size_t index) const {
   return texts_[index]->empty() ? join(role, " ", index) : node_label(role, *texts_[index]);
 }
@@ -56,13 +60,7 @@ Value& sw_graph::add_value(const Type& type) {
 }
 
 const Value& sw_graph::add_input(std::string_view name, const Type& type) {
-  const Mark before = mark();
-  try {
-    inputs_.add(name, add_value(type));
-  } catch (...) {
-    rewind(before);
-    throw;
-  }
+  all_or_nothing([&] { inputs_.add(name, add_value(type)); });
   refresh();
   return values_.back();
 }
@@ -94,20 +92,18 @@ const char* sw_graph::keep_name(std::string_view name) {
   return last_name_.data();
 }
 
-template <class ResultTypes>
-const Node& sw_graph::append(Operation&& operation, std::string_view name, const Values& operands,
-                             const ResultTypes& results) {
+const Node& sw_graph::append(Operation operation, std::string_view name, const Values& operands,
+                             const Types& results) {
   constexpr size_t max_nodes = size_t{1} << 24U;
   const size_t count = (nodes_.empty() ? 0 : nodes_.back().expanded_count) + 1 +
-                       (operation.definitions ? operation.definitions->expanded_nodes : 0);
+                       (operation.inner ? operation.inner->expanded_nodes : 0);
   if (count > max_nodes) {
     invalid("the graph would have ", count, " nodes, with those in bodies; the limit is ",
             max_nodes);
   }
-  const Mark before = mark();
-  try {
+  return all_or_nothing([&]() -> const Node& {
     Node& node = nodes_.emplace_back(std::move(operation));
-    node.index = before.nodes;
+    node.index = nodes_.size() - 1;
     node.expanded_count = count;
     node.preferred_device = preferred_device();
     node.operands = operands;
@@ -122,28 +118,20 @@ const Node& sw_graph::append(Operation&& operation, std::string_view name, const
     const OpDef* def = node.def;
     static_cast<sw_node&>(node) = {
         .struct_size = sizeof(sw_node),
-        .op = def != nullptr ? def->op : sw_op{SW_OP_CUSTOM},
-        .op_version = def != nullptr ? def->since : node.custom->version,
-        .op_name = def != nullptr ? def->name : node.custom->name.c_str(),
+        .op = def != nullptr ? def->id.op : sw_op{SW_OP_CUSTOM},
+        .op_version = def != nullptr ? def->id.since : node.custom->version,
+        .op_name = def != nullptr ? def->id.name : node.custom->name.c_str(),
         .name = keep_name(name),
         .inputs = exposed.data(),
         .input_count = operands.size(),
         .outputs = exposed.data() + operands.size(),
         .output_count = node.results.size(),
-        .attributes = node.shared_settings->exposed(),
-        .attribute_count = node.settings.list.size()};
+        .attributes = node.shared_attrs->exposed(),
+        .attribute_count = node.attrs.list.size()};
     node_list_.push_back(&node);
     refresh();
     return node;
-  } catch (...) {
-    rewind(before);
-    throw;
-  }
-}
-
-const Node& sw_graph::append_checked(Operation operation, std::string_view name,
-                                     const Values& operands, const Types& results) {
-  return append(std::move(operation), name, operands, results);
+  });
 }
 
 const Node& sw_graph::add_node(sw_op op, std::string_view name, const Values& operands,
@@ -156,17 +144,17 @@ const Node& sw_graph::add_node(sw_op op, std::string_view name, const Values& op
   call.operands.reserve(operands.size());
   for (const Value* operand : operands) call.operands.push_back(operand->type);
   const Types results = check_node(*def, name, call);
-  return append({def, Settings::of({std::move(call.list)})}, name, operands, results);
+  return append({def, SharedAttributes::of({std::move(call.list)})}, name, operands, results);
 }
 
 const Value& sw_graph::add_parameter(const Type& type) {
-  static const OpDef* const body_input = new OpDef{.op = SW_OP_BODY_INPUT, .name = "body_input"};
-  return *append({body_input, Settings::of({})}, "", {}, Types{type}).results[0];
+  return *append({&body_input_op(), SharedAttributes::of({})}, "", {}, Types{type}).results[0];
 }
 
 const Node& sw_graph::add_copy(const Node& node, std::string_view name, const Values& operands) {
-  const auto type_of = [](const Value* value) -> const Type& { return value->type; };
-  return append(Operation(node), name, operands, std::views::transform(node.results, type_of));
+  Types results;
+  for (const Value* result : node.results) results.push_back(result->type);
+  return append(node, name, operands, results);
 }
 
 void sw_graph::rewind(const Mark& mark) {
@@ -193,12 +181,12 @@ Values sw_graph::own_all(std::span<const sw_value* const> values, std::string_vi
   return owned;
 }
 
-std::vector<bool> sw_graph::live_nodes() const {
+std::vector<bool> sw_graph::live_nodes(const Values& results) const {
   std::vector<bool> live(nodes_.size());
   const auto keep = [&](const Value& value) {
     if (value.producer != nullptr) live[value.producer->index] = true;
   };
-  for (size_t i = 0; i < outputs_.size(); ++i) keep(outputs_[i]);
+  for (const Value* result : results) keep(*result);
   for (size_t index = nodes_.size(); index-- > 0;) {
     if (!live[index]) continue;
     for (const Value* operand : nodes_[index].operands) keep(*operand);

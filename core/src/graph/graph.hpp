@@ -28,21 +28,20 @@ using Values = SmallVector<const Value*, 3>;
 
 using Bodies = std::vector<std::shared_ptr<const Graph>>;
 
-// What a frontend's own composite has in place of a row of the op table.
+// What a frontend's own composite has in place of a record. Its definition is its one body.
 struct Custom {
   std::string name;
   uint32_t version;
-  std::shared_ptr<const Graph> definition;
 };
 
 // A node's attributes, also in the ABI's form. Copies of the node share this.
-class Settings : public Attributes {
+class SharedAttributes : public Attributes {
  public:
-  static std::shared_ptr<const Settings> of(Attributes attributes);
+  static std::shared_ptr<const SharedAttributes> of(Attributes attributes);
 
-  explicit Settings(Attributes attributes);
-  Settings(const Settings&) = delete;
-  Settings& operator=(const Settings&) = delete;
+  explicit SharedAttributes(Attributes attributes);
+  SharedAttributes(const SharedAttributes&) = delete;
+  SharedAttributes& operator=(const SharedAttributes&) = delete;
 
   const sw_attribute* const* exposed() const { return pointers_.data(); }
 
@@ -52,45 +51,53 @@ class Settings : public Attributes {
 };
 
 // The graphs inside a control node or a custom composite. Copies of the node share this.
-struct Definitions {
+struct NodeBodies {
   Bodies bodies;
   size_t depth = 0;
   size_t expanded_nodes = 0;
-  // For a scan that is another but for further stacks: that other's. On equal operands, the one
-  // with more stacks runs in place of both.
-  std::shared_ptr<const Definitions> extends;
+  // Set on a copy of a scan that keeps further stacks for the gradient: the original's bodies. If
+  // both are live, on equal operands, only the copy runs.
+  std::shared_ptr<const NodeBodies> extends;
 };
 
 // What a node does, wherever it is.
 struct Operation {
   const OpDef* def = nullptr;  // Null for a custom composite.
-  std::shared_ptr<const Settings> shared_settings;
+  std::shared_ptr<const SharedAttributes> shared_attrs;
   std::shared_ptr<const Custom> custom;
-  std::shared_ptr<const Definitions> definitions;
+  std::shared_ptr<const NodeBodies> inner;
 };
 
 struct Node : sw_node, Operation {
   explicit Node(Operation operation)
-      : sw_node{}, Operation(std::move(operation)), settings(*shared_settings) {}
+      : sw_node{}, Operation(std::move(operation)), attrs(*shared_attrs) {}
 
   size_t index = 0;
   size_t expanded_count = 0;      // Of the graph's nodes up to here, with those in their bodies.
   uint64_t preferred_device = 0;  // See sw_graph_prefer_device.
   Values operands;
   Values results;
-  const Attributes& settings;
+  const Attributes& attrs;
 
-  bool is_view() const { return def != nullptr && (def->traits & SW_TRAIT_VIEW) != 0; }
-  bool is_control() const { return def != nullptr && (def->traits & SW_TRAIT_CONTROL) != 0; }
+  bool is_view() const { return def != nullptr && def->kind.view != nullptr; }
+  bool is_control() const { return def != nullptr && def->kind.is_control; }
   // It stands for an input of a body that is being traced.
   bool is_parameter() const { return op == SW_OP_BODY_INPUT; }
-  bool is_composite() const { return def == nullptr || def->decompose != nullptr; }
+  bool is_composite() const { return def == nullptr || def->kind.decompose != nullptr; }
+  bool blocks_gradients() const { return def != nullptr && def->gradient.is_blocked; }
+  const Ints& shape(size_t operand) const { return operands[operand]->type.shape; }
   std::string label() const { return node_label(op_name, name); }
 
  private:
   friend struct ::sw_graph;
   SmallVector<const sw_value*, 4> exposed_values_;
 };
+
+// The graph that defines a composite node.
+std::shared_ptr<const Graph> decomposition_of(const Node& node);
+
+// The layout of a view's result, from that of its operand. Nothing if it needs a copy.
+std::optional<StridedLayout> view_layout(const Node& view, const StridedLayout& from);
 
 // A copy that ends with a NUL, and lives as long as the memory.
 const char* copy_text(std::pmr::memory_resource& memory, std::string_view text);
@@ -101,6 +108,7 @@ class Ports {
   void add(std::string_view name, const Value& value);
   size_t size() const { return values_.size(); }
   const Value& operator[](size_t index) const { return static_cast<const Value&>(*values_[index]); }
+  Values list() const;
   const sw_value* const* values() const { return values_.data(); }
   const char* const* names() const { return names_.data(); }
   // `input "x"`, or `input 0`.
@@ -137,7 +145,7 @@ struct sw_graph {
 
   const Node& add_control(sw_op op, std::string_view name, const Values& operands,
                           Attributes attributes, samewise::core::Bodies bodies,
-                          std::shared_ptr<const samewise::core::Definitions> extends = {});
+                          std::shared_ptr<const samewise::core::NodeBodies> extends = {});
   const Value& add_parameter(const Type& type);
 
   // Adds a node that is like `node` of another graph, on operands of the same types.
@@ -155,19 +163,33 @@ struct sw_graph {
   };
   Mark mark() const { return {values_.size(), nodes_.size()}; }
   void rewind(const Mark& mark);
+  // If `work` throws, the graph is as it was.
+  template <class Work>
+  decltype(auto) all_or_nothing(Work work) {
+    const Mark before = mark();
+    const uint64_t preferred = preferred_device();
+    try {
+      return work();
+    } catch (...) {
+      prefer_device(preferred);
+      rewind(before);
+      throw;
+    }
+  }
 
   // Lets go of a constant's elements, but keeps its value.
   void forget_elements(const Value& value);
 
   // Has the same ports, and the nodes that the outputs need.
-  std::shared_ptr<const sw_graph> clone() const;
+  std::unique_ptr<sw_graph> clone() const;
 
   // The value behind a caller's pointer, which must be of this graph.
   const Value& own(const sw_value* value, std::string_view what) const;
   // Errors speak of `role` and an index.
   Values own_all(std::span<const sw_value* const> values, std::string_view role) const;
-  // For each node, whether some output needs it.
-  std::vector<bool> live_nodes() const;
+  // For each node, whether one of these values needs it; or one of the outputs.
+  std::vector<bool> live_nodes(const Values& results) const;
+  std::vector<bool> live_nodes() const { return live_nodes(outputs_.list()); }
 
   const std::pmr::deque<Value>& values() const { return values_; }
   const std::pmr::deque<Node>& nodes() const { return nodes_; }
@@ -177,11 +199,8 @@ struct sw_graph {
 
  private:
   Value& add_value(const Type& type);
-  template <class ResultTypes>
-  const Node& append(Operation&& operation, std::string_view name, const Values& operands,
-                     const ResultTypes& results);
-  const Node& append_checked(Operation operation, std::string_view name, const Values& operands,
-                             const samewise::core::Types& results);
+  const Node& append(Operation operation, std::string_view name, const Values& operands,
+                     const samewise::core::Types& results);
   const char* keep_name(std::string_view name);
   void refresh();
 

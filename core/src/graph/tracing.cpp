@@ -24,7 +24,7 @@ NodeSet nodes_inside(const Graph& graph, const Trace& trace, bool is_loop) {
   for (size_t index = first; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     const bool stays =
-        index >= trace.first_node && !node.is_parameter() && (!is_loop || node.definitions);
+        index >= trace.first_node && !node.is_parameter() && (!is_loop || node.inner);
     if (stays || std::ranges::any_of(node.operands, [&](const Value* operand) {
           return inside.contains(operand->producer);
         })) {

@@ -80,7 +80,7 @@ Ref<Tensor> read_constant(Constant& constant) {
 using namespace samewise::core;
 
 sw_constant::sw_constant(Ref<Tensor> tensor, uint64_t id)
-    : type_(tensor->type()), arrangement_{0, tensor->strides()}, origin_(tensor->origin()) {
+    : type_(tensor->type()), layout_{0, tensor->strides()}, origin_(tensor->origin()) {
   if (tensor->device() != nullptr) {
     invalid("a constant is made from host memory, but the tensor is on ", tensor->device()->name());
   }
@@ -89,9 +89,7 @@ sw_constant::sw_constant(Ref<Tensor> tensor, uint64_t id)
 }
 
 sw_constant::sw_constant(Ref<File> file, uint64_t offset, Type type)
-    : type_(std::move(type)),
-      id_(new_constant_id()),
-      arrangement_(Arrangement::dense(type_.shape)) {
+    : type_(std::move(type)), id_(new_constant_id()), layout_(StridedLayout::dense(type_.shape)) {
   const uint64_t size = file->bytes().size();
   if (offset > size || static_cast<uint64_t>(type_.bytes()) > size - offset) {
     fail(SW_IO_ERROR, file->path(), " has ", size, " bytes, but ", type_.text(), " needs ",
@@ -101,18 +99,18 @@ sw_constant::sw_constant(Ref<File> file, uint64_t offset, Type type)
   file_ = std::move(file);
 }
 
-sw_constant::sw_constant(Ref<Constant> source, Type type, Arrangement arrangement, uint64_t id)
+sw_constant::sw_constant(Ref<Constant> source, Type type, StridedLayout layout, uint64_t id)
     : type_(std::move(type)),
       id_(id),
       depth_(source->depth_ + 1),
-      arrangement_(std::move(arrangement)),
+      layout_(std::move(layout)),
       source_(std::move(source)) {}
 
 sw_constant::sw_constant(Formula formula, Type type, int depth, uint64_t id)
     : type_(std::move(type)),
       id_(id),
       depth_(depth),
-      arrangement_(Arrangement::dense(type_.shape)),
+      layout_(StridedLayout::dense(type_.shape)),
       formula_(std::move(formula)) {}
 
 sw_constant::~sw_constant() {
@@ -126,7 +124,7 @@ Constant* sw_constant::transposed_source() const {
   if (!source_ || type_.rank() != 2) return nullptr;
   const Ints& shape = type_.shape;
   const bool is_transpose =
-      source_->type_.shape == Ints{shape[1], shape[0]} && arrangement_.strides == Ints{1, shape[0]};
+      source_->type_.shape == Ints{shape[1], shape[0]} && layout_.strides == Ints{1, shape[0]};
   return is_transpose ? source_.get() : nullptr;
 }
 
@@ -134,14 +132,14 @@ const std::byte* sw_constant::pin() {
   const std::lock_guard lock(mutex_);
   if (pins_ == 0) {
     const int64_t element = element_size(type_.dtype);
-    pinned_ = reach_origin() + arrangement_.offset * element;
+    pinned_ = acquire_origin() + layout_.offset * element;
     if (pinned_ == nullptr || reinterpret_cast<uintptr_t>(pinned_) % element != 0 ||
-        !is_dense(type_.shape, arrangement_.strides)) {
-      const auto done = [](Constant* constant) { constant->let_go_of_origin(); };
+        !is_dense(type_.shape, layout_.strides)) {
+      const auto done = [](Constant* constant) { constant->release_origin(); };
       const std::unique_ptr<Constant, decltype(done)> reading(this);
       copy_ = transient_tensor(type_);
       // One thread, since the caller may have been told to use no more.
-      copy_to_dense(type_, pinned_, arrangement_.strides.data(), copy_->origin(), 1);
+      copy_to_dense(type_, pinned_, layout_.strides.data(), copy_->origin(), 1);
       pinned_ = copy_->origin();
     }
   }
@@ -155,11 +153,11 @@ void sw_constant::unpin() noexcept {
   if (copy_) {
     copy_ = {};
   } else {
-    let_go_of_origin();
+    release_origin();
   }
 }
 
-const std::byte* sw_constant::reach_origin() {
+const std::byte* sw_constant::acquire_origin() {
   if (source_) return source_->pin();
   if (formula_ && !tensor_) {
     tensor_ = formula_();
@@ -169,7 +167,7 @@ const std::byte* sw_constant::reach_origin() {
   return origin_;
 }
 
-void sw_constant::let_go_of_origin() noexcept {
+void sw_constant::release_origin() noexcept {
   if (formula_ && computations_ < most_computations) tensor_ = {};
   if (source_) source_->unpin();
   if (file_) file_->drop_pages(origin_, type_.bytes());

@@ -28,7 +28,7 @@ class FoldedConstants : public std::enable_shared_from_this<FoldedConstants> {
 
 }  // namespace samewise::core
 
-struct sw_constant : samewise::core::Counted {
+struct sw_constant : samewise::core::RefCounted {
   template <class T>
   using Ref = samewise::core::Ref<T>;
   using Type = samewise::core::Type;
@@ -37,7 +37,7 @@ struct sw_constant : samewise::core::Counted {
   explicit sw_constant(Ref<sw_tensor> tensor, uint64_t id = 0);
   sw_constant(Ref<sw_file> file, uint64_t offset, Type type);
   // A view of the dense elements of `source`.
-  sw_constant(Ref<sw_constant> source, Type type, samewise::core::Arrangement arrangement,
+  sw_constant(Ref<sw_constant> source, Type type, samewise::core::StridedLayout layout,
               uint64_t id);
   // Gives the dense elements in host memory.
   using Formula = std::function<Ref<sw_tensor>()>;
@@ -58,13 +58,13 @@ struct sw_constant : samewise::core::Counted {
 
  private:
   friend class samewise::core::FoldedConstants;
-  const std::byte* reach_origin();
-  void let_go_of_origin() noexcept;
+  const std::byte* acquire_origin();
+  void release_origin() noexcept;
 
   Type type_;
   uint64_t id_ = 0;
   int depth_ = 0;
-  samewise::core::Arrangement arrangement_;
+  samewise::core::StridedLayout layout_;
   // One of these three holds the elements.
   Ref<sw_tensor> tensor_;
   Ref<sw_file> file_;
@@ -82,9 +82,8 @@ struct sw_constant : samewise::core::Counted {
 
 namespace samewise::core {
 
-// A dense host tensor for elements that may be dropped once they are packed. In the heap, the small
-// blocks that a compile goes on to make would split their place, and that memory would never
-// return.
+// A dense host tensor for elements that may be dropped once they are packed. A large one is
+// mapped, since on the heap the compile's later small blocks would fragment the freed space.
 Ref<Tensor> transient_tensor(const Type& type);
 
 // The constant's elements, pinned for as long as the tensor lives.

@@ -11,7 +11,7 @@
 
 // What a file held when it was opened. A small one is read into memory. A large one is copied to a
 // temporary file that has no name, and that is mapped, so its pages need not stay in memory.
-struct sw_file : samewise::core::Counted {
+struct sw_file : samewise::core::RefCounted {
   explicit sw_file(std::string path);
 
   const std::string& path() const { return path_; }

@@ -13,29 +13,9 @@ namespace {
 
 bool is_empty(const Ints& shape) { return std::ranges::find(shape, 0) != shape.end(); }
 
-// Splits each run of axes that is contiguous in itself into the new axes that it spans.
-std::optional<Ints> reshaped_strides(const Ints& from, const Ints& strides, const Ints& to) {
-  Ints result(to.size(), 1);
-  auto axis = std::ssize(from);
-  int64_t left = 1;  // Elements of the current run that no new axis has taken yet.
-  int64_t step = 1;
-  for (size_t out = to.size(); out-- > 0;) {
-    while (left % to[out] != 0) {
-      if (from[--axis] == 1) continue;
-      if (left == 1) step = strides[axis];
-      if (strides[axis] != step * left) return std::nullopt;
-      left *= from[axis];
-    }
-    result[out] = step;
-    step *= to[out];
-    left /= to[out];
-  }
-  return result;
-}
-
 struct CopyAxis {
   int64_t size = 1;
-  int64_t from = 0;  // Steps in bytes.
+  int64_t from = 0;  // StepRunner in bytes.
   int64_t to = 0;
 };
 
@@ -103,30 +83,6 @@ bool is_dense(const Ints& shape, const Ints& strides) {
     expected *= shape[axis];
   }
   return true;
-}
-
-std::optional<Arrangement> Arrangement::viewed(sw_op op, const Attributes& attributes,
-                                               const Ints& from, const Ints& to) const {
-  if (is_empty(to)) return dense(to);
-  Arrangement result{offset, Ints(to.size(), 0)};
-  if (op == SW_OP_RESHAPE) {
-    std::optional<Ints> reshaped = reshaped_strides(from, strides, to);
-    if (!reshaped) return std::nullopt;
-    result.strides = std::move(*reshaped);
-  }
-  for (size_t axis = 0; axis < from.size() && op != SW_OP_RESHAPE; ++axis) {
-    if (op == SW_OP_TRANSPOSE) {
-      result.strides[axis] = strides[attributes.ints("permutation")[axis]];
-    } else if (op == SW_OP_BROADCAST) {
-      result.strides[to.size() - from.size() + axis] = from[axis] == 1 ? 0 : strides[axis];
-    } else {
-      result.offset += attributes.ints("starts")[axis] * strides[axis];
-      if (to[axis] > 1) result.strides[axis] = strides[axis] * attributes.ints("steps")[axis];
-    }
-  }
-  // Backends that ask for dense tensors get the usual strides on axes of size 1 too.
-  if (is_dense(to, result.strides)) result.strides = dense_strides(to);
-  return result;
 }
 
 void copy_to_dense(const Type& type, const std::byte* from, const int64_t* strides, std::byte* to,

@@ -1,11 +1,9 @@
-// Where a tensor's elements lie, how view ops change that, and core's one kernel: a strided copy.
+// Where a tensor's elements lie, and core's one kernel: a strided copy.
 #pragma once
 
 #include <cstddef>
-#include <optional>
 
 #include "base/type.hpp"
-#include "ops/attributes.hpp"
 
 namespace samewise::core {
 
@@ -14,15 +12,11 @@ Ints dense_strides(const Ints& shape);
 bool is_dense(const Ints& shape, const Ints& strides);
 
 // In elements.
-struct Arrangement {
+struct StridedLayout {
   int64_t offset = 0;
   Ints strides;
 
-  static Arrangement dense(const Ints& shape) { return {0, dense_strides(shape)}; }
-
-  // After the view op, from the shape `from` to `to`. Nothing if a reshape needs a copy.
-  std::optional<Arrangement> viewed(sw_op op, const Attributes& attributes, const Ints& from,
-                                    const Ints& to) const;
+  static StridedLayout dense(const Ints& shape) { return {0, dense_strides(shape)}; }
 };
 
 // Writes the elements densely to `to`. Neither side need be aligned. Allocates nothing.

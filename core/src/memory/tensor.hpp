@@ -5,7 +5,7 @@
 #include "memory/buffer.hpp"
 #include "memory/strides.hpp"
 
-struct sw_tensor : samewise::core::Counted {
+struct sw_tensor : samewise::core::RefCounted {
   // Dense, in new memory. `device` is null, or has its own memory.
   sw_tensor(samewise::core::Type type, sw_device* device);
   // Over the caller's memory.

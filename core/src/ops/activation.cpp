@@ -1,8 +1,9 @@
+// Activations. They have gradients of their own, since those of their decompositions would have
+// other kinks, or overflow.
 #include <limits>
 #include <numbers>
 
-#include "ops/expansion.hpp"
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -52,20 +53,63 @@ Terms expand_clip(Expansion& e) {
   return {apply(SW_OP_MINIMUM, apply(SW_OP_MAXIMUM, e.operand(0), e.operand(1)), e.operand(2))};
 }
 
-OpDef smooth(sw_op op, const char* name, const char* meaning, UlpBound bound,
-             Terms (*decompose)(Expansion&), std::vector<AttributeDef> attributes = {}) {
-  return {.op = op,
-          .name = name,
-          .signature = "(x) -> y",
-          .meaning = meaning,
-          .operands = {1},
-          .dtypes = floats(),
-          .attributes = std::move(attributes),
-          .traits = SW_TRAIT_ELEMENTWISE,
-          .accuracy = SW_ACCURACY_ULP,
-          .bound = bound,
-          .check = same_type,
-          .decompose = decompose};
+// It reads the result, which the next layer keeps anyway, so the operand need not be kept.
+void relu_gradient(Backward& b) {
+  b.give(0, except_where(compare(b.result(), SW_COMPARE_LE, 0), b.seed()));
+}
+
+void leaky_relu_gradient(Backward& b) {
+  const Term g = b.seed();
+  b.give(0, select(compare(b.operand(0), SW_COMPARE_GT, 0), g, g * b.real("alpha")));
+}
+
+// At a bound, x gets all.
+void clip_gradient(Backward& b) {
+  const Term x = b.operand(0);
+  const Term low = b.operand(1);
+  const Term high = b.operand(2);
+  const auto pass = [&](size_t operand, const Term& first, const Term& second) {
+    b.give(operand, only_where(apply(SW_OP_AND, first, second), b.seed()));
+  };
+  if (b.wants(0)) pass(0, compare(x, SW_COMPARE_GE, low), compare(x, SW_COMPARE_LE, high));
+  if (b.wants(1)) pass(1, compare(x, SW_COMPARE_LT, low), compare(low, SW_COMPARE_LT, high));
+  if (b.wants(2)) {
+    const Term wins =
+        apply(SW_OP_OR, compare(x, SW_COMPARE_GT, high), compare(high, SW_COMPARE_LT, low));
+    b.give(2, only_where(wins, b.seed()));
+  }
+}
+
+Term sigmoid_gradient(const Term&, const Term& y, const Term& g) { return g * (y * (1 - y)); }
+Term rsqrt_gradient(const Term&, const Term& y, const Term& g) { return g * (y * y * y * -0.5); }
+
+Term softplus_gradient(const Term& x, const Term&, const Term& g) {
+  return g * apply(SW_OP_SIGMOID, x);
+}
+
+Term silu_gradient(const Term& x, const Term&, const Term& g) {
+  const Term gate = apply(SW_OP_SIGMOID, x);
+  return g * (gate * (x * (1 - gate) + 1.0));
+}
+
+void gelu_gradient(Backward& b) {
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
+  // Far out the slope is 0 or 1 in every type, and the powers of x would overflow.
+  const Term given = b.operand(0).widened();
+  const Term x = b.add(SW_OP_CLIP, {given, given.filled(-64), given.filled(64)});
+  const Term g = b.seed().widened();
+  if (b.integer("form") == SW_GELU_ERF) {
+    const Term density = apply(SW_OP_EXP, x * x * -0.5) * (inv_sqrtpi / sqrt2);
+    return b.give(0, g * ((apply(SW_OP_ERF, x * (sqrt2 / 2)) + 1.0) * 0.5 + x * density));
+  }
+  // (1 + tanh u) / 2 is the sigmoid of 2 u.
+  constexpr double cubic = 0.044715;
+  constexpr double factor = 2 * sqrt2 * inv_sqrtpi;
+  const Term square = x * x;
+  const Term gate = apply(SW_OP_SIGMOID, x * (square * cubic + 1.0) * factor);
+  const Term inner_slope = (square * (3 * cubic) + 1.0) * factor;
+  b.give(0, g * (gate * (x * (1 - gate) * inner_slope + 1.0)));
 }
 
 }  // namespace
@@ -74,51 +118,37 @@ OpDef smooth(sw_op op, const char* name, const char* meaning, UlpBound bound,
 // adds a relative error of 8 and an exact op adds 1; a relative error of n u is at most n ULP.
 OpDefs activation_ops() {
   return {
-      {.op = SW_OP_RELU,
-       .name = "relu",
-       .signature = "(x) -> y",
-       .meaning = "maximum(x, 0), so NaN gives NaN.",
-       .operands = {1},
-       .dtypes = numbers(),
-       .traits = SW_TRAIT_ELEMENTWISE | SW_TRAIT_ANY_ZERO_SIGN,
-       .check = same_type,
-       .decompose = expand_relu},
-      {.op = SW_OP_LEAKY_RELU,
-       .name = "leaky_relu",
-       .signature = "(x) -> y",
-       .meaning = "x * alpha where x < 0, else x.",
-       .operands = {1},
-       .dtypes = floats(),
-       .attributes = {float_attribute("alpha", "It is first rounded to the type of x.")},
-       .traits = SW_TRAIT_ELEMENTWISE,
-       .check = same_type,
-       .decompose = expand_leaky_relu},
-      {.op = SW_OP_CLIP,
-       .name = "clip",
-       .signature = "(x, low, high) -> y",
-       .meaning = "minimum(maximum(x, low), high). So any NaN gives NaN, and high wins over a "
-                  "larger low.",
-       .operands = {3},
-       .dtypes = numbers(),
-       .traits = SW_TRAIT_ELEMENTWISE | SW_TRAIT_ANY_ZERO_SIGN,
-       .check = same_type,
-       .decompose = expand_clip},
-      smooth(SW_OP_SIGMOID, "sigmoid", "1 / (1 + e^-x).", {.ulps = 10, .tiny_floor = 1},
-             expand_smooth<logistic>),
+      elementwise_op({SW_OP_RELU, "relu", Since{1}}, unary(), numbers(), exact_but_zero_sign,
+                     composite(expand_relu), relu_gradient, "maximum(x, 0), so NaN gives NaN."),
+      elementwise_op({SW_OP_LEAKY_RELU, "leaky_relu", Since{1}}, unary(), floats(), exact,
+                     composite(expand_leaky_relu), leaky_relu_gradient,
+                     "x * alpha where x < 0, else x.",
+                     {float_attribute("alpha", "It is first rounded to the type of x.")}),
+      elementwise_op({SW_OP_CLIP, "clip", Since{1}}, {"(x, low, high) -> y", 3}, numbers(),
+                     exact_but_zero_sign, composite(expand_clip), clip_gradient,
+                     "minimum(maximum(x, low), high). So any NaN gives NaN, and high wins over a "
+                     "larger low."),
+      elementwise_op({SW_OP_SIGMOID, "sigmoid", Since{1}}, unary(), floats(), within_ulps(10, 1),
+                     composite(expand_smooth<logistic>), formula(sigmoid_gradient),
+                     "1 / (1 + e^-x)."),
       // The sigmoid's floor is scaled by |x|, which is below 1024 where that matters.
-      smooth(SW_OP_SILU, "silu", "x * sigmoid(x). -inf gives -0.", {.ulps = 11, .tiny_floor = 1024},
-             expand_smooth<silu>),
+      elementwise_op({SW_OP_SILU, "silu", Since{1}}, unary(), floats(), within_ulps(11, 1024),
+                     composite(expand_smooth<silu>), formula(silu_gradient),
+                     "x * sigmoid(x). -inf gives -0."),
       // erf and tanh are off by up to 7 u near -1, their arguments' errors included.
-      smooth(SW_OP_GELU, "gelu",
-             "x / 2 * (1 + erf(x / sqrt 2)), or x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 "
-             "x^3))). -inf gives -0.",
-             {.ulps = 4, .tiny_floor = 1, .input_floor = 2}, expand_smooth<gelu>,
-             {choice_attribute("form", "Which of the two.",
-                               {{"erf", SW_GELU_ERF}, {"tanh", SW_GELU_TANH}})}),
-      smooth(SW_OP_SOFTPLUS, "softplus", "log(1 + e^x), with no overflow for a large x.",
-             {.ulps = 17, .tiny_floor = 1}, expand_smooth<softplus>),
-      smooth(SW_OP_RSQRT, "rsqrt", "1 / sqrt(x). -0 gives -inf.", {.ulps = 2},
-             expand_smooth<rsqrt>),
+      elementwise_op(
+          {SW_OP_GELU, "gelu", Since{1}}, unary(), floats(), within_ulps(4, 1, 2),
+          composite(expand_smooth<gelu>), gelu_gradient,
+          "x / 2 * (1 + erf(x / sqrt 2)), or x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 "
+          "x^3))). -inf gives -0.",
+          {choice_attribute("form", "Which of the two.",
+                            {{"erf", SW_GELU_ERF}, {"tanh", SW_GELU_TANH}})}),
+      elementwise_op({SW_OP_SOFTPLUS, "softplus", Since{1}}, unary(), floats(), within_ulps(17, 1),
+                     composite(expand_smooth<softplus>), formula(softplus_gradient),
+                     "log(1 + e^x), with no overflow for a large x."),
+      elementwise_op({SW_OP_RSQRT, "rsqrt", Since{1}}, unary(), floats(), within_ulps(2),
+                     composite(expand_smooth<rsqrt>), formula(rsqrt_gradient),
+                     "1 / sqrt(x). -0 gives -inf."),
   };
 }
 

@@ -2,8 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/expansion.hpp"
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -49,18 +48,26 @@ Terms expand_attention(Expansion& e) {
   return {cast(matmul(weights, e.operand(2).widened()), e.operand(0).dtype())};
 }
 
+AxisFlow attention_axes(const AxisQuery& q) {
+  return only_if(q.axis < std::ssize(q.node.shape(0)) - 2, same_axis(q));
+}
+
+double attention_cost(const Node& node) {
+  const auto keys = static_cast<double>(node.shape(1).end()[-2]);
+  return (count_of(node.operands[0]) + count_of(node.results[0])) * keys;
+}
+
 }  // namespace
 
 OpDefs attention_ops() {
   return {
-      {.op = SW_OP_ATTENTION,
-       .name = "attention",
-       .signature = "(q: [..., L, D], k: [..., S, D], v: [..., S, E], bias?: [..., L, S]) -> "
-                    "[..., L, E]",
+      {.id = {SW_OP_ATTENTION, "attention", Since{1}},
+       .signature = {"(q: [..., L, D], k: [..., S, D], v: [..., S, E], bias?: [..., L, S]) -> "
+                     "[..., L, E]",
+                     3, 4},
        .meaning = "softmax(q k^T * scale + bias) v. The score of a key that a query may not see "
                   "is -inf, so a query that sees none gives NaN; S = 0 gives zeros. Like padding, "
                   "the values of unseen keys may be skipped, or multiplied by zero.",
-       .operands = {3, 4},
        .dtypes = floats(),
        .attributes = {float_attribute("scale", "Usually 1 / sqrt(D)."),
                       choice_attribute("causal",
@@ -69,9 +76,12 @@ OpDefs attention_ops() {
                                        {{"none", SW_CAUSAL_NONE},
                                         {"top_left", SW_CAUSAL_TOP_LEFT},
                                         {"bottom_right", SW_CAUSAL_BOTTOM_RIGHT}})},
-       .accuracy = SW_ACCURACY_SUM,
+       .accuracy = any_sum_order,
        .check = check_attention,
-       .decompose = expand_attention},
+       .kind = composite(expand_attention),
+       .gradient = decomposition_gradient,
+       .axes = attention_axes,
+       .cost = {attention_cost}},
   };
 }
 

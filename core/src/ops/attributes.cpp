@@ -1,6 +1,6 @@
 #include "ops/attributes.hpp"
 
-#include "base/foreign.hpp"
+#include "base/abi_arguments.hpp"
 
 namespace samewise::core {
 

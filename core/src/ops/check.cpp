@@ -55,13 +55,14 @@ void order_attributes(const OpDef& def, Call& call) {
 
 void check_operands(const OpDef& def, const Call& call) {
   const size_t count = call.operands.size();
-  if (count < def.operands.least || count > def.operands.most) {
-    invalid("it got ", count, count == 1 ? " operand" : " operands", ", but is ", def.signature);
+  if (count < def.signature.least || count > def.signature.most) {
+    invalid("it got ", count, count == 1 ? " operand" : " operands", ", but is ",
+            def.signature.text);
   }
   if (def.typed_operand < count) {
     call.need_dtype(def.typed_operand, join("operand ", def.typed_operand), def.dtypes);
   }
-  if ((def.traits & SW_TRAIT_ELEMENTWISE) == 0) return;
+  if (!def.axes.is_elementwise) return;
   for (const Type& operand : call.operands) {
     if (operand.shape != call.operands[0].shape) {
       invalid("the operands' shapes differ; nothing broadcasts by itself, so add a broadcast");
@@ -93,9 +94,9 @@ Types check_node(const OpDef& def, std::string_view name, Call& call) {
     for (const Type& result : results) result.check();
     return results;
   } catch (const DetailedError& error) {
-    invalid(node_label(def.name, name), ": ", error.what());
+    invalid(node_label(def.id.name, name), ": ", error.what());
   } catch (const Error& error) {
-    fail(error.status(), node_label(def.name, name), ": ", error.what(),
+    fail(error.status(), node_label(def.id.name, name), ": ", error.what(),
          operand_lines(call.operands));
   }
 }

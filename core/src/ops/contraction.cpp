@@ -1,7 +1,8 @@
+// Matmul and the three convolutions.
 #include <algorithm>
 
+#include "ops/family.hpp"
 #include "ops/layout.hpp"
-#include "ops/vocabulary.hpp"
 
 namespace samewise::core {
 namespace {
@@ -129,6 +130,90 @@ Types check_conv_weight_grad(const Call& call) {
   return {{dtype, w}};
 }
 
+// A sum of 16-bit operands may have an f32 result. Its gradient is not narrowed to meet them.
+Term in_seed_type(Backward& b, size_t operand) {
+  return cast(b.operand(operand), b.result().dtype());
+}
+
+void matmul_gradient(Backward& b) {
+  if (b.wants(0)) b.give(0, matmul(b.seed(), matrix_transpose(in_seed_type(b, 1))));
+  if (b.wants(1)) b.give(1, matmul(matrix_transpose(in_seed_type(b, 0)), b.seed()));
+}
+
+// Adds any of the three convolutions, with the node's geometry. Each is a gradient of the others.
+class ConvBuilder {
+ public:
+  explicit ConvBuilder(Backward& b) : b_(b), attributes_(b.list) {
+    std::erase_if(attributes_, [](const Attribute& a) {
+      return a.name == "output_size" || a.name == "kernel_size";
+    });
+  }
+
+  Term y(const Term& x, const Term& w) const { return b_.add(SW_OP_CONV, {x, w}, attributes_); }
+
+  Term dx(const Term& dy, const Term& w, const Ints& x) const {
+    const Layout layout = Layout::parse(b_, "data_layout");
+    return b_.add(SW_OP_CONV_TRANSPOSE, {dy, w}, with({"output_size", layout.spatial_sizes(x)}));
+  }
+
+  Term dw(const Term& x, const Term& dy, const Ints& w) const {
+    const Layout layout = Layout::parse(b_, "kernel_layout", "OI");
+    return b_.add(SW_OP_CONV_WEIGHT_GRAD, {x, dy}, with({"kernel_size", layout.spatial_sizes(w)}));
+  }
+
+ private:
+  std::vector<Attribute> with(Attribute size) const {
+    std::vector<Attribute> all = attributes_;
+    all.push_back(std::move(size));
+    return all;
+  }
+
+  Backward& b_;
+  std::vector<Attribute> attributes_;
+};
+
+// The weights come first: that is the last use of x, whose memory dx can then take.
+void conv_gradient(Backward& b) {
+  const ConvBuilder conv(b);
+  if (b.wants(1)) b.give(1, conv.dw(in_seed_type(b, 0), b.seed(), b.operand(1).shape()));
+  if (b.wants(0)) b.give(0, conv.dx(b.seed(), in_seed_type(b, 1), b.operand(0).shape()));
+}
+
+void conv_transpose_gradient(Backward& b) {
+  const ConvBuilder conv(b);
+  if (b.wants(1)) b.give(1, conv.dw(b.seed(), in_seed_type(b, 0), b.operand(1).shape()));
+  if (b.wants(0)) b.give(0, conv.y(b.seed(), in_seed_type(b, 1)));
+}
+
+void conv_weight_grad_gradient(Backward& b) {
+  const ConvBuilder conv(b);
+  if (b.wants(0)) b.give(0, conv.dx(in_seed_type(b, 1), b.seed(), b.operand(0).shape()));
+  if (b.wants(1)) b.give(1, conv.y(in_seed_type(b, 0), b.seed()));
+}
+
+// Batch axes pass, and so do the rows of a and the columns of b.
+AxisFlow matmul_axes(const AxisQuery& q) {
+  const int64_t rows = std::ssize(q.node.shape(0)) - 2;
+  if (q.node.operands.size() != 2) return {};
+  if (q.axis < rows) return same_axis(q);
+  if (q.operand == 0) return only_if(q.axis == rows, q.first_to(q.axis));
+  return only_if(q.axis > rows, {{SW_NO_AXIS, q.axis}, {q.axis}});
+}
+
+double matmul_cost(const Node& node) {
+  return count_of(node.results[0]) * static_cast<double>(node.shape(0).back());
+}
+
+// Each element of the forward result y takes one multiply-add for each weight of its filter. Y and
+// W are their places among the two operands and the result.
+template <size_t Y, size_t W>
+double conv_cost(const Node& node) {
+  const Value* const values[] = {node.operands[0], node.operands[1], node.results[0]};
+  const int64_t filters = values[W]->shape[node.attrs.text("kernel_layout").find('O')];
+  return filters == 0 ? 0
+                      : count_of(values[Y]) * count_of(values[W]) / static_cast<double>(filters);
+}
+
 AttributeDef result_type(bool with_integers) {
   if (!with_integers) {
     return type_attribute("result_type", "The operands' type, or f32 for a 16-bit one.", floats());
@@ -139,15 +224,13 @@ AttributeDef result_type(bool with_integers) {
 }
 
 std::vector<AttributeDef> conv_attributes(const std::vector<AttributeDef>& own) {
-  std::vector<AttributeDef> list = {
-      data_layout_attribute("data_layout"),
-      {"kernel_layout", SW_ATTRIBUTE_STRING,
-       "The axes of w, such as OIHW or HWIO. O counts all filters; I the channels of one group."}};
-  for (AttributeDef& attribute : window_attributes()) list.push_back(std::move(attribute));
-  list.push_back(int_attribute("groups", "Channels and filters split into this many runs."));
-  list.push_back(flag_attribute("flip", "false is correlation; true reverses the taps."));
-  list.insert(list.end(), own.begin(), own.end());
-  return list;
+  const AttributeDef kernel_layout{
+      "kernel_layout", SW_ATTRIBUTE_STRING,
+      "The axes of w, such as OIHW or HWIO. O counts all filters; I the channels of one group."};
+  return std::vector{data_layout_attribute("data_layout"), kernel_layout} + window_attributes() +
+         std::vector{int_attribute("groups", "Channels and filters split into this many runs."),
+                     flag_attribute("flip", "false is correlation; true reverses the taps.")} +
+         own;
 }
 
 }  // namespace
@@ -155,55 +238,63 @@ std::vector<AttributeDef> conv_attributes(const std::vector<AttributeDef>& own) 
 OpDefs contraction_ops() {
   const Dtypes with_bytes = Dtypes{SW_I8, SW_U8} + floats();
   return {
-      {.op = SW_OP_MATMUL,
-       .name = "matmul",
-       .signature = "(a: [..., M, K], b: [..., K, N], a_zero?, b_zero?) -> [..., M, N]",
+      {.id = {SW_OP_MATMUL, "matmul", Since{1}},
+       .signature = {"(a: [..., M, K], b: [..., K, N], a_zero?, b_zero?) -> [..., M, N]", 2, 4},
        .meaning = "Matrix products over equal batch axes. K = 0 gives zeros. Integers are u8 or "
                   "i8 on each side, and come with zero points of their own types (a scalar or "
                   "[M]; a scalar or [N]), which are subtracted first; the sum is exact, and "
                   "wraps in i32.",
-       .operands = {2, 4},
        .dtypes = with_bytes,
        .attributes = {result_type(true)},
-       .accuracy = SW_ACCURACY_SUM,
-       .check = check_matmul},
-      {.op = SW_OP_CONV,
-       .name = "conv",
-       .signature = "(x, w, x_zero?, w_zero?) -> y",
+       .accuracy = any_sum_order,
+       .check = check_matmul,
+       .kind = primitive,
+       .gradient = matmul_gradient,
+       .axes = matmul_axes,
+       .cost = {matmul_cost}},
+      {.id = {SW_OP_CONV, "conv", Since{1}},
+       .signature = {"(x, w, x_zero?, w_zero?) -> y", 2, 4},
        .meaning = "y[o] sums x[o * stride - pad_low + k * dilation] * w[k] over the taps k and "
                   "the group's channels. A spatial size is floor((input + pads - span) / stride) "
                   "+ 1, which may be 0. Padding may be skipped, or multiplied as zero. Integers "
                   "are as in `matmul`, with a scalar x_zero and a scalar or [O] w_zero; padding "
                   "adds nothing.",
-       .operands = {2, 4},
        .dtypes = with_bytes,
        .attributes = conv_attributes({result_type(true)}),
-       .accuracy = SW_ACCURACY_SUM,
-       .check = check_conv},
-      {.op = SW_OP_CONV_TRANSPOSE,
-       .name = "conv_transpose",
-       .signature = "(dy, w) -> dx",
+       .accuracy = any_sum_order,
+       .check = check_conv,
+       .kind = primitive,
+       .gradient = conv_gradient,
+       .axes = sample_axis,
+       .cost = {conv_cost<2, 1>}},
+      {.id = {SW_OP_CONV_TRANSPOSE, "conv_transpose", Since{1}},
+       .signature = {"(dy, w) -> dx", 2},
        .meaning = "The gradient, for x, of `conv` with the same w and attributes. So dy has O "
                   "channels, and the result has I * groups. The gaps that strides leave count as "
                   "padding.",
-       .operands = {2},
        .dtypes = floats(),
        .attributes = conv_attributes(
            {ints_attribute("output_size", "The result's spatial sizes; `conv` maps them to dy's."),
             result_type(false)}),
-       .accuracy = SW_ACCURACY_SUM,
-       .check = check_conv_transpose},
-      {.op = SW_OP_CONV_WEIGHT_GRAD,
-       .name = "conv_weight_grad",
-       .signature = "(x, dy) -> dw",
+       .accuracy = any_sum_order,
+       .check = check_conv_transpose,
+       .kind = primitive,
+       .gradient = conv_transpose_gradient,
+       .axes = sample_axis,
+       .cost = {conv_cost<0, 1>}},
+      {.id = {SW_OP_CONV_WEIGHT_GRAD, "conv_weight_grad", Since{1}},
+       .signature = {"(x, dy) -> dw", 2},
        .meaning = "The gradient, for w, of `conv` with the same x and attributes. Both operands "
                   "are in the data layout, and the result is in the kernel layout.",
-       .operands = {2},
        .dtypes = floats(),
        .attributes = conv_attributes(
            {ints_attribute("kernel_size", "The result's spatial sizes."), result_type(false)}),
-       .accuracy = SW_ACCURACY_SUM,
-       .check = check_conv_weight_grad},
+       .accuracy = any_sum_order,
+       .check = check_conv_weight_grad,
+       .kind = primitive,
+       .gradient = conv_weight_grad_gradient,
+       .axes = no_axis_passes,
+       .cost = {conv_cost<1, 2>}},
   };
 }
 

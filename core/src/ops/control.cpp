@@ -1,11 +1,8 @@
-#include <limits>
-
-#include "ops/vocabulary.hpp"
+// Branches and loops. compile/ and run/ run their bodies.
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
-
-constexpr size_t any_number = std::numeric_limits<size_t>::max();
 
 void need_bodies(const Call& call, size_t count, std::string_view which) {
   if (call.bodies.size() != count) {
@@ -34,8 +31,8 @@ void need_predicate(const Type& type, std::string_view what) {
   }
 }
 
-// An attribute that counts some of the `left` operands that are not yet spoken for.
-size_t operand_share(const Call& call, std::string_view name, int64_t least, size_t left) {
+// An attribute that counts some of the `left` operands that no earlier one has counted.
+size_t operand_count(const Call& call, std::string_view name, int64_t least, size_t left) {
   const auto count = static_cast<size_t>(call.at_least(name, least));
   if (count > left) invalid("\"", name, "\" is ", count, ", but the operands leave only ", left);
   return count;
@@ -54,9 +51,9 @@ Types check_cond(const Call& call) {
 
 Types check_while(const Call& call) {
   need_bodies(call, 2, "two, the condition and the step");
-  const size_t carried = operand_share(call, "carried", 1, call.operands.size());
-  const Signature& condition = call.bodies[0];
-  const Signature& step = call.bodies[1];
+  const size_t carried = operand_count(call, "carried", 1, call.operands.size());
+  const BodyTypes& condition = call.bodies[0];
+  const BodyTypes& step = call.bodies[1];
   need_ports(condition.inputs, call.operands, "input", "the condition");
   if (condition.outputs.size() != 1) {
     invalid("the condition has ", condition.outputs.size(), " outputs, but needs 1");
@@ -69,8 +66,8 @@ Types check_while(const Call& call) {
 
 Types check_scan(const Call& call) {
   need_bodies(call, 1, "one, the step");
-  const size_t carried = operand_share(call, "carried", 0, call.operands.size());
-  const size_t sequences = operand_share(call, "sequences", 0, call.operands.size() - carried);
+  const size_t carried = operand_count(call, "carried", 0, call.operands.size());
+  const size_t sequences = operand_count(call, "sequences", 0, call.operands.size() - carried);
   const int64_t length = call.at_least("length", 0);
   Types inputs = call.operands;
   for (size_t i = carried; i < carried + sequences; ++i) {
@@ -92,46 +89,100 @@ Types check_scan(const Call& call) {
   return results;
 }
 
+// Each entry can have a loop of its own, if the body never mixes entries.
+AxisFlow scan_axes(const AxisQuery& q) {
+  const int64_t carried = q.integer("carried");
+  AxisFlow flow{q.axes};
+  Ints inputs = q.axes;
+  for (int64_t i = carried; i < carried + q.integer("sequences"); ++i) {
+    if (inputs[i] == 0) return {};
+    if (inputs[i] != SW_NO_AXIS) --inputs[i];
+  }
+  // A state that starts as zeros is only found to have the axis by going round the loop.
+  GraphFlow body;
+  for (Ints before; before != inputs;) {
+    before = inputs;
+    body = follow_axis(q.node.inner->bodies[0], inputs, q.length);
+    for (int64_t i = 0; i < carried; ++i) {
+      const int64_t after = body.result_axes[i];
+      if (after == SW_NO_AXIS || after == inputs[i]) continue;
+      if (inputs[i] != SW_NO_AXIS) return {};
+      flow.operands[i] = inputs[i] = after;
+    }
+  }
+  if (!body.keeps_entries_apart) return {};
+  std::copy_n(inputs.begin(), carried, body.result_axes.begin());
+  for (const int64_t axis : body.result_axes) {
+    const bool is_stacked = std::ssize(flow.results) >= carried && axis != SW_NO_AXIS;
+    flow.results.push_back(is_stacked ? axis + 1 : axis);
+  }
+  flow.inner = std::make_shared<GraphFlow>(std::move(body));
+  return flow;
+}
+
 }  // namespace
+
+// In control_gradients.cpp.
+void cond_gradient(Backward& b);
+void scan_gradient(Backward& b);
+
+const OpDef& body_input_op() {
+  static const OpDef* const def = new OpDef{.id = {SW_OP_BODY_INPUT, "body_input", Since{1}},
+                                            .signature = {"() -> y", 0},
+                                            .accuracy = exact,
+                                            .kind = primitive,
+                                            .gradient = no_gradient,
+                                            .axes = no_axis_passes};
+  return *def;
+}
 
 OpDefs control_ops() {
   const AttributeDef carried = int_attribute("carried", "How many values go from step to step.");
+  const Kind control{.is_control = true};
+  const Gradient uncounted{
+      .error =
+          "it has no gradient, as its trips are not counted beforehand; use a scan over the "
+          "most trips, or put stop_gradient on its results"};
   return {
-      {.op = SW_OP_COND,
-       .name = "cond",
-       .signature = "(predicate, operands...) -> results...",
+      {.id = {SW_OP_COND, "cond", Since{1}},
+       .signature = {"(predicate, operands...) -> results...", 1, Signature::any_number},
        .meaning = "Runs the first body if the predicate, a bool with one element, is true, and "
                   "else the second. Each is (operands...) -> results..., and the other does not "
                   "run.",
-       .operands = {1, any_number},
        .dtypes = every_dtype(),
        .typed_operand = 1,
-       .traits = SW_TRAIT_CONTROL,
-       .check = check_cond},
-      {.op = SW_OP_WHILE,
-       .name = "while",
-       .signature = "(carried..., invariants...) -> carried...",
+       .accuracy = exact,
+       .check = check_cond,
+       .kind = control,
+       .gradient = cond_gradient,
+       .axes = no_axis_passes},
+      {.id = {SW_OP_WHILE, "while", Since{1}},
+       .signature = {"(carried..., invariants...) -> carried...", 1, Signature::any_number},
        .meaning = "The bodies are a condition, (carried..., invariants...) -> a bool with one "
                   "element, and a step, (carried..., invariants...) -> carried.... The step runs "
                   "for as long as the condition holds, which may be not at all.",
-       .operands = {1, any_number},
        .dtypes = every_dtype(),
        .attributes = {carried},
-       .traits = SW_TRAIT_CONTROL,
-       .check = check_while},
-      {.op = SW_OP_SCAN,
-       .name = "scan",
-       .signature = "(carried..., sequences..., invariants...) -> (carried..., stacks...)",
+       .accuracy = exact,
+       .check = check_while,
+       .kind = control,
+       .gradient = uncounted,
+       .axes = no_axis_passes},
+      {.id = {SW_OP_SCAN, "scan", Since{1}},
+       .signature = {"(carried..., sequences..., invariants...) -> (carried..., stacks...)", 0,
+                     Signature::any_number},
        .meaning = "Runs the one body, (carried..., rows..., invariants...) -> (carried..., "
                   "ys...), once for each t below the length. It gets row t of each sequence, and "
                   "its ys become row t of the stacks. Rows are counted along the first axis.",
-       .operands = {0, any_number},
        .dtypes = every_dtype(),
        .attributes = {carried, int_attribute("sequences", "How many operands are read by rows."),
                       int_attribute("length", "The number of steps; at least 0."),
                       flag_attribute("reverse", "Whether t counts down.")},
-       .traits = SW_TRAIT_CONTROL,
-       .check = check_scan},
+       .accuracy = exact,
+       .check = check_scan,
+       .kind = control,
+       .gradient = scan_gradient,
+       .axes = scan_axes},
   };
 }
 

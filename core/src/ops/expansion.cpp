@@ -13,7 +13,7 @@ Term Term::filled(double number) const { return expansion_->filled(type(), numbe
 
 Term Term::widened() const { return is_half(dtype()) ? cast(*this, SW_F32) : *this; }
 
-Expansion::Expansion(const Node& node, Graph& graph) : Attributes(node.settings), graph_(graph) {
+Expansion::Expansion(const Node& node, Graph& graph) : Attributes(node.attrs), graph_(graph) {
   for (const Value* operand : node.operands) {
     operands_.emplace_back(*this, graph.add_input("", operand->type));
   }
@@ -21,7 +21,7 @@ Expansion::Expansion(const Node& node, Graph& graph) : Attributes(node.settings)
 
 void Expansion::define(const Node& node, Graph& definition) {
   Expansion expansion(node, definition);
-  const Terms results = node.def->decompose(expansion);
+  const Terms results = node.def->kind.decompose(expansion);
   for (size_t i = 0; i < node.results.size(); ++i) {
     if (results.at(i).type() != node.results[i]->type) {
       fail(SW_INTERNAL_ERROR, "the decomposition of ", node.op_name, " gives ",

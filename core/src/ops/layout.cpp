@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -31,9 +31,14 @@ Layout Layout::parse(std::string_view letters, std::string_view leading, std::st
   return layout;
 }
 
+Layout Layout::parse(const Attributes& attributes, std::string_view name,
+                     std::string_view leading) {
+  return parse(attributes.text(name), leading, name);
+}
+
 Layout Layout::of(const Call& call, std::string_view name, size_t operand,
                   std::string_view leading) {
-  Layout layout = parse(call.text(name), leading, name);
+  Layout layout = parse(call, name, leading);
   if (layout.letters.size() != call.operands[operand].shape.size()) {
     invalid("\"", name, "\" is ", layout.letters, ", but operand ", operand, " has rank ",
             call.operands[operand].rank());
@@ -104,6 +109,12 @@ std::string other_layout_hint(const Layout& layout, const Ints& shape, const Win
   return join("\n  Read as ", other.letters, ", the input is ",
               counted(shape[other.outer], noun, extent), " with ",
               counted(shape[other.channel], "channel"), ". Is the layout right?");
+}
+
+AxisFlow sample_axis(const AxisQuery& q) {
+  const Attribute* layout = q.find("data_layout");
+  const std::string& letters = q.text(layout != nullptr ? layout->name : "layout");
+  return only_if(q.operand == 0 && letters[q.axis] == 'N', q.first_to(q.axis));
 }
 
 std::vector<AttributeDef> window_attributes() {

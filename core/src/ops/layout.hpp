@@ -17,6 +17,8 @@ struct Layout {
 
   // `leading` is "NC" or "OI". `what` names the attribute in errors.
   static Layout parse(std::string_view letters, std::string_view leading, std::string_view what);
+  static Layout parse(const Attributes& attributes, std::string_view name = "layout",
+                      std::string_view leading = "NC");
   // Reads the attribute `name`, which describes `operand`.
   static Layout of(const Call& call, std::string_view name, size_t operand,
                    std::string_view leading = "NC");
@@ -40,6 +42,9 @@ bool any_negative(const Ints& sizes);
 // A line that asks whether the layout is right, if the usual other one would give positive
 // spatial sizes; else nothing.
 std::string other_layout_hint(const Layout& layout, const Ints& shape, const Windows& windows);
+
+// An axis rule: the N of the first operand's layout passes, and the others are read whole.
+AxisFlow sample_axis(const AxisQuery& q);
 
 std::vector<AttributeDef> window_attributes();
 

@@ -1,9 +1,7 @@
+// Ops that make or move elements, and that are no views.
 #include <algorithm>
-#include <limits>
-#include <numeric>
 
-#include "ops/expansion.hpp"
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -19,58 +17,6 @@ Types check_iota(const Call& call) {
   return {result};
 }
 
-Types check_reshape(const Call& call) {
-  const Type& x = call.operands[0];
-  const Type result{x.dtype, call.ints("shape")};
-  result.check();
-  if (result.count() != x.count()) {
-    invalid("the shape ", shape_text(result.shape), " has ", result.count(),
-            " elements, but x has ", x.count());
-  }
-  return {result};
-}
-
-Types check_transpose(const Call& call) {
-  const Type& x = call.operands[0];
-  const Ints& permutation = call.ints("permutation");
-  Ints axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (!std::ranges::is_permutation(permutation, axes)) {
-    invalid(list_text(permutation), " is no permutation of the ", x.rank(), " axes of x");
-  }
-  Type result{x.dtype, {}};
-  for (const int64_t axis : permutation) result.shape.push_back(x.shape[axis]);
-  return {result};
-}
-
-Types check_broadcast(const Call& call) {
-  const Type& x = call.operands[0];
-  const Ints& shape = call.ints("shape");
-  const auto fits = [](int64_t from, int64_t to) { return from == to || from == 1; };
-  if (shape.size() < x.shape.size() ||
-      !std::equal(x.shape.rbegin(), x.shape.rend(), shape.rbegin(), fits)) {
-    invalid(shape_text(x.shape), " does not broadcast to ", shape_text(shape));
-  }
-  return {{x.dtype, shape}};
-}
-
-Types check_slice(const Call& call) {
-  const Type& x = call.operands[0];
-  const Ints& starts = call.sized("starts", x.rank(), 0);
-  const Ints& sizes = call.sized("sizes", x.rank(), 0);
-  const Ints& steps = call.sized("steps", x.rank(), -std::numeric_limits<int64_t>::max());
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (steps[axis] == 0) invalid("the step of axis ", axis, " is 0");
-    if (sizes[axis] == 0 && starts[axis] <= x.shape[axis]) continue;
-    const int64_t last = checked_add(starts[axis], checked_mul(sizes[axis] - 1, steps[axis]));
-    if (starts[axis] >= x.shape[axis] || last < 0 || last >= x.shape[axis]) {
-      invalid("axis ", axis, " has size ", x.shape[axis], ", but the slice runs from ",
-              starts[axis], " to ", last);
-    }
-  }
-  return {{x.dtype, sizes}};
-}
-
 Types check_update_slice(const Call& call) {
   const Type& x = call.operands[0];
   const Type& update = call.operands[1];
@@ -80,6 +26,23 @@ Types check_update_slice(const Call& call) {
   }
   call.need_type(2, "starts", {SW_I64, {x.rank()}});
   return {x};
+}
+
+void update_slice_gradient(Backward& b) {
+  const Term update = b.operand(1);
+  const Term starts = b.operand(2);
+  Term g = b.seed();
+  if (b.wants(0)) b.give(0, b.add(SW_OP_UPDATE_SLICE, {g, update.filled(0), starts}));
+  if (!b.wants(1)) return;
+  for (int64_t axis = 0; axis < g.rank(); ++axis) {
+    const Ints size = {update.shape()[axis]};
+    const auto room = static_cast<double>(g.shape()[axis] - size[0]);
+    if (room == 0) continue;
+    const Term asked = slice(starts, 0, axis, 1);
+    const Term start = b.add(SW_OP_CLIP, {asked, asked.filled(0), asked.filled(room)});
+    g = gather(g, axis, broadcast(start, size) + b.iota(size, 0));
+  }
+  b.give(1, g);
 }
 
 Types check_concat(const Call& call) {
@@ -93,6 +56,16 @@ Types check_concat(const Call& call) {
   }
   result.shape[axis] = total;
   return {result};
+}
+
+void concat_gradient(Backward& b) {
+  const int64_t axis = b.integer("axis");
+  int64_t start = 0;
+  for (size_t i = 0; i < b.operand_count(); ++i) {
+    const int64_t size = b.operand(i).shape()[axis];
+    if (b.wants(i)) b.give(i, slice(b.seed(), axis, start, size));
+    start += size;
+  }
 }
 
 Types check_pad(const Call& call) {
@@ -109,33 +82,26 @@ Types check_pad(const Call& call) {
   return {result};
 }
 
-Types check_gather(const Call& call) {
-  const Type& x = call.operands[0];
-  const Type& indices = call.operands[1];
-  call.need_dtype(1, "indices", {SW_I32, SW_I64});
-  const int64_t axis = call.axis();
-  const int64_t batch = call.at_least("batch_dims", 0);
-  if (batch > axis || batch > indices.rank() ||
-      !std::equal(x.shape.begin(), x.shape.begin() + batch, indices.shape.begin())) {
-    invalid("\"batch_dims\" is ", batch, ", so x and indices must share that many leading axes, ",
-            "all before axis ", axis);
+void pad_gradient(Backward& b) {
+  const Ints& shape = b.operand(0).shape();
+  if (b.wants(0)) {
+    Ints steps(shape.size());
+    for (size_t i = 0; i < shape.size(); ++i)
+      steps[i] = shape[i] > 1 ? b.ints("interior")[i] + 1 : 1;
+    b.give(0, b.add(SW_OP_SLICE, {b.seed()},
+                    {{"starts", b.ints("low")}, {"sizes", shape}, {"steps", steps}}));
   }
-  Ints shape(x.shape.begin(), x.shape.begin() + axis);
-  shape.insert(shape.end(), indices.shape.begin() + batch, indices.shape.end());
-  shape.insert(shape.end(), x.shape.begin() + axis + 1, x.shape.end());
-  if (x.shape[axis] == 0 && call.integer("out_of_range") == SW_INDEX_CLAMP &&
-      std::ranges::count(shape, 0) == 0) {
-    invalid("axis ", axis, " is empty, so there is nothing to clamp an index to");
+  if (b.wants(1)) {
+    const Term is_padding =
+        b.add(SW_OP_PAD, {b.filled({SW_BOOL, shape}, 0), b.literal({SW_BOOL, {}}, {1})}, b.list);
+    const Term g = only_where(is_padding, b.seed().widened());
+    b.give(1, reduce(g, SW_REDUCE_SUM, axes_from(0, g.rank())));
   }
-  return {{x.dtype, shape}};
 }
 
-Types check_scatter(const Call& call) {
-  call.need_type(2, "updates", check_gather(call)[0]);
-  if (call.integer("reduction") != SW_REDUCE_REPLACE) {
-    call.need_dtype(0, "x, when updates are combined,", numbers());
-  }
-  return {call.operands[0]};
+AxisFlow pad_axes(const AxisQuery& q) {
+  const auto is_zero = [&](const char* name) { return q.ints(name)[q.axis] == 0; };
+  return only_if(is_zero("low") && is_zero("high") && is_zero("interior"), q.first_to(q.axis));
 }
 
 Terms expand_stop_gradient(Expansion& e) {
@@ -145,132 +111,69 @@ Terms expand_stop_gradient(Expansion& e) {
 }  // namespace
 
 OpDefs movement_ops() {
-  const AttributeDef shape = ints_attribute("shape", "The result's shape.");
-  const AttributeDef batch_dims =
-      int_attribute("batch_dims", "How many leading axes x and indices share; at most `axis`.");
-  const Choice clamp{"clamp", SW_INDEX_CLAMP};
   return {
-      {.op = SW_OP_CONSTANT,
-       .name = "constant",
-       .signature = "() -> y",
+      {.id = {SW_OP_CONSTANT, "constant", Since{1}},
+       .signature = {"() -> y", 0},
        .meaning = "Elements that are known before the run. A constant is a value, not a node: "
                   "backends meet it as an operand.",
-       .operands = {0},
        .dtypes = every_dtype(),
-       .check = check_constant},
-      {.op = SW_OP_IOTA,
-       .name = "iota",
-       .signature = "() -> y",
+       .accuracy = exact,
+       .check = check_constant,
+       .kind = primitive,
+       .gradient = no_gradient,
+       .axes = no_axis_passes},
+      {.id = {SW_OP_IOTA, "iota", Since{1}},
+       .signature = {"() -> y", 0},
        .meaning = "Each element's index along an axis. In a narrow type, integers wrap, and "
                   "floats round half to even and overflow to infinity.",
-       .operands = {0},
        .dtypes = numbers(),
-       .attributes = {type_attribute("type", "The result's type.", numbers()), shape,
+       .attributes = {type_attribute("type", "The result's type.", numbers()), shape_attribute(),
                       int_attribute("axis", "The axis that counts.")},
-       .check = check_iota},
-      {.op = SW_OP_RESHAPE,
-       .name = "reshape",
-       .signature = "(x) -> y",
-       .meaning = "The same elements, in row-major order, in another shape.",
-       .operands = {1},
-       .dtypes = every_dtype(),
-       .attributes = {shape},
-       .traits = SW_TRAIT_VIEW,
-       .check = check_reshape},
-      {.op = SW_OP_TRANSPOSE,
-       .name = "transpose",
-       .signature = "(x) -> y",
-       .meaning = "Reorders the axes.",
-       .operands = {1},
-       .dtypes = every_dtype(),
-       .attributes = {ints_attribute("permutation", "Axis i of y is axis permutation[i] of x.")},
-       .traits = SW_TRAIT_VIEW,
-       .check = check_transpose},
-      {.op = SW_OP_BROADCAST,
-       .name = "broadcast",
-       .signature = "(x) -> y",
-       .meaning = "Repeats axes of size 1, and adds leading ones, as NumPy does.",
-       .operands = {1},
-       .dtypes = every_dtype(),
-       .attributes = {shape},
-       .traits = SW_TRAIT_VIEW,
-       .check = check_broadcast},
-      {.op = SW_OP_SLICE,
-       .name = "slice",
-       .signature = "(x) -> y",
-       .meaning = "y[i] = x[starts + i * steps]. Every such index is in range.",
-       .operands = {1},
-       .dtypes = every_dtype(),
-       .attributes = {ints_attribute("starts", "For each axis, the first index."),
-                      ints_attribute("sizes", "The result's shape."),
-                      ints_attribute("steps", "For each axis, a step of either sign, not 0.")},
-       .traits = SW_TRAIT_VIEW,
-       .check = check_slice},
-      {.op = SW_OP_UPDATE_SLICE,
-       .name = "update_slice",
-       .signature = "(x, update, starts: i64[rank]) -> y",
+       .accuracy = exact,
+       .check = check_iota,
+       .kind = primitive,
+       .gradient = no_gradient,
+       .axes = no_axis_passes},
+      {.id = {SW_OP_UPDATE_SLICE, "update_slice", Since{1}},
+       .signature = {"(x, update, starts: i64[rank]) -> y", 3},
        .meaning = "x, with `update` written at `starts`. Each start is clamped so that it fits.",
-       .operands = {3},
        .dtypes = every_dtype(),
-       .check = check_update_slice},
-      {.op = SW_OP_CONCAT,
-       .name = "concat",
-       .signature = "(x, ...) -> y",
+       .accuracy = exact,
+       .check = check_update_slice,
+       .kind = primitive,
+       .gradient = update_slice_gradient,
+       .axes = no_axis_passes},
+      {.id = {SW_OP_CONCAT, "concat", Since{1}},
+       .signature = {"(x, ...) -> y", 1, Signature::any_number},
        .meaning = "Joins one or more operands along an axis.",
-       .operands = {1, std::numeric_limits<size_t>::max()},
        .dtypes = every_dtype(),
        .attributes = {axis_attribute()},
-       .check = check_concat},
-      {.op = SW_OP_PAD,
-       .name = "pad",
-       .signature = "(x, value: scalar) -> y",
+       .accuracy = exact,
+       .check = check_concat,
+       .kind = primitive,
+       .gradient = concat_gradient,
+       .axes = all_but_own_axis},
+      {.id = {SW_OP_PAD, "pad", Since{1}},
+       .signature = {"(x, value: scalar) -> y", 2},
        .meaning = "Puts `value` around and between the elements. No count is negative.",
-       .operands = {2},
        .dtypes = every_dtype(),
        .attributes = {ints_attribute("low", "For each axis, the count before the first element."),
                       ints_attribute("high", "For each axis, the count after the last."),
                       ints_attribute("interior", "For each axis, the count between two.")},
-       .check = check_pad},
-      {.op = SW_OP_GATHER,
-       .name = "gather",
-       .signature = "(x, indices: i32 or i64) -> y",
-       .meaning = "y[b, p, i, s] = x[b, p, indices[b, i], s], where b is the batch axes, p the "
-                  "other axes before `axis`, and s those after it. A negative index is out of "
-                  "range.",
-       .operands = {2},
-       .dtypes = every_dtype(),
-       .attributes = {axis_attribute(), batch_dims,
-                      choice_attribute("out_of_range", "Take the nearest element, or give zero.",
-                                       {clamp, {"fill", SW_INDEX_FILL}})},
-       .check = check_gather},
-      {.op = SW_OP_SCATTER,
-       .name = "scatter",
-       .signature = "(x, indices: i32 or i64, updates) -> y",
-       .meaning = "x, with each update put where `gather` would have read it. With replace, the "
-                  "last of equal indices wins, in row-major order. Otherwise the element of x "
-                  "and its updates are combined as by `reduce`, and x holds numbers; a zero "
-                  "that results may have either sign.",
-       .operands = {3},
-       .dtypes = every_dtype(),
-       .attributes = {axis_attribute(), batch_dims,
-                      choice_attribute("reduction", "How updates meet the element of x.",
-                                       {{"replace", SW_REDUCE_REPLACE},
-                                        {"sum", SW_REDUCE_SUM},
-                                        {"product", SW_REDUCE_PRODUCT},
-                                        {"max", SW_REDUCE_MAX},
-                                        {"min", SW_REDUCE_MIN}}),
-                      choice_attribute("out_of_range", "Use the nearest index, or drop the update.",
-                                       {clamp, {"drop", SW_INDEX_DROP}})},
-       .accuracy = SW_ACCURACY_SUM,
-       .check = check_scatter},
-      {.op = SW_OP_STOP_GRADIENT,
-       .name = "stop_gradient",
-       .signature = "(x) -> y",
+       .accuracy = exact,
+       .check = check_pad,
+       .kind = primitive,
+       .gradient = pad_gradient,
+       .axes = pad_axes},
+      {.id = {SW_OP_STOP_GRADIENT, "stop_gradient", Since{1}},
+       .signature = unary(),
        .meaning = "x. No gradient passes back through it.",
-       .operands = {1},
        .dtypes = every_dtype(),
+       .accuracy = exact,
        .check = same_type,
-       .decompose = expand_stop_gradient},
+       .kind = composite(expand_stop_gradient),
+       .gradient = Gradient{.is_blocked = true},
+       .axes = Axes{same_axis, same_axis}},
   };
 }
 

@@ -1,7 +1,6 @@
 #include <numbers>
 
-#include "ops/expansion.hpp"
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -77,62 +76,81 @@ Terms expand_dropout(Expansion& e) {
   return {select(keep, x * (1 / (1 - rate)), x.filled(0)), keep};
 }
 
+void dropout_gradient(Backward& b) {
+  b.give(0, only_where(b.result(1), b.seed() * (1 / (1 - b.real("rate")))));
+}
+
+// An offset reaches only a run of the draws, so only the first axis passes.
+AxisFlow draw_axes(const AxisQuery& q) {
+  return only_if(q.axis == 0, {{SW_NO_AXIS, SW_NO_AXIS}, {0}, SW_AXIS_KEPT, "shape", "offset"});
+}
+
+AxisFlow dropout_axes(const AxisQuery& q) {
+  AxisFlow flow = q.first_to(0);
+  flow.offset_attribute = "offset";
+  return only_if(q.axis == 0, flow);
+}
+
 }  // namespace
 
 OpDefs random_ops() {
-  const AttributeDef shape = ints_attribute("shape", "The result's shape.");
+  const AttributeDef shape = shape_attribute();
   const AttributeDef offset = int_attribute(
       "offset", "Elements of the sequence to skip, so that a split batch draws the same numbers.");
   const AttributeDef type = type_attribute("type", "The result's type.", floats());
   // The typed operand lies past the end: the table's types are the result's.
   constexpr size_t none = 2;
+  const Axes drawn_apart{no_axis_passes, draw_axes};
   return {
-      {.op = SW_OP_RANDOM_BITS,
-       .name = "random_bits",
-       .signature = "(key: u32[2], counter: u32[4]) -> u32",
+      {.id = {SW_OP_RANDOM_BITS, "random_bits", Since{1}},
+       .signature = {"(key: u32[2], counter: u32[4]) -> u32", 2},
        .meaning = "With j = offset + the element's row-major index, word j % 4 of Philox 4x32-10 "
                   "at counter + j / 4. The counter is one 128-bit number, low word first.",
-       .operands = {2},
        .dtypes = {SW_U32},
        .attributes = {shape, offset},
-       .check = check_random_bits},
-      {.op = SW_OP_UNIFORM,
-       .name = "uniform",
-       .signature = "(key: u32[2], counter: u32[4]) -> y",
+       .accuracy = exact,
+       .check = check_random_bits,
+       .kind = primitive,
+       .gradient = no_gradient,
+       .axes = drawn_apart},
+      {.id = {SW_OP_UNIFORM, "uniform", Since{1}},
+       .signature = {"(key: u32[2], counter: u32[4]) -> y", 2},
        .meaning = "In [0, 1): element j is the top p bits of word j of `random_bits`, over 2^p. p "
                   "is 24 for f32, 11 for f16 and 8 for bf16. f64 takes 53 bits from words 2j "
                   "(the high ones) and 2j + 1.",
-       .operands = {2},
        .dtypes = floats(),
        .typed_operand = none,
        .attributes = {type, shape, offset},
+       .accuracy = exact,
        .check = check_distribution,
-       .decompose = expand_uniform},
-      {.op = SW_OP_NORMAL,
-       .name = "normal",
-       .signature = "(key: u32[2], counter: u32[4]) -> y",
+       .kind = composite(expand_uniform),
+       .gradient = no_gradient,
+       .axes = drawn_apart},
+      {.id = {SW_OP_NORMAL, "normal", Since{1}},
+       .signature = {"(key: u32[2], counter: u32[4]) -> y", 2},
        .meaning = "Element j is sqrt(-2 log(1 - u)) * cos(2 pi v), where u and v are elements 2j "
                   "and 2j + 1 of `uniform` in f32, or in f64 for f64.",
-       .operands = {2},
        .dtypes = floats(),
        .typed_operand = none,
        .attributes = {type, shape, offset},
-       .accuracy = SW_ACCURACY_ULP,
        // The angle is off by up to 2 pi EPS, and the radius is at most 8.6.
-       .bound = {.ulps = 14, .constant_floor = 54},
+       .accuracy = Accuracy{.level = SW_ACCURACY_ULP, .ulps = 14, .constant_floor = 54},
        .check = check_distribution,
-       .decompose = expand_normal},
-      {.op = SW_OP_DROPOUT,
-       .name = "dropout",
-       .signature = "(x, key: u32[2], counter: u32[4]) -> (y, kept: bool)",
+       .kind = composite(expand_normal),
+       .gradient = no_gradient,
+       .axes = drawn_apart},
+      {.id = {SW_OP_DROPOUT, "dropout", Since{1}},
+       .signature = {"(x, key: u32[2], counter: u32[4]) -> (y, kept: bool)", 3},
        .meaning = "An element is kept if its f32 `uniform` is at least the rate, rounded to f32. "
                   "y is then x times 1 / (1 - rate), which is computed in f64 and rounded to the "
                   "type of x. Elsewhere y is 0, even for a NaN.",
-       .operands = {3},
        .dtypes = floats(),
        .attributes = {float_attribute("rate", "The share to drop, in [0, 1)."), offset},
+       .accuracy = exact,
        .check = check_dropout,
-       .decompose = expand_dropout},
+       .kind = composite(expand_dropout),
+       .gradient = dropout_gradient,
+       .axes = dropout_axes},
   };
 }
 

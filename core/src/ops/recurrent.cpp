@@ -1,6 +1,5 @@
 #include "graph/tracing.hpp"
-#include "ops/expansion.hpp"
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -26,19 +25,19 @@ Types check_recurrent(const Call& call, int64_t gates, std::initializer_list<con
 }
 
 Term plus_bias(const Term& x, const Term& bias) { return x + broadcast(bias, x.shape()); }
-Term gate_of(const Term& x) { return apply(SW_OP_SIGMOID, x); }
+Term gate(const Term& x) { return apply(SW_OP_SIGMOID, x); }
 
 // What the input adds to the gates, for all steps in one product.
-Term input_share(const Term& x, const Term& w, const Term& bias) {
+Term input_terms(const Term& x, const Term& w, const Term& bias) {
   const Ints& shape = x.shape();
   const Term rows = reshape(x.widened(), {shape[0] * shape[1], shape[2]});
   return reshape(plus_bias(matmul(rows, matrix_transpose(w.widened())), bias),
                  {shape[0], shape[1], w.shape()[0]});
 }
 
-// Scans `step`, from the states and a row of `shares` to the new states, of which the first is h.
+// Scans `step`, from the states and a row of `inputs` to the new states, of which the first is h.
 template <class StepFunction>
-Terms recur(Expansion& e, const Term& shares, size_t state_count, StepFunction step) {
+Terms scan_steps(Expansion& e, const Term& inputs, size_t state_count, StepFunction step) {
   Graph& graph = e.graph();
   Values operands;
   for (size_t i = 1; i <= state_count; ++i) operands.push_back(&e.operand(i).widened().value());
@@ -47,9 +46,9 @@ Terms recur(Expansion& e, const Term& shares, size_t state_count, StepFunction s
   for (const Value* state : operands) {
     trace.parameters.push_back(&states.emplace_back(e, graph.add_parameter(state->type)).value());
   }
-  const Ints& shape = shares.shape();
-  trace.parameters.push_back(&graph.add_parameter({shares.dtype(), {shape[1], shape[2]}}));
-  operands.push_back(&shares.value());
+  const Ints& shape = inputs.shape();
+  trace.parameters.push_back(&graph.add_parameter({inputs.dtype(), {shape[1], shape[2]}}));
+  operands.push_back(&inputs.value());
   for (const Term& state : step(states, Term(e, *trace.parameters.back()))) {
     trace.results.push_back(&state.value());
   }
@@ -71,15 +70,15 @@ Terms recur(Expansion& e, const Term& shares, size_t state_count, StepFunction s
 Terms expand_lstm(Expansion& e) {
   const int64_t size = e.operand(1).shape()[1];
   const Term r = matrix_transpose(e.operand(4).widened());
-  const Term shares = input_share(e.operand(0), e.operand(3), e.operand(5).widened());
-  return recur(e, shares, 2, [&](const Terms& state, const Term& share) {
-    const Term sums = matmul(state[0], r) + share;
-    const auto part = [&](int64_t gate) { return slice(sums, 1, gate * size, size); };
-    const Term kept = gate_of(part(1)) * state[1];
-    const Term admitted = gate_of(part(0));
-    const Term c = kept + admitted * apply(SW_OP_TANH, part(2));
-    const Term shown = gate_of(part(3));
-    return Terms{shown * apply(SW_OP_TANH, c), c};
+  const Term inputs = input_terms(e.operand(0), e.operand(3), e.operand(5).widened());
+  return scan_steps(e, inputs, 2, [&](const Terms& state, const Term& input) {
+    const Term sums = matmul(state[0], r) + input;
+    const auto part = [&](int64_t index) { return slice(sums, 1, index * size, size); };
+    const Term kept = gate(part(1)) * state[1];
+    const Term input_gate = gate(part(0));
+    const Term c = kept + input_gate * apply(SW_OP_TANH, part(2));
+    const Term output_gate = gate(part(3));
+    return Terms{output_gate * apply(SW_OP_TANH, c), c};
   });
 }
 
@@ -88,24 +87,38 @@ Terms expand_gru(Expansion& e) {
   const bool is_one_product = e.integer("linear_before_reset") != 0;
   const Term r = e.operand(3).widened();
   const Term r_bias = e.operand(5).widened();
-  const Term shares = input_share(e.operand(0), e.operand(2), e.operand(4).widened());
+  const Term inputs = input_terms(e.operand(0), e.operand(2), e.operand(4).widened());
   // What h adds to `count` gates from `first` on.
-  const auto own_share = [&](const Term& h, int64_t first, int64_t count) {
+  const auto hidden_term = [&](const Term& h, int64_t first, int64_t count) {
     const Term weights = matrix_transpose(slice(r, 0, first * size, count * size));
     const Term product = matmul(h, weights);
     return plus_bias(product, slice(r_bias, 0, first * size, count * size));
   };
-  const auto part = [&](const Term& x, int64_t gate) { return slice(x, 1, gate * size, size); };
-  return recur(e, shares, 1, [&](const Terms& state, const Term& share) {
+  const auto part = [&](const Term& x, int64_t index) { return slice(x, 1, index * size, size); };
+  return scan_steps(e, inputs, 1, [&](const Terms& state, const Term& input) {
     const Term& h = state[0];
-    const Term own = own_share(h, 0, is_one_product ? 3 : 2);
-    const Term reset = gate_of(part(share, 0) + part(own, 0));
-    const Term update = gate_of(part(share, 1) + part(own, 1));
-    const Term recalled = is_one_product ? reset * part(own, 2) : own_share(reset * h, 2, 1);
-    const Term fresh = apply(SW_OP_TANH, part(share, 2) + recalled);
+    const Term own = hidden_term(h, 0, is_one_product ? 3 : 2);
+    const Term reset = gate(part(input, 0) + part(own, 0));
+    const Term update = gate(part(input, 1) + part(own, 1));
+    const Term recalled = is_one_product ? reset * part(own, 2) : hidden_term(reset * h, 2, 1);
+    const Term fresh = apply(SW_OP_TANH, part(input, 2) + recalled);
     const Term kept = update * h;
     return Terms{(1.0 - update) * fresh + kept};
   });
+}
+
+// The batch B passes, through x, y and the states.
+AxisFlow recurrent_axes(const AxisQuery& q) {
+  AxisFlow flow = q.first_to(1);
+  for (size_t i = 1; i < flow.results.size(); ++i) flow.operands[i] = flow.results[i] = 0;
+  return only_if(q.axis == 1, flow);
+}
+
+// w and r follow x and the states.
+double recurrent_cost(const Node& node) {
+  const size_t w = node.results.size();
+  const auto rows = static_cast<double>(node.shape(0)[0] * node.shape(0)[1]);
+  return rows * (count_of(node.operands[w]) + count_of(node.operands[w + 1]));
 }
 
 }  // namespace
@@ -114,35 +127,40 @@ OpDefs recurrent_ops() {
   const AttributeDef reverse =
       flag_attribute("reverse", "Whether t counts down. Row t of y is still that of x[t].");
   return {
-      {.op = SW_OP_LSTM,
-       .name = "lstm",
-       .signature = "(x: [T, B, I], h: [B, H], c: [B, H], w: [4H, I], r: [4H, H], bias: [4H]) -> "
-                    "(y: [T, B, H], h, c)",
+      {.id = {SW_OP_LSTM, "lstm", Since{1}},
+       .signature = {"(x: [T, B, I], h: [B, H], c: [B, H], w: [4H, I], r: [4H, H], bias: [4H]) -> "
+                     "(y: [T, B, H], h, c)",
+                     6},
        .meaning = "At each t, x[t] w^T + h r^T + bias is cut into i, f, g and o. Then c = "
                   "sigmoid(f) c + sigmoid(i) tanh(g), and y[t] = h = sigmoid(o) tanh(c). Between "
                   "steps the state is kept in at least f32.",
-       .operands = {6},
        .dtypes = floats(),
        .attributes = {reverse},
-       .accuracy = SW_ACCURACY_SUM,
+       .accuracy = any_sum_order,
        .check = [](const Call& call) { return check_recurrent(call, 4, {"h", "c"}, {"bias"}); },
-       .decompose = expand_lstm},
-      {.op = SW_OP_GRU,
-       .name = "gru",
-       .signature = "(x: [T, B, I], h: [B, H], w: [3H, I], r: [3H, H], w_bias: [3H], r_bias: [3H]) "
-                    "-> (y: [T, B, H], h)",
+       .kind = composite(expand_lstm),
+       .gradient = decomposition_gradient,
+       .axes = recurrent_axes,
+       .cost = {recurrent_cost}},
+      {.id = {SW_OP_GRU, "gru", Since{1}},
+       .signature =
+           {"(x: [T, B, I], h: [B, H], w: [3H, I], r: [3H, H], w_bias: [3H], r_bias: [3H]) "
+            "-> (y: [T, B, H], h)",
+            6},
        .meaning = "At each t, a = x[t] w^T + w_bias and b = h r^T + r_bias are each cut in three. "
                   "With reset = sigmoid(a0 + b0), z = sigmoid(a1 + b1) and n = tanh(a2 + reset "
                   "b2), y[t] = h = (1 - z) n + z h. Between steps h is kept in at least f32.",
-       .operands = {6},
        .dtypes = floats(),
        .attributes = {reverse, flag_attribute("linear_before_reset",
                                               "If false, n = tanh(a2 + b2), with b2 made from "
                                               "reset h in place of h.")},
-       .accuracy = SW_ACCURACY_SUM,
+       .accuracy = any_sum_order,
        .check =
            [](const Call& call) { return check_recurrent(call, 3, {"h"}, {"w_bias", "r_bias"}); },
-       .decompose = expand_gru},
+       .kind = composite(expand_gru),
+       .gradient = decomposition_gradient,
+       .axes = recurrent_axes,
+       .cost = {recurrent_cost}},
   };
 }
 

@@ -1,7 +1,7 @@
+// Reductions, running ones, and sorting. No product's gradient divides, so zeros are ordinary.
 #include <algorithm>
 
-#include "ops/expansion.hpp"
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -76,6 +76,139 @@ Terms expand_top_k(Expansion& e) {
   return sorted;
 }
 
+Term running(const Term& x, int64_t reduction, int64_t axis, bool exclusive, bool reverse) {
+  return x.expansion().add(SW_OP_CUMULATIVE, {x},
+                           {{"reduction", reduction},
+                            {"axis", axis},
+                            {"exclusive", int64_t{exclusive}},
+                            {"reverse", int64_t{reverse}},
+                            {"result_type", int64_t{x.dtype()}}});
+}
+
+// Element i is x[i + distance], or x[i - distance] in reverse; past the end it is 0.
+Term ahead(const Term& x, int64_t axis, int64_t distance, bool reverse) {
+  const Ints none(x.rank(), 0);
+  Ints gap = none;
+  gap[axis] = distance;
+  Expansion& e = x.expansion();
+  const Term kept = slice(x, axis, reverse ? 0 : distance, x.shape()[axis] - distance);
+  return e.add(SW_OP_PAD, {kept, e.literal({x.dtype(), {}}, {0})},
+               {{"low", reverse ? gap : none}, {"high", reverse ? none : gap}, {"interior", none}});
+}
+
+// Adds each g to the element of its own line that `indices` names, in zeros of that shape.
+Term put_along(const Ints& shape, int64_t axis, const Term& indices, const Term& g) {
+  Ints to_end = axes_from(0, g.rank());
+  std::swap(to_end[axis], to_end.back());
+  Expansion& e = g.expansion();
+  const int64_t last = g.rank() - 1;
+  const Term zeros = transpose(e.filled({g.dtype(), shape}, 0), to_end);
+  const Term sums = e.add(SW_OP_SCATTER, {zeros, transpose(indices, to_end), transpose(g, to_end)},
+                          {{"axis", last},
+                           {"batch_dims", last},
+                           {"reduction", SW_REDUCE_SUM},
+                           {"out_of_range", SW_INDEX_DROP}});
+  return transpose(sums, to_end);
+}
+
+// Along each axis in turn, the product of the elements before and of those after.
+Term product_of_others(const Term& x, const Ints& axes) {
+  Term others = x.filled(1);
+  Term rest = x;
+  for (const int64_t axis : axes) {
+    const Term along = running(rest, SW_REDUCE_PRODUCT, axis, true, false) *
+                       running(rest, SW_REDUCE_PRODUCT, axis, true, true);
+    others = others * broadcast(along, x.shape());
+    Ints kept = rest.shape();
+    kept[axis] = 1;
+    rest = reshape(reduce(rest, SW_REDUCE_PRODUCT, {axis}), kept);
+  }
+  return others;
+}
+
+void reduce_gradient(Backward& b) {
+  const Term x = b.operand(0);
+  const Ints& axes = b.ints("axes");
+  const auto wide = [&](const Term& y) { return unreduce(y, axes, x.shape()); };
+  if (b.integer("reduction") == SW_REDUCE_SUM) return b.give(0, wide(b.seed()));
+  const Term g = b.seed().widened();
+  if (b.integer("reduction") == SW_REDUCE_PRODUCT) {
+    return b.give(0, wide(g) * product_of_others(x.widened(), axes));
+  }
+  const Term wins = attains(x, wide(b.result()));
+  b.give(0, only_where(wins, wide(g / reduce(cast(wins, g.dtype()), SW_REDUCE_SUM, axes))));
+}
+
+// dx[i] is the product before i, times s[i] = g[i] + x[i + 1] s[i + 1]. Each round doubles the
+// reach of that recurrence.
+Term running_product_gradient(const Term& x, Term sums, int64_t axis, bool reverse) {
+  Term factors = ahead(x, axis, 1, reverse);
+  for (int64_t reach = 1; reach < x.shape()[axis]; reach *= 2) {
+    sums = sums + factors * ahead(sums, axis, reach, reverse);
+    factors = factors * ahead(factors, axis, reach, reverse);
+  }
+  // After a zero, the later factors may overflow although no result does.
+  const Term before = running(x, SW_REDUCE_PRODUCT, axis, true, reverse);
+  const Term is_not_finite = compare(sums * 0.0, SW_COMPARE_NE, 0);
+  return before *
+         except_where(apply(SW_OP_AND, is_not_finite, compare(before, SW_COMPARE_EQ, 0)), sums);
+}
+
+// Of equal elements the latest is fed.
+Term running_extreme_gradient(const Term& x, const Term& g, int64_t reduction, int64_t axis,
+                              bool reverse) {
+  const Term leads = attains(x, running(x, reduction, axis, false, reverse));
+  const Term places = x.expansion().iota(x.shape(), axis);
+  const Term first = places.filled(reverse ? static_cast<double>(x.shape()[axis]) : 0);
+  const Term leaders = running(select(leads, places, first),
+                               reverse ? SW_REDUCE_MIN : SW_REDUCE_MAX, axis, false, reverse);
+  return put_along(x.shape(), axis, leaders, g);
+}
+
+void cumulative_gradient(Backward& b) {
+  const Term x = b.operand(0);
+  const int64_t axis = b.integer("axis");
+  const int64_t reduction = b.integer("reduction");
+  const bool exclusive = b.integer("exclusive") != 0;
+  const bool reverse = b.integer("reverse") != 0;
+  if (x.type().count() == 0) return;
+  Term g = b.seed().widened();
+  if (reduction == SW_REDUCE_SUM)
+    return b.give(0, running(g, reduction, axis, exclusive, !reverse));
+  // An exclusive result is the inclusive one, a place later.
+  if (exclusive) g = ahead(g, axis, 1, reverse);
+  b.give(0, reduction == SW_REDUCE_PRODUCT
+                ? running_product_gradient(x.widened(), g, axis, reverse)
+                : running_extreme_gradient(x, g, reduction, axis, reverse));
+}
+
+void sort_gradient(Backward& b) {
+  b.give(0, put_along(b.operand(0).shape(), b.integer("axis"), b.result(1), b.seed()));
+}
+
+// A maximum of maxima would share its gradient among ties in another way, and 16-bit partial sums
+// would round: so only wider sums and means are made of partial ones.
+AxisFlow flow_through_reduction(const AxisQuery& q, const Ints& axes, sw_axis_flow kind) {
+  if (std::ranges::count(axes, q.axis) == 0) {
+    return q.first_to(q.axis - (std::ranges::lower_bound(axes, q.axis) - axes.begin()));
+  }
+  return only_if(kind != SW_AXIS_MIXED && element_size(q.node.results[0]->dtype) >= 4,
+                 {{q.axis}, {SW_NO_AXIS}, kind});
+}
+
+AxisFlow reduce_axes(const AxisQuery& q) {
+  const bool adds = q.integer("reduction") == SW_REDUCE_SUM;
+  return flow_through_reduction(q, q.ints("axes"), adds ? SW_AXIS_SUMMED : SW_AXIS_MIXED);
+}
+
+AxisFlow mean_axes(const AxisQuery& q) {
+  return flow_through_reduction(q, q.ints("axes"), SW_AXIS_AVERAGED);
+}
+
+AxisFlow arg_reduce_axes(const AxisQuery& q) {
+  return flow_through_reduction(q, {q.integer("axis")}, SW_AXIS_MIXED);
+}
+
 }  // namespace
 
 OpDefs reduction_ops() {
@@ -91,73 +224,80 @@ OpDefs reduction_ops() {
                           "The type of x; or f32, for a sum or product of a 16-bit float.", dtypes);
   };
   const Dtypes ordered = Dtypes{SW_BOOL} + numbers();
+  const Accuracy as_reduced{
+      .level = SW_ACCURACY_SUM, .any_zero_sign = true, .only_picks = reduction_picks};
   return {
-      {.op = SW_OP_REDUCE,
-       .name = "reduce",
-       .signature = "(x) -> y",
+      {.id = {SW_OP_REDUCE, "reduce", Since{1}},
+       .signature = unary(),
        .meaning = "Combines the elements along some axes. A NaN gives NaN, and integers wrap. No "
                   "elements give the identity: 0, 1, or -inf or +inf (the integer type's limit). "
                   "A float sum is bounded as if it had at most 4096 + log2(count) terms, so a "
                   "long one must be blocked. bool has max (any) and min (all).",
-       .operands = {1},
        .dtypes = ordered,
        .attributes = {reduction, axes, result_type(ordered)},
-       .traits = SW_TRAIT_ANY_ZERO_SIGN,
-       .accuracy = SW_ACCURACY_SUM,
-       .check = check_reduce},
-      {.op = SW_OP_ARG_REDUCE,
-       .name = "arg_reduce",
-       .signature = "(x) -> i64",
+       .accuracy = as_reduced,
+       .check = check_reduce,
+       .kind = primitive,
+       .gradient = reduce_gradient,
+       .axes = reduce_axes},
+      {.id = {SW_OP_ARG_REDUCE, "arg_reduce", Since{1}},
+       .signature = {"(x) -> i64", 1},
        .meaning = "The index of the extreme element along an axis, which the result lacks. The "
                   "first NaN wins, whatever `tie` says. The two zeros tie. An empty axis is a "
                   "shape error.",
-       .operands = {1},
        .dtypes = numbers(),
        .attributes = {choice_attribute("reduction", "Which extreme.", {max, min}), axis_attribute(),
                       choice_attribute("tie", "Which of equal elements.",
                                        {{"first", SW_TIE_FIRST}, {"last", SW_TIE_LAST}})},
-       .check = check_arg_reduce},
-      {.op = SW_OP_CUMULATIVE,
-       .name = "cumulative",
-       .signature = "(x) -> y",
+       .accuracy = exact,
+       .check = check_arg_reduce,
+       .kind = primitive,
+       .gradient = no_gradient,
+       .axes = arg_reduce_axes},
+      {.id = {SW_OP_CUMULATIVE, "cumulative", Since{1}},
+       .signature = unary(),
        .meaning = "Each element is `reduce` of the elements up to it, bounded by their count.",
-       .operands = {1},
        .dtypes = numbers(),
        .attributes = {reduction, axis_attribute(),
                       flag_attribute("exclusive", "Leave out the element itself."),
                       flag_attribute("reverse", "Start from the end."), result_type(numbers())},
-       .traits = SW_TRAIT_ANY_ZERO_SIGN,
-       .accuracy = SW_ACCURACY_SUM,
-       .check = check_cumulative},
-      {.op = SW_OP_SORT,
-       .name = "sort",
-       .signature = "(x) -> (values, indices: i64)",
+       .accuracy = as_reduced,
+       .check = check_cumulative,
+       .kind = primitive,
+       .gradient = cumulative_gradient,
+       .axes = all_but_own_axis},
+      {.id = {SW_OP_SORT, "sort", Since{1}},
+       .signature = {"(x) -> (values, indices: i64)", 1},
        .meaning = "A stable sort, in either direction. NaN is the largest value. All NaNs are "
                   "equal, and so are the two zeros.",
-       .operands = {1},
        .dtypes = numbers(),
        .attributes = {axis_attribute(), flag_attribute("descending", "The largest comes first.")},
-       .check = check_sort},
-      {.op = SW_OP_MEAN,
-       .name = "mean",
-       .signature = "(x) -> y",
+       .accuracy = exact,
+       .check = check_sort,
+       .kind = primitive,
+       .gradient = sort_gradient,
+       .axes = all_but_own_axis},
+      {.id = {SW_OP_MEAN, "mean", Since{1}},
+       .signature = unary(),
        .meaning = "The sum of `reduce`, divided by the count. No elements give NaN.",
-       .operands = {1},
        .dtypes = floats(),
        .attributes = {axes, result_type(floats())},
-       .accuracy = SW_ACCURACY_SUM,
+       .accuracy = any_sum_order,
        .check = check_mean,
-       .decompose = expand_mean},
-      {.op = SW_OP_TOP_K,
-       .name = "top_k",
-       .signature = "(x) -> (values, indices: i64)",
+       .kind = composite(expand_mean),
+       .gradient = decomposition_gradient,
+       .axes = mean_axes},
+      {.id = {SW_OP_TOP_K, "top_k", Since{1}},
+       .signature = {"(x) -> (values, indices: i64)", 1},
        .meaning = "The first k elements of `sort`, so the lower index wins a tie.",
-       .operands = {1},
        .dtypes = numbers(),
        .attributes = {axis_attribute(), int_attribute("k", "From 0 to the size of the axis."),
                       flag_attribute("largest", "Sort in descending order.")},
+       .accuracy = exact,
        .check = check_top_k,
-       .decompose = expand_top_k},
+       .kind = composite(expand_top_k),
+       .gradient = sort_gradient,
+       .axes = all_but_own_axis},
   };
 }
 

@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/expansion.hpp"
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -32,7 +31,7 @@ Types check_resize(const Call& call) {
   return {{x.dtype, sizes}};
 }
 
-struct Axis {
+struct ResizedAxis {
   int64_t input;
   int64_t output;
   double scale;
@@ -70,7 +69,7 @@ double rounded(double position, int64_t rounding) {
   }
 }
 
-Term nearest(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
+Term nearest(Expansion& e, const Term& x, int64_t axis, const ResizedAxis& sizes) {
   check_table(sizes.output);
   Floats indices;
   indices.reserve(sizes.output);
@@ -81,7 +80,7 @@ Term nearest(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
   return gather(x, axis, e.literal({SW_I64, {sizes.output}}, indices));
 }
 
-Term linear(Expansion& e, const Term& x, int64_t axis, const Axis& sizes) {
+Term linear(Expansion& e, const Term& x, int64_t axis, const ResizedAxis& sizes) {
   const double reach = e.integer("antialias") != 0 && sizes.scale < 1 ? 1 / sizes.scale : 1;
   const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
   check_table(sizes.output, taps);
@@ -116,25 +115,33 @@ Terms expand_resize(Expansion& e) {
   const bool is_linear = e.integer("interpolation") == SW_INTERPOLATE_LINEAR;
   Term x = is_linear ? e.operand(0).widened() : e.operand(0);
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Axis sizes{x.shape()[axis], result.shape[axis], e.floats("scales")[axis]};
+    const ResizedAxis sizes{x.shape()[axis], result.shape[axis], e.floats("scales")[axis]};
     if (sizes.input == sizes.output && sizes.scale == 1) continue;
     x = is_linear ? linear(e, x, axis, sizes) : nearest(e, x, axis, sizes);
   }
   return {cast(x, result.dtype)};
 }
 
+bool is_nearest(const Attributes& resize) {
+  return resize.integer("interpolation") == SW_INTERPOLATE_NEAREST;
+}
+
+AxisFlow resize_axes(const AxisQuery& q) {
+  return only_if(
+      q.ints("sizes")[q.axis] == q.node.shape(0)[q.axis] && q.floats("scales")[q.axis] == 1,
+      q.first_to(q.axis, "sizes"));
+}
+
 }  // namespace
 
 OpDefs resize_ops() {
   return {
-      {.op = SW_OP_RESIZE,
-       .name = "resize",
-       .signature = "(x) -> y",
+      {.id = {SW_OP_RESIZE, "resize", Since{1}},
+       .signature = unary(),
        .meaning = "Along each axis, output index i samples x at a position c, computed in f64. "
                   "nearest rounds c and clamps it. linear, for floats, weighs each whole j by "
                   "1 - |j - c| / r where that is positive, scales the weights to a sum of 1, and "
                   "reads x at j clamped. r is 1 / scale when an antialiased axis shrinks, else 1.",
-       .operands = {1},
        .dtypes = every_dtype(),
        .attributes = {ints_attribute("sizes", "The result's shape."),
                       {"scales", SW_ATTRIBUTE_FLOATS,
@@ -155,9 +162,11 @@ OpDefs resize_ops() {
                            {"asymmetric", SW_MAP_ASYMMETRIC}}),
                       rounding_attribute("For nearest; half_to_even for linear."),
                       flag_attribute("antialias", "For linear: widen the filter when shrinking.")},
-       .accuracy = SW_ACCURACY_SUM,
+       .accuracy = Accuracy{.level = SW_ACCURACY_SUM, .only_picks = is_nearest},
        .check = check_resize,
-       .decompose = expand_resize},
+       .kind = composite(expand_resize),
+       .gradient = decomposition_gradient,
+       .axes = resize_axes},
   };
 }
 

@@ -1,6 +1,6 @@
 #include "plugins/backend.hpp"
 
-#include "base/foreign.hpp"
+#include "base/abi_arguments.hpp"
 #include "plugins/trial_load.hpp"
 
 namespace samewise::core {

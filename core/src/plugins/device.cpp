@@ -24,7 +24,7 @@ uint32_t opset_of(const sw_node& node) {
       if (choice.value == node.attributes[i]->int_value) latest = std::max(latest, choice.since);
     }
   }
-  return std::max(latest, def->since);
+  return std::max(latest, def->id.since);
 }
 
 }  // namespace

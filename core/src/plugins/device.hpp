@@ -9,7 +9,7 @@
 #include "base/ref.hpp"
 #include "plugins/backend.hpp"
 
-struct sw_device : samewise::core::Counted {
+struct sw_device : samewise::core::RefCounted {
   sw_device(std::shared_ptr<const samewise::core::Backend> backend, uint64_t index,
             std::span<const sw_option* const> options);
   ~sw_device();

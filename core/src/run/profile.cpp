@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "run/work.hpp"
-
 namespace samewise::core {
 namespace {
 
@@ -12,9 +10,65 @@ uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+double flops_of(const Node& node) {
+  const bool multiplies = !node.custom && node.def->cost.multiply_adds != nullptr;
+  return multiplies ? 2 * node.def->cost.multiply_adds(node) : 0;
+}
+
+// The least that a kernel must read and write; see sw_timing. `nodes` are of one graph. `marks` has
+// a 0 for each of its values, and is left so.
+double bytes_of(std::span<const sw_node* const> nodes, std::vector<uint8_t>& marks) {
+  enum : uint8_t { made = 1, read = 2 };
+  const auto node_of = [](const sw_node* node) -> const Node& {
+    return static_cast<const Node&>(*node);
+  };
+  // A view is no traffic of its own, whichever kernel it is listed with.
+  const auto behind_views = [](const Value* value, int64_t& bytes) {
+    for (; value->producer != nullptr && value->producer->is_view();
+         value = value->producer->operands[0]) {
+      bytes = std::min(bytes, value->producer->operands[0]->type.bytes());
+    }
+    return value;
+  };
+  const bool only_views = std::ranges::all_of(nodes, &Node::is_view, node_of);
+  for (const sw_node* node : nodes) {
+    if (node_of(node).is_view()) continue;
+    for (const Value* result : node_of(node).results) marks[result->id] = made;
+  }
+  double total = 0;
+  for (const sw_node* listed : nodes) {
+    const Node& node = node_of(listed);
+    if (node.is_view() && !only_views) continue;
+    for (const Value* operand : node.operands) {
+      int64_t bytes = operand->type.bytes();
+      if (!node.custom && node.def->cost.reads_only_its_result) {
+        bytes = std::min(bytes, node.results[0]->type.bytes());
+      }
+      const Value* source = behind_views(operand, bytes);
+      if ((marks[source->id] & made) == 0 && (marks[operand->id] & read) == 0)
+        total += static_cast<double>(bytes);
+      marks[operand->id] |= read;
+      marks[source->id] |= read;
+    }
+  }
+  for (const sw_node* node : nodes) {
+    if (node_of(node).is_view() && !only_views) continue;
+    for (const Value* result : node_of(node).results) {
+      if ((marks[result->id] & read) == 0) total += static_cast<double>(result->type.bytes());
+    }
+  }
+  for (const sw_node* node : nodes) {
+    int64_t unused = 0;
+    for (const Value* operand : node_of(node).operands)
+      marks[operand->id] = marks[behind_views(operand, unused)->id] = 0;
+    for (const Value* result : node_of(node).results) marks[result->id] = 0;
+  }
+  return total;
+}
+
 }  // namespace
 
-void Profile::begin(const Step& step) {
+void Profile::begin(const ScheduleStep& step) {
   origins_.reserve(step.origins.size());
   nodes_.reserve(step.origins.size());
   is_claimed_.assign(step.origins.size(), false);

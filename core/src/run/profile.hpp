@@ -13,7 +13,7 @@ class Profile {
   explicit operator bool() const { return profiler_ != nullptr; }
 
   // Around a part or a copy, on one thread.
-  void begin(const Step& step);
+  void begin(const ScheduleStep& step);
   void end();
 
   // See sw_run_args.
@@ -25,10 +25,10 @@ class Profile {
 
   sw_profiler profiler_ = nullptr;
   void* user_ = nullptr;
-  const Step* step_ = nullptr;
+  const ScheduleStep* step_ = nullptr;
   bool has_kernels_ = false;
   uint64_t begin_ns_ = 0;
-  // Of the kernel at hand. `begin` makes room in all these, as `note_kernel` cannot fail.
+  // Of the current kernel. `begin` makes room in all these, as `note_kernel` cannot fail.
   Ints origins_;
   std::vector<const sw_node*> nodes_;
   std::vector<bool> is_claimed_;  // For each node of the part.

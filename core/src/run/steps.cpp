@@ -3,9 +3,9 @@
 
 using namespace samewise::core;
 
-class sw_stream::Steps {
+class sw_stream::StepRunner {
  public:
-  Steps(Stream& stream, const Executable& executable)
+  StepRunner(Stream& stream, const Executable& executable)
       : stream_(stream),
         exe_(executable),
         bases_(stream.bases_.data()),
@@ -33,17 +33,18 @@ class sw_stream::Steps {
     }
   }
 
-  // Inside a loop the figures stand still, but the caller may cancel.
+  // Inside a loop the count does not advance, but the caller may cancel.
   void report_progress() const { stream_.progress_(done_, total_); }
 
   static int32_t is_cancelled(const sw_run_args* args) {
-    const auto& self = *static_cast<const Steps*>(args->host_state);
+    const auto& self = *static_cast<const StepRunner*>(args->host_state);
     return self.stream_.progress_.callback(self.stream_.progress_.user, self.done_, self.total_);
   }
 
   static void note_kernel(const sw_run_args* args, const char* kernel, const sw_node* const* nodes,
                           uint64_t node_count) {
-    static_cast<Steps*>(args->host_state)->stream_.profile_.note_kernel(kernel, nodes, node_count);
+    static_cast<StepRunner*>(args->host_state)
+        ->stream_.profile_.note_kernel(kernel, nodes, node_count);
   }
 
   void finish_host_copies() {
@@ -68,12 +69,12 @@ class sw_stream::Steps {
     if (step.memory == 0) finish_host_copies();
     const sw_run_args args{.struct_size = sizeof args,
                            .device = step.device_state,
-                           .stream = stream_.device_lanes_[step.device]->stream->state(),
+                           .stream = stream_.device_queues_[step.device]->stream->state(),
                            .program = step.program,
                            .subgraph = step.subgraph,
                            .inputs = stream_.view_list_.data(),
                            .outputs = stream_.view_list_.data() + step.input_count,
-                           .workspace = stream_.memory_lanes_[step.memory]->workspace.data(),
+                           .workspace = stream_.memory_queues_[step.memory]->workspace.data(),
                            .threads = stream_.run_threads_,
                            .note_kernel = stream_.profile_ ? note_kernel : nullptr,
                            .is_cancelled = stream_.progress_.callback ? is_cancelled : nullptr,
@@ -89,7 +90,7 @@ class sw_stream::Steps {
   void run_timed(const BoundStep& step) {
     stream_.profile_.begin(*step.step);
     step.run != nullptr ? run_part(step) : copy(step);
-    for (Lane* lane : stream_.memory_lanes_) lane->drain();
+    for (DeviceQueue* queue : stream_.memory_queues_) queue->drain();
     stream_.profile_.end();
   }
 
@@ -104,17 +105,17 @@ class sw_stream::Steps {
       finish_host_copies();
       return copy_to_dense(type, source, from.strides, target, stream_.run_threads_);
     }
-    Lane& reader = *stream_.memory_lanes_[exe_.operands[step.first_operand].memory];
-    Lane& writer = *stream_.memory_lanes_[exe_.operands[step.first_operand + 1].memory];
-    Lane& lane = to.device != nullptr ? writer : reader;
+    DeviceQueue& reader = *stream_.memory_queues_[exe_.operands[step.first_operand].memory];
+    DeviceQueue& writer = *stream_.memory_queues_[exe_.operands[step.first_operand + 1].memory];
+    DeviceQueue& queue = to.device != nullptr ? writer : reader;
     const bool with_host = from.device == nullptr || to.device == nullptr;
     const bool between_peers = !with_host && &reader != &writer;
     // Copies on one stream are in order, but another stream's may touch the same host memory.
-    if (with_host && !lane.touches_host) finish_host_copies();
+    if (with_host && !queue.touches_host) finish_host_copies();
     if (between_peers) writer.stream->follow(*reader.stream);
-    lane.stream->copy(target, to.device, source, from.device, type.bytes());
+    queue.stream->copy(target, to.device, source, from.device, type.bytes());
     if (between_peers) reader.stream->follow(*writer.stream);
-    if (with_host) lane.touches_host = stream_.host_copies_pending_ = true;
+    if (with_host) queue.touches_host = stream_.host_copies_pending_ = true;
   }
 
   std::byte* address(const BoundStep& step, size_t operand) const {
@@ -129,7 +130,8 @@ class sw_stream::Steps {
 
   // Points the body's ports at the step's operands; for a scan, at row `t`. The carried outputs
   // need no address, as they are written to their inputs.
-  void enter(const Routine& body, const BoundStep& step, const ControlForm& form, int64_t t = 0) {
+  void enter(const Routine& body, const BoundStep& step, const ControlSignature& form,
+             int64_t t = 0) {
     const auto row = [&](size_t operand, const Operand& whole) {
       return address(step, operand) + (t > 0 ? whole.type.bytes() / form.length * t : 0);
     };
@@ -150,7 +152,7 @@ class sw_stream::Steps {
     for (const BoundStep& step : body.steps) run_step(step);
   }
 
-  void run_control(const BoundStep& step, const ControlForm& form) {
+  void run_control(const BoundStep& step, const ControlSignature& form) {
     const Routine& first = exe_.routines[step.first_body];
     if (form.op == SW_OP_SCAN) {
       for (int64_t trip = 0; trip < form.length; ++trip) {
@@ -181,5 +183,5 @@ class sw_stream::Steps {
 
 void sw_stream::run_steps(const Executable& exe) {
   set_last_error(SW_OK, "");
-  Steps(*this, exe).run_all();
+  StepRunner(*this, exe).run_all();
 }

@@ -16,77 +16,77 @@ void need_host_input(const Executable& exe, const Tensor& input, size_t index) {
 }  // namespace
 
 // Turns the use of one stream from two threads into an error, where it would be corruption.
-class sw_stream::Turn {
+class sw_stream::BusyGuard {
  public:
-  explicit Turn(Stream& stream) : flag_(stream.is_busy_) {
+  explicit BusyGuard(Stream& stream) : flag_(stream.is_busy_) {
     if (flag_.test_and_set(std::memory_order_acquire)) {
       invalid("the stream is already in use; give each thread its own");
     }
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { flag_.clear(std::memory_order_release); }
+  BusyGuard(const BusyGuard&) = delete;
+  BusyGuard& operator=(const BusyGuard&) = delete;
+  ~BusyGuard() { flag_.clear(std::memory_order_release); }
 
  private:
   std::atomic_flag& flag_;
 };
 
-// One device may still read another's arena, so all wait before any lane goes.
-sw_stream::~sw_stream() { abandon_work(); }
+// One device may still read another's arena, so all wait before any queue goes.
+sw_stream::~sw_stream() { wait_and_reset(); }
 
-Lane* sw_stream::find_lane(const Device& device) const {
-  for (const auto& lane : lanes_) {
-    if (&lane->stream->device() == &device) return lane.get();
+DeviceQueue* sw_stream::find_queue(const Device& device) const {
+  for (const auto& queue : queues_) {
+    if (&queue->stream->device() == &device) return queue.get();
   }
   return nullptr;
 }
 
-Lane& sw_stream::lane_of(Device& device) {
-  if (Lane* lane = find_lane(device)) return *lane;
-  auto lane = std::make_unique<Lane>();
-  lane->stream.emplace(device);
-  return *lanes_.emplace_back(std::move(lane));
+DeviceQueue& sw_stream::queue_of(Device& device) {
+  if (DeviceQueue* queue = find_queue(device)) return *queue;
+  auto queue = std::make_unique<DeviceQueue>();
+  queue->stream.emplace(device);
+  return *queues_.emplace_back(std::move(queue));
 }
 
 void sw_stream::import_native(Device& device, void* native) {
-  const Turn turn(*this);
-  if (find_lane(device) != nullptr) {
+  const BusyGuard busy(*this);
+  if (find_queue(device) != nullptr) {
     invalid("the stream has already used \"", device.name(), "\"; import before that");
   }
-  auto lane = std::make_unique<Lane>();
-  lane->stream.emplace(device, native);
-  lanes_.push_back(std::move(lane));
+  auto queue = std::make_unique<DeviceQueue>();
+  queue->stream.emplace(device, native);
+  queues_.push_back(std::move(queue));
 }
 
 void* sw_stream::export_native(Device& device) {
-  const Turn turn(*this);
+  const BusyGuard busy(*this);
   if (device.memory().export_stream == nullptr) {
     invalid("backend \"", device.name(), "\" has no native stream to export");
   }
   void* native = nullptr;
-  device.check(device.memory().export_stream(lane_of(device).stream->state(), &native),
+  device.check(device.memory().export_stream(queue_of(device).stream->state(), &native),
                "could not export a stream");
   return native;
 }
 
 void sw_stream::wait() {
-  const Turn turn(*this);
+  const BusyGuard busy(*this);
   try {
-    for (const auto& lane : lanes_) lane->wait();
+    for (const auto& queue : queues_) queue->wait();
   } catch (...) {
-    abandon_work();
+    wait_and_reset();
     throw;
   }
   in_flight_.clear();
 }
 
 // After a failure the caller may free anything, so no work may be left that touches it.
-void sw_stream::abandon_work() noexcept {
-  for (const auto& lane : lanes_) {
-    if (lane->memory() != nullptr) lane->memory()->memory().wait(lane->stream->state());
-    lane->touches_host = false;
+void sw_stream::wait_and_reset() noexcept {
+  for (const auto& queue : queues_) {
+    if (queue->memory() != nullptr) queue->memory()->memory().wait(queue->stream->state());
+    queue->touches_host = false;
   }
-  for (const auto& lane : lanes_) lane->in_use.clear();
+  for (const auto& queue : queues_) queue->in_use.clear();
   host_copies_pending_ = false;
   in_flight_.clear();
   outputs_.clear();
@@ -94,23 +94,23 @@ void sw_stream::abandon_work() noexcept {
 
 void sw_stream::finish_host_copies() {
   host_copies_pending_ = false;
-  for (const auto& lane : lanes_) {
-    if (lane->touches_host) lane->drain();
+  for (const auto& queue : queues_) {
+    if (queue->touches_host) queue->drain();
   }
 }
 
 void sw_stream::prepare(const Executable& exe) {
-  device_lanes_.clear();
-  for (const Ref<Device>& device : exe.devices) device_lanes_.push_back(&lane_of(*device));
-  memory_lanes_.clear();
+  device_queues_.clear();
+  for (const Ref<Device>& device : exe.devices) device_queues_.push_back(&queue_of(*device));
+  memory_queues_.clear();
   bases_.resize(exe.base_count);
   for (const MemoryNeed& need : exe.memories) {
-    Lane& lane = need.device ? lane_of(*need.device) : host_;
-    lane.free_abandoned(exe.input_memories.size() + exe.output_memories.size());
-    lane.reserve(lane.arena, need.arena);
-    lane.reserve(lane.workspace, need.workspace);
-    bases_[need.base] = lane.arena.data();
-    memory_lanes_.push_back(&lane);
+    DeviceQueue& queue = need.device ? queue_of(*need.device) : host_;
+    queue.free_released(exe.input_memories.size() + exe.output_memories.size());
+    queue.reserve(queue.arena, need.arena);
+    queue.reserve(queue.workspace, need.workspace);
+    bases_[need.base] = queue.arena.data();
+    memory_queues_.push_back(&queue);
   }
   for (const BoundConstant& constant : exe.constants)
     bases_[constant.base] = constant.tensor->origin();
@@ -124,7 +124,7 @@ void sw_stream::prepare(const Executable& exe) {
       std::ranges::find(in_flight_, &exe, &Ref<const Executable>::get) == in_flight_.end()) {
     constexpr size_t most_in_flight = 8;
     if (in_flight_.size() >= most_in_flight) {
-      for (const auto& lane : lanes_) lane->wait();
+      for (const auto& queue : queues_) queue->wait();
       in_flight_.clear();
     }
     in_flight_.emplace_back(&exe);
@@ -137,7 +137,7 @@ void sw_stream::bind_inputs(const Executable& exe, Tensors inputs) {
   if (dense_inputs_.size() < inputs.size()) dense_inputs_.resize(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     Tensor& input = *inputs[i];
-    if (input.device() != nullptr) lane_of(*input.device()).hold(input);
+    if (input.device() != nullptr) queue_of(*input.device()).hold(input);
     std::byte*& base = bases_[exe.routines[0].first_input + i];
     if (base != nullptr) continue;
     base = input.origin();
@@ -154,9 +154,9 @@ void sw_stream::bind_inputs(const Executable& exe, Tensors inputs) {
 
 // This stream's own hold does not count: its earlier work comes first anyway.
 bool sw_stream::may_overwrite(const Tensor& input, size_t index) const {
-  const Lane* lane = input.device() != nullptr ? find_lane(*input.device()) : nullptr;
+  const DeviceQueue* queue = input.device() != nullptr ? find_queue(*input.device()) : nullptr;
   return input.is_dense() && input.is_aligned() && !input.is_read_only() &&
-         input.holders() == (lane != nullptr && lane->holds(input) ? 2 : 1) &&
+         input.holders() == (queue != nullptr && queue->holds(input) ? 2 : 1) &&
          !arguments_.overlaps_another(index);
 }
 
@@ -166,8 +166,8 @@ void sw_stream::start_from_copy(const Tensor& input, Tensor& output) {
     return copy_to_dense(input.type(), input.origin(), input.strides().data(), output.origin(),
                          run_threads_);
   }
-  lane_of(*memory).stream->copy(output.origin(), memory, input.origin(), memory,
-                                input.type().bytes());
+  queue_of(*memory).stream->copy(output.origin(), memory, input.origin(), memory,
+                                 input.type().bytes());
 }
 
 // The steps always update a donated input in place. If it must stay as it is, they get a copy.
@@ -184,7 +184,7 @@ void sw_stream::bind_outputs(const Executable& exe, Tensors inputs, Tensors outp
     Tensor& output = *outputs_.emplace_back(
         given != nullptr ? Ref(given) : Ref<Tensor>::make(exe.ports.outputs()[i].type, memory));
     bases_[main.first_output + i] = output.origin();
-    if (memory != nullptr) lane_of(*memory).hold(output);
+    if (memory != nullptr) queue_of(*memory).hold(output);
     if (donor < 0) continue;
     bases_[main.first_input + donor] = output.origin();
     if (&output == inputs[donor]) continue;
@@ -194,7 +194,7 @@ void sw_stream::bind_outputs(const Executable& exe, Tensors inputs, Tensors outp
 }
 
 void sw_stream::run(const Executable& exe, Tensors inputs, std::span<Tensor*> outputs) {
-  const Turn turn(*this);
+  const BusyGuard busy(*this);
   arguments_.check(exe, inputs, outputs);
   run_threads_ = std::min(threads_, exe.max_threads);
   try {
@@ -202,13 +202,13 @@ void sw_stream::run(const Executable& exe, Tensors inputs, std::span<Tensor*> ou
     bind_outputs(exe, inputs, outputs);
     bind_inputs(exe, inputs);
     run_steps(exe);
-    for (const auto& lane : lanes_) {
-      if (lane->touches_host) lane->wait();
+    for (const auto& queue : queues_) {
+      if (queue->touches_host) queue->wait();
     }
     host_copies_pending_ = false;
     progress_(exe.routines[0].steps.size(), exe.routines[0].steps.size());
   } catch (...) {
-    abandon_work();
+    wait_and_reset();
     throw;
   }
   for (size_t i = 0; i < outputs.size(); ++i) {

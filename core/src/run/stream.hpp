@@ -7,8 +7,8 @@
 
 namespace samewise::core {
 
-// A stream's share of one device, or of the host.
-struct Lane {
+// What a stream holds for one device, or for the host: its memory and its backend stream.
+struct DeviceQueue {
   Buffer arena;
   Buffer workspace;
   // Tensors in this memory that enqueued work may still touch, sorted by address.
@@ -19,14 +19,14 @@ struct Lane {
   std::optional<DeviceStream> stream;
 
   Device* memory() const { return stream ? memory_of(&stream->device()) : nullptr; }
-  // In the middle of a run, whose tensors must stay in use.
+  // Waits, but keeps `in_use`: for the middle of a run.
   void drain();
   void wait();
   void reserve(Buffer& buffer, int64_t bytes);
   void hold(Tensor& tensor);
   bool holds(const Tensor& tensor) const;
   // `ports` is how many inputs and outputs the next run has.
-  void free_abandoned(size_t ports);
+  void free_released(size_t ports);
 };
 
 }  // namespace samewise::core
@@ -46,12 +46,12 @@ struct sw_stream {
   void* export_native(sw_device& device);
 
  private:
-  using Lane = samewise::core::Lane;
-  class Turn;
-  class Steps;
+  using DeviceQueue = samewise::core::DeviceQueue;
+  class BusyGuard;
+  class StepRunner;
 
-  Lane* find_lane(const sw_device& device) const;
-  Lane& lane_of(sw_device& device);
+  DeviceQueue* find_queue(const sw_device& device) const;
+  DeviceQueue& queue_of(sw_device& device);
   void prepare(const sw_executable& executable);
   void bind_inputs(const sw_executable& executable, Tensors inputs);
   void bind_outputs(const sw_executable& executable, Tensors inputs, Tensors outputs);
@@ -59,7 +59,7 @@ struct sw_stream {
   void start_from_copy(const sw_tensor& input, sw_tensor& output);
   void finish_host_copies();
   void run_steps(const sw_executable& executable);
-  void abandon_work() noexcept;
+  void wait_and_reset() noexcept;
 
   uint32_t threads_;
   samewise::core::ProgressReport progress_;
@@ -67,15 +67,15 @@ struct sw_stream {
   std::atomic_flag is_busy_;
   // Executables whose programs a device may still be running.
   std::vector<samewise::core::Ref<const sw_executable>> in_flight_;
-  Lane host_;
+  DeviceQueue host_;
   std::vector<samewise::core::Buffer> dense_inputs_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<std::unique_ptr<DeviceQueue>> queues_;
 
   // These describe the current run, and keep their capacity for the next.
   uint32_t run_threads_ = 1;
   samewise::core::ArgumentCheck arguments_;
-  std::vector<Lane*> device_lanes_;
-  std::vector<Lane*> memory_lanes_;
+  std::vector<DeviceQueue*> device_queues_;
+  std::vector<DeviceQueue*> memory_queues_;
   std::vector<std::byte*> bases_;
   std::vector<const int64_t*> input_strides_;  // Null for an input that is dense.
   std::vector<samewise::core::Ref<sw_tensor>> outputs_;

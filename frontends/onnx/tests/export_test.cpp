@@ -57,6 +57,16 @@ TEST_CASE("what ONNX cannot say is refused with the reason") {
                     ContainsSubstring("negative index"));
 }
 
+TEST_CASE("a composite that ONNX lacks is exported as its pieces, unless that is refused") {
+  const Value x = Graph().input("x", SW_F32, {2});
+  const Graph inner;
+  inner.output("", apply(SW_OP_RSQRT, {inner.input("", SW_F32, {2})}));
+  const Definition definition = exported(-x.graph().add_custom("my.op", 1, inner, {x})[0]);
+  CHECK(results_of(definition, {Tensor::of<float>({2}, {4, 16})})[0].to_vector<float>() ==
+        Floats{-0.5, -0.25});
+  CHECK_THROWS_WITH(export_graph(inner, {}, Composites::refuse), "rsqrt: ONNX has no such op");
+}
+
 TEST_CASE("an output that is an input, or is listed twice, gets a name of its own") {
   const Value x = image_input();
   const Value y = -x;

@@ -1,4 +1,5 @@
 #include <catch2/catch_test_macros.hpp>
+#include <samewise/onnx/export.hpp>
 #include <samewise/onnx/model.hpp>
 #include <set>
 
@@ -27,19 +28,34 @@ Expectation in_onnx(const Case& c, Expectation expectation) {
   return expectation;
 }
 
+// The suite's own export; or else a user's, which decomposes composites that ONNX lacks.
+std::string model_or_its_pieces(const Case& c, bool& is_whole) {
+  try {
+    return onnx_model_of(c);
+  } catch (const Error& refusal) {
+    if (refusal.status() != SW_DECLINED) throw;
+    is_whole = false;
+    return onnx::serialize(onnx::export_graph(c.graph(), c.inputs()));
+  }
+}
+
 TEST_CASE("each case that is exported and imported again gives the same results") {
   const Context context;
   const Judge judge(context, 0, 1);
   std::set<std::string> never_exported;
-  for (uint64_t i = 0; sw_op_at(i) != nullptr; ++i) never_exported.insert(sw_op_at(i)->name);
+  for (uint64_t i = 0; const sw_op_info* op = sw_op_at(i); ++i) {
+    // A later op is exported whole only if someone has written that.
+    if (op->since == 1) never_exported.insert(op->name);
+  }
 
   for (const Recipe& recipe : all_recipes(Level::quick)) {
     if (is_large(recipe)) continue;
     INFO(recipe.id);
     const Case c = recipe.build(0);
     std::string bytes;
+    bool is_whole = true;
     try {
-      bytes = onnx_model_of(c);
+      bytes = model_or_its_pieces(c, is_whole);
     } catch (const Error& refusal) {
       CHECK(refusal.status() == SW_DECLINED);
       continue;
@@ -48,7 +64,7 @@ TEST_CASE("each case that is exported and imported again gives the same results"
         onnx::Model::parse(bytes, c.id).trace(c.inputs(), {.guard_indices = false});
     const Tensors results = judge.compute(Case::from(trace.graph, c.inputs()));
     CHECK(compare(in_onnx(c, judge.expect(c)), results).passed());
-    never_exported.erase(op_name(c.op));
+    if (is_whole) never_exported.erase(op_name(c.op));
   }
   CHECK(never_exported ==
         std::set<std::string>{

@@ -53,14 +53,14 @@ void run_executable(Caller& caller, const sw_executable* executable, sw_device* 
   std::vector<sw_tensor*> inputs;
   for (const sw_value* input : std::span(ports.inputs, ports.input_count)) {
     const bool is_reused = !inputs.empty() && caller.is_faulty();
-    inputs.push_back(is_reused ? choices.among(inputs) : caller.any_tensor(Form::of(*input)));
+    inputs.push_back(is_reused ? choices.among(inputs) : caller.any_tensor(ValueType::of(*input)));
   }
   for (size_t runs = 1 + choices.below(2); runs > 0; --runs) {
     std::vector<sw_tensor*> given(ports.output_count + (caller.is_faulty() ? 1 : 0));
     for (size_t i = 0; i < ports.output_count; ++i) {
       const size_t way = choices.below(32);
-      if (way >= 24) given[i] = caller.dense_tensor(Form::of(*ports.outputs[i]));
-      if (way == 23) given[i] = caller.any_tensor(Form::of(*ports.outputs[i]));
+      if (way >= 24) given[i] = caller.dense_tensor(ValueType::of(*ports.outputs[i]));
+      if (way == 23) given[i] = caller.any_tensor(ValueType::of(*ports.outputs[i]));
       if (way == 22 && !inputs.empty()) given[i] = choices.among(inputs);
     }
     std::vector<sw_tensor*> outputs = given;
@@ -84,7 +84,7 @@ void compile_and_run(Caller& caller, const sw_graph* graph) {
   Sizes donations(ports.output_count, -1);
   for (size_t i = 0; i < donations.size() && ports.input_count > 0; ++i) {
     const size_t donor = choices.below(ports.input_count);
-    if (Form::of(*ports.inputs[donor]) == Form::of(*ports.outputs[i]) &&
+    if (ValueType::of(*ports.inputs[donor]) == ValueType::of(*ports.outputs[i]) &&
         std::ranges::count(donations, donor) == 0) {
       donations[i] = static_cast<int64_t>(donor);
     }
@@ -142,7 +142,7 @@ void pass_through_dlpack(Caller& caller, sw_tensor* tensor) {
 }
 
 void use_tensors(Caller& caller) {
-  const Form form{caller.some_dtype(), caller.some_shape()};
+  const ValueType form{caller.some_dtype(), caller.some_shape()};
   sw_tensor* tensor = nullptr;
   if (caller.choices.one_in(4)) {
     Caller::ok(sw_constant_read(caller.some_constant(form), caller.or_null(&tensor)));

@@ -2,7 +2,7 @@
 // lead to as much memory as it says. All else may be wrong.
 #pragma once
 
-#include <samewise/samewise.h>
+#include <samewise/transforms.h>
 
 #include <cstring>
 #include <memory>
@@ -14,12 +14,12 @@ namespace samewise::fuzz {
 using Sizes = std::vector<int64_t>;
 using ValueList = std::vector<const sw_value*>;
 
-struct Form {
+struct ValueType {
   sw_dtype dtype;
   Sizes shape = {};
 
-  static Form of(const sw_value& v) { return {v.dtype, {v.shape, v.shape + v.rank}}; }
-  bool operator==(const Form&) const = default;
+  static ValueType of(const sw_value& v) { return {v.dtype, {v.shape, v.shape + v.rank}}; }
+  bool operator==(const ValueType&) const = default;
 };
 
 // Makes up arguments, and releases what it was given when the input ends.
@@ -52,9 +52,9 @@ class Caller {
   int64_t some_size();
   Sizes some_shape(int64_t least_rank = 0, int64_t most_rank = SW_MAX_RANK + 1);
   // Null if core refuses the form. The first is dense, and the second may have any strides.
-  sw_tensor* dense_tensor(const Form& form);
-  sw_tensor* any_tensor(const Form& form);
-  sw_constant* some_constant(const Form& form);
+  sw_tensor* dense_tensor(const ValueType& form);
+  sw_tensor* any_tensor(const ValueType& form);
+  sw_constant* some_constant(const ValueType& form);
 
   Choices& choices;
 
@@ -67,19 +67,19 @@ class Caller {
 };
 
 // An attribute that owns its lists.
-struct Setting {
+struct OwnedAttribute {
   sw_attribute fields;
   Sizes ints = {};
   std::vector<double> floats = {};
 };
 
-struct NodePlan {
+struct NodeArguments {
   sw_op op;
   ValueList operands = {};
-  std::vector<Setting> settings = {};
+  std::vector<OwnedAttribute> settings = {};
 
   // Null if there is none.
-  Setting* find(std::string_view name);
+  OwnedAttribute* find(std::string_view name);
 };
 
 class GraphBuilder {
@@ -94,21 +94,23 @@ class GraphBuilder {
 
  private:
   // A value that is there, or a new one. Null if core refuses the form.
-  const sw_value* operand(const Form& form);
-  const sw_value* add_input(const Form& form, bool is_traced = false);
+  const sw_value* operand(const ValueType& form);
+  const sw_value* add_input(const ValueType& form, bool is_traced = false);
   const sw_value* recent_value();
-  Form main_form(const sw_op_info& op);
-  NodePlan plan_node(const sw_op_info& op);
+  ValueType main_form(const sw_op_info& op);
+  NodeArguments plan_node(const sw_op_info& op);
 
   struct Body {
-    std::vector<Form> inputs;
-    std::vector<Form> outputs;
+    std::vector<ValueType> inputs;
+    std::vector<ValueType> outputs;
     bool is_open = false;  // It gives one more value of any form, which is added to `outputs`.
   };
   ValueList fill_body(Body& body);
-  void add_node(const NodePlan& plan, std::vector<Body> bodies = {});
+  void add_node(const NodeArguments& plan, std::vector<Body> bodies = {});
   void add_node_with_bodies();
   void add_gradients();
+  void inspect(const sw_node& node);
+  void split_batch();
 
   Caller& caller_;
   Choices& choices_;

@@ -69,7 +69,7 @@ void Caller::fill(sw_dtype dtype, std::byte* elements, int64_t count) {
   }
 }
 
-sw_tensor* Caller::dense_tensor(const Form& form) {
+sw_tensor* Caller::dense_tensor(const ValueType& form) {
   sw_tensor* tensor = nullptr;
   if (!ok(sw_tensor_create(nullptr, form.dtype, or_null(form.shape.data()), form.shape.size(),
                            or_null(&tensor)))) {
@@ -80,7 +80,7 @@ sw_tensor* Caller::dense_tensor(const Form& form) {
   return tensor;
 }
 
-sw_tensor* Caller::any_tensor(const Form& form) {
+sw_tensor* Caller::any_tensor(const ValueType& form) {
   if (!choices.one_in(3)) {
     if (sw_tensor* tensor = dense_tensor(form)) return tensor;
   }
@@ -116,7 +116,7 @@ sw_tensor* Caller::any_tensor(const Form& form) {
   return nullptr;
 }
 
-sw_constant* Caller::some_constant(const Form& form) {
+sw_constant* Caller::some_constant(const ValueType& form) {
   sw_constant* constant = nullptr;
   if (choices.one_in(16)) {
     static const std::string path = scratch_file("constants", std::string(256, '\1'));

@@ -12,11 +12,11 @@ namespace {
 constexpr int deepest_body = 3;
 constexpr uint64_t most_differentiated_nodes = 100;
 
-Setting integer_setting(const char* name, int64_t value) {
+OwnedAttribute integer_setting(const char* name, int64_t value) {
   return {{.name = name, .kind = SW_ATTRIBUTE_INT, .int_value = value}};
 }
 
-const sw_attribute* exposed_setting(const Setting& setting, Caller& caller) {
+const sw_attribute* exposed_setting(const OwnedAttribute& setting, Caller& caller) {
   sw_attribute a = setting.fields;
   if (caller.is_faulty()) a.kind = caller.choices.below(7);
   a.name = caller.is_faulty() ? caller.choices.of<const char*>({nullptr, "", "axis"}) : a.name;
@@ -45,7 +45,7 @@ const sw_value* GraphBuilder::recent_value() {
   return choices_.one_in(2) ? choices_.among(values_) : values_.back();
 }
 
-const sw_value* GraphBuilder::add_input(const Form& form, bool is_traced) {
+const sw_value* GraphBuilder::add_input(const ValueType& form, bool is_traced) {
   const sw_value* value = nullptr;
   sw_graph* graph = caller_.or_null(graph_);
   const int64_t* shape = caller_.or_null(form.shape.data());
@@ -58,13 +58,13 @@ const sw_value* GraphBuilder::add_input(const Form& form, bool is_traced) {
   return value;
 }
 
-const sw_value* GraphBuilder::operand(const Form& form) {
+const sw_value* GraphBuilder::operand(const ValueType& form) {
   if (caller_.is_faulty()) {
     return choices_.one_in(2) ? recent_value() : GraphBuilder(caller_).add_input(form);
   }
   const size_t way = choices_.below(8);
   for (auto old = values_.rbegin(); old != values_.rend() && way < 5; ++old) {
-    if (Form::of(**old) == form && !choices_.one_in(3)) return *old;
+    if (ValueType::of(**old) == form && !choices_.one_in(3)) return *old;
   }
   if (!has_all_inputs_ && way % 2 == 0) return add_input(form);
   const sw_value* value = nullptr;
@@ -80,14 +80,14 @@ ValueList GraphBuilder::fill_body(Body& body) {
   for (size_t count = choices_.below(4); count > 0; --count) add_something();
   --depth_;
   ValueList results;
-  for (const Form& form : body.outputs) results.push_back(operand(form));
+  for (const ValueType& form : body.outputs) results.push_back(operand(form));
   if (body.is_open && !values_.empty()) {
-    body.outputs.push_back(Form::of(*results.emplace_back(values_.back())));
+    body.outputs.push_back(ValueType::of(*results.emplace_back(values_.back())));
   }
   return results;
 }
 
-void GraphBuilder::add_node(const NodePlan& plan, std::vector<Body> bodies) {
+void GraphBuilder::add_node(const NodeArguments& plan, std::vector<Body> bodies) {
   const bool is_traced = !bodies.empty() && plan.op != SW_OP_CUSTOM && choices_.one_in(2);
   std::vector<const sw_graph*> graphs;
   std::vector<const sw_trace*> traces;
@@ -96,7 +96,7 @@ void GraphBuilder::add_node(const NodePlan& plan, std::vector<Body> bodies) {
     if (plan.op == SW_OP_COND && i == 1) bodies[1].outputs = bodies[0].outputs;
     if (!is_traced) {
       GraphBuilder inner(caller_, depth_);
-      for (const Form& form : bodies[i].inputs) inner.add_input(form);
+      for (const ValueType& form : bodies[i].inputs) inner.add_input(form);
       inner.has_all_inputs_ = true;
       for (const sw_value* result : inner.fill_body(bodies[i])) {
         Caller::ok(sw_graph_add_output(inner.graph_, "", result));
@@ -109,7 +109,7 @@ void GraphBuilder::add_node(const NodePlan& plan, std::vector<Body> bodies) {
     const uint64_t first =
         caller_.is_faulty() ? choices_.wild_integer() : sw_graph_describe(graph_)->node_count;
     ValueList& in = ports.emplace_back();
-    for (const Form& form : bodies[i].inputs) in.push_back(add_input(form, true));
+    for (const ValueType& form : bodies[i].inputs) in.push_back(add_input(form, true));
     spoil_list(in, caller_);
     const ValueList& out = ports.emplace_back(fill_body(bodies[i]));
     traces.push_back(
@@ -120,7 +120,7 @@ void GraphBuilder::add_node(const NodePlan& plan, std::vector<Body> bodies) {
 
   ValueList operands = plan.operands;
   std::vector<const sw_attribute*> attributes;
-  for (const Setting& setting : plan.settings)
+  for (const OwnedAttribute& setting : plan.settings)
     attributes.push_back(exposed_setting(setting, caller_));
   spoil_list(operands, caller_);
   spoil_list(attributes, caller_);
@@ -148,15 +148,44 @@ void GraphBuilder::add_node(const NodePlan& plan, std::vector<Body> bodies) {
   values_.insert(values_.end(), node->outputs, node->outputs + node->output_count);
   sw_node_accuracy(node);
   sw_graph_describe(sw_node_body(node, choices_.below(3)));
+  if (choices_.one_in(4)) inspect(*node);
+}
+
+void GraphBuilder::inspect(const sw_node& node) {
+  sw_graph* pieces = nullptr;
+  if (Caller::ok(sw_node_decompose(caller_.or_null(&node), caller_.or_null(&pieces)))) {
+    caller_.own(pieces, sw_graph_release);
+  }
+  Sizes axes(node.input_count);
+  for (int64_t& axis : axes) axis = choices_.between(-1, 2);
+  Sizes results(node.output_count);
+  sw_axis_flow flow = 0;
+  Caller::ok(sw_node_follow_axis(&node, choices_.between(0, 3), caller_.or_null(axes.data()),
+                                 caller_.or_null(results.data()), caller_.or_null(&flow)));
+}
+
+void GraphBuilder::split_batch() {
+  const sw_graph_info& info = *sw_graph_describe(graph_);
+  const uint64_t before = info.node_count;
+  const sw_value* result = recent_value();
+  const sw_value* split = nullptr;
+  if (before > most_differentiated_nodes) return;
+  if (!Caller::ok(sw_graph_split_batch(caller_.or_null(graph_), caller_.or_null(info.inputs),
+                                       info.input_count, caller_.or_null(&result), 1,
+                                       choices_.between(0, 3), caller_.or_null(&split)))) {
+    return expect(sw_graph_describe(graph_)->node_count == before, "a refused split left nodes");
+  }
+  expect(ValueType::of(*split) == ValueType::of(*result), "a split result is unlike the whole one");
+  values_.push_back(split);
 }
 
 void GraphBuilder::add_node_with_bodies() {
-  NodePlan plan{choices_.of<sw_op>({SW_OP_SCAN, SW_OP_COND, SW_OP_WHILE, SW_OP_CUSTOM})};
-  std::vector<Form> forms;
+  NodeArguments plan{choices_.of<sw_op>({SW_OP_SCAN, SW_OP_COND, SW_OP_WHILE, SW_OP_CUSTOM})};
+  std::vector<ValueType> forms;
   for (size_t count = 1 + choices_.below(3); count > 0; --count) {
     const sw_value* value = choices_.one_in(3) ? nullptr : recent_value();
-    forms.push_back(value != nullptr ? Form::of(*value)
-                                     : Form{caller_.some_dtype(), caller_.some_shape()});
+    forms.push_back(value != nullptr ? ValueType::of(*value)
+                                     : ValueType{caller_.some_dtype(), caller_.some_shape()});
   }
   const int64_t carried = choices_.between(plan.op == SW_OP_WHILE ? 1 : 0, std::ssize(forms));
   const Body step{forms, {forms.begin(), forms.begin() + carried}, plan.op != SW_OP_WHILE};
@@ -170,7 +199,7 @@ void GraphBuilder::add_node_with_bodies() {
   } else if (plan.op == SW_OP_SCAN) {
     const int64_t sequences = choices_.between(0, std::ssize(forms) - carried);
     const int64_t length = caller_.some_size();
-    for (Form& rows : std::span(forms).subspan(carried, sequences)) {
+    for (ValueType& rows : std::span(forms).subspan(carried, sequences)) {
       rows.shape.insert(rows.shape.begin(), length);
     }
     plan.settings = {integer_setting("carried", carried), integer_setting("sequences", sequences),
@@ -180,7 +209,7 @@ void GraphBuilder::add_node_with_bodies() {
   if (!plan.settings.empty() && choices_.one_in(32)) {
     choices_.among(plan.settings).fields.int_value = choices_.wild_integer();
   }
-  for (const Form& form : forms) plan.operands.push_back(operand(form));
+  for (const ValueType& form : forms) plan.operands.push_back(operand(form));
   add_node(plan, std::move(bodies));
 }
 
@@ -196,7 +225,7 @@ void GraphBuilder::add_gradients() {
   if (choices_.one_in(4)) outputs.push_back(choices_.among(floats));
   ValueList seeds;
   for (const sw_value* y : outputs)
-    seeds.push_back(choices_.one_in(4) ? operand(Form::of(*y)) : nullptr);
+    seeds.push_back(choices_.one_in(4) ? operand(ValueType::of(*y)) : nullptr);
   std::erase_if(floats, [&](const sw_value*) { return choices_.one_in(2); });
   floats.resize(std::min<size_t>(floats.size(), 6));
   ValueList results(floats.size());
@@ -212,7 +241,8 @@ void GraphBuilder::add_gradients() {
     return expect(sw_graph_describe(graph_)->node_count == nodes, "refused gradients left nodes");
   }
   for (size_t i = 0; i < results.size() && results[i] != nullptr; ++i) {
-    expect(Form::of(*results[i]) == Form::of(*floats[i]), "a gradient is unlike its value");
+    expect(ValueType::of(*results[i]) == ValueType::of(*floats[i]),
+           "a gradient is unlike its value");
     values_.push_back(results[i]);
     if (depth_ == 0) Caller::ok(sw_graph_add_output(graph_, "gradient", results[i]));
   }
@@ -231,7 +261,7 @@ void GraphBuilder::add_something() {
   const size_t way = choices_.below(16);
   if (way >= 14) return add_gradients();
   if (way >= 12 && depth_ < deepest_body) return add_node_with_bodies();
-  if (way == 11 && depth_ == 0) return add_output();
+  if (way == 11 && depth_ == 0) return choices_.one_in(4) ? split_batch() : add_output();
   if (caller_.is_faulty()) Caller::ok(sw_graph_prefer_device(graph_, choices_.wild_integer()));
   const sw_op_info* op = sw_op_at(choices_.below(op_count));
   // The others have more that can go wrong.

@@ -1,4 +1,5 @@
-// Operands and attributes that fit an op, from its row of the op table.
+// Operands and attributes that fit an op, from the op table. Those of an op that is not named here
+// follow from its arity and from the names and kinds of its attributes.
 #include <algorithm>
 #include <numeric>
 
@@ -52,10 +53,11 @@ Sizes fitting_list(std::string_view name, sw_op op, const Sizes& x, Caller& call
   return list;
 }
 
-Setting fitting_setting(const sw_attribute_info& known, sw_op op, const Form& x, Caller& caller) {
+OwnedAttribute fitting_setting(const sw_attribute_info& known, sw_op op, const ValueType& x,
+                               Caller& caller) {
   Choices& choices = caller.choices;
   const std::string_view name = known.name;
-  Setting setting{{.name = known.name, .kind = known.kind}};
+  OwnedAttribute setting{{.name = known.name, .kind = known.kind}};
   sw_attribute& a = setting.fields;
   const size_t rank = std::clamp<size_t>(x.shape.size(), 2, 5);
   if (name == "result_type" && !choices.one_in(8)) {
@@ -84,7 +86,7 @@ Setting fitting_setting(const sw_attribute_info& known, sw_op op, const Form& x,
   return setting;
 }
 
-void make_wild(Setting& setting, Choices& choices) {
+void make_wild(OwnedAttribute& setting, Choices& choices) {
   const int64_t number = choices.one_in(4) ? choices.between(-1, 5) : choices.wild_integer();
   setting.fields.int_value = number;
   setting.fields.float_value = choices.wild_real();
@@ -99,7 +101,7 @@ void make_wild(Setting& setting, Choices& choices) {
 // An axis that is out of range has size 1 here, and core refuses the node.
 int64_t size_at(const Sizes& shape, size_t axis) { return axis < shape.size() ? shape[axis] : 1; }
 
-int64_t layout_channels(NodePlan& plan, std::string_view layout, const Sizes& x) {
+int64_t layout_channels(NodeArguments& plan, std::string_view layout, const Sizes& x) {
   return size_at(x, std::string_view(plan.find(layout)->fields.string).find('C'));
 }
 
@@ -108,7 +110,7 @@ Sizes with_size(Sizes shape, size_t axis, int64_t size) {
   return shape;
 }
 
-Sizes kernel_shape(NodePlan& plan, const Sizes& x, Caller& caller) {
+Sizes kernel_shape(NodeArguments& plan, const Sizes& x, Caller& caller) {
   const int64_t groups = std::max<int64_t>(plan.find("groups")->fields.int_value, 1);
   Sizes shape;
   for (const char letter : std::string_view(plan.find("kernel_layout")->fields.string)) {
@@ -119,49 +121,51 @@ Sizes kernel_shape(NodePlan& plan, const Sizes& x, Caller& caller) {
   return shape;
 }
 
-std::vector<Form> indexing_forms(NodePlan& plan, const Form& x, size_t axis, Caller& caller) {
+std::vector<ValueType> indexing_forms(NodeArguments& plan, const ValueType& x, size_t axis,
+                                      Caller& caller) {
   const auto batch = std::min<size_t>(plan.find("batch_dims")->fields.int_value, axis);
   const Sizes own = caller.some_shape();
   Sizes indices(x.shape.begin(), x.shape.begin() + static_cast<int>(batch));
   indices.insert(indices.end(), own.begin(), own.end());
-  std::vector<Form> forms = {x, {caller.choices.of<sw_dtype>({SW_I64, SW_I32}), indices}};
+  std::vector<ValueType> forms = {x, {caller.choices.of<sw_dtype>({SW_I64, SW_I32}), indices}};
   if (plan.op == SW_OP_GATHER || axis >= x.shape.size()) return forms;
   Sizes& updates = forms.emplace_back(x).shape;
   updates.insert(updates.erase(updates.begin() + static_cast<int>(axis)), own.begin(), own.end());
   return forms;
 }
 
-std::vector<Form> recurrent_forms(sw_op op, const Form& x, int64_t size) {
+std::vector<ValueType> recurrent_forms(sw_op op, const ValueType& x, int64_t size) {
   const auto rows = static_cast<int64_t>((op == SW_OP_LSTM ? 4 : 3) * static_cast<uint64_t>(size));
-  const Form state{x.dtype, {size_at(x.shape, 1), size}};
-  const Form w{x.dtype, {rows, size_at(x.shape, 2)}};
-  const Form r{x.dtype, {rows, size}};
-  const Form bias{x.dtype, {rows}};
+  const ValueType state{x.dtype, {size_at(x.shape, 1), size}};
+  const ValueType w{x.dtype, {rows, size_at(x.shape, 2)}};
+  const ValueType r{x.dtype, {rows, size}};
+  const ValueType bias{x.dtype, {rows}};
   if (op == SW_OP_LSTM) return {x, state, state, w, r, bias};
   return {x, state, w, r, bias, bias};
 }
 
 // The ops that only gradients add get operands that seldom fit. The gradients reach them.
-std::vector<Form> operand_forms(NodePlan& plan, const Form& x, Caller& caller) {
+std::vector<ValueType> operand_forms(NodeArguments& plan, const ValueType& x, Caller& caller) {
   const size_t rank = x.shape.size();
-  const Setting* named = plan.find("axis");
+  const OwnedAttribute* named = plan.find("axis");
   const size_t axis = std::min<size_t>(named != nullptr ? named->fields.int_value : 0, rank);
-  const auto like = [&](Sizes shape) { return Form{x.dtype, std::move(shape)}; };
-  const auto resized = [&](const Form& form, size_t at) {
+  const auto like = [&](Sizes shape) { return ValueType{x.dtype, std::move(shape)}; };
+  const auto resized = [&](const ValueType& form, size_t at) {
     return like(with_size(form.shape, at, caller.some_size()));
   };
-  const auto product = [&](const Form& w) {
+  const auto product = [&](const ValueType& w) {
     return sw_dtype_bits(x.dtype) == 8 ? std::vector{x, w, like({}), like({})} : std::vector{x, w};
   };
-  const auto with_copies = [&](size_t count, const Form& form) {
-    std::vector<Form> forms(count + 1, form);
+  const auto with_copies = [&](size_t count, const ValueType& form) {
+    std::vector<ValueType> forms(count + 1, form);
     forms[0] = x;
     return forms;
   };
-  const Form key{SW_U32, {2}};
-  const Form counter{SW_U32, {4}};
-  const Form trailing = like({x.shape.begin() + static_cast<int>(axis), x.shape.end()});
-  const Form channels = like({plan.find("layout") ? layout_channels(plan, "layout", x.shape) : 1});
+  const ValueType key{SW_U32, {2}};
+  const ValueType counter{SW_U32, {4}};
+  const ValueType trailing = like({x.shape.begin() + static_cast<int>(axis), x.shape.end()});
+  const ValueType channels =
+      like({plan.find("layout") ? layout_channels(plan, "layout", x.shape) : 1});
   switch (plan.op) {
     case SW_OP_IOTA: return {};
     case SW_OP_SELECT: return {{SW_BOOL, x.shape}, x, x};
@@ -177,9 +181,9 @@ std::vector<Form> operand_forms(NodePlan& plan, const Form& x, Caller& caller) {
           resized(like(with_size(x.shape, rank - 2, size_at(x.shape, rank - 1))), rank - 1));
     case SW_OP_CONV: return product(like(kernel_shape(plan, x.shape, caller)));
     case SW_OP_ATTENTION: {
-      const Form k = resized(x, rank - 2);
-      const Form bias = like(with_size(x.shape, rank - 1, size_at(k.shape, rank - 2)));
-      const Form v = resized(k, rank - 1);
+      const ValueType k = resized(x, rank - 2);
+      const ValueType bias = like(with_size(x.shape, rank - 1, size_at(k.shape, rank - 2)));
+      const ValueType v = resized(k, rank - 1);
       return caller.choices.one_in(2) ? std::vector{x, k, v, bias} : std::vector{x, k, v};
     }
     case SW_OP_RANDOM_BITS:
@@ -194,22 +198,19 @@ std::vector<Form> operand_forms(NodePlan& plan, const Form& x, Caller& caller) {
     case SW_OP_BATCH_NORM_GRAD: return {x, channels, channels, channels, x};
     case SW_OP_LSTM:
     case SW_OP_GRU: return recurrent_forms(plan.op, x, caller.some_size());
-    default: {
-      const std::string_view signature = sw_op_by_id(plan.op)->signature;
-      return with_copies(std::ranges::count(signature.substr(0, signature.find(')')), ','), x);
-    }
+    default: return std::vector(sw_op_by_id(plan.op)->min_operands, x);
   }
 }
 
 }  // namespace
 
-Setting* NodePlan::find(std::string_view name) {
-  const auto found =
-      std::ranges::find_if(settings, [&](const Setting& s) { return s.fields.name == name; });
+OwnedAttribute* NodeArguments::find(std::string_view name) {
+  const auto found = std::ranges::find_if(
+      settings, [&](const OwnedAttribute& s) { return s.fields.name == name; });
   return found != settings.end() ? &*found : nullptr;
 }
 
-Form GraphBuilder::main_form(const sw_op_info& op) {
+ValueType GraphBuilder::main_form(const sw_op_info& op) {
   const bool is_recurrent = op.op == SW_OP_LSTM || op.op == SW_OP_GRU;
   const bool has_layout = has_attribute(op, "layout");
   const bool has_matrices = op.op == SW_OP_MATMUL || op.op == SW_OP_ATTENTION;
@@ -221,21 +222,22 @@ Form GraphBuilder::main_form(const sw_op_info& op) {
   const sw_value* old = choices_.one_in(4) ? nullptr : recent_value();
   if (old != nullptr && old->rank >= least && old->rank <= most &&
       std::ranges::count(dtypes, old->dtype) > 0) {
-    return Form::of(*old);
+    return ValueType::of(*old);
   }
   return {choices_.among(dtypes), caller_.some_shape(least, most)};
 }
 
-NodePlan GraphBuilder::plan_node(const sw_op_info& op) {
-  const Form x = main_form(op);
-  NodePlan plan{op.op};
+NodeArguments GraphBuilder::plan_node(const sw_op_info& op) {
+  const ValueType x = main_form(op);
+  NodeArguments plan{op.op};
   for (const sw_attribute_info* known : std::span(op.attributes, op.attribute_count)) {
     plan.settings.push_back(fitting_setting(*known, op.op, x, caller_));
   }
   while (!plan.settings.empty() && choices_.one_in(4)) {
     make_wild(choices_.among(plan.settings), choices_);
   }
-  for (const Form& form : operand_forms(plan, x, caller_)) plan.operands.push_back(operand(form));
+  for (const ValueType& form : operand_forms(plan, x, caller_))
+    plan.operands.push_back(operand(form));
   return plan;
 }
 

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <set>
 
+#include "tests/robustness/properties/harness.hpp"
 #include "tests/robustness/properties/random_graph.hpp"
-#include "tests/robustness/properties/ways.hpp"
 #include "tests/robustness/seeds.hpp"
 
 namespace samewise::conformance {
@@ -17,7 +17,8 @@ constexpr uint64_t usual_seeds = sizeof(SANITIZERS) > 1 ? 30 : 200;
 // Exact graphs may be deep. The others are short, since their bounds widen with each node.
 Case case_for(uint64_t seed) {
   const auto turn = static_cast<int>(seed / 3 % 8);
-  return random_case(seed, seed % 3 == 0 ? GraphWish{3 + 3 * turn, true} : GraphWish{1 + turn});
+  return random_case(seed,
+                     seed % 3 == 0 ? GraphOptions{3 + 3 * turn, true} : GraphOptions{1 + turn});
 }
 
 void report(const std::string& fault, uint64_t seed, const Case& c, const std::string& how) {
@@ -52,69 +53,71 @@ void note_ops(const Case& c, std::set<std::string>& missing) {
 }
 
 TEST_CASE("a random graph gives the same on each backend, split, expanded, and through ONNX") {
-  Bench bench;
+  Harness harness;
   Strictness strictness;
   int64_t nodes = 0;
   for (const uint64_t seed : seeds(usual_seeds)) {
     CAPTURE(seed);
     const Case c = case_for(seed);
-    const Expectation expected = bench.judge().expect(c);
+    const Expectation expected = harness.judge().expect(c);
     strictness.count(expected);
     nodes += std::ssize(c.nodes);
 
     Random random(seed, "ways");
-    std::vector<Way> ways;
-    for (const std::string& backend : bench.backends()) {
+    std::vector<RunOptions> ways;
+    for (const std::string& backend : harness.backends()) {
       if (backend == "gpu:1") continue;
       ways.push_back({{backend}});
       ways.push_back({.devices = {backend}, .flags = SW_COMPILE_EXPAND_COMPOSITES});
     }
-    for (int i = 0; i < 4; ++i) ways.push_back(bench.random_way(c, random));
-    for (const Way& way : ways) {
-      const std::string fault = bench.check(c, expected, way);
+    for (int i = 0; i < 4; ++i) ways.push_back(harness.random_way(c, random));
+    for (const RunOptions& way : ways) {
+      const std::string fault = harness.check(c, expected, way);
       report(fault, seed, c, way.text());
       if (!fault.empty()) break;
     }
-    const std::string backend = random.pick(bench.backends());
-    report(bench.check_round_trip(c, backend), seed, c, "through ONNX, on " + backend);
+    const std::string backend = random.pick(harness.backends());
+    report(harness.check_round_trip(c, backend), seed, c, "through ONNX, on " + backend);
   }
   fmt::print("{} nodes, {} exported; {} runs; of {} elements, {} pinned and {} more within 1%\n",
-             nodes, bench.exported_nodes, bench.runs, strictness.all, strictness.pinned,
+             nodes, harness.exported_nodes, harness.runs, strictness.all, strictness.pinned,
              strictness.narrow);
 }
 
 TEST_CASE("a small graph gives the same under every split between the backends") {
-  Bench bench;
-  std::vector<std::string> devices = bench.backends();
+  Harness harness;
+  std::vector<std::string> devices = harness.backends();
   std::erase(devices, "onednn/library");
   for (const uint64_t seed : seeds(usual_seeds)) {
     if (seed % 16 != 0) continue;
     const Case c = random_case(seed, {3, seed % 32 == 0});
     if (c.nodes.size() > 4) continue;
-    const Expectation expected = bench.judge().expect(c);
-    Way way{.devices = devices, .seats = Ints(c.nodes.size()), .donates = seed % 3 == 0};
-    // Counts through the seats, as the digits of a number.
-    for (size_t digit = 0; digit < way.seats.size();) {
-      const std::string fault = bench.check(c, expected, way);
+    const Expectation expected = harness.judge().expect(c);
+    RunOptions way{
+        .devices = devices, .preferences = Ints(c.nodes.size()), .donates = seed % 3 == 0};
+    // Counts through the preferences, as the digits of a number.
+    for (size_t digit = 0; digit < way.preferences.size();) {
+      const std::string fault = harness.check(c, expected, way);
       report(fault, seed, c, way.text());
       if (!fault.empty()) break;
-      for (digit = 0; digit < way.seats.size() && ++way.seats[digit] == std::ssize(devices);) {
-        way.seats[digit++] = 0;
+      for (digit = 0;
+           digit < way.preferences.size() && ++way.preferences[digit] == std::ssize(devices);) {
+        way.preferences[digit++] = 0;
       }
     }
   }
-  fmt::print("{} splits\n", bench.runs / 2);
+  fmt::print("{} splits\n", harness.runs / 2);
 }
 
 TEST_CASE("the random graphs have every op, and the judge's bounds on them say something") {
-  const Bench bench;
+  const Harness harness;
   std::set<std::string> missing;
   for (uint64_t i = 0; sw_op_at(i) != nullptr; ++i) missing.insert(sw_op_at(i)->name);
   Strictness strictness;
   for (uint64_t seed = 0; seed < 2000 && missing.size() > 1; ++seed) {
     const Case c = case_for(seed);
     note_ops(c, missing);
-    if (seed < 60 && seed % 3 != 0) strictness.count(bench.judge().expect(c));
+    if (seed < 60 && seed % 3 != 0) strictness.count(harness.judge().expect(c));
   }
   CHECK(missing == std::set<std::string>{"constant"});
   CHECK(strictness.pinned + strictness.narrow > strictness.all / 2);
@@ -122,15 +125,15 @@ TEST_CASE("the random graphs have every op, and the judge's bounds on them say s
 
 TEST_CASE("random graphs expose mutants, and not their twins") {
   if (!std::filesystem::exists(TEST_PLUGIN_DIR "/mutants")) SKIP("this build has no mutants");
-  Bench bench;
+  Harness harness;
   for (const char* name : {"fused_multiply_add", "add_drops_stride_sign", "matmul_tf32"}) {
     const std::string stem = fmt::format("{}/mutants/libsamewise_{}", TEST_PLUGIN_DIR, name);
     uint64_t seed = 0;
     for (; seed < 2000; ++seed) {
       const Case c = case_for(seed);
-      const Expectation expected = bench.judge().expect(c);
-      if (bench.check(c, expected, {{stem + ".so"}}).empty()) continue;
-      CHECK(bench.check(c, expected, {{stem + "_twin.so"}}).empty());
+      const Expectation expected = harness.judge().expect(c);
+      if (harness.check(c, expected, {{stem + ".so"}}).empty()) continue;
+      CHECK(harness.check(c, expected, {{stem + "_twin.so"}}).empty());
       break;
     }
     fmt::print("{} is exposed by seed {}\n", name, seed);

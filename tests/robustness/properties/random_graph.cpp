@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "tests/robustness/properties/drawing.hpp"
+#include "tests/robustness/properties/random_builder.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -48,12 +48,12 @@ std::string indented_text(const Case& c, const std::string& indent) {
 
 }  // namespace
 
-int64_t Drawing::size() {
+int64_t RandomBuilder::size() {
   if (random.one_in(40)) return 0;
   return random.one_in(8) ? random.between(8, 35) : random.between(1, 5);
 }
 
-Shape Drawing::shape(int64_t rank) {
+Shape RandomBuilder::shape(int64_t rank) {
   Shape sizes(rank);
   do {
     for (int64_t& extent : sizes) extent = size();
@@ -61,31 +61,31 @@ Shape Drawing::shape(int64_t rank) {
   return sizes;
 }
 
-Ints Drawing::numbers(int64_t count, int64_t low, int64_t high) {
+Ints RandomBuilder::numbers(int64_t count, int64_t low, int64_t high) {
   Ints list(count);
   for (int64_t& number : list) number = random.between(low, high);
   return list;
 }
 
-Value Drawing::source(const Tensor& tensor) {
+Value RandomBuilder::source(const Tensor& tensor) {
   if (random.one_in(2)) return graph.constant(tensor);
   return input(with_storage(tensor, static_cast<Storage>(random.between(0, 6))));
 }
 
-Value Drawing::source(sw_dtype type, const Shape& sizes) {
+Value RandomBuilder::source(sw_dtype type, const Shape& sizes) {
   if (element_count(sizes) > most_elements) throw Error(SW_INVALID_ARGUMENT, "too large");
   const Tensor tensor = random_tensor(type, sizes, random);
   if (tensor.count() == 0 || !random.one_in(is_exact ? 3 : 8)) return source(tensor);
   return source(sprinkled(tensor, special_values(type), 12, random));
 }
 
-Value Drawing::indices(const Shape& sizes, int64_t low, int64_t high, sw_dtype type) {
+Value RandomBuilder::indices(const Shape& sizes, int64_t low, int64_t high, sw_dtype type) {
   return source(tensor_of_words(type, sizes, numbers(element_count(sizes), low, high)));
 }
 
-Value Drawing::any() { return random.one_in(3) ? random.pick(pool) : pool.back(); }
+Value RandomBuilder::any() { return random.one_in(3) ? random.pick(pool) : pool.back(); }
 
-Value Drawing::main_operand(sw_op op, int64_t least_rank, int64_t most_rank) {
+Value RandomBuilder::main_operand(sw_op op, int64_t least_rank, int64_t most_rank) {
   Value x = any();
   const std::vector<sw_dtype> types = dtypes_of(op);
   if (std::ranges::count(types, x.dtype()) == 0) {
@@ -99,7 +99,7 @@ Value Drawing::main_operand(sw_op op, int64_t least_rank, int64_t most_rank) {
   return reshape(x, sizes);
 }
 
-Value Drawing::operand(sw_dtype type, const Shape& sizes) {
+Value RandomBuilder::operand(sw_dtype type, const Shape& sizes) {
   Values fitting;
   for (const Value& value : pool) {
     if (value.shape() == sizes) fitting.push_back(value);
@@ -114,7 +114,7 @@ Value Drawing::operand(sw_dtype type, const Shape& sizes) {
   return broadcast(source(type, smaller), sizes);
 }
 
-Values Drawing::add(sw_op op, const Values& operands, const Attributes& given) {
+Values RandomBuilder::add(sw_op op, const Values& operands, const Attributes& given) {
   const sw_op_info& info = *sw_op_by_id(op);
   for (int tries_left = 30;; --tries_left) {
     Attributes all = given;
@@ -133,12 +133,12 @@ Values Drawing::add(sw_op op, const Values& operands, const Attributes& given) {
   }
 }
 
-void Drawing::step() {
+void RandomBuilder::step() {
   const std::vector families = {draw_elementwise, draw_elementwise, draw_elementwise, draw_chain,
                                 draw_chain,       draw_view,        draw_view,        draw_movement,
                                 draw_movement,    draw_reduction,   draw_product,     draw_product,
                                 draw_windows,     draw_windows,     draw_norm,        draw_rare,
-                                draw_control,     draw_gradient};
+                                draw_control,     draw_gradient,    draw_later_op};
   const auto is_fit = [&](const sw_node* node) {
     const bool is_loose = node->op != SW_OP_BODY_INPUT && sw_node_body(node, 0) == nullptr &&
                           sw_node_accuracy(node) != SW_ACCURACY_EXACT;
@@ -165,17 +165,18 @@ void Drawing::step() {
   }
 }
 
-Case random_case(uint64_t seed, GraphWish wish) {
+Case random_case(uint64_t seed, GraphOptions options) {
   Random random(seed, "random graph");
-  Drawing d{{random.one_in(3) ? random.pick(dtypes_of(SW_OP_RESHAPE)) : sw_dtype{SW_F32}, random},
-            wish.is_exact};
+  RandomBuilder d{
+      {random.one_in(3) ? random.pick(dtypes_of(SW_OP_RESHAPE)) : sw_dtype{SW_F32}, random},
+      options.is_exact};
   const Shape shape = d.shape(random.between(0, 4));
   const Tensor first = random_tensor(d.dtype, shape, random);
   d.pool = {d.input(with_storage(first, static_cast<Storage>(random.between(0, 6))))};
-  for (int i = 0; i < wish.steps; ++i) d.step();
+  for (int i = 0; i < options.steps; ++i) d.step();
 
   d.graph.output("", d.pool.back());
-  const int64_t more = random.between(0, 1 + wish.steps / 3);
+  const int64_t more = random.between(0, 1 + options.steps / 3);
   for (int64_t i = 0; i < more; ++i) d.graph.output("", random.pick(d.pool));
   return Case::from(d.graph, d.inputs).pruned();
 }

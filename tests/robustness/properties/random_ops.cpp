@@ -1,28 +1,38 @@
 // The steps of a random graph. Operands are drawn in statements or braces, which fix their order.
 #include <numeric>
+#include <samewise/cpp/node_copy.hpp>
 
-#include "tests/robustness/properties/drawing.hpp"
+#include "tests/robustness/properties/random_builder.hpp"
+#include "tests/robustness/properties/sample_nodes.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-sw_op one_of(Drawing& d, const std::vector<sw_op>& ops) { return d.random.pick(ops); }
+sw_op one_of(RandomBuilder& d, const std::vector<sw_op>& ops) { return d.random.pick(ops); }
 
-Ints shuffled_axes(Drawing& d, const Value& x) {
+std::vector<sw_op> ops_where(bool (*test)(const sw_op_info&)) {
+  std::vector<sw_op> ops;
+  for (const sw_op_info* info : node_ops()) {
+    if (test(*info)) ops.push_back(info->op);
+  }
+  return ops;
+}
+
+Ints shuffled_axes(RandomBuilder& d, const Value& x) {
   Ints axes = all_axes(x);
   d.random.shuffle(axes);
   return axes;
 }
 
 // Most often the usual order of the letters.
-std::string drawn_layout(Drawing& d, const char* leading, int64_t rank) {
+std::string drawn_layout(RandomBuilder& d, const char* leading, int64_t rank) {
   const std::string usual = detail::layout_or("", leading, rank);
   std::vector<char> letters(usual.begin(), usual.end());
   if (d.random.one_in(3)) d.random.shuffle(letters);
   return {letters.begin(), letters.end()};
 }
 
-Values draw_indexing(Drawing& d, sw_op op) {
+Values draw_indexing(RandomBuilder& d, sw_op op) {
   const Value x = d.main_operand(op, 1, 4);
   const int64_t axis = d.axis_of(x);
   const int64_t batch = d.random.one_in(3) ? d.random.between(0, axis) : 0;
@@ -37,7 +47,7 @@ Values draw_indexing(Drawing& d, sw_op op) {
   return op == SW_OP_GATHER ? picked : d.add(op, {x, picks, d.like(picked[0])}, where);
 }
 
-Values draw_conv(Drawing& d) {
+Values draw_conv(RandomBuilder& d) {
   const Value x = d.main_operand(SW_OP_CONV, d.random.between(3, 4));
   const int64_t spatial = x.rank() - 2;
   ConvOptions how{drawn_layout(d, "NC", x.rank()), drawn_layout(d, "OI", x.rank()),
@@ -56,7 +66,7 @@ Values draw_conv(Drawing& d) {
   return d.add(SW_OP_CONV, {x, w, d.source(x.dtype(), {}), d.source(x.dtype(), {})}, attributes);
 }
 
-Values draw_resize(Drawing& d) {
+Values draw_resize(RandomBuilder& d) {
   const Value x = d.main_operand(SW_OP_RESIZE, 1, 4);
   Shape sizes = x.shape();
   std::vector<double> scales(x.rank(), 1);
@@ -68,7 +78,7 @@ Values draw_resize(Drawing& d) {
   return d.add(SW_OP_RESIZE, {x}, {{"sizes", sizes}, {"scales", scales}});
 }
 
-Values draw_recurrent(Drawing& d, sw_op op) {
+Values draw_recurrent(RandomBuilder& d, sw_op op) {
   const Value x = d.main_operand(op, 3, 3);
   const int64_t width = d.random.between(1, 4);
   const int64_t gates = width * (op == SW_OP_LSTM ? 4 : 3);
@@ -82,14 +92,14 @@ Values draw_recurrent(Drawing& d, sw_op op) {
 }
 
 // A few steps on the arguments and on all around them. Gives the last value.
-Value draw_body(Drawing& d, const Values& arguments) {
+Value draw_body(RandomBuilder& d, const Values& arguments) {
   d.pool.insert(d.pool.end(), arguments.begin(), arguments.end());
   for (int64_t left = d.random.between(0, 3); left > 0; --left) d.step();
   return d.pool.back();
 }
 
 // Of the pool, if any value can take the place of x.
-Value successor(Drawing& d, const Value& x) {
+Value successor(RandomBuilder& d, const Value& x) {
   for (auto value = d.pool.rbegin(); value != d.pool.rend(); ++value) {
     if (value->shape() == x.shape() && !d.random.one_in(3)) return cast(*value, x.dtype());
   }
@@ -98,15 +108,15 @@ Value successor(Drawing& d, const Value& x) {
 
 }  // namespace
 
-Values draw_elementwise(Drawing& d) {
+Values draw_elementwise(RandomBuilder& d) {
   // Those that backends fuse into their neighbours come up more often.
-  sw_op op = d.random.one_in(2)
-                 ? one_of(d, {SW_OP_ADD, SW_OP_MUL, SW_OP_SUB, SW_OP_RELU, SW_OP_CLIP, SW_OP_CAST})
-                 : 0;
-  while (op == 0) {
-    const sw_op_info* info = sw_op_at(d.random.between(0, 127));
-    if (info != nullptr && (info->traits & SW_TRAIT_ELEMENTWISE) != 0) op = info->op;
-  }
+  static const std::vector<sw_op> all = ops_where([](const sw_op_info& info) {
+    return info.since == 1 && (info.traits & SW_TRAIT_ELEMENTWISE) != 0;
+  });
+  const sw_op op =
+      d.random.one_in(2)
+          ? one_of(d, {SW_OP_ADD, SW_OP_MUL, SW_OP_SUB, SW_OP_RELU, SW_OP_CLIP, SW_OP_CAST})
+          : one_of(d, all);
   const Value x = d.main_operand(op);
   switch (op) {
     case SW_OP_SELECT: return d.add(op, {d.operand(SW_BOOL, x.shape()), x, d.like(x)});
@@ -116,17 +126,14 @@ Values draw_elementwise(Drawing& d) {
       return d.add(op, {x, d.like(x), d.operand(d.random.one_in(2) ? SW_U8 : SW_I8, x.shape())});
     default: break;
   }
-  const std::string_view signature = sw_op_by_id(op)->signature;
   Values operands = {x};
-  for (auto more = std::ranges::count(signature, ','); more > 0; --more) {
-    operands.push_back(d.like(x));
-  }
+  while (operands.size() < sw_op_by_id(op)->min_operands) operands.push_back(d.like(x));
   if (d.random.one_in(3)) d.random.shuffle(operands);
   return d.add(op, operands);
 }
 
 // What backends fuse: arithmetic in a row, alone or behind a product, often by channel.
-Values draw_chain(Drawing& d) {
+Values draw_chain(RandomBuilder& d) {
   Value x = d.is_exact || d.random.one_in(2) ? d.main_operand(SW_OP_SQRT)
             : d.random.one_in(2)             ? draw_conv(d)[0]
                                              : draw_product(d)[0];
@@ -148,7 +155,7 @@ Values draw_chain(Drawing& d) {
   return {x};
 }
 
-Values draw_view(Drawing& d) {
+Values draw_view(RandomBuilder& d) {
   const Value x = d.any();
   const sw_op op = one_of(d, {SW_OP_RESHAPE, SW_OP_TRANSPOSE, SW_OP_BROADCAST, SW_OP_SLICE});
   Shape sizes = x.shape();
@@ -178,7 +185,7 @@ Values draw_view(Drawing& d) {
   return d.add(op, {x}, {{"shape", sizes}});
 }
 
-Values draw_movement(Drawing& d) {
+Values draw_movement(RandomBuilder& d) {
   const sw_op op =
       one_of(d, {SW_OP_CONCAT, SW_OP_PAD, SW_OP_UPDATE_SLICE, SW_OP_GATHER, SW_OP_SCATTER});
   if (op == SW_OP_GATHER || op == SW_OP_SCATTER) return draw_indexing(d, op);
@@ -204,7 +211,7 @@ Values draw_movement(Drawing& d) {
   return {concat(parts, axis)};
 }
 
-Values draw_reduction(Drawing& d) {
+Values draw_reduction(RandomBuilder& d) {
   const sw_op op = one_of(d, {SW_OP_REDUCE, SW_OP_REDUCE, SW_OP_MEAN, SW_OP_ARG_REDUCE,
                               SW_OP_CUMULATIVE, SW_OP_SORT, SW_OP_TOP_K});
   const Value x = d.main_operand(op, 1);
@@ -220,7 +227,7 @@ Values draw_reduction(Drawing& d) {
   return d.add(op, {x}, attributes);
 }
 
-Values draw_product(Drawing& d) {
+Values draw_product(RandomBuilder& d) {
   const Value a = d.main_operand(SW_OP_MATMUL, 2, 4);
   Shape right = a.shape();
   right.end()[-2] = right.back();
@@ -231,7 +238,7 @@ Values draw_product(Drawing& d) {
                {{"result_type", SW_I32}});
 }
 
-Values draw_windows(Drawing& d) {
+Values draw_windows(RandomBuilder& d) {
   const sw_op op =
       one_of(d, {SW_OP_CONV, SW_OP_CONV, SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL, SW_OP_RESIZE});
   if (op == SW_OP_CONV) return draw_conv(d);
@@ -244,20 +251,20 @@ Values draw_windows(Drawing& d) {
   return d.add(op, {x}, how.attributes(x, d.numbers(spatial, 1, 3)));
 }
 
-Values draw_norm(Drawing& d) {
+Values draw_norm(RandomBuilder& d) {
   const sw_op op = one_of(d, {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_LAYER_NORM, SW_OP_RMS_NORM,
                               SW_OP_GROUP_NORM, SW_OP_BATCH_NORM, SW_OP_BATCH_NORM});
-  const Value x = d.main_operand(op, op >= SW_OP_GROUP_NORM ? 2 : 1);
+  const bool has_layout = op == SW_OP_GROUP_NORM || op == SW_OP_BATCH_NORM;
+  const Value x = d.main_operand(op, has_layout ? 2 : 1);
   const Shape sizes = x.shape();
   const int64_t axis = d.axis_of(x);
-  if (op <= SW_OP_LOG_SOFTMAX) return d.add(op, {x}, {{"axis", axis}});
+  if (op == SW_OP_SOFTMAX || op == SW_OP_LOG_SOFTMAX) return d.add(op, {x}, {{"axis", axis}});
 
   Attributes attributes = {{"epsilon", 0x1p-10}};
   Shape each(sizes.begin() + axis, sizes.end());
   const std::string layout = drawn_layout(d, "NC", x.rank());
-  if (op >= SW_OP_GROUP_NORM) each = {sizes[layout.find('C')]};
-  attributes.push_back(op >= SW_OP_GROUP_NORM ? Attribute("layout", layout)
-                                              : Attribute("axis", axis));
+  if (has_layout) each = {sizes[layout.find('C')]};
+  attributes.push_back(has_layout ? Attribute("layout", layout) : Attribute("axis", axis));
   Values operands = {x, d.operand(x.dtype(), each)};
   if (op != SW_OP_RMS_NORM) operands.push_back(d.operand(x.dtype(), each));
   if (op == SW_OP_GROUP_NORM) attributes.emplace_back("groups", d.random.between(1, 3));
@@ -268,7 +275,7 @@ Values draw_norm(Drawing& d) {
   return d.add(op, operands, attributes);
 }
 
-Values draw_rare(Drawing& d) {
+Values draw_rare(RandomBuilder& d) {
   const sw_op op = one_of(d, {SW_OP_ATTENTION, SW_OP_LSTM, SW_OP_GRU, SW_OP_IOTA, SW_OP_RANDOM_BITS,
                               SW_OP_UNIFORM, SW_OP_NORMAL, SW_OP_DROPOUT, SW_OP_STOP_GRADIENT});
   if (op == SW_OP_LSTM || op == SW_OP_GRU) return draw_recurrent(d, op);
@@ -287,7 +294,7 @@ Values draw_rare(Drawing& d) {
   return d.add(op, {x, state[0], state[1]}, {{"rate", 0.25}, offset});
 }
 
-Values draw_control(Drawing& d) {
+Values draw_control(RandomBuilder& d) {
   if (++d.depth > 2) return {};
   const sw_op op = one_of(d, {SW_OP_COND, SW_OP_WHILE, SW_OP_SCAN, SW_OP_SCAN});
   const Values outside = d.pool;
@@ -323,7 +330,7 @@ Values draw_control(Drawing& d) {
 }
 
 // This is where the ops that are gradients of others come from.
-Values draw_gradient(Drawing& d) {
+Values draw_gradient(RandomBuilder& d) {
   if (d.depth > 0 || d.is_exact || d.pool.size() < 2) return {};
   if (d.random.one_in(2)) d.pool.push_back((d.random.one_in(3) ? draw_norm : draw_windows)(d)[0]);
   const Value y = d.pool.back();
@@ -333,6 +340,27 @@ Values draw_gradient(Drawing& d) {
     if (is_float(operand->dtype)) by.emplace_back(d.graph, operand);
   }
   return grad({y}, {d.like(y)}, by);
+}
+
+Values draw_later_op(RandomBuilder& d) {
+  static const std::vector<sw_op> later =
+      ops_where([](const sw_op_info& info) { return info.since > 1; });
+  return later.empty() ? Values() : draw_like_sample(d, one_of(d, later));
+}
+
+// Operands that are no floats keep their elements, since they may be indices or lengths.
+Values draw_like_sample(RandomBuilder& d, sw_op op) {
+  if (sample_nodes(op).empty())
+    throw std::logic_error("the suite has no small case of " + op_name(op));
+  const Case sample = d.random.pick(sample_nodes(op));
+  std::vector<const sw_value*> operands;
+  for (const Tensor& x : sample.inputs()) {
+    operands.push_back((is_float(x.dtype()) ? d.operand(x.dtype(), x.shape()) : d.source(x)).get());
+  }
+  const sw_node& node = detail::add_copy(d.graph, *sample.graph().nodes()[0], operands);
+  Values results;
+  for (uint64_t i = 0; i < node.output_count; ++i) results.emplace_back(d.graph, node.outputs[i]);
+  return results;
 }
 
 }  // namespace samewise::conformance

@@ -1,5 +1,7 @@
 #include "export/exporter.hpp"
 
+#include <samewise/transforms.h>
+
 #include <cmath>
 #include <samewise/cpp/movement.hpp>
 
@@ -16,8 +18,8 @@ constexpr int64_t last_export_opset = 24;
 
 }  // namespace
 
-Exporter::Exporter(const Graph& graph, const Tensors& inputs)
-    : graph_(graph), definition_{first_export_opset} {
+Exporter::Exporter(const Graph& graph, const Tensors& inputs, Composites composites)
+    : graph_(graph), composites_(composites), definition_{first_export_opset} {
   const sw_graph_info& info = graph.info();
   for (uint64_t i = 0; i < info.input_count; ++i) {
     const sw_value& input = *info.inputs[i];
@@ -26,25 +28,33 @@ Exporter::Exporter(const Graph& graph, const Tensors& inputs)
     definition_.inputs.push_back(Port::fixed(name, input.dtype, shape_of(input)));
     if (i < inputs.size()) given_[&input] = inputs[i];
   }
-  for (const sw_node* node : graph.nodes()) {
-    for (uint64_t i = 0; i < node->input_count; ++i) ++uses_[node->inputs[i]];
-    for (uint64_t i = 0; i < node->output_count; ++i) producers_[node->outputs[i]] = node;
-  }
+  note_uses(info);
   for (uint64_t i = 0; i < info.output_count; ++i) {
     const sw_value& output = *info.outputs[i];
     const std::string name =
         fresh(*info.output_names[i] ? info.output_names[i] : "y", output.dtype);
     if (producers_.contains(&output)) names_.try_emplace(&output, name);
     definition_.outputs.push_back(Port::fixed(name, output.dtype, shape_of(output)));
-    ++uses_[&output];
+  }
+}
+
+void Exporter::note_uses(const sw_graph_info& graph) {
+  for (const sw_node* node : std::span(graph.nodes, graph.node_count)) {
+    for (uint64_t i = 0; i < node->input_count; ++i) ++uses_[node->inputs[i]];
+    for (uint64_t i = 0; i < node->output_count; ++i) producers_[node->outputs[i]] = node;
+  }
+  for (uint64_t i = 0; i < graph.output_count; ++i) ++uses_[graph.outputs[i]];
+}
+
+void Exporter::export_nodes(const sw_graph_info& graph) {
+  for (const sw_node* node : std::span(graph.nodes, graph.node_count)) {
+    node_ = node;
+    within(node->op_name, [&] { export_node(); });
   }
 }
 
 Definition Exporter::finish() {
-  for (const sw_node* node : graph_.nodes()) {
-    node_ = node;
-    within(node->op_name, [&] { export_node(); });
-  }
+  export_nodes(graph_.info());
   for (size_t i = 0; i < definition_.outputs.size(); ++i) {
     const std::string source = name_of(*graph_.info().outputs[i]);
     const std::string& name = definition_.outputs[i].name;
@@ -57,11 +67,33 @@ Definition Exporter::finish() {
 
 void Exporter::export_node() {
   if (const sw_attribute* type = sw_node_attribute(node_, "result_type");
-      type != nullptr && is_float(operand(0).dtype) && type->int_value != operand(0).dtype) {
+      node_->op != SW_OP_CUSTOM && type != nullptr && is_float(operand(0).dtype) &&
+      type->int_value != operand(0).dtype) {
     unsupported("in ONNX the result has the type of the operands");
   }
-  if (!export_elementwise(*this) && !export_movement(*this) && !export_layer(*this)) {
-    unsupported("ONNX has no such op");
+  if (export_elementwise(*this) || export_movement(*this) || export_layer(*this)) return;
+  const sw_op_info* op = sw_op_by_id(node_->op);
+  const bool is_composite =
+      op != nullptr ? (op->traits & SW_TRAIT_COMPOSITE) != 0 : node_->op == SW_OP_CUSTOM;
+  if (!is_composite || composites_ == Composites::refuse) unsupported("ONNX has no such op");
+  export_decomposition(*node_);
+}
+
+void Exporter::export_decomposition(const sw_node& composite) {
+  sw_graph* graph = nullptr;
+  check(sw_node_decompose(&composite, &graph));
+  decompositions_.push_back({graph, sw_graph_release});
+  const sw_graph_info& pieces = *sw_graph_describe(graph);
+  for (uint64_t i = 0; i < pieces.input_count; ++i) {
+    const sw_value& given = *composite.inputs[i];
+    names_[pieces.inputs[i]] = name_of(given);
+    operands_[pieces.inputs[i]] = &given;
+  }
+  note_uses(pieces);
+  export_nodes(pieces);
+  for (uint64_t i = 0; i < pieces.output_count; ++i) {
+    definition_.nodes.push_back(
+        {"Identity", {name_of(*pieces.outputs[i])}, {name_of(*composite.outputs[i])}});
   }
 }
 
@@ -136,6 +168,7 @@ const sw_value& Exporter::unbroadcast(const sw_value& value) const {
 }
 
 Tensor Exporter::elements(const sw_value& value) const {
+  if (operands_.contains(&value)) return elements(*operands_.at(&value));
   if (value.constant != nullptr) return Constant(value).read();
   if (!given_.contains(&value)) {
     unsupported("ONNX agrees only on some values of an operand, and these are not known");
@@ -233,8 +266,8 @@ std::optional<int64_t> varying_axis(const sw_value& source, int64_t rank) {
   return found;
 }
 
-Definition export_graph(const Graph& graph, const Tensors& inputs) {
-  return Exporter(graph, inputs).finish();
+Definition export_graph(const Graph& graph, const Tensors& inputs, Composites composites) {
+  return Exporter(graph, inputs, composites).finish();
 }
 
 }  // namespace samewise::onnx

@@ -11,7 +11,7 @@ namespace samewise::onnx {
 
 class Exporter {
  public:
-  Exporter(const Graph& graph, const Tensors& inputs);
+  Exporter(const Graph& graph, const Tensors& inputs, Composites composites);
   Definition finish();
 
   // The node that is being exported.
@@ -49,6 +49,10 @@ class Exporter {
 
   // Adds the ONNX node that gives this node's results, and takes its name.
   void emit(Node node);
+  // The same, for an ONNX op on this node's operands.
+  void emit_as(const std::string& op_type, AttributeMap attributes = {}) {
+    emit({op_type, operand_names(), {}, std::move(attributes)});
+  }
   void emit_reshape(const std::string& input);
   // The ONNX node that was emitted for a value.
   const Node& emitted(const sw_value& value) const;
@@ -57,17 +61,23 @@ class Exporter {
  private:
   std::string fresh(const std::string& wish, sw_dtype dtype);
   Node reshape_node(const std::string& input, const Shape& shape);
+  void note_uses(const sw_graph_info& graph);
+  void export_nodes(const sw_graph_info& graph);
   void export_node();
+  void export_decomposition(const sw_node& composite);
   void drop_unused();
   void choose_opset();
 
   const Graph& graph_;
+  Composites composites_;
+  std::vector<std::shared_ptr<sw_graph>> decompositions_;  // The maps below point into them.
   const sw_node* node_ = nullptr;
   Definition definition_;
   std::unordered_map<const sw_value*, std::string> names_;
   std::unordered_map<const sw_value*, const sw_node*> producers_;
   std::unordered_map<const sw_value*, size_t> uses_;
   std::unordered_map<const sw_value*, Tensor> given_;
+  std::unordered_map<const sw_value*, const sw_value*> operands_;  // By a decomposition's input.
   std::unordered_map<std::string, sw_dtype> types_;  // Of every tensor that has a name.
 };
 

@@ -7,7 +7,7 @@
 namespace samewise::onnx {
 namespace {
 
-// With transposes around the op, a fault in those would be laid at its door.
+// With transposes around the op, a fault in those would be blamed on the op.
 void require_layout(const Exporter& e, const char* attribute, const char* leading) {
   const std::string layout = e.text(attribute);
   if (layout != leading + std::string("DHW").substr(5 - layout.size())) {
@@ -18,11 +18,11 @@ void require_layout(const Exporter& e, const char* attribute, const char* leadin
 Ints spatial_part(const sw_value& value) { return {value.shape + 2, value.shape + value.rank}; }
 
 void export_matmul(Exporter& e) {
-  if (is_float(e.result().dtype)) return e.emit({"MatMul", e.operand_names()});
+  if (is_float(e.result().dtype)) return e.emit_as("MatMul");
   if (e.result().rank > 2 && (e.operand(2).rank > 0 || e.operand(3).rank > 0)) {
     unsupported("in ONNX a vector of zero points needs plain matrices");
   }
-  e.emit({"MatMulInteger", e.operand_names()});
+  e.emit_as("MatMulInteger");
 }
 
 AttributeMap window_attributes(const Exporter& e, const Ints& taps) {
@@ -117,7 +117,7 @@ void export_norm(Exporter& e, const char* op_type, AttributeMap attributes) {
     unsupported("in ONNX the scale has the result's type");
   }
   attributes["epsilon"] = e.real("epsilon");
-  e.emit({op_type, e.operand_names(), {}, std::move(attributes)});
+  e.emit_as(op_type, std::move(attributes));
 }
 
 void export_attention(Exporter& e) {
@@ -219,13 +219,8 @@ bool export_layer(Exporter& e) {
     case SW_OP_CONV_TRANSPOSE: export_conv_transpose(e); break;
     case SW_OP_MAX_POOL:
     case SW_OP_AVG_POOL: export_pool(e); break;
-    case SW_OP_SOFTMAX:
-    case SW_OP_LOG_SOFTMAX:
-      e.emit({e.node().op == SW_OP_SOFTMAX ? "Softmax" : "LogSoftmax",
-              e.operand_names(),
-              {},
-              {{"axis", e.integer("axis")}}});
-      break;
+    case SW_OP_SOFTMAX: e.emit_as("Softmax", {{"axis", e.integer("axis")}}); break;
+    case SW_OP_LOG_SOFTMAX: e.emit_as("LogSoftmax", {{"axis", e.integer("axis")}}); break;
     case SW_OP_LAYER_NORM:
       export_norm(e, "LayerNormalization", {{"axis", e.integer("axis")}});
       break;

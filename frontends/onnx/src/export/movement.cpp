@@ -49,10 +49,7 @@ void export_gather(Exporter& e) {
   indices_in_range(e);
   const bool is_plain = e.integer("batch_dims") == 0;
   if (!is_plain && !is_by_elements(e)) unsupported("ONNX's Gather has no batch axes");
-  e.emit({is_plain ? "Gather" : "GatherElements",
-          e.operand_names(),
-          {},
-          {{"axis", e.integer("axis")}}});
+  e.emit_as(is_plain ? "Gather" : "GatherElements", {{"axis", e.integer("axis")}});
 }
 
 void export_scatter(Exporter& e) {
@@ -90,12 +87,10 @@ void export_reduce(Exporter& e, const std::string& op_type) {
 }
 
 void export_arg_reduce(Exporter& e) {
-  e.emit({e.spelled("reduction", {{SW_REDUCE_MAX, "ArgMax"}, {SW_REDUCE_MIN, "ArgMin"}}),
-          e.operand_names(),
-          {},
-          {{"axis", e.integer("axis")},
-           {"keepdims", int64_t{0}},
-           {"select_last_index", int64_t{e.integer("tie") == SW_TIE_LAST}}}});
+  e.emit_as(e.spelled("reduction", {{SW_REDUCE_MAX, "ArgMax"}, {SW_REDUCE_MIN, "ArgMin"}}),
+            {{"axis", e.integer("axis")},
+             {"keepdims", int64_t{0}},
+             {"select_last_index", int64_t{e.integer("tie") == SW_TIE_LAST}}});
 }
 
 void export_cumulative(Exporter& e) {
@@ -122,15 +117,13 @@ bool export_movement(Exporter& e) {
     case SW_OP_RESHAPE: e.emit_reshape(e.name_of(e.operand(0))); break;
     case SW_OP_TRANSPOSE:
       if (e.result().rank == 0) unsupported("ONNX's Transpose needs an axis");
-      e.emit({"Transpose", e.operand_names(), {}, {{"perm", e.ints("permutation")}}});
+      e.emit_as("Transpose", {{"perm", e.ints("permutation")}});
       break;
     case SW_OP_BROADCAST:
       e.emit({"Expand", {e.name_of(e.operand(0)), e.list(e.ints("shape"))}});
       break;
     case SW_OP_SLICE: export_slice(e); break;
-    case SW_OP_CONCAT:
-      e.emit({"Concat", e.operand_names(), {}, {{"axis", e.integer("axis")}}});
-      break;
+    case SW_OP_CONCAT: e.emit_as("Concat", {{"axis", e.integer("axis")}}); break;
     case SW_OP_PAD: export_pad(e); break;
     case SW_OP_GATHER: export_gather(e); break;
     case SW_OP_SCATTER: export_scatter(e); break;

@@ -6,12 +6,17 @@
 
 namespace samewise::onnx {
 
+// What becomes of a composite that ONNX has no op for. The suite refuses it, so that whoever runs a
+// model is judged on the op itself.
+enum class Composites { decompose, refuse };
+
 // Each node becomes the ONNX op that has its meaning. Where there is none, this throws SW_DECLINED
-// with the reason; it never builds a formula, so whoever runs the model is judged on the op itself.
+// with the reason.
 // The opset is the oldest from 18 on that has those ops for those types.
 //
 // ONNX and Samewise part ways on an index that is negative or out of range. So indices must be
 // constants, or inputs whose elements are in `inputs`, and the model is right for those elements.
-Definition export_graph(const Graph& graph, const Tensors& inputs = {});
+Definition export_graph(const Graph& graph, const Tensors& inputs = {},
+                        Composites composites = Composites::decompose);
 
 }  // namespace samewise::onnx

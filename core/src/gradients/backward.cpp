@@ -1,15 +1,14 @@
 // One pass forward over the nodes finds the values that depend on the inputs, and one pass back
 // applies the rules.
-#include <algorithm>
+#include "gradients/backward.hpp"
 
-#include "gradients/gradients.hpp"
-#include "gradients/rule.hpp"
+#include <algorithm>
 
 namespace samewise::core {
 
-class Sweep {
+class BackwardPass {
  public:
-  Sweep(Graph& graph, const Values& inputs) : graph(graph) {
+  BackwardPass(Graph& graph, const Values& inputs) : graph(graph) {
     for (const Value* input : inputs) slot(*input).varies = true;
     mark_varying(0, graph.nodes().size());
   }
@@ -62,7 +61,7 @@ class Sweep {
   }
 
   bool passes_on(const Node& node) {
-    return node.op != SW_OP_STOP_GRADIENT &&
+    return !node.blocks_gradients() &&
            std::ranges::any_of(node.operands, [&](const Value* x) { return varies(*x); });
   }
 
@@ -77,16 +76,11 @@ class Sweep {
   void pass_through(const Node& node) {
     Backward b(*this, node);
     try {
-      if (const Rule* rule = find_rule(node.op)) return rule->apply(b);
-      if (node.op == SW_OP_WHILE) {
-        invalid(
-            "it has no gradient, as its trips are not counted beforehand; use a scan over the "
-            "most trips, or put stop_gradient on its results");
-      }
-      if (!node.is_composite()) {
-        invalid("it has no gradient; put stop_gradient on its operands or its results");
-      }
-      pass_through_definition(b);
+      if (node.custom || node.def->gradient.by_decomposition) return pass_through_definition(b);
+      const Gradient& gradient = node.def->gradient;
+      if (gradient.rule != nullptr) return gradient.rule(b);
+      if (gradient.formula == nullptr) invalid(gradient.error);
+      b.give(0, gradient.formula(b.operand(0).widened(), b.result().widened(), b.seed().widened()));
     } catch (const Error& error) {
       fail(error.status(), node.label(), ": ", error.what());
     }
@@ -95,14 +89,10 @@ class Sweep {
   // The definition is copied in, and placement drops what the gradient does not read. This
   // recurses as deep as composites nest, which is bounded.
   void pass_through_definition(Backward& b) {
-    const Node& node = b.node();
-    Graph decomposition;
-    if (!node.custom) Expansion::define(node, decomposition);
     Terms operands;
     for (size_t i = 0; i < b.operand_count(); ++i) operands.push_back(b.operand(i));
     const size_t first = graph.nodes().size();
-    const Terms results =
-        b.inline_graph(node.custom ? *node.custom->definition : decomposition, operands);
+    const Terms results = b.inline_graph(*decomposition_of(b.node()), operands);
     const size_t end = graph.nodes().size();
     mark_varying(first, end);
     for (size_t i = 0; i < results.size(); ++i) {
@@ -124,15 +114,15 @@ std::string gradient_name(std::string_view name) {
 
 }  // namespace
 
-Backward::Backward(Sweep& sweep, const Node& node)
-    : Expansion(sweep.graph, gradient_name(node.name)), sweep_(sweep), node_(node) {
-  list = node.settings.list;
+Backward::Backward(BackwardPass& pass, const Node& node)
+    : Expansion(pass.graph, gradient_name(node.name)), pass_(pass), node_(node) {
+  list = node.attrs.list;
   for (const Value* operand : node.operands) operands_.emplace_back(*this, *operand);
 }
 
-bool Backward::has_seed(size_t result) const { return sweep_.has_gradient(*node_.results[result]); }
-Term Backward::seed(size_t result) { return sweep_.gradient(*this, *node_.results[result]); }
-bool Backward::wants(size_t operand) const { return sweep_.varies(*node_.operands[operand]); }
+bool Backward::has_seed(size_t result) const { return pass_.has_gradient(*node_.results[result]); }
+Term Backward::seed(size_t result) { return pass_.gradient(*this, *node_.results[result]); }
+bool Backward::wants(size_t operand) const { return pass_.varies(*node_.operands[operand]); }
 
 void Backward::give(size_t operand, const Term& gradient) {
   const Value& value = *node_.operands[operand];
@@ -140,29 +130,24 @@ void Backward::give(size_t operand, const Term& gradient) {
     fail(SW_INTERNAL_ERROR, "the gradient of operand ", operand, " is ", gradient.type().text(),
          ", not ", value.type.text());
   }
-  sweep_.accumulate(value, gradient);
+  pass_.accumulate(value, gradient);
 }
 
 Values add_gradients(Graph& graph, const Values& outputs, const Values& seeds,
                      const Values& inputs) {
-  const Graph::Mark before = graph.mark();
-  const uint64_t preferred = graph.preferred_device();
-  try {
-    Sweep sweep(graph, inputs);
+  const size_t forward_nodes = graph.nodes().size();
+  return graph.all_or_nothing([&] {
+    BackwardPass pass(graph, inputs);
     Expansion e(graph, "");
     for (size_t i = 0; i < outputs.size(); ++i) {
-      sweep.accumulate(*outputs[i],
-                       seeds[i] != nullptr ? Term(e, *seeds[i]) : e.filled(outputs[i]->type, 1));
+      pass.accumulate(*outputs[i],
+                      seeds[i] != nullptr ? Term(e, *seeds[i]) : e.filled(outputs[i]->type, 1));
     }
-    sweep.run_back(0, before.nodes);
+    pass.run_back(0, forward_nodes);
     Values gradients;
-    for (const Value* input : inputs) gradients.push_back(&sweep.gradient(e, *input).value());
+    for (const Value* input : inputs) gradients.push_back(&pass.gradient(e, *input).value());
     return gradients;
-  } catch (...) {
-    graph.rewind(before);
-    graph.prefer_device(preferred);
-    throw;
-  }
+  });
 }
 
 std::shared_ptr<const Graph> differentiate_body(const Graph& body, const std::vector<bool>& seeded,

@@ -9,9 +9,9 @@
 
 namespace samewise::conformance {
 
-struct Way {
+struct RunOptions {
   std::vector<std::string> devices;  // The reference comes after them.
-  Ints seats = {};                   // For each node, the device that it prefers; or empty.
+  Ints preferences = {};             // For each node, the device that it prefers; or empty.
   uint32_t flags = 0;
   uint32_t threads = 1;
   bool donates = false;          // Each input that has the type and shape of some output.
@@ -21,20 +21,20 @@ struct Way {
 };
 
 // Streams are kept from graph to graph, so that each run finds the garbage of others.
-class Bench {
+class Harness {
  public:
-  Bench();
+  Harness();
 
   // Of the shipped backends, those that this build has. A name may stand for options too.
   const std::vector<std::string>& backends() const { return backends_; }
   const Judge& judge() const { return judge_; }
 
   // These give what went wrong, or "".
-  std::string check(const Case& c, const Expectation& expected, const Way& way);
+  std::string check(const Case& c, const Expectation& expected, const RunOptions& way);
   // Results of the nodes that ONNX has no op for become inputs first.
   std::string check_round_trip(const Case& c, const std::string& backend);
 
-  Way random_way(const Case& c, Random& random) const;
+  RunOptions random_way(const Case& c, Random& random) const;
 
   int64_t runs = 0;
   int64_t exported_nodes = 0;

@@ -1,4 +1,4 @@
-#include "ops/vocabulary.hpp"
+#include "ops/family.hpp"
 
 namespace samewise::core {
 namespace {
@@ -25,26 +25,6 @@ Dtypes operator+(Dtypes set, const Dtypes& more) {
   return set;
 }
 
-AttributeDef int_attribute(const char* name, const char* meaning) {
-  return {name, SW_ATTRIBUTE_INT, meaning};
-}
-
-AttributeDef ints_attribute(const char* name, const char* meaning) {
-  return {name, SW_ATTRIBUTE_INTS, meaning};
-}
-
-AttributeDef float_attribute(const char* name, const char* meaning) {
-  return {name, SW_ATTRIBUTE_FLOAT, meaning};
-}
-
-AttributeDef choice_attribute(const char* name, const char* meaning, std::vector<Choice> choices) {
-  return {name, SW_ATTRIBUTE_INT, meaning, std::move(choices)};
-}
-
-AttributeDef flag_attribute(const char* name, const char* meaning) {
-  return choice_attribute(name, meaning, {{"false", 0}, {"true", 1}});
-}
-
 AttributeDef type_attribute(const char* name, const char* meaning, const Dtypes& dtypes) {
   std::vector<Choice> choices;
   for (const sw_dtype dtype : dtypes) {
@@ -53,8 +33,6 @@ AttributeDef type_attribute(const char* name, const char* meaning, const Dtypes&
   }
   return choice_attribute(name, meaning, std::move(choices));
 }
-
-AttributeDef axis_attribute() { return int_attribute("axis", "An axis of x, counted from 0."); }
 
 AttributeDef rounding_attribute(const char* meaning) {
   return choice_attribute("rounding", meaning,
@@ -80,6 +58,32 @@ Types same_type(const Call& call) {
     }
   }
   return {call.operands[0]};
+}
+
+std::vector<AttributeDef> operator+(std::vector<AttributeDef> list,
+                                    const std::vector<AttributeDef>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+  return list;
+}
+
+bool reduction_picks(const Attributes& attributes) {
+  const int64_t reduction = attributes.integer("reduction");
+  return reduction != SW_REDUCE_SUM && reduction != SW_REDUCE_PRODUCT;
+}
+
+OpDef elementwise_op(OpId id, Signature signature, Dtypes dtypes, Accuracy accuracy, Kind kind,
+                     Required<Gradient> gradient, const char* meaning,
+                     std::vector<AttributeDef> attributes, Types (*check)(const Call&)) {
+  return {.id = id,
+          .signature = signature,
+          .meaning = meaning,
+          .dtypes = std::move(dtypes),
+          .attributes = std::move(attributes),
+          .accuracy = accuracy,
+          .check = check,
+          .kind = kind,
+          .gradient = gradient,
+          .axes = Axes{same_axis, same_axis, true}};
 }
 
 }  // namespace samewise::core

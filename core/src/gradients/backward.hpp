@@ -1,5 +1,4 @@
-// How a gradient passes back through one node. Each op family has a file of such rules. A
-// composite without one is differentiated through its decomposition.
+// Reverse-mode differentiation, and what the gradient rules in the ops' records are written with.
 #pragma once
 
 #include "graph/graph.hpp"
@@ -7,13 +6,13 @@
 
 namespace samewise::core {
 
-class Sweep;
+class BackwardPass;
 
 // What a rule sees. It has the node's operands and attributes, and adds to the node's graph. A rule
 // runs only if a gradient arrives at some result, and some operand wants one.
 class Backward : public Expansion {
  public:
-  Backward(Sweep& sweep, const Node& node);
+  Backward(BackwardPass& pass, const Node& node);
 
   const Node& node() const { return node_; }
   Term result(size_t index = 0) { return {*this, *node_.results[index]}; }
@@ -28,35 +27,19 @@ class Backward : public Expansion {
   void give(size_t operand, const Term& gradient);
 
  private:
-  Sweep& sweep_;
+  BackwardPass& pass_;
   const Node& node_;
 };
 
-struct Rule {
-  sw_op op;
-  void (*apply)(Backward&);
-};
-using Rules = std::vector<Rule>;
+// See sw_graph_add_gradients. A null seed means ones.
+Values add_gradients(Graph& graph, const Values& outputs, const Values& seeds,
+                     const Values& inputs);
 
-Rules activation_rules();
-Rules arithmetic_rules();
-Rules contraction_rules();
-Rules control_rules();
-Rules function_rules();
-Rules movement_rules();
-Rules normalisation_rules();
-Rules reduction_rules();
-Rules window_rules();
-
-// Null if the op has none.
-const Rule* find_rule(sw_op op);
-
-// The rule of an elementwise op of one operand, from a formula in its operand x, its result y and
-// the seed g. 16-bit types go through f32.
-template <Term (*Formula)(const Term& x, const Term& y, const Term& g)>
-void unary_rule(Backward& b) {
-  b.give(0, Formula(b.operand(0).widened(), b.result().widened(), b.seed().widened()));
-}
+// The backward pass of a body. It takes the body's inputs, and then a seed for each output that is
+// `seeded`. It computes again what it needs of the body, and gives the gradient of each input that
+// is `wanted`. Only floats may be marked.
+std::shared_ptr<const Graph> differentiate_body(const Graph& body, const std::vector<bool>& seeded,
+                                                const std::vector<bool>& wanted);
 
 // These select rather than multiply, so that what is masked may be infinite or NaN.
 inline Term only_where(const Term& condition, const Term& g) {

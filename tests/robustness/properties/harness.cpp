@@ -1,4 +1,4 @@
-#include "tests/robustness/properties/ways.hpp"
+#include "tests/robustness/properties/harness.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -14,9 +14,9 @@
 namespace samewise::conformance {
 namespace {
 
-Graph seated_graph(const Case& c, const Ints& seats) {
+Graph with_preferences(const Case& c, const Ints& preferences) {
   const BuiltGraph built = c.build();
-  if (seats.empty()) return built.graph;
+  if (preferences.empty()) return built.graph;
   Case sources_alone{.sources = c.sources};
   const BuiltGraph copy = sources_alone.build();
   std::vector<const sw_value*> values(built.graph.info().value_count);
@@ -26,7 +26,7 @@ Graph seated_graph(const Case& c, const Ints& seats) {
   for (size_t i = 0; i < c.nodes.size(); ++i) {
     std::vector<const sw_value*> operands;
     for (const Ref ref : c.nodes[i].inputs) operands.push_back(values[built[ref].get()->id]);
-    check(sw_graph_prefer_device(copy.graph.get(), seats[i]));
+    check(sw_graph_prefer_device(copy.graph.get(), preferences[i]));
     const sw_node& node = detail::add_copy(copy.graph, *built.graph.nodes()[i], operands);
     std::copy_n(node.outputs, node.output_count, &values[built.results[i][0].get()->id]);
   }
@@ -73,12 +73,13 @@ bool can_export(const Case& c) {
 
 }  // namespace
 
-std::string Way::text() const {
-  return fmt::format("on {}, seats {}, flags {}, {} threads{}{}", devices, seats, flags, threads,
-                     donates ? ", donating" : "", stays_on_device ? ", staying there" : "");
+std::string RunOptions::text() const {
+  return fmt::format("on {}, preferences {}, flags {}, {} threads{}{}", devices, preferences, flags,
+                     threads, donates ? ", donating" : "",
+                     stays_on_device ? ", staying there" : "");
 }
 
-Bench::Bench() {
+Harness::Harness() {
   for (const sw_backend_info* info : context_.backends()) {
     const std::string name = info->name;
     if (name == "reference" || name == "onednn" || name == "openblas") backends_.push_back(name);
@@ -96,7 +97,7 @@ Bench::Bench() {
   }
 }
 
-std::vector<Device> Bench::open(const std::vector<std::string>& names) {
+std::vector<Device> Harness::open(const std::vector<std::string>& names) {
   std::vector<Device> list;
   for (const std::string& name : names) {
     list.push_back(devices_.contains(name) ? devices_.at(name) : context_.open(name));
@@ -105,14 +106,14 @@ std::vector<Device> Bench::open(const std::vector<std::string>& names) {
   return list;
 }
 
-Way Bench::random_way(const Case& c, Random& random) const {
-  Way way{backends_};
+RunOptions Harness::random_way(const Case& c, Random& random) const {
+  RunOptions way{backends_};
   random.shuffle(way.devices);
   // Runs of nodes stay together as often as not, so that backends still fuse.
-  for (int64_t seat = 0; way.seats.size() < c.nodes.size(); way.seats.push_back(seat)) {
+  for (int64_t seat = 0; way.preferences.size() < c.nodes.size(); way.preferences.push_back(seat)) {
     if (random.one_in(2)) seat = random.between(0, std::ssize(backends_) - 1);
   }
-  if (random.one_in(4)) way.seats.clear();
+  if (random.one_in(4)) way.preferences.clear();
   way.flags = random.one_in(2) ? 0 : random.between(1, 3);
   way.threads = random.between(1, 2);
   way.donates = random.one_in(2);
@@ -120,7 +121,7 @@ Way Bench::random_way(const Case& c, Random& random) const {
   return way;
 }
 
-std::string Bench::check(const Case& c, const Expectation& expected, const Way& way) try {
+std::string Harness::check(const Case& c, const Expectation& expected, const RunOptions& way) try {
   const Tensors inputs = c.inputs();
   CompileOptions options{.devices = open(way.devices), .flags = way.flags};
   options.max_threads = way.threads;
@@ -128,7 +129,7 @@ std::string Bench::check(const Case& c, const Expectation& expected, const Way& 
   options.input_devices.assign(inputs.size(), home);
   options.output_devices.assign(c.outputs.size(), home);
   if (way.donates) options.donations = donations_for(inputs, expected);
-  const Executable executable(context_, seated_graph(c, way.seats), options);
+  const Executable executable(context_, with_preferences(c, way.preferences), options);
 
   Expectation unchanged;
   for (const Tensor& input : inputs) unchanged.outputs.push_back({input.copy()});
@@ -151,7 +152,7 @@ std::string Bench::check(const Case& c, const Expectation& expected, const Way& 
   return error.what();
 }
 
-Case Bench::exportable(const Case& c) const {
+Case Harness::exportable(const Case& c) const {
   if (can_export(c)) return c;
   const BuiltGraph built = c.build();
   Case cut = c;
@@ -172,7 +173,7 @@ Case Bench::exportable(const Case& c) const {
   return cut.pruned();
 }
 
-std::string Bench::check_round_trip(const Case& c, const std::string& backend) {
+std::string Harness::check_round_trip(const Case& c, const std::string& backend) {
   const Case cut = exportable(c);
   exported_nodes += std::ssize(cut.nodes);
   std::string fault;

@@ -8,7 +8,7 @@
 
 namespace samewise::conformance {
 
-struct Drawing : CaseBuilder {
+struct RandomBuilder : CaseBuilder {
   bool is_exact = false;
   int depth = 0;     // Of the body that is being traced.
   Values pool = {};  // What a step may read.
@@ -39,16 +39,21 @@ struct Drawing : CaseBuilder {
 };
 
 // Each gives the results of one op of its family.
-Values draw_elementwise(Drawing& d);
-Values draw_chain(Drawing& d);
-Values draw_view(Drawing& d);
-Values draw_movement(Drawing& d);
-Values draw_reduction(Drawing& d);
-Values draw_product(Drawing& d);
-Values draw_windows(Drawing& d);
-Values draw_norm(Drawing& d);
-Values draw_rare(Drawing& d);
-Values draw_control(Drawing& d);
-Values draw_gradient(Drawing& d);
+Values draw_elementwise(RandomBuilder& d);
+Values draw_chain(RandomBuilder& d);
+Values draw_view(RandomBuilder& d);
+Values draw_movement(RandomBuilder& d);
+Values draw_reduction(RandomBuilder& d);
+Values draw_product(RandomBuilder& d);
+Values draw_windows(RandomBuilder& d);
+Values draw_norm(RandomBuilder& d);
+Values draw_rare(RandomBuilder& d);
+Values draw_control(RandomBuilder& d);
+Values draw_gradient(RandomBuilder& d);
+// The families above know the first op set. This one draws the ops of later ones.
+Values draw_later_op(RandomBuilder& d);
+
+// A node with the attributes and shapes of one of the suite's cases of that op.
+Values draw_like_sample(RandomBuilder& d, sw_op op);
 
 }  // namespace samewise::conformance

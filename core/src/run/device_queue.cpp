@@ -4,37 +4,37 @@
 
 namespace samewise::core {
 
-void Lane::drain() {
+void DeviceQueue::drain() {
   if (memory() == nullptr) return;
   touches_host = false;
   stream->wait();
 }
 
-void Lane::wait() {
+void DeviceQueue::wait() {
   drain();
   in_use.clear();
 }
 
-void Lane::reserve(Buffer& buffer, int64_t bytes) {
+void DeviceQueue::reserve(Buffer& buffer, int64_t bytes) {
   if (buffer.holds(bytes)) return;
   // The old block goes first, so that the two never need room together.
   buffer.free_after(memory() != nullptr ? stream->state() : nullptr);
   buffer = Buffer(bytes, memory());
 }
 
-void Lane::hold(Tensor& tensor) {
+void DeviceQueue::hold(Tensor& tensor) {
   const auto place = std::ranges::lower_bound(in_use, &tensor, {}, &Ref<Tensor>::get);
   if (place == in_use.end() || place->get() != &tensor) in_use.emplace(place, &tensor);
 }
 
-bool Lane::holds(const Tensor& tensor) const {
+bool DeviceQueue::holds(const Tensor& tensor) const {
   return std::ranges::binary_search(in_use, const_cast<Tensor*>(&tensor), {}, &Ref<Tensor>::get);
 }
 
-// A loop that feeds each run's outputs to the next may never wait. What it has let go of is freed
-// in the stream's order; memory that is not core's own, or that another stream holds too, needs a
-// wait.
-void Lane::free_abandoned(size_t ports) {
+// A loop that feeds each run's outputs to the next may never wait. A tensor that it has released is
+// freed in the stream's order; memory that is not core's own, or that another stream holds too,
+// needs a wait.
+void DeviceQueue::free_released(size_t ports) {
   constexpr size_t most_spare_tensors = 16;
   std::erase_if(in_use, [&](const Ref<Tensor>& tensor) {
     if (!tensor->is_unique() || tensor->buffer().data() == nullptr) return false;

@@ -1,33 +1,13 @@
 // The gradient of a cond is a cond, and that of a scan is a scan in the other direction.
 #include <algorithm>
 
-#include "gradients/gradients.hpp"
-#include "gradients/rule.hpp"
+#include "gradients/backward.hpp"
 #include "graph/tracing.hpp"
 
 namespace samewise::core {
 namespace {
 
 using Marks = std::vector<bool>;
-
-void cond_rule(Backward& b) {
-  Values operands = b.node().operands;
-  Marks wanted;
-  for (size_t i = 1; i < b.operand_count(); ++i) wanted.push_back(b.wants(i));
-  Marks seeded;
-  for (size_t i = 0; i < b.node().results.size(); ++i) {
-    seeded.push_back(b.has_seed(i));
-    if (seeded[i]) operands.push_back(&b.seed(i).value());
-  }
-  Bodies branches;
-  for (const auto& branch : b.node().definitions->bodies) {
-    branches.push_back(differentiate_body(*branch, seeded, wanted));
-  }
-  const Node& back = b.graph().add_control(SW_OP_COND, b.name(), operands, {}, std::move(branches));
-  for (size_t i = 0, next = 0; i < wanted.size(); ++i) {
-    if (wanted[i]) b.give(i + 1, {b, *back.results[next++]});
-  }
-}
 
 // Passes marks along the floats of a scan's body, from operands to results or back, and from one
 // trip to the next, until they reach nothing new. `marks` is by value.
@@ -41,7 +21,7 @@ void spread_marks(const Graph& body, size_t carried, bool is_forward, Marks& mar
     before = marks;
     for (size_t i = 0; i < count; ++i) {
       const Node& node = body.nodes()[is_forward ? i : count - 1 - i];
-      if (node.op == SW_OP_STOP_GRADIENT) continue;
+      if (node.blocks_gradients()) continue;
       is_forward ? pass(node.operands, node.results) : pass(node.results, node.operands);
     }
     for (size_t i = 0; i < carried; ++i) {
@@ -58,7 +38,7 @@ class ScanGradient {
  public:
   explicit ScanGradient(Backward& b)
       : b_(b),
-        body_(*b.node().definitions->bodies[0]),
+        body_(*b.node().inner->bodies[0]),
         carried_(b.integer("carried")),
         first_invariant_(carried_ + b.integer("sequences")) {}
 
@@ -68,11 +48,11 @@ class ScanGradient {
     if (active.empty()) return;
     Terms inputs;
     for (size_t i = 0; i < body_.inputs().size(); ++i) {
-      inputs.emplace_back(e_, draft_.add_input("", body_.inputs()[i].type));
+      inputs.emplace_back(e_, scratch_.add_input("", body_.inputs()[i].type));
       inputs_.push_back(&inputs[i].value());
     }
     for (const Term& output : e_.inline_graph(body_, inputs)) outputs_.push_back(&output.value());
-    forward_nodes_ = draft_.nodes().size();
+    forward_nodes_ = scratch_.nodes().size();
     differentiate(active);
     add_forward_values();
 
@@ -131,13 +111,13 @@ class ScanGradient {
     return active;
   }
 
-  // Adds one backward trip to the draft. An invariant's gradient is a sum that is carried.
+  // Adds one backward trip to the scratch graph. An invariant's gradient is a sum that is carried.
   void differentiate(const std::vector<size_t>& active) {
     Values seeded;
     Values seeds;
     const auto add_seed = [&](size_t output, std::vector<Port>& ports) {
       seeded.push_back(outputs_[output]);
-      seeds.push_back(&draft_.add_input("", outputs_[output]->type));
+      seeds.push_back(&scratch_.add_input("", outputs_[output]->type));
       ports.push_back({seeds.back(), &b_.seed(output).value()});
     };
     Values by;
@@ -148,28 +128,28 @@ class ScanGradient {
     for (size_t i = carried_; i < outputs_.size(); ++i) {
       if (b_.has_seed(i)) add_seed(i, back_sequences_);
     }
-    back_outputs_ = add_gradients(draft_, seeded, seeds, by);
+    back_outputs_ = add_gradients(scratch_, seeded, seeds, by);
     receivers_ = active;
     for (size_t k = 0; k < active.size(); ++k) {
       if (active[k] < first_invariant_) continue;
       const Term share = Term(e_, *back_outputs_[k]).widened();
-      const Term sum(e_, draft_.add_input("", share.type()));
+      const Term sum(e_, scratch_.add_input("", share.type()));
       back_carried_.push_back({&sum.value(), &b_.filled(share.type(), 0).value()});
       back_outputs_[k] = &(sum + share).value();
     }
   }
 
   bool is_worth_keeping(const Node& node) const {
-    return node.index < forward_nodes_ &&
-           (node.op == SW_OP_MATMUL || node.op == SW_OP_CONV || node.op == SW_OP_CONV_TRANSPOSE);
+    return node.index < forward_nodes_ && !node.is_composite() &&
+           node.def->cost.multiply_adds != nullptr;
   }
 
   // Gives the backward scan what it reads of the forward one.
   void add_forward_values() {
-    Marks is_read(draft_.values().size());
+    Marks is_read(scratch_.values().size());
     for (const Value* output : back_outputs_) is_read[output->id] = true;
     Values kept;
-    for (auto node = draft_.nodes().rbegin(); node != draft_.nodes().rend(); ++node) {
+    for (auto node = scratch_.nodes().rbegin(); node != scratch_.nodes().rend(); ++node) {
       const auto is_needed = [&](const Value* result) { return is_read[result->id]; };
       if (std::ranges::none_of(node->results, is_needed)) continue;
       if (is_worth_keeping(*node)) {
@@ -191,9 +171,8 @@ class ScanGradient {
     if (kept.empty()) return;
     Values outputs = outputs_;
     outputs.insert(outputs.end(), kept.begin(), kept.end());
-    const Node& forward =
-        b_.graph().add_control(SW_OP_SCAN, node.name, node.operands, node.settings,
-                               {cut_body(inputs_, outputs)}, node.definitions);
+    const Node& forward = b_.graph().add_control(SW_OP_SCAN, node.name, node.operands, node.attrs,
+                                                 {cut_body(inputs_, outputs)}, node.inner);
     for (size_t i = 0; i < kept.size(); ++i) {
       back_sequences_.push_back({kept[i], forward.results[outputs_.size() + i]});
     }
@@ -204,9 +183,9 @@ class ScanGradient {
   size_t carried_;
   size_t first_invariant_;
 
-  // One trip forward and back, from which both bodies are cut.
-  Graph draft_;
-  Expansion e_{draft_, ""};
+  // One trip forward and back. Both bodies are copied out of it.
+  Graph scratch_;
+  Expansion e_{scratch_, ""};
   size_t forward_nodes_ = 0;
   Values inputs_;
   Values outputs_;
@@ -218,8 +197,25 @@ class ScanGradient {
 
 }  // namespace
 
-Rules control_rules() {
-  return {{SW_OP_COND, cond_rule}, {SW_OP_SCAN, [](Backward& b) { ScanGradient(b).apply(); }}};
+void cond_gradient(Backward& b) {
+  Values operands = b.node().operands;
+  Marks wanted;
+  for (size_t i = 1; i < b.operand_count(); ++i) wanted.push_back(b.wants(i));
+  Marks seeded;
+  for (size_t i = 0; i < b.node().results.size(); ++i) {
+    seeded.push_back(b.has_seed(i));
+    if (seeded[i]) operands.push_back(&b.seed(i).value());
+  }
+  Bodies branches;
+  for (const auto& branch : b.node().inner->bodies) {
+    branches.push_back(differentiate_body(*branch, seeded, wanted));
+  }
+  const Node& back = b.graph().add_control(SW_OP_COND, b.name(), operands, {}, std::move(branches));
+  for (size_t i = 0, next = 0; i < wanted.size(); ++i) {
+    if (wanted[i]) b.give(i + 1, {b, *back.results[next++]});
+  }
 }
+
+void scan_gradient(Backward& b) { ScanGradient(b).apply(); }
 
 }  // namespace samewise::core
