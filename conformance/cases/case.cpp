@@ -29,18 +29,18 @@ std::vector<const sw_node*> needed_nodes(const sw_graph_info& info) {
   return nodes;
 }
 
-Case case_from(const sw_graph_info& info, const Tensors& inputs);
-
 std::shared_ptr<const Case> body_from(const sw_graph_info& info) {
   static uint64_t zero = 0;
   Tensors inputs;
   for (const sw_value* x : std::span(info.inputs, info.input_count)) {
     inputs.push_back(Tensor::wrap(x->dtype, shape_of(*x), Ints(x->rank, 0), &zero));
   }
-  return std::make_shared<const Case>(case_from(info, inputs));
+  return std::make_shared<const Case>(Case::from(info, inputs));
 }
 
-Case case_from(const sw_graph_info& info, const Tensors& inputs) {
+}  // namespace
+
+Case Case::from(const sw_graph_info& info, const Tensors& inputs) {
   if (inputs.size() != info.input_count) {
     throw Error(SW_INVALID_ARGUMENT, "the graph has " + std::to_string(info.input_count) +
                                          " inputs, but got " + std::to_string(inputs.size()));
@@ -48,7 +48,8 @@ Case case_from(const sw_graph_info& info, const Tensors& inputs) {
   Case c;
   std::map<uint64_t, Ref> refs;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    refs[info.inputs[i]->id] = c.input(inputs[i], info.input_names[i]);
+    refs[info.inputs[i]->id] =
+        c.input(inputs[i], info.input_names != nullptr ? info.input_names[i] : "");
   }
   const auto ref_of = [&](const sw_value* value) {
     if (!refs.contains(value->id)) refs[value->id] = c.constant(Constant(*value).read());
@@ -79,8 +80,6 @@ Case case_from(const sw_graph_info& info, const Tensors& inputs) {
   for (uint64_t i = 0; i < info.output_count; ++i) c.outputs.push_back(ref_of(info.outputs[i]));
   return c;
 }
-
-}  // namespace
 
 std::string op_name(sw_op op) {
   const sw_op_info* info = sw_op_by_id(op);
@@ -210,10 +209,6 @@ Case Case::pruned() const {
     kept.onnx_path.clear();
   }
   return kept;
-}
-
-Case Case::from(const Graph& graph, const Tensors& inputs) {
-  return case_from(graph.info(), inputs);
 }
 
 Case Case::of(Node node, const Tensors& operands) {

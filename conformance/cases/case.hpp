@@ -114,7 +114,8 @@ struct Case {
   Case pruned() const;
 
   // Sets `op` if there is one node apart from broadcasts, and `dtype`. Custom nodes are an error.
-  static Case from(const Graph& graph, const Tensors& inputs);
+  static Case from(const sw_graph_info& info, const Tensors& inputs);
+  static Case from(const Graph& graph, const Tensors& inputs) { return from(graph.info(), inputs); }
   // One node on these operands, with all its results as outputs.
   static Case of(Node node, const Tensors& operands);
 };

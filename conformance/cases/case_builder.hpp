@@ -3,7 +3,7 @@
 
 #include <samewise/cpp/layers.hpp>
 
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 
 namespace samewise::conformance {
 

@@ -31,7 +31,8 @@ struct Element {
 };
 template <class Function>
 Generator by_element(Function number) {
-  return [number](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
+  return [number = std::move(number)](sw_dtype dtype, const Shape& shape, size_t operand,
+                                      Random& random) {
     return generated(dtype, shape,
                      [&](int64_t i) { return number({dtype, shape, operand, i, random}); });
   };

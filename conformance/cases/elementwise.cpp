@@ -47,17 +47,9 @@ Generator without_traps(const ElementwiseCases& e, const Generator& make) {
   };
 }
 
-bool shifts(const ElementwiseCases& e) {
-  return e.options.operands == ElementwiseOptions::shift_count_second;
-}
-
-size_t first_value_operand(const ElementwiseCases& e) {
-  return e.options.operands == ElementwiseOptions::condition_first ? 1 : 0;
-}
-
 void add_special_floats(const ElementwiseCases& e) {
   const sw_dtype dtype = e.dtype;
-  const bool is_function = e.info.accuracy == SW_ACCURACY_ULP;
+  const bool is_function = e.info().accuracy == SW_ACCURACY_ULP;
   if (dtype == SW_F32) {
     e.add_values("nan", nans(dtype));
     e.add_values("infinities", infinities(dtype));
@@ -65,8 +57,8 @@ void add_special_floats(const ElementwiseCases& e) {
     e.add_values("subnormals", subnormals(dtype));
     e.add_values("limits", limits(dtype));
   }
-  e.add_values("special", special_values(dtype), dtype != SW_F32 || e.info.min_operands > 1);
-  if (is_function && e.info.min_operands == 1) e.add_values("edges", function_edges(dtype));
+  e.add_values("special", special_values(dtype), dtype != SW_F32 || e.arity > 1);
+  if (is_function && e.arity == 1) e.add_values("edges", function_edges(dtype));
   e.add(e.spec("", {is_function ? 4159 : 1087}), {"range", by_element(of_any_size)},
         is_function || dtype == SW_F32);
 }
@@ -77,8 +69,7 @@ void add_shapes(const ElementwiseCases& e, bool is_main) {
   e.add(e.spec("scalar", {}), e.typical(), is_main);
   e.add(e.spec("short", {3}), e.mixed(), is_main);
   e.add(e.spec("rows", {3, 2, 33}), e.mixed(), is_main);
-  e.cases.add_each_storage(e.info.op, e.dtype, e.spec("", {2, 3, 2, 19}), e.typical(),
-                           quick_if(is_main));
+  e.add_each_storage(e.spec("", {2, 3, 2, 19}), e.typical(), is_main);
   if (!is_main) return;
   for (const int64_t length : {1, 2, 4, 5, 8, 9, 16, 17, 24, 32, 48, 64, 65, 96, 256, 257}) {
     e.add(e.spec("length_" + std::to_string(length), {length}), e.mixed(), length == 64);
@@ -87,9 +78,9 @@ void add_shapes(const ElementwiseCases& e, bool is_main) {
 
 // Kernels have their own loops for an operand that is one number, one row or one column.
 void add_broadcasts(const ElementwiseCases& e) {
-  const size_t first = first_value_operand(e);
+  const size_t first = e.first_value;
   const bool is_main = e.has_quick_broadcasts;
-  for (size_t side = first; side < e.info.min_operands && e.info.min_operands > 1; ++side) {
+  for (size_t side = first; side < e.arity && e.arity > 1; ++side) {
     const std::string suffix = side == first ? "_left" : "_right";
     const auto add_scalar = [&](const std::string& name, double x, bool is_quick,
                                 Storage storage = Storage::plain) {
@@ -100,7 +91,7 @@ void add_broadcasts(const ElementwiseCases& e) {
     add_scalar("scalar", 3, true);
     if (is_signed(e.dtype)) add_scalar("minus_4", -4, is_main);
     if (is_float(e.dtype)) add_scalar("nan", not_a_number, is_main || e.options.picks);
-    if (shifts(e) && side == 1) add_scalar("width", bit_width(e.dtype), true);
+    if (e.shifts && side == 1) add_scalar("width", bit_width(e.dtype), true);
     if (!is_main) continue;
     for (const Shape& from : {Shape{19}, Shape{5, 1}}) {
       NodeSpec spread = e.spec((from.size() == 1 ? "row" : "column") + suffix, {2, 5, 19});
@@ -114,20 +105,19 @@ void add_broadcasts(const ElementwiseCases& e) {
   }
 }
 
-void add_elementwise_type(CaseList& cases, sw_op op, sw_dtype dtype,
-                          const ElementwiseOptions& options) {
+void add_elementwise(const OpCases& cases, const ElementwiseOptions& options) {
+  const sw_dtype dtype = cases.dtype;
   const bool is_usual = dtype == SW_F32 || dtype == SW_I32;
   bool is_first = true;
-  for (const Variant& variant : variants_of(op)) {
-    const bool is_main = is_usual && (is_first || dtype == SW_I32);
-    const ElementwiseCases e{cases, *sw_op_by_id(op), options, dtype, variant, is_main};
-    if (!is_valid(op, dtype, e.spec("", {1}))) continue;
-    if (e.info.min_operands == 1) cases.add_sweep(op, dtype, e.spec("", {1}), Level::full);
+  for (const OpCases& variant : cases.variants()) {
+    const ElementwiseCases e{variant, options, is_usual && (is_first || dtype == SW_I32)};
+    if (!e.is_valid(e.spec("", {1}))) continue;
+    if (e.arity == 1) e.add_sweep(options.attributes);
     if (options.first_cases != nullptr) options.first_cases(e);
     e.add(e.spec("", {319}), e.typical());
     is_wide_float(dtype) ? add_special_floats(e) : e.add_values("limits", special_values(dtype));
     if (options.more_cases != nullptr) options.more_cases(e);
-    if (is_first) add_shapes(e, dtype == dtypes_of(op)[0]);
+    if (is_first) add_shapes(e, dtype == dtypes_of(e.op)[0]);
     if (is_first || is_usual) {
       (options.broadcasts != nullptr ? options.broadcasts : add_broadcasts)(e);
       e.add(e.spec("large", {threaded_length}), e.mixed(), is_usual);
@@ -147,23 +137,22 @@ ValueList wide_counts(sw_dtype dtype) {
 }
 
 NodeSpec ElementwiseCases::spec(std::string name, const Shape& shape) const {
-  NodeSpec made{std::move(name), std::vector<OperandSpec>(info.min_operands, {shape}),
-                options.attributes};
-  if (first_value_operand(*this) == 1) made.operands[0] = {shape, data::random().make, SW_BOOL};
-  return with_variant(std::move(made), variant);
+  NodeSpec made{std::move(name), std::vector<OperandSpec>(arity, {shape}), options.attributes};
+  if (first_value == 1) made.operands[0] = {shape, data::random().make, SW_BOOL};
+  return made;
 }
 
 Data ElementwiseCases::typical() const {
-  std::vector<Generator> generators(info.min_operands,
+  std::vector<Generator> generators(arity,
                                     (is_float(dtype) ? data::scaled("", 3) : data::random()).make);
   if (options.domain) generators[0] = options.domain;
-  if (shifts(*this)) generators[1] = whole_numbers(0, bit_width(dtype) - 1);
+  if (shifts) generators[1] = whole_numbers(0, bit_width(dtype) - 1);
   return {"random", without_traps(*this, by_operand(generators))};
 }
 
 Data ElementwiseCases::mixed() const {
-  const auto make = [usual = typical().make, is_shift = shifts(*this)](
-                        sw_dtype type, const Shape& shape, size_t operand, Random& random) {
+  const auto make = [usual = typical().make, is_shift = shifts](sw_dtype type, const Shape& shape,
+                                                                size_t operand, Random& random) {
     const ValueList values = is_shift && operand == 1 ? wide_counts(type)
                              : operand == 0           ? special_values(type) + ties(type)
                                                       : ties(type) + special_values(type);
@@ -174,7 +163,7 @@ Data ElementwiseCases::mixed() const {
 
 void ElementwiseCases::add_values(const std::string& name, const ValueList& values,
                                   bool is_quick) const {
-  const bool is_unary = info.min_operands == 1;
+  const bool is_unary = arity == 1;
   ValueList left = is_unary ? values + ordinary_values(dtype) : ValueList{};
   ValueList right;
   for (const int64_t other : is_unary ? ValueList{} : ordinary_values(dtype) + values) {
@@ -188,9 +177,9 @@ void ElementwiseCases::add_values(const std::string& name, const ValueList& valu
                                    Random& random) {
     return sprinkled(usual(type, shape, operand, random), values, 4, random);
   };
-  std::vector<Generator> generators(std::max<size_t>(info.min_operands, 2), sprinkling);
-  generators[first_value_operand(*this)] = tiling(left);
-  generators[first_value_operand(*this) + 1] = shifts(*this) ? usual : tiling(right);
+  std::vector<Generator> generators(std::max<size_t>(arity, 2), sprinkling);
+  generators[first_value] = tiling(left);
+  generators[first_value + 1] = shifts ? usual : tiling(right);
   add(spec("", {length_for(left.size())}), {name, without_traps(*this, by_operand(generators))},
       is_quick);
 }
@@ -208,9 +197,7 @@ void ElementwiseCases::add_pairs(const std::string& name, const ValueList& left,
 }
 
 AddCases elementwise_cases(const ElementwiseOptions& options) {
-  return [options](CaseList& cases, sw_op op) {
-    for (const sw_dtype dtype : dtypes_of(op)) add_elementwise_type(cases, op, dtype, options);
-  };
+  return [options](const OpCases& cases) { add_elementwise(cases, options); };
 }
 
 }  // namespace samewise::conformance

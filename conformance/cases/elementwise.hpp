@@ -2,7 +2,7 @@
 // most ops need no option.
 #pragma once
 
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 #include "conformance/ops/record.hpp"
 
 namespace samewise::conformance {
@@ -16,21 +16,19 @@ struct ElementwiseOptions {
   Operands operands = alike;
   Generator domain = {};       // Of the first operand, if that is not every number.
   Attributes attributes = {};  // Those that have no list of choices.
-  bool picks = false;  // It gives one of its operands, so a scalar NaN is quick in any type.
+  bool picks = false;          // It gives one of its operands, so it may drop a NaN.
   Hook first_cases = nullptr;  // These come before the common cases of special values,
   Hook more_cases = nullptr;   // these after them,
   Hook broadcasts = nullptr;   // and these in place of the common broadcasts.
 };
 AddCases elementwise_cases(const ElementwiseOptions& options = {});
 
-// Adds the cases of one op in one type and one variant.
-struct ElementwiseCases {
-  CaseList& cases;
-  const sw_op_info& info;
+struct ElementwiseCases : OpCases {
   const ElementwiseOptions& options;
-  sw_dtype dtype;
-  const Variant& variant;
   bool has_quick_broadcasts;
+  size_t arity = info().min_operands;
+  size_t first_value = options.operands == ElementwiseOptions::condition_first ? 1 : 0;
+  bool shifts = options.operands == ElementwiseOptions::shift_count_second;
 
   NodeSpec spec(std::string name, const Shape& shape) const;
   // Random values, mostly inside the op's domain.
@@ -38,10 +36,6 @@ struct ElementwiseCases {
   // Typical values, with special ones among them.
   Data mixed() const;
 
-  void add(const NodeSpec& node, const Data& data, bool is_quick = true,
-           Storage storage = Storage::plain) const {
-    cases.add(info.op, dtype, node, data, quick_if(is_quick), storage);
-  }
   // Each of the values; for several operands, against each other and against ordinary values.
   void add_values(const std::string& name, const ValueList& values, bool is_quick = true) const;
   // Each left value with each right one.

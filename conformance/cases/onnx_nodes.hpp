@@ -4,7 +4,7 @@
 
 #include <samewise/onnx/model.hpp>
 
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 
 namespace samewise::conformance {
 

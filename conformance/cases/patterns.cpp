@@ -4,6 +4,10 @@
 namespace samewise::conformance {
 namespace {
 
+// A fusion with the relu must keep y for its second reader.
+Values also_output(const Value& y) { return {relu(y), y}; }
+Value read_after_relu(const Value& y) { return relu(y) + y; }
+
 std::vector<Pattern> fusion_patterns() {
   const Shape image = {2, 5, 6, 7};
   const Shape rows = {13, 35};
@@ -31,26 +35,14 @@ std::vector<Pattern> fusion_patterns() {
          const Value y = s.biased(s.convolved(x, 5));
          return {relu(y) - y, y};
        }},
-      {"conv_also_output", image,
-       [](S s, X x) -> Values {
-         const Value y = s.convolved(x, 5);
-         return {relu(y), y};
-       }},
-      {"conv_read_after_relu", image,
-       [](S s, X x) {
-         const Value y = s.convolved(x, 5);
-         return relu(y) + y;
-       }},
+      {"conv_also_output", image, [](S s, X x) { return also_output(s.convolved(x, 5)); }},
+      {"conv_read_after_relu", image, [](S s, X x) { return read_after_relu(s.convolved(x, 5)); }},
       {"matmul_also_output", rows,
        [](S s, X x) -> Values {
          const Value y = matmul(x, s.weight({35, 19}));
          return {relu(y + s.weight({19})), y};
        }},
-      {"matmul_read_after_relu", rows,
-       [](S s, X x) {
-         const Value y = s.dense(x, 19);
-         return relu(y) + y;
-       }},
+      {"matmul_read_after_relu", rows, [](S s, X x) { return read_after_relu(s.dense(x, 19)); }},
       {"conv_relu_conv_pool", image,
        [](S s, X x) { return max_pool(s.convolved(relu(s.convolved(x, 8, 1)), 4), {2, 2}); }},
       {"pad_conv", image,
@@ -77,28 +69,23 @@ std::vector<Pattern> fusion_patterns() {
   };
 }
 
+// (x first a) second b, for two further inputs.
+template <sw_op First, sw_op Second>
+Value chained(CaseBuilder& s, const Value& x) {
+  const Value partial = apply(First, {x, s.input(x.shape())});
+  return apply(Second, {partial, s.input(x.shape())});
+}
+
 // Rewrites that hold for real numbers, but change the bits of floats.
 std::vector<Pattern> exact_patterns() {
   const Shape line = {255};
   using S = CaseBuilder&;
   using X = const Value&;
   return {
-      {"mul_add", line,
-       [](S s, X x) {
-         const Value product = x * s.input(x.shape());
-         return product + s.input(x.shape());
-       }},
-      {"mul_sub", line,
-       [](S s, X x) {
-         const Value product = x * s.input(x.shape());
-         return product - s.input(x.shape());
-       }},
+      {"mul_add", line, chained<SW_OP_MUL, SW_OP_ADD>},
+      {"mul_sub", line, chained<SW_OP_MUL, SW_OP_SUB>},
       {"scale_shift", line, [](S, X x) { return x * 1.7 + 0.3; }},
-      {"add_add", line,
-       [](S s, X x) {
-         const Value partial = x + s.input(x.shape());
-         return partial + s.input(x.shape());
-       }},
+      {"add_add", line, chained<SW_OP_ADD, SW_OP_ADD>},
       {"add_constants", line, [](S, X x) { return x + 1000.0 - 999.0; }},
       {"mul_constants", line, [](S, X x) { return x * 1.7 * 0.3; }},
       {"sub_self", line, [](S, X x) { return apply(SW_OP_SUB, {x, x}); }},
@@ -123,16 +110,8 @@ std::vector<Pattern> exact_patterns() {
        {4, 4, 4},
        [](S, X x) { return transpose(transpose(x, {1, 2, 0}), {0, 2, 1}) + x; }},
       {"reversed_sum", line, [](S, X x) { return slice(-x, 0, 254, 255, -1) + abs(x); }},
-      {"add_also_output", line,
-       [](S, X x) -> Values {
-         const Value y = x + x;
-         return {relu(y), y};
-       }},
-      {"add_read_after_relu", line,
-       [](S, X x) {
-         const Value y = x + x;
-         return relu(y) + y;
-       }},
+      {"add_also_output", line, [](S, X x) { return also_output(x + x); }},
+      {"add_read_after_relu", line, [](S, X x) { return read_after_relu(x + x); }},
       {"shared_value", line,
        [](S, X x) -> Values {
          const Value y = x + 1.0;

@@ -2,7 +2,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -30,22 +30,23 @@ Tensor huge_bytes(const Shape& shape) {
 
 }  // namespace
 
-void CaseList::add_sweep(sw_op op, sw_dtype dtype, const NodeSpec& spec, Level level_for_8_bits) {
+void OpCases::add_sweep(const Attributes& attributes) const {
   const int width = bit_width(dtype);
-  const Level level = width == 8 ? level_for_8_bits : Level::exhaustive;
-  if (level > top_level || dtype == SW_BOOL || (width > 16 && dtype != SW_F32)) return;
+  const Level level = width == 8 ? later : Level::exhaustive;
+  if (level > list.top_level || dtype == SW_BOOL || (width > 16 && dtype != SW_F32)) return;
+  const NodeSpec spec = with_variant({"", {}, attributes}, variant);
   const int64_t count = int64_t{1} << width;
   const std::string name = spec.name.empty() ? "" : spec.name + "/";
-  const auto fill = [=](Case& c, Random&, int64_t part) {
-    const Tensor x = Tensor::empty(dtype, {std::min(count, part_length)});
+  const auto fill = [spec, width, count](Case& c, Random&, int64_t part) {
+    const Tensor x = Tensor::empty(c.dtype, {std::min(count, part_length)});
     (width == 8    ? count_up<uint8_t>
      : width == 16 ? count_up<uint16_t>
                    : count_up<uint32_t>)(x, part * part_length);
-    c.outputs = {c.add(op, {c.input(x)}, spec.attributes)};
+    c.outputs = {c.add(c.op, {c.input(x)}, spec.attributes)};
     c.is_bulk = count > part_length;
   };
-  sweeps.push_back({op_name(op) + "/" + dtype_name(dtype) + "/" + name + "every_value", op, dtype,
-                    level, fill, std::max<int64_t>(1, count / part_length)});
+  list.sweeps.push_back({op_name(op) + "/" + dtype_name(dtype) + "/" + name + "every_value", op,
+                         dtype, level, fill, std::max<int64_t>(1, count / part_length)});
 }
 
 // One op for each kind of indexing.
@@ -53,13 +54,15 @@ void add_huge_cases(CaseList& cases) {
   const Shape flat = {(int64_t{1} << 31) + 67};
   const Shape rows = {(1 << 15) + 1, 1 << 16};
   const auto add = [&](sw_op op, const Shape& shape, const Attributes& attributes) {
-    cases.add(op, SW_U8, "over_2_to_the_31", Level::exhaustive, [=](Case& c, Random&) {
-      Refs operands = {c.input(huge_bytes(shape))};
-      if (op == SW_OP_ADD) operands.push_back(operands[0]);
-      if (op == SW_OP_GATHER) operands.push_back(c.input(Tensor::of({2}, Ints{shape[0] - 1, 1})));
-      c.outputs = {c.add(op, operands, attributes)};
-      c.is_bulk = true;
-    });
+    OpCases{cases, op, SW_U8}.exhaustive().add_graph(
+        "over_2_to_the_31", not_quick, [=](Case& c, Random&) {
+          Refs operands = {c.input(huge_bytes(shape))};
+          if (op == SW_OP_ADD) operands.push_back(operands[0]);
+          if (op == SW_OP_GATHER)
+            operands.push_back(c.input(Tensor::of({2}, Ints{shape[0] - 1, 1})));
+          c.outputs = {c.add(op, operands, attributes)};
+          c.is_bulk = true;
+        });
   };
   add(SW_OP_NOT, flat, {});
   add(SW_OP_ADD, flat, {});

@@ -8,7 +8,8 @@ namespace samewise::conformance {
 // Gives the bands of a node's results. That of an exact op is only asked if an operand has a band.
 using Bound = std::function<Judge::Results(const JudgedNode&)>;
 
-// For any composite: whatever the nodes of core's decomposition are allowed.
+// For any composite: what the nodes of core's decomposition are allowed, and a ULP for each
+// rounding.
 Judge::Results decomposition_bound(const JudgedNode& judged);
 
 // One element of an operand.

@@ -1,9 +1,7 @@
 // Core's decomposition of a composite, and the bound that follows from it.
 #include <samewise/plugin.h>
 
-#include <map>
-
-#include "conformance/judge/bounds.hpp"
+#include "conformance/ops/record.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -19,26 +17,18 @@ thread_local PieceRecorder piece_recorder;
 
 Case case_of_run(const sw_run_args& args) {
   const sw_subgraph& part = *args.subgraph;
-  Case c;
-  std::map<uint64_t, Ref> refs;
+  Tensors inputs;
   for (uint64_t i = 0; i < part.input_count; ++i) {
     const sw_value& x = *part.inputs[i];
-    Tensor tensor = Tensor::wrap(x.dtype, shape_of(x), {}, sw_view_origin(args.inputs[i])).copy();
-    refs[x.id] = x.constant != nullptr ? c.constant(std::move(tensor)) : c.input(std::move(tensor));
+    inputs.push_back(Tensor::wrap(x.dtype, shape_of(x), {}, sw_view_origin(args.inputs[i])).copy());
   }
-  for (const sw_node* node : std::span(part.nodes, part.node_count)) {
-    Refs operands;
-    for (const sw_value* x : std::span(node->inputs, node->input_count))
-      operands.push_back(refs.at(x->id));
-    Ref result = c.add(node->op, operands, attributes_of(*node));
-    c.nodes.back().name = node->name;
-    for (const sw_value* y : std::span(node->outputs, node->output_count)) {
-      refs[y->id] = result;
-      ++result.index;
-    }
-  }
-  for (const sw_value* y : std::span(part.outputs, part.output_count))
-    c.outputs.push_back(refs.at(y->id));
+  Case c;
+  c.take_graph(
+      Case::from({sizeof(sw_graph_info), part.nodes, part.node_count, part.inputs, nullptr,
+                  part.input_count, part.outputs, nullptr, part.output_count, part.value_count},
+                 inputs));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    c.sources[i].is_constant = part.inputs[i]->constant != nullptr;
   return c;
 }
 
@@ -65,6 +55,22 @@ const sw_plugin* piece_recorder_entry(const sw_host* host) {
         }
       }};
   return &table;
+}
+
+// Unless the composite is exact, a backend may skip a piece's rounding or round elsewhere.
+Judge::Results expect_piece(const JudgedNode& composite, const Node& piece,
+                            const Judge::Operands& operands) {
+  Judge::Results results = composite.judge.expect(piece, operands, false);
+  const sw_dtype dtype = results[0].value.dtype();
+  const bool rounds = record_of(piece.op).has(Property::rounds) && is_float(dtype);
+  if (!rounds || composite.accuracy == SW_ACCURACY_EXACT) return results;
+  Expected& y = results[0] = banded(std::move(results[0]));
+  for (size_t i = 0; i < y.low.size(); ++i) {
+    y.low[i] -= Format::of(dtype).spacing(y.low[i]);
+    y.high[i] += Format::of(dtype).spacing(y.high[i]);
+    y.also[i] &= ~signed_zero;
+  }
+  return results;
 }
 
 }  // namespace
@@ -101,7 +107,7 @@ Judge::Results decomposition_bound(const JudgedNode& judged) {
   Judge::Results results;
   for (const Tensor& value : judged.computed()) results.push_back({value});
   const NodeRule rule = [&](const Node& piece, const Judge::Operands& operands, bool) {
-    if (piece.name.empty()) return judged.judge.expect(piece, operands, false);
+    if (piece.name.empty()) return expect_piece(judged, piece, operands);
     const size_t k = std::stoul(piece.name);
     if (piece.inputs[0].is_source()) return Judge::Results{*judged.operands[k]};
     return Judge::Results{results[k] = *operands[0]};

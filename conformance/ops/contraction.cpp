@@ -1,5 +1,5 @@
 // matmul and the three convolutions.
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 #include "conformance/ops/geometry.hpp"
 #include "conformance/ops/record.hpp"
 
@@ -52,31 +52,31 @@ Data byte_extremes() {
           })};
 }
 
-NodeSpec with_result(NodeSpec spec, sw_dtype result) {
-  spec.attributes.emplace_back("result_type", result);
-  return spec;
+OpCases returning(OpCases cases, sw_dtype result) {
+  cases.variant.attributes = {{"result_type", result}};
+  return cases;
 }
 
 // Adds zero points to a spec of two operands: none, scalars, or vectors of these lengths.
-void add_integer_specs(CaseList& cases, sw_op op, const NodeSpec& plain, const Shape& left_zeros,
+void add_integer_specs(const OpCases& base, const NodeSpec& plain, const Shape& left_zeros,
                        const Shape& right_zeros, bool is_main) {
   for (const sw_dtype left : {SW_U8, SW_I8}) {
+    const OpCases cases = returning(base.in(left), SW_I32);
     for (const sw_dtype right : {SW_I8, SW_U8}) {
       const auto spec = [&](const char* name, const Generator& zero, bool are_vectors) {
-        NodeSpec made = with_result(plain, SW_I32);
+        NodeSpec made = plain;
         made.name = "by_" + dtype_name(right) + "/" + plain.name + name;
         made.operands[1].dtype = right;
         made.operands.push_back({are_vectors ? left_zeros : Shape{}, zero, left});
         made.operands.push_back({are_vectors ? right_zeros : Shape{}, zero, right});
         return made;
       };
-      const Level level = quick_if(is_main || (left == SW_U8 && right == SW_I8));
+      const bool is_quick = is_main || (left == SW_U8 && right == SW_I8);
       const NodeSpec scalars = spec("/zero_points", whole_numbers(3, 120), false);
-      cases.add(op, left, spec("", repeating({0}), false), byte_extremes(), level);
-      cases.add(op, left, scalars, data::random(), level);
-      cases.add(op, left, scalars, byte_extremes(), quick_if(is_main), Storage::constants);
-      cases.add(op, left, spec("/zero_vectors", whole_numbers(0, 127), true), data::random(),
-                quick_if(is_main));
+      cases.add(spec("", repeating({0}), false), byte_extremes(), is_quick);
+      cases.add(scalars, data::random(), is_quick);
+      cases.add(scalars, byte_extremes(), is_main, Storage::constants);
+      cases.add(spec("/zero_vectors", whole_numbers(0, 127), true), data::random(), is_main);
     }
   }
 }
@@ -88,7 +88,36 @@ NodeSpec matrices(std::string name, Shape batch, int64_t m, int64_t k, int64_t n
   return {std::move(name), {{batch}, {right}}};
 }
 
-void add_matmuls(CaseList& cases, sw_op op) {
+void add_float_matmuls(const OpCases& base, const std::vector<NodeSpec>& small,
+                       const std::vector<NodeSpec>& larger) {
+  const OpCases cases = returning(base, base.dtype);
+  for (const NodeSpec& spec : small) {
+    cases.add(spec, data::random(), cases.is_f32 || spec.name == "no_terms");
+  }
+  for (const NodeSpec& spec : larger) {
+    cases.add(spec, data::random());
+    cases.add_each(spec, precision_probes(), cases.is_f32 || spec.name != "large");
+    cases.add(spec, few_terms(0), cases.is_f32, Storage::constants);
+  }
+  cases.add_each(larger[0], edge_data());
+  cases.add_each(larger[1], edge_data(), not_quick);
+  cases.add_each_storage(larger[0], data::random(), cases.is_f32);
+  cases.add_each_storage(small[2], data::random(), not_quick);
+  if (is_half(cases.dtype)) {
+    const OpCases widened = returning(base, SW_F32);
+    widened.add_each(matrices("to_f32", {}, 13, 35, 19), {data::random(), narrow_overflow()});
+    // Enough results that a library does not split the sums, and no rounding to hide their bias.
+    widened.add(matrices("deep_to_f32", {}, 256, 2048, 256), data::positive(), not_quick);
+  }
+  const auto draw = [](Random& random) {
+    const Shape batch(random.between(0, 2), 2);
+    const Ints sizes = {random.between(1, 70), random.between(1, 70), random.between(1, 70)};
+    return matrices("", batch, sizes[0], sizes[1], sizes[2]);
+  };
+  cases.add_random_specs(cases.is_f32 ? 6 : 1, draw, data::random());
+}
+
+void add_matmuls(const OpCases& cases) {
   NodeSpec shared = matrices("shared_right", {3}, 5, 19, 7);
   shared.operands[1].from = Shape{19, 7};
   const std::vector<NodeSpec> small = {
@@ -101,50 +130,18 @@ void add_matmuls(CaseList& cases, sw_op op) {
   const std::vector<NodeSpec> larger = {
       matrices("tails", {}, 13, 35, 19), matrices("blocks", {}, 64, 64, 64),
       matrices("deep", {}, 9, 4133, 9), matrices("large", {}, 259, 261, 263)};
-  for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
-    const auto add = [&](const NodeSpec& spec, const std::vector<Data>& data, bool is_quick) {
-      cases.add_each(op, dtype, with_result(spec, dtype), data, quick_if(is_quick));
-    };
-    for (const NodeSpec& spec : small)
-      add(spec, {data::random()}, dtype == SW_F32 || spec.name == "no_terms");
-    for (const NodeSpec& spec : larger) {
-      const bool is_quick = dtype == SW_F32 || spec.name != "large";
-      add(spec, {data::random()}, true);
-      add(spec, precision_probes(), is_quick);
-      cases.add(op, dtype, with_result(spec, dtype), few_terms(0), quick_if(dtype == SW_F32),
-                Storage::constants);
-    }
-    add(larger[0], edge_data(), true);
-    add(larger[1], edge_data(), false);
-    cases.add_each_storage(op, dtype, with_result(larger[0], dtype), data::random(),
-                           quick_if(dtype == SW_F32));
-    cases.add_each_storage(op, dtype, with_result(small[2], dtype), data::random(), Level::full);
-    if (is_half(dtype)) {
-      cases.add_each(op, dtype, with_result(matrices("to_f32", {}, 13, 35, 19), SW_F32),
-                     {data::random(), narrow_overflow()});
-      // Enough results that a library does not split the sums, and no rounding to hide their bias.
-      cases.add(op, dtype, with_result(matrices("deep_to_f32", {}, 256, 2048, 256), SW_F32),
-                data::positive(), Level::full);
-    }
-    const auto draw = [=](Random& random) {
-      const Shape batch(random.between(0, 2), 2);
-      const Ints sizes = {random.between(1, 70), random.between(1, 70), random.between(1, 70)};
-      return with_result(matrices("", batch, sizes[0], sizes[1], sizes[2]), dtype);
-    };
-    cases.add_random_specs(op, dtype, dtype == SW_F32 ? 6 : 1, draw, data::random());
-  }
+  if (is_float(cases.dtype)) add_float_matmuls(cases, small, larger);
+  if (!cases.is_last_type()) return;
+  const OpCases f32 = returning(cases.in(SW_F32), SW_F32);
   // A row of sums that no register file holds, so it lies in scratch memory while a run is paused.
-  cases.add(op, SW_F32, with_result(matrices("wide", {}, 2, 3, 1031), SW_F32), data::random(),
-            Level::quick);
-  cases.add(op, SW_F32, with_result(matrices("huge", {}, 520, 530, 515), SW_F32), data::random(),
-            Level::full);
+  f32.add(matrices("wide", {}, 2, 3, 1031), data::random());
+  f32.add(matrices("huge", {}, 520, 530, 515), data::random(), not_quick);
   // More weights than a cache holds, which a backend may keep in a narrower form.
-  cases.add(op, SW_F32, with_result(matrices("decoder", {}, 1, 3072, 4096), SW_F32), data::random(),
-            Level::full, Storage::constants);
-  add_integer_specs(cases, op, larger[0], {13}, {19}, true);
-  add_integer_specs(cases, op, larger[1], {64}, {64}, false);
-  add_integer_specs(cases, op, larger[2], {9}, {9}, false);
-  add_integer_specs(cases, op, small[8], {3}, {4}, false);
+  f32.add(matrices("decoder", {}, 1, 3072, 4096), data::random(), not_quick, Storage::constants);
+  add_integer_specs(cases, larger[0], {13}, {19}, true);
+  add_integer_specs(cases, larger[1], {64}, {64}, false);
+  add_integer_specs(cases, larger[2], {9}, {9}, false);
+  add_integer_specs(cases, small[8], {3}, {4}, false);
 }
 
 NodeSpec convolution(sw_op op, const Geometry& given) {
@@ -193,48 +190,43 @@ std::vector<Geometry> small_geometries() {
           {"no_output", 1, 2, 3, {2, 4}, {3, 3}}};
 }
 
-void add_convolutions(CaseList& cases, sw_op op) {
+void add_convolutions(const OpCases& base) {
   const std::vector<Geometry> small = small_geometries();
   const Geometry tails{"tails", 2, 7, 5, {6, 9}, {3, 3}, {}, {1, 1}, {1, 1}};
   const Geometry blocks{"blocks", 1, 64, 64, {10, 10}, {3, 3}, {}, {1, 1}, {1, 1}};
-  const Geometry narrow_groups{"narrow_groups", 8,      128, 128, {14, 14}, {3, 3}, {},
-                               {1, 1},          {1, 1}, {},  32};
+  const Geometry grouped{"narrow_groups", 8,      128, 128, {14, 14}, {3, 3}, {},
+                         {1, 1},          {1, 1}, {},  32};
   const Geometry large{"large", 2, 17, 33, {45, 47}, {3, 3}, {}, {1, 1}, {1, 1}};
-  for (const sw_dtype dtype : {SW_F32, SW_F16, SW_BF16, SW_F64}) {
-    const bool is_main = dtype == SW_F32;
-    const bool is_forward = op == SW_OP_CONV;
-    const auto spec = [=](const Geometry& g) { return with_result(convolution(op, g), dtype); };
+  const OpCases cases = returning(base, base.dtype);
+  const bool is_main = cases.is_f32;
+  const bool is_forward = cases.op == SW_OP_CONV;
+  const auto spec = [op = cases.op](const Geometry& g) { return convolution(op, g); };
+  if (is_float(cases.dtype)) {
     for (const Geometry& g : small) {
-      cases.add(op, dtype, spec(g), data::random(), quick_if(is_main));
-      cases.add(op, dtype, spec(g), data::integers(), quick_if(is_main && is_forward),
-                Storage::constants);
+      cases.add(spec(g), data::random(), is_main);
+      cases.add(spec(g), data::integers(), is_main && is_forward, Storage::constants);
     }
-    for (const Geometry& g : {tails, blocks}) {
-      cases.add(op, dtype, spec(g), data::random());
-      cases.add_each(op, dtype, spec(g), precision_probes(),
-                     quick_if(g.name == "tails" ? is_main || is_forward : is_main && is_forward));
-    }
-    cases.add(op, dtype, spec(large), data::random(), quick_if(is_main));
-    cases.add(op, dtype, spec(large), few_terms(0), quick_if(is_main && is_forward),
-              Storage::constants);
-    cases.add_each(op, dtype, spec(small[0]), edge_data(), quick_if(is_main));
-    cases.add_each(op, dtype, spec(tails), edge_data(), Level::full);
+    cases.add(spec(tails), data::random());
+    cases.add_each(spec(tails), precision_probes(), is_main || is_forward);
+    cases.add(spec(blocks), data::random());
+    cases.add_each(spec(blocks), precision_probes(), is_main && is_forward);
+    cases.add(spec(large), data::random(), is_main);
+    cases.add(spec(large), few_terms(0), is_main && is_forward, Storage::constants);
+    cases.add_each(spec(small[0]), edge_data(), is_main);
+    cases.add_each(spec(tails), edge_data(), not_quick);
     // A matrix unit may take several such groups at once, with zeros between them in its weights.
-    cases.add(op, dtype, spec(narrow_groups), data::with("nan", nans, 20000), Level::full);
-    cases.add_each_storage(op, dtype, spec(tails), data::random(), quick_if(is_main));
-    if (is_half(dtype)) {
-      NodeSpec widened = with_result(convolution(op, tails), SW_F32);
-      widened.name = "to_f32";
-      cases.add(op, dtype, widened, data::random());
-    }
-    cases.add_random_specs(
-        op, dtype, is_main ? (is_forward ? 10 : 4) : 0,
-        [=](Random& random) { return spec(Geometry::drawn(random)); }, data::random());
+    cases.add(spec(grouped), data::with("nan", nans, 20000), not_quick);
+    cases.add_each_storage(spec(tails), data::random(), is_main);
+    NodeSpec widened = spec(tails);
+    widened.name = "to_f32";
+    if (is_half(cases.dtype)) returning(base, SW_F32).add(widened, data::random());
+    const auto draw = [=](Random& random) { return spec(Geometry::drawn(random)); };
+    cases.add_random_specs(is_main ? (is_forward ? 10 : 4) : 0, draw, data::random());
   }
-  if (op != SW_OP_CONV) return;
-  add_integer_specs(cases, op, convolution(op, tails), {}, {tails.filters}, true);
+  if (!is_forward || !cases.is_last_type()) return;
+  add_integer_specs(base, spec(tails), {}, {tails.filters}, true);
   for (const Geometry& g : {blocks, small[6], small[8], small[9], small[16]}) {
-    add_integer_specs(cases, op, convolution(op, g), {}, {g.filters}, false);
+    add_integer_specs(base, spec(g), {}, {g.filters}, false);
   }
 }
 

@@ -94,28 +94,27 @@ Values nested_scan(CaseBuilder& s) {
   return all_of(scan({start}, {flags, s.input({3, 2, 11})}, outer));
 }
 
-void add_control_cases(CaseList& cases, sw_op, sw_dtype dtype) {
+void add_control_cases(const OpCases& cases) {
   const auto add = [&](sw_op op, const char* name, bool is_quick, auto build, auto... settings) {
-    cases.add(op, dtype, name, quick_if(is_quick), [=](Case& c, Random& random) {
+    OpCases{cases.list, op, cases.dtype}.add_graph(name, is_quick, [=](Case& c, Random& random) {
       CaseBuilder builder{c.dtype, random};
       c.take_graph(builder.with_outputs(build(builder, settings...)));
     });
   };
-  const bool is_main = dtype == SW_F32;
   add(SW_OP_COND, "true", true, queue_cond, true);
-  add(SW_OP_COND, "false", is_main, queue_cond, false);
+  add(SW_OP_COND, "false", cases.is_f32, queue_cond, false);
   add(SW_OP_WHILE, "queue", true, queue_while, 1);
-  add(SW_OP_WHILE, "no_trips", is_main, queue_while, 4);
+  add(SW_OP_WHILE, "no_trips", cases.is_f32, queue_while, 4);
   add(SW_OP_SCAN, "queue", true, queue_scan, 5, false);
-  add(SW_OP_SCAN, "reverse/queue", is_main, queue_scan, 5, true);
-  add(SW_OP_SCAN, "no_trips", is_main, queue_scan, 0, false);
-  if (!is_wide_float(dtype)) return;
-  add(SW_OP_SCAN, "sums", is_main, sums_scan, 35);
-  add(SW_OP_SCAN, "empty", is_main, sums_scan, 0);
-  add(SW_OP_SCAN, "conv", is_main, conv_scan, false, true);
-  add(SW_OP_SCAN, "flipped_conv", is_main, conv_scan, true, false);
-  add(SW_OP_SCAN, "nested", is_main, nested_scan);
-  add(SW_OP_WHILE, "matmul", is_main, matmul_while);
+  add(SW_OP_SCAN, "reverse/queue", cases.is_f32, queue_scan, 5, true);
+  add(SW_OP_SCAN, "no_trips", cases.is_f32, queue_scan, 0, false);
+  if (!is_wide_float(cases.dtype)) return;
+  add(SW_OP_SCAN, "sums", cases.is_f32, sums_scan, 35);
+  add(SW_OP_SCAN, "empty", cases.is_f32, sums_scan, 0);
+  add(SW_OP_SCAN, "conv", cases.is_f32, conv_scan, false, true);
+  add(SW_OP_SCAN, "flipped_conv", cases.is_f32, conv_scan, true, false);
+  add(SW_OP_SCAN, "nested", cases.is_f32, nested_scan);
+  add(SW_OP_WHILE, "matmul", cases.is_f32, matmul_while);
 }
 
 }  // namespace
@@ -123,8 +122,7 @@ void add_control_cases(CaseList& cases, sw_op, sw_dtype dtype) {
 OpFamily control_family() {
   using enum Property;
   return {{
-      {SW_OP_COND, for_each_type(add_control_cases), cond_bound, ordinary, no_overflow,
-       nothing_open},
+      {SW_OP_COND, add_control_cases, cond_bound, ordinary, no_overflow, nothing_open},
       {SW_OP_WHILE, added_with_previous, while_bound, ordinary, no_overflow, nothing_open},
       {SW_OP_SCAN, added_with_previous, scan_bound, ordinary, no_overflow, nothing_open},
   }};

@@ -1,21 +1,14 @@
 // cast, bitcast, quantize and dequantize.
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 #include "conformance/ops/onnx_open.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-using DrawValues = std::function<ValueList(Random&)>;
-
-Data from_values(std::string name, DrawValues values) {
-  return {std::move(name),
-          [values = std::move(values)](sw_dtype dtype, const Shape& shape, size_t, Random& random) {
-            return tiled(dtype, shape, values(random));
-          }};
-}
-
-Data from_values(std::string name, const ValueList& values) {
-  return {std::move(name), tiling(values)};
+Generator drawn_tiling(const std::function<ValueList(Random&)>& draw) {
+  return [draw](sw_dtype dtype, const Shape& shape, size_t, Random& random) {
+    return tiled(dtype, shape, draw(random));
+  };
 }
 
 // Those of the numbers that, once in the type `from`, lie inside the range of `to`, or outside.
@@ -76,170 +69,150 @@ ValueList small_values(sw_dtype from, sw_dtype to) {
          subnormals(from);
 }
 
-void add_float_cast(CaseList& cases, sw_dtype from, sw_dtype to, const NodeSpec& spec,
-                    bool is_usual) {
-  const bool is_main = from == SW_F32;
-  const auto add = [&](const Data& data, bool is_quick) {
-    cases.add(SW_OP_CAST, from, spec, data, quick_if(is_quick));
-  };
+Data rounding_ties(sw_dtype from, sw_dtype to) {
+  return {"ties", drawn_tiling([=](Random& random) { return midpoints(from, to, random); })};
+}
+
+void add_float_cast(const OpCases& cases, sw_dtype to, const NodeSpec& spec, bool is_usual) {
+  const sw_dtype from = cases.dtype;
+  const ValueList inside = in_range(from, to, range_edges(from, to), true);
+  const ValueList outside = in_range(from, to, range_edges(from, to), false);
   if (is_float(to)) {
-    add(from_values("ties", [=](Random& random) { return midpoints(from, to, random); }), is_usual);
-    add(from_values("subnormals", small_values(from, to) + zeros(from)), is_usual);
+    cases.add(spec, rounding_ties(from, to), is_usual);
+    cases.add(spec, {"subnormals", tiling(small_values(from, to) + zeros(from))}, is_usual);
+    cases.add(spec, {"overflow", tiling(outside + inside)});
   } else {
     const Format f = Format::of(from);
     const Numbers halves = numbers_of(tensor_of_words(from, {20}, ties(from)));
     const ValueList near =
         value_list(from, {0.5 - f.spacing(0.25), 2.5 + f.spacing(2.5), f.spacing(0)});
-    add(from_values("ties", in_range(from, to, halves, true) + near + zeros(from) +
-                                in_range(from, to, range_edges(from, to), true)),
-        is_usual || (is_main && bit_width(to) != 16) || to == SW_I32);
+    cases.add(spec,
+              {"ties", tiling(in_range(from, to, halves, true) + near + zeros(from) + inside)},
+              is_usual || (cases.is_f32 && bit_width(to) != 16) || to == SW_I32);
+    cases.add(spec, {"overflow", tiling(outside)}, is_usual);
   }
-  add(from_values("overflow", in_range(from, to, range_edges(from, to), false) +
-                                  (is_float(to) ? in_range(from, to, range_edges(from, to), true)
-                                                : ValueList{})),
-      is_usual || is_float(to));
-  add(from_values("nan", all_nans(from) + value_list(from, {1})), is_usual);
+  cases.add(spec, {"nan", tiling(all_nans(from) + value_list(from, {1}))}, is_usual);
 }
 
-void add_integer_cast(CaseList& cases, sw_dtype from, sw_dtype to, const NodeSpec& spec,
-                      bool is_usual) {
+void add_integer_cast(const OpCases& cases, sw_dtype to, const NodeSpec& spec, bool is_usual) {
+  const sw_dtype from = cases.dtype;
   const ValueList edges = value_list(from, {300, -3, 256, 65536, highest(to), highest(to) + 1,
                                             lowest(to), lowest(to) - 1, 65519, 65520});
-  const DrawValues values = [=](Random& random) {
+  const auto values = [=](Random& random) {
     return edges + limits(from) + words_of(random_tensor(from, {40}, random));
   };
-  cases.add(SW_OP_CAST, from, spec, from_values("limits", values),
-            quick_if(is_usual || is_integer(to)));
+  cases.add(spec, {"limits", drawn_tiling(values)}, is_usual || is_integer(to));
   if (is_integer(from) && is_float(to) && Format::of(to).precision < bit_width(from) - 2) {
-    cases.add(SW_OP_CAST, from, spec,
-              from_values("ties", [=](Random& random) { return midpoints(from, to, random); }),
-              quick_if(is_usual && !is_float8(to)));
+    cases.add(spec, rounding_ties(from, to), is_usual && !is_float8(to));
   }
 }
 
-void add_cast_shapes(CaseList& cases, sw_dtype from, sw_dtype to, const NodeSpec& spec) {
-  const bool is_common = (from == SW_F32 && (to == SW_F16 || to == SW_BF16 || to == SW_I32)) ||
-                         (to == SW_F32 && (from == SW_F16 || from == SW_I32));
-  if (from != SW_F32 && to != SW_F32) return;
-  const auto shaped = [&](const std::string& name, const Shape& shape) {
-    return NodeSpec{spec.name + "/" + name, {{shape}}, spec.attributes, spec.has_gradient};
-  };
+void add_cast_shapes(const OpCases& cases, sw_dtype to, const Attributes& own) {
+  const bool is_common = (cases.is_f32 && (is_half(to) || to == SW_I32)) ||
+                         (to == SW_F32 && (cases.dtype == SW_F16 || cases.dtype == SW_I32));
+  if (!cases.is_f32 && to != SW_F32) return;
   const Data plain{"random", uniformly(0, 100)};
-  cases.add(SW_OP_CAST, from, shaped("large", {(1 << 17) + 63}), data::special(),
-            quick_if(is_common));
-  cases.add(SW_OP_CAST, from, shaped("rows", {3, 33}), plain, quick_if(is_common));
-  cases.add(SW_OP_CAST, from, shaped("empty", {0}), plain, quick_if(is_common));
-  cases.add(SW_OP_CAST, from, shaped("scalar", {}), plain, quick_if(is_common));
-  cases.add_each_storage(SW_OP_CAST, from, shaped("strided", {3, 2, 19}), plain,
-                         quick_if(from == SW_F32 && to == SW_F16));
+  cases.add({"large", {{{(1 << 17) + 63}}}, own}, data::special(), is_common);
+  cases.add({"rows", {{{3, 33}}}, own}, plain, is_common);
+  cases.add({"empty", {{{0}}}, own}, plain, is_common);
+  cases.add({"scalar", {{Shape{}}}, own}, plain, is_common);
+  cases.add_each_storage({"strided", {{{3, 2, 19}}}, own}, plain, cases.is_f32 && to == SW_F16);
 }
 
-void add_casts(CaseList& cases, sw_dtype from, sw_dtype to) {
+void add_cast(OpCases cases, sw_dtype to) {
+  const sw_dtype from = cases.dtype;
   const bool rounds = is_float(from) && is_integer(to);
   const int64_t usual_overflow = is_float(to)                         ? SW_OVERFLOW_INFINITY
                                  : is_integer(from) && is_integer(to) ? SW_OVERFLOW_WRAP
                                                                       : SW_OVERFLOW_SATURATE;
-  for (const Variant& variant : variants_of(SW_OP_CAST, {"to"})) {
-    const Node node{SW_OP_CAST, {}, variant.attributes};
-    const int64_t rounding = node.integer("rounding");
-    if (!rounds && rounding != SW_ROUND_HALF_TO_EVEN) continue;
-    NodeSpec spec = with_variant({"", {{{319}}}, {{"to", to}}}, variant);
-    if (!is_valid(SW_OP_CAST, from, spec)) continue;
-    spec.has_gradient = is_wide_float(from) && is_wide_float(to);
-    const size_t slash = variant.name.find('/');
-    spec.name = "to_" + dtype_name(to) + "/" +
-                (rounds ? variant.name.substr(0, slash) : variant.name.substr(slash + 1));
-    const bool is_default =
-        node.integer("overflow") == usual_overflow && (!rounds || rounding == SW_ROUND_TOWARD_ZERO);
-    const bool is_rare = (is_float8(from) && !is_float(to)) || (is_float8(to) && !is_float(from));
-    const bool is_usual = (is_default && !is_rare) || (from == SW_F32 && is_float8(to)) ||
-                          (from == SW_F32 && to == SW_I32 && rounding == SW_ROUND_HALF_TO_EVEN);
-    if (is_float(from)) {
-      add_float_cast(cases, from, to, spec, is_usual);
-    } else {
-      add_integer_cast(cases, from, to, spec, is_usual);
-    }
-    if (is_default) add_cast_shapes(cases, from, to, spec);
+  const int64_t rounding = cases.choice("rounding");
+  const NodeSpec spec{"", {{{319}}}, {{"to", to}}};
+  if ((!rounds && rounding != SW_ROUND_HALF_TO_EVEN) || !cases.is_valid(spec)) return;
+  cases.has_gradient &= is_wide_float(to);
+  // Of the rounding and the overflow, the id names the one that matters.
+  std::string& name = cases.variant.name;
+  const size_t slash = name.find('/');
+  name = "to_" + dtype_name(to) + "/" + (rounds ? name.substr(0, slash) : name.substr(slash + 1));
+  const bool is_default =
+      cases.choice("overflow") == usual_overflow && (!rounds || rounding == SW_ROUND_TOWARD_ZERO);
+  const bool is_rare = (is_float8(from) && !is_float(to)) || (is_float8(to) && !is_float(from));
+  const bool is_usual = (is_default && !is_rare) || (cases.is_f32 && is_float8(to)) ||
+                        (cases.is_f32 && to == SW_I32 && rounding == SW_ROUND_HALF_TO_EVEN);
+  (is_float(from) ? add_float_cast : add_integer_cast)(cases, to, spec, is_usual);
+  if (is_default) add_cast_shapes(cases, to, spec.attributes);
+}
+
+void add_casts_and_bitcasts(const OpCases& cases) {
+  const OpCases bitcasts{cases.list, SW_OP_BITCAST, cases.dtype};
+  for (const sw_dtype to : dtypes_of(cases.op)) {
+    for (const OpCases& variant : cases.variants("to")) add_cast(variant, to);
+    const NodeSpec bits{"to_" + dtype_name(to), {{{127}}}, {{"to", to}}};
+    if (bitcasts.is_valid(bits)) bitcasts.add(bits, data::special());
+  }
+  if (cases.list.top_level < Level::exhaustive) return;
+  const NodeSpec one{"", {{{1}}}};
+  for (const OpCases& cast : cases.variants()) {
+    // From f32, only the cast that a frontend writes by default is worth minutes.
+    const bool is_usual = is_integer(cast.choice("to"))
+                              ? cast.choice("rounding") == SW_ROUND_TOWARD_ZERO
+                              : cast.choice("overflow") == SW_OVERFLOW_INFINITY;
+    if ((!cast.is_f32 || is_usual) && cast.is_valid(one)) cast.exhaustive().add_sweep();
   }
 }
 
-void add_quantize(CaseList& cases, sw_dtype dtype, sw_dtype stored, const Variant& variant) {
-  const bool is_even = variant.name == "half_to_even";
+// A quotient next to a tie, where a product with the scale's reciprocal lands on the other side.
+double near_tie(const Element& e) {
+  return (static_cast<double>(e.random.between(0, 99)) + 0.5) * 0.7;
+}
+
+void add_quantize(const OpCases& cases, sw_dtype stored) {
+  const bool is_even = cases.variant.name == "half_to_even";
   const auto spec = [&](const std::string& name, const Shape& shape, const Shape& from,
-                        const Generator& scale, double zero) {
+                        const Generator& scale, double zero) -> NodeSpec {
     const Generator zeros = is_float8(stored) ? repeating({0})
                             : from.empty()    ? repeating({zero})
                                               : whole_numbers(0, 20);
-    return with_variant({"to_" + dtype_name(stored) + "/" + name,
-                         {{shape}, {shape, scale, 0, from}, {shape, zeros, stored, from}}},
-                        variant);
+    return {"to_" + dtype_name(stored) + "/" + name,
+            {{shape}, {shape, scale, 0, from}, {shape, zeros, stored, from}}};
   };
   const NodeSpec unit = spec("unit_scale", {127}, {}, repeating({1}), is_signed(stored) ? 1 : 101);
-  if (!is_valid(SW_OP_QUANTIZE, dtype, unit)) return;
-  cases.add(SW_OP_QUANTIZE, dtype, unit, from_values("ties", ties(dtype)),
-            quick_if(is_even || (dtype == SW_F32 && stored == SW_I8)));
+  if (!cases.is_valid(unit)) return;
+  cases.add(unit, {"ties", tiling(ties(cases.dtype))},
+            is_even || (cases.is_f32 && stored == SW_I8));
   if (!is_even) return;
-  const Level level = quick_if(dtype == SW_F32);
   const NodeSpec tenths = spec("per_tensor", {1087}, {}, repeating({0.1}), 7);
   const double span = (highest(stored) - lowest(stored)) / 10;
-  cases.add(SW_OP_QUANTIZE, dtype, tenths, {"overflow", uniformly(-span, 1.5 * span)}, level);
-  cases.add(SW_OP_QUANTIZE, dtype, tenths, data::special(), level);
-  // Quotients next to a tie, where a product with the scale's reciprocal lands on the other side.
-  const Data near_ties{"near_ties", by_element([](const Element& e) {
-                         return (static_cast<double>(e.random.between(0, 99)) + 0.5) * 0.7;
-                       })};
-  cases.add(SW_OP_QUANTIZE, dtype, spec("odd_scale", {319}, {}, repeating({0.7}), 2), near_ties,
-            level);
+  cases.add(tenths, {"overflow", uniformly(-span, 1.5 * span)}, cases.is_f32);
+  cases.add(tenths, data::special(), cases.is_f32);
+  cases.add(spec("odd_scale", {319}, {}, repeating({0.7}), 2), {"near_ties", by_element(near_tie)},
+            cases.is_f32);
   const NodeSpec channels = spec("per_axis", {2, 5, 19}, {5, 1}, uniformly(0.02, 0.2), 0);
-  cases.add(SW_OP_QUANTIZE, dtype, channels, data::random(), level);
-  cases.add(SW_OP_QUANTIZE, dtype, channels, data::random(), level, Storage::constants);
-  if (dtype != SW_F32 || stored != SW_I8) return;
-  cases.add(SW_OP_QUANTIZE, dtype, spec("large", {70001}, {}, repeating({0.5}), 1),
-            data::with("mixed", ties, 3));
+  cases.add(channels, data::random(), cases.is_f32);
+  cases.add(channels, data::random(), cases.is_f32, Storage::constants);
+  if (!cases.is_f32 || stored != SW_I8) return;
+  cases.add(spec("large", {70001}, {}, repeating({0.5}), 1), data::with("mixed", ties, 3));
 }
 
-void add_dequantize(CaseList& cases, sw_dtype stored, sw_dtype scale) {
+void add_dequantize(CaseList& list, sw_dtype stored, sw_dtype scale) {
+  const OpCases cases{list, SW_OP_DEQUANTIZE, stored, {"to_" + dtype_name(scale)}, Level::full,
+                      true};
   const Generator zero =
       is_float8(stored) || stored == SW_I32 ? repeating({0}) : whole_numbers(3, 120);
-  const auto add = [&](const std::string& name, std::vector<OperandSpec> operands, const Data& data,
-                       bool is_quick, Storage storage = Storage::plain) {
-    const NodeSpec spec{"to_" + dtype_name(scale) + "/" + name, std::move(operands), {}, true};
-    cases.add(SW_OP_DEQUANTIZE, stored, spec, data, quick_if(is_quick), storage);
+  const auto spec = [&](const char* name, const Shape& shape, const Shape& from) -> NodeSpec {
+    return {name, {{shape}, {shape, uniformly(0.01, 0.2), scale, from}, {shape, zero, 0, from}}};
   };
-  const auto operands = [&](const Shape& shape, const Shape& from) -> std::vector<OperandSpec> {
-    return {{shape}, {shape, uniformly(0.01, 0.2), scale, from}, {shape, zero, 0, from}};
-  };
-  add("per_tensor", operands({319}, {}), data::special(), true);
+  cases.add(spec("per_tensor", {319}, {}), data::special());
   for (const Storage storage : {Storage::plain, Storage::constants}) {
-    add("per_axis", operands({2, 5, 19}, {5, 1}), data::random(), scale == SW_F32, storage);
+    cases.add(spec("per_axis", {2, 5, 19}, {5, 1}), data::random(), scale == SW_F32, storage);
   }
-  add("per_element", {{{127}}, {{127}, uniformly(-2, 2), scale}, {{127}}},
-      data::only("limits", limits), scale == SW_F32);
+  cases.add({"per_element", {{{127}}, {{127}, uniformly(-2, 2), scale}, {{127}}}},
+            data::only("limits", limits), scale == SW_F32);
 }
 
-void add_casts_and_bitcasts(CaseList& cases, sw_op op, sw_dtype from) {
-  for (const sw_dtype to : dtypes_of(op)) {
-    add_casts(cases, from, to);
-    const NodeSpec bits{"to_" + dtype_name(to), {{{127}}}, {{"to", to}}};
-    if (is_valid(SW_OP_BITCAST, from, bits)) cases.add(SW_OP_BITCAST, from, bits, data::special());
-  }
-  if (cases.top_level < Level::exhaustive) return;
-  for (const Variant& variant : variants_of(op)) {
-    // From f32, only the cast that a frontend writes by default is worth minutes.
-    const Node cast{op, {}, variant.attributes};
-    const bool is_usual = is_integer(cast.integer("to"))
-                              ? cast.integer("rounding") == SW_ROUND_TOWARD_ZERO
-                              : cast.integer("overflow") == SW_OVERFLOW_INFINITY;
-    const NodeSpec spec = with_variant({"", {{{1}}}}, variant);
-    if ((from != SW_F32 || is_usual) && is_valid(op, from, spec))
-      cases.add_sweep(op, from, spec, Level::exhaustive);
-  }
-}
-
-void add_quantisations(CaseList& cases, sw_op op, sw_dtype dtype) {
+void add_quantisations(const OpCases& cases) {
   for (const sw_dtype stored : dtypes_of(SW_OP_DEQUANTIZE)) {
-    add_dequantize(cases, stored, dtype);
-    for (const Variant& variant : variants_of(op)) add_quantize(cases, dtype, stored, variant);
+    add_dequantize(cases.list, stored, cases.dtype);
+    for (const OpCases& variant : cases.variants()) add_quantize(variant, stored);
   }
 }
 
@@ -264,12 +237,12 @@ Mask undefined_quantised(const EvaluatedNode& e) {
 OpFamily conversion_family() {
   using enum Property;
   return {{
-      {SW_OP_CAST, for_each_type(add_casts_and_bitcasts), corner_bound(cast_wraps),
-       jumps | only_converts, no_overflow, open_at(undefined_casts)},
+      {SW_OP_CAST, add_casts_and_bitcasts, corner_bound(cast_wraps), jumps | only_converts,
+       no_overflow, open_at(undefined_casts)},
       {SW_OP_BITCAST, added_with_previous, corner_bound(jumps_anywhere),
        jumps | reads_zero_sign | reads_bits, no_overflow, nothing_open},
-      {SW_OP_QUANTIZE, for_each_type(add_quantisations), corner_bound(no_jumps_or_wraps), jumps,
-       no_overflow, open_at(undefined_quantised)},
+      {SW_OP_QUANTIZE, add_quantisations, corner_bound(no_jumps_or_wraps), jumps, no_overflow,
+       open_at(undefined_quantised)},
       {SW_OP_DEQUANTIZE, added_with_previous, corner_bound(no_jumps_or_wraps), ordinary,
        no_overflow, OpenInOnnx{.is_approximate = true}},
   }};

@@ -5,8 +5,9 @@
 
 namespace samewise::conformance {
 
-struct CaseList;
-using AddCases = std::function<void(CaseList&, sw_op)>;
+// It is called for each of the op's types.
+struct OpCases;
+using AddCases = std::function<void(const OpCases&)>;
 
 enum class Property : uint32_t {
   ordinary = 0,

@@ -1,5 +1,5 @@
 // lstm and gru.
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 #include "conformance/ops/record.hpp"
 
 namespace samewise::conformance {
@@ -21,23 +21,20 @@ NodeSpec recurrence(sw_op op, const char* name, int64_t times, int64_t batch, in
   return {name, {x, state, w, r, bias, bias}};
 }
 
-void add_recurrences(CaseList& cases, sw_op op, sw_dtype dtype) {
-  const Level level = quick_if(dtype == SW_F32);
-  const std::vector<Variant> variants = variants_of(op);
+void add_recurrences(const OpCases& cases) {
+  const sw_op op = cases.op;
+  const std::vector<OpCases> variants = cases.variants();
   const NodeSpec usual = recurrence(op, "", 5, 3, 7, 19);
-  for (const Variant& variant : variants) {
-    cases.add(op, dtype, with_variant(usual, variant), data::random());
-  }
-  const NodeSpec last = with_variant(usual, variants.back());
-  cases.add_each(op, dtype, last, {data::scaled("saturated", 200), data::with("nan", nans, 60)},
-                 level);
-  cases.add(op, dtype, last, data::random(), level, Storage::constants);
-  cases.add(op, dtype, last, data::random(), level, Storage::permuted);
+  for (const OpCases& variant : variants) variant.add(usual, data::random());
+  const OpCases& last = variants.back();
+  last.add_each(usual, {data::scaled("saturated", 200), data::with("nan", nans, 60)}, cases.is_f32);
+  last.add(usual, data::random(), cases.is_f32, Storage::constants);
+  last.add(usual, data::random(), cases.is_f32, Storage::permuted);
   for (const NodeSpec& spec :
        {recurrence(op, "one", 1, 1, 1, 1), recurrence(op, "no_steps", 0, 2, 3, 4),
         recurrence(op, "no_rows", 2, 0, 3, 4), recurrence(op, "no_input", 2, 2, 0, 4),
         recurrence(op, "long", 60, 2, 33, 8)}) {
-    cases.add(op, dtype, with_variant(spec, variants[0]), data::random(), level);
+    variants[0].add(spec, data::random(), cases.is_f32);
   }
 }
 
@@ -47,8 +44,8 @@ OpFamily recurrent_family() {
   using enum Property;
   const OpenInOnnx like_tanh{.has_function = true};
   return {{
-      {SW_OP_LSTM, for_each_type(add_recurrences), lstm_bound, ordinary, no_overflow, like_tanh},
-      {SW_OP_GRU, for_each_type(add_recurrences), gru_bound, ordinary, no_overflow, like_tanh},
+      {SW_OP_LSTM, add_recurrences, lstm_bound, ordinary, no_overflow, like_tanh},
+      {SW_OP_GRU, add_recurrences, gru_bound, ordinary, no_overflow, like_tanh},
   }};
 }
 

@@ -1,7 +1,7 @@
 // reduce, mean, cumulative, arg_reduce, sort and top_k.
 #include <samewise/onnx/model.hpp>
 
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 #include "conformance/judge/groups.hpp"
 #include "conformance/ops/onnx_open.hpp"
 
@@ -119,68 +119,61 @@ std::vector<Data> order_data(sw_dtype dtype) {
           data::only("all_nan", nans)};
 }
 
-// Adds the cases of one op in one type and one variant.
-struct ReductionCases {
-  CaseList& cases;
-  sw_op op;
-  sw_dtype dtype;
-  const Variant& variant;
-  int64_t reduction;  // The one whose data suits it.
-  bool is_running = has_attribute(op, "exclusive");
-  bool is_exclusive_or_reverse = is_running && variant.name.find('/') != std::string::npos;
-  bool is_main = dtype == SW_F32;
+struct ReductionCases : OpCases {
+  // For an op without a "reduction", the one whose data suits it.
+  int64_t implied = info().accuracy == SW_ACCURACY_SUM ? SW_REDUCE_SUM : SW_REDUCE_MAX;
+  int64_t reduction = has_attribute("reduction") ? choice("reduction") : implied;
+  bool is_running = has_attribute("exclusive");
+  bool is_exclusive_or_reverse = choice("exclusive") != 0 || choice("reverse") != 0;
   bool is_sum = reduction == SW_REDUCE_SUM;
   bool is_common = !is_running || (is_sum && !is_exclusive_or_reverse);
 
-  void add() const {
+  void add_all() const {
     const std::vector<ReducedShape>& shapes = reduced_shapes();
-    if (!is_valid(op, dtype, spec(shapes[0]))) return;
+    if (!is_valid(spec(shapes[0]))) return;
     for (const ReducedShape& reduced : shapes) {
-      if ((has_attribute(op, "axis") && reduced.axes.size() != 1) ||
-          !is_valid(op, dtype, spec(reduced)))
-        continue;
+      if ((has_attribute("axis") && reduced.axes.size() != 1) || !is_valid(spec(reduced))) continue;
       const bool is_first = &reduced == shapes.data();
       const bool is_large = element_count(reduced.shape) > 10000;
       const bool is_empty = reduced.name == std::string_view("no_terms");
-      if (!is_main && !is_first &&
+      if (!is_f32 && !is_first &&
           (!is_common || (is_large && bit_width(dtype) < 32 && !is_half(dtype))))
         continue;
       const bool is_quick =
-          is_main ? is_common || (!is_large && is_sum) || is_first
-                  : (is_first && (is_common || dtype == SW_I32)) || (is_empty && dtype == SW_I32);
-      cases.add(op, dtype, spec(reduced), plain(), quick_if(is_quick));
-      if (is_large && reduction >= SW_REDUCE_MAX && is_main) {
-        cases.add(op, dtype, spec(reduced), data::few_values(), quick_if(is_common));
-        cases.add(op, dtype, spec(reduced), data::with("nan", nans, 9000), quick_if(is_common));
+          is_f32 ? is_common || (!is_large && is_sum) || is_first
+                 : (is_first && (is_common || dtype == SW_I32)) || (is_empty && dtype == SW_I32);
+      add(spec(reduced), plain(), is_quick);
+      if (is_large && reduction >= SW_REDUCE_MAX && is_f32) {
+        add(spec(reduced), data::few_values(), is_common);
+        add(spec(reduced), data::with("nan", nans, 9000), is_common);
       }
     }
     add_kinds_of_data();
-    if (is_main) {
-      cases.add_each_storage(op, dtype, spec(shapes[2]), plain(), quick_if(is_common));
+    if (is_f32) {
+      add_each_storage(spec(shapes[2]), plain(), is_common);
     }
     if (is_sum && is_float(dtype) && is_common) add_long_sums();
     if (is_half(dtype) && reduction <= SW_REDUCE_PRODUCT) {
       NodeSpec widened = spec({"to_f32", {67, 35}, {1}});
-      widened.attributes =
-          Node{op, {}, widened.attributes}.with({"result_type", SW_F32}).attributes;
-      cases.add(op, dtype, widened, plain(), quick_if(!is_exclusive_or_reverse));
+      widened.attributes.back() = {"result_type", SW_F32};
+      add(widened, plain(), !is_exclusive_or_reverse);
     }
   }
 
   NodeSpec spec(const ReducedShape& reduced) const {
     NodeSpec made{reduced.name, {{reduced.shape}}};
-    if (has_attribute(op, "axes")) {
+    if (has_attribute("axes")) {
       made.attributes.emplace_back("axes", reduced.axes);
     } else {
       made.attributes.emplace_back("axis", reduced.axes[0]);
     }
-    if (has_attribute(op, "k")) {
+    if (has_attribute("k")) {
       const int64_t length = reduced.shape[reduced.axes[0]];
       made.attributes.emplace_back("k", length <= 5 ? length : length < 100 ? 5 : 40);
-    } else if (has_attribute(op, "result_type")) {
+    } else if (has_attribute("result_type")) {
       made.attributes.emplace_back("result_type", dtype);
     }
-    return with_variant(std::move(made), variant);
+    return made;
   }
 
   Data plain() const {
@@ -192,42 +185,34 @@ struct ReductionCases {
     const std::vector<Data> kinds = is_sum                           ? sum_data(dtype)
                                     : reduction == SW_REDUCE_PRODUCT ? product_data(dtype)
                                                                      : order_data(dtype);
-    if (is_exclusive_or_reverse && !is_main) return;
+    if (is_exclusive_or_reverse && !is_f32) return;
     for (size_t i = 0; i < kinds.size(); ++i) {
       const bool is_revealing = is_float(dtype) ? i < 2 || is_sum : bit_width(dtype) >= 32 && i < 4;
-      cases.add(op, dtype, spec(reduced_shapes()[0]), kinds[i],
-                quick_if(is_main ? !is_exclusive_or_reverse || i < 2 || is_sum
-                                 : is_common && is_revealing));
+      add(spec(reduced_shapes()[0]), kinds[i],
+          is_f32 ? !is_exclusive_or_reverse || i < 2 || is_sum : is_common && is_revealing);
       if (!is_float(dtype) && dtype != SW_I32) continue;
-      cases.add(op, dtype, spec(reduced_shapes()[1]), kinds[i], quick_if(is_main && is_common));
+      add(spec(reduced_shapes()[1]), kinds[i], is_f32 && is_common);
       if (reduction < SW_REDUCE_MAX || i > 1) continue;
-      cases.add(op, dtype, spec(reduced_shapes()[3]), kinds[i], quick_if(is_main && is_common));
-      cases.add(op, dtype, spec(reduced_shapes()[8]), kinds[i], quick_if(is_main && is_common));
+      add(spec(reduced_shapes()[3]), kinds[i], is_f32 && is_common);
+      add(spec(reduced_shapes()[8]), kinds[i], is_f32 && is_common);
     }
   }
 
   // A running sum stalls once its spacing is twice the next term.
   void add_long_sums() const {
     const NodeSpec ones = spec({"long", {3, 5000}, {1}});
-    cases.add(op, dtype, ones, {"ones", repeating({1})});
+    add(ones, {"ones", repeating({1})});
     if (is_running || is_half(dtype)) return;
     const Data stalling{"stall", by_element(stalling_term)};
-    cases.add(op, dtype, spec({"very_long", {1 << 20}, {0}}), stalling, quick_if(dtype == SW_F32));
-    if (dtype != SW_F32) return;
-    cases.add(op, dtype, spec({"very_tall", {1 << 18, 3}, {0}}), stalling, Level::full);
-    cases.add(op, dtype, spec({"2_to_the_25", {1 << 25}, {0}}), {"ones", repeating({1})},
-              Level::exhaustive);
+    add(spec({"very_long", {1 << 20}, {0}}), stalling, is_f32);
+    if (!is_f32) return;
+    add(spec({"very_tall", {1 << 18, 3}, {0}}), stalling, not_quick);
+    exhaustive().add(spec({"2_to_the_25", {1 << 25}, {0}}), {"ones", repeating({1})}, not_quick);
   }
 };
 
-void add_reductions(CaseList& cases, sw_op op, sw_dtype dtype) {
-  const int64_t implied =
-      sw_op_by_id(op)->accuracy == SW_ACCURACY_SUM ? SW_REDUCE_SUM : SW_REDUCE_MAX;
-  for (const Variant& variant : variants_of(op, {"result_type"})) {
-    const Node node{op, {}, variant.attributes};
-    const int64_t reduction = node.has("reduction") ? node.integer("reduction") : implied;
-    ReductionCases{cases, op, dtype, variant, reduction}.add();
-  }
+void add_reductions(const OpCases& cases) {
+  for (const OpCases& variant : cases.variants("result_type")) ReductionCases{variant}.add_all();
 }
 
 double reduced_terms(const JudgedNode& judged) {
@@ -298,17 +283,18 @@ Tensors in_our_order(const Case& c, const Node& node, const Expectation& expecta
 
 OpFamily reduction_family() {
   using enum Property;
-  const AddCases lines = for_each_type(add_reductions);
   return {{
-      {SW_OP_REDUCE, lines, sum_bound({.most_terms = reduced_terms, .is_blocked = true}), ordinary,
-       may_overflow, open_at(nans_or_wraps)},
-      {SW_OP_MEAN, lines,
+      {SW_OP_REDUCE, add_reductions, sum_bound({.most_terms = reduced_terms, .is_blocked = true}),
+       ordinary, may_overflow, open_at(nans_or_wraps)},
+      {SW_OP_MEAN, add_reductions,
        sum_bound({.most_terms = reduced_terms, .is_blocked = true, .averages = true}), ordinary,
        no_overflow, open_at(empty_means)},
-      {SW_OP_ARG_REDUCE, lines, arg_reduce_bound, jumps, no_overflow, open_at(lines_with_nan)},
-      {SW_OP_CUMULATIVE, lines, sum_bound({}), ordinary, may_overflow, open_at(nans_or_wraps)},
-      {SW_OP_SORT, lines, order_bound, jumps, no_overflow, open_at(lines_with_nan)},
-      {SW_OP_TOP_K, lines, order_bound, jumps, no_overflow,
+      {SW_OP_ARG_REDUCE, add_reductions, arg_reduce_bound, jumps, no_overflow,
+       open_at(lines_with_nan)},
+      {SW_OP_CUMULATIVE, add_reductions, sum_bound({}), ordinary, may_overflow,
+       open_at(nans_or_wraps)},
+      {SW_OP_SORT, add_reductions, order_bound, jumps, no_overflow, open_at(lines_with_nan)},
+      {SW_OP_TOP_K, add_reductions, order_bound, jumps, no_overflow,
        OpenInOnnx{.undefined = lines_with_nan, .reorder = in_our_order}},
   }};
 }

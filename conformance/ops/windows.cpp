@@ -1,12 +1,12 @@
 // The pools, their gradients, and resize.
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 #include "conformance/ops/geometry.hpp"
 #include "conformance/ops/onnx_open.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-NodeSpec pool(const Geometry& given, bool ceil_mode) {
+NodeSpec pool(const Geometry& given, bool ceil_mode = false) {
   const Geometry g = given.completed();
   Ints overhang;
   for (size_t i = 0; i < g.input.size(); ++i) {
@@ -28,25 +28,25 @@ NodeSpec pool(const Geometry& given, bool ceil_mode) {
 std::vector<NodeSpec> pool_specs() {
   Geometry last{"nhwc", 2, 19, 0, {6, 5}, {3, 2}, {2, 1}, {1, 0}, {1, 1}};
   last.layout = "NHWC";
-  return {pool({"padded", 1, 9, 0, {7, 8}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, false),
-          pool(last, false),
-          pool({"halves", 2, 3, 0, {6, 38}, {2, 2}, {2, 2}}, false),
-          pool({"overlapping", 1, 2, 0, {6, 6}, {3, 2}}, false),
-          pool({"same_upper", 1, 2, 0, {6, 8}, {3, 3}, {2, 2}, {0, 0}, {1, 1}}, false),
-          pool({"uneven", 1, 2, 0, {7, 7}, {3, 3}, {}, {0, 2}, {1, 0}}, false),
-          pool({"strided", 1, 2, 0, {9, 9}, {2, 2}, {2, 3}}, false),
+  return {pool({"padded", 1, 9, 0, {7, 8}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}),
+          pool(last),
+          pool({"halves", 2, 3, 0, {6, 38}, {2, 2}, {2, 2}}),
+          pool({"overlapping", 1, 2, 0, {6, 6}, {3, 2}}),
+          pool({"same_upper", 1, 2, 0, {6, 8}, {3, 3}, {2, 2}, {0, 0}, {1, 1}}),
+          pool({"uneven", 1, 2, 0, {7, 7}, {3, 3}, {}, {0, 2}, {1, 0}}),
+          pool({"strided", 1, 2, 0, {9, 9}, {2, 2}, {2, 3}}),
           pool({"ceil", 1, 3, 0, {5, 7}, {2, 2}, {2, 2}}, true),
           pool({"ceil_padded", 1, 2, 0, {6, 8}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, true),
           pool({"ceil_no_extra", 1, 2, 0, {3}, {2}, {2}, {1}, {1}}, true),
-          pool({"dilated", 1, 2, 0, {8, 9}, {2, 3}, {}, {1, 1}, {1, 1}, {2, 3}}, false),
-          pool({"padding_alone", 1, 2, 0, {3}, {2}, {}, {3}, {2}}, false),
-          pool({"signal", 2, 3, 0, {35}, {4}, {3}, {1}, {2}}, false),
-          pool({"volume", 1, 2, 0, {4, 5, 6}, {2, 3, 2}, {1, 2, 2}, {1, 1, 0}, {0, 1, 1}}, false),
-          pool({"whole_image", 2, 35, 0, {7, 7}, {7, 7}}, false),
-          pool({"wide", 1, 2, 0, {70, 70}, {64, 65}, {3, 3}}, false),
-          pool({"one_tap", 1, 2, 0, {5, 5}, {1, 1}, {2, 2}}, false),
-          pool({"no_batch", 0, 2, 0, {4, 4}, {2, 2}}, false),
-          pool({"large", 2, 35, 0, {45, 47}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, false)};
+          pool({"dilated", 1, 2, 0, {8, 9}, {2, 3}, {}, {1, 1}, {1, 1}, {2, 3}}),
+          pool({"padding_alone", 1, 2, 0, {3}, {2}, {}, {3}, {2}}),
+          pool({"signal", 2, 3, 0, {35}, {4}, {3}, {1}, {2}}),
+          pool({"volume", 1, 2, 0, {4, 5, 6}, {2, 3, 2}, {1, 2, 2}, {1, 1, 0}, {0, 1, 1}}),
+          pool({"whole_image", 2, 35, 0, {7, 7}, {7, 7}}),
+          pool({"wide", 1, 2, 0, {70, 70}, {64, 65}, {3, 3}}),
+          pool({"one_tap", 1, 2, 0, {5, 5}, {1, 1}, {2, 2}}),
+          pool({"no_batch", 0, 2, 0, {4, 4}, {2, 2}}),
+          pool({"large", 2, 35, 0, {45, 47}, {3, 3}, {2, 2}, {1, 1}, {1, 1}})};
 }
 
 std::vector<Data> pool_data(sw_op op, sw_dtype dtype) {
@@ -62,42 +62,10 @@ std::vector<Data> pool_data(sw_op op, sw_dtype dtype) {
   return kinds;
 }
 
-NodeSpec random_pool(Random& random) {
-  const Geometry g = Geometry::drawn(random);
-  return pool(g, random.one_in(2));
-}
-
-void add_pools(CaseList& cases, sw_op op, sw_dtype dtype) {
-  const std::vector<NodeSpec> specs = pool_specs();
-  const bool is_main = dtype == SW_F32;
-  for (const Variant& variant : variants_of(op)) {
-    for (const NodeSpec& plain : specs) {
-      const NodeSpec spec = with_variant(plain, variant);
-      const bool is_first = &plain == specs.data();
-      const bool is_wide = is_half(dtype) && plain.name == "wide";
-      cases.add(op, dtype, spec, op == SW_OP_AVG_POOL ? data::positive() : data::random(),
-                quick_if(is_main || is_first || is_wide));
-      if (&plain <= &specs[1]) {
-        cases.add_each(op, dtype, spec, pool_data(op, dtype), quick_if(is_main || is_first));
-      } else if (is_main) {
-        cases.add(op, dtype, spec, data::with("nan", nans, 12), quick_if(op == SW_OP_MAX_POOL));
-      }
-      if (is_first && is_main)
-        cases.add_each_storage(op, dtype, spec, data::random(), Level::quick);
-    }
-  }
-  if (!is_float(dtype)) return;
-  const auto draw = [=](Random& random) {
-    const NodeSpec spec = random_pool(random);
-    return with_variant(spec, random.pick(variants_of(op)));
-  };
-  cases.add_random_specs(op, dtype, is_main ? 8 : 0, draw, data::random());
-}
-
 // The spec of a pool's gradient. A geometry that is not valid stays so.
 NodeSpec gradient_spec(sw_op op, NodeSpec spec) {
   const Shape x = spec.operands[0].shape;
-  if (!is_valid(SW_OP_MAX_POOL, SW_F32, spec)) return spec;
+  if (!is_valid_node(SW_OP_MAX_POOL, SW_F32, spec)) return spec;
   const Shape y = apply(SW_OP_MAX_POOL, {Graph().input("x", SW_F32, x)}, spec.attributes).shape();
   if (op == SW_OP_MAX_POOL_GRAD) {
     spec.operands.push_back({y});
@@ -113,42 +81,62 @@ NodeSpec gradient_spec(sw_op op, NodeSpec spec) {
   return spec;
 }
 
-void add_pool_gradients(CaseList& cases, sw_op op) {
-  const bool picks = op == SW_OP_MAX_POOL_GRAD;
+void add_random_pools(const OpCases& cases, int quick_count, const Data& data, bool is_gradient) {
+  const auto draw = [op = cases.op, is_gradient](Random& random) {
+    const Geometry g = Geometry::drawn(random);
+    const NodeSpec spec = pool(g, random.one_in(2));
+    return with_variant(is_gradient ? gradient_spec(op, spec) : spec, random.pick(variants_of(op)));
+  };
+  cases.add_random_specs(cases.is_f32 ? quick_count : 0, draw, data);
+}
+
+void add_pools(const OpCases& all) {
+  const std::vector<NodeSpec> specs = pool_specs();
+  const bool picks = all.op == SW_OP_MAX_POOL;
+  for (const OpCases& cases : all.variants()) {
+    for (const NodeSpec& spec : specs) {
+      const bool is_first = &spec == specs.data();
+      const bool is_wide = is_half(cases.dtype) && spec.name == "wide";
+      cases.add(spec, picks ? data::random() : data::positive(),
+                cases.is_f32 || is_first || is_wide);
+      if (&spec <= &specs[1]) {
+        cases.add_each(spec, pool_data(cases.op, cases.dtype), cases.is_f32 || is_first);
+      } else if (cases.is_f32) {
+        cases.add(spec, data::with("nan", nans, 12), picks);
+      }
+      if (is_first && cases.is_f32) cases.add_each_storage(spec, data::random());
+    }
+  }
+  if (is_float(all.dtype)) add_random_pools(all, 8, data::random(), false);
+}
+
+void add_pool_gradients(const OpCases& all) {
+  const bool picks = all.op == SW_OP_MAX_POOL_GRAD;
   const Data plain =
       picks ? Data{"ties", by_operand({whole_numbers(-1, 1), uniformly(1, 2)})} : data::positive();
   std::vector<Data> kinds = {data::random(), data::with("nan", nans, 12),
                              data::with("infinities", infinities, 12)};
   if (picks) kinds.push_back(data::with("wild_dy", special_values, 6, 1));
   std::vector<NodeSpec> specs = pool_specs();
-  for (NodeSpec& spec : specs) spec = gradient_spec(op, spec);
-  for (const sw_dtype dtype : dtypes_of(op)) {
-    const bool is_main = dtype == SW_F32;
-    for (const Variant& variant : variants_of(op)) {
-      for (const NodeSpec& spec : specs) {
-        const bool is_first = &spec == specs.data();
-        const bool is_slow = spec.name == "wide";
-        cases.add(op, dtype, with_variant(spec, variant), plain,
-                  quick_if((is_main && !is_slow) || is_first));
-        if (&spec > &specs[1]) continue;
-        cases.add_each(op, dtype, with_variant(spec, variant), kinds, quick_if(is_main));
-      }
-      cases.add_each_storage(op, dtype, with_variant(specs[0], variant), plain, quick_if(is_main));
+  for (NodeSpec& spec : specs) spec = gradient_spec(all.op, spec);
+  for (const OpCases& cases : all.variants()) {
+    for (const NodeSpec& spec : specs) {
+      const bool is_slow = spec.name == "wide";
+      cases.add(spec, plain, (cases.is_f32 && !is_slow) || &spec == specs.data());
+      if (&spec <= &specs[1]) cases.add_each(spec, kinds, cases.is_f32);
     }
-    // Padding never wins, the zeros tie, and a subnormal beats them.
-    for (const auto& [name, values] : {std::pair("minus_infinity", minus_infinity(dtype)),
-                                       std::pair("near_zero", zeros(dtype) + subnormals(dtype))}) {
-      NodeSpec spec = specs[0];
-      spec.name += std::string("/") + name;
-      spec.operands[0].make = tiling(values);
-      if (picks) cases.add(op, dtype, spec, data::random(), quick_if(is_main));
-    }
-    const auto draw = [=](Random& random) {
-      const NodeSpec spec = gradient_spec(op, random_pool(random));
-      return with_variant(spec, random.pick(variants_of(op)));
-    };
-    cases.add_random_specs(op, dtype, is_main ? 6 : 0, draw, plain);
+    cases.add_each_storage(specs[0], plain, cases.is_f32);
   }
+  // Padding never wins, the zeros tie, and a subnormal beats them.
+  for (const auto& [name, values] :
+       {std::pair("minus_infinity", minus_infinity(all.dtype)),
+        std::pair("near_zero", zeros(all.dtype) + subnormals(all.dtype))}) {
+    NodeSpec spec = specs[0];
+    spec.name += std::string("/") + name;
+    spec.operands[0].make = tiling(values);
+    if (picks) all.add(spec, data::random(), all.is_f32);
+  }
+  add_random_pools(all, 6, plain, true);
 }
 
 NodeSpec resized(const char* name, const Shape& from, const Shape& to, Numbers scales = {}) {
@@ -158,7 +146,7 @@ NodeSpec resized(const char* name, const Shape& from, const Shape& to, Numbers s
   return {name, {{from}}, {{"sizes", to}, {"scales", scales}}};
 }
 
-void add_resizes(CaseList& cases, sw_op op) {
+void add_resizes(const OpCases& all) {
   // Scales are powers of two where positions should fall on ties, so that no rounding moves them.
   const std::vector<NodeSpec> specs = {
       resized("double", {1, 2, 5, 3}, {1, 2, 10, 12}),
@@ -171,30 +159,22 @@ void add_resizes(CaseList& cases, sw_op op) {
       resized("channels_last", {1, 3, 4, 19}, {1, 6, 8, 19}),
       resized("empty", {0, 2, 3, 3}, {0, 2, 6, 6}),
       resized("large", {1, 5, 61, 67}, {1, 5, 122, 134})};
-  for (const sw_dtype dtype : dtypes_of(op)) {
-    for (const Variant& variant : variants_of(op)) {
-      const Node node{op, {}, variant.attributes};
-      const bool is_linear = node.integer("interpolation") == SW_INTERPOLATE_LINEAR;
-      const int64_t rounding = node.integer("rounding");
-      const int64_t mapping = node.integer("mapping");
-      const bool is_common = is_linear ? mapping == SW_MAP_HALF_PIXEL
-                                       : mapping == SW_MAP_ASYMMETRIC && rounding == SW_ROUND_FLOOR;
-      const bool is_possible =
-          is_linear ? rounding == SW_ROUND_HALF_TO_EVEN : node.integer("antialias") == 0;
-      if (!is_possible || (dtype != SW_F32 && !is_common)) continue;
-      if (!is_valid(op, dtype, with_variant(specs[0], variant))) continue;
-      for (size_t i = 0; i < specs.size(); ++i) {
-        if (i > 4 && !is_common) break;
-        const bool is_revealing = is_linear || i < 2 || rounding == SW_ROUND_HALF_DOWN;
-        cases.add(op, dtype, with_variant(specs[i], variant), data::random(),
-                  quick_if(dtype == SW_F32 ? is_common || is_revealing : i == 0));
-      }
-      if (!is_common) continue;
-      const NodeSpec spec = with_variant(specs[0], variant);
-      cases.add(op, dtype, spec, is_linear ? data::with("nan", nans, 12) : data::special(),
-                quick_if(dtype == SW_F32));
-      if (dtype == SW_F32) cases.add_each_storage(op, dtype, spec, data::random(), Level::quick);
+  for (const OpCases& cases : all.variants()) {
+    const bool is_linear = cases.choice("interpolation") == SW_INTERPOLATE_LINEAR;
+    const int64_t rounding = cases.choice("rounding");
+    const int64_t mapping = cases.choice("mapping");
+    const bool is_common = is_linear ? mapping == SW_MAP_HALF_PIXEL
+                                     : mapping == SW_MAP_ASYMMETRIC && rounding == SW_ROUND_FLOOR;
+    const bool is_possible =
+        is_linear ? rounding == SW_ROUND_HALF_TO_EVEN : cases.choice("antialias") == 0;
+    if (!is_possible || (!cases.is_f32 && !is_common) || !cases.is_valid(specs[0])) continue;
+    for (size_t i = 0; i < (is_common ? specs.size() : 5); ++i) {
+      const bool is_revealing = is_linear || i < 2 || rounding == SW_ROUND_HALF_DOWN;
+      cases.add(specs[i], data::random(), cases.is_f32 ? is_common || is_revealing : i == 0);
     }
+    if (!is_common) continue;
+    cases.add(specs[0], is_linear ? data::with("nan", nans, 12) : data::special(), cases.is_f32);
+    if (cases.is_f32) cases.add_each_storage(specs[0], data::random());
   }
 }
 
@@ -245,9 +225,8 @@ OpFamily window_family() {
   using enum Property;
   const Bound average = sum_bound({.most_terms = window_terms, .averages = true});
   return {{
-      {SW_OP_MAX_POOL, for_each_type(add_pools), monotone_bound, ordinary, no_overflow,
-       open_at(nan_results)},
-      {SW_OP_AVG_POOL, for_each_type(add_pools), average, ordinary, no_overflow, nothing_open},
+      {SW_OP_MAX_POOL, add_pools, monotone_bound, ordinary, no_overflow, open_at(nan_results)},
+      {SW_OP_AVG_POOL, add_pools, average, ordinary, no_overflow, nothing_open},
       {SW_OP_MAX_POOL_GRAD, add_pool_gradients,
        sum_bound({.most_terms = window_terms, .is_routed = true}), ordinary, no_overflow,
        nothing_open},

@@ -4,6 +4,7 @@ endif()
 
 samewise_add_tests(conformance
   SOURCES suite/cases_test.cpp suite/causes_test.cpp suite/control_test.cpp suite/judge_test.cpp
+    suite/records_test.cpp
   LIBRARIES samewise::conformance
   NEEDS samewise_plugins)
 samewise_add_plugin(halving TEST_ONLY suite/halving.c)

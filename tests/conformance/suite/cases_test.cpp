@@ -2,7 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <set>
 
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 #include "conformance/driver/suite.hpp"
 #include "conformance/reports/sentences.hpp"
 

@@ -1,4 +1,4 @@
-#include "conformance/cases/case_list.hpp"
+#include "conformance/cases/op_cases.hpp"
 
 #include <cstring>
 
@@ -7,11 +7,8 @@
 namespace samewise::conformance {
 namespace {
 
-const char* storage_name(Storage storage) {
-  constexpr const char* names[] = {"",       "constants", "permuted", "reversed",
-                                   "gapped", "repeated",  "unaligned"};
-  return names[static_cast<int>(storage)];
-}
+constexpr const char* storage_names[] = {"",       "constants", "permuted", "reversed",
+                                         "gapped", "repeated",  "unaligned"};
 
 std::string joined(const std::string& a, const std::string& b) {
   return a.empty() || b.empty() ? a + b : a + "/" + b;
@@ -60,6 +57,21 @@ void fill_case(Case& c, const NodeSpec& spec, const Data& data, Storage storage,
 
 }  // namespace
 
+bool is_valid_node(sw_op op, sw_dtype dtype, const NodeSpec& spec) {
+  try {
+    const Graph graph;
+    Values operands;
+    for (const OperandSpec& operand : spec.operands) {
+      operands.push_back(graph.input("x" + std::to_string(operands.size()),
+                                     operand.dtype != 0 ? operand.dtype : dtype, operand.shape));
+    }
+    graph.add(op, operands, spec.attributes);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Tensor with_storage(const Tensor& tensor, Storage storage) {
   if (storage <= Storage::constants || tensor.count() == 0) return tensor;
   const Shape shape = tensor.shape();
@@ -86,11 +98,11 @@ Tensor with_storage(const Tensor& tensor, Storage storage) {
   return Tensor::wrap(tensor.dtype(), shape, strides, origin, memory);
 }
 
-std::vector<Variant> variants_of(sw_op op, const std::vector<std::string_view>& but) {
+std::vector<Variant> variants_of(sw_op op, std::string_view but) {
   const sw_op_info& info = *sw_op_by_id(op);
   std::vector<Variant> variants(1);
   for (const sw_attribute_info* attribute : std::span(info.attributes, info.attribute_count)) {
-    if (attribute->choice_count == 0 || std::ranges::count(but, attribute->name) != 0) continue;
+    if (attribute->choice_count == 0 || but == attribute->name) continue;
     const bool is_flag = std::string_view(attribute->choices[0]->name) == "false";
     std::vector<Variant> longer;
     for (const Variant& variant : variants) {
@@ -120,67 +132,58 @@ std::vector<sw_dtype> dtypes_of(sw_op op) {
   return dtypes;
 }
 
-bool has_attribute(sw_op op, std::string_view name) {
-  const sw_op_info& info = *sw_op_by_id(op);
-  return std::ranges::count(std::span(info.attributes, info.attribute_count), name,
-                            &sw_attribute_info::name) != 0;
+std::vector<OpCases> OpCases::variants(std::string_view but) const {
+  std::vector<OpCases> all;
+  for (const Variant& each : variants_of(op, but)) all.push_back({list, op, dtype, each, later});
+  return all;
 }
 
-bool is_valid(sw_op op, sw_dtype dtype, const NodeSpec& spec) {
-  try {
-    const Graph graph;
-    Values operands;
-    for (const OperandSpec& operand : spec.operands) {
-      operands.push_back(graph.input("x" + std::to_string(operands.size()),
-                                     operand.dtype != 0 ? operand.dtype : dtype, operand.shape));
-    }
-    graph.add(op, operands, spec.attributes);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+bool OpCases::has_attribute(std::string_view name) const {
+  const std::span attributes(info().attributes, info().attribute_count);
+  return std::ranges::count(attributes, name, &sw_attribute_info::name) != 0;
 }
 
-void CaseList::add(sw_op op, sw_dtype dtype, const std::string& name, Level level,
-                   const Fill& fill) {
+int64_t OpCases::choice(std::string_view attribute) const {
+  const Node node{op, {}, variant.attributes};
+  return node.has(attribute) ? node.integer(attribute) : 0;
+}
+
+void OpCases::add_graph(const std::string& name, bool is_quick,
+                        const std::function<void(Case&, Random&)>& fill) const {
+  const std::string id = op_name(op) + "/" + dtype_name(dtype) + "/" + name;
   const auto fill_part = [fill](Case& c, Random& random, int64_t) { fill(c, random); };
-  Recipe recipe{op_name(op) + "/" + dtype_name(dtype) + "/" + name, op, dtype, level, fill_part};
-  recipe.has_gradient = is_wide_float(dtype);
-  add(std::move(recipe));
+  list.add({id, op, dtype, is_quick ? Level::quick : later, fill_part, 1, false, has_gradient});
 }
 
-void CaseList::add(sw_op op, sw_dtype dtype, const NodeSpec& spec, const Data& data, Level level,
-                   Storage storage) {
-  if (level > top_level) return;
-  add(op, dtype, joined(joined(spec.name, data.name), storage_name(storage)), level,
-      [=](Case& c, Random& random) { fill_case(c, spec, data, storage, random); });
-  if (spec.has_gradient) recipes.back().has_gradient = *spec.has_gradient;
+void OpCases::add(const NodeSpec& spec, const Data& data, bool is_quick, Storage storage) const {
+  if (!is_quick && later > list.top_level) return;
+  const NodeSpec node = with_variant(spec, variant);
+  add_graph(joined(joined(node.name, data.name), storage_names[static_cast<int>(storage)]),
+            is_quick, [=](Case& c, Random& random) { fill_case(c, node, data, storage, random); });
 }
 
-void CaseList::add_each(sw_op op, sw_dtype dtype, const NodeSpec& spec,
-                        const std::vector<Data>& data, Level level) {
-  for (const Data& each : data) add(op, dtype, spec, each, level);
+void OpCases::add_each(const NodeSpec& spec, const std::vector<Data>& data, bool is_quick) const {
+  for (const Data& each : data) add(spec, each, is_quick);
 }
 
-void CaseList::add_each_storage(sw_op op, sw_dtype dtype, const NodeSpec& spec, const Data& data,
-                                Level level) {
-  if (spec.operands.size() > 1) add(op, dtype, spec, data, level, Storage::constants);
-  for (const Storage storage : {Storage::permuted, Storage::reversed, Storage::gapped,
-                                Storage::repeated, Storage::unaligned}) {
-    add(op, dtype, spec, data, level, storage);
+void OpCases::add_each_storage(const NodeSpec& spec, const Data& data, bool is_quick) const {
+  using enum Storage;
+  if (spec.operands.size() > 1) add(spec, data, is_quick, constants);
+  for (const Storage storage : {permuted, reversed, gapped, repeated, unaligned}) {
+    add(spec, data, is_quick, storage);
   }
 }
 
-void CaseList::add_random_specs(sw_op op, sw_dtype dtype, int quick_count,
-                                const std::function<NodeSpec(Random&)>& draw, const Data& data) {
+void OpCases::add_random_specs(int quick_count, const std::function<NodeSpec(Random&)>& draw,
+                               const Data& data) const {
+  const auto fill = [draw, data, own = variant](Case& c, Random& random) {
+    NodeSpec spec = with_variant(draw(random), own);
+    while (!is_valid_node(c.op, c.dtype, spec)) spec = with_variant(draw(random), own);
+    const int64_t way = random.one_in(2) ? 0 : random.between(1, 4);
+    fill_case(c, spec, data, static_cast<Storage>(way), random);
+  };
   for (int i = 0; i < std::max(5 * quick_count, 4); ++i) {
-    add(op, dtype, "drawn/" + data.name + "/" + std::to_string(i), quick_if(i < quick_count),
-        [=](Case& c, Random& random) {
-          NodeSpec spec = draw(random);
-          while (!is_valid(op, dtype, spec)) spec = draw(random);
-          const int64_t way = random.one_in(2) ? 0 : random.between(1, 4);
-          fill_case(c, spec, data, static_cast<Storage>(way), random);
-        });
+    add_graph("drawn/" + data.name + "/" + std::to_string(i), i < quick_count, fill);
   }
 }
 
@@ -195,7 +198,9 @@ Recipes all_recipes(Level level) {
   CaseList cases{level};
   for (const OpFamily& family : op_families()) {
     const auto first = std::ssize(cases.recipes);
-    for (const OpRecord& record : family.records) record.add_cases(cases, record.op);
+    for (const OpRecord& record : family.records) {
+      for (const sw_dtype dtype : dtypes_of(record.op)) record.add_cases({cases, record.op, dtype});
+    }
     if (!family.is_listed_by_type) continue;
     const std::vector<sw_dtype> dtypes = dtypes_of(family.records[0].op);
     std::ranges::stable_sort(cases.recipes.begin() + first, cases.recipes.end(), {},

@@ -18,7 +18,6 @@ struct NodeSpec {
   std::string name;  // May be empty.
   std::vector<OperandSpec> operands;
   Attributes attributes = {};
-  std::optional<bool> has_gradient = {};  // By default, if the case's type is a float of 16+ bits.
 };
 
 enum class Storage {
@@ -39,22 +38,20 @@ struct Variant {
   std::string name;
   Attributes attributes;
 };
-// Every combination, valid or not, apart from the attributes that are named.
-std::vector<Variant> variants_of(sw_op op, const std::vector<std::string_view>& but = {});
+// Every combination, valid or not, of all attributes but one.
+std::vector<Variant> variants_of(sw_op op, std::string_view but = {});
 // The spec with the variant's attributes added, and its name in front.
 NodeSpec with_variant(NodeSpec spec, const Variant& variant);
 
 // The op's types, with f32 first, since a finding shows its first case.
 std::vector<sw_dtype> dtypes_of(sw_op op);
-bool has_attribute(sw_op op, std::string_view name);
-// Whether core takes a node of this spec.
-bool is_valid(sw_op op, sw_dtype dtype, const NodeSpec& spec);
+// Whether core takes such a node.
+bool is_valid_node(sw_op op, sw_dtype dtype, const NodeSpec& spec);
 
 constexpr Level quick_if(bool condition) { return condition ? Level::quick : Level::full; }
+constexpr bool not_quick = false;
 
 struct CaseList {
-  using Fill = std::function<void(Case&, Random&)>;
-
   Level top_level;
   Recipes recipes = {};
   Recipes sweeps = {};  // They are listed after the cases of all ops.
@@ -62,30 +59,46 @@ struct CaseList {
   void add(Recipe recipe) {
     if (recipe.level <= top_level) recipes.push_back(std::move(recipe));
   }
-  // The id is "op/type/name".
-  void add(sw_op op, sw_dtype dtype, const std::string& name, Level level, const Fill& fill);
-  void add(sw_op op, sw_dtype dtype, const NodeSpec& spec, const Data& data,
-           Level level = Level::quick, Storage storage = Storage::plain);
-  void add_each(sw_op op, sw_dtype dtype, const NodeSpec& spec, const std::vector<Data>& data,
-                Level level = Level::quick);
-  // Each storage but the plain one.
-  void add_each_storage(sw_op op, sw_dtype dtype, const NodeSpec& spec, const Data& data,
-                        Level level);
-  // Specs drawn from the seed: `quick_count` of them at quick, and five times as many at full.
-  void add_random_specs(sw_op op, sw_dtype dtype, int quick_count,
-                        const std::function<NodeSpec(Random&)>& draw, const Data& data);
-  // Every value of the type through a unary op, if the type has few enough.
-  void add_sweep(sw_op op, sw_dtype dtype, const NodeSpec& spec, Level level_for_8_bits);
 };
 
-// For an op's record: cases that are added type by type.
-inline auto for_each_type(void (*add)(CaseList&, sw_op, sw_dtype)) {
-  return [add](CaseList& cases, sw_op op) {
-    for (const sw_dtype dtype : dtypes_of(op)) add(cases, op, dtype);
-  };
-}
-// For the record of an op whose cases alternate with those of the op before it, which adds both.
-inline void added_with_previous(CaseList&, sw_op) {}
+// Adds cases of one op in one type. Their ids are "op/type/variant/spec/data/storage".
+struct OpCases {
+  CaseList& list;
+  sw_op op;
+  sw_dtype dtype;
+  Variant variant = {};
+  Level later = Level::full;  // The level of the cases that are not quick.
+  bool has_gradient = is_wide_float(dtype);
+  bool is_f32 = dtype == SW_F32;
+
+  OpCases in(sw_dtype other) const { return {list, op, other}; }
+  OpCases exhaustive() const { return {list, op, dtype, variant, Level::exhaustive}; }
+  std::vector<OpCases> variants(std::string_view but = {}) const;
+  const sw_op_info& info() const { return *sw_op_by_id(op); }
+  bool is_last_type() const { return dtype == dtypes_of(op).back(); }
+  bool has_attribute(std::string_view name) const;
+  // The variant's value of an attribute, or 0.
+  int64_t choice(std::string_view attribute) const;
+  bool is_valid(const NodeSpec& spec) const {
+    return is_valid_node(op, dtype, with_variant(spec, variant));
+  }
+
+  void add(const NodeSpec& spec, const Data& data, bool is_quick = true,
+           Storage storage = Storage::plain) const;
+  void add_each(const NodeSpec& spec, const std::vector<Data>& data, bool is_quick = true) const;
+  // Each storage but the plain one.
+  void add_each_storage(const NodeSpec& spec, const Data& data, bool is_quick = true) const;
+  // Specs drawn from the seed: `quick_count` of them at quick, and five times as many at full.
+  void add_random_specs(int quick_count, const std::function<NodeSpec(Random&)>& draw,
+                        const Data& data) const;
+  void add_graph(const std::string& name, bool is_quick,
+                 const std::function<void(Case&, Random&)>& fill) const;
+  // Every value of the type through a unary op, if the type has few enough.
+  void add_sweep(const Attributes& attributes = {}) const;
+};
+
+// For the record of an op whose cases alternate with those of an op before it, which adds them.
+inline void added_with_previous(const OpCases&) {}
 
 // The cases of several ops.
 void add_pattern_cases(CaseList& cases);
