@@ -15,7 +15,7 @@ bool is_empty(const Ints& shape) { return std::ranges::find(shape, 0) != shape.e
 
 struct CopyAxis {
   int64_t size = 1;
-  int64_t from = 0;  // StepRunner in bytes.
+  int64_t from = 0;  // Steps in bytes.
   int64_t to = 0;
 };
 

@@ -40,7 +40,7 @@ void sw_tensor::finish(void* data, int64_t byte_offset) {
       int64_t& end = reach < 0 ? lowest_ : highest_;
       end = checked_add(end, reach);
     }
-    // StepRunner of twice the extent occur while a copy merges axes.
+    // Steps of twice the extent occur while a copy merges axes.
     checked_mul(checked_add(highest_, checked_mul(lowest_, -1)), 2);
   }
   view_ = {.struct_size = sizeof view_,
