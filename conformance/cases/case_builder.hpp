@@ -1,7 +1,7 @@
 // Building the cases that have several nodes.
 #pragma once
 
-#include <samewise/cpp/layers.hpp>
+#include <samewise/cpp/array.hpp>
 
 #include "conformance/cases/op_cases.hpp"
 

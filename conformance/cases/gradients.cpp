@@ -1,5 +1,6 @@
 // Cases whose graphs are gradients, as core writes them.
 #include <map>
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/grad.hpp>
 
 #include "conformance/cases/case_builder.hpp"

@@ -165,7 +165,7 @@ void add_convolution(Cases& cases, const Shape& x, const Shape& w, const ConvOpt
   const Graph graph;
   const Value input = graph.input("x", SW_F64, x);
   const Shape y = conv(input, graph.input("w", SW_F64, w), options).shape();
-  Attributes attributes = options.attributes(input);
+  Attributes attributes = attributes_of(*graph.nodes().back());
   attributes.pop_back();  // The result's type.
   const auto spatial = [](const Shape& shape, const std::string& layout) {
     Ints sizes;
@@ -204,7 +204,7 @@ void add_pool(Cases& cases, const Shape& x, const Ints& sizes, const Ints& windo
               const PoolOptions& options) {
   const Value input = Graph().input("x", SW_F64, x);
   const Shape y = max_pool(input, window, options).shape();
-  const Attributes attributes = options.attributes(input, window);
+  const Attributes attributes = attributes_of(*input.graph().nodes().back());
   cases.push_back(node_case(SW_OP_MAX_POOL, {{x}}, attributes));
   cases.push_back(node_case(SW_OP_MAX_POOL_GRAD, {{x}, {y}}, attributes));
   for (const bool count_padding : {false, true}) {

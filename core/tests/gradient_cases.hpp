@@ -2,8 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/grad.hpp>
-#include <samewise/cpp/layers.hpp>
 
 namespace samewise::testing {
 

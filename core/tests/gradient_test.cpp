@@ -2,10 +2,10 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/control.hpp>
 #include <samewise/cpp/executable.hpp>
 #include <samewise/cpp/grad.hpp>
-#include <samewise/cpp/layers.hpp>
 
 namespace samewise::testing {
 namespace {

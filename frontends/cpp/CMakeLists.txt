@@ -1,8 +1,10 @@
 add_library(samewise_cpp INTERFACE)
 add_library(samewise::samewise ALIAS samewise_cpp)
-target_include_directories(samewise_cpp INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+set(include_folders ${CMAKE_CURRENT_SOURCE_DIR}/include/ ${CMAKE_CURRENT_BINARY_DIR}/include/)
+target_include_directories(samewise_cpp INTERFACE "$<BUILD_INTERFACE:${include_folders}>")
+samewise_generate(samewise_cpp cpp ${CMAKE_CURRENT_BINARY_DIR}/include/samewise/cpp/functions.hpp)
 target_link_libraries(samewise_cpp INTERFACE samewise::core Threads::Threads)
-install(DIRECTORY include/ TYPE INCLUDE)
+install(DIRECTORY ${include_folders} TYPE INCLUDE)
 
 samewise_add_tests(cpp
   SOURCES tests/frontend_test.cpp LIBRARIES samewise::samewise NEEDS samewise_backends)
@@ -25,5 +27,9 @@ if(SAMEWISE_TESTS AND NOT SAMEWISE_SANITIZE)
   add_executable(copy_safetensors tests/copy_safetensors.cpp)
   target_link_libraries(copy_safetensors PRIVATE samewise::samewise)
   target_compile_options(copy_safetensors PRIVATE -O0)
+  # For Python's tests.
+  add_executable(array_cases tests/array_cases.cpp)
+  target_link_libraries(array_cases PRIVATE samewise::samewise)
+  target_compile_options(array_cases PRIVATE -O0)
   samewise_add_pytest(safetensors tests/test_safetensors.py)
 endif()

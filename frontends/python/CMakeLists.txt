@@ -44,12 +44,17 @@ set_target_properties(samewise_python PROPERTIES
 
 # Links, so that an edit needs no build.
 file(GLOB scripts CONFIGURE_DEPENDS samewise/*.py samewise/*.pyi samewise/py.typed)
+file(GLOB linked ${package}/*.py)
+file(REMOVE ${linked} ${package}/py.typed)  # Those of a module that is gone would stay.
 file(MAKE_DIRECTORY ${package})
 foreach(script IN LISTS scripts)
   cmake_path(GET script FILENAME name)
   file(CREATE_LINK ${script} ${package}/${name} SYMBOLIC)
 endforeach()
+samewise_generate(samewise_python python ${package}/_functions.py)
+samewise_generate(samewise_python nn ${package}/nn.py)
 install(TARGETS samewise_python DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
-install(FILES ${scripts} DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
+install(FILES ${scripts} ${package}/_functions.py ${package}/nn.py
+  DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
 
 samewise_add_pytest(python tests)

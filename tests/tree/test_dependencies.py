@@ -26,6 +26,7 @@ PARTS = {
     **{f"backends/{name}": SDK for name in BACKENDS},
     "backends/cuda/hardware": ONNX | {"backends/cuda"},
     "frontends/cpp/include": ABI,
+    "frontends/wrappers": ABI,
     "frontends/onnx/include": CPP,
     "frontends/onnx/src": ONNX,
     "conformance": ONNX,

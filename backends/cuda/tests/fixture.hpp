@@ -5,8 +5,8 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/executable.hpp>
-#include <samewise/cpp/layers.hpp>
 
 #include "simulator/simulator.hpp"
 

@@ -125,7 +125,7 @@ TEST_CASE("where cuDNN has no engine, our own kernel convolves in all three dire
   const Value x = g.input("x", SW_F32, {2, 4, 6, 5});
   const Value w = g.constant(wholes({6, 2, 3, 2}, 2));
   const Value y = conv(x, w, options);
-  Attributes attributes = options.attributes(x);
+  Attributes attributes = attributes_of(*g.nodes().back());
   attributes.emplace_back("kernel_size", Ints{3, 2});
   const Value dx = conv_transpose(y, w, {6, 5}, options);
   g.output("dw", apply(SW_OP_CONV_WEIGHT_GRAD, {dx, y}, attributes));

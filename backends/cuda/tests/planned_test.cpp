@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/executable.hpp>
-#include <samewise/cpp/layers.hpp>
 #include <samewise/onnx/inputs.hpp>
 #include <samewise/sdk.hpp>
 

@@ -158,10 +158,8 @@ TEST_CASE("packed 8-bit weights give exact sums, whatever their range") {
         const Value zeros =
             t.graph.constant(Tensor::from_doubles(w.dtype, {21}, Numbers(21, w.zero)));
         const Value image = t.input(bytes({1, depth, 3, 4}, dtype, least, least + 255));
-        Attributes attributes =
-            ConvOptions{.pad_low = {1, 1}, .pad_high = {1, 0}}.attributes(image);
-        std::ranges::find(attributes, "result_type", &Attribute::name)[0] = {"result_type", SW_I32};
-        t.output(apply(SW_OP_CONV, {image, weights({21, depth, 2, 2}), zero, zeros}, attributes));
+        t.output(conv(image, weights({21, depth, 2, 2}),
+                      {.pad_low = {1, 1}, .pad_high = {1, 0}, .x_zero = zero, .w_zero = zeros}));
         const Value rows = t.input(bytes({7, depth}, dtype, least, least + 255));
         t.check(apply(SW_OP_MATMUL, {rows, weights({depth, 21}), zero, zeros},
                       {{"result_type", SW_I32}}));

@@ -93,7 +93,7 @@ class RandomGraph {
     const int64_t filters = groups * between(1, groups > 4 ? 2 : 9);
     const Value w = operand({filters, shape[1] / groups, taps[0], taps[1]});
     const Value y = conv(x_, w, options);
-    Attributes attributes = options.attributes(x_);
+    Attributes attributes = attributes_of(*y.graph().nodes().back());
     attributes.emplace_back("kernel_size", taps);
     switch (between(0, 3)) {
       case 0: return conv_transpose(bounded(y), w, {shape[2], shape[3]}, options);

@@ -127,7 +127,7 @@ TEST_CASE("a strided pointwise convolution and its gradients take odd channel co
   const Value x = t.input({3, 5, 6, 10});
   const Value w = t.constant({3, 5, 1, 1});
   const Value y = conv(x, w, strided);
-  Attributes attributes = strided.attributes(x);
+  Attributes attributes = attributes_of(*t.graph.nodes().back());
   attributes.emplace_back("kernel_size", Ints{1, 1});
   t.output(apply(SW_OP_CONV_WEIGHT_GRAD, {x, y}, attributes));
   t.check(conv_transpose(y, w, {6, 10}, strided));

@@ -1,17 +1,9 @@
 #include "ops/expansion.hpp"
 
-#include <algorithm>
-
 #include "base/literal.hpp"
 #include "graph/graph.hpp"
 
 namespace samewise::core {
-
-const Type& Term::type() const { return value_->type; }
-
-Term Term::filled(double number) const { return expansion_->filled(type(), number); }
-
-Term Term::widened() const { return is_half(dtype()) ? cast(*this, SW_F32) : *this; }
 
 Expansion::Expansion(const Node& node, Graph& graph) : Attributes(node.attrs), graph_(graph) {
   for (const Value* operand : node.operands) {
@@ -89,107 +81,6 @@ void check_table(int64_t rows, int64_t columns) {
   if (entries > max_entries) {
     invalid("it needs a table of ", entries, " entries; the limit is ", max_entries);
   }
-}
-
-Term apply(sw_op op, const Term& x) { return x.expansion().add(op, {x}); }
-Term apply(sw_op op, const Term& a, const Term& b) { return a.expansion().add(op, {a, b}); }
-Term operator+(const Term& a, const Term& b) { return apply(SW_OP_ADD, a, b); }
-Term operator-(const Term& a, const Term& b) { return apply(SW_OP_SUB, a, b); }
-Term operator*(const Term& a, const Term& b) { return apply(SW_OP_MUL, a, b); }
-
-Term operator/(const Term& a, const Term& b) {
-  return a.expansion().add(SW_OP_DIV, {a, b}, {{"division", SW_DIVISION_TRUE}});
-}
-
-Term compare(const Term& a, int64_t comparison, const Term& b) {
-  return a.expansion().add(SW_OP_COMPARE, {a, b}, {{"comparison", comparison}});
-}
-
-Term compare(const Term& a, int64_t comparison, double b) {
-  return compare(a, comparison, a.filled(b));
-}
-
-Term select(const Term& condition, const Term& a, const Term& b) {
-  return a.expansion().add(SW_OP_SELECT, {condition, a, b});
-}
-
-Term cast(const Term& x, sw_dtype to) {
-  if (x.dtype() == to) return x;
-  return x.expansion().add(SW_OP_CAST, {x},
-                           {{"to", int64_t{to}},
-                            {"rounding", SW_ROUND_HALF_TO_EVEN},
-                            {"overflow", is_float(to) ? SW_OVERFLOW_INFINITY : SW_OVERFLOW_WRAP}});
-}
-
-Term reshape(const Term& x, const Ints& shape) {
-  if (shape == x.shape()) return x;
-  return x.expansion().add(SW_OP_RESHAPE, {x}, {{"shape", shape}});
-}
-
-Term broadcast(const Term& x, const Ints& shape) {
-  if (shape == x.shape()) return x;
-  return x.expansion().add(SW_OP_BROADCAST, {x}, {{"shape", shape}});
-}
-
-Term slice(const Term& x, int64_t axis, int64_t start, int64_t size, int64_t step) {
-  Ints starts(x.rank(), 0);
-  Ints sizes = x.shape();
-  Ints steps(x.rank(), 1);
-  starts[axis] = start;
-  sizes[axis] = size;
-  steps[axis] = step;
-  return x.expansion().add(SW_OP_SLICE, {x},
-                           {{"starts", starts}, {"sizes", sizes}, {"steps", steps}});
-}
-
-Term transpose(const Term& x, const Ints& permutation) {
-  if (std::ranges::is_sorted(permutation)) return x;
-  return x.expansion().add(SW_OP_TRANSPOSE, {x}, {{"permutation", permutation}});
-}
-
-Term gather(const Term& x, int64_t axis, const Term& indices) {
-  return x.expansion().add(SW_OP_GATHER, {x, indices},
-                           {{"axis", axis}, {"batch_dims", 0}, {"out_of_range", SW_INDEX_FILL}});
-}
-
-Term matmul(const Term& a, const Term& b) {
-  return a.expansion().add(SW_OP_MATMUL, {a, b}, {{"result_type", int64_t{a.dtype()}}});
-}
-
-Term matrix_transpose(const Term& x) {
-  Ints swapped = axes_from(0, x.rank());
-  std::swap(swapped.back(), swapped.end()[-2]);
-  return transpose(x, swapped);
-}
-
-Term reduce(const Term& x, int64_t reduction, const Ints& axes) {
-  return x.expansion().add(
-      SW_OP_REDUCE, {x},
-      {{"reduction", reduction}, {"axes", axes}, {"result_type", int64_t{x.dtype()}}});
-}
-
-Term spread(const Term& x, int64_t reduction, const Ints& axes) {
-  return unreduce(reduce(x, reduction, axes), axes, x.shape());
-}
-
-Term unreduce(const Term& x, const Ints& axes, const Ints& shape) {
-  Ints kept = shape;
-  for (const int64_t axis : axes) kept[axis] = 1;
-  return broadcast(reshape(x, kept), shape);
-}
-
-Ints axes_from(int64_t first, int64_t rank, int64_t but) {
-  Ints axes;
-  for (int64_t axis = first; axis < rank; ++axis) {
-    if (axis != but) axes.push_back(axis);
-  }
-  return axes;
-}
-
-double count_along(const Ints& shape, const Ints& axes) {
-  double count = 1;
-  for (const int64_t axis : axes) count *= static_cast<double>(shape[axis]);
-  return count;
 }
 
 }  // namespace samewise::core

@@ -49,6 +49,33 @@ TEST_CASE("matmul follows NumPy's rules for vectors and batches") {
   CHECK_THROWS_WITH(shape_of_product({2, 3}, {4, 5}), ContainsSubstring("3 columns"));
 }
 
+TEST_CASE("a pool's options are not read as the library's strides and padding") {
+  const Value x = Graph().input("x", SW_F32, {1, 1, 4});
+  CHECK(avg_pool(x, {2}, {}, true).shape() == Shape{1, 1, 2});
+  CHECK(sw_node_attribute(x.graph().nodes().back(), "count_padding")->int_value == 1);
+}
+
+TEST_CASE("indices that only a run could check are refused, and leave no node behind") {
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {3});
+  CHECK_THROWS_WITH(take(x, g.input("i", SW_I64, {})), ContainsSubstring("out_of_range"));
+  CHECK(g.nodes().empty());
+}
+
+TEST_CASE("a call of the array library checks its arguments") {
+  const Value x = Graph().input("x", SW_F32, {3});
+  const auto call = [&](const char* name) { return detail::ArrayCall(name, Where(), &x.graph()); };
+  CHECK_THROWS_WITH(call("nothing").results(), ContainsSubstring("no function \"nothing\""));
+  CHECK_THROWS_WITH(call("exp").results(), ContainsSubstring("too few"));
+  CHECK_THROWS_WITH(call("index").add(x).results(), ContainsSubstring("too few"));
+  CHECK_THROWS_WITH(call("exp").add(x).add(x).results(), ContainsSubstring("too many"));
+  CHECK_THROWS_WITH(call("reshape").add(x).add(x).results(), ContainsSubstring("wrong kind"));
+  CHECK_THROWS_WITH(x + Value(), ContainsSubstring("\"b\" is empty"));
+  CHECK_THROWS_WITH(x + Graph().input("y", SW_F32, {}), ContainsSubstring("another graph"));
+  CHECK_THROWS_WITH(round(x, 99), ContainsSubstring("half_to_even"));
+  CHECK_THROWS_WITH(concat({}), ContainsSubstring("no operand is a value"));
+}
+
 TEST_CASE("an error carries the user's source line, also from an operator") {
   const Graph g;
   const Value a = g.input("a", SW_F32, {2});

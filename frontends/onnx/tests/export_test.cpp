@@ -1,5 +1,5 @@
 // The runners' tests put every case of the suite through export and import.
-#include <samewise/cpp/layers.hpp>
+#include <samewise/cpp/array.hpp>
 #include <samewise/onnx/cut.hpp>
 #include <samewise/onnx/export.hpp>
 

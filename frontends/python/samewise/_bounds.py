@@ -1,38 +1,17 @@
-"""Checks of traced indices. A graph cannot raise, so it gives their extremes for a later look."""
+"""Carries the checks of traced indices out of bodies, and makes them after a run."""
 
 import contextlib
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from . import _movement, _trace
+from . import _trace
 from ._arrays import Array
-from ._value import Value, asarray
+from ._trace import Check
+from ._value import Value, asarray, edges
 from .errors import OutOfRangeError
-
-
-@dataclass(frozen=True)
-class Check:
-    extremes: Value
-    """The largest index and the complement of the smallest, so that both are maxima."""
-    limits: tuple[int, int]
-    """The most that those may be."""
-    message: str
-    """With {} for the index."""
-
-    def passes(self) -> Value:
-        return (self.extremes <= list(self.limits)).min()
-
-
-def require(indices: Value, least: int, most: int, message: str) -> None:
-    """Makes the call fail unless each of the i64 indices is from `least` to `most`."""
-    if indices.size:
-        pair = (indices.max(), ~indices.min()) if indices.ndim else (indices, ~indices)
-        message = f"{_trace.user_line()}: {message}"
-        _trace.current().checks.append(Check(_movement.stack(pair), (most, ~least), message))
 
 
 def no_extremes() -> Value:
@@ -41,15 +20,17 @@ def no_extremes() -> Value:
 
 
 def extremes_of(checks: Sequence[Check]) -> list[Value]:
-    return [check.extremes for check in checks]
+    return [Value(check.extremes) for check in checks]
 
 
 def all_pass(checks: Sequence[Check]) -> Value:
-    return functools.reduce(operator.and_, [check.passes() for check in checks])
+    passes = [(Value(check.extremes) <= check.limits).min() for check in checks]
+    return functools.reduce(operator.and_, passes)
 
 
 def with_extremes(checks: Sequence[Check], extremes: Sequence[Value]) -> list[Check]:
-    return [replace(check, extremes=value) for check, value in zip(checks, extremes, strict=True)]
+    pairs = zip(checks, edges(extremes), strict=True)
+    return [check._replace(extremes=edge) for check, edge in pairs]
 
 
 @contextlib.contextmanager

@@ -1,79 +1,18 @@
 """`conform` and `diff`."""
 
 import math
-import os
-import sys
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+from collections.abc import Mapping
+from typing import Literal, Unpack
 
 from . import _native
 from ._model import Definition, Inputs, Model, Source, dimension_sizes, split_inputs
 from ._options import (
-    Modes,
     Names,
-    PathLike,
-    allow_bits,
-    existing_path,
     name_list,
-    path_bytes,
-    thread_count,
-    whole,
 )
-from ._plugins import context
 from ._report import Report
+from ._suite import Level, RunOptions, conform_locally, make_request, run_suite
 from .errors import InvalidArgumentError
-
-Level: TypeAlias = Literal["quick", "full", "exhaustive"]
-
-
-class RunOptions(TypedDict, total=False):
-    """What `conform` and `diff` both take."""
-
-    threads: int | None
-    allow: Modes
-    seed: int
-    timeout: float
-    """The seconds after which one case has hung; by default 20."""
-    strict: bool
-    """Whether an `open` verdict fails the run too."""
-    baseline: PathLike | None
-    """An earlier JSON report, whose findings do not fail the run."""
-    repro: PathLike | None
-    """A folder in which each finding is written as a small ONNX model."""
-    progress: Callable[[int, int], object] | None
-    """Called with the steps that are done, and their total."""
-
-
-def make_request(backends: Names, options: RunOptions) -> _native.Request:
-    if unknown := options.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"there is no option {min(unknown)!r}")
-    timeout = options.get("timeout", 20)
-    if not 0 < timeout <= 1e6:
-        raise InvalidArgumentError(f"timeout must be above 0 and at most 1e6, but is {timeout}")
-    baseline, repro = options.get("baseline"), options.get("repro")
-    return _native.Request(
-        backends=name_list(backends, "backends"),
-        threads=thread_count(options.get("threads")),
-        allow=allow_bits(options.get("allow")),
-        timeout=float(timeout),
-        seed=whole(options.get("seed", 0), "seed", most=2**64 - 1),
-        strict=bool(options.get("strict")),
-        baseline=b"" if baseline is None else existing_path(baseline),
-        repro=b"" if repro is None else path_bytes(repro),
-        python=os.fsencode(sys.executable or ""),
-        progress=options.get("progress"),
-    )
-
-
-def _judged(command: Callable[..., None], *arguments: Any) -> Report:
-    native = _native.Report()
-    try:
-        command(native, context(), *arguments)
-    except KeyboardInterrupt as interruption:
-        interruption.report = Report(native)  # type: ignore[attr-defined]
-        interruption.add_note("The results so far are in this exception's `report`.")
-        raise
-    return Report(native)
 
 
 def conform(
@@ -93,19 +32,18 @@ def conform(
     file; by default every available plugin. `case` is an id or the start of one. `shard` is
     (I, N) or "I/N", with I from 1. `executor="ray"` spreads the cases over a Ray cluster.
     """
-    request = make_request(backends, options)
     op_names = name_list(ops, "ops")
     if executor == "ray":
         if shard is not None or options.get("repro") is not None:
             raise InvalidArgumentError('executor="ray" takes neither shard nor repro')
-        from ._ray import conform_on_ray
+        make_request(backends, options)  # Checks the options before any task starts.
+        from ._ray import conform_on_ray  # Ray is optional, and slow to import.
 
         selection = {"ops": op_names, "case": case, "level": level}
         return conform_on_ray(name_list(backends, "backends"), selection, options)
     if executor != "local":
         raise InvalidArgumentError(f'executor must be "local" or "ray", but is {executor!r}')
-    share = "/".join(map(str, shard)) if isinstance(shard, tuple | list) else shard
-    return _judged(_native.conform, request, level, op_names, case or "", share or "")
+    return conform_locally(backends, op_names, case, level, shard, **options)
 
 
 def diff(
@@ -137,4 +75,4 @@ def diff(
     arranged = definition.arrange(positional, named)
     limit = None if tolerance is None else float(tolerance)
     arguments = definition.native, arranged, dimension_sizes(dims), limit, bool(include_data)
-    return _judged(_native.diff, request, *arguments)
+    return run_suite(_native.diff, request, *arguments)

@@ -99,7 +99,7 @@ def scan(
     if length is None and not rows:
         raise InvalidArgumentError("a scan needs a sequence or a length")
     output_structure: Structure = None
-    checks: list[_bounds.Check] = []
+    checks: list[_trace.Check] = []
 
     def body(given: list[_native.Value]) -> list[_native.Value]:
         nonlocal output_structure, checks

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
-from . import _bounds, _movement, _native, _trace
+from . import _bounds, _functions, _native, _trace
 from ._arrays import as_tensor, is_array, type_name
 from ._explanation import Explanation, Place
 from ._options import Modes, Names, make_engine, name_list, thread_count, whole
@@ -202,7 +202,7 @@ class Function:
                 raise TracingError("the function returns no array; is its `return` missing?")
             outputs = [asarray(leaf) for leaf in leaves]
             checks = trace.checks
-            extremes = [_movement.concatenate(_bounds.extremes_of(checks))] if checks else []
+            extremes = [_functions.concatenate(_bounds.extremes_of(checks))] if checks else []
             for edge in edges(outputs + extremes):
                 trace.graph.output(edge)
         outer_state.end_trace()

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _native
+from . import _functions, _native
 from ._arrays import FLOAT_TYPES
 from ._control import nest_of, values_of
 from ._function import Function
 from ._tree import unflatten
-from ._value import Value, asarray, edges, node
+from ._value import Value, apply, asarray, edges
 from .errors import InvalidArgumentError
 
 
@@ -27,7 +27,7 @@ def _differentiate(
     if others := [value for value in values if value.type not in FLOAT_TYPES]:
         raise InvalidArgumentError(f"only floats have gradients, not {others[0]!r}")
     # The same value may also reach the body as another argument, or from outside.
-    variables = [node("reshape", value, shape=value.shape) for value in values]
+    variables = [apply("reshape", value, shape=value.shape)[0] for value in values]
     replaced = dict(zip(places, unflatten(structure, iter(variables)), strict=True))
     result = body(*(replaced.get(place, arg) for place, arg in enumerate(args)), **kwargs)
     if has_aux and not (isinstance(result, tuple) and len(result) == 2):
@@ -76,5 +76,5 @@ def grad(
 def stop_gradient(tree: Any) -> Any:
     """The same values, but no gradient passes back through them."""
     values, structure = values_of(tree)
-    stopped = [node("stop_gradient", x) if x.type in FLOAT_TYPES else x for x in values]
+    stopped = [_functions.stop_gradient(x) if x.type in FLOAT_TYPES else x for x in values]
     return unflatten(structure, iter(stopped))

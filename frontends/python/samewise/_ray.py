@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._conformance import RunOptions, conform, make_request
 from ._options import thread_count
 from ._plugins import backends as found_backends
 from ._plugins import context
 from ._report import Report, merge
+from ._suite import RunOptions, conform_locally, make_request
 from .errors import UnavailableError
 
 try:
@@ -62,7 +62,7 @@ def _probe(names: list[str]) -> dict[str, str | None]:
 
 
 def _run_shard(backends: list[str], options: dict[str, Any]) -> Report:
-    return conform(backends, **options)
+    return conform_locally(backends, **options)
 
 
 def _submit(task: Any, node: _Node, cpus: int, gpus: int, *arguments: Any) -> Any:

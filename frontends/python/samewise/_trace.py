@@ -7,14 +7,22 @@ import sys
 import threading
 from collections.abc import Iterator
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import as_tensor
 from .errors import TracingError
 
-if TYPE_CHECKING:
-    from ._bounds import Check
+
+class Check(NamedTuple):
+    """Of traced indices. A graph cannot raise, so it gives their extremes for a later look."""
+
+    extremes: _native.Value
+    """The largest index and the complement of the smallest, so that both are maxima."""
+    limits: tuple[int, int]
+    """The most that those may be."""
+    message: str
+    """With {} for the index."""
 
 
 class Trace:

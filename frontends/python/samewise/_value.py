@@ -1,14 +1,16 @@
-"""The values of a traced function, their operators, and adding nodes."""
+"""The values of a traced function, their operators, and calls of the array library."""
 
+import functools
 import math
+import operator
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, TypeAlias, Union
+from typing import Any, NoReturn, SupportsIndex, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _native, _trace
+from . import _native, _numpy, _trace
 from ._arrays import (
     FLOAT_TYPES,
     Array,
@@ -19,22 +21,28 @@ from ._arrays import (
     is_array,
     type_name,
     typed,
+    unmasked,
 )
-from ._ops import ops
+from ._ops import ops, parameters
 from .errors import InvalidArgumentError, TracingError
 
 Operand: TypeAlias = Union["Value", Data]
 Shape: TypeAlias = tuple[int, ...]
-Axes: TypeAlias = int | Sequence[int] | None
+Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Axes: TypeAlias = Sizes | None
+Padding: TypeAlias = SupportsIndex | Sequence[Sizes]
 _Binary: TypeAlias = Callable[["Value", Operand], "Value"]
+
+# In NumPy too, a scalar or a list has no say in the type of these functions' results.
+_COMPARISONS = {"compare", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_NEVER_WIDENED = _COMPARISONS | {"pad", "update_slice", "index_update"}
 
 
 def _operator(name: str, reflected: bool = False) -> _Binary:
     def method(self: "Value", other: Operand) -> "Value":
         if has_type(other) and not isinstance(other, Value) and not is_array(other):
             return NotImplemented  # type: ignore[no-any-return]
-        result: Value = getattr(_math, name)(*((other, self) if reflected else (self, other)))
-        return result
+        return _first(name, other, self) if reflected else _first(name, self, other)
 
     return method
 
@@ -76,20 +84,20 @@ class Value:
 
     @property
     def T(self) -> "Value":
-        return _movement.transpose(self)
+        return self.transpose()
 
     @property
     def mT(self) -> "Value":
-        return _movement.swapaxes(self, -1, -2)
+        return _first("swapaxes", self, -1, -2)
 
     @property
-    def at(self) -> "_indexing.Places":
+    def at(self) -> "_Indexer":
         """`x.at[index].set(y)` is x with those elements replaced. Also add, multiply, min, max."""
-        return _indexing.Places(self)
+        return _Indexer(self)
 
     __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("subtract")
-    __mul__, __rmul__ = _operators("multiply")
+    __sub__, __rsub__ = _operators("sub")
+    __mul__, __rmul__ = _operators("mul")
     __truediv__, __rtruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__ = _operators("floor_divide")
     __mod__, __rmod__ = _operators("remainder")
@@ -107,22 +115,22 @@ class Value:
     __hash__ = object.__hash__
 
     def __neg__(self) -> "Value":
-        return node("neg", self)
+        return _first("neg", self)
 
     def __pos__(self) -> "Value":
         return self
 
     def __abs__(self) -> "Value":
-        return node("abs", self)
+        return _first("abs", self)
 
     def __round__(self, decimals: int | None = None) -> "Value":
         return self.round(decimals or 0)
 
     def __invert__(self) -> "Value":
-        return node("not", self)
+        return _first("bitwise_not", self)
 
     def __getitem__(self, index: Any) -> "Value":
-        return _indexing.take_items(self, index)
+        return _first("index", self, *_encode_index(index), "error")
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TracingError("a value never changes; write `x = x.at[index].set(y)`")
@@ -153,64 +161,104 @@ class Value:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         """`array + value` comes here too."""
-        from ._numpy import call_ufunc
-
-        return call_ufunc(ufunc, method, operands, options)
+        return _numpy.call_ufunc(ufunc, method, operands, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        from ._numpy import call_function
-
-        return call_function(function, arguments, options)
+        return _numpy.call_function(function, arguments, options)
 
     def __repr__(self) -> str:
         return f"<samewise.{type(self).__name__} {self.type} {list(self.shape)}>"
 
     def astype(self, dtype: DTypeLike) -> "Value":
-        return _math.cast(self, dtype)
+        return _first("cast", self, dtype, None, None)
 
     def reshape(self, *shape: Any) -> "Value":
-        return _movement.reshape(self, shape[0] if len(shape) == 1 else shape)
+        return _first("reshape", self, shape[0] if len(shape) == 1 else shape)
 
     def flatten(self) -> "Value":
-        return _movement.reshape(self, self.size)
+        return self.reshape(self.size)
 
     def squeeze(self, axis: Axes = None) -> "Value":
-        return _movement.squeeze(self, axis)
+        return _first("squeeze", self, axis)
 
     def round(self, decimals: int = 0) -> "Value":
         """Half to even. As in NumPy, `decimals` scales, rounds and scales back."""
         if decimals == 0:
-            return _math.round(self) if self.type in FLOAT_TYPES else self
+            return _first("round", self, "half_to_even") if self.type in FLOAT_TYPES else self
         if self.type not in FLOAT_TYPES:
             raise InvalidArgumentError(f"decimals are for floats, not {self.type}")
         scale = 10.0 ** abs(decimals)
-        if decimals > 0:
-            return _math.round(self * scale) / scale
-        return _math.round(self / scale) * scale
+        return (self * scale).round() / scale if decimals > 0 else (self / scale).round() * scale
 
     def clip(self, low: Operand | None = None, high: Operand | None = None) -> "Value":
-        return _math.clip(self, low, high)
+        return _first("clip", self, low, high)
 
     def transpose(self, *axes: Any) -> "Value":
-        return _movement.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return _first("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
-        return _reduction.sum(self, axis, keepdims=keepdims)
+        return _first("sum", self, axis, keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
-        return _reduction.mean(self, axis, keepdims=keepdims)
+        return _first("mean", self, axis, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
-        return _reduction.max(self, axis, keepdims=keepdims)
+        return _first("max", self, axis, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
-        return _reduction.min(self, axis, keepdims=keepdims)
+        return _first("min", self, axis, keepdims)
 
     def argmax(self, axis: int | None = None) -> "Value":
-        return _reduction.argmax(self, axis)
+        return _first("argmax", self, axis, "first")
 
     def argmin(self, axis: int | None = None) -> "Value":
-        return _reduction.argmin(self, axis)
+        return _first("argmin", self, axis, "first")
+
+
+class _Indexer:
+    def __init__(self, x: Value) -> None:
+        self._x = x
+
+    def __getitem__(self, index: Any) -> "Update":
+        return Update(self._x, *_encode_index(index))
+
+
+class Update:
+    """Each method gives a new value. Of equal indices, `set` keeps the last; the rest take all."""
+
+    def __init__(self, x: Value, items: str, arrays: list[Value]) -> None:
+        self._x, self._items, self._arrays = x, items, arrays
+
+    def _combine(self, reduction: str, y: Operand) -> Value:
+        return _first("index_update", self._x, self._items, y, self._arrays, reduction, "error")
+
+    set = functools.partialmethod(_combine, "replace")
+    add = functools.partialmethod(_combine, "sum")
+    multiply = functools.partialmethod(_combine, "product")
+    min = functools.partialmethod(_combine, "min")
+    max = functools.partialmethod(_combine, "max")
+
+
+def _encode_index(index: Any) -> tuple[str, list[Value]]:
+    """As the library's `index` takes it."""
+    items, arrays = [], []
+    for item in index if isinstance(index, tuple) else (index,):
+        if item is None or item is ... or type(item) is int:
+            items.append("..." if item is ... else str(item))
+        elif isinstance(item, slice):
+            bounds = item.start, item.stop, item.step
+            items.append(":".join("" if n is None else str(operator.index(n)) for n in bounds))
+        elif isinstance(item, Value):
+            items.append("?")
+            arrays.append(item)
+        elif (array := np.asarray(unmasked(item))).dtype.kind not in "biuf":
+            raise IndexError(f"indices must be integers, not {array.dtype}")
+        elif array.ndim == 0 and array.dtype.kind in "iu":
+            items.append(str(array))
+        else:
+            items.append("?")
+            arrays.append(asarray(array))
+    return ",".join(items), arrays
 
 
 class Constant(Value):
@@ -239,7 +287,7 @@ def asarray(data: Operand, dtype: DTypeLike | None = None) -> Value:
     if dtype is not None and not has_type(data):
         data = typed(data, type_name(dtype))
     value = data if isinstance(data, Value) else Value(_trace.current().capture(data))
-    return value if dtype is None else _math.cast(value, dtype)
+    return value if dtype is None else value.astype(dtype)
 
 
 def _refuse_narrowing(numbers: Any, like: Value) -> None:
@@ -266,23 +314,66 @@ def _refuse_narrowing(numbers: Any, like: Value) -> None:
         )
 
 
-def alike(*operands: Operand, numpy_widens: bool = True) -> list[Value]:
-    """
-    As values. Numbers, NumPy's too, and lists take the type of the first array among them.
-    `numpy_widens` says that in NumPy they would have a say in the result's type.
-    """
+def _with_one_type(operands: list[Any], numpy_widens: bool) -> list[Any]:
+    """Lists and NumPy's scalars take the type of the arrays, as the library's numbers do."""
     plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
-    values = [asarray(x) if has_type(x) else None for x in plain]
-    first = next((value for value in values if value is not None), None)
-    if first is None:
-        fractional = [x for x in operands if np.asarray(x).dtype.kind == "f"]
-        first = asarray((fractional or operands)[0])
-    pairs = zip(plain, values, strict=True)
-    results = [asarray(x, first.type) if value is None else value for x, value in pairs]
-    if numpy_widens and any(map(has_type, operands)):
-        for operand in operands:
-            _refuse_narrowing(operand, first)
-    return results
+    typed = [asarray(x) if x is not None and has_type(x) else x for x in plain]
+    like = next((x for x in reversed(typed) if isinstance(x, Value)), None)
+    given = [x for x in operands if x is not None]
+    if like is None:
+        like = asarray(next((x for x in given if np.asarray(x).dtype.kind == "f"), given[0]))
+    if numpy_widens and any(map(has_type, given)):
+        for operand in given:
+            _refuse_narrowing(operand, like)
+    pairs = zip(operands, typed, strict=True)
+    return [
+        x if type(operand) in _PASSED_AS_THEY_ARE or isinstance(x, Value) else asarray(x, like.type)
+        for operand, x in pairs
+    ]
+
+
+def _with_own_type(operand: Any) -> Value:
+    """A list that holds traced values is one of indices."""
+    if isinstance(operand, list | tuple) and any(isinstance(x, Value) for x in operand):
+        return _first("stack", [asarray(x, "i64") for x in operand], 0)
+    return asarray(operand)
+
+
+_PASSED_AS_THEY_ARE = frozenset((Value, Constant, bool, int, float, type(None)))
+
+
+def call(function: str, *arguments: Any) -> list[Value]:
+    """A function of the array library, with an argument for each parameter."""
+    given: list[Any] = []
+    sharing: list[int] = []
+    for parameter, argument in zip(parameters(function), arguments, strict=True):
+        if parameter.kind != "value":
+            given.append(parameter._encoded(argument))
+            continue
+        for operand in argument if parameter.is_list else (argument,):
+            if not parameter.has_own_type:
+                sharing.append(len(given))
+            elif type(operand) not in _PASSED_AS_THEY_ARE:
+                operand = _with_own_type(operand)
+            given.append(operand)
+    if not all(type(given[i]) in _PASSED_AS_THEY_ARE for i in sharing):
+        operands = _with_one_type([given[i] for i in sharing], function not in _NEVER_WIDENED)
+        for i, operand in zip(sharing, operands, strict=True):
+            given[i] = operand
+    natives = [x._native_value() if isinstance(x, Value) else x for x in given]
+    trace, line = _trace.current(), _trace.user_line()
+    trace.record(function, [{"value": x._label} if isinstance(x, Value) else x for x in given])
+    results, checks = trace.graph.call(function, line, natives)
+    for edge, least, most, message in checks:
+        indices = Value(edge)
+        pair = (indices.max(), ~indices.min()) if indices.ndim else (indices, ~indices)
+        extremes = _first("stack", pair, 0)._edge
+        trace.checks.append(_trace.Check(extremes, (most, ~least), f"{line}: {message}"))
+    return list(map(Value, results))
+
+
+def _first(function: str, *arguments: Any) -> Value:
+    return call(function, *arguments)[0]
 
 
 def edges(values: Sequence[Value]) -> list[_native.Value]:
@@ -305,7 +396,7 @@ def apply(op: str, /, *operands: Operand, **attributes: Any) -> tuple[Value, ...
         raise InvalidArgumentError(
             f"{op} has the attributes {list(row.attributes)}, but got {list(attributes)}"
         )
-    encoded = [row.attributes[name]._encoded(value) for name, value in attributes.items()]
+    encoded = [(key, a.kind, a._encoded(attributes[key])) for key, a in row.attributes.items()]
     inputs = edges([asarray(operand) for operand in operands])
     _trace.current().record(op, encoded)
     return tuple(
@@ -313,10 +404,5 @@ def apply(op: str, /, *operands: Operand, **attributes: Any) -> tuple[Value, ...
     )
 
 
-def node(op: str, /, *operands: Operand, **attributes: Any) -> Value:
-    """The first result of `apply`."""
-    return apply(op, *operands, **attributes)[0]
-
-
-# They need all of the above, and the methods above need them.
-from . import _indexing, _math, _movement, _reduction  # noqa: E402
+def full(shape: Sizes, value: Operand, dtype: DTypeLike | None = None) -> Value:
+    return _first("broadcast_to", asarray(value, dtype), shape)

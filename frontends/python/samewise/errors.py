@@ -10,7 +10,7 @@ class InvalidArgumentError(Error, ValueError):
 
 
 class OutOfRangeError(InvalidArgumentError, IndexError):
-    """A traced index turned out to be out of range."""
+    """An index is out of range, or does not fit its array."""
 
 
 class TracingError(Error, TypeError):
@@ -54,5 +54,6 @@ def _error_type(status: int) -> type[Error]:
         4: OutOfMemoryError,
         5: FileError,
         6: BackendError,
+        9: OutOfRangeError,
     }
     return types.get(status, InternalError)

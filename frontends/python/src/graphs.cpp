@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
+#include <deque>
 #include <samewise/cpp/control.hpp>
 #include <samewise/cpp/grad.hpp>
 
@@ -12,12 +13,25 @@
 namespace samewise::python {
 namespace {
 
-nb::tuple describe_attribute(const sw_attribute_info& attribute) {
+// Of an attribute or a parameter.
+template <class Info>
+nb::dict choices_of(const Info& info) {
   nb::dict choices;
-  for (const sw_choice* choice : std::span(attribute.choices, attribute.choice_count)) {
+  for (const sw_choice* choice : std::span(info.choices, info.choice_count)) {
     choices[choice->name] = choice->value;
   }
-  return nb::make_tuple(attribute.name, attribute.kind, choices, attribute.meaning);
+  return choices;
+}
+
+nb::list describe_parameters(const std::string& function) {
+  nb::list parameters;
+  for (uint64_t index = 0; const sw_function_info* f = sw_function_at(index); ++index) {
+    if (f->name != function) continue;
+    for (const auto* p : std::span(f->parameters, f->parameter_count)) {
+      parameters.append(nb::make_tuple(p->name, p->kind, choices_of(*p), p->flags));
+    }
+  }
+  return parameters;
 }
 
 nb::list describe_ops() {
@@ -26,14 +40,14 @@ nb::list describe_ops() {
     const sw_op_info& op = *sw_op_at(index);
     nb::list attributes;
     for (const auto* a : std::span(op.attributes, op.attribute_count)) {
-      attributes.append(describe_attribute(*a));
+      attributes.append(nb::make_tuple(a->name, a->kind, choices_of(*a), a->meaning));
     }
     nb::list types;
     for (const sw_dtype dtype : std::span(op.dtypes, op.dtype_count)) {
       types.append(sw_dtype_name(dtype));
     }
     ops.append(nb::make_tuple(op.name, op.op, op.group, op.signature, op.meaning, attributes, types,
-                              op.traits, op.accuracy));
+                              op.traits, op.accuracy, op.min_operands, op.max_operands));
   }
   return ops;
 }
@@ -44,17 +58,15 @@ bool holds(const Constant& constant, const Tensor& tensor) {
          std::memcmp(own.data(), tensor.plain().data(), own.bytes()) == 0;
 }
 
-using GivenAttribute = std::tuple<std::string, sw_attribute_kind, nb::object>;
+using GivenAttribute = std::tuple<std::string, std::string, nb::object>;
 
 Attribute attribute_from(const GivenAttribute& given) {
   const auto& [name, kind, value] = given;
-  switch (kind) {
-    case SW_ATTRIBUTE_INT: return {name, nb::cast<int64_t>(value)};
-    case SW_ATTRIBUTE_FLOAT: return {name, nb::cast<double>(value)};
-    case SW_ATTRIBUTE_STRING: return {name, nb::cast<std::string>(value)};
-    case SW_ATTRIBUTE_INTS: return {name, nb::cast<Ints>(value)};
-    default: return {name, nb::cast<std::vector<double>>(value)};
-  }
+  if (kind == "integer") return {name, nb::cast<int64_t>(value)};
+  if (kind == "float") return {name, nb::cast<double>(value)};
+  if (kind == "string") return {name, nb::cast<std::string>(value)};
+  if (kind == "integers") return {name, nb::cast<Ints>(value)};
+  return {name, nb::cast<std::vector<double>>(value)};
 }
 
 Values add_node(const Graph& graph, sw_op op, const std::string& name, const Values& inputs,
@@ -63,6 +75,58 @@ Values add_node(const Graph& graph, sw_op op, const std::string& name, const Val
   for (const GivenAttribute& attribute : given) attributes.push_back(attribute_from(attribute));
   graph.name_nodes(name);
   return graph.add(op, inputs, attributes);
+}
+
+// One beyond 64 bits is a float, which no integer type takes.
+Operand number_from(nb::handle integer) {
+  if (int64_t number = 0; nb::try_cast(integer, number)) return number;
+  if (uint64_t number = 0; nb::try_cast(integer, number)) return number;
+  return nb::cast<double>(nb::float_(integer));
+}
+
+using RangeCheck = std::tuple<Value, int64_t, int64_t, std::string>;
+
+// The arguments are as _ops.py encodes them. A tuple holds the firsts and the seconds of pairs.
+std::tuple<Values, std::vector<RangeCheck>> call_function(const Graph& graph, const char* function,
+                                                          const std::string& name,
+                                                          const nb::list& arguments) {
+  samewise::detail::ArrayCall call(function, Where(), &graph);
+  std::deque<std::variant<std::string, IntList, std::vector<double>>> kept;
+  const auto keep = [&]<class T>(T given) {
+    call.add(std::get<T>(kept.emplace_back(std::move(given))));
+  };
+  for (const nb::handle given : arguments) {
+    if (nb::isinstance<Value>(given)) {
+      call.add(nb::cast<const Value&>(given));
+    } else if (given.is_none()) {
+      call.add(Operand());
+    } else if (nb::isinstance<nb::bool_>(given)) {
+      call.add(nb::cast<bool>(given));
+    } else if (nb::isinstance<nb::int_>(given)) {
+      call.add(number_from(given));
+    } else if (nb::isinstance<nb::float_>(given)) {
+      call.add(nb::cast<double>(given));
+    } else if (nb::isinstance<nb::str>(given)) {
+      keep(nb::cast<std::string>(given));
+    } else if (nb::isinstance<nb::tuple>(given)) {
+      keep(IntList::pairs(nb::cast<Ints>(given[0]), nb::cast<Ints>(given[1])));
+    } else if (nb::len(given) > 0 && nb::isinstance<nb::float_>(given[0])) {
+      keep(nb::cast<std::vector<double>>(given));
+    } else {
+      keep(IntList(nb::cast<Ints>(given)));
+    }
+  }
+  std::vector<RangeCheck> checks;
+  std::pair user(&graph, &checks);
+  call.args.user = &user;
+  call.args.require_range = [](void* given, const sw_value* indices, int64_t least, int64_t most,
+                               const char* message) {
+    const auto [owner, list] = *static_cast<decltype(user)*>(given);
+    list->emplace_back(Value(*owner, indices), least, most, message);
+  };
+  graph.name_nodes(name);
+  Values results = call.results();
+  return {std::move(results), std::move(checks)};
 }
 
 // Python's `trace` gets a body's parameters, and gives its results.
@@ -143,6 +207,8 @@ nb::list describe_places(const Program& program) {
 
 void bind_graphs(nb::module_& module) {
   module.def("ops", describe_ops);
+  module.def("parameters", describe_parameters);
+  module.def("type_id", dtype_named);
   module.def("encode", [](const std::string& type, nb::handle array) {
     const Tensor numbers = tensor_from(array);
     return Tensor::from_doubles(dtype_named(type), numbers.shape(), numbers.to_doubles());
@@ -164,7 +230,8 @@ void bind_graphs(nb::module_& module) {
                        const Shape& shape) { return self.input("", dtype_named(type), shape); })
       .def("output", [](const Graph& self, const Value& value) { self.output("", value); })
       .def("constant", [](const Graph& self, const Constant& held) { return self.constant(held); })
-      .def("add", add_node);
+      .def("add", add_node)
+      .def("call", call_function);
   // A body may gain parameters and results until its node is added, as its index checks need.
   nb::class_<Body>(module, "Body")
       .def(nb::init<const Graph&>())

@@ -61,6 +61,11 @@ EXPRESSIONS = """
     m.arange(9, 0, -4); m.zeros_like(x); m.ones((2, 0), "uint8"); m.full(3, 2**62 + 1, "int64")
     m.stack(list(x)); x.flatten(); x[:0].flatten(); x[:1].squeeze(); x.clip(0, 1); (x * 4).round()
     (x * 40).round(-1); x.round(2); x.argmax().round(); m.sum(x); m.mean(x, axis=1, keepdims=True)
+    m.tile(x, (2, 1)); m.tile(x[0], (2, 1, 2)); m.repeat(x, 2, 1); m.repeat(x, 3); m.tril(x)
+    m.triu(x, -1); m.moveaxis(x, 0, -1); m.einsum("abc,adc->bd", x, x); m.split(x, [3, -3, 9], 2)[2]
+    m.pad(x, (1, 2)); m.pad(x, [[1], [0], [2]]); x[10**30 : -(10**30) : -(10**30)]; x[[]]
+    x.astype("int32") @ x.mT.astype("int32"); x[np.eye(2, 3) > 0]; x[..., np.eye(3, 4) > 0]
+    m.pow(np.int32([2, 3]), 3) + x.astype("int32").max()
     np.exp(x); np.arctan2(x, 2); np.ravel(x); np.round(x, 1); np.square(x); np.amax(x, 0)
     np.float32(0) < x; np.float32(2) * x; np.float32([1, 2, 3, 4]) >= x; x * np.shape(x)[1]
 """
@@ -77,6 +82,19 @@ def test_an_expression_gives_what_numpy_gives(text):
     # NumPy's own functions take a value too.
     if "m." in text and "x" in text and "m.pad" not in text:
         assert_same(traced(lambda x: body(x, np), X), expected, 1e-6)
+
+
+@pytest.mark.parametrize("n", [None, 2, 67, 128])
+def test_fft_is_numpy_s(n):
+    signal = X.astype(np.float64) + 1j * X[::-1]
+    for inverse, expected in (False, np.fft.fft(signal, n, 1)), (True, np.fft.ifft(signal, n, 1)):
+        parts = traced(lambda *z, i=inverse: sw.fft(*z, n, 1, inverse=i), signal.real, signal.imag)
+        assert_same(parts[0] + 1j * parts[1], expected, 1e-12)
+
+
+def test_logsumexp_does_not_overflow():
+    x = np.float32([[1000, 1000], [-np.inf, -np.inf]])
+    assert_same(traced(lambda x: sw.logsumexp(x, 1), x), np.logaddexp(*x.T), 1e-6)
 
 
 def test_python_s_round_takes_ties_to_even():
@@ -210,6 +228,8 @@ def test_a_value_s_own_type_and_an_op_s_attribute_are_not_ambiguous():
         (lambda x: x.astype("int8") * 0.5, ValueError, "0.5 is no i8"),
         (lambda x: x.astype("int8") / 2, ValueError, "//"),
         (lambda x: x.sum(3), ValueError, "no axis 3"),
+        (lambda x: sw.nn.conv(x[None], x[None], padding=[(1, 0)]), ValueError, "1 entries"),
+        (lambda x: sw.pad(x, [1, 2, 3]), ValueError, "a pair for each axis"),
         (lambda x: x.reshape(5, -1), ValueError, "reshape"),
         (lambda x: x if x.sum() > 0 else -x, sw.TracingError, "cond"),
         (lambda x: np.asarray(x), sw.TracingError, "no elements"),

@@ -26,7 +26,8 @@ Ints shuffled_axes(RandomBuilder& d, const Value& x) {
 
 // Most often the usual order of the letters.
 std::string drawn_layout(RandomBuilder& d, const char* leading, int64_t rank) {
-  const std::string usual = detail::layout_or("", leading, rank);
+  const std::string usual =
+      leading + std::string("DHW").substr(5 - std::clamp<int64_t>(rank, 2, 5));
   std::vector<char> letters(usual.begin(), usual.end());
   if (d.random.one_in(3)) d.random.shuffle(letters);
   return {letters.begin(), letters.end()};
@@ -60,10 +61,11 @@ Values draw_conv(RandomBuilder& d) {
   taps[how.kernel_layout.find('I')] = channels / how.groups;
   taps[how.kernel_layout.find('O')] = how.groups * d.size();
   const Value w = d.operand(x.dtype(), taps);
-  if (is_float(x.dtype())) return {conv(x, w, how)};
-  Attributes attributes = how.attributes(x);
-  attributes.back() = {"result_type", SW_I32};
-  return d.add(SW_OP_CONV, {x, w, d.source(x.dtype(), {}), d.source(x.dtype(), {})}, attributes);
+  if (!is_float(x.dtype())) {
+    how.x_zero = d.source(x.dtype(), {});
+    how.w_zero = d.source(x.dtype(), {});
+  }
+  return {conv(x, w, how)};
 }
 
 Values draw_resize(RandomBuilder& d) {
@@ -248,7 +250,9 @@ Values draw_windows(RandomBuilder& d) {
   const PoolOptions how{drawn_layout(d, "NC", x.rank()), d.numbers(spatial, 1, 2),
                         d.numbers(spatial, 1, 2),        d.numbers(spatial, 0, 1),
                         d.numbers(spatial, 0, 1),        d.numbers(spatial, 0, 1)};
-  return d.add(op, {x}, how.attributes(x, d.numbers(spatial, 1, 3)));
+  const Ints window = d.numbers(spatial, 1, 3);
+  if (op == SW_OP_MAX_POOL) return {max_pool(x, window, how)};
+  return {avg_pool(x, window, how, d.random.one_in(2))};
 }
 
 Values draw_norm(RandomBuilder& d) {

@@ -4,6 +4,7 @@
 // attributes are the C constants, such as SW_F32 and SW_ROUND_HALF_TO_EVEN.
 #pragma once
 
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/context.hpp>
 #include <samewise/cpp/control.hpp>
 #include <samewise/cpp/error.hpp>
@@ -11,7 +12,4 @@
 #include <samewise/cpp/function.hpp>
 #include <samewise/cpp/grad.hpp>
 #include <samewise/cpp/graph.hpp>
-#include <samewise/cpp/layers.hpp>
-#include <samewise/cpp/math.hpp>
-#include <samewise/cpp/movement.hpp>
 #include <samewise/cpp/tensor.hpp>

@@ -3,7 +3,7 @@
 #include <samewise/transforms.h>
 
 #include <cmath>
-#include <samewise/cpp/movement.hpp>
+#include <samewise/cpp/array.hpp>
 
 #include "order.hpp"
 #include "proto/proto.hpp"

@@ -135,10 +135,10 @@ Values lower_tensor_scatter(Call& call) {
   if (length > room) invalid("an update of length {} does not fit a cache of {}", length, room);
   const Value starts = call.has(2) ? with_shape(call.operand(2), {pattern[0]}, "write_indices")
                                    : full(call.graph(), SW_I64, {pattern[0]}, 0);
-  const Value places = insert_axis(starts, 1) + positions(call.graph(), length);
+  const Value places = expand_dims(starts, 1) + positions(call.graph(), length);
   const bool is_circular = call.choice("mode", {{"linear", 0}, {"circular", 1}}) == 1;
   return {scatter_per_sample(
-      cache, is_circular ? wrapped(places, room) : checked_positions(call, places, room), update,
+      cache, is_circular ? remainder(places, room) : checked_positions(call, places, room), update,
       axis)};
 }
 

@@ -42,31 +42,8 @@ Value scalar_if_single(const Value& x) {
   return element_count(x.shape()) == 1 ? reshape(x, {}) : x;
 }
 
-Value insert_axis(const Value& x, int64_t at) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + resolve_axis(at, x.rank() + 1), 1);
-  return reshape(x, shape);
-}
-
 Value pick(const Value& x, int64_t axis, int64_t index) {
-  Shape shape = x.shape();
-  shape.erase(shape.begin() + resolve_axis(axis, x.rank()));
-  return reshape(slice(x, axis, index, 1), shape);
-}
-
-Value move_axis(const Value& x, int64_t from, int64_t to) {
-  from = resolve_axis(from, x.rank());
-  to = resolve_axis(to, x.rank());
-  if (from == to) return x;
-  Ints permutation = all_axes(x);
-  permutation.erase(permutation.begin() + from);
-  permutation.insert(permutation.begin() + to, from);
-  return transpose(x, permutation);
-}
-
-Value stack_last(Values parts) {
-  for (Value& part : parts) part = insert_axis(part, -1);
-  return concat(parts, -1);
+  return squeeze(slice(x, axis, index, 1), axis);
 }
 
 Value fit_axis(const Value& x, int64_t axis, int64_t size, double fill) {
@@ -75,16 +52,6 @@ Value fit_axis(const Value& x, int64_t axis, int64_t size, double fill) {
   Ints high(x.rank(), 0);
   high[x.axis(axis)] = size - given;
   return pad(x, Ints(x.rank(), 0), high, fill);
-}
-
-Value repeat_each(const Value& x, int64_t axis, int64_t times) {
-  if (times == 1) return x;
-  axis = resolve_axis(axis, x.rank());
-  Shape result = x.shape();
-  Shape spread = result;
-  result[axis] = checked_mul(result[axis], times);
-  spread.insert(spread.begin() + axis + 1, times);
-  return reshape(broadcast(insert_axis(x, axis + 1), spread), result);
 }
 
 Value positions(const Graph& graph, int64_t size, int64_t trailing) {
@@ -96,10 +63,6 @@ Value checked_positions(const Call& call, const Value& indices, int64_t size) {
   const Value wide = cast(indices, SW_I64);
   // The check would let a small negative index pass, so it gets one past the end instead.
   return call.checked_indices(select(wide < 0, size, wide), size);
-}
-
-Value wrapped(const Value& index, int64_t period) {
-  return elementwise(SW_OP_REM, {index, period}, {{"division", SW_DIVISION_FLOOR}});
 }
 
 Value gather_per_sample(const Value& x, const Value& indices, int64_t axis) {

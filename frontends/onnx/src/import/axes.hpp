@@ -19,24 +19,15 @@ Value as_scalar(const Value& x, std::string_view role);
 // Any other shape stays.
 Value scalar_if_single(const Value& x);
 
-// Axis `at` of the result is new, and has size 1.
-Value insert_axis(const Value& x, int64_t at);
 // One index of an axis, which the result lacks.
 Value pick(const Value& x, int64_t axis, int64_t index);
-Value move_axis(const Value& x, int64_t from, int64_t to);
-// Joins the parts along a new last axis.
-Value stack_last(Values parts);
 // Cuts off the end of an axis, or extends it with `fill`.
 Value fit_axis(const Value& x, int64_t axis, int64_t size, double fill = 0);
-// Each index of an axis, `times` in a row.
-Value repeat_each(const Value& x, int64_t axis, int64_t times);
 
 // 0 to size - 1 as i64, followed by `trailing` axes of size 1.
 Value positions(const Graph& graph, int64_t size, int64_t trailing = 0);
 // For indices that do not count from the end: one outside 0 to size - 1 is an error. Gives i64.
 Value checked_positions(const Call& call, const Value& indices, int64_t size);
-// The remainder that is not negative.
-Value wrapped(const Value& index, int64_t period);
 
 // Each index of the first axis has its own `indices`, which start with that axis too.
 Value gather_per_sample(const Value& x, const Value& indices, int64_t axis);

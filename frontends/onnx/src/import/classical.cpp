@@ -18,7 +18,7 @@ Values lower_binarizer(Call& call) {
 
 // A vector gives a matrix of one row.
 Values lower_feature_extractor(Call& call) {
-  const Value x = call.operand(0).rank() == 1 ? insert_axis(call.operand(0), 0) : call.operand(0);
+  const Value x = call.operand(0).rank() == 1 ? expand_dims(call.operand(0), 0) : call.operand(0);
   const Value indices = reshape(call.operand(1), {element_count(call.operand(1).shape())});
   return {gather(x, checked_positions(call, indices, size_of(x, -1)), -1)};
 }
@@ -79,7 +79,7 @@ Values lower_one_hot_encoder(Call& call) {
   if (call.has("cats_strings")) unsupported("these strings are not supported");
   const Ints categories = call.ints("cats_int64s");
   const Value hits =
-      equal(insert_axis(cast(call.operand(0), SW_I64), -1), integer_list(call.graph(), categories));
+      equal(expand_dims(cast(call.operand(0), SW_I64), -1), integer_list(call.graph(), categories));
   if (call.integer("zeros", 1) == 0) {
     // An unknown category is reported as the index after the last.
     const int64_t count = std::ssize(categories);

@@ -57,7 +57,7 @@ Value combined_kernels(Call& call, const Value& x, int64_t count,
   return by_row_blocks(x, width, [&](const Value& rows) {
     if (kind == radial) {
       // Expanding the square into products would cancel, where features are far from 0.
-      const Value apart = insert_axis(rows, 2) - transpose(vectors, {1, 0});
+      const Value apart = expand_dims(rows, 2) - transpose(vectors, {1, 0});
       return combine(exp(sum(apart * apart, {1}) * -gamma));
     }
     const Value products = row_products(rows, vectors);
@@ -128,7 +128,7 @@ Value coupling_matrix(const Value& wins, const ClassPairs& pairs) {
   }
   const Value listed = fit_axis(concat({wins, 1 - wins}, 1), 1, 2 * count + 1);
   const Value r = gather(listed, reshape(integer_list(graph, places), {n, n}), 1);
-  return select(equal(positions(graph, n, 1), positions(graph, n)), insert_axis(sum(r * r, {1}), 2),
+  return select(equal(positions(graph, n, 1), positions(graph, n)), expand_dims(sum(r * r, {1}), 2),
                 -(r * transpose(r, {0, 2, 1})));
 }
 
@@ -137,7 +137,7 @@ Value coupling_matrix(const Value& wins, const ClassPairs& pairs) {
 Value coupled_probabilities(const Value& q) {
   const Graph& graph = q.graph();
   const int64_t n = size_of(q, 1);
-  const auto times_q = [&](const Value& p) { return sum(q * insert_axis(p, 1), {2}); };
+  const auto times_q = [&](const Value& p) { return sum(q * expand_dims(p, 1), {2}); };
   const auto is_unsettled = [&](const Value& p) {
     const Value slopes = times_q(p);
     const Value error = abs(slopes - sum(p * slopes, {1}, true));

@@ -8,7 +8,7 @@ namespace samewise::onnx {
 
 Value feature_rows(const Call& call) {
   const Value given = call.operand(0);
-  const Value x = given.rank() == 1 ? insert_axis(given, 0) : with_rank(given, 2, "the input");
+  const Value x = given.rank() == 1 ? expand_dims(given, 0) : with_rank(given, 2, "the input");
   return x.dtype() == SW_F64 ? x : cast(x, SW_F32);
 }
 

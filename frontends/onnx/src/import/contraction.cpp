@@ -7,42 +7,21 @@
 namespace samewise::onnx {
 namespace {
 
-// Brings a and b to core's form, in which neither is a vector and their batch axes are equal.
-template <class Product>
-Value batched_product(const Value& a, const Value& b, const Product& product) {
-  require_rank(a, 1, "A");
-  require_rank(b, 1, "B");
-  const Value left = a.rank() == 1 ? insert_axis(a, 0) : a;
-  const Value right = b.rank() == 1 ? insert_axis(b, 1) : b;
-  Shape result =
-      broadcast_shapes(sizes_of(left, 0, left.rank() - 2), sizes_of(right, 0, right.rank() - 2));
-  const auto batched = [&](const Value& x) {
-    return broadcast(x, joined(result, sizes_of(x, -2, 0)));
-  };
-  const Value y = product(batched(left), batched(right));
-  if (a.rank() > 1) result.push_back(size_of(a, -2));
-  if (b.rank() > 1) result.push_back(size_of(b, -1));
-  return reshape(y, result);
-}
-
-// Core's matmul has no wide integers.
-Value sum_of_products(const Value& a, const Value& b) {
-  if (size_of(a, -1) != size_of(b, -2)) {
-    invalid("A has {} columns, but B has {} rows", size_of(a, -1), size_of(b, -2));
-  }
-  return sum(insert_axis(a, -1) * insert_axis(b, -3), {-2});
-}
-
 // Core's zero points are the same for each matrix of a batch. These are taken off afterwards.
 Value with_batched_zeros(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero) {
   const Value left = cast(by_row(a_zero), SW_I32);
   const Value right = cast(b_zero, SW_I32);
-  const Value rows = sum(cast(a, SW_I32) - broadcast(left, a.shape()), {-1}, true);
-  const Value columns = sum(cast(b, SW_I32), {-2}, true);
+  const Value rows = reduce(cast(a, SW_I32) - broadcast(left, a.shape()), SW_REDUCE_SUM, -1, true);
+  const Value columns = reduce(cast(b, SW_I32), SW_REDUCE_SUM, -2, true);
   return integer_matmul(a, {}, b, {}) - left * columns - rows * right;
 }
 
-Values lower_matmul(Call& call) { return {any_matmul(call.operand(0), call.operand(1))}; }
+Values lower_matmul(Call& call) {
+  const Value a = call.operand(0);
+  return {cast(matmul(a, call.operand(1)), a.dtype())};
+}
+
+Values lower_einsum(Call& call) { return {einsum(call.text("equation"), call.operands())}; }
 Values lower_gemm(Call& call) { return {gemm(call)}; }
 
 Values lower_matmul_integer(Call& call) {
@@ -61,9 +40,9 @@ Values lower_grouped_matmul(Call& call) {
       checked_positions(call, with_shape(call.operand(2), {rows, -1}, "group_indices"), groups);
   const bool is_few = element_count(chosen.shape()) <= groups;
   Value w = is_few ? gather(given, chosen, 0) : given;
-  if (call.flag("transB")) w = move_axis(w, -1, -2);
+  if (call.flag("transB")) w = moveaxis(w, -1, -2);
   Value y = is_few ? pick(matmul(reshape(x, {rows, 1, 1, size_of(x, 1)}), w), 2, 0)
-                   : gather_per_sample(move_axis(matmul(x, w), 0, 1), chosen, 1);
+                   : gather_per_sample(moveaxis(matmul(x, w), 0, 1), chosen, 1);
   if (!call.has(3)) return {y};
   return {y + gather(with_shape(call.operand(3), {groups, size_of(y, 2)}, "the bias"), chosen, 0)};
 }
@@ -83,7 +62,7 @@ Values lower_det(Call& call) {
   Value product = full(call.graph(), SW_F64, {count}, 1);
   for (int64_t left = order - 1; left >= 0 && count > 0; --left) {
     const Value best = arg_reduce(abs(pick(rest, 2, 0)), SW_REDUCE_MAX, 1);
-    const Value row = gather_per_sample(rest, insert_axis(best, 1), 1);
+    const Value row = gather_per_sample(rest, expand_dims(best, 1), 1);
     const Value pivot = slice(row, 2, 0, 1);
     const Value factor = cast(reshape(pivot, {count}), SW_F64);
     product = product * select(equal(best, 0), factor, -factor);
@@ -99,13 +78,9 @@ Values lower_det(Call& call) {
 
 }  // namespace
 
-Value any_matmul(const Value& a, const Value& b) {
-  return is_float(a.dtype()) ? matmul(a, b) : batched_product(a, b, sum_of_products);
-}
-
 Value by_row(const Value& parameter) {
   if (element_count(parameter.shape()) == 1) return reshape(parameter, {});
-  return parameter.rank() == 1 ? insert_axis(parameter, 1) : parameter;
+  return parameter.rank() == 1 ? expand_dims(parameter, 1) : parameter;
 }
 
 Value zero_point_for(const Value& x, const Value& zero) {
@@ -118,13 +93,7 @@ Value integer_matmul(const Value& a, const Value& a_zero, const Value& b, const 
   if (left_zero.rank() > 1 || right_zero.rank() > 1) {
     return with_batched_zeros(a, left_zero, b, right_zero);
   }
-  const auto product = [&](const Value& left, const Value& right) {
-    return apply(SW_OP_MATMUL, {left, right, left_zero, right_zero}, {{"result_type", SW_I32}});
-  };
-  if (a.rank() < 3 || b.rank() != 2 || left_zero.rank() != 0) return batched_product(a, b, product);
-  // One large product is faster than many small ones.
-  return reshape(product(as_matrix(a, a.rank() - 1), b),
-                 joined(sizes_of(a, 0, a.rank() - 1), {size_of(b, 1)}));
+  return matmul_integer(a, b, left_zero, right_zero);
 }
 
 Value gemm_matrix(Call& call, size_t operand, std::string_view transposed) {
@@ -133,7 +102,7 @@ Value gemm_matrix(Call& call, size_t operand, std::string_view transposed) {
   if (takes_any_rank ? x.rank() == 0 : x.rank() != 2) {
     invalid("operand {} is {}, not a matrix", operand, list_text(x.shape()));
   }
-  return call.flag(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
+  return call.flag(transposed) && x.rank() > 1 ? moveaxis(x, -1, -2) : x;
 }
 
 Value gemm(Call& call) {
@@ -145,7 +114,7 @@ Value gemm(Call& call) {
   const auto wide = [&](const Value& x) { return is_scaled ? widened(x) : x; };
   const auto scaled = [](const Value& x, double factor) { return factor == 1 ? x : x * factor; };
   const Value a = gemm_matrix(call, 0, "transA");
-  Value y = scaled(any_matmul(wide(a), wide(gemm_matrix(call, 1, "transB"))), alpha);
+  Value y = scaled(matmul(wide(a), wide(gemm_matrix(call, 1, "transB"))), alpha);
   if (adds) y = y + broadcast(scaled(wide(call.operand(2)), beta), y.shape());
   return cast(y, a.dtype());
 }
@@ -156,6 +125,7 @@ Lowerings contraction_lowerings() {
       {"Gemm", lower_gemm},
       {"GroupedMatMul", lower_grouped_matmul},
       {"MatMulInteger", lower_matmul_integer},
+      {"Einsum", lower_einsum},
       {"Det", lower_det},
   };
 }

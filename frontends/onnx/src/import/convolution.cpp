@@ -109,7 +109,7 @@ Values lower_deform_conv(Call& call) {
     invalid("weights of shape {} do not fit {} channels in {} groups", list_text(w.shape()),
             size_of(x, 1), groups);
   }
-  const Value columns = move_axis(deformed_columns(call, s), 4, 2);
+  const Value columns = moveaxis(deformed_columns(call, s), 4, 2);
   const int64_t terms = extent(w.shape(), 1, w.rank());
   const Value y = matmul(reshape(widened(w), {groups, filters / groups, terms}),
                          reshape(columns, {batch, groups, terms, size_of(columns, 4)}));
@@ -141,10 +141,10 @@ Value convolve(Call& call, const Value& x, const Value& w, const Value& bias) {
 
 Value convolve_integers(Call& call, const Value& x, const Value& x_zero, const Value& w,
                         const Value& w_zero) {
-  Attributes attributes = sliding_of(call, x, w).conv_options(call).attributes(x);
-  std::ranges::find(attributes, "result_type", &Attribute::name)->value = int64_t{SW_I32};
-  return apply(SW_OP_CONV, {x, w, zero_point_for(x, x_zero), zero_point_for(w, w_zero)},
-               attributes);
+  ConvOptions options = sliding_of(call, x, w).conv_options(call);
+  options.x_zero = zero_point_for(x, x_zero);
+  options.w_zero = zero_point_for(w, w_zero);
+  return conv(x, w, options);
 }
 
 Lowerings convolution_lowerings() {

@@ -11,9 +11,8 @@ Values lower_div(Call& call) { return {call.operand(0) / call.operand(1)}; }
 Values lower_reciprocal(Call& call) { return {1.0 / call.operand(0)}; }
 
 Values lower_mod(Call& call) {
-  return {
-      elementwise(SW_OP_REM, {call.operand(0), call.operand(1)},
-                  {{"division", call.flag("fmod") ? SW_DIVISION_TRUNCATE : SW_DIVISION_FLOOR}})};
+  const int64_t division = call.flag("fmod") ? SW_DIVISION_TRUNCATE : SW_DIVISION_FLOOR;
+  return {rem(call.operand(0), call.operand(1), division)};
 }
 
 // By squaring, since a float would lose the low bits. It wraps, as products do. A negative power
@@ -95,10 +94,7 @@ Values lower_bit_shift(Call& call) {
 // No op but a cast computes on an 8-bit float.
 Value comparable(const Value& x) { return element_size(x.dtype()) == 1 ? cast(x, SW_F32) : x; }
 
-Values lower_is_nan(Call& call) {
-  const Value x = comparable(call.operand(0));
-  return {not_equal(x, x)};
-}
+Values lower_is_nan(Call& call) { return {isnan(comparable(call.operand(0)))}; }
 
 Values lower_is_inf(Call& call) {
   const Value x = comparable(call.operand(0));
@@ -112,10 +108,7 @@ Values convert(Call& call, sw_dtype to) {
   call.ignore("round_mode");  // It is for FLOAT8E8M0 alone.
   const Value x = unpacked_operand(call, 0);
   const bool saturates = call.flag("saturate") && (to == SW_F8E4M3FN || to == SW_F8E5M2);
-  if (!saturates) return {cast(x, to)};
-  return {
-      apply(SW_OP_CAST, {x},
-            {{"to", to}, {"rounding", SW_ROUND_HALF_TO_EVEN}, {"overflow", SW_OVERFLOW_SATURATE}})};
+  return {saturates ? cast(x, to, {}, SW_OVERFLOW_SATURATE) : cast(x, to)};
 }
 
 Values lower_cast(Call& call) { return convert(call, call.dtype("to")); }
@@ -125,7 +118,7 @@ Values lower_bit_cast(Call& call) {
   const Value x = call.operand(0);
   const Value bits = x.dtype() == SW_BOOL ? cast(x, SW_U8) : x;
   const sw_dtype to = call.dtype("to");
-  return {cast(apply(SW_OP_BITCAST, {bits}, {{"to", to == SW_BOOL ? sw_dtype{SW_U8} : to}}), to)};
+  return {cast(bitcast(bits, to == SW_BOOL ? sw_dtype{SW_U8} : to), to)};
 }
 
 }  // namespace

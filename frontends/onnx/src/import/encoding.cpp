@@ -8,7 +8,7 @@ namespace {
 
 // The other axes of `indices` stay, and one of `depth` comes at `axis`.
 Value marks_at(const Value& indices, int64_t axis, int64_t depth) {
-  return equal(insert_axis(indices, axis),
+  return equal(expand_dims(indices, axis),
                positions(indices.graph(), depth, indices.rank() - axis));
 }
 
@@ -46,10 +46,10 @@ Value occurrences(const Value& rows, const Value& grams, int64_t gap) {
   const int64_t starts = size_of(rows, 1) - (size_of(grams, 1) - 1) * gap;
   Value matches;
   for (int64_t i = 0; i < size_of(grams, 1); ++i) {
-    const Value same = equal(insert_axis(slice(rows, 1, i * gap, starts), 2), pick(grams, 1, i));
+    const Value same = equal(expand_dims(slice(rows, 1, i * gap, starts), 2), pick(grams, 1, i));
     matches = matches ? matches & same : same;
   }
-  return sum(cast(matches, SW_I32), {1});
+  return reduce(cast(matches, SW_I32), SW_REDUCE_SUM, 1);
 }
 
 // [rows, n-grams of the pool].

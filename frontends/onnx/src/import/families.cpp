@@ -13,7 +13,6 @@ constexpr Family families[] = {
     {attention_lowerings},
     {contraction_lowerings},
     {convolution_lowerings},
-    {einsum_lowerings},
     {elementwise_lowerings},
     {encoding_lowerings},
     {gguf_lowerings},

@@ -13,7 +13,6 @@ Lowerings activation_lowerings();
 Lowerings attention_lowerings();
 Lowerings contraction_lowerings();
 Lowerings convolution_lowerings();
-Lowerings einsum_lowerings();
 Lowerings elementwise_lowerings();
 Lowerings encoding_lowerings();
 Lowerings gguf_lowerings();

@@ -17,12 +17,10 @@ struct Blocks {
 
   Value half(int64_t at) const {
     const Value bits = cast(regroup_bits(bytes(at, 2), 8, 16, 1), SW_U16);
-    return cast(apply(SW_OP_BITCAST, {bits}, {{"to", SW_F16}}), SW_F32);
+    return cast(bitcast(bits, SW_F16), SW_F32);
   }
 
-  Value single(int64_t at) const {
-    return apply(SW_OP_BITCAST, {regroup_bits(bytes(at, 4), 8, 32, 1)}, {{"to", SW_F32}});
-  }
+  Value single(int64_t at) const { return bitcast(regroup_bits(bytes(at, 4), 8, 32, 1), SW_F32); }
 
   Value signed_bytes(int64_t at, int64_t count) const {
     return cast(cast(bytes(at, count), SW_I8), SW_F32);
@@ -35,7 +33,7 @@ struct Blocks {
     const int64_t each = 8 / bits;
     const Value by_byte = reshape(regroup_bits(bytes(at, count), 8, bits, count * each),
                                   {rows, count / run, run, each});
-    return cast(reshape(move_axis(by_byte, 3, 2), {rows, count * each}), SW_F32);
+    return cast(reshape(moveaxis(by_byte, 3, 2), {rows, count * each}), SW_F32);
   }
 
   // Each byte is a fraction of 256 in base 3. First come the leading digits of all bytes.
@@ -49,7 +47,7 @@ struct Blocks {
 };
 
 // A few numbers for each block, each of which serves a run of its 256 elements.
-Value by_sub_block(const Value& x) { return repeat_each(x, 1, 256 / size_of(x, 1)); }
+Value by_sub_block(const Value& x) { return repeat(x, 256 / size_of(x, 1), 1); }
 
 Value looked_up(const std::vector<double>& table, const Value& indices) {
   const Value entries =
@@ -81,8 +79,7 @@ Value nvfp4(const Blocks& b) {
     scales[code] = std::ldexp(code % 8 + (exponent > 0 ? 8 : 0), std::max(exponent, 1) - 11);
   }
   scales[127] = 0;
-  return repeat_each(looked_up(scales, b.bytes(0, 4)), 1, 16) *
-         doubled_float_4(b.fields(4, 32, 4, 8));
+  return repeat(looked_up(scales, b.bytes(0, 4)), 16, 1) * doubled_float_4(b.fields(4, 32, 4, 8));
 }
 
 Value five_bits(const Blocks& b, int64_t at) {

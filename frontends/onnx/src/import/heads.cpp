@@ -12,7 +12,7 @@ Value for_each_query_head(const Value& x, const Value& q) {
   const int64_t own = size_of(x, 1);
   if (own == heads) return x;
   if (own == 0 || heads % own != 0) invalid("{} query heads cannot share {} heads", heads, own);
-  return repeat_each(x, 1, heads / own);
+  return repeat(x, heads / own, 1);
 }
 
 double scale_of(const Attention& a) {
@@ -33,12 +33,12 @@ Value split_heads(const Value& x, int64_t heads, std::string_view role) {
   if (heads < 1 || s[2] % heads != 0) {
     invalid("{} of shape {} does not split into {} heads", role, list_text(s), heads);
   }
-  return move_axis(reshape(x, {s[0], s[1], heads, s[2] / heads}), 2, 1);
+  return moveaxis(reshape(x, {s[0], s[1], heads, s[2] / heads}), 2, 1);
 }
 
 Value merge_heads(const Value& x) {
   const Shape s = x.shape();
-  return reshape(move_axis(x, 1, 2), {s[0], s[2], checked_mul(s[1], s[3])});
+  return reshape(moveaxis(x, 1, 2), {s[0], s[2], checked_mul(s[1], s[3])});
 }
 
 Value rotate_heads(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
@@ -47,7 +47,7 @@ Value rotate_heads(const Value& x, const Value& cosines, const Value& sines, boo
   if (pairs > size / 2) invalid("a head of size {} does not have {} pairs to turn", size, pairs);
   if (pairs == 0) return x;
   const auto table = [&](const Value& angles) {
-    return broadcast(insert_axis(widened(angles), 1), joined(sizes_of(x, 0, 3), {pairs}));
+    return broadcast(expand_dims(widened(angles), 1), joined(sizes_of(x, 0, 3), {pairs}));
   };
   const Value c = table(cosines);
   const Value s = table(with_shape(sines, cosines.shape(), "the sines"));
@@ -55,7 +55,7 @@ Value rotate_heads(const Value& x, const Value& cosines, const Value& sines, boo
   const Value a = slice(wide, 3, 0, pairs, interleaved ? 2 : 1);
   const Value b = slice(wide, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
   Values parts = {c * a - s * b, s * a + c * b};
-  if (interleaved) parts = {reshape(stack_last(parts), joined(sizes_of(x, 0, 3), {2 * pairs}))};
+  if (interleaved) parts = {reshape(stack(parts, -1), joined(sizes_of(x, 0, 3), {2 * pairs}))};
   if (2 * pairs < size) parts.push_back(slice(wide, 3, 2 * pairs, size - 2 * pairs));
   return cast(parts.size() == 1 ? parts[0] : concat(parts, 3), x.dtype());
 }
@@ -91,9 +91,11 @@ Value Attention::result() const {
       plain.hide_unless(causally_seen(), -HUGE_VAL);
     }
   }
-  Values operands = {q, for_each_query_head(k, q), for_each_query_head(v, q)};
-  if (plain.bias) operands.push_back(broadcast(plain.bias, scores_shape()));
-  return apply(SW_OP_ATTENTION, operands, {{"scale", scale_of(*this)}, {"causal", causal}});
+  // The library would broadcast other batch sizes, which ONNX does not.
+  with_shape(k, {size_of(q, 0), -1, -1, -1}, "the keys");
+  with_shape(v, {size_of(q, 0), -1, -1, -1}, "the values");
+  return attention(q, for_each_query_head(k, q), for_each_query_head(v, q), plain.bias, scale,
+                   causal);
 }
 
 AttentionSteps Attention::steps() const {
@@ -101,7 +103,7 @@ AttentionSteps Attention::steps() const {
   const Value values = with_shape(v, joined(sizes_of(k, 0, 3), {-1}), "the values");
   AttentionSteps s;
   s.scaled =
-      matmul(widened(q), move_axis(widened(for_each_query_head(keys, q)), 3, 2)) * scale_of(*this);
+      matmul(widened(q), moveaxis(widened(for_each_query_head(keys, q)), 3, 2)) * scale_of(*this);
   s.capped = softcap > 0 ? tanh(s.scaled / softcap) * softcap : s.scaled;
   s.masked = bias ? s.capped + widened(bias) : s.capped;
   if (lead) s.masked = select(causally_seen(), s.masked, -HUGE_VAL);

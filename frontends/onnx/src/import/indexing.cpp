@@ -62,14 +62,6 @@ Values lower_gather(Call& call) {
   return {gather(x, call.checked_indices(call.operand(1), x.shape()[axis]), axis)};
 }
 
-// Its own inverse.
-Value swap_with_last(const Value& x, int64_t axis) {
-  if (axis == x.rank() - 1) return x;
-  Ints permutation = all_axes(x);
-  std::swap(permutation[axis], permutation.back());
-  return transpose(x, permutation);
-}
-
 // With the indexed axis last, the others are batch axes. The indices may cover only their start.
 Indexing by_elements(Call& call, int64_t axis) {
   Value x = call.operand(0);
@@ -81,12 +73,12 @@ Indexing by_elements(Call& call, int64_t axis) {
     const int64_t covered = indices.shape()[other];
     if (other != axis && covered != x.shape()[other]) x = slice(x, other, 0, covered);
   }
-  return {swap_with_last(x, axis), swap_with_last(indices, axis), x.rank() - 1};
+  return {swapaxes(x, axis, -1), swapaxes(indices, axis, -1), x.rank() - 1};
 }
 
 Values lower_gather_elements(Call& call) {
   const int64_t axis = resolve_axis(call.integer("axis"), call.operand(0).rank());
-  return {swap_with_last(by_elements(call, axis).gather(), axis)};
+  return {swapaxes(by_elements(call, axis).gather(), axis, -1)};
 }
 
 Values lower_scatter_elements(Call& call) {
@@ -95,7 +87,7 @@ Values lower_scatter_elements(Call& call) {
   const Value updates = call.operand(2);
   if (updates.shape() != call.operand(1).shape()) invalid("updates and indices differ in shape");
   const Indexing indexing = by_elements(call, axis);
-  const Value covered = swap_with_last(indexing.scatter(call, swap_with_last(updates, axis)), axis);
+  const Value covered = swapaxes(indexing.scatter(call, swapaxes(updates, axis, -1)), axis, -1);
   if (covered.shape() == x.shape()) return {covered};
   return {update_slice(x, covered, full(call.graph(), SW_I64, {x.rank()}, 0))};
 }
@@ -112,7 +104,7 @@ Indexing by_tuples(Call& call, int64_t batch) {
     invalid("indices of shape {} do not address data of shape {} after {} batch axes",
             list_text(tuples.shape()), list_text(x.shape()), batch);
   }
-  if (length == 0) return {insert_axis(x, batch), full(call.graph(), SW_I64, places, 0), batch};
+  if (length == 0) return {expand_dims(x, batch), full(call.graph(), SW_I64, places, 0), batch};
   Value merged;
   for (int64_t i = 0; i < length; ++i) {
     const int64_t size = x.shape()[batch + i];

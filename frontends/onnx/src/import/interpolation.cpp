@@ -63,11 +63,11 @@ Value interpolate(const Value& images, const Value& image, const std::vector<Tap
   for (int64_t axis = 2; axis < images.rank(); ++axis) {
     corners = extended(corners, taps[axis - 2], size_of(images, axis));
   }
-  const Value pixels = as_matrix(move_axis(images, 1, -1), images.rank() - 1);
+  const Value pixels = as_matrix(moveaxis(images, 1, -1), images.rank() - 1);
   Value result;
   for (const Corner& corner : corners) {
     Value term = gather(pixels, select(corner.is_inside, corner.index, -1), 0, SW_INDEX_FILL);
-    if (corner.weight) term = term * insert_axis(corner.weight, -1);
+    if (corner.weight) term = term * expand_dims(corner.weight, -1);
     result = result ? elementwise(op, {result, term}) : term;
   }
   return result;

@@ -14,7 +14,7 @@ namespace {
 Value by_token(const Call& call, size_t operand, int64_t heads, std::string_view role) {
   const Shape pattern = joined(sizes_of(call.operand(0), 0, 2), {-1});
   const Value x = widened(with_shape(call.operand(operand), pattern, role));
-  return move_axis(split_heads(x, heads, role), 2, 0);
+  return moveaxis(split_heads(x, heads, role), 2, 0);
 }
 
 // Each sequence is [length, batch, heads of state, rows, columns], or broadcasts to that.
@@ -36,7 +36,7 @@ struct LinearRecurrence {
   Scanned step(Value state, const Values& token, bool keeps_state) const {
     if (decays) state = state * token[3];
     const Value update = rates ? token.back() * (token[2] - matmul(token[1], state)) : token[2];
-    state = state + move_axis(token[1], -1, -2) * update;
+    state = state + moveaxis(token[1], -1, -2) * update;
     Scanned next{{state}, {matmul(token[0], state)}};
     if (keeps_state) next.outputs.push_back(state);
     return next;
@@ -61,18 +61,18 @@ LinearRecurrence linear_recurrence(Call& call) {
   if (call.has(4) != ((rule & gated) != 0) || call.has(5) != ((rule & delta) != 0)) {
     invalid("decay goes with the gated rules, and beta with the delta rules");
   }
-  const Value k = repeat_each(by_token(call, 1, key_heads, "the key"), 2, heads / key_heads);
-  const Value q = repeat_each(by_token(call, 0, query_heads, "the query"), 2, heads / key_heads);
+  const Value k = repeat(by_token(call, 1, key_heads, "the key"), heads / key_heads, 2);
+  const Value q = repeat(by_token(call, 0, query_heads, "the query"), heads / key_heads, 2);
   const int64_t size = size_of(k, 3);
   if (size == 0 || size_of(q, 3) != size) {
     invalid("heads of the query have size {}, and those of the key {}", size_of(q, 3), size);
   }
   LinearRecurrence r{reshape(q, joined(sizes_of(k, 0, 3), {query_heads / key_heads, size})),
-                     insert_axis(k, 3), insert_axis(by_token(call, 2, heads, "the value"), 3)};
-  if (call.has(4)) r.decays = insert_axis(exp(by_token(call, 4, heads, "the decay")), 4);
+                     expand_dims(k, 3), expand_dims(by_token(call, 2, heads, "the value"), 3)};
+  if (call.has(4)) r.decays = expand_dims(exp(by_token(call, 4, heads, "the decay")), 4);
   if (call.has(5)) {
     const Value beta = by_token(call, 5, size_of(call.operand(5), -1) == 1 ? 1 : heads, "beta");
-    r.rates = insert_axis(with_shape(beta, {-1, -1, -1, 1}, "beta by head"), 4);
+    r.rates = expand_dims(with_shape(beta, {-1, -1, -1, 1}, "beta by head"), 4);
   }
   return r;
 }
@@ -94,15 +94,15 @@ Values lower_linear_attention(Call& call) {
     Values token = r.sequences();
     for (Value& x : token) x = pick(x, 0, 0);
     all = step(initial, token);
-    for (Value& x : all.outputs) x = insert_axis(x, 0);
+    for (Value& x : all.outputs) x = expand_dims(x, 0);
   } else {
     all = scan(initial, r.sequences(), step);
   }
   const double scale = call.real("scale") != 0 ? call.real("scale") : 1 / std::sqrt(size);
-  const Value y = move_axis(all.outputs[0], 0, 1) * scale;
+  const Value y = moveaxis(all.outputs[0], 0, 1) * scale;
   Values results = {cast(reshape(y, joined(sizes_of(y, 0, 2), {extent(y.shape(), 2, 5)})), dtype),
                     cast(all.carried[0], past.dtype())};
-  if (call.wants(2)) results.push_back(cast(move_axis(all.outputs[1], 0, 1), past.dtype()));
+  if (call.wants(2)) results.push_back(cast(moveaxis(all.outputs[1], 0, 1), past.dtype()));
   return results;
 }
 

@@ -3,7 +3,7 @@
 
 #include <any>
 #include <mutex>
-#include <samewise/cpp/layers.hpp>
+#include <samewise/cpp/array.hpp>
 #include <set>
 
 #include "errors.hpp"

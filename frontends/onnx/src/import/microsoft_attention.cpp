@@ -13,8 +13,8 @@ namespace {
 // Which keys a mask lets each query see. It holds flags, or each sample's end and perhaps start.
 Value unmasked_keys(const Value& mask, const Shape& scores) {
   const int64_t batch = scores[0];
-  if (mask.rank() == 2) return insert_axis(insert_axis(mask, 1), 1) > 0;
-  if (mask.rank() == 3) return insert_axis(mask, 1) > 0;
+  if (mask.rank() == 2) return expand_dims(mask, {1, 2}) > 0;
+  if (mask.rank() == 3) return expand_dims(mask, 1) > 0;
   if (mask.shape() != Shape{batch} && mask.shape() != Shape{checked_mul(batch, 2)}) {
     unsupported("a mask of shape {} is not supported", list_text(mask.shape()));
   }
@@ -70,7 +70,7 @@ Values attend_to_projection(Call& call, const Value& projected, const Value& mas
   read_masks(call, attention, past ? size_of(past, 3) : 0, mask, bias);
   const Value y = merge_heads(attention.result());
   if (!call.wants(1)) return {y};
-  return {y, concat({insert_axis(attention.k, 0), insert_axis(attention.v, 0)}, 0)};
+  return {y, stack({attention.k, attention.v})};
 }
 
 Values lower_projected_attention(Call& call) {
@@ -95,7 +95,7 @@ Values multi_head_operands(Call& call) {
   const Value query = call.operand(0);
   const auto unpack = [&](const Value& packed, int64_t count, int64_t index) {
     with_shape(packed, {-1, -1, heads, count, -1}, "a packed operand");
-    return move_axis(pick(packed, 3, index), 2, 1);
+    return moveaxis(pick(packed, 3, index), 2, 1);
   };
   Values parts;
   size_t biased = 3;
@@ -158,7 +158,7 @@ Values lower_offset_rotary_embedding(Call& call) {
   Value places = call.operand(1);
   if (places.rank() < 2) {
     places =
-        as_scalar(places, "an offset") + insert_axis(positions(call.graph(), size_of(x, 2)), 0);
+        as_scalar(places, "an offset") + expand_dims(positions(call.graph(), size_of(x, 2)), 0);
   }
   const Value y = rotated_at(call, x, 2, places, (turned == 0 ? size_of(x, 3) : turned) / 2,
                              call.flag("interleaved"));
@@ -184,7 +184,7 @@ Value updated_cache(const Value& past, const Value& fresh, const Value& used, co
                     int64_t total) {
   const Graph& graph = fresh.graph();
   const int64_t room = std::max(total, past ? size_of(with_rank(past, 4, "the past"), 2) : 0);
-  const Value is_kept = positions(graph, room, 1) < insert_axis(insert_axis(used, 1), 1);
+  const Value is_kept = positions(graph, room, 1) < expand_dims(used, {1, 2});
   const Value kept = past ? select(is_kept, fit_axis(past, 2, room), 0)
                           : full(graph, fresh.dtype(),
                                  joined(sizes_of(fresh, 0, 2), {room, size_of(fresh, 3)}), 0);

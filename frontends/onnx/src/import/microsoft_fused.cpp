@@ -29,8 +29,8 @@ Values lower_quick_gelu(Call& call) {
 Values lower_fused_matmul(Call& call) {
   const auto arranged = [&](size_t operand, std::string_view batch, std::string_view matrix) {
     Value x = call.operand(operand);
-    if (call.flag(batch)) x = move_axis(x, 0, -2);
-    return call.flag(matrix) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
+    if (call.flag(batch)) x = moveaxis(x, 0, -2);
+    return call.flag(matrix) && x.rank() > 1 ? moveaxis(x, -1, -2) : x;
   };
   const Value a = arranged(0, "transBatchA", "transA");
   const Value b = arranged(1, "transBatchB", "transB");
@@ -117,7 +117,7 @@ Values embedded(Call& call, const Value& given_positions, const Rows& rows, cons
   if (call.has(1)) x = x + broadcast(look_up(4, call.operand(1)), x.shape());
   const Value lengths =
       call.has(7)
-          ? sum(cast(equal(with_shape(call.operand(7), words.shape(), "the mask"), 1), SW_I32), {1})
+          ? cast(sum(equal(with_shape(call.operand(7), words.shape(), "the mask"), 1), 1), SW_I32)
           : full(call.graph(), SW_I32, {size_of(words, 0)}, 0);
   return {normalised(call, x, whole(5), whole(6), true), lengths, x};
 }

@@ -46,11 +46,11 @@ Value unpacked(const Value& bytes, int64_t bits) {
   if (bits != 2 && bits != 4) unsupported("numbers of {} bits are not supported", bits);
   Values parts;
   for (int64_t shift = 0; shift < 8; shift += bits) {
-    parts.push_back(elementwise(SW_OP_SHIFT_RIGHT, {bytes, shift}) & ((1 << bits) - 1));
+    parts.push_back(shift_right(bytes, shift) & ((1 << bits) - 1));
   }
   Shape shape = bytes.shape();
   shape.back() = checked_mul(size_of(bytes, -1), 8 / bits);
-  return reshape(stack_last(parts), shape);
+  return reshape(stack(parts, -1), shape);
 }
 
 // Rows of numbers that are packed in blocks, each with a scale and a zero point.
@@ -76,7 +76,7 @@ struct PackedRows {
                                  : reshape(fit_axis(q, -1, checked_mul(blocks, block)),
                                            joined(scales.shape(), {block}));
     for (Value* parameter : {&scale, &zero}) {
-      const Value spread = groups ? gather(*parameter, groups, -1) : insert_axis(*parameter, -1);
+      const Value spread = groups ? gather(*parameter, groups, -1) : expand_dims(*parameter, -1);
       *parameter = broadcast(spread, numbers.shape());
     }
     Value y = is_float(zero.dtype()) ? (cast(numbers, scale.dtype()) - zero) * scale
@@ -139,7 +139,7 @@ Values lower_qlinear_unary(Call& call) {
   const bool is_channels_last = call.flag("channels_last");
   const Value x = Quantised::of(call, 0).real();
   const Value y =
-      is_channels_last ? move_axis(Formula(call, move_axis(x, -1, 1)), 1, -1) : Formula(call, x);
+      is_channels_last ? moveaxis(Formula(call, moveaxis(x, -1, 1)), 1, -1) : Formula(call, x);
   return {quantised_as(call, y, 3, call.operand(0).dtype())};
 }
 
@@ -160,8 +160,7 @@ Values lower_qlinear_concat(Call& call) {
   for (size_t i = 2; i < call.node().inputs.size(); i += 3) {
     parts.push_back(Quantised::of(call, i).real());
   }
-  const int64_t axis = resolve_axis(call.integer("axis"), call.operand(2).rank());
-  return {quantised_as(call, concat(parts, axis), 0, call.operand(2).dtype())};
+  return {quantised_as(call, concat(parts, call.integer("axis")), 0, call.operand(2).dtype())};
 }
 
 Values lower_qlinear_where(Call& call) {

@@ -7,13 +7,10 @@ namespace {
 
 Values lower_transpose(Call& call) {
   const Value x = call.operand(0);
-  const Ints axes = all_axes(x);
-  return {transpose(x, call.has("perm") ? call.ints("perm") : Ints(axes.rbegin(), axes.rend()))};
+  return {call.has("perm") ? transpose(x, call.ints("perm")) : transpose(x)};
 }
 
-Values lower_concat(Call& call) {
-  return {concat(call.operands(), resolve_axis(call.integer("axis"), call.operand(0).rank()))};
-}
+Values lower_concat(Call& call) { return {concat(call.operands(), call.integer("axis"))}; }
 
 Values lower_split(Call& call) {
   const Value x = call.operand(0);
@@ -33,13 +30,9 @@ Values lower_split(Call& call) {
     invalid("an axis of size {} does not split into {} outputs as {}", total, count,
             list_text(sizes));
   }
-  Values parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    parts.push_back(slice(x, axis, start, size));
-    start += size;
-  }
-  return parts;
+  std::partial_sum(sizes.begin(), sizes.end(), sizes.begin());
+  sizes.pop_back();
+  return split(x, sizes, axis);
 }
 
 Values lower_slice(Call& call) {
@@ -82,7 +75,7 @@ Value pad_from_within(const Value& x, int64_t axis, int64_t low, int64_t high, i
   const Value index = iota(x.graph(), SW_I64, {length}, 0) - low;
   if (mode == pad_edge || size == 1) return gather(x, index, axis, SW_INDEX_CLAMP);
   const int64_t period = mode == pad_wrap ? size : 2 * (size - 1);
-  const Value phase = wrapped(index, period);
+  const Value phase = remainder(index, period);
   return gather(x, mode == pad_wrap ? phase : minimum(phase, period - phase), axis);
 }
 
@@ -130,22 +123,12 @@ Values lower_pad(Call& call) {
 }
 
 Values lower_tile(Call& call) {
-  Value x = call.operand(0);
+  const Value x = call.operand(0);
   const Ints repeats = integers_of(call.known(1));
   if (std::ssize(repeats) != x.rank()) {
     invalid("the repeats are {}, but the rank is {}", list_text(repeats), x.rank());
   }
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (repeats[axis] == 1) continue;
-    Shape shape = x.shape();
-    const Value rows = as_matrix(x, axis);
-    const int64_t outer = rows.shape()[0];
-    const int64_t inner = rows.shape()[1];
-    const Value copies = broadcast(reshape(rows, {outer, 1, inner}), {outer, repeats[axis], inner});
-    shape[axis] = checked_mul(shape[axis], repeats[axis]);
-    x = reshape(copies, shape);
-  }
-  return {x};
+  return {tile(x, repeats)};
 }
 
 int64_t block_size(Call& call) {
@@ -183,13 +166,8 @@ Values lower_space_to_depth(Call& call) {
 }
 
 Values lower_trilu(Call& call) {
-  const Value x = call.operand(0);
-  require_rank(x, 2, "the input");
-  const Shape matrix = {x.shape().end()[-2], x.shape().back()};
-  const Value diagonal =
-      iota(call.graph(), SW_I64, matrix, 1) - iota(call.graph(), SW_I64, matrix, 0);
-  const Operand k = call.has(1) ? Operand(reshape(call.operand(1), {})) : Operand(0);
-  return {select(call.flag("upper") ? diagonal >= k : diagonal <= k, x, 0)};
+  const Operand k = call.has(1) ? Operand(call.operand(1)) : Operand(0);
+  return {call.flag("upper") ? triu(call.operand(0), k) : tril(call.operand(0), k)};
 }
 
 Values lower_reverse_sequence(Call& call) {
@@ -198,12 +176,12 @@ Values lower_reverse_sequence(Call& call) {
     invalid("\"batch_axis\" and \"time_axis\" must be 0 and 1, in either order");
   }
   require_rank(call.operand(0), 2, "the input");
-  const Value x = move_axis(call.operand(0), batch_axis, 0);
+  const Value x = moveaxis(call.operand(0), batch_axis, 0);
   const Value given = with_shape(call.operand(1), {size_of(x, 0)}, "sequence_lens");
-  const Value lengths = insert_axis(checked_positions(call, given, size_of(x, 1) + 1), 1);
+  const Value lengths = expand_dims(checked_positions(call, given, size_of(x, 1) + 1), 1);
   const Value time = positions(call.graph(), size_of(x, 1));
   const Value y = gather_per_sample(x, select(time < lengths, lengths - 1 - time, time), 1);
-  return {move_axis(y, 0, batch_axis)};
+  return {moveaxis(y, 0, batch_axis)};
 }
 
 }  // namespace

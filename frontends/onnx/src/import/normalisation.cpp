@@ -43,7 +43,7 @@ Values lower_batch_norm(Call& call) {
                         : call.version() < 14 ? call.wants(1)
                                               : call.flag("training_mode");
   const double momentum = call.real("momentum");
-  Value x = given.rank() == 1 ? insert_axis(given, 1) : given;
+  Value x = given.rank() == 1 ? expand_dims(given, 1) : given;
   Values operands = parameters(call, training ? 3 : 5, x.dtype());
   if (call.integer("spatial", 1) == 0) {
     // Each element of a sample is a channel.
@@ -77,7 +77,7 @@ Values lower_group_norm(Call& call) {
   for (Value& operand : operands) {
     // Opset 18 has one for each group, though exporters wrote one for each channel there too.
     if (call.version() < 21 && operand.shape() == Shape{groups}) {
-      operand = repeat_each(operand, 0, channels / groups);
+      operand = repeat(operand, channels / groups, 0);
     }
   }
   return in_groups(call, groups, operands);

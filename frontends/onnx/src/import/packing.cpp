@@ -53,7 +53,7 @@ Values lower_pack(Call& call) {
   const CodeGroups layout(call);
   const int64_t axis = call.integer("axis");
   const sw_dtype dtype = call.dtype("output_type");
-  Value x = move_axis(call.operand(0), axis, -1);
+  Value x = moveaxis(call.operand(0), axis, -1);
   if (x.dtype() != SW_U8) invalid("codes are u8, not {}", dtype_name(x.dtype()));
   const int64_t codes = size_of(x, -1);
   if (layout.size() > 1) {
@@ -64,13 +64,13 @@ Values lower_pack(Call& call) {
   }
   const int64_t bits = word_bits_of(dtype);
   const Value words = regroup_bits(x, layout.width, bits, layout.words_for(codes, bits));
-  return {move_axis(cast(words, dtype), -1, axis)};
+  return {moveaxis(cast(words, dtype), -1, axis)};
 }
 
 Values lower_unpack(Call& call) {
   const CodeGroups layout(call);
   const int64_t axis = call.integer("axis");
-  const Value words = move_axis(call.operand(0), axis, -1);
+  const Value words = moveaxis(call.operand(0), axis, -1);
   const int64_t bits = word_bits_of(words.dtype());
   const int64_t codes = call.known_integer(1);
   if (codes < 0) invalid("the count is {}", codes);
@@ -82,10 +82,10 @@ Values lower_unpack(Call& call) {
   Value y = regroup_bits(words, bits, layout.width, groups);
   if (layout.size() > 1) {
     const Value digits =
-        insert_axis(cast(y, SW_I64), -1) / layout.powers_in(call.graph()) % layout.radix;
+        expand_dims(cast(y, SW_I64), -1) / layout.powers_in(call.graph()) % layout.radix;
     y = reshape(digits, with_last_sizes(y, 1, {checked_mul(groups, layout.size())}));
   }
-  return {move_axis(fit_axis(cast(y, SW_U8), -1, codes), -1, axis)};
+  return {moveaxis(fit_axis(cast(y, SW_U8), -1, codes), -1, axis)};
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ Value regroup_bits(const Value& given, int64_t from, int64_t to, int64_t count) 
     // From a constant, since core does not fold `iota`, and would unpack a weight in every run.
     const Value shifts =
         cast(graph.constant(Tensor::of({from / to}, axis_range(0, from / to))), dtype) * to;
-    const Value parts = elementwise(SW_OP_SHIFT_RIGHT, {insert_axis(x, -1), shifts}) & mask;
+    const Value parts = shift_right(expand_dims(x, -1), shifts) & mask;
     return fit_axis(reshape(parts, with_last_sizes(parts, 2, {size_of(x, -1) * (from / to)})), -1,
                     count);
   }
@@ -109,10 +109,10 @@ Value regroup_bits(const Value& given, int64_t from, int64_t to, int64_t count) 
   const Value start = positions(graph, count) * to;
   const Value first = start / from;
   const Value skipped = start % from;
-  Value y = elementwise(SW_OP_SHIFT_RIGHT, {gather(x, first, -1), cast(skipped, dtype)});
+  Value y = shift_right(gather(x, first, -1), cast(skipped, dtype));
   for (int64_t next = 1; next * from < to + from - 1; ++next) {
-    y = y | elementwise(SW_OP_SHIFT_LEFT, {gather(x, first + next, -1, SW_INDEX_FILL),
-                                           cast(next * from - skipped, dtype)});
+    y = y |
+        shift_left(gather(x, first + next, -1, SW_INDEX_FILL), cast(next * from - skipped, dtype));
   }
   return y & mask;
 }

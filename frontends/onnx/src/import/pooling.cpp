@@ -18,12 +18,11 @@ Value places_of_maxima(const Value& x, const Value& y, const Sliding& s, bool is
   const int64_t area = size_of(planes, 1);
   const Value places = s.places(graph);
   const Value read = gather(planes, places, 1, SW_INDEX_FILL);
-  const Value wins = equal(read, insert_axis(as_matrix(y, 2), 1)) | not_equal(read, read);
+  const Value wins = equal(read, expand_dims(as_matrix(y, 2), 1)) | not_equal(read, read);
   Value first = reduce(select(wins & (places >= 0), places, area), SW_REDUCE_MIN, {1});
   if (is_column_major) {
-    const Ints axes = axis_range(0, std::ssize(s.input));
     const Value counted = reshape(positions(graph, area), {s.input.rbegin(), s.input.rend()});
-    first = gather(reshape(transpose(counted, {axes.rbegin(), axes.rend()}), {area}), first, 0);
+    first = gather(reshape(transpose(counted), {area}), first, 0);
   }
   return reshape(first + positions(graph, size_of(planes, 0), 1) * area, y.shape());
 }

@@ -5,9 +5,6 @@
 
 namespace samewise::onnx {
 
-// Of floats or of wide integers.
-Value any_matmul(const Value& a, const Value& b);
-
 // Of 8-bit integers, in i32. A zero point is empty, one number, or one for each row of a or each
 // column of b.
 Value integer_matmul(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero);

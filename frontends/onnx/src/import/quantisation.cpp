@@ -11,8 +11,8 @@ namespace samewise::onnx {
 namespace {
 
 Value quantise(const Value& x, const Value& scale, const Value& zero) {
-  return apply(SW_OP_QUANTIZE, {x, broadcast(scale, x.shape()), broadcast(zero, x.shape())},
-               {{"rounding", SW_ROUND_HALF_TO_EVEN}});
+  return quantize(x, broadcast(scale, x.shape()), broadcast(zero, x.shape()),
+                  SW_ROUND_HALF_TO_EVEN);
 }
 
 // The axis has one parameter for each block.
@@ -80,7 +80,7 @@ Value dequantised_weight(Call& call, const Value& q, const Value& scale) {
   split.insert(split.begin() + axis + 1, std::min(block, size));
   const Value whole_blocks = fit_axis(q, axis, split[axis] * split[axis + 1]);
   const Value y = real(reshape(whole_blocks, split), [&](const Value& parameter) {
-    return insert_axis(for_blocks(parameter, q.shape(), axis, block), axis + 1);
+    return expand_dims(for_blocks(parameter, q.shape(), axis, block), axis + 1);
   });
   return fit_axis(reshape(y, whole_blocks.shape()), axis, size);
 }
@@ -116,14 +116,14 @@ Values lower_qlinear_conv(Call& call) {
   const Quantised w = Quantised::of(call, 3);
   const bool is_channels_last = call.flag("channels_last");  // In ONNX Runtime's form alone.
   Value sums =
-      convolve_integers(call, is_channels_last ? move_axis(x.q, -1, 1) : x.q, x.zero, w.q, w.zero);
+      convolve_integers(call, is_channels_last ? moveaxis(x.q, -1, 1) : x.q, x.zero, w.q, w.zero);
   if (call.has(8)) sums = sums + along_axis(call.operand(8), 1, sums.shape());
   Value unit = as_scalar(x.scale, "x_scale") * w.scale;
   if (unit.rank() > 0) {
     unit = along_axis(unit, 0, joined({size_of(sums, 1)}, Shape(sums.rank() - 2, 1)));
   }
   const Value y = requantised(call, sums, unit, 6);
-  return {is_channels_last ? move_axis(y, 1, -1) : y};
+  return {is_channels_last ? moveaxis(y, 1, -1) : y};
 }
 
 }  // namespace
@@ -135,8 +135,8 @@ Quantised Quantised::of(const Call& call, size_t q, size_t scale, size_t zero) {
 }
 
 Quantised Quantised::dynamic(const Value& x) {
-  const Value low = minimum(reduce(x, SW_REDUCE_MIN, all_axes(x)), 0);
-  const Value high = maximum(reduce(x, SW_REDUCE_MAX, all_axes(x)), 0);
+  const Value low = minimum(min(x), 0);
+  const Value high = maximum(max(x), 0);
   const Value scale = select(equal(low, high), 1, (high - low) / 255);
   const Value zero = quantise(-low, scale, full(x.graph(), SW_U8, {}, 0));
   return {quantise(x, scale, zero), scale, zero};

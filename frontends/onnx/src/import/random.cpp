@@ -24,9 +24,9 @@ Value counter_of(const Call& call) {
     return full(call.graph(), SW_U32, {4}, 0);
   }
   const Value wide = reshape(cast(call.operand(trip), SW_U64), {1});
-  return concat({full(call.graph(), SW_U32, {2}, 0), cast(wide, SW_U32),
-                 cast(elementwise(SW_OP_SHIFT_RIGHT, {wide, 32}), SW_U32)},
-                0);
+  return concat(
+      {full(call.graph(), SW_U32, {2}, 0), cast(wide, SW_U32), cast(shift_right(wide, 32), SW_U32)},
+      0);
 }
 
 Value draw(Call& call, sw_op op, sw_dtype dtype, const Shape& shape) {
@@ -65,16 +65,11 @@ Values lower_multinomial(Call& call) {
   const Value logits = widened(with_rank(call.operand(0), 2, "the input"));
   const int64_t classes = size_of(logits, 1);
   if (classes == 0) invalid("there are no classes");
-  const Value sums = apply(SW_OP_CUMULATIVE, {softmax(logits)},
-                           {{"reduction", SW_REDUCE_SUM},
-                            {"axis", 1},
-                            {"exclusive", false},
-                            {"reverse", false},
-                            {"result_type", logits.dtype()}});
+  const Value sums = cumsum(softmax(logits), 1);
   const Shape shape = {size_of(logits, 0), call.integer("sample_size")};
   const Value at = draw(call, SW_OP_UNIFORM, sums.dtype(), shape) * slice(sums, 1, classes - 1, 1);
-  const Value passed = insert_axis(slice(sums, 1, 0, classes - 1), 1) <= insert_axis(at, 2);
-  return {sum(cast(passed, call.dtype("dtype")), {2})};
+  const Value passed = expand_dims(slice(sums, 1, 0, classes - 1), 1) <= expand_dims(at, 2);
+  return {cast(sum(passed, 2), call.dtype("dtype"))};
 }
 
 Values lower_dropout(Call& call) {

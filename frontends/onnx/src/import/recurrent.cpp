@@ -72,7 +72,7 @@ std::vector<GateFunction> read_gate_functions(Call& call, const Names& usual, si
 }
 
 Value times_transposed(const Value& x, const Value& weights) {
-  return matmul(x, transpose(weights, {1, 0}));
+  return matmul(x, transpose(weights));
 }
 
 Value times_quantised(const Value& x, const Quantised& weights) {
@@ -81,7 +81,7 @@ Value times_quantised(const Value& x, const Quantised& weights) {
 }
 
 // One direction of a node. Its tensors are in at least f32, and have time or the batch first.
-struct Pass {
+struct Direction {
   Value x, w, r, w_bias, r_bias;
   Values states;    // h, and for LSTM c.
   Value lengths;    // May be empty.
@@ -148,14 +148,14 @@ struct Pass {
   }
 };
 
-Values rnn_pass(const Pass& p, Call&) {
-  return p.scanned(p.w_bias + p.r_bias, [&](const Values& state, const Value& share) {
-    return Values{p.activated(0, p.times_r(state[0]) + share)};
+Values run_rnn(const Direction& p, Call&) {
+  return p.scanned(p.w_bias + p.r_bias, [&](const Values& state, const Value& from_input) {
+    return Values{p.activated(0, p.times_r(state[0]) + from_input)};
   });
 }
 
 // ONNX's gates are i, o, f, c.
-Values lstm_pass(const Pass& p, Call& call) {
+Values run_lstm(const Direction& p, Call& call) {
   const bool is_coupled = call.flag("input_forget");
   const Value bias = p.w_bias + p.r_bias;
   if (p.is_plain() && !is_coupled) {
@@ -163,22 +163,22 @@ Values lstm_pass(const Pass& p, Call& call) {
     for (const Value& all : {p.w, p.r, bias}) operands.push_back(p.reordered(all, {0, 2, 3, 1}));
     return call.graph().add(SW_OP_LSTM, operands, {{"reverse", p.reverse}});
   }
-  return p.scanned(bias, [&](const Values& state, const Value& share) {
-    const Value sums = p.times_r(state[0]) + share;
-    const auto opening = [&](int64_t index, const Value& cell) {
+  return p.scanned(bias, [&](const Values& state, const Value& from_input) {
+    const Value sums = p.times_r(state[0]) + from_input;
+    const auto gate_at = [&](int64_t index, const Value& cell) {
       const Value sum = p.gate(sums, index);
       return p.activated(0, p.peepholes ? sum + p.gate(p.peepholes, index) * cell : sum);
     };
-    const Value admitted = opening(0, state[1]);
-    const Value kept = (is_coupled ? 1 - admitted : opening(2, state[1])) * state[1];
-    const Value c = kept + admitted * p.activated(1, p.gate(sums, 3));
-    const Value shown = opening(1, c);
-    return Values{shown * p.unclipped(2, c), c};
+    const Value input_gate = gate_at(0, state[1]);
+    const Value kept = (is_coupled ? 1 - input_gate : gate_at(2, state[1])) * state[1];
+    const Value c = kept + input_gate * p.activated(1, p.gate(sums, 3));
+    const Value output_gate = gate_at(1, c);
+    return Values{output_gate * p.unclipped(2, c), c};
   });
 }
 
 // ONNX's gates are z, r, h.
-Values gru_pass(const Pass& p, Call& call) {
+Values run_gru(const Direction& p, Call& call) {
   const bool is_linear_first = call.flag("linear_before_reset");
   if (p.is_plain()) {
     Values operands = {p.x, p.states[0]};
@@ -188,21 +188,21 @@ Values gru_pass(const Pass& p, Call& call) {
     return call.graph().add(SW_OP_GRU, operands,
                             {{"reverse", p.reverse}, {"linear_before_reset", is_linear_first}});
   }
-  return p.scanned(p.w_bias, [&](const Values& state, const Value& share) {
+  return p.scanned(p.w_bias, [&](const Values& state, const Value& from_input) {
     const Value& h = state[0];
-    const auto recalled = [&](int64_t index, const Value& from) {
+    const auto from_hidden = [&](int64_t index, const Value& from) {
       const Value product = times_transposed(from, p.gate(p.r, index, 0));
       return product + p.gate(p.r_bias, index);
     };
-    const auto opened = [&](size_t function, int64_t index, const Value& own) {
-      return p.activated(function, own + p.gate(share, index));
+    const auto activate = [&](size_t function, int64_t index, const Value& own) {
+      return p.activated(function, own + p.gate(from_input, index));
     };
-    const Value z = opened(0, 0, recalled(0, h));
-    const Value reset = opened(0, 1, recalled(1, h));
-    const Value fresh =
-        opened(1, 2, is_linear_first ? reset * recalled(2, h) : recalled(2, reset * h));
+    const Value z = activate(0, 0, from_hidden(0, h));
+    const Value reset = activate(0, 1, from_hidden(1, h));
+    const Value candidate =
+        activate(1, 2, is_linear_first ? reset * from_hidden(2, h) : from_hidden(2, reset * h));
     const Value kept = z * h;
-    return Values{(1 - z) * fresh + kept};
+    return Values{(1 - z) * candidate + kept};
   });
 }
 
@@ -210,7 +210,7 @@ struct CellKind {
   int64_t gates;
   size_t states;
   Names functions;
-  Values (*pass)(const Pass&, Call&);
+  Values (*run)(const Direction&, Call&);
   bool is_quantised = false;
 };
 
@@ -247,9 +247,9 @@ Value sequence_lengths(const Call& call, int64_t times, int64_t batch) {
 }
 
 Values lower_cells(Call& call, const CellKind& kind) {
-  const int64_t way =
+  const int64_t direction_kind =
       choice_or(call, "direction", 0, {{"forward", 0}, {"reverse", 1}, {"bidirectional", 2}});
-  const int64_t directions = way == 2 ? 2 : 1;
+  const int64_t directions = direction_kind == 2 ? 2 : 1;
   const bool is_batch_first = call.flag("layout");
   const auto swapped = [&](const Value& x) { return is_batch_first ? transpose(x, {1, 0, 2}) : x; };
   if (call.operand(0).rank() != 3 || call.operand(2).rank() != 3) invalid("X and R need rank 3");
@@ -274,11 +274,8 @@ Values lower_cells(Call& call, const CellKind& kind) {
 
   std::vector<Values> parts(1 + kind.states);
   for (int64_t d = 0; d < directions; ++d) {
-    const auto own = [&](const Value& all) {
-      const Shape shape = all.shape();
-      return reshape(slice(all, 0, d, 1), {shape.begin() + 1, shape.end()});
-    };
-    Pass pass{
+    const auto own = [&](const Value& all) { return pick(all, 0, d); };
+    Direction direction{
         .x = x,
         .w = w ? own(w) : w,
         .r = r ? own(r) : r,
@@ -286,19 +283,19 @@ Values lower_cells(Call& call, const CellKind& kind) {
         .r_bias = slice(own(bias), 0, rows, rows),
         .lengths = lengths,
         .functions = std::span(functions).subspan(d * kind.functions.size(), kind.functions.size()),
-        .reverse = way == 1 || d == 1,
+        .reverse = direction_kind == 1 || d == 1,
         .size = size};
     if (kind.is_quantised) {
-      pass.quantised_w = quantised_weights(call, 1, 8, {directions, width, rows}, d);
-      pass.quantised_r = quantised_weights(call, 2, 10, {directions, size, rows}, d);
+      direction.quantised_w = quantised_weights(call, 1, 8, {directions, width, rows}, d);
+      direction.quantised_r = quantised_weights(call, 2, 10, {directions, size, rows}, d);
     }
     for (size_t i = 0; i < kind.states; ++i) {
-      pass.states.push_back(
+      direction.states.push_back(
           own(swapped(cell_operand(call, 5 + i, i == 0 ? "initial_h" : "initial_c", state_shape))));
     }
-    if (call.has(7)) pass.peepholes = own(cell_operand(call, 7, "P", {directions, 3 * size}));
-    if (call.has("clip")) pass.limit = call.real("clip");
-    const Values results = kind.pass(pass, call);
+    if (call.has(7)) direction.peepholes = own(cell_operand(call, 7, "P", {directions, 3 * size}));
+    if (call.has("clip")) direction.limit = call.real("clip");
+    const Values results = kind.run(direction, call);
     parts[0].push_back(reshape(results[0], {x.shape()[0], 1, batch, size}));
     for (size_t i = 1; i < parts.size(); ++i)
       parts[i].push_back(reshape(results[i], {1, batch, size}));
@@ -317,17 +314,15 @@ Values lower_cells(Call& call, const CellKind& kind) {
 }  // namespace
 
 Values lower_quantised_lstm(Call& call) {
-  return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_pass, true});
+  return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, run_lstm, true});
 }
 
 Lowerings recurrent_lowerings() {
   return {
-      {"RNN", [](Call& call) { return lower_cells(call, {1, 1, {"Tanh"}, rnn_pass}); }},
-      {"GRU", [](Call& call) { return lower_cells(call, {3, 1, {"Sigmoid", "Tanh"}, gru_pass}); }},
+      {"RNN", [](Call& call) { return lower_cells(call, {1, 1, {"Tanh"}, run_rnn}); }},
+      {"GRU", [](Call& call) { return lower_cells(call, {3, 1, {"Sigmoid", "Tanh"}, run_gru}); }},
       {"LSTM",
-       [](Call& call) {
-         return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_pass});
-       }},
+       [](Call& call) { return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, run_lstm}); }},
   };
 }
 

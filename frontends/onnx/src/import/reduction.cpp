@@ -17,16 +17,16 @@ Value average(const Value& x, const Ints& axes) {
   int64_t count = 1;
   for (const int64_t axis : axes) count = checked_mul(count, x.shape()[axis]);
   // The sum may leave the range that the mean is in.
-  return sum(cast(x, is_signed(x.dtype()) ? SW_I64 : SW_U64), axes) / count;
+  return sum(x, axes) / count;
 }
 
 Value as_real(const Value& x) { return is_float(x.dtype()) ? widened(x) : cast(x, SW_F64); }
 
 Value sum_of_squares(const Value& x, const Ints& axes) {
   const Value wide = widened(x);
-  return sum(wide * wide, axes);
+  return reduce(wide * wide, SW_REDUCE_SUM, axes);
 }
-Value norm_1(const Value& x, const Ints& axes) { return sum(abs(x), axes); }
+Value norm_1(const Value& x, const Ints& axes) { return reduce(abs(x), SW_REDUCE_SUM, axes); }
 Value log_sum(const Value& x, const Ints& axes) { return log(sum(as_real(x), axes)); }
 
 Value norm_2(const Value& given, const Ints& axes) {
@@ -36,20 +36,10 @@ Value norm_2(const Value& given, const Ints& axes) {
   return norm / reshape(scale, norm.shape());
 }
 
-Value log_sum_exp(const Value& given, const Ints& axes) {
-  const Value x = as_real(given);
-  const Value largest = reduce(x, SW_REDUCE_MAX, axes, true);
-  // Shifting by an infinity would give NaN, where the result is that infinity.
-  const Value shift = select(abs(largest) < HUGE_VAL, largest, 0);
-  const Value logarithm = log(sum(exp(x - shift), axes));
-  return logarithm + reshape(shift, logarithm.shape());
-}
+Value log_sum_exp(const Value& x, const Ints& axes) { return logsumexp(as_real(x), axes); }
 
 Value with_kept_axes(Call& call, const Value& y, const Ints& axes) {
-  if (!call.flag("keepdims")) return y;
-  Shape shape = call.operand(0).shape();
-  for (const int64_t axis : axes) shape[axis] = 1;
-  return reshape(y, shape);
+  return call.flag("keepdims") ? expand_dims(y, axes) : y;
 }
 
 template <Value (*Formula)(const Value&, const Ints&)>
@@ -71,12 +61,8 @@ Values lower_arg_reduce(Call& call) {
 template <int Reduction>
 Values lower_cumulative(Call& call) {
   const Value x = call.operand(0);
-  return {apply(SW_OP_CUMULATIVE, {x},
-                {{"reduction", Reduction},
-                 {"axis", resolve_axis(call.known_integer(1), x.rank())},
-                 {"exclusive", call.flag("exclusive")},
-                 {"reverse", call.flag("reverse")},
-                 {"result_type", x.dtype()}})};
+  return {cumulative(x, Reduction, call.known_integer(1), call.flag("exclusive"),
+                     call.flag("reverse"), x.dtype())};
 }
 
 Value log_add_exp(const Value& a, const Value& b) {
@@ -102,11 +88,10 @@ Values lower_log_cum_sum_exp(Call& call) {
 
 Values lower_top_k(Call& call) {
   call.ignore("sorted");  // Any order is right for 0, the sorted one too.
-  const Value x = call.operand(0);
-  return call.graph().add(SW_OP_TOP_K, {x},
-                          {{"axis", resolve_axis(call.integer("axis"), x.rank())},
-                           {"k", call.has(1) ? call.known_integer(1) : call.integer("k")},
-                           {"largest", call.integer("largest", 1) != 0}});
+  const int64_t k = call.has(1) ? call.known_integer(1) : call.integer("k");
+  const auto [values, indices] =
+      top_k(call.operand(0), k, call.integer("axis"), call.integer("largest", 1) != 0);
+  return {values, indices};
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ Target sized_to(Call& call, const Ints& axes, const Ints& sizes) {
 }
 
 // The fraction that an f32 scale stands for: 0.33333334 is a third.
-double meant_scale(double scale) {
+double nearest_fraction(double scale) {
   if (static_cast<float>(scale) != scale) return scale;
   for (int denominator = 1; denominator <= 1000; ++denominator) {
     const double fraction = std::round(scale * denominator) / denominator;
@@ -76,7 +76,7 @@ double meant_scale(double scale) {
 // rounding may put it on either side. This scale errs to the side where `rounding` takes that
 // element, by too little to move any other position.
 double scale_for_nearest(double given, int64_t rounding) {
-  const double scale = meant_scale(given);
+  const double scale = nearest_fraction(given);
   if (static_cast<float>(scale) == scale) return scale;
   const bool holds_from_above = rounding == SW_ROUND_FLOOR || rounding == SW_ROUND_HALF_UP;
   return scale * (holds_from_above ? 1 - 0x1p-48 : 1 + 0x1p-48);
@@ -109,13 +109,9 @@ Value as_reals(const Value& x, const ResizeRules& rules, const Resample& resampl
 Value resized_by_core(const Value& given, const Target& target, const ResizeRules& rules) {
   const bool is_linear = rules.interpolation == SW_INTERPOLATE_LINEAR;
   return as_reals(given, rules, [&](const Value& x) {
-    return apply(SW_OP_RESIZE, {x},
-                 {{"sizes", target.sizes},
-                  {"scales", target.scales},
-                  {"interpolation", rules.interpolation},
-                  {"mapping", rules.mapping},
-                  {"rounding", is_linear ? int64_t{SW_ROUND_HALF_TO_EVEN} : rules.rounding},
-                  {"antialias", rules.antialias && is_linear}});
+    return resize(x, target.sizes, target.scales, rules.interpolation, rules.mapping,
+                  is_linear ? int64_t{SW_ROUND_HALF_TO_EVEN} : rules.rounding,
+                  rules.antialias && is_linear);
   });
 }
 

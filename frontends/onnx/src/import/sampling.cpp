@@ -22,7 +22,7 @@ struct GridRules {
 
   Value mirrored(const Value& index, int64_t size) const {
     const int64_t period = std::max<int64_t>(checked_mul(aligns_corners ? size - 1 : size, 2), 1);
-    const Value phase = wrapped(index, period);
+    const Value phase = remainder(index, period);
     return minimum(phase, (aligns_corners ? period : period - 1) - phase);
   }
 
@@ -71,7 +71,7 @@ Values lower_grid_sample(Call& call) {
     }
   }
   const Value y = interpolate(images, positions(call.graph(), size_of(x, 0), axes), taps);
-  return {cast(move_axis(y, -1, 1), x.dtype())};
+  return {cast(moveaxis(y, -1, 1), x.dtype())};
 }
 
 Values lower_affine_grid(Call& call) {
@@ -164,22 +164,22 @@ Values lower_roi_align(Call& call) {
   const sw_op op = takes_max ? SW_OP_MAXIMUM : SW_OP_ADD;
   const BinSamples down = bin_samples(call, regions, 1, positive_integer(call, "output_height"));
   const BinSamples across = bin_samples(call, regions, 0, positive_integer(call, "output_width"));
-  const Taps columns = region_taps(insert_axis(across.at, 1), size_of(x, 3));
+  const Taps columns = region_taps(expand_dims(across.at, 1), size_of(x, 3));
   // One row of samples at a time, as [regions, bins down, bins across, samples, channels].
   Value y;
   for (int64_t row = 0; row < size_of(down.at, 2); ++row) {
-    const auto of_row = [&](const Value& v) { return insert_axis(slice(v, 2, row, 1), 3); };
+    const auto of_row = [&](const Value& v) { return expand_dims(slice(v, 2, row, 1), 3); };
     const Value samples =
         interpolate(x, image, {region_taps(of_row(down.at), size_of(x, 2)), columns}, op);
-    const Value is_used = insert_axis(of_row(down.is_used) & insert_axis(across.is_used, 1), 4);
+    const Value is_used = expand_dims(of_row(down.is_used) & expand_dims(across.is_used, 1), 4);
     const Value part = reduce(select(is_used, samples, takes_max ? -HUGE_VAL : 0),
                               takes_max ? SW_REDUCE_MAX : SW_REDUCE_SUM, {3});
     y = y ? elementwise(op, {y, part}) : part;
   }
   const Value has_samples = slice(down.is_used, 2, 0, 1) & slice(across.is_used, 2, 0, 1);
-  y = takes_max ? select(insert_axis(has_samples, 3), y, 0)
-                : y / insert_axis(down.count * across.count, 3);
-  return {cast(move_axis(y, 3, 1), call.operand(0).dtype())};
+  y = takes_max ? select(expand_dims(has_samples, 3), y, 0)
+                : y / expand_dims(down.count * across.count, 3);
+  return {cast(moveaxis(y, 3, 1), call.operand(0).dtype())};
 }
 
 // The elements of MaxRoiPool's bins along one axis, as [regions, bins, elements]. A short bin
@@ -211,15 +211,15 @@ Values lower_max_roi_pool(Call& call) {
   const Value image =
       reshape(checked_positions(call, listed, size_of(x, 0)), {size_of(regions, 0), 1, 1, 1});
   const Value rows = bin_elements(call, regions, 2, bins[0], size_of(x, 2));
-  const Value columns = insert_axis(bin_elements(call, regions, 1, bins[1], size_of(x, 3)), 1);
+  const Value columns = expand_dims(bin_elements(call, regions, 1, bins[1], size_of(x, 3)), 1);
   Value y;
   for (int64_t i = 0; i < size_of(rows, 2); ++i) {
-    const Value row = insert_axis(slice(rows, 2, i, 1), 3);
+    const Value row = expand_dims(slice(rows, 2, i, 1), 3);
     const Value read = interpolate(x, image, {Taps{{row}}, Taps{{columns}}});
     const Value part = reduce(read, SW_REDUCE_MAX, {3});
     y = y ? maximum(y, part) : part;
   }
-  return {move_axis(y, 3, 1)};
+  return {moveaxis(y, 3, 1)};
 }
 
 }  // namespace

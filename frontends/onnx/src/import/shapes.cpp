@@ -97,27 +97,12 @@ Values lower_flatten(Call& call) {
 }
 
 Values lower_squeeze(Call& call) {
-  const Value x = call.operand(0);
-  const std::optional<Ints> listed = call.list("axes", 1);
-  const Ints axes = resolve_axes(listed.value_or(Ints()), x.rank());
-  Shape shape;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t size = x.shape()[axis];
-    const bool dropped = listed ? std::ranges::count(axes, axis) > 0 : size == 1;
-    if (dropped && size != 1) invalid("axis {} of {} is not of size 1", axis, list_text(x.shape()));
-    if (!dropped) shape.push_back(size);
-  }
-  return {reshape(x, shape)};
+  const std::optional<Ints> axes = call.list("axes", 1);
+  return {axes ? squeeze(call.operand(0), *axes) : squeeze(call.operand(0))};
 }
 
 Values lower_unsqueeze(Call& call) {
-  const Value x = call.operand(0);
-  Ints axes = call.list("axes", 1).value_or(Ints());
-  axes = resolve_axes(axes, x.rank() + std::ssize(axes));
-  std::ranges::sort(axes);
-  Shape shape = x.shape();
-  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
-  return {reshape(x, shape)};
+  return {expand_dims(call.operand(0), call.list("axes", 1).value_or(Ints()))};
 }
 
 Values lower_expand(Call& call) {

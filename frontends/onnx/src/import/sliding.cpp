@@ -105,7 +105,7 @@ Value Sliding::coordinates(const Graph& graph, size_t axis) const {
   const auto along = [&](const Ints& sizes) {
     return reshape(iota(graph, SW_I64, sizes, static_cast<int64_t>(axis)), {count(sizes)});
   };
-  return insert_axis(along(taps) * dilations[axis] - low[axis], 1) +
+  return expand_dims(along(taps) * dilations[axis] - low[axis], 1) +
          along(output()) * strides[axis];
 }
 

@@ -8,7 +8,7 @@ namespace {
 enum LossReduction : int64_t { loss_none, loss_sum, loss_mean };
 
 Value likelihood_loss(Call& call, const Value& log_probabilities) {
-  const Value rows = move_axis(log_probabilities, 1, -1);
+  const Value rows = moveaxis(log_probabilities, 1, -1);
   const int64_t classes = size_of(rows, -1);
   const Value targets =
       cast(with_shape(call.operand(1), sizes_of(rows, 0, rows.rank() - 1), "the targets"), SW_I64);

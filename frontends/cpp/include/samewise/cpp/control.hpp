@@ -81,29 +81,10 @@ class Branching {
 inline Values add_traced(const Graph& graph, sw_op op, const Values& operands,
                          const Attributes& attributes, const std::vector<sw_trace>& traces,
                          const Where& where) {
-  const auto addresses = [](const auto& items) {
-    std::vector<decltype(items.data())> list(items.size());
-    for (size_t i = 0; i < items.size(); ++i) list[i] = &items[i];
-    return list;
-  };
-  std::vector<sw_attribute> exposed(attributes.size());
-  std::ranges::transform(attributes, exposed.begin(), &Attribute::exposed);
-  const auto inputs = handles(operands);
-  const auto attribute_list = addresses(exposed);
-  sw_node_args args{};
-  args.struct_size = sizeof args;
-  args.op = op;
-  args.name = graph.nodes().empty() ? "" : graph.nodes().back()->name;
-  args.inputs = inputs.data();
-  args.input_count = inputs.size();
-  args.attributes = attribute_list.data();
-  args.attribute_count = attribute_list.size();
-  const sw_node* node = nullptr;
-  check(sw_graph_add_traced(graph.get(), &args, addresses(traces).data(), traces.size(), &node),
-        where);
-  Values results;
-  for (uint64_t i = 0; i < node->output_count; ++i) results.emplace_back(graph, node->outputs[i]);
-  return results;
+  std::vector<const sw_trace*> list;
+  for (const sw_trace& trace : traces) list.push_back(&trace);
+  const char* name = graph.nodes().empty() ? "" : graph.nodes().back()->name;
+  return graph.add_node({.op = op, .name = name}, operands, attributes, where, list);
 }
 
 inline const Graph& graph_of_loop(const Values& operands, const Where& where) {

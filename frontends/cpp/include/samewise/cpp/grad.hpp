@@ -1,7 +1,8 @@
 // Reverse-mode gradients, as more nodes of the same graph.
 #pragma once
 
-#include <samewise/cpp/graph.hpp>
+#include <samewise/cpp/array.hpp>
+#include <samewise/cpp/executable.hpp>
 
 namespace samewise {
 
@@ -16,15 +17,9 @@ inline Values grad(const Values& outputs, const Values& seeds, const Values& inp
   if (!seeds.empty() && seeds.size() != outputs.size()) {
     throw Error(SW_INVALID_ARGUMENT, "give a seed for each output, or for none", where);
   }
-  const auto exposed = [](const Values& values) {
-    std::vector<const sw_value*> list;
-    list.reserve(values.size());
-    for (const Value& value : values) list.push_back(value.get());
-    return list;
-  };
-  const auto ys = exposed(outputs);
-  const auto dys = exposed(seeds);
-  const auto xs = exposed(inputs);
+  const auto ys = detail::handles(outputs);
+  const auto dys = detail::handles(seeds);
+  const auto xs = detail::handles(inputs);
   const sw_gradient_args args{sizeof(sw_gradient_args),
                               ys.data(),
                               dys.empty() ? nullptr : dys.data(),
@@ -43,11 +38,6 @@ inline Values grad(const Values& outputs, const Values& seeds, const Values& inp
 inline Values grad(const Value& output, const Values& inputs,
                    const Where& where = Where::current()) {
   return grad(Values{output}, Values{}, inputs, where);
-}
-
-// x, but no gradient passes back through it.
-inline Value stop_gradient(const Value& x, const Where& where = Where::current()) {
-  return apply(SW_OP_STOP_GRADIENT, {x}, {}, where);
 }
 
 }  // namespace samewise

@@ -15,9 +15,9 @@ namespace detail {
 
 // A list for one call of the C API, on the stack if it is short.
 template <class T>
-class Scratch {
+class SmallArray {
  public:
-  explicit Scratch(size_t count) : many_(count > few_.size() ? count : 0) {}
+  explicit SmallArray(size_t count) : many_(count > few_.size() ? count : 0) {}
   T* data() { return many_.empty() ? few_.data() : many_.data(); }
 
  private:
@@ -58,6 +58,11 @@ class Graph : public detail::Handle<sw_graph, sw_graph_release> {
                     const Values& inputs, const Attributes& attributes = {},
                     const Where& where = Where::current()) const;
 
+  // What those three come to: `args` lacks the operands and attributes. With traces, the node is
+  // added by sw_graph_add_traced.
+  Values add_node(sw_node_args args, const Values& inputs, const Attributes& attributes,
+                  const Where& where, std::span<const sw_trace* const> traces = {}) const;
+
   // Nodes that are added from now on get this name.
   void name_nodes(std::string name) const { *node_name_ = std::move(name); }
   const std::string& node_name() const { return *node_name_; }
@@ -69,8 +74,6 @@ class Graph : public detail::Handle<sw_graph, sw_graph_release> {
  private:
   friend class Value;
   explicit Graph(std::nullptr_t) : node_name_(nullptr) {}
-  Values add(sw_node_args args, const Values& inputs, const Attributes& attributes,
-             const Where& where) const;
 
   std::shared_ptr<std::string> node_name_ = std::make_shared<std::string>();
 };
@@ -91,10 +94,9 @@ class Value {
   sw_dtype dtype() const { return info().dtype; }
   int64_t rank() const { return info().rank; }
   Shape shape() const { return shape_of(info()); }
-
-  bool has_shape(const Shape& shape) const {
-    return std::equal(shape.begin(), shape.end(), info().shape, info().shape + rank());
-  }
+  // The shape, without a copy.
+  std::span<const int64_t> sizes() const { return {info().shape, info().rank}; }
+  bool has_shape(const Shape& shape) const { return std::ranges::equal(shape, sizes()); }
 
   // Counts a negative axis from the end. Core checks the range.
   int64_t axis(int64_t index) const {
@@ -127,23 +129,25 @@ inline Value Graph::constant(const Tensor& tensor, const Where& where) const {
   return constant(Constant(tensor), where);
 }
 
-inline Values Graph::add(sw_node_args args, const Values& inputs, const Attributes& attributes,
-                         const Where& where) const {
-  detail::Scratch<const sw_value*> operands(inputs.size());
+inline Values Graph::add_node(sw_node_args args, const Values& inputs, const Attributes& attributes,
+                              const Where& where, std::span<const sw_trace* const> traces) const {
+  detail::SmallArray<const sw_value*> operands(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) operands.data()[i] = inputs[i].get();
-  detail::Scratch<sw_attribute> exposed(attributes.size());
-  detail::Scratch<const sw_attribute*> list(attributes.size());
+  detail::SmallArray<sw_attribute> exposed(attributes.size());
+  detail::SmallArray<const sw_attribute*> list(attributes.size());
   for (size_t i = 0; i < attributes.size(); ++i) {
     list.data()[i] = &(exposed.data()[i] = attributes[i].exposed());
   }
   args.struct_size = sizeof args;
-  args.name = node_name_->c_str();
+  if (args.name == nullptr) args.name = node_name_->c_str();
   args.inputs = operands.data();
   args.input_count = inputs.size();
   args.attributes = list.data();
   args.attribute_count = attributes.size();
   const sw_node* node = nullptr;
-  check(sw_graph_add_node(get(), &args, &node), where);
+  check(traces.empty() ? sw_graph_add_node(get(), &args, &node)
+                       : sw_graph_add_traced(get(), &args, traces.data(), traces.size(), &node),
+        where);
   Values results;
   for (uint64_t i = 0; i < node->output_count; ++i) results.emplace_back(*this, node->outputs[i]);
   return results;
@@ -151,9 +155,7 @@ inline Values Graph::add(sw_node_args args, const Values& inputs, const Attribut
 
 inline Values Graph::add(sw_op op, const Values& inputs, const Attributes& attributes,
                          const Where& where) const {
-  sw_node_args args{};
-  args.op = op;
-  return add(args, inputs, attributes, where);
+  return add_node({.op = op}, inputs, attributes, where);
 }
 
 inline Values Graph::add_control(sw_op op, const std::vector<Graph>& bodies, const Values& inputs,
@@ -161,24 +163,20 @@ inline Values Graph::add_control(sw_op op, const std::vector<Graph>& bodies, con
   std::vector<const sw_graph*> list;
   list.reserve(bodies.size());
   for (const Graph& body : bodies) list.push_back(body.get());
-  sw_node_args args{};
-  args.op = op;
-  args.bodies = list.data();
-  args.body_count = list.size();
-  return add(args, inputs, attributes, where);
+  return add_node({.op = op, .bodies = list.data(), .body_count = list.size()}, inputs, attributes,
+                  where);
 }
 
 inline Values Graph::add_custom(const std::string& name, uint32_t version, const Graph& definition,
                                 const Values& inputs, const Attributes& attributes,
                                 const Where& where) const {
-  sw_node_args args{};
-  args.op = SW_OP_CUSTOM;
-  args.custom_name = name.c_str();
-  args.custom_version = version;
   const sw_graph* const body = definition.get();
-  args.bodies = &body;
-  args.body_count = 1;
-  return add(args, inputs, attributes, where);
+  const sw_node_args args{.op = SW_OP_CUSTOM,
+                          .custom_version = version,
+                          .custom_name = name.c_str(),
+                          .bodies = &body,
+                          .body_count = 1};
+  return add_node(args, inputs, attributes, where);
 }
 
 // Adds a node to the graph of its first operand, and gives its first result.

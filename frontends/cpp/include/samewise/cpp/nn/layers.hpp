@@ -1,7 +1,7 @@
 // Layers, with PyTorch's names, layouts and defaults. Each reads its input's size from the input.
 #pragma once
 
-#include <samewise/cpp/layers.hpp>
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/nn/scope.hpp>
 
 namespace samewise::nn {
@@ -59,7 +59,7 @@ struct Image {
   std::string layout;
 };
 
-inline Initialiser within_root_of(int64_t fan) {
+inline Initialiser uniform_for_fan(int64_t fan) {
   return {0, 1 / std::sqrt(static_cast<double>(std::max<int64_t>(fan, 1)))};
 }
 
@@ -67,7 +67,7 @@ inline Value add_bias(const Scope& scope, const Value& y, int64_t axis, const Va
   const Shape shape = weight.shape();
   const Value bias =
       scope.parameter("bias", y.dtype(), {y.shape()[axis]},
-                      within_root_of(element_count({shape.begin() + 1, shape.end()})));
+                      uniform_for_fan(element_count({shape.begin() + 1, shape.end()})));
   Shape along(y.rank() - axis, 1);
   along[0] = y.shape()[axis];
   return y + reshape(bias, along);
@@ -106,7 +106,7 @@ inline Value dense(const Scope& scope, const Value& x, int64_t features, const D
     detail::need_positive(features, "features");
     const Value w =
         scope.parameter("weight", x.dtype(), {features, x.shape().back()}, options.init);
-    const Value y = matmul(x, transpose(w, {1, 0}));
+    const Value y = matmul(x, transpose(w));
     return options.bias ? detail::add_bias(scope, y, y.rank() - 1, w) : y;
   });
 }
@@ -114,8 +114,8 @@ inline Value dense(const Scope& scope, const Value& x, int64_t features, const D
 struct Conv {
   Sizes stride = 1;
   Sizes padding = 0;
-  bool same =
-      false;  // In place of `padding`, as in Keras: the output is the input over the stride.
+  // In place of `padding`, as in Keras: the output is the input over the stride.
+  bool same = false;
   Sizes dilation = 1;
   int64_t groups = 1;
   bool bias = true;
@@ -244,9 +244,7 @@ inline Value batch_norm(const Scope& scope, const Value& x, const BatchNorm& opt
                   "to train, batch norm needs two values in each channel, but the input is " +
                       shape_text(x.shape()));
     }
-    const Values y =
-        x.graph().add(SW_OP_BATCH_NORM, {x, scale, bias},
-                      {{"layout", layout}, {"epsilon", options.epsilon}, {"training", true}});
+    const auto y = batch_norm_training(x, scale, bias, options.epsilon, layout);
     const double share = options.momentum;
     const double unbias = static_cast<double>(each) / static_cast<double>(each - 1);
     scope.assign("running_mean", mean * (1 - share) + y[1] * share);

@@ -1,8 +1,8 @@
 // Losses, as PyTorch defines them.
 #pragma once
 
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/grad.hpp>
-#include <samewise/cpp/layers.hpp>
 #include <samewise/cpp/nn/scope.hpp>
 
 namespace samewise::nn {
@@ -22,9 +22,11 @@ template <class Each>
 Value loss(const Value& x, const Operand& target, Reduction reduction, const Each& each) {
   return at(target.where(), [&] {
     if (target.value() != nullptr) need_shape(*target.value(), x.shape());
-    Value terms = each(target.like(x));
+    // A number takes the type and shape of x.
+    samewise::detail::ArrayCall typed("broadcast_arrays", target.where());
+    Value terms = each(typed.add(target).add(x).result());
     if (reduction == Reduction::none) return terms;
-    return reduction == Reduction::sum ? sum(terms, all_axes(terms)) : mean(terms, all_axes(terms));
+    return reduction == Reduction::sum ? sum(terms) : mean(terms);
   });
 }
 
@@ -81,28 +83,27 @@ inline Value cross_entropy(const Value& logits, const Value& target,
                            Reduction reduction = Reduction::mean,
                            const Where& where = Where::current()) {
   return detail::at(where, [&] {
-    const Value surprises = -log_softmax(logits, -1);
-    Shape shape = logits.shape();
+    const Value negative_logs = -log_softmax(logits, -1);
+    const Shape shape = logits.shape();
     const int64_t classes = shape.back();
     Value terms;
     Value counted;
     if (is_float(target.dtype())) {
       detail::need_shape(target, shape);
-      terms = sum(target * surprises, {-1});
+      terms = sum(target * negative_logs, {-1});
     } else {
       detail::need_shape(target, {shape.begin(), shape.end() - 1});
       const Value labels = cast(target, SW_I64);
-      shape.back() = 1;
-      const Value hot = equal(reshape(labels, shape), iota(logits.graph(), SW_I64, {classes}, 0));
-      terms = select(labels < classes, sum(select(hot, surprises, 0), {-1}), NAN);
-      counted = sum(cast(labels >= 0, SW_I64), all_axes(labels));
+      const Value hot = equal(expand_dims(labels, -1), arange(logits.graph(), classes));
+      terms = select(labels < classes, sum(select(hot, negative_logs, 0), {-1}), NAN);
+      counted = sum(labels >= 0);
     }
     if (reduction == Reduction::none) return terms;
-    if (reduction == Reduction::mean && !counted) return mean(terms, all_axes(terms));
-    if (reduction == Reduction::sum) return sum(terms, all_axes(terms));
+    if (reduction == Reduction::mean && !counted) return mean(terms);
+    if (reduction == Reduction::sum) return sum(terms);
     // In f16 both the sum and the count could overflow.
     const sw_dtype wide = detail::widened(terms.dtype());
-    return cast(sum(cast(terms, wide), all_axes(terms)) / cast(counted, wide), terms.dtype());
+    return cast(sum(cast(terms, wide)) / cast(counted, wide), terms.dtype());
   });
 }
 

@@ -107,17 +107,17 @@ inline Optimiser adam(const Adam& options = {}, const Where& where = Where::curr
   detail::need_below(INFINITY, "the weight decay", options.weight_decay, where);
   return {options.rate, [options](const Value& rate, const Value& step) {
             // 1 - beta^step, which as written would lose four digits in f32.
-            const auto filled = [&](double beta) { return -expm1(step * std::log(beta)); };
-            const Value stride = rate / filled(options.beta1);
-            const Value root = sqrt(filled(options.beta2));
+            const auto bias_correction = [&](double beta) { return -expm1(step * std::log(beta)); };
+            const Value step_size = rate / bias_correction(options.beta1);
+            const Value root = sqrt(bias_correction(options.beta2));
             const Value kept = 1 - rate * options.weight_decay;
-            return [options, stride, root, kept](const Update& u) {
+            return [options, step_size, root, kept](const Update& u) {
               const Value g = u.decayed(options.decoupled ? 0 : options.weight_decay);
               const Value mean = u.accumulate("mean", options.beta1, g * (1 - options.beta1));
               const Value square =
                   u.accumulate("square", options.beta2, g * g * (1 - options.beta2));
               return (options.decoupled ? u.weight * kept : u.weight) -
-                     stride * (mean / (sqrt(square) / root + options.epsilon));
+                     step_size * (mean / (sqrt(square) / root + options.epsilon));
             };
           }};
 }

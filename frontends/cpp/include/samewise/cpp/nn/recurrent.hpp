@@ -46,11 +46,7 @@ struct Sequence {
 
 namespace detail {
 
-inline Value swap_batch_and_time(const Value& x) {
-  Ints order = all_axes(x);
-  std::swap(order[0], order[1]);
-  return transpose(x, order);
-}
+inline Value swap_batch_and_time(const Value& x) { return swapaxes(x, 0, 1); }
 
 inline Value or_zeros(const Value& given, const Value& x, const Shape& shape) {
   return given ? given : full(x.graph(), x.dtype(), shape, 0);
@@ -63,7 +59,7 @@ struct Cell {
     need_positive(units, "units");
     const auto weight = [&](const char* name, Shape shape) {
       if (__builtin_mul_overflow(gates, units, shape.data())) shape[0] = INT64_MAX;
-      return scope.parameter(name, x.dtype(), shape, within_root_of(units));
+      return scope.parameter(name, x.dtype(), shape, uniform_for_fan(units));
     };
     input = weight("weight_ih_l0", {0, x.shape()[2]});
     recurrent = weight("weight_hh_l0", {0, units});
@@ -82,12 +78,10 @@ inline Sequence lstm(const Scope& scope, const Value& x, int64_t units,
                      const Recurrent& options = {}, const Where& where = Where::current()) {
   return detail::layer(scope, where, [&] {
     const detail::Cell cell(scope, x, units, 4);
-    const Values y = x.graph().add(
-        SW_OP_LSTM,
-        {detail::swap_batch_and_time(x), detail::or_zeros(options.hidden, x, cell.state),
-         detail::or_zeros(options.cell, x, cell.state), cell.input, cell.recurrent,
-         cell.input_bias + cell.recurrent_bias},
-        {{"reverse", options.reverse}});
+    const auto y = samewise::lstm(
+        detail::swap_batch_and_time(x), detail::or_zeros(options.hidden, x, cell.state),
+        detail::or_zeros(options.cell, x, cell.state), cell.input, cell.recurrent,
+        cell.input_bias + cell.recurrent_bias, options.reverse);
     return Sequence{detail::swap_batch_and_time(y[0]), y[1], y[2]};
   });
 }
@@ -97,11 +91,9 @@ inline Sequence gru(const Scope& scope, const Value& x, int64_t units,
   return detail::layer(scope, where, [&] {
     if (options.cell) throw Error(SW_INVALID_ARGUMENT, "a GRU has no cell state");
     const detail::Cell cell(scope, x, units, 3);
-    const Values y = x.graph().add(
-        SW_OP_GRU,
-        {detail::swap_batch_and_time(x), detail::or_zeros(options.hidden, x, cell.state),
-         cell.input, cell.recurrent, cell.input_bias, cell.recurrent_bias},
-        {{"reverse", options.reverse}, {"linear_before_reset", true}});
+    const auto y = samewise::gru(
+        detail::swap_batch_and_time(x), detail::or_zeros(options.hidden, x, cell.state), cell.input,
+        cell.recurrent, cell.input_bias, cell.recurrent_bias, options.reverse);
     return Sequence{detail::swap_batch_and_time(y[0]), y[1], {}};
   });
 }
@@ -124,7 +116,7 @@ inline Sequence conv_lstm(const Scope& scope, const Value& x, int64_t filters, c
     Shape shape = x.shape();
     Shape frames(shape.begin() + 1, shape.end());
     frames[0] *= shape[0];
-    const Value driven = conv(scope / "input", reshape(x, frames), width, kernel, gates);
+    const Value input_gates = conv(scope / "input", reshape(x, frames), width, kernel, gates);
     shape[2] = width;
     gates.bias = false;
     const auto step = [&](const Values& state, const Values& frame) {
@@ -140,7 +132,7 @@ inline Sequence conv_lstm(const Scope& scope, const Value& x, int64_t filters, c
     const Recurrent& run = options.run;
     const Scanned y = samewise::scan(
         {detail::or_zeros(run.hidden, x, state), detail::or_zeros(run.cell, x, state)},
-        {detail::swap_batch_and_time(reshape(driven, shape))}, step, {.reverse = run.reverse});
+        {detail::swap_batch_and_time(reshape(input_gates, shape))}, step, {.reverse = run.reverse});
     return Sequence{detail::swap_batch_and_time(y.outputs[0]), y.carried[0], y.carried[1]};
   });
 }

@@ -1,8 +1,8 @@
 // What a model gets while it is traced: its weights, its mode and its random numbers.
 #pragma once
 
+#include <samewise/cpp/array.hpp>
 #include <samewise/cpp/control.hpp>
-#include <samewise/cpp/math.hpp>
 #include <samewise/cpp/nn/weights.hpp>
 
 namespace samewise::nn {

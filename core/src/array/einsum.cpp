@@ -1,11 +1,11 @@
 // Einsum, as a series of matrix products.
+#include <algorithm>
 #include <cctype>
+#include <map>
 
-#include "import/axes.hpp"
-#include "import/families.hpp"
-#include "import/products.hpp"
+#include "array/function.hpp"
 
-namespace samewise::onnx {
+namespace samewise::core::array {
 namespace {
 
 // A letter is its own label. The axes of an ellipsis are ..., -2, -1.
@@ -13,16 +13,17 @@ using Labels = Ints;
 using LabelSizes = std::map<int64_t, int64_t>;
 
 struct Factor {
-  Value value;
+  Term value;
   Labels labels;  // One for each axis.
 };
 
 bool holds(const Labels& labels, int64_t label) { return std::ranges::count(labels, label) > 0; }
 
 template <class Predicate>
-Labels labels_where(Labels labels, const Predicate& wanted) {
-  std::erase_if(labels, [&](int64_t label) { return !wanted(label); });
-  return labels;
+Labels labels_where(const Labels& labels, const Predicate& wanted) {
+  Labels found;
+  std::copy_if(labels.begin(), labels.end(), std::back_inserter(found), wanted);
+  return found;
 }
 
 Labels parse_labels(std::string_view term, int64_t ellipsis_rank) {
@@ -32,26 +33,26 @@ Labels parse_labels(std::string_view term, int64_t ellipsis_rank) {
     if (std::isalpha(static_cast<unsigned char>(term[i]))) {
       labels.push_back(term[i]);
     } else if (term.substr(i, 3) == "..." && !std::exchange(has_ellipsis, true)) {
-      labels = joined(labels, axis_range(-ellipsis_rank, 0));
+      for (int64_t label = -ellipsis_rank; label < 0; ++label) labels.push_back(label);
       i += 2;
     } else {
-      invalid("the term \"{}\" of the equation must be letters and at most one \"...\"", term);
+      refuse("the term \"", term, "\" of the equation must be letters and at most one \"...\"");
     }
   }
   return labels;
 }
 
-std::vector<Factor> parse_factors(std::string_view terms, const Values& operands) {
+std::vector<Factor> parse_factors(std::string_view terms, const Terms& operands) {
   if (std::ranges::count(terms, ',') + 1 != std::ssize(operands)) {
-    invalid("\"{}\" does not have one term for each of the {} operands", terms, operands.size());
+    refuse("\"", terms, "\" does not have one term for each of the ", operands.size(), " operands");
   }
   std::vector<Factor> factors;
-  for (const Value& operand : operands) {
+  for (const Term& operand : operands) {
     const std::string_view term = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
     Labels labels = parse_labels(term, operand.rank() - std::ssize(parse_labels(term, 0)));
     if (std::ssize(labels) != operand.rank()) {
-      invalid("the term \"{}\" does not fit the shape {}", term, list_text(operand.shape()));
+      refuse("the term \"", term, "\" does not fit the shape ", list_text(operand.shape()));
     }
     factors.push_back({operand, std::move(labels)});
   }
@@ -63,13 +64,12 @@ LabelSizes sizes_of_labels(const std::vector<Factor>& factors) {
   LabelSizes sizes;
   for (const auto& [value, labels] : factors) {
     for (int64_t axis = 0; axis < value.rank(); ++axis) {
-      const int64_t size = size_of(value, axis);
+      const int64_t size = value.shape()[axis];
       int64_t& common = sizes.try_emplace(labels[axis], size).first->second;
       if (common == 1) common = size;
       if (size != 1 && size != common) {
-        invalid("\"{}\" stands for both {} and {}",
-                labels[axis] < 0 ? "..." : std::string(1, static_cast<char>(labels[axis])), common,
-                size);
+        refuse("\"", labels[axis] < 0 ? "..." : std::string(1, static_cast<char>(labels[axis])),
+               "\" stands for both ", common, " and ", size);
       }
     }
   }
@@ -92,7 +92,7 @@ Labels result_labels(std::string_view equation, const std::vector<Factor>& facto
   labels = parse_labels(equation.substr(arrow + 2), uses.empty() ? 0 : -uses.begin()->first);
   for (const int64_t label : labels) {
     if (uses.erase(label) == 0) {
-      invalid("the result of \"{}\" repeats a letter, or has one that no operand has", equation);
+      refuse("the result of \"", equation, "\" repeats a letter, or has one that no operand has");
     }
   }
   return labels;
@@ -102,17 +102,17 @@ Labels result_labels(std::string_view equation, const std::vector<Factor>& facto
 Factor with_distinct_labels(Factor factor, const LabelSizes& sizes) {
   auto& [value, labels] = factor;
   for (int64_t axis = value.rank() - 1; axis >= 0; --axis) {
-    if (size_of(value, axis) == sizes.at(labels[axis])) continue;
-    value = pick(value, axis, 0);
+    if (value.shape()[axis] == sizes.at(labels[axis])) continue;
+    value =
+        reshape(value, joined(sizes_of(value, 0, axis), sizes_of(value, axis + 1, value.rank())));
     labels.erase(labels.begin() + axis);
   }
   for (int64_t axis = value.rank() - 1; axis > 0; --axis) {
     const int64_t first = std::ranges::find(labels, labels[axis]) - labels.begin();
     if (first == axis) continue;
-    const int64_t size = size_of(value, axis);
-    const Value square = move_axis(move_axis(value, axis, -1), first, -1);
-    const Value flat =
-        reshape(square, joined(sizes_of(square, 0, value.rank() - 2), {checked_mul(size, size)}));
+    const int64_t size = value.shape()[axis];
+    const Term square = move_axis(move_axis(value, axis, -1), first, -1);
+    const Term flat = reshape(square, joined(sizes_of(square, 0, -2), {size * size}));
     value = move_axis(slice(flat, -1, 0, size, size + 1), -1, first);
     labels.erase(labels.begin() + axis);
   }
@@ -120,20 +120,19 @@ Factor with_distinct_labels(Factor factor, const LabelSizes& sizes) {
 }
 
 // With the axes in the order of `wanted`, and summed over the others.
-Value arranged(const Factor& factor, const Labels& wanted) {
+Term arranged(const Factor& factor, const Labels& wanted) {
   Ints summed;
   Labels kept;
   for (int64_t axis = 0; axis < factor.value.rank(); ++axis) {
     const int64_t label = factor.labels[axis];
     holds(wanted, label) ? kept.push_back(label) : summed.push_back(axis);
   }
-  Value value = summed.empty() ? factor.value : sum(factor.value, summed);
-  if (kept == wanted) return value;
   Ints permutation;
   for (const int64_t label : wanted) {
     permutation.push_back(std::ranges::find(kept, label) - kept.begin());
   }
-  return transpose(value, permutation);
+  return transpose(summed.empty() ? factor.value : reduce(factor.value, SW_REDUCE_SUM, summed),
+                   permutation);
 }
 
 Factor contracted(const Factor& a, const Factor& b, const Labels& needed, const LabelSizes& sizes) {
@@ -149,16 +148,15 @@ Factor contracted(const Factor& a, const Factor& b, const Labels& needed, const 
     return labels;
   };
   const auto matrices = [&](const Factor& x, const Labels& down, const Labels& across) {
-    const Shape matrix = {extent(shape_for(down), 0, std::ssize(down)),
-                          extent(shape_for(across), 0, std::ssize(across))};
+    const Ints matrix = {Type{0, shape_for(down)}.count(), Type{0, shape_for(across)}.count()};
     return reshape(arranged(x, joined(joined(batch, down), across)),
                    joined(shape_for(batch), matrix));
   };
-  const Value left = matrices(a, rows, inner);
-  const Value right = matrices(b, inner, columns);
+  const Term left = matrices(a, rows, inner);
+  const Term right = matrices(b, inner, columns);
   const Labels labels = joined(joined(batch, rows), columns);
-  return {reshape(inner.empty() ? left * right : any_matmul(left, right), shape_for(labels)),
-          labels};
+  const Term product = inner.empty() ? left * right : cast(matmul(left, right), left.dtype());
+  return {reshape(product, shape_for(labels)), labels};
 }
 
 // The factor that adds the least to the size of `product`, which keeps outer products for last.
@@ -175,7 +173,7 @@ size_t cheapest_partner(const Factor& product, const std::vector<Factor>& factor
   return std::ranges::min_element(factors, {}, growth) - factors.begin();
 }
 
-Values lower_einsum(Call& call) {
+Term einsum(FunctionCall& call) {
   std::string equation = call.text("equation");
   std::erase(equation, ' ');
   std::vector<Factor> factors =
@@ -183,7 +181,7 @@ Values lower_einsum(Call& call) {
   const LabelSizes sizes = sizes_of_labels(factors);
   const Labels result = result_labels(equation, factors);
   for (Factor& factor : factors) {
-    factor.value = widened(factor.value);
+    factor.value = factor.value.widened();
     factor = with_distinct_labels(factor, sizes);
   }
   const auto take = [&](size_t index) {
@@ -198,11 +196,13 @@ Values lower_einsum(Call& call) {
     for (const Factor& later : factors) needed = joined(std::move(needed), later.labels);
     product = contracted(product, partner, needed, sizes);
   }
-  return {cast(arranged(product, result), call.operand(0).dtype())};
+  return cast(arranged(product, result), call.operand(0).dtype());
 }
 
 }  // namespace
 
-Lowerings einsum_lowerings() { return {{"Einsum", lower_einsum}}; }
+FunctionDefs einsum_functions() {
+  return {{"einsum(equation: str, *operands)", "As NumPy's, such as \"bij,bjk->bik\".", einsum}};
+}
 
-}  // namespace samewise::onnx
+}  // namespace samewise::core::array

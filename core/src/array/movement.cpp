@@ -1,0 +1,230 @@
+// Making and moving elements.
+#include <algorithm>
+
+#include "array/function.hpp"
+
+namespace samewise::core::array {
+namespace {
+
+Term broadcast_to(FunctionCall& call) { return broadcast(call.operand(0), call.ints("shape")); }
+
+Term permute(FunctionCall& call) {
+  const Ints axes = axes_from(0, call.operand(0).rank());
+  return transpose(call.operand(0),
+                   call.has("axes") ? call.ints("axes") : Ints(axes.rbegin(), axes.rend()));
+}
+
+Term squeeze(FunctionCall& call) {
+  const Term x = call.operand(0);
+  const Ints axes = call.axes(x.rank());
+  Ints shape = x.shape();
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (shape[*axis] == 1) {
+      shape.erase(shape.begin() + *axis);
+    } else if (call.has("axis")) {
+      refuse("cannot squeeze the axis ", *axis, " of ", x.type().text());
+    }
+  }
+  return reshape(x, shape);
+}
+
+Term flip(FunctionCall& call) {
+  Term x = call.operand(0);
+  for (const int64_t axis : call.axes(x.rank())) {
+    if (const int64_t size = x.shape()[axis]; size > 1) x = slice(x, axis, size - 1, size, -1);
+  }
+  return x;
+}
+
+Terms stack(FunctionCall& call) {
+  Terms parts = call.operands();
+  for (Term& x : parts) x = expand_dims(x, {resolve_axis(call.integer("axis"), x.rank() + 1)});
+  return call.add_op(parts);
+}
+
+Terms split(FunctionCall& call) {
+  const Term x = call.operand(0);
+  const int64_t size = x.shape()[call.axis()];
+  Ints ends = call.ints("parts");
+  if (call.argument("parts").kind == SW_ARGUMENT_INT) {
+    const int64_t count = ends[0];
+    if (count < 1 || size % count != 0) {
+      refuse("the size ", size, " does not split into ", count, " equal parts");
+    }
+    check_table(count);
+    ends = axes_from(1, count);
+    for (int64_t& end : ends) end *= size / count;
+  }
+  Terms parts;
+  int64_t start = 0;
+  for (int64_t end : joined(ends, {size})) {
+    end = std::clamp<int64_t>(end < 0 ? end + size : end, 0, size);
+    parts.push_back(slice(x, call.axis(), end > start ? start : 0, std::max(end, start) - start));
+    start = end;
+  }
+  return parts;
+}
+
+Terms pad(FunctionCall& call) {
+  const int64_t rank = call.operand(0).rank();
+  Ints widths = call.ints("widths");
+  if (widths.size() == 1) widths.resize(2, int64_t{widths[0]});
+  if (widths.size() == 2) {
+    widths = joined(Ints(rank, widths[0]), Ints(rank, widths[1]));
+  } else if (call.argument("widths").kind != SW_ARGUMENT_PAIRS && !widths.empty()) {
+    refuse("the widths are one count, one pair, or a pair for each axis");
+  }
+  const auto middle = widths.begin() + std::ssize(widths) / 2;
+  return call.add_op(call.operands(), {{"low", Ints(widths.begin(), middle)},
+                                       {"high", Ints(middle, widths.end())},
+                                       {"interior", Ints(rank, 0)}});
+}
+
+// Repeats, for each index of the axes before `first`, the block of the axes from there on. The
+// copies lengthen `axis`.
+Term repeat_blocks(const Term& x, int64_t first, int64_t axis, int64_t times) {
+  if (times == 1) return x;
+  const int64_t outer = sw_element_count(x.shape().data(), first);
+  const int64_t inner = sw_element_count(x.shape().data() + first, x.rank() - first);
+  Ints shape = x.shape();
+  shape[axis] = checked_mul(shape[axis], times);
+  return reshape(broadcast(reshape(x, {outer, 1, inner}), {outer, times, inner}), shape);
+}
+
+Term tile(FunctionCall& call) {
+  const Ints& given = call.ints("reps");
+  const int64_t added = std::ssize(given) - call.operand(0).rank();
+  const Ints reps = joined(Ints(std::max<int64_t>(-added, 0), 1), given);
+  Term x = expand_dims(call.operand(0), axes_from(0, added));
+  for (int64_t axis = 0; axis < x.rank(); ++axis) x = repeat_blocks(x, axis, axis, reps[axis]);
+  return x;
+}
+
+Term repeat(FunctionCall& call) {
+  const auto [x, axis] = operand_and_axis(call);
+  return repeat_blocks(x, axis + 1, axis, call.integer("repeats"));
+}
+
+// Keeps the elements whose column less their row has that relation to k.
+template <int Comparison>
+Term triangle(FunctionCall& call) {
+  const Term x = call.operand(0);
+  if (x.rank() < 2) refuse(x.type().text(), " holds no matrices");
+  if (!is_integer(call.operand(1).dtype())) refuse("k must be an integer");
+  const Ints matrix = sizes_of(x, -2, x.rank());
+  const Term diagonal = call.iota(matrix, 1) - call.iota(matrix, 0);
+  const Term k = reshape(cast(call.operand(1), SW_I64), {});
+  return select(compare(diagonal, Comparison, k), x, x.filled(0));
+}
+
+template <int Number>
+Term filled(FunctionCall& call) {
+  if (call.operand_count() == 1) return call.operand(0).filled(Number);
+  return call.filled({call.dtype("dtype"), call.ints("shape")}, Number);
+}
+
+Term arange(FunctionCall& call) {
+  const int64_t start = call.has("stop") ? call.integer("start") : 0;
+  const int64_t stop = call.integer_or("stop", call.integer("start"));
+  const int64_t step = call.integer("step");
+  if (step == 0) refuse("the step is 0");
+  // Without a sign, no distance overflows.
+  const auto [low, high] = std::minmax(start, stop);
+  const uint64_t distance = static_cast<uint64_t>(high) - low;
+  const uint64_t stride = step > 0 ? step : -static_cast<uint64_t>(step);
+  const bool is_empty = step > 0 ? start >= stop : start <= stop;
+  Term counted = call.iota({is_empty ? 0 : static_cast<int64_t>((distance - 1) / stride + 1)}, 0);
+  if (start != 0 || step != 1) counted = counted * call.i64(step) + call.i64(start);
+  return cast(counted, call.dtype("dtype"));
+}
+
+}  // namespace
+
+Ints joined(Ints front, const Ints& back) {
+  for (const int64_t size : back) front.push_back(size);
+  return front;
+}
+
+Ints sizes_of(const Term& x, int64_t first, int64_t end) {
+  const auto at = [&](int64_t axis) {
+    return x.shape().begin() + (axis < 0 ? std::max<int64_t>(axis + x.rank(), 0) : axis);
+  };
+  return Ints(at(first), at(end));
+}
+
+Term with_batch(const Term& x, const Ints& batch, int64_t kept) {
+  return broadcast(x, joined(batch, sizes_of(x, -kept, x.rank())));
+}
+
+Term expand_dims(const Term& x, const Ints& axes) {
+  Ints shape = x.shape();
+  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  return reshape(x, shape);
+}
+
+Term move_axis(const Term& x, int64_t from, int64_t to) {
+  from = resolve_axis(from, x.rank());
+  Ints order = axes_from(0, x.rank(), from);
+  order.insert(order.begin() + resolve_axis(to, x.rank()), from);
+  return transpose(x, order);
+}
+
+std::pair<Term, int64_t> operand_and_axis(const FunctionCall& call) {
+  if (call.has("axis")) return {call.operand(0), call.axis()};
+  return {reshape(call.operand(0), {-1}), 0};
+}
+
+FunctionDefs movement_functions() {
+  return {
+      {"reshape(x, shape)",
+       "The same elements in another shape. One size may be -1, and is inferred.",
+       [](FunctionCall& c) { return reshape(c.operand(0), c.ints("shape")); }},
+      {"broadcast(x, shape)", nullptr, broadcast_to},
+      {"broadcast_to(x, shape) as broadcast", nullptr, broadcast_to},
+      {"broadcast_arrays(*arrays) -> list", "Each array, broadcast to the shape of them all.",
+       [](FunctionCall& c) { return broadcast_all(c.operands()); }},
+      {"transpose(x, axes: ints = None)", "Reorders the axes; by default it reverses them.",
+       permute},
+      {"swapaxes(x, first: int, second: int)", "Exchanges two axes.",
+       [](FunctionCall& c) {
+         return swap_axes(c.operand(0), c.integer("first"), c.integer("second"));
+       }},
+      {"moveaxis(x, source: int, destination: int)", "Moves one axis. The others keep their order.",
+       [](FunctionCall& c) {
+         return move_axis(c.operand(0), c.integer("source"), c.integer("destination"));
+       }},
+      {"expand_dims(x, axis: ints)", "These axes of the result are new, and have size 1.",
+       [](FunctionCall& c) {
+         return expand_dims(c.operand(0), c.axes(c.operand(0).rank() + std::ssize(c.ints("axis"))));
+       }},
+      {"squeeze(x, axis: ints = None)", "Drops axes of size 1; by default all of them.", squeeze},
+      {"flip(x, axis: ints = None)", "Reverses the elements along axes; by default all.", flip},
+      {"slice(x, axis: int, start: int, size: int, step: int = 1)",
+       "`size` elements along one axis, from `start`.",
+       [](FunctionCall& c) {
+         return slice(c.operand(0), c.axis(), c.integer("start"), c.integer("size"),
+                      c.integer("step"));
+       }},
+      {"concat(parts: values, axis = 0)"},
+      {"concatenate(parts: values, axis = 0) as concat"},
+      {"stack(parts: values, axis = 0) as concat", "Joins the parts along a new axis.", stack},
+      {"split(x, parts: ints, axis: int = 0) -> list",
+       "Into that many equal parts, or at those positions.", split},
+      {"pad(x, widths: pairs, value = 0)",
+       "`widths` is as NumPy's: for each axis, the counts before and after.", pad},
+      {"tile(x, reps: ints)", "Repeats the whole of x along each axis.", tile},
+      {"repeat(x, repeats: int, axis: int = None)", "Repeats each element along an axis.", repeat},
+      {"tril(x, k: own = 0)", "Each matrix, with zeros above its diagonal k.",
+       triangle<SW_COMPARE_LE>},
+      {"triu(x, k: own = 0)", "Each matrix, with zeros below its diagonal k.",
+       triangle<SW_COMPARE_GE>},
+      {"zeros(shape: ints, dtype: dtype = f32)", "Zeros, which take no memory.", filled<0>},
+      {"ones(shape: ints, dtype: dtype = f32)", "Ones, which take no memory.", filled<1>},
+      {"zeros_like(x)", "Zeros in the type and shape of x.", filled<0>},
+      {"ones_like(x)", "Ones in the type and shape of x.", filled<1>},
+      {"arange(start: int, stop: int = None, step: int = 1, dtype: dtype = i64)",
+       "The integers of Python's `range`.", arange},
+  };
+}
+
+}  // namespace samewise::core::array
