@@ -15,30 +15,8 @@ endif()
 
 # Everything but the platform (see platform.hpp). The real and the simulated plugin share these
 # objects. They only plan and enqueue, so they are built for a short compile.
-add_library(samewise_cuda_host OBJECT
-  device/card.cpp
-  device/program.cpp
-  device/replay.cpp
-  device/requirements.cpp
-  device/stream.cpp
-  device/trial.cpp
-  libraries/blas.cpp
-  libraries/conv_graph.cpp
-  libraries/conv_selector.cpp
-  libraries/gemm_selector.cpp
-  ops/attention.cpp
-  ops/conv.cpp
-  ops/lowering.cpp
-  ops/matmul.cpp
-  ops/movement.cpp
-  ops/pools.cpp
-  ops/reduction.cpp
-  ops/rows.cpp
-  plan/builder.cpp
-  plan/chain.cpp
-  plan/vector_chain.cpp
-  plan/view.cpp
-  plugin.cpp)
+file(GLOB sources CONFIGURE_DEPENDS plugin.cpp device/*.cpp libraries/*.cpp ops/*.cpp plan/*.cpp)
+add_library(samewise_cuda_host OBJECT ${sources})
 target_include_directories(samewise_cuda_host PUBLIC .)
 target_include_directories(samewise_cuda_host SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})

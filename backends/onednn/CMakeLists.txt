@@ -14,52 +14,9 @@ if(NOT DNNL_CPU_RUNTIME STREQUAL "OMP" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x8
 endif()
 samewise_note("onednn backend: oneDNN ${dnnl_VERSION}, Highway ${hwy_VERSION}")
 
-set(vector_kernels kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
-samewise_add_plugin(onednn
-  ${vector_kernels}
-  dnnl/device_state.cpp
-  dnnl/float_state.cpp
-  dnnl/memory.cpp
-  dnnl/primitive.cpp
-  fuse/activations.cpp
-  fuse/batch_norm.cpp
-  fuse/concats.cpp
-  fuse/epilogues.cpp
-  fuse/groups.cpp
-  fuse/steps.cpp
-  gemm/bf16.cpp
-  gemm/conv.cpp
-  gemm/gemm.cpp
-  gemm/integer_panels.cpp
-  gemm/panels.cpp
-  gemm/schedule.cpp
-  gemm/weight_grad.cpp
-  gemm/winograd.cpp
-  gemm/worker.cpp
-  kernels/conversions.cpp
-  kernels/integers.cpp
-  kernels/walk.cpp
-  lower/attention.cpp
-  lower/batch_norm.cpp
-  lower/bytecode.cpp
-  lower/chain.cpp
-  lower/conv.cpp
-  lower/conv_geometry.cpp
-  lower/elementwise.cpp
-  lower/indexing.cpp
-  lower/integer_contraction.cpp
-  lower/lowering.cpp
-  lower/matmul.cpp
-  lower/movement.cpp
-  lower/normalisation.cpp
-  lower/ordering.cpp
-  lower/pooling.cpp
-  lower/random.cpp
-  lower/reduction.cpp
-  lower/resize.cpp
-  plan/placement.cpp
-  plan/plan.cpp
-  plugin.cpp)
+file(GLOB sources CONFIGURE_DEPENDS
+  plugin.cpp dnnl/*.cpp fuse/*.cpp gemm/*.cpp kernels/*.cpp lower/*.cpp plan/*.cpp)
+samewise_add_plugin(onednn ${sources})
 target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
 # Buffers and registers hold one type after another, and copies move floats as integers.
@@ -67,8 +24,8 @@ target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
 target_link_libraries(samewise_onednn
   PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
 # Highway compiles these once for each instruction set, by having them include themselves.
-set_source_files_properties(${vector_kernels} PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON)
+set(vector_kernels kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
+set_source_files_properties(${vector_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A sanitizer's build is run where it is made, and finds nothing in code that this CPU cannot run.
 if(SAMEWISE_SANITIZE)
@@ -79,18 +36,9 @@ if(SAMEWISE_SANITIZE)
   endif()
 endif()
 
+file(GLOB tests CONFIGURE_DEPENDS tests/*.cpp)
 samewise_add_tests(onednn
-  SOURCES
-    tests/fusion_test.cpp
-    tests/harness.cpp
-    tests/layout_test.cpp
-    tests/pattern_test.cpp
-    tests/gemm_test.cpp
-    tests/program_test.cpp
-    tests/quirk_test.cpp
-    tests/reuse_test.cpp
-    tests/training_test.cpp
-    tests/looser_modes_test.cpp
+  SOURCES ${tests}
   LIBRARIES samewise::samewise OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
   NEEDS samewise_onednn samewise_reference)
 if(SAMEWISE_TESTS)

@@ -21,7 +21,7 @@ auto with_dnnl_errors(const Body& body) {
 }
 
 struct Stream : sdk::Stream {
-  explicit Stream(const DeviceState& shared) : dnnl_state(shared) {}
+  explicit Stream(const DeviceState& shared) : dnnl_state{dnnl::stream(shared.engine)} {}
 
   DnnlStream dnnl_state;
   std::vector<std::byte*> addresses;  // By buffer.
@@ -63,7 +63,7 @@ class Program : public sdk::Program {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       stream.addresses[i] = static_cast<std::byte*>(address_of(buffers_[i], args, stream));
     }
-    DnnlRun dnnl_state(stream.dnnl_state);
+    DnnlRun dnnl_state{stream.dnnl_state};
     const RunContext ctx{stream.addresses.data(),
                          static_cast<std::byte*>(args.workspace) + layout_.bytes, scratch_size_,
                          args.threads, dnnl_state};
@@ -71,7 +71,8 @@ class Program : public sdk::Program {
       // No step has written to an input yet, so the steps can start again.
       if (run_steps(ctx, args)) return;
       sdk::host().log(SW_LOG_DEBUG, "onednn: a NaN may have been clamped; starting again");
-      dnnl_state.disable_clamp_post_ops();
+      dnnl_state.clamps_itself = true;
+      dnnl_state.needs_restart = false;
       run_steps(ctx, args);
     });
   }
@@ -86,7 +87,7 @@ class Program : public sdk::Program {
       ctx.next_gemm = next_gemms_[i];
       step.run(ctx);
       sdk::note_kernel(args, step.name.c_str(), step.nodes);
-      if (ctx.dnnl_state.needs_restart()) return false;
+      if (ctx.dnnl_state.needs_restart) return false;
     }
     return true;
   }

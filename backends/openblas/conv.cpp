@@ -7,8 +7,8 @@
 namespace samewise::openblas {
 namespace {
 
-constexpr int64_t most_positions = 512;
-constexpr int64_t most_terms = 576;
+constexpr int64_t max_positions = 512;
+constexpr int64_t max_terms = 576;
 
 // As Layout::canonical gives them: the batch or the filters, the channels, D, H and W.
 using Axes = std::array<int64_t, 5>;
@@ -62,20 +62,7 @@ struct Job {
 template <class T>
 class Conv final : public sdk::Program {
  public:
-  Conv(const sdk::Node& node, uint64_t max_threads)
-      : data_layout_(node.text("data_layout")),
-        kernel_layout_(node.text("kernel_layout")),
-        windows_(node),
-        x_(data_layout_.canonical(sdk::shape(node.input(0)), 1)),
-        w_(kernel_layout_.canonical(sdk::shape(node.input(1)), 1)),
-        y_(data_layout_.canonical(sdk::shape(node.output()), 1)),
-        groups_(node.integer("groups")),
-        flip_(node.flag("flip")),
-        terms_(sdk::element_count(node.input(1)) / w_[0]),
-        positions_(y_[2] * y_[3] * y_[4]),
-        patch_room_(std::min(terms_, most_terms) * std::min(positions_, most_positions)),
-        scratch_(patch_room_ + gemm_scratch(w_[0] / groups_, positions_, terms_)),
-        max_threads_(max_threads) {}
+  Conv(const sdk::Node& node, uint64_t max_threads) : node_(node), max_threads_(max_threads) {}
 
   // Strides are known only in a run, so there is room for a copy of the filters.
   uint64_t workspace_size() const override {
@@ -95,7 +82,7 @@ class Conv final : public sdk::Program {
 
     // A job's positions are evenly spaced in y: all of an image's are, or else those of a row.
     const int64_t stretch = position_step(y_, y.steps) ? positions_ : y_[4];
-    const int64_t width = divide_up(stretch, divide_up(stretch, most_positions));
+    const int64_t width = divide_up(stretch, divide_up(stretch, max_positions));
     const int64_t cuts = divide_up(stretch, width);
     const int64_t across = positions_ / stretch * cuts;
     const int64_t workers = useful_threads(args.threads, count, terms_);
@@ -157,15 +144,15 @@ class Conv final : public sdk::Program {
     const Matrix<T> result{y.at(job.image, job.filter, d, h, w), job.filters, job.positions,
                            y.steps[1], position_step(y_, y.steps).value_or(y.steps[4])};
     const Matrix<const T> weights = filters.matrix.block(job.filter, 0, job.filters, terms_);
-    T* const room = scratch + patch_room_;
+    T* const room = scratch + patch_size_;
 
     if (const auto step = position_step(x_, x.steps); step && is_pointwise()) {
       const T* first = x.at(job.image, job.group * terms_, d, h, w);
       return gemm<T>(weights, {first, terms_, job.positions, x.steps[1], *step}, result, false,
                      room);
     }
-    for (int64_t term = 0; term < terms_; term += most_terms) {
-      const Matrix<T> patches{scratch, std::min(most_terms, terms_ - term), job.positions,
+    for (int64_t term = 0; term < terms_; term += max_terms) {
+      const Matrix<T> patches{scratch, std::min(max_terms, terms_ - term), job.positions,
                               job.positions, 1};
       for (int64_t row = 0; row < patches.rows; ++row) {
         gather(job, x, tap_of(term + row, filters.order), &patches.at(row, 0));
@@ -224,13 +211,19 @@ class Conv final : public sdk::Program {
     }
   }
 
-  sdk::Layout data_layout_, kernel_layout_;
-  sdk::Windows windows_;
-  Axes x_, w_, y_;
-  int64_t groups_;
-  bool flip_;
-  int64_t terms_, positions_, patch_room_, scratch_;
+  sdk::Node node_;
   uint64_t max_threads_;
+  sdk::Layout data_layout_{node_.text("data_layout")}, kernel_layout_{node_.text("kernel_layout")};
+  sdk::Windows windows_{node_};
+  Axes x_ = data_layout_.canonical(sdk::shape(node_.input(0)), 1);
+  Axes w_ = kernel_layout_.canonical(sdk::shape(node_.input(1)), 1);
+  Axes y_ = data_layout_.canonical(sdk::shape(node_.output()), 1);
+  int64_t groups_ = node_.integer("groups");
+  bool flip_ = node_.flag("flip");
+  int64_t terms_ = sdk::element_count(node_.input(1)) / w_[0];
+  int64_t positions_ = y_[2] * y_[3] * y_[4];
+  int64_t patch_size_ = std::min(terms_, max_terms) * std::min(positions_, max_positions);
+  int64_t scratch_ = patch_size_ + gemm_scratch(w_[0] / groups_, positions_, terms_);
 };
 
 }  // namespace

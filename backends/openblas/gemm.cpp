@@ -48,7 +48,7 @@ void copy_matrix(Matrix<const T> from, Matrix<T> to) {
 
 // Takes room for a dense matrix like `m` from the front of `scratch`.
 template <class T>
-Matrix<T> take_room(const Matrix<const T>& m, T*& scratch) {
+Matrix<T> take_scratch(const Matrix<const T>& m, T*& scratch) {
   const Matrix<T> room{scratch, m.rows, m.columns, m.columns, 1};
   scratch += m.rows * m.columns;
   return room;
@@ -57,7 +57,7 @@ Matrix<T> take_room(const Matrix<const T>& m, T*& scratch) {
 template <class T>
 Matrix<const T> addressable(const Matrix<const T>& m, T*& scratch, int64_t limit) {
   if (storage_of(m, limit)) return m;
-  const Matrix<T> copy = take_room(m, scratch);
+  const Matrix<T> copy = take_scratch(m, scratch);
   copy_matrix(m, copy);
   return copy;
 }
@@ -92,10 +92,10 @@ void sum_blocks(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, bool adds, T*
   }
 }
 
-std::atomic<int> seats_taken = 0;
+std::atomic<int> active_callers = 0;
 
 // Past twice this count of callers, the library's table of buffers overflows.
-int seat_count() {
+int max_callers() {
   static const int count = [] {
     constexpr const char* key = "MAX_THREADS=";
     const char* found = std::strstr(openblas_get_config(), key);
@@ -132,7 +132,7 @@ void gemm(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, bool adds, T* scrat
       const Matrix<T> target = c.block(row, column, side, side);
       const bool is_in_place = by_rows(target, CblasNoTrans, limit).has_value();
       T* room = scratch;
-      const Matrix<T> sums = is_in_place ? target : take_room<T>(target, room);
+      const Matrix<T> sums = is_in_place ? target : take_scratch<T>(target, room);
       if (!is_in_place && adds) copy_matrix<T>(target, sums);
       sum_blocks(a.block(row, 0, side, a.columns), b.block(0, column, b.rows, side), sums, adds,
                  room, side, limit);
@@ -145,16 +145,16 @@ template void gemm(Matrix<const float>, Matrix<const float>, Matrix<float>, bool
 template void gemm(Matrix<const double>, Matrix<const double>, Matrix<double>, bool, double*,
                    int64_t);
 
-LibrarySeat::LibrarySeat() : threads_before_(omp_get_max_threads()) {
+BlasGuard::BlasGuard() : threads_before_(omp_get_max_threads()) {
   omp_set_num_threads(1);
-  while (seats_taken.fetch_add(1) >= seat_count()) {
-    --seats_taken;
+  while (active_callers.fetch_add(1) >= max_callers()) {
+    --active_callers;
     std::this_thread::yield();
   }
 }
 
-LibrarySeat::~LibrarySeat() {
-  --seats_taken;
+BlasGuard::~BlasGuard() {
+  --active_callers;
   omp_set_num_threads(threads_before_);
 }
 

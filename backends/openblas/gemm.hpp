@@ -38,12 +38,12 @@ void gemm(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, bool adds, T* scrat
 // It keeps OpenBLAS on that thread. The library's own threading has one count for the process,
 // which runs on two streams would race to set, and leaves the pool's floating-point mode as it is.
 // It also waits if more threads are inside the library than that was built for.
-class LibrarySeat {
+class BlasGuard {
  public:
-  LibrarySeat();
-  ~LibrarySeat();
-  LibrarySeat(const LibrarySeat&) = delete;
-  LibrarySeat& operator=(const LibrarySeat&) = delete;
+  BlasGuard();
+  ~BlasGuard();
+  BlasGuard(const BlasGuard&) = delete;
+  BlasGuard& operator=(const BlasGuard&) = delete;
 
  private:
   int threads_before_;

@@ -14,8 +14,8 @@ std::unique_ptr<sdk::Program> compile_conv(const sdk::Node& node, uint64_t max_t
 
 // How many of `threads` are worth waking for a result of `count` sums of `terms` terms each.
 inline int64_t useful_threads(uint64_t threads, int64_t count, int64_t terms) {
-  constexpr double least_products = 1 << 17;
-  const double worth = static_cast<double>(count) * static_cast<double>(terms) / least_products;
+  constexpr double min_products = 1 << 17;
+  const double worth = static_cast<double>(count) * static_cast<double>(terms) / min_products;
   return static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(threads)));
 }
 
@@ -31,7 +31,7 @@ void for_each_item(const sw_run_args& args, int64_t workers, int64_t count, T* s
                    int64_t scratch_size, const Body& body) {
   sdk::parallel_for(args.threads, count, std::max<int64_t>(count / workers, 1),
                     [&](int64_t begin, int64_t end, uint32_t worker) {
-                      const LibrarySeat seat;
+                      const BlasGuard guard;
                       for (int64_t item = begin; item < end; ++item) {
                         body(item, scratch + worker * scratch_size);
                       }

@@ -1,5 +1,6 @@
 // The reference backend: the executable specification of every op.
 #include <algorithm>
+#include <map>
 #include <samewise/sdk/backend.hpp>
 
 #include "call.hpp"
@@ -35,17 +36,17 @@ class ReferenceDevice : public sdk::Device {
           function_kernels, indexing_kernels, logic_kernels, movement_kernels,
           normalisation_kernels, random_kernels, recurrent_kernels, reduction_kernels,
           resize_kernels, window_kernels}) {
-      for (const Kernel& kernel : family()) kernels_.push_back(kernel);
+      for (const Kernel& kernel : family()) kernels_.emplace(kernel.op, kernel);
     }
   }
 
   sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override {
-    if (find(node.op()) != kernels_.end()) return std::nullopt;
+    if (kernels_.contains(node.op())) return std::nullopt;
     return "it has only the ops of the op table";
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
-    return std::make_unique<NodeProgram>(*find(subgraph.nodes[0]->op));
+    return std::make_unique<NodeProgram>(kernels_.at(subgraph.nodes[0]->op));
   }
 
   std::unique_ptr<sdk::Stream> create_stream() override {
@@ -53,11 +54,7 @@ class ReferenceDevice : public sdk::Device {
   }
 
  private:
-  Kernels::const_iterator find(sw_op op) const {
-    return std::ranges::find(kernels_, op, &Kernel::op);
-  }
-
-  Kernels kernels_;
+  std::map<sw_op, Kernel> kernels_;
 };
 
 }  // namespace

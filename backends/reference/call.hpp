@@ -53,11 +53,17 @@ class Call : public sdk::Node {
   // item touches: small work stays on the calling thread.
   void split(int64_t count, int64_t cost, Callback<int64_t, int64_t, int64_t> body) const;
 
-  // Calls body(item) for each item, from several threads.
+  // Calls body(item), or body(item, worker), for each item, from several threads.
   template <class Body>
   void for_each(int64_t count, int64_t cost, const Body& body) const {
-    split(count, cost, [&](int64_t begin, int64_t end, int64_t) {
-      for (int64_t item = begin; item < end; ++item) body(item);
+    split(count, cost, [&](int64_t begin, int64_t end, [[maybe_unused]] int64_t worker) {
+      for (int64_t item = begin; item < end; ++item) {
+        if constexpr (std::is_invocable_v<Body, int64_t>) {
+          body(item);
+        } else {
+          body(item, worker);
+        }
+      }
     });
   }
 

@@ -46,44 +46,31 @@ inline int64_t offset_at(const Matrices& m, const Point& p, const Point& q) {
   return offset;
 }
 
-// Rows of a, or columns of b, and the terms along them.
-class Lines {
- public:
-  Lines(const Matrices& matrices, const Sweep& lines, const Sweep& terms)
-      : m_(matrices), lines_(lines), terms_(terms), elements_(*matrices.view) {}
+double zero_point_at(const Matrices& m, const Point& point) {
+  if (m.zero_point == nullptr) return 0;
+  return Elements<double>(*m.zero_point)[m.zero_point->rank == 0 ? 0 : point[m.zero_point_axis]];
+}
 
-  // Copies a tile in strips of `width` lines, term after term. Zeros fill the last strip.
-  void pack(int64_t batch, Span lines, Span terms, int64_t width, double* packed) const {
-    std::array<Point, tile> points;
-    for (int64_t k = 0; k < terms.count; ++k) points[k] = point_of(terms_, terms.first + k);
-    const Point corner = point_of(m_.batch, batch);
-    for (int64_t line = 0; line < lines.count || line % width != 0; ++line) {
-      double* out = packed + line / width * width * terms.count + line % width;
-      if (line >= lines.count) {
-        for (int64_t k = 0; k < terms.count; ++k) out[k * width] = 0;
-        continue;
-      }
-      const Point start = point_of(lines_, lines.first + line, corner);
-      const double zero = zero_point_at(start);
-      for (int64_t k = 0; k < terms.count; ++k) {
-        const int64_t offset = offset_at(m_, start, points[k]);
-        out[k * width] = offset < 0 ? 0 : elements_[offset] - zero;
-      }
+// Copies a tile in strips of `width` rows, column after column. Zeros fill the last strip.
+void pack(const Matrices& m, int64_t batch, Span lines, Span terms, int64_t width, double* packed) {
+  const Elements<double> elements(*m.view);
+  std::array<Point, tile> points;
+  for (int64_t k = 0; k < terms.count; ++k) points[k] = point_of(m.columns, terms.first + k);
+  const Point corner = point_of(m.batch, batch);
+  for (int64_t line = 0; line < lines.count || line % width != 0; ++line) {
+    double* out = packed + line / width * width * terms.count + line % width;
+    if (line >= lines.count) {
+      for (int64_t k = 0; k < terms.count; ++k) out[k * width] = 0;
+      continue;
+    }
+    const Point start = point_of(m.rows, lines.first + line, corner);
+    const double zero = zero_point_at(m, start);
+    for (int64_t k = 0; k < terms.count; ++k) {
+      const int64_t offset = offset_at(m, start, points[k]);
+      out[k * width] = offset < 0 ? 0 : elements[offset] - zero;
     }
   }
-
- private:
-  double zero_point_at(const Point& point) const {
-    if (m_.zero_point == nullptr) return 0;
-    const bool is_scalar = m_.zero_point->rank == 0;
-    return Elements<double>(*m_.zero_point)[is_scalar ? 0 : point[m_.zero_point_axis]];
-  }
-
-  const Matrices& m_;
-  const Sweep& lines_;
-  const Sweep& terms_;
-  Elements<double> elements_;
-};
+}
 
 // As many sums, squared, as stay in registers.
 template <class Real>
@@ -142,15 +129,13 @@ template <class Real>
 void multiply_tile(const Matrices& a, const Matrices& b, int64_t batch, Span rows, Span columns,
                    TileScratch<Real>& scratch) {
   constexpr int width = strip<Real>;
-  const Lines left(a, a.rows, a.columns);
-  const Lines right(b, b.columns, b.rows);
   for (int64_t i = 0; i < rows.count || i % width != 0; ++i) {
     std::fill_n(scratch.sums + i * tile, std::min(columns.count + width, tile), Real{0});
   }
   for (int64_t step = 0; step < tiles_in(a.columns); ++step) {
     const Span terms = tile_of(a.columns, step);
-    left.pack(batch, rows, terms, width, scratch.a);
-    right.pack(batch, columns, terms, width, scratch.b);
+    pack(a, batch, rows, terms, width, scratch.a);
+    pack(b.transposed(), batch, columns, terms, width, scratch.b);
     for (int64_t i = 0; i < rows.count; i += width) {
       for (int64_t j = 0; j < columns.count; j += width) {
         add_products(scratch.a + i * terms.count, scratch.b + j * terms.count, terms.count,
@@ -169,16 +154,13 @@ void multiply_matrices(const Call& call, const Matrices& a, const Matrices& b, c
       tile_of(y.rows, 0).count * tile_of(y.columns, 0).count * tile_of(a.columns, 0).count;
   with_wider_float(a.view->dtype, [&]<class Real>(Real) {
     auto* scratch = call.scratch<TileScratch<Real>>(call.threads());
-    const auto multiply = [&](int64_t begin, int64_t end, int64_t worker) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t batch = i / (down * across);
-        const Span rows = tile_of(y.rows, i / across % down);
-        const Span columns = tile_of(y.columns, i % across);
-        multiply_tile(a, b, batch, rows, columns, scratch[worker]);
-        store_tile(y, batch, rows, columns, scratch[worker].sums);
-      }
-    };
-    call.split(length_of(y.batch) * down * across, cost, multiply);
+    call.for_each(length_of(y.batch) * down * across, cost, [&](int64_t i, int64_t worker) {
+      const int64_t batch = i / (down * across);
+      const Span rows = tile_of(y.rows, i / across % down);
+      const Span columns = tile_of(y.columns, i % across);
+      multiply_tile(a, b, batch, rows, columns, scratch[worker]);
+      store_tile(y, batch, rows, columns, scratch[worker].sums);
+    });
   });
 }
 

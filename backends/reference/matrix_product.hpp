@@ -39,6 +39,10 @@ struct Matrices {
   // A scalar, or a vector along `zero_point_axis`, that is subtracted from each element.
   const sw_view* zero_point = nullptr;
   int zero_point_axis = 0;
+
+  Matrices transposed() const {
+    return {view, shape, strides, batch, columns, rows, spacing, zero_point, zero_point_axis};
+  }
 };
 
 // y = a b. Each sum runs in the order of its terms, whatever the number of threads.

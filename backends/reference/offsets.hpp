@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <samewise/sdk/node.hpp>
+#include <samewise/sdk/layout.hpp>
 
 namespace samewise::reference {
 
@@ -15,6 +15,21 @@ inline int64_t count_of_axes(const sw_view& view, int64_t first, int64_t last) {
 inline int64_t dense_stride(const sw_view& view, int64_t axis) {
   return count_of_axes(view, axis + 1, view.rank);
 }
+
+// A tensor whose axes a layout string names, seen as N, C, D, H, W or as O, I, D, H, W.
+struct Canonical {
+  const sw_view* view;
+  std::array<int64_t, 5> shape;
+  std::array<int64_t, 5> strides;
+
+  Canonical(const sw_view& tensor, std::string_view letters) : view(&tensor) {
+    std::array<int64_t, 5> dense{};
+    for (uint32_t axis = 0; axis < tensor.rank; ++axis) dense[axis] = dense_stride(tensor, axis);
+    const sdk::Layout layout(letters);
+    shape = layout.canonical(sdk::shape(tensor), 1);
+    strides = layout.canonical(dense, 0);
+  }
+};
 
 // The offsets of the elements of a strided box, in row-major order.
 class Offsets {

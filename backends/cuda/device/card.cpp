@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "device/trial.hpp"
 #include "kernels/vector_arguments.hpp"
 #include "platform.hpp"
 

@@ -54,4 +54,13 @@ class Card {
   size_t weights_after_sweep_ = 0;
 };
 
+// trial.cpp
+// Whether the engine runs, passes infinities and NaN to just the results that they belong to, and
+// rounds once.
+bool passes_conv_trial(Card& card, cudnnHandle_t handle, const ConvProblem& problem,
+                       const ConvEngine& engine);
+
+// Whether an engine with a bias and an addend rounds once.
+bool passes_gemm_trial(Card& card, const GemmCall& product, const GemmEngine& engine);
+
 }  // namespace samewise::cuda

@@ -1,9 +1,11 @@
-#include "device/trial.hpp"
-
+// Trying a library's engine on the card before a plan relies on it. The libraries' notes do not
+// tell: cuDNN's fast engines keep NaN through relu without promising to, while others turn -inf
+// into 0, multiply a neighbouring group's NaN by zero, or round to 16 bits between two additions.
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "device/card.hpp"
 #include "plan/chain.hpp"
 
 namespace samewise::cuda {

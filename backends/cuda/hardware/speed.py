@@ -115,11 +115,7 @@ def main() -> int:
             print(case, "FAILED:", (arguments.scratch / f"{case}.log").read_text()[-600:])
             continue
         figures = json.loads(line)
-        cells = [
-            "{resident:.2f} / {from_host:.2f}".format(**figures[column])
-            for column in COLUMNS
-            if column in figures
-        ]
+        cells = ["{resident:.2f} / {from_host:.2f}".format(**figures[column]) for column in COLUMNS]
         row = f"{figures['samewise']['graphs']:9.2f}" + "".join(f"{cell:>18}" for cell in cells)
         print(f"{case:16}{row}   {figures['error']:.1e}")
         passed += figures["error"] <= TOLERANCES[case.split("-")[1]]

@@ -16,12 +16,12 @@ cudnnDataType_t cudnn_type(sw_dtype dtype) {
 }
 
 // cuDNN names the same six attributes anew for each direction.
-struct Spelling {
+struct AttributeNames {
   cudnnBackendDescriptorType_t operation;
   Descriptor::Name x, w, y, convolution, alpha, beta;
 };
 
-Spelling spelling_of(sw_op op) {
+AttributeNames attribute_names(sw_op op) {
   if (op == SW_OP_CONV) {
     return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
@@ -114,7 +114,7 @@ class GraphWriter {
         .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, problem_.pads)
         .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, problem_.dilations)
         .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, problem_.strides);
-    const Spelling names = spelling_of(problem_.op);
+    const AttributeNames names = attribute_names(problem_.op);
     Descriptor operation(names.operation);
     if (!convolution.try_to_finalize()) {
       is_supported_ = false;

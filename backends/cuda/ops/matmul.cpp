@@ -32,22 +32,22 @@ View readable_by_cublas(Builder& b, Term& term) {
 
 class Product final : public Deferred {
  public:
-  Product(const View& a, const View& b, sw_dtype result_type, sw_allow allow)
-      : a_(a), b_(b), shape_(a.shape) {
-    shape_.back() = b.shape.back();
+  Product(Builder& b, Term& left, Term& right, sw_dtype result_type)
+      : a_(readable_by_cublas(b, left)), b_(readable_by_cublas(b, right)), shape_(a_.shape) {
+    shape_.back() = b_.shape.back();
     const auto size = [](int64_t x) { return static_cast<int>(x); };
-    call_ = {a.dtype,
+    call_ = {a_.dtype,
              result_type,
-             allow,
-             size(product_of(shape_, 0, a.rank() - 2)),
+             b.allow(),
+             size(product_of(shape_, 0, a_.rank() - 2)),
              size(shape_.end()[-2]),
-             size(a.shape.back()),
+             size(a_.shape.back()),
              size(shape_.back()),
-             *as_matrices(a),
-             *as_matrices(b)};
+             *as_matrices(a_),
+             *as_matrices(b_)};
     // A batch with one right factor is one tall product.
     const int64_t rows = int64_t{call_.batch} * call_.m;
-    const std::optional<View> tall = a.reshaped({rows, call_.k});
+    const std::optional<View> tall = a_.reshaped({rows, call_.k});
     if (call_.b.step != 0 || rows > INT32_MAX || !tall || !as_matrices(*tall)) return;
     call_.batch = 1;
     call_.m = size(rows);
@@ -99,8 +99,7 @@ class Product final : public Deferred {
 }  // namespace
 
 View multiply(Builder& b, Term& left, Term& right) {
-  const View first = readable_by_cublas(b, left);
-  return Product(first, readable_by_cublas(b, right), left.dtype(), b.allow()).compute(b);
+  return Product(b, left, right, left.dtype()).compute(b);
 }
 
 Term& centred_operand(Builder& b, const Node& node, size_t operand, int64_t axis) {
@@ -124,15 +123,11 @@ void lower_matmul(Builder& b, const Node& node) {
   Term& left = is_real ? b[node.input(0)] : centred_operand(b, node, 0, rank - 2);
   Term& right = is_real ? b[node.input(1)] : centred_operand(b, node, 1, rank - 1);
   if (is_real && std::max({batch, m, k, n}) <= INT32_MAX) {
-    const View first = readable_by_cublas(b, left);
-    const View second = readable_by_cublas(b, right);
-    return b.define(node.output(),
-                    std::make_shared<Product>(first, second, result_type, b.allow()));
+    return b.define(node.output(), std::make_shared<Product>(b, left, right, result_type));
   }
   const View y = b.allocate(result_type, shape);
   b.launch(MatmulArguments{{}, m, k, n, left.dtype(), result_type}, y.count(),
-           {b.prepared(left, row_major(std::ssize(shape))),
-            b.prepared(right, row_major(std::ssize(shape))), y});
+           {b.prepared(left, row_major(rank)), b.prepared(right, row_major(rank)), y});
   b.define(node.output(), y);
 }
 

@@ -68,10 +68,10 @@ struct Normalised {
   View mean, variance;
 };
 
-// A norm over `axes` of x. `broadcast_parameter` gives a parameter the shape of x. All is in f64,
+// A norm over `axes` of x. The parameters vary along `parameter_axes`. All is in f64,
 // so a mean that dwarfs the deviations costs no accuracy.
 Normalised normalise(Builder& b, const Node& node, const View& x, const Ints& axes,
-                     const std::function<View(const View&)>& broadcast_parameter) {
+                     const Ints& parameter_axes) {
   const bool centres = node.op() != SW_OP_RMS_NORM;
   const Views statistics = summarise(b,
                                      {.summary = centres ? Summary::moments : Summary::squares,
@@ -80,7 +80,8 @@ Normalised normalise(Builder& b, const Node& node, const View& x, const Ints& ax
                                       .epsilon = node.real("epsilon")},
                                      x, axes);
   const auto parameter = [&](size_t i) {
-    return &b.cast(b.load(broadcast_parameter(b.view(b[node.input(i)]))), SW_F64);
+    const View given = b.reshaped(b.view(b[node.input(i)]), picked(x.shape, parameter_axes));
+    return &b.cast(b.load(given.broadcast_along(parameter_axes, x.shape)), SW_F64);
   };
   Term* y = &b.cast(b.load(x), SW_F64);
   if (centres) y = &b.apply(SW_OP_SUB, {y, &over_rows(b, statistics[0], axes, x.shape)});
@@ -173,10 +174,7 @@ void lower_layer_norm(Builder& b, const Node& node) {
                           .epsilon = static_cast<float>(node.real("epsilon"))};
   if (const auto y = launch_on_rows(b, task, x, axes, parameters))
     return b.define(node.output(), *y);
-  const auto broadcast_parameter = [&](const View& parameter) {
-    return parameter.broadcast(x.shape);
-  };
-  b.define(node.output(), normalise(b, node, x, axes, broadcast_parameter).y);
+  b.define(node.output(), normalise(b, node, x, axes, axes).y);
 }
 
 void group_unfused_norm(Builder& b, sdk::Constants& constants, Grouping& grouping, size_t index) {
@@ -212,18 +210,13 @@ void group_unfused_norm(Builder& b, sdk::Constants& constants, Grouping& groupin
 void lower_group_norm(Builder& b, const Node& node) {
   const sdk::Layout layout(node.text("layout"));
   const Ints shape = shape_of(node.input(0));
-  const Ints channels = {node.integer("groups"), shape[layout.channel] / node.integer("groups")};
   Ints split = shape;
-  split[layout.channel] = channels[1];
-  split.insert(layout.channel, channels[0]);
+  split[layout.channel] /= node.integer("groups");
+  split.insert(layout.channel, node.integer("groups"));
   const View x = b.reshaped(b.view(b[node.input(0)]), split);
   const int64_t sample = layout.outer + (layout.outer > layout.channel ? 1 : 0);
-  const auto broadcast_parameter = [&](const View& parameter) {
-    return b.reshaped(parameter, channels)
-        .broadcast_along({layout.channel, layout.channel + 1}, split);
-  };
-  Term& y =
-      normalise(b, node, x, other_axes({sample, layout.channel}, x.rank()), broadcast_parameter).y;
+  const Ints axes = other_axes({sample, layout.channel}, x.rank());
+  Term& y = normalise(b, node, x, axes, {layout.channel, layout.channel + 1}).y;
   b.define(node.output(), b.reshaped(b.view(y), shape));
 }
 
@@ -231,11 +224,7 @@ void lower_batch_norm(Builder& b, const Node& node) {
   const int64_t channel = sdk::Layout(node.text("layout")).channel;
   if (!node.flag("training")) return lower_inference_batch_norm(b, node, channel);
   const View x = b.view(b[node.input(0)]);
-  const auto broadcast_parameter = [&](const View& parameter) {
-    return parameter.broadcast_along({channel}, x.shape);
-  };
-  const Normalised result =
-      normalise(b, node, x, other_axes({channel}, x.rank()), broadcast_parameter);
+  const Normalised result = normalise(b, node, x, other_axes({channel}, x.rank()), {channel});
   b.define(node.output(0), result.y);
   b.define(node.output(1), b.cast(b.load(result.mean), node.output(1).dtype));
   b.define(node.output(2), b.cast(b.load(result.variance), node.output(2).dtype));

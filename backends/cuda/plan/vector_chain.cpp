@@ -90,7 +90,7 @@ class VectorCompiler {
     for (const Term* term : terms) {
       if (!widens_to_f32(type_for(term->dtype())) && term->dtype() != SW_BOOL) return std::nullopt;
       if (term->is_loaded()) {
-        sources_[term] = places_.size();
+        sources_[term] = operands_.size();
         if (!add_operand(*term->view)) return std::nullopt;
       } else if (!term->is_literal()) {
         const std::optional<Translation> translation = translate(term->instr);
@@ -106,9 +106,9 @@ class VectorCompiler {
     chain_.count = target_.count();
     const int64_t items = (target_.count() - 1) / vector_width + 1;
     if (const std::optional<int> variant = fixed_variant(terms)) {
-      return kernel_step(FixedChainArguments{chain_}, items, std::move(places_), *variant);
+      return kernel_step(FixedChainArguments{chain_}, items, std::move(operands_), *variant);
     }
-    return kernel_step(chain_, items, std::move(places_));
+    return kernel_step(chain_, items, std::move(operands_));
   }
 
  private:
@@ -127,9 +127,9 @@ class VectorCompiler {
   bool add_operand(const View& view) {
     const View in_order = view.permuted(order_);
     if (!fits_32_bits(view)) return false;
-    chain_.operands[places_.size()] = {type_for(view.dtype), access_of(in_order),
-                                       walk32_of(in_order)};
-    places_.emplace_back(view);
+    chain_.operands[operands_.size()] = {type_for(view.dtype), access_of(in_order),
+                                         walk32_of(in_order)};
+    operands_.emplace_back(view);
     return true;
   }
 
@@ -167,7 +167,7 @@ class VectorCompiler {
     const auto is_packed = [](const VectorOperand& x) { return x.access == Access::packed; };
     if (chain_.count % vector_width != 0 || chain_.length > FixedChain::longest ||
         !std::ranges::all_of(terms, has_one_type) ||
-        !std::ranges::all_of(std::span(chain_.operands, places_.size()), is_packed)) {
+        !std::ranges::all_of(std::span(chain_.operands, operands_.size()), is_packed)) {
       return std::nullopt;
     }
     const auto* found = std::ranges::find_if(fixed::chains, [&](const FixedChain& fixed) {
@@ -211,7 +211,7 @@ class VectorCompiler {
   Ints order_;
   bool only_moves_ = false;
   VectorChainArguments chain_{};
-  std::vector<BufferRef> places_;
+  std::vector<BufferRef> operands_;
   std::vector<Line> lines_;
   std::map<const Term*, uint8_t> sources_;
   const Term* held_ = nullptr;  // What the accumulator has.

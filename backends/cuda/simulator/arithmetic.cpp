@@ -68,9 +68,9 @@ class Elements {
   }
 
   template <class T>
-  std::vector<T> factors(const Liberties& liberties) const {
+  std::vector<T> factors(const Numerics& numerics) const {
     std::vector<T> all(count());
-    for (size_t i = 0; i < all.size(); ++i) all[i] = rounded_to(liberties.inputs, get(i));
+    for (size_t i = 0; i < all.size(); ++i) all[i] = rounded_to(numerics.inputs, get(i));
     return all;
   }
 
@@ -102,9 +102,9 @@ void narrow_all(T* sums, int64_t count, Precision precision) {
 }
 
 template <class T>
-void multiply_in(const Queue& queue, const Product& product, const Liberties& liberties) {
-  const std::vector<T> a = Elements(queue, product.a, {0, 1, 2}).factors<T>(liberties);
-  const std::vector<T> b = Elements(queue, product.b, {0, 1, 2}).factors<T>(liberties);
+void multiply_in(const Queue& queue, const Product& product, const Numerics& numerics) {
+  const std::vector<T> a = Elements(queue, product.a, {0, 1, 2}).factors<T>(numerics);
+  const std::vector<T> b = Elements(queue, product.b, {0, 1, 2}).factors<T>(numerics);
   const Elements c(queue, product.c, {0, 1, 2});
   std::vector<Elements> addends;
   for (const Array& addend : product.addends) addends.emplace_back(queue, addend, Sizes{0, 1, 2});
@@ -115,12 +115,12 @@ void multiply_in(const Queue& queue, const Product& product, const Liberties& li
     std::vector<T> sums(n);
     for (int64_t i = 0; i < k; ++i) {
       add_multiple(sums.data(), a[row * k + i], &b[(row / m * k + i) * n], n);
-      if (i == k / 2) narrow_all(sums.data(), n, liberties.partial_sums);
+      if (i == k / 2) narrow_all(sums.data(), n, numerics.partial_sums);
     }
     for (int64_t j = 0; j < n; ++j) {
       for (const Elements& addend : addends) {
         sums[j] += static_cast<T>(addend.get(row * n + j));
-        if (liberties.rounds_twice) narrow_all(&sums[j], 1, product.c.type);
+        if (numerics.rounds_twice) narrow_all(&sums[j], 1, product.c.type);
       }
       c.set(row * n + j, c.scaled(row * n + j, sums[j], product.alpha, product.beta));
     }
@@ -129,7 +129,7 @@ void multiply_in(const Queue& queue, const Product& product, const Liberties& li
 
 // Calls visit(x, tap, y) with the numbers of the pixels and the tap of each pair that meets.
 template <class Visit>
-void for_each_meeting(const Convolution& conv, const Visit& visit) {
+void for_each_tap(const Convolution& conv, const Visit& visit) {
   const auto& [x, w, y] = conv.arrays;
   const auto volume = [](const Array& a) { return a.sizes[2] * a.sizes[3] * a.sizes[4]; };
   for (int64_t out = 0; out < y.sizes[0] * volume(y); ++out) {
@@ -153,13 +153,13 @@ void for_each_meeting(const Convolution& conv, const Visit& visit) {
 const Sizes channels_last = {0, 2, 3, 4, 1};
 
 template <class T>
-void finish(const Queue& queue, const Convolution& conv, const Liberties& liberties,
+void finish(const Queue& queue, const Convolution& conv, const Numerics& numerics,
             std::vector<T>& sums, const Elements& result) {
   static int runs = 0;
-  runs += liberties.varies ? 1 : 0;
+  runs += numerics.varies ? 1 : 0;
   const double wobble =
-      liberties.perturbs ? 1 + std::numeric_limits<T>::epsilon() * (1 + runs % 2) : 1;
-  narrow_all(sums.data(), sums.size(), liberties.partial_sums);
+      numerics.perturbs ? 1 + std::numeric_limits<T>::epsilon() * (1 + runs % 2) : 1;
+  narrow_all(sums.data(), sums.size(), numerics.partial_sums);
   for (size_t i = 0; i < sums.size(); ++i) {
     sums[i] = result.scaled(i, sums[i] * wobble, conv.alpha, conv.beta);
   }
@@ -168,32 +168,32 @@ void finish(const Queue& queue, const Convolution& conv, const Liberties& libert
     addend.sizes = conv.arrays[Convolution::y].sizes;
     const Elements terms(queue, addend, channels_last);
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<T>(terms.get(i));
-    if (liberties.rounds_twice) narrow_all(sums.data(), sums.size(), addend.type);
+    if (numerics.rounds_twice) narrow_all(sums.data(), sums.size(), addend.type);
   }
   for (size_t i = 0; i < sums.size(); ++i) {
-    if (liberties.loses_minus_infinity && sums[i] == -INFINITY) sums[i] = 0;
-    const bool is_spared = std::isnan(sums[i]) && conv.relu_keeps_nan && !liberties.relu_drops_nan;
+    if (numerics.loses_minus_infinity && sums[i] == -INFINITY) sums[i] = 0;
+    const bool is_spared = std::isnan(sums[i]) && conv.relu_keeps_nan && !numerics.relu_drops_nan;
     result.set(i,
                !conv.relu || is_spared ? sums[i] : std::fmin(std::fmax(sums[i], 0), conv.ceiling));
   }
 }
 
 template <class T>
-void convolve_in(const Queue& queue, const Convolution& conv, const Liberties& liberties) {
+void convolve_in(const Queue& queue, const Convolution& conv, const Numerics& numerics) {
   const std::array<Elements, 3> elements = {Elements(queue, conv.arrays[0], channels_last),
                                             Elements(queue, conv.arrays[1], {2, 3, 4, 1, 0}),
                                             Elements(queue, conv.arrays[2], channels_last)};
   std::array<std::vector<T>, 3> numbers;
   for (int role = 0; role < 3; ++role) {
     numbers[role] = role == conv.result ? std::vector<T>(elements[role].count())
-                                        : elements[role].factors<T>(liberties);
+                                        : elements[role].factors<T>(numerics);
   }
   const int64_t all_channels = conv.arrays[Convolution::x].sizes[1];
   const int64_t all_filters = conv.arrays[Convolution::w].sizes[0];
   const int64_t channels = conv.arrays[Convolution::w].sizes[1];
   const int64_t groups = all_channels / channels;
   const int64_t filters = all_filters / groups;
-  for_each_meeting(conv, [&](int64_t in, int64_t tap, int64_t out) {
+  for_each_tap(conv, [&](int64_t in, int64_t tap, int64_t out) {
     for (int64_t group = 0; group < groups; ++group) {
       T* y = &numbers[Convolution::y][out * all_filters + group * filters];
       for (int64_t c = 0; c < channels; ++c) {
@@ -201,7 +201,7 @@ void convolve_in(const Queue& queue, const Convolution& conv, const Liberties& l
         T* w = &numbers[Convolution::w][(tap * channels + c) * all_filters + group * filters];
         if (conv.result == Convolution::y) {
           add_multiple(y, x, w, filters);
-          if (liberties.mixes_groups && group + 1 < groups) y[filters] += 0 * x;
+          if (numerics.mixes_groups && group + 1 < groups) y[filters] += 0 * x;
         } else if (conv.result == Convolution::w) {
           add_multiple(w, x, y, filters);
         } else {
@@ -210,7 +210,7 @@ void convolve_in(const Queue& queue, const Convolution& conv, const Liberties& l
       }
     }
   });
-  finish(queue, conv, liberties, numbers[conv.result], elements[conv.result]);
+  finish(queue, conv, numerics, numbers[conv.result], elements[conv.result]);
 }
 
 }  // namespace
@@ -221,14 +221,14 @@ float truncated(double x) {
                                                                    : nearest;
 }
 
-void compute(const Queue& queue, const Product& product, const Liberties& liberties) {
-  if (liberties.sums == Precision::f64) return multiply_in<double>(queue, product, liberties);
-  multiply_in<float>(queue, product, liberties);
+void compute(const Queue& queue, const Product& product, const Numerics& numerics) {
+  if (numerics.sums == Precision::f64) return multiply_in<double>(queue, product, numerics);
+  multiply_in<float>(queue, product, numerics);
 }
 
-void compute(const Queue& queue, const Convolution& convolution, const Liberties& liberties) {
-  if (liberties.sums == Precision::f64) return convolve_in<double>(queue, convolution, liberties);
-  convolve_in<float>(queue, convolution, liberties);
+void compute(const Queue& queue, const Convolution& convolution, const Numerics& numerics) {
+  if (numerics.sums == Precision::f64) return convolve_in<double>(queue, convolution, numerics);
+  convolve_in<float>(queue, convolution, numerics);
 }
 
 }  // namespace samewise::cuda::simulator

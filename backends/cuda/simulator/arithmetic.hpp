@@ -18,7 +18,7 @@ struct Array {
   std::vector<int64_t> strides = {};
 };
 
-struct Liberties {
+struct Numerics {
   Precision sums;
   Precision inputs = Precision::f64;        // What the factors are rounded to.
   Precision partial_sums = Precision::f64;  // What a sum is rounded to, half of the way.
@@ -39,11 +39,12 @@ struct Product {
   double alpha, beta;
   std::vector<Array> addends = {};
 };
-void compute(const Queue& queue, const Product& product, const Liberties& liberties);
+void compute(const Queue& queue, const Product& product, const Numerics& numerics);
 
 struct Convolution {
   enum Role { x, w, y };
   Role result = y;
+  Precision sums = Precision::f32;
   std::array<Array, 3> arrays = {};  // Outer, channel, and three spatial axes.
   std::array<int64_t, 3> strides = {}, dilations = {}, pads = {};
   bool flips = false;
@@ -53,6 +54,6 @@ struct Convolution {
   bool relu_keeps_nan = false;
   double ceiling = 0;  // Of relu.
 };
-void compute(const Queue& queue, const Convolution& convolution, const Liberties& liberties);
+void compute(const Queue& queue, const Convolution& convolution, const Numerics& numerics);
 
 }  // namespace samewise::cuda::simulator

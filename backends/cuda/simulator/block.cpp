@@ -1,5 +1,4 @@
-#include "simulator/block.hpp"
-
+// Running the threads of a block whose kernel uses kernels/cooperation.hpp.
 #include <sanitizer/common_interface_defs.h>
 #include <ucontext.h>
 

@@ -46,15 +46,15 @@ Array matrices(const void* address, cudaDataType type, cublasOperation_t operati
           {step, transposes ? leading : 1, transposes ? 1 : leading}};
 }
 
-Liberties liberties_of(cublasComputeType_t compute, cublasMath_t mode, Precision factors,
-                       Precision result) {
+Numerics numerics_of(cublasComputeType_t compute, cublasMath_t mode, Precision factors,
+                     Precision result) {
   require((compute == CUBLAS_COMPUTE_64F_PEDANTIC) == (factors == Precision::f64),
           "the compute type does not fit the operands");
   require(result == factors || (result == Precision::f32 && factors != Precision::f64),
           "the result's type does not fit the operands");
-  Liberties liberties{factors == Precision::f64 ? Precision::f64 : Precision::f32};
+  Numerics numerics{factors == Precision::f64 ? Precision::f64 : Precision::f32};
   if ((mode & CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == 0) {
-    liberties.partial_sums = result;
+    numerics.partial_sums = result;
   }
   switch (compute) {
     case CUBLAS_COMPUTE_64F_PEDANTIC:
@@ -62,12 +62,12 @@ Liberties liberties_of(cublasComputeType_t compute, cublasMath_t mode, Precision
     // The environment can turn TF32 on for the plain type.
     case CUBLAS_COMPUTE_32F:
     case CUBLAS_COMPUTE_32F_FAST_TF32:
-      if (factors == Precision::f32) liberties.inputs = Precision::tf32;
+      if (factors == Precision::f32) numerics.inputs = Precision::tf32;
       break;
-    case CUBLAS_COMPUTE_32F_FAST_16BF: liberties.inputs = Precision::bf16; break;
+    case CUBLAS_COMPUTE_32F_FAST_16BF: numerics.inputs = Precision::bf16; break;
     default: throw Fault{"the compute type is not simulated"};
   }
-  return liberties;
+  return numerics;
 }
 
 double scalar_of(cublasComputeType_t compute, const void* x) {
@@ -138,11 +138,11 @@ cublasStatus_t cublasGemmStridedBatchedEx(
                           matrices(b, b_type, op_b, batch, k, n, ldb, b_step),
                           matrices(c, c_type, CUBLAS_OP_N, batch, m, n, ldc, c_step),
                           scalar_of(compute, alpha), scalar_of(compute, beta)};
-    const Liberties liberties = liberties_of(compute, handle->mode, product.a.type, product.c.type);
+    const Numerics numerics = numerics_of(compute, handle->mode, product.a.type, product.c.type);
     current_queue(handle->stream)
         .add([=, workspace = handle->workspace, size = handle->workspace_size](const Queue& queue) {
           queue.resolve(workspace, size);
-          samewise::cuda::simulator::compute(queue, product, liberties);
+          samewise::cuda::simulator::compute(queue, product, numerics);
         });
   });
 }
@@ -232,15 +232,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
            {0, 1, 0}});
     }
     const bool sums_wide = algorithm->data[0] == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    Liberties liberties = liberties_of(
+    Numerics numerics = numerics_of(
         compute, sums_wide ? CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION : CUBLAS_DEFAULT_MATH,
         product.a.type, product.c.type);
-    liberties.rounds_twice = machine().setup.flaw == Setup::Flaw::rounds_twice;
+    numerics.rounds_twice = machine().setup.flaw == Setup::Flaw::rounds_twice;
     require(size >= lt_workspace && reinterpret_cast<uintptr_t>(workspace) % 256 == 0,
             "the workspace is too small, or not aligned");
     current_queue(stream).add([=](const Queue& queue) {
       std::memset(queue.resolve(workspace, size), 0xFF, size);
-      samewise::cuda::simulator::compute(queue, product, liberties);
+      samewise::cuda::simulator::compute(queue, product, numerics);
     });
   });
 }

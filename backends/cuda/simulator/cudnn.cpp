@@ -57,23 +57,22 @@ std::vector<const Engine*> engines_on_offer() {
   return offered;
 }
 
-Liberties liberties_of(const Engine& engine, const Described& described) {
-  const bool is_f32 = described.convolution.arrays[0].type == Precision::f32;
-  Liberties liberties{described.sums};
-  if (is_f32 && engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) liberties.inputs = Precision::tf32;
-  if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) liberties.inputs = Precision::f16;
-  if (engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
-      described.sums == Precision::f16) {
-    liberties.partial_sums = Precision::f16;
+Numerics numerics_of(const Engine& engine, const Convolution& conv) {
+  const bool is_f32 = conv.arrays[0].type == Precision::f32;
+  Numerics numerics{conv.sums};
+  if (is_f32 && engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) numerics.inputs = Precision::tf32;
+  if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) numerics.inputs = Precision::f16;
+  if (engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) || conv.sums == Precision::f16) {
+    numerics.partial_sums = Precision::f16;
   }
-  liberties.varies = engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
-  liberties.perturbs = liberties.varies || engine.has(CUDNN_NUMERICAL_NOTE_FFT) ||
-                       engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD);
-  liberties.relu_drops_nan = engine.has(Setup::Flaw::drops_nan);
-  liberties.rounds_twice = engine.has(Setup::Flaw::rounds_twice);
-  liberties.mixes_groups = engine.has(Setup::Flaw::mixes_groups);
-  liberties.loses_minus_infinity = engine.has(Setup::Flaw::loses_minus_infinity);
-  return liberties;
+  numerics.varies = engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+  numerics.perturbs = numerics.varies || engine.has(CUDNN_NUMERICAL_NOTE_FFT) ||
+                      engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD);
+  numerics.relu_drops_nan = engine.has(Setup::Flaw::drops_nan);
+  numerics.rounds_twice = engine.has(Setup::Flaw::rounds_twice);
+  numerics.mixes_groups = engine.has(Setup::Flaw::mixes_groups);
+  numerics.loses_minus_infinity = engine.has(Setup::Flaw::loses_minus_infinity);
+  return numerics;
 }
 
 // 0 for a descriptor.
@@ -214,15 +213,14 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     require(attributes_of(plan).is_final && pack.is_final, "a descriptor is not final");
     const Attributes& choice = attributes_of(plan).other(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
     if (choice.engine->has(Setup::Flaw::cannot_launch)) return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
-    const Described described =
-        describe(choice.other(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH), &pack);
-    const Liberties liberties = liberties_of(*choice.engine, described);
+    const Convolution conv = describe(choice.other(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH), &pack);
+    const Numerics numerics = numerics_of(*choice.engine, conv);
     const auto workspace = pack.get<uintptr_t>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
     require(workspace % 256 == 0, "the workspace is not aligned");
     current_queue(handle->stream).add([=](const Queue& queue) {
       char* scratch = queue.resolve(reinterpret_cast<void*>(workspace), engine_workspace);
       std::memset(scratch, 0xFF, engine_workspace);
-      compute(queue, described.convolution, liberties);
+      compute(queue, conv, numerics);
       std::memset(scratch, 0xFF, engine_workspace);
     });
     return CUDNN_STATUS_SUCCESS;

@@ -138,7 +138,7 @@ const Attributes& read_epilogue(const Attributes& graph, const Attributes* value
 
 }  // namespace
 
-Described describe(const Attributes& graph, const Attributes* pack) {
+Convolution describe(const Attributes& graph, const Attributes* pack) {
   const Attributes& operation = graph.other(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   const Direction direction = direction_of(operation);
   const Attributes& settings = operation.other(static_cast<Name>(direction.alpha + 2));
@@ -152,6 +152,7 @@ Described describe(const Attributes& graph, const Attributes* pack) {
                           settings.get<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) ==
                               CUDNN_CROSS_CORRELATION;
   Convolution conv{.result = direction.result,
+                   .sums = sums,
                    .strides = triple(settings, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, 1),
                    .dilations = triple(settings, CUDNN_ATTR_CONVOLUTION_DILATIONS, 1),
                    .pads = triple(settings, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 0),
@@ -166,7 +167,7 @@ Described describe(const Attributes& graph, const Attributes* pack) {
   const Attributes& y = read_epilogue(graph, &operation.other(direction.tensors[2]), pack, conv);
   conv.arrays[Convolution::y] = array_of(y, pack);
   check_sizes(conv);
-  return {conv, sums};
+  return conv;
 }
 
 }  // namespace samewise::cuda::simulator

@@ -41,12 +41,7 @@ struct Attributes {
   const Attributes& other(Name name) const { return *others(name)[0]; }
 };
 
-struct Described {
-  Convolution convolution;
-  Precision sums;
-};
-
 // Checks an operation graph. With a variant pack it also fills in the addresses.
-Described describe(const Attributes& graph, const Attributes* pack);
+Convolution describe(const Attributes& graph, const Attributes* pack);
 
 }  // namespace samewise::cuda::simulator

@@ -2,7 +2,6 @@
 #include "kernels/kernels.hpp"
 
 #include "platform.hpp"
-#include "simulator/block.hpp"
 #include "simulator/machine.hpp"
 
 namespace samewise::cuda {

@@ -17,21 +17,7 @@ int& current_device() {
   return device;
 }
 
-namespace {
-thread_local bool thread_is_in_call = false;
-}
-
-InCall::InCall() {
-  machine().mutex.lock();
-  thread_is_in_call = true;
-}
-
-InCall::~InCall() {
-  thread_is_in_call = false;
-  machine().mutex.unlock();
-}
-
-bool is_in_call() { return thread_is_in_call; }
+bool is_in_call() { return InCall::is_active; }
 
 Object::Object() : device(current_device()) { ++machine().objects; }
 Object::~Object() { --machine().objects; }

@@ -83,9 +83,11 @@ int& current_device();
 
 // Has the machine to itself, for one simulated call.
 struct InCall {
-  InCall();
-  InCall(const InCall&) = delete;
-  ~InCall();
+  static inline thread_local bool is_active = false;
+  std::lock_guard<std::mutex> lock{machine().mutex};
+
+  InCall() { is_active = true; }
+  ~InCall() { is_active = false; }
 };
 
 // The body of a simulated function. Every library's success is 0.
@@ -116,6 +118,10 @@ Status simulate_always(const char* function, Status failure, const Body& body) {
 
 // The stream's queue, which must be of the current device.
 Queue& current_queue(cudaStream_t stream);
+
+// Calls `body` with each thread's number, each on a fiber of its own. A warp runs ahead of the
+// others for as long as no barrier stops it, so a missing barrier changes the result.
+void run_block(int threads, bool last_first, const std::function<void(int)>& body);
 
 // What kernel_entry gives.
 struct HostKernel {

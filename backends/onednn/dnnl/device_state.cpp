@@ -1,14 +1,11 @@
 #include "dnnl/device_state.hpp"
 
 #include <atomic>
-#include <cfloat>
-#include <cmath>
 
 namespace samewise::onednn {
 namespace {
 
-// Multiplies each of `scale.size()` equal runs by its factor. Fails if a product is not finite,
-// or if a normal weight becomes subnormal: with a large input, either would change the result.
+// Multiplies each of `scale.size()` equal runs by its factor. Fails as `scale_weight` does.
 bool scale_channels(std::span<float> weights, const std::vector<double>& scale, uint64_t threads) {
   const int64_t length = std::ssize(weights) / std::ssize(scale);
   std::atomic<bool> safe = true;
@@ -16,19 +13,22 @@ bool scale_channels(std::span<float> weights, const std::vector<double>& scale, 
     for (int64_t channel = begin; channel < end; ++channel) {
       float* run = weights.data() + channel * length;
       const double factor = scale[channel];
-      const float least = factor == 0 ? 0 : FLT_MIN;
       int unsafe = 0;
 #pragma omp simd reduction(| : unsafe)
-      for (int64_t i = 0; i < length; ++i) {
-        const auto product = static_cast<float>(run[i] * factor);
-        unsafe |= int{!(std::abs(product) <= FLT_MAX)} |
-                  (int{std::abs(product) < least} & int{std::abs(run[i]) >= FLT_MIN});
-        run[i] = product;
-      }
+      for (int64_t i = 0; i < length; ++i) unsafe |= scale_weight(run[i], factor);
       if (unsafe != 0) safe = false;
     }
   });
   return safe;
+}
+
+void reorder(const dnnl::engine& engine, const Desc& from, const void* source, const Desc& to,
+             void* target) {
+  dnnl::memory plain(from, engine, const_cast<void*>(source));
+  dnnl::memory packed(to, engine, target);
+  dnnl::stream stream(engine);
+  dnnl::reorder(plain, packed).execute(stream, plain, packed);
+  stream.wait();
 }
 
 }  // namespace
@@ -50,18 +50,12 @@ SharedWeights DeviceState::find(const WeightSource& source, const Desc& desc) co
   return nullptr;
 }
 
-SharedWeights DeviceState::insert(WeightSource source, const Desc& from, const void* elements,
-                                  const Desc& to) {
-  PackedWeights weights{std::move(source), to, arena_.allocate(to.get_size())};
-  dnnl::memory plain(from, engine, const_cast<void*>(elements));
-  dnnl::memory packed(to, engine, weights.elements.get());
-  dnnl::stream stream(engine);
-  dnnl::reorder(plain, packed).execute(stream, plain, packed);
-  stream.wait();
-  return keep(std::move(weights), to.get_size());
-}
-
-SharedWeights DeviceState::keep(PackedWeights weights, size_t size) {
+SharedWeights DeviceState::share(WeightSource source, const Desc& desc, size_t size,
+                                 const Packer& packer) {
+  const std::lock_guard lock(mutex_);
+  if (SharedWeights known = find(source, desc)) return known;
+  PackedWeights weights{std::move(source), desc, arena_.allocate(size)};
+  if (!packer(weights.elements.get())) return nullptr;
   auto kept = std::make_shared<const PackedWeights>(std::move(weights));
   sweeper_.sweep(weights_);
   weights_.emplace(kept->source.constant_id, kept);
@@ -69,33 +63,26 @@ SharedWeights DeviceState::keep(PackedWeights weights, size_t size) {
   return kept;
 }
 
-SharedWeights DeviceState::share(WeightSource source, const Desc& desc, size_t size,
-                                 const Packer& packer) {
-  const std::lock_guard lock(mutex_);
-  if (SharedWeights known = find(source, desc)) return known;
-  PackedWeights weights{std::move(source), desc, arena_.allocate(size)};
-  return packer(weights.elements.get()) ? keep(std::move(weights), size) : nullptr;
-}
-
 SharedWeights DeviceState::pack(const Plan& plan, const View& view, const Ints& order,
                                 const std::vector<double>& scale, const Desc& desc) {
-  WeightSource source(plan, view, scale);
-  const std::lock_guard lock(mutex_);
-  if (SharedWeights known = find(source, desc)) return known;
-
-  View plain = view;
-  if (view.dtype == SW_F32 && scale.empty() && view.is_dense(view.order())) {
-    plain.strides = strides_in_order(view.shape, view.order());
-    const sdk::ConstantData data(*plan.constants.source(view));
-    return insert(std::move(source), desc_of(plain), data.get<float>() + view.offset, desc);
-  }
-  plain.strides = strides_in_order(view.shape, order);
-  AlignedMemory staging;
-  const std::span elements(reinterpret_cast<float*>(staging.reserve(view.count() * sizeof(float))),
-                           view.count());
-  plan.read_constant(view, order, elements.data());
-  if (!scale.empty() && !scale_channels(elements, scale, plan.threads)) return nullptr;
-  return insert(std::move(source), desc_of(plain), elements.data(), desc);
+  return share({plan, view, scale}, desc, desc.get_size(), [&](std::byte* memory) {
+    const bool reads_in_place =
+        view.dtype == SW_F32 && scale.empty() && view.is_dense(view.order());
+    View plain = view;
+    plain.strides = strides_in_order(view.shape, reads_in_place ? view.order() : order);
+    if (reads_in_place) {
+      const sdk::ConstantData data(*plan.constants.source(view));
+      reorder(engine, desc_of(plain), data.get<float>() + view.offset, desc, memory);
+      return true;
+    }
+    AlignedMemory staging;
+    auto* elements = reinterpret_cast<float*>(staging.reserve(view.count() * sizeof(float)));
+    plan.read_constant(view, order, elements);
+    if (!scale.empty() && !scale_channels({elements, elements + view.count()}, scale, plan.threads))
+      return false;
+    reorder(engine, desc_of(plain), elements, desc, memory);
+    return true;
+  });
 }
 
 SharedWeights DeviceState::held(const WeightSource& source) {
@@ -104,9 +91,10 @@ SharedWeights DeviceState::held(const WeightSource& source) {
 }
 
 SharedWeights DeviceState::repack(const PackedWeights& weights, const Desc& desc) {
-  const std::lock_guard lock(mutex_);
-  if (SharedWeights known = find(weights.source, desc)) return known;
-  return insert(weights.source, weights.desc, weights.elements.get(), desc);
+  return share(weights.source, desc, desc.get_size(), [&](std::byte* memory) {
+    reorder(engine, weights.desc, weights.elements.get(), desc, memory);
+    return true;
+  });
 }
 
 }  // namespace samewise::onednn

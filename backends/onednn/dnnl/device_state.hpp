@@ -3,6 +3,8 @@
 
 #include <omp.h>
 
+#include <cfloat>
+#include <cmath>
 #include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
@@ -49,6 +51,14 @@ class ExpiredEntrySweeper {
  private:
   size_t next_ = 0;
 };
+
+// Multiplies a weight by the factor. Gives 1 if the product is not finite, or if a normal weight
+// becomes subnormal: with a large input, either would change the result.
+inline int scale_weight(float& weight, double factor) {
+  const int was_normal = int{std::abs(weight) >= FLT_MIN} & int{factor != 0};
+  weight = static_cast<float>(weight * factor);
+  return int{!(std::abs(weight) <= FLT_MAX)} | (int{std::abs(weight) < FLT_MIN} & was_normal);
+}
 
 // What decides the values of packed weights.
 struct WeightSource {
@@ -106,8 +116,6 @@ class DeviceState {
  private:
   // An empty `desc` matches any layout.
   SharedWeights find(const WeightSource& source, const Desc& desc) const;
-  SharedWeights insert(WeightSource source, const Desc& from, const void* elements, const Desc& to);
-  SharedWeights keep(PackedWeights weights, size_t size);
 
   std::mutex mutex_;
   std::unordered_multimap<uint64_t, std::weak_ptr<const PackedWeights>> weights_;  // By constant.

@@ -16,7 +16,7 @@ class AlignedMemory {
  public:
   // At least `size` bytes of garbage. It allocates only to grow.
   std::byte* reserve(size_t size) {
-    if (size <= size_) return data();
+    if (size <= size_) return data_.get();
     *this = {};
     // Huge pages take far fewer faults to fill, and fewer TLB misses to stream through.
     void* memory = nullptr;
@@ -26,10 +26,8 @@ class AlignedMemory {
     if (size >= huge_page) madvise(memory, size / huge_page * huge_page, MADV_HUGEPAGE);
     data_.reset(static_cast<std::byte*>(memory));
     size_ = size;
-    return data();
+    return data_.get();
   }
-
-  std::byte* data() const { return data_.get(); }
 
  private:
   struct Free {

@@ -56,15 +56,15 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
     DnnlRun& run = ctx.dnnl_state;
     const int threads = threads_for(ctx.threads);
     // With dynamic teams, the threads whose flags are read may not be those that did the work.
-    const bool clamps = post_op_clamps_ && !run.clamps_itself_ && omp_get_dynamic() == 0;
+    const bool clamps = post_op_clamps_ && !run.clamps_itself && omp_get_dynamic() == 0;
     const ThreadLimit limit(threads);
-    if (threads > 1 && !run.mode_) run.mode_.emplace(threads);
-    const Instance& instance = instance_in(run.stream_, threads, clamps);
+    if (threads > 1 && !run.mode) run.mode.emplace(threads);
+    const Instance& instance = instance_in(run.stream, threads, clamps);
     start_from_addend(ctx);
     if (clamps) take_invalid_flags(1);
     execute(instance, ctx);
     if (clamps) {
-      run.needs_restart_ = take_invalid_flags(threads);
+      run.needs_restart = take_invalid_flags(threads);
     } else if (call_.epilogue.clamp) {
       clamp_result(ctx);
     }
@@ -129,10 +129,10 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
   }
 
   const Instance& instance_in(DnnlStream& stream, int threads, bool clamps) const {
-    auto entry = stream.instances_.find(this);
-    if (entry == stream.instances_.end()) {
-      stream.sweeper_.sweep(stream.instances_);
-      entry = stream.instances_.emplace(this, DnnlStream::Instances{weak_from_this(), {}}).first;
+    auto entry = stream.instances.find(this);
+    if (entry == stream.instances.end()) {
+      stream.sweeper.sweep(stream.instances);
+      entry = stream.instances.emplace(this, DnnlStream::Instances{weak_from_this(), {}}).first;
     }
     for (const Instance& instance : entry->second.list) {
       if (instance.threads == threads && instance.clamps == clamps) return instance;
@@ -184,8 +184,8 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
 
   // Through the C API, since the C++ one builds a map for each call.
   void execute(const Instance& instance, const RunContext& ctx) const {
-    DnnlStream& stream = ctx.dnnl_state.stream_;
-    std::byte* scratch = stream.scratch_.reserve(instance.scratch_size);
+    DnnlStream& stream = ctx.dnnl_state.stream;
+    std::byte* scratch = stream.scratch.reserve(instance.scratch_size);
     for (const auto& [memory, offset] : instance.scratch) memory.set_data_handle(scratch + offset);
     for (size_t i = 0; i < call_.arguments.size(); ++i) {
       const auto& [id, view] = call_.arguments[i];
@@ -194,7 +194,7 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
     const auto launch = [&](const dnnl::primitive& primitive,
                             std::span<const dnnl_exec_arg_t> arguments) {
       dnnl::error::wrap_c_api(
-          dnnl_primitive_execute(primitive.get(), stream.stream_.get(),
+          dnnl_primitive_execute(primitive.get(), stream.stream.get(),
                                  static_cast<int>(arguments.size()), arguments.data()),
           "could not execute a primitive");
     };

@@ -41,13 +41,7 @@ bool add_call(Plan& plan, PrimitiveCall call);
 class Primitive;
 
 // What one stream keeps for oneDNN.
-class DnnlStream {
- public:
-  explicit DnnlStream(const DeviceState& device) : stream_(device.engine) {}
-
- private:
-  friend class Primitive;
-
+struct DnnlStream {
   struct Reorder {
     dnnl::primitive primitive;
     dnnl::memory from, to;
@@ -73,32 +67,18 @@ class DnnlStream {
     bool expired() const { return owner.expired(); }
   };
 
-  dnnl::stream stream_;
-  AlignedMemory scratch_;
-  std::unordered_map<const Primitive*, Instances> instances_;
-  ExpiredEntrySweeper sweeper_;
+  dnnl::stream stream;
+  AlignedMemory scratch = {};
+  std::unordered_map<const Primitive*, Instances> instances = {};
+  ExpiredEntrySweeper sweeper = {};
 };
 
 // oneDNN's part in one run. See float_state.hpp.
-class DnnlRun {
- public:
-  explicit DnnlRun(DnnlStream& stream) : stream_(stream) {}
-
-  // Whether a step may have lost a NaN, so that the steps must start again.
-  bool needs_restart() const { return needs_restart_; }
-  // From now on steps clamp with a kernel that keeps NaN.
-  void disable_clamp_post_ops() {
-    clamps_itself_ = true;
-    needs_restart_ = false;
-  }
-
- private:
-  friend class Primitive;
-
-  DnnlStream& stream_;
-  std::optional<DefaultFloatMode> mode_;
-  bool clamps_itself_ = false;
-  bool needs_restart_ = false;
+struct DnnlRun {
+  DnnlStream& stream;
+  std::optional<DefaultFloatMode> mode = {};
+  bool clamps_itself = false;  // With a kernel that keeps NaN, instead of oneDNN's post-op.
+  bool needs_restart = false;  // A step may have lost a NaN, so the steps must start again.
 };
 
 }  // namespace samewise::onednn

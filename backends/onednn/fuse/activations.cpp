@@ -7,43 +7,38 @@ namespace samewise::onednn {
 namespace {
 
 // Finds the operands of a chain's f32 terms. -1 means no match, and is passed on.
-class TermMatcher {
- public:
-  explicit TermMatcher(const std::vector<Chain::Source>& sources) : sources_(sources) {}
+struct TermMatcher {
+  const std::vector<Chain::Source>& sources;
 
   int operand(int term, sw_op op, size_t which = 0) const {
-    if (term < 0 || sources_[term].kernel != vector_kernels().elementwise(op, SW_F32, 0)) return -1;
-    return sources_[term].operands[which];
+    if (term < 0 || sources[term].kernel != vector_kernels().elementwise(op, SW_F32, 0)) return -1;
+    return sources[term].operands[which];
   }
 
   int operand(int term, FusedOp op, size_t which = 0) const {
-    if (term < 0 || sources_[term].kernel != vector_kernels().fused(op)) return -1;
-    return sources_[term].operands[which];
+    if (term < 0 || sources[term].kernel != vector_kernels().fused(op)) return -1;
+    return sources[term].operands[which];
   }
 
-  bool is_literal(int term) const { return term >= 0 && sources_[term].bits; }
+  bool is_literal(int term) const { return term >= 0 && sources[term].bits; }
 
   // The operand beside that literal, of an op that commutes.
   int beside(int term, sw_op op, float literal) const {
     for (const size_t which : {0, 1}) {
-      const int other = operand(term, op, which);
-      if (is(other, literal)) return operand(term, op, 1 - which);
+      if (is(operand(term, op, which), literal)) return operand(term, op, 1 - which);
     }
     return -1;
   }
 
   bool is(int term, float literal) const {
-    return is_literal(term) && sources_[term].bits == std::bit_cast<uint32_t>(literal);
+    return is_literal(term) && sources[term].bits == std::bit_cast<uint32_t>(literal);
   }
-
- private:
-  const std::vector<Chain::Source>& sources_;
 };
 
 }  // namespace
 
 std::optional<Term> Chain::fused_gate(Term x, Term gate) {
-  const TermMatcher f(sources_);
+  const TermMatcher f{sources_};
   const auto fused = [&](FusedOp op, std::initializer_list<int> ids) {
     Terms operands;
     for (const int id : ids) operands.push_back({id, SW_F32});
@@ -74,7 +69,7 @@ std::optional<Term> Chain::fused_form(sw_op op, const Terms& operands) {
     const std::optional<Term> term = fused_gate(operands[0], operands[1]);
     return term ? term : fused_gate(operands[1], operands[0]);
   }
-  const TermMatcher f(sources_);
+  const TermMatcher f{sources_};
   const auto operand_of = [&](auto maker, size_t which) {
     return Term{f.operand(operands[0].id, maker, which), SW_F32};
   };

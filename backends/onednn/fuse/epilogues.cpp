@@ -1,7 +1,6 @@
 // The nodes that a float convolution or matmul absorbs: scales and shifts, an addend, and a clamp.
 #include <cfloat>
 #include <cmath>
-#include <samewise/sdk/layout.hpp>
 
 #include "fuse/fuse.hpp"
 

@@ -5,46 +5,34 @@
 namespace samewise::onednn {
 namespace {
 
-// For a step that reads a GEMM's whole result in another shape: gives its views that result's axes.
-class AxisMapping {
- public:
-  AxisMapping(const View& result, const View& read)
-      : order_(read.order()),
-        result_order_(result.order()),
-        shape_(picked(result.shape, result_order_)),
-        is_whole_(read.offset == 0 && read.count() == result.count() && read.is_dense(order_) &&
-                  result.offset == 0 && result.is_dense(result_order_)) {}
-
-  // Fails if no strides can express it.
-  bool apply(View& view) const {
-    const std::optional<View> in_memory_order =
-        is_whole_ ? view.permuted(order_).reshaped(shape_) : std::nullopt;
-    if (in_memory_order) view = in_memory_order->permuted(inverse(result_order_));
-    return in_memory_order.has_value();
-  }
-
- private:
-  Ints order_, result_order_, shape_;
-  bool is_whole_;
-};
+// For a step that reads a GEMM's whole result in another shape, as `read`: gives one of its views
+// that result's axes. Fails if no strides can express it.
+bool map_axes(View& view, const View& read, const View& result) {
+  const Ints order = result.order();
+  const bool is_whole = read.offset == 0 && read.count() == result.count() &&
+                        read.is_dense(read.order()) && result.offset == 0 && result.is_dense(order);
+  if (!is_whole) return false;
+  const auto in_memory_order = view.permuted(read.order()).reshaped(picked(result.shape, order));
+  if (in_memory_order) view = in_memory_order->permuted(inverse(order));
+  return in_memory_order.has_value();
+}
 
 std::optional<GemmJob> followed_by(GemmJob job, const Step& next, uint64_t threads) {
   View& y = job.gemm.y;
-  const int buffer = y.buffer;
-  const AxisMapping mapping(y, *std::ranges::find(next.reads, buffer, &View::buffer));
-  y = next.writes[0];
-  if (!mapping.apply(y) || !has_contiguous_columns(y)) return std::nullopt;
+  const View sums = std::exchange(y, next.writes[0]);
+  const View& read = *std::ranges::find(next.reads, sums.buffer, &View::buffer);
+  if (!map_axes(y, read, sums) || !has_contiguous_columns(y)) return std::nullopt;
   if (next.is_copy) return job;
   // On a narrow tile, the calls of the chain's kernels would cost more than they save.
   if (job.code || y.shape[column_axis] < 16) return std::nullopt;
   std::vector<Bytecode::Load>& loads = job.code.emplace(*next.code).loads;
   const auto sum = std::ranges::find(
-      loads, buffer, [](const Bytecode::Load& load) { return load.source.view->buffer; });
+      loads, sums.buffer, [](const Bytecode::Load& load) { return load.source.view->buffer; });
   job.sum_term = sum->term;
   loads.erase(sum);
   for (Bytecode::Load& load : loads) {
     View& view = *load.source.view;
-    if (!mapping.apply(view) || std::abs(view.strides[column_axis]) > 1) return std::nullopt;
+    if (!map_axes(view, read, sums) || std::abs(view.strides[column_axis]) > 1) return std::nullopt;
     // A vector along the columns then stays in its register from tile to tile.
     if (view.distinct_count() == view.shape[column_axis]) job.schedule = {job.gemm, threads, true};
   }
@@ -54,9 +42,8 @@ std::optional<GemmJob> followed_by(GemmJob job, const Step& next, uint64_t threa
 std::optional<GemmJob> with_rounding(GemmJob job, const Step& rounding, bool is_sole_reader) {
   if (job.rounded || !is_bf16(job.gemm.arithmetic)) return std::nullopt;
   const View& y = job.gemm.y;
-  const AxisMapping mapping(y, rounding.reads[0]);
   View& rounded = job.rounded.emplace(rounding.writes[0]);
-  if (!mapping.apply(rounded)) return std::nullopt;
+  if (!map_axes(rounded, rounding.reads[0], y)) return std::nullopt;
   for (int64_t axis = 0; axis < y.rank(); ++axis) {
     if (y.shape[axis] > 1 && rounded.strides[axis] != y.strides[axis]) return std::nullopt;
   }

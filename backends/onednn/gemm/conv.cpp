@@ -130,7 +130,7 @@ View conv_weights(const View& kernel, Arithmetic arithmetic, bool transposed) {
 }
 
 Gemm conv_gemm(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, bool transposed, View x,
-               const View& y, const Epilogue& epilogue) {
+               const View& panels, const View& y, const Epilogue& epilogue) {
   x = with_contiguous_channels(plan, conv, x);
   const bool by_channel = is_by_channel(arithmetic);
   const int64_t groups = by_channel ? 1 : conv.groups;
@@ -156,6 +156,7 @@ Gemm conv_gemm(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, bool
             .x = x,
             .x_group_stride = windows.terms,
             .depth = sdk::element_count(conv.taps) * windows.terms,
+            .panels = panels,
             .y = as_result(y),
             .bias = bias_of(plan, epilogue.shift, shape),
             .clamp = epilogue.clamp};

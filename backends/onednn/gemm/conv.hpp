@@ -13,9 +13,9 @@ Arithmetic arithmetic_for(const View& kernel, bool transposed);
 // Such a kernel as [groups, taps..., terms, columns], to be packed.
 View conv_weights(const View& kernel, Arithmetic arithmetic, bool transposed);
 
-// `x`, `y` and the addend have the geometry's axes. The caller sets `panels`.
+// `x`, `y` and the addend have the geometry's axes.
 Gemm conv_gemm(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, bool transposed, View x,
-               const View& y, const Epilogue& epilogue);
+               const View& panels, const View& y, const Epilogue& epilogue);
 
 // Whether Winograd's form is allowed, possible and faster, for a kernel as ConvGeometry gives it.
 bool suits_winograd(const Plan& plan, const ConvGeometry& conv, const View& kernel);

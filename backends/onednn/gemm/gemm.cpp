@@ -17,8 +17,8 @@ std::optional<View> bias_of(Plan& plan, const std::vector<double>& shift, const 
   return plan.reshape(vector, {vector.count() / shape.back(), shape.back()}).broadcast(shape);
 }
 
-Gemm matmul_gemm(Plan& plan, Arithmetic arithmetic, const View& a, const View& y,
-                 const Epilogue& epilogue) {
+Gemm matmul_gemm(Plan& plan, Arithmetic arithmetic, const View& a, const View& panels,
+                 const View& y, const Epilogue& epilogue) {
   const int64_t per_word = 4 / a.element_size();
   const bool is_usable =
       has_contiguous_columns(a) && a.strides[0] % per_word == 0 && a.strides[1] % per_word == 0;
@@ -31,6 +31,7 @@ Gemm matmul_gemm(Plan& plan, Arithmetic arithmetic, const View& a, const View& y
             .regions = {{.size = {1, 1, 1, x.shape[1]},
                          .x_strides = {0, 0, 0, x.strides[1] / per_word},
                          .segments = {{0, 0, depth}}}},
+            .panels = panels,
             .y = as_result(y),
             .clamp = epilogue.clamp};
   gemm.bias = bias_of(plan, epilogue.shift, gemm.y.shape);

@@ -42,9 +42,9 @@ inline bool has_contiguous_columns(const View& view) {
   return view.shape.back() == 1 || view.strides.back() == 1;
 }
 
-// [batch, M, K] times the panels of [batch, K, N], into `y`. The caller sets `panels`.
-Gemm matmul_gemm(Plan& plan, Arithmetic arithmetic, const View& a, const View& y,
-                 const Epilogue& epilogue);
+// [batch, M, K] times the panels of [batch, K, N], into `y`.
+Gemm matmul_gemm(Plan& plan, Arithmetic arithmetic, const View& a, const View& panels,
+                 const View& y, const Epilogue& epilogue);
 
 // The shift as a bias for a result of that shape, with an entry for each column or each channel.
 std::optional<View> bias_of(Plan& plan, const std::vector<double>& shift, const Ints& shape);

@@ -7,8 +7,6 @@
 namespace samewise::onednn {
 namespace {
 
-int byte_value(uint8_t byte, int sign_bit) { return (byte ^ sign_bit) - sign_bit; }
-
 // An 8-bit constant, less its zero points.
 class CentredWeights {
  public:
@@ -134,7 +132,8 @@ IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool w
   std::vector<double> zeros(zero.count());
   const auto* bytes = plan.constants.hold<uint8_t>(zero) + zero.offset;
   for (int64_t i = 0; i < zero.count(); ++i) {
-    zeros[i] = byte_value(bytes[i > 0 ? i * zero.strides[0] : 0], is_signed(zero.dtype) ? 128 : 0);
+    const uint8_t byte = bytes[i > 0 ? i * zero.strides[0] : 0];
+    zeros[i] = is_signed(zero.dtype) ? static_cast<int8_t>(byte) : int{byte};
   }
   const WeightSource as_quads(plan, w, zeros, WeightSource::Form::quads);
   const WeightSource as_pairs(plan, w, zeros, WeightSource::Form::pairs);

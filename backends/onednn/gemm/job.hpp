@@ -47,10 +47,10 @@ struct Schedule {
 struct GemmJob {
   Gemm gemm;
   Schedule schedule;
-  // Its loads have the result's axes, and `product.y` takes its result.
+  // Its loads have the result's axes, and `gemm.y` takes its result.
   std::optional<Bytecode> code = {};
   int sum_term = 0;  // The chain's term for the GEMM's result, which is not among its loads.
-  // Without a chain, the result may be written in bf16, with the strides of `product.y`.
+  // Without a chain, the result may be written in bf16, with the strides of `gemm.y`.
   std::optional<View> rounded = {};
   bool writes_y = true;
 

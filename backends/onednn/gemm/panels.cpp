@@ -1,8 +1,5 @@
 #include "gemm/panels.hpp"
 
-#include <cfloat>
-#include <cmath>
-
 #include "gemm/panel_layout.hpp"
 #include "lower/chain.hpp"
 
@@ -11,18 +8,12 @@ namespace {
 
 using Form = WeightSource::Form;
 
-// Fails if a product is not finite, or if a normal weight becomes subnormal.
+// Fails as `scale_weight` does.
 bool scale_panel(float* panel, int64_t lines, int64_t width, const double* scale, int64_t columns) {
   int unsafe = 0;
   for (float* line = panel; line < panel + lines * width; line += width) {
 #pragma omp simd reduction(| : unsafe)
-    for (int64_t c = 0; c < columns; ++c) {
-      const auto product = static_cast<float>(line[c] * scale[c]);
-      unsafe |= int{!(std::abs(product) <= FLT_MAX)} |
-                (int{std::abs(product) < FLT_MIN} & int{std::abs(line[c]) >= FLT_MIN} &
-                 int{scale[c] != 0});
-      line[c] = product;
-    }
+    for (int64_t c = 0; c < columns; ++c) unsafe |= scale_weight(line[c], scale[c]);
   }
   return unsafe == 0;
 }

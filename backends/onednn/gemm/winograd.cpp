@@ -69,45 +69,34 @@ std::optional<View> transformed_panels(Plan& plan, const View& weights,
 
 // An item is a block of patches and a slab of columns.
 struct WinogradJob {
+  ConvGeometry conv;
   View x, y, panels;
   std::optional<View> bias, addend;
   Bounds clamp;
-  int64_t top, left;  // The padding.
-  int64_t channels, columns, down, across, patches;
-  int64_t blocks, slabs, slab_columns;
-  // In a worker's scratch memory, in floats. An extra line for each point spreads the cache sets.
-  int64_t line, input_step, sum_step, half_at, inputs_at, sums_at, end;
+  int64_t threads;
 
-  WinogradJob(const ConvGeometry& conv, const Gemm& direct, View transformed, int64_t threads)
-      : x(direct.x),
-        y(direct.y),
-        panels(std::move(transformed)),
-        bias(direct.bias),
-        addend(direct.addend),
-        clamp(direct.clamp.value_or(Bounds{-INFINITY, INFINITY})),
-        top(conv.pad_low[0]),
-        left(conv.pad_low[1]),
-        channels(conv.input[1]),
-        columns(conv.output[1]),
-        down(divide_up(conv.output[2], result_side)),
-        across(divide_up(conv.output[3], result_side)),
-        patches(patches_of(conv)),
-        line(round_up(std::max(channels, patch_stripe), 16)) {
-    // Each block reads all the weights, and each slab transforms its patches anew.
-    const int64_t longest = channels * columns <= 4096 ? 12 : 30;
-    const int64_t stripes = divide_up(columns, patch_stripe);
-    blocks = divide_up(patches, longest);
-    if (blocks >= threads || stripes == 1) blocks = std::min(round_up(blocks, threads), patches);
-    slab_columns = divide_up(stripes, divide_up(threads, blocks)) * patch_stripe;
-    slabs = divide_up(columns, slab_columns);
-    const int64_t rows = divide_up(patches, blocks);
-    input_step = round_up(rows * channels, 32) + 16;
-    sum_step = rows * patch_stripe + 16;
-    half_at = line + patch_stripe;
-    inputs_at = half_at + patch_points * line;
-    sums_at = inputs_at + patch_points * input_step;
-    end = sums_at + patch_points * sum_step;
-  }
+  int64_t channels = conv.input[1], columns = conv.output[1], patches = patches_of(conv);
+  int64_t down = divide_up(conv.output[2], result_side);
+  int64_t across = divide_up(conv.output[3], result_side);
+
+  // Each block reads all the weights, and each slab transforms its patches anew.
+  int64_t stripes = divide_up(columns, patch_stripe);
+  int64_t max_patches = channels * columns <= 4096 ? 12 : 30;
+  int64_t min_blocks = divide_up(patches, max_patches);
+  int64_t blocks = min_blocks >= threads || stripes == 1
+                       ? std::min(round_up(min_blocks, threads), patches)
+                       : min_blocks;
+  int64_t slab_columns = divide_up(stripes, divide_up(threads, blocks)) * patch_stripe;
+  int64_t slabs = divide_up(columns, slab_columns);
+
+  // In a worker's scratch memory, in floats. An extra line for each point spreads the cache sets.
+  int64_t line = round_up(std::max(channels, patch_stripe), 16);
+  int64_t input_step = round_up(divide_up(patches, blocks) * channels, 32) + 16;
+  int64_t sum_step = divide_up(patches, blocks) * patch_stripe + 16;
+  int64_t half_at = line + patch_stripe;
+  int64_t inputs_at = half_at + patch_points * line;
+  int64_t sums_at = inputs_at + patch_points * input_step;
+  int64_t end = sums_at + patch_points * sum_step;
 };
 
 class WinogradWorker {
@@ -172,8 +161,8 @@ class WinogradWorker {
     const View& x = job_.x;
     const float* image = ctx_.at<float>(x) + corner.image * x.strides[0];
     std::array<const float*, patch_side> from{};
-    for (int64_t i = 0, h = corner.h - job_.top; i < patch_side; ++i, ++h) {
-      for (int64_t j = 0, w = corner.w - job_.left; j < patch_side; ++j, ++w) {
+    for (int64_t i = 0, h = corner.h - job_.conv.pad_low[0]; i < patch_side; ++i, ++h) {
+      for (int64_t j = 0, w = corner.w - job_.conv.pad_low[1]; j < patch_side; ++j, ++w) {
         const bool is_inside = h >= 0 && h < x.shape[2] && w >= 0 && w < x.shape[3];
         from[j] = is_inside ? image + h * x.strides[2] + w * x.strides[3] : zeros();
       }
@@ -256,7 +245,10 @@ void add_winograd(Plan& plan, const ConvGeometry& conv, const View& weights,
                   const std::vector<double>& scale, Gemm direct) {
   const std::optional<View> panels = transformed_panels(plan, weights, scale, direct.panels);
   if (!panels) return add_gemm(plan, "conv", std::move(direct));
-  const WinogradJob job(conv, direct, *panels, static_cast<int64_t>(plan.threads));
+  const Bounds clamp = direct.clamp.value_or(Bounds{-INFINITY, INFINITY});
+  const auto threads = static_cast<int64_t>(plan.threads);
+  const WinogradJob job{conv,        direct.x,      direct.y, *panels,
+                        direct.bias, direct.addend, clamp,    threads};
   Step fallback = gemm_step(plan, {direct, Schedule(direct, plan.threads)});
   fallback.reads.push_back(*panels);
   const auto run = [job, run_direct = std::move(fallback.run)](const RunContext& ctx) {

@@ -77,13 +77,7 @@ bool streams_x(const GemmJob& job) {
 class GemmWorker {
  public:
   GemmWorker(const GemmJob& job, const RunContext& ctx, uint32_t worker)
-      : job_(job),
-        gemm_(job.gemm),
-        schedule_(job.schedule),
-        ctx_(ctx),
-        worker_(worker),
-        multiply_(tile_kernels()[gemm_.arithmetic]),
-        panel_width_(tile_kernels().panel_width) {
+      : job_(job), ctx_(ctx), worker_(worker) {
     const ScratchLayout layout(job);
     tables_ = reinterpret_cast<int64_t*>(ctx.scratch_of(worker) + layout.tables);
     partial_sums_ = reinterpret_cast<float*>(ctx.scratch_of(worker) + layout.partial_sums);
@@ -320,12 +314,12 @@ class GemmWorker {
   }
 
   const GemmJob& job_;
-  const Gemm& gemm_;
-  const Schedule& schedule_;
+  const Gemm& gemm_ = job_.gemm;
+  const Schedule& schedule_ = job_.schedule;
   const RunContext& ctx_;
   int64_t worker_;
-  void (*multiply_)(const Tile&);
-  int64_t panel_width_;
+  void (*multiply_)(const Tile&) = tile_kernels()[gemm_.arithmetic];
+  int64_t panel_width_ = tile_kernels().panel_width;
   int64_t stripe_panels_ = stripe / panel_width_;
   // A chain of the sums alone, such as an activation, needs no register for them.
   bool finishes_in_place_ = schedule_.chunks == 1 && job_.code && job_.code->loads.empty() &&
@@ -337,8 +331,8 @@ class GemmWorker {
   int64_t* tables_;
   float* partial_sums_;
   Schedule::Item item_;
-  Rows x_, start_, addend_, out_,
-      prefetch_rows_;  // With no `out_`, a chain's register takes the sums.
+  // With no `out_`, a chain's register takes the sums.
+  Rows x_, start_, addend_, out_, prefetch_rows_;
   RowsOf<uint16_t> rounded_;
   const float* bias_ = nullptr;
   const float* weights_ = nullptr;  // Of the item.

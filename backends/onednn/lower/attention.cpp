@@ -17,43 +17,31 @@ struct Attention {
   View q, k, v;
   Views masks = {};
   std::optional<int64_t> lead = {};  // Query i sees only the keys up to i + lead.
-};
 
-// The sizes of a step, and the places in a worker's scratch memory, in floats.
-struct AttentionSizes {
-  int64_t queries, depth, keys, width, heads;
+  int64_t queries = q.shape.end()[-2], depth = q.shape.back();
+  int64_t keys = k.shape.back(), width = v.shape.back();
+  int64_t heads = q.count() / queries / depth;
   // Packing costs as much as several queries, so a decoder's one query reads its cache in place.
-  bool packs;
-  int64_t score_stride;
-  int64_t scores_at, keys_at, values_at, end;
+  bool packs = queries > 2 || k.strides.end()[-2] != 1 || v.strides.back() != 1;
 
-  explicit AttentionSizes(const Attention& a)
-      : queries(a.q.shape.end()[-2]),
-        depth(a.q.shape.back()),
-        keys(a.k.shape.back()),
-        width(a.v.shape.back()),
-        heads(a.q.count() / queries / depth),
-        packs(queries > 2 || a.k.strides.end()[-2] != 1 || a.v.strides.back() != 1),
-        // The extra line keeps the rows from falling into the same cache sets.
-        score_stride(round_up(keys, key_stripe) + 16) {
-    const int64_t rows = std::min(queries, queries_at_once);
-    scores_at = round_up(rows * depth, 16);
-    keys_at = scores_at + rows * score_stride;
-    values_at = keys_at + (packs ? round_up(keys, key_stripe) * depth : 0);
-    end = values_at + (packs ? round_up(width, tile_kernels().panel_width) * keys : 0);
-  }
+  // A worker's scratch memory, in floats. The extra line keeps the rows of scores from falling into
+  // the same cache sets.
+  int64_t score_stride = round_up(keys, key_stripe) + 16;
+  int64_t scores_at = round_up(std::min(queries, queries_at_once) * depth, 16);
+  int64_t keys_at = scores_at + std::min(queries, queries_at_once) * score_stride;
+  int64_t values_at = keys_at + (packs ? round_up(keys, key_stripe) * depth : 0);
+  int64_t end = values_at + (packs ? round_up(width, tile_kernels().panel_width) * keys : 0);
 };
 
 class AttentionWorker {
  public:
-  AttentionWorker(const Attention& args, const AttentionSizes& sizes, const View& y,
-                  const RunContext& ctx, uint32_t worker)
-      : args_(args), n_(sizes), y_(y), ctx_(ctx), scratch_(ctx.scratch_of<float>(worker)) {}
+  AttentionWorker(const Attention& args, const View& y, const RunContext& ctx, uint32_t worker)
+      : args_(args), y_(y), ctx_(ctx), scratch_(ctx.scratch_of<float>(worker)) {}
 
   void run(int64_t head, int64_t first, int64_t end) {
     if (std::exchange(head_, head) != head) {
       locate_heads();
-      if (n_.packs) pack();
+      if (args_.packs) pack();
     }
     for (first_ = first; first_ < end; first_ += rows_) {
       const int64_t left = end - first_;
@@ -62,12 +50,12 @@ class AttentionWorker {
                   : round_up(left / 2, Tile::max_rows);
       // A row of NaN needs a place, even if no query sees a key.
       seen_ = std::max<int64_t>(keys_seen_by(first_ + rows_ - 1), 1);
-      copy_tile(sizeof(float), row_of(args_.q, first_), pitch_of(args_.q), scratch_, {n_.depth, 1},
-                rows_, n_.depth);
-      scale(scratch_, rows_ * n_.depth, args_.formula.query_factor);
+      copy_tile(sizeof(float), row_of(args_.q, first_), pitch_of(args_.q), scratch_,
+                {args_.depth, 1}, rows_, args_.depth);
+      scale(scratch_, rows_ * args_.depth, args_.formula.query_factor);
       multiply_keys();
       for (int64_t row = 0; row < rows_; ++row) {
-        if (n_.packs) prefetch_next_head(first_ + row);
+        if (args_.packs) prefetch_next_head(first_ + row);
         softmax_scores(row);
       }
       multiply_values();
@@ -111,7 +99,7 @@ class AttentionWorker {
     const auto rows = [&](const View& view, int64_t head, bool by_columns) -> PrefetchRows {
       const size_t along = view.rank() - (by_columns ? 2 : 1);
       const size_t across = view.rank() - (by_columns ? 1 : 2);
-      if (head == n_.heads || view.strides[along] != 1) return {};
+      if (head == args_.heads || view.strides[along] != 1) return {};
       return {ctx_.at<float>(view) + start_of(view, head), view.strides[across], view.shape[across],
               view.shape[along]};
     };
@@ -124,10 +112,10 @@ class AttentionWorker {
     for (const PrefetchRows& rows : prefetch_) rows.fetch(row);
   }
 
-  float* scores(int64_t row) const { return scratch_ + n_.scores_at + row * n_.score_stride; }
+  float* scores(int64_t row) const { return scratch_ + args_.scores_at + row * args_.score_stride; }
 
   int64_t keys_seen_by(int64_t query) const {
-    return args_.lead ? std::clamp<int64_t>(query + *args_.lead + 1, 0, n_.keys) : n_.keys;
+    return args_.lead ? std::clamp<int64_t>(query + *args_.lead + 1, 0, args_.keys) : args_.keys;
   }
 
   void scale(float* x, int64_t count, float factor) const {
@@ -135,11 +123,12 @@ class AttentionWorker {
   }
 
   void pack() const {
-    float* keys = scratch_ + n_.keys_at;
-    pack_lines(row_of(args_.k, 0), pitch_of(args_.k), n_.depth, n_.keys, keys, n_.depth * panel_);
-    scale(keys, round_up(n_.keys, panel_) * n_.depth, args_.formula.key_factor);
-    pack_lines(row_of(args_.v, 0), pitch_of(args_.v), n_.keys, n_.width, scratch_ + n_.values_at,
-               n_.keys * panel_);
+    float* keys = scratch_ + args_.keys_at;
+    pack_lines(row_of(args_.k, 0), pitch_of(args_.k), args_.depth, args_.keys, keys,
+               args_.depth * panel_);
+    scale(keys, round_up(args_.keys, panel_) * args_.depth, args_.formula.key_factor);
+    pack_lines(row_of(args_.v, 0), pitch_of(args_.v), args_.keys, args_.width,
+               scratch_ + args_.values_at, args_.keys * panel_);
   }
 
   // Runs the tile for all rows, while it fetches as many bytes of each panel from `ahead` on.
@@ -157,21 +146,21 @@ class AttentionWorker {
   }
 
   void multiply_keys() const {
-    if (!n_.packs) {
+    if (!args_.packs) {
       for (int64_t row = 0; row < rows_; ++row) {
-        kernels_.dot_rows(scratch_ + row * n_.depth,
-                          {row_of(args_.k, 0), args_.k.strides.back(), seen_, n_.depth},
+        kernels_.dot_rows(scratch_ + row * args_.depth,
+                          {row_of(args_.k, 0), args_.k.strides.back(), seen_, args_.depth},
                           args_.formula.key_factor, scores(row));
       }
       return;
     }
-    const Segment terms{0, 0, n_.depth};
-    Tile tile{.segments = {&terms, 1}, .panel_stride = n_.depth * panel_};
+    const Segment terms{0, 0, args_.depth};
+    Tile tile{.segments = {&terms, 1}, .panel_stride = args_.depth * panel_};
     for (int64_t key = 0; key < seen_; key += key_stripe) {
       tile.columns = std::min(key_stripe, round_up(seen_ - key, std::min<int64_t>(panel_, 16)));
-      tile.weights = scratch_ + n_.keys_at + key * n_.depth;
-      multiply(tile, tile.weights + key_stripe * n_.depth, [&](int64_t r, int64_t row) {
-        tile.x[r] = scratch_ + row * n_.depth;
+      tile.weights = scratch_ + args_.keys_at + key * args_.depth;
+      multiply(tile, tile.weights + key_stripe * args_.depth, [&](int64_t r, int64_t row) {
+        tile.x[r] = scratch_ + row * args_.depth;
         tile.out[r] = scores(row) + key;
       });
     }
@@ -207,19 +196,19 @@ class AttentionWorker {
   void multiply_values() const {
     float* out = row_of(y_, first_);
     const int64_t out_stride = pitch_of(y_).row;
-    if (!n_.packs) {
+    if (!args_.packs) {
       for (int64_t row = 0; row < rows_; ++row) {
         kernels_.weighted_row_sum(scores(row),
-                                  {row_of(args_.v, 0), pitch_of(args_.v).row, seen_, n_.width},
+                                  {row_of(args_.v, 0), pitch_of(args_.v).row, seen_, args_.width},
                                   out + row * out_stride);
       }
       return;
     }
     Segment terms{};
-    Tile tile{.columns = n_.width,
+    Tile tile{.columns = args_.width,
               .segments = {&terms, 1},
-              .weights = scratch_ + n_.values_at,
-              .panel_stride = n_.keys * panel_};
+              .weights = scratch_ + args_.values_at,
+              .panel_stride = args_.keys * panel_};
     for (int64_t key = 0; key < seen_; key += value_chunk) {
       terms = {key, key, std::min(value_chunk, seen_ - key)};
       multiply(tile, tile.weights + (key + terms.length) * panel_, [&](int64_t r, int64_t row) {
@@ -234,7 +223,6 @@ class AttentionWorker {
   const Kernel add_ = kernels_.elementwise(SW_OP_ADD, SW_F32, 0);
   const int64_t panel_ = tile_kernels().panel_width;
   const Attention& args_;
-  const AttentionSizes& n_;
   const View& y_;
   const RunContext& ctx_;
   float* scratch_;
@@ -255,20 +243,19 @@ View attend(Plan& plan, Attention args) {
     if (mask.shape.back() > 1 && mask.strides.back() != 1) mask = plan.dense(mask);
     step.reads.push_back(mask);
   }
-  const AttentionSizes sizes(args);
-  const double terms = static_cast<double>(y.count()) * static_cast<double>(sizes.keys);
+  const double terms = static_cast<double>(y.count()) * static_cast<double>(args.keys);
   // A head is packed by each thread that has a part of it.
-  const int64_t parts = std::min(divide_up(12 * static_cast<int64_t>(plan.threads), sizes.heads),
-                                 std::max<int64_t>(sizes.queries / (4 * queries_at_once), 1));
-  const int64_t part = round_up(divide_up(sizes.queries, parts), queries_at_once);
-  step.scratch_size = sizes.end * int64_t{sizeof(float)};
-  step.run = [args = std::move(args), sizes, y, parts, part, terms](const RunContext& ctx) {
-    WorkQueue::run(terms < 2e4 ? 1 : ctx.threads, sizes.heads * parts,
+  const int64_t parts = std::min(divide_up(12 * static_cast<int64_t>(plan.threads), args.heads),
+                                 std::max<int64_t>(args.queries / (4 * queries_at_once), 1));
+  const int64_t part = round_up(divide_up(args.queries, parts), queries_at_once);
+  step.scratch_size = args.end * int64_t{sizeof(float)};
+  step.run = [args = std::move(args), y, parts, part, terms](const RunContext& ctx) {
+    WorkQueue::run(terms < 2e4 ? 1 : ctx.threads, args.heads * parts,
                    [&](uint32_t index, const auto& next) {
-                     AttentionWorker worker(args, sizes, y, ctx, index);
+                     AttentionWorker worker(args, y, ctx, index);
                      for (int64_t item = next(); item >= 0; item = next()) {
                        const int64_t first = item % parts * part;
-                       worker.run(item / parts, first, std::min(first + part, sizes.queries));
+                       worker.run(item / parts, first, std::min(first + part, args.queries));
                      }
                    });
   };

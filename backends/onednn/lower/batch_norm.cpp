@@ -1,7 +1,6 @@
 // Batch norm in training, and its gradient. Each takes two passes over memory: one sums, a block of
 // rows at a time in f32 and across blocks in f64, and one applies what was found.
 #include <cmath>
-#include <samewise/sdk/layout.hpp>
 
 #include "kernels/training.hpp"
 #include "lower/ops.hpp"
@@ -181,23 +180,6 @@ struct NormGradient {
   }
 };
 
-Step summing_step(const std::shared_ptr<const NormGradient>& g) {
-  Step step{.name = "batch_norm_grad sums",
-            .reads = {g->given},
-            .run = [g](const RunContext& ctx) { g->sum(ctx); },
-            .scratch_size = g->rows.scratch_size()};
-  if (g->addend) step.reads.push_back(*g->addend);
-  if (g->gate) {
-    step.reads.push_back(*g->gate);
-    step.writes.push_back(g->dy);
-    step.overwritable = step.reads.size();
-  }
-  step.reads.insert(step.reads.end(), {g->x, g->scale, g->mean, g->variance});
-  step.writes.insert(step.writes.end(), {g->dscale, g->dbias, g->reciprocal, g->mean_dy,
-                                         g->mean_dy_z, g->slope, g->rows.totals});
-  return step;
-}
-
 }  // namespace
 
 bool is_training_norm(const Node& node) {
@@ -245,7 +227,20 @@ Views lower_batch_norm_grad(Plan& plan, const Node& node, const Views& in,
        {&g->dscale, &g->dbias, &g->reciprocal, &g->mean_dy, &g->mean_dy_z, &g->slope}) {
     *vector = rows.vector(plan);
   }
-  plan.add(summing_step(g));
+  Step step{.name = "batch_norm_grad sums",
+            .reads = {g->given},
+            .run = [g](const RunContext& ctx) { g->sum(ctx); },
+            .scratch_size = g->rows.scratch_size()};
+  if (g->addend) step.reads.push_back(*g->addend);
+  if (g->gate) {
+    step.reads.push_back(*g->gate);
+    step.writes.push_back(g->dy);
+    step.overwritable = step.reads.size();
+  }
+  step.reads.insert(step.reads.end(), {g->x, g->scale, g->mean, g->variance});
+  step.writes.insert(step.writes.end(), {g->dscale, g->dbias, g->reciprocal, g->mean_dy,
+                                         g->mean_dy_z, g->slope, g->rows.totals});
+  plan.add(std::move(step));
   plan.add({.name = "batch_norm_grad",
             .reads = {g->dy, g->x, g->mean, g->reciprocal, g->mean_dy, g->mean_dy_z, g->slope},
             .writes = {g->dx},

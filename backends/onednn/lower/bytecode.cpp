@@ -20,53 +20,43 @@ bool is_contiguous(Pitch pitch, const Walk::Tile& tile) {
 }
 
 // One worker's share of a run.
-class Interpreter {
- public:
-  Interpreter(const Bytecode& code, const View& out, const Walk& walk, const RunContext& ctx,
-              uint32_t worker)
-      : code_(code),
-        out_(out),
-        walk_(walk),
-        ctx_(ctx),
-        terms_(code, ctx, worker, walk.tile_size()) {}
+struct Interpreter {
+  using Gathered = std::tuple<const std::byte*, int64_t, int64_t>;
+
+  const Bytecode& code;
+  const View& out;
+  const Walk& walk;
+  const RunContext& ctx;
+  Registers terms;
+  std::array<Gathered, Chain::max_operands> gathered{};
 
   void run(const Walk::Tile& tile) {
-    for (size_t i = 0; i < code_.loads.size(); ++i) load(i, tile);
-    const int result = code_.result();
-    std::byte* target = ctx_.at(out_) + tile.offsets[0] * out_.element_size();
-    const bool direct = is_contiguous(walk_.pitch(0), tile);
-    terms_.execute_all_but_last(tile.rows * tile.columns);
-    terms_.execute_last(0, tile.rows * tile.columns, direct ? target : terms_.own(result));
+    for (size_t i = 0; i < code.loads.size(); ++i) load(i, tile);
+    const int result = code.result();
+    std::byte* target = ctx.at(out) + tile.offsets[0] * out.element_size();
+    const bool direct = is_contiguous(walk.pitch(0), tile);
+    terms.execute_all_but_last(tile.rows * tile.columns);
+    terms.execute_last(0, tile.rows * tile.columns, direct ? target : terms.own(result));
     if (direct) return;
-    copy_tile(out_.element_size(), terms_.own(result), {tile.columns, 1}, target, walk_.pitch(0),
+    copy_tile(out.element_size(), terms.own(result), {tile.columns, 1}, target, walk.pitch(0),
               tile.rows, tile.columns);
   }
 
- private:
   void load(size_t index, const Walk::Tile& tile) {
-    const auto& [term, source] = code_.loads[index];
-    std::byte* first = ctx_.at(*source.view) + tile.offsets[index + 1] * source.element_size;
-    const Pitch pitch = walk_.pitch(index + 1);
+    const auto& [term, source] = code.loads[index];
+    std::byte* first = ctx.at(*source.view) + tile.offsets[index + 1] * source.element_size;
+    const Pitch pitch = walk.pitch(index + 1);
     if (is_contiguous(pitch, tile)) {
-      terms_[term] = first;
+      terms[term] = first;
       return;
     }
-    terms_[term] = terms_.own(term);
+    terms[term] = terms.own(term);
     // A broadcast operand, such as a bias, is often the same as in the tile before.
     const Gathered wanted{first, tile.rows, tile.columns};
-    if (std::exchange(gathered_[index], wanted) == wanted) return;
-    copy_tile(source.element_size, first, pitch, terms_[term], {tile.columns, 1}, tile.rows,
+    if (std::exchange(gathered[index], wanted) == wanted) return;
+    copy_tile(source.element_size, first, pitch, terms[term], {tile.columns, 1}, tile.rows,
               tile.columns);
   }
-
-  using Gathered = std::tuple<const std::byte*, int64_t, int64_t>;
-
-  const Bytecode& code_;
-  const View& out_;
-  const Walk& walk_;
-  const RunContext& ctx_;
-  Registers terms_;
-  std::array<Gathered, Chain::max_operands> gathered_{};
 };
 
 }  // namespace
@@ -128,15 +118,14 @@ Step chain_step(const std::vector<Chain::Source>& sources, int result, const Vie
   for (const Bytecode::Load& load : code->uniforms) {
     if (load.source.view) step.reads.push_back(*load.source.view);
   }
-  step.run = [code, out,
-              walk = Walk(out.shape, strides, Bytecode::tile_limit)](const RunContext& ctx) {
-    parallel_ranges(ctx.threads, walk.tile_count(),
-                    walk.tile_size() * std::ssize(code->instructions),
-                    [&](int64_t begin, int64_t end, uint32_t worker) {
-                      Interpreter interpreter(*code, out, walk, ctx, worker);
-                      for (int64_t index = begin; index < end; ++index)
-                        interpreter.run(walk.tile(index));
-                    });
+  const Walk walk(out.shape, strides, Bytecode::tile_limit);
+  step.run = [code, out, walk](const RunContext& ctx) {
+    const int64_t cost = walk.tile_size() * std::ssize(code->instructions);
+    const auto run_tiles = [&](int64_t begin, int64_t end, uint32_t worker) {
+      Interpreter interpreter{*code, out, walk, ctx, {*code, ctx, worker, walk.tile_size()}};
+      for (int64_t index = begin; index < end; ++index) interpreter.run(walk.tile(index));
+    };
+    parallel_ranges(ctx.threads, walk.tile_count(), cost, run_tiles);
   };
   return step;
 }

@@ -121,8 +121,7 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
   const View x = own_operand(plan, conv, arithmetic, conv.data(in[0]));
   const View y = plan.allocate(SW_F32, transposed ? conv.input : conv.output, conv.channels_last());
   if (epilogue.addend) epilogue.addend = conv.data(*epilogue.addend);
-  Gemm gemm = conv_gemm(plan, conv, arithmetic, transposed, x, y, epilogue);
-  gemm.panels = *panels;
+  Gemm gemm = conv_gemm(plan, conv, arithmetic, transposed, x, *panels, y, epilogue);
   if (arithmetic == Arithmetic::floats && !transposed && suits_winograd(plan, conv, kernel)) {
     add_winograd(plan, conv, weights, epilogue.scale, std::move(gemm));
   } else {

@@ -2,8 +2,6 @@
 // taps. Data is held with the channels last, which oneDNN's fastest kernels read and write.
 #pragma once
 
-#include <samewise/sdk/layout.hpp>
-
 #include "lower/ops.hpp"
 
 namespace samewise::onednn {

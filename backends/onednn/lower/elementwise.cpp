@@ -1,6 +1,5 @@
 // Elementwise nodes as terms of a chain.
 #include <cmath>
-#include <samewise/sdk/layout.hpp>
 
 #include "lower/ops.hpp"
 

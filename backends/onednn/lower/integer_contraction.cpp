@@ -88,8 +88,7 @@ View packed_matmul(Plan& plan, const Views& in, const View& b) {
   }
   a = plan.reshape(a, {1, a.count() / b.shape[1], b.shape[1]});
   View y = plan.allocate(SW_I32, {1, a.shape[1], b.shape[2]});
-  Gemm gemm = matmul_gemm(plan, weights.arithmetic, a, y, {});
-  gemm.panels = weights.panels;
+  Gemm gemm = matmul_gemm(plan, weights.arithmetic, a, weights.panels, y, {});
   if (bias) gemm.bias = bias->broadcast(gemm.y.shape);
   add_gemm(plan, "matmul", std::move(gemm));
   return y;
@@ -99,9 +98,8 @@ View packed_conv(Plan& plan, const ConvGeometry& conv, const Views& in) {
   const View x = centred(plan, conv.data(in[0]), in[2], 0, conv.channels_last());
   const View w = conv_weights(conv.kernel(in[1]), Arithmetic::pairs, false);
   View y = plan.allocate(SW_I32, conv.output, conv.channels_last());
-  Gemm gemm = conv_gemm(plan, conv, Arithmetic::pairs, false, x, y, {});
-  gemm.panels = integer_panels(plan, w, in[3], false).panels;
-  add_gemm(plan, "conv", std::move(gemm));
+  const View panels = integer_panels(plan, w, in[3], false).panels;
+  add_gemm(plan, "conv", conv_gemm(plan, conv, Arithmetic::pairs, false, x, panels, y, {}));
   return y;
 }
 

@@ -34,10 +34,8 @@ std::optional<View> own_matmul(Plan& plan, Arithmetic arithmetic, const View& a,
   const std::optional<View> panels = float_panels(plan, arithmetic, b, epilogue.scale);
   if (!panels) return std::nullopt;
   View y = plan.allocate(SW_F32, {a.shape[0], a.shape[1], b.shape[2]});
-  Gemm gemm =
-      matmul_gemm(plan, arithmetic, operand_for(plan, arithmetic, a, {0, 1, 2}), y, epilogue);
-  gemm.panels = *panels;
-  add_gemm(plan, "matmul", std::move(gemm));
+  const View x = operand_for(plan, arithmetic, a, {0, 1, 2});
+  add_gemm(plan, "matmul", matmul_gemm(plan, arithmetic, x, *panels, y, epilogue));
   return y;
 }
 

@@ -1,6 +1,4 @@
 // Softmax and the norms, a row at a time. oneDNN's softmax gives zeros beside a NaN.
-#include <samewise/sdk/layout.hpp>
-
 #include "lower/ops.hpp"
 
 namespace samewise::onednn {

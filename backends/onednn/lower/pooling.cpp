@@ -1,7 +1,5 @@
 // The pools and their gradients. oneDNN's max pooling ignores NaN, and gives the lowest float for
 // -inf.
-#include <samewise/sdk/layout.hpp>
-
 #include "kernels/training.hpp"
 #include "lower/ops.hpp"
 

@@ -14,7 +14,7 @@ namespace samewise::onednn {
 using sdk::axis_range, sdk::Ints, sdk::Node, sdk::picked, sdk::row_major, sdk::Sizes, sdk::View,
     sdk::Views;
 
-class DnnlRun;
+struct DnnlRun;
 struct GemmJob;
 struct Bytecode;
 

@@ -84,7 +84,7 @@ Value product(const Value& a, const Value& b) { return matmul(a, b); }
 
 TEST_CASE("gemm splits sizes and steps past the limit, and writes only its result") {
   std::mt19937 random(1);
-  const openblas::LibrarySeat seat;
+  const openblas::BlasGuard guard;
   for (int round = 0; round < 2000; ++round) {
     const int64_t m = random() % 9, n = random() % 9, k = random() % 9, limit = 1 + random() % 12;
     const bool adds = random() % 2 == 0;

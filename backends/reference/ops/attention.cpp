@@ -7,72 +7,51 @@
 namespace samewise::reference {
 namespace {
 
-template <class Real>
-class Attention {
- public:
-  explicit Attention(const Call& call)
-      : q_(call.widened<double>(call.in(0))),
-        k_(call.widened<double>(call.in(1))),
-        v_(call.widened<double>(call.in(2))),
-        bias_(call.inputs().size() == 4 ? &call.in(3) : nullptr),
-        y_(call.out()),
-        scale_(call.real("scale")),
-        causal_(call.integer("causal")),
-        queries_(sdk::shape(call.in(0)).end()[-2]),
-        keys_(sdk::shape(call.in(1)).end()[-2]),
-        depth_(sdk::shape(call.in(0)).back()),
-        width_(sdk::shape(call.out()).back()) {}
-
-  void run(const Call& call) const {
-    Real* scratch = call.scratch<Real>(call.threads() * (keys_ + width_));
-    const auto attend_rows = [&](int64_t begin, int64_t end, int64_t worker) {
-      Real* scores = scratch + worker * (keys_ + width_);
-      for (int64_t row = begin; row < end; ++row) attend(row, scores, scores + keys_);
-    };
-    call.split(sdk::element_count(call.out()) / width_, keys_ * (depth_ + width_), attend_rows);
-  }
-
- private:
-  int64_t keys_seen_by(int64_t query) const {
-    if (causal_ == SW_CAUSAL_NONE) return keys_;
-    const int64_t last = causal_ == SW_CAUSAL_TOP_LEFT ? query : query + keys_ - queries_;
-    return std::clamp<int64_t>(last + 1, 0, keys_);
-  }
-
-  void attend(int64_t row, Real* scores, Real* sums) const {
-    const int64_t first_key = row / queries_ * keys_;
-    const int64_t seen = keys_seen_by(row % queries_);
-    if (bias_ != nullptr) Elements<Real>(*bias_).load_run(row * keys_, seen, scores);
-    Real top = -std::numeric_limits<Real>::infinity();
-    for (int64_t key = 0; key < seen; ++key) {
-      Real dot = 0;
-      for (int64_t d = 0; d < depth_; ++d) {
-        dot += Real{q_[row * depth_ + d]} * k_[(first_key + key) * depth_ + d];
-      }
-      scores[key] = dot * scale_ + (bias_ != nullptr ? scores[key] : 0);
-      top = maximum(top, scores[key]);
-    }
-    Real total = 0;
-    std::fill_n(sums, width_, Real{0});
-    for (int64_t key = 0; key < seen; ++key) {
-      const Real weight = std::exp(scores[key] - top);
-      total += weight;
-      for (int64_t e = 0; e < width_; ++e) sums[e] += weight * v_[(first_key + key) * width_ + e];
-    }
-    // A query that sees none of the keys gets 0 / 0.
-    for (int64_t e = 0; e < width_; ++e)
-      y_.store(row * width_ + e, keys_ > 0 ? sums[e] / total : 0);
-  }
-
-  const double *q_, *k_, *v_;
-  const sw_view* bias_;
-  Elements<Real> y_;
-  double scale_;
-  int64_t causal_, queries_, keys_, depth_, width_;
-};
-
 void attention(const Call& call) {
-  with_wider_float(call.in().dtype, [&]<class Real>(Real) { Attention<Real>(call).run(call); });
+  const double* q = call.widened<double>(call.in(0));
+  const double* k = call.widened<double>(call.in(1));
+  const double* v = call.widened<double>(call.in(2));
+  const bool has_bias = call.inputs().size() == 4;
+  const double scale = call.real("scale");
+  const int64_t causal = call.integer("causal");
+  const int64_t queries = sdk::shape(call.in(0)).end()[-2];
+  const int64_t keys = sdk::shape(call.in(1)).end()[-2];
+  const int64_t depth = sdk::shape(call.in(0)).back();
+  const int64_t width = sdk::shape(call.out()).back();
+  // Query i sees the keys up to i + lead.
+  const int64_t lead = causal == SW_CAUSAL_NONE       ? keys
+                       : causal == SW_CAUSAL_TOP_LEFT ? 0
+                                                      : keys - queries;
+  const int64_t rows = sdk::element_count(call.out()) / width;
+  with_wider_float(call.in().dtype, [&]<class Real>(Real) {
+    const Elements<Real> y(call.out());
+    Real* scratch = call.scratch<Real>(call.threads() * (keys + width));
+    call.for_each(rows, keys * (depth + width), [&](int64_t row, int64_t worker) {
+      Real* scores = scratch + worker * (keys + width);
+      Real* sums = scores + keys;
+      const int64_t first_key = row / queries * keys;
+      const int64_t seen = std::clamp<int64_t>(row % queries + lead + 1, 0, keys);
+      if (has_bias) Elements<Real>(call.in(3)).load_run(row * keys, seen, scores);
+      Real top = -std::numeric_limits<Real>::infinity();
+      for (int64_t key = 0; key < seen; ++key) {
+        Real dot = 0;
+        for (int64_t d = 0; d < depth; ++d) {
+          dot += Real{q[row * depth + d]} * k[(first_key + key) * depth + d];
+        }
+        scores[key] = dot * scale + (has_bias ? scores[key] : 0);
+        top = maximum(top, scores[key]);
+      }
+      Real total = 0;
+      std::fill_n(sums, width, Real{0});
+      for (int64_t key = 0; key < seen; ++key) {
+        const Real weight = std::exp(scores[key] - top);
+        total += weight;
+        for (int64_t e = 0; e < width; ++e) sums[e] += weight * v[(first_key + key) * width + e];
+      }
+      // A query that sees none of the keys gets 0 / 0.
+      for (int64_t e = 0; e < width; ++e) y.store(row * width + e, keys > 0 ? sums[e] / total : 0);
+    });
+  });
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Matmul and the three convolutions, each as a product of matrices.
-#include "canonical.hpp"
 #include "matrix_product.hpp"
+#include "offsets.hpp"
 
 namespace samewise::reference {
 namespace {
@@ -91,12 +91,8 @@ class Convolution {
  private:
   Matrices images(const Canonical& data, int64_t channels) const {
     const Sweep places = Sweep{.count = data.shape}.along(1, 1);
-    return {data.view,
-            data.shape,
-            data.strides,
-            Sweep().along(1, groups_, channels),
-            Sweep().along(1, channels),
-            places};
+    const Sweep groups = Sweep().along(1, groups_, channels);
+    return {data.view, data.shape, data.strides, groups, Sweep().along(1, channels), places};
   }
 
   Sweep taps() const {
@@ -127,9 +123,7 @@ void conv_transpose(const Call& call) {
 
 void conv_weight_grad(const Call& call) {
   const Convolution c(call, call.in(0), call.out(), call.in(1));
-  Matrices transposed = c.patches_of_x();
-  std::swap(transposed.rows, transposed.columns);
-  multiply_matrices(call, c.y(), transposed, c.w());
+  multiply_matrices(call, c.y(), c.patches_of_x().transposed(), c.w());
 }
 
 }  // namespace

@@ -38,11 +38,9 @@ Real gelu_by_tanh(Real x) {
 }
 
 void gelu(const Call& call) {
-  if (call.integer("form") == SW_GELU_ERF) {
-    wider<[](auto x) { return gelu_by_erf(x); }>(call);
-  } else {
-    wider<[](auto x) { return gelu_by_tanh(x); }>(call);
-  }
+  if (call.integer("form") == SW_GELU_ERF)
+    return wider<[](auto x) { return gelu_by_erf(x); }>(call);
+  wider<[](auto x) { return gelu_by_tanh(x); }>(call);
 }
 
 template <class Real>

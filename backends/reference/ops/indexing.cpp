@@ -11,41 +11,29 @@ namespace samewise::reference {
 namespace {
 
 // Reads x as [outer, size, run], and what is gathered or scattered as [outer, picks, run].
-class Picks {
- public:
-  explicit Picks(const Call& call)
-      : indices_(call.in(1)), clamps_(call.integer("out_of_range") == SW_INDEX_CLAMP) {
-    const int64_t axis = call.integer("axis");
-    const int64_t batch_dims = call.integer("batch_dims");
-    outer_per_batch_ = count_of_axes(call.in(), batch_dims, axis);
-    picks_ = count_of_axes(call.in(1), batch_dims, call.in(1).rank);
-    size_ = call.in().shape[axis];
-    run = dense_stride(call.in(), axis);
-    count = count_of_axes(call.in(), 0, axis) * picks_;
-  }
+struct Picks {
+  const Call& call;
+  Elements<Integer> indices{call.in(1)};
+  bool clamps = call.integer("out_of_range") == SW_INDEX_CLAMP;
+  int64_t axis = call.integer("axis");
+  int64_t outer_per_batch = count_of_axes(call.in(), call.integer("batch_dims"), axis);
+  int64_t picks = count_of_axes(call.in(1), call.integer("batch_dims"), call.in(1).rank);
+  int64_t size = call.in().shape[axis];
+  int64_t run = dense_stride(call.in(), axis);
+  int64_t count = count_of_axes(call.in(), 0, axis) * picks;
 
   // The run of x that a pick names, or none if it is out of range.
   std::optional<int64_t> operator[](int64_t pick) const {
-    const int64_t outer = pick / picks_;
-    auto index = static_cast<int64_t>(indices_[outer / outer_per_batch_ * picks_ + pick % picks_]);
-    if (clamps_) index = std::clamp<int64_t>(index, 0, size_ - 1);
-    if (index < 0 || index >= size_) return std::nullopt;
-    return outer * size_ + index;
+    const int64_t outer = pick / picks;
+    auto index = static_cast<int64_t>(indices[outer / outer_per_batch * picks + pick % picks]);
+    if (clamps) index = std::clamp<int64_t>(index, 0, size - 1);
+    if (index < 0 || index >= size) return std::nullopt;
+    return outer * size + index;
   }
-
-  int64_t run;
-  int64_t count;
-
- private:
-  Elements<Integer> indices_;
-  bool clamps_;
-  int64_t outer_per_batch_;
-  int64_t picks_;
-  int64_t size_;
 };
 
 void gather(const Call& call) {
-  const Picks picks(call);
+  const Picks picks{call};
   const int64_t bytes = picks.run * sdk::element_size(call.out().dtype);
   const auto* x = sdk::origin<const std::byte>(call.in());
   auto* y = sdk::origin<std::byte>(call.out());
@@ -72,7 +60,7 @@ void scatter_by_replacing(const Call& call, const Picks& picks) {
 
 // On one thread, because picks may repeat.
 void scatter(const Call& call) {
-  const Picks picks(call);
+  const Picks picks{call};
   const int64_t reduction = call.integer("reduction");
   if (reduction == SW_REDUCE_REPLACE) return scatter_by_replacing(call, picks);
   with_accumulator(call.in().dtype, reduction, [&]<class Number>(Number) {

@@ -1,37 +1,39 @@
 // Softmax and the norms.
 #include "call.hpp"
-#include "canonical.hpp"
+#include "offsets.hpp"
 #include "scalars.hpp"
 
 namespace samewise::reference {
 namespace {
 
-template <class Real>
-void softmax_in(const Call& call) {
+void softmax(const Call& call) {
   const Rows rows(call.in(), call.integer("axis"));
-  const Elements<Real> x(call.in());
-  const Elements<Real> y(call.out());
   const bool logarithm = call.op() == SW_OP_LOG_SOFTMAX;
-  call.for_each(rows.count(), rows.length(), [&](int64_t row) {
-    Real top = -std::numeric_limits<Real>::infinity();
-    for (const int64_t i : rows[row]) top = maximum(top, x[i]);
-    // The sum less the largest term's 1, which would swallow the small terms of the logarithm.
-    Real rest = 0;
-    Real tops = 0;
-    for (const int64_t i : rows[row]) (x[i] - top == 0 ? tops : rest) += std::exp(x[i] - top);
-    rest += tops - 1;
-    const Real log_sum = std::log1p(rest);
-    for (const int64_t i : rows[row]) {
-      y.store(i, logarithm ? x[i] - top - log_sum : std::exp(x[i] - top) / (1 + rest));
-    }
+  with_wider_float(call.in().dtype, [&]<class Real>(Real) {
+    const Elements<Real> x(call.in());
+    const Elements<Real> y(call.out());
+    call.for_each(rows.count(), rows.length(), [&](int64_t row) {
+      Real top = -std::numeric_limits<Real>::infinity();
+      for (const int64_t i : rows[row]) top = maximum(top, x[i]);
+      // The sum less the largest term's 1, which would swallow the small terms of the logarithm.
+      Real rest = 0;
+      Real tops = 0;
+      for (const int64_t i : rows[row]) (x[i] - top == 0 ? tops : rest) += std::exp(x[i] - top);
+      rest += tops - 1;
+      const Real log_sum = std::log1p(rest);
+      for (const int64_t i : rows[row]) {
+        y.store(i, logarithm ? x[i] - top - log_sum : std::exp(x[i] - top) / (1 + rest));
+      }
+    });
   });
 }
 
 // The mean is kept in two parts, so that x - mean stays accurate when the mean is far larger than
 // the spread, even where Real is only a little wider than x.
 template <class Real>
-class Moments {
- public:
+struct Moments {
+  Real rough_mean = 0, correction = 0, variance = 0;
+
   Moments(const Elements<Real>& x, const Offsets::Walk& row, bool centres) {
     const auto mean_of = [&](const auto& term) {
       Real sum = 0;
@@ -39,20 +41,14 @@ class Moments {
       return sum / static_cast<Real>(row.count);
     };
     if (centres) {
-      rough_mean_ = mean_of([](Real value) { return value; });
-      if (std::isfinite(rough_mean_)) correction_ = mean_of([](Real value) { return value; });
+      rough_mean = mean_of([](Real value) { return value; });
+      if (std::isfinite(rough_mean)) correction = mean_of([](Real value) { return value; });
     }
-    variance_ = mean_of([](Real value) { return value * value; });
+    variance = mean_of([](Real value) { return value * value; });
   }
 
-  Real centred(Real x) const { return x - rough_mean_ - correction_; }
-  Real mean() const { return rough_mean_ + correction_; }
-  Real variance() const { return variance_; }
-
- private:
-  Real rough_mean_ = 0;
-  Real correction_ = 0;
-  Real variance_ = 0;
+  Real centred(Real x) const { return x - rough_mean - correction; }
+  Real mean() const { return rough_mean + correction; }
 };
 
 // Normalises each row. The element at offset i has the parameters at i / parameter_stride, modulo
@@ -68,7 +64,7 @@ void normalise(const Call& call, const Rows& rows, int64_t parameter_stride) {
     const Real* bias = centres ? call.widened<Real>(call.in(2)) : nullptr;
     call.for_each(rows.count(), rows.length(), [&](int64_t row) {
       const Moments<Real> moments(x, rows[row], centres);
-      const Real deviation = std::sqrt(moments.variance() + epsilon);
+      const Real deviation = std::sqrt(moments.variance + epsilon);
       for (const int64_t i : rows[row]) {
         const int64_t p = i / parameter_stride % parameters;
         const Real scaled = moments.centred(x[i]) / deviation * scale[p];
@@ -76,7 +72,7 @@ void normalise(const Call& call, const Rows& rows, int64_t parameter_stride) {
       }
       if (call.outputs().size() == 1) return;
       Elements<Real>(call.out(1)).store(row, moments.mean());
-      Elements<Real>(call.out(2)).store(row, moments.variance());
+      Elements<Real>(call.out(2)).store(row, moments.variance);
     });
   });
 }
@@ -145,10 +141,6 @@ void batch_norm_grad(const Call& call) {
       Elements<Real>(call.out(2)).store(c, dbias);
     });
   });
-}
-
-void softmax(const Call& call) {
-  with_wider_float(call.in().dtype, [&]<class Real>(Real) { softmax_in<Real>(call); });
 }
 
 }  // namespace

@@ -30,19 +30,20 @@ struct GateWeights {
 
 // Calls step(x, state, spare) for each time. The `states` vectors lie one after another, h first,
 // and `spare` has room for four more.
-template <class Real, class Step>
+template <class Step>
 void for_each_time(const Call& call, int64_t states, const Step& step) {
   const int64_t times = sdk::shape(call.in(0))[0];
   const int64_t batch = sdk::shape(call.in(0))[1];
   const int64_t width = sdk::shape(call.in(0))[2];
   const int64_t size = sdk::shape(call.in(1))[1];
-  const bool reverse = call.integer("reverse") != 0;
+  const bool reverse = call.flag("reverse");
   const int64_t room = width + (states + 4) * size;
-  Real* scratch = call.scratch<Real>(call.threads() * room);
-  const auto run = [&](int64_t begin, int64_t end, int64_t worker) {
-    Real* x = scratch + worker * room;
-    Real* state = x + width;
-    for (int64_t b = begin; b < end; ++b) {
+  const int64_t cost = std::min<int64_t>(times * size, 1 << 20) * (width + size);
+  with_wider_float(call.in().dtype, [&]<class Real>(Real) {
+    Real* scratch = call.scratch<Real>(call.threads() * room);
+    call.for_each(batch, cost, [&](int64_t b, int64_t worker) {
+      Real* x = scratch + worker * room;
+      Real* state = x + width;
       for (int64_t s = 0; s < states; ++s) {
         Elements<Real>(call.in(1 + s)).load_run(b * size, size, state + s * size);
       }
@@ -55,18 +56,16 @@ void for_each_time(const Call& call, int64_t states, const Step& step) {
       for (int64_t s = 0; s < states; ++s) {
         Elements<Real>(call.out(1 + s)).store_run(b * size, size, state + s * size);
       }
-    }
-  };
-  call.split(batch, std::min<int64_t>(times * size, 1 << 20) * (width + size), run);
+    });
+  });
 }
 
-template <class Real>
-void lstm_in(const Call& call) {
+void lstm(const Call& call) {
   const GateWeights w(call, 3);
   const GateWeights r(call, 4);
   const double* bias = call.widened<double>(call.in(5));
   const int64_t size = r.width;
-  for_each_time<Real>(call, 2, [&](const Real* x, Real* h, Real* sums) {
+  for_each_time(call, 2, [&]<class Real>(const Real* x, Real* h, Real* sums) {
     Real* c = h + size;
     for (int64_t k = 0; k < 4 * size; ++k) sums[k] = w.times(k, x) + r.times(k, h) + bias[k];
     for (int64_t k = 0; k < size; ++k) {
@@ -77,15 +76,14 @@ void lstm_in(const Call& call) {
   });
 }
 
-template <class Real>
-void gru_in(const Call& call) {
+void gru(const Call& call) {
   const GateWeights w(call, 2);
   const GateWeights r(call, 3);
   const double* w_bias = call.widened<double>(call.in(4));
   const double* r_bias = call.widened<double>(call.in(5));
-  const bool linear_before_reset = call.integer("linear_before_reset") != 0;
+  const bool linear_before_reset = call.flag("linear_before_reset");
   const int64_t size = r.width;
-  for_each_time<Real>(call, 1, [&](const Real* x, Real* h, Real* gates) {
+  for_each_time(call, 1, [&]<class Real>(const Real* x, Real* h, Real* gates) {
     const auto a = [&](int64_t k) { return w.times(k, x) + w_bias[k]; };
     const auto b = [&](int64_t k, const Real* from) { return r.times(k, from) + r_bias[k]; };
     const Real* reset = gates;
@@ -100,14 +98,6 @@ void gru_in(const Call& call) {
     }
     for (int64_t k = 0; k < size; ++k) h[k] = (1 - z[k]) * n[k] + z[k] * h[k];
   });
-}
-
-void lstm(const Call& call) {
-  with_wider_float(call.in().dtype, [&]<class Real>(Real) { lstm_in<Real>(call); });
-}
-
-void gru(const Call& call) {
-  with_wider_float(call.in().dtype, [&]<class Real>(Real) { gru_in<Real>(call); });
 }
 
 }  // namespace

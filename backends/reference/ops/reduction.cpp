@@ -88,20 +88,18 @@ void sort(const Call& call) {
   const Elements<long double> values(call.out(0));
   auto* indices = sdk::origin<int64_t>(call.out(1));
   auto* scratch = call.scratch<Ranked>(call.threads() * rows.length());
-  call.split(rows.count(), rows.length(), [&](int64_t begin, int64_t end, int64_t worker) {
-    for (int64_t row = begin; row < end; ++row) {
-      Ranked* ranked = scratch + worker * rows.length();
-      int64_t count = 0;
-      for (const int64_t i : rows[row]) {
-        ranked[count] = {x[i], count};
-        ++count;
-      }
-      std::sort(ranked, ranked + count, comes_first);
-      for (const int64_t i : results[row]) {
-        values.store(i, ranked->value);
-        indices[i] = ranked->index;
-        ++ranked;
-      }
+  call.for_each(rows.count(), rows.length(), [&](int64_t row, int64_t worker) {
+    Ranked* ranked = scratch + worker * rows.length();
+    int64_t count = 0;
+    for (const int64_t i : rows[row]) {
+      ranked[count] = {x[i], count};
+      ++count;
+    }
+    std::sort(ranked, ranked + count, comes_first);
+    for (const int64_t i : results[row]) {
+      values.store(i, ranked->value);
+      indices[i] = ranked->index;
+      ++ranked;
     }
   });
 }

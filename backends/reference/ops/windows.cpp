@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "call.hpp"
-#include "canonical.hpp"
+#include "offsets.hpp"
 #include "scalars.hpp"
 
 namespace samewise::reference {
