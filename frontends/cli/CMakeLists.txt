@@ -3,25 +3,8 @@ find_package(fmt REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(samewise_cli
-  backends.cpp
-  bench.cpp
-  causes.cpp
-  explain.cpp
-  gaps.cpp
-  json_files.cpp
-  report_paths.cpp
-  machine.cpp
-  main.cpp
-  model_flags.cpp
-  new.cpp
-  op_reference.cpp
-  ops.cpp
-  profile.cpp
-  run.cpp
-  signals.cpp
-  suite_commands.cpp
-  terminal.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(samewise_cli ${sources})
 target_link_libraries(samewise_cli PRIVATE
   samewise::conformance samewise::onnx CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(samewise_cli PRIVATE OpenMP::OpenMP_CXX samewise_boost)

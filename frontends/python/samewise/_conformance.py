@@ -72,7 +72,7 @@ def diff(
     if definition.replaceable.intersection(named):
         # A runner gets the file, and with it the weights that the file has.
         raise InvalidArgumentError("diff cannot replace a weight; change it in the model")
-    arranged = definition.arrange(positional, named)
+    ordered = definition.order_inputs(positional, named)
     limit = None if tolerance is None else float(tolerance)
-    arguments = definition.native, arranged, dimension_sizes(dims), limit, bool(include_data)
+    arguments = definition.native, ordered, dimension_sizes(dims), limit, bool(include_data)
     return run_suite(_native.diff, request, *arguments)

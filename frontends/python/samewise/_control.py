@@ -5,7 +5,7 @@ from typing import Any
 
 from . import _bounds, _native, _trace
 from ._arrays import has_type
-from ._options import whole
+from ._options import checked_int
 from ._tree import Structure, flatten, leaves_like, unflatten
 from ._value import Operand, Value, asarray, edges
 from .errors import InvalidArgumentError
@@ -111,7 +111,7 @@ def scan(
         outputs += _bounds.extremes_of(checks)
         return _edges_like(values, structure, result[0], "the step's state") + edges(outputs)
 
-    steps = len(rows[0]) if length is None else whole(length, "length")
+    steps = len(rows[0]) if length is None else checked_int(length, "length")
     _trace.current().record("scan", bool(reverse), steps)
     results = _native.scan(edges(values), edges(rows), body, bool(reverse), steps)
     _bounds.pass_on(

@@ -15,7 +15,7 @@ import numpy as np
 from . import _bounds, _functions, _native, _trace
 from ._arrays import as_tensor, is_array, type_name
 from ._explanation import Explanation, Place
-from ._options import Modes, Names, make_engine, name_list, thread_count, whole
+from ._options import Modes, Names, checked_int, make_engine, name_list, thread_count
 from ._outer_state import OuterState
 from ._tree import Structure, flatten, unflatten
 from ._value import Constant, Value, asarray, edges
@@ -119,7 +119,9 @@ class Function:
         for name in self._donated:
             if name not in inspect.signature(body).parameters:
                 raise InvalidArgumentError(f"donate: the function has no parameter {name!r}")
-        self._entry_for = functools.lru_cache(whole(cached_shapes, "cached_shapes", 1))(_CacheEntry)
+        self._entry_for = functools.lru_cache(checked_int(cached_shapes, "cached_shapes", 1))(
+            _CacheEntry
+        )
         self._epoch = object()
 
     @functools.cached_property

@@ -13,7 +13,7 @@ from . import _native
 from ._arrays import TYPES, Array, Data, TypeName, as_tensor, has_type, typed
 from ._explanation import Explanation, Place
 from ._labels import OBJECT_TYPES, StringCodes, maps_from
-from ._options import Modes, Names, PathLike, existing_path, make_engine, name_list, whole
+from ._options import Modes, Names, PathLike, checked_int, existing_path, make_engine, name_list
 from ._text import printable
 from .errors import InvalidArgumentError
 
@@ -93,7 +93,7 @@ def split_inputs(inputs: Inputs | None) -> tuple[Sequence[Any], Mapping[str, Any
 
 
 def dimension_sizes(dims: Mapping[str, int] | None) -> dict[str, int]:
-    return {name: whole(size, f"dims[{name!r}]") for name, size in (dims or {}).items()}
+    return {name: checked_int(size, f"dims[{name!r}]") for name, size in (dims or {}).items()}
 
 
 class Definition:
@@ -131,35 +131,35 @@ class Definition:
     def __deepcopy__(self, memo: object) -> "Definition":
         return self  # It never changes, so copies share its weights.
 
-    def taking(self, names: Iterable[str]) -> "Definition":
+    def with_inputs(self, names: Iterable[str]) -> "Definition":
         """The model in which those of the names that are replaceable weights are inputs."""
         weights = sorted(self.replaceable.intersection(names))
         return Definition(self.native.with_inputs(weights)) if weights else self
 
-    def arrange(
+    def order_inputs(
         self, positional: Sequence[Any], named: Mapping[str, Any], codes: StringCodes | None = None
     ) -> list[Any]:
         """The inputs in the model's order, with None for those that are not given."""
         missing = len(self.inputs) - len(positional)
         if missing < 0:
             raise self._input_error(f"{len(positional)} inputs were given")
-        arranged = [*positional, *[None] * missing]
+        ordered = [*positional, *[None] * missing]
         for name, data in named.items():
             position = self._positions.get(name)
             if position is None:
                 if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
                     continue  # A caption that was saved with the inputs, in one .npz.
                 raise self._input_error(f"there is no input {name!r}")
-            if arranged[position] is not None:
+            if ordered[position] is not None:
                 raise self._input_error(f"the input {name!r} is given twice")
-            arranged[position] = data
-        for position, data in enumerate(arranged):
+            ordered[position] = data
+        for position, data in enumerate(ordered):
             if self.strings and data is not None and self.inputs[position].type == "STRING":
                 codes = codes or StringCodes(self.strings)
-                arranged[position] = codes.encode(data, str(self.inputs[position]))
+                ordered[position] = codes.encode(data, str(self.inputs[position]))
             elif type(data) is not np.ndarray and data is not None:
-                arranged[position] = _converted(data, self.inputs[position])
-        return arranged
+                ordered[position] = _converted(data, self.inputs[position])
+        return ordered
 
     def objects_from(self, lists: list[list[Array]], codes: StringCodes) -> Iterator[Any]:
         """The outputs, from the arrays that stand for each."""
@@ -211,7 +211,7 @@ class Model:
             "threads": threads,
             "allow": name_list(allow, "allow"),
         }
-        self._cached_shapes = whole(cached_shapes, "cached_shapes", 1)
+        self._cached_shapes = checked_int(cached_shapes, "cached_shapes", 1)
         self._engine = make_engine(**self._options)
         self._definition = source if isinstance(source, Definition) else Definition.read(source)
         self._session = _native.Session(self._engine, self._definition.native, self._cached_shapes)
@@ -242,15 +242,15 @@ class Model:
     ) -> Explanation:
         """Where each node runs, and why. Missing inputs are made up, with the sizes in `dims`."""
         positional, named = split_inputs(inputs)
-        definition = self._definition.taking(named)
-        arranged = definition.arrange(positional, named)
-        places = definition.native.explain(self._engine, arranged, dimension_sizes(dims))
+        definition = self._definition.with_inputs(named)
+        ordered = definition.order_inputs(positional, named)
+        places = definition.native.explain(self._engine, ordered, dimension_sizes(dims))
         return Explanation(map(Place._make, places))
 
     def _overriding(self, weights: frozenset[str]) -> tuple[Definition, _native.Session]:
         latest = self._last_override
         if latest[0] != weights:
-            definition = self._definition.taking(weights)
+            definition = self._definition.with_inputs(weights)
             session = _native.Session(self._engine, definition.native, self._cached_shapes)
             latest = self._last_override = weights, definition, session
         return latest[1:]
@@ -262,11 +262,11 @@ class Model:
         if definition.has_object_outputs:
             codes = StringCodes(definition.strings)
             lists = session.run_sequences(
-                self._engine, definition.arrange(positional, named, codes)
+                self._engine, definition.order_inputs(positional, named, codes)
             )
             outputs = Outputs(definition.objects_from(lists, codes))
         else:
-            outputs = Outputs(session.run(self._engine, definition.arrange(positional, named)))
+            outputs = Outputs(session.run(self._engine, definition.order_inputs(positional, named)))
         outputs._names = self._output_names
         return outputs
 

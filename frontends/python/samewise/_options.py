@@ -40,14 +40,14 @@ def allow_bits(modes: Modes) -> int:
     return bits
 
 
-def whole(number: int, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
+def checked_int(number: int, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
     if not least <= operator.index(number) <= most:
         raise InvalidArgumentError(f"{what} must be from {least} to {most}, but is {number}")
     return operator.index(number)
 
 
 def thread_count(threads: int | None) -> int:
-    return whole(threads or 0, "threads", most=4096)
+    return checked_int(threads or 0, "threads", most=4096)
 
 
 def path_bytes(path: PathLike) -> bytes:

@@ -11,11 +11,11 @@ from ._options import (
     Names,
     PathLike,
     allow_bits,
+    checked_int,
     existing_path,
     name_list,
     path_bytes,
     thread_count,
-    whole,
 )
 from ._plugins import context
 from ._report import Report
@@ -54,7 +54,7 @@ def make_request(backends: Names, options: RunOptions) -> _native.Request:
         threads=thread_count(options.get("threads")),
         allow=allow_bits(options.get("allow")),
         timeout=float(timeout),
-        seed=whole(options.get("seed", 0), "seed", most=2**64 - 1),
+        seed=checked_int(options.get("seed", 0), "seed", most=2**64 - 1),
         strict=bool(options.get("strict")),
         baseline=b"" if baseline is None else existing_path(baseline),
         repro=b"" if repro is None else path_bytes(repro),

@@ -177,7 +177,7 @@ class CompiledModel {
 
 // Gives an error of `work` the line of the user's call, unless it has a line of the user's model.
 template <class Work>
-auto with_user_line(const Where& where, const Work& work) {
+auto with_call_line(const Where& where, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {

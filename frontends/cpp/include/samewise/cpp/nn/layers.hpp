@@ -27,7 +27,7 @@ namespace detail {
 template <class Work>
 auto layer(const Scope& scope, const Where& where, const Work& work) {
   scope.graph().name_nodes(scope.path());
-  auto result = at(where, work);
+  auto result = with_line(where, work);
   scope.graph().name_nodes("");
   return result;
 }
@@ -285,17 +285,17 @@ inline Value pool(sw_op op, const Value& x, const Sizes& window, const Pool& lay
 
 inline Value max_pool(const Value& x, const Sizes& window, const Pool& options = {},
                       const Where& where = Where::current()) {
-  return detail::at(where, [&] { return detail::pool(SW_OP_MAX_POOL, x, window, options); });
+  return detail::with_line(where, [&] { return detail::pool(SW_OP_MAX_POOL, x, window, options); });
 }
 
 inline Value avg_pool(const Value& x, const Sizes& window, const Pool& options = {},
                       const Where& where = Where::current()) {
-  return detail::at(where, [&] { return detail::pool(SW_OP_AVG_POOL, x, window, options); });
+  return detail::with_line(where, [&] { return detail::pool(SW_OP_AVG_POOL, x, window, options); });
 }
 
 // Keeps the first axis, and joins the rest.
 inline Value flatten(const Value& x, const Where& where = Where::current()) {
-  return detail::at(where, [&] {
+  return detail::with_line(where, [&] {
     detail::need_rank(x, 1, SW_MAX_RANK, "flatten keeps a batch axis");
     const Shape shape = x.shape();
     return reshape(x, {shape[0], element_count({shape.begin() + 1, shape.end()})});
@@ -313,7 +313,7 @@ inline Value dropout(const Scope& scope, const Value& x, double rate,
 // Randomised leaky ReLU. Training draws each slope from [lower, upper); prediction takes the mean.
 inline Value rrelu(const Scope& scope, const Value& x, double lower = 1.0 / 8,
                    double upper = 1.0 / 3, const Where& where = Where::current()) {
-  return detail::at(where, [&] {
+  return detail::with_line(where, [&] {
     if (!(lower <= upper)) throw Error(SW_INVALID_ARGUMENT, "rrelu: `lower` is above `upper`");
     if (!scope.is_training()) return leaky_relu(x, (lower + upper) / 2);
     const Value slope = scope.uniform(x.dtype(), x.shape()) * (upper - lower) + lower;

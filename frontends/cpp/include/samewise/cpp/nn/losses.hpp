@@ -20,7 +20,7 @@ inline void need_shape(const Value& target, const Shape& shape) {
 
 template <class Each>
 Value loss(const Value& x, const Operand& target, Reduction reduction, const Each& each) {
-  return at(target.where(), [&] {
+  return with_line(target.where(), [&] {
     if (target.value() != nullptr) need_shape(*target.value(), x.shape());
     // A number takes the type and shape of x.
     samewise::detail::ArrayCall typed("broadcast_arrays", target.where());
@@ -82,7 +82,7 @@ inline Value binary_cross_entropy_with_logits(const Value& logits, const Operand
 inline Value cross_entropy(const Value& logits, const Value& target,
                            Reduction reduction = Reduction::mean,
                            const Where& where = Where::current()) {
-  return detail::at(where, [&] {
+  return detail::with_line(where, [&] {
     const Value negative_logs = -log_softmax(logits, -1);
     const Shape shape = logits.shape();
     const int64_t classes = shape.back();

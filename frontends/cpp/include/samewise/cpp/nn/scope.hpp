@@ -130,7 +130,8 @@ class Scope {
               "\" cannot be assigned in a loop's body or a branch; carry the value out of it",
           where);
     }
-    detail::at(where, [&] { variable(name, false, value.dtype(), value.shape(), {}, where); });
+    detail::with_line(where,
+                      [&] { variable(name, false, value.dtype(), value.shape(), {}, where); });
     found->second.latest = value;
   }
 
@@ -181,7 +182,7 @@ class Scope {
 
   Value variable(const std::string& name, bool is_parameter, sw_dtype dtype, const Shape& shape,
                  const Initialiser& initialiser, const Where& where) const {
-    return detail::at(where, [&] {
+    return detail::with_line(where, [&] {
       return trace_->variable((*this / name).path_, is_parameter, dtype, shape, initialiser).latest;
     });
   }

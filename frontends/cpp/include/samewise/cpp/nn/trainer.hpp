@@ -18,14 +18,14 @@ class Predictor {
                where) {}
 
   Tensors operator()(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::with_user_line(where, [&] {
+    return detail::with_call_line(where, [&] {
       return model_.run(*step_for(inputs), inputs, static_cast<double>(calls_++));
     });
   }
 
   // Compiles now, rather than at the first call with such inputs.
   Executable compile(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::with_user_line(where, [&] { return step_for(inputs)->executable; });
+    return detail::with_call_line(where, [&] { return step_for(inputs)->executable; });
   }
 
  private:
@@ -68,13 +68,13 @@ class Trainer {
   // Gives the model's results, from before the update. A bad input changes nothing; a backend that
   // fails in the middle of a run may leave some weights updated.
   Tensors step(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::with_user_line(
+    return detail::with_call_line(
         where, [&] { return model_.run(*step_for(inputs, true), inputs, rate_); });
   }
 
   // The gradients that the next step would find, before any clipping. Changes nothing.
   TensorMap gradients(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::with_user_line(where, [&] {
+    return detail::with_call_line(where, [&] {
       const auto compiled = step_for(inputs, false);
       const Tensors results = model_.run(*compiled, inputs, 0);
       TensorMap named;
@@ -85,7 +85,7 @@ class Trainer {
 
   // Compiles now, rather than at the first step with such inputs.
   Executable compile(const Tensors& inputs, const Where& where = Where::current()) const {
-    return detail::with_user_line(where, [&] { return step_for(inputs, true)->executable; });
+    return detail::with_call_line(where, [&] { return step_for(inputs, true)->executable; });
   }
 
   // For schedules. The rate is an input of the step, so nothing is compiled again.

@@ -8,7 +8,7 @@ namespace detail {
 
 // Gives any error of `work` the user's line, in place of a line of these headers.
 template <class Work>
-auto at(const Where& where, const Work& work) {
+auto with_line(const Where& where, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
@@ -50,14 +50,14 @@ class Weights {
   // Copies the tensor. A weight that exists keeps its type and shape.
   void set(const std::string& name, const Tensor& tensor,
            const Where& where = Where::current()) const {
-    detail::at(where, [&] { store_->replace({{name, tensor.copy()}}, false); });
+    detail::with_line(where, [&] { store_->replace({{name, tensor.copy()}}, false); });
   }
 
   // As `set`, without the copy. The tensor may have any strides. Training does not write to it, and
   // neither may the caller.
   void borrow(const std::string& name, const Tensor& tensor,
               const Where& where = Where::current()) const {
-    detail::at(where, [&] { store_->replace({{name, tensor}}, true); });
+    detail::with_line(where, [&] { store_->replace({{name, tensor}}, true); });
   }
 
   // Writes a safetensors file, atomically. Training resumes from it exactly.
@@ -76,12 +76,12 @@ class Weights {
   void load(const std::string& path, const Loading& loading = {},
             const Where& where = Where::current()) const {
     const detail::LoadPolicy policy{path, true, !loading.allow_unused};
-    detail::at(where, [&] { store_->replace(load_safetensors(path), false, policy); });
+    detail::with_line(where, [&] { store_->replace(load_safetensors(path), false, policy); });
   }
 
   // Weights that the file lacks keep their values, or get their first ones. It may have others.
   void load_partly(const std::string& path, const Where& where = Where::current()) const {
-    detail::at(where, [&] { store_->replace(load_safetensors(path), false, {path}); });
+    detail::with_line(where, [&] { store_->replace(load_safetensors(path), false, {path}); });
   }
 
   detail::WeightStore& store() const { return *store_; }
@@ -92,7 +92,7 @@ class Weights {
     std::erase_if(accesses, [&](const detail::WeightAccess& access) {
       return !with_optimiser && detail::is_within(access.slot->name, detail::optimiser_scope);
     });
-    detail::at(where, [&] {
+    detail::with_line(where, [&] {
       const Tensors values = store_->acquire(accesses, {});
       TensorMap tensors;
       for (size_t i = 0; i < accesses.size(); ++i) tensors[accesses[i].slot->name] = values[i];
