@@ -4,7 +4,7 @@
 namespace samewise::conformance {
 
 bool SubjectDiff::has_all_outputs() const {
-  return whole_.ran() && whole_.outputs.size() == split_.model().outputs().size();
+  return whole_run_.ran() && whole_run_.outputs.size() == split_.model().outputs().size();
 }
 
 bool SubjectDiff::reaches(const Failure& failure, size_t output) const {
@@ -39,7 +39,7 @@ std::optional<size_t> SubjectDiff::random_node_at(size_t output) const {
   const std::optional<size_t> node = split_.first_reaching(random_nodes_, output);
   if (!node) return node;
   const Tensor expected = split_.recorded(split_.model().outputs()[output].name);
-  const Tensor& actual = whole_.outputs[output];
+  const Tensor& actual = whole_run_.outputs[output];
   const bool has_its_form =
       actual.dtype() == expected.dtype() &&
       (actual.shape() == expected.shape() || split_.shape_may_depend_on_data(output));
@@ -52,7 +52,7 @@ bool SubjectDiff::overflows_at(size_t output) const {
 
 bool SubjectDiff::model_explains(size_t output) const {
   return amplifier_at(output) || overflows_at(output) ||
-         split_.first_reaching(loose_nodes_, output);
+         split_.first_reaching(wide_bound_nodes_, output);
 }
 
 // A drift does not account for an error that is far larger than its effect.
@@ -93,7 +93,7 @@ std::vector<size_t> SubjectDiff::unexplained_outputs() {
   const Tensors of_cut = outputs_of_cut();
   std::optional<Expectation> bounds;
   const auto is_worse_than_cut = [&](size_t k, double error) {
-    const Tensors actual = {whole_.outputs[k]};
+    const Tensors actual = {whole_run_.outputs[k]};
     if (of_cut.empty() || !visibly_differs(split_.graph(), judge_.allow(), {of_cut[k]}, actual)) {
       return false;
     }
@@ -106,7 +106,7 @@ std::vector<size_t> SubjectDiff::unexplained_outputs() {
   std::vector<size_t> unexplained;
   for (const size_t k : visible_outputs_) {
     if (random_node_at(k) || split_.unimported_reaching(k)) continue;
-    const double error = unmasked_distance({expected[k]}, {whole_.outputs[k]});
+    const double error = unmasked_distance({expected[k]}, {whole_run_.outputs[k]});
     // A search that stopped early may have left this output's subgraph out.
     const bool is_explained =
         !is_search_complete_ || model_explains(k) || failures_explain(k, error);

@@ -43,10 +43,11 @@ Cause fault_of_backend(const Finding& finding) {
 // Gives the subject's outputs the reference's values wherever those follow from padding. If padding
 // spreads to more of an output than its own share, as through a mean, all of that output counts.
 void SubjectDiff::ignore_padding() {
-  if (scrambled_.empty() || !whole_.ran()) return;
+  if (scrambled_.empty() || !whole_run_.ran()) return;
   const Tensors expected = split_.outputs_with({});
   const Tensors scrambled = outputs_given(split_, judge_, scrambled_);
-  if (scrambled.empty() || !Distance::between(expected, whole_.outputs).misshapen.empty()) return;
+  if (scrambled.empty() || !Distance::between(expected, whole_run_.outputs).misshapen.empty())
+    return;
   double padding = 0;
   for (const auto& [name, tensor] : scrambled_) {
     padding = std::max(padding, share_of(changed_elements(split_.recorded(name), tensor), tensor));
@@ -56,9 +57,9 @@ void SubjectDiff::ignore_padding() {
     const Ints changed = changed_elements(expected[k], scrambled[k]);
     if (share_of(changed, expected[k]) > padding) continue;
     const Ints right = words_of(expected[k]);
-    Ints words = words_of(whole_.outputs[k]);
+    Ints words = words_of(whole_run_.outputs[k]);
     for (const int64_t i : changed) words[i] = right[i];
-    whole_.outputs[k] = tensor_of_words(expected[k].dtype(), expected[k].shape(), words);
+    whole_run_.outputs[k] = tensor_of_words(expected[k].dtype(), expected[k].shape(), words);
   }
   report_.notes.push_back(fmt::format(note::padding_ignored, subject_.info().name));
 }
@@ -89,7 +90,7 @@ Cause SubjectDiff::fault_of_difference(const std::vector<Finding>& all, size_t o
   if (has_large) return {"model/open", {place_text(large->nodes), name}};
   if (const std::optional<size_t> node = split_.unimported_reaching(output))
     return {"unknown/unimported", {described(*node)}};
-  if (const std::optional<size_t> node = split_.first_reaching(loose_nodes_, output))
+  if (const std::optional<size_t> node = split_.first_reaching(wide_bound_nodes_, output))
     return {"model/wide-bound", {described(*node)}};
   return {"model/rounding"};
 }
@@ -104,10 +105,11 @@ Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) cons
     whole.outcome = why;
     return whole;
   };
-  if (!whole_.ran()) {
-    Cause why{
-        .entry = "/model-declined", .parts = {whole_.cause}, .is_redacted = !options_.include_data};
-    if (whole_.status == Outcome::Status::declined) return not_compared(why);
+  if (!whole_run_.ran()) {
+    Cause why{.entry = "/model-declined",
+              .parts = {whole_run_.cause},
+              .is_redacted = !options_.include_data};
+    if (whole_run_.status == Outcome::Status::declined) return not_compared(why);
     why.entry = "/no-outputs";
     whole.agreement = Agreement::no_outputs;
     whole.outcome = why;
@@ -116,7 +118,7 @@ Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) cons
   }
   const onnx::Model& model = split_.model();
   const Tensors expected = split_.outputs_with({});
-  Tensors actual = whole_.outputs;
+  Tensors actual = whole_run_.outputs;
   std::optional<size_t> random_node;
   std::vector<Distance> differences;
   if (!has_all_outputs()) differences.push_back(Distance::largest(expected, actual));

@@ -37,7 +37,7 @@ void SubjectDiff::measure_effect(Failure& failure) {
 }
 
 void SubjectDiff::update_causes() {
-  for (size_t i = 0; i < failures_.size() - unbounded_.size(); ++i) {
+  for (size_t i = 0; i < failures_.size() - unbounded_findings_.size(); ++i) {
     Result& result = results_[failures_[i].result];
     result.verdict = causes_.verdict(i);
     result.cause = causes_.cause(i);
@@ -48,7 +48,7 @@ void SubjectDiff::update_causes() {
 std::vector<Finding> SubjectDiff::ranked_findings() {
   std::vector<Finding> findings;
   std::vector<Finding> groups = causes_.finish();
-  groups.insert(groups.end(), unbounded_.begin(), unbounded_.end());
+  groups.insert(groups.end(), unbounded_findings_.begin(), unbounded_findings_.end());
   for (Finding& group : groups) {
     if (options_.include_data) break;
     const auto first = std::ranges::find_if(failures_, [&](const Failure& failure) {
@@ -71,7 +71,7 @@ std::vector<Finding> SubjectDiff::ranked_findings() {
       for (Failure* member : members) {
         // An `open` node that is close to the reference's can only matter by amplification.
         const bool is_close = group.verdict == Verdict::open && member->nodes.size() == 1 &&
-                              std::ranges::binary_search(close_, member->nodes[0]);
+                              std::ranges::binary_search(near_nodes_, member->nodes[0]);
         const bool may_matter = !is_close && !is_lost_in_rounding(results_[member->result]);
         if ((member == members[0] && may_matter) || spare-- > 0) measure_effect(*member);
       }
@@ -116,9 +116,9 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
     if (!options_.include_data) redact(findings[0]);
     return result;
   };
-  if (!whole_.ran()) {
-    result.verdict = whole_.verdict();
-    result.cause = whole_.cause;
+  if (!whole_run_.ran()) {
+    result.verdict = whole_run_.verdict();
+    result.cause = whole_run_.cause;
     if (result.verdict == Verdict::declined) return result;
     for (const Finding& finding : findings) {
       if (finding.verdict == result.verdict) return result;
@@ -133,9 +133,9 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
   }
   // The subject's outputs at these places, and the reference's at the others.
   const auto only = [&](const std::vector<size_t>& places) {
-    if (!has_all_outputs()) return whole_.outputs;
+    if (!has_all_outputs()) return whole_run_.outputs;
     Tensors outputs = expected;
-    for (const size_t k : places) outputs[k] = whole_.outputs[k];
+    for (const size_t k : places) outputs[k] = whole_run_.outputs[k];
     return outputs;
   };
   const auto measure = [&](const std::vector<size_t>& places) {
@@ -167,7 +167,7 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
     result.verdict = worst->verdict == Verdict::open ? Verdict::open : Verdict::drift;
     result.cause = {.entry = worst->cause.id().empty() ? "unknown" : worst->cause.entry,
                     .effect = measure(harmed)};
-  } else if (Distance::largest(expected, whole_.outputs).relative > 0) {
+  } else if (Distance::largest(expected, whole_run_.outputs).relative > 0) {
     result.verdict = Verdict::within_bound;
   }
   return result;

@@ -61,8 +61,8 @@ void SubjectDiff::add_unjudged(size_t node, CauseKey cause, const std::string& r
 
 // A node that the subject does not compute still holds its subgraphs together.
 void SubjectDiff::pass_through(size_t node) {
-  close_.push_back(node);
-  passing_.push_back(node);
+  near_nodes_.push_back(node);
+  passing_nodes_.push_back(node);
 }
 
 // Ops such as NonZero are computed on the host for every plugin, but a runner has its own.
@@ -70,7 +70,7 @@ void SubjectDiff::judge_selection(size_t node, const Case& c, const Tensors& exp
   if (!subject_.info().is_runner) return;
   const Outcome outcome = subject_.run(c);
   if (outcome.ran() && Distance::between(expected, outcome.outputs).relative > 0) {
-    unexplained_.emplace_back(node, Cause{"unknown/selection"});
+    nodes_without_rivals_.emplace_back(node, Cause{"unknown/selection"});
     return;
   }
   Result& result = add_result({node}, c);
@@ -81,7 +81,7 @@ void SubjectDiff::judge_selection(size_t node, const Case& c, const Tensors& exp
 }
 
 void SubjectDiff::run_whole() {
-  whole_ = subject_.run(split_.whole_case(subject_.info().is_runner));
+  whole_run_ = subject_.run(split_.whole_case(subject_.info().is_runner));
 }
 
 // A model's data need not be random: equal terms round alike, and their errors add up. So a
@@ -151,10 +151,10 @@ void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectati
       (outcome.ran() && !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs));
   // Rounding may change a shape that depends on data, so no subgraph reaches across such a node.
   if (!split_.is_cut_at(node)) {
-    if (is_close && !is_unexplained) close_.push_back(node);
-    if (fits_lowering) passing_.push_back(node);
+    if (is_close && !is_unexplained) near_nodes_.push_back(node);
+    if (fits_lowering) passing_nodes_.push_back(node);
   }
-  if (passes && !is_close) loose_nodes_.push_back(node);
+  if (passes && !is_close) wide_bound_nodes_.push_back(node);
   report_.node_errors.push_back({subject_.info().name, split_.names({node})[0],
                                  op_name(principal_op(c)), judgement.worst, relative, !passes});
   if (std::isinf(relative) && is_all_finite(expected) && !is_all_finite(outcome.outputs)) {
@@ -164,7 +164,7 @@ void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectati
     const std::string& op = split_.model().nodes()[node].op_type;
     const CauseKey cause =
         std::isfinite(relative) ? CauseKey("unknown/node-error") : "unknown/node-form";
-    unexplained_.emplace_back(node, Cause{cause, {op, fmt::format("{:.2g}", relative)}});
+    nodes_without_rivals_.emplace_back(node, Cause{cause, {op, fmt::format("{:.2g}", relative)}});
     return;
   }
   Result& result = add_result({node}, c);
@@ -200,15 +200,16 @@ void SubjectDiff::add_unbounded_fault(const NodeSet& nodes, const Cause& cause) 
   Result& result = add_result(nodes, part.c);
   result.verdict = Verdict::drift;
   result.cause = cause;
-  unbounded_.push_back({.backend = result.backend,
-                        .types = {result.type},
-                        .cause = result.cause,
-                        .case_ids = {result.case_id},
-                        .smallest = part.c,
-                        .expected = split_.recorded(part.outputs),
-                        .actual = subject_.run(part.c).outputs});
+  unbounded_findings_.push_back({.backend = result.backend,
+                                 .types = {result.type},
+                                 .cause = result.cause,
+                                 .case_ids = {result.case_id},
+                                 .smallest = part.c,
+                                 .expected = split_.recorded(part.outputs),
+                                 .actual = subject_.run(part.c).outputs});
   result.relative =
-      Distance::largest(unbounded_.back().expected, unbounded_.back().actual).relative;
+      Distance::largest(unbounded_findings_.back().expected, unbounded_findings_.back().actual)
+          .relative;
   failures_.push_back({nodes, results_.size() - 1});
 }
 
@@ -216,22 +217,23 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
   overflowed_outputs_ = overflows.outputs;
   // A node that fails alone explains whatever follows from it, however small its own error is.
   for (size_t i = 0; i < failures_.size(); ++i) {
-    if (causes_.verdict(i) != Verdict::open) std::erase(close_, failures_[i].nodes[0]);
+    if (causes_.verdict(i) != Verdict::open) std::erase(near_nodes_, failures_[i].nodes[0]);
   }
-  for (NodeSet* nodes : {&close_, &passing_}) {
+  for (NodeSet* nodes : {&near_nodes_, &passing_nodes_}) {
     std::erase_if(*nodes, [&](size_t n) { return std::ranges::binary_search(overflows.nodes, n); });
   }
   ignore_padding();
   const Tensors expected = split_.outputs_with({});
   for (size_t k = 0; k < expected.size(); ++k) {
     if (!has_all_outputs() ||
-        visibly_differs(split_.graph(), judge_.allow(), {expected[k]}, {whole_.outputs[k]})) {
+        visibly_differs(split_.graph(), judge_.allow(), {expected[k]}, {whole_run_.outputs[k]})) {
       visible_outputs_.push_back(k);
     }
   }
   // Cutting out every node would only run the whole model again.
-  if (visible_outputs_.empty() && close_ == split_.nodes()) close_.clear();
-  const SubgraphResults found = search_subgraphs(split_, judge_, subject_, close_, passing_);
+  if (visible_outputs_.empty() && near_nodes_ == split_.nodes()) near_nodes_.clear();
+  const SubgraphResults found =
+      search_subgraphs(split_, judge_, subject_, near_nodes_, passing_nodes_);
   const std::string& name = subject_.info().name;
   for (const NodeSet& nodes : found.faults) {
     const Submodel part = split_.submodel(nodes);
@@ -244,7 +246,7 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
   }
   for (const NodeSet& nodes : found.worse_together)
     add_unbounded_fault(nodes, {"unknown/together"});
-  for (const auto& [node, cause] : unexplained_) add_unbounded_fault({node}, cause);
+  for (const auto& [node, cause] : nodes_without_rivals_) add_unbounded_fault({node}, cause);
   for (const NodeSet& nodes : found.amplifiers) {
     const onnx::Node& last = split_.model().nodes()[nodes.back()];
     if (!report_.amplified_at) report_.amplified_at = last.name;

@@ -95,7 +95,7 @@ class SubjectDiff {
   NonFiniteTracker& non_finite_;
   Report& report_;
   CauseSearch causes_;
-  Outcome whole_;
+  Outcome whole_run_;
   // The places of the outputs that differ visibly, which may be well within the tolerance.
   std::vector<size_t> visible_outputs_;
   std::vector<size_t> overflowed_outputs_;
@@ -104,16 +104,17 @@ class SubjectDiff {
   bool is_finished_ = false;
   NodeSet amplifiers_;
   NodeSet random_nodes_;
-  NodeSet loose_nodes_;  // Their own bounds allow them a visible error, and they have one.
+  NodeSet wide_bound_nodes_;  // Their own bounds allow them a visible error, and they have one.
   uint32_t computing_nodes_ = 0;
   uint32_t own_nodes_ = 0;
   TensorsByName scrambled_;  // As in NodeBounds, for the nodes whose padding the subject changes.
-  NodeSet close_;            // Their results alone are near the reference's.
-  NodeSet passing_;          // Their results alone are within bounds.
-  std::vector<std::pair<size_t, Cause>> unexplained_;  // Nodes that no rival is tried on.
+  NodeSet near_nodes_;       // Their results alone are near the reference's.
+  NodeSet passing_nodes_;    // Their results alone are within bounds.
+  std::vector<std::pair<size_t, Cause>> nodes_without_rivals_;  // Nodes that no rival is tried on.
   std::vector<Result> results_;
-  std::vector<Failure> failures_;  // In the order of `causes_`, and then those of `unbounded_`.
-  std::vector<Finding> unbounded_;
+  std::vector<Failure>
+      failures_;  // In the order of `causes_`, and then those of `unbounded_findings_`.
+  std::vector<Finding> unbounded_findings_;
 };
 
 }  // namespace samewise::conformance

@@ -89,9 +89,9 @@ Ints taps_of_window(View v, int64_t window) {
   return taps;
 }
 
-enum class Feeding { last, every, overwriting };
+enum class Routing { last, every, overwriting };
 
-Prediction fed(View v, Feeding feeding) {
+Prediction pool_gradient(View v, Routing routing) {
   const Numbers x = v.x(0);
   const Numbers dy = v.x(1);
   Numbers dx(x.size());
@@ -104,9 +104,9 @@ Prediction fed(View v, Feeding feeding) {
     if (taps.empty()) continue;
     const int64_t first = std::ranges::max(taps, below);
     std::erase_if(taps, [&](int64_t tap) { return below(tap, first); });
-    if (feeding != Feeding::every) taps = {feeding == Feeding::last ? taps.back() : first};
+    if (routing != Routing::every) taps = {routing == Routing::last ? taps.back() : first};
     for (const int64_t tap : taps) {
-      dx[tap] = (feeding == Feeding::overwriting ? 0 : dx[tap]) + dy[window];
+      dx[tap] = (routing == Routing::overwriting ? 0 : dx[tap]) + dy[window];
       if (std::isfinite(dy[window])) magnitude[tap] += std::abs(dy[window]);
     }
   }
@@ -148,12 +148,12 @@ void add_gradients(Registry& r) {
           "gives each of the tied elements the whole gradient instead of a share")
       .rival({SW_OP_SELECT, SW_OP_DIV}, ties_not_split, certain);
   r.cause("last-maximum-fed", "feeds the last maximum of a window instead of the first")
-      .rival(unpool, bound(fed, Feeding::last));
+      .rival(unpool, bound(pool_gradient, Routing::last));
   r.cause("every-maximum-fed", "feeds every maximum of a window instead of the first")
-      .rival(unpool, bound(fed, Feeding::every));
+      .rival(unpool, bound(pool_gradient, Routing::every));
   r.cause("window-gradients-overwritten",
           "keeps only the last gradient where windows overlap, instead of their sum")
-      .rival(unpool, bound(fed, Feeding::overwriting));
+      .rival(unpool, bound(pool_gradient, Routing::overwriting));
   r.cause("statistics-held-constant",
           "takes the batch's mean and variance for constants in batch norm's gradient")
       .rival({SW_OP_BATCH_NORM_GRAD}, statistics_held_constant);

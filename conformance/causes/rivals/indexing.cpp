@@ -84,7 +84,7 @@ Prediction at_duplicate_indices(View v) {
   return v.accepting([&](size_t i, double) { return counts[i] > 1; });
 }
 
-Prediction along(View v, int64_t axis) {
+Prediction along_axis(View v, int64_t axis) {
   if (axis < 0) axis += v.value(0).rank();
   if (v.node.has("axes"))
     return v.node.ints("axes").size() == 1 ? v.with({"axes", Ints{axis}}) : Prediction{};
@@ -167,7 +167,7 @@ Prediction matrix_transposed(View v, size_t operand) {
 }
 
 // An operand whose first `axes` axes never advance.
-Prediction stuck(View v, size_t operand, int64_t axes) {
+Prediction first_item_reused(View v, size_t operand, int64_t axes) {
   if (operand >= v.operands.size() || axes <= 0 || v.value(operand).rank() < axes) return {};
   Ints steps = dense_strides(v.shape(operand));
   std::fill_n(steps.begin(), axes, 0);
@@ -228,7 +228,7 @@ void add_indexing(Registry& r) {
   r.cause("reduction-ignored", "replaces the element instead of combining the updates with it")
       .rival(scatter, setting({"reduction", SW_REDUCE_REPLACE}));
   r.cause("wrong-axis");
-  for (const int64_t axis : {0, 1, -1}) r.rival(axial, bound(along, axis));
+  for (const int64_t axis : {0, 1, -1}) r.rival(axial, bound(along_axis, axis));
   r.rival({SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}, over_trailing_axes)
       .rival({SW_OP_RESHAPE}, bound(not_flattened, false))
       .rival({SW_OP_RESHAPE}, bound(not_flattened, true));
@@ -262,19 +262,23 @@ void add_indexing(Registry& r) {
       .rival(matmul, bound(matrix_transposed, 0))
       .rival(matmul, bound(matrix_transposed, 1));
   r.cause("first-of-batch-reused", "uses the batch's first item for all of them")
-      .rival(matmul, [](View v) { return stuck(v, 1, v.value(1).rank() - 2); })
-      .rival(matmul, [](View v) { return stuck(v, 0, v.value(0).rank() - 2); })
-      .rival({SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL}, bound(stuck, 0, 1))
-      .rival(matmul, [](View v) { return v.value(1).rank() > 3 ? stuck(v, 1, 1) : Prediction{}; })
-      .rival(matmul, [](View v) { return v.value(0).rank() > 3 ? stuck(v, 0, 1) : Prediction{}; });
+      .rival(matmul, [](View v) { return first_item_reused(v, 1, v.value(1).rank() - 2); })
+      .rival(matmul, [](View v) { return first_item_reused(v, 0, v.value(0).rank() - 2); })
+      .rival({SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL}, bound(first_item_reused, 0, 1))
+      .rival(
+          matmul,
+          [](View v) { return v.value(1).rank() > 3 ? first_item_reused(v, 1, 1) : Prediction{}; })
+      .rival(matmul, [](View v) {
+        return v.value(0).rank() > 3 ? first_item_reused(v, 0, 1) : Prediction{};
+      });
   r.cause("first-scale-reused", "uses the first channel's scale for all of them")
       .rival({SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
-             [](View v) { return stuck(v, 1, v.value(1).rank()); });
+             [](View v) { return first_item_reused(v, 1, v.value(1).rank()); });
   r.cause("first-zero-point-reused",
           "uses the first row's, column's or channel's zero point for all of them")
-      .rival({SW_OP_MATMUL, SW_OP_CONV}, bound(stuck, 3, 1))
+      .rival({SW_OP_MATMUL, SW_OP_CONV}, bound(first_item_reused, 3, 1))
       .rival({SW_OP_MATMUL, SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
-             [](View v) { return stuck(v, 2, v.value(2).rank()); });
+             [](View v) { return first_item_reused(v, 2, v.value(2).rank()); });
   r.cause("broadcast-misaligned",
           "broadcasts along the wrong axis, by repeating the operand's memory")
       .rival({SW_OP_BROADCAST}, tiled);

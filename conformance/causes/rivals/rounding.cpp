@@ -66,7 +66,7 @@ Prediction ties_away_cast(View v) {
   });
 }
 
-Prediction through(View v, sw_dtype middle) {
+Prediction cast_through(View v, sw_dtype middle) {
   if (middle == v.dtype() ||
       Format::of(middle).precision <= Format::of(v.result_dtype()).precision ||
       !is_float(v.result_dtype())) {
@@ -224,10 +224,10 @@ void add_rounding(Registry& r) {
           "truncates to the narrower float, dropping the low bits instead of rounding")
       .rival(cast, truncating_cast);
   r.cause("double-rounding", "rounds twice, by way of another float type")
-      .rival(cast, bound(through, SW_F32))
-      .rival(cast, bound(through, SW_F64))
+      .rival(cast, bound(cast_through, SW_F32))
+      .rival(cast, bound(cast_through, SW_F64))
       .rival(cast, [](View v) {
-        return is_float8(v.result_dtype()) ? through(v, SW_F16) : Prediction{};
+        return is_float8(v.result_dtype()) ? cast_through(v, SW_F16) : Prediction{};
       });
   r.cause("overflow-saturates", "saturates on overflow")
       .choice(cast, "overflow", SW_OVERFLOW_SATURATE);

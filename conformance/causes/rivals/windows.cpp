@@ -38,7 +38,7 @@ Expected cropped(const Expected& e, const Shape& shape) {
 
 // Another convolution or pool, cut or extended to the shape that the subject gave. A plugin is told
 // that shape, whereas a runner works out its own.
-Prediction sliding(View v, const Node& other, const Tensors& tensors) {
+Prediction with_window(View v, const Node& other, const Tensors& tensors) {
   if (other.op != SW_OP_CONV && !is_pool(v)) return v.as(other, tensors);
   const Shape shape = (v.actual.empty() ? v.truth[0].value : v.actual[0]).shape();
   const std::string& layout = layout_of(v);
@@ -62,16 +62,16 @@ Prediction sliding(View v, const Node& other, const Tensors& tensors) {
   return results;
 }
 
-Prediction sliding(View v, const Attributes& changes) {
+Prediction with_window(View v, const Attributes& changes) {
   Node other = v.node;
   for (const Attribute& change : changes) other = other.with(change);
-  return other.attributes == v.node.attributes ? Prediction{} : sliding(v, other, v.values());
+  return other.attributes == v.node.attributes ? Prediction{} : with_window(v, other, v.values());
 }
 
-Ints all(View v, int64_t value) { return Ints(v.node.ints("strides").size(), value); }
+Ints per_axis(View v, int64_t value) { return Ints(v.node.ints("strides").size(), value); }
 
 Prediction pads_from(View v, const char* low, const char* high) {
-  return sliding(v, {{"pad_low", v.node.ints(low)}, {"pad_high", v.node.ints(high)}});
+  return with_window(v, {{"pad_low", v.node.ints(low)}, {"pad_high", v.node.ints(high)}});
 }
 
 // Reads the pads as (top, bottom, left, right) where they are (top, left, bottom, right).
@@ -79,7 +79,7 @@ Prediction pads_interleaved(View v) {
   const Ints& low = v.node.ints("pad_low");
   const Ints& high = v.node.ints("pad_high");
   if (low.size() != 2) return {};
-  return sliding(v, {{"pad_low", Ints{low[0], high[0]}}, {"pad_high", Ints{low[1], high[1]}}});
+  return with_window(v, {{"pad_low", Ints{low[0], high[0]}}, {"pad_high", Ints{low[1], high[1]}}});
 }
 
 // Pads x beforehand: with zeros, or by repeating the edge.
@@ -109,7 +109,7 @@ Prediction padded_first(View v, bool repeats_edge) {
   }
   Tensors tensors = v.values();
   tensors[0] = tensor_of_words(v.dtype(), shape, words);
-  return v.as(v.node.with({"pad_low", all(v, 0)}).with({"pad_high", all(v, 0)}), tensors);
+  return v.as(v.node.with({"pad_low", per_axis(v, 0)}).with({"pad_high", per_axis(v, 0)}), tensors);
 }
 
 Shape rearranged(const Shape& shape, const std::string& from, const std::string& to) {
@@ -170,8 +170,9 @@ Prediction overhang_counted(View v) {
   Ints high = v.node.ints("pad_high");
   for (size_t i = 0; i < high.size(); ++i) high[i] += v.node.ints("overhang")[i];
   if (high == v.node.ints("pad_high")) return {};
-  return v.as(
-      v.node.with({"pad_high", high}).with({"overhang", all(v, 0)}).with({"count_padding", 1}));
+  return v.as(v.node.with({"pad_high", high})
+                  .with({"overhang", per_axis(v, 0)})
+                  .with({"count_padding", 1}));
 }
 
 // Whatever the subject gives, if its shape is that of a pool whose size is rounded up, or down.
@@ -216,7 +217,7 @@ void add_windows(Registry& r) {
       .rival(windows, bound(pads_from, "pad_low", "pad_low"), general)
       .rival(windows, bound(pads_from, "pad_high", "pad_high"), general);
   r.cause("padding-ignored", "ignores the padding").rival(windows, [](View v) {
-    return sliding(v, {{"pad_low", all(v, 0)}, {"pad_high", all(v, 0)}});
+    return with_window(v, {{"pad_low", per_axis(v, 0)}, {"pad_high", per_axis(v, 0)}});
   });
   r.cause("padding-order-misread", "reads the list of pads in the wrong order")
       .rival(windows, pads_interleaved);
@@ -228,22 +229,23 @@ void add_windows(Registry& r) {
       .rival({SW_OP_CONV},
              [](View v) { return is_integer(v.dtype()) ? padded_first(v, false) : Prediction{}; });
   r.cause("dilation-ignored", "ignores the dilation").rival(windows, [](View v) {
-    return sliding(v, {{"dilations", all(v, 1)}});
+    return with_window(v, {{"dilations", per_axis(v, 1)}});
   });
   r.cause("dilation-off-by-one", "counts the dilation from 0, so its taps are one too far apart")
       .rival(windows, [](View v) {
         Ints wider = v.node.ints("dilations");
         for (int64_t& dilation : wider) ++dilation;
-        return sliding(v, {{"dilations", wider}});
+        return with_window(v, {{"dilations", wider}});
       });
   r.cause("window-stride-ignored", "ignores the window's stride").rival(windows, [](View v) {
-    return sliding(v, {{"strides", all(v, 1)}});
+    return with_window(v, {{"strides", per_axis(v, 1)}});
   });
   r.cause("spatial-axes-swapped", "swaps height and width in the strides, dilations or pads")
-      .rival(windows, [](View v) { return sliding(v, {reversed(v, "strides")}); })
-      .rival(windows, [](View v) { return sliding(v, {reversed(v, "dilations")}); })
-      .rival(windows,
-             [](View v) { return sliding(v, {reversed(v, "pad_low"), reversed(v, "pad_high")}); });
+      .rival(windows, [](View v) { return with_window(v, {reversed(v, "strides")}); })
+      .rival(windows, [](View v) { return with_window(v, {reversed(v, "dilations")}); })
+      .rival(windows, [](View v) {
+        return with_window(v, {reversed(v, "pad_low"), reversed(v, "pad_high")});
+      });
   r.cause("layout-misread", "reads the data in another layout, such as NHWC for NCHW")
       .rival({SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_MAX_POOL, SW_OP_AVG_POOL, SW_OP_BATCH_NORM,
               SW_OP_GROUP_NORM},
