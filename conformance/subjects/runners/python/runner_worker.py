@@ -2,8 +2,8 @@
 
 usage: runner_worker.py onnxruntime|openvino|FILE.py THREADS
 
-conformance/subjects/workers/message.hpp has the protocol. A request is "model" and the bytes of an ONNX
-file, or "path" and where one is; then a tensor for each input.
+conformance/subjects/workers/message.hpp has the protocol. A request is "model" and the bytes of
+an ONNX file, or "path" and where one is; then a tensor for each input.
 """
 
 import importlib
