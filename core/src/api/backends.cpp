@@ -15,13 +15,8 @@ sw_status sw_context_add_plugin(sw_context* context, PluginEntry entry) {
 
 sw_status sw_context_backends(sw_context* context, const sw_backend_info* const** out_backends,
                               uint64_t* out_count) {
-  return api_call([&] {
-    need(out_backends, "out_backends");
-    need(out_count, "out_count");
-    const auto list = need(context, "context").list_backends();
-    *out_backends = list.data();
-    *out_count = list.size();
-  });
+  return api_list(out_backends, "out_backends", out_count,
+                  [&] { return need(context, "context").list_backends(); });
 }
 
 sw_status sw_device_open(sw_context* context, const char* name, const sw_option* const* options,
@@ -39,7 +34,7 @@ sw_status sw_device_open(sw_context* context, const char* name, const sw_option*
   });
 }
 
-void sw_device_retain(sw_device* device) { Ref(device).leak(); }
+void sw_device_retain(sw_device* device) { Ref(device).detach(); }
 void sw_device_release(sw_device* device) { release(device); }
 
 const sw_device_info* sw_device_describe(const sw_device* device) {

@@ -69,7 +69,7 @@ sw_status sw_tensor_to_dlpack(sw_tensor* tensor, DLManagedTensorVersioned** out_
                                     static_cast<uint8_t>(sw_dtype_bits(view.dtype)), 1},
                           .shape = const_cast<int64_t*>(view.shape),
                           .strides = const_cast<int64_t*>(view.strides)};
-    managed->manager_ctx = Ref(tensor).leak();
+    managed->manager_ctx = Ref(tensor).detach();
     managed->deleter = [](DLManagedTensorVersioned* self) {
       release(static_cast<Tensor*>(self->manager_ctx));
       delete self;

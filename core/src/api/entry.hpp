@@ -17,12 +17,23 @@ template <class Object, class Body>
 sw_status api_make(Object** out, const char* name, Body&& body) noexcept {
   return api_call([&] {
     Object*& result = need(out, name);
-    auto made = body();
-    if constexpr (requires { made.leak(); }) {
-      result = made.leak();
+    if constexpr (requires { body().detach(); }) {
+      result = body().detach();
     } else {
-      result = made.release();
+      result = body().release();
     }
+  });
+}
+
+// For a function that gives a list. The body returns a span of it.
+template <class Item, class Body>
+sw_status api_list(const Item** out, const char* name, uint64_t* out_count, Body&& body) noexcept {
+  return api_call([&] {
+    need(out, name);
+    need(out_count, "out_count");
+    const auto list = body();
+    *out = list.data();
+    *out_count = list.size();
   });
 }
 

@@ -13,7 +13,7 @@ std::vector<Device*> port_memories(sw_device* const* devices, size_t count) {
 }
 
 Ints read_donations(const int64_t* given, const Graph& graph, const CompileOptions& options) {
-  if (given == nullptr) return {};
+  if (given == nullptr) return Ints(graph.outputs().size(), -1);
   const Ports& in = graph.inputs();
   const Ports& out = graph.outputs();
   std::vector<bool> is_donated(in.size());
@@ -102,12 +102,8 @@ void sw_placement_release(sw_placement* placement) { release(placement); }
 
 sw_status sw_placement_entries(const sw_placement* placement, const sw_place* const** out_entries,
                                uint64_t* out_count) {
-  return api_call([&] {
-    const auto entries = need(placement, "placement").entries();
-    need(out_count, "out_count");
-    need(out_entries, "out_entries") = entries.data();
-    *out_count = entries.size();
-  });
+  return api_list(out_entries, "out_entries", out_count,
+                  [&] { return need(placement, "placement").entries(); });
 }
 
 sw_status sw_default_threads(uint32_t* out_threads) {

@@ -19,7 +19,7 @@ sw_status sw_tensor_wrap(const sw_view* view, void (*deleter)(void*), void* user
   });
 }
 
-void sw_tensor_retain(sw_tensor* tensor) { Ref(tensor).leak(); }
+void sw_tensor_retain(sw_tensor* tensor) { Ref(tensor).detach(); }
 void sw_tensor_release(sw_tensor* tensor) { release(tensor); }
 
 const sw_view* sw_tensor_view(const sw_tensor* tensor) {
@@ -57,7 +57,7 @@ sw_status sw_constant_from_file(sw_file* file, uint64_t offset, sw_dtype dtype,
   });
 }
 
-void sw_constant_retain(sw_constant* constant) { Ref(constant).leak(); }
+void sw_constant_retain(sw_constant* constant) { Ref(constant).detach(); }
 void sw_constant_release(sw_constant* constant) { release(constant); }
 
 sw_status sw_constant_read(sw_constant* constant, sw_tensor** out_tensor) {

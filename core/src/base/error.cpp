@@ -12,8 +12,6 @@ thread_local const char* current_text = "";
 
 }  // namespace
 
-void append(std::string& text, std::string_view piece) { text += piece; }
-
 void append(std::string& text, double number) {
   std::array<char, 32> digits{};
   text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);

@@ -4,6 +4,7 @@
 #include <samewise/types.h>
 
 #include <concepts>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -19,7 +20,7 @@ class Error : public std::runtime_error {
   sw_status status_;
 };
 
-void append(std::string& text, std::string_view piece);
+inline void append(std::string& text, std::string_view piece) { text += piece; }
 void append(std::string& text, double number);
 template <std::integral T>
 void append(std::string& text, T number) {
@@ -31,6 +32,20 @@ std::string join(const Pieces&... pieces) {
   std::string text;
   (append(text, pieces), ...);
   return text;
+}
+
+// The text of each item, with the separator between them.
+template <class List, class Text = std::identity>
+std::string separated(const List& list, std::string_view separator, Text text_of = {}) {
+  std::string text;
+  for (const auto& item : list)
+    text += join(text.empty() ? "" : separator, std::invoke(text_of, item));
+  return text;
+}
+
+// "1 input", or "2 inputs".
+inline std::string counted(uint64_t count, std::string_view noun) {
+  return join(count, " ", noun, count == 1 ? "" : "s");
 }
 
 template <class... Pieces>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <cstdint>
 #include <utility>
 
@@ -9,10 +10,6 @@ namespace samewise::core {
 
 class RefCounted {
  public:
-  RefCounted() = default;
-  RefCounted(const RefCounted&) = delete;
-  RefCounted& operator=(const RefCounted&) = delete;
-
   void retain() const { count_.fetch_add(1, std::memory_order_relaxed); }
   // True if that was the last reference.
   bool drop() const { return count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
@@ -39,40 +36,24 @@ void release(T* object) {
   if (object != nullptr && object->drop()) delete object;
 }
 
+// What boost::intrusive_ptr calls.
+inline void intrusive_ptr_add_ref(const RefCounted* object) { object->retain(); }
 template <class T>
-class Ref {
- public:
-  Ref() = default;
-  explicit Ref(T* shared) : object_(shared) {
-    if (object_ != nullptr) object_->retain();
-  }
-  Ref(const Ref& other) : Ref(other.object_) {}
-  Ref(Ref&& other) noexcept : object_(other.leak()) {}
-  Ref& operator=(Ref other) noexcept {
-    std::swap(object_, other.object_);
-    return *this;
-  }
-  ~Ref() { release(object_); }
+void intrusive_ptr_release(T* object) {
+  release(object);
+}
 
-  static Ref adopt(T* owned) {
-    Ref ref;
-    ref.object_ = owned;
-    return ref;
-  }
+// One reference. `detach` hands it to the caller.
+template <class T>
+struct Ref : boost::intrusive_ptr<T> {
+  Ref() = default;
+  explicit Ref(T* object, bool retains = true) : boost::intrusive_ptr<T>(object, retains) {}
+
+  static Ref adopt(T* owned) { return Ref(owned, false); }
   template <class... Arguments>
   static Ref make(Arguments&&... arguments) {
     return adopt(new T(std::forward<Arguments>(arguments)...));
   }
-
-  T* get() const { return object_; }
-  T* operator->() const { return object_; }
-  T& operator*() const { return *object_; }
-  explicit operator bool() const { return object_ != nullptr; }
-  // Hands the reference to the caller.
-  T* leak() { return std::exchange(object_, nullptr); }
-
- private:
-  T* object_ = nullptr;
 };
 
 }  // namespace samewise::core

@@ -29,12 +29,6 @@ constexpr auto dtypes = std::to_array<DtypeInfo>({
 // More than any address space holds, and small enough to add many such sizes.
 constexpr int64_t max_bytes = int64_t{1} << 56;
 
-std::string separated(std::span<const int64_t> list, std::string_view separator) {
-  std::string text;
-  for (const int64_t item : list) text += join(text.empty() ? "" : separator, item);
-  return text;
-}
-
 }  // namespace
 
 std::span<const DtypeInfo> all_dtypes() { return dtypes; }

@@ -34,11 +34,7 @@ class SharedTables {
     const auto [entry, is_new] = constant_bases_.try_emplace({elements.id(), memory});
     if (!is_new) return {entry->second};
     Ref<Tensor> tensor = read_constant(elements);
-    if (memory != nullptr) {
-      auto uploaded = Ref<Tensor>::make(tensor->type(), memory);
-      copy_tensor(*tensor, *uploaded);
-      tensor = std::move(uploaded);
-    }
+    if (memory != nullptr) tensor = copy_in(memory, *tensor);
     entry->second = new_bases(1);
     exe_.constants.push_back({std::move(tensor), entry->second});
     return {entry->second};
@@ -75,13 +71,18 @@ class Assembler {
 
   void assemble(Schedule& schedule, ProgressReport progress) {
     slots_ = std::move(schedule.slots);
-    addresses_.resize(slots_.size());
+    addresses_.reserve(slots_.size());
     uses_.resize(slots_.size());
-    old_value_ends_ = old_value_ends(schedule);
+    old_value_ends_.assign(schedule.input_count, -1);
+    for (int64_t index = 0; index < std::ssize(schedule.steps); ++index) {
+      for (const Operand& input : schedule.steps[index].inputs) {
+        if (input.slot < schedule.input_count) old_value_ends_[input.slot] = index;
+      }
+    }
     routine_.first_input = tables_.new_bases(schedule.input_count);
     routine_.first_output = tables_.new_bases(schedule.output_count);
     routine_.steps.reserve(schedule.steps.size());
-    for (size_t slot = 0; slot < slots_.size(); ++slot) place_fixed(slot);
+    for (const Slot& slot : slots_) addresses_.push_back(fixed_address(slot));
     const int64_t total = std::ssize(schedule.steps);
     for (index_ = 0; index_ < total; ++index_) {
       progress(index_, total);
@@ -91,23 +92,10 @@ class Assembler {
   }
 
  private:
-  // For each input, the last step that reads it before anything is written back to it.
-  static Ints old_value_ends(const Schedule& schedule) {
-    Ints ends(schedule.input_count, -1);
-    for (int64_t index = 0; const ScheduleStep& step : schedule.steps) {
-      for (const Operand& input : step.inputs) {
-        if (input.slot < ends.size()) ends[input.slot] = index;
-      }
-      ++index;
-    }
-    return ends;
-  }
-
-  void place_fixed(size_t index) {
-    Slot& slot = slots_[index];
-    if (slot.kind == Slot::input) addresses_[index] = {routine_.first_input + slot.port};
-    if (slot.kind == Slot::output) addresses_[index] = {routine_.first_output + slot.port};
-    if (slot.elements) addresses_[index] = tables_.constant(*slot.elements, slot.memory);
+  Address fixed_address(const Slot& slot) {
+    if (slot.kind == Slot::input) return {routine_.first_input + slot.port};
+    if (slot.kind == Slot::output) return {routine_.first_output + slot.port};
+    return slot.elements ? tables_.constant(*slot.elements, slot.memory) : Address{};
   }
 
   bool dies_here(const Operand& operand) const {
@@ -154,8 +142,7 @@ class Assembler {
   Ints compile_part(const ScheduleStep& step, BoundStep& bound) {
     Part& part = *step.part;
     Ints reused = reusable_inputs(step);
-    const std::vector<uint8_t> taken = part.compile(reused, options_);
-    for (size_t i = 0; i < taken.size(); ++i) reused[i] = taken[i] != 0 ? reused[i] : -1;
+    part.compile(reused, options_);
     bound.run = part.device().table().run;
     bound.device_state = part.device().state();
     bound.program = part.program();
@@ -231,17 +218,12 @@ class Assembler {
   void bind(const Operand& operand, bool takes_strides) {
     const Slot& slot = slots_[operand.slot];
     const Address& address = addresses_[operand.slot];
-    const Type& type = operand.type;
-    BoundOperand bound{
-        {.struct_size = sizeof(sw_view),
-         .dtype = type.dtype,
-         .rank = static_cast<uint32_t>(type.rank()),
-         .shape = type.shape.data(),
-         .strides = operand.layout.strides.data(),
-         .byte_offset = address.offset + operand.layout.offset * element_size(type.dtype),
-         .device = slot.memory},
-        address.base,
-        tables_.memory_index(slot.memory)};
+    BoundOperand bound{view_of(operand.type, nullptr), address.base,
+                       tables_.memory_index(slot.memory)};
+    bound.view.strides = operand.layout.strides.data();
+    bound.view.byte_offset =
+        address.offset + operand.layout.offset * element_size(operand.type.dtype);
+    bound.view.device = slot.memory;
     if (slot.kind == Slot::input && !is_body_) {
       if (takes_strides && operand.is_whole) {
         bound.strided_input = static_cast<int64_t>(slot.port);
@@ -260,6 +242,7 @@ class Assembler {
   std::vector<Slot> slots_;  // A slot's `bytes` becomes 0 once it has given up its memory.
   std::vector<Address> addresses_;
   std::vector<int> uses_;  // For each slot; 0 between steps.
+  // For each input, the last step that reads it before anything is written back to it.
   Ints old_value_ends_;
   int64_t index_ = 0;  // Of the current step.
 };
@@ -269,7 +252,7 @@ void copy_ports(const Graph& graph, Graph& ports) {
     ports.add_input(graph.inputs().names()[i], graph.inputs()[i].type);
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    ports.add_output(graph.outputs().names()[i], ports.add_free_value(graph.outputs()[i].type));
+    ports.add_output(graph.outputs().names()[i], ports.add_value(graph.outputs()[i].type));
   }
 }
 
@@ -282,7 +265,6 @@ Ref<Executable> compile(const Graph& graph, const CompileOptions& options) {
   executable->input_memories = options.input_memories;
   executable->output_memories = options.output_memories;
   executable->donations = options.donations;
-  executable->donations.resize(graph.outputs().size(), -1);
   executable->takes_strides.assign(graph.inputs().size(), true);
   executable->max_threads = options.max_threads;
   Schedule schedule;

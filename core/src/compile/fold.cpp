@@ -2,8 +2,6 @@
 // own backend does that. A view, or a large result, is only noted, and made when something reads
 // it: so a weight that a backend has packed is not computed again for the next graph.
 #include "base/fingerprint.hpp"
-#include "compile/executable.hpp"
-#include "compile/placer.hpp"
 #include "run/stream.hpp"
 
 namespace samewise::core {
@@ -17,19 +15,19 @@ constexpr int64_t max_growth = 4;
 constexpr int64_t always_small = 4096;
 
 Fingerprint fingerprint_of(const Node& node) {
-  Fingerprint print;
-  print.add(node.op);
+  Fingerprint hash;
+  hash.add(node.op);
   for (const Attribute& attribute : node.attrs.list) {
     const sw_attribute a = attribute.exposed();
-    print.add(a.int_value).add_list(std::span(&a.float_value, 1));
-    if (a.string != nullptr) print.add_list(std::string_view(a.string));
-    if (a.kind == SW_ATTRIBUTE_INTS) print.add_list(std::span(a.ints, a.count));
-    if (a.kind == SW_ATTRIBUTE_FLOATS) print.add_list(std::span(a.floats, a.count));
+    hash.add(a.int_value).add_list(std::span(&a.float_value, 1));
+    if (a.string != nullptr) hash.add_list(std::string_view(a.string));
+    if (a.kind == SW_ATTRIBUTE_INTS) hash.add_list(std::span(a.ints, a.count));
+    if (a.kind == SW_ATTRIBUTE_FLOATS) hash.add_list(std::span(a.floats, a.count));
   }
   for (const Value* operand : node.operands) {
-    print.add(constant_behind(operand)->elements->id()).add_list(operand->type.shape);
+    hash.add(constant_behind(operand)->elements->id()).add_list(operand->type.shape);
   }
-  return print;
+  return hash;
 }
 
 std::vector<Ref<Constant>> fold_view(const Node& node, FoldedConstants& folded) {
@@ -77,7 +75,8 @@ Ref<Executable> compile_alone(const Node& node, Device& device, const CompileOpt
                          .verbatim = true,
                          .max_threads = options.max_threads,
                          .input_memories = std::vector<Device*>(graph.inputs().size()),
-                         .output_memories = std::vector<Device*>(node.results.size())});
+                         .output_memories = std::vector<Device*>(node.results.size()),
+                         .donations = Ints(node.results.size(), -1)});
 }
 
 std::vector<Ref<Tensor>> run_alone(const Executable& executable,
@@ -89,9 +88,8 @@ std::vector<Ref<Tensor>> run_alone(const Executable& executable,
   }
   std::vector<Ref<Tensor>> results;
   std::vector<Tensor*> outputs;
-  for (size_t i = 0; i < executable.ports.outputs().size(); ++i) {
-    const Type& type = executable.ports.outputs()[i].type;
-    outputs.push_back(results.emplace_back(transient_tensor(type)).get());
+  for (const Value* output : executable.ports.outputs().list()) {
+    outputs.push_back(results.emplace_back(transient_tensor(output->type)).get());
   }
   Stream(executable.max_threads).run(executable, inputs, outputs);
   return results;
@@ -138,12 +136,12 @@ std::vector<Ref<Constant>> fold(const Node& node, Device* device, const CompileO
   if (node.is_view()) return fold_view(node, folded);
   if (!is_worth_folding(node)) return {};
   // Two backends, or thread counts, may round a function or a sum differently.
-  const Fingerprint print =
+  const Fingerprint hash =
       fingerprint_of(node).add(device->serial()).add(options.allow).add(options.max_threads);
   std::vector<Ref<Constant>> results;
   std::vector<Ref<Tensor>> computed;
   for (size_t i = 0; i < node.results.size(); ++i) {
-    const uint64_t id = Fingerprint(print).add(i).id();
+    const uint64_t id = Fingerprint(hash).add(i).id();
     Ref<Constant> constant = folded.find(id);
     if (!constant) constant = deferred(node, *device, options, id);
     if (!constant) {

@@ -1,6 +1,7 @@
 // In whose memory a control node keeps each operand and result, so that a trip copies none of
 // them between memories unless its bodies span several.
 #include <algorithm>
+#include <numeric>
 
 #include "compile/placer.hpp"
 
@@ -42,8 +43,7 @@ Preferences output_preferences(const PlacedGraph& placed) {
     }
   }
   Preferences outputs;
-  for (size_t i = 0; i < graph.outputs().size(); ++i)
-    outputs.push_back(made[graph.outputs()[i].id]);
+  for (const Value* output : graph.outputs().list()) outputs.push_back(made[output->id]);
   return outputs;
 }
 
@@ -56,14 +56,14 @@ void fill_gaps(std::span<Preference> preferences, std::span<const Preference> ot
 }  // namespace
 
 void choose_memories(PlacedControl& control) {
-  const ControlSignature& form = control.form;
+  const ControlSignature& signature = control.signature;
   const PlacedGraph& last = control.bodies.back().placed;
   Preferences inputs = input_preferences(last);
   Preferences results = output_preferences(last);
   if (control.bodies.size() > 1) fill_gaps(inputs, input_preferences(control.bodies[0].placed));
-  if (form.op == SW_OP_COND) fill_gaps(results, output_preferences(control.bodies[0].placed));
-  fill_gaps(std::span(results).first(form.carried), inputs);
-  std::copy_n(results.begin(), form.carried, inputs.begin());
+  if (signature.op == SW_OP_COND) fill_gaps(results, output_preferences(control.bodies[0].placed));
+  fill_gaps(std::span(results).first(signature.carried), inputs);
+  std::copy_n(results.begin(), signature.carried, inputs.begin());
 
   // A value that no node touches goes into the first device memory that the others use.
   Device* home = nullptr;
@@ -74,17 +74,17 @@ void choose_memories(PlacedControl& control) {
   for (const Preference& memory : inputs) input_memories.push_back(memory.value_or(home));
   for (const Preference& memory : results) control.result_memories.push_back(memory.value_or(home));
   control.operand_memories = input_memories;
-  control.operand_memories.insert(control.operand_memories.begin(), form.first_input(), nullptr);
+  control.operand_memories.insert(control.operand_memories.begin(), signature.first_input(),
+                                  nullptr);
 
   for (PlacedBody& body : control.bodies) {
-    const bool is_condition = form.op == SW_OP_WHILE && &body == &control.bodies.front();
+    const bool is_condition = signature.op == SW_OP_WHILE && &body == &control.bodies.front();
     CompileOptions& options = body.options;
     options.input_memories = input_memories;
     options.output_memories = is_condition ? std::vector<Device*>(1) : control.result_memories;
     options.donations.assign(options.output_memories.size(), -1);
-    for (size_t i = 0; i < form.carried && !is_condition; ++i) {
-      options.donations[i] = static_cast<int64_t>(i);
-    }
+    if (!is_condition)
+      std::iota(options.donations.begin(), options.donations.begin() + signature.carried, 0);
   }
 }
 

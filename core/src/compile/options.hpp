@@ -27,9 +27,7 @@ struct CompileOptions {
   std::vector<Device*> input_memories;
   std::vector<Device*> output_memories;
   ProgressReport progress;
-  Ints donations;  // For each output, an input or -1; or empty.
-
-  int64_t donor_of(size_t output) const { return donations.empty() ? -1 : donations[output]; }
+  Ints donations;  // For each output, an input or -1.
 };
 
 }  // namespace samewise::core

@@ -17,7 +17,7 @@ Part::Part(const NodeGroup& group, const std::vector<bool>& is_needed_outside, V
       const bool is_new = copy == nullptr;
       if (is_new) {
         copy = operand->elements ? &graph_.add_constant(operand->elements)
-                                 : &graph_.add_free_value(operand->type);
+                                 : &graph_.add_value(operand->type);
       }
       if ((is_new || is_single) && !(operand->elements && device_->can(SW_CAN_CONSTANTS))) {
         out_inputs.push_back(operand);
@@ -40,8 +40,9 @@ Part::~Part() {
     device_->table().destroy_program(program_);
 }
 
-std::vector<uint8_t> Part::compile(Ints may_reuse, const CompileOptions& options) {
-  may_reuse_ = std::move(may_reuse);
+void Part::compile(Ints& may_reuse, const CompileOptions& options) {
+  may_reuse_ = may_reuse;
+  std::ranges::fill(may_reuse, -1);
   const sw_graph_info& info = graph_.info();
   subgraph_ = {.struct_size = sizeof subgraph_,
                .nodes = info.nodes,
@@ -54,9 +55,9 @@ std::vector<uint8_t> Part::compile(Ints may_reuse, const CompileOptions& options
                .allow = options.allow,
                .max_threads = options.max_threads,
                .may_reuse = may_reuse_.data()};
-  std::vector<uint8_t> reuses(info.output_count);
-  if (device_->table().compile == nullptr) return reuses;
+  if (device_->table().compile == nullptr) return;
 
+  std::vector<uint8_t> reuses(info.output_count);
   sw_compiled compiled{.struct_size = sizeof compiled, .reuses = reuses.data()};
   set_last_error(SW_OK, "");
   const sw_status status = device_->table().compile(device_->state(), &subgraph_, &compiled);
@@ -71,14 +72,13 @@ std::vector<uint8_t> Part::compile(Ints may_reuse, const CompileOptions& options
   for (const Value& value : graph_.values()) {
     if (value.elements && device_->can(SW_CAN_CONSTANTS)) graph_.forget_elements(value);
   }
-  return reuses;
+  for (size_t i = 0; i < reuses.size(); ++i) may_reuse[i] = reuses[i] != 0 ? may_reuse_[i] : -1;
 }
 
 std::string Part::label() const {
   const size_t others = graph_.nodes().size() - 1;
   const std::string first = graph_.nodes().front().label();
-  return others == 0 ? first
-                     : join(first, " and ", others, others == 1 ? " more node" : " more nodes");
+  return others == 0 ? first : join(first, " and ", counted(others, "more node"));
 }
 
 }  // namespace samewise::core

@@ -1,21 +1,27 @@
 // Nodes that one backend compiles and runs together.
 #pragma once
 
-#include "compile/partition.hpp"
+#include "compile/placer.hpp"
 
 namespace samewise::core {
+
+struct NodeGroup {
+  Device* device;                  // Null for a single node that is on no backend.
+  std::vector<const Node*> nodes;  // In the graph's order.
+};
+
+// Groups the placed nodes into parts, and puts those in an order in which they can run.
+std::vector<NodeGroup> partition(const PlacedGraph& placed);
 
 class Part {
  public:
   // `is_needed_outside` tells, for a value's id, whether another part or the caller reads it.
   Part(const NodeGroup& group, const std::vector<bool>& is_needed_outside, Values& out_inputs,
        Values& out_outputs);
-  Part(const Part&) = delete;
-  Part& operator=(const Part&) = delete;
   ~Part();
 
-  // For each output, `may_reuse` has an input's index or -1. Gives those that were taken up.
-  std::vector<uint8_t> compile(Ints may_reuse, const CompileOptions& options);
+  // For each output, `may_reuse` has an input's index or -1. Those not taken up become -1.
+  void compile(Ints& may_reuse, const CompileOptions& options);
 
   Device& device() const { return *device_; }
   const sw_subgraph& subgraph() const { return subgraph_; }

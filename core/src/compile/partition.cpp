@@ -1,9 +1,10 @@
-#include "compile/partition.hpp"
-
+// Groups the placed nodes into parts.
 #include <algorithm>
 #include <map>
 #include <queue>
 #include <unordered_set>
+
+#include "compile/part.hpp"
 
 namespace samewise::core {
 namespace {

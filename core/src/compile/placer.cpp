@@ -14,9 +14,8 @@ using Extensions = std::unordered_map<const NodeBodies*, const Node*>;
 Extensions extensions_in(const Graph& graph, const std::vector<bool>& live) {
   Extensions found;
   for (const Node& node : graph.nodes()) {
-    if (live[node.index] && node.inner && node.inner->extends) {
-      found[node.inner->extends.get()] = &node;
-    }
+    if (!live[node.index] || !node.inner || !node.inner->extends) continue;
+    found[node.inner->extends.get()] = &node;
   }
   return found;
 }
@@ -112,7 +111,7 @@ class Placer {
       }
     }
     Values outputs;
-    for (size_t i = 0; i < graph.outputs().size(); ++i) outputs.push_back(map(graph.outputs()[i]));
+    for (const Value* output : graph.outputs().list()) outputs.push_back(map(*output));
     return outputs;
   }
 
@@ -126,7 +125,7 @@ class Placer {
     name_ = *node.name != 0 ? node.name : outer_name_;
     if (auto results = place_node(node, operands, devices_for(node))) return results;
     if (gives_up_) return std::nullopt;
-    return keep(graph_.add_copy(node, name_, operands), SW_PLACE_NOWHERE, nullptr, false);
+    return keep(node, graph_.add_copy(node, name_, operands), SW_PLACE_NOWHERE);
   }
 
   // The user's list, with the node's own choice first. Valid until the next call.
@@ -147,7 +146,8 @@ class Placer {
   std::optional<Values> place_node(const Node& node, const Values& operands, Devices devices) {
     const bool is_piece = &node != origin_;
     if (node.is_view() && !(options_.verbatim && !is_piece && only_views_)) {
-      return place_view(node, operands, is_piece);
+      const Mark before = mark();
+      return fold_or_keep(before, node, graph_.add_copy(node, name_, operands), SW_PLACE_VIEW);
     }
     if (node.is_control()) return place_control(node, operands, devices);
     std::shared_ptr<const Graph> definition;
@@ -184,7 +184,7 @@ class Placer {
       return std::nullopt;
     }
     if (auto results = keep_with_transpose(before, node, operands, device)) return results;
-    return fold_or_keep(before, copy, SW_PLACE_COMPUTED, &device, &node != origin_);
+    return fold_or_keep(before, node, copy, SW_PLACE_COMPUTED, &device);
   }
 
   // Reading a folded transpose writes it out. A backend that packs the weights of a product can as
@@ -206,26 +206,20 @@ class Placer {
     Values operands = given;
     operands[1] = graph_.add_copy(transpose, name_, {&graph_.add_constant(Ref(source))}).results[0];
     placed_.assignments.emplace_back();
-    return keep(graph_.add_copy(node, name_, operands), SW_PLACE_COMPUTED, &device,
-                &node != origin_);
-  }
-
-  // Null if the pieces would pass a limit of rank or size that the node itself is within.
-  std::shared_ptr<const Graph> try_decomposing(const Node& node) {
-    try {
-      return decomposition_of(node);
-    } catch (const Error& error) {
-      if (error.status() != SW_INVALID_ARGUMENT) throw;
-      why_not_ = error.what();
-      return nullptr;
-    }
+    return keep(node, graph_.add_copy(node, name_, operands), SW_PLACE_COMPUTED, &device);
   }
 
   // `definition` is made at the first offer of a node, and serves the later ones.
   std::optional<Values> offer_pieces(const Node& node, std::shared_ptr<const Graph>& definition,
                                      const Values& operands, Devices devices) {
-    if (!definition) definition = try_decomposing(node);
-    if (!definition) return std::nullopt;
+    try {
+      if (!definition) definition = decomposition_of(node);
+    } catch (const Error& error) {
+      // Pieces can pass a limit of rank or size that the node itself is within.
+      if (error.status() != SW_INVALID_ARGUMENT) throw;
+      why_not_ = error.what();
+      return std::nullopt;
+    }
     const Mark before = mark();
     auto results = inline_graph(*definition, operands, [&](const Node& piece, const Values& in) {
       return place_node(piece, in, devices);
@@ -236,22 +230,22 @@ class Placer {
 
   // The user's own control node is always kept, and its bodies tell what no backend takes.
   std::optional<Values> place_control(const Node& node, const Values& operands, Devices devices) {
-    const bool is_piece = &node != origin_;
     const auto control = std::make_shared<PlacedControl>(ControlSignature::of(node));
-    const ControlSignature& form = control->form;
+    const ControlSignature& signature = control->signature;
     Values passed;
     Values fixed;
     for (size_t i = 0; i < operands.size(); ++i) {
-      const bool is_fixed = i >= form.first_input() + form.carried + form.sequences &&
-                            constant_behind(operands[i]) != nullptr;
+      const bool is_fixed =
+          i >= signature.first_input() + signature.carried + signature.sequences &&
+          constant_behind(operands[i]) != nullptr;
       if (!is_fixed) passed.push_back(operands[i]);
-      if (i >= form.first_input()) fixed.push_back(is_fixed ? operands[i] : nullptr);
+      if (i >= signature.first_input()) fixed.push_back(is_fixed ? operands[i] : nullptr);
     }
     for (const auto& source : node.inner->bodies) {
       PlacedBody& body = control->bodies.emplace_back(source, options_);
       body.options.devices.assign(devices.begin(), devices.end());
       Placer inner(*source, body.options, body.placed, name_);
-      inner.gives_up_ = is_piece || gives_up_;
+      inner.gives_up_ = &node != origin_ || gives_up_;
       if (!inner.place_all(fixed)) {
         why_not_ = inner.why_not_;
         return std::nullopt;
@@ -259,43 +253,35 @@ class Placer {
     }
     choose_memories(*control);
     for (PlacedBody& body : control->bodies) assign_views(body.options, body.placed);
-    Values results =
-        keep(graph_.add_copy(node, name_, passed), SW_PLACE_CONTROL, nullptr, is_piece);
+    Values results = keep(node, graph_.add_copy(node, name_, passed), SW_PLACE_CONTROL);
     placed_.assignments.back().control = control;
     return results;
   }
 
-  Values place_view(const Node& node, const Values& operands, bool is_piece) {
-    const Mark before = mark();
-    return fold_or_keep(before, graph_.add_copy(node, name_, operands), SW_PLACE_VIEW, nullptr,
-                        is_piece);
-  }
-
-  Values fold_or_keep(const Mark& before, const Node& copy, sw_place_kind kind, Device* device,
-                      bool is_piece) {
+  // `copy` is the placed graph's last node, and was made from `node`.
+  Values fold_or_keep(const Mark& before, const Node& node, const Node& copy, sw_place_kind kind,
+                      Device* device = nullptr) {
     const auto constants =
         options_.verbatim ? std::vector<Ref<Constant>>() : fold(copy, device, options_);
-    if (constants.empty()) return keep(copy, kind, device, is_piece);
-    Decision decision = decide(copy, SW_PLACE_FOLDED, device, is_piece);
+    if (constants.empty()) return keep(node, copy, kind, device);
     rewind(before);
-    placed_.decisions.push_back(std::move(decision));
+    decide(node, SW_PLACE_FOLDED, device, -1);
     Values results;
-    for (const Ref<Constant>& constant : constants)
-      results.push_back(&graph_.add_constant(constant));
+    for (const auto& constant : constants) results.push_back(&graph_.add_constant(constant));
     return results;
   }
 
-  Values keep(const Node& copy, sw_place_kind kind, Device* device, bool is_piece) {
+  Values keep(const Node& node, const Node& copy, sw_place_kind kind, Device* device = nullptr) {
     placed_.assignments.push_back({device});
-    placed_.decisions.push_back(decide(copy, kind, device, is_piece));
-    placed_.decisions.back().node = static_cast<int64_t>(copy.index);
+    decide(node, kind, device, static_cast<int64_t>(copy.index));
     return copy.results;
   }
 
-  Decision decide(const Node& node, sw_place_kind kind, Device* device, bool is_piece) const {
+  void decide(const Node& node, sw_place_kind kind, Device* device, int64_t placed_index) {
     int64_t bytes = 0;
     for (const Value* result : node.results) bytes = checked_add(bytes, result->type.bytes());
-    return {kind, origin_->index, is_piece, node.op_name, device, bytes};
+    placed_.decisions.push_back(
+        {kind, origin_->index, &node != origin_, node.op_name, device, bytes, placed_index});
   }
 
   const Graph& source_;

@@ -61,7 +61,7 @@ struct ControlSignature {
 
 // Invariants that are constants have moved into the bodies, and the placed node lacks them.
 struct PlacedControl {
-  ControlSignature form;
+  ControlSignature signature;
   std::deque<PlacedBody> bodies;
   std::vector<Device*> operand_memories;
   std::vector<Device*> result_memories;

@@ -9,7 +9,7 @@ std::vector<bool> values_needed_outside(const PlacedGraph& placed,
                                         const std::vector<NodeGroup>& groups) {
   const Graph& graph = placed.graph;
   std::vector<bool> needed(graph.values().size());
-  for (size_t i = 0; i < graph.outputs().size(); ++i) needed[graph.outputs()[i].id] = true;
+  for (const Value* output : graph.outputs().list()) needed[output->id] = true;
   std::vector<const NodeGroup*> latest_group(graph.nodes().size());
   for (const NodeGroup& group : groups) {
     for (const Node* node : group.nodes) {
@@ -65,7 +65,7 @@ class Scheduler {
       }
     }
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
-      if (options_.donor_of(i) < 0) add_output(i);
+      if (options_.donations[i] < 0) add_output(i);
     }
     add_donated_outputs();
     note_last_steps();
@@ -150,24 +150,24 @@ class Scheduler {
   // A carried value is copied once, and then updated in place. Most such copies cost nothing: they
   // take over the memory of a source that is not needed again.
   void add_control(const Node& node, const PlacedControl& control) {
-    const ControlSignature& form = control.form;
-    ScheduleStep step{.control = std::make_unique<ControlStep>(form),
+    const ControlSignature& signature = control.signature;
+    ScheduleStep step{.control = std::make_unique<ControlStep>(signature),
                       .origins = {origins_[node.index]}};
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Value& value = *node.operands[i];
       Device* where = control.operand_memories[i];
-      const bool is_carried = i < form.carried;
+      const bool is_carried = i < signature.carried;
       const Operand operand = fetch(value, where, !is_carried || where != nullptr);
       step.inputs.push_back(is_carried ? private_copy(value, operand, where) : operand);
     }
     for (size_t i = 0; i < node.results.size(); ++i) {
       const Value& result = *node.results[i];
-      if (i >= form.carried) {
+      if (i >= signature.carried) {
         step.outputs.push_back(new_operand(result.type, control.result_memories[i]));
       }
-      copies_[result.id] = {i < form.carried ? step.inputs[i] : step.outputs.back()};
+      copies_[result.id] = {i < signature.carried ? step.inputs[i] : step.outputs.back()};
     }
-    if (form.op == SW_OP_WHILE) step.outputs.push_back(new_operand({SW_BOOL, {}}, nullptr));
+    if (signature.op == SW_OP_WHILE) step.outputs.push_back(new_operand({SW_BOOL, {}}, nullptr));
     for (const PlacedBody& body : control.bodies) {
       step.control->bodies.push_back(
           Scheduler(body.placed, body.options, origins_[node.index], part_count_).build());
@@ -209,7 +209,7 @@ class Scheduler {
     }
     std::vector<ScheduleStep> steps;
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
-      const int64_t donor = options_.donor_of(i);
+      const int64_t donor = options_.donations[i];
       if (donor < 0) continue;
       const Value& value = graph_.outputs()[i];
       Device* where = options_.output_memories[i];
@@ -235,7 +235,7 @@ class Scheduler {
     note_last_steps();
     Ints last_write(schedule_.slots.size(), -1);
     for (int64_t index = 0; const ScheduleStep& step : schedule_.steps) {
-      const size_t carried = step.control ? step.control->form.carried : 0;
+      const size_t carried = step.control ? step.control->signature.carried : 0;
       for (const Operand& o : std::span(step.inputs).first(carried)) last_write[o.slot] = index;
       for (const Operand& o : step.outputs) last_write[o.slot] = index;
       ++index;

@@ -62,7 +62,7 @@ struct Schedule {
 // Its step's inputs are the node's operands, of which it overwrites the carried ones. The outputs
 // are the other results; for a `while`, the condition's. All are dense.
 struct ControlStep {
-  ControlSignature form;
+  ControlSignature signature;
   std::vector<Schedule> bodies;
 };
 

@@ -34,8 +34,7 @@ void assign_views(const CompileOptions& options, PlacedGraph& placed) {
   const Graph& graph = placed.graph;
   const std::vector<bool> live = graph.live_nodes();
   std::vector<Readers> readers(graph.values().size());
-  for (size_t i = 0; i < graph.outputs().size(); ++i)
-    readers[graph.outputs()[i].id].is_output = true;
+  for (const Value* output : graph.outputs().list()) readers[output->id].is_output = true;
   const auto is_unassigned_view = [&](const Node& node) {
     return live[node.index] && node.is_view() && placed.assignments[node.index].device == nullptr;
   };

@@ -60,8 +60,6 @@ sw_file_kind identify(std::string_view start);
 // See files.h.
 struct sw_output_file {
   explicit sw_output_file(const std::string& path);
-  sw_output_file(const sw_output_file&) = delete;
-  sw_output_file& operator=(const sw_output_file&) = delete;
   ~sw_output_file();
 
   void append(std::string_view bytes) const;

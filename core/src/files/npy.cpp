@@ -70,17 +70,12 @@ Ints numpy_shape(std::string_view rest) {
 
 // Reads the memory of `stored` with its first axis varying fastest.
 Ref<Tensor> from_column_major(const Tensor& stored) {
-  Ints strides;
-  int64_t stride = 1;
-  for (const int64_t size : stored.type().shape) {
-    strides.push_back(stride);
-    stride *= size;
-  }
+  const Ints& shape = stored.type().shape;
+  Ints strides = dense_strides({shape.rbegin(), shape.rend()});
+  std::ranges::reverse(strides);
   sw_view view = stored.view();
   view.strides = strides.data();
-  auto copy = Ref<Tensor>::make(stored.type(), nullptr);
-  copy_tensor(Tensor(view), *copy);
-  return copy;
+  return copy_in(nullptr, Tensor(view));
 }
 
 std::string npy_header(std::string_view code, const Ints& shape) {
@@ -129,9 +124,7 @@ Ref<Tensor> read_elements(Reader& reader, const Type& type) {
 
 Ref<Tensor> dense_on_host(Tensor& tensor) {
   if (tensor.device() == nullptr && tensor.is_dense() && tensor.is_aligned()) return Ref(&tensor);
-  auto copy = Ref<Tensor>::make(tensor.type(), nullptr);
-  copy_tensor(tensor, *copy);
-  return copy;
+  return copy_in(nullptr, tensor);
 }
 
 std::optional<std::u32string> decode_utf8(std::string_view text) try {

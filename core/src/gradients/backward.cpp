@@ -89,10 +89,8 @@ class BackwardPass {
   // The definition is copied in, and placement drops what the gradient does not read. This
   // recurses as deep as composites nest, which is bounded.
   void pass_through_definition(Backward& b) {
-    Terms operands;
-    for (size_t i = 0; i < b.operand_count(); ++i) operands.push_back(b.operand(i));
     const size_t first = graph.nodes().size();
-    const Terms results = b.inline_graph(*decomposition_of(b.node()), operands);
+    const Terms results = b.inline_graph(*decomposition_of(b.node()), b.operands());
     const size_t end = graph.nodes().size();
     mark_varying(first, end);
     for (size_t i = 0; i < results.size(); ++i) {
@@ -104,15 +102,11 @@ class BackwardPass {
   std::deque<Slot> slots_;  // By value. References outlive its growth.
 };
 
-namespace {
-
 // Gradients of gradients keep the name that they have, so that names do not grow.
-std::string gradient_name(std::string_view name) {
+static std::string gradient_name(std::string_view name) {
   constexpr std::string_view suffix = "/gradient";
   return name.empty() || name.ends_with(suffix) ? std::string(name) : join(name, suffix);
 }
-
-}  // namespace
 
 Backward::Backward(BackwardPass& pass, const Node& node)
     : Expansion(pass.graph, gradient_name(node.name)), pass_(pass), node_(node) {
@@ -148,30 +142,6 @@ Values add_gradients(Graph& graph, const Values& outputs, const Values& seeds,
     for (const Value* input : inputs) gradients.push_back(&pass.gradient(e, *input).value());
     return gradients;
   });
-}
-
-std::shared_ptr<const Graph> differentiate_body(const Graph& body, const std::vector<bool>& seeded,
-                                                const std::vector<bool>& wanted) {
-  auto graph = std::make_shared<Graph>();
-  Expansion e(*graph, "");
-  Terms operands;
-  Values inputs;
-  for (size_t i = 0; i < body.inputs().size(); ++i) {
-    operands.emplace_back(e, graph->add_input(body.inputs().names()[i], body.inputs()[i].type));
-    if (wanted[i]) inputs.push_back(&operands[i].value());
-  }
-  const Terms results = e.inline_graph(body, operands);
-  Values outputs;
-  Values seeds;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (!seeded[i]) continue;
-    outputs.push_back(&results[i].value());
-    seeds.push_back(&graph->add_input("", results[i].type()));
-  }
-  for (const Value* gradient : add_gradients(*graph, outputs, seeds, inputs)) {
-    graph->add_output("", *gradient);
-  }
-  return graph;
 }
 
 }  // namespace samewise::core

@@ -16,6 +16,7 @@ class Backward : public Expansion {
 
   const Node& node() const { return node_; }
   Term result(size_t index = 0) { return {*this, *node_.results[index]}; }
+  const Terms& operands() const { return operands_; }
 
   bool has_seed(size_t result) const;
   // The gradient that arrives at a result, in its type; zeros if none does.
@@ -34,12 +35,6 @@ class Backward : public Expansion {
 // See sw_graph_add_gradients. A null seed means ones.
 Values add_gradients(Graph& graph, const Values& outputs, const Values& seeds,
                      const Values& inputs);
-
-// The backward pass of a body. It takes the body's inputs, and then a seed for each output that is
-// `seeded`. It computes again what it needs of the body, and gives the gradient of each input that
-// is `wanted`. Only floats may be marked.
-std::shared_ptr<const Graph> differentiate_body(const Graph& body, const std::vector<bool>& seeded,
-                                                const std::vector<bool>& wanted);
 
 // These select rather than multiply, so that what is masked may be infinite or NaN.
 inline Term only_where(const Term& condition, const Term& g) {

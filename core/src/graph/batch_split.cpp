@@ -70,10 +70,9 @@ class Splitter {
     const Values& shards = values_[value.id].shards;
     if (flow_.axes[value.id] == axis && !shards.empty()) return shards[share];
     const int64_t size = value.shape[axis];
+    const Share& own = shares_[share];
     Expansion e(target_, name_);
-    return &slice(Term(e, *whole_of(value)), axis, shares_[share].start_in(size),
-                  shares_[share].count_in(size))
-                .value();
+    return &slice({e, *whole_of(value)}, axis, own.start_in(size), own.count_in(size)).value();
   }
 
   void add_whole(const Node& node) {

@@ -30,7 +30,7 @@ std::shared_ptr<const NodeBodies> measured(NodeBodies whole) {
 
 Types types_of(const Ports& ports) {
   Types types;
-  for (size_t i = 0; i < ports.size(); ++i) types.push_back(ports[i].type);
+  for (const Value* port : ports.list()) types.push_back(port->type);
   return types;
 }
 
@@ -99,16 +99,21 @@ const Node& sw_graph::add_control(sw_op op, std::string_view name, const Values&
   return append(std::move(node), name, operands, results);
 }
 
+Values sw_graph::add_copy_of(const Graph& other) {
+  Expansion e(*this, "");
+  Terms inputs;
+  for (size_t i = 0; i < other.inputs_.size(); ++i) {
+    inputs.emplace_back(e, add_input(other.inputs_.names()[i], other.inputs_[i].type));
+  }
+  Values outputs;
+  for (const Term& output : e.inline_graph(other, inputs)) outputs.push_back(&output.value());
+  return outputs;
+}
+
 std::unique_ptr<Graph> sw_graph::clone() const {
   auto copy = std::make_unique<Graph>();
-  Expansion e(*copy, "");
-  Terms inputs;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    inputs.emplace_back(e, copy->add_input(inputs_.names()[i], inputs_[i].type));
-  }
-  for (size_t i = 0; const Term& output : e.inline_graph(*this, inputs)) {
-    copy->add_output(outputs_.names()[i++], output.value());
-  }
+  const Values outputs = copy->add_copy_of(*this);
+  for (size_t i = 0; i < outputs.size(); ++i) copy->add_output(outputs_.names()[i], *outputs[i]);
   return copy;
 }
 

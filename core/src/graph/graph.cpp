@@ -25,27 +25,17 @@ const char* samewise::core::copy_text(std::pmr::memory_resource& memory, std::st
   return copy;
 }
 
-void Ports::add(std::string_view name, const Value& value) {
-  const size_t count = size();
-  try {
-    texts_.push_back(std::make_unique<std::string>(name));
-    names_.push_back(texts_.back()->c_str());
-    values_.push_back(&value);
-  } catch (...) {
-    texts_.resize(count);
-    names_.resize(count);
-    throw;
-  }
-}
-
-Values Ports::list() const {
-  Values list;
-  for (size_t i = 0; i < size(); ++i) list.push_back(&(*this)[i]);
-  return list;
+void Ports::add(const char* name, const Value& value) {
+  // `values_` grows last, so a failure leaves only spare entries in the others.
+  names_.resize(size());
+  exposed_.resize(size());
+  names_.push_back(name);
+  exposed_.push_back(&value);
+  values_.push_back(&value);
 }
 
 std::string Ports::label(std::string_view role, size_t index) const {
-  return texts_[index]->empty() ? join(role, " ", index) : node_label(role, *texts_[index]);
+  return *names_[index] == 0 ? join(role, " ", index) : node_label(role, names_[index]);
 }
 
 Value& sw_graph::add_value(const Type& type) {
@@ -60,7 +50,7 @@ Value& sw_graph::add_value(const Type& type) {
 }
 
 const Value& sw_graph::add_input(std::string_view name, const Type& type) {
-  all_or_nothing([&] { inputs_.add(name, add_value(type)); });
+  all_or_nothing([&] { inputs_.add(keep_name(name), add_value(type)); });
   refresh();
   return values_.back();
 }
@@ -78,12 +68,7 @@ void sw_graph::forget_elements(const Value& value) {
 }
 
 void sw_graph::add_output(std::string_view name, const Value& value) {
-  try {
-    outputs_.add(name, value);
-  } catch (...) {
-    refresh();  // The list of names may have moved all the same.
-    throw;
-  }
+  all_or_nothing([&] { outputs_.add(keep_name(name), value); });
   refresh();
 }
 
@@ -198,10 +183,10 @@ void sw_graph::refresh() {
   info_ = {.struct_size = sizeof info_,
            .nodes = node_list_.data(),
            .node_count = node_list_.size(),
-           .inputs = inputs_.values(),
+           .inputs = inputs_.exposed(),
            .input_names = inputs_.names(),
            .input_count = inputs_.size(),
-           .outputs = outputs_.values(),
+           .outputs = outputs_.exposed(),
            .output_names = outputs_.names(),
            .output_count = outputs_.size(),
            .value_count = values_.size(),

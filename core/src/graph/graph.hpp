@@ -105,18 +105,19 @@ const char* copy_text(std::pmr::memory_resource& memory, std::string_view text);
 // The inputs or the outputs of a graph.
 class Ports {
  public:
-  void add(std::string_view name, const Value& value);
+  // The name must outlive this.
+  void add(const char* name, const Value& value);
   size_t size() const { return values_.size(); }
-  const Value& operator[](size_t index) const { return static_cast<const Value&>(*values_[index]); }
-  Values list() const;
-  const sw_value* const* values() const { return values_.data(); }
+  const Value& operator[](size_t index) const { return *values_[index]; }
+  const Values& list() const { return values_; }
+  const sw_value* const* exposed() const { return exposed_.data(); }
   const char* const* names() const { return names_.data(); }
   // `input "x"`, or `input 0`.
   std::string label(std::string_view role, size_t index) const;
 
  private:
-  std::vector<const sw_value*> values_;
-  std::vector<std::unique_ptr<std::string>> texts_;
+  Values values_;
+  std::vector<const sw_value*> exposed_;
   std::vector<const char*> names_;
 };
 
@@ -132,8 +133,6 @@ struct sw_graph {
   using Values = samewise::core::Values;
 
   sw_graph() { refresh(); }
-  sw_graph(const sw_graph&) = delete;
-  sw_graph& operator=(const sw_graph&) = delete;
 
   const Value& add_input(std::string_view name, const Type& type);
   const Value& add_constant(samewise::core::Ref<sw_constant> constant);
@@ -150,8 +149,10 @@ struct sw_graph {
 
   // Adds a node that is like `node` of another graph, on operands of the same types.
   const Node& add_copy(const Node& node, std::string_view name, const Values& operands);
+  // Adds inputs like those of `other`, and the nodes that its outputs need. Gives those outputs.
+  Values add_copy_of(const sw_graph& other);
   // A value that nothing in this graph makes, and that is no input either.
-  const Value& add_free_value(const Type& type) { return add_value(type); }
+  Value& add_value(const Type& type);
 
   // For the nodes that are added from now on. Gives the index from before.
   uint64_t prefer_device(uint64_t index) { return std::exchange(info_.preferred_device, index); }
@@ -198,7 +199,6 @@ struct sw_graph {
   const sw_graph_info& info() const { return info_; }
 
  private:
-  Value& add_value(const Type& type);
   const Node& append(Operation operation, std::string_view name, const Values& operands,
                      const samewise::core::Types& results);
   const char* keep_name(std::string_view name);

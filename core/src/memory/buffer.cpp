@@ -47,7 +47,7 @@ int64_t host_block_for(int64_t size) {
 }  // namespace
 
 Buffer::Buffer(int64_t size, Device* device)
-    : size_(device == nullptr ? host_block_for(size) : size), device_(device) {
+    : data_(nullptr, {Ref(device)}), size_(device == nullptr ? host_block_for(size) : size) {
   const int64_t asked = std::max<int64_t>(size_, 1);
   void* address = nullptr;
   if (device == nullptr) {
@@ -63,23 +63,12 @@ Buffer::Buffer(int64_t size, Device* device)
     }
     device->check(status, "could not allocate");
   }
-  data_ = static_cast<std::byte*>(address);
+  data_.reset(static_cast<std::byte*>(address));
 }
 
-void Buffer::free_after(void* stream) noexcept {
-  if (data_ == nullptr) return;
-  if (device_) {
-    device_->memory().deallocate(device_->state(), stream, data_);
-  } else {
-    std::free(data_);
-  }
-  data_ = nullptr;
-}
-
-void Buffer::swap(Buffer& other) noexcept {
-  std::swap(data_, other.data_);
-  std::swap(size_, other.size_);
-  std::swap(device_, other.device_);
+void Buffer::Free::operator()(std::byte* data, void* stream) const noexcept {
+  if (!device) return std::free(data);
+  device->memory().deallocate(device->state(), stream, data);
 }
 
 }  // namespace samewise::core

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include "plugins/device.hpp"
 
@@ -12,25 +13,23 @@ class Buffer {
   Buffer() = default;
   // `device` is null for the host.
   Buffer(int64_t size, Device* device);
-  Buffer(Buffer&& other) noexcept { swap(other); }
-  Buffer& operator=(Buffer&& other) noexcept {
-    Buffer(std::move(other)).swap(*this);
-    return *this;
-  }
-  ~Buffer() { free_after(nullptr); }
 
-  std::byte* data() const { return data_; }
+  std::byte* data() const { return data_.get(); }
   bool holds(int64_t size) const { return data_ != nullptr && size <= size_; }
 
   // Frees the memory once the work now on a stream of its device is done.
-  void free_after(void* stream) noexcept;
+  void free_after(void* stream) noexcept {
+    if (data_) data_.get_deleter()(data_.release(), stream);
+  }
 
  private:
-  void swap(Buffer& other) noexcept;
+  struct Free {
+    Ref<Device> device;
+    void operator()(std::byte* data, void* stream = nullptr) const noexcept;
+  };
 
-  std::byte* data_ = nullptr;
+  std::unique_ptr<std::byte, Free> data_;
   int64_t size_ = 0;
-  Ref<Device> device_;
 };
 
 }  // namespace samewise::core

@@ -1,6 +1,7 @@
 #include "memory/constant.hpp"
 
 #include <array>
+#include <boost/scope/scope_exit.hpp>
 
 #include "base/fingerprint.hpp"
 
@@ -49,10 +50,7 @@ Ref<Tensor> transient_tensor(const Type& type) {
   auto pages = std::make_unique<Pages>(-1, type.bytes());
   // The heap's error says how much memory is left.
   if (pages->data() == nullptr) return Ref<Tensor>::make(type, nullptr);
-  auto tensor = Ref<Tensor>::make(sw_view{.dtype = type.dtype,
-                                          .rank = static_cast<uint32_t>(type.rank()),
-                                          .shape = type.shape.data(),
-                                          .data = pages->data()});
+  auto tensor = Ref<Tensor>::make(view_of(type, pages->data()));
   tensor->on_destruction([](void* held) { delete static_cast<Pages*>(held); }, pages.release());
   return tensor;
 }
@@ -62,12 +60,8 @@ Ref<Tensor> read_constant(Constant& constant) {
     static_cast<Constant*>(pinned)->unpin();
     release(static_cast<Constant*>(pinned));
   };
-  const Type& type = constant.type();
-  const sw_view view{.dtype = type.dtype,
-                     .rank = static_cast<uint32_t>(type.rank()),
-                     .shape = type.shape.data(),
-                     .data = const_cast<std::byte*>(constant.pin()),
-                     .flags = SW_VIEW_READ_ONLY};
+  sw_view view = view_of(constant.type(), constant.pin());
+  view.flags = SW_VIEW_READ_ONLY;
   constant.retain();
   std::unique_ptr<void, void (*)(void*)> pinned(&constant, unpin);
   auto tensor = Ref<Tensor>::make(view);
@@ -135,8 +129,7 @@ const std::byte* sw_constant::pin() {
     pinned_ = acquire_origin() + layout_.offset * element;
     if (pinned_ == nullptr || reinterpret_cast<uintptr_t>(pinned_) % element != 0 ||
         !is_dense(type_.shape, layout_.strides)) {
-      const auto done = [](Constant* constant) { constant->release_origin(); };
-      const std::unique_ptr<Constant, decltype(done)> reading(this);
+      const boost::scope::scope_exit done([this] { release_origin(); });
       copy_ = transient_tensor(type_);
       // One thread, since the caller may have been told to use no more.
       copy_to_dense(type_, pinned_, layout_.strides.data(), copy_->origin(), 1);

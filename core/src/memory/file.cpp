@@ -15,7 +15,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "files/io.hpp"
+#include "base/abi_arguments.hpp"
 
 namespace {
 
@@ -81,11 +81,6 @@ Descriptor nameless_copy(int file, const struct stat& status) {
   return Descriptor();
 }
 
-bool maps_files_in_place() {
-  const char* setting = std::getenv("SAMEWISE_MAP_FILES");
-  return setting != nullptr && std::string_view(setting) == "1";
-}
-
 }  // namespace
 
 sw_file::sw_file(std::string path) : path_(std::move(path)) {
@@ -102,7 +97,7 @@ sw_file::sw_file(std::string path) : path_(std::move(path)) {
 void sw_file::load(const samewise::core::InputFile& file) {
   const off_t size = file.status().st_size;
   if (size == 0) return;
-  const bool is_in_place = maps_files_in_place();
+  const bool is_in_place = samewise::core::text_or_empty(std::getenv("SAMEWISE_MAP_FILES")) == "1";
   const Descriptor copy = !is_in_place && size >= least_bytes_on_disk
                               ? nameless_copy(file.descriptor(), file.status())
                               : Descriptor();

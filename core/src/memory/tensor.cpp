@@ -43,14 +43,10 @@ void sw_tensor::finish(void* data, int64_t byte_offset) {
     // Steps of twice the extent occur while a copy merges axes.
     checked_mul(checked_add(highest_, checked_mul(lowest_, -1)), 2);
   }
-  view_ = {.struct_size = sizeof view_,
-           .dtype = type_.dtype,
-           .rank = static_cast<uint32_t>(type_.rank()),
-           .shape = type_.shape.data(),
-           .strides = strides_.data(),
-           .data = data,
-           .byte_offset = byte_offset,
-           .device = device_.get()};
+  view_ = view_of(type_, data);
+  view_.strides = strides_.data();
+  view_.byte_offset = byte_offset;
+  view_.device = device_.get();
 }
 
 sw_tensor::~sw_tensor() {
@@ -68,6 +64,12 @@ bool sw_tensor::may_overlap(const Tensor& other) const {
 
 namespace samewise::core {
 
+Ref<Tensor> copy_in(Device* memory, const Tensor& tensor) {
+  auto copy = Ref<Tensor>::make(tensor.type(), memory);
+  copy_tensor(tensor, *copy);
+  return copy;
+}
+
 void copy_tensor(const Tensor& from, Tensor& to) {
   const Type& type = from.type();
   if (type != to.type()) invalid("cannot copy ", type.text(), " into ", to.type().text());
@@ -83,11 +85,7 @@ void copy_tensor(const Tensor& from, Tensor& to) {
   }
   const bool between_devices =
       from.device() != nullptr && to.device() != nullptr && from.device() != to.device();
-  if (between_devices || !from.is_dense()) {
-    Tensor staged(type, nullptr);
-    copy_tensor(from, staged);
-    return copy_tensor(staged, to);
-  }
+  if (between_devices || !from.is_dense()) return copy_tensor(*copy_in(nullptr, from), to);
   Device& device = to.device() != nullptr ? *to.device() : *from.device();
   DeviceStream stream(device);
   stream.copy(to.origin(), to.device(), from.origin(), from.device(), type.bytes());

@@ -53,6 +53,15 @@ namespace samewise::core {
 
 using Tensor = sw_tensor;
 
+// It points into `type`. It has no strides, so it stands for dense elements in host memory.
+inline sw_view view_of(const Type& type, const void* data) {
+  return {sizeof(sw_view),   type.dtype, static_cast<uint32_t>(type.rank()),
+          type.shape.data(), nullptr,    const_cast<void*>(data)};
+}
+
+// A dense copy in that memory.
+Ref<Tensor> copy_in(Device* memory, const Tensor& tensor);
+
 // See sw_tensor_copy.
 void copy_tensor(const Tensor& from, Tensor& to);
 

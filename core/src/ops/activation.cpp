@@ -8,7 +8,10 @@
 namespace samewise::core {
 namespace {
 
-Term sigmoid(const Term& x) { return x.filled(1) / (apply(SW_OP_EXP, apply(SW_OP_NEG, x)) + 1.0); }
+using std::numbers::inv_sqrtpi;
+using std::numbers::sqrt2;
+
+Term sigmoid(const Term& x) { return x.filled(1) / (apply(SW_OP_EXP, -x) + 1.0); }
 
 // x * gate, for a gate that is 0 at -inf. The product's limit there is -0, not NaN.
 Term gated(const Term& x, const Term& gate) {
@@ -16,28 +19,25 @@ Term gated(const Term& x, const Term& gate) {
   return select(at_limit, x.filled(-0.0), x * gate);
 }
 
-Term silu(const Term& x, const Expansion&) { return gated(x, sigmoid(x)); }
-Term logistic(const Term& x, const Expansion&) { return sigmoid(x); }
-Term rsqrt(const Term& x, const Expansion&) { return x.filled(1) / apply(SW_OP_SQRT, x); }
+Term silu(const Term& x) { return gated(x, sigmoid(x)); }
+Term rsqrt(const Term& x) { return x.filled(1) / apply(SW_OP_SQRT, x); }
 
-Term gelu(const Term& x, const Expansion& e) {
-  using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
-  const Term odd = e.integer("form") == SW_GELU_ERF
+Term gelu(const Term& x) {
+  const Term odd = x.expansion().integer("form") == SW_GELU_ERF
                        ? apply(SW_OP_ERF, x * (sqrt2 / 2))
                        : apply(SW_OP_TANH, (x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi));
   return gated(x, (odd + 1.0) * 0.5);
 }
 
-Term softplus(const Term& x, const Expansion&) {
-  const Term tail = apply(SW_OP_EXP, apply(SW_OP_NEG, apply(SW_OP_ABS, x)));
+Term softplus(const Term& x) {
+  const Term tail = apply(SW_OP_EXP, -apply(SW_OP_ABS, x));
   return apply(SW_OP_MAXIMUM, x, x.filled(0)) + apply(SW_OP_LOG1P, tail);
 }
 
 // 16-bit types go through f32, and round once.
-template <Term (*Formula)(const Term&, const Expansion&)>
+template <Term (*Formula)(const Term&)>
 Terms expand_smooth(Expansion& e) {
-  return {cast(Formula(e.operand(0).widened(), e), e.operand(0).dtype())};
+  return {cast(Formula(e.operand(0).widened()), e.operand(0).dtype())};
 }
 
 Terms expand_relu(Expansion& e) {
@@ -68,33 +68,27 @@ void clip_gradient(Backward& b) {
   const Term x = b.operand(0);
   const Term low = b.operand(1);
   const Term high = b.operand(2);
-  const auto pass = [&](size_t operand, const Term& first, const Term& second) {
-    b.give(operand, only_where(apply(SW_OP_AND, first, second), b.seed()));
+  const auto pass = [&](size_t operand, sw_op logic, const Term& first, const Term& second) {
+    b.give(operand, only_where(apply(logic, first, second), b.seed()));
   };
-  if (b.wants(0)) pass(0, compare(x, SW_COMPARE_GE, low), compare(x, SW_COMPARE_LE, high));
-  if (b.wants(1)) pass(1, compare(x, SW_COMPARE_LT, low), compare(low, SW_COMPARE_LT, high));
-  if (b.wants(2)) {
-    const Term wins =
-        apply(SW_OP_OR, compare(x, SW_COMPARE_GT, high), compare(high, SW_COMPARE_LT, low));
-    b.give(2, only_where(wins, b.seed()));
-  }
+  if (b.wants(0))
+    pass(0, SW_OP_AND, compare(x, SW_COMPARE_GE, low), compare(x, SW_COMPARE_LE, high));
+  if (b.wants(1))
+    pass(1, SW_OP_AND, compare(x, SW_COMPARE_LT, low), compare(low, SW_COMPARE_LT, high));
+  if (b.wants(2))
+    pass(2, SW_OP_OR, compare(x, SW_COMPARE_GT, high), compare(high, SW_COMPARE_LT, low));
 }
 
-Term sigmoid_gradient(const Term&, const Term& y, const Term& g) { return g * (y * (1 - y)); }
-Term rsqrt_gradient(const Term&, const Term& y, const Term& g) { return g * (y * y * y * -0.5); }
+Term sigmoid_gradient(In, In y, In g) { return g * (y * (1 - y)); }
+Term rsqrt_gradient(In, In y, In g) { return g * (y * y * y * -0.5); }
+Term softplus_gradient(In x, In, In g) { return g * apply(SW_OP_SIGMOID, x); }
 
-Term softplus_gradient(const Term& x, const Term&, const Term& g) {
-  return g * apply(SW_OP_SIGMOID, x);
-}
-
-Term silu_gradient(const Term& x, const Term&, const Term& g) {
+Term silu_gradient(In x, In, In g) {
   const Term gate = apply(SW_OP_SIGMOID, x);
   return g * (gate * (x * (1 - gate) + 1.0));
 }
 
 void gelu_gradient(Backward& b) {
-  using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
   // Far out the slope is 0 or 1 in every type, and the powers of x would overflow.
   const Term given = b.operand(0).widened();
   const Term x = b.add(SW_OP_CLIP, {given, given.filled(-64), given.filled(64)});
@@ -129,7 +123,7 @@ OpDefs activation_ops() {
                      "minimum(maximum(x, low), high). So any NaN gives NaN, and high wins over a "
                      "larger low."),
       elementwise_op({SW_OP_SIGMOID, "sigmoid", Since{1}}, unary(), floats(), within_ulps(10, 1),
-                     composite(expand_smooth<logistic>), formula(sigmoid_gradient),
+                     composite(expand_smooth<sigmoid>), formula(sigmoid_gradient),
                      "1 / (1 + e^-x)."),
       // The sigmoid's floor is scaled by |x|, which is below 1024 where that matters.
       elementwise_op({SW_OP_SILU, "silu", Since{1}}, unary(), floats(), within_ulps(11, 1024),

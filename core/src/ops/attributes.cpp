@@ -40,16 +40,8 @@ sw_attribute Attribute::exposed() const {
 }
 
 const Attribute* Attributes::find(std::string_view name) const {
-  for (const Attribute& attribute : list) {
-    if (attribute.name == name) return &attribute;
-  }
-  return nullptr;
-}
-
-const Attribute& Attributes::at(std::string_view name) const {
-  const Attribute* attribute = find(name);
-  if (attribute == nullptr) fail(SW_INTERNAL_ERROR, "the op has no attribute \"", name, "\"");
-  return *attribute;
+  const auto found = std::ranges::find(list, name, &Attribute::name);
+  return found != list.end() ? &*found : nullptr;
 }
 
 }  // namespace samewise::core

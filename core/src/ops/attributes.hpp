@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.hpp"
 #include "base/type.hpp"
 
 namespace samewise::core {
@@ -38,10 +39,11 @@ struct Attributes {
   const Floats& floats(std::string_view name) const { return get<Floats>(name); }
 
  private:
-  const Attribute& at(std::string_view name) const;
   template <class T>
   const T& get(std::string_view name) const {
-    return std::get<T>(at(name).value);
+    const Attribute* attribute = find(name);
+    if (attribute == nullptr) fail(SW_INTERNAL_ERROR, "the op has no attribute \"", name, "\"");
+    return std::get<T>(attribute->value);
   }
 };
 

@@ -6,38 +6,28 @@
 namespace samewise::core {
 namespace {
 
-template <class List, class Name>
-std::string names_of(const List& list, Name name) {
-  std::string text;
-  for (const auto& item : list) text += join(text.empty() ? "" : ", ", name(item));
-  return text.empty() ? "none" : text;
-}
-
-const char* kind_text(sw_attribute_kind kind) {
-  const char* const names[] = {"an integer", "a float", "a string", "a list of integers",
-                               "a list of floats"};
-  return names[kind - 1];
-}
-
 void check_attribute(const AttributeDef& def, const Attribute& given) {
+  constexpr const char* kinds[] = {"an integer", "a float", "a string", "a list of integers",
+                                   "a list of floats"};
   if (given.kind() != def.kind) {
-    invalid("\"", def.name, "\" must be ", kind_text(def.kind), ", not ", kind_text(given.kind()));
+    invalid("\"", def.name, "\" must be ", kinds[def.kind - 1], ", not ", kinds[given.kind() - 1]);
   }
   if (def.choices.empty()) return;
   const int64_t value = std::get<int64_t>(given.value);
-  if (std::ranges::find(def.choices, value, &Choice::value) == def.choices.end()) {
-    invalid(
-        "\"", def.name, "\" is ", value, ", but must be one of ",
-        names_of(def.choices, [](const Choice& c) { return join(c.name, " (", c.value, ")"); }));
+  const auto describe = [](const Choice& c) { return join(c.name, " (", c.value, ")"); };
+  if (std::ranges::count(def.choices, value, &Choice::value) == 0) {
+    invalid("\"", def.name, "\" is ", value, ", but must be one of ",
+            separated(def.choices, ", ", describe));
   }
 }
 
 void order_attributes(const OpDef& def, Call& call) {
   for (const Attribute& given : call.list) {
-    const auto has_name = [&](const AttributeDef& known) { return given.name == known.name; };
-    if (std::ranges::none_of(def.attributes, has_name)) {
-      invalid("\"", given.name, "\" is not one of its attributes, which are: ",
-              names_of(def.attributes, [](const AttributeDef& known) { return known.name; }));
+    if (std::ranges::find(def.attributes, given.name, &AttributeDef::name) ==
+        def.attributes.end()) {
+      invalid(
+          "\"", given.name, "\" is not one of its attributes, which are: ",
+          def.attributes.empty() ? "none" : separated(def.attributes, ", ", &AttributeDef::name));
     }
     if (call.find(given.name) != &given) invalid("\"", given.name, "\" is given twice");
   }
@@ -56,8 +46,7 @@ void order_attributes(const OpDef& def, Call& call) {
 void check_operands(const OpDef& def, const Call& call) {
   const size_t count = call.operands.size();
   if (count < def.signature.least || count > def.signature.most) {
-    invalid("it got ", count, count == 1 ? " operand" : " operands", ", but is ",
-            def.signature.text);
+    invalid("it got ", counted(count, "operand"), ", but is ", def.signature.text);
   }
   if (def.typed_operand < count) {
     call.need_dtype(def.typed_operand, join("operand ", def.typed_operand), def.dtypes);
@@ -110,7 +99,7 @@ void Call::need_operands(size_t count, std::string_view when) const {
 void Call::need_dtype(size_t operand, std::string_view role, const Dtypes& allowed) const {
   if (std::ranges::find(allowed, operands[operand].dtype) == allowed.end()) {
     invalid(role, " is ", dtype_text(operands[operand].dtype), ", but must be ",
-            allowed.size() > 1 ? "one of " : "", names_of(allowed, dtype_text));
+            allowed.size() > 1 ? "one of " : "", separated(allowed, ", ", dtype_text));
   }
 }
 

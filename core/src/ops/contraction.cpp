@@ -67,16 +67,15 @@ struct Convolution {
     const Ints sizes = windows.output_sizes(data.spatial_sizes(x));
     const Ints y = data.shape(x[data.outer], w[kernel.outer], sizes);
     const auto refuse = [&](const std::string& problem, bool layout_may_be_wrong) {
-      throw DetailedError(join(
-          problem, "\n  input   ", shape_text(x), "  read as ", data.letters, "\n  kernel  ",
-          shape_text(w),
-          std::string(std::max(shape_text(x).size(), shape_text(w).size()) - shape_text(w).size(),
-                      ' '),
-          "  read as ", kernel.letters, ", ", windows.padding_text(),
-          groups > 1 ? join(", ", groups, " groups") : "",
-          layout_may_be_wrong ? other_layout_hint(data, x, windows) : ""));
+      std::string w_text = shape_text(w);
+      w_text.resize(std::max(w_text.size(), shape_text(x).size()), ' ');
+      throw DetailedError(join(problem, "\n  input   ", shape_text(x), "  read as ", data.letters,
+                               "\n  kernel  ", w_text, "  read as ", kernel.letters, ", ",
+                               windows.padding_text(),
+                               groups > 1 ? join(", ", groups, " groups") : "",
+                               layout_may_be_wrong ? other_layout_hint(data, x, windows) : ""));
     };
-    if (any_negative(sizes)) refuse(join("the output would be ", shape_text(y)), true);
+    if (std::ranges::min(sizes) < 0) refuse(join("the output would be ", shape_text(y)), true);
     const int64_t wanted = checked_mul(w[kernel.channel], groups);
     if (x[data.channel] != wanted) {
       refuse(join("the input has ", x[data.channel], " channels, but the kernel takes ", wanted),
@@ -140,55 +139,34 @@ void matmul_gradient(Backward& b) {
   if (b.wants(1)) b.give(1, matmul(matrix_transpose(in_seed_type(b, 0)), b.seed()));
 }
 
-// Adds any of the three convolutions, with the node's geometry. Each is a gradient of the others.
-class ConvBuilder {
- public:
-  explicit ConvBuilder(Backward& b) : b_(b), attributes_(b.list) {
-    std::erase_if(attributes_, [](const Attribute& a) {
-      return a.name == "output_size" || a.name == "kernel_size";
-    });
+// Gives an operand its gradient: another of the three convolutions, with the node's geometry.
+void give_conv(Backward& b, size_t operand, sw_op op, const Term& first, const Term& second) {
+  std::vector<Attribute> attributes = b.list;
+  std::erase_if(attributes, [](const Attribute& a) { return a.name.ends_with("_size"); });
+  const Ints& shape = b.operand(operand).shape();
+  if (op == SW_OP_CONV_TRANSPOSE) {
+    attributes.push_back({"output_size", Layout::parse(b, "data_layout").spatial_sizes(shape)});
+  } else if (op == SW_OP_CONV_WEIGHT_GRAD) {
+    attributes.push_back(
+        {"kernel_size", Layout::parse(b, "kernel_layout", "OI").spatial_sizes(shape)});
   }
-
-  Term y(const Term& x, const Term& w) const { return b_.add(SW_OP_CONV, {x, w}, attributes_); }
-
-  Term dx(const Term& dy, const Term& w, const Ints& x) const {
-    const Layout layout = Layout::parse(b_, "data_layout");
-    return b_.add(SW_OP_CONV_TRANSPOSE, {dy, w}, with({"output_size", layout.spatial_sizes(x)}));
-  }
-
-  Term dw(const Term& x, const Term& dy, const Ints& w) const {
-    const Layout layout = Layout::parse(b_, "kernel_layout", "OI");
-    return b_.add(SW_OP_CONV_WEIGHT_GRAD, {x, dy}, with({"kernel_size", layout.spatial_sizes(w)}));
-  }
-
- private:
-  std::vector<Attribute> with(Attribute size) const {
-    std::vector<Attribute> all = attributes_;
-    all.push_back(std::move(size));
-    return all;
-  }
-
-  Backward& b_;
-  std::vector<Attribute> attributes_;
-};
+  b.give(operand, b.add(op, {first, second}, std::move(attributes)));
+}
 
 // The weights come first: that is the last use of x, whose memory dx can then take.
 void conv_gradient(Backward& b) {
-  const ConvBuilder conv(b);
-  if (b.wants(1)) b.give(1, conv.dw(in_seed_type(b, 0), b.seed(), b.operand(1).shape()));
-  if (b.wants(0)) b.give(0, conv.dx(b.seed(), in_seed_type(b, 1), b.operand(0).shape()));
+  if (b.wants(1)) give_conv(b, 1, SW_OP_CONV_WEIGHT_GRAD, in_seed_type(b, 0), b.seed());
+  if (b.wants(0)) give_conv(b, 0, SW_OP_CONV_TRANSPOSE, b.seed(), in_seed_type(b, 1));
 }
 
 void conv_transpose_gradient(Backward& b) {
-  const ConvBuilder conv(b);
-  if (b.wants(1)) b.give(1, conv.dw(b.seed(), in_seed_type(b, 0), b.operand(1).shape()));
-  if (b.wants(0)) b.give(0, conv.y(b.seed(), in_seed_type(b, 1)));
+  if (b.wants(1)) give_conv(b, 1, SW_OP_CONV_WEIGHT_GRAD, b.seed(), in_seed_type(b, 0));
+  if (b.wants(0)) give_conv(b, 0, SW_OP_CONV, b.seed(), in_seed_type(b, 1));
 }
 
 void conv_weight_grad_gradient(Backward& b) {
-  const ConvBuilder conv(b);
-  if (b.wants(0)) b.give(0, conv.dx(in_seed_type(b, 1), b.seed(), b.operand(0).shape()));
-  if (b.wants(1)) b.give(1, conv.y(in_seed_type(b, 0), b.seed()));
+  if (b.wants(0)) give_conv(b, 0, SW_OP_CONV_TRANSPOSE, in_seed_type(b, 1), b.seed());
+  if (b.wants(1)) give_conv(b, 1, SW_OP_CONV, in_seed_type(b, 0), b.seed());
 }
 
 // Batch axes pass, and so do the rows of a and the columns of b.
@@ -214,15 +192,6 @@ double conv_cost(const Node& node) {
                       : count_of(values[Y]) * count_of(values[W]) / static_cast<double>(filters);
 }
 
-AttributeDef result_type(bool with_integers) {
-  if (!with_integers) {
-    return type_attribute("result_type", "The operands' type, or f32 for a 16-bit one.", floats());
-  }
-  return type_attribute("result_type",
-                        "The operands' type, or f32 for a 16-bit one; i32 for integers.",
-                        floats() + Dtypes{SW_I32});
-}
-
 std::vector<AttributeDef> conv_attributes(const std::vector<AttributeDef>& own) {
   const AttributeDef kernel_layout{
       "kernel_layout", SW_ATTRIBUTE_STRING,
@@ -237,6 +206,11 @@ std::vector<AttributeDef> conv_attributes(const std::vector<AttributeDef>& own) 
 
 OpDefs contraction_ops() {
   const Dtypes with_bytes = Dtypes{SW_I8, SW_U8} + floats();
+  const AttributeDef float_result =
+      type_attribute("result_type", "The operands' type, or f32 for a 16-bit one.", floats());
+  const AttributeDef any_result = type_attribute(
+      "result_type", "The operands' type, or f32 for a 16-bit one; i32 for integers.",
+      floats() + Dtypes{SW_I32});
   return {
       {.id = {SW_OP_MATMUL, "matmul", Since{1}},
        .signature = {"(a: [..., M, K], b: [..., K, N], a_zero?, b_zero?) -> [..., M, N]", 2, 4},
@@ -245,7 +219,7 @@ OpDefs contraction_ops() {
                   "[M]; a scalar or [N]), which are subtracted first; the sum is exact, and "
                   "wraps in i32.",
        .dtypes = with_bytes,
-       .attributes = {result_type(true)},
+       .attributes = {any_result},
        .accuracy = any_sum_order,
        .check = check_matmul,
        .kind = primitive,
@@ -260,7 +234,7 @@ OpDefs contraction_ops() {
                   "are as in `matmul`, with a scalar x_zero and a scalar or [O] w_zero; padding "
                   "adds nothing.",
        .dtypes = with_bytes,
-       .attributes = conv_attributes({result_type(true)}),
+       .attributes = conv_attributes({any_result}),
        .accuracy = any_sum_order,
        .check = check_conv,
        .kind = primitive,
@@ -275,7 +249,7 @@ OpDefs contraction_ops() {
        .dtypes = floats(),
        .attributes = conv_attributes(
            {ints_attribute("output_size", "The result's spatial sizes; `conv` maps them to dy's."),
-            result_type(false)}),
+            float_result}),
        .accuracy = any_sum_order,
        .check = check_conv_transpose,
        .kind = primitive,
@@ -288,7 +262,7 @@ OpDefs contraction_ops() {
                   "are in the data layout, and the result is in the kernel layout.",
        .dtypes = floats(),
        .attributes = conv_attributes(
-           {ints_attribute("kernel_size", "The result's spatial sizes."), result_type(false)}),
+           {ints_attribute("kernel_size", "The result's spatial sizes."), float_result}),
        .accuracy = any_sum_order,
        .check = check_conv_weight_grad,
        .kind = primitive,

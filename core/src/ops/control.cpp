@@ -14,8 +14,7 @@ void need_bodies(const Call& call, size_t count, std::string_view which) {
 void need_ports(std::span<const Type> found, std::span<const Type> wanted, std::string_view role,
                 std::string_view body) {
   if (found.size() != wanted.size()) {
-    invalid(body, " has ", found.size(), " ", role, found.size() == 1 ? "" : "s", ", but needs ",
-            wanted.size());
+    invalid(body, " has ", counted(found.size(), role), ", but needs ", wanted.size());
   }
   for (size_t i = 0; i < found.size(); ++i) {
     if (found[i] != wanted[i]) {

@@ -46,12 +46,8 @@ class ScanGradient {
     if (b_.integer("length") == 0) return pass_on_carried();
     const std::vector<size_t> active = active_inputs();
     if (active.empty()) return;
-    Terms inputs;
-    for (size_t i = 0; i < body_.inputs().size(); ++i) {
-      inputs.emplace_back(e_, scratch_.add_input("", body_.inputs()[i].type));
-      inputs_.push_back(&inputs[i].value());
-    }
-    for (const Term& output : e_.inline_graph(body_, inputs)) outputs_.push_back(&output.value());
+    outputs_ = scratch_.add_copy_of(body_);
+    inputs_ = scratch_.inputs().list();
     forward_nodes_ = scratch_.nodes().size();
     differentiate(active);
     add_forward_values();
@@ -70,7 +66,7 @@ class ScanGradient {
                                                 {"length", b_.integer("length")},
                                                 {"reverse", 1 - b_.integer("reverse")}}},
                                               {cut_body(parameters, back_outputs_)});
-    for (size_t i = 0; i < receivers_.size(); ++i) b_.give(receivers_[i], {b_, *back.results[i]});
+    for (size_t i = 0; i < active.size(); ++i) b_.give(active[i], {b_, *back.results[i]});
   }
 
  private:
@@ -129,7 +125,6 @@ class ScanGradient {
       if (b_.has_seed(i)) add_seed(i, back_sequences_);
     }
     back_outputs_ = add_gradients(scratch_, seeded, seeds, by);
-    receivers_ = active;
     for (size_t k = 0; k < active.size(); ++k) {
       if (active[k] < first_invariant_) continue;
       const Term share = Term(e_, *back_outputs_[k]).widened();
@@ -191,28 +186,44 @@ class ScanGradient {
   Values outputs_;
 
   std::vector<Port> back_carried_, back_sequences_, back_invariants_;
-  Values back_outputs_;
-  std::vector<size_t> receivers_;  // For each of those, the operand whose gradient it is.
+  Values back_outputs_;  // The gradients of the active inputs.
 };
+
+// It takes the inputs of a cond's branch, and then the seeds. It computes again what it needs of
+// the branch, and gives the gradients that are wanted.
+std::shared_ptr<const Graph> backward_branch(const Backward& b, const Graph& forward) {
+  auto graph = std::make_shared<Graph>();
+  const Values results = graph->add_copy_of(forward);
+  Values inputs;
+  for (size_t i = 0; i < forward.inputs().size(); ++i) {
+    if (b.wants(i + 1)) inputs.push_back(&graph->inputs()[i]);
+  }
+  Values outputs;
+  Values seeds;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!b.has_seed(i)) continue;
+    outputs.push_back(results[i]);
+    seeds.push_back(&graph->add_input("", results[i]->type));
+  }
+  for (const Value* gradient : add_gradients(*graph, outputs, seeds, inputs)) {
+    graph->add_output("", *gradient);
+  }
+  return graph;
+}
 
 }  // namespace
 
 void cond_gradient(Backward& b) {
   Values operands = b.node().operands;
-  Marks wanted;
-  for (size_t i = 1; i < b.operand_count(); ++i) wanted.push_back(b.wants(i));
-  Marks seeded;
   for (size_t i = 0; i < b.node().results.size(); ++i) {
-    seeded.push_back(b.has_seed(i));
-    if (seeded[i]) operands.push_back(&b.seed(i).value());
+    if (b.has_seed(i)) operands.push_back(&b.seed(i).value());
   }
   Bodies branches;
-  for (const auto& branch : b.node().inner->bodies) {
-    branches.push_back(differentiate_body(*branch, seeded, wanted));
-  }
+  for (const auto& forward : b.node().inner->bodies)
+    branches.push_back(backward_branch(b, *forward));
   const Node& back = b.graph().add_control(SW_OP_COND, b.name(), operands, {}, std::move(branches));
-  for (size_t i = 0, next = 0; i < wanted.size(); ++i) {
-    if (wanted[i]) b.give(i + 1, {b, *back.results[next++]});
+  for (size_t i = 1, next = 0; i < b.operand_count(); ++i) {
+    if (b.wants(i)) b.give(i, {b, *back.results[next++]});
   }
 }
 

@@ -6,14 +6,11 @@
 namespace samewise::core {
 namespace {
 
-bool is_any_float(sw_dtype dtype) { return is_float(dtype) || is_float8(dtype); }
-
 Types check_cast(const Call& call) {
   const sw_dtype from = call.operands[0].dtype;
   const sw_dtype to = call.dtype("to");
   const std::string pair = join(dtype_text(from), " to ", dtype_text(to));
-  if (call.integer("rounding") != SW_ROUND_HALF_TO_EVEN &&
-      !(is_any_float(from) && is_integer(to))) {
+  if (call.integer("rounding") != SW_ROUND_HALF_TO_EVEN && !(is_floating(from) && is_integer(to))) {
     invalid("\"rounding\" must be half_to_even for ", pair,
             "; only a float to an integer has a choice");
   }
@@ -21,7 +18,7 @@ Types check_cast(const Call& call) {
   if (overflow == SW_OVERFLOW_WRAP && !(is_integer(from) && is_integer(to))) {
     invalid("\"overflow\" cannot be wrap for ", pair, "; only an integer to an integer wraps");
   }
-  if (overflow == SW_OVERFLOW_INFINITY && !is_any_float(to)) {
+  if (overflow == SW_OVERFLOW_INFINITY && !is_floating(to)) {
     invalid("\"overflow\" cannot be infinity for ", pair, "; the result is no float");
   }
   return {{to, call.operands[0].shape}};
@@ -62,9 +59,7 @@ Types check_dequantize(const Call& call) {
 }
 
 Term saturated(const Term& x, sw_dtype to, int64_t rounding = SW_ROUND_HALF_TO_EVEN) {
-  return x.expansion().add(
-      SW_OP_CAST, {x},
-      {{"to", int64_t{to}}, {"rounding", rounding}, {"overflow", SW_OVERFLOW_SATURATE}});
+  return cast(x, to, rounding, SW_OVERFLOW_SATURATE);
 }
 
 Terms expand_quantize(Expansion& e) {

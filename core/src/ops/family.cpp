@@ -20,11 +20,6 @@ Dtypes every_dtype() {
   return those([](sw_dtype) { return true; });
 }
 
-Dtypes operator+(Dtypes set, const Dtypes& more) {
-  for (const sw_dtype dtype : more) set.push_back(dtype);
-  return set;
-}
-
 AttributeDef type_attribute(const char* name, const char* meaning, const Dtypes& dtypes) {
   std::vector<Choice> choices;
   for (const sw_dtype dtype : dtypes) {
@@ -58,12 +53,6 @@ Types same_type(const Call& call) {
     }
   }
   return {call.operands[0]};
-}
-
-std::vector<AttributeDef> operator+(std::vector<AttributeDef> list,
-                                    const std::vector<AttributeDef>& more) {
-  list.insert(list.end(), more.begin(), more.end());
-  return list;
 }
 
 bool reduction_picks(const Attributes& attributes) {

@@ -13,7 +13,6 @@ Dtypes floats();
 Dtypes integers();
 Dtypes numbers();
 Dtypes every_dtype();
-Dtypes operator+(Dtypes set, const Dtypes& more);
 
 inline AttributeDef int_attribute(const char* name, const char* meaning) {
   return {name, SW_ATTRIBUTE_INT, meaning};
@@ -39,9 +38,12 @@ AttributeDef type_attribute(const char* name, const char* meaning, const Dtypes&
 AttributeDef rounding_attribute(const char* meaning);
 AttributeDef data_layout_attribute(const char* name);
 
-// Makes a list of attributes from those that several ops share.
-std::vector<AttributeDef> operator+(std::vector<AttributeDef> list,
-                                    const std::vector<AttributeDef>& more);
+// Joins lists of types, or of attributes that several ops share.
+template <class T>
+std::vector<T> operator+(std::vector<T> list, const std::vector<T>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+  return list;
+}
 
 inline constexpr Accuracy exact{SW_ACCURACY_EXACT};
 inline constexpr Accuracy exact_but_zero_sign{.level = SW_ACCURACY_EXACT, .any_zero_sign = true};
@@ -58,6 +60,8 @@ Types same_type(const Call& call);
 inline constexpr Kind primitive{};
 constexpr Kind composite(Terms (*decompose)(Expansion&)) { return {decompose}; }
 
+// A parameter of a formula.
+using In = const Term&;
 // 16-bit types go through f32.
 constexpr Gradient formula(decltype(Gradient::formula) slope) { return {.formula = slope}; }
 inline constexpr Gradient decomposition_gradient{.by_decomposition = true};

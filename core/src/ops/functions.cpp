@@ -6,8 +6,6 @@
 namespace samewise::core {
 namespace {
 
-using In = const Term&;
-
 // 1 - x^2, without its cancellation near 1.
 Term one_less_square(In x) { return (1 - x) * (x + 1.0); }
 

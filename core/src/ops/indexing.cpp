@@ -42,59 +42,51 @@ AxisFlow gather_axes(const AxisQuery& q) {
   return only_if(q.axis < q.integer("axis"), q.first_to(q.axis));
 }
 
-// Gather and scatter at the indices of a node that is either.
-class Indexer {
- public:
-  explicit Indexer(Backward& b) : b_(b), clamps_(b.integer("out_of_range") == SW_INDEX_CLAMP) {}
+// The attributes of a gather or a scatter at the indices of a node that is either.
+std::vector<Attribute> index_attributes(const Backward& b, int64_t unless_clamped) {
+  const bool clamps = b.integer("out_of_range") == SW_INDEX_CLAMP;
+  return {{"axis", b.integer("axis")},
+          {"batch_dims", b.integer("batch_dims")},
+          {"out_of_range", clamps ? int64_t{SW_INDEX_CLAMP} : unless_clamped}};
+}
 
-  Term read(const Term& x) const {
-    return b_.add(SW_OP_GATHER, {x, b_.operand(1)}, attributes(SW_INDEX_FILL));
-  }
+Term read_at(Backward& b, const Term& x) {
+  return b.add(SW_OP_GATHER, {x, b.operand(1)}, index_attributes(b, SW_INDEX_FILL));
+}
 
-  Term write(const Term& x, int64_t reduction, const Term& updates) const {
-    std::vector<Attribute> list = attributes(SW_INDEX_DROP);
-    list.push_back({"reduction", reduction});
-    return b_.add(SW_OP_SCATTER, {x, b_.operand(1), updates}, std::move(list));
-  }
-
- private:
-  std::vector<Attribute> attributes(int64_t unless_clamped) const {
-    return {{"axis", b_.integer("axis")},
-            {"batch_dims", b_.integer("batch_dims")},
-            {"out_of_range", clamps_ ? int64_t{SW_INDEX_CLAMP} : unless_clamped}};
-  }
-
-  Backward& b_;
-  bool clamps_;
-};
+Term write_at(Backward& b, const Term& x, int64_t reduction, const Term& updates) {
+  return b.add(
+      SW_OP_SCATTER, {x, b.operand(1), updates},
+      index_attributes(b, SW_INDEX_DROP) + std::vector<Attribute>{{"reduction", reduction}});
+}
 
 void gather_gradient(Backward& b) {
-  b.give(0, Indexer(b).write(b.operand(0).filled(0), SW_REDUCE_SUM, b.seed()));
+  b.give(0, write_at(b, b.operand(0).filled(0), SW_REDUCE_SUM, b.seed()));
 }
 
 // Of the updates to one element, only the last has any effect.
-void replacing_scatter_gradient(Backward& b, const Indexer& at) {
+void replacing_scatter_gradient(Backward& b) {
   const Term updates = b.operand(2);
-  if (b.wants(0)) b.give(0, at.write(b.seed(), SW_REDUCE_REPLACE, updates.filled(0)));
+  if (b.wants(0)) b.give(0, write_at(b, b.seed(), SW_REDUCE_REPLACE, updates.filled(0)));
   if (!b.wants(2)) return;
   const Term numbers = reshape(b.iota({updates.type().count()}, 0), updates.shape());
   const Term last =
-      at.write(b.filled({SW_I64, b.operand(0).shape()}, 0), SW_REDUCE_REPLACE, numbers);
-  b.give(2, only_where(compare(at.read(last), SW_COMPARE_EQ, numbers), at.read(b.seed())));
+      write_at(b, b.filled({SW_I64, b.operand(0).shape()}, 0), SW_REDUCE_REPLACE, numbers);
+  b.give(2, only_where(compare(read_at(b, last), SW_COMPARE_EQ, numbers), read_at(b, b.seed())));
 }
 
-void picking_scatter_gradient(Backward& b, const Indexer& at) {
+void picking_scatter_gradient(Backward& b) {
   const Term g = b.seed().widened();
   const Term x_wins = attains(b.operand(0), b.result());
-  const Term update_wins = attains(b.operand(2), at.read(b.result()));
+  const Term update_wins = attains(b.operand(2), read_at(b, b.result()));
   const Term share =
-      g / at.write(cast(x_wins, g.dtype()), SW_REDUCE_SUM, cast(update_wins, g.dtype()));
+      g / write_at(b, cast(x_wins, g.dtype()), SW_REDUCE_SUM, cast(update_wins, g.dtype()));
   if (b.wants(0)) b.give(0, only_where(x_wins, share));
-  if (b.wants(2)) b.give(2, only_where(update_wins, at.read(share)));
+  if (b.wants(2)) b.give(2, only_where(update_wins, read_at(b, share)));
 }
 
 // Each factor gets the product of the others. Zeros are counted apart, so none is divided by.
-void multiplying_scatter_gradient(Backward& b, const Indexer& at) {
+void multiplying_scatter_gradient(Backward& b) {
   struct Factors {
     Term nonzero;
     Term zero_count;
@@ -114,26 +106,25 @@ void multiplying_scatter_gradient(Backward& b, const Indexer& at) {
   const Term g = b.seed().widened();
   const Factors x = split(b.operand(0).widened());
   const Factors updates = split(b.operand(2).widened());
-  const Factors all{at.write(x.nonzero, SW_REDUCE_PRODUCT, updates.nonzero),
-                    at.write(x.zero_count, SW_REDUCE_SUM, updates.zero_count),
-                    at.write(x.zero, SW_REDUCE_SUM, updates.zero)};
+  const Factors all{write_at(b, x.nonzero, SW_REDUCE_PRODUCT, updates.nonzero),
+                    write_at(b, x.zero_count, SW_REDUCE_SUM, updates.zero_count),
+                    write_at(b, x.zero, SW_REDUCE_SUM, updates.zero)};
   if (b.wants(0)) b.give(0, g * others(all, x));
   if (!b.wants(2)) return;
-  const Factors met{at.read(all.nonzero), at.read(all.zero_count), at.read(all.zero)};
-  const Term lands = at.read(b.filled({SW_BOOL, g.shape()}, 1));
-  b.give(2, only_where(lands, at.read(g) * others(met, updates)));
+  const Factors met{read_at(b, all.nonzero), read_at(b, all.zero_count), read_at(b, all.zero)};
+  const Term lands = read_at(b, b.filled({SW_BOOL, g.shape()}, 1));
+  b.give(2, only_where(lands, read_at(b, g) * others(met, updates)));
 }
 
 void scatter_gradient(Backward& b) {
-  const Indexer at(b);
   switch (b.integer("reduction")) {
-    case SW_REDUCE_REPLACE: return replacing_scatter_gradient(b, at);
-    case SW_REDUCE_PRODUCT: return multiplying_scatter_gradient(b, at);
+    case SW_REDUCE_REPLACE: return replacing_scatter_gradient(b);
+    case SW_REDUCE_PRODUCT: return multiplying_scatter_gradient(b);
     case SW_REDUCE_SUM:
       b.give(0, b.seed());
-      if (b.wants(2)) b.give(2, at.read(b.seed()));
+      if (b.wants(2)) b.give(2, read_at(b, b.seed()));
       return;
-    default: return picking_scatter_gradient(b, at);
+    default: return picking_scatter_gradient(b);
   }
 }
 

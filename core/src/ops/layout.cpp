@@ -11,7 +11,7 @@ std::string_view spatial_letters(size_t count) { return std::string_view("DHW").
 
 int64_t floor_divide(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
-std::string counted(int64_t count, std::string_view noun, std::string_view between = "") {
+std::string count_in_words(int64_t count, std::string_view noun, std::string_view between = "") {
   return join(count == 1 ? "one" : std::to_string(count), " ", between, noun,
               count == 1 ? "" : "s");
 }
@@ -94,10 +94,6 @@ std::string Windows::padding_text() const {
   return text;
 }
 
-bool any_negative(const Ints& sizes) {
-  return std::ranges::any_of(sizes, [](int64_t size) { return size < 0; });
-}
-
 std::string other_layout_hint(const Layout& layout, const Ints& shape, const Windows& windows) {
   const std::string_view spatial = spatial_letters(layout.spatial.size());
   const Layout other = Layout::parse(
@@ -107,8 +103,8 @@ std::string other_layout_hint(const Layout& layout, const Ints& shape, const Win
   const char* noun = sizes.size() == 1 ? "signal" : sizes.size() == 2 ? "image" : "volume";
   const std::string extent = join(sizes.size() == 1 ? "length-" : "", shape_text(sizes), " ");
   return join("\n  Read as ", other.letters, ", the input is ",
-              counted(shape[other.outer], noun, extent), " with ",
-              counted(shape[other.channel], "channel"), ". Is the layout right?");
+              count_in_words(shape[other.outer], noun, extent), " with ",
+              count_in_words(shape[other.channel], "channel"), ". Is the layout right?");
 }
 
 AxisFlow sample_axis(const AxisQuery& q) {

@@ -20,7 +20,7 @@ struct Layout {
   static Layout parse(const Attributes& attributes, std::string_view name = "layout",
                       std::string_view leading = "NC");
   // Reads the attribute `name`, which describes `operand`.
-  static Layout of(const Call& call, std::string_view name, size_t operand,
+  static Layout of(const Call& call, std::string_view name = "layout", size_t operand = 0,
                    std::string_view leading = "NC");
 
   Ints spatial_sizes(const Ints& shape) const;
@@ -36,8 +36,6 @@ struct Windows {
   Ints output_sizes(const Ints& input_sizes) const;
   std::string padding_text() const;
 };
-
-bool any_negative(const Ints& sizes);
 
 // A line that asks whether the layout is right, if the usual other one would give positive
 // spatial sizes; else nothing.

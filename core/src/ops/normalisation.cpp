@@ -35,9 +35,7 @@ Types check_layer_norm(const Call& call) {
   return {call.operands[0]};
 }
 
-int64_t channel_count(const Call& call) {
-  return call.operands[0].shape[Layout::of(call, "layout", 0).channel];
-}
+int64_t channel_count(const Call& call) { return call.operands[0].shape[Layout::of(call).channel]; }
 
 Types check_group_norm(const Call& call) {
   const int64_t channels = channel_count(call);

@@ -8,11 +8,11 @@ namespace samewise::core {
 namespace {
 
 Type pooled_type(const Call& call, const Ints& x) {
-  const Layout layout = Layout::of(call, "layout", 0);
+  const Layout layout = Layout::of(call);
   const Windows windows = Windows::of(call, call.sized("window", std::ssize(layout.spatial), 1));
   const Ints sizes = windows.output_sizes(layout.spatial_sizes(x));
   const Ints y = layout.shape(x[layout.outer], x[layout.channel], sizes);
-  if (any_negative(sizes)) {
+  if (std::ranges::min(sizes) < 0) {
     throw DetailedError(join("the output would be ", shape_text(y), "\n  input   ", shape_text(x),
                              "  read as ", layout.letters, "\n  window  ", shape_text(windows.taps),
                              ", ", windows.padding_text(), other_layout_hint(layout, x, windows)));
@@ -29,7 +29,7 @@ Types check_max_pool_grad(const Call& call) {
 
 Types check_avg_pool_grad(const Call& call) {
   const Type& dy = call.operands[0];
-  const Layout layout = Layout::of(call, "layout", 0);
+  const Layout layout = Layout::of(call);
   const Ints x = layout.shape(dy.shape[layout.outer], dy.shape[layout.channel],
                               call.sized("input_size", std::ssize(layout.spatial), 0));
   call.need_type(0, "dy", pooled_type(call, x));
@@ -42,9 +42,8 @@ void max_pool_gradient(Backward& b) {
 
 void avg_pool_gradient(Backward& b) {
   const Layout layout = Layout::parse(b);
-  std::vector<Attribute> attributes = b.list;
-  attributes.push_back({"input_size", layout.spatial_sizes(b.operand(0).shape())});
-  b.give(0, b.add(SW_OP_AVG_POOL_GRAD, {b.seed()}, std::move(attributes)));
+  const std::vector<Attribute> size = {{"input_size", layout.spatial_sizes(b.operand(0).shape())}};
+  b.give(0, b.add(SW_OP_AVG_POOL_GRAD, {b.seed()}, b.list + size));
 }
 
 // The windows along one spatial axis. A pool is one pool along each axis in turn, and so is its
@@ -99,13 +98,10 @@ class PoolAxis {
     Term shares = gather(dy, axis_, windows);
     if (winners != nullptr) {
       const Term taps = along(SW_I64, table.shape, table.taps, shares.shape());
-      const Term wins = compare(gather(*winners, axis_, windows), SW_COMPARE_EQ, taps);
-      shares = select(wins, shares, shares.filled(0));
+      shares = only_where(compare(gather(*winners, axis_, windows), SW_COMPARE_EQ, taps), shares);
     }
     return reduce(shares, SW_REDUCE_SUM, {axis_ + 1});
   }
-
-  int64_t axis() const { return axis_; }
 
  private:
   // The taps of a window that lie in x, and how many lie in x or its padding.
@@ -166,7 +162,7 @@ Terms expand_max_pool_grad(Expansion& e) {
   for (size_t i = spatial.size(); i-- > 0;) {
     const PoolAxis pool(e, i, spatial[i], x.shape()[spatial[i]], dy.shape()[spatial[i]]);
     const Term taps = pool.taps_of(x);
-    const int64_t tap_axis = pool.axis() + 1;
+    const int64_t tap_axis = spatial[i] + 1;
     stages.emplace_back(
         pool, e.add(SW_OP_ARG_REDUCE, {taps},
                     {{"reduction", SW_REDUCE_MAX}, {"axis", tap_axis}, {"tie", SW_TIE_FIRST}}));

@@ -13,15 +13,10 @@ void check_draw(const Call& call, size_t key, const Type& drawn, int64_t words_e
   checked_mul(checked_add(call.at_least("offset", 0), drawn.count()), words_each);
 }
 
-Types check_random_bits(const Call& call) {
-  const Type result{SW_U32, call.ints("shape")};
-  check_draw(call, 0, result, 1);
-  return {result};
-}
-
 Types check_distribution(const Call& call) {
-  const Type result{call.dtype("type"), call.ints("shape")};
-  check_draw(call, 0, result, 4);
+  const bool gives_bits = call.find("type") == nullptr;
+  const Type result{gives_bits ? sw_dtype{SW_U32} : call.dtype("type"), call.ints("shape")};
+  check_draw(call, 0, result, gives_bits ? 1 : 4);
   return {result};
 }
 
@@ -109,7 +104,7 @@ OpDefs random_ops() {
        .dtypes = {SW_U32},
        .attributes = {shape, offset},
        .accuracy = exact,
-       .check = check_random_bits,
+       .check = check_distribution,
        .kind = primitive,
        .gradient = no_gradient,
        .axes = drawn_apart},

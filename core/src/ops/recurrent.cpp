@@ -24,14 +24,13 @@ Types check_recurrent(const Call& call, int64_t gates, std::initializer_list<con
   return results;
 }
 
-Term plus_bias(const Term& x, const Term& bias) { return x + broadcast(bias, x.shape()); }
 Term gate(const Term& x) { return apply(SW_OP_SIGMOID, x); }
 
 // What the input adds to the gates, for all steps in one product.
 Term input_terms(const Term& x, const Term& w, const Term& bias) {
   const Ints& shape = x.shape();
   const Term rows = reshape(x.widened(), {shape[0] * shape[1], shape[2]});
-  return reshape(plus_bias(matmul(rows, matrix_transpose(w.widened())), bias),
+  return reshape(matmul(rows, matrix_transpose(w.widened())) + bias,
                  {shape[0], shape[1], w.shape()[0]});
 }
 
@@ -92,7 +91,7 @@ Terms expand_gru(Expansion& e) {
   const auto hidden_term = [&](const Term& h, int64_t first, int64_t count) {
     const Term weights = matrix_transpose(slice(r, 0, first * size, count * size));
     const Term product = matmul(h, weights);
-    return plus_bias(product, slice(r_bias, 0, first * size, count * size));
+    return product + slice(r_bias, 0, first * size, count * size);
   };
   const auto part = [&](const Term& x, int64_t index) { return slice(x, 1, index * size, size); };
   return scan_steps(e, inputs, 1, [&](const Terms& state, const Term& input) {

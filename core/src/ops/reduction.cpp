@@ -98,17 +98,14 @@ Term ahead(const Term& x, int64_t axis, int64_t distance, bool reverse) {
 
 // Adds each g to the element of its own line that `indices` names, in zeros of that shape.
 Term put_along(const Ints& shape, int64_t axis, const Term& indices, const Term& g) {
-  Ints to_end = axes_from(0, g.rank());
-  std::swap(to_end[axis], to_end.back());
+  const auto swapped = [&](const Term& x) { return swap_axes(x, axis, -1); };
   Expansion& e = g.expansion();
-  const int64_t last = g.rank() - 1;
-  const Term zeros = transpose(e.filled({g.dtype(), shape}, 0), to_end);
-  const Term sums = e.add(SW_OP_SCATTER, {zeros, transpose(indices, to_end), transpose(g, to_end)},
-                          {{"axis", last},
-                           {"batch_dims", last},
-                           {"reduction", SW_REDUCE_SUM},
-                           {"out_of_range", SW_INDEX_DROP}});
-  return transpose(sums, to_end);
+  const Term zeros = swapped(e.filled({g.dtype(), shape}, 0));
+  return swapped(e.add(SW_OP_SCATTER, {zeros, swapped(indices), swapped(g)},
+                       {{"axis", g.rank() - 1},
+                        {"batch_dims", g.rank() - 1},
+                        {"reduction", SW_REDUCE_SUM},
+                        {"out_of_range", SW_INDEX_DROP}}));
 }
 
 // Along each axis in turn, the product of the elements before and of those after.

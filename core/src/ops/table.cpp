@@ -36,31 +36,29 @@ class Table {
 
  private:
   Table() {
-    add("activation", {activation_ops});
-    add("arithmetic", {arithmetic_ops});
-    add("contraction", {attention_ops, contraction_ops});
-    add("control", {control_ops});
-    add("conversion", {conversion_ops});
-    add("functions", {function_ops});
-    add("logic", {logic_ops});
-    add("movement", {indexing_ops, movement_ops, view_ops});
-    add("normalisation", {normalisation_ops});
-    add("random", {random_ops});
-    add("recurrent", {recurrent_ops});
-    add("reduction", {reduction_ops});
-    add("windows", {pooling_ops, resize_ops});
+    add("activation", activation_ops());
+    add("arithmetic", arithmetic_ops());
+    add("contraction", attention_ops() + contraction_ops());
+    add("control", control_ops());
+    add("conversion", conversion_ops());
+    add("functions", function_ops());
+    add("logic", logic_ops());
+    add("movement", indexing_ops() + movement_ops() + view_ops());
+    add("normalisation", normalisation_ops());
+    add("random", random_ops());
+    add("recurrent", recurrent_ops());
+    add("reduction", reduction_ops());
+    add("windows", pooling_ops() + resize_ops());
     std::ranges::sort(infos, {}, &sw_op_info::op);
   }
 
   // The op reference lists the families' ops under `group`.
-  void add(const char* group, std::initializer_list<OpDefs (*)()> families) {
-    for (const auto family : families) {
-      for (OpDef& def : family()) {
-        check_record(def);
-        const auto [entry, is_new] = defs.emplace(def.id.op, std::move(def));
-        if (!is_new) fail(SW_INTERNAL_ERROR, "two records have the id ", entry->first);
-        infos.push_back(expose(entry->second, group));
-      }
+  void add(const char* group, OpDefs records) {
+    for (OpDef& def : records) {
+      check_record(def);
+      const auto [entry, is_new] = defs.emplace(def.id.op, std::move(def));
+      if (!is_new) fail(SW_INTERNAL_ERROR, "two records have the id ", entry->first);
+      infos.push_back(expose(entry->second, group));
     }
   }
 

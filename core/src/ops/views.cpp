@@ -1,7 +1,6 @@
 // Ops that core can do by changing strides.
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "ops/family.hpp"
 
@@ -58,9 +57,7 @@ AxisFlow reshape_axes(const AxisQuery& q) {
 Types check_transpose(const Call& call) {
   const Type& x = call.operands[0];
   const Ints& permutation = call.ints("permutation");
-  Ints axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (!std::ranges::is_permutation(permutation, axes)) {
+  if (!std::ranges::is_permutation(permutation, axes_from(0, x.rank()))) {
     invalid(list_text(permutation), " is no permutation of the ", x.rank(), " axes of x");
   }
   Type result{x.dtype, {}};

@@ -1,7 +1,6 @@
 #include "plugins/backend.hpp"
 
 #include "base/abi_arguments.hpp"
-#include "plugins/trial_load.hpp"
 
 namespace samewise::core {
 namespace {

@@ -15,6 +15,10 @@ const sw_host& host_table();
 
 // Loads a shared library for good, or throws the cause.
 PluginEntry load_plugin_file(const std::string& path);
+// Loads it in another process first, so that a crash there only makes it unavailable. Gives why it
+// must not be loaded, or nothing. With 0 `seconds` there is no time limit. Samewise's own plugins
+// are not tried, so they cost no time.
+std::string trial_load_failure(const std::string& path, int seconds);
 // The folder that holds libsamewise.
 std::string library_folder();
 

@@ -7,14 +7,18 @@
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
+#include <ranges>
 
-#include "plugins/trial_load.hpp"
+#include "base/abi_arguments.hpp"
 
 using namespace samewise::core;
 
 namespace {
 
 namespace fs = std::filesystem;
+
+// How long a plugin that the user did not name may take to load.
+constexpr int unnamed_load_seconds = 10;
 
 // "libsamewise_onednn.so" gives "onednn", so that one plugin is found without loading the others.
 std::string backend_name_of(const fs::path& file) {
@@ -62,10 +66,9 @@ void need_available(const Backend& backend) {
 }  // namespace
 
 sw_context::sw_context() : folded_(std::make_shared<FoldedConstants>()) {
-  const char* setting = std::getenv("SAMEWISE_PLUGIN_PATH");
-  for (std::string_view rest = setting != nullptr ? setting : ""; !rest.empty();) {
-    const std::string folder(rest.substr(0, rest.find(':')));
-    rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
+  const std::string_view setting = text_or_empty(std::getenv("SAMEWISE_PLUGIN_PATH"));
+  for (const auto entry : std::views::split(setting, ':')) {
+    const std::string folder(entry.begin(), entry.end());
     if (folder.starts_with('/')) {
       search(folder);
     } else if (!folder.empty()) {
@@ -99,10 +102,8 @@ std::shared_ptr<Backend> sw_context::find(std::string_view name) const {
 
 std::shared_ptr<Backend> sw_context::by_name(std::string_view name) const {
   if (auto backend = find(name)) return backend;
-  std::string known;
-  for (const auto& backend : named_) known += join(known.empty() ? "" : ", ", backend->name());
-  std::string folders;
-  for (const std::string& folder : folders_) folders += join(folders.empty() ? "" : ", ", folder);
+  const std::string known = separated(named_, ", ", &Backend::name);
+  const std::string folders = separated(folders_, ", ");
   fail(SW_UNAVAILABLE, "backend \"", name, "\" is unavailable: there is no libsamewise_", name,
        ".so in ", folders, ". The backends there are: ", known.empty() ? "none" : known,
        ". Give a plugin's path, or add its folder to SAMEWISE_PLUGIN_PATH");
@@ -151,11 +152,8 @@ std::span<const sw_backend_info* const> sw_context::list_backends() {
 }
 
 Ref<Device> sw_context::open_shared(const std::shared_ptr<Backend>& backend, uint64_t index) {
-  for (const Opened& opened : opened_) {
-    if (opened.backend == backend.get() && opened.index == index) return opened.device;
-  }
-  auto device = Ref<Device>::make(backend, index, std::span<const sw_option* const>());
-  opened_.push_back({backend.get(), index, device});
+  Ref<Device>& device = opened_[{backend.get(), index}];
+  if (!device) device = Ref<Device>::make(backend, index, std::span<const sw_option* const>());
   return device;
 }
 
@@ -170,7 +168,7 @@ Ref<Device> sw_context::open(std::string_view name, std::span<const sw_option* c
   const uint64_t count = backend->info().device_count;
   if (index >= count) {
     fail(SW_UNAVAILABLE, "backend \"", backend->name(), ":", index, "\" is unavailable: it has ",
-         count, count == 1 ? " device" : " devices", ", counted from 0");
+         counted(count, "device"), ", counted from 0");
   }
   return options.empty() ? open_shared(backend, index) : Ref<Device>::make(backend, index, options);
 }

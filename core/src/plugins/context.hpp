@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -23,12 +24,6 @@ struct sw_context {
   samewise::core::FoldedConstants& folded() const { return *folded_; }
 
  private:
-  struct Opened {
-    const Backend* backend;
-    uint64_t index;
-    DeviceRef device;
-  };
-
   void search(const std::string& folder);
   std::shared_ptr<Backend> find(std::string_view name) const;
   std::shared_ptr<Backend> by_name(std::string_view name) const;
@@ -40,7 +35,7 @@ struct sw_context {
   std::vector<std::string> folders_;
   std::vector<std::shared_ptr<Backend>> named_;  // Found in the folders, or linked in.
   std::vector<std::shared_ptr<Backend>> by_path_;
-  std::vector<Opened> opened_;
+  std::map<std::pair<const Backend*, uint64_t>, DeviceRef> opened_;  // By the device's index.
   // Earlier lists stay, since callers may still hold them.
   std::deque<std::vector<const sw_backend_info*>> lists_;
   std::shared_ptr<samewise::core::FoldedConstants> folded_;

@@ -2,44 +2,35 @@
 
 #include <algorithm>
 
-#include "ops/op.hpp"
+#include "graph/graph.hpp"
 
 namespace samewise::core {
 namespace {
 
 // The latest op set that the node draws on, through its op, its types or its attributes' values.
-uint32_t opset_of(const sw_node& node) {
-  uint32_t latest = 1;
-  const auto note_types = [&](const sw_value* const* values, uint64_t count) {
-    for (const sw_value* value : std::span(values, count)) {
-      latest = std::max(latest, find_dtype(value->dtype)->since);
-    }
-  };
-  note_types(node.inputs, node.input_count);
-  note_types(node.outputs, node.output_count);
-  const OpDef* def = find_op(node.op);
-  if (def == nullptr) return latest;
-  for (size_t i = 0; i < def->attributes.size(); ++i) {
-    for (const Choice& choice : def->attributes[i].choices) {
+uint32_t opset_of(const Node& node) {
+  uint32_t latest = node.def != nullptr ? node.def->id.since : 1;
+  for (const Values* values : {&node.operands, &node.results}) {
+    for (const Value* value : *values) latest = std::max(latest, find_dtype(value->dtype)->since);
+  }
+  for (size_t i = 0; node.def != nullptr && i < node.attribute_count; ++i) {
+    for (const Choice& choice : node.def->attributes[i].choices) {
       if (choice.value == node.attributes[i]->int_value) latest = std::max(latest, choice.since);
     }
   }
-  return std::max(latest, def->id.since);
+  return latest;
 }
 
 }  // namespace
 
-DeviceStream::DeviceStream(Device& device) : device_(&device) {
-  if (device.table().create_stream == nullptr) return;
-  device.check(device.table().create_stream(device.state(), &state_), "could not make a stream");
-}
-
-DeviceStream::DeviceStream(Device& device, void* native) : device_(&device) {
-  if (device.memory().import_stream == nullptr) {
-    invalid("backend \"", device.name(), "\" cannot import a stream");
+DeviceStream::DeviceStream(Device& device, std::optional<void*> native) : device_(&device) {
+  if (native) {
+    const auto import = device.memory().import_stream;
+    if (import == nullptr) invalid("backend \"", device.name(), "\" cannot import a stream");
+    device.check(import(device.state(), *native, &state_), "could not import a stream");
+  } else if (const auto create = device.table().create_stream) {
+    device.check(create(device.state(), &state_), "could not make a stream");
   }
-  device.check(device.memory().import_stream(device.state(), native, &state_),
-               "could not import a stream");
 }
 
 DeviceStream::~DeviceStream() {
@@ -72,8 +63,6 @@ void DeviceStream::follow(DeviceStream& other) {
                "could not record an event");
   device_->check(device_->memory().await_event(state_, other.event_), "could not await an event");
 }
-
-void DeviceStream::wait() { device_->check(device_->memory().wait(state_), "failed"); }
 
 }  // namespace samewise::core
 
@@ -111,16 +100,15 @@ sw_device::~sw_device() {
   if (table().close != nullptr) table().close(state_);
 }
 
-std::optional<std::string> sw_device::refusal(const sw_node& node, sw_allow allow) const {
-  if (table().opset < opset_of(node)) {
-    return join("it was written for op set ", table().opset, ", but this node needs ",
-                opset_of(node));
+std::optional<std::string> sw_device::refusal(const Node& node, sw_allow allow) const {
+  if (const uint32_t needed = opset_of(node); table().opset < needed) {
+    return join("it was written for op set ", table().opset, ", but this node needs ", needed);
   }
   set_last_error(SW_OK, "");
   const sw_status status = table().accept(state_, &node, allow);
   if (status == SW_OK) return std::nullopt;
   if (status == SW_DECLINED) return plugin_reason();
-  raise(status, join("failed when it was offered ", node_label(node.op_name, node.name)));
+  raise(status, join("failed when it was offered ", node.label()));
 }
 
 sw_memory_figures sw_device::figures() const {

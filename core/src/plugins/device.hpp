@@ -9,6 +9,10 @@
 #include "base/ref.hpp"
 #include "plugins/backend.hpp"
 
+namespace samewise::core {
+struct Node;
+}
+
 struct sw_device : samewise::core::RefCounted {
   sw_device(std::shared_ptr<const samewise::core::Backend> backend, uint64_t index,
             std::span<const sw_option* const> options);
@@ -30,7 +34,7 @@ struct sw_device : samewise::core::RefCounted {
   }
 
   // Why the device does not take the node; nothing if it does.
-  std::optional<std::string> refusal(const sw_node& node, sw_allow allow) const;
+  std::optional<std::string> refusal(const samewise::core::Node& node, sw_allow allow) const;
   sw_memory_figures figures() const;
 
   // Throws the plugin's failure as `backend "name" <action>: reason`.
@@ -64,8 +68,8 @@ inline std::string memory_name(const Device* memory) {
 
 class DeviceStream {
  public:
-  explicit DeviceStream(Device& device);
-  DeviceStream(Device& device, void* native);
+  // A new stream of the backend, or the caller's `native` one.
+  explicit DeviceStream(Device& device, std::optional<void*> native = {});
   DeviceStream(const DeviceStream&) = delete;
   DeviceStream& operator=(const DeviceStream&) = delete;
   ~DeviceStream();
@@ -80,7 +84,7 @@ class DeviceStream {
   void copy(void* to, Device* to_memory, const void* from, Device* from_memory, int64_t size);
   // Holds this stream's later work until the work now on `other` is done.
   void follow(DeviceStream& other);
-  void wait();
+  void wait() { device_->check(device_->memory().wait(state_), "failed"); }
 
  private:
   Ref<Device> device_;

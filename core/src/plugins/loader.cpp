@@ -1,4 +1,4 @@
-// Loading a plugin's file. This is the one file that includes Boost.
+// Loading a plugin's file. This is the one file that includes Boost.DLL.
 #include <dlfcn.h>
 #include <link.h>
 

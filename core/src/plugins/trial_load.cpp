@@ -1,4 +1,4 @@
-#include "plugins/trial_load.hpp"
+// Loading a plugin in another process first, so that one that crashes there is only unavailable.
 
 #include <dlfcn.h>
 #include <fcntl.h>

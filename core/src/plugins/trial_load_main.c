@@ -1,5 +1,5 @@
 /* samewise-trial-load PLUGIN: opens the plugin, to show whether a process survives that. It writes
- * one byte before, and one after. See trial_load.hpp. */
+ * one byte before, and one after. See trial_load.cpp. */
 #define _POSIX_C_SOURCE 200809L
 #include <fcntl.h>
 #include <samewise/samewise.h>

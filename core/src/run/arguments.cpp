@@ -21,8 +21,7 @@ void check_tensor(const Ports& ports, std::string_view role, size_t index, const
 
 void check_count(const Ports& ports, std::string_view role, size_t given) {
   if (given != ports.size()) {
-    invalid("the graph has ", ports.size(), " ", role, ports.size() == 1 ? "" : "s",
-            ", but the run got ", given);
+    invalid("the graph has ", counted(ports.size(), role), ", but the run got ", given);
   }
 }
 

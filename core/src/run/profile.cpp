@@ -10,6 +10,8 @@ uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+const Node& node_of(const sw_node* node) { return static_cast<const Node&>(*node); }
+
 double flops_of(const Node& node) {
   const bool multiplies = !node.custom && node.def->cost.multiply_adds != nullptr;
   return multiplies ? 2 * node.def->cost.multiply_adds(node) : 0;
@@ -19,9 +21,6 @@ double flops_of(const Node& node) {
 // a 0 for each of its values, and is left so.
 double bytes_of(std::span<const sw_node* const> nodes, std::vector<uint8_t>& marks) {
   enum : uint8_t { made = 1, read = 2 };
-  const auto node_of = [](const sw_node* node) -> const Node& {
-    return static_cast<const Node&>(*node);
-  };
   // A view is no traffic of its own, whichever kernel it is listed with.
   const auto behind_views = [](const Value* value, int64_t& bytes) {
     for (; value->producer != nullptr && value->producer->is_view();
@@ -101,7 +100,7 @@ void Profile::note_kernel(const char* kernel, const sw_node* const* nodes,
                           uint64_t node_count) noexcept {
   const uint64_t end_ns = now_ns();
   for (uint64_t i = 0; nodes != nullptr && i < node_count; ++i) {
-    if (nodes[i] != nullptr) claim(static_cast<const Node&>(*nodes[i]));
+    if (nodes[i] != nullptr) claim(node_of(nodes[i]));
   }
   has_kernels_ = true;
   report(kernel != nullptr ? kernel : "", end_ns);
@@ -121,7 +120,7 @@ void Profile::report(const char* kernel, uint64_t end_ns) {
                    .origin_count = origins_.size(),
                    .bytes = step_->part ? bytes_of(nodes_, marks_)
                                         : 2 * static_cast<double>(step_->inputs[0].type.bytes())};
-  for (const sw_node* node : nodes_) timing.flops += flops_of(static_cast<const Node&>(*node));
+  for (const sw_node* node : nodes_) timing.flops += flops_of(node_of(node));
   profiler_(user_, &timing);
   origins_.clear();
   nodes_.clear();

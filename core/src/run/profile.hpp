@@ -32,7 +32,7 @@ class Profile {
   Ints origins_;
   std::vector<const sw_node*> nodes_;
   std::vector<bool> is_claimed_;  // For each node of the part.
-  std::vector<uint8_t> marks_;
+  std::vector<uint8_t> marks_;    // For each of its values.
 };
 
 }  // namespace samewise::core

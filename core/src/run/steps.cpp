@@ -25,7 +25,7 @@ class sw_stream::StepRunner {
     if (step.run != nullptr && !stream_.profile_) [[likely]] {
       run_part(step);
     } else if (step.step->control) {
-      run_control(step, step.step->control->form);
+      run_control(step, step.step->control->signature);
     } else if (stream_.profile_) {
       run_timed(step);
     } else {
@@ -48,7 +48,11 @@ class sw_stream::StepRunner {
   }
 
   void finish_host_copies() {
-    if (stream_.host_copies_pending_) stream_.finish_host_copies();
+    if (!stream_.host_copies_pending_) return;
+    stream_.host_copies_pending_ = false;
+    for (const auto& queue : stream_.queues_) {
+      if (queue->touches_host) queue->drain();
+    }
   }
 
   void fill_views(const BoundStep& step) {
@@ -130,19 +134,20 @@ class sw_stream::StepRunner {
 
   // Points the body's ports at the step's operands; for a scan, at row `t`. The carried outputs
   // need no address, as they are written to their inputs.
-  void enter(const Routine& body, const BoundStep& step, const ControlSignature& form,
+  void enter(const Routine& body, const BoundStep& step, const ControlSignature& signature,
              int64_t t = 0) {
     const auto row = [&](size_t operand, const Operand& whole) {
-      return address(step, operand) + (t > 0 ? whole.type.bytes() / form.length * t : 0);
+      return address(step, operand) + (t > 0 ? whole.type.bytes() / signature.length * t : 0);
     };
-    for (size_t i = form.first_input(); i < step.input_count; ++i) {
-      const bool is_sequence = i >= form.carried && i < form.carried + form.sequences;
-      bases_[body.first_input + i - form.first_input()] =
+    for (size_t i = signature.first_input(); i < step.input_count; ++i) {
+      const bool is_sequence =
+          i >= signature.carried && i < signature.carried + signature.sequences;
+      bases_[body.first_input + i - signature.first_input()] =
           is_sequence ? row(i, step.step->inputs[i]) : address(step, i);
     }
-    if (form.op == SW_OP_WHILE) return;
+    if (signature.op == SW_OP_WHILE) return;
     for (size_t i = 0; i < step.operand_count - step.input_count; ++i) {
-      bases_[body.first_output + form.carried + i] =
+      bases_[body.first_output + signature.carried + i] =
           row(step.input_count + i, step.step->outputs[i]);
     }
   }
@@ -152,23 +157,23 @@ class sw_stream::StepRunner {
     for (const BoundStep& step : body.steps) run_step(step);
   }
 
-  void run_control(const BoundStep& step, const ControlSignature& form) {
+  void run_control(const BoundStep& step, const ControlSignature& signature) {
     const Routine& first = exe_.routines[step.first_body];
-    if (form.op == SW_OP_SCAN) {
-      for (int64_t trip = 0; trip < form.length; ++trip) {
-        enter(first, step, form, form.reverse ? form.length - 1 - trip : trip);
+    if (signature.op == SW_OP_SCAN) {
+      for (int64_t trip = 0; trip < signature.length; ++trip) {
+        enter(first, step, signature, signature.reverse ? signature.length - 1 - trip : trip);
         run_body(first);
       }
       return;
     }
     const Routine& second = exe_.routines[step.first_body + 1];
-    if (form.op == SW_OP_COND) {
+    if (signature.op == SW_OP_COND) {
       const Routine& branch = is_true(step, 0) ? first : second;
-      enter(branch, step, form);
+      enter(branch, step, signature);
       return run_body(branch);
     }
-    enter(first, step, form);
-    enter(second, step, form);
+    enter(first, step, signature);
+    enter(second, step, signature);
     bases_[first.first_output] = address(step, step.input_count);
     for (run_body(first); is_true(step, step.input_count); run_body(first)) run_body(second);
   }

@@ -1,6 +1,7 @@
 #include "run/stream.hpp"
 
 #include <algorithm>
+#include <boost/scope/scope_exit.hpp>
 
 using namespace samewise::core;
 
@@ -13,23 +14,15 @@ void need_host_input(const Executable& exe, const Tensor& input, size_t index) {
           ", where it must be dense and aligned for this graph");
 }
 
-}  // namespace
-
 // Turns the use of one stream from two threads into an error, where it would be corruption.
-class sw_stream::BusyGuard {
- public:
-  explicit BusyGuard(Stream& stream) : flag_(stream.is_busy_) {
-    if (flag_.test_and_set(std::memory_order_acquire)) {
-      invalid("the stream is already in use; give each thread its own");
-    }
+auto mark_busy(std::atomic_flag& flag) {
+  if (flag.test_and_set(std::memory_order_acquire)) {
+    invalid("the stream is already in use; give each thread its own");
   }
-  BusyGuard(const BusyGuard&) = delete;
-  BusyGuard& operator=(const BusyGuard&) = delete;
-  ~BusyGuard() { flag_.clear(std::memory_order_release); }
+  return boost::scope::scope_exit([&flag] { flag.clear(std::memory_order_release); });
+}
 
- private:
-  std::atomic_flag& flag_;
-};
+}  // namespace
 
 // One device may still read another's arena, so all wait before any queue goes.
 sw_stream::~sw_stream() { wait_and_reset(); }
@@ -41,25 +34,23 @@ DeviceQueue* sw_stream::find_queue(const Device& device) const {
   return nullptr;
 }
 
-DeviceQueue& sw_stream::queue_of(Device& device) {
+DeviceQueue& sw_stream::queue_of(Device& device, std::optional<void*> native) {
   if (DeviceQueue* queue = find_queue(device)) return *queue;
   auto queue = std::make_unique<DeviceQueue>();
-  queue->stream.emplace(device);
+  queue->stream.emplace(device, native);
   return *queues_.emplace_back(std::move(queue));
 }
 
 void sw_stream::import_native(Device& device, void* native) {
-  const BusyGuard busy(*this);
+  const auto busy = mark_busy(is_busy_);
   if (find_queue(device) != nullptr) {
     invalid("the stream has already used \"", device.name(), "\"; import before that");
   }
-  auto queue = std::make_unique<DeviceQueue>();
-  queue->stream.emplace(device, native);
-  queues_.push_back(std::move(queue));
+  queue_of(device, native);
 }
 
 void* sw_stream::export_native(Device& device) {
-  const BusyGuard busy(*this);
+  const auto busy = mark_busy(is_busy_);
   if (device.memory().export_stream == nullptr) {
     invalid("backend \"", device.name(), "\" has no native stream to export");
   }
@@ -70,7 +61,7 @@ void* sw_stream::export_native(Device& device) {
 }
 
 void sw_stream::wait() {
-  const BusyGuard busy(*this);
+  const auto busy = mark_busy(is_busy_);
   try {
     for (const auto& queue : queues_) queue->wait();
   } catch (...) {
@@ -90,13 +81,6 @@ void sw_stream::wait_and_reset() noexcept {
   host_copies_pending_ = false;
   in_flight_.clear();
   outputs_.clear();
-}
-
-void sw_stream::finish_host_copies() {
-  host_copies_pending_ = false;
-  for (const auto& queue : queues_) {
-    if (queue->touches_host) queue->drain();
-  }
 }
 
 void sw_stream::prepare(const Executable& exe) {
@@ -194,7 +178,7 @@ void sw_stream::bind_outputs(const Executable& exe, Tensors inputs, Tensors outp
 }
 
 void sw_stream::run(const Executable& exe, Tensors inputs, std::span<Tensor*> outputs) {
-  const BusyGuard busy(*this);
+  const auto busy = mark_busy(is_busy_);
   arguments_.check(exe, inputs, outputs);
   run_threads_ = std::min(threads_, exe.max_threads);
   try {
@@ -212,7 +196,7 @@ void sw_stream::run(const Executable& exe, Tensors inputs, std::span<Tensor*> ou
     throw;
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] == nullptr) outputs[i] = outputs_[i].leak();
+    if (outputs[i] == nullptr) outputs[i] = outputs_[i].detach();
   }
   outputs_.clear();
 }

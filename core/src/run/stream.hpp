@@ -1,33 +1,13 @@
 // Running an executable. All that changes during a run lives here.
 #pragma once
 
-#include "compile/executable.hpp"
 #include "run/arguments.hpp"
+#include "run/device_queue.hpp"
 #include "run/profile.hpp"
 
 namespace samewise::core {
 
-// What a stream holds for one device, or for the host: its memory and its backend stream.
-struct DeviceQueue {
-  Buffer arena;
-  Buffer workspace;
-  // Tensors in this memory that enqueued work may still touch, sorted by address.
-  std::vector<Ref<Tensor>> in_use;
-  // Whether enqueued copies may still touch host memory.
-  bool touches_host = false;
-  // Declared last, so that it waits for its work before the memory above is freed.
-  std::optional<DeviceStream> stream;
-
-  Device* memory() const { return stream ? memory_of(&stream->device()) : nullptr; }
-  // Waits, but keeps `in_use`: for the middle of a run.
-  void drain();
-  void wait();
-  void reserve(Buffer& buffer, int64_t bytes);
-  void hold(Tensor& tensor);
-  bool holds(const Tensor& tensor) const;
-  // `ports` is how many inputs and outputs the next run has.
-  void free_released(size_t ports);
-};
+using Stream = sw_stream;
 
 }  // namespace samewise::core
 
@@ -47,17 +27,16 @@ struct sw_stream {
 
  private:
   using DeviceQueue = samewise::core::DeviceQueue;
-  class BusyGuard;
   class StepRunner;
 
   DeviceQueue* find_queue(const sw_device& device) const;
-  DeviceQueue& queue_of(sw_device& device);
+  // A new queue is on the backend's own stream, or on `native`.
+  DeviceQueue& queue_of(sw_device& device, std::optional<void*> native = {});
   void prepare(const sw_executable& executable);
   void bind_inputs(const sw_executable& executable, Tensors inputs);
   void bind_outputs(const sw_executable& executable, Tensors inputs, Tensors outputs);
   bool may_overwrite(const sw_tensor& input, size_t index) const;
   void start_from_copy(const sw_tensor& input, sw_tensor& output);
-  void finish_host_copies();
   void run_steps(const sw_executable& executable);
   void wait_and_reset() noexcept;
 
@@ -83,9 +62,3 @@ struct sw_stream {
   std::vector<const sw_view*> view_list_;
   bool host_copies_pending_ = false;
 };
-
-namespace samewise::core {
-
-using Stream = sw_stream;
-
-}  // namespace samewise::core
