@@ -60,20 +60,13 @@ def detr() -> Architecture:
     return Architecture(module, {"image": torch.zeros(1, 3, 320, 416)}, ["logits", "boxes"], axes)
 
 
-def minilm() -> Architecture:
-    network = pretrained("BertModel", "sentence-transformers/all-MiniLM-L6-v2")
-    module = flat(network, lambda *ids: network(*ids).last_hidden_state)
-    ones = torch.ones(1, 16, dtype=torch.int64)
-    inputs = {"input_ids": ones, "attention_mask": ones.clone(), "token_type_ids": 0 * ones}
-    axes = {name: {0: "batch_size", 1: "sequence_length"} for name in inputs}
-    return Architecture(module, inputs, ["last_hidden_state"], axes)
-
-
-def text_encoder(kind: str, name: str) -> Architecture:
+def text_encoder(kind: str, name: str, has_token_types: bool = False) -> Architecture:
     network = pretrained(kind, name)
     module = flat(network, lambda *ids: network(*ids).last_hidden_state)
     ones = torch.ones(1, 16, dtype=torch.int64)
     inputs = {"input_ids": ones, "attention_mask": ones.clone()}
+    if has_token_types:
+        inputs["token_type_ids"] = 0 * ones
     axes = {name: {0: "batch", 1: "tokens"} for name in inputs}
     return Architecture(module, inputs, ["last_hidden_state"], axes)
 
@@ -129,7 +122,9 @@ def distilgpt2() -> Architecture:
 BUILDERS: dict[str, Callable[[], Architecture]] = {
     "resnet50": lambda: timm_classifier("resnet50.a1_in1k"),
     "vit": vit,
-    "minilm": minilm,
+    "minilm": lambda: text_encoder(
+        "BertModel", "sentence-transformers/all-MiniLM-L6-v2", has_token_types=True
+    ),
     "whisper_encoder": whisper_encoder,
     "whisper_decoder": whisper_decoder,
     "distilgpt2": distilgpt2,

@@ -12,9 +12,8 @@ from tempfile import TemporaryDirectory
 
 import no_telemetry  # noqa: F401
 import numpy as np
-import onnx
+import onnx.parser
 import onnxruntime
-from onnx import TensorProto, helper
 from samewise import onnx_backend
 
 NODES = 1000
@@ -25,16 +24,9 @@ INPUTS = {"v0": np.array([1, 2], np.float32), "k": np.array([0.5, 0.25], np.floa
 
 def chain(length: int) -> onnx.ModelProto:
     """The second operand is an input, so that nothing can be folded."""
-    nodes = [
-        helper.make_node("Mul" if i % 2 else "Add", [f"v{i}", "k"], [f"v{i + 1}"])
-        for i in range(length)
-    ]
-    ports = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, [2])
-        for name in (*INPUTS, f"v{length}")
-    ]
-    graph = helper.make_graph(nodes, "chain", ports[:2], ports[2:])
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    nodes = " ".join(f"v{i + 1} = {'Mul' if i % 2 else 'Add'}(v{i}, k)" for i in range(length))
+    return onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["": 17]>
+        chain (float[2] v0, float[2] k) => (float[2] v{length}) {{ {nodes} }}""")
 
 
 def in_samewise(model: onnx.ModelProto) -> Callable[[], object]:

@@ -16,13 +16,9 @@ from pathlib import Path
 import numpy as np
 import workloads
 from runtimes import RUNTIMES, Job, open_samewise
+from turn import memory_mib
 
 MIB = 2**20
-
-
-def memory_mib(key: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(key)) / 1024
 
 
 def milliseconds(run: workloads.Run, inputs: workloads.Arrays) -> float:

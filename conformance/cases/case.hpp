@@ -38,6 +38,9 @@ struct Node {
   std::vector<std::shared_ptr<const Case>> bodies = {};
 
   bool has(std::string_view attribute) const;
+  bool is(std::string_view attribute, int64_t choice) const {
+    return has(attribute) && integer(attribute) == choice;
+  }
   // Each of these throws if the node has no such attribute.
   int64_t integer(std::string_view attribute) const { return get<int64_t>(attribute); }
   double real(std::string_view attribute) const { return get<double>(attribute); }
@@ -49,6 +52,10 @@ struct Node {
 
   // A copy in which this attribute is replaced, or added.
   Node with(Attribute attribute) const;
+  // A copy with this "result_type", if it has one.
+  Node returning(sw_dtype type) const {
+    return has("result_type") ? with({"result_type", type}) : *this;
+  }
   const sw_op_info& info() const { return *sw_op_by_id(op); }
 
   template <class T>

@@ -49,22 +49,4 @@ struct CaseBuilder {
   }
 };
 
-// Each gets its first input, and makes the rest. Operands are made in separate statements, since
-// the order in which arguments are evaluated would otherwise decide what the seed draws.
-struct Pattern {
-  const char* name;
-  Shape shape;
-  std::function<Values(CaseBuilder&, const Value&)> build;
-
-  // The function gives one output, or a list.
-  template <class Function>
-  Pattern(const char* id, Shape input, Function function)
-      : name(id),
-        shape(std::move(input)),
-        build([=](CaseBuilder& s, const Value& x) { return Values{function(s, x)}; }) {}
-};
-
-// Layers in the primitive ops that exporters write, which backends recognise and fuse.
-std::vector<Pattern> unfused_patterns();
-
 }  // namespace samewise::conformance

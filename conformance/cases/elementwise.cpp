@@ -41,9 +41,10 @@ double of_any_size(const Element& e) {
 Generator without_traps(const ElementwiseCases& e, const Generator& make) {
   if (e.options.operands != ElementwiseOptions::divisor_second || !is_integer(e.dtype)) return make;
   return [make](sw_dtype dtype, const Shape& shape, size_t operand, Random& random) {
-    Ints words = words_of(make(dtype, shape, operand, random));
-    for (int64_t& word : words) word = operand != 1 ? word : word == 0 ? 3 : word == -1 ? -2 : word;
-    return tensor_of_words(dtype, shape, words);
+    const Tensor made = make(dtype, shape, operand, random);
+    return operand != 1 ? made : mapped_words(made, [](int64_t b) {
+      return b == 0 ? 3 : b == -1 ? -2 : b;
+    });
   };
 }
 

@@ -59,8 +59,7 @@ Recipe differentiated(const Recipe& forward, Level level) {
     Case plain{.op = forward.op, .dtype = forward.dtype};
     forward.fill(plain, random, 0);
     const BuiltGraph built = plain.build();
-    Values results;
-    for (const Ref output : plain.outputs) results.push_back(built[output]);
+    const Values results = list_of(plain.outputs, [&](Ref output) { return built[output]; });
     fill_gradients(c, built.graph, plain.inputs(), results, random);
   };
   const std::string type = dtype_name(forward.dtype);

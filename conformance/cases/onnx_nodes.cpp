@@ -1,9 +1,63 @@
-// What no export of a graph gives: auto_pad, negative axes and indices, defaults, older opsets, and
-// ops that are several of ours.
-#include "conformance/cases/onnx_nodes.hpp"
+// Cases that are one ONNX node, for runners. They have what no export of a graph gives: auto_pad,
+// negative axes and indices, defaults, older opsets, and ops that are several of ours. The importer
+// says what a node means, and the records of the ops that it is imported as judge it.
+#include <samewise/onnx/model.hpp>
+
+#include "conformance/cases/op_cases.hpp"
 
 namespace samewise::conformance {
 namespace {
+
+// An operand of the ONNX node. With no generator, it is left out.
+struct OnnxOperand {
+  Shape shape = {};
+  Generator make = {};
+  sw_dtype dtype = SW_F32;
+  bool is_constant = false;
+};
+
+struct OnnxCases {
+  CaseList& cases;
+
+  // The id is "onnx/f32/TYPE-OPSET/name". `op` is the op that it is reported under, or 0.
+  void add(sw_op op, const std::string& op_type, const std::string& name, int64_t opset,
+           const std::vector<OnnxOperand>& operands, const onnx::AttributeMap& attributes = {},
+           size_t results = 1) const {
+    const auto fill = [=](Case& c, Random& random, int64_t) {
+      onnx::Definition definition{opset};
+      onnx::Node& node = definition.nodes.emplace_back(op_type);
+      node.attributes = attributes;
+      Tensors inputs;
+      for (const OnnxOperand& operand : operands) {
+        const size_t place = node.inputs.size();
+        const std::string& input =
+            node.inputs.emplace_back(operand.make ? "x" + std::to_string(place) : "");
+        if (!operand.make) continue;
+        const Tensor tensor = operand.make(operand.dtype, operand.shape, 0, random);
+        if (operand.is_constant) {
+          definition.weights[input] = onnx::Weight::of(tensor);
+        } else {
+          definition.inputs.push_back(onnx::Port::fixed(input, operand.dtype, operand.shape));
+          inputs.push_back(tensor);
+        }
+      }
+      for (size_t i = 0; i < results; ++i) {
+        definition.outputs.push_back({node.outputs.emplace_back("y" + std::to_string(i))});
+      }
+      const onnx::Trace trace =
+          onnx::Model::parse(serialize(definition), c.id).trace(inputs, {.guard_indices = false});
+      for (onnx::Port& port : definition.outputs) {
+        const Value& value = trace.values.at(port.name);
+        port = onnx::Port::fixed(port.name, value.dtype(), value.shape());
+      }
+      c.take_graph(Case::from(trace.graph, inputs).pruned());
+      c.onnx_model = serialize(definition);
+      if (c.nodes.back().op != c.op) c.op = 0;
+    };
+    const std::string id = "onnx/f32/" + op_type + "-" + std::to_string(opset) + "/" + name;
+    cases.add({.id = id, .op = op, .dtype = SW_F32, .fill = fill, .for_runners_only = true});
+  }
+};
 
 OnnxOperand random_input(const Shape& shape) { return {shape, uniformly(-3, 3)}; }
 OnnxOperand weights(const Shape& shape, double low = -1) {
@@ -179,44 +233,6 @@ void add_formula_nodes(const OnnxCases& list) {
 }
 
 }  // namespace
-
-void OnnxCases::add(sw_op op, const std::string& op_type, const std::string& name, int64_t opset,
-                    const std::vector<OnnxOperand>& operands, const onnx::AttributeMap& attributes,
-                    size_t results) const {
-  const auto fill = [=](Case& c, Random& random, int64_t) {
-    onnx::Definition definition{opset};
-    onnx::Node& node = definition.nodes.emplace_back(op_type);
-    node.attributes = attributes;
-    Tensors inputs;
-    for (const OnnxOperand& operand : operands) {
-      const size_t place = node.inputs.size();
-      const std::string& input =
-          node.inputs.emplace_back(operand.make ? "x" + std::to_string(place) : "");
-      if (!operand.make) continue;
-      const Tensor tensor = operand.make(operand.dtype, operand.shape, 0, random);
-      if (operand.is_constant) {
-        definition.weights[input] = onnx::Weight::of(tensor);
-      } else {
-        definition.inputs.push_back(onnx::Port::fixed(input, operand.dtype, operand.shape));
-        inputs.push_back(tensor);
-      }
-    }
-    for (size_t i = 0; i < results; ++i) {
-      definition.outputs.push_back({node.outputs.emplace_back("y" + std::to_string(i))});
-    }
-    const onnx::Trace trace =
-        onnx::Model::parse(serialize(definition), c.id).trace(inputs, {.guard_indices = false});
-    for (onnx::Port& port : definition.outputs) {
-      const Value& value = trace.values.at(port.name);
-      port = onnx::Port::fixed(port.name, value.dtype(), value.shape());
-    }
-    c.take_graph(Case::from(trace.graph, inputs).pruned());
-    c.onnx_model = serialize(definition);
-    if (c.nodes.back().op != c.op) c.op = 0;
-  };
-  const std::string id = "onnx/f32/" + op_type + "-" + std::to_string(opset) + "/" + name;
-  cases.add({.id = id, .op = op, .dtype = SW_F32, .fill = fill, .for_runners_only = true});
-}
 
 void add_onnx_node_cases(CaseList& cases) {
   add_window_nodes({cases});

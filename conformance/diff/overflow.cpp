@@ -13,10 +13,6 @@ namespace {
 // An 8-bit float is a quantised number, which saturates by design.
 bool can_widen(sw_dtype dtype) { return is_float(dtype) && !is_float8(dtype); }
 
-Tensor converted(const Tensor& tensor, sw_dtype dtype) {
-  return tensor.dtype() == dtype ? tensor : tensor_of(dtype, tensor.shape(), numbers_of(tensor));
-}
-
 Tensor in_f64(const Tensor& tensor) {
   return can_widen(tensor.dtype()) ? converted(tensor, SW_F64) : tensor;
 }

@@ -6,7 +6,6 @@
 
 #include "conformance/causes/cause_search.hpp"
 #include "conformance/driver/interruption.hpp"
-#include "conformance/judge/sweep.hpp"
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
 

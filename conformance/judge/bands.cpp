@@ -12,12 +12,6 @@ JudgedNode::JudgedNode(const Judge& by, const Node& of, const Judge::Operands& o
   accuracy = sw_node_accuracy(built.graph.nodes()[0]);
 }
 
-Tensors JudgedNode::values() const {
-  Tensors list;
-  for (const Expected* operand : operands) list.push_back(operand->value);
-  return list;
-}
-
 std::vector<Numbers> JudgedNode::in_f64(const std::vector<Numbers>& numbers) const {
   Tensors tensors = values();
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -27,12 +21,7 @@ std::vector<Numbers> JudgedNode::in_f64(const std::vector<Numbers>& numbers) con
     tensors[i] = numbers[i].empty() ? Tensor::empty(SW_F64, tensors[i].shape())
                                     : Tensor::wrap(SW_F64, tensors[i].shape(), {}, data);
   }
-  const Node widened = node.has("result_type") ? node.with({"result_type", SW_F64}) : node;
-  std::vector<Numbers> results;
-  for (const Tensor& result : judge.compute(widened, tensors)) {
-    results.push_back(numbers_of(result));
-  }
-  return results;
+  return list_of(judge.compute(node.returning(SW_F64), tensors), numbers_of);
 }
 
 Ball::Ball(const Expected& expected)
@@ -54,15 +43,7 @@ Ball::Ball(const Expected& expected)
 }
 
 std::vector<Ball> balls_of(const JudgedNode& judged) {
-  std::vector<Ball> balls;
-  for (const Expected* operand : judged.operands) balls.emplace_back(*operand);
-  return balls;
-}
-
-std::vector<Numbers> centres_of(const std::vector<Ball>& balls) {
-  std::vector<Numbers> centres;
-  for (const Ball& ball : balls) centres.push_back(ball.centre);
-  return centres;
+  return list_of(judged.operands, [](const Expected* operand) { return Ball(*operand); });
 }
 
 void pin(Expected& expected, size_t i, double x) {
@@ -94,27 +75,27 @@ Expected anything_like(const Tensor& value) {
 }
 
 Judge::Results allow_any_results(const JudgedNode& judged) {
-  Judge::Results results;
-  for (const Tensor& value : judged.computed()) results.push_back(anything_like(value));
-  return results;
+  return list_of(judged.computed(), anything_like);
+}
+
+Expected at_truth(sw_dtype dtype, const Shape& shape, Numbers truth) {
+  Expected e{.value = tensor_of(dtype, shape, truth), .low = truth, .high = truth};
+  e.also.resize(truth.size());
+  e.truth = std::move(truth);
+  return e;
 }
 
 Expected around(sw_dtype dtype, const Shape& shape, Numbers truth, const Numbers& radius) {
   const Format format = Format::of(dtype);
-  Expected e{.value = tensor_of(dtype, shape, truth), .low = truth, .high = truth};
-  e.also.resize(truth.size());
-  for (size_t i = 0; i < truth.size(); ++i) {
-    if (std::isnan(truth[i])) continue;
-    if (!std::isfinite(radius[i])) {
-      allow_anything(e, i);
-      continue;
-    }
-    const double low = truth[i] - radius[i];
-    const double high = truth[i] + radius[i];
+  Expected e = at_truth(dtype, shape, std::move(truth));
+  for (size_t i = 0; i < e.truth.size(); ++i) {
+    if (std::isnan(e.truth[i])) continue;
+    const double low = e.truth[i] - radius[i];
+    const double high = e.truth[i] + radius[i];
     e.low[i] = std::min(low, format.nearest(low));
     e.high[i] = std::max(high, format.nearest(high));
+    if (!std::isfinite(radius[i])) allow_anything(e, i);
   }
-  e.truth = std::move(truth);
   return e;
 }
 

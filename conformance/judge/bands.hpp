@@ -17,7 +17,7 @@ struct JudgedNode {
 
   JudgedNode(const Judge& by, const Node& of, const Judge::Operands& on, bool last);
 
-  Tensors values() const;
+  Tensors values() const { return list_of(operands, &Expected::value); }
   const Tensor& value(size_t operand) const { return operands[operand]->value; }
   bool has_exact_operands() const { return std::ranges::all_of(operands, &Expected::is_exact); }
   // The reference's results, on the reference's values of the operands.
@@ -35,10 +35,13 @@ struct Ball {
   double radius_at(size_t i) const { return radius.empty() ? 0 : radius[i]; }
 };
 std::vector<Ball> balls_of(const JudgedNode& judged);
-std::vector<Numbers> centres_of(const std::vector<Ball>& balls);
 
+// Only these bits will do.
+inline Expected exactly(const Tensor& value) { return {value.plain()}; }
 // The same expectation, with its bands spelled out even if it is exact.
 Expected banded(Expected expected);
+// Bands of no width at `truth`, which is not rounded to the type.
+Expected at_truth(sw_dtype dtype, const Shape& shape, Numbers truth);
 // Whatever lies within `radius` of `truth`, before or after it is rounded to the type. A NaN truth
 // allows NaN alone; otherwise a radius that is not finite allows anything.
 Expected around(sw_dtype dtype, const Shape& shape, Numbers truth, const Numbers& radius);

@@ -53,9 +53,7 @@ Expected stack_of(const Judge::Results& rows, sw_dtype dtype, const Shape& shape
 }
 
 Judge::Results copies_of(std::span<const Expected* const> operands) {
-  Judge::Results copies;
-  for (const Expected* operand : operands) copies.push_back(*operand);
-  return copies;
+  return list_of(operands, [](const Expected* operand) { return *operand; });
 }
 
 }  // namespace

@@ -104,8 +104,7 @@ Judge::Results decomposition_bound(const JudgedNode& judged) {
     label(output);
   }
   // Core runs nothing for results that are empty.
-  Judge::Results results;
-  for (const Tensor& value : judged.computed()) results.push_back({value});
+  Judge::Results results = list_of(judged.computed(), exactly);
   const NodeRule rule = [&](const Node& piece, const Judge::Operands& operands, bool) {
     if (piece.name.empty()) return expect_piece(judged, piece, operands);
     const size_t k = std::stoul(piece.name);

@@ -60,9 +60,7 @@ struct CornerRule : CornerOptions {
 };
 
 std::vector<Expected> banded_operands(const JudgedNode& judged) {
-  std::vector<Expected> in;
-  for (const Expected* operand : judged.operands) in.push_back(banded(*operand));
-  return in;
+  return list_of(judged.operands, [](const Expected* operand) { return banded(*operand); });
 }
 
 bool any_uncertain(const std::vector<Expected>& in, size_t i) {
@@ -130,17 +128,9 @@ void add_function_error(const JudgedNode& judged, double x, Expected& result, si
   if (low < -format.max && -low - format.max >= format.spacing(format.max)) low = -infinity;
 }
 
-Expected exactly(const JudgedNode& judged, Numbers truth) {
-  Expected e{
-      .value = tensor_of(judged.dtypes[0], judged.shapes[0], truth), .low = truth, .high = truth};
-  e.also.resize(truth.size());
-  e.truth = std::move(truth);
-  return e;
-}
-
 Expected function_bands(const JudgedNode& judged, const CornerRule& rule) {
-  const std::vector<Numbers> x = centres_of(balls_of(judged));
-  Expected result = exactly(judged, std::move(judged.in_f64(x)[0]));
+  const std::vector<Numbers> x = list_of(balls_of(judged), &Ball::centre);
+  Expected result = at_truth(judged.dtypes[0], judged.shapes[0], std::move(judged.in_f64(x)[0]));
   const bool is_certain = judged.has_exact_operands();
   const std::vector<Expected> in = is_certain ? std::vector<Expected>{} : banded_operands(judged);
   if (!is_certain) take_hull(judged, true, result);
@@ -198,7 +188,8 @@ Bound corner_bound(JumpTest may_jump, CornerOptions options) {
 Judge::Results normal_bound(const JudgedNode& judged) {
   // In f64 it would draw other bits.
   const Node drawn = judged.node.with({"type", judged.dtypes[0] == SW_F64 ? SW_F64 : SW_F32});
-  Expected result = exactly(judged, numbers_of(judged.judge.compute(drawn, judged.values())[0]));
+  Expected result = at_truth(judged.dtypes[0], judged.shapes[0],
+                             numbers_of(judged.judge.compute(drawn, judged.values())[0]));
   if (!judged.has_exact_operands()) return {anything_like(result.value)};
   for (size_t i = 0; i < result.low.size(); ++i) add_function_error(judged, 0, result, i);
   return {std::move(result)};

@@ -18,12 +18,9 @@ Expected with_either_zero(const Expected& operand) {
 
 Judge::Results expect_exact(const JudgedNode& judged, const OpRecord& record) {
   const sw_op_info& info = judged.node.info();
-  Judge::Results results;
-  if (judged.has_exact_operands()) {
-    for (const Tensor& value : judged.computed()) results.push_back({value});
-  } else {
-    results = info.accuracy == SW_ACCURACY_SUM ? monotone_bound(judged) : record.bound(judged);
-  }
+  const Bound bound = info.accuracy == SW_ACCURACY_SUM ? monotone_bound : record.bound;
+  Judge::Results results =
+      judged.has_exact_operands() ? list_of(judged.computed(), exactly) : bound(judged);
   const bool combines =
       judged.node.has("reduction") && judged.node.integer("reduction") != SW_REDUCE_REPLACE;
   if ((info.traits & SW_TRAIT_ANY_ZERO_SIGN) != 0 || combines ||

@@ -5,10 +5,44 @@
 #include <samewise/cpp/executable.hpp>
 
 #include "conformance/cases/case.hpp"
-#include "conformance/judge/expectation.hpp"
 #include "conformance/judge/verdict.hpp"
 
 namespace samewise::conformance {
+
+// Bits of Expected::also.
+enum : uint8_t {
+  also_nan = 1,       // NaN is allowed besides the band.
+  also_infinite = 2,  // So is either infinity.
+  signed_zero = 4     // The band is one zero, and its sign counts.
+};
+
+// What one tensor may hold.
+struct Expected {
+  Tensor value;  // The reference's result: plain, and in the result's type.
+
+  // All empty if only the bits of `value` will do. Else element i lies in [low[i], high[i]], or
+  // is what also[i] allows. Where NaN alone is allowed, both ends are NaN.
+  std::vector<double> truth = {};  // Before it is rounded to the result's type.
+  std::vector<double> low = {};
+  std::vector<double> high = {};
+  std::vector<uint8_t> also = {};
+
+  bool any_zero_sign = false;
+
+  // For a sum, and whatever it may absorb: how many terms it has. Else 0.
+  double terms = 0;
+  // For a plain sum: the unit roundoff times the sum of its terms' magnitudes. Else empty.
+  std::vector<double> unit = {};
+  // The share of the true value that a plain sum may typically lose by rounding toward zero.
+  double truncation = 0;
+
+  bool is_exact() const { return low.empty(); }
+};
+
+struct Expectation {
+  std::vector<Expected> outputs;
+  bool judges_typical_error = false;
+};
 
 // Runs the reference in this process. For one thread at a time.
 class Judge {
@@ -81,5 +115,9 @@ Judgement compare(const Expectation& expectation, const Tensors& outputs);
 
 // For each element, 1 if it is not allowed. `actual` has the type and shape of the expected value.
 std::vector<uint8_t> outside(const Expected& expected, const Tensor& actual);
+
+// A shortcut for sweeps: the verdict of a unary f32 function that passes; nothing if it may not, or
+// is another case. Only the results that lie far from the reference's get bands.
+std::optional<Verdict> screen(const Judge& judge, const Case& c, const Tensors& outputs);
 
 }  // namespace samewise::conformance

@@ -66,8 +66,7 @@ Judge::Results arg_reduce_bound(const JudgedNode& judged) {
 Judge::Results copy_bound(const JudgedNode& judged) {
   Judge::Results results = allow_any_results(judged);
   const auto on = [&](Tensor (*ends)(const Expected&)) {
-    Tensors operands;
-    for (const Expected* operand : judged.operands) operands.push_back(ends(*operand));
+    const Tensors operands = list_of(judged.operands, [&](const Expected* x) { return ends(*x); });
     return numbers_of(judged.judge.compute(judged.node, operands)[0]);
   };
   Expected& result = results[0];

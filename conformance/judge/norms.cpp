@@ -76,7 +76,7 @@ Judge::Results with_given_statistics(const JudgedNode& judged, const std::vector
 // `centres` says that the mean is subtracted.
 Judge::Results norm_bands(const JudgedNode& judged, bool centres) {
   const std::vector<Ball> in = balls_of(judged);
-  std::vector<Numbers> truth = judged.in_f64(centres_of(in));
+  std::vector<Numbers> truth = judged.in_f64(list_of(in, &Ball::centre));
   if (in.size() == 5) return with_given_statistics(judged, in, std::move(truth[0]));
 
   const NormGroups groups(judged.node, judged.shapes[0]);
@@ -171,7 +171,7 @@ Judge::Results rms_norm_bound(const JudgedNode& judged) { return norm_bands(judg
 // arrangement that takes the mean from x before it multiplies.
 Judge::Results norm_gradient_bound(const JudgedNode& judged) {
   const std::vector<Ball> in = balls_of(judged);
-  std::vector<Numbers> truth = judged.in_f64(centres_of(in));
+  std::vector<Numbers> truth = judged.in_f64(list_of(in, &Ball::centre));
   const NormGroups groups(judged.node, judged.shapes[0]);
   const Format accumulator = Format::of_sum(judged.dtypes[0]);
   const GradientSizes near = gradient_sizes(judged, in, groups, truth[1].size(), 0);

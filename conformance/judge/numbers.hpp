@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <samewise/cpp/tensor.hpp>
 
@@ -11,6 +12,11 @@ using Numbers = std::vector<double>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+// As functions that an algorithm can be given.
+inline bool is_nan(double x) { return std::isnan(x); }
+inline bool is_infinite(double x) { return std::isinf(x); }
+inline bool is_non_finite(double x) { return !std::isfinite(x); }
 
 // A binary floating-point format.
 struct Format {
@@ -43,11 +49,18 @@ inline int bit_width(sw_dtype dtype) { return static_cast<int>(sw_dtype_bits(dty
 // The finite range of any type. The top of a 64-bit integer is rounded up.
 double lowest(sw_dtype dtype);
 double highest(sw_dtype dtype);
+// For a whole number, and exact at the top of a 64-bit integer too.
+inline bool is_in_range(sw_dtype dtype, double x) {
+  return x >= lowest(dtype) && x < highest(dtype) + 1;
+}
 
 // In row-major order. 64-bit integers are rounded.
 Numbers numbers_of(const Tensor& tensor);
 // Floats round half to even; integers truncate and saturate.
 Tensor tensor_of(sw_dtype dtype, const Shape& shape, const Numbers& numbers);
+inline Tensor converted(const Tensor& tensor, sw_dtype dtype) {
+  return tensor.dtype() == dtype ? tensor : tensor_of(dtype, tensor.shape(), numbers_of(tensor));
+}
 // Integers exactly (a u64 wraps), and floats as their bits.
 Ints words_of(const Tensor& tensor);
 // Keeps the low bits of each word.
@@ -60,10 +73,30 @@ Tensor strided_copy(const Tensor& tensor, const Shape& shape, const Ints& steps,
 Ints dense_strides(const Shape& shape);
 Ints coordinates(const Shape& shape, int64_t index);
 
+// function(x) for each x of any list. The function may be a member.
+template <class List, class Function>
+auto list_of(const List& list, const Function& function) {
+  std::vector<std::decay_t<decltype(std::invoke(function, *list.begin()))>> results;
+  for (const auto& x : list) results.push_back(std::invoke(function, x));
+  return results;
+}
+
 template <class Function>
 Numbers mapped(Numbers numbers, const Function& function) {
   for (double& x : numbers) x = function(x);
   return numbers;
+}
+
+template <class Function>
+Tensor mapped(const Tensor& tensor, const Function& function) {
+  return tensor_of(tensor.dtype(), tensor.shape(), mapped(numbers_of(tensor), function));
+}
+
+template <class Function>
+Tensor mapped_words(const Tensor& tensor, const Function& function) {
+  Ints words = words_of(tensor);
+  for (int64_t& word : words) word = function(word);
+  return tensor_of_words(tensor.dtype(), tensor.shape(), words);
 }
 
 // The shortest text that names this value of the type.

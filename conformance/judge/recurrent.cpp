@@ -31,80 +31,76 @@ struct PartialSum {
   }
 };
 
-class RecurrenceBound {
- public:
-  RecurrenceBound(const JudgedNode& judged, bool is_lstm)
-      : judged_(judged),
-        is_lstm_(is_lstm),
-        in_(balls_of(judged)),
-        format_(Format::of_sum(judged.dtypes[0])),
-        narrowing_(
-            narrowing_error(judged.judge.allow(), judged.dtypes[0] == SW_F64 ? SW_F64 : SW_F32)),
-        states_(judged.shapes.size() - 1),
-        size_(judged.shapes[0][2]) {}
+struct RecurrenceBound {
+  const JudgedNode& judged;
+  bool is_lstm;
+  std::vector<Ball> in = balls_of(judged);
+  sw_dtype sum_type = judged.dtypes[0] == SW_F64 ? SW_F64 : SW_F32;
+  Format format = Format::of(sum_type);
+  double narrowing = narrowing_error(judged.judge.allow(), sum_type);
+  size_t states = judged.shapes.size() - 1;
+  int64_t width = judged.shapes[0][2];
 
   Judge::Results expect() const {
-    std::vector<Numbers> truth = judged_.in_f64(centres_of(in_));
+    std::vector<Numbers> truth = judged.in_f64(list_of(in, &Ball::centre));
     std::vector<Numbers> radii = truth;
-    for (int64_t b = 0; b < judged_.shapes[0][1]; ++b) follow_sequence(b, radii);
+    for (int64_t b = 0; b < judged.shapes[0][1]; ++b) follow_sequence(b, radii);
     // An infinite weight times a state near 0 may be NaN in one order of summation alone.
-    const auto is_infinite = [](double x) { return std::isinf(x); };
-    const bool is_unbounded = std::ranges::any_of(in_[states_ + 2].centre, is_infinite);
+    const bool is_unbounded = std::ranges::any_of(in[states + 2].centre, is_infinite);
     Judge::Results results;
     for (size_t i = 0; i < truth.size(); ++i) {
-      Expected result = around(judged_.dtypes[0], judged_.shapes[i], std::move(truth[i]), radii[i]);
+      Expected result = around(judged.dtypes[0], judged.shapes[i], std::move(truth[i]), radii[i]);
       result.terms = 1;
       results.push_back(is_unbounded ? anything_like(result.value) : std::move(result));
     }
     return results;
   }
 
- private:
   void follow_sequence(int64_t b, std::vector<Numbers>& radii) const {
-    const Shape shape = judged_.value(0).shape();
+    const Shape shape = judged.value(0).shape();
     const auto row = [](const Ball& ball, int64_t index, int64_t length) {
       Estimates numbers;
       for (int64_t k = 0; k < length; ++k) numbers.push_back(estimate_at(ball, index * length + k));
       return numbers;
     };
     const auto note = [&](const Estimates& numbers, Numbers& all, int64_t index) {
-      std::ranges::transform(numbers, all.begin() + index * size_, &Estimate::radius);
+      std::ranges::transform(numbers, all.begin() + index * width, &Estimate::radius);
     };
     std::vector<Estimates> state;
-    for (size_t i = 1; i <= states_; ++i) state.push_back(row(in_[i], b, size_));
+    for (size_t i = 1; i <= states; ++i) state.push_back(row(in[i], b, width));
     for (int64_t trip = 0; trip < shape[0]; ++trip) {
-      const int64_t t = judged_.node.integer("reverse") != 0 ? shape[0] - 1 - trip : trip;
-      const Estimates x = row(in_[0], t * shape[1] + b, shape[2]);
-      is_lstm_ ? lstm_step(x, state[0], state[1]) : gru_step(x, state[0]);
+      const int64_t t = judged.node.integer("reverse") != 0 ? shape[0] - 1 - trip : trip;
+      const Estimates x = row(in[0], t * shape[1] + b, shape[2]);
+      is_lstm ? lstm_step(x, state[0], state[1]) : gru_step(x, state[0]);
       note(state[0], radii[0], t * shape[1] + b);
     }
-    for (size_t i = 0; i < states_; ++i) note(state[i], radii[i + 1], b);
+    for (size_t i = 0; i < states; ++i) note(state[i], radii[i + 1], b);
   }
 
   // Adds a row of the weights in that operand, times the vector. Subnormals may count as zero.
   void add_product(PartialSum& sum, size_t operand, int64_t row, const Estimates& vector) const {
     const auto flushable = [&](Estimate x) {
-      if (std::abs(x.centre) - x.radius < format_.tiny())
-        x.radius += std::min(x.size(), format_.tiny());
+      if (std::abs(x.centre) - x.radius < format.tiny())
+        x.radius += std::min(x.size(), format.tiny());
       return x;
     };
     for (int64_t k = 0; k < std::ssize(vector); ++k) {
-      sum.add(flushable(estimate_at(in_[operand], row * std::ssize(vector) + k)),
-              flushable(vector[k]), narrowing_);
+      sum.add(flushable(estimate_at(in[operand], row * std::ssize(vector) + k)),
+              flushable(vector[k]), narrowing);
     }
   }
 
   Estimate with_roundings(const PartialSum& sum) const {
-    if (!(sum.magnitude <= format_.max)) return {sum.value.centre, infinity};
-    const double roundings = (sum.terms + 4) * format_.roundoff();
+    if (!(sum.magnitude <= format.max)) return {sum.value.centre, infinity};
+    const double roundings = (sum.terms + 4) * format.roundoff();
     return {sum.value.centre, sum.value.radius + roundings * (1 + roundings) * sum.magnitude +
-                                  (sum.terms + 1) * format_.tiny()};
+                                  (sum.terms + 1) * format.tiny()};
   }
 
   Estimate product(const Estimate& a, const Estimate& b) const {
     PartialSum sum;
-    sum.add(a, b, format_.roundoff());
-    return {sum.value.centre, sum.value.radius + format_.tiny()};
+    sum.add(a, b, format.roundoff());
+    return {sum.value.centre, sum.value.radius + format.tiny()};
   }
 
   // Both functions are steepest at 0.
@@ -115,21 +111,20 @@ class RecurrenceBound {
     const double root = is_tanh ? 1 / std::cosh(nearest) : 0.5 / std::cosh(nearest / 2);
     const Estimate moved{y, root * root * x.radius};
     if (!std::isfinite(moved.radius)) return {y, infinity};
-    const sw_dtype dtype = judged_.dtypes[0] == SW_F64 ? SW_F64 : SW_F32;
-    return {y, moved.radius + function_error(*sw_op_by_id(op), dtype, x.size(), moved.size()) +
-                   format_.tiny()};
+    return {y, moved.radius + function_error(*sw_op_by_id(op), sum_type, x.size(), moved.size()) +
+                   format.tiny()};
   }
 
   void lstm_step(const Estimates& x, Estimates& h, Estimates& c) const {
     const Estimates old = h;
     const auto gate = [&](int64_t index, int64_t k) {
       PartialSum sum;
-      add_product(sum, 3, index * size_ + k, x);
-      add_product(sum, 4, index * size_ + k, old);
-      sum.add(estimate_at(in_[5], index * size_ + k));
+      add_product(sum, 3, index * width + k, x);
+      add_product(sum, 4, index * width + k, old);
+      sum.add(estimate_at(in[5], index * width + k));
       return activation(index == 2 ? SW_OP_TANH : SW_OP_SIGMOID, with_roundings(sum));
     };
-    for (int64_t k = 0; k < size_; ++k) {
+    for (int64_t k = 0; k < width; ++k) {
       PartialSum cell;
       cell.add(gate(1, k), c[k]);
       cell.add(gate(0, k), gate(2, k));
@@ -142,13 +137,13 @@ class RecurrenceBound {
     const Estimates old = h;
     const auto with_input = [&](PartialSum sum, int64_t row) {
       add_product(sum, 2, row, x);
-      sum.add(estimate_at(in_[4], row));
+      sum.add(estimate_at(in[4], row));
       return with_roundings(sum);
     };
     const auto own = [&](int64_t row, const Estimates& from) {
       PartialSum sum;
       add_product(sum, 3, row, from);
-      sum.add(estimate_at(in_[5], row));
+      sum.add(estimate_at(in[5], row));
       return sum;
     };
     const auto gate = [&](int64_t row) {
@@ -156,39 +151,31 @@ class RecurrenceBound {
     };
     Estimates reset;
     Estimates reset_h;
-    for (int64_t k = 0; k < size_; ++k)
+    for (int64_t k = 0; k < width; ++k)
       reset_h.push_back(product(reset.emplace_back(gate(k)), old[k]));
-    const bool is_linear_first = judged_.node.integer("linear_before_reset") != 0;
-    for (int64_t k = 0; k < size_; ++k) {
-      const int64_t row = 2 * size_ + k;
+    const bool is_linear_first = judged.node.integer("linear_before_reset") != 0;
+    for (int64_t k = 0; k < width; ++k) {
+      const int64_t row = 2 * width + k;
       PartialSum recurrent_part = is_linear_first ? PartialSum() : own(row, reset_h);
       if (is_linear_first) recurrent_part.add(reset[k], with_roundings(own(row, old)));
       const Estimate n = activation(SW_OP_TANH, with_input(recurrent_part, row));
-      const Estimate z = gate(size_ + k);
+      const Estimate z = gate(width + k);
       // The roundings cover n + z (h - n) too.
       h[k] = {(1 - z.centre) * n.centre + z.centre * old[k].centre,
               (1 - z.centre) * n.radius + z.centre * old[k].radius +
                   z.radius * (std::abs(old[k].centre - n.centre) + n.radius + old[k].radius) +
-                  4 * format_.roundoff() * (n.size() + old[k].size()) + 2 * format_.tiny()};
+                  4 * format.roundoff() * (n.size() + old[k].size()) + 2 * format.tiny()};
     }
   }
-
-  const JudgedNode& judged_;
-  bool is_lstm_;
-  std::vector<Ball> in_;
-  Format format_;
-  double narrowing_;
-  size_t states_;
-  int64_t size_;
 };
 
 }  // namespace
 
 Judge::Results lstm_bound(const JudgedNode& judged) {
-  return RecurrenceBound(judged, true).expect();
+  return RecurrenceBound{judged, true}.expect();
 }
 Judge::Results gru_bound(const JudgedNode& judged) {
-  return RecurrenceBound(judged, false).expect();
+  return RecurrenceBound{judged, false}.expect();
 }
 
 }  // namespace samewise::conformance

@@ -55,82 +55,72 @@ struct ScoreRow {
 };
 
 // Attention on dense, row-major operands.
-class AttentionBound {
- public:
-  explicit AttentionBound(const JudgedNode& judged)
-      : judged_(judged),
-        in_(balls_of(judged)),
-        accumulator_(Format::of_sum(judged.dtypes[0])),
-        narrowing_(narrowing_error(judged.judge.allow(), judged.dtypes[0])),
-        queries_(judged.value(0).shape().end()[-2]),
-        depth_(judged.value(0).shape().back()),
-        keys_(judged.value(1).shape().end()[-2]),
-        width_(judged.value(2).shape().back()) {}
+struct AttentionBound {
+  const JudgedNode& judged;
+  std::vector<Ball> in = balls_of(judged);
+  Format accumulator = Format::of_sum(judged.dtypes[0]);
+  double narrowing = narrowing_error(judged.judge.allow(), judged.dtypes[0]);
+  int64_t queries = judged.value(0).shape().end()[-2];
+  int64_t depth = judged.value(0).shape().back();
+  int64_t keys = judged.value(1).shape().end()[-2];
+  int64_t width = judged.value(2).shape().back();
 
   Expected expect() const {
-    Numbers truth = std::move(judged_.in_f64(centres_of(in_))[0]);
+    Numbers truth = std::move(judged.in_f64(list_of(in, &Ball::centre))[0]);
     Numbers radius(truth.size());
-    const Ball& v = in_[2];
-    const double mixing = (static_cast<double>(keys_) + 4) * accumulator_.roundoff() + narrowing_;
-    for (int64_t query = 0; query * width_ < std::ssize(truth); ++query) {
+    const Ball& v = in[2];
+    const double mixing = (static_cast<double>(keys) + 4) * accumulator.roundoff() + narrowing;
+    for (int64_t query = 0; query * width < std::ssize(truth); ++query) {
       const ScoreRow row = scores(query);
-      for (int64_t j = 0; j < keys_; ++j) {
+      for (int64_t j = 0; j < keys; ++j) {
         const double weight = row.weight(j);
-        const double error = row.weight_error(j) + accumulator_.tiny();
-        for (int64_t e = 0; e < width_; ++e) {
-          const int64_t at = (query / queries_ * keys_ + j) * width_ + e;
+        const double error = row.weight_error(j) + accumulator.tiny();
+        for (int64_t e = 0; e < width; ++e) {
+          const int64_t at = (query / queries * keys + j) * width + e;
           const double size = std::abs(v.centre[at]);
-          radius[query * width_ + e] += (error + mixing * weight) * size +
-                                        (weight + error) * v.radius_at(at) + accumulator_.tiny();
+          radius[query * width + e] += (error + mixing * weight) * size +
+                                       (weight + error) * v.radius_at(at) + accumulator.tiny();
         }
       }
     }
-    Expected result = around(judged_.dtypes[0], judged_.shapes[0], std::move(truth), radius);
+    Expected result = around(judged.dtypes[0], judged.shapes[0], std::move(truth), radius);
     // The values of unseen keys may be skipped, so a NaN among them need not show.
-    const bool may_skip = judged_.node.integer("causal") != SW_CAUSAL_NONE || in_.size() == 4;
-    if (may_skip && !std::ranges::all_of(v.centre, [](double x) { return std::isfinite(x); })) {
+    const bool may_skip = judged.node.integer("causal") != SW_CAUSAL_NONE || in.size() == 4;
+    if (may_skip && std::ranges::any_of(v.centre, is_non_finite))
       return anything_like(result.value);
-    }
-    result.terms = static_cast<double>(keys_);
+    result.terms = static_cast<double>(keys);
     return result;
   }
 
- private:
   ScoreRow scores(int64_t query) const {
-    const double scale = judged_.node.real("scale");
-    const int64_t causal = judged_.node.integer("causal");
-    const int64_t lead = causal == SW_CAUSAL_BOTTOM_RIGHT ? keys_ - queries_ : 0;
-    const double rounding = (static_cast<double>(depth_) + 6) * accumulator_.roundoff();
-    ScoreRow row{Numbers(keys_, -infinity), Numbers(keys_), accumulator_.roundoff()};
-    for (int64_t j = 0; j < keys_; ++j) {
-      if (causal != SW_CAUSAL_NONE && j > query % queries_ + lead) break;
+    const double scale = judged.node.real("scale");
+    const int64_t causal = judged.node.integer("causal");
+    const int64_t lead = causal == SW_CAUSAL_BOTTOM_RIGHT ? keys - queries : 0;
+    const double rounding = (static_cast<double>(depth) + 6) * accumulator.roundoff();
+    ScoreRow row{Numbers(keys, -infinity), Numbers(keys), accumulator.roundoff()};
+    for (int64_t j = 0; j < keys; ++j) {
+      if (causal != SW_CAUSAL_NONE && j > query % queries + lead) break;
       double sum = 0;
       double size = 0;
       double widest = 0;
-      for (int64_t d = 0; d < depth_; ++d) {
-        const int64_t q = query * depth_ + d;
-        const int64_t k = (query / queries_ * keys_ + j) * depth_ + d;
-        sum += in_[0].centre[q] * in_[1].centre[k];
-        size += std::abs(in_[0].centre[q] * in_[1].centre[k]);
-        widest += (std::abs(in_[0].centre[q]) + in_[0].radius_at(q)) *
-                  (std::abs(in_[1].centre[k]) + in_[1].radius_at(k));
+      for (int64_t d = 0; d < depth; ++d) {
+        const int64_t q = query * depth + d;
+        const int64_t k = (query / queries * keys + j) * depth + d;
+        sum += in[0].centre[q] * in[1].centre[k];
+        size += std::abs(in[0].centre[q] * in[1].centre[k]);
+        widest += (std::abs(in[0].centre[q]) + in[0].radius_at(q)) *
+                  (std::abs(in[1].centre[k]) + in[1].radius_at(k));
       }
-      const double bias = in_.size() == 4 ? in_[3].centre[query * keys_ + j] : 0;
+      const double bias = in.size() == 4 ? in[3].centre[query * keys + j] : 0;
       row.score[j] = sum * scale + bias;
-      row.radius[j] = std::abs(scale) * (widest - size + (rounding + narrowing_) * widest) +
-                      3 * accumulator_.roundoff() * std::abs(bias) +
-                      (in_.size() == 4 ? in_[3].radius_at(query * keys_ + j) : 0);
-      if (widest * std::max(std::abs(scale), 1.0) > accumulator_.max) row.radius[j] = infinity;
+      row.radius[j] = std::abs(scale) * (widest - size + (rounding + narrowing) * widest) +
+                      3 * accumulator.roundoff() * std::abs(bias) +
+                      (in.size() == 4 ? in[3].radius_at(query * keys + j) : 0);
+      if (widest * std::max(std::abs(scale), 1.0) > accumulator.max) row.radius[j] = infinity;
     }
     row.accumulate();
     return row;
   }
-
-  const JudgedNode& judged_;
-  std::vector<Ball> in_;
-  Format accumulator_;
-  double narrowing_;
-  int64_t queries_, depth_, keys_, width_;
 };
 
 Judge::Results softmax_bands(const JudgedNode& judged, bool is_log) {
@@ -162,7 +152,7 @@ Judge::Results softmax_bound(const JudgedNode& judged) { return softmax_bands(ju
 Judge::Results log_softmax_bound(const JudgedNode& judged) { return softmax_bands(judged, true); }
 
 Judge::Results attention_bound(const JudgedNode& judged) {
-  return {AttentionBound(judged).expect()};
+  return {AttentionBound{judged}.expect()};
 }
 
 }  // namespace samewise::conformance

@@ -18,7 +18,6 @@ constexpr double transform_growth = 256;
 // the whole. An H100, with blocks of 16 and a finer grid, loses 0.10 u for each term.
 constexpr double truncation_per_term = 0.25 + 0.0625;
 
-bool is_not_finite(double x) { return !std::isfinite(x); }
 bool may_be_flushed(double x) { return x != 0 && std::abs(x) < 0x1p-126; }
 
 // The largest power of two that divides every finite number.
@@ -35,11 +34,7 @@ double quantum_of(const Numbers& numbers) {
 
 class SumBound {
  public:
-  SumBound(const JudgedNode& judged, const SumOptions& options)
-      : judged_(judged),
-        op_(options),
-        accumulator_(Format::of_sum(judged.dtypes[0])),
-        balls_(balls_of(judged)) {
+  SumBound(const JudgedNode& judged, const SumOptions& options) : judged_(judged), op_(options) {
     if (op_.is_routed) {
       routing_ = std::move(balls_[0]);
       balls_.erase(balls_.begin());
@@ -58,7 +53,6 @@ class SumBound {
     const Numbers terms = term_counts();
     const Numbers lost = lost_to_flushing(certain);
     const double exact_below = exact_range();
-    const double narrowing = op_.multiplies ? narrowing_error(judged_.judge.allow(), dtype()) : 0;
     const double spread = transform_error();
     const double roundoff = accumulator_.roundoff();
     const double floor = dtype() == SW_F64 ? 0x1p-1074 : accumulator_.tiny();
@@ -67,12 +61,12 @@ class SumBound {
     for (size_t i = 0; i < radius.size(); ++i) {
       if (magnitude[i] < exact_below) continue;
       const double roundings = (terms[i] + spare_roundings) * roundoff;
-      radius[i] = (roundings * (1 + roundings) + narrowing) * magnitude[i] + resampling +
+      radius[i] = (roundings * (1 + roundings) + narrowing_) * magnitude[i] + resampling +
                   (magnitude[i] - certain[i]) + (terms[i] + 1) * floor + spread +
                   (lost.empty() ? 0 : lost[i]);
     }
     Expected result = finish(radius, magnitude, terms);
-    if (judged_.has_exact_operands() && narrowing == 0 && spread == 0 && lost.empty() &&
+    if (judged_.has_exact_operands() && narrowing_ == 0 && spread == 0 && lost.empty() &&
         !op_.interpolates) {
       result.unit = mapped(magnitude, [&](double size) { return size * roundoff; });
       if (op_.multiplies && is_half(dtype()))
@@ -105,16 +99,14 @@ class SumBound {
 
   static double size_of(double x) { return std::isfinite(x) ? std::abs(x) : 0; }
   sw_dtype dtype() const { return judged_.value(0).dtype(); }
-  bool is_product() const {
-    return judged_.node.has("reduction") && judged_.node.integer("reduction") == SW_REDUCE_PRODUCT;
-  }
+  bool is_product() const { return judged_.node.is("reduction", SW_REDUCE_PRODUCT); }
   bool transforms() const {
     return op_.convolves && (judged_.judge.allow() & SW_ALLOW_TRANSFORMS) != 0;
   }
 
   // The op on change(centre, radius) of each element.
   Numbers on(const std::function<double(double, double)>& change) const {
-    std::vector<Numbers> operands = centres_of(balls_);
+    std::vector<Numbers> operands = list_of(balls_, &Ball::centre);
     for (size_t k = 0; k < operands.size(); ++k) {
       Numbers& x = operands[k];
       for (size_t i = 0; i < x.size(); ++i) x[i] = change(x[i], balls_[k].radius_at(i));
@@ -174,8 +166,8 @@ class SumBound {
   // no order of summation rounds at all.
   double exact_range() const {
     const bool divides = op_.averages || op_.interpolates;
-    const bool narrows = op_.multiplies && narrowing_error(judged_.judge.allow(), dtype()) != 0;
-    if (divides || narrows || transforms() || !judged_.is_last || !judged_.has_exact_operands())
+    if (divides || narrowing_ != 0 || transforms() || !judged_.is_last ||
+        !judged_.has_exact_operands())
       return 0;
     const double first = quantum_of(balls_[0].centre);
     const double last = quantum_of(balls_.back().centre);
@@ -186,8 +178,8 @@ class SumBound {
 
   double transform_error() const {
     if (!transforms()) return 0;
-    double bound = transform_growth * op_.most_terms(judged_) *
-                   (accumulator_.roundoff() + narrowing_error(judged_.judge.allow(), dtype()));
+    double bound =
+        transform_growth * op_.most_terms(judged_) * (accumulator_.roundoff() + narrowing_);
     for (const Ball& ball : balls_) {
       double largest = 0;
       for (size_t i = 0; i < ball.centre.size(); ++i) {
@@ -206,12 +198,12 @@ class SumBound {
       return std::ranges::any_of(judged_.node.ints(side), [](int64_t pad) { return pad > 0; });
     };
     return (op_.always_pads || padded("pad_low") || padded("pad_high")) &&
-           std::ranges::any_of(balls_[1].centre, is_not_finite);
+           std::ranges::any_of(balls_[1].centre, is_non_finite);
   }
 
   Expected finish(const Numbers& radius, const Numbers& peak, const Numbers& terms) const {
     Expected result = around(judged_.dtypes[0], judged_.shapes[0], truth_, radius);
-    const bool has_infinity = any_operand_element([](double x) { return std::isinf(x); });
+    const bool has_infinity = any_operand_element(is_infinite);
     // The factor of an infinity may be zero, or have either sign.
     const bool infinities_are_uncertain =
         padding_may_give_nan() ||
@@ -223,7 +215,7 @@ class SumBound {
         std::ranges::any_of(judged_.operands, is_uncertain_index) ||
         (routing_ && std::ranges::any_of(routing_->radius, [](double r) { return r != 0; }));
     // Like padding, a neighbour of no weight may be multiplied by zero.
-    const bool may_spread = op_.interpolates && any_operand_element(is_not_finite);
+    const bool may_spread = op_.interpolates && any_operand_element(is_non_finite);
     // An average may be summed before it is divided.
     const double count = op_.averages ? op_.most_terms(judged_) : 1;
     for (size_t i = 0; i < truth_.size(); ++i) {
@@ -240,8 +232,9 @@ class SumBound {
 
   const JudgedNode& judged_;
   SumOptions op_;
-  Format accumulator_;
-  std::vector<Ball> balls_;
+  Format accumulator_ = Format::of_sum(judged_.dtypes[0]);
+  double narrowing_ = op_.multiplies ? narrowing_error(judged_.judge.allow(), dtype()) : 0;
+  std::vector<Ball> balls_ = balls_of(judged_);
   std::optional<Ball> routing_;
   Numbers truth_;
 };

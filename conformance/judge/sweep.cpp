@@ -1,8 +1,7 @@
-#include "conformance/judge/sweep.hpp"
-
+// A shortcut for sweeps over billions of values.
 #include <bit>
 
-#include "conformance/judge/numbers.hpp"
+#include "conformance/judge/bands.hpp"
 
 namespace samewise::conformance {
 

@@ -40,7 +40,7 @@ bool bands_overlap(const Node&, const Band& a, const Band& b) {
 }
 
 Mask zero_divisors(const EvaluatedNode& e) {
-  return mask_where(e.operand(1), [&](double b) { return b == 0 && !is_float(e.dtype()); });
+  return list_of(e.operand(1), [&](double b) { return b == 0 && !is_float(e.dtype()); });
 }
 
 Mask undefined_quotients(const EvaluatedNode& e) {
@@ -54,13 +54,13 @@ Mask undefined_quotients(const EvaluatedNode& e) {
 }
 
 Mask wide_shifts(const EvaluatedNode& e) {
-  return mask_where(e.operand(1), [&](double count) { return count >= bit_width(e.dtype()); });
+  return list_of(e.operand(1), [&](double count) { return count >= bit_width(e.dtype()); });
 }
 
 // ONNX says that a zero gives 0, and nothing of NaN.
 Mask undefined_signs(const EvaluatedNode& e) {
-  return mask_where(e.operand(0),
-                    [](double x) { return std::isnan(x) || (x == 0 && std::signbit(x)); });
+  return list_of(e.operand(0),
+                 [](double x) { return std::isnan(x) || (x == 0 && std::signbit(x)); });
 }
 
 }  // namespace

@@ -223,13 +223,13 @@ bool cast_wraps(const Node& node, const Band&, const Band&) {
 Mask undefined_casts(const EvaluatedNode& e) {
   const sw_dtype to = e.result.dtype();
   if (!is_float(e.dtype()) || !is_integer(to)) return {};
-  return mask_where(e.operand(0), [&](double x) { return !is_in_range(to, std::trunc(x)); });
+  return list_of(e.operand(0), [&](double x) { return !is_in_range(to, std::trunc(x)); });
 }
 
 // An 8-bit float has two zeros, and ONNX does not say whether the zero point is added to one.
 Mask undefined_quantised(const EvaluatedNode& e) {
-  if (is_integer(e.result.dtype())) return mask_where(e.operand(0), is_nan_number);
-  return mask_where(numbers_of(e.result), [](double q) { return q == 0 || std::isnan(q); });
+  if (is_integer(e.result.dtype())) return list_of(e.operand(0), is_nan);
+  return list_of(numbers_of(e.result), [](double q) { return q == 0 || std::isnan(q); });
 }
 
 }  // namespace

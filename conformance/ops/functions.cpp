@@ -48,7 +48,7 @@ bool touches_branch_cut(const Node&, const Band& a, const Band&) { return a.touc
 
 // ONNX's formulas multiply -inf by 0, where Samewise takes the limit.
 Mask minus_infinities(const EvaluatedNode& e) {
-  return mask_where(e.operand(0), [](double x) { return x == -infinity; });
+  return list_of(e.operand(0), [](double x) { return x == -infinity; });
 }
 
 // Whether the case's ONNX model has a Clip that gives no min (operand 1), or no max (operand 2).

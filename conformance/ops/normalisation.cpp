@@ -205,9 +205,7 @@ void add_attentions(const OpCases& cases) {
 
 // ONNX gives 0 for these, and Samewise NaN. A NaN among the operands still has to pass.
 Mask queries_without_keys(const EvaluatedNode& e) {
-  const auto has_nan = [](const Tensor& t) {
-    return std::ranges::any_of(numbers_of(t), is_nan_number);
-  };
+  const auto has_nan = [](const Tensor& t) { return std::ranges::any_of(numbers_of(t), is_nan); };
   return std::ranges::any_of(e.operands, has_nan) ? Mask() : nan_results(e);
 }
 

@@ -225,17 +225,7 @@ Mask empty_means(const EvaluatedNode& e) {
 
 // ONNX gives NaN no place in an order, so one of them puts its whole line in doubt.
 Mask lines_with_nan(const EvaluatedNode& e) {
-  const Numbers x = e.operand(0);
-  const Rows lines(e.operands[0].shape(), e.node.integer("axis"));
-  Rows results = lines;
-  results.length = e.result.count() / std::max<int64_t>(lines.count, 1);
-  Mask mask(e.result.count());
-  for (int64_t line = 0; line < lines.count; ++line) {
-    bool has_nan = false;
-    for (int64_t j = 0; j < lines.length; ++j) has_nan |= std::isnan(x[lines.index(line, j)]);
-    for (int64_t j = 0; j < results.length; ++j) mask[results.index(line, j)] = has_nan;
-  }
-  return mask;
+  return from_lines_with_nan(e.operands[0], e.node.integer("axis"), e.result);
 }
 
 // With sorted = 0, a TopK may give each line in any order, so long as values and indices stay in
@@ -249,12 +239,8 @@ Tensors in_our_order(const Case& c, const Node& node, const Expectation& expecta
   const auto sorted = attributes.find("sorted");
   if (sorted == attributes.end() || std::get<int64_t>(sorted->second) != 0) return outputs;
 
-  std::vector<Ints> ours;
-  std::vector<Ints> theirs;
-  for (size_t k = 0; k < outputs.size(); ++k) {
-    ours.push_back(words_of(expectation.outputs[k].value));
-    theirs.push_back(words_of(outputs[k]));
-  }
+  const std::vector<Ints> ours = list_of(list_of(expectation.outputs, &Expected::value), words_of);
+  std::vector<Ints> theirs = list_of(outputs, words_of);
   const Rows lines(outputs[0].shape(), node.integer("axis"));
   const auto pairs_in = [&](const std::vector<Ints>& words, int64_t line) {
     std::vector<std::pair<int64_t, int64_t>> pairs;

@@ -1,5 +1,6 @@
 // The pools, their gradients, and resize.
 #include "conformance/cases/op_cases.hpp"
+#include "conformance/judge/groups.hpp"
 #include "conformance/ops/geometry.hpp"
 #include "conformance/ops/onnx_open.hpp"
 
@@ -73,9 +74,7 @@ NodeSpec gradient_spec(sw_op op, NodeSpec spec) {
   }
   const std::string layout = Node{op, {}, spec.attributes}.text("layout");
   Ints sizes;
-  for (const char letter : {'D', 'H', 'W'}) {
-    if (const size_t axis = layout.find(letter); axis != layout.npos) sizes.push_back(x[axis]);
-  }
+  for (size_t i = 0; i + 2 < x.size(); ++i) sizes.push_back(x[spatial_axis(layout, i)]);
   spec.operands = {{y}};
   spec.attributes.emplace_back("input_size", sizes);
   return spec;
@@ -215,8 +214,7 @@ Mask doubtful_positions(const EvaluatedNode& e) {
 Mask undefined_resizes(const EvaluatedNode& e) {
   if (e.node.integer("interpolation") == SW_INTERPOLATE_NEAREST) return doubtful_positions(e);
   // ONNX does not say whether a tap of no weight is a term.
-  return Mask(e.result.count(),
-              !std::ranges::all_of(e.operand(0), [](double x) { return std::isfinite(x); }));
+  return Mask(e.result.count(), std::ranges::any_of(e.operand(0), is_non_finite));
 }
 
 }  // namespace

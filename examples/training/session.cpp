@@ -6,6 +6,7 @@
 
 #include <charconv>
 #include <chrono>
+#include <ranges>
 
 namespace example {
 namespace {
@@ -65,8 +66,7 @@ void need_writable(const std::string& path) {
 
 std::string json_number(double number) {
   char text[32];
-  return std::isfinite(number) ? std::string(text, std::to_chars(text, text + 32, number).ptr)
-                               : "null";
+  return {text, std::to_chars(text, text + 32, number).ptr};
 }
 
 bool show_compiling(uint64_t done, uint64_t total) {
@@ -118,10 +118,8 @@ void Session::take_flag(int flag, const std::string& value, std::string& backend
 }
 
 void Session::open_devices(const std::string& backends, int64_t most_split) {
-  for (size_t start = 0; !backends.empty() && start <= backends.size();) {
-    const size_t end = std::min(backends.find(',', start), backends.size());
-    options.devices.push_back(context.open(backends.substr(start, end - start)));
-    start = end + 1;
+  for (const auto name : std::views::split(backends, ',')) {
+    options.devices.push_back(context.open(std::string(name.begin(), name.end())));
   }
   if (options.split == 0) {
     options.split = std::clamp<int64_t>(std::ssize(options.devices), 1, most_split);

@@ -22,13 +22,11 @@ Prediction hard_sigmoid(View v, double slope) {
 
 // Where e^x, e^2x or x^2 overflows on the way to a result that does not.
 Prediction formula_overflows(View v) {
-  const Numbers x = v.x();
-  const Numbers truth = v.true_numbers();
   const double reach = std::log(Format::of(v.dtype()).max) / 2 - 1;
   const double threshold = v.node.op == SW_OP_GELU ? 4 : reach;
-  return v.accepting([&](size_t i, double y) {
-    return std::abs(x[i]) > threshold && !std::isfinite(y) && !std::isnan(truth[i]) &&
-           (std::isfinite(x[i]) || (v.node.op != SW_OP_GELU && v.node.op != SW_OP_SILU));
+  return v.accepting([&](Wrong w) {
+    return std::abs(w.x) > threshold && !std::isfinite(w.got) && !std::isnan(w.truth) &&
+           (std::isfinite(w.x) || (v.node.op != SW_OP_GELU && v.node.op != SW_OP_SILU));
   });
 }
 
@@ -41,49 +39,46 @@ Prediction log_sum_exp_overflows(View v) {
   };
   if (!is_float(v.result_dtype()) || std::ranges::none_of(v.graph.nodes, is_log_sum_exp)) return {};
   const Format f = Format::of(v.result_dtype());
-  return v.accepting([&, truth = v.true_numbers()](size_t i, double y) {
-    return (y == infinity && truth[i] > 0.999 * std::log(f.max)) ||
-           (y == -infinity && truth[i] < std::log(f.tiny()));
+  return v.accepting([&](Wrong w) {
+    return (w.got == infinity && w.truth > 0.999 * std::log(f.max)) ||
+           (w.got == -infinity && w.truth < std::log(f.tiny()));
   });
 }
 
 // The error is that of a number near 1, in a result that is far smaller.
 Prediction formula_cancels(View v) {
-  const Numbers x = v.x();
-  const Numbers truth = v.true_numbers();
   const double eps = Format::of(v.dtype()).spacing(1);
   const sw_op op = v.node.op;
   const double slack = op == SW_OP_LOG || op == SW_OP_SOFTPLUS ? 32 : 2;
-  return v.accepting([&](size_t i, double y) {
+  return v.accepting([&](Wrong w) {
     // log(x + sqrt(x^2 + 1)) cancels for a negative x too.
-    if (op == SW_OP_ASINH && x[i] < -1)
-      return !(std::abs(y - truth[i]) > 4 * eps * x[i] * x[i]) || x[i] * x[i] * eps > 0.1;
-    const double scale = op == SW_OP_SILU ? std::abs(x[i]) : 1;
-    return std::isfinite(x[i]) && std::abs(truth[i]) < 0.7 &&
-           std::abs(y - truth[i]) <= slack * eps * scale;
+    if (op == SW_OP_ASINH && w.x < -1)
+      return !(std::abs(w.got - w.truth) > 4 * eps * w.x * w.x) || w.x * w.x * eps > 0.1;
+    const double scale = op == SW_OP_SILU ? std::abs(w.x) : 1;
+    return std::isfinite(w.x) && std::abs(w.truth) < 0.7 &&
+           std::abs(w.got - w.truth) <= slack * eps * scale;
   });
 }
 
 Prediction poor_range_reduction(View v) {
-  const Numbers x = v.x();
-  const Numbers truth = v.true_numbers();
   const double eps = Format::of_sum(v.dtype()).spacing(1);
-  return v.accepting([&](size_t i, double y) {
-    const double slope = v.node.op == SW_OP_TAN ? 1 + std::abs(truth[i] * y) : 1;
-    return std::isfinite(x[i]) && std::abs(x[i]) > 1 &&
-           (std::abs(x[i]) > 8000 || std::abs(y - truth[i]) <= 4 * eps * std::abs(x[i]) * slope);
+  return v.accepting([&](Wrong w) {
+    const double slope = v.node.op == SW_OP_TAN ? 1 + std::abs(w.truth * w.got) : 1;
+    return std::isfinite(w.x) && std::abs(w.x) > 1 &&
+           (std::abs(w.x) > 8000 || std::abs(w.got - w.truth) <= 4 * eps * std::abs(w.x) * slope);
   });
 }
 
 Prediction range_cut(View v) {
-  const Numbers truth = v.true_numbers();
   const Format f = Format::of(v.dtype());
   const auto is_far = [&](double y) {
     return std::abs(y) > std::pow(f.max, 0.75) || std::abs(y) < std::pow(f.tiny(), 0.75);
   };
-  return v.accepting([&](size_t i, double y) {
-    const bool is_cut = y == 0 || std::isinf(y) || !(std::abs(y - truth[i]) < 0.01 * std::abs(y));
-    return is_far(truth[i]) && is_far(y) && is_cut && (std::abs(y) > 1) == (std::abs(truth[i]) > 1);
+  return v.accepting([&](Wrong w) {
+    const bool is_cut =
+        w.got == 0 || std::isinf(w.got) || !(std::abs(w.got - w.truth) < 0.01 * std::abs(w.got));
+    return is_far(w.truth) && is_far(w.got) && is_cut &&
+           (std::abs(w.got) > 1) == (std::abs(w.truth) > 1);
   });
 }
 
@@ -101,10 +96,10 @@ Prediction input_clamped(View v, bool needs_two_inputs) {
     plateau[side] = y[i];
   }
   bool is_seen_twice = false;
-  Prediction results = v.accepting([&](size_t i, double got) {
-    const int side = x[i] < 0 ? 0 : 1;
-    const bool is_on_plateau = std::abs(x[i]) > 2 && got == plateau[side] && std::isnormal(got);
-    is_seen_twice = is_seen_twice || (is_on_plateau && std::abs(x[i]) < farthest[side]);
+  Prediction results = v.accepting([&](Wrong w) {
+    const int side = w.x < 0 ? 0 : 1;
+    const bool is_on_plateau = std::abs(w.x) > 2 && w.got == plateau[side] && std::isnormal(w.got);
+    is_seen_twice = is_seen_twice || (is_on_plateau && std::abs(w.x) < farthest[side]);
     return is_on_plateau;
   });
   if (needs_two_inputs && !is_seen_twice) return {};
@@ -121,16 +116,13 @@ Prediction times_reciprocal(View v) {
 }
 
 Prediction pow_through_logarithm(View v) {
-  const Numbers a = v.x();
-  const Numbers b = v.x(1);
-  const Numbers truth = v.true_numbers();
   const double eps = Format::of(v.dtype()).spacing(1);
-  return v.accepting([&](size_t i, double y) {
-    const double exponent = b[i] * std::log(a[i]);
+  return v.accepting([&](Wrong w) {
+    const double exponent = w.x2 * std::log(w.x);
     if (std::isnan(exponent) || !std::isfinite(std::exp(exponent)))
-      return std::isnan(y) || y == std::exp(exponent);
-    return y == std::exp(exponent) ||
-           std::abs(y - truth[i]) <= 4 * eps * (1 + std::abs(exponent)) * std::abs(truth[i]);
+      return std::isnan(w.got) || w.got == std::exp(exponent);
+    return w.got == std::exp(exponent) ||
+           std::abs(w.got - w.truth) <= 4 * eps * (1 + std::abs(exponent)) * std::abs(w.truth);
   });
 }
 
@@ -140,10 +132,9 @@ Prediction approximation(View v) {
   const bool is_approximable = is_function(v) || op == SW_OP_SQRT || op == SW_OP_DIV ||
                                op == SW_OP_SOFTMAX || op == SW_OP_LOG_SOFTMAX;
   if (!is_approximable || !is_float(v.dtype())) return {};
-  const Numbers truth = v.true_numbers();
-  return v.accepting([&](size_t i, double y) {
-    return std::abs(y - truth[i]) <=
-           0.07 * std::abs(truth[i]) + (op == SW_OP_SOFTMAX ? 1e-6 : 0.02);
+  return v.accepting([&](Wrong w) {
+    return std::abs(w.got - w.truth) <=
+           0.07 * std::abs(w.truth) + (op == SW_OP_SOFTMAX ? 1e-6 : 0.02);
   });
 }
 
@@ -176,13 +167,13 @@ Prediction badly_shifted(View v, bool by_all_rows, bool counts_infinity) {
       is_taken[i] = overflows || underflows || (by_all_rows && shift == infinity) ? 1 : 0;
     }
   }
-  return v.accepting([&](size_t i, double) { return is_taken[i] != 0; });
+  return v.accepting([&](Wrong w) { return is_taken[w.index] != 0; });
 }
 
 Prediction logarithm_of_softmax(View v) {
   const double floor = std::log(Format::of(v.dtype()).tiny());
-  return v.accepting([truth = v.true_numbers(), floor](size_t i, double y) {
-    return truth[i] < floor && (y == -infinity || std::abs(y - truth[i]) < 2);
+  return v.accepting([floor](Wrong w) {
+    return w.truth < floor && (w.got == -infinity || std::abs(w.got - w.truth) < 2);
   });
 }
 

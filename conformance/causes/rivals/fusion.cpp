@@ -30,7 +30,7 @@ Prediction reassociated(View v) {
   const bool multiplies = v.node.op == SW_OP_MUL;
   const Node* inner = v.producer(v.node.inputs.at(0), multiplies ? SW_OP_MUL : SW_OP_ADD);
   if (inner == nullptr) return {};
-  const Tensor rest = v.judge.compute(v.node, {v.value_of(inner->inputs[1]), v.value(1)})[0];
+  const Tensor rest = v.run(v.node, {v.value_of(inner->inputs[1]), v.value(1)});
   return v.as(*inner, {v.value_of(inner->inputs[0]), rest});
 }
 
@@ -43,12 +43,9 @@ Prediction kept_wide(View v) {
   widened = widened.pruned();
   if (computing_nodes(widened) < 2) return {};
   for (Source& source : widened.sources) {
-    const Tensor& t = source.tensor;
-    if (t.dtype() == v.dtype()) source.tensor = tensor_of(wide, t.shape(), numbers_of(t));
+    if (source.tensor.dtype() == v.dtype()) source.tensor = converted(source.tensor, wide);
   }
-  for (Node& node : widened.nodes) {
-    if (node.has("result_type")) node = node.with({"result_type", wide});
-  }
+  for (Node& node : widened.nodes) node = node.returning(wide);
   return v.giving(numbers_of(v.judge.compute(widened)[0]));
 }
 
@@ -80,8 +77,8 @@ Prediction parameter_skipped(View v) {
 Prediction activation_first(View v, size_t side) {
   const Node* sum = v.producer(v.node.inputs.at(0), SW_OP_ADD);
   if (sum == nullptr || v.operands.size() != 1) return {};
-  const Tensor early = v.judge.compute(v.node, {v.value_of(sum->inputs[side])})[0];
-  Numbers y = numbers_of(v.judge.compute(*sum, {early, v.value_of(sum->inputs[1 - side])})[0]);
+  const Tensor early = v.run(v.node, {v.value_of(sum->inputs[side])});
+  Numbers y = numbers_of(v.run(*sum, {early, v.value_of(sum->inputs[1 - side])}));
   const Judge::Results loose = {banded(*v.operands[0])};
   return NodeView{v.judge, v.graph, v.node, v.operands, loose, {}}.giving(y);
 }
@@ -92,15 +89,15 @@ Prediction bias_not_folded(View v) {
   if (sum == nullptr || v.operands.size() != 5) return {};
   Tensors tensors = v.values();
   tensors[0] = v.value_of(sum->inputs[0]);
-  const Tensor bare = v.judge.compute(v.node, tensors)[0];
-  return v.giving(numbers_of(v.judge.compute(*sum, {bare, v.value_of(sum->inputs[1])})[0]));
+  const Tensor bare = v.run(v.node, tensors);
+  return v.giving(numbers_of(v.run(*sum, {bare, v.value_of(sum->inputs[1])})));
 }
 
 Prediction pad_folded(View v) {
   const Node* pad = v.producer(v.node.inputs.at(0), SW_OP_PAD);
   if (pad == nullptr) return {};
-  return v.with_operand(0, v.judge.compute(*pad, {v.value_of(pad->inputs[0]),
-                                                  tensor_of(v.dtype(), {}, {-infinity})})[0]);
+  return v.with_operand(
+      0, v.run(*pad, {v.value_of(pad->inputs[0]), tensor_of(v.dtype(), {}, {-infinity})}));
 }
 
 // The node's result is overwritten by an activation that reads it, so its other readers get that.

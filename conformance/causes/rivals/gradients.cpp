@@ -13,8 +13,8 @@ const Node* comparison_at(View v, Ref ref, int64_t comparison) {
 
 // A comparison's result with another relation, and perhaps another left side.
 Tensor recompared(View v, const Node& test, int64_t comparison, Ref left) {
-  return v.judge.compute(test.with({"comparison", comparison}),
-                         {v.value_of(left), v.value_of(test.inputs[1])})[0];
+  return v.run(test.with({"comparison", comparison}),
+               {v.value_of(left), v.value_of(test.inputs[1])});
 }
 
 Prediction relu_passing_at_zero(View v) {
@@ -42,9 +42,8 @@ Prediction clip_stopping_at_bounds(View v) {
   const Node* low = comparison_at(v, both->inputs[0], SW_COMPARE_GE);
   const Node* high = comparison_at(v, both->inputs[1], SW_COMPARE_LE);
   if (low == nullptr || high == nullptr) return {};
-  return v.with_operand(
-      0, v.judge.compute(*both, {recompared(v, *low, SW_COMPARE_GT, low->inputs[0]),
-                                 recompared(v, *high, SW_COMPARE_LT, high->inputs[0])})[0]);
+  return v.with_operand(0, v.run(*both, {recompared(v, *low, SW_COMPARE_GT, low->inputs[0]),
+                                         recompared(v, *high, SW_COMPARE_LT, high->inputs[0])}));
 }
 
 // select(a == b, dy * 0.5, dy) of maximum and minimum; or dy over the count of ties of a reduce.
@@ -71,10 +70,8 @@ Ints taps_of_window(View v, int64_t window) {
   const size_t sample = layout.find('N');
   const size_t channel = layout.find('C');
   Ints taps = {place[sample] * strides[sample] + place[channel] * strides[channel]};
-  size_t i = 0;
-  for (const char letter : {'D', 'H', 'W'}) {
-    const size_t axis = layout.find(letter);
-    if (axis == std::string::npos) continue;
+  for (size_t i = 0; i + 2 < layout.size(); ++i) {
+    const size_t axis = spatial_axis(layout, i);
     const int64_t start = place[axis] * v.node.ints("strides")[i] - v.node.ints("pad_low")[i];
     Ints longer;
     for (const int64_t tap : taps) {
@@ -84,7 +81,6 @@ Ints taps_of_window(View v, int64_t window) {
       }
     }
     taps = std::move(longer);
-    ++i;
   }
   return taps;
 }

@@ -12,9 +12,7 @@ int64_t axis_length(View v) { return v.shape()[v.node.integer("axis")]; }
 Prediction on_indices(View v, const std::function<int64_t(int64_t index, int64_t length)>& change) {
   const int64_t length = axis_length(v);
   if (length == 0) return {};
-  Ints indices = words_of(v.value(1));
-  for (int64_t& index : indices) index = change(index, length);
-  return v.with_operand(1, tensor_of_words(v.value(1).dtype(), v.shape(1), indices));
+  return v.with_operand(1, mapped_words(v.value(1), [&](int64_t i) { return change(i, length); }));
 }
 
 // Whatever the subject gives where the index is one that `test` picks.
@@ -22,9 +20,9 @@ Prediction at_indices(View v, const Tensor& given, bool (*test)(int64_t, int64_t
   Ints marks = words_of(given);
   for (int64_t& index : marks) index = test(index, axis_length(v)) ? -1 : 0;
   const Tensor ones = filled(SW_U8, v.shape(), 1);
-  const Numbers found = numbers_of(v.judge.compute(v.node.with({"out_of_range", SW_INDEX_FILL}),
-                                                   {ones, Tensor::of(given.shape(), marks)})[0]);
-  return v.accepting([&](size_t i, double) { return found[i] == 0; });
+  const Numbers found = numbers_of(v.run(v.node.with({"out_of_range", SW_INDEX_FILL}),
+                                         {ones, Tensor::of(given.shape(), marks)}));
+  return v.accepting([&](Wrong w) { return found[w.index] == 0; });
 }
 
 Prediction at_indices_out_of_range(View v) {
@@ -63,15 +61,13 @@ Prediction first_update_wins(View v) {
 // x[indices] += updates, as NumPy does it: each update is combined with the old element.
 Prediction duplicates_overwrite(View v) {
   if (v.is("reduction", SW_REDUCE_REPLACE)) return {};
-  const Node gather{SW_OP_GATHER,
-                    {},
-                    {{"axis", v.node.integer("axis")},
-                     {"batch_dims", v.node.integer("batch_dims")},
-                     {"out_of_range", SW_INDEX_CLAMP}}};
+  const Attributes lookup = {{"axis", v.node.integer("axis")},
+                             {"batch_dims", v.node.integer("batch_dims")},
+                             {"out_of_range", SW_INDEX_CLAMP}};
   const sw_op combine[] = {SW_OP_ADD, SW_OP_MUL, SW_OP_MAXIMUM, SW_OP_MINIMUM};
-  const Tensor old = v.judge.compute(gather, {v.value(0), v.value(1)})[0];
-  const Tensor updates = v.judge.compute({combine[v.node.integer("reduction") - SW_REDUCE_SUM], {}},
-                                         {old, v.value(2)})[0];
+  const Tensor old = v.run({SW_OP_GATHER, {}, lookup}, {v.value(0), v.value(1)});
+  const Tensor updates =
+      v.run({combine[v.node.integer("reduction") - SW_REDUCE_SUM], {}}, {old, v.value(2)});
   return v.as(v.node.with({"reduction", SW_REDUCE_REPLACE}), {v.value(0), v.value(1), updates});
 }
 
@@ -79,9 +75,8 @@ Prediction duplicates_overwrite(View v) {
 Prediction at_duplicate_indices(View v) {
   const Tensors operands = {filled(SW_F64, v.shape(), 0), v.value(1),
                             filled(SW_F64, v.shape(2), 1)};
-  const Numbers counts =
-      numbers_of(v.judge.compute(v.node.with({"reduction", SW_REDUCE_SUM}), operands)[0]);
-  return v.accepting([&](size_t i, double) { return counts[i] > 1; });
+  const Numbers counts = numbers_of(v.run(v.node.with({"reduction", SW_REDUCE_SUM}), operands));
+  return v.accepting([&](Wrong w) { return counts[w.index] > 1; });
 }
 
 Prediction along_axis(View v, int64_t axis) {
@@ -139,8 +134,8 @@ Prediction repadded(View v, int64_t (*source)(int64_t place, int64_t length)) {
     const int64_t start = std::ranges::search(indices, run).begin() - indices.begin();
     for (int64_t i = 0; i < std::ssize(indices); ++i)
       indices[i] = source(i - start, std::ssize(run));
-    y = v.judge.compute(gather->with({"out_of_range", SW_INDEX_FILL}),
-                        {y, Tensor::of({std::ssize(indices)}, indices)})[0];
+    y = v.run(gather->with({"out_of_range", SW_INDEX_FILL}),
+              {y, Tensor::of({std::ssize(indices)}, indices)});
   }
   return v.giving(y);
 }
@@ -191,7 +186,7 @@ Prediction reordered(View v) {
   // Few distinct values would fall into each other's places by chance.
   const bool is_significant =
       got == want && std::unique(want.begin(), want.end()) - want.begin() > 2;
-  return is_significant ? v.accepting([](size_t, double) { return true; }) : Prediction{};
+  return is_significant ? v.accepting([](Wrong) { return true; }) : Prediction{};
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ Prediction some_saturated_pairs(View v) {
   };
   // A signed left operand is first shifted to be unsigned.
   const double left = largest(v.x()) + (v.dtype() == SW_I8 ? 128 : 0);
-  return v.accepting([can = 2 * left * largest(v.x(1)) > 32767](size_t, double) { return can; });
+  return v.accepting([can = 2 * left * largest(v.x(1)) > 32767](Wrong) { return can; });
 }
 
 Prediction without_zero_points(View v, bool left_too) {
@@ -46,9 +46,8 @@ Prediction without_zero_points(View v, bool left_too) {
 
 Prediction narrow_accumulator(View v) {
   if (!is_integer(v.dtype())) return {};
-  Ints words = words_of(v.truth[0].value);
-  for (int64_t& word : words) word = static_cast<int16_t>(word);
-  return v.giving(tensor_of_words(SW_I32, v.truth[0].value.shape(), words));
+  return v.giving(
+      mapped_words(v.truth[0].value, [](int64_t y) { return static_cast<int16_t>(y); }));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ int64_t wrap_to(int64_t word) {
   return static_cast<Narrow>(word);
 }
 
+bool is_wide_integer(sw_dtype dtype) { return dtype == SW_I64 || dtype == SW_U64; }
 int64_t clamp_to_i32(int64_t word) { return std::clamp<int64_t>(word, INT32_MIN, INT32_MAX); }
 
 Prediction euclidean(View v) {
@@ -35,22 +36,17 @@ Prediction remainder_by_formula(View v) {
 
 Prediction at_divisor(View v, double divisor) {
   if (!is_integer(v.dtype())) return {};
-  const Numbers a = v.x();
-  const Numbers b = v.x(1);
-  return v.accepting([&](size_t i, double) {
-    return b[i] == divisor && (divisor == 0 || a[i] == lowest(v.dtype()));
-  });
+  return v.accepting(
+      [&](Wrong w) { return w.x2 == divisor && (divisor == 0 || w.x == lowest(v.dtype())); });
 }
 
 Prediction count_masked(View v, int modulus) {
-  Ints counts = words_of(v.value(1));
-  for (int64_t& count : counts) count &= modulus - 1;
-  return v.with_operand(1, tensor_of_words(v.dtype(), v.shape(), counts));
+  return v.with_operand(1, mapped_words(v.value(1), [&](int64_t n) { return n & (modulus - 1); }));
 }
 
 Prediction at_wide_counts(View v) {
   const int width = bit_width(v.dtype());
-  return v.accepting([b = v.x(1), width](size_t i, double) { return b[i] < 0 || b[i] >= width; });
+  return v.accepting([width](Wrong w) { return w.x2 < 0 || w.x2 >= width; });
 }
 
 sw_dtype other_signedness(sw_dtype dtype) { return dtype ^ (SW_I8 ^ SW_U8); }
@@ -81,10 +77,7 @@ Prediction misread_if(View v, bool (*applies)(sw_dtype)) {
 // The node with a change to each 64-bit integer of its operands and results, but for indices.
 Prediction on_words(View v, int64_t (*change)(int64_t)) {
   const auto changed = [&](const Tensor& tensor) {
-    if (!is_integer(tensor.dtype()) || bit_width(tensor.dtype()) != 64) return tensor;
-    Ints words = words_of(tensor);
-    for (int64_t& word : words) word = change(word);
-    return tensor_of_words(tensor.dtype(), tensor.shape(), words);
+    return is_wide_integer(tensor.dtype()) ? mapped_words(tensor, change) : tensor;
   };
   Tensors tensors = v.values();
   for (Tensor& tensor : tensors) tensor = changed(tensor);
@@ -97,11 +90,10 @@ Prediction on_words(View v, int64_t (*change)(int64_t)) {
 }
 
 Prediction narrowed(View v, int64_t (*narrow)(int64_t)) {
-  const auto is_wide = [](sw_dtype dtype) { return dtype == SW_I64 || dtype == SW_U64; };
   const bool indexes =
       v.node.op == SW_OP_GATHER || v.node.op == SW_OP_SCATTER || v.node.op == SW_OP_UPDATE_SLICE;
-  const bool makes_wide = v.node.op == SW_OP_CAST && is_wide(v.result_dtype());
-  return is_wide(v.dtype()) || makes_wide || indexes ? on_words(v, narrow) : Prediction{};
+  const bool makes_wide = v.node.op == SW_OP_CAST && is_wide_integer(v.result_dtype());
+  return is_wide_integer(v.dtype()) || makes_wide || indexes ? on_words(v, narrow) : Prediction{};
 }
 
 int64_t flip_bit_31(int64_t word) { return word ^ 0x80000000; }
@@ -118,7 +110,7 @@ Prediction low_half_negative(View v) {
 
 // Picks a whole operand by comparing the low words alone.
 Prediction low_words_compared(View v, bool as_signed) {
-  if (!is_integer(v.dtype()) || bit_width(v.dtype()) != 64) return {};
+  if (!is_wide_integer(v.dtype())) return {};
   const Ints a = words_of(v.value(0));
   const Ints b = words_of(v.value(1));
   const auto key = [&](int64_t word) {
@@ -138,15 +130,14 @@ Prediction low_words_compared(View v, bool as_signed) {
 
 // The node in a float type. Empty if it has no such form.
 Judge::Results in_floats(View v, sw_dtype wide) {
-  Node node = v.node.has("result_type") ? v.node.with({"result_type", wide}) : v.node;
+  Node node = v.node.returning(wide);
   if (node.op == SW_OP_DIV) node = node.with({"division", SW_DIVISION_TRUE});
   if (node.op == SW_OP_CAST)
     node = node.with({"to", wide}).with({"overflow", SW_OVERFLOW_INFINITY});
   Tensors tensors = v.values();
   for (size_t k = 0; k < tensors.size(); ++k) {
     const bool is_index = node.op == SW_OP_UPDATE_SLICE ? k == 2 : k == 1 && node.has("batch_dims");
-    if (tensors[k].dtype() == v.dtype() && !is_index)
-      tensors[k] = tensor_of(wide, v.shape(k), v.x(k));
+    if (tensors[k].dtype() == v.dtype() && !is_index) tensors[k] = converted(tensors[k], wide);
   }
   return *v.as(node, tensors);
 }
@@ -159,19 +150,18 @@ Prediction through_float(View v, sw_dtype wide) {
   const Expected y = banded(results[0]);
   const bool floors = v.is("division", SW_DIVISION_FLOOR);
   const auto whole = [&](double x) { return floors ? std::floor(x) : std::trunc(x); };
-  const auto fits = [&](double x) {
-    return x >= lowest(v.result_dtype()) && x < highest(v.result_dtype()) + 1;
-  };
+  const auto fits = [&](double x) { return is_in_range(v.result_dtype(), x); };
   bool loses_bits = false;
-  Prediction taken = v.accepting([&](size_t i, double got) {
+  Prediction taken = v.accepting([&](Wrong w) {
     // What does not fit converts back to anything, though mostly to the lowest integer.
-    if (!fits(y.low[i]) || !fits(y.high[i])) {
-      const bool is_over = y.truth[i] > 0 && std::isfinite(y.truth[i]) && v.node.op != SW_OP_CAST;
-      loses_bits = loses_bits || (got == lowest(v.result_dtype()) && is_over);
+    if (!fits(y.low[w.index]) || !fits(y.high[w.index])) {
+      const bool is_over =
+          y.truth[w.index] > 0 && y.truth[w.index] < infinity && v.node.op != SW_OP_CAST;
+      loses_bits = loses_bits || (w.got == lowest(v.result_dtype()) && is_over);
       return true;
     }
-    const bool is_near =
-        got >= whole(y.low[i]) && got <= whole(y.high[i]) && Format::of(wide).nearest(got) == got;
+    const bool is_near = w.got >= whole(y.low[w.index]) && w.got <= whole(y.high[w.index]) &&
+                         Format::of(wide).nearest(w.got) == w.got;
     loses_bits = loses_bits || is_near;
     return is_near;
   });
@@ -181,12 +171,11 @@ Prediction through_float(View v, sw_dtype wide) {
 
 Prediction summed_in_f32(View v) {
   if (!is_integer(v.dtype())) return {};
-  const Numbers truth = v.true_numbers();
   const auto terms = static_cast<double>(v.value(1).count());
-  return v.accepting([&](size_t i, double y) {
-    return std::abs(truth[i]) > 0x1p24 &&
-           std::abs(y - truth[i]) <= terms * 0x1p-24 * std::abs(truth[i]) &&
-           Format::of(SW_F32).nearest(y) == y;
+  return v.accepting([&](Wrong w) {
+    return std::abs(w.truth) > 0x1p24 &&
+           std::abs(w.got - w.truth) <= terms * 0x1p-24 * std::abs(w.truth) &&
+           Format::of(SW_F32).nearest(w.got) == w.got;
   });
 }
 

@@ -8,9 +8,9 @@ Prediction leaky_relu_as_maximum(View v) {
   const Format f = Format::of(v.dtype());
   const double alpha = f.nearest(v.node.real("alpha"));
   // Maxima differ in what they make of the NaN of 0 times infinity.
-  return v.accepting([&, x = v.x()](size_t i, double y) {
-    const double scaled = f.nearest(x[i] * alpha);
-    return y == std::fmax(x[i], scaled) || (std::isnan(y) && std::isnan(scaled));
+  return v.accepting([&](Wrong w) {
+    const double scaled = f.nearest(w.x * alpha);
+    return w.got == std::fmax(w.x, scaled) || (std::isnan(w.got) && std::isnan(scaled));
   });
 }
 
@@ -23,11 +23,12 @@ Prediction alpha_not_rounded(View v) {
 Prediction exclusive_by_subtraction(View v) {
   if (!v.is("exclusive", 1) || !v.is("reduction", SW_REDUCE_SUM) || !is_float(v.dtype())) return {};
   const Expected inclusive = v.with({"exclusive", 0})->front();
-  const Numbers x = v.x();
   const Format f = Format::of(v.result_dtype());
-  return v.accepting([&](size_t i, double y) {
-    if (!std::isfinite(inclusive.high[i] - inclusive.low[i] + x[i])) return !std::isfinite(y);
-    return y >= f.down(inclusive.low[i] - x[i]) && y <= f.up(inclusive.high[i] - x[i]);
+  return v.accepting([&](Wrong w) {
+    const double low = inclusive.low[w.index];
+    const double high = inclusive.high[w.index];
+    if (!std::isfinite(high - low + w.x)) return !std::isfinite(w.got);
+    return w.got >= f.down(low - w.x) && w.got <= f.up(high - w.x);
   });
 }
 

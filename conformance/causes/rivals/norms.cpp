@@ -11,24 +11,19 @@ struct Moments {
 };
 
 struct NormParts {
-  NormGroups groups;
-  Numbers x, scale, bias, mean, variance;
-  double epsilon;
-
-  explicit NormParts(View v)
-      : groups(v.node, v.shape()),
-        x(v.x()),
-        scale(v.x(1)),
-        bias(v.operands.size() > 2 ? v.x(2) : Numbers(scale.size())),
-        epsilon(v.node.real("epsilon")) {
-    const bool is_given = v.operands.size() == 5;
-    mean = is_given
-               ? v.x(3)
-               : groups.means([&](size_t i) { return v.node.op == SW_OP_RMS_NORM ? 0 : x[i]; });
-    variance = is_given ? v.x(4) : groups.means([&](size_t i) {
-      return std::pow(x[i] - mean[groups.group[i]], 2);
-    });
-  }
+  View v;
+  NormGroups groups{v.node, v.shape()};
+  Numbers x = v.x();
+  Numbers scale = v.x(1);
+  Numbers bias = v.operands.size() > 2 ? v.x(2) : Numbers(scale.size());
+  double epsilon = v.node.real("epsilon");
+  bool is_given = v.operands.size() == 5;
+  Numbers mean =
+      is_given ? v.x(3)
+               : groups.means([this](size_t i) { return v.node.op == SW_OP_RMS_NORM ? 0 : x[i]; });
+  Numbers variance = is_given ? v.x(4) : groups.means([this](size_t i) {
+    return std::pow(x[i] - mean[groups.group[i]], 2);
+  });
 
   Moments at(size_t i) const {
     return {x[i], mean[groups.group[i]], variance[groups.group[i]],
@@ -39,11 +34,10 @@ struct NormParts {
   }
 };
 
-Prediction standardised(View v, double (*formula)(const Moments&)) {
-  const NormParts parts(v);
+Prediction standardised(const NormParts& parts, double (*formula)(const Moments&)) {
   Numbers y(parts.x.size());
   for (size_t i = 0; i < y.size(); ++i) y[i] = parts.finished(i, formula(parts.at(i)));
-  return v.giving(y);
+  return parts.v.giving(y);
 }
 
 // How far the mean of squares minus the squared mean may lie from the variance.
@@ -53,7 +47,7 @@ double one_pass_error(sw_dtype dtype, double mean, double count) {
 
 Prediction one_pass(View v) {
   if (v.operands.size() == 5) return {};
-  const NormParts parts(v);
+  const NormParts parts{v};
   Judge::Results results = v.truth;
   Expected& e = results[0];
   for (size_t i = 0; i < parts.x.size(); ++i) {
@@ -87,7 +81,7 @@ Prediction unfused_one_pass(View v) {
   if (square == nullptr || (square->op != SW_OP_POW && square->op != SW_OP_MUL)) return {};
   const Node* centre = v.producer(square->inputs[0], SW_OP_SUB);
   if (centre == nullptr) return {};
-  const Numbers mean = numbers_of(v.judge.compute(v.node, {v.value_of(centre->inputs[0])})[0]);
+  const Numbers mean = numbers_of(v.run(v.node, {v.value_of(centre->inputs[0])}));
   Judge::Results results = v.truth;
   for (size_t i = 0; i < mean.size(); ++i) {
     const double error =
@@ -105,7 +99,7 @@ double unbiased(const Moments& m) {
 
 Prediction unbiased_statistic(View v, bool in_y_too) {
   if (v.operands.size() == 5 || (!in_y_too && v.truth.size() != 3)) return {};
-  Prediction results = in_y_too ? standardised(v, unbiased) : v.truth;
+  Prediction results = in_y_too ? standardised({v}, unbiased) : v.truth;
   if (results->size() != 3) return results;
   const auto count = static_cast<double>(NormGroups(v.node, v.shape()).size);
   results->at(2) =
@@ -116,18 +110,17 @@ Prediction unbiased_statistic(View v, bool in_y_too) {
 // Whatever overflows or rounds when the squares are kept in the 16-bit type.
 Prediction narrow_statistics(View v) {
   if (v.dtype() != SW_F16 || v.operands.size() == 5) return {};
-  const NormParts parts(v);
-  const Numbers truth = v.true_numbers();
-  return v.accepting([&](size_t i, double y) {
-    const Moments m = parts.at(i);
+  const NormParts parts{v};
+  return v.accepting([&](Wrong w) {
+    const Moments m = parts.at(w.index);
     const double power = (m.variance + m.mean * m.mean) * m.count;
     const double blur = 0x1p-11 * (8 + std::sqrt(m.count)) *
                         (1 + std::abs(m.mean) / std::sqrt(m.variance + m.epsilon));
     // Dividing by an infinite deviation leaves the bias.
-    const double bias = Format::of(SW_F16).nearest(parts.finished(i, 0));
-    const bool overflows = power > 65504 && (!std::isfinite(y) || y == bias);
+    const double bias = Format::of(SW_F16).nearest(parts.finished(w.index, 0));
+    const bool overflows = power > 65504 && (!std::isfinite(w.got) || w.got == bias);
     return overflows || m.variance < 0x1p-14 ||
-           std::abs(y - truth[i]) <= blur * (2 + std::abs(truth[i]));
+           std::abs(w.got - w.truth) <= blur * (2 + std::abs(w.truth));
   });
 }
 
@@ -145,18 +138,11 @@ Prediction centred_rms(View v) {
 
 // Normalises along the last axis alone, with the parameters still applied in full.
 Prediction last_axis_only(View v) {
-  NormParts parts(v);
-  const NormGroups rows(v.node.with({"axis", v.value(0).rank() - 1}), v.shape());
-  const Numbers mean =
-      rows.means([&](size_t i) { return v.node.op == SW_OP_RMS_NORM ? 0 : parts.x[i]; });
-  const Numbers variance =
-      rows.means([&](size_t i) { return std::pow(parts.x[i] - mean[rows.group[i]], 2); });
-  Numbers y(parts.x.size());
-  for (size_t i = 0; i < y.size(); ++i) {
-    y[i] = parts.finished(
-        i, (parts.x[i] - mean[rows.group[i]]) / std::sqrt(variance[rows.group[i]] + parts.epsilon));
-  }
-  return v.giving(y);
+  NormGroups rows(v.node.with({"axis", v.value(0).rank() - 1}), v.shape());
+  rows.parameter = NormGroups(v.node, v.shape()).parameter;
+  return standardised({v, rows}, [](const Moments& m) {
+    return (m.x - m.mean) / std::sqrt(m.variance + m.epsilon);
+  });
 }
 
 // Attention whose query i sees the keys up to i + lead.
@@ -181,7 +167,9 @@ void add_norms(Registry& r) {
   const Ops centring = {SW_OP_LAYER_NORM, SW_OP_GROUP_NORM, SW_OP_BATCH_NORM};
   const Ops attention = {SW_OP_ATTENTION};
   using M = const Moments&;
-  const auto by = [](double (*formula)(M)) { return bound(standardised, formula); };
+  const auto by = [](double (*formula)(M)) {
+    return [=](View v) { return standardised({v}, formula); };
+  };
 
   r.cause("one-pass-variance",
           "computes the variance in one pass, as E[x^2] - E[x]^2, which cancels when the mean is "

@@ -28,7 +28,7 @@ Prediction computed_in(View v, sw_dtype narrow) {
   for (size_t k = 0; k < results->size(); ++k) {
     Expected& e = results->at(k);
     if (e.value.dtype() != narrow) continue;
-    e.value = tensor_of(v.truth[k].value.dtype(), e.value.shape(), numbers_of(e.value));
+    e.value = converted(e.value, v.truth[k].value.dtype());
     e.unit.clear();
     if (e.is_exact()) continue;
     if (k >= v.actual.size() || v.actual[k].count() != e.value.count()) return {};
@@ -60,11 +60,11 @@ Prediction accumulated_in(View v, sw_dtype narrow) {
                                std::ranges::all_of(v.x(v.operands.size() - 1), is_whole);
   const double count =
       averages ? static_cast<double>(v.value(0).count()) / std::max<double>(e.unit.size(), 1) : 1;
-  Prediction results = v.accepting([&](size_t i, double y) {
-    const double magnitude = e.unit[i] / Format::of_sum(v.dtype()).roundoff();
-    if (!std::isfinite(y)) return magnitude * std::max(count, averages ? e.terms : 1) >= f.max;
+  Prediction results = v.accepting([&](Wrong w) {
+    const double magnitude = e.unit[w.index] / Format::of_sum(v.dtype()).roundoff();
+    if (!std::isfinite(w.got)) return magnitude * std::max(count, averages ? e.terms : 1) >= f.max;
     if (has_whole_terms && magnitude * f.roundoff() <= 1) return false;
-    return std::abs(y - e.truth[i]) <=
+    return std::abs(w.got - w.truth) <=
            (std::max(e.terms, count) + 2) * (f.roundoff() * magnitude + f.spacing(0));
   });
   if (results && !averages) keep_to(f, v.actual[0], results->front());
@@ -77,10 +77,10 @@ Prediction product_in_16_bits(View v, sw_dtype narrow) {
   const double steps = v.node.op == SW_OP_SOFTMAX
                            ? static_cast<double>(v.shape()[v.node.integer("axis")])
                            : v.truth[0].terms;
-  return v.accepting([&, truth = v.true_numbers()](size_t i, double y) {
-    return std::abs(y - truth[i]) <=
-               (steps + 8) * Format::of(v.dtype()).roundoff() * std::abs(truth[i]) + 0x1p-24 ||
-           (v.node.op != SW_OP_SOFTMAX && v.dtype() == SW_F16 && !std::isfinite(y));
+  return v.accepting([&](Wrong w) {
+    return std::abs(w.got - w.truth) <=
+               (steps + 8) * Format::of(v.dtype()).roundoff() * std::abs(w.truth) + 0x1p-24 ||
+           (v.node.op != SW_OP_SOFTMAX && v.dtype() == SW_F16 && !std::isfinite(w.got));
   });
 }
 
@@ -88,8 +88,8 @@ Prediction product_in_16_bits(View v, sw_dtype narrow) {
 Prediction attention_in_16_bits(View v, sw_dtype narrow) {
   if (v.dtype() != narrow || v.value(2).count() == 0 || follows_a_rounding(v, v.node)) return {};
   const double size = std::ranges::max(mapped(v.x(2), [](double x) { return std::abs(x); }));
-  return v.accepting([&, truth = v.true_numbers()](size_t i, double y) {
-    return std::abs(y - truth[i]) <= 32 * Format::of(narrow).roundoff() * size;
+  return v.accepting([&](Wrong w) {
+    return std::abs(w.got - w.truth) <= 32 * Format::of(narrow).roundoff() * size;
   });
 }
 
@@ -113,8 +113,7 @@ Prediction unblocked(View v) {
   const Expected& e = v.truth[0];
   if (e.unit.empty() || v.value(0).count() <= 4096 * std::ssize(e.unit)) return {};
   const auto count = static_cast<double>(v.value(0).count()) / static_cast<double>(e.unit.size());
-  return v.accepting(
-      [&](size_t i, double y) { return std::abs(y - e.truth[i]) <= count * e.unit[i]; });
+  return v.accepting([&](Wrong w) { return std::abs(w.got - w.truth) <= count * e.unit[w.index]; });
 }
 
 // A 16-bit result that is cut from the f32 one.
@@ -125,7 +124,7 @@ Prediction truncated_result(View v) {
   if (!cut) return {};
   Judge::Results results = v.truth;
   results[0] = cut->front();
-  results[0].value = tensor_of(v.dtype(), results[0].value.shape(), numbers_of(results[0].value));
+  results[0].value = converted(results[0].value, v.dtype());
   return results;
 }
 
@@ -153,7 +152,7 @@ Prediction without_terms(View v, int64_t width, bool keeps_last_block) {
   const int64_t filler = words_of(tensor_of(v.dtype(), {}, {identity}))[0];
   Ints x = words_of(v.value(0));
   for (int64_t i = 0; i < std::ssize(x); ++i) {
-    if ((i / rows.step % rows.length >= border) != keeps_last_block) x[i] = filler;
+    if ((rows.position(i) >= border) != keeps_last_block) x[i] = filler;
   }
   Tensors tensors = v.values();
   tensors[0] = tensor_of_words(v.dtype(), v.shape(), x);
@@ -165,7 +164,7 @@ Prediction without_terms(View v, int64_t width, bool keeps_last_block) {
                          : static_cast<int64_t>(v.node.text("kernel_layout").find('I')));
     Numbers w = v.x(1);
     for (int64_t i = 0; i < std::ssize(w) && right.length == rows.length; ++i) {
-      if ((i / right.step % right.length >= border) != keeps_last_block) w[i] = 0;
+      if ((right.position(i) >= border) != keeps_last_block) w[i] = 0;
     }
     tensors[1] = tensor_of(v.dtype(), v.shape(1), w);
   }
@@ -184,7 +183,7 @@ Prediction restarted(View v, int64_t width) {
     const int64_t start = v.is("reverse", 1) ? rows.length - done - shape[axis] : done;
     const Tensor block =
         strided_copy(v.value(0), shape, dense_strides(v.shape()), start * rows.step);
-    const Ints part = words_of(v.judge.compute(v.node, {block})[0]);
+    const Ints part = words_of(v.run(v.node, {block}));
     const Rows lines(shape, axis);
     for (int64_t row = 0; row < rows.count; ++row) {
       for (int64_t j = 0; j < lines.length; ++j)
@@ -219,8 +218,7 @@ Prediction tail_unwritten(View v, bool by_rows, bool may_be_all) {
         last == 0 || (std::isfinite(last) && (length - start) * (std::ssize(y) / length) > 2);
     if ((is_significant && is_tail_from(start, false)) ||
         (!x.empty() && start > 0 && is_tail_from(start, true))) {
-      return v.accepting(
-          [&](size_t i, double) { return static_cast<int64_t>(i) % length >= start; });
+      return v.accepting([&](Wrong w) { return static_cast<int64_t>(w.index) % length >= start; });
     }
   }
   return {};
@@ -237,11 +235,11 @@ Prediction inputs_narrowed(View v, const Format& f, const NodeView::Change& roun
 void add_narrow_inputs(Registry& r, const Format& f, const Ops& ops) {
   const Ops products = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD};
   const auto nearest = [f](double x) { return f.nearest(x); };
+  const auto cut = [f](double x) { return f.toward_zero(x); };
+  const auto away = [f](double x) { return ties_away(f, x); };
   r.rival(ops, bound(inputs_narrowed, f, nearest, ~0U))
-      .rival(ops, bound(
-                      inputs_narrowed, f, [f](double x) { return f.toward_zero(x); }, ~0U))
-      .rival(products, bound(
-                           inputs_narrowed, f, [f](double x) { return ties_away(f, x); }, ~0U))
+      .rival(ops, bound(inputs_narrowed, f, cut, ~0U))
+      .rival(products, bound(inputs_narrowed, f, away, ~0U))
       .rival(products, bound(inputs_narrowed, f, nearest, 1U))
       .rival(products, bound(inputs_narrowed, f, nearest, 2U));
 }

@@ -2,12 +2,6 @@
 
 namespace samewise::conformance {
 
-Tensors NodeView::values() const {
-  Tensors list;
-  for (const Expected* operand : operands) list.push_back(operand->value);
-  return list;
-}
-
 sw_dtype NodeView::dtype() const {
   return tested_dtype(node, operands.empty() ? 0 : value(0).dtype(), result_dtype());
 }
@@ -29,8 +23,7 @@ Tensor NodeView::value_of(Ref ref) const {
 }
 
 Prediction NodeView::as(const Node& other, const Tensors& tensors) const {
-  Judge::Results exact;
-  for (const Tensor& tensor : tensors) exact.push_back({tensor.plain()});
+  const Judge::Results exact = list_of(tensors, exactly);
   Judge::Operands given;
   for (size_t k = 0; k < tensors.size(); ++k) {
     const bool is_same = k < operands.size() && tensors[k].get() == value(k).get();
@@ -46,10 +39,10 @@ Prediction NodeView::with(const Attribute& attribute) const {
 
 Prediction NodeView::in_type(sw_dtype other) const {
   Tensors tensors = values();
-  for (size_t k = 0; k < tensors.size(); ++k) {
-    if (tensors[k].dtype() == dtype()) tensors[k] = tensor_of(other, shape(k), x(k));
+  for (Tensor& tensor : tensors) {
+    if (tensor.dtype() == dtype()) tensor = converted(tensor, other);
   }
-  return as(node.has("result_type") ? node.with({"result_type", other}) : node, tensors);
+  return as(node.returning(other), tensors);
 }
 
 Prediction NodeView::with_operand(size_t operand, const Tensor& tensor) const {
@@ -60,15 +53,14 @@ Prediction NodeView::with_operand(size_t operand, const Tensor& tensor) const {
 
 Prediction NodeView::with_operand(size_t operand, const Change& change) const {
   if (operand >= operands.size()) return {};
-  return with_operand(
-      operand, tensor_of(value(operand).dtype(), shape(operand), mapped(x(operand), change)));
+  return with_operand(operand, mapped(value(operand), change));
 }
 
 Prediction NodeView::with_floats(const Change& change, unsigned mask) const {
   Tensors tensors = values();
   for (size_t k = 0; k < tensors.size(); ++k) {
     if (!is_float(tensors[k].dtype()) || (mask >> std::min<size_t>(k, 31) & 1U) == 0) continue;
-    tensors[k] = tensor_of(tensors[k].dtype(), shape(k), mapped(x(k), change));
+    tensors[k] = mapped(tensors[k], change);
   }
   return as(node, tensors);
 }
@@ -121,12 +113,18 @@ Prediction NodeView::accepting(const Test& test) const {
   if (!gave(truth[0].value.shape()) || actual[0].dtype() != result_dtype()) return {};
   const Numbers y = numbers_of(actual[0]);
   const std::vector<uint8_t> wrong = outside(truth[0], actual[0]);
+  const auto alongside = [&](size_t k) {
+    return k < operands.size() && value(k).count() == std::ssize(y) ? x(k) : Numbers(y.size());
+  };
+  const Numbers a = alongside(0);
+  const Numbers b = alongside(1);
+  const Numbers right = true_numbers();
   const Ints taken = words_of(actual[0]);
   Ints words = words_of(truth[0].value);
   Judge::Results results = truth;
   Expected& e = results[0];
   for (size_t i = 0; i < y.size(); ++i) {
-    if (wrong[i] == 0 || !test(i, y[i])) continue;
+    if (wrong[i] == 0 || !test({i, y[i], right[i], a[i], b[i]})) continue;
     words[i] = taken[i];
     if (!e.is_exact()) pin(e, i, e.truth[i] = y[i]);
   }
@@ -151,7 +149,7 @@ Rewrite computing(const NodeView::Formula& formula) {
 Prediction then(Prediction results, const NodeView::Change& change) {
   if (!results || !is_float(results->front().value.dtype())) return {};
   Expected& e = results->front();
-  e.value = tensor_of(e.value.dtype(), e.value.shape(), mapped(numbers_of(e.value), change));
+  e.value = mapped(e.value, change);
   for (Numbers* numbers : {&e.truth, &e.low, &e.high})
     *numbers = mapped(std::move(*numbers), change);
   e.unit.clear();

@@ -9,13 +9,21 @@ namespace samewise::conformance {
 // What a rival says a node gives. Nothing if the rival has no bearing on that node.
 using Prediction = std::optional<Judge::Results>;
 
+// An element of the subject's first result that is out of bounds.
+struct WrongElement {
+  size_t index;
+  double got;
+  double truth;
+  double x, x2;  // The first two operands at that index; 0 if one is missing, or has another size.
+};
+
 // A node as a rival sees it, with the ways to say what it gives instead. Any of them may throw
 // core's error for a node that is invalid, which also means that the rival has no bearing.
 struct NodeView {
   using Change = std::function<double(double)>;
   // Of the first two operands' elements; b is 0 if there is only one.
   using Formula = std::function<double(double a, double b)>;
-  using Test = std::function<bool(size_t i, double y)>;
+  using Test = std::function<bool(const WrongElement&)>;
 
   const Judge& judge;
   const Case& graph;
@@ -25,7 +33,7 @@ struct NodeView {
   Tensors actual;  // The subject's results, if they are outputs of the case; else empty.
 
   const Tensor& value(size_t operand) const { return operands.at(operand)->value; }
-  Tensors values() const;
+  Tensors values() const { return list_of(operands, &Expected::value); }
   Numbers x(size_t operand = 0) const { return numbers_of(value(operand)); }
   Shape shape(size_t operand = 0) const { return value(operand).shape(); }
   // Of the operand that holds the data, and of the first result.
@@ -34,13 +42,13 @@ struct NodeView {
   Numbers true_numbers() const;
   // Whether the subject's first result is known, and has this shape.
   bool gave(const Shape& shape) const { return !actual.empty() && actual[0].shape() == shape; }
-  bool is(std::string_view attribute, int64_t choice) const {
-    return node.has(attribute) && node.integer(attribute) == choice;
-  }
+  bool is(std::string_view attribute, int64_t choice) const { return node.is(attribute, choice); }
   // The node that makes a value. Null for a source, or if `op` is given and the node has another.
   const Node* producer(Ref ref, sw_op op = 0) const;
   // The reference's value of anything in the case.
   Tensor value_of(Ref ref) const;
+  // The reference's first result of any node.
+  Tensor run(const Node& other, const Tensors& on) const { return judge.compute(other, on)[0]; }
 
   // Another node on the same operands, or on other ones.
   Prediction as(const Node& other) const { return judge.expect(other, operands); }
@@ -99,6 +107,7 @@ struct Rival : RivalOptions {
 namespace rivals {
 
 using View = const NodeView&;
+using Wrong = const WrongElement&;
 
 inline constexpr RivalOptions certain{Rank::certain};
 inline constexpr RivalOptions general{Rank::general};

@@ -17,10 +17,10 @@ Prediction adding_half(View v, int64_t imitated, bool is_asked) {
 }
 
 Prediction rounds_through_integer(View v) {
-  const Numbers x = v.x();
-  return v.accepting([&](size_t i, double y) {
-    const bool is_limit = std::abs(y) == 0x1p31 || std::abs(y) == 0x1p63 || y == 0x1p31 - 1;
-    return !(std::abs(x[i]) < 0x1p31) && (is_limit || !std::isfinite(x[i]));
+  return v.accepting([&](Wrong w) {
+    const bool is_limit =
+        std::abs(w.got) == 0x1p31 || std::abs(w.got) == 0x1p63 || w.got == 0x1p31 - 1;
+    return !(std::abs(w.x) < 0x1p31) && (is_limit || !std::isfinite(w.x));
   });
 }
 
@@ -79,11 +79,9 @@ Prediction cast_through(View v, sw_dtype middle) {
 // The whole number that a float cast or a quantize would give if its type were wide enough.
 Numbers unclamped(View v) {
   const Node round{SW_OP_ROUND, {}, {{"rounding", v.node.integer("rounding")}}};
-  if (v.node.op == SW_OP_CAST)
-    return numbers_of(v.judge.compute(round, {Tensor::of(v.shape(), v.x())})[0]);
+  if (v.node.op == SW_OP_CAST) return numbers_of(v.run(round, {Tensor::of(v.shape(), v.x())}));
   const Node divide{SW_OP_DIV, {}, {{"division", SW_DIVISION_TRUE}}};
-  Numbers y =
-      numbers_of(v.judge.compute(round, v.judge.compute(divide, {v.value(0), v.value(1)}))[0]);
+  Numbers y = numbers_of(v.run(round, v.judge.compute(divide, {v.value(0), v.value(1)})));
   const Numbers zero = v.x(2);
   for (size_t i = 0; i < y.size(); ++i) y[i] += zero[i];
   return y;
@@ -100,9 +98,7 @@ Prediction wrapping(View v, int bits, bool is_raw) {
   const Ints taken = v.actual.empty() || is_raw ? words : words_of(v.actual[0]);
   bool wraps_any = is_raw;
   for (size_t i = 0; i < whole.size() && taken.size() == whole.size(); ++i) {
-    const bool is_outside =
-        !(whole[i] >= lowest(v.result_dtype()) && whole[i] < highest(v.result_dtype()) + 1);
-    if (!is_outside) continue;
+    if (is_in_range(v.result_dtype(), whole[i])) continue;
     wraps_any = wraps_any || fits(whole[i]);
     words[i] = fits(whole[i]) ? static_cast<int64_t>(whole[i])
                : is_raw       ? static_cast<int64_t>(-limit)
@@ -122,14 +118,13 @@ Prediction raw_conversion(View v, bool is_narrow) {
 }
 
 Prediction saturates_short(View v) {
-  const Numbers truth = v.true_numbers();
   const double top = highest(v.result_dtype());
   const double bottom = lowest(v.result_dtype());
   if (!is_integer(v.result_dtype())) return {};
-  return v.accepting([&](size_t i, double y) {
-    return (truth[i] == top && y == Format::of(SW_F32).down(std::nextafter(top, 0)) &&
+  return v.accepting([&](Wrong w) {
+    return (w.truth == top && w.got == Format::of(SW_F32).down(std::nextafter(top, 0)) &&
             top > 0x1p24) ||
-           (truth[i] == bottom && bottom < 0 && y == bottom + 1);
+           (w.truth == bottom && bottom < 0 && w.got == bottom + 1);
   });
 }
 
@@ -137,16 +132,14 @@ Prediction out_of_range(View v) {
   if (v.result_dtype() == SW_BOOL) return {};
   const Numbers x =
       v.node.op == SW_OP_QUANTIZE && is_integer(v.result_dtype()) ? unclamped(v) : v.x();
-  return v.accepting([&](size_t i, double) {
-    return !(x[i] >= lowest(v.result_dtype()) && x[i] <= highest(v.result_dtype()) &&
-             x[i] < highest(v.result_dtype()) + 1);
+  return v.accepting([&](Wrong w) {
+    return !(is_in_range(v.result_dtype(), x[w.index]) && x[w.index] <= highest(v.result_dtype()));
   });
 }
 
 Prediction nan_conversion(View v) {
-  const Numbers x = v.x();
   if (is_float(v.result_dtype())) return {};
-  return v.accepting([&](size_t i, double) { return std::isnan(x[i]); });
+  return v.accepting([&](Wrong w) { return std::isnan(w.x); });
 }
 
 Prediction bool_through_integer(View v, bool keeps_low_byte) {
@@ -182,7 +175,7 @@ Prediction reciprocal_scale(View v) {
 
 Prediction narrow_difference(View v) {
   if (!is_integer(v.dtype())) return {};
-  const Tensor steps = v.judge.compute({SW_OP_SUB, {}}, {v.value(0), v.value(2)})[0];
+  const Tensor steps = v.run({SW_OP_SUB, {}}, {v.value(0), v.value(2)});
   return v.as(v.node, {steps, v.value(1), filled(v.dtype(), v.shape(), 0)});
 }
 

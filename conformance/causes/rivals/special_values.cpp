@@ -5,9 +5,6 @@
 namespace samewise::conformance::rivals {
 namespace {
 
-bool is_nan(double x) { return std::isnan(x); }
-bool is_infinite(double x) { return std::isinf(x); }
-
 // For each element of the first result, whether an operand's element of this kind goes into it.
 std::vector<uint8_t> reached_by(View v, bool (*kind)(double)) {
   std::vector<uint8_t> reached(v.truth[0].value.count());
@@ -45,20 +42,13 @@ Prediction nan_dropped(View v) {
 
 // Takes whatever the subject gives in lines that hold a NaN.
 Prediction nan_lines(View v) {
-  const Numbers x = v.x();
-  const Rows rows(v.shape(), v.node.integer("axis"));
-  const int64_t kept = rows.count == 0 ? 0 : v.truth[0].value.count() / rows.count;
-  Shape result_shape = v.shape();
-  result_shape[v.node.integer("axis")] = kept;
-  const Rows result_rows(result_shape, v.node.integer("axis"));
   Judge::Results results = v.truth;
   for (Expected& e : results) {
     e = banded(e);
-    for (int64_t row = 0; row < rows.count; ++row) {
-      bool has_nan = false;
-      for (int64_t j = 0; j < rows.length; ++j)
-        has_nan = has_nan || std::isnan(x[rows.index(row, j)]);
-      for (int64_t j = 0; j < kept && has_nan; ++j) allow_anything(e, result_rows.index(row, j));
+    const std::vector<bool> is_free =
+        from_lines_with_nan(v.value(0), v.node.integer("axis"), e.value);
+    for (size_t i = 0; i < is_free.size(); ++i) {
+      if (is_free[i]) allow_anything(e, i);
     }
   }
   return results;
@@ -66,20 +56,20 @@ Prediction nan_lines(View v) {
 
 Prediction any_nan_index(View v) {
   const Rows rows(v.shape(), v.node.integer("axis"));
-  return v.accepting([&, x = v.x()](size_t row, double y) {
-    return y >= 0 && y < static_cast<double>(rows.length) &&
-           std::isnan(x[rows.index(row, static_cast<int64_t>(y))]);
+  return v.accepting([&, x = v.x()](Wrong w) {
+    return w.got >= 0 && w.got < static_cast<double>(rows.length) &&
+           std::isnan(x[rows.index(w.index, static_cast<int64_t>(w.got))]);
   });
 }
 
 Prediction sign_of_difference(View v) {
-  const Tensor difference = v.judge.compute({SW_OP_SUB, {}}, v.values())[0];
+  const Tensor difference = v.run({SW_OP_SUB, {}}, v.values());
   return v.as(v.node, {difference, filled(v.dtype(), v.shape(), 0)});
 }
 
 Prediction other_bool_bytes(View v) {
   if (v.result_dtype() != SW_BOOL || v.actual.empty()) return {};
-  return v.accepting([bytes = words_of(v.actual[0])](size_t i, double) { return bytes[i] > 1; });
+  return v.accepting([bytes = words_of(v.actual[0])](Wrong w) { return bytes[w.index] > 1; });
 }
 
 // For arg_reduce, sort and top_k: the subject's indices, wherever they name an equal element.
@@ -145,8 +135,7 @@ Prediction flushed_before_cast(View v) {
 Prediction subnormal_inputs(View v) {
   if (!is_float(v.dtype()) || (v.node.info().traits & SW_TRAIT_ELEMENTWISE) == 0) return {};
   const double tiny = Format::of(v.dtype()).tiny();
-  return v.accepting(
-      [x = v.x(), tiny](size_t i, double) { return x[i] != 0 && std::abs(x[i]) < tiny; });
+  return v.accepting([tiny](Wrong w) { return w.x != 0 && std::abs(w.x) < tiny; });
 }
 
 Prediction zero_sign(View v) {
@@ -167,18 +156,15 @@ Prediction negative_zero_less(View v) {
 Prediction zero_factors_skipped(View v) {
   if (!is_float(v.dtype())) return {};
   const auto flags = [&](size_t k, bool non_finite) {
-    return tensor_of(v.dtype(), v.shape(k), mapped(v.x(k), [&](double x) {
-                       return non_finite ? !std::isfinite(x) : x != 0;
-                     }));
+    return mapped(v.value(k), [&](double x) { return non_finite ? !std::isfinite(x) : x != 0; });
   };
-  const Numbers left = numbers_of(v.judge.compute(v.node, {flags(0, true), flags(1, false)})[0]);
-  const Numbers right = numbers_of(v.judge.compute(v.node, {flags(0, false), flags(1, true)})[0]);
-  const Numbers truth = v.true_numbers();
-  const auto is_non_finite = [](double x) { return !std::isfinite(x); };
+  const Numbers left = numbers_of(v.run(v.node, {flags(0, true), flags(1, false)}));
+  const Numbers right = numbers_of(v.run(v.node, {flags(0, false), flags(1, true)}));
   const bool has_non_finite =
       std::ranges::any_of(v.x(), is_non_finite) || std::ranges::any_of(v.x(1), is_non_finite);
-  return v.accepting([&](size_t i, double y) {
-    return has_non_finite && std::isnan(truth[i]) && (std::isinf(y) || left[i] + right[i] == 0);
+  return v.accepting([&](Wrong w) {
+    return has_non_finite && std::isnan(w.truth) &&
+           (std::isinf(w.got) || left[w.index] + right[w.index] == 0);
   });
 }
 
@@ -194,9 +180,7 @@ Prediction select_by_arithmetic(View v) {
 Prediction invalid_gives_number(View v) {
   if (v.node.op == SW_OP_CAST) return {};
   const std::vector<uint8_t> reached = reached_by(v, is_nan);
-  return v.accepting([&, truth = v.true_numbers()](size_t i, double) {
-    return std::isnan(truth[i]) && reached[i] == 0;
-  });
+  return v.accepting([&](Wrong w) { return std::isnan(w.truth) && reached[w.index] == 0; });
 }
 
 Prediction masked_rows(View v) {
@@ -206,13 +190,13 @@ Prediction masked_rows(View v) {
 }
 
 Prediction wherever_reached(View v, bool (*kind)(double)) {
-  return v.accepting([reached = reached_by(v, kind)](size_t i, double) { return reached[i] != 0; });
+  return v.accepting([reached = reached_by(v, kind)](Wrong w) { return reached[w.index] != 0; });
 }
 
 Prediction no_terms(View v) {
   const bool is_empty =
       std::ranges::any_of(v.values(), [](const Tensor& t) { return t.count() == 0; });
-  return is_empty ? v.accepting([](size_t, double) { return true; }) : Prediction{};
+  return is_empty ? v.accepting([](Wrong) { return true; }) : Prediction{};
 }
 
 }  // namespace
@@ -241,17 +225,15 @@ void add_special_values(Registry& r) {
   r.cause("zero-factors-skipped", "skips factors that are zero, so 0 times NaN or infinity is lost")
       .rival({SW_OP_MATMUL, SW_OP_CONV}, zero_factors_skipped)
       .rival({SW_OP_MUL}, [](View v) {
-        return v.accepting([a = v.x(), b = v.x(1)](size_t i, double y) {
-          return (a[i] == 0 || b[i] == 0) && y == 0 && !std::signbit(y);
-        });
+        return v.accepting(
+            [](Wrong w) { return (w.x == 0 || w.x2 == 0) && w.got == 0 && !std::signbit(w.got); });
       });
   r.cause("select-by-arithmetic",
           "selects by multiplying with a mask, so a NaN or infinity on the other side leaks")
       .rival({SW_OP_SELECT}, select_by_arithmetic)
       .rival({SW_OP_RELU}, computing([](double x, double) { return x * (x > 0 ? 1 : 0); }))
       .rival({SW_OP_DROPOUT}, [](View v) {
-        return v.accepting(
-            [x = v.x()](size_t i, double y) { return std::isnan(y) && !std::isfinite(x[i]); });
+        return v.accepting([](Wrong w) { return std::isnan(w.got) && !std::isfinite(w.x); });
       });
   r.cause("masked-row-not-nan", "gives numbers for a fully masked row of -inf, where NaN is right")
       .rival({SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_ATTENTION}, masked_rows);
@@ -273,7 +255,7 @@ void add_special_values(Registry& r) {
       .rival(extremes, starting_from_lowest, patchy);
   r.cause("zero-sign-lost", "gives a zero the wrong sign").rival(any_op, zero_sign, general);
   r.cause("sign-of-zero", "gives 1 or -1 as the sign of zero").rival({SW_OP_SIGN}, [](View v) {
-    return v.accepting([x = v.x()](size_t i, double y) { return x[i] == 0 && std::abs(y) == 1; });
+    return v.accepting([](Wrong w) { return w.x == 0 && std::abs(w.got) == 1; });
   });
   r.cause("zeros-differ", "takes -0 to be less than +0")
       .rival({SW_OP_COMPARE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_ARG_REDUCE}, negative_zero_less);

@@ -1,4 +1,6 @@
 // Rivals of the convolutions, the pools and resize.
+#include <numeric>
+
 #include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
@@ -7,11 +9,6 @@ namespace {
 
 bool is_pool(View v) { return v.node.has("window"); }
 const std::string& layout_of(View v) { return v.node.text(is_pool(v) ? "layout" : "data_layout"); }
-
-// The place, in a layout, of spatial axis i of `rank`.
-size_t spatial_axis(const std::string& layout, size_t i) {
-  return layout.find("DHW"[5 - layout.size() + i]);
-}
 
 Attribute reversed(View v, const char* name) {
   const Ints& list = v.node.ints(name);
@@ -82,33 +79,19 @@ Prediction pads_interleaved(View v) {
   return with_window(v, {{"pad_low", Ints{low[0], high[0]}}, {"pad_high", Ints{low[1], high[1]}}});
 }
 
-// Pads x beforehand: with zeros, or by repeating the edge.
-Prediction padded_first(View v, bool repeats_edge) {
-  const std::string& layout = layout_of(v);
-  Shape shape = v.shape();
-  Ints low(shape.size());
-  for (size_t i = 0; i + 2 < shape.size(); ++i) {
-    low[spatial_axis(layout, i)] = v.node.ints("pad_low")[i];
-    shape[spatial_axis(layout, i)] += v.node.ints("pad_low")[i] + v.node.ints("pad_high")[i];
-  }
-  if (shape == v.shape() || v.value(0).count() == 0) return {};
-  const Shape inner = v.shape();
-  const Ints steps = dense_strides(inner);
-  const Ints x = words_of(v.value(0));
-  Ints words(element_count(shape));
-  for (int64_t i = 0; i < std::ssize(words); ++i) {
-    int64_t from = 0;
-    bool is_inside = true;
-    int64_t rest = i;
-    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
-      const int64_t place = rest % shape[axis] - low[axis];
-      is_inside = is_inside && place >= 0 && place < inner[axis];
-      from += std::clamp<int64_t>(place, 0, inner[axis] - 1) * steps[axis];
-    }
-    words[i] = is_inside || repeats_edge ? x[from] : 0;
-  }
+// Pads x beforehand with what a gather reads out of range: zeros, or the edge.
+Prediction padded_first(View v, int64_t out_of_range) {
   Tensors tensors = v.values();
-  tensors[0] = tensor_of_words(v.dtype(), shape, words);
+  const Ints& low = v.node.ints("pad_low");
+  for (size_t i = 0; i < low.size() && v.value(0).count() > 0; ++i) {
+    const auto axis = static_cast<int64_t>(spatial_axis(layout_of(v), i));
+    Ints places(low[i] + v.shape()[axis] + v.node.ints("pad_high")[i]);
+    std::iota(places.begin(), places.end(), -low[i]);
+    const Attributes lookup = {{"axis", axis}, {"batch_dims", 0}, {"out_of_range", out_of_range}};
+    tensors[0] =
+        v.run({SW_OP_GATHER, {}, lookup}, {tensors[0], Tensor::of({std::ssize(places)}, places)});
+  }
+  if (tensors[0].shape() == v.shape()) return {};
   return v.as(v.node.with({"pad_low", per_axis(v, 0)}).with({"pad_high", per_axis(v, 0)}), tensors);
 }
 
@@ -158,7 +141,7 @@ Prediction regrouped(View v, bool interleaves) {
   if (groups == 1) return {};
   Ints indices(v.value(0).count());
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
-    const int64_t channel = i / rows.step % rows.length;
+    const int64_t channel = rows.position(i);
     const int64_t each = rows.length / groups;
     const int64_t source = interleaves ? channel % each * groups + channel / each : channel % each;
     indices[i] = i + (source - channel) * rows.step;
@@ -222,12 +205,13 @@ void add_windows(Registry& r) {
   r.cause("padding-order-misread", "reads the list of pads in the wrong order")
       .rival(windows, pads_interleaved);
   r.cause("padding-repeats-edge", "pads by repeating the edge instead of with zeros")
-      .rival({SW_OP_CONV, SW_OP_AVG_POOL}, bound(padded_first, true));
+      .rival({SW_OP_CONV, SW_OP_AVG_POOL}, bound(padded_first, SW_INDEX_CLAMP));
   r.cause("padding-wins", "pads with zeros, which win the maximum over negative values")
-      .rival({SW_OP_MAX_POOL}, bound(padded_first, false));
+      .rival({SW_OP_MAX_POOL}, bound(padded_first, SW_INDEX_FILL));
   r.cause("padding-ignores-zero-point", "pads with 0 instead of the zero point")
-      .rival({SW_OP_CONV},
-             [](View v) { return is_integer(v.dtype()) ? padded_first(v, false) : Prediction{}; });
+      .rival({SW_OP_CONV}, [](View v) {
+        return is_integer(v.dtype()) ? padded_first(v, SW_INDEX_FILL) : Prediction{};
+      });
   r.cause("dilation-ignored", "ignores the dilation").rival(windows, [](View v) {
     return with_window(v, {{"dilations", per_axis(v, 1)}});
   });

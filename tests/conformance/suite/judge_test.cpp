@@ -3,7 +3,6 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "conformance/cases/data.hpp"
-#include "conformance/judge/sweep.hpp"
 
 namespace samewise::conformance {
 namespace {
