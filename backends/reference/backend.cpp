@@ -60,6 +60,7 @@ class ReferenceDevice : public sdk::Device {
 }  // namespace
 }  // namespace samewise::reference
 
+// It defines each op set, so unlike other backends it follows the headers' SW_OPSET.
 const sw_plugin* sw_plugin_entry(const sw_host* host) {
   return samewise::sdk::export_backend<samewise::reference::ReferenceDevice>(
       host, {.name = "reference", .version = SAMEWISE_VERSION, .opset = SW_OPSET, .priority = 1});
