@@ -50,7 +50,8 @@ def in_python(call):
 
 def test_each_function_is_in_both_languages_and_has_a_case():
     called = {re.match(r"\w*", row[0])[0] for row in CASES if row[1] != "error"}
-    assert set(_functions.__all__) - called == set()
+    # An op's own function is generated for both languages from its record.
+    assert set(_functions.__all__) - set(sw.ops()) - called == set()
     assert set(_functions.__all__) <= set(sw.__all__)
     assert all(getattr(sw, name).__doc__.strip() for name in _functions.__all__)
 
