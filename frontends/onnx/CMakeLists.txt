@@ -2,14 +2,8 @@ find_package(fmt REQUIRED)
 find_package(ONNX REQUIRED CONFIG)
 
 # The only files that include protobuf.
-add_library(samewise_onnx_proto OBJECT
-  src/proto/functions.cpp
-  src/proto/opsets.cpp
-  src/proto/read.cpp
-  src/proto/schemas.cpp
-  src/proto/tensors.cpp
-  src/proto/write.cpp
-  src/proto/local_functions.cpp)
+file(GLOB proto CONFIGURE_DEPENDS src/proto/*.cpp)
+add_library(samewise_onnx_proto OBJECT ${proto})
 target_include_directories(samewise_onnx_proto PRIVATE include src)
 target_link_libraries(samewise_onnx_proto
   PRIVATE samewise::samewise fmt::fmt ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
@@ -17,33 +11,14 @@ samewise_compile_quickly(samewise_onnx_proto)
 
 # The ops. They inline the same C++ frontend, which is then compiled once for each batch of files.
 file(GLOB lowerings CONFIGURE_DEPENDS src/import/*.cpp)
-list(FILTER lowerings EXCLUDE REGEX "/lowering\\.cpp$")
 add_library(samewise_onnx_lowerings OBJECT ${lowerings})
 target_include_directories(samewise_onnx_lowerings PRIVATE include src)
 target_link_libraries(samewise_onnx_lowerings PRIVATE samewise::samewise fmt::fmt)
 samewise_compile_quickly(samewise_onnx_lowerings)
 set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 
-file(GLOB tracer CONFIGURE_DEPENDS src/run/*.cpp src/trace/*.cpp)
-add_library(samewise_onnx STATIC
-  src/definition.cpp
-  src/errors.cpp
-  src/explain.cpp
-  src/files.cpp
-  src/inputs.cpp
-  src/model.cpp
-  src/order.cpp
-  src/specialise.cpp
-  src/unsupported.cpp
-  src/export/cut.cpp
-  src/export/elementwise.cpp
-  src/export/exporter.cpp
-  src/export/layers.cpp
-  src/export/movement.cpp
-  src/import/lowering.cpp
-  src/proto/storage.cpp
-  src/proto/wire.cpp
-  ${tracer})
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/export/*.cpp src/run/*.cpp src/trace/*.cpp)
+add_library(samewise_onnx STATIC ${sources})
 add_library(samewise::onnx ALIAS samewise_onnx)
 target_include_directories(samewise_onnx PUBLIC include PRIVATE src)
 target_link_libraries(samewise_onnx

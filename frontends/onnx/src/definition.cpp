@@ -3,7 +3,8 @@
 namespace samewise::onnx {
 namespace {
 
-constexpr std::pair<int64_t, sw_dtype> element_types[] = {
+using ElementType = std::pair<int64_t, sw_dtype>;
+constexpr ElementType element_types[] = {
     {1, SW_F32},  {2, SW_U8},   {3, SW_I8},    {4, SW_U16},       {5, SW_I16},
     {6, SW_I32},  {7, SW_I64},  {9, SW_BOOL},  {10, SW_F16},      {11, SW_F64},
     {12, SW_U32}, {13, SW_U64}, {16, SW_BF16}, {17, SW_F8E4M3FN}, {19, SW_F8E5M2}};
@@ -11,17 +12,13 @@ constexpr std::pair<int64_t, sw_dtype> element_types[] = {
 }  // namespace
 
 int64_t element_type_of(sw_dtype dtype) {
-  for (const auto& [theirs, ours] : element_types) {
-    if (ours == dtype) return theirs;
-  }
-  return 0;
+  const auto* found = std::ranges::find(element_types, dtype, &ElementType::second);
+  return found != std::end(element_types) ? found->first : 0;
 }
 
 sw_dtype dtype_of_element_type(int64_t element_type) {
-  for (const auto& [theirs, ours] : element_types) {
-    if (theirs == element_type) return ours;
-  }
-  return 0;
+  const auto* found = std::ranges::find(element_types, element_type, &ElementType::first);
+  return found != std::end(element_types) ? found->second : 0;
 }
 
 Port Port::fixed(std::string name, sw_dtype dtype, const Shape& shape) {

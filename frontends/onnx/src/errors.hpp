@@ -1,7 +1,7 @@
 // Raising errors, and saying where they happened.
 #pragma once
 
-#include <fmt/base.h>
+#include <fmt/format.h>
 
 #include <samewise/cpp/tensor.hpp>
 

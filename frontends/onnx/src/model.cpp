@@ -7,7 +7,6 @@
 #include "order.hpp"
 #include "proto/storage.hpp"
 #include "trace/interpreter.hpp"
-#include "unsupported.hpp"
 
 namespace samewise::onnx {
 namespace {

@@ -1,5 +1,4 @@
-#include "unsupported.hpp"
-
+// Listing all that a model uses and the importer lacks.
 #include <fmt/ranges.h>
 
 #include "import/families.hpp"

@@ -28,12 +28,9 @@ void find_structural(const std::vector<Node>& nodes, NameSet& names) {
   }
 }
 
-class WeightReplacer {
- public:
-  WeightReplacer(const Definition& graph, const std::function<Tensor(const Tensor&)>& replace)
-      : replace_(replace) {
-    find_structural(graph.nodes, structural_);
-  }
+struct WeightReplacer {
+  const std::function<Tensor(const Tensor&)>& replace;
+  NameSet structural = {};
 
   // False if one has to stay.
   bool replace_all(Definition& graph) const {
@@ -48,11 +45,10 @@ class WeightReplacer {
     return true;
   }
 
- private:
   bool replace_weight(const std::string& name, Weight& weight) const {
     if (weight.dtype == 0 && packed_bits(weight) == 0) return false;
-    if (structural_.contains(name)) return element_count(weight.shape) <= 2 * SW_MAX_RANK;
-    weight.constant = Constant(replace_(weight.constant.read()).plain());
+    if (structural.contains(name)) return element_count(weight.shape) <= 2 * SW_MAX_RANK;
+    weight.constant = Constant(replace(weight.constant.read()).plain());
     return true;
   }
 
@@ -69,14 +65,10 @@ class WeightReplacer {
     // Classical models keep what they learnt in attributes.
     auto* numbers = std::get_if<std::vector<double>>(&attribute);
     if (numbers != nullptr && (node.domain == "ai.onnx.ml" || node.op_type == "Constant")) {
-      *numbers =
-          replace_(Tensor::from_doubles(SW_F32, {std::ssize(*numbers)}, *numbers)).to_doubles();
+      *numbers = replace(vector_of(SW_F32, *numbers)).to_doubles();
     }
     return !std::holds_alternative<ForeignAttribute>(attribute);
   }
-
-  const std::function<Tensor(const Tensor&)>& replace_;
-  NameSet structural_;
 };
 
 }  // namespace
@@ -84,14 +76,14 @@ class WeightReplacer {
 struct Cutter::State {
   Model model;
   const Trace& trace;
-  ReferenceEvaluator calculator;
+  ReferenceEvaluator evaluator;
   ConstantFolder folder;
   std::vector<Names> reads;  // For each node.
   std::unordered_map<std::string, size_t> producers;
   std::unordered_map<std::string, size_t> readers;  // The model's outputs count too.
 
   State(Model whole, const Trace& traced)
-      : model(std::move(whole)), trace(traced), folder(trace.graph, calculator) {
+      : model(std::move(whole)), trace(traced), folder(trace.graph, evaluator) {
     for (const Port& output : model.outputs()) ++readers[output.name];
     for (const Node& node : model.nodes()) {
       for (const std::string& name : node.outputs) producers[name] = reads.size();
@@ -180,7 +172,9 @@ Definition Cutter::cut(const std::vector<size_t>& nodes, const Names& outputs) c
 
 std::optional<Definition> with_other_weights(Definition definition,
                                              const std::function<Tensor(const Tensor&)>& replace) {
-  if (!WeightReplacer(definition, replace).replace_all(definition)) return std::nullopt;
+  WeightReplacer replacer{replace};
+  find_structural(definition.nodes, replacer.structural);
+  if (!replacer.replace_all(definition)) return std::nullopt;
   return definition;
 }
 

@@ -3,7 +3,6 @@
 #include <samewise/transforms.h>
 
 #include <cmath>
-#include <samewise/cpp/array.hpp>
 
 #include "order.hpp"
 #include "proto/proto.hpp"

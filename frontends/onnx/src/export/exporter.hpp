@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "errors.hpp"
+#include "import/axes.hpp"
 
 namespace samewise::onnx {
 
@@ -41,9 +41,7 @@ class Exporter {
   Names broadcast_names();
   // These add a weight, or an ONNX node with one result, and give its name.
   std::string weight(const Tensor& tensor);
-  std::string list(const Ints& numbers) {
-    return weight(Tensor::of({std::ssize(numbers)}, numbers));
-  }
+  std::string list(const Ints& numbers) { return weight(vector_of(numbers)); }
   std::string step(Node node, sw_dtype result);
   std::string reshaped(const sw_value& value, const Shape& shape);
 

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "export/exporter.hpp"
-#include "import/lowering.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -31,8 +30,7 @@ AttributeMap window_attributes(const Exporter& e, const Ints& taps) {
       unsupported("ONNX does not say how a window slides over an empty axis");
     }
   }
-  Ints pads = e.ints("pad_low");
-  for (const int64_t high : e.ints("pad_high")) pads.push_back(high);
+  const Ints pads = joined(e.ints("pad_low"), e.ints("pad_high"));
   AttributeMap attributes = {
       {"kernel_shape", taps}, {"strides", e.ints("strides")}, {"pads", pads}};
   if (std::ranges::max(e.ints("dilations")) > 1) attributes["dilations"] = e.ints("dilations");
@@ -124,11 +122,9 @@ void export_attention(Exporter& e) {
   // ONNX scales both the queries and the keys by the root.
   if (e.real("scale") <= 0) unsupported("in ONNX the scale is positive");
   e.spelled("causal", {{SW_CAUSAL_NONE, ""}, {SW_CAUSAL_TOP_LEFT, ""}});
-  Node node{
-      "Attention",
-      {},
-      {},
-      {{"scale", e.real("scale")}, {"is_causal", int64_t{e.integer("causal") != SW_CAUSAL_NONE}}}};
+  Node node{"Attention"};
+  node.attributes["scale"] = e.real("scale");
+  node.attributes["is_causal"] = int64_t{e.integer("causal") != SW_CAUSAL_NONE};
   for (uint64_t i = 0; i < e.node().input_count; ++i) {
     const Shape s = shape_of(e.operand(i));
     const int64_t rank = std::ssize(s);

@@ -1,6 +1,5 @@
 // The export of ops that move, pick or combine elements along axes.
 #include "export/exporter.hpp"
-#include "import/lowering.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -25,8 +24,7 @@ void export_slice(Exporter& e) {
 void export_pad(Exporter& e) {
   if (e.result().rank == 0) unsupported("ONNX's Pad needs an axis");
   if (std::ranges::max(e.ints("interior")) > 0) unsupported("ONNX's Pad adds nothing in between");
-  Ints pads = e.ints("low");
-  for (const int64_t high : e.ints("high")) pads.push_back(high);
+  const Ints pads = joined(e.ints("low"), e.ints("high"));
   e.emit({"Pad", {e.name_of(e.operand(0)), e.list(pads), e.name_of(e.operand(1))}});
 }
 

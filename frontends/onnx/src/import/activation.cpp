@@ -1,13 +1,10 @@
 // Activations.
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
 namespace {
-
-Values lower_leaky_relu(Call& call) { return {leaky_relu(call.operand(0), call.real("alpha"))}; }
 
 Values lower_prelu(Call& call) {
   const Value x = call.operand(0);
@@ -19,7 +16,7 @@ Values lower_clip(Call& call) {
   // An infinite limit saturates to the end of an integer type's range.
   const auto limit = [&](size_t operand, std::string_view name, double none) {
     if (call.has(operand)) return reshape(call.operand(operand), {});
-    return full(call.graph(), x.dtype(), {}, call.has(name) ? call.real(name) : none);
+    return full(call.graph(), x.dtype(), {}, call.real(name, none));
   };
   return {clip(x, limit(1, "min", -HUGE_VAL), limit(2, "max", HUGE_VAL))};
 }
@@ -27,8 +24,6 @@ Values lower_clip(Call& call) {
 Value chosen_gelu(const Value& x, Call& call) {
   return gelu(x, call.choice("approximate", {{"none", SW_GELU_ERF}, {"tanh", SW_GELU_TANH}}));
 }
-
-Values lower_gelu(Call& call) { return {chosen_gelu(call.operand(0), call)}; }
 
 template <Value (*Gate)(const Value&, Call&)>
 Values lower_gated(Call& call) {
@@ -63,11 +58,11 @@ Value swish(const Value& x, Call& call) {
 }
 
 Values lower_shrink(Call& call) {
-  const Value given = call.operand(0);
-  const Value x = is_float(given.dtype()) ? widened(given) : cast(given, SW_F64);
+  const Value x = as_real(call.operand(0));
   const double limit = call.real("lambd");
   const double bias = call.real("bias");
-  return {cast(select(x < -limit, x + bias, select(x > limit, x - bias, 0)), given.dtype())};
+  return {
+      cast(select(x < -limit, x + bias, select(x > limit, x - bias, 0)), call.operand(0).dtype())};
 }
 
 }  // namespace
@@ -75,12 +70,12 @@ Values lower_shrink(Call& call) {
 Lowerings activation_lowerings() {
   return {
       {"Relu", lower_directly<SW_OP_RELU>},
-      {"LeakyRelu", lower_leaky_relu},
+      {"LeakyRelu", [](Call& c) { return leaky_relu(c.operand(0), c.real("alpha")); }},
       {"PRelu", lower_prelu},
       {"Clip", lower_clip},
       {"Sigmoid", lower_directly<SW_OP_SIGMOID>},
       {"Softplus", lower_directly<SW_OP_SOFTPLUS>},
-      {"Gelu", lower_gelu},
+      {"Gelu", [](Call& c) { return chosen_gelu(c.operand(0), c); }},
       {"HardSigmoid", lower_formula<hard_sigmoid>},
       {"HardSwish", lower_formula<hard_swish>},
       {"Elu", lower_formula<elu>},

@@ -1,7 +1,6 @@
 // Attention, rotary positions, and the update of a key cache.
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/heads.hpp"
 
@@ -115,7 +114,7 @@ Values lower_rotary_embedding(Call& call) {
   Value cosines = call.operand(1);
   Value sines = with_shape(call.operand(2), cosines.shape(), "sin_cache");
   if (call.has(3)) {
-    const Value rows = checked_positions(call, call.operand(3), size_of(cosines, 0));
+    const Value rows = call.checked_positions(call.operand(3), size_of(cosines, 0));
     cosines = gather(cosines, rows, 0);
     sines = gather(sines, rows, 0);
   }
@@ -138,7 +137,7 @@ Values lower_tensor_scatter(Call& call) {
   const Value places = expand_dims(starts, 1) + positions(call.graph(), length);
   const bool is_circular = call.choice("mode", {{"linear", 0}, {"circular", 1}}) == 1;
   return {scatter_per_sample(
-      cache, is_circular ? remainder(places, room) : checked_positions(call, places, room), update,
+      cache, is_circular ? remainder(places, room) : call.checked_positions(places, room), update,
       axis)};
 }
 

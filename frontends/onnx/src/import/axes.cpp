@@ -1,6 +1,85 @@
 #include "import/axes.hpp"
 
+#include <set>
+
 namespace samewise::onnx {
+
+Tensor vector_of(sw_dtype dtype, const Reals& numbers) {
+  return Tensor::from_doubles(dtype, {std::ssize(numbers)}, numbers);
+}
+
+Value integer_in(const Graph& graph, int64_t number) {
+  return graph.constant(Tensor::of({}, Ints{number}));
+}
+
+Value integer_list(const Graph& graph, const Ints& numbers) {
+  return graph.constant(vector_of(numbers));
+}
+
+Ints integers_of(const Tensor& tensor) {
+  if (tensor.dtype() == SW_I64) return tensor.to_vector<int64_t>();
+  if (is_float(tensor.dtype()) || tensor.dtype() == SW_U64) {
+    invalid("sizes, axes and indices must be i32 or i64, not {}", dtype_name(tensor.dtype()));
+  }
+  const Reals numbers = tensor.to_doubles();
+  return {numbers.begin(), numbers.end()};
+}
+
+int64_t resolve_axis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) invalid("the axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Ints resolve_axes(Ints axes, int64_t rank) {
+  std::set<int64_t> seen;
+  for (int64_t& axis : axes) {
+    axis = resolve_axis(axis, rank);
+    if (!seen.insert(axis).second) invalid("the axis {} is listed twice", axis);
+  }
+  return axes;
+}
+
+Ints axis_range(int64_t first, int64_t end) {
+  Ints axes(std::max<int64_t>(end - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+int64_t count_steps(int64_t start, int64_t end, int64_t step) {
+  if (step > 0 ? start >= end : start <= end) return 0;
+  const int64_t span = checked_add(end, checked_mul(start, -1));
+  return checked_add(checked_add(span, step > 0 ? -1 : 1) / step, 1);
+}
+
+int64_t extent(const Shape& shape, int64_t first, int64_t end) {
+  return std::accumulate(shape.begin() + first, shape.begin() + end, int64_t{1}, checked_mul);
+}
+
+void require_rank(const Value& x, int64_t least, std::string_view role) {
+  if (x.rank() < least) {
+    invalid("{} has the shape {}, but needs at least {} axes", role, list_text(x.shape()), least);
+  }
+}
+
+Value as_matrix(const Value& x, int64_t axis) {
+  return reshape(x, {extent(x.shape(), 0, axis), extent(x.shape(), axis, x.rank())});
+}
+
+Value along_axis(const Value& vector, int64_t axis, const Shape& shape) {
+  if (vector.shape() != Shape{shape[axis]}) {
+    invalid("axis {} of {} needs a vector of {}, but got the shape {}", axis, list_text(shape),
+            shape[axis], list_text(vector.shape()));
+  }
+  Shape aligned(shape.size() - axis, 1);
+  aligned[0] = shape[axis];
+  return broadcast(reshape(vector, aligned), shape);
+}
+
+Value widened(const Value& x) {
+  return x.dtype() == SW_F16 || x.dtype() == SW_BF16 ? cast(x, SW_F32) : x;
+}
+
+Value as_real(const Value& x) { return is_float(x.dtype()) ? widened(x) : cast(x, SW_F64); }
 
 int64_t size_of(const Value& x, int64_t axis) {
   return x.info().shape[resolve_axis(axis, x.rank())];
@@ -58,16 +137,9 @@ Value positions(const Graph& graph, int64_t size, int64_t trailing) {
   return iota(graph, SW_I64, joined({size}, Shape(trailing, 1)), 0);
 }
 
-Value checked_positions(const Call& call, const Value& indices, int64_t size) {
-  if (!is_integer(indices.dtype())) invalid("indices cannot be {}", dtype_name(indices.dtype()));
-  const Value wide = cast(indices, SW_I64);
-  // The check would let a small negative index pass, so it gets one past the end instead.
-  return call.checked_indices(select(wide < 0, size, wide), size);
-}
-
-Value gather_per_sample(const Value& x, const Value& indices, int64_t axis) {
+Value gather_per_sample(const Value& x, const Value& indices, int64_t axis, int64_t batch_dims) {
   return apply(SW_OP_GATHER, {x, indices},
-               {{"axis", axis}, {"batch_dims", 1}, {"out_of_range", SW_INDEX_CLAMP}});
+               {{"axis", axis}, {"batch_dims", batch_dims}, {"out_of_range", SW_INDEX_CLAMP}});
 }
 
 Value scatter_per_sample(const Value& x, const Value& indices, const Value& updates, int64_t axis,
@@ -86,12 +158,6 @@ Value scale_for_squares(const Value& x, const Ints& axes) {
   return select(
       largest > (is_double ? 0x1p400 : 0x1p48), is_double ? 0x1p-600 : 0x1p-80,
       select(largest < (is_double ? 0x1p-400 : 0x1p-40), is_double ? 0x1p600 : 0x1p90, one));
-}
-
-Shape known_shape(const Call& call, size_t operand) {
-  Shape shape = integers_of(call.known(operand));
-  checked_bytes(SW_U8, shape);
-  return shape;
 }
 
 }  // namespace samewise::onnx

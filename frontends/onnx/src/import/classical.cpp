@@ -3,9 +3,7 @@
 
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -20,10 +18,8 @@ Values lower_binarizer(Call& call) {
 Values lower_feature_extractor(Call& call) {
   const Value x = call.operand(0).rank() == 1 ? expand_dims(call.operand(0), 0) : call.operand(0);
   const Value indices = reshape(call.operand(1), {element_count(call.operand(1).shape())});
-  return {gather(x, checked_positions(call, indices, size_of(x, -1)), -1)};
+  return {gather(x, call.checked_positions(indices, size_of(x, -1)), -1)};
 }
-
-Value real_features(const Value& x) { return x.dtype() == SW_F64 ? x : cast(x, SW_F32); }
 
 // From one number, or one for each feature.
 Value for_each_feature(const Value& list, const Value& x) {
@@ -34,7 +30,7 @@ Value for_each_feature(const Value& list, const Value& x) {
 }
 
 Values lower_scaler(Call& call) {
-  Value x = real_features(call.operand(0));
+  Value x = cast(call.operand(0), call.operand(0).dtype() == SW_F64 ? SW_F64 : SW_F32);
   if (call.has("offset")) x = x - for_each_feature(float_list(call, "offset"), x);
   if (call.has("scale")) x = x * for_each_feature(float_list(call, "scale"), x);
   return {cast(x, SW_F32)};
@@ -43,7 +39,7 @@ Values lower_scaler(Call& call) {
 // A row whose norm is 0 stays as it is.
 Values lower_normalizer(Call& call) {
   const Value x = feature_rows(call);
-  const int64_t kind = choice_or(call, "norm", 0, {{"MAX", 0}, {"L1", 1}, {"L2", 2}});
+  const int64_t kind = call.choice("norm", {{"MAX", 0}, {"L1", 1}, {"L2", 2}}, 0);
   const Value norm = kind == 0   ? reduce(x, SW_REDUCE_MAX, {1}, true)
                      : kind == 1 ? sum(abs(x), {1}, true)
                                  : sqrt(sum(x * x, {1}, true));
@@ -83,21 +79,15 @@ Values lower_one_hot_encoder(Call& call) {
   if (call.integer("zeros", 1) == 0) {
     // An unknown category is reported as the index after the last.
     const int64_t count = std::ssize(categories);
-    checked_positions(call, cast(~reduce(hits, SW_REDUCE_MAX, {-1}), SW_I64) * count, count);
+    call.checked_positions(cast(~reduce(hits, SW_REDUCE_MAX, {-1}), SW_I64) * count, count);
   }
   return {cast(hits, SW_F32)};
 }
 
 // LabelEncoder's "keys" or "values", as a vector.
 Tensor encoder_list(Call& call, const std::string& role) {
-  if (call.has(role + "_int64s")) {
-    const Ints numbers = call.ints(role + "_int64s");
-    return Tensor::of({std::ssize(numbers)}, numbers);
-  }
-  if (call.has(role + "_floats")) {
-    const std::vector<double> numbers = call.reals(role + "_floats");
-    return Tensor::from_doubles(SW_F32, {std::ssize(numbers)}, numbers);
-  }
+  if (call.has(role + "_int64s")) return vector_of(call.ints(role + "_int64s"));
+  if (call.has(role + "_floats")) return vector_of(SW_F32, call.reals(role + "_floats"));
   const auto* weight =
       call.has(role + "_tensor") ? std::get_if<Weight>(&call.attribute(role + "_tensor")) : nullptr;
   if (weight == nullptr || weight->dtype == 0) unsupported("its {} are not supported", role);
@@ -124,8 +114,8 @@ struct SortedKeys {
       sorted.push_back(key);
       order.push_back(place);
     }
-    keys = Constant(Tensor::of({std::ssize(sorted)}, sorted));
-    places = Constant(Tensor::of({std::ssize(order)}, order));
+    keys = Constant(vector_of(sorted));
+    places = Constant(vector_of(order));
   }
 
   // By bisection. -1 for what is no key.
@@ -150,7 +140,7 @@ Value encoder_default(Call& call, sw_dtype dtype) {
     return cast(as_scalar(graph.constant(encoder_list(call, "default")), "the default"), dtype);
   }
   if (is_float(dtype)) return full(graph, dtype, {}, call.real("default_float", -0.0));
-  return cast(graph.constant(Tensor::of({}, Ints{call.integer("default_int64", -1)})), dtype);
+  return cast(integer_in(graph, call.integer("default_int64", -1)), dtype);
 }
 
 Values lower_label_encoder(Call& call) {
@@ -164,11 +154,7 @@ Values lower_label_encoder(Call& call) {
     is_float(keys.dtype()) ? made.sort(keys.to_doubles()) : made.sort(integers_of(keys));
     return made;
   });
-  for (const auto& [name, value] : call.node().attributes) {
-    if (name.starts_with("keys_") || name.starts_with("values_") || name.starts_with("default_")) {
-      call.ignore(name);
-    }
-  }
+  call.ignore_starting_with({"keys_", "values_", "default_"});
   const Value values = call.graph().constant(table.values);
   const Value place = table.place_of(call.operand(0));
   return {select(place < 0, encoder_default(call, values.dtype()), gather(values, place, 0))};
@@ -177,20 +163,16 @@ Values lower_label_encoder(Call& call) {
 }  // namespace
 
 Lowerings classical_lowerings() {
-  Lowerings rows = {
-      {"ArrayFeatureExtractor", lower_feature_extractor},
-      {"Binarizer", lower_binarizer},
-      {"FeatureVectorizer", lower_feature_vectorizer},
-      {"Imputer", lower_imputer},
-      {"LabelEncoder", lower_label_encoder},
-      {"Normalizer", lower_normalizer},
-      {"OneHotEncoder", lower_one_hot_encoder},
-      {"Scaler", lower_scaler},
+  return {
+      {"ai.onnx.ml.ArrayFeatureExtractor", lower_feature_extractor},
+      {"ai.onnx.ml.Binarizer", lower_binarizer},
+      {"ai.onnx.ml.FeatureVectorizer", lower_feature_vectorizer},
+      {"ai.onnx.ml.Imputer", lower_imputer},
+      {"ai.onnx.ml.LabelEncoder", lower_label_encoder},
+      {"ai.onnx.ml.Normalizer", lower_normalizer},
+      {"ai.onnx.ml.OneHotEncoder", lower_one_hot_encoder},
+      {"ai.onnx.ml.Scaler", lower_scaler},
   };
-  for (const Lowerings& more : {linear_model_lowerings(), tree_lowerings()}) {
-    rows.insert(rows.end(), more.begin(), more.end());
-  }
-  return rows;
 }
 
 }  // namespace samewise::onnx

@@ -7,17 +7,13 @@
 
 namespace samewise::onnx {
 
-Lowerings linear_model_lowerings();
-Lowerings tree_lowerings();
-
 // The first operand as [rows, features], in f64 if it is so, and else in f32.
 Value feature_rows(const Call& call);
 
 // The attribute's floats as an f32 vector, which all traces of the node share.
 Value float_list(Call& call, std::string_view name);
-Value integer_list(const Graph& graph, const Ints& numbers);
 // A list of floats, or else the tensor that has "_as_tensor" after its name; or empty.
-std::vector<double> numbers_in(Call& call, const std::string& name);
+Reals numbers_in(Call& call, const std::string& name);
 
 // The same as `formula(x)`, in which each row of the result follows from that row of x. It takes a
 // block of rows at a time, so that its intermediates, of `width` elements for a row, stay small.

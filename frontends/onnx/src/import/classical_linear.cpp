@@ -1,9 +1,9 @@
 // The linear models and support vector machines of ai.onnx.ml. They compute in f32.
 #include <samewise/cpp/control.hpp>
 
-#include "import/axes.hpp"
 #include "import/classical.hpp"
-#include "import/options.hpp"
+#include "import/families.hpp"
+#include "import/products.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -16,15 +16,13 @@ Value float_rows(Call& call, std::string_view name, int64_t rows, int64_t column
   return reshape(list, {rows, columns});
 }
 
-Value row_products(const Value& a, const Value& b) { return matmul(a, transpose(b, {1, 0})); }
-
 Value linear_scores(Call& call, const Value& x, int64_t targets) {
   const Value y = row_products(x, float_rows(call, "coefficients", targets, size_of(x, 1)));
   return call.has("intercepts") ? y + float_rows(call, "intercepts", 1, targets) : y;
 }
 
 Values lower_linear_regressor(Call& call) {
-  const int64_t targets = call.has("targets") ? positive_integer(call, "targets") : 1;
+  const int64_t targets = call.positive_integer("targets", 1);
   const Value y = linear_scores(call, cast(feature_rows(call), SW_F32), targets);
   return {transformed(y, post_transform(call))};
 }
@@ -46,10 +44,10 @@ Values lower_linear_classifier(Call& call) {
 Value combined_kernels(Call& call, const Value& x, int64_t count,
                        const std::function<Value(const Value&)>& combine) {
   enum : int64_t { linear, polynomial, radial, sigmoidal };
-  const int64_t kind = choice_or(
-      call, "kernel_type", linear,
-      {{"LINEAR", linear}, {"POLY", polynomial}, {"RBF", radial}, {"SIGMOID", sigmoidal}});
-  std::vector<double> parameters = numbers_in(call, "kernel_params");
+  const int64_t kind = call.choice(
+      "kernel_type",
+      {{"LINEAR", linear}, {"POLY", polynomial}, {"RBF", radial}, {"SIGMOID", sigmoidal}}, linear);
+  Reals parameters = numbers_in(call, "kernel_params");
   parameters.resize(3);
   const double gamma = parameters[0];
   const Value vectors = float_rows(call, "support_vectors", count, size_of(x, 1));
@@ -201,10 +199,10 @@ Values lower_svm_classifier(Call& call) {
 
 Lowerings linear_model_lowerings() {
   return {
-      {"LinearClassifier", lower_linear_classifier},
-      {"LinearRegressor", lower_linear_regressor},
-      {"SVMClassifier", lower_svm_classifier},
-      {"SVMRegressor", lower_svm_regressor},
+      {"ai.onnx.ml.LinearClassifier", lower_linear_classifier},
+      {"ai.onnx.ml.LinearRegressor", lower_linear_regressor},
+      {"ai.onnx.ml.SVMClassifier", lower_svm_classifier},
+      {"ai.onnx.ml.SVMRegressor", lower_svm_regressor},
   };
 }
 

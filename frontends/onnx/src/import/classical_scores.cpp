@@ -1,8 +1,6 @@
 #include <samewise/cpp/control.hpp>
 
-#include "import/axes.hpp"
 #include "import/classical.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 
@@ -16,8 +14,8 @@ Value float_list(Call& call, std::string_view name) {
   const auto& lists = call.memoised([&] {
     std::map<std::string, Constant, std::less<>> made;
     for (const auto& [key, value] : call.node().attributes) {
-      if (const auto* list = std::get_if<std::vector<double>>(&value)) {
-        made[key] = Constant(Tensor::from_doubles(SW_F32, {std::ssize(*list)}, *list));
+      if (const auto* list = std::get_if<Reals>(&value)) {
+        made[key] = Constant(vector_of(SW_F32, *list));
       }
     }
     return made;
@@ -28,11 +26,7 @@ Value float_list(Call& call, std::string_view name) {
   return call.graph().constant(found->second);
 }
 
-Value integer_list(const Graph& graph, const Ints& numbers) {
-  return graph.constant(Tensor::of({std::ssize(numbers)}, numbers));
-}
-
-std::vector<double> numbers_in(Call& call, const std::string& name) {
+Reals numbers_in(Call& call, const std::string& name) {
   const std::string chosen = call.has(name + "_as_tensor") ? name + "_as_tensor" : name;
   if (!call.has(chosen)) return {};
   const auto* weight = std::get_if<Weight>(&call.attribute(chosen));
@@ -56,9 +50,8 @@ Value by_row_blocks(const Value& x, int64_t width,
 }
 
 Transform post_transform(Call& call) {
-  return static_cast<Transform>(
-      choice_or(call, "post_transform", 0,
-                {{"NONE", 0}, {"SOFTMAX", 1}, {"LOGISTIC", 2}, {"SOFTMAX_ZERO", 3}}));
+  return static_cast<Transform>(call.choice(
+      "post_transform", {{"NONE", 0}, {"SOFTMAX", 1}, {"LOGISTIC", 2}, {"SOFTMAX_ZERO", 3}}, 0));
 }
 
 Value transformed(const Value& scores, Transform transform) {

@@ -3,21 +3,16 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "import/axes.hpp"
 #include "import/classical.hpp"
+#include "import/families.hpp"
 #include "import/forest.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
 
 // The trees are read in a node's first trace only.
 void ignore_tree_lists(Call& call) {
-  for (const auto& [name, value] : call.node().attributes) {
-    for (const char* start : {"nodes_", "class_", "target_", "leaf_", "tree_", "membership_"}) {
-      if (name.starts_with(start)) call.ignore(name);
-    }
-  }
+  call.ignore_starting_with({"nodes_", "class_", "target_", "leaf_", "tree_", "membership_"});
 }
 
 template <class List>
@@ -32,8 +27,7 @@ List of_length(List list, size_t length) {
 std::vector<Trees::Branch> listed_branches(Call& call, const std::string& splits_name) {
   const Ints features = call.ints("nodes_featureids");
   const auto splits = of_length(numbers_in(call, splits_name), features.size());
-  const char* const missing = "nodes_missing_value_tracks_true";
-  Ints takes_nan = call.has(missing) ? call.ints(missing) : Ints();
+  Ints takes_nan = call.ints("nodes_missing_value_tracks_true", {});
   takes_nan.resize(features.size());
   std::vector<Trees::Branch> branches;
   for (size_t i = 0; i < features.size(); ++i) {
@@ -49,7 +43,7 @@ Trees numbered_trees(Call& call) {
   Trees trees{.branches = listed_branches(call, "nodes_splits"),
               .roots = call.ints("tree_roots"),
               .leaves = std::ssize(targets),
-              .targets = positive_integer(call, "n_targets")};
+              .targets = call.positive_integer("n_targets")};
   for (int64_t i = 0; i < trees.leaves; ++i) trees.votes.push_back({i, targets[i], weights[i]});
   const size_t count = trees.branches.size();
   const auto link = [&](int64_t node, bool is_leaf) {
@@ -68,7 +62,7 @@ Trees numbered_trees(Call& call) {
   const Ints if_true = children("true");
   const Ints if_false = children("false");
   const auto modes = of_length(numbers_in(call, "nodes_modes"), count);
-  const std::vector<double> members = numbers_in(call, "membership_values");
+  const Reals members = numbers_in(call, "membership_values");
   auto next = members.begin();
   for (size_t i = 0; i < count; ++i) {
     if (!(modes[i] >= 0 && modes[i] <= 6)) invalid("\"nodes_modes\" must hold 0 to 6");
@@ -169,7 +163,7 @@ Trees named_trees(Call& call, const std::string& votes, int64_t targets) {
   return trees;
 }
 
-Value plus_base_values(const Value& scores, std::vector<double> base) {
+Value plus_base_values(const Value& scores, Reals base) {
   const int64_t count = size_of(scores, 1);
   if (base.empty()) return scores;
   if (std::ssize(base) > count) invalid("it has {} base values for {} scores", base.size(), count);
@@ -196,9 +190,9 @@ Values lower_tree_ensemble(Call& call) {
 
 Values lower_tree_regressor(Call& call) {
   const Value x = feature_rows(call);
-  const int64_t targets = positive_integer(call, "n_targets");
-  const auto aggregate = static_cast<Aggregate>(choice_or(
-      call, "aggregate_function", 1, {{"AVERAGE", 0}, {"SUM", 1}, {"MIN", 2}, {"MAX", 3}}));
+  const int64_t targets = call.positive_integer("n_targets");
+  const auto aggregate = static_cast<Aggregate>(
+      call.choice("aggregate_function", {{"AVERAGE", 0}, {"SUM", 1}, {"MIN", 2}, {"MAX", 3}}, 1));
   const Forest& forest = call.memoised(
       [&] { return Forest(named_trees(call, "target", targets), x.dtype(), aggregate); });
   ignore_tree_lists(call);
@@ -230,7 +224,7 @@ Values lower_tree_classifier(Call& call) {
   const ClassifierTrees& trees =
       call.memoised([&] { return classifier_trees(call, std::ssize(labels), x.dtype()); });
   ignore_tree_lists(call);
-  const std::vector<double> base = numbers_in(call, "base_values");
+  const Reals base = numbers_in(call, "base_values");
   const Value y = plus_base_values(trees.forest.scores(x), base);
   const Transform transform = post_transform(call);
   if (trees.only_class < 0) {
@@ -249,9 +243,9 @@ Values lower_tree_classifier(Call& call) {
 
 Lowerings tree_lowerings() {
   return {
-      {"TreeEnsemble", lower_tree_ensemble},
-      {"TreeEnsembleClassifier", lower_tree_classifier},
-      {"TreeEnsembleRegressor", lower_tree_regressor},
+      {"ai.onnx.ml.TreeEnsemble", lower_tree_ensemble},
+      {"ai.onnx.ml.TreeEnsembleClassifier", lower_tree_classifier},
+      {"ai.onnx.ml.TreeEnsembleRegressor", lower_tree_regressor},
   };
 }
 

@@ -1,7 +1,5 @@
 // Matrix products, and the determinant.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 #include "import/products.hpp"
 
 namespace samewise::onnx {
@@ -21,12 +19,9 @@ Values lower_matmul(Call& call) {
   return {cast(matmul(a, call.operand(1)), a.dtype())};
 }
 
-Values lower_einsum(Call& call) { return {einsum(call.text("equation"), call.operands())}; }
-Values lower_gemm(Call& call) { return {gemm(call)}; }
-
 Values lower_matmul_integer(Call& call) {
-  return {integer_matmul(call.operand(0), optional_operand(call, 2), call.operand(1),
-                         optional_operand(call, 3))};
+  return {integer_matmul(call.operand(0), call.optional_operand(2), call.operand(1),
+                         call.optional_operand(3))};
 }
 
 // With few selections, each takes its own matrix. With many, those copies would be larger than the
@@ -37,7 +32,7 @@ Values lower_grouped_matmul(Call& call) {
   const Value given = with_rank(call.operand(1), 3, "the weights");
   const int64_t groups = size_of(given, 0);
   const Value chosen =
-      checked_positions(call, with_shape(call.operand(2), {rows, -1}, "group_indices"), groups);
+      call.checked_positions(with_shape(call.operand(2), {rows, -1}, "group_indices"), groups);
   const bool is_few = element_count(chosen.shape()) <= groups;
   Value w = is_few ? gather(given, chosen, 0) : given;
   if (call.flag("transB")) w = moveaxis(w, -1, -2);
@@ -56,7 +51,7 @@ Values lower_det(Call& call) {
   constexpr int64_t highest_order = 4096;
   if (order > highest_order) unsupported("the order is {}; the limit is {}", order, highest_order);
   const Shape batch = sizes_of(x, 0, x.rank() - 2);
-  const int64_t count = extent(batch, 0, std::ssize(batch));
+  const int64_t count = extent(batch);
   Value rest = reshape(widened(x), {count, order, order});
   // In f64, since a partial product can leave the range that the whole one is in.
   Value product = full(call.graph(), SW_F64, {count}, 1);
@@ -122,10 +117,10 @@ Value gemm(Call& call) {
 Lowerings contraction_lowerings() {
   return {
       {"MatMul", lower_matmul},
-      {"Gemm", lower_gemm},
+      {"Gemm", gemm},
       {"GroupedMatMul", lower_grouped_matmul},
       {"MatMulInteger", lower_matmul_integer},
-      {"Einsum", lower_einsum},
+      {"Einsum", [](Call& c) { return einsum(c.text("equation"), c.operands()); }},
       {"Det", lower_det},
   };
 }

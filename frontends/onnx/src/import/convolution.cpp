@@ -1,8 +1,6 @@
 // Convolutions, and folding their columns back into an image.
-#include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/interpolation.hpp"
-#include "import/options.hpp"
 #include "import/products.hpp"
 #include "import/sliding.hpp"
 
@@ -17,13 +15,9 @@ Value with_bias(const Value& y, const Value& bias) {
   return bias ? y + along_axis(bias, 1, y.shape()) : y;
 }
 
-Values lower_conv(Call& call) {
-  return {convolve(call, call.operand(0), call.operand(1), optional_operand(call, 2))};
-}
-
 Values lower_conv_integer(Call& call) {
-  return {convolve_integers(call, call.operand(0), optional_operand(call, 2), call.operand(1),
-                            optional_operand(call, 3))};
+  return {convolve_integers(call, call.operand(0), call.optional_operand(2), call.operand(1),
+                            call.optional_operand(3))};
 }
 
 Values lower_conv_transpose(Call& call) {
@@ -53,7 +47,7 @@ Values lower_conv_transpose(Call& call) {
   }
   Value y = conv_transpose(x, call.operand(1), sizes, s.conv_options(call));
   if (std::ranges::max(zeros) > 0) y = pad(y, Ints(count + 2, 0), zeros);
-  return {with_bias(y, optional_operand(call, 2))};
+  return {with_bias(y, call.optional_operand(2))};
 }
 
 // Each channel has its own filter. The state is the inputs that the next call's first taps read.
@@ -61,13 +55,13 @@ Values lower_causal_conv(Call& call) {
   const Value x = with_rank(call.operand(0), 3, "the input");
   const Value w = with_shape(call.operand(1), {size_of(x, 1), 1, -1}, "the weight");
   if (size_of(w, 2) == 0) invalid("the weight has no taps");
-  const int64_t dilation = call.has("dilation") ? positive_integer(call, "dilation") : 1;
+  const int64_t dilation = call.positive_integer("dilation", 1);
   const Shape state = joined(sizes_of(x, 0, 2), {checked_mul(size_of(w, 2) - 1, dilation)});
   const Value past = call.has(3) ? with_shape(call.operand(3), state, "past_state")
                                  : full(call.graph(), x.dtype(), state, 0);
   const Value all = concat({past, x}, 2);
   const ConvOptions options{.dilations = {dilation}, .groups = std::max<int64_t>(size_of(x, 1), 1)};
-  const Value y = with_bias(conv(all, w, options), optional_operand(call, 2));
+  const Value y = with_bias(conv(all, w, options), call.optional_operand(2));
   const bool is_gated = call.choice("activation", {{"none", 0}, {"silu", 1}, {"swish", 1}}) == 1;
   return {is_gated ? silu(y) : y, slice(all, 2, size_of(x, 2), state[2])};
 }
@@ -76,7 +70,7 @@ Values lower_causal_conv(Call& call) {
 Value deformed_columns(Call& call, const Sliding& s) {
   const Value x = widened(call.operand(0));
   const int64_t batch = size_of(x, 0);
-  const int64_t groups = positive_integer(call, "offset_group");
+  const int64_t groups = call.positive_integer("offset_group");
   const int64_t axes = std::ssize(s.input);
   if (size_of(x, 1) % groups != 0) invalid("\"offset_group\" does not divide the channels");
   const Shape sampled = {batch, groups, extent(s.taps, 0, axes), extent(s.output(), 0, axes)};
@@ -104,7 +98,7 @@ Values lower_deform_conv(Call& call) {
   const Sliding s = sliding_of(call, x, w);
   const int64_t batch = size_of(x, 0);
   const int64_t filters = size_of(w, 0);
-  const int64_t groups = positive_integer(call, "group");
+  const int64_t groups = call.positive_integer("group");
   if (filters % groups != 0 || checked_mul(size_of(w, 1), groups) != size_of(x, 1)) {
     invalid("weights of shape {} do not fit {} channels in {} groups", list_text(w.shape()),
             size_of(x, 1), groups);
@@ -119,7 +113,7 @@ Values lower_deform_conv(Call& call) {
 
 Values lower_col_to_im(Call& call) {
   const Value x = with_rank(call.operand(0), 3, "the input");
-  const Sliding s(call, known_shape(call, 1), known_shape(call, 2));
+  const Sliding s(call, call.known_shape(1), call.known_shape(2));
   const Value places = s.places(call.graph());
   const int64_t taps = size_of(places, 0);
   if (size_of(x, 1) % taps != 0 || size_of(x, 2) != size_of(places, 1)) {
@@ -127,16 +121,17 @@ Values lower_col_to_im(Call& call) {
             size_of(places, 1), taps);
   }
   const Shape planes = {size_of(x, 0), size_of(x, 1) / taps};
-  const Value zeros =
-      full(call.graph(), x.dtype(), joined(planes, {extent(s.input, 0, std::ssize(s.input))}), 0);
+  const Value zeros = full(call.graph(), x.dtype(), joined(planes, {extent(s.input)}), 0);
   const Value blocks = reshape(x, joined(planes, places.shape()));
   return {reshape(scatter(zeros, places, blocks, 2, SW_REDUCE_SUM), joined(planes, s.input))};
 }
 
 }  // namespace
 
-Value convolve(Call& call, const Value& x, const Value& w, const Value& bias) {
-  return with_bias(conv(x, w, sliding_of(call, x, w).conv_options(call)), bias);
+Value convolve(Call& call) {
+  const Value x = call.operand(0);
+  const Value w = call.operand(1);
+  return with_bias(conv(x, w, sliding_of(call, x, w).conv_options(call)), call.optional_operand(2));
 }
 
 Value convolve_integers(Call& call, const Value& x, const Value& x_zero, const Value& w,
@@ -149,7 +144,7 @@ Value convolve_integers(Call& call, const Value& x, const Value& x_zero, const V
 
 Lowerings convolution_lowerings() {
   return {
-      {"Conv", lower_conv},
+      {"Conv", convolve},
       {"ConvInteger", lower_conv_integer},
       {"ConvTranspose", lower_conv_transpose},
       {"CausalConvWithState", lower_causal_conv},

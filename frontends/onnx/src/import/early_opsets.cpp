@@ -1,8 +1,7 @@
-#include "import/early_opsets.hpp"
-
+// The forms that ops had before opset 7.
 #include <cmath>
 
-#include "import/axes.hpp"
+#include "import/lowering.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -10,7 +9,7 @@ namespace {
 void set_second_operand(Upgraded& upgraded, Value value) {
   upgraded.node.inputs.resize(2);
   upgraded.node.inputs[1] = "upgraded";
-  upgraded.second_operand = OnnxValue::of(std::move(value));
+  upgraded.second_operand = std::move(value);
 }
 
 // The second operand's axes start at that axis of the first, where today they end together.
@@ -33,10 +32,6 @@ int64_t whole_number(double number, std::string_view role) {
   return static_cast<int64_t>(number);
 }
 
-void set_second_operand(const Call& call, Upgraded& upgraded, const Ints& list) {
-  set_second_operand(upgraded, call.graph().constant(Tensor::of({std::ssize(list)}, list)));
-}
-
 void upgrade_first_form(Call& call, Upgraded& upgraded) {
   const std::string& op = call.node().op_type;
   AttributeMap& attributes = upgraded.node.attributes;
@@ -52,7 +47,7 @@ void upgrade_first_form(Call& call, Upgraded& upgraded) {
     attributes["pads"] = call.ints("paddings");
     attributes.erase("paddings");
   } else if (op == "Reshape") {
-    set_second_operand(call, upgraded, call.ints("shape"));
+    set_second_operand(upgraded, integer_list(call.graph(), call.ints("shape")));
     attributes.erase("shape");
   } else if (op == "Split") {
     attributes["axis"] = call.integer("axis", 0);
@@ -61,12 +56,12 @@ void upgrade_first_form(Call& call, Upgraded& upgraded) {
     for (const double size : call.known(1).to_doubles()) {
       sizes.push_back(whole_number(size, "a size"));
     }
-    set_second_operand(call, upgraded, sizes);
+    set_second_operand(upgraded, integer_list(call.graph(), sizes));
   } else if (op == "Tile") {
     Ints repeats(call.operand(0).rank(), 1);
     const int64_t axis = whole_number(call.known_real(2), "the axis");
     repeats[resolve_axis(axis, std::ssize(repeats))] = whole_number(call.known_real(1), "tiles");
-    set_second_operand(call, upgraded, repeats);
+    set_second_operand(upgraded, integer_list(call.graph(), repeats));
   } else if (op == "Upsample") {
     attributes["scales"] =
         std::vector{1.0, 1.0, call.real("height_scale"), call.real("width_scale")};

@@ -7,9 +7,6 @@
 namespace samewise::onnx {
 namespace {
 
-Values lower_div(Call& call) { return {call.operand(0) / call.operand(1)}; }
-Values lower_reciprocal(Call& call) { return {1.0 / call.operand(0)}; }
-
 Values lower_mod(Call& call) {
   const int64_t division = call.flag("fmod") ? SW_DIVISION_TRUNCATE : SW_DIVISION_FLOOR;
   return {rem(call.operand(0), call.operand(1), division)};
@@ -58,20 +55,10 @@ Values lower_erf(Call& call) {
   return {is_float(x.dtype()) ? erf(x) : cast(erf(cast(x, SW_F64)), x.dtype())};
 }
 
-template <int Rounding>
-Values lower_round(Call& call) {
-  return {round(call.operand(0), Rounding)};
-}
-
 Value combined(sw_op op, const Values& operands) {
   Value result = operands[0];
   for (size_t i = 1; i < operands.size(); ++i) result = elementwise(op, {result, operands[i]});
   return result;
-}
-
-template <sw_op Op>
-Values lower_variadic(Call& call) {
-  return {combined(Op, call.operands())};
 }
 
 Values lower_mean(Call& call) {
@@ -94,8 +81,6 @@ Values lower_bit_shift(Call& call) {
 // No op but a cast computes on an 8-bit float.
 Value comparable(const Value& x) { return element_size(x.dtype()) == 1 ? cast(x, SW_F32) : x; }
 
-Values lower_is_nan(Call& call) { return {isnan(comparable(call.operand(0)))}; }
-
 Values lower_is_inf(Call& call) {
   const Value x = comparable(call.operand(0));
   const bool positive = call.flag("detect_positive");
@@ -111,7 +96,6 @@ Values convert(Call& call, sw_dtype to) {
   return {saturates ? cast(x, to, {}, SW_OVERFLOW_SATURATE) : cast(x, to)};
 }
 
-Values lower_cast(Call& call) { return convert(call, call.dtype("to")); }
 Values lower_cast_like(Call& call) { return convert(call, call.operand(1).dtype()); }
 
 Values lower_bit_cast(Call& call) {
@@ -128,20 +112,20 @@ Lowerings elementwise_lowerings() {
       {"Add", lower_directly<SW_OP_ADD>},
       {"Sub", lower_directly<SW_OP_SUB>},
       {"Mul", lower_directly<SW_OP_MUL>},
-      {"Div", lower_div},
+      {"Div", [](Call& c) { return c.operand(0) / c.operand(1); }},
       {"Mod", lower_mod},
       {"Pow", lower_pow},
       {"Neg", lower_directly<SW_OP_NEG>},
       {"Abs", lower_directly<SW_OP_ABS>},
       {"Sign", lower_directly<SW_OP_SIGN>},
       {"Sqrt", lower_directly<SW_OP_SQRT>},
-      {"Reciprocal", lower_reciprocal},
-      {"Floor", lower_round<SW_ROUND_FLOOR>},
-      {"Ceil", lower_round<SW_ROUND_CEIL>},
-      {"Round", lower_round<SW_ROUND_HALF_TO_EVEN>},
-      {"Min", lower_variadic<SW_OP_MINIMUM>},
-      {"Max", lower_variadic<SW_OP_MAXIMUM>},
-      {"Sum", lower_variadic<SW_OP_ADD>},
+      {"Reciprocal", [](Call& c) { return 1.0 / c.operand(0); }},
+      {"Floor", [](Call& c) { return floor(c.operand(0)); }},
+      {"Ceil", [](Call& c) { return ceil(c.operand(0)); }},
+      {"Round", [](Call& c) { return round(c.operand(0)); }},
+      {"Min", [](Call& c) { return combined(SW_OP_MINIMUM, c.operands()); }},
+      {"Max", [](Call& c) { return combined(SW_OP_MAXIMUM, c.operands()); }},
+      {"Sum", [](Call& c) { return combined(SW_OP_ADD, c.operands()); }},
       {"Mean", lower_mean},
 
       {"Exp", lower_directly<SW_OP_EXP>},
@@ -167,7 +151,7 @@ Lowerings elementwise_lowerings() {
       {"LessOrEqual", lower_compare<SW_COMPARE_LE>},
       {"Greater", lower_compare<SW_COMPARE_GT>},
       {"GreaterOrEqual", lower_compare<SW_COMPARE_GE>},
-      {"IsNaN", lower_is_nan},
+      {"IsNaN", [](Call& c) { return isnan(comparable(c.operand(0))); }},
       {"IsInf", lower_is_inf},
       {"Where", lower_directly<SW_OP_SELECT>},
       {"And", lower_directly<SW_OP_AND>},
@@ -180,7 +164,7 @@ Lowerings elementwise_lowerings() {
       {"BitwiseNot", lower_directly<SW_OP_NOT>},
       {"BitShift", lower_bit_shift},
 
-      {"Cast", lower_cast},
+      {"Cast", [](Call& c) { return convert(c, c.dtype("to")); }},
       {.op_type = "CastLike", .lower = lower_cast_like, .first_unread = 1},
       {"BitCast", lower_bit_cast},
   };

@@ -1,7 +1,5 @@
 // Ops that turn indices into marks or counts.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -57,8 +55,8 @@ Value count_grams(Call& call, const Value& rows) {
   const Ints pool = call.ints("pool_int64s");
   const Ints starts = joined(call.ints("ngram_counts"), {std::ssize(pool)});
   if (starts[0] < 0 || !std::ranges::is_sorted(starts)) invalid("\"ngram_counts\" does not fit");
-  const int64_t shortest = positive_integer(call, "min_gram_length");
-  const int64_t longest = positive_integer(call, "max_gram_length");
+  const int64_t shortest = call.positive_integer("min_gram_length");
+  const int64_t longest = call.positive_integer("max_gram_length");
   const int64_t skips = call.integer("max_skip_count");
   constexpr int64_t most_comparisons = 1 << 14;
   int64_t comparisons = 0;
@@ -95,15 +93,14 @@ Values lower_tf_idf(Call& call) {
   const int64_t mode = call.choice("mode", {{"TF", tf}, {"IDF", idf}, {"TFIDF", tf_idf}});
   Value scores = cast(mode == idf ? minimum(counts, 1) : counts, SW_F32);
   call.ignore("weights");
-  const Shape grams = {std::ssize(places)};
   // The weights are in the pool's order, and not in that of the result.
   if (mode != tf && call.has("weights")) {
-    scores =
-        scores * call.graph().constant(Tensor::from_doubles(SW_F32, grams, call.reals("weights")));
+    const Tensor weights =
+        Tensor::from_doubles(SW_F32, {std::ssize(places)}, call.reals("weights"));
+    scores = scores * call.graph().constant(weights);
   }
-  const Value y =
-      scatter(full(call.graph(), SW_F32, {size_of(rows, 0), width}, 0),
-              call.graph().constant(Tensor::of(grams, places)), scores, 1, SW_REDUCE_SUM);
+  const Value none = full(call.graph(), SW_F32, {size_of(rows, 0), width}, 0);
+  const Value y = scatter(none, integer_list(call.graph(), places), scores, 1, SW_REDUCE_SUM);
   return {x.rank() == 2 ? y : reshape(y, {width})};
 }
 

@@ -3,49 +3,31 @@
 namespace samewise::onnx {
 namespace {
 
-struct Family {
-  Lowerings (*rows)();
-  std::string_view domain = {};
-};
-
-constexpr Family families[] = {
-    {activation_lowerings},
-    {attention_lowerings},
-    {contraction_lowerings},
-    {convolution_lowerings},
-    {elementwise_lowerings},
-    {encoding_lowerings},
-    {gguf_lowerings},
-    {indexing_lowerings},
-    {linear_attention_lowerings},
-    {loss_lowerings},
-    {movement_lowerings},
-    {normalisation_lowerings},
-    {packing_lowerings},
-    {pooling_lowerings},
-    {quantisation_lowerings},
-    {random_lowerings},
-    {recurrent_lowerings},  //
-    {reduction_lowerings},
-    {resize_lowerings},
-    {sampling_lowerings},
-    {shape_lowerings},
-    {signal_lowerings},
-    {microsoft_attention_lowerings, "com.microsoft"},
-    {microsoft_fused_lowerings, "com.microsoft"},
-    {microsoft_quantised_lowerings, "com.microsoft"},
-    {microsoft_twin_lowerings, "com.microsoft"},
-    {classical_lowerings, "ai.onnx.ml"},
-    {optimiser_lowerings, "ai.onnx.preview.training"},
-};
+constexpr Lowerings (*families[])() = {activation_lowerings,      attention_lowerings,
+                                       classical_lowerings,       contraction_lowerings,
+                                       convolution_lowerings,     elementwise_lowerings,
+                                       encoding_lowerings,        gguf_lowerings,
+                                       indexing_lowerings,        linear_attention_lowerings,
+                                       linear_model_lowerings,    microsoft_attention_lowerings,
+                                       microsoft_fused_lowerings, microsoft_quantised_lowerings,
+                                       movement_lowerings,        normalisation_lowerings,
+                                       packing_lowerings,         pooling_lowerings,
+                                       quantisation_lowerings,    random_lowerings,
+                                       recurrent_lowerings,       reduction_lowerings,
+                                       resize_lowerings,          sampling_lowerings,
+                                       shape_lowerings,           signal_lowerings,
+                                       training_lowerings,        tree_lowerings};
 
 using DomainAndType = std::pair<std::string_view, std::string_view>;
 
 const std::map<DomainAndType, Lowering>& all_lowerings() {
   static const auto table = [] {
     std::map<DomainAndType, Lowering> rows;
-    for (const Family& family : families) {
-      for (const Lowering& row : family.rows()) rows[{family.domain, row.op_type}] = row;
+    for (const auto family : families) {
+      for (const Lowering& row : family()) {
+        const size_t type = row.op_type.rfind('.') + 1;  // 0 if there is no domain.
+        rows[{row.op_type.substr(0, type > 0 ? type - 1 : 0), row.op_type.substr(type)}] = row;
+      }
     }
     return rows;
   }();
@@ -61,10 +43,7 @@ const Lowering* find_lowering(const Node& node) {
 
 Names lowered_ops() {
   Names names;
-  for (const auto& [key, lowering] : all_lowerings()) {
-    const auto& [domain, op_type] = key;
-    names.push_back(std::string(domain) + (domain.empty() ? "" : ".") + std::string(op_type));
-  }
+  for (const auto& [key, lowering] : all_lowerings()) names.emplace_back(lowering.op_type);
   return names;
 }
 

@@ -11,6 +11,7 @@ Names lowered_ops();
 
 Lowerings activation_lowerings();
 Lowerings attention_lowerings();
+Lowerings classical_lowerings();
 Lowerings contraction_lowerings();
 Lowerings convolution_lowerings();
 Lowerings elementwise_lowerings();
@@ -18,7 +19,10 @@ Lowerings encoding_lowerings();
 Lowerings gguf_lowerings();
 Lowerings indexing_lowerings();
 Lowerings linear_attention_lowerings();
-Lowerings loss_lowerings();
+Lowerings linear_model_lowerings();
+Lowerings microsoft_attention_lowerings();
+Lowerings microsoft_fused_lowerings();
+Lowerings microsoft_quantised_lowerings();
 Lowerings movement_lowerings();
 Lowerings normalisation_lowerings();
 Lowerings packing_lowerings();
@@ -31,17 +35,7 @@ Lowerings resize_lowerings();
 Lowerings sampling_lowerings();
 Lowerings shape_lowerings();
 Lowerings signal_lowerings();
-
-// In the domain com.microsoft. The twins are those that ONNX has too.
-Lowerings microsoft_attention_lowerings();
-Lowerings microsoft_fused_lowerings();
-Lowerings microsoft_quantised_lowerings();
-Lowerings microsoft_twin_lowerings();
-
-// In the domain ai.onnx.ml.
-Lowerings classical_lowerings();
-
-// In the domain ai.onnx.preview.training.
-Lowerings optimiser_lowerings();
+Lowerings training_lowerings();
+Lowerings tree_lowerings();
 
 }  // namespace samewise::onnx

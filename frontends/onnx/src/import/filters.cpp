@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "import/axes.hpp"
-
 namespace samewise::onnx {
 namespace {
 
@@ -48,17 +46,17 @@ double filter_reach(const ResizeRules& rules, double stretch) {
   return (rules.interpolation == interpolate_cubic ? 2 : 1) * stretch;
 }
 
-Value table_of(const Value& x, sw_dtype dtype, const Shape& shape, const std::vector<double>& all) {
+Value table_of(const Value& x, sw_dtype dtype, const Shape& shape, const Reals& all) {
   return x.graph().constant(Tensor::from_doubles(dtype, shape, all));
 }
 
-Value weighted_taps(const Value& x, int64_t axis, const std::vector<double>& centres,
-                    double stretch, const ResizeRules& rules) {
+Value weighted_taps(const Value& x, int64_t axis, const Reals& centres, double stretch,
+                    const ResizeRules& rules) {
   const auto last = static_cast<double>(size_of(x, axis) - 1);
   const double reach = filter_reach(rules, stretch);
   const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
-  std::vector<double> indices;
-  std::vector<double> weights;
+  Reals indices;
+  Reals weights;
   for (const double centre : centres) {
     double total = 0;
     for (int64_t tap = 0; tap < taps; ++tap) {
@@ -93,9 +91,9 @@ Value filter_axis(const Value& x, int64_t axis, const ResizedAxis& target,
     unsupported("the filter of axis {} would have {:.0f} taps; the limit is {:.0f}", axis, taps,
                 most_filter_taps);
   }
-  std::vector<double> centres;
+  Reals centres;
   centres.reserve(target.size);
-  std::vector<double> is_outside;
+  Reals is_outside;
   for (int64_t i = 0; i < target.size; ++i) {
     const double at = source_position(target, rules.mapping, input, static_cast<double>(i));
     const bool outside = rules.mapping == map_crop && !(at >= 0 && at <= input - 1);

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/classical.hpp"
 
 namespace samewise::onnx {
@@ -66,7 +65,7 @@ Trees::Branch simplified(Trees::Branch branch, sw_dtype dtype) {
 
 Constant flags_if_any(const std::vector<bool>& flags) {
   if (std::ranges::count(flags, true) == 0) return {};
-  return Constant(Tensor::of({std::ssize(flags)}, flags));
+  return Constant(vector_of(flags));
 }
 
 Trees::Branch search_among(Trees& trees, Trees::Branch branch, std::span<const double> members) {
@@ -85,7 +84,7 @@ Trees::Branch search_among(Trees& trees, Trees::Branch branch, std::span<const d
 
 }  // namespace
 
-void Trees::test_membership(int64_t branch, std::vector<double> members) {
+void Trees::test_membership(int64_t branch, Reals members) {
   std::ranges::sort(members);
   const Branch search = search_among(*this, branches[branch], members);
   branches[branch] = search;
@@ -114,7 +113,7 @@ void Forest::tabulate_branches(const Trees& trees, sw_dtype dtype) {
     features_needed_ = std::max(features_needed_, checked_add(branch.feature, 1));
   }
   Ints features;
-  std::vector<double> splits;
+  Reals splits;
   std::vector<bool> tests_equality;
   std::vector<bool> takes_nan;
   Ints children(2 * node_count_);
@@ -156,7 +155,7 @@ void Forest::tabulate_votes(const Trees& trees, sw_dtype dtype) {
   if (entries > most_vote_entries) {
     unsupported("its leaves take {} numbers; the limit is {}", entries, most_vote_entries);
   }
-  std::vector<double> weights(entries);
+  Reals weights(entries);
   Ints targets(is_dense ? 0 : entries, -1);
   for (const Trees::Vote& vote : trees.votes) {
     const int64_t at = vote.leaf * width_ + (is_dense ? vote.target : --counts[vote.leaf]);

@@ -29,7 +29,7 @@ struct Trees {
   int64_t targets = 0;
 
   // Turns a branch into a search for its feature among `members`, with further branches.
-  void test_membership(int64_t branch, std::vector<double> members);
+  void test_membership(int64_t branch, Reals members);
 };
 
 enum class Aggregate : int64_t { average, sum, min, max };

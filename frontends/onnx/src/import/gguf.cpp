@@ -1,7 +1,6 @@
 // DequantizePacked: the block formats of GGUF files, but for those that need a large codebook.
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/packing.hpp"
 
@@ -49,10 +48,8 @@ struct Blocks {
 // A few numbers for each block, each of which serves a run of its 256 elements.
 Value by_sub_block(const Value& x) { return repeat(x, 256 / size_of(x, 1), 1); }
 
-Value looked_up(const std::vector<double>& table, const Value& indices) {
-  const Value entries =
-      indices.graph().constant(Tensor::from_doubles(SW_F32, {std::ssize(table)}, table));
-  return gather(entries, cast(indices, SW_I32), 0);
+Value looked_up(const Reals& table, const Value& indices) {
+  return gather(indices.graph().constant(vector_of(SW_F32, table)), cast(indices, SW_I32), 0);
 }
 
 Value nonlinear_4_bit(const Value& codes) {
@@ -66,14 +63,14 @@ Value doubled_float_4(const Value& codes) {
 }
 
 Value mxfp4(const Blocks& b) {
-  std::vector<double> scales(256);
+  Reals scales(256);
   for (int code = 0; code < 256; ++code) scales[code] = std::ldexp(1, code - 128);
   return looked_up(scales, b.bytes(0, 1)) * doubled_float_4(b.fields(1, 16, 4, 16));
 }
 
 // Its scales are E4M3 without a sign, whose NaN counts as 0.
 Value nvfp4(const Blocks& b) {
-  std::vector<double> scales(256);
+  Reals scales(256);
   for (int code = 0; code < 256; ++code) {
     const int exponent = code / 8 % 16;
     scales[code] = std::ldexp(code % 8 + (exponent > 0 ? 8 : 0), std::max(exponent, 1) - 11);

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "import/axes.hpp"
-
 namespace samewise::onnx {
 namespace {
 

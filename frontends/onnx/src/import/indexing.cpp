@@ -1,7 +1,5 @@
 // Gathering and scattering at indices that are data.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -12,16 +10,14 @@ struct Indexing {
   Value indices;
   int64_t axis;
 
-  Attributes attributes() const {
-    return {{"axis", axis}, {"batch_dims", axis}, {"out_of_range", SW_INDEX_CLAMP}};
-  }
-
-  Value gather() const { return apply(SW_OP_GATHER, {x, indices}, attributes()); }
+  Value gather() const { return gather_per_sample(x, indices, axis, axis); }
 
   Value scatter(const Value& updates, int64_t reduction) const {
-    Attributes all = attributes();
-    all.emplace_back("reduction", reduction);
-    return apply(SW_OP_SCATTER, {x, indices, updates}, all);
+    return apply(SW_OP_SCATTER, {x, indices, updates},
+                 {{"axis", axis},
+                  {"batch_dims", axis},
+                  {"out_of_range", SW_INDEX_CLAMP},
+                  {"reduction", reduction}});
   }
 
   Indexing on(const Value& other) const { return {other, indices, axis}; }
@@ -45,13 +41,14 @@ struct Indexing {
 
   Value scatter(Call& call, const Value& updates) const {
     constexpr int64_t mean = -1;
-    const int64_t reduction = choice_or(call, "reduction", SW_REDUCE_REPLACE,
-                                        {{"none", SW_REDUCE_REPLACE},
-                                         {"add", SW_REDUCE_SUM},
-                                         {"mul", SW_REDUCE_PRODUCT},
-                                         {"max", SW_REDUCE_MAX},
-                                         {"min", SW_REDUCE_MIN},
-                                         {"mean", mean}});
+    const int64_t reduction = call.choice("reduction",
+                                          {{"none", SW_REDUCE_REPLACE},
+                                           {"add", SW_REDUCE_SUM},
+                                           {"mul", SW_REDUCE_PRODUCT},
+                                           {"max", SW_REDUCE_MAX},
+                                           {"min", SW_REDUCE_MIN},
+                                           {"mean", mean}},
+                                          SW_REDUCE_REPLACE);
     return reduction == mean ? scatter_mean(updates) : scatter(updates, reduction);
   }
 };
@@ -118,10 +115,6 @@ Indexing by_tuples(Call& call, int64_t batch) {
   return {reshape(x, shape), merged, batch};
 }
 
-Values lower_gather_nd(Call& call) {
-  return {by_tuples(call, call.integer("batch_dims", 0)).gather()};
-}
-
 Values lower_scatter_nd(Call& call) {
   return {reshape(by_tuples(call, 0).scatter(call, call.operand(2)), call.operand(0).shape())};
 }
@@ -132,7 +125,7 @@ Lowerings indexing_lowerings() {
   return {
       {"Gather", lower_gather},
       {"GatherElements", lower_gather_elements},
-      {"GatherND", lower_gather_nd},
+      {"GatherND", [](Call& c) { return by_tuples(c, c.integer("batch_dims", 0)).gather(); }},
       {"Scatter", lower_scatter_elements},
       {"ScatterElements", lower_scatter_elements},
       {"ScatterND", lower_scatter_nd},

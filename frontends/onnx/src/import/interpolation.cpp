@@ -1,7 +1,5 @@
 #include "import/interpolation.hpp"
 
-#include "import/axes.hpp"
-
 namespace samewise::onnx {
 namespace {
 

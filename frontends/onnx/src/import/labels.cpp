@@ -91,8 +91,9 @@ struct LabelFlow {
   }
 };
 
-class StringTable {
- public:
+struct StringTable {
+  Names sorted;
+
   explicit StringTable(const Definition& definition) {
     std::set<std::string> found = {unused_label};
     const auto add = [&](const Names& texts) { found.insert(texts.begin(), texts.end()); };
@@ -103,15 +104,13 @@ class StringTable {
       for (const auto& [name, value] : node.attributes)
         add(data_strings(name, value).value_or(Names()));
     }
-    sorted_.assign(found.begin(), found.end());
+    sorted.assign(found.begin(), found.end());
   }
-
-  const Names& sorted() const { return sorted_; }
 
   Ints indices(const Names& texts) const {
     Ints list;
     for (const std::string& text : texts) {
-      list.push_back(std::ranges::lower_bound(sorted_, text) - sorted_.begin());
+      list.push_back(std::ranges::lower_bound(sorted, text) - sorted.begin());
     }
     return list;
   }
@@ -119,9 +118,6 @@ class StringTable {
   Weight indices(const Weight& weight) const {
     return Weight::of(Tensor::of(weight.shape, indices(strings_of(weight))));
   }
-
- private:
-  Names sorted_;
 };
 
 // The attribute that holds integers where `name` holds strings.
@@ -188,7 +184,7 @@ struct MapLayout {
 
 void describe_labels(Port& port, const LabelFlow& flow, const StringTable& table) {
   if (flow.strings.contains(port.name)) {
-    port = {.name = port.name, .dtype = SW_I64, .shape = port.shape, .strings = table.sorted()};
+    port = {.name = port.name, .dtype = SW_I64, .shape = port.shape, .strings = table.sorted};
   } else if (const auto map = flow.maps.find(port.name); map != flow.maps.end()) {
     const MapLayout layout(*map->second);
     port = {.name = port.name,

@@ -2,10 +2,8 @@
 #include <cmath>
 #include <samewise/cpp/control.hpp>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/heads.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -44,10 +42,10 @@ struct LinearRecurrence {
 };
 
 LinearRecurrence linear_recurrence(Call& call) {
-  const int64_t query_heads = positive_integer(call, "q_num_heads");
-  const int64_t key_heads = positive_integer(call, "kv_num_heads");
+  const int64_t query_heads = call.positive_integer("q_num_heads");
+  const int64_t key_heads = call.positive_integer("kv_num_heads");
   const bool has_own_heads = call.flag("v_num_heads");
-  const int64_t heads = has_own_heads ? positive_integer(call, "v_num_heads") : key_heads;
+  const int64_t heads = has_own_heads ? call.positive_integer("v_num_heads") : key_heads;
   if (query_heads % key_heads != 0 || heads % key_heads != 0 ||
       (has_own_heads && query_heads != key_heads)) {
     invalid("{} query heads, {} key heads and {} value heads do not fit together", query_heads,

@@ -12,10 +12,8 @@ bool both_hold_equal(const AttributeValue& a, const AttributeValue& b) {
          std::get<T>(a) == std::get<T>(b);
 }
 
-template <class T>
-const T& of_kind(const AttributeValue& value, std::string_view name, std::string_view kind) {
-  if (!std::holds_alternative<T>(value)) invalid("the attribute \"{}\" must be {}", name, kind);
-  return std::get<T>(value);
+[[noreturn]] void refuse_value_of(std::string_view name) {
+  unsupported("this value of the attribute \"{}\" is not supported", name);
 }
 
 Tensor single(Tensor tensor, size_t operand) {
@@ -77,6 +75,19 @@ Value Call::checked_indices(const Value& indices, int64_t size) const {
   return select(wide < 0, wide + size, wide);
 }
 
+Value Call::checked_positions(const Value& indices, int64_t size) const {
+  if (!is_integer(indices.dtype())) invalid("indices cannot be {}", dtype_name(indices.dtype()));
+  const Value wide = cast(indices, SW_I64);
+  // The check would let a small negative index pass, so it gets one past the end instead.
+  return checked_indices(select(wide < 0, size, wide), size);
+}
+
+Shape Call::known_shape(size_t operand) const {
+  Shape shape = integers_of(known(operand));
+  checked_bytes(SW_U8, shape);
+  return shape;
+}
+
 const AttributeValue* NodeReader::find(std::string_view name) const {
   for (const AttributeMap* attributes : {&node_.attributes, &schema_.defaults}) {
     if (const auto found = attributes->find(name); found != attributes->end())
@@ -92,30 +103,6 @@ const AttributeValue& NodeReader::attribute(std::string_view name) {
   return *value;
 }
 
-int64_t NodeReader::integer(std::string_view name) {
-  return of_kind<int64_t>(attribute(name), name, "an integer");
-}
-
-double NodeReader::real(std::string_view name) {
-  return of_kind<double>(attribute(name), name, "a float");
-}
-
-std::string NodeReader::text(std::string_view name) {
-  return of_kind<std::string>(attribute(name), name, "a string");
-}
-
-Ints NodeReader::ints(std::string_view name) {
-  return of_kind<Ints>(attribute(name), name, "a list of integers");
-}
-
-std::vector<double> NodeReader::reals(std::string_view name) {
-  return of_kind<std::vector<double>>(attribute(name), name, "a list of floats");
-}
-
-Names NodeReader::texts(std::string_view name) {
-  return of_kind<Names>(attribute(name), name, "a list of strings");
-}
-
 sw_dtype NodeReader::dtype(std::string_view name) {
   const sw_dtype dtype = dtype_of_element_type(integer(name));
   if (dtype == 0) {
@@ -124,8 +111,14 @@ sw_dtype NodeReader::dtype(std::string_view name) {
   return dtype;
 }
 
-int64_t NodeReader::choice(std::string_view name,
-                           std::initializer_list<std::pair<std::string_view, int64_t>> choices) {
+int64_t NodeReader::positive_integer(std::string_view name, std::optional<int64_t> absent) {
+  const int64_t count = absent ? integer(name, *absent) : integer(name);
+  if (count < 1 || count > INT32_MAX) invalid("\"{}\" is {}, not 1 to 2^31 - 1", name, count);
+  return count;
+}
+
+int64_t NodeReader::choice(std::string_view name, Choices choices, std::optional<int64_t> absent) {
+  if (absent && !has(name)) return *absent;
   const std::string given = text(name);
   std::string supported;
   for (const auto& [spelling, value] : choices) {
@@ -142,6 +135,18 @@ std::optional<Ints> Call::list(std::string_view name, size_t index) {
   return {};
 }
 
+void NodeReader::ignore_starting_with(std::initializer_list<std::string_view> prefixes) {
+  for (const auto& [name, value] : node_.attributes) {
+    for (const std::string_view prefix : prefixes) {
+      if (name.starts_with(prefix)) ignore(name);
+    }
+  }
+}
+
+void NodeReader::require_integer(std::string_view name, int64_t usual) {
+  if (integer(name, usual) != usual) refuse_value_of(name);
+}
+
 void NodeReader::refuse_unread_attributes() const {
   for (const auto& [name, value] : node_.attributes) {
     if (std::ranges::count(read_, &value) > 0) continue;
@@ -149,72 +154,9 @@ void NodeReader::refuse_unread_attributes() const {
     if (usual == schema_.defaults.end() || !(both_hold_equal<int64_t>(value, usual->second) ||
                                              both_hold_equal<double>(value, usual->second) ||
                                              both_hold_equal<std::string>(value, usual->second))) {
-      unsupported("this value of the attribute \"{}\" is not supported", name);
+      refuse_value_of(name);
     }
   }
-}
-
-Ints integers_of(const Tensor& tensor) {
-  if (tensor.dtype() == SW_I64) return tensor.to_vector<int64_t>();
-  if (is_float(tensor.dtype()) || tensor.dtype() == SW_U64) {
-    invalid("sizes, axes and indices must be i32 or i64, not {}", dtype_name(tensor.dtype()));
-  }
-  const std::vector<double> numbers = tensor.to_doubles();
-  return {numbers.begin(), numbers.end()};
-}
-
-int64_t resolve_axis(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank) invalid("the axis {} is out of range for rank {}", axis, rank);
-  return axis < 0 ? axis + rank : axis;
-}
-
-Ints resolve_axes(Ints axes, int64_t rank) {
-  std::set<int64_t> seen;
-  for (int64_t& axis : axes) {
-    axis = resolve_axis(axis, rank);
-    if (!seen.insert(axis).second) invalid("the axis {} is listed twice", axis);
-  }
-  return axes;
-}
-
-Ints axis_range(int64_t first, int64_t end) {
-  Ints axes(std::max<int64_t>(end - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
-int64_t count_steps(int64_t start, int64_t end, int64_t step) {
-  if (step > 0 ? start >= end : start <= end) return 0;
-  const int64_t span = checked_add(end, checked_mul(start, -1));
-  return checked_add(checked_add(span, step > 0 ? -1 : 1) / step, 1);
-}
-
-int64_t extent(const Shape& shape, int64_t first, int64_t end) {
-  return std::accumulate(shape.begin() + first, shape.begin() + end, int64_t{1}, checked_mul);
-}
-
-void require_rank(const Value& x, int64_t least, std::string_view role) {
-  if (x.rank() < least) {
-    invalid("{} has the shape {}, but needs at least {} axes", role, list_text(x.shape()), least);
-  }
-}
-
-Value as_matrix(const Value& x, int64_t axis) {
-  return reshape(x, {extent(x.shape(), 0, axis), extent(x.shape(), axis, x.rank())});
-}
-
-Value along_axis(const Value& vector, int64_t axis, const Shape& shape) {
-  if (vector.shape() != Shape{shape[axis]}) {
-    invalid("axis {} of {} needs a vector of {}, but got the shape {}", axis, list_text(shape),
-            shape[axis], list_text(vector.shape()));
-  }
-  Shape aligned(shape.size() - axis, 1);
-  aligned[0] = shape[axis];
-  return broadcast(reshape(vector, aligned), shape);
-}
-
-Value widened(const Value& x) {
-  return x.dtype() == SW_F16 || x.dtype() == SW_BF16 ? cast(x, SW_F32) : x;
 }
 
 }  // namespace samewise::onnx

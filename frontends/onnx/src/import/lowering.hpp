@@ -3,16 +3,16 @@
 
 #include <any>
 #include <mutex>
-#include <samewise/cpp/array.hpp>
 #include <set>
 
-#include "errors.hpp"
+#include "import/axes.hpp"
 #include "proto/proto.hpp"
 
 namespace samewise::onnx {
 
 class Tracer;
 struct OnnxValue;
+using Choices = std::initializer_list<std::pair<std::string_view, int64_t>>;
 
 // The attributes of one node. Each function throws if its attribute is missing or of another kind.
 class NodeReader {
@@ -33,29 +33,44 @@ class NodeReader {
   // Whether the node, or else its schema, gives the attribute a value.
   bool has(std::string_view name) const { return find(name) != nullptr; }
   const AttributeValue& attribute(std::string_view name);
-  int64_t integer(std::string_view name);
+  int64_t integer(std::string_view name) { return get<int64_t>(name, "an integer"); }
+  double real(std::string_view name) { return get<double>(name, "a float"); }
+  std::string text(std::string_view name) { return get<std::string>(name, "a string"); }
+  Ints ints(std::string_view name) { return get<Ints>(name, "a list of integers"); }
+  Reals reals(std::string_view name) { return get<Reals>(name, "a list of floats"); }
+  Names texts(std::string_view name) { return get<Names>(name, "a list of strings"); }
+  sw_dtype dtype(std::string_view name);
+  // For a count, such as that of the heads. The limit keeps products of two from overflowing.
+  int64_t positive_integer(std::string_view name, std::optional<int64_t> absent = {});
+  // The value that goes with the attribute's text.
+  int64_t choice(std::string_view name, Choices choices, std::optional<int64_t> absent = {});
+
+  // For attributes without a default, as are all of an op that libonnx has no schema for.
   int64_t integer(std::string_view name, int64_t absent) {
     return has(name) ? integer(name) : absent;
   }
   bool flag(std::string_view name) { return integer(name, 0) != 0; }
-  double real(std::string_view name);
   double real(std::string_view name, double absent) { return has(name) ? real(name) : absent; }
-  std::string text(std::string_view name);
-  Ints ints(std::string_view name);
-  std::vector<double> reals(std::string_view name);
-  Names texts(std::string_view name);
-  sw_dtype dtype(std::string_view name);
-  // The value that goes with the attribute's text.
-  int64_t choice(std::string_view name,
-                 std::initializer_list<std::pair<std::string_view, int64_t>> choices);
+  Ints ints(std::string_view name, const Ints& absent) { return has(name) ? ints(name) : absent; }
+  Reals reals_if_any(std::string_view name) { return has(name) ? reals(name) : Reals(); }
+
   // Says that the attribute has no effect on this node.
   void ignore(std::string_view name) { read_.push_back(find(name)); }
-
+  void ignore_starting_with(std::initializer_list<std::string_view> prefixes);
+  // For an attribute whose other values ask for something that is not imported.
+  void require_integer(std::string_view name, int64_t usual);
   // An attribute that the lowering did not read must have its default.
   void refuse_unread_attributes() const;
 
  private:
   const AttributeValue* find(std::string_view name) const;
+
+  template <class T>
+  const T& get(std::string_view name, std::string_view kind) {
+    const T* value = std::get_if<T>(&attribute(name));
+    if (value == nullptr) invalid("the attribute \"{}\" must be {}", name, kind);
+    return *value;
+  }
 
   const Node& node_;
   const Schema& schema_;
@@ -79,6 +94,7 @@ class Call : public NodeReader {
 
   const Graph& graph() const;
   Value operand(size_t index) const;
+  Value optional_operand(size_t index) const { return has(index) ? operand(index) : Value(); }
   Values operands() const;
   // Null unless the operand is a weight of 2- or 4-bit integers.
   const Weight* packed(size_t operand) const;
@@ -89,11 +105,15 @@ class Call : public NodeReader {
   Tensor known(size_t operand) const;
   int64_t known_integer(size_t operand) const;
   double known_real(size_t operand) const;
+  // The sizes of an operand that holds a shape. Their product does not overflow.
+  Shape known_shape(size_t operand) const;
   // A list that older opsets give as an attribute, and newer ones as a structural operand.
   std::optional<Ints> list(std::string_view name, size_t operand);
   // Indices into an axis, with the negative ones counted from its end. One that is out of range
   // is an error: now if it is known, and else after the run.
   Value checked_indices(const Value& indices, int64_t size) const;
+  // For indices that do not count from the end: one outside 0 to size - 1 is an error. Gives i64.
+  Value checked_positions(const Value& indices, int64_t size) const;
   // A Philox key that is new for each node and each run.
   Value random_key() const;
   // Calls `make` in the node's first trace only. Not for the standard domain.
@@ -113,14 +133,16 @@ class Call : public NodeReader {
 };
 
 struct Lowering {
-  std::string_view op_type;
-  Values (*lower)(Call&);
+  std::string_view op_type;  // After its domain, if it has one: "com.microsoft.Gelu".
+  std::variant<Value (*)(Call&), Values (*)(Call&)> lower;
   // The operands whose elements must be known while tracing.
   std::vector<size_t> structural = {};
   // From this operand on, only the type and the shape count.
   size_t first_unread = SIZE_MAX;
   // ONNX Runtime has this op of the standard domain in every opset, also where ONNX has no schema.
   bool is_in_every_opset = false;
+  // It gets one more operand: an i64 that is made of the iterations of the loops around it.
+  bool is_random = false;
 
   bool is_structural(size_t operand) const { return std::ranges::count(structural, operand) > 0; }
 };
@@ -133,24 +155,21 @@ Values lower_directly(Call& call) {
   return {elementwise(Op, {operands.begin(), operands.end()})};
 }
 
-Ints integers_of(const Tensor& tensor);
+// ONNX Runtime adds operands to its ops without a new version. One that we do not know of must
+// not be passed over.
+template <Values (*Lower)(Call&), size_t Count>
+Values taking(Call& call) {
+  for (size_t i = Count; i < call.node().inputs.size(); ++i) {
+    if (call.has(i)) unsupported("operand {} (\"{}\") is not supported", i, call.node().inputs[i]);
+  }
+  return Lower(call);
+}
 
-// An axis, or distinct axes, counted from 0. Each may be negative, and must be in range.
-int64_t resolve_axis(int64_t axis, int64_t rank);
-Ints resolve_axes(Ints axes, int64_t rank);
-// first, first + 1, ..., end - 1.
-Ints axis_range(int64_t first, int64_t end);
-
-// How many of start, start + step, ... come before `end`. The step is not 0.
-int64_t count_steps(int64_t start, int64_t end, int64_t step);
-// The product of the sizes of the axes from `first` to before `end`.
-int64_t extent(const Shape& shape, int64_t first, int64_t end);
-void require_rank(const Value& x, int64_t least, std::string_view role);
-// x as a matrix, whose columns are the axes from `axis` on.
-Value as_matrix(const Value& x, int64_t axis);
-// A vector with one element for each index of an axis, broadcast over `shape`.
-Value along_axis(const Value& vector, int64_t axis, const Shape& shape);
-// Formulas of several ops work in at least f32, and round once.
-Value widened(const Value& x);
+// The same node in the terms of opset 7, which the lowerings read.
+struct Upgraded {
+  Node node;
+  Value second_operand = {};  // If it changes. It is then the last.
+};
+Upgraded upgrade(Call call);
 
 }  // namespace samewise::onnx

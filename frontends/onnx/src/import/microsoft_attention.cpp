@@ -1,10 +1,8 @@
 // ONNX Runtime's attention ops, in the domain com.microsoft.
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/heads.hpp"
-#include "import/options.hpp"
 #include "import/quantised.hpp"
 
 namespace samewise::onnx {
@@ -47,12 +45,11 @@ void read_masks(Call& call, Attention& attention, int64_t past, const Value& mas
 // Self-attention over the queries, keys and values that lie side by side in `projected`.
 Values attend_to_projection(Call& call, const Value& projected, const Value& mask,
                             const Value& past, const Value& bias) {
-  require_integer(call, "do_rotary", 0);
-  require_integer(call, "past_present_share_buffer", 0);
+  call.require_integer("do_rotary", 0);
+  call.require_integer("past_present_share_buffer", 0);
   call.ignore("rotary_embedding_dim");
   const int64_t total = size_of(projected, -1);
-  const Ints widths =
-      call.has("qkv_hidden_sizes") ? call.ints("qkv_hidden_sizes") : Ints(3, total / 3);
+  const Ints widths = call.ints("qkv_hidden_sizes", Ints(3, total / 3));
   if (widths.size() != 3 || checked_add(checked_add(widths[0], widths[1]), widths[2]) != total) {
     invalid("{} columns of weights do not split as {}", total, list_text(widths));
   }
@@ -76,8 +73,8 @@ Values attend_to_projection(Call& call, const Value& projected, const Value& mas
 Values lower_projected_attention(Call& call) {
   Value projected = matmul(call.operand(0), with_rank(call.operand(1), 2, "the weights"));
   if (call.has(2)) projected = projected + broadcast(call.operand(2), projected.shape());
-  return attend_to_projection(call, projected, optional_operand(call, 3), optional_operand(call, 4),
-                              optional_operand(call, 5));
+  return attend_to_projection(call, projected, call.optional_operand(3), call.optional_operand(4),
+                              call.optional_operand(5));
 }
 
 Values lower_quantised_attention(Call& call) {
@@ -86,7 +83,7 @@ Values lower_quantised_attention(Call& call) {
   const Value unit = product_unit(x, w);
   const Value projected = cast(product_sums(x, w), unit.dtype()) * unit + widened(call.operand(2));
   return attend_to_projection(call, cast(projected, call.operand(2).dtype()),
-                              optional_operand(call, 5), optional_operand(call, 8), {});
+                              call.optional_operand(5), call.optional_operand(8), {});
 }
 
 // The queries, keys and values of MultiHeadAttention, from any of its layouts, with their bias.
@@ -130,7 +127,7 @@ Values lower_multi_head_attention(Call& call) {
     attention.v = concat({call.operand(7), attention.v}, 2);
   }
   read_masks(call, attention, call.has(6) ? size_of(call.operand(6), 2) : 0,
-             optional_operand(call, 4), optional_operand(call, 5));
+             call.optional_operand(4), call.optional_operand(5));
   if (!call.wants(3)) return {merge_heads(attention.result()), attention.k, attention.v};
   const AttentionSteps steps = attention.steps();
   return {merge_heads(steps.result), attention.k, attention.v, steps.masked};
@@ -141,13 +138,13 @@ Value rotated_at(const Call& call, const Value& x, size_t tables, const Value& p
                  int64_t pairs, bool interleaved) {
   const Value cosines = with_rank(call.operand(tables), 2, "cos_cache");
   const Value sines = with_shape(call.operand(tables + 1), cosines.shape(), "sin_cache");
-  const Value rows = checked_positions(call, places, size_of(cosines, 0));
+  const Value rows = call.checked_positions(places, size_of(cosines, 0));
   const auto read = [&](const Value& table) { return slice(gather(table, rows, 0), -1, 0, pairs); };
   return rotate_heads(x, read(cosines), read(sines), interleaved);
 }
 
 Values lower_offset_rotary_embedding(Call& call) {
-  require_integer(call, "is_packed_batching", 0);
+  call.require_integer("is_packed_batching", 0);
   if (call.real("scale", 1) != 1) unsupported("a \"scale\" other than 1 is not supported");
   const Value given = call.operand(0);
   const int64_t turned = call.integer("rotary_embedding_dim", 0);
@@ -166,8 +163,8 @@ Values lower_offset_rotary_embedding(Call& call) {
 }
 
 Attention grouped_operands(Call& call) {
-  const int64_t heads = positive_integer(call, "num_heads");
-  const int64_t shared = positive_integer(call, "kv_num_heads");
+  const int64_t heads = call.positive_integer("num_heads");
+  const int64_t shared = call.positive_integer("kv_num_heads");
   if (call.has(1)) {
     return {split_heads(call.operand(0), heads, "the query"),
             split_heads(call.operand(1), shared, "the key"),
@@ -212,10 +209,10 @@ void read_grouped_scoring(Call& call, Attention& attention, const Value& places,
 }
 
 Values lower_group_query_attention(Call& call) {
-  require_integer(call, "qk_output", 0);
-  require_integer(call, "causal", 1);
-  require_integer(call, "sliding_window_cache", 0);
-  for (const char* name : {"k_quant_type", "v_quant_type"}) choice_or(call, name, 0, {{"NONE", 0}});
+  call.require_integer("qk_output", 0);
+  call.require_integer("causal", 1);
+  call.require_integer("sliding_window_cache", 0);
+  for (const char* name : {"k_quant_type", "v_quant_type"}) call.choice(name, {{"NONE", 0}}, 0);
   // These count only with a quantised cache, or with operands that are refused.
   for (const char* name :
        {"kv_cache_bit_width", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"}) {
@@ -230,7 +227,7 @@ Values lower_group_query_attention(Call& call) {
   const bool is_first = total == length;
   const Value last = cast(reshape(call.operand(5), {batch, 1}), SW_I64);
   const Value used = is_first ? full(call.graph(), SW_I64, {batch, 1}, 0) : last + 1 - length;
-  const Value places = checked_positions(call, used + positions(call.graph(), length), total);
+  const Value places = call.checked_positions(used + positions(call.graph(), length), total);
   const bool interleaved = call.flag("rotary_interleaved");
   if (call.flag("do_rotary")) {
     const Value angles = call.has(9) ? call.operand(9) : places;
@@ -238,8 +235,8 @@ Values lower_group_query_attention(Call& call) {
       *x = rotated_at(call, *x, 7, angles, size_of(call.operand(7), -1), interleaved);
     }
   }
-  const Value keys = updated_cache(optional_operand(call, 3), attention.k, used, places, total);
-  const Value values = updated_cache(optional_operand(call, 4), attention.v, used, places, total);
+  const Value keys = updated_cache(call.optional_operand(3), attention.k, used, places, total);
+  const Value values = updated_cache(call.optional_operand(4), attention.v, used, places, total);
   if (!is_first) {
     attention.k = fit_axis(keys, 2, total);
     attention.v = fit_axis(values, 2, total);
@@ -252,11 +249,11 @@ Values lower_group_query_attention(Call& call) {
 
 Lowerings microsoft_attention_lowerings() {
   return {
-      {"Attention", taking<lower_projected_attention, 6>},
-      {"QAttention", taking<lower_quantised_attention, 9>},
-      {"MultiHeadAttention", taking<lower_multi_head_attention, 8>},
-      {"GroupQueryAttention", taking<lower_group_query_attention, 12>, {6}},
-      {"RotaryEmbedding", taking<lower_offset_rotary_embedding, 4>},
+      {"com.microsoft.Attention", taking<lower_projected_attention, 6>},
+      {"com.microsoft.QAttention", taking<lower_quantised_attention, 9>},
+      {"com.microsoft.MultiHeadAttention", taking<lower_multi_head_attention, 8>},
+      {"com.microsoft.GroupQueryAttention", taking<lower_group_query_attention, 12>, {6}},
+      {"com.microsoft.RotaryEmbedding", taking<lower_offset_rotary_embedding, 4>},
   };
 }
 

@@ -1,7 +1,5 @@
 // The layers that ONNX Runtime's optimisers fuse, in the domain com.microsoft.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 #include "import/products.hpp"
 #include "import/quantised.hpp"
 #include "import/sliding.hpp"
@@ -38,7 +36,7 @@ Values lower_fused_matmul(Call& call) {
   return {alpha == 1 ? matmul(a, b) : cast(matmul(widened(a), widened(b)) * alpha, a.dtype())};
 }
 
-Value fused_activation(Call& call, const Value& x, const std::vector<double>& parameters) {
+Value fused_activation(Call& call, const Value& x, const Reals& parameters) {
   if (!call.has("activation")) return x;
   const std::string name = call.text("activation");
   const auto p = [&](size_t i) {
@@ -60,15 +58,13 @@ Value fused_activation(Call& call, const Value& x, const std::vector<double>& pa
 }
 
 Values lower_fused_conv(Call& call) {
-  const Value y = convolve(call, call.operand(0), call.operand(1), optional_operand(call, 2));
-  return {fused_activation(
-      call, plus_operand(call, y, 3),
-      call.has("activation_params") ? call.reals("activation_params") : std::vector<double>())};
+  const Value y = plus_operand(call, convolve(call), 3);
+  return {fused_activation(call, y, call.reals_if_any("activation_params"))};
 }
 
 Values lower_fused_gemm(Call& call) {
   // No activation has both a beta and a gamma.
-  std::vector<double> parameters;
+  Reals parameters;
   for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
     if (call.has(name)) parameters.push_back(call.real(name));
   }
@@ -91,7 +87,7 @@ Values lower_skip_norm(Call& call) {
   const Value x =
       plus_operand(call, plus_operand(call, widened(call.operand(0)), 1), Centres ? 4 : 3);
   const Value y =
-      normalised(call, x, call.operand(2), Centres ? optional_operand(call, 3) : Value(), Centres);
+      normalised(call, x, call.operand(2), Centres ? call.optional_operand(3) : Value(), Centres);
   if (!call.wants(1) && !call.wants(2)) return {cast(y, dtype), {}, {}, cast(x, dtype)};
   const Value average =
       Centres ? mean(x, {-1}, true)
@@ -108,7 +104,7 @@ Values embedded(Call& call, const Value& given_positions, const Rows& rows, cons
   const Value words = with_rank(call.operand(0), 2, "input_ids");
   const auto look_up = [&](size_t table, const Value& indices) {
     const int64_t count = size_of(with_rank(call.operand(table), 2, "an embedding"), 0);
-    return rows(table, checked_positions(call, indices, count));
+    return rows(table, call.checked_positions(indices, count));
   };
   Value x = look_up(2, words);
   const Value places =
@@ -124,7 +120,7 @@ Values embedded(Call& call, const Value& given_positions, const Rows& rows, cons
 
 Values lower_embed_norm(Call& call) {
   Values results = embedded(
-      call, optional_operand(call, 8),
+      call, call.optional_operand(8),
       [&](size_t table, const Value& at) { return widened(gather(call.operand(table), at, 0)); },
       [&](size_t operand) { return call.operand(operand); });
   for (const size_t i : {0, 2}) results[i] = cast(results[i], call.operand(2).dtype());
@@ -147,18 +143,18 @@ Values lower_quantised_embed_norm(Call& call) {
 
 Lowerings microsoft_fused_lowerings() {
   return {
-      {"Gelu", taking<lower_biased_gelu<SW_GELU_ERF>, 1>},
-      {"BiasGelu", taking<lower_biased_gelu<SW_GELU_ERF>, 2>},
-      {"FastGelu", taking<lower_biased_gelu<SW_GELU_TANH>, 2>},
-      {"QuickGelu", taking<lower_quick_gelu, 1>},
-      {"FusedMatMul", taking<lower_fused_matmul, 2>},
-      {"TransposeMatMul", taking<lower_fused_matmul, 2>},
-      {"FusedConv", taking<lower_fused_conv, 4>},
-      {"FusedGemm", taking<lower_fused_gemm, 3>},
-      {"SkipLayerNormalization", taking<lower_skip_norm<true>, 5>},
-      {"SkipSimplifiedLayerNormalization", taking<lower_skip_norm<false>, 4>},
-      {"EmbedLayerNormalization", taking<lower_embed_norm, 9>},
-      {"QEmbedLayerNormalization", taking<lower_quantised_embed_norm, 18>},
+      {"com.microsoft.Gelu", taking<lower_biased_gelu<SW_GELU_ERF>, 1>},
+      {"com.microsoft.BiasGelu", taking<lower_biased_gelu<SW_GELU_ERF>, 2>},
+      {"com.microsoft.FastGelu", taking<lower_biased_gelu<SW_GELU_TANH>, 2>},
+      {"com.microsoft.QuickGelu", taking<lower_quick_gelu, 1>},
+      {"com.microsoft.FusedMatMul", taking<lower_fused_matmul, 2>},
+      {"com.microsoft.TransposeMatMul", taking<lower_fused_matmul, 2>},
+      {"com.microsoft.FusedConv", taking<lower_fused_conv, 4>},
+      {"com.microsoft.FusedGemm", taking<lower_fused_gemm, 3>},
+      {"com.microsoft.SkipLayerNormalization", taking<lower_skip_norm<true>, 5>},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", taking<lower_skip_norm<false>, 4>},
+      {"com.microsoft.EmbedLayerNormalization", taking<lower_embed_norm, 9>},
+      {"com.microsoft.QEmbedLayerNormalization", taking<lower_quantised_embed_norm, 18>},
   };
 }
 

@@ -1,10 +1,7 @@
 // What ONNX Runtime's quantisers write, in the domain com.microsoft.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 #include "import/products.hpp"
 #include "import/quantised.hpp"
-#include "import/recurrent.hpp"
 #include "import/sliding.hpp"
 
 namespace samewise::onnx {
@@ -89,10 +86,10 @@ struct PackedRows {
 
 Values lower_matmul_n_bits(Call& call) {
   call.ignore("accuracy_level");  // It allows less accuracy than the input's type has.
-  require_integer(call, "weight_prepacked", 0);
-  const int64_t depth = positive_integer(call, "K");
-  const int64_t width = positive_integer(call, "N");
-  const int64_t block = positive_integer(call, "block_size");
+  call.require_integer("weight_prepacked", 0);
+  const int64_t depth = call.positive_integer("K");
+  const int64_t width = call.positive_integer("N");
+  const int64_t block = call.positive_integer("block_size");
   const int64_t bits = call.integer("bits", 4);
   const int64_t blocks = count_steps(0, depth, block);
   const auto by_column = [&](size_t operand) {
@@ -102,7 +99,7 @@ Values lower_matmul_n_bits(Call& call) {
   const PackedRows rows{bytes, reshape(call.operand(2), {width, blocks}), by_column(3), bits,
                         block};
   const Value groups = call.has(4)
-                           ? checked_positions(call, with_rank(call.operand(4), 1, "g_idx"), blocks)
+                           ? call.checked_positions(with_rank(call.operand(4), 1, "g_idx"), blocks)
                            : Value();
   const Value y = matmul(call.operand(0), transpose(slice(rows.real(groups), 1, 0, depth), {1, 0}));
   return {call.has(5) ? y + broadcast(call.operand(5), y.shape()) : y};
@@ -123,8 +120,7 @@ Values lower_gather_block_quantized(Call& call) {
     return gather(with_shape(call.operand(operand), pattern, "each parameter"), indices, 0);
   };
   const PackedRows rows{rows_of(0), rows_of(2), call.has(3) ? rows_of(3) : Value(),
-                        call.integer("bits", 4),
-                        call.has("block_size") ? positive_integer(call, "block_size") : 128};
+                        call.integer("bits", 4), call.positive_integer("block_size", 128)};
   return {rows.real()};
 }
 
@@ -147,7 +143,6 @@ Value real_sigmoid(Call&, const Value& x) { return sigmoid(x); }
 Value real_leaky_relu(Call& call, const Value& x) {
   return leaky_relu(x, call.real("alpha", 0.01F));
 }
-Value real_global_average(Call&, const Value& x) { return mean(x, axis_range(2, x.rank()), true); }
 
 Value real_softmax(Call& call, const Value& x) {
   const int64_t axis = resolve_axis(call.integer("axis", -1), x.rank());
@@ -173,21 +168,20 @@ Values lower_qlinear_where(Call& call) {
 
 Lowerings microsoft_quantised_lowerings() {
   return {
-      {"DynamicQuantizeLSTM", taking<lower_quantised_lstm, 12>},
-      {"DynamicQuantizeMatMul", taking<lower_dynamic_quantize_matmul, 5>},
-      {"MatMulIntegerToFloat", taking<lower_matmul_integer_to_float, 7>},
-      {"QGemm", taking<lower_qgemm, 9>},
-      {"MatMulNBits", taking<lower_matmul_n_bits, 6>},
-      {"GatherBlockQuantized", taking<lower_gather_block_quantized, 4>},
-      {"QLinearAdd", taking<lower_qlinear_binary<SW_OP_ADD>, 8>},
-      {"QLinearMul", taking<lower_qlinear_binary<SW_OP_MUL>, 8>},
-      {"QLinearSigmoid", taking<lower_qlinear_unary<real_sigmoid>, 5>},
-      {"QLinearLeakyRelu", taking<lower_qlinear_unary<real_leaky_relu>, 5>},
-      {"QLinearSoftmax", taking<lower_qlinear_unary<real_softmax>, 5>},
-      {"QLinearAveragePool", taking<lower_qlinear_unary<average_windows>, 5>},
-      {"QLinearGlobalAveragePool", taking<lower_qlinear_unary<real_global_average>, 5>},
-      {"QLinearConcat", lower_qlinear_concat},
-      {"QLinearWhere", taking<lower_qlinear_where, 9>},
+      {"com.microsoft.DynamicQuantizeMatMul", taking<lower_dynamic_quantize_matmul, 5>},
+      {"com.microsoft.MatMulIntegerToFloat", taking<lower_matmul_integer_to_float, 7>},
+      {"com.microsoft.QGemm", taking<lower_qgemm, 9>},
+      {"com.microsoft.MatMulNBits", taking<lower_matmul_n_bits, 6>},
+      {"com.microsoft.GatherBlockQuantized", taking<lower_gather_block_quantized, 4>},
+      {"com.microsoft.QLinearAdd", taking<lower_qlinear_binary<SW_OP_ADD>, 8>},
+      {"com.microsoft.QLinearMul", taking<lower_qlinear_binary<SW_OP_MUL>, 8>},
+      {"com.microsoft.QLinearSigmoid", taking<lower_qlinear_unary<real_sigmoid>, 5>},
+      {"com.microsoft.QLinearLeakyRelu", taking<lower_qlinear_unary<real_leaky_relu>, 5>},
+      {"com.microsoft.QLinearSoftmax", taking<lower_qlinear_unary<real_softmax>, 5>},
+      {"com.microsoft.QLinearAveragePool", taking<lower_qlinear_unary<average_windows>, 5>},
+      {"com.microsoft.QLinearGlobalAveragePool", taking<lower_qlinear_unary<global_average>, 5>},
+      {"com.microsoft.QLinearConcat", lower_qlinear_concat},
+      {"com.microsoft.QLinearWhere", taking<lower_qlinear_where, 9>},
   };
 }
 

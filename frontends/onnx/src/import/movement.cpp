@@ -1,5 +1,4 @@
 // Ops that rearrange, repeat, pad or mask elements.
-#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
@@ -9,8 +8,6 @@ Values lower_transpose(Call& call) {
   const Value x = call.operand(0);
   return {call.has("perm") ? transpose(x, call.ints("perm")) : transpose(x)};
 }
-
-Values lower_concat(Call& call) { return {concat(call.operands(), call.integer("axis"))}; }
 
 Values lower_split(Call& call) {
   const Value x = call.operand(0);
@@ -90,7 +87,7 @@ Values lower_pad(Call& call) {
                                             {"edge", pad_edge},
                                             {"reflect", pad_reflect},
                                             {"wrap", pad_wrap}});
-  const double old_value = call.has("value") ? call.real("value") : 0;
+  const double old_value = call.real("value", 0);
   Ints low(x.rank(), 0);
   Ints high(x.rank(), 0);
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -138,9 +135,7 @@ int64_t block_size(Call& call) {
   return block;
 }
 
-bool is_depth_first(Call& call) {
-  return call.has("mode") && call.choice("mode", {{"DCR", 0}, {"CRD", 1}}) == 1;
-}
+bool is_depth_first(Call& call) { return call.choice("mode", {{"DCR", 0}, {"CRD", 1}}, 0) == 1; }
 
 Values lower_depth_to_space(Call& call) {
   const int64_t block = block_size(call);
@@ -178,7 +173,7 @@ Values lower_reverse_sequence(Call& call) {
   require_rank(call.operand(0), 2, "the input");
   const Value x = moveaxis(call.operand(0), batch_axis, 0);
   const Value given = with_shape(call.operand(1), {size_of(x, 0)}, "sequence_lens");
-  const Value lengths = expand_dims(checked_positions(call, given, size_of(x, 1) + 1), 1);
+  const Value lengths = expand_dims(call.checked_positions(given, size_of(x, 1) + 1), 1);
   const Value time = positions(call.graph(), size_of(x, 1));
   const Value y = gather_per_sample(x, select(time < lengths, lengths - 1 - time, time), 1);
   return {moveaxis(y, 0, batch_axis)};
@@ -189,7 +184,7 @@ Values lower_reverse_sequence(Call& call) {
 Lowerings movement_lowerings() {
   return {
       {"Transpose", lower_transpose},
-      {"Concat", lower_concat},
+      {"Concat", [](Call& c) { return concat(c.operands(), c.integer("axis")); }},
       {"Split", lower_split, {1}},
       {"Slice", lower_slice, {1, 2, 3, 4}},
       {"Pad", lower_pad, {1, 3}},

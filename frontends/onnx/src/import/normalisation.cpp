@@ -1,7 +1,5 @@
 // Softmax and the norms.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -71,7 +69,7 @@ Values in_groups(Call& call, int64_t groups, const Values& operands) {
 
 Values lower_group_norm(Call& call) {
   call.ignore("stash_type");  // Statistics are never narrower than f32.
-  const int64_t groups = positive_integer(call, "num_groups");
+  const int64_t groups = call.positive_integer("num_groups");
   const int64_t channels = size_of(call.operand(0), 1);
   Values operands = parameters(call, 3, call.operand(0).dtype());
   for (Value& operand : operands) {
@@ -93,7 +91,7 @@ Values lower_instance_norm(Call& call) {
 // varies along an earlier axis is applied afterwards.
 Value over_last_axes(Call& call, sw_op op, const Value& x, int64_t axis) {
   if (!call.has(1)) invalid("the scale is missing");
-  const Shape tail(x.info().shape + axis, x.info().shape + x.rank());
+  const Shape tail = sizes_of(x, axis, x.rank());
   const Values given = parameters(call, 3, x.dtype());
   const bool is_late =
       std::ranges::any_of(given, [&](const Value& p) { return p.rank() > std::ssize(tail); });

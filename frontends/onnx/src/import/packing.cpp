@@ -2,9 +2,7 @@
 
 #include <bit>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -23,7 +21,7 @@ struct CodeGroups {
     if (bits < 1 || bits > 8) invalid("\"bits\" is {}, not 1 to 8", bits);
     radix = call.integer("radix", int64_t{1} << bits);
     if (radix < 2 || radix > 256) invalid("\"radix\" is {}, not 2 to 256", radix);
-    const int64_t size = call.has("radix") ? positive_integer(call, "group_size") : 1;
+    const int64_t size = call.has("radix") ? call.positive_integer("group_size") : 1;
     int64_t limit = 1;
     for (int64_t i = 0; i < size; ++i) {
       if (limit > INT64_MAX / radix) invalid("{} codes of radix {} exceed 63 bits", size, radix);
@@ -37,7 +35,6 @@ struct CodeGroups {
   int64_t words_for(int64_t codes, int64_t word_bits) const {
     return count_steps(0, checked_mul(groups_for(codes), width), word_bits);
   }
-  Value powers_in(const Graph& graph) const { return graph.constant(Tensor::of({size()}, powers)); }
 };
 
 int64_t word_bits_of(sw_dtype dtype) {
@@ -60,7 +57,7 @@ Values lower_pack(Call& call) {
     const int64_t groups = layout.groups_for(codes);
     const Value digits = reshape(fit_axis(x, -1, checked_mul(groups, layout.size())),
                                  with_last_sizes(x, 1, {groups, layout.size()}));
-    x = sum(cast(digits, SW_I64) * layout.powers_in(call.graph()), {-1});
+    x = sum(cast(digits, SW_I64) * integer_list(call.graph(), layout.powers), {-1});
   }
   const int64_t bits = word_bits_of(dtype);
   const Value words = regroup_bits(x, layout.width, bits, layout.words_for(codes, bits));
@@ -82,7 +79,7 @@ Values lower_unpack(Call& call) {
   Value y = regroup_bits(words, bits, layout.width, groups);
   if (layout.size() > 1) {
     const Value digits =
-        expand_dims(cast(y, SW_I64), -1) / layout.powers_in(call.graph()) % layout.radix;
+        expand_dims(cast(y, SW_I64), -1) / integer_list(call.graph(), layout.powers) % layout.radix;
     y = reshape(digits, with_last_sizes(y, 1, {checked_mul(groups, layout.size())}));
   }
   return {moveaxis(fit_axis(cast(y, SW_U8), -1, codes), -1, axis)};
@@ -99,8 +96,7 @@ Value regroup_bits(const Value& given, int64_t from, int64_t to, int64_t count) 
   if (count == 0) return slice(x, -1, 0, 0);
   if (from % to == 0) {
     // From a constant, since core does not fold `iota`, and would unpack a weight in every run.
-    const Value shifts =
-        cast(graph.constant(Tensor::of({from / to}, axis_range(0, from / to))), dtype) * to;
+    const Value shifts = cast(integer_list(graph, axis_range(0, from / to)), dtype) * to;
     const Value parts = shift_right(expand_dims(x, -1), shifts) & mask;
     return fit_axis(reshape(parts, with_last_sizes(parts, 2, {size_of(x, -1) * (from / to)})), -1,
                     count);

@@ -1,7 +1,5 @@
 // Pooling, and its partial inverse.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 #include "import/sliding.hpp"
 
 namespace samewise::onnx {
@@ -45,19 +43,17 @@ Values lower_max_unpool(Call& call) {
     const int64_t reach = checked_add(checked_mul(s.input[i] - 1, s.strides[i]), s.taps[i]);
     shape.push_back(reach - s.low[i] - s.high[i]);
   }
-  if (call.has(2)) shape = known_shape(call, 2);
+  if (call.has(2)) shape = call.known_shape(2);
   if (std::ssize(shape) != x.rank()) invalid("output_shape must have {} sizes", x.rank());
   const int64_t count = checked_bytes(SW_U8, shape);
   const Value places =
-      checked_positions(call, with_shape(call.operand(1), x.shape(), "the indices"), count);
+      call.checked_positions(with_shape(call.operand(1), x.shape(), "the indices"), count);
   return {reshape(scatter(full(call.graph(), x.dtype(), {count}, 0), places, x, 0), shape)};
 }
 
-Values lower_average_pool(Call& call) { return {average_windows(call, call.operand(0))}; }
-
 template <class Sum>
 Values norms_by(Call& call, const Sum& total) {
-  const int64_t p = positive_integer(call, "p");
+  const int64_t p = call.positive_integer("p");
   const Value x = abs(widened(call.operand(0)));
   const Value y = p == 1   ? total(x)
                   : p == 2 ? sqrt(total(x * x))
@@ -70,22 +66,12 @@ Values lower_lp_pool(Call& call) {
   // As padding the overhang counts, so that every window has one divisor.
   for (size_t i = 0; i < s.high.size(); ++i) s.high[i] += std::exchange(s.overhang[i], 0);
   return norms_by(call, [&](const Value& powers) {
-    return avg_pool(powers, s.taps, s.pool_options(), true) * extent(s.taps, 0, std::ssize(s.taps));
+    return avg_pool(powers, s.taps, s.pool_options(), true) * extent(s.taps);
   });
 }
 
 Values lower_global_lp_pool(Call& call) {
   return norms_by(call, [](const Value& x) { return sum(x, axis_range(2, x.rank()), true); });
-}
-
-Values lower_global_average_pool(Call& call) {
-  const Value x = call.operand(0);
-  return {mean(x, axis_range(2, x.rank()), true)};
-}
-
-Values lower_global_max_pool(Call& call) {
-  const Value x = call.operand(0);
-  return {reduce(x, SW_REDUCE_MAX, axis_range(2, x.rank()), true)};
 }
 
 }  // namespace
@@ -95,15 +81,18 @@ Value average_windows(Call& call, const Value& x) {
   return avg_pool(x, s.taps, s.pool_options(), call.flag("count_include_pad"));
 }
 
+Value global_average(Call&, const Value& x) { return mean(x, axis_range(2, x.rank()), true); }
+
 Lowerings pooling_lowerings() {
   return {
       {"MaxPool", lower_max_pool},
       {"MaxUnpool", lower_max_unpool, {2}},
-      {"AveragePool", lower_average_pool},
+      {"AveragePool", [](Call& c) { return average_windows(c, c.operand(0)); }},
       {"LpPool", lower_lp_pool},
-      {"GlobalAveragePool", lower_global_average_pool},
+      {"GlobalAveragePool", [](Call& c) { return global_average(c, c.operand(0)); }},
       {"GlobalLpPool", lower_global_lp_pool},
-      {"GlobalMaxPool", lower_global_max_pool},
+      {"GlobalMaxPool",
+       [](Call& c) { return max(c.operand(0), axis_range(2, c.operand(0).rank()), true); }},
   };
 }
 

@@ -5,6 +5,9 @@
 
 namespace samewise::onnx {
 
+// Each row of a times each row of b.
+inline Value row_products(const Value& a, const Value& b) { return matmul(a, transpose(b)); }
+
 // Of 8-bit integers, in i32. A zero point is empty, one number, or one for each row of a or each
 // column of b.
 Value integer_matmul(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero);

@@ -1,7 +1,5 @@
 // Quantising and dequantising, by tensor, by axis or by block, and products of quantised tensors.
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
 #include "import/packing.hpp"
 #include "import/products.hpp"
 #include "import/quantised.hpp"
@@ -131,7 +129,7 @@ Values lower_qlinear_conv(Call& call) {
 Quantised Quantised::of(const Call& call, size_t q, size_t scale, size_t zero) {
   const Value data = call.operand(q);
   return {data, widened(scalar_if_single(call.operand(scale))),
-          zero_point_for(data, optional_operand(call, zero))};
+          zero_point_for(data, call.optional_operand(zero))};
 }
 
 Quantised Quantised::dynamic(const Value& x) {
@@ -173,7 +171,7 @@ Value gather_packed_blocks(Call& call) {
   const Value data = unpacked_operand(call, 0);
   const int64_t gathered = resolve_axis(call.integer("gather_axis", 0), data.rank());
   const int64_t blocked = resolve_axis(call.integer("quantize_axis", 1), data.rank());
-  const int64_t block = call.has("block_size") ? positive_integer(call, "block_size") : 128;
+  const int64_t block = call.positive_integer("block_size", 128);
   const Value indices = call.checked_indices(call.operand(1), size_of(data, gathered));
   const Value q = gather(data, indices, gathered);
   Shape blocks = data.shape();
@@ -196,14 +194,9 @@ Lowerings quantisation_lowerings() {
       {"DynamicQuantizeLinear", lower_dynamic_quantize},
       {"QLinearMatMul", lower_qlinear_matmul},
       {"QLinearConv", lower_qlinear_conv},
-  };
-}
-
-Lowerings microsoft_twin_lowerings() {
-  return {
-      {"QuantizeLinear", taking<lower_quantize, 3>},
-      {"DequantizeLinear", taking<lower_dequantize, 3>},
-      {"QLinearConv", taking<lower_qlinear_conv, 9>},
+      {"com.microsoft.QuantizeLinear", taking<lower_quantize, 3>},
+      {"com.microsoft.DequantizeLinear", taking<lower_dequantize, 3>},
+      {"com.microsoft.QLinearConv", taking<lower_qlinear_conv, 9>},
   };
 }
 

@@ -1,9 +1,7 @@
 // Random numbers, and Dropout. A node with a seed draws the same numbers in each run.
 #include <bit>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "trace/block.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -17,16 +15,15 @@ Value key_of(Call& call) {
   return call.graph().constant(Tensor::of({2}, key));
 }
 
-// The elements use up the counter's low half, and each trip of a loop has a high half of its own.
+// The elements use up the counter's low half, and each iteration of a loop has its own high half.
 Value counter_of(const Call& call) {
-  const size_t trip = call.node().inputs.size();
-  if (call.is_known(trip) && call.known_integer(trip) == 0) {
+  const size_t iteration = call.node().inputs.size();
+  if (call.is_known(iteration) && call.known_integer(iteration) == 0) {
     return full(call.graph(), SW_U32, {4}, 0);
   }
-  const Value wide = reshape(cast(call.operand(trip), SW_U64), {1});
-  return concat(
-      {full(call.graph(), SW_U32, {2}, 0), cast(wide, SW_U32), cast(shift_right(wide, 32), SW_U32)},
-      0);
+  const Value wide = reshape(cast(call.operand(iteration), SW_U64), {1});
+  const Value low = full(call.graph(), SW_U32, {2}, 0);
+  return concat({low, cast(wide, SW_U32), cast(shift_right(wide, 32), SW_U32)});
 }
 
 Value draw(Call& call, sw_op op, sw_dtype dtype, const Shape& shape) {
@@ -93,13 +90,8 @@ Values lower_dropout(Call& call) {
 
 }  // namespace
 
-bool draws_random_numbers(const Node& node) {
-  static const Lowerings random = random_lowerings();
-  return node.domain.empty() && std::ranges::count(random, node.op_type, &Lowering::op_type) > 0;
-}
-
 Lowerings random_lowerings() {
-  return {
+  Lowerings rows = {
       {"RandomUniform", lower_random_uniform},
       {.op_type = "RandomUniformLike", .lower = lower_random_uniform, .first_unread = 0},
       {"RandomNormal", lower_random_normal},
@@ -108,6 +100,8 @@ Lowerings random_lowerings() {
       {"Multinomial", lower_multinomial},
       {"Dropout", lower_dropout, {2}},
   };
+  for (Lowering& row : rows) row.is_random = true;
+  return rows;
 }
 
 }  // namespace samewise::onnx

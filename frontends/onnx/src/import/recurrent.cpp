@@ -1,12 +1,10 @@
 // RNN, LSTM and GRU. The plain forms of the last two are composites; the rest are scans.
-#include "import/recurrent.hpp"
 
 #include <cctype>
 #include <samewise/cpp/control.hpp>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
-#include "import/options.hpp"
+#include "import/products.hpp"
 #include "import/quantised.hpp"
 
 namespace samewise::onnx {
@@ -46,18 +44,10 @@ std::vector<GateFunction> read_gate_functions(Call& call, const Names& usual, si
   if (names.size() != usual.size() * directions) {
     invalid("it has {} activations, but needs {}", names.size(), usual.size() * directions);
   }
-  const auto numbers = [&](std::string_view name) {
-    std::vector<double> list = call.has(name) ? call.reals(name) : std::vector<double>();
-    std::ranges::reverse(list);
-    return list;
-  };
-  const auto take = [](std::vector<double>& list, double& parameter) {
-    if (list.empty()) return;
-    parameter = list.back();
-    list.pop_back();
-  };
-  std::vector<double> alphas = numbers("activation_alpha");
-  std::vector<double> betas = numbers("activation_beta");
+  const Reals alphas = call.reals_if_any("activation_alpha");
+  const Reals betas = call.reals_if_any("activation_beta");
+  auto alpha = alphas.begin();
+  auto beta = betas.begin();
   std::vector<GateFunction> functions;
   for (const std::string& name : names) {
     const auto* found = std::ranges::find_if(gate_functions, [&](const GateFunction& f) {
@@ -65,14 +55,10 @@ std::vector<GateFunction> read_gate_functions(Call& call, const Names& usual, si
     });
     if (found == std::end(gate_functions)) invalid("the activation \"{}\" is unknown", name);
     GateFunction& function = functions.emplace_back(*found);
-    if (function.parameters > 0) take(alphas, function.alpha);
-    if (function.parameters > 1) take(betas, function.beta);
+    if (function.parameters > 0 && alpha != alphas.end()) function.alpha = *alpha++;
+    if (function.parameters > 1 && beta != betas.end()) function.beta = *beta++;
   }
   return functions;
-}
-
-Value times_transposed(const Value& x, const Value& weights) {
-  return matmul(x, transpose(weights));
 }
 
 Value times_quantised(const Value& x, const Quantised& weights) {
@@ -94,10 +80,10 @@ struct Direction {
   Quantised quantised_w = {}, quantised_r = {};
 
   Value times_w(const Value& rows) const {
-    return w ? times_transposed(rows, w) : times_quantised(rows, quantised_w);
+    return w ? row_products(rows, w) : times_quantised(rows, quantised_w);
   }
   Value times_r(const Value& h) const {
-    return r ? times_transposed(h, r) : times_quantised(h, quantised_r);
+    return r ? row_products(h, r) : times_quantised(h, quantised_r);
   }
 
   Value gate(const Value& all, int64_t index, int64_t axis = -1) const {
@@ -191,7 +177,7 @@ Values run_gru(const Direction& p, Call& call) {
   return p.scanned(p.w_bias, [&](const Values& state, const Value& from_input) {
     const Value& h = state[0];
     const auto from_hidden = [&](int64_t index, const Value& from) {
-      const Value product = times_transposed(from, p.gate(p.r, index, 0));
+      const Value product = row_products(from, p.gate(p.r, index, 0));
       return product + p.gate(p.r_bias, index);
     };
     const auto activate = [&](size_t function, int64_t index, const Value& own) {
@@ -248,7 +234,7 @@ Value sequence_lengths(const Call& call, int64_t times, int64_t batch) {
 
 Values lower_cells(Call& call, const CellKind& kind) {
   const int64_t direction_kind =
-      choice_or(call, "direction", 0, {{"forward", 0}, {"reverse", 1}, {"bidirectional", 2}});
+      call.choice("direction", {{"forward", 0}, {"reverse", 1}, {"bidirectional", 2}}, 0);
   const int64_t directions = direction_kind == 2 ? 2 : 1;
   const bool is_batch_first = call.flag("layout");
   const auto swapped = [&](const Value& x) { return is_batch_first ? transpose(x, {1, 0, 2}) : x; };
@@ -311,18 +297,19 @@ Values lower_cells(Call& call, const CellKind& kind) {
   return outputs;
 }
 
-}  // namespace
-
-Values lower_quantised_lstm(Call& call) {
-  return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, run_lstm, true});
+template <bool IsQuantised>
+Values lower_lstm(Call& call) {
+  return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, run_lstm, IsQuantised});
 }
+
+}  // namespace
 
 Lowerings recurrent_lowerings() {
   return {
       {"RNN", [](Call& call) { return lower_cells(call, {1, 1, {"Tanh"}, run_rnn}); }},
       {"GRU", [](Call& call) { return lower_cells(call, {3, 1, {"Sigmoid", "Tanh"}, run_gru}); }},
-      {"LSTM",
-       [](Call& call) { return lower_cells(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, run_lstm}); }},
+      {"LSTM", lower_lstm<false>},
+      {"com.microsoft.DynamicQuantizeLSTM", taking<lower_lstm<true>, 12>},
   };
 }
 

@@ -1,7 +1,6 @@
 // Reductions, running sums and the largest elements.
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
@@ -19,8 +18,6 @@ Value average(const Value& x, const Ints& axes) {
   // The sum may leave the range that the mean is in.
   return sum(x, axes) / count;
 }
-
-Value as_real(const Value& x) { return is_float(x.dtype()) ? widened(x) : cast(x, SW_F64); }
 
 Value sum_of_squares(const Value& x, const Ints& axes) {
   const Value wide = widened(x);

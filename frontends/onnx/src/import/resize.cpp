@@ -1,7 +1,6 @@
 // Resize, and its forerunner Upsample.
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/filters.hpp"
 
@@ -12,7 +11,7 @@ enum AspectPolicy : int64_t { aspect_stretch, aspect_not_larger, aspect_not_smal
 
 struct Target {
   Ints sizes;
-  std::vector<double> scales;
+  Reals scales;
 
   explicit Target(const Value& x) : sizes(x.shape()), scales(x.rank(), 1) {}
 };
@@ -22,7 +21,7 @@ int64_t whole_size(double size) {
   return static_cast<int64_t>(size);
 }
 
-Target scaled_by(const Value& x, const Ints& axes, const std::vector<double>& scales) {
+Target scaled_by(const Value& x, const Ints& axes, const Reals& scales) {
   if (scales.size() != axes.size()) invalid("{} axes got {} scales", axes.size(), scales.size());
   Target target(x);
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -39,7 +38,7 @@ Target sized_to(Call& call, const Ints& axes, const Ints& sizes) {
   if (sizes.size() != axes.size()) invalid("{} axes got {} sizes", axes.size(), sizes.size());
   const Shape input = call.operand(0).shape();
   Target target(call.operand(0));
-  std::vector<double> ratios;
+  Reals ratios;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto from = static_cast<double>(input[axes[i]]);
     whole_size(static_cast<double>(sizes[i]));
@@ -171,21 +170,17 @@ ResizeRules rules_of(Call& call) {
           call.real("extrapolation_value")};
 }
 
-// Empty if core's op cannot express it.
-Value try_core_resize(const Value& x, const Target& target, const ResizeRules& rules) {
-  if (rules.interpolation == interpolate_cubic || rules.mapping == map_crop ||
-      rules.mapping == map_half_pixel_for_nearest) {
-    return {};
-  }
-  // With two taps, leaving out the one that is outside gives the same as clamping it.
-  if (rules.antialias && rules.excludes_outside) return {};
-  return resized_by_core(x, target, rules);
+// With two taps, leaving out the one that is outside gives the same as clamping it.
+bool core_can_resize(const ResizeRules& rules) {
+  return rules.interpolation != interpolate_cubic && rules.mapping != map_crop &&
+         rules.mapping != map_half_pixel_for_nearest &&
+         !(rules.antialias && rules.excludes_outside);
 }
 
 Values lower_resize(Call& call) {
   if (call.version() < 11) return lower_upsample(call);
   const Value x = call.operand(0);
-  const Ints axes = resolve_axes(call.has("axes") ? call.ints("axes") : all_axes(x), x.rank());
+  const Ints axes = resolve_axes(call.ints("axes", all_axes(x)), x.rank());
   const auto given = [&](size_t i) {
     return call.has(i) && element_count(call.operand(i).shape()) > 0;
   };
@@ -195,14 +190,14 @@ Values lower_resize(Call& call) {
   const Target target =
       fitted_to(rules, given(2) ? scaled_by(x, axes, call.known(2).to_doubles())
                                 : sized_to(call, axes, integers_of(call.known(3))));
-  if (const Value y = try_core_resize(x, target, rules)) return {y};
+  if (core_can_resize(rules)) return {resized_by_core(x, target, rules)};
 
   std::vector<ResizedAxis> resized;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     resized.push_back({target.sizes[axis], target.scales[axis]});
   }
   if (rules.mapping == map_crop) {
-    const std::vector<double> crop = call.known(1).to_doubles();
+    const Reals crop = call.known(1).to_doubles();
     if (crop.size() != 2 * axes.size()) invalid("roi must have {} numbers", 2 * axes.size());
     for (size_t i = 0; i < axes.size(); ++i) {
       resized[axes[i]].crop_start = crop[i];

@@ -1,10 +1,8 @@
 // Sampling an image on a grid, or over regions.
 #include <cmath>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 #include "import/interpolation.hpp"
-#include "import/options.hpp"
 #include "import/sliding.hpp"
 
 namespace samewise::onnx {
@@ -59,9 +57,7 @@ Values lower_grid_sample(Call& call) {
   const int64_t axes = std::ssize(sizes);
   const Shape pattern = joined(joined({size_of(x, 0)}, Shape(axes, -1)), {axes});
   const Value grid = widened(with_shape(call.operand(1), pattern, "the grid"));
-  const Value images = rules.mode == grid_nearest ? x
-                       : is_float(x.dtype())      ? widened(x)
-                                                  : cast(x, SW_F64);
+  const Value images = rules.mode == grid_nearest ? x : as_real(x);
   std::vector<Taps> taps;
   for (int64_t axis = 0; axis < axes; ++axis) {
     // The grid lists the last axis first.
@@ -75,7 +71,7 @@ Values lower_grid_sample(Call& call) {
 }
 
 Values lower_affine_grid(Call& call) {
-  const Shape size = known_shape(call, 1);
+  const Shape size = call.known_shape(1);
   const int64_t axes = std::ssize(size) - 2;
   if (axes != 2 && axes != 3) invalid("the size is {}, not 4 or 5 numbers", list_text(size));
   const Value theta = widened(with_shape(call.operand(0), {size[0], axes, axes + 1}, "theta"));
@@ -98,7 +94,7 @@ Values lower_affine_grid(Call& call) {
 // for the rounding of the graph's own arithmetic. The regions must be known while tracing.
 double longest_bin(Call& call, int64_t column, int64_t bins) {
   const Tensor regions = call.known(1);
-  const std::vector<double> edges = regions.to_doubles();
+  const Reals edges = regions.to_doubles();
   double longest = 0;
   for (size_t i = column; i < edges.size(); i += regions.shape()[1]) {
     const double length = (edges[i + 2] - edges[i]) * call.real("spatial_scale");
@@ -124,8 +120,8 @@ struct BinSamples {
 };
 
 BinSamples bin_samples(Call& call, const Value& regions, int64_t column, int64_t bins) {
-  const bool is_centred = choice_or(call, "coordinate_transformation_mode", 0,
-                                    {{"output_half_pixel", 0}, {"half_pixel", 1}}) == 1;
+  const bool is_centred = call.choice("coordinate_transformation_mode",
+                                      {{"output_half_pixel", 0}, {"half_pixel", 1}}, 0) == 1;
   const auto edge = [&](int64_t index) {
     const Value given = reshape(pick(regions, 1, index), {size_of(regions, 0), 1, 1});
     return given * call.real("spatial_scale") - (is_centred ? 0.5 : 0);
@@ -159,11 +155,11 @@ Values lower_roi_align(Call& call) {
   const Value regions = widened(with_shape(call.operand(1), {-1, 4}, "the regions"));
   const int64_t count = size_of(regions, 0);
   const Value listed = with_shape(call.operand(2), {count}, "batch_indices");
-  const Value image = reshape(checked_positions(call, listed, size_of(x, 0)), {count, 1, 1, 1});
+  const Value image = reshape(call.checked_positions(listed, size_of(x, 0)), {count, 1, 1, 1});
   const bool takes_max = call.choice("mode", {{"avg", 0}, {"max", 1}}) == 1;
   const sw_op op = takes_max ? SW_OP_MAXIMUM : SW_OP_ADD;
-  const BinSamples down = bin_samples(call, regions, 1, positive_integer(call, "output_height"));
-  const BinSamples across = bin_samples(call, regions, 0, positive_integer(call, "output_width"));
+  const BinSamples down = bin_samples(call, regions, 1, call.positive_integer("output_height"));
+  const BinSamples across = bin_samples(call, regions, 0, call.positive_integer("output_width"));
   const Taps columns = region_taps(expand_dims(across.at, 1), size_of(x, 3));
   // One row of samples at a time, as [regions, bins down, bins across, samples, channels].
   Value y;
@@ -209,7 +205,7 @@ Values lower_max_roi_pool(Call& call) {
   const Ints bins = window_list(call, "pooled_shape", 2, 1);
   const Value listed = cast(pick(regions, 1, 0), SW_I64);
   const Value image =
-      reshape(checked_positions(call, listed, size_of(x, 0)), {size_of(regions, 0), 1, 1, 1});
+      reshape(call.checked_positions(listed, size_of(x, 0)), {size_of(regions, 0), 1, 1, 1});
   const Value rows = bin_elements(call, regions, 2, bins[0], size_of(x, 2));
   const Value columns = expand_dims(bin_elements(call, regions, 1, bins[1], size_of(x, 3)), 1);
   Value y;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "import/families.hpp"
+#include "trace/shape_arithmetic.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -11,22 +12,15 @@ Value constant_of(Call& call, const Weight& weight) {
   return call.graph().constant(weight.constant);
 }
 
-Value vector_of(Call& call, const Ints& numbers) {
-  return call.graph().constant(Tensor::of({std::ssize(numbers)}, numbers));
-}
-
 Values lower_constant(Call& call) {
   for (const char* name : {"value", "sparse_value"}) {
     if (call.has(name)) return {constant_of(call, std::get<Weight>(call.attribute(name)))};
   }
-  if (call.has("value_ints")) return {vector_of(call, call.ints("value_ints"))};
-  if (call.has("value_int")) {
-    return {call.graph().constant(Tensor::of({}, Ints{call.integer("value_int")}))};
-  }
+  if (call.has("value_ints")) return {integer_list(call.graph(), call.ints("value_ints"))};
+  if (call.has("value_int")) return {integer_in(call.graph(), call.integer("value_int"))};
   if (call.has("value_float")) return {full(call.graph(), SW_F32, {}, call.real("value_float"))};
   if (!call.has("value_floats")) unsupported("only constants of numbers are supported");
-  const auto& numbers = std::get<std::vector<double>>(call.attribute("value_floats"));
-  return {call.graph().constant(Tensor::from_doubles(SW_F32, {std::ssize(numbers)}, numbers))};
+  return {call.graph().constant(vector_of(SW_F32, call.reals("value_floats")))};
 }
 
 Values lower_constant_of_shape(Call& call) {
@@ -36,19 +30,10 @@ Values lower_constant_of_shape(Call& call) {
   return {broadcast(reshape(value, {}), shape)};
 }
 
-Values lower_shape(Call& call) {
-  const Shape shape = call.operand(0).shape();
-  const int64_t rank = std::ssize(shape);
-  const auto clamped = [&](int64_t at) {
-    return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank);
-  };
-  const int64_t start = clamped(call.integer("start", 0));
-  const int64_t end = std::max(start, clamped(call.integer("end", rank)));
-  return {vector_of(call, {shape.begin() + start, shape.begin() + end})};
-}
-
-Values lower_size(Call& call) {
-  return {call.graph().constant(Tensor::of({}, Ints{element_count(call.operand(0).shape())}))};
+// For Shape and Size, whose shape arithmetic always has an answer.
+Value lower_from_shape(Call& call) {
+  const Literal type{call.operand(0).dtype(), call.operand(0).shape()};
+  return call.graph().constant(find_shape_op(call.node())(call, std::array{&type})->tensor());
 }
 
 int64_t range_length(Call& call) {
@@ -72,8 +57,6 @@ Values lower_range(Call& call) {
   const Value counts = iota(call.graph(), start.dtype(), {range_length(call)}, 0);
   return {cast(counts * step + start, call.operand(0).dtype())};
 }
-
-Values lower_identity(Call& call) { return {call.operand(0)}; }
 
 Values lower_reshape(Call& call) {
   const Value x = call.operand(0);
@@ -116,10 +99,10 @@ Lowerings shape_lowerings() {
   return {
       {"Constant", lower_constant},
       {"ConstantOfShape", lower_constant_of_shape, {0}},
-      {.op_type = "Shape", .lower = lower_shape, .first_unread = 0},
-      {.op_type = "Size", .lower = lower_size, .first_unread = 0},
+      {.op_type = "Shape", .lower = lower_from_shape, .first_unread = 0},
+      {.op_type = "Size", .lower = lower_from_shape, .first_unread = 0},
       {"Range", lower_range, {0, 1, 2}},
-      {"Identity", lower_identity},
+      {"Identity", [](Call& c) { return c.operand(0); }},
       {"Reshape", lower_reshape, {1}},
       {"Flatten", lower_flatten},
       {"Squeeze", lower_squeeze, {1}},

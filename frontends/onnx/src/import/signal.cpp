@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
@@ -92,7 +91,7 @@ Values lower_stft(Call& call) {
   return {cast(spectrum(call, frames, n, 2, false), given.dtype())};
 }
 
-Values computed_table(Call& call, const Shape& shape, const std::vector<double>& numbers) {
+Values computed_table(Call& call, const Shape& shape, const Reals& numbers) {
   const Value exact = call.graph().constant(Tensor::from_doubles(SW_F64, shape, numbers));
   return {cast(exact, call.dtype("output_datatype"))};
 }
@@ -100,25 +99,23 @@ Values computed_table(Call& call, const Shape& shape, const std::vector<double>&
 Values cosine_window(Call& call, double a0, double a1, double a2) {
   const int64_t size = table_length(call.known_integer(0), 0, "the size");
   const int64_t period = call.flag("periodic") ? size : size - 1;
-  std::vector<double> numbers(size, 1);
+  Reals numbers(size, 1);
   for (int64_t i = 0; i < size && period > 0; ++i) {
     numbers[i] = a0 - a1 * cos_of_turns(i, period) + a2 * cos_of_turns(2 * i, period);
   }
   return computed_table(call, {size}, numbers);
 }
 
-Values lower_hann(Call& call) { return cosine_window(call, 0.5, 0.5, 0); }
 Values lower_hamming(Call& call) {
   return cosine_window(call, call.real("alpha", 25.0 / 46), call.real("beta", 21.0 / 46), 0);
 }
-Values lower_blackman(Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }
 
 // Triangles between the frequencies that evenly spaced mels fall into.
 Values lower_mel_weight_matrix(Call& call) {
   const int64_t bands = table_length(call.known_integer(0), 0, "num_mel_bins");
   const int64_t length = table_length(call.known_integer(1), 1, "dft_length");
   const int64_t frequencies = length / 2 + 1;
-  std::vector<double> weights(table_length(frequencies * bands, 0, "the matrix's size"));
+  Reals weights(table_length(frequencies * bands, 0, "the matrix's size"));
   const double rate = call.known_real(2);
   const auto mel = [](double hertz) { return 2595 * std::log10(1 + hertz / 700); };
   const double lowest = mel(call.known_real(3));
@@ -150,9 +147,9 @@ Lowerings signal_lowerings() {
   return {
       {"DFT", lower_dft, {1, 2}},
       {"STFT", lower_stft, {1, 3}},
-      {"HannWindow", lower_hann, {0}},
+      {"HannWindow", [](Call& c) { return cosine_window(c, 0.5, 0.5, 0); }, {0}},
       {"HammingWindow", lower_hamming, {0}},
-      {"BlackmanWindow", lower_blackman, {0}},
+      {"BlackmanWindow", [](Call& c) { return cosine_window(c, 0.42, 0.5, 0.08); }, {0}},
       {"MelWeightMatrix", lower_mel_weight_matrix, {0, 1, 2, 3, 4}},
   };
 }

@@ -1,8 +1,5 @@
 #include "import/sliding.hpp"
 
-#include "import/axes.hpp"
-#include "import/options.hpp"
-
 namespace samewise::onnx {
 namespace {
 
@@ -19,7 +16,7 @@ Ints spatial_sizes(const Value& x, std::string_view role) {
 
 // The limit keeps the arithmetic on these numbers far from overflow.
 Ints window_list(Call& call, std::string_view name, size_t length, int64_t least) {
-  Ints list = call.has(name) ? call.ints(name) : Ints(length, least);
+  Ints list = call.ints(name, Ints(length, least));
   if (list.size() != length ||
       std::ranges::any_of(list, [&](int64_t n) { return n < least || n > INT32_MAX; })) {
     invalid("\"{}\" is {}, but must be {} numbers from {} to 2^31 - 1", name, list_text(list),
@@ -31,11 +28,12 @@ Ints window_list(Call& call, std::string_view name, size_t length, int64_t least
 Sliding::Sliding(Call& call, Ints sizes, Ints kernel)
     : input(std::move(sizes)),
       taps(std::move(kernel)),
-      auto_pad(choice_or(call, "auto_pad", pads_given,
-                         {{"NOTSET", pads_given},
-                          {"VALID", pads_none},
-                          {"SAME_UPPER", same_upper},
-                          {"SAME_LOWER", same_lower}})),
+      auto_pad(call.choice("auto_pad",
+                           {{"NOTSET", pads_given},
+                            {"VALID", pads_none},
+                            {"SAME_UPPER", same_upper},
+                            {"SAME_LOWER", same_lower}},
+                           pads_given)),
       strides(window_list(call, "strides", input.size(), 1)),
       dilations(window_list(call, "dilations", input.size(), 1)),
       overhang(input.size(), 0) {
@@ -101,9 +99,8 @@ PoolOptions Sliding::pool_options() const {
 }
 
 Value Sliding::coordinates(const Graph& graph, size_t axis) const {
-  const auto count = [&](const Ints& sizes) { return extent(sizes, 0, std::ssize(sizes)); };
   const auto along = [&](const Ints& sizes) {
-    return reshape(iota(graph, SW_I64, sizes, static_cast<int64_t>(axis)), {count(sizes)});
+    return reshape(iota(graph, SW_I64, sizes, static_cast<int64_t>(axis)), {extent(sizes)});
   };
   return expand_dims(along(taps) * dilations[axis] - low[axis], 1) +
          along(output()) * strides[axis];

@@ -39,10 +39,11 @@ struct Sliding {
   Value places(const Graph& graph) const;
 };
 
-// With the node's attributes. The bias and the zero points may be empty.
-Value convolve(Call& call, const Value& x, const Value& w, const Value& bias);
+// With the node's attributes. The zero points may be empty.
+Value convolve(Call& call);
 Value convolve_integers(Call& call, const Value& x, const Value& x_zero, const Value& w,
                         const Value& w_zero);
 Value average_windows(Call& call, const Value& x);
+Value global_average(Call& call, const Value& x);
 
 }  // namespace samewise::onnx

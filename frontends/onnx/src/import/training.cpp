@@ -1,5 +1,4 @@
 // Losses, and the optimisers of ai.onnx.preview.training.
-#include "import/axes.hpp"
 #include "import/families.hpp"
 
 namespace samewise::onnx {
@@ -14,11 +13,8 @@ Value likelihood_loss(Call& call, const Value& log_probabilities) {
       cast(with_shape(call.operand(1), sizes_of(rows, 0, rows.rank() - 1), "the targets"), SW_I64);
   const Value counts = call.has("ignore_index") ? not_equal(targets, call.integer("ignore_index"))
                                                 : full(call.graph(), SW_BOOL, targets.shape(), 1);
-  const Value chosen = checked_positions(call, select(counts, targets, 0), classes);
-  const int64_t axis = targets.rank();
-  const Value read =
-      apply(SW_OP_GATHER, {rows, chosen},
-            {{"axis", axis}, {"batch_dims", axis}, {"out_of_range", SW_INDEX_CLAMP}});
+  const Value chosen = call.checked_positions(select(counts, targets, 0), classes);
+  const Value read = gather_per_sample(rows, chosen, targets.rank(), targets.rank());
   const Value weights =
       call.has(2)
           ? gather(widened(with_shape(call.operand(2), {classes}, "the weights")), chosen, 0)
@@ -26,7 +22,7 @@ Value likelihood_loss(Call& call, const Value& log_probabilities) {
   Value loss = select(counts, -read * weights, 0);
   const int64_t reduction =
       call.choice("reduction", {{"none", loss_none}, {"sum", loss_sum}, {"mean", loss_mean}});
-  if (reduction != loss_none) loss = sum(loss, all_axes(targets));
+  if (reduction != loss_none) loss = sum(loss);
   if (reduction == loss_mean) loss = loss / sum(select(counts, weights, 0), all_axes(targets));
   return cast(loss, call.operand(0).dtype());
 }
@@ -106,18 +102,13 @@ Values momentum_step(Call& call, const Update& u) {
 
 }  // namespace
 
-Lowerings loss_lowerings() {
+Lowerings training_lowerings() {
   return {
       {"NegativeLogLikelihoodLoss", lower_likelihood_loss},
       {"SoftmaxCrossEntropyLoss", lower_cross_entropy},
-  };
-}
-
-Lowerings optimiser_lowerings() {
-  return {
-      {"Adagrad", lower_optimiser<adagrad_step, 1>},
-      {"Adam", lower_optimiser<adam_step, 2>},
-      {"Momentum", lower_optimiser<momentum_step, 1>},
+      {"ai.onnx.preview.training.Adagrad", lower_optimiser<adagrad_step, 1>},
+      {"ai.onnx.preview.training.Adam", lower_optimiser<adam_step, 2>},
+      {"ai.onnx.preview.training.Momentum", lower_optimiser<momentum_step, 1>},
   };
 }
 

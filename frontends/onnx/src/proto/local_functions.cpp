@@ -107,8 +107,8 @@ class SizeEstimator {
   }
 
   const LocalFunctions& functions_;
-  std::map<const pb::FunctionProto*, std::optional<ExpandedSize>>
-      sizes_;  // Empty while it is being estimated.
+  // Empty while it is being estimated.
+  std::map<const pb::FunctionProto*, std::optional<ExpandedSize>> sizes_;
 };
 
 }  // namespace

@@ -48,19 +48,6 @@ Node read_node(const pb::NodeProto& proto, int opset, Storage& storage) {
   return node;
 }
 
-Definition read_outline(std::string_view content, Storage& storage) {
-  google::protobuf::Arena arena;
-  pb::ModelProto& model = *google::protobuf::Arena::Create<pb::ModelProto>(&arena);
-  if (!parse_into(model, content)) invalid("it is damaged, or is no ONNX model");
-  if (!model.has_graph()) invalid("it has no graph, so it is cut short or is no ONNX model");
-  inline_functions(model);
-  std::map<std::string, int64_t> opsets = opsets_of(model.opset_import());
-  const auto opset = static_cast<int>(opsets.extract("").mapped());
-  Definition definition = read_graph(model.graph(), opset, storage);
-  definition.domains = std::move(opsets);
-  return definition;
-}
-
 }  // namespace
 
 AttributeValue read_attribute(const pb::AttributeProto& proto, int opset, Storage& storage) {
@@ -114,7 +101,16 @@ Definition read_graph(const pb::GraphProto& graph, int opset, Storage& storage) 
 Definition read_model(Storage& storage) {
   // The pages that this walk touches leave memory with the tensor.
   const std::string outline = without_weights(content_of(storage.files().at("").read()));
-  return read_outline(outline, storage);
+  google::protobuf::Arena arena;
+  pb::ModelProto& model = *google::protobuf::Arena::Create<pb::ModelProto>(&arena);
+  if (!parse_into(model, outline)) invalid("it is damaged, or is no ONNX model");
+  if (!model.has_graph()) invalid("it has no graph, so it is cut short or is no ONNX model");
+  inline_functions(model);
+  std::map<std::string, int64_t> opsets = opsets_of(model.opset_import());
+  const auto opset = static_cast<int>(opsets.extract("").mapped());
+  Definition definition = read_graph(model.graph(), opset, storage);
+  definition.domains = std::move(opsets);
+  return definition;
 }
 
 Names strings_of(const Weight& weight) {

@@ -1,6 +1,7 @@
 #include "proto/wire.hpp"
 
 #include <samewise/onnx/definition.hpp>
+#include <tuple>
 
 #include "errors.hpp"
 
@@ -17,29 +18,13 @@ constexpr int deepest_subgraph = 31;
 
 // Field numbers of onnx.proto.
 enum : uint64_t {
-  model_graph = 7,
-  model_function = 25,
-  function_node = 7,
-  graph_node = 1,
-  graph_initializer = 5,
-  node_attribute = 5,
-  attribute_tensor = 5,
-  attribute_graph = 6,
   tensor_data_type = 2,
   tensor_float_data = 4,
   tensor_raw_data = 9,
   tensor_double_data = 10,
-  tensor_external_data = 13,
-  graph_input = 11,
-  graph_output = 12,
-  graph_value_info = 13,
-  value_info_type = 2,
-  type_sequence = 4,
-  type_optional = 9,
-  container_type = 1,
-  entry_key = 1,
-  entry_value = 2,
+  tensor_external_data = 13
 };
+enum : uint64_t { entry_key = 1, entry_value = 2 };
 enum : uint64_t { wire_varint = 0, wire_64_bits = 1, wire_delimited = 2, wire_32_bits = 5 };
 
 struct WireField {
@@ -121,32 +106,21 @@ std::string strip_tensor(std::string_view tensor, std::string_view file) {
          external_entry(own_length_key, data->payload.size());
 }
 
+// Those after `tensor` are on the way to the type inside a sequence or an optional.
 enum class Message { model, function, graph, node, attribute, tensor, port, type, container };
 
-// The messages on the way to a tensor.
+// The kind of message in a field, by its number in onnx.proto.
 std::optional<Message> child_of(Message parent, uint64_t field) {
-  if (parent == Message::model && field == model_graph) return Message::graph;
-  if (parent == Message::model && field == model_function) return Message::function;
-  if (parent == Message::function && field == function_node) return Message::node;
-  if (parent == Message::attribute && field == attribute_graph) return Message::graph;
-  if (parent == Message::graph && field == graph_initializer) return Message::tensor;
-  if (parent == Message::graph && field == graph_node) return Message::node;
-  if (parent == Message::node && field == node_attribute) return Message::attribute;
-  if (parent == Message::attribute && field == attribute_tensor) return Message::tensor;
+  using enum Message;
+  static constexpr std::tuple<Message, uint64_t, Message> children[] = {
+      {model, 7, graph},    {model, 25, function}, {function, 7, node},    {graph, 1, node},
+      {graph, 5, tensor},   {node, 5, attribute},  {attribute, 5, tensor}, {attribute, 6, graph},
+      {graph, 11, port},    {graph, 12, port},     {graph, 13, port},      {port, 2, type},
+      {type, 4, container}, {type, 9, container},  {container, 1, type}};
+  for (const auto& [owner, number, child] : children) {
+    if (owner == parent && number == field) return child;
+  }
   return {};
-}
-
-// Also those on the way to the type inside a sequence or an optional.
-std::optional<Message> nested_in(Message parent, uint64_t field) {
-  if (parent == Message::graph && field >= graph_input && field <= graph_value_info) {
-    return Message::port;
-  }
-  if (parent == Message::port && field == value_info_type) return Message::type;
-  if (parent == Message::container && field == container_type) return Message::type;
-  if (parent == Message::type && (field == type_sequence || field == type_optional)) {
-    return Message::container;
-  }
-  return child_of(parent, field);
 }
 
 size_t count_nodes(Message kind, std::string_view rest, int depth, int subgraphs) {
@@ -160,7 +134,7 @@ size_t count_nodes(Message kind, std::string_view rest, int depth, int subgraphs
   size_t nodes = kind == Message::node ? 1 : 0;
   while (!rest.empty()) {
     const WireField field = take_field(rest);
-    const std::optional<Message> child = nested_in(kind, field.number);
+    const std::optional<Message> child = child_of(kind, field.number);
     if (!child || child == Message::tensor || field.wire_type != wire_delimited) continue;
     nodes += count_nodes(*child, field.payload, depth + 1,
                          subgraphs + (kind == Message::attribute ? 1 : 0));
@@ -174,7 +148,7 @@ std::string strip(Message kind, std::string_view rest, std::string_view file) {
   while (!rest.empty()) {
     const WireField field = take_field(rest);
     const std::optional<Message> child = child_of(kind, field.number);
-    if (child && field.payload.size() >= least_mapped_bytes) {
+    if (child && *child <= Message::tensor && field.payload.size() >= least_mapped_bytes) {
       kept += delimited(field.number, strip(*child, field.payload, file));
     } else {
       kept += field.encoded;

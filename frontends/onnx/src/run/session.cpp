@@ -37,12 +37,10 @@ std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Str
     const Device device = devices.empty() ? Device() : devices[results.size()];
     Tensors& list = results.emplace_back();
     const auto items = within("the output \"" + port.name + "\"", [&] {
-      if (port.is_sequence()) return output.elements();
-      output.require_tensor();
-      return std::span(&output, 1);
+      return port.is_sequence() ? output.elements() : std::span(&output, 1);
     });
     for (OnnxValue& item : items) {
-      check_output(port, item.dtype());
+      check_output(port, item);
       // It may be an input, a weight, or something that a cached stage gives out at each run.
       list.push_back(executor.elements_of(item).copy(device));
     }

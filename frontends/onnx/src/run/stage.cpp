@@ -94,8 +94,7 @@ Stage::Stage(const StageCache& owner, const Block& block, size_t start, const On
                   });
   for (size_t i = 0; covers_model_ && i < block.outputs.size(); ++i) {
     const Port& port = block.definition.outputs[i];
-    within("the output \"" + port.name + "\"", [&] { frame[block.outputs[i]].require_tensor(); });
-    check_output(port, frame[block.outputs[i]].dtype());
+    check_output(port, frame[block.outputs[i]]);
     graph.output(port.name, tracer.value_of(frame[block.outputs[i]]));
   }
   for (size_t index = start; !covers_model_ && index < end_; ++index) {

@@ -65,8 +65,8 @@ class Stage {
   size_t end_;
   bool covers_model_ = false;
   std::vector<size_t> read_slots_;
-  std::vector<InputGuard>
-      input_guards_;         // One for each slot that was read, and each of its elements.
+  // One for each slot that was read, and each of its elements.
+  std::vector<InputGuard> input_guards_;
   std::vector<size_t> fed_;  // The source of each input of the executable.
   std::vector<std::pair<size_t, ResultSpec>> results_;  // By slot.
   std::vector<IndexGuard> guards_;

@@ -104,14 +104,13 @@ class BlockBuilder {
     for (const std::string& name : node.inputs) {
       instruction.operands.push_back(name.empty() ? no_index : read(name));
     }
-    if (draws_random_numbers(node)) {
+    if (instruction.lowering != nullptr && instruction.lowering->is_random) {
       std::ranges::copy(read_iterations(), std::back_inserter(instruction.operands));
     }
     current_ = &instruction;
     for (const auto& [name, attribute] : node.attributes) {
       if (const auto* body = std::get_if<Subgraph>(&attribute)) {
-        instruction.bodies.push_back(
-            std::shared_ptr<const Block>(new Block(**body, block_.opset, this)));
+        instruction.bodies.push_back(std::make_shared<const Block>(**body, block_.opset, this));
       }
     }
     current_ = nullptr;
@@ -158,8 +157,6 @@ class BlockBuilder {
   Instruction* current_ = nullptr;  // The instruction whose bodies are being built.
   std::unordered_map<std::string_view, size_t> slots_;
 };
-
-Block::Block(const Definition& graph, int64_t version) : Block(graph, version, nullptr) {}
 
 Block::Block(const Definition& graph, int64_t version, BlockBuilder* outer)
     : definition(graph), opset(version) {

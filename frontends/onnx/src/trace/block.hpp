@@ -10,6 +10,7 @@
 namespace samewise::onnx {
 
 struct Block;
+class BlockBuilder;
 struct InterpretedOp;
 
 // One node. Its operands and results are slots of the block, or `no_index`.
@@ -23,6 +24,7 @@ struct Instruction {
 
   ShapeOp shape_op = nullptr;
   bool decides_shapes = false;  // It has a ShapeOp, and its result reaches a shape.
+  // Those of a random op end with the iteration of each Loop, Scan and SequenceMap around it.
   std::vector<size_t> operands = {};
   std::vector<size_t> results = {};
   std::vector<size_t> dead_slots = {};                    // No later instruction reads these slots.
@@ -37,7 +39,7 @@ struct Instruction {
 // Each tensor has a slot. The inputs have the first ones.
 struct Block {
   // The definition is in order, and outlives the block.
-  Block(const Definition& definition, int64_t opset);
+  Block(const Definition& definition, int64_t opset, BlockBuilder* outer = nullptr);
 
   // The block of the function that defines the instruction's op, for operands of these types and
   // ranks.
@@ -60,9 +62,6 @@ struct Block {
   std::vector<bool> decides_shapes;  // Shape arithmetic leads from it to a structural operand.
 
  private:
-  friend class BlockBuilder;
-  Block(const Definition& definition, int64_t opset, class BlockBuilder* outer);
-
   struct Function;
   mutable std::mutex mutex_;
   mutable std::map<std::pair<const Instruction*, Ints>, std::shared_ptr<const Function>> functions_;
@@ -76,9 +75,8 @@ inline Shape iteration_shape(const Definition& body) {
   return is_vector ? Shape{1} : Shape();
 }
 
-// Such a node's instruction has extra operands: the iteration of each Loop, Scan and SequenceMap
-// around it. Its lowering gets one i64 that is made of those.
-bool draws_random_numbers(const Node& node);
+// A line for each op and type that cannot be imported, with where it occurs. Empty if none.
+std::string unsupported_text(const Block& block);
 
 // The values of one pass through a block.
 class Frame {

@@ -133,7 +133,7 @@ OnnxValues run_scan(Interpreter& interpreter, OpContext& op) {
 std::vector<ScanAxis> scan_axes(OpContext& op, size_t count, std::string_view axes_name,
                                 std::string_view directions_name) {
   const auto list = [&](std::string_view name) {
-    Ints numbers = op.has(name) ? op.ints(name) : Ints(count, 0);
+    Ints numbers = op.ints(name, Ints(count, 0));
     if (numbers.size() != count) invalid("\"{}\" must have {} entries", name, count);
     return numbers;
   };

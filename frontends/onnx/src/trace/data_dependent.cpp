@@ -123,7 +123,7 @@ OnnxValues unique(Interpreter& interpreter, OpContext& op) {
   for (const int64_t first : first_of) ++counts[inverse.emplace_back(rank_of[first])];
   OnnxValues results = {interpreter.adopt(x.taken(firsts))};
   for (const Ints* list : {&firsts, &inverse, &counts}) {
-    results.push_back(interpreter.adopt(Tensor::of({std::ssize(*list)}, *list)));
+    results.push_back(interpreter.adopt(vector_of(*list)));
   }
   return results;
 }

@@ -1,6 +1,6 @@
 #include "trace/onnx_value.hpp"
 
-#include "errors.hpp"
+#include "import/axes.hpp"
 #include "proto/proto.hpp"
 
 namespace samewise::onnx {
@@ -23,15 +23,9 @@ bool Literal::can_hold(sw_dtype dtype, const Shape& shape) {
 }
 
 std::shared_ptr<const Literal> Literal::of(const Tensor& tensor) {
-  Literal literal{tensor.dtype(), tensor.shape()};
-  if (!can_hold(literal.dtype, literal.shape)) return nullptr;
-  if (literal.dtype == SW_I64) {
-    literal.numbers = tensor.to_vector<int64_t>();
-  } else {
-    const std::vector<double> numbers = tensor.to_doubles();
-    literal.numbers.assign(numbers.begin(), numbers.end());
-  }
-  return std::make_shared<const Literal>(std::move(literal));
+  if (!can_hold(tensor.dtype(), tensor.shape())) return nullptr;
+  return std::make_shared<const Literal>(
+      Literal{tensor.dtype(), tensor.shape(), integers_of(tensor)});
 }
 
 Tensor Literal::tensor() const {

@@ -21,14 +21,13 @@ class SingleGraphTracer {
 
   Trace finish() {
     const Block& block = model_.block();
-    for (size_t index = 0; index < block.instructions.size(); ++index) add_step(index);
+    for (size_t index = 0; index < block.instructions.size(); ++index) add_instruction(index);
     trace_.first_nodes.push_back(trace_.graph.nodes().size());
     for (size_t i = 0; i < block.outputs.size(); ++i) {
       const Port& port = model_.outputs()[i];
       OnnxValue& item = frame_[block.outputs[i]];
       if (item.kind == OnnxValue::Kind::foreign && !failure_.empty()) unsupported("{}", failure_);
-      within("the output \"" + port.name + "\"", [&] { item.require_tensor(); });
-      check_output(port, item.dtype());
+      check_output(port, item);
       trace_.graph.output(port.name, trace_.values[port.name] = tracer_.value_of(item));
     }
     trace_.guards = tracer_.finish_guards();
@@ -56,7 +55,7 @@ class SingleGraphTracer {
     }
   }
 
-  void add_step(size_t index) {
+  void add_instruction(size_t index) {
     const Instruction& instruction = model_.block().instructions[index];
     trace_.first_nodes.push_back(trace_.graph.nodes().size());
     const size_t data_reads = tracer_.data_reads();

@@ -12,10 +12,6 @@ OnnxValues items_of(std::span<const Value> values) {
   return items;
 }
 
-Value integer_in(const Graph& graph, int64_t number) {
-  return graph.constant(Tensor::of({}, Ints{number}));
-}
-
 // The least and the greatest of no index at all.
 Values no_extremes(const Graph& graph) {
   return {integer_in(graph, INT64_MAX), integer_in(graph, INT64_MIN)};
@@ -28,19 +24,6 @@ void rebind_guards(std::vector<TracedIndexGuard>& guards, size_t first, Values& 
     guards[i].greatest = results.back();
     results.resize(results.size() - 2);
   }
-}
-
-Value with_axis_moved(const Value& x, int64_t from, int64_t to) {
-  if (from == to) return x;
-  Ints order = all_axes(x);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
-}
-
-Value reversed_if(bool is_reversed, const Value& rows) {
-  const int64_t length = rows.shape()[0];
-  return is_reversed && length > 1 ? slice(rows, 0, length - 1, length, -1) : rows;
 }
 
 // Whether a Loop's body gives back the condition that it got, or a constant true.
@@ -147,14 +130,13 @@ OnnxValues Tracer::if_as_op(OpContext& op) {
   return items_of(results);
 }
 
-// `instruction` maps the carried values and the rows to the next carried values and the rows to
-// stack.
+// `step` maps the carried values and the rows to the next carried values and the rows to stack.
 Values Tracer::scan_with_guards(const Values& initial, const Values& sequences, int64_t length,
-                                const std::function<Values(const Values&)>& instruction) {
+                                const std::function<Values(const Values&)>& step) {
   const size_t first_guard = guards_.size();
   const auto body = [&](Values arguments, const Values& rows) {
     arguments.insert(arguments.end(), rows.begin(), rows.end());
-    const Values given = instruction(arguments);
+    const Values given = step(arguments);
     const auto first_row = given.begin() + std::ssize(initial);
     Scanned next{{given.begin(), first_row}, {first_row, given.end()}};
     for (size_t i = first_guard; i < guards_.size(); ++i) {
@@ -251,8 +233,8 @@ OnnxValues Tracer::scan_as_op(OpContext& op) {
   for (size_t i = 0; i < layout.carried; ++i) initial.push_back(value_of(operands[i]));
   for (size_t k = 0; k < layout.inputs.size(); ++k) {
     const auto [axis, is_reversed] = layout.inputs[k];
-    const Value rows = with_axis_moved(value_of(operands[layout.carried + k]), axis, 0);
-    sequences.push_back(reversed_if(is_reversed, rows));
+    const Value rows = moveaxis(value_of(operands[layout.carried + k]), axis, 0);
+    sequences.push_back(is_reversed ? flip(rows, 0) : rows);
   }
   const bool counts = op.instruction.iteration != no_index;
   if (counts) sequences.push_back(iota(graph_, SW_I64, {layout.length}, 0));
@@ -266,7 +248,7 @@ OnnxValues Tracer::scan_as_op(OpContext& op) {
   for (size_t k = 0; k < layout.outputs.size(); ++k) {
     const auto [axis, is_reversed] = layout.outputs[k];
     Value& rows = results[layout.carried + k];
-    rows = with_axis_moved(reversed_if(is_reversed, rows), 0, resolve_axis(axis, rows.rank()));
+    rows = moveaxis(is_reversed ? flip(rows, 0) : rows, 0, resolve_axis(axis, rows.rank()));
   }
   return items_of(results);
 }

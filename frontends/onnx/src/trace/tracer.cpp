@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "import/early_opsets.hpp"
-
 namespace samewise::onnx {
 namespace {
 
@@ -21,7 +19,7 @@ OnnxValue mixed_iterations(Tracer& tracer, std::span<OnnxValue* const> iteration
   if (iterations.empty()) return OnnxValue::of(Literal::of(Tensor::of({}, Ints{0})));
   Value mixed = reshape(tracer.value_of(*iterations[0]), {});
   for (OnnxValue* iteration : iterations.subspan(1)) {
-    const Value factor = tracer.graph().constant(Tensor::of({}, Ints{0x2545f4914f6cdd1d}));
+    const Value factor = integer_in(tracer.graph(), 0x2545f4914f6cdd1d);
     mixed = mixed * factor + reshape(tracer.value_of(*iteration), {});
   }
   return OnnxValue::of(mixed);
@@ -43,7 +41,8 @@ void check_index(int64_t index, int64_t size) {
   }
 }
 
-void check_output(const Port& port, sw_dtype dtype) {
+void check_output(const Port& port, const OnnxValue& item) {
+  const sw_dtype dtype = within("the output \"" + port.name + "\"", [&] { return item.dtype(); });
   if (port.dtype != 0 && port.dtype != dtype) {
     invalid("the output \"{}\" is declared as {}, but its node gives {}", port.name,
             dtype_name(port.dtype), dtype_name(dtype));
@@ -121,17 +120,13 @@ OnnxValue Tracer::adopt(const Tensor& tensor) {
 OnnxValue Tracer::part(OnnxValue& item, int64_t axis, int64_t start, int64_t size,
                        bool drops_axis) {
   const Value cut = slice(value_of(item), axis, start, size);
-  Shape shape = cut.shape();
-  if (drops_axis) shape.erase(shape.begin() + axis);
-  return OnnxValue::of(reshape(cut, shape));
+  return OnnxValue::of(drops_axis ? squeeze(cut, axis) : cut);
 }
 
 OnnxValue Tracer::join(std::span<OnnxValue> parts, int64_t axis, bool adds_axis) {
   Values values;
   for (OnnxValue& item : parts) {
-    Shape shape = item.shape();
-    if (adds_axis) shape.insert(shape.begin() + axis, 1);
-    values.push_back(reshape(value_of(item), shape));
+    values.push_back(adds_axis ? expand_dims(value_of(item), axis) : value_of(item));
   }
   return OnnxValue::of(values.size() == 1 ? values[0] : concat(values, axis));
 }
@@ -204,23 +199,25 @@ OnnxValues Tracer::lower(const Instruction& instruction, Frame& frame) {
   for (const size_t slot : instruction.operands)
     operands.push_back(slot != no_index ? &frame[slot] : nullptr);
   OnnxValue iteration;
-  if (draws_random_numbers(*instruction.node)) {
+  if (instruction.lowering->is_random) {
     iteration =
         mixed_iterations(*this, std::span(operands).subspan(instruction.node->inputs.size()));
     operands.resize(instruction.node->inputs.size());
     operands.push_back(&iteration);
   }
   std::optional<Upgraded> upgraded;
+  OnnxValue second;
   if (instruction.schema->is_obsolete) {
     upgraded = upgrade(Call(*this, *instruction.node, *instruction.schema, operands));
-    if (upgraded->second_operand.value) {
+    if (upgraded->second_operand) {
       operands.resize(2);
-      operands[1] = &upgraded->second_operand;
+      operands[1] = &(second = OnnxValue::of(upgraded->second_operand));
     }
   }
   Call node(*this, upgraded ? upgraded->node : *instruction.node, *instruction.schema, operands,
             instruction.memo.get());
-  Values values = instruction.lowering->lower(node);
+  Values values =
+      std::visit([&](auto lower) { return Values{lower(node)}; }, instruction.lowering->lower);
   node.refuse_unread_attributes();
   OnnxValues results;
   for (Value& value : values)
@@ -230,7 +227,7 @@ OnnxValues Tracer::lower(const Instruction& instruction, Frame& frame) {
 
 // A stage ends before such an op: to guard all the elements of its operands would retrace each
 // call.
-OnnxValues Tracer::select(OpContext& op) {
+OnnxValues Tracer::run_data_dependent(OpContext& op) {
   bool reads_data = false;
   for (size_t i = 0; i < op.instruction.operands.size(); ++i) {
     reads_data = reads_data || (op.has(i) && !is_known(op[i]));
@@ -247,7 +244,7 @@ OnnxValues Tracer::interpret(OpContext& op) {
   using Kind = InterpretedOp::Kind;
   const InterpretedOp* interpreted = op.instruction.interpreted;
   if (interpreted == nullptr) unsupported("the op is not supported");
-  if (interpreted->kind == Kind::data_dependent) return select(op);
+  if (interpreted->kind == Kind::data_dependent) return run_data_dependent(op);
   if (interpreted->kind == Kind::branch) return branch(op);
   if (interpreted->kind == Kind::loop || interpreted->kind == Kind::scan) return repeat(op);
   return interpreted->run(*this, op);

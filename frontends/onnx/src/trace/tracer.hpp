@@ -75,7 +75,7 @@ class Tracer final : public Interpreter {
   bool fold_shape_op(const Instruction& instruction, Frame& frame);
   OnnxValues lower(const Instruction& instruction, Frame& frame);
   OnnxValues interpret(OpContext& op);
-  OnnxValues select(OpContext& op);
+  OnnxValues run_data_dependent(OpContext& op);
 
   // In trace_control.cpp.
   std::optional<OnnxValues> try_strategy(const std::function<OnnxValues()>& strategy);
@@ -88,7 +88,7 @@ class Tracer final : public Interpreter {
   OnnxValues while_as_op(OpContext& op, const Values& initial, const OnnxValue& proceeds);
   OnnxValues scan_as_op(OpContext& op);
   Values scan_with_guards(const Values& initial, const Values& sequences, int64_t length,
-                          const std::function<Values(const Values&)>& instruction);
+                          const std::function<Values(const Values&)>& step);
 
   const TraceOptions* options_;
   Graph graph_;
@@ -113,7 +113,7 @@ Tensor fresh_random_key();
 // Throws unless ONNX allows the index on an axis of that size.
 void check_index(int64_t index, int64_t size);
 
-// Throws unless the output's declaration allows that type.
-void check_output(const Port& port, sw_dtype dtype);
+// Throws unless the value is a tensor of a type that the output's declaration allows.
+void check_output(const Port& port, const OnnxValue& item);
 
 }  // namespace samewise::onnx
