@@ -67,7 +67,7 @@ class Call : public sdk::Node {
     });
   }
 
-  // Garbage that lasts until the kernel returns. Not for use inside `split`.
+  // Uninitialised memory that lasts until the kernel returns. Not for use inside `split`.
   template <class T>
   T* scratch(int64_t count) const {
     return static_cast<T*>(scratch_.take(count, sizeof(T)));

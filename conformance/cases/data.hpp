@@ -56,7 +56,8 @@ ValueList infinities(sw_dtype dtype);
 ValueList minus_infinity(sw_dtype dtype);
 ValueList zeros(sw_dtype dtype);
 ValueList subnormals(sw_dtype dtype);
-// The ends of the range; for integers also the places where a narrower type or a float gives out.
+// The ends of the range; for integers also the places where a narrower type overflows or a float
+// stops being exact.
 ValueList limits(sw_dtype dtype);
 // Halves, and their neighbours.
 ValueList ties(sw_dtype dtype);

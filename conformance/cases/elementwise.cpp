@@ -36,7 +36,7 @@ double of_any_size(const Element& e) {
   return sign * std::exp2(e.random.uniform(-top, top));
 }
 
-// Integer division by zero, or of the lowest value by -1, kills a careless process. That would hide
+// Integer division by zero, or of the lowest value by -1, can kill the process. That would hide
 // all else in a case, so those pairs have cases of their own.
 Generator without_traps(const ElementwiseCases& e, const Generator& make) {
   if (e.options.operands != ElementwiseOptions::divisor_second || !is_integer(e.dtype)) return make;

@@ -1,4 +1,4 @@
-// What cases are written with. A case of one node has a spec (shapes and attributes), data that
+// Helpers for writing cases. A case of one node has a spec (shapes and attributes), data that
 // fills its operands, and a way in which they are stored.
 #pragma once
 

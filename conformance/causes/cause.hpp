@@ -15,7 +15,7 @@ class CauseKey {
  public:
   constexpr CauseKey(const CauseEntry* entry = nullptr) : entry_(entry) {}
   consteval CauseKey(const char* key) : entry_(find_direct_cause(key)) {
-    // No constant expression if the key is unknown.
+    // Fails to compile for an unknown key.
     static_cast<void>(entry_->id());
   }
 

@@ -7,7 +7,7 @@
 
 namespace samewise::conformance {
 
-// A subject that is wrong in some way that no rival knows is not searched for ever.
+// Bounds the search for a fault that no rival explains.
 constexpr int most_searches_for_an_op = 24;
 constexpr size_t most_kept_for_a_group = 24;
 

@@ -17,7 +17,7 @@ bool is_one_elementwise_node(const Case& c);
 std::optional<Case> with_plain_inputs(Case c);
 std::optional<Case> without_constants(Case c);
 std::optional<Case> without_broadcasts(const Judge& judge, Case c);
-// The chosen nodes give way to inputs that hold their results. Nothing if none is chosen.
+// Replaces the chosen nodes by inputs that hold their results. Nothing if none is chosen.
 std::optional<Case> with_results_of(const Judge& judge, Case c,
                                     const std::function<bool(const Case&, int node)>& is_chosen);
 

@@ -146,7 +146,7 @@ Fit Evidence::fit_of(const Expectation& predicted, bool may_be_patchy) const {
   for (size_t k = 0; k < outputs_.size(); ++k) {
     if (!have_same_type_and_shape(predicted.outputs[k].value, outputs_[k]))
       return {Fit::contradicted};
-    // The sign of a zero is not held against a rival that explains something larger.
+    // Ignore the sign of a zero if the rival explains a larger error.
     const Expected e =
         only_zero_signs_ ? predicted.outputs[k] : with_any_zero_sign(predicted.outputs[k]);
     const std::vector<uint8_t> missed = outside(e, outputs_[k]);

@@ -114,7 +114,7 @@ bool is_far_off(const Evidence& trial) {
   return false;
 }
 
-// Drops the candidates that this trial speaks against.
+// Drops the candidates that this trial refutes.
 void drop_refuted(Candidates& candidates, const Evidence& trial, TrialData kind) {
   const bool is_similar_data = kind <= TrialData::perturbed;
   const bool failed = !trial.judgement().passed();
@@ -132,8 +132,9 @@ void drop_refuted(Candidates& candidates, const Evidence& trial, TrialData kind)
                                grades[j] <= (grades[i] == Fit::silent ? Fit::partial : Fit::silent);
       is_outdone = is_outdone || (does_better && candidates[j].rival->rank <= rival.rank);
     }
-    // On other data a second fault may show, which says nothing of this rival. But what blames
-    // precision must leave small integers alone, and what is predicted must happen.
+    // On other data a second fault may show, which says nothing of this rival. But a rival that
+    // blames precision is refuted by an error on small integers, and any rival by a prediction that
+    // fails.
     const bool needs_rounding = (rival.cause->traits & blames_precision) != 0;
     const bool is_decisive =
         is_similar_data || (kind == TrialData::small_integers && needs_rounding) ||

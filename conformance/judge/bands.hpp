@@ -36,7 +36,7 @@ struct Ball {
 };
 std::vector<Ball> balls_of(const JudgedNode& judged);
 
-// Only these bits will do.
+// Only these exact bits are allowed.
 inline Expected exactly(const Tensor& value) { return {value.plain()}; }
 // The same expectation, with its bands spelled out even if it is exact.
 Expected banded(Expected expected);

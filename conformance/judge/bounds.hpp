@@ -23,7 +23,7 @@ struct Band {
 
 // Whether an elementwise op may jump inside these bands of its first and its last operand.
 using JumpTest = bool (*)(const Node&, const Band& a, const Band& b);
-// None that the corners miss, but where an integer wraps.
+// No jump that the corners miss, except where an integer wraps.
 inline bool no_jumps(const Node&, const Band&, const Band& b) { return is_integer(b.dtype); }
 inline bool no_jumps_or_wraps(const Node&, const Band&, const Band&) { return false; }
 inline bool jumps_anywhere(const Node&, const Band&, const Band&) { return true; }
@@ -43,7 +43,7 @@ struct CornerOptions {
 Bound corner_bound(JumpTest may_jump, CornerOptions options = {});
 Judge::Results normal_bound(const JudgedNode& judged);
 
-// For exact ops of which no result falls when an element rises. An uncertain integer may be an
+// For exact ops that are non-decreasing in every element. An uncertain integer may be an
 // index, or wrap in a sum, and so allows anything.
 Judge::Results monotone_bound(const JudgedNode& judged);
 // Likewise, but integers are only copied.

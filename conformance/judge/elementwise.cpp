@@ -67,7 +67,8 @@ bool any_uncertain(const std::vector<Expected>& in, size_t i) {
   return std::ranges::any_of(in, [&](const Expected& e) { return is_uncertain(e, i); });
 }
 
-// Whether the hull bounds element i, whose operands are not all certain. If not, anything may.
+// Whether the hull bounds element i, whose operands are not all exact. If not, any value is
+// allowed.
 bool check_hull(const JudgedNode& judged, const CornerRule& rule, const std::vector<Expected>& in,
                 Expected& hull, size_t i) {
   uint8_t also = 0;

@@ -20,7 +20,7 @@ enum : uint8_t {
 struct Expected {
   Tensor value;  // The reference's result: plain, and in the result's type.
 
-  // All empty if only the bits of `value` will do. Else element i lies in [low[i], high[i]], or
+  // All empty if only the bits of `value` are allowed. Else element i lies in [low[i], high[i]], or
   // is what also[i] allows. Where NaN alone is allowed, both ends are NaN.
   std::vector<double> truth = {};  // Before it is rounded to the result's type.
   std::vector<double> low = {};
@@ -84,7 +84,7 @@ using NodeRule = std::function<Judge::Results(const Node&, const Judge::Operands
 // they are given.
 Judge::Results propagate(const Case& c, const NodeRule& rule, Judge::Results inputs = {});
 
-// The case as a backend gets it that declines this composite, if it gets it as one part. Core may
+// What a backend that declines this composite gets instead, if that is one part. Core may
 // order the part's inputs and outputs otherwise, and make views of them.
 std::optional<Case> decomposed(const Case& c, sw_op composite);
 

@@ -1,5 +1,6 @@
-// Exact ops that move or pick elements, on operands that are only known to lie in bands. No result
-// falls when an element rises, so the low ends give the low ends, and the high ends the high ones.
+// Exact ops that move or pick elements, on operands that are only known to lie in bands. They are
+// non-decreasing in every element, so the low ends give the low ends, and the high ends the high
+// ones.
 #include "conformance/judge/bounds.hpp"
 #include "conformance/judge/groups.hpp"
 

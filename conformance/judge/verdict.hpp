@@ -1,4 +1,4 @@
-// What is said of one case on one subject.
+// The outcome of one case on one subject.
 #pragma once
 
 #include <optional>

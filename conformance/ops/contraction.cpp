@@ -133,7 +133,7 @@ void add_matmuls(const OpCases& cases) {
   if (is_float(cases.dtype)) add_float_matmuls(cases, small, larger);
   if (!cases.is_last_type()) return;
   const OpCases f32 = returning(cases.in(SW_F32), SW_F32);
-  // A row of sums that no register file holds, so it lies in scratch memory while a run is paused.
+  // A row of sums too long for the registers, so it lies in scratch memory while a run is paused.
   f32.add(matrices("wide", {}, 2, 3, 1031), data::random());
   f32.add(matrices("huge", {}, 520, 530, 515), data::random(), not_quick);
   // More weights than a cache holds, which a backend may keep in a narrower form.

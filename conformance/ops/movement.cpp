@@ -190,7 +190,7 @@ void add_indexed(const OpCases& all) {
 void add_scatters(const OpCases& all) {
   add_indexed(all);
   if (!all.is_last_type()) return;
-  // Many updates of one cell, which threads lose unless they take turns.
+  // Many updates of one cell, which threads lose unless they synchronise.
   for (const sw_dtype dtype : {SW_F32, SW_I32, SW_F16}) {
     for (const OpCases& cases : all.in(dtype).variants()) {
       if (cases.variant.name != "sum/clamp" && cases.variant.name != "replace/clamp") continue;

@@ -1,4 +1,4 @@
-// What the rules for the results that ONNX leaves undefined are written with.
+// Helpers for the rules that say which results ONNX leaves undefined.
 #pragma once
 
 #include "conformance/ops/record.hpp"

@@ -223,7 +223,7 @@ Mask empty_means(const EvaluatedNode& e) {
   return Mask(e.result.count(), e.operands[0].count() == 0);
 }
 
-// ONNX gives NaN no place in an order, so one of them puts its whole line in doubt.
+// ONNX gives NaN no place in an order, so one NaN leaves its whole line undefined.
 Mask lines_with_nan(const EvaluatedNode& e) {
   return from_lines_with_nan(e.operands[0], e.node.integer("axis"), e.result);
 }

@@ -114,7 +114,7 @@ ModelProfile profile_runs(uint32_t threads, size_t runs,
                           const std::function<void(const Stream&)>& run) {
   KernelLog log;
   const Stream stream(threads, {}, [&](const sw_timing& timing) { log.note(timing); });
-  // A machine's speed wanders, so the peak is sought right beside each run. Its loop reads no
+  // A machine's speed varies, so the peak is measured next to each run. Its loop reads no
   // memory, and leaves the caches as they are.
   const int bursts = std::max(8, static_cast<int>(160 / (runs + 2)));
   double peak = measure_peak_gflops(threads, bursts);

@@ -19,7 +19,7 @@ void die_of(int signal) {
   std::raise(signal);
 }
 
-// One that comes again later means "now". At once it does not: `timeout` sends each twice.
+// A second signal ends the process, unless it follows at once: `timeout` sends each twice.
 void catch_signal(int signal) {
   const std::time_t now = std::time(nullptr);
   if (caught_signal == 0) {

@@ -7,8 +7,8 @@ namespace {
 
 constexpr size_t max_runs = 32;
 
-// Null if it cannot be captured. Nothing has run then, and a fault that is not of capture's
-// making shows again when the work is enqueued plainly.
+// Null if it cannot be captured. Nothing has run then, and an error that the capture did not cause
+// recurs when the work is enqueued directly.
 cudaGraphExec_t capture(cudaStream_t stream, const std::function<void()>& enqueue) {
   // The stricter modes would forbid calls that other code in the process is free to make.
   if (cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed) != cudaSuccess) return nullptr;

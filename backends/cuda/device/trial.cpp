@@ -189,7 +189,7 @@ bool passes_conv_trial(Card& card, cudnnHandle_t handle, const ConvProblem& prob
   SW_CHECKED(cudnnSetStream, handle, card.own_stream());
   ConvTrial trial(card, handle, problem, engine);
   const bool passes = trial.keeps_extremes() && trial.rounds_once();
-  // A fault of the device is no verdict on the engine.
+  // A device error says nothing about the engine.
   SW_CHECKED(cudaStreamSynchronize, card.own_stream());
   return passes;
 }

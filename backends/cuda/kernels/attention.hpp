@@ -28,7 +28,7 @@ class AttentionLane {
     bias_ = task.launch.operands[3] != nullptr ? matrix(3, task.bias) : nullptr;
   }
 
-  // Each load is started well before its use, since few warps are there to hide its wait.
+  // Each load is started well before its use, since there are few warps to hide its latency.
   SW_COOPERATIVE_CODE void run() {
     const int32_t seen = first_query_ + task_.tile_queries + task_.lead;
     const int32_t end = seen < task_.keys ? seen : task_.keys;

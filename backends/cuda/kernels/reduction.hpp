@@ -6,7 +6,7 @@
 
 namespace samewise::cuda {
 
-// The elements, or the last pass's partials, that one item summarises.
+// The elements, or the previous pass's partials, that one item summarises.
 struct Lane {
   const ReduceArguments& task;
   int64_t row_offset;

@@ -61,7 +61,7 @@ class RowThread {
       return centre + fold<SW_OP_ADD>(0, [&](float x) { return (x - centre) * share; }) / count;
     };
     float mean = centres ? mean_about(0) : 0;
-    // A second try finds the mean of equal elements exactly. Narrower ones add up without error.
+    // A second pass finds the mean of equal elements exactly. Narrower ones add up without error.
     if (Type == SW_F32 && centres) mean = mean_about(mean);
     const float squares =
         fold<SW_OP_ADD>(0, [&](float x) { return (x - mean) * share * (x - mean); });

@@ -1,6 +1,6 @@
-// The arguments of the kernels that most of a network's time goes to. They work in f32, on f32,
-// f16 and bf16 tensors, with 32-bit indices and 16-byte accesses. What does not fit them takes a
-// general kernel of arguments.hpp.
+// The arguments of the vectorised kernels, where a network spends most of its time. They work in
+// f32, on f32, f16 and bf16 tensors, with 32-bit indices and 16-byte accesses. What does not fit
+// them takes a general kernel of arguments.hpp.
 #pragma once
 
 #include "kernels/arguments.hpp"

@@ -1,4 +1,4 @@
-// A product's parts in the words of cuBLAS and cuBLASLt.
+// Translates a matmul's types and scalars for cuBLAS and cuBLASLt.
 #pragma once
 
 #include <cublas_v2.h>

@@ -1,4 +1,4 @@
-// A convolution in the words of cuDNN's graph API.
+// Describes a convolution to cuDNN's graph API.
 #include <cmath>
 
 #include "libraries/conv_selector.hpp"
@@ -15,7 +15,7 @@ cudnnDataType_t cudnn_type(sw_dtype dtype) {
   }
 }
 
-// cuDNN names the same six attributes anew for each direction.
+// cuDNN has other names for the same six attributes in each direction.
 struct AttributeNames {
   cudnnBackendDescriptorType_t operation;
   Descriptor::Name x, w, y, convolution, alpha, beta;

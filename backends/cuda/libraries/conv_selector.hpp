@@ -23,7 +23,7 @@ struct ConvProblem {
   Ints pads = {};                  // On each side.
   std::array<Ints, 3> sizes = {};  // Of x, w and y: outer, channel, and 2 or 3 spatial sizes.
   bool channels_last = false;
-  // What SW_OP_CONV goes on to do. The other two need `bias`.
+  // The epilogue of SW_OP_CONV. The other two need `bias`.
   bool bias = false;
   bool addend = false;
   bool relu = false;

@@ -5,8 +5,8 @@
 namespace samewise::cuda {
 namespace {
 
-// The most elements that an item of a reduction takes. Each costs it a wait for memory, which only
-// a large job has enough other items to fill.
+// The most elements that an item of a reduction takes. Each load stalls, and only a large job has
+// enough other items to hide that latency.
 int64_t max_lane_length_for(const View& x) { return x.count() > 1 << 20 ? 64 : 12; }
 
 // Gives the summary's results, each dense and without `axes`.

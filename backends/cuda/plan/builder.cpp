@@ -88,8 +88,8 @@ void Builder::define(const sw_value& value, std::shared_ptr<Deferred> result) {
   define(value, add({.instr = {.type = static_cast<uint16_t>(value.dtype)},
                      .shape = sdk::shape(value),
                      .deferred = std::move(result)}));
-  // Its operands live for as long as it waits: in training, a weight's gradient would keep all of a
-  // layer's until the update.
+  // A deferred result keeps its operands alive: in training, a weight's gradient would keep a
+  // layer's tensors until the update.
   constexpr size_t max_wait = 16;
   Term& term = *values_[value.id];
   const auto is_late = [&](size_t reader) {

@@ -99,7 +99,7 @@ class VectorCompiler {
       }
     }
     accumulate(unwidened(terms.back()));
-    // Storing rounds.
+    // The store does the rounding.
     if (lines_.back().result == terms.back()) lines_.back().instr.rounding = VectorInstr::to_f32;
     if (lines_.size() > max_instructions || !assign_sources()) return std::nullopt;
     for (const Line& line : lines_) chain_.instrs[chain_.length++] = line.instr;

@@ -1,5 +1,5 @@
 // cuDNN and cuBLAS, loaded on first use. Linking them would map most of a gigabyte into every
-// process that lists the backends, and leave the dynamic loader to word a missing library.
+// process that lists the backends, and leave the dynamic loader to report a missing library.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cudnn_graph.h>

@@ -1,4 +1,4 @@
-// The simulated cards: their memory and streams, and the way in for every simulated call.
+// The simulated cards: their memory and streams, and the entry point of every simulated call.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -81,7 +81,7 @@ struct Machine {
 Machine& machine();
 int& current_device();
 
-// Has the machine to itself, for one simulated call.
+// Locks the machine for one simulated call.
 struct InCall {
   static inline thread_local bool is_active = false;
   std::lock_guard<std::mutex> lock{machine().mutex};

@@ -98,7 +98,7 @@ class DeviceState {
 
   explicit DeviceState(GemmChoice products) : products(products) {}
 
-  // Those weights in that layout, of that many bytes, if they are held or `packer` succeeds.
+  // Those weights in that layout, of that many bytes, if they are cached or `packer` succeeds.
   SharedWeights share(WeightSource source, const Desc& desc, size_t size, const Packer& packer);
   // A constant view times `scale`, as f32 in the layout `desc`. In `order` the output channels
   // come first. Null if a product leaves the range of f32: that would change results.

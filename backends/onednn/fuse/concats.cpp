@@ -1,4 +1,4 @@
-// Concats that extend one another.
+// Concats that each append to the one before, and so can share a buffer.
 #include "fuse/fuse.hpp"
 
 namespace samewise::onednn {

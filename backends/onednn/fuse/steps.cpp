@@ -65,7 +65,7 @@ std::vector<bool> private_buffers(const Plan& plan) {
   return is_private;
 }
 
-// The step of a job that does the work of two.
+// One GEMM step that replaces `first` and `second`.
 Step merged_step(const Plan& plan, GemmJob job, const Step& first, const Step& second) {
   Step both = gemm_step(plan, std::move(job));
   both.name = first.name + ", " + second.name;

@@ -7,7 +7,7 @@
 namespace samewise::onednn {
 namespace {
 
-// An 8-bit constant, less its zero points.
+// An 8-bit constant, minus its zero points.
 class CentredWeights {
  public:
   CentredWeights(Plan& plan, const View& w, const std::vector<double>& zeros)
@@ -138,7 +138,7 @@ IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool w
   const WeightSource as_quads(plan, w, zeros, WeightSource::Form::quads);
   const WeightSource as_pairs(plan, w, zeros, WeightSource::Form::pairs);
   SharedWeights weights = wants_quads ? plan.device.held(as_quads) : nullptr;
-  // Held pairs may mean that quads have been tried.
+  // If pairs are cached, quads may have been tried already.
   if (!weights) weights = plan.device.held(as_pairs);
   if (!weights) {
     const CentredWeights centred(plan, w, zeros);

@@ -27,7 +27,7 @@ struct IntegerPanels {
   View column_sums;  // i32, for `quads`.
 };
 
-// An 8-bit constant like `w` above, less its constant zero point for each column or each channel.
+// An 8-bit constant like `w` above, minus its constant zero point for each column or each channel.
 // The count of terms is even. It makes quads if they are wanted and exact, and else pairs.
 IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads);
 

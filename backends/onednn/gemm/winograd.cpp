@@ -89,7 +89,8 @@ struct WinogradJob {
   int64_t slab_columns = divide_up(stripes, divide_up(threads, blocks)) * patch_stripe;
   int64_t slabs = divide_up(columns, slab_columns);
 
-  // In a worker's scratch memory, in floats. An extra line for each point spreads the cache sets.
+  // In a worker's scratch memory, in floats. An extra cache line for each point avoids conflict
+  // misses.
   int64_t line = round_up(std::max(channels, patch_stripe), 16);
   int64_t input_step = round_up(divide_up(patches, blocks) * channels, 32) + 16;
   int64_t sum_step = divide_up(patches, blocks) * patch_stripe + 16;

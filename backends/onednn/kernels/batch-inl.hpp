@@ -1,5 +1,5 @@
-// Several vectors that go through a formula side by side. A polynomial is one long chain of steps
-// that each wait for the last, and the CPU does not look far enough ahead to find the next chain.
+// Several vectors that go through a formula interleaved. A polynomial is one long dependency chain,
+// and the CPU's out-of-order window does not reach the next one.
 // Part of vector.cpp.
 
 namespace samewise::onednn::HWY_NAMESPACE {

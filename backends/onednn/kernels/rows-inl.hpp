@@ -18,7 +18,7 @@ HWY_INLINE float fold(int64_t begin, int64_t end, const Term& term) {
                              : Reduction == SW_REDUCE_PRODUCT ? 1.0F
                              : Reduction == SW_REDUCE_MAX     ? -INFINITY
                                                               : INFINITY);
-  // Two totals take turns, so that each step need not wait for the one before.
+  // Two accumulators alternate, to hide the latency of each operation.
   Floats total = neutral;
   Floats other = neutral;
   for_each_place<float>(begin, end, [&](auto at) HWY_ATTR {

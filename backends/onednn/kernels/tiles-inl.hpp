@@ -44,7 +44,7 @@ struct SmallQuadTerms {
 };
 
 #if HWY_TARGET <= HWY_AVX2
-// VNNI's one instruction is written out, which spares the build two more targets.
+// VNNI's one instruction is inline assembly, which saves compiling two more targets.
 struct QuadTerms {
   using Lane = int32_t;
   static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
@@ -245,7 +245,7 @@ class Sums {
           // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the weights' end.
           __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
           ahead += pace;
-          asm("" : "+r"(ahead));  // Or the compiler works its last value out anew.
+          asm("" : "+r"(ahead));  // Or the compiler recomputes its last value.
         } else if constexpr (Width == 4 && panel_vectors == 4) {
           fetch_two_lines_a_page_on(line);
         }

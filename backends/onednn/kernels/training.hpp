@@ -65,7 +65,7 @@ struct OuterBlock {
 };
 
 struct TrainingLoops {
-  // Writes a rough mean, and the sums of x less that, and of the squares of those.
+  // Writes a rough mean, and the sums of the deviations from it and of their squares.
   void (*moments)(RowBlock, const float* x, float* mean, float* sums, float* squares);
   void (*normalise)(RowBlock, ChannelStatistics, const NormOutput&, const float* x, float* y);
   // Writes the sums of dy and of dy * z.

@@ -22,7 +22,7 @@ class Chain {
  public:
   static constexpr size_t max_operands = Walk::max_tensors - 1;
 
-  // How a term comes about.
+  // Where a term's value comes from.
   struct Source {
     int64_t element_size;
     std::optional<View> view = {};      // It is read,

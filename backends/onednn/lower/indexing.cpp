@@ -114,7 +114,7 @@ View lower_scatter(Plan& plan, const Node& node, const Views& in) {
   plan.copy(converted(plan, in[0], dtype), y);
   const auto run = [=, combine = combiner(reduction, dtype)](const RunContext& ctx) {
     const int64_t bytes = indexing.inner * y.element_size();
-    // One thread does a whole line, in order, so equal indices neither race nor change places.
+    // One thread does a whole line, so updates at equal indices do not race, and keep their order.
     ctx.for_each(indexing.lines, indexing.picks * indexing.inner, [&](int64_t line, uint32_t) {
       const int64_t* indices = indexing.indices_of(ctx, line);
       for (int64_t pick = 0; pick < indexing.picks; ++pick) {

@@ -30,7 +30,7 @@ void find_steps_in_place(const Plan& plan, sdk::Liveness& liveness) {
   }
 }
 
-// For each output, whether the steps are still right if it has the memory of the input on offer.
+// For each output, whether the steps are still right if it has the memory of its `may_reuse` input.
 std::vector<bool> safe_reuses(const sw_subgraph& subgraph, const Plan& plan,
                               const sdk::Liveness& liveness) {
   const auto last_restart =

@@ -15,7 +15,7 @@ void softmax(const Call& call) {
     call.for_each(rows.count(), rows.length(), [&](int64_t row) {
       Real top = -std::numeric_limits<Real>::infinity();
       for (const int64_t i : rows[row]) top = maximum(top, x[i]);
-      // The sum less the largest term's 1, which would swallow the small terms of the logarithm.
+      // The sum without the largest term's 1, which would swallow the small terms of the logarithm.
       Real rest = 0;
       Real tops = 0;
       for (const int64_t i : rows[row]) (x[i] - top == 0 ? tops : rest) += std::exp(x[i] - top);

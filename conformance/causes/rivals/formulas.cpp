@@ -139,7 +139,7 @@ Prediction approximation(View v) {
 }
 
 // Softmax that subtracts nothing, or the maximum of all rows, in place of each row's own maximum.
-// Most kernels spoil a row with +inf in it, so such a row alone says little.
+// Most kernels get a row with +inf wrong, so such a row alone says little.
 Prediction badly_shifted(View v, bool by_all_rows, bool counts_infinity) {
   if (!v.gave(v.shape())) return {};
   const Numbers x = v.x();

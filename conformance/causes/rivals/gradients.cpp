@@ -128,7 +128,8 @@ Prediction statistics_held_constant(View v) {
 
 }  // namespace
 
-// Those of a pattern are certain: a rival of one of its nodes would fit too, and say less.
+// A pattern's rivals have the rank `certain`: a rival of one of its nodes would fit too, and say
+// less.
 void add_gradients(Registry& r) {
   const Ops select = {SW_OP_SELECT};
   const Ops unpool = {SW_OP_MAX_POOL_GRAD};

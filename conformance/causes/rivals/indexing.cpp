@@ -183,7 +183,7 @@ Prediction reordered(View v) {
   Ints want = words_of(v.truth[0].value);
   std::ranges::sort(got);
   std::ranges::sort(want);
-  // Few distinct values would fall into each other's places by chance.
+  // With few distinct values, a permutation could fit by chance.
   const bool is_significant =
       got == want && std::unique(want.begin(), want.end()) - want.begin() > 2;
   return is_significant ? v.accepting([](Wrong) { return true; }) : Prediction{};

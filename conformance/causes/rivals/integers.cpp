@@ -74,7 +74,7 @@ Prediction misread_if(View v, bool (*applies)(sw_dtype)) {
   return applies(v.dtype()) ? misread(v, ~0U) : Prediction{};
 }
 
-// The node with a change to each 64-bit integer of its operands and results, but for indices.
+// The node with a change to each 64-bit integer of its operands and results, except indices.
 Prediction on_words(View v, int64_t (*change)(int64_t)) {
   const auto changed = [&](const Tensor& tensor) {
     return is_wide_integer(tensor.dtype()) ? mapped_words(tensor, change) : tensor;

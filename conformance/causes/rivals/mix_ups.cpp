@@ -1,4 +1,4 @@
-// Rivals that take an op, an operand or an attribute for another.
+// Rivals that mistake an op, an operand or an attribute for another.
 #include "conformance/causes/registry.hpp"
 
 namespace samewise::conformance::rivals {
@@ -7,7 +7,7 @@ namespace {
 Prediction leaky_relu_as_maximum(View v) {
   const Format f = Format::of(v.dtype());
   const double alpha = f.nearest(v.node.real("alpha"));
-  // Maxima differ in what they make of the NaN of 0 times infinity.
+  // Implementations of max differ on the NaN from 0 times infinity.
   return v.accepting([&](Wrong w) {
     const double scaled = f.nearest(w.x * alpha);
     return w.got == std::fmax(w.x, scaled) || (std::isnan(w.got) && std::isnan(scaled));
@@ -54,7 +54,7 @@ Prediction kept_unscaled(View v) {
   return v.giving(y);
 }
 
-// Each op against the one that it is most easily taken for.
+// Each op against the one that it is most easily mistaken for.
 void add_other_ops(Registry& r) {
   const std::pair<sw_op, sw_op> pairs[] = {
       {SW_OP_ADD, SW_OP_SUB},      {SW_OP_MINIMUM, SW_OP_MAXIMUM},

@@ -13,7 +13,7 @@ double ties_away(const Format& f, double x) {
   return std::isfinite(x) ? f.toward_zero(x + std::copysign(f.spacing(x) / 2, x)) : x;
 }
 
-// Rules out results that are no numbers of the format, which tells it from any other small error.
+// Rules out results that the format cannot represent, which tells it from any other small error.
 void keep_to(const Format& f, const Tensor& actual, Expected& e) {
   const Numbers y = numbers_of(actual);
   for (size_t i = 0; i < y.size(); ++i) {
@@ -37,8 +37,8 @@ Prediction computed_in(View v, sw_dtype narrow) {
   return results;
 }
 
-// A 16-bit result bears no mark of its sum's type, so a rival that blames that type takes any small
-// error. Where an earlier node rounds, the error may as well be that node's.
+// A 16-bit result does not reveal its accumulator's type, so a rival that blames that type fits any
+// small error. Where an earlier node rounds, the error may as well be that node's.
 bool follows_a_rounding(View v, const Node& node) {
   return std::ranges::any_of(node.inputs, [&](Ref ref) {
     const Node* producer = v.producer(ref);
@@ -53,7 +53,7 @@ Prediction accumulated_in(View v, sw_dtype narrow) {
   const Format f = Format::of(narrow);
   if (e.unit.empty() || f.precision >= Format::of_sum(v.dtype()).precision) return {};
   const bool averages = v.node.op == SW_OP_MEAN || v.node.op == SW_OP_AVG_POOL;
-  // A quotient shows nothing of the type that its sum had.
+  // A quotient hides its accumulator's type.
   if ((is_half(v.dtype()) || averages) && v.dtype() != narrow) return {};
   const auto is_whole = [](double x) { return x == std::trunc(x); };
   const bool has_whole_terms = !averages && std::ranges::all_of(v.x(), is_whole) &&
@@ -116,7 +116,7 @@ Prediction unblocked(View v) {
   return v.accepting([&](Wrong w) { return std::abs(w.got - w.truth) <= count * e.unit[w.index]; });
 }
 
-// A 16-bit result that is cut from the f32 one.
+// A 16-bit result that is truncated from the f32 one.
 Prediction truncated_result(View v) {
   if (!is_half(v.dtype()) || v.result_dtype() != v.dtype() || v.node.op == SW_OP_CAST) return {};
   const Format f = Format::of(v.dtype());

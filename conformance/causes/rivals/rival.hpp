@@ -6,7 +6,7 @@
 
 namespace samewise::conformance {
 
-// What a rival says a node gives. Nothing if the rival has no bearing on that node.
+// What a rival says a node gives. Nothing if the rival does not apply to that node.
 using Prediction = std::optional<Judge::Results>;
 
 // An element of the subject's first result that is out of bounds.
@@ -18,7 +18,7 @@ struct WrongElement {
 };
 
 // A node as a rival sees it, with the ways to say what it gives instead. Any of them may throw
-// core's error for a node that is invalid, which also means that the rival has no bearing.
+// core's error for a node that is invalid, which also means that the rival does not apply.
 struct NodeView {
   using Change = std::function<double(double)>;
   // Of the first two operands' elements; b is 0 if there is only one.
@@ -82,7 +82,7 @@ enum class Rank {
   certain,   // The input leaves room for no other cause.
   specific,  // One wrong formula.
   general,   // A kind of fault that several formulas share.
-  vague      // A description that fits whatever is near.
+  vague      // A description that fits any small error.
 };
 
 struct RivalOptions {
@@ -127,7 +127,7 @@ Rewrite filling(size_t operand, double value);
 // An elementwise formula in place of the op.
 Rewrite computing(const NodeView::Formula& formula);
 
-// Applies a rising function, such as a rounding, to the first result.
+// Applies a non-decreasing function, such as a rounding, to the first result.
 Prediction then(Prediction results, const NodeView::Change& change);
 Tensor filled(sw_dtype dtype, const Shape& shape, double value);
 Tensor reshaped(const Tensor& tensor, const Shape& shape);

@@ -4,7 +4,7 @@
 namespace samewise::conformance::rivals {
 namespace {
 
-// Imitates a rounding mode by adding 0.5 in the type of x, and cutting. It applies to the nodes
+// Imitates a rounding mode by adding 0.5 in the type of x, and truncating. It applies to the nodes
 // that ask for that very mode, or else to all others.
 Prediction adding_half(View v, int64_t imitated, bool is_asked) {
   if (v.is("rounding", imitated) != is_asked || !is_float(v.dtype())) return {};

@@ -19,7 +19,7 @@ std::vector<uint8_t> reached_by(View v, bool (*kind)(double)) {
     }
   }
   if (is_elementwise || !has_any || !is_float(v.result_dtype())) return reached;
-  // A NaN marks all that it goes into.
+  // A NaN propagates to every result that reads it.
   const Prediction marked = v.with_floats([&](double x) {
     return kind(x) ? not_a_number : std::isfinite(x) ? x : 1;
   });

@@ -5,7 +5,7 @@ using namespace samewise::core;
 
 namespace {
 
-// A node's arguments, but for its bodies.
+// A node's arguments, except its bodies.
 struct GivenNode {
   std::string_view name;
   Values operands;

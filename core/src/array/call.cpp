@@ -14,7 +14,7 @@ bool is_number(sw_argument_kind kind) {
 }
 
 // The type of numbers that have no value beside them: f32, u64, i64 or bool, the first that one of
-// them needs. `others` is that of those before.
+// them needs. `others` is the type that the earlier numbers need.
 sw_dtype own_type(const sw_argument& number, sw_dtype others = SW_BOOL) {
   if (number.kind == SW_ARGUMENT_FLOAT || others == SW_F32) return SW_F32;
   if (number.kind == SW_ARGUMENT_UINT || others == SW_U64) return SW_U64;
@@ -62,7 +62,7 @@ FunctionCall::FunctionCall(Graph& graph, const Function& function, const sw_call
     : Expansion(graph, std::string(text_or_empty(args.name))), function_(function) {
   const std::span parameters(function.parameters, function.parameter_count);
   auto rest = need_list(args.arguments, args.argument_count, "arguments");
-  SmallVector<std::pair<sw_argument, bool>, 4> values;  // With whether it has a type of its own.
+  SmallVector<std::pair<sw_argument, bool>, 4> values;  // Each with a flag: it has its own type.
   for (const sw_parameter_info* parameter : parameters) {
     const bool is_list = (parameter->flags & SW_PARAMETER_LIST) != 0;
     const size_t count = is_list ? args.argument_count + 1 - parameters.size() : 1;

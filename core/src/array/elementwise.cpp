@@ -1,4 +1,4 @@
-// Elementwise functions that are more than one op as it is. Types never change by themselves.
+// Elementwise functions that do not map directly to one op. Types are never promoted.
 #include <bit>
 
 #include "array/function.hpp"

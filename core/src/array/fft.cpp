@@ -1,4 +1,4 @@
-// The discrete Fourier transform, of matrix products on the real and imaginary parts.
+// The discrete Fourier transform, built from matrix products on the real and imaginary parts.
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -76,7 +76,8 @@ Complex unit_roots(const Term& like, int64_t rows, int64_t columns, int64_t peri
 
 Complex fourier(const Complex& rows, int64_t sign);
 
-// Bluestein's: a length with no small factor, as a convolution whose length is a power of 2.
+// Bluestein's algorithm: a length with no small factor, as a convolution whose length is a power of
+// 2.
 Complex by_chirp(const Complex& rows, int64_t sign) {
   const int64_t n = rows.re.shape()[1];
   const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * n - 1)));
@@ -105,7 +106,8 @@ Complex fourier(const Complex& rows, int64_t sign) {
   int64_t radix = longest_direct;
   while (n % radix != 0) --radix;
   if (radix == 1) return by_chirp(rows, sign);
-  // Cooley and Tukey's: transform the columns of a radix by rest matrix, turn, and then its rows.
+  // Cooley-Tukey: transform the columns of a radix by rest matrix, apply the twiddle factors, and
+  // transform its rows.
   const int64_t rest = n / radix;
   const Complex columns = rows.reshaped({count, radix, rest}).transposed();
   const Complex first = fourier(columns.reshaped({count * rest, radix}), sign);

@@ -99,7 +99,8 @@ Terms update_slice(FunctionCall& call) {
   const Term starts = cast(call.operand(2), SW_I64);
   Terms result = call.add_op({x, update, starts});
   if (call.integer("out_of_range") == SW_INDEX_CLAMP || x.rank() == 0) return result;
-  // The error comes after the run, and x may be donated: a misfit writes back what was there.
+  // The error comes after the run, and x may be donated: an update that is out of range writes back
+  // the old elements.
   Term old = x;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const int64_t size = x.shape()[axis];
@@ -114,13 +115,13 @@ Terms update_slice(FunctionCall& call) {
   return call.add_op({x, select(checks_pass(call), update, old), starts});
 }
 
-// One item of an index, but for "...".
+// One item of an index, other than "...".
 struct IndexItem {
   std::string_view text = ":";
   std::optional<Term> array;  // For "?".
 };
 
-// One too large for 64 bits is as far out of range as any.
+// A number too large for 64 bits is just another index that is out of range.
 int64_t parse_integer(std::string_view text) {
   int64_t number = text.starts_with('-') ? -INT64_MAX : INT64_MAX;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -268,7 +269,7 @@ Term pick_items(FunctionCall& call, const Term& x, int64_t first_array) {
 Term update_items(FunctionCall& call) {
   const Term x = call.operand(0);
   Term places = pick_items(call, reshape(call.iota({x.type().count()}, 0), x.shape()), 2);
-  // A call that will fail must not spoil a donated x on the way.
+  // A call that will fail must leave a donated x unchanged.
   if (!call.range_checks.empty()) places = select(checks_pass(call), places, call.i64(-1));
   const Terms operands = {reshape(x, {-1}), places, broadcast(call.operand(1), places.shape())};
   const Terms flat =

@@ -105,7 +105,7 @@ Term repeat(FunctionCall& call) {
   return repeat_blocks(x, axis + 1, axis, call.integer("repeats"));
 }
 
-// Keeps the elements whose column less their row has that relation to k.
+// Keeps the elements whose column minus row has that relation to k.
 template <int Comparison>
 Term triangle(FunctionCall& call) {
   const Term x = call.operand(0);

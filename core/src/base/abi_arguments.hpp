@@ -38,7 +38,8 @@ T read_known_fields(const T* given, std::string_view what) {
   return copy;
 }
 
-// For a request: to ignore a field that a newer frontend has set would be to do something else.
+// For a request: refuses an unknown field that a newer frontend has set, since ignoring it would
+// change the meaning.
 template <class T>
 T read_struct(const T* given, std::string_view what) {
   const T copy = read_known_fields(given, what);

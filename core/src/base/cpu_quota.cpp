@@ -21,7 +21,7 @@ Fields lines_in(const std::string& path) {
   std::ifstream file(path);
   Fields lines;
   try {
-    file.exceptions(std::ios::badbit);  // Or a lack of memory would pass for the file's end.
+    file.exceptions(std::ios::badbit);  // Else a failed allocation looks like EOF.
     for (std::string line; std::getline(file, line);) lines.push_back(line);
   } catch (const std::ios::failure&) {
     return {};

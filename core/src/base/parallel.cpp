@@ -68,7 +68,7 @@ uint32_t thread_count(uint64_t asked) {
   if (asked > most_threads) {
     invalid(asked, " threads were asked for, but the limit is ", most_threads);
   }
-  end_team_before_forks();  // No team starts without a count from here.
+  end_team_before_forks();  // Every team gets its thread count from here.
   return asked != 0 ? asked : default_threads();
 }
 

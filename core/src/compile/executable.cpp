@@ -102,7 +102,7 @@ class Assembler {
     return slots_[operand.slot].kind == Slot::temporary && slots_[operand.slot].last_step == index_;
   }
 
-  // The donated input in whose place a result can be made whatever its step does, or -1.
+  // The donated input whose memory can hold a result, whatever the result's step does; or -1.
   int64_t free_donor(const Slot& slot) const {
     return slot.donor >= 0 && old_value_ends_[slot.donor] < index_ ? slot.donor : -1;
   }

@@ -1,5 +1,5 @@
 // Nodes whose operands are all constants are computed once. Core has no kernels, so the node's
-// own backend does that. A view, or a large result, is only noted, and made when something reads
+// own backend does that. A view, or a large result, is lazy, and is computed when something reads
 // it: so a weight that a backend has packed is not computed again for the next graph.
 #include "base/fingerprint.hpp"
 #include "run/stream.hpp"

@@ -20,7 +20,8 @@ class Part {
        Values& out_outputs);
   ~Part();
 
-  // For each output, `may_reuse` has an input's index or -1. Those not taken up become -1.
+  // For each output, `may_reuse` has an input's index or -1. Those that the backend does not use
+  // become -1.
   void compile(Ints& may_reuse, const CompileOptions& options);
 
   Device& device() const { return *device_; }

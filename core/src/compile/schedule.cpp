@@ -58,7 +58,7 @@ class Scheduler {
       } else if (group.nodes[0]->is_view()) {
         add_view(*group.nodes[0]);
       } else {
-        // Nobody takes it. The schedule will never run, but it is still explained.
+        // No backend takes it. The schedule will never run, but it is still explained.
         for (const Value* result : group.nodes[0]->results) {
           copies_[result->id] = {new_operand(result->type, nullptr)};
         }
@@ -227,8 +227,9 @@ class Scheduler {
     return steps;
   }
 
-  // Each write-back comes as soon as the old value is done with and the new one is made, so that
-  // few new values wait at a time. One that is made in its place is dropped later on.
+  // Each write-back comes as soon as the old value is dead and the new one is computed, so that few
+  // new values are live at a time. The write-back of a value that is computed in place is dropped
+  // later.
   void add_donated_outputs() {
     std::vector<ScheduleStep> copies = write_backs();
     if (copies.empty()) return;

@@ -3,7 +3,7 @@
 namespace samewise::core {
 namespace {
 
-// Who reads a value.
+// The readers of a value.
 struct Readers {
   bool is_output = false;
   bool has_nodes = false;

@@ -43,7 +43,7 @@ std::string_view without_leading_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
 
-// Null if there is none. These marks are too long to start raw weights by chance.
+// Null if there is none. These magic numbers are too long to start raw weights by chance.
 const char* certain_kind(std::string_view start) {
   std::string words(without_leading_space(start).substr(0, 32));
   for (char& c : words) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;

@@ -100,7 +100,7 @@ Header parse_header(const std::string& text) {
     }
     return true;
   };
-  need(text.find('\0') == text.npos, "no NUL");  // The parser would take it for the end.
+  need(text.find('\0') == text.npos, "no NUL");  // The parser would stop at one.
   try {
     std::ignore = Json::parse(text, on_event);
   } catch (const Json::exception& error) {

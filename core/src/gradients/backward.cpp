@@ -99,7 +99,7 @@ class BackwardPass {
     run_back(first, end);
   }
 
-  std::deque<Slot> slots_;  // By value. References outlive its growth.
+  std::deque<Slot> slots_;  // By value id. References stay valid as it grows.
 };
 
 // Gradients of gradients keep the name that they have, so that names do not grow.

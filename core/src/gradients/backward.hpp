@@ -22,7 +22,7 @@ class Backward : public Expansion {
   // The gradient that arrives at a result, in its type; zeros if none does.
   Term seed(size_t result = 0);
 
-  // Whether the operand is a float that depends on what is differentiated by.
+  // Whether the operand is a float that depends on a differentiated input.
   bool wants(size_t operand) const;
   // Adds to the operand's gradient, if it wants one. `gradient` may be in a wider type.
   void give(size_t operand, const Term& gradient);
@@ -44,7 +44,7 @@ inline Term except_where(const Term& condition, const Term& g) {
   return select(condition, g.filled(0), g);
 }
 
-// Whether x is the maximum or minimum `extreme` of elements among which it is. NaNs tie.
+// Whether x equals `extreme`, the maximum or minimum of a set that includes x. NaNs tie.
 inline Term attains(const Term& x, const Term& extreme) {
   return apply(SW_OP_OR, compare(x, SW_COMPARE_EQ, extreme), compare(x, SW_COMPARE_NE, x));
 }

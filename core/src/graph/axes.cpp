@@ -19,8 +19,9 @@ void follow_forward(const Graph& graph, int64_t length, GraphFlow& all) {
   }
 }
 
-// A node that reads nothing of the dimension, but whose readers all read it along one axis, can
-// make each entry apart: so each device makes its own share of a broadcast or of random numbers.
+// If no operand of a node has the dimension, but all its readers split its result along one axis,
+// it can compute each entry separately: so each device makes its own share of a broadcast or of
+// random numbers.
 void follow_back(const Graph& graph, const Values& results, int64_t length, GraphFlow& all) {
   std::vector<std::optional<int64_t>> read_along(all.axes.size());
   for (const Value* result : results) read_along[result->id] = SW_NO_AXIS;

@@ -32,7 +32,7 @@ struct GraphFlow {
   bool keeps_entries_apart = true;
 };
 
-// What an axis rule is asked. It has the node's attributes.
+// The input of an axis rule. It has the node's attributes.
 struct AxisQuery : Attributes {
   const Node& node;
   int64_t length;

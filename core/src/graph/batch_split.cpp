@@ -23,7 +23,7 @@ struct Sharded {
   Values shards;
 };
 
-// With one share it writes that device's body of a loop, which goes where the loop does.
+// With one share it writes that device's copy of a loop body, which is placed with the loop.
 class Splitter {
  public:
   Splitter(Graph& target, const GraphFlow& flow, std::span<const Share> shares)

@@ -158,7 +158,7 @@ struct sw_graph {
   uint64_t prefer_device(uint64_t index) { return std::exchange(info_.preferred_device, index); }
   uint64_t preferred_device() const { return info_.preferred_device; }
 
-  // Takes back the nodes and values that came after a mark. None of them may be a port.
+  // Rolls back the nodes and values that were added after a mark. None of them may be a port.
   struct Mark {
     size_t values, nodes;
   };

@@ -9,8 +9,8 @@ namespace {
 
 using NodeSet = std::unordered_set<const Node*>;
 
-// The nodes that must run in the body. For a loop, that leaves out what is the same at each trip,
-// unless it has bodies of its own: those may never end, and the loop may make no trip.
+// The nodes that must run in the body. For a loop, that leaves out loop-invariant nodes, unless
+// they have bodies of their own: those may never end, and the loop may make no trip.
 NodeSet nodes_inside(const Graph& graph, const Trace& trace, bool is_loop) {
   NodeSet inside;
   size_t first = std::min(trace.first_node, graph.nodes().size());
@@ -51,7 +51,7 @@ std::vector<const Node*> needed_nodes(const Values& outputs, Stops stops) {
   return nodes;
 }
 
-// The values that the bodies take from around them.
+// The values that the bodies capture from the enclosing graph.
 Values captures_of(const Graph& graph, std::span<const Trace> traces, bool is_loop) {
   Values captures;
   std::unordered_set<const Value*> known;

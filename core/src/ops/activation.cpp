@@ -63,7 +63,7 @@ void leaky_relu_gradient(Backward& b) {
   b.give(0, select(compare(b.operand(0), SW_COMPARE_GT, 0), g, g * b.real("alpha")));
 }
 
-// At a bound, x gets all.
+// At a bound, x gets the whole gradient.
 void clip_gradient(Backward& b) {
   const Term x = b.operand(0);
   const Term low = b.operand(1);

@@ -60,7 +60,7 @@ void abs_gradient(Backward& b) {
 
 Term sqrt_gradient(const Term&, const Term& y, const Term& g) { return g / (y * 2.0); }
 
-// A tie splits evenly. With a NaN neither operand loses, so both get all.
+// A tie splits evenly. With a NaN neither operand loses, so both get the whole gradient.
 template <int64_t Loses>
 void extremum_gradient(Backward& b) {
   const Term g = b.seed().widened();

@@ -97,7 +97,7 @@ AxisFlow scan_axes(const AxisQuery& q) {
     if (inputs[i] == 0) return {};
     if (inputs[i] != SW_NO_AXIS) --inputs[i];
   }
-  // A state that starts as zeros is only found to have the axis by going round the loop.
+  // Iterate to a fixed point: a state that starts as zeros only gains the axis in a later trip.
   GraphFlow body;
   for (Ints before; before != inputs;) {
     before = inputs;

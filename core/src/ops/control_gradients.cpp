@@ -10,7 +10,7 @@ namespace {
 using Marks = std::vector<bool>;
 
 // Passes marks along the floats of a scan's body, from operands to results or back, and from one
-// trip to the next, until they reach nothing new. `marks` is by value.
+// trip to the next, up to a fixed point. `marks` is indexed by value id.
 void spread_marks(const Graph& body, size_t carried, bool is_forward, Marks& marks) {
   const auto pass = [&](const Values& from, const Values& to) {
     if (std::ranges::none_of(from, [&](const Value* value) { return marks[value->id]; })) return;
@@ -86,7 +86,7 @@ class ScanGradient {
     }
   }
 
-  // Those that both depend on what is differentiated by, and matter to a result with a seed.
+  // The active values: they depend on a differentiated input, and reach a result with a seed.
   std::vector<size_t> active_inputs() const {
     Marks varies(body_.values().size());
     Marks matters(body_.values().size());

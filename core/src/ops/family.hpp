@@ -1,4 +1,4 @@
-// What a family's file is written with: the usual values of a record's fields.
+// Helpers for the op families' files: the usual values of a record's fields.
 #pragma once
 
 #include "gradients/backward.hpp"

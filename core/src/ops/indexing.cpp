@@ -85,7 +85,8 @@ void picking_scatter_gradient(Backward& b) {
   if (b.wants(2)) b.give(2, only_where(update_wins, read_at(b, share)));
 }
 
-// Each factor gets the product of the others. Zeros are counted apart, so none is divided by.
+// Each factor gets the product of the others. Zeros are counted separately, to avoid dividing by
+// them.
 void multiplying_scatter_gradient(Backward& b) {
   struct Factors {
     Term nonzero;

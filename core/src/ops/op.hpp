@@ -111,7 +111,7 @@ struct Gradient {
   Term (*formula)(const Term& x, const Term& y, const Term& g) = nullptr;
   bool by_decomposition = false;
   bool is_blocked = false;      // The results count as constants.
-  const char* error = nullptr;  // What a user is told whose gradient reaches the op.
+  const char* error = nullptr;  // The error message for a gradient that reaches the op.
 };
 
 // How an axis passes through the op. See graph/axes.hpp.

@@ -151,7 +151,7 @@ Term running_product_gradient(const Term& x, Term sums, int64_t axis, bool rever
          except_where(apply(SW_OP_AND, is_not_finite, compare(before, SW_COMPARE_EQ, 0)), sums);
 }
 
-// Of equal elements the latest is fed.
+// Of equal elements, the latest gets the gradient.
 Term running_extreme_gradient(const Term& x, const Term& g, int64_t reduction, int64_t axis,
                               bool reverse) {
   const Term leads = attains(x, running(x, reduction, axis, false, reverse));

@@ -94,7 +94,7 @@ Term linear(Expansion& e, const Term& x, int64_t axis, const ResizedAxis& sizes)
     for (int64_t tap = 0; tap < taps; ++tap) {
       const double index = std::floor(centre - reach) + 1 + static_cast<double>(tap);
       const double weight = std::max(0.0, 1 - std::abs(index - centre) / reach);
-      // A tap of no weight is no term. Index -1 reads a zero, so an infinity cannot make it NaN.
+      // A tap of weight 0 is skipped. Index -1 reads a zero, so an infinity cannot make it NaN.
       indices.push_back(weight > 0 ? sizes.clamped(index) : -1);
       weights.push_back(weight);
       total += weight;

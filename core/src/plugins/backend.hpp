@@ -33,8 +33,8 @@ class Backend {
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
 
-  // Loads the plugin, once. A failure makes it unavailable; only a lack of memory, which may pass,
-  // is thrown. One that does not load within `seconds`, if that is not 0, has failed.
+  // Loads the plugin, once. A failure makes it unavailable; only a lack of memory, which may be
+  // temporary, is thrown. One that does not load within `seconds`, if that is not 0, has failed.
   void load(int seconds = 0);
   // Makes it unavailable without loading it.
   void refuse(std::string reason);

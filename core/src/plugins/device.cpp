@@ -119,7 +119,7 @@ sw_memory_figures sw_device::figures() const {
 }
 
 void sw_device::raise(sw_status status, std::string_view action) const {
-  // Any other status would read as a fault of the caller, or as a refusal made in good time.
+  // Any other status would read as a fault of the caller, or as an ordinary decline.
   fail(status == SW_OUT_OF_MEMORY ? status : SW_BACKEND_ERROR, "backend \"", name_, "\" ", action,
        ": ", plugin_reason());
 }

@@ -28,7 +28,7 @@ void check_is_whole_library(const std::string& path) {
     return bytes.data() + offset;
   };
   std::memcpy(&header, need_bytes(0, sizeof header), sizeof header);
-  if (header.e_phentsize != sizeof(ElfW(Phdr))) return;  // The loader words this one well.
+  if (header.e_phentsize != sizeof(ElfW(Phdr))) return;  // The loader's own message is clear.
   for (uint64_t i = 0; i < header.e_phnum; ++i) {
     ElfW(Phdr) segment{};
     std::memcpy(&segment, need_bytes(header.e_phoff + i * sizeof segment, sizeof segment),

@@ -94,7 +94,7 @@ std::string trial_load_failure(const std::string& path, int seconds) {
   if (!needs_trial(path, own_folder) || pipe2(ends.data(), O_CLOEXEC) != 0) return {};
   const pid_t child = start_trial(program, path, ends[1]);
   close(ends[1]);
-  // Where no process can be started, the plugin is loaded untried.
+  // Where no process can be started, the plugin is loaded without a trial.
   const TrialResult result = child > 0 ? await_trial(ends[0], seconds) : TrialResult::inconclusive;
   close(ends[0]);
   if (child <= 0) return {};

@@ -136,7 +136,7 @@ void sw_stream::bind_inputs(const Executable& exe, Tensors inputs) {
   }
 }
 
-// This stream's own hold does not count: its earlier work comes first anyway.
+// This stream's own reference does not count: its earlier work comes first anyway.
 bool sw_stream::may_overwrite(const Tensor& input, size_t index) const {
   const DeviceQueue* queue = input.device() != nullptr ? find_queue(*input.device()) : nullptr;
   return input.is_dense() && input.is_aligned() && !input.is_read_only() &&

@@ -1,4 +1,4 @@
-// Making the nodes of a file fit to be traced.
+// Sorting and naming the nodes of a file, before they are traced.
 #pragma once
 
 #include <samewise/onnx/definition.hpp>

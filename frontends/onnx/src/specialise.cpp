@@ -1,4 +1,4 @@
-// Putting the nodes of the branch that was taken in the place of an If.
+// Replaces each If by the nodes of the branch that was taken.
 #include <samewise/onnx/model.hpp>
 #include <unordered_set>
 

@@ -50,7 +50,7 @@ def pass_on(checks: Sequence[Check], extremes: Sequence[Value]) -> None:
 
 
 class Verifier:
-    """Looks at the extremes of the checks, end to end, as a run gave them."""
+    """Checks the concatenated index extremes that a run gave."""
 
     def __init__(self, checks: Sequence[Check]) -> None:
         self._limits = [limit for check in checks for limit in check.limits]

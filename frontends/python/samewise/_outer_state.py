@@ -59,7 +59,7 @@ def _entry(mapping: dict[Any, Any], key: Hashable) -> Any:
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    """Its own, and with no property or `__getattr__` run."""
+    """Its own attribute, read without running a property or `__getattr__`."""
     return owner.__dict__.get(name, _ABSENT)
 
 

@@ -15,7 +15,7 @@ from .errors import TracingError
 
 
 class Check(NamedTuple):
-    """Of traced indices. A graph cannot raise, so it gives their extremes for a later look."""
+    """Of traced indices. A graph cannot raise, so it outputs their extremes to check later."""
 
     extremes: _native.Value
     """The largest index and the complement of the smallest, so that both are maxima."""

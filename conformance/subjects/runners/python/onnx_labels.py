@@ -8,7 +8,7 @@ import onnx
 
 
 def string_table(model: onnx.ModelProto) -> list[str]:
-    """A string is its index in this list, as in frontends/onnx/src/labels.hpp."""
+    """A string is its index in this list, as in frontends/onnx/src/import/labels.hpp."""
     found = {text for tensor in model.graph.initializer for text in tensor.string_data}
     for node in model.graph.node:
         for attribute in node.attribute:

@@ -48,7 +48,7 @@ void export_cast(Exporter& e) {
   AttributeMap attributes = {{"to", element_type_of(to)}};
   if (to == SW_F8E4M3FN || to == SW_F8E5M2) {
     if (saturates && from == to) unsupported("ONNX's Cast to the same type may change nothing");
-    // Before opset 24, ONNX's table for a saturated infinity was another.
+    // Before opset 24, ONNX had another rule for saturating an infinity.
     e.need_opset(saturates ? 24 : 19);
     attributes["saturate"] = int64_t{saturates};
   } else if (is_float(from) && is_integer(to)) {

@@ -21,7 +21,7 @@ class Exporter {
   int64_t integer(const char* name) const { return sw_node_attribute(node_, name)->int_value; }
   std::string text(const char* name) const { return sw_node_attribute(node_, name)->string; }
   Ints ints(const char* name) const;
-  // Refuses a number that matters more finely than ONNX's f32 attributes can give it.
+  // Refuses a number that needs more precision than ONNX's f32 attributes have.
   double real(const char* name) const;
   // What goes with the attribute's value; refuses a value that is not listed.
   std::string spelled(const char* name,

@@ -96,7 +96,7 @@ void export_pool(Exporter& e) {
   if (!is_floor && !is_ceil) unsupported("the overhang is not that of ONNX's ceil mode");
   if (!is_floor) {
     node.attributes["ceil_mode"] = int64_t{1};
-    e.need_opset(22);  // The first to say that no window starts in the padding.
+    e.need_opset(22);  // The first opset in which no window starts in the padding.
   }
   if (e.node().op == SW_OP_AVG_POOL) {
     node.op_type = "AveragePool";

@@ -98,7 +98,7 @@ void export_cumulative(Exporter& e) {
           {{"exclusive", e.integer("exclusive")}, {"reverse", e.integer("reverse")}}});
 }
 
-// A sort is the top of everything.
+// A sort is a TopK of the whole axis.
 void export_top(Exporter& e, int64_t largest) {
   const int64_t k = e.result().shape[e.integer("axis")];
   if (k == 0) unsupported("ONNX's TopK takes at least one element");

@@ -33,7 +33,7 @@ int64_t window_size(Call& call, std::string_view name) {
   return std::min(size, int64_t{1} << 60);
 }
 
-// Hides keys by their places: after the query, outside its window, or in the cache's padding.
+// Masks keys by position: after the query, outside its window, or in the cache's padding.
 void apply_key_limits(Call& call, Attention& attention) {
   const int64_t left = window_size(call, "left_window_size");
   int64_t right = window_size(call, "right_window_size");

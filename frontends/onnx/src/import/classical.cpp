@@ -118,7 +118,7 @@ struct SortedKeys {
     places = Constant(vector_of(order));
   }
 
-  // By bisection. -1 for what is no key.
+  // By binary search. -1 for a key that is not found.
   Value place_of(const Value& given) const {
     const Graph& graph = given.graph();
     const Value sorted = graph.constant(keys);

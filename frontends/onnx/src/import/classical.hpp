@@ -7,7 +7,7 @@
 
 namespace samewise::onnx {
 
-// The first operand as [rows, features], in f64 if it is so, and else in f32.
+// The first operand as [rows, features], as f64 if that is its type, and else as f32.
 Value feature_rows(const Call& call);
 
 // The attribute's floats as an f32 vector, which all traces of the node share.
@@ -24,7 +24,7 @@ enum class Transform { none, softmax, logistic, softmax_zero };
 // From the attribute "post_transform", as a text.
 Transform post_transform(Call& call);
 Value transformed(const Value& scores, Transform transform);
-// The scores of two classes, from a column that speaks for the second.
+// The scores of two classes, from one column that scores the second.
 Value binary_scores(const Value& column, bool is_probability, Transform transform);
 
 // A classifier's labels, from the attribute of that name.

@@ -78,7 +78,7 @@ Values lower_svm_regressor(Call& call) {
   return {select(y > 0, full(call.graph(), SW_F32, {}, 1), -1)};
 }
 
-// Each two classes, in libsvm's order.
+// Each pair of classes, in libsvm's order.
 struct ClassPairs {
   int64_t classes;
   Ints first;
@@ -114,7 +114,7 @@ Value pair_decisions(const Value& kernels, const Value& coefficients, const Ints
          gather(all, integer_list(all.graph(), of_second), 1);
 }
 
-// The matrix Q of Wu, Lin and Weng's second method, from the chance that each pair's first wins.
+// The matrix Q of Wu, Lin and Weng's second method, from the pairwise probabilities.
 Value coupling_matrix(const Value& wins, const ClassPairs& pairs) {
   const Graph& graph = wins.graph();
   const int64_t n = pairs.classes;

@@ -202,7 +202,8 @@ Values lower_tree_regressor(Call& call) {
 
 struct ClassifierTrees {
   Forest forest;
-  // Of two classes, converters vote for just one, which then speaks for the second. Else -1.
+  // Of two classes, converters vote for just one, which is then taken as the second's score. Else
+  // -1.
   int64_t only_class;
   bool has_negative_weights;
 };

@@ -5,7 +5,7 @@
 namespace samewise::onnx {
 namespace {
 
-// Core's zero points are the same for each matrix of a batch. These are taken off afterwards.
+// Core's zero points are the same for each matrix of a batch. These are subtracted afterwards.
 Value with_batched_zeros(const Value& a, const Value& a_zero, const Value& b, const Value& b_zero) {
   const Value left = cast(by_row(a_zero), SW_I32);
   const Value right = cast(b_zero, SW_I32);

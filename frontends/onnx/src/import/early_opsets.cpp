@@ -12,7 +12,8 @@ void set_second_operand(Upgraded& upgraded, Value value) {
   upgraded.second_operand = std::move(value);
 }
 
-// The second operand's axes start at that axis of the first, where today they end together.
+// The second operand's axes start at that axis of the first, whereas later opsets align the
+// trailing axes.
 void align_second_operand(const Call& call, Upgraded& upgraded, int64_t axis) {
   const Value a = call.operand(0);
   const Value b = call.operand(1);

@@ -63,7 +63,7 @@ Value weighted_taps(const Value& x, int64_t axis, const Reals& centres, double s
       const double index = std::floor(centre - reach) + 1 + static_cast<double>(tap);
       const bool is_left_out = rules.excludes_outside && (index < 0 || index > last);
       const double weight = is_left_out ? 0 : filter_weight(rules, (index - centre) / stretch);
-      // A tap of no weight reads a zero, so that an infinity there cannot make the result NaN.
+      // A tap of weight 0 reads a zero, so that an infinity there cannot make the result NaN.
       indices.push_back(weight != 0 ? std::clamp(index, 0.0, last) : -1);
       weights.push_back(weight);
       total += weight;

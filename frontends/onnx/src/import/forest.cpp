@@ -44,7 +44,7 @@ int64_t depth_below(const Trees& trees, int64_t node, int64_t above, Ints& known
   return known[node];
 }
 
-// x < split just where x <= this.
+// x < split if and only if x <= this.
 double number_below(double split, sw_dtype dtype) {
   if (split == -HUGE_VAL) return NAN;
   return dtype == SW_F64 ? std::nextafter(split, -HUGE_VAL)

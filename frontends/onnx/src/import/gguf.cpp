@@ -1,4 +1,4 @@
-// DequantizePacked: the block formats of GGUF files, but for those that need a large codebook.
+// DequantizePacked: the block formats of GGUF files, except those that need a large codebook.
 #include <cmath>
 
 #include "import/families.hpp"

@@ -9,7 +9,8 @@ namespace samewise::onnx {
 Value split_heads(const Value& x, int64_t heads, std::string_view role);
 Value merge_heads(const Value& x);
 
-// Turns pairs of the first elements of each head. The tables are [batch or 1, length, pairs].
+// Rotary embedding: rotates pairs of the first elements of each head.
+// The tables are [batch or 1, length, pairs].
 Value rotate_heads(const Value& x, const Value& cosines, const Value& sines, bool interleaved);
 
 // The steps from the queries and keys to the result.

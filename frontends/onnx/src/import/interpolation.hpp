@@ -1,4 +1,4 @@
-// Reading images between their elements, at positions that are data.
+// Interpolating images at positions that are computed at run time.
 #pragma once
 
 #include "import/lowering.hpp"
@@ -16,7 +16,7 @@ using Taps = std::vector<Tap>;
 // infinite one reads zeros too.
 Value near_axis(const Value& position, int64_t size);
 Taps linear_taps(const Value& position);
-// Keys's kernel, with a = -0.75.
+// Keys's cubic convolution kernel, with a = -0.75.
 Taps cubic_taps(const Value& position);
 
 // `images` is [count, channels, sizes...], and there is a list of taps for each of those sizes.

@@ -61,7 +61,7 @@ struct LabelFlow {
   std::set<std::string> strings;
   std::map<std::string, const Node*> maps;  // With the ZipMap that made each.
 
-  // False if numbers cannot stand in for what the node does with them.
+  // False if numbers cannot stand in for the node's strings.
   bool follow(const Node& node) {
     const Names read = tensors_read_by(node);
     const auto is_map = [&](const std::string& name) { return maps.contains(name); };

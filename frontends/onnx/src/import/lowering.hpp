@@ -155,8 +155,8 @@ Values lower_directly(Call& call) {
   return {elementwise(Op, {operands.begin(), operands.end()})};
 }
 
-// ONNX Runtime adds operands to its ops without a new version. One that we do not know of must
-// not be passed over.
+// ONNX Runtime adds operands to its ops without a new version. One that we do not know of must not
+// be ignored.
 template <Values (*Lower)(Call&), size_t Count>
 Values taking(Call& call) {
   for (size_t i = Count; i < call.node().inputs.size(); ++i) {

@@ -167,7 +167,7 @@ Value product_unit(const Quantised& a, const Quantised& b) {
 }
 
 Value gather_packed_blocks(Call& call) {
-  call.ignore("bits");  // The type says it.
+  call.ignore("bits");  // The type implies it.
   const Value data = unpacked_operand(call, 0);
   const int64_t gathered = resolve_axis(call.integer("gather_axis", 0), data.rank());
   const int64_t blocked = resolve_axis(call.integer("quantize_axis", 1), data.rank());

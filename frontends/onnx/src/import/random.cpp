@@ -57,7 +57,7 @@ Values lower_bernoulli(Call& call) {
   return {cast(draw(call, SW_OP_UNIFORM, p.dtype(), p.shape()) < p, drawn_type(call))};
 }
 
-// A class is the count of the running sums that a uniform number has reached.
+// Inverse CDF: a class is the count of the running sums that a uniform number has reached.
 Values lower_multinomial(Call& call) {
   const Value logits = widened(with_rank(call.operand(0), 2, "the input"));
   const int64_t classes = size_of(logits, 1);

@@ -84,7 +84,7 @@ Values lower_log_cum_sum_exp(Call& call) {
 }
 
 Values lower_top_k(Call& call) {
-  call.ignore("sorted");  // Any order is right for 0, the sorted one too.
+  call.ignore("sorted");  // With sorted = 0, any order is right.
   const int64_t k = call.has(1) ? call.known_integer(1) : call.integer("k");
   const auto [values, indices] =
       top_k(call.operand(0), k, call.integer("axis"), call.integer("largest", 1) != 0);

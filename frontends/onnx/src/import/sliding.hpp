@@ -27,7 +27,7 @@ struct Sliding {
   static Sliding resolved(Call& call, Ints sizes, Ints kernel);
 
   bool is_same() const { return auto_pad == same_upper || auto_pad == same_lower; }
-  // How far apart the first and the last tap are, plus 1.
+  // The extent of the dilated window.
   int64_t span(size_t axis) const;
   Ints output() const;
   ConvOptions conv_options(Call& call) const;

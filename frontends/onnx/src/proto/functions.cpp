@@ -1,4 +1,4 @@
-// Puts the nodes of a function in the place of each call, so that nothing later meets a function.
+// Inlines each call of a local function, so that later passes see none.
 #include <unordered_set>
 
 #include "errors.hpp"

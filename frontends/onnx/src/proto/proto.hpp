@@ -1,4 +1,4 @@
-// The seam to protobuf and libonnx. Only this folder includes their headers.
+// The interface to protobuf and libonnx. Only this folder includes their headers.
 #pragma once
 
 #include <samewise/onnx/definition.hpp>

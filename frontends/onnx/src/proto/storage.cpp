@@ -28,7 +28,7 @@ uint64_t entry_number(const DataEntries& entries, std::string_view key, uint64_t
 
 bool climbs_out(const path& relative) { return relative.empty() || *relative.begin() == ".."; }
 
-// A model from a stranger must not read other files of this machine. A hub's cache links both the
+// An untrusted model must not read other files of this machine. A hub's cache links both the
 // model and its data into one folder of blobs, so the folder of the linked model counts too.
 path locate_beside(const path& model, const std::string& location) {
   if (location.find('\0') != location.npos || path(location).is_absolute() ||

@@ -10,11 +10,11 @@ namespace samewise::onnx {
 inline constexpr std::string_view own_offset_key = "samewise.offset";
 inline constexpr std::string_view own_length_key = "samewise.length";
 
-// In the file, and again once functions are in the place of their calls.
+// In the file, and again once functions are inlined.
 inline constexpr size_t most_model_nodes = size_t{1} << 22U;
 
-// Whether each field of a message ends inside it. Protobuf believes an inner message's length, and
-// reserves memory for the texts that would fit in that.
+// Whether each field of a message ends inside it. Protobuf trusts an inner message's length, and
+// reserves memory for the strings that would fit in that.
 bool has_complete_fields(std::string_view message);
 
 // Throws if the ModelProto has too many nodes, or nests too deeply. Protobuf would first take some

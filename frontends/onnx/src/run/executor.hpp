@@ -1,4 +1,4 @@
-// One run of a model that is no single graph: its stages in turn, and the instructions between
+// One run of a model that is not a single graph: its stages in turn, and the instructions between
 // them.
 #pragma once
 

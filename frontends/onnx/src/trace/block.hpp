@@ -28,7 +28,7 @@ struct Instruction {
   std::vector<size_t> operands = {};
   std::vector<size_t> results = {};
   std::vector<size_t> dead_slots = {};                    // No later instruction reads these slots.
-  std::vector<std::shared_ptr<const Block>> bodies = {};  // By attribute name: else before then.
+  std::vector<std::shared_ptr<const Block>> bodies = {};  // Sorted by name: `else`, then `then`.
   // If a body draws random numbers, the slot that holds the number of its iteration.
   size_t iteration = no_index;
   std::shared_ptr<Memo> memo = {};

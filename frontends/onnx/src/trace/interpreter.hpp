@@ -6,8 +6,8 @@
 
 namespace samewise::onnx {
 
-// What an interpreted op is written on. The Tracer adds to its graph, and the Executor works on
-// tensors in host memory.
+// The interface that an interpreted op is written against. The Tracer adds to its graph, and the
+// Executor works on tensors in host memory.
 class Interpreter {
  public:
   virtual ~Interpreter() = default;

@@ -8,8 +8,8 @@
 
 namespace samewise::onnx {
 
-// Thrown by an instruction that cannot be traced until the graph so far has run. It is no
-// std::exception, since it is no failure.
+// Thrown by an instruction that cannot be traced until the graph so far has run. It is not a
+// std::exception, since it is not a failure.
 struct NeedsData {};
 
 // Something that the trace read from outside: an input of the model, or what an earlier stage left.
