@@ -5,6 +5,11 @@
 
 namespace samewise::conformance {
 
+// Writes out the trips and branches that a case takes, so that a fault of an op in a body is put
+// down to that op. Its outputs are the case's, and then each predicate. Nothing if the case has no
+// control node, or would grow too large.
+std::optional<Case> unrolled(const Judge& judge, const Case& c);
+
 // The first node that fails alone, so that it is not taken for a fault of fusion. `outputs` are the
 // subject's for the whole case.
 std::optional<Evidence> failing_node(const Judge& judge, Subject& subject, const Case& c,

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include "conformance/diff/subject_diff.hpp"
-#include "conformance/diff/tolerance.hpp"
 #include "conformance/judge/numbers.hpp"
 #include "conformance/reports/sentences.hpp"
 
@@ -27,7 +26,7 @@ double share_of(const Ints& elements, const Tensor& tensor) {
 
 // A token's id or a label that is off by one is another answer, however large the largest is.
 bool holds_labels(const SplitModel& split, size_t output, sw_dtype dtype) {
-  return !is_float(dtype) && (!is_quantised(split.model()) || split.holds_indices(output));
+  return !is_float(dtype) && (!split.is_quantised() || split.holds_indices(output));
 }
 
 Cause fault_of_backend(const Finding& finding) {

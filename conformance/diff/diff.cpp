@@ -5,11 +5,12 @@
 
 #include <deque>
 #include <samewise/onnx/opsets.hpp>
+#include <unordered_set>
 
 #include "conformance/diff/overflow.hpp"
 #include "conformance/diff/subject_diff.hpp"
-#include "conformance/diff/tolerance.hpp"
 #include "conformance/driver/interruption.hpp"
+#include "conformance/judge/numbers.hpp"
 #include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
@@ -21,8 +22,8 @@ void judge_alone(SplitModel& split, size_t index, const Judge& judge,
                  OverflowFinder& overflows) {
   Submodel part = split.submodel({index});
   part.c.has_random_data = true;
-  LazyExpectation expectation(judge, part.c);
-  const Tensors& values = expectation.values();
+  LazyExpectation expectation{judge, part.c};
+  const Tensors& values = expectation.values;
   for (size_t k = 0; k < values.size(); ++k) split.record(part.outputs[k], values[k]);
   non_finite.on_reference(index, part, values);
   overflows.watch(index, part.c, values);
@@ -82,6 +83,29 @@ void check_sizes(const SplitModel& split) {
                       shape_text(shape), bytes / 1e9));
     }
   }
+}
+
+// Weights that are stored in 16 bits and widened, or only picked from, round nothing in a run.
+bool rounds_to_16_bits(const Graph& graph) {
+  const sw_graph_info& info = graph.info();
+  std::unordered_set<const sw_value*> varying(info.inputs, info.inputs + info.input_count);
+  const auto varies = [&](const sw_value* value) { return varying.contains(value); };
+  for (const sw_node* node : graph.nodes()) {
+    if (std::none_of(node->inputs, node->inputs + node->input_count, varies)) continue;
+    varying.insert(node->outputs, node->outputs + node->output_count);
+    const bool computes = sw_node_accuracy(node) != SW_ACCURACY_EXACT ||
+                          (sw_op_by_id(node->op)->traits & SW_TRAIT_ELEMENTWISE) != 0;
+    const sw_dtype dtype = node->outputs[0]->dtype;
+    if (computes && (is_half(dtype) || is_float8(dtype))) return true;
+  }
+  return false;
+}
+
+// For the largest error over an output's largest value.
+double default_tolerance(const SplitModel& split, sw_allow allow) {
+  const bool is_coarse = (allow & (SW_ALLOW_TF32 | SW_ALLOW_BF16)) != 0 || split.is_quantised() ||
+                         rounds_to_16_bits(split.graph());
+  return is_coarse ? 5e-2 : 1e-3;
 }
 
 }  // namespace

@@ -11,10 +11,8 @@ namespace samewise::conformance {
 namespace {
 
 // An 8-bit float is a quantised number, which saturates by design.
-bool can_widen(sw_dtype dtype) { return is_float(dtype) && !is_float8(dtype); }
-
 Tensor in_f64(const Tensor& tensor) {
-  return can_widen(tensor.dtype()) ? converted(tensor, SW_F64) : tensor;
+  return is_wide_float(tensor.dtype()) ? converted(tensor, SW_F64) : tensor;
 }
 
 // Whether the op's infinities on these operands are their true values, such as that of 1 / 0.
@@ -64,7 +62,7 @@ class WideRun {
       results[index] = computed(index, operands);
       for (size_t k = 0; k < results[index].size(); ++k) {
         const sw_dtype dtype = built_.results[index][k].dtype();
-        if (!can_widen(dtype)) continue;
+        if (!is_wide_float(dtype)) continue;
         const double excess =
             limit(results[index][k], dtype, node, operands, index <= last_overflowing);
         if (excess != 0 && out_excesses != nullptr) out_excesses->push_back({index, dtype, excess});
@@ -86,7 +84,7 @@ class WideRun {
     // These are about the bits of one type, or have bodies that are built for it.
     if (node.bodies.empty() && !record_of(node.op).has(Property::random | Property::reads_bits)) {
       for (const char* name : {"to", "type", "result_type"}) {
-        if (node.has(name) && can_widen(node.integer(name))) node = node.with({name, SW_F64});
+        if (node.has(name) && is_wide_float(node.integer(name))) node = node.with({name, SW_F64});
       }
     } else {
       for (size_t k = 0; k < operands.size(); ++k) {

@@ -116,6 +116,15 @@ bool SplitModel::holds_indices(size_t output) const {
   return std::ranges::none_of(pending, is_narrow);
 }
 
+bool SplitModel::is_quantised() const {
+  return std::ranges::any_of(model().nodes(), [](const onnx::Node& node) {
+    constexpr std::string_view marks[] = {"uantize",    "QLinear", "QGemm",
+                                          "QAttention", "Integer", "NBits"};
+    return std::ranges::any_of(
+        marks, [&](std::string_view mark) { return node.op_type.find(mark) != mark.npos; });
+  });
+}
+
 void SplitModel::find_nodes() {
   const auto& values = flat_.trace.values;
   std::set<std::string> needed;

@@ -53,6 +53,8 @@ class SplitModel {
   }
   // Whether the output is of 64-bit integers, or is made from those alone, as a narrowed ArgMax is.
   bool holds_indices(size_t output) const;
+  // Whether the model has quantised tensors or weights.
+  bool is_quantised() const;
 
   // All of the model. For a runner, it is the user's own file or bytes.
   Case whole_case(bool is_for_runner = false) const;

@@ -42,18 +42,18 @@ Tensor jittered(const Tensor& tensor, Random& random) {
                    }));
 }
 
-class SubgraphTester {
- public:
-  SubgraphTester(const SplitModel& split, const Judge& judge, Subject& subject)
-      : split_(split), judge_(judge), subject_(subject) {}
+struct SubgraphTester {
+  const SplitModel& split;
+  const Judge& judge;
+  Subject& subject;
 
   // How far the nodes' outputs are from the reference's; 0 unless that is visible.
   double difference(const NodeSet& nodes) const {
     double relative = 0;
     const bool differs = probe(nodes, [&](const Submodel& part, const Tensors& outputs) {
-      const Tensors expected = split_.recorded(part.outputs);
+      const Tensors expected = split.recorded(part.outputs);
       relative = Distance::between(expected, outputs).relative;
-      return visibly_differs(part.c.graph(), judge_.allow(), expected, outputs);
+      return visibly_differs(part.c.graph(), judge.allow(), expected, outputs);
     });
     return !differs ? 0 : relative > 0 ? relative : infinity;
   }
@@ -63,11 +63,11 @@ class SubgraphTester {
   // this says nothing about a set that has one.
   bool is_worse_together(const NodeSet& nodes) const {
     if (nodes.size() < 2 || nodes.size() > SplitModel::most_bounded_nodes) return false;
-    const Submodel part = split_.submodel(nodes);
+    const Submodel part = split.submodel(nodes);
     if (has_node_with(part.c, Property::jumps)) return false;
     double together = difference(nodes);
     if (std::isinf(together) && terms_may_overflow(part.c)) return false;
-    const Tensors expected = split_.recorded(part.outputs);
+    const Tensors expected = split.recorded(part.outputs);
     const bool is_masked = probe(nodes, [&](const Submodel&, const Tensors& outputs) {
       const double unmasked = unmasked_distance(expected, outputs);
       if (unmasked < std::max(least_visible_error, far_larger * together)) return false;
@@ -87,20 +87,19 @@ class SubgraphTester {
 
   bool is_out_of_bounds(const NodeSet& nodes) const {
     return nodes.size() > 1 && probe(nodes, [&](const Submodel& part, const Tensors& outputs) {
-             return !compare(judge_.expect(part.c), outputs).passed();
+             return !compare(judge.expect(part.c), outputs).passed();
            });
   }
 
- private:
   std::optional<Tensors> run_apart(const NodeSet& nodes, const onnx::Names& wanted,
                                    Random& random) const {
     TensorsByName own;
     for (const size_t node : nodes) {
-      Submodel part = split_.submodel({node}, own);
+      Submodel part = split.submodel({node}, own);
       part.c.is_bulk = part.c.as_deployed = true;
       Outcome outcome{Outcome::Status::declined};
-      if (!part.c.nodes.empty()) outcome = subject_.run(part.c);
-      if (outcome.status == Outcome::Status::declined) outcome.outputs = judge_.compute(part.c);
+      if (!part.c.nodes.empty()) outcome = subject.run(part.c);
+      if (outcome.status == Outcome::Status::declined) outcome.outputs = judge.compute(part.c);
       if (outcome.outputs.size() != part.outputs.size()) return std::nullopt;
       for (size_t k = 0; k < part.outputs.size(); ++k) {
         own[part.outputs[k]] = jittered(outcome.outputs[k], random);
@@ -115,16 +114,12 @@ class SubgraphTester {
   template <class Test>
   bool probe(const NodeSet& nodes, const Test& fails) const {
     if (nodes.empty()) return false;
-    Submodel part = split_.submodel(nodes);
+    Submodel part = split.submodel(nodes);
     part.c.is_bulk = true;
-    const Outcome outcome = subject_.run(part.c);
+    const Outcome outcome = subject.run(part.c);
     return outcome.ran() ? fails(part, outcome.outputs)
                          : outcome.status != Outcome::Status::declined;
   }
-
-  const SplitModel& split_;
-  const Judge& judge_;
-  Subject& subject_;
 };
 
 // The least count for which `holds` is true, given that it is for `most`.
@@ -145,8 +140,7 @@ size_t least_count(size_t most, const std::function<bool(size_t)>& holds) {
   return most;
 }
 
-}  // namespace
-
+// A subset of `nodes`, for which `holds` is true, and false once any one node is left out.
 NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& holds) {
   nodes.resize(least_count(nodes.size(), [&](size_t count) {
     return holds(NodeSet(nodes.begin(), nodes.begin() + count));
@@ -169,9 +163,11 @@ NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& hold
   return nodes;
 }
 
+}  // namespace
+
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
                                  NodeSet close, NodeSet passing) {
-  const SubgraphTester tester(split, judge, subject);
+  const SubgraphTester tester{split, judge, subject};
   const auto is_wrong = [&](const NodeSet& nodes) { return tester.is_out_of_bounds(nodes); };
   // The bounds of a set say nothing if one of its nodes is out of them alone.
   const auto within_bounds = [&](NodeSet nodes) {

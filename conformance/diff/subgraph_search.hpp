@@ -24,7 +24,4 @@ struct SubgraphResults {
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
                                  NodeSet close, NodeSet passing);
 
-// A subset of `nodes`, for which `holds` is true, and false once any one node is left out.
-NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& holds);
-
 }  // namespace samewise::conformance

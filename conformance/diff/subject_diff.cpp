@@ -132,7 +132,7 @@ Outcome SubjectDiff::run_node(Case& c) {
 void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectation& lowered,
                                 const Outcome& outcome) {
   const Case& c = part.c;
-  const Tensors& expected = lowered.values();
+  const Tensors& expected = lowered.values;
   const bool is_exact = outcome.ran() && have_the_same_bits(expected, outcome.outputs);
   Judgement judgement =
       outcome.ran() && !is_exact ? judge_outputs(c, lowered.bounds(), outcome) : Judgement();
@@ -175,7 +175,7 @@ void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectati
 
 void SubjectDiff::judge_node(size_t node, const Submodel& part, LazyExpectation& expectation) {
   const bool is_cut = split_.is_cut_at(node);
-  if (part.c.nodes.empty() && is_cut) return judge_selection(node, part.c, expectation.values());
+  if (part.c.nodes.empty() && is_cut) return judge_selection(node, part.c, expectation.values);
   if (subject_.info().is_runner && has_node_with(part.c, Property::random)) {
     random_nodes_.push_back(node);
     return add_unjudged(node, "not-judged/random");

@@ -12,22 +12,13 @@ namespace samewise::conformance {
 // A case's reference results, with bounds that are worked out only if a subject needs them.
 // Bounds cost several times what the results do, and a subject that gives the reference's very
 // bits, as most do for exact ops, needs none. The judge and the case must outlive it.
-class LazyExpectation {
- public:
-  LazyExpectation(const Judge& judge, const Case& c)
-      : judge_(judge), case_(c), values_(judge.compute(c)) {}
+struct LazyExpectation {
+  const Judge& judge;
+  const Case& c;
+  Tensors values = judge.compute(c);
+  std::optional<Expectation> cached = {};
 
-  const Tensors& values() const { return values_; }
-  const Expectation& bounds() {
-    if (!bounds_) bounds_ = judge_.expect(case_);
-    return *bounds_;
-  }
-
- private:
-  const Judge& judge_;
-  const Case& case_;
-  Tensors values_;
-  std::optional<Expectation> bounds_;
+  const Expectation& bounds() { return cached ? *cached : cached.emplace(judge.expect(c)); }
 };
 
 class SubjectDiff {

@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <samewise/onnx/export.hpp>
 #include <samewise/onnx/files.hpp>
 #include <samewise/onnx/model.hpp>
 
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
+#include "conformance/subjects/runners/runner.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -95,10 +95,7 @@ void write_repro(const Report& report, Finding& finding, const std::string& path
     throw Error(SW_DECLINED, "only your own data shows it, and --include-data would write that");
   }
   if (c.nodes.empty()) throw Error(SW_DECLINED, "only the whole model shows it");
-  const std::string bytes =
-      !c.onnx_model.empty()
-          ? c.onnx_model
-          : onnx::serialize(onnx::export_graph(c.graph(), c.inputs(), onnx::Composites::refuse));
+  const std::string bytes = onnx_model_of(c);
   const onnx::Model model = onnx::Model::parse(bytes, path);
   const SubjectInfo& subject =
       *std::ranges::find(report.subjects, finding.backend, &SubjectInfo::name);

@@ -16,7 +16,7 @@ install(TARGETS samewise_cli EXPORT samewise)
 target_compile_options(samewise_cli PRIVATE -O0)
 set_target_properties(samewise_cli PROPERTIES
   OUTPUT_NAME samewise EXPORT_NAME cli UNITY_BUILD_BATCH_SIZE 16)
-set_source_files_properties(main.cpp json_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # But for the loops that measure the machine.
 set_source_files_properties(machine.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-ffp-contract=fast")

@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <samewise/onnx/explain.hpp>
 
-#include "json_files.hpp"
 #include "model_flags.hpp"
+#include "profile.hpp"
+#include "report_paths.hpp"
 #include "signals.hpp"
 #include "terminal.hpp"
 
@@ -15,6 +17,18 @@ namespace {
 constexpr double budget_ms = 2000;
 constexpr size_t fewest_runs = 3;
 constexpr size_t most_runs = 100'000;
+
+struct BenchFigures {
+  std::vector<std::string> backends;
+  double compile_ms = 0;  // Loading the model and the backends included.
+  double first_run_ms = 0;
+  double median_ms = 0;
+  double min_ms = 0;
+  double max_ms = 0;
+  size_t runs = 0;
+  double peak_memory_mib = 0;
+  ModelProfile profile;
+};
 
 template <class Work>
 double milliseconds_of(const Work& work) {
@@ -89,6 +103,56 @@ ModelProfile profile_of(const std::function<void(const Stream&)>& run, const Opt
   return profile;
 }
 
+Json json_of(const KernelProfile& kernel) {
+  return {{"device", kernel.device},
+          {"kernel", kernel.kernel},
+          {"nodes", kernel.nodes},
+          {"ops", kernel.ops},
+          {"calls", kernel.calls},
+          {"flops", kernel.flops},
+          {"bytes", kernel.bytes > 0 ? Json(kernel.bytes) : Json()},
+          {"ms", kernel.ms},
+          {"roofline_ms", kernel.roofline_ms ? Json(*kernel.roofline_ms) : Json()}};
+}
+
+Json json_of(const BenchFigures& figures) {
+  const ModelProfile& profile = figures.profile;
+  Json document = {{"compile_ms", figures.compile_ms},
+                   {"median_ms", figures.median_ms},
+                   {"min_ms", figures.min_ms},
+                   {"max_ms", figures.max_ms},
+                   {"first_run_ms", figures.first_run_ms},
+                   {"runs", figures.runs},
+                   {"peak_memory_mib", figures.peak_memory_mib},
+                   {"backends", figures.backends},
+                   {"flops", profile.flops},
+                   {"peak_gflops", profile.peak_gflops}};
+  if (profile.bandwidth > 0) {
+    document["bandwidth_gb_per_s"] = profile.bandwidth;
+    Json& kernels = document["kernels"] = Json::array();
+    for (const KernelProfile& kernel : profile.kernels) kernels.push_back(json_of(kernel));
+  }
+  return document;
+}
+
+// The last run, in the Trace Event Format.
+Json trace_of(const ModelProfile& profile) {
+  const auto microseconds = [](uint64_t ns) { return static_cast<double>(ns) / 1e3; };
+  Json events = Json::array();
+  for (const KernelCall& call : profile.last_run) {
+    const KernelProfile& kernel = profile.kernels[call.kernel];
+    events.push_back({{"name", kernel.kernel},
+                      {"cat", kernel.device.empty() ? "core" : kernel.device},
+                      {"ph", "X"},
+                      {"ts", microseconds(call.begin_ns - profile.last_run[0].begin_ns)},
+                      {"dur", microseconds(call.end_ns - call.begin_ns)},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", {{"nodes", kernel.nodes}, {"ops", kernel.ops}}}});
+  }
+  return {{"traceEvents", events}, {"displayTimeUnit", "ns"}};
+}
+
 }  // namespace
 
 int bench_command(const Options& options) {
@@ -138,8 +202,8 @@ int bench_command(const Options& options) {
     const auto run = [&](const Stream& stream) { session->run(stream, loaded.inputs, outputs); };
     figures.profile = profile_of(run, options, figures);
   }
-  if (!options.trace.empty()) write_trace(options.trace, figures.profile);
-  if (!options.json.empty()) write_json(options.json, figures);
+  if (!options.trace.empty()) write_json(options.trace, trace_of(figures.profile));
+  if (!options.json.empty()) write_json(options.json, json_of(figures));
   if (options.profile) print_profile(figures.profile);
   return exit_success;
 }

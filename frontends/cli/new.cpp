@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <filesystem>
 #include <samewise/onnx/files.hpp>
 
@@ -49,19 +50,12 @@ std::string cmake_escaped(const std::string& text) {
 }
 
 std::string expand_template(const fs::path& file, const std::string& name) {
-  std::string identifier = name;
-  std::ranges::replace(identifier, '-', '_');
   const fs::path package = fs::weakly_canonical(conformance::worker_file("../cmake/samewise"));
-  const std::pair<std::string, std::string> placeholders[] = {
-      {"@NAME@", name}, {"@IDENTIFIER@", identifier}, {"@PACKAGE_FOLDER@", cmake_escaped(package)}};
   const File source(file);
   std::string text(reinterpret_cast<const char*>(source.bytes().data()), source.bytes().size());
-  for (const auto& [placeholder, value] : placeholders) {
-    for (size_t at = text.find(placeholder); at != text.npos;
-         at = text.find(placeholder, at + value.size())) {
-      text.replace(at, placeholder.size(), value);
-    }
-  }
+  boost::replace_all(text, "@NAME@", name);
+  boost::replace_all(text, "@IDENTIFIER@", boost::replace_all_copy(name, "-", "_"));
+  boost::replace_all(text, "@PACKAGE_FOLDER@", cmake_escaped(package));
   return text;
 }
 

@@ -4,7 +4,8 @@
 
 #include <cstring>
 #include <filesystem>
-#include <samewise/cpp/error.hpp>
+#include <nlohmann/json.hpp>
+#include <samewise/onnx/files.hpp>
 
 #include "conformance/reports/repro.hpp"
 
@@ -75,6 +76,11 @@ void check_output_paths(const Options& options) {
     const bool is_path = name.find_first_of("./") != name.npos;
     if (is_path) protect_input(options, name, "the backend");
   }
+}
+
+// A path need not be UTF-8.
+void write_json(const std::string& path, const Json& document) {
+  onnx::write_file(path, document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 }  // namespace samewise::cli

@@ -1,6 +1,8 @@
 // The files that a command writes at its end.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "commands.hpp"
 
 namespace samewise::cli {
@@ -10,5 +12,8 @@ void check_output_paths(const Options& options);
 
 // Throws if the command would write over this file. `role` says what it is: "the model".
 void protect_input(const Options& options, const std::string& file, const std::string& role);
+
+using Json = nlohmann::ordered_json;
+void write_json(const std::string& path, const Json& document);
 
 }  // namespace samewise::cli

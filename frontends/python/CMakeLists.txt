@@ -18,15 +18,9 @@ endif()
 samewise_note("Python package: for Python ${Python_VERSION}")
 find_package(dlpack REQUIRED)
 
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(samewise_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK NB_DOMAIN samewise
-  src/arrays.cpp
-  src/engine.cpp
-  src/files.cpp
-  src/graphs.cpp
-  src/interpreter.cpp
-  src/conformance.cpp
-  src/models.cpp
-  src/module.cpp)
+  ${sources})
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 samewise_compile_quickly(nanobind-static)
 samewise_compile_quickly(samewise_python)

@@ -1,7 +1,7 @@
-#include "conformance/subjects/runners/latitude.hpp"
-
+// Whether a runner's result is `open`. What ONNX leaves undefined is in each op's record.
 #include "conformance/causes/rival_search.hpp"
 #include "conformance/ops/onnx_open.hpp"
+#include "conformance/subjects/runners/runner.hpp"
 
 namespace samewise::conformance {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <samewise/onnx/export.hpp>
 
-#include "conformance/subjects/runners/latitude.hpp"
 #include "conformance/subjects/workers/worker.hpp"
 
 namespace samewise::conformance {

@@ -1,6 +1,7 @@
 // Subjects that are runtimes with ONNX's Python backend interface.
 #pragma once
 
+#include "conformance/judge/judge.hpp"
 #include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
@@ -15,5 +16,11 @@ std::unique_ptr<Subject> open_runner(const Context& context, const std::string& 
 // The bytes of the ONNX file that a runner gets for a case. Throws SW_DECLINED if ONNX cannot say
 // the same.
 std::string onnx_model_of(const Case& c);
+
+// Whether a result is `open`: each element that is out of our bounds is one that ONNX does not
+// define, or is as accurate as ONNX asks. An error is allowed only where a result is undefined; a
+// crash never is.
+bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectation,
+                 const Outcome& outcome, const Cause& cause);
 
 }  // namespace samewise::conformance

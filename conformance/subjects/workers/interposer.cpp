@@ -185,7 +185,7 @@ const sw_plugin* watched_entry(const sw_host* host) {
 
 }  // namespace
 
-Watch::Watch() { current_watch = this; }
+Watch::Watch(const RunSettings& settings) : RunSettings(settings) { current_watch = this; }
 Watch::~Watch() { current_watch = nullptr; }
 
 WatchedDevice open_watched(const std::string& backend) {

@@ -6,8 +6,9 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 
-#include "conformance/subjects/workers/contract.hpp"
+#include "conformance/subjects/workers/interposer.hpp"
 #include "conformance/subjects/workers/message.hpp"
 
 namespace {
@@ -25,8 +26,8 @@ void exit_when_abandoned() {
   }).detach();
 }
 
-void serve(ContractChecker& checker) {
-  const SubjectInfo info = checker.info();
+void serve(Subject& checker) {
+  const SubjectInfo& info = checker.info();
   Message().add("ready").add(info.name).add(info.version).add(info.device).send(worker_socket);
   for (Message request; request.receive(worker_socket) == Message::Transfer::done;) {
     Outcome outcome;
@@ -77,10 +78,11 @@ int main(int argc, char** argv) {
       describe(argv[1]);
       return 0;
     }
-    ContractChecker checker(argv[1], {.threads = static_cast<uint32_t>(std::stoul(argv[2])),
-                                      .allow = std::stoull(argv[3])});
+    const auto checker = open_checked_plugin(
+        argv[1],
+        {.threads = static_cast<uint32_t>(std::stoul(argv[2])), .allow = std::stoull(argv[3])});
     GuardedBuffer::install_handler();
-    serve(checker);
+    serve(*checker);
     return 0;
   } catch (const samewise::Error& error) {
     Message().add("failed").add(error.what()).send(worker_socket);

@@ -3,87 +3,54 @@
 from . import _interpreter  # noqa: F401
 
 # isort: split
-from . import _functions, _native, _numpy_names, errors, nn, onnx_backend, testing  # noqa: F401
-from ._conformance import conform, diff
-from ._control import cond, scan, while_loop
-from ._explanation import Explanation, Place
-from ._function import Function, function
-from ._functions import *  # noqa: F403
-from ._gradients import grad, stop_gradient, value_and_grad  # type: ignore[assignment]
-from ._model import Model, Outputs, Port, load
-from ._native import Tensor
-from ._ops import Attribute, Op, ops
-from ._plugins import Backend, backends, prefix
-from ._report import Cause, Finding, Report, Result, Subject, merge
-from ._safetensors import load_safetensors, save_safetensors
-from ._value import Constant, Value, apply, asarray, full
-from .errors import (
-    BackendError,
-    Error,
-    FileError,
-    InternalError,
-    InvalidArgumentError,
-    MissingFileError,
-    OutOfMemoryError,
-    OutOfRangeError,
-    TracingError,
-    UnavailableError,
-    UnsupportedError,
-)
+# `name as name` tells a type checker that the name is public.
+from . import _gradients, _native, _numpy_names  # noqa: F401
+from . import errors as errors
+from . import nn as nn
+from . import onnx_backend as onnx_backend
+from . import testing as testing
+from ._conformance import conform as conform
+from ._conformance import diff as diff
+from ._control import cond as cond
+from ._control import scan as scan
+from ._control import while_loop as while_loop
+from ._explanation import Explanation as Explanation
+from ._explanation import Place as Place
+from ._function import Function as Function
+from ._function import function as function
+from ._gradients import grad as grad
+from ._gradients import stop_gradient as stop_gradient
+from ._gradients import value_and_grad as value_and_grad
+from ._model import Model as Model
+from ._model import Outputs as Outputs
+from ._model import Port as Port
+from ._model import load as load
+from ._native import Tensor as Tensor
+from ._ops import Attribute as Attribute
+from ._ops import Op as Op
+from ._ops import ops as ops
+from ._plugins import Backend as Backend
+from ._plugins import backends as backends
+from ._plugins import prefix as prefix
+from ._report import Cause as Cause
+from ._report import Finding as Finding
+from ._report import Report as Report
+from ._report import Result as Result
+from ._report import Subject as Subject
+from ._report import merge as merge
+from ._safetensors import load_safetensors as load_safetensors
+from ._safetensors import save_safetensors as save_safetensors
+from ._value import Constant as Constant
+from ._value import Value as Value
+from ._value import apply as apply
+from ._value import asarray as asarray
+from ._value import full as full
+from .errors import *  # noqa: F403
 
-__all__ = [
-    "Attribute",
-    "Backend",
-    "BackendError",
-    "Cause",
-    "Constant",
-    "Error",
-    "Explanation",
-    "FileError",
-    "Finding",
-    "Function",
-    "InternalError",
-    "InvalidArgumentError",
-    "MissingFileError",
-    "Model",
-    "Op",
-    "OutOfMemoryError",
-    "OutOfRangeError",
-    "Outputs",
-    "Place",
-    "Port",
-    "Report",
-    "Result",
-    "Subject",
-    "Tensor",
-    "TracingError",
-    "UnavailableError",
-    "UnsupportedError",
-    "Value",
-    "apply",
-    "asarray",
-    "backends",
-    "cond",
-    "conform",
-    "diff",
-    "errors",
-    "full",
-    "function",
-    "grad",
-    "load",
-    "load_safetensors",
-    "merge",
-    "nn",
-    "onnx_backend",
-    "ops",
-    "prefix",
-    "save_safetensors",
-    "scan",
-    "stop_gradient",
-    "testing",
-    "value_and_grad",
-    "while_loop",
-]
-__all__ += _functions.__all__
+# isort: split
+from ._functions import *  # type: ignore[assignment]  # noqa: F403
 
+stop_gradient = _gradients.stop_gradient  # noqa: F811  # Unlike the library's, it takes nests.
 __version__: str = _native.version
+# Set in this way since a type checker cannot read a computed list, and would hide every name.
+globals()["__all__"] = [name for name in globals() if not name.startswith("_")]

@@ -6,10 +6,7 @@ from typing import Literal, Unpack
 
 from . import _native
 from ._model import Definition, Inputs, Model, Source, dimension_sizes, split_inputs
-from ._options import (
-    Names,
-    name_list,
-)
+from ._options import Names, name_list
 from ._report import Report
 from ._suite import Level, RunOptions, conform_locally, make_request, run_suite
 from .errors import InvalidArgumentError

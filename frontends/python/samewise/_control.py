@@ -50,7 +50,7 @@ def cond(
     for body, checks in (first, first_checks), (second, second_checks):
         body.give(edges(_bounds.extremes_of(checks)))
         (second if body is first else first).give(edges([_bounds.no_extremes() for _ in checks]))
-    results = _native.cond(chooser, first, second)
+    results = _native.control("cond", [chooser], [first, second], {})
     _bounds.pass_on(first_checks + second_checks, _values(results[len(values) :]))
     return nest_of(structure, results)
 
@@ -62,20 +62,21 @@ def while_loop(
     values, structure = values_of(initial)
     test = _native.Body(_trace.current().graph)
     with _bounds.collecting() as test_checks:
-        goes_on = asarray(condition(nest_of(structure, test.parameters(edges(values)))))
+        goes_on = asarray(condition(nest_of(structure, test.parameters(edges(values), 0))))
     body = _native.Body(_trace.current().graph)
     with _bounds.collecting() as checks:
-        result = step(nest_of(structure, body.parameters(edges(values))))
+        result = step(nest_of(structure, body.parameters(edges(values), 0)))
         body.give(_edges_like(values, structure, result, "the step's result"))
     # The step's extremes are carried too. The loop stops at a bad index, or it might never end.
     extremes = edges([_bounds.no_extremes() for _ in checks])
     body.give(edges(_bounds.extremes_of(checks)))
-    body.parameters(extremes)
-    stoppers = test_checks + _bounds.with_extremes(checks, _values(test.parameters(extremes)))
+    body.parameters(extremes, 0)
+    stoppers = test_checks + _bounds.with_extremes(checks, _values(test.parameters(extremes, 0)))
     if stoppers and goes_on.type == "bool":
         goes_on &= _bounds.all_pass(stoppers)
     test.give(edges([goes_on]))
-    results = _native.while_loop(edges(values) + extremes, test, body)
+    carried = edges(values) + extremes
+    results = _native.control("while", carried, [test, body], {"carried": len(carried)})
     _bounds.pass_on(checks, _values(results[len(values) :]))
     if test_checks:  # Only the last test can have met a bad index. This adds its checks out here.
         condition(nest_of(structure, results))
@@ -98,22 +99,20 @@ def scan(
     rows, row_structure = values_of(sequences)
     if length is None and not rows:
         raise InvalidArgumentError("a scan needs a sequence or a length")
-    output_structure: Structure = None
-    checks: list[_trace.Check] = []
-
-    def body(given: list[_native.Value]) -> list[_native.Value]:
-        nonlocal output_structure, checks
-        with _bounds.collecting() as checks:
-            result = step(nest_of(structure, given), nest_of(row_structure, given[len(values) :]))
-        if not isinstance(result, tuple) or len(result) != 2:
-            raise InvalidArgumentError(f"the step must give (state, output), but gave {result!r}")
-        outputs, output_structure = values_of(result[1])
-        outputs += _bounds.extremes_of(checks)
-        return _edges_like(values, structure, result[0], "the step's state") + edges(outputs)
-
     steps = len(rows[0]) if length is None else checked_int(length, "length")
-    _trace.current().record("scan", bool(reverse), steps)
-    results = _native.scan(edges(values), edges(rows), body, bool(reverse), steps)
+    attributes = {"carried": len(values), "sequences": len(rows), "length": steps}
+    attributes["reverse"] = 1 if reverse else 0
+    _trace.current().record("scan", attributes)
+    body = _native.Body(_trace.current().graph)
+    state = nest_of(structure, body.parameters(edges(values), 0))
+    with _bounds.collecting() as checks:
+        result = step(state, nest_of(row_structure, body.parameters(edges(rows), 1)))
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise InvalidArgumentError(f"the step must give (state, output), but gave {result!r}")
+    outputs, output_structure = values_of(result[1])
+    outputs += _bounds.extremes_of(checks)
+    body.give(_edges_like(values, structure, result[0], "the step's state") + edges(outputs))
+    results = _native.control("scan", edges(values + rows), [body], attributes)
     _bounds.pass_on(
         checks, [each.max(0) for each in _values(results[len(results) - len(checks) :])]
     )

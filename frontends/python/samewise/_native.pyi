@@ -8,7 +8,6 @@ _Array: TypeAlias = NDArray[Any]
 _Port: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None]
 _Place: TypeAlias = tuple[str, str, str, tuple[str, ...], tuple[str, ...]]
 _Attribute: TypeAlias = tuple[str, int, dict[str, int], str]
-_Step: TypeAlias = Callable[[list[Value]], list[Value]]
 
 version: str
 
@@ -112,18 +111,11 @@ class Graph:
 
 class Body:
     def __init__(self, graph: Graph, /) -> None: ...
-    def parameters(self, likes: Sequence[Value], /) -> list[Value]: ...
+    def parameters(self, likes: Sequence[Value], dropped_axes: int, /) -> list[Value]: ...
     def give(self, results: Sequence[Value], /) -> None: ...
 
-def cond(predicate: Value, if_true: Body, if_false: Body, /) -> list[Value]: ...
-def while_loop(initial: Sequence[Value], condition: Body, step: Body, /) -> list[Value]: ...
-def scan(
-    initial: Sequence[Value],
-    sequences: Sequence[Value],
-    step: _Step,
-    reverse: bool,
-    length: int,
-    /,
+def control(
+    op: str, operands: Sequence[Value], bodies: Sequence[Body], attributes: Mapping[str, int], /
 ) -> list[Value]: ...
 def grad(output: Value, inputs: Sequence[Value], /) -> list[Value]: ...
 

@@ -128,10 +128,8 @@ class _Dispatcher:
             on_gpu = any(name.partition(":")[0] == "cuda" for name in shard.backends)
             options = {**self.options, "shard": (shard.index, shard.count)}
             cpus, gpus = min(self.cpus, node.cpus), node.gpus if on_gpu else 0
-            self.running[_submit(_run_shard, node, cpus, gpus, shard.backends, options)] = (
-                shard,
-                node,
-            )
+            task = _submit(_run_shard, node, cpus, gpus, shard.backends, options)
+            self.running[task] = shard, node
             self.waiting.remove(shard)
             load[node] += 1
 

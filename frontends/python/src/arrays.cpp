@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
@@ -285,12 +286,6 @@ sw_dtype dtype_named(const std::string& name) {
   return dtype;
 }
 
-nb::tuple tuple_from(const Ints& numbers) {
-  nb::list list;
-  for (const int64_t number : numbers) list.append(number);
-  return nb::tuple(list);
-}
-
 void bind_arrays(nb::module_& module) {
   using namespace nb::literals;
   if (_import_array() < 0) throw nb::python_error();
@@ -309,7 +304,7 @@ void bind_arrays(nb::module_& module) {
       .def(
           "__init__", [](Tensor* self, nb::handle array) { new (self) Tensor(tensor_from(array)); },
           "array"_a)
-      .def_prop_ro("shape", [](const Tensor& self) { return tuple_from(self.shape()); })
+      .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); })
       .def_prop_ro("type", [](const Tensor& self) { return sw_dtype_name(self.dtype()); })
       .def("numpy", array_from)
       .def(

@@ -19,7 +19,6 @@ nb::object array_from(const Tensor& tensor);
 
 // Throws for an unknown name.
 sw_dtype dtype_named(const std::string& name);
-nb::tuple tuple_from(const Ints& numbers);
 
 void bind_arrays(nb::module_& module);
 

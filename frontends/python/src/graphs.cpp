@@ -1,4 +1,5 @@
 // The op table, graphs and executables.
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -129,37 +130,17 @@ std::tuple<Values, std::vector<RangeCheck>> call_function(const Graph& graph, co
   return {std::move(results), std::move(checks)};
 }
 
-// Python's `trace` gets a body's parameters, and gives its results.
-Values traced(const nb::callable& trace, const Values& parameters) {
-  return nb::cast<Values>(trace(parameters));
-}
-
 using Body = samewise::detail::TracedBody;
 
-Values add_cond(const Value& predicate, const Body& if_true, const Body& if_false) {
-  return samewise::detail::add_traced(predicate.graph(), SW_OP_COND, {predicate}, {},
-                                      {if_true.exposed(), if_false.exposed()}, Where::current());
-}
-
-Values add_while(const Values& initial, const Body& condition, const Body& step) {
-  const Where where = Where::current();
-  return samewise::detail::add_traced(samewise::detail::graph_of_loop(initial, where), SW_OP_WHILE,
-                                      initial, {{"carried", initial.size()}},
-                                      {condition.exposed(), step.exposed()}, where);
-}
-
-// The step's parameters and results, and the scan's results, have the carried values first.
-Values add_scan(const Values& initial, const Values& sequences, const nb::callable& step,
-                bool reverse, int64_t length) {
-  const auto trace_step = [&](Values parameters, const Values& rows) {
-    parameters.insert(parameters.end(), rows.begin(), rows.end());
-    const Values results = traced(step, parameters);
-    const auto outputs = results.begin() + std::min(std::ssize(initial), std::ssize(results));
-    return Scanned{{results.begin(), outputs}, {outputs, results.end()}};
-  };
-  Scanned scanned = scan(initial, sequences, trace_step, {reverse, length});
-  scanned.carried.insert(scanned.carried.end(), scanned.outputs.begin(), scanned.outputs.end());
-  return scanned.carried;
+Values add_control(const char* op, const Values& operands, const std::vector<Body>& bodies,
+                   const std::map<std::string, int64_t>& given) {
+  Attributes attributes;
+  for (const auto& [name, number] : given) attributes.emplace_back(name, number);
+  std::vector<sw_trace> traces;
+  for (const Body& body : bodies) traces.push_back(body.exposed());
+  const Graph& graph = samewise::detail::graph_of_loop(operands, Where());
+  return samewise::detail::add_traced(graph, sw_op_by_name(op)->op, operands, attributes, traces,
+                                      Where());
 }
 
 struct Program {
@@ -222,7 +203,7 @@ void bind_graphs(nb::module_& module) {
 
   nb::class_<Value>(module, "Value")
       .def_prop_ro("type", [](const Value& self) { return sw_dtype_name(self.dtype()); })
-      .def_prop_ro("shape", [](const Value& self) { return tuple_from(self.shape()); });
+      .def_prop_ro("shape", [](const Value& self) { return nb::tuple(nb::cast(self.shape())); });
 
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
@@ -236,13 +217,11 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Body>(module, "Body")
       .def(nb::init<const Graph&>())
       .def("parameters",
-           [](Body& self, const Values& likes) {
-             return self.parameters(likes, 0, Where::current());
+           [](Body& self, const Values& likes, int64_t dropped_axes) {
+             return self.parameters(likes, dropped_axes, Where());
            })
       .def("give", &Body::give);
-  module.def("cond", add_cond);
-  module.def("while_loop", add_while);
-  module.def("scan", add_scan);
+  module.def("control", add_control);
   module.def("grad",
              [](const Value& output, const Values& inputs) { return grad(output, inputs); });
 

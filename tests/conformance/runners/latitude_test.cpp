@@ -1,4 +1,4 @@
-#include "conformance/subjects/runners/latitude.hpp"
+#include "conformance/subjects/runners/runner.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 

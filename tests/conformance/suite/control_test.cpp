@@ -1,7 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "conformance/causes/cause_search.hpp"
-#include "conformance/causes/unrolling.hpp"
+#include "conformance/causes/isolation.hpp"
 #include "conformance/driver/suite.hpp"
 #include "conformance/judge/numbers.hpp"
 
