@@ -89,14 +89,23 @@ void write_cpp(std::ostream& out, const sw_function_info& f) {
       << "();\n}\n";
 }
 
+// A name that only Python reserves, such as an attribute "lambda", gets a trailing underscore.
+Text python_name(const Parameter& p) {
+  static const std::set<Text> keywords = {"as",       "assert", "async",  "await",   "def",
+                                          "del",      "elif",   "except", "finally", "from",
+                                          "global",   "import", "in",     "is",      "lambda",
+                                          "nonlocal", "pass",   "raise",  "with",    "yield"};
+  return p.name + Text(keywords.contains(p.name) ? "_" : "");
+}
+
 Text python_parameter(const Parameter& p) {
   Text type = spellings.at(p.kind).python;
-  if (has(p, SW_PARAMETER_SPREAD)) return "*" + Text(p.name) + ": " + type;
+  if (has(p, SW_PARAMETER_SPREAD)) return "*" + python_name(p) + ": " + type;
   if (has(p, SW_PARAMETER_LIST)) type = "Sequence[" + type + "]";
   Text choices;
   for (const sw_choice* choice : choices_of(p)) choices += "\"" + Text(choice->name) + "\", ";
   if (!choices.empty()) type = "Literal[" + choices + "]";
-  Text text = p.name + (": " + type) + (has(p, SW_PARAMETER_OPTIONAL) ? " | None" : "");
+  Text text = python_name(p) + ": " + type + (has(p, SW_PARAMETER_OPTIONAL) ? " | None" : "");
   if (p.default_text == nullptr) return text;
   const bool is_name =
       (p.kind == SW_ARGUMENT_TYPE || !choices.empty()) && p.default_text != Text("None");
@@ -120,7 +129,7 @@ void write_python(std::ostream& out, const sw_function_info& f) {
   if (f.result_count != 1) type = (f.result_count == 0 ? "list[" : "tuple[") + type + "]";
   out << ") -> " << type << ":\n    r\"\"\"\n    " << f.meaning << "\n    \"\"\"\n"
       << "    results = call(\"" << f.name << "\"";
-  for (const Parameter* p : parameters_of(f)) out << ", " << p->name;
+  for (const Parameter* p : parameters_of(f)) out << ", " << python_name(*p);
   out << ")\n    return " << (f.result_count == 0 ? "results" : result) << "\n";
 }
 
