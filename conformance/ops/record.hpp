@@ -1,4 +1,4 @@
-// One record for each op: all that the suite knows of it beyond its row in core's table.
+// One record for each op: all that the suite knows of it beyond core's record.
 #pragma once
 
 #include "conformance/judge/bounds.hpp"
@@ -61,6 +61,10 @@ struct OpRecord {
         properties(flags),
         is_at_pole(poles),
         onnx(open) {}
+  // Without this, the compiler's error quotes the family's whole table and names no record.
+  template <class... Fields>
+    requires(sizeof...(Fields) < 5)
+  OpRecord(sw_op, const Fields&...) = delete;  // Give: id, cases, bound, properties, poles, ONNX.
 
   // Whether it has any of these.
   bool has(Property any) const {

@@ -131,6 +131,7 @@ struct Cost {
 // A field that cannot be left out of a record. It is made from a T, or from a T's first member.
 template <class T>
 struct Required : T {
+  Required() = delete;  // The record lacks its field of type T.
   template <class From>
   Required(From from) : T{from} {}
 };
