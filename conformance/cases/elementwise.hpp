@@ -1,4 +1,4 @@
-// The cases of an elementwise op whose operands share one type. They follow from core's row, so
+// The cases of an elementwise op whose operands share one type. They follow from core's record, so
 // most ops need no option.
 #pragma once
 

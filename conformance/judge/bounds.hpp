@@ -39,7 +39,7 @@ struct CornerOptions {
 };
 
 // For an elementwise op: the hull of its results at the corners of the operands' bands, which are
-// their ends and zero. A function's is widened by the ULPs and floors of core's row.
+// their ends and zero. A function's is widened by the ULPs and floors of core's record.
 Bound corner_bound(JumpTest may_jump, CornerOptions options = {});
 Judge::Results normal_bound(const JudgedNode& judged);
 

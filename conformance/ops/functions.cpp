@@ -1,4 +1,4 @@
-// Functions and activations. Their ULPs and floors are in core's rows.
+// Functions and activations. Their ULPs and floors are in core's records.
 #include <samewise/onnx/model.hpp>
 
 #include "conformance/cases/elementwise.hpp"

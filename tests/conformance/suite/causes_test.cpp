@@ -12,7 +12,8 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-// The reference, with each element of its first output passed through `slip`.
+// The reference, with each element of its first output passed through `slip`. The search also runs
+// a composite's pieces on it, so a fault of the composite alone must test the op.
 class Slipping final : public Subject {
  public:
   struct Element {
