@@ -191,8 +191,8 @@ void add_formulas(Registry& r) {
   r.cause("gelu-sigmoid-form", "computes GELU as x * sigmoid(1.702 x)")
       .rival(gelu, computing([](double x, double) { return x / (1 + std::exp(-1.702 * x)); }));
   r.cause("hard-sigmoid", "approximates the sigmoid by a clipped line")
-      .rival(sigmoids, bound(hard_sigmoid, 0.2))
-      .rival(sigmoids, bound(hard_sigmoid, 1.0 / 6));
+      .rival(sigmoids, curried(hard_sigmoid, 0.2))
+      .rival(sigmoids, curried(hard_sigmoid, 1.0 / 6));
   r.cause("formula-overflows",
           "uses a formula that overflows on large inputs, and gives NaN or infinity")
       .rival({SW_OP_TANH, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_GELU, SW_OP_SINH,
@@ -209,15 +209,15 @@ void add_formulas(Registry& r) {
   r.cause("range-reduction-poor", "reduces large arguments inaccurately")
       .rival({SW_OP_SIN, SW_OP_COS, SW_OP_TAN}, poor_range_reduction, general);
   r.cause("result-clamped", "clamps its result at a constant, as relu6 does")
-      .rival(rectifiers, bound(input_clamped, true))
-      .rival(rectifiers, bound(input_clamped, false), vague);
+      .rival(rectifiers, curried(input_clamped, true))
+      .rival(rectifiers, curried(input_clamped, false), vague);
   r.cause("range-cut",
           "clamps its input, or overflows or underflows early, near the ends of the range")
       .rival({SW_OP_EXP, SW_OP_EXPM1, SW_OP_SIGMOID, SW_OP_SILU, SW_OP_SOFTPLUS, SW_OP_SINH,
               SW_OP_COSH},
              range_cut, general)
-      .rival(any_op, bound(function_clamped, true))
-      .rival(any_op, bound(function_clamped, false), vague);
+      .rival(any_op, curried(function_clamped, true))
+      .rival(any_op, curried(function_clamped, false), vague);
   r.cause("pow-through-logarithm",
           "computes pow as exp(b * log(a)), which fails for a negative base")
       .rival({SW_OP_POW}, pow_through_logarithm, general);
@@ -234,12 +234,12 @@ void add_formulas(Registry& r) {
   r.cause(
        "softmax-overflows",
        "does not subtract the row's maximum, so the exponentials of softmax overflow or underflow")
-      .rival(softmaxes, bound(badly_shifted, false, false), general)
-      .rival(softmaxes, bound(badly_shifted, false, true), vague);
+      .rival(softmaxes, curried(badly_shifted, false, false), general)
+      .rival(softmaxes, curried(badly_shifted, false, true), vague);
   r.cause("softmax-shared-maximum",
           "subtracts one maximum for all rows, so the exponentials of lower rows underflow")
-      .rival(softmaxes, bound(badly_shifted, true, false), general)
-      .rival(softmaxes, bound(badly_shifted, true, true), vague);
+      .rival(softmaxes, curried(badly_shifted, true, false), general)
+      .rival(softmaxes, curried(badly_shifted, true, true), vague);
   r.cause("logarithm-of-softmax", "takes the logarithm of softmax, which underflows to -inf")
       .rival({SW_OP_LOG_SOFTMAX}, logarithm_of_softmax);
 }

@@ -123,8 +123,8 @@ void add_fusion(Registry& r) {
        "multiply-add-contracted",
        "contracts a multiply and an add into one fused multiply-add (FMA), which skips a rounding",
        skips_a_rounding | implies_fusion)
-      .rival(adds, bound(contracted, 0), patchy)
-      .rival(adds, bound(contracted, 1), patchy);
+      .rival(adds, curried(contracted, 0), patchy)
+      .rival(adds, curried(contracted, 1), patchy);
   r.cause("casts-elided",
           "elides a pair of casts, so the value is never rounded to the narrower type")
       .rival({SW_OP_CAST}, cast_elided);
@@ -138,14 +138,14 @@ void add_fusion(Registry& r) {
   r.cause("op-skipped", "skips an op, and passes its operand on unchanged: {}")
       .rival(
           any_op, [](View v) { return v.actual.empty() ? Prediction{} : skipped(v, 0); }, general)
-      .rival(any_op, bound(skipped, 0), vague)
-      .rival(adds, bound(skipped, 1), general);
+      .rival(any_op, curried(skipped, 0), vague)
+      .rival(adds, curried(skipped, 1), general);
   r.cause("bias-ignored").rival({SW_OP_ADD}, parameter_skipped);
   r.cause("factor-ignored", "ignores a scale factor, such as Gemm's alpha or beta")
       .rival({SW_OP_MUL}, parameter_skipped);
   r.cause("activation-before-add", "applies the activation before the add that should come first")
-      .rival(activations, bound(activation_first, 0))
-      .rival(activations, bound(activation_first, 1));
+      .rival(activations, curried(activation_first, 0))
+      .rival(activations, curried(activation_first, 1));
   r.cause("live-value-overwritten",
           "runs an activation in place, and so overwrites a value that is still needed")
       .rival(any_op, overwritten);

@@ -137,20 +137,20 @@ void add_gradients(Registry& r) {
   r.cause("relu-gradient-at-zero", "passes relu's gradient at 0, where it must be 0")
       .rival(select, relu_passing_at_zero, certain);
   r.cause("abs-gradient-at-zero", "gives abs a slope at 0, where it must be 0")
-      .rival(select, bound(abs_sloping_at_zero, true), certain)
-      .rival(select, bound(abs_sloping_at_zero, false), certain);
+      .rival(select, curried(abs_sloping_at_zero, true), certain)
+      .rival(select, curried(abs_sloping_at_zero, false), certain);
   r.cause("clip-gradient-at-bounds", "stops clip's gradient at the bounds, where it must pass")
       .rival(select, clip_stopping_at_bounds, certain);
   r.cause("tie-gradient-not-split",
           "gives each of the tied elements the whole gradient instead of a share")
       .rival({SW_OP_SELECT, SW_OP_DIV}, ties_not_split, certain);
   r.cause("last-maximum-fed", "feeds the last maximum of a window instead of the first")
-      .rival(unpool, bound(pool_gradient, Routing::last));
+      .rival(unpool, curried(pool_gradient, Routing::last));
   r.cause("every-maximum-fed", "feeds every maximum of a window instead of the first")
-      .rival(unpool, bound(pool_gradient, Routing::every));
+      .rival(unpool, curried(pool_gradient, Routing::every));
   r.cause("window-gradients-overwritten",
           "keeps only the last gradient where windows overlap, instead of their sum")
-      .rival(unpool, bound(pool_gradient, Routing::overwriting));
+      .rival(unpool, curried(pool_gradient, Routing::overwriting));
   r.cause("statistics-held-constant",
           "takes the batch's mean and variance for constants in batch norm's gradient")
       .rival({SW_OP_BATCH_NORM_GRAD}, statistics_held_constant);

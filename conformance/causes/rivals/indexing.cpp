@@ -208,11 +208,11 @@ void add_indexing(Registry& r) {
       .choice(scatter, "out_of_range", SW_INDEX_DROP);
   r.cause("index-wraps",
           "wraps an index that is out of range, so a negative one counts from the end")
-      .rival(lookups, bound(on_indices, [](int64_t i, int64_t n) { return i < 0 ? i + n : i; }))
-      .rival(lookups, bound(on_indices, [](int64_t i, int64_t n) { return (i % n + n) % n; }));
+      .rival(lookups, curried(on_indices, [](int64_t i, int64_t n) { return i < 0 ? i + n : i; }))
+      .rival(lookups, curried(on_indices, [](int64_t i, int64_t n) { return (i % n + n) % n; }));
   r.cause("negative-index-mishandled", "does not count a negative index from the end")
-      .rival(lookups, bound(negative_index_kept, SW_INDEX_CLAMP), certain)
-      .rival(scatter, bound(negative_index_kept, SW_INDEX_DROP), certain);
+      .rival(lookups, curried(negative_index_kept, SW_INDEX_CLAMP), certain)
+      .rival(scatter, curried(negative_index_kept, SW_INDEX_DROP), certain);
   r.cause("index-unchecked", "reads something else for an index that is negative or out of range")
       .rival(gather, at_indices_out_of_range, general);
   r.cause("first-duplicate-wins", "lets the first of duplicate indices win instead of the last")
@@ -223,20 +223,20 @@ void add_indexing(Registry& r) {
   r.cause("reduction-ignored", "replaces the element instead of combining the updates with it")
       .rival(scatter, setting({"reduction", SW_REDUCE_REPLACE}));
   r.cause("wrong-axis");
-  for (const int64_t axis : {0, 1, -1}) r.rival(axial, bound(along_axis, axis));
+  for (const int64_t axis : {0, 1, -1}) r.rival(axial, curried(along_axis, axis));
   r.rival({SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}, over_trailing_axes)
-      .rival({SW_OP_RESHAPE}, bound(not_flattened, false))
-      .rival({SW_OP_RESHAPE}, bound(not_flattened, true));
+      .rival({SW_OP_RESHAPE}, curried(not_flattened, false))
+      .rival({SW_OP_RESHAPE}, curried(not_flattened, true));
   r.cause("index-narrowed", "keeps indices in a narrow integer, where they wrap");
   for (const sw_dtype narrow : {SW_I16, SW_I8, SW_U8}) {
-    r.rival({SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K}, bound(indices_in, narrow));
+    r.rival({SW_OP_ARG_REDUCE, SW_OP_SORT, SW_OP_TOP_K}, curried(indices_in, narrow));
   }
   r.cause("pad-mode-differs/edge", "pads in another mode, repeating the edge")
-      .rival(gather, bound(repadded, edge_index), certain);
+      .rival(gather, curried(repadded, edge_index), certain);
   r.cause("pad-mode-differs/mirror", "pads in another mode, mirroring with the edge included")
-      .rival(gather, bound(repadded, mirrored_index), certain);
+      .rival(gather, curried(repadded, mirrored_index), certain);
   r.cause("pad-mode-differs/zeros", "pads in another mode, with zeros")
-      .rival(gather, bound(repadded, [](int64_t i, int64_t) { return i; }), certain);
+      .rival(gather, curried(repadded, [](int64_t i, int64_t) { return i; }), certain);
   r.cause("permutation-inverted", "applies the inverse of the permutation")
       .rival({SW_OP_TRANSPOSE}, inverse_permutation);
   r.cause("padding-side-swapped").rival({SW_OP_PAD}, [](View v) {
@@ -254,12 +254,12 @@ void add_indexing(Registry& r) {
     return v.as(v.node, {parts.rbegin(), parts.rend()});
   });
   r.cause("matrix-transposed", "reads a matrix as its transpose")
-      .rival(matmul, bound(matrix_transposed, 0))
-      .rival(matmul, bound(matrix_transposed, 1));
+      .rival(matmul, curried(matrix_transposed, 0))
+      .rival(matmul, curried(matrix_transposed, 1));
   r.cause("first-of-batch-reused", "uses the batch's first item for all of them")
       .rival(matmul, [](View v) { return first_item_reused(v, 1, v.value(1).rank() - 2); })
       .rival(matmul, [](View v) { return first_item_reused(v, 0, v.value(0).rank() - 2); })
-      .rival({SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL}, bound(first_item_reused, 0, 1))
+      .rival({SW_OP_CONV, SW_OP_MAX_POOL, SW_OP_AVG_POOL}, curried(first_item_reused, 0, 1))
       .rival(
           matmul,
           [](View v) { return v.value(1).rank() > 3 ? first_item_reused(v, 1, 1) : Prediction{}; })
@@ -271,7 +271,7 @@ void add_indexing(Registry& r) {
              [](View v) { return first_item_reused(v, 1, v.value(1).rank()); });
   r.cause("first-zero-point-reused",
           "uses the first row's, column's or channel's zero point for all of them")
-      .rival({SW_OP_MATMUL, SW_OP_CONV}, bound(first_item_reused, 3, 1))
+      .rival({SW_OP_MATMUL, SW_OP_CONV}, curried(first_item_reused, 3, 1))
       .rival({SW_OP_MATMUL, SW_OP_QUANTIZE, SW_OP_DEQUANTIZE},
              [](View v) { return first_item_reused(v, 2, v.value(2).rank()); });
   r.cause("broadcast-misaligned",

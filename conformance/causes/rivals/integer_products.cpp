@@ -62,8 +62,8 @@ void add_integer_products(Registry& r) {
   r.cause("accumulates-in-i16", "sums 8-bit products in 16 bits, where they wrap", blames_precision)
       .rival(products, narrow_accumulator);
   r.cause("zero-point-ignored")
-      .rival(products, bound(without_zero_points, false))
-      .rival(products, bound(without_zero_points, true));
+      .rival(products, curried(without_zero_points, false))
+      .rival(products, curried(without_zero_points, true));
 }
 
 }  // namespace samewise::conformance::rivals

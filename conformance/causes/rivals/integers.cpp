@@ -224,42 +224,42 @@ void add_integers(Registry& r) {
   r.cause("remainder-by-formula", "computes the remainder as a - b * trunc(a / b), which rounds")
       .rival(rem, remainder_by_formula);
   r.cause("division-by-zero", "gives another result for an integer division by zero", may_trap)
-      .rival(divides, bound(at_divisor, 0));
+      .rival(divides, curried(at_divisor, 0));
   r.cause("division-overflow", "gives another result for the lowest integer divided by -1",
           may_trap)
-      .rival(divides, bound(at_divisor, -1));
+      .rival(divides, curried(at_divisor, -1));
   r.cause("shift-count-wraps", "takes the shift count modulo the width")
       .rival(
           shifts, [](View v) { return count_masked(v, bit_width(v.dtype())); }, patchy)
-      .rival(shifts, bound(count_masked, 32), patchy)
-      .rival(shifts, bound(count_masked, 64), patchy);
+      .rival(shifts, curried(count_masked, 32), patchy)
+      .rival(shifts, curried(count_masked, 64), patchy);
   r.cause("wide-shift-mishandled",
           "mishandles a shift count that is negative, or the width or more")
       .rival(shifts, at_wide_counts, general);
   r.cause("shift-is-logical",
           "shifts a signed value logically, filling with zeros instead of the sign")
-      .rival({SW_OP_SHIFT_RIGHT}, bound(misread_if, is_signed));
+      .rival({SW_OP_SHIFT_RIGHT}, curried(misread_if, is_signed));
   r.cause("shift-is-arithmetic",
           "shifts an unsigned value arithmetically, filling with its top bit")
-      .rival({SW_OP_SHIFT_RIGHT}, bound(misread_if, is_unsigned));
+      .rival({SW_OP_SHIFT_RIGHT}, curried(misread_if, is_unsigned));
   r.cause("signedness-misread", "reads unsigned integers as signed, or signed ones as unsigned")
       .rival(signed_ops,
              [](View v) { return misread(v, v.node.op == SW_OP_DEQUANTIZE ? 0b10101 : 0b10111); })
-      .rival(products, bound(misread, 0b0101))
-      .rival(products, bound(misread, 0b1010));
+      .rival(products, curried(misread, 0b0101))
+      .rival(products, curried(misread, 0b1010));
   r.cause("low-half-compared-as-signed",
           "compares the low 32 bits of 64-bit integers as signed, so 2^31 counts as less than 1")
-      .rival(orders, bound(on_words, flip_bit_31), patchy)
+      .rival(orders, curried(on_words, flip_bit_31), patchy)
       .rival({SW_OP_SIGN, SW_OP_RELU}, low_half_negative, patchy);
   r.cause("integers-narrowed", "narrows 64-bit integers to 32 bits")
-      .rival(any_op, bound(narrowed, wrap_to<int32_t>))
-      .rival(any_op, bound(narrowed, wrap_to<uint32_t>))
-      .rival(any_op, bound(narrowed, clamp_to_i32))
-      .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, bound(low_words_compared, true))
-      .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, bound(low_words_compared, false));
+      .rival(any_op, curried(narrowed, wrap_to<int32_t>))
+      .rival(any_op, curried(narrowed, wrap_to<uint32_t>))
+      .rival(any_op, curried(narrowed, clamp_to_i32))
+      .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, curried(low_words_compared, true))
+      .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, curried(low_words_compared, false));
   r.cause("integers-through-float", "passes integers through a float, which loses their low bits")
-      .rival(any_op, bound(through_float, SW_F32))
-      .rival(any_op, bound(through_float, SW_F64))
+      .rival(any_op, curried(through_float, SW_F32))
+      .rival(any_op, curried(through_float, SW_F64))
       .rival(products, summed_in_f32);
   r.cause("integers-saturate", "saturates on integer overflow instead of wrapping")
       .rival(

@@ -65,8 +65,8 @@ void add_other_ops(Registry& r) {
       {SW_OP_SIGMOID, SW_OP_SILU}, {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX}};
   const auto as_op = [](View v, sw_op op) { return v.as({op, {}, v.node.attributes}); };
   for (const auto& [first, second] : pairs) {
-    r.rival({first}, bound(as_op, second), {.argument = sw_op_by_id(second)->name});
-    r.rival({second}, bound(as_op, first), {.argument = sw_op_by_id(first)->name});
+    r.rival({first}, curried(as_op, second), {.argument = sw_op_by_id(second)->name});
+    r.rival({second}, curried(as_op, first), {.argument = sw_op_by_id(first)->name});
   }
 }
 
@@ -102,7 +102,7 @@ void add_mix_ups(Registry& r) {
   r.cause(
        "exclusive-flipped",
        "gets `exclusive` wrong, so each element is counted where it should not be, or the reverse")
-      .rival({SW_OP_CUMULATIVE}, bound(toggled, "exclusive"));
+      .rival({SW_OP_CUMULATIVE}, curried(toggled, "exclusive"));
   r.cause("exclusive-by-subtraction",
           "computes an exclusive sum as the inclusive one minus the element, which cancels")
       .rival({SW_OP_CUMULATIVE}, exclusive_by_subtraction);

@@ -182,8 +182,8 @@ void add_norms(Registry& r) {
       .rival(norms,
              by([](M m) { return (m.x - m.mean) / std::sqrt(std::max(m.variance, m.epsilon)); }));
   r.cause("unbiased-variance", "uses the unbiased variance, dividing by n - 1 instead of n")
-      .rival(norms, bound(unbiased_statistic, true))
-      .rival(norms, bound(unbiased_statistic, false));
+      .rival(norms, curried(unbiased_statistic, true))
+      .rival(norms, curried(unbiased_statistic, false));
   r.cause("variance-not-rooted", "divides by the variance instead of its root")
       .rival(norms, by([](M m) { return (m.x - m.mean) / (m.variance + m.epsilon); }));
   r.cause("mean-not-subtracted", "does not subtract the mean")
@@ -220,8 +220,8 @@ void add_norms(Registry& r) {
   r.cause("causal-mask-misaligned", "aligns the causal mask wrongly")
       .choice(attention, "causal", SW_CAUSAL_TOP_LEFT)
       .choice(attention, "causal", SW_CAUSAL_BOTTOM_RIGHT)
-      .rival(attention, bound(causal_mask_shifted, 1))
-      .rival(attention, bound(causal_mask_shifted, -1));
+      .rival(attention, curried(causal_mask_shifted, 1))
+      .rival(attention, curried(causal_mask_shifted, -1));
   r.cause("epsilon-ignored", "ignores the given epsilon, and uses a fixed one or none");
   for (const double epsilon : {0.0, 1e-12, 1e-6, 1e-5, 1e-3})
     r.rival(norms, setting({"epsilon", epsilon}));

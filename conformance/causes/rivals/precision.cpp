@@ -237,18 +237,18 @@ void add_narrow_inputs(Registry& r, const Format& f, const Ops& ops) {
   const auto nearest = [f](double x) { return f.nearest(x); };
   const auto cut = [f](double x) { return f.toward_zero(x); };
   const auto away = [f](double x) { return ties_away(f, x); };
-  r.rival(ops, bound(inputs_narrowed, f, nearest, ~0U))
-      .rival(ops, bound(inputs_narrowed, f, cut, ~0U))
-      .rival(products, bound(inputs_narrowed, f, away, ~0U))
-      .rival(products, bound(inputs_narrowed, f, nearest, 1U))
-      .rival(products, bound(inputs_narrowed, f, nearest, 2U));
+  r.rival(ops, curried(inputs_narrowed, f, nearest, ~0U))
+      .rival(ops, curried(inputs_narrowed, f, cut, ~0U))
+      .rival(products, curried(inputs_narrowed, f, away, ~0U))
+      .rival(products, curried(inputs_narrowed, f, nearest, 1U))
+      .rival(products, curried(inputs_narrowed, f, nearest, 2U));
 }
 
 // Its inputs, all of its work, or its result.
 void add_narrow_type(Registry& r, sw_dtype narrow) {
   const Format f = Format::of(narrow);
   add_narrow_inputs(r, f, any_op);
-  r.rival(any_op, bound(computed_in, narrow)).rival(any_op, [f](View v) -> Prediction {
+  r.rival(any_op, curried(computed_in, narrow)).rival(any_op, [f](View v) -> Prediction {
     if (!is_finer(v, f) || v.node.op == SW_OP_CAST) return {};
     return then(v.truth, [&](double y) { return f.nearest(y); });
   });
@@ -259,9 +259,9 @@ void add_narrow_type(Registry& r, sw_dtype narrow) {
 void add_precision(Registry& r) {
   const Ops loops = {SW_OP_MATMUL, SW_OP_CONV, SW_OP_REDUCE, SW_OP_MEAN, SW_OP_ARG_REDUCE};
   const auto add_accumulators = [&](sw_dtype narrow) {
-    r.rival(any_op, bound(accumulated_in, narrow), general)
-        .rival(any_op, bound(product_in_16_bits, narrow), general)
-        .rival({SW_OP_ATTENTION}, bound(attention_in_16_bits, narrow), vague);
+    r.rival(any_op, curried(accumulated_in, narrow), general)
+        .rival(any_op, curried(product_in_16_bits, narrow), general)
+        .rival({SW_OP_ATTENTION}, curried(attention_in_16_bits, narrow), vague);
   };
 
   r.cause("accumulates-in-f16");
@@ -279,18 +279,18 @@ void add_precision(Registry& r) {
           "does not write the tail of its output, past the last whole vector or block");
   for (const bool may_be_all : {false, true}) {
     const RivalOptions options{.rank = Rank::general, .only_confirms = may_be_all};
-    r.rival(any_op, bound(tail_unwritten, false, may_be_all), options)
-        .rival(any_op, bound(tail_unwritten, true, may_be_all), options);
+    r.rival(any_op, curried(tail_unwritten, false, may_be_all), options)
+        .rival(any_op, curried(tail_unwritten, true, may_be_all), options);
   }
   r.cause("tail-terms-dropped",
           "leaves out the last terms of a reduction, past the last whole vector or block");
   for (int64_t width = 1; width <= 4096; width *= 2)
-    r.rival(loops, bound(without_terms, width, false));
+    r.rival(loops, curried(without_terms, width, false));
   r.cause("carry-lost",
           "loses what earlier blocks of a reduction gave, and starts afresh at each block");
   for (int64_t width = 4; width <= 4096; width *= 2) {
-    r.rival(loops, bound(without_terms, width, true))
-        .rival({SW_OP_CUMULATIVE}, bound(restarted, width));
+    r.rival(loops, curried(without_terms, width, true))
+        .rival({SW_OP_CUMULATIVE}, curried(restarted, width));
   }
   r.cause("tf32-inputs", "rounds its inputs to TF32, which keeps 10 bits of the mantissa");
   add_narrow_inputs(
@@ -302,7 +302,7 @@ void add_precision(Registry& r) {
   add_narrow_type(r, SW_BF16);
   r.cause("narrowed-to-f32", "computes f64 in f32, losing precision");
   add_narrow_type(r, SW_F32);
-  r.rival(any_op, bound(accumulated_in, SW_F32), general);
+  r.rival(any_op, curried(accumulated_in, SW_F32), general);
 }
 
 }  // namespace samewise::conformance::rivals

@@ -117,7 +117,7 @@ inline const Ops any_op;
 
 // Calls `rewrite(view, arguments...)`.
 template <class Function, class... Arguments>
-Rewrite bound(Function rewrite, Arguments... arguments) {
+Rewrite curried(Function rewrite, Arguments... arguments) {
   return [=](View v) { return rewrite(v, arguments...); };
 }
 // The node with another attribute.

@@ -195,30 +195,30 @@ void add_rounding(Registry& r) {
       .choice(modes, "rounding", SW_ROUND_HALF_TO_EVEN, patchy);
   r.cause("ties-away-from-zero", "rounds ties away from zero")
       .choice(signed_modes, "rounding", SW_ROUND_HALF_AWAY_FROM_ZERO, patchy)
-      .rival(rounds, bound(adding_half, SW_ROUND_HALF_AWAY_FROM_ZERO, false), other_mode)
+      .rival(rounds, curried(adding_half, SW_ROUND_HALF_AWAY_FROM_ZERO, false), other_mode)
       .rival(cast, ties_away_cast, {.may_be_patchy = true, .asked = "rounding"});
   r.cause("ties-upward", "rounds ties upward, toward +inf")
       .choice(modes, "rounding", SW_ROUND_HALF_UP, patchy)
-      .rival(rounds, bound(adding_half, SW_ROUND_HALF_UP, false), other_mode);
+      .rival(rounds, curried(adding_half, SW_ROUND_HALF_UP, false), other_mode);
   r.cause("ties-downward", "rounds ties downward, toward -inf")
       .choice(modes, "rounding", SW_ROUND_HALF_DOWN, patchy)
-      .rival(rounds, bound(adding_half, SW_ROUND_HALF_DOWN, false), other_mode);
+      .rival(rounds, curried(adding_half, SW_ROUND_HALF_DOWN, false), other_mode);
   r.cause("rounds-down", "rounds down, as floor does").choice(modes, "rounding", SW_ROUND_FLOOR);
   r.cause("rounds-up", "rounds up, as ceil does").choice(modes, "rounding", SW_ROUND_CEIL);
   r.cause("rounds-toward-zero", "truncates toward zero")
       .choice(signed_modes, "rounding", SW_ROUND_TOWARD_ZERO);
   r.cause("half-added-first", "adds 0.5 and then cuts, though that sum itself rounds")
-      .rival(rounds, bound(adding_half, SW_ROUND_HALF_UP, true))
-      .rival(rounds, bound(adding_half, SW_ROUND_HALF_DOWN, true))
-      .rival(rounds, bound(adding_half, SW_ROUND_HALF_AWAY_FROM_ZERO, true));
+      .rival(rounds, curried(adding_half, SW_ROUND_HALF_UP, true))
+      .rival(rounds, curried(adding_half, SW_ROUND_HALF_DOWN, true))
+      .rival(rounds, curried(adding_half, SW_ROUND_HALF_AWAY_FROM_ZERO, true));
   r.cause("rounds-through-integer", "rounds by way of an integer, which large values overflow")
       .rival({SW_OP_ROUND}, rounds_through_integer);
   r.cause("low-bits-dropped",
           "truncates to the narrower float, dropping the low bits instead of rounding")
       .rival(cast, truncating_cast);
   r.cause("double-rounding", "rounds twice, by way of another float type")
-      .rival(cast, bound(cast_through, SW_F32))
-      .rival(cast, bound(cast_through, SW_F64))
+      .rival(cast, curried(cast_through, SW_F32))
+      .rival(cast, curried(cast_through, SW_F64))
       .rival(cast, [](View v) {
         return is_float8(v.result_dtype()) ? cast_through(v, SW_F16) : Prediction{};
       });
@@ -232,8 +232,8 @@ void add_rounding(Registry& r) {
   r.cause("overflow-gives-minimum",
           "gives the lowest integer for NaN or on overflow, as x86's raw conversion does, instead "
           "of saturating")
-      .rival(converts, bound(raw_conversion, false))
-      .rival(converts, bound(raw_conversion, true), general);
+      .rival(converts, curried(raw_conversion, false))
+      .rival(converts, curried(raw_conversion, true), general);
   r.cause("saturates-short", "saturates short of the integer type's limit")
       .rival(converts, saturates_short);
   r.cause("nan-converted-wrongly", "converts NaN to the wrong integer or truth value")
@@ -242,8 +242,8 @@ void add_rounding(Registry& r) {
       .rival(converts, out_of_range, vague);
   r.cause("bool-through-integer",
           "converts to bool by way of an integer, so some non-zero values are false")
-      .rival(cast, bound(bool_through_integer, false))
-      .rival(cast, bound(bool_through_integer, true));
+      .rival(cast, curried(bool_through_integer, false))
+      .rival(cast, curried(bool_through_integer, true));
   r.cause("zero-point-added-first", "adds the zero point before rounding, which moves ties")
       .rival(quantize, zero_point_first);
   r.cause("multiplies-by-reciprocal", "multiplies by the reciprocal instead of dividing")

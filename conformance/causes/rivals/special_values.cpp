@@ -216,7 +216,7 @@ void add_special_values(Registry& r) {
   r.cause("nan-misordered", "does not sort NaN as the largest value")
       .rival(sorts, nan_lines, general);
   r.cause("nan-compared-wrongly", "gives the wrong answer when it compares with NaN")
-      .rival({SW_OP_COMPARE}, bound(wherever_reached, is_nan), general);
+      .rival({SW_OP_COMPARE}, curried(wherever_reached, is_nan), general);
   r.cause("compares-by-subtraction",
           "compares by the sign of a - b, which overflows, and is NaN for equal infinities")
       .rival({SW_OP_COMPARE}, sign_of_difference);
@@ -240,13 +240,13 @@ void add_special_values(Registry& r) {
   r.cause("invalid-gives-number", "gives a number where the result is undefined and NaN is right")
       .rival(any_op, invalid_gives_number, vague);
   r.cause("infinity-mishandled", "mishandles infinite inputs")
-      .rival(any_op, bound(wherever_reached, is_infinite), general);
+      .rival(any_op, curried(wherever_reached, is_infinite), general);
   r.cause("empty-reduction", "gives the wrong result for a reduction over no elements")
       .rival(sums, no_terms, certain);
   r.cause(
        "extreme-starts-at-zero",
        "starts a running maximum or minimum at zero, so all-negative or all-positive inputs lose")
-      .rival(extremes, bound(starting_from, 0))
+      .rival(extremes, curried(starting_from, 0))
       .rival(extremes, [](View v) {
         return is_float(v.dtype()) ? starting_from(v, Format::of(v.dtype()).tiny()) : Prediction{};
       });
@@ -260,9 +260,9 @@ void add_special_values(Registry& r) {
   r.cause("zeros-differ", "takes -0 to be less than +0")
       .rival({SW_OP_COMPARE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_ARG_REDUCE}, negative_zero_less);
   r.cause("subnormals-flushed", "flushes subnormal numbers to zero")
-      .rival(any_op, bound(flushing, true, true), patchy)
-      .rival(any_op, bound(flushing, true, false), patchy)
-      .rival(any_op, bound(flushing, false, true), patchy)
+      .rival(any_op, curried(flushing, true, true), patchy)
+      .rival(any_op, curried(flushing, true, false), patchy)
+      .rival(any_op, curried(flushing, false, true), patchy)
       .rival({SW_OP_CAST}, flushed_before_cast, patchy);
   r.cause("subnormals-mishandled", "gives wrong results for subnormal inputs")
       .rival(any_op, subnormal_inputs, general);

@@ -195,19 +195,19 @@ void add_windows(Registry& r) {
       .rival(convs, setting({"flip", 0}));
   r.cause("padding-side-swapped",
           "puts the padding on the other side, as SAME_LOWER does for SAME_UPPER")
-      .rival(windows, bound(pads_from, "pad_high", "pad_low"));
+      .rival(windows, curried(pads_from, "pad_high", "pad_low"));
   r.cause("padding-made-symmetric", "pads both sides alike, though they were asked to differ")
-      .rival(windows, bound(pads_from, "pad_low", "pad_low"), general)
-      .rival(windows, bound(pads_from, "pad_high", "pad_high"), general);
+      .rival(windows, curried(pads_from, "pad_low", "pad_low"), general)
+      .rival(windows, curried(pads_from, "pad_high", "pad_high"), general);
   r.cause("padding-ignored", "ignores the padding").rival(windows, [](View v) {
     return with_window(v, {{"pad_low", per_axis(v, 0)}, {"pad_high", per_axis(v, 0)}});
   });
   r.cause("padding-order-misread", "reads the list of pads in the wrong order")
       .rival(windows, pads_interleaved);
   r.cause("padding-repeats-edge", "pads by repeating the edge instead of with zeros")
-      .rival({SW_OP_CONV, SW_OP_AVG_POOL}, bound(padded_first, SW_INDEX_CLAMP));
+      .rival({SW_OP_CONV, SW_OP_AVG_POOL}, curried(padded_first, SW_INDEX_CLAMP));
   r.cause("padding-wins", "pads with zeros, which win the maximum over negative values")
-      .rival({SW_OP_MAX_POOL}, bound(padded_first, SW_INDEX_FILL));
+      .rival({SW_OP_MAX_POOL}, curried(padded_first, SW_INDEX_FILL));
   r.cause("padding-ignores-zero-point", "pads with 0 instead of the zero point")
       .rival({SW_OP_CONV}, [](View v) {
         return is_integer(v.dtype()) ? padded_first(v, SW_INDEX_FILL) : Prediction{};
@@ -235,14 +235,14 @@ void add_windows(Registry& r) {
               SW_OP_GROUP_NORM},
              data_layout_misread);
   r.cause("kernel-layout-misread", "reads the kernel in another layout, such as HWIO for OIHW")
-      .rival(weighted, bound(kernel_with_channels, "OI", ""))
-      .rival(weighted, bound(kernel_with_channels, "", "IO"))
-      .rival(weighted, bound(kernel_with_channels, "O", "I"))
-      .rival(weighted, bound(kernel_letters_swapped, 'O', 'I'))
-      .rival(weighted, bound(kernel_letters_swapped, 'H', 'W'));
-  r.cause("groups-ignored").rival({SW_OP_CONV}, bound(regrouped, false));
+      .rival(weighted, curried(kernel_with_channels, "OI", ""))
+      .rival(weighted, curried(kernel_with_channels, "", "IO"))
+      .rival(weighted, curried(kernel_with_channels, "O", "I"))
+      .rival(weighted, curried(kernel_letters_swapped, 'O', 'I'))
+      .rival(weighted, curried(kernel_letters_swapped, 'H', 'W'));
+  r.cause("groups-ignored").rival({SW_OP_CONV}, curried(regrouped, false));
   r.cause("groups-interleaved", "deals the channels out to the groups in turn instead of in runs")
-      .rival({SW_OP_CONV}, bound(regrouped, true));
+      .rival({SW_OP_CONV}, curried(regrouped, true));
   r.cause("padding-counted", "counts the padding in the average's divisor")
       .rival(averages, setting({"count_padding", 1}))
       .rival({SW_OP_AVG_POOL}, overhang_counted, general);
@@ -252,10 +252,10 @@ void add_windows(Registry& r) {
   r.cause("overhang-counted", "counts ceil mode's overhang in the average's divisor")
       .rival({SW_OP_AVG_POOL}, overhang_counted);
   r.cause("ceil-mode-ignored", "ignores ceil mode, so the last window is missing")
-      .rival(pools, bound(with_size_rounded, false));
+      .rival(pools, curried(with_size_rounded, false));
   r.cause("ceil-mode-extra-window",
           "rounds the output's size up, and so adds a window that ceil mode does not have")
-      .rival(pools, bound(with_size_rounded, true));
+      .rival(pools, curried(with_size_rounded, true));
   r.cause("resize-half-pixel", "maps coordinates by half-pixel centres")
       .choice(resize, "mapping", SW_MAP_HALF_PIXEL)
       .choice(resize, "mapping", SW_MAP_HALF_PIXEL_SYMMETRIC)
