@@ -77,22 +77,25 @@ class ArrayCall {
     arguments_.emplace_back(argument).struct_size = sizeof argument;
     return *this;
   }
-  ArrayCall& add(int64_t n) { return add({.kind = SW_ARGUMENT_INT, .int_value = n}); }
-  ArrayCall& add(double x) { return add({.kind = SW_ARGUMENT_FLOAT, .float_value = x}); }
-  ArrayCall& add(bool b) { return add({.kind = SW_ARGUMENT_BOOL, .int_value = b ? 1 : 0}); }
+  ArrayCall& add(int64_t n) { return add(sw_argument{.kind = SW_ARGUMENT_INT, .int_value = n}); }
+  ArrayCall& add(double x) { return add(sw_argument{.kind = SW_ARGUMENT_FLOAT, .float_value = x}); }
+  ArrayCall& add(bool b) {
+    return add(sw_argument{.kind = SW_ARGUMENT_BOOL, .int_value = b ? 1 : 0});
+  }
   ArrayCall& add(const std::string& text) {
-    return add({.kind = SW_ARGUMENT_STRING, .string = text.c_str()});
+    return add(sw_argument{.kind = SW_ARGUMENT_STRING, .string = text.c_str()});
   }
   ArrayCall& add(const IntList& list) {
     if (list.kind == SW_ARGUMENT_INT) return add(list[0]);
-    return add({.kind = list.kind, .count = uint32_t(list.size()), .ints = list.data()});
+    return add(sw_argument{.kind = list.kind, .count = uint32_t(list.size()), .ints = list.data()});
   }
   ArrayCall& add(const std::vector<double>& list) {
-    return add({.kind = SW_ARGUMENT_FLOATS, .count = uint32_t(list.size()), .floats = list.data()});
+    return add(sw_argument{
+        .kind = SW_ARGUMENT_FLOATS, .count = uint32_t(list.size()), .floats = list.data()});
   }
   ArrayCall& add(const Value& x) {
     if (x && graph_ == nullptr) graph_ = &x.graph();
-    return add({.kind = x ? SW_ARGUMENT_VALUE : SW_ARGUMENT_NONE, .value = x.get()});
+    return add(sw_argument{.kind = x ? SW_ARGUMENT_VALUE : SW_ARGUMENT_NONE, .value = x.get()});
   }
   ArrayCall& add(const Operand& x) {
     return x.value() != nullptr ? add(*x.value()) : add(x.number());
