@@ -1,6 +1,7 @@
 #include "verdict.hpp"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -53,6 +54,18 @@ extern "C" int posix_memalign(void** out_block, size_t alignment, size_t size) n
   void* block = is_allowed(size, caps.tensor) ? memalign(alignment, size) : nullptr;
   if (block != nullptr) *out_block = block;
   return block != nullptr ? 0 : ENOMEM;
+}
+
+// And from this one, for the dense copy of a large constant.
+extern "C" void* mmap(void* address, size_t size, int access, int flags, int descriptor,
+                      off_t offset) noexcept {
+  using namespace samewise::fuzz;
+  constexpr size_t room_for_a_plugin = 256U << 20U;  // The loader reads one into such pages.
+  if ((flags & MAP_ANONYMOUS) == 0 || size <= room_for_a_plugin || is_allowed(size, caps.tensor)) {
+    return mmap64(address, size, access, flags, descriptor, offset);
+  }
+  errno = ENOMEM;
+  return MAP_FAILED;
 }
 
 void* operator new(size_t size, const std::nothrow_t&) noexcept {

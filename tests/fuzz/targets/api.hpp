@@ -2,6 +2,7 @@
 // lead to as much memory as it says. All else may be wrong.
 #pragma once
 
+#include <samewise/array.h>
 #include <samewise/transforms.h>
 
 #include <cstring>
@@ -88,7 +89,7 @@ class GraphBuilder {
   explicit GraphBuilder(Caller& caller, int depth = 0);
 
   sw_graph* graph() const { return graph_; }
-  // A node, a node with bodies, gradients, or an output.
+  // A node, a node with bodies, a function's nodes, gradients, or an output.
   void add_something();
   void add_output();
 
@@ -109,6 +110,7 @@ class GraphBuilder {
   void add_node(const NodeArguments& plan, std::vector<Body> bodies = {});
   void add_node_with_bodies();
   void add_gradients();
+  void call_function();
   void inspect(const sw_node& node);
   void split_batch();
 

@@ -1,4 +1,4 @@
-// The calls that build a graph: nodes, bodies and gradients.
+// The calls that build a graph: nodes, bodies, functions and gradients.
 #include <algorithm>
 #include <deque>
 
@@ -24,6 +24,36 @@ const sw_attribute* exposed_setting(const OwnedAttribute& setting, Caller& calle
   a.ints = caller.or_null(setting.ints.data());
   a.floats = setting.floats.data();
   return caller.sized(a);
+}
+
+// Any argument but a value. `ints` holds its list.
+sw_argument plain_argument(const sw_parameter_info& parameter, Sizes& ints, Caller& caller) {
+  static constexpr double reals[] = {2, 0.5, 1};
+  Choices& choices = caller.choices;
+  const auto number = [&] {
+    return choices.one_in(32) ? choices.wild_integer() : choices.of<int64_t>({1, 0, -1, 2, 3, -2});
+  };
+  ints.resize(choices.below(std::size(reals) + 1));
+  std::ranges::generate(ints, number);
+  sw_argument a{.kind = parameter.kind,
+                .count = static_cast<uint32_t>(ints.size()),
+                .int_value = number(),
+                .float_value = choices.one_in(8) ? choices.wild_real() : 0.5,
+                .string = choices.of({"", "?", "..., ::-1", "0, None, ?", "?, 1:, ?", "[, 1:2:3:4",
+                                      "ii", "...i,...i", "ij,jk->ki", "->->", "NCW"}),
+                .ints = caller.or_null(ints.data()),
+                .floats = reals};
+  if (parameter.choice_count > 0 && !caller.is_faulty()) {
+    a.int_value = parameter.choices[choices.below(parameter.choice_count)]->value;
+  }
+  if (a.kind == SW_ARGUMENT_TYPE) a.int_value = caller.some_dtype();
+  const bool is_list = a.kind == SW_ARGUMENT_INTS || a.kind == SW_ARGUMENT_PAIRS;
+  if (a.kind == SW_ARGUMENT_TYPE || (is_list && choices.one_in(2))) a.kind = SW_ARGUMENT_INT;
+  if (a.kind == SW_ARGUMENT_VALUE) a.kind = choices.of({SW_ARGUMENT_INT, SW_ARGUMENT_FLOAT});
+  if ((parameter.flags & SW_PARAMETER_OPTIONAL) != 0 && choices.one_in(2))
+    a.kind = SW_ARGUMENT_NONE;
+  if (caller.is_faulty()) a.kind = choices.below(12);
+  return a;
 }
 
 template <class List>
@@ -248,6 +278,44 @@ void GraphBuilder::add_gradients() {
   }
 }
 
+void GraphBuilder::call_function() {
+  size_t function_count = 0;
+  while (sw_function_at(function_count) != nullptr) ++function_count;
+  const sw_function_info& function = *sw_function_at(choices_.below(function_count));
+  const ValueType form{caller_.some_dtype(), caller_.some_shape()};
+  std::deque<Sizes> lists;
+  std::vector<const sw_argument*> arguments;
+  for (const auto* parameter : std::span(function.parameters, function.parameter_count)) {
+    const bool is_list = (parameter->flags & SW_PARAMETER_LIST) != 0;
+    const bool is_own = (parameter->flags & SW_PARAMETER_OWN_TYPE) != 0;
+    for (size_t count = is_list ? choices_.below(3) : 1; count > 0; --count) {
+      sw_argument a = plain_argument(*parameter, lists.emplace_back(), caller_);
+      if (parameter->kind == SW_ARGUMENT_VALUE && !choices_.one_in(4)) {
+        const sw_dtype dtype = is_own ? choices_.of<sw_dtype>({SW_I64, SW_BOOL}) : form.dtype;
+        a = {.kind = SW_ARGUMENT_VALUE,
+             .value = choices_.one_in(4) ? recent_value() : operand({dtype, form.shape})};
+      }
+      arguments.push_back(caller_.sized(a));
+    }
+  }
+  spoil_list(arguments, caller_);
+  const sw_call_args args{
+      .function = caller_.or_null(function.name),
+      .arguments = caller_.or_null(arguments.data()),
+      .argument_count = arguments.size(),
+      .require_range = [](void*, const sw_value* indices, int64_t, int64_t, const char*) {
+        expect(indices->dtype == SW_I64, "indices to check are not i64");
+      }};
+  const uint64_t before = sw_graph_describe(graph_)->node_count;
+  const sw_value* const* results = nullptr;
+  uint64_t count = 0;
+  if (!Caller::ok(sw_graph_call(caller_.or_null(graph_), caller_.sized(args),
+                                caller_.or_null(&results), caller_.or_null(&count)))) {
+    return expect(sw_graph_describe(graph_)->node_count == before, "a refused call left nodes");
+  }
+  values_.insert(values_.end(), results, results + count);
+}
+
 void GraphBuilder::add_output() {
   Caller::ok(sw_graph_add_output(caller_.or_null(graph_), nullptr, recent_value()));
 }
@@ -262,6 +330,7 @@ void GraphBuilder::add_something() {
   if (way >= 14) return add_gradients();
   if (way >= 12 && depth_ < deepest_body) return add_node_with_bodies();
   if (way == 11 && depth_ == 0) return choices_.one_in(4) ? split_batch() : add_output();
+  if (way == 9 || way == 10) return call_function();
   if (caller_.is_faulty()) Caller::ok(sw_graph_prefer_device(graph_, choices_.wild_integer()));
   const sw_op_info* op = sw_op_at(choices_.below(op_count));
   // The others have more that can go wrong.
