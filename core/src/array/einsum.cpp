@@ -48,6 +48,11 @@ std::vector<Factor> parse_factors(std::string_view terms, const Terms& operands)
   }
   std::vector<Factor> factors;
   for (const Term& operand : operands) {
+    // Once 16-bit floats are widened, no op would notice.
+    if (operand.dtype() != operands[0].dtype()) {
+      refuse("the operands are ", dtype_text(operands[0].dtype()), " and ",
+             dtype_text(operand.dtype()), ", but must have one type");
+    }
     const std::string_view term = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
     Labels labels = parse_labels(term, operand.rank() - std::ssize(parse_labels(term, 0)));

@@ -95,6 +95,8 @@ class FunctionCall : public Expansion {
 Ints joined(Ints front, const Ints& back);
 // The sizes of the axes from `first` to below `end`. A negative one counts from the end.
 Ints sizes_of(const Term& x, int64_t first, int64_t end);
+// In i64. A u64 that is too large for that stays large, and does not wrap.
+Term as_index(const Term& x);
 // x, with its leading axes broadcast to `batch`, and its last `kept` ones as they are.
 Term with_batch(const Term& x, const Ints& batch, int64_t kept);
 // The new axes are those of the result, in rising order.

@@ -36,8 +36,7 @@ Term positions(FunctionCall& call, const Term& indices, int64_t size) {
     bad_index("indices must be integers, not ", dtype_text(indices.dtype()),
               is_known ? "" : "; for a mask that is computed, see `where`");
   }
-  const Term wide =
-      indices.dtype() == SW_I64 ? indices : cast(indices, SW_I64, 0, SW_OVERFLOW_SATURATE);
+  const Term wide = as_index(indices);
   if (call.integer("out_of_range") == SW_INDEX_ERROR && is_known) {
     const auto limit = static_cast<double>(size);
     for (const double index : elements_of(indices)) {
@@ -96,7 +95,9 @@ Terms update_slice(FunctionCall& call) {
   refuse_fill(call);
   const Term x = call.operand(0);
   const Term update = call.operand(1);
-  const Term starts = cast(call.operand(2), SW_I64);
+  const Type& given = call.operand(2).type();
+  if (!is_integer(given.dtype) && given.count() > 0) refuse("the starts must be integers");
+  const Term starts = as_index(call.operand(2));
   Terms result = call.add_op({x, update, starts});
   if (call.integer("out_of_range") == SW_INDEX_CLAMP || x.rank() == 0) return result;
   // The error comes after the run, and x may be donated: an update that is out of range writes back
@@ -207,6 +208,7 @@ Term pick_items(FunctionCall& call, const Term& x, int64_t first_array) {
   refuse_fill(call);
   const Terms arrays(call.operands().begin() + first_array, call.operands().end());
   const std::vector<IndexItem> items = parse_index(x, call.text("items"), arrays);
+  const bool clamps = call.integer("out_of_range") == SW_INDEX_CLAMP;
   Ints starts, sizes, steps;
   Ints shape;     // After the slices, and with the new axes.
   Ints gathered;  // Its axes that arrays index. Beside an array, an integer counts as one.
@@ -225,13 +227,13 @@ Term pick_items(FunctionCall& call, const Term& x, int64_t first_array) {
       positions_in_index.push_back(i);
       if (array) {
         Term places = positions(call, *array, size);
-        if (call.integer("out_of_range") == SW_INDEX_CLAMP)
-          places = clamped(call, places, size - 1);
+        if (clamps) places = clamped(call, places, size - 1);
         flat = flat ? *flat * call.i64(size) + places : places;
         gathered.push_back(std::ssize(shape));
         shape.push_back(size);
       } else {
-        const int64_t index = parse_integer(text);
+        int64_t index = parse_integer(text);
+        if (clamps && size > 0) index = std::clamp(index, -size, size - 1);
         if (index < -size || index >= size) bad_index(out_of_range_text(text, size));
         span = {index < 0 ? index + size : index, 1};
       }

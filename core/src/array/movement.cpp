@@ -51,7 +51,9 @@ Terms split(FunctionCall& call) {
     if (count < 1 || size % count != 0) {
       refuse("the size ", size, " does not split into ", count, " equal parts");
     }
-    check_table(count);
+    // Any count divides an empty axis, and each part is a node.
+    constexpr int64_t most_parts = int64_t{1} << 20;
+    if (count > most_parts) refuse("it would make ", count, " parts; the limit is ", most_parts);
     ends = axes_from(1, count);
     for (int64_t& end : ends) end *= size / count;
   }
@@ -113,7 +115,7 @@ Term triangle(FunctionCall& call) {
   if (!is_integer(call.operand(1).dtype())) refuse("k must be an integer");
   const Ints matrix = sizes_of(x, -2, x.rank());
   const Term diagonal = call.iota(matrix, 1) - call.iota(matrix, 0);
-  const Term k = reshape(cast(call.operand(1), SW_I64), {});
+  const Term k = reshape(as_index(call.operand(1)), {});
   return select(compare(diagonal, Comparison, k), x, x.filled(0));
 }
 
@@ -150,6 +152,10 @@ Ints sizes_of(const Term& x, int64_t first, int64_t end) {
     return x.shape().begin() + (axis < 0 ? std::max<int64_t>(axis + x.rank(), 0) : axis);
   };
   return Ints(at(first), at(end));
+}
+
+Term as_index(const Term& x) {
+  return x.dtype() == SW_I64 ? x : cast(x, SW_I64, 0, SW_OVERFLOW_SATURATE);
 }
 
 Term with_batch(const Term& x, const Ints& batch, int64_t kept) {

@@ -222,6 +222,10 @@ def test_a_value_s_own_type_and_an_op_s_attribute_are_not_ambiguous():
         (lambda x: x[0.5], IndexError, "integers"),
         (lambda x: x[x > 0], IndexError, "where"),
         (lambda x: x[np.ones(3, bool)], IndexError, "mask"),
+        (lambda x: x[::0], ValueError, "step is 0"),
+        (lambda x: sw.update_slice(x, x, [0.5, 0, 0]), ValueError, "must be integers"),
+        (lambda x: sw.einsum("abc,abc", x.astype("f16"), x), ValueError, "f16 and f32"),
+        (lambda x: sw.split(x[:0], 2**20 + 1), ValueError, "limit is 1048576"),
         (lambda x: x + x.T, ValueError, "do not broadcast"),
         (lambda x: x + np.ones(4), ValueError, "f64"),
         (lambda x: x.astype("int8") + 128, ValueError, "128 is no i8"),
@@ -245,6 +249,19 @@ def test_a_value_s_own_type_and_an_op_s_attribute_are_not_ambiguous():
 def test_a_slip_names_its_cause(body, kind, cause):
     with pytest.raises(kind, match=cause):
         traced(body, X)
+
+
+def test_an_unsigned_position_beyond_i64_does_not_turn_negative():
+    def body(x, far):
+        return sw.tril(x, far), sw.update_slice(x[0, 0], [7], far[None], out_of_range="clamp")
+
+    lower, updated = traced(body, X, np.array(2**64 - 1, np.uint64))
+    assert_same(lower, X)
+    assert_same(updated, np.float32([*X[0, 0, :3], 7]))
+
+
+def test_an_integer_in_the_text_of_an_index_is_clamped_as_an_array_is():
+    assert_same(traced(lambda x: sw.index(x, "7, -9", out_of_range="clamp"), X), X[1, 0])
 
 
 def test_apply_reaches_an_op_with_each_kind_of_attribute():
