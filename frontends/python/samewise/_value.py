@@ -327,7 +327,7 @@ def _with_one_type(operands: list[Any], numpy_widens: bool) -> list[Any]:
             _refuse_narrowing(operand, like)
     pairs = zip(operands, typed, strict=True)
     return [
-        x if type(operand) in _PASSED_AS_THEY_ARE or isinstance(x, Value) else asarray(x, like.type)
+        x if _passes_as_it_is(operand) or isinstance(x, Value) else asarray(x, like.type)
         for operand, x in pairs
     ]
 
@@ -339,7 +339,11 @@ def _with_own_type(operand: Any) -> Value:
     return asarray(operand)
 
 
-_PASSED_AS_THEY_ARE = frozenset((Value, Constant, bool, int, float, type(None)))
+def _passes_as_it_is(operand: Any) -> bool:
+    """The library would get an int beyond 64 bits as a float, which may round into i64's range."""
+    if type(operand) is int:
+        return -(2**63) <= operand < 2**64
+    return operand is None or type(operand) in (Value, Constant, bool, float)
 
 
 def call(function: str, *arguments: Any) -> list[Value]:
@@ -353,10 +357,10 @@ def call(function: str, *arguments: Any) -> list[Value]:
         for operand in argument if parameter.is_list else (argument,):
             if not parameter.has_own_type:
                 sharing.append(len(given))
-            elif type(operand) not in _PASSED_AS_THEY_ARE:
+            elif not _passes_as_it_is(operand):
                 operand = _with_own_type(operand)
             given.append(operand)
-    if not all(type(given[i]) in _PASSED_AS_THEY_ARE for i in sharing):
+    if not all(_passes_as_it_is(given[i]) for i in sharing):
         operands = _with_one_type([given[i] for i in sharing], function not in _NEVER_WIDENED)
         for i, operand in zip(sharing, operands, strict=True):
             given[i] = operand

@@ -229,6 +229,7 @@ def test_a_value_s_own_type_and_an_op_s_attribute_are_not_ambiguous():
         (lambda x: x + x.T, ValueError, "do not broadcast"),
         (lambda x: x + np.ones(4), ValueError, "f64"),
         (lambda x: x.astype("int8") + 128, ValueError, "128 is no i8"),
+        (lambda x: x.astype("int64") + (-(2**63) - 1), ValueError, "809 is no i64"),
         (lambda x: x.astype("int8") * 0.5, ValueError, "0.5 is no i8"),
         (lambda x: x.astype("int8") / 2, ValueError, "//"),
         (lambda x: x.sum(3), ValueError, "no axis 3"),
