@@ -1,5 +1,6 @@
 """A full disk, a closed stdout, Ctrl-C, and plugins that die as they load."""
 
+import contextlib
 import json
 import os
 import resource
@@ -22,6 +23,16 @@ DIFF = ["diff", "model.onnx", "--input", "x.npy"]
 def room_for(size):
     """Past this size a write fails, as on a full disk."""
     return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+@pytest.fixture(autouse=True)
+def remove_empty_openmp_registrations():
+    """LLVM's OpenMP leaves one under that limit. The next process with its id dies of SIGBUS."""
+    yield
+    for path in Path("/dev/shm").glob(f"__KMP_REGISTERED_LIB_*_{os.getuid()}"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.stat().st_size == 0 and not Path("/proc", path.name.split("_")[-2]).exists():
+                path.unlink()
 
 
 def files_in(folder):

@@ -171,3 +171,14 @@ def test_a_repro_is_confirmed_only_if_the_runtime_repeats_the_fault(tmp_path):
     (expected,) = repros.glob("*/expected.npz")
     expected.with_name("actual.npz").write_bytes(expected.read_bytes())
     assert subprocess.run(confirm).returncode == 1
+
+
+def test_a_worker_that_dies_leaves_no_registration_of_llvms_openmp(tmp_path):
+    register = f"""path = f"/dev/shm/__KMP_REGISTERED_LIB_{{os.getpid()}}_{{os.getuid()}}"
+        open(path, "a").close()
+        print(path, file=open({str(tmp_path / "paths")!r}, "a"), flush=True)
+        os.kill(os.getpid(), 9)"""
+    _, report = conform(tmp_path, write_runner(tmp_path, register), "--case", TIES)
+    assert verdicts(report) == {"crash"}
+    paths = (tmp_path / "paths").read_text().split()
+    assert paths and not any(map(os.path.exists, paths))
