@@ -198,7 +198,7 @@ Cause Worker::stop(milliseconds timeout) {
     }
     // LLVM's OpenMP leaves this behind if it is killed. An empty one gives SIGBUS to the next
     // process with that id, which would count as a crash of its backend.
-    shm_unlink(fmt::format("/__KMP_REGISTERED_LIB_{}_{}", process, getuid()).c_str());
+    unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", process, getuid()).c_str());
     ending = {"/crash", {ending_text(status)}, last_output()};
     if (!ending.message.empty()) ending.entry = "/crash-with-output";
   }
