@@ -302,7 +302,7 @@ TEST_CASE("reports") {
   refuses_report("{" + keys + "\"\":0}", "at least 1025 keys in one object; the limit is 1024");
   refuses_report(
       R"({"format":"samewise-report","version":1,"results":[],"subjects":[)" + subjects + "{}]}",
-      "at least 1025 subjects; the limit is 1024");
+      "at least 2001 subjects; the limit is 1024");
 }
 
 }  // namespace

@@ -1,4 +1,7 @@
 // Failed allocations in the C API, short of compiling and running.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <dlpack/dlpack.h>
 
 #include <catch2/catch_test_macros.hpp>
@@ -59,11 +62,9 @@ TEST_CASE("the first calls of a process may fail", "[.cold]") {
     const Executable executable(context, g, {.devices = {context.open("reference")}});
     executable.run(Stream(1), {Tensor::of<float>({2}, {1, 2})});
   };
-  // There is no retry, so what is made only once fails at each of its allocations. Once it has
-  // been made, the later allocations move up, and the count starts again.
-  int64_t failures = 0;
-  for (int64_t index = 0; failures < 100'000; ++failures) {
-    const int64_t blocks = heap::live().blocks;
+  // Each allocation fails in a process of its own, so that all that is made only once is made anew.
+  enum { survived, wrong_status, not_reached };
+  const auto fail_at = [&](int64_t index) {
     heap::plan_failure(index, false);
     heap::set_counting(true);
     sw_status status = SW_OK;
@@ -75,9 +76,22 @@ TEST_CASE("the first calls of a process may fail", "[.cold]") {
       status = SW_OUT_OF_MEMORY;
     }
     heap::set_counting(false);
-    if (status != SW_OK && status != SW_OUT_OF_MEMORY) FAIL(index << ": " << sw_last_error());
-    if (heap::failed_index() < 0) break;
-    index = heap::live().blocks > blocks ? 0 : heap::failed_index() + 1;
+    if (status != SW_OK && status != SW_OUT_OF_MEMORY) {
+      std::fprintf(stderr, "%s\n", sw_last_error());
+      return wrong_status;
+    }
+    return heap::failed_index() < 0 ? not_reached : survived;
+  };
+  int64_t failures = 0;
+  for (; failures < 100'000; ++failures) {
+    const pid_t child = fork();
+    if (child == 0) _exit(fail_at(failures));
+    int ending = 0;
+    INFO("allocation " << failures);
+    REQUIRE(waitpid(child, &ending, 0) == child);
+    REQUIRE(WIFEXITED(ending));
+    REQUIRE(WEXITSTATUS(ending) != wrong_status);
+    if (WEXITSTATUS(ending) == not_reached) break;
   }
   std::printf("first calls: %lld allocations\n", static_cast<long long>(failures));
   CHECK(failures > 1000);
