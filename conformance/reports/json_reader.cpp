@@ -26,8 +26,9 @@ std::string as_utf8(std::string_view bytes) {
   if (!is_little && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
   std::u16string units;
   for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
-    units += static_cast<unsigned char>(bytes[i + (is_little ? 1 : 0)]) << 8U |
-             static_cast<unsigned char>(bytes[i + (is_little ? 0 : 1)]);
+    const auto high = static_cast<unsigned char>(bytes[i + (is_little ? 1 : 0)]);
+    const auto low = static_cast<unsigned char>(bytes[i + (is_little ? 0 : 1)]);
+    units += static_cast<char16_t>(high << 8U | low);
   }
   return boost::locale::conv::utf_to_utf<char>(units);
 }

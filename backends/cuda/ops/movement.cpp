@@ -29,7 +29,7 @@ Sorted merge_sort(Builder& b, const View& dense, const Lines& lines, bool descen
     Sorted merged{b.allocate(dense.dtype, dense.shape), b.allocate(SW_I64, dense.shape)};
     b.launch(MergeArguments{{}, lines, run, dense.dtype, descending}, dense.count(),
              {runs.values, runs.indices, merged.values, merged.indices});
-    runs = std::move(merged);
+    runs = merged;
     run *= 2;
   } while (run < lines.length);
   return runs;
@@ -38,7 +38,7 @@ Sorted merge_sort(Builder& b, const View& dense, const Lines& lines, bool descen
 // A reshape that the strides do not allow.
 class Copy final : public Deferred {
  public:
-  Copy(View original, Ints shape) : original_(std::move(original)), shape_(std::move(shape)) {}
+  Copy(const View& original, const Ints& shape) : original_(original), shape_(shape) {}
   View compute(Builder& b) override { return b.reshaped(original_, shape_); }
   std::optional<View> original() const override { return original_; }
 

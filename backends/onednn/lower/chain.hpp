@@ -33,7 +33,7 @@ class Chain {
     bool operator==(const Source&) const = default;
   };
 
-  Chain(Plan& plan, Ints shape) : plan_(plan), shape_(std::move(shape)) {}
+  Chain(Plan& plan, const Ints& shape) : plan_(plan), shape_(shape) {}
 
   const Ints& shape() const { return shape_; }
 

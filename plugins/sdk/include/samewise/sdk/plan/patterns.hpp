@@ -104,15 +104,15 @@ inline bool match_scores(Match& match, const sw_value& value, UnfusedAttention& 
 }
 
 // The p of select(p != p, 0, p), which PyTorch adds for a query whose keys are all masked.
-inline const sw_value& take_nan_guard(Match& match, const sw_value& value, bool& is_guarded) {
+inline const sw_value* take_nan_guard(Match& match, const sw_value& value, bool& is_guarded) {
   const std::optional<Node> choice = match.take_producer(value, SW_OP_SELECT);
-  if (!choice) return value;
+  if (!choice) return &value;
   const std::optional<Node> test = match.take_producer(choice->input(0), SW_OP_COMPARE);
   const sw_value& weights = choice->input(2);
   is_guarded = test && test->integer("comparison") == SW_COMPARE_NE &&
                test->input(0).id == weights.id && test->input(1).id == weights.id &&
                match.scalar(choice->input(1)) == 0;
-  return is_guarded ? weights : value;
+  return is_guarded ? &weights : &value;
 }
 
 // A statistic before it is broadcast along the rows, from the shape `kept_shape`.
@@ -206,7 +206,7 @@ inline std::optional<UnfusedAttention> match_attention(const Dataflow& flow, Con
   Match match(flow, constants, {index});
   UnfusedAttention found{.v = &last.input(1)};
   const sw_value& weights =
-      detail::take_nan_guard(match, match.take_reshapes(last.input(0), 2), found.zeroes_nan);
+      *detail::take_nan_guard(match, match.take_reshapes(last.input(0), 2), found.zeroes_nan);
   const std::optional<Node> softmax = match.take_producer(weights, SW_OP_SOFTMAX);
   if (!softmax || softmax->integer("axis") != weights.rank - 1 ||
       !detail::match_scores(match, softmax->input(0), found, UnfusedAttention::max_masks)) {
