@@ -45,7 +45,8 @@ Values draw_indexing(RandomBuilder& d, sw_op op) {
   const Value picks = d.indices(places, -stray, x.shape()[axis] - 1 + stray, type);
   const Attributes where = {{"axis", axis}, {"batch_dims", batch}};
   Values picked = d.add(SW_OP_GATHER, {x, picks}, where);
-  return op == SW_OP_GATHER ? picked : d.add(op, {x, picks, d.like(picked[0])}, where);
+  if (op == SW_OP_GATHER) return picked;
+  return d.add(op, {x, picks, d.like(picked[0])}, where);
 }
 
 Values draw_conv(RandomBuilder& d) {
