@@ -94,6 +94,10 @@ struct Case {
   // Likewise, but a file, which may have external data. It comes before `onnx_model`.
   std::string onnx_path;
 
+  // The inputs of calls that a subject makes first, on the same prepared model. Only the last call,
+  // on `sources`, is judged. Their shapes may differ from its own where `onnx_model` allows that.
+  std::vector<Tensors> earlier_calls;
+
   // Rounding errors are independent on this data, so their variance and bias are judged too.
   bool has_random_data = false;
   // One of many large parts of a sweep. A subject should run it once, without contract checks.

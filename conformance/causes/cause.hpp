@@ -45,6 +45,12 @@ struct Region {
   bool in_each_row = false;
 };
 
+// The rewrite of a runtime or an optimiser without which a case passes.
+struct FaultyPass {
+  std::string name;        // As the subject calls it, such as "ReluQuantRewrite".
+  std::string switch_off;  // What its user writes to go without it.
+};
+
 // What a fault needs in order to show, as experiments on its smallest case found.
 struct Conditions {
   std::vector<std::string> fused_ops = {};
@@ -54,6 +60,9 @@ struct Conditions {
   std::optional<Region> lanes = {};       // Of a long vector that holds only the failing input.
   std::optional<Shape> least_shape = {};  // Its halves pass.
   bool all_nodes = false;                 // In `diff`: each of the nodes passes alone.
+  // Of an ONNX node: the attributes and optional operands without which it passes, as "layout=1".
+  std::vector<std::string> settings = {};
+  std::optional<FaultyPass> pass = {};
 };
 
 // What the wrong elements have in common. Elements are spelt as their type prints them.
@@ -98,7 +107,7 @@ struct StoredCause {
 
 struct Cause {
   CauseKey entry = {};  // None for a pass, and if there is only the subject's message.
-  std::array<std::string, 2> arguments = {};  // Names and shapes. Never the user's numbers.
+  std::array<std::string, 4> arguments = {};  // Names and shapes. Never the user's numbers.
   std::string message = {};                   // From the subject, core or the judge.
   std::string asked = {};                     // The attribute's value that the node asked for.
   std::vector<Cause> parts = {};  // The rivals of `several`, or the failure that this explains.

@@ -8,36 +8,13 @@
 namespace samewise::conformance {
 namespace {
 
-onnx::TraceOptions as_one_case(onnx::TraceOptions options) {
-  options.guard_indices = false;
-  options.unroll = true;
-  return options;
-}
-
 onnx::Names port_names(const std::vector<onnx::Port>& ports) {
   onnx::Names names;
   for (const onnx::Port& port : ports) names.push_back(port.name);
   return names;
 }
 
-// Drops what shape arithmetic left behind, but no input, since a runner's must line up.
-Case traced_case(const onnx::Trace& trace, const Tensors& inputs) {
-  Tensors all = inputs;
-  all.insert(all.end(), trace.measured.begin(), trace.measured.end());
-  Case c = Case::from(trace.graph, all);
-  for (size_t i = inputs.size(); i < all.size(); ++i) c.sources[i].is_constant = true;
-  const size_t output_count = c.outputs.size();
-  for (int i = 0; i < std::ssize(inputs); ++i) c.outputs.push_back({Ref::no_node, i});
-  c = c.pruned();
-  c.outputs.resize(output_count);
-  return c;
-}
-
 }  // namespace
-
-Case case_of(const onnx::Model& model, const Tensors& inputs, const onnx::TraceOptions& options) {
-  return traced_case(model.trace(inputs, as_one_case(options)), inputs);
-}
 
 SplitModel::SplitModel(onnx::Model model, Tensors inputs, const onnx::TraceOptions& options)
     : original_(std::move(model)),

@@ -3,7 +3,7 @@
 
 #include <samewise/onnx/cut.hpp>
 
-#include "conformance/cases/case.hpp"
+#include "conformance/cases/onnx_case.hpp"
 #include "conformance/diff/tensor_store.hpp"
 #include "conformance/ops/record.hpp"
 
@@ -93,9 +93,6 @@ class SplitModel {
   std::optional<size_t> needed_unimported_;
   TensorStore store_;
 };
-
-// The model on these inputs. What no graph computes is in it as the reference's constant.
-Case case_of(const onnx::Model& model, const Tensors& inputs, const onnx::TraceOptions& options);
 
 // The inputs and the constants.
 Tensors source_tensors(const Case& c);

@@ -51,6 +51,7 @@ void fields(auto& io, Result& r) {
   io("backend", r.backend);
   io("case", r.case_id);
   io("op", r.op, null);
+  io("onnx_op", r.onnx_op, omit);
   io("type", r.type, null);
   io("verdict", r.verdict);
   cause_fields(io, r.cause, true);
@@ -66,6 +67,7 @@ void fields(auto& io, Finding& f) {
   io("backend", f.backend);
   io("verdict", f.verdict);
   io("op", f.op, null);
+  io("onnx_op", f.onnx_op, omit);
   io("types", f.types);
   cause_fields(io, f.cause, false);
   io("cases", f.case_ids);

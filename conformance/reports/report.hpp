@@ -31,7 +31,8 @@ struct Result {
   // In `diff`: the model's nodes that were judged together; none for the whole model.
   std::vector<std::string> nodes = {};
   bool in_baseline = false;  // An earlier report had it, so it does not fail the run.
-  double relative = 0;       // In `diff`, if it failed: as in NodeError.
+  double relative = 0;       // If it failed: as in NodeError.
+  std::string onnx_op = {};  // If it failed: as in its finding.
 };
 
 // One point of a function's error against its input.
@@ -49,6 +50,10 @@ struct Finding {
   std::vector<std::string> types = {};
   Cause cause = {};
   std::vector<std::string> case_ids = {};  // The first is the one that was shrunk.
+
+  // If the subject or the user knows the nodes by ONNX's names: "Where", or "Relu +
+  // QuantizeLinear".
+  std::string onnx_op = {};
 
   std::string example = {};  // "round(2.5) gave 3, expected 2".
   Case smallest = {};        // The smallest input found that shows it.

@@ -134,7 +134,8 @@ std::string cause_text(const Cause& cause) {
   if (cause.effect) return effect_text(*cause.effect);
   std::string text;
   if (cause.entry)
-    text = fmt::format(fmt::runtime(cause.entry->text), cause.arguments[0], cause.arguments[1]);
+    text = fmt::format(fmt::runtime(cause.entry->text), cause.arguments[0], cause.arguments[1],
+                       cause.arguments[2], cause.arguments[3]);
   if (std::string asked = cause.asked; !asked.empty()) {
     std::ranges::replace(asked, '_', ' ');
     text += fmt::format("; {} was asked", asked);

@@ -19,6 +19,8 @@ struct SubjectInfo {
   std::string device;
   bool is_runner = false;
   std::string argument = {};  // What --backends takes to open it again. Empty means `name`.
+  // For a runner: Python that defines `run(model, calls)` with the runtime alone, for its repros.
+  std::string script = {};
 };
 
 struct SubjectOptions {
@@ -57,6 +59,13 @@ class Subject {
   // verdict `open`. It is asked about every outcome that neither passed nor was declined.
   virtual bool leaves_open(const Case&, const Expectation&, const Outcome&, const Cause&) const {
     return false;
+  }
+
+  // For a case that fails: the pass without which the outcome `is_right`, if the subject has
+  // passes.
+  virtual std::optional<FaultyPass> faulty_pass(
+      const Case&, const std::function<bool(const Outcome&)>& /*is_right*/) {
+    return std::nullopt;
   }
 
  protected:

@@ -1,7 +1,5 @@
 #include "conformance/subjects/runners/runner.hpp"
 
-#include <samewise/onnx/export.hpp>
-
 #include "conformance/subjects/workers/worker.hpp"
 
 namespace samewise::conformance {
@@ -61,11 +59,6 @@ bool names_runner(const std::string& name) {
 std::unique_ptr<Subject> open_runner(const Context& context, const std::string& name,
                                      const SubjectOptions& options) {
   return std::make_unique<Runner>(context, name, options);
-}
-
-std::string onnx_model_of(const Case& c) {
-  if (!c.onnx_model.empty()) return c.onnx_model;
-  return onnx::serialize(onnx::export_graph(c.graph(), c.inputs(), onnx::Composites::refuse));
 }
 
 }  // namespace samewise::conformance

@@ -1,6 +1,7 @@
 // Subjects that are runtimes with ONNX's Python backend interface.
 #pragma once
 
+#include "conformance/cases/onnx_case.hpp"
 #include "conformance/judge/judge.hpp"
 #include "conformance/subjects/subject.hpp"
 
@@ -12,10 +13,6 @@ bool names_runner(const std::string& name);
 // Starts it in SAMEWISE_PYTHON, or else in the python3 of the PATH. Throws if it is unavailable.
 std::unique_ptr<Subject> open_runner(const Context& context, const std::string& name,
                                      const SubjectOptions& options);
-
-// The bytes of the ONNX file that a runner gets for a case. Throws SW_DECLINED if ONNX cannot say
-// the same.
-std::string onnx_model_of(const Case& c);
 
 // Whether a result is `open`: each element that is out of our bounds is one that ONNX does not
 // define, or is as accurate as ONNX asks. An error is allowed only where a result is undefined; a
