@@ -1,0 +1,34 @@
+// Rivals from the schema: programs near a case's ONNX nodes, which the subject may compute in their
+// place. docs/cause-search.md describes the method.
+#pragma once
+
+#include "conformance/cases/random.hpp"
+#include "conformance/causes/evidence.hpp"
+
+namespace samewise::conformance {
+
+// What a subject computes in place of a case's nodes.
+struct Explanation {
+  // In ONNX's words, with the values of the case that it was found on. `several` has `parts`.
+  Cause cause;
+  // Equal for the cases of one op that show one fault, whatever their values: "ignored dilations".
+  std::string key;
+  // It has a fitted number, two edits or several causes. So a specific rival that fits is better.
+  bool is_elaborate = false;
+  // For `also_explains`: the keys of the edits, for each of the programs that fit.
+  std::vector<std::vector<std::string>> edits = {};
+};
+
+// The simplest nearby program that gives all of the subject's outputs, in their shapes, and then
+// predicts them on fresh inputs. The case is one ONNX node, or a few that are only wrong together;
+// one without an ONNX model is exported. The work is bounded by the case's size, so a large case
+// needs no shrinking first. It runs the subject a few times, and only if some program fits.
+std::optional<Explanation> search_nearby(const Judge& judge, Subject& subject,
+                                         const Evidence& evidence, Random& random);
+
+// The same explanation in the words of another failing case, such as a shrunk one, if the same
+// edits give its outputs too. The key stays. It tries few programs, and never runs the subject.
+std::optional<Explanation> also_explains(const Judge& judge, const Explanation& known,
+                                         const Evidence& evidence);
+
+}  // namespace samewise::conformance
