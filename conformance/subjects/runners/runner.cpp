@@ -36,7 +36,17 @@ class Runner final : public Subject {
       if (error.status() != SW_DECLINED) throw;
       return {Outcome::Status::declined, {}, {.message = std::string(error.message())}};
     }
-    for (const Tensor& input : c.inputs()) request.add(input);
+    // A stateful fault must not leak into the next case, so only a sweep's parts share a model.
+    const bool is_sweep =
+        c.is_bulk && c.onnx_model.empty() && c.onnx_path.empty() && c.earlier_calls.empty();
+    std::vector<Tensors> calls = c.earlier_calls;
+    calls.push_back(c.inputs());
+    Ints counts = {is_sweep ? 1 : 0};
+    for (const Tensors& inputs : calls) counts.push_back(std::ssize(inputs));
+    request.add(counts);
+    for (const Tensors& inputs : calls) {
+      for (const Tensor& input : inputs) request.add(input);
+    }
     return worker_.ask(request);
   }
 

@@ -3,7 +3,8 @@
 usage: runner_worker.py onnxruntime|openvino|FILE.py THREADS
 
 conformance/subjects/workers/message.hpp has the protocol. A request is "model" and the bytes of
-an ONNX file, or "path" and where one is; then a tensor for each input.
+an ONNX file, or "path" and where one is; whether the prepared model may be shared, and the number
+of inputs of each call; then those tensors. The reply has the last call's outputs.
 """
 
 import importlib
@@ -110,8 +111,11 @@ class Runner:
         if not callable(getattr(self.module, "prepare", None)):
             raise TypeError("it defines no prepare(model, device)")
 
-    def prepared(self, source: list[bytes]) -> tuple[Any, Any]:
+    def prepared(self, source: list[bytes], is_shared: bool) -> tuple[Any, Any]:
         """The model and what `prepare` made of it. A sweep sends the same one many times."""
+        if not is_shared:
+            self.latest = None
+            return self.prepare(*source)
         if self.latest is None or self.latest[0] != source:
             self.latest = None
             self.latest = source, *self.prepare(*source)
@@ -134,10 +138,13 @@ class Runner:
     def answer(self, request: list[bytes]) -> Sequence[str | bytes]:
         from onnx_labels import as_numbers, with_strings
 
-        inputs = [array_of(*request[i : i + 2]) for i in range(2, len(request), 2)]
+        is_shared, *counts = unpack(request[2])
+        tensors = (array_of(*request[i : i + 2]) for i in range(3, len(request), 2))
+        calls = [[next(tensors) for _ in range(count)] for count in counts]
         try:
-            model, prepared = self.prepared(request[:2])
-            outputs = prepared.run(with_strings(model, inputs))
+            model, prepared = self.prepared(request[:2], bool(is_shared))
+            for inputs in calls:
+                outputs = prepared.run(with_strings(model, inputs))
             if isinstance(outputs, Mapping):
                 outputs = [outputs[port.name] for port in model.graph.output]
             elif hasattr(outputs, "dtype"):
