@@ -87,6 +87,17 @@ inline constexpr CauseEntry contract_causes[] = {
      "goes wrong when two threads run it at once, as with shared scratch memory"},
     {"not-thread-safe/error", "fails when two threads run it"}};
 
+inline constexpr CauseEntry call_causes[] = {
+    {"state-carried",
+     "carries state from one call to the next: a second call on the same inputs gives another "
+     "result"},
+    {"stale-output", "gives the results of an earlier call again"},
+    {"stale-operand", "keeps {} from an earlier call, and uses it in place of the new one"},
+    {"stale-values", "keeps something of an earlier call's values, and uses it in later calls"},
+    {"stale-shape",
+     "keeps something that it worked out for the shapes of an earlier call, and uses it for other "
+     "shapes"}};
+
 inline constexpr CauseEntry whole_model_causes[] = {
     {"backend/drift", "it drifts {}"},
     {"backend/error", "it fails {}"},
@@ -119,6 +130,7 @@ struct DirectFamily {
 inline constexpr DirectFamily direct_families[] = {
     {"Without a rival", observed_causes},
     {"The plugin contract", contract_causes},
+    {"Several calls on one prepared model", call_causes},
     {"Whose fault it is that a model's outputs differ", whole_model_causes},
     {"Without an id: how a run ended", run_outcomes}};
 

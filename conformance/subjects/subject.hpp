@@ -1,6 +1,8 @@
 // Whatever is judged: a plugin, or a runtime with ONNX's backend interface.
 #pragma once
 
+#include <functional>
+
 #include "conformance/cases/case.hpp"
 #include "conformance/causes/cause.hpp"
 #include "conformance/judge/verdict.hpp"
