@@ -54,7 +54,7 @@ function(samewise_add_tests name)
   if(ARG_NEEDS)
     add_dependencies(${target} ${ARG_NEEDS})
   endif()
-  add_test(NAME ${name} COMMAND ${target})
+  add_test(NAME ${name} COMMAND ${target} --order decl)
   set_tests_properties(${name} PROPERTIES LABELS native TIMEOUT 900)
 endfunction()
 
@@ -84,6 +84,14 @@ function(samewise_add_pytest name path)
     TIMEOUT 900
     ENVIRONMENT SAMEWISE_TEST_PLUGIN_DIR=${SAMEWISE_TEST_PLUGIN_DIR}
     ENVIRONMENT_MODIFICATION "${paths}")
+endfunction()
+
+# For tests that throw by the thousand. Each throw leaves frames on the fake stack with which ASan
+# finds a use after return. Once that is full, it finds no more, and every call searches all of it:
+# a test of seconds then takes minutes.
+function(samewise_without_fake_stack)
+  set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+    ASAN_OPTIONS=string_append::detect_stack_use_after_return=0)
 endfunction()
 
 # Adds a line to the summary that ends the configure step.

@@ -27,3 +27,8 @@ samewise_add_pytest(runners_python runners)
 
 samewise_add_pytest(diff diff command)
 samewise_add_pytest(reports reports)
+
+samewise_without_fake_stack(conformance runners)
+if(TEST diff)
+  samewise_without_fake_stack(diff)
+endif()

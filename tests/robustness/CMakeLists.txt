@@ -14,6 +14,7 @@ samewise_add_tests(property
   LIBRARIES samewise_random_graphs
   NEEDS samewise_backends)
 target_compile_definitions(property_tests PRIVATE SANITIZERS="${SAMEWISE_SANITIZE}")
+samewise_without_fake_stack(property)
 foreach(plugin samewise_simulated-gpu samewise_mutants)
   if(TARGET ${plugin})
     add_dependencies(property_tests ${plugin})
