@@ -2,6 +2,7 @@
 
 #include "conformance/causes/conditions.hpp"
 #include "conformance/causes/direct_tests.hpp"
+#include "conformance/causes/earlier_calls.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/isolation.hpp"
 
@@ -115,6 +116,10 @@ bool CauseSearch::join_new(Failure& failure, const Evidence& evidence) {
 // Gives the case that shows the fault, which may be one node of this one.
 Case CauseSearch::assign_group(Failure& failure, const Case& c, const Expectation& expectation,
                                const Outcome& outcome) {
+  if (const std::optional<Cause> kept = earlier_call_cause(judge_, subject_, c, outcome)) {
+    join_direct(failure, op_name(c.op), *kept);
+    return c;
+  }
   if (const auto primitive = size_of(c) > most_copied_elements
                                  ? std::nullopt
                                  : failing_primitive(judge_, subject_, c, outcome)) {

@@ -8,7 +8,8 @@ bool SubjectDiff::has_all_outputs() const {
 }
 
 bool SubjectDiff::reaches(const Failure& failure, size_t output) const {
-  return split_.first_reaching(failure.nodes, output).has_value();
+  return failure.file_part ? std::ranges::binary_search(failure.spoilt_outputs, output)
+                           : split_.first_reaching(failure.nodes, output).has_value();
 }
 
 // All of them, if the run gave no such output.
@@ -105,7 +106,11 @@ std::vector<size_t> SubjectDiff::unexplained_outputs() {
   };
   std::vector<size_t> unexplained;
   for (const size_t k : visible_outputs_) {
-    if (random_node_at(k) || split_.unimported_reaching(k)) continue;
+    const auto spoils_it = [&](const Failure& f) { return f.file_part && reaches(f, k); };
+    if (random_node_at(k) || split_.unimported_reaching(k) ||
+        std::ranges::any_of(failures_, spoils_it)) {
+      continue;
+    }
     const double error = unmasked_distance({expected[k]}, {whole_run_.outputs[k]});
     // A search that stopped early may have left this output's subgraph out.
     const bool is_explained =

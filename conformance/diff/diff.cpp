@@ -45,10 +45,14 @@ Tensors ask_runners(std::span<const std::unique_ptr<Subject>> subjects,
   throw Error(SW_DECLINED, fmt::format("{}", fmt::join(failures, "; ")));
 }
 
+bool has_runner(std::span<const std::unique_ptr<Subject>> subjects) {
+  return std::ranges::any_of(subjects, [](const auto& s) { return s->info().is_runner; });
+}
+
 // An index that is out of range is the input's fault, and would be blamed on a backend.
 onnx::TraceOptions options_for(std::span<const std::unique_ptr<Subject>> subjects,
                                const onnx::Model& model) {
-  if (std::ranges::any_of(subjects, [](const auto& s) { return s->info().is_runner; })) {
+  if (has_runner(subjects)) {
     return {.check_indices_now = true,
             .threads = 0,
             .stand_in = [subjects](const onnx::Definition& part, const Tensors& in) {
@@ -162,8 +166,11 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
     }
     const Overflows overflows = overflow_finder.find(std::min(usual_tolerance, report.tolerance));
     report.overflow = overflows.first_harmful;
+    const std::vector<OtherCall> calls = other_calls(split, has_runner(subjects));
     for (SubjectDiff& diff : diffs) {
       diff.judge_subgraphs(overflows);
+      diff.judge_whole_file(calls);
+      diff.judge_later_calls(calls);
       diff.finish();
       step();
     }

@@ -22,6 +22,14 @@ bool SubjectDiff::is_lost_in_rounding(const Result& result) const {
 }
 
 void SubjectDiff::measure_effect(Failure& failure) {
+  if (failure.file_part) {
+    const Tensors expected = split_.outputs_with({});
+    failure.effect =
+        !has_all_outputs()
+            ? Effect{.kind = Effect::no_outputs}
+            : effect_on_output(split_.model(), Distance::between(expected, whole_run_.outputs));
+    return;
+  }
   Submodel part = split_.submodel(failure.nodes);
   // Without the contract's checks, a subject that breaks it still shows what it computes.
   part.c.is_bulk = true;
@@ -54,7 +62,9 @@ std::vector<Finding> SubjectDiff::ranked_findings() {
     const auto first = std::ranges::find_if(failures_, [&](const Failure& failure) {
       return results_[failure.result].case_id == group.case_ids.at(0);
     });
-    replace_user_data(group, split_.submodel(first->nodes).c, judge_, subject_, report_.seed);
+    replace_user_data(group,
+                      (first->file_part ? *first->file_part : split_.submodel(first->nodes)).c,
+                      judge_, subject_, report_.seed);
   }
   update_causes();
   int64_t spare = effect_budget / std::max<int64_t>(split_.recorded_elements(), 1);
@@ -145,7 +155,7 @@ Result SubjectDiff::whole_result(std::vector<Finding>& findings) {
   unexplained_outputs_ = unexplained_outputs();
   if (!unexplained_outputs_.empty()) {
     result.verdict = Verdict::drift;
-    result.cause = {"unknown/whole-file"};
+    result.cause = whole_file_cause_;
     return add_own_finding(measure(unexplained_outputs_));
   }
   bool has_unjudged = split_.needed_unimported().has_value();

@@ -125,6 +125,18 @@ void SplitModel::find_nodes() {
   std::ranges::reverse(nodes_);
 }
 
+NodeSet SplitModel::folded_nodes() const {
+  NodeSet folded;
+  for (size_t index = 0; index < model().nodes().size(); ++index) {
+    const auto is_folded_result = [&](const std::string& name) { return is_folded(name); };
+    if (std::ranges::all_of(model().nodes()[index].outputs, is_folded_result) &&
+        !unimported().contains(index) && !std::ranges::binary_search(nodes_, index)) {
+      folded.push_back(index);
+    }
+  }
+  return folded;
+}
+
 onnx::Names SplitModel::outputs() const { return port_names(model().outputs()); }
 
 onnx::Names SplitModel::names(const NodeSet& nodes) const {
@@ -174,7 +186,16 @@ Case SplitModel::whole_case(bool is_for_runner) const {
 
 Submodel SplitModel::submodel(const NodeSet& nodes, const TensorsByName& replaced,
                               const onnx::Names& outputs) const {
-  const onnx::Model cut = model().with_definition(cutter_.cut(nodes, outputs));
+  return submodel_of(nodes, cutter_.cut(nodes, outputs), replaced);
+}
+
+Submodel SplitModel::submodel_of(const NodeSet& nodes, onnx::Definition definition,
+                                 const TensorsByName& replaced) const {
+  // What follows from weights alone is a weight of the cut.
+  for (const auto& [name, tensor] : replaced) {
+    if (definition.weights.contains(name)) definition.weights[name] = onnx::Weight::of(tensor);
+  }
+  const onnx::Model cut = model().with_definition(std::move(definition));
   Submodel part{{}, port_names(cut.inputs()), port_names(cut.outputs())};
   Tensors inputs;
   for (const std::string& name : part.inputs) {

@@ -31,6 +31,9 @@ class SplitModel {
 
   // With the branch that was taken in the place of each If.
   const onnx::Model& model() const { return flat_.model; }
+  const Tensors& inputs() const { return inputs_; }
+  bool has_tensor(const std::string& name) const { return flat_.trace.values.contains(name); }
+  Shape shape_of(const std::string& name) const { return flat_.trace.values.at(name).shape(); }
   const Graph& graph() const { return flat_.trace.graph; }
   // The nodes that could not be imported, with the reasons.
   const std::map<size_t, std::string>& unimported() const { return flat_.trace.unimported; }
@@ -41,6 +44,8 @@ class SplitModel {
   onnx::Names outputs() const;
   // The nodes that an output needs, that give a tensor, and that are not folded while tracing.
   const NodeSet& nodes() const { return nodes_; }
+  // Those that are folded, such as the arithmetic of shapes.
+  NodeSet folded_nodes() const;
   onnx::Names names(const NodeSet& nodes) const;
   // Those of `nodes()` that depend on one of the tensors.
   NodeSet downstream_of(const onnx::Names& tensors) const;
@@ -62,6 +67,10 @@ class SplitModel {
   // are the results that the rest of the model needs.
   Submodel submodel(const NodeSet& nodes, const TensorsByName& replaced = {},
                     const onnx::Names& outputs = {}) const;
+  // The same in two steps, between which the cut may be edited.
+  onnx::Definition cut(const NodeSet& nodes) const { return cutter_.cut(nodes); }
+  Submodel submodel_of(const NodeSet& nodes, onnx::Definition definition,
+                       const TensorsByName& replaced = {}) const;
 
   // The reference's value of a tensor.
   void record(const std::string& name, const Tensor& value) { store_.put(name, value); }

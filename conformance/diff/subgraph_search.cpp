@@ -140,7 +140,8 @@ size_t least_count(size_t most, const std::function<bool(size_t)>& holds) {
   return most;
 }
 
-// A subset of `nodes`, for which `holds` is true, and false once any one node is left out.
+}  // namespace
+
 NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& holds) {
   nodes.resize(least_count(nodes.size(), [&](size_t count) {
     return holds(NodeSet(nodes.begin(), nodes.begin() + count));
@@ -162,8 +163,6 @@ NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& hold
   }
   return nodes;
 }
-
-}  // namespace
 
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
                                  NodeSet close, NodeSet passing) {

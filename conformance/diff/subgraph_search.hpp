@@ -19,6 +19,9 @@ struct SubgraphResults {
   size_t count() const { return faults.size() + worse_together.size() + amplifiers.size(); }
 };
 
+// A subset of `nodes`, for which `holds` is true, and false once any one node is left out.
+NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& holds);
+
 // `close` are the nodes whose results alone are near the reference's, and `passing` those that are
 // within bounds. Each probe runs a sub-model as it is, so the subject fuses as it would anyway.
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,

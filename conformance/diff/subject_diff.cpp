@@ -82,6 +82,18 @@ void SubjectDiff::judge_selection(size_t node, const Case& c, const Tensors& exp
 
 void SubjectDiff::run_whole() {
   whole_run_ = subject_.run(split_.whole_case(subject_.info().is_runner));
+  first_outputs_ = whole_run_.outputs;
+}
+
+void SubjectDiff::find_visible_outputs() {
+  const Tensors expected = split_.outputs_with({});
+  visible_outputs_.clear();
+  for (size_t k = 0; k < expected.size(); ++k) {
+    if (!has_all_outputs() ||
+        visibly_differs(split_.graph(), judge_.allow(), {expected[k]}, {whole_run_.outputs[k]})) {
+      visible_outputs_.push_back(k);
+    }
+  }
 }
 
 // A model's data need not be random: equal terms round alike, and their errors add up. So a
@@ -223,13 +235,7 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
     std::erase_if(*nodes, [&](size_t n) { return std::ranges::binary_search(overflows.nodes, n); });
   }
   ignore_padding();
-  const Tensors expected = split_.outputs_with({});
-  for (size_t k = 0; k < expected.size(); ++k) {
-    if (!has_all_outputs() ||
-        visibly_differs(split_.graph(), judge_.allow(), {expected[k]}, {whole_run_.outputs[k]})) {
-      visible_outputs_.push_back(k);
-    }
-  }
+  find_visible_outputs();
   // Cutting out every node would only run the whole model again.
   if (visible_outputs_.empty() && near_nodes_ == split_.nodes()) near_nodes_.clear();
   const SubgraphResults found =

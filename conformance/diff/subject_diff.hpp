@@ -5,6 +5,7 @@
 #include "conformance/diff/diff.hpp"
 #include "conformance/diff/effect.hpp"
 #include "conformance/diff/non_finite.hpp"
+#include "conformance/diff/other_calls.hpp"
 #include "conformance/diff/overflow.hpp"
 
 namespace samewise::conformance {
@@ -31,6 +32,8 @@ class SubjectDiff {
   // The rest needs the reference's value of every tensor. A subject may well keep a result wide
   // that overflowing nodes cannot hold, so no subgraph reaches across those.
   void judge_subgraphs(const Overflows& overflows);
+  void judge_whole_file(const std::vector<OtherCall>& calls);
+  void judge_later_calls(const std::vector<OtherCall>& calls);
   void finish();
   // In place of `finish`, after an interruption: reports the nodes that were judged so far.
   void finish_early();
@@ -40,6 +43,9 @@ class SubjectDiff {
     NodeSet nodes;
     size_t result;
     std::optional<Effect> effect = {};
+    // If no plain cut of the nodes shows it: the one that does, and the outputs that it spoils.
+    std::optional<Submodel> file_part = {};
+    std::vector<size_t> spoilt_outputs = {};
   };
 
   Judgement judge_outputs(const Case& c, const Expectation& expectation, const Outcome& outcome);
@@ -53,6 +59,13 @@ class SubjectDiff {
   void pass_through(size_t node);
   void judge_selection(size_t node, const Case& c, const Tensors& expected);
   void add_unbounded_fault(const NodeSet& nodes, const Cause& cause);
+
+  void find_visible_outputs();
+
+  // whole_file.cpp
+  bool add_file_fault(const NodeSet& nodes, const Submodel& part,
+                      const std::vector<size_t>& outputs);
+  bool judge_call_after(const OtherCall& call);
 
   // findings.cpp
   bool is_lost_in_rounding(const Result& result) const;
@@ -86,7 +99,9 @@ class SubjectDiff {
   NonFiniteTracker& non_finite_;
   Report& report_;
   CauseSearch causes_;
-  Outcome whole_run_;
+  Outcome whole_run_;      // The first call, or a later one if that goes wrong.
+  Tensors first_outputs_;  // As the subject gave them.
+  Cause whole_file_cause_ = {"unknown/whole-file"};  // Of what no part of the model shows.
   // The places of the outputs that differ visibly, which may be well within the tolerance.
   std::vector<size_t> visible_outputs_;
   std::vector<size_t> overflowed_outputs_;

@@ -165,6 +165,11 @@ class ContractChecker final : public Subject {
           c.as_deployed && is_left_to_the_reference(placement)) {
         return {Status::declined, {}, {.message = refusal_reason(placement)}};
       }
+      for (const Tensors& earlier : c.earlier_calls) {
+        // A program is compiled for one set of shapes.
+        if (std::ranges::equal(earlier, trial.inputs, have_same_type_and_shape))
+          run_under({.uses_guards = !c.is_bulk}, trial.executable, stream_, earlier);
+      }
       trial.outputs =
           run_under({.uses_guards = !c.is_bulk}, trial.executable, stream_, trial.inputs);
       if (c.is_bulk) return {Status::ran, trial.outputs};

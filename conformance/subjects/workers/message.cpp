@@ -89,8 +89,8 @@ Attribute take_attribute_fields(Message& message) {
 }
 
 void add_case_fields(Message& request, const Case& c) {
-  request.add(
-      Ints{c.is_bulk ? 1 : 0, std::ssize(c.sources), std::ssize(c.nodes), c.as_deployed ? 1 : 0});
+  request.add(Ints{c.is_bulk ? 1 : 0, std::ssize(c.sources), std::ssize(c.nodes),
+                   c.as_deployed ? 1 : 0, std::ssize(c.earlier_calls)});
   for (const Source& source : c.sources) {
     request.add(Ints{source.is_constant ? 1 : 0}).add(source.tensor);
   }
@@ -101,6 +101,10 @@ void add_case_fields(Message& request, const Case& c) {
     for (const auto& body : node.bodies) add_case_fields(request, *body);
   }
   request.add(ref_numbers(c.outputs));
+  for (const Tensors& inputs : c.earlier_calls) {
+    request.add(Ints{std::ssize(inputs)});
+    for (const Tensor& input : inputs) request.add(input);
+  }
 }
 
 Cause take_cause(Message& message) {
@@ -285,6 +289,11 @@ Case case_of(Message& request) {
     c.nodes.push_back(std::move(node));
   }
   c.outputs = refs_from(request.take_ints());
+  for (int64_t call = 0; call < counts.at(4); ++call) {
+    Tensors& inputs = c.earlier_calls.emplace_back();
+    for (int64_t left = request.take_int(); left > 0; --left)
+      inputs.push_back(request.take_tensor());
+  }
   return c;
 }
 
