@@ -13,13 +13,14 @@ target_compile_options(samewise_conformance PRIVATE
 
 # Each folder is compiled as one unit, of every source in it.
 set_target_properties(samewise_conformance PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder cases ops causes causes/rivals subjects driver diff reports)
+foreach(folder cases cases/onnx ops causes causes/rivals subjects driver diff reports)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX /cases/data.cpp$)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   target_sources(samewise_conformance PRIVATE ${sources})
 endforeach()
+add_subdirectory(cases/onnx)
 add_subdirectory(subjects/workers)
 add_subdirectory(subjects/runners)
 

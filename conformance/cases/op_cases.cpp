@@ -194,9 +194,25 @@ Case Recipe::build(uint64_t seed, int64_t part) const {
   return c;
 }
 
-Recipes all_recipes(Level level) {
+std::optional<Case> Recipe::build_if_valid(uint64_t seed, int64_t part) const {
+  try {
+    return build(seed, part);
+  } catch (const InvalidCase&) {
+    return std::nullopt;
+  }
+}
+
+Recipes all_recipes(Level level, const std::vector<std::string>& needed) {
+  const auto is_needed = [&](const std::string& name) {
+    return needed.empty() || std::ranges::count(needed, name) != 0;
+  };
+  // Gradients are made from the cases of all ops.
+  const auto is_op_needed = [&](sw_op op) {
+    return is_needed("gradient") || is_needed(op_name(op));
+  };
   CaseList cases{level};
   for (const OpFamily& family : op_families()) {
+    if (std::ranges::none_of(family.records, is_op_needed, &OpRecord::op)) continue;
     const auto first = std::ssize(cases.recipes);
     for (const OpRecord& record : family.records) {
       for (const sw_dtype dtype : dtypes_of(record.op)) record.add_cases({cases, record.op, dtype});
@@ -207,11 +223,10 @@ Recipes all_recipes(Level level) {
                              [&](const Recipe& r) { return std::ranges::find(dtypes, r.dtype); });
   }
   add_pattern_cases(cases);
-  add_onnx_node_cases(cases);
   std::ranges::stable_sort(cases.sweeps, {}, &Recipe::op);
   for (Recipe& sweep : cases.sweeps) cases.add(std::move(sweep));
   add_huge_cases(cases);
-  add_gradient_cases(cases);
+  if (is_needed("gradient")) add_gradient_cases(cases);
   return std::move(cases.recipes);
 }
 

@@ -102,7 +102,6 @@ inline void added_with_previous(const OpCases&) {}
 
 // The cases of several ops.
 void add_pattern_cases(CaseList& cases);
-void add_onnx_node_cases(CaseList& cases);
 void add_huge_cases(CaseList& cases);
 // "gradient/type/op/...": those of kinks and of layers, then of the small quick cases in the list.
 void add_gradient_cases(CaseList& cases);

@@ -8,6 +8,14 @@
 
 namespace samewise::conformance {
 
+// What building a variant of ONNX text throws if it turns out to be no valid model.
+struct InvalidCase : Error {
+  InvalidCase(const std::string& reason, bool is_written)
+      : Error(SW_INVALID_ARGUMENT, reason), is_mistake(is_written) {}
+
+  bool is_mistake;  // Its file spells it out, so it was meant to be valid.
+};
+
 struct Recipe {
   std::string id;  // "op/type/attributes/data", or "family/type/..." for several nodes.
   sw_op op = 0;    // As in Case.
@@ -21,10 +29,13 @@ struct Recipe {
 
   // The same id, seed and part always give the same case.
   Case build(uint64_t seed, int64_t part = 0) const;
+  // Nothing in place of an InvalidCase.
+  std::optional<Case> build_if_valid(uint64_t seed, int64_t part = 0) const;
 };
 using Recipes = std::vector<Recipe>;
 
-// Every recipe up to that level. Ids are unique.
-Recipes all_recipes(Level level);
+// Every graph of our own ops up to that level; onnx/recipes.hpp has the rest. Ids are unique.
+// With the names of some ops and families, it saves time and may leave out the others.
+Recipes all_recipes(Level level, const std::vector<std::string>& needed = {});
 
 }  // namespace samewise::conformance

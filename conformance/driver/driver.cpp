@@ -82,9 +82,14 @@ Subjects open_subjects(const Context& context, const Request& request,
   return subjects;
 }
 
+Recipes recipes_for(const std::vector<std::string>& backends, Selection selection) {
+  selection.has_runner = std::ranges::any_of(backends, names_runner);
+  return select_recipes(selection);
+}
+
 Report conform(const Context& context, const Request& request, const Selection& selection,
                const std::optional<Shard>& shard) {
-  Recipes recipes = select_recipes(selection);
+  Recipes recipes = recipes_for(request.backends, selection);
   Report report{.level = selection.level, .shard = shard, .selection = digest_of(recipes)};
   if (report.shard) {
     report.shard->has_default_subjects = request.backends.empty();

@@ -30,6 +30,9 @@ using Subjects = std::vector<std::unique_ptr<Subject>>;
 Subjects open_subjects(const Context& context, const Request& request,
                        std::vector<std::string>* out_notes = nullptr);
 
+// The selected cases that one of these backends gets.
+Recipes recipes_for(const std::vector<std::string>& backends, Selection selection);
+
 Report conform(const Context& context, const Request& request, const Selection& selection,
                const std::optional<Shard>& shard = {});
 

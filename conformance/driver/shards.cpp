@@ -122,7 +122,9 @@ class SuiteOrder {
   static const Places& cases_at() {
     static const Places cases = [] {
       Places places;
-      for (const Recipe& r : all_recipes(At)) places.emplace(r.id, places.size());
+      for (const Recipe& r : select_recipes({.level = At, .has_runner = true})) {
+        places.emplace(r.id, places.size());
+      }
       return places;
     }();
     return cases;
@@ -192,25 +194,32 @@ Shard shard_named(std::string_view text) {
 }
 
 Recipes shard_of(Recipes recipes, const Shard& shard) {
-  std::map<std::string, int64_t> sizes;
-  for (const Recipe& recipe : recipes) sizes[family_of(recipe.id)] += recipe.parts;
-  std::vector<std::pair<std::string, int64_t>> families(sizes.begin(), sizes.end());
-  std::ranges::stable_sort(families, std::greater(), [](const auto& f) { return f.second; });
-  // The largest family goes first, and each to the shard that has least.
-  std::vector<int64_t> loads(std::min<size_t>(shard.count, families.size()));
-  std::set<std::string> own;
-  for (const auto& [family, size] : families) {
+  // What is only for runners is dealt out last, so that it moves no other case.
+  using Group = std::pair<bool, std::string>;
+  const auto group = [](const Recipe& r) { return Group(r.for_runners_only, group_of(r.id)); };
+  std::map<Group, int64_t> sizes;
+  for (const Recipe& recipe : recipes) sizes[group(recipe)] += recipe.parts;
+  std::vector<std::pair<Group, int64_t>> groups(sizes.begin(), sizes.end());
+  std::ranges::stable_sort(groups, {},
+                           [](const auto& g) { return std::pair(g.first.first, -g.second); });
+  // The largest group goes first, and each to the shard that has least.
+  std::vector<int64_t> loads(std::min<size_t>(shard.count, groups.size()));
+  std::set<Group> own;
+  for (const auto& [key, size] : groups) {
     const auto lightest = std::ranges::min_element(loads);
     *lightest += size;
-    if (lightest - loads.begin() + 1 == shard.index) own.insert(family);
+    if (lightest - loads.begin() + 1 == shard.index) own.insert(key);
   }
-  std::erase_if(recipes, [&](const Recipe& r) { return !own.contains(family_of(r.id)); });
+  std::erase_if(recipes, [&](const Recipe& r) { return !own.contains(group(r)); });
   return recipes;
 }
 
 std::string digest_of(const Recipes& recipes) {
   uint64_t digest = 0;
-  for (const Recipe& recipe : recipes) digest = Random(digest, recipe.id).bits();
+  for (const Recipe& recipe : recipes) {
+    // A plugin's report can be merged with a runner's.
+    if (!recipe.for_runners_only) digest = Random(digest, recipe.id).bits();
+  }
   return fmt::format("{:016x}", digest);
 }
 

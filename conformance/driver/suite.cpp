@@ -26,7 +26,7 @@ class SubjectRun {
   // The subject is then running, unless it is to skip the recipe.
   void begin(const Recipe& recipe) {
     if (recipe.for_runners_only && !subject_.info().is_runner) return;
-    FailureCounts& counts = counts_[family_of(recipe.id)];
+    FailureCounts& counts = counts_[group_of(recipe.id)];
     if (counts.hangs >= most_hangs || counts.crashes >= most_crashes) {
       ++counts.skipped;
       return;
@@ -38,11 +38,16 @@ class SubjectRun {
 
   bool is_running() const { return is_running_; }
   void end() { is_running_ = false; }
+  // The latest recipe is no case after all.
+  void withdraw() {
+    if (std::exchange(is_running_, false)) results_.pop_back();
+  }
 
   // Runs one part of the latest recipe, and says whether it passed. The expectation is worked out
   // when the first subject needs it.
   bool run(const Case& c, std::optional<Expectation>& expectation) {
     Result& result = results_.back();
+    result.op = op_name(c.op);  // That of an ONNX node is not known before it is imported.
     const Outcome outcome = subject_.run(c);
     if (outcome.status == Outcome::Status::declined) {
       result.verdict = Verdict::declined;
@@ -62,7 +67,7 @@ class SubjectRun {
       result.worst = std::max(result.worst, judgement.worst);
       if (judgement.passed()) return true;
     }
-    FailureCounts& counts = counts_[family_of(c.id)];
+    FailureCounts& counts = counts_[group_of(c.id)];
     counts.hangs += outcome.status == Outcome::Status::hang ? 1 : 0;
     counts.crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
     causes_.add(c, *expectation, outcome);
@@ -71,7 +76,7 @@ class SubjectRun {
   }
 
   void finish(Report& report) {
-    if (is_running_) results_.pop_back();
+    withdraw();
     for (Finding& finding : causes_.finish()) {
       finding.repro_command = repro_command(report, subject_.info(), finding, "conform",
                                             " --case " + shell_quoted(finding.case_ids.at(0)));
@@ -116,10 +121,11 @@ void run_recipes(std::vector<SubjectRun>& runs, const Recipes& recipes, uint64_t
     for (SubjectRun& run : runs) run.begin(recipe);
     for (int64_t part = 0;
          part < recipe.parts && std::ranges::any_of(runs, &SubjectRun::is_running); ++part) {
-      const Case c = recipe.build(seed, part);
+      const std::optional<Case> c = recipe.build_if_valid(seed, part);
       std::optional<Expectation> expectation;
       for (SubjectRun& e : runs) {
-        if (e.is_running() && (!e.run(c, expectation) || part + 1 == recipe.parts)) e.end();
+        if (!c) e.withdraw();
+        if (e.is_running() && (!e.run(*c, expectation) || part + 1 == recipe.parts)) e.end();
       }
       if (progress && !progress(done + part + 1, total)) throw Error(SW_CANCELLED, "cancelled");
     }

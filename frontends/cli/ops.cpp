@@ -70,7 +70,7 @@ class Survey {
     std::vector<Support> answers(devices_.size());
     std::map<sw_dtype, int> asked;
     for (const conformance::Recipe& recipe : recipes_) {
-      if (recipe.op != op.op || recipe.for_runners_only) continue;
+      if (recipe.op != op.op) continue;
       if (asked[recipe.dtype]++ > 0 && is_glance) continue;
       const conformance::Case c = recipe.build(0);
       for (size_t i = 0; i < devices_.size(); ++i) answers[i].offer(context_, devices_[i], c);
@@ -82,7 +82,7 @@ class Survey {
   std::vector<Gap> gaps_of(const Device& device) const {
     std::map<sw_op, const conformance::Recipe*> chosen;
     for (const conformance::Recipe& recipe : recipes_) {
-      if (recipe.op == 0 || recipe.for_runners_only) continue;
+      if (recipe.op == 0) continue;
       const conformance::Recipe*& best = chosen[recipe.op];
       if (best == nullptr || (best->dtype != SW_F32 && recipe.dtype == SW_F32)) best = &recipe;
     }

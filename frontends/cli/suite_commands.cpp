@@ -61,6 +61,25 @@ int write_reports(const conformance::Report& report, const Options& options) {
   return status;
 }
 
+// A variant of ONNX text has to be built to show that it is a case.
+int list_cases(const conformance::Recipes& recipes) {
+  int status = exit_success;
+  for (const conformance::Recipe& recipe : recipes) {
+    try {
+      if (conformance::group_of(recipe.id) != conformance::family_of(recipe.id)) recipe.build(0);
+      print_line(recipe.id);
+    } catch (const conformance::InvalidCase& invalid) {
+      if (invalid.is_mistake) {
+        print_error(invalid.message());
+        status = exit_bad_input;
+      } else if (std::getenv("SAMEWISE_CASES") != nullptr) {
+        print_note("left out: " + std::string(invalid.message()));
+      }
+    }
+  }
+  return status;
+}
+
 }  // namespace
 
 int conform_command(const Options& options) {
@@ -69,11 +88,8 @@ int conform_command(const Options& options) {
   std::optional<conformance::Shard> shard;
   if (!options.shard.empty()) shard = conformance::shard_named(options.shard);
   if (options.list) {
-    for (const conformance::Recipe& recipe :
-         shard_of(select_recipes(selection), shard.value_or(conformance::Shard()))) {
-      print_line(recipe.id);
-    }
-    return exit_success;
+    return list_cases(
+        shard_of(recipes_for(options.backends, selection), shard.value_or(conformance::Shard())));
   }
 
   ProgressBar bar("conform");

@@ -4,7 +4,7 @@
 
 namespace samewise::conformance {
 
-Recipes all_recipes(Level /*level*/) { return {{.id = "abs/i8"}}; }
+Recipes select_recipes(const Selection& /*selection*/) { return {{.id = "abs/i8"}}; }
 std::string family_of(const std::string& id) { return id; }
 // Likewise for the rivals.
 const CauseEntry* find_cause(std::string_view key) { return find_direct_cause(key); }

@@ -27,6 +27,7 @@ Weight read_weight(const pb::TensorProto& proto, Storage& storage);
 // With zeros where no element is listed.
 Weight read_weight(const pb::SparseTensorProto& proto, Storage& storage);
 AttributeValue read_attribute(const pb::AttributeProto& proto, int opset, Storage& storage);
+Node read_node(const pb::NodeProto& proto, int opset, Storage& storage);
 Definition read_graph(const pb::GraphProto& graph, int opset, Storage& storage);
 
 void write_port(const Port& port, pb::ValueInfoProto& proto);

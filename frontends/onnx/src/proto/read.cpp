@@ -35,8 +35,9 @@ Port read_port(const pb::ValueInfoProto& proto) {
   return port;
 }
 
+}  // namespace
+
 Node read_node(const pb::NodeProto& proto, int opset, Storage& storage) {
-  check_schema(proto, opset);
   Node node{.op_type = proto.op_type(),
             .inputs = {proto.input().begin(), proto.input().end()},
             .outputs = {proto.output().begin(), proto.output().end()},
@@ -47,8 +48,6 @@ Node read_node(const pb::NodeProto& proto, int opset, Storage& storage) {
   }
   return node;
 }
-
-}  // namespace
 
 AttributeValue read_attribute(const pb::AttributeProto& proto, int opset, Storage& storage) {
   if (!proto.ref_attr_name().empty()) {
@@ -92,8 +91,10 @@ Definition read_graph(const pb::GraphProto& graph, int opset, Storage& storage) 
   for (const auto& proto : graph.node()) {
     const std::string name =
         proto.name().empty() ? std::to_string(definition.nodes.size()) : '"' + proto.name() + '"';
-    within("node " + name + " (" + proto.op_type() + ")",
-           [&] { definition.nodes.push_back(read_node(proto, opset, storage)); });
+    within("node " + name + " (" + proto.op_type() + ")", [&] {
+      check_schema(proto, opset);
+      definition.nodes.push_back(read_node(proto, opset, storage));
+    });
   }
   return definition;
 }

@@ -1,0 +1,13 @@
+# The text of the cases, as one source that includes next to nothing: an edit costs a link.
+file(GLOB_RECURSE texts CONFIGURE_DEPENDS *.txt)
+list(FILTER texts EXCLUDE REGEX /CMakeLists.txt$)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DTEXTS=${texts}" -DOUTPUT=${embedded}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS ${texts} embed.cmake
+  COMMENT "Embedding the ONNX cases"
+  VERBATIM)
+add_library(samewise_onnx_cases OBJECT ${embedded})
+target_include_directories(samewise_onnx_cases PRIVATE ${PROJECT_SOURCE_DIR})
+target_sources(samewise_conformance PRIVATE $<TARGET_OBJECTS:samewise_onnx_cases>)

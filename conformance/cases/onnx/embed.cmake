@@ -1,0 +1,10 @@
+# Writes the files TEXTS to the source OUTPUT, which defines what embedded_files.hpp declares.
+set(source "#include \"conformance/cases/onnx/embedded_files.hpp\"\n\n")
+string(APPEND source "const samewise::conformance::onnx_text::EmbeddedFile\n")
+string(APPEND source "    samewise::conformance::onnx_text::embedded_files[] = {\n")
+foreach(path IN LISTS TEXTS)
+  file(READ ${path} text)
+  file(RELATIVE_PATH name ${CMAKE_CURRENT_LIST_DIR} ${path})
+  string(APPEND source "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(WRITE ${OUTPUT} "${source}{nullptr, nullptr}};\n")

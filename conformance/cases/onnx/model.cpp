@@ -1,0 +1,228 @@
+#include "conformance/cases/onnx/model.hpp"
+
+#include "conformance/cases/onnx/elements.hpp"
+#include "conformance/cases/onnx_case.hpp"
+
+namespace samewise::conformance::onnx_text {
+namespace {
+
+// An index that is out of range makes a model invalid, though a graph would clamp it.
+const onnx::TraceOptions checking_indices = as_one_case({.check_indices_now = true});
+
+// Leaves out what the variant says, and what its version of the op does not have.
+void drop_absent_places(const Variant& variant, onnx::Node& node, Names& outputs) {
+  const onnx::OpVersion* version = variant.version();
+  for (const auto& [name, place] : variant.entry->optional_places) {
+    if (variant.label_of(name) != absent && (version == nullptr || has_place(*version, place))) {
+      continue;
+    }
+    Names& names = place.is_result ? node.outputs : node.inputs;
+    if (place.index < names.size() && names[place.index] == name) names[place.index].clear();
+    if (place.is_result) std::erase(outputs, name);
+  }
+  for (Names* names : {&node.inputs, &node.outputs}) {
+    while (!names->empty() && names->back().empty()) names->pop_back();
+  }
+}
+
+void import_domains(const std::vector<onnx::Node>& nodes, std::map<std::string, int64_t>& domains) {
+  for (const onnx::Node& node : nodes) {
+    if (!node.domain.empty()) domains.try_emplace(node.domain, node.domain == "ai.onnx.ml" ? 3 : 1);
+    for (const auto& [name, value] : node.attributes) {
+      if (const auto* body = std::get_if<onnx::Subgraph>(&value)) {
+        import_domains((*body)->nodes, domains);
+      }
+    }
+  }
+}
+
+// With its nodes and the names of its outputs, but no tensors yet.
+onnx::Definition outline_of(const Variant& variant, const Draft& draft) {
+  const Entry& entry = *variant.entry;
+  onnx::Definition model{.opset = whole_number(variant["opset"].text),
+                         .nodes = written_nodes(variant, draft),
+                         .domains = entry.domains};
+  Names outputs = draft.outputs;
+  if (entry.is_seed()) {
+    onnx::Node& node = tested_node(entry, model.nodes);
+    drop_absent_places(variant, node, outputs);
+    if (!draft.attributes.empty()) {
+      const std::string carrier = "y = Op<" + draft.attributes + ">()";
+      node.attributes.merge(onnx::parse_nodes(carrier, model.opset).at(0).attributes);
+    }
+    if (!entry.domain.empty()) model.domains[entry.domain] = whole_number(variant["version"].text);
+  }
+  import_domains(model.nodes, model.domains);
+  const Names read = tensors_read_by(model.nodes);
+  for (const onnx::Node& node : model.nodes) {
+    for (const std::string& name : node.outputs) {
+      if (draft.outputs.empty() && !name.empty() && !has(read, name)) outputs.push_back(name);
+    }
+  }
+  for (const std::string& name : outputs) model.outputs.push_back({name});
+  return model;
+}
+
+void apply_data_choice(const Variant& variant, std::vector<TensorLine>& tensors) {
+  const Option* choice = variant.find("data");
+  if (choice == nullptr || choice->is_written || choice->label == "base") return;
+  const auto tensor = std::ranges::find_if(tensors, [](const TensorLine& line) {
+    return line.data.empty() && is_float(line.type.dtype);
+  });
+  if (tensor == tensors.end()) refuse("no tensor is left to the choice of data");
+  if (choice->label == "special") {
+    tensor->extras = {not_a_number, infinity, -infinity};
+  } else {
+    tensor->data = choice->label == "large" ? "normal" : "integers";
+    tensor->arguments = choice->label == "large" ? Numbers{2000} : Numbers{-1, 2};
+  }
+}
+
+// One variant's model, in the sizes of any of its calls.
+class ModelBuilder {
+ public:
+  explicit ModelBuilder(const Variant& variant)
+      : variant_(variant), draft_(draft_of(variant)), model_(outline_of(variant, draft_)) {
+    used_ = tensors_read_by(model_.nodes);
+    for (const onnx::Port& port : model_.outputs) used_.push_back(port.name);
+  }
+
+  Case build(Random& random) {
+    Tensors inputs;
+    for (const TensorLine& line : used_tensors(draft_)) {
+      const onnx::Port port = onnx::Port::fixed(line.name, line.type.dtype, line.shape);
+      if (line.role != "weight" && line.type.packed_bits != 0) {
+        refuse("{} is packed, so it must be a weight", line.name);
+      }
+      if (line.role == "input") {
+        model_.inputs.push_back(port);
+        inputs.push_back(elements_of(line, random));
+      } else {
+        model_.weights[line.name] = weight_of(line, random);
+        if (line.role == "default") model_.replaceable.push_back(port);
+      }
+    }
+    const onnx::Trace trace = parsed().trace(inputs, checking_indices);
+    for (onnx::Port& port : model_.outputs) {
+      const Value& value = trace.values.at(port.name);
+      port = onnx::Port::fixed(port.name, value.dtype(), value.shape());
+    }
+    Case c = traced_case(trace, inputs);
+    c.onnx_model = serialize(model_);
+    // With every size fixed, ONNX's inference has to agree with the importer on each.
+    onnx::check_strictly(c.onnx_model);
+    add_earlier_calls(c, random);
+    return c;
+  }
+
+ private:
+  onnx::Model parsed() const { return onnx::Model::parse(serialize(model_), "the model"); }
+
+  std::vector<TensorLine> used_tensors(const Draft& draft) const {
+    std::vector<TensorLine> tensors = draft.tensors;
+    std::erase_if(tensors, [&](const TensorLine& line) { return !has(used_, line.name); });
+    apply_data_choice(variant_, tensors);
+    return tensors;
+  }
+
+  std::vector<TensorLine> inputs_with(const Settings& sizes) const {
+    std::vector<TensorLine> tensors = used_tensors(draft_with(sizes));
+    std::erase_if(tensors, [](const TensorLine& line) { return line.role != "input"; });
+    return tensors;
+  }
+
+  Draft draft_with(const Settings& sizes) const {
+    Variant changed = variant_;
+    for (const auto& [name, value] : sizes) {
+      if (variant_.find(name) == nullptr) refuse("there is no size \"{}\"", name);
+      const std::string number = substituted(variant_, "${" + value + "}");
+      changed.changes[name] = {number, number};
+    }
+    return draft_of(changed);
+  }
+
+  // Each size that the nodes and the weights do not depend on, made larger.
+  Settings other_sizes() const {
+    const auto is_same_weight = [](const TensorLine& a, const TensorLine& b) {
+      return a.role == "input" || (a.shape == b.shape && a.arguments == b.arguments);
+    };
+    Settings sizes;
+    for (const Size& size : variant_.entry->sizes) {
+      const Settings larger = {{size.name, size.name + "+1"}};
+      const Draft other = draft_with(larger);
+      if (other.nodes == draft_.nodes && other.attributes == draft_.attributes &&
+          std::ranges::equal(used_tensors(other), used_tensors(draft_), is_same_weight)) {
+        sizes.push_back(larger[0]);
+      }
+    }
+    if (sizes.empty()) refuse("each size is fixed by a weight or a node");
+    return sizes;
+  }
+
+  // Makes each size of an input symbolic that differs here. Its name is its expression.
+  void open_sizes(const std::vector<TensorLine>& other) {
+    for (size_t i = 0; i < other.size(); ++i) {
+      std::vector<onnx::Dimension>& shape = *model_.inputs.at(i).shape;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis].size < 0 || shape[axis].size == other[i].shape.at(axis)) continue;
+        const std::string& text = other[i].size_texts[axis];
+        const bool is_name = variant_.find(text) != nullptr;
+        shape[axis] = {-1, is_name ? text : fmt::format("{}_{}", other[i].name, axis)};
+      }
+    }
+  }
+
+  void add_earlier_calls(Case& c, Random& random) {
+    std::vector<Settings> calls = draft_.earlier_calls;
+    const Option* choice = variant_.find("calls");
+    const std::string asked = choice != nullptr && !choice->is_written ? choice->label : "";
+    if (asked == "values" || asked == "sizes") {
+      if (model_.inputs.empty()) refuse("it has no input that could differ between calls");
+      calls.push_back(asked == "sizes" ? other_sizes() : Settings());
+    }
+    if (calls.empty() && draft_.symbolic.empty()) return;
+    for (const std::string& name : draft_.symbolic) open_sizes(inputs_with({{name, name + "*2"}}));
+    for (const Settings& sizes : calls) {
+      const std::vector<TensorLine> inputs = inputs_with(sizes);
+      open_sizes(inputs);
+      c.earlier_calls.push_back(
+          list_of(inputs, [&](const TensorLine& line) { return elements_of(line, random); }));
+    }
+    for (onnx::Port& port : model_.outputs) std::ranges::fill(*port.shape, onnx::Dimension());
+    c.onnx_model = serialize(model_);
+    const onnx::Model model = parsed();
+    for (const Tensors& inputs : c.earlier_calls) model.trace(inputs, checking_indices);
+  }
+
+  const Variant& variant_;
+  Draft draft_;
+  onnx::Definition model_;
+  Names used_;
+};
+
+// The op that one ONNX node amounts to, if the other nodes only prepare its further operands, as
+// they do Gather's negative indices. Else 0.
+sw_op op_under_test(const Case& c) {
+  if (c.nodes.empty() || c.sources.empty()) return 0;
+  const int last = static_cast<int>(c.nodes.size()) - 1;
+  const auto is_last = [&](Ref ref) { return ref.node == last; };
+  const Node& node = c.nodes.back();
+  const auto only_feeds = [&](const Node& other) {
+    return other.op == SW_OP_BROADCAST || std::ranges::count(other.inputs, node.inputs[0]) == 0;
+  };
+  if (node.inputs.empty() || node.inputs[0] != Ref{Ref::no_node, 0}) return 0;
+  return std::ranges::all_of(c.outputs, is_last) &&
+                 std::ranges::all_of(std::span(c.nodes).first(last), only_feeds)
+             ? node.op
+             : 0;
+}
+
+}  // namespace
+
+Case case_for(const Variant& variant, Random& random) {
+  Case c = ModelBuilder(variant).build(random);
+  if (c.op == 0 && variant.entry->is_seed()) c.op = op_under_test(c);
+  return c;
+}
+
+}  // namespace samewise::conformance::onnx_text
