@@ -20,7 +20,8 @@ Registry::Registry() {
       {"Windows, layouts and resize", rivals::add_windows},
       {"Indices and movement", rivals::add_indexing},
       {"Several nodes", rivals::add_fusion},
-      {"Gradients", rivals::add_gradients}};
+      {"Gradients", rivals::add_gradients},
+      {"Nearby programs of ONNX nodes", rivals::add_nearby}};
   for (const auto& [title, add] : families) {
     families_.push_back({title});
     add(*this);

@@ -56,6 +56,8 @@ void add_windows(Registry& r);
 void add_indexing(Registry& r);
 void add_fusion(Registry& r);
 void add_gradients(Registry& r);
+// In nearby/. These have no rivals of the kind above.
+void add_nearby(Registry& r);
 }  // namespace rivals
 
 }  // namespace samewise::conformance

@@ -9,20 +9,20 @@ namespace samewise::conformance {
 
 // What a subject computes in place of a case's nodes.
 struct Explanation {
-  // In ONNX's words, with the values of the case that it was found on. `several` has `parts`.
+  // In ONNX's words, with the values of the case that it was found on.
   Cause cause;
-  // Equal for the cases of one op that show one fault, whatever their values: "ignored dilations".
+  // Equal for the cases of one op that show one fault, whatever their values.
   std::string key;
-  // It has a fitted number, two edits or several causes. So a specific rival that fits is better.
+  // It has a fitted number, two edits or a far-fetched one. So a specific rival that fits is
+  // better.
   bool is_elaborate = false;
-  // For `also_explains`: the keys of the edits, for each of the programs that fit.
-  std::vector<std::vector<std::string>> edits = {};
 };
 
 // The simplest nearby program that gives all of the subject's outputs, in their shapes, and then
 // predicts them on fresh inputs. The case is one ONNX node, or a few that are only wrong together;
 // one without an ONNX model is exported. The work is bounded by the case's size, so a large case
-// needs no shrinking first. It runs the subject a few times, and only if some program fits.
+// needs no shrinking first. It runs the subject a few times if the case is large, or a program
+// fits.
 std::optional<Explanation> search_nearby(const Judge& judge, Subject& subject,
                                          const Evidence& evidence, Random& random);
 

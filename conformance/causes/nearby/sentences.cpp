@@ -1,0 +1,68 @@
+// The causes that the edits of this folder name.
+#include "conformance/causes/registry.hpp"
+
+namespace samewise::conformance::rivals {
+
+void add_nearby(Registry& r) {
+  r.cause("attribute-ignored", "ignores {}{}");
+  r.cause("attribute-misread", "takes {} as {} instead of {}{}");
+  r.cause("attribute-misread/list", "reads {} {}");
+  r.cause("attributes-swapped", "swaps {} and {}");
+  r.cause("attributes-swapped/one", "uses {} for {} too");
+  r.cause("constant-misread", "computes as if {} were {} instead of {}{}");
+  r.cause("wrong-axis/value", "works along the wrong axis: it takes {} as {} instead of {}{}");
+  r.cause("wrong-opset", "gives {} the meaning that it has {}");
+  r.cause("wrong-op/sibling", "computes {} in place of {}");
+
+  r.cause("operand-ignored", "ignores {}");
+  r.cause("operand-misread", "takes {} {}");
+  r.cause("operand-reordered", "reads {} {}");
+  r.cause("operand-replaced", "uses {} in place of {}");
+  r.cause("operands-swapped/named", "swaps {} and {}");
+  r.cause("mask-inverted", "reads {} inverted{}");
+  r.cause("mask-misread", "reads {} {}");
+  r.cause("signedness-misread/operand", "reads {} {}");
+  r.cause("nibbles-swapped", "swaps the two 4-bit numbers in each byte of {}");
+  r.cause("integers-narrowed/operand", "narrows {} to 32 bits");
+  r.cause("negative-index-mishandled/operand",
+          "does not count negative entries of {} from the end: it {}");
+  r.cause("nan-replaced", "takes a NaN in {} as {}");
+  r.cause("first-reused", "reads only the first {1} of {0}, and uses it for all");
+  r.cause("broadcast-misaligned/operand", "broadcasts {} wrongly, laying it along axis {}");
+  r.cause("applied-twice/operand", "applies {} twice");
+  r.cause("factor-misplaced", "{} {} by {}, which does not apply to it");
+  r.cause("results-swapped", "swaps {} and {}");
+  r.cause("result-misread", "gives {} as {}");
+
+  r.cause("blocks-misordered", "reads {} in the order {} instead of {}");
+  r.cause("directions-mixed", "{}");
+  r.cause("tiled-not-repeated", "tiles {} instead of repeating each, so that {}");
+  r.cause("tiled-not-repeated/reverse", "repeats each element instead of tiling the whole");
+  r.cause("causal-mask-misaligned/how", "aligns the causal mask {}");
+  r.cause("slice-start-off-by-one",
+          "starts the slice off by one: it reads each element from an index one {} along axis {}");
+  r.cause("accumulates-in-f16/squares", "sums the squares in f16, where they overflow",
+          blames_precision);
+  r.cause("loop-misrun", "{}");
+  r.cause("step-changed", "{} in the function by which ONNX defines the op");
+
+  r.cause("op-skipped/alone", "does nothing, and passes {} on unchanged");
+  r.cause("op-skipped/node", "drops {}{}");
+  r.cause("op-skipped/pair", "drops both {} and {}, as if they cancelled");
+  r.cause("casts-elided/onnx",
+          "drops both {} and {}, so the value never passes through the narrower type");
+  r.cause("applied-twice", "applies {} twice");
+  r.cause("nodes-reordered", "applies {} {} {}");
+  r.cause("nodes-confused", "gives {} the {} of {}, as if the two were equal");
+  r.cause("bias-not-folded/onnx", "adds {} only after {}, as a fold does that leaves the bias out");
+  r.cause("live-value-overwritten/onnx",
+          "overlooks a second reader: it gives {} {} in place of {}");
+  r.cause("wrong-source", "gives {} {} in place of {}");
+  r.cause("pad-folded-into-pool/onnx",
+          "folds the Pad into the `pads` of {}, which treats its own padding otherwise");
+  r.cause("narrowed-to-f16/group",
+          "drops the Cast to f32 and computes in f16, where values overflow", blames_precision);
+  r.cause("two-faults", "{}, and {}");
+}
+
+}  // namespace samewise::conformance::rivals
