@@ -35,10 +35,44 @@ std::vector<std::string> default_subjects(const Request& request,
   return names;
 }
 
+// Two builds of a plugin give one name, and so does a runner in two Pythons.
+void give_distinct_name(Subject& subject, const std::string& entry, const Subjects& others) {
+  const auto namesake = [&] {
+    return std::ranges::find(others, subject.info().name,
+                             [](const auto& other) { return other->info().name; });
+  };
+  const SubjectInfo& info = subject.info();
+  if (namesake() == others.end()) return;
+  if (std::ranges::count(others, entry, [](const auto& s) { return s->info().argument; }) != 0) {
+    throw Error(SW_INVALID_ARGUMENT, "the backends have \"" + entry + "\" twice");
+  }
+  if (info.is_runner && !info.version.empty() && (*namesake())->info().version != info.version) {
+    subject.rename(info.name + "@" + info.version);
+  }
+  if (namesake() != others.end()) subject.rename(entry);
+  if (namesake() != others.end()) subject.rename(fmt::format("{} #{}", entry, others.size() + 1));
+}
+
+// One of our ops on special data, or in each type, is the same model to an optimiser every time.
+bool may_be_rewritten(const Recipe& recipe) {
+  return recipe.op == 0 || recipe.for_runners_only || recipe.id.ends_with("/constants") ||
+         (recipe.dtype == SW_F32 && recipe.id.ends_with("/random"));
+}
+
+// A hang that was cut short might end within the usual time.
+void add_timeout_to_repros(Report& report, double seconds) {
+  for (Finding& finding : report.findings) {
+    if (finding.verdict != Verdict::hang || finding.repro_command.empty()) continue;
+    if (seconds != SubjectOptions().timeout_seconds) {
+      finding.repro_command += fmt::format(" --timeout {}", seconds);
+    }
+  }
+}
+
 // Opens the subjects, lets `run` fill in the report, and applies the baseline and writes the
 // repros.
 Report run_request(const Context& context, const Request& request, Report report,
-                   const std::function<void(const Judge&, const Subjects&, Report&)>& run) {
+                   const std::function<void(const Judge&, Subjects&, Report&)>& run) {
   report.seed = request.seed;
   report.allow = request.options.allow;
   report.strict = request.strict;
@@ -46,9 +80,10 @@ Report run_request(const Context& context, const Request& request, Report report
   std::optional<Baseline> baseline;
   if (!request.baseline.empty()) baseline.emplace(request.baseline);
   if (!request.repro.empty()) make_folder(request.repro);
+  Subjects subjects;
   try {
     const InterruptionWatch watch(request.is_interrupted);
-    const Subjects subjects = open_subjects(context, request, &report.notes);
+    subjects = open_subjects(context, request, &report.notes);
     run(Judge(context, request.options.allow, request.options.threads), subjects, report);
     stop_if_interrupted();
   } catch (const Interrupted&) {
@@ -57,7 +92,8 @@ Report run_request(const Context& context, const Request& request, Report report
   }
   if (request.backends.empty()) report.drop_idle_subjects();
   if (baseline) baseline->apply(report);
-  if (!request.repro.empty()) write_repros(report, request.repro);
+  if (!request.repro.empty()) write_repros(report, subjects, request.repro);
+  add_timeout_to_repros(report, request.options.timeout_seconds);
   return report;
 }
 
@@ -68,15 +104,10 @@ Subjects open_subjects(const Context& context, const Request& request,
   Subjects subjects;
   for (const std::string& name :
        request.backends.empty() ? default_subjects(request, out_notes) : request.backends) {
-    auto subject = names_runner(name) ? open_runner(context, name, request.options)
-                                      : open_plugin_worker(name, request.options);
-    const auto is_taken = [&] {
-      return std::ranges::any_of(
-          subjects, [&](const auto& other) { return other->info().name == subject->info().name; });
-    };
-    // Two builds of a plugin give one name.
-    if (is_taken()) subject->rename(name);
-    if (is_taken()) throw Error(SW_INVALID_ARGUMENT, "the backends have \"" + name + "\" twice");
+    auto subject = !request.backends.empty() && names_runner(name)
+                       ? open_runner(context, name, request.options)
+                       : open_plugin_worker(name, request.options);
+    give_distinct_name(*subject, name, subjects);
     subjects.push_back(std::move(subject));
   }
   return subjects;
@@ -95,10 +126,18 @@ Report conform(const Context& context, const Request& request, const Selection& 
     report.shard->has_default_subjects = request.backends.empty();
     recipes = shard_of(std::move(recipes), *report.shard);
   }
-  return run_request(context, request, std::move(report),
-                     [&](const Judge& judge, const Subjects& subjects, Report& filled) {
-                       run_suite(judge, subjects, recipes, filled, request.progress);
-                     });
+  const bool is_chosen = !selection.ops.empty() || !selection.case_id.empty();
+  const auto run = [&](const Judge& judge, Subjects& subjects, Report& filled) {
+    const auto given_fewer = std::ranges::stable_partition(
+        subjects, [&](const auto& subject) { return is_chosen || !is_optimiser(*subject); });
+    if (given_fewer.size() < subjects.size()) {
+      run_suite(judge, {subjects.begin(), given_fewer.begin()}, recipes, filled, request.progress);
+    }
+    if (given_fewer.empty()) return;
+    std::erase_if(recipes, std::not_fn(may_be_rewritten));
+    run_suite(judge, given_fewer, recipes, filled, request.progress);
+  };
+  return run_request(context, request, std::move(report), run);
 }
 
 Report diff(const Context& context, const Request& request, const onnx::Model& model,

@@ -89,16 +89,32 @@ std::string write_inputs(ReproFolder& folder, const std::vector<onnx::Port>& por
   return flags;
 }
 
-void write_repro(const Report& report, Finding& finding, const std::string& path) {
+// The other files are worth having without it.
+void write_script(ReproFolder& folder, Subject& subject, const Finding& finding, Report& report) {
+  const std::string python = folder.draft_of("repro.py");
+  const std::string arrays = folder.draft_of("arrays.npz");
+  std::optional<ReproScript> script;
+  try {
+    // A case too large to be kept has no expected values.
+    if (!finding.expected.empty()) script = repro_script(subject, finding);
+  } catch (const Error& error) {
+    report.notes.push_back(
+        fmt::format("There is no {}: {}.", folder.place_of("repro.py"), error.message()));
+  }
+  if (!script) return;
+  onnx::write_file(python, script->python);
+  if (!script->arrays.empty()) onnx::write_file(arrays, script->arrays);
+}
+
+void write_repro(Report& report, Subject& judged, Finding& finding, const std::string& path) {
   const Case& c = finding.smallest;
   if (finding.is_withheld) {
     throw Error(SW_DECLINED, "only your own data shows it, and --include-data would write that");
   }
-  if (c.nodes.empty()) throw Error(SW_DECLINED, "only the whole model shows it");
+  if (c.outputs.empty()) throw Error(SW_DECLINED, "only the whole model shows it");
   const std::string bytes = onnx_model_of(c);
   const onnx::Model model = onnx::Model::parse(bytes, path);
-  const SubjectInfo& subject =
-      *std::ranges::find(report.subjects, finding.backend, &SubjectInfo::name);
+  const SubjectInfo& subject = judged.info();
   ReproFolder folder(path);
   const std::string input_flags = write_inputs(folder, model.inputs(), c.inputs());
   write_named(folder.draft_of("expected.npz"), model.outputs(), finding.expected);
@@ -108,6 +124,7 @@ void write_repro(const Report& report, Finding& finding, const std::string& path
                                                verdict_name(finding.verdict),
                                                cause_text(finding.cause), finding.example)));
   onnx::write_file(folder.draft_of("model.onnx"), bytes);
+  write_script(folder, judged, finding, report);
   folder.publish();
   finding.repro_file = folder.place_of("model.onnx");
   if (!finding.repro_command.empty()) return;
@@ -146,12 +163,15 @@ void keep_repros_off(const std::string& file, const std::string& folder) {
   }
 }
 
-void write_repros(Report& report, const std::string& folder) {
+void write_repros(Report& report, std::span<const std::unique_ptr<Subject>> subjects,
+                  const std::string& folder) {
   for (size_t i = 0; i < report.findings.size(); ++i) {
     Finding& finding = report.findings[i];
     const std::string name = repro_name(i + 1, finding);
+    const auto subject =
+        std::ranges::find(subjects, finding.backend, [](const auto& s) { return s->info().name; });
     try {
-      write_repro(report, finding, std::filesystem::path(folder) / name);
+      write_repro(report, **subject, finding, std::filesystem::path(folder) / name);
     } catch (const Error& error) {
       // The findings are worth more than their files, so the run goes on.
       report.notes.push_back(fmt::format("There is no repro {}: {}.", name, error.message()));

@@ -17,7 +17,9 @@ std::filesystem::path real_path(const std::filesystem::path& path);
 void keep_repros_off(const std::string& file, const std::string& folder);
 
 // Gives each finding that ONNX can express a folder with model.onnx, inputs.npz, expected.npz,
-// actual.npz and finding.txt, and sets its `repro_file`. A note tells of the others.
-void write_repros(Report& report, const std::string& folder);
+// actual.npz, finding.txt and, for a runner, repro.py. Sets its `repro_file`. A note tells of the
+// others.
+void write_repros(Report& report, std::span<const std::unique_ptr<Subject>> subjects,
+                  const std::string& folder);
 
 }  // namespace samewise::conformance

@@ -6,7 +6,7 @@
 #include <samewise/onnx/inputs.hpp>
 #include <samewise/onnx/opsets.hpp>
 
-#include "conformance/subjects/runners/runner.hpp"
+#include "conformance/subjects/runners/runner_name.hpp"
 #include "report_paths.hpp"
 #include "terminal.hpp"
 

@@ -7,7 +7,7 @@
 #include <samewise/onnx/files.hpp>
 
 #include "commands.hpp"
-#include "conformance/subjects/runners/runner.hpp"
+#include "conformance/subjects/runners/runner_name.hpp"
 #include "conformance/subjects/workers/listing.hpp"
 #include "conformance/subjects/workers/worker.hpp"
 #include "terminal.hpp"

@@ -8,6 +8,7 @@
 #include <samewise/onnx/files.hpp>
 
 #include "conformance/reports/repro.hpp"
+#include "conformance/subjects/runners/runner_name.hpp"
 
 namespace samewise::cli {
 namespace {
@@ -74,7 +75,10 @@ void check_output_paths(const Options& options) {
   for (const std::string& report : options.reports) protect_input(options, report, "the report");
   for (const std::string& name : options.backends) {
     const bool is_path = name.find_first_of("./") != name.npos;
-    if (is_path) protect_input(options, name, "the backend");
+    if (!is_path) continue;
+    const bool is_runner = conformance::names_runner(name);
+    protect_input(options, is_runner ? conformance::RunnerName::parse(name).runner : name,
+                  "the backend");
   }
 }
 

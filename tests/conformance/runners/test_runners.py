@@ -4,8 +4,6 @@ import importlib.util
 import json
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -142,7 +140,7 @@ def test_a_real_runtime_computes_cases_or_says_how_to_install_it(tmp_path, name)
     done, report = conform(tmp_path, name, "--case", "cast/bf16/to_f32")
     if importlib.util.find_spec(name) is None:
         assert done.returncode == 2
-        assert f"-m pip install {name}" in done.stderr
+        assert f"-m pip install --no-deps {name}" in done.stderr
     else:
         assert "exact" in verdicts(report)
 
@@ -160,17 +158,6 @@ def test_a_real_runtime_computes_cases_or_says_how_to_install_it(tmp_path, name)
 )
 def test_the_known_faults_of_onnx_runtime_are_found(tmp_path, case, verdict):
     assert verdicts(conform(tmp_path, "onnxruntime", "--case", case)[1]) == {verdict}
-
-
-def test_a_repro_is_confirmed_only_if_the_runtime_repeats_the_fault(tmp_path):
-    repros = tmp_path / "repros"
-    conform(tmp_path, "onnxruntime", "--case", "softplus/f16/special", "--repro", str(repros))
-    script = Path(__file__).parents[3] / "conformance/subjects/runners/python/confirm.py"
-    confirm = [sys.executable, "-B", script, repros]
-    assert subprocess.run(confirm).returncode == 0
-    (expected,) = repros.glob("*/expected.npz")
-    expected.with_name("actual.npz").write_bytes(expected.read_bytes())
-    assert subprocess.run(confirm).returncode == 1
 
 
 def test_a_worker_that_dies_leaves_no_registration_of_llvms_openmp(tmp_path):

@@ -1,12 +1,12 @@
 """No runtime is imported with its telemetry on. The runtimes here are mocks, which only note it."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from onnx import parser
 
 ROOT = Path(__file__).resolve().parents[3]
 NOTE = "import os\ndef note(text): open(os.environ['NOTES'], 'a').write(text + ' ')\n"
@@ -64,13 +64,19 @@ def test_a_users_runner(telemetry_under, tmp_path, runtime):
 def test_the_confirmation_of_repros(telemetry_under, tmp_path, runtime):
     repro = tmp_path / "repros" / "01"
     repro.mkdir(parents=True)
-    model = parser.parse_model(
-        "<ir_version: 8> g () => (float y) { y = Constant <value_float=1.0> () }"
-    )
-    (repro / "model.onnx").write_bytes(model.SerializeToString())
-    (repro / "finding.txt").write_text(f"{runtime} 1.0 drift")
+    (repro / "repro.py").write_text(f"'A script.'\nimport {runtime}\n")
+    finding = {"verdict": "drift", "repro_file": "repros/01/model.onnx"}
+    (tmp_path / "report.json").write_text(json.dumps({"findings": [finding]}))
     confirm = ROOT / "conformance/subjects/runners/python/confirm.py"
-    assert telemetry_under(sys.executable, "-B", confirm, "repros") == {"off"}
+    assert telemetry_under(sys.executable, "-B", confirm, "report.json") == {"off"}
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_repro_script(telemetry_under, tmp_path, runtime):
+    (tmp_path / "mine.py").write_text(f"import {runtime}\nprepare = lambda model, device: None\n")
+    telemetry_under(*conform("mine.py"), "--repro", "repros")
+    (tmp_path / "notes").unlink()
+    assert telemetry_under(sys.executable, "-B", *tmp_path.glob("repros/*/repro.py")) == {"off"}
 
 
 def test_the_projects_own_tests(telemetry_under):

@@ -1,100 +1,123 @@
-"""Runs repros on ONNX Runtime or OpenVINO directly, to confirm findings without Samewise.
+"""Runs the repro scripts of JSON reports, to confirm their findings without Samewise.
 
-Make them with `samewise conform --backends RUNTIME --repro FOLDER`. A wrong result is confirmed if
-the runtime gives the recorded one again, and that is not the expected one.
+Make a report with `samewise conform --backends RUNTIME --json REPORT --repro FOLDER`, and run this
+from the same folder, with the Python that has the runtime. Each finding with a script gets
+"confirmed": whether the script fails as the finding says. It also gets "witness": whether
+onnx.reference "agrees" with the expected values, "differs" or "fails".
 """
 
 import argparse
-import importlib
+import ast
+import contextlib
+import json
 import multiprocessing
+import os
+import re
+import runpy
 import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
-from numpy.typing import NDArray
+import peer_telemetry
 
-Arrays = list[NDArray[Any]]
-CONFIRMED, NOT_CONFIRMED, RAISED = 0, 1, 3
+RAISED = 3
+FORK = multiprocessing.get_context("fork")
 
 
-def read_arrays(path: Path, ports: Any) -> Arrays:
-    """NumPy's files hold the narrow floats as f32."""
-    arrays = np.load(path) if len(ports) > 0 else {}
-    types = [onnx.helper.tensor_dtype_to_np_dtype(p.type.tensor_type.elem_type) for p in ports]
-    return [
-        arrays[port.name].astype(dtype) if dtype.isbuiltin != 1 else arrays[port.name]
-        for port, dtype in zip(ports, types, strict=True)
-    ]
+def imports_of(script: Path) -> str:
+    """With the settings that come between them."""
+    statements = ast.parse(script.read_text()).body
+    kinds = ast.Import | ast.ImportFrom
+    last = max(i for i, statement in enumerate(statements) if isinstance(statement, kinds))
+    return "\n".join(map(ast.unparse, statements[1 : last + 1]))
 
 
-def compute(runtime: str, folder: Path, model: onnx.ModelProto) -> Arrays:
-    inputs = read_arrays(folder / "inputs.npz", model.graph.input)
-    runner = importlib.import_module(f"{runtime}_runner")
-    ports = [*model.graph.input, *model.graph.output]
-    types = [onnx.helper.tensor_dtype_to_np_dtype(p.type.tensor_type.elem_type) for p in ports]
-    if any(dtype.isbuiltin != 1 for dtype in types):
-        # The plain calls below take no bf16 or 8-bit floats.
-        return list(runner.prepare(model).run(inputs))
-    path = str(folder / "model.onnx")
-    if runtime == "openvino":
-        compiled = runner.CORE.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-        return list(compiled(inputs).to_tuple())
-    feed = {port.name: array for port, array in zip(model.graph.input, inputs, strict=True)}
-    return list(runner.onnxruntime.InferenceSession(path).run(None, feed))
-
-
-def identical(ours: Arrays, theirs: Arrays) -> bool:
-    """Any NaN equals any NaN, and the two zeros differ."""
-
-    def bits(array: NDArray[Any]) -> bytes:
-        is_nan = np.asarray(array != array)
-        return bytes(array[~is_nan].tobytes() + is_nan.tobytes())
-
-    return all(a.shape == b.shape and bits(a) == bits(b) for a, b in zip(ours, theirs, strict=True))
-
-
-def run_and_exit(runtime: str, folder: Path) -> None:
-    model = onnx.load(folder / "model.onnx")
+def run_script(script: Path, log: int) -> None:
+    os.dup2(log, 1)
+    os.dup2(log, 2)
     try:
-        got = compute(runtime, folder, model)
+        runpy.run_path(str(script), run_name="__main__")
     except Exception:
         sys.exit(RAISED)
-    if not (folder / "actual.npz").exists():
-        sys.exit(NOT_CONFIRMED)
-    actual = read_arrays(folder / "actual.npz", model.graph.output)
-    expected = read_arrays(folder / "expected.npz", model.graph.output)
-    sys.exit(
-        CONFIRMED if identical(got, actual) and not identical(got, expected) else NOT_CONFIRMED
-    )
 
 
-def is_confirmed(folder: Path) -> bool:
-    runtime, _, verdict = (folder / "finding.txt").read_text().split()[:3]
-    child = multiprocessing.get_context("fork").Process(target=run_and_exit, args=(runtime, folder))
-    child.start()
-    child.join(timeout=60)
-    status = child.exitcode
-    child.kill()
-    if status is None or status < 0:
-        return verdict == ("hang" if status is None else "crash")
-    if status == RAISED:
-        return verdict in ("error", "open") and not (folder / "actual.npz").exists()
-    return status == CONFIRMED
+def outcome_of(script: Path, seconds: float) -> tuple[str, str]:
+    """How it ended, as a verdict, and what it said of onnx.reference."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        child = FORK.Process(target=run_script, args=(script, log.fileno()))
+        child.start()
+        child.join(seconds)
+        status = child.exitcode
+        child.kill()
+        log.seek(0)
+        printed = log.read()
+    witness = "".join(re.findall(r"^onnx\.reference (\w+)$", printed, re.MULTILINE)[:1])
+    if not re.search("^expected:", printed, re.MULTILINE):
+        return "unable to start", witness
+    if status is None or re.search(r"^Timeout \(", printed, re.MULTILINE):
+        return "hang", witness
+    if status == 1 and re.search("^actual:", printed, re.MULTILINE):
+        return "drift", witness
+    return {0: "right", RAISED: "error"}.get(status, "crash"), witness
+
+
+def outcomes_of(imports: str, scripts: list[Path], seconds: float) -> list[tuple[str, str]]:
+    """Each is forked after one import of the runtime, which is most of its time."""
+    with contextlib.suppress(Exception):
+        exec(imports, {})
+    return [outcome_of(script, seconds) for script in scripts]
+
+
+def confirm(findings: list[dict[str, Any]], seconds: float) -> None:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[imports_of(script_of(finding))].append(finding)
+    for imports, group in groups.items():
+        with ProcessPoolExecutor(1, FORK) as process:
+            scripts = list(map(script_of, group))
+            outcomes = process.submit(outcomes_of, imports, scripts, seconds).result()
+        for finding, (outcome, witness) in zip(group, outcomes, strict=True):
+            wanted = finding["verdict"]
+            if wanted == "open":
+                wanted = "drift" if script_of(finding).with_name("actual.npz").exists() else "error"
+            finding["confirmed"] = outcome == wanted
+            if witness:
+                finding["witness"] = witness
+            if outcome != wanted:
+                print(f"not confirmed: {script_of(finding)}: {outcome}, not {wanted}")
+
+
+def script_of(finding: dict[str, Any]) -> Path:
+    return Path(finding["repro_file"]).with_name("repro.py")
 
 
 def main() -> int:
+    peer_telemetry.disable()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    repros = sorted(path.parent for path in parser.parse_args().folder.glob("*/finding.txt"))
-    if not repros:
-        parser.error("the folder holds no repros")
-    doubtful = [repro for repro in repros if not is_confirmed(repro)]
-    for repro in doubtful:
-        print(f"not confirmed: {repro}")
-    print(f"confirmed {len(repros) - len(doubtful)} of {len(repros)}")
-    return 1 if doubtful else 0
+    parser.add_argument("reports", type=Path, nargs="+", metavar="REPORT")
+    parser.add_argument("--timeout", type=float, default=60, help="for each script, in seconds")
+    arguments = parser.parse_args()
+    try:
+        reports = {path: json.loads(path.read_text()) for path in arguments.reports}
+        findings = [f for report in reports.values() for f in report["findings"]]
+    except (OSError, ValueError, KeyError) as error:
+        parser.error(f"a report cannot be read: {error}")
+    scripted = [f for f in findings if f.get("repro_file") and script_of(f).exists()]
+    if findings and not scripted:
+        parser.error("no finding has a repro.py; run this where the report was made with --repro")
+    confirm(scripted, arguments.timeout)
+    for path, report in reports.items():
+        draft = path.with_name(f"{path.name}.draft-{os.getpid()}")
+        draft.write_text(json.dumps(report) + "\n")
+        draft.replace(path)
+    confirmed = sum(finding["confirmed"] for finding in scripted)
+    print(
+        f"confirmed {confirmed} of {len(scripted)}; {len(findings) - len(scripted)} have no script"
+    )
+    return 0 if confirmed == len(scripted) else 1
 
 
 if __name__ == "__main__":
