@@ -77,7 +77,19 @@ void add_written_choice(Entry& entry, std::string_view text, Level level, bool i
     }
     choice.options.push_back(std::move(option));
   }
+  for (const auto& [variable, value] : choice.options.at(0).with) {
+    entry.variables.try_emplace(variable, Option{value, value});
+  }
   entry.choices.push_back(std::move(choice));
+}
+
+void add_readers(Entry& entry, std::string_view text, Level level) {
+  if (entry.find("also") == nullptr) entry.choices.push_back({"also", {{"nothing"}}});
+  for (const std::string& name : items(text)) {
+    for (const char* suffix : {"_output", "_read"}) {
+      entry.find("also")->options.push_back({name + suffix, name, {}, level, true});
+    }
+  }
 }
 
 void add_sizes(Entry& entry, std::string_view text) {
@@ -117,6 +129,8 @@ void add_line(Entry& entry, std::string text) {
   } else if (keyword == "case") {
     const auto [name, settings] = halves(rest, ":");
     entry.cases.push_back({name, settings_in(settings), level});
+  } else if (keyword == "readers") {
+    add_readers(entry, rest, level);
   } else if (level != Level::quick) {
     refuse("this line cannot be `full`");
   } else if (keyword == "let") {

@@ -48,6 +48,10 @@ class ChoiceGenerator {
   Entry generate() {
     Entry& entry = *entry_;
     entry.set("opset", std::to_string(entry.opset != 0 ? entry.opset : default_opset));
+    if (!entry.is_seed()) {
+      const Level level = wants("weights") ? Level::quick : Level::full;
+      add("weights", {{"initializers"}, plain_option("nodes", level)});
+    }
     if (!entry.is_seed() && entry.asked_for.empty()) return std::move(entry);
     if (entry.is_seed()) find_versions();
     add_input_choices();

@@ -36,6 +36,23 @@ void import_domains(const std::vector<onnx::Node>& nodes, std::map<std::string, 
   }
 }
 
+// The result that the choice `also` names becomes an output, or gets a reader that takes any type.
+void add_reader(const Variant& variant, onnx::Definition& model, Names& outputs) {
+  const Option* also = variant.find("also");
+  if (also == nullptr || also->text.empty()) return;
+  const bool is_read = also->label.ends_with("_read");
+  const std::string output = is_read ? also->text + "_copy" : also->text;
+  if (is_read) model.nodes.push_back({"Flatten", {also->text}, {output}, {{"axis", int64_t{0}}}});
+  if (!has(outputs, output)) outputs.push_back(output);
+}
+
+void make_weights_nodes(onnx::Definition& model) {
+  if (model.weights.empty() || !model.replaceable.empty()) refuse("its weights cannot be nodes");
+  for (const auto& [name, weight] : std::exchange(model.weights, {})) {
+    model.nodes.insert(model.nodes.begin(), {"Constant", {}, {name}, {{"value", weight}}});
+  }
+}
+
 // With its nodes and the names of its outputs, but no tensors yet.
 onnx::Definition outline_of(const Variant& variant, const Draft& draft) {
   const Entry& entry = *variant.entry;
@@ -59,6 +76,7 @@ onnx::Definition outline_of(const Variant& variant, const Draft& draft) {
       if (draft.outputs.empty() && !name.empty() && !has(read, name)) outputs.push_back(name);
     }
   }
+  add_reader(variant, model, outputs);
   for (const std::string& name : outputs) model.outputs.push_back({name});
   return model;
 }
@@ -102,6 +120,7 @@ class ModelBuilder {
         if (line.role == "default") model_.replaceable.push_back(port);
       }
     }
+    if (variant_.label_of("weights") == "nodes") make_weights_nodes(model_);
     const onnx::Trace trace = parsed().trace(inputs, checking_indices);
     for (onnx::Port& port : model_.outputs) {
       const Value& value = trace.values.at(port.name);

@@ -105,10 +105,12 @@ Recipes onnx_recipes(const OnnxFilter& filter) {
   const Names id_parts = items(filter.id, "/");
   Recipes recipes;
   for (const auto& [name, text] : case_files()) {
-    // Only a file that says so has anything for plugins.
-    if (!filter.has_runner && text.find("plugins") == std::string::npos) continue;
+    // At `quick`, only a file that says so has anything for plugins.
+    const bool is_quick = filter.level == Level::quick;
+    if (!filter.has_runner && is_quick && text.find("plugins") == std::string::npos) continue;
     for (Entry& entry : parse_entries(name, text)) {
       if (entry.level > filter.level || !may_have_id(entry, id_parts)) continue;
+      entry.is_for_plugins = entry.is_for_plugins || (!entry.is_seed() && !is_quick);
       if (!filter.has_runner && !entry.is_for_plugins) continue;
       const std::string where = entry.where;
       detail::within(where, [&] { add_recipes(std::move(entry), filter, recipes); });
