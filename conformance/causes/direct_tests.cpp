@@ -28,6 +28,7 @@ Cause cause_without_rival(const Evidence& evidence) {
     case Judgement::Fault::form: return {"wrong-shape", {detail}};
     case Judgement::Fault::typical_error: return {.entry = "excess-error", .message = detail};
     case Judgement::Fault::bias: return {.entry = "biased-rounding", .message = detail};
+    case Judgement::Fault::distribution: return {.entry = "wrong-distribution", .message = detail};
     default: break;
   }
   Cause unknown{"unknown"};

@@ -101,6 +101,7 @@ const Evidence::NodeFacts& Evidence::facts(int node) const {
 }
 
 std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const {
+  if (expectation_.has_own_algorithm) return {};
   const NodeFacts& known = facts(node);
   Judge::Operands operands;
   for (const Expected& operand : known.operands) operands.push_back(&operand);

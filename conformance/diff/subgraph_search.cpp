@@ -3,6 +3,7 @@
 #include "conformance/cases/random.hpp"
 #include "conformance/diff/distance.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/latitude/latitude.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -87,7 +88,7 @@ struct SubgraphTester {
 
   bool is_out_of_bounds(const NodeSet& nodes) const {
     return nodes.size() > 1 && probe(nodes, [&](const Submodel& part, const Tensors& outputs) {
-             return !compare(judge.expect(part.c), outputs).passed();
+             return !compare(expectation_for(judge, subject, part.c), outputs).passed();
            });
   }
 

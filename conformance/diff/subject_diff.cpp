@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "conformance/cases/random.hpp"
-#include "conformance/diff/node_bounds.hpp"
 #include "conformance/diff/subgraph_search.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/latitude/latitude.hpp"
 #include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
@@ -29,6 +29,28 @@ Case with_noisy_inputs(Case c, uint64_t seed) {
     source.tensor = tensor_of(source.tensor.dtype(), source.tensor.shape(), numbers);
   }
   return c;
+}
+
+// The reference's results, but with other numbers in the elements that mean nothing to a runner.
+// Only those results that have any.
+TensorsByName scrambled_padding(const Submodel& part, const Expectation& lowered,
+                                const Expectation& own) {
+  const auto is_free = [](const Expected& e, size_t i) {
+    return !e.is_exact() && e.low[i] == -infinity && e.high[i] == infinity;
+  };
+  TensorsByName scrambled;
+  for (size_t k = 0; k < part.outputs.size(); ++k) {
+    const Tensor& value = own.outputs[k].value;
+    Numbers numbers = numbers_of(value);
+    bool has_padding = false;
+    for (size_t i = 0; i < numbers.size() && is_float(value.dtype()); ++i) {
+      if (!is_free(own.outputs[k], i) || is_free(lowered.outputs[k], i)) continue;
+      numbers[i] = 0.37 * static_cast<double>(1 + i % 3) - 1.5 * numbers[i];
+      has_padding = true;
+    }
+    if (has_padding) scrambled[part.outputs[k]] = tensor_of(value.dtype(), value.shape(), numbers);
+  }
+  return scrambled;
 }
 
 bool only_makes_views(const Case& c) {
@@ -65,19 +87,14 @@ void SubjectDiff::pass_through(size_t node) {
   passing_nodes_.push_back(node);
 }
 
-// Ops such as NonZero are computed on the host for every plugin, but a runner has its own.
-void SubjectDiff::judge_selection(size_t node, const Case& c, const Tensors& expected) {
-  if (!subject_.info().is_runner) return;
-  const Outcome outcome = subject_.run(c);
-  if (outcome.ran() && Distance::between(expected, outcome.outputs).relative > 0) {
-    nodes_without_rivals_.emplace_back(node, Cause{"unknown/selection"});
-    return;
+// ONNX leaves a runner's random numbers open, but not their range or their distribution.
+void SubjectDiff::judge_draws(size_t node, const Submodel& part, LazyExpectation& lowered) {
+  random_nodes_.push_back(node);
+  const Outcome outcome = subject_.run(part.c);
+  if (!outcome.ran() || compare(runner_expectation(judge_, part.c), outcome.outputs).passed()) {
+    return add_unjudged(node, "not-judged/random");
   }
-  Result& result = add_result({node}, c);
-  result.type = dtype_name(expected[0].dtype());
-  if (outcome.ran()) return;
-  result.verdict = outcome.verdict();
-  result.cause = outcome.cause;
+  judge_outcome(node, part, lowered, outcome);
 }
 
 void SubjectDiff::run_whole() {
@@ -105,7 +122,7 @@ Judgement SubjectDiff::judge_outputs(const Case& c, const Expectation& expectati
   if (judgement.fault != Fault::typical_error && judgement.fault != Fault::bias) return judgement;
   const Case noisy = with_noisy_inputs(c, report_.seed);
   const Outcome again = subject_.run(noisy);
-  if (again.ran() && compare(judge_.expect(noisy), again.outputs).passed()) {
+  if (again.ran() && compare(expectation_for(judge_, subject_, noisy), again.outputs).passed()) {
     judgement.verdict = Verdict::within_bound;
     judgement.fault = Fault::none;
   }
@@ -149,21 +166,20 @@ void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectati
   Judgement judgement =
       outcome.ran() && !is_exact ? judge_outputs(c, lowered.bounds(), outcome) : Judgement();
   const bool fits_lowering = outcome.ran() && judgement.passed();
-  std::optional<NodeBounds> own;
+  std::optional<Expectation> own;
   if (outcome.ran() && !fits_lowering && subject_.info().is_runner) {
-    own = bounds_of_node(split_, judge_, node, part, lowered.bounds());
-    if (own) judgement = compare(own->expectation, outcome.outputs);
+    own = runner_expectation(judge_, c);
+    judgement = judge_outputs(c, *own, outcome);
   }
   const bool passes = outcome.ran() && judgement.passed();
   const double relative = Distance::between(expected, outcome.outputs).relative;
-  if (passes && own) scrambled_.merge(own->scrambled);
-  const bool is_unexplained = !passes && own && !own->can_use_rivals;
+  if (passes && own) scrambled_.merge(scrambled_padding(part, lowered.bounds(), *own));
   const bool is_close =
       fits_lowering ||
       (outcome.ran() && !visibly_differs(c.graph(), judge_.allow(), expected, outcome.outputs));
   // Rounding may change a shape that depends on data, so no subgraph reaches across such a node.
   if (!split_.is_cut_at(node)) {
-    if (is_close && !is_unexplained) near_nodes_.push_back(node);
+    if (is_close) near_nodes_.push_back(node);
     if (fits_lowering) passing_nodes_.push_back(node);
   }
   if (passes && !is_close) wide_bound_nodes_.push_back(node);
@@ -172,29 +188,24 @@ void SubjectDiff::judge_outcome(size_t node, const Submodel& part, LazyExpectati
   if (std::isinf(relative) && is_all_finite(expected) && !is_all_finite(outcome.outputs)) {
     non_finite_.on_backend(node, subject_.info().name);
   }
-  if (is_unexplained) {
-    const std::string& op = split_.model().nodes()[node].op_type;
-    const CauseKey cause =
-        std::isfinite(relative) ? CauseKey("unknown/node-error") : "unknown/node-form";
-    nodes_without_rivals_.emplace_back(node, Cause{cause, {op, fmt::format("{:.2g}", relative)}});
-    return;
-  }
   Result& result = add_result({node}, c);
   result.verdict = outcome.ran() ? judgement.verdict : outcome.verdict();
   result.worst = judgement.worst;
-  if (!passes) add_failure({node}, c, own ? own->expectation : lowered.bounds(), outcome);
+  if (!passes) add_failure({node}, c, own ? *own : lowered.bounds(), outcome);
 }
 
 void SubjectDiff::judge_node(size_t node, const Submodel& part, LazyExpectation& expectation) {
   const bool is_cut = split_.is_cut_at(node);
-  if (part.c.nodes.empty() && is_cut) return judge_selection(node, part.c, expectation.values);
-  if (subject_.info().is_runner && has_node_with(part.c, Property::random)) {
-    random_nodes_.push_back(node);
-    return add_unjudged(node, "not-judged/random");
+  const bool is_runner = subject_.info().is_runner;
+  if (is_runner && has_node_with(part.c, Property::random)) {
+    return judge_draws(node, part, expectation);
   }
   // Such as an Identity.
-  if (part.c.nodes.empty()) return pass_through(node);
+  if (part.c.nodes.empty() && !is_cut) return pass_through(node);
+  // Ops such as NonZero are computed on the host for every plugin, but a runner has its own.
+  if (part.c.nodes.empty() && !is_runner) return;
   Submodel own = part;
+  if (own.c.nodes.empty()) own.c.dtype = expectation.values[0].dtype();
   const Outcome outcome = run_node(own.c);
   if (outcome.status != Outcome::Status::declined) {
     return judge_outcome(node, own, expectation, outcome);
@@ -203,7 +214,7 @@ void SubjectDiff::judge_node(size_t node, const Submodel& part, LazyExpectation&
   result.verdict = Verdict::declined;
   result.cause = outcome.cause;
   // In a plugin's subgraphs the reference computes it.
-  if (!subject_.info().is_runner && !is_cut) pass_through(node);
+  if (!is_runner && !is_cut) pass_through(node);
 }
 
 // No bound of the case is broken, so there is none for a rival to fit, and it is not shrunk.
@@ -243,7 +254,7 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
   const std::string& name = subject_.info().name;
   for (const NodeSet& nodes : found.faults) {
     const Submodel part = split_.submodel(nodes);
-    const Expectation expectation = judge_.expect(part.c);
+    const Expectation expectation = expectation_for(judge_, subject_, part.c);
     const Outcome outcome = subject_.run(part.c);
     // A fault that comes and goes is left to the verdict on the whole model.
     if (outcome.ran() && compare(expectation, outcome.outputs).passed()) continue;
@@ -252,7 +263,6 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
   }
   for (const NodeSet& nodes : found.worse_together)
     add_unbounded_fault(nodes, {"unknown/together"});
-  for (const auto& [node, cause] : nodes_without_rivals_) add_unbounded_fault({node}, cause);
   for (const NodeSet& nodes : found.amplifiers) {
     const onnx::Node& last = split_.model().nodes()[nodes.back()];
     if (!report_.amplified_at) report_.amplified_at = last.name;

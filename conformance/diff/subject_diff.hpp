@@ -57,7 +57,7 @@ class SubjectDiff {
                    const Outcome& outcome);
   void add_unjudged(size_t node, CauseKey cause, const std::string& reason = {});
   void pass_through(size_t node);
-  void judge_selection(size_t node, const Case& c, const Tensors& expected);
+  void judge_draws(size_t node, const Submodel& part, LazyExpectation& lowered);
   void add_unbounded_fault(const NodeSet& nodes, const Cause& cause);
 
   void find_visible_outputs();
@@ -113,10 +113,9 @@ class SubjectDiff {
   NodeSet wide_bound_nodes_;  // Their own bounds allow them a visible error, and they have one.
   uint32_t computing_nodes_ = 0;
   uint32_t own_nodes_ = 0;
-  TensorsByName scrambled_;  // As in NodeBounds, for the nodes whose padding the subject changes.
+  TensorsByName scrambled_;  // The results whose padding the subject changes, with other padding.
   NodeSet near_nodes_;       // Their results alone are near the reference's.
   NodeSet passing_nodes_;    // Their results alone are within bounds.
-  std::vector<std::pair<size_t, Cause>> nodes_without_rivals_;  // Nodes that no rival is tried on.
   std::vector<Result> results_;
   std::vector<Failure>
       failures_;  // In the order of `causes_`, and then those of `unbounded_findings_`.

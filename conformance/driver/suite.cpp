@@ -6,6 +6,7 @@
 
 #include "conformance/causes/cause_search.hpp"
 #include "conformance/driver/interruption.hpp"
+#include "conformance/latitude/latitude.hpp"
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
 
@@ -61,8 +62,12 @@ class SubjectRun {
       }
     }
     if (!expectation) expectation = judge_.expect(c);
+    std::optional<Expectation> own;
     if (outcome.ran()) {
-      const Judgement judgement = compare(*expectation, outcome.outputs);
+      Judgement judgement = compare(*expectation, outcome.outputs);
+      if (!judgement.passed() && subject_.info().is_runner && !c.onnx_model.empty()) {
+        judgement = compare(own.emplace(runner_expectation(judge_, c)), outcome.outputs);
+      }
       result.verdict = std::max(result.verdict, judgement.verdict);
       result.worst = std::max(result.worst, judgement.worst);
       if (judgement.passed()) return true;
@@ -70,7 +75,7 @@ class SubjectRun {
     FailureCounts& counts = counts_[group_of(c.id)];
     counts.hangs += outcome.status == Outcome::Status::hang ? 1 : 0;
     counts.crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
-    causes_.add(c, *expectation, outcome);
+    causes_.add(c, own ? *own : *expectation, outcome);
     failures_.push_back(results_.size() - 1);
     return false;
   }

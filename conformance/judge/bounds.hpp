@@ -50,6 +50,10 @@ Judge::Results monotone_bound(const JudgedNode& judged);
 Judge::Results copy_bound(const JudgedNode& judged);
 // Likewise, but an element that may be NaN allows anything, and so do a sort's indices.
 Judge::Results order_bound(const JudgedNode& judged);
+// An uncertain index allows anything in the elements that it picks.
+Judge::Results gather_bound(const JudgedNode& judged);
+// For a matmul or a convolution of 8-bit integers.
+Judge::Results integer_product_bound(const JudgedNode& judged);
 Judge::Results arg_reduce_bound(const JudgedNode& judged);
 Judge::Results dropout_bound(const JudgedNode& judged);
 

@@ -147,6 +147,10 @@ Judgement compare(const Expectation& expectation, const Tensors& outputs) {
     if (expectation.judges_typical_error && !e.unit.empty()) judge_typical_error(e, y, judgement);
   }
   if (judgement.wrong > 0) judgement.fault = Judgement::Fault::bound;
+  if (judgement.passed() && expectation.sample_test) {
+    judgement.detail = expectation.sample_test(outputs);
+    if (!judgement.detail.empty()) judgement.fault = Judgement::Fault::distribution;
+  }
   if (!judgement.passed()) judgement.verdict = Verdict::drift;
   return judgement;
 }

@@ -18,7 +18,10 @@ Expected with_either_zero(const Expected& operand) {
 
 Judge::Results expect_exact(const JudgedNode& judged, const OpRecord& record) {
   const sw_op_info& info = judged.node.info();
-  const Bound bound = info.accuracy == SW_ACCURACY_SUM ? monotone_bound : record.bound;
+  const bool has_zero_points = judged.operands.size() == 4 && is_integer(judged.dtypes[0]);
+  const Bound bound = info.accuracy != SW_ACCURACY_SUM ? record.bound
+                      : has_zero_points                ? integer_product_bound
+                                                       : monotone_bound;
   Judge::Results results =
       judged.has_exact_operands() ? list_of(judged.computed(), exactly) : bound(judged);
   const bool combines =

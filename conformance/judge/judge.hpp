@@ -39,9 +39,15 @@ struct Expected {
   bool is_exact() const { return low.empty(); }
 };
 
+// Says what is wrong with outputs whose elements are each in bounds. Empty if nothing is.
+using SampleTest = std::function<std::string(const Tensors& outputs)>;
+
 struct Expectation {
   std::vector<Expected> outputs;
   bool judges_typical_error = false;
+  // The subject does not take the steps of the case's nodes, so no rival of those applies.
+  bool has_own_algorithm = false;
+  SampleTest sample_test = {};  // For random numbers.
 };
 
 // Runs the reference in this process. For one thread at a time.
@@ -94,7 +100,8 @@ struct Judgement {
     form,           // An output is missing, or has the wrong type or shape.
     bound,          // Some elements are out of bounds.
     typical_error,  // Each element is in bounds, but the errors' variance is not.
-    bias            // Likewise, their mean.
+    bias,           // Likewise, their mean.
+    distribution    // Each random number is in range, but they fail the `sample_test`.
   };
 
   Verdict verdict = Verdict::exact;  // exact, within_bound or drift.
@@ -106,7 +113,7 @@ struct Judgement {
   int64_t index = 0;
   // The largest error over its bound. Above 1 is out of bounds; infinite for wrong exact bits.
   double worst = 0;
-  std::string detail = {};  // For form, typical_error and bias: what was found.
+  std::string detail = {};  // For any fault but `bound`: what was found.
 
   bool passed() const { return fault == Fault::none; }
 };

@@ -82,6 +82,54 @@ Judge::Results monotone_bound(const JudgedNode& judged) {
   return has_uncertain_integer(judged) ? allow_any_results(judged) : copy_bound(judged);
 }
 
+Judge::Results gather_bound(const JudgedNode& judged) {
+  const Expected& indices = *judged.operands[1];
+  if (!has_uncertain(indices)) return copy_bound(judged);
+  const Expected likeliest = exactly(indices.value);
+  const Judge::Operands certain = {judged.operands[0], &likeliest};
+  Judge::Results results = copy_bound({judged.judge, judged.node, certain, judged.is_last});
+  // The uncertain indices are put out of range, where a tensor of ones gives 0.
+  Numbers places(indices.low.size());
+  for (size_t i = 0; i < places.size(); ++i) places[i] = is_uncertain(indices, i) ? -1 : 0;
+  const Tensor& x = judged.value(0);
+  const Numbers is_certain =
+      numbers_of(judged.judge.compute(judged.node.with({"out_of_range", SW_INDEX_FILL}),
+                                      {tensor_of(SW_U8, x.shape(), Numbers(x.count(), 1)),
+                                       tensor_of(SW_I64, indices.value.shape(), places)})[0]);
+  for (size_t i = 0; i < is_certain.size(); ++i) {
+    if (is_certain[i] == 0) allow_anything(results[0], i);
+  }
+  return results;
+}
+
+// Each step of doubt in one factor moves a sum by at most the other's range.
+Judge::Results integer_product_bound(const JudgedNode& judged) {
+  if (has_uncertain(*judged.operands[2]) || has_uncertain(*judged.operands[3])) {
+    return allow_any_results(judged);
+  }
+  Expected result = banded({judged.computed()[0]});
+  const auto filled = [&](size_t k, double x) {
+    return tensor_of(SW_U8, judged.value(k).shape(), Numbers(judged.value(k).count(), x));
+  };
+  for (const size_t k : {0, 1}) {
+    if (!has_uncertain(*judged.operands[k])) continue;
+    Numbers doubt = numbers_of(high_ends(*judged.operands[k]));
+    const Numbers low = numbers_of(low_ends(*judged.operands[k]));
+    for (size_t i = 0; i < doubt.size(); ++i) doubt[i] -= low[i];
+    Tensors factors = {filled(0, 1), filled(1, 1), filled(2, 0), filled(3, 0)};
+    factors[k] = tensor_of(SW_U8, judged.value(k).shape(), doubt);
+    const Numbers steps = numbers_of(judged.judge.compute(judged.node, factors)[0]);
+    for (size_t i = 0; i < steps.size(); ++i) {
+      result.low[i] -= 255 * steps[i];
+      result.high[i] += 255 * steps[i];
+      const bool wraps =
+          !is_in_range(SW_I32, result.low[i]) || !is_in_range(SW_I32, result.high[i]);
+      if (wraps) allow_anything(result, i);
+    }
+  }
+  return {std::move(result)};
+}
+
 Judge::Results order_bound(const JudgedNode& judged) {
   return has_uncertain_order(judged) ? allow_any_results(judged) : copy_bound(judged);
 }

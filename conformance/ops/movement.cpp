@@ -230,7 +230,7 @@ OpFamily movement_family() {
       {SW_OP_CONCAT, add_concats, copy_bound, ordinary, no_overflow, nothing_open},
       {SW_OP_PAD, add_pads, monotone_bound, ordinary, no_overflow, nothing_open},
       {SW_OP_UPDATE_SLICE, add_slice_updates, monotone_bound, ordinary, no_overflow, nothing_open},
-      {SW_OP_GATHER, add_indexed, monotone_bound, picks_elements, no_overflow, nothing_open},
+      {SW_OP_GATHER, add_indexed, gather_bound, picks_elements, no_overflow, nothing_open},
       {SW_OP_SCATTER, add_scatters, sum_bound({}), ordinary, no_overflow,
        open_at(nans_or_wraps<1>)},
       {SW_OP_STOP_GRADIENT, add_identities, monotone_bound, ordinary, no_overflow, nothing_open},

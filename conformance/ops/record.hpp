@@ -48,6 +48,7 @@ struct OpenInOnnx {
   Tensors (*reorder)(const Case&, const Node&, const Expectation&, const Tensors&) = nullptr;
   bool is_approximate = false;  // It is exact here, but has the tolerance of ONNX's tests.
   bool has_function = false;    // It is a sum here, but has the absolute tolerance of a function.
+  bool is_recurrence = false;   // It is many steps, for which a runner may have any formula.
 };
 constexpr OpenInOnnx nothing_open;
 constexpr OpenInOnnx open_at(Mask (*undefined)(const EvaluatedNode&)) { return {undefined}; }

@@ -42,7 +42,7 @@ void add_recurrences(const OpCases& cases) {
 
 OpFamily recurrent_family() {
   using enum Property;
-  const OpenInOnnx like_tanh{.has_function = true};
+  const OpenInOnnx like_tanh{.has_function = true, .is_recurrence = true};
   return {{
       {SW_OP_LSTM, add_recurrences, lstm_bound, ordinary, no_overflow, like_tanh},
       {SW_OP_GRU, add_recurrences, gru_bound, ordinary, no_overflow, like_tanh},

@@ -1,6 +1,6 @@
 set(sources narrow_precision.cpp pass_search.cpp rewritten.cpp runner.cpp runner_name.cpp
             script_bounds.cpp)
-target_sources(samewise_conformance PRIVATE latitude.cpp ${sources})
+target_sources(samewise_conformance PRIVATE ${sources})
 set_source_files_properties(${sources} TARGET_DIRECTORY samewise_conformance
   PROPERTIES UNITY_GROUP runners)
 

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "conformance/driver/interruption.hpp"
+#include "conformance/latitude/latitude.hpp"
 #include "conformance/reports/sentences.hpp"
 #include "conformance/subjects/runners/narrow_precision.hpp"
 #include "conformance/subjects/runners/pass_search.hpp"

@@ -34,10 +34,4 @@ struct ReproScript {
 // Shows a finding with the runtime alone. Nothing for a plugin. Throws if it cannot be written.
 std::optional<ReproScript> repro_script(Subject& subject, const Finding& finding);
 
-// Whether a result is `open`: each element that is out of our bounds is one that ONNX does not
-// define, or is as accurate as ONNX asks. An error is allowed only where a result is undefined; a
-// crash never is.
-bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectation,
-                 const Outcome& outcome, const Cause& cause);
-
 }  // namespace samewise::conformance

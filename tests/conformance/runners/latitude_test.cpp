@@ -1,4 +1,4 @@
-#include "conformance/subjects/runners/runner.hpp"
+#include "conformance/latitude/latitude.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 

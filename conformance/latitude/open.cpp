@@ -1,7 +1,8 @@
 // Whether a runner's result is `open`. What ONNX leaves undefined is in each op's record.
 #include "conformance/causes/rival_search.hpp"
+#include "conformance/latitude/latitude.hpp"
+#include "conformance/latitude/node_rules.hpp"
 #include "conformance/ops/onnx_open.hpp"
-#include "conformance/subjects/runners/runner.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -25,12 +26,21 @@ bool allow_undefined(const Judge& judge, const Case& c, const Node& node, const 
   return true;
 }
 
+// Whether the step only works out positions or codes for an ONNX node that gives floats. What such
+// integers do at the ends of their range is our lowering's concern, and opens nothing.
+bool only_keeps_books(const LoweredModel* model, const Node& step, const Tensors& operands,
+                      sw_dtype result) {
+  if (model == nullptr || is_float(result)) return false;
+  const auto own = model->nodes().find(step.name);
+  return own != model->nodes().end() && own->second.gives_floats && is_all_finite(operands);
+}
+
 // The reference's outputs, with bands wherever an undefined element reaches them.
 struct Undefined {
   Judge::Results outputs;
-  bool somewhere = false;
+  bool has_integer = false;  // Some integer is undefined, and a runtime may refuse to compute it.
 
-  Undefined(const Judge& judge, const Case& c) {
+  Undefined(const Judge& judge, const Case& c, const LoweredModel* model) {
     outputs = propagate(c, [&](const Node& node, const Judge::Operands& operands, bool) {
       Tensors values;
       for (const Expected* operand : operands) values.push_back(operand->value);
@@ -40,7 +50,9 @@ struct Undefined {
       } else {
         made = judge.expect(node, operands, false);
       }
-      somewhere |= allow_undefined(judge, c, node, values, made);
+      const sw_dtype dtype = made[0].value.dtype();
+      if (only_keeps_books(model, node, values, dtype)) return made;
+      has_integer |= allow_undefined(judge, c, node, values, made) && is_integer(dtype);
       return made;
     });
   }
@@ -67,7 +79,8 @@ class Tolerance {
     is_rounded_ = roundings > 0;
     has_intermediates_ = has_sum || roundings > 1;
     // An ONNX op that is several of ours need not be computed as those.
-    is_loose_ |= roundings > 1 || (!c.onnx_model.empty() && c.op == 0);
+    is_lowering_ = !c.onnx_model.empty() && c.op == 0;
+    is_loose_ |= roundings > 1 || (is_lowering_ && is_rounded_);
   }
 
   // `size` is that of the numbers that the element comes from, as far as it is known.
@@ -76,8 +89,8 @@ class Tolerance {
     const double error = std::abs(got - expected);
     const double relative = (dtype == SW_BF16 ? 0x1p-6 : 1e-3) * std::abs(expected);
     // A zero of the wrong sign and a flushed subnormal are not errors of rounding.
-    if (!is_loose_) return is_rounded_ && error < relative;
     const Format format = Format::of(dtype);
+    if (!is_loose_) return is_rounded_ ? error < relative : is_lowering_ && error < format.tiny();
     // ONNX does not ask that the steps of a 16-bit op be kept any wider.
     const double scale = has_intermediates_ ? size : is_formula_ ? 1 + std::abs(expected) : 0;
     const double share = std::max(16 * format.roundoff(), sums_narrowly_ ? narrow_sum_share : 0);
@@ -93,8 +106,9 @@ class Tolerance {
   static constexpr double narrow_sum_share = 5e-2;
 
   bool sums_narrowly_;
-  bool is_loose_ = false;    // The tolerance of ONNX's own tests holds.
-  bool is_rounded_ = false;  // At least its relative part does.
+  bool is_loose_ = false;     // The tolerance of ONNX's own tests holds.
+  bool is_rounded_ = false;   // At least its relative part does.
+  bool is_lowering_ = false;  // A runner may get its zeros in another way, as by a product.
   bool has_intermediates_ = false;
   bool has_function_ = false;
   bool is_formula_ = false;  // An activation, which ONNX defines by steps with values near 1.
@@ -107,6 +121,25 @@ std::vector<uint8_t> less_rounded(const Judge& judge, const Case& c, const Expec
                                   const Tensors& outputs, const Cause& cause) {
   if (!cause.has(skips_a_rounding)) return {};
   return best_variant(Evidence(judge, c, expectation, outputs), cause.id()).fit.explained;
+}
+
+// Whether some node's sums may be kept in 16 bits: its operand has such a type, and no attribute
+// asks for more. A norm that is written out between casts to f32 has no such node.
+bool may_sum_narrowly(const LoweredModel& model) {
+  return std::ranges::any_of(model.nodes(), [](const auto& entry) {
+    const LoweredNode& own = entry.second;
+    if (!own.sums) return false;
+    if (const sw_dtype asked = sum_type_of(own)) return is_half(asked);
+    const std::optional<Tensor> x = own.operand(0);
+    return !x || !is_float(x->dtype()) || is_half(x->dtype());
+  });
+}
+
+bool has_undefined_node(const LoweredModel& model) {
+  return std::ranges::any_of(model.nodes(), [](const auto& entry) {
+    const auto is_undefined = rules_of(entry.second.node).is_undefined;
+    return is_undefined != nullptr && is_undefined(entry.second);
+  });
 }
 
 // For each element: the tensor's largest finite magnitude, or less for a sum of smaller terms.
@@ -123,14 +156,22 @@ Numbers sizes_behind(const Expected& e, const Numbers& expected) {
 
 bool onnx_allows(const Judge& judge, const Case& c, const Expectation& expectation,
                  const Outcome& outcome, const Cause& cause) {
-  if (outcome.status == Outcome::Status::error) return Undefined(judge, c).somewhere;
-  if (!outcome.ran() || compare(expectation, outcome.outputs).fault == Judgement::Fault::form) {
+  const bool has_failed = outcome.status == Outcome::Status::error;
+  if (!outcome.ran() && !has_failed) return false;
+  const std::unique_ptr<const LoweredModel> model =
+      c.onnx_model.empty() ? nullptr : std::make_unique<LoweredModel>(judge, c);
+  if (model && has_undefined_node(*model)) return true;
+  if (has_failed) return Undefined(judge, c, model.get()).has_integer;
+  const Judgement::Fault fault = compare(expectation, outcome.outputs).fault;
+  if (fault == Judgement::Fault::form || fault == Judgement::Fault::distribution) return false;
+  if (cause.sums_in(c.dtype) &&
+      !(model ? may_sum_narrowly(*model) : may_sum_narrowly(LoweredModel(judge, c)))) {
     return false;
   }
   const std::vector<uint8_t> explained =
       less_rounded(judge, c, expectation, outcome.outputs, cause);
   size_t place = 0;
-  const Undefined undefined(judge, c);
+  const Undefined undefined(judge, c, model.get());
   const Tolerance tolerance(c, cause);
   Tensors outputs = outcome.outputs;
   for (const Node& node : c.nodes) {
