@@ -59,6 +59,36 @@ int64_t rows_gathered_by(const Definition& graph, const std::string& input) {
   return rows;
 }
 
+bool takes_missing_values(const Node& node) {
+  const auto given = [&](const char* name) {
+    const auto found = node.attributes.find(name);
+    return found != node.attributes.end() ? &found->second : nullptr;
+  };
+  const auto* sides = std::get_if<Ints>(given("nodes_missing_value_tracks_true"));
+  const auto* replaced = std::get_if<double>(given("replaced_value_float"));
+  return (sides != nullptr && std::ranges::count(*sides, 0) < std::ssize(*sides)) ||
+         (replaced != nullptr && std::isnan(*replaced));
+}
+
+// Whether every node that reads the input says what to do with a NaN, as boosted trees do.
+bool has_missing_values(const Definition& graph, const Port& port) {
+  std::set<std::string> aliases = {port.name};
+  bool is_read = false;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::none_of(node.inputs, [&](const auto& x) { return aliases.contains(x); })) {
+      continue;
+    }
+    if (node.op_type == "Reshape" || node.op_type == "Cast" || node.op_type == "Identity") {
+      aliases.insert(node.outputs.begin(), node.outputs.end());
+    } else if (takes_missing_values(node)) {
+      is_read = true;
+    } else {
+      return false;
+    }
+  }
+  return is_read && is_float(port.dtype);
+}
+
 void check_dimension_names(const Model& model, const DimensionSizes& sizes) {
   std::set<std::string> known;
   for (const Port& port : model.inputs()) {
@@ -106,11 +136,13 @@ class InputMaker {
     const Role role = role_of(port);
     const int64_t rows =
         is_float(port.dtype) ? 0 : rows_gathered_by(model_.definition(), port.name);
+    const bool has_gaps = has_missing_values(model_.definition(), port);
     Tensor tensor = Tensor::empty(port.dtype, shape);
     char* element = static_cast<char*>(tensor.data());
     for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
       const int64_t column = shape.empty() ? 0 : i % shape.back();
-      const double number = is_float(port.dtype)
+      const double number = has_gaps && random_() % 4 == 0 ? NAN
+                            : is_float(port.dtype)
                                 ? real_for(role)
                                 : static_cast<double>(integer_for(role, column, rows));
       check(sw_dtype_encode(port.dtype, &number, 1, element + i * element_size(port.dtype)));
@@ -126,6 +158,8 @@ class InputMaker {
 
   int64_t default_size(const Port& port, size_t axis) const {
     const std::string& name = (*port.shape)[axis].name;
+    // One row would reach few of a tree's branches.
+    if (axis == 0 && has_missing_values(model_.definition(), port)) return 64;
     if (mentions(name, {"batch"})) return 1;
     const size_t from_end = port.shape->size() - axis;
     const Role role = role_of(port);
