@@ -1,15 +1,12 @@
 #include "conformance/causes/nearby/candidates.hpp"
 
+#include "conformance/causes/nearby/places.hpp"
+
 namespace samewise::conformance::nearby {
 namespace {
 
 // In the elements of Program::cost. It is not a time, so that a report does not depend on the load.
 constexpr double search_budget = 4e7;
-
-std::string sentence_of(const Edit& edit) {
-  const auto& [a, b, c, d] = edit.arguments;
-  return fmt::format(fmt::runtime(find_cause(edit.cause)->text), a, b, c, d);
-}
 
 double dot(const Numbers& a, const Numbers& b) {
   double sum = 0;
@@ -17,12 +14,10 @@ double dot(const Numbers& a, const Numbers& b) {
   return sum;
 }
 
-}  // namespace
-
 Edit both(const Edit& first, const Edit& second) {
-  return {.key = first.key + " & " + second.key,
+  return {.key = first.key + std::string(pair_mark) + second.key,
           .cause = "two-faults",
-          .arguments = {sentence_of(first), sentence_of(second)},
+          .arguments = {first.sentence(), second.sentence()},
           .apply =
               [a = first.apply, b = second.apply](Program& p) {
                 a(p);
@@ -31,6 +26,8 @@ Edit both(const Edit& first, const Edit& second) {
           .stage = Stage::two_edits,
           .may_keep_shape = first.may_keep_shape && second.may_keep_shape};
 }
+
+}  // namespace
 
 Screen::Screen(const Observation& observation)
     : observation_(observation),
@@ -45,6 +42,7 @@ void Screen::add(Edits edits) {
     std::erase_if(edits, [](const Edit& e) { return !e.may_give_constant; });
   if (observation_.is_reordered()) std::erase_if(edits, [](const Edit& e) { return e.reorders; });
   std::ranges::move(edits, std::back_inserter(edits_));
+  is_tried_.resize(edits_.size());
 }
 
 void Screen::try_edit(const Edit& edit, Guesses& found, bool keeps_shape) {
@@ -113,20 +111,42 @@ void Screen::try_pairs(Guesses& found) {
   }
 }
 
-Guesses Screen::explaining(Stage stage) {
-  Guesses found;
-  if (stage == Stage::far && runs_left_ > 0) add(step_edits_of(observation_.program()));
-  if (stage == Stage::two_edits) try_pairs(found);
-  for (const Edit& edit : edits_) {
-    if (edit.stage == stage)
-      stage == Stage::fitted ? try_fitting(edit, found) : try_edit(edit, found);
-  }
-  if (stage == Stage::far && observation_.has_true_shapes()) {
-    Guesses reshaped;
-    for (const Guess& g : tried_) {
-      if (g.edit.may_keep_shape && !g.match.is_comparable) try_edit(g.edit, reshaped, true);
+void Screen::try_confining(const Edit& edit, Guesses& found) {
+  if (--runs_left_ < 0) return;
+  if (const std::optional<Edit> part = confined(edit, observation_)) try_edit(*part, found);
+}
+
+void Screen::try_derived(Guesses& found) {
+  if (stage_ == Stage::two_edits) try_pairs(found);
+  for (const Guess& g : tried_) {
+    if (stage_ == Stage::far && g.edit.may_keep_shape && !g.match.is_comparable &&
+        observation_.has_true_shapes()) {
+      try_edit(g.edit, found, true);
     }
-    found.insert(found.begin(), reshaped.begin(), reshaped.end());
+    if (stage_ == Stage::confined && g.match.support > 0 && g.match.unexplained == 0 &&
+        !g.match.is_near()) {
+      try_confining(g.edit, found);
+    }
+  }
+}
+
+Guesses Screen::next() {
+  Guesses found;
+  while (found.empty() && runs_left_ > 0) {
+    for (size_t i = 0; i < edits_.size(); ++i) {
+      const Edit& edit = edits_[i];
+      if (is_tried_[i] || edit.stage != stage_) continue;
+      // After an exact fit, only other words for the same change are still of interest.
+      const bool is_settled =
+          !found.empty() && 1000 * found[0].match.residual <= found[0].match.gap;
+      if (is_settled && (edit.setting.empty() || edit.setting != found[0].edit.setting)) continue;
+      is_tried_[i] = true;
+      stage_ == Stage::fitted ? try_fitting(edit, found) : try_edit(edit, found);
+    }
+    if (!found.empty() || stage_ == Stage::two_edits) break;
+    stage_ = static_cast<Stage>(static_cast<int>(stage_) + 1);
+    if (stage_ == Stage::far) add(step_edits_of(observation_.program()));
+    try_derived(found);
   }
   // Two values of an epsilon may both be near enough.
   double least = infinity;
@@ -135,21 +155,25 @@ Guesses Screen::explaining(Stage stage) {
   return found;
 }
 
-std::optional<Guess> Screen::explaining(const std::vector<std::string>& keys) {
+std::optional<Guess> Screen::explaining(std::string_view key) {
+  const bool is_confined = key.starts_with(confined_mark);
+  key.remove_prefix(is_confined ? confined_mark.size() : 0);
+  if (key.starts_with("step-changed")) add(step_edits_of(observation_.program()));
   Guesses found;
-  if (keys.at(0).starts_with("step-changed")) add(step_edits_of(observation_.program()));
-  const auto try_both_ways = [&](const Edit& edit) {
+  const auto try_each_way = [&](const Edit& edit) {
     if (edit.stage == Stage::fitted) return try_fitting(edit, found);
+    if (is_confined) return try_confining(edit, found);
     try_edit(edit, found);
     if (found.empty() && edit.may_keep_shape && observation_.has_true_shapes())
       try_edit(edit, found, true);
   };
+  const size_t end = key.find(pair_mark);
   for (const Edit& first : edits_) {
-    if (first.key != keys.at(0) || !found.empty()) continue;
-    if (keys.size() == 1) try_both_ways(first);
+    if (first.key != key.substr(0, end) || !found.empty()) continue;
+    if (end == key.npos) try_each_way(first);
     for (const Edit& second : edits_) {
-      if (keys.size() > 1 && second.key == keys[1] && found.empty())
-        try_both_ways(both(first, second));
+      if (end == key.npos || !found.empty()) break;
+      if (second.key == key.substr(end + pair_mark.size())) try_each_way(both(first, second));
     }
   }
   return found.empty() ? std::nullopt : std::optional(found[0]);

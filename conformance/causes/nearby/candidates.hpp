@@ -12,29 +12,32 @@ struct Guess {
 };
 using Guesses = std::vector<Guess>;
 
-Edit both(const Edit& first, const Edit& second);
-
 // Tries edits on one observation, until its budget is spent.
 class Screen {
  public:
   explicit Screen(const Observation& observation);
 
   const Edits& edits() const { return edits_; }
-  // Those of the stage that explain it, the simplest first. Ask for the stages in order.
-  Guesses explaining(Stage stage);
-  // The first that explains it of the edits with this key, or of the pairs with these two.
-  std::optional<Guess> explaining(const std::vector<std::string>& keys);
+  // The next edits that explain it, the simplest first. None once all have been tried.
+  Guesses next();
+  // The first that explains it of the edits with this key.
+  std::optional<Guess> explaining(std::string_view key);
 
  private:
   void add(Edits edits);
   void try_edit(const Edit& edit, Guesses& found, bool keeps_shape = false);
   void try_fitting(const Edit& edit, Guesses& found);
+  void try_confining(const Edit& edit, Guesses& found);
   void try_pairs(Guesses& found);
+  // Those that the search makes of the edits tried so far.
+  void try_derived(Guesses& found);
 
   const Observation& observation_;
   Edits edits_;
   int64_t runs_left_;
-  Guesses tried_;  // The single edits that changed the outputs, or that gave none.
+  Stage stage_ = Stage::plain;
+  std::vector<bool> is_tried_;  // For each of the edits.
+  Guesses tried_;               // The single edits that changed the outputs, or that gave none.
 };
 
 }  // namespace samewise::conformance::nearby

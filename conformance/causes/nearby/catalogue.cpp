@@ -32,6 +32,11 @@ bool acts_as_attribute(const NodeFacts& n, size_t operand) {
                   "total_sequence_length");
 }
 
+std::string Edit::sentence() const {
+  const auto& [a, b, c, d] = arguments;
+  return fmt::format(fmt::runtime(find_cause(cause)->text), a, b, c, d);
+}
+
 bool NodeFacts::is(std::string_view op_types) const { return is_among(node.op_type, op_types); }
 
 int64_t NodeFacts::integer(const std::string& attribute, int64_t absent) const {
@@ -45,6 +50,13 @@ std::string NodeFacts::role(size_t operand) const {
   const size_t named = signature.operands.size() - (signature.is_variadic ? 1 : 0);
   const bool has_name = operand < named && signature.operands[operand].name != "operand";
   return has_name ? signature.operands[operand].name : "";
+}
+
+std::string NodeFacts::result_text(size_t result) const {
+  const bool is_named =
+      results.size() <= signature.results.size() && signature.results[result] != "result";
+  return owner +
+         (is_named ? "`" + signature.results[result] + "`" : fmt::format("result {}", result));
 }
 
 std::optional<size_t> NodeFacts::operand_named(std::string_view roles) const {

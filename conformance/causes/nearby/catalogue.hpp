@@ -16,12 +16,21 @@ enum class Stage {
   misread,    // An operand is read in another way, or nodes are wired in another way.
   far,        // Edits that are many, and seldom right.
   fitted,     // A number is fitted.
-  two_edits,  // Made by the search.
+  confined,   // Made by the search: an edit holds in only a part of the outputs.
+  two_edits,  // Likewise.
 };
 
 // Of edits that nothing tells apart, the one that comes first here is named, and then the one that
 // was offered first.
 enum class Simplicity { node_dropped, ignored, usual, other };
+
+// For each element of each output, what a subject gives there.
+enum class Follows : uint8_t { either, edit, truth };
+using Places = std::vector<std::vector<Follows>>;
+
+// In the keys of the edits that the search makes of others.
+inline constexpr std::string_view confined_mark = "partly ";
+inline constexpr std::string_view pair_mark = " & ";
 
 struct Edit {
   using Apply = std::function<void(Program&)>;
@@ -45,8 +54,10 @@ struct Edit {
   // For Stage::fitted: the edit for a number, and the number that changes nothing.
   std::function<Edit(double)> with_number = {};
   double number = 0;
+  std::shared_ptr<const Places> places = {};  // For Stage::confined.
 
   Cause to_cause() const { return {find_cause(cause), arguments}; }
+  std::string sentence() const;
 };
 using Edits = std::vector<Edit>;
 
@@ -65,6 +76,7 @@ struct NodeFacts {
   int64_t integer(const std::string& attribute, int64_t absent) const;
   // The schema's name for an operand.
   std::string role(size_t operand) const;
+  std::string result_text(size_t result) const;
   std::optional<size_t> operand_named(std::string_view roles) const;
 };
 

@@ -46,12 +46,6 @@ std::optional<Observation> observe(const Judge& judge, const Evidence& evidence,
   });
 }
 
-std::vector<std::string> keys_in(const std::string& key) {
-  const size_t end = key.find(" & ");
-  if (end == key.npos) return {key};
-  return {key.substr(0, end), key.substr(end + 3)};
-}
-
 bool have_same_bits(const Tensors& a, const Tensors& b) {
   return std::ranges::equal(a, b, [](const Tensor& x, const Tensor& y) {
     return x.shape() == y.shape() && words_of(x) == words_of(y);
@@ -59,7 +53,7 @@ bool have_same_bits(const Tensors& a, const Tensors& b) {
 }
 
 // Keeps the guesses that predict the subject's outputs on fresh data, where they are wrong.
-void confirm(Guesses& guesses, const Trials& trials, Random& random) {
+void confirm(Guesses& guesses, Trials& trials, Random& random) {
   const Match first = guesses[0].match;
   const Stage stage = guesses[0].edit.stage;
   for (Guess& guess : guesses) guess.match.support = 0;
@@ -71,7 +65,8 @@ void confirm(Guesses& guesses, const Trials& trials, Random& random) {
     const int least_trials = guesses.size() > 1 ? 4 : 2;
     if (i >= least_trials && guesses[0].match.support >= needed) break;
     const auto kind = static_cast<FreshData>(i % 4);
-    const std::optional<Observation> trial = trials.on_fresh(kind, random);
+    if (i == std::ssize(trials.fresh)) trials.fresh.push_back(trials.on_fresh(kind, random));
+    const std::optional<Observation>& trial = trials.fresh[i];
     if (!trial) continue;
     const bool is_new = !have_same_bits(trial->truth(), trials.first.truth()) ||
                         !have_same_bits(trial->outputs(), trials.first.outputs());
@@ -100,7 +95,7 @@ void confirm(Guesses& guesses, const Trials& trials, Random& random) {
 }
 
 // "The last axis" and "one more" are the same for one value of an axis, but not for the next.
-void tell_apart(Guesses& guesses, const Edits& edits, const Trials& trials) {
+void tell_apart(Guesses& guesses, const Edits& edits, Trials& trials) {
   const std::string setting = guesses[0].edit.setting;
   int runs = 0;
   for (const Edit& edit : edits) {
@@ -115,19 +110,16 @@ void tell_apart(Guesses& guesses, const Edits& edits, const Trials& trials) {
     if (!trial || !trial->is_wrong()) continue;
     Screen screen(*trial);
     Guesses kept = guesses;
-    std::erase_if(kept,
-                  [&](const Guess& guess) { return !screen.explaining(keys_in(guess.edit.key)); });
+    std::erase_if(kept, [&](const Guess& guess) { return !screen.explaining(guess.edit.key); });
     if (!kept.empty()) guesses = std::move(kept);
   }
 }
 
-std::optional<Guess> best_guess(const Trials& trials, Random& random) {
+std::optional<Guess> best_guess(Trials& trials, Random& random) {
   if (trials.first.program().cost() > highest_cost) return std::nullopt;
   Screen screen(trials.first);
-  for (const Stage stage :
-       {Stage::plain, Stage::misread, Stage::far, Stage::fitted, Stage::two_edits}) {
-    Guesses guesses = screen.explaining(stage);
-    if (!guesses.empty()) confirm(guesses, trials, random);
+  for (Guesses guesses = screen.next(); !guesses.empty(); guesses = screen.next()) {
+    confirm(guesses, trials, random);
     if (guesses.empty()) continue;
     tell_apart(guesses, screen.edits(), trials);
     return guesses[0];
@@ -151,15 +143,15 @@ std::optional<Explanation> search_nearby(const Judge& judge, Subject& subject,
   const Slack slack = slack_of(evidence.expectation());
   const std::optional<Observation> whole = observe(judge, evidence, slack);
   if (!whole) return std::nullopt;
-  const Trials trials{subject, evidence.test_case(), *whole, slack};
+  Trials trials{subject, evidence.test_case(), *whole, slack};
   const std::optional<Observation> small = trials.smaller(comfortable_cost);
   if (!small) {
     const std::optional<Guess> guess = best_guess(trials, random);
     return guess ? std::optional(explanation_of(guess->edit)) : std::nullopt;
   }
-  std::optional<Guess> guess =
-      best_guess({subject, evidence.test_case(), *small, slack, false}, random);
-  if (guess) guess = Screen(*whole).explaining(keys_in(guess->edit.key));
+  Trials small_trials{subject, evidence.test_case(), *small, slack, false};
+  std::optional<Guess> guess = best_guess(small_trials, random);
+  if (guess) guess = Screen(*whole).explaining(guess->edit.key);
   return guess ? std::optional(explanation_of(guess->edit)) : std::nullopt;
 }
 
@@ -169,7 +161,7 @@ std::optional<Explanation> also_explains(const Judge& judge, const Explanation& 
   const std::optional<Observation> observation =
       observe(judge, evidence, slack_of(evidence.expectation()));
   const std::optional<Guess> guess =
-      observation ? Screen(*observation).explaining(keys_in(known.key)) : std::nullopt;
+      observation ? Screen(*observation).explaining(known.key) : std::nullopt;
   return guess ? std::optional(explanation_of(guess->edit)) : std::nullopt;
 }
 

@@ -100,6 +100,8 @@ std::vector<Tensors> Observation::predict(const Edit& edit, bool keeps_shape) co
     std::vector<Tensors> ways(2);
     for (size_t k = 0; k < wanted.size(); ++k) {
       const Tensor& y = results->at(k);
+      // Zeros at the end have too many other causes.
+      if (y.count() < element_count(wanted[k]) && edit.simplicity > Simplicity::ignored) return {};
       ways[0].push_back(flat_corner_of(y, wanted[k]));
       ways[1].push_back(y.rank() == std::ssize(wanted[k]) ? corner_of(y, wanted[k]) : ways[0][k]);
     }
@@ -107,20 +109,41 @@ std::vector<Tensors> Observation::predict(const Edit& edit, bool keeps_shape) co
   });
 }
 
-Match Observation::match(const Tensors& predicted) const {
+Places Observation::places_of(const Tensors& predicted) const {
+  Places places;
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    const Output& y = numbers_[k];
+    const Numbers guess = numbers_of(predicted[k]);
+    std::vector<Follows>& marks = places.emplace_back(guess.size(), Follows::either);
+    for (size_t i = 0; i < guess.size(); ++i) {
+      if (y.slack[i] >= 1 || y.error(guess[i], y.truth[i]) <= 4 * tolerance_) continue;
+      marks[i] = y.error(y.actual[i], guess[i]) < y.error(y.actual[i], y.truth[i]) ? Follows::edit
+                                                                                   : Follows::truth;
+    }
+  }
+  return places;
+}
+
+Match Observation::match(const Tensors& predicted, const Places* places) const {
   if (!is_comparable(predicted)) return {};
   Match match{true};
   int64_t explained = 0;
   for (size_t k = 0; k < outputs_.size(); ++k) {
     const Output& y = numbers_[k];
-    const Numbers guess = numbers_of(predicted[k]);
+    Numbers guess = numbers_of(predicted[k]);
+    if (places != nullptr && (*places)[k].size() != y.truth.size()) return {};
     for (size_t i = 0; i < guess.size(); ++i) {
       if (y.slack[i] >= 1) continue;
-      const double residual = y.error(y.actual[i], guess[i]);
       const double gap = y.truth.empty() ? 1 : y.error(y.actual[i], y.truth[i]);
+      const Follows mark = places != nullptr && !y.truth.empty() ? (*places)[k][i] : Follows::edit;
+      if (mark == Follows::truth || (mark == Follows::either && gap <= tolerance_))
+        guess[i] = y.truth[i];
+      const double residual = y.error(y.actual[i], guess[i]);
       const double departure = y.truth.empty() ? 1 : y.error(guess[i], y.truth[i]);
       if (std::max(gap, departure) <= noise_) continue;
-      match.misses += residual > tolerance_ + y.slack[i] ? 1 : 0;
+      const double allowed = tolerance_ + y.slack[i];
+      match.misses += residual > allowed ? 1 : 0;
+      match.unexplained += residual > allowed && gap > allowed ? 1 : 0;
       match.residual += residual;
       match.gap += gap;
       match.departure += departure > 8 * noise_ ? departure : 0;
@@ -136,7 +159,7 @@ Match Observation::match(const Tensors& predicted) const {
 Match Observation::match(const Edit& edit, bool keeps_shape) const {
   Match best;
   for (const Tensors& predicted : predict(edit, keeps_shape)) {
-    const Match found = match(predicted);
+    const Match found = match(predicted, edit.places.get());
     if (!best.is_comparable || found.residual < best.residual) best = found;
   }
   return best;

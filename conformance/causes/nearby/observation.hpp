@@ -9,7 +9,8 @@ namespace samewise::conformance::nearby {
 struct Match {
   bool is_comparable = false;  // The program ran, and its outputs have the subject's shapes.
   int64_t misses = 0;          // The elements that the subject could not have made of it.
-  int64_t forgiven = 0;        // How many of those may be near-ties of a quantisation.
+  int64_t unexplained = 0;     // Those of them where the subject is not right either.
+  int64_t forgiven = 0;        // How many misses may be near-ties of a quantisation.
   // Sums of errors, over the elements where either of the two departs from the truth.
   double residual = 0;   // Between the subject and the program.
   double gap = 0;        // Between the subject and the truth.
@@ -38,7 +39,10 @@ class Observation {
   // What the edited program gives, if that has the subject's shapes. With `keeps_shape`, outputs
   // of other shapes are cut, padded or reshaped to the true ones, in each way that makes sense.
   std::vector<Tensors> predict(const Edit& edit, bool keeps_shape = false) const;
-  Match match(const Tensors& predicted) const;
+  // With `places`, the truth stands in for the prediction wherever they say so.
+  Match match(const Tensors& predicted, const Places* places = nullptr) const;
+  // For a prediction that is comparable, and where the subject's shapes are the true ones.
+  Places places_of(const Tensors& predicted) const;
   // The best of its predictions.
   Match match(const Edit& edit, bool keeps_shape = false) const;
   // The signed errors of a prediction. Empty if it is not comparable.

@@ -42,7 +42,8 @@ std::optional<double> neutral_value(const NodeFacts& n, size_t operand) {
   const bool is_bias =
       (role == "B" && operand > 1 && !n.is("QGemm")) || (role == "B" && n.is("BiasGelu"));
   if (is_bias || has_part(role, "zero_point")) return 0;
-  if (is_among(role, "bias beta skip input_mean mean offset position_embedding")) return 0;
+  if (is_among(role, "bias beta skip input_mean mean offset position_embedding batch_indices"))
+    return 0;
   return std::nullopt;
 }
 
@@ -67,6 +68,14 @@ void offer_ignored_operands(Catalogue& c, const NodeFacts& n) {
     if (is_among(n.role(i), "past_key initial_h min") && n.has(i + 1)) {
       offer(c.operand_text(n, i) + " and `" + n.role(i + 1) + "`",
             [drop](Program& p) { drop(p, 2); });
+    }
+    if (n.role(i) == "position_ids" && n.operands[i].rank() > 0) {
+      offer(c.operand_text(n, i), [at, i](Program& p) {
+        p.change_operand(at, i, [](const Tensor& t) {
+          int64_t place = 0;
+          return mapped_words(t, [&](int64_t) { return place++ % t.shape().back(); });
+        });
+      });
     }
     if (const std::optional<double> neutral = neutral_value(n, i)) {
       offer(c.operand_text(n, i), [at, i, neutral](Program& p) {
@@ -125,11 +134,12 @@ void offer_dropped_pairs(Catalogue& c, const NodeFacts& last) {
         const char* cause =
             first->is("Cast") && last.is("Cast") ? "casts-elided/onnx" : "op-skipped/pair";
         c.offer(
-            Stage::plain, cause, {first->name, last.name},
-            [a = first->index, b = last.index, from = first->node.inputs[0], operand](Program& p) {
-              p.bypass(a, from);
-              p.bypass(b, operand);
-            });
+             Stage::plain, cause, {first->name, last.name},
+             [a = first->index, b = last.index, from = first->node.inputs[0], operand](Program& p) {
+               p.bypass(a, from);
+               p.bypass(b, operand);
+             })
+            .simplicity = Simplicity::node_dropped;
       }
       first = c.maker_of(first->node.inputs[0]);
     }

@@ -266,26 +266,22 @@ void offer_operand_mix_ups(Catalogue& c, const NodeFacts& n, size_t i, size_t j)
 }
 
 void offer_results(Catalogue& c, const NodeFacts& n) {
-  const auto text = [&](size_t k) {
-    const bool is_named =
-        n.results.size() <= n.signature.results.size() && n.signature.results[k] != "result";
-    return n.owner + (is_named ? "`" + n.signature.results[k] + "`" : fmt::format("result {}", k));
-  };
   const size_t at = n.index;
   for (size_t k = 1; k < std::min<size_t>(n.results.size(), 6); ++k) {
     if (!n.results[k]) continue;
     for (size_t j = 0; j < k; ++j) {
       if (!n.results[j] || !have_same_type_and_shape(n.results[j], n.results[k])) continue;
-      c.offer(Stage::misread, "results-swapped", {text(j), text(k)}, [at, j, k](Program& p) {
-        if (k >= p.edit(at).outputs.size()) does_not_apply();
-        std::swap(p.edit(at).outputs[j], p.edit(at).outputs[k]);
-      });
+      c.offer(Stage::misread, "results-swapped", {n.result_text(j), n.result_text(k)},
+              [at, j, k](Program& p) {
+                if (k >= p.edit(at).outputs.size()) does_not_apply();
+                std::swap(p.edit(at).outputs[j], p.edit(at).outputs[k]);
+              });
     }
     if (!has_part(n.node.op_type, "Normalization") || !is_float(n.results[k].dtype())) continue;
     for (const auto& [how, power] : {std::pair("its reciprocal", -1.0),
                                      {"its reciprocal squared", -2.0},
                                      {"its square", 2.0}}) {
-      c.offer(Stage::misread, "result-misread", {text(k), how},
+      c.offer(Stage::misread, "result-misread", {n.result_text(k), how},
               [at, k, exponent = power](Program& p) {
                 p.change_result(at, k, [&](const Tensor& t) {
                   return mapped(t, [&](double x) { return std::pow(x, exponent); });

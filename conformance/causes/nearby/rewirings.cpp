@@ -52,6 +52,10 @@ Edit::Apply moving(const Catalogue& c, const NodeFacts& moved, const NodeFacts& 
 
 void offer_other_orders(Catalogue& c, const NodeFacts& n) {
   const std::vector<const NodeFacts*> chain = chain_before(c, n);
+  if (!chain.empty() && chain[0]->node.op_type == n.node.op_type) {
+    c.offer(Stage::plain, "nodes-reordered/merged", {n.node.op_type}, moving(c, n, *chain[0], true))
+        .simplicity = Simplicity::node_dropped;
+  }
   for (const NodeFacts* earlier : chain) {
     c.offer(Stage::misread, "nodes-reordered", {n.name, "before", earlier->name},
             moving(c, n, *earlier, true));

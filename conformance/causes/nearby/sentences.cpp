@@ -44,6 +44,11 @@ void add_nearby(Registry& r) {
   r.cause("accumulates-in-f16/squares", "sums the squares in f16, where they overflow",
           blames_precision);
   r.cause("loop-misrun", "{}");
+  r.cause("same-padding-miscounted", "works out the padding of {} as if {}");
+  r.cause("window-off-centre",
+          "puts the longer side of an even window before its centre, not after");
+  r.cause("indices-per-channel", "counts {} within each channel, not within the whole tensor");
+  r.cause("split-uneven", "splits an axis that does not divide evenly so that {}");
   r.cause("step-changed", "{} in the function by which ONNX defines the op");
 
   r.cause("op-skipped/alone", "does nothing, and passes {} on unchanged");
@@ -53,6 +58,8 @@ void add_nearby(Registry& r) {
           "drops both {} and {}, so the value never passes through the narrower type");
   r.cause("applied-twice", "applies {} twice");
   r.cause("nodes-reordered", "applies {} {} {}");
+  r.cause("nodes-reordered/merged",
+          "merges two {} nodes in the wrong order, the second before the first");
   r.cause("nodes-confused", "gives {} the {} of {}, as if the two were equal");
   r.cause("bias-not-folded/onnx", "adds {} only after {}, as a fold does that leaves the bias out");
   r.cause("live-value-overwritten/onnx",
@@ -62,6 +69,7 @@ void add_nearby(Registry& r) {
           "folds the Pad into the `pads` of {}, which treats its own padding otherwise");
   r.cause("narrowed-to-f16/group",
           "drops the Cast to f32 and computes in f16, where values overflow", blames_precision);
+  r.cause("partly-wrong", "{}, but only {}");
   r.cause("two-faults", "{}, and {}");
 }
 

@@ -89,6 +89,7 @@ void add_settings(const Catalogue& c, const NodeFacts& n, std::vector<Setting>& 
     if (declared.default_value) attributes.emplace(name, *declared.default_value);
   }
   if (has_part(n.node.op_type, "Attention")) attributes.emplace("scale", not_a_number);
+  if (n.is("SpaceToDepth")) attributes.emplace("mode", "DCR");  // Implied before opset 28.
   for (auto& [name, value] : attributes) {
     // Classical models keep what they learnt in lists.
     const bool is_learnt = n.node.domain == "ai.onnx.ml" &&
@@ -244,7 +245,8 @@ void offer_stray_factor(Catalogue& c, const Setting& setting) {
       const bool is_added = n.is("Add")
                                 ? c.is_group()
                                 : i > 1 && is_among(n.role(i), "B C bias attn_mask attention_bias");
-      if (!is_added || !n.has(i) || c.maker_of(n.node.inputs[i]) != nullptr) continue;
+      if (!is_added || !n.has(i) || (n.is("Add") && c.maker_of(n.node.inputs[i]) != nullptr))
+        continue;
       for (const double by : {*factor, 1 / *factor}) {
         c.offer(Stage::misread, "factor-misplaced",
                 {by == *factor ? "multiplies" : "divides", c.operand_text(n, i), setting.text},

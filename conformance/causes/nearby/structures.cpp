@@ -250,6 +250,91 @@ void offer_narrow_squares(Catalogue& c, const NodeFacts& n) {
   }
 }
 
+// SAME padding by a formula that leaves something out. The end gets all that the shape needs.
+void offer_same_padding(Catalogue& c, const NodeFacts& n) {
+  const auto attribute = [&](const char* name) {
+    return n.node.attributes.contains(name) ? n.node.attributes.at(name) : onnx::AttributeValue();
+  };
+  const onnx::AttributeValue mode = attribute("auto_pad");
+  const auto* text = std::get_if<std::string>(&mode);
+  if (text == nullptr || !text->starts_with("SAME") || !n.has(0) || !n.results[0]) return;
+  const Shape in = n.operands[0].shape();
+  const Shape out = n.results[0].shape();
+  const auto size_along = [&](const char* name, size_t axis, int64_t absent) {
+    const onnx::AttributeValue list = attribute(name);
+    return std::holds_alternative<Ints>(list) ? std::get<Ints>(list).at(axis - 2) : absent;
+  };
+  for (const bool dilates : {false, true}) {
+    Ints pads(2 * (in.size() - 2));
+    for (size_t axis = 2; axis < in.size(); ++axis) {
+      const int64_t taps =
+          size_along("kernel_shape", axis, n.has(1) ? n.operands[1].shape()[axis] : 1);
+      const int64_t reach = (taps - 1) * size_along("dilations", axis, 1);
+      const int64_t spare = (out[axis] - 1) * size_along("strides", axis, 1) + 1 - in[axis];
+      const int64_t total = std::max<int64_t>(dilates ? reach : spare + taps - 1, 0);
+      pads[axis - 2] = *text == "SAME_UPPER" ? total / 2 : total - total / 2;
+      pads[axis - 4 + in.size()] = std::max<int64_t>(spare + reach - pads[axis - 2], 0);
+    }
+    c.offer(Stage::misread, "same-padding-miscounted",
+            {n.owner + "`auto_pad`", dilates ? "the strides were 1" : "there were no dilations"},
+            [at = n.index, pads](Program& p) {
+              p.edit(at).attributes.erase("auto_pad");
+              p.edit(at).attributes["pads"] = pads;
+            })
+        .may_keep_shape = true;
+  }
+}
+
+void offer_mirrored_window(Catalogue& c, const NodeFacts& n) {
+  c.offer(Stage::misread, "window-off-centre", {}, [at = n.index](Program& p) {
+    const auto mirrored = [](const Tensor& t) {
+      return along(t, 1, [](int64_t i, int64_t size) { return size - 1 - i; });
+    };
+    p.change_operand(at, 0, mirrored);
+    p.change_result(at, 0, mirrored);
+  });
+}
+
+void offer_channel_indices(Catalogue& c, const NodeFacts& n) {
+  if (n.results.size() < 2 || !n.has(0)) return;
+  c.offer(Stage::misread, "indices-per-channel", {n.result_text(1)}, [at = n.index](Program& p) {
+    const Shape shape = p.operand(at, 0).shape();
+    const int64_t plane = std::max<int64_t>(element_count({shape.begin() + 2, shape.end()}), 1);
+    p.change_result(at, 1, [&](const Tensor& t) {
+      return mapped_words(t, [&](int64_t i) { return i % plane; });
+    });
+  });
+}
+
+void offer_uneven_splits(Catalogue& c, const NodeFacts& n) {
+  if (!n.has(0) || n.has(1) || n.operands[0].rank() == 0) return;
+  const int64_t rank = n.operands[0].rank();
+  const int64_t size = n.operands[0].shape()[(n.integer("axis", 0) + rank) % rank];
+  const int64_t parts = std::ssize(n.results);
+  for (const bool spreads : {false, true}) {
+    Ints sizes(parts, size / parts);
+    for (int64_t i = 0; i < size % parts; ++i) ++sizes[spreads ? i : parts - 1];
+    c.offer(Stage::misread, "split-uneven",
+            {spreads ? "the first parts get one more each" : "the last part is the largest"},
+            [at = n.index, sizes](Program& p) {
+              const std::string split = p.add(Tensor::of({std::ssize(sizes)}, sizes));
+              p.edit(at).attributes.erase("num_outputs");
+              p.edit(at).inputs = {p.edit(at).inputs[0], split};
+            });
+  }
+}
+
+void offer_absent_zero_points(Catalogue& c, const NodeFacts& n) {
+  if (n.has(3)) return;
+  c.offer(Stage::misread, "operand-misread",
+          {n.owner + "absent `zero_points`", "as 0, and not as the middle of the range"},
+          [at = n.index](Program& p) {
+            const std::string zeros = p.add(mapped(p.operand(at, 2), [](double) { return 0; }));
+            p.edit(at).inputs.resize(std::max<size_t>(p.edit(at).inputs.size(), 4));
+            p.edit(at).inputs[3] = zeros;
+          });
+}
+
 void offer_control(Catalogue& c, const NodeFacts& n) {
   const auto found = n.node.attributes.find("body");
   if (found == n.node.attributes.end()) return;
@@ -282,6 +367,11 @@ void offer_structures(Catalogue& c) {
     }
     if (has_part(n.node.op_type, "Attention")) offer_attention(c, n);
     if (n.is("QuantizeLinear DequantizeLinear")) offer_blocks(c, n);
+    if (n.is("Conv ConvInteger FusedConv MaxPool AveragePool LpPool")) offer_same_padding(c, n);
+    if (n.is("LRN")) offer_mirrored_window(c, n);
+    if (n.is("MaxPool")) offer_channel_indices(c, n);
+    if (n.is("Split")) offer_uneven_splits(c, n);
+    if (n.is("MatMulNBits GatherBlockQuantized")) offer_absent_zero_points(c, n);
     if (n.is("Tile")) offer_repeats(c, n);
     if (n.is("Slice")) offer_shifted_slices(c, n);
     if (n.is("Loop")) offer_control(c, n);

@@ -121,9 +121,11 @@ std::optional<Observation> Trials::on_fresh(FreshData kind, Random& random) cons
     if ((has_data && kind != FreshData::everywhere) || fixed.contains(name) || !holds_numbers)
       continue;
     if (element_count(weight.shape) <= 1 || !weight.constant) continue;
-    // The bytes of a packed weight are moved whole.
-    program.edit().weights[name].constant =
-        Constant(fresh_tensor(weight.constant.read(), kind, seed, random));
+    // Any bytes are valid in a packed weight.
+    const Tensor old = weight.constant.read();
+    const auto any_byte = [&](int64_t) { return random.between(0, 255); };
+    program.edit().weights[name].constant = Constant(
+        weight.dtype == 0 ? mapped_words(old, any_byte) : fresh_tensor(old, kind, seed, random));
     has_same_model = false;
   }
   if (free.empty() && has_same_model) return std::nullopt;

@@ -21,6 +21,8 @@ struct Trials {
   const Observation& first;
   const Slack& slack;
   bool is_first_the_failing = true;  // Else it is a smaller one.
+  // What `on_fresh` has given, for the guesses that come later.
+  std::vector<std::optional<Observation>> fresh = {};
 
   std::optional<Observation> on_fresh(FreshData kind, Random& random) const;
   // With another value of a setting.

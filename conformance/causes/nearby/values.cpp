@@ -1,5 +1,6 @@
 #include "conformance/causes/nearby/values.hpp"
 
+#include <numbers>
 #include <numeric>
 #include <set>
 
@@ -145,6 +146,19 @@ std::set<int64_t> head_sizes(const Catalogue& c) {
   return sizes;
 }
 
+// An integer kernel takes for granted that this is the scale of its bias.
+std::optional<double> product_of_other_scales(const Catalogue& c, const NodeFacts& bias) {
+  if (!bias.is("DequantizeLinear") || !bias.has(0) || bias.operands[0].dtype() != SW_I32)
+    return std::nullopt;
+  double product = 1;
+  for (const NodeFacts& n : c.nodes) {
+    if (&n == &bias || !n.is("DequantizeLinear") || !n.has(1) || n.operands[1].count() != 1)
+      continue;
+    product *= numbers_of(n.operands[1])[0];
+  }
+  return product != 1 ? std::optional(product) : std::nullopt;
+}
+
 OtherValues other_floats(const Catalogue& c, const NodeFacts& n, const std::string& name,
                          double x) {
   OtherValues values;
@@ -162,6 +176,21 @@ OtherValues other_floats(const Catalogue& c, const NodeFacts& n, const std::stri
   }
   if (has_part(name, "epsilon") || (n.is("Add") && c.is_group() && x > 0 && x <= 1)) {
     for (const double epsilon : {1e-5, 1e-6, 1e-12, 1e-3}) usual(epsilon, "a usual epsilon");
+  }
+  const auto has_node = [&](std::string_view op_types) {
+    return std::ranges::any_of(c.nodes, [&](const NodeFacts& other) { return other.is(op_types); });
+  };
+  if (n.is("Mul Div Pow") && has_node("Erf Tanh")) {
+    for (const double number : {std::numbers::sqrt2, 1 / std::numbers::sqrt2, 0.5, 0.044715,
+                                std::sqrt(2 / std::numbers::pi), 3.0}) {
+      usual(number, "as in Gelu");
+    }
+  }
+  if ((n.is("Add Mul Div") && has_node("Clip")) || (n.is("HardSigmoid") && c.is_group())) {
+    for (const double number : {3.0, 6.0, 1.0 / 6, 0.5}) usual(number, "as in HardSwish");
+  }
+  if (const std::optional<double> product = product_of_other_scales(c, n)) {
+    values.push_back({*product, "the input's scale times the weights'", true});
   }
   if (n.is("Pow")) usual(2);
   if (name == "max") usual(6);
@@ -245,7 +274,11 @@ OtherValues other_integer_lists(const std::string& name, const Ints& list, int64
     values.push_back({list_of(list, change), how});
   };
   if (name == "perm") {
+    Ints usual(count);
+    std::iota(usual.begin(), usual.end(), 0);
+    if (count > 1) std::swap(usual[count - 1], usual[count - 2]);
     values.push_back({inverse_of(list), "its inverse"});
+    values.push_back({usual, "a swap of the last two axes"});
     for (Ints& order : other_orders(count <= 4 ? count : 0)) values.push_back({std::move(order)});
     return values;
   }
@@ -272,7 +305,7 @@ OtherValues other_integer_lists(const std::string& name, const Ints& list, int64
       Ints other = list;
       other[i] = moved(other[i], by);
       values.push_back({other, by > 0 ? "with one entry one more" : "with one entry one less",
-                        false, false, Stage::misread});
+                        false, false, Stage::far});
     }
   }
   return values;

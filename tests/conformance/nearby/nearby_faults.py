@@ -1,0 +1,285 @@
+"""Faults of whole nodes and of fusions: the nodes that show each, how it is planted, and its name.
+
+Tensors are named after their fault, so many faults fit into one model and one run of `diff`.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from onnx import helper, numpy_helper, parser
+
+
+class Graph:
+    """Edits the nodes of one fault, which are found by the name of their first result."""
+
+    def __init__(self, graph):
+        self.graph, self.prefix = graph, ""
+
+    def has_together(self, names):
+        """A runtime fuses nodes only if nobody else wants what lies between them."""
+        self.prefix = names[0].split("__")[0] + "__"
+        exposed = {port.name for port in self.graph.output}
+        made = {node.output[0] for node in self.graph.node}
+        inner = {name for name in names if not re.search("__y[0-9]?$", name)}
+        return set(names) <= made and not inner & exposed
+
+    def node(self, name="y"):
+        return next(node for node in self.graph.node if node.output[0] == self.prefix + name)
+
+    def attribute(self, key, name="y"):
+        found = [a for a in self.node(name).attribute if a.name == key]
+        return helper.get_attribute_value(found[0]) if found else None
+
+    def set(self, name="y", **attributes):
+        """None removes an attribute."""
+        node = self.node(name)
+        kept = [a for a in node.attribute if a.name not in attributes]
+        kept += [helper.make_attribute(k, v) for k, v in attributes.items() if v is not None]
+        del node.attribute[:]
+        node.attribute.extend(kept)
+
+    def change(self, operand, change, name="y"):
+        node = self.node(name)
+        old = next(t for t in self.graph.initializer if t.name == node.input[operand])
+        array = numpy_helper.to_array(old)
+        node.input[operand] = f"planted{len(self.graph.initializer)}"
+        new = np.ascontiguousarray(change(array), array.dtype)
+        new = new.reshape(array.shape) if new.size == 1 else new
+        self.graph.initializer.append(numpy_helper.from_array(new, node.input[operand]))
+
+    def wire(self, operands, name="y", op=None):
+        node = self.node(name)
+        node.op_type = op or node.op_type
+        node.input[:] = [self.prefix + word if word != "-" else "" for word in operands.split()]
+
+    def skip(self, name):
+        node = self.node(name)
+        node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
+
+    def rewrite(self, text):
+        """Puts other nodes in the place of all of the fault's own."""
+        places = [i for i, n in enumerate(self.graph.node) if n.output[0].startswith(self.prefix)]
+        for place in reversed(places):
+            del self.graph.node[place]
+        for node in reversed(nodes_of(text, self.prefix)):
+            self.graph.node.insert(places[0], node)
+
+
+def nodes_of(text, prefix):
+    nodes = list(parser.parse_graph(f"g () => () {{ {text} }}").node)
+    for node in nodes:
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        node.name = node.output[0]
+    return nodes
+
+
+@dataclass
+class Fault:
+    text: str
+    plant: Callable
+    cause: str  # Its id, and the start of its sentence.
+    inputs: dict
+    weights: dict = field(default_factory=dict)
+    nodes: list = field(default_factory=list)
+
+
+FAULTS = {}
+
+
+def array_of(value, random):
+    """A tuple is the shape of noise."""
+    if isinstance(value, tuple):
+        return random.standard_normal(value).astype(np.float32)
+    array = np.asarray(value)
+    return array.astype(np.float32) if array.dtype == np.float64 else array
+
+
+def fault(name, text, plant, cause, **tensors):
+    """Tensors whose names start with x are inputs, and those that start with y are outputs."""
+    random = np.random.default_rng(list(name.encode()))
+    arrays = {f"{name}__{key}": array_of(value, random) for key, value in tensors.items()}
+    inputs = {key: array for key, array in arrays.items() if "__x" in key}
+    weights = {key: array for key, array in arrays.items() if key not in inputs}
+    nodes = [node.name for node in nodes_of(text, name + "__")]
+    FAULTS[name] = Fault(text, plant, cause, inputs, weights, nodes)
+
+
+def model_of(names):
+    nodes = [node for name in names for node in nodes_of(FAULTS[name].text, name + "__")]
+    inputs = {key: array for name in names for key, array in FAULTS[name].inputs.items()}
+    weights = {key: array for name in names for key, array in FAULTS[name].weights.items()}
+    ports = [
+        helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for key, x in inputs.items()
+    ]
+    outputs = [helper.make_empty_tensor_value_info(n.name) for n in nodes if "__y" in n.name]
+    stored = [numpy_helper.from_array(array, key) for key, array in weights.items()]
+    graph = helper.make_graph(nodes, "faults", ports, outputs, stored)
+    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=11), inputs
+
+
+def blocks(order):
+    def permuted(w):
+        runs = w.reshape(w.shape[0], -1, len(order), 3, *w.shape[2:])
+        return runs[:, :, order].reshape(w.shape)
+
+    return permuted
+
+
+IMAGE = {"x": (1, 2, 6, 6), "w": (3, 2, 3, 3), "b": (3,)}
+CELL = {"x": (4, 2, 3), "w": (1, 12, 3), "r": (1, 12, 3), "b": (1, 24)}
+HEADS = {"xq": (1, 4, 3, 8), "xk": (1, 2, 5, 8), "xv": (1, 2, 5, 8)}
+STATISTICS = {"g": (3,), "h": (3,), "m": (3,), "v": [0.02, 0.5, 0.1]}
+BYTES = np.random.default_rng(0).integers(0, 256, (4, 2, 8), np.uint8)
+
+# fmt: off
+# Attributes.
+fault("dilations", "y = Conv<dilations = [2, 2]>(x, w)", lambda g: g.set(dilations=None),
+      "attribute-ignored: ignores `dilations`", **IMAGE)
+fault("last_axis", "y = Softmax<axis = 1>(x)", lambda g: g.set(axis=2),
+      "attribute-ignored: ignores `axis`, as if it were the default, -1", x=(3, 4, 5))
+fault("next_axis", "y = LogSoftmax<axis = 1>(x)",
+      lambda g: g.set(axis=min((g.attribute("axis") or 0) + 1, 2)),
+      "wrong-axis: works along the wrong axis: it takes `axis` as 2 instead of 1 (one more)",
+      x=(3, 4, 5))
+fault("pads", "y = Conv<pads = [2, 0, 1, 3]>(x, w)",
+      lambda g: g.set(pads=np.int64(g.attribute("pads") or [0] * 4)[[2, 3, 0, 1]]),
+      "attribute-misread: takes `pads` as [1, 3, 2, 0] instead of [2, 0, 1, 3]", **IMAGE)
+fault("mode", 'y = Resize<mode = "linear">(x, "", s)',
+      lambda g: g.set(coordinate_transformation_mode="asymmetric"),
+      "attribute-misread: takes `coordinate_transformation_mode` as asymmetric instead of half_",
+      x=(1, 1, 3, 4), s=[1.0, 1, 2, 2])
+fault("perm", "y = Transpose<perm = [1, 2, 0]>(x)", 
+      lambda g: g.set(perm=np.argsort(g.attribute("perm"))),
+      "attribute-misread: takes `perm` as [2, 0, 1] instead of [1, 2, 0] (its inverse)",
+      x=(3, 3, 3))
+fault("factors", "y = Gemm<alpha = 0.5, beta = 3.0>(x, w, c)", lambda g: g.set(alpha=3.0, beta=0.5),
+      "attributes-swapped: swaps `alpha` and `beta`", x=(3, 4), w=(4, 5), c=(5,))
+fault("slope", "y = HardSigmoid(x)", lambda g: g.set(alpha=1 / 6),
+      "attribute-misread: takes `alpha` as 0.1667 instead of 0.2", x=(20,))
+fault("old_softmax", "y = Softmax<axis = 1>(x)",
+      lambda g: g.rewrite("f = Flatten(x)  p = Softmax(f)  s = Shape(x)  y = Reshape(p, s)"),
+      "wrong-opset: gives Softmax the meaning that it has before opset 13", x=(2, 3, 4))
+fault("steps", "y = Slice(x, from, to, axes, by)",
+      lambda g: g.rewrite("y = Slice(x, from, by, axes)"), "operand-ignored: ignores `steps`",
+      x=(9, 2), to=[9], axes=[0], by=[3], **{"from": [0]})
+fault("two_attributes", "y = CumSum<exclusive = 1, reverse = 1>(x, a)",
+      lambda g: g.set(exclusive=None, reverse=None), "two-faults: ignores `exclusive`",
+      x=(3, 5), a=1)
+fault("last_tie", "y = ArgMax<axis = 1, select_last_index = 1>(x)",
+      lambda g: g.set(select_last_index=0), "attribute-ignored: ignores `select_last_index`",
+      x=np.float32([[1, 3, 3], [2, 2, 0], [0, 1, 2]]))
+fault("epsilon", "y = BatchNormalization<epsilon = 0.001>(x, g, h, m, v)",
+      lambda g: g.set(epsilon=None), "attribute-ignored: ignores `epsilon`",
+      x=(2, 3, 4), **STATISTICS)
+fault("diagonal", "y = Trilu(x, k)", lambda g: g.change(1, lambda k: -k),
+      "constant-misread: computes as if `k` were -2 instead of 2", x=(5, 5), k=2)
+
+# Operands.
+fault("first_state", 'y = LSTM<hidden_size = 3>(x, w, r, b, "", h)', lambda g: g.wire("x w r b"),
+      "operand-ignored: ignores `initial_h`", h=(1, 2, 3), **CELL)
+fault("gates", "y = LSTM<hidden_size = 3>(x, w, r, b)",
+      lambda g: [g.change(i, blocks([0, 3, 1, 2])) for i in (1, 2, 3)],
+      "blocks-misordered: reads the gates in the order i, f, c, o instead of i, o, f, c", **CELL)
+fault("heads", "y = Attention(xq, xk, xv)",
+      lambda g: g.rewrite("k = Concat<axis = 1>(xk, xk)  v = Concat<axis = 1>(xv, xv)"
+                          "  y = Attention(xq, k, v)"),
+      "tiled-not-repeated: tiles the key and value heads", **HEADS)
+fault("added_mask", "y = Attention(xq, xk, xv, m)",
+      lambda g: g.rewrite("f = Cast<to = 1>(m)  y = Attention(xq, xk, xv, f)"),
+      "mask-misread: reads `attn_mask` as 0 and 1", m=np.tri(3, 5, dtype=bool), **HEADS)
+fault("causal", "y = Attention<is_causal = 1>(xq, xk, xv)",
+      lambda g: g.rewrite("m = Constant<value = bool[3, 5] {1,1,1,0,0, 1,1,1,1,0, 1,1,1,1,1}>()"
+                          "  y = Attention(xq, xk, xv, m)"),
+      "causal-mask-misaligned: aligns the causal mask at the bottom right", **HEADS)
+fault("first_scale", "y = DequantizeLinear<axis = 0>(x, s)",
+      lambda g: g.change(1, lambda s: np.full_like(s, s[0])),
+      "first-reused: reads only the first element of `x_scale`",
+      x=BYTES[:, 0].view(np.int8), s=[0.5, 0.25, 2, 3])
+fault("unsigned", "y = DequantizeLinear(x, s, z)",
+      lambda g: g.rewrite("u = Cast<to = 2>(x)  v = Cast<to = 2>(z)"
+                          "  y = DequantizeLinear(u, s, v)"),
+      "signedness-misread: reads `x` as unsigned", x=BYTES[:, 0].view(np.int8), s=0.5, z=np.int8(3))
+fault("nibbles", "y = com.microsoft.MatMulNBits<K = 32, N = 4, block_size = 16>(x, w, s)",
+      lambda g: g.change(1, lambda w: w >> 4 | w << 4), "nibbles-swapped: swaps the two 4-bit",
+      x=(2, 32), w=BYTES, s=(4, 2))
+fault("negative", "y = Gather(w, x)",
+      lambda g: g.rewrite("z = Sub(x, x)  i = Max(x, z)  y = Gather(w, i)"),
+      "negative-index-mishandled: does not count negative entries of `indices` from the end",
+      x=[1, -1, 3, -2], w=(5, 3))
+fault("slope_axis", "y = PRelu(x, s)", lambda g: g.change(1, lambda s: s.ravel()),
+      "broadcast-misaligned: broadcasts `slope` wrongly", x=(1, 4, 4, 4), s=(4, 1, 1))
+fault("kernel", "y = ConvTranspose(x, w)", lambda g: g.change(1, lambda w: w.swapaxes(0, 1)),
+      "operand-reordered: reads `W` with its first two axes swapped", x=(1, 2, 3, 3),
+      w=(2, 2, 2, 2))
+fault("scale_and_bias", "y = InstanceNormalization(x, g, h)", lambda g: g.wire("x h g"),
+      "operands-swapped: swaps `scale` and `B`", x=(2, 3, 5), g=(3,), h=(3,))
+
+fault("no_zeros", "y = com.microsoft.MatMulNBits<K = 32, N = 4, block_size = 16>(x, w, s)",
+      lambda g: g.wire("x w s z") or g.graph.initializer.append(
+          numpy_helper.from_array(np.zeros(4, np.uint8), "no_zeros__z")),
+      "operand-misread: takes absent `zero_points` as 0", x=(2, 32), w=BYTES, s=(4, 2))
+fault("same", 'y = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, w)',
+      lambda g: g.set(auto_pad=None, pads=[1] * 4),
+      "attribute-misread: takes `auto_pad` as SAME_LOWER", **IMAGE)
+fault("same_5", 'y = Conv<auto_pad = "SAME_UPPER", strides = [4]>(x, w)',
+      lambda g: g.set(auto_pad=None, pads=[2, 2]),
+      "same-padding-miscounted: works out the padding of `auto_pad` as if the strides were 1",
+      x=(1, 2, 8), w=(3, 2, 5))
+fault("one_direction", 'y = RNN<hidden_size = 3, direction = "bidirectional">(x, w, r, b)',
+      lambda g: g.change(3, lambda b: b * [[1], [0]]),
+      "partly-wrong: ignores `B`, but only in the reverse direction",
+      x=(4, 2, 3), w=(2, 3, 3), r=(2, 3, 3), b=(2, 6))
+
+# Ops.
+fault("sibling", "y = ReduceL2(x, a)", lambda g: g.wire("x a", op="ReduceSumSquare"),
+      "wrong-op: computes ReduceSumSquare in place of ReduceL2", x=(4, 5), a=[1])
+fault("not_centred", "y = LayerNormalization(x, g)", lambda g: g.wire("x g", op="RMSNormalization"),
+      "wrong-op: computes RMSNormalization in place of LayerNormalization", x=(3, 6), g=(6,))
+fault("step", "y = Mish(x)", lambda g: g.rewrite("t = Tanh(x)  y = Mul(x, t)"),
+      "step-changed: leaves out the Softplus", x=(12,))
+
+# Groups.
+fault("fitted", "p = MatMul(x, w)  y = Mul(p, c)", lambda g: g.change(1, lambda c: 0.7),
+      "constant-misread: computes as if Mul's constant were 0.7 instead of 3",
+      x=(3, 4), w=(4, 5), c=3.0)
+fault("pair", "q = QuantizeLinear(x, s)  y = DequantizeLinear(q, s)",
+      lambda g: g.rewrite("y = Identity(x)"), "op-skipped: drops both", x=(12,), s=0.25)
+fault("order", "s = Add(x, b)  y = Relu(s)", lambda g: g.rewrite("r = Relu(x)  y = Add(r, b)"),
+      "nodes-reordered: applies the Relu before the Add", x=(3, 4), b=(4,))
+fault("transposes", "t = Transpose<perm = [1, 0, 2]>(x)  y = Transpose<perm = [0, 2, 1]>(t)",
+      lambda g: (g.set("t", perm=[0, 2, 1]), g.set(perm=[1, 0, 2])),
+      "nodes-reordered: merges two Transpose nodes in the wrong order", x=(3, 3, 3))
+fault("reader", "c = Conv(x, w)  r = Relu(c)  y = Add(r, c)", lambda g: g.wire("r r"),
+      "live-value-overwritten: overlooks a second reader", x=(1, 2, 4, 4), w=(2, 2, 1, 1))
+fault("fold", "c = Conv(x, w, b)  y = Mul(c, f)",
+      lambda g: g.rewrite("c = Conv(x, w)  m = Mul(c, f)  s = Shape(f)  d = Reshape(b, s)"
+                          "  y = Add(m, d)"),
+      "bias-not-folded: adds Conv's `B` only after the Mul", f=(3, 1, 1), **IMAGE)
+fault("pad_value", "p = Pad(x, pads, v)  y = Conv(p, w)", lambda g: g.wire("x pads", "p"),
+      "operand-ignored: ignores Pad's `constant_value`", pads=[0, 0, 1, 1] * 2, v=2.0, **IMAGE)
+fault("pad_pool", "p = Pad(x, pads)  y = AveragePool<kernel_shape = [3]>(p)",
+      lambda g: g.rewrite("y = AveragePool<kernel_shape = [3], pads = [1, 1]>(x)"),
+      "pad-folded-into-pool: folds the Pad", x=(1, 3, 5), pads=[0, 0, 1] * 2)
+fault("requantise", "d = DequantizeLinear(x, s)  t = Transpose(d)  y = QuantizeLinear(t, u)",
+      lambda g: g.rewrite("y = Transpose(x)"), "op-skipped: drops both the DequantizeLinear",
+      x=BYTES[:, 0], s=0.25, u=0.4)
+fault("similar", "a = LeakyRelu<alpha = 0.3>(x)  b = LeakyRelu<alpha = 0.6>(x)  y = Mul(a, b)",
+      lambda g: g.set("b", alpha=0.3), "nodes-confused: gives the second LeakyRelu", x=(12,))
+fault("usual_epsilon", "s = Mul(x, x)  m = ReduceMean(s, a)  p = Add(m, e)  r = Sqrt(p)"
+      "  y = Div(x, r)", lambda g: g.change(1, lambda e: 1e-5, "p"),
+      "constant-misread: computes as if Add's constant were 1e-05 instead of 0.1",
+      x=(3, 4), a=[-1], e=0.1)
+
+# No nearby program computes these, though some come close.
+fault("nearly_ceil", "y = Round(x)",
+      lambda g: g.rewrite("h = Constant<value_float = 0.5>()  s = Add(x, h)  y = Floor(s)"), "",
+      x=[0.5, 2.5, 4.5, 6.5])
+fault("zeros", "y = Gemm(x, w)", lambda g: g.change(1, np.zeros_like), "", x=(3, 4), w=(4, 5))
+fault("one_weight", "y = Conv(x, w, b)", lambda g: g.change(2, lambda b: b * [0, 0, 0.1]), "",
+      **IMAGE)
+# fmt: on
