@@ -121,6 +121,8 @@ struct Cause {
   // Reports then leave out the numbers of `message`, `pattern` and `worst`, also in the parts.
   bool is_redacted = false;
   std::optional<StoredCause> stored = {};
+  // Tells two faults of one op and one id apart. It holds no value of any one case.
+  std::string key = {};
 
   std::string_view id() const {
     if (stored) return stored->id;

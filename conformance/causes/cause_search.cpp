@@ -1,16 +1,28 @@
 #include "conformance/causes/cause_search.hpp"
 
+#include <fmt/ranges.h>
+
 #include "conformance/causes/conditions.hpp"
 #include "conformance/causes/direct_tests.hpp"
 #include "conformance/causes/earlier_calls.hpp"
 #include "conformance/causes/edits.hpp"
-#include "conformance/causes/isolation.hpp"
+#include "conformance/causes/fault_key.hpp"
+#include "conformance/causes/onnx_edits.hpp"
+#include "conformance/causes/onnx_isolation.hpp"
+#include "conformance/causes/onnx_program.hpp"
+#include "conformance/latitude/latitude.hpp"
 
 namespace samewise::conformance {
 
-// Bounds the search for a fault that no rival explains.
+// These bound the search for a fault that nothing explains. A runner has hundreds of ops.
 constexpr int most_searches_for_an_op = 24;
+constexpr int most_in_vain_on_drift = 8;
+constexpr int most_in_vain_on_open = 3;
 constexpr size_t most_kept_for_a_group = 24;
+
+static std::string joined_ops(const Case& c) {
+  return fmt::format("{}", fmt::join(onnx_ops_of(c), " + "));
+}
 
 std::vector<const Candidate*> CauseSearch::Group::leaders() const {
   std::vector<const Candidate*> best;
@@ -23,8 +35,7 @@ std::vector<const Candidate*> CauseSearch::Group::leaders() const {
 
 Cause CauseSearch::Failure::cause() const {
   const std::vector<const Candidate*> best = group->leaders();
-  Cause found = best.size() > 1 ? Cause{"several"}
-                                : causes.at(best.empty() ? group->direct_id : best[0]->id());
+  Cause found = best.size() > 1 ? Cause{"several"} : causes.at(best.empty() ? "" : best[0]->id());
   if (best.size() > 1) {
     for (const Candidate* candidate : best) found.parts.push_back(causes.at(candidate->id()));
   } else if (!best.empty()) {
@@ -32,17 +43,34 @@ Cause CauseSearch::Failure::cause() const {
     found.region = fit.grade == Fit::patchy ? Region{Region::scattered} : fit.where;
   }
   if (found.has(describes_errors)) found.worst = worst;
+  if (group->kind == Group::Kind::nearby || found.id().empty()) found.key = group->known.key;
   found.conditions = conditions;
   return found;
 }
 
-void CauseSearch::join_direct(Failure& failure, const std::string& op, const Cause& cause) {
+std::string CauseSearch::op_of(const Failure& failure, const Case& c) {
+  return failure.onnx_op.empty() ? op_name(c.op) : failure.onnx_op;
+}
+
+CauseSearch::Effort& CauseSearch::effort_on(const std::string& op) {
+  return efforts_.try_emplace(op, Effort{Random(seed_, "fresh inputs")}).first->second;
+}
+
+void CauseSearch::join(Failure& failure, const std::string& op, Group::Kind kind,
+                       Explanation explanation) {
+  failure.causes = {{"", explanation.cause}};
   const auto found = std::ranges::find_if(groups_, [&](const Group& group) {
-    return group.op == op && group.candidates.empty() && group.direct_id == cause.id();
+    return group.op == op && group.kind == kind && group.known.key == explanation.key;
   });
-  failure.group =
-      found != groups_.end() ? &*found : &groups_.emplace_back(Group{op, {}, cause.id()});
-  failure.causes = {{cause.id(), cause}};
+  failure.group = found != groups_.end()
+                      ? &*found
+                      : &groups_.emplace_back(Group{op, kind, {}, std::move(explanation)});
+}
+
+void CauseSearch::join_direct(Failure& failure, const Case& c, Cause cause) {
+  std::string key = failure_key(cause);
+  join(failure, op_of(failure, c), Group::Kind::direct, {std::move(cause), std::move(key)});
+  failure.example = c;
 }
 
 // The group keeps the candidates that fit this case too, each with its worst fit so far.
@@ -61,119 +89,251 @@ void CauseSearch::join(Failure& failure, Group& group, Candidates fitting,
   failure.group = &group;
 }
 
-// Tries the causes that the op has shown already: the vague ones, or the others.
-bool CauseSearch::join_known(Failure& failure, const Evidence& evidence, bool vague_ones) {
+// What the group's explanation says of another failure, if it explains that too.
+std::optional<CauseSearch::Causes> CauseSearch::causes_in(const Group& group,
+                                                          const Evidence& evidence) const {
+  std::optional<Cause> cause;
+  if (group.kind == Group::Kind::rivals) {
+    Causes causes;
+    for (const Candidate* leader : group.leaders()) {
+      Fit fit = best_variant(evidence, leader->id(), leader->rival).fit;
+      if (!fit.holds()) return std::nullopt;
+      if (fit.cause.has(describes_errors)) describe_errors(evidence, fit.cause);
+      causes[leader->id()] = fit.cause;
+    }
+    return causes;
+  }
+  if (group.kind == Group::Kind::nearby) {
+    if (const auto same = also_explains(judge_, group.known, evidence)) cause = same->cause;
+  } else if (group.kind == Group::Kind::described) {
+    cause = described_alike(group.known.cause, evidence);
+  } else if (Cause plain = cause_without_rival(evidence); plain.id() == group.known.cause.id()) {
+    cause = std::move(plain);
+  }
+  return cause ? std::optional(Causes{{"", *cause}}) : std::nullopt;
+}
+
+// Tries the rivals of these ranks that the op has shown already. Nearby programs count as specific.
+bool CauseSearch::join_known(Failure& failure, const Isolated& isolated, Rank best, Rank worst) {
+  const std::string op = op_of(failure, isolated.steps->test_case());
   for (Group& group : groups_) {
-    if (group.op != op_name(evidence.test_case().op) || group.candidates.empty()) continue;
-    if ((group.candidates[0].rival->rank == Rank::vague) != vague_ones) continue;
+    if (group.op != op || group.kind != Group::Kind::nearby || best > Rank::specific) continue;
+    std::optional<Causes> causes = causes_in(group, *isolated.nodes);
+    if (!causes) continue;
+    failure.group = &group;
+    failure.causes = std::move(*causes);
+    return true;
+  }
+  for (Group& group : groups_) {
+    if (group.op != op || group.kind != Group::Kind::rivals) continue;
+    const Rank rank = group.candidates[0].rival->rank;
+    if (rank < best || rank > worst) continue;
     Candidates fitting;
     for (const Candidate& known : group.candidates) {
-      Candidate candidate = best_variant(evidence, known.id(), known.rival);
+      Candidate candidate = best_variant(*isolated.steps, known.id(), known.rival);
       if (candidate.fit.holds()) fitting.push_back(std::move(candidate));
     }
     if (fitting.empty()) continue;
-    join(failure, group, std::move(fitting), evidence);
+    join(failure, group, std::move(fitting), *isolated.steps);
     return true;
   }
   return false;
 }
 
-bool CauseSearch::join_new(Failure& failure, const Evidence& evidence) {
-  const std::string op = op_name(evidence.test_case().op);
-  if (++searches_[op] > most_searches_for_an_op) return false;
-  std::optional<Evidence> smaller;
-  if (size_of(evidence.test_case()) > most_searched_elements) {
-    const auto fails = [&](const Case& c) {
-      const std::optional<Evidence> trial =
-          size_of(c) * 8 < most_searched_elements ? std::nullopt : run_trial(judge_, subject_, c);
+bool CauseSearch::join_described(Failure& failure, const Isolated& isolated, DescriptionKind kind) {
+  const std::string op = op_of(failure, isolated.steps->test_case());
+  const std::optional<Cause> cause =
+      search_descriptions(judge_, subject_, *isolated.nodes, kind, effort_on(op).random);
+  if (cause) join(failure, op, Group::Kind::described, {*cause, std::string(cause->id())});
+  return cause.has_value();
+}
+
+// A large case is shrunk first, into `smaller`.
+Candidates CauseSearch::new_rivals(const Evidence& evidence, Effort& effort,
+                                   std::optional<Evidence>& smaller) {
+  const Case& c = evidence.test_case();
+  if (evidence.expectation().has_own_algorithm) return {};
+  if (size_of(c) > most_searched_elements) {
+    const auto fails = [&](const Case& other) {
+      if (size_of(other) * 8 < most_searched_elements) return false;
+      const std::optional<Evidence> trial = run_trial(judge_, subject_, other);
       return trial && !trial->judgement().passed();
     };
-    if (auto found = run_trial(judge_, subject_, shrunk(judge_, evidence.test_case(), fails, 100)))
-      smaller.emplace(std::move(*found));
-    searches_[op] += most_searches_for_an_op / 6;
+    const bool keeps_model = subject_.info().is_runner && has_model(c);
+    std::optional<Evidence> found = run_trial(
+        judge_, subject_, keeps_model ? onnx_shrunk(c, fails, 60) : shrunk(judge_, c, fails, 100));
+    if (found && !found->judgement().passed()) smaller.emplace(std::move(*found));
+    effort.searches += most_searches_for_an_op / 6;
   }
-  const Evidence& searched = smaller && !smaller->judgement().passed() ? *smaller : evidence;
-  Random& random = randoms_.try_emplace(op, seed_, "fresh inputs").first->second;
-  Candidates found = search_rivals(judge_, subject_, searched, random);
+  Candidates found = search_rivals(judge_, subject_, smaller ? *smaller : evidence, effort.random);
   std::erase_if(found, [&](const Candidate& candidate) {
-    return &searched != &evidence &&
+    return smaller &&
            best_variant(evidence, candidate.id(), candidate.rival).fit.grade > Fit::partial;
   });
-  if (found.empty()) return false;
-  // One fault should not get a second, hardly better name for some of its cases.
-  if (found[0].rival->rank >= Rank::general && join_known(failure, evidence, true)) return true;
-  for (Group& group : groups_) {
-    const bool is_same = group.op == op && found.size() == 1 && group.candidates.size() == 1 &&
-                         group.candidates[0].id() == found[0].id();
-    if (!is_same) continue;
-    join(failure, group, std::move(found), searched);
-    return true;
+  return found;
+}
+
+bool CauseSearch::join_new(Failure& failure, const Isolated& isolated) {
+  const std::string op = op_of(failure, isolated.steps->test_case());
+  const Evidence& nodes = *isolated.nodes;
+  const bool is_onnx = !failure.onnx_op.empty();
+  const bool is_open = is_onnx && is_left_open(subject_, nodes);
+  Effort& effort = effort_on(op + (is_open ? ", open" : ""));
+  const int most_in_vain = is_open ? most_in_vain_on_open : most_in_vain_on_drift;
+  if (++effort.searches > most_searches_for_an_op || (is_onnx && effort.in_vain >= most_in_vain))
+    return false;
+  std::optional<Evidence> smaller;
+  Candidates found = new_rivals(*isolated.steps, effort, smaller);
+
+  // Of a node that is several steps, its schema knows the operands and attributes better.
+  const bool is_specific = !found.empty() && found[0].rival->rank <= Rank::specific;
+  const bool is_settled = is_specific && found.size() == 1 && found[0].fit.holds() &&
+                          (computing_nodes(nodes.test_case()) == 1 ||
+                           (found[0].rival->holds_inside && found[0].rival->rank != Rank::certain));
+  if (is_onnx && !is_open && !is_settled) {
+    std::optional<Explanation> nearby = search_nearby(judge_, subject_, nodes, effort.random);
+    if (nearby && !(is_specific && nearby->is_elaborate)) {
+      join(failure, op, Group::Kind::nearby, std::move(*nearby));
+      return true;
+    }
   }
-  join(failure, groups_.emplace_back(Group{op, {}}), std::move(found), searched);
+  effort.in_vain += found.empty() ? 1 : 0;
+  if (found.empty()) return false;
+  const Rank rank = found[0].rival->rank;
+  if (rank == Rank::vague && join_described(failure, isolated, DescriptionKind::related))
+    return true;
+  // One fault should not get a second, hardly better name for some of its cases.
+  if (rank >= Rank::general && join_known(failure, isolated, Rank::vague, Rank::vague)) return true;
+  const auto same = std::ranges::find_if(groups_, [&](const Group& group) {
+    return group.op == op && found.size() == 1 && group.candidates.size() == 1 &&
+           group.candidates[0].id() == found[0].id();
+  });
+  join(failure,
+       same != groups_.end() ? *same : groups_.emplace_back(Group{op, Group::Kind::rivals}),
+       std::move(found), smaller ? *smaller : *isolated.steps);
   return true;
 }
 
-// Gives the case that shows the fault, which may be one node of this one.
-Case CauseSearch::assign_group(Failure& failure, const Case& c, const Expectation& expectation,
-                               const Outcome& outcome) {
-  if (const std::optional<Cause> kept = earlier_call_cause(judge_, subject_, c, outcome)) {
-    join_direct(failure, op_name(c.op), *kept);
-    return c;
+// From what is cheapest and says the most, to what says the least.
+void CauseSearch::explain(Failure& failure, const Isolated& isolated) {
+  const Evidence& steps = *isolated.steps;
+  const Case& shown = steps.test_case();
+  failure.worst = worst_error(steps);
+  const bool is_explained = join_known(failure, isolated, Rank::certain, Rank::general) ||
+                            join_described(failure, isolated, DescriptionKind::plain) ||
+                            join_new(failure, isolated) ||
+                            join_described(failure, isolated, DescriptionKind::related) ||
+                            join_known(failure, isolated, Rank::vague, Rank::vague);
+  if (!is_explained) {
+    const bool reads_wrongly = steps.judgement().wrong * 3 > steps.judgement().count * 2 &&
+                               computing_nodes(shown) == 1 && !has_model(shown) &&
+                               passes(judge_, subject_, without_broadcasts(judge_, shown));
+    if (reads_wrongly || !join_described(failure, isolated, DescriptionKind::partial))
+      join_direct(failure, shown,
+                  reads_wrongly ? Cause{"broadcast-misread"} : cause_without_rival(steps));
   }
-  if (const auto primitive = size_of(c) > most_copied_elements
-                                 ? std::nullopt
-                                 : failing_primitive(judge_, subject_, c, outcome)) {
-    return assign_group(failure, primitive->c, judge_.expect(primitive->c), primitive->outcome);
+  failure.example = isolated.of(*failure.group).test_case();
+  if (size_of(isolated.nodes->test_case()) <= most_searched_elements &&
+      failure.group->size < most_kept_for_a_group) {
+    failure.kept = isolated;
   }
-  const std::string op = op_name(c.op);
+}
+
+bool CauseSearch::assign_without_rivals(Failure& failure, const Case& c, const Outcome& outcome) {
   const bool may_misread_memory = outcome.ran() || outcome.status == Outcome::Status::crash ||
                                   outcome.cause.is("read-out-of-bounds");
-  const std::optional<Cause> by_order =
+  std::optional<Cause> cause =
       may_misread_memory ? memory_order_cause(judge_, subject_, c) : std::nullopt;
-  if (by_order || !outcome.ran()) {
-    join_direct(failure, op, by_order ? *by_order : failure_cause(c, outcome.cause));
-    return c;
+  if (!cause && !outcome.ran()) cause = failure_cause(c, outcome.cause);
+  if (!cause && size_of(c) > most_copied_elements) cause = Cause{"large-tensor"};
+  if (cause) join_direct(failure, c, *cause);
+  return cause.has_value();
+}
+
+// A runner never saw our nodes, but an op inside a Loop or an If can only be taken out as one.
+std::optional<Evidence> CauseSearch::failing_step(const Case& c, const Outcome& outcome) {
+  if (!subject_.info().is_runner) return failing_node(judge_, subject_, c, outcome.outputs);
+  const std::optional<OnnxProgram> program = OnnxProgram::of(c);
+  const onnx::Names inner = program ? ops_in_bodies(program->definition) : onnx::Names();
+  if (inner.empty() || c.nodes.size() > 256) return std::nullopt;
+  std::optional<Evidence> step = failing_node(judge_, subject_, c, outcome.outputs);
+  const bool is_its_own =
+      step && !onnx_op_doing(step->test_case().op, inner).empty() && !is_left_open(subject_, *step);
+  return is_its_own ? std::move(step) : std::nullopt;
+}
+
+void CauseSearch::assign_group(Failure& failure, const Case& c, const Expectation& expectation,
+                               const Outcome& outcome) {
+  const auto narrow_to = [&](const Case& part, const Outcome& its) {
+    failure.is_isolated = true;
+    assign_group(failure, part, expectation_for(judge_, subject_, part), its);
+  };
+  const bool is_runner = subject_.info().is_runner;
+  const bool is_huge = size_of(c) > most_copied_elements;
+  if (!is_huge && (is_runner || (has_model(c) && failure.onnx_op.empty())))
+    failure.onnx_op = joined_ops(c);
+  if (!c.earlier_calls.empty()) {
+    if (const std::optional<Cause> kept = earlier_call_cause(judge_, subject_, c, outcome))
+      return join_direct(failure, c, *kept);
+    Case alone = c;
+    alone.earlier_calls.clear();
+    const Outcome its = outcome.status == Outcome::Status::hang ? outcome : subject_.run(alone);
+    if (its.status == outcome.status && !(its.ran() && compare(expectation, its.outputs).passed()))
+      return narrow_to(alone, its);
+    // An earlier call fails, or moves the last one by very little.
+    return join_direct(failure, c,
+                       outcome.ran()
+                           ? cause_without_rival({judge_, c, expectation, outcome.outputs})
+                           : outcome.cause);
   }
-  if (size_of(c) > most_copied_elements) {
-    join_direct(failure, op, {"large-tensor"});
-    return c;
+  if (!is_huge) {
+    const std::optional<FailedPart> part =
+        is_runner ? failing_onnx_nodes(judge_, subject_, c, expectation, outcome)
+                  : failing_primitive(judge_, subject_, c, outcome);
+    if (part && is_runner) {
+      failure.is_isolated = true;
+      failure.onnx_op = joined_ops(part->c);
+      return assign_isolated(failure, part->c, expectation_for(judge_, subject_, part->c),
+                             part->outcome);
+    }
+    if (part) return narrow_to(part->c, part->outcome);
   }
-  std::optional<Evidence> evidence = failing_node(judge_, subject_, c, outcome.outputs);
-  if (!evidence) {
-    evidence.emplace(judge_, c, expectation, outcome.outputs);
-  } else if (const auto primitive = failing_primitive(judge_, subject_, evidence->test_case(),
-                                                      {.outputs = evidence->outputs()})) {
+  assign_isolated(failure, c, expectation, outcome);
+}
+
+void CauseSearch::assign_isolated(Failure& failure, const Case& c, const Expectation& expectation,
+                                  const Outcome& outcome) {
+  if (assign_without_rivals(failure, c, outcome)) return;
+  std::optional<Evidence> step = failing_step(c, outcome);
+  failure.is_isolated = failure.is_isolated || (step && step->test_case().op != c.op);
+  const Outcome of_step{.outputs = step ? step->outputs() : Tensors()};
+  if (const auto primitive =
+          step ? failing_primitive(judge_, subject_, step->test_case(), of_step) : std::nullopt) {
     return assign_group(failure, primitive->c, judge_.expect(primitive->c), primitive->outcome);
   }
-  const Case& shown = evidence->test_case();
-  failure.worst = worst_error(*evidence);
-  if (!join_known(failure, *evidence, false) && !join_new(failure, *evidence) &&
-      !join_known(failure, *evidence, true)) {
-    const bool needs_broadcast = computing_nodes(shown) == 1 && !has_model(shown) &&
-                                 passes(judge_, subject_, without_broadcasts(judge_, shown));
-    const bool reads_wrongly =
-        needs_broadcast && evidence->judgement().wrong * 3 > evidence->judgement().count * 2;
-    join_direct(failure, op_name(shown.op),
-                reads_wrongly ? Cause{"broadcast-misread"} : cause_without_rival(*evidence));
-  }
-  if (size_of(shown) <= most_searched_elements &&
-      failure.group->kept.size() < most_kept_for_a_group) {
-    failure.group->kept.push_back(*evidence);
-  }
-  return shown;
+  Isolated isolated;
+  if (step) isolated.steps = std::make_shared<Evidence>(std::move(*step));
+  if (step && subject_.info().is_runner) failure.onnx_op = joined_ops(isolated.steps->test_case());
+  const bool keeps_nodes = !step || (has_model(c) && !subject_.info().is_runner);
+  isolated.nodes = keeps_nodes ? std::make_shared<const Evidence>(
+                                     judge_, c, expectation, outcome.outputs, given_to(subject_))
+                               : isolated.steps;
+  if (!step) isolated.steps = isolated.nodes;
+  explain(failure, isolated);
 }
 
 void CauseSearch::add(const Case& c, const Expectation& expectation, const Outcome& outcome) {
   Failure failure{c.id, c.dtype};
-  Case shown = assign_group(failure, c, expectation, outcome);
+  assign_group(failure, c, expectation, outcome);
   ++failure.group->size;
   const bool is_open = subject_.leaves_open(c, expectation, outcome, failure.cause());
   failure.verdict = is_open ? Verdict::open : outcome.verdict();
-  const std::tuple rank(shown.op != c.op, size_of(shown) > most_searched_elements,
-                        c.dtype != SW_F32);
-  const Example example{std::move(shown), failures_.size(), rank};
-  const auto [place, is_new] = examples_.try_emplace({failure.group, failure.verdict}, example);
-  if (!is_new && rank < place->second.rank) place->second = example;
+  failure.is_large = size_of(*failure.example) > most_searched_elements;
+  const auto is_as_good = [&](const Failure& other) {
+    return other.group == failure.group && other.verdict == failure.verdict && !other.kept &&
+           other.example && other.rank() <= failure.rank();
+  };
+  if (!failure.kept && std::ranges::any_of(failures_, is_as_good)) failure.example.reset();
   failures_.push_back(std::move(failure));
 }
 

@@ -1,6 +1,8 @@
 #include "conformance/causes/conditions.hpp"
 
 #include "conformance/causes/edits.hpp"
+#include "conformance/causes/onnx_edits.hpp"
+#include "conformance/causes/onnx_program.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -129,7 +131,7 @@ std::optional<Region> failing_lanes(const Judge& judge, Subject& subject, const 
   const std::optional<Evidence> evidence = run_trial(judge, subject, smallest);
   if (!evidence || evidence->judgement().fault != Judgement::Fault::bound) return {};
   const std::optional<Case> c = as_vector(smallest, Ints(length, evidence->judgement().index));
-  const std::optional<Evidence> trial = c ? run_trial(judge, subject, *c) : std::nullopt;
+  const std::optional<Evidence> trial = run_trial(judge, subject, c);
   if (!trial || trial->judgement().wrong == 0 || trial->judgement().wrong == length) return {};
   return region_between({length}, trial->wrong(), inverted(trial->wrong()));
 }
@@ -175,10 +177,20 @@ WorstError worst_error(const Evidence& evidence) {
 Conditions conditions_of(const Judge& judge, Subject& subject, const Case& original,
                          const Case& smallest) {
   Conditions conditions;
-  if (has_model(smallest)) return conditions;
-  if (computing_nodes(smallest) > 1) {
+  if (has_model(smallest)) {
+    const onnx::Names ops = onnx_ops_of(smallest);
+    if (ops.size() > 1) conditions.fused_ops = ops;
+    // Most fusions need constants, so of several nodes that would say little.
+    conditions.constant_operand =
+        ops.size() == 1 && passes(judge, subject, with_weights_as_inputs(smallest));
+    return conditions;
+  }
+  if (subject.info().is_runner && computing_nodes(smallest) > 1) {
+    if (onnx::Names ops = onnx_ops_of(smallest); ops.size() > 1) conditions.fused_ops = ops;
+  } else if (computing_nodes(smallest) > 1) {
     for (const Node& node : smallest.nodes) {
-      if (node.op != SW_OP_BROADCAST) conditions.fused_ops.push_back(op_name(node.op));
+      if (node.op == SW_OP_BROADCAST) continue;
+      conditions.fused_ops.push_back(has_model(original) ? onnx_name(node.op) : op_name(node.op));
     }
   } else if (smallest.nodes.size() > 1 &&
              passes(judge, subject, without_broadcasts(judge, original))) {

@@ -8,7 +8,9 @@
 namespace samewise::conformance {
 namespace {
 
+// For a case whose graph or inputs change.
 Case without_model(Case c) {
+  c.earlier_calls.clear();
   c.onnx_model.clear();
   c.onnx_path.clear();
   return c;
@@ -30,17 +32,6 @@ void make_source(const Judge& judge, Case& c, Ref made) {
   const Tensor value = judge.compute(part)[0];
   const Ref source = part.inputs().empty() ? c.constant(value) : c.input(value);
   for (Node& node : c.nodes) std::ranges::replace(node.inputs, made, source);
-}
-
-// Shares the memory, so strides and alignment stay as they are.
-Tensor narrowed(const Tensor& tensor, size_t axis, int64_t start, int64_t length) {
-  Shape shape = tensor.shape();
-  shape[axis] = length;
-  auto* origin = static_cast<std::byte*>(tensor.data()) +
-                 start * tensor.strides()[axis] * element_size(tensor.dtype());
-  const Tensor view = Tensor::wrap(tensor.dtype(), shape, tensor.strides(), origin,
-                                   std::make_shared<Tensor>(tensor));
-  return tensor.is_plain() ? view.copy() : view;
 }
 
 class Shrinker {
@@ -204,6 +195,16 @@ class Shrinker {
 };
 
 }  // namespace
+
+Tensor narrowed(const Tensor& tensor, size_t axis, int64_t start, int64_t length) {
+  Shape shape = tensor.shape();
+  shape[axis] = length;
+  auto* origin = static_cast<std::byte*>(tensor.data()) +
+                 start * tensor.strides()[axis] * element_size(tensor.dtype());
+  const Tensor view = Tensor::wrap(tensor.dtype(), shape, tensor.strides(), origin,
+                                   std::make_shared<Tensor>(tensor));
+  return tensor.is_plain() ? view.copy() : view;
+}
 
 int64_t size_of(const Case& c) {
   int64_t size = 0;

@@ -6,6 +6,9 @@
 namespace samewise::conformance {
 
 inline bool has_model(const Case& c) { return !c.onnx_model.empty() || !c.onnx_path.empty(); }
+// It keeps the strides and the alignment.
+Tensor narrowed(const Tensor& tensor, size_t axis, int64_t start, int64_t length);
+
 // The elements of all sources.
 int64_t size_of(const Case& c);
 // The nodes that do more than broadcast.
@@ -13,7 +16,8 @@ int64_t computing_nodes(const Case& c);
 
 bool is_one_elementwise_node(const Case& c);
 
-// Each of these gives nothing if there is nothing to change.
+// Each of these gives nothing if there is nothing to change. An edit of the graph or of the inputs'
+// shapes drops the case's ONNX model, and its earlier calls.
 std::optional<Case> with_plain_inputs(Case c);
 std::optional<Case> without_constants(Case c);
 std::optional<Case> without_broadcasts(const Judge& judge, Case c);

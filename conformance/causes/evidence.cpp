@@ -1,8 +1,11 @@
 #include "conformance/causes/evidence.hpp"
 
+#include <climits>
 #include <cstring>
 
 #include "conformance/causes/edits.hpp"
+#include "conformance/causes/onnx_program.hpp"
+#include "conformance/latitude/latitude.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -29,10 +32,15 @@ Expected with_any_zero_sign(Expected e) {
   return e;
 }
 
-Cause cause_at(const Rival& rival, const Node& node) {
-  Cause cause{rival.cause, {rival.argument != nullptr ? rival.argument : op_name(node.op)}};
-  if (rival.asked != nullptr && node.has(rival.asked)) cause.asked = choice_name(node, rival.asked);
-  return cause;
+bool is_view_step(const Node& node) { return (node.info().traits & SW_TRAIT_VIEW) != 0; }
+
+// One function, or a formula of each element. Its small errors may be those of an approximation.
+bool is_one_formula(const Case& c) {
+  const auto mixes = [](const Node& node) {
+    return !is_view_step(node) && (node.info().traits & SW_TRAIT_ELEMENTWISE) == 0;
+  };
+  return std::ranges::none_of(c.nodes, mixes) ||
+         std::ranges::count_if(c.nodes, std::not_fn(is_view_step)) == 1;
 }
 
 }  // namespace
@@ -40,11 +48,22 @@ Cause cause_at(const Rival& rival, const Node& node) {
 std::optional<Evidence> run_trial(const Judge& judge, Subject& subject, const Case& c) {
   Outcome outcome = subject.run(c);
   if (!outcome.ran()) return std::nullopt;
-  return Evidence(judge, c, judge.expect(c), std::move(outcome.outputs));
+  return Evidence(judge, c, expectation_for(judge, subject, c), std::move(outcome.outputs),
+                  given_to(subject));
+}
+
+std::optional<Evidence> run_trial(const Judge& judge, Subject& subject,
+                                  const std::optional<Case>& c) {
+  return c ? run_trial(judge, subject, *c) : std::nullopt;
+}
+
+bool is_left_open(const Subject& subject, const Evidence& evidence) {
+  return subject.leaves_open(evidence.test_case(), evidence.expectation(),
+                             {.outputs = evidence.outputs()}, {});
 }
 
 bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c) {
-  const std::optional<Evidence> trial = c ? run_trial(judge, subject, *c) : std::nullopt;
+  const std::optional<Evidence> trial = run_trial(judge, subject, c);
   return trial && trial->judgement().passed();
 }
 
@@ -71,11 +90,13 @@ std::optional<Region> region_between(const Shape& shape, const std::vector<uint8
   return std::nullopt;
 }
 
-Evidence::Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs)
+Evidence::Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs,
+                   Given given)
     : judge_(judge),
       case_(std::move(c)),
       expectation_(std::move(expectation)),
       outputs_(std::move(outputs)),
+      given_(given),
       judgement_(compare(expectation_, outputs_)),
       facts_(case_.nodes.size()) {
   if (judgement_.fault == Judgement::Fault::form) return;
@@ -100,6 +121,49 @@ const Evidence::NodeFacts& Evidence::facts(int node) const {
   return found;
 }
 
+bool Evidence::is_lowering() const { return given_ == Given::onnx_nodes && has_model(case_); }
+
+bool Evidence::has_hidden_steps() const { return is_lowering() && computing_nodes(case_) > 1; }
+
+const std::vector<std::string>& Evidence::model_ops() const {
+  return model_ops_ ? *model_ops_ : model_ops_.emplace(onnx_ops_of(case_));
+}
+
+// A sentence on operands, axes or attributes misleads where it is of a step that nobody wrote.
+bool Evidence::may_be_said(const Rival& rival, sw_op step) const {
+  if (given_ == Given::onnx_nodes && rival.rank == Rank::derived) return false;
+  if (!is_lowering()) return true;
+  const bool fits_anything =
+      rival.rank == Rank::vague && (rival.cause->traits & blames_precision) == 0;
+  if (fits_anything && !is_one_formula(case_)) return false;
+  return rival.holds_inside || !onnx_op_doing(step, model_ops()).empty();
+}
+
+Cause Evidence::cause_at(const Rival& rival, const Node& node) const {
+  Cause cause{rival.cause, {rival.argument != nullptr ? rival.argument : op_name(node.op)}};
+  if (rival.asked != nullptr && node.has(rival.asked)) cause.asked = choice_name(node, rival.asked);
+  const sw_op_info* op = sw_op_by_name(cause.arguments[0].c_str());
+  const bool names_an_op = op != nullptr && rival.asked == nullptr && rival.rank != Rank::derived;
+  if (names_an_op && (given_ == Given::onnx_nodes || has_model(case_))) {
+    const std::string own = op->op == node.op ? onnx_op_doing(op->op, model_ops()) : "";
+    cause.arguments[0] = own.empty() ? onnx_name(op->op) : own;
+  }
+  return cause;
+}
+
+// What the subject gave for a result that is an output, as it is or reshaped.
+std::optional<Tensor> Evidence::given_result(Ref result, const Shape& shape) const {
+  for (size_t k = 0; k < std::min(outputs_.size(), case_.outputs.size()); ++k) {
+    Ref made = case_.outputs[k];
+    if (made == result) return outputs_[k];
+    if (!is_lowering() || judgement_.fault == Judgement::Fault::form) continue;
+    while (made != result && !made.is_source() && case_.nodes[made.node].op == SW_OP_RESHAPE)
+      made = case_.nodes[made.node].inputs[0];
+    if (made == result) return rivals::reshaped(outputs_[k], shape);
+  }
+  return std::nullopt;
+}
+
 std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const {
   if (expectation_.has_own_algorithm) return {};
   const NodeFacts& known = facts(node);
@@ -107,15 +171,17 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
   for (const Expected& operand : known.operands) operands.push_back(&operand);
   NodeView view{judge_, case_, case_.nodes[node], operands, known.truth, {}};
   for (int index = 0; index < std::ssize(known.truth); ++index) {
-    const auto place = std::ranges::find(case_.outputs, Ref{node, index}) - case_.outputs.begin();
-    if (place >= std::ssize(outputs_) || place == std::ssize(case_.outputs)) break;
-    view.actual.push_back(outputs_[place]);
+    const std::optional<Tensor> given =
+        given_result({node, index}, known.truth[index].value.shape());
+    if (!given) break;
+    view.actual.push_back(*given);
   }
   if (known.truth[0].value.count() == 0 && judgement_.fault != Judgement::Fault::form) return {};
   // A runner never saw the index arithmetic into which its model was lowered.
-  const bool is_lowering =
-      has_model(case_) && view.actual.empty() && !is_float(view.result_dtype());
-  if (is_lowering) return {};
+  const sw_op op = view.node.op;
+  const bool is_of_numbers = is_float(view.result_dtype()) || op == SW_OP_QUANTIZE ||
+                             op == SW_OP_MATMUL || op == SW_OP_CONV;
+  if (is_lowering() && view.actual.empty() && !is_of_numbers) return {};
   if (operands.empty() && view.node.info().max_operands != 0) return {};
   try {
     Prediction results = rival.rewrite(view);
@@ -126,7 +192,7 @@ std::optional<Expectation> Evidence::predict(const Rival& rival, int node) const
     return judge_.expect(case_, node,
                          [&](const Node&, const Judge::Operands&) { return std::move(*results); });
   } catch (const Error& error) {
-    if (error.status() != SW_INVALID_ARGUMENT) throw;
+    if (error.status() != SW_INVALID_ARGUMENT && error.status() != SW_DECLINED) throw;
   } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): the node lacks an operand.
   }
   return {};
@@ -180,12 +246,18 @@ Fit Evidence::fit_of(const Expectation& predicted, bool may_be_patchy) const {
 }
 
 Fit Evidence::fit(const Rival& rival, int only_node) const {
+  if (expectation_.has_own_algorithm) return {};
+  // Each step that is tried costs a pass over all of them, so a long lowering gets its last few.
+  const bool is_long = has_model(case_) && case_.nodes.size() > 12;
+  int tries = !is_long ? INT_MAX : case_.nodes.size() > 32 ? 3 : 6;
   std::optional<Fit> best;
   for (int node = static_cast<int>(case_.nodes.size()); node-- > 0;) {
     if (only_node != Ref::no_node && node != only_node) continue;
     const sw_op op = case_.nodes[node].op;
     const bool only_feeds = op == SW_OP_BROADCAST && case_.op != op;
     if (rival.ops.empty() ? only_feeds : std::ranges::count(rival.ops, op) == 0) continue;
+    if ((is_long && is_view_step(case_.nodes[node])) || !may_be_said(rival, op)) continue;
+    if (tries-- == 0) break;
     const std::optional<Expectation> predicted = predict(rival, node);
     if (!predicted) continue;
     Fit found = fit_of(*predicted, rival.may_be_patchy);

@@ -32,9 +32,16 @@ struct Fit {
   bool holds() const { return grade <= patchy; }
 };
 
+// What a subject gets of a case.
+enum class Given { onnx_nodes, our_ops };
+inline Given given_to(const Subject& subject) {
+  return subject.info().is_runner ? Given::onnx_nodes : Given::our_ops;
+}
+
 class Evidence {
  public:
-  Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs);
+  Evidence(const Judge& judge, Case c, Expectation expectation, Tensors outputs,
+           Given given = Given::onnx_nodes);
 
   const Case& test_case() const { return case_; }
   const Expectation& expectation() const { return expectation_; }
@@ -42,6 +49,9 @@ class Evidence {
   const Judgement& judgement() const { return judgement_; }
   // For each element of the outputs in turn. Empty if their shapes or types are wrong.
   const std::vector<uint8_t>& wrong() const { return wrong_; }
+
+  // Whether the case's nodes are several steps of our lowering, which the subject never saw.
+  bool has_hidden_steps() const;
 
   // The rival's best fit, at any one of the nodes, or at the one that is given.
   Fit fit(const Rival& rival, int only_node = Ref::no_node) const;
@@ -53,6 +63,11 @@ class Evidence {
   };
 
   const NodeFacts& facts(int node) const;
+  bool is_lowering() const;
+  const std::vector<std::string>& model_ops() const;
+  bool may_be_said(const Rival& rival, sw_op step) const;
+  Cause cause_at(const Rival& rival, const Node& node) const;
+  std::optional<Tensor> given_result(Ref result, const Shape& shape) const;
   std::optional<Expectation> predict(const Rival& rival, int node) const;
   Fit fit_of(const Expectation& predicted, bool may_be_patchy) const;
 
@@ -60,14 +75,21 @@ class Evidence {
   Case case_;
   Expectation expectation_;
   Tensors outputs_;
+  Given given_;
   Judgement judgement_;
   std::vector<uint8_t> wrong_;
   bool only_zero_signs_ = true;
   mutable std::vector<std::optional<NodeFacts>> facts_;
+  mutable std::optional<std::vector<std::string>> model_ops_;
 };
 
-// Runs the subject. Nothing if it gave no outputs.
+// Runs the subject. Nothing if there is no case, or it gave no outputs.
 std::optional<Evidence> run_trial(const Judge& judge, Subject& subject, const Case& c);
+std::optional<Evidence> run_trial(const Judge& judge, Subject& subject,
+                                  const std::optional<Case>& c);
+
+// Whether the subject's own standard allows the outputs, whatever their cause.
+bool is_left_open(const Subject& subject, const Evidence& evidence);
 
 // Whether there is a case, and the subject passes it.
 bool passes(const Judge& judge, Subject& subject, const std::optional<Case>& c);

@@ -4,8 +4,12 @@
 #include "conformance/causes/cause_search.hpp"
 #include "conformance/causes/conditions.hpp"
 #include "conformance/causes/direct_tests.hpp"
+#include "conformance/causes/earlier_calls.hpp"
 #include "conformance/causes/edits.hpp"
+#include "conformance/causes/fault_key.hpp"
+#include "conformance/causes/onnx_edits.hpp"
 #include "conformance/driver/interruption.hpp"
+#include "conformance/latitude/latitude.hpp"
 #include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
@@ -24,89 +28,143 @@ void unless_interrupted(const std::function<void()>& work) {
 
 // Lower is better. A certain cause counts as general: its case may be part of a wider fault.
 int CauseSearch::Group::vagueness() const {
-  if (candidates.empty()) return static_cast<int>(Rank::vague) + 1;
+  constexpr int vague = static_cast<int>(Rank::vague);
+  if (kind == Kind::nearby)
+    return static_cast<int>(known.is_elaborate ? Rank::derived : Rank::specific);
+  if (kind != Kind::rivals) return kind == Kind::described ? vague : vague + 1;
   const Rank rank = candidates[0].rival->rank;
   return static_cast<int>(rank == Rank::certain ? Rank::general : rank);
 }
 
-// Moves all of a group's cases to a better or larger group of its op, if that explains them too.
-void CauseSearch::merge_into_better_group(Group& from) {
+// To a better or larger group of the op, if that explains them too. Cases that have a mechanism go
+// all together or not at all, and the others one by one.
+void CauseSearch::move_to_better_groups(Group& from) {
+  const bool has_mechanism = from.kind == Group::Kind::rivals || from.kind == Group::Kind::nearby;
   for (Group& to : groups_) {
     const bool is_better =
         std::pair(to.vagueness(), from.size) < std::pair(from.vagueness(), to.size);
-    if (to.op != from.op || to.size == 0 || !is_better || to.leaders().size() != 1) continue;
-    const Candidate& leader = *to.leaders()[0];
-    std::vector<Cause> causes;
-    for (const Evidence& evidence : from.kept) {
-      const Fit fit = best_variant(evidence, leader.id(), leader.rival).fit;
-      if (!fit.holds()) break;
-      causes.push_back(fit.cause);
-    }
-    if (causes.size() != from.size) continue;
-    auto cause = causes.begin();
+    const bool takes_others = to.kind != Group::Kind::direct && to.leaders().size() <= 1;
+    // A vague rival fits whatever a description does, and says less.
+    const bool says_less = from.kind == Group::Kind::described && to.kind == Group::Kind::rivals &&
+                           to.vagueness() == from.vagueness() &&
+                           from.known.cause.has(names_no_mechanism);
+    if (to.op != from.op || to.size == 0 || !is_better || !takes_others || says_less) continue;
+    std::vector<std::pair<Failure*, Causes>> moved;
     for (Failure& failure : failures_) {
       if (failure.group != &from) continue;
-      examples_.try_emplace({&to, failure.verdict}, examples_.at({&from, failure.verdict}));
-      failure.group = &to;
-      failure.causes = {{leader.id(), *cause++}};
+      std::optional<Causes> causes =
+          failure.kept ? causes_in(to, failure.kept->of(to)) : std::nullopt;
+      if (causes) moved.emplace_back(&failure, std::move(*causes));
+      if (!causes && has_mechanism) break;
     }
-    to.size += std::exchange(from.size, 0);
-    return;
+    if (has_mechanism && moved.size() != from.size) continue;
+    for (auto& [failure, causes] : moved) {
+      failure->group = &to;
+      failure->causes = std::move(causes);
+      failure->example = failure->kept->of(to).test_case();
+    }
+    to.size += moved.size();
+    from.size -= moved.size();
   }
 }
 
-// Whether a smaller case fails in the same way.
-bool CauseSearch::reproduces(const Failure& failure, const Case& c) {
-  const Outcome outcome = subject_.run(c);
+// What is said of another case, if it fails in the same way.
+std::optional<CauseSearch::Causes> CauseSearch::reproduced(const Failure& failure, const Case& c,
+                                                           const Outcome& outcome) {
+  if (outcome.status == Outcome::Status::declined) return std::nullopt;
   const Cause cause = failure.cause();
-  if (outcome.status == Outcome::Status::declined) return false;
-  const Expectation expectation = judge_.expect(c);
+  const Expectation expectation = expectation_for(judge_, subject_, c);
+  if (outcome.ran() && compare(expectation, outcome.outputs).passed()) return std::nullopt;
   const Verdict verdict =
       subject_.leaves_open(c, expectation, outcome, cause) ? Verdict::open : outcome.verdict();
-  if (verdict != failure.verdict) return false;
-  const bool is_by_order = cause.is("strides-ignored") || cause.is("alignment-assumed");
-  if (!outcome.ran()) return is_by_order || failure_cause(c, outcome.cause).id() == cause.id();
-  const Evidence evidence(judge_, c, expectation, outcome.outputs);
-  if (evidence.judgement().passed()) return false;
-  const std::vector<const Candidate*> best = failure.group->leaders();
-  if (best.empty())
-    return is_by_order || cause.is("broadcast-misread") ||
-           cause_without_rival(evidence).id() == cause.id();
-  return best_variant(evidence, best[0]->id(), best[0]->rival).fit.holds();
+  if (verdict != failure.verdict) return std::nullopt;
+  const Group& group = *failure.group;
+  if (cause.is("strides-ignored") || cause.is("alignment-assumed")) return failure.causes;
+  if (std::optional<Cause> kept = earlier_call_cause(judge_, subject_, c, outcome))
+    return kept->id() == cause.id() ? std::optional(Causes{{"", *kept}}) : std::nullopt;
+  if (!outcome.ran()) {
+    Cause own = failure_cause(c, outcome.cause);
+    if (group.kind != Group::Kind::direct || failure_key(own) != group.known.key) return {};
+    return Causes{{"", std::move(own)}};
+  }
+  if (cause.is("broadcast-misread")) return failure.causes;
+  return causes_in(group, {judge_, c, expectation, outcome.outputs, given_to(subject_)});
 }
 
-void CauseSearch::add_example(Finding& finding, const Example& example, Failure& summary) {
-  const Failure& failure = failures_[example.failure];
-  const Case& c = example.c;
-  const bool is_costly = failure.verdict == Verdict::hang || size_of(c) > most_copied_elements;
-  const bool may_die = failure.verdict == Verdict::crash || finding.cause.has(may_trap);
-  const auto still_fails = [&](const Case& other) { return reproduces(failure, other); };
-  finding.smallest = is_costly ? c : shrunk(judge_, c, still_fails, may_die ? 3 : 250);
-  const Expectation expectation = judge_.expect(finding.smallest);
-  Outcome outcome = failure.verdict == Verdict::hang || failure.verdict == Verdict::crash
-                        ? Outcome{Outcome::Status::crash}
-                        : subject_.run(finding.smallest);
+// Shrinks the case. A cause that has no pattern is then put in the words of what is left.
+void CauseSearch::add_example(Finding& finding, const Case& c, Failure& summary) {
+  const bool kills = summary.verdict == Verdict::hang || summary.verdict == Verdict::crash;
+  const bool is_huge = size_of(c) > most_copied_elements;
+  const bool may_die = kills || finding.cause.has(may_trap);
+  Causes latest = summary.causes;
+  const auto still_fails = [&](const Case& other) {
+    std::optional<Causes> causes = reproduced(summary, other, subject_.run(other));
+    if (causes) latest = std::move(*causes);
+    return causes.has_value();
+  };
+  const bool is_runner = subject_.info().is_runner;
+  if (summary.verdict == Verdict::hang || is_huge || !c.earlier_calls.empty()) {
+    finding.smallest = c;
+  } else if (has_model(c) && (is_runner || !summary.group->is_of_steps())) {
+    finding.smallest = onnx_shrunk(c, still_fails,
+                                   kills                              ? 4
+                                   : summary.verdict == Verdict::open ? 16
+                                                                      : 48);
+  } else {
+    finding.smallest = shrunk(judge_, c, still_fails, may_die ? 3 : is_runner ? 100 : 250);
+  }
+  if (summary.group->kind != Group::Kind::rivals && !finding.cause.has(describes_errors))
+    summary.causes = latest;
+
+  const Expectation expectation = expectation_for(judge_, subject_, finding.smallest);
+  Outcome outcome = kills ? Outcome{Outcome::Status::crash} : subject_.run(finding.smallest);
   // A race may not show again.
   if (outcome.ran() && compare(expectation, outcome.outputs).passed())
     outcome = {Outcome::Status::error};
   finding.example = example_text(judge_, finding.smallest, expectation, outcome);
-  if (size_of(c) > most_copied_elements) return;
+  if (is_huge) return;
   finding.actual = outcome.outputs;
   for (const Expected& e : expectation.outputs) finding.expected.push_back(e.value);
   if (!outcome.ran()) return;
   finding.samples = error_samples(judge_, subject_, finding.smallest);
-  summary.conditions = conditions_of(judge_, subject_, c, finding.smallest);
   summary.worst = worst_error({judge_, finding.smallest, expectation, outcome.outputs});
 }
 
-std::vector<Finding> CauseSearch::finish() {
-  for (Group& group : groups_) {
-    if (group.kept.size() == group.size)
-      unless_interrupted([&] { merge_into_better_group(group); });
+void CauseSearch::add_conditions(const Finding& finding, const Case& original, Failure& summary) {
+  const Case& c = finding.smallest;
+  if (summary.verdict == Verdict::hang || size_of(c) > most_copied_elements) return;
+  // An edit clears the earlier calls, without which such a case passes in any event.
+  const bool can_edit = c.earlier_calls.empty();
+  Conditions& conditions = summary.conditions;
+  if (can_edit && !finding.actual.empty())
+    conditions = conditions_of(judge_, subject_, original, c);
+  const auto is_right = [&](const Case& other, const Outcome& outcome) {
+    if (!outcome.ran()) return false;
+    const Expectation expectation = expectation_for(judge_, subject_, other);
+    return compare(expectation, outcome.outputs).passed() ||
+           (summary.verdict != Verdict::open &&
+            subject_.leaves_open(other, expectation, outcome, {}));
+  };
+  if (can_edit && summary.verdict != Verdict::open && (subject_.info().is_runner || has_model(c))) {
+    // Each crash costs a new worker.
+    int crashes = 0;
+    conditions.settings = needed_settings(c, [&](const Case& other) {
+      if (crashes >= 2) return false;
+      const Outcome outcome = subject_.run(other);
+      crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
+      return is_right(other, outcome);
+    });
   }
+  conditions.pass =
+      subject_.faulty_pass(c, [&](const Outcome& outcome) { return is_right(c, outcome); });
+}
+
+std::vector<Finding> CauseSearch::finish() {
+  for (Group& group : groups_) unless_interrupted([&] { move_to_better_groups(group); });
   std::vector<Finding> findings;
   std::vector<std::vector<size_t>> members;
-  std::vector<const Example*> shown;
+  std::vector<size_t> shown;
+  std::map<std::tuple<std::string, std::string, std::string, Verdict>, size_t> places;
   // Open cases come last, so that they join the finding of a drift with their cause.
   std::vector<size_t> order(failures_.size());
   std::iota(order.begin(), order.end(), 0);
@@ -115,34 +173,41 @@ std::vector<Finding> CauseSearch::finish() {
   for (const size_t i : order) {
     const Failure& failure = failures_[i];
     const Cause cause = failure.cause();
-    const auto is_its_finding = [&](const Finding& f) {
-      const bool is_alike = f.verdict == failure.verdict ||
-                            (f.verdict == Verdict::drift && failure.verdict == Verdict::open);
-      return is_alike && f.op == failure.group->op && f.cause.id() == cause.id();
-    };
-    const size_t place = std::ranges::find_if(findings, is_its_finding) - findings.begin();
-    const Example* example = &examples_.at({failure.group, failure.verdict});
+    std::tuple key(failure.group->op, std::string(cause.id()), cause.key, Verdict::drift);
+    if (failure.verdict != Verdict::open || !places.contains(key))
+      std::get<3>(key) = failure.verdict;
+    const size_t place = places.try_emplace(key, findings.size()).first->second;
     if (place == findings.size()) {
-      findings.push_back({subject_.info().name, failure.verdict, failure.group->op, {}, cause});
+      findings.push_back({.backend = subject_.info().name,
+                          .verdict = failure.verdict,
+                          .cause = cause,
+                          .onnx_op = failure.onnx_op});
       members.emplace_back();
-      shown.push_back(example);
+      shown.push_back(i);
     }
-    if (failure.verdict == findings[place].verdict && example->rank < shown[place]->rank)
-      shown[place] = example;
+    const Failure& best = failures_[shown[place]];
+    if (failure.verdict == findings[place].verdict && failure.example &&
+        (!best.example || failure.rank() < best.rank())) {
+      shown[place] = i;
+    }
     members[place].push_back(i);
   }
   for (size_t place = 0; place < findings.size(); ++place) {
     Finding& finding = findings[place];
     // The finding has the worst error of its example and of all its cases of that type.
-    Failure summary = failures_[shown[place]->failure];
-    unless_interrupted([&] { add_example(finding, *shown[place], summary); });
+    Failure& summary = summaries_.emplace_back(failures_[shown[place]]);
+    finding.op = op_name(summary.example->op);
+    unless_interrupted([&] {
+      add_example(finding, *summary.example, summary);
+      add_conditions(finding, *summary.example, summary);
+    });
     for (const size_t i : members[place]) {
       Failure& failure = failures_[i];
       failure.conditions = summary.conditions;
       if (failure.dtype == summary.dtype && failure.worst.ulps > summary.worst.ulps)
         summary.worst = failure.worst;
       auto& ids = finding.case_ids;
-      ids.insert(i == shown[place]->failure ? ids.begin() : ids.end(), failure.case_id);
+      ids.insert(i == shown[place] ? ids.begin() : ids.end(), failure.case_id);
       const std::string type = dtype_name(failure.dtype);
       if (std::ranges::count(finding.types, type) == 0) finding.types.push_back(type);
     }
@@ -151,11 +216,52 @@ std::vector<Finding> CauseSearch::finish() {
   return findings;
 }
 
+std::optional<Finding> CauseSearch::shown_on(size_t finding, const Case& c,
+                                             const Outcome& outcome) {
+  Failure summary = summaries_.at(finding);
+  std::optional<Causes> causes = reproduced(summary, c, outcome);
+  if (!causes) return std::nullopt;
+  summary.causes = std::move(*causes);
+  summary.worst = {};
+  Finding found{.verdict = summary.verdict, .cause = summary.cause()};
+  add_example(found, c, summary);
+  found.cause = summary.cause();
+  return found;
+}
+
 Finding diagnose(const Judge& judge, Subject& subject, const Case& c, const Outcome& outcome,
                  uint64_t seed) {
   CauseSearch search(judge, subject, seed);
-  search.add(c, judge.expect(c), outcome);
+  search.add(c, expectation_for(judge, subject, c), outcome);
   return search.finish().at(0);
+}
+
+std::optional<Cause> explain_distance(const Judge& judge, Subject& subject, const Case& c,
+                                      const Tensors& outputs, uint64_t seed) {
+  // In place of the bounds, a small share of the distance that was found.
+  const Tensors truth = judge.compute(c);
+  const double share = std::min(Distance::largest(truth, outputs).relative, 1.0) / 64;
+  Expectation near;
+  for (const Tensor& value : truth) {
+    const Numbers numbers = numbers_of(value);
+    double largest = 0;
+    for (const double x : numbers)
+      largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
+    near.outputs.push_back(is_float(value.dtype())
+                               ? around(value.dtype(), value.shape(), numbers,
+                                        Numbers(numbers.size(), share * largest))
+                               : exactly(value));
+  }
+  const Evidence evidence(judge, c, std::move(near), outputs, given_to(subject));
+  if (evidence.judgement().passed()) return std::nullopt;
+  Random random(seed, "fresh inputs");
+  if (auto plain = search_descriptions(judge, subject, evidence, DescriptionKind::plain, random))
+    return plain;
+  if (std::optional<Explanation> nearby = search_nearby(judge, subject, evidence, random)) {
+    nearby->cause.key = nearby->key;
+    return nearby->cause;
+  }
+  return search_descriptions(judge, subject, evidence, DescriptionKind::related, random);
 }
 
 }  // namespace samewise::conformance

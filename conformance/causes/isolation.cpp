@@ -180,8 +180,8 @@ std::optional<Evidence> failing_node(const Judge& judge, Subject& subject, const
   return std::nullopt;
 }
 
-std::optional<FailedPrimitive> failing_primitive(const Judge& judge, Subject& subject,
-                                                 const Case& c, const Outcome& outcome) {
+std::optional<FailedPart> failing_primitive(const Judge& judge, Subject& subject, const Case& c,
+                                            const Outcome& outcome) {
   // Each trial of a hang would take the whole timeout.
   if (subject.info().is_runner || outcome.status == Outcome::Status::hang ||
       computing_nodes(c) != 1 || (c.nodes.back().info().traits & SW_TRAIT_COMPOSITE) == 0) {
@@ -198,7 +198,7 @@ std::optional<FailedPrimitive> failing_primitive(const Judge& judge, Subject& su
     Outcome its = subject.run(alone);
     if (its.status != outcome.status || its.cause.id() != outcome.cause.id()) continue;
     if (!its.ran() || !compare(judge.expect(alone), its.outputs).passed())
-      return FailedPrimitive{std::move(alone), std::move(its)};
+      return FailedPart{std::move(alone), std::move(its)};
   }
   return std::nullopt;
 }

@@ -10,19 +10,19 @@ namespace samewise::conformance {
 // control node, or would grow too large.
 std::optional<Case> unrolled(const Judge& judge, const Case& c);
 
-// The first node that fails alone, so that it is not taken for a fault of fusion. `outputs` are the
-// subject's for the whole case.
+// The first of our nodes that fails alone, so that it is not taken for a fault of fusion. `outputs`
+// are the subject's for the whole case.
 std::optional<Evidence> failing_node(const Judge& judge, Subject& subject, const Case& c,
                                      const Tensors& outputs);
 
-struct FailedPrimitive {
+struct FailedPart {
   Case c;
   Outcome outcome;
 };
 
 // The first node of core's decomposition that fails alone, if the case is one composite and the
 // subject does just the same on that decomposition as it did on the case.
-std::optional<FailedPrimitive> failing_primitive(const Judge& judge, Subject& subject,
-                                                 const Case& c, const Outcome& outcome);
+std::optional<FailedPart> failing_primitive(const Judge& judge, Subject& subject, const Case& c,
+                                            const Outcome& outcome);
 
 }  // namespace samewise::conformance

@@ -1,6 +1,27 @@
 #include "conformance/causes/registry.hpp"
 
+#include "conformance/causes/descriptions.hpp"
+
 namespace samewise::conformance {
+namespace {
+
+// Most families are all of arithmetic, or not at all. These causes are the exceptions in theirs.
+bool is_true_of_an_enclosing_op(std::string_view id, std::string_view family) {
+  constexpr std::string_view arithmetic[] = {"Rounding", "Integers",      "Products", "NaN",
+                                             "Formulas", "Normalisation", "Precision"};
+  constexpr std::string_view exceptions[] = {
+      // Of an operand or an attribute of the step.
+      "scale-ignored", "bias-ignored", "bias-scaled", "wrong-axis", "groups-ignored",
+      "zero-point-ignored", "clip-low-wins", "tail-terms-dropped", "carry-lost",
+      "shift-count-wraps", "wide-shift-mishandled", "shift-is-logical", "shift-is-arithmetic",
+      // Of arithmetic, or written for a lowering.
+      "multiply-add-contracted", "casts-elided", "reassociated", "intermediates-kept-wide",
+      "negative-index-mishandled", "pad-mode-differs"};
+  const auto starts_it = [&](std::string_view title) { return family.starts_with(title); };
+  return std::ranges::any_of(arithmetic, starts_it) != (std::ranges::count(exceptions, id) != 0);
+}
+
+}  // namespace
 
 Registry::Registry() {
   for (const DirectFamily& family : direct_families) {
@@ -21,7 +42,9 @@ Registry::Registry() {
       {"Indices and movement", rivals::add_indexing},
       {"Several nodes", rivals::add_fusion},
       {"Gradients", rivals::add_gradients},
-      {"Nearby programs of ONNX nodes", rivals::add_nearby}};
+      {"Nearby programs of ONNX nodes", rivals::add_nearby},
+      {"From the op table, for plugins", rivals::add_op_table},
+      {"Descriptions of an output", add_descriptions}};
   for (const auto& [title, add] : families) {
     families_.push_back({title});
     add(*this);
@@ -62,6 +85,9 @@ Registry& Registry::cause(std::string_view key) {
 
 Registry& Registry::rival(Ops ops, Rewrite rewrite, RivalOptions options) {
   rivals_.push_back({options, latest_, std::move(ops), std::move(rewrite)});
+  const auto has_it = [&](const Family& f) { return std::ranges::count(f.entries, latest_) != 0; };
+  rivals_.back().holds_inside =
+      is_true_of_an_enclosing_op(latest_->id(), std::ranges::find_if(families_, has_it)->title);
   return *this;
 }
 

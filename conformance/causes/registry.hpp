@@ -58,6 +58,7 @@ void add_fusion(Registry& r);
 void add_gradients(Registry& r);
 // In nearby/. These have no rivals of the kind above.
 void add_nearby(Registry& r);
+void add_op_table(Registry& r);
 }  // namespace rivals
 
 }  // namespace samewise::conformance

@@ -1,71 +1,11 @@
 #include "conformance/causes/rival_search.hpp"
 
-#include <numeric>
-
-#include "conformance/cases/data.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/registry.hpp"
+#include "conformance/causes/trial_data.hpp"
 
 namespace samewise::conformance {
 namespace {
-
-// The first two keep the kind of data, so the true cause must show on them too. The others only
-// tell rivals apart.
-enum class TrialData { shuffled, perturbed, small_integers, random, ties, huge, tiny, special };
-
-Tensor shuffled(const Tensor& tensor, uint64_t seed) {
-  Ints order(tensor.count());
-  std::iota(order.begin(), order.end(), 0);
-  // Operands of one size move together, so pairs stay pairs.
-  Random(seed, "order").shuffle(order);
-  return picked(tensor, tensor.shape(), order);
-}
-
-// Signs stay as they are in all but the first source, which keeps a variance positive.
-Tensor with_trial_data(const Tensor& tensor, TrialData kind, bool is_first, uint64_t seed,
-                       Random& random) {
-  const sw_dtype dtype = tensor.dtype();
-  if (kind == TrialData::shuffled) return shuffled(tensor, seed);
-  const bool is_byte = dtype == SW_U8 || dtype == SW_I8;
-  if (!is_float(dtype) && !(kind == TrialData::small_integers && is_byte))
-    return shuffled(tensor, seed);
-  const double scale = !is_first                 ? 1
-                       : kind == TrialData::huge ? 0x1p17
-                       : kind == TrialData::tiny ? 0x1p-20
-                                                 : 2;
-  Numbers x = numbers_of(shuffled(tensor, seed));
-  for (double& value : x) {
-    const double sign = is_first ? random.sign() : value < 0 ? -1 : 1;
-    if (kind == TrialData::perturbed) {
-      value *= random.one_in(2) ? 1 : random.uniform(0.5, 1);
-    } else if (kind == TrialData::small_integers) {
-      value = sign * static_cast<double>(random.between(1, 2));
-    } else {
-      value = sign * scale * std::abs(random.bell());
-    }
-  }
-  const Tensor fresh = tensor_of(dtype, tensor.shape(), x);
-  if (kind == TrialData::ties && is_first) return sprinkled(fresh, ties(dtype), 2, random);
-  return kind == TrialData::special
-             ? sprinkled(fresh, ties(dtype) + special_values(dtype), 2, random)
-             : fresh;
-}
-
-Case with_trial_data(Case c, TrialData kind, Random& random) {
-  // A few elements cannot tell many rivals apart, and an elementwise op takes any number of them.
-  if (kind > TrialData::random && size_of(c) < 256) c = as_vector(c, Ints(255, 0)).value_or(c);
-  const uint64_t seed = random.bits();
-  // A model holds its own constants, and a scalar or a constant may be what brings the fault out.
-  for (size_t k = 0; k < c.sources.size(); ++k) {
-    Source& source = c.sources[k];
-    const bool is_parameter = source.tensor.rank() == 0 && c.sources.size() > 1;
-    if (is_parameter || (source.is_constant && (has_model(c) || kind > TrialData::perturbed)))
-      continue;
-    source.tensor = with_trial_data(source.tensor, kind, k == 0, seed, random);
-  }
-  c.has_random_data = c.has_random_data && kind != TrialData::special;
-  return c;
-}
 
 bool is_better(const Candidate& a, const Candidate& b) {
   const auto key = [](const Candidate& c) {
@@ -79,7 +19,8 @@ Candidates fitting_rivals(const Evidence& evidence) {
   for (const Rival& rival : Registry::get().rivals()) {
     if (rival.only_confirms) continue;
     Candidate candidate{&rival, evidence.fit(rival)};
-    const bool may_be_chance = rival.rank == Rank::specific && !candidate.fit.is_significant;
+    const bool is_formula = rival.rank == Rank::specific || rival.rank == Rank::derived;
+    const bool may_be_chance = is_formula && !candidate.fit.is_significant;
     if (candidate.fit.grade <= Fit::partial && !may_be_chance)
       found.push_back(std::move(candidate));
   }
@@ -90,6 +31,9 @@ Candidates fitting_rivals(const Evidence& evidence) {
 // If the partial fits explain every wrong element together: the one of the lowest rank that
 // explains the most.
 Candidates best_partial_fit(const Evidence& evidence, Candidates partial) {
+  // Pieces of rivals at the steps of a lowering can be put together to give almost anything.
+  if (evidence.has_hidden_steps()) return {};
+  std::erase_if(partial, [](const Candidate& c) { return c.rival->rank == Rank::derived; });
   const auto reach = [](const Candidate& c) {
     return std::pair(c.rival->rank, -std::ranges::count(c.fit.explained, 1));
   };
@@ -114,13 +58,23 @@ bool is_far_off(const Evidence& trial) {
   return false;
 }
 
+// Whether a runner is wrong by more than ONNX allows, at an element that is an ordinary number.
+bool drifts_on_numbers(const Subject& subject, const Evidence& trial) {
+  const Judgement& judgement = trial.judgement();
+  if (!subject.info().is_runner || judgement.fault != Judgement::Fault::bound) return false;
+  const Numbers truth = numbers_of(trial.expectation().outputs[judgement.output].value);
+  return std::isfinite(truth[judgement.index]) && !is_left_open(subject, trial);
+}
+
 // Drops the candidates that this trial refutes.
-void drop_refuted(Candidates& candidates, const Evidence& trial, TrialData kind) {
+void drop_refuted(Candidates& candidates, const Subject& subject, const Evidence& trial,
+                  TrialData kind) {
   const bool is_similar_data = kind <= TrialData::perturbed;
   const bool failed = !trial.judgement().passed();
   // If so, the fault is not about special values.
-  const bool fails_on_plain_data =
-      kind == TrialData::random && is_float(trial.test_case().dtype) && is_far_off(trial);
+  const bool drifts = kind == TrialData::random && drifts_on_numbers(subject, trial);
+  const bool fails_on_plain_data = kind == TrialData::random && is_float(trial.test_case().dtype) &&
+                                   (drifts || is_far_off(trial));
   std::vector<Fit::Grade> grades;
   for (const Candidate& c : candidates) grades.push_back(trial.fit(*c.rival, c.fit.node).grade);
   Candidates kept;
@@ -139,7 +93,8 @@ void drop_refuted(Candidates& candidates, const Evidence& trial, TrialData kind)
     const bool is_decisive =
         is_similar_data || (kind == TrialData::small_integers && needs_rounding) ||
         (kind <= TrialData::random && grades[i] == Fit::unfulfilled && !failed) ||
-        (fails_on_plain_data && rival.rank >= Rank::general);
+        (fails_on_plain_data && rival.rank >= Rank::derived) ||
+        (drifts && has_model(trial.test_case()));
     const bool is_excused = rival.may_be_patchy || candidates[i].fit.grade == Fit::region;
     const bool speaks_against =
         grades[i] == Fit::contradicted || (grades[i] == Fit::silent && failed) ||
@@ -188,13 +143,16 @@ Candidates search_rivals(const Judge& judge, Subject& subject, const Evidence& e
   trials.insert(trials.end(),
                 {TrialData::shuffled, TrialData::small_integers, TrialData::random, TrialData::ties,
                  TrialData::huge, TrialData::tiny, TrialData::special});
+  bool is_tried = false;
   for (const TrialData kind : trials) {
     const Candidates best = best_of(candidates);
     if (best.empty() || (best.size() == 1 && kind > TrialData::random)) break;
     const std::optional<Evidence> trial =
         run_trial(judge, subject, with_trial_data(evidence.test_case(), kind, random));
-    if (trial) drop_refuted(candidates, *trial, kind);
+    if (trial) drop_refuted(candidates, subject, *trial, kind);
+    is_tried = is_tried || trial;
   }
+  if (!is_tried && evidence.has_hidden_steps()) return {};
   return best_of(std::move(candidates));
 }
 

@@ -49,6 +49,19 @@ void SubjectDiff::update_causes() {
     Result& result = results_[failures_[i].result];
     result.verdict = causes_.verdict(i);
     result.cause = causes_.cause(i);
+    if (!causes_.onnx_op(i).empty()) result.onnx_op = causes_.onnx_op(i);
+  }
+}
+
+void SubjectDiff::explain_unbounded_findings() {
+  auto failure = failures_.end() - std::ssize(unbounded_findings_);
+  for (Finding& finding : unbounded_findings_) {
+    Result& result = results_[(failure++)->result];
+    finding.onnx_op = result.onnx_op;
+    if (finding.actual.empty() || finding.smallest.onnx_model.empty()) continue;
+    const std::optional<Cause> cause =
+        explain_distance(judge_, subject_, finding.smallest, finding.actual, report_.seed);
+    if (cause) result.cause = finding.cause = *cause;
   }
 }
 
@@ -56,15 +69,21 @@ void SubjectDiff::update_causes() {
 std::vector<Finding> SubjectDiff::ranked_findings() {
   std::vector<Finding> findings;
   std::vector<Finding> groups = causes_.finish();
+  const size_t searched = groups.size();
+  explain_unbounded_findings();
   groups.insert(groups.end(), unbounded_findings_.begin(), unbounded_findings_.end());
-  for (Finding& group : groups) {
-    if (options_.include_data) break;
+  for (size_t place = 0; place < groups.size() && !options_.include_data; ++place) {
+    Finding& group = groups[place];
     const auto first = std::ranges::find_if(failures_, [&](const Failure& failure) {
       return results_[failure.result].case_id == group.case_ids.at(0);
     });
-    replace_user_data(group,
-                      (first->file_part ? *first->file_part : split_.submodel(first->nodes)).c,
-                      judge_, subject_, report_.seed);
+    const SameFault same_cause = [&](const Case& c, const Outcome& outcome) {
+      return causes_.shown_on(place, c, outcome);
+    };
+    replace_user_data(
+        group, (first->file_part ? *first->file_part : split_.submodel(first->nodes)).c, subject_,
+        report_.seed,
+        place < searched ? same_cause : error_as_large(group, judge_, subject_, report_.seed));
   }
   update_causes();
   int64_t spare = effect_budget / std::max<int64_t>(split_.recorded_elements(), 1);

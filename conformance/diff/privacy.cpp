@@ -85,14 +85,17 @@ std::optional<Case> with_synthetic_model(const Case& c, Synthetic kind, Random& 
   const std::optional<onnx::Definition> other = onnx::with_other_weights(
       real.definition(), [&](const Tensor& weight) { return synthetic_weight(weight, random); });
   if (!other) return std::nullopt;
-  Tensors inputs = c.inputs();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool is_shape = real.decides_shapes(i) && is_integer(inputs[i].dtype()) &&
-                          inputs[i].rank() <= 1 && inputs[i].count() <= SW_MAX_RANK;
-    if (!is_shape) inputs[i] = synthetic_input(inputs[i], kind, random);
-  }
-  Case changed =
-      case_of(real.with_definition(*other), inputs, {.check_indices_now = true, .threads = 0});
+  const auto synthetic_call = [&](Tensors inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_shape = real.decides_shapes(i) && is_integer(inputs[i].dtype()) &&
+                            inputs[i].rank() <= 1 && inputs[i].count() <= SW_MAX_RANK;
+      if (!is_shape) inputs[i] = synthetic_input(inputs[i], kind, random);
+    }
+    return inputs;
+  };
+  Case changed = case_of(real.with_definition(*other), synthetic_call(c.inputs()),
+                         {.check_indices_now = true, .threads = 0});
+  changed.earlier_calls = list_of(c.earlier_calls, synthetic_call);
   changed.id = c.id;
   changed.onnx_model = onnx::serialize(*other);
   changed.as_deployed = c.as_deployed;
@@ -106,6 +109,9 @@ Case with_synthetic_sources(Case c, Synthetic kind, Random& random, bool is_body
     } else if (!is_body) {
       source.tensor = synthetic_input(source.tensor, kind, random);
     }
+  }
+  for (Tensors& call : c.earlier_calls) {
+    for (Tensor& input : call) input = synthetic_input(input, kind, random);
   }
   for (Node& node : c.nodes) {
     for (auto& body : node.bodies) {
@@ -130,38 +136,18 @@ std::optional<Case> with_synthetic_data(const Case& c, Synthetic kind, Random& r
   return changed;
 }
 
-// A finding that broke no bound is recognised by the size of its error alone.
-std::optional<Finding> error_as_large(const Finding& real, const Judge& judge, const Case& c,
-                                      const Outcome& outcome) {
-  if (!outcome.ran()) return std::nullopt;
-  Finding found{
-      .cause = real.cause, .smallest = c, .expected = judge.compute(c), .actual = outcome.outputs};
-  const bool is_as_large = 4 * Distance::between(found.expected, found.actual).relative >=
-                           Distance::between(real.expected, real.actual).relative;
-  return is_as_large ? std::optional(found) : std::nullopt;
-}
-
 // The same fault, on a case like this one.
-std::optional<Finding> synthetic_finding(const Finding& real, const Case& like, const Judge& judge,
-                                         Subject& subject, uint64_t seed, Random& random) {
+std::optional<Finding> synthetic_finding(const Finding& real, const Case& like, Subject& subject,
+                                         Random& random, const SameFault& same_fault) {
   const bool kills = real.verdict == Verdict::crash || real.verdict == Verdict::hang;
   // A few elements show a fault only by luck, but cost little to try.
   const int draws = kills || size_of(like) > 256 ? 1 : 8;
-  int searches = 2;  // Naming a cause takes many runs.
   for (int draw = 0; draw < draws; ++draw) {
     for (const Synthetic kind : {Synthetic::noise, Synthetic::halves, Synthetic::extremes}) {
       const std::optional<Case> c = with_synthetic_data(like, kind, random);
       if (!c) continue;
-      const Outcome outcome = subject.run(*c);
-      if (real.cause.has(breaks_no_bound)) {
-        if (auto found = error_as_large(real, judge, *c, outcome)) return found;
-      } else if (outcome.ran() ? !compare(judge.expect(*c), outcome.outputs).passed()
-                               : outcome.status != Outcome::Status::declined) {
-        --searches;
-        Finding found = diagnose(judge, subject, *c, outcome, seed);
-        if (found.verdict == real.verdict && found.cause.id() == real.cause.id()) return found;
-      }
-      if (kills || searches == 0) return std::nullopt;
+      if (auto found = same_fault(*c, subject.run(*c))) return found;
+      if (kills) return std::nullopt;
     }
   }
   return std::nullopt;
@@ -179,14 +165,30 @@ void redact(Finding& finding) {
   finding.samples = {};
 }
 
-void replace_user_data(Finding& finding, const Case& whole, const Judge& judge, Subject& subject,
-                       uint64_t seed) {
+SameFault error_as_large(const Finding& real, const Judge& judge, Subject& subject, uint64_t seed) {
+  const double error = Distance::between(real.expected, real.actual).relative;
+  return [&judge, &subject, seed, error, cause = real.cause](
+             const Case& c, const Outcome& outcome) -> std::optional<Finding> {
+    if (!outcome.ran()) return std::nullopt;
+    Finding found{
+        .cause = cause, .smallest = c, .expected = judge.compute(c), .actual = outcome.outputs};
+    if (4 * Distance::between(found.expected, found.actual).relative < error) return std::nullopt;
+    if (cause.has(breaks_no_bound)) return found;
+    const std::optional<Cause> own = explain_distance(judge, subject, c, outcome.outputs, seed);
+    if (!own || own->id() != cause.id() || own->key != cause.key) return std::nullopt;
+    found.cause = *own;
+    return found;
+  };
+}
+
+void replace_user_data(Finding& finding, const Case& whole, Subject& subject, uint64_t seed,
+                       const SameFault& same_fault) {
   const Finding real = finding;
   redact(finding);
   Random random(seed, "made-up data");
-  auto found = synthetic_finding(real, real.smallest, judge, subject, seed, random);
+  auto found = synthetic_finding(real, real.smallest, subject, random, same_fault);
   if (!found && size_of(whole) > size_of(real.smallest))
-    found = synthetic_finding(real, whole, judge, subject, seed, random);
+    found = synthetic_finding(real, whole, subject, random, same_fault);
   if (!found) return;
   finding.is_withheld = false;
   finding.cause = found->cause;

@@ -133,6 +133,10 @@ Result& SubjectDiff::add_result(const NodeSet& nodes, const Case& c) {
   results_.push_back({subject_.info().name, c.id, nodes.size() == 1 ? op_name(principal_op(c)) : "",
                       dtype_name(c.dtype)});
   results_.back().nodes = split_.names(nodes);
+  for (const size_t node : nodes) {
+    std::string& ops = results_.back().onnx_op;
+    ops += (ops.empty() ? "" : " + ") + split_.model().nodes()[node].op_type;
+  }
   return results_.back();
 }
 

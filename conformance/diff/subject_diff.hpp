@@ -71,6 +71,7 @@ class SubjectDiff {
   bool is_lost_in_rounding(const Result& result) const;
   void measure_effect(Failure& failure);
   void update_causes();
+  void explain_unbounded_findings();
   std::vector<Finding> ranked_findings();
   Result whole_result(std::vector<Finding>& findings);
   void add_to_report(const std::vector<Finding>& findings);

@@ -90,6 +90,7 @@ class SubjectRun {
     for (size_t i = 0; i < failures_.size(); ++i) {
       results_[failures_[i]].verdict = causes_.verdict(i);
       results_[failures_[i]].cause = causes_.cause(i);
+      results_[failures_[i]].onnx_op = causes_.onnx_op(i);
     }
     report.subjects.push_back(subject_.info());
     report.results.insert(report.results.end(), results_.begin(), results_.end());

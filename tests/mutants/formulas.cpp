@@ -52,6 +52,12 @@ void leaky_relu(const Job& job) {
   map(job, [&](float x) { return job.faulty() ? larger(x * alpha, x) : (x < 0 ? x * alpha : x); });
 }
 
+// As max(x, 0) + alpha * max(-x, 0), where the second term has to be subtracted.
+void leaky_relu_by_parts(const Job& job) {
+  const float alpha = static_cast<float>(job.real("alpha")) * (job.faulty() ? -1.0F : 1.0F);
+  map(job, [&](float x) { return x < 0 ? x * alpha : x; });
+}
+
 double exp_in_f64(double x) { return std::exp(x); }
 
 }  // namespace
@@ -70,6 +76,7 @@ Mutants formula_mutants() {
       {"sin_reduces_in_f32", {SW_OP_SIN}, either<sinf, sin_by_one_step>},
       {"erf_clamps_nan", {SW_OP_ERF}, either<erff, erf_of_clamped>},
       {"leaky_relu_takes_maximum", {SW_OP_LEAKY_RELU}, leaky_relu},
+      {"leaky_relu_negates_slope", {SW_OP_LEAKY_RELU}, leaky_relu_by_parts},
   };
 }
 

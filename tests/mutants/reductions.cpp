@@ -100,10 +100,14 @@ void layer_norm(const Job& job) {
   Ints axes(job.shape(1).size());
   std::iota(axes.begin(), axes.end(), job.integer("axis"));
   Rows rows(job, axes);
+  const bool takes_bias_first = job.slips("layer_norm_takes_bias_first");
+  const float* scale = job.in(takes_bias_first ? 2 : 1);
+  const float* bias = job.in(takes_bias_first ? 1 : 2);
+  const float sign = job.slips("layer_norm_subtracts_bias") ? -1 : 1;
   for (int64_t row = 0; row < rows.count; ++row) {
     const std::span<float> x = rows[row];
     standardise(job, x);
-    for (int64_t i = 0; i < rows.length; ++i) x[i] = x[i] * job.in(1)[i] + job.in(2)[i];
+    for (int64_t i = 0; i < rows.length; ++i) x[i] = x[i] * scale[i] + sign * bias[i];
   }
   rows.unpack(job.out());
 }
@@ -140,6 +144,8 @@ Mutants reduction_mutants() {
       {"layer_norm_one_pass", {SW_OP_LAYER_NORM}, layer_norm},
       {"layer_norm_epsilon_outside", {SW_OP_LAYER_NORM}, layer_norm},
       {"layer_norm_unbiased", {SW_OP_LAYER_NORM}, layer_norm},
+      {"layer_norm_takes_bias_first", {SW_OP_LAYER_NORM}, layer_norm},
+      {"layer_norm_subtracts_bias", {SW_OP_LAYER_NORM}, layer_norm},
       {"batch_norm_returns_unbiased", {SW_OP_BATCH_NORM}, train_batch_norm, SW_F32, 0, trains},
   };
 }

@@ -1,6 +1,7 @@
 // Rivals that take elements from the wrong places.
 #include <numeric>
 
+#include "conformance/causes/onnx_program.hpp"
 #include "conformance/causes/registry.hpp"
 #include "conformance/judge/groups.hpp"
 
@@ -120,7 +121,8 @@ Prediction indices_in(View v, sw_dtype narrow) {
 // ONNX's Pad modes are lowered to one gather for each axis, whose indices hold the run 0 to n - 1.
 // `source` gives the index for a place relative to that run; one out of range reads a zero.
 Prediction repadded(View v, int64_t (*source)(int64_t place, int64_t length)) {
-  if (v.graph.id.find("/Pad-") == std::string::npos || v.actual.empty()) return {};
+  if (v.actual.empty() || v.graph.onnx_model.empty() || onnx_ops_of(v.graph) != onnx::Names{"Pad"})
+    return {};
   std::vector<const Node*> chain = {&v.node};
   while (const Node* earlier = v.producer(chain.back()->inputs[0])) {
     if (earlier->op != SW_OP_GATHER) break;
@@ -174,19 +176,6 @@ Prediction tiled(View v) {
   Ints indices(v.truth[0].value.count());
   for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i % v.value(0).count();
   return v.giving(picked(v.value(0), v.truth[0].value.shape(), indices));
-}
-
-Prediction reordered(View v) {
-  if (v.actual.empty() || v.actual[0].count() != v.truth[0].value.count() || !v.truth[0].is_exact())
-    return {};
-  Ints got = words_of(v.actual[0]);
-  Ints want = words_of(v.truth[0].value);
-  std::ranges::sort(got);
-  std::ranges::sort(want);
-  // With few distinct values, a permutation could fit by chance.
-  const bool is_significant =
-      got == want && std::unique(want.begin(), want.end()) - want.begin() > 2;
-  return is_significant ? v.accepting([](Wrong) { return true; }) : Prediction{};
 }
 
 }  // namespace
@@ -277,8 +266,6 @@ void add_indexing(Registry& r) {
   r.cause("broadcast-misaligned",
           "broadcasts along the wrong axis, by repeating the operand's memory")
       .rival({SW_OP_BROADCAST}, tiled);
-  r.cause("elements-reordered", "gives the right values in the wrong places")
-      .rival(any_op, reordered, vague);
 }
 
 }  // namespace samewise::conformance::rivals

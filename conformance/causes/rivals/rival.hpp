@@ -81,6 +81,7 @@ using Rewrite = std::function<Prediction(const NodeView&)>;
 enum class Rank {
   certain,   // The input leaves room for no other cause.
   specific,  // One wrong formula.
+  derived,   // A misread attribute or operand, from the op table. Runners have ONNX's schemas.
   general,   // A kind of fault that several formulas share.
   vague      // A description that fits any small error.
 };
@@ -101,6 +102,8 @@ struct Rival : RivalOptions {
   const CauseEntry* cause;
   Ops ops;  // Empty means any.
   Rewrite rewrite;
+  // Its sentence is of arithmetic, so it is as true of an ONNX op that has such a step inside.
+  bool holds_inside = false;
 };
 
 // Shorthands for the files in this folder.

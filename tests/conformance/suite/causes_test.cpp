@@ -153,9 +153,23 @@ TEST_CASE("a result that is all lost, or ends in infinities, is not called unwri
     Slipping subject(slip);
     return diagnose(judge, subject, c, subject.run(c)).cause.id();
   };
-  CHECK(cause([](E) { return 0; }) == "unknown");
-  CHECK(cause([](E e) { return e.index < 4 ? e.y : infinity; }) == "unknown");
+  CHECK(cause([](E) { return 0; }) == "gives-zeros");
+  CHECK(cause([](E e) { return e.index < 4 ? e.y : infinity; }) == "only-first-right");
   CHECK(cause([](E e) { return e.index < 4 ? e.y : 0; }) == "output-not-written");
+}
+
+TEST_CASE("a description that fits one input by chance is refuted by fresh ones") {
+  const Judge judge{Context()};
+  Slipping subject([](E e) { return e.x > 0 ? 0 : e.y; });
+  const Case c = Case::of({SW_OP_NEG}, {tensor_of(SW_F32, {7}, {1, 2, 3, 4, 5, 6, 7})});
+  CHECK(diagnose(judge, subject, c, subject.run(c)).cause.id() != "gives-zeros");
+}
+
+TEST_CASE("the op table gives rivals for any attribute and operand") {
+  const Finding slope = only_finding("leaky_relu/f32/random", [](E e) {
+    return e.c.nodes.back().op == SW_OP_LEAKY_RELU && e.x < 0 ? 0.37 * e.x : e.y;
+  });
+  CHECK_THAT(cause_text(slope.cause), ContainsSubstring("takes `alpha` as another number"));
 }
 
 TEST_CASE("an unwritten tail also explains the cases that are all tail") {
