@@ -307,7 +307,7 @@ class ChoiceGenerator {
     pair(fewest_operands_, {"calls", "=", "values"});
     // A sum that is kept in f16 overflows.
     pair({"T", "=", "float16"}, {"data", "=", "large"});
-    entry_->combinations.push_back({{first_values, first_values}});
+    if (wants("pairs")) entry_->combinations.push_back({{first_values, first_values}});
     entry_->combinations.push_back({{all, all}, Level::full});
   }
 

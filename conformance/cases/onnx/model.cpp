@@ -1,5 +1,7 @@
 #include "conformance/cases/onnx/model.hpp"
 
+#include <fmt/ranges.h>
+
 #include "conformance/cases/onnx/elements.hpp"
 #include "conformance/cases/onnx_case.hpp"
 
@@ -96,6 +98,20 @@ void apply_data_choice(const Variant& variant, std::vector<TensorLine>& tensors)
   }
 }
 
+// Strings and maps are traced as numbers, but a runner's model declares them as they are.
+onnx::Port declared_output(const onnx::Port& port, const Value& value) {
+  const bool is_map = !std::holds_alternative<std::monostate>(port.keys);
+  if (!is_map && port.strings.empty()) {
+    return onnx::Port::fixed(port.name, value.dtype(), value.shape());
+  }
+  const std::string type = !is_map ? fmt::format("string[{}]", fmt::join(value.shape(), ","))
+                           : std::holds_alternative<Ints>(port.keys) ? "seq(map(int64, float))"
+                                                                     : "seq(map(string, float))";
+  const std::string carrier = fmt::format("y = Op<g = g () => ({} {}) {{}}>()", type, port.name);
+  return std::get<onnx::Subgraph>(onnx::parse_nodes(carrier, 1).at(0).attributes.at("g"))
+      ->outputs[0];
+}
+
 // One variant's model, in the sizes of any of its calls.
 class ModelBuilder {
  public:
@@ -121,11 +137,11 @@ class ModelBuilder {
       }
     }
     if (variant_.label_of("weights") == "nodes") make_weights_nodes(model_);
-    const onnx::Trace trace = parsed().trace(inputs, checking_indices);
-    for (onnx::Port& port : model_.outputs) {
-      const Value& value = trace.values.at(port.name);
-      port = onnx::Port::fixed(port.name, value.dtype(), value.shape());
-    }
+    const onnx::Model model = parsed();
+    const onnx::Trace trace = model.trace(inputs, checking_indices);
+    model_.outputs = list_of(model.outputs(), [&](const onnx::Port& port) {
+      return declared_output(port, trace.values.at(port.name));
+    });
     Case c = traced_case(trace, inputs);
     c.onnx_model = serialize(model_);
     // With every size fixed, ONNX's inference has to agree with the importer on each.
@@ -207,7 +223,9 @@ class ModelBuilder {
       c.earlier_calls.push_back(
           list_of(inputs, [&](const TensorLine& line) { return elements_of(line, random); }));
     }
-    for (onnx::Port& port : model_.outputs) std::ranges::fill(*port.shape, onnx::Dimension());
+    for (onnx::Port& port : model_.outputs) {
+      if (port.shape) std::ranges::fill(*port.shape, onnx::Dimension());
+    }
     c.onnx_model = serialize(model_);
     const onnx::Model model = parsed();
     for (const Tensors& inputs : c.earlier_calls) model.trace(inputs, checking_indices);
