@@ -121,7 +121,11 @@ Recipes recipes_for(const std::vector<std::string>& backends, Selection selectio
 Report conform(const Context& context, const Request& request, const Selection& selection,
                const std::optional<Shard>& shard) {
   Recipes recipes = recipes_for(request.backends, selection);
-  Report report{.level = selection.level, .shard = shard, .selection = digest_of(recipes)};
+  Report report{.level = selection.level,
+                .shard = shard,
+                .selection = digest_of(recipes),
+                .ops = selection.ops,
+                .case_id = selection.case_id};
   if (report.shard) {
     report.shard->has_default_subjects = request.backends.empty();
     recipes = shard_of(std::move(recipes), *report.shard);

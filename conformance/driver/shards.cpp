@@ -9,6 +9,8 @@
 
 #include "conformance/driver/suite.hpp"
 #include "conformance/reports/baseline.hpp"
+#include "conformance/reports/faults.hpp"
+#include "conformance/reports/harm.hpp"
 #include "conformance/reports/printable.hpp"
 
 namespace samewise::conformance {
@@ -151,10 +153,13 @@ void join_findings(Report& report, const SuiteOrder& order) {
   std::ranges::stable_sort(report.findings, {}, rank);
 
   std::vector<Finding> joined;
-  std::map<std::tuple<std::string, std::string, std::string, Verdict>, size_t> places;
+  std::map<std::tuple<std::string, std::string, std::string, std::string, std::string, Verdict>,
+           size_t>
+      places;
   for (Finding& f : report.findings) {
     const auto key = [&](Verdict verdict) {
-      return std::tuple(f.backend, f.op, std::string(f.cause.id()), verdict);
+      return std::tuple(f.backend, f.op, f.onnx_op, std::string(f.cause.id()), variant_of(f.cause),
+                        verdict);
     };
     auto place = places.find(key(f.verdict));
     if (place == places.end() && f.verdict == Verdict::open)
@@ -233,7 +238,9 @@ Report merge(Parts parts, bool strict, const std::string& baseline) {
                 .allow = first.allow,
                 .strict = strict,
                 .suite = first.suite,
-                .selection = first.selection};
+                .selection = first.selection,
+                .ops = first.ops,
+                .case_id = first.case_id};
   const auto append = [](auto& to, const auto& from) {
     to.insert(to.end(), from.begin(), from.end());
   };
@@ -254,6 +261,7 @@ Report merge(Parts parts, bool strict, const std::string& baseline) {
   std::ranges::stable_sort(merged.results, {},
                            [&](const Result& r) { return order(r.backend, r.case_id); });
   join_findings(merged, order);
+  rank_by_harm(merged);
   std::ranges::sort(merged.notes);
   merged.notes.erase(std::ranges::unique(merged.notes).begin(), merged.notes.end());
   const auto is_default = [](const LabelledReport& part) {

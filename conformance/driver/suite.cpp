@@ -7,6 +7,7 @@
 #include "conformance/causes/cause_search.hpp"
 #include "conformance/driver/interruption.hpp"
 #include "conformance/latitude/latitude.hpp"
+#include "conformance/reports/harm.hpp"
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
 
@@ -75,7 +76,11 @@ class SubjectRun {
     FailureCounts& counts = counts_[group_of(c.id)];
     counts.hangs += outcome.status == Outcome::Status::hang ? 1 : 0;
     counts.crashes += outcome.status == Outcome::Status::crash ? 1 : 0;
-    causes_.add(c, own ? *own : *expectation, outcome);
+    const Expectation& bounds = own ? *own : *expectation;
+    const Damage damage = damage_of(c, bounds, outcome);
+    result.harm = damage.harm;
+    result.relative = damage.relative;
+    causes_.add(c, bounds, outcome);
     failures_.push_back(results_.size() - 1);
     return false;
   }
@@ -153,7 +158,7 @@ void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> sub
   }
   for (SubjectRun& run : runs) run.finish(report);
   std::ranges::sort(report.notes);
-  std::ranges::stable_sort(report.findings, matters_more);
+  rank_by_harm(report);
 }
 
 }  // namespace samewise::conformance

@@ -13,9 +13,10 @@ class Baseline {
   // Reads a JSON report. Each error names the file.
   explicit Baseline(const std::string& path);
 
-  // Marks the results and findings that it has too, puts the new findings first, and adds a note.
+  // Marks the results and findings that it has too, puts the new findings first, lists those that
+  // are fixed, and adds a note.
   void apply(Report& report) const;
-  // Takes the marks and the note away again.
+  // Takes all of that away again, but for the order.
   static void remove_from(Report& report);
 
  private:
@@ -25,10 +26,14 @@ class Baseline {
   static Key key_of(const Result& result);
   bool excuses(const Result& result) const;
   void apply_to_whole_runs(Report& report) const;
+  bool has_same_inputs(const Report& report) const;
+  std::vector<Finding> fixed_in(const Report& report) const;
 
   std::string path_;
   Report known_;
-  std::multimap<Key, size_t> failures_;  // Places in the known results.
+  // Places in the known results: by key, and by backend and case.
+  std::multimap<Key, size_t> failures_;
+  std::map<std::pair<std::string, std::string>, size_t> failed_cases_;
 };
 
 }  // namespace samewise::conformance

@@ -1,10 +1,10 @@
 // One line that shows a fault: "round(2.5) gave 3, expected 2".
 #include <fmt/ranges.h>
 
-#include <samewise/onnx/model.hpp>
-
 #include "conformance/causes/edits.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/reports/onnx_text.hpp"
+#include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
@@ -28,15 +28,6 @@ std::string attributes_text(const Case& c, const Node& node) {
   return text;
 }
 
-// The one ONNX op that the case's nodes are the lowering of, or "".
-std::string lowered_op(const Case& c) {
-  if (c.onnx_model.empty() || c.nodes.size() < 2) return "";
-  if (c.id.starts_with("onnx/")) return c.id.substr(c.id.find('/', 5) + 1);
-  if (computing_nodes(c) < 2) return "";
-  const onnx::Model model = onnx::Model::parse(c.onnx_model, c.id);
-  return model.nodes().size() == 1 ? model.nodes()[0].op_type : "";
-}
-
 // Writes the value as nested calls. Where they are all elementwise, it shows only `element`.
 std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional<int64_t> element,
                        int depth = 0) {
@@ -45,12 +36,6 @@ std::string expression(const Judge& judge, const Case& c, Ref ref, std::optional
     return element ? element_text(tensor, *element) : tensor_text(tensor);
   }
   const Node& node = c.nodes[ref.node];
-  // The user wrote the ONNX op, and a runner saw none of the nodes that it is lowered to.
-  if (const std::string op = depth == 0 ? lowered_op(c) : ""; !op.empty()) {
-    std::vector<std::string> inputs;
-    for (const Tensor& input : c.inputs()) inputs.push_back(tensor_text(input));
-    return fmt::format("{}({})", op, fmt::join(inputs, ", "));
-  }
   if (node.op == SW_OP_BROADCAST && (depth > 0 || c.op != SW_OP_BROADCAST)) {
     if (!element || !node.inputs[0].is_source())
       return expression(judge, c, node.inputs[0], {}, depth);
@@ -77,34 +62,67 @@ std::string allowed_text(const Expected& e, int64_t i) {
                      std::max(e.high[i] - e.truth[i], e.truth[i] - e.low[i]));
 }
 
+// Only shapes, since the values may be the user's.
+std::string earlier_calls_text(const Case& c) {
+  if (c.earlier_calls.empty()) return "";
+  const std::string calls = c.earlier_calls.size() == 1
+                                ? "an earlier call"
+                                : counted(c.earlier_calls.size(), "earlier call");
+  const Tensors inputs = c.inputs();
+  for (const Tensors& call : c.earlier_calls) {
+    if (std::ranges::equal(call, inputs, {}, &Tensor::shape, &Tensor::shape)) continue;
+    const auto shapes = list_of(call, [](const Tensor& input) { return tensor_text(input, 0); });
+    return fmt::format(", after {} on {}", calls, shortened(shapes, 4, ", "));
+  }
+  return ", after " + calls;
+}
+
+std::string last_call_text(const Judge& judge, const Case& c, const Expectation& expectation,
+                           const Outcome& outcome, const std::optional<OnnxText>& model) {
+  const auto call = [&](size_t output, std::optional<int64_t> element = {}) {
+    if (!model) return expression(judge, c, c.outputs.at(output), element);
+    if (!element || !model->is_elementwise()) return model->call(output);
+    return model->call(output, {{expectation.outputs[output].value.shape(), *element}});
+  };
+  if (!outcome.ran()) return call(0);
+  const Judgement judgement = compare(expectation, outcome.outputs);
+  const size_t k = judgement.output;
+  if (judgement.fault != Judgement::Fault::bound) return call(k) + ": " + judgement.detail;
+
+  const Expected& expected = expectation.outputs[k];
+  const Tensor& actual = outcome.outputs[k];
+  const Ref output = c.outputs.at(k);
+  const size_t result = model ? model->result_number(k) : output.is_source() ? 0 : output.index;
+  const std::string which = result > 0 ? fmt::format(" as result {}", result + 1) : "";
+  const bool is_elementwise =
+      model
+          ? model->is_elementwise()
+          : !output.is_source() && (c.nodes[output.node].info().traits & SW_TRAIT_ELEMENTWISE) != 0;
+  if (actual.count() > 1 && actual.count() <= 4 && !is_elementwise) {
+    const auto text = [&](const Tensor& y) { return model ? flat_text(y) : tensor_text(y); };
+    return fmt::format("{} gave {}{}, expected {}", call(k), text(actual), which,
+                       text(expected.value));
+  }
+  std::string subject = call(k, judgement.index);
+  std::string place;
+  if (actual.count() > 1) {
+    const std::string index = fmt::format("{}", coordinates(actual.shape(), judgement.index));
+    if (model && !is_elementwise) {
+      subject += index;
+    } else {
+      place = fmt::format(" at {} of {}", index, shape_text(actual.shape()));
+    }
+  }
+  return fmt::format("{} gave {}{}{}, expected {}", subject, element_text(actual, judgement.index),
+                     which, place, allowed_text(expected, judgement.index));
+}
+
 }  // namespace
 
 std::string example_text(const Judge& judge, const Case& c, const Expectation& expectation,
-                         const Outcome& outcome) {
-  if (!outcome.ran()) return expression(judge, c, c.outputs.at(0), {});
-  const Judgement judgement = compare(expectation, outcome.outputs);
-  const Ref output = c.outputs.at(judgement.output);
-  const std::string whole = expression(judge, c, output, {});
-  if (judgement.fault != Judgement::Fault::bound) return whole + ": " + judgement.detail;
-
-  const Expected& expected = expectation.outputs[judgement.output];
-  const Tensor& actual = outcome.outputs[judgement.output];
-  const std::string which = output.index > 0 ? fmt::format(" as result {}", output.index + 1) : "";
-  const bool is_elementwise =
-      !output.is_source() && (c.nodes[output.node].info().traits & SW_TRAIT_ELEMENTWISE) != 0;
-  if (actual.count() > 1 && actual.count() <= 4 && !is_elementwise) {
-    return fmt::format("{} gave {}{}, expected {}", whole, tensor_text(actual), which,
-                       tensor_text(expected.value));
-  }
-  const std::string place =
-      actual.count() == 1
-          ? ""
-          : fmt::format(" at [{}] of {}",
-                        fmt::join(coordinates(actual.shape(), judgement.index), ", "),
-                        shape_text(actual.shape()));
-  return fmt::format("{} gave {}{}{}, expected {}", expression(judge, c, output, judgement.index),
-                     element_text(actual, judgement.index), which, place,
-                     allowed_text(expected, judgement.index));
+                         const Outcome& outcome, Spelling spelling) {
+  return last_call_text(judge, c, expectation, outcome, OnnxText::of(c, spelling)) +
+         earlier_calls_text(c);
 }
 
 }  // namespace samewise::conformance

@@ -1,14 +1,11 @@
-// The report as one page of HTML.
-#include <fmt/format.h>
+// The report as one page of HTML: an overview that links to the findings, which are folded.
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <map>
-
-#include "conformance/judge/numbers.hpp"
+#include "conformance/reports/html_parts.hpp"
 #include "conformance/reports/plots.hpp"
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
+#include "conformance/reports/wrapping.hpp"
 #include "conformance/reports/writers.hpp"
 
 namespace samewise::conformance {
@@ -22,181 +19,56 @@ constexpr std::string_view page_style = R"(
   --paper: #12161b; --panel: #1b2129; --good: #72d58c; --good-bg: #16301e; --bad: #ff8f96;
   --bad-bg: #401a1e; --warn: #ecc257; --warn-bg: #372c0f; --dot: #6cabf7; } }
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
-  max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
-h1 { font-size: 1.6rem; margin-bottom: .2rem; } h2 { font-size: 1.2rem; margin-top: 2rem; }
-h3 { font-size: 1rem; margin: 0; } p { margin: .4rem 0; } a { color: inherit; }
-.soft, figcaption, dt { color: var(--soft); } figcaption { font-size: .85rem; }
-code, dd { font: .86rem/1.6 ui-monospace, monospace; }
-.scroll { overflow-x: auto; }
-table { border-collapse: collapse; overflow-wrap: normal; }
-th, td { padding: .2rem .8rem; text-align: left; border-bottom: 1px solid var(--line); }
-tbody th { font-weight: 400; } tr.group th { font-weight: 600; background: var(--panel); }
+  max-width: 72rem; margin: 1.5rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
+h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.15rem; margin: 1.6rem 0 .4rem; }
+p { margin: .4rem 0; } a { color: inherit; }
+.soft, figcaption, dt, label { color: var(--soft); } figcaption, label { font-size: .85rem; }
+code, dd, pre { font: .84rem/1.6 ui-monospace, monospace; }
+.scroll { overflow: auto; } .matrix { max-height: 22rem; }
+table { border-collapse: separate; border-spacing: 0; white-space: nowrap; font-size: .92rem; }
+th, td { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid var(--line); }
+thead th { position: sticky; top: 0; z-index: 1; background: var(--panel); }
+tbody th { position: sticky; left: 0; font-weight: 400; background: var(--paper);
+  max-width: min(22rem, 36vw); overflow: hidden; text-overflow: ellipsis; }
+.count { text-align: right; }
 .good { color: var(--good); background: var(--good-bg); }
 .bad { color: var(--bad); background: var(--bad-bg); }
 .warn { color: var(--warn); background: var(--warn-bg); }
-.tag { border-radius: 4px; padding: .1rem .45rem; margin-right: .4rem; font-weight: 600; }
-article { border: 1px solid var(--line); border-radius: 6px; padding: .8rem 1rem; margin: .8rem 0; }
-article:target { border-color: var(--ink); }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem; margin: .5rem 0;
-  padding: .5rem .8rem; background: var(--panel); border-radius: 4px; align-items: baseline; }
-dd { margin: 0; } summary { cursor: pointer; color: var(--soft); }
-figure { margin: .6rem 0; } svg { width: 100%; } svg text { fill: var(--soft); font-size: 11px; }
+.plain { color: var(--soft); background: var(--panel); }
+.tag { border-radius: 4px; padding: .1rem .4rem; font-size: .85rem; font-weight: 600; }
+ul { list-style: none; padding: 0; margin: 0; } li code { display: block; color: var(--soft); }
+li, article { padding: .3rem 0; border-bottom: 1px solid var(--line); }
+form { display: flex; flex-wrap: wrap; gap: .4rem .8rem; align-items: end; margin: .4rem 0; }
+select { display: block; max-width: 10.5rem; }
+.pick { padding: .3rem .6rem; background: var(--panel); scroll-margin-top: 9rem; }
+.pick:not(:target) { display: none; }
+.list { max-height: 78vh; overflow: auto; border-top: 1px solid var(--line); }
+main { counter-reset: shown; } article { counter-increment: shown; }
+.shown::before { content: counter(shown); }
+article:has(:target) { display: block !important; }
+article > details > summary { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
+article > details > div { padding: 0 1rem .6rem; scroll-margin-top: 2.4rem; }
+summary { cursor: pointer; } main > details { margin: .5rem 0; }
+dl, pre { margin: .5rem 0; padding: .5rem .8rem; background: var(--panel); border-radius: 4px; }
+dl { display: grid; grid-template-columns: fit-content(35%) 1fr; gap: 0 1rem; align-items: baseline; }
+dd { margin: 0; } pre { white-space: pre-wrap; }
+figure { margin: .6rem 0; max-width: 52rem; } svg { width: 100%; }
+svg text { fill: var(--soft); font-size: 11px; }
 .grid { stroke: var(--line); } .bound { stroke: var(--ink); fill: none; stroke-dasharray: 4 3; }
 .right { fill: var(--dot); } .wrong { fill: var(--bad); }
+@media (max-width: 40rem) { article > details:not([open]) > summary { white-space: normal;
+  max-height: 3.1em; } article > details > div { padding: 0; } }
+@media print { .list, .matrix { max-height: none; } }
 )";
 
-// The results of one backend, for one op or for all.
-struct PageTally {
-  int passed = 0;
-  int declined = 0;
-  int unjudged = 0;
-  int tolerated = 0;  // Open, or in the baseline.
-  int failed = 0;
-
-  void add(const Result& result, const Report& report) {
-    ++(conformance::passed(result.verdict)   ? passed
-       : result.cause.is("not-judged")       ? unjudged
-       : result.verdict == Verdict::declined ? declined
-       : report.is_failed_by(result)         ? failed
-                                             : tolerated);
-  }
-  const char* style() const {
-    return failed > 0 ? "bad" : tolerated > 0 ? "warn" : passed > 0 ? "good" : "soft";
-  }
-  std::string text() const {
-    std::vector<std::string> parts;
-    if (failed > 0) parts.push_back(fmt::format("{} fail", failed));
-    if (tolerated > 0) parts.push_back(fmt::format("{} open or known", tolerated));
-    if (passed > 0) parts.push_back(fmt::format("{} pass", passed));
-    if (declined > 0) parts.push_back(fmt::format("{} declined", declined));
-    if (unjudged > 0) parts.push_back(fmt::format("{} not judged", unjudged));
-    return parts.empty() ? "no cases" : fmt::format("{}", fmt::join(parts, ", "));
-  }
-};
-
-std::string page_summary(const Report& report) {
-  std::string html = "<table><tr><th>Backend<th>Version<th>Device<th>Results\n";
-  for (const SubjectInfo& subject : report.subjects) {
-    PageTally tally;
-    for (const Result& result : report.results) {
-      if (result.backend == subject.name) tally.add(result, report);
-    }
-    html +=
-        fmt::format("<tr><td>{}<td>{}<td>{}<td class=\"{}\">{}\n", escaped(subject.name),
-                    escaped(subject.version), escaped(subject.device), tally.style(), tally.text());
-  }
-  return "<div class=\"scroll\">" + html + "</table></div>\n";
-}
-
-std::string op_row(const Report& report, const std::string& op,
-                   const std::map<std::string, PageTally>& by_backend) {
-  std::string html = "<tr><th>" + (op.empty() ? "several nodes" : escaped(op));
-  for (const SubjectInfo& subject : report.subjects) {
-    const auto found = by_backend.find(subject.name);
-    const PageTally tally = found != by_backend.end() ? found->second : PageTally{};
-    const auto finding = std::ranges::find_if(
-        report.findings, [&](const Finding& f) { return f.backend == subject.name && f.op == op; });
-    html += fmt::format("<td class=\"{}\">{}", tally.style(),
-                        finding == report.findings.end()
-                            ? tally.text()
-                            : fmt::format("<a href=\"#finding-{}\">{}</a>",
-                                          finding - report.findings.begin() + 1, tally.text()));
-  }
-  return html + "\n";
-}
-
-std::string op_table(const Report& report) {
-  std::map<std::string, std::map<std::string, PageTally>> tallies;
-  for (const Result& r : report.results) tallies[r.op][r.backend].add(r, report);
-  std::vector<std::pair<std::string, std::string>> groups;  // A name, and its rows.
-  const auto add_row = [&](const std::string& group, const std::string& op) {
-    if (!tallies.contains(op)) return;
-    auto found = std::ranges::find_if(groups, [&](const auto& g) { return g.first == group; });
-    if (found == groups.end()) found = groups.insert(found, {group, ""});
-    found->second += op_row(report, op, tallies[op]);
-  };
-  for (uint64_t i = 0; sw_op_at(i) != nullptr; ++i) add_row(sw_op_at(i)->group, sw_op_at(i)->name);
-  add_row("graphs", "");
-
-  std::string html = "<div class=\"scroll\"><table><thead><tr><th>Op";
-  for (const SubjectInfo& subject : report.subjects) html += "<th>" + escaped(subject.name);
-  html += "<tbody>\n";
-  for (const auto& [group, rows] : groups) {
-    html += fmt::format("<tr class=\"group\"><th colspan=\"{}\">{}\n{}", report.subjects.size() + 1,
-                        group, rows);
-  }
-  return html + "</table></div>\n";
-}
-
-std::string term(std::string_view name, const std::string& text) {
-  return text.empty() ? "" : fmt::format("<dt>{}<dd>{}\n", escaped(name), escaped(text));
-}
-
-std::string tensor_term(const std::string& name, const Tensor& tensor) {
-  constexpr int64_t most = 64;
-  const std::string text = tensor_text(tensor, most);
-  return term(name, tensor.count() > most ? text
-                                          : fmt::format("{} {}: {}", dtype_name(tensor.dtype()),
-                                                        shape_text(tensor.shape()), text));
-}
-
-std::string smallest_input(const Finding& finding) {
-  const Case& c = finding.smallest;
-  if (c.nodes.empty()) return "";
-  const auto name_of = [](const Ref& ref) {
-    if (ref.is_source()) return fmt::format("x{}", ref.index);
-    return ref.index == 0 ? fmt::format("v{}", ref.node)
-                          : fmt::format("v{}.{}", ref.node, ref.index);
-  };
-  constexpr size_t most_lines = 24;
-  std::string html;
-  for (size_t i = 0; i < std::min(c.sources.size(), most_lines); ++i) {
-    html += tensor_term(fmt::format("x{}{}", i, c.sources[i].is_constant ? " (constant)" : ""),
-                        c.sources[i].tensor);
-  }
-  for (size_t i = 0; i < std::min(c.nodes.size(), most_lines); ++i) {
-    std::vector<std::string> arguments;
-    for (const Ref& input : c.nodes[i].inputs) arguments.push_back(name_of(input));
-    for (const Attribute& a : c.nodes[i].attributes) {
-      arguments.push_back(a.name + "=" + attribute_text(c.nodes[i], a, 17));
-    }
-    html += term(fmt::format("v{}", i),
-                 fmt::format("{}({})", op_name(c.nodes[i].op), fmt::join(arguments, ", ")));
-  }
-  for (size_t i = 0; i < std::min({finding.expected.size(), c.outputs.size(), most_lines}); ++i) {
-    html += tensor_term(name_of(c.outputs[i]) + " expected", finding.expected[i]);
-    if (i < finding.actual.size())
-      html += tensor_term(name_of(c.outputs[i]) + " got", finding.actual[i]);
-  }
-  return "<p class=\"soft\">The smallest input found that shows it:</p><dl>" + html + "</dl>\n";
-}
-
-std::string finding_article(const Report& report, const Finding& f, size_t number) {
-  std::string html = fmt::format(
-      "<article id=\"finding-{}\"><h3><span class=\"tag {}\">{}{}</span>{} &middot; {} "
-      "<span class=\"soft\">{}</span></h3>\n<p>{} <code class=\"soft\">{}</code></p>\n"
-      "<p><code>{}</code></p>\n",
-      number, fails(f.verdict, report.strict) && !f.in_baseline ? "bad" : "warn",
-      verdict_name(f.verdict), f.in_baseline ? ", in the baseline" : "", escaped(f.backend),
-      f.op.empty() ? "several nodes" : escaped(f.op),
-      escaped(fmt::format("{}", fmt::join(f.types, " "))), escaped(cause_text(f.cause)),
-      escaped(f.cause.id()), escaped(f.example));
-  html += smallest_input(f) + function_plot(f.samples);
-  html += "<dl>" + term("nodes", fmt::format("{}", fmt::join(f.nodes, ", "))) +
-          term("effect", f.effect ? effect_text(*f.effect) : "") + term("repro", f.repro_command) +
-          term("file", f.repro_file) + "</dl>\n";
-  if (f.nodes.empty() && f.case_ids.size() > 1) {
-    html += fmt::format("<details><summary>{} cases</summary><code>", f.case_ids.size());
-    for (const std::string& id : f.case_ids) html += escaped(id) + "<br>";
-    html += "</code></details>\n";
-  }
-  return html + "</article>\n";
-}
+constexpr size_t most_overview_items = 6;
 
 std::string page_settings(const Report& report) {
   std::string text =
       report.command == "diff" ? report.model : fmt::format("level {}", level_name(report.level));
   text += fmt::format(", seed {}, suite {}, Samewise {}", report.seed, report.suite, sw_version());
+  if (!report.ops.empty()) text += ", ops " + shortened(report.ops, 8);
+  if (!report.case_id.empty()) text += ", case " + report.case_id;
   if (report.shard)
     text += fmt::format(", shard {} of {}", report.shard->index, report.shard->count);
   if (report.allow != 0)
@@ -204,35 +76,131 @@ std::string page_settings(const Report& report) {
   return escaped(report.strict ? text + ", strict" : text);
 }
 
+// The first few items, and the rest folded.
+std::string folded_list(const std::vector<std::string>& items) {
+  const auto list = [](auto first, auto last) {
+    return fmt::format("<ul><li>{}</ul>\n", fmt::join(first, last, "\n<li>"));
+  };
+  if (items.size() <= most_overview_items) return list(items.begin(), items.end());
+  const auto rest = items.begin() + most_overview_items;
+  return list(items.begin(), rest) +
+         fmt::format("<details><summary>{} more</summary>{}</details>\n", items.end() - rest,
+                     list(rest, items.end()));
+}
+
+std::string overview_item(const Report& report, const FindingGroup& group) {
+  const Finding& f = *group[0];
+  const std::string cause = cause_text(f.cause);
+  return fmt::format(
+      "{}<a href=\"#{}\"><b>{}</b></a> <span class=\"soft\">{}</span> {}{}<code>{}</code>",
+      finding_tags(report, f), anchor_of(report, f), escaped(shortened(ops_of(group), 4, ", ")),
+      escaped(shortened(backends_of(group), 3, ", ") +
+              (f.nodes.empty() ? "" : " " + place_text(f.nodes))),
+      escaped(clipped(cause.substr(0, cause.find('\n')), 300)),
+      f.effect ? escaped(". Effect: " + effect_text(*f.effect)) : "", escaped(f.example));
+}
+
+// With a baseline, only the new ones.
+std::string worst_findings(const Report& report, const Versions& versions) {
+  std::vector<std::string> items;
+  for (const FindingGroup& group : versions.alike_findings()) {
+    if (!group[0]->in_baseline && items.size() < most_overview_items)
+      items.push_back(overview_item(report, group));
+  }
+  if (items.empty()) return "";
+  return fmt::format("<h2>The worst {}findings</h2>\n{}",
+                     report.baseline_note.empty() ? "" : "new ", folded_list(items));
+}
+
+std::string fixed_findings(const Report& report) {
+  std::vector<std::string> items;
+  for (const Finding& f : report.fixed) {
+    items.push_back(fmt::format(
+        "<span class=\"tag good\">fixed</span> <b>{}</b> <span class=\"soft\">{}</span> {}",
+        escaped(shown_op(f)), escaped(f.backend), escaped(cause_text(f.cause))));
+  }
+  return items.empty() ? ""
+                       : fmt::format("<h2>Fixed ({})</h2>\n{}", items.size(), folded_list(items));
+}
+
+std::string page_summary(const Report& report, const PageFilters& filters,
+                         const Versions& versions) {
+  std::vector<std::string> lines = summary_lines(report);
+  if (report.interrupted) lines.emplace_back(note::interrupted);
+  std::string html;
+  for (const std::string& line : lines) html += "<p><strong>" + escaped(line) + "</strong></p>\n";
+  if (!report.baseline_note.empty())
+    html += "<p><strong>" +
+            filters.link(PageFilters::baseline, "new", escaped(report.baseline_note)) +
+            "</strong></p>\n";
+  html += subject_table(report, filters);
+  for (const std::string& line : versions.summary()) {
+    html += "<p>" + filters.link(PageFilters::version, "not in every version", escaped(line)) +
+            "</p>\n";
+  }
+  std::set<Harm, std::greater<>> harms;
+  for (const Finding& finding : report.findings) harms.insert(harm_of(finding));
+  if (report.command == "diff" || harms.empty()) return html;
+  html += "<p class=\"soft\"><small>The counts are of findings.";
+  for (const Harm harm : harms) html += " " + escaped(harm_title(harm)) + ".";
+  return html + "</small></p>\n";
+}
+
+std::string page_notes(const Report& report) {
+  std::vector<std::string> items;
+  for (const std::string& text : report.notes) {
+    if (text != report.baseline_note && text != note::interrupted) items.push_back(escaped(text));
+  }
+  return items.empty() ? "" : "<h2>Notes</h2>\n" + folded_list(items);
+}
+
+// All are folded but that of the subject with the worst finding.
+std::string model_plots(const Report& report) {
+  std::string html;
+  for (const SubjectInfo& subject : report.subjects) {
+    const std::string plot = model_plot(report.node_errors, subject.name);
+    if (plot.empty()) continue;
+    const bool is_first = !report.findings.empty() && report.findings[0].backend == subject.name;
+    html += fmt::format("<details{}><summary>{}</summary>{}</details>\n", is_first ? " open" : "",
+                        escaped(subject.name), plot);
+  }
+  return html.empty() ? "" : "<h2>Error along the model</h2>\n" + html;
+}
+
+std::string finding_list(const Report& report, const PageFilters& filters,
+                         const Versions& versions) {
+  if (report.findings.empty()) return "";
+  std::string html =
+      fmt::format("<h2 id=\"findings\">All findings ({})</h2>\n{}<div class=\"list\">\n",
+                  report.findings.size(), filters.form());
+  for (const Finding& finding : report.findings)
+    html += finding_article(report, finding, filters, versions);
+  return html + fmt::format(
+                    "</div>\n<p class=\"soft\"><span class=\"shown\"></span> of {} shown. To "
+                    "search their text, use the browser&#39;s Find.</p>\n",
+                    report.findings.size());
+}
+
 }  // namespace
 
 std::string html_report(const Report& report) {
   const char* const headlines[] = {"no failure", "failures", "not all was compared"};
-  std::string html = fmt::format(
-      "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
-      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-      "<meta http-equiv=\"Content-Security-Policy\" "
-      "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-      "<title>samewise {0}: {1}</title>\n<style>{2}</style>\n<h1>samewise {0}: {1}</h1>\n"
-      "<p class=\"soft\">{3}</p>\n",
-      report.command, report.interrupted ? "interrupted" : headlines[report.exit_status()],
-      page_style, page_settings(report));
-  for (const std::string& line : summary_lines(report)) {
-    html += "<p><strong>" + escaped(line) + "</strong></p>\n";
-  }
-  html += page_summary(report);
-  for (const std::string& note : report.notes) html += "<p>" + escaped(note) + "</p>\n";
-  if (!report.findings.empty())
-    html += fmt::format("<h2>Findings ({})</h2>\n", report.findings.size());
-  for (size_t i = 0; i < report.findings.size(); ++i) {
-    html += finding_article(report, report.findings[i], i + 1);
-  }
-  for (const SubjectInfo& subject : report.subjects) {
-    const std::string plot = model_plot(report.node_errors, subject.name);
-    if (plot.empty()) continue;
-    html += fmt::format("<h2>Error along the model: {}</h2>\n{}", escaped(subject.name), plot);
-  }
-  return html + "<h2>Backends against ops</h2>\n" + op_table(report) + "</html>\n";
+  const Versions versions(report);
+  const PageFilters filters(report, versions);
+  return fmt::format(
+             "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
+             "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+             "<meta http-equiv=\"Content-Security-Policy\" "
+             "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+             "<title>samewise {0}: {1}</title>\n<style>{2}{3}</style>\n<main><h1>samewise {0}: "
+             "{1}</h1>\n"
+             "<p class=\"soft\">{4}</p>\n",
+             report.command, report.interrupted ? "interrupted" : headlines[report.exit_status()],
+             page_style, filters.style(), page_settings(report)) +
+         page_summary(report, filters, versions) + worst_findings(report, versions) +
+         fixed_findings(report) + page_notes(report) + "<h2>Backends against ops</h2>\n" +
+         op_matrix(report, filters) + model_plots(report) +
+         finding_list(report, filters, versions) + "</main></html>\n";
 }
 
 }  // namespace samewise::conformance

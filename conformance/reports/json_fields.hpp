@@ -47,6 +47,13 @@ void cause_fields(auto& io, Cause& cause, bool may_be_reason) {
   cause = cause_from(stored);
 }
 
+// A name from a later release counts as no measure.
+void harm_field(auto& io, auto& failure) {
+  std::string name(harm_name(harm_of(failure)));
+  io("harm", name);
+  failure.harm = harm_named(name).value_or(Harm::unmeasured);
+}
+
 void fields(auto& io, Result& r) {
   io("backend", r.backend);
   io("case", r.case_id);
@@ -59,6 +66,7 @@ void fields(auto& io, Result& r) {
   io("error_over_bound", worst, omit);
   r.worst = worst.value_or(0);
   io("relative_error", r.relative, omit);
+  if (!io.is_diff && fails(r.verdict, true)) harm_field(io, r);
   if (io.is_diff) io("nodes", r.nodes);
   io("in_baseline", r.in_baseline, omit);
 }
@@ -69,6 +77,8 @@ void fields(auto& io, Finding& f) {
   io("op", f.op, null);
   io("onnx_op", f.onnx_op, omit);
   io("types", f.types);
+  if (!io.is_diff) harm_field(io, f);
+  io("relative_error", f.relative, omit);
   cause_fields(io, f.cause, false);
   io("cases", f.case_ids);
   io("example", f.example);
@@ -78,6 +88,7 @@ void fields(auto& io, Finding& f) {
   f.stored_tensors = tensors.dump();
   io("repro", f.repro_command, null);
   io("repro_file", f.repro_file, null);
+  if (io.reads || f.is_confirmed) io("confirmed", f.is_confirmed);
   io("in_baseline", f.in_baseline, omit);
   if (!io.is_diff) return;
   Effect effect = f.effect.value_or(Effect{.changes_answer = false});
@@ -139,6 +150,8 @@ void fields(auto& io, Report& report) {
   io("allow", allow);
   io("strict", report.strict);
   io("selection", report.selection, null);
+  io("ops", report.ops, omit);
+  io("case", report.case_id, omit);
   io("interrupted", report.interrupted);
   if (!level.empty()) report.level = level_named(level);
   for (const std::string& mode : allow) report.allow |= allow_named(mode);
@@ -155,6 +168,14 @@ void fields(auto& io, Report& report) {
   }
   io("notes", report.notes);
   io("baseline_note", report.baseline_note, null);
+  if (!io.reads && !report.baseline_note.empty()) {
+    const auto known = std::ranges::count(report.findings, true, &Finding::in_baseline);
+    Json counts = {{"new", std::ssize(report.findings) - known},
+                   {"fixed", report.fixed.size()},
+                   {"known", known}};
+    io("baseline", counts);
+  }
+  io("fixed", report.fixed, report.baseline_note.empty() ? omit : write);
   io("subjects", report.subjects);
   io("findings", report.findings);
   io("results", report.results);

@@ -132,8 +132,8 @@ T stored_field(const StoredJson& object, const char* key) {
 // The fields for which no default will do.
 void check_required_fields(const StoredJson& json) {
   const auto text = stored_field<std::string>;
-  for (const auto& [key, what] :
-       {std::pair("results", "result"), std::pair("findings", "finding")}) {
+  for (const auto& [key, what] : {std::pair("results", "result"), std::pair("findings", "finding"),
+                                  std::pair("fixed", "fixed finding")}) {
     size_t position = 0;
     for (const StoredJson& item : stored_field<StoredJson::array_t>(json, key)) {
       ++position;

@@ -1,5 +1,6 @@
 // The report as JSON.
 #include "conformance/judge/numbers.hpp"
+#include "conformance/reports/faults.hpp"
 #include "conformance/reports/json_fields.hpp"
 
 namespace samewise::conformance {
@@ -36,6 +37,11 @@ void fields(auto& io, Region& region) {
   io("in_each_row", region.in_each_row, omit);
 }
 
+void fields(auto& io, FaultyPass& pass) {
+  io("name", pass.name);
+  io("switch_off", pass.switch_off, omit);
+}
+
 void fields(auto& io, Conditions& conditions) {
   io("fused_ops", conditions.fused_ops, omit);
   io("scalar_operand", conditions.scalar_operand, omit);
@@ -44,6 +50,8 @@ void fields(auto& io, Conditions& conditions) {
   io("lanes", conditions.lanes, omit);
   io("least_shape", conditions.least_shape, omit);
   io("all_nodes", conditions.all_nodes, omit);
+  io("settings", conditions.settings, omit);
+  io("pass", conditions.pass, omit);
 }
 
 void fields(auto& io, ErrorPattern& pattern) {
@@ -98,6 +106,8 @@ std::string details_json(const Cause& given) {
   if (given.stored) return given.stored->details;
   Cause cause = given;
   json::FieldWriter io;
+  std::string variant = variant_of(cause);
+  io("variant", variant, json::omit);
   io("region", cause.region, json::omit);
   io("conditions", cause.conditions, json::omit);
   if (!cause.is_redacted) {
@@ -105,7 +115,8 @@ std::string details_json(const Cause& given) {
     io("worst_ulps", cause.worst.ulps, json::omit);
     if (cause.worst.input) io("worst_input", cause.worst.input);
   }
-  return io.object.empty() ? "" : io.object.dump();
+  return io.object.empty() ? ""
+                           : io.object.dump(-1, ' ', false, json::Json::error_handler_t::replace);
 }
 
 std::string json_report(const Report& report) {

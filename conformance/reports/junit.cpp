@@ -29,9 +29,10 @@ std::string junit_details(const Report& report, const Result& result) {
 }
 
 std::string junit_case(const Report& report, const Result& result, std::string_view element) {
-  const std::string head =
-      fmt::format(R"(    <testcase classname="{}.{}" name="{}")", escaped(result.backend),
-                  result.op.empty() ? "graphs" : escaped(result.op), escaped(result.case_id));
+  const std::string head = fmt::format(
+      R"(    <testcase classname="{}.{}" name="{}")", escaped(result.backend),
+      result.op.empty() && result.onnx_op.empty() ? "graphs" : escaped(shown_op(result)),
+      escaped(result.case_id));
   if (element.empty()) return head + "/>\n";
   const std::string message = escaped(fmt::format("{}{}: {}", verdict_name(result.verdict),
                                                   result.in_baseline ? " (in the baseline)" : "",

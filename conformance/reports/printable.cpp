@@ -70,6 +70,10 @@ std::string escaped(std::string_view text) {
   return result;
 }
 
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string shell_quoted(const std::string& text) {
   const auto is_plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||

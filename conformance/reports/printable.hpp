@@ -20,6 +20,9 @@ std::string printable_message(std::string_view text);
 // or would reorder the text around it, is shown as on the terminal.
 std::string escaped(std::string_view text);
 
+// "1 node", "2 nodes".
+std::string counted(size_t count, std::string_view noun);
+
 // The text as one word of a shell command.
 std::string shell_quoted(const std::string& text);
 

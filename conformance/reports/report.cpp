@@ -14,6 +14,9 @@ constexpr std::array<std::string_view, 8> verdict_names = {
 
 constexpr std::array<std::string_view, 3> level_names = {"quick", "full", "exhaustive"};
 
+constexpr std::array<std::string_view, 7> harm_names = {"open",    "zero_sign",  "small", "error",
+                                                        "special", "unmeasured", "severe"};
+
 constexpr std::array<std::string_view, 4> agreement_names = {"agree", "not_compared", "differ",
                                                              "no_outputs"};
 
@@ -39,6 +42,10 @@ std::string_view verdict_name(Verdict verdict) {
 std::optional<Verdict> verdict_named(std::string_view name) {
   return enum_named<Verdict>(verdict_names, name);
 }
+
+std::string_view harm_name(Harm harm) { return harm_names.at(static_cast<size_t>(harm)); }
+
+std::optional<Harm> harm_named(std::string_view name) { return enum_named<Harm>(harm_names, name); }
 
 std::string_view agreement_name(Agreement agreement) {
   return agreement_names.at(static_cast<size_t>(agreement));

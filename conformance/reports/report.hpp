@@ -6,7 +6,7 @@
 namespace samewise::conformance {
 
 // Grows when cases are added or bounds change.
-constexpr int suite_version = 1;
+constexpr int suite_version = 2;
 
 enum class Level { quick, full, exhaustive };
 std::string_view level_name(Level level);
@@ -20,6 +20,19 @@ struct Shard {
   bool has_default_subjects = false;  // Nobody named them, so a merge drops the idle ones.
 };
 
+// In `conform`: what a failure would cost a user, from the least to the most.
+enum class Harm {
+  open,
+  zero_sign,
+  small,       // An error of less than 1%.
+  error,       // The subject refuses loudly.
+  special,     // A large error that needs special values or a rare type.
+  unmeasured,  // Drift in `diff`, or in a report that has no such field.
+  severe       // A large error on ordinary data; a crash, a hang or a breach of the contract.
+};
+std::string_view harm_name(Harm harm);
+std::optional<Harm> harm_named(std::string_view name);
+
 struct Result {
   std::string backend;
   std::string case_id;
@@ -30,9 +43,10 @@ struct Result {
   double worst = 0;  // As in Judgement.
   // In `diff`: the model's nodes that were judged together; none for the whole model.
   std::vector<std::string> nodes = {};
-  bool in_baseline = false;  // An earlier report had it, so it does not fail the run.
-  double relative = 0;       // If it failed: as in NodeError.
-  std::string onnx_op = {};  // If it failed: as in its finding.
+  bool in_baseline = false;      // An earlier report had it, so it does not fail the run.
+  double relative = 0;           // If it failed: as in NodeError, or in `conform` as in Damage.
+  std::string onnx_op = {};      // If it failed: as in its finding.
+  Harm harm = Harm::unmeasured;  // If it failed.
 };
 
 // One point of a function's error against its input.
@@ -69,6 +83,12 @@ struct Finding {
 
   bool in_baseline = false;  // All of its results are.
 
+  // In `conform`: those of its most harmful result.
+  Harm harm = Harm::unmeasured;
+  double relative = 0;
+  // Whether its repro's script showed it without Samewise, if that was tried.
+  std::optional<bool> is_confirmed = {};
+
   // One that was read from a file has no case or tensors, but the JSON object of their fields.
   std::string stored_tensors = {};
 
@@ -86,7 +106,14 @@ std::string_view id_or_verdict(const auto& failure) {
   return failure.cause.id().empty() ? verdict_name(failure.verdict) : failure.cause.id();
 }
 
-// The order of findings in every report: failures before `open` findings; then those that change
+// Of a result that failed, or a finding. Only the harm of drift has to be measured.
+Harm harm_of(const auto& failure) {
+  if (failure.verdict == Verdict::drift) return failure.harm;
+  if (failure.verdict == Verdict::open) return Harm::open;
+  return failure.verdict == Verdict::error ? Harm::error : Harm::severe;
+}
+
+// The order of findings in `diff`: failures before `open` findings; then those that change
 // the answer; then by their effect.
 bool matters_more(const Finding& a, const Finding& b);
 
@@ -137,13 +164,16 @@ struct Report {
   bool strict = false;
   uint16_t suite = suite_version;
   std::optional<Shard> shard;
-  std::string selection;  // A digest of the cases of all shards.
+  std::string selection;         // A digest of the cases of all shards.
+  std::vector<std::string> ops;  // As in Selection.
+  std::string case_id;
   bool interrupted = false;
   std::vector<SubjectInfo> subjects;
   std::vector<Result> results;
   std::vector<Finding> findings;   // The one that matters most comes first.
   std::vector<std::string> notes;  // Whole sentences, shown after the findings.
   std::string baseline_note;       // That one of them which a baseline added.
+  std::vector<Finding> fixed;      // A baseline's findings that pass now, with the cases that do.
 
   // In `diff`.
   std::string model;

@@ -12,23 +12,6 @@ bool is_in_word(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '^';
 }
 
-// With "#" for each number.
-std::string without_numbers(const std::string& message) {
-  std::string text;
-  for (const char* at = message.c_str(); *at != 0;) {
-    const bool follows_word = at != message.c_str() && is_in_word(at[-1]);
-    if (std::isdigit(static_cast<unsigned char>(*at)) == 0 || follows_word) {
-      text += *at++;
-      continue;
-    }
-    char* end = nullptr;
-    std::strtod(at, &end);
-    at = end;
-    text += '#';
-  }
-  return text;
-}
-
 std::string region_text(const Region& region) {
   constexpr std::string_view formats[] = {
       "only in the tail{1}, past the last multiple of {0}",
@@ -80,6 +63,12 @@ std::string conditions_text(const Conditions& conditions) {
   if (conditions.least_shape)
     text += "; only above a size, such as " + shape_text(*conditions.least_shape);
   if (conditions.all_nodes) text += "; only when these nodes run together, as each passes alone";
+  if (!conditions.settings.empty())
+    text += fmt::format("; only with {}", fmt::join(conditions.settings, " and "));
+  if (const std::optional<FaultyPass>& pass = conditions.pass) {
+    text += "; in the pass " + pass->name;
+    if (!pass->switch_off.empty()) text += "; switch it off with " + pass->switch_off;
+  }
   return text;
 }
 
@@ -128,6 +117,22 @@ std::string fault_line(const Report& report) {
 }
 
 }  // namespace
+
+std::string without_numbers(const std::string& message) {
+  std::string text;
+  for (const char* at = message.c_str(); *at != 0;) {
+    const bool follows_word = at != message.c_str() && is_in_word(at[-1]);
+    if (std::isdigit(static_cast<unsigned char>(*at)) == 0 || follows_word) {
+      text += *at++;
+      continue;
+    }
+    char* end = nullptr;
+    std::strtod(at, &end);
+    at = end;
+    text += '#';
+  }
+  return text;
+}
 
 std::string cause_text(const Cause& cause) {
   if (cause.stored) return cause.stored->text;
@@ -191,6 +196,22 @@ std::string shortened(std::vector<std::string> list, size_t most, std::string_vi
     list.resize(most);
   }
   return fmt::format("{}", fmt::join(list, separator));
+}
+
+std::string_view harm_title(Harm harm) {
+  constexpr std::string_view titles[] = {
+      "Open: ONNX allows these differences",
+      "Only the sign of a zero is wrong",
+      "Small: wrong by less than 1%",
+      "Errors: the run fails with a message",
+      "Special: wrong only on special values, or in rare types",
+      "Drift whose harm was not measured",
+      "Severe: wrong results on ordinary data, crashes and hangs"};
+  return titles[static_cast<size_t>(harm)];
+}
+
+std::string_view harm_word(Harm harm) {
+  return harm == Harm::zero_sign ? "zero's sign" : harm_name(harm);
 }
 
 std::string place_text(const std::vector<std::string>& nodes) {

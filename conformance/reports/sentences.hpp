@@ -13,9 +13,26 @@ std::string cause_text(const Cause& cause);
 // "changes the output "logits" by 0.03 of its largest value".
 std::string effect_text(const Effect& effect);
 
+// With "#" for each number.
+std::string without_numbers(const std::string& message);
+
+// The name that a reader knows the op of a result or a finding by.
+std::string shown_op(const auto& failure) {
+  return !failure.onnx_op.empty() ? failure.onnx_op
+         : failure.op.empty()     ? "several nodes"
+                                  : failure.op;
+}
+
+// "Severe: wrong results on ordinary data, crashes and hangs", and "severe".
+std::string_view harm_title(Harm harm);
+std::string_view harm_word(Harm harm);
+
+// Whose names an example uses for ops and attributes. A case with an ONNX model always has ONNX's.
+enum class Spelling { own, onnx };
+
 // "round(2.5) gave 3, expected 2", for a case that did not pass.
 std::string example_text(const Judge& judge, const Case& c, const Expectation& expectation,
-                         const Outcome& outcome);
+                         const Outcome& outcome, Spelling spelling = Spelling::own);
 
 // "half_to_even" or "[1, 2]". A float has at most these significant digits.
 std::string attribute_text(const Node& node, const Attribute& attribute, int digits);

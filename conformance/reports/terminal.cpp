@@ -1,162 +1,294 @@
-// The report as one screen of text.
+// The report as text: one screen of it, or all.
 #include <fmt/ranges.h>
 
-#include <array>
-
+#include "conformance/reports/faults.hpp"
+#include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
+#include "conformance/reports/tallies.hpp"
+#include "conformance/reports/wrapping.hpp"
 #include "conformance/reports/writers.hpp"
 
 namespace samewise::conformance {
 namespace {
 
-struct Tally {
-  std::array<int, 8> counts = {};
-  int unjudged = 0;
-  int differing = 0;  // Whole runs that break no bound, and still give other outputs.
+constexpr size_t no_limit = SIZE_MAX;
 
-  void add(const Result& result, const Report& report) {
-    const Comparison* whole = result.nodes.empty() ? report.comparison_of(result.backend) : nullptr;
-    const bool differs =
-        passed(result.verdict) && whole != nullptr && whole->agreement == Agreement::differ;
-    ++(differs ? differing : result.cause.is("not-judged") ? unjudged : (*this)[result.verdict]);
+void add_lines(Lines& lines, const Lines& more) {
+  lines.insert(lines.end(), more.begin(), more.end());
+}
+
+// After an empty line.
+void add_section(Lines& lines, const Lines& section) {
+  if (!section.empty() && !lines.empty()) lines.emplace_back();
+  add_lines(lines, section);
+}
+
+// One finding, or several alike, of which the first speaks for all.
+struct Entry {
+  FindingGroup findings;
+  std::vector<std::string> lacking = {};  // As in Versions.
+
+  const Finding& first() const { return *findings[0]; }
+
+  std::string head(size_t most_names) const {
+    return fmt::format("{:<5}  {}  {}", verdict_name(first().verdict),
+                       shortened(backends_of(findings), most_names, ", "),
+                       shortened(ops_of(findings), most_names, ", "));
   }
 
-  int& operator[](Verdict verdict) { return counts.at(static_cast<size_t>(verdict)); }
+  std::string cause() const {
+    const std::string text = cause_text(first().private_cause.value_or(first().cause));
+    return text.substr(0, text.find('\n'));
+  }
 
-  std::string text() {
-    std::vector<std::string> parts;
-    const int passes = (*this)[Verdict::exact] + (*this)[Verdict::within_bound];
-    if (passes > 0) parts.push_back(fmt::format("{} ok", passes));
-    for (const Verdict verdict : {Verdict::drift, Verdict::error, Verdict::crash, Verdict::hang,
-                                  Verdict::open, Verdict::declined}) {
-      const int count = (*this)[verdict];
-      if (count > 0) parts.push_back(fmt::format("{} {}", count, verdict_name(verdict)));
+  std::string remark() const {
+    if (first().in_baseline) return " (in the baseline)";
+    return lacking.empty() ? "" : " (not in " + shortened(lacking, 2, ", ") + ")";
+  }
+
+  std::string line(size_t columns) const {
+    const std::string end = clipped(remark(), columns / 2);
+    return clipped(head(2) + "   " + cause(), columns - columns_of(end)) + end;
+  }
+
+  // Each part but the command takes at most `most_lines`.
+  Lines details(size_t columns, size_t most_lines = no_limit) const {
+    const Finding& f = first();
+    Lines lines;
+    const auto add = [&](const std::string& label, const std::string& text) {
+      if (!text.empty()) add_lines(lines, wrapped(label + text, columns, most_lines));
+    };
+    const size_t most_names = most_lines == no_limit ? no_limit : 5;
+    const std::string title = head(most_names) + "  " + shortened(types_of(findings), most_names);
+    if (const std::string one = title + "   " + cause() + remark();
+        columns_of(printable(one)) <= columns) {
+      add("", one);
+    } else {
+      add("", title + remark());
+      add("  ", cause());
     }
-    if (differing > 0) parts.push_back(fmt::format("{} differs", differing));
-    if (unjudged > 0) parts.push_back(fmt::format("{} not judged", unjudged));
-    return parts.empty() ? "-" : fmt::format("{}", fmt::join(parts, ", "));
+    if (f.in_baseline) return lines;
+    add("  at: ", shortened(f.nodes, columns == no_limit ? no_limit : 6));
+    add("  ", f.private_example.empty() ? f.example : f.private_example);
+    if (f.effect) add("  effect: ", effect_text(*f.effect));
+    if (!f.repro_command.empty())
+      add_lines(lines, wrapped_command("  repro: ", f.repro_command, columns));
+    add("  repro file: ", f.repro_file);
+    return lines;
   }
 };
 
-size_t place_in(std::vector<std::string>& list, const std::string& item) {
-  const auto place = static_cast<size_t>(std::ranges::find(list, item) - list.begin());
-  if (place == list.size()) list.push_back(item);
-  return place;
-}
-
-Lines table_lines(const Report& report) {
-  std::vector<std::string> groups;
-  std::vector<std::string> subjects;
-  for (const SubjectInfo& subject : report.subjects) place_in(subjects, subject.name);
-  std::vector<std::vector<Tally>> tallies;
-  for (const Result& result : report.results) {
-    const sw_op_info* op = sw_op_by_name(result.op.c_str());
-    const bool is_whole = report.command == "diff" && result.nodes.empty();
-    const size_t row = place_in(groups, op != nullptr              ? op->group
-                                        : is_whole                 ? "whole model"
-                                        : result.nodes.size() == 1 ? "other nodes"
-                                                                   : "several nodes");
-    tallies.resize(groups.size(), std::vector<Tally>(subjects.size()));
-    tallies[row].at(place_in(subjects, result.backend)).add(result, report);
-  }
-  Lines lines = groups;
-  lines.insert(lines.begin(), "");
-  for (size_t column = 0; column < subjects.size(); ++column) {
-    const size_t width = std::ranges::max(lines, {}, &std::string::size).size() + 3;
-    for (size_t row = 0; row < lines.size(); ++row) {
-      lines[row].resize(width, ' ');
-      lines[row] += row == 0 ? subjects[column] : tallies[row - 1][column].text();
+class TextReport {
+ public:
+  TextReport(const Report& report, Screen screen)
+      : report_(report), screen_(std::move(screen)), versions_(report) {
+    for (const std::string& text : report.notes) {
+      if (text != report.baseline_note && text != note::interrupted) notes_.push_back(text);
     }
   }
-  return lines;
-}
 
-// In `diff`, what keeps a subject with no failing result from having conformed; else "".
-std::string diff_caveat(const Report& report, const SubjectInfo& subject, bool drifts) {
-  const Comparison* whole = report.comparison_of(subject.name);
-  if (whole == nullptr) return "";
-  if (whole->agreement == Agreement::not_compared) return "was not compared on the whole model";
-  if (whole->fails()) return "does not give the reference's outputs";
-  if (drifts) return "has faults, but its outputs are within the tolerance";
-  return report.is_failed_by_overflow() ? "has no fault, but the model overflows" : "";
-}
-
-std::string verdict_line(const Report& report, const SubjectInfo& subject, bool is_idle) {
-  Tally tally;
-  bool failed = false;
-  bool drifts = false;
-  bool has_known = false;
-  for (const Result& result : report.results) {
-    if (result.backend != subject.name) continue;
-    tally.add(result, report);
-    failed = failed || report.is_failed_by(result);
-    drifts = drifts || (fails(result.verdict, report.strict) && !result.in_baseline);
-    has_known = has_known || result.in_baseline;
+  Lines everything() const {
+    Lines lines = summary(no_limit);
+    std::string heading;
+    const auto add_findings = [&](bool are_known) {
+      for (const Finding& finding : report_.findings) {
+        // No screen needs more, and there may be thousands.
+        if (finding.in_baseline != are_known || lines.size() > screen_.rows) continue;
+        add_lines(lines, heading_of(finding, heading));
+        add_lines(lines, Entry{{&finding}, versions_.lacking(finding)}.details(screen_.columns));
+      }
+    };
+    add_findings(false);
+    add_section(lines, fixed_lines(no_limit));
+    add_findings(true);
+    Lines notes;
+    for (const std::string& text : notes_) add_lines(notes, wrapped(text, screen_.columns));
+    add_section(lines, notes);
+    return lines;
   }
-  const std::string caveat = diff_caveat(report, subject, drifts);
-  const std::string share =
-      report.shard ? fmt::format(" in shard {}/{}", report.shard->index, report.shard->count) : "";
-  return fmt::format("{} {} {}{}: {}", subject.name, subject.version,
-                     failed               ? "does not conform"
-                     : report.interrupted ? "has no failure so far"
-                     : is_idle            ? "computed nothing, so it has not conformed"
-                     : !caveat.empty()    ? caveat.c_str()
-                     : has_known          ? "has only the findings of the baseline"
-                                          : "conforms",
-                     share, tally.text());
-}
+
+  Lines one_screen() const {
+    Lines lines = everything();
+    const Lines table = table_lines(report_);
+    const auto fits = [&](const std::string& line) {
+      return columns_of(printable(line)) <= screen_.columns;
+    };
+    if (rows_of(lines) > screen_.rows) return selection();
+    if (table.size() > 2 && rows_of(lines) + table.size() < screen_.rows &&
+        std::ranges::all_of(table, fits)) {
+      add_section(lines, table);
+    }
+    return lines;
+  }
+
+ private:
+  static constexpr size_t most_summary_lines = 4;  // For each sentence.
+  static constexpr size_t most_subject_lines = 10;
+
+  // The two lines of `diff` may take more than two rows.
+  size_t rows_of(const Lines& lines) const {
+    size_t rows = 0;
+    for (const std::string& line : lines)
+      rows += columns_of(line) > screen_.columns
+                  ? wrapped(line, screen_.columns, most_summary_lines).size()
+                  : 1;
+    return rows;
+  }
+
+  Lines subject_lines(size_t most_lines) const {
+    Lines verdicts = verdict_lines(report_);
+    Lines lines;
+    for (const std::string& line : verdicts) add_lines(lines, wrapped(line, screen_.columns));
+    if (lines.size() <= most_lines) return lines;
+    if (verdicts.size() > most_lines) {
+      verdicts[most_lines - 1] = "and " + counted(verdicts.size() - most_lines + 1, "more subject");
+      verdicts.resize(most_lines);
+    }
+    for (std::string& line : verdicts) line = clipped(line, screen_.columns);
+    return verdicts;
+  }
+
+  Lines summary(size_t most_lines) const {
+    Lines lines;
+    for (const std::string& line : summary_lines(report_)) {
+      add_lines(lines, wrapped(line, screen_.is_terminal ? screen_.columns : no_limit, most_lines));
+    }
+    if (!lines.empty()) lines.emplace_back();
+    const auto add = [&](std::string_view text) {
+      add_lines(lines, wrapped(text, screen_.columns, most_lines == no_limit ? no_limit : 2));
+    };
+    add(report_.baseline_note);
+    if (report_.interrupted) add(note::interrupted);
+    add_lines(lines, subject_lines(most_lines == no_limit ? no_limit : most_subject_lines));
+    if (report_.command != "diff" && report_.findings.size() > 1) add(harm_counts_line(report_));
+    add(fmt::format("{}", fmt::join(versions_.summary(), " ")));
+    return lines;
+  }
+
+  // Nothing if the finding belongs under the latest one.
+  Lines heading_of(const Finding& finding, std::string& latest) const {
+    const bool has_baseline = !report_.baseline_note.empty();
+    std::string heading = finding.in_baseline ? "Known" : has_baseline ? "NEW" : "";
+    if (!finding.in_baseline && report_.command != "diff")
+      heading += fmt::format("{}{}", has_baseline ? ". " : "", harm_title(harm_of(finding)));
+    // In `diff`, an empty line parts the findings.
+    if (heading == latest && (report_.command != "diff" || finding.in_baseline)) return {};
+    if (heading == std::exchange(latest, heading) || heading.empty()) return {""};
+    return {"", clipped(heading, screen_.columns)};
+  }
+
+  Lines fixed_lines(size_t most) const {
+    if (report_.fixed.empty()) return {};
+    Lines lines = {clipped("FIXED: these pass now", screen_.columns)};
+    for (size_t i = 0; i < std::min(report_.fixed.size(), most); ++i) {
+      const Entry entry{{&report_.fixed[i]}};
+      add_lines(lines, most == no_limit ? entry.details(screen_.columns)
+                                        : Lines{entry.line(screen_.columns)});
+    }
+    return lines;
+  }
+
+  Lines rest_line(size_t findings, size_t fixed, size_t notes) const {
+    std::vector<std::string> parts;
+    if (findings > 0) parts.push_back(counted(findings, "more finding"));
+    if (fixed > 0) parts.push_back(fmt::format("{} more fixed", fixed));
+    if (notes > 0) parts.push_back(counted(notes, "more note"));
+    if (parts.empty()) parts.emplace_back("Some details are left out");
+    return wrapped(fmt::format("{}: {}.", fmt::join(parts, ", "), screen_.how_to_see_all),
+                   screen_.columns);
+  }
+
+  // The worst findings in detail, and the next ones in a line each.
+  Lines selection() const {
+    constexpr size_t most_fixed = 3;
+    constexpr size_t most_notes = 2;
+    constexpr size_t rows_for_lines = 5;
+    std::vector<Entry> entries;
+    for (FindingGroup& group : versions_.alike_findings()) {
+      entries.push_back({.lacking = versions_.lacking(*group[0])});
+      entries.back().findings = std::move(group);
+    }
+    Lines fixed;
+    if (!report_.fixed.empty()) add_lines(fixed = {""}, fixed_lines(most_fixed));
+    Lines notes = {""};
+    const size_t shown_notes = std::min(notes_.size(), most_notes);
+    for (size_t i = 0; i < shown_notes; ++i)
+      add_lines(notes, wrapped(notes_[i], screen_.columns, 2));
+    const auto last_lines = [&](size_t findings) {
+      return rest_line(findings, report_.fixed.size() - std::min(report_.fixed.size(), most_fixed),
+                       notes_.size() - shown_notes);
+    };
+    const size_t end_rows = notes.size() + last_lines(report_.findings.size()).size();
+
+    Lines lines = summary(most_summary_lines);
+    size_t hidden = report_.findings.size();
+    std::string heading;
+    const auto add_if_it_fits = [&](const Entry& entry, const Lines& text, size_t spare,
+                                    bool has_heading = true) {
+      std::string next = heading;
+      Lines block = has_heading ? heading_of(entry.first(), next) : Lines();
+      if (text.size() == 1 && block.size() == 1 && hidden < report_.findings.size()) block.clear();
+      add_lines(block, text);
+      if (rows_of(lines) + block.size() + fixed.size() + end_rows + spare > screen_.rows)
+        return false;
+      add_lines(lines, block);
+      heading = next;
+      hidden -= entry.findings.size();
+      return true;
+    };
+    auto next = entries.begin();
+    const auto differs = [](const Entry& entry) { return !entry.lacking.empty(); };
+    // What only one version has may be far down the list, so it gets rows of its own.
+    const auto rows_for_versions = [&] {
+      const size_t count = std::count_if(next + 1, entries.end(), differs);
+      return count == 0 ? 0 : 2 + std::min(count, rows_for_lines);
+    };
+    for (; next != entries.end() && !next->first().in_baseline; ++next) {
+      const size_t later = std::count_if(next + 1, entries.end(),
+                                         [](const Entry& e) { return !e.first().in_baseline; });
+      const size_t spare = next == entries.begin()
+                               ? 0
+                               : std::max(std::min(later, rows_for_lines), rows_for_versions());
+      if (!add_if_it_fits(*next, next->details(screen_.columns, 3), spare)) break;
+    }
+    for (; next != entries.end(); ++next) {
+      if (next->first().in_baseline) add_lines(lines, std::exchange(fixed, {}));
+      if (!add_if_it_fits(*next, {next->line(screen_.columns)}, rows_for_versions())) break;
+    }
+    Lines title = {"", clipped("Not in every version", screen_.columns)};
+    for (; next != entries.end(); ++next) {
+      if (!differs(*next)) continue;
+      Lines text = std::exchange(title, {});
+      text.push_back(next->line(screen_.columns));
+      if (!add_if_it_fits(*next, text, 0, false)) break;
+    }
+    add_lines(lines, fixed);
+    add_lines(lines, notes);
+    const Lines last = last_lines(hidden);
+    // On a very narrow screen, the summary alone may be too long.
+    while (!lines.empty() && rows_of(lines) + last.size() > screen_.rows) lines.pop_back();
+    add_lines(lines, last);
+    return lines;
+  }
+
+  const Report& report_;
+  Screen screen_;
+  Versions versions_;
+  Lines notes_;  // Those that are no part of the summary.
+};
 
 }  // namespace
 
-Lines finding_lines(const std::vector<Finding>& findings) {
-  const auto are_alike = [](const Finding& a, const Finding& b) {
-    return a.backend == b.backend && a.verdict == b.verdict && a.cause.id() == b.cause.id() &&
-           a.in_baseline == b.in_baseline && a.nodes.empty() && b.nodes.empty() &&
-           cause_text(a.cause) == cause_text(b.cause);
-  };
-  Lines lines;
-  for (auto first = findings.begin(); first != findings.end(); ++first) {
-    const auto is_alike = [&](const Finding& other) { return are_alike(*first, other); };
-    if (std::any_of(findings.begin(), first, is_alike)) continue;
-    std::vector<std::string> ops;
-    std::vector<std::string> types;
-    for (auto other = first; other != findings.end(); ++other) {
-      if (other != first && !is_alike(*other)) continue;
-      place_in(ops, other->op.empty() ? "(several nodes)" : other->op);
-      for (const std::string& type : other->types) place_in(types, type);
-    }
-    const std::string text = cause_text(first->private_cause.value_or(first->cause));
-    lines.push_back(fmt::format("{:<5}  {}  {}  {}   {}", verdict_name(first->verdict),
-                                first->backend, shortened(ops, 6), shortened(types, 6),
-                                text.substr(0, text.find('\n'))));
-    if (first->in_baseline) {
-      lines.back() += " (in the baseline)";
-      continue;
-    }
-    const auto add = [&](std::string_view label, const std::string& detail) {
-      if (!detail.empty()) lines.push_back(fmt::format("       {}{}", label, detail));
-    };
-    add("at: ", shortened(first->nodes, 6));
-    add("", first->private_example.empty() ? first->example : first->private_example);
-    if (first->effect) add("effect: ", effect_text(*first->effect));
-    add("repro: ", first->repro_command);
-    add("repro file: ", first->repro_file);
-  }
+Lines terminal_report(const Report& report, const Screen& screen) {
+  return TextReport(report, screen).one_screen();
+}
+
+Lines full_report(const Report& report) {
+  Lines lines = TextReport(report, {.rows = no_limit, .columns = no_limit}).everything();
+  add_section(lines, table_lines(report));
   return lines;
 }
 
-Lines terminal_report(const Report& report) {
-  Lines lines = summary_lines(report);
-  for (const Lines& part : {table_lines(report), finding_lines(report.findings), report.notes}) {
-    if (!part.empty() && !lines.empty()) lines.emplace_back();
-    lines.insert(lines.end(), part.begin(), part.end());
-  }
-  lines.emplace_back();
-  const std::vector<std::string> idle = report.idle_subjects();
-  for (const SubjectInfo& subject : report.subjects) {
-    lines.push_back(verdict_line(report, subject, std::ranges::count(idle, subject.name) != 0));
-  }
-  return lines;
-}
+Lines finding_lines(const Finding& finding) { return Entry{{&finding}}.details(no_limit); }
 
 }  // namespace samewise::conformance

@@ -16,14 +16,30 @@ std::string html_report(const Report& report);
 // or an error (error, crash, hang); what was declined, is open or is in the baseline is skipped.
 std::string junit_report(const Report& report);
 
-// Lines hold text from subjects and models as it came: the caller makes it safe for a terminal.
+// The page of the distinct faults that their scripts confirmed, for each subject of these reports
+// of `conform`.
+std::string findings_markdown(const std::vector<Report>& reports);
+
+// The rest is text for a terminal. Unlike the other reports, it may show the user's own numbers.
+// Lines may hold text from subjects and models as it came: the caller makes it printable.
 using Lines = std::vector<std::string>;
 
-// The summary, the table of subjects against op groups, each finding once, the notes, and each
-// subject's verdict. Unlike the other reports, it may show the user's own numbers.
-Lines terminal_report(const Report& report);
+struct Screen {
+  size_t rows = 40;
+  size_t columns = 100;
+  // Programs read the first two lines of `diff`, so only a terminal gets them wrapped.
+  bool is_terminal = false;
+  std::string how_to_see_all = "--all lists them, and --html FILE writes a page";
+};
 
-// Only the findings. Those of one subject that differ in nothing but the op are shown together.
-Lines finding_lines(const std::vector<Finding>& findings);
+// The summary, as many findings and notes as fit, and a line that counts the rest.
+Lines terminal_report(const Report& report, const Screen& screen = {});
+
+// The summary, every finding and note, and the table of subjects against op groups. No line is
+// wrapped.
+Lines full_report(const Report& report);
+
+// One finding, as in the full report.
+Lines finding_lines(const Finding& finding);
 
 }  // namespace samewise::conformance

@@ -35,6 +35,7 @@ struct Options {
   std::string html;
   std::string baseline;
   std::string repro;
+  bool all = false;
 
   // diff
   std::optional<double> tolerance;
@@ -47,7 +48,7 @@ struct Options {
   std::string shard;
   bool list = false;
 
-  std::vector<std::string> reports;  // merge
+  std::vector<std::string> reports;  // merge, findings
 
   std::string output;  // run
   uint32_t runs = 0;   // bench; 0: as many as fit in a few seconds.
@@ -66,6 +67,7 @@ int causes_command(const Options& options);
 int conform_command(const Options& options);
 int diff_command(const Options& options);
 int explain_command(const Options& options);
+int findings_command(const Options& options);
 int merge_command(const Options& options);
 int new_command(const Options& options);
 int ops_command(const Options& options);

@@ -110,6 +110,7 @@ void add_model_flags(CLI::App& command, Options& options) {
 
 void add_report_flags(CLI::App& command, Options& options) {
   command.add_flag("--strict", options.strict, "Fail on an `open` verdict too");
+  command.add_flag("--all", options.all, "Print every finding in full, and not only one screen");
   add_file(command, "--json", options.json, "Also write the report as JSON");
   add_file(command, "--junit", options.junit, "Also write it as JUnit XML");
   add_file(command, "--html", options.html, "Also write it as one self-contained page");
@@ -167,6 +168,7 @@ class CommandLine {
     add_conform();
     add_diff();
     add_merge();
+    add_findings();
     add_listings();
     add_model_commands();
     add_command("new", new_command, "Write a plugin project that builds and conforms", "mine")
@@ -243,6 +245,14 @@ class CommandLine {
         ->required()
         ->type_name("");
     add_report_flags(merge, options_);
+  }
+
+  void add_findings() {
+    add_command("findings", findings_command, "Print the confirmed faults of reports as Markdown",
+                "onnxruntime.json openvino.json > findings.md")
+        .add_option("REPORT", options_.reports, "JSON reports of `conform`")
+        ->required()
+        ->type_name("");
   }
 
   void add_listings() {

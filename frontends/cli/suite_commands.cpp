@@ -1,4 +1,7 @@
-// samewise conform, diff and merge: the commands that give a report.
+// samewise conform, diff, merge and findings: the commands that give or read a report.
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <samewise/onnx/files.hpp>
 
 #include "commands.hpp"
@@ -28,6 +31,15 @@ conformance::Request start_request(const Options& options, ProgressBar& bar) {
           .is_interrupted = was_interrupted};
 }
 
+conformance::Screen screen_of_stdout() {
+  constexpr size_t narrowest = 20;
+  conformance::Screen screen;
+  winsize size{};
+  screen.is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
+  if (size.ws_col > 0) screen.columns = std::clamp<size_t>(size.ws_col, narrowest, screen.columns);
+  return screen;
+}
+
 // Gives the exit status. If a signal interrupted the work, it ends the process instead.
 int write_reports(const conformance::Report& report, const Options& options) {
   // The files come first, since a reader such as `head` may end this process. One that fails costs
@@ -44,7 +56,10 @@ int write_reports(const conformance::Report& report, const Options& options) {
   write(options.json, conformance::json_report);
   write(options.junit, conformance::junit_report);
   write(options.html, conformance::html_report);
-  for (const std::string& line : conformance::terminal_report(report)) print_line(printable(line));
+  for (const std::string& line :
+       options.all ? full_report(report) : terminal_report(report, screen_of_stdout())) {
+    print_line(printable(line));
+  }
   std::ranges::for_each(failures, print_error);
   if (report.interrupted) {
     finish_output();
@@ -105,6 +120,21 @@ int diff_command(const Options& options) {
                            {options.tolerance, options.include_data});
   bar.clear();
   return write_reports(report, options);
+}
+
+int findings_command(const Options& options) {
+  std::vector<conformance::Report> reports;
+  for (const std::string& path : options.reports) {
+    const conformance::Report& report = reports.emplace_back(conformance::read_report(path));
+    const char* problem = report.command != "conform" ? "is a report of diff, not of conform"
+                          : report.interrupted ? "is of a run that was interrupted; run it again"
+                          : report.shard && report.shard->count > 1
+                              ? "is one shard; `samewise merge` joins them"
+                              : nullptr;
+    if (problem != nullptr) throw Error(SW_INVALID_ARGUMENT, printable(path) + " " + problem);
+  }
+  print_line(findings_markdown(reports));
+  return exit_success;
 }
 
 int merge_command(const Options& options) {

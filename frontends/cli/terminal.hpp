@@ -11,6 +11,7 @@
 
 namespace samewise::cli {
 
+using conformance::counted;
 using conformance::printable;
 
 // Each of these ends the line, and makes all but the newlines printable.
@@ -26,8 +27,6 @@ using Row = std::vector<std::string>;
 void print_table(const std::vector<Row>& rows);
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
-// "1 node", "2 nodes".
-std::string counted(size_t count, std::string_view noun);
 
 // Appears on stderr, if that is a terminal, once the work has taken a moment. It leaves no trace.
 class ProgressBar {

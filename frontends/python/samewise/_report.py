@@ -41,6 +41,8 @@ class Result:
     """Why it was declined, or how it failed to run."""
     nodes: tuple[str, ...]
     in_baseline: bool
+    onnx_op: str | None = None
+    harm: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class Finding:
     repro_file: str | None = field(repr=False)
     in_baseline: bool
     text: str = field(repr=False)
+    onnx_op: str | None = None
+    """ONNX's name for the op, which reports show in place of `op`."""
+    harm: str | None = None
+    """In `conform`: "severe", "special", "error", "small", "zero_sign" or "open"."""
 
     def __str__(self) -> str:
         return self.text
@@ -145,9 +151,18 @@ class Report:
     @functools.cached_property
     def findings(self) -> tuple[Finding, ...]:
         """The one that matters most comes first."""
+        return self._findings("findings")
+
+    @functools.cached_property
+    def fixed(self) -> tuple[Finding, ...]:
+        """The baseline's findings that pass now, each with the cases that do."""
+        return self._findings("fixed")
+
+    def _findings(self, key: str) -> tuple[Finding, ...]:
+        lines = self._native.finding_lines
         return tuple(
-            _record(Finding, fields, text=joined_lines(self._native.finding_lines(index)))
-            for index, fields in enumerate(self._fields["findings"])
+            _record(Finding, fields, text=joined_lines(lines(index, key == "fixed")))
+            for index, fields in enumerate(self._fields.get(key, ()))
         )
 
     @property
@@ -181,6 +196,10 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """Every field of the JSON report."""
         return dict(json.loads(self.to_json()))
+
+    def to_text(self) -> str:
+        """Every finding in full, as with `--all`. The report itself prints as one screen."""
+        return joined_lines(self._native.all_lines())
 
     def to_json(self) -> str:
         return self._native.json()

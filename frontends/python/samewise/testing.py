@@ -20,8 +20,11 @@ def assert_passed(report: Report) -> Report:
         # pytest's summary shows only the first line.
         if report.summary and not (new and new[0].verdict != "open"):
             headline = " ".join(report.summary)
+        elif new:
+            headline = str(new[0]).splitlines()[0]
         else:
-            headline = str(new[0]).splitlines()[0] if new else repr(report).splitlines()[-1]
+            lines = report.to_text().splitlines()
+            headline = next((line for line in lines if " computed nothing" in line), lines[0])
         raise AssertionError(f"{headline}\n\n{report!r}")
     return report
 

@@ -96,9 +96,14 @@ void bind_conformance(nb::module_& module) {
       .def("json", [](const Report& self) { return text(json_report(self)); })
       .def("html", [](const Report& self) { return text(html_report(self)); })
       .def("junit", [](const Report& self) { return text(junit_report(self)); })
-      .def("lines", [](const Report& self) { return texts(terminal_report(self)); })
-      .def("finding_lines", [](const Report& self, size_t index) {
-        return texts(conformance::finding_lines({self.findings.at(index)}));
+      .def("lines",
+           [](const Report& self) {
+             return texts(
+                 terminal_report(self, {.how_to_see_all = "print(report.to_text()) lists them"}));
+           })
+      .def("all_lines", [](const Report& self) { return texts(full_report(self)); })
+      .def("finding_lines", [](const Report& self, size_t index, bool is_fixed) {
+        return texts(finding_lines((is_fixed ? self.fixed : self.findings).at(index)));
       });
 
   module.def("conform", run_conform);
