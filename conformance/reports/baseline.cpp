@@ -63,7 +63,9 @@ bool has_no_more_errors(const Result& result, const Result& known) {
 // Of two results with one op and cause id. What the known one does not say, it does not exclude.
 bool is_same_fault(const Result& result, const Result& known) {
   const std::string variant = variant_of(known.cause);
-  if (!variant.empty() && variant != variant_of(result.cause)) return false;
+  // Corrupt memory kills a process in one way today, and in another tomorrow.
+  if (known.verdict != Verdict::crash && !variant.empty() && variant != variant_of(result.cause))
+    return false;
   if (!known.onnx_op.empty()) return known.onnx_op == result.onnx_op;
   // One ONNX op's failure must not excuse all others, just since none of them is one op of ours.
   return !known.op.empty() || onnx_op_in(known.case_id) == onnx_op_in(result.case_id);

@@ -31,11 +31,12 @@ void add_once(std::vector<std::string>& list, const std::string& item) {
 
 std::string variant_of(const Cause& cause) {
   if (cause.stored) return stored_detail(*cause.stored, "/variant");
+  if (!cause.key.empty()) return cause.key;
   // The arguments of these describe one case, as a wrong shape does.
-  if (!cause.entry || find_direct_cause(cause.entry->key) != nullptr) return "";
-  std::vector<std::string> arguments(cause.arguments.begin(), cause.arguments.end());
-  std::erase(arguments, "");
-  return without_numbers(fmt::format("{}", fmt::join(arguments, ", ")));
+  if (!cause.entry || cause.has(names_no_mechanism) ||
+      find_direct_cause(cause.entry->key) != nullptr)
+    return "";
+  return without_numbers(cause.arguments[0]);
 }
 
 std::string pass_of(const Cause& cause) {

@@ -27,17 +27,17 @@ std::vector<bool> has_ordinary_operands(const Case& c, const Tensor& output) {
   for (const Source& source : c.sources) {
     const Tensor& x = source.tensor;
     const bool lines_up = is_elementwise && x.shape() == output.shape();
-    // Other integers are mostly indices, as a slice's end of 2^63 - 1 is. Other constants are
-    // mostly masks and limits.
-    if (!lines_up && x.count() > 0 &&
-        (!is_float(x.dtype()) || (source.is_constant && !is_elementwise)))
+    // A few integers are mostly parameters, as a slice's end of 2^63 - 1 is. The constants of other
+    // ops are mostly masks and limits.
+    const bool is_parameter =
+        !is_float(x.dtype()) && x.rank() <= 1 && x.count() > 0 && x.count() <= SW_MAX_RANK;
+    if (!lines_up && (is_parameter || source.is_constant) && !(is_elementwise && x.count() == 1))
       continue;
     const Numbers numbers = numbers_of(x);
     if (lines_up) {
       for (size_t i = 0; i < numbers.size(); ++i)
         is_ordinary[i] = is_ordinary[i] && is_ordinary_value(numbers[i]);
-    } else if (numbers.empty() ? !source.is_constant
-                               : !std::ranges::all_of(numbers, is_ordinary_value)) {
+    } else if (numbers.empty() || !std::ranges::all_of(numbers, is_ordinary_value)) {
       is_ordinary.assign(is_ordinary.size(), false);
     }
   }

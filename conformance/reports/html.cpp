@@ -24,7 +24,7 @@ h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.15rem; margin: 1.6rem 0 .
 p { margin: .4rem 0; } a { color: inherit; }
 .soft, figcaption, dt, label { color: var(--soft); } figcaption, label { font-size: .85rem; }
 code, dd, pre { font: .84rem/1.6 ui-monospace, monospace; }
-.scroll { overflow: auto; } .matrix { max-height: 22rem; }
+.scroll { overflow: auto; } .matrix { max-height: 21.2rem; }
 table { border-collapse: separate; border-spacing: 0; white-space: nowrap; font-size: .92rem; }
 th, td { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid var(--line); }
 thead th { position: sticky; top: 0; z-index: 1; background: var(--panel); }

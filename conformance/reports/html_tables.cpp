@@ -13,7 +13,9 @@ struct PageTally {
   int passed = 0;
   int declined = 0;
   int unjudged = 0;
-  int tolerated = 0;  // Open, or in the baseline.
+  int open = 0;
+  int tolerated = 0;  // By `--tolerance`.
+  int known = 0;
   int failed = 0;
 
   void add(const Result& result, const Report& report) {
@@ -21,19 +23,33 @@ struct PageTally {
        : result.cause.is("not-judged")       ? unjudged
        : result.verdict == Verdict::declined ? declined
        : report.is_failed_by(result)         ? failed
+       : result.in_baseline                  ? known
+       : result.verdict == Verdict::open     ? open
                                              : tolerated);
   }
+  int differing() const { return failed + known + tolerated + open; }
   const char* style() const {
-    return failed > 0 ? "bad" : tolerated > 0 ? "warn" : passed > 0 ? "good" : "soft";
+    return failed > 0 ? "bad" : differing() > 0 ? "warn" : passed > 0 ? "good" : "soft";
   }
-  std::string text() const {
+  // The worst first.
+  std::vector<std::string> counts() const {
     std::vector<std::string> parts;
-    if (failed > 0) parts.push_back(fmt::format("{} fail", failed));
-    if (tolerated > 0) parts.push_back(fmt::format("{} open or known", tolerated));
-    if (passed > 0) parts.push_back(fmt::format("{} pass", passed));
-    if (declined > 0) parts.push_back(fmt::format("{} declined", declined));
-    if (unjudged > 0) parts.push_back(fmt::format("{} not judged", unjudged));
-    return parts.empty() ? "no cases" : fmt::format("{}", fmt::join(parts, ", "));
+    for (const auto& [count, word] : {std::pair(failed, "fail"),
+                                      {known, "known"},
+                                      {tolerated, "tolerated"},
+                                      {open, "open"},
+                                      {passed, "pass"},
+                                      {declined, "declined"},
+                                      {unjudged, "not judged"}}) {
+      if (count > 0) parts.push_back(fmt::format("{} {}", count, word));
+    }
+    if (parts.empty()) parts.emplace_back("no cases");
+    return parts;
+  }
+  std::string text() const { return fmt::format("{}", fmt::join(counts(), ", ")); }
+  std::string short_text() const {
+    return differing() > 0 ? fmt::format("{} of {}", counts()[0], differing() + passed)
+                           : counts()[0];
   }
 };
 
@@ -106,11 +122,11 @@ std::string matrix_table(const Report& report, const PageFilters& filters,
     for (const SubjectInfo& subject : report.subjects) {
       const auto found = row->cells.find(subject.name);
       const MatrixCell cell = found != row->cells.end() ? found->second : MatrixCell();
-      html += fmt::format("<td class=\"{}\">{}", cell.tally.style(),
-                          cell.worst == nullptr
-                              ? cell.tally.text()
-                              : fmt::format("<a href=\"#{}\">{}</a>",
-                                            anchor_of(report, *cell.worst), cell.tally.text()));
+      std::string text = cell.tally.short_text();
+      if (cell.worst != nullptr)
+        text = fmt::format("<a href=\"#{}\">{}</a>", anchor_of(report, *cell.worst), text);
+      html += fmt::format(R"(<td class="{}" title="{}">{})", cell.tally.style(), cell.tally.text(),
+                          text);
     }
     html += "\n";
   }
@@ -159,15 +175,18 @@ std::string op_matrix(const Report& report, const PageFilters& filters) {
   std::vector<const MatrixRow*> failing;
   std::vector<const MatrixRow*> others;
   for (const auto& [key, row] : rows) {
-    const auto has_failure = [](const auto& cell) {
-      return cell.second.tally.failed + cell.second.tally.tolerated > 0;
-    };
+    const auto has_failure = [](const auto& cell) { return cell.second.tally.differing() > 0; };
     (std::ranges::any_of(row.cells, has_failure) ? failing : others).push_back(&row);
   }
   std::ranges::stable_sort(failing, {}, &MatrixRow::worst);
-  std::string html = failing.empty() ? "" : matrix_table(report, filters, failing);
+  std::string html;
+  if (!failing.empty()) {
+    html = fmt::format(
+        "<p class=\"soft\">{} with a finding, the worst first. The counts are of cases.</p>{}",
+        counted(failing.size(), "op"), matrix_table(report, filters, failing));
+  }
   if (others.empty()) return html;
-  return html + fmt::format("<details><summary>{} with no failure</summary>{}</details>\n",
+  return html + fmt::format("<details><summary>{} with no finding</summary>{}</details>\n",
                             counted(others.size(), "op"), matrix_table(report, filters, others));
 }
 

@@ -10,7 +10,7 @@
 namespace samewise::conformance {
 namespace {
 
-constexpr size_t longest_call = 190;
+constexpr size_t longest_call = 210;
 constexpr size_t most_listed_values = 8;
 constexpr size_t most_listed_nodes = 60;
 
@@ -139,7 +139,8 @@ std::string OnnxText::operand_text(const onnx::Node& node, size_t position,
     if (weight->second.dtype == 0) return noun + weight_text(weight->second, 0);
     x = weight->second.constant.read();
   } else {
-    if (limits.depth == 0 || !makers_.contains(name)) return "...";
+    if (!makers_.contains(name)) return name;
+    if (limits.depth == 0) return model_.nodes()[makers_.at(name)].op_type + "(...)";
     return keyword + node_text(model_.nodes()[makers_.at(name)], element,
                                {limits.depth - 1, limits.elements});
   }

@@ -251,8 +251,8 @@ class TextReport {
                                : std::max(std::min(later, rows_for_lines), rows_for_versions());
       if (!add_if_it_fits(*next, next->details(screen_.columns, 3), spare)) break;
     }
-    for (; next != entries.end(); ++next) {
-      if (next->first().in_baseline) add_lines(lines, std::exchange(fixed, {}));
+    for (size_t known = 0; next != entries.end() && known < rows_for_lines; ++next) {
+      if (next->first().in_baseline && known++ == 0) add_lines(lines, std::exchange(fixed, {}));
       if (!add_if_it_fits(*next, {next->line(screen_.columns)}, rows_for_versions())) break;
     }
     Lines title = {"", clipped("Not in every version", screen_.columns)};

@@ -1,6 +1,7 @@
 #include "conformance/reports/wrapping.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "conformance/reports/printable.hpp"
@@ -25,6 +26,17 @@ size_t fitting_bytes(std::string_view text, size_t columns) {
     if (used > columns) break;
   }
   return end;
+}
+
+// The last space, or better that between two clauses, unless it leaves most of the line empty.
+std::optional<size_t> best_break(std::string_view line) {
+  for (const std::string_view mark : {"; ", " gave ", ": ", ", "}) {
+    const size_t place = line.rfind(mark);
+    const size_t least = mark == ", " ? line.size() * 3 / 4 : line.size() / 2;
+    if (place != line.npos && place > least) return place + mark.find(' ');
+  }
+  const size_t space = line.rfind(' ');
+  return space != line.npos && space > line.size() / 4 ? std::optional(space) : std::nullopt;
 }
 
 // The bytes of a character, an escape or an opening $', which no break may part.
@@ -60,13 +72,7 @@ std::vector<std::string> wrapped(std::string_view text, size_t columns, size_t m
       lines.push_back(clipped(indent + std::string(rest), columns));
       break;
     }
-    // The end of a clause is the best place, unless that leaves half of the line empty.
-    const std::string_view start = rest.substr(0, end + 1);
-    if (const size_t clause = start.rfind("; "); clause != start.npos && clause > end / 2) {
-      end = clause + 1;
-    } else if (const size_t space = start.rfind(' '); space != start.npos && space > end / 4) {
-      end = space;
-    }
+    end = best_break(rest.substr(0, end + 1)).value_or(end);
     lines.push_back(indent + std::string(rest.substr(0, end)));
     rest.remove_prefix(std::min(rest.find_first_not_of(' ', end), rest.size()));
   }
