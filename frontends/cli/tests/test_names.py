@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import zipfile
 from html.parser import HTMLParser
@@ -91,7 +92,7 @@ def test_in_reports_and_in_a_repro_which_runs_as_it_is_printed(shell):
     assert "b" not in tags
     assert_is_text(page.replace("\n", ""))
 
-    (command,) = [line.split(": ", 1)[1] for line in shown.splitlines() if " repro: " in line]
+    (command,) = re.findall(r" repro: ((?:.*\\\n)*.*)", shown)
     again = subprocess.run(["bash", "-c", command], cwd=shell.folder, capture_output=True)
     assert again.returncode == 1, again.stderr
     assert b"rounds ties away" in again.stdout

@@ -63,6 +63,21 @@ def test_a_baseline_excuses_what_it_has(drifting, tmp_path):
     drifting.save(tmp_path / "known.json")
     report = sw.testing.assert_conforms("legacy", ops="round", baseline=tmp_path / "known.json")
     assert report.findings[0].in_baseline
+    assert report.fixed == ()
+
+
+def test_a_long_report_prints_as_one_screen_and_says_what_was_fixed(drifting, tmp_path):
+    fields = drifting.to_dict()
+    (finding,) = fields["findings"]
+    passing = next(r["case"] for r in fields["results"] if r["verdict"] == "exact")
+    fields["findings"] = [finding | {"onnx_op": f"Op{n}", "cases": [passing]} for n in range(50)]
+    long = sw.Report.from_json(json.dumps(fields))
+    assert (long.findings[7].onnx_op, long.findings[7].harm) == ("Op7", "severe")
+    assert len(repr(long).splitlines()) <= 40
+    assert long.to_text().count("repro: ") == 50
+    long.save(tmp_path / "known.json")
+    (fixed, *_) = sw.merge(drifting, baseline=tmp_path / "known.json").fixed
+    assert (fixed.cases, str(fixed).split()[2]) == ((passing,), "Op0")
 
 
 def test_diff_takes_a_proto_a_path_or_a_model_and_makes_up_inputs(rounding, tmp_path):

@@ -1,9 +1,11 @@
 """JUnit, HTML and baselines, through the command line."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
@@ -58,21 +60,41 @@ def test_the_page_has_the_table_the_inputs_and_a_plot_and_needs_nothing_else(fol
         assert part not in page
 
 
-def test_a_browser_shows_the_page_with_its_text_as_text(folder, tmp_path):
+# Counts the findings that can be seen: at first, after each choice of a menu, and after each link.
+FRAME = """<iframe src="r.html" onload="
+  const page = this.contentDocument, seen = {};
+  const count = () => [...page.querySelectorAll('article')].filter(a => a.offsetHeight).length;
+  seen.all = count();
+  for (const option of page.querySelectorAll('option[class]')) {
+    option.selected = true;
+    seen[option.text] = [count()];
+    option.form.reset();
+    page.location.hash = option.className;
+    seen[option.text].push(count());
+    page.location.hash = 'findings';
+  }
+  seen.title = page.title;
+  seen.text = page.body.textContent;
+  document.body.textContent = encodeURIComponent(JSON.stringify(seen));
+"></iframe>"""
+
+
+def test_a_browser_shows_the_page_with_its_text_as_text_and_filters_it(folder, tmp_path):
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     if browser is None:
         pytest.skip("needs Chromium")
     flags = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={tmp_path}"]
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    dom = subprocess.check_output(
-        [browser, *flags, *offline, "--dump-dom", (folder / "r.html").as_uri()],
-        text=True,
-        timeout=120,
-    )
-    findings = json.loads((folder / "r.json").read_text())["findings"]
-    assert "<title>samewise conform: failures</title>" in dom
-    assert dom.count("<article") == len(findings)
-    assert "&lt;script&gt;" in dom
+    (folder / "frame.html").write_text(FRAME)
+    page = ["--allow-file-access-from-files", "--dump-dom", (folder / "frame.html").as_uri()]
+    dom = subprocess.check_output([browser, *flags, *offline, *page], text=True, timeout=120)
+    seen = json.loads(unquote(re.search("<body>(.*)</body>", dom)[1]))
+    assert seen.pop("title") == "samewise conform: failures"
+    assert NASTY[:-1] in seen.pop("text")
+    assert seen.pop("all") == len(json.loads((folder / "r.json").read_text())["findings"])
+    assert {"legacy (1)", "ties-away-from-zero (1)", "round (1)"} <= set(seen)
+    for choice, counts in seen.items():
+        assert counts == 2 * [int(re.search(r"\((\d+)\)$", choice)[1])]
 
 
 def against(baseline, folder):
