@@ -137,16 +137,17 @@ class SuiteOrder {
 };
 
 // A case of several nodes may show one op's fault, in another shard than the op's own cases.
-void join_findings(Report& report, const SuiteOrder& order) {
+void join_findings(Report& report) {
   std::map<std::pair<std::string, std::string>, const Result*> results;
   for (const Result& result : report.results) results[{result.backend, result.case_id}] = &result;
   const auto case_rank = [&](const Finding& f, const std::string& id) {
     const auto found = results.find({f.backend, id});
-    const bool is_open = found != results.end() && found->second->verdict == Verdict::open;
-    return std::pair(is_open, order(f.backend, id));
+    if (found == results.end()) return std::pair(false, PTRDIFF_MAX);
+    return std::pair(found->second->verdict == Verdict::open,
+                     found->second - report.results.data());
   };
   const auto rank = [&](const Finding& f) {
-    auto least = std::pair(true, std::pair(SIZE_MAX, SIZE_MAX));
+    auto least = std::pair(true, PTRDIFF_MAX);
     for (const std::string& id : f.case_ids) least = std::min(least, case_rank(f, id));
     return least;
   };
@@ -257,10 +258,14 @@ Report merge(Parts parts, bool strict, const std::string& baseline) {
     append(merged.notes, report.notes);
   }
 
-  const SuiteOrder order(merged);
-  std::ranges::stable_sort(merged.results, {},
-                           [&](const Result& r) { return order(r.backend, r.case_id); });
-  join_findings(merged, order);
+  // A whole report's results are in order already.
+  if (std::ranges::any_of(
+          parts, [](const LabelledReport& part) { return part.report.shard.has_value(); })) {
+    const SuiteOrder order(merged);
+    std::ranges::stable_sort(merged.results, {},
+                             [&](const Result& r) { return order(r.backend, r.case_id); });
+  }
+  join_findings(merged);
   rank_by_harm(merged);
   std::ranges::sort(merged.notes);
   merged.notes.erase(std::ranges::unique(merged.notes).begin(), merged.notes.end());

@@ -164,7 +164,8 @@ Report decoded(const StoredJson& json) {
   }
   // A report without this field has the note in these words, which are part of its format.
   for (const std::string& note : report.notes) {
-    if (!json.contains("baseline_note") && note.starts_with("Findings in the baseline"))
+    if (!json.contains("baseline_note") &&
+        (note.starts_with("Findings in the baseline") || note.starts_with("Against the baseline")))
       report.baseline_note = note;
   }
   return report;

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <samewise/onnx/signature.hpp>
+
 #include "conformance/cases/onnx_case.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/judge/numbers.hpp"
@@ -60,10 +62,14 @@ std::vector<std::string> attribute_texts(const onnx::Node& node) {
   return texts;
 }
 
-// As its schema names it, unless that is one letter, as the A and B of Add are.
+// As its schema names it, unless its place says as much: that of the first, or of the B of Add.
 std::string operand_label(const onnx::Node& node, size_t position, int64_t opset) {
-  static_cast<void>(opset);
-  return position > 0 && node.inputs[position].size() > 2 ? node.inputs[position] : "";
+  if (position == 0) return "";
+  const onnx::Signature signature = onnx::signature_of(node, opset);
+  if (position + (signature.is_variadic ? 1 : 0) >= signature.operands.size()) return "";
+  const std::string& name = signature.operands[position].name;
+  const auto is_optional = [](const auto& operand) { return operand.is_optional; };
+  return name.size() > 1 || std::ranges::any_of(signature.operands, is_optional) ? name : "";
 }
 
 std::string graph_listing(const onnx::Definition& graph, const std::string& indent) {

@@ -24,7 +24,7 @@ void add_section(Lines& lines, const Lines& section) {
 }
 
 // One finding, or several alike, of which the first speaks for all.
-struct Entry {
+struct TextEntry {
   FindingGroup findings;
   std::vector<std::string> lacking = {};  // As in Versions.
 
@@ -80,7 +80,7 @@ struct Entry {
 
 class TextReport {
  public:
-  TextReport(const Report& report, Screen screen)
+  TextReport(const Report& report, TextScreen screen)
       : report_(report), screen_(std::move(screen)), versions_(report) {
     for (const std::string& text : report.notes) {
       if (text != report.baseline_note && text != note::interrupted) notes_.push_back(text);
@@ -95,7 +95,8 @@ class TextReport {
         // No screen needs more, and there may be thousands.
         if (finding.in_baseline != are_known || lines.size() > screen_.rows) continue;
         add_lines(lines, heading_of(finding, heading));
-        add_lines(lines, Entry{{&finding}, versions_.lacking(finding)}.details(screen_.columns));
+        add_lines(lines,
+                  TextEntry{{&finding}, versions_.lacking(finding)}.details(screen_.columns));
       }
     };
     add_findings(false);
@@ -181,7 +182,7 @@ class TextReport {
     if (report_.fixed.empty()) return {};
     Lines lines = {clipped("FIXED: these pass now", screen_.columns)};
     for (size_t i = 0; i < std::min(report_.fixed.size(), most); ++i) {
-      const Entry entry{{&report_.fixed[i]}};
+      const TextEntry entry{{&report_.fixed[i]}};
       add_lines(lines, most == no_limit ? entry.details(screen_.columns)
                                         : Lines{entry.line(screen_.columns)});
     }
@@ -203,7 +204,7 @@ class TextReport {
     constexpr size_t most_fixed = 3;
     constexpr size_t most_notes = 2;
     constexpr size_t rows_for_lines = 5;
-    std::vector<Entry> entries;
+    std::vector<TextEntry> entries;
     for (FindingGroup& group : versions_.alike_findings()) {
       entries.push_back({.lacking = versions_.lacking(*group[0])});
       entries.back().findings = std::move(group);
@@ -223,7 +224,7 @@ class TextReport {
     Lines lines = summary(most_summary_lines);
     size_t hidden = report_.findings.size();
     std::string heading;
-    const auto add_if_it_fits = [&](const Entry& entry, const Lines& text, size_t spare,
+    const auto add_if_it_fits = [&](const TextEntry& entry, const Lines& text, size_t spare,
                                     bool has_heading = true) {
       std::string next = heading;
       Lines block = has_heading ? heading_of(entry.first(), next) : Lines();
@@ -237,7 +238,7 @@ class TextReport {
       return true;
     };
     auto next = entries.begin();
-    const auto differs = [](const Entry& entry) { return !entry.lacking.empty(); };
+    const auto differs = [](const TextEntry& entry) { return !entry.lacking.empty(); };
     // What only one version has may be far down the list, so it gets rows of its own.
     const auto rows_for_versions = [&] {
       const size_t count = std::count_if(next + 1, entries.end(), differs);
@@ -245,7 +246,7 @@ class TextReport {
     };
     for (; next != entries.end() && !next->first().in_baseline; ++next) {
       const size_t later = std::count_if(next + 1, entries.end(),
-                                         [](const Entry& e) { return !e.first().in_baseline; });
+                                         [](const TextEntry& e) { return !e.first().in_baseline; });
       const size_t spare = next == entries.begin()
                                ? 0
                                : std::max(std::min(later, rows_for_lines), rows_for_versions());
@@ -272,14 +273,14 @@ class TextReport {
   }
 
   const Report& report_;
-  Screen screen_;
+  TextScreen screen_;
   Versions versions_;
   Lines notes_;  // Those that are no part of the summary.
 };
 
 }  // namespace
 
-Lines terminal_report(const Report& report, const Screen& screen) {
+Lines terminal_report(const Report& report, const TextScreen& screen) {
   return TextReport(report, screen).one_screen();
 }
 
@@ -289,6 +290,6 @@ Lines full_report(const Report& report) {
   return lines;
 }
 
-Lines finding_lines(const Finding& finding) { return Entry{{&finding}}.details(no_limit); }
+Lines finding_lines(const Finding& finding) { return TextEntry{{&finding}}.details(no_limit); }
 
 }  // namespace samewise::conformance

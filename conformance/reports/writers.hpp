@@ -24,7 +24,7 @@ std::string findings_markdown(const std::vector<Report>& reports);
 // Lines may hold text from subjects and models as it came: the caller makes it printable.
 using Lines = std::vector<std::string>;
 
-struct Screen {
+struct TextScreen {
   size_t rows = 40;
   size_t columns = 100;
   // Programs read the first two lines of `diff`, so only a terminal gets them wrapped.
@@ -33,7 +33,7 @@ struct Screen {
 };
 
 // The summary, as many findings and notes as fit, and a line that counts the rest.
-Lines terminal_report(const Report& report, const Screen& screen = {});
+Lines terminal_report(const Report& report, const TextScreen& screen = {});
 
 // The summary, every finding and note, and the table of subjects against op groups. No line is
 // wrapped.

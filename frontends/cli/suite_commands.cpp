@@ -31,9 +31,9 @@ conformance::Request start_request(const Options& options, ProgressBar& bar) {
           .is_interrupted = was_interrupted};
 }
 
-conformance::Screen screen_of_stdout() {
+conformance::TextScreen screen_of_stdout() {
   constexpr size_t narrowest = 20;
-  conformance::Screen screen;
+  conformance::TextScreen screen;
   winsize size{};
   screen.is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
   if (size.ws_col > 0) screen.columns = std::clamp<size_t>(size.ws_col, narrowest, screen.columns);

@@ -13,19 +13,19 @@ def against(here, known, findings, passes=(), **more):
 def test_what_is_new_and_what_is_fixed_come_first(here):
     def run(*flags, **faults):
         runner = here.runner("mine", **faults)
-        return here.run("conform", "--backends", runner, "--ops", "neg,abs,floor,ceil", *flags)
+        return here.run("conform", "--backends", runner, "--ops", "neg,abs,sqrt,round", *flags)
 
     wrong = "np.where(np.isnan(x), 0, y)"
-    run("--json", "known.json", Neg=wrong, Abs=wrong, Floor=wrong)
+    run("--json", "known.json", Neg=wrong, Abs=wrong, Sqrt=wrong)
     flags = ["--baseline", "known.json", "--json", "r.json", "--html", "r.html"]
-    done = run(*flags, Abs=wrong, Floor=None, Ceil=wrong)
+    done = run(*flags, Abs=wrong, Sqrt=None, Round=wrong)
     report = here.read("r.json")
     assert {f["op"] for f in report["fixed"]} == {"neg"}
-    assert {f["op"] for f in report["findings"] if "in_baseline" not in f} == {"ceil"}
+    assert {f["op"] for f in report["findings"] if "in_baseline" not in f} == {"round"}
     first = "Against the baseline known.json: 1 new finding, 1 fixed, 1 known."
     assert report["baseline"] == {"new": 1, "fixed": 1, "known": 1}
     assert (done.returncode, done.stdout.splitlines()[0]) == (1, first)
-    places = [done.stdout.index(word) for word in ("NEW", "Ceil(", "FIXED", "(in the baseline)")]
+    places = [done.stdout.index(word) for word in ("NEW", "Round(", "FIXED", "(in the baseline)")]
     assert places == sorted(places)
     page = (here.path / "r.html").read_text()
     assert page.index(first) < page.index("Fixed (1)") < page.index("All findings")

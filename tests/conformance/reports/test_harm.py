@@ -4,15 +4,14 @@ import numpy as np
 import onnx
 import pytest
 
-# The suite meets these ops in about the opposite order.
 FAULTS = {
     "Neg": "np.where(y == 0, 0, y)",
     "Abs": "y * np.float32(1.0001) if y.size > 9 and np.all((y > 1e-9) & (y < 1e9)) else y",
-    "Floor": "np.where(np.isinf(x), 0, y)",
-    "Ceil": "y + 1 if y.dtype == np.float64 else y",
-    "Round": "np.where(x > 1, -y, y)",
+    "Sqrt": "np.where(np.isinf(x), 0, y)",
+    "Round": "y + 1 if y.dtype == np.float64 else y",
+    "Sign": "np.where(x > 1, -y, y)",
 }
-FLAGS = ["--backends", "faulty.py", "--ops", "neg,abs,floor,ceil,round"]
+FLAGS = ["--backends", "faulty.py", "--ops", "neg,abs,sqrt,round,sign"]
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +26,9 @@ def test_a_large_error_on_ordinary_data_comes_first_and_the_sign_of_a_zero_last(
     for finding in findings:
         harms.setdefault(finding["op"], finding["harm"])
     assert harms == {
-        "round": "severe",
-        "ceil": "special",
-        "floor": "special",
+        "sign": "severe",
+        "round": "special",
+        "sqrt": "special",
         "abs": "small",
         "neg": "zero_sign",
     }
