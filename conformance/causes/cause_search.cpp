@@ -11,6 +11,7 @@
 #include "conformance/causes/onnx_isolation.hpp"
 #include "conformance/causes/onnx_program.hpp"
 #include "conformance/latitude/latitude.hpp"
+#include "conformance/reports/harm.hpp"
 
 namespace samewise::conformance {
 
@@ -328,6 +329,7 @@ void CauseSearch::add(const Case& c, const Expectation& expectation, const Outco
   ++failure.group->size;
   const bool is_open = subject_.leaves_open(c, expectation, outcome, failure.cause());
   failure.verdict = is_open ? Verdict::open : outcome.verdict();
+  if (!is_open) failure.harm = damage_of(c, expectation, outcome).harm;
   failure.is_large = size_of(*failure.example) > most_searched_elements;
   const auto is_as_good = [&](const Failure& other) {
     return other.group == failure.group && other.verdict == failure.verdict && !other.kept &&

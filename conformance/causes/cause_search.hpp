@@ -81,12 +81,15 @@ class CauseSearch {
     std::optional<Case> example = {};
     bool is_isolated = false;  // From a case of other nodes.
     bool is_large = false;
+    Harm harm = Harm::open;
     // While a group's cases are few and small: a later cause may explain them.
     std::optional<Isolated> kept = {};
 
     Cause cause() const;
-    // As an example. The lowest is a small case of the op's own, in f32.
-    std::tuple<bool, bool, bool> rank() const { return {is_isolated, is_large, dtype != SW_F32}; }
+    // As an example. The lowest is a harmful and small case of the op's own, in f32.
+    std::tuple<bool, int, bool, bool> rank() const {
+      return {is_isolated, -static_cast<int>(harm), is_large, dtype != SW_F32};
+    }
   };
 
   // What the search has cost for one op. An op's causes do not depend on which other ops are run.

@@ -121,7 +121,8 @@ void CauseSearch::add_example(Finding& finding, const Case& c, Failure& summary)
   // A race may not show again.
   if (outcome.ran() && compare(expectation, outcome.outputs).passed())
     outcome = {Outcome::Status::error};
-  finding.example = example_text(judge_, finding.smallest, expectation, outcome);
+  finding.example = example_text(judge_, finding.smallest, expectation, outcome,
+                                 is_runner || has_model(c) ? Spelling::onnx : Spelling::own);
   if (is_huge) return;
   finding.actual = outcome.outputs;
   for (const Expected& e : expectation.outputs) finding.expected.push_back(e.value);

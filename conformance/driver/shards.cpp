@@ -12,6 +12,7 @@
 #include "conformance/reports/faults.hpp"
 #include "conformance/reports/harm.hpp"
 #include "conformance/reports/printable.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -154,12 +155,10 @@ void join_findings(Report& report) {
   std::ranges::stable_sort(report.findings, {}, rank);
 
   std::vector<Finding> joined;
-  std::map<std::tuple<std::string, std::string, std::string, std::string, std::string, Verdict>,
-           size_t>
-      places;
+  std::map<std::tuple<std::string, std::string, std::string, std::string, Verdict>, size_t> places;
   for (Finding& f : report.findings) {
     const auto key = [&](Verdict verdict) {
-      return std::tuple(f.backend, f.op, f.onnx_op, std::string(f.cause.id()), variant_of(f.cause),
+      return std::tuple(f.backend, shown_op(f), std::string(f.cause.id()), variant_of(f.cause),
                         verdict);
     };
     auto place = places.find(key(f.verdict));

@@ -139,10 +139,10 @@ std::vector<Finding> Baseline::fixed_in(const Report& report) const {
   std::vector<Finding> fixed;
   for (const Finding& known : known_.findings) {
     const auto is_still_there = [&](const Finding& f) {
-      return f.backend == known.backend && f.op == known.op &&
-             id_or_verdict(f) == id_or_verdict(known) &&
-             (known.onnx_op.empty() || f.onnx_op == known.onnx_op) &&
-             variant_of(f.cause) == variant_of(known.cause);
+      const std::string variant = variant_of(known.cause);
+      return f.backend == known.backend && id_or_verdict(f) == id_or_verdict(known) &&
+             (known.onnx_op.empty() ? f.op == known.op : f.onnx_op == known.onnx_op) &&
+             (variant.empty() || variant == variant_of(f.cause));
     };
     std::vector<std::string> passing;
     bool do_all_pass = true;

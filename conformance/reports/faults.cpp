@@ -54,12 +54,13 @@ std::string onnx_op_in(const std::string& case_id) {
 std::string fault_key(const Finding& f) {
   const std::string pass = pass_of(f.cause);
   if (!pass.empty()) return "pass " + pass;
+  const std::string variant = variant_of(f.cause);
   if (f.verdict == Verdict::error && f.cause.id().empty())
-    return "error " + without_numbers(cause_text(f.cause));
+    return "error " + (variant.empty() ? without_numbers(cause_text(f.cause)) : variant);
   const bool is_symptom = f.cause.id().empty() || f.cause.has(names_no_mechanism) ||
                           f.cause.is("wrong-shape") || f.cause.is("several");
   if (is_symptom) return fmt::format("{} in {}", verdict_name(f.verdict), shown_op(f));
-  return fmt::format("cause {} {}", f.cause.id(), variant_of(f.cause));
+  return fmt::format("cause {} {}", f.cause.id(), variant);
 }
 
 std::vector<FindingGroup> grouped(const std::vector<Finding>& findings,
