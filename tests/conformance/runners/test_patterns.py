@@ -62,7 +62,7 @@ QDQSelectorActionTransformer     u8/qdq_binary/base                       +QLine
 QuickGeluFusion                  f32/silu/base                            +QuickGelu
 ReluQuantRewrite                 u8/activation_then_quantise/base         -Relu
 ReshapeFusion                    f32/computed_reshape/base                -Concat
-SimplifiedLayerNormFusion        f32/rms_norm/base                        +SimplifiedLayerNormalization
+SimplifiedLayerNormFusion        f32/rms_norm/base                        -Pow
 SkipLayerNormFusion              f32/skip_layer_norm/base                 +SkipLayerNormalization
 SliceConcatToSpaceToDepthFusion  f32/space_to_depth_by_slices/base        +SpaceToDepth
 TransposeOptimizer_CPUExecutionProvider f32/transpose_through/op=resize          -Transpose
