@@ -1,5 +1,6 @@
 """Runs the command, and the scripts and commands that it writes, in a test's own folder."""
 
+import importlib
 import json
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from onnx import parser
 
-CONFIRM = Path(__file__).parents[3] / "conformance/subjects/runners/python/confirm.py"
+SCRIPTS = Path(__file__).parents[3] / "conformance/subjects/runners/python"
 
 
 class Folder:
@@ -49,10 +50,17 @@ class Folder:
         return self.call(finding["repro"], shell=True).returncode
 
     def confirm(self):
-        status = self.call(sys.executable, "-B", CONFIRM, "report.json").returncode
-        return status, self.read_report()["findings"]
+        return self.call(sys.executable, "-B", SCRIPTS / "confirm.py", "report.json")
 
 
 @pytest.fixture
 def folder(tmp_path):
     return Folder(tmp_path)
+
+
+@pytest.fixture
+def worker_module(monkeypatch):
+    """Imports one into this process, which is much faster than starting a worker."""
+    monkeypatch.syspath_prepend(SCRIPTS)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    return importlib.import_module

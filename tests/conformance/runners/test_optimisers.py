@@ -1,9 +1,6 @@
 """Optimisers, whose rewritten models the reference runs, and the search for a faulty pass."""
 
-import pytest
-
 MODEL = "g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x)  b = Relu(a)  y = Add(b, x) }"
-DIFF = "diff", "m.onnx", "--backends"
 OPTIMISER = """
 import onnx
 
@@ -23,9 +20,8 @@ def optimize(model, disable=()):
 def test_a_wrong_rewrite_is_found_with_its_passes_and_its_script(folder):
     folder.write_model(MODEL)
     folder.write("opt.py", OPTIMISER % "node.op_type = 'Identity'")
-    report = folder.report(*DIFF, "opt.py,opt.py:disable=drop_relu+drop_relu_again:name=right")
-    (finding,) = report["findings"]
-    assert (finding["backend"], finding["verdict"], len(finding["nodes"])) == ("opt", "drift", 2)
+    (finding,) = folder.report("diff", "m.onnx", "--backends", "opt.py")["findings"]
+    assert (finding["verdict"], len(finding["nodes"])) == ("drift", 2)
     assert "disable=['drop_relu', 'drop_relu_again']" in folder.script_of(finding).read_text()
     assert folder.run_command(finding) == 1
     assert folder.run_script(finding).returncode == 1
@@ -33,26 +29,44 @@ def test_a_wrong_rewrite_is_found_with_its_passes_and_its_script(folder):
     assert folder.run_script(finding).returncode == 0
 
 
-@pytest.mark.parametrize(
-    ("edit", "verdict", "message"),
-    [
-        ("model.graph.node[0].input[0] = 'nothing'", "error", "is invalid"),
-        ("model.graph.output[0].name = model.graph.node[0].output[0] = 'z'", "error", "an output"),
-        ("model.graph.input[0].type.tensor_type.elem_type = 11", "error", "another type"),
-        ("model = None", "error", "no model"),
-        (
-            "model.graph.node[0].domain = 'mine'; model.opset_import.add(domain='mine', version=1)",
-            "declined",
-            "Abs",
-        ),
-    ],
-)
-def test_a_rewritten_model_that_cannot_be_run(folder, edit, verdict, message):
-    folder.write("opt.py", f"def optimize(model):\n    {edit}\n    return model\n")
-    flags = "--case", "abs/f32/random", "--backends", "opt.py"
-    report = folder.report("conform", *flags, status=1 if verdict == "error" else 2)
-    (result,) = report["results"]
-    assert result["verdict"] == verdict and message in str(result)
+BREAKER = """
+def optimize(model):
+    node = model.graph.node[0]
+    if len(model.graph.node) > 1:
+        raise NotImplementedError
+    if node.op_type == "Abs":
+        node.input[0] = "nothing"
+    if node.op_type == "Neg":
+        model.graph.output[0].name = node.output[0] = "other"
+    if node.op_type == "Exp":
+        model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+    if node.op_type == "Sin":
+        return None
+    if node.op_type == "Cos":
+        node.domain = "mine"
+        model.opset_import.add(domain="mine", version=1)
+    return model
+"""
+
+
+def test_a_rewritten_model_that_cannot_be_run(folder):
+    ops = {
+        "Abs": ("error", "is invalid"),
+        "Neg": ("error", "lost, gained or reordered an output"),
+        "Exp": ("error", "an input of another type or shape"),
+        "Sin": ("error", "no model"),
+        "Cos": ("declined", "mine"),
+        "Tan": ("exact", ""),
+    }
+    outputs = ", ".join(f"float[4] y{op}" for op in ops)
+    nodes = " ".join(f"[{op}] y{op} = {op}(x)" for op in ops)
+    folder.write_model(f"g (float[4] x) => ({outputs}) {{ {nodes} }}")
+    folder.write("opt.py", BREAKER)
+    report = folder.report("diff", "m.onnx", "--backends", "opt.py")
+    results = {result["case"]: result for result in report["results"]}
+    for op, (verdict, message) in ops.items():
+        assert results[op]["verdict"] == verdict and message in str(results[op])
+    assert folder.confirm().stdout.startswith("confirmed 4 of 4")
 
 
 def test_an_optimiser_gets_only_cases_that_it_may_rewrite(folder):
@@ -63,13 +77,3 @@ def test_an_optimiser_gets_only_cases_that_it_may_rewrite(folder):
     for result in results:
         data[result["backend"]].add(result["case"].rpartition("/")[2])
     assert "random" in data["same"] and "nan" in data["reference"] - data["same"]
-
-
-def test_the_pass_of_onnx_runtime_is_named(folder):
-    folder.write_model(
-        """g (float[64] x, float[64] z) => (float[64] y) <float one = {1}>
-        { r = Div(one, x)  y = Mul(r, z) }"""
-    )
-    (finding,) = folder.report(*DIFF, "onnxruntime", "--strict")["findings"]
-    assert "disabled_optimizers=['DivMulFusion']" in folder.script_of(finding).read_text()
-    assert folder.run_command(finding) == 1

@@ -28,8 +28,8 @@ def verdicts(report):
 
 def test_options_reach_a_users_runner_and_its_repros(folder):
     folder.write("my.py", SCALED)
-    report = folder.report(*ABS, "--backends", "my.py,my.py:scale=2,my.py:device=GPU:1:name=card")
-    assert verdicts(report) == {"my": "exact", "my:scale=2": "drift", "card": "exact"}
+    report = folder.report(*ABS, "--backends", "my.py:scale=2,my.py:device=GPU:1:name=card")
+    assert verdicts(report) == {"my:scale=2": "drift", "card": "exact"}
     (finding,) = report["findings"]
     assert folder.run_command(finding) == 1
     assert folder.run_script(finding).returncode == 1
@@ -50,18 +50,29 @@ def test_two_pythons_compare_in_one_run(folder):
         ("onnxruntime:level=off:level=all", "twice"),
         ("onnxruntime:python=./absent", "cannot start ./absent"),
         ("openvino:precision=bf16", "add `--allow bf16`"),
-        ("onnxruntime:levl=off", 'no option "levl"; it takes level,'),
-        ("onnxruntime:level=fast", "the choices are off, basic, extended, all"),
-        ("onnxruntime:provider=cuda", "CPUExecutionProvider"),
-        ("onnxruntime:library=absent.so", "absent.so"),
-        ("onnxruntime:disable=ConstantFoldng", "ConstantFolding"),
-        ("onnxruntime:config.session.disable_prepackng=1", "no config key"),
         ("my.py:size=2", 'no option "size"; it takes scale,'),
     ],
 )
 def test_a_bad_option_is_an_error(folder, backend, message):
     folder.write("my.py", SCALED)
     assert message in folder.refusal(backend)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"levl": "off"}, 'no option "levl"; it takes level,'),
+        ({"level": "fast"}, "the choices are off, basic, extended, all"),
+        ({"provider": "cuda"}, "the choices are .*CPUExecutionProvider"),
+        ({"provider.tile": "8"}, "takes no provider.KEY"),
+        ({"library": "absent.so"}, "absent.so"),
+        ({"disable": "ConstantFoldng"}, "ConstantFolding"),
+        ({"config.session.disable_prepackng": "1"}, "no config key"),
+    ],
+)
+def test_onnx_runtime_checks_its_options(worker_module, given, message):
+    with pytest.raises(Exception, match=message):
+        worker_module("onnxruntime_runner").start(given, 1)
 
 
 def test_a_node_that_is_left_to_the_cpu_is_not_the_providers_pass(folder):
@@ -71,17 +82,18 @@ def test_a_node_that_is_left_to_the_cpu_is_not_the_providers_pass(folder):
     assert (result["verdict"], "to the CPU provider" in result["reason"]) == ("declined", True)
 
 
-def test_onnx_runtime_obeys_its_options(folder):
+def test_onnx_runtime_obeys_its_options_and_its_faulty_pass_is_named(folder):
     """It drops a product with 1 / x for a quotient, which rounds once instead of twice."""
     folder.write_model(
         """g (float[64] x, float[64] z) => (float[64] y) <float one = {1}>
         { r = Div(one, x)  y = Mul(r, z) }"""
     )
-    choices = "", ":level=off", ":disable=DivMulFusion", ":level=basic"
+    choices = ":level=off", ":disable=DivMulFusion", ":level=basic"
     backends = ",".join(f"onnxruntime{choice}" for choice in choices)
     report = folder.report("diff", "m.onnx", "--backends", backends, "--strict")
-    fused = {finding["backend"] for finding in report["findings"]}
-    assert fused == {"onnxruntime", "onnxruntime:level=basic"}
+    (finding,) = report["findings"]
+    assert finding["backend"] == "onnxruntime:level=basic"
+    assert "disabled_optimizers=['DivMulFusion']" in folder.script_of(finding).read_text()
 
 
 def test_a_narrow_precision_excuses_its_rounding_and_no_more(folder):

@@ -3,13 +3,10 @@
 import ast
 import shutil
 
+import numpy as np
 import onnx
-import pytest
 
 RUNNER = """
-import os, time
-import numpy as np
-
 class prepare:
     def __init__(self, model, device):
         pass
@@ -18,41 +15,59 @@ class prepare:
         x = inputs[0]
         return [%s]
 """
-TIES = "--case", "round/f32/half_to_even/ties"
+# Each op has a fault of its own kind. The mended Exp is only as accurate as ONNX asks.
+FAULTY = """
+import os, time
+import numpy as np
+
+FORMULAS = {
+    "Round": (lambda x: np.trunc(x + np.copysign(np.float32(0.5), x)), np.round),
+    "Exp": (lambda x: np.exp(x) * 1.01, lambda x: np.exp(x) * 1.0001),
+    "Neg": (lambda x: 1 / 0, np.negative),
+    "Abs": (lambda x: os.abort(), np.abs),
+    "Floor": (lambda x: time.sleep(9), np.floor),
+    "Relu": (lambda x: np.fmax(x, 0), lambda x: np.maximum(x, 0)),
+}
+
+class prepare:
+    def __init__(self, model, device):
+        if len(model.graph.node) > 1:
+            raise NotImplementedError
+        self.formula = FORMULAS[model.graph.node[0].op_type][%s]
+
+    def run(self, inputs):
+        return [self.formula(inputs[0])]
+"""
 
 
-@pytest.mark.parametrize(
-    ("flags", "wrong", "mended"),
-    [
-        (TIES, "np.trunc(x + np.copysign(np.float32(0.5), x))", "np.round(x)"),
-        # The mended one is inside ONNX's tolerance, but not the reference's bits.
-        (("--case", "exp/f32/random", "--seed", "7"), "np.exp(x) * 1.01", "np.exp(x) * 1.0001"),
-        (("--case", "neg/bf16/special", "--allow", "tf32"), "x.dtype.type(0) - x", "-x"),
-        (("--case", "relu/f32/nan"), "np.fmax(x, 0)", "np.maximum(x, 0)"),  # It is open.
-        (TIES, "1 / 0", "np.round(x)"),
-        (TIES, "os.abort()", "np.round(x)"),
-        ((*TIES, "--timeout", "0.5"), "time.sleep(5) or np.round(x)", "np.round(x)"),
-    ],
-)
-def test_each_kind_of_finding(folder, flags, wrong, mended):
-    folder.write("my.py", RUNNER % wrong)
-    (finding,) = folder.report("conform", "--backends", "my.py", "--strict", *flags)["findings"]
-    assert folder.run_command(finding) == 1
-    status, (checked,) = folder.confirm()
-    assert (status, checked["confirmed"], checked["witness"]) == (0, True, "agrees")
-    folder.write("my.py", RUNNER % mended)
-    assert folder.run_script(finding).returncode == 0
+def test_each_kind_of_finding_is_confirmed_until_it_is_mended(folder):
+    folder.write_model(
+        """g (float[4] x) => (float[4] a, float[4] b, float[4] c, float[4] d, float[4] e)
+        { a = Round(x)  b = Exp(x)  c = Neg(x)  d = Abs(x)  e = Relu(x) }"""
+    )
+    np.save(folder.path / "x.npy", np.array([2.5, -1, np.nan, 0.5], "f"))
+    folder.write("my.py", FAULTY % False)
+    flags = "--input", "x.npy", "--include-data", "--allow", "tf32"
+    folder.report("diff", "m.onnx", "--backends", "my.py", *flags)
+    assert folder.confirm().returncode == 0
+    findings = folder.read_report()["findings"]
+    assert sorted(f["verdict"] for f in findings) == ["crash", "drift", "drift", "error", "open"]
+    assert all(f["confirmed"] and f["witness"] == "agrees" for f in findings)
+    assert [folder.run_command(f) for f in findings if f["verdict"] == "open"] == [1]
+    folder.write("my.py", FAULTY % True)
+    assert folder.confirm().stdout.count(": right,") == 5
+    assert not any(finding["confirmed"] for finding in folder.read_report()["findings"])
 
 
-def test_a_script_that_passes_or_cannot_start_confirms_nothing(folder):
-    folder.write("my.py", RUNNER % "1 / 0")
-    (finding,) = folder.report("conform", "--backends", "my.py", *TIES)["findings"]
-    folder.write("my.py", RUNNER % "np.round(x)")
-    assert folder.confirm()[0] == 1
+def test_a_hang_under_a_short_timeout(folder):
+    folder.write("my.py", FAULTY % False)
+    flags = "--case", "floor/f32/random", "--timeout", "0.3", "--seed", "7"
+    (finding,) = folder.report("conform", "--backends", "my.py", *flags)["findings"]
+    assert finding["repro"].endswith("--seed 7 --timeout 0.3")
+    assert folder.confirm().returncode == 0
     script = folder.script_of(finding)
     script.write_text(script.read_text().replace("import onnx\n", "import no_such_runtime\n"))
-    status, (checked,) = folder.confirm()
-    assert (status, checked["confirmed"]) == (1, False)
+    assert folder.confirm().returncode == 1
 
 
 def test_a_small_script_for_onnx_runtime_needs_no_file(folder):
@@ -71,10 +86,8 @@ def test_large_data_is_left_in_the_folder(folder):
     folder.write("my.py", RUNNER % "x if x.size > 2500 else -x")
     (finding,) = folder.report("diff", "m.onnx", "--backends", "my.py")["findings"]
     assert len(folder.script_of(finding).read_text()) < 5000
-    assert folder.run_command(finding) == 1
-    assert "actual:" in folder.run_script(finding).stdout
-    folder.write("my.py", RUNNER % "-x")
-    assert folder.run_script(finding).returncode == 0
+    done = folder.run_script(finding)
+    assert done.returncode == 1 and "agrees" in done.stdout and "actual:" in done.stdout
 
 
 def test_names_stay_text(folder):

@@ -9,6 +9,7 @@ onnx.reference "agrees" with the expected values, "differs" or "fails".
 import argparse
 import ast
 import contextlib
+import importlib
 import json
 import multiprocessing
 import os
@@ -72,6 +73,7 @@ def outcomes_of(imports: str, scripts: list[Path], seconds: float) -> list[tuple
 
 
 def confirm(findings: list[dict[str, Any]], seconds: float) -> None:
+    importlib.import_module("onnx.reference")  # Every script needs it.
     groups = defaultdict(list)
     for finding in findings:
         groups[imports_of(script_of(finding))].append(finding)

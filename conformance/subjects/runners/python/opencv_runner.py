@@ -40,8 +40,8 @@ def as_declared(y: Any, port: onnx.ValueInfoProto) -> Any:
 
 
 REFUSAL = re.compile(
-    r"not (yet )?(implemented|supported)|unsupported|(n't|not) support|only support"
-    r"|Overload resolution failed",
+    r"not (yet )?(implemented|supported)|unsupported|(n't|not) support|only .*support"
+    r"|Overload resolution failed|::getTypes",
     re.IGNORECASE,
 )
 SOURCE = re.compile(r"OpenCV\([^)]*\) \S+ error: ")

@@ -1,6 +1,7 @@
 """tract. runner_options.py says what a runner's module gives."""
 
 import functools
+import os
 import re
 import tempfile
 from typing import Any
@@ -23,9 +24,16 @@ def prepare(model: onnx.ModelProto, options: Options) -> Run:
         return loaded.into_model().into_runnable()
 
     def run(inputs: list[Any]) -> list[Any]:
-        return [y.to_numpy() for y in runnable(*map(fact_of, inputs)).run(inputs)]
+        return [array_of(y) for y in runnable(*map(fact_of, inputs)).run(inputs)]
 
     return run
+
+
+def array_of(y: Any) -> Any:
+    try:
+        return y.to_numpy()
+    except tract.TractError:  # A size has a type of its own, which NumPy is not given.
+        return y.convert_to(tract.DatumType.I64).to_numpy()
 
 
 def fact_of(x: Any) -> str:
@@ -46,7 +54,7 @@ def verdict_on(
     error: Exception, model: onnx.ModelProto, options: Options, is_loading: bool
 ) -> Exception:
     """It loads a model at the first call, and has one type of error for everything."""
-    message = str(error).partition("Stack backtrace")[0]
+    message = str(error)
     has_loaded = not raised_in(error, "runnable")
     is_fault = has_loaded and not REFUSAL.search(message)
     return RuntimeError(message) if is_fault else NotImplementedError(message)
@@ -54,4 +62,5 @@ def verdict_on(
 
 def start(given: dict[str, str], threads: int) -> Options:
     check_keys(given)
+    os.environ["RUST_LIB_BACKTRACE"] = "0"  # One for each refusal would cost more than the cases.
     return {}
