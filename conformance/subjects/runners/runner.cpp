@@ -145,7 +145,7 @@ class Runner final : public Subject {
         .add(fmt::to_string(timeout_seconds_));
     for (const Tensor& tensor : script_bounds(judge_, *this, finding)) request.add(tensor);
     const Outcome reply = ask(request);
-    if (!reply.ran()) throw Error(SW_IO_ERROR, "its writer " + cause_text(reply.cause));
+    if (!reply.ran()) throw Error(SW_IO_ERROR, "while it was written, " + cause_text(reply.cause));
     return {bytes_in(reply, 0), bytes_in(reply, 1)};
   }
 

@@ -1,6 +1,7 @@
 #include "conformance/subjects/runners/script_bounds.hpp"
 
 #include "conformance/judge/bands.hpp"
+#include "conformance/latitude/latitude.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -8,10 +9,13 @@ namespace {
 class ScriptBounds {
  public:
   ScriptBounds(const Judge& judge, const Subject& subject, const Finding& finding)
-      : subject_(subject), finding_(finding), judged_(judge.expect(finding.smallest)) {
+      : subject_(subject), finding_(finding), judged_(runner_expectation(judge, finding.smallest)) {
     judged_.judges_typical_error = false;
     allowed_ = judged_;
     const Judgement::Fault fault = compare(judged_, finding.actual).fault;
+    if (fault == Judgement::Fault::distribution) {
+      throw Error(SW_DECLINED, "only a test of its random numbers shows the fault");
+    }
     const bool has_values = fault != Judgement::Fault::form;
     if (has_values && (fault == Judgement::Fault::none || finding.cause.has(breaks_no_bound))) {
       allow_smaller_errors();
