@@ -4,7 +4,9 @@ import json
 import os
 import sys
 
+import numpy as np
 import pytest
+from onnx import parser
 
 ABS = "conform", "--case", "abs/f32/random"
 SCALED = """
@@ -66,13 +68,21 @@ def test_a_bad_option_is_an_error(folder, backend, message):
         ({"provider": "cuda"}, "the choices are .*CPUExecutionProvider"),
         ({"provider.tile": "8"}, "takes no provider.KEY"),
         ({"library": "absent.so"}, "absent.so"),
-        ({"disable": "ConstantFoldng"}, "ConstantFolding"),
+        ({"disable": "Relu"}, "ConstantFolding"),
         ({"config.session.disable_prepackng": "1"}, "no config key"),
     ],
 )
 def test_onnx_runtime_checks_its_options(worker_module, given, message):
     with pytest.raises(Exception, match=message):
         worker_module("onnxruntime_runner").start(given, 1)
+
+
+def test_a_plugin_provider_is_given_by_its_device(worker_module):
+    """The CPU provider has a device as a plugin's does, so no library is needed."""
+    runner = worker_module("onnxruntime_runner")
+    options = {"threads": 1, "library": "", "provider": "CPUExecutionProvider"}
+    run = runner.prepare(parser.parse_model(runner.PROBE), options | {"provider_options": {}})
+    assert run([np.array([-1, 2], "f")])[0].tolist() == [0, 2]
 
 
 def test_a_node_that_is_left_to_the_cpu_is_not_the_providers_pass(folder):
@@ -83,17 +93,14 @@ def test_a_node_that_is_left_to_the_cpu_is_not_the_providers_pass(folder):
 
 
 def test_onnx_runtime_obeys_its_options_and_its_faulty_pass_is_named(folder):
-    """It drops a product with 1 / x for a quotient, which rounds once instead of twice."""
-    folder.write_model(
-        """g (float[64] x, float[64] z) => (float[64] y) <float one = {1}>
-        { r = Div(one, x)  y = Mul(r, z) }"""
-    )
-    choices = ":level=off", ":disable=DivMulFusion", ":level=basic"
+    """It fuses a layer norm whose Pow has another exponent than 2."""
+    choices = ":level=off", ":disable=LayerNormFusionL1+LayerNormFusionL2", ":level=basic"
     backends = ",".join(f"onnxruntime{choice}" for choice in choices)
-    report = folder.report("diff", "m.onnx", "--backends", backends, "--strict")
+    flags = "--case", "pattern/f32/layer_norm/power=4", "--backends", backends
+    report = folder.report("conform", *flags)
     (finding,) = report["findings"]
     assert finding["backend"] == "onnxruntime:level=basic"
-    assert "disabled_optimizers=['DivMulFusion']" in folder.script_of(finding).read_text()
+    assert "disabled_optimizers=['LayerNormFusionL1']" in folder.script_of(finding).read_text()
 
 
 def test_a_narrow_precision_excuses_its_rounding_and_no_more(folder):

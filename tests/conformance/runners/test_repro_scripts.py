@@ -25,7 +25,7 @@ FORMULAS = {
     "Exp": (lambda x: np.exp(x) * 1.01, lambda x: np.exp(x) * 1.0001),
     "Neg": (lambda x: 1 / 0, np.negative),
     "Abs": (lambda x: os.abort(), np.abs),
-    "Floor": (lambda x: time.sleep(9), np.floor),
+    "Sqrt": (lambda x: time.sleep(9), np.sqrt),
     "Relu": (lambda x: np.fmax(x, 0), lambda x: np.maximum(x, 0)),
 }
 
@@ -61,7 +61,7 @@ def test_each_kind_of_finding_is_confirmed_until_it_is_mended(folder):
 
 def test_a_hang_under_a_short_timeout(folder):
     folder.write("my.py", FAULTY % False)
-    flags = "--case", "floor/f32/random", "--timeout", "0.3", "--seed", "7"
+    flags = "--case", "sqrt/f32/random", "--timeout", "0.3", "--seed", "7"
     (finding,) = folder.report("conform", "--backends", "my.py", *flags)["findings"]
     assert finding["repro"].endswith("--seed 7 --timeout 0.3")
     assert folder.confirm().returncode == 0

@@ -188,7 +188,7 @@ def is_in_library(name: str) -> bool:
     """ONNX Runtime ignores a config key or a pass that it does not know, and lists neither."""
     path = sys.modules["onnxruntime.capi.onnxruntime_pybind11_state"].__file__
     with open(str(path), "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
-        return text.find(b"\0" + name.encode() + b"\0") >= 0
+        return text.find(name.encode() + b"\0") >= 0
 
 
 def provider_options(given: dict[str, str]) -> Options:
@@ -223,7 +223,7 @@ def start(given: dict[str, str], threads: int) -> Options:
         options["config"] = config
     for key in config:
         # A provider's keys are put together as it runs.
-        if not key.startswith("ep.") and not is_in_library(key):
+        if not key.startswith("ep.") and not ("." in key and is_in_library(key)):
             raise OptionError(f'this ONNX Runtime has no config key "{key}"')
     if any(key.startswith(("provider", "library")) for key in given):
         options |= provider_options(given)
@@ -237,8 +237,10 @@ def start(given: dict[str, str], threads: int) -> Options:
             options["needs_a_node"] = True
     if "disable" in given:
         known = passes({k: v for k, v in options.items() if k != "level"})
-        options["disable"] = [
-            name if is_in_library(name) else check_choice("disable", name, known)
-            for name in given["disable"].split("+")
-        ]
+        names = given["disable"].split("+")
+        for name in names:
+            is_newer_rule = re.search("Fus(e|ion)|Eliminat|Rewrite", name) and is_in_library(name)
+            if not is_newer_rule:
+                check_choice("disable", name, [name for name in known if name not in LEVEL_BELOW])
+        options["disable"] = names
     return options

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx.reference
+from onnx.version_converter import convert_version
 
 
 def is_right(outputs: list[Any], expected: list[Any], bounds: list[Any]) -> bool:
@@ -25,7 +26,11 @@ def on_reference(model: onnx.ModelProto, inputs: list[Any]) -> Any:
     weights = {tensor.name for tensor in model.graph.initializer}
     names = [port.name for port in model.graph.input if port.name not in weights]
     feed = {name: x.copy() for name, x in zip(names, inputs, strict=True)}
-    return onnx.reference.ReferenceEvaluator(model).run(None, feed)
+    try:
+        evaluator = onnx.reference.ReferenceEvaluator(model)
+    except RuntimeError:  # It lacks the early versions of some ops.
+        evaluator = onnx.reference.ReferenceEvaluator(convert_version(model, 21))
+    return evaluator.run(None, feed)
 
 
 def on_onnxruntime(model: onnx.ModelProto, inputs: list[Any]) -> Any:

@@ -134,7 +134,7 @@ def data_of(finding: Finding, literals: Literals, options: Options, main: str) -
 def docstring_of(finding: Finding) -> str:
     paragraphs = [textwrap.fill(text, 96) for text in (finding.title, finding.example) if text]
     if finding.switch_off:
-        paragraphs.append(f"It is right without one pass:\n    {finding.switch_off}")
+        paragraphs.append(f"It is right with this switched off:\n    {finding.switch_off}")
     paragraphs.append("This script fails while the fault shows, and exits with 0 once it is fixed.")
     return long_string("\n\n".join(paragraphs))
 
