@@ -6,7 +6,7 @@ namespace samewise::conformance::nearby {
 namespace {
 
 // In the elements of Program::cost. It is not a time, so that a report does not depend on the load.
-constexpr double search_budget = 4e7;
+constexpr double search_budget = 5e8;
 
 double dot(const Numbers& a, const Numbers& b) {
   double sum = 0;

@@ -117,7 +117,7 @@ Edit& Catalogue::offer(Stage stage, const char* cause, std::array<std::string, 4
 Edits edits_of(const Program& program) {
   Catalogue catalogue(program);
   for (const auto offer : {offer_omissions, offer_settings, offer_siblings, offer_structures,
-                           offer_operands, offer_rewirings}) {
+                           offer_operands, offer_merges, offer_rewirings}) {
     offer(catalogue);
   }
   std::ranges::stable_sort(catalogue.edits, {},

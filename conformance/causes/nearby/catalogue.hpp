@@ -116,6 +116,7 @@ void offer_settings(Catalogue& c);
 void offer_siblings(Catalogue& c);
 void offer_operands(Catalogue& c);
 void offer_structures(Catalogue& c);
+void offer_merges(Catalogue& c);
 void offer_rewirings(Catalogue& c);
 
 }  // namespace samewise::conformance::nearby

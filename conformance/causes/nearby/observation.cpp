@@ -182,7 +182,7 @@ bool Observation::is_constant() const {
   bool has_lost_some = false;
   for (size_t k = 0; k < numbers_.size(); ++k) {
     const Output& y = numbers_[k];
-    if (!is_uniform(y.actual)) {
+    if (y.actual.size() == 1 || !is_uniform(y.actual)) {
       if (!std::ranges::equal(y.actual, y.truth,
                               [&](double a, double b) { return y.error(a, b) <= tolerance_; }))
         return false;

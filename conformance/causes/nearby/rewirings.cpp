@@ -119,6 +119,12 @@ void offer_confusion(Catalogue& c, const NodeFacts& kept, const NodeFacts& lost)
             if (is_same_op) p.edit(at).attributes = attributes;
           })
       .simplicity = Simplicity::usual;
+  if (is_same_op && !parameters.empty()) {
+    c.offer(Stage::misread, "nodes-confused", {lost.name, "attributes", kept.name},
+            [at = lost.index, attributes = kept.node.attributes](Program& p) {
+              p.edit(at).attributes = attributes;
+            });
+  }
   for (size_t k = 0; k < parameters.size() && parameters.size() > 1; ++k) {
     c.offer(Stage::misread, "nodes-confused",
             {lost.name, "`" + lost.role(parameters[k]) + "`", kept.name},
@@ -179,24 +185,6 @@ void offer_other_sources(Catalogue& c) {
   }
 }
 
-void offer_folded_pad(Catalogue& c, const NodeFacts& n) {
-  const NodeFacts* pad = n.node.inputs.empty() ? nullptr : c.maker_of(n.node.inputs[0]);
-  if (pad == nullptr || !pad->is("Pad") || !pad->has(1) || !n.is("MaxPool AveragePool")) return;
-  const Ints outer = words_of(pad->operands[1]);
-  if (outer.size() < 6 || pad->has(3)) return;
-  const size_t spatial = outer.size() / 2 - 2;
-  const auto own = n.node.attributes.find("pads");
-  Ints pads = own != n.node.attributes.end() ? std::get<Ints>(own->second) : Ints();
-  pads.resize(2 * spatial);
-  for (size_t i = 0; i < pads.size(); ++i) pads[i] += outer[i + (i < spatial ? 2 : 4)];
-  c.offer(Stage::plain, "pad-folded-into-pool/onnx", {n.name},
-          [pads, at = n.index, x = pad->node.inputs[0]](Program& p) {
-            p.edit(at).inputs[0] = x;
-            p.edit(at).attributes["pads"] = pads;
-          })
-      .simplicity = Simplicity::usual;
-}
-
 // An exporter widens a norm's input on purpose.
 void offer_narrow_group(Catalogue& c) {
   const auto widens = [](const NodeFacts& n) {
@@ -247,7 +235,6 @@ std::optional<Program> written_out(const Catalogue& c, const NodeFacts& n) {
 void offer_rewirings(Catalogue& c) {
   if (!c.is_group()) return;
   for (const NodeFacts& n : c.nodes) {
-    offer_folded_pad(c, n);
     offer_other_orders(c, n);
     offer_repetition(c, n);
     for (const NodeFacts& other : c.nodes) offer_confusion(c, other, n);
@@ -280,9 +267,12 @@ Edits step_edits_of(const Program& program) {
     const std::string operand = n.node.inputs[main_operand(steps, n)];
     offer("leaves out " + n.name, [at = n.index, operand](Program& p) { p.bypass(at, operand); });
     for (const NodeFacts* earlier : chain_before(steps, n)) {
-      if (is_arithmetic(*earlier))
-        offer(fmt::format("applies {} before {}", n.name, earlier->name),
-              moving(steps, n, *earlier, true));
+      if (!is_arithmetic(*earlier)) continue;
+      offer(fmt::format("applies {} before {}", n.name, earlier->name),
+            moving(steps, n, *earlier, true));
+      // Its Div, Tanh and Mul mean nothing to a user.
+      if (c.nodes[0].is("Attention") && n.is("Add") && earlier->is("Div"))
+        c.edits.back().cause = "step-changed/softcap";
     }
   }
   return std::move(c.edits);

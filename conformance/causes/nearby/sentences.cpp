@@ -50,6 +50,7 @@ void add_nearby(Registry& r) {
   r.cause("indices-per-channel", "counts {} within each channel, not within the whole tensor");
   r.cause("split-uneven", "splits an axis that does not divide evenly so that {}");
   r.cause("step-changed", "{} in the function by which ONNX defines the op");
+  r.cause("step-changed/softcap", "adds the mask before it applies `softcap`, not after");
 
   r.cause("op-skipped/alone", "does nothing, and passes {} on unchanged");
   r.cause("op-skipped/node", "drops {}{}");
@@ -60,6 +61,7 @@ void add_nearby(Registry& r) {
   r.cause("nodes-reordered", "applies {} {} {}");
   r.cause("nodes-reordered/merged",
           "merges two {} nodes in the wrong order, the second before the first");
+  r.cause("merged-wrongly", "merges two {} nodes wrongly: it {}");
   r.cause("nodes-confused", "gives {} the {} of {}, as if the two were equal");
   r.cause("bias-not-folded/onnx", "adds {} only after {}, as a fold does that leaves the bias out");
   r.cause("live-value-overwritten/onnx",

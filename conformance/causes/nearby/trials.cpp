@@ -143,7 +143,7 @@ std::optional<Observation> Trials::with_edit(const Edit& edit) const {
 
 std::optional<Observation> Trials::smaller(double cost) const {
   std::optional<Observation> best;
-  std::set<int64_t> needed;  // Sizes that a weight fixes, or that the fault needs.
+  std::set<int64_t> needed;  // Sizes that an attribute fixes, or that the fault needs.
   for (int tries = 0; tries < 12 && (best ? *best : first).program().cost() > cost; ++tries) {
     const Program& program = (best ? *best : first).program();
     int64_t longest = 0;
@@ -154,12 +154,18 @@ std::optional<Observation> Trials::smaller(double cost) const {
     if (longest < 12) break;
     // It keeps its parity, on which padding depends.
     const int64_t shorter = std::max<int64_t>(longest / 8, 3) * 2 + longest % 2;
-    const Tensors inputs = list_of(program.inputs(), [&](const Tensor& input) {
-      Shape shape = input.shape();
+    const auto cut = [&](const Tensor& tensor) {
+      Shape shape = tensor.shape();
       std::ranges::replace(shape, longest, shorter);
-      return strided_copy(input, shape, dense_strides(input.shape()), 0);
-    });
-    std::optional<Observation> trial = if_valid([&] { return run(program.on(inputs), false); });
+      return strided_copy(tensor, shape, dense_strides(tensor.shape()), 0);
+    };
+    Program smaller = program;
+    for (auto& [name, weight] : smaller.edit().weights) {
+      if (weight.dtype == 0 || std::ranges::count(weight.shape, longest) == 0) continue;
+      weight = onnx::Weight::of(cut(weight.constant.read()));
+    }
+    std::optional<Observation> trial =
+        if_valid([&] { return run(smaller.on(list_of(program.inputs(), cut)), false); });
     if (trial && (!trial->has_true_shapes() || trial->match(trial->truth()).misses > 0)) {
       best = std::move(trial);
     } else {

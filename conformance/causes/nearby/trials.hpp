@@ -27,7 +27,7 @@ struct Trials {
   std::optional<Observation> on_fresh(FreshData kind, Random& random) const;
   // With another value of a setting.
   std::optional<Observation> with_edit(const Edit& edit) const;
-  // With shorter axes in its inputs, for as long as the subject is still wrong.
+  // With shorter axes, for as long as the subject is still wrong.
   std::optional<Observation> smaller(double cost) const;
 
  private:

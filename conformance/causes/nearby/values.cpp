@@ -291,6 +291,7 @@ OtherValues other_integer_lists(const std::string& name, const Ints& list, int64
   each("narrowed to 32 bits", [](int64_t x) { return static_cast<int32_t>(x); });
   each("one more", [](int64_t x) { return moved(x, 1); });
   each("one less", [](int64_t x) { return moved(x, -1); });
+  if (name == "ends") each("as the end of the axis", [](int64_t) { return INT32_MAX; });
   Ints sorted = list;
   std::ranges::sort(sorted);
   values.push_back({sorted, "sorted"});

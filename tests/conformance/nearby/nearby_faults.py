@@ -3,12 +3,11 @@
 Tensors are named after their fault, so many faults fit into one model and one run of `diff`.
 """
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from onnx import helper, numpy_helper, parser
+from onnx import helper, numpy_helper, parser, shape_inference
 
 
 class Graph:
@@ -22,8 +21,7 @@ class Graph:
         self.prefix = names[0].split("__")[0] + "__"
         exposed = {port.name for port in self.graph.output}
         made = {node.output[0] for node in self.graph.node}
-        inner = {name for name in names if not re.search("__y[0-9]?$", name)}
-        return set(names) <= made and not inner & exposed
+        return set(names) <= made and not set(names[:-1]) & exposed
 
     def node(self, name="y"):
         return next(node for node in self.graph.node if node.output[0] == self.prefix + name)
@@ -52,11 +50,7 @@ class Graph:
     def wire(self, operands, name="y", op=None):
         node = self.node(name)
         node.op_type = op or node.op_type
-        node.input[:] = [self.prefix + word if word != "-" else "" for word in operands.split()]
-
-    def skip(self, name):
-        node = self.node(name)
-        node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
+        node.input[:] = [self.prefix + word for word in operands.split()]
 
     def rewrite(self, text):
         """Puts other nodes in the place of all of the fault's own."""
@@ -80,7 +74,7 @@ def nodes_of(text, prefix):
 class Fault:
     text: str
     plant: Callable
-    cause: str  # Its id, and the start of its sentence.
+    cause: str  # Its id, and the start of its sentence. Empty if no nearby program may be named.
     inputs: dict
     weights: dict = field(default_factory=dict)
     nodes: list = field(default_factory=list)
@@ -98,7 +92,7 @@ def array_of(value, random):
 
 
 def fault(name, text, plant, cause, **tensors):
-    """Tensors whose names start with x are inputs, and those that start with y are outputs."""
+    """Tensors whose names start with x are inputs, and the last node makes y."""
     random = np.random.default_rng(list(name.encode()))
     arrays = {f"{name}__{key}": array_of(value, random) for key, value in tensors.items()}
     inputs = {key: array for key, array in arrays.items() if "__x" in key}
@@ -119,7 +113,11 @@ def model_of(names):
     stored = [numpy_helper.from_array(array, key) for key, array in weights.items()]
     graph = helper.make_graph(nodes, "faults", ports, outputs, stored)
     opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=11), inputs
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=11)
+    model = shape_inference.infer_shapes(model)
+    for port in model.graph.output:  # ONNX does not know the ops of com.microsoft.
+        port.type.tensor_type.elem_type = port.type.tensor_type.elem_type or 1
+    return model, inputs
 
 
 def blocks(order):
@@ -235,6 +233,15 @@ fault("one_direction", 'y = RNN<hidden_size = 3, direction = "bidirectional">(x,
       "partly-wrong: ignores `B`, but only in the reverse direction",
       x=(4, 2, 3), w=(2, 3, 3), r=(2, 3, 3), b=(2, 6))
 
+fault("lengths", 'y = GRU<hidden_size = 3, direction = "reverse">(x, w, r, b, xl)',
+      lambda g: g.wire("x w r b"), "operand-ignored: ignores `sequence_lens`",
+      x=(4, 2, 3), w=(1, 9, 3), r=(1, 9, 3), b=(1, 18), xl=np.int32([4, 2]))
+fault("boxes", "y = NonMaxSuppression<center_point_box = 1>(x, xs, n, t)",
+      lambda g: g.set(center_point_box=None), "attribute-ignored: ignores `center_point_box`",
+      x=np.random.default_rng(0).uniform(1, 4, (1, 12, 4)), xs=(1, 1, 12), n=[10], t=[0.2])
+fault("large", "y = Gemm<alpha = 0.5>(x, w, c)", lambda g: g.set(beta=g.attribute("alpha")),
+      "attributes-swapped: uses `alpha` for `beta` too", x=(96, 256), w=(256, 256), c=(256,))
+
 # Ops.
 fault("sibling", "y = ReduceL2(x, a)", lambda g: g.wire("x a", op="ReduceSumSquare"),
       "wrong-op: computes ReduceSumSquare in place of ReduceL2", x=(4, 5), a=[1])
@@ -243,10 +250,21 @@ fault("not_centred", "y = LayerNormalization(x, g)", lambda g: g.wire("x g", op=
 fault("step", "y = Mish(x)", lambda g: g.rewrite("t = Tanh(x)  y = Mul(x, t)"),
       "step-changed: leaves out the Softplus", x=(12,))
 
+fault("softcap", "y = Attention<softcap = 2.0>(xq, xk, xv, m)",
+      lambda g: g.rewrite("k = Transpose<perm = [0, 1, 3, 2]>(xk)  s = MatMul(xq, k)"
+                          "  c = Constant<value_float = 2.0>()  u = Div(s, c)  v = Add(u, m)"
+                          "  w = Div(v, c)  h = Tanh(w)  i = Mul(h, c)  p = Softmax(i)"
+                          "  y = MatMul(p, xv)"),
+      "step-changed: adds the mask before it applies `softcap`",
+      xq=(1, 2, 3, 4), xk=(1, 2, 5, 4), xv=(1, 2, 5, 4), m=(3, 5))
+
 # Groups.
 fault("fitted", "p = MatMul(x, w)  y = Mul(p, c)", lambda g: g.change(1, lambda c: 0.7),
       "constant-misread: computes as if Mul's constant were 0.7 instead of 3",
       x=(3, 4), w=(4, 5), c=3.0)
+fault("private", "p = MatMul(x, w)  y = Div(p, c)", lambda g: g.change(1, lambda c: 0.71828),
+      "constant-misread: computes as if Div's constant were about 0.7 instead of about 3",
+      x=(3, 4), w=(4, 5), c=3.14159)
 fault("pair", "q = QuantizeLinear(x, s)  y = DequantizeLinear(q, s)",
       lambda g: g.rewrite("y = Identity(x)"), "op-skipped: drops both", x=(12,), s=0.25)
 fault("order", "s = Add(x, b)  y = Relu(s)", lambda g: g.rewrite("r = Relu(x)  y = Add(r, b)"),
@@ -274,6 +292,13 @@ fault("usual_epsilon", "s = Mul(x, x)  m = ReduceMean(s, a)  p = Add(m, e)  r = 
       "  y = Div(x, r)", lambda g: g.change(1, lambda e: 1e-5, "p"),
       "constant-misread: computes as if Add's constant were 1e-05 instead of 0.1",
       x=(3, 4), a=[-1], e=0.1)
+
+fault("slices", "s = Slice(x, one, end, axes, two)  y = Slice(s, two, end, axes)",
+      lambda g: g.rewrite("f = Add(one, two)  y = Slice(x, f, end, axes, two)"),
+      "merged-wrongly: merges two Slice nodes", x=(20,), one=[1], two=[2], end=[99], axes=[0])
+fault("two_pads", 'p = Pad<mode = "reflect">(x, pads)  y = Pad<mode = "reflect">(p, pads)',
+      lambda g: g.rewrite('s = Add(pads, pads)  y = Pad<mode = "reflect">(x, s)'),
+      "merged-wrongly: merges two Pad nodes", x=(3, 6), pads=[0, 1, 0, 2])
 
 # No nearby program computes these, though some come close.
 fault("nearly_ceil", "y = Round(x)",
