@@ -137,8 +137,7 @@ Guesses Screen::next() {
       const Edit& edit = edits_[i];
       if (is_tried_[i] || edit.stage != stage_) continue;
       // After an exact fit, only other words for the same change are still of interest.
-      const bool is_settled =
-          !found.empty() && 1000 * found[0].match.residual <= found[0].match.gap;
+      const bool is_settled = !found.empty() && found[0].match.is_exact;
       if (is_settled && (edit.setting.empty() || edit.setting != found[0].edit.setting)) continue;
       is_tried_[i] = true;
       stage_ == Stage::fitted ? try_fitting(edit, found) : try_edit(edit, found);

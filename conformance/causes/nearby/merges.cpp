@@ -58,17 +58,20 @@ void offer_merged_slices(Catalogue& c, const NodeFacts& first, const NodeFacts& 
         std::min(entry(first, 2), entry(first, 1) + entry(second, 2) * entry(first, 4)));
     merged[2].push_back(entry(first, 4) * entry(second, 4));
   }
-  c.offer(Stage::misread, "merged-wrongly",
-          {"Slice", "adds their starts without multiplying the second by the first step"},
-          [merged, at = second.index, x = first.node.inputs[0],
-           axes = first.has(3) ? first.node.inputs[3] : ""](Program& p) {
-            const auto add = [&](const Ints& words) {
-              return p.add(Tensor::of({std::ssize(words)}, words));
-            };
-            const onnx::Names operands = {x, add(merged[0]), add(merged[1]), axes, add(merged[2])};
-            p.edit(at).inputs = operands;
-          })
-      .may_keep_shape = true;
+  Edit& edit = c.offer(
+      Stage::plain, "merged-wrongly",
+      {"Slice", "adds their starts without multiplying the second by the first step"},
+      [merged, at = second.index, x = first.node.inputs[0],
+       axes = first.has(3) ? first.node.inputs[3] : ""](Program& p) {
+        const auto add = [&](const Ints& words) {
+          return p.add(Tensor::of({std::ssize(words)}, words));
+        };
+        const onnx::Names operands = {x, add(merged[0]), add(merged[1]), axes, add(merged[2])};
+        p.edit(at).inputs = operands;
+      });
+  edit.may_keep_shape = true;
+  // The two in the other order give the same, but no rewrite does that.
+  edit.simplicity = Simplicity::node_dropped;
 }
 
 }  // namespace

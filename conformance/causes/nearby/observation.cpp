@@ -152,6 +152,8 @@ Match Observation::match(const Tensors& predicted, const Places* places) const {
       match.support += y.is_float ? 4 : 1;
     }
   }
+  match.is_exact =
+      match.residual <= 1.5 * Format::of(SW_F32).roundoff() * static_cast<double>(explained);
   match.forgiven = quantises_ ? explained / 24 : 0;
   return match;
 }

@@ -17,6 +17,7 @@ struct Match {
   double departure = 0;  // Between the program and the truth.
   // How much the wrong elements that it explains say: a float is worth four integers.
   int64_t support = 0;
+  bool is_exact = false;  // But for about one rounding in each element.
 
   bool is_near() const { return is_comparable && misses <= forgiven; }
   // Being near is not enough, where the fault is small or the tolerance is wide.

@@ -234,7 +234,8 @@ void offer_broadcasts(const Operand& x) {
   const Shape shape = x.tensor.shape();
   const int64_t count = x.tensor.count();
   if (shape.empty() || std::ranges::max(shape) != count) return;
-  const Shape whole = x.n.results[0].shape();
+  // A fusion moves a factor or a bias to the node that makes the output.
+  const Shape whole = x.c.program.value(x.c.program.definition().outputs[0].name).shape();
   for (int64_t axis = 0; axis < std::ssize(whole) && whole.size() > 1; ++axis) {
     if (whole[axis] != count) continue;
     Shape laid(whole.size() - axis, 1);

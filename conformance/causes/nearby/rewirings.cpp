@@ -29,11 +29,11 @@ std::vector<const NodeFacts*> chain_before(const Catalogue& c, const NodeFacts& 
   return chain;
 }
 
-// `moved` leaves its place, and works on the main operand of `other`, or else on its result.
+// `moved` leaves its place, and works on an operand of `other`, or else on its result.
 Edit::Apply moving(const Catalogue& c, const NodeFacts& moved, const NodeFacts& other,
-                   bool goes_before) {
+                   bool goes_before, std::optional<size_t> operand = {}) {
   return [=, from = moved.index, to = other.index, copy = moved.node, own = main_operand(c, moved),
-          theirs = main_operand(c, other)](Program& p) {
+          theirs = operand.value_or(main_operand(c, other))](Program& p) {
     onnx::Node node = copy;
     p.bypass(from, node.inputs[own]);
     if (theirs >= p.definition().nodes[to].inputs.size()) does_not_apply();
@@ -59,6 +59,10 @@ void offer_other_orders(Catalogue& c, const NodeFacts& n) {
   for (const NodeFacts* earlier : chain) {
     c.offer(Stage::misread, "nodes-reordered", {n.name, "before", earlier->name},
             moving(c, n, *earlier, true));
+    if (earlier->is("Div") && main_operand(c, *earlier) != 0) {
+      c.offer(Stage::misread, "nodes-reordered", {n.name, "before", earlier->name},
+              moving(c, n, *earlier, true, 0));
+    }
     if (earlier == chain[0]) continue;
     c.offer(Stage::misread, "nodes-reordered", {earlier->name, "after", n.name},
             moving(c, *earlier, n, false));

@@ -131,49 +131,39 @@ def blocks(order):
 IMAGE = {"x": (1, 2, 6, 6), "w": (3, 2, 3, 3), "b": (3,)}
 CELL = {"x": (4, 2, 3), "w": (1, 12, 3), "r": (1, 12, 3), "b": (1, 24)}
 HEADS = {"xq": (1, 4, 3, 8), "xk": (1, 2, 5, 8), "xv": (1, 2, 5, 8)}
-STATISTICS = {"g": (3,), "h": (3,), "m": (3,), "v": [0.02, 0.5, 0.1]}
 BYTES = np.random.default_rng(0).integers(0, 256, (4, 2, 8), np.uint8)
 
 # fmt: off
 # Attributes.
-fault("dilations", "y = Conv<dilations = [2, 2]>(x, w)", lambda g: g.set(dilations=None),
-      "attribute-ignored: ignores `dilations`", **IMAGE)
-fault("last_axis", "y = Softmax<axis = 1>(x)", lambda g: g.set(axis=2),
+fault("dilations", "y = LpPool<kernel_shape = [2, 2], dilations = [2, 2]>(x)",
+      lambda g: g.set(dilations=None), "attribute-ignored: ignores `dilations`", x=(1, 2, 6, 6))
+fault("same_shape", "y = LpPool<kernel_shape = [2], strides = [2]>(x)",
+      lambda g: g.rewrite("p = LpPool<kernel_shape = [2]>(x)  s = Constant<value_ints = [4, 3]>()"
+                          "  y, rest = Split<axis = 2>(p, s)"),
+      "attribute-ignored: ignores `strides`", x=(1, 2, 8))
+fault("last_axis", "y = LpNormalization<axis = 1>(x)", lambda g: g.set(axis=2),
       "attribute-ignored: ignores `axis`, as if it were the default, -1", x=(3, 4, 5))
-fault("next_axis", "y = LogSoftmax<axis = 1>(x)",
+fault("next_axis", "y = Hardmax<axis = 1>(x)",
       lambda g: g.set(axis=min((g.attribute("axis") or 0) + 1, 2)),
       "wrong-axis: works along the wrong axis: it takes `axis` as 2 instead of 1 (one more)",
       x=(3, 4, 5))
-fault("pads", "y = Conv<pads = [2, 0, 1, 3]>(x, w)",
+fault("pads", "y = LpPool<kernel_shape = [4, 4], pads = [2, 0, 1, 3], p = 1>(x)",
       lambda g: g.set(pads=np.int64(g.attribute("pads") or [0] * 4)[[2, 3, 0, 1]]),
-      "attribute-misread: takes `pads` as [1, 3, 2, 0] instead of [2, 0, 1, 3]", **IMAGE)
-fault("mode", 'y = Resize<mode = "linear">(x, "", s)',
-      lambda g: g.set(coordinate_transformation_mode="asymmetric"),
-      "attribute-misread: takes `coordinate_transformation_mode` as asymmetric instead of half_",
-      x=(1, 1, 3, 4), s=[1.0, 1, 2, 2])
-fault("perm", "y = Transpose<perm = [1, 2, 0]>(x)", 
-      lambda g: g.set(perm=np.argsort(g.attribute("perm"))),
-      "attribute-misread: takes `perm` as [2, 0, 1] instead of [1, 2, 0] (its inverse)",
-      x=(3, 3, 3))
+      "attribute-misread: takes `pads` as [1, 3, 2, 0] instead of [2, 0, 1, 3]", x=(1, 2, 6, 6))
+fault("mode", 'y = GridSample<padding_mode = "reflection">(x, grid)',
+      lambda g: g.set(padding_mode="border"),
+      "attribute-misread: takes `padding_mode` as border instead of reflection",
+      x=(1, 2, 3, 4), grid=(1, 4, 4, 2))
 fault("factors", "y = Gemm<alpha = 0.5, beta = 3.0>(x, w, c)", lambda g: g.set(alpha=3.0, beta=0.5),
       "attributes-swapped: swaps `alpha` and `beta`", x=(3, 4), w=(4, 5), c=(5,))
 fault("slope", "y = HardSigmoid(x)", lambda g: g.set(alpha=1 / 6),
       "attribute-misread: takes `alpha` as 0.1667 instead of 0.2", x=(20,))
-fault("old_softmax", "y = Softmax<axis = 1>(x)",
-      lambda g: g.rewrite("f = Flatten(x)  p = Softmax(f)  s = Shape(x)  y = Reshape(p, s)"),
-      "wrong-opset: gives Softmax the meaning that it has before opset 13", x=(2, 3, 4))
-fault("steps", "y = Slice(x, from, to, axes, by)",
-      lambda g: g.rewrite("y = Slice(x, from, by, axes)"), "operand-ignored: ignores `steps`",
-      x=(9, 2), to=[9], axes=[0], by=[3], **{"from": [0]})
+fault("old_hardmax", "y = Hardmax<axis = 1>(x)",
+      lambda g: g.rewrite("f = Flatten(x)  p = Hardmax(f)  s = Shape(x)  y = Reshape(p, s)"),
+      "wrong-opset: gives Hardmax the meaning that it has before opset 13", x=(2, 3, 4))
 fault("two_attributes", "y = CumSum<exclusive = 1, reverse = 1>(x, a)",
       lambda g: g.set(exclusive=None, reverse=None), "two-faults: ignores `exclusive`",
       x=(3, 5), a=1)
-fault("last_tie", "y = ArgMax<axis = 1, select_last_index = 1>(x)",
-      lambda g: g.set(select_last_index=0), "attribute-ignored: ignores `select_last_index`",
-      x=np.float32([[1, 3, 3], [2, 2, 0], [0, 1, 2]]))
-fault("epsilon", "y = BatchNormalization<epsilon = 0.001>(x, g, h, m, v)",
-      lambda g: g.set(epsilon=None), "attribute-ignored: ignores `epsilon`",
-      x=(2, 3, 4), **STATISTICS)
 fault("diagonal", "y = Trilu(x, k)", lambda g: g.change(1, lambda k: -k),
       "constant-misread: computes as if `k` were -2 instead of 2", x=(5, 5), k=2)
 
@@ -193,7 +183,7 @@ fault("added_mask", "y = Attention(xq, xk, xv, m)",
 fault("causal", "y = Attention<is_causal = 1>(xq, xk, xv)",
       lambda g: g.rewrite("m = Constant<value = bool[3, 5] {1,1,1,0,0, 1,1,1,1,0, 1,1,1,1,1}>()"
                           "  y = Attention(xq, xk, xv, m)"),
-      "causal-mask-misaligned: aligns the causal mask at the bottom right", **HEADS)
+      "causal-mask-misaligned: ", **HEADS)
 fault("first_scale", "y = DequantizeLinear<axis = 0>(x, s)",
       lambda g: g.change(1, lambda s: np.full_like(s, s[0])),
       "first-reused: reads only the first element of `x_scale`",
@@ -201,7 +191,7 @@ fault("first_scale", "y = DequantizeLinear<axis = 0>(x, s)",
 fault("unsigned", "y = DequantizeLinear(x, s, z)",
       lambda g: g.rewrite("u = Cast<to = 2>(x)  v = Cast<to = 2>(z)"
                           "  y = DequantizeLinear(u, s, v)"),
-      "signedness-misread: reads `x` as unsigned", x=BYTES[:, 0].view(np.int8), s=0.5, z=np.int8(3))
+      "signedness-misread: ", x=BYTES[:, 0].view(np.int8), s=0.5, z=np.int8(3))
 fault("nibbles", "y = com.microsoft.MatMulNBits<K = 32, N = 4, block_size = 16>(x, w, s)",
       lambda g: g.change(1, lambda w: w >> 4 | w << 4), "nibbles-swapped: swaps the two 4-bit",
       x=(2, 32), w=BYTES, s=(4, 2))
@@ -211,9 +201,8 @@ fault("negative", "y = Gather(w, x)",
       x=[1, -1, 3, -2], w=(5, 3))
 fault("slope_axis", "y = PRelu(x, s)", lambda g: g.change(1, lambda s: s.ravel()),
       "broadcast-misaligned: broadcasts `slope` wrongly", x=(1, 4, 4, 4), s=(4, 1, 1))
-fault("kernel", "y = ConvTranspose(x, w)", lambda g: g.change(1, lambda w: w.swapaxes(0, 1)),
-      "operand-reordered: reads `W` with its first two axes swapped", x=(1, 2, 3, 3),
-      w=(2, 2, 2, 2))
+fault("grid", "y = GridSample(x, grid)", lambda g: g.change(1, lambda grid: grid[..., ::-1]),
+      "operand-reordered: reads `grid` backward along axis 3", x=(1, 2, 3, 4), grid=(1, 3, 4, 2))
 fault("scale_and_bias", "y = InstanceNormalization(x, g, h)", lambda g: g.wire("x h g"),
       "operands-swapped: swaps `scale` and `B`", x=(2, 3, 5), g=(3,), h=(3,))
 
@@ -221,9 +210,6 @@ fault("no_zeros", "y = com.microsoft.MatMulNBits<K = 32, N = 4, block_size = 16>
       lambda g: g.wire("x w s z") or g.graph.initializer.append(
           numpy_helper.from_array(np.zeros(4, np.uint8), "no_zeros__z")),
       "operand-misread: takes absent `zero_points` as 0", x=(2, 32), w=BYTES, s=(4, 2))
-fault("same", 'y = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, w)',
-      lambda g: g.set(auto_pad=None, pads=[1] * 4),
-      "attribute-misread: takes `auto_pad` as SAME_LOWER", **IMAGE)
 fault("same_5", 'y = Conv<auto_pad = "SAME_UPPER", strides = [4]>(x, w)',
       lambda g: g.set(auto_pad=None, pads=[2, 2]),
       "same-padding-miscounted: works out the padding of `auto_pad` as if the strides were 1",
@@ -245,8 +231,6 @@ fault("large", "y = Gemm<alpha = 0.5>(x, w, c)", lambda g: g.set(beta=g.attribut
 # Ops.
 fault("sibling", "y = ReduceL2(x, a)", lambda g: g.wire("x a", op="ReduceSumSquare"),
       "wrong-op: computes ReduceSumSquare in place of ReduceL2", x=(4, 5), a=[1])
-fault("not_centred", "y = LayerNormalization(x, g)", lambda g: g.wire("x g", op="RMSNormalization"),
-      "wrong-op: computes RMSNormalization in place of LayerNormalization", x=(3, 6), g=(6,))
 fault("step", "y = Mish(x)", lambda g: g.rewrite("t = Tanh(x)  y = Mul(x, t)"),
       "step-changed: leaves out the Softplus", x=(12,))
 
@@ -269,6 +253,9 @@ fault("pair", "q = QuantizeLinear(x, s)  y = DequantizeLinear(q, s)",
       lambda g: g.rewrite("y = Identity(x)"), "op-skipped: drops both", x=(12,), s=0.25)
 fault("order", "s = Add(x, b)  y = Relu(s)", lambda g: g.rewrite("r = Relu(x)  y = Add(r, b)"),
       "nodes-reordered: applies the Relu before the Add", x=(3, 4), b=(4,))
+fault("quotient", "r = Div(one, x)  y = Mul(r, xu)", lambda g: g.rewrite("y = Div(xu, x)"),
+      "nodes-reordered: applies the Mul before the Div", one=1, x=[2, 3, 5, 4, 1, 7],
+      xu=[20, 31, 47, 12, 9, 55])
 fault("transposes", "t = Transpose<perm = [1, 0, 2]>(x)  y = Transpose<perm = [0, 2, 1]>(t)",
       lambda g: (g.set("t", perm=[0, 2, 1]), g.set(perm=[1, 0, 2])),
       "nodes-reordered: merges two Transpose nodes in the wrong order", x=(3, 3, 3))

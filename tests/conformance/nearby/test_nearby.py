@@ -2,14 +2,16 @@
 
 import json
 import os
+import runpy
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from nearby_faults import FAULTS, model_of
 
+PLANTED = runpy.run_path(str(Path(__file__).with_name("nearby_faults.py")))
+FAULTS, model_of = PLANTED["FAULTS"], PLANTED["model_of"]
 RUNNER = Path(__file__).with_name("planting_runner.py")
 ALONE = [name for name in FAULTS if len(FAULTS[name].nodes) == 1]
 FUSED = [name for name in FAULTS if name not in ALONE]
