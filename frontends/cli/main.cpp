@@ -214,7 +214,7 @@ class CommandLine {
                     "--backends legacy --ops round");
     add_subject_flags(conform, options_);
     add_list(conform, "--ops", options_.ops,
-             "Only these ops; `fusion` and `graph` are the cases of several nodes");
+             "Only these ops, ours or ONNX's; or families, such as `fusion`, `onnx` and `pattern`");
     conform.add_option("--case", options_.case_id, "Only this case, or those whose ids start so")
         ->type_name("ID");
     conform.add_option("--level", options_.level, "How many cases; by default quick")

@@ -1,6 +1,7 @@
 #include "conformance/cases/onnx/generator.hpp"
 
 #include <ranges>
+#include <set>
 
 #include "conformance/cases/onnx/draft.hpp"
 
@@ -156,8 +157,10 @@ class ChoiceGenerator {
 
   void add_attributes() {
     // The newest come first, so that each attribute is taken as it is now.
+    std::set<std::string> seen;
     for (const onnx::OpVersion& version : entry_->versions | std::views::reverse) {
       for (const auto& [name, attribute] : version.attributes) {
+        if (!seen.insert(name).second) continue;
         if (attribute.is_required || node_.attributes.contains(name)) continue;
         if (has(entry_->fixed, name) || entry_->variables.contains(name)) continue;
         if (Choice* written = entry_->find(name)) {
@@ -282,7 +285,7 @@ class ChoiceGenerator {
     if (std::ranges::any_of(draft_.tensors, [](const TensorLine& tensor) {
           return tensor.data.empty() && is_float(tensor.type.dtype);
         })) {
-      add("data", {{"base"}, {"special"}, {"large"}, {"ties"}});
+      add("data", {{"base"}, {"special"}, {"large"}, {"ties", "", {}, Level::full}});
     }
   }
 

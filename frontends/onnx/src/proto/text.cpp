@@ -13,15 +13,27 @@ namespace {
 // libonnx passes over the nodes of a domain that it does not know.
 constexpr const char* unchecked_domain = "unchecked";
 
-void hide_unknown_forms(pb::GraphProto& graph, int opset) {
+// Inference through an op's function does not find the defaults of its attributes.
+void spell_out_defaults(const pb::OpSchema& schema, pb::NodeProto& node) {
+  for (const auto& [name, attribute] : schema.attributes()) {
+    const auto is_it = [&](const pb::AttributeProto& given) { return given.name() == name; };
+    if (attribute.default_value.has_type() && std::ranges::none_of(node.attribute(), is_it)) {
+      *node.add_attribute() = attribute.default_value;
+    }
+  }
+}
+
+void suit_to_libonnx(pb::GraphProto& graph, int opset) {
   for (pb::NodeProto& node : *graph.mutable_node()) {
     for (pb::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) hide_unknown_forms(*attribute.mutable_g(), opset);
+      if (attribute.has_g()) suit_to_libonnx(*attribute.mutable_g(), opset);
     }
     if (!is_standard(node.domain())) continue;
     const pb::OpSchema* schema = standard_schema(node.op_type(), opset);
     if (schema == nullptr || schema != pb::OpSchemaRegistry::Schema(node.op_type(), opset)) {
       node.set_domain(unchecked_domain);
+    } else if (schema->HasFunction()) {
+      spell_out_defaults(*schema, node);
     }
   }
 }
@@ -84,7 +96,7 @@ void check_strictly(std::string_view model_bytes) {
   pb::ModelProto model;
   if (!parse_into(model, model_bytes)) invalid("it is damaged, or is no ONNX model");
   const auto opset = static_cast<int>(opsets_of(model.opset_import()).at(""));
-  hide_unknown_forms(*model.mutable_graph(), opset);
+  suit_to_libonnx(*model.mutable_graph(), opset);
   add_opset_import(model, unchecked_domain, 1);
   try {
     pb::checker::check_model(model, /*full_check=*/true);
