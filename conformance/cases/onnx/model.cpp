@@ -83,6 +83,20 @@ onnx::Definition outline_of(const Variant& variant, const Draft& draft) {
   return model;
 }
 
+// Where the generator chose an integer type, some values are beyond a narrower or a signed one.
+void add_wide_integers(const Variant& variant, std::vector<TensorLine>& tensors) {
+  const Choice* types = variant.entry->find("T");
+  if (types == nullptr || types->options[0].is_written) return;
+  const sw_dtype dtype = type_named(variant, "T").dtype;
+  const auto tensor = std::ranges::find_if(tensors, [&](const TensorLine& line) {
+    return line.data.empty() && line.type.dtype == dtype;
+  });
+  if (tensor == tensors.end()) return;
+  if (dtype == SW_U8) tensor->extras = {200, 129};
+  if (dtype == SW_I32) tensor->extras = {0x1p24 + 1, -0x1p24 - 3};
+  if (dtype == SW_I64) tensor->extras = {0x1p32 + 1, -0x1p33 - 3};
+}
+
 void apply_data_choice(const Variant& variant, std::vector<TensorLine>& tensors) {
   const Option* choice = variant.find("data");
   if (choice == nullptr || choice->is_written || choice->label == "base") return;
@@ -156,6 +170,7 @@ class ModelBuilder {
   std::vector<TensorLine> used_tensors(const Draft& draft) const {
     std::vector<TensorLine> tensors = draft.tensors;
     std::erase_if(tensors, [&](const TensorLine& line) { return !has(used_, line.name); });
+    add_wide_integers(variant_, tensors);
     apply_data_choice(variant_, tensors);
     return tensors;
   }
