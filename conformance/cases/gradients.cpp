@@ -42,16 +42,17 @@ void fill_gradients(Case& c, const Graph& graph, Tensors inputs, const Values& r
 
 // A gradient has many nodes, so only small cases on ordinary memory are differentiated.
 bool suits_differentiation(const Recipe& recipe) {
-  const auto is_in_id = [&](const char* word) {
-    return (recipe.id + "/").find(std::string("/") + word + "/") != std::string::npos;
-  };
-  constexpr const char* unsuitable[] = {"large",    "long",      "very_long", "many",     "tall",
-                                        "wide",     "deep",      "blocks",    "crowded",  "stall",
-                                        "mask",     "constants", "permuted",  "reversed", "gapped",
-                                        "repeated", "unaligned"};
-  return recipe.has_gradient && recipe.level == Level::quick &&
-         (sw_op_by_id(recipe.op)->traits & SW_TRAIT_DIFFERENTIABLE) != 0 &&
-         std::ranges::none_of(unsuitable, is_in_id);
+  if (!recipe.has_gradient || recipe.level != Level::quick ||
+      (sw_op_by_id(recipe.op)->traits & SW_TRAIT_DIFFERENTIABLE) == 0) {
+    return false;
+  }
+  constexpr const char* unsuitable[] = {
+      "/large/",    "/long/",     "/very_long/", "/many/",     "/tall/",     "/wide/",
+      "/deep/",     "/blocks/",   "/crowded/",   "/stall/",    "/mask/",     "/constants/",
+      "/permuted/", "/reversed/", "/gapped/",    "/repeated/", "/unaligned/"};
+  const std::string parts = recipe.id + "/";
+  return std::ranges::none_of(
+      unsuitable, [&](const char* part) { return parts.find(part) != std::string::npos; });
 }
 
 Recipe differentiated(const Recipe& forward, Level level) {

@@ -12,13 +12,11 @@ def nodes_in(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU") -> None:
-    opsets = {entry.domain: entry.version for entry in model.opset_import}
     with open(os.environ["RECORDED_NODES"], "a") as file:
         for node in nodes_in(model.graph):
             record = {
                 "domain": node.domain,
                 "type": node.op_type,
-                "opset": opsets[node.domain],
                 "attributes": {a.name: hash(a.SerializeToString()) for a in node.attribute},
                 "inputs": [bool(name) for name in node.input],
                 "outputs": [bool(name) for name in node.output],

@@ -18,6 +18,7 @@ Nodes = list[dict[str, Any]]
 # "Op.attribute" or "Op.operand", or the name alone for every op, with the reason.
 NOT_VARIED = {
     "round_mode": "It is for a type that is not imported.",
+    "is_test": "It ended with opset 6, and such versions are at `full`.",
     "Constant.sparse_value": "The text syntax has no sparse tensors.",
     "Constant.value_string": "Strings are not imported.",
     "Constant.value_strings": "Strings are not imported.",
@@ -49,7 +50,8 @@ def imported_ops() -> list[tuple[str, str]]:
 def nodes(tmp_path_factory: pytest.TempPathFactory) -> dict[tuple[str, str], Nodes]:
     """Each op's nodes, in all that a runner gets of the seeds at `quick`."""
     path = tmp_path_factory.mktemp("recorded") / "nodes.jsonl"
-    conform("--backends", RECORDER, "--ops", "onnx", RECORDED_NODES=str(path))
+    done = conform("--backends", RECORDER, "--ops", "onnx", RECORDED_NODES=str(path))
+    assert "every case was declined" in done.stderr
     by_op = defaultdict(list)
     for node in map(json.loads, path.read_text().splitlines()):
         by_op[node["domain"], node["type"]].append(node)
@@ -57,7 +59,11 @@ def nodes(tmp_path_factory: pytest.TempPathFactory) -> dict[tuple[str, str], Nod
 
 
 def is_varied(nodes: Nodes, attribute: str) -> bool:
-    return len({node["attributes"].get(attribute) for node in nodes}) > 1
+    """It has two values. Where the schema has no default, as for a body or a tree, one will do."""
+    values = {node["attributes"].get(attribute) for node in nodes}
+    op = nodes[0]["type"], nodes[0]["domain"]
+    known = onnx.defs.get_schema(*op).attributes.get(attribute) if onnx.defs.has(*op) else None
+    return len(values) > 1 or (values != {None} and bool(known and not known.default_value.type))
 
 
 def never_varied(schema: onnx.defs.OpSchema, nodes: Nodes) -> list[str]:
@@ -72,7 +78,8 @@ def never_varied(schema: onnx.defs.OpSchema, nodes: Nodes) -> list[str]:
 
 def test_each_imported_op_has_a_case(nodes: dict[tuple[str, str], Nodes]) -> None:
     assert len(imported_ops()) > 250
-    assert [op for op in imported_ops() if not nodes.get(op)] == []
+    missing = [op for op in imported_ops() if not nodes.get(op)]
+    assert not missing, f"these need a seed: {missing}"
 
 
 def test_each_attribute_and_optional_operand_is_varied(nodes: dict[tuple[str, str], Nodes]) -> None:
@@ -82,14 +89,15 @@ def test_each_attribute_and_optional_operand_is_varied(nodes: dict[tuple[str, st
             continue
         names = never_varied(onnx.defs.get_schema(op, domain), own)
         missing += [f"{op}.{name}" for name in names if name not in NOT_VARIED]
-    assert sorted(set(missing) - set(NOT_VARIED)) == []
+    unexplained = sorted(set(missing) - set(NOT_VARIED))
+    assert not unexplained, f"no seed varies {unexplained}"
     assert [name for name in NOT_VARIED if "." in name and name not in missing] == []
 
 
 def test_each_attribute_that_the_importer_reads_is_varied(
     nodes: dict[tuple[str, str], Nodes],
 ) -> None:
-    """By name alone, since a lowering may serve many ops. It reaches the ops that have no schema."""
+    """By name alone, since a lowering may serve many ops. This reaches ops without a schema."""
     readers = "integer|real|text|ints|reals|texts|dtype|positive_integer|choice|flag|reals_if_any"
     read = {
         name
@@ -100,7 +108,8 @@ def test_each_attribute_that_the_importer_reads_is_varied(
     assert len(read) > 100
     used = {(op, name) for op, own in nodes.items() for node in own for name in node["attributes"]}
     varied = {name for op, name in used if is_varied(nodes[op], name)}
-    assert sorted(read - varied - {name.split(".")[-1] for name in NOT_VARIED}) == []
+    unexplained = sorted(read - varied - {name.split(".")[-1] for name in NOT_VARIED})
+    assert not unexplained, f"no seed varies {unexplained}"
 
 
 def test_each_written_case_is_valid_and_has_an_id_that_needs_no_quotes() -> None:
@@ -205,7 +214,9 @@ def test_an_invalid_combination_is_no_case_and_no_finding(tmp_path: Path, wrong:
           y = Gather(x, i)
     """
     report = tmp_path / "report.json"
-    done = conform_on(tmp_path, text, "--backends", "onnxruntime", "--ops", "pattern", "--json", report)
+    done = conform_on(
+        tmp_path, text, "--backends", "onnxruntime", "--ops", "pattern", "--json", report
+    )
     assert len(json.loads(report.read_text())["results"]) == 3, done.stderr
     alone = conform_on(tmp_path, text, "--list", "--case", "pattern/f32/picked/a=1+b=1")
     assert alone.returncode == 2
