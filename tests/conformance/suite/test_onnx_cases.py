@@ -22,6 +22,7 @@ NOT_VARIED = {
     "Constant.sparse_value": "The text syntax has no sparse tensors.",
     "Constant.value_string": "Strings are not imported.",
     "Constant.value_strings": "Strings are not imported.",
+    "TfIdfVectorizer.pool_strings": "Strings are not imported.",
 }
 
 
