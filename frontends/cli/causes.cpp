@@ -18,7 +18,7 @@ may add what was asked (`half to even was asked`) and where the fault shows (`on
 operand`). [cause-search.md](cause-search.md) says how a cause is chosen, and how to add one.)";
 
 std::string meaning_of(const conformance::CauseEntry& entry) {
-  const std::string sentence = fmt::format(fmt::runtime(entry.text), "...", "...");
+  const std::string sentence = fmt::format(fmt::runtime(entry.text), "...", "...", "...", "...");
   return entry.remark.empty() ? sentence : fmt::format("{}. {}", sentence, entry.remark);
 }
 
