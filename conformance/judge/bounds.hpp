@@ -48,7 +48,8 @@ Judge::Results normal_bound(const JudgedNode& judged);
 Judge::Results monotone_bound(const JudgedNode& judged);
 // Likewise, but integers are only copied.
 Judge::Results copy_bound(const JudgedNode& judged);
-// Likewise, but an element that may be NaN allows anything, and so do a sort's indices.
+// Likewise, but an element that may be NaN allows anything, and so does the index of one whose band
+// meets another's.
 Judge::Results order_bound(const JudgedNode& judged);
 // An uncertain index allows anything in the elements that it picks.
 Judge::Results gather_bound(const JudgedNode& judged);

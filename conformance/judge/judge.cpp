@@ -16,12 +16,28 @@ Expected with_either_zero(const Expected& operand) {
   return either;
 }
 
+// To compare a value with itself is to ask whether it is NaN, wherever in its band it lies.
+Judge::Results self_comparison_bound(const JudgedNode& judged) {
+  const Expected& x = *judged.operands[0];
+  Expected result = banded({judged.computed()[0]});
+  for (size_t i = 0; i < x.also.size(); ++i) {
+    const bool may_be_nan = std::isnan(x.low[i]) || (x.also[i] & also_nan) != 0;
+    if (may_be_nan && is_uncertain(x, i)) allow_anything(result, i);
+  }
+  return {std::move(result)};
+}
+
+Bound exact_bound(const JudgedNode& judged, const OpRecord& record) {
+  const Judge::Operands& x = judged.operands;
+  if (judged.node.op == SW_OP_COMPARE && x[0] == x[1]) return self_comparison_bound;
+  if (judged.node.info().accuracy != SW_ACCURACY_SUM) return record.bound;
+  const bool has_zero_points = x.size() == 4 && is_integer(judged.dtypes[0]);
+  return has_zero_points ? integer_product_bound : monotone_bound;
+}
+
 Judge::Results expect_exact(const JudgedNode& judged, const OpRecord& record) {
   const sw_op_info& info = judged.node.info();
-  const bool has_zero_points = judged.operands.size() == 4 && is_integer(judged.dtypes[0]);
-  const Bound bound = info.accuracy != SW_ACCURACY_SUM ? record.bound
-                      : has_zero_points                ? integer_product_bound
-                                                       : monotone_bound;
+  const Bound bound = exact_bound(judged, record);
   Judge::Results results =
       judged.has_exact_operands() ? list_of(judged.computed(), exactly) : bound(judged);
   const bool combines =

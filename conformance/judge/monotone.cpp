@@ -40,6 +40,33 @@ Tensor with_possible_nans(const Expected& e) {
   return tensor_of(e.value.dtype(), e.value.shape(), x);
 }
 
+// An element whose band meets no other's in its line has one place in the order.
+void pin_certain_places(const JudgedNode& judged, Expected& indices) {
+  const Expected& x = *judged.operands[0];
+  const Rows lines(x.value.shape(), judged.node.integer("axis"));
+  const Rows places(indices.value.shape(), judged.node.integer("axis"));
+  const Numbers low = numbers_of(low_ends(x));
+  const Numbers high = numbers_of(high_ends(x));
+  if (std::ranges::any_of(low, is_nan)) return;
+  Numbers lows(lines.length);
+  Numbers highs(lines.length);
+  for (int64_t line = 0; line < places.count; ++line) {
+    for (int64_t j = 0; j < lines.length; ++j) {
+      lows[j] = low[lines.index(line, j)];
+      highs[j] = high[lines.index(line, j)];
+    }
+    std::ranges::sort(lows);
+    std::ranges::sort(highs);
+    for (int64_t j = 0; j < places.length; ++j) {
+      const int64_t place = places.index(line, j);
+      const int64_t i = lines.index(line, static_cast<int64_t>(indices.truth[place]));
+      const auto not_above = std::ranges::upper_bound(lows, high[i]) - lows.begin();
+      const auto below = std::ranges::lower_bound(highs, low[i]) - highs.begin();
+      if (not_above - below == 1) pin(indices, place, indices.truth[place]);
+    }
+  }
+}
+
 }  // namespace
 
 // The band of an index runs from the first element that could win to the last.
@@ -131,7 +158,10 @@ Judge::Results integer_product_bound(const JudgedNode& judged) {
 }
 
 Judge::Results order_bound(const JudgedNode& judged) {
-  return has_uncertain_order(judged) ? allow_any_results(judged) : copy_bound(judged);
+  if (has_uncertain_order(judged)) return allow_any_results(judged);
+  Judge::Results results = copy_bound(judged);
+  pin_certain_places(judged, results[1]);
+  return results;
 }
 
 Judge::Results dropout_bound(const JudgedNode& judged) {

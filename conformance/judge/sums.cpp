@@ -62,8 +62,8 @@ class SumBound {
       if (magnitude[i] < exact_below) continue;
       const double roundings = (terms[i] + spare_roundings) * roundoff;
       radius[i] = (roundings * (1 + roundings) + narrowing_) * magnitude[i] + resampling +
-                  (magnitude[i] - certain[i]) + (terms[i] + 1) * floor + spread +
-                  (lost.empty() ? 0 : lost[i]);
+                  (magnitude[i] - certain[i]) + (magnitude[i] > 0 ? (terms[i] + 1) * floor : 0) +
+                  spread + (lost.empty() ? 0 : lost[i]);
     }
     Expected result = finish(radius, magnitude, terms);
     if (judged_.has_exact_operands() && narrowing_ == 0 && spread == 0 && lost.empty() &&

@@ -32,7 +32,7 @@ void allow_any_formula(const LoweredNode& own, Expected& e) {
     error = std::max(error, std::min(own.roundings, 4) * Format::of(e.value.dtype()).roundoff());
   }
   // A function may work with values near 1.
-  const double size = std::max(size_of_terms(e.truth), own.has_function ? 0.125 : 0);
+  const double size = std::max(size_of_terms(e.truth), own.has_function ? 8 / roundings : 0);
   for (size_t i = 0; i < e.truth.size(); ++i) {
     widen_band(e, i, error * std::max(size, finite_size(e.truth[i])));
   }
@@ -40,12 +40,15 @@ void allow_any_formula(const LoweredNode& own, Expected& e) {
 
 // ONNX names no precision for what lies between two nodes, and optimisers reorder arithmetic. A
 // result that needed no rounding stays exact, so that a tie is still a tie.
-void allow_other_rounding(const JudgedNode& judged, Expected& e) {
+void allow_other_rounding(const Judge& judge, const Node& step, const Judge::Operands& operands,
+                          Expected& e) {
   const sw_dtype dtype = e.value.dtype();
   e = banded(std::move(e));
-  const Numbers unrounded = dtype == SW_F64
-                                ? numbers_of(converted(e.value, SW_F32))
-                                : judged.in_f64(list_of(judged.values(), numbers_of))[0];
+  const Tensors wide = list_of(operands, [](const Expected* x) {
+    return is_wide_float(x->value.dtype()) ? converted(x->value, SW_F64) : x->value;
+  });
+  const Numbers unrounded =
+      numbers_of(dtype == SW_F64 ? converted(e.value, SW_F32) : judge.compute(step, wide)[0]);
   const double error = 2 * Format::of(dtype).roundoff();
   for (size_t i = 0; i < e.truth.size(); ++i) {
     if (unrounded[i] == e.truth[i] && !is_uncertain(e, i)) continue;
@@ -147,7 +150,11 @@ class RunnerBounds {
     for (size_t k = 0; k < operands.size(); ++k) {
       const LoweredNode* maker = model_.maker_of(step.inputs[k]);
       if (maker == own || !widens_results(maker, operands[k]->value.dtype())) continue;
-      widen_result(maker, editable(k));
+      if (k > 0 && step.inputs[k] == step.inputs[0]) {
+        operands[k] = operands[0];
+      } else {
+        widen_result(maker, editable(k));
+      }
     }
     if (own == nullptr) return judge_.expect(step, operands, is_last);
     if (step.op == SW_OP_QUANTIZE) allow_near_ties(*own, operands, editable(0));
@@ -159,7 +166,7 @@ class RunnerBounds {
     const bool rounds = record.has(Property::rounds) || record.onnx.is_approximate;
     const bool is_alone = roundings_ == 1 && (step.info().traits & SW_TRAIT_COMPOSITE) == 0;
     if (rounds && own->roundings == 1 && !is_alone && is_wide_float(results[0].value.dtype())) {
-      allow_other_rounding({judge_, step, operands, is_last}, results[0]);
+      allow_other_rounding(judge_, step, operands, results[0]);
     }
     return results;
   }

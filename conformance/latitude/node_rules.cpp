@@ -61,6 +61,14 @@ void allow_stashed_precision(const LoweredNode& own, Expected& e) {
   for (size_t i = 0; i < e.truth.size(); ++i) widen_band(e, i, radius);
 }
 
+// A fast form of a function that levels off at 1 is accurate in absolute terms. Alone that is
+// `open`, and here it is carried through the nodes that follow, which may multiply it.
+void allow_absolute_error(const LoweredNode& own, Expected& e) {
+  if (own.model.nodes().size() == 1) return;
+  const double radius = 4 * Format::of_sum(e.value.dtype()).roundoff();
+  for (size_t i = 0; i < e.truth.size(); ++i) widen_band(e, i, radius);
+}
+
 // accuracy_level lets the activations be narrowed: 2 to f16, 3 to bf16, and 4 to 8 bits with a
 // scale for each block.
 bool allow_narrow_activations(const LoweredNode& own, Expected& x) {
@@ -113,9 +121,11 @@ const NodeRules& rules_of(const onnx::Node& node) {
   static constexpr NodeRules stashes{.widen_result = allow_stashed_precision,
                                      .sum_type = "stash_type"};
   static constexpr NodeRules samples{.widen_result = allow_inexact_positions};
+  static constexpr NodeRules levels_off{.widen_result = allow_absolute_error};
   static const std::map<std::string, NodeRules> by_op = {
       {"BlackmanWindow", table},
       {"DFT", fourier},
+      {"Erf", levels_off},
       {"GridSample", samples},
       {"GroupNormalization", stashes},
       {"GroupQueryAttention", {.widen_result = allow_any_padding}},
@@ -129,7 +139,9 @@ const NodeRules& rules_of(const onnx::Node& node) {
       {"Resize", samples},
       {"RoiAlign", samples},
       {"STFT", fourier},
+      {"Sigmoid", levels_off},
       {"SimplifiedLayerNormalization", stashes},
+      {"Tanh", levels_off},
       {"Unique", {.is_undefined = orders_a_nan}},
       {"Upsample", samples}};
   const auto found = by_op.find(node.op_type);
@@ -148,8 +160,9 @@ void widen_band(Expected& banded, size_t i, double radius) {
   banded.high[i] += radius;
   if (is_float(banded.value.dtype())) {
     const Format format = Format::of(banded.value.dtype());
-    banded.low[i] = format.down(banded.low[i]);
-    banded.high[i] = format.up(banded.high[i]);
+    // A mask of the lowest number stays finite, so that the softmax after it stays bounded.
+    if (banded.low[i] > -format.max) banded.low[i] = format.down(banded.low[i]);
+    if (banded.high[i] < format.max) banded.high[i] = format.up(banded.high[i]);
   }
   banded.also[i] &= ~signed_zero;
   banded.unit.clear();

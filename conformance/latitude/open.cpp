@@ -67,6 +67,7 @@ class Tolerance {
     int roundings = 0;
     bool has_sum = false;
     for (const sw_node* node : graph.nodes()) {
+      if (!is_float(node->outputs[0]->dtype)) continue;
       const sw_accuracy accuracy = sw_node_accuracy(node);
       const OpRecord& record = record_of(node->op);
       has_sum |= accuracy == SW_ACCURACY_SUM;

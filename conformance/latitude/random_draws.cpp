@@ -100,8 +100,10 @@ Judge::Results any_draw(const Judge& judge, const Node& node, const Tensors& ope
   // One normal number in 10^18 is further out.
   constexpr double normal_reach = 9;
   Expected& e = results[0];
-  std::ranges::fill(e.low, node.op == SW_OP_UNIFORM ? 0 : -normal_reach);
-  std::ranges::fill(e.high, node.op == SW_OP_UNIFORM ? 1 : normal_reach);
+  // Without its ends, a uniform number decides a probability of 0 or 1 for certain.
+  const Format format = Format::of(e.value.dtype());
+  std::ranges::fill(e.low, node.op == SW_OP_UNIFORM ? format.tiny() : -normal_reach);
+  std::ranges::fill(e.high, node.op == SW_OP_UNIFORM ? 1 - format.roundoff() : normal_reach);
   std::ranges::fill(e.also, 0);
   return results;
 }

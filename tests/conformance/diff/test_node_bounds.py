@@ -1,6 +1,9 @@
 """A runner is held to what an ONNX node means, and not to our lowering of it."""
 
+import subprocess
+
 import numpy as np
+import onnx
 import pytest
 
 f32, i32, i64 = np.float32, np.int32, np.int64
@@ -98,3 +101,26 @@ def test_padding_that_spreads_over_an_output_is_compared(ask, model_of):
     answer = ask(*padded_attention(model_of, "ReduceMean(a, tokens)"), "onnxruntime")
     assert (answer.status, answer.report["comparisons"][0]["fault"]["id"]) == (1, "model")
     assert "drift" not in answer.verdicts
+
+
+def test_a_runner_that_ignores_the_mean_of_its_random_numbers_drifts(ask, model_of, runner):
+    model, inputs = single(model_of, "RandomNormalLike<mean = 1.0>(x)", noise(1024), {})
+    assert "drift" in ask(model, inputs, runner("RandomNormalLike", "y - 1")).verdicts
+
+
+def test_made_up_inputs_have_the_missing_values_that_a_tree_expects(model_of, runner, tmp_path):
+    model = model_of(
+        """(float[N, 1] x) => (float[N, 1] y) { y = ai.onnx.ml.TreeEnsembleRegressor<
+            n_targets = 1, nodes_treeids = [0, 0, 0], nodes_nodeids = [0, 1, 2],
+            nodes_featureids = [0, 0, 0], nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"],
+            nodes_values = [0.5, 0.0, 0.0], nodes_truenodeids = [1, 0, 0],
+            nodes_falsenodeids = [2, 0, 0], nodes_missing_value_tracks_true = [1, 0, 0],
+            target_treeids = [0, 0], target_nodeids = [1, 2], target_ids = [0, 0],
+            target_weights = [1.0, 5.0]>(x) }"""
+    )
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 3))
+    onnx.save(model, tmp_path / "m.onnx")
+    wrong = runner("TreeEnsembleRegressor", "np.where(inputs[0] <= 0.5, 1, 5)")
+    for backend, status in (("onnxruntime", 0), (wrong, 1)):
+        command = ["samewise", "diff", "m.onnx", "--backends", backend]
+        assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == status
