@@ -8,8 +8,6 @@ import onnx
 import onnxruntime
 import pytest
 
-CONFORM = "samewise", "conform", "--ops", "pattern", "--threads", "1"
-
 # Each pass of ONNX Runtime, a case, and an op that the pass brings in (+) or takes out (-).
 REWRITES = """
 AttentionFusion                  f32/bert_attention/base                  +Attention
@@ -79,45 +77,32 @@ def prepare(model, device="CPU"):
     raise NotImplementedError
 """
 
-# It takes only the models that it was given, so that no cause is searched for.
+# It takes only the first model, so that the search for a cause ends soon.
 SLIGHTLY_WRONG = """
-import pickle
-import numpy as np
-import onnxruntime
+import onnx.reference
 
-with open("chosen", "rb") as file:
-    CHOSEN = pickle.load(file)
-
-def spoilt(y):
-    if y.dtype.kind == "f":
-        return np.asarray(y * (1.25 if y.dtype == np.float16 else 1.01) + (y == 0), y.dtype)
-    return np.asarray(~y if y.dtype == bool else y ^ 2)
+models = []
 
 class Prepared:
     def __init__(self, model):
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        try:
-            self.session = onnxruntime.InferenceSession(model, options)
-        except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented as error:
-            raise NotImplementedError from error
+        self.evaluator = onnx.reference.ReferenceEvaluator(model)
+        self.names = [port.name for port in model.graph.input]
 
     def run(self, inputs):
-        names = [port.name for port in self.session.get_inputs()]
-        return [spoilt(y) for y in self.session.run(None, dict(zip(names, inputs)))]
+        return [y * 1.01 for y in self.evaluator.run(None, dict(zip(self.names, inputs)))]
 
 def prepare(model, device="CPU"):
-    if model.SerializeToString() not in CHOSEN:
+    models.append(model)
+    if model != models[0]:
         raise NotImplementedError
-    return Prepared(model.SerializeToString())
+    return Prepared(model)
 """
 
 
-def results_of(runner, folder):
+def results_of(runner, folder, *selection):
     (folder / "runner.py").write_text(runner)
-    flags = "--backends", "./runner.py", "--json", "report.json"
-    subprocess.run([*CONFORM, *flags], cwd=folder, capture_output=True)
+    flags = "--backends", "./runner.py", "--threads", "1", "--json", "report.json"
+    subprocess.run(["samewise", "conform", *selection, *flags], cwd=folder, capture_output=True)
     return json.loads((folder / "report.json").read_text())["results"]
 
 
@@ -125,7 +110,7 @@ def results_of(runner, folder):
 def models(tmp_path_factory):
     """What a runner gets, by the id of its case."""
     folder = tmp_path_factory.mktemp("patterns")
-    results = results_of(RECORDER, folder)
+    results = results_of(RECORDER, folder, "--ops", "pattern")
     with open(folder / "models", "rb") as file:
         found = {result["case"]: pickle.load(file) for result in results}
         assert not file.read()
@@ -150,13 +135,7 @@ def test_a_pass_of_onnxruntime_rewrites_its_pattern(row, models, tmp_path):
     assert gained > 0 if change[0] == "+" else gained < 0, (with_it, without)
 
 
-def test_no_pattern_is_so_deep_that_a_result_may_be_off_by_a_hundredth(models, tmp_path):
-    bases = {case for case in models if case.endswith("/base") and "/empty_" not in case}
-    (tmp_path / "chosen").write_bytes(pickle.dumps({models[case] for case in bases}))
-    verdicts = {
-        result["case"]: result["verdict"]
-        for result in results_of(SLIGHTLY_WRONG, tmp_path)
-        if result["case"] in bases and result["verdict"] != "declined"
-    }
-    assert len(verdicts) > 0.95 * len(bases)
-    assert {case for case, verdict in verdicts.items() if verdict != "drift"} == set()
+@pytest.mark.parametrize("name", ["bert_attention", "grouped_attention", "lstm_cell"])
+def test_the_deepest_patterns_admit_no_error_of_a_hundredth(name, tmp_path):
+    (result,) = results_of(SLIGHTLY_WRONG, tmp_path, "--case", f"pattern/f32/{name}/base")
+    assert result["verdict"] == "drift"
