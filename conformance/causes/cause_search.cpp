@@ -7,6 +7,7 @@
 #include "conformance/causes/earlier_calls.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/fault_key.hpp"
+#include "conformance/causes/input_classes.hpp"
 #include "conformance/causes/onnx_edits.hpp"
 #include "conformance/causes/onnx_isolation.hpp"
 #include "conformance/causes/onnx_program.hpp"
@@ -43,6 +44,8 @@ Cause CauseSearch::Failure::cause() const {
     const Fit& fit = best[0]->fit;
     found.region = fit.grade == Fit::patchy ? Region{Region::scattered} : fit.where;
   }
+  if (step != 0 && best.size() == 1 && !best[0]->rival->holds_inside)
+    found.message = "in the " + op_name(step) + " that is a step of this node";
   if (found.has(describes_errors)) found.worst = worst;
   if (group->kind == Group::Kind::nearby || found.id().empty()) found.key = group->known.key;
   found.conditions = conditions;
@@ -149,6 +152,18 @@ bool CauseSearch::join_described(Failure& failure, const Isolated& isolated, Des
   return cause.has_value();
 }
 
+bool CauseSearch::join_by_inputs(Failure& failure, const Evidence& evidence) {
+  const Case& c = evidence.test_case();
+  if (failure.onnx_op.empty() || evidence.judgement().fault != Judgement::Fault::bound ||
+      is_left_open(subject_, evidence)) {
+    return false;
+  }
+  const std::optional<Cause> cause =
+      input_class_cause(judge_, subject_, c, effort_on(failure.onnx_op).random);
+  if (cause) join_direct(failure, c, *cause);
+  return cause.has_value();
+}
+
 // A large case is shrunk first, into `smaller`.
 Candidates CauseSearch::new_rivals(const Evidence& evidence, Effort& effort,
                                    std::optional<Evidence>& smaller) {
@@ -220,11 +235,11 @@ void CauseSearch::explain(Failure& failure, const Isolated& isolated) {
   const Evidence& steps = *isolated.steps;
   const Case& shown = steps.test_case();
   failure.worst = worst_error(steps);
-  const bool is_explained = join_known(failure, isolated, Rank::certain, Rank::general) ||
-                            join_described(failure, isolated, DescriptionKind::plain) ||
-                            join_new(failure, isolated) ||
-                            join_described(failure, isolated, DescriptionKind::related) ||
-                            join_known(failure, isolated, Rank::vague, Rank::vague);
+  const bool is_explained =
+      join_known(failure, isolated, Rank::certain, Rank::general) ||
+      join_described(failure, isolated, DescriptionKind::plain) || join_new(failure, isolated) ||
+      join_described(failure, isolated, DescriptionKind::related) ||
+      join_known(failure, isolated, Rank::vague, Rank::vague) || join_by_inputs(failure, steps);
   if (!is_explained) {
     const bool reads_wrongly = steps.judgement().wrong * 3 > steps.judgement().count * 2 &&
                                computing_nodes(shown) == 1 && !has_model(shown) &&
@@ -293,6 +308,7 @@ void CauseSearch::assign_group(Failure& failure, const Case& c, const Expectatio
                   : failing_primitive(judge_, subject_, c, outcome);
     if (part && is_runner) {
       failure.is_isolated = true;
+      failure.is_excused = part->excuses_the_whole;
       failure.onnx_op = joined_ops(part->c);
       return assign_isolated(failure, part->c, expectation_for(judge_, subject_, part->c),
                              part->outcome);
@@ -320,6 +336,9 @@ void CauseSearch::assign_isolated(Failure& failure, const Case& c, const Expecta
                                      judge_, c, expectation, outcome.outputs, given_to(subject_))
                                : isolated.steps;
   if (!step) isolated.steps = isolated.nodes;
+  const sw_op own = isolated.steps->test_case().op;
+  if (isolated.steps != isolated.nodes && onnx_op_doing(own, onnx_ops_of(c)).empty())
+    failure.step = own;
   explain(failure, isolated);
 }
 
@@ -327,7 +346,8 @@ void CauseSearch::add(const Case& c, const Expectation& expectation, const Outco
   Failure failure{c.id, c.dtype};
   assign_group(failure, c, expectation, outcome);
   ++failure.group->size;
-  const bool is_open = subject_.leaves_open(c, expectation, outcome, failure.cause());
+  const bool is_open =
+      failure.is_excused || subject_.leaves_open(c, expectation, outcome, failure.cause());
   failure.verdict = is_open ? Verdict::open : outcome.verdict();
   if (!is_open) failure.harm = damage_of(c, expectation, outcome).harm;
   failure.is_large = size_of(*failure.example) > most_searched_elements;

@@ -81,6 +81,8 @@ class CauseSearch {
     std::optional<Case> example = {};
     bool is_isolated = false;  // From a case of other nodes.
     bool is_large = false;
+    bool is_excused = false;  // One node that is merely `open` gives its very error.
+    sw_op step = 0;           // On a plugin: the one of an ONNX node's several that is wrong.
     Harm harm = Harm::open;
     // While a group's cases are few and small: a later cause may explain them.
     std::optional<Isolated> kept = {};
@@ -115,6 +117,7 @@ class CauseSearch {
   bool join_known(Failure& failure, const Isolated& isolated, Rank best, Rank worst);
   bool join_described(Failure& failure, const Isolated& isolated, DescriptionKind kind);
   Candidates new_rivals(const Evidence& evidence, Effort& effort, std::optional<Evidence>& smaller);
+  bool join_by_inputs(Failure& failure, const Evidence& evidence);
   bool join_new(Failure& failure, const Isolated& isolated);
   Effort& effort_on(const std::string& op);
 

@@ -7,6 +7,7 @@
 #include "conformance/causes/earlier_calls.hpp"
 #include "conformance/causes/edits.hpp"
 #include "conformance/causes/fault_key.hpp"
+#include "conformance/causes/input_classes.hpp"
 #include "conformance/causes/onnx_edits.hpp"
 #include "conformance/driver/interruption.hpp"
 #include "conformance/latitude/latitude.hpp"
@@ -22,6 +23,13 @@ void unless_interrupted(const std::function<void()>& work) {
     work();
   } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the caller's next step throws.
   }
+}
+
+// A description starts with its output's name, which changes as other outputs are dropped.
+bool have_the_same_words(const Cause& a, const Cause& b, bool is_description) {
+  const int first = is_description ? 1 : 0;
+  return a.entry->key == b.entry->key &&
+         std::equal(a.arguments.begin() + first, a.arguments.end(), b.arguments.begin() + first);
 }
 
 }  // namespace
@@ -88,6 +96,10 @@ std::optional<CauseSearch::Causes> CauseSearch::reproduced(const Failure& failur
     return Causes{{"", std::move(own)}};
   }
   if (cause.is("broadcast-misread")) return failure.causes;
+  if (group.kind == Group::Kind::direct) {
+    if (const std::optional<bool> is_needed = needs_input_class(judge_, subject_, c, cause))
+      return *is_needed ? std::optional(failure.causes) : std::nullopt;
+  }
   return causes_in(group, {judge_, c, expectation, outcome.outputs, given_to(subject_)});
 }
 
@@ -96,11 +108,17 @@ void CauseSearch::add_example(Finding& finding, const Case& c, Failure& summary)
   const bool kills = summary.verdict == Verdict::hang || summary.verdict == Verdict::crash;
   const bool is_huge = size_of(c) > most_copied_elements;
   const bool may_die = kills || finding.cause.has(may_trap);
+  const bool is_description = summary.group->kind == Group::Kind::described;
   Causes latest = summary.causes;
   const auto still_fails = [&](const Case& other) {
     std::optional<Causes> causes = reproduced(summary, other, subject_.run(other));
-    if (causes) latest = std::move(*causes);
-    return causes.has_value();
+    // An axis or a value in the sentence has to hold for the first case and the example alike.
+    if (!causes || (!summary.group->is_of_steps() &&
+                    !have_the_same_words(causes->at(""), latest.at(""), is_description))) {
+      return false;
+    }
+    latest = std::move(*causes);
+    return true;
   };
   const bool is_runner = subject_.info().is_runner;
   if (summary.verdict == Verdict::hang || is_huge || !c.earlier_calls.empty()) {

@@ -18,6 +18,7 @@ std::optional<Evidence> failing_node(const Judge& judge, Subject& subject, const
 struct FailedPart {
   Case c;
   Outcome outcome;
+  bool excuses_the_whole = false;  // Its error is allowed, and is all that is wrong.
 };
 
 // The first node of core's decomposition that fails alone, if the case is one composite and the

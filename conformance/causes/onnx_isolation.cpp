@@ -174,6 +174,7 @@ struct NodeIsolation {
       if (accounts && (!alone->is_open || is_open)) return std::move(alone->failed);
       if (accounts && !allowed) allowed = std::move(alone->failed);
     }
+    if (allowed) allowed->excuses_the_whole = true;
     return allowed;
   }
 

@@ -1,6 +1,7 @@
 #include "conformance/causes/registry.hpp"
 
 #include "conformance/causes/descriptions.hpp"
+#include "conformance/causes/input_classes.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -44,7 +45,8 @@ Registry::Registry() {
       {"Gradients", rivals::add_gradients},
       {"Nearby programs of ONNX nodes", rivals::add_nearby},
       {"From the op table, for plugins", rivals::add_op_table},
-      {"Descriptions of an output", add_descriptions}};
+      {"Descriptions of an output", add_descriptions},
+      {"Inputs that a fault needs", add_input_classes}};
   for (const auto& [title, add] : families) {
     families_.push_back({title});
     add(*this);

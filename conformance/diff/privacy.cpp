@@ -67,9 +67,13 @@ Tensor synthetic_input(const Tensor& real, Synthetic kind, Random& random) {
 }
 
 // One number, or copies of it, is mostly part of a formula, which noise would turn into another.
-Tensor synthetic_weight(const Tensor& real, Random& random) {
+Tensor synthetic_weight(const Tensor& real, Synthetic kind, Random& random) {
   const Numbers numbers = numbers_of(real);
-  if (numbers.empty() || std::ranges::count(numbers, numbers[0]) != std::ssize(numbers)) {
+  // One byte may also be two 4-bit numbers.
+  const bool may_be_packed =
+      kind == Synthetic::extremes && real.dtype() == SW_U8 && real.rank() > 0;
+  if (numbers.empty() || may_be_packed ||
+      std::ranges::count(numbers, numbers[0]) != std::ssize(numbers)) {
     return synthetic_input(real, Synthetic::noise, random);
   }
   const double x = numbers[0];
@@ -83,7 +87,8 @@ Tensor synthetic_weight(const Tensor& real, Random& random) {
 std::optional<Case> with_synthetic_model(const Case& c, Synthetic kind, Random& random) {
   const onnx::Model real = onnx::Model::parse(c.onnx_model, c.id);
   const std::optional<onnx::Definition> other = onnx::with_other_weights(
-      real.definition(), [&](const Tensor& weight) { return synthetic_weight(weight, random); });
+      real.definition(),
+      [&](const Tensor& weight) { return synthetic_weight(weight, kind, random); });
   if (!other) return std::nullopt;
   const auto synthetic_call = [&](Tensors inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -105,7 +110,7 @@ std::optional<Case> with_synthetic_model(const Case& c, Synthetic kind, Random& 
 Case with_synthetic_sources(Case c, Synthetic kind, Random& random, bool is_body = false) {
   for (Source& source : c.sources) {
     if (source.is_constant) {
-      source.tensor = synthetic_weight(source.tensor, random);
+      source.tensor = synthetic_weight(source.tensor, kind, random);
     } else if (!is_body) {
       source.tensor = synthetic_input(source.tensor, kind, random);
     }

@@ -183,6 +183,7 @@ void add_formulas(Registry& r) {
   const Ops gelu = {SW_OP_GELU};
   const Ops sigmoids = {SW_OP_SIGMOID, SW_OP_SILU};
   const Ops softmaxes = {SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX};
+  const RivalOptions only_confirming{.rank = Rank::vague, .only_confirms = true};
   const Ops rectifiers = {SW_OP_RELU, SW_OP_LEAKY_RELU};
 
   r.cause("gelu-tanh-form", "computes GELU's tanh approximation")
@@ -235,11 +236,11 @@ void add_formulas(Registry& r) {
        "softmax-overflows",
        "does not subtract the row's maximum, so the exponentials of softmax overflow or underflow")
       .rival(softmaxes, curried(badly_shifted, false, false), general)
-      .rival(softmaxes, curried(badly_shifted, false, true), vague);
+      .rival(softmaxes, curried(badly_shifted, false, true), only_confirming);
   r.cause("softmax-shared-maximum",
           "subtracts one maximum for all rows, so the exponentials of lower rows underflow")
       .rival(softmaxes, curried(badly_shifted, true, false), general)
-      .rival(softmaxes, curried(badly_shifted, true, true), vague);
+      .rival(softmaxes, curried(badly_shifted, true, true), only_confirming);
   r.cause("logarithm-of-softmax", "takes the logarithm of softmax, which underflows to -inf")
       .rival({SW_OP_LOG_SOFTMAX}, logarithm_of_softmax);
 }

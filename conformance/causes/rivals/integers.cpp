@@ -96,6 +96,22 @@ Prediction narrowed(View v, int64_t (*narrow)(int64_t)) {
   return is_wide_integer(v.dtype()) || makes_wide || indexes ? on_words(v, narrow) : Prediction{};
 }
 
+// A runtime that has only i32 also orders and divides unsigned numbers as those.
+Prediction computed_in_i32(View v) {
+  if (v.dtype() != SW_U64) return {};
+  Tensors tensors = v.values();
+  for (Tensor& tensor : tensors) {
+    if (tensor.dtype() == SW_U64)
+      tensor = tensor_of_words(SW_I32, tensor.shape(), words_of(tensor));
+  }
+  Judge::Results results;
+  for (const Tensor& y : v.judge.compute(v.node.returning(SW_I32), tensors)) {
+    const sw_dtype dtype = v.truth.at(results.size()).value.dtype();
+    results.push_back({y.dtype() == dtype ? y : tensor_of_words(dtype, y.shape(), words_of(y))});
+  }
+  return results;
+}
+
 int64_t flip_bit_31(int64_t word) { return word ^ 0x80000000; }
 
 // The same fault where the other side of the comparison is zero.
@@ -255,6 +271,7 @@ void add_integers(Registry& r) {
       .rival(any_op, curried(narrowed, wrap_to<int32_t>))
       .rival(any_op, curried(narrowed, wrap_to<uint32_t>))
       .rival(any_op, curried(narrowed, clamp_to_i32))
+      .rival(signed_ops, computed_in_i32)
       .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, curried(low_words_compared, true))
       .rival({SW_OP_MAXIMUM, SW_OP_MINIMUM}, curried(low_words_compared, false));
   r.cause("integers-through-float", "passes integers through a float, which loses their low bits")
