@@ -302,18 +302,28 @@ void CauseSearch::assign_group(Failure& failure, const Case& c, const Expectatio
                            ? cause_without_rival({judge_, c, expectation, outcome.outputs})
                            : outcome.cause);
   }
-  if (!is_huge) {
-    const std::optional<FailedPart> part =
-        is_runner ? failing_onnx_nodes(judge_, subject_, c, expectation, outcome)
-                  : failing_primitive(judge_, subject_, c, outcome);
-    if (part && is_runner) {
-      failure.is_isolated = true;
-      failure.is_excused = part->excuses_the_whole;
-      failure.onnx_op = joined_ops(part->c);
-      return assign_isolated(failure, part->c, expectation_for(judge_, subject_, part->c),
-                             part->outcome);
+  if (is_huge) return assign_isolated(failure, c, expectation, outcome);
+  const bool is_pattern = !is_runner && has_model(c) && onnx_ops_of(c).size() > 1;
+  if (is_pattern && outcome.ran()) {
+    // A plugin's fault in one op of ours is one finding, whichever patterns hold that op.
+    if (const std::optional<Cause> by_order = memory_order_cause(judge_, subject_, c)) {
+      failure.onnx_op.clear();
+      return join_direct(failure, c, *by_order);
     }
-    if (part) return narrow_to(part->c, part->outcome);
+    if (const std::optional<Evidence> step = failing_node(judge_, subject_, c, outcome.outputs)) {
+      failure.onnx_op.clear();
+      return narrow_to(step->test_case(), {.outputs = step->outputs()});
+    }
+  }
+  if (!is_runner && !is_pattern) {
+    if (const std::optional<FailedPart> part = failing_primitive(judge_, subject_, c, outcome))
+      return narrow_to(part->c, part->outcome);
+  } else if (const auto part = failing_onnx_nodes(judge_, subject_, c, expectation, outcome)) {
+    failure.is_isolated = true;
+    failure.is_excused = part->excuses_the_whole;
+    failure.onnx_op = is_pattern && part->c.op != 0 ? "" : joined_ops(part->c);
+    return assign_isolated(failure, part->c, expectation_for(judge_, subject_, part->c),
+                           part->outcome);
   }
   assign_isolated(failure, c, expectation, outcome);
 }

@@ -110,6 +110,7 @@ std::vector<Finding> SubjectDiff::ranked_findings() {
       });
       Finding finding = group;
       finding.op = results_[members[0]->result].op;
+      finding.onnx_op = results_[members[0]->result].onnx_op;
       finding.case_ids.clear();
       for (const Failure* member : members) {
         const Result& result = results_[member->result];

@@ -107,8 +107,8 @@ def test_quantised_weights_are_made_up(ask, model_of, runner, tmp_path):
     model = model_of(
         "(uint8[1, 16] x) => (int32[1, 8] y) { y = MatMulInteger(x, w) }", {"w": BYTES}
     )
-    # Shrinking exports other nodes, on which this runner is right, so the node stays whole.
-    wrong = runner("MatMulInteger", "y + (model.graph.output[0].name == 'y')")
+    # This runner is right on any smaller node, so the node stays whole.
+    wrong = runner("MatMulInteger", "y + (y.size == 8 and inputs[0].size == 16)")
     ask(model, {"x": BYTES[None, :, 0]}, wrong, *FILES)
     _, arrays = written(tmp_path)
     assert any(array.shape == BYTES.shape for array in arrays)

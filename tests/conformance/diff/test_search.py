@@ -138,6 +138,14 @@ def test_a_constant_mask_does_not_take_the_blame_for_another_fault(ask, model_of
     assert (finding["onnx_op"], finding["cause"]["id"]) == ("Add + Softmax", "unknown")
 
 
+def test_the_kind_of_input_that_a_fault_needs_is_named(ask, model_of, faulty):
+    model = model_of("(float[4, 6] x) => (float[4, 6] y) { y = LpNormalization(x) }")
+    x = np.where(np.eye(4, 6) > 0, 900 * noise(4, 6), noise(4, 6))
+    runner = faulty({"LpNormalization": "np.where(abs(x[0]) > 100, np.cos(x[0]), y)"})
+    (finding,) = failures(ask(model, {"x": x}, runner).report)
+    assert finding["cause"]["id"] == "large-values-mishandled"
+
+
 def test_an_error_is_shrunk_to_the_attribute_that_it_needs(ask, model_of, faulty, tmp_path):
     call = "Conv<dilations = [2, 2], strides = [2, 1], pads = [1, 1, 1, 1]>(x, w, b)"
     weights = {"w": noise(4, 3, 3, 3), "b": noise(4)}
