@@ -26,6 +26,28 @@ static std::string joined_ops(const Case& c) {
   return fmt::format("{}", fmt::join(onnx_ops_of(c), " + "));
 }
 
+// One formula, which says more than that some attribute is misread.
+static bool is_a_formula(const Candidates& found) {
+  constexpr std::string_view loose[] = {"wrong-axis", "epsilon-ignored", "scale-ignored"};
+  return !found.empty() && found[0].rival->rank <= Rank::specific &&
+         std::ranges::count(loose, found[0].id()) == 0;
+}
+
+// Of a node that is several steps, its schema knows the operands and attributes better.
+static bool needs_no_schema(const Candidates& found, const Case& c) {
+  if (!is_a_formula(found) || found.size() > 1 || !found[0].fit.holds()) return false;
+  const Rival& rival = *found[0].rival;
+  return computing_nodes(c) == 1 ||
+         (rival.holds_inside && rival.rank != Rank::certain && onnx_ops_of(c).size() == 1);
+}
+
+// Of the many values that an attribute may have, one fits a small case by chance more easily than
+// a formula does.
+static bool says_more(const Explanation& nearby, const Candidates& found) {
+  if (found.empty() || found[0].rival->rank > Rank::specific) return true;
+  return !nearby.is_elaborate && !(is_a_formula(found) && nearby.cause.id() == "attribute-misread");
+}
+
 std::vector<const Candidate*> CauseSearch::Group::leaders() const {
   std::vector<const Candidate*> best;
   for (const Candidate& candidate : candidates) {
@@ -201,14 +223,18 @@ bool CauseSearch::join_new(Failure& failure, const Isolated& isolated) {
   std::optional<Evidence> smaller;
   Candidates found = new_rivals(*isolated.steps, effort, smaller);
 
-  // Of a node that is several steps, its schema knows the operands and attributes better.
-  const bool is_specific = !found.empty() && found[0].rival->rank <= Rank::specific;
-  const bool is_settled = is_specific && found.size() == 1 && found[0].fit.holds() &&
-                          (computing_nodes(nodes.test_case()) == 1 ||
-                           (found[0].rival->holds_inside && found[0].rival->rank != Rank::certain));
-  if (is_onnx && !is_open && !is_settled) {
+  if (is_onnx && !is_open && !needs_no_schema(found, nodes.test_case())) {
     std::optional<Explanation> nearby = search_nearby(judge_, subject_, nodes, effort.random);
-    if (nearby && !(is_specific && nearby->is_elaborate)) {
+    // Some value of an attribute may leave an op nothing to do, at these very shapes.
+    if (nearby && nearby->cause.id() == "attribute-misread") {
+      const std::optional<Cause> cause =
+          search_descriptions(judge_, subject_, nodes, DescriptionKind::related, effort.random);
+      if (cause && cause->id() == "input-passed-through") {
+        join(failure, op, Group::Kind::described, {*cause, std::string(cause->id())});
+        return true;
+      }
+    }
+    if (nearby && says_more(*nearby, found)) {
       join(failure, op, Group::Kind::nearby, std::move(*nearby));
       return true;
     }
@@ -235,16 +261,22 @@ void CauseSearch::explain(Failure& failure, const Isolated& isolated) {
   const Evidence& steps = *isolated.steps;
   const Case& shown = steps.test_case();
   failure.worst = worst_error(steps);
+  // A sum of no terms leaves no room for another cause, whatever it gives.
+  const bool has_no_terms = std::ranges::any_of(
+      shown.sources, [](const Source& source) { return source.tensor.count() == 0; });
+  const auto describe = [&](DescriptionKind kind) {
+    return join_described(failure, isolated, kind);
+  };
   const bool is_explained =
       join_known(failure, isolated, Rank::certain, Rank::general) ||
-      join_described(failure, isolated, DescriptionKind::plain) || join_new(failure, isolated) ||
-      join_described(failure, isolated, DescriptionKind::related) ||
+      (!has_no_terms && describe(DescriptionKind::plain)) || join_new(failure, isolated) ||
+      (has_no_terms && describe(DescriptionKind::plain)) || describe(DescriptionKind::related) ||
       join_known(failure, isolated, Rank::vague, Rank::vague) || join_by_inputs(failure, steps);
   if (!is_explained) {
     const bool reads_wrongly = steps.judgement().wrong * 3 > steps.judgement().count * 2 &&
                                computing_nodes(shown) == 1 && !has_model(shown) &&
                                passes(judge_, subject_, without_broadcasts(judge_, shown));
-    if (reads_wrongly || !join_described(failure, isolated, DescriptionKind::partial))
+    if (reads_wrongly || !describe(DescriptionKind::partial))
       join_direct(failure, shown,
                   reads_wrongly ? Cause{"broadcast-misread"} : cause_without_rival(steps));
   }

@@ -136,6 +136,10 @@ bool Evidence::may_be_said(const Rival& rival, sw_op step) const {
   const bool fits_anything =
       rival.rank == Rank::vague && (rival.cause->traits & blames_precision) == 0;
   if (fits_anything && !is_one_formula(case_)) return false;
+  // Truth values say too little of the numbers that were compared.
+  const bool hides_numbers = !outputs_.empty() && outputs_[0].dtype() == SW_BOOL &&
+                             !case_.nodes.empty() && step != case_.nodes.back().op;
+  if (hides_numbers && (rival.cause->traits & skips_a_rounding) == 0) return false;
   return rival.holds_inside || !onnx_op_doing(step, model_ops()).empty();
 }
 

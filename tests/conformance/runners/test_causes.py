@@ -65,7 +65,7 @@ def test_that_norm_fails_conform_too(tmp_path):
     )
     flags = ["--backends", "mine.py", "--case", "rms_norm/f16/rows/narrow_overflow"]
     done = subprocess.run(["samewise", "conform", *flags], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 1 and b"drift  mine  rms_norm" in done.stdout
+    assert done.returncode == 1 and b"drift  mine  RMSNormalization" in done.stdout
 
 
 @pytest.mark.parametrize(
