@@ -5,12 +5,12 @@ namespace samewise::conformance::rivals {
 
 void add_nearby(Registry& r) {
   r.cause("attribute-ignored", "ignores {}{}");
-  r.cause("attribute-misread", "takes {} as {} instead of {}{}");
+  r.cause("attribute-misread", "takes {} as {} instead of {}");
   r.cause("attribute-misread/list", "reads {} {}");
   r.cause("attributes-swapped", "swaps {} and {}");
   r.cause("attributes-swapped/one", "uses {} for {} too");
-  r.cause("constant-misread", "computes as if {} were {} instead of {}{}");
-  r.cause("wrong-axis/value", "works along the wrong axis: it takes {} as {} instead of {}{}");
+  r.cause("constant-misread", "computes as if {} were {} instead of {}");
+  r.cause("wrong-axis/value", "works along the wrong axis: it takes {} as {} instead of {}");
   r.cause("wrong-opset", "gives {} the meaning that it has {}");
   r.cause("wrong-op/sibling", "computes {} in place of {}");
 

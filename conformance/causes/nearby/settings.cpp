@@ -142,20 +142,23 @@ std::vector<Setting> settings_of(const Catalogue& c) {
 }
 
 Edit edit_for(const Setting& setting, const OtherValue& other) {
-  const std::string now = value_text(other.value, setting.is_private && !other.is_public);
+  const std::string now = !other.formula.empty()
+                              ? other.formula
+                              : value_text(other.value, setting.is_private && !other.is_public);
   const std::string was = value_text(setting.value, setting.is_private);
   const bool is_scalar =
       std::holds_alternative<double>(other.value) || std::holds_alternative<int64_t>(other.value);
-  Edit edit{.key = "misread " + setting.text + " " + (other.how.empty() ? now : other.how),
-            .cause = names_an_axis(setting.name)    ? "wrong-axis/value"
-                     : setting.operand && is_scalar ? "constant-misread"
-                                                    : "attribute-misread",
-            .arguments = {setting.text, now, was, other.how.empty() ? "" : " (" + other.how + ")"},
-            .apply = assigning(setting, other.value),
-            .stage = other.stage,
-            .simplicity = other.is_usual ? Simplicity::usual : Simplicity::other,
-            .setting = setting.text,
-            .may_keep_shape = true};
+  Edit edit{
+      .key = "misread " + setting.text + " " + (other.how.empty() ? now : other.how),
+      .cause = names_an_axis(setting.name)    ? "wrong-axis/value"
+               : setting.operand && is_scalar ? "constant-misread"
+                                              : "attribute-misread",
+      .arguments = {setting.text, other.how.empty() ? now : now + " (" + other.how + ")", was},
+      .apply = assigning(setting, other.value),
+      .stage = other.stage,
+      .simplicity = other.is_usual ? Simplicity::usual : Simplicity::other,
+      .setting = setting.text,
+      .may_keep_shape = true};
   if (now.empty() || was.empty()) {
     edit.cause = "attribute-misread/list";
     edit.arguments = {setting.text, other.how};

@@ -168,10 +168,11 @@ OtherValues other_floats(const Catalogue& c, const NodeFacts& n, const std::stri
   if (name == "scale" || n.is("Mul Div")) {
     for (const int64_t size : head_sizes(c)) {
       const double root = std::sqrt(static_cast<double>(size));
-      usual(n.is("Div") ? root : 1 / root,
-            "which gives attention's default scale, 1/sqrt(head size)");
-      values.push_back({n.is("Div") ? root * root : 1 / (root * root),
-                        "which scales by 1/(head size)", false, true});
+      const std::string over = n.is("Div") ? "" : "1/";
+      usual(n.is("Div") ? root : 1 / root, "attention's default scale");
+      values.back().formula = over + "sqrt(head size)";
+      values.push_back({n.is("Div") ? root * root : 1 / (root * root), "without the root"});
+      values.back().formula = over + "(head size)";
     }
   }
   if (has_part(name, "epsilon") || (n.is("Add") && c.is_group() && x > 0 && x <= 1)) {

@@ -12,6 +12,8 @@ struct OtherValue {
   bool is_usual = false;   // Most models have it, so a rewrite may take it for granted.
   bool is_public = false;  // It does not follow from the true one, which may be the user's.
   Stage stage = Stage::plain;
+  // Shown in place of a value that follows from a size, which a shrunk example does not keep.
+  std::string formula = {};
 };
 
 // `name` is the attribute's or the operand's, of the node `n`.

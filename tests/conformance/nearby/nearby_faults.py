@@ -145,11 +145,11 @@ fault("last_axis", "y = LpNormalization<axis = 1>(x)", lambda g: g.set(axis=2),
       "attribute-ignored: ignores `axis`, as if it were the default, -1", x=(3, 4, 5))
 fault("next_axis", "y = Hardmax<axis = 1>(x)",
       lambda g: g.set(axis=min((g.attribute("axis") or 0) + 1, 2)),
-      "wrong-axis: works along the wrong axis: it takes `axis` as 2 instead of 1 (one more)",
+      "wrong-axis: works along the wrong axis: it takes `axis` as 2 (one more) instead of 1",
       x=(3, 4, 5))
 fault("pads", "y = LpPool<kernel_shape = [4, 4], pads = [2, 0, 1, 3], p = 1>(x)",
       lambda g: g.set(pads=np.int64(g.attribute("pads") or [0] * 4)[[2, 3, 0, 1]]),
-      "attribute-misread: takes `pads` as [1, 3, 2, 0] instead of [2, 0, 1, 3]", x=(1, 2, 6, 6))
+      "attribute-misread: takes `pads` as [1, 3, 2, 0] (with its halves swapped)", x=(1, 2, 6, 6))
 fault("mode", 'y = GridSample<padding_mode = "reflection">(x, grid)',
       lambda g: g.set(padding_mode="border"),
       "attribute-misread: takes `padding_mode` as border instead of reflection",
@@ -165,7 +165,7 @@ fault("two_attributes", "y = CumSum<exclusive = 1, reverse = 1>(x, a)",
       lambda g: g.set(exclusive=None, reverse=None), "two-faults: ignores `exclusive`",
       x=(3, 5), a=1)
 fault("diagonal", "y = Trilu(x, k)", lambda g: g.change(1, lambda k: -k),
-      "constant-misread: computes as if `k` were -2 instead of 2", x=(5, 5), k=2)
+      "constant-misread: computes as if `k` were -2 (negated) instead of 2", x=(5, 5), k=2)
 
 # Operands.
 fault("first_state", 'y = LSTM<hidden_size = 3>(x, w, r, b, "", h)', lambda g: g.wire("x w r b"),
@@ -277,7 +277,7 @@ fault("similar", "a = LeakyRelu<alpha = 0.3>(x)  b = LeakyRelu<alpha = 0.6>(x)  
       lambda g: g.set("b", alpha=0.3), "nodes-confused: gives the second LeakyRelu", x=(12,))
 fault("usual_epsilon", "s = Mul(x, x)  m = ReduceMean(s, a)  p = Add(m, e)  r = Sqrt(p)"
       "  y = Div(x, r)", lambda g: g.change(1, lambda e: 1e-5, "p"),
-      "constant-misread: computes as if Add's constant were 1e-05 instead of 0.1",
+      "constant-misread: computes as if Add's constant were 1e-05 (a usual epsilon)",
       x=(3, 4), a=[-1], e=0.1)
 
 fault("slices", "s = Slice(x, one, end, axes, two)  y = Slice(s, two, end, axes)",
