@@ -27,7 +27,7 @@ void offer_ignored_attributes(Catalogue& c, const NodeFacts& n) {
     const std::string text = n.owner + "`" + name + "`";
     Edit& edit = c.offer(Stage::plain, "attribute-ignored", {text},
                          [name, at = n.index](Program& p) { p.edit(at).attributes.erase(name); });
-    edit.arguments[1] = consequence_of(n, name);
+    edit.arguments[0] += consequence_of(n, name);
     edit.simplicity = Simplicity::ignored;
     edit.setting = text;
     edit.may_keep_shape = true;
@@ -111,10 +111,10 @@ void offer_dropped_node(Catalogue& c, const NodeFacts& n) {
       continue;
     }
     const std::string rest = passed > 1 && i > 0 ? ", and passes on its `" + n.role(i) + "`" : "";
-    const std::array<std::string, 4> words = {n.name, n.role(i).empty() ? "" : rest};
+    const std::array<std::string, 4> words = {n.role(i).empty() ? n.name : n.name + rest};
     c.offer(Stage::plain, "op-skipped/node", words, skip).simplicity = Simplicity::node_dropped;
     if (!n.is("Transpose") || n.operands[0].shape() == n.results[0].shape()) continue;
-    c.offer(Stage::plain, "op-skipped/node", {n.name, ", and only reshapes"}, [at](Program& p) {
+    c.offer(Stage::plain, "op-skipped/node", {n.name + ", and only reshapes"}, [at](Program& p) {
       const Tensor x = p.operand(at, 0);
       if (!x) does_not_apply();
       p.change_result(at, 0, [&](const Tensor& y) { return with_shape(x, y.shape()); });

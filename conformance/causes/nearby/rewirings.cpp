@@ -57,14 +57,14 @@ void offer_other_orders(Catalogue& c, const NodeFacts& n) {
         .simplicity = Simplicity::node_dropped;
   }
   for (const NodeFacts* earlier : chain) {
-    c.offer(Stage::misread, "nodes-reordered", {n.name, "before", earlier->name},
+    c.offer(Stage::misread, "nodes-reordered", {n.name, earlier->name},
             moving(c, n, *earlier, true));
     if (earlier->is("Div") && main_operand(c, *earlier) != 0) {
-      c.offer(Stage::misread, "nodes-reordered", {n.name, "before", earlier->name},
+      c.offer(Stage::misread, "nodes-reordered", {n.name, earlier->name},
               moving(c, n, *earlier, true, 0));
     }
     if (earlier == chain[0]) continue;
-    c.offer(Stage::misread, "nodes-reordered", {earlier->name, "after", n.name},
+    c.offer(Stage::misread, "nodes-reordered/after", {earlier->name, n.name},
             moving(c, *earlier, n, false));
   }
   for (const NodeFacts* earlier : chain) {

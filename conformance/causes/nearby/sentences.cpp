@@ -4,7 +4,7 @@
 namespace samewise::conformance::rivals {
 
 void add_nearby(Registry& r) {
-  r.cause("attribute-ignored", "ignores {}{}");
+  r.cause("attribute-ignored", "ignores {}");
   r.cause("attribute-misread", "takes {} as {} instead of {}");
   r.cause("attribute-misread/list", "reads {} {}");
   r.cause("attributes-swapped", "swaps {} and {}");
@@ -35,7 +35,7 @@ void add_nearby(Registry& r) {
   r.cause("result-misread", "gives {} as {}");
 
   r.cause("blocks-misordered", "reads {} in the order {} instead of {}");
-  r.cause("directions-mixed", "{}");
+  r.cause("directions-mixed", "mixes up the directions: it {}");
   r.cause("tiled-not-repeated", "tiles {} instead of repeating each, so that {}");
   r.cause("tiled-not-repeated/reverse", "repeats each element instead of tiling the whole");
   r.cause("causal-mask-misaligned/how", "aligns the causal mask {}");
@@ -43,7 +43,7 @@ void add_nearby(Registry& r) {
           "starts the slice off by one: it reads each element from an index one {} along axis {}");
   r.cause("accumulates-in-f16/squares", "sums the squares in f16, where they overflow",
           blames_precision);
-  r.cause("loop-misrun", "{}");
+  r.cause("loop-misrun", "runs the loop wrongly: it {}");
   r.cause("same-padding-miscounted", "works out the padding of {} as if {}");
   r.cause("window-off-centre",
           "puts the longer side of an even window before its centre, not after");
@@ -53,12 +53,13 @@ void add_nearby(Registry& r) {
   r.cause("step-changed/softcap", "adds the mask before it applies `softcap`, not after");
 
   r.cause("op-skipped/alone", "does nothing, and passes {} on unchanged");
-  r.cause("op-skipped/node", "drops {}{}");
+  r.cause("op-skipped/node", "drops {}");
   r.cause("op-skipped/pair", "drops both {} and {}, as if they cancelled");
   r.cause("casts-elided/onnx",
           "drops both {} and {}, so the value never passes through the narrower type");
   r.cause("applied-twice", "applies {} twice");
-  r.cause("nodes-reordered", "applies {} {} {}");
+  r.cause("nodes-reordered", "applies {} before {}");
+  r.cause("nodes-reordered/after", "applies {} after {}");
   r.cause("nodes-reordered/merged",
           "merges two {} nodes in the wrong order, the second before the first");
   r.cause("merged-wrongly", "merges two {} nodes wrongly: it {}");
@@ -72,7 +73,7 @@ void add_nearby(Registry& r) {
   r.cause("narrowed-to-f16/group",
           "drops the Cast to f32 and computes in f16, where values overflow", blames_precision);
   r.cause("partly-wrong", "{}, but only {}");
-  r.cause("two-faults", "{}, and {}");
+  r.cause("two-faults", "has two faults: it {}, and it {}");
 }
 
 }  // namespace samewise::conformance::rivals

@@ -162,7 +162,8 @@ fault("old_hardmax", "y = Hardmax<axis = 1>(x)",
       lambda g: g.rewrite("f = Flatten(x)  p = Hardmax(f)  s = Shape(x)  y = Reshape(p, s)"),
       "wrong-opset: gives Hardmax the meaning that it has before opset 13", x=(2, 3, 4))
 fault("two_attributes", "y = CumSum<exclusive = 1, reverse = 1>(x, a)",
-      lambda g: g.set(exclusive=None, reverse=None), "two-faults: ignores `exclusive`",
+      lambda g: g.set(exclusive=None, reverse=None),
+      "two-faults: has two faults: it ignores `exclusive`",
       x=(3, 5), a=1)
 fault("diagonal", "y = Trilu(x, k)", lambda g: g.change(1, lambda k: -k),
       "constant-misread: computes as if `k` were -2 (negated) instead of 2", x=(5, 5), k=2)
