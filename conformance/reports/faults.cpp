@@ -53,14 +53,13 @@ std::string onnx_op_in(const std::string& case_id) {
 
 std::string fault_key(const Finding& f) {
   const std::string pass = pass_of(f.cause);
-  if (!pass.empty()) return "pass " + pass;
   const std::string variant = variant_of(f.cause);
   if (f.verdict == Verdict::error && f.cause.id().empty())
     return "error " + (variant.empty() ? without_numbers(cause_text(f.cause)) : variant);
   const bool is_symptom = f.cause.id().empty() || f.cause.has(names_no_mechanism) ||
                           f.cause.is("wrong-shape") || f.cause.is("several");
-  if (is_symptom) return fmt::format("{} in {}", verdict_name(f.verdict), shown_op(f));
-  return fmt::format("cause {} {}", f.cause.id(), variant);
+  if (!is_symptom) return fmt::format("cause {} {} {}", f.cause.id(), variant, pass);
+  return fmt::format("{} in {}", verdict_name(f.verdict), pass.empty() ? shown_op(f) : pass);
 }
 
 std::vector<FindingGroup> grouped(const std::vector<Finding>& findings,
@@ -146,8 +145,9 @@ std::vector<std::string> Versions::summary() const {
 
 std::vector<FindingGroup> Versions::alike_findings() const {
   return grouped(report_.findings, [&](const Finding& f) {
-    return fmt::format("{} {} {} {} {} {} {}", runtime_of(f.backend), verdict_name(f.verdict),
-                       harm_name(harm_of(f)), f.in_baseline, lacking(f), f.nodes, fault_key(f));
+    return fmt::format("{} {} {} {} {} {} {} {}", f.cause.id(), runtime_of(f.backend),
+                       verdict_name(f.verdict), harm_name(harm_of(f)), f.in_baseline, lacking(f),
+                       f.nodes, fault_key(f));
   });
 }
 

@@ -19,7 +19,7 @@ std::string pass_of(const Cause& cause);
 std::string onnx_op_in(const std::string& case_id);
 
 // Equal for those findings of a subject that one change to it would probably mend: one mechanism or
-// one message over any ops, or else one symptom in one op.
+// one message over any ops, or else the symptoms of one pass or one op.
 std::string fault_key(const Finding& finding);
 
 using FindingGroup = std::vector<const Finding*>;

@@ -90,13 +90,13 @@ std::string folded_list(const std::vector<std::string>& items) {
 
 std::string overview_item(const Report& report, const FindingGroup& group) {
   const Finding& f = *group[0];
-  const std::string cause = cause_text(f.cause);
+  const auto [what, pass] = cause_and_pass(f.cause);
   return fmt::format(
       "{}<a href=\"#{}\"><b>{}</b></a> <span class=\"soft\">{}</span> {}{}<code>{}</code>",
       finding_tags(report, f), anchor_of(report, f), escaped(shortened(ops_of(group), 4, ", ")),
       escaped(shortened(backends_of(group), 3, ", ") +
               (f.nodes.empty() ? "" : " " + place_text(f.nodes))),
-      escaped(clipped(cause.substr(0, cause.find('\n')), 300)),
+      escaped(clipped(what, 300) + (pass.empty() ? "" : "; " + pass)),
       f.effect ? escaped(". Effect: " + effect_text(*f.effect)) : "", escaped(f.example));
 }
 

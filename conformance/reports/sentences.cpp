@@ -8,6 +8,8 @@
 namespace samewise::conformance {
 namespace {
 
+constexpr std::string_view before_pass = "; in the pass ";
+
 bool is_in_word(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '^';
 }
@@ -66,7 +68,7 @@ std::string conditions_text(const Conditions& conditions) {
   if (!conditions.settings.empty())
     text += fmt::format("; only with {}", fmt::join(conditions.settings, " and "));
   if (const std::optional<FaultyPass>& pass = conditions.pass) {
-    text += "; in the pass " + pass->name;
+    text += fmt::format("{}{}", before_pass, pass->name);
     if (!pass->switch_off.empty()) text += "; switch it off with " + pass->switch_off;
   }
   return text;
@@ -155,6 +157,14 @@ std::string cause_text(const Cause& cause) {
   // The lanes of a long vector say the same more exactly.
   if (cause.region && !cause.conditions.lanes) text += "; " + region_text(*cause.region);
   return text + conditions_text(cause.conditions);
+}
+
+std::pair<std::string, std::string> cause_and_pass(const Cause& cause) {
+  // A cause that was read from a file has only its whole sentence.
+  std::string text = cause_text(cause);
+  std::ranges::replace(text, '\n', ' ');
+  const size_t pass = text.rfind(before_pass);
+  return {text.substr(0, pass), pass == text.npos ? "" : text.substr(pass + 2)};
 }
 
 std::string effect_text(const Effect& effect) {

@@ -13,6 +13,10 @@ std::string cause_text(const Cause& cause);
 // "changes the output "logits" by 0.03 of its largest value".
 std::string effect_text(const Effect& effect);
 
+// That sentence on one line, in two parts: what happens; and "in the pass ...", or "". A long
+// message must not push the pass out of sight.
+std::pair<std::string, std::string> cause_and_pass(const Cause& cause);
+
 // With "#" for each number.
 std::string without_numbers(const std::string& message);
 

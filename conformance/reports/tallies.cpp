@@ -71,7 +71,8 @@ std::string verdict_line(const Report& report, const SubjectInfo& subject, bool 
   const std::string caveat = diff_caveat(report, subject, drifts);
   const std::string share =
       report.shard ? fmt::format(" in shard {}/{}", report.shard->index, report.shard->count) : "";
-  return fmt::format("{} {} {}{}: {}", subject.name, subject.version,
+  return fmt::format("{}{}{} {}{}: {}", subject.name, subject.version.empty() ? "" : " ",
+                     subject.version,
                      failed               ? "does not conform"
                      : report.interrupted ? "has no failure so far"
                      : is_idle            ? "computed nothing, so it has not conformed"

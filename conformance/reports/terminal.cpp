@@ -36,9 +36,8 @@ struct TextEntry {
                        shortened(ops_of(findings), most_names, ", "));
   }
 
-  std::string cause() const {
-    const std::string text = cause_text(first().private_cause.value_or(first().cause));
-    return text.substr(0, text.find('\n'));
+  std::pair<std::string, std::string> cause() const {
+    return cause_and_pass(first().private_cause.value_or(first().cause));
   }
 
   std::string remark() const {
@@ -48,7 +47,7 @@ struct TextEntry {
 
   std::string line(size_t columns) const {
     const std::string end = clipped(remark(), columns / 2);
-    return clipped(head(2) + "   " + cause(), columns - columns_of(end)) + end;
+    return clipped(head(2) + "   " + cause().first, columns - columns_of(end)) + end;
   }
 
   // Each part but the command takes at most `most_lines`.
@@ -58,16 +57,18 @@ struct TextEntry {
     const auto add = [&](const std::string& label, const std::string& text) {
       if (!text.empty()) add_lines(lines, wrapped(label + text, columns, most_lines));
     };
+    const auto [what, pass] = cause();
     const size_t most_names = most_lines == no_limit ? no_limit : 5;
     const std::string title = head(most_names) + "  " + shortened(types_of(findings), most_names);
-    if (const std::string one = title + "   " + cause() + remark();
+    if (const std::string one = title + "   " + what + remark();
         columns_of(printable(one)) <= columns) {
       add("", one);
     } else {
       add("", title + remark());
-      add("  ", cause());
+      add("  ", what);
     }
     if (f.in_baseline) return lines;
+    add("  ", pass);
     add("  at: ", shortened(f.nodes, columns == no_limit ? no_limit : 6));
     add("  ", f.private_example.empty() ? f.example : f.private_example);
     if (f.effect) add("  effect: ", effect_text(*f.effect));
@@ -115,8 +116,8 @@ class TextReport {
       return columns_of(printable(line)) <= screen_.columns;
     };
     if (rows_of(lines) > screen_.rows) return selection();
-    if (table.size() > 2 && rows_of(lines) + table.size() < screen_.rows &&
-        std::ranges::all_of(table, fits)) {
+    if (report_.command != "diff" && table.size() > 2 &&
+        rows_of(lines) + table.size() < screen_.rows && std::ranges::all_of(table, fits)) {
       add_section(lines, table);
     }
     return lines;

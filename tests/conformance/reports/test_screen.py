@@ -57,6 +57,12 @@ def test_all_lists_every_finding_and_note(here):
     assert all(note.strip() in shown for note in NOTES)
 
 
+def test_a_long_message_does_not_hide_the_pass(here):
+    advice = "in the pass Fusion; switch it off with level=basic"
+    findings = [here.finding(f"Op{n}", text="raised\n" * 99 + f"; {advice}") for n in range(50)]
+    assert f"\n  {advice}\n" in here.run("merge", here.write("pass.json", findings)).stdout
+
+
 def test_a_few_findings_are_shown_whole(here):
     text = "is wrong in many words " * 30
     shown = here.run("merge", here.write("few.json", [here.finding("A", text=text)])).stdout
@@ -67,7 +73,13 @@ def test_a_few_findings_are_shown_whole(here):
 @pytest.mark.parametrize("columns", [20, 61, 300])
 def test_a_terminal_s_width_is_kept_and_a_repro_can_be_pasted(here, columns):
     words = ["plain/" * 9, "it's a name " * 4, "--case", "é\x1b" * 12]
-    repro = "printf '%s\\n' " + shlex.join(words[:3]).replace('"\'"', r"\'") + " $'" + "é\\x1b" * 12 + "'"
+    repro = (
+        "printf '%s\\n' "
+        + shlex.join(words[:3]).replace('"\'"', r"\'")
+        + " $'"
+        + "é\\x1b" * 12
+        + "'"
+    )
     one = here.write("one.json", [here.finding("A", repro=repro)])
     shown = on_terminal(here, columns, "merge", one)
     command = re.search(r"repro: ((?:.*\\\n)*.*)", shown)[1]
