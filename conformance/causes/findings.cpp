@@ -139,8 +139,9 @@ void CauseSearch::add_example(Finding& finding, const Case& c, Failure& summary)
   // A race may not show again.
   if (outcome.ran() && compare(expectation, outcome.outputs).passed())
     outcome = {Outcome::Status::error};
-  finding.example = example_text(judge_, finding.smallest, expectation, outcome,
-                                 is_runner || has_model(c) ? Spelling::onnx : Spelling::own);
+  finding.example =
+      example_text(judge_, finding.smallest, expectation, outcome,
+                   summary.onnx_op.empty() && !is_runner ? Spelling::own : Spelling::onnx);
   if (is_huge) return;
   finding.actual = outcome.outputs;
   for (const Expected& e : expectation.outputs) finding.expected.push_back(e.value);

@@ -48,6 +48,7 @@ main { counter-reset: shown; } article { counter-increment: shown; }
 article:has(:target) { display: block !important; }
 article > details > summary { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 article > details > div { padding: 0 1rem .6rem; scroll-margin-top: 2.4rem; }
+[open] > summary .cause { display: none; }
 summary { cursor: pointer; } main > details { margin: .5rem 0; }
 dl, pre { margin: .5rem 0; padding: .5rem .8rem; background: var(--panel); border-radius: 4px; }
 dl { display: grid; grid-template-columns: fit-content(35%) 1fr; gap: 0 1rem; align-items: baseline; }
@@ -92,7 +93,8 @@ std::string overview_item(const Report& report, const FindingGroup& group) {
   const Finding& f = *group[0];
   const auto [what, pass] = cause_and_pass(f.cause);
   return fmt::format(
-      "{}<a href=\"#{}\"><b>{}</b></a> <span class=\"soft\">{}</span> {}{}<code>{}</code>",
+      "{}<a href=\"#{}\"><strong>{}</strong></a> <span class=\"soft\">{}</span> "
+      "{}{}<code>{}</code>",
       finding_tags(report, f), anchor_of(report, f), escaped(shortened(ops_of(group), 4, ", ")),
       escaped(shortened(backends_of(group), 3, ", ") +
               (f.nodes.empty() ? "" : " " + place_text(f.nodes))),
@@ -115,9 +117,10 @@ std::string worst_findings(const Report& report, const Versions& versions) {
 std::string fixed_findings(const Report& report) {
   std::vector<std::string> items;
   for (const Finding& f : report.fixed) {
-    items.push_back(fmt::format(
-        "<span class=\"tag good\">fixed</span> <b>{}</b> <span class=\"soft\">{}</span> {}",
-        escaped(shown_op(f)), escaped(f.backend), escaped(cause_text(f.cause))));
+    items.push_back(
+        fmt::format("<span class=\"tag good\">fixed</span> <strong>{}</strong> <span "
+                    "class=\"soft\">{}</span> {}",
+                    escaped(shown_op(f)), escaped(f.backend), escaped(cause_text(f.cause))));
   }
   return items.empty() ? ""
                        : fmt::format("<h2>Fixed ({})</h2>\n{}", items.size(), folded_list(items));

@@ -62,7 +62,8 @@ std::string PageFilters::form() const {
       menus +=
           fmt::format("<option class=\"{}\">{} ({})", choice.name, escaped(value), choice.count);
       targets += fmt::format(
-          "<p class=\"pick\" id=\"{}\">{}: <b>{}</b>. <a href=\"#findings\">Show all</a></p>\n",
+          "<p class=\"pick\" id=\"{}\">{}: <strong>{}</strong>. <a href=\"#findings\">Show "
+          "all</a></p>\n",
           choice.name, facet_labels[facet], escaped(value));
     }
     menus += "</select></label>\n";

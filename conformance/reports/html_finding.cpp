@@ -105,8 +105,8 @@ std::string finding_article(const Report& report, const Finding& f, const PageFi
   const std::string cause = escaped(cause_text(f.cause));
   const std::string lacking = shortened(versions.lacking(f), 8, ", ");
   std::string html = fmt::format(
-      "<article class=\"{}\"><details{}><summary>{}<b>{}</b> <span class=\"soft\">{}{}</span> "
-      "{}</summary>\n"
+      "<article class=\"{}\"><details{}><summary>{}<strong>{}</strong> <span "
+      "class=\"soft\">{}{}</span> <span class=\"cause\">{}</span></summary>\n"
       "<div id=\"{}\"><p>{} <code class=\"soft\">{}</code></p>\n<p><code>{}</code></p>\n",
       filters.classes_of(f), report.findings.size() == 1 ? " open" : "", finding_tags(report, f),
       escaped(shown_op(f)), escaped(f.backend),

@@ -116,7 +116,7 @@ def test_a_user_s_text_stays_text(rounding):
 def test_the_assertions_fail_with_the_finding_s_text(rounding):
     with pytest.raises(AssertionError, match=r"^drift .* rounds ties away from zero"):
         sw.testing.assert_conforms("legacy", ops=["round"])
-    with pytest.raises(AssertionError, match=r"round\(2.5\) gave 3"):
+    with pytest.raises(AssertionError, match=r"Round\(2.5\) gave 3"):
         sw.testing.assert_agrees(rounding, [[2.5]], "legacy")
     with pytest.raises(AssertionError, match=r"^legacy .* computed nothing"):
         sw.testing.assert_conforms("legacy", ops="erf")

@@ -36,7 +36,8 @@ def test_files_show_a_fault_on_made_up_inputs_unless_the_real_ones_are_asked_for
 ):
     answer = ask(model_of(ROUND), {"x": TIES}, "legacy", *FILES)
     assert not leaks(tmp_path, TIES)
-    assert "round(73198.5)" in answer.text
+    assert "Round(73198.5)" in answer.text
+    assert answer.report["findings"][0]["example"].startswith("Round(")
     (finding,) = answer.report["findings"]
     again = subprocess.run(shlex.split(finding["repro"]), cwd=tmp_path, capture_output=True)
     assert b"rounds ties away from zero" in again.stdout
