@@ -128,7 +128,7 @@ std::string matrix_table(const Report& report, const PageFilters& filters,
       html += fmt::format(R"(<td class="{}" title="{}">{})", cell.tally.style(), cell.tally.text(),
                           text);
     }
-    html += "\n";
+    html += '\n';
   }
   return html + "</table></div>\n";
 }
