@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import onnx
+import pytest
 
 RUNNER = """
 class prepare:
@@ -104,3 +105,15 @@ def test_names_stay_text(folder):
     tree = ast.parse(folder.script_of(finding).read_text())
     assert "open" not in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     assert "KeyError" in folder.run_script(finding).stderr
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e5m2", "float32", "float64"])
+@pytest.mark.parametrize("most_elements", [1000, 0])
+def test_inputs_keep_every_bit(worker_module, dtype, most_elements):
+    bits = np.random.default_rng(0).bytes(512) + bytes([255] * 8)
+    literals = worker_module("repro_literals").Literals(most_elements)
+    with np.errstate(invalid="ignore"):
+        every = np.frombuffer(bits, dtype)
+        for x in every, every[every == every], every[-1, ...]:
+            again = eval(literals.input(x), {"np": np, "arrays": literals.stored})
+            assert (again.dtype, again.shape, again.tobytes()) == (x.dtype, x.shape, x.tobytes())

@@ -29,7 +29,8 @@ RULES = [(name_of(rule), rule) for rule in onnxscript.rewriter._DEFAULT_REWRITE_
 
 def optimize_without(model: onnx.ModelProto, names: list[str]) -> Any:
     """It has no argument that leaves out a rule."""
-    kept = onnxscript.rewriter.RewriteRuleSet([rule for name, rule in RULES if name not in names])
+    kept = onnxscript.rewriter.RewriteRuleSet([rule for _, rule in RULES])
+    kept.rules = [rule for name, rule in RULES if name not in names]  # It cannot be made empty.
     with mock.patch.object(onnxscript.rewriter, "_DEFAULT_REWRITE_RULES", kept):
         return onnxscript.optimizer.optimize(model)
 

@@ -57,8 +57,12 @@ class Literals:
         self.stored[name] = array if is_builtin else array.astype(np.float32)
         return f'arrays["{name}"]' + ("" if is_builtin else f".astype({dtype})")
 
-    def arrays(self, arrays: list[NDArray[Any]], indent: str = "") -> str:
-        return listed([self.array(array) for array in arrays], indent)
+    def input(self, array: NDArray[Any]) -> str:
+        """A fault may need a NaN's own bits."""
+        nans = array[array != array]
+        if nans.size == 0 or nans.tobytes() == np.full(nans.size, np.nan, array.dtype).tobytes():
+            return self.array(array)
+        return f'{self.array(array.view(f"u{array.itemsize}"))}.view("{array.dtype.name}")'
 
     def model(self, model: onnx.ModelProto) -> str:
         if model.ByteSize() <= 16 * self.most_elements + 2000:

@@ -120,9 +120,10 @@ def data_of(finding: Finding, literals: Literals, options: Options, main: str) -
         f"model = {literals.model(finding.model)}",
     ]
     if "calls" in main:
+        calls = [listed([literals.input(x) for x in inputs], "    ") for inputs in finding.calls]
         lines += [
-            f"calls = {listed([literals.arrays(inputs, '    ') for inputs in finding.calls])}",
-            f"expected = {literals.arrays(finding.bounds[::3])}",
+            f"calls = {listed(calls)}",
+            f"expected = {listed([literals.array(y) for y in finding.bounds[::3]])}",
             "# The lowest and highest values of each output. NaN allows only the expected one.",
             f"bounds = {listed([bounds_text(literals, *output) for output in outputs])}",
         ]

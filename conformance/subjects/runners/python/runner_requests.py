@@ -25,7 +25,7 @@ def take_calls(fields: Fields) -> list[list[Any]]:
 
 def read_model(kind: bytes, content: bytes, with_weights: bool = True) -> onnx.ModelProto:
     if kind == b"model":
-        return onnx.ModelProto.FromString(content)
+        return onnx.load_from_string(content)
     path = Path(os.fsdecode(content))
     model = onnx.load(path, format="protobuf", load_external_data=False)
     if with_weights:
