@@ -148,7 +148,7 @@ void add_tolerance(CLI::App& command, Options& options) {
 
 void add_subject_flags(CLI::App& command, Options& options) {
   add_list(command, "--backends", options.backends,
-           "Names, plugin paths or runners to judge; by default every available plugin");
+           "Plugins, or runners such as onnxruntime:level=basic; by default every plugin");
   add_timeout(command, options, "The time after which one case has hung; by default 20");
   add_report_flags(command, options);
   command
@@ -260,7 +260,7 @@ class CommandLine {
         add_command("backends", backends_command,
                     "List each backend: its version and devices, or why it is unavailable",
                     "--backends ./libsamewise_mine.so");
-    add_list(backends, "--backends", options_.backends, "Only these names or plugin paths");
+    add_list(backends, "--backends", options_.backends, "Only these plugins or runners");
     add_timeout(backends, options_, "The time after which loading one has hung; by default 10");
     add_file(backends, "--json", options_.json, "Also write the list as JSON");
 

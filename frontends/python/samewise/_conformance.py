@@ -25,9 +25,10 @@ def conform(
     """
     Judges backends against the semantics, and names the cause of each drift.
 
-    A backend is a name, a plugin's path, "onnxruntime", "openvino" or the path of a runner's .py
-    file; by default every available plugin. `case` is an id or the start of one. `shard` is
-    (I, N) or "I/N", with I from 1. `executor="ray"` spreads the cases over a Ray cluster.
+    A backend is a plugin's name or path, or a runner or an optimiser with any options, such as
+    "onnxruntime:level=basic" or a .py file; by default every available plugin. `case` is an id or
+    the start of one. `shard` is (I, N) or "I/N", with I from 1. `executor="ray"` spreads the cases
+    over a Ray cluster.
     """
     op_names = name_list(ops, "ops")
     if executor == "ray":

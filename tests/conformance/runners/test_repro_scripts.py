@@ -117,3 +117,11 @@ def test_inputs_keep_every_bit(worker_module, dtype, most_elements):
         for x in every, every[every == every], every[-1, ...]:
             again = eval(literals.input(x), {"np": np, "arrays": literals.stored})
             assert (again.dtype, again.shape, again.tobytes()) == (x.dtype, x.shape, x.tobytes())
+
+
+def test_an_output_that_is_never_written_shows_in_a_new_process(folder):
+    """ONNX Runtime leaves that of a MatMulInteger over no terms as it was."""
+    flags = "--case", "matmul/u8/by_i8/no_terms/extremes", "--backends", "onnxruntime"
+    (finding,) = folder.report("conform", *flags)["findings"]
+    done = folder.run_script(finding)
+    assert done.returncode == 1 and "actual:" in done.stdout

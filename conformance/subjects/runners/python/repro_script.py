@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import calling_code
+import dirty_memory
 import numpy as np
 import onnx
 import onnx_labels
@@ -150,6 +151,8 @@ def write(
         main = optimiser_main(finding, module, options)
     else:
         main = RUNNER.format(outputs=arrays_of(model, "run(inputs)"))
+        if dirty_memory.has_empty_input(finding.calls):
+            main = "fill_new_memory(165)\n" + main
     if finding.verdict == "hang":
         limit = f"faulthandler.dump_traceback_later({finding.seconds}, exit=True)  # It hangs.\n"
         main = limit + main
@@ -159,7 +162,7 @@ def write(
         main = 'print("version", VERSION)\n' + main
     literals = Literals(MOST_INLINE_ELEMENTS if elements <= MOST_INLINE_ELEMENTS else 16)
     data = data_of(finding, literals, options, main)
-    modules = [module, rewrite_checks, onnx_labels, repro_parts]
+    modules = [module, dirty_memory, rewrite_checks, onnx_labels, repro_parts]
     imports, definitions = calling_code.source_for(
         data + "\n" + main, modules, {"model": model, "options": options}
     )

@@ -10,6 +10,7 @@ import onnx  # isort: skip  # First, since NumPy comes with it if it is missing.
 
 import external_weights
 import rewrite_checks
+from dirty_memory import fill_new_memory, has_empty_input
 from onnx_labels import as_numbers, with_strings
 from runner_options import Options, Run
 from worker_channel import unpack
@@ -48,6 +49,7 @@ class Runner:
             self.is_optimiser = hasattr(self.module, "optimize")
         self.device: str = self.options.get("provider") or self.options.get("device", "CPU")
         self.device = "cpu" if self.device == "CPU" else self.device
+        self.fills_memory = False
         # The latest request of a sweep or for a rewrite, and what came of it.
         self.latest: tuple[list[bytes], Any] | None = None
 
@@ -98,12 +100,16 @@ class Runner:
             raise self.sorted_error(error, model, options, is_loading=True) from None
 
     def run(self, request: list[bytes], options: Options) -> list[bytes]:
+        calls = take_calls(iter(request[4:]))
+        if self.fills_memory != has_empty_input(calls):
+            self.fills_memory = not self.fills_memory
+            fill_new_memory(165 if self.fills_memory else 0)
         if request[0] == b"sweep":
             model, run = self.once(request, self.prepare, options)
         else:
             self.latest = None
             model, run = self.prepare(request[2], request[3], options)
-        for inputs in take_calls(iter(request[4:])):
+        for inputs in calls:
             try:
                 outputs = run(with_strings(model, inputs))
             except Exception as error:
