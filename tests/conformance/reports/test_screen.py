@@ -29,11 +29,12 @@ def width_of(line):
 def on_terminal(here, columns, *arguments):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, columns))
-    subprocess.run(["samewise", *arguments], cwd=here.path, stdout=theirs, timeout=60)
+    process = subprocess.Popen(["samewise", *arguments], cwd=here.path, stdout=theirs)
     os.close(theirs)
     chunks = []
     with open(ours, "rb", buffering=0) as stream, pytest.raises(OSError, match="Input/output"):
         chunks.extend(iter(lambda: stream.read(4096), b""))
+    process.wait()
     return b"".join(chunks).decode().replace("\r", "")
 
 
