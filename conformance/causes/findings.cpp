@@ -240,6 +240,19 @@ std::optional<Finding> CauseSearch::shown_on(size_t finding, const Case& c,
                                              const Outcome& outcome) {
   Failure summary = summaries_.at(finding);
   std::optional<Causes> causes = reproduced(summary, c, outcome);
+  // A few elements bear a description out only with the help of fresh inputs.
+  if (!causes && summary.group->kind == Group::Kind::described && outcome.ran()) {
+    const Evidence evidence(judge_, c, expectation_for(judge_, subject_, c), outcome.outputs,
+                            given_to(subject_));
+    for (const DescriptionKind kind : {DescriptionKind::plain, DescriptionKind::related}) {
+      const std::optional<Cause> own = search_descriptions(judge_, subject_, evidence, kind,
+                                                           effort_on(summary.group->op).random);
+      if (!causes && own && own->id() == summary.cause().id() &&
+          is_left_open(subject_, evidence) == (summary.verdict == Verdict::open)) {
+        causes = Causes{{"", *own}};
+      }
+    }
+  }
   if (!causes) return std::nullopt;
   summary.causes = std::move(*causes);
   summary.worst = {};

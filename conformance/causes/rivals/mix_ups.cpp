@@ -10,6 +10,8 @@ Prediction leaky_relu_as_maximum(View v) {
   // Implementations of max differ on the NaN from 0 times infinity.
   return v.accepting([&](Wrong w) {
     const double scaled = f.nearest(w.x * alpha);
+    // The maximum gives no zero of the wrong sign, but from a zero.
+    if (w.got == w.truth && w.x != 0) return false;
     return w.got == std::fmax(w.x, scaled) || (std::isnan(w.got) && std::isnan(scaled));
   });
 }
