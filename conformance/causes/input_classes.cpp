@@ -39,7 +39,11 @@ std::optional<Case> without_class(Case c, const InputClass& kind) {
     const auto is_member = [&](double value) { return kind.has(tensor.dtype(), value); };
     if (std::ranges::none_of(x, is_member)) return;
     for (size_t i = 0; i < x.size(); ++i) {
-      if (is_member(x[i])) x[i] = (x[i] < 0 ? -1 : 1) * (1 + 0.25 * static_cast<double>(i % 7));
+      if (!is_member(x[i])) continue;
+      // A float keeps its digits, so that a fault of rounding still shows.
+      const bool has_digits = is_float(tensor.dtype()) && std::isfinite(x[i]);
+      x[i] = has_digits ? std::scalbn(x[i], -std::ilogb(x[i]))
+                        : (x[i] < 0 ? -1 : 1) * (1 + 0.3 * static_cast<double>(i % 7));
     }
     tensor = tensor_of(tensor.dtype(), tensor.shape(), x);
     is_changed = true;
@@ -68,7 +72,10 @@ std::optional<bool> is_acceptable(const Judge& judge, Subject& subject,
 
 std::optional<Cause> input_class_cause(const Judge& judge, Subject& subject, const Case& c,
                                        Random& random) {
+  // Among several nodes, smaller values may only miss a threshold that is in a constant.
+  const bool is_group = onnx_ops_of(c).size() > 1;
   for (const InputClass& kind : input_classes) {
+    if (is_group && kind.has(SW_F32, 1e9)) continue;
     if (is_acceptable(judge, subject, without_class(c, kind)) != true) continue;
     for (int trial = 0; trial < 3; ++trial) {
       const std::optional<Case> fresh = with_trial_data(c, TrialData::perturbed, random);

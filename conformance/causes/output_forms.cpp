@@ -99,6 +99,9 @@ Found affine(Seen o, bool multiplies, const Rows& rows, const std::string& axis)
     Estimate& known = best[rows.position(i)];
     if (std::isfinite(own.value) && own.doubt < known.doubt) known = own;
   }
+  // A factor that is this near to 1 is a matter of accuracy, and 0 is no factor.
+  const auto is_telling = [](Estimate e) { return e.value != 0 && std::abs(e.value - 1) > 1e-3; };
+  if (multiplies && std::ranges::none_of(best, is_telling)) return std::nullopt;
   for (Estimate& estimate : best) estimate.doubt = std::isinf(estimate.doubt) ? 0 : estimate.doubt;
   const auto test = [=](Seen on, int64_t i) {
     const auto [value, doubt] = best[rows.position(i)];

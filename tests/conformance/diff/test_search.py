@@ -162,14 +162,12 @@ def test_an_error_is_shrunk_to_the_attribute_that_it_needs(ask, model_of, faulty
 
 
 def test_one_fault_is_one_finding_whichever_cases_show_it(conform, faulty):
-    """A pool in another layout is exported with a Transpose at each end."""
-    runner = faulty({"Transpose": "np.zeros_like(y)"})
-    report = conform(runner, "--ops", "transpose,max_pool")
-    (finding,) = [f for f in failures(report) if "Transpose" in f["onnx_op"]]
-    assert (finding["onnx_op"], finding["cause"]["id"]) == ("Transpose", "gives-zeros")
+    report = conform(faulty({"Softplus": "np.zeros_like(y)"}), "--ops", "softplus,Softplus")
+    (finding,) = [f for f in failures(report) if "Softplus" in f["onnx_op"]]
+    assert (finding["onnx_op"], finding["cause"]["id"]) == ("Softplus", "gives-zeros")
     failed = [result for result in report["results"] if result["case"] in finding["cases"]]
-    assert {result["onnx_op"] for result in failed} == {"Transpose"}
-    assert {result["case"].split("/")[0] for result in failed} >= {"transpose", "max_pool", "onnx"}
+    assert {result["onnx_op"] for result in failed} == {"Softplus"}
+    assert {result["case"].split("/")[0] for result in failed} >= {"softplus", "onnx", "pattern"}
 
 
 def test_errors_with_other_words_are_other_faults(conform, faulty):

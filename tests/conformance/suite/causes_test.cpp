@@ -167,7 +167,8 @@ TEST_CASE("a description that fits one input by chance is refuted by fresh ones"
 
 TEST_CASE("the op table gives rivals for any attribute and operand") {
   const Finding slope = only_finding("leaky_relu/f32/random", [](E e) {
-    return e.c.nodes.back().op == SW_OP_LEAKY_RELU && e.x < 0 ? 0.37 * e.x : e.y;
+    const bool is_scaled = e.c.nodes.back().op == SW_OP_LEAKY_RELU && e.x < 0;
+    return is_scaled ? 0.37F * static_cast<float>(e.x) : e.y;
   });
   CHECK_THAT(cause_text(slope.cause), ContainsSubstring("takes `alpha` as another number"));
 }
@@ -253,7 +254,7 @@ TEST_CASE("the registry refuses a second entry for a key, and rivals for an unkn
     for (const CauseEntry* entry : family.entries) {
       CAPTURE(entry->key);
       CHECK(find_cause(entry->key) == entry);
-      CHECK_FALSE(cause_text({entry}).empty());
+      CHECK_FALSE(cause_text({entry, {"its words"}}).empty());
     }
   }
 }
