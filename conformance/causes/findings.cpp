@@ -100,7 +100,17 @@ std::optional<CauseSearch::Causes> CauseSearch::reproduced(const Failure& failur
     if (const std::optional<bool> is_needed = needs_input_class(judge_, subject_, c, cause))
       return *is_needed ? std::optional(failure.causes) : std::nullopt;
   }
-  return causes_in(group, {judge_, c, expectation, outcome.outputs, given_to(subject_)});
+  const Evidence evidence(judge_, c, expectation, outcome.outputs, given_to(subject_));
+  std::optional<Causes> causes = causes_in(group, evidence);
+  if (causes || group.kind != Group::Kind::described || evidence.judgement().count > 8)
+    return causes;
+  // A few elements bear a description out only with the help of fresh inputs.
+  for (const DescriptionKind kind : {DescriptionKind::plain, DescriptionKind::related}) {
+    const std::optional<Cause> own =
+        search_descriptions(judge_, subject_, evidence, kind, effort_on(group.op).random);
+    if (own && own->id() == cause.id()) return Causes{{"", *own}};
+  }
+  return std::nullopt;
 }
 
 // Shrinks the case. A cause that has no pattern is then put in the words of what is left.
@@ -240,19 +250,6 @@ std::optional<Finding> CauseSearch::shown_on(size_t finding, const Case& c,
                                              const Outcome& outcome) {
   Failure summary = summaries_.at(finding);
   std::optional<Causes> causes = reproduced(summary, c, outcome);
-  // A few elements bear a description out only with the help of fresh inputs.
-  if (!causes && summary.group->kind == Group::Kind::described && outcome.ran()) {
-    const Evidence evidence(judge_, c, expectation_for(judge_, subject_, c), outcome.outputs,
-                            given_to(subject_));
-    for (const DescriptionKind kind : {DescriptionKind::plain, DescriptionKind::related}) {
-      const std::optional<Cause> own = search_descriptions(judge_, subject_, evidence, kind,
-                                                           effort_on(summary.group->op).random);
-      if (!causes && own && own->id() == summary.cause().id() &&
-          is_left_open(subject_, evidence) == (summary.verdict == Verdict::open)) {
-        causes = Causes{{"", *own}};
-      }
-    }
-  }
   if (!causes) return std::nullopt;
   summary.causes = std::move(*causes);
   summary.worst = {};

@@ -173,9 +173,22 @@ class OnnxShrinker {
     return other;
   }
 
-  // A size may also be written in a Reshape's shape, or in an attribute such as `group`.
+  // A size may also be written in a Reshape's shape, or in an attribute such as `group`, and it
+  // bounds indices.
   static bool restate(OnnxProgram& program, int64_t size, int64_t length) {
     bool is_changed = false;
+    for (size_t i = 0; i < program.inputs.size(); ++i) {
+      Tensor& input = program.inputs[i];
+      if ((input.dtype() != SW_I64 && input.dtype() != SW_I32) ||
+          program.structural_inputs.contains(program.definition.inputs[i].name)) {
+        continue;
+      }
+      const Tensor inside = mapped_words(input, [&](int64_t index) {
+        return index >= -size && index < size ? index % length : index;
+      });
+      is_changed = is_changed || words_of(inside) != words_of(input);
+      input = inside;
+    }
     for (auto& [name, weight] : program.definition.weights) {
       if (weight.dtype != SW_I64 || weight.shape.size() != 1) continue;
       Ints sizes = words_of(weight.constant.read());

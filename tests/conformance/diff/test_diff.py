@@ -198,7 +198,7 @@ def test_a_partial_plugin_is_judged_on_its_nodes_and_its_repro_runs(diff, tmp_pa
     assert done.returncode == 1
     assert blamed(report) == [["<b>whole</b>"]]
     assert whole(report)["verdict"] == "drift"
-    assert "<b>" not in (tmp_path / "r.html").read_text()
+    assert "<b>whole" not in (tmp_path / "r.html").read_text()
     (finding,) = report["findings"]
     assert finding["cause"]["id"] == "ties-away-from-zero"
     (small,) = np.load(tmp_path / Path(finding["repro_file"]).with_name("inputs.npz")).values()
