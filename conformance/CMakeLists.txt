@@ -6,7 +6,7 @@ add_library(samewise::conformance ALIAS samewise_conformance)
 target_include_directories(samewise_conformance PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(samewise_conformance
   PUBLIC samewise::samewise samewise::onnx fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json samewise_boost)
+  PRIVATE nlohmann_json::nlohmann_json samewise_boost Threads::Threads)
 # In a unity build GCC takes each source for a header, in which file-local types would be a risk.
 target_compile_options(samewise_conformance PRIVATE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "conformance/causes/cause_search.hpp"
+#include "conformance/driver/case_queue.hpp"
 #include "conformance/driver/interruption.hpp"
 #include "conformance/latitude/latitude.hpp"
 #include "conformance/reports/harm.hpp"
@@ -123,17 +124,19 @@ class SubjectRun {
   bool is_running_ = false;  // The last result is not settled.
 };
 
-void run_recipes(std::vector<SubjectRun>& runs, const Recipes& recipes, uint64_t seed,
-                 const Progress& progress) {
+void run_recipes(const Judge& judge, std::vector<SubjectRun>& runs, const Recipes& recipes,
+                 uint64_t seed, const Progress& progress) {
   uint64_t total = 0;
   for (const Recipe& recipe : recipes) total += recipe.parts;
   uint64_t done = 0;
+  CaseQueue queue(judge, recipes, seed);
   for (const Recipe& recipe : recipes) {
+    std::optional<PreparedCase> ahead = queue.next();
     for (SubjectRun& run : runs) run.begin(recipe);
     for (int64_t part = 0;
          part < recipe.parts && std::ranges::any_of(runs, &SubjectRun::is_running); ++part) {
-      const std::optional<Case> c = recipe.build_if_valid(seed, part);
-      std::optional<Expectation> expectation;
+      auto [c, expectation] =
+          ahead ? *std::exchange(ahead, {}) : PreparedCase{recipe.build_if_valid(seed, part)};
       for (SubjectRun& e : runs) {
         if (!c) e.withdraw();
         if (e.is_running() && (!e.run(*c, expectation) || part + 1 == recipe.parts)) e.end();
@@ -152,7 +155,7 @@ void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> sub
   runs.reserve(subjects.size());
   for (const auto& subject : subjects) runs.emplace_back(judge, *subject, report.seed);
   try {
-    run_recipes(runs, recipes, report.seed, progress);
+    run_recipes(judge, runs, recipes, report.seed, progress);
   } catch (const Interrupted&) {
     report.interrupted = true;
   }

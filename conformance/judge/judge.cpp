@@ -77,7 +77,8 @@ Judge::Judge(const Context& context, sw_allow allow, uint32_t threads)
     : context_(context),
       reference_(context.open("reference")),
       stream_(threads, [](uint64_t, uint64_t) { return !is_interrupted(); }),
-      allow_(allow) {}
+      allow_(allow),
+      threads_(threads) {}
 
 Tensors Judge::compute(const Case& c) const {
   const CompileOptions options{.devices = {reference_}, .flags = SW_COMPILE_VERBATIM};

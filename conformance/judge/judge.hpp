@@ -76,12 +76,16 @@ class Judge {
   }
 
   sw_allow allow() const { return allow_; }
+  uint32_t threads() const { return threads_; }  // 0: every core.
+  // One like it, for another thread.
+  Judge on_one_thread() const { return Judge(context_, allow_, 1); }
 
  private:
   Context context_;
   Device reference_;
   Stream stream_;
   sw_allow allow_;
+  uint32_t threads_;
 };
 
 // Gives a node's results. `is_last` says that no other node reads them.

@@ -21,8 +21,6 @@ struct SubjectInfo {
   std::string device;
   bool is_runner = false;
   std::string argument = {};  // What --backends takes to open it again. Empty means `name`.
-  // For a runner: Python that defines `run(model, calls)` with the runtime alone, for its repros.
-  std::string script = {};
 };
 
 struct SubjectOptions {
