@@ -26,6 +26,7 @@ struct Recipe {
   int64_t parts = 1;
   bool for_runners_only = false;
   bool has_gradient = false;  // If its op is differentiable, a gradient flows through this case.
+  bool for_plugins_only = false;  // In this selection.
 
   // The same id, seed and part always give the same case.
   Case build(uint64_t seed, int64_t part = 0) const;

@@ -88,6 +88,14 @@ Recipes own_recipes(Level level, const Names& names, const std::string& id) {
   return recipes;
 }
 
+// ONNX has no gradients, so a runner gets each as a long run of ops that have their own cases. And
+// it treats 16-bit integers as it does those of 8 and 32 bits.
+bool tells_little_of_a_runner(const Recipe& recipe) {
+  const std::string family = family_of(recipe.id);
+  return family == "gradient" || family.ends_with("_grad") ||
+         (recipe.op != SW_OP_CAST && (recipe.dtype == SW_I16 || recipe.dtype == SW_U16));
+}
+
 Recipes recipes_of_ops(const Selection& selection, Level level) {
   Names own;
   Names of_onnx;
@@ -102,6 +110,9 @@ Recipes recipes_of_ops(const Selection& selection, Level level) {
   const bool is_onnx_id = is_among(onnx_families, family_of(id));
   Recipes recipes;
   if (selection.ops.empty() ? !is_onnx_id : !own.empty()) recipes = own_recipes(level, own, id);
+  if (level == Level::quick && selection.ops.empty() && id.empty()) {
+    for (Recipe& recipe : recipes) recipe.for_plugins_only = tells_little_of_a_runner(recipe);
+  }
   if (selection.ops.empty() ? id.empty() || is_onnx_id : !of_onnx.empty()) {
     // A plugin gets them too if they are asked for.
     const bool is_named = is_onnx_id || !of_onnx.empty();

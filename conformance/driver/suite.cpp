@@ -28,7 +28,7 @@ class SubjectRun {
 
   // The subject is then running, unless it is to skip the recipe.
   void begin(const Recipe& recipe) {
-    if (recipe.for_runners_only && !subject_.info().is_runner) return;
+    if (subject_.info().is_runner ? recipe.for_plugins_only : recipe.for_runners_only) return;
     FailureCounts& counts = counts_[group_of(recipe.id)];
     if (counts.hangs >= most_hangs || counts.crashes >= most_crashes) {
       ++counts.skipped;

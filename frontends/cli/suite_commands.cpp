@@ -9,6 +9,7 @@
 #include "conformance/driver/shards.hpp"
 #include "conformance/reports/json_reader.hpp"
 #include "conformance/reports/writers.hpp"
+#include "conformance/subjects/runners/runner_name.hpp"
 #include "model_flags.hpp"
 #include "signals.hpp"
 #include "terminal.hpp"
@@ -103,8 +104,13 @@ int conform_command(const Options& options) {
   std::optional<conformance::Shard> shard;
   if (!options.shard.empty()) shard = conformance::shard_named(options.shard);
   if (options.list) {
-    return list_cases(
-        shard_of(recipes_for(options.backends, selection), shard.value_or(conformance::Shard())));
+    conformance::Recipes recipes =
+        shard_of(recipes_for(options.backends, selection), shard.value_or(conformance::Shard()));
+    if (!options.backends.empty() &&
+        std::ranges::all_of(options.backends, conformance::names_runner)) {
+      std::erase_if(recipes, [](const auto& recipe) { return recipe.for_plugins_only; });
+    }
+    return list_cases(recipes);
   }
 
   ProgressBar bar("conform");

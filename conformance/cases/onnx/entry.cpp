@@ -1,5 +1,7 @@
 #include "conformance/cases/onnx/entry.hpp"
 
+#include "conformance/cases/onnx/chains.hpp"
+
 namespace samewise::conformance::onnx_text {
 namespace {
 
@@ -92,6 +94,24 @@ void add_readers(Entry& entry, std::string_view text, Level level) {
   }
 }
 
+void add_steps(Entry& entry, std::string_view text) {
+  entry.has_steps = true;
+  for (size_t place = 0; place < chain_places.size(); ++place) {
+    const std::string& name = chain_places[place];
+    add_written_choice(entry, fmt::format("{} = none: | {}", name, at_place(text, place)),
+                       Level::quick, false);
+    entry.lines.push_back({{}, "$" + name});
+    if (place < 2) entry.exclusions.push_back({{name, "=", "none"}});
+  }
+}
+
+void add_sandwiches(Entry& entry, std::string_view text) {
+  const auto [ends, middles] = halves(text, ":");
+  for (const std::string& outer : items(ends)) {
+    for (const std::string& inner : items(middles)) entry.sandwiches.emplace_back(outer, inner);
+  }
+}
+
 void add_sizes(Entry& entry, std::string_view text) {
   for (const std::string& word : items(text)) {
     const auto [name, numbers] = halves(word, "=");
@@ -138,8 +158,18 @@ void add_line(Entry& entry, std::string text) {
     entry.set(name, value);
   } else if (keyword == "size") {
     add_sizes(entry, rest);
+  } else if (keyword == "steps") {
+    add_steps(entry, rest);
+  } else if (keyword == "around") {
+    add_sandwiches(entry, rest);
+  } else if (keyword == "weight" && rest.find('&') != std::string::npos) {
+    for (size_t place = 0; place < chain_places.size(); ++place) {
+      entry.lines.push_back({{}, at_place(text, place)});
+    }
   } else if (keyword == "never") {
     entry.exclusions.push_back(conditions_in(rest));
+  } else if (keyword == "apart") {
+    entry.unmixed.push_back(conditions_in(rest));
   } else if (keyword == "opset") {
     entry.opset = whole_number(rest);
   } else if (keyword == "domain") {

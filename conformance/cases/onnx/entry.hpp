@@ -2,6 +2,7 @@
 #pragma once
 
 #include <samewise/onnx/text.hpp>
+#include <set>
 
 #include "conformance/cases/onnx/words.hpp"
 #include "conformance/reports/report.hpp"
@@ -28,6 +29,10 @@ struct Choice {
   std::vector<Option> options;  // The first is the base.
   bool is_attribute = false;
 };
+
+// One value of one choice, by their places in the entry.
+using Pick = std::pair<size_t, size_t>;
+using Picks = std::set<Pick>;
 
 // "a=x,y" or "opset<13". In a Combination it may be a bare name, which has no relation.
 struct Condition {
@@ -90,8 +95,11 @@ struct Entry {
   std::vector<Combination> combinations = {};
   std::vector<NamedCase> cases = {};
   std::vector<Conditions> exclusions = {};
+  std::vector<Conditions> unmixed = {};
   std::vector<Line> lines = {};
-  Names asked_for = {};  // The words of its `auto`, `fixed`, `optional` and `absent` lines.
+  bool has_steps = false;
+  Settings sandwiches = {};  // The kind of step at both ends, and the kind between them.
+  Names asked_for = {};      // The words of its `auto`, `fixed`, `optional` and `absent` lines.
   Names fixed = {};
   Names optional = {};
   Names left_out = {};

@@ -238,10 +238,9 @@ class ChoiceGenerator {
     const bool has_types =
         !entry_->is_seed() || (!entry_->versions.empty() && entry_->versions[0].first_opset <= 27);
     if (has_types) {
-      for (const char* type : {"double", "int32", "int64", "uint8"}) {
-        options.push_back(plain_option(type));
-      }
-      options.push_back(plain_option("int8", Level::full));
+      for (const char* type : {"int32", "int64", "uint8"}) options.push_back(plain_option(type));
+      for (const char* type : {"double", "int8"})
+        options.push_back(plain_option(type, Level::full));
     }
     add("T", options);
   }
@@ -277,6 +276,11 @@ class ChoiceGenerator {
           presence != nullptr && has(entry_->left_out, tensor.name)) {
         other.with = {{tensor.name, presence->options[1].label}};
       }
+      // With its only input constant, a model tests nothing but constant folding.
+      if (tensor.role == "input" &&
+          std::ranges::count(draft_.tensors, "input", &TensorLine::role) == 1 && is_first_seed()) {
+        other.level = Level::full;
+      }
       add(tensor.name + "_is", {{"written"}, other});
     }
   }
@@ -301,6 +305,9 @@ class ChoiceGenerator {
       if (choice.options.size() < 2) continue;
       const Condition first{choice.name, "=", choice.options[1].label};
       if (names_axes(choice.name)) pair(first, {"sizes", "=", "equal"});
+      // What is prepared for a constant must not be kept for an input.
+      if (choice.name.ends_with("_is") && first.values == "input")
+        pair(first, {"calls", "=", "values"});
       if (choice.is_attribute) first_values.push_back(first);
       if (choice.is_attribute || entry_->optional_places.contains(choice.name)) {
         all.push_back({choice.name});

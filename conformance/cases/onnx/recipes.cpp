@@ -59,7 +59,7 @@ Recipe recipe_for(Variant variant) {
   Recipe recipe{.id = variant.id,
                 .dtype = type_named(variant, "T").dtype,
                 .level = variant.level,
-                .for_runners_only = !variant.entry->is_for_plugins};
+                .for_runners_only = !variant.entry->is_for_plugins || variant.is_mix};
   recipe.fill = [variant = std::move(variant)](Case& c, Random& random, int64_t) {
     try {
       Case made = case_for(variant, random);
@@ -75,6 +75,10 @@ Recipe recipe_for(Variant variant) {
   return recipe;
 }
 
+bool is_valid_model(const Variant& variant) {
+  return recipe_for(variant).build_if_valid(0).has_value();
+}
+
 void add_recipes(Entry entry, const OnnxFilter& filter, Recipes& recipes) {
   const auto means_op = [&](const std::string& name) { return names_onnx_op(name, entry.op()); };
   const bool is_whole = filter.names.empty() ||
@@ -88,7 +92,8 @@ void add_recipes(Entry entry, const OnnxFilter& filter, Recipes& recipes) {
              holds_op(substituted(variant, line.text), filter.names);
     });
   };
-  for (Variant& variant : variants_of(complete, filter.level)) {
+  for (Variant& variant : variants_of(complete, filter.level, is_valid_model)) {
+    if (variant.is_mix && !filter.has_runner) continue;
     if (is_whole || holds_named_op(variant)) recipes.push_back(recipe_for(std::move(variant)));
   }
 }

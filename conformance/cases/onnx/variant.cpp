@@ -2,16 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <set>
-
+#include "conformance/cases/onnx/chains.hpp"
 #include "conformance/cases/onnx/expression.hpp"
+#include "conformance/cases/onnx/mixes.hpp"
 
 namespace samewise::conformance::onnx_text {
 namespace {
-
-// One value of one choice, by their places in the entry.
-using Pick = std::pair<size_t, size_t>;
-using Picks = std::set<Pick>;
 
 Option option_named(const Entry& entry, const std::string& name, const std::string& value) {
   if (const Choice* choice = entry.find(name)) {
@@ -131,10 +127,44 @@ class VariantList {
       }
       all = std::move(longer);
     }
-    for (const Picks& picks : all) add(picks, combination.level);
+    const bool are_for_mixes =
+        entry_->is_seed() && !combination.keeps_bases && combination.level == Level::quick;
+    const auto mixes = [&](Pick pick) { return can_be_mixed(*entry_, pick); };
+    for (const Picks& picks : all) {
+      const bool is_mixed = are_for_mixes && std::ranges::all_of(picks, mixes);
+      if (is_mixed && alone(picks)) pairs_.insert(picks);
+      add(picks, is_mixed ? Level::full : combination.level);
+    }
+  }
+
+  void add_mixes(bool (*is_valid)(const Variant&)) {
+    const MixRules rules{[&](const Picks& picks) {
+                           const std::optional<Variant> variant = alone(picks);
+                           return variant && std::ranges::none_of(entry_->unmixed,
+                                                                  [&](const Conditions& apart) {
+                                                                    return variant->meets(apart);
+                                                                  });
+                         },
+                         [&](const Picks& picks) {
+                           const std::optional<Variant> variant = alone(picks);
+                           return variant && (!entry_->is_seed() || is_valid(*variant));
+                         }};
+    const size_t others = variants.size();
+    for (const Picks& picks : mixes_of(*entry_, {pairs_.begin(), pairs_.end()}, rules)) {
+      add(picks, Level::quick);
+    }
+    for (Variant& variant : std::span(variants).subspan(others)) variant.is_mix = true;
   }
 
  private:
+  // Nothing if they disagree, are ruled out, or raise the entry's level.
+  std::optional<Variant> alone(const Picks& picks) const {
+    VariantList list(entry_, entry_->level);
+    list.add(picks, Level::quick);
+    if (list.variants.empty()) return std::nullopt;
+    return std::move(list.variants[0]);
+  }
+
   Picks picks_of(const Conditions& factor) const {
     Picks picks;
     for (const Condition& condition : factor) {
@@ -174,6 +204,7 @@ class VariantList {
   std::shared_ptr<const Entry> entry_;
   Level top_level_;
   std::map<std::string, size_t> places_;  // By id.
+  std::set<Picks> pairs_;                 // Those that mixes are to hold.
 };
 
 }  // namespace
@@ -213,7 +244,8 @@ Variant base_of(std::shared_ptr<const Entry> entry) {
   return base;
 }
 
-std::vector<Variant> variants_of(const std::shared_ptr<const Entry>& entry, Level level) {
+std::vector<Variant> variants_of(const std::shared_ptr<const Entry>& entry, Level level,
+                                 bool (*is_valid)(const Variant&)) {
   VariantList list(entry, level);
   list.add(Picks(), Level::quick);
   for (size_t i = 0; i < entry->choices.size(); ++i) {
@@ -223,6 +255,8 @@ std::vector<Variant> variants_of(const std::shared_ptr<const Entry>& entry, Leve
   }
   for (const NamedCase& named : entry->cases) list.add(named);
   for (const Combination& combination : entry->combinations) list.add(combination);
+  for (const Picks& picks : chains_of(*entry)) list.add(picks, Level::quick);
+  list.add_mixes(is_valid);
   return std::move(list.variants);
 }
 

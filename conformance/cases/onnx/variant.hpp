@@ -16,6 +16,7 @@ struct Variant {
   Level level = Level::quick;
   // It is a base, a named case or one written value, so it is a mistake if it is invalid.
   bool is_written = false;
+  bool is_mix = false;  // Only as a mix is it at its level.
 
   // Of a choice or a variable. Null if there is none.
   const Option* find(std::string_view name) const;
@@ -30,8 +31,10 @@ struct Variant {
 
 // With only what the base's values set.
 Variant base_of(std::shared_ptr<const Entry> entry);
-// Those up to that level. Whether each is valid shows only when it is built.
-std::vector<Variant> variants_of(const std::shared_ptr<const Entry>& entry, Level level);
+// Those up to that level. Whether each is valid shows only when it is built, as `is_valid` does
+// for the mixes of a seed, which stand in for other variants.
+std::vector<Variant> variants_of(const std::shared_ptr<const Entry>& entry, Level level,
+                                 bool (*is_valid)(const Variant&));
 
 // The opset with which a model gets that version of the seed's op.
 int64_t opset_for(const Entry& entry, const onnx::OpVersion& version);

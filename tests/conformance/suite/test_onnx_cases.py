@@ -156,10 +156,70 @@ input T[2,3] x
 
 def test_a_seed_is_varied_from_its_schema(tmp_path: Path) -> None:
     listed = conform_on(tmp_path, SEEDS, "--list", "--case", "onnx/f32/Trilu-14").stdout.split()
-    assert {case.removeprefix("onnx/f32/Trilu-14/") for case in listed} == {
-        *("base", "upper=0", "k=absent", "calls=values", "calls=sizes", "calls=values+k=absent"),
+    assert {case.removeprefix("onnx/f32/Trilu-14/") for case in listed if "+" not in case} == {
+        *("base", "upper=0", "k=absent", "calls=values", "calls=sizes"),
         *("sizes=ones", "sizes=large", "sizes=equal", "sizes=M1"),
     }
+    assert any({"calls=values", "k=absent"} <= settings_of(case) for case in listed)
+
+
+def settings_of(case: str) -> set[str]:
+    return set(case.rsplit("/", 1)[1].split("+"))
+
+
+MIXED = """
+op Gemm
+attr alpha = - | 0.5 | 2.0
+attr beta = - | 0.5 | 2.0
+attr transA = - | 1
+attr transB = - | 1
+vary c = 3 | 1 | 3,1
+vary a = square: 3,3 | wide: 2,3
+pairs c : alpha beta a
+fixed types data operands calls versions optional
+input T[$a] x
+weight T[3,3] w
+weight T[$c] c
+  y = Gemm(x, w, c)
+"""
+
+
+def test_mixes_hold_each_valid_pair_in_fewer_cases(tmp_path: Path) -> None:
+    def listed(text: str, level: str = "quick") -> list[set[str]]:
+        done = conform_on(tmp_path, text, "--list", "--ops", "Gemm", "--level", level)
+        return [settings_of(case) for case in done.stdout.split()]
+
+    pairs = [case for case in listed(MIXED + "fixed mixes") if len(case) == 2]
+    mixes = [case for case in listed(MIXED) if len(case) > 1]
+    assert len(mixes) < len(pairs) == 15
+    assert [pair for pair in pairs if not any(pair <= mix for mix in mixes)] == []
+    at_full = listed(MIXED, "full")
+    assert [case for case in pairs + mixes if case not in at_full] == []
+    assert max(len(case) for case in listed(MIXED + "apart transB=1") if "transB=1" in case) == 2
+
+
+def test_chains_put_each_step_beside_each_kind(tmp_path: Path) -> None:
+    text = """
+        pattern chain
+        steps sign_neg: & = Neg(@) | sign_abs: & = Abs(@) | product: & = MatMul(@, &_w)
+        around product : sign
+        input T[2,2] x
+        weight T[2,2] &_w
+    """
+    listed = conform_on(tmp_path, text, "--list", "--ops", "pattern").stdout.split()
+    chains = {tuple(re.findall(r"=(\w+)", case)) for case in listed}
+    steps = ["sign_neg", "sign_abs", "product"]
+    sandwiches = {("product", step, "product") for step in steps[:2]}
+    assert chains == {(a, b) for a in steps for b in steps} | sandwiches
+
+
+def test_only_a_runner_is_spared_gradients_and_only_unasked(tmp_path: Path) -> None:
+    def has_gradients(*flags: str) -> bool:
+        return "\ngradient/" in conform_on(tmp_path, "", "--list", "--backends", *flags).stdout
+
+    assert not has_gradients("onnxruntime")
+    assert has_gradients("onnxruntime", "--ops", "gradient")
+    assert has_gradients("onnxruntime,onednn")
 
 
 @pytest.mark.parametrize(
