@@ -27,9 +27,10 @@ samewise_add_pytest(runners_python runners)
 
 samewise_add_pytest(diff diff command)
 samewise_add_pytest(reports reports)
+samewise_add_pytest(nearby nearby)
+samewise_add_pytest(reported reported)
 
 samewise_without_fake_stack(conformance runners)
 if(TEST diff)
   samewise_without_fake_stack(diff)
 endif()
-samewise_add_pytest(nearby nearby)

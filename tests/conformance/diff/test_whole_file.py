@@ -64,7 +64,8 @@ def test_an_operand_that_is_kept_from_the_first_call(ask, model_of, faulty):
 
 
 def test_a_result_that_adds_up_over_calls(ask, model_of, faulty):
-    after = 'if "Exp" in nodes: outputs = kept["y"] = [outputs[0] + np.mean(kept.get("y", 0), dtype="f")]'
+    earlier = 'np.mean(kept.get("y", 0), dtype="f")'
+    after = f'if "Exp" in nodes: outputs = kept["y"] = [outputs[0] + {earlier}]'
     answer = ask(model_of(PRODUCT), {"x": X, "w": W}, faulty(after=after))
     assert only_finding(answer) == ("state-carried", ["e"])
 
