@@ -19,6 +19,8 @@ Case traced_case(const onnx::Trace& trace, const Tensors& inputs) {
   for (int i = 0; i < std::ssize(inputs); ++i) c.outputs.push_back({Ref::no_node, i});
   c = c.pruned();
   c.outputs.resize(output_count);
+  // Its nodes may all be folded.
+  if (c.dtype == 0 && output_count > 0) c.dtype = trace.graph.info().outputs[0]->dtype;
   return c;
 }
 

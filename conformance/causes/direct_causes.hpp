@@ -87,6 +87,7 @@ inline constexpr CauseEntry call_causes[] = {
     {"state-carried",
      "carries state from one call to the next: a second call on the same inputs gives another "
      "result"},
+    {"state-carried/failure", "fails when it is called a second time, on the same inputs"},
     {"stale-output", "gives the results of an earlier call again"},
     {"stale-operand", "keeps {} from an earlier call, and uses it in place of the new one"},
     {"stale-values", "keeps something of an earlier call's values, and uses it in later calls"},

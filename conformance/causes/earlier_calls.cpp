@@ -43,7 +43,9 @@ std::string input_name(const Case& c, size_t input) {
 // `earlier` has the case's own shapes, and gives `outcome` as its only earlier call.
 Cause what_is_kept(Subject& subject, const Case& c, const Tensors& earlier, const Outcome& outcome,
                    const Outcome& fresh) {
-  if (!are_alike(subject.run(after_calls(c, {c.inputs()})), fresh)) return {"state-carried"};
+  const Outcome again = subject.run(after_calls(c, {c.inputs()}));
+  if (!again.ran()) return {.entry = "state-carried/failure", .parts = {again.cause}};
+  if (!are_alike(again, fresh)) return {"state-carried"};
   const auto gives_it = [&](const Tensors& inputs) {
     return outcome.ran() && are_alike(subject.run(as_first_call(c, inputs)), outcome);
   };

@@ -76,8 +76,8 @@ bool SubjectDiff::failures_explain(size_t output, double error) const {
 // for the same nodes cut out. None if the two runs cannot be held against each other.
 Tensors SubjectDiff::outputs_of_cut() {
   const auto is_cut = [&](size_t node) { return split_.is_cut_at(node); };
-  if (!subject_.info().is_runner || split_.needed_unimported() || !scrambled_.empty() ||
-      std::ranges::any_of(split_.nodes(), is_cut)) {
+  if (!subject_.info().is_runner || split_.nodes().empty() || split_.needed_unimported() ||
+      !scrambled_.empty() || std::ranges::any_of(split_.nodes(), is_cut)) {
     return {};
   }
   Submodel part = split_.submodel(split_.nodes());

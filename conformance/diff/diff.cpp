@@ -112,11 +112,27 @@ double default_tolerance(const SplitModel& split, sw_allow allow) {
   return is_coarse ? 5e-2 : 1e-3;
 }
 
-}  // namespace
+// Whether a runner fails or differs on a first call with other sizes.
+bool goes_wrong_on(const OtherCall& call, const SplitModel& split, const Judge& judge,
+                   std::span<const std::unique_ptr<Subject>> subjects, double tolerance) {
+  if (call.shapes.empty() || !split.is_small()) return false;
+  const Tensors expected = judge.compute(case_of(split.model(), call.inputs));
+  Case c = split.whole_case(true);
+  for (size_t i = 0; i < call.inputs.size(); ++i) c.sources[i].tensor = call.inputs[i];
+  return std::ranges::any_of(subjects, [&](const auto& subject) {
+    if (!subject->info().is_runner) return false;
+    const Outcome outcome = subject->run(c);
+    return outcome.ran() ? Distance::largest(expected, outcome.outputs).relative > tolerance
+                         : outcome.status != Outcome::Status::declined;
+  });
+}
 
-void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
-              const onnx::Model& model, const Tensors& inputs, const DiffOptions& options,
-              Report& report, const Progress& progress) {
+// If all is well on these inputs, it may give others on which it is not.
+std::optional<Tensors> diff_on(const Judge& judge,
+                               std::span<const std::unique_ptr<Subject>> subjects,
+                               const onnx::Model& model, const Tensors& inputs,
+                               const DiffOptions& options, Report& report,
+                               const Progress& progress) {
   SplitModel split(model, inputs, options_for(subjects, model));
   check_sizes(split);
   if (std::string assumed = onnx::opset_assumption(model.definition()); !assumed.empty()) {
@@ -127,7 +143,11 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
     unimported.push_back(onnx::describe(split.model().nodes()[node]));
   if (!unimported.empty())
     report.notes.push_back(fmt::format(note::unimported, shortened(unimported, 9, ", ")));
-  if (split.nodes().empty()) {
+  // A runner computes what the importer folds.
+  const auto is_runner = [](const auto& subject) { return subject->info().is_runner; };
+  const bool judges_folded = std::ranges::all_of(subjects, is_runner) &&
+                             split.unimported().empty() && !split.folded_nodes().empty();
+  if (split.nodes().empty() && !judges_folded) {
     if (!split.unimported().empty()) {
       model.require_supported();
       throw Error(SW_DECLINED, model.label() + ": " + report.notes.back() + " Nothing is left.");
@@ -148,6 +168,7 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
   NonFiniteTracker non_finite(split);
   OverflowFinder overflow_finder(split, judge);
   std::deque<SubjectDiff> diffs;
+  std::vector<OtherCall> calls;
   try {
     for (const auto& subject : subjects) {
       diffs.emplace_back(split, judge, *subject, options, non_finite, report).run_whole();
@@ -166,7 +187,7 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
     }
     const Overflows overflows = overflow_finder.find(std::min(usual_tolerance, report.tolerance));
     report.overflow = overflows.first_harmful;
-    const std::vector<OtherCall> calls = other_calls(split, has_runner(subjects));
+    calls = other_calls(split, has_runner(subjects));
     for (SubjectDiff& diff : diffs) {
       diff.judge_subgraphs(overflows);
       diff.judge_whole_file(calls);
@@ -180,6 +201,38 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
   }
   non_finite.add_to(report);
   std::ranges::stable_sort(report.findings, matters_more);
+  if (report.exit_status() != 0 || options.tolerance) return std::nullopt;
+  for (const OtherCall& call : calls) {
+    if (goes_wrong_on(call, split, judge, subjects, report.tolerance)) return call.inputs;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
+              const onnx::Model& model, const Tensors& inputs, const DiffOptions& options,
+              Report& report, const Progress& progress) {
+  Report resized = report;
+  const std::optional<Tensors> other =
+      diff_on(judge, subjects, model, inputs, options, report, progress);
+  if (!other) return;
+  try {
+    diff_on(judge, subjects, model, *other, options, resized, {});
+  } catch (const Error& error) {
+    // Such inputs may take a branch that they are not valid for.
+    if (error.status() != SW_INVALID_ARGUMENT && error.status() != SW_DECLINED) throw;
+    return;
+  }
+  // What the model itself makes of inputs that nobody gave it is of no interest.
+  const auto is_at_fault = [](const Comparison& whole) { return whole.fault.is("backend"); };
+  if (std::ranges::none_of(resized.comparisons, is_at_fault)) return;
+  std::vector<std::string> shapes;
+  for (size_t i = 0; i < other->size(); ++i)
+    shapes.push_back(model.inputs()[i].name + " " + shape_text((*other)[i].shape()));
+  resized.notes.insert(resized.notes.begin(),
+                       fmt::format(note::other_sizes, shortened(shapes, 6, ", ")));
+  report = std::move(resized);
 }
 
 }  // namespace samewise::conformance

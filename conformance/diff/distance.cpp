@@ -23,25 +23,6 @@ double relative_distance(const Numbers& expected, const Numbers& actual) {
   return scale > 0 ? largest / scale : largest;
 }
 
-// The largest magnitude below a wide gap, such as that between logits and a mask of -1e9, or else
-// infinity. Numbers below 1 count as 1: beside a probability of 1, those of 1e-9 are not exact.
-double size_below_masks(const Numbers& numbers) {
-  constexpr double wide_gap = 256;
-  std::array<double, std::numeric_limits<double>::max_exponent> largest_by_exponent{};
-  for (const double x : numbers) {
-    if (x == 0 || !std::isfinite(x)) continue;
-    const double size = std::max(std::abs(x), 1.0);
-    double& largest = largest_by_exponent[std::ilogb(size)];
-    largest = std::max(largest, size);
-  }
-  double below = 0;
-  for (const double largest : largest_by_exponent) {
-    if (below > 0 && largest > wide_gap * below) return below;
-    below = std::max(below, largest);
-  }
-  return infinity;
-}
-
 bool argmax_changes(const Numbers& expected, const Numbers& actual, int64_t row) {
   for (int64_t start = 0; row > 1 && start < std::ssize(expected); start += row) {
     const auto top = [&](const Numbers& all) {
@@ -116,12 +97,28 @@ Distance Distance::largest(const Tensors& expected, const Tensors& actual) {
   return worst_by(expected, actual, [](const Distance& d) { return d.relative; });
 }
 
+double size_below_masks(const Numbers& numbers, double wide_gap) {
+  std::array<double, std::numeric_limits<double>::max_exponent> largest_by_exponent{};
+  for (const double x : numbers) {
+    if (x == 0 || !std::isfinite(x)) continue;
+    const double size = std::max(std::abs(x), 1.0);
+    double& largest = largest_by_exponent[std::ilogb(size)];
+    largest = std::max(largest, size);
+  }
+  double below = 0;
+  for (const double largest : largest_by_exponent) {
+    if (below > 0 && largest > wide_gap * below) return below;
+    below = std::max(below, largest);
+  }
+  return infinity;
+}
+
 double unmasked_distance(const Tensors& expected, const Tensors& actual) {
   double distance = Distance::largest(expected, actual).relative;
   if (distance == 0 || std::isinf(distance)) return distance;
   for (size_t k = 0; k < expected.size(); ++k) {
     const Numbers e = numbers_of(expected[k]);
-    const double size = size_below_masks(e);
+    const double size = size_below_masks(e, 256);
     if (std::isinf(size)) continue;
     const Numbers a = numbers_of(actual[k]);
     for (size_t i = 0; i < e.size(); ++i) {

@@ -22,6 +22,10 @@ struct Distance {
   static Distance largest(const Tensors& expected, const Tensors& actual);
 };
 
+// The largest magnitude below a wide gap, such as that between logits and a mask of -1e9, or else
+// infinity. Numbers below 1 count as 1: beside a probability of 1, those of 1e-9 are not exact.
+double size_below_masks(const std::vector<double>& numbers, double wide_gap);
+
 // The largest relative distance, but a few huge elements, such as a mask's, do not set the scale
 // for the others.
 double unmasked_distance(const Tensors& expected, const Tensors& actual);

@@ -13,16 +13,6 @@ constexpr double requantising_error = 1.0 / 32;
 // Past this, a rival on one of our nodes says nothing of a runner's formula.
 constexpr size_t most_followed_nodes = 64;
 
-// The size of a formula's terms, as far as its results show it. A mask's huge numbers do not count.
-double size_of_terms(const Numbers& results) {
-  Numbers sizes = mapped(results, finite_size);
-  if (sizes.empty()) return 0;
-  const auto quartile = sizes.begin() + std::ssize(sizes) / 4;
-  const double largest = std::ranges::max(sizes);
-  std::ranges::nth_element(sizes, quartile);
-  return std::min(largest, 1024 * std::max(*quartile, 1.0));
-}
-
 // Another formula cancels at other elements than ours, so its errors go with the largest result.
 void allow_any_formula(const LoweredNode& own, Expected& e) {
   const double roundings = own.mixes && own.roundings >= 3 ? 64 : 8;
@@ -181,6 +171,15 @@ class RunnerBounds {
 };
 
 }  // namespace
+
+double size_of_terms(const Numbers& results) {
+  Numbers sizes = mapped(results, finite_size);
+  if (sizes.empty()) return 0;
+  const auto quartile = sizes.begin() + std::ssize(sizes) / 4;
+  const double largest = std::ranges::max(sizes);
+  std::ranges::nth_element(sizes, quartile);
+  return std::min({largest, 1024 * std::max(*quartile, 1.0), size_below_masks(results, 32)});
+}
 
 Expectation runner_expectation(const Judge& judge, const Case& c) {
   if (c.onnx_model.empty()) return judge.expect(c);

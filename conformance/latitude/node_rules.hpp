@@ -26,5 +26,7 @@ sw_dtype sum_type_of(const LoweredNode& own);
 void widen_band(Expected& banded, size_t i, double radius);
 
 inline double finite_size(double x) { return std::isfinite(x) ? std::abs(x) : 0; }
+// The size of a formula's terms, as far as its results show it. A mask's huge numbers do not count.
+double size_of_terms(const Numbers& results);
 
 }  // namespace samewise::conformance

@@ -143,12 +143,14 @@ bool has_undefined_node(const LoweredModel& model) {
   });
 }
 
-// For each element: the tensor's largest finite magnitude, or less for a sum of smaller terms.
+// For each element: that of its tensor's terms, or for a sum that of its own.
 Numbers sizes_behind(const Expected& e, const Numbers& expected) {
-  double largest = 0;
-  for (const double x : expected)
-    largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
-  if (e.unit.empty()) return Numbers(expected.size(), largest);
+  const Numbers sizes = mapped(expected, finite_size);
+  if (e.unit.empty()) {
+    const double usual = size_of_terms(expected);
+    return mapped(sizes, [&](double own) { return std::max(own, usual); });
+  }
+  const double largest = sizes.empty() ? 0 : std::ranges::max(sizes);
   const double roundoff = Format::of_sum(e.value.dtype()).roundoff();
   return mapped(e.unit, [&](double unit) { return std::fmin(largest, unit / roundoff); });
 }

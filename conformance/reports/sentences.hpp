@@ -67,6 +67,9 @@ inline constexpr Format cases_skipped = "{} kept {} on {}, so {} more of its cas
 inline constexpr Format unimported =
     "These cannot be imported, so they are not judged, and their results are the runner's: {}.";
 inline constexpr Format padding_ignored = "On {}, the rows that only pad a batch are not compared.";
+inline constexpr Format other_sizes =
+    "The outputs agree at the sizes asked for. These results are for others that the model allows: "
+    "{}.";
 inline constexpr Format later_call =
     "On {}, the outputs are those of a second call on one prepared model, since they differ from "
     "the first call's.";

@@ -115,3 +115,36 @@ def test_files_hold_nothing_of_the_inputs_of_an_earlier_call(ask, model_of, faul
             content = path.read_bytes()
             assert private.tobytes() not in content, path
             assert str(abs(private))[:7].encode() not in content, path
+
+
+def test_a_fault_at_other_sizes_than_the_default_ones(ask, model_of, faulty):
+    runner = faulty(after='if "Tanh" in nodes and len(inputs[0]) > 1: outputs[0] *= 0')
+    answer = ask(model_of(POOLED), {"x": X[:1]}, runner)
+    assert only_finding(answer) == ("gives-zeros", ["h"])
+    assert "x 2x4" in answer.report["notes"][0]
+
+
+def test_a_runner_that_fails_on_its_second_call(ask, model_of, faulty):
+    runner = faulty(after='assert "Exp" not in nodes or not kept; kept["calls"] = 1')
+    answer = ask(model_of(POOLED), {"x": X}, runner)
+    assert answer.status == 1
+    assert "fails when it is called a second time" in answer.report["findings"][0]["cause"]["text"]
+
+
+def test_a_model_of_shape_arithmetic_alone_is_judged_on_a_runner(ask, model_of, faulty):
+    model = model_of("(float[n,4] x) => (int64[2] y) { y = Shape(x) }")
+    assert ask(model, {"x": X}, faulty()).status == 0
+    answer = ask(model, {"x": X}, faulty(after="outputs[0][0] = 1"))
+    assert only_finding(answer)[1] == ["y"]
+    assert answer.report["findings"][0]["types"] == ["i64"]
+
+
+def test_a_mask_in_f16_does_not_make_a_dropped_scale_open(ask, model_of, faulty):
+    text = "(float16[5,4] x) => (float16[5,4] y) { s = Mul(x, three)  y = Add(s, mask) }"
+    weights = {"three": np.array(3, "e"), "mask": np.float16([0, 0, 0, -1e4])}
+    rewrite = 'if len(nodes) == 2: nodes["Add"].input[0] = "x"'
+    answer = ask(model_of(text, weights), {"x": X.astype("e")}, faulty(rewrite))
+    assert answer.status == 1
+    assert [(f["verdict"], f["cause"]["id"]) for f in answer.report["findings"]] == [
+        ("drift", "op-skipped")
+    ]

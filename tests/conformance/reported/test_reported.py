@@ -2,14 +2,15 @@
 
 import json
 import os
+import runpy
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from reported_models import EXAMPLES
 
+EXAMPLES = runpy.run_path(str(Path(__file__).with_name("reported_models.py")))["EXAMPLES"]
 RUNNER = str(Path(__file__).with_name("reported_runner.py"))
 # The cases that `conform` runs, to be quick; the cause; and words of its sentence.
 EXPECTED = {

@@ -77,3 +77,11 @@ def test_an_optimiser_gets_only_cases_that_it_may_rewrite(folder):
     for result in results:
         data[result["backend"]].add(result["case"].rpartition("/")[2])
     assert "random" in data["same"] and "nan" in data["reference"] - data["same"]
+
+
+def test_a_rewrite_that_only_spoils_the_type_of_an_intermediate_is_an_error(folder):
+    folder.write_model(MODEL)
+    spoil = 'model.graph.value_info.append(onnx.helper.make_tensor_value_info("a", 7, [2, 3]))'
+    folder.write("opt.py", f"import onnx\ndef optimize(model):\n    {spoil}\n    return model\n")
+    findings = folder.report("diff", "m.onnx", "--backends", "opt.py")["findings"]
+    assert {finding["verdict"] for finding in findings} == {"error"}

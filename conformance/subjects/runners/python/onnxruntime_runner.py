@@ -94,7 +94,7 @@ def verdict_on(
         return (NotImplementedError if REFUSAL.search(message) else RuntimeError)(message)
     if "fallback to CPU EP" in message:
         return NotImplementedError("the provider leaves a node to the CPU provider")
-    if isinstance(error, NotImplementedError) or REFUSAL.search(message):
+    if isinstance(error, NotImplementedError):
         return NotImplementedError(message)
     try:
         prepare(model, options | {"level": LEVELS["off"]})

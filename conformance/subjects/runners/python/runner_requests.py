@@ -128,9 +128,10 @@ class Runner:
             raise self.sorted_error(error, model, options, is_loading=False) from None
         if not isinstance(rewritten, onnx.ModelProto):
             raise TypeError(f"optimize gave a {type(rewritten).__name__}, and no model")
+        if rewritten != model:
+            rewrite_checks.check_rewrite(model, rewritten)
         if rewrite_checks.is_unchanged(model, rewritten):
             return b""
-        rewrite_checks.check_rewrite(model, rewritten)
         return bytes(rewritten.SerializeToString())
 
     def script(self, fields: Fields) -> list[bytes]:

@@ -24,7 +24,9 @@ from worker_channel import Channel
 
 
 def summary(error: BaseException) -> str:
-    return " ".join(str(error).split())[:600]
+    cause = error.__cause__
+    text = f"{error}: {cause}" if cause and str(cause) not in str(error) else str(error)
+    return " ".join(text.split())[:600]
 
 
 def is_refusal(error: Exception) -> bool:
