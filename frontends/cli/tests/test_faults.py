@@ -239,4 +239,5 @@ def test_a_file_has_one_name_however_it_is_opened(shell, rounding):
     for backend in "older", "./libsamewise_older.so":
         listed = shell.run("backends", "--backends", backend, env=env).stdout
         judged = shell.run(*DIFF, "--backends", backend, status=1, env=env).stdout
-        assert [shown.splitlines()[-1].split()[0] for shown in (listed, judged)] == ["older"] * 2
+        assert listed.splitlines()[-1].split()[0] == "older"
+        assert "The fault is older's" in judged
