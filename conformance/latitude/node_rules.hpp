@@ -27,6 +27,6 @@ void widen_band(Expected& banded, size_t i, double radius);
 
 inline double finite_size(double x) { return std::isfinite(x) ? std::abs(x) : 0; }
 // The size of a formula's terms, as far as its results show it. A mask's huge numbers do not count.
-double size_of_terms(const Numbers& results);
+double size_of_terms(const std::vector<double>& results);
 
 }  // namespace samewise::conformance
