@@ -20,6 +20,7 @@ namespace samewise::conformance {
 constexpr int most_searches_for_an_op = 24;
 constexpr int most_in_vain_on_drift = 8;
 constexpr int most_in_vain_on_open = 3;
+constexpr int most_index_maps_for_an_op = 4;
 constexpr size_t most_kept_for_a_group = 24;
 
 static std::string joined_ops(const Case& c) {
@@ -267,11 +268,29 @@ void CauseSearch::explain(Failure& failure, const Isolated& isolated) {
   const auto describe = [&](DescriptionKind kind) {
     return join_described(failure, isolated, kind);
   };
-  const bool is_explained =
-      join_known(failure, isolated, Rank::certain, Rank::general) ||
-      (!has_no_terms && describe(DescriptionKind::plain)) || join_new(failure, isolated) ||
-      (has_no_terms && describe(DescriptionKind::plain)) || describe(DescriptionKind::related) ||
-      join_known(failure, isolated, Rank::vague, Rank::vague) || join_by_inputs(failure, steps);
+  // One label for all may be what a wrong threshold makes of the scores beside it.
+  const Tensors& outputs = steps.outputs();
+  const size_t wrong = steps.judgement().output;
+  const bool is_label = !failure.onnx_op.empty() && outputs.size() > 1 && wrong < outputs.size() &&
+                        failure.onnx_op.ends_with("Classifier") &&
+                        is_integer(outputs[wrong].dtype());
+  const bool is_searched_first = has_no_terms || is_label;
+  const auto join_by_index_map = [&] {
+    if (failure.onnx_op.empty() || is_left_open(subject_, *isolated.nodes)) return false;
+    Effort& effort = effort_on(failure.onnx_op + ", index maps");
+    if (++effort.searches > most_index_maps_for_an_op) return false;
+    std::optional<Explanation> map =
+        read_index_map(judge_, subject_, *isolated.nodes, effort.random);
+    if (map) join(failure, failure.onnx_op, Group::Kind::nearby, *map);
+    return map.has_value();
+  };
+  const bool is_explained = join_known(failure, isolated, Rank::certain, Rank::general) ||
+                            (!is_searched_first && describe(DescriptionKind::plain)) ||
+                            join_new(failure, isolated) ||
+                            (is_searched_first && describe(DescriptionKind::plain)) ||
+                            describe(DescriptionKind::related) ||
+                            join_known(failure, isolated, Rank::vague, Rank::vague) ||
+                            join_by_inputs(failure, steps) || join_by_index_map();
   if (!is_explained) {
     const bool reads_wrongly = steps.judgement().wrong * 3 > steps.judgement().count * 2 &&
                                computing_nodes(shown) == 1 && !has_model(shown) &&

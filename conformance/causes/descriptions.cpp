@@ -119,7 +119,7 @@ std::optional<Cause> described_alike(const Cause& known, const Evidence& evidenc
 
 void add_descriptions(Registry& r) {
   r.cause("gives-zeros", "gives zeros for all of {}");
-  r.cause("gives-constant", "gives one value for all of {}, whatever the inputs are");
+  r.cause("gives-constant", "gives one value for all of {}, on all inputs that were tried");
   r.cause("input-passed-through", "makes {} a copy of its input {}");
   r.cause("output-negated", "gives {} the opposite sign");
   r.cause("output-scaled", "gives {} times a constant", names_no_mechanism);

@@ -32,6 +32,14 @@ bool have_the_same_words(const Cause& a, const Cause& b, bool is_description) {
          std::equal(a.arguments.begin() + first, a.arguments.end(), b.arguments.begin() + first);
 }
 
+// Says where the wrong elements of an unexplained case lie, before it is shrunk to one of them.
+void locate(const Judge& judge, Subject& subject, const Case& c, Cause& unknown, Random& random) {
+  if (!unknown.is("unknown") || !c.earlier_calls.empty()) return;
+  const std::optional<Evidence> evidence = run_trial(judge, subject, c);
+  unknown.arguments[0] = evidence ? locate_errors(judge, subject, *evidence, random) : "";
+  if (!unknown.arguments[0].empty()) unknown.entry = find_cause("unknown/located");
+}
+
 }  // namespace
 
 // Lower is better. A certain cause counts as general: its case may be part of a wider fault.
@@ -228,6 +236,11 @@ std::vector<Finding> CauseSearch::finish() {
     Failure& summary = summaries_.emplace_back(failures_[shown[place]]);
     finding.op = op_name(summary.example->op);
     unless_interrupted([&] {
+      if (summary.verdict == Verdict::drift && !summary.onnx_op.empty() && !summary.is_large &&
+          summary.group->kind == Group::Kind::direct) {
+        locate(judge_, subject_, *summary.example, summary.causes.at(""),
+               effort_on(summary.onnx_op).random);
+      }
       add_example(finding, *summary.example, summary);
       add_conditions(finding, *summary.example, summary);
     });
@@ -251,6 +264,14 @@ std::optional<Finding> CauseSearch::shown_on(size_t finding, const Case& c,
   Failure summary = summaries_.at(finding);
   std::optional<Causes> causes = reproduced(summary, c, outcome);
   if (!causes) return std::nullopt;
+  // How many elements are wrong, and where, is told of the first case. It gives no number away.
+  if (const Cause first = summary.cause();
+      first.is("unknown") && first.pattern && causes->contains("")) {
+    Cause& own = causes->at("");
+    own.entry = first.entry;
+    own.arguments = first.arguments;
+    own.pattern = ErrorPattern{first.pattern->wrong, first.pattern->count, first.pattern->region};
+  }
   summary.causes = std::move(*causes);
   summary.worst = {};
   Finding found{.verdict = summary.verdict, .cause = summary.cause()};

@@ -115,7 +115,9 @@ std::vector<Finding> SubjectDiff::ranked_findings() {
       for (const Failure* member : members) {
         const Result& result = results_[member->result];
         finding.case_ids.push_back(result.case_id);
-        finding.nodes.insert(finding.nodes.end(), result.nodes.begin(), result.nodes.end());
+        for (const std::string& node : result.nodes) {
+          if (std::ranges::count(finding.nodes, node) == 0) finding.nodes.push_back(node);
+        }
       }
       finding.effect = members[0]->effect;
       if (members[0]->nodes.size() > 1 && !says_fused(finding.cause)) {

@@ -157,7 +157,7 @@ Guesses Screen::next() {
 std::optional<Guess> Screen::explaining(std::string_view key) {
   const bool is_confined = key.starts_with(confined_mark);
   key.remove_prefix(is_confined ? confined_mark.size() : 0);
-  if (key.starts_with("step-changed")) add(step_edits_of(observation_.program()));
+  if (key.starts_with("step-")) add(step_edits_of(observation_.program()));
   Guesses found;
   const auto try_each_way = [&](const Edit& edit) {
     if (edit.stage == Stage::fitted) return try_fitting(edit, found);

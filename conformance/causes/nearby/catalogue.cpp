@@ -46,6 +46,12 @@ int64_t NodeFacts::integer(const std::string& attribute, int64_t absent) const {
   return value != nullptr ? *value : absent;
 }
 
+Ints NodeFacts::integers(const std::string& attribute) const {
+  const auto found = node.attributes.find(attribute);
+  const auto* value = found != node.attributes.end() ? std::get_if<Ints>(&found->second) : nullptr;
+  return value != nullptr ? *value : Ints();
+}
+
 std::string NodeFacts::role(size_t operand) const {
   const size_t named = signature.operands.size() - (signature.is_variadic ? 1 : 0);
   const bool has_name = operand < named && signature.operands[operand].name != "operand";
@@ -106,6 +112,19 @@ std::string Catalogue::operand_text(const NodeFacts& n, size_t operand) const {
   return n.owner + "`" + n.role(operand) + "`";
 }
 
+std::string Catalogue::tensor_text(const std::string& tensor) const {
+  if (const NodeFacts* maker = maker_of(tensor)) {
+    const onnx::Names& names = maker->node.outputs;
+    const std::string which = ordinal_text(std::ranges::find(names, tensor) - names.begin()) + " ";
+    return fmt::format("the {}result of {}", names.size() > 1 ? which : "", maker->name);
+  }
+  for (const NodeFacts& n : nodes) {
+    const auto found = std::ranges::find(n.node.inputs, tensor);
+    if (found != n.node.inputs.end()) return operand_text(n, found - n.node.inputs.begin());
+  }
+  return "an input";
+}
+
 Edit& Catalogue::offer(Stage stage, const char* cause, std::array<std::string, 4> arguments,
                        Edit::Apply apply) {
   std::string key = fmt::format("{} {}", cause, fmt::join(arguments, " "));
@@ -116,8 +135,9 @@ Edit& Catalogue::offer(Stage stage, const char* cause, std::array<std::string, 4
 
 Edits edits_of(const Program& program) {
   Catalogue catalogue(program);
-  for (const auto offer : {offer_omissions, offer_settings, offer_siblings, offer_structures,
-                           offer_operands, offer_merges, offer_rewirings}) {
+  for (const auto offer : {offer_merges, offer_omissions, offer_settings, offer_siblings,
+                           offer_structures, offer_bodies, offer_operands, offer_misplacements,
+                           offer_requantisations, offer_rewirings}) {
     offer(catalogue);
   }
   std::ranges::stable_sort(catalogue.edits, {},

@@ -74,6 +74,7 @@ struct NodeFacts {
   bool is(std::string_view op_types) const;  // With spaces between.
   bool has(size_t operand) const { return operand < operands.size() && operands[operand]; }
   int64_t integer(const std::string& attribute, int64_t absent) const;
+  Ints integers(const std::string& attribute) const;  // Empty if it is absent.
   // The schema's name for an operand.
   std::string role(size_t operand) const;
   std::string result_text(size_t result) const;
@@ -94,6 +95,9 @@ struct Catalogue {
   // As a sentence names it: "`B`", "Conv's `B`" or "Div's constant".
   std::string operand_text(const NodeFacts& n, size_t operand) const;
 
+  // Likewise, or "the result of the Relu".
+  std::string tensor_text(const std::string& tensor) const;
+
   // The key is made of the cause and its arguments, which must not hold values of this one case.
   Edit& offer(Stage stage, const char* cause, std::array<std::string, 4> arguments,
               Edit::Apply apply);
@@ -107,7 +111,8 @@ bool acts_as_attribute(const NodeFacts& n, size_t operand);
 
 // In the order of preference.
 Edits edits_of(const Program& program);
-// Of the function by which ONNX defines a lone node's op. They cost a run to make.
+// Of our lowering, and of the function by which ONNX defines a lone node's op. They cost a run to
+// make.
 Edits step_edits_of(const Program& program);
 
 // One file each.
@@ -118,5 +123,9 @@ void offer_operands(Catalogue& c);
 void offer_structures(Catalogue& c);
 void offer_merges(Catalogue& c);
 void offer_rewirings(Catalogue& c);
+void offer_misplacements(Catalogue& c);
+void offer_requantisations(Catalogue& c);
+void offer_bodies(Catalogue& c);
+void offer_narrowings(Catalogue& c);
 
 }  // namespace samewise::conformance::nearby

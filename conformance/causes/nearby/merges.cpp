@@ -1,4 +1,6 @@
 // Edits that merge two neighbours into one node, by a rule that does not hold for them.
+#include <set>
+
 #include "conformance/causes/nearby/catalogue.hpp"
 
 namespace samewise::conformance::nearby {
@@ -74,6 +76,69 @@ void offer_merged_slices(Catalogue& c, const NodeFacts& first, const NodeFacts& 
   edit.simplicity = Simplicity::node_dropped;
 }
 
+Ints axes_of(const NodeFacts& n) { return n.has(1) ? words_of(n.operands[1]) : n.integers("axes"); }
+
+// Reductions, Squeeze or Unsqueeze. The second's axes are those of another tensor than the first's.
+void offer_joined_axes(Catalogue& c, const NodeFacts& first, const NodeFacts& second) {
+  if (axes_of(first).empty() || axes_of(second).empty() || !first.has(0) || !second.results[0])
+    return;
+  const int64_t rank = (first.is("Unsqueeze") ? second.results[0] : first.operands[0]).rank();
+  std::set<int64_t> joined;
+  for (const NodeFacts* n : {&first, &second}) {
+    for (const int64_t axis : axes_of(*n)) joined.insert(axis < 0 ? axis + rank : axis);
+  }
+  for (const NodeFacts* kept : {&second, &first}) {
+    const bool differ = first.integer("keepdims", 1) != second.integer("keepdims", 1);
+    if (kept == &first && !differ) continue;
+    Edit& edit =
+        c.offer(Stage::plain, "merged-wrongly",
+                {first.node.op_type,
+                 "joins their axes as they are written, though they count in different tensors" +
+                     (differ ? ", with the `keepdims` of " + kept->name : "")},
+                [axes = Ints(joined.begin(), joined.end()), at = kept->index,
+                 other = (kept == &first ? second : first).index](Program& p) {
+                  if (p.operand(at, 1)) {
+                    p.change_operand(
+                        at, 1, [&](const Tensor&) { return Tensor::of({std::ssize(axes)}, axes); });
+                  } else {
+                    p.edit(at).attributes["axes"] = axes;
+                  }
+                  p.bypass(other, p.definition().nodes[other].inputs[0]);
+                });
+    edit.simplicity = Simplicity::node_dropped;
+    edit.may_keep_shape = true;
+  }
+}
+
+// One Reshape to the true shape, in which a size of 0 then means something else.
+void offer_merged_reshapes(Catalogue& c, const NodeFacts& first, const NodeFacts& second) {
+  if (!second.results[0] || second.results[0].count() != 0) return;
+  c.offer(Stage::plain, "merged-wrongly/reshapes", {},
+          [at = second.index, x = first.node.inputs[0], y = second.node.outputs[0]](Program& p) {
+            const Shape shape = p.value(y).shape();
+            const std::string sizes = p.add(Tensor::of({std::ssize(shape)}, shape));
+            p.edit(at) = {"Reshape", {x, sizes}, {y}};
+          })
+      .simplicity = Simplicity::ignored;
+}
+
+// Whatever is folded into the weights of a padded op is applied to its padding too.
+void offer_early_padding(Catalogue& c, const NodeFacts& first, const NodeFacts& second) {
+  const Ints own = second.integers("pads");
+  if (std::ranges::count(own, 0) == std::ssize(own) || c.program.definition().opset < 11) return;
+  const size_t data = first.is("Add Sub Mul Div") && c.is_constant(first.node.inputs[0]) ? 1 : 0;
+  Ints pads(own.size() + 4);
+  for (size_t i = 0; i < own.size(); ++i) pads[i + (2 * i < own.size() ? 2 : 4)] = own[i];
+  c.offer(Stage::plain, "padded-too-early", {first.name, second.name},
+          [=, from = first.index, at = second.index, x = first.node.inputs[data]](Program& p) {
+            const std::string padded =
+                p.add(onnx::Node{"Pad", {x, p.add(Tensor::of({std::ssize(pads)}, pads))}});
+            p.edit(from).inputs.at(data) = padded;
+            p.edit(at).attributes.erase("pads");
+          })
+      .simplicity = Simplicity::usual;
+}
+
 }  // namespace
 
 void offer_merges(Catalogue& c) {
@@ -83,6 +148,13 @@ void offer_merges(Catalogue& c) {
     if (before->is("Pad") && n.is("MaxPool AveragePool")) offer_folded_pad(c, *before, n);
     if (before->is("Pad") && n.is("Pad")) offer_merged_pads(c, *before, n);
     if (before->is("Slice") && n.is("Slice")) offer_merged_slices(c, *before, n);
+    if (before->node.inputs.empty()) continue;
+    const bool has_axes = n.node.op_type.starts_with("Reduce") || n.is("Squeeze Unsqueeze");
+    if (has_axes && before->is(n.node.op_type)) offer_joined_axes(c, *before, n);
+    constexpr std::string_view reshapes = "Reshape Squeeze Unsqueeze Flatten";
+    if (before->is(reshapes) && n.is(reshapes)) offer_merged_reshapes(c, *before, n);
+    if (before->is("Add Sub Mul Div BatchNormalization Conv") && n.is("Conv AveragePool"))
+      offer_early_padding(c, *before, n);
   }
 }
 

@@ -26,6 +26,16 @@ struct Explanation {
 std::optional<Explanation> search_nearby(const Judge& judge, Subject& subject,
                                          const Evidence& evidence, Random& random);
 
+// For nodes that only move elements: which ones the subject reads in place of the right ones, as
+// its output on distinct numbers shows and fresh inputs confirm.
+std::optional<Explanation> read_index_map(const Judge& judge, Subject& subject,
+                                          const Evidence& evidence, Random& random);
+
+// Where the wrong elements lie, and which operands move them, to follow "the wrong elements". Empty
+// if nothing can be said. It runs the subject once for each of a few operands.
+std::string locate_errors(const Judge& judge, Subject& subject, const Evidence& evidence,
+                          Random& random);
+
 // The same explanation in the words of another failing case, such as a shrunk one, if the same
 // edits give its outputs too. The key stays. It tries few programs, and never runs the subject.
 std::optional<Explanation> also_explains(const Judge& judge, const Explanation& known,

@@ -132,6 +132,11 @@ Match Observation::match(const Tensors& predicted, const Places* places) const {
     const Output& y = numbers_[k];
     Numbers guess = numbers_of(predicted[k]);
     if (places != nullptr && (*places)[k].size() != y.truth.size()) return {};
+    // Of an empty output, only the shape can speak.
+    if (guess.empty() && !have_same_type_and_shape(truth_[k], outputs_[k])) {
+      match.gap += 1;
+      match.support += 4;
+    }
     for (size_t i = 0; i < guess.size(); ++i) {
       if (y.slack[i] >= 1) continue;
       const double gap = y.truth.empty() ? 1 : y.error(y.actual[i], y.truth[i]);
@@ -178,6 +183,14 @@ Numbers Observation::errors(const Tensors& predicted) const {
     }
   }
   return errors;
+}
+
+std::vector<uint8_t> Observation::wrong_in(size_t output) const {
+  const Output& y = numbers_[output];
+  std::vector<uint8_t> wrong(y.truth.size());
+  for (size_t i = 0; i < wrong.size(); ++i)
+    wrong[i] = y.error(y.actual[i], y.truth[i]) > tolerance_ + y.slack[i] ? 1 : 0;
+  return wrong;
 }
 
 bool Observation::is_constant() const {

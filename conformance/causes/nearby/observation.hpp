@@ -49,6 +49,8 @@ class Observation {
   // The signed errors of a prediction. Empty if it is not comparable.
   Numbers errors(const Tensors& predicted) const;
 
+  // For each element of an output of the true shape, whether it is wrong by more than rounding.
+  std::vector<uint8_t> wrong_in(size_t output) const;
   bool is_wrong() const { return match(truth_).gap > 0 || !has_true_shapes_; }
   bool has_true_shapes() const { return has_true_shapes_; }
   // Whether each wrong output has one value throughout, and the true one has not.

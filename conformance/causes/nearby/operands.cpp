@@ -175,6 +175,61 @@ void offer_first_for_all(const Operand& x) {
     x.offer("first-reused", fmt::format("slice along axis {}", axis),
             [axis, first](const Tensor& t) { return along(t, axis, first); });
   }
+  const int64_t rank = x.tensor.rank();
+  const auto offer_range = [&](const std::string& what, int64_t begin, int64_t end) {
+    const auto is_long = [](int64_t size) { return size > 1; };
+    if (std::count_if(shape.begin() + begin, shape.begin() + end, is_long) < 2) return;
+    x.offer("first-reused", what, [=](Tensor t) {
+      for (int64_t axis = begin; axis < end; ++axis) t = along(t, axis, first);
+      return t;
+    });
+  };
+  for (int64_t axis = 1; axis < rank && x.is_parameter(); ++axis) {
+    const bool is_kernel = axis == 2 && has_part(x.n.node.op_type, "Conv");
+    offer_range(
+        is_kernel ? "tap of each kernel" : fmt::format("slice along the axes from {} on", axis),
+        axis, rank);
+    offer_range(fmt::format("slice along the axes before {}", axis), 0, axis);
+  }
+  if (!x.is_parameter() && rank > 1 && shape[0] > 1 && x.n.operands.size() > 1) {
+    x.offer(
+        "first-reused", "slice along axis 0",
+        [first](const Tensor& t) { return along(t, 0, first); }, Stage::far);
+  }
+}
+
+// An offset that is left out or miscounted, where an operand has a part for each group or head.
+void offer_parts(const Operand& x) {
+  const Shape shape = x.tensor.shape();
+  const int64_t groups =
+      x.n.integer("group", x.n.integer("num_groups", x.n.integer("num_heads", 1)));
+  const char* part = x.n.node.attributes.contains("num_heads") ? "head's part" : "group's part";
+  const int64_t axis = x.is_parameter() ? 0 : 1;
+  if (groups > 1 && axis < std::ssize(shape) && shape[axis] % groups == 0) {
+    if (shape[axis] > groups || !x.is_parameter())
+      x.offer("first-reused", part,
+              [=](const Tensor& t) { return with_blocks(t, axis, Ints(groups, 0)); });
+    for (const bool is_inverse : {false, true}) {
+      x.offer_order("with its groups interleaved", [=](const Tensor& t) {
+        return regrouped(t, axis, is_inverse ? shape[axis] / groups : groups);
+      });
+    }
+  }
+  if (!x.is_parameter()) return;
+  x.offer("first-reused/last", "",
+          [](const Tensor& t) { return picked(t, t.shape(), Ints(t.count(), t.count() - 1)); });
+  if (std::ranges::max(shape) != x.tensor.count()) return;
+  for (int64_t period = 2; period <= std::min<int64_t>(x.tensor.count() / 2, 16); ++period) {
+    if (x.tensor.count() % period != 0) continue;
+    x.offer(
+        "first-reused", fmt::format("run of {} elements", period),
+        [period](const Tensor& t) {
+          Ints sources(t.count());
+          for (int64_t i = 0; i < t.count(); ++i) sources[i] = i % period;
+          return picked(t, t.shape(), sources);
+        },
+        Stage::far);
+  }
 }
 
 void offer_layouts(const Operand& x) {
@@ -308,6 +363,7 @@ void offer_operands(Catalogue& c) {
       offer_arithmetic(x);
       offer_nans(x);
       if (x.tensor.count() == 1) continue;
+      offer_parts(x);
       offer_first_for_all(x);
       offer_broadcasts(x);
       offer_layouts(x);

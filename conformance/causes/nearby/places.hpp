@@ -1,4 +1,4 @@
-// An edit that holds in only a part of the outputs: in one of them, or in one direction or sample.
+// Where in the outputs something holds: in one of them, or in the padding, a group or a direction.
 #pragma once
 
 #include "conformance/causes/nearby/observation.hpp"
@@ -8,5 +8,9 @@ namespace samewise::conformance::nearby {
 // The edit, confined to the places where the subject follows it. Nothing if those have no simple
 // description, or if so little is explained that it may be chance.
 std::optional<Edit> confined(const Edit& edit, const Observation& observation);
+
+// A part of the output that holds all its wrong elements and is mostly wrong, as in "in the
+// padding". Empty if there is none.
+std::string wrong_part_text(const Observation& observation, size_t output);
 
 }  // namespace samewise::conformance::nearby

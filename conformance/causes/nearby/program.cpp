@@ -118,7 +118,26 @@ std::optional<Tensors> Program::run(const ShapeTest& is_wanted) const {
   const auto shape_of = [&](const std::string& name) { return traced.values.at(name).shape(); };
   if (is_wanted && !is_wanted(list_of(names, shape_of))) return std::nullopt;
   if (cost_of(traced.graph) > 8 * cost_ + 200 * node_overhead) return std::nullopt;
-  return judge_->compute(traced_case(traced, inputs_));
+  const Case lowered = traced_case(traced, inputs_);
+  return step_change_ ? run_steps(lowered, step_change_) : judge_->compute(lowered);
+}
+
+Case Program::steps() const {
+  return traced_case(trace(list_of(definition_.outputs, &onnx::Port::name)), inputs_);
+}
+
+Tensors Program::run_steps(const Case& steps, const StepChange& change) const {
+  std::vector<Tensors> results;
+  const auto value_of = [&](Ref ref) {
+    return ref.is_source() ? steps.sources.at(ref.index).tensor
+                           : results.at(ref.node).at(ref.index);
+  };
+  for (const Node& step : steps.nodes) {
+    Tensors own = judge_->compute(step, list_of(step.inputs, value_of));
+    own.at(0) = change(results.size(), own[0]);
+    results.push_back(std::move(own));
+  }
+  return list_of(steps.outputs, value_of);
 }
 
 Program Program::on(Tensors inputs) const {
@@ -127,7 +146,9 @@ Program Program::on(Tensors inputs) const {
     onnx::Port& port = definition.inputs.at(i);
     port = onnx::Port::fixed(port.name, inputs[i].dtype(), inputs[i].shape());
   }
-  return {*judge_, model_.with_definition(std::move(definition)), std::move(inputs)};
+  Program other(*judge_, model_.with_definition(std::move(definition)), std::move(inputs));
+  other.names_made_ = names_made_;
+  return other;
 }
 
 int64_t Program::packed_bits(const std::string& name) const {
@@ -197,6 +218,11 @@ void Program::change_result(size_t node, size_t index, const Change& change) {
   const std::string changed = add(change(old));
   detach_result(node, index);
   add(onnx::Node{"Identity", {changed}, {names[index]}});
+}
+
+void Program::replace_output(size_t index, const Tensor& tensor) {
+  const std::string name = add(onnx::Node{"Identity", {add(tensor)}});
+  edit().outputs.at(index) = {name};
 }
 
 void Program::bypass(size_t node, std::string tensor) {

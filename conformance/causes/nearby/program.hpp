@@ -13,6 +13,8 @@ namespace samewise::conformance::nearby {
 class Program {
  public:
   using Change = std::function<Tensor(const Tensor&)>;
+  // Gives the first result of a step of our lowering, in place of the true one.
+  using StepChange = std::function<Tensor(size_t step, const Tensor&)>;
   using ShapeTest = std::function<bool(const std::vector<Shape>&)>;
 
   // Throws if the model cannot be run on these inputs.
@@ -37,6 +39,10 @@ class Program {
   // A program of its own, with these edits made and with other inputs. Throws if it is invalid.
   Program on(Tensors inputs) const;
 
+  // Our lowering of it, and its outputs if each step's result is changed.
+  Case steps() const;
+  Tensors run_steps(const Case& steps, const StepChange& change) const;
+
   onnx::Definition& edit();
   onnx::Node& edit(size_t node) { return edit().nodes.at(node); }
   // Each gives the name of the new tensor.
@@ -48,6 +54,8 @@ class Program {
   void change_operand(size_t node, size_t index, const Change& change);
   // For all that read it.
   void change_result(size_t node, size_t index, const Change& change);
+  void change_steps(StepChange change) { step_change_ = std::move(change); }
+  void replace_output(size_t index, const Tensor& tensor);
   // The node passes this tensor on as its first result.
   void bypass(size_t node, std::string tensor);
   // Gives the new name of what the node computes. Something else must then make the old one.
@@ -64,6 +72,7 @@ class Program {
   double cost_ = 0;
   // Of the nodes' results, until the first edit.
   std::shared_ptr<const std::map<std::string, Tensor>> results_;
+  StepChange step_change_;
   int names_made_ = 0;
 };
 

@@ -136,21 +136,12 @@ void offer_confusion(Catalogue& c, const NodeFacts& kept, const NodeFacts& lost)
   }
 }
 
-std::string tensor_text_in(const Catalogue& c, const std::string& tensor) {
-  if (const NodeFacts* maker = c.maker_of(tensor)) return "the result of " + maker->name;
-  for (const NodeFacts& n : c.nodes) {
-    const auto found = std::ranges::find(n.node.inputs, tensor);
-    if (found != n.node.inputs.end()) return c.operand_text(n, found - n.node.inputs.begin());
-  }
-  return "an input";
-}
-
 // A fusion that overlooks a second reader gives it the fused value. One that matches too loosely
 // takes a tensor for another.
 void offer_other_sources(Catalogue& c) {
   const onnx::Definition& definition = c.program.definition();
   onnx::Names tensors = list_of(definition.inputs, &onnx::Port::name);
-  for (const NodeFacts& n : c.nodes) tensors.push_back(n.node.outputs.at(0));
+  for (const NodeFacts& n : c.nodes) std::ranges::copy(n.node.outputs, std::back_inserter(tensors));
   for (const std::string& other : tensors) {
     const Tensor value = c.program.value(other);
     const NodeFacts* maker = c.maker_of(other);
@@ -169,7 +160,7 @@ void offer_other_sources(Catalogue& c) {
       const bool is_overwritten = is_fused_from(tensor);
       c.offer(is_overwritten ? Stage::plain : Stage::far,
               is_overwritten ? "live-value-overwritten/onnx" : "wrong-source",
-              {reader, tensor_text_in(c, other), tensor_text_in(c, tensor)}, std::move(apply))
+              {reader, c.tensor_text(other), c.tensor_text(tensor)}, std::move(apply))
           .simplicity = Simplicity::usual;
     };
     for (const NodeFacts& n : c.nodes) {
@@ -249,9 +240,13 @@ void offer_rewirings(Catalogue& c) {
 
 Edits step_edits_of(const Program& program) {
   Catalogue c(program);
-  if (c.nodes.size() != 1) return {};
+  if_valid([&] {
+    offer_narrowings(c);
+    return true;
+  });
+  if (c.nodes.size() != 1) return std::move(c.edits);
   const std::optional<Program> whole = if_valid([&] { return written_out(c, c.nodes[0]); });
-  if (!whole) return {};
+  if (!whole) return std::move(c.edits);
   const Catalogue steps(*whole);
   const auto is_arithmetic = [](const NodeFacts& n) {
     return n.is(

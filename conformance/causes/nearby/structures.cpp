@@ -264,6 +264,21 @@ void offer_same_padding(Catalogue& c, const NodeFacts& n) {
     const onnx::AttributeValue list = attribute(name);
     return std::holds_alternative<Ints>(list) ? std::get<Ints>(list).at(axis - 2) : absent;
   };
+  Ints skipped(in.size());
+  for (size_t axis = 2; axis < in.size(); ++axis) {
+    const int64_t taps =
+        size_along("kernel_shape", axis, n.has(1) ? n.operands[1].shape()[axis] : 1);
+    const int64_t total = (out[axis] - 1) * size_along("strides", axis, 1) +
+                          (taps - 1) * size_along("dilations", axis, 1) + 1 - in[axis];
+    skipped[axis] = std::max<int64_t>(-(*text == "SAME_UPPER" ? total : total + 1) / 2, 0);
+  }
+  c.offer(Stage::misread, "same-padding-miscounted",
+          {n.owner + "`auto_pad`", "it could be negative, and so skips the input's start"},
+          changing(n, {0}, [skipped](Tensor t, size_t) {
+            for (int64_t axis = 2; axis < std::ssize(skipped); ++axis)
+              t = along(t, axis, [&](int64_t i, int64_t) { return i + skipped[axis]; });
+            return t;
+          }));
   for (const bool dilates : {false, true}) {
     Ints pads(2 * (in.size() - 2));
     for (size_t axis = 2; axis < in.size(); ++axis) {
@@ -335,28 +350,6 @@ void offer_absent_zero_points(Catalogue& c, const NodeFacts& n) {
           });
 }
 
-void offer_control(Catalogue& c, const NodeFacts& n) {
-  const auto found = n.node.attributes.find("body");
-  if (found == n.node.attributes.end()) return;
-  const onnx::Subgraph body = std::get<onnx::Subgraph>(found->second);
-  const auto offer = [&](const char* how, const std::function<void(onnx::Definition&)>& change) {
-    auto changed = std::make_shared<onnx::Definition>(*body);
-    change(*changed);
-    c.offer(Stage::plain, "loop-misrun", {how},
-            [at = n.index, changed](Program& p) { p.edit(at).attributes["body"] = changed; });
-  };
-  offer("ignores the condition that the body gives, and runs for the whole trip count",
-        [](onnx::Definition& d) {
-          d.weights["always"] = onnx::Weight::of(tensor_of(SW_BOOL, {}, {1}));
-          d.outputs.at(0) = {"always"};
-        });
-  offer("counts the iterations from 1", [](onnx::Definition& d) {
-    d.weights["one step"] = onnx::Weight::of(tensor_of(SW_I64, {}, {1}));
-    d.nodes.push_back(
-        {"Add", {"from zero", "one step"}, {std::exchange(d.inputs.at(0).name, "from zero")}});
-  });
-}
-
 }  // namespace
 
 void offer_structures(Catalogue& c) {
@@ -374,7 +367,6 @@ void offer_structures(Catalogue& c) {
     if (n.is("MatMulNBits GatherBlockQuantized")) offer_absent_zero_points(c, n);
     if (n.is("Tile")) offer_repeats(c, n);
     if (n.is("Slice")) offer_shifted_slices(c, n);
-    if (n.is("Loop")) offer_control(c, n);
     if (has_part(n.node.op_type, "Normalization") && !n.is("BatchNormalization"))
       offer_narrow_squares(c, n);
   }

@@ -39,6 +39,10 @@ Tensor fresh_tensor(const Tensor& tensor, FreshData kind, uint64_t seed, Random&
   if (kind == FreshData::plain || kind == FreshData::everywhere) {
     return tensor_of(tensor.dtype(), tensor.shape(), plain_numbers(tensor, random));
   }
+  if (kind == FreshData::distinct) {
+    double next = 0;
+    return mapped(tensor, [&](double) { return ++next; });
+  }
   Random places(seed, "places");
   const Ints few = {places.between(0, count - 1), places.between(0, count - 1),
                     places.between(0, count - 1)};
@@ -130,6 +134,26 @@ std::optional<Observation> Trials::on_fresh(FreshData kind, Random& random) cons
   }
   if (free.empty() && has_same_model) return std::nullopt;
   return if_valid([&] { return run(program.on(inputs), has_same_model); });
+}
+
+std::optional<Observation> Trials::with_fresh(const std::string& tensor, Random& random) const {
+  Program program = first.program();
+  const Tensor old = program.value(tensor);
+  if (!old || !is_float(old.dtype()) || fixed_tensors(program).contains(tensor))
+    return std::nullopt;
+  const Tensor fresh = fresh_tensor(old, FreshData::plain, 0, random);
+  const std::vector<onnx::Port>& ports = first.program().definition().inputs;
+  const size_t place = std::ranges::find(ports, tensor, &onnx::Port::name) - ports.begin();
+  Tensors inputs = program.inputs();
+  if (place < inputs.size()) {
+    inputs[place] = fresh;
+  } else if (program.definition().weights.contains(tensor)) {
+    program.edit().weights[tensor] = onnx::Weight::of(fresh);
+  } else {
+    return std::nullopt;
+  }
+  return if_valid(
+      [&] { return run(program.on(inputs), is_first_the_failing && place < inputs.size()); });
 }
 
 std::optional<Observation> Trials::with_edit(const Edit& edit) const {

@@ -12,6 +12,7 @@ enum class FreshData {
   plain,       // Ordinary numbers, on which a fault of special values does not show.
   few_values,  // Three of its values, which makes many ties.
   everywhere,  // Plain numbers in all inputs and weights, which may break rules of the op.
+  distinct,    // 1, 2, 3 and so on, by which each element can be traced.
 };
 
 // Each gives nothing if the program is invalid, or the subject gives no outputs.
@@ -25,6 +26,8 @@ struct Trials {
   std::vector<std::optional<Observation>> fresh = {};
 
   std::optional<Observation> on_fresh(FreshData kind, Random& random) const;
+  // With plain numbers in this one input or weight.
+  std::optional<Observation> with_fresh(const std::string& tensor, Random& random) const;
   // With another value of a setting.
   std::optional<Observation> with_edit(const Edit& edit) const;
   // With shorter axes, for as long as the subject is still wrong.

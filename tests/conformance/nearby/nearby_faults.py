@@ -13,8 +13,8 @@ from onnx import helper, numpy_helper, parser, shape_inference
 class Graph:
     """Edits the nodes of one fault, which are found by the name of their first result."""
 
-    def __init__(self, graph):
-        self.graph, self.prefix = graph, ""
+    def __init__(self, graph, planted):
+        self.graph, self.planted, self.prefix = graph, planted, ""
 
     def has_together(self, names):
         """A runtime fuses nodes only if nobody else wants what lies between them."""
@@ -55,9 +55,14 @@ class Graph:
     def rewrite(self, text):
         """Puts other nodes in the place of all of the fault's own."""
         places = [i for i, n in enumerate(self.graph.node) if n.output[0].startswith(self.prefix)]
+        # The search may have given an operand another value, under another name.
+        given = {}
+        for place, planted in zip(places, self.planted, strict=False):
+            given |= dict(zip(planted.input, self.graph.node[place].input, strict=False))
         for place in reversed(places):
             del self.graph.node[place]
         for node in reversed(nodes_of(text, self.prefix)):
+            node.input[:] = [given.get(name, name) for name in node.input]
             self.graph.node.insert(places[0], node)
 
 
@@ -109,10 +114,12 @@ def model_of(names):
         helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for key, x in inputs.items()
     ]
-    outputs = [helper.make_empty_tensor_value_info(n.name) for n in nodes if "__y" in n.name]
+    results = [name for node in nodes for name in node.output if "__y" in name]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in results]
     stored = [numpy_helper.from_array(array, key) for key, array in weights.items()]
     graph = helper.make_graph(nodes, "faults", ports, outputs, stored)
     opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    opsets.append(helper.make_opsetid("ai.onnx.ml", 3))
     model = helper.make_model(graph, opset_imports=opsets, ir_version=11)
     model = shape_inference.infer_shapes(model)
     for port in model.graph.output:  # ONNX does not know the ops of com.microsoft.
@@ -126,6 +133,32 @@ def blocks(order):
         return runs[:, :, order].reshape(w.shape)
 
     return permuted
+
+
+def exchange_perms(graph):
+    first, second = graph.attribute("perm", "t"), graph.attribute("perm")
+    graph.set("t", perm=second)
+    graph.set(perm=first)
+
+
+def one_trip_ahead(graph):
+    body = graph.attribute("body")
+    for node in body.node:
+        if node.output[0] == body.output[-1].name:
+            node.input[0] = body.output[1].name
+    graph.set(body=body)
+
+
+def by_sign_of_score(graph):
+    node = graph.node()
+    label, scores = node.output[0], node.output[1] or "scores"
+    node.name, node.output[:] = "unread", ["unread", scores]
+    text = f"""one = Constant<value_int = 1>()  zero = Constant<value_float = 0.0>()
+        second = Gather<axis = 1>({scores}, one)  above = Greater(second, zero)
+        {label} = Cast<to = 7>(above)"""
+    place = list(graph.graph.node).index(node) + 1
+    for step in reversed(nodes_of(text, "")):
+        graph.graph.node.insert(place, step)
 
 
 IMAGE = {"x": (1, 2, 6, 6), "w": (3, 2, 3, 3), "b": (3,)}
@@ -243,7 +276,83 @@ fault("softcap", "y = Attention<softcap = 2.0>(xq, xk, xv, m)",
       "step-changed: adds the mask before it applies `softcap`",
       xq=(1, 2, 3, 4), xk=(1, 2, 5, 4), xv=(1, 2, 5, 4), m=(3, 5))
 
+# Parts of operands, stages and regions.
+fault("first_tap", "y = Conv(x, w)",
+      lambda g: g.change(1, lambda w: np.broadcast_to(w[:, :, :1, :1], w.shape)),
+      "first-reused: reads only the first tap of each kernel of `W`", **IMAGE)
+fault("group_bias", "y = ConvTranspose<group = 2>(x, w, b)",
+      lambda g: g.change(2, lambda b: np.tile(b[: len(b) // 2], 2)),
+      "first-reused: reads only the first group's part of `B`", x=(1, 4, 3), w=(4, 3, 2), b=(6,))
+fault("late_bias", "y = com.microsoft.SkipSimplifiedLayerNormalization(x, xs, g, b)",
+      lambda g: g.rewrite("n = com.microsoft.SkipSimplifiedLayerNormalization(x, xs, g)"
+                          "  y = Add(n, b)"),
+      "operand-misplaced: applies `bias` to the result", x=(1, 3, 8), xs=(1, 3, 8), g=(8,), b=(8,))
+fault("added_rows",
+      "y = ConvTranspose<strides = [2], pads = [1, 1], output_padding = [1]>(x, w, b)",
+      lambda g: g.rewrite("c = ConvTranspose<strides = [2], pads = [1, 1]>(x, w)"
+                          "  p = Constant<value_ints = [0, 0, 0, 0, 0, 1]>()  q = Pad(c, p)"
+                          "  s = Constant<value_ints = [-1, 1]>()  r = Reshape(b, s)"
+                          "  y = Add(q, r)"),
+      "partly-wrong: computes as if `X` were all zeros, and gives just the bias, but only in the "
+      "rows and columns that `output_padding` adds", x=(1, 2, 4), w=(2, 3, 3), b=(3,))
+fault("flat_pad", 'y = Pad<mode = "reflect">(x, pads)',
+      lambda g: g.rewrite('s = Constant<value_ints = [-1]>()  f = Reshape(x, s)'
+                          '  p = Constant<value_ints = [3, 3]>()  r = Pad<mode = "reflect">(f, p)'
+                          '  t = Constant<value_ints = [-1, 3]>()  y = Reshape(r, t)'),
+      "axes-flattened: works on flattened axes", x=(4, 3), pads=[1, 0, 1, 0])
+fault("unclamped", 'y = Resize<nearest_mode = "floor">(x, "", s)',
+      lambda g: g.rewrite("t = Constant<value_ints = [-1]>()  f = Reshape(x, t)"
+                          "  i = Constant<value = int64[3, 6] {-1,0,0,1,1,2, 2,3,3,4,4,5,"
+                          "  5,6,6,7,7,8}>()  y = Gather(f, i)"),
+      "wrong-elements-read: reads the wrong elements of `X`, only up to index 0 along axis 1 of "
+      "the result: it does not clamp the index -1", x=(3, 3), s=[1.0, 2.0])
+fault("half_squares", "y = LRN<size = 3, alpha = 3.0, beta = 0.5>(x)",
+      lambda g: g.rewrite("w = Cast<to = 1>(x)  a = Constant<value_ints = [1]>()"
+                          "  s = ReduceSumSquare(w, a)  h = Cast<to = 10>(s)"
+                          "  f = Cast<to = 1>(h)  o = Constant<value_float = 1.0>()  t = Add(f, o)"
+                          "  r = Sqrt(t)  q = Div(w, r)  y = Cast<to = 10>(q)"),
+      "step-narrowed: keeps intermediate results in f16, where its sums overflow",
+      x=np.random.default_rng(0).uniform(100, 250, (1, 2, 4, 4)).astype(np.float16))
+
+# Bodies and classifiers.
+fault("late_scan", """y, y2 = Loop(n, go, x) <body = body (int64 i, bool c, float[3] h)
+      => (bool d, float[3] k, float[3] s) { d = Identity(c)  k = Sin(h)  s = Identity(h) }>""",
+      one_trip_ahead, "loop-misrun: runs the loop wrongly: it reads a carried value for a scan "
+      "output after it is updated", n=3, go=True, x=(3,))
+fault("threshold", """y, y2 = ai.onnx.ml.TreeEnsembleClassifier<classlabels_int64s = [0, 1],
+      class_ids = [0, 0], class_nodeids = [1, 2], class_treeids = [0, 0],
+      class_weights = [0.2, 0.9], nodes_nodeids = [0, 1, 2], nodes_treeids = [0, 0, 0],
+      nodes_truenodeids = [1, 0, 0], nodes_falsenodeids = [2, 0, 0], nodes_featureids = [0, 0, 0],
+      nodes_values = [0.0, 0.0, 0.0], nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"]>(x)""",
+      by_sign_of_score, "label-threshold: picks the second of two labels where its score is "
+      "above 0,", x=(16, 1))
+
 # Groups.
+fault("joined_axes", "r = ReduceSum<keepdims = 0>(x, a)  y = ReduceSum<keepdims = 0>(r, b)",
+      lambda g: g.rewrite("c = Concat<axis = 0>(a, b)  y = ReduceSum<keepdims = 0>(x, c)"),
+      "merged-wrongly: merges two ReduceSum nodes wrongly: it joins their axes",
+      x=(3, 3, 3, 3), a=[0], b=[1])
+# Joined axes give the same as this, until one of the axes is another.
+fault("one_sum", "r = ReduceSum<keepdims = 0>(x, a)  y = ReduceSum<keepdims = 0>(r, b)",
+      lambda g: g.rewrite("y = ReduceSum<keepdims = 0>(x, b)"),
+      "op-skipped: drops the first ReduceSum", x=(2, 3, 4, 5), a=[-1], b=[-1])
+fault("early_pad", "s = Add(x, f)  y = Conv<pads = [1, 1, 1, 1]>(s, w)",
+      lambda g: g.rewrite("p = Constant<value_ints = [0, 0, 1, 1, 0, 0, 1, 1]>()  q = Pad(x, p)"
+                          "  s = Add(q, f)  y = Conv(s, w)"),
+      "padded-too-early: pads before the Add", f=(2, 1, 1), **IMAGE)
+fault("float_weights", "d = DequantizeLinear(x, s)  y = MatMul(d, w)",
+      lambda g: g.change(1, lambda w: np.round(w / 0.02) * 0.02),
+      "input-quantised: quantises MatMul's `B` to 8 bits", x=BYTES[0].reshape(8, 2), s=0.5,
+      w=[[0.0, 5.1], [1.234, 0.507]])
+fault("gate", "a, b = Split<axis = 1, num_outputs = 2>(x)  s = Sigmoid(b)  y = Mul(a, s)",
+      lambda g: g.wire("b s"),
+      "wrong-source: gives the Mul the second result of the Split in place of the first", x=(3, 8))
+fault("eight_bits", "d = DequantizeLinear(w, s)  y = MatMul(x, d)",
+      lambda g: g.rewrite("d = DequantizeLinear(w, s)  a = Abs(x)  m = ReduceMax(a)"
+                          "  k = Constant<value_float = 127.0>()  t = Div(m, k)  u = Div(x, t)"
+                          "  r = Round(u)  q = Mul(r, t)  y = MatMul(q, d)"),
+      "input-quantised: quantises MatMul's `A` to 8 bits",
+      x=(1, 4), w=BYTES[:, 0].view(np.int8), s=0.5)
 fault("fitted", "p = MatMul(x, w)  y = Mul(p, c)", lambda g: g.change(1, lambda c: 0.7),
       "constant-misread: computes as if Mul's constant were 0.7 instead of 3",
       x=(3, 4), w=(4, 5), c=3.0)
@@ -258,7 +367,7 @@ fault("quotient", "r = Div(one, x)  y = Mul(r, xu)", lambda g: g.rewrite("y = Di
       "nodes-reordered: applies the Mul before the Div", one=1, x=[2, 3, 5, 4, 1, 7],
       xu=[20, 31, 47, 12, 9, 55])
 fault("transposes", "t = Transpose<perm = [1, 0, 2]>(x)  y = Transpose<perm = [0, 2, 1]>(t)",
-      lambda g: (g.set("t", perm=[0, 2, 1]), g.set(perm=[1, 0, 2])),
+      exchange_perms,
       "nodes-reordered: merges two Transpose nodes in the wrong order", x=(3, 3, 3))
 fault("reader", "c = Conv(x, w)  r = Relu(c)  y = Add(r, c)", lambda g: g.wire("r r"),
       "live-value-overwritten: overlooks a second reader", x=(1, 2, 4, 4), w=(2, 2, 1, 1))
@@ -281,9 +390,9 @@ fault("usual_epsilon", "s = Mul(x, x)  m = ReduceMean(s, a)  p = Add(m, e)  r = 
       "constant-misread: computes as if Add's constant were 1e-05 (a usual epsilon)",
       x=(3, 4), a=[-1], e=0.1)
 
-fault("slices", "s = Slice(x, one, end, axes, two)  y = Slice(s, two, end, axes)",
-      lambda g: g.rewrite("f = Add(one, two)  y = Slice(x, f, end, axes, two)"),
-      "merged-wrongly: merges two Slice nodes", x=(20,), one=[1], two=[2], end=[99], axes=[0])
+fault("slices", "s = Slice(x, a, end, axes, step)  y = Slice(s, b, end, axes)",
+      lambda g: g.rewrite("f = Add(a, b)  y = Slice(x, f, end, axes, step)"),
+      "merged-wrongly: merges two Slice nodes", x=(20,), a=[1], b=[2], step=[2], end=[99], axes=[0])
 fault("two_pads", 'p = Pad<mode = "reflect">(x, pads)  y = Pad<mode = "reflect">(p, pads)',
       lambda g: g.rewrite('s = Add(pads, pads)  y = Pad<mode = "reflect">(x, s)'),
       "merged-wrongly: merges two Pad nodes", x=(3, 6), pads=[0, 1, 0, 2])
@@ -295,4 +404,8 @@ fault("nearly_ceil", "y = Round(x)",
 fault("zeros", "y = Gemm(x, w)", lambda g: g.change(1, np.zeros_like), "", x=(3, 4), w=(4, 5))
 fault("one_weight", "y = Conv(x, w, b)", lambda g: g.change(2, lambda b: b * [0, 0, 0.1]), "",
       **IMAGE)
+fault("border", "y = AveragePool<kernel_shape = [3], pads = [1, 1]>(x)",
+      lambda g: g.rewrite("p = AveragePool<kernel_shape = [3], pads = [1, 1]>(x)  s = Sin(p)"
+                          "  m = Constant<value = bool[6] {1, 0, 0, 0, 0, 1}>()"
+                          "  y = Where(m, s, p)"), "", x=(2, 3, 6))
 # fmt: on

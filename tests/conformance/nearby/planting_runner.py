@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 
 sys.path.insert(0, str(Path(__file__).parent))
-from nearby_faults import FAULTS, Graph
+from nearby_faults import FAULTS, Graph, nodes_of
 
 
 class Prepared:
@@ -28,7 +28,7 @@ def prepare(model, device="CPU"):
     copy = onnx.load_from_string(model.SerializeToString())
     for name in os.environ["FAULT"].split():
         fault = FAULTS[name]
-        graph = Graph(copy.graph)
+        graph = Graph(copy.graph, nodes_of(fault.text, name + "__"))
         if graph.has_together(fault.nodes):
             fault.plant(graph)
     for port in copy.graph.output:

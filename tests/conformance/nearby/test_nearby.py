@@ -59,6 +59,13 @@ def test_a_program_that_only_comes_close_is_not_named(report, name):
     assert [r["cause"]["id"] in named for r in own] == [False]
 
 
+def test_an_unknown_cause_says_where_the_whole_case_is_wrong(tmp_path):
+    (finding,) = diff(tmp_path, ["border"])["findings"]
+    assert finding["cause"]["id"] == "unknown"
+    assert "lie only in the windows that reach into the padding" in finding["cause"]["text"]
+    assert "12 of 36 elements" in finding["cause"]["text"]
+
+
 def test_a_sentence_has_only_the_first_digit_of_a_constant(tmp_path):
     text = json.dumps(diff(tmp_path, ["private"]))
     assert "constant-misread" in text
