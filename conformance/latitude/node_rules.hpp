@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conformance/latitude/lowered_model.hpp"
+#include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
 
