@@ -1,8 +1,8 @@
 // What ONNX allows one node beyond the bounds of our lowering of it.
 #pragma once
 
-#include "conformance/latitude/lowered_model.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/latitude/lowered_model.hpp"
 
 namespace samewise::conformance {
 

@@ -149,11 +149,15 @@ void offer_dropped_pairs(Catalogue& c, const NodeFacts& last) {
 }  // namespace
 
 void offer_omissions(Catalogue& c) {
+  // Without the first of two Casts the second does nothing, so the pair says it better.
+  for (const NodeFacts& n : c.nodes) {
+    if (n.is("Cast")) offer_dropped_pairs(c, n);
+  }
   for (const NodeFacts& n : c.nodes) {
     offer_ignored_attributes(c, n);
     offer_ignored_operands(c, n);
     offer_dropped_node(c, n);
-    offer_dropped_pairs(c, n);
+    if (!n.is("Cast")) offer_dropped_pairs(c, n);
   }
 }
 

@@ -141,6 +141,10 @@ def exchange_perms(graph):
     graph.set(perm=first)
 
 
+def skip_first_node(graph):
+    graph.node().input[0] = graph.prefix + "x"
+
+
 def one_trip_ahead(graph):
     body = graph.attribute("body")
     for node in body.node:
@@ -248,6 +252,11 @@ fault("same_5", 'y = Conv<auto_pad = "SAME_UPPER", strides = [4]>(x, w)',
       lambda g: g.set(auto_pad=None, pads=[2, 2]),
       "same-padding-miscounted: works out the padding of `auto_pad` as if the strides were 1",
       x=(1, 2, 8), w=(3, 2, 5))
+fault("negative_pad", 'y = Conv<auto_pad = "SAME_UPPER", strides = [4]>(x, w)',
+      lambda g: g.rewrite("p = Constant<value_ints = [0, 0, -1, 0, 0, 0]>()  q = Pad(x, p)"
+                          "  y = Conv<strides = [4]>(q, w)"),
+      "same-padding-miscounted: works out the padding of `auto_pad` as if it could be negative",
+      x=(1, 2, 8), w=(3, 2, 1))
 fault("one_direction", 'y = RNN<hidden_size = 3, direction = "bidirectional">(x, w, r, b)',
       lambda g: g.change(3, lambda b: b * [[1], [0]]),
       "partly-wrong: ignores `B`, but only in the reverse direction",
@@ -308,11 +317,12 @@ fault("unclamped", 'y = Resize<nearest_mode = "floor">(x, "", s)',
       "the result: it does not clamp the index -1", x=(3, 3), s=[1.0, 2.0])
 fault("half_squares", "y = LRN<size = 3, alpha = 3.0, beta = 0.5>(x)",
       lambda g: g.rewrite("w = Cast<to = 1>(x)  a = Constant<value_ints = [1]>()"
-                          "  s = ReduceSumSquare(w, a)  h = Cast<to = 10>(s)"
+                          "  m = Mul(w, w)  n = Cast<to = 10>(m)  u = Cast<to = 1>(n)"
+                          "  s = ReduceSum(u, a)  h = Cast<to = 10>(s)"
                           "  f = Cast<to = 1>(h)  o = Constant<value_float = 1.0>()  t = Add(f, o)"
                           "  r = Sqrt(t)  q = Div(w, r)  y = Cast<to = 10>(q)"),
-      "step-narrowed: keeps intermediate results in f16, where its sums overflow",
-      x=np.random.default_rng(0).uniform(100, 250, (1, 2, 4, 4)).astype(np.float16))
+      "step-narrowed: keeps intermediate results in f16, where its squares and sums overflow",
+      x=np.random.default_rng(0).uniform(100, 300, (1, 2, 4, 4)).astype(np.float16))
 
 # Bodies and classifiers.
 fault("late_scan", """y, y2 = Loop(n, go, x) <body = body (int64 i, bool c, float[3] h)
@@ -334,7 +344,7 @@ fault("joined_axes", "r = ReduceSum<keepdims = 0>(x, a)  y = ReduceSum<keepdims 
       x=(3, 3, 3, 3), a=[0], b=[1])
 # Joined axes give the same as this, until one of the axes is another.
 fault("one_sum", "r = ReduceSum<keepdims = 0>(x, a)  y = ReduceSum<keepdims = 0>(r, b)",
-      lambda g: g.rewrite("y = ReduceSum<keepdims = 0>(x, b)"),
+      skip_first_node,
       "op-skipped: drops the first ReduceSum", x=(2, 3, 4, 5), a=[-1], b=[-1])
 fault("early_pad", "s = Add(x, f)  y = Conv<pads = [1, 1, 1, 1]>(s, w)",
       lambda g: g.rewrite("p = Constant<value_ints = [0, 0, 1, 1, 0, 0, 1, 1]>()  q = Pad(x, p)"
