@@ -343,9 +343,9 @@ fault("joined_axes", "r = ReduceSum<keepdims = 0>(x, a)  y = ReduceSum<keepdims 
       "merged-wrongly: merges two ReduceSum nodes wrongly: it joins their axes",
       x=(3, 3, 3, 3), a=[0], b=[1])
 # Joined axes give the same as this, until one of the axes is another.
-fault("one_sum", "r = ReduceSum<keepdims = 0>(x, a)  y = ReduceSum<keepdims = 0>(r, b)",
+fault("one_sum", "r = ReduceMean<keepdims = 0>(x, a)  y = ReduceMean<keepdims = 0>(r, b)",
       skip_first_node,
-      "op-skipped: drops the first ReduceSum", x=(2, 3, 4, 5), a=[-1], b=[-1])
+      "op-skipped: drops the first ReduceMean", x=(2, 3, 4, 5), a=[-1], b=[-1])
 fault("early_pad", "s = Add(x, f)  y = Conv<pads = [1, 1, 1, 1]>(s, w)",
       lambda g: g.rewrite("p = Constant<value_ints = [0, 0, 1, 1, 0, 0, 1, 1]>()  q = Pad(x, p)"
                           "  s = Add(q, f)  y = Conv(s, w)"),
