@@ -24,7 +24,7 @@ add_subdirectory(cases/onnx)
 add_subdirectory(subjects/workers)
 add_subdirectory(subjects/runners)
 
-# Only the judge and the making of data take time to run. The rest is long lists, slow to compile.
+# The judge and the making of data take most time to run. The rest is long, and slow to compile.
 file(GLOB sources CONFIGURE_DEPENDS judge/*.cpp)
 add_library(samewise_judge OBJECT ${sources} cases/data.cpp)
 set_target_properties(samewise_judge PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
@@ -32,6 +32,6 @@ target_include_directories(samewise_judge PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(samewise_judge PRIVATE samewise::samewise fmt::fmt)
 target_sources(samewise_conformance PRIVATE $<TARGET_OBJECTS:samewise_judge>)
 if(NOT SAMEWISE_SANITIZE)
-  target_compile_options(samewise_conformance PRIVATE -Og)
+  target_compile_options(samewise_conformance PRIVATE -O1)
   target_compile_options(samewise_judge PRIVATE -O2)
 endif()

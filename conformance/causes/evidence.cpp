@@ -251,6 +251,10 @@ Fit Evidence::fit_of(const Expectation& predicted, bool may_be_patchy) const {
 
 Fit Evidence::fit(const Rival& rival, int only_node) const {
   if (expectation_.has_own_algorithm) return {};
+  // A lowering with a loop costs hundreds of steps to follow, and nearby programs cover it.
+  const auto is_loop = [](const Node& node) { return !node.bodies.empty(); };
+  if (is_lowering() && case_.nodes.size() > 12 && std::ranges::any_of(case_.nodes, is_loop))
+    return {};
   // Each step that is tried costs a pass over all of them, so a long lowering gets its last few.
   const bool is_long = has_model(case_) && case_.nodes.size() > 12;
   int tries = !is_long ? INT_MAX : case_.nodes.size() > 32 ? 3 : 6;

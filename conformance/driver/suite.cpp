@@ -23,8 +23,8 @@ constexpr int most_crashes = 24;
 // One subject's results, as it runs the recipes.
 class SubjectRun {
  public:
-  SubjectRun(const Judge& judge, Subject& subject, uint64_t seed)
-      : judge_(judge), subject_(subject), causes_(judge, subject, seed) {}
+  SubjectRun(const Judge& judge, const Judge& of_trials, Subject& subject, uint64_t seed)
+      : judge_(judge), subject_(subject), causes_(of_trials, subject, seed) {}
 
   // The subject is then running, unless it is to skip the recipe.
   void begin(const Recipe& recipe) {
@@ -151,9 +151,11 @@ void run_recipes(const Judge& judge, std::vector<SubjectRun>& runs, const Recipe
 
 void run_suite(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
                const Recipes& recipes, Report& report, const Progress& progress) {
+  // The search for causes runs small cases, between which idle threads would spin.
+  const Judge of_trials = judge.on_one_thread();
   std::vector<SubjectRun> runs;
   runs.reserve(subjects.size());
-  for (const auto& subject : subjects) runs.emplace_back(judge, *subject, report.seed);
+  for (const auto& subject : subjects) runs.emplace_back(judge, of_trials, *subject, report.seed);
   try {
     run_recipes(judge, runs, recipes, report.seed, progress);
   } catch (const Interrupted&) {

@@ -98,7 +98,7 @@ def test_a_log_sum_exp_that_overflows_is_named_for_that(findings, others):
     assert "ReduceLogSumExp(" in text
 
 
-def test_a_softmax_of_an_unrounded_sum_is_not_said_to_accumulate_in_f16(findings):
+def test_a_softmax_of_an_unrounded_sum_is_within_a_runners_bounds(findings):
     a, b = np.random.default_rng(0).normal(0, 3, (2, 8, 64)).astype("f2")
     found, _ = findings(
         "(float16[8, 64] a, float16[8, 64] b) => (float16[8, 64] y)"
@@ -109,4 +109,4 @@ def test_a_softmax_of_an_unrounded_sum_is_not_said_to_accumulate_in_f16(findings
             "Add Softmax": "(e := np.exp(f64(x) + inputs[1])) / e.sum(-1, keepdims=True)",
         },
     )
-    assert found == [("open", "intermediates-kept-wide")]
+    assert found == []

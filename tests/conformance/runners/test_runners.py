@@ -95,6 +95,12 @@ def test_every_model_that_a_runner_gets_passes_the_onnx_checker(tmp_path):
     _, report = conform(tmp_path, runner)
     assert sum(result["reason"] == "checked" for result in report["results"]) > 1000
     assert verdicts(report) == set()
+    refused = {r["case"].split("/")[2] for r in report["results"] if "checker" in r["reason"]}
+    # The first is ONNX Runtime's; the checker fails on ONNX's own body of the second.
+    assert {name.split("-")[0] for name in refused} == {
+        "SimplifiedLayerNormalization",
+        "MeanVarianceNormalization",
+    }
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,10 @@ class Runner:
     def sorted_error(
         self, error: Exception, model: onnx.ModelProto, options: Options, is_loading: bool
     ) -> Exception:
+        # It lacks ONNX Runtime's own ops, and stumbles on some of ONNX's function bodies.
+        checker_errors = onnx.checker.ValidationError, onnx.shape_inference.InferenceError
+        if isinstance(error, checker_errors) and rewrite_checks.problem_of(model):
+            return NotImplementedError(f"ONNX's checker refuses the model: {error}")
         if isinstance(error, NotImplementedError) or not hasattr(self.module, "verdict_on"):
             return error
         verdict: Exception = self.module.verdict_on(error, model, options, is_loading)

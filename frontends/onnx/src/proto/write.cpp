@@ -113,7 +113,13 @@ void add_opset_import(pb::ModelProto& model, const std::string& domain, int64_t 
 
 std::string serialize(const Definition& definition) {
   pb::ModelProto model;
-  model.set_ir_version(ir_version_for(definition.opset));
+  // Ops of other domains read packed weights in any opset.
+  int64_t opset_of_types = definition.opset;
+  for (const auto& [name, weight] : definition.weights) {
+    if (const int64_t bits = packed_bits(weight))
+      opset_of_types = std::max<int64_t>(opset_of_types, bits == 4 ? 21 : 25);
+  }
+  model.set_ir_version(ir_version_for(opset_of_types));
   model.set_producer_name("samewise");
   model.set_producer_version(sw_version());
   add_opset_import(model, "", definition.opset);
