@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "conformance/driver/interruption.hpp"
+#include "conformance/driver/lanes.hpp"
 #include "conformance/driver/shards.hpp"
 #include "conformance/reports/baseline.hpp"
 #include "conformance/reports/repro.hpp"
@@ -131,17 +132,21 @@ Report conform(const Context& context, const Request& request, const Selection& 
     recipes = shard_of(std::move(recipes), *report.shard);
   }
   const bool is_chosen = !selection.ops.empty() || !selection.case_id.empty();
-  const auto run = [&](const Judge& judge, Subjects& subjects, Report& filled) {
+  const auto run = [&](const Judge& judge, Subjects& subjects, Recipes own, Report& filled,
+                       const Progress& progress) {
     const auto given_fewer = std::ranges::stable_partition(
         subjects, [&](const auto& subject) { return is_chosen || !is_optimiser(*subject); });
     if (given_fewer.size() < subjects.size()) {
-      run_suite(judge, {subjects.begin(), given_fewer.begin()}, recipes, filled, request.progress);
+      run_suite(judge, {subjects.begin(), given_fewer.begin()}, own, filled, progress);
     }
     if (given_fewer.empty()) return;
-    std::erase_if(recipes, std::not_fn(may_be_rewritten));
-    run_suite(judge, given_fewer, recipes, filled, request.progress);
+    std::erase_if(own, std::not_fn(may_be_rewritten));
+    run_suite(judge, given_fewer, own, filled, progress);
   };
-  return run_request(context, request, std::move(report), run);
+  return run_request(context, request, std::move(report),
+                     [&](const Judge& judge, Subjects& subjects, Report& filled) {
+                       run_in_lanes(context, request, judge, subjects, recipes, filled, run);
+                     });
 }
 
 Report diff(const Context& context, const Request& request, const onnx::Model& model,

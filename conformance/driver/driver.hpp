@@ -21,6 +21,7 @@ struct Request {
   Progress progress = {};
   std::function<void(const std::string&)> note = {};  // Told of a plugin that is left out.
   // See InterruptionWatch. The report then has the results so far, and says that it is cut short.
+  // Several threads may call it.
   std::function<bool()> is_interrupted = {};
 };
 

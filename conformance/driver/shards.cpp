@@ -181,6 +181,14 @@ void join_findings(Report& report) {
   report.findings = std::move(joined);
 }
 
+// Of a report whose results are in order.
+void join_parts(Report& report) {
+  join_findings(report);
+  rank_by_harm(report);
+  std::ranges::sort(report.notes);
+  report.notes.erase(std::ranges::unique(report.notes).begin(), report.notes.end());
+}
+
 }  // namespace
 
 Shard shard_named(std::string_view text) {
@@ -228,6 +236,20 @@ std::string digest_of(const Recipes& recipes) {
   return fmt::format("{:016x}", digest);
 }
 
+void add_shard(Report& report, Report shard, const Recipes& recipes) {
+  report.interrupted = report.interrupted || shard.interrupted;
+  std::ranges::move(shard.results, std::back_inserter(report.results));
+  std::ranges::move(shard.findings, std::back_inserter(report.findings));
+  std::ranges::move(shard.notes, std::back_inserter(report.notes));
+  std::map<std::string_view, size_t> places;
+  for (const Recipe& recipe : recipes) places.emplace(recipe.id, places.size());
+  std::ranges::sort(report.results, {}, [&](const Result& r) {
+    return std::pair(std::ranges::find(report.subjects, r.backend, &SubjectInfo::name),
+                     places.at(r.case_id));
+  });
+  join_parts(report);
+}
+
 Report merge(Parts parts, bool strict, const std::string& baseline) {
   if (parts.empty()) refuse_merge("there is no report");
   for (const LabelledReport& part : parts) check_same_run(parts[0], part);
@@ -264,10 +286,7 @@ Report merge(Parts parts, bool strict, const std::string& baseline) {
     std::ranges::stable_sort(merged.results, {},
                              [&](const Result& r) { return order(r.backend, r.case_id); });
   }
-  join_findings(merged);
-  rank_by_harm(merged);
-  std::ranges::sort(merged.notes);
-  merged.notes.erase(std::ranges::unique(merged.notes).begin(), merged.notes.end());
+  join_parts(merged);
   const auto is_default = [](const LabelledReport& part) {
     return part.report.shard && part.report.shard->has_default_subjects;
   };

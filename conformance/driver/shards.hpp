@@ -14,6 +14,9 @@ Recipes shard_of(Recipes recipes, const Shard& shard);
 // Equal for equal lists of cases.
 std::string digest_of(const Recipes& recipes);
 
+// Adds the results of a further shard of these recipes, which copies of the same subjects ran.
+void add_shard(Report& report, Report shard, const Recipes& recipes);
+
 struct LabelledReport {
   std::string label;  // For errors.
   Report report;

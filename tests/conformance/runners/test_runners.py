@@ -175,3 +175,17 @@ def test_a_worker_that_dies_leaves_no_registration_of_llvms_openmp(tmp_path):
     assert verdicts(report) == {"crash"}
     paths = (tmp_path / "paths").read_text().split()
     assert paths and not any(map(os.path.exists, paths))
+
+
+def test_two_copies_of_a_runner_give_the_report_of_one(tmp_path):
+    flags = "--ops", "add,sub,mul,reduce,select"
+    reports = [conform(tmp_path, "onnxruntime", *flags, "--threads", n)[1] for n in "12"]
+    assert len(reports[0]["results"]) > 1000 and reports[0]["findings"]
+    one, two = (
+        (
+            [(result["case"], result["verdict"]) for result in report["results"]],
+            [(finding["cause"]["id"], finding["cases"]) for finding in report["findings"]],
+        )
+        for report in reports
+    )
+    assert one == two
