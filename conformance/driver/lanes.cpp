@@ -53,7 +53,13 @@ void run_in_lanes(const Context& context, const Request& request, const Judge& j
     for (uint32_t index = 2; index <= count; ++index)
       lanes.push_back(std::async(std::launch::async, run_lane, index, report));
     run(judge.on_one_thread(), subjects, shard_of(recipes, {1, count}), report, request.progress);
-    for (std::future<Report>& lane : lanes) add_shard(report, lane.get(), recipes);
+    for (std::future<Report>& lane : lanes) {
+      // Python sees a signal on this thread alone.
+      while (lane.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+        if (is_interrupted()) stop.request_stop();
+      }
+      add_shard(report, lane.get(), recipes);
+    }
   } catch (...) {
     stop.request_stop();  // The futures wait for their lanes.
     throw;
