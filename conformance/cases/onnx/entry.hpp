@@ -28,6 +28,7 @@ struct Choice {
   std::string name;
   std::vector<Option> options;  // The first is the base.
   bool is_attribute = false;
+  bool is_context = false;  // Its only cases are those of `Entry::contexts`.
 };
 
 // One value of one choice, by their places in the entry.
@@ -107,6 +108,7 @@ struct Entry {
   // The generator fills these in.
   std::vector<onnx::OpVersion> versions = {};
   std::map<std::string, Place> optional_places = {};
+  std::vector<Picks> contexts = {};
 
   bool is_seed() const { return !op_type.empty(); }
   // With its domain: "com.microsoft.Gelu".

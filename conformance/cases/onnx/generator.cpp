@@ -239,8 +239,9 @@ class ChoiceGenerator {
         !entry_->is_seed() || (!entry_->versions.empty() && entry_->versions[0].first_opset <= 27);
     if (has_types) {
       for (const char* type : {"int32", "int64", "uint8"}) options.push_back(plain_option(type));
-      for (const char* type : {"double", "int8"})
-        options.push_back(plain_option(type, Level::full));
+      const bool is_mixed = has(entry_->asked_for, "typed_mixes");
+      options.push_back(plain_option("double", is_mixed ? Level::quick : Level::full));
+      options.push_back(plain_option("int8", Level::full));
     }
     add("T", options);
   }

@@ -11,6 +11,7 @@ constexpr size_t most_picks_of_a_seed = 5;
 constexpr size_t most_picks_of_a_pattern = 3;
 constexpr size_t values_per_mix_of_a_seed = 3;
 constexpr size_t values_per_mix_of_a_pattern = 10;
+constexpr size_t values_per_wide_mix = 16;
 
 class Mixer {
  public:
@@ -43,6 +44,8 @@ class Mixer {
     const size_t further =
         own_values_ / (entry_.is_seed() ? values_per_mix_of_a_seed : values_per_mix_of_a_pattern);
     for (size_t i = 0; i < further; ++i) add({values_[engine_() % values_.size()]}, {});
+    if (!entry_.is_seed()) add_wide_mixes();
+    if (has(entry_.asked_for, "typed_mixes")) add_typed_mixes();
     return std::move(mixes_);
   }
 
@@ -53,10 +56,40 @@ class Mixer {
     for (size_t i = list.size(); i > 1; --i) std::swap(list[i - 1], list[engine_() % i]);
   }
 
+  // A weight that is an input stops most rewrites.
+  void add_wide_mixes() {
+    std::erase_if(values_,
+                  [&](Pick pick) { return entry_.choices[pick.first].name.ends_with("_is"); });
+    most_picks_ = most_picks_of_a_pattern + 1;
+    for (size_t i = 0; i < own_values_ / values_per_wide_mix && !values_.empty(); ++i) {
+      add({values_[engine_() % values_.size()]}, {});
+    }
+  }
+
+  // Each type has kernels of its own, so the mixes are repeated until it has met each written
+  // value.
+  void add_typed_mixes() {
+    const Choice* types = entry_.find("T");
+    const std::vector<Picks> plain = mixes_;
+    for (size_t k = 1; types != nullptr && k < types->options.size(); ++k) {
+      if (!has({"float16", "double"}, types->options[k].text)) continue;
+      Picks met;
+      const auto is_new = [&](Pick pick) {
+        return entry_.choices[pick.first].options[pick.second].is_written && !met.contains(pick);
+      };
+      for (Picks picks : plain) {
+        if (std::ranges::none_of(picks, is_new)) continue;
+        picks.emplace(static_cast<size_t>(types - entry_.choices.data()), k);
+        if (!rules_.agree(picks) || !rules_.is_valid(picks)) continue;
+        met.insert(picks.begin(), picks.end());
+        mixes_.push_back(std::move(picks));
+      }
+    }
+  }
+
   // If a mix is no valid model, a smaller one is tried.
   void add(const Picks& start, const std::vector<Picks>& pairs) {
-    const size_t most = entry_.is_seed() ? most_picks_of_a_seed : most_picks_of_a_pattern;
-    for (size_t size = most; size >= 2; --size) {
+    for (size_t size = most_picks_; size >= 2; --size) {
       Picks picks = start;
       for (const Picks& pair : pairs) extend(picks, pair, size);
       while (picks.size() < size && extend_by_best_value(picks)) continue;
@@ -119,6 +152,7 @@ class Mixer {
   const Entry& entry_;
   const MixRules& rules_;
   std::minstd_rand engine_;
+  size_t most_picks_ = entry_.is_seed() ? most_picks_of_a_seed : most_picks_of_a_pattern;
   std::vector<Pick> values_;
   size_t own_values_ = 0;  // Those that are not added to every seed.
   std::set<std::pair<Pick, Pick>> met_;
@@ -135,7 +169,7 @@ std::minstd_rand engine_for(std::string_view text) {
 
 bool can_be_mixed(const Entry& entry, Pick pick) {
   const Choice& choice = entry.choices[pick.first];
-  return choice.name != "T" && choice.name != "data" &&
+  return !choice.is_context && choice.name != "T" && choice.name != "data" &&
          std::ranges::count(choice.options[pick.second].with, "T", &Settings::value_type::first) ==
              0;
 }

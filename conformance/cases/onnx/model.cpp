@@ -38,9 +38,8 @@ void import_domains(const std::vector<onnx::Node>& nodes, std::map<std::string, 
   }
 }
 
-// The result that the choice `also` names becomes an output, or gets a reader that takes any type.
-void add_reader(const Variant& variant, onnx::Definition& model, Names& outputs) {
-  const Option* also = variant.find("also");
+// The result that the choice names becomes an output, or gets a reader that takes any type.
+void add_reader(const Option* also, onnx::Definition& model, Names& outputs) {
   if (also == nullptr || also->text.empty()) return;
   const bool is_read = also->label.ends_with("_read");
   const std::string output = is_read ? also->text + "_copy" : also->text;
@@ -78,7 +77,7 @@ onnx::Definition outline_of(const Variant& variant, const Draft& draft) {
       if (draft.outputs.empty() && !name.empty() && !has(read, name)) outputs.push_back(name);
     }
   }
-  add_reader(variant, model, outputs);
+  for (const char* choice : {"also", "tapped"}) add_reader(variant.find(choice), model, outputs);
   for (const std::string& name : outputs) model.outputs.push_back({name});
   return model;
 }
@@ -126,6 +125,12 @@ onnx::Port declared_output(const onnx::Port& port, const Value& value) {
       ->outputs[0];
 }
 
+bool has_body(const onnx::Node& node) {
+  return std::ranges::any_of(node.attributes, [](const auto& attribute) {
+    return std::holds_alternative<onnx::Subgraph>(attribute.second);
+  });
+}
+
 // One variant's model, in the sizes of any of its calls.
 class ModelBuilder {
  public:
@@ -150,6 +155,7 @@ class ModelBuilder {
         if (line.role == "default") model_.replaceable.push_back(port);
       }
     }
+    if (variant_.label_of("sharing") == "constants") share_constants(inputs, random);
     if (variant_.label_of("weights") == "nodes") make_weights_nodes(model_);
     const onnx::Model model = parsed();
     const onnx::Trace trace = model.trace(inputs, checking_indices);
@@ -161,6 +167,7 @@ class ModelBuilder {
     // With every size fixed, ONNX's inference has to agree with the importer on each.
     onnx::check_strictly(c.onnx_model);
     add_earlier_calls(c, random);
+    if (has({"values", "resized"}, variant_.label_of("history"))) add_history(c, random);
     return c;
   }
 
@@ -178,7 +185,98 @@ class ModelBuilder {
   std::vector<TensorLine> inputs_with(const Settings& sizes) const {
     std::vector<TensorLine> tensors = used_tensors(draft_with(sizes));
     std::erase_if(tensors, [](const TensorLine& line) { return line.role != "input"; });
+    tensors.insert(tensors.end(), further_inputs_.begin(), further_inputs_.end());
     return tensors;
+  }
+
+  // Each node that reads a weight gets a copy, which has inputs of its own and no neighbours.
+  void share_constants(Tensors& inputs, Random& random) {
+    const onnx::Trace trace = parsed().trace(inputs, checking_indices);
+    const auto is_weight = [&](const std::string& name) { return model_.weights.contains(name); };
+    const auto is_kept = [&](const std::string& name) { return name.empty() || is_weight(name); };
+    // An int64 mostly holds sizes or indices, which cannot be random.
+    const auto can_be_fed = [&](const std::string& name) {
+      return is_kept(name) ||
+             (trace.values.contains(name) && trace.values.at(name).dtype() != SW_I64);
+    };
+    const std::vector<onnx::Node> originals = model_.nodes;
+    for (onnx::Node node : originals) {
+      if (std::ranges::none_of(node.inputs, is_weight) ||
+          std::ranges::all_of(node.inputs, is_kept) ||
+          !std::ranges::all_of(node.inputs, can_be_fed) || has_body(node)) {
+        continue;
+      }
+      for (std::string& name : node.inputs) {
+        if (is_kept(name)) continue;
+        const Value& value = trace.values.at(name);
+        name = fmt::format("fed_{}", further_inputs_.size());
+        TensorLine line{.role = "input", .name = name, .type = {}, .shape = value.shape()};
+        line.type.dtype = value.dtype();
+        if (!is_float(value.dtype()) && value.dtype() != SW_BOOL) {
+          line.data = "integers";
+          line.arguments = {1, 9};
+        }
+        model_.inputs.push_back(onnx::Port::fixed(name, value.dtype(), line.shape));
+        inputs.push_back(elements_of(line, random));
+        further_inputs_.push_back(std::move(line));
+      }
+      for (std::string& name : node.outputs) {
+        if (!name.empty()) model_.outputs.push_back({name += "_apart"});
+      }
+      model_.nodes.push_back(std::move(node));
+    }
+  }
+
+  // Whether the model still works if the first input, and those like it, grow along that axis.
+  bool add_resized_call(Case& c, size_t axis, Random& random) {
+    std::vector<TensorLine> lines = inputs_with({});
+    const Shape first = lines[0].shape;
+    onnx::Definition open = model_;
+    for (size_t i = 0; i + further_inputs_.size() < lines.size(); ++i) {
+      Shape& shape = lines[i].shape;
+      if (shape.size() != first.size() || shape[axis] != first[axis]) continue;
+      ++shape[axis];
+      (*open.inputs[i].shape)[axis] = {-1, "resized"};
+    }
+    for (onnx::Port& port : open.outputs) {
+      if (port.shape) std::ranges::fill(*port.shape, onnx::Dimension());
+    }
+    Tensors inputs =
+        list_of(lines, [&](const TensorLine& line) { return elements_of(line, random); });
+    try {
+      onnx::Model::parse(serialize(open), "the model").trace(inputs, checking_indices);
+    } catch (const Error&) {
+      return false;
+    }
+    c.onnx_model = serialize(open);
+    c.earlier_calls.push_back(std::move(inputs));
+    return true;
+  }
+
+  // A call with other values, and then perhaps one with another size.
+  void add_history(Case& c, Random& random) {
+    if (model_.inputs.empty() || !c.earlier_calls.empty()) refuse("it needs no further calls");
+    const std::vector<TensorLine> lines = inputs_with({});
+    c.earlier_calls.push_back(
+        list_of(lines, [&](const TensorLine& line) { return elements_of(line, random); }));
+    parsed().trace(c.earlier_calls[0], checking_indices);
+    if (variant_.label_of("history") == "values") return;
+    if (std::ranges::any_of(model_.nodes, has_body)) refuse("a subgraph declares its sizes");
+    for (size_t axis = 0; axis < lines[0].shape.size(); ++axis) {
+      if (add_resized_call(c, axis, random)) return;
+    }
+    if (further_inputs_.empty()) refuse("each size is fixed by a weight or a node");
+  }
+
+  // The size that is 0 in the judged call, as it usually is.
+  Settings filled_batch() const {
+    const Size& batch = variant_.entry->sizes[0];
+    const std::vector<TensorLine> inputs = inputs_with({});
+    if (inputs.empty() || inputs[0].shape.empty() || inputs[0].size_texts[0] != batch.name ||
+        other_sizes()[0].first != batch.name) {
+      refuse("{} is no batch", batch.name);
+    }
+    return {{batch.name, std::to_string(batch.usual)}};
   }
 
   Draft draft_with(const Settings& sizes) const {
@@ -230,6 +328,7 @@ class ModelBuilder {
       if (model_.inputs.empty()) refuse("it has no input that could differ between calls");
       calls.push_back(asked == "sizes" ? other_sizes() : Settings());
     }
+    if (variant_.label_of("history") == "emptied") calls.push_back(filled_batch());
     if (calls.empty() && draft_.symbolic.empty()) return;
     for (const std::string& name : draft_.symbolic) open_sizes(inputs_with({{name, name + "*2"}}));
     for (const Settings& sizes : calls) {
@@ -250,6 +349,7 @@ class ModelBuilder {
   Draft draft_;
   onnx::Definition model_;
   Names used_;
+  std::vector<TensorLine> further_inputs_;  // Those of the nodes that share constants.
 };
 
 // The op that one ONNX node amounts to, if the other nodes only prepare its further operands, as

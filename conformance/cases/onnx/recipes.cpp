@@ -4,6 +4,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "conformance/cases/onnx/contexts.hpp"
 #include "conformance/cases/onnx/draft.hpp"
 #include "conformance/cases/onnx/embedded_files.hpp"
 #include "conformance/cases/onnx/generator.hpp"
@@ -85,7 +86,8 @@ void add_recipes(Entry entry, const OnnxFilter& filter, Recipes& recipes) {
                         has(filter.names, entry.is_seed() ? "onnx" : "pattern") ||
                         (entry.is_seed() && std::ranges::any_of(filter.names, means_op));
   if (!is_whole && (entry.is_seed() || filter.names == Names{"onnx"})) return;
-  const auto complete = std::make_shared<const Entry>(with_generated_choices(std::move(entry)));
+  const auto complete =
+      std::make_shared<const Entry>(with_contexts(with_generated_choices(std::move(entry))));
   const auto holds_named_op = [&](const Variant& variant) {
     return std::ranges::any_of(complete->lines, [&](const Line& line) {
       return variant.meets(line.conditions) &&

@@ -132,39 +132,32 @@ class VariantList {
     const auto mixes = [&](Pick pick) { return can_be_mixed(*entry_, pick); };
     for (const Picks& picks : all) {
       const bool is_mixed = are_for_mixes && std::ranges::all_of(picks, mixes);
-      if (is_mixed && alone(picks)) pairs_.insert(picks);
+      if (is_mixed && variant_with(entry_, picks)) pairs_.insert(picks);
       add(picks, is_mixed ? Level::full : combination.level);
     }
   }
 
   void add_mixes(bool (*is_valid)(const Variant&)) {
     const MixRules rules{[&](const Picks& picks) {
-                           const std::optional<Variant> variant = alone(picks);
+                           const std::optional<Variant> variant = variant_with(entry_, picks);
                            return variant && std::ranges::none_of(entry_->unmixed,
                                                                   [&](const Conditions& apart) {
                                                                     return variant->meets(apart);
                                                                   });
                          },
                          [&](const Picks& picks) {
-                           const std::optional<Variant> variant = alone(picks);
+                           const std::optional<Variant> variant = variant_with(entry_, picks);
                            return variant && (!entry_->is_seed() || is_valid(*variant));
                          }};
     const size_t others = variants.size();
     for (const Picks& picks : mixes_of(*entry_, {pairs_.begin(), pairs_.end()}, rules)) {
       add(picks, Level::quick);
     }
+    for (const Picks& picks : entry_->contexts) add(picks, Level::quick);
     for (Variant& variant : std::span(variants).subspan(others)) variant.is_mix = true;
   }
 
  private:
-  // Nothing if they disagree, are ruled out, or raise the entry's level.
-  std::optional<Variant> alone(const Picks& picks) const {
-    VariantList list(entry_, entry_->level);
-    list.add(picks, Level::quick);
-    if (list.variants.empty()) return std::nullopt;
-    return std::move(list.variants[0]);
-  }
-
   Picks picks_of(const Conditions& factor) const {
     Picks picks;
     for (const Condition& condition : factor) {
@@ -244,11 +237,19 @@ Variant base_of(std::shared_ptr<const Entry> entry) {
   return base;
 }
 
+std::optional<Variant> variant_with(const std::shared_ptr<const Entry>& entry, const Picks& picks) {
+  VariantList list(entry, entry->level);
+  list.add(picks, Level::quick);
+  if (list.variants.empty()) return std::nullopt;
+  return std::move(list.variants[0]);
+}
+
 std::vector<Variant> variants_of(const std::shared_ptr<const Entry>& entry, Level level,
                                  bool (*is_valid)(const Variant&)) {
   VariantList list(entry, level);
   list.add(Picks(), Level::quick);
   for (size_t i = 0; i < entry->choices.size(); ++i) {
+    if (entry->choices[i].is_context) continue;
     for (size_t k = 1; k < entry->choices[i].options.size(); ++k) {
       list.add(Picks{{i, k}}, Level::quick);
     }

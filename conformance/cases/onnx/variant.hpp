@@ -16,7 +16,7 @@ struct Variant {
   Level level = Level::quick;
   // It is a base, a named case or one written value, so it is a mistake if it is invalid.
   bool is_written = false;
-  bool is_mix = false;  // Only as a mix is it at its level.
+  bool is_mix = false;  // Only as a mix or in a context is it at its level.
 
   // Of a choice or a variable. Null if there is none.
   const Option* find(std::string_view name) const;
@@ -31,6 +31,8 @@ struct Variant {
 
 // With only what the base's values set.
 Variant base_of(std::shared_ptr<const Entry> entry);
+// Nothing if they disagree, are ruled out, or raise the entry's level.
+std::optional<Variant> variant_with(const std::shared_ptr<const Entry>& entry, const Picks& picks);
 // Those up to that level. Whether each is valid shows only when it is built, as `is_valid` does
 // for the mixes of a seed, which stand in for other variants.
 std::vector<Variant> variants_of(const std::shared_ptr<const Entry>& entry, Level level,

@@ -144,6 +144,7 @@ input T[3] x
   y = com.microsoft.Gelu(x)
 
 pattern shifted
+fixed contexts
 vary last = Neg | Trilu
 vary axis = 0 | 1 | full -1
 cross last axis
@@ -157,7 +158,7 @@ input T[2,3] x
 def test_a_seed_is_varied_from_its_schema(tmp_path: Path) -> None:
     listed = conform_on(tmp_path, SEEDS, "--list", "--case", "onnx/f32/Trilu-14").stdout.split()
     assert {case.removeprefix("onnx/f32/Trilu-14/") for case in listed if "+" not in case} == {
-        *("base", "upper=0", "k=absent", "calls=values", "calls=sizes"),
+        *("base", "upper=0", "k=absent", "calls=values", "calls=sizes", "history=emptied"),
         *("sizes=ones", "sizes=large", "sizes=equal", "sizes=M1"),
     }
     assert any({"calls=values", "k=absent"} <= settings_of(case) for case in listed)
@@ -201,6 +202,7 @@ def test_mixes_hold_each_valid_pair_in_fewer_cases(tmp_path: Path) -> None:
 def test_chains_put_each_step_beside_each_kind(tmp_path: Path) -> None:
     text = """
         pattern chain
+        fixed contexts
         steps sign_neg: & = Neg(@) | sign_abs: & = Abs(@) | product: & = MatMul(@, &_w)
         around product : sign
         input T[2,2] x
@@ -211,6 +213,20 @@ def test_chains_put_each_step_beside_each_kind(tmp_path: Path) -> None:
     steps = ["sign_neg", "sign_abs", "product"]
     sandwiches = {("product", step, "product") for step in steps[:2]}
     assert chains == {(a, b) for a in steps for b in steps} | sandwiches
+
+
+def test_a_pattern_is_put_into_contexts(tmp_path: Path) -> None:
+    text = "pattern p\ninput T[2,3] x\nweight T[3] k\nm = Mul(x, k)\ny = Relu(m)"
+    listed = conform_on(tmp_path, text, "--list", "--ops", "pattern").stdout.split()
+    assert {case.removeprefix("pattern/f32/p/") for case in listed} == {
+        *("base", "history=values+sharing=constants", "history=resized"),
+        *("tapped=m_output", "tapped=m_read"),
+    }
+    path = tmp_path / "nodes.jsonl"
+    flags = "--backends", RECORDER, "--case", "pattern/f32/p/history=values+sharing=constants"
+    conform(*flags, SAMEWISE_CASES=str(tmp_path), RECORDED_NODES=str(path))
+    nodes = map(json.loads, path.read_text().splitlines())
+    assert [node["type"] for node in nodes] == ["Mul", "Relu", "Mul"]
 
 
 def test_only_a_runner_is_spared_gradients_and_only_unasked(tmp_path: Path) -> None:
@@ -263,6 +279,7 @@ def test_an_invalid_combination_is_no_case_and_no_finding(tmp_path: Path, wrong:
     name, value = wrong.split("=")
     text = f"""
         pattern picked
+        fixed contexts
         let I = int64
         let index = 0
         vary a = 0 | 1
@@ -320,4 +337,5 @@ def test_earlier_calls_reach_a_runner_with_other_sizes(tmp_path: Path) -> None:
         "base": "exact",
         "calls=values": "exact",
         "calls=sizes": "drift",
+        "history=emptied": "drift",
     }
