@@ -23,7 +23,7 @@ std::string family_of(const std::string& id);
 
 // The cases of one op: the family, or for ONNX text the op or the pattern, such as "onnx/Conv".
 inline std::string group_of(const std::string& id) {
-  const std::string family = family_of(id);
+  std::string family = family_of(id);
   if (family != "onnx" && family != "pattern") return family;
   const size_t start = id.find('/', family.size() + 1);
   return family + id.substr(start, id.find_first_of("-/", start + 1) - start);

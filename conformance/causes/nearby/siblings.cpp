@@ -14,8 +14,8 @@ constexpr std::string_view op_families[] = {
     "Min Max Sum Mean",
     "And Or Xor",
     "BitwiseAnd BitwiseOr BitwiseXor",
-    "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceSumSquare "
-    "ReduceLogSum ReduceLogSumExp",
+    ("ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceSumSquare "
+     "ReduceLogSum ReduceLogSumExp"),
     "ArgMax ArgMin",
     "CumSum CumProd",
     "Softmax LogSoftmax Hardmax",

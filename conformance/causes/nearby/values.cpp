@@ -21,9 +21,8 @@ constexpr std::string_view enumerations[] = {
     "nearest linear cubic",
     "nearest bilinear bicubic",
     "linear circular",
-    "half_pixel asymmetric align_corners pytorch_half_pixel half_pixel_symmetric "
-    "tf_half_pixel_for_nn "
-    "tf_crop_and_resize output_half_pixel",
+    ("half_pixel asymmetric align_corners pytorch_half_pixel half_pixel_symmetric "
+     "tf_half_pixel_for_nn tf_crop_and_resize output_half_pixel"),
     "round_prefer_floor round_prefer_ceil floor ceil",
     "stretch not_larger not_smaller",
     "zeros border reflection",
