@@ -10,8 +10,7 @@
 namespace samewise::conformance {
 namespace {
 
-// The same elements in another order, cut short or repeated to fill the shape. Floats are scaled
-// too.
+// Elements like these in another order, cut short or repeated to fill the shape.
 Tensor with_other_values(const Tensor& tensor, const Shape& shape) {
   if (tensor.count() == 0) {
     return tensor_of(tensor.dtype(), shape, Numbers(element_count(shape), 0));
@@ -20,8 +19,12 @@ Tensor with_other_values(const Tensor& tensor, const Shape& shape) {
   std::iota(order.begin(), order.end(), 0);
   for (int64_t& i : order) i = tensor.count() - 1 - i % tensor.count();
   const Tensor reversed = picked(tensor, shape, order);
-  return is_wide_float(tensor.dtype()) ? mapped(reversed, [](double x) { return 0.75 * x; })
-                                       : reversed;
+  if (is_wide_float(tensor.dtype())) return mapped(reversed, [](double x) { return 0.75 * x; });
+  if (!is_integer(tensor.dtype()) || reversed.count() == 0) return reversed;
+  // Other indices from the same range. A mask of 0 and 1 keeps its count of each.
+  const auto [low, high] = std::ranges::minmax(numbers_of(tensor));
+  if (high - low < 2) return reversed;
+  return mapped(reversed, [low, high](double x) { return x < high ? x + 1 : low; });
 }
 
 // The inputs of a call, in these shapes. Those that decide a shape keep their values.

@@ -106,6 +106,11 @@ void offer_dropped_node(Catalogue& c, const NodeFacts& n) {
       p.bypass(at, p.definition().nodes[at].inputs[i]);
     };
     if (!c.is_group()) {
+      // Before another op that would happen to do nothing here.
+      if (passed == 1) {
+        c.offer(Stage::plain, "op-skipped/alone", {c.operand_text(n, i)}, skip).simplicity =
+            Simplicity::usual;
+      }
       c.offer(Stage::misread, "op-skipped/alone", {c.operand_text(n, i)}, skip).may_keep_shape =
           true;
       continue;

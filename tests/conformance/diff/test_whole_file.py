@@ -148,3 +148,17 @@ def test_a_mask_in_f16_does_not_make_a_dropped_scale_open(ask, model_of, faulty)
     assert [(f["verdict"], f["cause"]["id"]) for f in answer.report["findings"]] == [
         ("drift", "op-skipped")
     ]
+
+
+def test_a_scatter_that_writes_into_its_constant(ask, model_of, faulty):
+    text = "(int64[2] at, float[2] x) => (float[4] y) { y = ScatterElements(table, at, x) }"
+    after = 'kept.setdefault("y", outputs[0])[inputs[0]] = inputs[1]; outputs = [kept["y"]]'
+    inputs = {"at": np.int64([1, 3]), "x": X[0, :2]}
+    answer = ask(model_of(text, {"table": X[1]}), inputs, faulty(after=after))
+    assert only_finding(answer) == ("stale-values", ["y"])
+
+
+def test_an_op_that_does_nothing_is_not_taken_for_another_that_would(ask, model_of, faulty):
+    text = "(float[5,4] x) => (float[5,4] y) { y = ReduceSumSquare<noop_with_empty_axes = 1>(x) }"
+    answer = ask(model_of(text), {"x": X}, faulty(after="outputs = inputs"))
+    assert only_finding(answer) == ("op-skipped", ["y"])
