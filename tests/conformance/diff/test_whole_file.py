@@ -159,6 +159,8 @@ def test_a_scatter_that_writes_into_its_constant(ask, model_of, faulty):
 
 
 def test_an_op_that_does_nothing_is_not_taken_for_another_that_would(ask, model_of, faulty):
-    text = "(float[5,4] x) => (float[5,4] y) { y = ReduceSumSquare<noop_with_empty_axes = 1>(x) }"
-    answer = ask(model_of(text), {"x": X}, faulty(after="outputs = inputs"))
+    text = """(float[5,4] x) => (float[5,4] y) {
+      y = ReduceSumSquare<noop_with_empty_axes = 1>(x, axes) }"""
+    model = model_of(text, {"axes": np.int64([])})
+    answer = ask(model, {"x": X}, faulty(after="outputs = inputs"))
     assert only_finding(answer) == ("op-skipped", ["y"])
