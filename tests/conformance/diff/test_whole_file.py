@@ -162,5 +162,6 @@ def test_an_op_that_does_nothing_is_not_taken_for_another_that_would(ask, model_
     text = """(float[5,4] x) => (float[5,4] y) {
       y = ReduceSumSquare<noop_with_empty_axes = 1>(x, axes) }"""
     model = model_of(text, {"axes": np.int64([])})
-    answer = ask(model, {"x": X}, faulty(after="outputs = inputs"))
+    is_idle = "any(a.name.startswith('noop') and a.i for n in graph.node for a in n.attribute)"
+    answer = ask(model, {"x": X}, faulty(after=f"if {is_idle}: outputs = inputs"))
     assert only_finding(answer) == ("op-skipped", ["y"])
