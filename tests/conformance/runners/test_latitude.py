@@ -147,7 +147,7 @@ def verdicts(tmp_path_factory: pytest.TempPathFactory) -> dict[str, str]:
     text = ""
     changes = {}
     for name, (lines, change, _) in TRIALS.items():
-        text += f"pattern {name}\n" + re.sub(r"\by\b", name, lines) + "\n"
+        text += f"pattern {name}\nfixed contexts\n" + re.sub(r"\by\b", name, lines) + "\n"
         changes[name, *re.findall(r"input \S+ (\w+)", lines)] = change
     (folder / "cases.txt").write_text(text)
     (folder / "mine.py").write_text(RUNNER.format(changes=changes))

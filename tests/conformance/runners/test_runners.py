@@ -178,7 +178,7 @@ def test_a_worker_that_dies_leaves_no_registration_of_llvms_openmp(tmp_path):
 
 
 def test_two_copies_of_a_runner_give_the_report_of_one(tmp_path):
-    flags = "--ops", "add,sub,mul,reduce,select"
+    flags = "--ops", "add,sub,mul,reduce,select,exp,log,maximum,minimum,pad,max_pool"
     reports = [conform(tmp_path, "onnxruntime", *flags, "--threads", n)[1] for n in "12"]
     assert len(reports[0]["results"]) > 1000 and reports[0]["findings"]
     one, two = (
