@@ -18,7 +18,7 @@ Tensor with_other_values(const Tensor& tensor, const Shape& shape) {
   Ints order(element_count(shape));
   std::iota(order.begin(), order.end(), 0);
   for (int64_t& i : order) i = tensor.count() - 1 - i % tensor.count();
-  const Tensor reversed = picked(tensor, shape, order);
+  Tensor reversed = picked(tensor, shape, order);
   if (is_wide_float(tensor.dtype())) return mapped(reversed, [](double x) { return 0.75 * x; });
   if (!is_integer(tensor.dtype()) || reversed.count() == 0) return reversed;
   // Other indices from the same range. A mask of 0 and 1 keeps its count of each.
