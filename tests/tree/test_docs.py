@@ -22,7 +22,7 @@ def anchors(page):
 def test_each_link_has_its_target():
     dead = []
     for page in PAGES:
-        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        for link in re.findall(r"(?<!\\\[)\]\((?!https?:)([^)\s]+)\)", prose(page)):
             name, _, anchor = link.partition("#")
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
