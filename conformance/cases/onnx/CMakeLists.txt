@@ -9,5 +9,7 @@ add_custom_command(OUTPUT ${embedded}
   COMMENT "Embedding the ONNX cases"
   VERBATIM)
 add_library(samewise_onnx_cases OBJECT ${embedded})
+# The lint reads every compile command, in a build that does not make this source.
+set_target_properties(samewise_onnx_cases PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(samewise_onnx_cases PRIVATE ${PROJECT_SOURCE_DIR})
 target_sources(samewise_conformance PRIVATE $<TARGET_OBJECTS:samewise_onnx_cases>)
