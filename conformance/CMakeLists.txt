@@ -13,7 +13,8 @@ target_compile_options(samewise_conformance PRIVATE
 
 # Each folder is compiled as one unit, of every source in it.
 set_target_properties(samewise_conformance PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder cases cases/onnx ops causes causes/rivals causes/nearby latitude subjects driver diff reports)
+foreach(folder cases cases/onnx ops causes causes/rivals causes/nearby latitude subjects driver diff reports
+    conversion conversion/causes conversion/repair conversion/framework)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX /cases/data.cpp$)
   string(MAKE_C_IDENTIFIER ${folder} group)

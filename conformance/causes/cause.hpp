@@ -96,6 +96,9 @@ struct Effect {
   Distance distance = {};                       // and how.
   std::vector<double> by_output = {};           // Unmasked distances. None if there are no outputs.
   std::optional<std::string> stored_text = {};  // If it was read from a file.
+  // Of a conversion, whose findings it ranks: the error's root mean square over the output's, at
+  // the output where that is largest.
+  std::optional<double> rms = {};
 };
 
 // A cause as a JSON report holds it. Its id may be of another release.

@@ -5,7 +5,6 @@
 
 #include <deque>
 #include <samewise/onnx/opsets.hpp>
-#include <unordered_set>
 
 #include "conformance/diff/overflow.hpp"
 #include "conformance/diff/subject_diff.hpp"
@@ -87,29 +86,6 @@ void check_sizes(const SplitModel& split) {
                       shape_text(shape), bytes / 1e9));
     }
   }
-}
-
-// Weights that are stored in 16 bits and widened, or only picked from, round nothing in a run.
-bool rounds_to_16_bits(const Graph& graph) {
-  const sw_graph_info& info = graph.info();
-  std::unordered_set<const sw_value*> varying(info.inputs, info.inputs + info.input_count);
-  const auto varies = [&](const sw_value* value) { return varying.contains(value); };
-  for (const sw_node* node : graph.nodes()) {
-    if (std::none_of(node->inputs, node->inputs + node->input_count, varies)) continue;
-    varying.insert(node->outputs, node->outputs + node->output_count);
-    const bool computes = sw_node_accuracy(node) != SW_ACCURACY_EXACT ||
-                          (sw_op_by_id(node->op)->traits & SW_TRAIT_ELEMENTWISE) != 0;
-    const sw_dtype dtype = node->outputs[0]->dtype;
-    if (computes && (is_half(dtype) || is_float8(dtype))) return true;
-  }
-  return false;
-}
-
-// For the largest error over an output's largest value.
-double default_tolerance(const SplitModel& split, sw_allow allow) {
-  const bool is_coarse = (allow & (SW_ALLOW_TF32 | SW_ALLOW_BF16)) != 0 || split.is_quantised() ||
-                         rounds_to_16_bits(split.graph());
-  return is_coarse ? 5e-2 : 1e-3;
 }
 
 // Whether a runner fails or differs on a first call with other sizes.
@@ -208,11 +184,9 @@ std::optional<Tensors> diff_on(const Judge& judge,
   return std::nullopt;
 }
 
-}  // namespace
-
-void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
-              const onnx::Model& model, const Tensors& inputs, const DiffOptions& options,
-              Report& report, const Progress& progress) {
+void diff_sample(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
+                 const onnx::Model& model, const Tensors& inputs, const DiffOptions& options,
+                 Report& report, const Progress& progress) {
   Report resized = report;
   const std::optional<Tensors> other =
       diff_on(judge, subjects, model, inputs, options, report, progress);
@@ -233,6 +207,32 @@ void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subj
   resized.notes.insert(resized.notes.begin(),
                        fmt::format(note::other_sizes, shortened(shapes, 6, ", ")));
   report = std::move(resized);
+}
+
+auto badness(const Report& report) {
+  double error = 0;
+  for (const Comparison& whole : report.comparisons) error = std::max(error, whole.error);
+  return std::tuple(report.exit_status() == 1, report.exit_status() == 2, error);
+}
+
+}  // namespace
+
+void run_diff(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
+              const onnx::Model& model, std::span<const Sample> samples, const DiffOptions& options,
+              Report& report, const Progress& progress) {
+  const Report empty = report;
+  for (size_t k = 0; k < samples.size(); ++k) {
+    const Progress share = [&](uint64_t done, uint64_t total) {
+      return !progress || progress(k * total + done, samples.size() * total);
+    };
+    // The first fills in the report itself, which so has its results after an interruption.
+    Report later = empty;
+    Report& own = k == 0 ? report : later;
+    if (samples.size() > 1) own.worst_sample = samples[k].label;
+    diff_sample(judge, subjects, model, samples[k].inputs, options, own, share);
+    if (k > 0 && badness(later) > badness(report)) report = std::move(later);
+    report.samples = k + 1;
+  }
 }
 
 }  // namespace samewise::conformance

@@ -34,6 +34,8 @@ class SplitModel {
   const Tensors& inputs() const { return inputs_; }
   bool has_tensor(const std::string& name) const { return flat_.trace.values.contains(name); }
   Shape shape_of(const std::string& name) const { return flat_.trace.values.at(name).shape(); }
+  sw_dtype dtype_of(const std::string& name) const { return flat_.trace.values.at(name).dtype(); }
+  const onnx::Cutter& cutter() const { return cutter_; }
   const Graph& graph() const { return flat_.trace.graph; }
   // The nodes that could not be imported, with the reasons.
   const std::map<size_t, std::string>& unimported() const { return flat_.trace.unimported; }
@@ -102,6 +104,9 @@ class SplitModel {
   std::optional<size_t> needed_unimported_;
   TensorStore store_;
 };
+
+// For the largest error over an output's largest value.
+double default_tolerance(const SplitModel& split, sw_allow allow);
 
 // The inputs and the constants.
 Tensors source_tensors(const Case& c);

@@ -6,6 +6,7 @@
 #include "conformance/diff/subgraph_search.hpp"
 #include "conformance/diff/subject_diff.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/latitude/latitude.hpp"
 #include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
@@ -42,7 +43,7 @@ NodeSet narrowed(const NodeSet& nodes, const std::function<double(const NodeSet&
 // Its effect is that of the whole run on these outputs. False if the part is within its bounds.
 bool SubjectDiff::add_file_fault(const NodeSet& nodes, const Submodel& part,
                                  const std::vector<size_t>& outputs) {
-  const Expectation expectation = judge_.expect(part.c);
+  const Expectation expectation = expectation_for(judge_, subject_, part.c);
   const Outcome outcome = subject_.run(part.c);
   if (outcome.ran() && compare(expectation, outcome.outputs).passed()) return false;
   add_result(nodes, part.c);

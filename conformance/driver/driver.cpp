@@ -150,11 +150,11 @@ Report conform(const Context& context, const Request& request, const Selection& 
 }
 
 Report diff(const Context& context, const Request& request, const onnx::Model& model,
-            const Tensors& inputs, const DiffOptions& options) {
+            const std::vector<Sample>& samples, const DiffOptions& options) {
   if (model.is_file()) keep_repros_off(model.label(), request.repro);
   return run_request(context, request, {.command = "diff", .model = model.label()},
                      [&](const Judge& judge, const Subjects& subjects, Report& report) {
-                       run_diff(judge, subjects, model, inputs, options, report, request.progress);
+                       run_diff(judge, subjects, model, samples, options, report, request.progress);
                      });
 }
 

@@ -38,6 +38,12 @@ Report conform(const Context& context, const Request& request, const Selection& 
                const std::optional<Shard>& shard = {});
 
 Report diff(const Context& context, const Request& request, const onnx::Model& model,
-            const Tensors& inputs, const DiffOptions& options = {});
+            const std::vector<Sample>& samples, const DiffOptions& options = {});
+
+// Holds a converted model against its original. Only the backends that the request names are
+// judged, on the converted model.
+Report diff(const Context& context, const Request& request, const onnx::Model& original,
+            const onnx::Model& converted, const std::vector<Sample>& samples,
+            const DiffOptions& options = {});
 
 }  // namespace samewise::conformance

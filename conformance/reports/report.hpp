@@ -1,6 +1,7 @@
 // All that a run of `conform` or `diff` found. The writers in reports/ only read this.
 #pragma once
 
+#include "conformance/reports/conversion.hpp"
 #include "conformance/subjects/subject.hpp"
 
 namespace samewise::conformance {
@@ -80,6 +81,12 @@ struct Finding {
   // In `diff`: the model's nodes, and the largest effect of one of them, if it was measured.
   std::vector<std::string> nodes = {};
   std::optional<Effect> effect = {};
+  // Of a conversion: what the original has in place of those nodes.
+  std::vector<std::string> original_nodes = {};
+  // If the model's metadata says where the first node came from: "encoder.layer.3.mlp", and
+  // "model.py:42: y = self.fc(x)".
+  std::string module = {};
+  std::string source_line = {};
 
   bool in_baseline = false;  // All of its results are.
 
@@ -184,6 +191,9 @@ struct Report {
   bool only_outputs_decide = false;  // The user gave the tolerance.
   std::vector<Comparison> comparisons;
   std::optional<Overflow> overflow;
+  uint32_t samples = 1;      // The sets of inputs that were run,
+  std::string worst_sample;  // and the label of the one that the comparisons are of, if several.
+  std::optional<Conversion> conversion;  // If `model` was held against a converted one.
 
   // Null in `conform`, and if the run was cut short.
   const Comparison* comparison_of(const std::string& backend) const;

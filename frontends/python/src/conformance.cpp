@@ -57,7 +57,7 @@ void run_model_diff(Report& report, const Context& context, const Request& reque
     // The findings keep their inputs, which the caller may change afterwards.
     for (Tensor& input : inputs) input = input ? input.copy() : input;
     make_missing_inputs(model, sizes, request.seed, inputs);
-    report = diff(context, request, model, inputs, {tolerance, include_data});
+    report = diff(context, request, model, {{inputs}}, {tolerance, include_data});
   });
 }
 

@@ -154,7 +154,8 @@ Definition Cutter::cut(const std::vector<size_t>& nodes, const Names& outputs) c
     for (const std::string& name : state_->reads[index]) {
       if (defined.insert(name).second) state_->add_operand(name, part);
     }
-    const Node& node = part.nodes.emplace_back(model.nodes()[index]);
+    Node& node = part.nodes.emplace_back(model.nodes()[index]);
+    node.metadata.clear();
     defined.insert(node.outputs.begin(), node.outputs.end());
   }
   state_->folder.forget();
@@ -168,6 +169,17 @@ Definition Cutter::cut(const std::vector<size_t>& nodes, const Names& outputs) c
                                : Port::fixed(name, value->second.dtype(), value->second.shape()));
   }
   return part;
+}
+
+bool Cutter::is_constant(const std::string& tensor) const {
+  const auto found = state_->trace.values.find(tensor);
+  return found != state_->trace.values.end() && state_->folder.is_known(found->second);
+}
+
+Tensor Cutter::constant(const std::string& tensor) const {
+  const Tensor elements = state_->folder.evaluate(state_->trace.values.at(tensor));
+  state_->folder.forget();
+  return elements;
 }
 
 std::optional<Definition> with_other_weights(Definition definition,

@@ -46,6 +46,7 @@ Node read_node(const pb::NodeProto& proto, int opset, Storage& storage) {
   for (const auto& attribute : proto.attribute()) {
     node.attributes[attribute.name()] = read_attribute(attribute, opset, storage);
   }
+  for (const auto& entry : proto.metadata_props()) node.metadata[entry.key()] = entry.value();
   return node;
 }
 
@@ -111,6 +112,7 @@ Definition read_model(Storage& storage) {
   const auto opset = static_cast<int>(opsets.extract("").mapped());
   Definition definition = read_graph(model.graph(), opset, storage);
   definition.domains = std::move(opsets);
+  for (const auto& entry : model.metadata_props()) definition.metadata[entry.key()] = entry.value();
   return definition;
 }
 

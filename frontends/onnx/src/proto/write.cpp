@@ -39,6 +39,14 @@ void write_weight(const std::string& name, const Weight& weight, pb::TensorProto
   if (weight.constant) proto.set_raw_data(std::string(content_of(weight.constant.read())));
 }
 
+void write_metadata(const Metadata& metadata, auto& proto) {
+  for (const auto& [key, value] : metadata) {
+    auto& entry = *proto.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
 void write_graph(const Definition& definition, pb::GraphProto& graph) {
   graph.set_name("samewise");
   for (const Port& port : definition.inputs) write_port(port, *graph.add_input());
@@ -103,6 +111,7 @@ void write_node(const Node& node, pb::NodeProto& proto) {
   for (const auto& [name, value] : node.attributes) {
     *proto.add_attribute() = attribute_proto(name, value);
   }
+  write_metadata(node.metadata, proto);
 }
 
 void add_opset_import(pb::ModelProto& model, const std::string& domain, int64_t version) {
@@ -124,6 +133,7 @@ std::string serialize(const Definition& definition) {
   model.set_producer_version(sw_version());
   add_opset_import(model, "", definition.opset);
   for (const auto& [domain, version] : definition.domains) add_opset_import(model, domain, version);
+  write_metadata(definition.metadata, model);
   write_graph(definition, *model.mutable_graph());
   return bytes_of(model);
 }

@@ -13,9 +13,13 @@ class Cutter {
   // The nodes at these places, exactly as the model has them, in its order and its opset. What they
   // read from elsewhere becomes a weight if it follows from constants and shapes alone, and else an
   // input with its traced shape; if it is no tensor, its node comes along. Tensors keep their
-  // names. With no `outputs`, those are the tensors that the rest of the model needs, and the first
-  // result of each node that nothing reads.
+  // names, but nodes lose their metadata, which holds paths. With no `outputs`, those are the
+  // tensors that the rest of the model needs, and the first result of each node that nothing reads.
   Definition cut(const std::vector<size_t>& nodes, const Names& outputs = {}) const;
+
+  // Whether the tensor follows from constants and shapes alone, and its elements if it does.
+  bool is_constant(const std::string& tensor) const;
+  Tensor constant(const std::string& tensor) const;
 
  private:
   struct State;

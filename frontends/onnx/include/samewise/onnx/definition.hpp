@@ -61,6 +61,8 @@ using AttributeValue = std::variant<ForeignAttribute, int64_t, double, std::stri
                                     std::vector<double>, Weight, Names, Subgraph>;
 using AttributeMap = std::map<std::string, AttributeValue, std::less<>>;
 
+using Metadata = std::map<std::string, std::string>;
+
 struct Node {
   std::string op_type;
   Names inputs = {};  // An empty name is an optional operand or result that is left out.
@@ -68,6 +70,7 @@ struct Node {
   AttributeMap attributes = {};
   std::string name = {};
   std::string domain = {};  // Empty for ONNX's own ops.
+  Metadata metadata = {};   // Such as the module and the line that an exporter made it from.
 };
 
 struct Definition {
@@ -78,6 +81,7 @@ struct Definition {
   std::vector<Node> nodes = {};
   std::map<std::string, int64_t> domains = {};  // The opset of each domain but ONNX's own.
   std::vector<Port> replaceable = {};           // The weights that the file also lists as inputs.
+  Metadata metadata = {};                       // The model's `metadata_props`.
 };
 
 // The bytes of a model's file under "", and those of its external data by location, as u8.

@@ -1,0 +1,89 @@
+// A converted model cut into regions, each with its counterpart in the original, on one sample.
+#pragma once
+
+#include "conformance/conversion/gap.hpp"
+#include "conformance/conversion/ports.hpp"
+#include "conformance/conversion/stepped_model.hpp"
+
+namespace samewise::conformance::conversion {
+
+// The nodes that make some matched tensors out of other matched tensors. That is mostly one node,
+// with the casts or the quantisation of its weights and its result. It is more where the two models
+// take other ways, or where the converted type cannot hold a value in between. Regions share the
+// nodes whose results are not matched, such as one DynamicQuantizeLinear before three products.
+struct MatchedRegion {
+  // In the converted model.
+  NodeSet nodes;        // Without those that only make constants.
+  size_t principal;     // The last that does more than convert or move, or else the last.
+  onnx::Names inputs;   // Each is matched.
+  onnx::Names outputs;  // Likewise. No other region has them.
+
+  // In the original. It has no nodes if the region's were inserted. Each of its inputs is matched
+  // by a tensor that is made before the region's last, but perhaps not by one of `inputs`.
+  NodeSet original_nodes = {};
+  onnx::Names original_inputs = {};
+
+  Gap gap = {};               // Between `Alignment::expected` and `actual`.
+  double roundoff = 0;        // Of the narrowest float among its tensors and weights.
+  bool is_quantised = false;  // It quantises, or reads what is.
+  double accumulated = 0;     // The `Gap::rms` of its outputs in a run of the converted model.
+
+  // Whether its error is no more than a few roundings in its types.
+  bool only_rounds() const;
+};
+
+class Alignment {
+ public:
+  // `inputs` are the original's. Throws if either model cannot run on them.
+  Alignment(const Engine& engine, const onnx::Model& original, const onnx::Model& converted,
+            const Tensors& inputs, const Progress& progress = {});
+  Alignment(const Alignment&) = delete;
+  Alignment& operator=(const Alignment&) = delete;
+
+  const PortPairs& ports() const { return ports_; }
+  SteppedModel& original() { return original_; }  // It is recorded, and stays compiled.
+  const SteppedModel& original() const { return original_; }
+  SteppedModel& converted() { return converted_; }  // It is neither.
+  const SteppedModel& converted() const { return converted_; }
+
+  // By the name of the converted tensor. The models' inputs and paired outputs are among them, but
+  // for an output of another shape. Several may stand for one tensor of the original.
+  const std::map<std::string, Match>& matches() const { return matches_; }
+  // In the converted model's order.
+  const std::vector<MatchedRegion>& regions() const { return regions_; }
+
+  // What a region reads in place of a matched tensor: the original's value, in the converted form.
+  Tensor forced(const std::string& tensor) const;
+  // What the region's counterpart is given for one of its `original_inputs`: the original's value,
+  // after quantising if the region can only read it so.
+  Tensor original_operand(const MatchedRegion& region, const std::string& tensor) const;
+  // The region's outputs, as the counterpart makes them of those operands and as the region does of
+  // forced ones. Both are in the original's form.
+  Tensors expected(const MatchedRegion& region);
+  Tensors actual(const MatchedRegion& region) const;
+
+  // The largest and the mean finite magnitude of a tensor of the original that varies.
+  struct Magnitudes {
+    double largest = 0;
+    double mean = 0;
+  };
+  const Magnitudes& magnitudes(const std::string& original_tensor) const {
+    return magnitudes_.at(original_tensor);
+  }
+
+ private:
+  friend class Matcher;
+  void find_regions(const std::map<std::string, double>& accumulated);
+  void find_counterpart(MatchedRegion& region,
+                        const std::map<std::string, size_t>& first_matched) const;
+
+  PortPairs ports_;
+  SteppedModel original_;
+  SteppedModel converted_;
+  std::map<std::string, Match> matches_;
+  std::unordered_map<std::string, Magnitudes> magnitudes_;
+  TensorStore results_;  // Of the matched tensors, as their regions make them.
+  std::vector<MatchedRegion> regions_;
+};
+
+}  // namespace samewise::conformance::conversion
