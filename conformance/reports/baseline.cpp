@@ -6,6 +6,8 @@
 #include <ranges>
 #include <set>
 
+#include "conformance/reports/conversion_baseline.hpp"
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/faults.hpp"
 #include "conformance/reports/json_reader.hpp"
 #include "conformance/reports/printable.hpp"
@@ -14,9 +16,6 @@
 
 namespace samewise::conformance {
 namespace {
-
-// Another CPU or thread count moves an error by less than this factor.
-constexpr double allowed_growth = 2;
 
 bool fails_with_outputs(Verdict verdict) {
   return verdict == Verdict::drift || verdict == Verdict::open;
@@ -152,8 +151,12 @@ std::vector<Finding> Baseline::fixed_in(const Report& report) const {
       do_all_pass = do_all_pass && (found == verdicts.end() || passed(found->second));
       passing.push_back(id);
     }
-    if (passing.empty() || !do_all_pass || std::ranges::any_of(report.findings, is_still_there))
-      continue;
+    const bool is_conversion = known_.conversion && is_of_conversion(known);
+    if (is_conversion) passing = known.case_ids;
+    const bool is_fixed = is_conversion ? is_mended_in(report, known)
+                                        : !passing.empty() && do_all_pass &&
+                                              std::ranges::none_of(report.findings, is_still_there);
+    if (!is_fixed) continue;
     // Its example and its numbers are left out, since the baseline may hold the user's data.
     fixed.push_back({.backend = known.backend,
                      .verdict = known.verdict,
@@ -215,18 +218,19 @@ void Baseline::apply(Report& report) const {
     result.in_baseline = excuses(result);
     if (!result.in_baseline) new_cases.emplace(result.backend, result.case_id);
   }
-  size_t known = 0;
   for (Finding& finding : report.findings) {
+    if (passed(finding.verdict)) continue;
     finding.in_baseline = std::ranges::none_of(finding.case_ids, [&](const std::string& id) {
       return new_cases.contains({finding.backend, id});
     });
-    known += finding.in_baseline ? 1 : 0;
   }
   if (report.command == "diff") apply_to_whole_runs(report);
-  std::ranges::stable_partition(report.findings, [](const Finding& f) { return !f.in_baseline; });
+  if (report.conversion) mark_known_conversion(known_, report);
+  const auto old = std::ranges::stable_partition(report.findings, is_new);
+  const auto known = std::ranges::count(old, true, &Finding::in_baseline);
   report.fixed = fixed_in(report);
   report.baseline_note = fmt::format("Against the baseline {}: {}, {} fixed, {} known.", path_,
-                                     counted(report.findings.size() - known, "new finding"),
+                                     counted(report.findings.size() - old.size(), "new finding"),
                                      report.fixed.size(), known);
   if (!has_same_inputs(report))
     report.baseline_note += " It is of another seed, model or mode, so nothing counts as fixed.";

@@ -8,6 +8,9 @@
 
 namespace samewise::conformance {
 
+// A finding that fails nothing is neither new nor known.
+inline bool is_new(const Finding& f) { return !f.in_baseline && !passed(f.verdict); }
+
 class Baseline {
  public:
   // Reads a JSON report. Each error names the file.

@@ -100,7 +100,8 @@ Versions::Versions(const Report& report) : report_(report) {
   // Two builds or two runner files may have any names, but then share most of their findings.
   const size_t shared =
       std::ranges::count_if(owners_, [](const auto& entry) { return entry.second.size() > 1; });
-  are_all_one_runtime_ = report.subjects.size() == 2 && shared > 0 && 3 * shared >= owners_.size();
+  are_all_one_runtime_ = !report.conversion && report.subjects.size() == 2 && shared > 0 &&
+                         3 * shared >= owners_.size();
   for (const SubjectInfo& subject : report.subjects)
     versions_[runtime_of(subject.name)].push_back(subject.name);
 }

@@ -1,6 +1,8 @@
 // The report as one page of HTML: an overview that links to the findings, which are folded.
 #include <fmt/ranges.h>
 
+#include "conformance/reports/baseline.hpp"
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/html_parts.hpp"
 #include "conformance/reports/plots.hpp"
 #include "conformance/reports/printable.hpp"
@@ -57,12 +59,22 @@ figure { margin: .6rem 0; max-width: 52rem; } svg { width: 100%; }
 svg text { fill: var(--soft); font-size: 11px; }
 .grid { stroke: var(--line); } .bound { stroke: var(--ink); fill: none; stroke-dasharray: 4 3; }
 .right { fill: var(--dot); } .wrong { fill: var(--bad); }
+.total, .own, .bars, .ends { fill: none; stroke: var(--dot); } .bars { stroke-linecap: round; }
+.total { stroke: var(--ink); stroke-linejoin: round; stroke-width: 1.2; }
+.own { stroke-linecap: round; stroke-width: 3; } .noted { fill: var(--ink); }
+.band { fill: var(--good-bg); } .ends { stroke: var(--good); stroke-width: 1.5; }
+.column { fill: transparent; } .column:hover { fill: var(--soft); opacity: .3; }
+svg a circle { stroke: var(--paper); stroke-width: .7; } svg a text { fill: var(--ink); font-weight: 600; }
 @media (max-width: 40rem) { article > details:not([open]) > summary { white-space: normal;
   max-height: 3.1em; } article > details > div { padding: 0; } }
 @media print { .list, .matrix { max-height: none; } }
 )";
 
 constexpr size_t most_overview_items = 6;
+
+bool has_backends(const Report& report) {
+  return !report.conversion || !backend_subjects(report).empty();
+}
 
 std::string page_settings(const Report& report) {
   std::string text =
@@ -106,7 +118,7 @@ std::string overview_item(const Report& report, const FindingGroup& group) {
 std::string worst_findings(const Report& report, const Versions& versions) {
   std::vector<std::string> items;
   for (const FindingGroup& group : versions.alike_findings()) {
-    if (!group[0]->in_baseline && items.size() < most_overview_items)
+    if (is_new(*group[0]) && items.size() < most_overview_items)
       items.push_back(overview_item(report, group));
   }
   if (items.empty()) return "";
@@ -136,7 +148,12 @@ std::string page_summary(const Report& report, const PageFilters& filters,
     html += "<p><strong>" +
             filters.link(PageFilters::baseline, "new", escaped(report.baseline_note)) +
             "</strong></p>\n";
-  html += subject_table(report, filters);
+  if (report.conversion) {
+    for (const std::string& text :
+         {conversion_summary(report), repair_or_hint(report, "--fix FILE")})
+      html += text.empty() ? "" : "<p>" + escaped(text) + "</p>\n";
+  }
+  if (has_backends(report)) html += subject_table(report, filters);
   for (const std::string& line : versions.summary()) {
     html += "<p>" + filters.link(PageFilters::version, "not in every version", escaped(line)) +
             "</p>\n";
@@ -170,6 +187,17 @@ std::string model_plots(const Report& report) {
   return html.empty() ? "" : "<h2>Error along the model</h2>\n" + html;
 }
 
+// With no backend, the list of all findings is ranked and near the top, so it needs no overview.
+std::string page_overview(const Report& report, const PageFilters& filters,
+                          const Versions& versions) {
+  std::string plots = conversion_plots(report);
+  if (!plots.empty()) plots.insert(0, "<h2>Along the converted model</h2>\n");
+  const std::string middle = fixed_findings(report) + page_notes(report) + plots;
+  if (!has_backends(report)) return middle;
+  return worst_findings(report, versions) + middle + "<h2>Backends against ops</h2>\n" +
+         op_matrix(report, filters) + model_plots(report);
+}
+
 std::string finding_list(const Report& report, const PageFilters& filters,
                          const Versions& versions) {
   if (report.findings.empty()) return "";
@@ -188,6 +216,9 @@ std::string finding_list(const Report& report, const PageFilters& filters,
 
 std::string html_report(const Report& report) {
   const char* const headlines[] = {"no failure", "failures", "not all was compared"};
+  const char* const headline = report.interrupted                 ? "interrupted"
+                               : failed_repair(report) != nullptr ? "no fix was written"
+                                                                  : headlines[report.exit_status()];
   const Versions versions(report);
   const PageFilters filters(report, versions);
   return fmt::format(
@@ -198,11 +229,8 @@ std::string html_report(const Report& report) {
              "<title>samewise {0}: {1}</title>\n<style>{2}{3}</style>\n<main><h1>samewise {0}: "
              "{1}</h1>\n"
              "<p class=\"soft\">{4}</p>\n",
-             report.command, report.interrupted ? "interrupted" : headlines[report.exit_status()],
-             page_style, filters.style(), page_settings(report)) +
-         page_summary(report, filters, versions) + worst_findings(report, versions) +
-         fixed_findings(report) + page_notes(report) + "<h2>Backends against ops</h2>\n" +
-         op_matrix(report, filters) + model_plots(report) +
+             report.command, headline, page_style, filters.style(), page_settings(report)) +
+         page_summary(report, filters, versions) + page_overview(report, filters, versions) +
          finding_list(report, filters, versions) + "</main></html>\n";
 }
 

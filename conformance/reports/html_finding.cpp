@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "conformance/judge/numbers.hpp"
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/html_parts.hpp"
 #include "conformance/reports/onnx_text.hpp"
 #include "conformance/reports/plots.hpp"
@@ -86,6 +87,7 @@ std::string anchor_of(const Report& report, const Finding& finding) {
 }
 
 std::string finding_tags(const Report& report, const Finding& f) {
+  if (passed(f.verdict)) return "<span class=\"tag good\">within tolerance</span> ";
   const bool is_diff = report.command == "diff";
   const bool is_grave =
       fails(f.verdict, report.strict) && (is_diff || harm_of(f) >= Harm::unmeasured);
@@ -104,18 +106,29 @@ std::string finding_article(const Report& report, const Finding& f, const PageFi
                             const Versions& versions) {
   const std::string cause = escaped(cause_text(f.cause));
   const std::string lacking = shortened(versions.lacking(f), 8, ", ");
+  // Many of a conversion's findings have one cause, so their rank and their place tell them apart.
+  std::string who = f.backend;
+  std::string rank;
+  if (report.conversion && is_of_conversion(f)) {
+    who = fmt::format("{}, rms {}", place_text(f.nodes), rms_text(f));
+    rank = fmt::format("{}. ",
+                       std::count_if(report.findings.data(), &f + 1, is_of_conversion<Finding>));
+  }
+  const bool is_open = report.findings.size() == 1 || rank == "1. ";
   std::string html = fmt::format(
       "<article class=\"{}\"><details{}><summary>{}<strong>{}</strong> <span "
       "class=\"soft\">{}{}</span> <span class=\"cause\">{}</span></summary>\n"
       "<div id=\"{}\"><p>{} <code class=\"soft\">{}</code></p>\n<p><code>{}</code></p>\n",
-      filters.classes_of(f), report.findings.size() == 1 ? " open" : "", finding_tags(report, f),
-      escaped(shown_op(f)), escaped(f.backend),
+      filters.classes_of(f), is_open ? " open" : "", rank + finding_tags(report, f),
+      escaped(shown_op(f)), escaped(who),
       lacking.empty() ? "" : " (not in " + escaped(lacking) + ")", cause, anchor_of(report, f),
       cause, escaped(f.cause.id()), escaped(f.example));
   html += "<dl>" + term("verdict", std::string(verdict_name(f.verdict))) +
           term("types", fmt::format("{}", fmt::join(f.types, " "))) +
           term("nodes", fmt::format("{}", fmt::join(f.nodes, ", "))) +
-          term("effect", f.effect ? effect_text(*f.effect) : "") + term("repro", f.repro_command) +
+          term("in the original", fmt::format("{}", fmt::join(f.original_nodes, ", "))) +
+          term("module", f.module) + term("source", f.source_line) +
+          term("effect", finding_effect_text(f)) + term("repro", f.repro_command) +
           term("file", f.repro_file) + "</dl>\n";
   html += smallest_input(f) + function_plot(f.samples);
   if (f.nodes.empty() && f.case_ids.size() > 1) {

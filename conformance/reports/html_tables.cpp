@@ -1,6 +1,7 @@
 // The page's tables of counts.
 #include <fmt/ranges.h>
 
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/html_parts.hpp"
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
@@ -91,6 +92,7 @@ std::map<std::string, MatrixRow> matrix_rows(const Report& report) {
   }
   std::map<std::string, MatrixRow> rows;
   for (const Result& result : report.results) {
+    if (report.conversion && is_of_conversion(result)) continue;
     const auto own = own_findings.find({result.backend, result.case_id});
     const auto any = any_findings.find(result.case_id);
     const Finding* finding = own != own_findings.end() ? own->second : nullptr;
@@ -113,13 +115,14 @@ std::map<std::string, MatrixRow> matrix_rows(const Report& report) {
 std::string matrix_table(const Report& report, const PageFilters& filters,
                          const std::vector<const MatrixRow*>& rows) {
   std::string html = "<div class=\"scroll matrix\" tabindex=\"0\"><table><thead><tr><th>Op";
-  for (const SubjectInfo& subject : report.subjects) html += "<th>" + escaped(subject.name);
+  const std::vector<SubjectInfo> subjects = backend_subjects(report);
+  for (const SubjectInfo& subject : subjects) html += "<th>" + escaped(subject.name);
   html += "<tbody>\n";
   for (const MatrixRow* row : rows) {
     html += "<tr><th>" + filters.link(PageFilters::op,
                                       row->worst != nullptr ? shown_op(*row->worst) : "",
                                       escaped(row->name));
-    for (const SubjectInfo& subject : report.subjects) {
+    for (const SubjectInfo& subject : subjects) {
       const auto found = row->cells.find(subject.name);
       const MatrixCell cell = found != row->cells.end() ? found->second : MatrixCell();
       std::string text = cell.tally.short_text();
@@ -151,7 +154,7 @@ std::string subject_table(const Report& report, const PageFilters& filters) {
                               filters.link(PageFilters::harm, word, escaped(word)));
   }
   html += "<th>Cases<th>Device<tbody>\n";
-  for (const SubjectInfo& subject : report.subjects) {
+  for (const SubjectInfo& subject : backend_subjects(report)) {
     html += fmt::format("<tr><th>{}<td>{}",
                         filters.link(PageFilters::subject, subject.name, escaped(subject.name)),
                         escaped(subject.version));

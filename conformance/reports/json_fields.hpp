@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "conformance/reports/baseline.hpp"
 #include "conformance/reports/sentences.hpp"
 #include "conformance/reports/writers.hpp"
 
@@ -94,7 +95,14 @@ void fields(auto& io, Finding& f) {
   Effect effect = f.effect.value_or(Effect{.changes_answer = false});
   if (f.effect) effect.stored_text = effect_text(effect);
   io("nodes", f.nodes);
+  io("original_nodes", f.original_nodes, omit);
+  io("module", f.module, null);
+  io("source_line", f.source_line, null);
   io("effect", effect.relative);
+  // Null is an infinite one, so only a missing field says that there is none.
+  double rms = effect.rms.value_or(-1);
+  if (io.reads || effect.rms) io("effect_rms", rms);
+  effect.rms = rms < 0 ? std::nullopt : std::optional(rms);
   io("changes_answer", effect.changes_answer);
   io("effect_text", effect.stored_text, null);
   effect.stored_text = effect.stored_text.value_or("");
@@ -124,6 +132,38 @@ void fields(auto& io, Overflow& overflow) {
   io("type", overflow.type);
   io("value", overflow.value);
   io("in_baseline", overflow.in_baseline, omit);
+}
+
+void fields(auto& io, RegionProfile& region) {
+  io("node", region.node);
+  io("op", region.op);
+  io("own_error", region.own_error);
+  io("accumulated_error", region.accumulated_error);
+  io("largest", region.largest);
+  io("typical", region.typical);
+  io("type", region.type);
+  io("type_largest", region.type_largest);
+  io("type_smallest", region.type_smallest);
+}
+
+void fields(auto& io, Repair& repair) {
+  io("path", repair.path);
+  io("written", repair.is_written);
+  io("obstacle", repair.obstacle, null);
+  io("regions", repair.regions);
+  io("nodes", repair.nodes);
+  io("bytes_before", repair.bytes_before);
+  io("bytes_after", repair.bytes_after);
+  io("narrow_bytes_after", repair.narrow_bytes_after);
+  io("error", repair.error);
+  io("cosine", repair.cosine);
+}
+
+// Its regions are at the top level, where each gets a line.
+void fields(auto& io, Conversion& conversion) {
+  io("converted", conversion.converted);
+  io("cosine", conversion.cosine);
+  io("repair", conversion.repair);
 }
 
 void fields(auto& io, Shard& shard) {
@@ -164,13 +204,16 @@ void fields(auto& io, Report& report) {
     io("tolerance", report.tolerance);
     io("only_outputs_decide", report.only_outputs_decide);
     io("overflow", report.overflow);
+    io("samples", report.samples);
+    io("worst_sample", report.worst_sample, null);
+    io("conversion", report.conversion);
     io("comparisons", report.comparisons);
   }
   io("notes", report.notes);
   io("baseline_note", report.baseline_note, null);
   if (!io.reads && !report.baseline_note.empty()) {
     const auto known = std::ranges::count(report.findings, true, &Finding::in_baseline);
-    Json counts = {{"new", std::ssize(report.findings) - known},
+    Json counts = {{"new", std::ranges::count_if(report.findings, is_new)},
                    {"fixed", report.fixed.size()},
                    {"known", known}};
     io("baseline", counts);
@@ -179,6 +222,7 @@ void fields(auto& io, Report& report) {
   io("subjects", report.subjects);
   io("findings", report.findings);
   io("results", report.results);
+  if (report.conversion) io("regions", report.conversion->regions);
 }
 
 }  // namespace samewise::conformance::json

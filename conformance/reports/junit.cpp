@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
 #include "conformance/reports/writers.hpp"
@@ -22,7 +23,16 @@ std::string junit_details(const Report& report, const Result& result) {
   for (const Finding& finding : report.findings) {
     if (finding.backend == result.backend &&
         std::ranges::find(finding.case_ids, result.case_id) != finding.case_ids.end()) {
-      return fmt::format("{}\nrepro: {}", finding.example, finding.repro_command);
+      std::string text = finding.example;
+      const auto add = [&](std::string_view label, const std::string& value) {
+        if (!value.empty()) text += fmt::format("{}{}: {}", text.empty() ? "" : "\n", label, value);
+      };
+      add("at", shortened(finding.nodes, SIZE_MAX));
+      add("module", finding.module);
+      add("source", finding.source_line);
+      add("effect", finding_effect_text(finding));
+      add("repro", finding.repro_command);
+      return text;
     }
   }
   return "";
@@ -82,6 +92,10 @@ std::string junit_report(const Report& report) {
                                                                                : "error";
       add_check("the outputs agree", element, agreement_name(whole->agreement),
                 "it " + cause_text(whole->outcome));
+    }
+    if (subject.name == conversion_subject && report.conversion && report.conversion->repair) {
+      add_check("the fixed model is written", failed_repair(report) != nullptr ? "error" : "", "",
+                repair_text(*report.conversion->repair));
     }
     if (report.overflow) {
       add_check("the model fits its types", report.is_failed_by_overflow() ? "failure" : "skipped",

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance {
@@ -123,6 +124,7 @@ bool Report::is_failed_by(const Result& result) const {
 }
 
 int Report::exit_status() const {
+  if (failed_repair(*this) != nullptr) return 2;
   if (std::ranges::any_of(results, [&](const Result& r) { return is_failed_by(r); }) ||
       std::ranges::any_of(comparisons, &Comparison::fails) || is_failed_by_overflow()) {
     return 1;

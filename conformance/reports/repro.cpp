@@ -170,6 +170,7 @@ void write_repros(Report& report, std::span<const std::unique_ptr<Subject>> subj
     const std::string name = repro_name(i + 1, finding);
     const auto subject =
         std::ranges::find(subjects, finding.backend, [](const auto& s) { return s->info().name; });
+    if (subject == subjects.end()) continue;  // It is the conversion's.
     try {
       write_repro(report, **subject, finding, std::filesystem::path(folder) / name);
     } catch (const Error& error) {

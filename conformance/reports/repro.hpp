@@ -18,7 +18,7 @@ void keep_repros_off(const std::string& file, const std::string& folder);
 
 // Gives each finding that ONNX can express a folder with model.onnx, inputs.npz, expected.npz,
 // actual.npz, finding.txt and, for a runner, repro.py. Sets its `repro_file`. A note tells of the
-// others.
+// backends' other findings.
 void write_repros(Report& report, std::span<const std::unique_ptr<Subject>> subjects,
                   const std::string& folder);
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "conformance/judge/numbers.hpp"
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/printable.hpp"
 
 namespace samewise::conformance {
@@ -77,7 +78,14 @@ std::string conditions_text(const Conditions& conditions) {
 std::string agreement_line(const Report& report) {
   std::vector<std::string> parts;
   for (const Comparison& whole : report.comparisons) {
-    parts.push_back(whole.backend + " " + cause_text(whole.outcome));
+    const bool is_conversion = report.conversion && is_of_conversion(whole);
+    parts.push_back((is_conversion ? "the converted model" : whole.backend) + " " +
+                    cause_text(whole.outcome));
+    const bool is_measured =
+        (whole.agreement == Agreement::agree || whole.agreement == Agreement::differ) &&
+        std::isfinite(whole.error);
+    if (is_conversion && is_measured)
+      parts.back() += fmt::format(" (cosine {})", cosine_text(report.conversion->cosine));
     // A subject's own message may end in a full stop.
     if (whole.agreement == Agreement::not_compared && parts.back().ends_with('.'))
       parts.back().pop_back();
@@ -95,7 +103,17 @@ std::string agreement_line(const Report& report) {
       : worst == Agreement::differ     ? fmt::format("differ by more than {:g}", report.tolerance)
       : worst == Agreement::no_outputs ? "are missing"
                                        : "could not be compared";
-  return fmt::format("The outputs {}: {}.", answer, fmt::join(parts, "; "));
+  const std::string line = fmt::format("The outputs {}: {}.", answer, fmt::join(parts, "; "));
+  if (report.samples < 2) return line;
+  return fmt::format("{} The worst of {} samples is {}.", line, report.samples,
+                     report.worst_sample);
+}
+
+// Each other id is the noun for what is at fault, such as "conversion" or "exporter".
+std::string whose_fault(const Comparison& whole) {
+  if (whole.fault.is("backend")) return whole.backend + "'s";
+  const std::string_view id = whole.fault.id();
+  return id.empty() || id == "unknown" ? "not known" : fmt::format("the {}'s", id);
 }
 
 std::string fault_line(const Report& report) {
@@ -104,14 +122,15 @@ std::string fault_line(const Report& report) {
     const std::string sentence = fmt::format("The fault is {}: {}.", whose, text);
     if (std::ranges::count(sentences, sentence) == 0) sentences.push_back(sentence);
   };
+  const auto add_faults = [&](bool of_conversion) {
+    for (const Comparison& whole : report.comparisons) {
+      if (!whole.fault.empty() && is_of_conversion(whole) == of_conversion)
+        add(whose_fault(whole), cause_text(whole.fault));
+    }
+  };
+  add_faults(true);
   if (report.overflow) add("the model's", cause_text(overflow_cause(*report.overflow)));
-  for (const Comparison& whole : report.comparisons) {
-    if (whole.fault.empty()) continue;
-    add(whole.fault.is("backend") ? whole.backend + "'s"
-        : whole.fault.is("model") ? "the model's"
-                                  : "not known",
-        cause_text(whole.fault));
-  }
+  add_faults(false);
   if (!sentences.empty()) return fmt::format("{}", fmt::join(sentences, " "));
   return std::ranges::count(report.comparisons, Agreement::not_compared, &Comparison::agreement) > 0
              ? "No fault was found in what could be compared."

@@ -1,6 +1,7 @@
 // The report as text: one screen of it, or all.
 #include <fmt/ranges.h>
 
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/faults.hpp"
 #include "conformance/reports/printable.hpp"
 #include "conformance/reports/sentences.hpp"
@@ -19,7 +20,7 @@ void add_lines(Lines& lines, const Lines& more) {
 
 // After an empty line.
 void add_section(Lines& lines, const Lines& section) {
-  if (!section.empty() && !lines.empty()) lines.emplace_back();
+  if (!section.empty() && !lines.empty() && !lines.back().empty()) lines.emplace_back();
   add_lines(lines, section);
 }
 
@@ -31,7 +32,7 @@ struct TextEntry {
   const Finding& first() const { return *findings[0]; }
 
   std::string head(size_t most_names) const {
-    return fmt::format("{:<5}  {}  {}", verdict_name(first().verdict),
+    return fmt::format("{:<5}  {}  {}", verdict_word(first().verdict),
                        shortened(backends_of(findings), most_names, ", "),
                        shortened(ops_of(findings), most_names, ", "));
   }
@@ -69,9 +70,14 @@ struct TextEntry {
     }
     if (f.in_baseline) return lines;
     add("  ", pass);
-    add("  at: ", shortened(f.nodes, columns == no_limit ? no_limit : 6));
+    const size_t most_nodes = columns == no_limit ? no_limit : 6;
+    add("  at: ", shortened(f.nodes, most_nodes));
+    if (f.original_nodes != f.nodes)
+      add("  in the original: ", shortened(f.original_nodes, most_nodes));
+    add("  module: ", f.module);
+    add("  source: ", f.source_line);
     add("  ", f.private_example.empty() ? f.example : f.private_example);
-    if (f.effect) add("  effect: ", effect_text(*f.effect));
+    if (f.effect) add("  effect: ", finding_effect_text(f));
     if (!f.repro_command.empty())
       add_lines(lines, wrapped_command("  repro: ", f.repro_command, columns));
     add("  repro file: ", f.repro_file);
@@ -82,10 +88,11 @@ struct TextEntry {
 class TextReport {
  public:
   TextReport(const Report& report, TextScreen screen)
-      : report_(report), screen_(std::move(screen)), versions_(report) {
+      : report_(without_conversion(report)), screen_(std::move(screen)), versions_(report_) {
     for (const std::string& text : report.notes) {
       if (text != report.baseline_note && text != note::interrupted) notes_.push_back(text);
     }
+    if (report.conversion) add_conversion(report);
   }
 
   Lines everything() const {
@@ -101,6 +108,7 @@ class TextReport {
       }
     };
     add_findings(false);
+    add_section(lines, conversion_last_);
     add_section(lines, fixed_lines(no_limit));
     add_findings(true);
     Lines notes;
@@ -126,6 +134,17 @@ class TextReport {
  private:
   static constexpr size_t most_summary_lines = 4;  // For each sentence.
   static constexpr size_t most_subject_lines = 10;
+
+  // The backends' findings may have half of the screen, and come first if they matter more.
+  void add_conversion(const Report& report) {
+    TextScreen share = screen_;
+    if (share.rows != no_limit) {
+      const size_t others = std::max(rows_of(summary(no_limit)), share.rows / 2);
+      share.rows -= std::min({rows_of(everything()) + 1, others + 1, share.rows});
+    }
+    const bool is_last = !report.findings.empty() && !is_of_conversion(report.findings[0]);
+    (is_last ? conversion_last_ : conversion_first_) = conversion_lines(report, share);
+  }
 
   // The two lines of `diff` may take more than two rows.
   size_t rows_of(const Lines& lines) const {
@@ -164,6 +183,7 @@ class TextReport {
     add_lines(lines, subject_lines(most_lines == no_limit ? no_limit : most_subject_lines));
     if (report_.command != "diff" && report_.findings.size() > 1) add(harm_counts_line(report_));
     add(fmt::format("{}", fmt::join(versions_.summary(), " ")));
+    add_lines(lines, conversion_first_);
     return lines;
   }
 
@@ -213,6 +233,10 @@ class TextReport {
     Lines fixed;
     if (!report_.fixed.empty()) add_lines(fixed = {""}, fixed_lines(most_fixed));
     Lines notes = {""};
+    if (!conversion_last_.empty()) {
+      add_lines(notes, conversion_last_);
+      notes.emplace_back();
+    }
     const size_t shown_notes = std::min(notes_.size(), most_notes);
     for (size_t i = 0; i < shown_notes; ++i)
       add_lines(notes, wrapped(notes_[i], screen_.columns, 2));
@@ -273,10 +297,13 @@ class TextReport {
     return lines;
   }
 
-  const Report& report_;
+  Report report_;  // Of the backends alone.
   TextScreen screen_;
   Versions versions_;
   Lines notes_;  // Those that are no part of the summary.
+  // The lines of the conversion, before or after the backends' findings.
+  Lines conversion_first_;
+  Lines conversion_last_;
 };
 
 }  // namespace
@@ -287,10 +314,13 @@ Lines terminal_report(const Report& report, const TextScreen& screen) {
 
 Lines full_report(const Report& report) {
   Lines lines = TextReport(report, {.rows = no_limit, .columns = no_limit}).everything();
-  add_section(lines, table_lines(report));
+  if (const Report backends = without_conversion(report); !backends.subjects.empty())
+    add_section(lines, table_lines(backends));
   return lines;
 }
 
-Lines finding_lines(const Finding& finding) { return TextEntry{{&finding}}.details(no_limit); }
+Lines finding_lines(const Finding& finding, size_t columns, size_t most_lines) {
+  return TextEntry{{&finding}}.details(columns, most_lines);
+}
 
 }  // namespace samewise::conformance

@@ -30,6 +30,7 @@ struct TextScreen {
   // Programs read the first two lines of `diff`, so only a terminal gets them wrapped.
   bool is_terminal = false;
   std::string how_to_see_all = "--all lists them, and --html FILE writes a page";
+  std::string how_to_fix = "--fix FILE";
 };
 
 // The summary, as many findings and notes as fit, and a line that counts the rest.
@@ -39,7 +40,8 @@ Lines terminal_report(const Report& report, const TextScreen& screen = {});
 // wrapped.
 Lines full_report(const Report& report);
 
-// One finding, as in the full report.
-Lines finding_lines(const Finding& finding);
+// One finding. By default it is as in the full report; else each part has at most these lines.
+Lines finding_lines(const Finding& finding, size_t columns = SIZE_MAX,
+                    size_t most_lines = SIZE_MAX);
 
 }  // namespace samewise::conformance

@@ -38,6 +38,9 @@ struct Options {
   bool all = false;
 
   // diff
+  std::string converted;
+  std::string fix;
+  uint32_t samples = 0;  // 0: as many as --input gives.
   std::optional<double> tolerance;
   bool include_data = false;
 

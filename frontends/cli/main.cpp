@@ -7,6 +7,7 @@
 #include <samewise/cpp/error.hpp>
 
 #include "commands.hpp"
+#include "conformance/driver/samples.hpp"
 #include "report_paths.hpp"
 #include "signals.hpp"
 #include "terminal.hpp"
@@ -61,6 +62,9 @@ void add_list(CLI::App& command, const std::string& flag, Texts& target, const s
   })->delimiter(',');
 }
 
+// A shell variable that is not set must not switch an argument off.
+std::string refuse_empty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
 void add_file(CLI::App& command, const std::string& flag, std::string& target,
               const std::string& help) {
   command.add_option(flag, target, help)->type_name("FILE");
@@ -89,7 +93,7 @@ void add_execution_flags(CLI::App& command, Options& options) {
 
 void add_input_flags(CLI::App& command, Options& options) {
   add_repeated(command, "--input", "[NAME=]FILE",
-               "An input as .npy or ONNX .pb, or several by name as .npz",
+               "An input as .npy or ONNX .pb, several by name as .npz, or a folder of such files",
                [&options](const std::string& text) { options.inputs.push_back(text); });
   add_repeated(command, "--dim", "NAME=N", "The size of a named dimension of made-up inputs",
                [&options](const std::string& text) {
@@ -221,21 +225,40 @@ class CommandLine {
         ->check(CLI::IsMember({"quick", "full", "exhaustive"}))
         ->option_text("quick|full|exhaustive");
     conform.add_option("--shard", options_.shard, "Only share I of N, from 1; `merge` joins them")
-        ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; })
+        ->check(refuse_empty)
         ->option_text("I/N");
     conform.add_flag("--list", options_.list, "Print the ids of the cases, and run nothing");
     add_execution_flags(conform, options_);
   }
 
   void add_diff() {
-    CLI::App& diff =
-        add_command("diff", diff_command, "Find where and why backends disagree on a model",
-                    "model.onnx --backends onednn,onnxruntime --repro repros");
+    CLI::App& diff = add_command(
+        "diff", diff_command,
+        "Find where and why backends disagree on a model, or a converted model is off",
+        "model.onnx --backends onednn,onnxruntime --repro repros\n"
+        "Example: samewise diff model.onnx int8.onnx --input samples/ --fix fixed.onnx");
     add_subject_flags(diff, options_);
     add_tolerance(diff, options_);
     diff.add_flag("--include-data", options_.include_data,
                   "Let reports and repros hold your inputs and weights, not made-up ones");
     add_model_flags(diff, options_);
+    diff.get_option("--input")->description(
+        "An input as .npy or ONNX .pb, several by name as .npz, or a folder of such files. Each "
+        "time that an input is given again is a further sample");
+    add_integer(diff, "--samples", options_.samples,
+                "Make up the inputs this many times, each with the next seed", 1U,
+                conformance::most_made_up_samples);
+    diff.add_option("CONVERTED", options_.converted,
+                    "A conversion of MODEL, to hold against it. Backends are then judged on this "
+                    "one, and only if --backends names them")
+        ->check(refuse_empty)
+        ->type_name("");
+    diff.add_option("--fix", options_.fix,
+                    "Write CONVERTED with as few regions as possible put back to MODEL's, so that "
+                    "the outputs agree")
+        ->check(refuse_empty)
+        ->needs("CONVERTED")
+        ->type_name("FILE");
   }
 
   void add_merge() {

@@ -42,8 +42,8 @@ bool are_one_file(const std::string& a, const std::string& b) {
 }
 
 std::vector<std::string> output_files(const Options& options) {
-  std::vector<std::string> files = {options.json, options.junit, options.html, options.trace,
-                                    options.output};
+  std::vector<std::string> files = {options.json,  options.junit,  options.html,
+                                    options.trace, options.output, options.fix};
   std::erase(files, "");
   return files;
 }
@@ -60,6 +60,13 @@ void protect_input(const Options& options, const std::string& file, const std::s
   }
 }
 
+void protect_weights(const Options& options, const onnx::Model& model) {
+  for (const auto& [location, bytes] : model.files()) {
+    const auto path = std::filesystem::path(model.label()).parent_path() / location;
+    protect_input(options, path, "the model's weights");
+  }
+}
+
 void check_output_paths(const Options& options) {
   const std::vector<std::string> files = output_files(options);
   for (auto file = files.begin(); file != files.end(); ++file) {
@@ -67,10 +74,14 @@ void check_output_paths(const Options& options) {
     conformance::keep_repros_off(*file, options.repro);
     const auto is_same = [&](const std::string& other) { return are_one_file(*file, other); };
     if (std::any_of(files.begin(), file, is_same) || is_same(options.repro)) {
-      throw Error(SW_INVALID_ARGUMENT, "two reports would go to " + *file);
+      throw Error(
+          SW_INVALID_ARGUMENT,
+          (are_one_file(*file, options.fix) ? "the fixed model and a report" : "two reports") +
+              (" would go to " + *file));
     }
   }
   protect_input(options, options.model, "the model");
+  protect_input(options, options.converted, "the converted model");
   protect_input(options, options.baseline, "the baseline");
   for (const std::string& report : options.reports) protect_input(options, report, "the report");
   for (const std::string& name : options.backends) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <samewise/onnx/model.hpp>
 
 #include "commands.hpp"
 
@@ -12,6 +13,8 @@ void check_output_paths(const Options& options);
 
 // Throws if the command would write over this file. `role` says what it is: "the model".
 void protect_input(const Options& options, const std::string& file, const std::string& role);
+// The same for a model's external data.
+void protect_weights(const Options& options, const onnx::Model& model);
 
 using Json = nlohmann::ordered_json;
 void write_json(const std::string& path, const Json& document);

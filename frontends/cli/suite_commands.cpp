@@ -6,11 +6,14 @@
 
 #include "commands.hpp"
 #include "conformance/driver/driver.hpp"
+#include "conformance/driver/samples.hpp"
 #include "conformance/driver/shards.hpp"
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/json_reader.hpp"
 #include "conformance/reports/writers.hpp"
 #include "conformance/subjects/runners/runner_name.hpp"
-#include "model_flags.hpp"
+#include "input_files.hpp"
+#include "report_paths.hpp"
 #include "signals.hpp"
 #include "terminal.hpp"
 
@@ -69,6 +72,10 @@ int write_reports(const conformance::Report& report, const Options& options) {
   if (!failures.empty()) return exit_bad_input;
   const int status = report.exit_status();
   if (status != exit_bad_input) return status;
+  if (const conformance::Repair* repair = conformance::failed_repair(report)) {
+    print_error(printable(conformance::repair_text(*repair)));
+    return status;
+  }
   const std::vector<std::string> idle = report.idle_subjects();
   print_error(idle.empty() && !report.comparisons.empty()
                   ? "the outputs of the whole model could not be compared"
@@ -96,6 +103,20 @@ int list_cases(const conformance::Recipes& recipes) {
   return status;
 }
 
+std::optional<onnx::Model> load_converted(const Options& options) {
+  if (options.converted.empty()) return std::nullopt;
+  try {
+    onnx::Model converted = onnx::Model::load(options.converted);
+    protect_weights(options, converted);
+    return converted;
+  } catch (const Error& error) {
+    // As after `--input *.npz`.
+    if (options.inputs.empty() || !is_named_as_tensor_file(options.converted)) throw;
+    throw Error(error.status(), std::string(error.message()) +
+                                    "\nEach file of inputs needs an --input of its own.");
+  }
+}
+
 }  // namespace
 
 int conform_command(const Options& options) {
@@ -120,10 +141,22 @@ int conform_command(const Options& options) {
 }
 
 int diff_command(const Options& options) {
-  const auto [model, inputs] = with_all_inputs(onnx::Model::load(options.model), options);
-  ProgressBar bar("diff");
-  const auto report = diff(Context(), start_request(options, bar), model, {{inputs}},
-                           {options.tolerance, options.include_data});
+  const onnx::Model file = onnx::Model::load(options.model);
+  const std::optional<onnx::Model> converted = load_converted(options);
+  auto [model, given] = read_inputs(file, options, true);
+  if (converted && model.inputs().size() > file.inputs().size()) {
+    throw Error(SW_INVALID_ARGUMENT, "\"" + model.inputs().back().name +
+                                         "\" is a weight, and two models are compared with the "
+                                         "weights that their files have");
+  }
+  const std::vector<conformance::Sample> samples =
+      complete_samples(model, converted ? &*converted : nullptr, std::move(given),
+                       {options.dims, options.seed, options.samples});
+  ProgressBar bar(samples.size() > 1 ? "diff of " + counted(samples.size(), "sample") : "diff");
+  const conformance::Request request = start_request(options, bar);
+  const conformance::DiffOptions chosen{options.tolerance, options.include_data, options.fix};
+  const auto report = converted ? diff(Context(), request, model, *converted, samples, chosen)
+                                : diff(Context(), request, model, samples, chosen);
   bar.clear();
   return write_reports(report, options);
 }

@@ -33,7 +33,10 @@ from ._plugins import Backend as Backend
 from ._plugins import backends as backends
 from ._plugins import prefix as prefix
 from ._report import Cause as Cause
+from ._report import Conversion as Conversion
 from ._report import Finding as Finding
+from ._report import Region as Region
+from ._report import Repair as Repair
 from ._report import Report as Report
 from ._report import Result as Result
 from ._report import Subject as Subject

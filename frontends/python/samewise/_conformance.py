@@ -1,13 +1,15 @@
 """`conform` and `diff`."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Literal, Unpack
 
 from . import _native
-from ._model import Definition, Inputs, Model, Source, dimension_sizes, split_inputs
-from ._options import Names, name_list
+from ._model import Definition, Inputs, Model, Source, dimension_sizes
+from ._options import Names, PathLike, checked_int, name_list, path_bytes
 from ._report import Report
+from ._samples import Samples, ordered_samples
 from ._suite import Level, RunOptions, conform_locally, make_request, run_suite
 from .errors import InvalidArgumentError
 
@@ -46,17 +48,26 @@ def conform(
 
 def diff(
     model: Source | Model,
-    inputs: Inputs | None = None,
+    inputs: Inputs | Samples | None = None,
     backends: Names = None,
     *,
+    converted: Source | Model | None = None,
+    fix: PathLike | None = None,
+    samples: int | None = None,
     dims: Mapping[str, int] | None = None,
     tolerance: float | None = None,
     include_data: bool = False,
     **options: Unpack[RunOptions],
 ) -> Report:
     """
-    Finds where and why backends disagree with the reference on a model. `backends` is as for
-    `conform`. Inputs that are not given are made from the seed, with the sizes in `dims`.
+    Finds where and why backends disagree with the reference on a model, or where and why the
+    `converted` model parts from it. `backends` is as for `conform`; with `converted`, only those
+    that it names are judged, on that model. `fix` is where to write the converted model with as
+    few regions as possible put back, so that the outputs agree.
+
+    `inputs` are by the names, or in the order, of `model`'s. A list of dicts, or of tuples of
+    arrays, is several samples, and the report is that of the worst. Inputs that are not given are
+    made from the seed, with the sizes in `dims`; `samples` does that so many times.
 
     `tolerance` bounds the largest error over an output's largest value. If it is given, only the
     outputs decide whether the report passes. Saved reports and repros hold made-up numbers in
@@ -65,12 +76,28 @@ def diff(
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise InvalidArgumentError(f"tolerance must be a finite number from 0 up, not {tolerance}")
     request = make_request(backends, options)
-    positional, named = split_inputs(inputs)
-    definition = model._definition if isinstance(model, Model) else Definition.read(model)
-    if definition.replaceable.intersection(named):
-        # A runner gets the file, and with it the weights that the file has.
-        raise InvalidArgumentError("diff cannot replace a weight; change it in the model")
-    ordered = definition.order_inputs(positional, named)
     limit = None if tolerance is None else float(tolerance)
-    arguments = definition.native, ordered, dimension_sizes(dims), limit, bool(include_data)
-    return run_suite(_native.diff, request, *arguments)
+    fixed = _fix_path(fix, options.get("baseline"))
+    if fixed and converted is None:
+        raise InvalidArgumentError("fix needs the model to repair: give it as converted=")
+    most = _native.most_made_up_samples
+    count = 0 if samples is None else checked_int(samples, "samples", 1, most)
+    original = _definition_of(model, "model")
+    other = None if converted is None else _definition_of(converted, "converted model").native
+    given = ordered_samples(original, inputs), count, dimension_sizes(dims)
+    return run_suite(
+        _native.diff, request, original.native, other, *given, limit, bool(include_data), fixed
+    )
+
+
+def _definition_of(model: Source | Model, label: str) -> Definition:
+    return model._definition if isinstance(model, Model) else Definition.read(model, label)
+
+
+def _fix_path(fix: PathLike | None, baseline: PathLike | None) -> bytes:
+    if fix is None:
+        return b""
+    path = path_bytes(fix)
+    if baseline is not None and os.path.exists(path) and os.path.samefile(path, baseline):
+        raise InvalidArgumentError(f"writing {os.fspath(fix)} would overwrite the baseline")
+    return path

@@ -110,7 +110,7 @@ class Definition:
         self.has_object_outputs = any(port.type in OBJECT_TYPES for port in self.outputs)
 
     @classmethod
-    def read(cls, source: Source) -> "Definition":
+    def read(cls, source: Source, label: str = "model") -> "Definition":
         if isinstance(source, str | os.PathLike):
             return cls(_native.Model.load(existing_path(source)))
         if isinstance(source, bytes | bytearray | memoryview):
@@ -119,7 +119,7 @@ class Definition:
             content = source.SerializeToString()
         else:
             raise TypeError(f"expected a path, bytes or a ModelProto, not {type(source)}")
-        return cls(_native.Model.parse(content, "model"))
+        return cls(_native.Model.parse(content, label))
 
     @classmethod
     def from_files(cls, files: dict[bytes, bytes], label: bytes) -> "Definition":

@@ -10,6 +10,7 @@ _Place: TypeAlias = tuple[str, str, str, tuple[str, ...], tuple[str, ...]]
 _Attribute: TypeAlias = tuple[str, int, dict[str, int], str]
 
 version: str
+most_made_up_samples: int
 
 class Tensor:
     """Shares an array's memory, between NumPy and DLPack."""
@@ -167,10 +168,13 @@ def diff(
     context: Context,
     request: Request,
     model: Model,
-    arrays: list[Any],
+    converted: Model | None,
+    given: list[list[Any]],
+    made_up_samples: int,
     sizes: Mapping[str, int],
     tolerance: float | None,
     include_data: bool,
+    fix: bytes,
     /,
 ) -> None: ...
 def try_subjects(context: Context, request: Request, /) -> None: ...

@@ -66,6 +66,12 @@ class Finding:
     """ONNX's name for the op, which reports show in place of `op`."""
     harm: str | None = None
     """In `conform`: "severe", "special", "error", "small", "zero_sign" or "open"."""
+    effect_rms: float | None = None
+    """Of a conversion, whose findings it ranks: the outputs' relative root mean square error."""
+    original_nodes: tuple[str, ...] = ()
+    """Of a conversion: what the original has in place of `nodes`."""
+    module: str | None = None
+    source_line: str | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -73,7 +79,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Comparison:
-    """In `diff`: one backend's run of the whole model, against the reference's."""
+    """In `diff`: a backend's whole run against the reference's, or the conversion's outputs."""
 
     backend: str
     outputs: str
@@ -81,7 +87,7 @@ class Comparison:
     error: float | None
     text: str
     fault: Cause | None
-    """Its id is "backend", "model" or "unknown"."""
+    """Its id is "backend", "conversion", "model", "unknown", or another that is at fault."""
     nodes: int
     own_nodes: int
     in_baseline: bool
@@ -98,8 +104,51 @@ class Overflow:
     in_baseline: bool
 
 
+@dataclass(frozen=True)
+class Region:
+    """A part of a converted model. An error is None if it is not finite."""
+
+    node: str
+    op: str
+    own_error: float | None
+    accumulated_error: float | None
+    largest: float | None
+    typical: float | None
+    type: str
+    type_largest: float | None
+    type_smallest: float | None
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What `fix` did. The bytes are those of the weights."""
+
+    path: str
+    written: bool
+    obstacle: str | None
+    """If it was not written: why."""
+    regions: int
+    nodes: tuple[str, ...] = field(repr=False)
+    bytes_before: int
+    bytes_after: int
+    narrow_bytes_after: int
+    error: float | None
+    cosine: float
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """In `diff` of two models."""
+
+    converted: str
+    cosine: float
+    """Between the two models' outputs: the lowest of any output and sample."""
+    regions: tuple[Region, ...] = field(repr=False)
+    repair: Repair | None
+
+
 def _record(kind: Any, given: Mapping[str, Any], **more: Any) -> Any:
-    fields = {"nodes": (), "in_baseline": False, **given, **more}
+    fields = {"nodes": (), "original_nodes": (), "in_baseline": False, **given, **more}
     for name in "cause", "fault":
         if fields.get(name):
             fields[name] = Cause(**fields[name])
@@ -129,7 +178,7 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        """0 if all agree, 1 for a failure, 2 if a backend was not compared or it is cut short."""
+        """0 if all agree, 1 for a failure, 2 if some of what was asked could not be done."""
         return self._native.exit_status()
 
     @property
@@ -177,6 +226,25 @@ class Report:
     @functools.cached_property
     def comparisons(self) -> tuple[Comparison, ...]:
         return tuple(_record(Comparison, fields) for fields in self._fields.get("comparisons", ()))
+
+    @functools.cached_property
+    def conversion(self) -> Conversion | None:
+        """In `diff` of two models: the cosine, the regions and the repair."""
+        if not (fields := self._fields.get("conversion")):
+            return None
+        regions = [_record(Region, region) for region in self._fields["regions"]]
+        repair = _record(Repair, fields["repair"]) if fields["repair"] else None
+        return _record(Conversion, fields, regions=regions, repair=repair)
+
+    @property
+    def samples(self) -> int:
+        """In `diff`: how many sets of inputs were run."""
+        return int(self._fields.get("samples", 1))
+
+    @property
+    def worst_sample(self) -> str | None:
+        """If there were several: the one that the report is of, such as "inputs[2]"."""
+        return self._fields.get("worst_sample")
 
     @functools.cached_property
     def overflow(self) -> Overflow | None:

@@ -6,6 +6,7 @@ from ._conformance import conform, diff
 from ._model import Inputs, Model, Source
 from ._options import Names
 from ._report import Report
+from ._samples import Samples
 
 __all__ = ["assert_agrees", "assert_conforms", "assert_passed"]
 
@@ -18,7 +19,11 @@ def assert_passed(report: Report) -> Report:
     if not report.passed:
         new = [f for f in report.findings if not f.in_baseline]
         # pytest's summary shows only the first line.
-        if report.summary and not (new and new[0].verdict != "open"):
+        repair = report.conversion and report.conversion.repair
+        is_backends = new and new[0].backend != "conversion" and new[0].verdict != "open"
+        if repair and not repair.written:
+            headline = f"{repair.path} was not written: {repair.obstacle}"
+        elif report.summary and not is_backends:
             headline = " ".join(report.summary)
         elif new:
             headline = str(new[0]).splitlines()[0]
@@ -35,7 +40,10 @@ def assert_conforms(backends: Names = None, **options: Any) -> Report:
 
 
 def assert_agrees(
-    model: Source | Model, inputs: Inputs | None = None, backends: Names = None, **options: Any
+    model: Source | Model,
+    inputs: Inputs | Samples | None = None,
+    backends: Names = None,
+    **options: Any,
 ) -> Report:
     """Takes what `samewise.diff` takes."""
     return assert_passed(diff(model, inputs, backends, **options))

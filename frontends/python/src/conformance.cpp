@@ -6,9 +6,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <samewise/onnx/inputs.hpp>
-
 #include "conformance/driver/interruption.hpp"
+#include "conformance/driver/samples.hpp"
 #include "conformance/driver/shards.hpp"
 #include "conformance/reports/json_reader.hpp"
 #include "conformance/reports/writers.hpp"
@@ -49,15 +48,23 @@ void run_conform(Report& report, const Context& context, const Request& request,
 }
 
 void run_model_diff(Report& report, const Context& context, const Request& request,
-                    const onnx::Model& model, const nb::list& arrays,
-                    const onnx::DimensionSizes& sizes, std::optional<double> tolerance,
-                    bool include_data) {
-  Tensors inputs = tensors_from(arrays);
+                    const onnx::Model& model, const onnx::Model* converted, const nb::list& given,
+                    uint32_t made_up_samples, const onnx::DimensionSizes& sizes,
+                    std::optional<double> tolerance, bool include_data, const nb::bytes& fix) {
+  std::vector<conformance::Sample> samples;
+  for (const nb::handle arrays : given) {
+    samples.push_back({tensors_from(nb::cast<nb::list>(arrays)),
+                       "inputs[" + std::to_string(samples.size()) + "]"});
+  }
+  const conformance::DiffOptions options{tolerance, include_data, bytes_of(fix)};
   without_gil([&] {
     // The findings keep their inputs, which the caller may change afterwards.
-    for (Tensor& input : inputs) input = input ? input.copy() : input;
-    make_missing_inputs(model, sizes, request.seed, inputs);
-    report = diff(context, request, model, {{inputs}}, {tolerance, include_data});
+    for (conformance::Sample& sample : samples) {
+      for (Tensor& input : sample.inputs) input = input ? input.copy() : input;
+    }
+    samples = complete_samples(model, converted, samples, {sizes, request.seed, made_up_samples});
+    report = converted != nullptr ? diff(context, request, model, *converted, samples, options)
+                                  : diff(context, request, model, samples, options);
   });
 }
 
@@ -99,7 +106,8 @@ void bind_conformance(nb::module_& module) {
       .def("lines",
            [](const Report& self) {
              return texts(
-                 terminal_report(self, {.how_to_see_all = "print(report.to_text()) lists them"}));
+                 terminal_report(self, {.how_to_see_all = "print(report.to_text()) lists them",
+                                        .how_to_fix = "fix=PATH"}));
            })
       .def("all_lines", [](const Report& self) { return texts(full_report(self)); })
       .def("finding_lines", [](const Report& self, size_t index, bool is_fixed) {
@@ -107,8 +115,10 @@ void bind_conformance(nb::module_& module) {
       });
 
   module.def("conform", run_conform);
-  module.def("diff", run_model_diff, "report"_a, "context"_a, "request"_a, "model"_a, "arrays"_a,
-             "sizes"_a, "tolerance"_a.none(), "include_data"_a);
+  module.def("diff", run_model_diff, "report"_a, "context"_a, "request"_a, "model"_a,
+             "converted"_a.none(), "given"_a, "made_up_samples"_a, "sizes"_a, "tolerance"_a.none(),
+             "include_data"_a, "fix"_a);
+  module.attr("most_made_up_samples") = conformance::most_made_up_samples;
   module.def("try_subjects", try_subjects);
   module.def("merge", merge_reports);
 }
