@@ -72,7 +72,6 @@ class Alignment {
   }
 
  private:
-  friend class Matcher;
   void find_regions(const std::map<std::string, double>& accumulated);
   void find_counterpart(MatchedRegion& region,
                         const std::map<std::string, size_t>& first_matched) const;

@@ -12,4 +12,10 @@ size_t judge_conversion(const Engine& engine, const onnx::Model& original,
                         const onnx::Model& converted, std::span<const Sample> samples,
                         const DiffOptions& options, Report& report, const Progress& progress = {});
 
+// Adds what `diff` finds of the subjects on the converted model alone, after the conversion's own.
+void judge_backends(const Judge& judge, std::span<const std::unique_ptr<Subject>> subjects,
+                    const onnx::Model& original, const onnx::Model& converted,
+                    std::span<const Sample> samples, const DiffOptions& options, Report& report,
+                    const Progress& progress = {});
+
 }  // namespace samewise::conformance::conversion

@@ -22,6 +22,13 @@ struct Gap {
   static Gap between(const Tensors& expected, const Tensors& actual);
 };
 
+// The two halves of `Gap::typical`, for numbers that are held against many others.
+double mean_magnitude(const Numbers& expected);
+double typical_gap(const Numbers& expected, double mean, const Numbers& actual);
+
+// The typical gap that a few roundings leave, in a type with this roundoff.
+double rounding_gap(double roundoff);
+
 // 0 if one has a NaN or an infinity that the other lacks, or another shape.
 double cosine_of(const Tensor& expected, const Tensor& actual);
 

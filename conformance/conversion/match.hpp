@@ -31,6 +31,12 @@ struct Match {
 
   Tensor as_converted(const Tensor& original_value) const;
   Tensor as_original(const Tensor& converted_value) const;
+  // For each axis of the original, the step in the converted tensor's elements.
+  Ints converted_strides() const;
 };
+
+// Each `Match::order` that gives the converted shape. Equal shapes are taken to mean equal layouts,
+// or a lost Transpose would pass for a layout.
+std::vector<Ints> orders_between(const Shape& original, const Shape& converted);
 
 }  // namespace samewise::conformance::conversion

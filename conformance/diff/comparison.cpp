@@ -24,11 +24,6 @@ double share_of(const Ints& elements, const Tensor& tensor) {
          static_cast<double>(std::max<int64_t>(tensor.count(), 1));
 }
 
-// A token's id or a label that is off by one is another answer, however large the largest is.
-bool holds_labels(const SplitModel& split, size_t output, sw_dtype dtype) {
-  return !is_float(dtype) && (!split.is_quantised() || split.holds_indices(output));
-}
-
 Cause fault_of_backend(const Finding& finding) {
   const CauseKey cause = finding.verdict == Verdict::error   ? CauseKey("backend/error")
                          : finding.verdict == Verdict::crash ? CauseKey("backend/crash")
@@ -124,8 +119,7 @@ Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) cons
   for (size_t k = 0; has_all_outputs() && k < expected.size(); ++k) {
     Distance own = Distance::largest({expected[k]}, {actual[k]});
     own.output = k;
-    const bool is_exact =
-        !report_.only_outputs_decide && holds_labels(split_, k, expected[k].dtype());
+    const bool is_exact = !report_.only_outputs_decide && split_.holds_labels(k);
     if (own.relative <= (is_exact ? 0 : report_.tolerance)) continue;
     if (const std::optional<size_t> node = random_node_at(k)) {
       random_node = random_node.value_or(*node);

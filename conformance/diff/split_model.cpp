@@ -113,6 +113,11 @@ bool SplitModel::holds_indices(size_t output) const {
   return std::ranges::none_of(pending, is_narrow);
 }
 
+bool SplitModel::holds_labels(size_t output) const {
+  return !is_float(dtype_of(model().outputs()[output].name)) &&
+         (!is_quantised() || holds_indices(output));
+}
+
 bool SplitModel::is_quantised() const {
   return std::ranges::any_of(model().nodes(), is_quantised_op);
 }

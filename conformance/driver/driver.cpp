@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "conformance/conversion/conversion.hpp"
+#include "conformance/conversion/repair/repair.hpp"
 #include "conformance/driver/interruption.hpp"
 #include "conformance/driver/lanes.hpp"
 #include "conformance/driver/shards.hpp"
@@ -84,7 +86,9 @@ Report run_request(const Context& context, const Request& request, Report report
   Subjects subjects;
   try {
     const InterruptionWatch watch(request.is_interrupted);
-    subjects = open_subjects(context, request, &report.notes);
+    if (!request.backends.empty() || !report.conversion) {
+      subjects = open_subjects(context, request, &report.notes);
+    }
     run(Judge(context, request.options.allow, request.options.threads), subjects, report);
     stop_if_interrupted();
   } catch (const Interrupted&) {
@@ -156,6 +160,28 @@ Report diff(const Context& context, const Request& request, const onnx::Model& m
                      [&](const Judge& judge, const Subjects& subjects, Report& report) {
                        run_diff(judge, subjects, model, samples, options, report, request.progress);
                      });
+}
+
+Report diff(const Context& context, const Request& request, const onnx::Model& original,
+            const onnx::Model& converted, const std::vector<Sample>& samples,
+            const DiffOptions& options) {
+  for (const onnx::Model& model : {original, converted}) {
+    if (model.is_file()) keep_repros_off(model.label(), request.repro);
+  }
+  if (!options.fix.empty()) {
+    keep_repros_off(options.fix, request.repro);
+    conversion::check_repair_path(options.fix, original, converted);
+  }
+  const auto run = [&](const Judge& judge, const Subjects& subjects, Report& report) {
+    const conversion::Engine engine(context, request.options.threads);
+    judge_conversion(engine, original, converted, samples, options, report, request.progress);
+    conversion::judge_backends(judge, subjects, original, converted, samples, options, report,
+                               request.progress);
+  };
+  return run_request(
+      context, request,
+      {.command = "diff", .model = original.label(), .conversion = Conversion{converted.label()}},
+      run);
 }
 
 }  // namespace samewise::conformance

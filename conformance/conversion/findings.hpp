@@ -1,0 +1,46 @@
+// Makes findings of the regions that harm the outputs.
+#pragma once
+
+#include "conformance/conversion/outputs.hpp"
+#include "conformance/conversion/ranking.hpp"
+#include "conformance/reports/report.hpp"
+
+namespace samewise::conformance::conversion {
+
+class ConversionFindings {
+ public:
+  ConversionFindings(double tolerance, uint64_t seed) : tolerance_(tolerance), seed_(seed) {}
+
+  // For each sample that is looked into, the worst first.
+  void add(Alignment& alignment, const std::vector<RankedRegion>& ranking, const OutputsGap& whole);
+  // The converted model threw this on a sample. `takes_others`: it ran one with other sizes.
+  void add_failure(const onnx::Model& converted, const Tensors& inputs, const Error& error,
+                   bool takes_others);
+
+  // By their effects over those samples, without verdicts.
+  std::vector<Finding> ranked() const;
+  // Whose fault it is, if the outputs differ.
+  Cause fault() const;
+
+ private:
+  struct Entry {
+    Finding finding;
+    bool is_honest_loss = false;
+    double squares = 0;  // Of its `Effect::rms` in each sample.
+  };
+
+  Entry& entry_for(const std::string& key, Finding finding);
+  void add_misshapen_output(const Alignment& alignment, const OutputsGap& whole);
+  std::vector<const Entry*> in_order() const;
+
+  double tolerance_;
+  uint64_t seed_;
+  std::vector<Entry> entries_;
+  std::map<std::string, size_t> by_key_;
+  std::map<std::string, size_t> by_principal_;
+  size_t samples_ = 0;
+  double worst_rms_ = 0;
+  bool is_narrower_ = false;
+};
+
+}  // namespace samewise::conformance::conversion

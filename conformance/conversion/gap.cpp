@@ -1,0 +1,117 @@
+#include "conformance/conversion/gap.hpp"
+
+#include <fmt/format.h>
+
+#include "conformance/diff/distance.hpp"
+
+namespace samewise::conformance::conversion {
+namespace {
+
+constexpr Gap unrelated{1, infinity, infinity};
+
+struct Sizes {
+  double below_masks = 0;
+  double mean = 0;
+  double norm = 0;
+};
+
+Sizes sizes_of(const Numbers& numbers) {
+  constexpr double mask_ratio = 256;
+  const auto up_to = [&](double limit) {
+    Sizes sizes;
+    double count = 0;
+    for (const double x : numbers) {
+      const double size = std::abs(x);
+      if (!(size <= limit)) continue;
+      sizes.below_masks = std::max(sizes.below_masks, size);
+      sizes.mean += size;
+      sizes.norm += size * size;
+      ++count;
+    }
+    return Sizes{sizes.below_masks, sizes.mean / std::max(count, 1.0), std::sqrt(sizes.norm)};
+  };
+  const Sizes all = up_to(std::numeric_limits<double>::max());
+  if (all.below_masks <= mask_ratio) return all;
+  const double limit = size_below_masks(numbers, mask_ratio);
+  return std::isinf(limit) ? all : up_to(limit);
+}
+
+bool is_same_number(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+}  // namespace
+
+double mean_magnitude(const Numbers& expected) { return sizes_of(expected).mean; }
+
+double typical_gap(const Numbers& expected, double mean, const Numbers& actual) {
+  double sum = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double ratio = (expected[i] - actual[i]) / (std::abs(expected[i]) + mean);
+    const double square = ratio * ratio;
+    sum += square < 1 ? square : is_same_number(expected[i], actual[i]) ? 0 : 1;
+  }
+  return std::sqrt(sum / static_cast<double>(std::max<size_t>(expected.size(), 1)));
+}
+
+// A wide type's sums gather more roundings than one that only stores them.
+double rounding_gap(double roundoff) { return std::max(4 * roundoff, 0x1p-16); }
+
+Gap Gap::between(const Numbers& expected, const Numbers& actual) {
+  if (expected.size() != actual.size()) return unrelated;
+  const Sizes sizes = sizes_of(expected);
+  double squares = 0;
+  double largest = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    double error = std::abs(expected[i] - actual[i]);
+    if (std::isnan(error)) error = is_same_number(expected[i], actual[i]) ? 0 : infinity;
+    // A mask's own rounding is no error in what it hides.
+    const double size = std::abs(expected[i]);
+    if (size > sizes.below_masks && std::isfinite(error)) error *= sizes.below_masks / size;
+    squares += error * error;
+    largest = std::max(largest, error);
+  }
+  const auto over = [](double error, double size) { return size > 0 ? error / size : error; };
+  return {typical_gap(expected, sizes.mean, actual), over(std::sqrt(squares), sizes.norm),
+          over(largest, sizes.below_masks)};
+}
+
+Gap Gap::between(const Tensor& expected, const Tensor& actual) {
+  if (expected.shape() != actual.shape()) return unrelated;
+  if (have_the_same_bits({expected}, {actual})) return {};
+  return between(numbers_of(expected), numbers_of(actual));
+}
+
+Gap Gap::between(const Tensors& expected, const Tensors& actual) {
+  if (expected.size() != actual.size()) return unrelated;
+  Gap worst;
+  for (size_t k = 0; k < expected.size(); ++k) {
+    const Gap own = between(expected[k], actual[k]);
+    worst = {std::max(worst.typical, own.typical), std::max(worst.rms, own.rms),
+             std::max(worst.largest, own.largest)};
+  }
+  return worst;
+}
+
+double cosine_of(const Tensor& expected, const Tensor& actual) {
+  if (expected.shape() != actual.shape()) return 0;
+  const Numbers e = numbers_of(expected);
+  const Numbers a = numbers_of(actual);
+  if (std::ranges::equal(e, a, is_same_number)) return 1;
+  double product = 0;
+  double own = 0;
+  double other = 0;
+  for (size_t i = 0; i < e.size(); ++i) {
+    if (!std::isfinite(e[i]) || !std::isfinite(a[i])) {
+      if (!is_same_number(e[i], a[i])) return 0;
+      continue;
+    }
+    product += e[i] * a[i];
+    own += e[i] * e[i];
+    other += a[i] * a[i];
+  }
+  const double cosine = product / std::sqrt(own) / std::sqrt(other);
+  return std::isfinite(cosine) ? std::clamp(cosine, -1.0, 1.0) : 0;
+}
+
+double to_three_digits(double x) { return std::strtod(fmt::format("{:.3g}", x).c_str(), nullptr); }
+
+}  // namespace samewise::conformance::conversion

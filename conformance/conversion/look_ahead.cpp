@@ -1,0 +1,129 @@
+// Matches a tensor whose value says too little, by what follows from it.
+#include "conformance/conversion/matcher.hpp"
+#include "conformance/diff/node_roles.hpp"
+
+namespace samewise::conformance::conversion {
+namespace {
+
+// Enough for a written-out attention, and for the other operands that it needs.
+constexpr int steps_ahead = 24;
+constexpr int steps_with_operands = 96;
+// A guess is given up after this many steps that compute and match nothing: a written-out norm.
+constexpr int steps_without_evidence = 10;
+// An op without weights matches by chance, once it is given the operand of another like it.
+constexpr int matches_needed = 3;
+constexpr size_t most_guesses = 12;
+// Then the two models have too little in common.
+constexpr int most_failed_searches = 64;
+
+}  // namespace
+
+// Null if it lies too far ahead.
+Matcher::SlotPointer Matcher::resolve(const std::string& tensor, Slots& assumed, int& steps_left) {
+  if (const auto found = assumed.find(tensor); found != assumed.end()) return found->second;
+  if (const auto found = settled_.find(tensor); found != settled_.end()) return found->second;
+  const std::optional<size_t> step = converted_.producer(tensor);
+  if (!step || --steps_left < 0) return nullptr;
+  const Step& own = converted_.steps()[*step];
+  std::vector<SlotPointer> operands;
+  for (const std::string& name : own.inputs) {
+    if (!operands.emplace_back(resolve(name, assumed, steps_left))) return nullptr;
+  }
+  const std::vector<SlotPointer> results = run(*step, operands);
+  for (size_t k = 0; k < results.size(); ++k) assumed[own.outputs[k]] = results[k];
+  return assumed.at(tensor);
+}
+
+Matcher::Outlook Matcher::look_ahead(const std::string& tensor, const SlotPointer& slot) {
+  Slots assumed = {{tensor, slot}};
+  const std::vector<size_t>& first = converted_.readers(tensor);
+  std::set<size_t> next(first.begin(), first.end());
+  // The steps that read an unmatched result of the tensor's.
+  std::set<size_t> open = slot->partner ? std::set<size_t>() : next;
+  bool stays_exact = !slot->partner;
+  Outlook outlook;
+  int steps_left = steps_with_operands;
+  for (int taken = 0, computing = 0; taken < steps_ahead && !next.empty(); ++taken) {
+    const size_t step = next.extract(next.begin()).value();
+    const bool was_open = open.erase(step) > 0;
+    for (const std::string& name : converted_.steps()[step].outputs) {
+      const SlotPointer result = resolve(name, assumed, steps_left);
+      if (!result) return outlook;
+      const std::vector<size_t>& readers = converted_.readers(name);
+      next.insert(readers.begin(), readers.end());
+      const bool is_output = converted_.is_output(name);
+      if (!result->partner) {
+        if (was_open) open.insert(readers.begin(), readers.end());
+        stays_exact = stays_exact && !(was_open && is_output);
+        continue;
+      }
+      stays_exact = stays_exact && (!was_open || result->grade == Grade::exact);
+      outlook.reaches_output = outlook.reaches_output || is_output;
+      if (!result->is_computed && !is_output) continue;
+      ++outlook.matches;
+      outlook.quality -=
+          std::log(std::max(result->partner->gap, rounding_gap(result->precision.roundoff)));
+    }
+    outlook.closes = stays_exact && open.empty();
+    const onnx::Node& node = converted_.node_of(step);
+    if (!only_converts(node) && !only_moves(node)) ++computing;
+    if (outlook.closes ||
+        (slot->partner && outlook.matches == 0 && computing >= steps_without_evidence)) {
+      break;
+    }
+  }
+  return outlook;
+}
+
+Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const SlotPointer& slot) {
+  const auto with = [&](std::optional<Candidate> partner) {
+    const auto other = std::make_shared<Slot>(*slot);
+    other->partner = std::move(partner);
+    other->forced = {};
+    return other;
+  };
+  if (const auto port = ports_.find(tensor); port != ports_.end()) {
+    return with(Candidate{sketches_.position_of(port->second.original), port->second, 0});
+  }
+  if (slot->grade > Grade::near || converted_.readers(tensor).empty()) return slot;
+  if (slot->grade == Grade::near) {
+    SlotPointer bare = with(std::nullopt);
+    return look_ahead(tensor, bare).closes ? bare : slot;
+  }
+
+  std::vector<Candidate> guesses = candidates_for(tensor, *slot);
+  std::erase_if(guesses, [&](const Candidate& guess) {
+    return claimed_.contains(guess.sketch) && std::ranges::count(slot->sources, guess.sketch) == 0;
+  });
+  if (guesses.empty() || failed_searches_ >= most_failed_searches) return slot;
+  const Outlook unaided = look_ahead(tensor, slot);
+  if (unaided.closes) return slot;
+
+  const std::vector<size_t> distances = sketches_.distances_from(slot->sources);
+  std::ranges::stable_sort(guesses, {}, [&](const Candidate& guess) {
+    return std::tuple(std::min(guess.gap, quantised_gap), guess.match.original != tensor,
+                      !is_its_twin(tensor, *slot, guess),
+                      guess.match.original_form.shape != guess.match.converted_form.shape,
+                      distances[guess.sketch]);
+  });
+  guesses.resize(std::min(guesses.size(), most_guesses));
+  SlotPointer best = slot;
+  double best_quality = unaided.quality;
+  for (const Candidate& guess : guesses) {
+    const auto kept = runs_;
+    const SlotPointer pinned = with(guess);
+    const Outlook outlook = look_ahead(tensor, pinned);
+    if (outlook.matches > unaided.matches && outlook.quality > best_quality &&
+        (outlook.matches >= matches_needed || outlook.reaches_output)) {
+      best = pinned;
+      best_quality = outlook.quality;
+      if (guess.gap < quantised_gap) break;
+    } else {
+      runs_ = kept;
+    }
+  }
+  if (best == slot) ++failed_searches_;
+  return best;
+}
+
+}  // namespace samewise::conformance::conversion

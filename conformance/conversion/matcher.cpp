@@ -1,0 +1,178 @@
+#include "conformance/conversion/matcher.hpp"
+
+#include "conformance/diff/node_roles.hpp"
+
+namespace samewise::conformance::conversion {
+
+Matcher::Matcher(const SteppedModel& original, const Sketches& sketches, SteppedModel& converted,
+                 std::map<std::string, Match> ports)
+    : original_(original), sketches_(sketches), converted_(converted), ports_(std::move(ports)) {
+  for (const onnx::Port& input : converted.model().inputs()) {
+    const Match& match = ports_.at(input.name);
+    settled_[input.name] = std::make_shared<Slot>(
+        Slot{.value = converted.value(input.name),
+             .grade = Grade::exact,
+             .partner = Candidate{sketches.position_of(match.original), match, 0}});
+  }
+}
+
+Tensor Matcher::operand_of(const Slot& slot) const {
+  if (!slot.partner) return slot.value;
+  const Match& match = slot.partner->match;
+  if (!slot.forced) slot.forced = match.as_converted(original_.value(match.original));
+  return slot.forced;
+}
+
+// All that the step's results have in common.
+Matcher::Slot Matcher::computed(size_t step, const std::vector<SlotPointer>& operands) const {
+  const onnx::Node& node = converted_.node_of(step);
+  Slot slot{.value = {},
+            .precision = Precision::of_node(converted_, converted_.steps()[step].node),
+            .is_computed = !only_converts(node) && !only_moves(node),
+            .is_moved = only_moves(node),
+            .is_unscaled = node.op_type.ends_with("Integer")};
+  std::set<size_t> sources;
+  for (const SlotPointer& operand : operands) {
+    if (operand->partner) {
+      sources.insert(operand->partner->sketch);
+      slot.precision |= {0, operand->partner->match.quantisation.has_value()};
+      continue;
+    }
+    sources.insert(operand->sources.begin(), operand->sources.end());
+    slot.precision |= operand->precision;
+    slot.is_computed = slot.is_computed || operand->is_computed;
+    if (!only_converts(node)) continue;
+    slot.is_moved = operand->is_moved;
+    slot.is_unscaled = operand->is_unscaled && node.op_type == "Cast";
+  }
+  slot.sources.assign(sources.begin(), sources.end());
+  return slot;
+}
+
+std::vector<Matcher::SlotPointer> Matcher::run(size_t step,
+                                               const std::vector<SlotPointer>& operands) {
+  for (auto [kept, end] = runs_.equal_range(step); kept != end; ++kept) {
+    if (kept->second.operands == operands) return kept->second.results;
+  }
+  const onnx::Names& outputs = converted_.steps()[step].outputs;
+  const Tensors given =
+      list_of(operands, [&](const SlotPointer& slot) { return operand_of(*slot); });
+  Tensors values(outputs.size());
+  try {
+    if (std::ranges::all_of(given, [](const Tensor& x) { return static_cast<bool>(x); })) {
+      values = converted_.run(step, given);
+    }
+  } catch (const Error& error) {
+    // The original's values gave a shape that depends on data, and the trace has another.
+    if (error.status() != SW_INVALID_ARGUMENT) throw;
+  }
+  std::vector<SlotPointer> results;
+  const Slot common = computed(step, operands);
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const auto slot = std::make_shared<Slot>(common);
+    if (values[k] && values[k].shape() == converted_.split().shape_of(outputs[k])) {
+      slot->value = values[k];
+      match_by_value(outputs[k], *slot);
+    }
+    results.push_back(slot);
+  }
+  runs_.insert({step, {operands, results}});
+  return results;
+}
+
+std::vector<Candidate> Matcher::candidates_for(const std::string& tensor, const Slot& slot) const {
+  if (!slot.value || slot.is_unscaled || awaits_conversion(converted_, tensor)) return {};
+  // A wrong Transpose gives its operand in some layout too.
+  return sketches_.candidates(slot.value, quantisation_of(converted_, tensor), slot.sources,
+                              !slot.is_moved);
+}
+
+bool Matcher::has_its_op(const std::string& tensor, const Candidate& candidate) const {
+  const std::optional<size_t> own = converted_.producer(tensor);
+  const std::optional<size_t> other = sketches_[candidate.sketch].step;
+  return own && other && converted_.node_of(*own).op_type == original_.node_of(*other).op_type;
+}
+
+// The same op on the same operands.
+bool Matcher::is_its_twin(const std::string& tensor, const Slot& slot,
+                          const Candidate& candidate) const {
+  return has_its_op(tensor, candidate) &&
+         std::ranges::is_permutation(sketches_[candidate.sketch].operands, slot.sources);
+}
+
+void Matcher::match_by_value(const std::string& tensor, Slot& slot) {
+  std::vector<Candidate> candidates = candidates_for(tensor, slot);
+  const auto port = ports_.find(tensor);
+  const auto exact_gap = [&](const Candidate& candidate) {
+    const sw_dtype dtype = candidate.match.original_form.dtype;
+    if (!is_float(dtype)) return 0.0;
+    return rounding_gap(std::max(slot.precision.roundoff, Format::of(dtype).roundoff()));
+  };
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    if (port != ports_.end()) return candidate.match.original != port->second.original;
+    if (sketches_[candidate.sketch].is_featureless()) {
+      return candidate.gap > exact_gap(candidate) || !is_its_twin(tensor, slot, candidate);
+    }
+    // Taking off a small mean leaves a tensor near itself, though it is part of a norm.
+    return slot.is_computed && candidate.gap > exact_gap(candidate) &&
+           std::ranges::count(slot.sources, candidate.sketch) > 0;
+  });
+  if (candidates.empty()) return;
+  // Values cannot tell a tensor from what a node that changes nothing makes of it.
+  const double tied = 1.25 * std::ranges::min(list_of(candidates, &Candidate::gap));
+  const Candidate& best = *std::ranges::min_element(candidates, {}, [&](const Candidate& own) {
+    const bool moves = own.match.original_form.shape != own.match.converted_form.shape;
+    return std::tuple(own.gap > tied, moves, !is_its_twin(tensor, slot, own),
+                      !has_its_op(tensor, own));
+  });
+  const Grade grade = best.gap <= exact_gap(best)                                ? Grade::exact
+                      : slot.precision.is_quantised && best.gap <= quantised_gap ? Grade::quantised
+                      : best.gap <= near_gap                                     ? Grade::near
+                                                                                 : Grade::unmatched;
+  if (grade == Grade::unmatched) return;
+  if (grade != Grade::exact && port == ports_.end() && next_step_is_nearer(tensor, slot, best))
+    return;
+  slot.grade = grade;
+  slot.partner = best;
+}
+
+// A product is near the original's Gemm before its bias is added, too.
+bool Matcher::next_step_is_nearer(const std::string& tensor, const Slot& slot,
+                                  const Candidate& candidate) {
+  const std::vector<size_t>& readers = converted_.readers(tensor);
+  if (readers.size() != 1) return false;
+  const Step& next = converted_.steps()[readers[0]];
+  const std::string& op = converted_.node_of(readers[0]).op_type;
+  if (next.inputs.size() != 1 || (op != "Add" && op != "Sub" && op != "Mul" && op != "Div"))
+    return false;
+  const Tensor result = converted_.run(readers[0], {slot.value})[0];
+  return std::ranges::any_of(sketches_.candidates(result, std::nullopt, slot.sources, true),
+                             [&](const Candidate& later) {
+                               return later.sketch == candidate.sketch && later.gap < candidate.gap;
+                             });
+}
+
+std::vector<Matcher::Result> Matcher::settle(size_t step) {
+  const Step& own = converted_.steps()[step];
+  const std::vector<SlotPointer> slots =
+      run(step, list_of(own.inputs, [&](const std::string& name) { return settled_.at(name); }));
+  for (size_t k = 0; k < slots.size(); ++k) settled_[own.outputs[k]] = slots[k];
+  std::vector<Result> results;
+  for (size_t k = 0; k < slots.size(); ++k) {
+    const std::string& name = own.outputs[k];
+    const SlotPointer slot = settled_[name] = match_by_outlook(name, slots[k]);
+    results.push_back({name, slot->value, std::nullopt});
+    if (!slot->partner) continue;
+    results.back().match = slot->partner->match;
+    claimed_.insert(slot->partner->sketch);
+    failed_searches_ = 0;
+  }
+  for (const std::string& name : own.inputs) {
+    if (converted_.readers(name).back() == step) settled_.erase(name);
+  }
+  runs_.erase(step);
+  converted_.release(step);
+  return results;
+}
+
+}  // namespace samewise::conformance::conversion

@@ -1,0 +1,59 @@
+#include "conformance/conversion/profile.hpp"
+
+#include "conformance/conversion/precision.hpp"
+
+namespace samewise::conformance::conversion {
+namespace {
+
+// The last quantised tensor of the region, or else its narrowest float.
+void add_narrowest_type(const SteppedModel& model, const MatchedRegion& region,
+                        RegionProfile& point) {
+  bool is_quantised = false;
+  for (const size_t node : region.nodes) {
+    for (const std::string& name : model.model().nodes()[node].outputs) {
+      if (!model.producer(name)) continue;
+      const sw_dtype dtype = model.split().dtype_of(name);
+      if (const std::optional<Quantisation> steps = quantisation_of(model, name)) {
+        is_quantised = true;
+        const double reach =
+            std::max(highest(dtype) - steps->zero_point, steps->zero_point - lowest(dtype));
+        point.type_largest = to_three_digits(reach * std::abs(steps->scale));
+        point.type_smallest = to_three_digits(std::abs(steps->scale));
+      } else if (!is_quantised && is_float(dtype) &&
+                 (point.type.empty() || highest(dtype) < point.type_largest)) {
+        point.type_largest = highest(dtype);
+        point.type_smallest = Format::of(dtype).tiny();
+      } else {
+        continue;
+      }
+      point.type = dtype_name(dtype);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<RegionProfile> profile_of(const Alignment& alignment) {
+  const SteppedModel& original = alignment.original();
+  return list_of(alignment.regions(), [&](const MatchedRegion& region) {
+    const onnx::Node& node = alignment.converted().model().nodes()[region.principal];
+    const auto& result = alignment.magnitudes(alignment.matches().at(region.outputs[0]).original);
+    double largest = result.largest;
+    for (const size_t index : region.original_nodes) {
+      for (const std::string& name : original.model().nodes()[index].outputs) {
+        if (!original.producer(name) || !is_float(original.split().dtype_of(name))) continue;
+        largest = std::max(largest, alignment.magnitudes(name).largest);
+      }
+    }
+    RegionProfile point{node.name,
+                        node.op_type,
+                        region.gap.rms,
+                        region.accumulated,
+                        to_three_digits(largest),
+                        to_three_digits(result.mean)};
+    add_narrowest_type(alignment.converted(), region, point);
+    return point;
+  });
+}
+
+}  // namespace samewise::conformance::conversion

@@ -1,0 +1,26 @@
+// The registry's entries for what is found of a converted model as a whole.
+#pragma once
+
+#include <algorithm>
+
+#include "conformance/causes/direct_causes.hpp"
+
+namespace samewise::conformance::conversion {
+
+inline constexpr CauseEntry verdict_causes[] = {
+    {"conversion/finding", "{} it {}", 0, "The first finding follows."},
+    {"conversion/losses", "what {} of its nodes lose adds up to that much, and most is lost {}"},
+    {"conversion/rounding", "the rounding of its narrower types adds up to that much"},
+    {"frozen-size", "only takes other sizes than the original does here, {}"},
+    {"cannot-run", "cannot run on inputs that the original takes"},
+    {"changed-shape", "gives the output \"{}\" as {}"},
+    {"/same-as-original", "gives the original's"},
+    {"/missing-output", "has no output for the original's \"{}\""},
+    {"/nothing-finite",
+     "has nothing to be held against in \"{}\", where the original gives no finite number"}};
+
+inline const CauseEntry* verdict_cause(std::string_view key) {
+  return &*std::ranges::find(verdict_causes, key, &CauseEntry::key);
+}
+
+}  // namespace samewise::conformance::conversion
