@@ -131,6 +131,7 @@ BUILDERS: dict[str, Callable[[], Architecture]] = {
     "detr": detr,
     "distilbert": lambda: text_encoder("DistilBertModel", "distilbert/distilbert-base-uncased"),
     "t5_encoder": lambda: text_encoder("T5EncoderModel", "google-t5/t5-small"),
+    "bert": lambda: text_encoder("BertModel", "google-bert/bert-base-uncased", True),
 }
 
 

@@ -11,3 +11,9 @@ dependencies:
   - onnx
   - safetensors
   - pip
+  # For conversions.py: the converters, and the photographs that come with scikit-image.
+  - pip:
+      - onnxruntime==1.32.*
+      - onnx-ir
+      - onnxslim==0.1.*
+      - scikit-image

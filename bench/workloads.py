@@ -102,6 +102,7 @@ WORKLOADS = {
     "piper": Workload("piper", speech),
     "distilbert": Workload("distilbert", lambda: masked_words(128)),
     "t5_encoder": Workload("t5_encoder", lambda: masked_words(128)),
+    "bert": Workload("bert", lambda: sentence(128)),
 }
 
 
