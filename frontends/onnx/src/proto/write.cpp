@@ -1,10 +1,13 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include <limits>
+#include <samewise/onnx/rewrite.hpp>
+#include <unordered_set>
 
 #include "errors.hpp"
 #include "files.hpp"
 #include "proto/messages.hpp"
+#include "proto/wire.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -47,15 +50,50 @@ void write_metadata(const Metadata& metadata, auto& proto) {
   }
 }
 
+void write_nodes_and_weights(const Definition& definition, pb::GraphProto& graph) {
+  for (const Node& node : definition.nodes) write_node(node, *graph.add_node());
+  for (const auto& [name, weight] : definition.weights) {
+    write_weight(name, weight, *graph.add_initializer());
+  }
+}
+
 void write_graph(const Definition& definition, pb::GraphProto& graph) {
   graph.set_name("samewise");
   for (const Port& port : definition.inputs) write_port(port, *graph.add_input());
   for (const Port& port : definition.replaceable) write_port(port, *graph.add_input());
   for (const Port& port : definition.outputs) write_port(port, *graph.add_output());
-  for (const Node& node : definition.nodes) write_node(node, *graph.add_node());
+  write_nodes_and_weights(definition, graph);
+}
+
+// With the oldest IR version that fits them, unless the model has a later one.
+void write_opsets(const Definition& definition, pb::ModelProto& model) {
+  // Ops of other domains read packed weights in any opset.
+  int64_t opset_of_types = definition.opset;
   for (const auto& [name, weight] : definition.weights) {
-    write_weight(name, weight, *graph.add_initializer());
+    if (const int64_t bits = packed_bits(weight))
+      opset_of_types = std::max<int64_t>(opset_of_types, bits == 4 ? 21 : 25);
   }
+  model.set_ir_version(std::max(model.ir_version(), ir_version_for(opset_of_types)));
+  model.clear_opset_import();
+  add_opset_import(model, "", definition.opset);
+  for (const auto& [domain, version] : definition.domains) add_opset_import(model, domain, version);
+}
+
+void drop_entries_of_lost_tensors(const Definition& definition, pb::GraphProto& graph) {
+  std::unordered_set<std::string> defined;
+  for (const Port& port : definition.inputs) defined.insert(port.name);
+  for (const auto& [name, weight] : definition.weights) defined.insert(name);
+  for (const Node& node : definition.nodes)
+    defined.insert(node.outputs.begin(), node.outputs.end());
+  const auto drop = [&](auto& entries, const auto& name_of) {
+    const auto is_lost = [&](const auto& entry) { return !defined.contains(name_of(entry)); };
+    entries.erase(std::remove_if(entries.begin(), entries.end(), is_lost), entries.end());
+  };
+  const auto name_of_port = [](const pb::ValueInfoProto& port) { return port.name(); };
+  drop(*graph.mutable_input(), name_of_port);
+  drop(*graph.mutable_value_info(), name_of_port);
+  drop(*graph.mutable_quantization_annotation(),
+       [](const pb::TensorAnnotation& entry) { return entry.tensor_name(); });
 }
 
 pb::AttributeProto attribute_proto(const std::string& name, const AttributeValue& value) {
@@ -122,19 +160,35 @@ void add_opset_import(pb::ModelProto& model, const std::string& domain, int64_t 
 
 std::string serialize(const Definition& definition) {
   pb::ModelProto model;
-  // Ops of other domains read packed weights in any opset.
-  int64_t opset_of_types = definition.opset;
-  for (const auto& [name, weight] : definition.weights) {
-    if (const int64_t bits = packed_bits(weight))
-      opset_of_types = std::max<int64_t>(opset_of_types, bits == 4 ? 21 : 25);
-  }
-  model.set_ir_version(ir_version_for(opset_of_types));
   model.set_producer_name("samewise");
   model.set_producer_version(sw_version());
-  add_opset_import(model, "", definition.opset);
-  for (const auto& [domain, version] : definition.domains) add_opset_import(model, domain, version);
+  write_opsets(definition, model);
   write_metadata(definition.metadata, model);
   write_graph(definition, *model.mutable_graph());
+  return bytes_of(model);
+}
+
+std::string serialize_like(const Definition& definition, const ModelFiles& files) {
+  pb::ModelProto model;
+  if (!parse_into(model, without_weights(content_of(files.at("").read())))) {
+    invalid("it is damaged, or is no ONNX model");
+  }
+  if (model.training_info_size() > 0) unsupported("its graphs for training would be lost");
+  model.clear_functions();
+  write_opsets(definition, model);
+  pb::GraphProto& graph = *model.mutable_graph();
+  std::map<std::string, std::string> doc_strings;
+  for (const pb::NodeProto& node : graph.node()) {
+    if (node.has_doc_string()) doc_strings[node.name()] = node.doc_string();
+  }
+  graph.clear_node();
+  graph.clear_initializer();
+  graph.clear_sparse_initializer();
+  drop_entries_of_lost_tensors(definition, graph);
+  write_nodes_and_weights(definition, graph);
+  for (pb::NodeProto& node : *graph.mutable_node()) {
+    if (doc_strings.contains(node.name())) node.set_doc_string(doc_strings.at(node.name()));
+  }
   return bytes_of(model);
 }
 
