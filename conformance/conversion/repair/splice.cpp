@@ -131,8 +131,9 @@ class SpliceBuilder {
     in_original_form_[tensor] = value;
     offered_[joint->original].push_back(tensor);
     if (!joint->adaptors.to_converted) return false;
-    const Adaptor& adaptor = *joint->adaptors.to_converted;
-    append(adaptor.empty() ? Adaptor{{"Identity"}} : adaptor, value);
+    Adaptor adaptor = *joint->adaptors.to_converted;
+    if (adaptor.empty()) adaptor.push_back({"Identity"});
+    append(adaptor, value);
     result_.nodes.back().outputs = {tensor};
     replaced_.insert(tensor);
     return true;
