@@ -65,6 +65,7 @@ void ConversionFindings::add(Alignment& alignment, const std::vector<RankedRegio
     if (!by_principal_.contains(principal)) {
       const Diagnosis diagnosis = diagnose(alignment, region, seed_);
       Finding finding = finding_at(model, diagnosis.nodes, diagnosis.cause);
+      if (std::ranges::count(finding.nodes, principal) == 0) finding.nodes.push_back(principal);
       finding.original_nodes = diagnosis.original_nodes;
       finding.types = {dtype_name(alignment.converted().split().dtype_of(region.outputs[0]))};
       const std::string key =

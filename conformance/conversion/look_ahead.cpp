@@ -57,6 +57,11 @@ Matcher::Outlook Matcher::look_ahead(const std::string& tensor, const SlotPointe
         stays_exact = stays_exact && !(was_open && is_output);
         continue;
       }
+      // A branch that gives zeros leaves a residual sum equal to what it started from.
+      if (result->is_computed && claimed_.contains(result->partner->sketch)) {
+        stays_exact = stays_exact && !was_open;
+        continue;
+      }
       stays_exact = stays_exact && (!was_open || result->grade == Grade::exact);
       outlook.reaches_output = outlook.reaches_output || is_output;
       if (!result->is_computed && !is_output) continue;
