@@ -114,7 +114,6 @@ Alignment::Alignment(const Engine& engine, const onnx::Model& original,
     const std::vector<Matcher::Result> results = matcher.settle(step);
     for (size_t k = 0; k < results.size(); ++k) {
       const auto& [name, value, match] = results[k];
-      if (std::getenv("SWDEBUG")) std::fprintf(stderr, "%s %s -> %s %g\n", converted_.node_of(step).op_type.c_str(), name.c_str(), match ? match->original.c_str() : "-", match && value ? Gap::between(original_.value(match->original), match->as_original(value)).typical : 0.0); // DEBUG
       if (!match || !value) continue;
       matches_[name] = *match;
       results_.put(name, value);

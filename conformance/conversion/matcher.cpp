@@ -108,13 +108,16 @@ void Matcher::match_by_value(const std::string& tensor, Slot& slot) {
     if (!is_float(dtype)) return 0.0;
     return rounding_gap(std::max(slot.precision.roundoff, Format::of(dtype).roundoff()));
   };
+  const bool has_twin = std::ranges::any_of(
+      candidates, [&](const Candidate& candidate) { return is_its_twin(tensor, slot, candidate); });
   std::erase_if(candidates, [&](const Candidate& candidate) {
     if (port != ports_.end()) return candidate.match.original != port->second.original;
     if (sketches_[candidate.sketch].is_featureless()) {
       return candidate.gap > exact_gap(candidate) || !is_its_twin(tensor, slot, candidate);
     }
-    // Taking off a small mean leaves a tensor near itself, though it is part of a norm.
-    return slot.is_computed && candidate.gap > exact_gap(candidate) &&
+    // Taking off a small mean leaves a tensor near itself, though it is part of a norm; and to add
+    // a bias that was zeroed is not to drop the Add.
+    return slot.is_computed && (has_twin || candidate.gap > exact_gap(candidate)) &&
            std::ranges::count(slot.sources, candidate.sketch) > 0;
   });
   if (candidates.empty()) return;
