@@ -82,6 +82,20 @@ Inputs report_seeds() {
   diff.results[0].nodes = diff.findings[0].nodes = {std::string(markup)};
   diff.findings[0].effect = {.relative = 0.5, .stored_text = std::string(markup)};
   diff.allow = SW_ALLOW_TF32;
+  Report converted = small_report(conformance::conversion_subject, "conv", Verdict::drift);
+  converted.command = "diff";
+  converted.samples = 2;
+  converted.worst_sample = converted.findings[0].module = markup;
+  converted.findings[0].nodes = converted.findings[0].original_nodes = diff.findings[0].nodes;
+  converted.findings[0].effect = {.relative = 0.5, .rms = 0.25};
+  converted.findings.resize(5, converted.findings[0]);
+  converted.comparisons = {{conformance::conversion_subject, conformance::Agreement::differ, 0.5}};
+  const std::string& text = converted.worst_sample;
+  converted.conversion = {text,
+                          0.9,
+                          {{text, text, 0.1, 0.2, 7e4, 3, text, 65504, 6e-5}},
+                          conformance::Repair{text, true, "", 1, {text}, 10, 20, 8}};
+  seeds.push_back(json_report(converted));
   const std::string json = json_report(diff);
   std::string wide = "\xFF\xFE";
   for (const char letter : json) wide += {letter, '\0'};
