@@ -85,7 +85,7 @@ class RegionPlots {
     };
     return framed(path("band", band) + axis.drawn("magnitude") + path("ends", ends) +
                       fmt::format(R"(<path class="bars" stroke-width="{:.2f}" d="{}"/>)",
-                                  std::clamp(column_ * 0.6, 0.5, 5.0), bars),
+                                  std::clamp(column_ * 0.6, 0.9, 5.0), bars),
                   axis, &RegionProfile::largest, tip,
                   "Each bar goes from the typical to the largest magnitude in the original. The "
                   "band is what the converted type holds, from its smallest normal number or its "

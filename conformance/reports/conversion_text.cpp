@@ -35,14 +35,14 @@ std::string weights_text(const Repair& repair) {
          fmt::format("; {:.0f}% of those bytes are in 16 bits or fewer.", std::floor(100 * narrow));
 }
 
-// The end of a node's or a module's path says most.
-std::string clipped_at_start(const std::string& name, size_t columns) {
-  const std::string shown = printable(name);
+// The start of a node's or a module's path gives its layer, and the end what it is.
+std::string clipped_in_middle(const std::string& name, size_t columns) {
+  std::string shown = printable(name);
   if (columns_of(shown) <= columns) return shown;
   const auto starts_character = [&](size_t at) { return (shown[at] & 0xC0) != 0x80; };
-  size_t start = shown.size() - std::min(shown.size(), columns - 3);
+  size_t start = shown.size() - columns / 3;
   while (start < shown.size() && !starts_character(start)) ++start;
-  return "..." + shown.substr(start);
+  return clipped(shown, columns - columns / 3) + shown.substr(start);
 }
 
 // A head, and a line for each finding.
@@ -73,7 +73,7 @@ Lines ranked_table(const FindingGroup& findings, size_t columns) {
   for (const Row& row : rows) {
     std::string line;
     for (size_t i = 0; i < column_count; ++i) {
-      const std::string cell = clipped_at_start(row[i], widths[i]);
+      const std::string cell = clipped_in_middle(row[i], widths[i]);
       const std::string padding(widths[i] - columns_of(cell), ' ');
       line += (i == rank ? padding + cell : cell + padding) + "  ";
     }
@@ -154,7 +154,8 @@ class ConversionFindings {
     for (size_t i = shown; i < findings_.size(); ++i) {
       if (counts[findings_[i]->cause.id()]++ == 0) causes.emplace_back(findings_[i]->cause.id());
     }
-    for (std::string& id : causes) id = fmt::format("{} {}", counts[id], clipped(id, 28));
+    for (std::string& id : causes)
+      id = (counts.size() == 1 ? "all" : std::to_string(counts[id])) + " " + clipped(id, 28);
     const std::string rest =
         causes.empty() ? "Some details are left out"
                        : fmt::format("{} ({})", counted(findings_.size() - shown, "more finding"),
@@ -182,6 +183,10 @@ Report without_conversion(Report report) {
   std::erase_if(report.results, is_of_conversion<Result>);
   std::erase_if(report.findings, is_of_conversion<Finding>);
   return report;
+}
+
+bool is_conversion_judged(const Report& report) {
+  return report.conversion && report.comparison_of(conversion_subject) != nullptr;
 }
 
 const Repair* failed_repair(const Report& report) {
@@ -216,7 +221,7 @@ std::string conversion_summary(const Report& report) {
   for (const Finding& finding : report.findings) {
     if (is_of_conversion(finding)) ++(passed(finding.verdict) ? harmless : failing);
   }
-  std::string text = fmt::format("{} against {}: {}", report.conversion->converted, report.model,
+  std::string text = fmt::format("{}: {}", report.conversion->converted,
                                  counted(report.conversion->regions.size(), "region"));
   if (failing > 0) text += ", " + counted(failing, "finding");
   if (harmless > 0) text += ", " + counted(harmless, "difference") + " within the tolerance";
@@ -246,7 +251,7 @@ std::string repair_or_hint(const Report& report, std::string_view how_to_fix) {
 }
 
 Lines conversion_lines(const Report& report, const TextScreen& screen) {
-  if (!report.conversion || report.comparison_of(conversion_subject) == nullptr) return {};
+  if (!is_conversion_judged(report)) return {};
   const bool is_full = screen.rows == SIZE_MAX;
   Lines lines = wrapped(conversion_summary(report), screen.columns, is_full ? SIZE_MAX : 3);
   Lines repair =

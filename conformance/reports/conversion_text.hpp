@@ -16,6 +16,9 @@ std::vector<SubjectInfo> backend_subjects(const Report& report);
 // The report with only the backends' subjects, results and findings. Its comparisons stay.
 Report without_conversion(Report report);
 
+// False for one model, and if the run was cut short before the verdict.
+bool is_conversion_judged(const Report& report);
+
 // Null unless a repair was asked for, and its file was not written.
 const Repair* failed_repair(const Report& report);
 
@@ -31,7 +34,7 @@ std::string finding_effect_text(const Finding& finding);
 // A finding that fails nothing is "ok".
 std::string_view verdict_word(Verdict verdict);
 
-// "b.onnx against a.onnx: 412 regions, and 13 findings." The report must have a conversion.
+// "b.onnx: 412 regions, 13 findings." The report must have a conversion.
 std::string conversion_summary(const Report& report);
 
 // What the repair did and what it cost, or why it was not written.

@@ -60,11 +60,13 @@ svg text { fill: var(--soft); font-size: 11px; }
 .grid { stroke: var(--line); } .bound { stroke: var(--ink); fill: none; stroke-dasharray: 4 3; }
 .right { fill: var(--dot); } .wrong { fill: var(--bad); }
 .total, .own, .bars, .ends { fill: none; stroke: var(--dot); } .bars { stroke-linecap: round; }
-.total { stroke: var(--ink); stroke-linejoin: round; stroke-width: 1.2; }
+.total { stroke: var(--soft); stroke-linejoin: round; stroke-width: 1.2; }
 .own { stroke-linecap: round; stroke-width: 3; } .noted { fill: var(--ink); }
 .band { fill: var(--good-bg); } .ends { stroke: var(--good); stroke-width: 1.5; }
 .column { fill: transparent; } .column:hover { fill: var(--soft); opacity: .3; }
-svg a circle { stroke: var(--paper); stroke-width: .7; } svg a text { fill: var(--ink); font-weight: 600; }
+svg a circle { stroke: var(--paper); stroke-width: .7; }
+svg a text { fill: var(--ink); font-weight: 600; stroke: var(--paper); stroke-width: 3;
+  paint-order: stroke; }
 @media (max-width: 40rem) { article > details:not([open]) > summary { white-space: normal;
   max-height: 3.1em; } article > details > div { padding: 0; } }
 @media print { .list, .matrix { max-height: none; } }
@@ -148,7 +150,7 @@ std::string page_summary(const Report& report, const PageFilters& filters,
     html += "<p><strong>" +
             filters.link(PageFilters::baseline, "new", escaped(report.baseline_note)) +
             "</strong></p>\n";
-  if (report.conversion) {
+  if (is_conversion_judged(report)) {
     for (const std::string& text :
          {conversion_summary(report), repair_or_hint(report, "--fix FILE")})
       html += text.empty() ? "" : "<p>" + escaped(text) + "</p>\n";

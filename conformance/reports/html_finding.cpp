@@ -110,7 +110,7 @@ std::string finding_article(const Report& report, const Finding& f, const PageFi
   std::string who = f.backend;
   std::string rank;
   if (report.conversion && is_of_conversion(f)) {
-    who = fmt::format("{}, rms {}", place_text(f.nodes), rms_text(f));
+    who = fmt::format("rms {}, {} {}", rms_text(f), f.cause.id(), place_text(f.nodes));
     rank = fmt::format("{}. ",
                        std::count_if(report.findings.data(), &f + 1, is_of_conversion<Finding>));
   }

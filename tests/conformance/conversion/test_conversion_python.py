@@ -98,10 +98,10 @@ def test_any_culprit_and_a_findings_source_are_shown():
 
 def test_findings_within_the_tolerance_do_not_look_like_failures(tmp_path):
     diff().save(tmp_path / "known.json")
-    report = diff(tolerance=0.9, baseline=tmp_path / "known.json")
+    report = diff(tolerance=0.1, baseline=tmp_path / "known.json")
     assert report.passed and {finding.verdict for finding in report.findings} == {"within_bound"}
     assert report.to_dict()["baseline"] == {"new": 0, "fixed": 2, "known": 0}
-    report = diff(tolerance=0.9)
+    report = diff(tolerance=0.1)
     assert "2 differences within the tolerance" in repr(report) and "1. ok " in repr(report)
     assert not any(word in repr(report) for word in ("drift", "finding", "conform", "fix="))
     assert "<failure" not in report.to_junit()

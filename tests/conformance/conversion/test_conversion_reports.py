@@ -33,7 +33,7 @@ def test_the_first_lines_give_the_error_the_cosine_and_the_fault(here):
 
 def test_a_copy_agrees_and_gets_no_hint(here):
     text = here.report("a.onnx", "a.onnx", status=0)["text"]
-    assert text.splitlines()[1:] == ["No fault was found.", "", "a.onnx against a.onnx: 4 regions."]
+    assert text.splitlines()[1:] == ["No fault was found.", "", "a.onnx: 4 regions."]
     assert "reference" not in text and "(cosine 1)" in text
 
 
@@ -46,10 +46,17 @@ def test_many_findings_are_a_table_and_all_are_listed_on_request(here):
     assert len(nodes) > 40 and effects == sorted(effects, reverse=True)
     lines = report["text"].splitlines()
     assert len(lines) <= 40 and max(map(len, lines[2:])) <= 100
-    rows = re.findall(r"^ *\d+  .* (layer\d+)$", report["text"], re.MULTILINE)
+    rows = re.findall(r"^ *\d+  .* (layer\d+)(?: \+\d+)?$", report["text"], re.MULTILINE)
     assert len(rows) >= 13 and rows == nodes[: len(rows)]
     assert f"{len(nodes) - len(rows)} more findings (" in report["text"]
     assert re.findall(r"  at: (\w+)", here.diff(*MODELS, "--all").stdout) == nodes
+
+
+def test_a_long_name_in_the_table_keeps_its_layer_and_its_end(here):
+    here.save("a.onnx", chain(layers=5))
+    here.save("b.onnx", chain(dict.fromkeys(range(5), 0.01), 5, name="/{}/" + "x" * 99 + "/end"))
+    rows = re.findall(r"^\d  .* /(\d)/x+\.\.\.x+/end$", here.diff(*MODELS).stdout, re.MULTILINE)
+    assert sorted(rows) == list("01234")
 
 
 def test_a_fix_says_what_it_cost_and_leaves_the_exit_status(here):
