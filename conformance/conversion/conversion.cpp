@@ -1,5 +1,7 @@
 #include "conformance/conversion/conversion.hpp"
 
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "conformance/conversion/findings.hpp"
@@ -7,6 +9,7 @@
 #include "conformance/conversion/repair/repair.hpp"
 #include "conformance/conversion/verdicts.hpp"
 #include "conformance/diff/effect.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance::conversion {
 namespace {
@@ -122,6 +125,11 @@ size_t judge_conversion(const Engine& engine, const onnx::Model& original,
   converted.require_supported();
   Conversion& conversion = report.conversion.emplace(converted.label());
   report.subjects.push_back({conversion_subject, "", ""});
+
+  if (const onnx::Names pairs = PortPairs(original, converted).guessed_pairs(); !pairs.empty()) {
+    report.notes.push_back(fmt::format(
+        "Inputs and outputs whose names differ were paired in their order: {}.", shortened(pairs, 8, ", ")));
+  }
 
   std::vector<WholeRun> runs;
   for (size_t k = 0; k < samples.size(); ++k) {

@@ -15,12 +15,14 @@ Tensor reshaped(const Tensor& tensor, const Shape& shape) {
   return tensor.shape() == shape ? tensor : strided_copy(tensor, shape, dense_strides(shape), 0);
 }
 
-// Between integers no double stands, which could round them.
+// Integers that the type holds pass no double, which could round them. Others saturate.
 Tensor retyped(const Tensor& tensor, sw_dtype dtype) {
-  if (tensor.dtype() == dtype || !is_integer(tensor.dtype()) || !is_integer(dtype)) {
-    return converted(tensor, dtype);
+  const auto is_held = [&](double x) { return is_in_range(dtype, x); };
+  if (tensor.dtype() != dtype && is_integer(tensor.dtype()) && is_integer(dtype) &&
+      std::ranges::all_of(numbers_of(tensor), is_held)) {
+    return tensor_of_words(dtype, tensor.shape(), words_of(tensor));
   }
-  return tensor_of_words(dtype, tensor.shape(), words_of(tensor));
+  return converted(tensor, dtype);
 }
 
 }  // namespace

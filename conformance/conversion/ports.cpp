@@ -99,6 +99,20 @@ PortPairs::PortPairs(const onnx::Model& original, const onnx::Model& converted)
   }
 }
 
+onnx::Names PortPairs::guessed_pairs() const {
+  onnx::Names pairs;
+  const auto add = [&](const Ports& ports, size_t own, const onnx::Port& other) {
+    if (ports.size() > 1 && ports[own].name != other.name) {
+      pairs.push_back(fmt::format("\"{}\" with \"{}\"", ports[own].name, other.name));
+    }
+  };
+  for (size_t i = 0; i < inputs_.size(); ++i) add(original_.inputs(), inputs_[i], converted_.inputs()[i]);
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    if (const auto place = outputs_[k]) add(original_.outputs(), k, converted_.outputs()[*place]);
+  }
+  return pairs;
+}
+
 onnx::DimensionSizes PortPairs::fixed_sizes() const {
   onnx::DimensionSizes sizes;
   for (size_t i = 0; i < inputs_.size(); ++i) {

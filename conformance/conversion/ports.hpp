@@ -19,6 +19,9 @@ class PortPairs {
   // For each of the original's outputs, the place of the converted model's.
   const std::vector<std::optional<size_t>>& outputs() const { return outputs_; }
 
+  // "a" with "b", for each pair whose names differ, where the order had to decide.
+  onnx::Names guessed_pairs() const;
+
   // The sizes that the original leaves open, and the converted model does not.
   onnx::DimensionSizes fixed_sizes() const;
 
