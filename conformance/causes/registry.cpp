@@ -2,6 +2,7 @@
 
 #include "conformance/causes/descriptions.hpp"
 #include "conformance/causes/input_classes.hpp"
+#include "conformance/conversion/causes/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -46,7 +47,8 @@ Registry::Registry() {
       {"Nearby programs of ONNX nodes", rivals::add_nearby},
       {"From the op table, for plugins", rivals::add_op_table},
       {"Descriptions of an output", add_descriptions},
-      {"Inputs that a fault needs", add_input_classes}};
+      {"Inputs that a fault needs", add_input_classes},
+      {"What a conversion does to its original", add_conversion_causes}};
   for (const auto& [title, add] : families) {
     families_.push_back({title});
     add(*this);

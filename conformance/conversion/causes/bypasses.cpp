@@ -27,7 +27,8 @@ struct Bypass {
   std::string text(const Part& part) const {
     const size_t more = skipped(part).size() - 1;
     if (depth == 1 || more == 0) return part.describe(node->name);
-    return fmt::format("{} and the {} before it", part.describe(node->name), more == 1 ? "node" : fmt::format("{} nodes", more));
+    return fmt::format("{} and the {} before it", part.describe(node->name),
+                       more == 1 ? "node" : fmt::format("{} nodes", more));
   }
 };
 
@@ -37,17 +38,20 @@ std::vector<Bypass> surplus_bypasses(const Part& part, const Shapes& shapes, con
   constexpr int deepest = 9;
   std::vector<Bypass> all;
   for (const onnx::Node& node : part.nodes) {
-    if (part.count_like(node) <= other.count_like(node) || !shapes.contains(node.outputs[0])) continue;
+    if (part.count_like(node) <= other.count_like(node) || !shapes.contains(node.outputs[0]))
+      continue;
     onnx::Names seen = {node.outputs[0]};
     for (size_t first = 0, depth = 1; depth <= deepest; ++depth) {
       for (const size_t end = seen.size(); first < end; ++first) {
         const onnx::Node* maker = part.maker(seen[first]);
         if (maker == nullptr) continue;
         for (const std::string& name : maker->inputs) {
-          const bool is_data = !part.weights.contains(name) || (part.inputs.empty() && name == maker->inputs[0]);
+          const bool is_data =
+              !part.weights.contains(name) || (part.inputs.empty() && name == maker->inputs[0]);
           if (!is_data || !shapes.contains(name) || std::ranges::count(seen, name) > 0) continue;
           seen.push_back(name);
-          if (depth == 1 || shapes.at(name) == shapes.at(seen[0])) all.push_back({&node, name, static_cast<int>(depth)});
+          if (depth == 1 || shapes.at(name) == shapes.at(seen[0]))
+            all.push_back({&node, name, static_cast<int>(depth)});
         }
       }
     }
@@ -61,17 +65,20 @@ std::string reader_of_value(const Search& s, const std::string& original_tensor)
   const Tensor wanted = s.original.value(original_tensor);
   onnx::Names names;
   for (const auto& [name, shape] : s.converted_shapes) {
-    if (!s.converted.weights.contains(name) && element_count(shape) == wanted.count()) names.push_back(name);
+    if (!s.converted.weights.contains(name) && element_count(shape) == wanted.count())
+      names.push_back(name);
   }
   const Tensors values = s.converted.compute(names);
   const Numbers expected = numbers_of(wanted);
   for (size_t i = 0; i < names.size(); ++i) {
     if (Gap::between(expected, numbers_of(values[i])).typical > 1e-4 + s.pair.noise) continue;
-    if (const std::vector<size_t> readers = s.converted.readers(names[i]); !readers.empty()) return s.converted.nodes[readers[0]].name;
+    if (const std::vector<size_t> readers = s.converted.readers(names[i]); !readers.empty())
+      return s.converted.nodes[readers[0]].name;
     const SteppedModel& model = *s.converted.source;
     const auto output = std::ranges::find(s.converted.outputs, names[i]);
     if (output == s.converted.outputs.end()) continue;
-    const std::vector<size_t>& steps = model.readers(s.pair.restored.outputs[output - s.converted.outputs.begin()]);
+    const std::vector<size_t>& steps =
+        model.readers(s.pair.restored.outputs[output - s.converted.outputs.begin()]);
     if (!steps.empty()) return model.node_of(steps[0]).name;
   }
   return "";
@@ -80,11 +87,16 @@ std::string reader_of_value(const Search& s, const std::string& original_tensor)
 // A fused attention has an operand for what the original does in a node.
 std::optional<Diagnosis> as_missing_mask(const Search& s, const Bypass& bypass) {
   const std::vector<size_t> readers = s.original.readers(bypass.node->outputs[0]);
-  if (!is_among(bypass.node->op_type, "Add Where") || readers.empty() || s.original.nodes[readers[0]].op_type != "Softmax") return std::nullopt;
+  if (!is_among(bypass.node->op_type, "Add Where") || readers.empty() ||
+      s.original.nodes[readers[0]].op_type != "Softmax")
+    return std::nullopt;
   for (const onnx::Node& node : s.converted.nodes) {
     for (size_t k = 3; node.op_type.ends_with("Attention") && k < 6; ++k) {
-      if (!operand_of(node, k).empty() || !nearby::has_part(s.converted.role(node, k), "mask")) continue;
-      return named("changed-operand/missing", {operand_text(s.converted, node, k), s.converted.describe(node.name), bypass.text(s.original)},
+      if (!operand_of(node, k).empty() || !nearby::has_part(s.converted.role(node, k), "mask"))
+        continue;
+      return named("changed-operand/missing",
+                   {operand_text(s.converted, node, k), s.converted.describe(node.name),
+                    bypass.text(s.original)},
                    {node.name}, {bypass.node->name}, node.name);
     }
   }
@@ -99,13 +111,17 @@ Diagnosis dropped(const Search& s, const Bypass& bypass) {
   // The converted model may still have the node, for other readers.
   const auto is_made_elsewhere = [&](const auto& match) {
     const SteppedModel& model = *s.converted.source;
-    const std::optional<size_t> step = match.second.original == result ? model.producer(match.first) : std::nullopt;
-    return step && family_of(model.node_of(*step)) == family_of(*bypass.node) && s.pair.restored.maker(match.first) == nullptr;
+    const std::optional<size_t> step =
+        match.second.original == result ? model.producer(match.first) : std::nullopt;
+    return step && family_of(model.node_of(*step)) == family_of(*bypass.node) &&
+           s.pair.restored.maker(match.first) == nullptr;
   };
   if (!reader.empty() && std::ranges::any_of(s.alignment.matches(), is_made_elsewhere)) {
-    return named("changed-operand/tensor", {s.converted.describe(reader), bypass.source, result}, nodes, {}, reader);
+    return named("changed-operand/tensor", {s.converted.describe(reader), bypass.source, result},
+                 nodes, {}, reader);
   }
-  return named("dropped-node", {bypass.text(s.original)}, nodes, bypass.skipped(s.original), bypass.node->name);
+  return named("dropped-node", {bypass.text(s.original)}, nodes, bypass.skipped(s.original),
+               bypass.node->name);
 }
 
 }  // namespace
@@ -116,9 +132,11 @@ void try_added_nodes(Search& s) {
       const onnx::Node& node = *bypass.node;
       const std::optional<Range> bounds = bounds_of(s.converted, node);
       if (!bounds || node.op_type == "Relu") {
-        return named("added-node", {bypass.text(s.converted)}, bypass.skipped(s.converted), {}, node.name);
+        return named("added-node", {bypass.text(s.converted)}, bypass.skipped(s.converted), {},
+                     node.name);
       }
-      return clipping("the operand of the added " + s.converted.describe(node.name), *bounds, numbers_of(s.converted.value(bypass.source)), node.name);
+      return clipping("the operand of the added " + s.converted.describe(node.name), *bounds,
+                      numbers_of(s.converted.value(bypass.source)), node.name);
     });
   }
 }

@@ -40,7 +40,8 @@ onnx::Names weights_of(const Part& part) {
   return names;
 }
 
-void add_rearranged(const std::string& name, const Tensor& weight, const Shape& shape, Counterparts& all) {
+void add_rearranged(const std::string& name, const Tensor& weight, const Shape& shape,
+                    Counterparts& all) {
   const Shape own = squeezed(weight.shape());
   const Shape wanted = squeezed(shape);
   const auto offer = [&](const std::function<Tensor()>& make) {
@@ -73,7 +74,9 @@ void add_joined(const Part& part, const Shape& shape, Counterparts& all) {
       Shape piece = whole;
       piece[axis] /= pieces;
       onnx::Names names = weights_of(part);
-      std::erase_if(names, [&](const std::string& name) { return squeezed(part.weights.at(name).shape) != piece; });
+      std::erase_if(names, [&](const std::string& name) {
+        return squeezed(part.weights.at(name).shape) != piece;
+      });
       if (std::ssize(names) < pieces) continue;
       Ints order(std::min<size_t>(names.size(), 4));
       std::iota(order.begin(), order.end(), 0);
@@ -82,14 +85,15 @@ void add_joined(const Part& part, const Shape& shape, Counterparts& all) {
         Tensors chosen;
         for (int64_t i = 0; i < pieces; ++i) chosen.push_back(part.constant(names[order[i]]));
         all.push_back({Counterpart::rearranged, names[order[0]], [=] {
-          const Tensor joined = Tensor::empty(SW_F32, shape);
-          const Tensors floats = list_of(chosen, floats_of);
-          float* out = joined.elements<float>().data();
-          for (int64_t first = 0; first < floats[0].count(); first += run) {
-            for (const Tensor& x : floats) out = std::copy_n(span_of(x).data() + first, run, out);
-          }
-          return joined;
-        }});
+                         const Tensor joined = Tensor::empty(SW_F32, shape);
+                         const Tensors floats = list_of(chosen, floats_of);
+                         float* out = joined.elements<float>().data();
+                         for (int64_t first = 0; first < floats[0].count(); first += run) {
+                           for (const Tensor& x : floats)
+                             out = std::copy_n(span_of(x).data() + first, run, out);
+                         }
+                         return joined;
+                       }});
         std::reverse(order.begin() + pieces, order.end());
       } while (std::ranges::next_permutation(order).found);
     }
@@ -116,37 +120,50 @@ struct ChannelMap {
     }
     const std::string& op = node.op_type;
     const bool is_norm = op == "BatchNormalization" && operands.size() == 4;
-    const bool is_arithmetic = operands.size() == 1 && (is_among(op, "Add Mul") || (is_among(op, "Sub Div") && node.inputs[0] == tensor));
+    const bool is_arithmetic =
+        operands.size() == 1 &&
+        (is_among(op, "Add Mul") || (is_among(op, "Sub Div") && node.inputs[0] == tensor));
     if (!is_norm && !is_arithmetic) return false;
     for (size_t i = 0; i < channels; ++i) {
       const double x = operands[0][i];
-      const double factor = is_norm ? x / std::sqrt(operands[3][i] + real_of(node, "epsilon", 1e-5F))
-                            : op == "Mul" ? x : op == "Div" ? 1 / x : 1;
+      const double factor = is_norm
+                                ? x / std::sqrt(operands[3][i] + real_of(node, "epsilon", 1e-5F))
+                            : op == "Mul" ? x
+                            : op == "Div" ? 1 / x
+                                          : 1;
       factors[i] *= factor;
-      shifts[i] = shifts[i] * factor + (is_norm ? operands[1][i] - operands[2][i] * factor : op == "Add" ? x : op == "Sub" ? -x : 0);
+      shifts[i] = shifts[i] * factor + (is_norm       ? operands[1][i] - operands[2][i] * factor
+                                        : op == "Add" ? x
+                                        : op == "Sub" ? -x
+                                                      : 0);
     }
     if (is_norm || shift_name.empty()) shift_name = name;
     return true;
   }
 };
 
-void add_folded(const Part& part, const onnx::Node& product, const Shape& shape, Counterparts& all) {
+void add_folded(const Part& part, const onnx::Node& product, const Shape& shape,
+                Counterparts& all) {
   const Tensor weight = part.constant(product, 1);
   if (!is_product(product) || !weight || weight.rank() < 2) return;
   const int64_t axis = channel_axis(product, weight.rank());
   const int64_t channels = weight.shape()[axis];
   const Tensor bias = part.constant(product, 2);
   if (bias && bias.count() != channels) return;
-  ChannelMap map{Numbers(channels, 1), bias ? numbers_of(bias) : Numbers(channels, 0), operand_of(product, 2)};
+  ChannelMap map{Numbers(channels, 1), bias ? numbers_of(bias) : Numbers(channels, 0),
+                 operand_of(product, 2)};
   for (std::string tensor = product.outputs[0]; part.readers(tensor).size() == 1;) {
     const onnx::Node& node = part.nodes[part.readers(tensor)[0]];
     if (!map.append(part, node, tensor)) return;
     tensor = node.outputs[0];
     const bool scales = !is_among(node.op_type, "Add Sub");
     if (squeezed(shape) == squeezed({channels}) && (scales || bias)) {
-      all.push_back({Counterpart::folded, map.shift_name, [=] { return tensor_of(SW_F32, shape, map.shifts); }, node.name});
+      all.push_back({Counterpart::folded, map.shift_name,
+                     [=] { return tensor_of(SW_F32, shape, map.shifts); }, node.name});
     } else if (scales && squeezed(shape) == squeezed(weight.shape())) {
-      all.push_back({Counterpart::folded, product.inputs[1], [=] { return viewed_as(multiplied(weight, map.factors, axis), shape); }, node.name});
+      all.push_back({Counterpart::folded, product.inputs[1],
+                     [=] { return viewed_as(multiplied(weight, map.factors, axis), shape); },
+                     node.name});
     }
   }
 }
@@ -160,13 +177,16 @@ void add_scaled(const Part& part, const Part& other, Counterparts& all) {
         const Tensor x = side->constant(node, i);
         if (!x || x.count() != 1 || factors.size() == most_factors) continue;
         const double number = numbers_of(x)[0];
-        if (std::isnormal(number) && number != 1) factors.insert((node.op_type == "Mul") == (side == &part) ? number : 1 / number);
+        if (std::isnormal(number) && number != 1)
+          factors.insert((node.op_type == "Mul") == (side == &part) ? number : 1 / number);
       }
     }
   }
-  for (const Counterpart& plain : Counterparts(all.begin(), all.begin() + std::min<int64_t>(std::ssize(all), 4))) {
+  for (const Counterpart& plain :
+       Counterparts(all.begin(), all.begin() + std::min<int64_t>(std::ssize(all), 4))) {
     for (const double factor : factors) {
-      all.push_back({Counterpart::scaled, plain.weight, [=] { return multiplied(plain.make(), {factor}, 0); }});
+      all.push_back({Counterpart::scaled, plain.weight,
+                     [=] { return multiplied(plain.make(), {factor}, 0); }});
     }
   }
 }
@@ -202,13 +222,18 @@ PairedWeights pair_weights(const PlainForm& converted, const Part& original) {
     if (weight.dtype == 0) continue;
     PairedWeight& pair = pairs[name] = {floats_of(weight.constant.read())};
     const Storage& storage = converted.storage.at(name);
-    const auto error = [&](const Tensor& x) { return std::abs(span_of(x)[0] - span_of(pair.stored)[0]); };
+    const auto error = [&](const Tensor& x) {
+      return std::abs(span_of(x)[0] - span_of(pair.stored)[0]);
+    };
     for (const Counterpart& counterpart : counterparts_in(original, weight.shape, converted.part)) {
       const Tensor right = counterpart.make();
       // A folded bias is a difference, whose small elements are inexact.
-      const double slack = counterpart.form == Counterpart::folded ? 1e-5 * mean_magnitude(right) : 0;
-      if (!storage.for_strays(pair.stored, right, slack, [](int64_t, size_t) { return false; })) continue;
-      if (!pair.right || error(right) < error(pair.right)) pair = {pair.stored, right, counterpart.form};
+      const double slack =
+          counterpart.form == Counterpart::folded ? 1e-5 * mean_magnitude(right) : 0;
+      if (!storage.for_strays(pair.stored, right, slack, [](int64_t, size_t) { return false; }))
+        continue;
+      if (!pair.right || error(right) < error(pair.right))
+        pair = {pair.stored, right, counterpart.form};
       if (right.count() > 1) break;
     }
   }

@@ -14,8 +14,11 @@ constexpr double plain_rounding = 1e-5;
 class RegionDiagnosis {
  public:
   RegionDiagnosis(Alignment& alignment, const MatchedRegion& region)
-      : alignment_(alignment), region_(region), principal_(alignment.converted().model().nodes()[region.principal]),
-        expected_(alignment.expected(region)), actual_(alignment.actual(region)) {}
+      : alignment_(alignment),
+        region_(region),
+        principal_(alignment.converted().model().nodes()[region.principal]),
+        expected_(alignment.expected(region)),
+        actual_(alignment.actual(region)) {}
 
   Diagnosis find() const {
     if (std::optional<Diagnosis> found = if_valid([&] { return confirmed(); })) return *found;
@@ -32,8 +35,10 @@ class RegionDiagnosis {
     // A change that the region's rounding dwarfs is not why it differs.
     if (pair.apart <= std::max(plain_rounding, std::min(total / 10, 0.02))) return lost(pair, part);
     if (!pair.converted.misreadings.empty()) {
-      const PlainPair mended(plain_form(part, inputs, alignment_.matches(), true), original, expected_);
-      if (mended.apart <= std::max(pair.apart / 50, std::min(mended.noise, pair.apart / 3))) return name_misreading(pair.converted);
+      const PlainPair mended(plain_form(part, inputs, alignment_.matches(), true), original,
+                             expected_);
+      if (mended.apart <= std::max(pair.apart / 50, std::min(mended.noise, pair.apart / 3)))
+        return name_misreading(pair.converted);
     }
     if (std::optional<Diagnosis> change = find_change(alignment_, pair)) return change;
     return pair.apart <= std::max(pair.noise, total / 3) ? lost(pair, part) : std::nullopt;
@@ -41,12 +46,23 @@ class RegionDiagnosis {
 
   std::optional<Diagnosis> lost(const PlainPair& pair, const Part& part) const {
     const PlainForm& form = pair.converted;
-    const std::string place = onnx::describe(principal_);
+    const auto product = std::ranges::find_if(form.part.nodes, is_product);
+    const std::string& layer = product != form.part.nodes.end() ? product->name : principal_.name;
+    const std::string place = part.describe(layer);
+    const auto honest = [&](std::string_view cause, std::array<std::string, 4> arguments) {
+      Diagnosis found = named(cause, std::move(arguments), {layer});
+      found.is_honest_loss = true;
+      return std::optional(found);
+    };
     if (!form.is_lossy()) {
-      return distance(expected_, actual_) <= 10 * plain_rounding ? honest("narrow-rounding/order", {place}) : std::nullopt;
+      return distance(expected_, actual_) <= 10 * plain_rounding
+                 ? honest("narrow-rounding/order", {place})
+                 : std::nullopt;
     }
     const Loss loss(pair, actual_);
-    if (std::optional<Diagnosis> found = region_.only_rounds() ? std::nullopt : find_range_fault(loss, part)) return found;
+    if (std::optional<Diagnosis> found =
+            region_.only_rounds() ? std::nullopt : find_range_fault(loss, part))
+      return found;
     const bool is_large = loss.by_activations > 0.1 && !form.quantisers.empty();
     if (is_large && !quantisers_account_for(loss)) return std::nullopt;
     if (std::optional<Diagnosis> found = find_quantiser_fault(loss)) return found;
@@ -62,22 +78,14 @@ class RegionDiagnosis {
     return honest("narrow-rounding", {place, dtype_name(narrowest), side});
   }
 
-  std::optional<Diagnosis> honest(std::string_view cause, std::array<std::string, 4> arguments) const {
-    Diagnosis found = named(cause, std::move(arguments), {principal_.name});
-    found.is_honest_loss = true;
-    return found;
-  }
-
   Diagnosis described() const {
     const std::string place = onnx::describe(principal_);
     std::string description;
     for (size_t i = 0; i < expected_.size() && description.empty(); ++i) {
-      if (expected_[i].shape() != actual_[i].shape()) {
-        return named("changed-shape", {place, shape_text(actual_[i].shape()), shape_text(expected_[i].shape())}, {principal_.name});
-      }
       if (distance({expected_[i]}, {actual_[i]}) <= plain_rounding) continue;
       const Storage storage{.dtype = region_.roundoff > 1e-6 ? SW_F16 : SW_F32};
-      description = ": its result " + relation_of(floats_of(expected_[i]), floats_of(actual_[i]), storage).text;
+      description = ": its result " +
+                    relation_of(floats_of(expected_[i]), floats_of(actual_[i]), storage).text;
     }
     return named("unknown/conversion", {place, description}, {});
   }
@@ -88,6 +96,21 @@ class RegionDiagnosis {
   Tensors expected_;
   Tensors actual_;
 };
+
+// A node whose fault makes it do nothing, as a zeroed bias does, is a region of its own with no
+// error. The next one then seems to have dropped it.
+MatchedRegion with_idle_nodes_before(const Alignment& alignment, MatchedRegion region) {
+  const std::vector<MatchedRegion>& all = alignment.regions();
+  for (auto other = all.rbegin(); other != all.rend(); ++other) {
+    const auto is_read = [&](const std::string& name) {
+      return std::ranges::count(region.inputs, name) > 0;
+    };
+    if (!other->original_nodes.empty() || std::ranges::none_of(other->outputs, is_read)) continue;
+    std::ranges::copy(other->nodes, std::back_inserter(region.nodes));
+    std::ranges::copy(other->inputs, std::back_inserter(region.inputs));
+  }
+  return region;
+}
 
 // Appends the region's other nodes, and keeps each of the model's once.
 void complete(onnx::Names& names, const SteppedModel& model, const NodeSet& nodes) {
@@ -104,6 +127,13 @@ void complete(onnx::Names& names, const SteppedModel& model, const NodeSet& node
 
 Diagnosis diagnose(Alignment& alignment, const MatchedRegion& region, uint64_t /*seed*/) {
   Diagnosis diagnosis = causes::RegionDiagnosis(alignment, region).find();
+  if (diagnosis.cause.id() == "dropped-node") {
+    const MatchedRegion wider = causes::with_idle_nodes_before(alignment, region);
+    if (wider.nodes != region.nodes) {
+      Diagnosis other = causes::RegionDiagnosis(alignment, wider).find();
+      if (other.cause.id().starts_with("changed-")) diagnosis = std::move(other);
+    }
+  }
   causes::complete(diagnosis.nodes, alignment.converted(), region.nodes);
   causes::complete(diagnosis.original_nodes, alignment.original(), region.original_nodes);
   return diagnosis;

@@ -2,7 +2,8 @@
 
 namespace samewise::conformance::conversion::causes {
 
-Loss::Loss(const PlainPair& plain, const Tensors& actual_outputs) : pair(plain), actual(actual_outputs) {
+Loss::Loss(const PlainPair& plain, const Tensors& actual_outputs)
+    : pair(plain), actual(actual_outputs) {
   const PlainForm& form = pair.converted;
   onnx::Names names = form.part.outputs;
   for (const auto* list : {&form.narrow_results, &form.quantisers}) {

@@ -14,7 +14,8 @@ struct Excess {
 };
 
 // `stored` is empty where the elements are simply rounded.
-std::optional<Excess> excess_of(const Tensor& right, const Tensor& stored, sw_dtype dtype, bool is_overflow) {
+std::optional<Excess> excess_of(const Tensor& right, const Tensor& stored, sw_dtype dtype,
+                                bool is_overflow) {
   const Format format = Format::of(dtype);
   const std::span<const float> x = span_of(right);
   const std::span<const float> kept = stored ? span_of(stored) : x;
@@ -25,7 +26,8 @@ std::optional<Excess> excess_of(const Tensor& right, const Tensor& stored, sw_dt
   const auto is_lost = [&](size_t i) {
     const double size = std::abs(x[i]);
     if (is_overflow ? size <= std::min(format.max, 1e4) : size >= format.tiny()) return false;
-    return as_kept(i) != x[i] && !(std::abs(as_kept(i) - x[i]) <= 4 * format.roundoff() * size && std::isfinite(size));
+    return as_kept(i) != x[i] &&
+           !(std::abs(as_kept(i) - x[i]) <= 4 * format.roundoff() * size && std::isfinite(size));
   };
   Excess excess{is_overflow};
   Numbers small;
@@ -42,7 +44,8 @@ std::optional<Excess> excess_of(const Tensor& right, const Tensor& stored, sw_dt
 }
 
 std::string limit_text(sw_dtype dtype, bool is_overflow) {
-  return is_overflow ? fmt::format("{:.5g}", highest(dtype)) : three_digits(Format::of(dtype).tiny());
+  return is_overflow ? fmt::format("{:.5g}", highest(dtype))
+                     : three_digits(Format::of(dtype).tiny());
 }
 
 std::optional<Diagnosis> in_constants(const Loss& loss, bool is_overflow) {
@@ -50,16 +53,22 @@ std::optional<Diagnosis> in_constants(const Loss& loss, bool is_overflow) {
   for (const auto& [name, pair] : loss.pair.weights) {
     const Storage& storage = form.storage.at(name);
     if (!pair.right || !is_narrow(storage.dtype) || !storage.scales.empty()) continue;
-    const std::optional<Excess> excess = excess_of(pair.right, pair.stored, storage.dtype, is_overflow);
+    const std::optional<Excess> excess =
+        excess_of(pair.right, pair.stored, storage.dtype, is_overflow);
     if (!excess || !loss.is_explained_by(loss.effect_of_weight(name, excess->lost))) continue;
     const Part part = form.part.without_identities();
     const std::vector<size_t> readers = part.readers(name);
     const std::string reader = readers.empty() ? name : part.nodes[readers[0]].name;
-    const std::string values = pair.right.count() == 1
-        ? fmt::format("it is {}, where the original has {}", first_digit(span_of(pair.stored)[0]), first_digit(span_of(pair.right)[0]))
-        : fmt::format("the original's elements {} {}", is_overflow ? "reach" : "are about", three_digits(excess->value));
+    const std::string values =
+        pair.right.count() == 1
+            ? fmt::format("it is {}, where the original has {}",
+                          first_digit(span_of(pair.stored)[0]), first_digit(span_of(pair.right)[0]))
+            : fmt::format("the original's elements {} {}", is_overflow ? "reach" : "are about",
+                          three_digits(excess->value));
     return named(is_overflow ? "overflow/constant" : "underflow/constant",
-                 {dtype_name(storage.dtype), fmt::format("the constant \"{}\" of {}", storage.name, part.describe(reader)), values, limit_text(storage.dtype, is_overflow)},
+                 {dtype_name(storage.dtype),
+                  fmt::format("the constant \"{}\" of {}", storage.name, part.describe(reader)),
+                  values, limit_text(storage.dtype, is_overflow)},
                  {reader}, {}, storage.name);
   }
   return std::nullopt;
@@ -68,10 +77,13 @@ std::optional<Diagnosis> in_constants(const Loss& loss, bool is_overflow) {
 std::optional<Diagnosis> in_results(const Loss& loss, bool is_overflow) {
   const PlainForm& form = loss.pair.converted;
   for (const Rounding& result : form.narrow_results) {
-    const std::optional<Excess> excess = excess_of(floats_of(loss.values.at(result.tensor)), {}, result.dtype, is_overflow);
-    if (!excess || !loss.is_explained_by(loss.effect_of_result(result.tensor, excess->lost))) continue;
+    const std::optional<Excess> excess =
+        excess_of(floats_of(loss.values.at(result.tensor)), {}, result.dtype, is_overflow);
+    if (!excess || !loss.is_explained_by(loss.effect_of_result(result.tensor, excess->lost)))
+      continue;
     return named(is_overflow ? "overflow" : "underflow",
-                 {dtype_name(result.dtype), form.part.describe(result.node), three_digits(excess->value), limit_text(result.dtype, is_overflow)},
+                 {dtype_name(result.dtype), form.part.describe(result.node),
+                  three_digits(excess->value), limit_text(result.dtype, is_overflow)},
                  {result.node}, {}, result.node);
   }
   return std::nullopt;
@@ -81,8 +93,11 @@ std::optional<Diagnosis> in_results(const Loss& loss, bool is_overflow) {
 Tensor widened_result(const Engine& engine, const sw_node& step, const Tensors& operands) {
   if (step.op == SW_OP_CAST) return operands[0];
   const Graph graph;
-  const auto widened = [&](const Tensor& x) { return graph.constant(is_narrow(x.dtype()) ? floats_of(x) : x).get(); };
-  graph.output("", {graph, samewise::detail::add_copy(graph, step, list_of(operands, widened)).outputs[0]});
+  const auto widened = [&](const Tensor& x) {
+    return graph.constant(is_narrow(x.dtype()) ? floats_of(x) : x).get();
+  };
+  graph.output(
+      "", {graph, samewise::detail::add_copy(graph, step, list_of(operands, widened)).outputs[0]});
   return engine.run(engine.compile(graph), {})[0];
 }
 
@@ -101,7 +116,9 @@ std::optional<Diagnosis> inside_nodes(const Part& region) {
       if (places.emplace(value, graph.info().output_count).second) graph.output("", {graph, value});
     }
   }
-  const Tensors results = engine.run(engine.compile(graph), list_of(region.inputs, [](const auto& input) { return input.second; }));
+  const Tensors results =
+      engine.run(engine.compile(graph),
+                 list_of(region.inputs, [](const auto& input) { return input.second; }));
   const auto value_of = [&](const sw_value* value) { return results[places.at(value)]; };
   for (const sw_node* step : steps) {
     const sw_dtype dtype = step->outputs[0]->dtype;
@@ -111,7 +128,10 @@ std::optional<Diagnosis> inside_nodes(const Part& region) {
     const Range range = Range::of(numbers_of(widened_result(engine, *step, operands)));
     const double value = -range.low > range.high ? range.low : range.high;
     if (std::abs(value) <= highest(dtype)) continue;
-    return named("overflow/inside", {dtype_name(dtype), region.describe(step->name), three_digits(value), limit_text(dtype, true)}, {step->name}, {}, step->name);
+    return named("overflow/inside",
+                 {dtype_name(dtype), region.describe(step->name), three_digits(value),
+                  limit_text(dtype, true)},
+                 {step->name}, {}, step->name);
   }
   return std::nullopt;
 }

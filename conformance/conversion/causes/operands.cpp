@@ -5,21 +5,26 @@ namespace samewise::conformance::conversion::causes {
 namespace {
 
 bool has_origin(const Part& part, const std::string& origin) {
-  return std::ranges::any_of(part.inputs, [&](const auto& input) { return part.origins.at(input.first) == origin; });
+  return std::ranges::any_of(
+      part.inputs, [&](const auto& input) { return part.origins.at(input.first) == origin; });
 }
 
 // Calls `visit(node, operand)` for each operand of this shape that is no constant.
-void for_operands(const Part& part, const Shapes& shapes, const Shape& shape, const std::function<void(size_t, size_t)>& visit) {
+void for_operands(const Part& part, const Shapes& shapes, const Shape& shape,
+                  const std::function<void(size_t, size_t)>& visit) {
   for (size_t i = 0; i < part.nodes.size(); ++i) {
     for (size_t k = 0; k < part.nodes[i].inputs.size(); ++k) {
       const std::string& name = part.nodes[i].inputs[k];
-      if (!part.weights.contains(name) && shapes.contains(name) && shapes.at(name) == shape) visit(i, k);
+      if (!part.weights.contains(name) && shapes.contains(name) && shapes.at(name) == shape)
+        visit(i, k);
     }
   }
 }
 
-Diagnosis wrong_tensor(const Search& s, const onnx::Node& node, const std::string& read, const std::string& right) {
-  return named("changed-operand/tensor", {s.converted.describe(node.name), read, right}, {node.name}, {}, read + " " + right);
+Diagnosis wrong_tensor(const Search& s, const onnx::Node& node, const std::string& read,
+                       const std::string& right) {
+  return named("changed-operand/tensor", {s.converted.describe(node.name), read, right},
+               {node.name}, {}, read + " " + right);
 }
 
 // The original's name for a tensor of the converted part, if it has one.
@@ -27,8 +32,11 @@ std::string origin_of(const Part& part, const std::string& tensor) {
   return part.origins.contains(tensor) ? part.origins.at(tensor) : tensor;
 }
 
-Diagnosis missing_operand(const Search& s, const onnx::Node& node, size_t operand, const std::string& original) {
-  return named("changed-operand/missing", {operand_text(s.converted, node, operand), s.converted.describe(node.name), "\"" + original + "\""},
+Diagnosis missing_operand(const Search& s, const onnx::Node& node, size_t operand,
+                          const std::string& original) {
+  return named("changed-operand/missing",
+               {operand_text(s.converted, node, operand), s.converted.describe(node.name),
+                "\"" + original + "\""},
                {node.name}, {}, node.name);
 }
 
@@ -36,13 +44,17 @@ void try_operands_of(Search& s, size_t c, const onnx::Node& right) {
   const onnx::Node& node = s.converted.nodes[c];
   for (size_t k = 1; k < std::max(node.inputs.size(), right.inputs.size()); ++k) {
     const std::string name = operand_of(right, k);
-    if (operand_of(node, k).empty() == name.empty() || s.converted.role(node, k) != s.original.role(right, k)) continue;
+    if (operand_of(node, k).empty() == name.empty() ||
+        s.converted.role(node, k) != s.original.role(right, k))
+      continue;
     const Search::Trial trial = s.undo([&](Part& part) {
       part.set_operand(c, k, name.empty() ? "" : part.add(s.original.value(name)));
     });
     s.offer(trial, [&] {
       if (!name.empty()) return missing_operand(s, node, k, name);
-      return named("changed-operand/extra", {s.converted.describe(node.name), operand_text(s.converted, node, k)}, {node.name});
+      return named("changed-operand/extra",
+                   {s.converted.describe(node.name), operand_text(s.converted, node, k)},
+                   {node.name});
     });
   }
 }
@@ -53,8 +65,9 @@ void try_biases(Search& s, size_t c, size_t operand) {
   const Shape& result = s.converted_shapes.at(node.outputs[0]);
   if (result.size() < 2) return;
   const Tensor weight = s.converted.constant(node, 1);
-  const int64_t size = node.op_type == "Attention" && weight ? weight.shape().back()
-                       : nearby::has_part(node.op_type, "Conv") ? result[1] : result.back();
+  const int64_t size = node.op_type == "Attention" && weight    ? weight.shape().back()
+                       : nearby::has_part(node.op_type, "Conv") ? result[1]
+                                                                : result.back();
   for (const Counterpart& bias : counterparts_in(s.original, {size}, s.converted)) {
     // An Add after the very same op is a node of its own.
     if (bias.form != Counterpart::folded && s.original.count_like(node) > 0) continue;
@@ -73,12 +86,21 @@ void try_swapped_operands(Search& s) {
       for (size_t a = 0; a < b; ++a) {
         const std::string& first = node.inputs[a];
         const std::string& second = node.inputs[b];
-        if (first == second || !s.converted_shapes.contains(first) || !s.converted_shapes.contains(second)) continue;
-        if (node.inputs.size() > 2 && !is_among(node.op_type, "Where Concat") && s.converted_shapes.at(first) != s.converted_shapes.at(second)) continue;
-        s.offer(s.undo([&](Part& part) { std::swap(part.nodes[c].inputs[a], part.nodes[c].inputs[b]); }), [&] {
-          return named("changed-operand/swapped", {s.converted.describe(node.name), operand_text(s.converted, node, a), operand_text(s.converted, node, b)},
-                       {node.name}, {}, node.name);
-        });
+        if (first == second || !s.converted_shapes.contains(first) ||
+            !s.converted_shapes.contains(second))
+          continue;
+        if (node.inputs.size() > 2 && !is_among(node.op_type, "Where Concat") &&
+            s.converted_shapes.at(first) != s.converted_shapes.at(second))
+          continue;
+        s.offer(s.undo([&](Part& part) {
+          std::swap(part.nodes[c].inputs[a], part.nodes[c].inputs[b]);
+        }),
+                [&] {
+                  return named("changed-operand/swapped",
+                               {s.converted.describe(node.name), operand_text(s.converted, node, a),
+                                operand_text(s.converted, node, b)},
+                               {node.name}, {}, node.name);
+                });
       }
     }
   }
@@ -92,7 +114,8 @@ void try_optional_operands(Search& s) {
     }
     const onnx::Signature signature = onnx::signature_of(node, s.converted.opset);
     for (size_t k = 1; k < signature.operands.size(); ++k) {
-      if (operand_of(node, k).empty() && is_among(signature.operands[k].name, "B C bias beta")) try_biases(s, c, k);
+      if (operand_of(node, k).empty() && is_among(signature.operands[k].name, "B C bias beta"))
+        try_biases(s, c, k);
     }
   }
 }
@@ -114,8 +137,11 @@ void try_foreign_tensors(Search& s) {
     for_operands(s.original, s.original_shapes, input.second.shape(), [&](size_t o, size_t k) {
       const onnx::Node& right = s.original.nodes[o];
       s.offer(s.redo([&](Part& part) { part.set_operand(o, k, part.add(input.second)); }), [&] {
-        const auto alike = std::ranges::find(readers, family_of(right), [&](size_t c) { return family_of(s.converted.nodes[c]); });
-        Diagnosis found = wrong_tensor(s, s.converted.nodes[alike != readers.end() ? *alike : readers[0]], input.first, right.inputs[k]);
+        const auto alike = std::ranges::find(
+            readers, family_of(right), [&](size_t c) { return family_of(s.converted.nodes[c]); });
+        Diagnosis found =
+            wrong_tensor(s, s.converted.nodes[alike != readers.end() ? *alike : readers[0]],
+                         input.first, right.inputs[k]);
         found.original_nodes = {right.name};
         return found;
       });
@@ -139,7 +165,8 @@ void try_own_tensors(Search& s) {
         s.offer(s.undo([&](Part& part) { part.set_operand(c, k, other); }), name);
       }
       if (own.inputs.contains(read) && own.inputs.contains(other) && read < other) {
-        s.offer(s.undo([&](Part& part) { std::swap(part.inputs[read], part.inputs[other]); }), name);
+        s.offer(s.undo([&](Part& part) { std::swap(part.inputs[read], part.inputs[other]); }),
+                name);
       }
     });
   }

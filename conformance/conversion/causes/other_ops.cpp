@@ -13,13 +13,15 @@ struct Activation {
 
 std::vector<Activation> known_activations() {
   const auto contrib = [](const char* op, onnx::AttributeMap attributes = {}) {
-    return onnx::Node{.op_type = op, .attributes = std::move(attributes), .domain = "com.microsoft"};
+    return onnx::Node{
+        .op_type = op, .attributes = std::move(attributes), .domain = "com.microsoft"};
   };
   std::vector<Activation> all = {{"the exact Gelu", contrib("Gelu")},
                                  {"the tanh form of Gelu", contrib("FastGelu")},
                                  {"SiLU", contrib("QuickGelu", {{"alpha", 1.0}})},
                                  {"the sigmoid form of Gelu", contrib("QuickGelu")}};
-  for (const char* op : {"Relu", "Sigmoid", "Tanh", "HardSwish", "Softplus", "Mish"}) all.push_back({op, {op}});
+  for (const char* op : {"Relu", "Sigmoid", "Tanh", "HardSwish", "Softplus", "Mish"})
+    all.push_back({op, {op}});
   return all;
 }
 
@@ -42,7 +44,9 @@ struct Formula {
 // The longest ones, and then each node that is an activation by itself.
 std::vector<Formula> formulas_in(const Part& part) {
   constexpr std::string_view arithmetic = "Add Sub Mul Div Pow Neg Erf Exp Min Max";
-  constexpr std::string_view activations = "Relu LeakyRelu Elu Selu Celu Clip Sigmoid HardSigmoid HardSwish Tanh Softplus Softsign Mish Swish Gelu FastGelu QuickGelu";
+  constexpr std::string_view activations =
+      "Relu LeakyRelu Elu Selu Celu Clip Sigmoid HardSigmoid HardSwish Tanh Softplus Softsign Mish "
+      "Swish Gelu FastGelu QuickGelu";
   std::map<std::string, Formula> by_result;
   std::vector<Formula> all;
   for (size_t i = 0; i < part.nodes.size(); ++i) {
@@ -54,15 +58,22 @@ std::vector<Formula> formulas_in(const Part& part) {
       if (const Tensor x = part.constant(name); name.empty() || (x && x.count() == 1)) continue;
       const auto earlier = by_result.find(name);
       sources.insert(formula.source = earlier != by_result.end() ? earlier->second.source : name);
-      if (earlier != by_result.end()) formula.nodes.insert(formula.nodes.end(), earlier->second.nodes.begin(), earlier->second.nodes.end());
+      if (earlier != by_result.end())
+        formula.nodes.insert(formula.nodes.end(), earlier->second.nodes.begin(),
+                             earlier->second.nodes.end());
     }
     if (sources.size() != 1) continue;
-    formula.nodes.insert(is_among(node.op_type, arithmetic) ? formula.nodes.end() : formula.nodes.begin(), node.name);
+    formula.nodes.insert(
+        is_among(node.op_type, arithmetic) ? formula.nodes.end() : formula.nodes.begin(),
+        node.name);
     by_result[node.outputs[0]] = formula;
-    if (is_among(node.op_type, activations) && formula.nodes.size() > 1) all.push_back({node.inputs[0], i, {node.name}});
+    if (is_among(node.op_type, activations) && formula.nodes.size() > 1)
+      all.push_back({node.inputs[0], i, {node.name}});
   }
   for (const auto& [result, formula] : by_result) {
-    const auto goes_on = [&](size_t reader) { return by_result.contains(part.nodes[reader].outputs[0]); };
+    const auto goes_on = [&](size_t reader) {
+      return by_result.contains(part.nodes[reader].outputs[0]);
+    };
     if (std::ranges::none_of(part.readers(result), goes_on)) all.insert(all.begin(), formula);
   }
   return all;
@@ -79,7 +90,11 @@ std::string formula_text(const Part& part, const Formula& formula) {
   for (const Activation& activation : known_activations()) {
     Part other = probe;
     formula.replaced_by(activation)(other);
-    if (if_valid([&] { return Gap::between(numbers_of(probe.value(result)), numbers_of(other.value(result))).largest < 3e-5; })) return activation.name;
+    if (if_valid([&] {
+          return Gap::between(numbers_of(probe.value(result)), numbers_of(other.value(result)))
+                     .largest < 3e-5;
+        }))
+      return activation.name;
   }
   return "another formula";
 }
@@ -88,7 +103,8 @@ std::string formula_text(const Part& part, const Formula& formula) {
 void become(Part& part, size_t index, const onnx::Node& right, const Part& original) {
   onnx::Node& node = part.nodes[index];
   const onnx::Signature signature = onnx::signature_of(right, original.opset);
-  if (!signature.is_variadic && node.inputs.size() > signature.operands.size()) node.inputs.resize(signature.operands.size());
+  if (!signature.is_variadic && node.inputs.size() > signature.operands.size())
+    node.inputs.resize(signature.operands.size());
   for (size_t k = node.inputs.size(); k < right.inputs.size(); ++k) {
     const Tensor constant = original.constant(right, k);
     node.inputs.push_back(constant ? part.add(constant) : "");
@@ -97,23 +113,29 @@ void become(Part& part, size_t index, const onnx::Node& right, const Part& origi
   if (onnx::signature_of(node, part.opset).version == 0) part.opset = original.opset;
 }
 
-Diagnosis other_op(const Search& s, const std::string& own, const onnx::Names& nodes, const std::string& right, onnx::Names original_nodes = {}) {
-  return named("changed-op", {own, s.converted.describe(nodes[0]), right}, nodes, std::move(original_nodes), nodes[0]);
+Diagnosis other_op(const Search& s, const std::string& own, const onnx::Names& nodes,
+                   const std::string& right, onnx::Names original_nodes = {}) {
+  return named("changed-op", {own, s.converted.describe(nodes[0]), right}, nodes,
+               std::move(original_nodes), nodes[0]);
 }
 
 }  // namespace
 
 void try_original_ops(Search& s) {
   constexpr std::pair<std::string_view, const char*> relatives[] = {
-      {"FastGelu", "BiasGelu"}, {"BiasGelu", "FastGelu"},
-      {"SimplifiedLayerNormalization", "LayerNormalization"}, {"RMSNormalization", "LayerNormalization"},
+      {"FastGelu", "BiasGelu"},
+      {"BiasGelu", "FastGelu"},
+      {"SimplifiedLayerNormalization", "LayerNormalization"},
+      {"RMSNormalization", "LayerNormalization"},
       {"LayerNormalization", "SimplifiedLayerNormalization"}};
   for (size_t c = 0; c < s.converted.nodes.size(); ++c) {
     const onnx::Node& node = s.converted.nodes[c];
     if (s.converted.count_like(node) <= s.original.count_like(node)) continue;
     for (const onnx::Node& right : s.original.nodes) {
       // Gemm for MatMul differs in its attributes, and not in what it is.
-      if (s.original.count_like(right) <= s.converted.count_like(right) || (is_product(node) && is_product(right))) continue;
+      if (s.original.count_like(right) <= s.converted.count_like(right) ||
+          (is_product(node) && is_product(right)))
+        continue;
       s.offer(s.undo([&](Part& part) { become(part, c, right, s.original); }),
               [&] { return other_op(s, node.op_type, {node.name}, right.op_type, {right.name}); });
     }
@@ -121,8 +143,9 @@ void try_original_ops(Search& s) {
       if (relative.first != node.op_type) continue;
       onnx::Node right = node;
       right.op_type = relative.second;
-      s.offer(s.undo([&](Part& part) { become(part, c, right, s.converted); }),
-              [&] { return other_op(s, node.op_type, {node.name}, "what " + right.op_type + " computes"); });
+      s.offer(s.undo([&](Part& part) { become(part, c, right, s.converted); }), [&] {
+        return other_op(s, node.op_type, {node.name}, "what " + right.op_type + " computes");
+      });
     }
   }
 }

@@ -64,7 +64,9 @@ Tensors Part::run() const {
   return results;
 }
 
-onnx::Trace Part::trace() const { return model_of(*this).trace(input_values(*this), as_one_case({})); }
+onnx::Trace Part::trace() const {
+  return model_of(*this).trace(input_values(*this), as_one_case({}));
+}
 
 Shapes Part::shapes() const {
   Shapes all;

@@ -28,7 +28,8 @@ class PlainFormBuilder {
   PlainForm build(const TensorsByName& inputs, const std::map<std::string, Match>& matches) {
     Part& part = form_.part;
     part.inputs = inputs;
-    const auto matched_coding = [&](const std::string& name, const std::string& node) -> std::optional<Coding> {
+    const auto matched_coding = [&](const std::string& name,
+                                    const std::string& node) -> std::optional<Coding> {
       const auto match = matches.find(name);
       if (match == matches.end() || !match->second.quantisation) return std::nullopt;
       const Quantisation& q = *match->second.quantisation;
@@ -44,7 +45,8 @@ class PlainFormBuilder {
     }
     for (std::string& name : part.outputs) {
       const std::vector<size_t>& steps = part.source->readers(name);
-      const auto coding = matched_coding(name, steps.empty() ? name : part.source->node_of(steps[0]).name);
+      const auto coding =
+          matched_coding(name, steps.empty() ? name : part.source->node_of(steps[0]).name);
       if (coding) name = read(name, *coding);
     }
     part.prune();
@@ -65,7 +67,8 @@ class PlainFormBuilder {
 
   void add(const onnx::Node& node) {
     const std::string& op = node.op_type;
-    const Coding own{node.name, operand_of(node, 1), operand_of(node, 2), integer_of(node, "axis", 1), integer_of(node, "block_size", 0)};
+    const Coding own{node.name, operand_of(node, 1), operand_of(node, 2),
+                     integer_of(node, "axis", 1), integer_of(node, "block_size", 0)};
     if (op == "QuantizeLinear") {
       quantise(node.inputs[0], node.outputs[0], own);
     } else if (op == "DynamicQuantizeLinear") {
@@ -84,7 +87,8 @@ class PlainFormBuilder {
       add_unquantised(node);
     }
     for (const std::string& name : node.outputs) {
-      if (is_narrow(type_of(name)) && !codings_.contains(name)) form_.narrow_results.push_back({name, node.name, type_of(name)});
+      if (is_narrow(type_of(name)) && !codings_.contains(name))
+        form_.narrow_results.push_back({name, node.name, type_of(name)});
     }
   }
 
@@ -97,12 +101,15 @@ class PlainFormBuilder {
     } else if (codings_.contains(first)) {
       node.inputs[0] = recoded(first, resolved(codings_[first]), {node.name});
     }
-    const auto wide = [&](const std::string& name) { return is_narrow(type_of(name)) ? sw_dtype{SW_F32} : type_of(name); };
+    const auto wide = [&](const std::string& name) {
+      return is_narrow(type_of(name)) ? sw_dtype{SW_F32} : type_of(name);
+    };
     if (is_among(node.op_type, "Cast CastLike") && wide(first) == wide(node.outputs[0])) {
       node = {"Identity", {first}, node.outputs, {}, node.name};
     }
     for (const char* name : {"to", "dtype", "stash_type", "softmax_precision"}) {
-      if (is_narrow(onnx::dtype_of_element_type(integer_of(node, name, 0)))) node.attributes[name] = onnx::element_type_of(SW_F32);
+      if (is_narrow(onnx::dtype_of_element_type(integer_of(node, name, 0))))
+        node.attributes[name] = onnx::element_type_of(SW_F32);
     }
     form_.part.nodes.push_back(std::move(node));
   }
@@ -112,8 +119,10 @@ class PlainFormBuilder {
     std::vector<Coding> codings;
     for (const QuantisedOp::Operand& operand : op.operands) {
       const std::string data = operand_of(node, operand.data);
-      codings.push_back({node.name, operand_of(node, operand.scale), operand_of(node, operand.zero_point), operand.axis});
-      plain.inputs.push_back(data.empty() || operand.scale == QuantisedOp::none ? data : read(data, codings.back()));
+      codings.push_back({node.name, operand_of(node, operand.scale),
+                         operand_of(node, operand.zero_point), operand.axis});
+      plain.inputs.push_back(
+          data.empty() || operand.scale == QuantisedOp::none ? data : read(data, codings.back()));
     }
     if (node.op_type == "DynamicQuantizeMatMul") {
       plain.inputs[0] = emit({"Identity", {plain.inputs[0]}}, node.name);
@@ -125,7 +134,8 @@ class PlainFormBuilder {
     if (const std::string bias = operand_of(node, op.integer_bias); !bias.empty()) {
       const bool is_mended = mends_ && codings_.contains(node.inputs[0]);
       const double unit = resolved(is_mended ? codings_[node.inputs[0]] : codings[0]).scales[0];
-      const Numbers scales = mapped(resolved(codings[1]).scales, [&](double x) { return x * unit; });
+      const Numbers scales =
+          mapped(resolved(codings[1]).scales, [&](double x) { return x * unit; });
       plain.inputs.push_back(read(bias, {.node = node.name, .scales = scales}));
       if (real_of(node, "alpha", 1) != 1) plain.attributes["beta"] = real_of(node, "alpha", 1);
     }
@@ -136,7 +146,8 @@ class PlainFormBuilder {
     if (!bias.empty() || !scale.empty()) plain.outputs.clear();
     const std::string result = emit(std::move(plain), node.name);
     if (!bias.empty()) emit({"Add", {result, bias}, node.outputs}, node.name);
-    if (!scale.empty()) quantise(result, node.outputs[0], {node.name, scale, operand_of(node, op.result_scale + 1)});
+    if (!scale.empty())
+      quantise(result, node.outputs[0], {node.name, scale, operand_of(node, op.result_scale + 1)});
   }
 
   // Its scales are in the Mul after its Cast.
@@ -149,7 +160,8 @@ class PlainFormBuilder {
     const std::string sums = next(node.outputs[0], "Cast").outputs[0];
     onnx::Node scaling = next(sums, "Mul");
     onnx::Names scales = {scaling.inputs[scaling.inputs[0] == sums ? 1 : 0]};
-    if (const onnx::Node* product = region_.maker(scales[0]); product != nullptr && product->op_type == "Mul") {
+    if (const onnx::Node* product = region_.maker(scales[0]);
+        product != nullptr && product->op_type == "Mul") {
       scales = product->inputs;
     } else {
       const std::string once = scaling.outputs[0];
@@ -158,51 +170,69 @@ class PlainFormBuilder {
     }
     const auto is_scale_of = [&](size_t scale, size_t operand) {
       const std::string& data = node.inputs[operand];
-      return codings_.contains(data) ? codings_[data].scale_name == scales[scale] : region_.weights.contains(scales[scale]);
+      return codings_.contains(data) ? codings_[data].scale_name == scales[scale]
+                                     : region_.weights.contains(scales[scale]);
     };
     if (is_scale_of(0, 1) && !is_scale_of(1, 1)) std::swap(scales[0], scales[1]);
     const bool is_conv = node.op_type == "ConvInteger";
     onnx::Node plain{is_conv ? "Conv" : "MatMul", {}, scaling.outputs, node.attributes};
     for (const size_t i : {0, 1}) {
-      plain.inputs.push_back(read(node.inputs[i], {node.name, scales[i], operand_of(node, i + 2), is_conv ? 0 : -1}));
+      plain.inputs.push_back(
+          read(node.inputs[i], {node.name, scales[i], operand_of(node, i + 2), is_conv ? 0 : -1}));
     }
     emit(std::move(plain), node.name);
   }
 
   void add_block_gather(const onnx::Node& node) {
-    const Coding coding{node.name, node.inputs.at(2), operand_of(node, 3), integer_of(node, "quantize_axis", 1), integer_of(node, "block_size", 128)};
+    const Coding coding{node.name, node.inputs.at(2), operand_of(node, 3),
+                        integer_of(node, "quantize_axis", 1), integer_of(node, "block_size", 128)};
     const onnx::Weight& table = weight_named(node.inputs[0]);
-    const std::string floats = table.dtype == 0 ? read(node.inputs[0], coding) : packed_rows(node, 0, table.shape.at(0), coding, 0);
-    emit({"Gather", {floats, node.inputs[1]}, node.outputs, {{"axis", integer_of(node, "gather_axis", 0)}}}, node.name);
+    const std::string floats = table.dtype == 0
+                                   ? read(node.inputs[0], coding)
+                                   : packed_rows(node, 0, table.shape.at(0), coding, 0);
+    emit({"Gather",
+          {floats, node.inputs[1]},
+          node.outputs,
+          {{"axis", integer_of(node, "gather_axis", 0)}}},
+         node.name);
   }
 
   std::string packed_matrix(const onnx::Node& node) {
     if (!operand_of(node, 4).empty()) nearby::does_not_apply();
-    const Coding coding{node.name, node.inputs.at(2), operand_of(node, 3), 1, integer_of(node, "block_size", 0)};
+    const Coding coding{node.name, node.inputs.at(2), operand_of(node, 3), 1,
+                        integer_of(node, "block_size", 0)};
     return packed_rows(node, 1, integer_of(node, "N", 1), coding, integer_of(node, "K", 1));
   }
 
   // Rows of numbers that share bytes. Given a `depth`, the first so many of each become a column.
-  std::string packed_rows(const onnx::Node& node, size_t operand, int64_t rows, Coding coding, int64_t depth) {
+  std::string packed_rows(const onnx::Node& node, size_t operand, int64_t rows, Coding coding,
+                          int64_t depth) {
     const int64_t bits = integer_of(node, "bits", 4);
     const auto arranged = [&](const Tensor& x, int64_t columns) {
       const int64_t width = x.count() / rows;
       if (columns > width) nearby::does_not_apply();
-      return depth > 0 ? strided_copy(x, {columns, rows}, {1, width}, 0) : strided_copy(x, {rows, columns}, {width, 1}, 0);
+      return depth > 0 ? strided_copy(x, {columns, rows}, {1, width}, 0)
+                       : strided_copy(x, {rows, columns}, {width, 1}, 0);
     };
     const auto unpacked = [&](onnx::Weight bytes) {
       if (bytes.dtype != SW_U8 || bits == 8) return codes_of(bytes);
-      return codes_of({0, {element_count(bytes.shape) * 8 / bits}, bytes.constant, fmt::format("UINT{}", bits)});
+      return codes_of({0,
+                       {element_count(bytes.shape) * 8 / bits},
+                       bytes.constant,
+                       fmt::format("UINT{}", bits)});
     };
     const Tensor scales = region_.value(coding.scale_name);
     const int64_t blocks = scales.count() / rows;
     const sw_dtype dtype = scales.dtype();
     coding.scales = numbers_of(arranged(scales, blocks));
-    coding.zero_points = coding.zero_point_name.empty() ? Numbers{std::ldexp(0.5, static_cast<int>(bits))}
-                             : numbers_of(arranged(unpacked(weight_named(coding.zero_point_name)), blocks));
+    coding.zero_points =
+        coding.zero_point_name.empty()
+            ? Numbers{std::ldexp(0.5, static_cast<int>(bits))}
+            : numbers_of(arranged(unpacked(weight_named(coding.zero_point_name)), blocks));
     coding.axis = depth > 0 ? 0 : 1;
     const Tensor codes = unpacked(weight_named(node.inputs[operand]));
-    return dequantised(arranged(codes, depth > 0 ? depth : codes.count() / rows), {node.inputs[operand], dtype, bits}, coding);
+    return dequantised(arranged(codes, depth > 0 ? depth : codes.count() / rows),
+                       {node.inputs[operand], dtype, bits}, coding);
   }
 
   const onnx::Weight& weight_named(const std::string& name) const {
@@ -248,12 +278,16 @@ class PlainFormBuilder {
     if (region_.weights.contains(tensor)) {
       const onnx::Weight& weight = region_.weights.at(tensor);
       Storage storage{tensor, is_float(weight.dtype) ? weight.dtype : type_of(reader.scale_name)};
-      if (!is_float(weight.dtype)) storage.bits = weight.dtype != 0 ? bit_width(weight.dtype) : weight.foreign_type.back() - '0';
+      if (!is_float(weight.dtype))
+        storage.bits =
+            weight.dtype != 0 ? bit_width(weight.dtype) : weight.foreign_type.back() - '0';
       return dequantised(codes_of(weight), std::move(storage), resolved(reader));
     }
     if (!codings_.contains(tensor)) return read_uncoded(tensor, reader);
     const Coding& maker = codings_[tensor];
-    const bool has_same_names = !maker.scale_name.empty() && maker.scale_name == reader.scale_name && maker.zero_point_name == reader.zero_point_name;
+    const bool has_same_names = !maker.scale_name.empty() &&
+                                maker.scale_name == reader.scale_name &&
+                                maker.zero_point_name == reader.zero_point_name;
     if (has_same_names || mends_) return tensor;
     const Coding made = resolved(maker);
     const Coding taken = resolved(reader);
@@ -264,7 +298,8 @@ class PlainFormBuilder {
 
   // The integers are picked from a quantised table, or else come from outside.
   std::string read_uncoded(const std::string& tensor, const Coding& reader) {
-    for (const onnx::Node* node = region_.maker(tensor); node != nullptr && type_of(node->inputs.at(0)) == type_of(tensor);
+    for (const onnx::Node* node = region_.maker(tensor);
+         node != nullptr && type_of(node->inputs.at(0)) == type_of(tensor);
          node = region_.maker(node->inputs[0])) {
       if (!region_.weights.contains(node->inputs[0])) continue;
       Coding along_rows = reader;
@@ -273,7 +308,8 @@ class PlainFormBuilder {
       codings_[tensor] = reader;
       return tensor;
     }
-    const std::string floats = emit({"Cast", {tensor}, {}, {{"to", onnx::element_type_of(SW_F32)}}}, reader.node);
+    const std::string floats =
+        emit({"Cast", {tensor}, {}, {{"to", onnx::element_type_of(SW_F32)}}}, reader.node);
     return recoded(floats, {}, resolved(reader));
   }
 
@@ -281,13 +317,15 @@ class PlainFormBuilder {
     if (made.scales.size() != 1 || taken.scales.size() != 1) nearby::does_not_apply();
     const auto number = [&](double x) { return form_.part.add(tensor_of(SW_F32, {}, {x})); };
     const double shift = taken.scales[0] * (made.zero_points[0] - taken.zero_points[0]);
-    const std::string scaled = emit({"Mul", {tensor, number(taken.scales[0] / made.scales[0])}}, taken.node);
+    const std::string scaled =
+        emit({"Mul", {tensor, number(taken.scales[0] / made.scales[0])}}, taken.node);
     return emit({"Add", {scaled, number(shift)}}, taken.node);
   }
 
   std::string emit(onnx::Node node, const std::string& name) {
     node.name = name;
-    if (node.outputs.empty()) node.outputs = {fmt::format("{} step {}", name, form_.part.nodes.size())};
+    if (node.outputs.empty())
+      node.outputs = {fmt::format("{} step {}", name, form_.part.nodes.size())};
     return form_.part.nodes.emplace_back(std::move(node)).outputs[0];
   }
 
@@ -296,7 +334,8 @@ class PlainFormBuilder {
     Part& part = form_.part;
     if (part.inputs.contains(name) || part.maker(name) != nullptr) return;
     if (!part.weights.contains(name)) {
-      part.weights[name] = region_.weights.contains(name) ? region_.weights.at(name) : onnx::Weight::of(region_.value(name));
+      part.weights[name] = region_.weights.contains(name) ? region_.weights.at(name)
+                                                          : onnx::Weight::of(region_.value(name));
     }
     const sw_dtype dtype = part.weights[name].dtype;
     form_.storage.emplace(name, Storage{name, dtype});
@@ -312,7 +351,8 @@ class PlainFormBuilder {
 }  // namespace
 
 bool PlainForm::is_lossy() const {
-  return !narrow_results.empty() || !quantisers.empty() || std::ranges::any_of(storage, [](const auto& entry) {
+  return !narrow_results.empty() || !quantisers.empty() ||
+         std::ranges::any_of(storage, [](const auto& entry) {
            return entry.second.bits > 0 || is_narrow(entry.second.dtype);
          });
 }
@@ -337,8 +377,11 @@ void restore_absorbed_clips(PlainForm& converted, const Part& original) {
     const Range range = range_of(quantiser);
     for (const onnx::Node& clip : original.nodes) {
       const std::optional<Range> bounds = bounds_of(original, clip);
-      if (!bounds || quantiser.scale == 0 || part.count_like(clip) >= original.count_like(clip)) continue;
-      if (range.low < bounds->low - quantiser.scale / 2 || range.high > bounds->high + quantiser.scale / 2) continue;
+      if (!bounds || quantiser.scale == 0 || part.count_like(clip) >= original.count_like(clip))
+        continue;
+      if (range.low < bounds->low - quantiser.scale / 2 ||
+          range.high > bounds->high + quantiser.scale / 2)
+        continue;
       onnx::Node& node = part.nodes[part.maker(quantiser.tensor) - part.nodes.data()];
       node.op_type = clip.op_type == "Relu" ? "Relu" : "Clip";
       if (node.op_type == "Clip" && part.opset < 11) {

@@ -24,11 +24,11 @@ struct Misreading {
 };
 
 struct PlainForm {
-  Part part;                                     // Its weights have the values that are stored.
-  std::map<std::string, Storage> storage = {};   // For each weight.
+  Part part;                                    // Its weights have the values that are stored.
+  std::map<std::string, Storage> storage = {};  // For each weight.
   std::vector<Rounding> narrow_results = {};
-  std::vector<Rounding> quantisers = {};         // An Identity stands for each.
-  std::vector<Misreading> misreadings = {};      // Arithmetic stands for each.
+  std::vector<Rounding> quantisers = {};     // An Identity stands for each.
+  std::vector<Misreading> misreadings = {};  // Arithmetic stands for each.
 
   bool is_lossy() const;
 };
@@ -38,7 +38,8 @@ struct PlainForm {
 PlainForm plain_form(const Part& region, const TensorsByName& inputs,
                      const std::map<std::string, Match>& matches, bool mends_misreadings = false);
 
-// A quantiser whose range ends where one of the original's Relu or Clip nodes does is that node too.
+// A quantiser whose range ends where one of the original's Relu or Clip nodes does is that node
+// too.
 void restore_absorbed_clips(PlainForm& converted, const Part& original);
 
 // What the quantiser can hold. A dynamic one takes that from the values.

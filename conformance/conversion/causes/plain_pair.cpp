@@ -11,9 +11,11 @@ Part with_storage_nodes(const SteppedModel& model, NodeSet nodes) {
   for (const size_t index : model.constant_nodes(nodes)) {
     const onnx::Node& node = model.model().nodes()[index];
     const std::string first = operand_of(node, 0);
-    const bool widens = node.op_type == "Cast" && split.has_tensor(first) && is_narrow(split.dtype_of(first)) &&
+    const bool widens = node.op_type == "Cast" && split.has_tensor(first) &&
+                        is_narrow(split.dtype_of(first)) &&
                         split.dtype_of(node.outputs[0]) == SW_F32;
-    const bool follows = (only_moves(node) || only_converts(node)) && std::ranges::count(stored, first) > 0;
+    const bool follows =
+        (only_moves(node) || only_converts(node)) && std::ranges::count(stored, first) > 0;
     if (!widens && !follows && node.op_type != "DequantizeLinear") continue;
     stored.push_back(node.outputs[0]);
     nodes.push_back(index);
@@ -22,15 +24,18 @@ Part with_storage_nodes(const SteppedModel& model, NodeSet nodes) {
 }
 
 Match as_real_numbers(Match match) {
-  if (match.quantisation || is_narrow(match.converted_form.dtype)) match.converted_form.dtype = SW_F32;
+  if (match.quantisation || is_narrow(match.converted_form.dtype))
+    match.converted_form.dtype = SW_F32;
   if (is_narrow(match.original_form.dtype)) match.original_form.dtype = SW_F32;
   match.quantisation.reset();
   return match;
 }
 
-Tensor operand_for(const Alignment& alignment, const MatchedRegion& region, const std::string& tensor) {
-  const Tensor value = std::ranges::count(region.original_inputs, tensor) > 0 ? alignment.original_operand(region, tensor)
-                                                                              : alignment.original().value(tensor);
+Tensor operand_for(const Alignment& alignment, const MatchedRegion& region,
+                   const std::string& tensor) {
+  const Tensor value = std::ranges::count(region.original_inputs, tensor) > 0
+                           ? alignment.original_operand(region, tensor)
+                           : alignment.original().value(tensor);
   return is_narrow(value.dtype()) ? floats_of(value) : value;
 }
 
@@ -45,7 +50,8 @@ double distance(const Tensors& expected, const Tensors& actual) {
 Part converted_part(const Alignment& alignment, const MatchedRegion& region) {
   Part part = with_storage_nodes(alignment.converted(), region.nodes);
   part.outputs = region.outputs;
-  for (const std::string& name : part.outputs) part.forms.push_back(as_real_numbers(alignment.matches().at(name)));
+  for (const std::string& name : part.outputs)
+    part.forms.push_back(as_real_numbers(alignment.matches().at(name)));
   for (auto& [name, value] : part.inputs) {
     if (!alignment.matches().contains(name)) nearby::does_not_apply();
     value = alignment.forced(name);
@@ -54,10 +60,12 @@ Part converted_part(const Alignment& alignment, const MatchedRegion& region) {
   return part;
 }
 
-TensorsByName plain_inputs(const Alignment& alignment, const MatchedRegion& region, const Part& part) {
+TensorsByName plain_inputs(const Alignment& alignment, const MatchedRegion& region,
+                           const Part& part) {
   TensorsByName inputs;
   for (const auto& [name, origin] : part.origins) {
-    inputs[name] = as_real_numbers(alignment.matches().at(name)).as_converted(operand_for(alignment, region, origin));
+    inputs[name] = as_real_numbers(alignment.matches().at(name))
+                       .as_converted(operand_for(alignment, region, origin));
   }
   return inputs;
 }
@@ -78,14 +86,18 @@ PlainForm plain_original(const Alignment& alignment, const MatchedRegion& region
 }
 
 PlainPair::PlainPair(PlainForm converted_form, const PlainForm& original_form, Tensors expected)
-    : original(original_form.part.without_identities()), converted(std::move(converted_form)), ideal(std::move(expected)) {
+    : original(original_form.part.without_identities()),
+      converted(std::move(converted_form)),
+      ideal(std::move(expected)) {
   restore_absorbed_clips(converted, original);
   weights = pair_weights(converted, original);
   restored = converted.part;
   for (const auto& [name, pair] : weights) {
-    if (pair.right && restored.weights[name].dtype == SW_F32) restored.weights[name] = onnx::Weight::of(pair.right);
+    if (pair.right && restored.weights[name].dtype == SW_F32)
+      restored.weights[name] = onnx::Weight::of(pair.right);
     const double magnitude = pair.right ? 0 : mean_magnitude(pair.stored);
-    if (magnitude > 0) noise = std::hypot(noise, 3 * converted.storage.at(name).noise(magnitude) / magnitude);
+    if (magnitude > 0)
+      noise = std::hypot(noise, 3 * converted.storage.at(name).noise(magnitude) / magnitude);
   }
   noise = std::min(noise, 0.5);
   // An op that has no plain form keeps its own quantisers.

@@ -12,7 +12,8 @@ double distance(const Tensors& expected, const Tensors& actual);
 // With the file's own types, and the nodes that widen or dequantise its weights.
 Part converted_part(const Alignment& alignment, const MatchedRegion& region);
 // That part's inputs as real numbers.
-TensorsByName plain_inputs(const Alignment& alignment, const MatchedRegion& region, const Part& part);
+TensorsByName plain_inputs(const Alignment& alignment, const MatchedRegion& region,
+                           const Part& part);
 PlainForm plain_original(const Alignment& alignment, const MatchedRegion& region);
 
 struct PlainPair {

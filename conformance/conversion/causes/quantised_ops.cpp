@@ -10,11 +10,14 @@ std::optional<QuantisedOp> quantised_op(const onnx::Node& node) {
   if (op == "QGemm") {
     return QuantisedOp{"Gemm", {{0, 1, 2}, {3, 4, 5, 1 - integer_of(node, "transB", 0)}}, 7, 6};
   }
-  if (op == "MatMulIntegerToFloat") return QuantisedOp{"MatMul", {{0, 2, 4}, {1, 3, 5}}, none, none, 6};
+  if (op == "MatMulIntegerToFloat")
+    return QuantisedOp{"MatMul", {{0, 2, 4}, {1, 3, 5}}, none, none, 6};
   if (op == "DynamicQuantizeMatMul") return QuantisedOp{"MatMul", {{0}, {1, 2, 3}}, none, none, 4};
   if (op == "MatMulNBits") return QuantisedOp{"MatMul", {{0}, {1}}, none, none, 5};
   if (op == "QAttention") {
-    return QuantisedOp{.op_type = "Attention", .operands = {{0, 3, 6}, {1, 4, 7}, {2}, {5}, {8}}, .domain = node.domain};
+    return QuantisedOp{.op_type = "Attention",
+                       .operands = {{0, 3, 6}, {1, 4, 7}, {2}, {5}, {8}},
+                       .domain = node.domain};
   }
   if (op == "QEmbedLayerNormalization") {
     QuantisedOp embedding{.op_type = op.substr(1), .operands = {{0}, {1}}, .domain = node.domain};

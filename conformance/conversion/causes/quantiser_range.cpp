@@ -50,18 +50,27 @@ struct Grid {
   Tensor values;
   double step;
   double levels;
-  Range range;    // What it can hold,
-  double used;    // and how many of its steps the values span.
+  Range range;  // What it can hold,
+  double used;  // and how many of its steps the values span.
   onnx::Names nodes;
 
   std::optional<Diagnosis> coarseness(const std::function<std::string()>& advice) const {
     const double typical = typical_of(values);
     const bool is_wide = used * wide_factor < levels && step > coarse_share / 2 * typical;
-    const bool has_outliers = step > coarse_share * typical && step * levels / 2 > outlier_factor * typical;
+    const bool has_outliers =
+        step > coarse_share * typical && step * levels / 2 > outlier_factor * typical;
     if (typical == 0 || (!is_wide && !has_outliers)) return std::nullopt;
     const auto [low, high] = std::ranges::minmax(span_of(values));
-    if (is_wide) return named("coarse-step/range", {what, three_digits(step), range_text(range), range_text({low, high})}, nodes, {}, what);
-    return named("coarse-step", {what, three_digits(step), fmt::format("reach {}, while a typical value is {}", three_digits(std::max(-low, high)), three_digits(typical)), advice()}, nodes);
+    if (is_wide)
+      return named("coarse-step/range",
+                   {what, three_digits(step), range_text(range), range_text({low, high})}, nodes,
+                   {}, what);
+    return named("coarse-step",
+                 {what, three_digits(step),
+                  fmt::format("reach {}, while a typical value is {}",
+                              three_digits(std::max(-low, high)), three_digits(typical)),
+                  advice()},
+                 nodes);
   }
 };
 
@@ -76,14 +85,17 @@ Rounding settled(Rounding quantiser, const Numbers& values) {
 
 double on_grid(const Rounding& quantiser, double x) {
   const double steps = x / quantiser.scale;
-  return quantiser.scale * (is_float(quantiser.dtype) ? Format::of(quantiser.dtype).nearest(steps) : std::nearbyint(steps));
+  return quantiser.scale * (is_float(quantiser.dtype) ? Format::of(quantiser.dtype).nearest(steps)
+                                                      : std::nearbyint(steps));
 }
 
 Tensor quantised(const Tensor& tensor, const Rounding& given) {
   const Numbers values = numbers_of(tensor);
   const Rounding quantiser = settled(given, values);
   const Range range = range_of(quantiser);
-  return tensor_of(tensor.dtype(), tensor.shape(), mapped(values, [&](double x) { return on_grid(quantiser, std::clamp(x, range.low, range.high)); }));
+  return tensor_of(tensor.dtype(), tensor.shape(), mapped(values, [&](double x) {
+                     return on_grid(quantiser, std::clamp(x, range.low, range.high));
+                   }));
 }
 
 struct Suspect {
@@ -108,19 +120,29 @@ std::optional<Suspect> suspect_activation(const Loss& loss, const Rounding& give
   const std::string what = "the activations of " + part.describe(quantiser.node);
   if (clipped > rounded) {
     const double effect = loss.effect_of_result(given.tensor, mapped(tensor, inside));
-    if (loss.is_explained_by(effect)) return Suspect{clipping(what, range, values, quantiser.node), effect};
+    if (loss.is_explained_by(effect))
+      return Suspect{clipping(what, range, values, quantiser.node), effect};
   }
   if (is_float(quantiser.dtype)) return std::nullopt;
-  const Grid grid{what, tensor, std::abs(quantiser.scale), std::ldexp(1.0, bit_width(quantiser.dtype)), range,
-                  range_of({}, values).width() / std::abs(quantiser.scale), {quantiser.node}};
-  const std::optional<Diagnosis> coarse = grid.coarseness([&] { return channel_advice(tensor, tensor.rank() == 4 ? 1 : tensor.rank() - 1); });
+  const Grid grid{what,
+                  tensor,
+                  std::abs(quantiser.scale),
+                  std::ldexp(1.0, bit_width(quantiser.dtype)),
+                  range,
+                  range_of({}, values).width() / std::abs(quantiser.scale),
+                  {quantiser.node}};
+  const std::optional<Diagnosis> coarse = grid.coarseness(
+      [&] { return channel_advice(tensor, tensor.rank() == 4 ? 1 : tensor.rank() - 1); });
   if (!coarse) return std::nullopt;
   // If it is the only one, the run without it was the experiment.
-  const bool is_alone = loss.pair.converted.quantisers.size() == 1 && loss.pair.converted.narrow_results.empty();
-  return Suspect{*coarse, is_alone ? loss.by_activations : loss.effect_of_result(given.tensor, quantised(tensor, given))};
+  const bool is_alone =
+      loss.pair.converted.quantisers.size() == 1 && loss.pair.converted.narrow_results.empty();
+  return Suspect{*coarse, is_alone ? loss.by_activations
+                                   : loss.effect_of_result(given.tensor, quantised(tensor, given))};
 }
 
-std::optional<Suspect> suspect_weight(const Loss& loss, const std::string& name, const PairedWeight& pair) {
+std::optional<Suspect> suspect_weight(const Loss& loss, const std::string& name,
+                                      const PairedWeight& pair) {
   const PlainForm& form = loss.pair.converted;
   const Storage& storage = form.storage.at(name);
   const auto is_coarse = [](const Storage& x) { return x.bits > 0 && x.bits < 32; };
@@ -138,15 +160,25 @@ std::optional<Suspect> suspect_weight(const Loss& loss, const std::string& name,
   const double levels = std::ldexp(1.0, static_cast<int>(storage.bits));
   const double step = storage.typical_step();
   // Rounding can hide one step at each end.
-  const Grid grid{fmt::format("the weight \"{}\" of {}", storage.name, part.describe(reader.name)), values, step, levels,
-                  {-step * levels / 2, step * levels / 2}, codes.width() + 1, {reader.name, storage.node}};
+  const Grid grid{fmt::format("the weight \"{}\" of {}", storage.name, part.describe(reader.name)),
+                  values,
+                  step,
+                  levels,
+                  {-step * levels / 2, step * levels / 2},
+                  codes.width() + 1,
+                  {reader.name, storage.node}};
   const std::optional<Diagnosis> coarse = grid.coarseness([&] {
-    if (storage.scales.size() == 1) return channel_advice(values, channel_axis(reader, values.rank()));
-    return fmt::format("it already has a scale for each {}", storage.block > 0 ? "block" : "channel");
+    if (storage.scales.size() == 1)
+      return channel_advice(values, channel_axis(reader, values.rank()));
+    return fmt::format("it already has a scale for each {}",
+                       storage.block > 0 ? "block" : "channel");
   });
   if (!coarse) return std::nullopt;
-  const bool is_alone = std::ranges::count_if(form.storage, [&](const auto& entry) { return is_coarse(entry.second); }) == 1;
-  return Suspect{*coarse, is_alone || !pair.right ? loss.by_weights : loss.effect_of_weight(name, pair.stored)};
+  const bool is_alone = std::ranges::count_if(form.storage, [&](const auto& entry) {
+                          return is_coarse(entry.second);
+                        }) == 1;
+  return Suspect{*coarse, is_alone || !pair.right ? loss.by_weights
+                                                  : loss.effect_of_weight(name, pair.stored)};
 }
 
 }  // namespace
@@ -154,10 +186,13 @@ std::optional<Suspect> suspect_weight(const Loss& loss, const std::string& name,
 std::optional<Diagnosis> find_quantiser_fault(const Loss& loss) {
   std::optional<Suspect> worst;
   const auto consider = [&](std::optional<Suspect> suspect) {
-    if (suspect && loss.is_explained_by(suspect->effect) && (!worst || suspect->effect > worst->effect)) worst = std::move(suspect);
+    if (suspect && loss.is_explained_by(suspect->effect) &&
+        (!worst || suspect->effect > worst->effect))
+      worst = std::move(suspect);
   };
   if (loss.is_explained_by(loss.by_activations)) {
-    for (const Rounding& quantiser : loss.pair.converted.quantisers) consider(suspect_activation(loss, quantiser));
+    for (const Rounding& quantiser : loss.pair.converted.quantisers)
+      consider(suspect_activation(loss, quantiser));
   }
   if (loss.is_explained_by(loss.by_weights)) {
     for (const auto& [name, pair] : loss.pair.weights) consider(suspect_weight(loss, name, pair));
@@ -177,18 +212,23 @@ bool quantisers_account_for(const Loss& loss) {
 Diagnosis name_misreading(const PlainForm& form) {
   const auto& [made, read] = form.misreadings.at(0);
   const bool is_scale = made.scale != read.scale;
-  const auto text = [&](const Rounding& x) { return three_digits(is_scale ? x.scale : x.zero_point); };
+  const auto text = [&](const Rounding& x) {
+    return three_digits(is_scale ? x.scale : x.zero_point);
+  };
   // The one at fault is that whose range suits the values less.
   const Range values = range_of({}, numbers_of(form.part.value(made.tensor)));
   const auto misfit = [&](const Rounding& x) {
     const Range range = range_of(x);
-    return (std::abs(range.low - values.low) + std::abs(range.high - values.high)) / (range.width() + values.width());
+    return (std::abs(range.low - values.low) + std::abs(range.high - values.high)) /
+           (range.width() + values.width());
   };
   const bool is_made_here = !form.part.inputs.contains(made.tensor);
   onnx::Names nodes = {read.node, made.node};
   if (is_made_here && misfit(made) > misfit(read)) std::swap(nodes[0], nodes[1]);
-  return named("changed-operand/quantisation", {is_scale ? "scale" : "zero point", form.part.describe(made.node), text(made),
-               fmt::format("{} dequantises with {}", form.part.describe(read.node), text(read))}, nodes, {}, made.tensor);
+  return named("changed-operand/quantisation",
+               {is_scale ? "scale" : "zero point", form.part.describe(made.node), text(made),
+                fmt::format("{} dequantises with {}", form.part.describe(read.node), text(read))},
+               nodes, {}, made.tensor);
 }
 
 }  // namespace samewise::conformance::conversion::causes

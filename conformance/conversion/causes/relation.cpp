@@ -12,8 +12,14 @@ namespace {
 class Relations {
  public:
   Relations(const Tensor& right, const Tensor& given, const Storage& storage)
-      : storage_(storage), shape_(right.shape()), strides_(dense_strides(shape_)), right_(span_of(right)), given_(span_of(given)),
-        sample_(sample_of(right.count())), slack_(1e-5 * mean_magnitude(right)), is_stray_(right.count()) {
+      : storage_(storage),
+        shape_(right.shape()),
+        strides_(dense_strides(shape_)),
+        right_(span_of(right)),
+        given_(span_of(given)),
+        sample_(sample_of(right.count())),
+        slack_(1e-5 * mean_magnitude(right)),
+        is_stray_(right.count()) {
     storage.for_strays(given, right, slack_, [&](int64_t i, size_t) {
       is_stray_[i] = true;
       ++strays_;
@@ -25,15 +31,19 @@ class Relations {
 
   Relation find() const {
     const auto is_zero = [](float x) { return x == 0; };
-    if (any_stray([&](int64_t i) { return !std::isfinite(given_[i]); })) return {Relation::not_finite, "has NaN or infinity"};
+    if (any_stray([&](int64_t i) { return !std::isfinite(given_[i]); }))
+      return {Relation::not_finite, "has NaN or infinity"};
     if (std::ranges::all_of(given_, is_zero)) return {Relation::other, "is all zeros"};
-    for (const auto test : {&Relations::clipped, &Relations::affine, &Relations::moved, &Relations::in_some_slices,
-                            &Relations::reordered, &Relations::affine_by_slices, &Relations::rounded, &Relations::in_some_elements}) {
+    for (const auto test :
+         {&Relations::clipped, &Relations::affine, &Relations::moved, &Relations::in_some_slices,
+          &Relations::reordered, &Relations::affine_by_slices, &Relations::rounded,
+          &Relations::in_some_elements}) {
       if (const std::optional<Relation> found = (this->*test)()) return *found;
     }
     const double size = error_of([](int64_t) { return 0.0; });
     if (error_ > 0.9 * size) return {Relation::unrelated, "is unrelated to the original's"};
-    return {Relation::noisy, fmt::format("differs from the original's by {} of its size", percent_text(error_ / size))};
+    return {Relation::noisy, fmt::format("differs from the original's by {} of its size",
+                                         percent_text(error_ / size))};
   }
 
  private:
@@ -51,7 +61,9 @@ class Relations {
     }
     return std::sqrt(sum / static_cast<double>(sample_.size()));
   }
-  bool is(const Element& element) const { return error_of(element) <= std::min(floor_, 0.6 * error_) && error_ > 0; }
+  bool is(const Element& element) const {
+    return error_of(element) <= std::min(floor_, 0.6 * error_) && error_ > 0;
+  }
   bool any_stray(const std::function<bool(int64_t)>& test) const {
     for (int64_t i = 0; i < count(); ++i) {
       if (is_stray_[i] && test(i)) return true;
@@ -62,7 +74,8 @@ class Relations {
   Found clipped() const {
     std::vector<Range> ranges(std::max<size_t>(storage_.scales.size(), 1), {infinity, -infinity});
     storage_.all_of(count(), [&](int64_t i, size_t k) {
-      ranges[k] = {std::min<double>(ranges[k].low, given_[i]), std::max<double>(ranges[k].high, given_[i])};
+      ranges[k] = {std::min<double>(ranges[k].low, given_[i]),
+                   std::max<double>(ranges[k].high, given_[i])};
       return true;
     });
     const auto is_inside = [&](int64_t i) {
@@ -72,8 +85,11 @@ class Relations {
     if (strays_ == 0 || any_stray(is_inside)) return std::nullopt;
     const auto [low, high] = std::ranges::minmax(given_);
     const auto [right_low, right_high] = std::ranges::minmax(right_);
-    return Relation{Relation::clipped, fmt::format("is clipped to the range {}, but the values span {}, so {} of them are clipped", range_text({low, high}),
-                                                   range_text({right_low, right_high}), percent_text(static_cast<double>(strays_) / static_cast<double>(count())))};
+    return Relation{
+        Relation::clipped,
+        fmt::format("is clipped to the range {}, but the values span {}, so {} of them are clipped",
+                    range_text({low, high}), range_text({right_low, right_high}),
+                    percent_text(static_cast<double>(strays_) / static_cast<double>(count())))};
   }
 
   // The best factor and the best shift for each index of an axis, or for the whole.
@@ -86,7 +102,8 @@ class Relations {
       const int64_t k = axis ? index_along(*axis, i) : 0;
       factors[k] += double{given_[i]} * right_[i];
       squares[k] += double{right_[i]} * right_[i];
-      shifts[k] += (double{given_[i]} - right_[i]) * static_cast<double>(size) / static_cast<double>(count());
+      shifts[k] += (double{given_[i]} - right_[i]) * static_cast<double>(size) /
+                   static_cast<double>(count());
     }
     for (int64_t k = 0; k < size; ++k) factors[k] = squares[k] > 0 ? factors[k] / squares[k] : 1;
     return {factors, shifts};
@@ -97,7 +114,8 @@ class Relations {
     const double factor = factors[0];
     const double shift = shifts[0];
     if (is([&](int64_t i) { return factor * right_[i]; })) {
-      return Relation{Relation::scaled, fmt::format("is {} times the original's", three_digits(factor))};
+      return Relation{Relation::scaled,
+                      fmt::format("is {} times the original's", three_digits(factor))};
     }
     if (!is([&](int64_t i) { return right_[i] + shift; })) return std::nullopt;
     return Relation{Relation::shifted, "is the original's shifted by " + first_digit(shift)};
@@ -108,26 +126,36 @@ class Relations {
       if (shape_[axis] == 1 || count() < 4 * shape_[axis]) continue;
       const auto fit = fitted(axis);
       if (is([&](int64_t i) { return fit.first[index_along(axis, i)] * right_[i]; })) {
-        return Relation{Relation::scaled, fmt::format("is the original's times a factor in {} for each index of axis {}", range_text(Range::of(fit.first)), axis)};
+        return Relation{
+            Relation::scaled,
+            fmt::format("is the original's times a factor in {} for each index of axis {}",
+                        range_text(Range::of(fit.first)), axis)};
       }
       if (is([&](int64_t i) { return right_[i] + fit.second[index_along(axis, i)]; })) {
-        return Relation{Relation::shifted, fmt::format("is the original's shifted by another amount for each index of axis {}", axis)};
+        return Relation{
+            Relation::shifted,
+            fmt::format("is the original's shifted by another amount for each index of axis {}",
+                        axis)};
       }
     }
     return std::nullopt;
   }
 
   Found moved() const {
-    const auto found = [](const std::string& how) { return Relation{Relation::other, "is the original's " + how}; };
+    const auto found = [](const std::string& how) {
+      return Relation{Relation::other, "is the original's " + how};
+    };
     const size_t rank = shape_.size();
     for (const Ints& order : nearby::other_orders(rank <= 4 ? static_cast<int64_t>(rank) : 0)) {
       const Shape turned = list_of(order, [&](int64_t axis) { return shape_[axis]; });
       const auto element = [&](int64_t i) {
         int64_t from = 0;
-        for (size_t axis = rank; axis-- > 0; i /= turned[axis]) from += i % turned[axis] * strides_[order[axis]];
+        for (size_t axis = rank; axis-- > 0; i /= turned[axis])
+          from += i % turned[axis] * strides_[order[axis]];
         return right_[from];
       };
-      if (is(element)) return found(rank == 2 ? "transposed" : fmt::format("transposed by {}", order));
+      if (is(element))
+        return found(rank == 2 ? "transposed" : fmt::format("transposed by {}", order));
     }
     for (unsigned axes = 1; rank <= 5 && axes < 1U << rank; ++axes) {
       Ints flipped;
@@ -136,7 +164,8 @@ class Relations {
       }
       const auto element = [&](int64_t i) {
         int64_t from = i;
-        for (const int64_t axis : flipped) from += (shape_[axis] - 1 - 2 * index_along(axis, i)) * strides_[axis];
+        for (const int64_t axis : flipped)
+          from += (shape_[axis] - 1 - 2 * index_along(axis, i)) * strides_[axis];
         return right_[from];
       };
       if (is(element)) return found(fmt::format("flipped along the axes {}", flipped));
@@ -156,7 +185,8 @@ class Relations {
 
   // What the elements that differ have in common, as the end of a sentence.
   std::pair<Relation::Kind, std::string> strays_text() const {
-    if (!any_stray([&](int64_t i) { return given_[i] != 0; })) return {Relation::other, ", where it is zero"};
+    if (!any_stray([&](int64_t i) { return given_[i] != 0; }))
+      return {Relation::other, ", where it is zero"};
     double product = 0;
     double square = 0;
     any_stray([&](int64_t i) {
@@ -166,7 +196,8 @@ class Relations {
     });
     const double factor = product / square;
     const auto is_off = [&](int64_t i) {
-      return !(std::abs(given_[i] - factor * right_[i]) <= 0.01 * std::abs(given_[i]) + slack_ + storage_.step(storage_.scale_index(i)));
+      return !(std::abs(given_[i] - factor * right_[i]) <=
+               0.01 * std::abs(given_[i]) + slack_ + storage_.step(storage_.scale_index(i)));
     };
     if (strays_ < 3 || any_stray(is_off)) return {Relation::other, ""};
     return {Relation::scaled, fmt::format(", where it is {} times that", three_digits(factor))};
@@ -179,11 +210,16 @@ class Relations {
         slices.insert(index_along(axis, i));
         return 3 * std::ssize(slices) > 2 * shape_[axis];
       });
-      if (are_many || strays_ < 2 || 8 * strays_ < std::ssize(slices) * (count() / shape_[axis])) continue;
+      if (are_many || strays_ < 2 || 8 * strays_ < std::ssize(slices) * (count() / shape_[axis]))
+        continue;
       const auto [kind, how] = strays_text();
-      const std::string where = slices.size() <= 4 ? fmt::format("{}", fmt::join(slices, ", ")) : fmt::format("{} of the {} indices", slices.size(), shape_[axis]);
-      return Relation{kind, fmt::format("differs from the original's only at {} along axis {}{}", where, axis,
-                                        how.empty() && reordered() ? ", where its elements are in another order" : how)};
+      const std::string where =
+          slices.size() <= 4 ? fmt::format("{}", fmt::join(slices, ", "))
+                             : fmt::format("{} of the {} indices", slices.size(), shape_[axis]);
+      return Relation{
+          kind, fmt::format("differs from the original's only at {} along axis {}{}", where, axis,
+                            how.empty() && reordered() ? ", where its elements are in another order"
+                                                       : how)};
     }
     return std::nullopt;
   }
@@ -191,18 +227,26 @@ class Relations {
   Found in_some_elements() const {
     const std::string how = strays_text().second;
     // A quantiser's own error hides small changes of all elements.
-    const bool are_small = !any_stray([&](int64_t i) { return std::abs(given_[i] - right_[i]) > 4 * storage_.step(storage_.scale_index(i)); });
+    const bool are_small = !any_stray([&](int64_t i) {
+      return std::abs(given_[i] - right_[i]) > 4 * storage_.step(storage_.scale_index(i));
+    });
     if (strays_ == 0 || (how.empty() && (2 * strays_ > count() || are_small))) return std::nullopt;
-    return Relation{Relation::few_elements, fmt::format("differs from the original's in {} of its {} elements{}", strays_, count(), how)};
+    return Relation{Relation::few_elements,
+                    fmt::format("differs from the original's in {} of its {} elements{}", strays_,
+                                count(), how)};
   }
 
   Found reordered() const {
-    if (count() > 1 << 22 || any_stray([&](int64_t i) { return std::isnan(right_[i]); })) return std::nullopt;
+    if (count() > 1 << 22 || any_stray([&](int64_t i) { return std::isnan(right_[i]); }))
+      return std::nullopt;
     std::vector<float> a(right_.begin(), right_.end());
     std::vector<float> b(given_.begin(), given_.end());
     std::ranges::sort(a);
     std::ranges::sort(b);
-    const auto is_alike = [&](float x, float y) { return x == y || std::abs(x - y) <= slack_ + 3 * storage_.noise(std::abs(x)) + 1e-5 * std::abs(x); };
+    const auto is_alike = [&](float x, float y) {
+      return x == y ||
+             std::abs(x - y) <= slack_ + 3 * storage_.noise(std::abs(x)) + 1e-5 * std::abs(x);
+    };
     if (error_ < 3 * floor_ || !std::ranges::equal(a, b, is_alike)) return std::nullopt;
     return Relation{Relation::other, "has the original's elements in another order"};
   }
@@ -216,13 +260,18 @@ class Relations {
       right_levels.insert(right_[i]);
       bits |= std::bit_cast<uint32_t>(given_[i]);
     }
-    if (storage_.bits > 0 || error_ > 0.7 * error_of([](int64_t) { return 0.0; })) return std::nullopt;
+    if (storage_.bits > 0 || error_ > 0.7 * error_of([](int64_t) { return 0.0; }))
+      return std::nullopt;
     const int precision = 24 - std::min(std::countr_zero(bits), 23);
-    if (precision < Format::of(is_narrow(storage_.dtype) ? storage_.dtype : SW_F32).precision && 4 * strays_ > count()) {
-      return Relation{Relation::other, fmt::format("is the original's rounded to {} bits of precision", precision)};
+    if (precision <
+            Format::of(is_narrow(storage_.dtype) ? storage_.dtype : sw_dtype{SW_F32}).precision &&
+        4 * strays_ > count()) {
+      return Relation{Relation::other,
+                      fmt::format("is the original's rounded to {} bits of precision", precision)};
     }
     if (4 * levels.size() > right_levels.size()) return std::nullopt;
-    return Relation{Relation::other, fmt::format("is the original's rounded to about {} levels", levels.size())};
+    return Relation{Relation::other,
+                    fmt::format("is the original's rounded to about {} levels", levels.size())};
   }
 
   const Storage& storage_;

@@ -6,9 +6,9 @@ namespace {
 // What the graphs show comes before what is guessed. An added LeakyRelu, for one, would also fit as
 // an `alpha` that should be 1.
 constexpr Search::Stage all_stages[] = {
-    try_original_settings, try_swapped_operands,   try_foreign_tensors, try_unpaired_weights,
-    try_added_nodes,       try_original_ops,       try_optional_operands, try_guessed_attributes,
-    try_dropped_nodes,     try_activations,        try_own_tensors,     try_remaining_settings,
+    try_original_settings, try_swapped_operands, try_foreign_tensors,   try_unpaired_weights,
+    try_added_nodes,       try_original_ops,     try_optional_operands, try_guessed_attributes,
+    try_dropped_nodes,     try_activations,      try_own_tensors,       try_remaining_settings,
     try_remaining_weights};
 constexpr Search::Stage weight_stages[] = {try_unpaired_weights};
 
@@ -20,9 +20,11 @@ int64_t affordable_runs(const Part& part, const Shapes& shapes) {
   return std::clamp<int64_t>(600'000'000 / cost, 24, 240);
 }
 
-std::optional<PlainForm> making_of(const SteppedModel& model, const onnx::Node& reader, const std::string& constant) {
+std::optional<PlainForm> making_of(const SteppedModel& model, const onnx::Node& reader,
+                                   const std::string& constant) {
   const std::vector<onnx::Node>& all = model.model().nodes();
-  NodeSet nodes = model.constant_nodes({static_cast<size_t>(std::ranges::find(all, reader.name, &onnx::Node::name) - all.begin())});
+  NodeSet nodes = model.constant_nodes(
+      {static_cast<size_t>(std::ranges::find(all, reader.name, &onnx::Node::name) - all.begin())});
   std::erase_if(nodes, [&](size_t i) { return is_among(all[i].op_type, "Constant Shape Size"); });
   Part part = Part::cut(model, nodes);
   if (part.maker(constant) == nullptr) return std::nullopt;
@@ -41,7 +43,8 @@ Search::Search(const Alignment& aligned, const PlainPair& plain)
       original_shapes(original.shapes()),
       converted_shapes(converted.shapes()),
       exact_(std::clamp(plain.apart / 100, 2e-6, 3e-5)),
-      close_(std::min(plain.apart / 3, std::max({plain.noise, exact_, std::min(plain.apart / 50, 2e-3)}))) {}
+      close_(std::min(plain.apart / 3,
+                      std::max({plain.noise, exact_, std::min(plain.apart / 50, 2e-3)}))) {}
 
 std::optional<Diagnosis> Search::run(std::span<const Stage> stages) {
   for (const Stage stage : stages) {
@@ -73,13 +76,16 @@ std::optional<Diagnosis> find_change(const Alignment& alignment, const PlainPair
   return pair.apart > pair.noise ? search.run(all_stages) : search.run(weight_stages);
 }
 
-std::optional<Diagnosis> explain_constant(const Search& s, const onnx::Node& reader, const std::string& constant,
-                                          const onnx::Node& original_reader, const std::string& original_constant) {
+std::optional<Diagnosis> explain_constant(const Search& s, const onnx::Node& reader,
+                                          const std::string& constant,
+                                          const onnx::Node& original_reader,
+                                          const std::string& original_constant) {
   // Only a part that makes constants has no inputs, and it has all their nodes already.
   if (s.converted.inputs.empty()) return std::nullopt;
   return if_valid([&]() -> std::optional<Diagnosis> {
     std::optional<PlainForm> own = making_of(*s.converted.source, reader, constant);
-    const std::optional<PlainForm> right = making_of(*s.original.source, original_reader, original_constant);
+    const std::optional<PlainForm> right =
+        making_of(*s.original.source, original_reader, original_constant);
     if (!own || !right || own->part.without_identities().nodes.empty()) return std::nullopt;
     std::optional<Diagnosis> found = find_change(s.alignment, PlainPair(std::move(*own), *right));
     if (found) found->nodes.push_back(reader.name);

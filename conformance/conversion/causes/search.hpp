@@ -1,5 +1,6 @@
-// Looks for the one change that parts a converted region from its counterpart. A change is confirmed
-// if undoing it gives the original's results, or if making it in the original gives the region's.
+// Looks for the one change that parts a converted region from its counterpart. A change is
+// confirmed if undoing it gives the original's results, or if making it in the original gives the
+// region's.
 #pragma once
 
 #include "conformance/conversion/causes/plain_pair.hpp"
@@ -25,9 +26,15 @@ class Search {
 
   // Each stage may spend so many runs, and an exact fit ends them all.
   bool is_open() const { return runs_left_ > 0 && best_distance_ > exact_; }
-  Trial undo(const Edit& edit_of_converted) { return trial(converted, edit_of_converted, pair.ideal); }
-  Trial redo(const Edit& edit_of_original) { return trial(original, edit_of_original, pair.result); }
-  bool fits(const Trial& trial) const { return trial.distance <= std::min(close_, best_distance_ / 3); }
+  Trial undo(const Edit& edit_of_converted) {
+    return trial(converted, edit_of_converted, pair.ideal);
+  }
+  Trial redo(const Edit& edit_of_original) {
+    return trial(original, edit_of_original, pair.result);
+  }
+  bool fits(const Trial& trial) const {
+    return trial.distance <= std::min(close_, best_distance_ / 3);
+  }
   void offer(const Trial& trial, const Namer& name);
 
   const Alignment& alignment;
@@ -51,8 +58,10 @@ class Search {
 std::optional<Diagnosis> find_change(const Alignment& alignment, const PlainPair& pair);
 
 // If the converted model computes this constant of the node: what goes wrong on the way.
-std::optional<Diagnosis> explain_constant(const Search& s, const onnx::Node& reader, const std::string& constant,
-                                          const onnx::Node& original_reader, const std::string& original_constant);
+std::optional<Diagnosis> explain_constant(const Search& s, const onnx::Node& reader,
+                                          const std::string& constant,
+                                          const onnx::Node& original_reader,
+                                          const std::string& original_constant);
 
 // settings.cpp: attributes, and constants of a few numbers.
 void try_original_settings(Search& s);

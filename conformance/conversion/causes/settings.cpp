@@ -16,7 +16,8 @@ using Corrections = std::vector<Correction>;
 
 class SettingSearch {
  public:
-  explicit SettingSearch(Search& s) : s_(s), own_(settings_of(s.converted)), right_(settings_of(s.original)) {}
+  explicit SettingSearch(Search& s)
+      : s_(s), own_(settings_of(s.converted)), right_(settings_of(s.original)) {}
 
   // Gives nodes the settings of the original's nodes of the same op.
   void copy(bool are_vouched) {
@@ -24,14 +25,22 @@ class SettingSearch {
     Corrections in_order;
     for (size_t c = 0; c < s_.converted.nodes.size(); ++c) {
       const onnx::Node& node = s_.converted.nodes[c];
-      const auto is_like = [&](const onnx::Node& other) { return family_of(other) == family_of(node); };
-      int64_t place = std::count_if(s_.converted.nodes.begin(), s_.converted.nodes.begin() + static_cast<int64_t>(c), is_like);
+      const auto is_like = [&](const onnx::Node& other) {
+        return family_of(other) == family_of(node);
+      };
+      int64_t place = std::count_if(s_.converted.nodes.begin(),
+                                    s_.converted.nodes.begin() + static_cast<int64_t>(c), is_like);
       for (size_t o = 0; o < s_.original.nodes.size(); ++o) {
         if (!is_like(s_.original.nodes[o])) continue;
         Corrections all = differences(c, o);
-        if (!are_vouched) std::erase_if(all, [&](const Correction& x) { return is_vouched(x.setting) && !x.setting.is_default; });
+        if (!are_vouched)
+          std::erase_if(all, [&](const Correction& x) {
+            return is_vouched(x.setting) && !x.setting.is_default;
+          });
         for (const Correction& one : all) {
-          if (tried.insert(fmt::format("{} {} {}", c, one.setting.name, value_text(one.right))).second) attempt({one});
+          if (tried.insert(fmt::format("{} {} {}", c, one.setting.name, value_text(one.right)))
+                  .second)
+            attempt({one});
         }
         if (all.size() > 1) attempt(all);
         if (place-- == 0) in_order.insert(in_order.end(), all.begin(), all.end());
@@ -43,7 +52,8 @@ class SettingSearch {
   // For settings that the original has in another form, or not at all.
   void guess(bool are_given_attributes) {
     for (const Setting& setting : own_) {
-      if (is_vouched(setting) || (!setting.operand && !setting.is_default) != are_given_attributes) continue;
+      if (is_vouched(setting) || (!setting.operand && !setting.is_default) != are_given_attributes)
+        continue;
       if (std::holds_alternative<double>(*setting.value)) {
         fit(setting);
         continue;
@@ -56,12 +66,31 @@ class SettingSearch {
     }
   }
 
+  // Gives constants the attributes of those of the original's ops that are written out here.
+  void write_out() {
+    for (const Setting& other : right_) {
+      const onnx::Node& fused = s_.original.nodes[other.node];
+      const bool is_number = !other.operand && std::holds_alternative<double>(*other.value);
+      const auto has_it = [&](const Setting& x) {
+        return value_text(x.value) == value_text(other.value);
+      };
+      if (!is_number || s_.converted.count_like(fused) > 0 || is_product(fused) ||
+          fused.op_type == "BatchNormalization" || std::ranges::any_of(own_, has_it))
+        continue;
+      for (const Setting& setting : own_) {
+        if (setting.operand && std::holds_alternative<double>(*setting.value))
+          attempt({{setting, other.value, other}});
+      }
+    }
+  }
+
  private:
   // Whether the original has this value at least as often, in such nodes.
   bool is_vouched(const Setting& setting) const {
     const auto count = [&](const Part& part, const std::vector<Setting>& all) {
       return std::ranges::count_if(all, [&](const Setting& other) {
-        return other.name == setting.name && family_of(part.nodes[other.node]) == family_of(s_.converted.nodes[setting.node]) &&
+        return other.name == setting.name &&
+               family_of(part.nodes[other.node]) == family_of(s_.converted.nodes[setting.node]) &&
                value_text(other.value) == value_text(setting.value);
       });
     };
@@ -70,20 +99,24 @@ class SettingSearch {
 
   Corrections differences(size_t c, size_t o) const {
     const auto find = [](const std::vector<Setting>& all, size_t node, const std::string& name) {
-      return std::ranges::find_if(all, [&](const Setting& x) { return x.node == node && x.name == name; });
+      return std::ranges::find_if(
+          all, [&](const Setting& x) { return x.node == node && x.name == name; });
     };
     Corrections found;
     for (const Setting& setting : own_) {
       if (setting.node != c) continue;
       const auto partner = find(right_, o, setting.name);
       if (partner == right_.end()) {
-        if (!setting.operand && !setting.is_default && !setting.name.starts_with("activation")) found.push_back({setting, std::nullopt});
+        if (!setting.operand && !setting.is_default && !setting.name.starts_with("activation"))
+          found.push_back({setting, std::nullopt});
       } else if (value_text(partner->value) != value_text(setting.value)) {
         found.push_back({setting, partner->value, *partner});
       }
     }
     for (const Setting& partner : right_) {
-      if (partner.node != o || partner.operand || partner.is_default || find(own_, c, partner.name) != own_.end()) continue;
+      if (partner.node != o || partner.operand || partner.is_default ||
+          find(own_, c, partner.name) != own_.end())
+        continue;
       found.push_back({{c, partner.name, std::nullopt}, partner.value, partner});
     }
     return found;
@@ -116,18 +149,21 @@ class SettingSearch {
     if (setting.operand) fault = node.inputs[*setting.operand];
     if (setting.operand && partner && partner->operand) {
       const onnx::Node& other = s_.original.nodes[partner->node];
-      if (auto inner = explain_constant(s_, node, fault, other, other.inputs[*partner->operand])) return *inner;
+      if (auto inner = explain_constant(s_, node, fault, other, other.inputs[*partner->operand]))
+        return *inner;
       fault += " " + other.inputs[*partner->operand];
     }
     onnx::Names nodes;
     onnx::Names texts;
     for (const Correction& x : corrections) {
       nodes.push_back(s_.converted.nodes[x.setting.node].name);
-      const std::string place = nodes.back() == node.name ? "" : "in " + s_.converted.describe(nodes.back()) + ", ";
+      const std::string place =
+          nodes.back() == node.name ? "" : "in " + s_.converted.describe(nodes.back()) + ", ";
       texts.push_back(place + x.setting.change_text(s_.converted, x.right));
     }
     return named(setting.operand ? "changed-operand" : "changed-attribute",
-                 {s_.converted.describe(node.name), fmt::format("{}", fmt::join(texts, "; "))}, nodes, original_nodes, fault);
+                 {s_.converted.describe(node.name), fmt::format("{}", fmt::join(texts, "; "))},
+                 nodes, original_nodes, fault);
   }
 
   std::vector<SettingValue> other_values_of(const Setting& setting) const {
@@ -136,24 +172,30 @@ class SettingSearch {
       if (other.name == setting.name) values.push_back(other.value);
     }
     const onnx::Node& node = s_.converted.nodes[setting.node];
-    if (setting.name == "approximate") values.insert(values.end(), {std::string("none"), std::string("tanh")});
+    if (setting.name == "approximate")
+      values.insert(values.end(), {std::string("none"), std::string("tanh")});
     if (setting.name == "activation") {
       for (const onnx::Node& other : s_.original.nodes) values.emplace_back(other.op_type);
     }
     if (setting.name == "activation_params") {
       for (const onnx::Node& other : s_.original.nodes) {
-        if (const auto bounds = bounds_of(s_.original, other)) values.emplace_back(Numbers{bounds->low, bounds->high});
-        if (other.op_type == "LeakyRelu") values.emplace_back(Numbers{real_of(other, "alpha", 0.01F)});
-        if (other.op_type == "HardSigmoid") values.emplace_back(Numbers{real_of(other, "alpha", 0.2F), real_of(other, "beta", 0.5)});
+        if (const auto bounds = bounds_of(s_.original, other))
+          values.emplace_back(Numbers{bounds->low, bounds->high});
+        if (other.op_type == "LeakyRelu")
+          values.emplace_back(Numbers{real_of(other, "alpha", 0.01F)});
+        if (other.op_type == "HardSigmoid")
+          values.emplace_back(Numbers{real_of(other, "alpha", 0.2F), real_of(other, "beta", 0.5)});
       }
     }
     const Numbers own = numbers_in(setting.value);
     if (own.size() != 1) return values;
     const auto add = [&](int64_t x) {
-      values.push_back(std::holds_alternative<Ints>(*setting.value) ? SettingValue(Ints{x}) : SettingValue(x));
+      values.push_back(std::holds_alternative<Ints>(*setting.value) ? SettingValue(Ints{x})
+                                                                    : SettingValue(x));
     };
     if (is_among(setting.name, "axis axes") && s_.converted_shapes.contains(operand_of(node, 0))) {
-      for (int64_t axis = 1; axis <= std::ssize(s_.converted_shapes.at(node.inputs[0])); ++axis) add(-axis);
+      for (int64_t axis = 1; axis <= std::ssize(s_.converted_shapes.at(node.inputs[0])); ++axis)
+        add(-axis);
     } else if (setting.name.ends_with("heads") || setting.name == "num_groups") {
       for (const auto& [tensor, shape] : s_.original_shapes) {
         if (shape.size() > 2) add(shape[1]);
@@ -166,9 +208,12 @@ class SettingSearch {
 
   // The original's numbers, also as a divisor, a square or a root would stand for them.
   Numbers likely_numbers(const Setting& setting) const {
-    const onnx::Signature signature = onnx::signature_of(s_.converted.nodes[setting.node], s_.converted.opset);
+    const onnx::Signature signature =
+        onnx::signature_of(s_.converted.nodes[setting.node], s_.converted.opset);
     const auto declared = signature.attributes.find(setting.name);
-    Numbers likely = declared != signature.attributes.end() ? numbers_in(declared->second.default_value) : Numbers();
+    Numbers likely = declared != signature.attributes.end()
+                         ? numbers_in(declared->second.default_value)
+                         : Numbers();
     likely.insert(likely.end(), {0, 1});
     for (const Setting& other : right_) {
       if (!std::holds_alternative<double>(*other.value)) continue;
@@ -190,7 +235,9 @@ class SettingSearch {
       Search::Trial trial;
     };
     const auto at = [&](double x) { return Point{x, undo({{setting, x}})}; };
-    const auto is_nearer = [](const Point& a, const Point& b) { return a.trial.distance < b.trial.distance; };
+    const auto is_nearer = [](const Point& a, const Point& b) {
+      return a.trial.distance < b.trial.distance;
+    };
     std::vector<Point> points = {{own, {s_.pair.apart, s_.pair.result}}};
     for (const double x : {own == 0 ? 1e-3 : own / 2, own * 2, likely[0]}) {
       if (std::ranges::count(points, x, &Point::x) == 0) points.push_back(at(x));
@@ -199,7 +246,9 @@ class SettingSearch {
       std::ranges::stable_sort(points, is_nearer);
       const Numbers first = sampled(points[0].trial.results);
       const Numbers second = sampled(points[1].trial.results);
-      if (points[0].trial.distance < 1e-6 || first.size() != ideal.size() || second.size() != ideal.size()) break;
+      if (points[0].trial.distance < 1e-6 || first.size() != ideal.size() ||
+          second.size() != ideal.size())
+        break;
       double along = 0;
       double length = 0;
       for (size_t i = 0; i < ideal.size(); ++i) {
@@ -213,14 +262,17 @@ class SettingSearch {
       // An epsilon or a divisor does not change its sign, but a step can overshoot that far.
       if (x * points[0].x < 0 && round < 4 && setting.name != "constant") x = points[0].x / 16;
       points.push_back(at(x));
-      if (points.back().trial.distance > 0.9 * points[0].trial.distance) break;
+      if (points.back().trial.distance > 0.9 * points[round == 0 ? 1 : 0].trial.distance) break;
     }
     const Point best = *std::ranges::min_element(points, is_nearer);
-    if (best.trial.distance > s_.pair.apart / 2) return;
+    if (best.trial.distance > 0.7 * s_.pair.apart) return;
     // One that is as good as 0 is the original's smallest, and not 0 itself.
-    const auto is_near = [&](double x) { return std::abs(x - best.x) <= 0.1 * std::abs(own - best.x); };
+    const auto is_near = [&](double x) {
+      return std::abs(x - best.x) <= 0.5 * std::abs(own - best.x);
+    };
+    std::set<double> tried;
     for (const double x : likely) {
-      if (is_near(x)) attempt({{setting, x}});
+      if (is_near(x) && tried.insert(x).second) attempt({{setting, x}});
     }
     s_.offer(best.trial, [&] { return name({{setting, to_three_digits(best.x)}}); });
   }
@@ -242,9 +294,14 @@ class SettingSearch {
 
 void try_original_opset(Search& s) {
   for (const onnx::Node& node : s.converted.nodes) {
-    if (!is_among(node.op_type, "Softmax LogSoftmax Hardmax") || (s.converted.opset < 13) == (s.original.opset < 13)) continue;
+    if (!is_among(node.op_type, "Softmax LogSoftmax Hardmax") ||
+        (s.converted.opset < 13) == (s.original.opset < 13))
+      continue;
     s.offer(s.undo([&](Part& part) { part.opset = s.original.opset; }), [&] {
-      return named("changed-attribute/opset", {s.converted.describe(node.name), std::to_string(s.converted.opset), std::to_string(s.original.opset)}, {node.name});
+      return named("changed-attribute/opset",
+                   {s.converted.describe(node.name), std::to_string(s.converted.opset),
+                    std::to_string(s.original.opset)},
+                   {node.name});
     });
   }
 }
@@ -252,7 +309,9 @@ void try_original_opset(Search& s) {
 }  // namespace
 
 void try_original_settings(Search& s) {
-  SettingSearch(s).copy(false);
+  SettingSearch search(s);
+  search.copy(false);
+  search.write_out();
   try_original_opset(s);
 }
 

@@ -19,7 +19,8 @@ Tensor decoded(const Tensor& given) {
     Numbers chunk(4096);
     for (int64_t first = 0; first < count; first += std::ssize(chunk)) {
       const int64_t size = std::min(std::ssize(chunk), count - first);
-      check(sw_dtype_decode(tensor.dtype(), bytes + first * element_size(tensor.dtype()), size, chunk.data()));
+      check(sw_dtype_decode(tensor.dtype(), bytes + first * element_size(tensor.dtype()), size,
+                            chunk.data()));
       std::copy_n(chunk.begin(), size, out + first);
     }
   }
@@ -59,7 +60,8 @@ Ints sample_of(int64_t count) {
   constexpr int64_t most = 16384;
   constexpr int64_t large_prime = 2654435761;
   Ints indices(std::min(count, most));
-  for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = count > most ? i * large_prime % count : i;
+  for (int64_t i = 0; i < std::ssize(indices); ++i)
+    indices[i] = count > most ? i * large_prime % count : i;
   return indices;
 }
 
@@ -72,7 +74,8 @@ double mean_magnitude(const Tensor& floats) {
 }
 
 void Storage::lay_along(const Shape& shape, int64_t axis) {
-  if (zero_points.size() <= 1) zero_points.resize(scales.size(), zero_points.empty() ? 0 : zero_points[0]);
+  if (zero_points.size() <= 1)
+    zero_points.resize(scales.size(), zero_points.empty() ? 0 : zero_points[0]);
   if (scales.size() == 1) scales.resize(zero_points.size(), scales[0]);
   if (scales.size() != zero_points.size() || scales.empty()) nearby::does_not_apply();
   if (scales.size() == 1) return;
@@ -108,19 +111,21 @@ double Storage::typical_step() const {
 }
 
 double Storage::noise(double magnitude) const {
-  return typical_step() / std::sqrt(12.0) + (is_narrow(dtype) ? Format::of(dtype).roundoff() * magnitude : 0);
+  return typical_step() / std::sqrt(12.0) +
+         (is_narrow(dtype) ? Format::of(dtype).roundoff() * magnitude : 0);
 }
 
 bool Storage::for_strays(const Tensor& stored, const Tensor& right, double slack,
                          const std::function<bool(int64_t, size_t)>& visit) const {
   const float* x = span_of(stored).data();
   const float* y = span_of(right).data();
-  const Format format = Format::of(is_narrow(dtype) ? dtype : SW_F32);
+  const Format format = Format::of(is_narrow(dtype) ? dtype : sw_dtype{SW_F32});
   const double relative = std::max(2 * format.roundoff(), 2e-6);
   // Tools raise what is smaller to 1e-7, which is two of f16's smallest steps.
   const double least = 4.2 * format.roundoff() * format.tiny();
   // A whole step, since a symmetric quantiser clips one end by that much.
-  Numbers limits = mapped(scales, [&](double scale) { return slack + std::abs(scale) * (bits > 0 ? 1.01 : least); });
+  Numbers limits = mapped(
+      scales, [&](double scale) { return slack + std::abs(scale) * (bits > 0 ? 1.01 : least); });
   if (limits.empty()) limits = {slack + least};
   const double* limit = limits.data();
   const bool may_be_clamped = is_narrow(dtype);

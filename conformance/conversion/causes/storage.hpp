@@ -13,7 +13,9 @@ inline bool is_narrow(sw_dtype dtype) { return is_half(dtype) || is_float8(dtype
 Tensor floats_of(const Tensor& tensor);
 // Likewise, as a copy. Integers of 2 or 4 bits are unpacked.
 Tensor codes_of(const onnx::Weight& weight);
-inline std::span<const float> span_of(const Tensor& floats) { return floats.elements<const float>(); }
+inline std::span<const float> span_of(const Tensor& floats) {
+  return floats.elements<const float>();
+}
 // Up to some thousand indices, spread over all rows and columns.
 Ints sample_of(int64_t count);
 

@@ -17,14 +17,21 @@ void replace_weight(Part& part, const std::string& name, const Tensor& floats) {
 class WeightFault {
  public:
   WeightFault(Search& s, const std::string& name, const Counterpart& counterpart)
-      : s_(s), name_(name), counterpart_(counterpart), storage_(s.pair.converted.storage.at(name)),
-        stored_(s.pair.weights.at(name).stored), right_(counterpart.make()),
-        reader_(s.converted.nodes[s.converted.readers(name).at(0)]), place_(s.converted.describe(reader_.name)) {}
+      : s_(s),
+        name_(name),
+        counterpart_(counterpart),
+        storage_(s.pair.converted.storage.at(name)),
+        stored_(s.pair.weights.at(name).stored),
+        right_(counterpart.make()),
+        reader_(s.converted.nodes[s.converted.readers(name).at(0)]),
+        place_(s.converted.describe(reader_.name)) {}
 
   // Nothing if a quantiser only chose other integers than the nearest.
   std::optional<Diagnosis> name() const {
-    const onnx::Node& original_reader = s_.original.nodes[s_.original.readers(counterpart_.weight).at(0)];
-    if (auto inner = explain_constant(s_, reader_, name_, original_reader, counterpart_.weight)) return inner;
+    const onnx::Node& original_reader =
+        s_.original.nodes[s_.original.readers(counterpart_.weight).at(0)];
+    if (auto inner = explain_constant(s_, reader_, name_, original_reader, counterpart_.weight))
+      return inner;
     std::optional<Diagnosis> found = wrong_axis();
     if (!found) found = of_another_node();
     if (!found) found = wrong_folding();
@@ -34,9 +41,11 @@ class WeightFault {
   }
 
  private:
-  Diagnosis diagnosis(std::string_view cause, std::array<std::string, 4> arguments, bool blames_scale = false) const {
+  Diagnosis diagnosis(std::string_view cause, std::array<std::string, 4> arguments,
+                      bool blames_scale = false) const {
     onnx::Names nodes = {reader_.name};
-    if (!storage_.node.empty()) nodes.insert(blames_scale ? nodes.begin() : nodes.end(), storage_.node);
+    if (!storage_.node.empty())
+      nodes.insert(blames_scale ? nodes.begin() : nodes.end(), storage_.node);
     return named(cause, std::move(arguments), std::move(nodes), {}, storage_.name);
   }
 
@@ -57,7 +66,10 @@ class WeightFault {
       other.dequantise(codes);
       if (!is_rounding_of(codes, right_, other)) continue;
       const int64_t own = std::ranges::find(strides, storage_.inner) - strides.begin();
-      return diagnosis("changed-attribute", {s_.converted.describe(storage_.node), fmt::format("`axis` is {}, where the scales belong to axis {}", own, axis)}, true);
+      return diagnosis("changed-attribute",
+                       {s_.converted.describe(storage_.node),
+                        fmt::format("`axis` is {}, where the scales belong to axis {}", own, axis)},
+                       true);
     }
     return std::nullopt;
   }
@@ -66,16 +78,29 @@ class WeightFault {
     const auto [low, high] = std::ranges::minmax(span_of(stored_));
     if (low == high) return std::nullopt;
     for (const auto& [other, weight] : s_.original.source->model().definition().weights) {
-      if (other == counterpart_.weight || weight.shape != stored_.shape() || !is_float(weight.dtype)) continue;
+      if (other == counterpart_.weight || weight.shape != stored_.shape() ||
+          !is_float(weight.dtype))
+        continue;
       if (!is_rounding_of(stored_, floats_of(weight.constant.read()), storage_)) continue;
       const auto reads_it = [&](const onnx::Node& node) {
-        return std::ranges::count(node.inputs, storage_.name) + std::ranges::count(node.inputs, name_) > 0;
+        return std::ranges::count(node.inputs, storage_.name) +
+                   std::ranges::count(node.inputs, name_) >
+               0;
       };
-      const bool is_rewired = storage_.name == other || std::ranges::count_if(s_.converted.source->model().nodes(), reads_it) > (storage_.node.empty() || storage_.node == reader_.name ? 1 : 2);
-      Diagnosis found = is_rewired ? diagnosis("changed-operand/tensor", {place_, storage_.name, counterpart_.weight})
-                                   : diagnosis("changed-weight", {storage_.name, place_, fmt::format("holds the original's \"{}\" in place of \"{}\"", other, counterpart_.weight)});
+      const bool is_rewired =
+          storage_.name == other ||
+          std::ranges::count_if(s_.converted.source->model().nodes(), reads_it) >
+              (storage_.node.empty() || storage_.node == reader_.name ? 1 : 2);
+      Diagnosis found =
+          is_rewired
+              ? diagnosis("changed-operand/tensor", {place_, storage_.name, counterpart_.weight})
+              : diagnosis("changed-weight",
+                          {storage_.name, place_,
+                           fmt::format("holds the original's \"{}\" in place of \"{}\"", other,
+                                       counterpart_.weight)});
       // Two that are swapped are one fault.
-      found.cause.key = fmt::format("weights {} {}", std::min(other, counterpart_.weight), std::max(other, counterpart_.weight));
+      found.cause.key = fmt::format("weights {} {}", std::min(other, counterpart_.weight),
+                                    std::max(other, counterpart_.weight));
       return found;
     }
     return std::nullopt;
@@ -83,26 +108,35 @@ class WeightFault {
 
   // Folds the original's BatchNormalization again, in ways that tools get wrong.
   std::optional<Diagnosis> wrong_folding() const {
-    const auto norm = std::ranges::find(s_.original.nodes, counterpart_.folded_node, &onnx::Node::name);
-    if (norm == s_.original.nodes.end() || norm->op_type != "BatchNormalization") return std::nullopt;
+    const auto norm =
+        std::ranges::find(s_.original.nodes, counterpart_.folded_node, &onnx::Node::name);
+    if (norm == s_.original.nodes.end() || norm->op_type != "BatchNormalization")
+      return std::nullopt;
     const auto gives_it = [&](const std::function<void(Part&, size_t)>& edit) {
       Part part = s_.original;
       edit(part, norm - s_.original.nodes.begin());
-      return std::ranges::any_of(counterparts_in(part, stored_.shape(), s_.converted), [&](const Counterpart& other) {
-        const Tensor right = other.folded_node == norm->name ? other.make() : Tensor();
-        return right && storage_.for_strays(stored_, right, 1e-5 * mean_magnitude(right), [](int64_t, size_t) { return false; });
-      });
+      return std::ranges::any_of(
+          counterparts_in(part, stored_.shape(), s_.converted), [&](const Counterpart& other) {
+            const Tensor right = other.folded_node == norm->name ? other.make() : Tensor();
+            return right && storage_.for_strays(stored_, right, 1e-5 * mean_magnitude(right),
+                                                [](int64_t, size_t) { return false; });
+          });
     };
     const auto found = [&](const std::string& how) {
-      return diagnosis("changed-weight/folding", {storage_.name, place_, s_.original.describe(norm->name), how});
+      return diagnosis("changed-weight/folding",
+                       {storage_.name, place_, s_.original.describe(norm->name), how});
     };
     for (const double epsilon : {0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1}) {
-      if (!gives_it([&](Part& part, size_t n) { part.nodes[n].attributes["epsilon"] = epsilon; })) continue;
-      return found(fmt::format("with an `epsilon` of {:g} in place of {:g}", epsilon, real_of(*norm, "epsilon", 1e-5)));
+      if (!gives_it([&](Part& part, size_t n) { part.nodes[n].attributes["epsilon"] = epsilon; }))
+        continue;
+      return found(fmt::format("with an `epsilon` of {:g} in place of {:g}", epsilon,
+                               real_of(*norm, "epsilon", 1e-5)));
     }
     for (size_t k = 1; k < norm->inputs.size(); ++k) {
       const auto neutral = [&](double) { return k == 1 || k == 4 ? 1.0 : 0.0; };
-      if (gives_it([&](Part& part, size_t n) { part.set_operand(n, k, part.add(mapped(part.constant(*norm, k), neutral))); })) {
+      if (gives_it([&](Part& part, size_t n) {
+            part.set_operand(n, k, part.add(mapped(part.constant(*norm, k), neutral)));
+          })) {
         return found("without its " + operand_text(s_.original, *norm, k));
       }
     }
@@ -113,17 +147,24 @@ class WeightFault {
     const Relation relation = relation_of(right_, stored_, storage_);
     if (storage_.bits > 0) {
       if (relation.kind == Relation::noisy && s_.pair.apart <= s_.pair.noise) return std::nullopt;
-      if (relation.kind == Relation::clipped) return diagnosis("clipped-range/weight", {storage_.name, place_, relation.text});
+      if (relation.kind == Relation::clipped)
+        return diagnosis("clipped-range/weight", {storage_.name, place_, relation.text});
       if (relation.kind == Relation::scaled || relation.kind == Relation::shifted) {
-        return diagnosis("changed-operand/dequantisation", {relation.kind == Relation::scaled ? "scale" : "zero point",
-                         s_.converted.describe(storage_.node), storage_.name, relation.text}, true);
+        return diagnosis("changed-operand/dequantisation",
+                         {relation.kind == Relation::scaled ? "scale" : "zero point",
+                          s_.converted.describe(storage_.node), storage_.name, relation.text},
+                         true);
       }
     }
     if (!is_float(s_.converted.weights.at(name_).dtype)) {
-      return diagnosis("changed-operand", {place_, fmt::format("the constant \"{}\" {}", storage_.name, relation.text)});
+      return diagnosis("changed-operand", {place_, fmt::format("the constant \"{}\" {}",
+                                                               storage_.name, relation.text)});
     }
-    if (counterpart_.folded_node.empty()) return diagnosis("changed-weight", {storage_.name, place_, relation.text});
-    return diagnosis("changed-weight/folded", {storage_.name, place_, s_.original.describe(counterpart_.folded_node), relation.text});
+    if (counterpart_.folded_node.empty())
+      return diagnosis("changed-weight", {storage_.name, place_, relation.text});
+    return diagnosis(
+        "changed-weight/folded",
+        {storage_.name, place_, s_.original.describe(counterpart_.folded_node), relation.text});
   }
 
   Search& s_;
@@ -155,7 +196,8 @@ onnx::Names weights_read_by(const Search& s, const onnx::Node& node) {
   for (const std::string& name : node.inputs) {
     const Tensor x = s.converted.constant(name);
     if (!x || std::ranges::count(names, name) > 0) continue;
-    const bool is_setting = is_float(x.dtype()) ? x.count() == 1 && !is_product(node) : x.rank() <= 1 && x.count() <= 2 * SW_MAX_RANK;
+    const bool is_setting = is_float(x.dtype()) ? x.count() == 1 && !is_product(node)
+                                                : x.rank() <= 1 && x.count() <= 2 * SW_MAX_RANK;
     if (!is_setting && x.count() > 0) names.push_back(name);
   }
   return names;
@@ -167,19 +209,24 @@ void try_counterparts(Search& s, const std::string& name, Counterpart::Form fart
     if (counterpart.form > farthest || !s.is_open()) continue;
     const Tensor right = counterpart.make();
     if (is_rounding_of(own, right, {})) continue;
-    s.offer(s.undo([&](Part& part) { replace_weight(part, name, right); }), [&] { return WeightFault(s, name, counterpart).name(); });
+    s.offer(s.undo([&](Part& part) { replace_weight(part, name, right); }),
+            [&] { return WeightFault(s, name, counterpart).name(); });
   }
 }
 
 // A wrong scale or a wrong folding changes a weight and its bias.
 void try_together(Search& s, const onnx::Names& names) {
-  for (const Counterpart::Form form : {Counterpart::folded, Counterpart::same, Counterpart::rearranged}) {
+  for (const Counterpart::Form form :
+       {Counterpart::folded, Counterpart::same, Counterpart::rearranged}) {
     std::vector<Counterpart> chosen;
     for (const std::string& name : names) {
-      std::vector<Counterpart> all = counterparts_in(s.original, s.converted_shapes.at(name), s.converted);
+      std::vector<Counterpart> all =
+          counterparts_in(s.original, s.converted_shapes.at(name), s.converted);
       std::erase_if(all, [&](const Counterpart& x) { return x.form != form; });
       if (all.empty() || !s.is_open()) break;
-      const Numbers scores = list_of(all, [&](const Counterpart& x) { return likeness(s.pair.weights.at(name).stored, x.make()); });
+      const Numbers scores = list_of(all, [&](const Counterpart& x) {
+        return likeness(s.pair.weights.at(name).stored, x.make());
+      });
       chosen.push_back(all[std::ranges::max_element(scores) - scores.begin()]);
     }
     if (chosen.size() < names.size()) continue;
@@ -214,10 +261,14 @@ void try_folded_original(Search& s) {
         const Counterpart& x = folded.at(name);
         const Tensor own = floats_of(s.original.constant(name));
         const Storage loose{.dtype = SW_F16};
-        if (loose.for_strays(x.make(), own, 1e-3 * mean_magnitude(own), [](int64_t, size_t) { return false; })) continue;
+        if (loose.for_strays(x.make(), own, 1e-3 * mean_magnitude(own),
+                             [](int64_t, size_t) { return false; }))
+          continue;
         const std::string& reader = s.converted.nodes[s.converted.readers(x.weight).at(0)].name;
-        return named("changed-weight/folded", {s.pair.converted.storage.at(x.weight).name, s.converted.describe(reader), s.converted.describe(x.folded_node),
-                     relation_of(own, x.make(), loose).text}, {reader, x.folded_node}, {right.name}, name);
+        return named("changed-weight/folded",
+                     {s.pair.converted.storage.at(x.weight).name, s.converted.describe(reader),
+                      s.converted.describe(x.folded_node), relation_of(own, x.make(), loose).text},
+                     {reader, x.folded_node}, {right.name}, name);
       }
       return std::nullopt;
     });
@@ -233,7 +284,8 @@ void try_unpaired_weights(Search& s) {
       const PairedWeight& pair = s.pair.weights.at(name);
       if (!pair.right) unpaired.push_back(name);
       // A square weight that pairs with its own transpose may be the fault.
-      if (!pair.right || pair.form == Counterpart::rearranged) try_counterparts(s, name, pair.right ? Counterpart::rearranged : Counterpart::scaled);
+      if (!pair.right || pair.form == Counterpart::rearranged)
+        try_counterparts(s, name, pair.right ? Counterpart::rearranged : Counterpart::scaled);
     }
     if (unpaired.size() > 1) try_together(s, unpaired);
   }
@@ -248,11 +300,14 @@ void try_remaining_weights(Search& s) {
       try_counterparts(s, name, Counterpart::folded);
       for (const std::string& other : seen) {
         if (s.converted_shapes.at(other) != s.converted_shapes.at(name) || other == name) continue;
-        s.offer(s.undo([&](Part& part) { std::swap(part.weights[name], part.weights[other]); }), [&] {
-          const std::map<std::string, Storage>& storage = s.pair.converted.storage;
-          return named("changed-weight", {storage.at(name).name, s.converted.describe(node.name), "is swapped with \"" + storage.at(other).name + "\""},
-                       {node.name, s.converted.nodes[s.converted.readers(other)[0]].name});
-        });
+        s.offer(s.undo([&](Part& part) { std::swap(part.weights[name], part.weights[other]); }),
+                [&] {
+                  const std::map<std::string, Storage>& storage = s.pair.converted.storage;
+                  return named("changed-weight",
+                               {storage.at(name).name, s.converted.describe(node.name),
+                                "is swapped with \"" + storage.at(other).name + "\""},
+                               {node.name, s.converted.nodes[s.converted.readers(other)[0]].name});
+                });
       }
       seen.push_back(name);
     }

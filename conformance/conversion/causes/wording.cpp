@@ -4,7 +4,8 @@ namespace samewise::conformance::conversion::causes {
 
 Diagnosis named(std::string_view cause, std::array<std::string, 4> arguments, onnx::Names nodes,
                 onnx::Names original_nodes, const std::string& fault) {
-  Diagnosis diagnosis{{find_cause(cause), std::move(arguments)}, std::move(nodes), std::move(original_nodes)};
+  Diagnosis diagnosis{
+      {find_cause(cause), std::move(arguments)}, std::move(nodes), std::move(original_nodes)};
   if (!fault.empty()) diagnosis.cause.key = fmt::format("{} {}", diagnosis.cause.id(), fault);
   return diagnosis;
 }
@@ -34,7 +35,8 @@ Diagnosis clipping(const std::string& what, const Range& range, const Numbers& v
   const auto is_cut = [&](double x) { return x < range.low || x > range.high; };
   const double share = static_cast<double>(std::ranges::count_if(values, is_cut)) /
                        static_cast<double>(values.size());
-  return named("clipped-range", {what, range_text(range), range_text(Range::of(values)), percent_text(share)},
+  return named("clipped-range",
+               {what, range_text(range), range_text(Range::of(values)), percent_text(share)},
                {node}, {}, node);
 }
 
