@@ -47,21 +47,23 @@ class Repairer {
       refuse_repair("a weight of the converted model was given as an input, and would be lost");
     }
     require_one_file(result.bytes_before);
-    Trials trials(job_, sizes_);
+    OpenSizes sizes;
+    Trials trials(job_, sizes);
     const onnx::Model unchanged =
         converted_.files().size() == 1 ? converted_ : as_file(converted_.definition());
-    std::optional<Check> failed = first_failed(trials, unchanged, [](const Check&) { return 1.0; });
+    std::optional<Check> failed = first_failed(trials, unchanged, trials.checks_of_converted(),
+                                               [](const Check&) { return 1.0; });
     if (!failed) return write(unchanged, result);
 
     require_plain_ports(converted_);
     require_plain_ports(job_.alignment.original().file());
-    sizes_ = OpenSizes::of(job_.alignment);
-    const Splicer splicer(job_.alignment, sizes_);
+    sizes = OpenSizes::of(job_.alignment);
+    const Splicer splicer(job_.alignment, sizes);
     RepairSearch search(job_, splicer, trials);
     for (RegionSet regions; search.require(*failed);) {
       regions = search.improve(regions);
       const onnx::Model repaired = as_file(splicer.splice(regions));
-      failed = first_failed(trials, repaired,
+      failed = first_failed(trials, repaired, trials.checks_of_repair(),
                             [&](const Check& check) { return search.allowed_share(check); });
       if (failed) continue;
       write(repaired, result);
@@ -79,9 +81,10 @@ class Repairer {
   }
 
   std::optional<Check> first_failed(Trials& trials, const onnx::Model& model,
+                                    const std::vector<Check>& checks,
                                     const std::function<double(const Check&)>& allowed_share) {
     worst_ = {};
-    for (const Check& check : trials.all_checks()) {
+    for (const Check& check : checks) {
       const Score score = trials.score(model, check);
       if (!(score.share <= allowed_share(check))) return check;
       if (check.kind != Check::sample_on_reference) continue;
@@ -131,7 +134,6 @@ class Repairer {
 
   const RepairJob& job_;
   const onnx::Model& converted_;
-  OpenSizes sizes_;   // It has no calls until there is something to put back.
   OutputsGap worst_;  // On the reference, of the model that was checked last.
 };
 

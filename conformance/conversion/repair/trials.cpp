@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "conformance/conversion/repair/widening.hpp"
+
 namespace samewise::conformance::conversion {
 namespace {
 
@@ -13,17 +15,27 @@ double share_of(double error, double limit) { return error == 0 ? 0 : error / li
 
 }  // namespace
 
-std::vector<Check> Trials::all_checks() const {
-  std::vector<Check> checks = {{Check::sample, job_.worst_sample}};
-  for (size_t i = 0; i < job_.samples.size(); ++i) {
-    if (i != job_.worst_sample) checks.push_back({Check::sample, i});
+std::vector<Check> Trials::checks_of_converted() const {
+  std::vector<Check> checks;
+  for (const Check::Kind kind : {Check::sample, Check::sample_on_reference}) {
+    checks.push_back({kind, job_.worst_sample});
+    for (size_t i = 0; i < job_.samples.size(); ++i) {
+      if (i != job_.worst_sample) checks.push_back({kind, i});
+    }
   }
+  return checks;
+}
+
+std::vector<Check> Trials::checks_of_repair() const {
+  std::vector<Check> checks = checks_of_converted();
   for (size_t i = 0; i < sizes_.calls.size(); ++i) {
     if (sizes_.calls[i].is_for_runs) checks.push_back({Check::resized_call, i});
   }
-  for (size_t i = 0; i < job_.samples.size(); ++i) {
-    checks.push_back({Check::sample_on_reference, checks[i].index});
+  // An overflow that is left may hide a fault, which then shows on a backend that computes in f32.
+  if (!in_f32(job_.alignment.original().file()) && in_f32(job_.alignment.converted().file())) {
+    checks.push_back({Check::sample_in_f32, job_.worst_sample});
   }
+  std::ranges::stable_sort(checks, {}, &Check::kind);
   return checks;
 }
 
@@ -55,12 +67,19 @@ Tensors Trials::run_fast(const onnx::Model& model, const Tensors& inputs) {
   return engine.run(last_, operands);
 }
 
+Tensors Trials::run_on_sample(const onnx::Model& model, const Check& check) {
+  Tensors inputs = job_.alignment.ports().converted_inputs(job_.samples[check.index].inputs);
+  if (check.kind == Check::sample_on_reference) {
+    return job_.alignment.original().engine().run_on_reference(model, inputs);
+  }
+  if (check.kind == Check::sample) return run_fast(model, inputs);
+  for (Tensor& input : inputs) input = is_half(input.dtype()) ? converted(input, SW_F32) : input;
+  return run_fast(in_f32(model).value_or(model), inputs);
+}
+
 Score Trials::score_on_sample(const onnx::Model& model, const Check& check) {
   const PortPairs& ports = job_.alignment.ports();
-  const Tensors inputs = ports.converted_inputs(job_.samples[check.index].inputs);
-  const Tensors outputs = check.kind == Check::sample
-                              ? run_fast(model, inputs)
-                              : job_.alignment.original().engine().run_on_reference(model, inputs);
+  const Tensors outputs = run_on_sample(model, check);
   const Tensors& expected = job_.expected[check.index];
   const OutputsGap gap =
       job_.tolerance.compare(expected, ports.original_outputs(expected, outputs));

@@ -8,7 +8,7 @@ namespace samewise::conformance::conversion {
 
 // One run that the repaired model has to pass.
 struct Check {
-  enum Kind { sample, resized_call, sample_on_reference };
+  enum Kind { sample, sample_in_f32, resized_call, sample_on_reference };
 
   Kind kind;
   size_t index;  // Of the sample or the call.
@@ -27,11 +27,13 @@ class Trials {
   Trials(const RepairJob& job, const OpenSizes& sizes) : job_(job), sizes_(sizes) {}
 
   // The cheapest first, and among those the worst sample.
-  std::vector<Check> all_checks() const;
+  std::vector<Check> checks_of_converted() const;
+  std::vector<Check> checks_of_repair() const;
   Score score(const onnx::Model& model, const Check& check);
 
  private:
   Tensors run_fast(const onnx::Model& model, const Tensors& inputs);
+  Tensors run_on_sample(const onnx::Model& model, const Check& check);
   Score score_on_sample(const onnx::Model& model, const Check& check);
   Score score_on_resized_call(const onnx::Model& model, size_t index);
 

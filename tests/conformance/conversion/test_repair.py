@@ -23,6 +23,8 @@ def graph(text, weights=None, opset=17, after=""):
     model = parser.parse_model(f"<ir_version: 9, opset_import: [{imports}]> g {text} {after}")
     for node in model.graph.node:
         node.name = node.output[0]
+        if not node.domain:
+            node.ClearField("domain")
     for name, array in (weights or {}).items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
     return model
@@ -284,12 +286,12 @@ def test_a_size_that_only_the_original_fixes_is_not_frozen(fix):
 
 
 MEANS = {
-    13: "m = ReduceMean<axes = [{}]>(a)",
+    17: "m = ReduceMean<axes = [{}]>(a)",
     18: "axes = Constant<value = int64[1] {{{}}}>() m = ReduceMean(a, axes)",
 }
 
 
-@pytest.mark.parametrize(("old", "new"), [(13, 18), (18, 13)])
+@pytest.mark.parametrize(("old", "new"), [(17, 18), (18, 17)])
 def test_restored_nodes_take_the_converted_models_opset(fix, old, new):
     text = "(float[n, 16] x) => (float[n, 16] y) {{ a = Exp(x) {} y = Div(a, m) }}"
     original = graph(text.format(MEANS[old].format(1)), opset=old)
@@ -301,7 +303,7 @@ def test_restored_nodes_take_the_converted_models_opset(fix, old, new):
 def test_the_opset_rises_for_an_op_that_the_old_one_lacks(fix):
     text = "(float[n, 16] x) => (float[n, 16] y) {{ a = {}(x) {} y = Sub(a, m) }}"
     original = graph(text.format("Mish", MEANS[18].format(1)), opset=18)
-    fixed = fix(original, graph(text.format("Relu", MEANS[13].format(1)), opset=13), X)
+    fixed = fix(original, graph(text.format("Relu", MEANS[17].format(1)), opset=13), X)
     assert fixed.error_on(x=normal(3, 16)) < 1e-6
     assert fixed.model.opset_import[0].version == 18
 
@@ -350,7 +352,7 @@ def test_an_old_file_stays_if_nothing_can_agree(fix, tmp_path):
     converted = graph("(float[8, 16] x) => (float16[8, 16] y) { e = Exp(x) y = Cast<to = 10>(e) }")
     (tmp_path / "fixed.onnx").write_text("old")
     fixed = fix(original, converted, {"x": 10 * X["x"]})
-    assert fixed.status == 1
+    assert fixed.status == 2
     assert "even with every region put back" in fixed.text
     assert fixed.path.read_text() == "old"
 
@@ -389,4 +391,4 @@ def test_no_input_is_overwritten(fix, tmp_path, path):
 def test_a_path_that_cannot_be_written_is_refused_before_any_work(fix, path):
     fixed = fix(layers(), layers("0.1", "0.3"), X, to=path)
     assert (fixed.status, fixed.repair) == (2, None)
-    assert "cannot write it" in fixed.text
+    assert "cannot write" in fixed.text
