@@ -11,7 +11,9 @@ class Widener {
 
   void widen(onnx::Definition& graph) {
     for (auto* ports : {&graph.inputs, &graph.outputs}) {
-      for (onnx::Port& port : *ports) port.dtype = is_narrow(port.dtype) ? SW_F32 : port.dtype;
+      for (onnx::Port& port : *ports) {
+        if (is_narrow(port.dtype)) port.dtype = SW_F32;
+      }
     }
     for (onnx::Node& node : graph.nodes) {
       for (auto& [name, attribute] : node.attributes) widen(name, attribute);

@@ -187,6 +187,36 @@ def test_norms_that_overflow_or_nearly_do_go_to_f32_and_the_weights_stay(fix):
     assert fixed.repair["narrow_bytes_after"] == 2 * 32 * 32 * 2
 
 
+def test_an_overflow_that_hides_a_fault_does_not_pass_for_a_repair(fix):
+    """In f16 the extra term is 100 / inf. A backend that computes in f32 adds it."""
+    original = graph(
+        "(float[8, 16] x) => (float[8, 16] y) { a = Tanh(x) y = LeakyRelu<alpha = 0.1>(a) }"
+    )
+    converted = graph(
+        """(float[8, 16] x) => (float[8, 16] y) {
+            h = Cast<to = 10>(x)
+            t = Tanh(h)
+            far = Add(t, big) square = Mul(far, far) root = Sqrt(square) extra = Div(small, root)
+            a = Add(t, extra)
+            b = LeakyRelu<alpha = 0.5>(a)
+            y = Cast<to = 1>(b)
+        }""",
+        {"big": np.float16(300), "small": np.float16(100)},
+    )
+    fixed = fix(original, converted, X)
+    assert fixed.error_on(**X) < 0.01
+    assert "Sqrt" not in fixed.ops
+
+
+def test_an_outlier_in_the_output_does_not_excuse_the_rest(fix):
+    text = "(float[64, 64] x) => (float[64, 64] y) {{ a = LeakyRelu<alpha = {}>(x) y = Neg(a) }}"
+    x = normal(64, 64)
+    x[0, 0] = 200
+    models = graph(text.format(0.1)), graph(text.format(0.13))
+    assert fix(*models, {"x": x}, flags=["--tolerance", "1e-3"]).repair["regions"] == 0
+    assert fix(*models, {"x": x}).repair["regions"] == 1
+
+
 def test_a_sample_that_still_differs_continues_the_search(fix):
     text = """(float[4, 8] x) => (float[4, 8] y) {
         a = Max(x, low)
