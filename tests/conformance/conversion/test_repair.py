@@ -134,7 +134,7 @@ def test_a_harmless_change_stays(fix):
 
 def test_a_repaired_file_can_be_repaired_again(fix, tmp_path):
     once = fix(layers(), layers("0.1", "0.3"), X).model
-    next(node for node in once.graph.node if node.op_type == "LeakyRelu").attribute[0].f = 0.5
+    next(node for node in once.graph.node if node.op_type == "Tanh").op_type = "Atan"
     onnx.save(once, tmp_path / "b.onnx")
     assert fix(layers(), once, X).error_on(**X) < 1e-5
 
