@@ -400,21 +400,34 @@ def test_external_data_goes_into_the_file(fix, tmp_path, alpha):
     assert fix(layers(), layers(), X, to="elsewhere/fixed.onnx").error_on(**X) < 1e-5
 
 
-@pytest.mark.parametrize(
-    "path", ["a.onnx", "b.onnx", "sub/../b.onnx", "soft", "hard", "a.data", "sub/up/b.data"]
+@pytest.fixture(
+    params=["a.onnx", "b.onnx", "sub/../b.onnx", "soft", "hard", "a.data", "sub/up/b.data"]
 )
-def test_no_input_is_overwritten(fix, tmp_path, path):
+def input_path(request, tmp_path):
+    """Some name of a file that belongs to one of the two models."""
     save_with_external_data(layers(), tmp_path / "a.onnx")
     save_with_external_data(layers("0.1", "0.3"), tmp_path / "b.onnx")
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/up").symlink_to(tmp_path)
     (tmp_path / "soft").symlink_to("a.onnx")
     os.link(tmp_path / "b.onnx", tmp_path / "hard")
-    before = (tmp_path / path).read_bytes()
-    fixed = fix(layers(), layers(), X, to=path)
+    before = (tmp_path / request.param).read_bytes()
+    yield request.param
+    assert (tmp_path / request.param).read_bytes() == before
+
+
+def test_the_command_overwrites_no_input(fix, input_path):
+    fixed = fix(layers(), layers(), X, to=input_path)
     assert (fixed.status, fixed.repair) == (2, None)
     assert "would overwrite" in fixed.text
-    assert fixed.path.read_bytes() == before
+
+
+@pytest.mark.python_package
+def test_python_overwrites_no_input(tmp_path, input_path):
+    import samewise as sw
+
+    with pytest.raises(sw.InvalidArgumentError, match="would overwrite"):
+        sw.diff(tmp_path / "a.onnx", X, converted=tmp_path / "b.onnx", fix=tmp_path / input_path)
 
 
 @pytest.mark.parametrize("path", ["missing/fixed.onnx", "."])
