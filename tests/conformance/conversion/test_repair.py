@@ -23,6 +23,8 @@ def graph(text, weights=None, opset=17, after=""):
     model = parser.parse_model(f"<ir_version: 9, opset_import: [{imports}]> g {text} {after}")
     for node in model.graph.node:
         node.name = node.output[0]
+        if not node.domain:
+            node.ClearField("domain")
     for name, array in (weights or {}).items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
     return model
@@ -132,7 +134,7 @@ def test_a_harmless_change_stays(fix):
 
 def test_a_repaired_file_can_be_repaired_again(fix, tmp_path):
     once = fix(layers(), layers("0.1", "0.3"), X).model
-    next(node for node in once.graph.node if node.op_type == "LeakyRelu").attribute[0].f = 0.5
+    next(node for node in once.graph.node if node.op_type == "Tanh").op_type = "Atan"
     onnx.save(once, tmp_path / "b.onnx")
     assert fix(layers(), once, X).error_on(**X) < 1e-5
 
@@ -183,6 +185,36 @@ def test_norms_that_overflow_or_nearly_do_go_to_f32_and_the_weights_stay(fix):
     squares = [types[node.output[0]] for node in model.graph.node if node.op_type == "Pow"]
     assert squares == [onnx.TensorProto.FLOAT] * 2
     assert fixed.repair["narrow_bytes_after"] == 2 * 32 * 32 * 2
+
+
+def test_an_overflow_that_hides_a_fault_does_not_pass_for_a_repair(fix):
+    """In f16 the extra term is 100 / inf. A backend that computes in f32 adds it."""
+    original = graph(
+        "(float[8, 16] x) => (float[8, 16] y) { a = Tanh(x) y = LeakyRelu<alpha = 0.1>(a) }"
+    )
+    converted = graph(
+        """(float[8, 16] x) => (float[8, 16] y) {
+            h = Cast<to = 10>(x)
+            t = Tanh(h)
+            far = Add(t, big) square = Mul(far, far) root = Sqrt(square) extra = Div(small, root)
+            a = Add(t, extra)
+            b = LeakyRelu<alpha = 0.5>(a)
+            y = Cast<to = 1>(b)
+        }""",
+        {"big": np.float16(300), "small": np.float16(100)},
+    )
+    fixed = fix(original, converted, X)
+    assert fixed.error_on(**X) < 0.01
+    assert "Sqrt" not in fixed.ops
+
+
+def test_an_outlier_in_the_output_does_not_excuse_the_rest(fix):
+    text = "(float[64, 64] x) => (float[64, 64] y) {{ a = LeakyRelu<alpha = {}>(x) y = Neg(a) }}"
+    x = normal(64, 64)
+    x[0, 0] = 200
+    models = graph(text.format(0.1)), graph(text.format(0.13))
+    assert fix(*models, {"x": x}, flags=["--tolerance", "1e-3"]).repair["regions"] == 0
+    assert fix(*models, {"x": x}).repair["regions"] == 1
 
 
 def test_a_sample_that_still_differs_continues_the_search(fix):
@@ -284,12 +316,12 @@ def test_a_size_that_only_the_original_fixes_is_not_frozen(fix):
 
 
 MEANS = {
-    13: "m = ReduceMean<axes = [{}]>(a)",
+    17: "m = ReduceMean<axes = [{}]>(a)",
     18: "axes = Constant<value = int64[1] {{{}}}>() m = ReduceMean(a, axes)",
 }
 
 
-@pytest.mark.parametrize(("old", "new"), [(13, 18), (18, 13)])
+@pytest.mark.parametrize(("old", "new"), [(17, 18), (18, 17)])
 def test_restored_nodes_take_the_converted_models_opset(fix, old, new):
     text = "(float[n, 16] x) => (float[n, 16] y) {{ a = Exp(x) {} y = Div(a, m) }}"
     original = graph(text.format(MEANS[old].format(1)), opset=old)
@@ -301,7 +333,7 @@ def test_restored_nodes_take_the_converted_models_opset(fix, old, new):
 def test_the_opset_rises_for_an_op_that_the_old_one_lacks(fix):
     text = "(float[n, 16] x) => (float[n, 16] y) {{ a = {}(x) {} y = Sub(a, m) }}"
     original = graph(text.format("Mish", MEANS[18].format(1)), opset=18)
-    fixed = fix(original, graph(text.format("Relu", MEANS[13].format(1)), opset=13), X)
+    fixed = fix(original, graph(text.format("Relu", MEANS[17].format(1)), opset=13), X)
     assert fixed.error_on(x=normal(3, 16)) < 1e-6
     assert fixed.model.opset_import[0].version == 18
 
@@ -350,7 +382,7 @@ def test_an_old_file_stays_if_nothing_can_agree(fix, tmp_path):
     converted = graph("(float[8, 16] x) => (float16[8, 16] y) { e = Exp(x) y = Cast<to = 10>(e) }")
     (tmp_path / "fixed.onnx").write_text("old")
     fixed = fix(original, converted, {"x": 10 * X["x"]})
-    assert fixed.status == 1
+    assert fixed.status == 2
     assert "even with every region put back" in fixed.text
     assert fixed.path.read_text() == "old"
 
@@ -368,25 +400,38 @@ def test_external_data_goes_into_the_file(fix, tmp_path, alpha):
     assert fix(layers(), layers(), X, to="elsewhere/fixed.onnx").error_on(**X) < 1e-5
 
 
-@pytest.mark.parametrize(
-    "path", ["a.onnx", "b.onnx", "sub/../b.onnx", "soft", "hard", "a.data", "sub/up/b.data"]
+@pytest.fixture(
+    params=["a.onnx", "b.onnx", "sub/../b.onnx", "soft", "hard", "a.data", "sub/up/b.data"]
 )
-def test_no_input_is_overwritten(fix, tmp_path, path):
+def input_path(request, tmp_path):
+    """Some name of a file that belongs to one of the two models."""
     save_with_external_data(layers(), tmp_path / "a.onnx")
     save_with_external_data(layers("0.1", "0.3"), tmp_path / "b.onnx")
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/up").symlink_to(tmp_path)
     (tmp_path / "soft").symlink_to("a.onnx")
     os.link(tmp_path / "b.onnx", tmp_path / "hard")
-    before = (tmp_path / path).read_bytes()
-    fixed = fix(layers(), layers(), X, to=path)
+    before = (tmp_path / request.param).read_bytes()
+    yield request.param
+    assert (tmp_path / request.param).read_bytes() == before
+
+
+def test_the_command_overwrites_no_input(fix, input_path):
+    fixed = fix(layers(), layers(), X, to=input_path)
     assert (fixed.status, fixed.repair) == (2, None)
     assert "would overwrite" in fixed.text
-    assert fixed.path.read_bytes() == before
+
+
+@pytest.mark.python_package
+def test_python_overwrites_no_input(tmp_path, input_path):
+    import samewise as sw
+
+    with pytest.raises(sw.InvalidArgumentError, match="would overwrite"):
+        sw.diff(tmp_path / "a.onnx", X, converted=tmp_path / "b.onnx", fix=tmp_path / input_path)
 
 
 @pytest.mark.parametrize("path", ["missing/fixed.onnx", "."])
 def test_a_path_that_cannot_be_written_is_refused_before_any_work(fix, path):
     fixed = fix(layers(), layers("0.1", "0.3"), X, to=path)
     assert (fixed.status, fixed.repair) == (2, None)
-    assert "cannot write it" in fixed.text
+    assert "cannot write" in fixed.text
