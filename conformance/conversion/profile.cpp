@@ -31,6 +31,22 @@ void add_narrowest_type(const SteppedModel& model, const MatchedRegion& region,
   }
 }
 
+// Dynamic quantisation narrows the operand, to a range of its own, and leaves the result wide.
+void add_dynamic_range(const Alignment& alignment, const MatchedRegion& region, RegionProfile& point) {
+  constexpr double steps = 255;
+  for (const size_t index : region.nodes) {
+    const onnx::Node& node = alignment.converted().model().nodes()[index];
+    if (node.op_type != "DynamicQuantizeLinear" || !alignment.matches().contains(node.inputs[0])) continue;
+    Numbers numbers = numbers_of(alignment.forced(node.inputs[0]));
+    point.typical = to_three_digits(mean_magnitude(numbers));
+    numbers.push_back(0);
+    const auto [low, high] = std::ranges::minmax(numbers);
+    point.type = dtype_name(SW_U8);
+    point.largest = point.type_largest = to_three_digits(std::max(-low, high));
+    point.type_smallest = to_three_digits((high - low) / steps);
+  }
+}
+
 }  // namespace
 
 std::vector<RegionProfile> profile_of(const Alignment& alignment) {
@@ -52,6 +68,7 @@ std::vector<RegionProfile> profile_of(const Alignment& alignment) {
                         to_three_digits(largest),
                         to_three_digits(result.mean)};
     add_narrowest_type(alignment.converted(), region, point);
+    add_dynamic_range(alignment, region, point);
     return point;
   });
 }
