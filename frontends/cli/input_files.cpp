@@ -50,7 +50,8 @@ Paths tensor_files_in(const Path& folder) {
     return is_named_as_tensor_file(path) &&
            !(path.extension() == ".pb" && path.filename().string().starts_with("output_"));
   });
-  if (files.empty()) refuse_input(folder.string() + " holds no input as .npz, .npy or .pb");
+  if (files.empty())
+    refuse_input(folder.string() + ": it is a folder with no input as .npz, .npy or .pb");
   return files;
 }
 

@@ -232,9 +232,9 @@ class Report:
         """In `diff` of two models: the cosine, the regions and the repair."""
         if not (fields := self._fields.get("conversion")):
             return None
-        regions = [_record(Region, region) for region in self._fields["regions"]]
+        regions = tuple(_record(Region, region) for region in self._fields["regions"])
         repair = _record(Repair, fields["repair"]) if fields["repair"] else None
-        return _record(Conversion, fields, regions=regions, repair=repair)
+        return Conversion(fields["converted"], fields["cosine"], regions, repair)
 
     @property
     def samples(self) -> int:

@@ -81,10 +81,10 @@ def test_made_up_inputs_get_the_size_that_the_converted_model_fixes(here):
         (inputs("both.npz", "x.npz"), 'both.npz gives "x", "bias", but x.npz gives "x"'),
         (inputs(*["x.npz"] * 3, *["bias=x.npz"] * 2), '3 samples of "x", but 2 of "bias"'),
         (inputs("x.npz", "wide.npz"), 'wide.npz: a.onnx: the input "x" must be'),
-        (inputs("empty"), "empty holds no input"),
+        (inputs("empty"), "empty: it is a folder with no input"),
         ([*inputs("x.npz", "x.npz"), "--samples=3"], "2 samples are given"),
         ([*inputs("both.npz"), "--samples=3"], "all 3 samples would be equal"),
-        (["--samples=0"], "--samples"),
+        (["--samples=0"], "from 1 to 1000"),
         (["--input", "x.npz", "both.npz"], "needs an --input of its own"),
     ],
 )
