@@ -51,7 +51,7 @@ struct TextEntry {
     return clipped(head(2) + "   " + cause().first, columns - columns_of(end)) + end;
   }
 
-  // Each part but the command takes at most `most_lines`.
+  // Each part takes at most `most_lines`, but for the command and a conversion's cause.
   Lines details(size_t columns, size_t most_lines = no_limit) const {
     const Finding& f = first();
     Lines lines;
@@ -66,11 +66,13 @@ struct TextEntry {
       add("", one);
     } else {
       add("", title + remark());
-      add("  ", what);
+      // A conversion's cause names its tensors first, and what is wrong with them last.
+      const size_t more = is_of_conversion(f) && most_lines != no_limit ? most_lines : 0;
+      if (!what.empty()) add_lines(lines, wrapped("  " + what, columns, most_lines + more));
     }
     if (f.in_baseline) return lines;
     add("  ", pass);
-    const size_t most_nodes = columns == no_limit ? no_limit : 6;
+    const size_t most_nodes = columns == no_limit ? no_limit : is_of_conversion(f) ? 3 : 6;
     add("  at: ", shortened(f.nodes, most_nodes));
     if (f.original_nodes != f.nodes)
       add("  in the original: ", shortened(f.original_nodes, most_nodes));
