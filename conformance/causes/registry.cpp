@@ -3,6 +3,7 @@
 #include "conformance/causes/descriptions.hpp"
 #include "conformance/causes/input_classes.hpp"
 #include "conformance/conversion/causes/sentences.hpp"
+#include "conformance/conversion/framework/sentences.hpp"
 
 namespace samewise::conformance {
 namespace {
@@ -48,7 +49,8 @@ Registry::Registry() {
       {"From the op table, for plugins", rivals::add_op_table},
       {"Descriptions of an output", add_descriptions},
       {"Inputs that a fault needs", add_input_classes},
-      {"What a conversion does to its original", add_conversion_causes}};
+      {"What a conversion does to its original", add_conversion_causes},
+      {"What an export does to a framework's program", add_framework_causes}};
   for (const auto& [title, add] : families) {
     families_.push_back({title});
     add(*this);

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "conformance/conversion/conversion.hpp"
+#include "conformance/conversion/framework/blame.hpp"
+#include "conformance/conversion/framework/sources.hpp"
 #include "conformance/conversion/repair/repair.hpp"
 #include "conformance/driver/interruption.hpp"
 #include "conformance/driver/lanes.hpp"
@@ -159,6 +161,7 @@ Report diff(const Context& context, const Request& request, const onnx::Model& m
   return run_request(context, request, {.command = "diff", .model = model.label()},
                      [&](const Judge& judge, const Subjects& subjects, Report& report) {
                        run_diff(judge, subjects, model, samples, options, report, request.progress);
+                       add_sources(report, model);
                      });
 }
 
@@ -177,11 +180,36 @@ Report diff(const Context& context, const Request& request, const onnx::Model& o
     judge_conversion(engine, original, converted, samples, options, report, request.progress);
     conversion::judge_backends(judge, subjects, original, converted, samples, options, report,
                                request.progress);
+    add_sources(report, converted, &original);
   };
   return run_request(
       context, request,
       {.command = "diff", .model = original.label(), .conversion = Conversion{converted.label()}},
       run);
+}
+
+Report diff(const Context& context, const Request& request,
+            const conversion::SourceProgram& original, const std::optional<onnx::Model>& converted,
+            const DiffOptions& options) {
+  if (converted && converted->is_file()) keep_repros_off(converted->label(), request.repro);
+  if (!options.fix.empty()) keep_repros_off(options.fix, request.repro);
+  const auto run = [&](const Judge& judge, const Subjects& subjects, Report& report) {
+    const conversion::Engine engine(context, request.options.threads);
+    const conversion::Exports exports(engine, original, converted, options.tolerance);
+    const onnx::Model& first = exports.original();
+    const onnx::Model& judged = exports.converted();
+    const std::vector<Sample>& samples = exports.samples();
+    if (!options.fix.empty()) conversion::check_repair_path(options.fix, first, judged);
+    const size_t analysed =
+        judge_conversion(engine, first, judged, samples, options, report, request.progress);
+    blame_framework(exports, report);
+    conversion::judge_backends(judge, subjects, first, judged, samples, options, report,
+                               request.progress);
+    add_sources(report, judged, &*samples[analysed].own_export);
+  };
+  const Conversion named{converted ? converted->label() : "its export"};
+  return run_request(context, request,
+                     {.command = "diff", .model = original.label, .conversion = named}, run);
 }
 
 }  // namespace samewise::conformance

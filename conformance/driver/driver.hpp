@@ -3,6 +3,7 @@
 
 #include <samewise/onnx/model.hpp>
 
+#include "conformance/conversion/framework/program.hpp"
 #include "conformance/diff/diff.hpp"
 #include "conformance/driver/suite.hpp"
 
@@ -44,6 +45,12 @@ Report diff(const Context& context, const Request& request, const onnx::Model& m
 // judged, on the converted model.
 Report diff(const Context& context, const Request& request, const onnx::Model& original,
             const onnx::Model& converted, const std::vector<Sample>& samples,
+            const DiffOptions& options = {});
+
+// The same with a framework's program as the original. Without a converted model, the export that
+// a user gets by default is judged.
+Report diff(const Context& context, const Request& request,
+            const conversion::SourceProgram& original, const std::optional<onnx::Model>& converted,
             const DiffOptions& options = {});
 
 }  // namespace samewise::conformance

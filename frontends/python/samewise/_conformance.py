@@ -3,11 +3,13 @@
 import math
 import os
 from collections.abc import Mapping
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from . import _native
-from ._model import Definition, Inputs, Model, Source, dimension_sizes
+from ._function import Function
+from ._model import Definition, Inputs, Model, Source, dimension_sizes, saved_model
 from ._options import Names, PathLike, checked_int, name_list, path_bytes
+from ._programs import OnnxProgram, Program, as_onnx_model, is_onnx_program, is_pytorch, program_of
 from ._report import Report
 from ._samples import Samples, ordered_samples
 from ._suite import Level, RunOptions, conform_locally, make_request, run_suite
@@ -47,11 +49,11 @@ def conform(
 
 
 def diff(
-    model: Source | Model,
+    model: Source | Model | Program,
     inputs: Inputs | Samples | None = None,
     backends: Names = None,
     *,
-    converted: Source | Model | None = None,
+    converted: Source | Model | OnnxProgram | None = None,
     fix: PathLike | None = None,
     samples: int | None = None,
     dims: Mapping[str, int] | None = None,
@@ -64,6 +66,9 @@ def diff(
     `converted` model parts from it. `backends` is as for `conform`; with `converted`, only those
     that it names are judged, on that model. `fix` is where to write the converted model with as
     few regions as possible put back, so that the outputs agree.
+
+    `model` may also be a traced function, a torch.nn.Module or an ExportedProgram. PyTorch's is
+    held against its own default export if `converted` is not given.
 
     `inputs` are by the names, or in the order, of `model`'s. A list of dicts, or of tuples of
     arrays, is several samples, and the report is that of the worst. Inputs that are not given are
@@ -78,6 +83,16 @@ def diff(
     request = make_request(backends, options)
     limit = None if tolerance is None else float(tolerance)
     fixed = _fix_path(fix, options.get("baseline"))
+    is_function = isinstance(model, Function)
+    if is_pytorch(model) or is_function:
+        if samples is not None or dims:
+            raise InvalidArgumentError("samples and dims only make up the inputs of an ONNX model")
+        if converted is not None or not is_function:
+            file = None if converted is None else _definition_of(converted, "converted model")
+            program = program_of(model, inputs, file)
+            arguments = program, file and file.native, limit, bool(include_data), fixed
+            return run_suite(_native.diff_program, request, *arguments)
+        model, inputs = as_onnx_model(model, inputs)
     if fixed and converted is None:
         raise InvalidArgumentError("fix needs the model to repair: give it as converted=")
     most = _native.most_made_up_samples
@@ -90,7 +105,9 @@ def diff(
     )
 
 
-def _definition_of(model: Source | Model, label: str) -> Definition:
+def _definition_of(model: Any, label: str) -> Definition:
+    if is_onnx_program(model):
+        return Definition(saved_model(model.save, label))
     return model._definition if isinstance(model, Model) else Definition.read(model, label)
 
 

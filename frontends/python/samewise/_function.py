@@ -14,8 +14,18 @@ import numpy as np
 
 from . import _bounds, _functions, _native, _trace
 from ._arrays import as_tensor, is_array, type_name
+from ._call import Call, named_leaves
 from ._explanation import Explanation, Place
-from ._options import Modes, Names, checked_int, make_engine, name_list, thread_count
+from ._options import (
+    Modes,
+    Names,
+    PathLike,
+    checked_int,
+    make_engine,
+    name_list,
+    path_bytes,
+    thread_count,
+)
 from ._outer_state import OuterState
 from ._tree import Structure, flatten, unflatten
 from ._value import Constant, Value, asarray, edges
@@ -143,6 +153,11 @@ class Function:
         """Where each node of a call with these arguments runs, and why. It compiles the call."""
         return Explanation(map(Place._make, self._compiled_for(args, kwargs)[0].program.places()))
 
+    def export(self, path: PathLike, /, *args: Any, **kwargs: Any) -> None:
+        """Writes a call with arrays of these types and shapes as an ONNX model."""
+        call = Call(inspect.signature(self._body).bind(*args, **kwargs))
+        _native.write_file(path_bytes(path), exported(self, call))
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -195,7 +210,7 @@ class Function:
         outer_state = OuterState(self._body, structure)
         with _trace.tracing() as trace:
             typed = [(x if isinstance(x, str) else type_name(x), s) for x, s in signature]
-            inputs = [Value(trace.graph.input(*spec)) for spec in typed]
+            inputs = [Value(trace.graph.input("", *spec)) for spec in typed]
             args, kwargs = (*unflatten(structure, iter(inputs)), {})[:2]
             donated = self._donated_inputs(inputs, args, kwargs)
             leaves: list[Any] = []
@@ -206,7 +221,7 @@ class Function:
             checks = trace.checks
             extremes = [_functions.concatenate(_bounds.extremes_of(checks))] if checks else []
             for edge in edges(outputs + extremes):
-                trace.graph.output(edge)
+                trace.graph.output("", edge)
         outer_state.end_trace()
         # Each output takes the first donated input that is like it.
         free: dict[object, collections.deque[int]] = collections.defaultdict(collections.deque)
@@ -227,6 +242,19 @@ class Function:
         flatten([given.get(name) for name in self._donated], _is_data, leaves)
         chosen = set(map(id, leaves))
         return [index for index, value in enumerate(inputs) if id(value) in chosen]
+
+
+def exported(function: Function, call: Call) -> bytes:
+    """The inputs have the parameters' names, and the outputs those of the result's keys."""
+    with _trace.tracing() as trace:
+        tensors = zip(call.names, map(as_tensor, call.arrays), strict=True)
+        bound = call.bind([Value(trace.graph.input(name, x.type, x.shape)) for name, x in tensors])
+        results = dict(named_leaves(function._body(*bound.args, **bound.kwargs), _is_output))
+        if not results:
+            raise TracingError("the function returns no array; is its `return` missing?")
+        for name, edge in zip(results, edges(list(map(asarray, results.values()))), strict=True):
+            trace.graph.output(name, edge)
+    return _native.export_graph(trace.graph)
 
 
 class _Options(TypedDict, total=False):

@@ -2,9 +2,11 @@
 
 import functools
 import os
+import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, SupportsIndex, TypeAlias, overload
 
 import numpy as np
@@ -94,6 +96,18 @@ def split_inputs(inputs: Inputs | None) -> tuple[Sequence[Any], Mapping[str, Any
 
 def dimension_sizes(dims: Mapping[str, int] | None) -> dict[str, int]:
     return {name: checked_int(size, f"dims[{name!r}]") for name, size in (dims or {}).items()}
+
+
+def saved_model(save: Callable[[str], object], label: str) -> _native.Model:
+    """Through a folder, since the weights of a large model do not fit its own file."""
+    with tempfile.TemporaryDirectory() as folder:
+        own = Path(folder, "model.onnx")
+        save(str(own))
+        files = {
+            b"" if file == own else os.fsencode(file.name): file.read_bytes()
+            for file in own.parent.iterdir()
+        }
+    return _native.Model.from_files(files, label.encode())
 
 
 class Definition:

@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -95,8 +96,8 @@ class Value:
     def type(self) -> str: ...
 
 class Graph:
-    def input(self, type: str, shape: Sequence[int], /) -> Value: ...
-    def output(self, value: Value, /) -> None: ...
+    def input(self, name: str, type: str, shape: Sequence[int], /) -> Value: ...
+    def output(self, name: str, value: Value, /) -> None: ...
     def constant(self, constant: Constant, /) -> Value: ...
     def add(
         self,
@@ -177,6 +178,26 @@ def diff(
     fix: bytes,
     /,
 ) -> None: ...
+
+class ReadKind(enum.Enum):
+    branch = 0
+    size_branch = 1
+    number = 2
+    size = 3
+    argument = 4
+
+def diff_program(
+    report: Report,
+    context: Context,
+    request: Request,
+    program: object,
+    converted: Model | None,
+    tolerance: float | None,
+    include_data: bool,
+    fix: bytes,
+    /,
+) -> None: ...
+def export_graph(graph: Graph, /) -> bytes: ...
 def try_subjects(context: Context, request: Request, /) -> None: ...
 def merge(
     labels: Sequence[str], reports: Sequence[Report], strict: bool, baseline: bytes, /

@@ -5,6 +5,7 @@ from typing import Any
 from ._conformance import conform, diff
 from ._model import Inputs, Model, Source
 from ._options import Names
+from ._programs import Program
 from ._report import Report
 from ._samples import Samples
 
@@ -40,7 +41,7 @@ def assert_conforms(backends: Names = None, **options: Any) -> Report:
 
 
 def assert_agrees(
-    model: Source | Model,
+    model: Source | Model | Program,
     inputs: Inputs | Samples | None = None,
     backends: Names = None,
     **options: Any,

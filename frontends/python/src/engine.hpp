@@ -31,5 +31,6 @@ void bind_files(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_conformance(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_programs(nb::module_& module);
 
 }  // namespace samewise::python

@@ -207,9 +207,10 @@ void bind_graphs(nb::module_& module) {
 
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
-      .def("input", [](const Graph& self, const std::string& type,
-                       const Shape& shape) { return self.input("", dtype_named(type), shape); })
-      .def("output", [](const Graph& self, const Value& value) { self.output("", value); })
+      .def("input", [](const Graph& self, const std::string& name, const std::string& type,
+                       const Shape& shape) { return self.input(name, dtype_named(type), shape); })
+      .def("output", [](const Graph& self, const std::string& name,
+                        const Value& value) { self.output(name, value); })
       .def("constant", [](const Graph& self, const Constant& held) { return self.constant(held); })
       .def("add", add_node)
       .def("call", call_function);

@@ -12,4 +12,5 @@ NB_MODULE(_native, module) {
   bind_graphs(module);
   bind_models(module);
   bind_conformance(module);
+  bind_programs(module);
 }

@@ -175,6 +175,11 @@ Tensor Exporter::elements(const sw_value& value) const {
   return given_.at(&value);
 }
 
+bool Exporter::has_elements(const sw_value& value) const {
+  if (operands_.contains(&value)) return has_elements(*operands_.at(&value));
+  return value.constant != nullptr || given_.contains(&value);
+}
+
 std::string Exporter::fresh(const std::string& wish, sw_dtype dtype) {
   std::string name = wish;
   for (size_t n = types_.size(); !types_.emplace(name, dtype).second; ++n) {

@@ -33,6 +33,9 @@ class Exporter {
   const sw_value& unbroadcast(const sw_value& value) const;
   // The elements of a constant or of a given input; refuses any other value.
   Tensor elements(const sw_value& value) const;
+  bool has_elements(const sw_value& value) const;
+  // Whether a node may become several that compute.
+  bool may_decompose() const { return composites_ == Composites::decompose; }
   bool has_one_use(const sw_value& value) const { return uses_.at(&value) == 1; }
 
   const std::string& name_of(const sw_value& value);

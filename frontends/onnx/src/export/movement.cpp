@@ -44,10 +44,21 @@ bool is_by_elements(const Exporter& e) {
 }
 
 void export_gather(Exporter& e) {
-  indices_in_range(e);
+  const int64_t size = e.operand(0).shape[e.integer("axis")];
+  const bool needs_clip = !e.has_elements(e.operand(1)) && e.may_decompose() && size > 0 &&
+                          size <= INT32_MAX && e.integer("out_of_range") == SW_INDEX_CLAMP;
+  if (!needs_clip) indices_in_range(e);
   const bool is_plain = e.integer("batch_dims") == 0;
   if (!is_plain && !is_by_elements(e)) unsupported("ONNX's Gather has no batch axes");
-  e.emit_as(is_plain ? "Gather" : "GatherElements", {{"axis", e.integer("axis")}});
+  Names operands = e.operand_names();
+  if (needs_clip) {
+    const sw_dtype dtype = e.operand(1).dtype;
+    const auto bound = [&](int64_t index) {
+      return e.weight(Tensor::from_doubles(dtype, {}, {static_cast<double>(index)}));
+    };
+    operands[1] = e.step({"Clip", {operands[1], bound(0), bound(size - 1)}}, dtype);
+  }
+  e.emit({is_plain ? "Gather" : "GatherElements", operands, {}, {{"axis", e.integer("axis")}}});
 }
 
 void export_scatter(Exporter& e) {

@@ -16,6 +16,7 @@ enum class Composites { decompose, refuse };
 //
 // ONNX and Samewise part ways on an index that is negative or out of range. So indices must be
 // constants, or inputs whose elements are in `inputs`, and the model is right for those elements.
+// But a `gather` that clamps takes any indices, through a Clip, unless composites are refused.
 Definition export_graph(const Graph& graph, const Tensors& inputs = {},
                         Composites composites = Composites::decompose);
 
