@@ -127,8 +127,9 @@ size_t judge_conversion(const Engine& engine, const onnx::Model& original,
   report.subjects.push_back({conversion_subject, "", ""});
 
   if (const onnx::Names pairs = PortPairs(original, converted).guessed_pairs(); !pairs.empty()) {
-    report.notes.push_back(fmt::format(
-        "Inputs and outputs whose names differ were paired in their order: {}.", shortened(pairs, 8, ", ")));
+    report.notes.push_back(
+        fmt::format("Inputs and outputs whose names differ were paired in their order: {}.",
+                    shortened(pairs, 8, ", ")));
   }
 
   std::vector<WholeRun> runs;

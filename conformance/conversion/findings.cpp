@@ -57,10 +57,7 @@ void ConversionFindings::add(Alignment& alignment, const std::vector<RankedRegio
     const MatchedRegion& region = alignment.regions()[ranked.region];
     const bool is_prominent = whole.agrees || region.only_rounds();
     const double least = whole.agrees ? tolerance_ / 10 : whole_size / (is_prominent ? 4 : 100);
-    // An error that never shows in the outputs is made up for by another, as a scale that moved is.
-    const bool is_made_up_for =
-        ranked.effect->rms > 8 * whole.rms && whole.distance.misshapen.empty();
-    if (ranked.effect->relative <= least || is_made_up_for) continue;
+    if (ranked.effect->relative <= least || is_made_up_for(*ranked.effect, whole.rms)) continue;
     const std::string& principal = model.nodes()[region.principal].name;
     if (!by_principal_.contains(principal)) {
       const Diagnosis diagnosis = diagnose(alignment, region, seed_);
@@ -75,6 +72,10 @@ void ConversionFindings::add(Alignment& alignment, const std::vector<RankedRegio
       by_principal_[principal] = by_key_.at(key);
     }
     by_entry[by_principal_.at(principal)].push_back(ranked);
+  }
+  if (samples_ == 1 && entries_.empty() && !whole.agrees) {
+    const Effect together = effect_of_regions(alignment, list_of(ranking, &RankedRegion::region));
+    does_rounding_explain_ = together.rms > whole.rms / 4 && !is_made_up_for(together, whole.rms);
   }
   for (const auto& [index, list] : by_entry) {
     const Effect effect = list.size() == 1
@@ -157,10 +158,10 @@ std::vector<Finding> ConversionFindings::ranked() const {
 
 Cause ConversionFindings::fault() const {
   const std::vector<const Entry*> order = in_order();
-  const auto of_rounding = [&]() -> Cause {
+  if (order.empty()) {
+    if (!does_rounding_explain_) return {verdict_cause("unknown/no-region")};
     return is_narrower_ ? Cause{verdict_cause("conversion/rounding")} : Cause{"model/rounding"};
-  };
-  if (order.empty()) return of_rounding();
+  }
   const Finding& first = order[0]->finding;
   const std::string place =
       place_text({first.nodes.begin(), first.nodes.begin() + (first.nodes.empty() ? 0 : 1)});
@@ -168,7 +169,7 @@ Cause ConversionFindings::fault() const {
     return {"model/amplifies", {place.substr(place.find(' ') + 1)}};
   const bool explains_most = std::sqrt(order[0]->squares) >= 0.7 * worst_rms_;
   if (explains_most || order.size() == 1 || !order[0]->is_honest_loss) {
-    return {verdict_cause("conversion/finding"), {place, cause_text(first.cause)}};
+    return {verdict_cause("conversion/finding"), {cause_text(first.cause)}};
   }
   return {verdict_cause("conversion/losses"), {std::to_string(order.size()), place}};
 }

@@ -41,6 +41,7 @@ class ConversionFindings {
   size_t samples_ = 0;
   double worst_rms_ = 0;
   bool is_narrower_ = false;
+  bool does_rounding_explain_ = false;  // If there is no finding.
 };
 
 }  // namespace samewise::conformance::conversion

@@ -11,7 +11,7 @@ constexpr int steps_with_operands = 96;
 // A guess is given up after this many steps that compute and match nothing: a written-out norm.
 constexpr int steps_without_evidence = 10;
 // An op without weights matches by chance, once it is given the operand of another like it.
-constexpr int matches_needed = 3;
+constexpr int evidence_needed = 3;
 constexpr size_t most_guesses = 12;
 // Then the two models have too little in common.
 constexpr int most_failed_searches = 64;
@@ -65,7 +65,7 @@ Matcher::Outlook Matcher::look_ahead(const std::string& tensor, const SlotPointe
       stays_exact = stays_exact && (!was_open || result->grade == Grade::exact);
       outlook.reaches_output = outlook.reaches_output || is_output;
       if (!result->is_computed && !is_output) continue;
-      ++outlook.matches;
+      outlook.evidence += result->has_weights ? evidence_needed : 1;
       outlook.quality -=
           std::log(std::max(result->partner->gap, rounding_gap(result->precision.roundoff)));
     }
@@ -73,7 +73,7 @@ Matcher::Outlook Matcher::look_ahead(const std::string& tensor, const SlotPointe
     const onnx::Node& node = converted_.node_of(step);
     if (!only_converts(node) && !only_moves(node)) ++computing;
     if (outlook.closes ||
-        (slot->partner && outlook.matches == 0 && computing >= steps_without_evidence)) {
+        (slot->partner && outlook.evidence == 0 && computing >= steps_without_evidence)) {
       break;
     }
   }
@@ -118,8 +118,8 @@ Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const 
     const auto kept = runs_;
     const SlotPointer pinned = with(guess);
     const Outlook outlook = look_ahead(tensor, pinned);
-    if (outlook.matches > unaided.matches && outlook.quality > best_quality &&
-        (outlook.matches >= matches_needed || outlook.reaches_output)) {
+    if (outlook.evidence > unaided.evidence && outlook.quality > best_quality &&
+        (outlook.evidence >= evidence_needed || outlook.reaches_output)) {
       best = pinned;
       best_quality = outlook.quality;
       if (guess.gap < quantised_gap) break;
@@ -127,8 +127,16 @@ Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const 
       runs_ = kept;
     }
   }
-  if (best == slot) ++failed_searches_;
-  return best;
+  if (best != slot) return best;
+  // The next step may be wrong too. The same node on the same operands then has to do, if its value
+  // or its name agrees.
+  const Candidate& first = guesses[0];
+  if (unaided.evidence == 0 && is_its_twin(tensor, *slot, first) &&
+      (first.gap < quantised_gap || first.match.original == tensor)) {
+    return with(first);
+  }
+  ++failed_searches_;
+  return slot;
 }
 
 }  // namespace samewise::conformance::conversion

@@ -26,9 +26,15 @@ Tensor Matcher::operand_of(const Slot& slot) const {
 // All that the step's results have in common.
 Matcher::Slot Matcher::computed(size_t step, const std::vector<SlotPointer>& operands) const {
   const onnx::Node& node = converted_.node_of(step);
+  const SplitModel& split = converted_.split();
+  const auto is_weight = [&](const std::string& name) {
+    constexpr int64_t fewest = 16;
+    return split.cutter().is_constant(name) && element_count(split.shape_of(name)) >= fewest;
+  };
   Slot slot{.value = {},
             .precision = Precision::of_node(converted_, converted_.steps()[step].node),
             .is_computed = !only_converts(node) && !only_moves(node),
+            .has_weights = std::ranges::any_of(node.inputs, is_weight),
             .is_moved = only_moves(node),
             .is_unscaled = node.op_type.ends_with("Integer")};
   std::set<size_t> sources;
@@ -41,6 +47,7 @@ Matcher::Slot Matcher::computed(size_t step, const std::vector<SlotPointer>& ope
     sources.insert(operand->sources.begin(), operand->sources.end());
     slot.precision |= operand->precision;
     slot.is_computed = slot.is_computed || operand->is_computed;
+    slot.has_weights = slot.has_weights || operand->has_weights;
     if (!only_converts(node)) continue;
     slot.is_moved = operand->is_moved;
     slot.is_unscaled = operand->is_unscaled && node.op_type == "Cast";

@@ -43,6 +43,7 @@ class Matcher {
     std::vector<size_t> sources = {};  // The sketches of the matched tensors that it was made of.
     Precision precision = {};          // Of the nodes since those.
     bool is_computed = false;          // One of them does more than convert or move.
+    bool has_weights = false;          // One of them reads some.
     bool is_moved = false;             // The last that does not convert moves.
     bool is_unscaled = false;          // It is a quantised product that still lacks its scale.
     Grade grade = Grade::unmatched;
@@ -54,7 +55,7 @@ class Matcher {
 
   // What some steps after a tensor show, if it has a given slot.
   struct Outlook {
-    int matches = 0;  // Of steps that compute.
+    int evidence = 0;  // For each step that computes and matches: more if it has weights.
     double quality = 0;
     bool reaches_output = false;
     bool closes = false;  // Nothing that follows from it is left unmatched, or only near.

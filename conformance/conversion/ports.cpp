@@ -106,7 +106,8 @@ onnx::Names PortPairs::guessed_pairs() const {
       pairs.push_back(fmt::format("\"{}\" with \"{}\"", ports[own].name, other.name));
     }
   };
-  for (size_t i = 0; i < inputs_.size(); ++i) add(original_.inputs(), inputs_[i], converted_.inputs()[i]);
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    add(original_.inputs(), inputs_[i], converted_.inputs()[i]);
   for (size_t k = 0; k < outputs_.size(); ++k) {
     if (const auto place = outputs_[k]) add(original_.outputs(), k, converted_.outputs()[*place]);
   }

@@ -32,11 +32,13 @@ void add_narrowest_type(const SteppedModel& model, const MatchedRegion& region,
 }
 
 // Dynamic quantisation narrows the operand, to a range of its own, and leaves the result wide.
-void add_dynamic_range(const Alignment& alignment, const MatchedRegion& region, RegionProfile& point) {
+void add_dynamic_range(const Alignment& alignment, const MatchedRegion& region,
+                       RegionProfile& point) {
   constexpr double steps = 255;
   for (const size_t index : region.nodes) {
     const onnx::Node& node = alignment.converted().model().nodes()[index];
-    if (node.op_type != "DynamicQuantizeLinear" || !alignment.matches().contains(node.inputs[0])) continue;
+    if (node.op_type != "DynamicQuantizeLinear" || !alignment.matches().contains(node.inputs[0]))
+      continue;
     Numbers numbers = numbers_of(alignment.forced(node.inputs[0]));
     point.typical = to_three_digits(mean_magnitude(numbers));
     numbers.push_back(0);

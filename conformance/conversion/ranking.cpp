@@ -157,7 +157,9 @@ std::vector<RankedRegion> rank_regions(Alignment& alignment, double whole_error,
   };
   measure(erring, most_groups);
   double explained = 0;
-  for (const Group& group : groups) explained = std::hypot(explained, group.size());
+  for (const Group& group : groups) {
+    if (!is_made_up_for(group.effect, whole_error)) explained = std::hypot(explained, group.size());
+  }
   if (whole_error > 2 * explained) measure(std::exchange(rounding, {}), groups_that_round);
 
   const auto sort_groups = [&] { std::ranges::stable_sort(groups, std::greater{}, &Group::size); };

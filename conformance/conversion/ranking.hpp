@@ -9,6 +9,11 @@ namespace samewise::conformance::conversion {
 // The original's outputs when these regions' own errors, and no others, are added to its run.
 Effect effect_of_regions(Alignment& alignment, const std::vector<size_t>& regions);
 
+// An error that never shows in the outputs is made up for by another, as a scale that moved is.
+inline bool is_made_up_for(const Effect& effect, double whole_error) {
+  return effect.rms > 8 * whole_error;
+}
+
 struct RankedRegion {
   size_t region;
   std::optional<Effect> effect = {};  // If it was measured alone.

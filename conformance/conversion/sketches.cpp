@@ -41,6 +41,8 @@ bool can_hold(sw_dtype dtype, const Sketch& sketch) {
     return false;
   if (!is_float(dtype)) return true;
   const Format format = Format::of(dtype);
+  const auto is_lost = [&](double x) { return x != 0 && format.nearest(x) == 0; };
+  if (sketch.meets_a_pole && std::ranges::any_of(sketch.elements, is_lost)) return false;
   if (sketch.mean >= format.tiny()) return true;
   const Numbers held = mapped(sketch.elements, [&](double x) { return format.nearest(x); });
   return typical_gap(sketch.elements, sketch.mean, held) <= rounding_gap(format.roundoff());
@@ -62,6 +64,12 @@ void Sketches::add(const SteppedModel& original, const std::string& name, const 
                 {},
                 boost::dynamic_bitset<>(sketches_.size()),
                 sketch_of(plain, plain.shape(), dense_strides(plain.shape()))};
+  sketch.meets_a_pole = std::ranges::any_of(original.readers(name), [&](size_t step) {
+    const onnx::Node& node = original.node_of(step);
+    const std::string& op = node.op_type;
+    return op == "Log" || op == "Reciprocal" || op == "Sqrt" ||
+           (op == "Div" && node.inputs[1] == name);
+  });
   sketch.mean = mean_magnitude(sketch.elements);
   sketch.largest = plain.dtype() == SW_F32 ? largest_finite(plain.elements<const float>())
                                            : largest_finite(numbers_of(plain));

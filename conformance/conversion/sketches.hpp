@@ -16,8 +16,9 @@ struct Sketch {
   std::vector<size_t> operands;  // As positions in `Sketches`, like all that follow.
   boost::dynamic_bitset<> ancestors;
   Numbers elements;
-  double mean = 0;     // Of their magnitudes.
-  double largest = 0;  // The largest finite magnitude in the whole tensor.
+  double mean = 0;            // Of their magnitudes.
+  double largest = 0;         // The largest finite magnitude in the whole tensor.
+  bool meets_a_pole = false;  // A reader such as Log or Div tells a tiny element from zero.
 
   // Many tensors hold the same few numbers, such as all ones.
   bool is_featureless() const;

@@ -8,9 +8,10 @@
 namespace samewise::conformance::conversion {
 
 inline constexpr CauseEntry verdict_causes[] = {
-    {"conversion/finding", "{} it {}", 0, "The first finding follows."},
+    {"conversion/finding", "it {}", 0, "The first finding follows."},
     {"conversion/losses", "what {} of its nodes lose adds up to that much, and most is lost {}"},
     {"conversion/rounding", "the rounding of its narrower types adds up to that much"},
+    {"unknown/no-region", "no region of the converted model accounts for that much"},
     {"frozen-size", "only takes other sizes than the original does here, {}"},
     {"cannot-run", "cannot run on inputs that the original takes"},
     {"changed-shape", "gives the output \"{}\" as {}"},

@@ -80,7 +80,9 @@ def test_includes_point_one_way(part):
 def test_no_backend_is_known_by_name(part):
     names = {*BACKENDS, "legacy"} - ({"reference"} if part == "conformance" else set())
     pattern = rf'"(?:{"|".join(names)})(?::\d+)?"'
-    assert [path.name for path, code in sources(part).items() if re.search(pattern, code)] == []
+    naming = [path.name for path, code in sources(part).items() if re.search(pattern, code)]
+    # The parts of a converted model run on a fast backend that is ours, and on no user's plugin.
+    assert naming == (["engine.cpp"] if part == "conformance" else [])
 
 
 def test_the_examples_use_nothing_private():

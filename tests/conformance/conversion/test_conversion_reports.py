@@ -125,6 +125,7 @@ def test_backends_are_judged_beside_the_conversion(here):
     [
         ({1: 0.05}, 0, {"new": 0, "fixed": 0, "known": 1}),
         ({1: 0.2}, 1, {"new": 1, "fixed": 0, "known": 0}),
+        ({1: 0.05, 2: 0.02}, 1, {"new": 1, "fixed": 0, "known": 1}),
         ({0: 0.01, 1: 0.05}, 1, {"new": 1, "fixed": 0, "known": 1}),
         ({2: 0.05}, 1, {"new": 1, "fixed": 1, "known": 0}),
         ({}, 0, {"new": 0, "fixed": 1, "known": 0}),

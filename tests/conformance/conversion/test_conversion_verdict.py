@@ -115,7 +115,9 @@ def test_a_frozen_size_shows_on_another_sample(compare, model_of):
 
 def test_a_fault_that_only_a_milder_sample_shows_is_found_too(compare, model_of):
     def clamp(low, high):
-        text = "(float[N, 8] x) => (float[N, 8] y) { a = Max(x, low)  t = Neg(a)  y = Max(t, high) }"
+        text = (
+            "(float[N, 8] x) => (float[N, 8] y) { a = Max(x, low)  t = Neg(a)  y = Max(t, high) }"
+        )
         return model_of(text, {"low": np.float32(low), "high": np.float32(-high)})
 
     negative, positive = {"x": X["x"] - 3}, {"x": X["x"] + 3}
@@ -133,6 +135,6 @@ def test_a_backends_fault_is_not_the_conversions(compare, model_of):
 
 
 def test_a_conversions_fault_is_not_the_backends(compare, model_of):
-    answer = compare(model_of(TANH), model_of(scaled(2)), X, flags=["--backends", "onednn"])
+    answer = compare(model_of(TANH), model_of(scaled(2.0)), X, flags=["--backends", "onednn"])
     assert [finding["backend"] for finding in answer.report["findings"]] == ["conversion"]
     assert answer.summary[1].startswith("The fault is the conversion's")

@@ -71,6 +71,16 @@ def test_two_faults_are_ranked_by_their_effects(compare, model_of, renamed):
     assert compare(model_of(blocks(), WEIGHTS), converted, X).places == [["down2"], ["up0"]]
 
 
+@pytest.mark.parametrize("wrong", [(0, 1), (1, 3), (1, 4), (3, 4)])
+def test_faults_that_are_close_together_stay_apart(compare, model_of, renamed, wrong):
+    body = " ".join(f"t{k + 1} = MatMul(t{k}, w{k})" for k in range(5))
+    text = f"(float[12, 32] t0) => (float[12, 32] t5) {{ {body} }}"
+    noisy = {f"w{k}": WEIGHTS[f"w{k}"] + normal(32, 32, seed=k, scale=0.03) for k in wrong}
+    converted = renamed(model_of(text, WEIGHTS | noisy))
+    answer = compare(model_of(text, WEIGHTS), converted, {"t0": X["x"]})
+    assert sorted(answer.places) == [[f"t{k + 1}"] for k in wrong]
+
+
 @pytest.mark.parametrize(
     ("edits", "weights"),
     [
@@ -90,10 +100,15 @@ def test_a_rewrite_is_no_finding_beside_a_fault(compare, model_of, renamed, edit
 
 
 def test_each_norm_that_overflows_is_a_finding_of_its_own(compare, model_of, renamed):
-    original = model_of(blocks(), WEIGHTS)
-    converted = float16.convert_float_to_float16(model_of(blocks(), WEIGHTS), keep_io_types=True)
-    assert compare(original, renamed(converted), X).status == 0
-    answer = compare(original, renamed(converted), {"x": 300 * X["x"]})
+    def in_f16(size):
+        weights = WEIGHTS | {f"w{k}": size * WEIGHTS[f"w{k}"] for k in (1, 3, 5, 7)}
+        converted = float16.convert_float_to_float16(
+            model_of(blocks(), weights), keep_io_types=True
+        )
+        return compare(model_of(blocks(), weights), renamed(converted), {"x": size * X["x"]})
+
+    assert in_f16(3).status == 0
+    answer = in_f16(300)
     assert sorted(nodes[0] for nodes in answer.places) == [f"square{k}" for k in range(4)]
     assert set(answer.causes) == {"overflow"}
 
@@ -130,7 +145,9 @@ def test_the_layer_with_an_outlier_ranks_first(compare, model_of, renamed, tmp_p
     # One channel is 60 times larger, and the next layer scales it back.
     size = np.array([60, 1, 1, 1], np.float32)
     kernels = {"k1": KERNELS["k1"] * size[:, None, None, None]}
-    original = model_of(CONVOLUTIONS, KERNELS | kernels | {"k2": KERNELS["k2"] / size[:, None, None]})
+    original = model_of(
+        CONVOLUTIONS, KERNELS | kernels | {"k2": KERNELS["k2"] / size[:, None, None]}
+    )
 
     class Calibration(quantization.CalibrationDataReader):
         left = iter([IMAGE])
