@@ -58,7 +58,7 @@ def check_overflows(pair: Pair) -> Figures:
         text = f"--fix takes the error on onednn from {before:.2g} to {after:.2g}, {use}"
         yield Figure(text, after <= limit and not before <= limit)
     share = f16_share(pair.fixed)
-    yield Figure(f"{share:.2%} of the weights' bytes stay f16", share >= LEAST_F16_SHARE)
+    yield Figure(f"{share:.3%} of the weights' bytes stay f16", share >= LEAST_F16_SHARE)
 
 
 def check_passes(pair: Pair) -> Figures:
