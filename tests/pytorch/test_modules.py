@@ -156,6 +156,7 @@ def test_a_changed_weight_has_the_module_and_the_line_and_is_repaired(tmp_path):
     assert (finding.nodes[0], finding.module) == ("/blocks/blocks.0/fc/Gemm", "blocks.0.fc")
     assert re.fullmatch(r"test_modules.py:\d+: return torch.tanh.*", finding.source_line)
     assert str(Path(__file__).parent) not in report.to_json()
+    assert bytes(Path(__file__).parent) not in (tmp_path / "fixed.onnx").read_bytes()
     (fixed,) = sw.load(tmp_path / "fixed.onnx")(x.numpy())
     np.testing.assert_allclose(fixed, module(x).detach(), atol=1e-5)
 
@@ -285,6 +286,13 @@ def test_a_branch_that_is_not_at_fault_is_not_named():
     report = sw.diff(Net(branch_on_data), SAMPLES, converted=file)
     assert fault_of(report) == "conversion"
     assert not any(finding.cause.id.startswith("frozen") for finding in report.findings)
+
+
+def test_a_size_of_one_that_the_export_kept_is_pointed_out(monkeypatch):
+    export, frozen = torch.onnx.export, {"dynamic_shapes": None}
+    monkeypatch.setattr(torch.onnx, "export", lambda *a, **k: export(*a, **k | frozen))
+    report = sw.diff(Net(), [torch.ones(1, 4), torch.ones(3, 4)])
+    assert fault_of(report) == "exporter" and "size of 1" in report.summary[1]
 
 
 def test_an_argument_that_is_no_tensor_is_frozen_too():
