@@ -12,6 +12,7 @@ constexpr int steps_with_operands = 96;
 constexpr int steps_without_evidence = 10;
 // An op without weights matches by chance, once it is given the operand of another like it.
 constexpr int evidence_needed = 3;
+constexpr double clearly_better = 0.5;  // In the logarithm of the gaps.
 constexpr size_t most_guesses = 12;
 // Then the two models have too little in common.
 constexpr int most_failed_searches = 64;
@@ -80,6 +81,39 @@ Matcher::Outlook Matcher::look_ahead(const std::string& tensor, const SlotPointe
   return outlook;
 }
 
+// As if the one matched tensor that it was made of stood for this other one.
+Matcher::SlotPointer Matcher::remade(const Slot& slot, size_t source) {
+  std::vector<SlotPointer> operands;
+  for (const SlotPointer& operand : slot.operands) {
+    if (!operand->partner) {
+      operands.push_back(remade(*operand, source));
+      continue;
+    }
+    Candidate other = *operand->partner;
+    other.sketch = source;
+    other.match.original = sketches_[source].name;
+    operands.push_back(std::make_shared<Slot>(Slot{.value = {}, .partner = other}));
+  }
+  const size_t step = converted_.producer(slot.tensor).value_or(0);
+  const onnx::Names& outputs = converted_.steps()[step].outputs;
+  return run(step, operands)[std::ranges::find(outputs, slot.tensor) - outputs.begin()];
+}
+
+// Whether the weights are those of the guess, and only the operand is another. What follows may not
+// show that: a node that was dropped before queries and keys spoils both.
+bool Matcher::is_same_layer(const Slot& slot, const Candidate& guess) {
+  const std::vector<size_t>& operands = sketches_[guess.sketch].operands;
+  if (!slot.has_weights || slot.operands.empty() || slot.sources.size() != 1 ||
+      operands.size() != 1 || operands == slot.sources) {
+    return false;
+  }
+  const TensorForm& own = sketches_[slot.sources[0]].form;
+  const TensorForm& other = sketches_[operands[0]].form;
+  if (own.shape != other.shape || own.dtype != other.dtype) return false;
+  const SlotPointer again = remade(slot, operands[0]);
+  return again->grade > Grade::near && again->partner && again->partner->sketch == guess.sketch;
+}
+
 Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const SlotPointer& slot) {
   const auto with = [&](std::optional<Candidate> partner) {
     const auto other = std::make_shared<Slot>(*slot);
@@ -107,11 +141,16 @@ Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const 
   const std::vector<size_t> distances = sketches_.distances_from(slot->sources);
   std::ranges::stable_sort(guesses, {}, [&](const Candidate& guess) {
     return std::tuple(std::min(guess.gap, quantised_gap), guess.match.original != tensor,
-                      !is_its_twin(tensor, *slot, guess),
+                      claimed_.contains(guess.sketch), !is_its_twin(tensor, *slot, guess),
                       guess.match.original_form.shape != guess.match.converted_form.shape,
                       distances[guess.sketch]);
   });
-  guesses.resize(std::min(guesses.size(), most_guesses));
+  // The tensor's own operand stays a guess, for a node that was inserted.
+  const auto is_free = [&](const Candidate& guess) { return !claimed_.contains(guess.sketch); };
+  if (guesses.size() > most_guesses) {
+    guesses.erase(std::remove_if(guesses.begin() + most_guesses, guesses.end(), is_free),
+                  guesses.end());
+  }
   SlotPointer best = slot;
   double best_quality = unaided.quality;
   for (const Candidate& guess : guesses) {
@@ -121,13 +160,18 @@ Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const 
     if (outlook.evidence > unaided.evidence && outlook.quality > best_quality &&
         (outlook.evidence >= evidence_needed || outlook.reaches_output)) {
       best = pinned;
-      best_quality = outlook.quality;
-      if (guess.gap < quantised_gap) break;
+      best_quality = outlook.quality + clearly_better;
+      if (guess.gap < quantised_gap && !needs_other_sources(*slot, guess)) break;
     } else {
       runs_ = kept;
     }
   }
   if (best != slot) return best;
+  const auto kept = runs_;
+  const auto same = std::ranges::find_if(
+      guesses, [&](const Candidate& guess) { return is_same_layer(*slot, guess); });
+  runs_ = kept;
+  if (same != guesses.end()) return with(*same);
   // The next step may be wrong too. The same node on the same operands then has to do, if its value
   // or its name agrees.
   const Candidate& first = guesses[0];

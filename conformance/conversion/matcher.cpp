@@ -48,10 +48,13 @@ Matcher::Slot Matcher::computed(size_t step, const std::vector<SlotPointer>& ope
     slot.precision |= operand->precision;
     slot.is_computed = slot.is_computed || operand->is_computed;
     slot.has_weights = slot.has_weights || operand->has_weights;
+    slot.depth = std::max(slot.depth, operand->depth + 1);
     if (!only_converts(node)) continue;
     slot.is_moved = operand->is_moved;
     slot.is_unscaled = operand->is_unscaled && node.op_type == "Cast";
   }
+  constexpr int deepest_layer = 6;
+  if (slot.depth <= deepest_layer) slot.operands = operands;
   slot.sources.assign(sources.begin(), sources.end());
   return slot;
 }
@@ -77,6 +80,7 @@ std::vector<Matcher::SlotPointer> Matcher::run(size_t step,
   const Slot common = computed(step, operands);
   for (size_t k = 0; k < outputs.size(); ++k) {
     const auto slot = std::make_shared<Slot>(common);
+    slot->tensor = outputs[k];
     if (values[k] && values[k].shape() == converted_.split().shape_of(outputs[k])) {
       slot->value = values[k];
       match_by_value(outputs[k], *slot);
@@ -105,6 +109,19 @@ bool Matcher::is_its_twin(const std::string& tensor, const Slot& slot,
                           const Candidate& candidate) const {
   return has_its_op(tensor, candidate) &&
          std::ranges::is_permutation(sketches_[candidate.sketch].operands, slot.sources);
+}
+
+// A large branch is near its sum with a small one, too.
+bool Matcher::needs_other_sources(const Slot& slot, const Candidate& candidate) const {
+  std::set<size_t> seen(slot.sources.begin(), slot.sources.end());
+  for (std::vector<size_t> open = {candidate.sketch}; !open.empty();) {
+    const size_t position = open.back();
+    open.pop_back();
+    if (!seen.insert(position).second) continue;
+    if (!sketches_[position].step) return true;
+    std::ranges::copy(sketches_[position].operands, std::back_inserter(open));
+  }
+  return false;
 }
 
 void Matcher::match_by_value(const std::string& tensor, Slot& slot) {
@@ -139,7 +156,8 @@ void Matcher::match_by_value(const std::string& tensor, Slot& slot) {
                       : slot.precision.is_quantised && best.gap <= quantised_gap ? Grade::quantised
                       : best.gap <= near_gap                                     ? Grade::near
                                                                                  : Grade::unmatched;
-  if (grade == Grade::unmatched) return;
+  if (grade == Grade::unmatched || (grade != Grade::exact && needs_other_sources(slot, best)))
+    return;
   if (grade != Grade::exact && port == ports_.end() && next_step_is_nearer(tensor, slot, best))
     return;
   slot.grade = grade;
@@ -171,6 +189,7 @@ std::vector<Matcher::Result> Matcher::settle(size_t step) {
   for (size_t k = 0; k < slots.size(); ++k) {
     const std::string& name = own.outputs[k];
     const SlotPointer slot = settled_[name] = match_by_outlook(name, slots[k]);
+    if (slot->partner) slot->operands.clear();
     results.push_back({name, slot->value, std::nullopt});
     if (!slot->partner) continue;
     results.back().match = slot->partner->match;

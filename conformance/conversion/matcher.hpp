@@ -49,6 +49,10 @@ class Matcher {
     Grade grade = Grade::unmatched;
     std::optional<Candidate> partner = {};
     mutable Tensor forced = {};
+    // How to make it again, unless that takes many steps.
+    std::string tensor = {};
+    int depth = 1;
+    mutable std::vector<std::shared_ptr<const Slot>> operands = {};
   };
   using SlotPointer = std::shared_ptr<const Slot>;
   using Slots = std::unordered_map<std::string, SlotPointer>;
@@ -73,11 +77,14 @@ class Matcher {
   std::vector<Candidate> candidates_for(const std::string& tensor, const Slot& slot) const;
   bool has_its_op(const std::string& tensor, const Candidate& candidate) const;
   bool is_its_twin(const std::string& tensor, const Slot& slot, const Candidate& candidate) const;
+  bool needs_other_sources(const Slot& slot, const Candidate& candidate) const;
   void match_by_value(const std::string& tensor, Slot& slot);
   bool next_step_is_nearer(const std::string& tensor, const Slot& slot, const Candidate& candidate);
 
   SlotPointer resolve(const std::string& tensor, Slots& assumed, int& steps_left);
   Outlook look_ahead(const std::string& tensor, const SlotPointer& slot);
+  SlotPointer remade(const Slot& slot, size_t source);
+  bool is_same_layer(const Slot& slot, const Candidate& guess);
   SlotPointer match_by_outlook(const std::string& tensor, const SlotPointer& slot);
 
   const SteppedModel& original_;

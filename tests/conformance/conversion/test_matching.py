@@ -65,6 +65,20 @@ def test_a_fault_paints_nothing_after_it(compare, model_of, renamed, edits, weig
     assert answer.places == [[node]]
 
 
+def test_a_node_that_is_dropped_before_queries_and_keys_is_one_finding(compare, model_of, renamed):
+    def attention(x):
+        return model_of(
+            f"""(float[12, 32] x) => (float[12, 32] y) {{
+                n = Tanh(x)  q = MatMul({x}, w0)  k = MatMul({x}, w1)  v = MatMul({x}, w2)
+                t = Transpose(k)  s = MatMul(q, t)  p = Softmax(s)  c = MatMul(p, v)
+                y = MatMul(c, w3) }}""",
+            WEIGHTS,
+        )
+
+    answer = compare(attention("n"), renamed(attention("x")), X)
+    assert [sorted(nodes) for nodes in answer.places] == [["k", "q", "v"]]
+
+
 def test_two_faults_are_ranked_by_their_effects(compare, model_of, renamed):
     slight, gross = WEIGHTS["w0"] * np.float32(1.05), -WEIGHTS["w5"]
     converted = renamed(model_of(blocks(), WEIGHTS | {"w0": slight, "w5": gross}))
