@@ -103,7 +103,28 @@ std::optional<Diagnosis> as_missing_mask(const Search& s, const Bypass& bypass) 
   return std::nullopt;
 }
 
+// A tool that leaves every Relu to a quantiser's range has dropped none, but has a wrong range
+// here.
+std::optional<Diagnosis> as_wrong_range(const Search& s, const Bypass& bypass) {
+  const auto count_in = [&](const Part& part) {
+    return std::ranges::count(part.source->model().nodes(), bypass.node->op_type,
+                              &onnx::Node::op_type);
+  };
+  const std::optional<Range> bounds = bounds_of(s.original, *bypass.node);
+  if (!bounds || count_in(s.converted) > 0 || count_in(s.original) < 2) return std::nullopt;
+  const std::vector<Rounding>& all = s.pair.converted.quantisers;
+  const auto last =
+      std::find_if(all.rbegin(), all.rend(), [](const Rounding& x) { return x.scale != 0; });
+  if (last == all.rend()) return std::nullopt;
+  const Range range = range_of(*last);
+  return named("changed-operand/range",
+               {range.low < bounds->low ? "zero point" : "scale", s.converted.describe(last->node),
+                range_text(range), bypass.text(s.original)},
+               {last->node}, {bypass.node->name}, last->node);
+}
+
 Diagnosis dropped(const Search& s, const Bypass& bypass) {
+  if (std::optional<Diagnosis> range = as_wrong_range(s, bypass)) return *range;
   if (std::optional<Diagnosis> mask = as_missing_mask(s, bypass)) return *mask;
   const std::string reader = reader_of_value(s, bypass.source);
   const onnx::Names nodes = reader.empty() ? onnx::Names() : onnx::Names{reader};
@@ -113,7 +134,13 @@ Diagnosis dropped(const Search& s, const Bypass& bypass) {
     const SteppedModel& model = *s.converted.source;
     const std::optional<size_t> step =
         match.second.original == result ? model.producer(match.first) : std::nullopt;
+    const auto is_alike = [&](const std::string& name) {
+      const auto operand = s.alignment.matches().find(name);
+      return operand != s.alignment.matches().end() && operand->second.original == bypass.source;
+    };
     return step && family_of(model.node_of(*step)) == family_of(*bypass.node) &&
+           (bypass.depth > 1 ? model.node_of(*step).name != reader
+                             : std::ranges::any_of(model.steps()[*step].inputs, is_alike)) &&
            s.pair.restored.maker(match.first) == nullptr;
   };
   if (!reader.empty() && std::ranges::any_of(s.alignment.matches(), is_made_elsewhere)) {

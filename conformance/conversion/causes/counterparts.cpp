@@ -211,6 +211,11 @@ Counterparts counterparts_in(const Part& part, const Shape& shape, const Part& o
   for (const onnx::Node& node : part.nodes) add_folded(part, node, shape, all);
   if (element_count(shape) == 1) return all;
   for (const std::string& name : names) add_rearranged(name, part.constant(name), shape, all);
+  for (const auto& [name, weight] : part.folded_weights) {
+    if (weight.shape != shape) continue;
+    all.push_back(
+        {Counterpart::rearranged, name, [x = weight.constant] { return floats_of(x.read()); }});
+  }
   add_joined(part, shape, all);
   add_scaled(part, other, all);
   return all;

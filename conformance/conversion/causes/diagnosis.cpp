@@ -3,6 +3,7 @@
 #include "conformance/conversion/causes/loss.hpp"
 #include "conformance/conversion/causes/relation.hpp"
 #include "conformance/conversion/causes/search.hpp"
+#include "conformance/diff/node_roles.hpp"
 
 namespace samewise::conformance::conversion {
 namespace causes {
@@ -97,19 +98,41 @@ class RegionDiagnosis {
   Tensors actual_;
 };
 
-// A node whose fault makes it do nothing, as a zeroed bias does, is a region of its own with no
-// error. The next one then seems to have dropped it.
-MatchedRegion with_idle_nodes_before(const Alignment& alignment, MatchedRegion region) {
+bool feeds(const MatchedRegion& first, const MatchedRegion& second) {
+  return std::ranges::find_first_of(first.outputs, second.inputs) != first.outputs.end();
+}
+
+// A node next to a fault can seem inserted, and then is a region of its own: one that the fault
+// makes idle, as a zeroed bias is, or one whose operand was matched in place of its result.
+MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion region) {
   const std::vector<MatchedRegion>& all = alignment.regions();
+  const auto maker =
+      std::ranges::find_if(all, [&](const MatchedRegion& x) { return feeds(x, region); });
+  if (region.original_nodes.empty() && maker != all.end()) region = *maker;
   for (auto other = all.rbegin(); other != all.rend(); ++other) {
-    const auto is_read = [&](const std::string& name) {
-      return std::ranges::count(region.inputs, name) > 0;
-    };
-    if (!other->original_nodes.empty() || std::ranges::none_of(other->outputs, is_read)) continue;
+    if (!other->original_nodes.empty() || !feeds(*other, region)) continue;
     std::ranges::copy(other->nodes, std::back_inserter(region.nodes));
     std::ranges::copy(other->inputs, std::back_inserter(region.inputs));
   }
+  for (const MatchedRegion& other : all) {
+    const bool computes = !only_converts(alignment.converted().model().nodes()[other.principal]);
+    if (!other.original_nodes.empty() || !computes || other.inputs.size() != 1 ||
+        region.outputs != other.inputs)
+      continue;
+    std::ranges::copy(other.nodes, std::back_inserter(region.nodes));
+    region.outputs = other.outputs;
+  }
   return region;
+}
+
+Diagnosis with_neighbours_in_view(Alignment& alignment, const MatchedRegion& region) {
+  Diagnosis alone = RegionDiagnosis(alignment, region).find();
+  if (!is_among(alone.cause.id(), "dropped-node added-node unknown")) return alone;
+  const MatchedRegion wider = with_inserted_neighbours(alignment, region);
+  if (wider.nodes.size() <= region.nodes.size()) return alone;
+  const Diagnosis joint = RegionDiagnosis(alignment, wider).find();
+  const std::string_view id = joint.cause.id();
+  return id.starts_with("changed-") || id == "dropped-node" ? joint : alone;
 }
 
 // Appends the region's other nodes, and keeps each of the model's once.
@@ -126,14 +149,7 @@ void complete(onnx::Names& names, const SteppedModel& model, const NodeSet& node
 }  // namespace causes
 
 Diagnosis diagnose(Alignment& alignment, const MatchedRegion& region, uint64_t /*seed*/) {
-  Diagnosis diagnosis = causes::RegionDiagnosis(alignment, region).find();
-  if (diagnosis.cause.id() == "dropped-node") {
-    const MatchedRegion wider = causes::with_idle_nodes_before(alignment, region);
-    if (wider.nodes != region.nodes) {
-      Diagnosis other = causes::RegionDiagnosis(alignment, wider).find();
-      if (other.cause.id().starts_with("changed-")) diagnosis = std::move(other);
-    }
-  }
+  Diagnosis diagnosis = causes::with_neighbours_in_view(alignment, region);
   causes::complete(diagnosis.nodes, alignment.converted(), region.nodes);
   causes::complete(diagnosis.original_nodes, alignment.original(), region.original_nodes);
   return diagnosis;

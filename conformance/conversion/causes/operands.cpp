@@ -62,6 +62,7 @@ void try_operands_of(Search& s, size_t c, const onnx::Node& right) {
 // The original may have it in another node, or folded from several.
 void try_biases(Search& s, size_t c, size_t operand) {
   const onnx::Node& node = s.converted.nodes[c];
+  if (!s.converted_shapes.contains(node.outputs[0])) return;
   const Shape& result = s.converted_shapes.at(node.outputs[0]);
   if (result.size() < 2) return;
   const Tensor weight = s.converted.constant(node, 1);

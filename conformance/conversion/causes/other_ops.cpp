@@ -2,6 +2,7 @@
 #include <set>
 
 #include "conformance/conversion/causes/search.hpp"
+#include "conformance/diff/node_roles.hpp"
 
 namespace samewise::conformance::conversion::causes {
 namespace {
@@ -132,6 +133,7 @@ void try_original_ops(Search& s) {
     const onnx::Node& node = s.converted.nodes[c];
     if (s.converted.count_like(node) <= s.original.count_like(node)) continue;
     for (const onnx::Node& right : s.original.nodes) {
+      if (only_moves(node) != only_moves(right)) continue;
       // Gemm for MatMul differs in its attributes, and not in what it is.
       if (s.original.count_like(right) <= s.converted.count_like(right) ||
           (is_product(node) && is_product(right)))

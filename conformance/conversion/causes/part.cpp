@@ -58,7 +58,7 @@ Tensors Part::compute(const onnx::Names& tensors) const {
 Tensors Part::run() const {
   Tensors results = compute(outputs);
   for (size_t i = 0; i < forms.size(); ++i) {
-    if (results[i].shape() != forms[i].converted_form.shape) continue;
+    if (results[i].shape() != forms[i].converted_form.shape) nearby::does_not_apply();
     results[i] = forms[i].as_original(results[i]);
   }
   return results;

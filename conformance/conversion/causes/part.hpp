@@ -19,6 +19,8 @@ struct Part {
   // In an order in which they can run. Each has the name of the source's node that it stands for.
   std::vector<onnx::Node> nodes = {};
   std::map<std::string, onnx::Weight> weights = {};
+  // The file's weights that its constants are computed from, such as a table of positions.
+  std::map<std::string, onnx::Weight> folded_weights = {};
   TensorsByName inputs = {};  // An input takes the place of a node's result of its name.
   onnx::Names outputs = {};
   // How `run` brings each output into the original's form. Empty if they have that.

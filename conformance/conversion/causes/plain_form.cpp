@@ -299,7 +299,7 @@ class PlainFormBuilder {
   // The integers are picked from a quantised table, or else come from outside.
   std::string read_uncoded(const std::string& tensor, const Coding& reader) {
     for (const onnx::Node* node = region_.maker(tensor);
-         node != nullptr && type_of(node->inputs.at(0)) == type_of(tensor);
+         node != nullptr && type_of(operand_of(*node, 0)) == type_of(tensor);
          node = region_.maker(node->inputs[0])) {
       if (!region_.weights.contains(node->inputs[0])) continue;
       Coding along_rows = reader;

@@ -7,6 +7,8 @@ namespace {
 
 Part with_storage_nodes(const SteppedModel& model, NodeSet nodes) {
   const SplitModel& split = model.split();
+  const std::map<std::string, onnx::Weight>& weights = model.model().definition().weights;
+  std::map<std::string, onnx::Weight> folded;
   onnx::Names stored;
   for (const size_t index : model.constant_nodes(nodes)) {
     const onnx::Node& node = model.model().nodes()[index];
@@ -16,11 +18,17 @@ Part with_storage_nodes(const SteppedModel& model, NodeSet nodes) {
                         split.dtype_of(node.outputs[0]) == SW_F32;
     const bool follows =
         (only_moves(node) || only_converts(node)) && std::ranges::count(stored, first) > 0;
-    if (!widens && !follows && node.op_type != "DequantizeLinear") continue;
+    if (!widens && !follows && node.op_type != "DequantizeLinear") {
+      if (weights.contains(first) && is_float(weights.at(first).dtype))
+        folded[first] = weights.at(first);
+      continue;
+    }
     stored.push_back(node.outputs[0]);
     nodes.push_back(index);
   }
-  return Part::cut(model, nodes);
+  Part part = Part::cut(model, nodes);
+  part.folded_weights = std::move(folded);
+  return part;
 }
 
 Match as_real_numbers(Match match) {

@@ -101,6 +101,11 @@ Tensor quantised(const Tensor& tensor, const Rounding& given) {
 struct Suspect {
   Diagnosis diagnosis;
   double effect;
+
+  // A range that was chosen badly comes before outliers, which no choice of a range cures.
+  std::pair<bool, double> rank() const {
+    return {diagnosis.cause.entry->key != "coarse-step", effect};
+  }
 };
 
 std::optional<Suspect> suspect_activation(const Loss& loss, const Rounding& given) {
@@ -186,9 +191,8 @@ std::optional<Suspect> suspect_weight(const Loss& loss, const std::string& name,
 std::optional<Diagnosis> find_quantiser_fault(const Loss& loss) {
   std::optional<Suspect> worst;
   const auto consider = [&](std::optional<Suspect> suspect) {
-    if (suspect && loss.is_explained_by(suspect->effect) &&
-        (!worst || suspect->effect > worst->effect))
-      worst = std::move(suspect);
+    if (!suspect || !loss.is_explained_by(suspect->effect)) return;
+    if (!worst || suspect->rank() > worst->rank()) worst = std::move(suspect);
   };
   if (loss.is_explained_by(loss.by_activations)) {
     for (const Rounding& quantiser : loss.pair.converted.quantisers)

@@ -53,6 +53,10 @@ class Relations {
   int64_t count() const { return std::ssize(right_); }
   int64_t index_along(size_t axis, int64_t i) const { return i / strides_[axis] % shape_[axis]; }
 
+  Relation::Kind by_channel(Relation::Kind kind) const {
+    return storage_.scales.size() > 1 ? kind : Relation::other;
+  }
+
   double error_of(const Element& element) const {
     double sum = 0;
     for (const int64_t i : sample_) {
@@ -114,7 +118,7 @@ class Relations {
     const double factor = factors[0];
     const double shift = shifts[0];
     if (is([&](int64_t i) { return factor * right_[i]; })) {
-      return Relation{Relation::scaled,
+      return Relation{factor > 0 ? Relation::scaled : Relation::other,
                       fmt::format("is {} times the original's", three_digits(factor))};
     }
     if (!is([&](int64_t i) { return right_[i] + shift; })) return std::nullopt;
@@ -127,13 +131,13 @@ class Relations {
       const auto fit = fitted(axis);
       if (is([&](int64_t i) { return fit.first[index_along(axis, i)] * right_[i]; })) {
         return Relation{
-            Relation::scaled,
+            by_channel(Relation::scaled),
             fmt::format("is the original's times a factor in {} for each index of axis {}",
                         range_text(Range::of(fit.first)), axis)};
       }
       if (is([&](int64_t i) { return right_[i] + fit.second[index_along(axis, i)]; })) {
         return Relation{
-            Relation::shifted,
+            by_channel(Relation::shifted),
             fmt::format("is the original's shifted by another amount for each index of axis {}",
                         axis)};
       }
@@ -200,7 +204,8 @@ class Relations {
                0.01 * std::abs(given_[i]) + slack_ + storage_.step(storage_.scale_index(i)));
     };
     if (strays_ < 3 || any_stray(is_off)) return {Relation::other, ""};
-    return {Relation::scaled, fmt::format(", where it is {} times that", three_digits(factor))};
+    return {by_channel(Relation::scaled),
+            fmt::format(", where it is {} times that", three_digits(factor))};
   }
 
   Found in_some_slices() const {
@@ -252,25 +257,25 @@ class Relations {
   }
 
   Found rounded() const {
-    std::set<float> levels;
-    std::set<float> right_levels;
+    std::set<double> levels;
+    std::set<double> right_levels;
     uint32_t bits = 0;
     for (const int64_t i : sample_) {
-      levels.insert(given_[i]);
-      right_levels.insert(right_[i]);
+      const double step = storage_.step(storage_.scale_index(i));
+      levels.insert(step > 0 ? std::round(given_[i] / step) : given_[i]);
+      right_levels.insert(step > 0 ? std::round(right_[i] / step) : right_[i]);
       bits |= std::bit_cast<uint32_t>(given_[i]);
     }
-    if (storage_.bits > 0 || error_ > 0.7 * error_of([](int64_t) { return 0.0; }))
-      return std::nullopt;
+    if (error_ > 0.7 * error_of([](int64_t) { return 0.0; })) return std::nullopt;
     const int precision = 24 - std::min(std::countr_zero(bits), 23);
     if (precision <
             Format::of(is_narrow(storage_.dtype) ? storage_.dtype : sw_dtype{SW_F32}).precision &&
-        4 * strays_ > count()) {
+        storage_.bits == 0 && 4 * strays_ > count()) {
       return Relation{Relation::other,
                       fmt::format("is the original's rounded to {} bits of precision", precision)};
     }
-    if (4 * levels.size() > right_levels.size()) return std::nullopt;
-    return Relation{Relation::other,
+    if (3 * levels.size() > right_levels.size()) return std::nullopt;
+    return Relation{Relation::rounded,
                     fmt::format("is the original's rounded to about {} levels", levels.size())};
   }
 

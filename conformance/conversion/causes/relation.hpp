@@ -10,8 +10,9 @@ struct Relation {
     not_finite,
     clipped,
     few_elements,
-    scaled,   // As a whole, or by slices.
-    shifted,  // Likewise.
+    rounded,
+    scaled,   // As wrong scales of the storage would make it,
+    shifted,  // or wrong zero points.
     noisy,    // It is near the right one, with no pattern.
     unrelated,
     other

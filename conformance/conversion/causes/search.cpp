@@ -56,11 +56,11 @@ std::optional<Diagnosis> Search::run(std::span<const Stage> stages) {
 
 Search::Trial Search::trial(const Part& part, const Edit& edit, const Tensors& target) {
   if (!is_open()) return {};
+  --runs_left_;
   return if_valid([&] {
     Part edited = part;
     edit(edited);
     Tensors results = edited.run();
-    --runs_left_;
     return Trial{distance(target, results), std::move(results)};
   });
 }

@@ -21,6 +21,8 @@ void add_conversion_causes(Registry& r) {
   r.cause("coarse-step/range",
           "quantises {} with a step of {}, which is too coarse: its scale covers {}, but the "
           "values only span {}");
+  r.cause("coarse-step/weight",
+          "quantises the weight \"{}\" of {} with a step that is too coarse: it {}");
   r.cause("quantisation-noise", "loses what quantising {} has to lose, mostly in its {}");
   r.cause("narrow-rounding", "loses what rounding {} to {} has to lose, mostly in its {}");
   r.cause("narrow-rounding/order", "computes {} in another way, which only rounds otherwise");
@@ -37,6 +39,9 @@ void add_conversion_causes(Registry& r) {
   r.cause("changed-operand/extra", "gives {} the operand {}, which the original lacks");
   r.cause("changed-operand/quantisation", "has a wrong {}: {} quantises with {}, but {}");
   r.cause("changed-operand/dequantisation", "has a wrong {} at {}, so that the weight \"{}\" {}");
+  r.cause("changed-operand/range",
+          "has a wrong {} at {}: its range {} no longer stands in for the original's {}, which is "
+          "so dropped");
   r.cause("changed-weight", "changes the weight \"{}\" of {}: it {}");
   r.cause("changed-weight/folded", "changes the weight \"{}\" of {}: with {} folded in, it {}");
   r.cause("changed-weight/folding",

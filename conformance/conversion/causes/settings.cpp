@@ -17,13 +17,16 @@ using Corrections = std::vector<Correction>;
 class SettingSearch {
  public:
   explicit SettingSearch(Search& s)
-      : s_(s), own_(settings_of(s.converted)), right_(settings_of(s.original)) {}
+      : s_(s), own_(settings_of(s.converted)), right_(settings_of(s.original)) {
+    for (const Setting& setting : own_) ++surplus_[key_of(s.converted, setting)];
+    for (const Setting& setting : right_) --surplus_[key_of(s.original, setting)];
+  }
 
   // Gives nodes the settings of the original's nodes of the same op.
   void copy(bool are_vouched) {
     std::set<std::string> tried;
     Corrections in_order;
-    for (size_t c = 0; c < s_.converted.nodes.size(); ++c) {
+    for (size_t c = 0; c < s_.converted.nodes.size() && s_.is_open(); ++c) {
       const onnx::Node& node = s_.converted.nodes[c];
       const auto is_like = [&](const onnx::Node& other) {
         return family_of(other) == family_of(node);
@@ -54,6 +57,7 @@ class SettingSearch {
     for (const Setting& setting : own_) {
       if (is_vouched(setting) || (!setting.operand && !setting.is_default) != are_given_attributes)
         continue;
+      if (!s_.is_open()) return;
       if (std::holds_alternative<double>(*setting.value)) {
         fit(setting);
         continue;
@@ -87,14 +91,12 @@ class SettingSearch {
  private:
   // Whether the original has this value at least as often, in such nodes.
   bool is_vouched(const Setting& setting) const {
-    const auto count = [&](const Part& part, const std::vector<Setting>& all) {
-      return std::ranges::count_if(all, [&](const Setting& other) {
-        return other.name == setting.name &&
-               family_of(part.nodes[other.node]) == family_of(s_.converted.nodes[setting.node]) &&
-               value_text(other.value) == value_text(setting.value);
-      });
-    };
-    return setting.value && count(s_.converted, own_) <= count(s_.original, right_);
+    return setting.value && surplus_.at(key_of(s_.converted, setting)) <= 0;
+  }
+
+  static std::string key_of(const Part& part, const Setting& setting) {
+    return fmt::format("{} {} {}", family_of(part.nodes[setting.node]), setting.name,
+                       value_text(setting.value));
   }
 
   Corrections differences(size_t c, size_t o) const {
@@ -290,6 +292,7 @@ class SettingSearch {
   Search& s_;
   std::vector<Setting> own_;
   std::vector<Setting> right_;
+  std::map<std::string, int> surplus_;
 };
 
 void try_original_opset(Search& s) {

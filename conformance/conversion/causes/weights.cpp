@@ -28,15 +28,19 @@ class WeightFault {
 
   // Nothing if a quantiser only chose other integers than the nearest.
   std::optional<Diagnosis> name() const {
-    const onnx::Node& original_reader =
-        s_.original.nodes[s_.original.readers(counterpart_.weight).at(0)];
-    if (auto inner = explain_constant(s_, reader_, name_, original_reader, counterpart_.weight))
-      return inner;
+    onnx::Names original_nodes;
+    if (const std::vector<size_t> readers = s_.original.readers(counterpart_.weight);
+        !readers.empty()) {
+      const onnx::Node& right = s_.original.nodes[readers[0]];
+      if (auto inner = explain_constant(s_, reader_, name_, right, counterpart_.weight))
+        return inner;
+      original_nodes = {right.name};
+    }
     std::optional<Diagnosis> found = wrong_axis();
     if (!found) found = of_another_node();
     if (!found) found = wrong_folding();
     if (!found) found = described();
-    if (found) found->original_nodes = {original_reader.name};
+    if (found) found->original_nodes = original_nodes;
     return found;
   }
 
@@ -143,12 +147,35 @@ class WeightFault {
     return std::nullopt;
   }
 
+  // Whether the changed elements widen the range, and the step then does much of the harm.
+  bool is_spoilt_by_outliers() const {
+    const auto largest = [](const Tensor& x) {
+      return std::abs(std::ranges::max(span_of(x), {}, [](float y) { return std::abs(y); }));
+    };
+    if (largest(stored_) < 3 * largest(right_)) return false;
+    const Tensor rounded = stored_.copy();
+    storage_.for_strays(stored_, right_, 0, [&](int64_t i, size_t) {
+      rounded.elements<float>()[i] = span_of(right_)[i];
+      return true;
+    });
+    Part part = s_.converted;
+    replace_weight(part, name_, rounded);
+    return distance(s_.pair.ideal, part.run()) >= s_.pair.apart / 8;
+  }
+
   std::optional<Diagnosis> described() const {
     const Relation relation = relation_of(right_, stored_, storage_);
     if (storage_.bits > 0) {
       if (relation.kind == Relation::noisy && s_.pair.apart <= s_.pair.noise) return std::nullopt;
       if (relation.kind == Relation::clipped)
         return diagnosis("clipped-range/weight", {storage_.name, place_, relation.text});
+      if (relation.kind == Relation::rounded)
+        return diagnosis("coarse-step/weight", {storage_.name, place_, relation.text});
+      if (relation.kind == Relation::few_elements && is_spoilt_by_outliers()) {
+        return diagnosis(
+            "coarse-step/weight",
+            {storage_.name, place_, relation.text + ", and those outliers set the scale"});
+      }
       if (relation.kind == Relation::scaled || relation.kind == Relation::shifted) {
         return diagnosis("changed-operand/dequantisation",
                          {relation.kind == Relation::scaled ? "scale" : "zero point",
