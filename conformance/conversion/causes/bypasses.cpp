@@ -103,6 +103,24 @@ std::optional<Diagnosis> as_missing_mask(const Search& s, const Bypass& bypass) 
   return std::nullopt;
 }
 
+// The node that quantises what the original has in this tensor. Empty if there is none.
+std::string quantiser_of(const Search& s, const std::string& original_tensor) {
+  const SteppedModel& model = *s.converted.source;
+  for (const auto& [input, origin] : s.converted.origins) {
+    std::optional<size_t> step = origin == original_tensor ? model.producer(input) : std::nullopt;
+    if (step && model.node_of(*step).op_type == "DequantizeLinear")
+      step = model.producer(model.node_of(*step).inputs[0]);
+    if (step && model.node_of(*step).op_type.starts_with('Q')) return model.node_of(*step).name;
+  }
+  const Numbers wanted = numbers_of(s.original.value(original_tensor));
+  for (const Rounding& quantiser : s.pair.converted.quantisers) {
+    const Numbers values = numbers_of(s.pair.restored.value(quantiser.tensor));
+    if (quantiser.scale != 0 && Gap::between(wanted, values).typical <= 1e-4 + s.pair.noise)
+      return quantiser.node;
+  }
+  return "";
+}
+
 // A tool that leaves every Relu to a quantiser's range has dropped none, but has a wrong range
 // here.
 std::optional<Diagnosis> as_wrong_range(const Search& s, const Bypass& bypass) {
@@ -110,17 +128,14 @@ std::optional<Diagnosis> as_wrong_range(const Search& s, const Bypass& bypass) {
     return std::ranges::count(part.source->model().nodes(), bypass.node->op_type,
                               &onnx::Node::op_type);
   };
-  const std::optional<Range> bounds = bounds_of(s.original, *bypass.node);
-  if (!bounds || count_in(s.converted) > 0 || count_in(s.original) < 2) return std::nullopt;
-  const std::vector<Rounding>& all = s.pair.converted.quantisers;
-  const auto last =
-      std::find_if(all.rbegin(), all.rend(), [](const Rounding& x) { return x.scale != 0; });
-  if (last == all.rend()) return std::nullopt;
-  const Range range = range_of(*last);
+  if (!bounds_of(s.original, *bypass.node) || count_in(s.converted) > 0 || count_in(s.original) < 2)
+    return std::nullopt;
+  const std::string quantiser = quantiser_of(s, bypass.source);
+  if (quantiser.empty()) return std::nullopt;
   return named("changed-operand/range",
-               {range.low < bounds->low ? "zero point" : "scale", s.converted.describe(last->node),
-                range_text(range), bypass.text(s.original)},
-               {last->node}, {bypass.node->name}, last->node);
+               {bypass.node->op_type == "Relu" ? "zero point" : "scale or zero point",
+                s.converted.describe(quantiser), bypass.text(s.original)},
+               {quantiser}, {bypass.node->name}, quantiser);
 }
 
 Diagnosis dropped(const Search& s, const Bypass& bypass) {

@@ -1,9 +1,9 @@
 #include "conformance/conversion/causes/diagnosis.hpp"
 
 #include "conformance/conversion/causes/loss.hpp"
+#include "conformance/conversion/causes/neighbours.hpp"
 #include "conformance/conversion/causes/relation.hpp"
 #include "conformance/conversion/causes/search.hpp"
-#include "conformance/diff/node_roles.hpp"
 
 namespace samewise::conformance::conversion {
 namespace causes {
@@ -98,41 +98,18 @@ class RegionDiagnosis {
   Tensors actual_;
 };
 
-bool feeds(const MatchedRegion& first, const MatchedRegion& second) {
-  return std::ranges::find_first_of(first.outputs, second.inputs) != first.outputs.end();
-}
-
-// A node next to a fault can seem inserted, and then is a region of its own: one that the fault
-// makes idle, as a zeroed bias is, or one whose operand was matched in place of its result.
-MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion region) {
-  const std::vector<MatchedRegion>& all = alignment.regions();
-  const auto maker =
-      std::ranges::find_if(all, [&](const MatchedRegion& x) { return feeds(x, region); });
-  if (region.original_nodes.empty() && maker != all.end()) region = *maker;
-  for (auto other = all.rbegin(); other != all.rend(); ++other) {
-    if (!other->original_nodes.empty() || !feeds(*other, region)) continue;
-    std::ranges::copy(other->nodes, std::back_inserter(region.nodes));
-    std::ranges::copy(other->inputs, std::back_inserter(region.inputs));
-  }
-  for (const MatchedRegion& other : all) {
-    const bool computes = !only_converts(alignment.converted().model().nodes()[other.principal]);
-    if (!other.original_nodes.empty() || !computes || other.inputs.size() != 1 ||
-        region.outputs != other.inputs)
-      continue;
-    std::ranges::copy(other.nodes, std::back_inserter(region.nodes));
-    region.outputs = other.outputs;
-  }
-  return region;
-}
-
 Diagnosis with_neighbours_in_view(Alignment& alignment, const MatchedRegion& region) {
   Diagnosis alone = RegionDiagnosis(alignment, region).find();
-  if (!is_among(alone.cause.id(), "dropped-node added-node unknown")) return alone;
-  const MatchedRegion wider = with_inserted_neighbours(alignment, region);
+  const bool is_rewired = alone.cause.entry->key == "changed-operand/tensor";
+  if (!is_rewired && !is_among(alone.cause.id(), "dropped-node added-node unknown")) return alone;
+  const MatchedRegion wider = is_rewired ? with_makers_of_foreign_inputs(alignment, region)
+                                         : with_inserted_neighbours(alignment, region);
   if (wider.nodes.size() <= region.nodes.size()) return alone;
   const Diagnosis joint = RegionDiagnosis(alignment, wider).find();
   const std::string_view id = joint.cause.id();
-  return id.starts_with("changed-") || id == "dropped-node" ? joint : alone;
+  const bool is_better = is_rewired ? joint.cause.key.starts_with(exchanged_weights_key)
+                                    : id.starts_with("changed-") || id == "dropped-node";
+  return is_better ? joint : alone;
 }
 
 // Appends the region's other nodes, and keeps each of the model's once.

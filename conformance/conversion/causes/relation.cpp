@@ -61,7 +61,7 @@ class Relations {
     double sum = 0;
     for (const int64_t i : sample_) {
       const double error = given_[i] - element(i);
-      if (std::isfinite(error)) sum += error * error;
+      if (std::isfinite(given_[i]) && std::isfinite(right_[i])) sum += error * error;
     }
     return std::sqrt(sum / static_cast<double>(sample_.size()));
   }

@@ -72,7 +72,8 @@ void try_swapped_operands(Search& s);
 void try_optional_operands(Search& s);
 void try_foreign_tensors(Search& s);
 void try_own_tensors(Search& s);
-// weights.cpp
+// weights.cpp. The key of a weight that is another node's starts so.
+inline constexpr std::string_view exchanged_weights_key = "weights";
 void try_unpaired_weights(Search& s);
 void try_remaining_weights(Search& s);
 // bypasses.cpp

@@ -40,8 +40,7 @@ void add_conversion_causes(Registry& r) {
   r.cause("changed-operand/quantisation", "has a wrong {}: {} quantises with {}, but {}");
   r.cause("changed-operand/dequantisation", "has a wrong {} at {}, so that the weight \"{}\" {}");
   r.cause("changed-operand/range",
-          "has a wrong {} at {}: its range {} no longer stands in for the original's {}, which is "
-          "so dropped");
+          "has a wrong {} at {}, whose range so drops the original's {}, for which it stands");
   r.cause("changed-weight", "changes the weight \"{}\" of {}: it {}");
   r.cause("changed-weight/folded", "changes the weight \"{}\" of {}: with {} folded in, it {}");
   r.cause("changed-weight/folding",

@@ -103,8 +103,9 @@ class WeightFault {
                            fmt::format("holds the original's \"{}\" in place of \"{}\"", other,
                                        counterpart_.weight)});
       // Two that are swapped are one fault.
-      found.cause.key = fmt::format("weights {} {}", std::min(other, counterpart_.weight),
-                                    std::max(other, counterpart_.weight));
+      found.cause.key =
+          fmt::format("{} {} {}", exchanged_weights_key, std::min(other, counterpart_.weight),
+                      std::max(other, counterpart_.weight));
       return found;
     }
     return std::nullopt;
@@ -164,6 +165,16 @@ class WeightFault {
   }
 
   std::optional<Diagnosis> described() const {
+    const auto [low, high] = std::ranges::minmax(span_of(right_));
+    const double largest = -low > high ? low : high;
+    if (is_narrow(storage_.dtype) && std::abs(largest) > highest(storage_.dtype) &&
+        storage_.scales.empty() && !is_all_finite({stored_})) {
+      return diagnosis("overflow/constant",
+                       {dtype_name(storage_.dtype),
+                        fmt::format("the weight \"{}\" of {}", storage_.name, place_),
+                        "its elements should reach " + three_digits(largest),
+                        fmt::format("{:.5g}", highest(storage_.dtype))});
+    }
     const Relation relation = relation_of(right_, stored_, storage_);
     if (storage_.bits > 0) {
       if (relation.kind == Relation::noisy && s_.pair.apart <= s_.pair.noise) return std::nullopt;

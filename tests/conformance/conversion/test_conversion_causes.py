@@ -144,12 +144,14 @@ NBITS = "y = ms.MatMulNBits<K = 32, N = 32, bits = 4, block_size = 32>(x, q, s)"
 RMS = "p = Mul(x, x); m = ReduceMean(p, last); e = Add(m, eps); r = Sqrt(e); y = Div(x, r)"
 RMS16 = f"h = Cast<to = 10>(x); {RMS.replace('(x, x)', '(h, h)').replace('y = Div(x', 'o = Div(h')}"
 RMS16 += "; y = Cast<to = 1>(o)"
+SIBLINGS = "m = MatMul(x, w); n = MatMul(x, v); a = Add(m, b); t = Tanh(n); y = Mul(a, t)"
 SCALE = "y = Mul(x, k)"
 SCALE16 = "h = Cast<to = 10>(x); m = Mul(h, k); y = Cast<to = 1>(m)"
-MVN = "y = MeanVarianceNormalization(x)"
-MVN16 = SCALE16.replace("Mul(h, k)", "MeanVarianceNormalization(h)")
+LOG_SUM = "y = ReduceLogSum(x)"
+LOG_SUM16 = SCALE16.replace("Mul(h, k)", "ReduceLogSum(h)")
 EPS16 = {"eps": np.float16(1e-5)}
 HALF_PRODUCT = "h = Cast<to = 10>(x); m = MatMul(h, w); y = Cast<to = 1>(m)"
+LARGE = normal(32, 512, scale=0.2)
 OUTLIER = with_element(W, (3, 5), 40)
 
 # fmt: off
@@ -158,10 +160,12 @@ FAULTS = {
     "underflow": Fault(RMS, RMS16, "underflow", "m", "f16", {"eps": np.float16(0)}, x=X / 8000, shared={"eps": 0.0}),
     "clamped tiny constant": Fault(SCALE, SCALE16, "underflow", "m", "the original has 1e-09", {"k": np.float16(1e-7)}, x=1e4 * X, shared={"k": 1e-9}),
     "clamped large constant": Fault(SCALE, SCALE16, "overflow", "m", "it is 10000", {"k": np.float16(1e4)}, x=X / 1e3, shared={"k": 1e6}),
-    "overflow inside": Fault(MVN, MVN16, "overflow", "m", "inside", x=300 * IMAGE),
-    "added outlier": Fault(PRODUCT, WEIGHT_ONLY, "coarse-step", "y", "set the scale", int8(OUTLIER)),
+    "overflow inside": Fault(LOG_SUM, LOG_SUM16, "overflow", "m", "inside", x=1000 * np.abs(X)),
+    "added outlier": Fault(PRODUCT, WEIGHT_ONLY, "coarse-step", "y", "set the scale", int8(with_element(LARGE, (3, 5), 40)), shared={"w": LARGE}),
     "few integers": Fault(PRODUCT, WEIGHT_ONLY, "coarse-step", "y", "levels", int8(W) | {"q": int8(W)["q"] // 16 * 16 + 8}),
     "zero point for Relu": Fault(RELU.replace("(x", "(p").replace("m =", "p = Relu(x); m ="), "a = QuantizeLinear(x, ysx, yzx); p = DequantizeLinear(a, ysx, yzx);" + QDQ.replace("(x", "(p"), "changed-operand", "c", "zero point", int8(W) | grid(-1, 3) | grid(0, 4, "x")),
+    "siblings' weights": Fault(SIBLINGS, SIBLINGS, "changed-weight", "m", "in place of", {"w": V, "v": W}),
+    "layout": Fault("y = Relu(x)", "t = Transpose<perm = [0, 2, 3, 1]>(x); y = Elu(t)", "changed-op", "y", "computes Elu", x=IMAGE),
     "divisor of one": Fault(ATTENTION, ATTENTION, "changed-operand", "d", "is 1,", {"root8": 1.0}, x=X[None]),
     "rounding": Fault(PRODUCT, HALF_PRODUCT, "narrow-rounding", "m", "f16", {"w": W.astype(np.float16)}),
     "weight in f16": Fault(PRODUCT, HALF_PRODUCT, "changed-weight", "m", "1.02 times", {"w": (1.02 * W).astype(np.float16)}),

@@ -1,0 +1,17 @@
+// The matching can cut one fault into several regions. These join them again.
+#pragma once
+
+#include "conformance/conversion/alignment.hpp"
+
+namespace samewise::conformance::conversion::causes {
+
+// A node next to a fault can seem inserted, and is then a region of its own: one that the fault
+// makes idle, as a zeroed bias is, or one whose operand was matched in place of its result.
+MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion region);
+
+// A product with the weight of its sibling gives the sibling's result, so that its reader seems to
+// have the wrong operand. This adds, on both sides, what makes the inputs that the other lacks.
+MatchedRegion with_makers_of_foreign_inputs(const Alignment& alignment,
+                                            const MatchedRegion& region);
+
+}  // namespace samewise::conformance::conversion::causes
