@@ -172,13 +172,15 @@ void add_scaled(const Part& part, const Part& other, Counterparts& all) {
   constexpr size_t most_factors = 6;
   std::set<double> factors;
   for (const Part* side : {&part, &other}) {
+    double product = 1;
     for (const onnx::Node& node : side->nodes) {
       for (size_t i = 0; i < 2 && is_among(node.op_type, "Mul Div"); ++i) {
         const Tensor x = side->constant(node, i);
-        if (!x || x.count() != 1 || factors.size() == most_factors) continue;
+        if (!x || x.count() != 1 || factors.size() >= most_factors) continue;
         const double number = numbers_of(x)[0];
-        if (std::isnormal(number) && number != 1)
-          factors.insert((node.op_type == "Mul") == (side == &part) ? number : 1 / number);
+        if (!std::isnormal(number) || number == 1) continue;
+        const double factor = (node.op_type == "Mul") == (side == &part) ? number : 1 / number;
+        factors.insert({factor, product *= factor});
       }
     }
   }

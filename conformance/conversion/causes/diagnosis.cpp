@@ -102,7 +102,7 @@ Diagnosis with_neighbours_in_view(Alignment& alignment, const MatchedRegion& reg
   Diagnosis alone = RegionDiagnosis(alignment, region).find();
   const bool is_rewired = alone.cause.entry->key == "changed-operand/tensor";
   if (!is_rewired && !is_among(alone.cause.id(), "dropped-node added-node unknown")) return alone;
-  const MatchedRegion wider = is_rewired ? with_makers_of_foreign_inputs(alignment, region)
+  const MatchedRegion wider = is_rewired ? with_makers_of_inputs(alignment, region)
                                          : with_inserted_neighbours(alignment, region);
   if (wider.nodes.size() <= region.nodes.size()) return alone;
   const Diagnosis joint = RegionDiagnosis(alignment, wider).find();

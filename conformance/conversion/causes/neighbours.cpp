@@ -39,25 +39,33 @@ MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion
   return region;
 }
 
-MatchedRegion with_makers_of_foreign_inputs(const Alignment& alignment,
-                                            const MatchedRegion& region) {
+MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedRegion& region) {
   const auto origin = [&](const std::string& name) {
     return alignment.matches().at(name).original;
   };
   MatchedRegion wider = region;
+  bool has_foreign_input = false;
+  NodeSet original_order;
   for (const MatchedRegion& maker : alignment.regions()) {
     const std::string& result = maker.outputs[0];
     const bool is_read = std::ranges::count(region.inputs, origin(result), origin) > 0;
     const bool is_wanted = std::ranges::count(region.original_inputs, origin(result)) > 0;
     // A result that has its rightful reader too was made rightly.
-    if (feeds(maker, region) && !is_wanted && alignment.converted().readers(result).size() == 1) {
+    const bool is_suspect =
+        feeds(maker, region) && alignment.converted().readers(result).size() == 1;
+    if (is_suspect) {
       unite(wider.nodes, maker.nodes);
       unite(wider.inputs, maker.inputs);
-    } else if (is_wanted && !is_read) {
+      has_foreign_input = has_foreign_input || !is_wanted;
+      if (!maker.original_nodes.empty()) original_order.push_back(maker.original_nodes.back());
+    }
+    if (is_wanted && (is_suspect || !is_read)) {
       unite(wider.original_nodes, maker.original_nodes);
       unite(wider.original_inputs, maker.original_inputs);
     }
   }
+  // Swapped weights and swapped readers make the same graph, but for the order of its nodes.
+  if (!has_foreign_input && std::ranges::is_sorted(original_order)) return region;
   return wider;
 }
 

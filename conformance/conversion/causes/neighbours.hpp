@@ -10,8 +10,7 @@ namespace samewise::conformance::conversion::causes {
 MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion region);
 
 // A product with the weight of its sibling gives the sibling's result, so that its reader seems to
-// have the wrong operand. This adds, on both sides, what makes the inputs that the other lacks.
-MatchedRegion with_makers_of_foreign_inputs(const Alignment& alignment,
-                                            const MatchedRegion& region);
+// have the wrong operand. This adds, on both sides, what makes the region's inputs.
+MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedRegion& region);
 
 }  // namespace samewise::conformance::conversion::causes

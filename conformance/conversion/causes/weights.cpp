@@ -338,14 +338,17 @@ void try_remaining_weights(Search& s) {
       try_counterparts(s, name, Counterpart::folded);
       for (const std::string& other : seen) {
         if (s.converted_shapes.at(other) != s.converted_shapes.at(name) || other == name) continue;
-        s.offer(s.undo([&](Part& part) { std::swap(part.weights[name], part.weights[other]); }),
-                [&] {
-                  const std::map<std::string, Storage>& storage = s.pair.converted.storage;
-                  return named("changed-weight",
-                               {storage.at(name).name, s.converted.describe(node.name),
-                                "is swapped with \"" + storage.at(other).name + "\""},
-                               {node.name, s.converted.nodes[s.converted.readers(other)[0]].name});
-                });
+        s.offer(
+            s.undo([&](Part& part) { std::swap(part.weights[name], part.weights[other]); }), [&] {
+              const std::map<std::string, Storage>& storage = s.pair.converted.storage;
+              Diagnosis found =
+                  named("changed-weight",
+                        {storage.at(name).name, s.converted.describe(node.name),
+                         "is swapped with \"" + storage.at(other).name + "\""},
+                        {node.name, s.converted.nodes[s.converted.readers(other)[0]].name});
+              found.cause.key = fmt::format("{} {}", exchanged_weights_key, storage.at(name).name);
+              return found;
+            });
       }
       seen.push_back(name);
     }

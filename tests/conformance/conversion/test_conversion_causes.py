@@ -149,6 +149,8 @@ SCALE = "y = Mul(x, k)"
 SCALE16 = "h = Cast<to = 10>(x); m = Mul(h, k); y = Cast<to = 1>(m)"
 LOG_SUM = "y = ReduceLogSum(x)"
 LOG_SUM16 = SCALE16.replace("Mul(h, k)", "ReduceLogSum(h)")
+LOG = "a = Abs(x); e = Add(a, eps); y = Log(e)"
+LOG16 = "h = Cast<to = 10>(x); a = Abs(h); e = Add(a, eps); l = Log(e); y = Cast<to = 1>(l)"
 EPS16 = {"eps": np.float16(1e-5)}
 HALF_PRODUCT = "h = Cast<to = 10>(x); m = MatMul(h, w); y = Cast<to = 1>(m)"
 LARGE = normal(32, 512, scale=0.2)
@@ -164,8 +166,10 @@ FAULTS = {
     "added outlier": Fault(PRODUCT, WEIGHT_ONLY, "coarse-step", "y", "set the scale", int8(with_element(LARGE, (3, 5), 40)), shared={"w": LARGE}),
     "few integers": Fault(PRODUCT, WEIGHT_ONLY, "coarse-step", "y", "levels", int8(W) | {"q": int8(W)["q"] // 16 * 16 + 8}),
     "zero point for Relu": Fault(RELU.replace("(x", "(p").replace("m =", "p = Relu(x); m ="), "a = QuantizeLinear(x, ysx, yzx); p = DequantizeLinear(a, ysx, yzx);" + QDQ.replace("(x", "(p"), "changed-operand", "c", "zero point", int8(W) | grid(-1, 3) | grid(0, 4, "x")),
-    "siblings' weights": Fault(SIBLINGS, SIBLINGS, "changed-weight", "m", "in place of", {"w": V, "v": W}),
+    "siblings' weights": Fault(SIBLINGS, SIBLINGS, "changed-weight", "n", "swapped", {"w": V, "v": W}),
     "layout": Fault("y = Relu(x)", "t = Transpose<perm = [0, 2, 3, 1]>(x); y = Elu(t)", "changed-op", "y", "computes Elu", x=IMAGE),
+    "clamped epsilon": Fault(LOG, LOG16, "underflow", "e", "has 1e-12", {"eps": np.float16(1e-7)}, x=with_element(X, 0, 0), shared={"eps": 1e-12}),
+    "swapped readers": Fault(SIBLINGS, SIBLINGS.replace("Add(m", "Add(n").replace("Tanh(n", "Tanh(m"), "changed-operand", "a", "wrong operand"),
     "divisor of one": Fault(ATTENTION, ATTENTION, "changed-operand", "d", "is 1,", {"root8": 1.0}, x=X[None]),
     "rounding": Fault(PRODUCT, HALF_PRODUCT, "narrow-rounding", "m", "f16", {"w": W.astype(np.float16)}),
     "weight in f16": Fault(PRODUCT, HALF_PRODUCT, "changed-weight", "m", "1.02 times", {"w": (1.02 * W).astype(np.float16)}),
