@@ -14,12 +14,12 @@ constexpr double plain_rounding = 1e-5;
 
 class RegionDiagnosis {
  public:
-  RegionDiagnosis(Alignment& alignment, const MatchedRegion& region)
+  RegionDiagnosis(Alignment& alignment, const MatchedRegion& region, Tensors actual)
       : alignment_(alignment),
         region_(region),
         principal_(alignment.converted().model().nodes()[region.principal]),
         expected_(alignment.expected(region)),
-        actual_(alignment.actual(region)) {}
+        actual_(std::move(actual)) {}
 
   Diagnosis find() const {
     if (std::optional<Diagnosis> found = if_valid([&] { return confirmed(); })) return *found;
@@ -98,18 +98,44 @@ class RegionDiagnosis {
   Tensors actual_;
 };
 
+// Nothing unless the wider region has more nodes, and a cause that is neither honest nor unknown.
+std::optional<Diagnosis> fault_of_wider(Alignment& alignment, const MatchedRegion& region,
+                                        MatchedRegion wider) {
+  if (wider.nodes.size() <= region.nodes.size()) return std::nullopt;
+  return if_valid([&]() -> std::optional<Diagnosis> {
+    // The alignment has only run its regions one at a time.
+    Part part = converted_part(alignment, wider);
+    for (size_t i = 0; i < part.forms.size(); ++i)
+      part.forms[i] = alignment.matches().at(part.outputs[i]);
+    Tensors actual = part.run();
+    wider.gap = Gap::between(alignment.expected(wider), actual);
+    Diagnosis found = RegionDiagnosis(alignment, wider, std::move(actual)).find();
+    return found.is_honest_loss || found.cause.id() == "unknown" ? std::nullopt
+                                                                 : std::optional(std::move(found));
+  });
+}
+
 Diagnosis with_neighbours_in_view(Alignment& alignment, const MatchedRegion& region) {
-  Diagnosis alone = RegionDiagnosis(alignment, region).find();
-  const bool is_rewired = alone.cause.entry->key == "changed-operand/tensor";
-  if (!is_rewired && !is_among(alone.cause.id(), "dropped-node added-node unknown")) return alone;
-  const MatchedRegion wider = is_rewired ? with_makers_of_inputs(alignment, region)
-                                         : with_inserted_neighbours(alignment, region);
-  if (wider.nodes.size() <= region.nodes.size()) return alone;
-  const Diagnosis joint = RegionDiagnosis(alignment, wider).find();
-  const std::string_view id = joint.cause.id();
-  const bool is_better = is_rewired ? joint.cause.key.starts_with(exchanged_weights_key)
-                                    : id.starts_with("changed-") || id == "dropped-node";
-  return is_better ? joint : alone;
+  Diagnosis alone = RegionDiagnosis(alignment, region, alignment.actual(region)).find();
+  const std::string_view id = alone.cause.id();
+  if (is_among(id, "dropped-node added-node unknown")) {
+    const auto joint =
+        fault_of_wider(alignment, region, with_inserted_neighbours(alignment, region));
+    if (joint && (joint->cause.id().starts_with("changed-") || joint->cause.id() == "dropped-node"))
+      return *joint;
+  }
+  if (id == "unknown" || alone.cause.entry->key == "changed-operand/tensor") {
+    const auto joint = fault_of_wider(
+        alignment, region, with_makers_of_inputs(alignment, region, id == "unknown" ? 3 : 1));
+    if (joint && joint->cause.key.starts_with(exchanged_weights_key)) return *joint;
+  }
+  if (alone.is_honest_loss && region.only_rounds()) {
+    const auto joint = fault_of_wider(alignment, region, with_readers(alignment, region));
+    const onnx::Names own = alignment.converted().split().names(region.nodes);
+    if (joint && !joint->nodes.empty() && std::ranges::count(own, joint->nodes[0]) > 0)
+      return *joint;
+  }
+  return alone;
 }
 
 // Appends the region's other nodes, and keeps each of the model's once.

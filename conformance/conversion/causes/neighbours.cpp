@@ -1,5 +1,6 @@
 #include "conformance/conversion/causes/neighbours.hpp"
 
+#include "conformance/conversion/causes/part.hpp"
 #include "conformance/diff/node_roles.hpp"
 
 namespace samewise::conformance::conversion::causes {
@@ -39,7 +40,8 @@ MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion
   return region;
 }
 
-MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedRegion& region) {
+MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedRegion& region,
+                                    int depth) {
   const auto origin = [&](const std::string& name) {
     return alignment.matches().at(name).original;
   };
@@ -64,9 +66,30 @@ MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedReg
       unite(wider.original_inputs, maker.original_inputs);
     }
   }
+  if (depth > 1) {
+    MatchedRegion widest = with_makers_of_inputs(alignment, wider, depth - 1);
+    if (widest.nodes != wider.nodes) return widest;
+  }
   // Swapped weights and swapped readers make the same graph, but for the order of its nodes.
   if (!has_foreign_input && std::ranges::is_sorted(original_order)) return region;
   return wider;
+}
+
+MatchedRegion with_readers(const Alignment& alignment, MatchedRegion region) {
+  const std::vector<onnx::Node>& nodes = alignment.converted().model().nodes();
+  const auto is_cheap = [&](const MatchedRegion& x) {
+    return !x.is_quantised &&
+           std::ranges::none_of(x.nodes, [&](size_t i) { return is_product(nodes[i]); });
+  };
+  int readers_left = is_cheap(region) ? 2 : 0;
+  for (const MatchedRegion& next : alignment.regions()) {
+    if (readers_left == 0 || !feeds(region, next) || !is_cheap(next)) continue;
+    --readers_left;
+    unite(region.nodes, next.nodes);
+    unite(region.original_nodes, next.original_nodes);
+    region.outputs = next.outputs;
+  }
+  return region;
 }
 
 }  // namespace samewise::conformance::conversion::causes
