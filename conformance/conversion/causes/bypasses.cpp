@@ -1,5 +1,6 @@
 // Nodes that only one of the two models has.
 #include "conformance/conversion/causes/search.hpp"
+#include "conformance/conversion/causes/written_out.hpp"
 
 namespace samewise::conformance::conversion::causes {
 namespace {
@@ -60,9 +61,8 @@ std::vector<Bypass> surplus_bypasses(const Part& part, const Shapes& shapes, con
   return all;
 }
 
-// The converted node that reads what the original has in this tensor. Empty if none is found.
-std::string reader_of_value(const Search& s, const std::string& original_tensor) {
-  const Tensor wanted = s.original.value(original_tensor);
+// The converted node that reads this value of the original. Empty if none is found.
+std::string reader_of_value(const Search& s, const Tensor& wanted) {
   onnx::Names names;
   for (const auto& [name, shape] : s.converted_shapes) {
     if (!s.converted.weights.contains(name) && element_count(shape) == wanted.count())
@@ -141,7 +141,7 @@ std::optional<Diagnosis> as_wrong_range(const Search& s, const Bypass& bypass) {
 Diagnosis dropped(const Search& s, const Bypass& bypass) {
   if (std::optional<Diagnosis> range = as_wrong_range(s, bypass)) return *range;
   if (std::optional<Diagnosis> mask = as_missing_mask(s, bypass)) return *mask;
-  const std::string reader = reader_of_value(s, bypass.source);
+  const std::string reader = reader_of_value(s, s.original.value(bypass.source));
   const onnx::Names nodes = reader.empty() ? onnx::Names() : onnx::Names{reader};
   const std::string& result = bypass.node->outputs[0];
   // The converted model may still have the node, for other readers.
@@ -166,6 +166,23 @@ Diagnosis dropped(const Search& s, const Bypass& bypass) {
                bypass.node->name);
 }
 
+// The converted model may have written out what is one node in the original.
+void try_dropped_steps(Search& s, size_t index) {
+  const onnx::Node& whole = s.original.nodes[index];
+  if (s.converted.count_like(whole) >= s.original.count_like(whole)) return;
+  const std::optional<Part> steps = written_out(s.original, index);
+  if (!steps) return;
+  for (const onnx::Node& step : steps->nodes) {
+    if (step.name != whole.name || steps->count_like(step) <= s.converted.count_like(step))
+      continue;
+    const Bypass bypass{&step, step.inputs[0], 1};
+    s.offer(s.redo([&](Part& part) { bypass(part = *steps); }), [&] {
+      return named("dropped-node/step", {step.op_type, s.original.describe(whole.name)},
+                   {reader_of_value(s, steps->value(bypass.source))}, {whole.name}, whole.name);
+    });
+  }
+}
+
 }  // namespace
 
 void try_added_nodes(Search& s) {
@@ -187,6 +204,7 @@ void try_dropped_nodes(Search& s) {
   for (const Bypass& bypass : surplus_bypasses(s.original, s.original_shapes, s.converted)) {
     s.offer(s.redo(bypass), [&] { return dropped(s, bypass); });
   }
+  for (size_t i = 0; i < s.original.nodes.size() && s.is_open(); ++i) try_dropped_steps(s, i);
 }
 
 }  // namespace samewise::conformance::conversion::causes

@@ -125,8 +125,8 @@ Diagnosis with_neighbours_in_view(Alignment& alignment, const MatchedRegion& reg
       return *joint;
   }
   if (id == "unknown" || alone.cause.entry->key == "changed-operand/tensor") {
-    const auto joint = fault_of_wider(
-        alignment, region, with_makers_of_inputs(alignment, region, id == "unknown" ? 3 : 1));
+    const auto joint =
+        fault_of_wider(alignment, region, with_makers_of_inputs(alignment, region, 3));
     if (joint && joint->cause.key.starts_with(exchanged_weights_key)) return *joint;
   }
   if (alone.is_honest_loss && region.only_rounds()) {

@@ -80,24 +80,42 @@ std::vector<Formula> formulas_in(const Part& part) {
   return all;
 }
 
-// The name of a written-out activation, as its values on a ramp show it.
-std::string formula_text(const Part& part, const Formula& formula) {
-  if (formula.nodes.size() == 1) return part.nodes[formula.last].op_type;
+// An activation, or one of the steps that end its written-out form: with f = x * (1 + erf) / 2,
+// those are erf, 1 + erf, its half, and twice f.
+struct Recognition {
+  std::string activation;
+  size_t step;
+};
+
+// By the formula's values on a ramp.
+std::optional<Recognition> recognised(const Part& part, const Formula& formula) {
   Part probe = part;
   Numbers ramp;
-  for (int i = -40; i <= 40; ++i) ramp.push_back(i / 8.0);
+  for (int i = -40; i < 40; ++i) ramp.push_back((i + 0.5) / 8);
   probe.inputs[formula.source] = tensor_of(SW_F32, {std::ssize(ramp)}, ramp);
   const std::string& result = part.nodes[formula.last].outputs[0];
+  const Numbers own = if_valid([&] { return numbers_of(probe.value(result)); });
   for (const Activation& activation : known_activations()) {
     Part other = probe;
     formula.replaced_by(activation)(other);
-    if (if_valid([&] {
-          return Gap::between(numbers_of(probe.value(result)), numbers_of(other.value(result)))
-                     .largest < 3e-5;
-        }))
-      return activation.name;
+    const Numbers known = if_valid([&] { return numbers_of(other.value(result)); });
+    for (size_t step = 0; step < 5 && !known.empty(); ++step) {
+      Numbers values;
+      for (size_t i = 0; i < ramp.size(); ++i) {
+        const double gate = known[i] / ramp[i];
+        values.push_back(std::array{known[i], 2 * gate - 1, 2 * gate, gate, 2 * known[i]}[step]);
+      }
+      if (Gap::between(values, own).largest < 3e-5) return Recognition{activation.name, step};
+    }
   }
-  return "another formula";
+  return std::nullopt;
+}
+
+// Empty if it is no known activation.
+std::string formula_text(const Part& part, const Formula& formula) {
+  if (formula.nodes.size() == 1) return part.nodes[formula.last].op_type;
+  const std::optional<Recognition> found = recognised(part, formula);
+  return found && found->step == 0 ? found->activation : "";
 }
 
 // It keeps its operands, as far as the op takes them, and gets those constants that it lacks.
@@ -132,7 +150,14 @@ void try_original_ops(Search& s) {
   for (size_t c = 0; c < s.converted.nodes.size(); ++c) {
     const onnx::Node& node = s.converted.nodes[c];
     if (s.converted.count_like(node) <= s.original.count_like(node)) continue;
+    // It is the end of a written-out form, which the original's op would only replace as a whole.
+    const auto is_written_out = [&](const std::string& name) {
+      const onnx::Node* maker = s.converted.maker(name);
+      return maker != nullptr && is_among(maker->op_type, "Add Sub Mul Div") &&
+             s.original.count_like(*maker) == 0;
+    };
     for (const onnx::Node& right : s.original.nodes) {
+      if (std::ranges::any_of(node.inputs, is_written_out)) break;
       if (only_moves(node) != only_moves(right)) continue;
       // Gemm for MatMul differs in its attributes, and not in what it is.
       if (s.original.count_like(right) <= s.converted.count_like(right) ||
@@ -155,17 +180,25 @@ void try_original_ops(Search& s) {
 void try_activations(Search& s) {
   for (const Formula& formula : formulas_in(s.converted)) {
     for (const Activation& activation : known_activations()) {
-      s.offer(s.undo(formula.replaced_by(activation)), [&]() -> std::optional<Diagnosis> {
-        const std::string own = formula_text(s.converted, formula);
-        // A formula that is no known one may be the right one with a changed constant.
-        if (own == "another formula") {
-          constexpr Search::Stage stages[] = {try_remaining_settings};
-          if (auto constant = Search(s.alignment, s.pair).run(stages)) return constant;
-        }
-        return other_op(s, own, formula.nodes, activation.name);
-      });
+      const Search::Trial trial = s.undo(formula.replaced_by(activation));
+      // A formula that is no known one may be the right one with a fault inside.
+      const std::string own = s.fits(trial) ? formula_text(s.converted, formula) : "";
+      if (!own.empty())
+        s.offer(trial, [&] { return other_op(s, own, formula.nodes, activation.name); });
     }
   }
+  // Two written-out forms end alike, so the regions end before that.
+  const std::vector<Formula> own = formulas_in(s.converted);
+  const std::vector<Formula> right = formulas_in(s.original);
+  const auto is_all_of = [](const Part& part, const std::vector<Formula>& all) {
+    return !all.empty() && part.inputs.contains(all[0].source) &&
+           part.outputs == part.nodes[all[0].last].outputs;
+  };
+  if (!s.is_open() || !is_all_of(s.converted, own) || !is_all_of(s.original, right)) return;
+  const std::optional<Recognition> a = recognised(s.converted, own[0]);
+  const std::optional<Recognition> b = recognised(s.original, right[0]);
+  if (!a || !b || a->step != b->step || a->activation == b->activation) return;
+  s.offer({.distance = 0}, [&] { return other_op(s, a->activation, own[0].nodes, b->activation); });
 }
 
 }  // namespace samewise::conformance::conversion::causes

@@ -34,6 +34,7 @@ class Relations {
     if (any_stray([&](int64_t i) { return !std::isfinite(given_[i]); }))
       return {Relation::not_finite, "has NaN or infinity"};
     if (std::ranges::all_of(given_, is_zero)) return {Relation::other, "is all zeros"};
+    if (std::ranges::count(given_, 1.0F) == count()) return {Relation::other, "is all ones"};
     for (const auto test :
          {&Relations::clipped, &Relations::affine, &Relations::moved, &Relations::in_some_slices,
           &Relations::reordered, &Relations::affine_by_slices, &Relations::rounded,
@@ -119,7 +120,9 @@ class Relations {
     const double shift = shifts[0];
     if (is([&](int64_t i) { return factor * right_[i]; })) {
       return Relation{factor > 0 ? Relation::scaled : Relation::other,
-                      fmt::format("is {} times the original's", three_digits(factor))};
+                      std::abs(factor - 1) < 0.01
+                          ? fmt::format("is the original's, scaled by {:+.2g}%", 100 * (factor - 1))
+                          : fmt::format("is {} times the original's", three_digits(factor))};
     }
     if (!is([&](int64_t i) { return right_[i] + shift; })) return std::nullopt;
     return Relation{Relation::shifted, "is the original's shifted by " + first_digit(shift)};
@@ -203,7 +206,8 @@ class Relations {
       return !(std::abs(given_[i] - factor * right_[i]) <=
                0.01 * std::abs(given_[i]) + slack_ + storage_.step(storage_.scale_index(i)));
     };
-    if (strays_ < 3 || any_stray(is_off)) return {Relation::other, ""};
+    if (strays_ < 3 || std::abs(factor - 1) < 0.02 || any_stray(is_off))
+      return {Relation::other, ""};
     return {by_channel(Relation::scaled),
             fmt::format(", where it is {} times that", three_digits(factor))};
   }

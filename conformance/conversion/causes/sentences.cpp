@@ -46,6 +46,7 @@ void add_conversion_causes(Registry& r) {
   r.cause("changed-weight/folding",
           "changes the weight \"{}\" of {}: it folds the original's {} into it {}");
   r.cause("dropped-node", "drops the original's {}");
+  r.cause("dropped-node/step", "drops a {} where it writes out the original's {}");
   r.cause("added-node", "adds {}, which the original lacks");
   r.cause("changed-op", "computes {} at {}, where the original has {}");
   r.cause("unknown/conversion", "differs at {}, and no single change explains it{}",

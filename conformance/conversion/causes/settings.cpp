@@ -189,6 +189,19 @@ class SettingSearch {
           values.emplace_back(Numbers{real_of(other, "alpha", 0.2F), real_of(other, "beta", 0.5)});
       }
     }
+    for (const Setting& other : right_) {
+      // A Pad that was folded into a window also has the batch and the channels.
+      const Ints* pads = setting.name == "pads" && other.name == "pads"
+                             ? std::get_if<Ints>(&*other.value)
+                             : nullptr;
+      if (pads == nullptr || pads->size() < 6 || s_.original.nodes[other.node].op_type != "Pad")
+        continue;
+      Ints spatial;
+      for (size_t i = 0; i < pads->size(); ++i) {
+        if (i % (pads->size() / 2) >= 2) spatial.push_back((*pads)[i]);
+      }
+      values.emplace_back(spatial);
+    }
     const Numbers own = numbers_in(setting.value);
     if (own.size() != 1) return values;
     const auto add = [&](int64_t x) {

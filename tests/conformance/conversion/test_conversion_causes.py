@@ -122,6 +122,9 @@ FOLDED = "y = Conv(x, kernel, shift)"
 NORM = """u = ReduceMean(x, last); d = Sub(x, u); p = Mul(d, d); s2 = ReduceMean(p, last)
     e = Add(s2, eps); r = Sqrt(e); n = Div(d, r); k = Mul(n, g); y = Add(k, b)"""
 GELU = "d = Div(x, root2); e = Erf(d); a = Add(e, one); m = Mul(x, a); y = Mul(m, half)"
+TANH_GELU = """p = Pow(x, three); q = Mul(p, c1); s = Add(x, q); u = Mul(s, c2); t = Tanh(u)
+    a = Add(t, one); m = Mul(x, a); y = Mul(m, half)"""
+TANH_CONSTANTS = {"three": 3.0, "c1": 0.044715, "c2": 0.7978845608}
 RESIDUAL = "m = MatMul(x, w); t = Tanh(m); n = MatMul(t, v); a = Add(n, x); y = Softmax(a)"
 ATTENTION = """q0 = MatMul(x, wq); k0 = MatMul(x, wk); v0 = MatMul(x, wv)
     q1 = Reshape(q0, heads); k1 = Reshape(k0, heads); v1 = Reshape(v0, heads)
@@ -441,6 +444,36 @@ FAULTS = {
         "changed-attribute",
         "t",
         "`upper` is 1",
+    ),
+    "written-out tanh Gelu": Fault(GELU, TANH_GELU, "changed-op", "t", "tanh form", TANH_CONSTANTS),
+    "constant in a formula": Fault(
+        "y = Gelu(x)", GELU, "changed-operand", "d", "is 2", {"root2": 2.0}
+    ),
+    "dropped step": Fault(
+        "y = LayerNormalization(x, g, b)",
+        NORM.replace("r = Sqrt(e); n = Div(d, r)", "n = Div(d, e)"),
+        "dropped-node",
+        "n",
+        "a Sqrt",
+    ),
+    "dropped last step": Fault(
+        "y = Gelu(x)",
+        GELU.replace("m = Mul(x, a); y = Mul(m, half)", "y = Mul(x, a)"),
+        "dropped-node",
+        "d",
+        "a Mul",
+    ),
+    "folded Pad": Fault(
+        "p = Pad(x, pads); y = Conv(p, kernel)",
+        "y = Conv<pads = [2, 2, 0, 0]>(x, kernel)",
+        "changed-attribute",
+        "y",
+        "has [1, 1, 1, 1]",
+        x=IMAGE,
+        shared={"pads": np.int64([0, 0, 1, 1] * 2)},
+    ),
+    "sibling's weight": edited(
+        ATTENTION, "(x, wk)", "(x, wq)", "changed-operand", "k0", '"wk"', x=X[None]
     ),
     "two faults": Fault(
         "y = Gemm(x, w, b)",
