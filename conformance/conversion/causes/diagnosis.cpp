@@ -118,15 +118,16 @@ std::optional<Diagnosis> fault_of_wider(Alignment& alignment, const MatchedRegio
 Diagnosis with_neighbours_in_view(Alignment& alignment, const MatchedRegion& region) {
   Diagnosis alone = RegionDiagnosis(alignment, region, alignment.actual(region)).find();
   const std::string_view id = alone.cause.id();
-  if (is_among(id, "dropped-node added-node unknown")) {
+  if (is_among(id, "dropped-node added-node changed-op unknown")) {
     const auto joint =
         fault_of_wider(alignment, region, with_inserted_neighbours(alignment, region));
-    if (joint && (joint->cause.id().starts_with("changed-") || joint->cause.id() == "dropped-node"))
+    const std::string_view other = joint ? joint->cause.id() : "";
+    if (other.starts_with("changed-") || other == "dropped-node" ||
+        (other == "added-node" && id != other))
       return *joint;
   }
   if (id == "unknown" || alone.cause.entry->key == "changed-operand/tensor") {
-    const auto joint =
-        fault_of_wider(alignment, region, with_makers_of_inputs(alignment, region, 3));
+    const auto joint = fault_of_wider(alignment, region, with_makers_of_inputs(alignment, region));
     if (joint && joint->cause.key.starts_with(exchanged_weights_key)) return *joint;
   }
   if (alone.is_honest_loss && region.only_rounds()) {

@@ -59,7 +59,9 @@ MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedReg
       unite(wider.nodes, maker.nodes);
       unite(wider.inputs, maker.inputs);
       has_foreign_input = has_foreign_input || !is_wanted;
-      if (!maker.original_nodes.empty()) original_order.push_back(maker.original_nodes.back());
+      for (const size_t node : maker.original_nodes) {
+        if (is_product(alignment.original().model().nodes()[node])) original_order.push_back(node);
+      }
     }
     if (is_wanted && (is_suspect || !is_read)) {
       unite(wider.original_nodes, maker.original_nodes);

@@ -12,7 +12,7 @@ MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion
 // A product with the weight of its sibling gives the sibling's result, so that its reader seems to
 // have the wrong operand. This adds, on both sides, what makes the region's inputs.
 MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedRegion& region,
-                                    int depth);
+                                    int depth = 3);
 
 // An error in small elements alone, such as an epsilon's, only shows after the root and the
 // division that follow. This adds the next two regions.

@@ -475,6 +475,18 @@ FAULTS = {
     "sibling's weight": edited(
         ATTENTION, "(x, wk)", "(x, wq)", "changed-operand", "k0", '"wk"', x=X[None]
     ),
+    "bias added twice": edited(
+        LAYER, "r = Relu(a)", "t = Add(a, b); r = Relu(t)", "added-node", "a", "(Add)"
+    ),
+    "keys for values": edited(
+        ATTENTION,
+        "(k0, heads); v1 = Reshape(v0",
+        "(v0, heads); v1 = Reshape(k0",
+        "changed-operand",
+        "k2",
+        "wrong operand",
+        x=X[None],
+    ),
     "two faults": Fault(
         "y = Gemm(x, w, b)",
         "y = Gemm<alpha = 2.0>(x, w, b)",
