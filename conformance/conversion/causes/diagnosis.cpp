@@ -98,9 +98,9 @@ class RegionDiagnosis {
   Tensors actual_;
 };
 
-// Nothing unless the wider region has more nodes, and a cause that is neither honest nor unknown.
-std::optional<Diagnosis> fault_of_wider(Alignment& alignment, const MatchedRegion& region,
-                                        MatchedRegion wider) {
+// Nothing unless the wider region has more nodes, and a known cause.
+std::optional<Diagnosis> diagnosis_of_wider(Alignment& alignment, const MatchedRegion& region,
+                                            MatchedRegion wider) {
   if (wider.nodes.size() <= region.nodes.size()) return std::nullopt;
   return if_valid([&]() -> std::optional<Diagnosis> {
     // The alignment has only run its regions one at a time.
@@ -110,30 +110,36 @@ std::optional<Diagnosis> fault_of_wider(Alignment& alignment, const MatchedRegio
     Tensors actual = part.run();
     wider.gap = Gap::between(alignment.expected(wider), actual);
     Diagnosis found = RegionDiagnosis(alignment, wider, std::move(actual)).find();
-    return found.is_honest_loss || found.cause.id() == "unknown" ? std::nullopt
-                                                                 : std::optional(std::move(found));
+    return found.cause.id() == "unknown" ? std::nullopt : std::optional(std::move(found));
   });
 }
 
 Diagnosis with_neighbours_in_view(Alignment& alignment, const MatchedRegion& region) {
   Diagnosis alone = RegionDiagnosis(alignment, region, alignment.actual(region)).find();
   const std::string_view id = alone.cause.id();
+  if (is_among(id, "dropped-node added-node")) {
+    const auto joint =
+        diagnosis_of_wider(alignment, region, with_balancing_neighbour(alignment, region));
+    if (joint && joint->cause.id() != id) return *joint;
+  }
   if (is_among(id, "dropped-node added-node changed-op unknown")) {
     const auto joint =
-        fault_of_wider(alignment, region, with_inserted_neighbours(alignment, region));
+        diagnosis_of_wider(alignment, region, with_inserted_neighbours(alignment, region));
     const std::string_view other = joint ? joint->cause.id() : "";
     if (other.starts_with("changed-") || other == "dropped-node" ||
         (other == "added-node" && id != other))
       return *joint;
   }
   if (id == "unknown" || alone.cause.entry->key == "changed-operand/tensor") {
-    const auto joint = fault_of_wider(alignment, region, with_makers_of_inputs(alignment, region));
+    const auto joint =
+        diagnosis_of_wider(alignment, region, with_makers_of_inputs(alignment, region));
     if (joint && joint->cause.key.starts_with(exchanged_weights_key)) return *joint;
   }
   if (alone.is_honest_loss && region.only_rounds()) {
-    const auto joint = fault_of_wider(alignment, region, with_readers(alignment, region));
+    const auto joint = diagnosis_of_wider(alignment, region, with_readers(alignment, region));
     const onnx::Names own = alignment.converted().split().names(region.nodes);
-    if (joint && !joint->nodes.empty() && std::ranges::count(own, joint->nodes[0]) > 0)
+    if (joint && !joint->is_honest_loss && !joint->nodes.empty() &&
+        std::ranges::count(own, joint->nodes[0]) > 0)
       return *joint;
   }
   return alone;

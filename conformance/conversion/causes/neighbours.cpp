@@ -77,6 +77,30 @@ MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedReg
   return wider;
 }
 
+MatchedRegion with_balancing_neighbour(const Alignment& alignment, MatchedRegion region) {
+  const auto surplus_of = [&](const MatchedRegion& x) {
+    std::map<std::string, int> surplus;
+    for (const size_t i : x.nodes) ++surplus[alignment.converted().model().nodes()[i].op_type];
+    for (const size_t i : x.original_nodes)
+      --surplus[alignment.original().model().nodes()[i].op_type];
+    return surplus;
+  };
+  std::map<std::string, int> own = surplus_of(region);
+  const auto balances = [&](const auto& op) { return op.second * own[op.first] < 0; };
+  for (const MatchedRegion& other : alignment.regions()) {
+    const bool follows = feeds(region, other);
+    if ((!follows && !feeds(other, region)) || std::ranges::none_of(surplus_of(other), balances))
+      continue;
+    unite(region.nodes, other.nodes);
+    unite(region.inputs, other.inputs);
+    unite(region.original_nodes, other.original_nodes);
+    unite(region.original_inputs, other.original_inputs);
+    if (follows) region.outputs = other.outputs;
+    break;
+  }
+  return region;
+}
+
 MatchedRegion with_readers(const Alignment& alignment, MatchedRegion region) {
   const std::vector<onnx::Node>& nodes = alignment.converted().model().nodes();
   const auto is_cheap = [&](const MatchedRegion& x) {

@@ -14,6 +14,11 @@ MatchedRegion with_inserted_neighbours(const Alignment& alignment, MatchedRegion
 MatchedRegion with_makers_of_inputs(const Alignment& alignment, const MatchedRegion& region,
                                     int depth = 3);
 
+// Where noise dwarfs what a node does, it can be matched into the next region, and so seem added in
+// one and dropped in the other. This joins the neighbour that has what the region lacks, or the
+// reverse.
+MatchedRegion with_balancing_neighbour(const Alignment& alignment, MatchedRegion region);
+
 // An error in small elements alone, such as an epsilon's, only shows after the root and the
 // division that follow. This adds the next two regions.
 MatchedRegion with_readers(const Alignment& alignment, MatchedRegion region);

@@ -214,7 +214,7 @@ class PlainFormBuilder {
       return depth > 0 ? strided_copy(x, {columns, rows}, {1, width}, 0)
                        : strided_copy(x, {rows, columns}, {width, 1}, 0);
     };
-    const auto unpacked = [&](onnx::Weight bytes) {
+    const auto unpacked = [&](const onnx::Weight& bytes) {
       if (bytes.dtype != SW_U8 || bits == 8) return codes_of(bytes);
       return codes_of({0,
                        {element_count(bytes.shape) * 8 / bits},

@@ -476,7 +476,7 @@ FAULTS = {
         ATTENTION, "(x, wk)", "(x, wq)", "changed-operand", "k0", '"wk"', x=X[None]
     ),
     "bias added twice": edited(
-        LAYER, "r = Relu(a)", "t = Add(a, b); r = Relu(t)", "added-node", "a", "(Add)"
+        LAYER, "r = Relu(a)", "t = Add(a, b); r = Relu(t)", "added-node", "t", "(Add)"
     ),
     "keys for values": edited(
         ATTENTION,
