@@ -43,6 +43,21 @@ struct Cone {
   }
 };
 
+// As `Gap::rms`. It is only plotted, so some elements of a large tensor will do.
+double rough_error(const Match& match, const Tensor& expected, const Tensor& result) {
+  constexpr int64_t step = 17;  // No size of an axis is likely to be a multiple.
+  constexpr int64_t large = 1 << 18;
+  if (expected.count() < large || !match.order.empty()) {
+    return Gap::between(expected, match.as_original(result)).rms;
+  }
+  Match thin = match;
+  const Shape shape = thin.original_form.shape =
+      thin.converted_form.shape = {expected.count() / step};
+  return Gap::between(strided_copy(expected, shape, {step}, 0),
+                      thin.as_original(strided_copy(result, shape, {step}, 0)))
+      .rms;
+}
+
 // The converted model on its own values, beside the run in which they are replaced.
 class FreeRun {
  public:
@@ -118,8 +133,7 @@ Alignment::Alignment(const Engine& engine, const onnx::Model& original,
       matches_[name] = *match;
       results_.put(name, value);
       if (free_results.empty() || free_results[k].shape() != value.shape()) continue;
-      accumulated[name] =
-          Gap::between(original_.value(match->original), match->as_original(free_results[k])).rms;
+      accumulated[name] = rough_error(*match, original_.value(match->original), free_results[k]);
     }
     if (progress && !progress(step + 1, converted_.steps().size()))
       throw Error(SW_CANCELLED, "cancelled");

@@ -15,7 +15,7 @@ struct Sizes {
   double norm = 0;
 };
 
-Sizes sizes_of(const Numbers& numbers) {
+Sizes sizes_of(const auto& numbers) {
   constexpr double mask_ratio = 256;
   const auto up_to = [&](double limit) {
     Sizes sizes;
@@ -32,11 +32,44 @@ Sizes sizes_of(const Numbers& numbers) {
   };
   const Sizes all = up_to(std::numeric_limits<double>::max());
   if (all.below_masks <= mask_ratio) return all;
-  const double limit = size_below_masks(numbers, mask_ratio);
+  const double limit = size_below_masks({numbers.begin(), numbers.end()}, mask_ratio);
   return std::isinf(limit) ? all : up_to(limit);
 }
 
 bool is_same_number(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+double typical_term(double expected, double mean, double actual) {
+  const double ratio = (expected - actual) / (std::abs(expected) + mean);
+  const double square = ratio * ratio;
+  return square < 1 ? square : is_same_number(expected, actual) ? 0 : 1;
+}
+
+double root_of_mean(double sum, size_t count) {
+  return std::sqrt(sum / static_cast<double>(std::max<size_t>(count, 1)));
+}
+
+template <class T>
+Gap gap_of(std::span<const T> expected, std::span<const T> actual) {
+  if (expected.size() != actual.size()) return unrelated;
+  const Sizes sizes = sizes_of(expected);
+  double terms = 0;
+  double squares = 0;
+  double largest = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double right = expected[i];
+    double error = std::abs(right - actual[i]);
+    if (std::isnan(error)) error = is_same_number(right, actual[i]) ? 0 : infinity;
+    // A mask's own rounding is no error in what it hides.
+    const double size = std::abs(right);
+    if (size > sizes.below_masks && std::isfinite(error)) error *= sizes.below_masks / size;
+    terms += typical_term(right, sizes.mean, actual[i]);
+    squares += error * error;
+    largest = std::max(largest, error);
+  }
+  const auto over = [](double error, double size) { return size > 0 ? error / size : error; };
+  return {root_of_mean(terms, expected.size()), over(std::sqrt(squares), sizes.norm),
+          over(largest, sizes.below_masks)};
+}
 
 }  // namespace
 
@@ -44,40 +77,25 @@ double mean_magnitude(const Numbers& expected) { return sizes_of(expected).mean;
 
 double typical_gap(const Numbers& expected, double mean, const Numbers& actual) {
   double sum = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    const double ratio = (expected[i] - actual[i]) / (std::abs(expected[i]) + mean);
-    const double square = ratio * ratio;
-    sum += square < 1 ? square : is_same_number(expected[i], actual[i]) ? 0 : 1;
-  }
-  return std::sqrt(sum / static_cast<double>(std::max<size_t>(expected.size(), 1)));
+  for (size_t i = 0; i < expected.size(); ++i) sum += typical_term(expected[i], mean, actual[i]);
+  return root_of_mean(sum, expected.size());
 }
 
 // A wide type's sums gather more roundings than one that only stores them.
 double rounding_gap(double roundoff) { return std::max(4 * roundoff, 0x1p-16); }
 
 Gap Gap::between(const Numbers& expected, const Numbers& actual) {
-  if (expected.size() != actual.size()) return unrelated;
-  const Sizes sizes = sizes_of(expected);
-  double squares = 0;
-  double largest = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    double error = std::abs(expected[i] - actual[i]);
-    if (std::isnan(error)) error = is_same_number(expected[i], actual[i]) ? 0 : infinity;
-    // A mask's own rounding is no error in what it hides.
-    const double size = std::abs(expected[i]);
-    if (size > sizes.below_masks && std::isfinite(error)) error *= sizes.below_masks / size;
-    squares += error * error;
-    largest = std::max(largest, error);
-  }
-  const auto over = [](double error, double size) { return size > 0 ? error / size : error; };
-  return {typical_gap(expected, sizes.mean, actual), over(std::sqrt(squares), sizes.norm),
-          over(largest, sizes.below_masks)};
+  return gap_of<double>(expected, actual);
 }
 
 Gap Gap::between(const Tensor& expected, const Tensor& actual) {
   if (expected.shape() != actual.shape()) return unrelated;
   if (have_the_same_bits({expected}, {actual})) return {};
-  return between(numbers_of(expected), numbers_of(actual));
+  if (expected.dtype() != SW_F32 || actual.dtype() != SW_F32) {
+    return between(numbers_of(expected), numbers_of(actual));
+  }
+  return gap_of<float>(expected.plain().elements<const float>(),
+                       actual.plain().elements<const float>());
 }
 
 Gap Gap::between(const Tensors& expected, const Tensors& actual) {

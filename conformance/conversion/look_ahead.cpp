@@ -6,8 +6,9 @@ namespace samewise::conformance::conversion {
 namespace {
 
 // Enough for a written-out attention, and for the other operands that it needs.
+// Casts and quantisation do not count.
 constexpr int steps_ahead = 24;
-constexpr int steps_with_operands = 96;
+constexpr int steps_with_operands = 192;
 // A guess is given up after this many steps that compute and match nothing: a written-out norm.
 constexpr int steps_without_evidence = 10;
 // An op without weights matches by chance, once it is given the operand of another like it.
@@ -44,7 +45,7 @@ Matcher::Outlook Matcher::look_ahead(const std::string& tensor, const SlotPointe
   bool stays_exact = !slot->partner;
   Outlook outlook;
   int steps_left = steps_with_operands;
-  for (int taken = 0, computing = 0; taken < steps_ahead && !next.empty(); ++taken) {
+  for (int taken = 0, computing = 0; taken < steps_ahead && !next.empty();) {
     const size_t step = next.extract(next.begin()).value();
     const bool was_open = open.erase(step) > 0;
     for (const std::string& name : converted_.steps()[step].outputs) {
@@ -66,12 +67,14 @@ Matcher::Outlook Matcher::look_ahead(const std::string& tensor, const SlotPointe
       stays_exact = stays_exact && (!was_open || result->grade == Grade::exact);
       outlook.reaches_output = outlook.reaches_output || is_output;
       if (!result->is_computed && !is_output) continue;
+      outlook.has_weights = outlook.has_weights || result->has_weights;
       outlook.evidence += result->has_weights ? evidence_needed : 1;
       outlook.quality -=
           std::log(std::max(result->partner->gap, rounding_gap(result->precision.roundoff)));
     }
     outlook.closes = stays_exact && open.empty();
     const onnx::Node& node = converted_.node_of(step);
+    if (!only_converts(node)) ++taken;
     if (!only_converts(node) && !only_moves(node)) ++computing;
     if (outlook.closes ||
         (slot->partner && outlook.evidence == 0 && computing >= steps_without_evidence)) {
@@ -157,11 +160,14 @@ Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const 
     const auto kept = runs_;
     const SlotPointer pinned = with(guess);
     const Outlook outlook = look_ahead(tensor, pinned);
-    if (outlook.evidence > unaided.evidence && outlook.quality > best_quality &&
-        (outlook.evidence >= evidence_needed || outlook.reaches_output)) {
+    // Each layer has the same norm, so only weights tell where a guess that skips a branch has led.
+    const bool skips = needs_other_sources(*slot, guess);
+    const bool is_enough = outlook.reaches_output ||
+                           (skips ? outlook.has_weights : outlook.evidence >= evidence_needed);
+    if (outlook.evidence > unaided.evidence && outlook.quality > best_quality && is_enough) {
       best = pinned;
       best_quality = outlook.quality + clearly_better;
-      if (guess.gap < quantised_gap && !needs_other_sources(*slot, guess)) break;
+      if (guess.gap < quantised_gap && !skips) break;
     } else {
       runs_ = kept;
     }

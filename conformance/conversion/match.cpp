@@ -22,7 +22,21 @@ Tensor retyped(const Tensor& tensor, sw_dtype dtype) {
       std::ranges::all_of(numbers_of(tensor), is_held)) {
     return tensor_of_words(dtype, tensor.shape(), words_of(tensor));
   }
-  return converted(tensor, dtype);
+  if (tensor.dtype() == dtype) return tensor;
+  // As doubles, all of a large tensor would be four times its size.
+  constexpr int64_t piece = 4096;
+  const Tensor from = tensor.plain();
+  const Tensor to = Tensor::empty(dtype, from.shape());
+  Numbers numbers(piece);
+  for (int64_t done = 0; done < from.count(); done += piece) {
+    const int64_t count = std::min(piece, from.count() - done);
+    const auto at = [&](const Tensor& x) {
+      return static_cast<std::byte*>(x.data()) + done * element_size(x.dtype());
+    };
+    check(sw_dtype_decode(from.dtype(), at(from), count, numbers.data()));
+    check(sw_dtype_encode(dtype, numbers.data(), count, at(to)));
+  }
+  return to;
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ class Matcher {
   struct Outlook {
     int evidence = 0;  // For each step that computes and matches: more if it has weights.
     double quality = 0;
+    bool has_weights = false;
     bool reaches_output = false;
     bool closes = false;  // Nothing that follows from it is left unmatched, or only near.
   };

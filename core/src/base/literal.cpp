@@ -30,13 +30,18 @@ SmallFloat small_float(sw_dtype dtype) {
   }
 }
 
+// For whole tensors, ldexp is most of the time.
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52U);
+}
+
 uint64_t encode_magnitude(const SmallFloat& format, double magnitude) {
   if (std::isnan(magnitude)) return format.nan;
   if (std::isinf(magnitude)) return format.past_finite;
   const int exponent = std::max(std::ilogb(magnitude), format.min_exponent);
   // Codes count up through the binades, so a mantissa that rounds up carries by itself.
-  const auto steps =
-      static_cast<uint64_t>(std::nearbyint(std::ldexp(magnitude, format.mantissa_bits - exponent)));
+  const auto steps = static_cast<uint64_t>(
+      std::nearbyint(magnitude * power_of_two(format.mantissa_bits - exponent)));
   const auto binade = static_cast<uint64_t>(exponent - format.min_exponent);
   return std::min((binade << format.mantissa_bits) + steps, format.past_finite);
 }
@@ -48,8 +53,8 @@ double decode_magnitude(const SmallFloat& format, uint64_t code) {
                     : std::numeric_limits<double>::quiet_NaN();
   }
   const uint64_t binade = std::max<uint64_t>(code >> format.mantissa_bits, 1) - 1;
-  return std::ldexp(static_cast<double>(code - (binade << format.mantissa_bits)),
-                    static_cast<int>(binade) + format.min_exponent - format.mantissa_bits);
+  return static_cast<double>(code - (binade << format.mantissa_bits)) *
+         power_of_two(static_cast<int>(binade) + format.min_exponent - format.mantissa_bits);
 }
 
 uint64_t encode_integer(sw_dtype dtype, double number) {
