@@ -133,6 +133,7 @@ Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const 
     return look_ahead(tensor, bare).closes ? bare : slot;
   }
 
+  if (awaits_conversion(converted_, tensor)) return slot;
   std::vector<Candidate> guesses = candidates_for(tensor, *slot);
   std::erase_if(guesses, [&](const Candidate& guess) {
     return claimed_.contains(guess.sketch) && std::ranges::count(slot->sources, guess.sketch) == 0;

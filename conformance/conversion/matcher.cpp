@@ -51,6 +51,7 @@ Matcher::Slot Matcher::computed(size_t step, const std::vector<SlotPointer>& ope
     slot.depth = std::max(slot.depth, operand->depth + 1);
     if (!only_converts(node)) continue;
     slot.is_moved = operand->is_moved;
+    slot.unconverted = operand->unconverted;
     slot.is_unscaled = operand->is_unscaled && node.op_type == "Cast";
   }
   constexpr int deepest_layer = 6;
@@ -83,7 +84,7 @@ std::vector<Matcher::SlotPointer> Matcher::run(size_t step,
     slot->tensor = outputs[k];
     if (values[k] && values[k].shape() == converted_.split().shape_of(outputs[k])) {
       slot->value = values[k];
-      match_by_value(outputs[k], *slot);
+      match_result(outputs[k], *slot);
     }
     results.push_back(slot);
   }
@@ -92,7 +93,7 @@ std::vector<Matcher::SlotPointer> Matcher::run(size_t step,
 }
 
 std::vector<Candidate> Matcher::candidates_for(const std::string& tensor, const Slot& slot) const {
-  if (!slot.value || slot.is_unscaled || awaits_conversion(converted_, tensor)) return {};
+  if (!slot.value || slot.is_unscaled) return {};
   // A wrong Transpose gives its operand in some layout too.
   return sketches_.candidates(slot.value, quantisation_of(converted_, tensor), slot.sources,
                               !slot.is_moved);
@@ -162,6 +163,38 @@ void Matcher::match_by_value(const std::string& tensor, Slot& slot) {
     return;
   slot.grade = grade;
   slot.partner = best;
+}
+
+// A conversion belongs to the node before it, and only its end is matched. However much it loses,
+// that end stands for what its start matched, or for a Relu or a Clip of that, which it may absorb.
+void Matcher::match_result(const std::string& tensor, Slot& slot) {
+  const bool awaits = awaits_conversion(converted_, tensor);
+  if (!awaits || !slot.unconverted) match_by_value(tensor, slot);
+  if (awaits && slot.partner) {
+    slot.unconverted = slot.partner->sketch;
+    slot.partner.reset();
+    slot.grade = Grade::unmatched;
+  }
+  if (awaits || slot.grade == Grade::exact || !slot.unconverted || !slot.precision.is_quantised)
+    return;
+  std::optional<Candidate> best;
+  for (Candidate& candidate : candidates_for(tensor, slot)) {
+    const Sketch& sketch = sketches_[candidate.sketch];
+    const std::string op = sketch.step ? original_.node_of(*sketch.step).op_type : "";
+    const bool is_absorbed =
+        (op == "Relu" || op == "Clip") && sketch.operands == std::vector{*slot.unconverted};
+    if (candidate.sketch != slot.unconverted && !is_absorbed) continue;
+    if (!best || candidate.gap < best->gap) best = std::move(candidate);
+  }
+  // A scale that was folded into the conversion gives quite another tensor.
+  if (!best || (slot.partner && slot.partner->gap < best->gap / 4 &&
+                !needs_other_sources(slot, *slot.partner) &&
+                sketches_[slot.partner->sketch].descends_from(best->sketch))) {
+    return;
+  }
+  const bool is_unfinished = next_step_is_nearer(tensor, slot, *best);
+  slot.partner = is_unfinished ? std::nullopt : best;
+  slot.grade = is_unfinished ? Grade::unmatched : Grade::quantised;
 }
 
 // A product is near the original's Gemm before its bias is added, too.

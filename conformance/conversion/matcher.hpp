@@ -48,6 +48,7 @@ class Matcher {
     bool is_unscaled = false;          // It is a quantised product that still lacks its scale.
     Grade grade = Grade::unmatched;
     std::optional<Candidate> partner = {};
+    std::optional<size_t> unconverted = {};  // The sketch that it matched before its conversion.
     mutable Tensor forced = {};
     // How to make it again, unless that takes many steps.
     std::string tensor = {};
@@ -80,6 +81,7 @@ class Matcher {
   bool is_its_twin(const std::string& tensor, const Slot& slot, const Candidate& candidate) const;
   bool needs_other_sources(const Slot& slot, const Candidate& candidate) const;
   void match_by_value(const std::string& tensor, Slot& slot);
+  void match_result(const std::string& tensor, Slot& slot);
   bool next_step_is_nearer(const std::string& tensor, const Slot& slot, const Candidate& candidate);
 
   SlotPointer resolve(const std::string& tensor, Slots& assumed, int& steps_left);

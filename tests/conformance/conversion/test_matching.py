@@ -154,6 +154,18 @@ def test_tensors_match_across_a_layout(compare, model_of, renamed):
     assert [nodes[0] for nodes in answer.places] == ["r0"]
 
 
+def quantised(model, sample, folder, form=quantization.QuantFormat.QDQ):
+    class Calibration(quantization.CalibrationDataReader):
+        left = iter([sample])
+
+        def get_next(self):
+            return next(self.left, None)
+
+    onnx.save(model, folder / "plain.onnx")
+    quantization.quantize_static(folder / "plain.onnx", folder / "q.onnx", Calibration(), form)
+    return onnx.load(folder / "q.onnx")
+
+
 @pytest.mark.parametrize("form", list(quantization.QuantFormat))
 def test_the_layer_with_an_outlier_ranks_first(compare, model_of, renamed, tmp_path, form):
     # One channel is 60 times larger, and the next layer scales it back.
@@ -162,21 +174,24 @@ def test_the_layer_with_an_outlier_ranks_first(compare, model_of, renamed, tmp_p
     original = model_of(
         CONVOLUTIONS, KERNELS | kernels | {"k2": KERNELS["k2"] / size[:, None, None]}
     )
-
-    class Calibration(quantization.CalibrationDataReader):
-        left = iter([IMAGE])
-
-        def get_next(self):
-            return next(self.left, None)
-
-    onnx.save(original, tmp_path / "plain.onnx")
-    quantization.quantize_static(tmp_path / "plain.onnx", tmp_path / "q.onnx", Calibration(), form)
-    answer = compare(original, renamed(onnx.load(tmp_path / "q.onnx")), IMAGE)
+    answer = compare(original, renamed(quantised(original, IMAGE, tmp_path, form)), IMAGE)
     assert answer.status == 1, answer.text
     assert {"c1", "c1_quant"} & set(answer.places[0])
     effects = [finding["effect_rms"] for finding in answer.report["findings"]]
     assert effects == sorted(effects, reverse=True)
     assert effects[0] > 3 * effects[-1]
+
+
+def test_coarse_steps_in_a_row_are_no_changed_program(compare, model_of, renamed, tmp_path):
+    # One channel of the residual stream is huge, so each quantised sum loses all the others.
+    outlier = np.where(np.arange(32) == 5, 400, 1).astype(np.float32)
+    original = model_of(
+        blocks(), WEIGHTS | {f"w{k}": WEIGHTS[f"w{k}"] * outlier for k in (1, 3, 5)}
+    )
+    answer = compare(original, renamed(quantised(original, X, tmp_path)), X)
+    assert "coarse-step" in answer.causes
+    assert set(answer.causes) <= {"coarse-step", "quantisation-noise", "clipped-range"}
+    assert all(len(finding["original_nodes"]) <= 2 for finding in answer.report["findings"])
 
 
 def test_the_worst_of_hundreds_of_regions_is_found(compare, model_of):
