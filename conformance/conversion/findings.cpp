@@ -29,7 +29,14 @@ double narrowest_roundoff(const SteppedModel& model) {
 
 ConversionFindings::Entry& ConversionFindings::entry_for(const std::string& key, Finding finding) {
   const auto [found, is_new] = by_key_.emplace(key, entries_.size());
-  if (is_new) return entries_.emplace_back(std::move(finding));
+  if (is_new) {
+    // Several layers may start at one node, such as a DynamicQuantizeLinear.
+    std::string& id = finding.case_ids[0];
+    for (size_t k = 1; !case_ids_.insert(id).second; ++k) {
+      id += " + " + (k < finding.nodes.size() ? finding.nodes[k] : std::string(finding.cause.id()));
+    }
+    return entries_.emplace_back(std::move(finding));
+  }
   Entry& entry = entries_[found->second];
   const auto add_new = [](onnx::Names& list, const onnx::Names& more) {
     for (const std::string& name : more) {

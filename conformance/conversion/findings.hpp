@@ -1,6 +1,8 @@
 // Makes findings of the regions that harm the outputs.
 #pragma once
 
+#include <set>
+
 #include "conformance/conversion/outputs.hpp"
 #include "conformance/conversion/ranking.hpp"
 #include "conformance/reports/report.hpp"
@@ -38,6 +40,7 @@ class ConversionFindings {
   std::vector<Entry> entries_;
   std::map<std::string, size_t> by_key_;
   std::map<std::string, size_t> by_principal_;
+  std::set<std::string> case_ids_ = {"model"};
   size_t samples_ = 0;
   double worst_rms_ = 0;
   bool is_narrower_ = false;

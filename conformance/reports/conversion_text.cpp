@@ -54,9 +54,11 @@ Lines ranked_table(const FindingGroup& findings, size_t columns) {
     const std::vector<std::string>& nodes = f->nodes.empty() ? f->original_nodes : f->nodes;
     rows.push_back({std::to_string(rows.size()), rms_text(*f),
                     clipped(f->cause.id(), 28) + (f->in_baseline ? " (known)" : ""),
-                    clipped(shown_op(*f), 22), nodes.empty() ? "" : nodes[0], f->module});
+                    clipped(shown_op(*f), 22), nodes.empty() ? "" : nodes[0]});
+    // A name that is a path has the module in it.
+    if (!rows.back()[node].starts_with('/')) rows.back()[module] = f->module;
     if (nodes.size() > 1) rows.back()[node] += fmt::format(" +{}", nodes.size() - 1);
-    if (!f->module.empty()) rows[0][module] = "MODULE";
+    if (!rows.back()[module].empty()) rows[0][module] = "MODULE";
   }
   std::array<size_t, column_count> widths = {};
   for (const Row& row : rows) {
@@ -69,6 +71,19 @@ Lines ranked_table(const FindingGroup& findings, size_t columns) {
   const size_t left = std::max(columns, used + 2 * narrowest) - used;
   widths[node] = std::min(widths[node], left - std::min(widths[module], left / 2));
   widths[module] = std::min(widths[module], left - widths[node]);
+  for (const Column column : {node, module}) {
+    const auto is_too_long = [&](const Row& row) {
+      return columns_of(row[column]) > widths[column];
+    };
+    if (rows.size() < 3 || std::ranges::none_of(rows, is_too_long)) continue;
+    // What all paths start with tells none apart.
+    std::string_view shared = rows[1][column];
+    for (const Row& row : std::span(rows).subspan(2)) {
+      shared = {shared.begin(), std::ranges::mismatch(shared, row[column]).in1};
+    }
+    const size_t length = shared.find_last_of(column == node ? '/' : '.') + 1;
+    for (Row& row : std::span(rows).subspan(1)) row[column].erase(0, length);
+  }
   Lines lines;
   for (const Row& row : rows) {
     std::string line;

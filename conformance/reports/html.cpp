@@ -194,7 +194,7 @@ std::string page_overview(const Report& report, const PageFilters& filters,
                           const Versions& versions) {
   std::string plots = conversion_plots(report);
   if (!plots.empty()) plots.insert(0, "<h2>Along the converted model</h2>\n");
-  const std::string middle = fixed_findings(report) + page_notes(report) + plots;
+  std::string middle = fixed_findings(report) + page_notes(report) + plots;
   if (!has_backends(report)) return middle;
   return worst_findings(report, versions) + middle + "<h2>Backends against ops</h2>\n" +
          op_matrix(report, filters) + model_plots(report);

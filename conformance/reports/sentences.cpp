@@ -103,7 +103,7 @@ std::string agreement_line(const Report& report) {
       : worst == Agreement::differ     ? fmt::format("differ by more than {:g}", report.tolerance)
       : worst == Agreement::no_outputs ? "are missing"
                                        : "could not be compared";
-  const std::string line = fmt::format("The outputs {}: {}.", answer, fmt::join(parts, "; "));
+  std::string line = fmt::format("The outputs {}: {}.", answer, fmt::join(parts, "; "));
   if (report.samples < 2) return line;
   return fmt::format("{} The worst of {} samples is {}.", line, report.samples,
                      report.worst_sample);

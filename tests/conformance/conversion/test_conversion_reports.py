@@ -54,8 +54,11 @@ def test_many_findings_are_a_table_and_all_are_listed_on_request(here):
 
 def test_a_long_name_in_the_table_keeps_its_layer_and_its_end(here):
     here.save("a.onnx", chain(layers=5))
-    here.save("b.onnx", chain(dict.fromkeys(range(5), 0.01), 5, name="/{}/" + "x" * 99 + "/end"))
-    rows = re.findall(r"^\d  .* /(\d)/x+\.\.\.x+/end ", here.diff(*MODELS).stdout, re.MULTILINE)
+    here.save(
+        "b.onnx",
+        chain(dict.fromkeys(range(5), 0.01), 5, name="/" + "w" * 99 + "/{}/" + "x" * 99 + "/end"),
+    )
+    rows = re.findall(r"^\d  .* (\d)/x+\.\.\.x+/end$", here.diff(*MODELS).stdout, re.MULTILINE)
     assert sorted(rows) == list("01234")
 
 

@@ -191,7 +191,7 @@ def test_coarse_steps_in_a_row_are_no_changed_program(compare, model_of, renamed
     answer = compare(original, renamed(quantised(original, X, tmp_path)), X)
     assert "coarse-step" in answer.causes
     assert set(answer.causes) <= {"coarse-step", "quantisation-noise", "clipped-range"}
-    assert all(len(finding["original_nodes"]) <= 2 for finding in answer.report["findings"])
+    assert all(len(finding.get("original_nodes", [])) <= 2 for finding in answer.report["findings"])
 
 
 def test_the_worst_of_hundreds_of_regions_is_found(compare, model_of):
