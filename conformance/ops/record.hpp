@@ -94,6 +94,7 @@ OpFamily reduction_family();
 OpFamily contraction_family();
 OpFamily window_family();
 OpFamily normalisation_family();
+OpFamily decoder_family();
 OpFamily random_family();
 OpFamily recurrent_family();
 OpFamily control_family();

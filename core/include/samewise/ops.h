@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 /* Grows with each release that adds an op, an attribute value or a type. */
-#define SW_OPSET 1
+#define SW_OPSET 2
 
 typedef uint32_t sw_op;
 enum {
@@ -133,7 +133,11 @@ enum {
   SW_OP_STOP_GRADIENT = 2025,
   SW_OP_MAX_POOL_GRAD = 2026,
   SW_OP_AVG_POOL_GRAD = 2027,
-  SW_OP_BATCH_NORM_GRAD = 2028
+  SW_OP_BATCH_NORM_GRAD = 2028,
+
+  /* Composites of op set 2. */
+  SW_OP_PACKED_MATMUL = 2029,
+  SW_OP_CACHE_ATTENTION = 2030
 };
 
 /* "rounding" */
@@ -183,6 +187,9 @@ enum { SW_GELU_ERF = 1, SW_GELU_TANH = 2 };
 
 /* "causal" */
 enum { SW_CAUSAL_NONE = 1, SW_CAUSAL_TOP_LEFT = 2, SW_CAUSAL_BOTTOM_RIGHT = 3 };
+
+/* "activations" */
+enum { SW_ACTIVATIONS_AS_GIVEN = 1, SW_ACTIVATIONS_INT8 = 2 };
 
 /* "interpolation" */
 enum { SW_INTERPOLATE_NEAREST = 1, SW_INTERPOLATE_LINEAR = 2 };

@@ -75,10 +75,11 @@ static inline uint32_t sw_dtype_bits(sw_dtype dtype) { return (dtype >> 8U) & 0x
 /* Faster and looser modes, as a set of bits. Each permits; none obliges. 0 is strict. */
 typedef uint64_t sw_allow;
 enum {
-  SW_ALLOW_TF32 = 1,            /* f32 inputs of matmul and convolution may be rounded to TF32. */
-  SW_ALLOW_BF16 = 2,            /* Likewise, to bf16. */
-  SW_ALLOW_TRANSFORMS = 4,      /* Convolution may use Winograd or FFT. */
-  SW_ALLOW_NONDETERMINISTIC = 8 /* Two runs may differ, each within its bound. */
+  SW_ALLOW_TF32 = 1,             /* f32 inputs of matmul and convolution may be rounded to TF32. */
+  SW_ALLOW_BF16 = 2,             /* Likewise, to bf16. */
+  SW_ALLOW_TRANSFORMS = 4,       /* Convolution may use Winograd or FFT. */
+  SW_ALLOW_NONDETERMINISTIC = 8, /* Two runs may differ, each within its bound. */
+  SW_ALLOW_INT8 = 16             /* Any packed_matmul may round x to 8 bits. Since 1.1. */
 };
 
 /* An opened backend on one of its devices. */
