@@ -167,7 +167,7 @@ const sw_plugin* sw_plugin_entry(const sw_host* host) {
       host,
       {.name = "onednn",
        .version = SAMEWISE_VERSION,
-       .opset = 1,
+       .opset = 2,
        .priority = 50,
        .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS | SW_CAN_REENTER});
 }

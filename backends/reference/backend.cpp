@@ -34,8 +34,8 @@ class ReferenceDevice : public sdk::Device {
     for (const auto family :
          {arithmetic_kernels, attention_kernels, contraction_kernels, conversion_kernels,
           function_kernels, indexing_kernels, logic_kernels, movement_kernels,
-          normalisation_kernels, random_kernels, recurrent_kernels, reduction_kernels,
-          resize_kernels, window_kernels}) {
+          normalisation_kernels, packed_matmul_kernels, random_kernels, recurrent_kernels,
+          reduction_kernels, resize_kernels, window_kernels}) {
       for (const Kernel& kernel : family()) kernels_.emplace(kernel.op, kernel);
     }
   }

@@ -102,6 +102,7 @@ Kernels indexing_kernels();
 Kernels logic_kernels();
 Kernels movement_kernels();
 Kernels normalisation_kernels();
+Kernels packed_matmul_kernels();
 Kernels random_kernels();
 Kernels recurrent_kernels();
 Kernels reduction_kernels();

@@ -34,6 +34,8 @@ onnx::Names onnx_ops_for(sw_op op) {
       {SW_OP_MATMUL, {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "FusedMatMul"}},
       {SW_OP_CONV, {"Conv", "ConvInteger", "QLinearConv", "FusedConv"}},
       {SW_OP_ATTENTION, {"Attention", "MultiHeadAttention", "GroupQueryAttention"}},
+      {SW_OP_CACHE_ATTENTION, {"Attention", "GroupQueryAttention"}},
+      {SW_OP_PACKED_MATMUL, {"MatMulNBits"}},
       {SW_OP_AVG_POOL, {"AveragePool", "QLinearAveragePool"}},
       {SW_OP_RESIZE, {"Resize", "Upsample"}},
       {SW_OP_SILU, {"Swish"}},

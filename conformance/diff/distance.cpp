@@ -128,6 +128,12 @@ double unmasked_distance(const Tensors& expected, const Tensors& actual) {
   return distance;
 }
 
+static bool may_round_activations(const sw_node& node, sw_allow allow) {
+  return node.op == SW_OP_PACKED_MATMUL &&
+         ((allow & SW_ALLOW_INT8) != 0 ||
+          sw_node_attribute(&node, "activations")->int_value == SW_ACTIVATIONS_INT8);
+}
+
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,
                      const Tensors& actual) {
   if (expected.size() != actual.size()) return true;
@@ -141,6 +147,7 @@ bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected
     tolerance = std::max(tolerance, Format::of(dtype).roundoff() * (is_half(dtype) ? 16 : 1024));
     if ((allow & (SW_ALLOW_TF32 | SW_ALLOW_TRANSFORMS)) != 0)
       tolerance = std::max(tolerance, 0x1p-7);
+    if (may_round_activations(*node, allow)) tolerance = std::max(tolerance, 0x1p-4);
     if ((allow & SW_ALLOW_BF16) != 0) tolerance = std::max(tolerance, 0x1p-4);
   }
   for (size_t k = 0; k < expected.size(); ++k) {

@@ -79,7 +79,6 @@ inline double per(int64_t a, int64_t b) {
 Judge::Results softmax_bound(const JudgedNode& judged);
 Judge::Results log_softmax_bound(const JudgedNode& judged);
 Judge::Results attention_bound(const JudgedNode& judged);
-Judge::Results cache_attention_bound(const JudgedNode& judged);
 Judge::Results packed_matmul_bound(const JudgedNode& judged);
 Judge::Results norm_bound(const JudgedNode& judged);
 Judge::Results rms_norm_bound(const JudgedNode& judged);

@@ -149,7 +149,10 @@ class RunnerBounds {
     if (own == nullptr) return judge_.expect(step, operands, is_last);
     if (step.op == SW_OP_QUANTIZE) allow_near_ties(*own, operands, editable(0));
     const auto widen_factor = rules_of(own->node).widen_factor;
-    if (step.op == SW_OP_MATMUL && widen_factor != nullptr) {
+    if (step.is("activations", SW_ACTIVATIONS_INT8)) {
+      has_own_algorithm_ = true;
+    } else if ((step.op == SW_OP_MATMUL || step.op == SW_OP_PACKED_MATMUL) &&
+               widen_factor != nullptr) {
       has_own_algorithm_ |= widen_factor(*own, editable(0));
     }
     Judge::Results results = judge_.expect(step, operands, is_last);

@@ -74,7 +74,7 @@ void allow_absolute_error(const LoweredNode& own, Expected& e) {
 bool allow_narrow_activations(const LoweredNode& own, Expected& x) {
   const int64_t level = own.integer("accuracy_level", 0);
   if (level < 2) return false;
-  const int64_t depth = own.integer("K", 1);
+  const int64_t depth = std::max<int64_t>(x.value.shape().back(), 1);
   const int64_t block = level == 4 ? own.integer("block_size", 1) : 1;
   // Half a step of 127, with room for a scale that is rounded; or a rounding of either factor.
   const double share =

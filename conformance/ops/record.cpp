@@ -26,7 +26,7 @@ const std::vector<OpFamily>& op_families() {
     std::vector<OpFamily> all = {arithmetic_family(), function_family(),      conversion_family(),
                                  movement_family(),   reduction_family(),     contraction_family(),
                                  window_family(),     normalisation_family(), random_family(),
-                                 recurrent_family(),  control_family()};
+                                 recurrent_family(),  control_family(),       decoder_family()};
     check_records(all);
     return all;
   }();

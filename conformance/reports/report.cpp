@@ -21,11 +21,12 @@ constexpr std::array<std::string_view, 7> harm_names = {"open",    "zero_sign", 
 constexpr std::array<std::string_view, 4> agreement_names = {"agree", "not_compared", "differ",
                                                              "no_outputs"};
 
-constexpr std::array<std::pair<std::string_view, sw_allow>, 4> allow_modes = {
+constexpr std::array<std::pair<std::string_view, sw_allow>, 5> allow_modes = {
     {{"tf32", SW_ALLOW_TF32},
      {"bf16", SW_ALLOW_BF16},
      {"transforms", SW_ALLOW_TRANSFORMS},
-     {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}}};
+     {"nondeterministic", SW_ALLOW_NONDETERMINISTIC},
+     {"int8", SW_ALLOW_INT8}}};
 
 template <class Enum>
 std::optional<Enum> enum_named(std::span<const std::string_view> names, std::string_view name) {
@@ -76,8 +77,9 @@ sw_allow allow_named(std::string_view name) {
   for (const auto& [known, bit] : allow_modes) {
     if (known == name) return bit;
   }
-  throw Error(SW_INVALID_ARGUMENT, "the mode \"" + std::string(name) +
-                                       "\" is not tf32, bf16, transforms or nondeterministic");
+  throw Error(SW_INVALID_ARGUMENT,
+              "the mode \"" + std::string(name) +
+                  "\" is not tf32, bf16, transforms, nondeterministic or int8");
 }
 
 bool matters_more(const Finding& a, const Finding& b) {

@@ -198,6 +198,21 @@ void add_contractions(Cases& cases) {
     cases.push_back(node_case(SW_OP_ATTENTION, {{{2, 2, 3}}, {{2, 3, 3}}, {{2, 3, 2}}, {{2, 2, 3}}},
                               {{"scale", 0.5}, {"causal", causal}}));
   }
+  cases.push_back(
+      {SW_OP_CACHE_ATTENTION, {{{2, 2, 2, 2}}, {{2, 1, 4, 2}}, {{2, 1, 4, 2}}}, [](Values in) {
+         const Graph graph = in[0].graph();
+         in.push_back(graph.constant(Tensor::of({2}, Ints{3, 1})));
+         return graph.add(SW_OP_CACHE_ATTENTION, in,
+                          {{"scale", 0.5}, {"causal", SW_CAUSAL_BOTTOM_RIGHT}, {"window", 2}});
+       }});
+  cases.push_back(
+      {SW_OP_PACKED_MATMUL, {{{2, 4}}, {{2, 2}}}, [](const Values& in) {
+         const Graph graph = in[0].graph();
+         const Value codes =
+             graph.constant(Tensor::of({2, 2, 1}, std::vector<uint8_t>{7, 200, 33, 94}));
+         return graph.add(SW_OP_PACKED_MATMUL, {in[0], codes, in[1], full(graph, SW_U8, {2, 2}, 8)},
+                          {{"bits", 4}, {"activations", SW_ACTIVATIONS_AS_GIVEN}});
+       }});
 }
 
 void add_pool(Cases& cases, const Shape& x, const Ints& sizes, const Ints& window,

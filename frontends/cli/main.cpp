@@ -75,18 +75,14 @@ void add_execution_flags(CLI::App& command, Options& options) {
               "Threads to use; by default one for each core, within a container's CPU quota", 1U,
               most_threads);
   const auto allow = [&options](const std::string& name) {
-    const std::map<std::string, sw_allow> modes = {{"tf32", SW_ALLOW_TF32},
-                                                   {"bf16", SW_ALLOW_BF16},
-                                                   {"transforms", SW_ALLOW_TRANSFORMS},
-                                                   {"nondeterministic", SW_ALLOW_NONDETERMINISTIC}};
-    if (!modes.contains(name)) {
-      throw CLI::ValidationError(
-          "--allow", "\"" + name + "\" is not tf32, bf16, transforms or nondeterministic");
+    try {
+      options.allow |= conformance::allow_named(name);
+    } catch (const Error& error) {
+      throw CLI::ValidationError("--allow", std::string(error.message()));
     }
-    options.allow |= modes.at(name);
   };
   add_repeated(command, "--allow", "MODE,...",
-               "Looser modes to permit: tf32, bf16, transforms, nondeterministic", allow)
+               "Looser modes to permit: tf32, bf16, transforms, nondeterministic, int8", allow)
       ->delimiter(',');
   add_integer(command, "--seed", options.seed, "The seed of made-up inputs; by default 0");
 }

@@ -2,9 +2,10 @@
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
-HWY_FLATTEN inline void softmax_scores(float* x, int64_t count, float factor, const float* bias) {
+HWY_FLATTEN inline SoftmaxSum softmax_scores(float* x, int64_t count, float factor,
+                                             const float* bias) {
   const Tag<float> d;
-  Floats top = all(-INFINITY);
+  Floats top = all(std::numeric_limits<float>::lowest());
   const auto raise = [&](const auto& score) HWY_ATTR {
     for_each_place<float>(0, count, [&](auto at) HWY_ATTR {
       const Floats value = at.padded(score(at, hn::LoadU(d, x + at.start)), all(-INFINITY));
@@ -22,8 +23,10 @@ HWY_FLATTEN inline void softmax_scores(float* x, int64_t count, float factor, co
   }
   const auto step = static_cast<int64_t>(hn::Lanes(d));
   const int64_t padded = (count + step - 1) / step * step;
-  const double total = exp_row(x, x, padded, all(hn::GetLane(hn::MaxOfLanes(d, top))));
-  scale(x, padded, 1 / static_cast<float>(total));
+  const float largest = hn::ReduceMax(d, top);
+  const auto total = static_cast<float>(exp_row(x, x, padded, all(largest)));
+  scale(x, padded, 1 / total);
+  return {largest, total};
 }
 
 inline void apply_mask(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler) {
@@ -35,31 +38,61 @@ inline void apply_mask(float* x, int64_t count, const uint8_t* mask, bool hides_
   });
 }
 
-inline void dot_rows(const float* x, const FloatRows& rows, float factor, float* out) {
-  for (int64_t row = 0; row < rows.count; ++row) {
-    const float* other = rows.first + row * rows.stride;
-    out[row] = fold<SW_REDUCE_SUM>(0, rows.length, [=](auto at) HWY_ATTR {
-      return hn::Mul(at.load(x), hn::Mul(at.load(other), all(factor)));
+// Lane i of the result's n-th part of `Count` holds a share of the dot product with row n, so a
+// vector's worth of rows needs no sum across lanes of its own. Rows past the last repeat it.
+template <int Count, class Load>
+HWY_INLINE Floats folded_dots(const float* x, const FloatRows& rows, int64_t first,
+                              const Load& load) {
+  const Tag<float> d;
+  const auto fold = [d](Floats low, Floats high) HWY_ATTR {
+    return hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+  };
+  if constexpr (Count > 4) {
+    return fold(folded_dots<Count / 2>(x, rows, first, load),
+                folded_dots<Count / 2>(x, rows, first + Count / 2, load));
+  } else {
+    Floats sums[4] = {all(0.0F), all(0.0F), all(0.0F), all(0.0F)};
+    if (first >= rows.count) return sums[0];
+    for_each_place<float>(0, rows.length, [&](auto at) HWY_ATTR {
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i) {
+        const float* row = rows.first + std::min(first + i, rows.count - 1) * rows.stride;
+        sums[i] = hn::MulAdd(at.load(x), load(at, row), sums[i]);
+      }
     });
+    return fold(fold(sums[0], sums[1]), fold(sums[2], sums[3]));
   }
 }
 
-inline void weighted_row_sum(const float* weights, const FloatRows& rows, float* out) {
-  std::fill_n(out, rows.length, 0.0F);
-  const auto add = [&]<int Count>(int64_t row) HWY_ATTR {
-    const float* first = rows.first + row * rows.stride;
-    for_each_place<float>(0, rows.length, [&](auto at) HWY_ATTR {
-      Floats sum = at.load(out);
-      HWY_UNROLL(4)
-      for (int i = 0; i < Count; ++i) {
-        sum = hn::MulAdd(all(weights[row + i]), at.load(first + i * rows.stride), sum);
-      }
-      at.store(sum, out);
+HWY_FLATTEN inline void dot_rows(const float* x, const FloatRows& rows, float factor, float* out) {
+  const auto run = [&](const auto& load) HWY_ATTR {
+    for_each_place<float>(0, rows.count, [&](auto at) HWY_ATTR {
+      at.store(folded_dots<hn::MaxLanes(Tag<float>())>(x, rows, at.start, load), out);
     });
   };
-  int64_t row = 0;
-  for (; row + 4 <= rows.count; row += 4) add.template operator()<4>(row);
-  for (; row < rows.count; ++row) add.template operator()<1>(row);
+  if (factor == 1) return run([](auto at, const float* row) HWY_ATTR { return at.load(row); });
+  run([=](auto at, const float* row) HWY_ATTR { return hn::Mul(at.load(row), all(factor)); });
+}
+
+HWY_FLATTEN inline void weighted_row_sum(const float* weights, const FloatRows& rows, float* out) {
+  constexpr int64_t step = hn::MaxLanes(Tag<float>());
+  const auto add_up = [&](auto... places) HWY_ATTR {
+    Floats sums[] = {(static_cast<void>(places), all(0.0F))...};
+    for (int64_t row = 0; row < rows.count; ++row) {
+      Floats* sum = sums;
+      ((*sum = hn::MulAdd(all(weights[row]), places.load(rows.first + row * rows.stride), *sum),
+        ++sum),
+       ...);
+    }
+    const Floats* sum = sums;
+    (places.store(*sum++, out), ...);
+  };
+  int64_t start = 0;
+  for (; start + 4 * step <= rows.length; start += 4 * step) {
+    const auto whole = [&](int64_t i) { return Place<true>{start + i * step, 0}; };
+    add_up(whole(0), whole(1), whole(2), whole(3));
+  }
+  for_each_place<float>(start, rows.length, add_up);
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

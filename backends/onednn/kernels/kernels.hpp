@@ -40,6 +40,11 @@ struct FloatRows {
   int64_t stride, count, length;
 };
 
+// The largest of some scores, but no less than the lowest float, and the sum of e^(score - top).
+struct SoftmaxSum {
+  float top, total;
+};
+
 // Several elementwise ops in f32 as one kernel, which rounds where they would.
 enum class FusedOp {
   quantize_u8,  // (x, scale, zero), half to even.
@@ -75,7 +80,7 @@ struct VectorKernels {
   void (*apply_mask)(float* x, int64_t count, const uint8_t* mask, bool hides_if, float filler);
   // x = softmax(x * factor + bias), where `bias` may be null. It also writes the rest of the last
   // vector, up to a multiple of 16 elements at most: with zeros, or NaN if the weights are.
-  void (*softmax_scores)(float* x, int64_t count, float factor, const float* bias);
+  SoftmaxSum (*softmax_scores)(float* x, int64_t count, float factor, const float* bias);
   // out[r] = x . (row r * factor)
   void (*dot_rows)(const float* x, const FloatRows& rows, float factor, float* out);
   // out = the sum of weights[r] * row r

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "gemm/panels.hpp"
-#include "lower/ops.hpp"
+#include "lower/cache_attention.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -17,12 +17,13 @@ struct Attention {
   View q, k, v;
   Views masks = {};
   std::optional<int64_t> lead = {};  // Query i sees only the keys up to i + lead.
+  std::optional<CacheMask> cache = {};
 
   int64_t queries = q.shape.end()[-2], depth = q.shape.back();
   int64_t keys = k.shape.back(), width = v.shape.back();
   int64_t heads = q.count() / queries / depth;
   // Packing costs as much as several queries, so a decoder's one query reads its cache in place.
-  bool packs = queries > 2 || k.strides.end()[-2] != 1 || v.strides.back() != 1;
+  bool packs = queries > 2 || cache || k.strides.end()[-2] != 1 || v.strides.back() != 1;
 
   // A worker's scratch memory, in floats. The extra line keeps the rows of scores from falling into
   // the same cache sets.
@@ -41,6 +42,8 @@ class AttentionWorker {
   void run(int64_t head, int64_t first, int64_t end) {
     if (std::exchange(head_, head) != head) {
       locate_heads();
+      keys_ = args_.cache ? args_.cache->length_of(ctx_, head / (args_.heads / args_.q.shape[0]))
+                          : args_.keys;
       if (args_.packs) pack();
     }
     for (first_ = first; first_ < end; first_ += rows_) {
@@ -49,7 +52,7 @@ class AttentionWorker {
                   ? std::min(left, queries_at_once)
                   : round_up(left / 2, Tile::max_rows);
       // A row of NaN needs a place, even if no query sees a key.
-      seen_ = std::max<int64_t>(keys_seen_by(first_ + rows_ - 1), 1);
+      seen_ = std::max<int64_t>(keys_seen_by(first_ + rows_ - 1).end, keys_ > 0 ? 1 : 0);
       copy_tile(sizeof(float), row_of(args_.q, first_), pitch_of(args_.q), scratch_,
                 {args_.depth, 1}, rows_, args_.depth);
       scale(scratch_, rows_ * args_.depth, args_.formula.query_factor);
@@ -59,6 +62,9 @@ class AttentionWorker {
         softmax_scores(row);
       }
       multiply_values();
+      for (int64_t query = first_; args_.cache && query < first_ + rows_; ++query) {
+        if (keys_seen_by(query).end == 0) std::fill_n(row_of(y_, query), args_.width, 0.0F);
+      }
     }
   }
 
@@ -114,8 +120,9 @@ class AttentionWorker {
 
   float* scores(int64_t row) const { return scratch_ + args_.scores_at + row * args_.score_stride; }
 
-  int64_t keys_seen_by(int64_t query) const {
-    return args_.lead ? std::clamp<int64_t>(query + *args_.lead + 1, 0, args_.keys) : args_.keys;
+  CacheMask::Keys keys_seen_by(int64_t query) const {
+    if (args_.cache) return args_.cache->seen_by(query, keys_);
+    return {0, args_.lead ? std::clamp<int64_t>(query + *args_.lead + 1, 0, keys_) : keys_};
   }
 
   void scale(float* x, int64_t count, float factor) const {
@@ -124,11 +131,11 @@ class AttentionWorker {
 
   void pack() const {
     float* keys = scratch_ + args_.keys_at;
-    pack_lines(row_of(args_.k, 0), pitch_of(args_.k), args_.depth, args_.keys, keys,
+    pack_lines(row_of(args_.k, 0), pitch_of(args_.k), args_.depth, keys_, keys,
                args_.depth * panel_);
-    scale(keys, round_up(args_.keys, panel_) * args_.depth, args_.formula.key_factor);
-    pack_lines(row_of(args_.v, 0), pitch_of(args_.v), args_.keys, args_.width,
-               scratch_ + args_.values_at, args_.keys * panel_);
+    scale(keys, round_up(keys_, panel_) * args_.depth, args_.formula.key_factor);
+    pack_lines(row_of(args_.v, 0), pitch_of(args_.v), keys_, args_.width,
+               scratch_ + args_.values_at, keys_ * panel_);
   }
 
   // Runs the tile for all rows, while it fetches as many bytes of each panel from `ahead` on.
@@ -168,7 +175,7 @@ class AttentionWorker {
 
   void softmax_scores(int64_t row) const {
     float* x = scores(row);
-    const int64_t count = keys_seen_by(first_ + row);
+    const auto [hidden, count] = keys_seen_by(first_ + row);
     std::fill(x + count, x + seen_, count == 0 ? NAN : 0.0F);
     if (count == 0) return;
     // The kernel takes the scale and a last bias in its first pass.
@@ -188,7 +195,8 @@ class AttentionWorker {
         kernels_.apply_mask(x, count, mask_row<uint8_t>(i, row), mask.hides_if, mask.filler);
       }
     }
-    kernels_.softmax_scores(x, count, factor, bias);
+    std::fill_n(x, hidden, 0.0F);
+    kernels_.softmax_scores(x + hidden, count - hidden, factor, bias);
     // If one weight is NaN, all are.
     if (args_.formula.zeroes_nan && std::isnan(x[0])) std::fill_n(x, seen_, 0.0F);
   }
@@ -208,7 +216,7 @@ class AttentionWorker {
     Tile tile{.columns = args_.width,
               .segments = {&terms, 1},
               .weights = scratch_ + args_.values_at,
-              .panel_stride = args_.keys * panel_};
+              .panel_stride = keys_ * panel_};
     for (int64_t key = 0; key < seen_; key += value_chunk) {
       terms = {key, key, std::min(value_chunk, seen_ - key)};
       multiply(tile, tile.weights + (key + terms.length) * panel_, [&](int64_t r, int64_t row) {
@@ -226,7 +234,7 @@ class AttentionWorker {
   const View& y_;
   const RunContext& ctx_;
   float* scratch_;
-  int64_t head_ = -1;
+  int64_t head_ = -1, keys_ = 0;  // The head at hand, and how many of its keys are in use.
   std::array<int64_t, sdk::UnfusedAttention::max_masks> mask_starts_{};  // Of the head.
   std::array<PrefetchRows, 4> prefetch_{};
   int64_t first_ = 0, rows_ = 0, seen_ = 0;  // The queries at hand, and how many keys they see.
@@ -239,6 +247,7 @@ View attend(Plan& plan, Attention args) {
   shape.back() = args.v.shape.back();
   View y = plan.allocate(SW_F32, shape, order);
   Step step{.name = "attention", .reads = {args.q, args.k, args.v}, .writes = {y}};
+  if (args.cache) step.reads.push_back(args.cache->lengths);
   for (View& mask : args.masks) {
     if (mask.shape.back() > 1 && mask.strides.back() != 1) mask = plan.dense(mask);
     step.reads.push_back(mask);
@@ -283,6 +292,27 @@ View lower_attention(Plan& plan, const Node& node, const Views& in) {
     args.lead = causal == SW_CAUSAL_TOP_LEFT ? 0 : in[1].shape.end()[-2] - in[0].shape.end()[-2];
   }
   return converted(plan, attend(plan, std::move(args)), in[0].dtype);
+}
+
+View lower_cache_attention(Plan& plan, const Node& node, const Views& in) {
+  const Views wide = {converted(plan, in[0], SW_F32), converted(plan, in[1], SW_F32),
+                      converted(plan, in[2], SW_F32)};
+  const CacheMask mask(plan, node, in);
+  const auto scale = static_cast<float>(node.real("scale"));
+  if (mask.queries <= 2)
+    return converted(plan, attend_to_cache(plan, mask, scale, wide), in[0].dtype);
+  // The heads that share keys get an axis of their own, along which those repeat.
+  const int64_t shared = in[1].shape[1];
+  const auto grouped = [&](const View& x) {
+    return Ints{x.shape[0], shared, in[0].shape[1] / shared, x.shape[2], x.shape[3]};
+  };
+  const auto repeated = [&](const View& x) { return x.broadcast_along({0, 1, 3, 4}, grouped(x)); };
+  const View y = attend(plan, {.formula = {.scale = scale},
+                               .q = plan.reshape(wide[0], grouped(in[0])),
+                               .k = repeated(wide[1]).transposed(),
+                               .v = repeated(wide[2]),
+                               .cache = mask});
+  return converted(plan, plan.reshape(y, result_shape(node)), in[0].dtype);
 }
 
 }  // namespace samewise::onednn

@@ -111,7 +111,6 @@ View lower_scatter(Plan& plan, const Node& node, const Views& in) {
   if (is_float(dtype) && reduction == SW_REDUCE_SUM) dtype = SW_F64;
   const View updates = plan.dense(converted(plan, in[2], dtype), indexing.picked_order);
   const View y = plan.allocate(dtype, in[0].shape, indexing.order);
-  plan.copy(converted(plan, in[0], dtype), y);
   const auto run = [=, combine = combiner(reduction, dtype)](const RunContext& ctx) {
     const int64_t bytes = indexing.inner * y.element_size();
     // One thread does a whole line, so updates at equal indices do not race, and keep their order.
@@ -130,7 +129,8 @@ View lower_scatter(Plan& plan, const Node& node, const Views& in) {
       }
     });
   };
-  plan.add({.name = "scatter", .reads = {updates, indexing.indices}, .writes = {y}, .run = run});
+  plan.update(converted(plan, in[0], dtype),
+              {.name = "scatter", .reads = {updates, indexing.indices}, .writes = {y}, .run = run});
   return converted(plan, y, in[0].dtype);
 }
 

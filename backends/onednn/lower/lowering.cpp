@@ -58,6 +58,8 @@ Lower lowering_of(const Node& node) {
     case SW_OP_RMS_NORM: return lower_layer_norm;
     case SW_OP_GROUP_NORM: return lower_group_norm;
     case SW_OP_ATTENTION: return has_terms_and_scale(node) ? lower_attention : nullptr;
+    case SW_OP_CACHE_ATTENTION: return has_terms_and_scale(node) ? lower_cache_attention : nullptr;
+    case SW_OP_PACKED_MATMUL: return has_whole_vectors(node) ? lower_packed_matmul : nullptr;
     default: return nullptr;
   }
 }

@@ -53,10 +53,9 @@ View lower_pad(Plan& plan, const Node& node, const Views& in) {
 
 View lower_update_slice(Plan& plan, const Node& /*node*/, const Views& in) {
   const View& update = in[1];
+  if (update.count() == 0) return in[0];
   const View starts = plan.dense(in[2]);
   View y = plan.allocate(in[0].dtype, in[0].shape, in[0].order());
-  plan.copy(in[0], y);
-  if (update.count() == 0) return y;
   const auto run = [=](const RunContext& ctx) {
     int64_t offset = 0;
     for (int64_t axis = 0; axis < y.rank(); ++axis) {
@@ -66,7 +65,8 @@ View lower_update_slice(Plan& plan, const Node& /*node*/, const Views& in) {
     copy_strided(y.element_size(), update.shape, ctx.at(update), update.strides,
                  ctx.at(y) + offset * y.element_size(), y.strides, ctx.threads);
   };
-  plan.add({.name = "update_slice", .reads = {update, starts}, .writes = {y}, .run = run});
+  plan.update(in[0],
+              {.name = "update_slice", .reads = {update, starts}, .writes = {y}, .run = run});
   return y;
 }
 

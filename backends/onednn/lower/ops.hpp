@@ -50,6 +50,10 @@ View lower_softmax(Plan& plan, const Node& node, const Views& in);
 View lower_layer_norm(Plan& plan, const Node& node, const Views& in);
 View lower_group_norm(Plan& plan, const Node& node, const Views& in);
 View lower_attention(Plan& plan, const Node& node, const Views& in);
+View lower_cache_attention(Plan& plan, const Node& node, const Views& in);
+// Whether its blocks are such as the kernels take.
+bool has_whole_vectors(const Node& packed_matmul);
+View lower_packed_matmul(Plan& plan, const Node& node, const Views& in);
 View lower_random_bits(Plan& plan, const Node& node, const Views& in);
 View lower_unfused_attention(Plan& plan, const sdk::UnfusedAttention& found);
 View lower_unfused_norm(Plan& plan, const sdk::UnfusedNorm& found);

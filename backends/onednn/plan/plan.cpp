@@ -94,6 +94,19 @@ void Plan::copy(const View& from, const View& to) {
   add({.name = "copy", .reads = {from}, .writes = {to}, .run = run, .is_copy = true});
 }
 
+void Plan::update(const View& from, Step step) {
+  step.reads.insert(step.reads.begin(), from);
+  step.overwritable = 1;
+  step.run = [from, to = step.writes[0], change = std::move(step.run)](const RunContext& ctx) {
+    if (ctx.at(from) != ctx.at(to)) {
+      copy_strided(to.element_size(), to.shape, ctx.at(from), from.strides, ctx.at(to), to.strides,
+                   ctx.threads);
+    }
+    change(ctx);
+  };
+  add(std::move(step));
+}
+
 View Plan::dense(const View& x, const Ints& order) {
   View result = x.is_dense(order) ? x : cached_copy(x, x.dtype, order, [&] {
     View y = allocate(x.dtype, x.shape, order);

@@ -66,6 +66,9 @@ class Plan {
 
   // These add the steps that they need, which may be none.
   void copy(const View& from, const View& to);
+  // `step` changes a few elements of its first write, which starts as a copy of `from`. If nothing
+  // reads that later, the two may share their memory, and nothing is copied.
+  void update(const View& from, Step step);
   View dense(const View& x, const Ints& order);
   View dense(const View& x) { return dense(x, row_major(x.rank())); }
   // `x`, dense in that type and order: an earlier such copy, or else the one that `make` gives.

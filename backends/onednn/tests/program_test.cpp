@@ -46,6 +46,14 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
     case SW_OP_SELECT: operands = {in(SW_BOOL, x.shape()), x, x}; break;
     case SW_OP_CLIP:
     case SW_OP_ATTENTION: operands = {x, x, x}; break;
+    case SW_OP_CACHE_ATTENTION: {
+      const Value heads = in(dtype, {1, 1, 1, 1});
+      operands = {heads, heads, heads, index};
+      break;
+    }
+    case SW_OP_PACKED_MATMUL:
+      operands = {in(dtype, {1, 16}), in(SW_U8, {1, 1, 8}), matrix(1), in(SW_U8, {1, 1})};
+      break;
     case SW_OP_UPDATE_SLICE: operands = {x, x, in(SW_I64, {3})}; break;
     case SW_OP_PAD: operands = {x, scalar}; break;
     case SW_OP_GATHER: operands = {x, index}; break;
@@ -75,6 +83,7 @@ Value node_of(Trial& t, const sw_op_info& op, sw_dtype dtype) {
       {"type", dtype},
       {"overflow", SW_OVERFLOW_SATURATE},
       {"axis", 2},
+      {"bits", 4},
       {"batch_dims", 0},
       {"rate", 0.5},
       {"antialias", false},

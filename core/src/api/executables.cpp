@@ -41,8 +41,8 @@ CompileOptions read_options(Context* context, const Graph* graph, const sw_compi
   need(context, "context");
   need(graph, "graph");
   const sw_compile_options given = read_optional_struct(raw, "options");
-  constexpr sw_allow known_modes =
-      SW_ALLOW_TF32 | SW_ALLOW_BF16 | SW_ALLOW_TRANSFORMS | SW_ALLOW_NONDETERMINISTIC;
+  constexpr sw_allow known_modes = SW_ALLOW_TF32 | SW_ALLOW_BF16 | SW_ALLOW_TRANSFORMS |
+                                   SW_ALLOW_NONDETERMINISTIC | SW_ALLOW_INT8;
   constexpr uint32_t known_flags = SW_COMPILE_EXPAND_COMPOSITES | SW_COMPILE_VERBATIM;
   if ((given.allow & ~known_modes) != 0) {
     invalid("\"allow\" has the unknown bits ", given.allow & ~known_modes);

@@ -9,8 +9,8 @@ namespace samewise::core {
 
 OpDefs activation_ops(), arithmetic_ops(), attention_ops(), contraction_ops(), control_ops(),
     conversion_ops(), function_ops(), indexing_ops(), logic_ops(), movement_ops(),
-    normalisation_ops(), pooling_ops(), random_ops(), recurrent_ops(), reduction_ops(),
-    resize_ops(), view_ops();
+    normalisation_ops(), packed_matmul_ops(), pooling_ops(), random_ops(), recurrent_ops(),
+    reduction_ops(), resize_ops(), view_ops();
 
 namespace {
 
@@ -38,7 +38,7 @@ class Table {
   Table() {
     add("activation", activation_ops());
     add("arithmetic", arithmetic_ops());
-    add("contraction", attention_ops() + contraction_ops());
+    add("contraction", attention_ops() + contraction_ops() + packed_matmul_ops());
     add("control", control_ops());
     add("conversion", conversion_ops());
     add("functions", function_ops());

@@ -14,7 +14,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = PathLike | Iterable[PathLike] | None
 Modes: TypeAlias = str | Iterable[str] | None
 
-_MODE_BITS = {"tf32": 1, "bf16": 2, "transforms": 4, "nondeterministic": 8}
+_MODE_BITS = {"tf32": 1, "bf16": 2, "transforms": 4, "nondeterministic": 8, "int8": 16}
 
 
 def name_list(names: Names, what: str) -> list[str]:

@@ -60,6 +60,16 @@ void apply_key_limits(Call& call, Attention& attention) {
   if (right >= 0) attention.hide_unless(key <= query + right, -HUGE_VAL);
 }
 
+// Empty unless K and V are a cache whose lengths are given, and core's op can express the rest.
+Value attention_in_cache(Call& call, const Attention& attention) {
+  if (!call.has(6) || call.has(4) || call.wants(3) || !attention.is_plain()) return {};
+  const int64_t right = window_size(call, "right_window_size");
+  const bool is_causal = call.flag("is_causal") || right == 0;
+  if (!is_causal && right > 0) return {};
+  const Value lengths = with_shape(call.operand(6), {size_of(attention.q, 0)}, "nonpad_kv_seqlen");
+  return attention.result_in_cache(lengths, is_causal, window_size(call, "left_window_size") + 1);
+}
+
 // Which queries see no key. Empty if there can be none.
 Value fully_masked_rows(const Attention& attention) {
   if (!attention.bias) return {};
@@ -85,6 +95,11 @@ Values lower_attention(Call& call) {
   if (call.has("scale")) attention.scale = call.real("scale");
   attention.softcap = call.real("softcap");
   apply_attention_mask(call, attention);
+  const int64_t shown = call.integer("qk_matmul_output_mode");
+  const auto like_query = [&](const Value& y) {
+    return cast(call.operand(0).rank() == 4 ? y : merge_heads(y), dtype);
+  };
+  if (const Value y = attention_in_cache(call, attention)) return {like_query(y), k, v};
   apply_key_limits(call, attention);
 
   // ONNX gives such a row zeros, and core NaN. So it is computed without its bias, and dropped.
@@ -93,11 +108,7 @@ Values lower_attention(Call& call) {
     return is_masked ? select(is_masked, instead, x) : x;
   };
   if (is_masked) attention.bias = unless_masked(attention.bias, 0);
-  const auto shaped = [&](const Value& y) {
-    const Value kept = unless_masked(y, 0);
-    return cast(call.operand(0).rank() == 4 ? kept : merge_heads(kept), dtype);
-  };
-  const int64_t shown = call.integer("qk_matmul_output_mode");
+  const auto shaped = [&](const Value& y) { return like_query(unless_masked(y, 0)); };
   if (!call.wants(3)) return {shaped(attention.result()), k, v};
   if (shown < 0 || shown > 3) invalid("\"qk_matmul_output_mode\" is {}, not 0 to 3", shown);
   const AttentionSteps s = attention.steps();

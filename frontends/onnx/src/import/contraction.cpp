@@ -1,5 +1,6 @@
 // Matrix products, and the determinant.
 #include "import/families.hpp"
+#include "import/packed_weights.hpp"
 #include "import/products.hpp"
 
 namespace samewise::onnx {
@@ -16,6 +17,7 @@ Value with_batched_zeros(const Value& a, const Value& a_zero, const Value& b, co
 
 Values lower_matmul(Call& call) {
   const Value a = call.operand(0);
+  if (const Value y = product_with_codes(call, a, false)) return {y};
   return {cast(matmul(a, call.operand(1)), a.dtype())};
 }
 
@@ -109,7 +111,8 @@ Value gemm(Call& call) {
   const auto wide = [&](const Value& x) { return is_scaled ? widened(x) : x; };
   const auto scaled = [](const Value& x, double factor) { return factor == 1 ? x : x * factor; };
   const Value a = gemm_matrix(call, 0, "transA");
-  Value y = scaled(matmul(wide(a), wide(gemm_matrix(call, 1, "transB"))), alpha);
+  Value y = product_with_codes(call, wide(a), call.flag("transB"));
+  y = scaled(y ? y : matmul(wide(a), wide(gemm_matrix(call, 1, "transB"))), alpha);
   if (adds) y = y + broadcast(scaled(wide(call.operand(2)), beta), y.shape());
   return cast(y, a.dtype());
 }

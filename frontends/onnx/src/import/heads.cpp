@@ -96,6 +96,13 @@ Value Attention::result() const {
                    causal);
 }
 
+Value Attention::result_in_cache(const Value& lengths, bool is_causal, int64_t window) const {
+  return apply(SW_OP_CACHE_ATTENTION, {q, k, v, lengths},
+               {{"scale", scale_of(*this)},
+                {"causal", is_causal ? SW_CAUSAL_BOTTOM_RIGHT : SW_CAUSAL_NONE},
+                {"window", window}});
+}
+
 AttentionSteps Attention::steps() const {
   const Value keys = with_shape(k, {size_of(q, 0), -1, -1, size_of(q, 3)}, "the keys");
   const Value values = with_shape(v, joined(sizes_of(k, 0, 3), {-1}), "the values");

@@ -41,6 +41,12 @@ struct Attention {
 
   // As core's `attention`, wherever that can express it.
   Value result() const;
+  // Whether `result_in_cache` can express all that is set.
+  bool is_plain() const {
+    return softcap <= 0 && !sink && !bias && !lead && v.dtype() == q.dtype();
+  }
+  // As core's `cache_attention`.
+  Value result_in_cache(const Value& lengths, bool is_causal, int64_t window) const;
   // All in the type of q.
   AttentionSteps steps() const;
 };

@@ -45,6 +45,10 @@ Values Call::operands() const {
 
 const Weight* Call::packed(size_t index) const { return has(index) ? item(index).packed : nullptr; }
 
+std::any& Call::shared(const std::string& name, const Values& values) const {
+  return tracer_.shared(name, values);
+}
+
 Value Call::random_key() const { return tracer_.random_key(); }
 
 bool Call::is_known(size_t index) const { return tracer_.is_known(item(index)); }

@@ -116,6 +116,9 @@ class Call : public NodeReader {
   Value checked_positions(const Value& indices, int64_t size) const;
   // A Philox key that is new for each node and each run.
   Value random_key() const;
+  // What the nodes of one trace have noted under this name for these values; at first it is empty.
+  // A node inside a body always gets an empty one, since its values may not outlive it.
+  std::any& shared(const std::string& name, const Values& values) const;
   // Calls `make` in the node's first trace only. Not for the standard domain.
   template <class Make>
   const auto& memoised(const Make& make) {

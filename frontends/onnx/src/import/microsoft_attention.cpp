@@ -133,14 +133,17 @@ Values lower_multi_head_attention(Call& call) {
   return {merge_heads(steps.result), attention.k, attention.v, steps.masked};
 }
 
+struct Angles {
+  Value cosines, sines;
+};
+
 // `tables` is the operand of the cosines, which the sines follow.
-Value rotated_at(const Call& call, const Value& x, size_t tables, const Value& places,
-                 int64_t pairs, bool interleaved) {
+Angles angles_at(const Call& call, size_t tables, const Value& places, int64_t pairs) {
   const Value cosines = with_rank(call.operand(tables), 2, "cos_cache");
   const Value sines = with_shape(call.operand(tables + 1), cosines.shape(), "sin_cache");
   const Value rows = call.checked_positions(places, size_of(cosines, 0));
   const auto read = [&](const Value& table) { return slice(gather(table, rows, 0), -1, 0, pairs); };
-  return rotate_heads(x, read(cosines), read(sines), interleaved);
+  return {read(cosines), read(sines)};
 }
 
 Values lower_offset_rotary_embedding(Call& call) {
@@ -157,22 +160,58 @@ Values lower_offset_rotary_embedding(Call& call) {
     places =
         as_scalar(places, "an offset") + expand_dims(positions(call.graph(), size_of(x, 2)), 0);
   }
-  const Value y = rotated_at(call, x, 2, places, (turned == 0 ? size_of(x, 3) : turned) / 2,
-                             call.flag("interleaved"));
+  const Angles angles = angles_at(call, 2, places, (turned == 0 ? size_of(x, 3) : turned) / 2);
+  const Value y = rotate_heads(x, angles.cosines, angles.sines, call.flag("interleaved"));
   return {given.rank() == 4 ? y : merge_heads(y)};
 }
 
-Attention grouped_operands(Call& call) {
+// Where the new tokens of a GroupQueryAttention lie.
+struct NewTokens {
+  Value used;     // [batch, 1]: the entries before them.
+  Value places;   // [batch, length]
+  Value lengths;  // [batch]: the entries with them.
+  Angles angles = {};
+};
+
+// A first prompt may be padded at its end. Later, seqlens_k is each sample's last position. All
+// layers of a decoder have the same answer, so they share it.
+NewTokens new_tokens(Call& call, int64_t batch, int64_t length, int64_t total) {
+  const bool rotates = call.flag("do_rotary");
+  Values sources = {call.operand(5)};
+  if (rotates)
+    sources.insert(sources.end(), {call.operand(7), call.operand(8), call.optional_operand(9)});
+  std::any& shared = call.shared("tokens " + list_text(Shape{batch, length, total}), sources);
+  if (!shared.has_value()) {
+    const Value last = cast(reshape(call.operand(5), {batch, 1}), SW_I64);
+    const Value used =
+        total == length ? full(call.graph(), SW_I64, {batch, 1}, 0) : last + 1 - length;
+    NewTokens tokens{used, call.checked_positions(used + positions(call.graph(), length), total),
+                     reshape(used + length, {batch})};
+    if (rotates) {
+      tokens.angles = angles_at(call, 7, call.has(9) ? call.operand(9) : tokens.places,
+                                size_of(call.operand(7), -1));
+    }
+    shared = tokens;
+  }
+  return std::any_cast<NewTokens>(shared);
+}
+
+Attention grouped_operands(Call& call, const Angles& angles) {
   const int64_t heads = call.positive_integer("num_heads");
   const int64_t shared = call.positive_integer("kv_num_heads");
+  const bool interleaved = call.flag("rotary_interleaved");
+  const auto rotated = [&](const Value& x) {
+    return angles.cosines ? rotate_heads(x, angles.cosines, angles.sines, interleaved) : x;
+  };
   if (call.has(1)) {
-    return {split_heads(call.operand(0), heads, "the query"),
-            split_heads(call.operand(1), shared, "the key"),
+    return {rotated(split_heads(call.operand(0), heads, "the query")),
+            rotated(split_heads(call.operand(1), shared, "the key")),
             split_heads(call.operand(2), shared, "the value")};
   }
   const Value all =
       split_heads(call.operand(0), checked_add(heads, checked_mul(shared, 2)), "the packed query");
-  return {slice(all, 1, 0, heads), slice(all, 1, heads, shared),
+  const Value both = rotated(slice(all, 1, 0, heads + shared));
+  return {slice(both, 1, 0, heads), slice(both, 1, heads, shared),
           slice(all, 1, heads + shared, shared)};
 }
 
@@ -188,24 +227,28 @@ Value updated_cache(const Value& past, const Value& fresh, const Value& used, co
   return scatter_per_sample(kept, places, fresh, 2);
 }
 
-void read_grouped_scoring(Call& call, Attention& attention, const Value& places, bool is_first) {
+Value grouped_result(Call& call, Attention attention, const NewTokens& tokens, bool is_first) {
   const Shape scores = attention.scores_shape();
   read_scale(call, attention);
   attention.softcap = call.real("softcap", 0);
-  const Value behind =
-      reshape(places, {scores[0], 1, scores[2], 1}) - positions(call.graph(), scores[3]);
-  if (is_first) {
-    attention.lead = 0;
-  } else {
-    attention.hide_unless(behind >= 0, -HUGE_VAL);
-  }
-  const int64_t window = call.integer("local_window_size", -1);
-  if (window >= 0) attention.hide_unless(behind < window, -HUGE_VAL);
   if (call.has(10)) attention.add_bias(slice(call.operand(10), -1, 0, scores[3]));
   if (call.integer("smooth_softmax", -1) == 1) {
     attention.sink = full(call.graph(), attention.q.dtype(), {scores[1]}, 0);
   }
   if (call.has(11)) attention.sink = call.operand(11);
+  const int64_t window = call.integer("local_window_size", -1);
+  if (attention.is_plain() && window != 0) {
+    return attention.result_in_cache(tokens.lengths, true, std::max<int64_t>(window, 0));
+  }
+  const Value behind =
+      reshape(tokens.places, {scores[0], 1, scores[2], 1}) - positions(call.graph(), scores[3]);
+  if (is_first) {
+    attention.lead = 0;
+  } else {
+    attention.hide_unless(behind >= 0, -HUGE_VAL);
+  }
+  if (window >= 0) attention.hide_unless(behind < window, -HUGE_VAL);
+  return attention.result();
 }
 
 Values lower_group_query_attention(Call& call) {
@@ -218,31 +261,21 @@ Values lower_group_query_attention(Call& call) {
        {"kv_cache_bit_width", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"}) {
     call.ignore(name);
   }
-  Attention attention = grouped_operands(call);
-  const int64_t batch = size_of(attention.q, 0);
-  const int64_t length = size_of(attention.q, 2);
+  const Shape query = with_rank(call.operand(0), 3, "the query").shape();
   const int64_t total = call.known_integer(6);
-  if (total < length) invalid("total_sequence_length is {}, but {} are new", total, length);
-  // A first prompt may be padded at its end. Later, seqlens_k is each sample's last position.
-  const bool is_first = total == length;
-  const Value last = cast(reshape(call.operand(5), {batch, 1}), SW_I64);
-  const Value used = is_first ? full(call.graph(), SW_I64, {batch, 1}, 0) : last + 1 - length;
-  const Value places = call.checked_positions(used + positions(call.graph(), length), total);
-  const bool interleaved = call.flag("rotary_interleaved");
-  if (call.flag("do_rotary")) {
-    const Value angles = call.has(9) ? call.operand(9) : places;
-    for (Value* x : {&attention.q, &attention.k}) {
-      *x = rotated_at(call, *x, 7, angles, size_of(call.operand(7), -1), interleaved);
-    }
-  }
+  if (total < query[1]) invalid("total_sequence_length is {}, but {} are new", total, query[1]);
+  const bool is_first = total == query[1];
+  const NewTokens tokens = new_tokens(call, query[0], query[1], total);
+  const Value& used = tokens.used;
+  const Value& places = tokens.places;
+  Attention attention = grouped_operands(call, tokens.angles);
   const Value keys = updated_cache(call.optional_operand(3), attention.k, used, places, total);
   const Value values = updated_cache(call.optional_operand(4), attention.v, used, places, total);
   if (!is_first) {
     attention.k = fit_axis(keys, 2, total);
     attention.v = fit_axis(values, 2, total);
   }
-  read_grouped_scoring(call, attention, places, is_first);
-  return {merge_heads(attention.result()), keys, values};
+  return {merge_heads(grouped_result(call, attention, tokens, is_first)), keys, values};
 }
 
 }  // namespace

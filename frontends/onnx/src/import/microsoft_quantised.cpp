@@ -1,5 +1,6 @@
 // What ONNX Runtime's quantisers write, in the domain com.microsoft.
 #include "import/families.hpp"
+#include "import/packed_weights.hpp"
 #include "import/products.hpp"
 #include "import/quantised.hpp"
 #include "import/sliding.hpp"
@@ -36,11 +37,16 @@ Values lower_qgemm(Call& call) {
   return {cast(sums, unit.dtype()) * broadcast(unit, sums.shape())};
 }
 
+void require_codes(const Value& bytes, int64_t bits) {
+  if (bytes.dtype() != SW_U8) unsupported("packed {} is not supported", dtype_name(bytes.dtype()));
+  if (bits != 2 && bits != 4 && bits != 8)
+    unsupported("numbers of {} bits are not supported", bits);
+}
+
 // Each byte of the last axis holds 8 / bits numbers, the first one lowest.
 Value unpacked(const Value& bytes, int64_t bits) {
-  if (bytes.dtype() != SW_U8) unsupported("packed {} is not supported", dtype_name(bytes.dtype()));
+  require_codes(bytes, bits);
   if (bits == 8) return bytes;
-  if (bits != 2 && bits != 4) unsupported("numbers of {} bits are not supported", bits);
   Values parts;
   for (int64_t shift = 0; shift < 8; shift += bits) {
     parts.push_back(shift_right(bytes, shift) & ((1 << bits) - 1));
@@ -58,6 +64,13 @@ struct PackedRows {
   int64_t bits;
   int64_t block;
 
+  // With the scales' shape.
+  Value zero_points() const {
+    if (!zeros) return full(bytes.graph(), SW_U8, scales.shape(), 1 << (bits - 1));
+    return is_float(zeros.dtype()) ? zeros
+                                   : slice(unpacked(zeros, bits), -1, 0, size_of(scales, -1));
+  }
+
   // `groups` may give the block of each column.
   Value real(const Value& groups = {}) const {
     const Value q = unpacked(bytes, bits);
@@ -65,9 +78,7 @@ struct PackedRows {
     if (blocks != count_steps(0, size_of(q, -1), block)) {
       invalid("a row of {} has {} scales, not one for each {}", size_of(q, -1), blocks, block);
     }
-    Value zero = !zeros                    ? full(q.graph(), SW_U8, scales.shape(), 1 << (bits - 1))
-                 : is_float(zeros.dtype()) ? zeros
-                                           : slice(unpacked(zeros, bits), -1, 0, blocks);
+    Value zero = zero_points();
     Value scale = scales;
     const Value numbers = groups ? slice(q, -1, 0, size_of(groups, 0))
                                  : reshape(fit_axis(q, -1, checked_mul(blocks, block)),
@@ -84,24 +95,38 @@ struct PackedRows {
   }
 };
 
-Values lower_matmul_n_bits(Call& call) {
-  call.ignore("accuracy_level");  // It allows less accuracy than the input's type has.
-  call.require_integer("weight_prepacked", 0);
+// Core's op has no zero points that are floats, and no list of each term's block.
+Value product_with_rows(Call& call, const PackedRows& rows) {
+  const Value x = call.operand(0);
   const int64_t depth = call.positive_integer("K");
+  const Shape blocks = rows.scales.shape();
+  // 4 asks for activations of 8 bits. 2 and 3 allow 16 bits, which would gain nothing.
+  const bool may_round = call.integer("accuracy_level", 0) == 4;
+  if (x.rank() == 0 || size_of(x, -1) != depth) {
+    invalid("the input is {}, but \"K\" is {}", list_text(x.shape()), depth);
+  }
+  if (!call.has(4) && !(rows.zeros && is_float(rows.zeros.dtype())) && rows.block % 8 == 0) {
+    require_codes(rows.bytes, rows.bits);
+    const Value codes = reshape(rows.bytes, joined(blocks, {rows.block * rows.bits / 8}));
+    return PackedMatrix{codes, rows.scales, rows.zero_points(), rows.bits}.multiply(
+        x, may_round ? SW_ACTIVATIONS_INT8 : SW_ACTIVATIONS_AS_GIVEN);
+  }
+  const Value groups =
+      call.has(4) ? call.checked_positions(with_rank(call.operand(4), 1, "g_idx"), blocks[1])
+                  : Value();
+  return matmul(x, transpose(slice(rows.real(groups), 1, 0, depth), {1, 0}));
+}
+
+Values lower_matmul_n_bits(Call& call) {
+  call.require_integer("weight_prepacked", 0);
   const int64_t width = call.positive_integer("N");
   const int64_t block = call.positive_integer("block_size");
   const int64_t bits = call.integer("bits", 4);
-  const int64_t blocks = count_steps(0, depth, block);
-  const auto by_column = [&](size_t operand) {
-    return call.has(operand) ? reshape(call.operand(operand), {width, -1}) : Value();
-  };
+  const int64_t blocks = count_steps(0, call.positive_integer("K"), block);
   const Value bytes = reshape(call.operand(1), {width, checked_mul(blocks * block, bits) / 8});
-  const PackedRows rows{bytes, reshape(call.operand(2), {width, blocks}), by_column(3), bits,
-                        block};
-  const Value groups = call.has(4)
-                           ? call.checked_positions(with_rank(call.operand(4), 1, "g_idx"), blocks)
-                           : Value();
-  const Value y = matmul(call.operand(0), transpose(slice(rows.real(groups), 1, 0, depth), {1, 0}));
+  const Value zeros = call.has(3) ? reshape(call.operand(3), {width, -1}) : Value();
+  const Value y = product_with_rows(
+      call, {bytes, reshape(call.operand(2), {width, blocks}), zeros, bits, block});
   return {call.has(5) ? y + broadcast(call.operand(5), y.shape()) : y};
 }
 

@@ -113,15 +113,25 @@ Value regroup_bits(const Value& given, int64_t from, int64_t to, int64_t count) 
   return y & mask;
 }
 
-Value unpacked_operand(const Call& call, size_t operand) {
+OffsetCodes offset_codes(const Call& call, size_t operand) {
   const Weight* weight = call.packed(operand);
-  if (weight == nullptr) return call.operand(operand);
+  if (weight == nullptr) {
+    const Value given = call.operand(operand);
+    if (given.dtype() == SW_I8) return {bitcast(given, SW_U8) ^ 128, 8, 128};
+    return {given, 8, 0};
+  }
   const int64_t bits = packed_bits(*weight);
+  const int64_t offset = weight->foreign_type.starts_with('U') ? 0 : int64_t{1} << (bits - 1);
   const Value bytes = call.graph().constant(weight->constant);
-  Value codes = reshape(regroup_bits(bytes, 8, bits, element_count(weight->shape)), weight->shape);
-  if (weight->foreign_type.starts_with('U')) return codes;
-  const int64_t sign = int64_t{1} << (bits - 1);
-  return cast(codes ^ sign, SW_I8) - sign;
+  const Value codes =
+      reshape(regroup_bits(bytes, 8, bits, element_count(weight->shape)), weight->shape);
+  return {offset == 0 ? codes : codes ^ offset, bits, offset};
+}
+
+Value unpacked_operand(const Call& call, size_t operand) {
+  if (call.packed(operand) == nullptr) return call.operand(operand);
+  const OffsetCodes codes = offset_codes(call, operand);
+  return codes.offset == 0 ? codes.values : cast(codes.values, SW_I8) - codes.offset;
 }
 
 Lowerings packing_lowerings() { return {{"Pack", lower_pack}, {"Unpack", lower_unpack, {1}}}; }

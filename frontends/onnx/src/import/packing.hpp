@@ -10,6 +10,13 @@ namespace samewise::onnx {
 // width. Bits past the end are 0.
 Value regroup_bits(const Value& x, int64_t from, int64_t to, int64_t count);
 
+// Integers of at most 8 bits as u8, each `offset` above its value. Another type stays as it is.
+struct OffsetCodes {
+  Value values;
+  int64_t bits, offset;
+};
+OffsetCodes offset_codes(const Call& call, size_t operand);
+
 // The operand, but a weight of 2- or 4-bit integers is widened to i8 or u8.
 Value unpacked_operand(const Call& call, size_t operand);
 

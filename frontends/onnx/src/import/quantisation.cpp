@@ -1,5 +1,6 @@
 // Quantising and dequantising, by tensor, by axis or by block, and products of quantised tensors.
 #include "import/families.hpp"
+#include "import/packed_weights.hpp"
 #include "import/packing.hpp"
 #include "import/products.hpp"
 #include "import/quantised.hpp"
@@ -83,14 +84,20 @@ Value dequantised_weight(Call& call, const Value& q, const Value& scale) {
   return fit_axis(reshape(y, whole_blocks.shape()), axis, size);
 }
 
-Values lower_dequantize(Call& call) {
+Value dequantised(Call& call) {
   const Value q = unpacked_operand(call, 0);
   const Value scale =
       cast(call.operand(1), dtype_or(call, "output_dtype", call.operand(1).dtype()));
-  if (call.packed(0) != nullptr) return {dequantised_weight(call, q, scale)};
+  if (call.packed(0) != nullptr) return dequantised_weight(call, q, scale);
   const Value zero = call.has(2) ? spread_parameter(call, q, call.operand(2))
                                  : full(call.graph(), q.dtype(), q.shape(), 0);
-  return {apply(SW_OP_DEQUANTIZE, {q, spread_parameter(call, q, scale), zero})};
+  return apply(SW_OP_DEQUANTIZE, {q, spread_parameter(call, q, scale), zero});
+}
+
+Values lower_dequantize(Call& call) {
+  const Value y = dequantised(call);
+  note_dequantised(call, y);
+  return {y};
 }
 
 Values lower_dynamic_quantize(Call& call) {

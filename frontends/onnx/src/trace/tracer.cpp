@@ -79,6 +79,13 @@ const Value& Tracer::value_of(OnnxValue& item) {
   return item.value = item.literal ? graph_.constant(item.literal->tensor()) : input_for(item);
 }
 
+std::any& Tracer::shared(const std::string& name, const Values& values) {
+  if (nodes_.size() > 1) return unshared_ = {};
+  std::vector<const sw_value*> key;
+  for (const Value& value : values) key.push_back(value.get());
+  return shared_[{name, std::move(key)}];
+}
+
 // A trace with options is compared across backends, so its key is a constant.
 Value Tracer::random_key() {
   Value own = graph_.constant(Tensor::of({2}, std::vector<uint32_t>{++keys_given_, 1}));

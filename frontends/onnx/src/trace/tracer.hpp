@@ -53,6 +53,8 @@ class Tracer final : public Interpreter {
   const Value& value_of(OnnxValue& item);
   bool is_known(const OnnxValue& item);
   void guard(const Node& node, const Value& indices, int64_t size);
+  // See Call::shared.
+  std::any& shared(const std::string& name, const Values& values);
   // For a random op without a seed. It differs between calls, and between runs of a stage.
   Value random_key();
 
@@ -96,6 +98,8 @@ class Tracer final : public Interpreter {
   std::vector<TraceInput> sources_;
   std::vector<size_t> fed_;
   std::vector<TracedIndexGuard> guards_;
+  std::map<std::pair<std::string, std::vector<const sw_value*>>, std::any> shared_;
+  std::any unshared_;
   Value run_key_;
   uint32_t keys_given_ = 0;
   std::vector<const Node*> nodes_;  // Those that are being traced, the innermost last.

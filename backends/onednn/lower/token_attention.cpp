@@ -1,0 +1,106 @@
+// cache_attention for a token or two. A decoder has too few heads to give each thread some, so the
+// keys are cut into runs, each of which serves all its queries while it is in the first-level
+// cache. The runs' results are then mixed by their shares of the softmax.
+#include <cmath>
+
+#include "lower/cache_attention.hpp"
+
+namespace samewise::onednn {
+namespace {
+
+constexpr int64_t run_keys = 64;
+
+struct TokenAttention {
+  CacheMask mask;
+  float scale;
+  View q, k, v;  // Dense, in f32.
+  View y;
+  View parts;  // [head of k, run, row, top + total + width]
+
+  int64_t depth = q.shape[3], width = v.shape[3];
+  int64_t heads = parts.shape[0], rows = parts.shape[2];
+
+  float* part(const RunContext& ctx, int64_t head, int64_t run, int64_t row) const {
+    return ctx.at<float>(parts) + ((head * parts.shape[1] + run) * rows + row) * (width + 2);
+  }
+  int64_t length_of(const RunContext& ctx, int64_t head) const {
+    return mask.length_of(ctx, head / k.shape[1]);
+  }
+
+  void attend(const RunContext& ctx, int64_t head, int64_t run) const {
+    const VectorKernels& kernels = vector_kernels();
+    const int64_t length = length_of(ctx, head);
+    const float* keys = ctx.at<float>(k) + head * mask.capacity * depth;
+    const float* values = ctx.at<float>(v) + head * mask.capacity * width;
+    for (int64_t row = 0; row < rows; ++row) {
+      const CacheMask::Keys seen = mask.seen_by(row % mask.queries, length);
+      const int64_t first = std::max(seen.first, run * run_keys);
+      const int64_t count = std::min(seen.end, (run + 1) * run_keys) - first;
+      if (count <= 0) continue;
+      alignas(64) float scores[run_keys];
+      kernels.dot_rows(ctx.at<float>(q) + (head * rows + row) * depth,
+                       {keys + first * depth, depth, count, depth}, 1, scores);
+      const SoftmaxSum sum = kernels.softmax_scores(scores, count, scale, nullptr);
+      // Scores that are all -inf give no weights, but another run may have finite ones.
+      if (sum.total == 0) std::fill_n(scores, count, 0.0F);
+      float* out = part(ctx, head, run, row);
+      out[0] = sum.top;
+      out[1] = sum.total;
+      kernels.weighted_row_sum(scores, {values + first * width, width, count, width}, out + 2);
+    }
+  }
+
+  void mix(const RunContext& ctx, int64_t head, int64_t row, float* shares) const {
+    const CacheMask::Keys seen = mask.seen_by(row % mask.queries, length_of(ctx, head));
+    const int64_t first = seen.first / run_keys;
+    const int64_t count = seen.first < seen.end ? divide_up(seen.end, run_keys) - first : 0;
+    const FloatRows runs{part(ctx, head, first, row) + 2, rows * (width + 2), count, width};
+    const auto sum_of = [&](int64_t run) { return runs.first + run * runs.stride - 2; };
+    float top = -INFINITY;
+    for (int64_t run = 0; run < count; ++run) top = std::max(top, sum_of(run)[0]);
+    double total = 0;
+    for (int64_t run = 0; run < count; ++run) {
+      total += shares[run] = std::exp(sum_of(run)[0] - top) * sum_of(run)[1];
+    }
+    for (int64_t run = 0; run < count; ++run) shares[run] = static_cast<float>(shares[run] / total);
+    vector_kernels().weighted_row_sum(shares, runs, ctx.at<float>(y) + (head * rows + row) * width);
+  }
+
+  void operator()(const RunContext& ctx) const {
+    int64_t longest = 0;
+    for (int64_t sample = 0; sample < k.shape[0]; ++sample)
+      longest = std::max(longest, mask.length_of(ctx, sample));
+    const int64_t runs = divide_up(longest, run_keys);
+    const bool is_small = heads * longest * (depth + width) < 8192;
+    WorkQueue::run(is_small ? 1 : ctx.threads, heads * runs, [&](uint32_t, const auto& next) {
+      for (int64_t item = next(); item >= 0; item = next()) attend(ctx, item / runs, item % runs);
+    });
+    ctx.for_each(heads * rows, (runs + 1) * width, [&](int64_t item, uint32_t worker) {
+      mix(ctx, item / rows, item % rows, ctx.scratch_of<float>(worker));
+    });
+  }
+};
+
+}  // namespace
+
+View attend_to_cache(Plan& plan, const CacheMask& mask, float scale, const Views& in) {
+  const Ints& q = in[0].shape;
+  const Ints& v = in[2].shape;
+  const int64_t runs = divide_up(mask.capacity, run_keys);
+  const TokenAttention job{
+      mask,
+      scale,
+      plan.dense(in[0]),
+      plan.dense(in[1]),
+      plan.dense(in[2]),
+      plan.allocate(SW_F32, {q[0], q[1], q[2], v[3]}),
+      plan.allocate(SW_F32, {v[0] * v[1], runs, q[1] / v[1] * q[2], v[3] + 2})};
+  plan.add({.name = "cache_attention",
+            .reads = {job.q, job.k, job.v, mask.lengths},
+            .writes = {job.y, job.parts},
+            .run = job,
+            .scratch_size = runs * int64_t{sizeof(float)}});
+  return job.y;
+}
+
+}  // namespace samewise::onednn
