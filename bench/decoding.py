@@ -23,7 +23,7 @@ from turn import memory_mib
 PEER_PYTHON = Path(__file__).parent / ".env/bin/python"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # "The history of the printing press begins in"
-OPENING = [504, 1463, 282, 260, 7510, 1757, 5723, 281]
+OPENING = [504, 1463, 282, 260, 7510, 1757, 5634, 281]
 NEW_TOKENS = 128
 
 # From a prompt to the tokens that follow it.

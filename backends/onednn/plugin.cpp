@@ -26,13 +26,41 @@ struct Stream : sdk::Stream {
   DnnlStream dnnl_state;
   std::vector<std::byte*> addresses;  // By buffer.
   std::vector<AlignedMemory> dense_inputs;
+  Team team;
 };
+
+// Whether enough steps are large enough to share among threads.
+bool suits_a_team(const std::vector<Step>& steps) {
+  const auto is_large = [](const Step& step) {
+    return std::ranges::any_of(step.reads,
+                               [](const View& x) { return x.distinct_count() >= 32768; });
+  };
+  return std::ranges::none_of(steps, &Step::uses_openmp) &&
+         std::ranges::count_if(steps, is_large) >= 4;
+}
+
+// For each step, the packed weights of the next one that has many.
+std::vector<std::span<const std::byte>> next_weights(const Plan& plan) {
+  std::vector<std::span<const std::byte>> next(plan.steps.size());
+  for (size_t i = plan.steps.size(); i-- > 1;) {
+    next[i - 1] = next[i];
+    for (const View& x : plan.steps[i].reads) {
+      const Buffer& buffer = plan.buffers[x.buffer];
+      if (!buffer.owner || buffer.bytes < 65536) continue;
+      next[i - 1] = {static_cast<const std::byte*>(buffer.data), static_cast<size_t>(buffer.bytes)};
+      break;
+    }
+  }
+  return next;
+}
 
 class Program : public sdk::Program {
  public:
   Program(const sw_subgraph& subgraph, Plan& plan)
       : layout_(place_buffers(subgraph, plan)),
         threads_(static_cast<int64_t>(plan.threads)),
+        has_team_(suits_a_team(plan.steps)),
+        next_weights_(next_weights(plan)),
         buffers_(std::move(plan.buffers)),
         steps_(std::move(plan.steps)),
         constants_(std::move(plan.constants).release()) {
@@ -67,6 +95,8 @@ class Program : public sdk::Program {
     const RunContext ctx{stream.addresses.data(),
                          static_cast<std::byte*>(args.workspace) + layout_.bytes, scratch_size_,
                          args.threads, dnnl_state};
+    if (has_team_ && args.threads > 1)
+      return stream.team.lead(args.threads, [&] { run_steps(ctx, args); });
     with_dnnl_errors([&] {
       // No step has written to an input yet, so the steps can start again.
       if (run_steps(ctx, args)) return;
@@ -79,12 +109,14 @@ class Program : public sdk::Program {
 
  private:
   bool run_steps(RunContext ctx, const sw_run_args& args) const {
+    Team& team = sdk::stream_of<Stream>(args).team;
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
       if (args.is_cancelled != nullptr && args.is_cancelled(&args) != 0) {
         throw sdk::Error(SW_CANCELLED, "the work was cancelled");
       }
       ctx.next_gemm = next_gemms_[i];
+      team.expect(next_weights_[i]);
       step.run(ctx);
       sdk::note_kernel(args, step.name.c_str(), step.nodes);
       if (ctx.dnnl_state.needs_restart) return false;
@@ -117,6 +149,8 @@ class Program : public sdk::Program {
   BufferLayout layout_;
   int64_t scratch_size_ = 0;  // For each thread.
   int64_t threads_;
+  bool has_team_;
+  std::vector<std::span<const std::byte>> next_weights_;  // By step.
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
   std::vector<sdk::ConstantData> constants_;

@@ -251,6 +251,7 @@ bool add_call(Plan& plan, PrimitiveCall call) {
   Step step{.name = kept.name + " [" + *implementation + "]",
             .writes = {kept.arguments.back().view},
             .run = [primitive](const RunContext& ctx) { primitive->run(ctx); }};
+  step.uses_openmp = true;
   step.may_restart = kept.epilogue.clamp.has_value();
   if (kept.epilogue.addend) {
     step.reads.push_back(*kept.epilogue.addend);

@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <samewise/sdk/host.hpp>
+
+#include "kernels/team.hpp"
 
 namespace samewise::onednn {
 
@@ -16,12 +17,15 @@ template <class Body>
 void parallel_ranges(uint64_t threads, int64_t count, int64_t item_cost, const Body& body) {
   constexpr int64_t min_cost = 16384;
   const int64_t grain = std::max<int64_t>(min_cost / std::max<int64_t>(item_cost, 1), 1);
-  sdk::parallel_for(threads, count, grain, [&](int64_t begin, int64_t end, uint32_t worker) {
+  const auto range = [&](int64_t begin, int64_t end, uint32_t worker) {
     // Unused lanes raise exception flags, which would be false alarms to dnnl/float_state.hpp.
     const unsigned state = _mm_getcsr();
     body(begin, end, worker);
     _mm_setcsr(state);
-  });
+  };
+  const int64_t ranges = std::min(static_cast<int64_t>(threads), count / grain);
+  if (Team* team = ranges > 1 ? Team::current() : nullptr) return team->split(count, ranges, range);
+  sdk::parallel_for(threads, count, grain, range);
 }
 
 // Work stealing. Each thread starts on a range of items of its own, and then takes from the

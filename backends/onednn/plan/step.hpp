@@ -56,6 +56,7 @@ struct Step {
   size_t overwritable = 0;
   // It may lose a NaN, and the run then starts again. So no input is overwritten until it is done.
   bool may_restart = false;
+  bool uses_openmp = false;  // As oneDNN does, which a Team would leave with one thread.
   std::vector<const sw_node*> nodes = {};  // For the profile.
 
   // For fuse/steps.cpp.
