@@ -17,7 +17,8 @@ target_link_libraries(samewise_onnx_lowerings PRIVATE samewise::samewise fmt::fm
 samewise_compile_quickly(samewise_onnx_lowerings)
 set_target_properties(samewise_onnx_lowerings PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/export/*.cpp src/run/*.cpp src/trace/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/export/*.cpp src/pad/*.cpp src/run/*.cpp
+  src/trace/*.cpp)
 add_library(samewise_onnx STATIC ${sources})
 add_library(samewise::onnx ALIAS samewise_onnx)
 target_include_directories(samewise_onnx PUBLIC include PRIVATE src)

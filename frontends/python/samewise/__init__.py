@@ -24,6 +24,7 @@ from ._gradients import value_and_grad as value_and_grad
 from ._model import Model as Model
 from ._model import Outputs as Outputs
 from ._model import Port as Port
+from ._model import State as State
 from ._model import load as load
 from ._native import Tensor as Tensor
 from ._ops import Attribute as Attribute

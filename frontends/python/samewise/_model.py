@@ -3,6 +3,7 @@
 import functools
 import os
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -110,16 +111,53 @@ def saved_model(save: Callable[[str], object], label: str) -> _native.Model:
     return _native.Model.from_files(files, label.encode())
 
 
-class Definition:
+class Parameters:
+    """The inputs that a call takes."""
+
+    def __init__(self, inputs: Iterable[Port], strings: Mapping[str, int]) -> None:
+        self.inputs = tuple(inputs)
+        self.strings = dict(strings)
+        self._positions = {port.name: i for i, port in enumerate(self.inputs)}
+
+    def order_inputs(
+        self, positional: Sequence[Any], named: Mapping[str, Any], codes: StringCodes | None = None
+    ) -> list[Any]:
+        """The inputs in the model's order, with None for those that are not given."""
+        missing = len(self.inputs) - len(positional)
+        if missing < 0:
+            raise self._input_error(f"{len(positional)} inputs were given")
+        ordered = [*positional, *[None] * missing]
+        for name, data in named.items():
+            position = self._positions.get(name)
+            if position is None:
+                if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
+                    continue  # A caption that was saved with the inputs, in one .npz.
+                raise self._input_error(f"there is no input {name!r}")
+            if ordered[position] is not None:
+                raise self._input_error(f"the input {name!r} is given twice")
+            ordered[position] = data
+        for position, data in enumerate(ordered):
+            if self.strings and data is not None and self.inputs[position].type == "STRING":
+                codes = codes or StringCodes(self.strings)
+                ordered[position] = codes.encode(data, str(self.inputs[position]))
+            elif type(data) is not np.ndarray and data is not None:
+                ordered[position] = _converted(data, self.inputs[position])
+        return ordered
+
+    def _input_error(self, problem: str) -> InvalidArgumentError:
+        listing = "".join(f"\n  {port}" for port in self.inputs) or " none"
+        return InvalidArgumentError(f"{problem}. The model's inputs are:{listing}")
+
+
+class Definition(Parameters):
     """A model as it was read, before any backend is chosen."""
 
     def __init__(self, native: _native.Model) -> None:
+        strings = {text: index for index, text in enumerate(native.strings())}
+        super().__init__((Port(*fields) for fields in native.inputs()), strings)
         self.native = native
-        self.inputs = tuple(Port(*fields) for fields in native.inputs())
         self.outputs = tuple(Port(*fields) for fields in native.outputs())
         self.replaceable = frozenset(name for name, _, _ in native.replaceable())
-        self._positions = {port.name: i for i, port in enumerate(self.inputs)}
-        self.strings = {text: index for index, text in enumerate(native.strings())}
         self._keys = native.keys()
         self.has_object_outputs = any(port.type in OBJECT_TYPES for port in self.outputs)
 
@@ -150,31 +188,6 @@ class Definition:
         weights = sorted(self.replaceable.intersection(names))
         return Definition(self.native.with_inputs(weights)) if weights else self
 
-    def order_inputs(
-        self, positional: Sequence[Any], named: Mapping[str, Any], codes: StringCodes | None = None
-    ) -> list[Any]:
-        """The inputs in the model's order, with None for those that are not given."""
-        missing = len(self.inputs) - len(positional)
-        if missing < 0:
-            raise self._input_error(f"{len(positional)} inputs were given")
-        ordered = [*positional, *[None] * missing]
-        for name, data in named.items():
-            position = self._positions.get(name)
-            if position is None:
-                if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
-                    continue  # A caption that was saved with the inputs, in one .npz.
-                raise self._input_error(f"there is no input {name!r}")
-            if ordered[position] is not None:
-                raise self._input_error(f"the input {name!r} is given twice")
-            ordered[position] = data
-        for position, data in enumerate(ordered):
-            if self.strings and data is not None and self.inputs[position].type == "STRING":
-                codes = codes or StringCodes(self.strings)
-                ordered[position] = codes.encode(data, str(self.inputs[position]))
-            elif type(data) is not np.ndarray and data is not None:
-                ordered[position] = _converted(data, self.inputs[position])
-        return ordered
-
     def objects_from(self, lists: list[list[Array]], codes: StringCodes) -> Iterator[Any]:
         """The outputs, from the arrays that stand for each."""
         for port, keys, arrays in zip(self.outputs, self._keys, lists, strict=True):
@@ -184,10 +197,6 @@ class Definition:
                 yield codes.decode(arrays[0])
             else:
                 yield arrays if port.type == "SEQUENCE" else arrays[0]
-
-    def _input_error(self, problem: str) -> InvalidArgumentError:
-        listing = "".join(f"\n  {port}" for port in self.inputs) or " none"
-        return InvalidArgumentError(f"{problem}. The model's inputs are:{listing}")
 
 
 def _converted(data: Any, port: Port) -> Any:
@@ -202,6 +211,54 @@ def _converted(data: Any, port: Port) -> Any:
     except (ValueError, TypeError, BufferError) as error:
         error.add_note(f"in the input {port}")
         raise
+
+
+class State:
+    """A model with a cache of its own. `Model.stateful` makes it. Calls take turns."""
+
+    def __init__(self, native: _native.Stateful, engine: _native.Engine) -> None:
+        self._native, self._engine = native, engine
+        self._lock = threading.Lock()
+        self._parameters = Parameters((Port(*fields) for fields in native.inputs()), {})
+        self.inputs = self._parameters.inputs
+        """The model's, without the cache; and so are `outputs`."""
+        self.outputs = tuple(Port(*fields) for fields in native.outputs())
+        self._output_names = tuple(port.name for port in self.outputs)
+
+    def __call__(self, /, *inputs: Data, **named: Data) -> Outputs:
+        """Runs on inputs that are given by position, by name, or both."""
+        return self._run(inputs, named)
+
+    def run(self, inputs: Inputs | None = None) -> Outputs:
+        """Runs on all inputs but the cache, and keeps the new cache unless the call fails."""
+        return self._run(*split_inputs(inputs))
+
+    def reset(self) -> None:
+        """Starts again, for any batch size. What is compiled stays."""
+        with self._lock:
+            self._native.reset()
+
+    @property
+    def length(self) -> int | None:
+        """How many entries the cache holds. None if it has a fixed size."""
+        with self._lock:
+            return self._native.length()
+
+    def cache(self) -> dict[str, Array]:
+        """A copy of the cache, by the names of its inputs. Empty before the first call."""
+        with self._lock:
+            return self._native.cache()
+
+    def _run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Outputs:
+        ordered = self._parameters.order_inputs(positional, named)
+        with self._lock:
+            outputs = Outputs(self._native.run(self._engine, ordered))
+        outputs._names = self._output_names
+        return outputs
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"<samewise.State ({inputs}) -> ({outputs})>"
 
 
 class Model:
@@ -250,6 +307,19 @@ class Model:
     def run(self, inputs: Inputs | None = None) -> Outputs:
         """Runs on a mapping of names to arrays, a list in the model's order, or one array."""
         return self._run(*split_inputs(inputs))
+
+    def stateful(
+        self, caches: Mapping[str, str] | None = None, *, dims: Mapping[str, int] | None = None
+    ) -> State:
+        """A new state, which feeds each cache output back to its input.
+
+        `caches` maps those inputs to their outputs; by default they are paired by their names.
+        `dims` has sizes for open dimensions of the cache that no other input has.
+        """
+        if self._definition.strings or self._definition.has_object_outputs:
+            raise InvalidArgumentError("a model with strings, maps or sequences has no state")
+        native = _native.Stateful(self._session, dict(caches or {}), dimension_sizes(dims))
+        return State(native, self._engine)
 
     def explain(
         self, inputs: Inputs | None = None, *, dims: Mapping[str, int] | None = None

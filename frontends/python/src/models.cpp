@@ -1,5 +1,6 @@
 // ONNX models.
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -7,7 +8,7 @@
 #include <samewise/onnx/explain.hpp>
 #include <samewise/onnx/inputs.hpp>
 #include <samewise/onnx/opsets.hpp>
-#include <samewise/onnx/session.hpp>
+#include <samewise/onnx/stateful.hpp>
 
 #include "engine.hpp"
 
@@ -170,7 +171,31 @@ void bind_models(nb::module_& module) {
              new (self) onnx::Session(engine.context(), model, engine.options(), shapes);
            })
       .def("run_sequences", run_session)
+      .def("executable_count", [](const onnx::Session& self) { return self.executables().size(); })
       .def("run", [](const onnx::Session& self, Engine& engine, const nb::list& arrays) {
+        return engine.run(arrays, [&](const Stream& stream, const Tensors& inputs) {
+          return self.run(stream, inputs);
+        });
+      });
+
+  nb::class_<onnx::Stateful>(module, "Stateful")
+      .def("__init__",
+           [](onnx::Stateful* self, const onnx::Session& session,
+              const std::map<std::string, std::string>& caches, const onnx::DimensionSizes& sizes) {
+             new (self) onnx::Stateful(session, {caches, {sizes.begin(), sizes.end()}});
+           })
+      .def("inputs", [](const onnx::Stateful& self) { return describe_ports(self.inputs()); })
+      .def("outputs", [](const onnx::Stateful& self) { return describe_ports(self.outputs()); })
+      .def("reset", &onnx::Stateful::reset)
+      .def("length", &onnx::Stateful::length)
+      .def("cache",
+           [](const onnx::Stateful& self) {
+             nb::dict arrays;
+             for (const auto& [name, tensor] : self.cache())
+               arrays[text(name)] = array_from(tensor);
+             return arrays;
+           })
+      .def("run", [](onnx::Stateful& self, Engine& engine, const nb::list& arrays) {
         return engine.run(arrays, [&](const Stream& stream, const Tensors& inputs) {
           return self.run(stream, inputs);
         });

@@ -53,6 +53,8 @@ Value Call::random_key() const { return tracer_.random_key(); }
 
 bool Call::is_known(size_t index) const { return tracer_.is_known(item(index)); }
 
+bool Call::is_donated(size_t index) const { return has(index) && item(index).is_donated; }
+
 Tensor Call::known(size_t index) const {
   if (const int64_t count = element_count(item(index).shape()); count > most_known_elements) {
     unsupported("operand {} must be known while tracing, and has {} elements; the limit is {}",

@@ -100,6 +100,9 @@ class Call : public NodeReader {
   const Weight* packed(size_t operand) const;
   // Whether the operand follows from constants and shapes alone.
   bool is_known(size_t operand) const;
+  // Whether the operand is a cache that the run updates in place, and whose unused entries are
+  // finite and shown to no user.
+  bool is_donated(size_t operand) const;
   // The elements of an operand. If they depend on data, the graph is cut before this node, and the
   // lowering is called again once they are there.
   Tensor known(size_t operand) const;

@@ -216,10 +216,15 @@ Attention grouped_operands(Call& call, const Angles& angles) {
 }
 
 // Each sample's first `used` entries of the past, then the fresh ones at `places`, then zeros.
-Value updated_cache(const Value& past, const Value& fresh, const Value& used, const Value& places,
-                    int64_t total) {
+Value updated_cache(const Call& call, size_t operand, const Value& fresh, const Value& used,
+                    const Value& places, int64_t total) {
   const Graph& graph = fresh.graph();
+  Value past = call.optional_operand(operand);
   const int64_t room = std::max(total, past ? size_of(with_rank(past, 4, "the past"), 2) : 0);
+  // Files leave the size of a head open, so whoever starts an empty cache cannot know it.
+  if (past && size_of(past, 2) == 0 && size_of(past, 3) == 0) past = {};
+  if (past && call.is_donated(operand))
+    return scatter_per_sample(fit_axis(past, 2, room), places, fresh, 2);
   const Value is_kept = positions(graph, room, 1) < expand_dims(used, {1, 2});
   const Value kept = past ? select(is_kept, fit_axis(past, 2, room), 0)
                           : full(graph, fresh.dtype(),
@@ -269,8 +274,8 @@ Values lower_group_query_attention(Call& call) {
   const Value& used = tokens.used;
   const Value& places = tokens.places;
   Attention attention = grouped_operands(call, tokens.angles);
-  const Value keys = updated_cache(call.optional_operand(3), attention.k, used, places, total);
-  const Value values = updated_cache(call.optional_operand(4), attention.v, used, places, total);
+  const Value keys = updated_cache(call, 3, attention.k, used, places, total);
+  const Value values = updated_cache(call, 4, attention.v, used, places, total);
   if (!is_first) {
     attention.k = fit_axis(keys, 2, total);
     attention.v = fit_axis(values, 2, total);

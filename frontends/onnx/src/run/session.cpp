@@ -1,6 +1,7 @@
 #include <samewise/onnx/session.hpp>
 
 #include "run/executor.hpp"
+#include "run/padded_stage.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -22,6 +23,14 @@ void check_device_count(const std::vector<Device>& devices, const std::vector<Po
   if (!devices.empty() && devices.size() != ports.size()) {
     invalid("give a device for each input or output, or for none");
   }
+}
+
+std::shared_ptr<const Stage> first_stage(StageCache& cache, PaddedStages& padded,
+                                         const Tensors& inputs, const OnnxValues& arguments) {
+  bool is_new = false;
+  auto stage = cache.find_or_make(cache.model, 0, arguments, &is_new);
+  if (is_new && stage->covers_model()) padded.note_new_shapes(inputs);
+  return stage;
 }
 
 std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Stream& stream,
@@ -58,12 +67,15 @@ Session::Session(Context context, Model model, CompileOptions options, size_t ca
   if (!options.donations.empty()) unsupported("the inputs of an ONNX model cannot be donated");
   cache_ = std::make_shared<StageCache>(std::move(context), std::move(options), model_.block(),
                                         cached_shapes);
+  padded_ =
+      std::make_shared<PaddedStages>(model_, cache_, 4 * std::min(cached_shapes, SIZE_MAX / 4));
 }
 
 void Session::run(const Stream& stream, const Tensors& inputs, Tensors& outputs) const {
   OnnxValues arguments = arguments_for(model_, stream, inputs);
   within(model_.label(), [&] {
-    const auto first = cache_->find_or_make(model_.block(), 0, arguments);
+    if (padded_->run(stream, inputs, outputs)) return;
+    const auto first = first_stage(*cache_, *padded_, inputs, arguments);
     if (first->covers_model()) return first->run(stream, arguments, outputs);
     for (const Port& port : model_.outputs()) {
       if (!port.is_sequence()) continue;
@@ -97,7 +109,8 @@ std::vector<Tensors> Session::run_sequences(const Stream& stream, const Tensors&
 std::vector<Executable> Session::prepare(const Stream& stream, const Tensors& inputs) const {
   OnnxValues arguments = arguments_for(model_, stream, inputs);
   return within(model_.label(), [&] {
-    const auto first = cache_->find_or_make(model_.block(), 0, arguments);
+    if (const auto padded = padded_->prepare(inputs)) return std::vector{*padded};
+    const auto first = first_stage(*cache_, *padded_, inputs, arguments);
     if (first->covers_model()) return std::vector{first->executable()};
     stream.wait();
     std::vector<Executable> used;
@@ -107,6 +120,10 @@ std::vector<Executable> Session::prepare(const Stream& stream, const Tensors& in
   });
 }
 
-std::vector<Executable> Session::executables() const { return cache_->executables(); }
+std::vector<Executable> Session::executables() const {
+  std::vector<Executable> list = cache_->executables();
+  std::ranges::copy(padded_->executables(), std::back_inserter(list));
+  return list;
+}
 
 }  // namespace samewise::onnx

@@ -104,14 +104,25 @@ Stage::Stage(const StageCache& owner, const Block& block, size_t start, const On
       results_.emplace_back(slot, ResultSpec::of(frame[slot], graph));
     }
   }
+  finish(owner, tracer);
+}
+
+Stage::Stage(const StageCache& owner, Tracer& tracer, const Ints& donors)
+    : end_(owner.model.instructions.size()),
+      covers_model_(true),
+      read_slots_(tracer.sources().size()) {
+  std::iota(read_slots_.begin(), read_slots_.end(), 0);
+  finish(owner, tracer, donors);
+}
+
+void Stage::finish(const StageCache& owner, Tracer& tracer, const Ints& donors) {
   guards_ = tracer.finish_guards();
   for (const TraceInput& source : tracer.sources()) input_guards_.push_back(InputGuard::of(source));
   fed_ = tracer.fed_sources();
-  if (graph.info().output_count > 0) compile(owner, tracer);
-}
-
-// The user's devices are for the model's inputs and outputs. All else between stages is the host's.
-void Stage::compile(const StageCache& owner, const Tracer& tracer) {
+  const size_t output_count = tracer.graph().info().output_count;
+  if (output_count == 0) return;
+  // The user's devices are for the model's inputs and outputs. All else between stages is the
+  // host's.
   CompileOptions options = owner.options;
   const std::vector<Device> listed = std::exchange(options.input_devices, {});
   for (const size_t source : fed_) {
@@ -120,7 +131,12 @@ void Stage::compile(const StageCache& owner, const Tracer& tracer) {
     options.input_devices.push_back(found != listed.end() ? *found : Device());
   }
   if (!covers_model_) options.output_devices.clear();
-  options.output_devices.resize(tracer.graph().info().output_count);
+  options.output_devices.resize(output_count);
+  for (const int64_t donor : donors) {
+    const auto input = std::ranges::find(fed_, static_cast<size_t>(donor));
+    options.donations.push_back(donor >= 0 ? input - fed_.begin() : -1);
+  }
+  if (!donors.empty()) options.donations.resize(output_count, -1);
   executable_ = Executable(owner.context, tracer.graph(), options);
 }
 
@@ -175,13 +191,17 @@ void Stage::run(const Stream& stream, Frame& frame) const {
 }
 
 std::shared_ptr<const Stage> StageCache::find_or_make(const Block& block, size_t start,
-                                                      const OnnxValues& slots) {
+                                                      const OnnxValues& slots, bool* is_new) {
   std::unique_lock lock(mutex_);
   auto& cache = caches_.try_emplace({&block, start}, capacity_).first->second;
   lock.unlock();
   // Only a trace can tell what a stage depends on, so there is no key, and its guards decide.
   return cache.find_or_make(
-      {}, [&] { return Stage(*this, block, start, slots); },
+      {},
+      [&] {
+        if (is_new != nullptr) *is_new = true;
+        return Stage(*this, block, start, slots);
+      },
       [&](const Stage& stage) { return stage.fits(slots); });
 }
 

@@ -15,6 +15,9 @@ class Stage {
  public:
   // Traces from the instruction `start` for as long as it can. `slots` hold what came before.
   Stage(const StageCache& owner, const Block& block, size_t start, const OnnxValues& slots);
+  // For a trace of all of the model that has its outputs. Its sources are the slots, in order.
+  // `donors` has for each output the slot whose memory it takes, or -1.
+  Stage(const StageCache& owner, Tracer& tracer, const Ints& donors);
 
   // The first instruction that it leaves undone. If that is `start`, the executor has to do it.
   size_t end() const { return end_; }
@@ -57,7 +60,7 @@ class Stage {
     OnnxValue make(const std::vector<const OnnxValue*>& sources, const Tensors& outputs) const;
   };
 
-  void compile(const StageCache& owner, const Tracer& tracer);
+  void finish(const StageCache& owner, Tracer& tracer, const Ints& donors = {});
   std::vector<const OnnxValue*> sources_in(const OnnxValues& slots) const;
   void compute(const Stream& stream, const std::vector<const OnnxValue*>& sources,
                Tensors& outputs) const;
@@ -80,8 +83,9 @@ class StageCache {
   StageCache(Context given, CompileOptions chosen, const Block& main, size_t capacity)
       : context(std::move(given)), options(std::move(chosen)), model(main), capacity_(capacity) {}
 
+  // `is_new`, if given, is set when it had to trace.
   std::shared_ptr<const Stage> find_or_make(const Block& block, size_t start,
-                                            const OnnxValues& slots);
+                                            const OnnxValues& slots, bool* is_new = nullptr);
   std::vector<Executable> executables() const;
 
   const Context context;

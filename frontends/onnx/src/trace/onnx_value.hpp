@@ -23,6 +23,7 @@ struct Literal {
   Tensor tensor() const;
 };
 
+struct LengthDependence;
 struct OnnxValue;
 using OnnxValues = std::vector<OnnxValue>;
 
@@ -44,6 +45,11 @@ struct OnnxValue {
   // A sequence is the start of its storage, so that appending need not copy.
   std::shared_ptr<OnnxValues> storage = {};
   size_t length = 0;
+
+  // In a padded trace, if its shape or its numbers depend on the length. Only a PaddedTracer may
+  // then read the rest.
+  std::shared_ptr<const LengthDependence> dependence = {};
+  bool is_donated = false;  // See Call::is_donated.
 
   static OnnxValue of(Tensor tensor) { return {.kind = Kind::tensor, .data = std::move(tensor)}; }
   static OnnxValue of(Value value) { return {.kind = Kind::tensor, .value = std::move(value)}; }

@@ -226,6 +226,12 @@ Folded fold_neg(NodeReader&, Literals x) {
   return fold_elementwise<1>(x, x[0]->dtype, [](int64_t a) { return difference_of(0, a); });
 }
 
+Folded fold_abs(NodeReader&, Literals x) {
+  if (!is_index(*x[0])) return {};
+  return fold_elementwise<1>(x, x[0]->dtype,
+                             [](int64_t a) { return a < 0 ? difference_of(0, a) : Number(a); });
+}
+
 Folded fold_not(NodeReader&, Literals x) {
   if (is_index(*x[0])) return {};
   return fold_elementwise<1>(x, SW_BOOL, [](int64_t a) { return Number(1 - a); });
@@ -262,6 +268,7 @@ ShapeOp find_shape_op(const Node& node) {
       {"Min", fold_arithmetic<lesser_of>},
       {"Max", fold_arithmetic<greater_of>},
       {"Neg", fold_neg},
+      {"Abs", fold_abs},
       {"Equal", fold_test<std::equal_to<>>},
       {"Less", fold_test<std::less<>>},
       {"LessOrEqual", fold_test<std::less_equal<>>},

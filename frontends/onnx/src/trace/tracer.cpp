@@ -164,6 +164,12 @@ OnnxValues Tracer::call(const Block& body, OnnxValues arguments, Frame& outer) {
   return frame.outputs();
 }
 
+void Tracer::make_literal(const Instruction& instruction, OnnxValue& item) {
+  if (!item.literal && instruction.decides_shapes && item.data && looks_like_a_shape(item)) {
+    item.literal = Literal::of(elements_of(item));
+  }
+}
+
 bool Tracer::fold_shape_op(const Instruction& instruction, Frame& frame) {
   Literal type;
   literals_.clear();
@@ -184,9 +190,7 @@ bool Tracer::fold_shape_op(const Instruction& instruction, Frame& frame) {
       literals_.push_back(&type);
       continue;
     }
-    if (!item.literal && instruction.decides_shapes && item.data && looks_like_a_shape(item)) {
-      item.literal = Literal::of(elements_of(item));
-    }
+    make_literal(instruction, item);
     if (!item.literal) return false;
     literals_.push_back(item.literal.get());
   }
@@ -205,31 +209,35 @@ OnnxValues Tracer::lower(const Instruction& instruction, Frame& frame) {
   operands.reserve(instruction.operands.size());
   for (const size_t slot : instruction.operands)
     operands.push_back(slot != no_index ? &frame[slot] : nullptr);
+  OnnxValues results;
+  for (Value& value : lower(instruction, *instruction.node, std::move(operands)))
+    results.push_back(value ? OnnxValue::of(std::move(value)) : OnnxValue());
+  return results;
+}
+
+Values Tracer::lower(const Instruction& instruction, const Node& node,
+                     std::vector<OnnxValue*> operands) {
   OnnxValue iteration;
   if (instruction.lowering->is_random) {
-    iteration =
-        mixed_iterations(*this, std::span(operands).subspan(instruction.node->inputs.size()));
-    operands.resize(instruction.node->inputs.size());
+    iteration = mixed_iterations(*this, std::span(operands).subspan(node.inputs.size()));
+    operands.resize(node.inputs.size());
     operands.push_back(&iteration);
   }
   std::optional<Upgraded> upgraded;
   OnnxValue second;
   if (instruction.schema->is_obsolete) {
-    upgraded = upgrade(Call(*this, *instruction.node, *instruction.schema, operands));
+    upgraded = upgrade(Call(*this, node, *instruction.schema, operands));
     if (upgraded->second_operand) {
       operands.resize(2);
       operands[1] = &(second = OnnxValue::of(upgraded->second_operand));
     }
   }
-  Call node(*this, upgraded ? upgraded->node : *instruction.node, *instruction.schema, operands,
+  Call call(*this, upgraded ? upgraded->node : node, *instruction.schema, operands,
             instruction.memo.get());
   Values values =
-      std::visit([&](auto lower) { return Values{lower(node)}; }, instruction.lowering->lower);
-  node.refuse_unread_attributes();
-  OnnxValues results;
-  for (Value& value : values)
-    results.push_back(value ? OnnxValue::of(std::move(value)) : OnnxValue());
-  return results;
+      std::visit([&](auto lower) { return Values{lower(call)}; }, instruction.lowering->lower);
+  call.refuse_unread_attributes();
+  return values;
 }
 
 // A stage ends before such an op: to guard all the elements of its operands would retrace each
@@ -268,7 +276,8 @@ void Tracer::trace(const Instruction& instruction, Frame& frame) {
   };
   nodes_.push_back(instruction.node);
   try {
-    if (instruction.shape_op == nullptr || !fold_shape_op(instruction, frame)) {
+    if (!(first_ && first_(instruction, frame)) &&
+        (instruction.shape_op == nullptr || !fold_shape_op(instruction, frame))) {
       graph_.name_nodes(instruction.node->name);
       OpContext op(instruction, frame);
       frame.store(instruction,

@@ -38,6 +38,15 @@ class Tracer final : public Interpreter {
   // After NeedsData, the frame and the guards are as they were.
   void trace(const Instruction& instruction, Frame& frame);
 
+  // Each instruction is offered to this first. It gives whether it has traced it.
+  void intercept(std::function<bool(const Instruction&, Frame&)> first) {
+    first_ = std::move(first);
+  }
+  // Calls the instruction's lowering, for that form of its node.
+  Values lower(const Instruction& instruction, const Node& node, std::vector<OnnxValue*> operands);
+  // Reads the elements of a short input that the instruction needs for a shape.
+  void make_literal(const Instruction& instruction, OnnxValue& item);
+
   const Graph& graph() const { return graph_; }
   ConstantFolder& folder() { return folder_; }
   const std::vector<TraceInput>& sources() const { return sources_; }
@@ -45,6 +54,8 @@ class Tracer final : public Interpreter {
   const std::vector<size_t>& fed_sources() const { return fed_; }
   // Adds the least and greatest index of each guard to the graph's outputs.
   std::vector<IndexGuard> finish_guards();
+  size_t guard_count() const { return guards_.size(); }
+  void drop_guards_from(size_t first) { guards_.resize(first); }
   // How often it has computed with data.
   size_t data_reads() const { return data_reads_; }
   // Which way the latest outermost instruction went, if it was an If whose condition was read.
@@ -93,6 +104,7 @@ class Tracer final : public Interpreter {
                           const std::function<Values(const Values&)>& step);
 
   const TraceOptions* options_;
+  std::function<bool(const Instruction&, Frame&)> first_;
   Graph graph_;
   ConstantFolder folder_;
   std::vector<TraceInput> sources_;

@@ -6,14 +6,17 @@
 
 namespace samewise::onnx {
 
+class PaddedStages;
 class StageCache;
 
 // Compiles once for each set of shapes, and of the values that decide shapes. Where a shape depends
-// on data, the model is cut into stages, and each is compiled once the one before it has run. Many
-// threads may share a session, each with its own stream.
+// on data, the model is cut into stages, and each is compiled once the one before it has run. Once
+// it has met three lengths, such as of a sentence or a cache, it pads new ones to a capacity, and
+// compiles once for each capacity. Many threads may share a session, each with its own stream.
 class Session {
  public:
-  // Of each stage, it keeps the `cached_shapes` forms that were used last.
+  // Of each stage, it keeps the `cached_shapes` forms that were used last. It keeps four times
+  // as many capacities.
   Session(Context context, Model model, CompileOptions options = {}, size_t cached_shapes = 16);
 
   // Throws if an index is out of range.
@@ -30,8 +33,11 @@ class Session {
   std::vector<Executable> executables() const;
 
  private:
+  friend class Stateful;
+
   Model model_;
   std::shared_ptr<StageCache> cache_;
+  std::shared_ptr<PaddedStages> padded_;
 };
 
 }  // namespace samewise::onnx
