@@ -40,6 +40,7 @@ Registry::Registry() {
       {"Formulas", rivals::add_formulas},
       {"Another op, operand or attribute", rivals::add_mix_ups},
       {"Normalisation and attention", rivals::add_norms},
+      {"Packed weights and caches", rivals::add_decoder},
       {"Precision and missing terms", rivals::add_precision},
       {"Windows, layouts and resize", rivals::add_windows},
       {"Indices and movement", rivals::add_indexing},

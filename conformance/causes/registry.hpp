@@ -51,6 +51,7 @@ void add_special_values(Registry& r);
 void add_formulas(Registry& r);
 void add_mix_ups(Registry& r);
 void add_norms(Registry& r);
+void add_decoder(Registry& r);
 void add_precision(Registry& r);
 void add_windows(Registry& r);
 void add_indexing(Registry& r);

@@ -135,7 +135,7 @@ TEST_CASE("of small nodes it declines only functions, sums and sorting in f64") 
   std::string declined;
   for (uint64_t i = 0; const sw_op_info* op = sw_op_at(i); ++i) {
     // Core hands the plugin an op of a later op set as pieces.
-    if (op->op == SW_OP_CONSTANT || (op->traits & SW_TRAIT_CONTROL) != 0 || op->since > 1) continue;
+    if (op->op == SW_OP_CONSTANT || (op->traits & SW_TRAIT_CONTROL) != 0 || op->since > 2) continue;
     for (const sw_dtype dtype : std::span(op->dtypes, op->dtype_count)) {
       CAPTURE(op->name, dtype_name(dtype));
       Trial t;
@@ -154,7 +154,7 @@ TEST_CASE("of small nodes it declines only functions, sums and sorting in f64") 
         "atanh reduce arg_reduce cumulative sort matmul conv conv_transpose conv_weight_grad "
         "max_pool avg_pool sigmoid silu gelu softplus mean softmax log_softmax layer_norm "
         "rms_norm group_norm batch_norm attention top_k normal lstm gru max_pool_grad "
-        "avg_pool_grad batch_norm_grad ");
+        "avg_pool_grad batch_norm_grad packed_matmul cache_attention ");
 }
 
 TEST_CASE("it declines a resize whose table of weights would pass a gibibyte") {

@@ -30,11 +30,35 @@ TEST_CASE("a weight that is updated after its last use is overwritten where it l
   CHECK(copies_with_donation(t) == 0);
 }
 
+TEST_CASE("a cache is updated where it lies, and may then be read") {
+  Trial t;
+  const Value cache = t.input({2, 8, 4});
+  Value updated;
+  SECTION("by a slice") {
+    updated =
+        apply(SW_OP_UPDATE_SLICE, {cache, t.input({2, 1, 4}), t.input({3}, {0, 5, 0}, SW_I64)});
+  }
+  SECTION("by a scatter") {
+    updated = apply(SW_OP_SCATTER, {cache, t.input({2, 1}, {5, 2}, SW_I64), t.input({2, 1, 4})},
+                    {{"axis", 1},
+                     {"batch_dims", 1},
+                     {"reduction", SW_REDUCE_REPLACE},
+                     {"out_of_range", SW_INDEX_DROP}});
+  }
+  t.output(updated);
+  t.output(updated * 2);
+  CHECK(copies_with_donation(t) == 0);
+  CHECK(notes().steps.size() == 2);
+}
+
 TEST_CASE("an input is not overwritten while a step may still read it") {
   Trial t;
   const Value w = t.input({64, 64});
   SECTION("the same step, in another order") { t.output(transpose(w, {1, 0}) + 1); }
   SECTION("a product") { t.output(matmul(w, t.input({64, 64}))); }
+  SECTION("its own update") {
+    t.output(apply(SW_OP_UPDATE_SLICE, {w, slice(w, 0, 0, 40), t.input({2}, {9, 0}, SW_I64)}));
+  }
   SECTION("a later step") {
     const Value updated = w + 1;
     t.output(updated);

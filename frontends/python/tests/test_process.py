@@ -224,7 +224,7 @@ def test_the_stub_declares_what_the_native_module_has():
     def public(thing):
         return {name for name in vars(thing) if name[0] != "_"}
 
-    for name in public(samewise._native) - {"version"}:
+    for name in public(samewise._native) - stub["__annotations__"].keys():
         assert name in stub
         if isinstance(stub[name], type):
             assert public(stub[name]) == public(getattr(samewise._native, name))

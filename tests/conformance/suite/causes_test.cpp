@@ -1,6 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "conformance/cases/data.hpp"
 #include "conformance/causes/cause_search.hpp"
 #include "conformance/causes/registry.hpp"
 #include "conformance/driver/suite.hpp"
@@ -57,7 +58,67 @@ Finding only_finding(const std::string& cases, Slipping::Slip slip) {
   return report.findings[0];
 }
 
+// The reference on a node whose operands were changed.
+class Misreading final : public Subject {
+ public:
+  using Change = std::function<void(const Node&, Tensors&)>;
+
+  explicit Misreading(Change change)
+      : Subject({"misreading", "1", "cpu"}), change_(std::move(change)) {}
+
+  Outcome run(const Case& c) override {
+    if (c.nodes.size() != 1) return {Outcome::Status::declined};
+    if (c.nodes[0].info().since != 2) return {.outputs = judge_.compute(c)};
+    Tensors operands =
+        list_of(c.nodes[0].inputs, [&](Ref ref) { return c.sources[ref.index].tensor; });
+    change_(c.nodes[0], operands);
+    return {.outputs = judge_.compute(c.nodes[0], operands)};
+  }
+
+ private:
+  Judge judge_{Context()};
+  Change change_;
+};
+
+std::string causes_of(const std::string& cases, Misreading::Change change) {
+  const std::unique_ptr<Subject> subject = std::make_unique<Misreading>(std::move(change));
+  Report report;
+  run_suite(Judge(Context()), {&subject, 1}, select_recipes({.case_id = cases}), report);
+  std::string all;
+  for (const Finding& finding : report.findings) all += std::string(finding.cause.id()) + " ";
+  return all;
+}
+
 }  // namespace
+
+TEST_CASE("misread codes and caches are named") {
+  const std::string packed = "packed_matmul/f32/as_given/4_bits/blocks";
+  CHECK(causes_of(packed, [](const Node&, Tensors& x) {
+          x[1] = mapped_words(x[1], [](int64_t byte) { return byte % 16 * 16 + byte / 16; });
+        }) == "codes-reversed ");
+  CHECK(causes_of(packed, [](const Node&, Tensors& x) {
+          x[1] = mapped_words(x[1], [](int64_t byte) { return byte ^ 0x88; });
+          x[3] = mapped(x[3], [](double zero) { return zero + 8; });
+        }) == "codes-signed ");
+  CHECK(causes_of(packed, [](const Node&, Tensors& x) {
+          x[3] = mapped(x[3], [](double) { return 8; });
+        }) == "zero-point-assumed ");
+  const std::string cached = "cache_attention/f32/bottom_right/token/";
+  CHECK(causes_of(cached + "random", [](const Node&, Tensors& x) {
+          x[3] = mapped(x[3], [](double) { return 1000; });
+        }) == "cache-length-ignored ");
+  CHECK(causes_of(cached + "random", [](const Node&, Tensors& x) {
+          for (Tensor& cache : std::span(x).subspan(1, 2)) {
+            Shape shape = cache.shape();
+            const int64_t sample = cache.count() / shape[0];
+            const int64_t repeats = x[0].shape()[1] / std::exchange(shape[1], x[0].shape()[1]);
+            const Numbers given = numbers_of(cache);
+            cache = generated(SW_F32, shape, [&](int64_t i) {
+              return given[i / (repeats * sample) * sample + i % sample];
+            });
+          }
+        }) == "heads-interleaved ");
+}
 
 TEST_CASE("failing cases with one cause form one finding, shrunk to one element") {
   const Finding finding =

@@ -156,6 +156,21 @@ TEST_CASE("each looser mode has its own bound") {
   CHECK_FALSE(accepts(product, {2048}, SW_ALLOW_TRANSFORMS | SW_ALLOW_NONDETERMINISTIC));
 }
 
+TEST_CASE("a block of activations may lose half a step of 8 bits, but only where that is allowed") {
+  // Only the second term of each of two blocks has a weight. The blocks' steps are 1 and 1 / 127.
+  const auto product = [](int64_t activations) {
+    return Case::of(
+        {SW_OP_PACKED_MATMUL, {}, {{"bits", 8}, {"activations", activations}}},
+        {tensor_of(SW_F32, {1, 4}, {127, 2.5, 1, 0}), tensor_of(SW_U8, {1, 2, 2}, {0, 1, 0, 1}),
+         tensor_of(SW_F32, {1, 2}, {1, 1}), tensor_of(SW_U8, {1, 2}, {0, 0})});
+  };
+  CHECK(accepts(product(SW_ACTIVATIONS_AS_GIVEN), {2.5}));
+  CHECK_FALSE(accepts(product(SW_ACTIVATIONS_AS_GIVEN), {2.5001}));
+  CHECK(accepts(product(SW_ACTIVATIONS_AS_GIVEN), {2}, SW_ALLOW_INT8));
+  CHECK(accepts(product(SW_ACTIVATIONS_INT8), {3}));
+  CHECK_FALSE(accepts(product(SW_ACTIVATIONS_INT8), {3.03}));
+}
+
 TEST_CASE("errors that are each in bounds may still be too large, or lean, on random data") {
   constexpr int64_t rows = 400;
   constexpr int64_t terms = 1024;

@@ -1,0 +1,86 @@
+// Packed weights, a cache that is updated in place, and the threads that stay together.
+#include <omp.h>
+
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "harness.hpp"
+
+using namespace samewise;
+using namespace samewise::testing;
+
+namespace {
+
+struct PackedLayer {
+  Constant codes{whole_numbers({40, 2, 16}, 1, SW_U8)};
+  Constant scales{whole_numbers({40, 2}, 2)};
+
+  Value operator()(const Value& x, int64_t activations) const {
+    const Graph& g = x.graph();
+    return apply(SW_OP_PACKED_MATMUL,
+                 {x, g.constant(codes), g.constant(scales), full(g, SW_U8, {40, 2}, 8)},
+                 {{"bits", 4}, {"activations", activations}});
+  }
+};
+
+// Enough large steps for a team. Each layer permutes its rows' elements, so all stays exact.
+Trial deep_network() {
+  constexpr int64_t width = 256;
+  Numbers shift(width * width);
+  for (int64_t i = 0; i < width; ++i) shift[i * width + (i + 1) % width] = 1;
+  Trial t;
+  Value y = t.input({3, width});
+  for (int layer = 0; layer < 6; ++layer) y = matmul(y, t.constant({width, width}, shift)) + layer;
+  t.output(y);
+  return t;
+}
+
+}  // namespace
+
+TEST_CASE("codes and scales are packed once, for any number of rows and either arithmetic") {
+  const PackedLayer layer;
+  std::vector<Executable> programs;
+  for (const int64_t rows : {1, 9, 200}) {
+    Trial t;
+    t.output(layer(t.input({rows, 64}), rows == 9 ? SW_ACTIVATIONS_INT8 : SW_ACTIVATIONS_AS_GIVEN));
+    programs.push_back(t.compile());
+    CHECK(notes().packings == (rows == 1 ? 2 : 0));
+    if (rows != 9) CHECK(t.run(programs.back()) == t.expected());
+  }
+}
+
+TEST_CASE("activations are rounded only if the node or the user allows it") {
+  const auto steps_for = [](int64_t activations, sw_allow allow) {
+    Trial t;
+    t.output(PackedLayer()(t.input({1, 64}), activations));
+    t.compile_on(onednn(), allow);
+    return notes().steps;
+  };
+  CHECK(steps_for(SW_ACTIVATIONS_AS_GIVEN, SW_ALLOW_BF16) == Names{"packed_matmul"});
+  CHECK(steps_for(SW_ACTIVATIONS_AS_GIVEN, SW_ALLOW_INT8) == Names{"packed_matmul int8"});
+  CHECK(steps_for(SW_ACTIVATIONS_INT8, 0) == Names{"packed_matmul int8"});
+}
+
+TEST_CASE("a team gives the same bits with any number of threads") {
+  const Trial t = deep_network();
+  const Executable executable = t.compile(5);
+  const Numbers expected = t.expected();
+  for (int turn = 0; turn < 20; ++turn) CHECK(t.run(executable, 1 + turn % 5) == expected);
+}
+
+TEST_CASE("a team's leader does all the work where it gets no helpers") {
+  const Trial t = deep_network();
+  const Executable executable = t.compile();
+  Numbers found;
+#pragma omp parallel num_threads(2)
+  if (omp_get_thread_num() == 0) found = t.run(executable);
+  CHECK(found == t.expected());
+}
+
+TEST_CASE("a team that is cancelled lets its helpers go, and serves the next run") {
+  const Trial t = deep_network();
+  const Executable executable = t.compile();
+  int calls = 0;
+  const Stream stream(2, [&](uint64_t, uint64_t) { return ++calls != 4; });
+  CHECK_THROWS_WITH(executable.run(stream, t.inputs), "the work was cancelled");
+  CHECK(executable.run(stream, t.inputs)[0].to_doubles() == t.expected());
+}
