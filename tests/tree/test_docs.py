@@ -31,7 +31,9 @@ def test_each_link_has_its_target():
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"<(samewise/[\w/.]+)>", r"(?<!samewise)\bonnx::(\w+)|samewise::onnx::(\w+)"]
+    "pattern",
+    # PyTorch names some tensors "onnx::MatMul_1", which reports show in quotes.
+    [r"<(samewise/[\w/.]+)>", r'(?<!samewise)(?<!")\bonnx::(\w+)|samewise::onnx::(\w+)'],
 )
 def test_each_header_and_onnx_name_that_is_shown_is_promised(pattern):
     promised = set(re.findall(r"[\w/.]+", " ".join(re.findall(r"`([^`]+)`", PROMISES))))

@@ -41,8 +41,10 @@ def weights_only(draw, kind, grain, has_zeros, is_transposed, quantises_x=False)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), floats
 
 
-def ops_run(model, x):
-    return {place.op for place in model.explain(x) if place.backends}
+def stays_packed(proto, x):
+    """openblas takes a product of floats, but leaves one with codes to the reference."""
+    product = samewise.load(proto, backends=["openblas", "reference"]).explain(x)[-1]
+    return "openblas" not in product.backends
 
 
 @pytest.mark.parametrize("kind", RANGES)
@@ -51,13 +53,12 @@ def test_dequantised_weights_give_their_product(draw, kind, grain):
     x = draw(3, DEPTH)
     for has_zeros, is_transposed in product([False, True], repeat=2):
         proto, floats = weights_only(draw, kind, grain, has_zeros, is_transposed)
-        model = samewise.load(proto)
-        (y,) = model(x)
+        (y,) = samewise.load(proto)(x)
         np.testing.assert_allclose(y, x @ floats, atol=1e-5 * np.abs(x @ floats).max())
         # A scale for each term is no scale of a block.
-        assert ("packed_matmul" in ops_run(model, x)) == (grain != "rows")
+        assert stays_packed(proto, x) == (grain != "rows")
 
 
 def test_a_product_of_two_quantised_operands_is_not_one_with_packed_weights(draw):
     proto, _ = weights_only(draw, "INT8", "columns", False, False, quantises_x=True)
-    assert "packed_matmul" not in ops_run(samewise.load(proto), draw(3, DEPTH))
+    assert not stays_packed(proto, draw(3, DEPTH))
