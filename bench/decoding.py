@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,10 @@ NEW_TOKENS = 128
 Decoder = Callable[[list[int]], Iterator[int]]
 
 
-def open_samewise(folder: Path, threads: int) -> Decoder:
+def open_samewise(folder: Path, threads: int, allow: tuple[str, ...] = ()) -> Decoder:
     import samewise
 
-    model = samewise.load(folder / "model.onnx", backends=["onednn"], threads=threads)
+    model = samewise.load(folder / "model.onnx", backends=["onednn"], threads=threads, allow=allow)
 
     def decode(prompt: list[int]) -> Iterator[int]:
         state = model.stateful()
@@ -69,7 +70,11 @@ def open_genai(folder: Path, threads: int) -> Decoder:
     return decode
 
 
-RUNTIMES = {"samewise": open_samewise, "onnxruntime-genai": open_genai}
+RUNTIMES: dict[str, Callable[[Path, int], Decoder]] = {
+    "samewise": open_samewise,
+    "samewise_int8": partial(open_samewise, allow=("int8",)),
+    "onnxruntime-genai": open_genai,
+}
 
 
 def take_turn(runtime: str, folder: Path, prompt_length: int, threads: int) -> dict[str, Any]:
@@ -91,7 +96,7 @@ def take_turn(runtime: str, folder: Path, prompt_length: int, threads: int) -> d
 
 
 def turn_in_a_process(runtime: str, folder: Path, prompt_length: int, threads: int) -> Any:
-    python = sys.executable if runtime == "samewise" else PEER_PYTHON
+    python = sys.executable if runtime.startswith("samewise") else PEER_PYTHON
     job = json.dumps([runtime, str(folder), prompt_length, threads])
     command = [str(python), "-B", __file__, "--turn", job]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -111,6 +116,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--precisions", nargs="+", default=["int4", "fp32"])
     parser.add_argument("--prompts", nargs="+", type=int, default=[8, 1000], help="their lengths")
+    parser.add_argument("--int8", action="store_true", help="run Samewise with --allow int8")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--folder", type=Path, default=workloads.MODELS)
@@ -121,6 +127,7 @@ def main() -> int:
         print(json.dumps(take_turn(runtime, Path(folder), *sizes)))
         return 0
 
+    names = ["samewise_int8" if arguments.int8 else "samewise", "onnxruntime-genai"]
     rows, agrees = [], True
     for precision in arguments.precisions:
         folder = arguments.folder / f"smol.{precision}"
@@ -128,7 +135,7 @@ def main() -> int:
             build_model(folder, precision)
         for length in arguments.prompts:
             turns = [
-                [turn_in_a_process(name, folder, length, arguments.threads) for name in RUNTIMES]
+                [turn_in_a_process(name, folder, length, arguments.threads) for name in names]
                 for _ in range(arguments.turns)
             ]
             row = [precision, str(length)]

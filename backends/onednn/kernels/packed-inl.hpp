@@ -32,13 +32,14 @@ inline void order_like_codes(int8_t* terms, int64_t count, int64_t bits) {
 }
 
 // A block with a NaN or an infinity gets the step NaN, which reaches each of the row's results.
-inline void round_row(const float* x, const CodePanel& w, int32_t* row) {
+inline void round_row(const float* x, const CodePanel& w, int32_t* row, int64_t planes) {
   const Tag<float> d;
   const Tag<int32_t> di;
   const hn::Rebind<int8_t, Tag<int32_t>> bytes;
-  auto* terms = reinterpret_cast<int8_t*>(row);
-  int32_t* parameters = row + w.blocks * w.block / 4;
-  for (int64_t begin = 0; begin < w.blocks * w.block; begin += w.block, parameters += 2) {
+  const int64_t depth = w.blocks * w.block;
+  const auto plane = [&](int64_t index) { return row + index * Int8Rows::words_each(w); };
+  for (int64_t block = 0; block < w.blocks; ++block) {
+    const int64_t begin = block * w.block;
     // As integers, magnitudes keep their order, and NaN is the largest.
     Ints32 top = hn::Zero(di);
     for (int64_t k = begin; k < begin + w.block; k += code_lanes) {
@@ -46,25 +47,32 @@ inline void round_row(const float* x, const CodePanel& w, int32_t* row) {
     }
     const auto largest = std::bit_cast<float>(hn::ReduceMax(di, top));
     const float step = std::isfinite(largest) ? largest / 127 : NAN;
-    Ints32 sum = hn::Zero(di);
+    Ints32 sums[2] = {hn::Zero(di), hn::Zero(di)};
     for (int64_t k = begin; k < begin + w.block; k += code_lanes) {
-      const Ints32 steps =
-          hn::Clamp(hn::NearestInt(hn::Div(hn::LoadU(d, x + k), all(step))), all(-127), all(127));
-      hn::StoreU(hn::DemoteTo(bytes, steps), bytes, terms + k);
-      sum = hn::Add(sum, steps);
+      Floats left = hn::Div(hn::LoadU(d, x + k), all(step));
+      for (int64_t p = 0; p < planes; ++p) {
+        const Ints32 steps = hn::Clamp(hn::NearestInt(left), all(-127), all(127));
+        hn::StoreU(hn::DemoteTo(bytes, steps), bytes, reinterpret_cast<int8_t*>(plane(p)) + k);
+        sums[p] = hn::Add(sums[p], steps);
+        left = hn::Mul(hn::Sub(left, hn::ConvertTo(d, steps)), all(254.0F));
+      }
     }
-    parameters[0] = std::bit_cast<int32_t>(step);
-    parameters[1] = -hn::ReduceSum(di, sum) * (w.zero_points == nullptr ? w.zero_point : 1);
+    for (int64_t p = 0; p < planes; ++p) {
+      int32_t* parameters = plane(p) + depth / 4 + 2 * block;
+      parameters[0] = std::bit_cast<int32_t>(p == 0 ? step : step / 254);
+      parameters[1] = -hn::ReduceSum(di, sums[p]) * (w.zero_points == nullptr ? w.zero_point : 1);
+    }
   }
-  order_like_codes(terms, w.blocks * w.block, w.bits);
+  for (int64_t p = 0; p < planes; ++p)
+    order_like_codes(reinterpret_cast<int8_t*>(plane(p)), depth, w.bits);
 }
 
-// `Rows` rows of x times a panel. A block's sum is exact, in integers.
+// `Rows` planes of x times a panel. A block's sum is exact, in integers.
 template <class Terms, int Bits, int Rows>
 class CodeSums {
  public:
-  static HWY_NOINLINE HWY_FLATTEN void run(const int32_t* x, const CodePanel& w, float* out,
-                                           int64_t stride, int64_t columns) {
+  static HWY_NOINLINE HWY_FLATTEN void run(const int32_t* x, int64_t planes, const CodePanel& w,
+                                           float* out, int64_t stride, int64_t columns) {
     const int64_t row_words = Int8Rows::words_each(w);
     const int32_t* parameters = x + w.blocks * w.block / 4;
     const auto* line = reinterpret_cast<const int32_t*>(w.codes);
@@ -91,7 +99,11 @@ class CodeSums {
     }
     each([&](int r, int v) HWY_ATTR {
       const int64_t left = columns - v * code_lanes;
-      if (left > 0) hn::StoreN(totals[r][v], Tag<float>(), out + r * stride + v * code_lanes, left);
+      if (left <= 0 || (planes == 2 && r % 2 != 0)) return;
+      const Floats total =
+          planes == 2 ? hn::Add(totals[r][v], totals[(r + 1) % Rows][v]) : totals[r][v];
+      hn::StoreN(total, Tag<float>(), out + (planes == 2 ? r / 2 : r) * stride + v * code_lanes,
+                 left);
     });
   }
 
@@ -132,11 +144,11 @@ class CodeSums {
 template <class Terms, int Bits>
 void multiply_codes(const Int8Rows& x, const CodePanel& w, float* out, int64_t stride,
                     int64_t columns) {
-  int64_t row = 0;
+  int64_t plane = 0;
   const auto take = [&]<int Rows>() {
-    for (; row + Rows <= x.count; row += Rows) {
-      CodeSums<Terms, Bits, Rows>::run(x.first + row * Int8Rows::words_each(w), w,
-                                       out + row * stride, stride, columns);
+    for (; plane + Rows <= x.count * x.planes; plane += Rows) {
+      CodeSums<Terms, Bits, Rows>::run(x.first + plane * Int8Rows::words_each(w), x.planes, w,
+                                       out + plane / x.planes * stride, stride, columns);
     }
   };
   take.template operator()<(HWY_TARGET <= HWY_AVX3 ? 6 : 4)>();

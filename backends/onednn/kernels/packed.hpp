@@ -19,10 +19,11 @@ struct CodePanel {
   int32_t zero_point;
 };
 
-// Rows of x in 8 bits. Each is its quads, then a step and an offset for each block, in words.
+// Rows of x, each as one or two planes of 8 bits. The second holds what the first rounded away. A
+// plane is its quads, then a step and an offset for each block, in words.
 struct Int8Rows {
   int32_t* first;
-  int64_t count;
+  int64_t count, planes;
 
   static int64_t words_each(const CodePanel& w) { return w.blocks * (w.block / 4 + 2); }
 };
@@ -30,7 +31,7 @@ struct Int8Rows {
 struct PackedKernels {
   int64_t panel_width;
   // Rounds one row, for any panel that is laid out like `w`.
-  void (*round_row)(const float* x, const CodePanel& w, int32_t* row);
+  void (*round_row)(const float* x, const CodePanel& w, int32_t* row, int64_t planes);
   // out[r * stride + c] = row r of x times column c, for the first `columns`.
   using Product = void (*)(const Int8Rows& x, const CodePanel& w, float* out, int64_t stride,
                            int64_t columns);

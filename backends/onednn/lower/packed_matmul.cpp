@@ -13,7 +13,7 @@ struct PackedProduct {
   View x, y;
   CodePanels weights;
   PackedKernels::Product on_integers;
-  int64_t threads;
+  int64_t planes, threads;
 
   int64_t rows = x.shape[0], depth = x.shape[1], columns = y.shape[1];
   int64_t panel_width = packed_kernels().panel_width;
@@ -27,8 +27,8 @@ struct PackedProduct {
 
   int64_t scratch_size() const {
     if (on_integers == nullptr) return chunk * float_stripe * 4;
-    return std::min(rows, block_rows) * Int8Rows::words_each({0, weights.block, weights.blocks}) *
-           4;
+    return std::min(rows, block_rows) * planes *
+           Int8Rows::words_each({0, weights.block, weights.blocks}) * 4;
   }
 };
 
@@ -48,8 +48,8 @@ class PackedWorker {
          column += job_.stripe) {
       const int64_t columns = std::min(job_.stripe, job_.columns - column);
       if (job_.on_integers != nullptr) {
-        job_.on_integers({reinterpret_cast<int32_t*>(scratch_), rows_}, panel_at(column),
-                         result(0) + column, job_.columns, columns);
+        job_.on_integers({reinterpret_cast<int32_t*>(scratch_), rows_, job_.planes},
+                         panel_at(column), result(0) + column, job_.columns, columns);
       } else {
         multiply_floats(column, columns);
       }
@@ -72,7 +72,8 @@ class PackedWorker {
     for (int64_t row = 0; row < rows_; ++row) {
       packed_kernels().round_row(
           operand(row), any,
-          reinterpret_cast<int32_t*>(scratch_) + row * Int8Rows::words_each(any));
+          reinterpret_cast<int32_t*>(scratch_) + row * job_.planes * Int8Rows::words_each(any),
+          job_.planes);
     }
   }
 
@@ -118,13 +119,17 @@ bool has_whole_vectors(const Node& packed_matmul) {
 }
 
 View lower_packed_matmul(Plan& plan, const Node& node, const Views& in) {
+  // In a deep network the errors of one plane add up to several percent. So a file that allows them
+  // gets two planes, and only the user's own word one.
+  const int64_t planes = (plan.allow & SW_ALLOW_INT8) != 0 ? 1 : 2;
   // A longer block's sum could leave i32.
-  const bool rounds =
-      (node.integer("activations") == SW_ACTIVATIONS_INT8 || (plan.allow & SW_ALLOW_INT8) != 0) &&
-      block_of(node) <= 65536;
+  const bool rounds = (planes == 1 || node.integer("activations") == SW_ACTIVATIONS_INT8) &&
+                      block_of(node) <= 65536;
   const PackedProduct job{working_copy(plan, in[0], {0, 1}),
-                          plan.allocate(SW_F32, result_shape(node)), CodePanels(plan, node, in),
+                          plan.allocate(SW_F32, result_shape(node)),
+                          CodePanels(plan, node, in),
                           rounds ? packed_kernels().multiply.at(node.integer("bits") / 4) : nullptr,
+                          planes,
                           static_cast<int64_t>(plan.threads)};
   const bool is_small = static_cast<double>(job.y.count()) * static_cast<double>(job.depth) < 5e4;
   const auto run = [job, is_small](const RunContext& ctx) {
@@ -134,7 +139,9 @@ View lower_packed_matmul(Plan& plan, const Node& node, const Views& in) {
                      for (int64_t item = next(); item >= 0; item = next()) worker.run(item);
                    });
   };
-  plan.add({.name = job.on_integers != nullptr ? "packed_matmul int8" : "packed_matmul",
+  plan.add({.name = job.on_integers == nullptr ? "packed_matmul"
+                    : planes == 1              ? "packed_matmul int8"
+                                               : "packed_matmul int16",
             .reads = {job.x, job.weights.codes, job.weights.scales, job.weights.zero_points},
             .writes = {job.y},
             .run = run,

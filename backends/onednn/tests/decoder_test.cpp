@@ -57,7 +57,26 @@ TEST_CASE("activations are rounded only if the node or the user allows it") {
   };
   CHECK(steps_for(SW_ACTIVATIONS_AS_GIVEN, SW_ALLOW_BF16) == Names{"packed_matmul"});
   CHECK(steps_for(SW_ACTIVATIONS_AS_GIVEN, SW_ALLOW_INT8) == Names{"packed_matmul int8"});
-  CHECK(steps_for(SW_ACTIVATIONS_INT8, 0) == Names{"packed_matmul int8"});
+  CHECK(steps_for(SW_ACTIVATIONS_INT8, 0) == Names{"packed_matmul int16"});
+}
+
+TEST_CASE("activations that the node lets be rounded keep 16 bits, unless the user allows 8") {
+  for (const int64_t rows : {1, 2, 7}) {
+    Numbers x(rows * 64);
+    for (size_t i = 0; i < x.size(); ++i) x[i] = std::sin(static_cast<double>(i));
+    Trial t;
+    t.output(PackedLayer()(t.input({rows, 64}, x), SW_ACTIVATIONS_INT8));
+    const Numbers expected = t.expected();
+    const auto error_under = [&](sw_allow allow) {
+      const Numbers found = t.run(t.compile_on(onednn(), allow));
+      double worst = 0;
+      for (size_t i = 0; i < found.size(); ++i)
+        worst = std::max(worst, std::abs(found[i] - expected[i]));
+      return worst / std::ranges::max(expected);
+    };
+    CHECK(error_under(0) < 2e-4);
+    CHECK(error_under(SW_ALLOW_INT8) < 5e-2);
+  }
 }
 
 TEST_CASE("a team gives the same bits with any number of threads") {
