@@ -121,6 +121,7 @@ def distilgpt2() -> Architecture:
 
 BUILDERS: dict[str, Callable[[], Architecture]] = {
     "resnet50": lambda: timm_classifier("resnet50.a1_in1k"),
+    "mobilenetv2": lambda: timm_classifier("mobilenetv2_100.ra_in1k"),
     "vit": vit,
     "minilm": lambda: text_encoder(
         "BertModel", "sentence-transformers/all-MiniLM-L6-v2", has_token_types=True

@@ -70,6 +70,14 @@ def cropped(photo: str, share: float = 0.95, x: float = 0.5, y: float = 0.5) -> 
     return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None], np.float32)
 
 
+def calibration_images() -> list[Sample]:
+    random = np.random.default_rng(0)
+    return [
+        {"image": cropped(photo, random.uniform(0.5, 1), random.random(), random.random())}
+        for photo in PHOTOS["given"] * CROPS_TO_CALIBRATE
+    ]
+
+
 def samples() -> dict[str, Sample]:
     made: dict[str, Sample] = {}
     for use, batches in {"given": GIVEN, "held_out": HELD_OUT}.items():
@@ -78,11 +86,7 @@ def samples() -> dict[str, Sample]:
         made |= {f"resnet18.{use}.{i}": {"image": cropped(x)} for i, x in enumerate(PHOTOS[use])}
     text = " ".join(sentence for batch in GIVEN + HELD_OUT for sentence in batch)
     made["bert.long.0"] = tokenised("bert", [text])
-    random = np.random.default_rng(0)
-    for i, photo in enumerate(PHOTOS["given"] * CROPS_TO_CALIBRATE):
-        crop = cropped(photo, random.uniform(0.5, 1), random.random(), random.random())
-        made[f"resnet18.calibration.{i}"] = {"image": crop}
-    return made
+    return made | {f"resnet18.calibration.{i}": x for i, x in enumerate(calibration_images())}
 
 
 def main() -> None:

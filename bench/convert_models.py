@@ -4,9 +4,10 @@ MODEL.onnx becomes MODEL.CONVERSION.onnx. The quantisers to int8 also work outsi
 """
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import no_telemetry  # noqa: F401
 import numpy as np
@@ -45,17 +46,24 @@ def to_dynamic_int8(source: Path, target: Path, excluded: Sequence[str] = ()) ->
     quantization.quantize_dynamic(onnx.load(source), target, nodes_to_exclude=list(excluded))
 
 
-def to_static_int8(source: Path, target: Path, form: str, excluded: Sequence[str] = ()) -> None:
-    paths = sorted(source.parent.glob(f"inputs/{source.stem}.calibration.*.npz"))
-    samples = (dict(np.load(path)) for path in paths)
+def calibrate_and_quantise(
+    source: Path, target: Path | str, form: str, samples: Iterable[Any], **options: Any
+) -> None:
+    rest = iter(samples)
     quantization.quantize_static(
         source,
         target,
-        type("Reader", (), {"get_next": lambda _: next(samples, None)})(),
+        type("Reader", (), {"get_next": lambda _: next(rest, None)})(),
         quantization.QuantFormat[form],
-        nodes_to_exclude=list(excluded),
         calibration_cache_path=source.with_suffix(".ranges.json"),
+        **options,
     )
+
+
+def to_static_int8(source: Path, target: Path, form: str, excluded: Sequence[str] = ()) -> None:
+    paths = sorted(source.parent.glob(f"inputs/{source.stem}.calibration.*.npz"))
+    samples = (dict(np.load(path)) for path in paths)
+    calibrate_and_quantise(source, target, form, samples, nodes_to_exclude=list(excluded))
 
 
 CONVERSIONS: dict[str, Callable[..., None]] = {

@@ -12,7 +12,11 @@ from pathlib import Path
 import no_telemetry  # noqa: F401
 import torch
 from architectures import BUILDERS, build
+from conversion_inputs import calibration_images
+from convert_models import calibrate_and_quantise
 from huggingface_hub import hf_hub_download
+from onnxruntime.quantization import QuantType
+from workloads import STATIC_INT8
 
 # These are published as ONNX files.
 DOWNLOADS = {
@@ -28,8 +32,21 @@ def write_whole(path: Path, write: Callable[[str], object]) -> None:
     print(partial.replace(path), flush=True)
 
 
+def quantise(name: str, path: Path) -> None:
+    model, form, is_unsigned = STATIC_INT8[name]
+    source = path.with_stem(model)
+    if not source.is_file():
+        export(model, path.parent)
+    options = {"activation_type": QuantType.QUInt8, "per_channel": True} if is_unsigned else {}
+    images = calibration_images()
+    write_whole(path, lambda to: calibrate_and_quantise(source, to, form, images, **options))
+
+
 def export(name: str, folder: Path) -> None:
     path = folder / f"{name.partition('.')[0]}.onnx"
+    if name in STATIC_INT8:
+        quantise(name, path)
+        return
     if name in DOWNLOADS:
         write_whole(path, lambda to: shutil.copyfile(hf_hub_download(*DOWNLOADS[name]), to))
         if name not in BUILDERS:
@@ -51,7 +68,7 @@ def export(name: str, folder: Path) -> None:
 
 
 def main() -> None:
-    known = list(BUILDERS | DOWNLOADS)
+    known = list(BUILDERS | DOWNLOADS | STATIC_INT8)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "names", nargs="*", help=f"timm's names, or of: {' '.join(known)} (default)"

@@ -13,6 +13,14 @@ Arrays = dict[str, NDArray[Any]]
 Run = Callable[[Arrays], list[NDArray[Any]]]
 
 MODELS = Path(__file__).parent / "models"
+# Statically quantised networks: the original, ONNX Runtime's name of the form, and whether the
+# activations are unsigned and the weights have a scale for each channel.
+STATIC_INT8 = {
+    f"{model}_{form.lower()}{suffix}": (model, form, bool(suffix))
+    for model in ("resnet50", "mobilenetv2")
+    for form in ("QDQ", "QOperator")
+    for suffix in ("", "_u8")
+}
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,9 @@ WORKLOADS = {
     "distilbert": Workload("distilbert", lambda: masked_words(128)),
     "t5_encoder": Workload("t5_encoder", lambda: masked_words(128)),
     "bert": Workload("bert", lambda: sentence(128)),
+} | {
+    name: Workload(name, lambda: {"image": noise(1, 3, 224, 224)}, is_quantised=True)
+    for name in STATIC_INT8
 }
 
 

@@ -24,7 +24,7 @@ target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
 target_link_libraries(samewise_onednn
   PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
 # Highway compiles these once for each instruction set, by having them include themselves.
-set(vector_kernels kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
+set(vector_kernels kernels/bytes.cpp kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
 set_source_files_properties(${vector_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A sanitizer's build is run where it is made, and finds nothing in code that this CPU cannot run.

@@ -1,6 +1,7 @@
-// All fusion, in the order in which it happens. Nodes are grouped (groups.cpp, with batch_norm.cpp
-// and epilogues.cpp). As they are lowered, a chain's terms become fused kernels (activations.cpp)
-// and concats share a buffer (concats.cpp). The finished steps are merged (steps.cpp).
+// All fusion, in the order in which it happens. Nodes are grouped (groups.cpp, with batch_norm.cpp,
+// quantised.cpp and epilogues.cpp). As they are lowered, a chain's terms become fused kernels
+// (activations.cpp) and concats share a buffer (concats.cpp). The finished steps are merged
+// (steps.cpp).
 #pragma once
 
 #include <unordered_map>
@@ -19,6 +20,7 @@ std::vector<sdk::Group<LowerGroup>> group_nodes(const sw_subgraph& subgraph, Pla
 
 // These add a group around that node, if it is of their kind.
 void group_batch_norm(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
+void group_quantised(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 void group_epilogue(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 
 // Where each concat only adds to the one before, as in a densely connected network, all of them are

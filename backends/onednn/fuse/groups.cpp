@@ -25,6 +25,7 @@ std::vector<sdk::Group<LowerGroup>> group_nodes(const sw_subgraph& subgraph, Pla
   Grouping grouping(flow);
   // Later nodes choose first: of two batch norms that are added, the second takes the sum.
   for (size_t i = flow.size(); i-- > 0;) group_batch_norm(plan, flow, grouping, i);
+  for (size_t i = 0; i < flow.size(); ++i) group_quantised(plan, flow, grouping, i);
   for (size_t i = 0; i < flow.size(); ++i) group_pattern(plan, flow, grouping, i);
   for (size_t i = 0; i < flow.size(); ++i) group_epilogue(plan, flow, grouping, i);
   // A longer chain gains nothing, and its registers would leave the first-level cache.

@@ -134,7 +134,7 @@ Gemm conv_gemm(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, bool
   x = with_contiguous_channels(plan, conv, x);
   const bool by_channel = is_by_channel(arithmetic);
   const int64_t groups = by_channel ? 1 : conv.groups;
-  const int64_t per_word = 4 / x.element_size();
+  const int64_t per_word = by_channel ? 1 : 4 / x.element_size();
   Windows windows{.batch = x.shape[0],
                   .x_strides = {x.strides[0] / per_word},
                   .terms = x.shape[1] / conv.groups / per_word,

@@ -9,7 +9,46 @@ View as_result(const View& matrices) {
   return rows_first.broadcast(joined({1, 1, 1}, rows_first.shape));
 }
 
+// The offsets of a region's rows from `first` on, in a tensor that has those strides inside the
+// region.
+void fill_row_offsets(const RowIndex& size, int64_t start, const RowIndex& strides, int64_t first,
+                      int64_t rows, int64_t* offsets) {
+  RowIndex index{};
+  for (int64_t axis = row_axes - 1, rest = first; rest != 0; rest /= size[axis--]) {
+    index[axis] = rest % size[axis];
+    start += index[axis] * strides[axis];
+  }
+  const int64_t step = strides.back();
+  for (int64_t left = rows; left > 0;) {
+    const int64_t count = std::min(left, size.back() - index.back());
+    for (int64_t i = 0; i < count; ++i) offsets[i] = start + i * step;
+    offsets += count;
+    left -= count;
+    start -= std::exchange(index.back(), 0) * step;
+    for (size_t axis = row_axes - 1; axis-- > 0;) {
+      start += strides[axis];
+      if (++index[axis] < size[axis]) break;
+      start -= std::exchange(index[axis], 0) * strides[axis];
+    }
+  }
+}
+
 }  // namespace
+
+void Region::x_offsets(int64_t first_row, int64_t count, int64_t* offsets) const {
+  fill_row_offsets(size, x_start, x_strides, first_row, count, offsets);
+}
+
+void Region::offsets_in(const View& view, int64_t first_row, int64_t count,
+                        int64_t* offsets) const {
+  int64_t start = 0;
+  RowIndex strides{};
+  for (size_t axis = 0; axis < row_axes; ++axis) {
+    start += first[axis] * view.strides[axis];
+    strides[axis] = step[axis] * view.strides[axis];
+  }
+  fill_row_offsets(size, start, strides, first_row, count, offsets);
+}
 
 std::optional<View> bias_of(Plan& plan, const std::vector<double>& shift, const Ints& shape) {
   if (shift.empty()) return std::nullopt;

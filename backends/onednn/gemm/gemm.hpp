@@ -23,6 +23,9 @@ struct Region {
   std::vector<Segment> segments = {};
 
   int64_t rows() const { return size[0] * size[1] * size[2] * size[3]; }
+  // Where some of its rows start: in x, or in a tensor that has the result's axes.
+  void x_offsets(int64_t first_row, int64_t count, int64_t* offsets) const;
+  void offsets_in(const View& view, int64_t first_row, int64_t count, int64_t* offsets) const;
 };
 
 struct Gemm {

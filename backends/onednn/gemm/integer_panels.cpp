@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "gemm/panel_layout.hpp"
+#include "kernels/bytes.hpp"
 #include "kernels/kernels.hpp"
 
 namespace samewise::onednn {
@@ -94,7 +95,7 @@ class CentredWeights {
                 memory + layout.words() + task.group * layout.columns + task.first);
   }
 
-  // Calls visit(word, lines) for each `Count` terms.
+  // Calls visit(word, lines) for each `Count` terms. Zero points fill up the last word of a tap.
   template <int Count, class Visit>
   void for_each_word(const PanelLayout& layout, const PackTask& task, const Visit& visit) const {
     const uint8_t* corner = data_.get<uint8_t>() + w_.offset + task.group * w_.strides[0] +
@@ -103,12 +104,15 @@ class CentredWeights {
     const int64_t step = w_.strides.back();
     const uint8_t sign_bit = sign_bit_;
     std::array<Line, Count> lines{};
+    const auto zero = zeros_of(layout, task);
     int64_t term = 0;
     for (const int64_t tap : layout.tap_offsets) {
-      for (int64_t i = 0; i < layout.terms; ++i) {
-        const uint8_t* from = corner + tap + i * w_.strides.end()[-2];
+      for (int64_t i = 0; i < round_up(layout.terms, Count); ++i) {
+        const uint8_t* from = corner + tap + std::min(i, layout.terms - 1) * w_.strides.end()[-2];
         uint8_t* line = lines[term % Count].data();
-        if (step == 1) {
+        if (i >= layout.terms) {
+          std::copy_n(zero.data(), columns, line);
+        } else if (step == 1) {
 #pragma omp simd
           for (int64_t c = 0; c < columns; ++c) line[c] = from[c] ^ sign_bit;
         } else {
@@ -126,15 +130,23 @@ class CentredWeights {
   uint8_t sign_bit_ = is_signed(w_.dtype) ? 128 : 0;
 };
 
-}  // namespace
+int number_in(uint8_t byte, sw_dtype dtype) {
+  return is_signed(dtype) ? static_cast<int8_t>(byte) : int{byte};
+}
 
-IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads) {
+std::vector<double> zero_points(Plan& plan, const View& zero) {
   std::vector<double> zeros(zero.count());
   const auto* bytes = plan.constants.hold<uint8_t>(zero) + zero.offset;
   for (int64_t i = 0; i < zero.count(); ++i) {
-    const uint8_t byte = bytes[i > 0 ? i * zero.strides[0] : 0];
-    zeros[i] = is_signed(zero.dtype) ? static_cast<int8_t>(byte) : int{byte};
+    zeros[i] = number_in(bytes[i > 0 ? i * zero.strides[0] : 0], zero.dtype);
   }
+  return zeros;
+}
+
+}  // namespace
+
+IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads) {
+  const std::vector<double> zeros = zero_points(plan, zero);
   const WeightSource as_quads(plan, w, zeros, WeightSource::Form::quads);
   const WeightSource as_pairs(plan, w, zeros, WeightSource::Form::pairs);
   SharedWeights weights = wants_quads ? plan.device.held(as_quads) : nullptr;
@@ -152,6 +164,42 @@ IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool w
   return {has_quads ? Arithmetic::quads : Arithmetic::pairs, view_of(plan, weights, layout),
           plan.constant(SW_I32, layout.groups * layout.columns,
                         weights->elements.get() + layout.words() * sizeof(int32_t), weights)};
+}
+
+DepthwiseWeights depthwise_weights(Plan& plan, const View& w, const View& zero) {
+  const int64_t channels = w.shape[0] * w.shape[1];
+  const int64_t taps = w.count() / channels;
+  std::vector<uint8_t> bytes(w.count());
+  const sdk::ConstantData data(*plan.constants.source(w));
+  copy_strided(1, w.shape, data.get<uint8_t>() + w.offset, w.strides, bytes.data(),
+               strides_in_order(w.shape, row_major(w.rank())), 1);
+  const std::vector<double> zeros = zero_points(plan, zero);
+  std::vector<int> centred(bytes.size());
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    centred[i] = number_in(bytes[i], w.dtype) - static_cast<int>(zeros[i / taps % zeros.size()]);
+  }
+  const auto [least, most] = std::ranges::minmax(centred);
+  const int64_t pairs = divide_up(taps, 2);
+  const int64_t quads = tile_kernels().has_vnni() && least >= -128 && most <= 127 ? pairs / 2 : 0;
+  const Ints shape = {pairs - quads, round_up(channels, ByteRows::column_padding)};
+  std::vector<uint32_t> words(sdk::element_count(shape));
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    uint32_t* column = words.data() + byte_kernels().depthwise_place(channel);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const auto bits = static_cast<uint32_t>(centred[channel * taps + tap]);
+      if (tap < 4 * quads) {
+        column[tap / 4 * shape[1]] |= (bits & 0xFFU) << (tap % 4 * 8);
+      } else {
+        column[(tap / 2 - quads) * shape[1]] |= (bits & 0xFFFFU) << (tap % 2 * 16);
+      }
+    }
+  }
+  return {plan.reshape(plan.constant(SW_U32, std::move(words)), shape), quads};
+}
+
+std::optional<int> unsigned_scalar(Plan& plan, const View& x) {
+  if (!plan.is_constant(x) || x.element_size() != 1 || x.distinct_count() != 1) return std::nullopt;
+  return plan.constants.hold<uint8_t>(x)[x.offset] ^ (is_signed(x.dtype) ? 128 : 0);
 }
 
 }  // namespace samewise::onednn

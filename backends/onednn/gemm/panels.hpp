@@ -28,8 +28,19 @@ struct IntegerPanels {
 };
 
 // An 8-bit constant like `w` above, minus its constant zero point for each column or each channel.
-// The count of terms is even. It makes quads if they are wanted and exact, and else pairs.
+// It makes quads if they are wanted and exact, and else pairs. Zeros fill up each tap's last word.
 IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads);
+
+// Those of ByteRows for a depthwise filter, as [line, column].
+struct DepthwiseWeights {
+  View lines;
+  int64_t quads;
+};
+// Likewise, for a kernel as ConvGeometry gives it.
+DepthwiseWeights depthwise_weights(Plan& plan, const View& w, const View& zero);
+
+// The one byte that a view of a constant repeats, with 128 added if it is signed.
+std::optional<int> unsigned_scalar(Plan& plan, const View& x);
 
 // A convolution's x, whose windows may overlap or leave gaps.
 struct WindowedInput {

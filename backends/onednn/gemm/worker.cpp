@@ -43,29 +43,6 @@ struct ScratchLayout {
   }
 };
 
-// The offsets of a piece's rows, in a tensor that has those strides inside the region.
-void fill_row_offsets(const RowIndex& size, int64_t start, const RowIndex& strides,
-                      const Schedule::Piece& piece, int64_t* offsets) {
-  RowIndex index{};
-  for (int64_t axis = row_axes - 1, rest = piece.first; rest != 0; rest /= size[axis--]) {
-    index[axis] = rest % size[axis];
-    start += index[axis] * strides[axis];
-  }
-  const int64_t step = strides.back();
-  for (int64_t left = piece.rows; left > 0;) {
-    const int64_t count = std::min(left, size.back() - index.back());
-    for (int64_t i = 0; i < count; ++i) offsets[i] = start + i * step;
-    offsets += count;
-    left -= count;
-    start -= std::exchange(index.back(), 0) * step;
-    for (size_t axis = row_axes - 1; axis-- > 0;) {
-      start += strides[axis];
-      if (++index[axis] < size[axis]) break;
-      start -= std::exchange(index[axis], 0) * strides[axis];
-    }
-  }
-}
-
 // Whether x is many rows that lie end to end, and the weights are few.
 bool streams_x(const GemmJob& job) {
   const Gemm& gemm = job.gemm;
@@ -124,15 +101,9 @@ class GemmWorker {
     int64_t row = 0;
     for (const Schedule::Piece& piece : schedule_.blocks[item_.block]) {
       const Region& region = gemm_.regions[piece.region];
-      fill_row_offsets(region.size, region.x_start, region.x_strides, piece, table(x_table) + row);
+      region.x_offsets(piece.first, piece.rows, table(x_table) + row);
       const auto number = [&](const View& view, size_t which) {
-        int64_t start = 0;
-        RowIndex strides{};
-        for (size_t axis = 0; axis < row_axes; ++axis) {
-          start += region.first[axis] * view.strides[axis];
-          strides[axis] = region.step[axis] * view.strides[axis];
-        }
-        fill_row_offsets(region.size, start, strides, piece, table(which) + row);
+        region.offsets_in(view, piece.first, piece.rows, table(which) + row);
       };
       number(gemm_.y, y_table);
       if (gemm_.addend) number(*gemm_.addend, addend_table);

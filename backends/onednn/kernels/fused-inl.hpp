@@ -15,6 +15,17 @@ void quantize_loop(const void* x, const void* scale, const void* zero, void* out
   });
 }
 
+template <class In>
+void dequantize_loop(const void* q, const void* scale, const void* zero, void* out, int64_t count) {
+  const Tag<int32_t> wide;
+  const hn::Rebind<In, Tag<float>> narrow;
+  for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
+    const auto steps = hn::Sub(hn::PromoteTo(wide, at.load(narrow, q)),
+                               hn::PromoteTo(wide, at.load(narrow, zero)));
+    at.store(hn::Mul(hn::ConvertTo(Tag<float>(), steps), at.load(Tag<float>(), scale)), out);
+  });
+}
+
 inline void hard_gate_loop(const void* x, const void* slope, const void* offset, void* out,
                            int64_t count) {
   const Floats a = all(*static_cast<const float*>(slope));
@@ -51,6 +62,8 @@ inline Kernel fused(FusedOp op) {
   switch (op) {
     case FusedOp::quantize_u8: return quantize_loop<uint8_t>;
     case FusedOp::quantize_i8: return quantize_loop<int8_t>;
+    case FusedOp::dequantize_u8: return dequantize_loop<uint8_t>;
+    case FusedOp::dequantize_i8: return dequantize_loop<int8_t>;
     case FusedOp::leaky_relu:
       return kernel_of([](V x, V slope) HWY_ATTR {
         return hn::IfThenElse(hn::Lt(x, all(0.0F)), hn::Mul(x, slope), x);

@@ -44,6 +44,8 @@ struct FloatRows {
 enum class FusedOp {
   quantize_u8,  // (x, scale, zero), half to even.
   quantize_i8,
+  dequantize_u8,  // (q, scale, zero)
+  dequantize_i8,
   leaky_relu,       // (x, slope)
   sigmoid_gate,     // x * sigmoid(x)
   hard_gate,        // x * clip(x * b + c, 0, 1), where b and c are the same for all elements.

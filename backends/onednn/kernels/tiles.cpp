@@ -20,6 +20,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/lanes-inl.hpp"
 
 #include "kernels/bf16-inl.hpp"
+#include "kernels/terms-inl.hpp"
 #include "kernels/tiles-inl.hpp"
 #include "kernels/winograd-inl.hpp"
 

@@ -66,6 +66,24 @@ bool is_byte_quantize(const Node& node) {
          node.integer("rounding") == SW_ROUND_HALF_TO_EVEN;
 }
 
+// Of bytes, or of a bias. Taken whole, it is folded however large its constants are.
+bool is_usual_dequantize(const Node& node) {
+  if (node.op() != SW_OP_DEQUANTIZE || node.output().dtype != SW_F32) return false;
+  const sw_dtype stored = node.input(0).dtype;
+  return stored == SW_U8 || stored == SW_I8 || stored == SW_I32;
+}
+
+Term dequantize(Chain& chain, const Terms& terms) {
+  const sw_dtype stored = terms[0].dtype;
+  if (stored != SW_I32) {
+    return chain.apply(stored == SW_U8 ? FusedOp::dequantize_u8 : FusedOp::dequantize_i8, SW_F32,
+                       terms);
+  }
+  const Term steps =
+      chain.apply(SW_OP_SUB, {chain.cast(terms[0], SW_I64), chain.cast(terms[2], SW_I64)});
+  return chain.apply(SW_OP_MUL, {chain.cast(steps, SW_F32), terms[1]});
+}
+
 }  // namespace
 
 bool is_exact_elementwise(const Node& node) {
@@ -79,7 +97,7 @@ bool is_exact_elementwise(const Node& node) {
 
 bool is_elementwise(const Node& node) {
   return is_exact_elementwise(node) || is_function(node) || is_byte_quantize(node) ||
-         (node.op() == SW_OP_BATCH_NORM && !node.flag("training"));
+         is_usual_dequantize(node) || (node.op() == SW_OP_BATCH_NORM && !node.flag("training"));
 }
 
 Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& terms) {
@@ -93,6 +111,7 @@ Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& 
     case SW_OP_QUANTIZE:
       return chain.apply(terms[2].dtype == SW_U8 ? FusedOp::quantize_u8 : FusedOp::quantize_i8,
                          terms[2].dtype, terms);
+    case SW_OP_DEQUANTIZE: return dequantize(chain, terms);
     case SW_OP_LEAKY_RELU: {
       if (x.dtype == SW_F32) {
         return chain.apply(FusedOp::leaky_relu, SW_F32,

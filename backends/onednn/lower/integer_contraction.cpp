@@ -2,6 +2,7 @@
 // the operands are centred into i16 instead, where a pair of products is exact. Bytes are
 // multiplied as they are only where that is exact too.
 #include "gemm/conv.hpp"
+#include "lower/quantised.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -58,15 +59,8 @@ View windows_of(const View& x, const ConvGeometry& conv) {
   return windows;
 }
 
-// Whether the weights and their zero point are constants, and the terms make whole pairs.
-bool can_pack(const Plan& plan, const Views& in, int64_t terms) {
-  return plan.is_constant(in[1]) && plan.is_constant(in[3]) && terms % 2 == 0;
-}
-
-// x as u8. Adding 128 to an operand and to its zero point changes no product.
-Term as_unsigned(Chain& chain, const View& x) {
-  const Term term{chain.read(x).id, SW_U8};
-  return is_signed(x.dtype) ? chain.apply(SW_OP_XOR, {term, chain.literal(SW_U8, 128)}) : term;
+bool has_constant_weights(const Plan& plan, const Views& in) {
+  return plan.is_constant(in[1]) && plan.is_constant(in[3]);
 }
 
 // `b` is [1, K, N]. Bytes are not centred, so their sums start from -zero * (the column's sum).
@@ -76,11 +70,10 @@ View packed_matmul(Plan& plan, const Views& in, const View& b) {
   View a;
   std::optional<View> bias;
   if (weights.arithmetic == Arithmetic::quads) {
-    Chain bytes(plan, in[0].shape);
-    a = bytes.write(as_unsigned(bytes, in[0]), row_major(in[0].rank()), "make unsigned");
+    a = as_unsigned(plan, in[0]);
     Chain chain(plan, weights.column_sums.shape);
-    const Term zero =
-        chain.cast(as_unsigned(chain, in[2].broadcast_along({0}, chain.shape())), SW_I32);
+    const View byte = as_unsigned(plan, in[2]).broadcast_along({0}, chain.shape());
+    const Term zero = chain.cast(chain.read(byte), SW_I32);
     const Term excess = chain.apply(SW_OP_MUL, {zero, chain.read(weights.column_sums)});
     bias = chain.write(chain.apply(SW_OP_NEG, {excess}), "zero point's share");
   } else {
@@ -94,15 +87,6 @@ View packed_matmul(Plan& plan, const Views& in, const View& b) {
   return y;
 }
 
-View packed_conv(Plan& plan, const ConvGeometry& conv, const Views& in) {
-  const View x = centred(plan, conv.data(in[0]), in[2], 0, conv.channels_last());
-  const View w = conv_weights(conv.kernel(in[1]), Arithmetic::pairs, false);
-  View y = plan.allocate(SW_I32, conv.output, conv.channels_last());
-  const View panels = integer_panels(plan, w, in[3], false).panels;
-  add_gemm(plan, "conv", conv_gemm(plan, conv, Arithmetic::pairs, false, x, panels, y, {}));
-  return y;
-}
-
 }  // namespace
 
 View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
@@ -111,7 +95,8 @@ View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
   const int64_t depth = in[0].shape.back();
   const int64_t columns = in[1].shape.back();
   const int64_t batch = in[0].count() / rows / depth;
-  if (can_pack(plan, in, depth) && in[1].varies_only_along({rank - 2, rank - 1})) {
+  if (has_constant_weights(plan, in) && depth % 2 == 0 &&
+      in[1].varies_only_along({rank - 2, rank - 1})) {
     const View b = plan.reshape(in[1].permuted({rank - 2, rank - 1}), {1, depth, columns});
     return plan.reshape(packed_matmul(plan, in, b), result_shape(node));
   }
@@ -124,10 +109,10 @@ View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
 }
 
 View lower_integer_conv(Plan& plan, const Node& node, const Views& in) {
-  ConvGeometry conv(node, node.input(0), node.input(1), node.output());
-  if (can_pack(plan, in, conv.input[1] / conv.groups)) {
-    return conv.node_data(packed_conv(plan, conv, in));
+  if (has_constant_weights(plan, in)) {
+    return lower_byte_conv(plan, node, {as_unsigned(plan, in[0]), in[1], in[2], in[3]}, {});
   }
+  ConvGeometry conv(node, node.input(0), node.input(1), node.output());
   const int64_t filters = conv.output[1] / conv.groups;
   const int64_t positions = sdk::element_count(conv.output) / conv.output[1];
   const int64_t depth = in[1].count() / conv.output[1];

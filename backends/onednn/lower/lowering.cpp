@@ -68,9 +68,10 @@ bool has_f64_kernel(const Node& node) {
                          SW_OP_SCATTER});
 }
 
-// In a profile, the nodes belong to the last step that does more than copy.
+// In a profile, the nodes belong to the last step that does more than copy, unless one has them.
 void assign_nodes(const Nodes& nodes, std::span<Step> steps) {
-  if (steps.empty()) return;
+  const auto has_nodes = [](const Step& step) { return !step.nodes.empty(); };
+  if (steps.empty() || std::ranges::any_of(steps, has_nodes)) return;
   const auto main = std::find_if(steps.rbegin(), steps.rend() - 1,
                                  [](const Step& step) { return !step.is_copy; });
   for (const Node& node : nodes) main->nodes.push_back(node.get());

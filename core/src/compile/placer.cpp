@@ -27,6 +27,33 @@ const Node* replacement_for(const Node& node, const Extensions& extensions) {
   return is_extended ? found->second : &node;
 }
 
+// The dequantize that a value comes from, through any views; or null.
+const Node* dequantize_behind(const Value* value) {
+  while (value->producer != nullptr && value->producer->is_view()) {
+    value = value->producer->operands[0];
+  }
+  const Node* node = value->producer;
+  return node != nullptr && node->op == SW_OP_DEQUANTIZE ? node : nullptr;
+}
+
+// By node: whether it dequantises 8-bit weights for a product with dequantised bytes. Folding it
+// would hide from a backend that it can multiply the integers.
+std::vector<bool> integer_weights_in(const Graph& graph) {
+  const auto reads_bytes = [](const Node* node) {
+    if (node == nullptr) return false;
+    const sw_dtype stored = node->operands[0]->type.dtype;
+    return (stored == SW_I8 || stored == SW_U8) && node->results[0]->type.dtype == SW_F32;
+  };
+  std::vector<bool> found(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    if (node.op != SW_OP_CONV && node.op != SW_OP_MATMUL) continue;
+    const Node* x = dequantize_behind(node.operands[0]);
+    const Node* w = dequantize_behind(node.operands[1]);
+    if (reads_bytes(x) && reads_bytes(w) && !x->operands[0]->elements) found[w->index] = true;
+  }
+  return found;
+}
+
 class Placer {
  public:
   // `outer_name` is for the nodes of a body that have no name of their own.
@@ -184,6 +211,9 @@ class Placer {
       return std::nullopt;
     }
     if (auto results = keep_with_transpose(before, node, operands, device)) return results;
+    if (&node == origin_ && integer_weights_[node.index] && device.can(SW_CAN_SUBGRAPHS)) {
+      return keep(node, copy, SW_PLACE_COMPUTED, &device);
+    }
     return fold_or_keep(before, node, copy, SW_PLACE_COMPUTED, &device);
   }
 
@@ -289,6 +319,7 @@ class Placer {
   PlacedGraph& placed_;
   Graph& graph_;
   const char* outer_name_;
+  std::vector<bool> integer_weights_ = integer_weights_in(source_);
   bool gives_up_ = false;  // In a piece's body, an unplaced node refuses the composite.
   bool only_views_ = false;
   const Node* origin_ = nullptr;

@@ -1,0 +1,50 @@
+// Compiles the kernels of quantised networks for each instruction set, and picks one.
+#include "kernels/bytes.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/kernels.hpp"
+#include "kernels/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/bytes.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+#include "kernels/lanes-inl.hpp"
+
+#include "kernels/terms-inl.hpp"
+
+#include "kernels/requantise-inl.hpp"
+
+#include "kernels/byte_products-inl.hpp"
+#include "kernels/depthwise-inl.hpp"
+
+namespace samewise::onednn::HWY_NAMESPACE {
+
+ByteKernels byte_table() {
+  ByteKernels table{lanes,           multiply_bytes<PairTerms>, multiply_bytes<SmallQuadTerms>,
+                    filter_channels, combine_bytes<false>,      combine_bytes<true>};
+#if HWY_TARGET <= HWY_AVX2
+  if (tile_kernels().has_vnni()) table.quads = multiply_bytes<QuadTerms>;
+#endif
+  return table;
+}
+
+}  // namespace samewise::onednn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace samewise::onednn {
+
+const ByteKernels& byte_kernels() {
+  static const auto chosen = best_target<ByteKernels>(
+      HWY_CHOOSE_AVX3(byte_table), HWY_CHOOSE_AVX2(byte_table), HWY_STATIC_DISPATCH(byte_table));
+  return chosen;
+}
+
+}  // namespace samewise::onednn
+#endif

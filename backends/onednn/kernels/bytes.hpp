@@ -1,0 +1,71 @@
+// The innermost loops of quantised networks. They read and write unsigned bytes, and requantise
+// their sums in registers.
+#pragma once
+
+#include "kernels/tiles.hpp"
+
+namespace samewise::onednn {
+
+// A number becomes clamp(the nearest integer + zero, low, high). Ties go to even, and the number
+// must be within the range of i32.
+struct ByteRange {
+  int16_t zero = 0;
+  uint8_t low = 0, high = 255;
+};
+
+// Rows whose sums have the same terms: y[r][c] = range((start[c] + the terms) * factors[c] +
+// offsets[c]), where the sum wraps. Without factors, y is that sum, as i32.
+struct ByteRows {
+  // What is given for each column is padded to a multiple of this.
+  static constexpr int64_t column_padding = 64;
+
+  int64_t rows = 0, first_column = 0, end_column = 0;
+  const uint8_t* x = nullptr;
+  void* y = nullptr;
+  // Where each row starts: in words of x, or bytes for a depthwise filter; and in elements of y.
+  const int64_t *x_rows = nullptr, *y_rows = nullptr;
+  std::span<const Segment> segments = {};
+  const int32_t* weights = nullptr;
+  int64_t weight_stride = 0;  // Between panels, or the lines of a depthwise filter.
+  const int32_t* start = nullptr;
+  const float *factors = nullptr, *offsets = nullptr;
+  ByteRange range;
+
+  // A product prefetches weights from this address on, and moves it this far for each term.
+  uintptr_t ahead = 0;
+  int64_t ahead_step = 0;
+
+  // A depthwise filter has an even count of segments, one for each tap. One of length 0 reads
+  // `padding` in place of x. The first `quads` lines have four taps as i8, and the others two as
+  // i16. All that it has for each column is in the order of `ByteKernels::depthwise_place`.
+  const uint8_t* padding = nullptr;
+  int64_t quads = 0;
+};
+
+// y = range(((a - a_zero) * a_scale op (b - b_zero) * b_scale) / scale), with each rounding.
+struct ByteArithmetic {
+  float a_zero, a_scale, b_zero, b_scale, scale;
+  ByteRange range;
+};
+
+struct ByteKernels {
+  using Product = void (*)(ByteRows&);
+  using Binary = void (*)(const ByteArithmetic&, const uint8_t* a, const uint8_t* b, uint8_t* y,
+                          int64_t count);
+
+  int64_t lanes;
+  // As in Arithmetic, on the same panels.
+  Product pairs, quads, depthwise;
+  Binary add, multiply;
+
+  // Bytes are widened within each 16 of a vector, so a depthwise filter's four vectors of sums
+  // each have four columns of every 16.
+  int64_t depthwise_place(int64_t column) const {
+    const int64_t inside = column % (4 * lanes);
+    return column - inside + inside / 4 % 4 * lanes + inside / 16 * 4 + inside % 4;
+  }
+};
+
+const ByteKernels& byte_kernels();
+
+}  // namespace samewise::onednn

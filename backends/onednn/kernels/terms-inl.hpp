@@ -1,0 +1,61 @@
+// The shape of a panel, and what words of integers add to a sum. Part of tiles.cpp and bytes.cpp.
+
+namespace samewise::onednn::HWY_NAMESPACE {
+
+constexpr int lanes = hn::MaxLanes(Tag<float>());
+// Six rows of sums, a line of weights and a word of x fill 15 of 16 registers, or 29 of 32.
+constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+constexpr int64_t panel_width = int64_t{panel_vectors} * lanes;
+
+using Ints32 = Vector<int32_t>;
+
+// The same bits, in lanes of another type.
+template <class T, class V>
+HWY_INLINE auto lanes_of(V vector) {
+  return hn::BitCast(hn::Repartition<T, hn::DFromV<V>>(), vector);
+}
+
+// Without this the compiler gathers a loop's additions at its end, and runs out of registers.
+template <class V>
+HWY_INLINE V kept_in_register(V sum) {
+  asm volatile("" : "+v"(sum.raw));
+  return sum;
+}
+
+struct PairTerms {
+  using Lane = int32_t;
+  template <class V>
+  static HWY_INLINE V add(V x, V w, V sum) {
+    return kept_in_register(hn::Add(
+        sum, hn::WidenMulPairwiseAdd(hn::DFromV<V>(), lanes_of<int16_t>(x), lanes_of<int16_t>(w))));
+  }
+};
+
+// 2 * 255 * 64 fits in i16.
+struct SmallQuadTerms {
+  using Lane = int32_t;
+  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
+    const auto pairs =
+        hn::SatWidenMulPairwiseAdd(Tag<int16_t>(), lanes_of<uint8_t>(x), lanes_of<int8_t>(w));
+    return kept_in_register(
+        hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), pairs, all<int16_t>(1))));
+  }
+};
+
+#if HWY_TARGET <= HWY_AVX2
+// VNNI's one instruction is inline assembly, which saves compiling two more targets.
+struct QuadTerms {
+  using Lane = int32_t;
+  template <class V>
+  static HWY_INLINE V add(V x, V w, V sum) {
+#if HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(w.raw));
+#else
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+#endif
+    return sum;
+  }
+};
+#endif
+
+}  // namespace samewise::onednn::HWY_NAMESPACE
