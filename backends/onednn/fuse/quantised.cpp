@@ -1,356 +1,241 @@
-// Nodes between two quantised tensors, as one step on bytes. All of it is exact, but for products
-// of dequantised operands: their integer sums lose less than a sum of floats may.
-#include "lower/quantised.hpp"
-
+// Nodes between quantised tensors, as steps on bytes. They change no bit, but for products and
+// means of dequantised operands. There the integer sum is exact, and the operands' own roundings
+// and its scaling make at most five, which is what the bound of a sum of one term allows.
 #include <cmath>
 
-#include "fuse/fuse.hpp"
+#include "fuse/quantised_match.hpp"
 
 namespace samewise::onednn {
 namespace {
 
-// Nothing that is made of three such scales and some bytes can overflow or become subnormal.
-bool is_moderate(float scale) { return scale >= 0x1p-40F && scale <= 0x1p40F; }
-
-// Leaves room for roundings, within the range that ByteRange asks for.
+// Leaves room for roundings, within what ByteRange asks for.
 constexpr double largest_quotient = 0x1.8p30;
 
-// The operands of a dequantize, and the views between it and a reader.
-struct Dequantised {
-  size_t index;
-  Node node;
-  Nodes views;
-};
-
-// Likewise, with one constant scale and zero point.
-struct Activation {
-  Dequantised source;
-  float scale;
-  int zero;  // Unsigned.
-
-  View bytes(Plan& plan) const {
-    View x = as_unsigned(plan, plan.view_of(source.node.input(0)));
-    for (const Node& view : source.views) x = lower_view(plan, view, {x});
-    return x;
-  }
-};
-
-// A quantize, with the clamps before it.
-struct Quantiser {
-  float scale;
-  ByteRange range;
-};
-
-// The steps around it only convert.
-void claim_last_step(Plan& plan, const Nodes& nodes) {
-  Step& step = plan.steps.back();
-  step.name = name_of(nodes) + " [bytes]";
-  for (const Node& node : nodes) step.nodes.push_back(node.get());
+View lower_byte_product(Plan& plan, const Node& node, const Views& in, const Requantisation& end) {
+  return (node.op() == SW_OP_CONV ? lower_byte_conv : lower_byte_matmul)(plan, node, in, end);
 }
 
-// Follows the sole readers of one node's result. If it finds a whole pattern, it adds the group.
-class QuantisedMatch {
- public:
-  QuantisedMatch(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index)
-      : plan_(plan), flow_(flow), grouping_(grouping), members_{index}, first_(flow.node(index)) {}
+bool has_shared_weights(const Node& product, const View& w) {
+  return product.op() == SW_OP_CONV || w.varies_only_along({w.rank() - 2, w.rank() - 1});
+}
 
-  // conv or matmul of bytes, [add,] cast, mul, quantize
-  void integer_product() {
-    const View* w = plan_.constants.view(first_.input(1));
-    const View* w_zero = plan_.constants.view(first_.input(3));
-    if (w == nullptr || w_zero == nullptr || !is_one_matrix(*w)) return;
-    const View* zero = plan_.constants.view(first_.input(2));
-    if (first_.input(2).rank != 0 && (zero == nullptr || zero->distinct_count() != 1)) return;
-    Requantisation end{.bias = take_per_channel<int32_t>(SW_OP_ADD)};
-    if (!take(SW_OP_CAST) || result().dtype != SW_F32 ||
-        last().integer("overflow") != SW_OVERFLOW_INFINITY) {
-      return;
-    }
-    end.factors = take_per_channel<float>(SW_OP_MUL);
-    const std::optional<Quantiser> quantiser = take_quantiser();
-    if (end.factors.empty() || !quantiser || quantiser->scale != 1) return;
-    end.range = quantiser->range;
-    if (!stays_in_range(end)) return;
-    add([node = first_, end](Plan& plan) {
-      Views in = plan.operands_of(node);
-      in[0] = as_unsigned(plan, in[0]);
-      return lower_product(plan, node, in, end);
-    });
+int64_t filter_axis(const Node& product) {
+  return product.op() == SW_OP_CONV ? sdk::Layout(product.text("kernel_layout")).outer
+                                    : int64_t{product.input(1).rank} - 1;
+}
+
+double largest_sum(const Node& product) {
+  const Ints w = sdk::shape(product.input(1));
+  const int64_t terms =
+      product.op() == SW_OP_CONV ? sdk::element_count(w) / w[filter_axis(product)] : w.end()[-2];
+  return 255.0 * 255.0 * static_cast<double>(terms);
+}
+
+bool stays_in_range(const Node& product, const Requantisation& end) {
+  const double terms = largest_sum(product);
+  for (size_t c = 0; c < end.factors.size(); ++c) {
+    const double sum = terms + (end.bias.empty() ? 0 : std::abs(1.0 * end.bias[c]));
+    const double offset = end.offsets.empty() ? 0 : std::abs(end.offsets[c]);
+    if (!(sum * std::abs(end.factors[c]) + offset <= largest_quotient)) return false;
   }
+  return !end.factors.empty();
+}
 
-  // conv or matmul of two dequantised operands, [[add,] quantize]
-  void real_product() {
-    const std::optional<Activation> x = activation(first_.input(0));
-    const std::optional<Dequantised> weights = dequantised(first_.input(1));
-    if (!x || !weights || largest_sum() > INT32_MAX) return;
-    const Views w = constant_operands(*weights);
-    const int64_t axis = is_conv() ? sdk::Layout(first_.text("kernel_layout")).outer
-                                   : int64_t{first_.input(1).rank} - 1;
-    if (w.empty() || !is_one_matrix(w[0]) || !w[2].varies_only_along({axis})) return;
-    const std::vector<float> scales = numbers_along<float>(&w[1], axis);
-    if (scales.empty() || !std::ranges::all_of(scales, is_moderate)) return;
-    const auto factors_over = [&](double divisor) {
-      std::vector<float> factors = scales;
-      for (float& factor : factors) factor = static_cast<float>(factor / divisor * x->scale);
-      return factors;
-    };
-    const auto product = [node = first_, x = *x, w = w[0], w_zero = w[2].permuted({axis})](
-                             Plan& plan, const Requantisation& end) {
+// A sum that nothing follows must be exact wherever floats would be, so it is left to them.
+bool is_followed(const QuantisedMatch& m) {
+  const auto readers = m.flow.readers(m.first.output());
+  return !readers.empty() && readers[0] != sdk::outside;
+}
+
+// conv or matmul of bytes, [add,] cast, mul, quantize
+void match_integer_product(QuantisedMatch& m) {
+  const Node node = m.first;
+  const View* w = m.plan.constants.view(node.input(1));
+  const View* zero = m.plan.constants.view(node.input(2));
+  const bool has_one_zero = node.input(2).rank == 0 || (zero && zero->distinct_count() == 1);
+  if (w == nullptr || !has_shared_weights(node, *w) || !has_one_zero ||
+      m.plan.constants.view(node.input(3)) == nullptr) {
+    return;
+  }
+  Requantisation end{.bias = m.take_per_channel<int32_t>(SW_OP_ADD)};
+  if (!m.take(SW_OP_CAST) || m.last().output().dtype != SW_F32) return;
+  end.factors = m.take_per_channel<float>(SW_OP_MUL);
+  const std::optional<Quantiser> quantiser = m.take_quantiser();
+  if (!quantiser || quantiser->scale != 1 || !stays_in_range(node, end)) return;
+  end.range = quantiser->range;
+  m.add([=](Plan& plan) {
+    Views in = plan.operands_of(node);
+    in[0] = as_unsigned(plan, in[0]);
+    return lower_byte_product(plan, node, in, end);
+  });
+}
+
+// conv or matmul of two dequantised operands, [[add,] quantize]
+void match_real_product(QuantisedMatch& m) {
+  const Node node = m.first;
+  const std::optional<Activation> x = m.activation(node.input(0));
+  const std::optional<Dequantised> weights = m.dequantised(node.input(1));
+  if (!x || !weights || largest_sum(node) > INT32_MAX || !is_followed(m)) return;
+  const Views w = m.constant_operands(*weights);
+  const int64_t axis = filter_axis(node);
+  if (w.empty() || !has_shared_weights(node, w[0]) || !w[2].varies_only_along({axis})) return;
+  const std::vector<float> scales = m.numbers_along<float>(&w[1], axis);
+  if (scales.empty() || !std::ranges::all_of(scales, is_moderate)) return;
+  const auto factors_over = [&](double divisor) {
+    std::vector<float> factors = scales;
+    for (float& factor : factors) factor = static_cast<float>(factor / divisor * x->scale);
+    return factors;
+  };
+  const auto ending_with = [&](const Requantisation& end) {
+    return [node, x = *x, w = w[0], w_zero = w[2].permuted({axis}), end](Plan& plan) {
       const View zero = plan.view_of(x.source.node.input(2));
-      return lower_product(plan, node, {x.bytes(plan), w, zero, w_zero}, end);
+      return lower_byte_product(plan, node, {x.bytes(plan), w, zero, w_zero}, end);
     };
-    Requantisation end{.offsets = take_per_channel<float>(SW_OP_ADD)};
-    if (const std::optional<Quantiser> quantiser = take_quantiser()) {
-      end.factors = factors_over(quantiser->scale);
-      for (float& offset : end.offsets) offset /= quantiser->scale;
-      end.range = quantiser->range;
-    }
-    if (!end.factors.empty() && stays_in_range(end)) {
-      bypass(x->source);
-      add([=](Plan& plan) { return product(plan, end); });
-    } else if (flow_.readers(first_.output())[0] != sdk::outside) {
-      // A sum that nothing follows must be exact where floats would be, so it is left to them.
-      bypass(x->source);
-      add_scaled([=](Plan& plan) { return product(plan, {}); }, factors_over(1));
-    }
+  };
+  m.bypass(*x);
+  Requantisation end{.offsets = m.take_per_channel<float>(SW_OP_ADD)};
+  if (const std::optional<Quantiser> quantiser = m.take_quantiser()) {
+    end.factors = factors_over(quantiser->scale);
+    for (float& offset : end.offsets) offset /= quantiser->scale;
+    end.range = quantiser->range;
   }
+  if (stays_in_range(node, end)) return m.add(ending_with(end));
+  m.add_scaled(ending_with({}), factors_over(1), m.channel_axis(node.output()));
+}
 
-  // add or mul of two dequantised operands, quantize
-  void binary() {
-    const std::optional<Activation> a = activation(first_.input(0));
-    const std::optional<Activation> b = a ? activation(first_.input(1)) : std::nullopt;
-    const std::optional<Quantiser> quantiser = b ? take_quantiser() : std::nullopt;
-    if (!a || !b || !quantiser) return;
-    const bool adds = first_.op() == SW_OP_ADD;
-    const double left = 255.0 * a->scale;
-    const double right = 255.0 * b->scale;
-    if ((adds ? left + right : left * right) / quantiser->scale > largest_quotient) return;
-    const ByteArithmetic arithmetic{static_cast<float>(a->zero),
-                                    a->scale,
-                                    static_cast<float>(b->zero),
-                                    b->scale,
-                                    quantiser->scale,
-                                    quantiser->range};
-    bypass(a->source);
-    bypass(b->source);
-    add([a = *a, b = *b, adds, arithmetic](Plan& plan) {
-      const View x = a.bytes(plan);
-      return lower_byte_binary(plan, adds ? byte_kernels().add : byte_kernels().multiply,
-                               arithmetic, x, b.bytes(plan));
+// mean of a dequantised operand
+void match_mean(QuantisedMatch& m) {
+  const Node node = m.first;
+  const std::optional<Activation> x = m.activation(node.input(0));
+  const int64_t count = sdk::element_count(node.input(0)) / sdk::element_count(node.output());
+  if (!x || count > INT32_MAX / 255 || !is_followed(m)) return;
+  m.bypass(*x);
+  const auto sums = [node, x = *x](Plan& plan) {
+    return centred_byte_sums(plan, x.bytes(plan), x.zero, node.ints("axes"));
+  };
+  m.add_scaled(sums, {static_cast<float>(x->scale / static_cast<double>(count))});
+}
+
+// Nothing if a quotient may be too large.
+std::optional<ByteArithmetic> arithmetic_of(bool multiplies, const Activation& a, float b_scale,
+                                            int b_zero, const Quantiser& y) {
+  const double left = 255.0 * a.scale;
+  const double right = 255.0 * b_scale;
+  if ((multiplies ? left * right : left + right) / y.scale > largest_quotient) return std::nullopt;
+  return ByteArithmetic{.multiplies = multiplies,
+                        .a_zero = static_cast<float>(a.zero),
+                        .a_scale = a.scale,
+                        .b_zero = static_cast<float>(b_zero),
+                        .b_scale = b_scale,
+                        .scale = y.scale,
+                        .range = y.range};
+}
+
+// add or mul of two dequantised operands, quantize
+void match_binary(QuantisedMatch& m) {
+  const std::optional<Activation> a = m.activation(m.first.input(0));
+  const std::optional<Activation> b = m.activation(m.first.input(1));
+  if (!a || !b) return;
+  const std::optional<Quantiser> y = m.take_quantiser();
+  if (!y) return;
+  const auto arithmetic = arithmetic_of(m.first.op() == SW_OP_MUL, *a, b->scale, b->zero, *y);
+  if (!arithmetic) return;
+  m.bypass(*a);
+  m.bypass(*b);
+  m.add([a = *a, b = *b, arithmetic = *arithmetic](Plan& plan) {
+    const View left = a.bytes(plan);
+    return lower_byte_arithmetic(plan, arithmetic, left, b.bytes(plan));
+  });
+}
+
+// Gives the bytes of quantize(x), as those of x + 0 * x. Null if x is not dequantised.
+QuantisedMatch::Lower requantised(QuantisedMatch& m, const sw_value& value, const Quantiser& y) {
+  const std::optional<Activation> x = m.activation(value);
+  const auto arithmetic = x ? arithmetic_of(false, *x, 0, 0, y) : std::nullopt;
+  if (!x || !arithmetic) return nullptr;
+  m.bypass(*x);
+  return [x = *x, is_same = y.undoes(*x), arithmetic = *arithmetic](Plan& plan) {
+    const View bytes = x.bytes(plan);
+    return is_same ? bytes : lower_byte_arithmetic(plan, arithmetic, bytes, bytes);
+  };
+}
+
+// quantize of a dequantised operand
+void match_requantise(QuantisedMatch& m) {
+  if (!m.dequantised(m.first.input(0))) return;
+  const std::optional<Quantiser> y = m.quantiser();
+  if (auto lower = y ? requantised(m, m.first.input(0), *y) : nullptr) m.add(std::move(lower));
+}
+
+// concat of dequantised operands, quantize
+void match_concat(QuantisedMatch& m) {
+  const Node node = m.first;
+  const std::optional<Quantiser> y = m.take_quantiser();
+  if (!y) return;
+  std::vector<QuantisedMatch::Lower> parts;
+  for (const sw_value* input : node.inputs()) {
+    if (sdk::element_count(*input) == 0 || !parts.emplace_back(requantised(m, *input, *y))) return;
+  }
+  m.add([node, parts](Plan& plan) {
+    Views in;
+    for (const auto& part : parts) in.push_back(part(plan));
+    const Ints order = std::ranges::max(in, {}, &View::distinct_count).order();
+    View whole = plan.allocate(SW_U8, result_shape(node), order);
+    const int64_t axis = node.integer("axis");
+    for (int64_t end = 0; const View& x : in) {
+      plan.copy(x, whole.narrowed(axis, std::exchange(end, end + x.shape[axis]), x.shape[axis]));
+    }
+    return whole;
+  });
+}
+
+// max_pool of signed bytes; or of a dequantised operand, and the quantize that gives them back
+void match_max_pool(QuantisedMatch& m) {
+  const Node node = m.first;
+  if (node.input(0).dtype == SW_I8 &&
+      m.flow.has_op(m.flow.producer(node.input(0)), SW_OP_QUANTIZE)) {
+    return m.add([node](Plan& plan) {
+      return lower_pool(plan, node, {as_unsigned(plan, plan.view_of(node.input(0)))});
     });
   }
+  const std::optional<Activation> x = m.activation(node.input(0));
+  const std::optional<Quantiser> y = m.take_quantiser();
+  if (!x || !y || !y->undoes(*x)) return;
+  m.bypass(*x);
+  m.add([node, x = *x](Plan& plan) { return lower_pool(plan, node, {x.bytes(plan)}); });
+}
 
-  // max_pool of bytes; or of a dequantised operand, and the quantize that gives its bytes back
-  void pool() {
-    if (first_.input(0).dtype == SW_I8) {
-      if (!flow_.has_op(flow_.producer(first_.input(0)), SW_OP_QUANTIZE)) return;
-      return add([node = first_](Plan& plan) {
-        return lower_pool(plan, node, {as_unsigned(plan, plan.view_of(node.input(0)))});
-      });
-    }
-    const std::optional<Activation> x = activation(first_.input(0));
-    const std::optional<Quantiser> quantiser = x ? take_quantiser() : std::nullopt;
-    if (!x || !quantiser || quantiser->scale != x->scale || quantiser->range.zero != x->zero ||
-        quantiser->range.low != 0 || quantiser->range.high != 255) {
-      return;
-    }
-    bypass(x->source);
-    add([node = first_, x = *x](Plan& plan) { return lower_pool(plan, node, {x.bytes(plan)}); });
+void match_product(QuantisedMatch& m) {
+  is_float(m.first.input(0).dtype) ? match_real_product(m) : match_integer_product(m);
+}
+
+using Pattern = void (*)(QuantisedMatch&);
+
+Pattern quantised_pattern_of(sw_op op) {
+  switch (op) {
+    case SW_OP_CONV:
+    case SW_OP_MATMUL: return match_product;
+    case SW_OP_ADD:
+    case SW_OP_MUL: return match_binary;
+    case SW_OP_MEAN: return match_mean;
+    case SW_OP_QUANTIZE: return match_requantise;
+    case SW_OP_CONCAT: return match_concat;
+    case SW_OP_MAX_POOL: return match_max_pool;
+    default: return nullptr;
   }
-
- private:
-  static View lower_product(Plan& plan, const Node& node, const Views& in,
-                            const Requantisation& end) {
-    return (node.op() == SW_OP_CONV ? lower_byte_conv : lower_byte_matmul)(plan, node, in, end);
-  }
-
-  bool is_conv() const { return first_.op() == SW_OP_CONV; }
-  Node last() const { return flow_.node(members_.back()); }
-  const sw_value& result() const { return last().output(); }
-
-  bool is_one_matrix(const View& w) const {
-    return is_conv() || w.varies_only_along({w.rank() - 2, w.rank() - 1});
-  }
-
-  int64_t channel_axis(const sw_value& y) const {
-    return is_conv() ? sdk::Layout(first_.text("data_layout")).channel : int64_t{y.rank} - 1;
-  }
-
-  double largest_sum() const {
-    const Ints w = sdk::shape(first_.input(1));
-    const int64_t channels = first_.output().shape[channel_axis(first_.output())];
-    const int64_t terms = is_conv() ? sdk::element_count(w) / channels : w.end()[-2];
-    return 255.0 * 255.0 * static_cast<double>(terms);
-  }
-
-  bool stays_in_range(const Requantisation& end) const {
-    for (size_t c = 0; c < end.factors.size(); ++c) {
-      const double sum = largest_sum() + (end.bias.empty() ? 0 : std::abs(1.0 * end.bias[c]));
-      const double offset = end.offsets.empty() ? 0 : std::abs(end.offsets[c]);
-      if (!(sum * std::abs(end.factors[c]) + offset <= largest_quotient)) return false;
-    }
-    return true;
-  }
-
-  // A constant's elements along that axis. Empty if it varies otherwise.
-  template <class T>
-  std::vector<T> numbers_along(const View* view, int64_t axis) const {
-    if (view == nullptr || !view->varies_only_along({axis})) return {};
-    const T* first = plan_.constants.hold<T>(*view) + view->offset;
-    std::vector<T> numbers(view->shape[axis]);
-    for (int64_t i = 0; i < std::ssize(numbers); ++i) numbers[i] = first[i * view->strides[axis]];
-    return numbers;
-  }
-
-  std::optional<float> scalar(const sw_value& value) const {
-    const View* view = plan_.constants.view(value);
-    return view != nullptr ? plan_.constants.scalar(*view) : std::nullopt;
-  }
-
-  // Of a quantize or a dequantize.
-  std::optional<std::pair<float, int>> scale_and_zero(const Node& node) const {
-    const std::optional<float> scale = scalar(node.input(1));
-    const View* view = plan_.constants.view(node.input(2));
-    const std::optional<int> zero = view != nullptr ? unsigned_scalar(plan_, *view) : std::nullopt;
-    if (!scale || !is_moderate(*scale) || !zero) return std::nullopt;
-    return std::pair(*scale, *zero);
-  }
-
-  std::optional<Dequantised> dequantised(const sw_value& value) const {
-    Nodes views;
-    size_t index = flow_.producer(value);
-    for (; index != sdk::outside && sdk::is_view(flow_.node(index));
-         index = flow_.producer(flow_.node(index).input(0))) {
-      views.insert(views.begin(), flow_.node(index));
-    }
-    if (!flow_.has_op(index, SW_OP_DEQUANTIZE) ||
-        sdk::element_size(flow_.node(index).input(0).dtype) != 1) {
-      return std::nullopt;
-    }
-    return Dequantised{index, flow_.node(index), std::move(views)};
-  }
-
-  std::optional<Activation> activation(const sw_value& value) const {
-    const std::optional<Dequantised> source = dequantised(value);
-    const auto parameters = source ? scale_and_zero(source->node) : std::nullopt;
-    if (!source || !parameters) return std::nullopt;
-    return Activation{*source, parameters->first, parameters->second};
-  }
-
-  // The dequantize's three operands as its reader sees them. Empty unless all are constants.
-  Views constant_operands(const Dequantised& source) const {
-    Views operands;
-    for (const sw_value* input : source.node.inputs()) {
-      if (plan_.constants.view(*input) == nullptr) return {};
-      View operand = *plan_.constants.view(*input);
-      for (const Node& view : source.views) {
-        const std::optional<View> next = sdk::viewed(view, operand);
-        if (!next) return {};
-        operand = *next;
-      }
-      operands.push_back(operand);
-    }
-    return operands;
-  }
-
-  // Takes the sole reader if it has that op, and before it a matmul's reshapes of the rows.
-  bool take(sw_op op) {
-    for (size_t reader = flow_.sole_reader(result()); grouping_.is_free(reader);
-         reader = flow_.sole_reader(result())) {
-      const sw_value& y = flow_.node(reader).output();
-      const bool keeps_columns = first_.op() == SW_OP_MATMUL &&
-                                 flow_.has_op(reader, SW_OP_RESHAPE) && y.rank > 0 &&
-                                 sdk::shape(y).back() == sdk::shape(result()).back();
-      if (!keeps_columns && !flow_.has_op(reader, op)) break;
-      members_.push_back(reader);
-      if (!keeps_columns) return true;
-    }
-    return false;
-  }
-
-  // The other operand of a reader with that op, if it is a constant for each channel.
-  template <class T>
-  std::vector<T> take_per_channel(sw_op op) {
-    if (!take(op)) return {};
-    const sw_value& other = last().other_input(flow_.node(members_.end()[-2]).output());
-    std::vector<T> numbers = numbers_along<T>(plan_.constants.view(other), channel_axis(other));
-    if (numbers.empty()) members_.pop_back();
-    return numbers;
-  }
-
-  // Quantising keeps the order of numbers, so a clamp before it is one of the bytes.
-  std::optional<Quantiser> take_quantiser() {
-    std::optional<float> low = -INFINITY;
-    std::optional<float> high = INFINITY;
-    if (take(SW_OP_RELU)) {
-      low = 0.0F;
-    } else if (take(SW_OP_CLIP)) {
-      low = scalar(last().input(1));
-      high = scalar(last().input(2));
-    }
-    if (!low || !high || !(*low <= *high) || !take(SW_OP_QUANTIZE) || !is_elementwise(last())) {
-      return std::nullopt;
-    }
-    const auto parameters = scale_and_zero(last());
-    if (!parameters) return std::nullopt;
-    const auto [scale, zero] = *parameters;
-    const auto quantised = [&](float x) {
-      return static_cast<uint8_t>(std::clamp(double{std::nearbyint(x / scale)} + zero, 0.0, 255.0));
-    };
-    return Quantiser{scale, {static_cast<int16_t>(zero), quantised(*low), quantised(*high)}};
-  }
-
-  // In a chain with the dequantize, its operand would never be written. Alone, the dequantize is
-  // dropped if nothing else reads it.
-  void bypass(const Dequantised& source) { grouping_.add({source.index}, {}); }
-
-  // `lower_bytes` gives the unsigned result.
-  void add(std::function<View(Plan&)> lower_bytes) {
-    grouping_.add(members_, [lower_bytes = std::move(lower_bytes)](Plan& plan, const Nodes& nodes) {
-      const sw_value& y = nodes.back().output();
-      const View bytes = lower_bytes(plan);
-      claim_last_step(plan, nodes);
-      plan.define(y, from_unsigned(plan, plan.reshape(bytes, sdk::shape(y)), y.dtype));
-      return true;
-    });
-  }
-
-  // The first node alone, as integer sums times a factor for each channel.
-  void add_scaled(std::function<View(Plan&)> lower_sums, std::vector<float> factors) {
-    const auto lower = [lower_sums = std::move(lower_sums), factors = std::move(factors),
-                        axis = channel_axis(first_.output())](Plan& plan, const Nodes& nodes) {
-      const View sums = lower_sums(plan);
-      claim_last_step(plan, nodes);
-      Chain chain(plan, sums.shape);
-      const View line = plan.constant(SW_F32, factors).broadcast_along({axis}, sums.shape);
-      const Term y =
-          chain.apply(SW_OP_MUL, {chain.cast(chain.read(sums), SW_F32), chain.read(line)});
-      plan.define(nodes[0].output(), chain.write(y, "scale"));
-      return true;
-    };
-    grouping_.add({members_[0]}, lower);
-  }
-
-  Plan& plan_;
-  const sdk::Dataflow& flow_;
-  Grouping& grouping_;
-  sdk::Indices members_;
-  Node first_;
-};
+}
 
 }  // namespace
 
 void group_quantised(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index) {
   const Node node = flow.node(index);
-  if (!node.is_any_of({SW_OP_CONV, SW_OP_MATMUL, SW_OP_ADD, SW_OP_MUL, SW_OP_MAX_POOL}) ||
-      sdk::element_count(node.input(0)) == 0 || sdk::element_count(node.output()) == 0 ||
-      !grouping.is_free(index)) {
+  const Pattern pattern = quantised_pattern_of(node.op());
+  if (pattern == nullptr || !grouping.is_free(index) || sdk::element_count(node.input(0)) == 0 ||
+      sdk::element_count(node.output()) == 0) {
     return;
   }
   QuantisedMatch match(plan, flow, grouping, index);
-  if (node.op() == SW_OP_MAX_POOL) return match.pool();
-  if (node.is_any_of({SW_OP_ADD, SW_OP_MUL})) return match.binary();
-  is_float(node.input(0).dtype) ? match.real_product() : match.integer_product();
+  pattern(match);
 }
 
 }  // namespace samewise::onednn

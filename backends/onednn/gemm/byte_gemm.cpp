@@ -9,10 +9,8 @@ namespace {
 struct ByteJob {
   Gemm gemm;
   Schedule schedule;
+  ByteKernels::Product kernel;
   bool is_depthwise = is_by_channel(gemm.arithmetic);
-  ByteKernels::Product kernel = is_depthwise                           ? byte_kernels().depthwise
-                                : gemm.arithmetic == Arithmetic::quads ? byte_kernels().quads
-                                                                       : byte_kernels().pairs;
   // The length of a group in what is given for each column.
   int64_t width = round_up(schedule.columns, ByteRows::column_padding);
   ByteRows shared = {};
@@ -137,19 +135,20 @@ View starts_of(Plan& plan, const ByteJob& job, const View& zero, const std::vect
   return chain.write(chain.apply(SW_OP_SUB, {first, excess}), {0, 1}, "zero point's share");
 }
 
-// Gives each tap a segment, and an odd count one more.
+// Gives each tap a segment. After an odd count comes the last one again, which has no weight.
 void list_all_taps(Region& region, int64_t taps) {
   std::vector<Segment> all(round_up(taps, 2), Segment{0, 0, 0});
   for (const Segment& tap : region.segments) all[tap.line] = tap;
+  all.back() = all[taps - 1];
   region.segments = std::move(all);
 }
 
 }  // namespace
 
-void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, const View& x_zero,
-                   const Requantisation& requantisation, int64_t quads) {
+void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, ByteKernels::Product kernel,
+                   const View& x_zero, const Requantisation& requantisation) {
   Schedule schedule(gemm, plan.threads);
-  const auto job = std::make_shared<ByteJob>(ByteJob{std::move(gemm), std::move(schedule)});
+  const auto job = std::make_shared<ByteJob>(ByteJob{std::move(gemm), std::move(schedule), kernel});
   Step step{.name = std::move(name),
             .reads = {job->gemm.x, job->gemm.panels},
             .writes = {job->gemm.y},
@@ -160,7 +159,7 @@ void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, const View& x_zero,
   job->shared = {.weight_stride = job->gemm.panels.strides[job->is_depthwise ? 0 : 1],
                  .range = requantisation.range,
                  .ahead_step = std::min<int64_t>(divide_up(line_bytes, tiles), SW_ALIGNMENT),
-                 .quads = quads};
+                 .y_ahead = 2 * Tile::max_rows * job->gemm.y.strides[row_axes - 1]};
   if (job->is_depthwise) {
     for (Region& region : job->gemm.regions) list_all_taps(region, job->gemm.depth);
     const std::optional<int> known = unsigned_scalar(plan, x_zero);

@@ -17,9 +17,8 @@ struct Requantisation {
 };
 
 // Adds the step of a GEMM whose x is not centred: `x_zero` is its zero point, one u8 or a constant
-// i8. The arithmetic is quads, pairs, or channels for a depthwise filter with that many lines of
-// quads.
-void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, const View& x_zero,
-                   const Requantisation& requantisation, int64_t quads = 0);
+// i8. The arithmetic is quads or pairs, or channels for a depthwise filter.
+void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, ByteKernels::Product kernel,
+                   const View& x_zero, const Requantisation& requantisation);
 
 }  // namespace samewise::onednn

@@ -179,22 +179,46 @@ DepthwiseWeights depthwise_weights(Plan& plan, const View& w, const View& zero) 
     centred[i] = number_in(bytes[i], w.dtype) - static_cast<int>(zeros[i / taps % zeros.size()]);
   }
   const auto [least, most] = std::ranges::minmax(centred);
-  const int64_t pairs = divide_up(taps, 2);
-  const int64_t quads = tile_kernels().has_vnni() && least >= -128 && most <= 127 ? pairs / 2 : 0;
-  const Ints shape = {pairs - quads, round_up(channels, ByteRows::column_padding)};
+  const bool has_quads = byte_kernels().has_vnni() && least >= -128 && most <= 127;
+  const int64_t per_word = has_quads ? 4 : 2;
+  const int64_t bits = 32 / per_word;
+  const Ints shape = {divide_up(taps, per_word), round_up(channels, ByteRows::column_padding)};
   std::vector<uint32_t> words(sdk::element_count(shape));
   for (int64_t channel = 0; channel < channels; ++channel) {
     uint32_t* column = words.data() + byte_kernels().depthwise_place(channel);
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const auto bits = static_cast<uint32_t>(centred[channel * taps + tap]);
-      if (tap < 4 * quads) {
-        column[tap / 4 * shape[1]] |= (bits & 0xFFU) << (tap % 4 * 8);
-      } else {
-        column[(tap / 2 - quads) * shape[1]] |= (bits & 0xFFFFU) << (tap % 2 * 16);
-      }
+      const uint32_t part = centred[channel * taps + tap] & ((1U << bits) - 1);
+      column[tap / per_word * shape[1]] |= part << (tap % per_word * bits);
     }
   }
-  return {plan.reshape(plan.constant(SW_U32, std::move(words)), shape), quads};
+  return {plan.reshape(plan.constant(SW_U32, std::move(words)), shape), has_quads};
+}
+
+View variable_quads(Plan& plan, const View& given) {
+  const View w = given.strides.back() == 1 ? given : plan.dense(given);
+  const PanelLayout layout(w, 4);
+  View panels = plan.allocate(SW_U32, layout.shape());
+  const uint8_t sign_bit = is_signed(w.dtype) ? 0 : 128;
+  const auto pack = [=](const RunContext& ctx, const PackTask& task) {
+    const uint8_t* corner = ctx.at<uint8_t>(w) + task.group * w.strides[0] + task.first;
+    auto* first = reinterpret_cast<uint8_t*>(ctx.at<uint32_t>(panels) + layout.start_of(task));
+    for (int64_t column = 0; column < task.columns; column += layout.width) {
+      const int64_t count = std::min(layout.width, task.columns - column);
+      for (int64_t line = 0; line < layout.lines; ++line) {
+        const auto row = [&](int64_t i) {
+          return corner + std::min(4 * line + i, layout.terms - 1) * w.strides[1] + column;
+        };
+        interleave_bytes(
+            {row(0), row(1), row(2), row(3)}, sign_bit, count,
+            first + 4 * (column / layout.width * layout.panel_stride + line * layout.width));
+      }
+    }
+  };
+  const auto run = [=](const RunContext& ctx) {
+    layout.for_each_task(ctx.threads, [&](const PackTask& task) { pack(ctx, task); });
+  };
+  plan.add({.name = "pack", .reads = {w}, .writes = {panels}, .run = run});
+  return panels;
 }
 
 std::optional<int> unsigned_scalar(Plan& plan, const View& x) {

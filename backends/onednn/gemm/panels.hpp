@@ -31,10 +31,14 @@ struct IntegerPanels {
 // It makes quads if they are wanted and exact, and else pairs. Zeros fill up each tap's last word.
 IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool wants_quads);
 
+// Quads of a variable [groups, terms, columns], which a step packs. A u8 has 128 taken from it. The
+// last word's spare terms are arbitrary.
+View variable_quads(Plan& plan, const View& w);
+
 // Those of ByteRows for a depthwise filter, as [line, column].
 struct DepthwiseWeights {
   View lines;
-  int64_t quads;
+  bool has_quads;
 };
 // Likewise, for a kernel as ConvGeometry gives it.
 DepthwiseWeights depthwise_weights(Plan& plan, const View& w, const View& zero);

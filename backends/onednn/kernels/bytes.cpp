@@ -16,7 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 #include "kernels/lanes-inl.hpp"
 
-#include "kernels/terms-inl.hpp"
+#include "kernels/panel-inl.hpp"
+#include "kernels/quads-inl.hpp"
 
 #include "kernels/requantise-inl.hpp"
 
@@ -26,10 +27,17 @@ HWY_BEFORE_NAMESPACE();
 namespace samewise::onednn::HWY_NAMESPACE {
 
 ByteKernels byte_table() {
-  ByteKernels table{lanes,           multiply_bytes<PairTerms>, multiply_bytes<SmallQuadTerms>,
-                    filter_channels, combine_bytes<false>,      combine_bytes<true>};
+  ByteKernels table{.lanes = lanes,
+                    .pairs = multiply_bytes<PairTerms>,
+                    .quads = multiply_bytes<SmallQuadTerms>,
+                    .depthwise_pairs = filter_channels<PairTerms>,
+                    .combine = combine_bytes,
+                    .flip_signs = flip_signs};
 #if HWY_TARGET <= HWY_AVX2
-  if (tile_kernels().has_vnni()) table.quads = multiply_bytes<QuadTerms>;
+  if (has_vnni()) {
+    table.quads = multiply_bytes<QuadTerms>;
+    table.depthwise_quads = filter_channels<QuadTerms>;
+  }
 #endif
   return table;
 }

@@ -34,30 +34,35 @@ struct ByteRows {
   // A product prefetches weights from this address on, and moves it this far for each term.
   uintptr_t ahead = 0;
   int64_t ahead_step = 0;
+  int64_t y_ahead = 0;  // It also prefetches y, this many bytes after each row.
 
   // A depthwise filter has an even count of segments, one for each tap. One of length 0 reads
-  // `padding` in place of x. The first `quads` lines have four taps as i8, and the others two as
-  // i16. All that it has for each column is in the order of `ByteKernels::depthwise_place`.
+  // `padding` in place of x. A line has a word of taps for each column, and all that is given for
+  // each column is in the order of `ByteKernels::depthwise_place`.
   const uint8_t* padding = nullptr;
-  int64_t quads = 0;
 };
 
-// y = range(((a - a_zero) * a_scale op (b - b_zero) * b_scale) / scale), with each rounding.
+// y = range(((a - a_zero) * a_scale + or * (b - b_zero) * b_scale) / scale), with each rounding.
 struct ByteArithmetic {
+  bool multiplies = false, uses_reciprocal = false;
   float a_zero, a_scale, b_zero, b_scale, scale;
   ByteRange range;
 };
 
 struct ByteKernels {
   using Product = void (*)(ByteRows&);
-  using Binary = void (*)(const ByteArithmetic&, const uint8_t* a, const uint8_t* b, uint8_t* y,
-                          int64_t count);
 
   int64_t lanes;
   // As in Arithmetic, on the same panels.
-  Product pairs, quads, depthwise;
-  Binary add, multiply;
+  Product pairs, quads;
+  // x is bytes for both. The second is null without VNNI.
+  Product depthwise_pairs, depthwise_quads = nullptr;
+  // `y` may be an operand.
+  void (*combine)(const ByteArithmetic&, const uint8_t* a, const uint8_t* b, uint8_t* y,
+                  int64_t count);
+  void (*flip_signs)(const uint8_t* x, uint8_t* y, int64_t count);
 
+  bool has_vnni() const { return depthwise_quads != nullptr; }
   // Bytes are widened within each 16 of a vector, so a depthwise filter's four vectors of sums
   // each have four columns of every 16.
   int64_t depthwise_place(int64_t column) const {
@@ -67,5 +72,18 @@ struct ByteKernels {
 };
 
 const ByteKernels& byte_kernels();
+
+// Words that have a byte of each of four runs, each XORed with `mask`.
+inline void interleave_bytes(const std::array<const uint8_t*, 4>& runs, uint8_t mask, int64_t count,
+                             uint8_t* words) {
+  const uint8_t *a = runs[0], *b = runs[1], *c = runs[2], *d = runs[3];
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    words[4 * i] = a[i] ^ mask;
+    words[4 * i + 1] = b[i] ^ mask;
+    words[4 * i + 2] = c[i] ^ mask;
+    words[4 * i + 3] = d[i] ^ mask;
+  }
+}
 
 }  // namespace samewise::onednn

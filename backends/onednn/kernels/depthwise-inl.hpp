@@ -4,7 +4,7 @@
 namespace samewise::onednn::HWY_NAMESPACE {
 
 // A vector of `Bytes` channels, or fewer if it is not whole, at `Rows` positions.
-template <size_t Bytes, bool IsWhole, int Rows>
+template <class Terms, int Rows, bool HasPadding, size_t Bytes, bool IsWhole>
 class ChannelSums {
  public:
   static HWY_INLINE void run(const ByteRows& rows, int64_t row, int64_t column) {
@@ -12,25 +12,29 @@ class ChannelSums {
     start_sums(sums, rows.start + column);
     const int64_t count = IsWhole ? Bytes : std::min<int64_t>(rows.end_column - column, Bytes);
     const Segment* tap = rows.segments.data();
+    const Segment* const end = tap + rows.segments.size();
     const int32_t* line = rows.weights + column;
     const auto load = [&](int i, int r) HWY_ATTR {
-      const uint8_t* first = (tap[i].length != 0 ? rows.x + tap[i].x : rows.padding) + column;
-      return lanes_of<int32_t>(
-          Place<IsWhole>{rows.x_rows[row + r] & -tap[i].length, static_cast<size_t>(count)}.load(
-              hn::FixedTag<uint8_t, Bytes>(), first));
+      const bool is_inside = !HasPadding || tap[i].length != 0;
+      const Place<IsWhole> at{rows.x_rows[row + r] & (HasPadding ? -tap[i].length : -1),
+                              static_cast<size_t>(count)};
+      return lanes_of<int32_t>(at.load(hn::FixedTag<uint8_t, Bytes>(),
+                                       (is_inside ? rows.x + tap[i].x : rows.padding) + column));
     };
-#if HWY_TARGET <= HWY_AVX2
-    for (int64_t quad = 0; quad < rows.quads; ++quad, tap += 4, line += rows.weight_stride) {
-      add_line<QuadTerms>(sums, line, [&](int r) HWY_ATTR {
-        return byte_words(load(0, r), load(1, r), load(2, r), load(3, r));
-      });
+    if constexpr (!std::is_same_v<Terms, PairTerms>) {
+      for (; end - tap >= 4; tap += 4, line += rows.weight_stride) {
+        add_line(sums, line, [&](int r) HWY_ATTR {
+          return byte_words(load(0, r), load(1, r), load(2, r), load(3, r));
+        });
+      }
     }
-#endif
-    for (; tap != std::to_address(rows.segments.end()); tap += 2, line += rows.weight_stride) {
-      add_line<PairTerms>(sums, line, [&](int r) HWY_ATTR {
+    for (; tap != end; tap += 2, line += rows.weight_stride) {
+      add_line(sums, line, [&](int r) HWY_ATTR {
         const auto pairs = interleaved<uint8_t>(load(0, r), load(1, r));
-        const auto first = interleaved<uint8_t>(pairs[0], hn::Zero(D()));
-        const auto second = interleaved<uint8_t>(pairs[1], hn::Zero(D()));
+        // As two i16, or as the lower half of a quad.
+        using Part = std::conditional_t<std::is_same_v<Terms, PairTerms>, uint8_t, uint16_t>;
+        const auto first = interleaved<Part>(pairs[0], hn::Zero(D()));
+        const auto second = interleaved<Part>(pairs[1], hn::Zero(D()));
         return Four<V>{first[0], first[1], second[0], second[1]};
       });
     }
@@ -41,7 +45,7 @@ class ChannelSums {
   using D = hn::FixedTag<int32_t, Bytes / 4>;
   using V = hn::Vec<D>;
 
-  template <class Terms, class Words>
+  template <class Words>
   static HWY_INLINE void add_line(V (&sums)[Rows][4], const int32_t* line, const Words& words_of) {
     V weights[4];
     HWY_UNROLL(4)
@@ -84,7 +88,7 @@ class ChannelSums {
   }
 };
 
-template <int Rows>
+template <class Terms, int Rows, bool HasPadding>
 HWY_NOINLINE HWY_FLATTEN int64_t filter_rows(const ByteRows& rows, int64_t row) {
   constexpr int64_t whole = int64_t{4} * lanes;
   constexpr int64_t half = std::max<int64_t>(whole / 2, 16);
@@ -92,20 +96,24 @@ HWY_NOINLINE HWY_FLATTEN int64_t filter_rows(const ByteRows& rows, int64_t row) 
   for (; row + Rows <= rows.rows; row += Rows) {
     int64_t column = rows.first_column;
     for (; column + whole <= end; column += whole) {
-      ChannelSums<whole, true, Rows>::run(rows, row, column);
+      ChannelSums<Terms, Rows, HasPadding, whole, true>::run(rows, row, column);
     }
     if (end - column > half) {
-      ChannelSums<whole, false, Rows>::run(rows, row, column);
+      ChannelSums<Terms, Rows, HasPadding, whole, false>::run(rows, row, column);
     } else if (end > column) {
-      ChannelSums<half, false, Rows>::run(rows, row, column);
+      ChannelSums<Terms, Rows, HasPadding, half, false>::run(rows, row, column);
     }
   }
   return row;
 }
 
 // Several positions share each load of the weights, as far as there are registers.
-inline void filter_channels(ByteRows& rows) {
-  filter_rows<1>(rows, filter_rows<panel_vectors>(rows, 0));
+template <class Terms>
+void filter_channels(ByteRows& rows) {
+  const bool has_padding = std::ranges::count(rows.segments, 0, &Segment::length) != 0;
+  const auto most = has_padding ? filter_rows<Terms, panel_vectors, true>
+                                : filter_rows<Terms, panel_vectors, false>;
+  filter_rows<Terms, 1, true>(rows, most(rows, 0));
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

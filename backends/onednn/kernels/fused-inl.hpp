@@ -10,7 +10,8 @@ void quantize_loop(const void* x, const void* scale, const void* zero, void* out
     const Floats ratio = hn::Div(at.load(Tag<float>(), x), at.load(Tag<float>(), scale));
     const Floats bounded =
         hn::IfThenZeroElse(hn::IsNaN(ratio), hn::Clamp(ratio, all(-512.0F), all(512.0F)));
-    const auto steps = hn::Add(hn::NearestInt(bounded), hn::PromoteTo(wide, at.load(narrow, zero)));
+    const auto steps =
+        hn::Add(hn::NearestIntInRange(wide, bounded), hn::PromoteTo(wide, at.load(narrow, zero)));
     at.store(hn::DemoteTo(narrow, steps), out);
   });
 }

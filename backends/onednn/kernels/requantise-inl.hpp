@@ -2,17 +2,9 @@
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
-// Highway's NearestInt spends two more instructions on numbers that are out of range.
 template <class V>
 HWY_INLINE auto nearest(V x) {
-  using Result = hn::Vec<hn::RebindToSigned<hn::DFromV<V>>>;
-  if constexpr (sizeof x.raw == 64) {
-    return Result{_mm512_maskz_cvtps_epi32(0xFFFF, x.raw)};
-  } else if constexpr (sizeof x.raw == 32) {
-    return Result{_mm256_cvtps_epi32(x.raw)};
-  } else {
-    return Result{_mm_cvtps_epi32(x.raw)};
-  }
+  return hn::NearestIntInRange(hn::RebindToSigned<hn::DFromV<V>>(), x);
 }
 
 template <class V>
@@ -82,10 +74,11 @@ HWY_INLINE void store_first(V vector, hn::TFromV<V>* out, int64_t count) {
   hn::StoreN(vector, d, out, count);
 }
 
-template <bool Multiplies>
-void combine_bytes(const ByteArithmetic& given, const uint8_t* a, const uint8_t* b, uint8_t* y,
-                   int64_t count) {
+template <bool Multiplies, bool UsesReciprocal>
+void combine_loop(const ByteArithmetic& given, const uint8_t* a, const uint8_t* b, uint8_t* y,
+                  int64_t count) {
   const ByteArithmetic f = given;
+  const float reciprocal = 1 / f.scale;
   for_each_place<uint8_t>(0, count, [=](auto at) HWY_ATTR {
     // A byte under these three is the float 2^23 + byte.
     const auto floats = [&](const uint8_t* run) HWY_ATTR {
@@ -102,9 +95,24 @@ void combine_bytes(const ByteArithmetic& given, const uint8_t* a, const uint8_t*
     for (size_t v = 0; v < 4; ++v) {
       const Floats p = real(left[v], f.a_zero, f.a_scale);
       const Floats q = real(right[v], f.b_zero, f.b_scale);
-      steps[v] = nearest(hn::Div(Multiplies ? hn::Mul(p, q) : hn::Add(p, q), all(f.scale)));
+      const Floats both = Multiplies ? hn::Mul(p, q) : hn::Add(p, q);
+      steps[v] =
+          nearest(UsesReciprocal ? hn::Mul(both, all(reciprocal)) : hn::Div(both, all(f.scale)));
     }
     at.store(narrowed(steps, f.range), y);
+  });
+}
+
+inline void combine_bytes(const ByteArithmetic& f, const uint8_t* a, const uint8_t* b, uint8_t* y,
+                          int64_t count) {
+  const auto adds = f.uses_reciprocal ? combine_loop<false, true> : combine_loop<false, false>;
+  const auto multiplies = f.uses_reciprocal ? combine_loop<true, true> : combine_loop<true, false>;
+  (f.multiplies ? multiplies : adds)(f, a, b, y, count);
+}
+
+inline void flip_signs(const uint8_t* x, uint8_t* y, int64_t count) {
+  for_each_place<uint8_t>(0, count, [=](auto at) HWY_ATTR {
+    at.store(hn::Xor(at.load(Tag<uint8_t>(), x), all<uint8_t>(128)), y);
   });
 }
 

@@ -20,7 +20,8 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/lanes-inl.hpp"
 
 #include "kernels/bf16-inl.hpp"
-#include "kernels/terms-inl.hpp"
+#include "kernels/panel-inl.hpp"
+#include "kernels/quads-inl.hpp"
 #include "kernels/tiles-inl.hpp"
 #include "kernels/winograd-inl.hpp"
 
@@ -37,7 +38,7 @@ TileKernels tile_table() {
                     transform_output,
                     finish_output};
 #if HWY_TARGET <= HWY_AVX2
-  if (dnnl_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni : dnnl_cpu_isa_avx2_vnni)) {
+  if (has_vnni()) {
     table.largest_quad_weight = 128;
     table.by_arithmetic[static_cast<size_t>(Arithmetic::quads)] = multiply_tile<QuadTerms>;
   }

@@ -93,7 +93,6 @@ struct TileKernels {
   bool (*finish_output)(const float* from, int64_t step, const WinogradOutput& results,
                         int64_t count);
 
-  bool has_vnni() const { return largest_quad_weight == 128; }
   auto operator[](Arithmetic arithmetic) const {
     return by_arithmetic[static_cast<size_t>(arithmetic)];
   }

@@ -100,6 +100,14 @@ View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
     const View b = plan.reshape(in[1].permuted({rank - 2, rank - 1}), {1, depth, columns});
     return plan.reshape(packed_matmul(plan, in, b), result_shape(node));
   }
+  // Each matrix is padded to whole panels, which would blow up a long batch of tiny ones.
+  if (byte_kernels().has_vnni() && in[2].count() == 1 && in[3].count() == 1 &&
+      std::min(depth, columns) >= 16) {
+    const View y =
+        multiply_byte_variables(plan, plan.reshape(in[0], {batch, rows, depth}),
+                                plan.reshape(in[1], {batch, depth, columns}), in[2], in[3]);
+    return plan.reshape(y, result_shape(node));
+  }
   const View a = centred(plan, in[0], in[2], rank - 2, row_major(rank));
   const View b = centred(plan, in[1].transposed(), in[3], rank - 2, row_major(rank));
   const View y = plan.allocate(SW_I32, {batch, rows, columns});

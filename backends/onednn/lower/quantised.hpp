@@ -17,7 +17,13 @@ View lower_byte_conv(Plan& plan, const Node& node, const Views& in, const Requan
 // Likewise. x has one zero point, and all matrices of weights are the same one.
 View lower_byte_matmul(Plan& plan, const Node& node, const Views& in, const Requantisation& end);
 
-View lower_byte_binary(Plan& plan, ByteKernels::Binary kernel, const ByteArithmetic& arithmetic,
-                       const View& a, const View& b);
+// [batch, M, K] times [batch, K, N], of either type, with one zero point each. It needs VNNI, and
+// K is at least 4.
+View multiply_byte_variables(Plan& plan, const View& a, const View& b, const View& a_zero,
+                             const View& b_zero);
+
+View lower_byte_arithmetic(Plan& plan, ByteArithmetic arithmetic, const View& a, const View& b);
+// The wrapping sums of as_unsigned(x) - zero along those axes.
+View centred_byte_sums(Plan& plan, const View& x, int zero, const Ints& axes);
 
 }  // namespace samewise::onednn

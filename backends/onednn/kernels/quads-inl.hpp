@@ -1,11 +1,6 @@
-// The shape of a panel, and what words of integers add to a sum. Part of tiles.cpp and bytes.cpp.
+// Sums of products of narrow integers, by words. Part of tiles.cpp and bytes.cpp.
 
 namespace samewise::onednn::HWY_NAMESPACE {
-
-constexpr int lanes = hn::MaxLanes(Tag<float>());
-// Six rows of sums, a line of weights and a word of x fill 15 of 16 registers, or 29 of 32.
-constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
-constexpr int64_t panel_width = int64_t{panel_vectors} * lanes;
 
 using Ints32 = Vector<int32_t>;
 
@@ -56,6 +51,10 @@ struct QuadTerms {
     return sum;
   }
 };
+
+inline bool has_vnni() {
+  return dnnl_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni : dnnl_cpu_isa_avx2_vnni);
+}
 #endif
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

@@ -1,15 +1,12 @@
-#include "lower/quantised.hpp"
-
+// The products of quantised.hpp.
 #include "gemm/conv.hpp"
+#include "lower/quantised.hpp"
 
 namespace samewise::onednn {
 namespace {
 
-View with_sign_flipped(Plan& plan, const View& x, sw_dtype to, const std::string& name) {
-  Chain chain(plan, x.shape);
-  const Term flipped =
-      chain.apply(SW_OP_XOR, {{chain.read(x).id, SW_U8}, chain.literal(SW_U8, 128)});
-  return chain.write({flipped.id, to}, x.order(), name);
+ByteKernels::Product kernel_for(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::quads ? byte_kernels().quads : byte_kernels().pairs;
 }
 
 // As `add_byte_gemm` takes it.
@@ -30,15 +27,8 @@ View interleaved_planes(Plan& plan, const View& x) {
       const uint8_t* a = ctx.at<uint8_t>(x) + item / runs * x.strides[0] + first;
       const uint8_t* b = a + x.shape[2] / 2 * x.strides[2];
       const uint8_t* c = a + (x.shape[2] - 1) * x.strides[2];
-      uint8_t* out = ctx.at<uint8_t>(y) + 4 * (item / runs * pixels + first);
-      const int64_t count = std::min(run_length, pixels - first);
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) {
-        out[4 * i] = a[i];
-        out[4 * i + 1] = b[i];
-        out[4 * i + 2] = c[i];
-        out[4 * i + 3] = c[i];
-      }
+      interleave_bytes({a, b, c, c}, 0, std::min(run_length, pixels - first),
+                       ctx.at<uint8_t>(y) + 4 * (item / runs * pixels + first));
     });
   };
   plan.add({.name = "interleave", .reads = {x}, .writes = {y}, .run = run});
@@ -77,38 +67,28 @@ View repeated(Plan& plan, const View& x, int64_t times) {
 
 }  // namespace
 
-View as_unsigned(Plan& plan, const View& x) {
-  if (x.dtype == SW_U8) return x;
-  return plan.cached_copy(x, SW_U8, x.order(),
-                          [&] { return with_sign_flipped(plan, x, SW_U8, "make unsigned"); });
-}
-
-View from_unsigned(Plan& plan, const View& bytes, sw_dtype dtype) {
-  if (dtype == SW_U8) return bytes;
-  const View y = with_sign_flipped(plan, bytes, dtype, "make signed");
-  plan.cached_copy(y, SW_U8, y.order(), [&] { return bytes; });
-  return y;
-}
-
 View lower_byte_conv(Plan& plan, const Node& node, const Views& in, const Requantisation& end) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
-  const View kernel = conv.kernel(in[1]);
+  const View w = conv.kernel(in[1]);
   const Ints order = conv.channels_last();
   const View pixels = conv.data(in[0]).permuted(order);
   const View y = plan.allocate(end.dtype(), conv.output, order);
-  const auto add = [&](Arithmetic arithmetic, const View& x, const View& weights, int64_t quads) {
+  const auto add = [&](Arithmetic arithmetic, const View& x, const View& weights,
+                       ByteKernels::Product kernel) {
     Gemm gemm =
         conv_gemm(plan, conv, arithmetic, false, x.permuted(inverse(order)), weights, y, {});
-    add_byte_gemm(plan, "conv", std::move(gemm), unsigned_zero(plan, in[2]), end, quads);
+    add_byte_gemm(plan, "conv", std::move(gemm), kernel, unsigned_zero(plan, in[2]), end);
   };
-  if (conv.groups > 1 && kernel.shape[2] == 1) {
-    const auto [lines, quads] = depthwise_weights(plan, kernel, in[3]);
+  if (conv.groups > 1 && w.shape[2] == 1) {
+    const auto [lines, has_quads] = depthwise_weights(plan, w, in[3]);
     conv.groups = conv.output[1];
-    add(Arithmetic::channels, repeated(plan, pixels, kernel.shape[1]), lines, quads);
+    add(Arithmetic::channels, repeated(plan, pixels, w.shape[1]), lines,
+        has_quads ? byte_kernels().depthwise_quads : byte_kernels().depthwise_pairs);
   } else {
-    const IntegerPanels w =
-        integer_panels(plan, conv_weights(kernel, Arithmetic::quads, false), in[3], true);
-    add(w.arithmetic, in_whole_words(plan, pixels, conv.groups, w.arithmetic), w.panels, 0);
+    const IntegerPanels packed =
+        integer_panels(plan, conv_weights(w, Arithmetic::quads, false), in[3], true);
+    add(packed.arithmetic, in_whole_words(plan, pixels, conv.groups, packed.arithmetic),
+        packed.panels, kernel_for(packed.arithmetic));
   }
   return conv.node_data(y);
 }
@@ -121,29 +101,40 @@ View lower_byte_matmul(Plan& plan, const Node& node, const Views& in, const Requ
   const View y = plan.allocate(end.dtype(), {1, a.shape[1], b.shape[1]});
   const View x = in_whole_words(plan, a, 1, w.arithmetic);
   add_byte_gemm(plan, "matmul", matmul_gemm(plan, w.arithmetic, x, w.panels, y, {}),
-                unsigned_zero(plan, in[2]), end);
+                kernel_for(w.arithmetic), unsigned_zero(plan, in[2]), end);
   return plan.reshape(y, result_shape(node));
 }
 
-View lower_byte_binary(Plan& plan, ByteKernels::Binary kernel, const ByteArithmetic& arithmetic,
-                       const View& a, const View& b) {
-  // As for a chain, a layout that an earlier step chose beats that of an input.
-  const auto weight = [](const View& x) { return std::pair(x.distinct_count(), !x.is_dense()); };
-  const Ints order = (weight(a) >= weight(b) ? a : b).order();
-  const View left = plan.dense(a, order);
-  const View right = plan.dense(b, order);
-  View y = plan.allocate(SW_U8, a.shape, order);
-  const auto run = [=](const RunContext& ctx) {
-    constexpr int64_t line = SW_ALIGNMENT;
-    const auto run_lines = [&](int64_t begin, int64_t end, uint32_t) {
-      const int64_t first = begin * line;
-      kernel(arithmetic, ctx.at<uint8_t>(left) + first, ctx.at<uint8_t>(right) + first,
-             ctx.at<uint8_t>(y) + first, std::min(end * line, y.count()) - first);
-    };
-    parallel_ranges(ctx.threads, divide_up(y.count(), line), line, run_lines);
+// With A and B for the sums along k, and bytes centred as the CPU takes them:
+// the sum of (a - za) (b - zb) is that of a b, - za B - zb (A - K za).
+View multiply_byte_variables(Plan& plan, const View& a, const View& b, const View& a_zero,
+                             const View& b_zero) {
+  const View x = as_unsigned(plan, a);
+  const View y = plan.allocate(SW_I32, {a.shape[0], a.shape[1], b.shape[2]});
+  const auto number = [&](Chain& chain, const View& zero, int excess) {
+    const View byte = as_unsigned(plan, zero.permuted({})).broadcast(chain.shape());
+    return chain.apply(SW_OP_SUB,
+                       {chain.cast(chain.read(byte), SW_I32), chain.literal(SW_I32, excess)});
   };
-  plan.add({.reads = {left, right}, .writes = {y}, .run = run, .overwritable = 2});
-  return y;
+  Chain columns(plan, {b.shape[0], b.shape[2]});
+  const Term b_sums = columns.read(centred_byte_sums(plan, b, 128, {1}));
+  const Term share = columns.apply(SW_OP_MUL, {number(columns, a_zero, 0), b_sums});
+  const View bias = columns.write(columns.apply(SW_OP_NEG, {share}), {0, 1}, "zero point's share");
+  Gemm gemm = matmul_gemm(plan, Arithmetic::quads, in_whole_words(plan, x, 1, Arithmetic::quads),
+                          variable_quads(plan, b), y, {});
+  gemm.bias = bias.broadcast(gemm.y.shape);
+  add_gemm(plan, "matmul", std::move(gemm));
+  if (unsigned_scalar(plan, b_zero) == 128) return y;
+
+  Chain rows(plan, {a.shape[0], a.shape[1]});
+  const Term all_zeros =
+      rows.apply(SW_OP_MUL, {number(rows, a_zero, 0), rows.literal(SW_I32, a.shape[2])});
+  const Term a_sums = rows.read(centred_byte_sums(plan, x, 0, {2}));
+  const Term excess = rows.apply(
+      SW_OP_MUL, {number(rows, b_zero, 128), rows.apply(SW_OP_SUB, {a_sums, all_zeros})});
+  const View by_row = rows.write(excess, "zero point's share").broadcast_along({0, 1}, y.shape);
+  Chain chain(plan, y.shape);
+  return chain.write(chain.apply(SW_OP_SUB, {chain.read(y), chain.read(by_row)}), "sub");
 }
 
 }  // namespace samewise::onednn
