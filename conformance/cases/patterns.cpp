@@ -235,6 +235,90 @@ Values unfused_layer_norm(CaseBuilder& s, const Value& x) {
   return {scaled + s.weight({x.shape()[1]})};
 }
 
+// The one scale and zero point of a tensor of bytes.
+struct ByteScale {
+  double scale;
+  int zero;
+  sw_dtype dtype = SW_I8;
+
+  Value quantised(const Value& x) const {
+    return quantize(x, full(x.graph(), SW_F32, {}, scale), zero_in(x.graph()),
+                    SW_ROUND_HALF_TO_EVEN);
+  }
+  Value rounded(const Value& x) const {
+    return dequantize(quantised(x), full(x.graph(), SW_F32, {}, scale), zero_in(x.graph()));
+  }
+  Value zero_in(const Graph& graph) const { return full(graph, dtype, {}, zero); }
+};
+
+Value byte_weights(CaseBuilder& s, const Shape& shape) {
+  return s.graph.constant(whole_numbers(-127, 127)(SW_I8, shape, 0, s.random));
+}
+
+Value dequantised_weights(CaseBuilder& s, const Shape& shape, const Shape& scales) {
+  const Value bytes = byte_weights(s, shape);
+  return dequantize(bytes, s.weight(scales, 1e-3, 3e-3), full(s.graph, SW_I8, {}, 0));
+}
+
+Value dequantised_conv(CaseBuilder& s, const Value& x, int64_t filters, int64_t taps,
+                       int64_t groups = 1) {
+  const Ints pads(2, taps / 2);
+  const Shape kernel = {filters, x.shape()[1] / groups, taps, taps};
+  const Value w = dequantised_weights(s, kernel, {filters, 1, 1, 1});
+  return s.biased(conv(ByteScale{0.031, -14}.rounded(x), w,
+                       {.pad_low = pads, .pad_high = pads, .groups = groups}));
+}
+
+Value dequantised_matmul(CaseBuilder& s, const Value& x) {
+  const Value w = dequantised_weights(s, {x.shape().back(), 70}, {70});
+  return matmul(ByteScale{0.031, 120, SW_U8}.rounded(x), w);
+}
+
+Value requantised_conv(CaseBuilder& s, const Value& x, int64_t filters, int64_t groups) {
+  const ByteScale input{0.031, 120, SW_U8};
+  const ConvOptions options{.pad_low = {1, 1},
+                            .pad_high = {1, 1},
+                            .groups = groups,
+                            .x_zero = input.zero_in(s.graph),
+                            .w_zero = full(s.graph, SW_I8, {}, 0)};
+  const Value w = byte_weights(s, {filters, x.shape()[1] / groups, 3, 3});
+  const Value sums = cast(conv(input.quantised(x), w, options), SW_F32);
+  return ByteScale{1, 99, SW_U8}.quantised(sums * s.weight({filters, 1, 1}, 1e-3, 3e-3));
+}
+
+Value quantised_residual(CaseBuilder& s, const Value& x) {
+  const Value other = ByteScale{0.03, 7}.rounded(s.input(x.shape()));
+  return ByteScale{0.04, -50}.quantised(relu(ByteScale{0.02, -28}.rounded(x) + other));
+}
+
+// The layers of statically quantised networks, which backends compute in integers.
+std::vector<Pattern> quantised_patterns() {
+  const Shape image = {2, 19, 6, 7};
+  static constexpr ByteScale out{0.027, -9};
+  return {
+      {"qdq_stem",
+       {1, 3, 9, 9},
+       [](S s, X x) { return out.quantised(dequantised_conv(s, x, 32, 3)); }},
+      {"qdq_conv_relu", image,
+       [](S s, X x) { return out.quantised(relu(dequantised_conv(s, x, 70, 1))); }},
+      {"qdq_depthwise_clip", image,
+       [](S s, X x) { return out.quantised(clip(dequantised_conv(s, x, 19, 3, 19), -1.0, 2.0)); }},
+      {"qdq_conv_to_float", image, [](S s, X x) { return dequantised_conv(s, x, 7, 3); }},
+      {"qdq_matmul", {13, 35}, [](S s, X x) { return out.quantised(dequantised_matmul(s, x)); }},
+      {"qdq_one_term_to_float", {99, 1}, [](S s, X x) { return -dequantised_matmul(s, x); }},
+      {"requantised_conv", image, [](S s, X x) { return requantised_conv(s, x, 24, 1); }},
+      {"requantised_depthwise", image, [](S s, X x) { return requantised_conv(s, x, 19, 19); }},
+      {"qdq_add_relu", image, quantised_residual},
+      {"qdq_max_pool", image,
+       [](S, X x) { return out.quantised(max_pool(out.rounded(x), {2, 2})); }},
+      {"qdq_mean", image, [](S, X x) { return -mean(out.rounded(x), {2, 3}); }},
+      {"qdq_concat", image,
+       [](S, X x) {
+         return out.quantised(concat({out.rounded(x), ByteScale{0.1, 3}.rounded(x)}, 1));
+       }},
+  };
+}
+
 Value random_step(CaseBuilder& s, const Value& a, const Value& b) {
   const int64_t last = a.shape().back();
   switch (s.random.between(0, 19)) {
@@ -305,6 +389,10 @@ void add_pattern_cases(CaseList& cases) {
       add(pattern, data::scaled("large", 40), false);
       add(pattern, data::with("nan", nans, element_count(pattern.shape) / 3), true);
       add(pattern, data::with("infinities", infinities, element_count(pattern.shape) / 3), false);
+    }
+    for (const Pattern& pattern : is_main ? quantised_patterns() : std::vector<Pattern>{}) {
+      add(pattern, data::scaled("random", 2), true);
+      add(pattern, data::scaled("small", 0x1p-6), false);
     }
     const Pattern norm{"written_layer_norm", {9, 4}, unfused_layer_norm};
     add(norm, data::random(), is_main);

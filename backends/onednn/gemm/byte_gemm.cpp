@@ -158,8 +158,7 @@ void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, ByteKernels::Product
   const int64_t tiles = divide_up(job->schedule.max_rows, Tile::max_rows);
   job->shared = {.weight_stride = job->gemm.panels.strides[job->is_depthwise ? 0 : 1],
                  .range = requantisation.range,
-                 .ahead_step = std::min<int64_t>(divide_up(line_bytes, tiles), SW_ALIGNMENT),
-                 .y_ahead = 2 * Tile::max_rows * job->gemm.y.strides[row_axes - 1]};
+                 .ahead_step = std::min<int64_t>(divide_up(line_bytes, tiles), SW_ALIGNMENT)};
   if (job->is_depthwise) {
     for (Region& region : job->gemm.regions) list_all_taps(region, job->gemm.depth);
     const std::optional<int> known = unsigned_scalar(plan, x_zero);

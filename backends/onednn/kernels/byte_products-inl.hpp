@@ -32,11 +32,7 @@ class ByteColumns {
     Ints32 sums[Rows][Width];
     start_sums(sums, rows_.start + column_);
     const int64_t* const places = rows_.y_rows + row;
-    const uintptr_t later = reinterpret_cast<uintptr_t>(rows_.y) + column_ + rows_.y_ahead;
-    HWY_UNROLL(6)
-    for (int r = 0; r < Rows && Width == 4; ++r) {
-      asm volatile("prefetchw (%0)" : : "r"(later + places[r]));
-    }
+    claim_later_rows<Rows>(rows_, row, column_);
     add_terms(sums, row);
     if (rows_.factors == nullptr) return store_sums(sums, places);
     scale_sums(sums, rows_.factors + column_, rows_.offsets + column_);

@@ -34,7 +34,6 @@ struct ByteRows {
   // A product prefetches weights from this address on, and moves it this far for each term.
   uintptr_t ahead = 0;
   int64_t ahead_step = 0;
-  int64_t y_ahead = 0;  // It also prefetches y, this many bytes after each row.
 
   // A depthwise filter has an even count of segments, one for each tap. One of length 0 reads
   // `padding` in place of x. A line has a word of taps for each column, and all that is given for

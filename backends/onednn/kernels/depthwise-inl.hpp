@@ -10,6 +10,7 @@ class ChannelSums {
   static HWY_INLINE void run(const ByteRows& rows, int64_t row, int64_t column) {
     V sums[Rows][4];
     start_sums(sums, rows.start + column);
+    claim_later_rows<Rows>(rows, row, column);
     const int64_t count = IsWhole ? Bytes : std::min<int64_t>(rows.end_column - column, Bytes);
     const Segment* tap = rows.segments.data();
     const Segment* const end = tap + rows.segments.size();

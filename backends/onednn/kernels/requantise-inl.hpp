@@ -66,6 +66,21 @@ HWY_INLINE void start_sums(V (&sums)[Rows][Width], const int32_t* start) {
   }
 }
 
+// The lines of a result may have been left in another core's cache, which is slow to give them up.
+// Those past the last row may be in use there.
+template <int Rows>
+HWY_INLINE void claim_later_rows(const ByteRows& rows, int64_t row, int64_t column) {
+  constexpr int64_t lead = 32;
+  const uint8_t* const y = static_cast<uint8_t*>(rows.y) + column;
+  const auto claim = [&](int64_t which) {
+    asm volatile("prefetchw (%0)" : : "r"(y + rows.y_rows[which]));
+  };
+  for (int64_t r = 0; row == 0 && r < std::min(lead, rows.rows); ++r) claim(r);
+  if (row + lead + Rows > rows.rows) return;
+  HWY_UNROLL(6)
+  for (int r = 0; r < Rows; ++r) claim(row + lead + r);
+}
+
 // Up to `count` lanes.
 template <class V>
 HWY_INLINE void store_first(V vector, hn::TFromV<V>* out, int64_t count) {
@@ -75,8 +90,8 @@ HWY_INLINE void store_first(V vector, hn::TFromV<V>* out, int64_t count) {
 }
 
 template <bool Multiplies, bool UsesReciprocal>
-void combine_loop(const ByteArithmetic& given, const uint8_t* a, const uint8_t* b, uint8_t* y,
-                  int64_t count) {
+HWY_FLATTEN void combine_loop(const ByteArithmetic& given, const uint8_t* a, const uint8_t* b,
+                              uint8_t* y, int64_t count) {
   const ByteArithmetic f = given;
   const float reciprocal = 1 / f.scale;
   for_each_place<uint8_t>(0, count, [=](auto at) HWY_ATTR {
