@@ -10,13 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import no_telemetry  # noqa: F401
+import numpy as np
 import torch
 from architectures import BUILDERS, build
-from conversion_inputs import calibration_images
+from conversion_inputs import PHOTOS, calibration_images, cropped
 from convert_models import calibrate_and_quantise
 from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import QuantType
-from workloads import STATIC_INT8
+from workloads import PHOTO, STATIC_INT8
 
 # These are published as ONNX files.
 DOWNLOADS = {
@@ -38,6 +39,7 @@ def quantise(name: str, path: Path) -> None:
     if not source.is_file():
         export(model, path.parent)
     options = {"activation_type": QuantType.QUInt8, "per_channel": True} if is_unsigned else {}
+    np.savez(path.with_name(PHOTO), allow_pickle=False, image=cropped(PHOTOS["given"][0]))
     images = calibration_images()
     write_whole(path, lambda to: calibrate_and_quantise(source, to, form, images, **options))
 

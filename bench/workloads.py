@@ -13,6 +13,7 @@ Arrays = dict[str, NDArray[Any]]
 Run = Callable[[Arrays], list[NDArray[Any]]]
 
 MODELS = Path(__file__).parent / "models"
+PHOTO = "photo.npz"
 # Statically quantised networks: the original, ONNX Runtime's name of the form, and whether the
 # activations are unsigned and the weights have a scale for each channel.
 STATIC_INT8 = {
@@ -111,18 +112,18 @@ WORKLOADS = {
     "distilbert": Workload("distilbert", lambda: masked_words(128)),
     "t5_encoder": Workload("t5_encoder", lambda: masked_words(128)),
     "bert": Workload("bert", lambda: sentence(128)),
-} | {
-    name: Workload(name, lambda: {"image": noise(1, 3, 224, 224)}, is_quantised=True)
-    for name in STATIC_INT8
 }
 
 
 def find(name: str, folder: Path) -> tuple[Workload, Path]:
-    """One of WORKLOADS, or else an image classifier at batch 1: a file, or one in the folder."""
+    """One of WORKLOADS or STATIC_INT8, or else an image classifier at batch 1, by file or name."""
     stem = WORKLOADS[name].model if name in WORKLOADS else name
     path = Path(name) if name.endswith(".onnx") else folder / f"{stem}.onnx"
     if not path.is_file():
         raise SystemExit(f"{path} is missing; bench/export makes it")
+    if name in STATIC_INT8:
+        # Noise gives scores so small that one step of the output would pass the tolerance.
+        return Workload(name, lambda: dict(np.load(folder / PHOTO)), is_quantised=True), path
     return WORKLOADS.get(name) or Workload(name, lambda: image_for(path)), path
 
 

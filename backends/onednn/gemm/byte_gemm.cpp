@@ -40,6 +40,7 @@ struct ByteJob {
 
   void run_item(const RunContext& ctx, const Schedule::Item& item, const int64_t* tables) const {
     ByteRows rows = shared;
+    rows.has_other_threads = ctx.threads > 1;
     rows.x = ctx.at<uint8_t>(gemm.x) + 4 * item.group * gemm.x_group_stride;
     rows.y = ctx.at(gemm.y) + item.group * gemm.y.strides[group_axis] * gemm.y.element_size();
     rows.weights = ctx.at<int32_t>(gemm.panels) + item.group * gemm.panels.strides[0];

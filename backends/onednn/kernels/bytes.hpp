@@ -30,6 +30,7 @@ struct ByteRows {
   const int32_t* start = nullptr;
   const float *factors = nullptr, *offsets = nullptr;
   ByteRange range;
+  bool has_other_threads = false;
 
   // A product prefetches weights from this address on, and moves it this far for each term.
   uintptr_t ahead = 0;

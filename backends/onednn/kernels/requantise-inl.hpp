@@ -70,15 +70,11 @@ HWY_INLINE void start_sums(V (&sums)[Rows][Width], const int32_t* start) {
 // Those past the last row may be in use there.
 template <int Rows>
 HWY_INLINE void claim_later_rows(const ByteRows& rows, int64_t row, int64_t column) {
-  constexpr int64_t lead = 32;
+  const int64_t later = row + 32;
+  if (!rows.has_other_threads || later + Rows > rows.rows) return;
   const uint8_t* const y = static_cast<uint8_t*>(rows.y) + column;
-  const auto claim = [&](int64_t which) {
-    asm volatile("prefetchw (%0)" : : "r"(y + rows.y_rows[which]));
-  };
-  for (int64_t r = 0; row == 0 && r < std::min(lead, rows.rows); ++r) claim(r);
-  if (row + lead + Rows > rows.rows) return;
   HWY_UNROLL(6)
-  for (int r = 0; r < Rows; ++r) claim(row + lead + r);
+  for (int r = 0; r < Rows; ++r) asm volatile("prefetchw (%0)" : : "r"(y + rows.y_rows[later + r]));
 }
 
 // Up to `count` lanes.
