@@ -10,8 +10,20 @@ void quantize_loop(const void* x, const void* scale, const void* zero, void* out
     const Floats ratio = hn::Div(at.load(Tag<float>(), x), at.load(Tag<float>(), scale));
     const Floats bounded =
         hn::IfThenZeroElse(hn::IsNaN(ratio), hn::Clamp(ratio, all(-512.0F), all(512.0F)));
-    const auto steps = hn::Add(hn::NearestInt(bounded), hn::PromoteTo(wide, at.load(narrow, zero)));
+    const auto steps =
+        hn::Add(hn::NearestIntInRange(wide, bounded), hn::PromoteTo(wide, at.load(narrow, zero)));
     at.store(hn::DemoteTo(narrow, steps), out);
+  });
+}
+
+template <class In>
+void dequantize_loop(const void* q, const void* scale, const void* zero, void* out, int64_t count) {
+  const Tag<int32_t> wide;
+  const hn::Rebind<In, Tag<float>> narrow;
+  for_each_place<float>(0, count, [=](auto at) HWY_ATTR {
+    const auto steps = hn::Sub(hn::PromoteTo(wide, at.load(narrow, q)),
+                               hn::PromoteTo(wide, at.load(narrow, zero)));
+    at.store(hn::Mul(hn::ConvertTo(Tag<float>(), steps), at.load(Tag<float>(), scale)), out);
   });
 }
 
@@ -51,6 +63,8 @@ inline Kernel fused(FusedOp op) {
   switch (op) {
     case FusedOp::quantize_u8: return quantize_loop<uint8_t>;
     case FusedOp::quantize_i8: return quantize_loop<int8_t>;
+    case FusedOp::dequantize_u8: return dequantize_loop<uint8_t>;
+    case FusedOp::dequantize_i8: return dequantize_loop<int8_t>;
     case FusedOp::leaky_relu:
       return kernel_of([](V x, V slope) HWY_ATTR {
         return hn::IfThenElse(hn::Lt(x, all(0.0F)), hn::Mul(x, slope), x);

@@ -1,21 +1,28 @@
-// Sums of products of narrow integers, by words. Part of tiles.cpp and packed.cpp.
+// Sums of products of narrow integers, by words. Part of tiles.cpp, bytes.cpp and packed.cpp.
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
 using Ints32 = Vector<int32_t>;
 
+// The same bits, in lanes of another type.
+template <class T, class V>
+HWY_INLINE auto lanes_of(V vector) {
+  return hn::BitCast(hn::Repartition<T, hn::DFromV<V>>(), vector);
+}
+
 // Without this the compiler gathers a loop's additions at its end, and runs out of registers.
-HWY_INLINE Ints32 kept_in_register(Ints32 sum) {
+template <class V>
+HWY_INLINE V kept_in_register(V sum) {
   asm volatile("" : "+v"(sum.raw));
   return sum;
 }
 
 struct PairTerms {
   using Lane = int32_t;
-  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
-    const Tag<int16_t> d;
-    return kept_in_register(
-        hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), hn::BitCast(d, x), hn::BitCast(d, w))));
+  template <class V>
+  static HWY_INLINE V add(V x, V w, V sum) {
+    return kept_in_register(hn::Add(
+        sum, hn::WidenMulPairwiseAdd(hn::DFromV<V>(), lanes_of<int16_t>(x), lanes_of<int16_t>(w))));
   }
 };
 
@@ -23,8 +30,8 @@ struct PairTerms {
 struct SmallQuadTerms {
   using Lane = int32_t;
   static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
-    const auto pairs = hn::SatWidenMulPairwiseAdd(Tag<int16_t>(), hn::BitCast(Tag<uint8_t>(), x),
-                                                  hn::BitCast(Tag<int8_t>(), w));
+    const auto pairs =
+        hn::SatWidenMulPairwiseAdd(Tag<int16_t>(), lanes_of<uint8_t>(x), lanes_of<int8_t>(w));
     return kept_in_register(
         hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), pairs, all<int16_t>(1))));
   }
@@ -34,7 +41,8 @@ struct SmallQuadTerms {
 // VNNI's one instruction is inline assembly, which saves compiling two more targets.
 struct QuadTerms {
   using Lane = int32_t;
-  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
+  template <class V>
+  static HWY_INLINE V add(V x, V w, V sum) {
 #if HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(w.raw));
 #else
