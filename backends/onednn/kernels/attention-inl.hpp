@@ -38,6 +38,25 @@ inline void apply_mask(float* x, int64_t count, const uint8_t* mask, bool hides_
   });
 }
 
+// Loads from the rows, with the prefetch that they ask for.
+class RowLoader {
+ public:
+  HWY_INLINE explicit RowLoader(const FloatRows& rows)
+      : ahead_(reinterpret_cast<uintptr_t>(rows.first) + rows.ahead),
+        step_((int64_t{sizeof(Floats)} + rows.passes - 1) / rows.passes) {}
+
+  template <class At>
+  HWY_INLINE Floats operator()(At at, const float* row) {
+    asm volatile("prefetcht1 (%0)" : : "r"(ahead_));
+    ahead_ += step_;
+    return at.load(row);
+  }
+
+ private:
+  uintptr_t ahead_;
+  int64_t step_;
+};
+
 // Lane i of the result's n-th part of `Count` holds a share of the dot product with row n, so a
 // vector's worth of rows needs no sum across lanes of its own. Rows past the last repeat it.
 template <int Count, class Load>
@@ -65,22 +84,24 @@ HWY_INLINE Floats folded_dots(const float* x, const FloatRows& rows, int64_t fir
 }
 
 HWY_FLATTEN inline void dot_rows(const float* x, const FloatRows& rows, float factor, float* out) {
+  RowLoader loader(rows);
   const auto run = [&](const auto& load) HWY_ATTR {
     for_each_place<float>(0, rows.count, [&](auto at) HWY_ATTR {
       at.store(folded_dots<hn::MaxLanes(Tag<float>())>(x, rows, at.start, load), out);
     });
   };
-  if (factor == 1) return run([](auto at, const float* row) HWY_ATTR { return at.load(row); });
-  run([=](auto at, const float* row) HWY_ATTR { return hn::Mul(at.load(row), all(factor)); });
+  if (factor == 1) return run([&](auto at, const float* row) HWY_ATTR { return loader(at, row); });
+  run([&](auto at, const float* row) HWY_ATTR { return hn::Mul(loader(at, row), all(factor)); });
 }
 
 HWY_FLATTEN inline void weighted_row_sum(const float* weights, const FloatRows& rows, float* out) {
   constexpr int64_t step = hn::MaxLanes(Tag<float>());
+  RowLoader loader(rows);
   const auto add_up = [&](auto... places) HWY_ATTR {
     Floats sums[] = {(static_cast<void>(places), all(0.0F))...};
     for (int64_t row = 0; row < rows.count; ++row) {
       Floats* sum = sums;
-      ((*sum = hn::MulAdd(all(weights[row]), places.load(rows.first + row * rows.stride), *sum),
+      ((*sum = hn::MulAdd(all(weights[row]), loader(places, rows.first + row * rows.stride), *sum),
         ++sum),
        ...);
     }

@@ -38,6 +38,8 @@ struct IntegerDots {
 struct FloatRows {
   const float* first;
   int64_t stride, count, length;
+  // While it reads them, a kernel prefetches 1 / passes as many bytes, from this far past `first`.
+  int64_t ahead = 4096, passes = 1;
 };
 
 // The largest of some scores, but no less than the lowest float, and the sum of e^(score - top).

@@ -37,16 +37,21 @@ struct TokenAttention {
       const int64_t first = std::max(seen.first, run * run_keys);
       const int64_t count = std::min(seen.end, (run + 1) * run_keys) - first;
       if (count <= 0) continue;
+      // Each query fetches its share of the next run.
+      const auto rows_of = [&](const float* cache, int64_t size) {
+        const int64_t bytes = run_keys * size * int64_t{sizeof(float)};
+        return FloatRows{cache + first * size, size, count, size, bytes + bytes * row / rows, rows};
+      };
       alignas(64) float scores[run_keys];
-      kernels.dot_rows(ctx.at<float>(q) + (head * rows + row) * depth,
-                       {keys + first * depth, depth, count, depth}, 1, scores);
+      kernels.dot_rows(ctx.at<float>(q) + (head * rows + row) * depth, rows_of(keys, depth), 1,
+                       scores);
       const SoftmaxSum sum = kernels.softmax_scores(scores, count, scale, nullptr);
       // Scores that are all -inf give no weights, but another run may have finite ones.
       if (sum.total == 0) std::fill_n(scores, count, 0.0F);
       float* out = part(ctx, head, run, row);
       out[0] = sum.top;
       out[1] = sum.total;
-      kernels.weighted_row_sum(scores, {values + first * width, width, count, width}, out + 2);
+      kernels.weighted_row_sum(scores, rows_of(values, width), out + 2);
     }
   }
 
