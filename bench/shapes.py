@@ -19,6 +19,8 @@ from runtimes import RUNTIMES, Job, open_samewise
 from turn import memory_mib
 
 MIB = 2**20
+# Gives the milliseconds of one call, on average.
+Work = Callable[[workloads.Run], float]
 
 
 def milliseconds(run: workloads.Run, inputs: workloads.Arrays) -> float:
@@ -32,33 +34,43 @@ def opened(name: str, arguments: argparse.Namespace) -> workloads.Run:
     return open_samewise(Job(path, workload.inputs(), 0, backends=arguments.backends))
 
 
-def report_new_lengths(name: str, first: list[float], again: list[float]) -> None:
-    extra = [a - b for a, b in zip(first, again, strict=True)]
-    print(
-        f"{name}: a new length adds {statistics.median(extra):.1f} ms (at most {max(extra):.1f}) "
-        f"to a run of {statistics.median(again):.1f} ms"
-    )
+def beside_onnxruntime(name: str, arguments: argparse.Namespace, work: Work) -> tuple[float, float]:
+    """The median milliseconds of each. They take turns, each time with a model that is new."""
+    workload, path = workloads.find(name, arguments.folder)
+    job = Job(path, workload.inputs(), arguments.threads, False, arguments.backends)
+    times: dict[str, list[float]] = {"samewise": [], "onnxruntime": []}
+    for _ in range(arguments.rounds):
+        for runtime, own in times.items():
+            own.append(work(RUNTIMES[runtime].open(job)))
+    return statistics.median(times["samewise"]), statistics.median(times["onnxruntime"])
+
+
+def report_ratio(what: str, own: float, peer: float) -> None:
+    print(f"{what}: {own:.2f} ms, ONNX Runtime {peer:.2f} ms; {peer / own:.2f} times its speed")
 
 
 def new_lengths(arguments: argparse.Namespace) -> None:
-    run = opened("minilm_16", arguments)
-    run(workloads.sentence(8))
-    sentences = [workloads.sentence(tokens) for tokens in range(9, 129, 5)]
-    times = [(milliseconds(run, inputs), milliseconds(run, inputs)) for inputs in sentences]
-    report_new_lengths("minilm", *map(list, zip(*times, strict=True)))
+    """The first run, which packs the weights, is not timed."""
+    lengths = np.random.default_rng(0).permutation(range(8, 208))
+
+    def work(run: workloads.Run) -> float:
+        run(workloads.sentence(4))
+        return statistics.mean(milliseconds(run, workloads.sentence(n)) for n in lengths)
+
+    report_ratio("minilm, 200 new lengths", *beside_onnxruntime("minilm_16", arguments, work))
 
 
 def new_tokens(arguments: argparse.Namespace) -> None:
-    run = opened("distilgpt2", arguments)
-    inputs = workloads.prompt()
-    for _ in range(2):
-        inputs = workloads.next_token_inputs(inputs, run(inputs))
-    first, again = [], []
-    for _ in range(32):
-        first.append(milliseconds(run, inputs))
-        again.append(milliseconds(run, inputs))
-        inputs = workloads.next_token_inputs(inputs, run(inputs))
-    report_new_lengths("distilgpt2", first, again)
+    """The loop feeds the cache back. The prompt is not timed."""
+
+    def work(run: workloads.Run) -> float:
+        steps = workloads.decode(run, workloads.prompt(), 1 + 128)
+        next(steps)
+        start = time.perf_counter()
+        count = sum(1 for _ in steps)
+        return 1000 * (time.perf_counter() - start) / count
+
+    report_ratio("distilgpt2, 128 tokens", *beside_onnxruntime("distilgpt2", arguments, work))
 
 
 def many_lengths(arguments: argparse.Namespace) -> None:
@@ -142,6 +154,8 @@ def main() -> None:
     parser.add_argument("figure", nargs="?", choices=FIGURES, help="the default is all")
     parser.add_argument("--backends", default="onednn")
     parser.add_argument("--runtime", choices=RUNTIMES, default="samewise", help="for half_weights")
+    parser.add_argument("--threads", type=int, default=0, help="for the ratios; 0 is every core")
+    parser.add_argument("--rounds", type=int, default=3, help="for the ratios")
     parser.add_argument("--folder", type=Path, default=workloads.MODELS)
     arguments = parser.parse_args()
     if arguments.figure:

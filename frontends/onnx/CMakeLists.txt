@@ -52,7 +52,7 @@ endif()
 if(SAMEWISE_TESTS)
   samewise_add_tests(onnx
     SOURCES tests/dynamic_test.cpp tests/export_test.cpp tests/files_test.cpp tests/model_test.cpp
-      tests/bad_input_test.cpp
+      tests/bad_input_test.cpp tests/stateful_test.cpp
     LIBRARIES samewise::onnx
     NEEDS samewise_backends)
   target_compile_definitions(onnx_tests PRIVATE ONNX_DOCS="${PROJECT_SOURCE_DIR}/docs/onnx-ops.md")

@@ -21,8 +21,24 @@ Padded by_heads(PaddedCall& call, size_t operand, std::string_view heads) {
   return x;
 }
 
+// From opset 24 on, a mask may end before the keys of a fixed cache do, and hides the rest.
+OnnxValues pad_short_mask(PaddedCall& call) {
+  const Padded mask = call[3];
+  const int64_t last = mask.rank() - 1;
+  const Affine keys = by_heads(call, 1, "kv_num_heads").axes[2].length;
+  assume(call.version() >= 24 && !mask.varies_beside(last) && !is_integer(mask.value.dtype()) &&
+         call.pad.range().at_least(keys, mask.axes[last].length));
+  const int64_t size = std::min(keys.offset, size_of(mask.value, last));
+  call.replace(3, fit_axis(call.pad.filled(mask, last, -HUGE_VAL).value, last, size));
+  return call.lower_to({});
+}
+
 // A mask may only hide what is finite, so the padding of keys and values is zeroed too.
 OnnxValues pad_attention(PaddedCall& call) {
+  if (call.is_padded(3) && !call.is_padded(0) && !call.is_padded(1) && !call.has(4)) {
+    call.pads_only({3});
+    return pad_short_mask(call);
+  }
   assume(!call.has(6) && !call.wants(3) && call.has(4) == call.has(5) &&
          call.real("softcap") == 0 && call.integer("left_window_size", -1) == -1 &&
          call.integer("right_window_size", -1) == -1);
@@ -101,32 +117,18 @@ OnnxValues pad_tensor_scatter(PaddedCall& call) {
   return call.results(results, {});
 }
 
-// The lowering checks seqlens_k against `room`, so one that passes the true total is moved there.
+// The lowering checks seqlens_k against `room`, so one that passes the true total must pass that.
 void adapt_key_lengths(PaddedCall& call, const Affine& total, int64_t room) {
   const Value given = call[5].value;
-  Value& checked = call.pad.checked_lengths[{given.get(), total}];
-  if (!checked) {
+  // The layers then still share their positions.
+  std::any& checked =
+      call.pad.tracer().shared("key lengths " + list_text({total.slope, total.offset}), {given});
+  if (!checked.has_value()) {
     const Value wide = cast(given, SW_I64);
     checked = cast(select(wide < call.pad.scalar(total), wide, INT32_MAX - 1), given.dtype());
   }
-  call.replace(5, checked);
+  call.replace(5, std::any_cast<Value>(checked));
   call.replace(6, Ints{room});
-}
-
-// Layers that get the same positions, for tables and caches of the same sizes, need one check.
-Values lower_with_shared_guards(PaddedCall& call, const Affine& total) {
-  Ints sizes = {total.slope, total.offset, size_of(call[0].value, 1), call.integer("do_rotary", 0)};
-  for (const size_t i : {3, 7}) {
-    sizes.push_back(-1);
-    if (call.has(i)) sizes = joined(sizes, call[i].value.shape());
-  }
-  const std::vector places = {call[5].value.get(), call.has(9) ? call[9].value.get() : nullptr};
-  const size_t guard_count = call.pad.tracer().guard_count();
-  Values results = call.lower();
-  if (!call.pad.guarded_positions.emplace(sizes, places).second) {
-    call.pad.tracer().drop_guards_from(guard_count);
-  }
-  return results;
 }
 
 // A first prompt, in which no true query sees the padding.
@@ -170,7 +172,7 @@ OnnxValues pad_group_query_attention(PaddedCall& call) {
   for (const size_t i : {0, 1}) {
     call.replace(3 + i, past[i].value, call.pad.kept_caches.contains(past[i].value.get()));
   }
-  const Values results = lower_with_shared_guards(call, total);
+  const Values results = call.lower();
   OnnxValues items = {OnnxValue::of(results[0])};
   for (const size_t i : {0, 1}) {
     call.pad.note_update(past[i].value, results[1 + i]);

@@ -73,9 +73,6 @@ class PaddedTracer {
   std::unordered_set<const sw_value*> kept_caches;
   // The operand of each IsNaN, by its result.
   std::unordered_map<const sw_value*, const sw_value*> nan_tests;
-  // For GroupQueryAttention, whose layers all check the same positions.
-  std::map<std::pair<const sw_value*, Affine>, Value> checked_lengths;
-  std::set<std::pair<Ints, std::vector<const sw_value*>>> guarded_positions;
 
  private:
   bool trace(const Instruction& instruction, Frame& frame);

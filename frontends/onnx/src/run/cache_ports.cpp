@@ -54,7 +54,7 @@ size_t port_named(const std::vector<Port>& ports, const std::string& name, std::
 }
 
 bool can_feed(const Port& output, const Port& input) {
-  return (output.dtype == 0 ? output.foreign_type.empty() : output.dtype == input.dtype) &&
+  return (output.dtype == 0 ? !output.is_sequence() : output.dtype == input.dtype) &&
          (!output.shape || !input.shape || output.shape->size() == input.shape->size());
 }
 

@@ -54,8 +54,6 @@ class Tracer final : public Interpreter {
   const std::vector<size_t>& fed_sources() const { return fed_; }
   // Adds the least and greatest index of each guard to the graph's outputs.
   std::vector<IndexGuard> finish_guards();
-  size_t guard_count() const { return guards_.size(); }
-  void drop_guards_from(size_t first) { guards_.resize(first); }
   // How often it has computed with data.
   size_t data_reads() const { return data_reads_; }
   // Which way the latest outermost instruction went, if it was an If whose condition was read.

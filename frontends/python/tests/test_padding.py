@@ -1,0 +1,142 @@
+"""A model that has met a few lengths pads new ones, and gives what an exact trace would."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import samewise as sw
+from onnx import TensorProto, helper, numpy_helper
+
+random_model = runpy.run_path(str(Path(__file__).with_name("padded_models.py")))["random_model"]
+FIRST_LENGTHS = 5, 6, 7
+
+
+def outcome(model, inputs):
+    try:
+        return model.run(inputs)
+    except sw.Error as error:
+        return repr(error)
+
+
+def check_lengths(proto, inputs_of, lengths, backend=None):
+    """Compares with a new model for each length. Gives how many executables the lengths added."""
+    model = sw.load(proto, backend, threads=1, cached_shapes=64)
+    for length in FIRST_LENGTHS:
+        outcome(model, inputs_of(length))
+    before = model._session.executable_count()
+    for length in lengths:
+        inputs = inputs_of(length)
+        exact = outcome(sw.load(model._definition, backend, threads=1), inputs)
+        padded = outcome(model, inputs)
+        if isinstance(exact, str) or isinstance(padded, str):
+            assert padded == exact, f"at length {length}"
+            continue
+        for found, expected in zip(padded, exact, strict=True):
+            assert found.flags.c_contiguous
+            scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+            np.testing.assert_allclose(
+                found, expected, 0, 2e-5 * scale, err_msg=f"at length {length}", strict=True
+            )
+    return model._session.executable_count() - before
+
+
+@pytest.mark.parametrize("backend", [None, "reference"])
+def test_random_models_give_the_results_and_errors_of_exact_traces(backend):
+    seeds = range(150) if backend is None else range(150, 200)
+    lengths = [11, 9, 16, 10, 12, 13, 15, 14, 1, 3, 2, 8]
+    padded = 0
+    for seed in seeds:
+        try:
+            padded += check_lengths(*random_model(seed), lengths, backend) < len(lengths) - 2
+        except AssertionError as error:
+            error.add_note(f"with the seed {seed}")
+            raise
+    assert padded > 0.7 * len(seeds)
+
+
+MASK_AS_TRANSFORMERS_5_BUILDS_IT = """(float[B, T, 4] x, int64[B, T] mask) => (float[B, T, 4] y) {
+    zero = Constant <value_int = 0> ()
+    one = Constant <value_int = 1> ()
+    ends = Constant <value_ints = [1, 2]> ()
+    nothing = Constant <value_float = 0.0> ()
+    shape = Shape(mask)
+    B = Gather(shape, zero)
+    T = Gather(shape, one)
+    samples = Range(zero, B, one)
+    rows = Unsqueeze(samples, ends)
+    starts = Mul(rows, T)
+    keys = Range(zero, T, one)
+    places = Add(keys, starts)
+    flat = Flatten <axis = 2> (mask)
+    picked = Gather(flat, places)
+    sizes = Shape(places)
+    flags = Reshape(picked, sizes)
+    real = Cast <to = 1> (flags)
+    bias = Log(real)
+    turned = Transpose <perm = [0, 2, 1]> (x)
+    scores = MatMul(x, turned)
+    masked = Add(scores, bias)
+    weights = Softmax(masked)
+    undefined = IsNaN(weights)
+    defined = Where(undefined, nothing, weights)
+    y = MatMul(defined, x)
+}"""
+
+
+def sentences(batch):
+    random = np.random.default_rng(0)
+    return lambda n: [
+        random.standard_normal((batch, n, 4), np.float32),
+        random.integers(0, 2, (batch, n)),
+    ]
+
+
+@pytest.mark.parametrize(("batch", "capacities"), [(1, 2), (2, 4), (8, 16)])
+def test_an_encoder_compiles_once_for_each_capacity(model_of, batch, capacities):
+    proto = model_of(MASK_AS_TRANSFORMERS_5_BUILDS_IT)
+    assert check_lengths(proto, sentences(batch), range(9, 25)) == capacities
+
+
+def test_a_length_that_was_traced_exactly_stays_so(model_of):
+    model = sw.load(model_of(MASK_AS_TRANSFORMERS_5_BUILDS_IT))
+    for length in FIRST_LENGTHS * 2:
+        model.run(sentences(1)(length))
+    assert model._session.executable_count() == len(FIRST_LENGTHS)
+
+
+def test_a_batch_is_not_padded(model_of):
+    proto = model_of("(float[N, 2] x) => (float[N, 2] y) { y = Relu(x) }")
+    assert check_lengths(proto, lambda n: [np.ones((n, 2), np.float32)], range(9, 14)) == 5
+
+
+def test_an_encoder_that_onnx_runtime_has_fused_is_padded():
+    random = np.random.default_rng(0)
+    shapes = {"words": (9, 8), "places": (14, 8), "scale": (8,), "w": (8, 24), "b": (24,)}
+    weights = [
+        numpy_helper.from_array(random.standard_normal(shape, np.float32), name)
+        for name, shape in shapes.items()
+    ]
+    embedded = ["ids", "", "words", "places", "", "scale", "scale", "mask"]
+    nodes = [
+        helper.make_node("EmbedLayerNormalization", embedded, ["e", "ends"]),
+        helper.make_node("Attention", ["e", "w", "b", "ends"], ["a"], num_heads=2),
+        helper.make_node("Attention", ["a", "w", "b", "mask"], ["c"], num_heads=2),
+        helper.make_node("SkipLayerNormalization", ["c", "e", "scale"], ["y"]),
+    ]
+    for node in nodes:
+        node.domain = "com.microsoft"
+    inputs = [
+        helper.make_tensor_value_info(n, TensorProto.INT32, [1, "T"]) for n in ("ids", "mask")
+    ]
+    graph = helper.make_graph(
+        nodes, "g", inputs, [helper.make_empty_tensor_value_info("y")], weights
+    )
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    proto = helper.make_model(graph, opset_imports=opsets)
+
+    def inputs_of(n):  # One mask hides every key.
+        return [random.integers(0, 9, (1, n), np.int32), np.int32([np.arange(n) < n % 4])]
+
+    assert check_lengths(proto, inputs_of, [1, 2, 3, 4, 8]) == 1
+    check_lengths(proto, inputs_of, [13, 14, 15])
