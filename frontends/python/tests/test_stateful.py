@@ -274,3 +274,17 @@ def test_wrong_pairs_are_refused(options, message):
 def test_a_fixed_cache_of_open_size_asks_for_it():
     with pytest.raises(sw.InvalidArgumentError, match='give the size of "room"'):
         Conversation("scatter").model.stateful()
+
+
+def test_what_a_failed_call_wrote_past_the_end_does_not_count():
+    state = sw.load(
+        parsed("""(int64[N] ids, float[P] past) => (float[1] y, float[T] present) {
+            table = Constant <value_floats = [1.0, 2.0]> ()
+            new = Gather(table, ids)
+            present = Concat <axis = 0> (past, new)
+            y = ReduceSum(present) }""")
+    ).stateful()
+    state([0])
+    with pytest.raises(sw.InvalidArgumentError, match="the index 2"):
+        state([1, 1, 2])
+    assert state([0])["y"] == 2
