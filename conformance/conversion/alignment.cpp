@@ -58,6 +58,14 @@ double rough_error(const Match& match, const Tensor& expected, const Tensor& res
       .rms;
 }
 
+bool does_more_than_round(const Match& match, const Tensor& value) {
+  const sw_dtype dtype = match.converted_form.dtype;
+  if (dtype == value.dtype()) return false;
+  const Gap gap = Gap::between(value, match.as_original(match.as_converted(value)));
+  const double rounding = is_float(dtype) ? rounding_gap(Format::of(dtype).roundoff()) : 0;
+  return gap.largest > rounding || gap.typical > rounding;
+}
+
 // The converted model on its own values, beside the run in which they are replaced.
 class FreeRun {
  public:
@@ -87,8 +95,9 @@ bool MatchedRegion::only_rounds() const {
 }
 
 Alignment::Alignment(const Engine& engine, const onnx::Model& original,
-                     const onnx::Model& converted, const Tensors& inputs, const Progress& progress)
-    : ports_(original, converted),
+                     const onnx::Model& converted, const Layouts& layouts, const Tensors& inputs,
+                     const Progress& progress)
+    : ports_(original, converted, layouts),
       original_(engine, original, inputs),
       converted_(engine, converted, ports_.converted_inputs(inputs)) {
   Sketches sketches;
@@ -101,7 +110,9 @@ Alignment::Alignment(const Engine& engine, const onnx::Model& original,
   original_.record(sketch);
 
   for (size_t i = 0; i < ports_.inputs().size(); ++i) {
-    matches_[converted.inputs()[i].name] = ports_.input_match(i, inputs);
+    const std::string& name = converted.inputs()[i].name;
+    const Match& match = matches_[name] = ports_.input_match(i, inputs);
+    if (does_more_than_round(match, inputs[ports_.inputs()[i]])) lossy_inputs_.push_back(name);
   }
   std::map<std::string, Match> of_ports = matches_;
   for (size_t k = 0; k < ports_.outputs().size(); ++k) {
@@ -110,7 +121,7 @@ Alignment::Alignment(const Engine& engine, const onnx::Model& original,
     const std::string& own = converted_.model().outputs()[*place].name;
     const std::string& other = original_.model().outputs()[k].name;
     const std::optional<Match> match =
-        port_match(other, form_of(original_, other), form_of(converted_, own));
+        ports_.output_match(k, form_of(original_, other), form_of(converted_, own));
     if (match && magnitudes_.contains(other)) of_ports.emplace(own, *match);
   }
 
@@ -205,6 +216,10 @@ void Alignment::find_counterpart(MatchedRegion& region,
   region.original_inputs = cone.inputs;
 }
 
+bool Alignment::is_lossy(const std::string& tensor) const {
+  return matches_.at(tensor).quantisation || std::ranges::count(lossy_inputs_, tensor) > 0;
+}
+
 Tensor Alignment::forced(const std::string& tensor) const {
   const Match& match = matches_.at(tensor);
   return match.as_converted(original_.value(match.original));
@@ -213,17 +228,14 @@ Tensor Alignment::forced(const std::string& tensor) const {
 Tensor Alignment::original_operand(const MatchedRegion& region, const std::string& tensor) const {
   for (const std::string& name : region.inputs) {
     const Match& match = matches_.at(name);
-    if (match.original == tensor && match.quantisation) return match.as_original(forced(name));
+    if (match.original == tensor && is_lossy(name)) return match.as_original(forced(name));
   }
   return original_.value(tensor);
 }
 
 Tensors Alignment::expected(const MatchedRegion& region) {
   TensorsByName known;
-  const auto is_quantised = [&](const std::string& name) {
-    return matches_.at(name).quantisation.has_value();
-  };
-  if (std::ranges::any_of(region.inputs, is_quantised)) {
+  if (std::ranges::any_of(region.inputs, [&](const std::string& name) { return is_lossy(name); })) {
     for (const std::string& name : region.original_inputs)
       known[name] = original_operand(region, name);
     for (const size_t node : region.original_nodes) {

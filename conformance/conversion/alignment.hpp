@@ -36,7 +36,7 @@ class Alignment {
  public:
   // `inputs` are the original's. Throws if either model cannot run on them.
   Alignment(const Engine& engine, const onnx::Model& original, const onnx::Model& converted,
-            const Tensors& inputs, const Progress& progress = {});
+            const Layouts& layouts, const Tensors& inputs, const Progress& progress = {});
   Alignment(const Alignment&) = delete;
   Alignment& operator=(const Alignment&) = delete;
 
@@ -52,10 +52,13 @@ class Alignment {
   // In the converted model's order.
   const std::vector<MatchedRegion>& regions() const { return regions_; }
 
+  // Whether a matched tensor is quantised, or is an input whose type does more than round the
+  // original's. Its readers are not to blame for that.
+  bool is_lossy(const std::string& tensor) const;
   // What a region reads in place of a matched tensor: the original's value, in the converted form.
   Tensor forced(const std::string& tensor) const;
   // What the region's counterpart is given for one of its `original_inputs`: the original's value,
-  // after quantising if the region can only read it so.
+  // less what is lost if the region reads a lossy tensor for it.
   Tensor original_operand(const MatchedRegion& region, const std::string& tensor) const;
   // The region's outputs, as the counterpart makes them of those operands and as the region does of
   // forced ones. Both are in the original's form.
@@ -80,6 +83,7 @@ class Alignment {
   SteppedModel original_;
   SteppedModel converted_;
   std::map<std::string, Match> matches_;
+  onnx::Names lossy_inputs_;
   std::unordered_map<std::string, Magnitudes> magnitudes_;
   TensorStore results_;  // Of the matched tensors, as their regions make them.
   std::vector<MatchedRegion> regions_;

@@ -5,8 +5,11 @@
 #include <numeric>
 
 #include "conformance/conversion/findings.hpp"
+#include "conformance/conversion/layouts.hpp"
+#include "conformance/conversion/original_overflow.hpp"
 #include "conformance/conversion/profile.hpp"
 #include "conformance/conversion/repair/repair.hpp"
+#include "conformance/conversion/results.hpp"
 #include "conformance/conversion/verdicts.hpp"
 #include "conformance/diff/effect.hpp"
 #include "conformance/reports/sentences.hpp"
@@ -32,18 +35,21 @@ struct WholeRun {
   Tolerance tolerance = {};
   OutputsGap gap = {};
   std::optional<Error> failure = {};  // The converted model's.
-  std::optional<Cause> not_compared = {};
+  bool is_of_framework = false;       // Its own run gave `expected`.
+  bool is_prone_to_overflow = false;
+  std::vector<bool> is_constant = {};  // For each of the original's outputs.
 
   auto badness() const {
     return std::tuple(failure.has_value(), !gap.agrees, gap.distance.relative);
   }
 };
 
-WholeRun run_both(const Engine& engine, const onnx::Model& original, const onnx::Model& converted,
+WholeRun run_both(const Engine& engine, const onnx::Model& original, const PortPairs& ports,
                   const Sample& sample, const DiffOptions& options) {
-  const PortPairs ports(original, converted);
+  const onnx::Model& converted = ports.converted();
   WholeRun run{sample.outputs.empty() ? engine.run_on_reference(original, sample.inputs)
                                       : sample.outputs};
+  run.is_of_framework = !sample.outputs.empty();
   const SplitModel own(original, sample.inputs, {.threads = engine.threads()});
   try {
     const Tensors inputs = ports.converted_inputs(sample.inputs);
@@ -58,16 +64,57 @@ WholeRun run_both(const Engine& engine, const onnx::Model& original, const onnx:
     run.gap = {.distance = {infinity}, .rms = infinity, .cosine = 0, .agrees = false};
     run.failure = error;
   }
-  for (size_t k = 0; k < run.expected.size() && !run.not_compared; ++k) {
-    const std::string& name = original.outputs()[k].name;
-    if (!ports.outputs()[k]) {
-      run.not_compared = {verdict_cause("/missing-output"), {name}};
-    } else if (run.expected[k].count() > 0 &&
-               std::ranges::all_of(numbers_of(run.expected[k]), is_nan)) {
-      run.not_compared = {verdict_cause("/nothing-finite"), {name}};
-    }
-  }
+  for (const std::string& name : own.outputs())
+    run.is_constant.push_back(own.cutter().is_constant(name));
+  run.is_prone_to_overflow = is_prone_to_overflow(own, run.expected);
   return run;
+}
+
+// An output with no finite number says nothing of the nodes that make it. That one sample gives
+// none, as a picture with no object does, is usual; a NaN everywhere is not.
+std::optional<Cause> why_uncompared(const std::string& name, size_t output, bool is_paired,
+                                    const std::vector<WholeRun>& runs) {
+  if (!is_paired) return Cause{verdict_cause("/missing-output"), {name}};
+  bool has_number = false;
+  bool is_empty = true;
+  for (const WholeRun& run : runs) {
+    const Numbers numbers = numbers_of(run.expected[output]);
+    if (!numbers.empty() && std::ranges::all_of(numbers, is_nan))
+      return Cause{verdict_cause("/nothing-finite"), {name}};
+    is_empty = is_empty && numbers.empty();
+    has_number = has_number || run.is_constant[output] ||
+                 std::ranges::any_of(numbers, [](double x) { return std::isfinite(x); });
+  }
+  if (has_number) return std::nullopt;
+  return Cause{verdict_cause(is_empty ? "/nothing-given" : "/nothing-finite"), {name}};
+}
+
+// A framework's own run may keep wider values than its export, whose overflow is then not its own.
+void find_overflow(const Judge& judge, const SteppedModel& original, const WholeRun& run,
+                   Report& report) {
+  if (report.overflow) return;
+  const std::optional<Overflow> found = harmful_overflow(judge, original, run.tolerance.limit);
+  const auto outputs = [&] {
+    return list_of(original.split().outputs(),
+                   [&](const auto& name) { return original.value(name); });
+  };
+  if (!found || (run.is_of_framework && !run.tolerance.compare(run.expected, outputs()).agrees))
+    return;
+  report.overflow = found;
+  report.notes.push_back(fmt::format(
+      "Node \"{}\" overflows in the original, whose outputs so say little of any conversion.",
+      found->node));
+}
+
+Cause fault_of(const ConversionFindings& findings, const WholeRun& run, Report& report) {
+  const Cause fault = findings.fault();
+  if (findings.may_be_swapped() && !run.is_of_framework) {
+    report.notes.emplace_back(
+        "The original has narrower types than the converted model. If the two are given the wrong "
+        "way round, swap them: the original comes first.");
+    if (findings.is_only_original_quantised()) return {verdict_cause("unknown/swapped")};
+  }
+  return report.overflow && fault.id() == "unknown" ? overflow_cause(*report.overflow) : fault;
 }
 
 Comparison comparison_of(const onnx::Model& original, const WholeRun& run) {
@@ -75,9 +122,6 @@ Comparison comparison_of(const onnx::Model& original, const WholeRun& run) {
   if (run.failure) {
     whole.agreement = Agreement::no_outputs;
     whole.outcome = {"/no-outputs"};
-  } else if (run.gap.agrees && run.not_compared) {
-    whole.agreement = Agreement::not_compared;
-    whole.outcome = *run.not_compared;
   } else {
     whole.agreement = run.gap.agrees ? Agreement::agree : Agreement::differ;
     whole.outcome = whole.error == 0
@@ -101,15 +145,7 @@ void add_to_report(const Comparison& whole, std::vector<Finding> findings, const
                             .relative = whole.error});
   for (Finding& finding : findings) {
     finding.verdict = run.gap.agrees ? Verdict::within_bound : Verdict::drift;
-    report.results.push_back({.backend = conversion_subject,
-                              .case_id = finding.case_ids[0],
-                              .op = finding.op,
-                              .type = finding.types.empty() ? "" : finding.types[0],
-                              .verdict = finding.verdict,
-                              .cause = finding.cause,
-                              .nodes = finding.nodes,
-                              .relative = finding.effect_size(),
-                              .onnx_op = finding.onnx_op});
+    report.results.push_back(result_of(finding));
     report.findings.push_back(std::move(finding));
   }
   report.comparisons.push_back(whole);
@@ -117,24 +153,23 @@ void add_to_report(const Comparison& whole, std::vector<Finding> findings, const
 
 }  // namespace
 
-size_t judge_conversion(const Engine& engine, const onnx::Model& original,
-                        const onnx::Model& converted, std::span<const Sample> samples,
-                        const DiffOptions& options, Report& report, const Progress& progress) {
+JudgedConversion judge_conversion(const Engine& engine, const Judge& judge,
+                                  const onnx::Model& original, const onnx::Model& converted,
+                                  std::span<const Sample> samples, const DiffOptions& options,
+                                  Report& report, const Progress& progress) {
   const auto original_for = [&](size_t k) { return samples[k].own_export.value_or(original); };
   original.require_supported();
   converted.require_supported();
   Conversion& conversion = report.conversion.emplace(converted.label());
   report.subjects.push_back({conversion_subject, "", ""});
 
-  if (const onnx::Names pairs = PortPairs(original, converted).guessed_pairs(); !pairs.empty()) {
-    report.notes.push_back(
-        fmt::format("Inputs and outputs whose names differ were paired in their order: {}.",
-                    shortened(pairs, 8, ", ")));
-  }
+  const Layouts layouts = find_layouts(engine, original, converted, samples);
+  const PortPairs ports(original, converted, layouts);
+  std::ranges::copy(ports.notes(), std::back_inserter(report.notes));
 
   std::vector<WholeRun> runs;
   for (size_t k = 0; k < samples.size(); ++k) {
-    runs.push_back(run_both(engine, original_for(k), converted, samples[k], options));
+    runs.push_back(run_both(engine, original_for(k), ports, samples[k], options));
     conversion.cosine = std::min(conversion.cosine, runs[k].gap.cosine);
     if (!share_of(progress, 0, 25)(k + 1, samples.size())) throw Error(SW_CANCELLED, "cancelled");
   }
@@ -142,32 +177,29 @@ size_t judge_conversion(const Engine& engine, const onnx::Model& original,
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](size_t k) { return runs[k].badness(); });
   const size_t worst = order[0];
-  WholeRun& worst_run = runs[worst];
-  for (const WholeRun& run : runs) {
-    if (!worst_run.not_compared) worst_run.not_compared = run.not_compared;
-  }
+  const WholeRun& worst_run = runs[worst];
   report.samples = samples.size();
   report.worst_sample = samples.size() > 1 ? samples[worst].label : "";
   report.tolerance = worst_run.tolerance.limit;
   report.only_outputs_decide = options.tolerance.has_value();
 
-  ConversionFindings findings(report.tolerance, report.seed);
+  ConversionFindings findings(report.tolerance);
   std::vector<size_t> analysed;
   for (const size_t k : order) {
-    const onnx::Model own = original_for(k);
     if (const std::optional<Error>& failure = runs[k].failure) {
       const auto has_other_sizes = [&](size_t other) {
         return !runs[other].failure && !std::ranges::equal(samples[k].inputs, samples[other].inputs,
                                                            have_same_type_and_shape);
       };
-      findings.add_failure(converted, PortPairs(own, converted).converted_inputs(samples[k].inputs),
-                           *failure, std::ranges::any_of(order, has_other_sizes));
+      findings.add_failure(converted, ports.converted_inputs(samples[k].inputs), *failure,
+                           std::ranges::any_of(order, has_other_sizes));
     } else if (analysed.empty() ||
                (!runs[k].gap.agrees && analysed.size() < most_analysed_samples)) {
       analysed.push_back(k);
     }
   }
   Comparison whole = comparison_of(original_for(worst), worst_run);
+  const std::vector<Tensors> expected = list_of(runs, &WholeRun::expected);
   const double step =
       75.0 / static_cast<double>(2 * analysed.size() + (options.fix.empty() ? 0 : 1));
   double at = 25;
@@ -177,25 +209,41 @@ size_t judge_conversion(const Engine& engine, const onnx::Model& original,
   };
   for (const size_t k : analysed) {
     const OutputsGap& gap = runs[k].gap;
-    Alignment alignment(engine, original_for(k), converted, samples[k].inputs, next_share());
+    Alignment alignment(engine, original_for(k), converted, layouts, samples[k].inputs,
+                        next_share());
+    find_overflow(judge, alignment.original(), runs[k], report);
     const std::vector<RankedRegion> ranking =
         rank_regions(alignment, gap.agrees ? 0 : gap.rms, next_share());
     findings.add(alignment, ranking, gap);
     if (k != analysed[0]) continue;
-    conversion.regions = profile_of(alignment);
+    conversion.regions = profile_of(alignment, options.include_data);
     whole.nodes = whole.own_nodes = alignment.converted().steps().size();
-    if (options.fix.empty() || k != worst) continue;
+    if (options.fix.empty()) continue;
     conversion.repair =
         repair({options.fix, alignment, ranking, runs[k].tolerance, options.tolerance.has_value(),
-                samples, list_of(runs, &WholeRun::expected), k, next_share()});
+                samples, expected, k, gap, next_share()});
   }
   if (!options.fix.empty() && !conversion.repair) {
     conversion.repair = {.path = options.fix,
-                         .obstacle = "the converted model cannot run on every sample"};
+                         .obstacle =
+                             "the converted model runs on none of the samples; add one "
+                             "that it takes, such as the one that it was exported with"};
   }
-  if (!worst_run.gap.agrees) whole.fault = findings.fault();
+  for (size_t k = 0; k < samples.size() && !report.overflow; ++k) {
+    if (!runs[k].is_prone_to_overflow || std::ranges::count(analysed, k) > 0) continue;
+    SteppedModel own(engine, original_for(k), samples[k].inputs);
+    own.record();
+    find_overflow(judge, own, runs[k], report);
+  }
+  if (!worst_run.gap.agrees) whole.fault = fault_of(findings, worst_run, report);
   add_to_report(whole, findings.ranked(), worst_run, report);
-  return analysed.empty() ? worst : analysed[0];
+  for (size_t k = 0; k < original.outputs().size(); ++k) {
+    const std::string& name = original.outputs()[k].name;
+    if (const auto why = why_uncompared(name, k, ports.outputs()[k].has_value(), runs))
+      add_uncompared(name, *why, report);
+  }
+  return {ports, analysed.empty() ? worst : analysed[0], expected,
+          list_of(runs, &WholeRun::tolerance)};
 }
 
 }  // namespace samewise::conformance::conversion

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "conformance/conversion/causes/diagnosis.hpp"
+#include "conformance/conversion/lossy_inputs.hpp"
 #include "conformance/conversion/precision.hpp"
 #include "conformance/conversion/verdicts.hpp"
 #include "conformance/diff/effect.hpp"
@@ -48,26 +49,32 @@ ConversionFindings::Entry& ConversionFindings::entry_for(const std::string& key,
   return entry;
 }
 
+bool ConversionFindings::matters(const Effect& effect, const OutputsGap& whole,
+                                 bool only_rounds) const {
+  if (is_made_up_for(effect, whole.rms)) return false;
+  if (whole.agrees) return effect.relative > tolerance_ / 10;
+  if (whole.distance.changed_integers > 0 && effect.distance.changed_integers > 0) return true;
+  return effect.relative > std::min(whole.distance.relative, tolerance_) / (only_rounds ? 4 : 100);
+}
+
 void ConversionFindings::add(Alignment& alignment, const std::vector<RankedRegion>& ranking,
                              const OutputsGap& whole) {
   if (samples_++ == 0) {
     worst_rms_ = whole.rms;
-    is_narrower_ =
-        narrowest_roundoff(alignment.converted()) > narrowest_roundoff(alignment.original());
+    original_roundoff_ = narrowest_roundoff(alignment.original());
+    converted_roundoff_ = narrowest_roundoff(alignment.converted());
   }
-  if (!whole.distance.misshapen.empty()) add_misshapen_output(alignment, whole);
+  for (const Distance& difference : whole.differences) add_output_fault(alignment, difference);
+  add_input_losses(alignment, whole);
   const onnx::Model& model = alignment.converted().model();
-  const double whole_size = std::min(whole.distance.relative, tolerance_);
   std::map<size_t, std::vector<RankedRegion>> by_entry;
   for (const RankedRegion& ranked : ranking) {
     if (!ranked.effect) continue;
     const MatchedRegion& region = alignment.regions()[ranked.region];
-    const bool is_prominent = whole.agrees || region.only_rounds();
-    const double least = whole.agrees ? tolerance_ / 10 : whole_size / (is_prominent ? 4 : 100);
-    if (ranked.effect->relative <= least || is_made_up_for(*ranked.effect, whole.rms)) continue;
+    if (!matters(*ranked.effect, whole, region.only_rounds())) continue;
     const std::string& principal = model.nodes()[region.principal].name;
     if (!by_principal_.contains(principal)) {
-      const Diagnosis diagnosis = diagnose(alignment, region, seed_);
+      const Diagnosis diagnosis = diagnose(alignment, region);
       Finding finding = finding_at(model, diagnosis.nodes, diagnosis.cause);
       if (std::ranges::count(finding.nodes, principal) == 0) finding.nodes.push_back(principal);
       finding.original_nodes = diagnosis.original_nodes;
@@ -94,31 +101,56 @@ void ConversionFindings::add(Alignment& alignment, const std::vector<RankedRegio
   }
 }
 
-// No region ends in such an output. The first step that no match follows is where the models part.
-void ConversionFindings::add_misshapen_output(const Alignment& alignment, const OutputsGap& whole) {
+void ConversionFindings::add_input_losses(const Alignment& alignment, const OutputsGap& whole) {
   const SteppedModel& converted = alignment.converted();
-  const size_t output = alignment.ports().outputs()[whole.distance.output].value_or(0);
+  for (const InputLoss& loss : input_losses(alignment)) {
+    if (!matters(loss.effect, whole, false)) continue;
+    const onnx::Names readers = list_of(converted.readers(loss.input),
+                                        [&](size_t step) { return converted.node_of(step).name; });
+    Finding finding = finding_at(converted.model(), readers, loss.cause);
+    finding.types = {dtype_name(converted.split().dtype_of(loss.input))};
+    Entry& entry = entry_for("input " + loss.input, std::move(finding));
+    entry.is_honest_loss = loss.is_honest;
+    entry.squares += std::pow(loss.effect.rms.value_or(infinity), 2);
+    if (loss.effect.relative > entry.finding.effect_size()) entry.finding.effect = loss.effect;
+  }
+}
+
+// For an output whose fault no region shows. The first step that no match follows is where the
+// models part.
+void ConversionFindings::add_output_fault(const Alignment& alignment, const Distance& difference) {
+  const SteppedModel& converted = alignment.converted();
+  const size_t output = alignment.ports().outputs()[difference.output].value_or(0);
   const std::string& name = converted.model().outputs()[output].name;
-  if (alignment.matches().contains(name)) return;
+  const auto match = alignment.matches().find(name);
+  const bool is_misshapen = !difference.misshapen.empty();
+  if (match != alignment.matches().end() && !is_misshapen) return;
+  const Cause cause = match != alignment.matches().end()
+                          ? Cause{verdict_cause("changed-type"),
+                                  {name, dtype_name(match->second.converted_form.dtype),
+                                   dtype_name(match->second.original_form.dtype)}}
+                      : is_misshapen
+                          ? Cause{verdict_cause("changed-shape"), {name, difference.misshapen}}
+                          : Cause{verdict_cause("changed-output"), {name}};
   std::set<size_t> steps;
   for (onnx::Names open = {name}; !open.empty();) {
     const std::optional<size_t> step = converted.producer(open.back());
-    const bool is_matched = alignment.matches().contains(open.back());
+    const bool is_matched = open.back() != name && alignment.matches().contains(open.back());
     open.pop_back();
     if (!step || is_matched || !steps.insert(*step).second) continue;
     std::ranges::copy(converted.steps()[*step].inputs, std::back_inserter(open));
   }
   onnx::Names nodes = list_of(steps, [&](size_t step) { return converted.node_of(step).name; });
   nodes.resize(std::min<size_t>(nodes.size(), 8));
-  Finding finding = finding_at(converted.model(), nodes,
-                               {verdict_cause("changed-shape"), {name, whole.distance.misshapen}});
-  finding.effect = effect_on_output(alignment.original().model(), whole.distance);
-  entry_for("changed-shape " + name, std::move(finding)).squares = infinity;
+  Finding finding = finding_at(converted.model(), nodes, cause);
+  finding.effect = effect_on_output(alignment.original().model(), difference);
+  entry_for("output " + name, std::move(finding)).squares = infinity;
 }
 
 void ConversionFindings::add_failure(const onnx::Model& converted, const Tensors& inputs,
                                      const Error& error, bool takes_others) {
-  const std::string message(error.message());
+  std::string message(error.message());
+  if (message.starts_with(converted.label() + ": ")) message.erase(0, converted.label().size() + 2);
   onnx::Names nodes;
   for (const onnx::Node& node : converted.nodes()) {
     if (message.find(onnx::describe(node)) != message.npos) nodes.push_back(node.name);
@@ -165,18 +197,22 @@ std::vector<Finding> ConversionFindings::ranked() const {
 
 Cause ConversionFindings::fault() const {
   const std::vector<const Entry*> order = in_order();
+  const bool is_narrower = converted_roundoff_ > original_roundoff_;
   if (order.empty()) {
     if (!does_rounding_explain_) return {verdict_cause("unknown/no-region")};
-    return is_narrower_ ? Cause{verdict_cause("conversion/rounding")} : Cause{"model/rounding"};
+    return is_narrower ? Cause{verdict_cause("conversion/rounding")} : Cause{"model/rounding"};
   }
   const Finding& first = order[0]->finding;
   const std::string place =
       place_text({first.nodes.begin(), first.nodes.begin() + (first.nodes.empty() ? 0 : 1)});
-  if (order[0]->is_honest_loss && !is_narrower_)
+  if (order[0]->is_honest_loss && !is_narrower)
     return {"model/amplifies", {place.substr(place.find(' ') + 1)}};
   const bool explains_most = std::sqrt(order[0]->squares) >= 0.7 * worst_rms_;
   if (explains_most || order.size() == 1 || !order[0]->is_honest_loss) {
-    return {verdict_cause("conversion/finding"), {cause_text(first.cause)}};
+    // Files hold this sentence too, so it could only have the message without its numbers.
+    Cause cause = first.cause;
+    cause.message.clear();
+    return {verdict_cause("conversion/finding"), {cause_text(cause)}};
   }
   return {verdict_cause("conversion/losses"), {std::to_string(order.size()), place}};
 }

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "conformance/diff/distance.hpp"
+#include "conformance/diff/masks.hpp"
 
 namespace samewise::conformance::conversion {
 namespace {
@@ -16,7 +16,7 @@ struct Sizes {
 };
 
 Sizes sizes_of(const auto& numbers) {
-  constexpr double mask_ratio = 256;
+  constexpr double least_mask = 256;
   const auto up_to = [&](double limit) {
     Sizes sizes;
     double count = 0;
@@ -31,8 +31,8 @@ Sizes sizes_of(const auto& numbers) {
     return Sizes{sizes.below_masks, sizes.mean / std::max(count, 1.0), std::sqrt(sizes.norm)};
   };
   const Sizes all = up_to(std::numeric_limits<double>::max());
-  if (all.below_masks <= mask_ratio) return all;
-  const double limit = size_below_masks({numbers.begin(), numbers.end()}, mask_ratio);
+  if (all.below_masks <= least_mask) return all;
+  const double limit = unmasked_size({numbers.begin(), numbers.end()});
   return std::isinf(limit) ? all : up_to(limit);
 }
 
@@ -114,6 +114,7 @@ double cosine_of(const Tensor& expected, const Tensor& actual) {
   const Numbers e = numbers_of(expected);
   const Numbers a = numbers_of(actual);
   if (std::ranges::equal(e, a, is_same_number)) return 1;
+  const double unmasked = unmasked_size(e);
   double product = 0;
   double own = 0;
   double other = 0;
@@ -122,9 +123,13 @@ double cosine_of(const Tensor& expected, const Tensor& actual) {
       if (!is_same_number(e[i], a[i])) return 0;
       continue;
     }
-    product += e[i] * a[i];
-    own += e[i] * e[i];
-    other += a[i] * a[i];
+    // A mask only counts by how much it changed.
+    const bool is_mask = std::abs(e[i]) > unmasked;
+    const double x = is_mask ? 0 : e[i];
+    const double y = is_mask ? (a[i] / e[i] - 1) * unmasked : a[i];
+    product += x * y;
+    own += x * x;
+    other += y * y;
   }
   const double cosine = product / std::sqrt(own) / std::sqrt(other);
   return std::isfinite(cosine) ? std::clamp(cosine, -1.0, 1.0) : 0;

@@ -1,5 +1,6 @@
 // Matches a tensor whose value says too little, by what follows from it.
 #include "conformance/conversion/matcher.hpp"
+#include "conformance/conversion/prescaling.hpp"
 #include "conformance/diff/node_roles.hpp"
 
 namespace samewise::conformance::conversion {
@@ -133,7 +134,12 @@ Matcher::SlotPointer Matcher::match_by_outlook(const std::string& tensor, const 
     return look_ahead(tensor, bare).closes ? bare : slot;
   }
 
-  if (awaits_conversion(converted_, tensor)) return slot;
+  if (!slot->unconverted && !prescaled_.contains(tensor)) {
+    const onnx::Names scaled =
+        prescaled_tensors(converted_, converted_.producer(tensor).value_or(0));
+    prescaled_.insert(scaled.begin(), scaled.end());
+  }
+  if (prescaled_.contains(tensor) || awaits_conversion(converted_, tensor)) return slot;
   std::vector<Candidate> guesses = candidates_for(tensor, *slot);
   std::erase_if(guesses, [&](const Candidate& guess) {
     return claimed_.contains(guess.sketch) && std::ranges::count(slot->sources, guess.sketch) == 0;

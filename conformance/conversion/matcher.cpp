@@ -197,6 +197,26 @@ void Matcher::match_result(const std::string& tensor, Slot& slot) {
   slot.grade = is_unfinished ? Grade::unmatched : Grade::quantised;
 }
 
+// Whether the original's node has a bias, and the product that makes the tensor has none.
+bool Matcher::lacks_its_bias(const std::string& tensor, const Candidate& candidate) const {
+  const auto takes_bias = [](const onnx::Node& node) {
+    return node.op_type == "Conv" || node.op_type == "ConvTranspose" || node.op_type == "Gemm";
+  };
+  const auto has_bias = [&](const onnx::Node& node) {
+    return takes_bias(node) && node.inputs.size() > 2 && !node.inputs[2].empty();
+  };
+  const std::optional<size_t> other = sketches_[candidate.sketch].step;
+  if (!other || !has_bias(original_.node_of(*other))) return false;
+  for (std::optional<size_t> step = converted_.producer(tensor); step;
+       step = converted_.producer(converted_.steps()[*step].inputs.at(0))) {
+    const onnx::Node& node = converted_.node_of(*step);
+    if (only_converts(node) || node.op_type == "Mul") continue;
+    return node.op_type.ends_with("Integer") || node.op_type.ends_with("MatMul") ||
+           (takes_bias(node) && !has_bias(node));
+  }
+  return false;
+}
+
 // A product is near the original's Gemm before its bias is added, too.
 bool Matcher::next_step_is_nearer(const std::string& tensor, const Slot& slot,
                                   const Candidate& candidate) {
@@ -206,6 +226,8 @@ bool Matcher::next_step_is_nearer(const std::string& tensor, const Slot& slot,
   const std::string& op = converted_.node_of(readers[0]).op_type;
   if (next.inputs.size() != 1 || (op != "Add" && op != "Sub" && op != "Mul" && op != "Div"))
     return false;
+  // Quantisation can dwarf the bias, and values then cannot tell.
+  if (op == "Add" && slot.precision.is_quantised && lacks_its_bias(tensor, candidate)) return true;
   const Tensor result = converted_.run(readers[0], {slot.value})[0];
   return std::ranges::any_of(sketches_.candidates(result, std::nullopt, slot.sources, true),
                              [&](const Candidate& later) {

@@ -77,6 +77,7 @@ class Matcher {
   Slot computed(size_t step, const std::vector<SlotPointer>& operands) const;
 
   std::vector<Candidate> candidates_for(const std::string& tensor, const Slot& slot) const;
+  bool lacks_its_bias(const std::string& tensor, const Candidate& candidate) const;
   bool has_its_op(const std::string& tensor, const Candidate& candidate) const;
   bool is_its_twin(const std::string& tensor, const Slot& slot, const Candidate& candidate) const;
   bool needs_other_sources(const Slot& slot, const Candidate& candidate) const;
@@ -94,8 +95,9 @@ class Matcher {
   const Sketches& sketches_;
   SteppedModel& converted_;
   std::map<std::string, Match> ports_;
-  Slots settled_;                    // Those that a later step reads.
-  std::set<size_t> claimed_;         // The sketches that settled tensors stand for.
+  Slots settled_;             // Those that a later step reads.
+  std::set<size_t> claimed_;  // The sketches that settled tensors stand for.
+  std::set<std::string> prescaled_;
   std::multimap<size_t, Run> runs_;  // By step, of those that were run ahead.
   int failed_searches_ = 0;          // Since the last match.
 };

@@ -9,7 +9,7 @@ Tolerance Tolerance::of(const SplitModel& original, const SplitModel& converted,
   Tolerance tolerance{
       given.value_or(std::max(default_tolerance(original, 0), default_tolerance(converted, 0)))};
   for (size_t k = 0; k < original.model().outputs().size(); ++k) {
-    tolerance.must_be_equal.push_back(!given && original.holds_labels(k));
+    tolerance.rules.push_back(OutputRule::of(original, k, given.has_value()));
   }
   return tolerance;
 }
@@ -17,15 +17,15 @@ Tolerance Tolerance::of(const SplitModel& original, const SplitModel& converted,
 OutputsGap Tolerance::compare(const Tensors& expected, const Tensors& actual) const {
   OutputsGap gap{.rms = Gap::between(expected, actual).rms};
   for (size_t k = 0; k < expected.size(); ++k) {
-    Distance own = Distance::largest({expected[k]}, {actual[k]});
-    own.output = k;
-    const bool agrees = own.relative <= (must_be_equal[k] ? 0 : limit);
-    if (std::pair(!agrees, own.relative) > std::pair(!gap.agrees, gap.distance.relative)) {
-      gap.distance = std::move(own);
-      gap.agrees = agrees;
-    }
     gap.cosine = std::min(gap.cosine, cosine_of(expected[k], actual[k]));
+    std::optional<Distance> excess = rules[k].excess(expected[k], actual[k], limit);
+    if (!excess) continue;
+    excess->output = k;
+    gap.differences.push_back(std::move(*excess));
   }
+  gap.agrees = gap.differences.empty();
+  gap.distance = gap.agrees ? output_distance(expected, actual)
+                            : *std::ranges::max_element(gap.differences, {}, &Distance::relative);
   return gap;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conformance/conversion/stepped_model.hpp"
-#include "conformance/diff/distance.hpp"
+#include "conformance/diff/output_rule.hpp"
 
 namespace samewise::conformance::conversion {
 
@@ -11,12 +11,13 @@ struct OutputsGap {
   double rms = 0;          // As in Gap.
   double cosine = 1;       // The lowest.
   bool agrees = true;
+  std::vector<Distance> differences = {};  // One for each output that does not.
 };
 
 // The rule of docs/diff.md.
 struct Tolerance {
   double limit = 0;
-  std::vector<bool> must_be_equal = {};  // For each of the original's outputs.
+  std::vector<OutputRule> rules = {};  // For each of the original's outputs.
 
   // The user's, or else the default for the coarser of the two models.
   static Tolerance of(const SplitModel& original, const SplitModel& converted,

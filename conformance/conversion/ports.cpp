@@ -4,7 +4,9 @@
 
 #include <numeric>
 
+#include "conformance/conversion/precision.hpp"
 #include "conformance/judge/numbers.hpp"
+#include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance::conversion {
 namespace {
@@ -12,15 +14,9 @@ namespace {
 using Ports = std::vector<onnx::Port>;
 using Places = std::vector<std::optional<size_t>>;
 
-bool fits(const onnx::Port& port, const Shape& shape) {
-  return !port.shape || std::ranges::equal(*port.shape, shape, [](const auto& open, int64_t size) {
-    return open.size < 0 || open.size == size;
-  });
-}
-
 // The channels go last, or come from there.
 std::vector<Ints> channel_orders(size_t rank) {
-  if (rank < 3) return {};
+  if (rank < least_image_rank) return {};
   Ints last(rank);
   std::iota(last.begin(), last.end(), 0);
   Ints first = last;
@@ -30,6 +26,7 @@ std::vector<Ints> channel_orders(size_t rank) {
 }
 
 Shape transposed(const Shape& shape, const Ints& order) {
+  if (order.empty()) return shape;
   return list_of(order, [&](int64_t axis) { return shape[axis]; });
 }
 
@@ -71,11 +68,77 @@ void require_comparable(const onnx::Model& model, const onnx::Port& port, const 
   }
 }
 
+// Negative if two fixed sizes differ.
+int likeness(const onnx::Port& original, const onnx::Port& converted, const Ints& order,
+             size_t rank) {
+  if (!original.shape || !converted.shape || original.shape->size() != rank ||
+      converted.shape->size() != rank) {
+    return 0;
+  }
+  int alike = 0;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const onnx::Dimension& a = (*original.shape)[order.empty() ? axis : order[axis]];
+    const onnx::Dimension& b = (*converted.shape)[axis];
+    if (a.size >= 0 && b.size >= 0 && a.size != b.size) return -1;
+    alike += (a.size >= 0 ? a.size == b.size : !a.name.empty() && a.name == b.name) ? 1 : 0;
+  }
+  return alike;
+}
+
+std::vector<Ints> orders_of_rank(size_t rank) {
+  std::vector<Ints> orders = channel_orders(rank);
+  orders.emplace(orders.begin());
+  return orders;
+}
+
+std::vector<Ints> likeliest_of(std::vector<Ints> orders, const onnx::Port& original,
+                               const onnx::Port& converted, size_t rank) {
+  const auto score = [&](const Ints& order) { return likeness(original, converted, order, rank); };
+  int best = -1;
+  for (const Ints& order : orders) best = std::max(best, score(order));
+  std::erase_if(orders, [&](const Ints& order) { return score(order) < best; });
+  return orders;
+}
+
+// Whether no value would saturate, or become infinite.
+bool holds(sw_dtype dtype, const Tensor& tensor) {
+  if (highest(tensor.dtype()) <= highest(dtype) && lowest(tensor.dtype()) >= lowest(dtype))
+    return true;
+  return std::ranges::all_of(numbers_of(tensor), [&](double x) {
+    if (!is_float(dtype)) return x >= lowest(dtype) && x <= highest(dtype);
+    return !std::isfinite(x) || std::abs(Format::of(dtype).nearest(x)) <= highest(dtype);
+  });
+}
+
+// An image of whole numbers up to 255 goes in as it is, if the scale is there to normalise it.
+bool are_codes_already(const Tensor& given, const Match& match) {
+  const Numbers numbers = numbers_of(given);
+  const auto is_code = [&](double x) {
+    return x == std::floor(x) && is_in_range(match.converted_form.dtype, x);
+  };
+  const auto is_clipped = [&](double x) {
+    return !is_code(std::round(x / match.quantisation->scale) + match.quantisation->zero_point);
+  };
+  return std::ranges::all_of(numbers, is_code) && std::ranges::any_of(numbers, is_clipped);
+}
+
 }  // namespace
 
-PortPairs::PortPairs(const onnx::Model& original, const onnx::Model& converted)
+bool fits(const onnx::Port& port, const Shape& shape) {
+  return !port.shape || std::ranges::equal(*port.shape, shape, [](const auto& open, int64_t size) {
+    return open.size < 0 || open.size == size;
+  });
+}
+
+std::vector<Ints> likeliest_orders(const onnx::Port& original, const onnx::Port& converted,
+                                   size_t rank) {
+  return likeliest_of(orders_of_rank(rank), original, converted, rank);
+}
+
+PortPairs::PortPairs(const onnx::Model& original, const onnx::Model& converted, Layouts layouts)
     : original_(original),
       converted_(converted),
+      layouts_(std::move(layouts)),
       outputs_(paired(original.outputs(), converted.outputs())) {
   for (const std::optional<size_t> place : paired(converted.inputs(), original.inputs())) {
     const onnx::Port& port = converted.inputs()[inputs_.size()];
@@ -114,6 +177,48 @@ onnx::Names PortPairs::guessed_pairs() const {
   return pairs;
 }
 
+onnx::Names PortPairs::notes() const {
+  onnx::Names moved;
+  onnx::Names quantised;
+  const auto add = [&](const onnx::Port& original, const onnx::Port& own,
+                       const std::vector<Ints>& orders, size_t place) {
+    if (place < orders.size() && !orders[place].empty()) {
+      moved.push_back(fmt::format("\"{}\" has them {}", own.name,
+                                  puts_channels_last(orders[place]) ? "last" : "first"));
+    }
+    if (is_float(original.dtype) && quantisation_of_port(converted_, own))
+      quantised.push_back(fmt::format("\"{}\"", own.name));
+  };
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    add(original_.inputs()[inputs_[i]], converted_.inputs()[i], layouts_.inputs, i);
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    if (const auto place = outputs_[k])
+      add(original_.outputs()[k], converted_.outputs()[*place], layouts_.outputs, k);
+  }
+  onnx::Names lost;
+  for (size_t i = 0; i < original_.inputs().size(); ++i) {
+    const std::string& name = original_.inputs()[i].name;
+    const auto reads_it = [&](const onnx::Node& node) {
+      return std::ranges::count(onnx::tensors_read_by(node), name) > 0;
+    };
+    if (std::ranges::count(inputs_, i) == 0 && std::ranges::any_of(original_.nodes(), reads_it))
+      lost.push_back(fmt::format("\"{}\"", name));
+  }
+  onnx::Names notes;
+  const auto note = [&](const char* start, const onnx::Names& list) {
+    if (!list.empty()) notes.push_back(fmt::format("{}: {}.", start, shortened(list, 8, ", ")));
+  };
+  note(
+      "The converted model lacks inputs that the original reads, which only shows on samples "
+      "where they matter",
+      lost);
+  note("The converted model has the channels in another place, so callers must transpose", moved);
+  note("The converted model has quantised inputs or outputs, so callers must scale them",
+       quantised);
+  note("Inputs and outputs whose names differ were paired in their order", guessed_pairs());
+  return notes;
+}
+
 onnx::DimensionSizes PortPairs::fixed_sizes() const {
   onnx::DimensionSizes sizes;
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -139,6 +244,13 @@ onnx::DimensionSizes PortPairs::fixed_sizes() const {
   return sizes;
 }
 
+std::vector<Ints> PortPairs::input_orders(size_t converted_input, const Shape& shape) const {
+  const onnx::Port& port = converted_.inputs()[converted_input];
+  std::vector<Ints> orders = orders_of_rank(shape.size());
+  std::erase_if(orders, [&](const Ints& order) { return !fits(port, transposed(shape, order)); });
+  return likeliest_of(orders, original_.inputs()[inputs_[converted_input]], port, shape.size());
+}
+
 Match PortPairs::input_match(size_t converted_input, const Tensors& original_inputs) const {
   const onnx::Port& port = converted_.inputs()[converted_input];
   const Tensor& given = original_inputs[inputs_[converted_input]];
@@ -146,13 +258,13 @@ Match PortPairs::input_match(size_t converted_input, const Tensors& original_inp
   Match match{original_.inputs()[inputs_[converted_input]].name,
               {given.dtype(), shape},
               {port.dtype, shape}};
-  if (fits(port, shape)) return match;
-  for (const Ints& order : channel_orders(shape.size())) {
-    if (!fits(port, transposed(shape, order))) continue;
-    match.converted_form.shape = transposed(shape, order);
-    match.order = order;
-    break;
-  }
+  const std::vector<Ints> orders = layouts_.inputs.empty()
+                                       ? input_orders(converted_input, shape)
+                                       : std::vector<Ints>{layouts_.inputs[converted_input]};
+  if (!orders.empty() && orders[0].size() == shape.size()) match.order = orders[0];
+  match.converted_form.shape = transposed(shape, match.order);
+  if (is_float(given.dtype())) match.quantisation = quantisation_of_port(converted_, port);
+  if (match.quantisation && are_codes_already(given, match)) match.quantisation.reset();
   return match;
 }
 
@@ -171,23 +283,27 @@ Tensors PortPairs::original_outputs(const Tensors& expected,
     if (!outputs_[k]) continue;
     const Tensor& own = converted_outputs[*outputs_[k]];
     const std::optional<Match> match =
-        port_match("", {expected[k].dtype(), expected[k].shape()}, {own.dtype(), own.shape()});
-    outputs[k] = match ? match->as_original(own) : own;
+        output_match(k, {expected[k].dtype(), expected[k].shape()}, {own.dtype(), own.shape()});
+    const bool is_held = match && (match->quantisation || holds(expected[k].dtype(), own));
+    outputs[k] = is_held ? match->as_original(own) : own;
   }
   return outputs;
 }
 
-std::optional<Match> port_match(const std::string& original_name, const TensorForm& original,
-                                const TensorForm& converted) {
+std::optional<Match> PortPairs::output_match(size_t original_output, const TensorForm& original,
+                                             const TensorForm& converted,
+                                             std::optional<Ints> order) const {
   // As an integer, 2.9 would agree with 2.
   if (!is_float(original.dtype) && is_float(converted.dtype)) return std::nullopt;
-  Match match{original_name, original, converted};
-  if (original.shape == converted.shape) return match;
-  for (const Ints& order : channel_orders(original.shape.size())) {
-    match.order = order;
-    if (transposed(original.shape, order) == converted.shape) return match;
+  if (!order) order = layouts_.outputs.empty() ? Ints() : layouts_.outputs[original_output];
+  if (order->size() != original.shape.size()) order->clear();
+  if (transposed(original.shape, *order) != converted.shape) return std::nullopt;
+  Match match{original_.outputs()[original_output].name, original, converted, *order};
+  if (is_float(original.dtype)) {
+    const onnx::Port& port = converted_.outputs()[outputs_[original_output].value_or(0)];
+    match.quantisation = quantisation_of_port(converted_, port);
   }
-  return std::nullopt;
+  return match;
 }
 
 }  // namespace samewise::conformance::conversion

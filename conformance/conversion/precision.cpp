@@ -20,6 +20,35 @@ std::optional<size_t> result_scale_at(const onnx::Node& node) {
   return op.starts_with("QLinear") ? std::optional<size_t>(3) : std::nullopt;
 }
 
+// `scalar` gives a constant that is one number, or an empty tensor.
+std::optional<Quantisation> quantisation_at(const onnx::Node& node, std::optional<size_t> at,
+                                            const auto& scalar) {
+  if (!at || *at >= node.inputs.size()) return std::nullopt;
+  Quantisation found{1, 0, node.inputs[*at],
+                     *at + 1 < node.inputs.size() ? node.inputs[*at + 1] : ""};
+  const auto read = [&](const std::string& name, double& out_number) {
+    const Tensor value = scalar(name);
+    if (value) out_number = numbers_of(value)[0];
+    return static_cast<bool>(value);
+  };
+  const bool is_known =
+      read(found.scale_name, found.scale) && found.scale != 0 &&
+      (found.zero_point_name.empty() || read(found.zero_point_name, found.zero_point));
+  return is_known ? std::optional(found) : std::nullopt;
+}
+
+Tensor stored_scalar(const onnx::Model& model, const std::string& name) {
+  const auto found = model.definition().weights.find(name);
+  const onnx::Weight* weight = found != model.definition().weights.end() ? &found->second : nullptr;
+  for (const onnx::Node& node : model.nodes()) {
+    if (node.op_type == "Constant" && node.outputs[0] == name && node.attributes.contains("value"))
+      weight = std::get_if<onnx::Weight>(&node.attributes.at("value"));
+  }
+  const bool is_scalar =
+      weight != nullptr && weight->dtype != 0 && element_count(weight->shape) == 1;
+  return is_scalar ? weight->constant.read() : Tensor();
+}
+
 bool is_read_only_by(const SteppedModel& model, const std::string& tensor, const auto& test) {
   const std::vector<size_t>& readers = model.readers(tensor);
   return !model.is_output(tensor) && !readers.empty() &&
@@ -60,21 +89,31 @@ std::optional<Quantisation> quantisation_of(const SteppedModel& model, const std
     return tensor == node.outputs[0] ? quantisation_of(model, node.inputs[0]) : std::nullopt;
   }
   const std::optional<size_t> at = result_scale_at(node);
-  if (!at || *at >= node.inputs.size()) return std::nullopt;
-  Quantisation found{1, 0, node.inputs[*at],
-                     *at + 1 < node.inputs.size() ? node.inputs[*at + 1] : ""};
-  const auto read = [&](const std::string& name, double& out_number) {
-    if (!model.split().cutter().is_constant(name) ||
-        element_count(model.split().shape_of(name)) != 1) {
-      return false;
-    }
-    out_number = numbers_of(model.value(name))[0];
-    return true;
+  return quantisation_at(node, at, [&](const std::string& name) {
+    const bool is_scalar = model.split().cutter().is_constant(name) &&
+                           element_count(model.split().shape_of(name)) == 1;
+    return is_scalar ? model.value(name) : Tensor();
+  });
+}
+
+std::optional<Quantisation> quantisation_of_port(const onnx::Model& model, const onnx::Port& port) {
+  if (port.dtype == 0 || !is_integer(port.dtype)) return std::nullopt;
+  const bool is_input = std::ranges::count(model.inputs(), port.name, &onnx::Port::name) > 0;
+  const auto neighbour = [&](const std::string& tensor) {
+    return std::ranges::find_if(model.nodes(), [&](const onnx::Node& node) {
+      const onnx::Names& names = is_input ? node.inputs : node.outputs;
+      return !names.empty() && names[0] == tensor && node.op_type != "Shape";
+    });
   };
-  const bool is_known =
-      read(found.scale_name, found.scale) && found.scale != 0 &&
-      (found.zero_point_name.empty() || read(found.zero_point_name, found.zero_point));
-  return is_known ? std::optional(found) : std::nullopt;
+  auto node = neighbour(port.name);
+  while (node != model.nodes().end() && (keeps_values(*node) || node->op_type == "Identity"))
+    node = neighbour(is_input ? node->outputs[0] : node->inputs[0]);
+  if (node == model.nodes().end()) return std::nullopt;
+  const std::string& op = node->op_type;
+  const bool dequantises = op == "DequantizeLinear" || op == "QGemm" || op.starts_with("QLinear");
+  if (is_input && !dequantises) return std::nullopt;
+  return quantisation_at(*node, is_input ? 1 : result_scale_at(*node),
+                         [&](const std::string& name) { return stored_scalar(model, name); });
 }
 
 bool awaits_conversion(const SteppedModel& model, const std::string& tensor) {

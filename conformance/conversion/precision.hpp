@@ -18,6 +18,9 @@ struct Precision {
 // scale.
 std::optional<Quantisation> quantisation_of(const SteppedModel& model, const std::string& tensor);
 
+// Likewise of an output, or of an input from the first node that reads it.
+std::optional<Quantisation> quantisation_of_port(const onnx::Model& model, const onnx::Port& port);
+
 // Whether the tensor is only on its way through a cast or a quantisation, which belongs to the node
 // that made it.
 bool awaits_conversion(const SteppedModel& model, const std::string& tensor);

@@ -31,8 +31,14 @@ void add_narrowest_type(const SteppedModel& model, const MatchedRegion& region,
   }
 }
 
+// The largest element of a small tensor may be an input itself.
+double shown(double magnitude, bool include_data) {
+  if (include_data || !std::isnormal(magnitude)) return to_three_digits(magnitude);
+  return std::ldexp(1.0, std::ilogb(magnitude));
+}
+
 // Dynamic quantisation narrows the operand, to a range of its own, and leaves the result wide.
-void add_dynamic_range(const Alignment& alignment, const MatchedRegion& region,
+void add_dynamic_range(const Alignment& alignment, const MatchedRegion& region, bool include_data,
                        RegionProfile& point) {
   constexpr double steps = 255;
   for (const size_t index : region.nodes) {
@@ -40,18 +46,18 @@ void add_dynamic_range(const Alignment& alignment, const MatchedRegion& region,
     if (node.op_type != "DynamicQuantizeLinear" || !alignment.matches().contains(node.inputs[0]))
       continue;
     Numbers numbers = numbers_of(alignment.forced(node.inputs[0]));
-    point.typical = to_three_digits(mean_magnitude(numbers));
+    point.typical = mean_magnitude(numbers);
     numbers.push_back(0);
     const auto [low, high] = std::ranges::minmax(numbers);
     point.type = dtype_name(SW_U8);
-    point.largest = point.type_largest = to_three_digits(std::max(-low, high));
-    point.type_smallest = to_three_digits((high - low) / steps);
+    point.largest = point.type_largest = shown(std::max(-low, high), include_data);
+    point.type_smallest = shown((high - low) / steps, include_data);
   }
 }
 
 }  // namespace
 
-std::vector<RegionProfile> profile_of(const Alignment& alignment) {
+std::vector<RegionProfile> profile_of(const Alignment& alignment, bool include_data) {
   const SteppedModel& original = alignment.original();
   return list_of(alignment.regions(), [&](const MatchedRegion& region) {
     const onnx::Node& node = alignment.converted().model().nodes()[region.principal];
@@ -63,14 +69,14 @@ std::vector<RegionProfile> profile_of(const Alignment& alignment) {
         largest = std::max(largest, alignment.magnitudes(name).largest);
       }
     }
-    RegionProfile point{node.name,
-                        node.op_type,
-                        region.gap.rms,
-                        region.accumulated,
-                        to_three_digits(largest),
-                        to_three_digits(result.mean)};
+    RegionProfile point{node.name,          node.op_type, region.gap.rms,
+                        region.accumulated, largest,      result.mean};
     add_narrowest_type(alignment.converted(), region, point);
-    add_dynamic_range(alignment, region, point);
+    add_dynamic_range(alignment, region, include_data, point);
+    const bool exceeds_type = !point.type.empty() && point.largest > point.type_largest;
+    point.largest = shown(point.largest, include_data);
+    if (exceeds_type && !include_data && point.largest <= point.type_largest) point.largest *= 2;
+    point.typical = shown(point.typical, include_data);
     return point;
   });
 }

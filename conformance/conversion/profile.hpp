@@ -6,6 +6,6 @@
 
 namespace samewise::conformance::conversion {
 
-std::vector<RegionProfile> profile_of(const Alignment& alignment);
+std::vector<RegionProfile> profile_of(const Alignment& alignment, bool include_data);
 
 }  // namespace samewise::conformance::conversion

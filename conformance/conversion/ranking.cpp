@@ -3,6 +3,7 @@
 #include <set>
 
 #include "conformance/diff/effect.hpp"
+#include "conformance/diff/masks.hpp"
 
 namespace samewise::conformance::conversion {
 namespace {
@@ -107,9 +108,13 @@ struct Group {
 }  // namespace
 
 Effect effect_of_regions(Alignment& alignment, const std::vector<size_t>& regions) {
+  return effect_of_run(alignment, [&] { return outputs_with_errors(alignment, regions); });
+}
+
+Effect effect_of_run(const Alignment& alignment, const std::function<Tensors()>& run) {
   Tensors outputs;
   try {
-    outputs = outputs_with_errors(alignment, regions);
+    outputs = run();
   } catch (const Error& error) {
     if (error.status() != SW_INVALID_ARGUMENT) throw;
     return {.kind = Effect::changed_shape, .rms = infinity};
@@ -120,7 +125,7 @@ Effect effect_of_regions(Alignment& alignment, const std::vector<size_t>& region
     const size_t k = expected.size();
     expected.push_back(alignment.ports().outputs()[k] ? model.value(name) : outputs[k]);
   }
-  Effect effect = effect_on_output(model.model(), Distance::largest(expected, outputs));
+  Effect effect = effect_on_output(model.model(), output_distance(expected, outputs));
   effect.rms = Gap::between(expected, outputs).rms;
   return effect;
 }

@@ -6,6 +6,8 @@
 
 namespace samewise::conformance::conversion {
 
+// Of a run that gives the original's outputs, or throws if a shape has changed.
+Effect effect_of_run(const Alignment& alignment, const std::function<Tensors()>& run);
 // The original's outputs when these regions' own errors, and no others, are added to its run.
 Effect effect_of_regions(Alignment& alignment, const std::vector<size_t>& regions);
 

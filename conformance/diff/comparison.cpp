@@ -1,6 +1,7 @@
 // Whether a subject's outputs for the whole model agree, and whose fault it is if not.
 #include <fmt/format.h>
 
+#include "conformance/diff/output_rule.hpp"
 #include "conformance/diff/subject_diff.hpp"
 #include "conformance/judge/numbers.hpp"
 #include "conformance/reports/sentences.hpp"
@@ -117,21 +118,21 @@ Comparison SubjectDiff::compare_whole(const std::vector<Finding>& findings) cons
   std::vector<Distance> differences;
   if (!has_all_outputs()) differences.push_back(Distance::largest(expected, actual));
   for (size_t k = 0; has_all_outputs() && k < expected.size(); ++k) {
-    Distance own = Distance::largest({expected[k]}, {actual[k]});
-    own.output = k;
-    const bool is_exact = !report_.only_outputs_decide && split_.holds_labels(k);
-    if (own.relative <= (is_exact ? 0 : report_.tolerance)) continue;
+    std::optional<Distance> own = OutputRule::of(split_, k, report_.only_outputs_decide)
+                                      .excess(expected[k], actual[k], report_.tolerance);
+    if (!own) continue;
+    own->output = k;
     if (const std::optional<size_t> node = random_node_at(k)) {
       random_node = random_node.value_or(*node);
       actual[k] = expected[k];
     } else {
-      differences.push_back(std::move(own));
+      differences.push_back(std::move(*own));
     }
   }
   std::ranges::stable_sort(differences, std::greater{}, &Distance::relative);
-  const Distance largest = Distance::largest(expected, actual);
-  whole.error = largest.relative;
+  const Distance largest = output_distance(expected, actual);
   const bool differs = !differences.empty();
+  whole.error = std::max(largest.relative, differs ? differences[0].relative : 0);
   if (random_node && !differs)
     return not_compared({"/random", {onnx::describe(model.nodes()[*random_node])}});
   // The reference's run used a runner's result there, so to agree with it shows nothing.

@@ -98,7 +98,7 @@ bool goes_wrong_on(const OtherCall& call, const SplitModel& split, const Judge& 
   return std::ranges::any_of(subjects, [&](const auto& subject) {
     if (!subject->info().is_runner) return false;
     const Outcome outcome = subject->run(c);
-    return outcome.ran() ? Distance::largest(expected, outcome.outputs).relative > tolerance
+    return outcome.ran() ? unmasked_distance(expected, outcome.outputs) > tolerance
                          : outcome.status != Outcome::Status::declined;
   });
 }

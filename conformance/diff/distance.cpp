@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 
+#include "conformance/diff/masks.hpp"
 #include "conformance/judge/numbers.hpp"
 
 namespace samewise::conformance {
@@ -114,18 +115,7 @@ double size_below_masks(const Numbers& numbers, double wide_gap) {
 }
 
 double unmasked_distance(const Tensors& expected, const Tensors& actual) {
-  double distance = Distance::largest(expected, actual).relative;
-  if (distance == 0 || std::isinf(distance)) return distance;
-  for (size_t k = 0; k < expected.size(); ++k) {
-    const Numbers e = numbers_of(expected[k]);
-    const double size = size_below_masks(e, 256);
-    if (std::isinf(size)) continue;
-    const Numbers a = numbers_of(actual[k]);
-    for (size_t i = 0; i < e.size(); ++i) {
-      if (std::abs(e[i]) <= size) distance = std::max(distance, std::abs(e[i] - a[i]) / size);
-    }
-  }
-  return distance;
+  return output_distance(expected, actual).relative;
 }
 
 bool visibly_differs(const Graph& graph, sw_allow allow, const Tensors& expected,

@@ -164,11 +164,11 @@ Overflows OverflowFinder::find(double tolerance) const {
   std::vector<OutOfRange> excesses;
   const Tensors unbounded = run.outputs(Ref::no_node, &excesses);
   const auto is_harmless = [&](const OutOfRange& last) {
-    return Distance::largest(unbounded, run.outputs(last.node)).relative <= tolerance;
+    return unmasked_distance(unbounded, run.outputs(last.node)) <= tolerance;
   };
   if (excesses.empty()) return {};
   const Tensors overflowed = run.outputs(excesses.back().node);
-  if (Distance::largest(unbounded, overflowed).relative <= tolerance) return {};
+  if (unmasked_distance(unbounded, overflowed) <= tolerance) return {};
   const OutOfRange& first =
       *std::partition_point(excesses.begin(), excesses.end() - 1, is_harmless);
 

@@ -219,7 +219,13 @@ Submodel SplitModel::submodel_of(const NodeSet& nodes, onnx::Definition definiti
   Submodel part{{}, port_names(cut.inputs()), port_names(cut.outputs())};
   Tensors inputs;
   for (const std::string& name : part.inputs) {
-    inputs.push_back(replaced.contains(name) ? replaced.at(name) : recorded(name));
+    // No node is run for a tensor of which the model needs only the shape.
+    const auto zeros = [&] {
+      return tensor_of(dtype_of(name), shape_of(name), Numbers(element_count(shape_of(name)), 0));
+    };
+    inputs.push_back(replaced.contains(name) ? replaced.at(name)
+                     : store_.contains(name) ? recorded(name)
+                                             : zeros());
   }
   part.c = case_of(cut, inputs, {.threads = threads_});
   part.c.id = fmt::format("{}", fmt::join(names(nodes), " + "));

@@ -60,6 +60,8 @@ class SplitModel {
   }
   // A token's id or a label that is off by one is another answer, however large the largest is.
   bool holds_labels(size_t output) const;
+  // Whether the output is of 64-bit integers, or is made from those alone, as a narrowed ArgMax is.
+  bool holds_indices(size_t output) const;
   // Whether the model has quantised tensors or weights.
   bool is_quantised() const;
 
@@ -90,8 +92,6 @@ class SplitModel {
 
  private:
   void find_nodes();
-  // Whether the output is of 64-bit integers, or is made from those alone, as a narrowed ArgMax is.
-  bool holds_indices(size_t output) const;
   bool is_folded(const std::string& tensor) const;
   std::vector<bool> ancestors_of(const std::string& tensor) const;
 

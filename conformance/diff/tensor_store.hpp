@@ -12,6 +12,7 @@ class TensorStore {
  public:
   void put(const std::string& name, const Tensor& tensor);
   Tensor get(const std::string& name) const;
+  bool contains(const std::string& name) const { return entries_.contains(name); }
   int64_t elements() const { return elements_; }
 
  private:

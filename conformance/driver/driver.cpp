@@ -177,9 +177,9 @@ Report diff(const Context& context, const Request& request, const onnx::Model& o
   }
   const auto run = [&](const Judge& judge, const Subjects& subjects, Report& report) {
     const conversion::Engine engine(context, request.options.threads);
-    judge_conversion(engine, original, converted, samples, options, report, request.progress);
-    conversion::judge_backends(judge, subjects, original, converted, samples, options, report,
-                               request.progress);
+    const conversion::JudgedConversion judged = judge_conversion(
+        engine, judge, original, converted, samples, options, report, request.progress);
+    conversion::judge_backends(judge, subjects, judged, samples, options, report, request.progress);
     add_sources(report, converted, &original);
   };
   return run_request(
@@ -200,12 +200,12 @@ Report diff(const Context& context, const Request& request,
     const onnx::Model& judged = exports.converted();
     const std::vector<Sample>& samples = exports.samples();
     if (!options.fix.empty()) conversion::check_repair_path(options.fix, first, judged);
-    const size_t analysed =
-        judge_conversion(engine, first, judged, samples, options, report, request.progress);
+    const conversion::JudgedConversion outcome =
+        judge_conversion(engine, judge, first, judged, samples, options, report, request.progress);
     blame_framework(exports, report);
-    conversion::judge_backends(judge, subjects, first, judged, samples, options, report,
+    conversion::judge_backends(judge, subjects, outcome, samples, options, report,
                                request.progress);
-    add_sources(report, judged, &*samples[analysed].own_export);
+    add_sources(report, judged, &*samples[outcome.analysed].own_export);
   };
   const Conversion named{converted ? converted->label() : "its export"};
   return run_request(context, request,

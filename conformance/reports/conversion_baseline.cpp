@@ -53,7 +53,7 @@ bool is_mended_in(const Report& report, const Finding& known) {
   const Comparison* whole = report.comparison_of(conversion_subject);
   const bool is_compared = whole != nullptr && (whole->agreement == Agreement::agree ||
                                                 whole->agreement == Agreement::differ);
-  return is_compared && is_conversion_failure(known) &&
+  return is_compared && uncompared_output(report) == nullptr && is_conversion_failure(known) &&
          std::ranges::none_of(report.findings, [&](const Finding& f) {
            return is_conversion_failure(f) && are_at_one_place(f, known);
          });

@@ -78,7 +78,7 @@ class RegionPlots {
       if (top != plot_top) ends += fmt::format("M{:.2f} {:.1f}h{:.2f}", left, top, column_);
     }
     const auto tip = [](const RegionProfile& r) {
-      return fmt::format("typical {:.3g}, largest {:.3g}", r.typical, r.largest) +
+      return fmt::format("typical about {:.3g}, largest about {:.3g}", r.typical, r.largest) +
              (r.type.empty() ? ""
                              : fmt::format("; {} holds {:.3g} to {:.5g}", r.type, r.type_smallest,
                                            r.type_largest));

@@ -204,6 +204,13 @@ bool is_conversion_judged(const Report& report) {
   return report.conversion && report.comparison_of(conversion_subject) != nullptr;
 }
 
+const Result* uncompared_output(const Report& report) {
+  const auto found = std::ranges::find_if(report.results, [](const Result& result) {
+    return is_of_conversion(result) && result.verdict == Verdict::declined;
+  });
+  return report.conversion && found != report.results.end() ? &*found : nullptr;
+}
+
 const Repair* failed_repair(const Report& report) {
   if (!report.conversion || !report.conversion->repair) return nullptr;
   return report.conversion->repair->is_written ? nullptr : &*report.conversion->repair;
@@ -258,9 +265,15 @@ std::string repair_text(const Repair& repair) {
 }
 
 std::string repair_or_hint(const Report& report, std::string_view how_to_fix) {
-  if (report.conversion->repair) return repair_text(*report.conversion->repair);
+  if (const std::optional<Repair>& repair = report.conversion->repair) {
+    const Result* rest = repair->is_written ? uncompared_output(report) : nullptr;
+    if (rest == nullptr) return repair_text(*repair);
+    return fmt::format("{} That only holds for some outputs, since it {}.", repair_text(*repair),
+                       cause_text(rest->cause));
+  }
   const Comparison* whole = report.comparison_of(conversion_subject);
   if (whole == nullptr || !whole->fails() || whole->fault.id() != conversion_subject) return "";
+  if (whole->agreement == Agreement::no_outputs && whole->nodes == 0) return "";
   return fmt::format("{} puts back as few regions as it takes for the outputs to agree.",
                      how_to_fix);
 }

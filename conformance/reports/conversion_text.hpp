@@ -19,6 +19,9 @@ Report without_conversion(Report report);
 // False for one model, and if the run was cut short before the verdict.
 bool is_conversion_judged(const Report& report);
 
+// The result of the first output that the conversion could not be compared in, or null.
+const Result* uncompared_output(const Report& report);
+
 // Null unless a repair was asked for, and its file was not written.
 const Repair* failed_repair(const Report& report);
 

@@ -130,7 +130,8 @@ int Report::exit_status() const {
     return 1;
   }
   const bool are_all_compared =
-      std::ranges::count(comparisons, Agreement::not_compared, &Comparison::agreement) == 0;
+      std::ranges::count(comparisons, Agreement::not_compared, &Comparison::agreement) == 0 &&
+      uncompared_output(*this) == nullptr;
   return interrupted || subjects.empty() || !idle_subjects().empty() || !are_all_compared ? 2 : 0;
 }
 

@@ -140,9 +140,27 @@ def test_a_file_may_have_other_names_and_lack_inputs_and_outputs():
     x = torch.randn(2, 4)
     file = torchscript_file(Second(), x, input_names=["image"], output_names=["embedding"])
     report = sw.diff(Heads().eval(), (torch.randn(2, 4), x), converted=file)
-    assert report.passed and any("first" in note for note in report.notes), report
+    assert report.exit_status == 2 and "first" in report.summary[0], report
+    assert not report.findings
     misnamed = torchscript_file(Second(), x, output_names=["first"])
     assert not sw.diff(Heads().eval(), (x, x), converted=misnamed).passed
+
+
+@pytest.mark.parametrize(
+    ("names", "status"),
+    [
+        (("logits", "past_key_values"), 0),
+        (("logits", "boxes"), 2),
+        (("hidden_states", "logits"), 2),
+    ],
+)
+def test_a_file_may_only_lack_what_exporters_leave_out_on_purpose(names, status):
+    def tail(y, x):
+        return {name: y if name == "logits" else x.cos() for name in names}
+
+    module, x = Net(tail), torch.randn(2, 4)
+    report = sw.diff(module, x, converted=torchscript_file(module.blocks, x))
+    assert report.exit_status == status and any("Only Net" in note for note in report.notes), report
 
 
 def test_a_changed_weight_has_the_module_and_the_line_and_is_repaired(tmp_path):

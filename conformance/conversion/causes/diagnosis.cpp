@@ -29,6 +29,7 @@ class RegionDiagnosis {
  private:
   std::optional<Diagnosis> confirmed() const {
     const Part part = converted_part(alignment_, region_);
+    if (std::optional<Diagnosis> found = find_wrapping(part, expected_, actual_)) return found;
     const TensorsByName inputs = plain_inputs(alignment_, region_, part);
     const PlainForm original = plain_original(alignment_, region_);
     const PlainPair pair(plain_form(part, inputs, alignment_.matches()), original, expected_);
@@ -158,7 +159,7 @@ void complete(onnx::Names& names, const SteppedModel& model, const NodeSet& node
 }  // namespace
 }  // namespace causes
 
-Diagnosis diagnose(Alignment& alignment, const MatchedRegion& region, uint64_t /*seed*/) {
+Diagnosis diagnose(Alignment& alignment, const MatchedRegion& region) {
   Diagnosis diagnosis = causes::with_neighbours_in_view(alignment, region);
   causes::complete(diagnosis.nodes, alignment.converted(), region.nodes);
   causes::complete(diagnosis.original_nodes, alignment.original(), region.original_nodes);

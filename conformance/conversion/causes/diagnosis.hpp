@@ -17,6 +17,6 @@ struct Diagnosis {
 };
 
 // A cause is named only if an experiment confirms it.
-Diagnosis diagnose(Alignment& alignment, const MatchedRegion& region, uint64_t seed);
+Diagnosis diagnose(Alignment& alignment, const MatchedRegion& region);
 
 }  // namespace samewise::conformance::conversion

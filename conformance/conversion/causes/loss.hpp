@@ -29,6 +29,10 @@ struct Loss {
 // narrow_range.cpp. `region` has the file's own types.
 std::optional<Diagnosis> find_range_fault(const Loss& loss, const Part& region);
 
+// wrapping.cpp. Likewise.
+std::optional<Diagnosis> find_wrapping(const Part& region, const Tensors& expected,
+                                       const Tensors& actual);
+
 // quantiser_range.cpp
 std::optional<Diagnosis> find_quantiser_fault(const Loss& loss);
 // Whether the plain form gives the region's outputs once its quantisers are back in.

@@ -61,8 +61,7 @@ std::optional<Diagnosis> in_constants(const Loss& loss, bool is_overflow) {
     const std::string reader = readers.empty() ? name : part.nodes[readers[0]].name;
     const std::string values =
         pair.right.count() == 1
-            ? fmt::format("it is {}, where the original has {}",
-                          first_digit(span_of(pair.stored)[0]), first_digit(span_of(pair.right)[0]))
+            ? "it " + constants_text(span_of(pair.stored)[0], span_of(pair.right)[0])
             : fmt::format("the original's elements {} {}", is_overflow ? "reach" : "are about",
                           three_digits(excess->value));
     return named(is_overflow ? "overflow/constant" : "underflow/constant",

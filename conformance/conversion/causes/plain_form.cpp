@@ -157,7 +157,8 @@ class PlainFormBuilder {
       if (readers.size() != 1 || region_.nodes[readers[0]].op_type != op) nearby::does_not_apply();
       return region_.nodes[readers[0]];
     };
-    const std::string sums = next(node.outputs[0], "Cast").outputs[0];
+    std::string sums = next(node.outputs[0], "Cast").outputs[0];
+    while (is_integer(type_of(sums))) sums = next(sums, "Cast").outputs[0];
     onnx::Node scaling = next(sums, "Mul");
     onnx::Names scales = {scaling.inputs[scaling.inputs[0] == sums ? 1 : 0]};
     if (const onnx::Node* product = region_.maker(scales[0]);

@@ -276,7 +276,8 @@ class Relations {
             Format::of(is_narrow(storage_.dtype) ? storage_.dtype : sw_dtype{SW_F32}).precision &&
         storage_.bits == 0 && 4 * strays_ > count()) {
       return Relation{Relation::other,
-                      fmt::format("is the original's rounded to {} bits of precision", precision)};
+                      fmt::format("is the original's rounded to {} bit{} of precision", precision,
+                                  precision == 1 ? "" : "s")};
     }
     if (3 * levels.size() > right_levels.size()) return std::nullopt;
     return Relation{Relation::rounded,

@@ -105,10 +105,9 @@ std::string Setting::change_text(const Part& part, const SettingValue& right) co
   const Numbers other = numbers_in(right);
   if (own.size() != 1 || other.size() != 1)
     return subject + " has other numbers than in the original";
-  std::string text = fmt::format("{} is {}, where the original has {}", subject,
-                                 first_digit(own[0]), first_digit(other[0]));
+  std::string text = subject + " " + constants_text(own[0], other[0]);
   const double ratio = own[0] / other[0];
-  if (nearby::has_part(text, "about") && std::isnormal(ratio))
+  if (nearby::has_part(text, "about") && !nearby::has_part(text, "%") && std::isnormal(ratio))
     text += fmt::format(" (a factor of {})", three_digits(ratio));
   return text;
 }

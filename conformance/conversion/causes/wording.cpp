@@ -17,6 +17,17 @@ std::string first_digit(double x) {
   return fmt::format("{}{:g}", std::abs(digit - x) > 1e-3 * std::abs(x) ? "about " : "", digit);
 }
 
+std::string constants_text(double own, double right) {
+  const auto digit = [](double x) { return fmt::format("{:.1g}", x); };
+  const double ratio = own / right;
+  if (digit(own) == digit(right) && std::isnormal(ratio)) {
+    return fmt::format("is {} {} than the original's, which is {}",
+                       percent_text(std::abs(ratio - 1)), ratio > 1 ? "larger" : "smaller",
+                       first_digit(right));
+  }
+  return fmt::format("is {}, where the original has {}", first_digit(own), first_digit(right));
+}
+
 std::string range_text(const Range& range) {
   return fmt::format("[{}, {}]", three_digits(range.low), three_digits(range.high));
 }
@@ -28,6 +39,15 @@ std::string percent_text(double share) {
 std::string operand_text(const Part& part, const onnx::Node& node, size_t operand) {
   const std::string role = part.role(node, operand);
   return role.empty() ? fmt::format("operand {}", operand) : "`" + role + "`";
+}
+
+Diagnosis overflowing(sw_dtype dtype, const std::string& place, const Range& values,
+                      const std::string& node) {
+  const bool is_low = lowest(dtype) - values.low > values.high - highest(dtype);
+  return named("overflow",
+               {dtype_name(dtype), place, three_digits(is_low ? values.low : values.high),
+                fmt::format("{:.10g}", is_low ? lowest(dtype) : highest(dtype))},
+               {node}, {}, node);
 }
 
 Diagnosis clipping(const std::string& what, const Range& range, const Numbers& values,

@@ -8,12 +8,13 @@
 #include "conformance/conversion/framework/mistranslations.hpp"
 #include "conformance/conversion/framework/sentences.hpp"
 #include "conformance/conversion/gap.hpp"
+#include "conformance/conversion/results.hpp"
+#include "conformance/conversion/verdicts.hpp"
+#include "conformance/reports/conversion_text.hpp"
 #include "conformance/reports/sentences.hpp"
 
 namespace samewise::conformance::conversion {
 namespace {
-
-bool is_of_conversion(const auto& entry) { return entry.backend == conversion_subject; }
 
 Cause cause_of_read(const HostRead& read) {
   switch (read.kind) {
@@ -34,7 +35,7 @@ std::string read_text(const HostRead& read) {
 }
 
 double distance_in_f64(const Tensor& wide, const Tensor& own) {
-  return Distance::largest({converted(wide, SW_F64)}, {converted(own, SW_F64)}).relative;
+  return unmasked_distance({converted(wide, SW_F64)}, {converted(own, SW_F64)});
 }
 
 // The nodes of the converted model that are the export's own, or have their metadata.
@@ -77,7 +78,7 @@ class Blame {
 
  private:
   void blame_difference() {
-    const Tensors actual = exports_.run(exports_.converted(), sample_);
+    const Tensors actual = exports_.run_converted(sample_);
     if (actual.empty() || blame_frozen(actual) || blame_rounding(actual)) return;
     const Tensors exported = exports_.run(own_export_, sample_);
     if (is_wrong(exported)) {
@@ -157,7 +158,7 @@ class Blame {
       const double other = distance_in_f64(wide[k], actual[k]);
       const sw_dtype dtype = expected_[k].dtype();
       const double least = is_float(dtype) ? Format::of(dtype).roundoff() : 0;
-      const Tolerance alone{tolerance_.limit, {tolerance_.must_be_equal[k]}};
+      const Tolerance alone{tolerance_.limit, {tolerance_.rules[k]}};
       if (alone.compare({expected_[k]}, {actual[k]}).agrees) continue;
       if (!have_same_type_and_shape(expected_[k], actual[k]) || other > 3 * std::max(own, least)) {
         return false;
@@ -263,15 +264,7 @@ class Blame {
 
   void add_finding(Finding finding) {
     finding.backend = conversion_subject;
-    report_.results.push_back({.backend = conversion_subject,
-                               .case_id = finding.case_ids[0],
-                               .op = finding.op,
-                               .type = finding.types.empty() ? "" : finding.types[0],
-                               .verdict = finding.verdict,
-                               .cause = finding.cause,
-                               .nodes = finding.nodes,
-                               .relative = finding.effect_size(),
-                               .onnx_op = finding.onnx_op});
+    report_.results.push_back(result_of(finding));
     const auto harm = [](const Finding& f) { return f.effect ? f.effect->rms.value_or(0) : 0; };
     const auto lesser = std::ranges::find_if(
         report_.findings, [&](const Finding& other) { return harm(other) < harm(finding); });
@@ -300,11 +293,22 @@ class Blame {
   Tolerance tolerance_;
 };
 
+// What transformers returns beside the answer, and what its exporters leave out on purpose.
+bool is_side_output(const std::string& name) {
+  constexpr std::string_view fields[] = {"past_key_values", "hidden_states", "attentions",
+                                         "encoder_last_hidden_state", "pooler_output"};
+  return std::ranges::any_of(fields,
+                             [&](std::string_view field) { return name.find(field) != name.npos; });
+}
+
 void note_unpaired_outputs(const Exports& exports, Report& report) {
   const onnx::Names& own = exports.program().output_names;
   onnx::Names lacked;
   for (size_t k = 0; k < own.size(); ++k) {
-    if (exports.names().outputs[k].empty()) lacked.push_back(own[k]);
+    if (!exports.names().outputs[k].empty()) continue;
+    lacked.push_back(own[k]);
+    if ((k == 0 || !is_side_output(own[k])) && uncompared_output(report) == nullptr)
+      add_uncompared(own[k], {verdict_cause("/missing-output"), {own[k]}}, report);
   }
   onnx::Names added;
   for (const onnx::Port& port : exports.converted().outputs()) {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "conformance/conversion/ports.hpp"
+#include "conformance/conversion/layouts.hpp"
 #include "conformance/driver/interruption.hpp"
 
 namespace samewise::conformance::conversion {
@@ -63,8 +63,13 @@ Tensors Exports::compared(const Tensors& outputs) const {
   return kept;
 }
 
-Tensors Exports::run(const onnx::Model& model, size_t sample) const {
-  const PortPairs ports(original(), model);
+Tensors Exports::run_converted(size_t sample) const {
+  if (!layouts_) layouts_ = find_layouts(engine_, original(), converted(), samples_);
+  return run(converted(), sample, *layouts_);
+}
+
+Tensors Exports::run(const onnx::Model& model, size_t sample, const Layouts& layouts) const {
+  const PortPairs ports(original(), model, layouts);
   try {
     const Tensors outputs = engine_.run(model, ports.converted_inputs(program_.inputs[sample]));
     return ports.original_outputs(compared(program_.outputs[sample]), outputs);

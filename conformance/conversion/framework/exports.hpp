@@ -3,6 +3,7 @@
 
 #include "conformance/conversion/framework/port_names.hpp"
 #include "conformance/conversion/outputs.hpp"
+#include "conformance/conversion/ports.hpp"
 #include "conformance/diff/diff.hpp"
 
 namespace samewise::conformance::conversion {
@@ -35,7 +36,8 @@ class Exports {
   const Written& written(size_t sample) const { return written_[written_places_[sample]]; }
 
   // A model's outputs, in the form of the program's. None if it cannot run the sample.
-  Tensors run(const onnx::Model& model, size_t sample) const;
+  Tensors run(const onnx::Model& model, size_t sample, const Layouts& layouts = {}) const;
+  Tensors run_converted(size_t sample) const;
 
  private:
   size_t export_place(size_t sample);
@@ -49,6 +51,7 @@ class Exports {
   std::vector<Written> written_;
   std::vector<size_t> written_places_;
   std::vector<Sample> samples_;
+  mutable std::optional<Layouts> layouts_;  // The converted model's, once they are needed.
 };
 
 }  // namespace samewise::conformance::conversion

@@ -16,7 +16,7 @@ std::vector<size_t> donors_for(const Exports& exports, size_t sample, const Tole
   std::vector<size_t> donors;
   for (size_t other = 0; other < exports.samples().size() && donors.size() < most_donors; ++other) {
     if (other == sample) continue;
-    const Tensors outputs = exports.run(exports.converted(), other);
+    const Tensors outputs = exports.run_converted(other);
     if (!outputs.empty() && tolerance.compare(exports.samples()[other].outputs, outputs).agrees) {
       donors.push_back(other);
     }

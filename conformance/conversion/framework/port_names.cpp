@@ -6,31 +6,10 @@
 
 #include "conformance/conversion/gap.hpp"
 #include "conformance/conversion/ports.hpp"
+#include "conformance/conversion/renaming.hpp"
 
 namespace samewise::conformance::conversion {
 namespace {
-
-using Renaming = std::function<std::string(const std::string&)>;
-
-void rename_tensors(onnx::Definition& graph, const Renaming& renamed) {
-  for (auto* ports : {&graph.inputs, &graph.outputs, &graph.replaceable}) {
-    for (onnx::Port& port : *ports) port.name = renamed(port.name);
-  }
-  std::map<std::string, onnx::Weight> weights;
-  for (auto& [name, weight] : graph.weights) weights[renamed(name)] = std::move(weight);
-  graph.weights = std::move(weights);
-  for (onnx::Node& node : graph.nodes) {
-    for (std::string& name : node.inputs) name = renamed(name);
-    for (std::string& name : node.outputs) name = renamed(name);
-    for (auto& [key, attribute] : node.attributes) {
-      if (const auto* body = std::get_if<onnx::Subgraph>(&attribute)) {
-        auto copy = std::make_shared<onnx::Definition>(**body);
-        rename_tensors(*copy, renamed);
-        attribute = std::move(copy);
-      }
-    }
-  }
-}
 
 // For each of the program's ports, the name of the converted model's; or an empty one.
 class Pairing {
@@ -177,7 +156,6 @@ onnx::Model with_port_names(const onnx::Model& exported, const SourceProgram& pr
   rename_tensors(graph, [&](const std::string& name) {
     if (const auto wish = wishes.find(name); wish != wishes.end()) return wish->second;
     const bool is_taken =
-        !name.empty() &&
         std::ranges::count(names.inputs, name) + std::ranges::count(names.outputs, name) != 0;
     return is_taken ? name + " (inner)" : name;
   });

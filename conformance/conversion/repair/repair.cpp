@@ -53,12 +53,12 @@ class Repairer {
         converted_.files().size() == 1 ? converted_ : as_file(converted_.definition());
     std::optional<Check> failed = first_failed(trials, unchanged, trials.checks_of_converted(),
                                                [](const Check&) { return 1.0; });
-    if (!failed) return write(unchanged, result);
+    if (!failed) return write(unchanged, false, result);
 
     require_plain_ports(converted_);
     require_plain_ports(job_.alignment.original().file());
     sizes = OpenSizes::of(job_.alignment);
-    const Splicer splicer(job_.alignment, sizes);
+    const Splicer splicer(job_.alignment, sizes, outputs_without_region());
     RepairSearch search(job_, splicer, trials);
     for (RegionSet regions; search.require(*failed);) {
       regions = search.improve(regions);
@@ -66,13 +66,33 @@ class Repairer {
       failed = first_failed(trials, repaired, trials.checks_of_repair(),
                             [&](const Check& check) { return search.allowed_share(check); });
       if (failed) continue;
-      write(repaired, result);
+      write(repaired, true, result);
       return list_changes(splicer.with_neighbours(regions), repaired, result);
     }
     refuse_repair("the repaired model agrees in memory, but not once it is read back");
   }
 
  private:
+  // The places of the original's outputs that differ, and have another shape or are constants.
+  std::vector<size_t> outputs_without_region() const {
+    const Alignment& alignment = job_.alignment;
+    std::vector<size_t> places;
+    for (const Distance& difference : job_.gap.differences) {
+      const size_t k = difference.output;
+      const onnx::Port& port = converted_.outputs()[alignment.ports().outputs()[k].value_or(0)];
+      if (alignment.matches().contains(port.name)) continue;
+      const Tensor& wanted = job_.expected[job_.worst_sample][k];
+      if (!fits(port, wanted.shape()) || is_float(port.dtype) != is_float(wanted.dtype())) {
+        refuse_repair(fmt::format(
+            "the converted model declares \"{}\" as {}, which a repair keeps, "
+            "and the original gives {} {}",
+            port.name, port.type_text(), dtype_name(wanted.dtype()), shape_text(wanted.shape())));
+      }
+      places.push_back(k);
+    }
+    return places;
+  }
+
   // The model that is read from the very bytes that would be written.
   onnx::Model as_file(const onnx::Definition& definition) const {
     require_plain_ports(converted_);
@@ -94,9 +114,9 @@ class Repairer {
     return std::nullopt;
   }
 
-  void write(const onnx::Model& model, Repair& result) const {
+  void write(const onnx::Model& model, bool is_changed, Repair& result) const {
     // The search may have taken minutes.
-    check_repair_path(job_.path, job_.alignment.original().file(), converted_);
+    check_repair_path(job_.path, job_.alignment.original().file(), converted_, is_changed);
     const Tensor bytes = model.files().at("").read();
     onnx::write_file(job_.path,
                      {static_cast<const char*>(bytes.data()), static_cast<size_t>(bytes.bytes())});
@@ -126,6 +146,12 @@ class Repairer {
       if (!chosen.contains(index) && !is_gone) continue;
       ++result.regions;
       replaced.insert(region.nodes.begin(), region.nodes.end());
+    }
+    if (const size_t outputs = outputs_without_region().size(); outputs > 0) {
+      result.regions += outputs;
+      for (const Step& step : job_.alignment.converted().steps()) {
+        if (before.contains(nodes[step.node].name)) replaced.insert(step.node);
+      }
     }
     for (const size_t index : replaced) {
       if (!after.contains(nodes[index].name)) result.nodes.push_back(nodes[index].name);

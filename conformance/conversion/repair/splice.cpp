@@ -4,31 +4,12 @@
 
 #include <unordered_set>
 
+#include "conformance/conversion/renaming.hpp"
+#include "conformance/conversion/repair/shields.hpp"
 #include "conformance/diff/node_roles.hpp"
 
 namespace samewise::conformance::conversion {
 namespace {
-
-using Renaming = std::function<std::string(const std::string&)>;
-
-// Also in the node's bodies. One that defines a name again has it changed throughout, which means
-// the same.
-void rename_tensors_of(onnx::Node& node, const Renaming& renamed) {
-  for (onnx::Names* names : {&node.inputs, &node.outputs}) {
-    for (std::string& name : *names) name = name.empty() ? name : renamed(name);
-  }
-  for (auto& [key, attribute] : node.attributes) {
-    if (!std::holds_alternative<onnx::Subgraph>(attribute)) continue;
-    onnx::Definition body = *std::get<onnx::Subgraph>(attribute);
-    for (auto* ports : {&body.inputs, &body.outputs, &body.replaceable}) {
-      for (onnx::Port& port : *ports) port.name = renamed(port.name);
-    }
-    for (auto& [name, weight] : std::exchange(body.weights, {}))
-      body.weights[renamed(name)] = weight;
-    for (onnx::Node& inner : body.nodes) rename_tensors_of(inner, renamed);
-    attribute = std::make_shared<const onnx::Definition>(std::move(body));
-  }
-}
 
 void drop_what_no_output_needs(onnx::Definition& graph) {
   std::unordered_set<std::string> needed;
@@ -75,7 +56,7 @@ class SpliceBuilder {
     }
   }
 
-  onnx::Definition build() && {
+  onnx::Definition build(const std::vector<size_t>& whole_outputs) && {
     for (const onnx::Port& port : result_.inputs) offer(port.name);
     for (const onnx::Node& node : std::exchange(result_.nodes, {})) {
       const size_t place = result_.nodes.size();
@@ -85,7 +66,9 @@ class SpliceBuilder {
           result_.nodes[place].outputs[k] = fresh("unused");
       }
     }
+    for (const size_t k : whole_outputs) replace_output(k);
     drop_what_no_output_needs(result_);
+    add_shields(result_, graphs_.prefix);
     return std::move(result_);
   }
 
@@ -137,6 +120,21 @@ class SpliceBuilder {
     result_.nodes.back().outputs = {tensor};
     replaced_.insert(tensor);
     return true;
+  }
+
+  void replace_output(size_t original_output) {
+    const onnx::Port& original = graphs_.original.definition.outputs[original_output];
+    const size_t place = alignment_.ports().outputs()[original_output].value_or(0);
+    const onnx::Port port = result_.outputs[place];
+    const std::string unused = fresh("unused");
+    rename_tensors(result_,
+                   [&](const std::string& name) { return name == port.name ? unused : name; });
+    result_.outputs[place] = port;
+    append({port.dtype == original.dtype
+                ? AdaptorNode{"Identity"}
+                : AdaptorNode{"Cast", {{"to", onnx::element_type_of(port.dtype)}}}},
+           original_value(original.name, {}));
+    result_.nodes.back().outputs = {port.name};
   }
 
   std::string append(const Adaptor& adaptor, std::string value) {
@@ -225,7 +223,7 @@ class SpliceBuilder {
     import_domains(nodes, original.definition, result_);
     for (onnx::Node& node : nodes) {
       computed_.insert(node.outputs.begin(), node.outputs.end());
-      rename_tensors_of(node, renamed);
+      rename_tensors(node, renamed);
       node.name = prefixed(node.name);
       result_.nodes.push_back(std::move(node));
     }
@@ -248,8 +246,12 @@ class SpliceBuilder {
 
 }  // namespace
 
-Splicer::Splicer(const Alignment& alignment, const OpenSizes& sizes)
-    : alignment_(alignment), graphs_(alignment, sizes), readers_(alignment.regions().size()) {
+Splicer::Splicer(const Alignment& alignment, const OpenSizes& sizes,
+                 std::vector<size_t> whole_outputs)
+    : alignment_(alignment),
+      graphs_(alignment, sizes),
+      readers_(alignment.regions().size()),
+      whole_outputs_(std::move(whole_outputs)) {
   std::unordered_map<std::string, size_t> makers;
   for (size_t index = 0; index < readers_.size(); ++index) {
     const MatchedRegion& region = alignment.regions()[index];
@@ -273,7 +275,8 @@ RegionSet Splicer::with_neighbours(RegionSet regions) const {
 }
 
 onnx::Definition Splicer::splice(const RegionSet& regions) const {
-  FileGraph spliced{SpliceBuilder(alignment_, graphs_, with_neighbours(regions)).build()};
+  FileGraph spliced{
+      SpliceBuilder(alignment_, graphs_, with_neighbours(regions)).build(whole_outputs_)};
   if (spliced.count_ifs() < std::min(graphs_.original.count_ifs(), graphs_.converted.count_ifs())) {
     throw Error(SW_DECLINED, "an If would be frozen to the branch that these inputs take");
   }

@@ -12,7 +12,9 @@ using RegionSet = std::set<size_t>;
 
 class Splicer {
  public:
-  Splicer(const Alignment& alignment, const OpenSizes& sizes);
+  // The original's outputs at the places `whole_outputs` are put back in every splice, from the
+  // last tensors that match.
+  Splicer(const Alignment& alignment, const OpenSizes& sizes, std::vector<size_t> whole_outputs);
 
   // The regions that read the outputs of this one.
   const RegionSet& readers(size_t region) const { return readers_[region]; }
@@ -27,6 +29,7 @@ class Splicer {
   const Alignment& alignment_;
   GraphPair graphs_;
   std::vector<RegionSet> readers_;
+  std::vector<size_t> whole_outputs_;
 };
 
 }  // namespace samewise::conformance::conversion

@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import samewise as sw
 from samewise.testing import assert_agrees
@@ -106,3 +107,23 @@ def test_findings_within_the_tolerance_do_not_look_like_failures(tmp_path):
     assert not any(word in repr(report) for word in ("drift", "finding", "conform", "fix="))
     assert "<failure" not in report.to_junit()
     assert 'class="tag bad"' not in report.to_html() and 'class="wrong"' not in report.to_html()
+
+
+@pytest.mark.parametrize("name", ["a.onnx", "a.bin", "b.onnx"])
+def test_a_repair_overwrites_no_model_after_a_change_of_folder(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(chain(), "a.onnx", save_as_external_data=True, location="a.bin", size_threshold=0)
+    onnx.save(chain({1: 0.05}), "b.onnx")
+    original, converted, before = sw.load("a.onnx"), sw.load("b.onnx"), Path(name).read_bytes()
+    monkeypatch.chdir(tmp_path.parent)
+    try:
+        refusal = sw.diff(original, converted=converted, fix=tmp_path / name).to_text()
+    except sw.InvalidArgumentError as error:
+        refusal = str(error)
+    assert (tmp_path / name).read_bytes() == before
+    assert "would overwrite" in " ".join(refusal.split())
+
+
+def test_a_model_that_needs_no_repair_may_be_written_twice(tmp_path):
+    for _ in range(2):
+        assert sw.diff(chain(), converted=chain(), fix=tmp_path / "fixed.onnx").passed

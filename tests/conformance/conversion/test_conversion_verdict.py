@@ -1,5 +1,7 @@
 """What `diff` says of two models' outputs, and whose fault it is."""
 
+from pathlib import Path
+
 import numpy as np
 
 X = {"x": np.linspace(-3, 3, 24, dtype=np.float32).reshape(3, 8)}
@@ -138,3 +140,94 @@ def test_a_conversions_fault_is_not_the_backends(compare, model_of):
     answer = compare(model_of(TANH), model_of(scaled(2.0)), X, flags=["--backends", "onednn"])
     assert [finding["backend"] for finding in answer.report["findings"]] == ["conversion"]
     assert answer.summary[1].startswith("The fault is the conversion's")
+
+
+def test_an_overflow_is_one_fault_though_a_backend_avoids_it(compare, model_of):
+    original = "(float[N, 8] x) => (float[N, 8] y) { a = Mul(x, x)  y = Sqrt(a) }"
+    narrow = model_of(original.replace("float", "float16"))
+    flags = ["--backends", "onnxruntime"]
+    answer = compare(model_of(original), narrow, {"x": 300 * X["x"]}, flags=flags)
+    assert answer.status == 1 and answer.summary[1].count("The fault is") == 1
+    assert "onnxruntime keeps wider values" in answer.summary[0]
+
+
+def test_models_that_are_given_the_wrong_way_round_get_a_hint(compare, model_of):
+    text = """(float[N, 8] x) => (float[N, 8] y) {
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  y = Tanh(d) }"""
+    quantised = model_of(text, {"s": np.float32(0.5), "z": np.int8(0)})
+    assert "wrong way round" in compare(quantised, model_of(TANH), X).summary[1]
+    assert "wrong way round" not in compare(model_of(TANH), quantised, X).text
+
+
+def test_the_second_line_leaves_out_the_message_of_a_failure(compare, model_of):
+    text = "(float[N, 8] x) => (float[M] y) { y = Reshape(x, size) }"
+    original, frozen = (model_of(text, {"size": np.array([size])}) for size in (-1, 8))
+    assert compare(original, frozen, X).summary[1].endswith("the original takes.")
+
+
+def test_constants_with_one_first_digit_are_told_apart(compare, model_of):
+    answer = compare(model_of(scaled(2.0)), model_of(scaled(2.2)), X)
+    assert "is 10% larger than the original's, which is 2" in answer.summary[1]
+
+
+def test_the_profile_gives_no_input_away(compare, model_of):
+    model = model_of("(float[1] x) => (float[1] y) { y = Neg(x) }")
+    sample = {"x": np.float32([731])}
+    (region,) = compare(model, model, sample).report["regions"]
+    assert (region["largest"], region["typical"]) == (512, 512)
+    (region,) = compare(model, model, sample, flags=["--include-data"]).report["regions"]
+    assert region["largest"] == 731
+
+
+def test_a_bias_that_quantisation_dwarfs_is_not_left_out(compare, model_of):
+    head = "(float[16, 32] x) => (float[16, 32] y)"
+    original = f"{head} {{ a = Gemm(x, w, bias)  y = Tanh(a) }}"
+    converted = f"""{head} {{ q, s, z = DynamicQuantizeLinear(x)  k = Mul(s, step)
+        p = MatMulInteger(q, codes, z)  f = Cast<to=1>(p)  m = Mul(f, k)
+        a = Add(m, bias)  y = Tanh(a) }}"""
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        w, x = random.standard_normal((2, 32, 32)).astype(np.float32)
+        w[0, 0] = 40
+        step = np.float32(40 / 127)
+        weights = {"w": w, "step": step, "codes": np.round(w / step).astype(np.int8)}
+        weights["bias"] = x[16] / 20
+        answer = compare(model_of(original, weights), model_of(converted, weights), {"x": x[:16]})
+        assert answer.causes in (["coarse-step"], ["quantisation-noise"]), seed
+
+
+def test_sums_that_wrap_in_a_narrower_integer_overflow(compare, model_of):
+    head = "(float[4, 32] x) => (float[4, 32] y)"
+    converted = f"""{head} {{ q, s, z = DynamicQuantizeLinear(x)  k = Mul(s, step)
+        p = MatMulInteger(q, codes, z)  n = Cast<to=5>(p)  f = Cast<to=1>(n)  y = Mul(f, k) }}"""
+    random = np.random.default_rng(0)
+    codes = random.integers(-127, 128, (32, 32), np.int8)
+    weights = {"w": codes.astype(np.float32) / 64, "step": np.float32(1 / 64), "codes": codes}
+    original = model_of(f"{head} {{ y = MatMul(x, w) }}", weights)
+    answer = compare(original, model_of(converted, weights))
+    assert (answer.causes, answer.places[0][0]) == (["overflow"], "n")
+
+
+def test_a_scale_that_is_undone_is_no_added_node(compare, model_of):
+    head = "(float[4, 32] x) => (float[4, 32] y)"
+    tail = "e = Add(m, eps)  r = Sqrt(e)  n = Div(x, r)  y = MatMul(n, w)"
+    original = f"{head} {{ p = Pow(x, two)  m = ReduceMean(p, axes)  {tail} }}"
+    converted = f"""{head} {{ s = Mul(x, down)  h = Cast<to=10>(s)  p = Pow(h, two)
+        f = Cast<to=1>(p)  a = ReduceMean(f, axes)  m = Mul(a, up)  {tail} }}"""
+    numbers = {"two": 2, "eps": 1e-6, "down": 2.0**-13, "up": 2.0**26}
+    weights = {name: np.float32(x) for name, x in numbers.items()} | {"axes": np.array([1])}
+    weights["w"] = np.random.default_rng(0).standard_normal((32, 32)).astype(np.float32)
+    answer = compare(model_of(original, weights), model_of(converted, weights))
+    assert (answer.causes, answer.places[0][0]) == (["underflow"], "p")
+
+
+def test_a_runner_may_crash_on_a_file_that_needs_only_the_shape_of_a_tensor(
+    compare, model_of, monkeypatch
+):
+    monkeypatch.setenv("FAULT", "file-crash")
+    model = model_of("""(float[N, 8] x) => (float[8, N] y) {
+        t = Transpose(x)  s = Shape(t)  a = Tanh(x)  y = Reshape(a, s) }""")
+    model.graph.name = "the user's file"
+    runner = Path(__file__).parents[1] / "diff" / "faulty_runner.py"
+    answer = compare(model, model, X, flags=["--backends", str(runner)])
+    assert answer.status == 1 and "crashes" in answer.summary[1]

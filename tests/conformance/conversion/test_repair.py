@@ -435,3 +435,57 @@ def test_a_path_that_cannot_be_written_is_refused_before_any_work(fix, path):
     fixed = fix(layers(), layers("0.1", "0.3"), X, to=path)
     assert (fixed.status, fixed.repair) == (2, None)
     assert "cannot write" in fixed.text
+
+
+def test_onnx_runtimes_optimiser_does_not_quantise_a_restored_product_again(fix):
+    w = WEIGHTS["w"].copy()
+    w[0, 0] = 30
+    x = X["x"] * (np.arange(16) > 0)
+    text = """(int8[n, 16] x) => (int8[n, 16] y) {
+        d = DequantizeLinear(x, step, zero)  v = DequantizeLinear(codes, coarse, zero)
+        a = Gemm(d, v)  y = QuantizeLinear(a, step, zero) }"""
+    weights = {"codes": np.round(w * 4).astype(np.int8), "zero": np.int8(0)}
+    weights |= {"step": np.float32(0.03), "coarse": np.float32(0.25)}
+    original = graph("(float[n, 16] x) => (float[n, 16] y) { y = Gemm(x, w) }", {"w": w})
+    fixed = fix(original, graph(text, weights), {"x": x})
+    session = onnxruntime.InferenceSession(fixed.model.SerializeToString())
+    (y,) = session.run(None, {"x": np.round(x / 0.03).astype(np.int8)})
+    np.testing.assert_allclose(y * 0.03, x @ w, atol=0.1)
+
+
+def test_onnx_runtimes_optimiser_does_not_quantise_a_restored_output_again(fix):
+    head = "(float[n, 16] x) => (float[n, 16] y, float[16, n] z)"
+    text = f"""{head} {{ y = Sigmoid(x)  t = Transpose(y)
+        q = QuantizeLinear(t, step, zero)  z = DequantizeLinear(q, step, zero) }}"""
+    original = graph(f"{head} {{ y = Tanh(x)  z = Transpose(y) }}")
+    fixed = fix(original, graph(text, {"step": np.float32(0.01), "zero": np.int8(0)}), X)
+    y, _ = onnxruntime.InferenceSession(fixed.model.SerializeToString()).run(None, X)
+    np.testing.assert_allclose(y, np.tanh(X["x"]), atol=1e-5)
+
+
+def test_an_output_of_another_shape_is_put_back_unless_the_file_declares_that(fix, tmp_path):
+    def pooled(stride, size="w"):
+        text = f"""(float[1, 8, 16] x) => (float[1, 8, {size}] y) {{
+            t = Tanh(x)  a = MaxPool<kernel_shape=[2], strides=[{stride}]>(t)  y = Neg(a) }}"""
+        return graph(text)
+
+    x = X["x"][None]
+    fixed = fix(pooled(1), pooled(2), {"x": x})
+    assert fixed.error_on(x=x) == 0 and fixed.repair["nodes"] == ["a", "y"]
+    (tmp_path / "b.onnx").unlink()
+    assert 'declares "y" as f32 [1, 8, 8]' in fix(pooled(1), pooled(2, 8), {"x": x}).text
+
+
+def test_a_constant_output_is_named_and_put_back(fix):
+    text = "(float[n, 16] x) => (float[16, 16] y, float[n, 16] z) { y = Neg(w)  z = Tanh(x) }"
+    fixed = fix(graph(text, {"w": WEIGHTS["w"]}), graph(text, {"w": WEIGHTS["v"]}), X)
+    assert fixed.error_on(**X) == 0 and "as a constant" in fixed.text
+
+
+def test_a_frozen_size_is_put_back_if_one_sample_runs(fix):
+    def split(rows):
+        text = "(float[n, 16] x) => (float[n, 4, 4] y) { t = Tanh(x)  y = Reshape(t, size) }"
+        return graph(text, {"size": np.array([rows, 4, 4])})
+
+    assert "runs on none of the samples" in fix(split(-1), split(1), X).text
+    assert fix(split(-1), split(1), X, {"x": X["x"][:1]}).error_on(**X) == 0
