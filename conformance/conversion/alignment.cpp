@@ -122,7 +122,10 @@ Alignment::Alignment(const Engine& engine, const onnx::Model& original,
     const std::string& other = original_.model().outputs()[k].name;
     const std::optional<Match> match =
         ports_.output_match(k, form_of(original_, other), form_of(converted_, own));
-    if (match && magnitudes_.contains(other)) of_ports.emplace(own, *match);
+    if (!match || !magnitudes_.contains(other) || converted_.split().cutter().is_constant(own))
+      continue;
+    of_ports.emplace(own, *match);
+    matched_outputs_.push_back(k);
   }
 
   Matcher matcher(original_, sketches, converted_, std::move(of_ports));

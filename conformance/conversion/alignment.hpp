@@ -49,6 +49,11 @@ class Alignment {
   // By the name of the converted tensor. The models' inputs and paired outputs are among them, but
   // for an output of another shape. Several may stand for one tensor of the original.
   const std::map<std::string, Match>& matches() const { return matches_; }
+  // Whether the original's output at this place is matched as a port: it varies, and the converted
+  // model's has its shape. Otherwise that may still match some tensor, as an inner one does.
+  bool matches_output(size_t place) const {
+    return std::ranges::count(matched_outputs_, place) > 0;
+  }
   // In the converted model's order.
   const std::vector<MatchedRegion>& regions() const { return regions_; }
 
@@ -83,6 +88,7 @@ class Alignment {
   SteppedModel original_;
   SteppedModel converted_;
   std::map<std::string, Match> matches_;
+  std::vector<size_t> matched_outputs_;
   onnx::Names lossy_inputs_;
   std::unordered_map<std::string, Magnitudes> magnitudes_;
   TensorStore results_;  // Of the matched tensors, as their regions make them.

@@ -122,16 +122,19 @@ void ConversionFindings::add_output_fault(const Alignment& alignment, const Dist
   const SteppedModel& converted = alignment.converted();
   const size_t output = alignment.ports().outputs()[difference.output].value_or(0);
   const std::string& name = converted.model().outputs()[output].name;
-  const auto match = alignment.matches().find(name);
+  const bool is_port = alignment.matches_output(difference.output);
   const bool is_misshapen = !difference.misshapen.empty();
-  if (match != alignment.matches().end() && !is_misshapen) return;
-  const Cause cause = match != alignment.matches().end()
-                          ? Cause{verdict_cause("changed-type"),
-                                  {name, dtype_name(match->second.converted_form.dtype),
-                                   dtype_name(match->second.original_form.dtype)}}
-                      : is_misshapen
-                          ? Cause{verdict_cause("changed-shape"), {name, difference.misshapen}}
-                          : Cause{verdict_cause("changed-output"), {name}};
+  if (is_port && !is_misshapen) return;
+  const auto type_in = [](const SteppedModel& model, size_t place) {
+    return dtype_name(model.model().outputs()[place].dtype);
+  };
+  Cause cause{verdict_cause("changed-output"), {name}};
+  if (is_port) {
+    cause = {verdict_cause("changed-type"),
+             {name, type_in(converted, output), type_in(alignment.original(), difference.output)}};
+  } else if (is_misshapen) {
+    cause = {verdict_cause("changed-shape"), {name, difference.misshapen}};
+  }
   std::set<size_t> steps;
   for (onnx::Names open = {name}; !open.empty();) {
     const std::optional<size_t> step = converted.producer(open.back());

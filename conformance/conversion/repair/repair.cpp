@@ -80,7 +80,7 @@ class Repairer {
     for (const Distance& difference : job_.gap.differences) {
       const size_t k = difference.output;
       const onnx::Port& port = converted_.outputs()[alignment.ports().outputs()[k].value_or(0)];
-      if (alignment.matches().contains(port.name)) continue;
+      if (alignment.matches_output(k)) continue;
       const Tensor& wanted = job_.expected[job_.worst_sample][k];
       if (!fits(port, wanted.shape()) || is_float(port.dtype) != is_float(wanted.dtype())) {
         refuse_repair(fmt::format(

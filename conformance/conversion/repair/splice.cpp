@@ -66,7 +66,7 @@ class SpliceBuilder {
           result_.nodes[place].outputs[k] = fresh("unused");
       }
     }
-    for (const size_t k : whole_outputs) replace_output(k);
+    if (!whole_outputs.empty()) replace_outputs(whole_outputs);
     drop_what_no_output_needs(result_);
     add_shields(result_, graphs_.prefix);
     return std::move(result_);
@@ -122,19 +122,22 @@ class SpliceBuilder {
     return true;
   }
 
-  void replace_output(size_t original_output) {
-    const onnx::Port& original = graphs_.original.definition.outputs[original_output];
-    const size_t place = alignment_.ports().outputs()[original_output].value_or(0);
-    const onnx::Port port = result_.outputs[place];
-    const std::string unused = fresh("unused");
-    rename_tensors(result_,
-                   [&](const std::string& name) { return name == port.name ? unused : name; });
-    result_.outputs[place] = port;
-    append({port.dtype == original.dtype
-                ? AdaptorNode{"Identity"}
-                : AdaptorNode{"Cast", {{"to", onnx::element_type_of(port.dtype)}}}},
-           original_value(original.name, {}));
-    result_.nodes.back().outputs = {port.name};
+  // The original's nodes may read the converted outputs, so those get other names only afterwards.
+  void replace_outputs(const std::vector<size_t>& original_outputs) {
+    const std::vector<onnx::Port> ports = result_.outputs;
+    std::map<std::string, std::string> names;
+    for (const size_t k : original_outputs) {
+      const onnx::Port& original = graphs_.original.definition.outputs[k];
+      const onnx::Port& port = ports[alignment_.ports().outputs()[k].value_or(0)];
+      const AdaptorNode cast{"Cast", {{"to", onnx::element_type_of(port.dtype)}}};
+      names[append({port.dtype == original.dtype ? AdaptorNode{"Identity"} : cast},
+                   original_value(original.name, {}))] = port.name;
+      names[port.name] = fresh("replaced");
+    }
+    rename_tensors(result_, [&](const std::string& name) {
+      return names.contains(name) ? names.at(name) : name;
+    });
+    result_.outputs = ports;
   }
 
   std::string append(const Adaptor& adaptor, std::string value) {

@@ -64,7 +64,8 @@ def test_a_transpose_that_is_lost_or_added_at_the_end_is_no_layout(compare, mode
     head = f"(float{list(shape)} x) => (float{[shape[axis] for axis in perm]} y)"
     moved = model_of(f"{head} {{ a = Tanh(x)  y = Transpose<perm={perm}>(a) }}")
     plain = model_of(f"(float{list(shape)} x) => (float{list(shape)} y) {{ y = Tanh(x) }}")
-    assert compare(moved, plain).status == 1
+    answer = compare(moved, plain)
+    assert answer.status == 1 and answer.causes in (["changed-shape"], ["dropped-node"])
     if len(shape) == 3 or len(set(shape[1:])) == 1:
         assert compare(plain, moved).status == 1
 
@@ -74,7 +75,8 @@ def test_channels_last_is_found_where_sizes_coincide(compare, model_of, tmp_path
     weights, sizes = {"k": normal(8, channels, 1, 1)}, f"{size}, {size}"
     original = f"(float[1, {channels}, {sizes}] x) => (float[1, 8, {sizes}] y) {{ y = Conv(x, k) }}"
     converted = f"""(float[1, {sizes}, {channels}] x) => (float[1, {sizes}, 8] y) {{
-        a = Transpose<perm=[0, 3, 1, 2]>(x)  b = Conv(a, k)  y = Transpose<perm=[0, 2, 3, 1]>(b) }}"""
+        a = Transpose<perm=[0, 3, 1, 2]>(x)  b = Conv(a, k)
+        y = Transpose<perm=[0, 2, 3, 1]>(b) }}"""
     models = model_of(original, weights), model_of(converted, weights)
     answer = compare(*models, {"x": normal(1, channels, 8, 8)}, flags=["--fix", "f.onnx"])
     assert answer.status == 0

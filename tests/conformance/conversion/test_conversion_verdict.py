@@ -209,11 +209,11 @@ def test_sums_that_wrap_in_a_narrower_integer_overflow(compare, model_of):
 
 
 def test_a_scale_that_is_undone_is_no_added_node(compare, model_of):
-    head = "(float[4, 32] x) => (float[4, 32] y)"
+    head = "(float[16, 32] x) => (float[16, 32] y)"
     tail = "e = Add(m, eps)  r = Sqrt(e)  n = Div(x, r)  y = MatMul(n, w)"
-    original = f"{head} {{ p = Pow(x, two)  m = ReduceMean(p, axes)  {tail} }}"
-    converted = f"""{head} {{ s = Mul(x, down)  h = Cast<to=10>(s)  p = Pow(h, two)
-        f = Cast<to=1>(p)  a = ReduceMean(f, axes)  m = Mul(a, up)  {tail} }}"""
+    original = f"{head} {{ b = Abs(x)  p = Pow(b, two)  m = ReduceMean(p, axes)  {tail} }}"
+    converted = f"""{head} {{ s = Mul(x, down)  h = Cast<to=10>(s)  b = Abs(h)
+        p = Pow(b, two)  f = Cast<to=1>(p)  a = ReduceMean(f, axes)  m = Mul(a, up)  {tail} }}"""
     numbers = {"two": 2, "eps": 1e-6, "down": 2.0**-13, "up": 2.0**26}
     weights = {name: np.float32(x) for name, x in numbers.items()} | {"axes": np.array([1])}
     weights["w"] = np.random.default_rng(0).standard_normal((32, 32)).astype(np.float32)

@@ -476,6 +476,12 @@ def test_an_output_of_another_shape_is_put_back_unless_the_file_declares_that(fi
     assert 'declares "y" as f32 [1, 8, 8]' in fix(pooled(1), pooled(2, 8), {"x": x}).text
 
 
+def test_a_lost_last_transpose_is_put_back(fix):
+    head = "(float[8, 16] x) => (float[rows, columns] y)"
+    original = graph(f"{head} {{ t = Tanh(x)  y = Transpose(t) }}")
+    assert fix(original, graph(f"{head} {{ y = Tanh(x) }}"), X).error_on(**X) == 0
+
+
 def test_a_constant_output_is_named_and_put_back(fix):
     text = "(float[n, 16] x) => (float[16, 16] y, float[n, 16] z) { y = Neg(w)  z = Tanh(x) }"
     fixed = fix(graph(text, {"w": WEIGHTS["w"]}), graph(text, {"w": WEIGHTS["v"]}), X)
