@@ -36,7 +36,7 @@ class Alignment {
  public:
   // `inputs` are the original's. Throws if either model cannot run on them.
   Alignment(const Engine& engine, const onnx::Model& original, const onnx::Model& converted,
-            const Tensors& inputs, const Progress& progress = {});
+            const Layouts& layouts, const Tensors& inputs, const Progress& progress = {});
   Alignment(const Alignment&) = delete;
   Alignment& operator=(const Alignment&) = delete;
 
@@ -49,13 +49,21 @@ class Alignment {
   // By the name of the converted tensor. The models' inputs and paired outputs are among them, but
   // for an output of another shape. Several may stand for one tensor of the original.
   const std::map<std::string, Match>& matches() const { return matches_; }
+  // Whether the original's output at this place is matched as a port: it varies, and the converted
+  // model's has its shape. Otherwise that may still match some tensor, as an inner one does.
+  bool matches_output(size_t place) const {
+    return std::ranges::count(matched_outputs_, place) > 0;
+  }
   // In the converted model's order.
   const std::vector<MatchedRegion>& regions() const { return regions_; }
 
+  // Whether a matched tensor is quantised, or is an input whose type does more than round the
+  // original's. Its readers are not to blame for that.
+  bool is_lossy(const std::string& tensor) const;
   // What a region reads in place of a matched tensor: the original's value, in the converted form.
   Tensor forced(const std::string& tensor) const;
   // What the region's counterpart is given for one of its `original_inputs`: the original's value,
-  // after quantising if the region can only read it so.
+  // less what is lost if the region reads a lossy tensor for it.
   Tensor original_operand(const MatchedRegion& region, const std::string& tensor) const;
   // The region's outputs, as the counterpart makes them of those operands and as the region does of
   // forced ones. Both are in the original's form.
@@ -80,6 +88,8 @@ class Alignment {
   SteppedModel original_;
   SteppedModel converted_;
   std::map<std::string, Match> matches_;
+  std::vector<size_t> matched_outputs_;
+  onnx::Names lossy_inputs_;
   std::unordered_map<std::string, Magnitudes> magnitudes_;
   TensorStore results_;  // Of the matched tensors, as their regions make them.
   std::vector<MatchedRegion> regions_;
