@@ -21,10 +21,13 @@ target_include_directories(samewise_onednn PRIVATE .)
 target_compile_definitions(samewise_onednn PRIVATE SAMEWISE_VERSION="${PROJECT_VERSION}")
 # Buffers and registers hold one type after another, and copies move floats as integers.
 target_compile_options(samewise_onednn PRIVATE -fno-strict-aliasing)
+# Otherwise a loop that compares floats is not vectorised. No result changes.
+target_compile_options(samewise_onednn PRIVATE -fno-trapping-math)
 target_link_libraries(samewise_onednn
   PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
 # Highway compiles these once for each instruction set, by having them include themselves.
-set(vector_kernels kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
+set(vector_kernels
+  kernels/copy.cpp kernels/row_product.cpp kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
 set_source_files_properties(${vector_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A sanitizer's build is run where it is made, and finds nothing in code that this CPU cannot run.

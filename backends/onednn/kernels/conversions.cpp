@@ -70,9 +70,12 @@ Kernel saturation() {
   return loop_of<From, To>([](From x) -> To {
     using Limits = std::numeric_limits<To>;
     // The largest integer may round up to a power of two, which is then out of range too.
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-    return std::isnan(x) ? To{0} : static_cast<To>(x);
+    constexpr auto high = static_cast<From>(Limits::max());
+    constexpr auto low = static_cast<From>(Limits::min());
+    // Without a branch, so that the loop is vectorised. NaN becomes zero.
+    const From inside = x <= low ? low : x < high ? x : From{0};
+    const auto whole = static_cast<std::conditional_t<sizeof(To) < 4, int32_t, To>>(inside);
+    return x >= high ? Limits::max() : static_cast<To>(whole);
   });
 }
 

@@ -24,16 +24,36 @@ HWY_INLINE B power_from(B made) {
   });
 }
 
+// Sign x is n ln 2 + Sign r, where `made` holds n.
+template <int Sign, class B>
+HWY_INLINE void reduce_exponent(B x, B& made, B& r) {
+  constexpr auto s = static_cast<float>(Sign);
+  made = x.mul_add(s * 1.44269504F, exponent_maker);
+  const B n = made - exponent_maker;
+  r = n.mul_add(s * 2.12194440e-4F, n.mul_add(s * -0.693359375F, x));
+}
+
 // e^(Sign x) is `rest` times `power`, for an exponent in [-88, 89]. At the ends that is 0 and inf.
 template <int Sign, class B>
 HWY_INLINE void split_exponential(B x, B& rest, B& power) {
   constexpr auto s = static_cast<float>(Sign);
-  const B made = x.mul_add(s * 1.44269504F, exponent_maker);
-  const B n = made - exponent_maker;
-  const B r = n.mul_add(s * 2.12194440e-4F, n.mul_add(s * -0.693359375F, x));
+  B made, r;
+  reduce_exponent<Sign>(x, made, r);
   rest = polynomial(r, 1.0F, s * 0.999999702F, 0.499991477F, s * 0.166676372F, 0.0418980084F,
                     s * 0.00829032622F);
   power = power_from(made);
+}
+
+// e^x over the whole range, by Taylor's series. Some subnormal results are zero.
+template <class B>
+HWY_INLINE B exponential(B x) {
+  B made, r;
+  reduce_exponent<1>(x.at_least(-88.0F).at_most(89.0F), made, r);
+  const B rest = polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                            1.0F / 5040);
+  // The largest finite results have n = 128, and 2^128 is not finite.
+  const B carry = x.if_below(0.0F, 0.0F, 1.0F);
+  return rest.mul_add(carry, rest) * power_from(made - carry);
 }
 
 // e^x for x <= 0. Some subnormal results are zero.

@@ -1,6 +1,7 @@
 // Integer and bool kernels. oneDNN's own pass through f32.
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "kernels/scalar_loop.hpp"
 
@@ -89,20 +90,39 @@ Kernel sign_aware_kernel(sw_op op, int64_t mode) {
   no_kernel();
 }
 
+// Two vectors of AVX-512.
+template <class T>
+constexpr int64_t totals_at_once = 128 / sizeof(T);
+
+template <class T, class Combine>
+void combine_along(const void* x, int64_t count, void* out) {
+  constexpr int64_t width = totals_at_once<T>;
+  const auto* elements = static_cast<const T*>(x);
+  T total = elements[0];
+  int64_t done = 1;
+  if (count >= 2 * width) {
+    T totals[width];
+    std::copy_n(elements, width, totals);
+    for (done = width; done + width <= count; done += width) {
+      scalar_loop<T, T, Combine>(totals, elements + done, nullptr, totals, width);
+    }
+    total = std::reduce(totals + 1, totals + width, totals[0], Combine{});
+  }
+  for (; done < count; ++done) total = Combine{}(total, elements[done]);
+  *static_cast<T*>(out) = total;
+}
+
+template <class T, class Combine>
+void combine_across(const void* const* rows, int64_t row_count, void* out, int64_t count) {
+  if (row_count == 1) std::memmove(out, rows[0], count * sizeof(T));
+  for (int64_t row = 1; row < row_count; ++row) {
+    scalar_loop<T, T, Combine>(row == 1 ? rows[0] : out, rows[row], nullptr, out, count);
+  }
+}
+
 template <class T, class Combine>
 Reducers reducers_of(Combine /*combine*/) {
-  return {[](const void* x, int64_t count, void* out) {
-            const auto* elements = static_cast<const T*>(x);
-            T total = elements[0];
-            for (int64_t i = 1; i < count; ++i) total = Combine{}(total, elements[i]);
-            *static_cast<T*>(out) = total;
-          },
-          [](const void* const* rows, int64_t row_count, void* out, int64_t count) {
-            std::memcpy(out, rows[0], count * sizeof(T));
-            for (int64_t row = 1; row < row_count; ++row) {
-              scalar_loop<T, T, Combine>(out, rows[row], nullptr, out, count);
-            }
-          }};
+  return {widest<combine_along<T, Combine>>(), widest<combine_across<T, Combine>>()};
 }
 
 template <class T>
@@ -142,7 +162,7 @@ Reducers integer_reducers(int64_t reduction, sw_dtype dtype) {
 }
 
 Kernel select_kernel(int64_t element_size) {
-  return with_unsigned(element_size, []<class T>(T) -> Kernel { return select_loop<T>; });
+  return with_unsigned(element_size, []<class T>(T) -> Kernel { return widest<select_loop<T>>(); });
 }
 
 }  // namespace samewise::onednn

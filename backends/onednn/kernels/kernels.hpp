@@ -16,7 +16,7 @@ using Kernel = void (*)(const void* a, const void* b, const void* c, void* out, 
 struct Reducers {
   // *out combines x[0] to x[count - 1].
   void (*along)(const void* x, int64_t count, void* out);
-  // out[i] combines rows[0][i] to rows[row_count - 1][i].
+  // out[i] combines rows[0][i] to rows[row_count - 1][i]. The first row may be `out`.
   void (*across)(const void* const* rows, int64_t row_count, void* out, int64_t count);
 };
 
@@ -58,15 +58,17 @@ enum class FusedOp {
 // What is compiled once for each instruction set.
 struct VectorKernels {
   const char* target;
-  // For f32, or the exact ops of f64. `mode` is the op's one enumerated attribute, if it has any.
+  // For f32, or the primitives of f64. `mode` is the op's one enumerated attribute, if it has any.
   // Comparisons are eq, ne, lt and le.
   Kernel (*elementwise)(sw_op op, sw_dtype dtype, int64_t mode);
   // From i32 to f32, or between f32 and a 16-bit float; null where the instruction set has no help
   // for it.
   Kernel (*conversion)(sw_dtype from, sw_dtype to);
-  Reducers (*reducers)(int64_t reduction);
+  Reducers (*reducers)(int64_t reduction, sw_dtype dtype);
   void (*softmax)(const float* x, float* y, int64_t count);
   void (*log_softmax)(const float* x, float* y, int64_t count);
+  // Either of those along each column of `x`. `y` has the same stride.
+  void (*softmax_columns)(const FloatRows& x, float* y, bool is_log);
   void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count);
   void (*multiply_rows)(const IntegerDots& products);
   Kernel (*fused)(FusedOp op);
@@ -129,9 +131,10 @@ auto with_integer(sw_dtype dtype, const Visit& visit) {
   }
 }
 
-// Likewise for an integer type or f32.
+// Likewise for an integer type, f32 or f64.
 template <class Visit>
 auto with_number(sw_dtype dtype, const Visit& visit) {
+  if (dtype == SW_F64) return visit(double{});
   return dtype == SW_F32 ? visit(float{}) : with_integer(dtype, visit);
 }
 

@@ -40,9 +40,10 @@ struct Place {
   }
 
   // `value`, with `filler` in the lanes past the end.
-  HWY_INLINE Floats padded(Floats value, Floats filler) const {
+  template <class V>
+  HWY_INLINE V padded(V value, V filler) const {
     if constexpr (Whole) return value;
-    return hn::IfThenElse(hn::FirstN(Tag<float>(), lanes), value, filler);
+    return hn::IfThenElse(hn::FirstN(hn::DFromV<V>(), lanes), value, filler);
   }
 };
 

@@ -2,8 +2,8 @@
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
-template <int64_t Reduction>
-HWY_INLINE Floats combine(Floats a, Floats b) {
+template <int64_t Reduction, class V>
+HWY_INLINE V combine(V a, V b) {
   if constexpr (Reduction == SW_REDUCE_SUM) return hn::Add(a, b);
   if constexpr (Reduction == SW_REDUCE_PRODUCT) return hn::Mul(a, b);
   if constexpr (Reduction == SW_REDUCE_MAX) return larger(a, b);
@@ -11,53 +11,69 @@ HWY_INLINE Floats combine(Floats a, Floats b) {
 }
 
 // Combines term(place) over the places in [begin, end).
-template <int64_t Reduction, class Term>
-HWY_INLINE float fold(int64_t begin, int64_t end, const Term& term) {
-  const Tag<float> d;
-  const Floats neutral = all(Reduction == SW_REDUCE_SUM       ? 0.0F
-                             : Reduction == SW_REDUCE_PRODUCT ? 1.0F
-                             : Reduction == SW_REDUCE_MAX     ? -INFINITY
-                                                              : INFINITY);
+template <int64_t Reduction, class T = float, class Term>
+HWY_INLINE T fold(int64_t begin, int64_t end, const Term& term) {
+  const Tag<T> d;
+  const hn::RebindToUnsigned<Tag<T>> places;
+  const Vector<T> neutral = all<T>(Reduction == SW_REDUCE_SUM       ? 0.0F
+                                   : Reduction == SW_REDUCE_PRODUCT ? 1.0F
+                                   : Reduction == SW_REDUCE_MAX     ? -INFINITY
+                                                                    : INFINITY);
   // Two accumulators alternate, to hide the latency of each operation.
-  Floats total = neutral;
-  Floats other = neutral;
-  for_each_place<float>(begin, end, [&](auto at) HWY_ATTR {
-    const Floats next = combine<Reduction>(total, at.padded(term(at), neutral));
+  Vector<T> total = neutral;
+  Vector<T> other = neutral;
+  for_each_place<T>(begin, end, [&](auto at) HWY_ATTR {
+    const Vector<T> next = combine<Reduction>(total, at.padded(term(at), neutral));
     total = other;
     other = next;
   });
   total = combine<Reduction>(total, other);
-  for (size_t half = hn::Lanes(d) / 2; half > 0; half /= 2) {
-    const auto partners = hn::Xor(hn::Iota(Words(), 0), all<uint32_t>(half));
+  HWY_UNROLL(4)
+  for (size_t half = hn::MaxLanes(d) / 2; half > 0; half /= 2) {
+    const auto partners = hn::Xor(hn::Iota(places, 0), hn::Set(places, half));
     total = combine<Reduction>(total, hn::TableLookupLanes(total, hn::IndicesFromVec(d, partners)));
   }
   return hn::GetLane(total);
 }
 
-template <int64_t Reduction>
+template <int64_t Reduction, class T>
 void fold_along(const void* x, int64_t count, void* out) {
-  *static_cast<float*>(out) =
-      fold<Reduction>(0, count, [=](auto at) HWY_ATTR { return at.load(Tag<float>(), x); });
+  *static_cast<T*>(out) =
+      fold<Reduction, T>(0, count, [=](auto at) HWY_ATTR { return at.load(Tag<T>(), x); });
+}
+
+template <int64_t Reduction, class T>
+HWY_FLATTEN void fold_across(const void* const* rows, int64_t row_count, void* out, int64_t count) {
+  const Tag<T> d;
+  const auto fold_at = [=](auto... at) HWY_ATTR {
+    [&](auto... total) HWY_ATTR {
+      for (int64_t row = 1; row < row_count; ++row) {
+        ((total = combine<Reduction>(total, at.load(d, rows[row]))), ...);
+      }
+      (at.store(total, out), ...);
+    }(at.load(d, rows[0])...);
+  };
+  constexpr int64_t step = hn::MaxLanes(d);
+  using Whole = Place<true>;
+  int64_t i = 0;
+  for (; i + 4 * step <= count; i += 4 * step) {
+    fold_at(Whole{i}, Whole{i + step}, Whole{i + 2 * step}, Whole{i + 3 * step});
+  }
+  for_each_place<T>(i, count, fold_at);
 }
 
 template <int64_t Reduction>
-HWY_FLATTEN void fold_across(const void* const* rows, int64_t row_count, void* out, int64_t count) {
-  for_each_batch(count, [=](const auto& load, const auto& store) HWY_ATTR {
-    auto total = load(rows[0]);
-    for (int64_t row = 1; row < row_count; ++row) {
-      total = total.map([](Floats a, Floats b) HWY_ATTR { return combine<Reduction>(a, b); },
-                        load(rows[row]));
-    }
-    store(total, out);
-  });
+Reducers reducers_in(sw_dtype dtype) {
+  if (dtype == SW_F64) return {fold_along<Reduction, double>, fold_across<Reduction, double>};
+  return {fold_along<Reduction, float>, fold_across<Reduction, float>};
 }
 
-inline Reducers reducers(int64_t reduction) {
+inline Reducers reducers(int64_t reduction, sw_dtype dtype) {
   switch (reduction) {
-    case SW_REDUCE_SUM: return {fold_along<SW_REDUCE_SUM>, fold_across<SW_REDUCE_SUM>};
-    case SW_REDUCE_PRODUCT: return {fold_along<SW_REDUCE_PRODUCT>, fold_across<SW_REDUCE_PRODUCT>};
-    case SW_REDUCE_MAX: return {fold_along<SW_REDUCE_MAX>, fold_across<SW_REDUCE_MAX>};
-    default: return {fold_along<SW_REDUCE_MIN>, fold_across<SW_REDUCE_MIN>};
+    case SW_REDUCE_SUM: return reducers_in<SW_REDUCE_SUM>(dtype);
+    case SW_REDUCE_PRODUCT: return reducers_in<SW_REDUCE_PRODUCT>(dtype);
+    case SW_REDUCE_MAX: return reducers_in<SW_REDUCE_MAX>(dtype);
+    default: return reducers_in<SW_REDUCE_MIN>(dtype);
   }
 }
 
@@ -133,6 +149,40 @@ inline void log_softmax(const float* x, float* y, int64_t count) {
   const Floats shift = all(static_cast<float>(std::log1p(tops - 1 + rest)));
   for_each_place<float>(
       0, count, [=](auto at) HWY_ATTR { at.store(hn::Sub(hn::Sub(at.load(x), top), shift), y); });
+}
+
+HWY_FLATTEN inline void softmax_columns(const FloatRows& x, float* y, bool is_log) {
+  for_each_batch(x.length, [=](const auto& load, const auto& store) HWY_ATTR {
+    const auto for_each_row = [&](const auto& visit) HWY_ATTR {
+      for (int64_t row = 0; row < x.count; ++row) {
+        visit(x.first + row * x.stride, y + row * x.stride);
+      }
+    };
+    auto top = load(x.first);
+    using B = decltype(top);
+    for_each_row([&](const float* from, float*) HWY_ATTR { top = top.at_least(load(from)); });
+    B sum = 0.0F;
+    if (!is_log) {
+      for_each_row([&](const float* from, float* to) HWY_ATTR {
+        const B powers = exp_nonpositive(load(from) - top);
+        store(powers, to);
+        sum = sum + powers;
+      });
+      const B factor = B(1.0F) / sum;
+      return for_each_row([&](const float*, float* to) HWY_ATTR { store(load(to) * factor, to); });
+    }
+    // As in `log_softmax`, the powers that are 1 are counted apart.
+    B other_tops = -1.0F;
+    for_each_row([&](const float* from, float*) HWY_ATTR {
+      const B distance = load(from) - top;
+      const B is_top = distance.if_below(0.0F, 0.0F, 1.0F);
+      other_tops = other_tops + is_top;
+      sum = sum + (exp_nonpositive(distance) - is_top);
+    });
+    const B shift = (other_tops + sum).map(Sleef_log1p());
+    for_each_row(
+        [&](const float* from, float* to) HWY_ATTR { store(load(from) - top - shift, to); });
+  });
 }
 
 inline void normalise(const RowNorm& norm, const float* x, float* y, int64_t count) {

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "kernels/kernels.hpp"
+#include "kernels/widest.hpp"
 
 namespace samewise::onednn {
 
@@ -26,7 +27,7 @@ void scalar_loop(const void* a, const void* b, const void* /*c*/, void* out, int
 // `Function` is a lambda with no captures.
 template <class In, class Out = In, class Function>
 Kernel loop_of(Function /*function*/) {
-  return scalar_loop<In, Out, Function>;
+  return widest<scalar_loop<In, Out, Function>>();
 }
 
 // Unsigned, and wide enough not to be promoted to int, so that arithmetic in it wraps.

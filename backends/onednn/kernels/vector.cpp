@@ -35,8 +35,7 @@ Kernel elementwise(sw_op op, sw_dtype dtype, int64_t mode) {
   const Kernel exact =
       dtype == SW_F64 ? exact_kernel<double>(op, mode) : exact_kernel<float>(op, mode);
   if (exact != nullptr) return exact;
-  if (dtype != SW_F32) no_kernel();
-  return function_kernel(op, mode);
+  return dtype == SW_F64 ? library_function<double>(op) : function_kernel(op, mode);
 }
 
 VectorKernels table() {
@@ -46,6 +45,7 @@ VectorKernels table() {
           reducers,
           softmax,
           log_softmax,
+          softmax_columns,
           normalise,
           multiply_rows,
           fused,

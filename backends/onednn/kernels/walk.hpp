@@ -3,6 +3,7 @@
 
 #include <array>
 #include <samewise/sdk/node.hpp>
+#include <samewise/sdk/plan/ints.hpp>
 
 namespace samewise::onednn {
 
@@ -12,6 +13,8 @@ using sdk::Sizes;
 struct Pitch {
   int64_t row;
   int64_t column;
+
+  Pitch swapped() const { return {column, row}; }
 };
 
 // Tiles have two dimensions, so that a short innermost axis still gives long vector loops, and a
@@ -24,6 +27,7 @@ class Walk {
   struct Tile {
     int64_t rows, columns;
     PerTensor offsets;
+    std::array<int64_t, sdk::Ints::capacity> starts;
   };
 
   // The shape is not empty. The first tensor is walked in the order of its memory.
@@ -31,7 +35,11 @@ class Walk {
 
   int64_t tile_count() const { return tile_count_; }
   int64_t tile_size() const { return axes_[0].step * axes_[1].step; }
-  Tile tile(int64_t index) const;
+  // Along each axis, the tiles come in rising order.
+  template <class Visit>
+  void for_each_tile(int64_t begin, int64_t end, const Visit& visit) const {
+    for (Tile next = tile(begin); begin < end; ++begin, advance(next)) visit(next);
+  }
   Pitch pitch(size_t tensor) const { return {axes_[1].strides[tensor], axes_[0].strides[tensor]}; }
 
  private:
@@ -42,13 +50,17 @@ class Walk {
 
   void merge_axes(Sizes shape, std::span<const Sizes> strides);
   bool pick_transposed_rows();
+  void pick_longer_rows();
+  Tile tile(int64_t index) const;
+  void advance(Tile& tile) const;
 
-  std::array<Axis, SW_MAX_RANK> axes_;  // Columns, rows, and then outward.
+  std::array<Axis, sdk::Ints::capacity> axes_;  // Columns, rows, and then outward.
   size_t rank_ = 0;
   size_t tensors_;
   int64_t tile_count_ = 1;
 };
 
+// The two do not overlap.
 void copy_tile(int64_t element_size, const void* from, Pitch from_pitch, void* to, Pitch to_pitch,
                int64_t rows, int64_t columns);
 

@@ -64,6 +64,10 @@ struct Interpreter {
 Bytecode::Bytecode(const std::vector<Chain::Source>& sources, int result)
     : registers(result + 1), element_sizes(result + 1) {
   const std::vector<int> last = last_readers(sources, result);
+  for (int term = 0; term <= result; ++term) {
+    if (last[term] < 0) continue;
+    tile_size = std::min(tile_size, std::max(tile_limit, 4 * tile_limit / sources[term].element_size));
+  }
   scratch_size = aligned_size(std::ssize(last) * int64_t{sizeof(void*)});
   // Registers of computed terms that are no longer needed, by element size.
   std::map<int64_t, std::vector<int64_t>> spare;
@@ -77,7 +81,7 @@ Bytecode::Bytecode(const std::vector<Chain::Source>& sources, int result)
     } else {
       registers[term] = scratch_size;
       // The extra line keeps the registers from falling into the same cache sets.
-      scratch_size += tile_limit * source.element_size + SW_ALIGNMENT;
+      scratch_size += tile_size * source.element_size + SW_ALIGNMENT;
     }
     if (source.kernel == nullptr) {
       const bool varies = source.view && source.view->distinct_count() > 1;
@@ -118,12 +122,12 @@ Step chain_step(const std::vector<Chain::Source>& sources, int result, const Vie
   for (const Bytecode::Load& load : code->uniforms) {
     if (load.source.view) step.reads.push_back(*load.source.view);
   }
-  const Walk walk(out.shape, strides, Bytecode::tile_limit);
+  const Walk walk(out.shape, strides, code->tile_size);
   step.run = [code, out, walk](const RunContext& ctx) {
     const int64_t cost = walk.tile_size() * std::ssize(code->instructions);
     const auto run_tiles = [&](int64_t begin, int64_t end, uint32_t worker) {
       Interpreter interpreter{*code, out, walk, ctx, {*code, ctx, worker, walk.tile_size()}};
-      for (int64_t index = begin; index < end; ++index) interpreter.run(walk.tile(index));
+      walk.for_each_tile(begin, end, [&](const Walk::Tile& tile) { interpreter.run(tile); });
     };
     parallel_ranges(ctx.threads, walk.tile_count(), cost, run_tiles);
   };

@@ -30,6 +30,7 @@ struct Bytecode {
   std::vector<Instruction> instructions;
   std::vector<int64_t> registers;  // For each term, an offset in the scratch memory.
   std::vector<int64_t> element_sizes;
+  int64_t tile_size = 4 * tile_limit;  // At least the limit, and more if all types are narrow.
   int64_t scratch_size = 0;
 };
 

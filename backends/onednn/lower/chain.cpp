@@ -1,5 +1,6 @@
 #include "lower/chain.hpp"
 
+#include <bit>
 #include <limits>
 
 namespace samewise::onednn {
@@ -31,6 +32,10 @@ Term Chain::add(const Source& source, sw_dtype dtype) {
 Term Chain::read(const View& view) {
   if (const std::optional<float> scalar = plan_.constants.scalar(view))
     return literal(SW_F32, *scalar);
+  if (view.dtype == SW_F64 && plan_.is_constant(view) && view.count() != 0 &&
+      view.distinct_count() == 1) {
+    return literal(SW_F64, plan_.constants.hold<double>(view)[view.offset]);
+  }
   return add({.element_size = view.element_size(), .view = view}, view.dtype);
 }
 
@@ -58,6 +63,13 @@ Term Chain::apply(sw_op op, Terms operands, int64_t mode) {
     mode = mode == SW_COMPARE_GT ? SW_COMPARE_LT : SW_COMPARE_LE;
   }
   if (const auto term = dtype == SW_F32 ? fused_form(op, operands) : std::nullopt) return *term;
+  if (op == SW_OP_POW && dtype == SW_F64) {
+    const auto is = [&](double exponent) {
+      return sources_[operands[1].id].bits == std::bit_cast<uint64_t>(exponent);
+    };
+    const Term x = operands[0];
+    if (is(2) || is(3)) return apply(SW_OP_MUL, {x, is(2) ? x : apply(SW_OP_MUL, {x, x})});
+  }
   const sw_dtype working = working_type(dtype);
   for (Term& operand : operands) operand = convert(operand, working);
   const Kernel kernel = is_float(working) ? vector_kernels().elementwise(op, working, mode)

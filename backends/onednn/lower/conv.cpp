@@ -1,6 +1,7 @@
-// The float convolution and its two gradients, in f32.
+// The float convolution and its two gradients, in f32 or f64.
 #include "gemm/conv.hpp"
 #include "dnnl/primitive.hpp"
+#include "gemm/unpacked.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -99,6 +100,25 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
   return is_own && !plan.uses_bf16 ? std::optional(arithmetic) : std::nullopt;
 }
 
+// Whether a group's results fill too little of a vector, and the groups cannot fill it either.
+bool has_few_results(const View& kernel, bool transposed, int64_t most) {
+  const bool by_channel = is_by_channel(arithmetic_for(kernel, transposed));
+  return kernel.shape[transposed ? 2 : 1] * (by_channel ? kernel.shape[0] : 1) <= most;
+}
+
+bool suits_planes(const ConvGeometry& conv, const View& kernel) {
+  return has_few_results(kernel, false, 4) && conv.output.back() >= 32 && !conv.has_wide_padding();
+}
+
+// Its product holds each element of the result once for each tap that meets it.
+bool suits_overlap_add(const ConvGeometry& conv, const View& kernel) {
+  const int64_t columns = kernel.shape[2] * sdk::element_count(conv.taps);
+  return has_few_results(kernel, true, 8) && conv.groups == 1 && conv.dilations.back() == 1 &&
+         kernel.shape[2] * conv.taps.back() >= 4 && columns >= 16 &&
+         sdk::element_count(conv.output) / conv.output[1] * columns <=
+             std::max(16 * sdk::element_count(conv.input), 4 * sdk::element_count(conv.output));
+}
+
 // The bf16 form reads channels in pairs, so an odd count gets one of zeros.
 View own_operand(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, const View& x) {
   if (!is_bf16(arithmetic) || x.shape[1] % 2 == 0) {
@@ -134,6 +154,11 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
 
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
+  if (in[0].dtype == SW_F64 || suits_planes(conv, conv.kernel(in[1]))) {
+    if (!epilogue.is_empty()) return std::nullopt;
+    const View y = planar_conv(plan, conv, conv.data(in[0]), conv.kernel(in[1]));
+    return converted(plan, conv.node_data(y), node.output().dtype);
+  }
   if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), false)) {
     return own_conv(plan, node, conv, *arithmetic, in, std::move(epilogue));
   }
@@ -163,6 +188,10 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
 
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
+  if (in[0].dtype == SW_F64 || suits_overlap_add(conv, conv.kernel(in[1]))) {
+    const View y = overlap_add(plan, conv, conv.data(in[0]), conv.kernel(in[1]));
+    return converted(plan, conv.node_data(y), node.output().dtype);
+  }
   if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), true)) {
     return own_conv(plan, node, conv, *arithmetic, in, {}).value();
   }
@@ -190,6 +219,10 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
 
 View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.input(0), node.output(), node.input(1));
+  if (in[0].dtype == SW_F64) {
+    return conv.node_kernel(plan,
+                            unpacked_weight_grad(plan, conv, conv.data(in[0]), conv.data(in[1])));
+  }
   if (plan.device.prefers_own && !plan.uses_bf16 && suits_own_weight_grad(conv)) {
     const View dw = own_weight_grad(plan, conv, data_argument(plan, conv, in[0]),
                                     data_argument(plan, conv, in[1]));

@@ -35,4 +35,7 @@ struct ConvGeometry {
   Ints absorb_pointwise_strides();
 };
 
+// conv_transpose, on operands with the geometry's axes. The result is in the working type.
+View overlap_add(Plan& plan, const ConvGeometry& conv, const View& x, const View& kernel);
+
 }  // namespace samewise::onednn

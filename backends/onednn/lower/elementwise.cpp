@@ -66,8 +66,6 @@ bool is_byte_quantize(const Node& node) {
          node.integer("rounding") == SW_ROUND_HALF_TO_EVEN;
 }
 
-}  // namespace
-
 bool is_exact_elementwise(const Node& node) {
   return node.is_any_of(
       {SW_OP_ADD,     SW_OP_SUB,     SW_OP_MUL,     SW_OP_DIV,        SW_OP_REM,
@@ -76,6 +74,8 @@ bool is_exact_elementwise(const Node& node) {
        SW_OP_OR,      SW_OP_XOR,     SW_OP_NOT,     SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT,
        SW_OP_CAST,    SW_OP_BITCAST, SW_OP_RELU,    SW_OP_LEAKY_RELU, SW_OP_CLIP});
 }
+
+}  // namespace
 
 bool is_elementwise(const Node& node) {
   return is_exact_elementwise(node) || is_function(node) || is_byte_quantize(node) ||

@@ -1,136 +1,178 @@
-// gather and scatter.
-#include "lower/ops.hpp"
+// scatter.
+#include "lower/indexing.hpp"
 
 namespace samewise::onednn {
 namespace {
 
-// x is [line, size, inner], and the gathered or scattered elements are [line, picks, inner].
-// A batch has `picks` indices, which its `lines_per_batch` lines share.
-struct Indexing {
-  Ints order, picked_order;  // Of x, and of those elements.
-  View indices;
-  int64_t lines = 1, lines_per_batch = 1, size, picks = 1, inner = 1;
-  bool clamps;
-
-  Indexing(Plan& plan, const Node& node, const View& x, const View& given)
-      : indices(plan.dense(converted(plan, given, SW_I64))),
-        size(x.shape[node.integer("axis")]),
-        clamps(node.integer("out_of_range") == SW_INDEX_CLAMP) {
-    const int64_t axis = node.integer("axis");
-    const int64_t batch = node.integer("batch_dims");
-    const int64_t added = given.rank() - batch;
-    order = batch == 0 ? x.order() : row_major(x.rank());
-    bool is_past = false;
-    for (const int64_t other : order) {
-      if (other == axis) {
-        is_past = true;
-        for (int64_t i = 0; i < added; ++i) picked_order.push_back(axis + i);
-        continue;
-      }
-      picked_order.push_back(other < axis ? other : other + added - 1);
-      (is_past ? inner : lines) *= x.shape[other];
-      if (!is_past && other >= batch) lines_per_batch *= x.shape[other];
+// Empty unless the indices are constant, and their runs are long enough to fill vectors.
+std::vector<UpdateRun> runs_of(const std::vector<int64_t>& indices, const IndexedAxis& axis) {
+  std::vector<UpdateRun> runs;
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    const int64_t index = axis.resolve(indices[i]);
+    if (index < 0) continue;
+    UpdateRun* last = runs.empty() ? nullptr : &runs.back();
+    if (last != nullptr && last->from + last->count == i && last->to + last->count == index) {
+      ++last->count;
+      continue;
     }
-    for (int64_t i = batch; i < given.rank(); ++i) picks *= given.shape[i];
+    if (runs.size() >= indices.size() / 8) return {};
+    runs.push_back({i, index, 1});
+  }
+  return runs;
+}
+
+// Puts the updates into y, in one type.
+class Scatter {
+ public:
+  Scatter(Plan& plan, const Node& node, const View& y, const View& indices, const View& updates)
+      : whole_(node, y, indices, updates), y_(y), reduction_(node.integer("reduction")) {
+    const int64_t axis = node.integer("axis");
+    if (reduction_ != SW_REDUCE_REPLACE) combine_ = combiner_for(reduction_, y.dtype);
+    if (combine_ != nullptr && node.integer("batch_dims") == 0 && axis == y.rank() - 1 &&
+        y.is_dense() && updates.is_dense()) {
+      runs_ = runs_of(constant_indices(plan, indices), whole_.axis);
+    }
+    // Threads divide another axis, so updates at equal indices do not race, and keep their order.
+    const Ints others = without(updates.order(), {axis});
+    const auto divided = std::ranges::find_if(others, [&](int64_t other) {
+      return updates.shape[other] >= (updates.strides[other] == 1 ? 256 : 2);
+    });
+    const int64_t size = divided != others.end() ? updates.shape[*divided] : 1;
+    const int64_t count = std::min(size, static_cast<int64_t>(plan.threads));
+    for (int64_t i = 0; i < count; ++i) {
+      Indexing part = whole_;
+      const int64_t first = size * i / count;
+      for (View* view : {&part.picked, &part.indices, &part.table}) {
+        if (count > 1) *view = view->narrowed(*divided, first, size * (i + 1) / count - first);
+      }
+      parts_.emplace_back(part, part.walk());
+    }
   }
 
-  const int64_t* indices_of(const RunContext& ctx, int64_t line) const {
-    return ctx.at<int64_t>(indices) + line / lines_per_batch * picks;
+  const IndexedAxis& axis() const { return whole_.axis; }
+
+  void run(const RunContext& ctx) const {
+    const int64_t count = whole_.picked.count();
+    if (!runs_.empty()) {
+      const int64_t lines = y_.count() / y_.shape.back();
+      return combine_runs(ctx, whole_.picked.reshaped({lines, count / lines}).value(), runs_,
+                          combine_, y_.reshaped({lines, y_.shape.back()}).value());
+    }
+    ctx.for_each(std::ssize(parts_), count / std::ssize(parts_), [&](int64_t part, uint32_t) {
+      const auto add = [](auto update, auto& place) { place += update; };
+      if (reduction_ == SW_REDUCE_SUM && y_.dtype == SW_F32) return run_part<float>(ctx, part, add);
+      if (reduction_ == SW_REDUCE_SUM && y_.dtype == SW_F64) return run_part<double>(ctx, part, add);
+      with_unsigned(y_.element_size(), [&]<class T>(T) {
+        run_part<T>(ctx, part, [combine = combine_](const T& update, T& place) {
+          if (combine == nullptr) {
+            place = update;
+          } else {
+            combine(&place, &update, nullptr, &place, 1);
+          }
+        });
+      });
+    });
   }
 
-  // -1 for an index that stays out of range.
-  int64_t resolve(int64_t index) const {
-    if (index >= 0 && index < size) return index;
-    return !clamps ? -1 : index < 0 ? 0 : size - 1;
+ private:
+  template <class T, class Put>
+  void run_part(const RunContext& ctx, int64_t part, const Put& put) const {
+    const Walk& walk = parts_[part].second;
+    const auto put_run = [&](const T* updates, T* places, int64_t count) {
+      if (places == nullptr) return;
+      if (combine_ != nullptr) return combine_(places, updates, nullptr, places, count);
+      std::copy_n(updates, count, places);
+    };
+    walk.for_each_tile(0, walk.tile_count(), [&](const Walk::Tile& tile) {
+      parts_[part].first.for_each_place<T>(ctx, walk, tile, put, put_run);
+    });
   }
+
+  Indexing whole_;
+  View y_;
+  int64_t reduction_;
+  Kernel combine_ = nullptr;
+  std::vector<UpdateRun> runs_;
+  std::vector<std::pair<Indexing, Walk>> parts_;
 };
 
-template <class T>
-void copy_run(const T* from, T* to, int64_t count) {
-  if (count == 1) {
-    *to = *from;
-  } else {
-    std::memcpy(to, from, count * sizeof(T));
-  }
+// Updates come one at a time, so their sum cannot be blocked. In f32 it may have this many terms.
+constexpr int64_t most_f32_updates = 4000;
+
+// It may also say so of several indices that together have too many.
+bool has_crowded_index(std::span<const int64_t> indices, IndexedAxis axis) {
+  constexpr size_t buckets = 4093;
+  std::array<uint16_t, buckets> counts{};
+  return std::ranges::any_of(indices, [&](int64_t index) {
+    const int64_t at = axis.resolve(index);
+    return at >= 0 && ++counts[static_cast<uint32_t>(at) % buckets] > most_f32_updates;
+  });
 }
 
-template <class T>
-void gather_range(const Indexing& indexing, const RunContext& ctx, const T* x, T* y, int64_t begin,
-                  int64_t end) {
-  for (int64_t line = begin / indexing.picks; line * indexing.picks < end; ++line) {
-    const int64_t* indices = indexing.indices_of(ctx, line);
-    const int64_t first = line * indexing.picks;
-    for (int64_t item = std::max(begin, first); item < std::min(end, first + indexing.picks);
-         ++item) {
-      const int64_t index = indexing.resolve(indices[item - first]);
-      if (index < 0) {
-        std::fill_n(y + item * indexing.inner, indexing.inner, T{0});
-      } else {
-        copy_run(x + (line * indexing.size + index) * indexing.inner, y + item * indexing.inner,
-                 indexing.inner);
-      }
-    }
-  }
+// Both are dense, in one order.
+void convert_all(const RunContext& ctx, const View& from, const View& to) {
+  const Kernel convert = conversion_kernel(from.dtype, to.dtype);
+  parallel_ranges(ctx.threads, to.count(), 1, [&](int64_t begin, int64_t end, uint32_t) {
+    convert(ctx.at(from) + begin * from.element_size(), nullptr, nullptr,
+            ctx.at(to) + begin * to.element_size(), end - begin);
+  });
 }
 
-// Null for replace.
-Kernel combiner(int64_t reduction, sw_dtype dtype) {
-  if (reduction == SW_REDUCE_REPLACE) return nullptr;
-  const sw_op op = reduction == SW_REDUCE_SUM       ? SW_OP_ADD
-                   : reduction == SW_REDUCE_PRODUCT ? SW_OP_MUL
-                   : reduction == SW_REDUCE_MAX     ? SW_OP_MAXIMUM
-                                                    : SW_OP_MINIMUM;
-  return is_float(dtype) ? vector_kernels().elementwise(op, dtype, 0)
-                         : integer_kernel(op, dtype, 0);
+// `y` is dense, and holds the node's first operand already.
+void add_scatter(Plan& plan, const Node& node, const Views& in, const View& y) {
+  // Along a single axis, any walk takes the updates in their order.
+  const Ints batch = Sizes(in[1].shape).first(node.integer("batch_dims"));
+  const int64_t picks = in[1].count() / sdk::element_count(batch);
+  Ints shape = y.shape;
+  shape[node.integer("axis")] = picks;
+  View indices = plan.reshape(converted(plan, in[1], SW_I64), joined(batch, {picks}));
+  View updates = plan.reshape(converted(plan, in[2], y.dtype), shape);
+  const bool may_widen =
+      node.integer("reduction") == SW_REDUCE_SUM && y.dtype == SW_F32 && picks > most_f32_updates;
+  if (may_widen) {
+    indices = plan.dense(indices, indices.order());
+    updates = plan.dense(updates, updates.order());
+  }
+  const Scatter scatter(plan, node, y, indices, updates);
+  Step step{.name = "scatter", .reads = {updates, indices}, .writes = {y}};
+  step.run = [scatter](const RunContext& ctx) { scatter.run(ctx); };
+  if (may_widen) {
+    const View sums = plan.allocate(SW_F64, y.shape, y.order());
+    const View terms = plan.allocate(SW_F64, shape, updates.order());
+    step.writes.insert(step.writes.end(), {sums, terms});
+    step.run = [=, wide = Scatter(plan, node, sums, indices, terms)](const RunContext& ctx) {
+      const std::span<const int64_t> all(ctx.at<int64_t>(indices), indices.count());
+      if (!has_crowded_index(all, scatter.axis())) return scatter.run(ctx);
+      convert_all(ctx, y, sums);
+      convert_all(ctx, updates, terms);
+      wide.run(ctx);
+      convert_all(ctx, sums, y);
+    };
+  }
+  plan.add(std::move(step));
 }
 
 }  // namespace
 
-View lower_gather(Plan& plan, const Node& node, const Views& in) {
-  const Indexing indexing(plan, node, in[0], in[1]);
-  const View x = plan.dense(in[0], indexing.order);
-  View y = plan.allocate(x.dtype, result_shape(node), indexing.picked_order);
-  const auto run = [=](const RunContext& ctx) {
-    parallel_ranges(ctx.threads, indexing.lines * indexing.picks, indexing.inner,
-                    [&](int64_t begin, int64_t end, uint32_t) {
-                      with_unsigned(x.element_size(), [&]<class T>(T) {
-                        gather_range(indexing, ctx, ctx.at<T>(x), ctx.at<T>(y), begin, end);
-                      });
-                    });
-  };
-  plan.add({.name = "gather", .reads = {x, indexing.indices}, .writes = {y}, .run = run});
-  return y;
+void combine_runs(const RunContext& ctx, const View& updates, std::span<const UpdateRun> runs,
+                  Kernel combine, const View& y) {
+  const int64_t size = y.element_size();
+  ctx.for_each(y.shape[0], updates.shape[1], [&](int64_t line, uint32_t) {
+    const std::byte* from = ctx.at(updates) + line * updates.shape[1] * size;
+    std::byte* to = ctx.at(y) + line * y.shape[1] * size;
+    for (const UpdateRun& run : runs) {
+      combine(to + run.to * size, from + run.from * size, nullptr, to + run.to * size, run.count);
+    }
+  });
 }
 
 View lower_scatter(Plan& plan, const Node& node, const Views& in) {
   if (in[2].count() == 0) return in[0];
-  const Indexing indexing(plan, node, in[0], in[1]);
-  const int64_t reduction = node.integer("reduction");
-  sw_dtype dtype = reduction == SW_REDUCE_REPLACE ? in[0].dtype : working_type(in[0].dtype);
-  // Updates come one at a time, so a sum cannot be blocked. In f64 it need not be.
-  if (is_float(dtype) && reduction == SW_REDUCE_SUM) dtype = SW_F64;
-  const View updates = plan.dense(converted(plan, in[2], dtype), indexing.picked_order);
-  const View y = plan.allocate(dtype, in[0].shape, indexing.order);
+  const bool replaces = node.integer("reduction") == SW_REDUCE_REPLACE;
+  const sw_dtype dtype = replaces ? in[0].dtype : working_type(in[0].dtype);
+  const View y = plan.allocate(dtype, in[0].shape, in[0].order());
   plan.copy(converted(plan, in[0], dtype), y);
-  const auto run = [=, combine = combiner(reduction, dtype)](const RunContext& ctx) {
-    const int64_t bytes = indexing.inner * y.element_size();
-    // One thread does a whole line, so updates at equal indices do not race, and keep their order.
-    ctx.for_each(indexing.lines, indexing.picks * indexing.inner, [&](int64_t line, uint32_t) {
-      const int64_t* indices = indexing.indices_of(ctx, line);
-      for (int64_t pick = 0; pick < indexing.picks; ++pick) {
-        const int64_t index = indexing.resolve(indices[pick]);
-        if (index < 0) continue;
-        const std::byte* update = ctx.at(updates) + (line * indexing.picks + pick) * bytes;
-        std::byte* target = ctx.at(y) + (line * indexing.size + index) * bytes;
-        if (combine != nullptr) {
-          combine(target, update, nullptr, target, indexing.inner);
-        } else {
-          std::memcpy(target, update, bytes);
-        }
-      }
-    });
-  };
-  plan.add({.name = "scatter", .reads = {updates, indexing.indices}, .writes = {y}, .run = run});
+  add_scatter(plan, node, in, y);
   return converted(plan, y, in[0].dtype);
 }
 

@@ -62,10 +62,12 @@ Lower lowering_of(const Node& node) {
   }
 }
 
+// In f64, most composites run as their decompositions.
 bool has_f64_kernel(const Node& node) {
-  return is_exact_elementwise(node) || sdk::is_view(node) ||
-         node.is_any_of({SW_OP_IOTA, SW_OP_UPDATE_SLICE, SW_OP_CONCAT, SW_OP_PAD, SW_OP_GATHER,
-                         SW_OP_SCATTER});
+  return !node.is_any_of({SW_OP_SIGMOID, SW_OP_SILU, SW_OP_GELU, SW_OP_SOFTPLUS, SW_OP_RSQRT,
+                          SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, SW_OP_LAYER_NORM, SW_OP_RMS_NORM,
+                          SW_OP_GROUP_NORM, SW_OP_BATCH_NORM, SW_OP_BATCH_NORM_GRAD, SW_OP_RESIZE,
+                          SW_OP_MAX_POOL_GRAD, SW_OP_AVG_POOL_GRAD, SW_OP_ATTENTION});
 }
 
 // In a profile, the nodes belong to the last step that does more than copy.
@@ -99,13 +101,13 @@ void lower_chain(Plan& plan, const Nodes& nodes, bool is_output) {
 
 sdk::Refusal refusal_of(const Node& node) {
   if (lowering_of(node) == nullptr && !is_elementwise(node) && !is_training_norm(node) &&
-      !node.is_any_of({SW_OP_SORT, SW_OP_CONCAT})) {
+      !node.is_any_of({SW_OP_SORT, SW_OP_TOP_K, SW_OP_CONCAT})) {
     const bool is_primitive = node.info() != nullptr && !node.has_trait(SW_TRAIT_COMPOSITE);
     return is_primitive ? "it has no kernel for this op"
                         : "it runs this composite as its decomposition";
   }
   if (!has_f64_kernel(node) && node.input(0).dtype == SW_F64) {
-    return "in f64 it has only exact elementwise ops, casts and movement";
+    return "in f64 it runs this composite as its decomposition";
   }
   if (node.op() == SW_OP_RESIZE && !has_small_filters(node)) {
     return "an axis of this resize has more than 2^26 weights";
@@ -126,7 +128,7 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
       lower_chain(plan, {node}, is_output[y.id]);
     } else if (node.op() == SW_OP_CONCAT) {
       plan.define(y, concats.lower(plan, node, plan.operands_of(node)));
-    } else if (node.op() == SW_OP_SORT) {
+    } else if (node.is_any_of({SW_OP_SORT, SW_OP_TOP_K})) {
       plan.define(node, lower_sort(plan, node, plan.operands_of(node)));
     } else if (plan.constants.view(y) == nullptr) {
       plan.define(y, lowering_of(node)(plan, node, plan.operands_of(node)));

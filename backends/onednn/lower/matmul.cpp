@@ -1,7 +1,7 @@
-// The float matmul, in f32.
+// The float matmul, in f32 or f64.
 #include "dnnl/primitive.hpp"
 #include "gemm/gemm.hpp"
-#include "lower/ops.hpp"
+#include "gemm/unpacked.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -64,7 +64,31 @@ std::optional<View> dnnl_matmul(Plan& plan, View a, View b, Epilogue epilogue) {
   return y;
 }
 
+// A few rows would take less time to multiply than `b` takes to pack.
+bool has_few_rows(const Plan& plan, const View& a, const View& b) {
+  return !plan.is_constant(b) && a.shape[1] <= 4 && b.strides[2] == 1 && b.shape[2] >= 32;
+}
+
+// Such as points times a rotation. Its transpose fills vectors.
+bool is_slender(const View& a, const View& b) {
+  return a.shape[1] >= 256 && b.shape[1] <= 16 && b.shape[2] <= 4;
+}
+
 }  // namespace
+
+std::optional<View> batched_matmul(Plan& plan, const View& a, const View& b, Epilogue epilogue) {
+  if (a.dtype == SW_F64 || has_few_rows(plan, a, b) || is_slender(a, b)) {
+    if (!epilogue.is_empty()) return std::nullopt;
+    if (!is_slender(a, b)) return unpacked_matmul(plan, a, b);
+    return unpacked_matmul(plan, b.transposed(), a.transposed()).transposed();
+  }
+  const Arithmetic arithmetic = float_arithmetic(plan, b, a.shape[1]);
+  // Each matrix is padded to whole panels, which would blow up a long batch of tiny ones.
+  const bool is_own =
+      b.shape[0] <= 1024 && (is_bf16(arithmetic) || suits_own_kernels(plan, a, b, epilogue));
+  return is_own ? own_matmul(plan, arithmetic, a, b, epilogue)
+                : dnnl_matmul(plan, a, b, std::move(epilogue));
+}
 
 std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   View a = as_batch(plan, in[0], false);
@@ -74,12 +98,7 @@ std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, 
   if (epilogue.addend) {
     epilogue.addend = plan.reshape(*epilogue.addend, {a.shape[0], a.shape[1], b.shape[2]});
   }
-  const Arithmetic arithmetic = float_arithmetic(plan, b, a.shape[1]);
-  // Each matrix is padded to whole panels, which would blow up a long batch of tiny ones.
-  const bool is_own =
-      b.shape[0] <= 1024 && (is_bf16(arithmetic) || suits_own_kernels(plan, a, b, epilogue));
-  const std::optional<View> y = is_own ? own_matmul(plan, arithmetic, a, b, epilogue)
-                                       : dnnl_matmul(plan, a, b, std::move(epilogue));
+  const std::optional<View> y = batched_matmul(plan, a, b, std::move(epilogue));
   if (!y) return std::nullopt;
   return converted(plan, plan.reshape(*y, result_shape(node)), node.output().dtype);
 }

@@ -16,13 +16,14 @@ inline Ints result_shape(const Node& node) { return sdk::shape(node.output()); }
 
 // Whether the node can be part of a chain.
 bool is_elementwise(const Node& node);
-bool is_exact_elementwise(const Node& node);
 // `terms` holds those of the operands that have the chain's shape.
 Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& terms);
 
 // These give nothing if the epilogue's scale cannot go into the weights.
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue);
 std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, Epilogue epilogue);
+// [batch, M, K] times [batch, K, N], in the working type.
+std::optional<View> batched_matmul(Plan& plan, const View& a, const View& b, Epilogue epilogue);
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in);
 View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in);
 View lower_integer_conv(Plan& plan, const Node& node, const Views& in);
@@ -39,6 +40,7 @@ View lower_reduce(Plan& plan, const Node& node, const Views& in);
 View lower_mean(Plan& plan, const Node& node, const Views& in);
 View lower_cumulative(Plan& plan, const Node& node, const Views& in);
 View lower_arg_reduce(Plan& plan, const Node& node, const Views& in);
+// sort and top_k.
 Views lower_sort(Plan& plan, const Node& node, const Views& in);
 View lower_pool(Plan& plan, const Node& node, const Views& in);
 View lower_pool_grad(Plan& plan, const Node& node, const Views& in);
@@ -78,8 +80,10 @@ struct Lines {
   int64_t outer = 1, length = 1, inner = 1;
 
   Lines(const Ints& shape, const Ints& order, const Ints& axes) {
+    bool is_past = false;
     for (const int64_t axis : order) {
-      (axes.contains(axis) ? length : length == 1 ? outer : inner) *= shape[axis];
+      (axes.contains(axis) ? length : is_past ? inner : outer) *= shape[axis];
+      is_past = is_past || axes.contains(axis);
     }
   }
 
@@ -90,6 +94,7 @@ struct Lines {
 
 // For a working type.
 Reducers reducers_for(int64_t reduction, sw_dtype dtype);
+Kernel combiner_for(int64_t reduction, sw_dtype dtype);
 // A view that repeats the reduction of no elements.
 View identity(Plan& plan, int64_t reduction, sw_dtype dtype, const Ints& shape);
 // An order that is left when some axes are removed, and the others are numbered anew.

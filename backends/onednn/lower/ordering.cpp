@@ -1,99 +1,164 @@
-// arg_reduce and sort.
+// sort and top_k.
 #include <bit>
 #include <cmath>
 
-#include "lower/ops.hpp"
+#include "kernels/scalar_loop.hpp"
+#include "lower/strips.hpp"
 
 namespace samewise::onednn {
 namespace {
 
+template <class T>
+using SortKey = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
+
 // Rises with the value. NaN is the largest, and the two zeros are equal.
 template <class T>
-uint64_t rank_of(T x) {
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<uint64_t>(x) + (std::is_signed_v<T> ? uint64_t{1} << 63 : 0);
+SortKey<T> key_of(T x) {
+  using Key = SortKey<T>;
+  if constexpr (std::is_floating_point_v<T>) {
+    const Key bits = std::bit_cast<Key>(x);
+    const Key magnitude = bits & std::numeric_limits<Key>::max();
+    const Key key = bits < 0 ? -magnitude : magnitude;
+    return magnitude > std::bit_cast<Key>(T{INFINITY}) ? std::numeric_limits<Key>::max() : key;
   } else {
-    if (std::isnan(x)) return ~uint64_t{0};
-    const uint64_t magnitude = std::bit_cast<uint32_t>(std::abs(x));
-    return x < 0 ? (uint64_t{1} << 32) - magnitude : (uint64_t{1} << 32) + magnitude;
+    return static_cast<Key>(x) ^ (std::is_signed_v<T> ? 0 : std::numeric_limits<Key>::min());
   }
 }
 
-template <class T>
-int64_t extreme_index(const T* x, const Lines& lines, bool largest, bool last_wins) {
-  int64_t index = 0;
-  T best = x[0];
-  for (int64_t i = 0; i < lines.length; ++i) {
-    const T value = x[i * lines.inner];
-    if (largest ? value < best : value > best) continue;
-    if (std::isnan(value)) return i;
-    if (value == best && !last_wins) continue;
-    best = value;
-    index = i;
+constexpr int64_t key_group = 16;
+constexpr int64_t few_keys = 128;
+
+// The places of the keys in their stable order. Counting for each how many precede it takes no
+// branch that could be mispredicted. It reads on to a whole group.
+template <class Key>
+void order_few(const Key* keys, int64_t count, int64_t* order) {
+  for (Key first = 0; first < count; first += key_group) {
+    Key ranks[key_group] = {};
+    for (Key other = 0; other < count; ++other) {
+      const Key key = keys[other];
+#pragma omp simd
+      for (Key i = 0; i < Key{key_group}; ++i) {
+        const Key own = keys[first + i];
+        ranks[i] += Key{key < own} | (Key{key == own} & Key{other < first + i});
+      }
+    }
+    for (int64_t i = 0; i < std::min(key_group, count - first); ++i) order[ranks[i]] = first + i;
   }
-  return index;
 }
 
 // With the index as the second key, any sort is stable, and none needs to allocate.
-using Entry = std::pair<uint64_t, int64_t>;
+template <class Key>
+using Entry = std::pair<Key, int64_t>;
+
+// Lists the keys up to `limit`, and gives their count.
+template <class Key>
+int64_t shortlist(const Key* keys, int64_t count, Key limit, Entry<Key>* entries) {
+  constexpr int64_t group = 32;
+  int64_t listed = 0;
+  for (int64_t first = 0; first < count; first += group) {
+    uint32_t passing = 0;
+#pragma omp simd reduction(| : passing)
+    for (uint32_t i = 0; i < group; ++i) passing |= uint32_t{keys[first + i] <= limit} << i;
+    if (count - first < group) passing &= (1U << (count - first)) - 1;
+    for (; passing != 0; passing &= passing - 1) {
+      const int64_t index = first + std::countr_zero(passing);
+      entries[listed++] = {keys[index], index};
+    }
+  }
+  return listed;
+}
+
+// Finds the `k` least keys of a line, in order.
+template <class Key>
+struct Selection {
+  int64_t length, k;
+  Reducers minima = integer_reducers(SW_REDUCE_MIN, sizeof(Key) == 8 ? SW_I64 : SW_I32);
+  // The loops over the keys read past their end.
+  int64_t key_bytes = aligned_size((length + 32) * int64_t{sizeof(Key)});
+
+  int64_t scratch_size() const { return key_bytes + length * int64_t{sizeof(Entry<Key>)}; }
+
+  // Cuts the line into rows. At least `k` keys are within the k-th least of the columns' minima,
+  // and seldom many more.
+  Key limit(const Key* keys, Key* spare) const {
+    const int64_t columns = round_up(std::max<int64_t>(2 * k, length > 4096 ? 64 : 0), key_group);
+    if (length < 2 * columns) return std::numeric_limits<Key>::max();
+    reduce_rows(minima, reinterpret_cast<const std::byte*>(keys), columns * int64_t{sizeof(Key)},
+                length / columns, spare, columns);
+    if (columns > few_keys) {
+      std::nth_element(spare, spare + k - 1, spare + columns);
+      return spare[k - 1];
+    }
+    std::array<int64_t, few_keys> order;
+    widest<order_few<Key>>()(spare, columns, order.data());
+    return spare[order[k - 1]];
+  }
+
+  // The keys start the scratch memory.
+  void run(std::byte* scratch, int64_t* indices) const {
+    auto* keys = reinterpret_cast<Key*>(scratch);
+    auto* entries = reinterpret_cast<Entry<Key>*>(scratch + key_bytes);
+    std::array<int64_t, few_keys> order;
+    if (length <= 2 * key_group) {
+      widest<order_few<Key>>()(keys, length, order.data());
+      for (int64_t i = 0; i < k; ++i) indices[i] = order[i];
+      return;
+    }
+    const Key greatest = limit(keys, reinterpret_cast<Key*>(entries));
+    const int64_t count = widest<shortlist<Key>>()(keys, length, greatest, entries);
+    if (count <= few_keys) {
+      for (int64_t i = 0; i < count; ++i) keys[i] = entries[i].first;
+      widest<order_few<Key>>()(keys, count, order.data());
+      for (int64_t i = 0; i < k; ++i) indices[i] = entries[order[i]].second;
+      return;
+    }
+    std::nth_element(entries, entries + k, entries + count);
+    std::sort(entries, entries + k);
+    for (int64_t i = 0; i < k; ++i) indices[i] = entries[i].second;
+  }
+};
 
 template <class T>
-void sort_line(const T* x, T* values, int64_t* indices, const Lines& lines, bool descending,
-               Entry* entries) {
-  for (int64_t i = 0; i < lines.length; ++i) {
-    const uint64_t rank = rank_of(x[i * lines.inner]);
-    entries[i] = {descending ? ~rank : rank, i};
-  }
-  std::sort(entries, entries + lines.length);
-  for (int64_t i = 0; i < lines.length; ++i) {
-    values[i * lines.inner] = x[entries[i].second * lines.inner];
-    indices[i * lines.inner] = entries[i].second;
-  }
+Step sort_step(const Plan& plan, const View& x, const View& values, const View& indices,
+               int64_t axis, bool descending) {
+  using Key = SortKey<T>;
+  const Selection<Key> selection{x.shape[axis], values.shape[axis]};
+  const Kernel make_keys = descending ? loop_of<T, Key>([](T value) { return ~key_of(value); })
+                                      : loop_of<T, Key>([](T value) { return key_of(value); });
+  const int64_t lines = x.count() / selection.length;
+  const auto run = [=](const RunContext& ctx) {
+    const int64_t k = selection.k;
+    ctx.for_each(lines, selection.length + 16 * k, [&](int64_t line, uint32_t worker) {
+      std::byte* scratch = ctx.scratch_of(lines == 1 ? 0 : worker);
+      const T* from = ctx.at<T>(x) + line * selection.length;
+      T* to = ctx.at<T>(values) + line * k;
+      int64_t* order = ctx.at<int64_t>(indices) + line * k;
+      make_keys(from, nullptr, nullptr, scratch, selection.length);
+      selection.run(scratch, order);
+      for (int64_t i = 0; i < k; ++i) to[i] = from[order[i]];
+    });
+  };
+  // A single line needs one worker's scratch memory, however many threads share the total.
+  const int64_t sharers = lines == 1 ? static_cast<int64_t>(plan.threads) : 1;
+  return {.reads = {x},
+          .writes = {values, indices},
+          .run = run,
+          .scratch_size = divide_up(selection.scratch_size(), sharers)};
 }
 
 }  // namespace
 
-View lower_arg_reduce(Plan& plan, const Node& node, const Views& in) {
-  const Ints axes = {node.integer("axis")};
-  const Ints order = in[0].order();
-  const View x = working_copy(plan, in[0], order);
-  View y = plan.allocate(SW_I64, result_shape(node), order_without(order, axes));
-  const Lines lines(x.shape, order, axes);
-  const bool largest = node.integer("reduction") == SW_REDUCE_MAX;
-  const bool last_wins = node.integer("tie") == SW_TIE_LAST;
-  const auto run = [=](const RunContext& ctx) {
-    ctx.for_each(lines.count(), lines.length, [&](int64_t line, uint32_t) {
-      ctx.at<int64_t>(y)[line] = with_number(x.dtype, [&]<class T>(T) {
-        return extreme_index(ctx.at<T>(x) + lines.start(line), lines, largest, last_wins);
-      });
-    });
-  };
-  plan.add({.name = "arg_reduce", .reads = {x}, .writes = {y}, .run = run});
-  return y;
-}
-
 Views lower_sort(Plan& plan, const Node& node, const Views& in) {
-  const Ints order = in[0].order();
+  const int64_t axis = node.integer("axis");
+  const Ints order = moved_last(in[0].order(), {axis});
   const View x = working_copy(plan, in[0], order);
-  const View values = plan.allocate(x.dtype, x.shape, order);
-  const View indices = plan.allocate(SW_I64, x.shape, order);
-  const Lines lines(x.shape, order, Ints{node.integer("axis")});
-  const auto run = [=, descending = node.flag("descending")](const RunContext& ctx) {
-    ctx.for_each(lines.count(), lines.length * 16, [&](int64_t line, uint32_t worker) {
-      const int64_t first = lines.start(line);
-      with_number(x.dtype, [&]<class T>(T) {
-        sort_line(ctx.at<T>(x) + first, ctx.at<T>(values) + first, ctx.at<int64_t>(indices) + first,
-                  lines, descending, ctx.scratch_of<Entry>(lines.count() == 1 ? 0 : worker));
-      });
-    });
-  };
-  // A single line needs one worker's scratch memory, however many threads share the total.
-  const int64_t sharers = lines.count() == 1 ? static_cast<int64_t>(plan.threads) : 1;
-  plan.add({.name = "sort",
-            .reads = {x},
-            .writes = {values, indices},
-            .run = run,
-            .scratch_size = divide_up(lines.length * int64_t{sizeof(Entry)}, sharers)});
+  const View values = plan.allocate(x.dtype, result_shape(node), order);
+  const View indices = plan.allocate(SW_I64, values.shape, order);
+  const bool descending = node.flag(node.op() == SW_OP_SORT ? "descending" : "largest");
+  Step step = with_number(
+      x.dtype, [&]<class T>(T) { return sort_step<T>(plan, x, values, indices, axis, descending); });
+  step.name = node.op_name();
+  plan.add(std::move(step));
   return {converted(plan, values, in[0].dtype), indices};
 }
 

@@ -1,6 +1,7 @@
 // The pools and their gradients. oneDNN's max pooling ignores NaN, and gives the lowest float for
 // -inf.
 #include "kernels/training.hpp"
+#include "kernels/widest.hpp"
 #include "lower/ops.hpp"
 
 namespace samewise::onednn {
@@ -18,6 +19,8 @@ struct PoolWindows {
   struct Axis {
     std::vector<AxisWindow> windows = {{0, 1, 1}};  // For each output position.
     int64_t step = 0;                               // Between two taps.
+
+    int64_t most_inside() const { return std::ranges::max(windows, {}, &AxisWindow::inside).inside; }
   };
   std::array<Axis, 3> axes;
   int64_t max_taps = 1;
@@ -27,7 +30,7 @@ struct PoolWindows {
     Axis* next = axes.end() - sliding.size();
     for (const int64_t i : sliding) {
       *next = axis_of(node, i, x, y);
-      max_taps *= std::ranges::max(next++->windows, {}, &AxisWindow::inside).inside;
+      max_taps *= std::max<int64_t>(next++->most_inside(), 1);
     }
   }
 
@@ -63,45 +66,136 @@ struct PoolWindows {
     }
   }
 
-  static float divisor(const AxisWindow& d, const AxisWindow& h, const AxisWindow& w) {
-    return static_cast<float>(static_cast<double>(d.counted) * static_cast<double>(h.counted) *
-                              static_cast<double>(w.counted));
+  static double divisor(const AxisWindow& d, const AxisWindow& h, const AxisWindow& w) {
+    return static_cast<double>(d.counted) * static_cast<double>(h.counted) *
+           static_cast<double>(w.counted);
   }
 };
 
-// The axes that the window does not slide along lie innermost, and are the vector.
+// Divides by `divisor` times the element's own factor, if there are any.
+template <class T>
+void divide_sums(void* sums, int64_t count, double divisor, const double* factors) {
+  T* y = static_cast<T*>(sums);
+  if (factors == nullptr) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) y[i] /= static_cast<T>(divisor);
+  } else {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) y[i] /= static_cast<T>(divisor * factors[i]);
+  }
+}
+
+// For vectors that run along W. A padded row is split into as many phases as the stride, so that
+// what one tap reads for all the windows is contiguous.
+struct PhasedRow {
+  int64_t low, stride, length;  // In positions. The length is that of a phase.
+  std::vector<int64_t> taps;    // Where each reads for the first window.
+  std::vector<double> counted;  // For each element of a row of averages.
+
+  // Nothing if the padding would be most of it.
+  static std::optional<PhasedRow> of(const Node& node, int64_t i, int64_t width) {
+    const int64_t stride = node.ints("strides")[i];
+    const int64_t low = node.ints("pad_low")[i];
+    const int64_t padded = low + width + node.ints("pad_high")[i] + node.ints("overhang")[i];
+    if (std::max(padded, stride) / 2 > width + 32) return std::nullopt;
+    PhasedRow row{low, stride, divide_up(padded, stride)};
+    for (int64_t tap = 0; tap < node.ints("window")[i]; ++tap) {
+      const int64_t place = tap * node.ints("dilations")[i];
+      row.taps.push_back(place % stride * row.length + place / stride);
+    }
+    return row;
+  }
+};
+
+// x is [images, D, H, W, inner], where the window does not slide along the first and the last.
 struct Pool : PoolWindows {
   View x, y, empty_window;
-  int64_t batch_stride, inner;
-  bool averages;
+  int64_t image_size, width, inner;
   Reducers reducers;
+  decltype(&divide_sums<float>) divide;  // Null for a maximum.
+  std::optional<PhasedRow> phased = {};
+  // Whether the rows of x that a row of windows covers are first combined into one.
+  bool separates = false;
 
-  void run_row(const RunContext& ctx, int64_t row, const void** taps) const {
+  int64_t list_bytes() const {
+    return aligned_size((max_taps + (phased ? std::ssize(phased->taps) : 0)) * sizeof(void*));
+  }
+  int64_t row_bytes() const {
+    return aligned_size((phased ? phased->stride * phased->length : width) * inner *
+                        x.element_size());
+  }
+  // A list of taps, the combined row, and its phases.
+  int64_t scratch_size() const { return list_bytes() + (phased ? 2 : separates ? 1 : 0) * row_bytes(); }
+
+  void fill(const RunContext& ctx, std::byte* out, int64_t count) const {
+    copy_tile(x.element_size(), ctx.at(empty_window), {0, 0}, out, {0, 1}, 1, count);
+  }
+
+  void run_rows(const RunContext& ctx, int64_t begin, int64_t end, std::byte* scratch) const {
     const int64_t size = x.element_size();
+    auto* taps = reinterpret_cast<const void**>(scratch);
+    std::byte* row = scratch + list_bytes();
+    if (phased) fill(ctx, row, row_bytes() / size);
+    const auto combine = [&](const std::byte* from, const AxisWindow& d, const AxisWindow& h,
+                             const AxisWindow& w, std::byte* to, int64_t length) {
+      int64_t count = 0;
+      for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = from + offset * size; });
+      count == 0 ? fill(ctx, to, length) : reducers.across(taps, count, to, length);
+    };
     const int64_t heights = std::ssize(axes[1].windows);
     const int64_t depths = std::ssize(axes[0].windows);
-    const AxisWindow& h = axes[1].windows[row % heights];
-    const AxisWindow& d = axes[0].windows[row / heights % depths];
-    const std::byte* image = ctx.at(x) + row / heights / depths * batch_stride * size;
-    std::byte* out = ctx.at(y) + row * std::ssize(axes[2].windows) * inner * size;
-    for (const AxisWindow& w : axes[2].windows) {
-      int64_t count = 0;
-      for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = image + offset * size; });
-      if (count == 0) {
-        copy_tile(size, ctx.at(empty_window), {0, 0}, out, {0, 1}, 1, inner);
-      } else {
-        reducers.across(taps, count, out, inner);
+    const AxisWindow one{0, 1, 1};
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t plane = index / heights;
+      const AxisWindow& h = axes[1].windows[index - plane * heights];
+      const AxisWindow& d = axes[0].windows[depths > 1 ? plane % depths : 0];
+      const std::byte* image = ctx.at(x) + (depths > 1 ? plane / depths : plane) * image_size * size;
+      std::byte* out = ctx.at(y) + index * std::ssize(axes[2].windows) * inner * size;
+      if (phased) {
+        combine(image, d, h, one, row + phased->low * inner * size, width * inner);
+        slide(row, taps, out, divisor(d, h, one));
+        continue;
       }
-      if (averages) divide(reinterpret_cast<float*>(out), divisor(d, h, w));
-      out += inner * size;
+      if (separates) combine(image, d, h, one, row, width * inner);
+      for (const AxisWindow& w : axes[2].windows) {
+        separates ? combine(row, one, one, w, out, inner) : combine(image, d, h, w, out, inner);
+        if (divide != nullptr) divide(out, inner, divisor(d, h, w), nullptr);
+        out += inner * size;
+      }
     }
   }
 
-  void divide(float* sums, float count) const {
-#pragma omp simd
-    for (int64_t i = 0; i < inner; ++i) sums[i] /= count;
+  void slide(std::byte* row, const void** taps, std::byte* out, double rows_counted) const {
+    const int64_t size = x.element_size();
+    const auto& [low, stride, length, places, counted] = *phased;
+    std::byte* phases = stride > 1 ? row + row_bytes() : row;
+    for (int64_t i = 0; i < inner && stride > 1; ++i) {
+      copy_tile(size, row + i * size, {inner, stride * inner}, phases + i * size,
+                {length * inner, inner}, stride, length);
+    }
+    for (size_t i = 0; i < places.size(); ++i) taps[i] = phases + places[i] * inner * size;
+    const int64_t count = std::ssize(axes[2].windows) * inner;
+    reducers.across(taps, std::ssize(places), out, count);
+    if (divide != nullptr) divide(out, count, rows_counted, counted.data());
   }
 };
+
+// The axes outside and inside those that the window slides along. They stay where they lie, unless
+// the rows are short and the channels are many.
+std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, const Ints& shape, int64_t batch) {
+  const Ints order = x.order();
+  const auto is_slid = [&](int64_t axis) { return slid.contains(axis); };
+  const Ints outside = Sizes(order.begin(), std::ranges::find_if(order, is_slid));
+  const Ints others = without(order, slid);
+  const Ints inside = without(others, outside);
+  const Ints channels = without(others, {batch});
+  const int64_t inner = sdk::element_count(picked(shape, inside));
+  if (inner < 16 && inner * shape[slid.back()] < 48 &&
+      sdk::element_count(picked(shape, channels)) >= 16) {
+    return {{batch}, channels};
+  }
+  return {outside, inside};
+}
 
 // Windows overlap, so a thread takes all those of some channels of one sample. The channels are
 // last.
@@ -131,7 +225,7 @@ struct PoolGradient : PoolWindows {
           for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = offset; });
           window.taps = {taps, count};
           if (count != 0 && x) training_loops().add_to_maximum(window, ctx.at<float>(*x) + start);
-          if (count != 0 && !x) training_loops().add_to_all_taps(window, divisor(d, h, w));
+          if (count != 0 && !x) training_loops().add_to_all_taps(window, static_cast<float>(divisor(d, h, w)));
           window.dy += channels;
         }
       }
@@ -144,42 +238,55 @@ struct PoolGradient : PoolWindows {
 View lower_pool(Plan& plan, const Node& node, const Views& in) {
   const sdk::Layout layout(node.text("layout"));
   const Ints shape = result_shape(node);
-  Ints order = {layout.outer};
-  Ints sliding;
+  Ints sliding, slid_axes;
   for (int i = 0; i < layout.spatial_rank; ++i) {
     const int axis = layout.spatial[i];
     if (node.ints("window")[i] > 1 || node.ints("strides")[i] > 1 ||
         shape[axis] != in[0].shape[axis]) {
       sliding.push_back(i);
-      order.push_back(axis);
+      slid_axes.push_back(axis);
     }
   }
-  const Ints inner_axes = without(in[0].order(), order);
-  order = joined(order, inner_axes);
+  if (sliding.size() == 0) return in[0];
+  const auto [outside, inside] = axes_around(in[0], slid_axes, shape, layout.outer);
+  const Ints order = joined(joined(outside, slid_axes), inside);
   const View x = working_copy(plan, in[0], order);
   const View y = plan.allocate(x.dtype, shape, order);
   const bool averages = node.op() == SW_OP_AVG_POOL;
   const int64_t reduction = averages ? SW_REDUCE_SUM : SW_REDUCE_MAX;
-  const Pool pool{{node, sliding, x, y},
-                  x,
-                  y,
-                  identity(plan, reduction, x.dtype, {1}),
-                  x.strides[layout.outer],
-                  sdk::element_count(picked(shape, inner_axes)),
-                  averages,
-                  reducers_for(reduction, x.dtype)};
-  const auto run = [pool](const RunContext& ctx) {
-    const int64_t row_size = std::ssize(pool.axes[2].windows) * pool.inner;
-    ctx.for_each(pool.y.count() / row_size, row_size * pool.max_taps,
-                 [&](int64_t row, uint32_t worker) {
-                   pool.run_row(ctx, row, ctx.scratch_of<const void*>(worker));
-                 });
+  Pool pool{{node, sliding, x, y},
+            x,
+            y,
+            identity(plan, reduction, x.dtype, {1}),
+            x.count() / sdk::element_count(picked(shape, outside)),
+            x.shape[slid_axes.back()],
+            sdk::element_count(picked(shape, inside)),
+            reducers_for(reduction, x.dtype),
+            !averages           ? nullptr
+            : x.dtype == SW_F64 ? widest<divide_sums<double>>()
+                                : widest<divide_sums<float>>()};
+  const std::vector<AxisWindow>& windows = pool.axes[2].windows;
+  const int64_t row_size = std::ssize(windows) * pool.inner;
+  if (pool.inner < 16 && x.count() != 0) pool.phased = PhasedRow::of(node, sliding.back(), pool.width);
+  for (int64_t i = 0; i < row_size && averages && pool.phased; ++i) {
+    pool.phased->counted.push_back(static_cast<double>(windows[i / pool.inner].counted));
+  }
+  // The loads and stores for a row of results, in the two ways.
+  const int64_t across = pool.axes[2].most_inside();
+  const int64_t down = pool.max_taps / std::max<int64_t>(across, 1);
+  pool.separates = across > 0 && (down + 2) * pool.width + across * std::ssize(windows) <
+                                     pool.max_taps * std::ssize(windows);
+  const auto run = [pool, row_size](const RunContext& ctx) {
+    parallel_ranges(ctx.threads, pool.y.count() / row_size, row_size * pool.max_taps,
+                    [&](int64_t begin, int64_t end, uint32_t worker) {
+                      pool.run_rows(ctx, begin, end, ctx.scratch_of(worker));
+                    });
   };
   plan.add({.name = std::string(node.op_name()),
             .reads = {pool.x, pool.empty_window},
             .writes = {pool.y},
             .run = run,
-            .scratch_size = pool.max_taps * int64_t{sizeof(void*)}});
+            .scratch_size = pool.scratch_size()});
   return converted(plan, pool.y, in[0].dtype);
 }
 

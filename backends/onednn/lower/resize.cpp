@@ -1,7 +1,8 @@
 // Linear resize, an axis at a time. The nearest kind is only gathers, and runs as those.
 #include <cmath>
 
-#include "lower/ops.hpp"
+#include "kernels/widest.hpp"
+#include "lower/strips.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -27,13 +28,13 @@ double reach_of(const Node& node, int64_t axis) {
 // beside a position cannot make it NaN.
 struct AxisFilter {
   struct Sample {
-    int64_t offset;
+    int64_t index;
     float weight;
   };
   std::vector<Sample> samples;
   std::vector<size_t> starts = {0};
 
-  AxisFilter(const Node& node, int64_t axis, int64_t x_length, int64_t inner) {
+  AxisFilter(const Node& node, int64_t axis, int64_t x_length) {
     const double scale = node.floats("scales")[axis];
     const double reach = reach_of(node, axis);
     const auto in = static_cast<double>(x_length);
@@ -55,59 +56,50 @@ struct AxisFilter {
         if (weight_at(tap) == 0) continue;
         const double index = std::clamp(first + static_cast<double>(tap), 0.0, in - 1);
         samples.push_back(
-            {static_cast<int64_t>(index) * inner, static_cast<float>(weight_at(tap) / total)});
+            {static_cast<int64_t>(index), static_cast<float>(weight_at(tap) / total)});
       }
       // So far outside that f64 has no fractions there.
       if (samples.size() == starts.back()) {
-        samples.push_back({centre < 0 ? 0 : (x_length - 1) * inner, 1});
+        samples.push_back({centre < 0 ? 0 : x_length - 1, 1});
       }
       starts.push_back(samples.size());
     }
   }
+};
 
-  void interpolate(int64_t position, const float* x, float* y, int64_t count) const {
-    const Sample* next = &samples[starts[position]];
-    const Sample* end = samples.data() + starts[position + 1];
-    const Sample a = *next++;
+void interpolate_strip(const AxisFilter::Sample* samples, const size_t* starts, int64_t length,
+                       Strip strip) {
+  const auto* x = reinterpret_cast<const float*>(strip.x);
+  const int64_t count = strip.lines;
+  for (int64_t position = 0; position < length; ++position) {
+    float* y = reinterpret_cast<float*>(strip.y) + position * strip.pitch;
+    const AxisFilter::Sample* next = samples + starts[position];
+    const AxisFilter::Sample* end = samples + starts[position + 1];
+    const float* a = x + next->index * strip.pitch;
+    const float a_weight = next++->weight;
     if (next == end) {
-      std::copy_n(x + a.offset, count, y);
-      return;
-    }
-    const Sample b = *next++;
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) {
-      y[i] = a.weight * x[a.offset + i] + b.weight * x[b.offset + i];
+      for (int64_t i = 0; i < count; ++i) y[i] = a_weight * a[i];
     }
-    for (; next != end; ++next) {
-      const Sample more = *next;
+    for (float factor = a_weight; next != end; ++next, a = y, factor = 1) {
+      const float* b = x + next->index * strip.pitch;
+      const float b_weight = next->weight;
 #pragma omp simd
-      for (int64_t i = 0; i < count; ++i) y[i] += more.weight * x[more.offset + i];
+      for (int64_t i = 0; i < count; ++i) y[i] = factor * a[i] + b_weight * b[i];
     }
   }
-};
+}
 
 View resize_axis(Plan& plan, const Node& node, const View& x, const Ints& order, int64_t axis) {
   const int64_t length = node.output().shape[axis];
   Ints shape = x.shape;
   shape[axis] = length;
   View y = plan.allocate(SW_F32, shape, order);
-  const int64_t x_length = x.shape[axis];
-  const int64_t inner = y.strides[axis];
-  const auto filter = std::make_shared<const AxisFilter>(node, axis, x_length, inner);
-  const auto run = [=](const RunContext& ctx) {
-    parallel_ranges(ctx.threads, y.count() / inner, inner,
-                    [&](int64_t item, int64_t end, uint32_t) {
-                      const float* line = ctx.at<float>(x) + item / length * x_length * inner;
-                      float* out = ctx.at<float>(y);
-                      for (int64_t position = item % length; item < end; ++item) {
-                        filter->interpolate(position, line, out + item * inner, inner);
-                        if (++position < length) continue;
-                        position = 0;
-                        line += x_length * inner;
-                      }
-                    });
-  };
-  plan.add({.name = "resize", .reads = {x}, .writes = {y}, .run = run});
+  const auto filter = std::make_shared<const AxisFilter>(node, axis, x.shape[axis]);
+  const Lines lines(x.shape, order, {axis});
+  plan.add(strip_step("resize", x, lines, y, [=](const RunContext&, const Strip& strip) {
+    widest<interpolate_strip>()(filter->samples.data(), filter->starts.data(), length, strip);
+  }));
   return y;
 }
 

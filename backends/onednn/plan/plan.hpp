@@ -22,6 +22,8 @@ struct Epilogue {
   std::vector<double> shift;  // Likewise. It is the bias.
   std::optional<View> addend;
   std::optional<Bounds> clamp;
+
+  bool is_empty() const { return scale.empty() && shift.empty() && !addend && !clamp; }
 };
 
 class Plan {
