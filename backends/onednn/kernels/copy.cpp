@@ -115,6 +115,17 @@ void deinterleave(const T* from, T* to, int64_t step, int64_t kept, int64_t coun
   });
 }
 
+// to[2 * i] = from[i]. It writes the gaps back as they were, up to the one after the last element.
+template <class T>
+void spread(const T* from, T* to, int64_t count) {
+  const hn::ScalableTag<T> d;
+  cover<decltype(d)>(count, [=](int64_t i) HWY_ATTR {
+    hn::Vec<decltype(d)> old, gaps;
+    hn::LoadInterleaved2(d, to + 2 * i, old, gaps);
+    hn::StoreInterleaved2(hn::LoadU(d, from + i), gaps, d, to + 2 * i);
+  });
+}
+
 template <class T>
 void copy_elements(const T* from, Pitch from_pitch, T* to, Pitch to_pitch, int64_t rows,
                    int64_t columns) {
@@ -137,6 +148,11 @@ void copy(const void* source, Pitch from_pitch, void* target, Pitch to_pitch, in
   const auto* from = static_cast<const T*>(source);
   auto* to = static_cast<T*>(target);
   constexpr int64_t lanes = lanes_of<hn::ScalableTag<T>>;
+  if (to_pitch.column == 2 && from_pitch.column == 1 && rows == 1 && columns > lanes) {
+    spread(from, to, columns - 1);
+    to[2 * (columns - 1)] = from[columns - 1];
+    return;
+  }
   if (to_pitch.column != 1 || columns == 1) {
     if (to_pitch.row != 1 || rows == 1) {
       return copy_elements(from, from_pitch, to, to_pitch, rows, columns);

@@ -13,13 +13,15 @@ void scalar_loop(const void* a, const void* b, const void* /*c*/, void* out, int
   const auto* x = static_cast<const In*>(a);
   const auto* y = static_cast<const In*>(b);
   auto* result = static_cast<Out*>(out);
+  // Inside the loop it would be an array with an element for each lane, which limits their count.
+  constexpr Function function;
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     if constexpr (std::is_invocable_v<Function, In>) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and keeps its sign.
-      result[i] = static_cast<Out>(Function{}(x[i]));
+      result[i] = static_cast<Out>(function(x[i]));
     } else {
-      result[i] = static_cast<Out>(Function{}(x[i], y[i]));
+      result[i] = static_cast<Out>(function(x[i], y[i]));
     }
   }
 }

@@ -30,11 +30,11 @@ Term Chain::add(const Source& source, sw_dtype dtype) {
 }
 
 Term Chain::read(const View& view) {
-  if (const std::optional<float> scalar = plan_.constants.scalar(view))
-    return literal(SW_F32, *scalar);
-  if (view.dtype == SW_F64 && plan_.is_constant(view) && view.count() != 0 &&
-      view.distinct_count() == 1) {
-    return literal(SW_F64, plan_.constants.hold<double>(view)[view.offset]);
+  if (plan_.is_constant(view) && view.count() != 0 && view.distinct_count() == 1) {
+    const int64_t size = view.element_size();
+    uint64_t bits = 0;
+    std::memcpy(&bits, plan_.constants.hold<std::byte>(view) + view.offset * size, size);
+    return literal(view.dtype, bits);
   }
   return add({.element_size = view.element_size(), .view = view}, view.dtype);
 }

@@ -107,7 +107,9 @@ bool has_few_results(const View& kernel, bool transposed, int64_t most) {
 }
 
 bool suits_planes(const ConvGeometry& conv, const View& kernel) {
-  return has_few_results(kernel, false, 4) && conv.output.back() >= 32 && !conv.has_wide_padding();
+  const bool is_thin_stem = conv.input[1] == 1 && conv.output[1] <= 16;
+  return (has_few_results(kernel, false, 4) || is_thin_stem) && conv.output.back() >= 32 &&
+         !conv.has_wide_padding();
 }
 
 // Its product holds each element of the result once for each tap that meets it.

@@ -12,7 +12,7 @@ View lower_view(Plan& plan, const Node& node, const Views& in) {
 View lower_iota(Plan& plan, const Node& node, const Views& /*in*/) {
   const Ints shape = result_shape(node);
   const int64_t axis = node.integer("axis");
-  const int64_t columns = std::min<int64_t>(shape[axis], 65536);
+  const int64_t columns = std::min(shape[axis], std::max<int64_t>(shape[axis] / 65536, 2048));
   Chain chain(plan, {divide_up(shape[axis], columns), columns});
   const auto multiples = [&](int64_t step, int64_t along) {
     std::vector<int64_t> list(chain.shape()[along]);

@@ -1,109 +1,46 @@
-// The pools and their gradients. oneDNN's max pooling ignores NaN, and gives the lowest float for
-// -inf.
-#include "kernels/training.hpp"
+// The pools. oneDNN's max pooling ignores NaN, and gives the lowest float for -inf.
 #include "kernels/widest.hpp"
-#include "lower/ops.hpp"
+#include "lower/pool_windows.hpp"
 
 namespace samewise::onednn {
 namespace {
 
-// The taps of one window along one axis.
-struct AxisWindow {
-  int64_t first;    // The offset in x of the first that lies inside it.
-  int64_t inside;   // How many do.
-  int64_t counted;  // How many an average divides by.
-};
-
-// Where a pool's windows lie along D, H and W.
-struct PoolWindows {
-  struct Axis {
-    std::vector<AxisWindow> windows = {{0, 1, 1}};  // For each output position.
-    int64_t step = 0;                               // Between two taps.
-
-    int64_t most_inside() const { return std::ranges::max(windows, {}, &AxisWindow::inside).inside; }
-  };
-  std::array<Axis, 3> axes;
-  int64_t max_taps = 1;
-
-  // `sliding` lists the node's spatial axes along which the window moves, counted from 0.
-  PoolWindows(const Node& node, const Ints& sliding, const View& x, const View& y) {
-    Axis* next = axes.end() - sliding.size();
-    for (const int64_t i : sliding) {
-      *next = axis_of(node, i, x, y);
-      max_taps *= std::max<int64_t>(next++->most_inside(), 1);
-    }
-  }
-
-  static Axis axis_of(const Node& node, int64_t i, const View& x, const View& y) {
-    const int64_t axis = sdk::Layout(node.text("layout")).spatial[i];
-    const int64_t taps = node.ints("window")[i];
-    const int64_t dilation = node.ints("dilations")[i];
-    const bool counts_padding = node.has("count_padding") && node.flag("count_padding");
-    Axis result{{}, dilation < x.shape[axis] ? dilation * x.strides[axis] : 0};
-    for (int64_t position = 0; position < y.shape[axis]; ++position) {
-      const int64_t start = position * node.ints("strides")[i] - node.ints("pad_low")[i];
-      const auto taps_before = [&](int64_t end) {
-        return end <= start ? 0 : std::min(taps, (end - start - 1) / dilation + 1);
-      };
-      const int64_t skipped = taps_before(0);
-      const int64_t inside = taps_before(x.shape[axis]) - skipped;
-      result.windows.push_back(
-          {inside == 0 ? 0 : (start + skipped * dilation) * x.strides[axis], inside,
-           counts_padding ? taps_before(x.shape[axis] + node.ints("pad_high")[i]) : inside});
-    }
-    return result;
-  }
-
-  // Calls visit(offset in x) for each tap that lies inside x.
-  template <class Visit>
-  void for_each_tap(const AxisWindow& d, const AxisWindow& h, const AxisWindow& w,
-                    const Visit& visit) const {
-    for (int64_t i = 0; i < d.inside; ++i) {
-      for (int64_t j = 0; j < h.inside; ++j) {
-        const int64_t start = d.first + i * axes[0].step + h.first + j * axes[1].step + w.first;
-        for (int64_t k = 0; k < w.inside; ++k) visit(start + k * axes[2].step);
-      }
-    }
-  }
-
-  static double divisor(const AxisWindow& d, const AxisWindow& h, const AxisWindow& w) {
-    return static_cast<double>(d.counted) * static_cast<double>(h.counted) *
-           static_cast<double>(w.counted);
-  }
-};
-
 // Divides by `divisor` times the element's own factor, if there are any.
 template <class T>
-void divide_sums(void* sums, int64_t count, double divisor, const double* factors) {
+void divide_sums(void* sums, int64_t count, double divisor, const float* factors) {
   T* y = static_cast<T*>(sums);
+  const auto common = static_cast<T>(divisor);
   if (factors == nullptr) {
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) y[i] /= static_cast<T>(divisor);
+    for (int64_t i = 0; i < count; ++i) y[i] /= common;
   } else {
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) y[i] /= static_cast<T>(divisor * factors[i]);
+    for (int64_t i = 0; i < count; ++i) y[i] /= common * factors[i];
   }
 }
 
-// For vectors that run along W. A padded row is split into as many phases as the stride, so that
-// what one tap reads for all the windows is contiguous.
-struct PhasedRow {
-  int64_t low, stride, length;  // In positions. The length is that of a phase.
-  std::vector<int64_t> taps;    // Where each reads for the first window.
-  std::vector<double> counted;  // For each element of a row of averages.
+// For vectors that run along W. Some padded rows, end to end, are split into as many phases as the
+// stride, so that what one tap reads for all their windows is contiguous.
+struct PhasedRows {
+  int64_t rows, low, stride;
+  int64_t length;              // The positions of one row in a phase. The first are windows.
+  std::vector<int64_t> taps;   // Where each reads for the first window.
+  std::vector<float> counted;  // For each element of a phase, if the pool averages.
 
-  // Nothing if the padding would be most of it.
-  static std::optional<PhasedRow> of(const Node& node, int64_t i, int64_t width) {
+  // Nothing if a row would be mostly padding.
+  static std::optional<PhasedRows> of(const Node& node, int64_t i, int64_t width, int64_t inner) {
     const int64_t stride = node.ints("strides")[i];
     const int64_t low = node.ints("pad_low")[i];
     const int64_t padded = low + width + node.ints("pad_high")[i] + node.ints("overhang")[i];
-    if (std::max(padded, stride) / 2 > width + 32) return std::nullopt;
-    PhasedRow row{low, stride, divide_up(padded, stride)};
+    if (std::max(padded, stride) / 2 > width + 32 || node.ints("window")[i] > 1 << 24) {
+      return std::nullopt;
+    }
+    PhasedRows phased{divide_up(2048, padded * inner), low, stride, divide_up(padded, stride)};
     for (int64_t tap = 0; tap < node.ints("window")[i]; ++tap) {
       const int64_t place = tap * node.ints("dilations")[i];
-      row.taps.push_back(place % stride * row.length + place / stride);
+      phased.taps.push_back(place % stride * phased.rows * phased.length + place / stride);
     }
-    return row;
+    return phased;
   }
 };
 
@@ -113,125 +50,126 @@ struct Pool : PoolWindows {
   int64_t image_size, width, inner;
   Reducers reducers;
   decltype(&divide_sums<float>) divide;  // Null for a maximum.
-  std::optional<PhasedRow> phased = {};
+  std::optional<PhasedRows> phased = {};
   // Whether the rows of x that a row of windows covers are first combined into one.
   bool separates = false;
 
+  static constexpr AxisWindow one{0, 1, 1};
+
+  // A row of results.
+  struct Row {
+    const std::byte* image;
+    AxisWindow d, h;
+  };
+
+  int64_t row_size() const { return std::ssize(axes[2].windows) * inner; }
   int64_t list_bytes() const {
     return aligned_size((max_taps + (phased ? std::ssize(phased->taps) : 0)) * sizeof(void*));
   }
-  int64_t row_bytes() const {
-    return aligned_size((phased ? phased->stride * phased->length : width) * inner *
-                        x.element_size());
+  int64_t combined_bytes() const {
+    const int64_t positions = phased ? phased->rows * phased->stride * phased->length : width;
+    return aligned_size(positions * inner * x.element_size());
   }
-  // A list of taps, the combined row, and its phases.
-  int64_t scratch_size() const { return list_bytes() + (phased ? 2 : separates ? 1 : 0) * row_bytes(); }
+  // A list of taps, the combined rows, their phases, and their results.
+  int64_t scratch_size() const {
+    return list_bytes() + (phased ? 3 : separates ? 1 : 0) * combined_bytes();
+  }
+
+  Row row_at(const RunContext& ctx, int64_t index) const {
+    const int64_t depths = std::ssize(axes[0].windows);
+    const int64_t plane = index / std::ssize(axes[1].windows);
+    return {ctx.at(x) + (depths > 1 ? plane / depths : plane) * image_size * x.element_size(),
+            axes[0].windows[depths > 1 ? plane % depths : 0],
+            axes[1].windows[index % std::ssize(axes[1].windows)]};
+  }
 
   void fill(const RunContext& ctx, std::byte* out, int64_t count) const {
     copy_tile(x.element_size(), ctx.at(empty_window), {0, 0}, out, {0, 1}, 1, count);
   }
 
-  void run_rows(const RunContext& ctx, int64_t begin, int64_t end, std::byte* scratch) const {
+  void combine(const RunContext& ctx, const Row& row, const AxisWindow& w, const void** taps,
+               std::byte* out, int64_t length) const {
     const int64_t size = x.element_size();
+    int64_t count = 0;
+    for_each_tap(row.d, row.h, w, [&](int64_t at) { taps[count++] = row.image + at * size; });
+    count == 0 ? fill(ctx, out, length) : reducers.across(taps, count, out, length);
+  }
+
+  void run_by_windows(const RunContext& ctx, int64_t begin, int64_t end, std::byte* scratch) const {
     auto* taps = reinterpret_cast<const void**>(scratch);
-    std::byte* row = scratch + list_bytes();
-    if (phased) fill(ctx, row, row_bytes() / size);
-    const auto combine = [&](const std::byte* from, const AxisWindow& d, const AxisWindow& h,
-                             const AxisWindow& w, std::byte* to, int64_t length) {
-      int64_t count = 0;
-      for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = from + offset * size; });
-      count == 0 ? fill(ctx, to, length) : reducers.across(taps, count, to, length);
-    };
-    const int64_t heights = std::ssize(axes[1].windows);
-    const int64_t depths = std::ssize(axes[0].windows);
-    const AxisWindow one{0, 1, 1};
+    std::byte* combined = scratch + list_bytes();
+    std::byte* out = ctx.at(y) + begin * row_size() * x.element_size();
     for (int64_t index = begin; index < end; ++index) {
-      const int64_t plane = index / heights;
-      const AxisWindow& h = axes[1].windows[index - plane * heights];
-      const AxisWindow& d = axes[0].windows[depths > 1 ? plane % depths : 0];
-      const std::byte* image = ctx.at(x) + (depths > 1 ? plane / depths : plane) * image_size * size;
-      std::byte* out = ctx.at(y) + index * std::ssize(axes[2].windows) * inner * size;
-      if (phased) {
-        combine(image, d, h, one, row + phased->low * inner * size, width * inner);
-        slide(row, taps, out, divisor(d, h, one));
-        continue;
-      }
-      if (separates) combine(image, d, h, one, row, width * inner);
+      const Row row = row_at(ctx, index);
+      if (separates) combine(ctx, row, one, taps, combined, width * inner);
+      const Row source = separates ? Row{combined, one, one} : row;
       for (const AxisWindow& w : axes[2].windows) {
-        separates ? combine(row, one, one, w, out, inner) : combine(image, d, h, w, out, inner);
-        if (divide != nullptr) divide(out, inner, divisor(d, h, w), nullptr);
-        out += inner * size;
+        combine(ctx, source, w, taps, out, inner);
+        if (divide != nullptr) divide(out, inner, divisor(row.d, row.h, w), nullptr);
+        out += inner * x.element_size();
       }
     }
   }
 
-  void slide(std::byte* row, const void** taps, std::byte* out, double rows_counted) const {
+  void run_by_phases(const RunContext& ctx, int64_t begin, int64_t end, std::byte* scratch) const {
+    const auto& [most_rows, low, stride, length, places, counted] = *phased;
     const int64_t size = x.element_size();
-    const auto& [low, stride, length, places, counted] = *phased;
-    std::byte* phases = stride > 1 ? row + row_bytes() : row;
-    for (int64_t i = 0; i < inner && stride > 1; ++i) {
-      copy_tile(size, row + i * size, {inner, stride * inner}, phases + i * size,
-                {length * inner, inner}, stride, length);
+    const int64_t pitch = length * inner;
+    auto* taps = reinterpret_cast<const void**>(scratch);
+    std::byte* combined = scratch + list_bytes();
+    std::byte* results = combined + combined_bytes();
+    std::byte* phases = stride > 1 ? results + combined_bytes() : combined;
+    fill(ctx, combined, combined_bytes() / size);
+    for (int64_t first = begin; first < end; first += most_rows) {
+      const int64_t rows = std::min(most_rows, end - first);
+      for (int64_t r = 0; r < rows; ++r) {
+        combine(ctx, row_at(ctx, first + r), one, taps,
+                combined + (r * stride * pitch + low * inner) * size, width * inner);
+      }
+      for (int64_t i = 0; i < inner && stride > 1; ++i) {
+        copy_tile(size, combined + i * size, {inner, stride * inner}, phases + i * size,
+                  {most_rows * pitch, inner}, stride, rows * length);
+      }
+      for (size_t i = 0; i < places.size(); ++i) taps[i] = phases + places[i] * inner * size;
+      reducers.across(taps, std::ssize(places), results, (rows - 1) * pitch + row_size());
+      if (divide != nullptr) divide_rows(ctx, first, rows, results);
+      copy_tile(size, results, {pitch, 1}, ctx.at(y) + first * row_size() * size, {row_size(), 1},
+                rows, row_size());
     }
-    for (size_t i = 0; i < places.size(); ++i) taps[i] = phases + places[i] * inner * size;
-    const int64_t count = std::ssize(axes[2].windows) * inner;
-    reducers.across(taps, std::ssize(places), out, count);
-    if (divide != nullptr) divide(out, count, rows_counted, counted.data());
+  }
+
+  // Neighbours that count as many rows of x take one call.
+  void divide_rows(const RunContext& ctx, int64_t first, int64_t rows, std::byte* results) const {
+    const int64_t pitch = phased->length * inner;
+    const auto counted_by = [&](int64_t r) {
+      const Row row = row_at(ctx, first + r);
+      return divisor(row.d, row.h, one);
+    };
+    for (int64_t r = 0, end = 1; r < rows; r = end++) {
+      const double counted = counted_by(r);
+      while (end < rows && counted_by(end) == counted) ++end;
+      divide(results + r * pitch * x.element_size(), (end - r - 1) * pitch + row_size(), counted,
+             phased->counted.data());
+    }
   }
 };
 
 // The axes outside and inside those that the window slides along. They stay where they lie, unless
 // the rows are short and the channels are many.
-std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, const Ints& shape, int64_t batch) {
+std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, int64_t batch) {
   const Ints order = x.order();
   const auto is_slid = [&](int64_t axis) { return slid.contains(axis); };
   const Ints outside = Sizes(order.begin(), std::ranges::find_if(order, is_slid));
   const Ints others = without(order, slid);
   const Ints inside = without(others, outside);
   const Ints channels = without(others, {batch});
-  const int64_t inner = sdk::element_count(picked(shape, inside));
-  if (inner < 16 && inner * shape[slid.back()] < 48 &&
-      sdk::element_count(picked(shape, channels)) >= 16) {
+  const int64_t inner = sdk::element_count(picked(x.shape, inside));
+  if (inner < 16 && inner * x.shape[slid.back()] < 16 &&
+      sdk::element_count(picked(x.shape, channels)) >= 16) {
     return {{batch}, channels};
   }
   return {outside, inside};
 }
-
-// Windows overlap, so a thread takes all those of some channels of one sample. The channels are
-// last.
-struct PoolGradient : PoolWindows {
-  View dy, dx;
-  std::optional<View> x;  // For a maximum.
-  int64_t samples, channels;
-  int64_t width;  // The channels of one item.
-
-  int64_t items() const { return samples * divide_up(channels, width); }
-
-  void run_item(const RunContext& ctx, int64_t item, int64_t* taps) const {
-    const int64_t first = item / samples * width;
-    const int64_t sample_size = dx.count() / samples;
-    const int64_t start = item % samples * sample_size + first;
-    PoolWindow window{{},
-                      ctx.at<float>(dy) + item % samples * (dy.count() / samples) + first,
-                      ctx.at<float>(dx) + start,
-                      std::min(width, channels - first)};
-    for (int64_t row = 0; row < sample_size; row += channels) {
-      std::fill_n(window.dx + row, window.channels, 0.0F);
-    }
-    for (const AxisWindow& d : axes[0].windows) {
-      for (const AxisWindow& h : axes[1].windows) {
-        for (const AxisWindow& w : axes[2].windows) {
-          size_t count = 0;
-          for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = offset; });
-          window.taps = {taps, count};
-          if (count != 0 && x) training_loops().add_to_maximum(window, ctx.at<float>(*x) + start);
-          if (count != 0 && !x) training_loops().add_to_all_taps(window, static_cast<float>(divisor(d, h, w)));
-          window.dy += channels;
-        }
-      }
-    }
-  }
-};
 
 }  // namespace
 
@@ -248,7 +186,7 @@ View lower_pool(Plan& plan, const Node& node, const Views& in) {
     }
   }
   if (sliding.size() == 0) return in[0];
-  const auto [outside, inside] = axes_around(in[0], slid_axes, shape, layout.outer);
+  const auto [outside, inside] = axes_around(in[0], slid_axes, layout.outer);
   const Ints order = joined(joined(outside, slid_axes), inside);
   const View x = working_copy(plan, in[0], order);
   const View y = plan.allocate(x.dtype, shape, order);
@@ -266,20 +204,23 @@ View lower_pool(Plan& plan, const Node& node, const Views& in) {
             : x.dtype == SW_F64 ? widest<divide_sums<double>>()
                                 : widest<divide_sums<float>>()};
   const std::vector<AxisWindow>& windows = pool.axes[2].windows;
-  const int64_t row_size = std::ssize(windows) * pool.inner;
-  if (pool.inner < 16 && x.count() != 0) pool.phased = PhasedRow::of(node, sliding.back(), pool.width);
-  for (int64_t i = 0; i < row_size && averages && pool.phased; ++i) {
-    pool.phased->counted.push_back(static_cast<double>(windows[i / pool.inner].counted));
+  if (pool.inner < 16 && x.count() != 0) {
+    pool.phased = PhasedRows::of(node, sliding.back(), pool.width, pool.inner);
+  }
+  for (int64_t i = 0; averages && pool.phased && i < pool.phased->rows * pool.phased->length; ++i) {
+    const int64_t window = std::min(i % pool.phased->length, std::ssize(windows) - 1);
+    pool.phased->counted.resize((i + 1) * pool.inner, static_cast<float>(windows[window].counted));
   }
   // The loads and stores for a row of results, in the two ways.
   const int64_t across = pool.axes[2].most_inside();
   const int64_t down = pool.max_taps / std::max<int64_t>(across, 1);
   pool.separates = across > 0 && (down + 2) * pool.width + across * std::ssize(windows) <
                                      pool.max_taps * std::ssize(windows);
-  const auto run = [pool, row_size](const RunContext& ctx) {
-    parallel_ranges(ctx.threads, pool.y.count() / row_size, row_size * pool.max_taps,
+  const auto run = [pool](const RunContext& ctx) {
+    const auto run_rows = pool.phased ? &Pool::run_by_phases : &Pool::run_by_windows;
+    parallel_ranges(ctx.threads, pool.y.count() / pool.row_size(), pool.row_size() * pool.max_taps,
                     [&](int64_t begin, int64_t end, uint32_t worker) {
-                      pool.run_rows(ctx, begin, end, ctx.scratch_of(worker));
+                      (pool.*run_rows)(ctx, begin, end, ctx.scratch_of(worker));
                     });
   };
   plan.add({.name = std::string(node.op_name()),
@@ -288,34 +229,6 @@ View lower_pool(Plan& plan, const Node& node, const Views& in) {
             .run = run,
             .scratch_size = pool.scratch_size()});
   return converted(plan, pool.y, in[0].dtype);
-}
-
-View lower_pool_grad(Plan& plan, const Node& node, const Views& in) {
-  if (in.back().count() == 0) return filled(plan, in[0].dtype, result_shape(node), 0);
-  const sdk::Layout layout(node.text("layout"));
-  const Ints order = sdk::channels_last(layout);
-  const View dy = working_copy(plan, in.back(), order);
-  const View dx = plan.allocate(SW_F32, result_shape(node), order);
-  Step step{.name = std::string(node.op_name()), .reads = {dy}, .writes = {dx}};
-  std::optional<View> x;
-  if (node.op() == SW_OP_MAX_POOL_GRAD)
-    step.reads.push_back(x.emplace(working_copy(plan, in[0], order)));
-  const int64_t samples = dx.shape[layout.outer];
-  const int64_t channels = dx.shape[layout.channel];
-  constexpr int64_t line = SW_ALIGNMENT / sizeof(float);
-  const int64_t cuts = divide_up(static_cast<int64_t>(plan.threads), samples);
-  const int64_t width = divide_up(channels, cuts * line) * line;
-  const PoolGradient pool{
-      {node, row_major(layout.spatial_rank), dx, dy}, dy, dx, x, samples, channels, width};
-  step.scratch_size = pool.max_taps * int64_t{sizeof(int64_t)};
-  step.run = [pool](const RunContext& ctx) {
-    ctx.for_each(pool.items(), 4 * pool.dx.count() / pool.items(),
-                 [&](int64_t item, uint32_t worker) {
-                   pool.run_item(ctx, item, ctx.scratch_of<int64_t>(worker));
-                 });
-  };
-  plan.add(std::move(step));
-  return converted(plan, pool.dx, in[0].dtype);
 }
 
 }  // namespace samewise::onednn

@@ -45,8 +45,8 @@ View reduce_run(Plan& plan, const View& x, const Ints& order, const Ints& axes,
                 const Reducers& reducers) {
   const Lines lines(x.shape, order, axes);
   View y = plan.reshape(x.permuted(order), {lines.outer, lines.length, lines.inner});
-  if (lines.length <= block_across && lines.inner < 16 &&
-      suits_strips(lines, lines.inner == 1 ? 32 : block_across)) {
+  if (lines.inner < 16 &&
+      suits_strips(lines, block_across)) {
     const View rows = std::exchange(y, plan.allocate(x.dtype, {lines.outer, 1, lines.inner}));
     plan.add(strip_step("reduce", rows, lines, y,
                         [=, size = x.element_size()](const RunContext&, const Strip& strip) {

@@ -113,10 +113,15 @@ Term triangle(FunctionCall& call) {
   const Term x = call.operand(0);
   if (x.rank() < 2) refuse(x.type().text(), " holds no matrices");
   if (!is_integer(call.operand(1).dtype())) refuse("k must be an integer");
-  const Ints matrix = sizes_of(x, -2, x.rank());
-  const Term diagonal = call.iota(matrix, 1) - call.iota(matrix, 0);
   const Term k = reshape(as_index(call.operand(1)), {});
-  return select(compare(diagonal, Comparison, k), x, x.filled(0));
+  if (x.type().count() == 0) return x;
+  // All but the comparison is done on one row and one column, and that in a narrow type if it fits.
+  const int64_t rows = x.shape().end()[-2];
+  const int64_t columns = x.shape().back();
+  const sw_dtype dtype = rows < INT32_MAX - columns ? SW_I32 : SW_I64;
+  const Term near = apply(SW_OP_MINIMUM, apply(SW_OP_MAXIMUM, k, k.filled(-rows)), k.filled(columns));
+  const Term diagonal = cast(call.iota({rows, 1}, 0) + near, dtype);
+  return select(compare(cast(call.iota({columns}, 0), dtype), Comparison, diagonal), x, x.filled(0));
 }
 
 template <int Number>

@@ -28,6 +28,25 @@ Device* maker_of(const PlacedGraph& placed, const Value& result) {
   return assignment.control->result_memories[result.id - result.producer->results[0]->id];
 }
 
+// For an output that only rearranges an input or a constant in host memory. Core's own copy is not
+// vectorised, so a large one goes to a backend that is tuned for such work.
+Device* copier_of(const CompileOptions& options, const Graph& graph, const Node& view) {
+  constexpr int64_t least_elements = 1 << 14;
+  if (view.results[0]->type.count() < least_elements) return nullptr;
+  const Value* x = view.results[0];
+  bool moves = false;
+  for (; x->producer != nullptr && x->producer->is_view(); x = x->producer->operands[0]) {
+    moves = moves || x->producer->op != SW_OP_RESHAPE;
+  }
+  const bool is_on_host = x->id < graph.inputs().size() ? options.input_memories[x->id] == nullptr
+                                                        : static_cast<bool>(x->elements);
+  if (!moves || !is_on_host) return nullptr;
+  for (const Ref<Device>& device : options.devices) {
+    if (device->can(SW_CAN_SUBGRAPHS) && !device->has_own_memory()) return device.get();
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 void assign_views(const CompileOptions& options, PlacedGraph& placed) {
@@ -46,9 +65,10 @@ void assign_views(const CompileOptions& options, PlacedGraph& placed) {
     if (!live[node->index]) continue;
     Assignment& assignment = placed.assignments[node->index];
     const Readers& of_result = readers[node->results[0]->id];
-    if (is_unassigned_view(*node) && takes(of_result.device, *node)) {
-      assignment = {of_result.device,
-                    of_result.device->can(SW_CAN_SUBGRAPHS) && !of_result.is_output};
+    if (is_unassigned_view(*node)) {
+      Device* device = of_result.has_nodes ? of_result.device : copier_of(options, graph, *node);
+      if (takes(device, *node))
+        assignment = {device, device->can(SW_CAN_SUBGRAPHS) && !of_result.is_output};
     }
     for (const Value* operand : node->operands) readers[operand->id].add(assignment.device);
   }

@@ -206,15 +206,16 @@ uint8_t bits_in(const uint8_t* bytes, const sw_view& view, uint32_t axis) {
 uint8_t bits_in(const Tensor& bools) {
   const auto* bytes = static_cast<const uint8_t*>(bools.data());
   if (!bools.is_plain()) return bits_in(bytes, bools.view(), 0);
-  uint64_t bits = 0;
-  for (int64_t done = 0, count = bools.count(); done < count; done += sizeof bits) {
-    uint64_t word = 0;
-    count - done >= 8 ? std::memcpy(&word, bytes + done, 8)
-                      : std::memcpy(&word, bytes + done, count - done);
-    bits |= word;
+  const int64_t count = bools.count();
+  std::array<uint8_t, 16> lanes{};
+  int64_t done = 0;
+  for (; done + std::ssize(lanes) <= count; done += std::ssize(lanes)) {
+    for (size_t i = 0; i < lanes.size(); ++i) lanes[i] |= bytes[done + i];
   }
-  for (const unsigned shift : {32, 16, 8}) bits |= bits >> shift;
-  return static_cast<uint8_t>(bits);
+  uint8_t bits = 0;
+  for (; done < count; ++done) bits |= bytes[done];
+  for (const uint8_t lane : lanes) bits |= lane;
+  return bits;
 }
 
 // NumPy takes any byte but 0 as true, where a backend may rely on 0 and 1.

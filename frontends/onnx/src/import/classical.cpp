@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "import/families.hpp"
+#include "import/lookup.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -94,44 +95,9 @@ Tensor encoder_list(Call& call, const std::string& role) {
   return weight->constant.read();
 }
 
-// A LabelEncoder's keys in order, and where each was listed. Of equal keys the last counts.
-struct SortedKeys {
-  Constant keys;
-  Constant places;
+struct EncoderTable {
+  KeyPlaces keys;
   Constant values;
-  int64_t nan_place = -1;
-
-  template <class Key>
-  void sort(const std::vector<Key>& listed) {
-    std::map<Key, int64_t> found;
-    for (int64_t i = 0; i < std::ssize(listed); ++i) {
-      (std::isnan(listed[i]) ? nan_place : found[listed[i]]) = i;
-    }
-    if (found.empty()) found[0] = -1;
-    std::vector<Key> sorted;
-    Ints order;
-    for (const auto& [key, place] : found) {
-      sorted.push_back(key);
-      order.push_back(place);
-    }
-    keys = Constant(vector_of(sorted));
-    places = Constant(vector_of(order));
-  }
-
-  // By binary search. -1 for a key that is not found.
-  Value place_of(const Value& given) const {
-    const Graph& graph = given.graph();
-    const Value sorted = graph.constant(keys);
-    const Value x = cast(given, sorted.dtype());
-    Value at = full(graph, SW_I64, x.shape(), 0);
-    for (int64_t left = size_of(sorted, 0); left > 1; left -= left / 2) {
-      const Value middle = at + left / 2;
-      at = select(gather(sorted, middle, 0) <= x, middle, at);
-    }
-    const Value place =
-        select(equal(gather(sorted, at, 0), x), gather(graph.constant(places), at, 0), -1);
-    return nan_place < 0 ? place : select(not_equal(x, x), nan_place, place);
-  }
 };
 
 Value encoder_default(Call& call, sw_dtype dtype) {
@@ -144,19 +110,19 @@ Value encoder_default(Call& call, sw_dtype dtype) {
 }
 
 Values lower_label_encoder(Call& call) {
-  const SortedKeys& table = call.memoised([&] {
+  const EncoderTable& table = call.memoised([&] {
     const Tensor keys = encoder_list(call, "keys");
     const Tensor values = encoder_list(call, "values");
     if (keys.rank() != 1 || keys.shape() != values.shape() || keys.count() == 0) {
       invalid("it has {} keys and {} values", keys.count(), values.count());
     }
-    SortedKeys made{.values = Constant(values)};
-    is_float(keys.dtype()) ? made.sort(keys.to_doubles()) : made.sort(integers_of(keys));
-    return made;
+    return EncoderTable{
+        is_float(keys.dtype()) ? KeyPlaces(keys.to_doubles()) : KeyPlaces(integers_of(keys)),
+        Constant(values)};
   });
   call.ignore_starting_with({"keys_", "values_", "default_"});
   const Value values = call.graph().constant(table.values);
-  const Value place = table.place_of(call.operand(0));
+  const Value place = table.keys.place_of(call.operand(0));
   return {select(place < 0, encoder_default(call, values.dtype()), gather(values, place, 0))};
 }
 

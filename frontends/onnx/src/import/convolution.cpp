@@ -111,15 +111,43 @@ Values lower_deform_conv(Call& call) {
   return {cast(with_bias(reshape(y, joined({batch, filters}, s.output())), bias), x.dtype())};
 }
 
+// Sliding::places as a constant, in which a backend can find runs of neighbours.
+Value known_places(const Graph& graph, const Sliding& s) {
+  const Ints output = s.output();
+  Ints places = {0};
+  int64_t blocks = 1;
+  for (size_t axis = 0; axis < output.size(); blocks *= output[axis++]) {
+    Ints longer;
+    longer.reserve(places.size() * s.taps[axis] * output[axis]);
+    for (int64_t first = 0; first < std::ssize(places); first += blocks) {
+      for (int64_t tap = 0; tap < s.taps[axis]; ++tap) {
+        for (const int64_t outer : std::span(places).subspan(first, blocks)) {
+          for (int64_t i = 0; i < output[axis]; ++i) {
+            const int64_t at = i * s.strides[axis] + tap * s.dilations[axis] - s.low[axis];
+            const bool is_inside = outer >= 0 && at >= 0 && at < s.input[axis];
+            longer.push_back(is_inside ? outer * s.input[axis] + at : -1);
+          }
+        }
+      }
+    }
+    places = std::move(longer);
+  }
+  return graph.constant(Tensor::of({extent(s.taps), blocks}, places));
+}
+
 Values lower_col_to_im(Call& call) {
   const Value x = with_rank(call.operand(0), 3, "the input");
   const Sliding s(call, call.known_shape(1), call.known_shape(2));
-  const Value places = s.places(call.graph());
-  const int64_t taps = size_of(places, 0);
-  if (size_of(x, 1) % taps != 0 || size_of(x, 2) != size_of(places, 1)) {
-    invalid("the input is {}, but there are {} blocks of {} elements", list_text(x.shape()),
-            size_of(places, 1), taps);
+  const int64_t taps = extent(s.taps);
+  const int64_t count = extent(s.output());
+  if (size_of(x, 1) % taps != 0 || size_of(x, 2) != count) {
+    invalid("the input is {}, but there are {} blocks of {} elements", list_text(x.shape()), count,
+            taps);
   }
+  constexpr int64_t most_known_places = 1 << 22;
+  const Value places = count > 0 && taps <= most_known_places / count
+                           ? known_places(call.graph(), s)
+                           : s.places(call.graph());
   const Shape planes = {size_of(x, 0), size_of(x, 1) / taps};
   const Value zeros = full(call.graph(), x.dtype(), joined(planes, {extent(s.input)}), 0);
   const Value blocks = reshape(x, joined(planes, places.shape()));

@@ -25,6 +25,12 @@ Value integer_power(const Value& base, const Value& exponent, int64_t bits) {
   return select((exponent < 0) & not_equal(abs(base), 1), 0, power);
 }
 
+Value known_power(const Value& base, int64_t exponent) {
+  if (exponent == 1) return base;
+  const Value even = known_power(base * base, exponent / 2);
+  return exponent % 2 == 0 ? even : even * base;
+}
+
 // The exponent, if it is one small whole number that is known. Every float type holds those.
 std::optional<double> small_exponent(const Call& call) {
   if (element_count(call.operand(1).shape()) != 1 || !call.is_known(1)) return {};
@@ -37,6 +43,10 @@ Values lower_pow(Call& call) {
   const Value base = call.operand(0);
   const Value exponent = call.operand(1);
   if (is_integer(base.dtype()) && is_integer(exponent.dtype())) {
+    if (const double known = small_exponent(call).value_or(0); known >= 1) {
+      return {broadcast(known_power(base, static_cast<int64_t>(known)),
+                        broadcast_shapes(base.shape(), exponent.shape()))};
+    }
     return {integer_power(base, exponent,
                           small_exponent(call) ? 8 : 8 * element_size(exponent.dtype()))};
   }

@@ -1,5 +1,6 @@
 // Ops that turn indices into marks or counts.
 #include "import/families.hpp"
+#include "import/lookup.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -33,22 +34,55 @@ Values lower_hardmax(Call& call) {
 
 Values lower_eye_like(Call& call) {
   const Value x = with_rank(call.operand(0), 2, "the input");
-  const Value diagonal =
-      positions(call.graph(), size_of(x, 1)) - positions(call.graph(), size_of(x, 0), 1);
-  return {cast(equal(diagonal, call.integer("k")),
-               call.has("dtype") ? call.dtype("dtype") : x.dtype())};
+  const sw_dtype dtype = call.has("dtype") ? call.dtype("dtype") : x.dtype();
+  const int64_t rows = size_of(x, 0);
+  const int64_t k = std::clamp(call.integer("k"), -rows, size_of(x, 1));
+  const Value zeros = full(call.graph(), dtype, x.shape(), 0);
+  if (element_count(x.shape()) == 0) return {zeros};
+  return {scatter_per_sample(zeros,
+                             positions(call.graph(), rows) + k,
+                             full(call.graph(), dtype, {rows}, 1), 1)};
 }
 
-// How often each of `grams`, [count, length], is in each row, with its items `gap` apart.
-Value occurrences(const Value& rows, const Value& grams, int64_t gap) {
-  const int64_t starts = size_of(rows, 1) - (size_of(grams, 1) - 1) * gap;
-  Value matches;
-  for (int64_t i = 0; i < size_of(grams, 1); ++i) {
-    const Value same = equal(expand_dims(slice(rows, 1, i * gap, starts), 2), pick(grams, 1, i));
-    matches = matches ? matches & same : same;
+// Finds n-grams an item at a time. A prefix is named by the last n-gram that starts with it.
+class GramSearch {
+ public:
+  // `items` lists the n-grams one after another.
+  GramSearch(const Ints& items, int64_t n) : tokens_(items), token_count_(std::ssize(items)) {
+    std::map<int64_t, int64_t> token_of;
+    for (int64_t i = 0; i < token_count_; ++i) token_of[items[i]] = i;
+    names.assign(token_count_ / n, 0);
+    for (int64_t i = 0; i < n; ++i) {
+      Ints keys;
+      std::map<int64_t, int64_t> name_of;
+      for (int64_t gram = 0; gram < std::ssize(names); ++gram) {
+        name_of[keys.emplace_back(names[gram] * token_count_ + token_of[items[gram * n + i]])] = gram;
+      }
+      for (size_t gram = 0; gram < names.size(); ++gram) names[gram] = name_of[keys[gram]];
+      prefixes_.emplace_back(keys);
+    }
   }
-  return reduce(cast(matches, SW_I32), SW_REDUCE_SUM, 1);
-}
+
+  // The name of the n-gram that starts at each place, with its items `gap` apart; or -1.
+  Value find(const Value& rows, int64_t gap) const {
+    const Value tokens = tokens_.place_of(rows);
+    const int64_t starts = size_of(rows, 1) - (std::ssize(prefixes_) - 1) * gap;
+    Value name;
+    for (int64_t i = 0; i < std::ssize(prefixes_); ++i) {
+      const Value token = slice(tokens, 1, i * gap, starts);
+      // A prefix that was not found gives a negative key.
+      name = prefixes_[i].place_of(name ? select(token < 0, -1, name * token_count_ + token) : token);
+    }
+    return name;
+  }
+
+  Ints names;  // Of the n-grams.
+
+ private:
+  KeyPlaces tokens_;
+  int64_t token_count_;
+  std::vector<KeyPlaces> prefixes_;
+};
 
 // [rows, n-grams of the pool].
 Value count_grams(Call& call, const Value& rows) {
@@ -64,8 +98,7 @@ Value count_grams(Call& call, const Value& rows) {
   for (int64_t n = 1; n < std::ssize(starts); ++n) {
     const Ints items(pool.begin() + starts[n - 1], pool.begin() + starts[n]);
     if (std::ssize(items) % n != 0) invalid("{} items do not form {}-grams", items.size(), n);
-    const Value grams = call.graph().constant(Tensor::of({std::ssize(items) / n, n}, items));
-    Value total = full(call.graph(), SW_I32, {size_of(rows, 0), size_of(grams, 0)}, 0);
+    Value total = full(call.graph(), SW_I32, {size_of(rows, 0), std::ssize(items) / n}, 0);
     const bool is_counted = n >= shortest && n <= longest && !items.empty();
     const int64_t fitting = n == 1 ? 1 : (size_of(rows, 1) - 1) / (n - 1);
     const int64_t widest = std::min(fitting - 1, n == 1 ? 0 : skips) + 1;
@@ -75,7 +108,15 @@ Value count_grams(Call& call, const Value& rows) {
       unsupported("it would unroll to at least {} comparisons; the limit is {}", comparisons,
                   most_comparisons);
     }
-    for (int64_t gap = 1; gap <= gaps; ++gap) total = total + occurrences(rows, grams, gap);
+    if (gaps > 0) {
+      const GramSearch search(items, n);
+      for (int64_t gap = 1; gap <= gaps; ++gap) {
+        const Value found = search.find(rows, gap);
+        total = scatter_per_sample(total, found, full(call.graph(), SW_I32, found.shape(), 1), 1,
+                                   SW_REDUCE_SUM);
+      }
+      total = gather(total, integer_list(call.graph(), search.names), 1);
+    }
     counts.push_back(total);
   }
   return concat(counts, 1);

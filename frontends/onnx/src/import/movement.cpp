@@ -64,13 +64,24 @@ Values lower_slice(Call& call) {
 
 enum PadMode : int64_t { pad_constant, pad_edge, pad_reflect, pad_wrap };
 
-// Fills the border from x itself, by gathering at computed indices.
+// Fills the border from x itself. One that is longer than x is gathered, at computed indices.
 Value pad_from_within(const Value& x, int64_t axis, int64_t low, int64_t high, int64_t mode) {
   const int64_t size = x.shape()[axis];
   if (size == 0) invalid("axis {} is empty, so only a constant can pad it", axis);
+  if (mode == pad_edge || std::max(low, high) < size) {
+    const auto border = [&](int64_t count, bool is_low) {
+      if (count == 0) return slice(x, axis, 0, 0);
+      if (mode == pad_wrap) return slice(x, axis, is_low ? size - count : 0, count);
+      if (mode == pad_reflect) return slice(x, axis, is_low ? count : size - 2, count, -1);
+      Shape shape = x.shape();
+      shape[axis] = count;
+      return broadcast(slice(x, axis, is_low ? 0 : size - 1, 1), shape);
+    };
+    return concat({border(low, true), x, border(high, false)}, axis);
+  }
   const int64_t length = checked_add(size, checked_add(low, high));
   const Value index = iota(x.graph(), SW_I64, {length}, 0) - low;
-  if (mode == pad_edge || size == 1) return gather(x, index, axis, SW_INDEX_CLAMP);
+  if (size == 1) return gather(x, index, axis, SW_INDEX_CLAMP);
   const int64_t period = mode == pad_wrap ? size : 2 * (size - 1);
   const Value phase = remainder(index, period);
   return gather(x, mode == pad_wrap ? phase : minimum(phase, period - phase), axis);

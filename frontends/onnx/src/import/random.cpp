@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "import/families.hpp"
+#include "import/lookup.hpp"
 
 namespace samewise::onnx {
 namespace {
@@ -65,8 +66,8 @@ Values lower_multinomial(Call& call) {
   const Value sums = cumsum(softmax(logits), 1);
   const Shape shape = {size_of(logits, 0), call.integer("sample_size")};
   const Value at = draw(call, SW_OP_UNIFORM, sums.dtype(), shape) * slice(sums, 1, classes - 1, 1);
-  const Value passed = expand_dims(slice(sums, 1, 0, classes - 1), 1) <= expand_dims(at, 2);
-  return {cast(sum(passed, 2), call.dtype("dtype"))};
+  const Value starts = pad(slice(sums, 1, 0, classes - 1), {0, 1}, {0, 0});
+  return {cast(last_at_most(starts, at), call.dtype("dtype"))};
 }
 
 Values lower_dropout(Call& call) {

@@ -41,27 +41,46 @@ struct AroundAxis {
   }
 };
 
-Ints places_of_nonzero(const Tensor& x) {
-  const std::vector<double> numbers = x.to_doubles();
-  Ints places;
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    if (numbers[i] != 0) places.push_back(i);
+// Without a branch, which would be mispredicted. `mask` has the bits that a zero lacks.
+template <class Word>
+Ints places_of_bits(const Tensor& x, Word mask) {
+  const std::span words(static_cast<const Word*>(x.data()), x.count());
+  Ints places(std::ranges::count_if(words, [=](Word word) { return (word & mask) != 0; }));
+  for (size_t i = 0, found = 0; found < places.size(); ++i) {
+    places[found] = static_cast<int64_t>(i);
+    found += (words[i] & mask) != 0 ? 1 : 0;
   }
   return places;
+}
+
+Ints places_of_nonzero(const Tensor& x) {
+  const int sign_bits = is_float(x.dtype()) ? 1 : 0;
+  switch (element_size(x.dtype())) {
+    case 1: return places_of_bits<uint8_t>(x, UINT8_MAX >> sign_bits);
+    case 2: return places_of_bits<uint16_t>(x, UINT16_MAX >> sign_bits);
+    case 4: return places_of_bits<uint32_t>(x, UINT32_MAX >> sign_bits);
+    default: return places_of_bits<uint64_t>(x, UINT64_MAX >> sign_bits);
+  }
 }
 
 OnnxValues non_zero(Interpreter& interpreter, OpContext& op) {
   const Tensor x = interpreter.elements_of(op[0]);
   const Shape shape = x.shape();
   Ints places = places_of_nonzero(x);
-  Ints coordinates(shape.size() * places.size());
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    for (size_t i = 0; i < places.size(); ++i) {
-      coordinates[axis * places.size() + i] = places[i] % shape[axis];
-      places[i] /= shape[axis];
+  const Tensor result = Tensor::empty(SW_I64, {x.rank(), std::ssize(places)});
+  auto* coordinate = static_cast<int64_t*>(result.data());
+  for (int64_t axis = 0; axis < x.rank() && !places.empty(); ++axis) {
+    const int64_t stride = extent(shape, axis + 1, x.rank());
+    // Neighbours mostly share an index, which spares the division.
+    int64_t index = 0;
+    for (int64_t& place : places) {
+      const int64_t rest = place - index * stride;
+      if (stride == 1 || rest < 0 || rest >= stride) index = stride == 1 ? place : place / stride;
+      place -= index * stride;
+      *coordinate++ = index;
     }
   }
-  return {interpreter.adopt(Tensor::of({x.rank(), std::ssize(places)}, coordinates))};
+  return {interpreter.adopt(result)};
 }
 
 OnnxValues compress(Interpreter& interpreter, OpContext& op) {
@@ -164,11 +183,17 @@ struct Suppression {
     for (int64_t i = 0; i < std::ssize(boxes); ++i) {
       if (score ? scores[i] > *score : !std::isnan(scores[i])) order.push_back(i);
     }
-    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+    // A heap, since the search mostly ends long before the last box.
+    const auto is_worse = [&](int64_t a, int64_t b) {
+      return scores[a] != scores[b] ? scores[a] < scores[b] : a > b;
+    };
+    std::ranges::make_heap(order, is_worse);
     Ints kept;
-    for (size_t i = 0; i < order.size() && std::ssize(kept) < most; ++i) {
-      const auto covers = [&](int64_t k) { return boxes[k].overlap(boxes[order[i]]) > overlap; };
-      if (std::ranges::none_of(kept, covers)) kept.push_back(order[i]);
+    for (; !order.empty() && std::ssize(kept) < most; order.pop_back()) {
+      std::ranges::pop_heap(order, is_worse);
+      const Box& next = boxes[order.back()];
+      const auto covers = [&](int64_t k) { return boxes[k].overlap(next) > overlap; };
+      if (std::ranges::none_of(kept, covers)) kept.push_back(order.back());
     }
     return kept;
   }

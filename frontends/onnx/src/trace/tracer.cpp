@@ -6,7 +6,7 @@ namespace samewise::onnx {
 namespace {
 
 // A longer loop is left to core or to the executor, which compile its body once.
-constexpr int64_t most_unrolled_iterations = 64;
+constexpr int64_t most_unrolled_iterations = 512;
 
 // Only a short list may be read while tracing: token ids would make a new trace at each call.
 bool looks_like_a_shape(const OnnxValue& item) {
