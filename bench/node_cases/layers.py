@@ -50,6 +50,7 @@ def products() -> Iterator[Case]:
     ]:
         yield Case("MatMul", a, b)
     yield Case("Gemm", x(1, 2048), w(1000, 2048), w(1000), transB=1)
+    yield Case("Gemm", x(1, 1024), x(1000, 1024), transB=1)
     yield Case("Gemm", x(256, 64), x(256, 256), x(64, 256), transA=1, alpha=0.5, beta=2.0)
     yield Case("Gemm", x(64, 256, dtype=f64), w(256, 256, dtype=f64), w(256, dtype=f64), transB=1)
     yield Case("com.microsoft.FusedGemm", x(64, 512), w(512, 512), w(512), activation="Relu")
@@ -94,6 +95,7 @@ def convolutions() -> Iterator[Case]:
         (x(1, 128, 200), w(128, 64, 16), window(16, 8, 4, rank=1)),
         (x(1, 256, 1000), w(256, 1, 16), window(16, 8, rank=1)),
         (x(1, 64, 28, 28), w(64, 32, 2, 2), window(2, 2)),
+        (x(1, 16, 128, 128), w(16, 1, 2, 2), window(2, 2)),
         (x(1, 64, 32, 32), w(64, 3, 4, 4), window(4, 2, 1)),
         (x(1, 21, 32, 32), w(21, 1, 16, 16), window(16, 8, 4) | {"group": 21}),
     ]:
@@ -114,6 +116,7 @@ def pools() -> Iterator[Case]:
             (x(1, 1, 480, 640), window(9, 1, 4)),
             (x(1, 3, 240, 320), window(2, 2)),
             (x(1, 512, 14, 14), window(7, 7)),
+            (x(16, 128, 100), window(100, rank=1)),
             (x(1, 64, 4000), window(4, 4, rank=1)),
             (x(1, 7, 10_000), window(25, 1, 12, rank=1)),
             (x(1, 8, 16, 48, 48), window(2, 2, rank=3)),
@@ -141,7 +144,9 @@ def sampling() -> Iterator[Case]:
             yield Case("Resize", image, None, scales, mode=mode, is_coarse=image.dtype == u8)
     yield Case("Resize", x(1, 128, 500), None, [1.0, 1.0, 4.0])
     yield Case("Resize", x(1, 3, 120, 160), None, [1.0, 1.0, 2.0, 2.0], mode="cubic")
-    yield Case("Resize", x(1, 3, 480, 640), None, [1.0, 1.0, 0.25, 0.25], mode="linear", antialias=1)
+    yield Case(
+        "Resize", x(1, 3, 480, 640), None, [1.0, 1.0, 0.25, 0.25], mode="linear", antialias=1
+    )
     yield Case("Upsample", x(1, 64, 40, 40), [1.0, 1.0, 2.0, 2.0], opset=9)
     for image, places in [(x(1, 3, 128, 160), (1, 128, 160)), (x(8, 32, 40, 40), (8, 300, 4))]:
         for mode in ("linear", "nearest"):

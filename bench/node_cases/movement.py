@@ -30,6 +30,7 @@ def shapes() -> Iterator[Case]:
 def transposes() -> Iterator[Case]:
     for operand, perm in [
         (x(1024, 1024), [1, 0]),
+        (x(1, 84, 8400), [0, 2, 1]),
         (x(700, 300, dtype=i64), [1, 0]),
         (x(768, 512, dtype=f16), [1, 0]),
         (x(100_000, 2), [1, 0]),
@@ -131,9 +132,7 @@ def by_data() -> Iterator[Case]:
     yield Case("Compress", x(100_000), mask(100_000))
     yield Case("Unique", indices(1000, 20_000), outputs=4)
     boxes = x(1, 3000, 4, low=20, high=400)
-    yield Case(
-        "NonMaxSuppression", boxes, x(1, 4, 3000), [100], [0.5], [1.0], center_point_box=1
-    )
+    yield Case("NonMaxSuppression", boxes, x(1, 4, 3000), [100], [0.5], [1.0], center_point_box=1)
 
 
 def cases() -> list[Case]:

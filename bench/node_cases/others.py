@@ -42,7 +42,9 @@ def control() -> Iterator[Case]:
     yield Case("If", mask(), x(256, 768), captured=1, **branches)
     for body in (SLICING, GATHERING, GROWING):
         yield Case("Loop", 100, True, x(256), x(100, 256), captured=1, body=parse_graph(body))
-    yield Case("Scan", x(256), x(200, 256), num_scan_inputs=1, outputs=2, body=parse_graph(STEPPING))
+    yield Case(
+        "Scan", x(256), x(200, 256), num_scan_inputs=1, outputs=2, body=parse_graph(STEPPING)
+    )
 
 
 def signals() -> Iterator[Case]:
@@ -99,7 +101,9 @@ def classical() -> Iterator[Case]:
     yield ml("LinearClassifier", rows, **linear, **classes)
     rbf = {"kernel_type": "RBF", "kernel_params": [0.01, 0.0, 3.0]}
     rbf["support_vectors"] = numbers(150 * 30)
-    yield ml("SVMRegressor", x(200, 30), n_supports=150, coefficients=numbers(150), rho=[0.1], **rbf)
+    yield ml(
+        "SVMRegressor", x(200, 30), n_supports=150, coefficients=numbers(150), rho=[0.1], **rbf
+    )
     votes = {"vectors_per_class": [50] * 3, "coefficients": numbers(300), "rho": numbers(3)}
     yield ml("SVMClassifier", x(200, 30), **votes, **rbf, **classes)
 

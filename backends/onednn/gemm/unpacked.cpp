@@ -25,6 +25,9 @@ struct UnpackedMatmul {
   static constexpr int64_t panel_bytes = 32768;
 
   View a, b, c;
+  // A few rows times columns that are contiguous.
+  bool has_dots = c.dtype == SW_F32 && a.shape[1] <= 4 && a.strides[2] == 1 && b.strides[1] == 1 &&
+                  b.shape[1] >= 32;
   // A chunk of b that many rows read is copied to where it stays in the first-level cache.
   bool copies = (b.strides[2] != 1 && b.shape[2] > 1) ||
                 (a.shape[1] > 4 && b.shape[1] * b.shape[2] * b.element_size() > panel_bytes);
@@ -44,7 +47,13 @@ struct UnpackedMatmul {
     const auto at = [&](const View& x, int64_t i, int64_t j) {
       return ctx.at(x) + (batch * x.strides[0] + i * x.strides[1] + j * x.strides[2]) * size;
     };
-    for (int64_t k = 0; k < b.shape[1]; k += depth) {
+    for (int64_t i = 0; has_dots && i < c.shape[1]; ++i) {
+      const FloatRows columns{reinterpret_cast<const float*>(at(b, 0, column)), b.strides[2],
+                              std::min(width, c.shape[2] - column), b.shape[1]};
+      vector_kernels().dot_rows(reinterpret_cast<const float*>(at(a, i, 0)), columns, 1,
+                                reinterpret_cast<float*>(at(c, i, column)));
+    }
+    for (int64_t k = 0; !has_dots && k < b.shape[1]; k += depth) {
       const RowProduct product{at(a, row, k),
                                {a.strides[1], a.strides[2]},
                                copies ? panel : at(b, k, column),
@@ -84,10 +93,9 @@ View unpacked_matmul(Plan& plan, const View& a, const View& b) {
   const UnpackedMatmul job{converted(plan, a, dtype), converted(plan, b, dtype), c};
   const auto run = [job](const RunContext& ctx) {
     const int64_t cost = std::min(job.height, job.c.shape[1]) * job.width * job.b.shape[1];
-    ctx.for_each(job.c.shape[0] * job.down * job.across, cost / 4,
-                 [&](int64_t item, uint32_t worker) {
-                   job.run_item(ctx, item, ctx.scratch_of(worker));
-                 });
+    ctx.for_each(
+        job.c.shape[0] * job.down * job.across, cost / 4,
+        [&](int64_t item, uint32_t worker) { job.run_item(ctx, item, ctx.scratch_of(worker)); });
   };
   plan.add({.name = "matmul",
             .reads = {job.a, job.b},
@@ -111,7 +119,8 @@ View planar_conv(Plan& plan, ConvGeometry conv, const View& given, const View& k
 
   // What a window reads, and where the rows of windows start. Neither has the last axis.
   View window{.shape = {w.shape[2]}, .strides = {x.strides[1]}};
-  View x_rows{.shape = {x.shape[0], conv.groups}, .strides = {x.strides[0], x.strides[1] * w.shape[2]}};
+  View x_rows{.shape = {x.shape[0], conv.groups},
+              .strides = {x.strides[0], x.strides[1] * w.shape[2]}};
   View y_rows{.strides = {y.strides[0], y.strides[1] * w.shape[1]}};
   for (int64_t axis = 2; axis < last; ++axis) {
     window.shape.push_back(conv.taps[axis - 2]);

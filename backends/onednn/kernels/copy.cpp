@@ -46,7 +46,8 @@ void copy_rows(const T* from, int64_t from_row, T* to, int64_t to_row, int64_t r
       cover<D>(columns, [=](int64_t i) HWY_ATTR {
         auto value = first;
         if constexpr (Step == 1) value = hn::LoadU(d, source + i);
-        if constexpr (Step == -1) value = hn::Reverse(d, hn::LoadU(d, source - i - lanes_of<D> + 1));
+        if constexpr (Step == -1)
+          value = hn::Reverse(d, hn::LoadU(d, source - i - lanes_of<D> + 1));
         hn::StoreU(value, d, to + row * to_row + i);
       });
     }

@@ -49,8 +49,8 @@ template <class B>
 HWY_INLINE B exponential(B x) {
   B made, r;
   reduce_exponent<1>(x.at_least(-88.0F).at_most(89.0F), made, r);
-  const B rest = polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
-                            1.0F / 5040);
+  const B rest =
+      polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
   // The largest finite results have n = 128, and 2^128 is not finite.
   const B carry = x.if_below(0.0F, 0.0F, 1.0F);
   return rest.mul_add(carry, rest) * power_from(made - carry);

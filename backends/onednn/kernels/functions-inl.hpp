@@ -17,20 +17,20 @@
 
 // sleef.h declares only the functions of the instruction set that a whole file is compiled for.
 // This defines Sleef_NAME, a function object for vectors of either type.
-#define SAMEWISE_SLEEF(name, Parameters)                                                  \
-  extern "C" Raw<float> SAMEWISE_SLEEF_F32(name)(Parameters(float));                      \
-  extern "C" Raw<double> SAMEWISE_SLEEF_F64(name)(Parameters(double));                    \
-  struct Sleef_##name {                                                                   \
-    template <class... V>                                                                 \
-    HWY_INLINE auto operator()(V... x) const                                              \
-        -> decltype(Floats{SAMEWISE_SLEEF_F32(name)(x.raw...)}) {                         \
-      return {SAMEWISE_SLEEF_F32(name)(x.raw...)};                                        \
-    }                                                                                     \
-    template <class... V>                                                                 \
-    HWY_INLINE auto operator()(V... x) const                                              \
-        -> decltype(Vector<double>{SAMEWISE_SLEEF_F64(name)(x.raw...)}) {                 \
-      return {SAMEWISE_SLEEF_F64(name)(x.raw...)};                                        \
-    }                                                                                     \
+#define SAMEWISE_SLEEF(name, Parameters)                                  \
+  extern "C" Raw<float> SAMEWISE_SLEEF_F32(name)(Parameters(float));      \
+  extern "C" Raw<double> SAMEWISE_SLEEF_F64(name)(Parameters(double));    \
+  struct Sleef_##name {                                                   \
+    template <class... V>                                                 \
+    HWY_INLINE auto operator()(V... x) const                              \
+        -> decltype(Floats{SAMEWISE_SLEEF_F32(name)(x.raw...)}) {         \
+      return {SAMEWISE_SLEEF_F32(name)(x.raw...)};                        \
+    }                                                                     \
+    template <class... V>                                                 \
+    HWY_INLINE auto operator()(V... x) const                              \
+        -> decltype(Vector<double>{SAMEWISE_SLEEF_F64(name)(x.raw...)}) { \
+      return {SAMEWISE_SLEEF_F64(name)(x.raw...)};                        \
+    }                                                                     \
   }
 #define SAMEWISE_UNARY(T) Raw<T>
 #define SAMEWISE_BINARY(T) Raw<T>, Raw<T>

@@ -10,15 +10,12 @@ HWY_INLINE V combine(V a, V b) {
   return smaller(a, b);
 }
 
-// Combines term(place) over the places in [begin, end).
+// The sum or the product of term(place) over the places in [begin, end).
 template <int64_t Reduction, class T = float, class Term>
 HWY_INLINE T fold(int64_t begin, int64_t end, const Term& term) {
   const Tag<T> d;
   const hn::RebindToUnsigned<Tag<T>> places;
-  const Vector<T> neutral = all<T>(Reduction == SW_REDUCE_SUM       ? 0.0F
-                                   : Reduction == SW_REDUCE_PRODUCT ? 1.0F
-                                   : Reduction == SW_REDUCE_MAX     ? -INFINITY
-                                                                    : INFINITY);
+  const Vector<T> neutral = all<T>(Reduction == SW_REDUCE_SUM ? 0 : 1);
   // Two accumulators alternate, to hide the latency of each operation.
   Vector<T> total = neutral;
   Vector<T> other = neutral;
@@ -38,8 +35,24 @@ HWY_INLINE T fold(int64_t begin, int64_t end, const Term& term) {
 
 template <int64_t Reduction, class T>
 void fold_along(const void* x, int64_t count, void* out) {
-  *static_cast<T*>(out) =
-      fold<Reduction, T>(0, count, [=](auto at) HWY_ATTR { return at.load(Tag<T>(), x); });
+  const Tag<T> d;
+  if constexpr (Reduction == SW_REDUCE_SUM || Reduction == SW_REDUCE_PRODUCT) {
+    *static_cast<T*>(out) =
+        fold<Reduction, T>(0, count, [=](auto at) HWY_ATTR { return at.load(d, x); });
+  } else {
+    // NaN is looked for apart, which keeps it out of the chain of dependent operations.
+    const Vector<T> first = all(*static_cast<const T*>(x));
+    Vector<T> extreme = first;
+    auto has_nan = hn::MaskFalse(d);
+    for_each_place<T>(0, count, [&](auto at) HWY_ATTR {
+      const Vector<T> next = at.padded(at.load(d, x), first);
+      extreme = Reduction == SW_REDUCE_MAX ? hn::Max(extreme, next) : hn::Min(extreme, next);
+      has_nan = hn::Or(has_nan, hn::IsNaN(next));
+    });
+    *static_cast<T*>(out) = !hn::AllFalse(d, has_nan)    ? T{NAN}
+                            : Reduction == SW_REDUCE_MAX ? hn::ReduceMax(d, extreme)
+                                                         : hn::ReduceMin(d, extreme);
+  }
 }
 
 template <int64_t Reduction, class T>
@@ -180,8 +193,8 @@ HWY_FLATTEN inline void softmax_columns(const FloatRows& x, float* y, bool is_lo
       sum = sum + (exp_nonpositive(distance) - is_top);
     });
     const B shift = (other_tops + sum).map(Sleef_log1p());
-    for_each_row(
-        [&](const float* from, float* to) HWY_ATTR { store(load(from) - top - shift, to); });
+    for_each_row([&](const float* from, float* to)
+                     HWY_ATTR { store(load(from) - top - shift, to); });
   });
 }
 

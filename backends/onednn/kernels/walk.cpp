@@ -12,9 +12,9 @@ Walk::Walk(Sizes shape, std::span<const Sizes> strides, int64_t tile_limit)
   while (rank_ < 2) axes_[rank_++] = {.size = 1, .step = 1};
   const bool transposes = pick_transposed_rows();
   pick_longer_rows();
-  const int64_t widest = transposes ? std::max<int64_t>(tile_limit >= 4096 ? 64 : 32,
-                                                        tile_limit / axes_[1].size)
-                                    : tile_limit;
+  const int64_t widest =
+      transposes ? std::max<int64_t>(tile_limit >= 4096 ? 64 : 32, tile_limit / axes_[1].size)
+                 : tile_limit;
   axes_[0].step = std::min(axes_[0].size, widest);
   axes_[1].step = std::min(axes_[1].size, tile_limit / axes_[0].step);
   for (Axis& axis : std::span(axes_).first(rank_)) {
@@ -89,7 +89,8 @@ void Walk::advance(Tile& tile) const {
     const int64_t move = wraps ? -tile.starts[i] : axis.step;
     tile.starts[i] += move;
     for (size_t k = 0; k < tensors_; ++k) tile.offsets[k] += move * axis.strides[k];
-    if (i < 2) (i == 0 ? tile.columns : tile.rows) = std::min(axis.step, axis.size - tile.starts[i]);
+    if (i < 2)
+      (i == 0 ? tile.columns : tile.rows) = std::min(axis.step, axis.size - tile.starts[i]);
     if (!wraps) return;
   }
 }

@@ -1,4 +1,5 @@
-// arg_reduce: a reduction finds the extreme, which is NaN if any element is, and a search its place.
+// arg_reduce: a reduction finds the extreme, which is NaN if any element is, and a search its
+// place.
 #include <cmath>
 
 #include "kernels/widest.hpp"
@@ -88,8 +89,9 @@ View lower_arg_reduce(Plan& plan, const Node& node, const Views& in) {
     const ArgReduction<T> search{reducers_for(reduction, x.dtype), lines.length,
                                  reduction == SW_REDUCE_MAX, node.integer("tie") == SW_TIE_LAST};
     if (by_strips) {
-      return strip_step("arg_reduce", x, lines, y,
-                        [search](const RunContext&, const Strip& strip) { search.of_strip(strip); });
+      return strip_step("arg_reduce", x, lines, y, [search](const RunContext&, const Strip& strip) {
+        search.of_strip(strip);
+      });
     }
     const auto run = [=](const RunContext& ctx) {
       ctx.for_each(lines.count(), lines.length, [&](int64_t line, uint32_t) {

@@ -66,7 +66,8 @@ Bytecode::Bytecode(const std::vector<Chain::Source>& sources, int result)
   const std::vector<int> last = last_readers(sources, result);
   for (int term = 0; term <= result; ++term) {
     if (last[term] < 0) continue;
-    tile_size = std::min(tile_size, std::max(tile_limit, 4 * tile_limit / sources[term].element_size));
+    tile_size =
+        std::min(tile_size, std::max(tile_limit, 4 * tile_limit / sources[term].element_size));
   }
   scratch_size = aligned_size(std::ssize(last) * int64_t{sizeof(void*)});
   // Registers of computed terms that are no longer needed, by element size.

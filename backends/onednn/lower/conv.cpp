@@ -112,13 +112,17 @@ bool suits_planes(const ConvGeometry& conv, const View& kernel) {
          !conv.has_wide_padding();
 }
 
-// Its product holds each element of the result once for each tap that meets it.
+// The own kernels take each phase of the strides apart, so many phases leave them few rows. The
+// product of the other way holds each element of the result once for each tap that meets it.
 bool suits_overlap_add(const ConvGeometry& conv, const View& kernel) {
   const int64_t columns = kernel.shape[2] * sdk::element_count(conv.taps);
-  return has_few_results(kernel, true, 8) && conv.groups == 1 && conv.dilations.back() == 1 &&
-         kernel.shape[2] * conv.taps.back() >= 4 && columns >= 16 &&
-         sdk::element_count(conv.output) / conv.output[1] * columns <=
-             std::max(16 * sdk::element_count(conv.input), 4 * sdk::element_count(conv.output));
+  const int64_t products = sdk::element_count(conv.output) / conv.output[1] * columns;
+  const bool has_long_runs = conv.dilations.back() == 1 && kernel.shape[2] * conv.taps.back() >= 4;
+  const bool has_many_phases = conv.spatial_rank() > 1 && std::ranges::min(conv.strides) >= 8;
+  return conv.groups == 1 && (has_few_results(kernel, true, 8) || has_many_phases) &&
+         (has_long_runs || conv.tiles_input()) &&
+         products / 16 <=
+             std::max(sdk::element_count(conv.input), sdk::element_count(conv.output) / 4);
 }
 
 // The bf16 form reads channels in pairs, so an odd count gets one of zeros.

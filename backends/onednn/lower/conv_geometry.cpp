@@ -39,6 +39,16 @@ View ConvGeometry::node_kernel(Plan& plan, const View& kernel) const {
       .permuted(inverse(kernel_axes));
 }
 
+bool ConvGeometry::tiles_input() const {
+  for (int64_t i = 0; i < spatial_rank(); ++i) {
+    if (strides[i] != taps[i] || dilations[i] != 1 || pad_low[i] != 0 ||
+        input[2 + i] != output[2 + i] * taps[i]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool ConvGeometry::has_wide_padding() const {
   for (int64_t i = 0; i < spatial_rank(); ++i) {
     const int64_t padding = std::max(pad_low[i], pad_high[i]);

@@ -24,6 +24,8 @@ struct ConvGeometry {
   View node_data(const View& data) const { return data.permuted(inverse(data_axes)); }
   View node_kernel(Plan& plan, const View& kernel) const;
 
+  // Whether each element of the input lies in exactly one window, and there is no padding.
+  bool tiles_input() const;
   // Whether a whole window may lie in the padding. Not all of oneDNN's kernels expect that.
   bool has_wide_padding() const;
   // From now on the padding is part of the input. Gives the place of the former input in it.

@@ -28,7 +28,8 @@ struct Scan {
     switch (reduction) {
       case SW_REDUCE_SUM: return scan([](Arithmetic a, Arithmetic b) { return a + b; });
       case SW_REDUCE_PRODUCT: return scan([](Arithmetic a, Arithmetic b) { return a * b; });
-      case SW_REDUCE_MAX: return scan([](Total a, Total b) { return b > a || std::isnan(b) ? b : a; });
+      case SW_REDUCE_MAX:
+        return scan([](Total a, Total b) { return b > a || std::isnan(b) ? b : a; });
       default: return scan([](Total a, Total b) { return b < a || std::isnan(b) ? b : a; });
     }
   }

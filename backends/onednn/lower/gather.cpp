@@ -82,7 +82,8 @@ View lower_gather(Plan& plan, const Node& node, const Views& in) {
       with_unsigned(indexing.picked.element_size(), [&]<class T>(T) {
         const auto read = [](T& element, T place) { element = place; };
         const auto read_run = [](T* elements, const T* places, int64_t count) {
-          places != nullptr ? std::copy_n(places, count, elements) : std::fill_n(elements, count, 0);
+          places != nullptr ? std::copy_n(places, count, elements)
+                            : std::fill_n(elements, count, 0);
         };
         walk.for_each_tile(begin, end, [&](const Walk::Tile& tile) {
           indexing.for_each_place<T>(ctx, walk, tile, read, read_run);

@@ -49,8 +49,6 @@ class Scatter {
     }
   }
 
-  const IndexedAxis& axis() const { return whole_.axis; }
-
   void run(const RunContext& ctx) const {
     const int64_t count = whole_.picked.count();
     if (!runs_.empty()) {
@@ -61,14 +59,12 @@ class Scatter {
     ctx.for_each(std::ssize(parts_), count / std::ssize(parts_), [&](int64_t part, uint32_t) {
       const auto add = [](auto update, auto& place) { place += update; };
       if (reduction_ == SW_REDUCE_SUM && y_.dtype == SW_F32) return run_part<float>(ctx, part, add);
-      if (reduction_ == SW_REDUCE_SUM && y_.dtype == SW_F64) return run_part<double>(ctx, part, add);
+      if (reduction_ == SW_REDUCE_SUM && y_.dtype == SW_F64)
+        return run_part<double>(ctx, part, add);
       with_unsigned(y_.element_size(), [&]<class T>(T) {
+        if (combine_ == nullptr) return run_part<T>(ctx, part, [](T update, T& y) { y = update; });
         run_part<T>(ctx, part, [combine = combine_](const T& update, T& place) {
-          if (combine == nullptr) {
-            place = update;
-          } else {
-            combine(&place, &update, nullptr, &place, 1);
-          }
+          combine(&place, &update, nullptr, &place, 1);
         });
       });
     });
@@ -127,8 +123,11 @@ void add_scatter(Plan& plan, const Node& node, const Views& in, const View& y) {
   shape[node.integer("axis")] = picks;
   View indices = plan.reshape(converted(plan, in[1], SW_I64), joined(batch, {picks}));
   View updates = plan.reshape(converted(plan, in[2], y.dtype), shape);
-  const bool may_widen =
-      node.integer("reduction") == SW_REDUCE_SUM && y.dtype == SW_F32 && picks > most_f32_updates;
+  const IndexedAxis axis = Indexing(node, y, indices, updates).axis;
+  const bool may_widen = node.integer("reduction") == SW_REDUCE_SUM && y.dtype == SW_F32 &&
+                         picks > most_f32_updates &&
+                         (!plan.is_constant(indices) || !indices.is_dense() ||
+                          has_crowded_index(constant_indices(plan, indices), axis));
   if (may_widen) {
     indices = plan.dense(indices, indices.order());
     updates = plan.dense(updates, updates.order());
@@ -142,7 +141,7 @@ void add_scatter(Plan& plan, const Node& node, const Views& in, const View& y) {
     step.writes.insert(step.writes.end(), {sums, terms});
     step.run = [=, wide = Scatter(plan, node, sums, indices, terms)](const RunContext& ctx) {
       const std::span<const int64_t> all(ctx.at<int64_t>(indices), indices.count());
-      if (!has_crowded_index(all, scatter.axis())) return scatter.run(ctx);
+      if (!has_crowded_index(all, axis)) return scatter.run(ctx);
       convert_all(ctx, y, sums);
       convert_all(ctx, updates, terms);
       wide.run(ctx);

@@ -1,5 +1,5 @@
-// What gather and scatter share. Both visit the picked elements, which are the result of the one and
-// the updates of the other, and find each one's place in x.
+// What gather and scatter share. Both visit the picked elements, which are the result of the one
+// and the updates of the other, and find each one's place in x.
 #pragma once
 
 #include "lower/ops.hpp"
@@ -10,11 +10,12 @@ struct IndexedAxis {
   int64_t size, stride;
   bool clamps;
 
+  bool holds(int64_t index) const {
+    return static_cast<uint64_t>(index) < static_cast<uint64_t>(size);
+  }
   // -1 for an index that stays out of range.
   int64_t resolve(int64_t index) const {
-    if (static_cast<uint64_t>(index) < static_cast<uint64_t>(size)) [[likely]]
-      return index;
-    return !clamps ? -1 : index < 0 ? 0 : size - 1;
+    return holds(index) ? index : !clamps ? -1 : index < 0 ? 0 : size - 1;
   }
 };
 
@@ -68,16 +69,29 @@ struct Indexing {
         visit_run(element, at < 0 ? nullptr : line + at * along.stride, columns);
         continue;
       }
-#pragma GCC unroll 2
-      for (int64_t i = 0; i < columns; ++i) {
-        const int64_t at = along.resolve(index[i * index_step]);
-        if (at >= 0) [[likely]] {
-          visit(element[i * element_step], line[i * table_step + at * along.stride]);
-        } else {
-          T nowhere{};
-          visit(element[i * element_step], nowhere);
-        }
+      if (element_step == 1 && index_step == 1 && table_step == 0) {
+        visit_row(along, element, 1, index, 1, line, 0, columns, visit);
+      } else {
+        visit_row(along, element, element_step, index, index_step, line, table_step, columns,
+                  visit);
       }
+    }
+  }
+
+  template <class T, class Visit>
+  [[gnu::always_inline]] static void visit_row(IndexedAxis along, T* element, int64_t element_step,
+                                               const int64_t* index, int64_t index_step, T* line,
+                                               int64_t table_step, int64_t count, Visit visit) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t at = index[i * index_step];
+      if (along.holds(at)) [[likely]] {
+        visit(element[i * element_step], line[i * table_step + at * along.stride]);
+        continue;
+      }
+      T nowhere{};
+      visit(element[i * element_step],
+            along.clamps ? line[i * table_step + along.resolve(at) * along.stride] : nowhere);
     }
   }
 };

@@ -130,6 +130,9 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
       plan.define(y, concats.lower(plan, node, plan.operands_of(node)));
     } else if (node.is_any_of({SW_OP_SORT, SW_OP_TOP_K})) {
       plan.define(node, lower_sort(plan, node, plan.operands_of(node)));
+    } else if (node.op() == SW_OP_RESHAPE && is_output[y.id] && !plan.constants.view(y)) {
+      // Any other layout would be copied a second time.
+      plan.define(y, lower_view(plan, node, {plan.dense(plan.view_of(node.input(0)))}));
     } else if (plan.constants.view(y) == nullptr) {
       plan.define(y, lowering_of(node)(plan, node, plan.operands_of(node)));
     }

@@ -66,12 +66,12 @@ std::optional<View> dnnl_matmul(Plan& plan, View a, View b, Epilogue epilogue) {
 
 // A few rows would take less time to multiply than `b` takes to pack.
 bool has_few_rows(const Plan& plan, const View& a, const View& b) {
-  return !plan.is_constant(b) && a.shape[1] <= 4 && b.strides[2] == 1 && b.shape[2] >= 32;
+  return !plan.is_constant(b) && a.shape[1] <= 4 && b.shape[2] >= 32;
 }
 
 // Such as points times a rotation. Its transpose fills vectors.
 bool is_slender(const View& a, const View& b) {
-  return a.shape[1] >= 256 && b.shape[1] <= 16 && b.shape[2] <= 4;
+  return a.shape[1] >= 256 && b.shape[2] <= 8 && (a.shape[2] <= 16 || a.strides[1] == 1);
 }
 
 }  // namespace

@@ -55,11 +55,11 @@ View lower_unfused_norm(Plan& plan, const sdk::UnfusedNorm& found) {
 View lower_softmax(Plan& plan, const Node& node, const Views& in) {
   const Ints order = in[0].order();
   const Lines lines(in[0].shape, order, {node.integer("axis")});
+  const bool is_log = node.op() == SW_OP_LOG_SOFTMAX;
   // A strip adds its powers one after another, which is too coarse for a long axis.
-  if (suits_strips(lines, 32) && lines.length <= 256) {
+  if (suits_strips(lines, is_log ? 128 : 32) && lines.length <= 256) {
     const View y = plan.allocate(SW_F32, in[0].shape, order);
-    const auto kernel = [length = lines.length, is_log = node.op() == SW_OP_LOG_SOFTMAX](
-                            const RunContext&, const Strip& strip) {
+    const auto kernel = [length = lines.length, is_log](const RunContext&, const Strip& strip) {
       vector_kernels().softmax_columns(
           {reinterpret_cast<const float*>(strip.x), strip.pitch, length, strip.lines},
           reinterpret_cast<float*>(strip.y), is_log);
@@ -67,8 +67,7 @@ View lower_softmax(Plan& plan, const Node& node, const Views& in) {
     plan.add(strip_step(node.op_name(), working_copy(plan, in[0], order), lines, y, kernel));
     return converted(plan, y, in[0].dtype);
   }
-  const auto kernel =
-      node.op() == SW_OP_SOFTMAX ? vector_kernels().softmax : vector_kernels().log_softmax;
+  const auto kernel = is_log ? vector_kernels().log_softmax : vector_kernels().softmax;
   const View y = map_rows(plan, node.op_name(), in[0], {node.integer("axis")}, {},
                           [=](const RunContext&, const float* from, float* to, int64_t length) {
                             kernel(from, to, length);

@@ -36,6 +36,9 @@ View lower_update_slice(Plan& plan, const Node& node, const Views& in);
 View lower_gather(Plan& plan, const Node& node, const Views& in);
 View lower_scatter(Plan& plan, const Node& node, const Views& in);
 
+// In the working type.
+View reduced(Plan& plan, const View& x, const Ints& axes, int64_t reduction);
+View averaged(Plan& plan, const View& x, const Ints& axes, sw_dtype result_type);
 View lower_reduce(Plan& plan, const Node& node, const Views& in);
 View lower_mean(Plan& plan, const Node& node, const Views& in);
 View lower_cumulative(Plan& plan, const Node& node, const Views& in);

@@ -155,8 +155,9 @@ Views lower_sort(Plan& plan, const Node& node, const Views& in) {
   const View values = plan.allocate(x.dtype, result_shape(node), order);
   const View indices = plan.allocate(SW_I64, values.shape, order);
   const bool descending = node.flag(node.op() == SW_OP_SORT ? "descending" : "largest");
-  Step step = with_number(
-      x.dtype, [&]<class T>(T) { return sort_step<T>(plan, x, values, indices, axis, descending); });
+  Step step = with_number(x.dtype, [&]<class T>(T) {
+    return sort_step<T>(plan, x, values, indices, axis, descending);
+  });
   step.name = node.op_name();
   plan.add(std::move(step));
   return {converted(plan, values, in[0].dtype), indices};

@@ -45,6 +45,16 @@ std::vector<UpdateRun> overlap_runs(const ConvGeometry& conv, int64_t channels) 
   return runs;
 }
 
+// Windows that do not overlap are only copied to their places.
+View side_by_side(Plan& plan, const ConvGeometry& conv, const View& product) {
+  const int64_t rank = conv.spatial_rank();
+  const Ints positions = joined(Ints{conv.output[0]}, Sizes(conv.output).subspan(2));
+  const View windows = plan.reshape(product, joined(joined(positions, conv.taps), {conv.input[1]}));
+  Ints axes = {0, 2 * rank + 1};
+  for (int64_t i = 1; i <= rank; ++i) axes = joined(axes, {i, rank + i});
+  return plan.reshape(windows.permuted(axes), conv.input);
+}
+
 }  // namespace
 
 View overlap_add(Plan& plan, const ConvGeometry& conv, const View& x, const View& kernel) {
@@ -57,6 +67,7 @@ View overlap_add(Plan& plan, const ConvGeometry& conv, const View& x, const View
   const View b = plan.reshape(kernel.permuted(moved_last(row_major(kernel.rank()), {2})),
                               {groups, terms, kernel.count() / groups / terms});
   const View product = batched_matmul(plan, a.permuted({1, 0, 2}), b, {}).value();
+  if (conv.tiles_input() && groups == 1) return side_by_side(plan, conv, product);
   const int64_t lines = groups * samples;
   const View updates = plan.reshape(plan.dense(product), {lines, product.count() / lines});
   const Ints places = Sizes(conv.input).subspan(2);

@@ -33,7 +33,8 @@ struct PoolGradient : PoolWindows {
           for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = offset; });
           window.taps = {taps, count};
           if (count != 0 && x) training_loops().add_to_maximum(window, ctx.at<float>(*x) + start);
-          if (count != 0 && !x) training_loops().add_to_all_taps(window, static_cast<float>(divisor(d, h, w)));
+          if (count != 0 && !x)
+            training_loops().add_to_all_taps(window, static_cast<float>(divisor(d, h, w)));
           window.dy += channels;
         }
       }

@@ -18,7 +18,9 @@ struct PoolWindows {
     std::vector<AxisWindow> windows = {{0, 1, 1}};  // For each output position.
     int64_t step = 0;                               // Between two taps.
 
-    int64_t most_inside() const { return std::ranges::max(windows, {}, &AxisWindow::inside).inside; }
+    int64_t most_inside() const {
+      return std::ranges::max(windows, {}, &AxisWindow::inside).inside;
+    }
   };
   std::array<Axis, 3> axes;
   int64_t max_taps = 1;

@@ -164,7 +164,7 @@ std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, int64_t batch
   const Ints inside = without(others, outside);
   const Ints channels = without(others, {batch});
   const int64_t inner = sdk::element_count(picked(x.shape, inside));
-  if (inner < 16 && inner * x.shape[slid.back()] < 16 &&
+  if (inner < 16 && inner * x.shape[slid.back()] < 48 &&
       sdk::element_count(picked(x.shape, channels)) >= 16) {
     return {{batch}, channels};
   }
@@ -177,20 +177,28 @@ View lower_pool(Plan& plan, const Node& node, const Views& in) {
   const sdk::Layout layout(node.text("layout"));
   const Ints shape = result_shape(node);
   Ints sliding, slid_axes;
+  bool is_global = true;
   for (int i = 0; i < layout.spatial_rank; ++i) {
     const int axis = layout.spatial[i];
     if (node.ints("window")[i] > 1 || node.ints("strides")[i] > 1 ||
         shape[axis] != in[0].shape[axis]) {
       sliding.push_back(i);
       slid_axes.push_back(axis);
+      is_global = is_global && shape[axis] == 1 && node.ints("window")[i] == in[0].shape[axis] &&
+                  node.ints("dilations")[i] == 1 && node.ints("pad_low")[i] == 0;
     }
   }
   if (sliding.size() == 0) return in[0];
+  const bool averages = node.op() == SW_OP_AVG_POOL;
+  if (is_global) {
+    const View y = averages ? averaged(plan, in[0], slid_axes, in[0].dtype)
+                            : reduced(plan, in[0], slid_axes, SW_REDUCE_MAX);
+    return plan.reshape(converted(plan, y, in[0].dtype), shape);
+  }
   const auto [outside, inside] = axes_around(in[0], slid_axes, layout.outer);
   const Ints order = joined(joined(outside, slid_axes), inside);
   const View x = working_copy(plan, in[0], order);
   const View y = plan.allocate(x.dtype, shape, order);
-  const bool averages = node.op() == SW_OP_AVG_POOL;
   const int64_t reduction = averages ? SW_REDUCE_SUM : SW_REDUCE_MAX;
   Pool pool{{node, sliding, x, y},
             x,

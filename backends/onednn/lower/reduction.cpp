@@ -45,8 +45,7 @@ View reduce_run(Plan& plan, const View& x, const Ints& order, const Ints& axes,
                 const Reducers& reducers) {
   const Lines lines(x.shape, order, axes);
   View y = plan.reshape(x.permuted(order), {lines.outer, lines.length, lines.inner});
-  if (lines.inner < 16 &&
-      suits_strips(lines, block_across)) {
+  if (lines.inner < 16 && suits_strips(lines, block_across)) {
     const View rows = std::exchange(y, plan.allocate(x.dtype, {lines.outer, 1, lines.inner}));
     plan.add(strip_step("reduce", rows, lines, y,
                         [=, size = x.element_size()](const RunContext&, const Strip& strip) {
@@ -63,11 +62,11 @@ View reduce_run(Plan& plan, const View& x, const Ints& order, const Ints& axes,
   return y;
 }
 
-// In the working type.
-View reduced(Plan& plan, const Node& node, const View& given, int64_t reduction) {
-  const Ints shape = result_shape(node);
-  if (given.count() == 0) return identity(plan, reduction, node.output().dtype, shape);
-  const Ints axes = node.ints("axes");
+}  // namespace
+
+View reduced(Plan& plan, const View& given, const Ints& axes, int64_t reduction) {
+  const Ints shape = picked(given.shape, without(row_major(given.rank()), axes));
+  if (given.count() == 0) return identity(plan, reduction, working_type(given.dtype), shape);
   const Ints order = given.order();
   View x = working_copy(plan, given, order);
   // Each run of neighbouring axes is reduced where it lies, from the innermost on.
@@ -85,8 +84,6 @@ View reduced(Plan& plan, const Node& node, const View& given, int64_t reduction)
   x.strides = strides_in_order(shape, order_without(order, axes));
   return x;
 }
-
-}  // namespace
 
 Reducers reducers_for(int64_t reduction, sw_dtype dtype) {
   return is_float(dtype) ? vector_kernels().reducers(reduction, dtype)
@@ -119,18 +116,22 @@ Ints order_without(const Ints& order, const Ints& axes) {
 }
 
 View lower_reduce(Plan& plan, const Node& node, const Views& in) {
-  return converted(plan, reduced(plan, node, in[0], node.integer("reduction")),
+  return converted(plan, reduced(plan, in[0], node.ints("axes"), node.integer("reduction")),
                    node.output().dtype);
 }
 
-View lower_mean(Plan& plan, const Node& node, const Views& in) {
-  const View sums = reduced(plan, node, in[0], SW_REDUCE_SUM);
-  const int64_t count = in[0].count() / sums.count();
+View averaged(Plan& plan, const View& x, const Ints& axes, sw_dtype result_type) {
+  const View sums = reduced(plan, x, axes, SW_REDUCE_SUM);
+  const int64_t count = x.count() / sums.count();
   Chain chain(plan, sums.shape);
-  const sw_dtype dtype = working_type(sums.dtype);
-  const Term mean = chain.apply(SW_OP_DIV, {chain.cast(chain.read(sums), dtype),
-                                            chain.number(dtype, static_cast<double>(count))});
-  return chain.write(chain.cast(mean, node.output().dtype), "mean");
+  const sw_dtype dtype = sums.dtype;
+  const Term mean =
+      chain.apply(SW_OP_DIV, {chain.read(sums), chain.number(dtype, static_cast<double>(count))});
+  return chain.write(chain.cast(mean, result_type), "mean");
+}
+
+View lower_mean(Plan& plan, const Node& node, const Views& in) {
+  return averaged(plan, in[0], node.ints("axes"), node.output().dtype);
 }
 
 }  // namespace samewise::onednn

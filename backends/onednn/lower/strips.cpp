@@ -25,8 +25,8 @@ Step strip_step(std::string_view name, const View& x, const Lines& lines, const 
     return step;
   }
   // Some indices of the outer axis become the innermost, in the scratch memory.
-  const int64_t most =
-      std::min(std::clamp<int64_t>(4096 / span, 16, Strip::max_lines / inner) / 16 * 16, lines.outer);
+  const int64_t most = std::min(
+      std::clamp<int64_t>(4096 / span, 16, Strip::max_lines / inner) / 16 * 16, lines.outer);
   const int64_t x_bytes = aligned_size(most * x_span * x_size);
   step.scratch_size = x_bytes + most * y_span * y_size;
   step.run = [=, kernel = std::move(kernel)](const RunContext& ctx) {
@@ -35,8 +35,12 @@ Step strip_step(std::string_view name, const View& x, const Lines& lines, const 
       const int64_t count = std::min(most, lines.outer - first);
       std::byte* from = ctx.scratch_of(worker);
       std::byte* to = from + x_bytes;
-      copy_tile(x_size, ctx.at(x) + first * x_span * x_size, {1, x_span}, from, {count, 1}, x_span,
-                count);
+      const std::byte* source = ctx.at(x) + first * x_span * x_size;
+      // The transposition reads out of order, which the CPU's own prefetching cannot follow.
+      for (int64_t i = 0; i < count * x_span * x_size; i += SW_ALIGNMENT) {
+        __builtin_prefetch(source + i);
+      }
+      copy_tile(x_size, source, {1, x_span}, from, {count, 1}, x_span, count);
       kernel(ctx, {from, to, inner * count, inner * count});
       copy_tile(y_size, to, {1, count}, ctx.at(y) + first * y_span * y_size, {y_span, 1}, count,
                 y_span);

@@ -122,8 +122,7 @@ TEST_CASE("a run can be cancelled between the steps of one program") {
   CHECK(same(executable.run(stream, t.inputs)[0].to_doubles(), t.expected()));
 }
 
-TEST_CASE("of small nodes it declines only functions, sums and sorting in f64") {
-  std::string declined;
+TEST_CASE("it takes a small node of every op, in every type") {
   for (uint64_t i = 0; const sw_op_info* op = sw_op_at(i); ++i) {
     // Core hands the plugin an op of a later op set as pieces.
     if (op->op == SW_OP_CONSTANT || (op->traits & SW_TRAIT_CONTROL) != 0 || op->since > 1) continue;
@@ -131,21 +130,9 @@ TEST_CASE("of small nodes it declines only functions, sums and sorting in f64") 
       CAPTURE(op->name, dtype_name(dtype));
       Trial t;
       t.output(node_of(t, *op, dtype));
-      try {
-        t.compile();
-      } catch (const Error& error) {
-        CHECK(error.status() == SW_DECLINED);
-        CHECK(dtype == SW_F64);
-        declined += std::string(op->name) + " ";
-      }
+      CHECK_NOTHROW(t.compile());
     }
   }
-  CHECK(declined ==
-        "exp expm1 log log1p pow erf sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh "
-        "atanh reduce arg_reduce cumulative sort matmul conv conv_transpose conv_weight_grad "
-        "max_pool avg_pool sigmoid silu gelu softplus mean softmax log_softmax layer_norm "
-        "rms_norm group_norm batch_norm attention top_k normal lstm gru max_pool_grad "
-        "avg_pool_grad batch_norm_grad ");
 }
 
 TEST_CASE("it declines a resize whose table of weights would pass a gibibyte") {

@@ -119,9 +119,11 @@ Term triangle(FunctionCall& call) {
   const int64_t rows = x.shape().end()[-2];
   const int64_t columns = x.shape().back();
   const sw_dtype dtype = rows < INT32_MAX - columns ? SW_I32 : SW_I64;
-  const Term near = apply(SW_OP_MINIMUM, apply(SW_OP_MAXIMUM, k, k.filled(-rows)), k.filled(columns));
+  const Term near =
+      apply(SW_OP_MINIMUM, apply(SW_OP_MAXIMUM, k, k.filled(-rows)), k.filled(columns));
   const Term diagonal = cast(call.iota({rows, 1}, 0) + near, dtype);
-  return select(compare(cast(call.iota({columns}, 0), dtype), Comparison, diagonal), x, x.filled(0));
+  return select(compare(cast(call.iota({columns}, 0), dtype), Comparison, diagonal), x,
+                x.filled(0));
 }
 
 template <int Number>

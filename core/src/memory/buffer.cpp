@@ -1,5 +1,6 @@
 #include "memory/buffer.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -44,6 +45,14 @@ int64_t host_block_for(int64_t size) {
   return (size + step - 1) / step * step;
 }
 
+// malloc often maps a large block anew, and faults on small pages then take longer than most ops.
+void prefer_huge_pages(void* address, size_t size) {
+  constexpr size_t huge_page = size_t{2} << 20U;
+  if (size >= 4 * huge_page && std::align(huge_page, huge_page, address, size) != nullptr) {
+    madvise(address, size / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+}
+
 }  // namespace
 
 Buffer::Buffer(int64_t size, Device* device)
@@ -54,6 +63,7 @@ Buffer::Buffer(int64_t size, Device* device)
     if (posix_memalign(&address, SW_ALIGNMENT, asked) != 0) {
       out_of_memory("the host", size, host_figures());
     }
+    prefer_huge_pages(address, asked);
   } else {
     const sw_status status = device->memory().allocate(device->state(), asked, &address);
     if (status == SW_OUT_OF_MEMORY) {

@@ -207,15 +207,19 @@ uint8_t bits_in(const Tensor& bools) {
   const auto* bytes = static_cast<const uint8_t*>(bools.data());
   if (!bools.is_plain()) return bits_in(bytes, bools.view(), 0);
   const int64_t count = bools.count();
-  std::array<uint8_t, 16> lanes{};
+  const auto word_at = [=](int64_t start) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes + start, sizeof word);
+    return word;
+  };
+  uint64_t bits = 0;
   int64_t done = 0;
-  for (; done + std::ssize(lanes) <= count; done += std::ssize(lanes)) {
-    for (size_t i = 0; i < lanes.size(); ++i) lanes[i] |= bytes[done + i];
+  for (; done + 32 <= count; done += 32) {
+    bits |= (word_at(done) | word_at(done + 8)) | (word_at(done + 16) | word_at(done + 24));
   }
-  uint8_t bits = 0;
   for (; done < count; ++done) bits |= bytes[done];
-  for (const uint8_t lane : lanes) bits |= lane;
-  return bits;
+  for (const unsigned shift : {32, 16, 8}) bits |= bits >> shift;
+  return static_cast<uint8_t>(bits);
 }
 
 // NumPy takes any byte but 0 as true, where a backend may rely on 0 and 1.

@@ -75,14 +75,15 @@ Values lower_feature_vectorizer(Call& call) {
 Values lower_one_hot_encoder(Call& call) {
   if (call.has("cats_strings")) unsupported("these strings are not supported");
   const Ints categories = call.ints("cats_int64s");
-  const Value hits =
-      equal(expand_dims(cast(call.operand(0), SW_I64), -1), integer_list(call.graph(), categories));
-  if (call.integer("zeros", 1) == 0) {
-    // An unknown category is reported as the index after the last.
-    const int64_t count = std::ssize(categories);
-    call.checked_positions(cast(~reduce(hits, SW_REDUCE_MAX, {-1}), SW_I64) * count, count);
-  }
-  return {cast(hits, SW_F32)};
+  const int64_t count = std::ssize(categories);
+  const Value x = call.operand(0);
+  const Value places =
+      KeyPlaces(categories).place_of(reshape(cast(x, SW_I64), {extent(x.shape())}));
+  // An unknown category is reported as the index after the last.
+  if (call.integer("zeros", 1) == 0) call.checked_positions(places, count);
+  const Value marks = scatter_per_sample(full(call.graph(), SW_F32, {size_of(places, 0), count}, 0),
+                                         places, full(call.graph(), SW_F32, places.shape(), 1), 1);
+  return {reshape(marks, joined(x.shape(), {count}))};
 }
 
 // LabelEncoder's "keys" or "values", as a vector.

@@ -39,8 +39,7 @@ Values lower_eye_like(Call& call) {
   const int64_t k = std::clamp(call.integer("k"), -rows, size_of(x, 1));
   const Value zeros = full(call.graph(), dtype, x.shape(), 0);
   if (element_count(x.shape()) == 0) return {zeros};
-  return {scatter_per_sample(zeros,
-                             positions(call.graph(), rows) + k,
+  return {scatter_per_sample(zeros, positions(call.graph(), rows) + k,
                              full(call.graph(), dtype, {rows}, 1), 1)};
 }
 
@@ -56,7 +55,8 @@ class GramSearch {
       Ints keys;
       std::map<int64_t, int64_t> name_of;
       for (int64_t gram = 0; gram < std::ssize(names); ++gram) {
-        name_of[keys.emplace_back(names[gram] * token_count_ + token_of[items[gram * n + i]])] = gram;
+        name_of[keys.emplace_back(names[gram] * token_count_ + token_of[items[gram * n + i]])] =
+            gram;
       }
       for (size_t gram = 0; gram < names.size(); ++gram) names[gram] = name_of[keys[gram]];
       prefixes_.emplace_back(keys);
@@ -71,7 +71,8 @@ class GramSearch {
     for (int64_t i = 0; i < std::ssize(prefixes_); ++i) {
       const Value token = slice(tokens, 1, i * gap, starts);
       // A prefix that was not found gives a negative key.
-      name = prefixes_[i].place_of(name ? select(token < 0, -1, name * token_count_ + token) : token);
+      name =
+          prefixes_[i].place_of(name ? select(token < 0, -1, name * token_count_ + token) : token);
     }
     return name;
   }

@@ -79,7 +79,9 @@ Value Call::checked_positions(const Value& indices, int64_t size) const {
   if (!is_integer(indices.dtype())) invalid("indices cannot be {}", dtype_name(indices.dtype()));
   const Value wide = cast(indices, SW_I64);
   // The check would let a small negative index pass, so it gets one past the end instead.
-  return checked_indices(select(wide < 0, size, wide), size);
+  Value positive = select(wide < 0, size, wide);
+  checked_indices(positive, size);
+  return positive;
 }
 
 Shape Call::known_shape(size_t operand) const {
