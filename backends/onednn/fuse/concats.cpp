@@ -1,4 +1,4 @@
-// Concats that each append to the one before, and so can share a buffer.
+// Concats that each append to the one before, or are part of another, and so can share a buffer.
 #include "fuse/fuse.hpp"
 
 namespace samewise::onednn {
@@ -30,22 +30,45 @@ Concats::Concats(const sw_subgraph& subgraph) {
     }
     places_[node.get()] = open[node.input(0).id] = open[node.output().id] = place;
   }
+  for (const Node node : sdk::nodes(subgraph)) {
+    if (!places_.contains(node.get())) continue;
+    const int64_t axis = node.integer("axis");
+    int64_t start = 0;
+    for (const sw_value* part : node.inputs()) {
+      const auto found = open.find(part->id);
+      Series* inner = found != open.end() ? &series_[found->second] : nullptr;
+      if (inner != nullptr && inner->last.output().id == part->id && !inner->outer &&
+          inner->last.integer("axis") != axis) {
+        inner->outer = {node, start};
+      }
+      start += part->shape[axis];
+    }
+  }
+}
+
+const View& Concats::whole_of(Plan& plan, Series& series, const View& like) {
+  if (series.whole) return *series.whole;
+  const Ints shape = result_shape(series.last);
+  if (!series.outer) return series.whole.emplace(plan.allocate(like.dtype, shape, like.order()));
+  const auto& [outer, start] = *series.outer;
+  const int64_t axis = outer.integer("axis");
+  const View& all = whole_of(plan, series_[places_.at(outer.get())], like);
+  return series.whole.emplace(all.narrowed(axis, start, shape[axis]));
 }
 
 View Concats::lower(Plan& plan, const Node& node, const Views& in) {
   const int64_t axis = node.integer("axis");
   Series& series = series_[places_.at(node.get())];
-  if (!series.whole) {
-    const View& largest = *std::ranges::max_element(in, {}, &View::distinct_count);
-    series.whole = plan.allocate(largest.dtype, result_shape(series.last), largest.order());
-  }
+  const View& whole =
+      whole_of(plan, series, *std::ranges::max_element(in, {}, &View::distinct_count));
   int64_t end = 0;
   for (const View& x : in) {
-    if (end >= series.filled) plan.copy(x, series.whole->narrowed(axis, end, x.shape[axis]));
+    const View place = whole.narrowed(axis, end, x.shape[axis]);
+    if (end >= series.filled && x != place) plan.copy(x, place);
     end += x.shape[axis];
   }
   series.filled = end;
-  return series.whole->narrowed(axis, 0, end);
+  return whole.narrowed(axis, 0, end);
 }
 
 }  // namespace samewise::onednn

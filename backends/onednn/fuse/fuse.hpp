@@ -36,7 +36,12 @@ class Concats {
     Node last;
     std::optional<View> whole = {};
     int64_t filled = 0;  // Along the axis.
+    // A concat along another axis that has `last` as a part, and where that starts. The whole then
+    // lies in the result of that one.
+    std::optional<std::pair<Node, int64_t>> outer = {};
   };
+
+  const View& whole_of(Plan& plan, Series& series, const View& like);
 
   std::vector<Series> series_;
   std::unordered_map<const sw_node*, size_t> places_;  // In `series_`.

@@ -138,22 +138,27 @@ View planar_conv(Plan& plan, ConvGeometry conv, const View& given, const View& k
     }
   }
   const auto run = [=, from = offsets_in(x_rows), to = offsets_in(y_rows)](const RunContext& ctx) {
+    // The filters and the positions of an item.
+    constexpr int64_t height = 8;
     constexpr int64_t width = 1024;
     const int64_t size = y.element_size();
     const int64_t pieces = divide_up(y.shape[last], width);
     const int64_t rows_per_group = std::ssize(from) / x.shape[0] / w.shape[0];
-    const int64_t cost = std::min(width, y.shape[last]) * w.strides[0] / 4;
-    ctx.for_each(std::ssize(from) * pieces, cost, [&](int64_t item, uint32_t) {
-      const int64_t row = item / pieces;
+    const int64_t blocks = divide_up(w.shape[1], height);
+    const int64_t cost = std::min(width, y.shape[last]) * std::ssize(taps);
+    ctx.for_each(std::ssize(from) * blocks * pieces, cost, [&](int64_t item, uint32_t) {
+      const int64_t row = item / pieces / blocks;
+      const int64_t filter = item / pieces % blocks * height;
       const int64_t column = item % pieces * width;
+      const int64_t group = row / rows_per_group % w.shape[0];
       multiply_row_product(y.dtype,
-                           {ctx.at(w) + row / rows_per_group % w.shape[0] * w.strides[0] * size,
+                           {ctx.at(w) + (group * w.strides[0] + filter * w.strides[1]) * size,
                             {w.strides[1], 1},
                             ctx.at(x) + (from[row] + column) * size,
                             taps.data(),
-                            ctx.at(y) + (to[row] + column) * size,
+                            ctx.at(y) + (to[row] + filter * y.strides[1] + column) * size,
                             y.strides[1],
-                            w.shape[1],
+                            std::min(height, w.shape[1] - filter),
                             std::min(width, y.shape[last] - column),
                             std::ssize(taps)});
     });

@@ -84,7 +84,7 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
   // A vector holds the results of one group, unless they go by channel.
   const bool fills_vectors = kernel.shape[0] == 1 || is_by_channel(arithmetic) ||
                              std::min(kernel.shape[1], kernel.shape[2]) >= 4;
-  if (!plan.is_constant(kernel) || !fills_vectors) return std::nullopt;
+  if (!plan.is_constant(kernel) || kernel.dtype == SW_F64 || !fills_vectors) return std::nullopt;
   if (arithmetic == Arithmetic::floats) {
     const Ints& x = transposed ? conv.output : conv.input;
     const Ints& result = transposed ? conv.input : conv.output;
@@ -100,6 +100,10 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
   return is_own && !plan.uses_bf16 ? std::optional(arithmetic) : std::nullopt;
 }
 
+bool rounds(const std::optional<Arithmetic>& arithmetic) {
+  return arithmetic && is_bf16(*arithmetic);
+}
+
 // Whether a group's results fill too little of a vector, and the groups cannot fill it either.
 bool has_few_results(const View& kernel, bool transposed, int64_t most) {
   const bool by_channel = is_by_channel(arithmetic_for(kernel, transposed));
@@ -107,8 +111,10 @@ bool has_few_results(const View& kernel, bool transposed, int64_t most) {
 }
 
 bool suits_planes(const ConvGeometry& conv, const View& kernel) {
-  const bool is_thin_stem = conv.input[1] == 1 && conv.output[1] <= 16;
-  return (has_few_results(kernel, false, 4) || is_thin_stem) && conv.output.back() >= 32 &&
+  // On one channel the sums are so short that the time goes into writing them, in either layout.
+  const bool is_stem = conv.input[1] == 1 &&
+                       (conv.output[1] <= 16 || (conv.spatial_rank() == 1 && conv.taps[0] <= 32));
+  return (has_few_results(kernel, false, 4) || is_stem) && conv.output.back() >= 32 &&
          !conv.has_wide_padding();
 }
 
@@ -160,12 +166,14 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
 
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
-  if (in[0].dtype == SW_F64 || suits_planes(conv, conv.kernel(in[1]))) {
+  const View kernel = conv.kernel(in[1]);
+  const std::optional<Arithmetic> arithmetic = own_arithmetic(plan, conv, kernel, false);
+  if (kernel.dtype == SW_F64 || (!rounds(arithmetic) && suits_planes(conv, kernel))) {
     if (!epilogue.is_empty()) return std::nullopt;
-    const View y = planar_conv(plan, conv, conv.data(in[0]), conv.kernel(in[1]));
+    const View y = planar_conv(plan, conv, conv.data(in[0]), kernel);
     return converted(plan, conv.node_data(y), node.output().dtype);
   }
-  if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), false)) {
+  if (arithmetic) {
     return own_conv(plan, node, conv, *arithmetic, in, std::move(epilogue));
   }
   const View x = input_argument(plan, conv, in[0]);
@@ -194,11 +202,13 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
 
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
-  if (in[0].dtype == SW_F64 || suits_overlap_add(conv, conv.kernel(in[1]))) {
-    const View y = overlap_add(plan, conv, conv.data(in[0]), conv.kernel(in[1]));
+  const View kernel = conv.kernel(in[1]);
+  const std::optional<Arithmetic> arithmetic = own_arithmetic(plan, conv, kernel, true);
+  if (kernel.dtype == SW_F64 || (!rounds(arithmetic) && suits_overlap_add(conv, kernel))) {
+    const View y = overlap_add(plan, conv, conv.data(in[0]), kernel);
     return converted(plan, conv.node_data(y), node.output().dtype);
   }
-  if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), true)) {
+  if (arithmetic) {
     return own_conv(plan, node, conv, *arithmetic, in, {}).value();
   }
   const Ints shape = conv.input;

@@ -52,7 +52,7 @@ View reduce_run(Plan& plan, const View& x, const Ints& order, const Ints& axes,
                           reduce_rows(reducers, strip.x, strip.pitch * size, lines.length, strip.y,
                                       strip.lines);
                         }));
-  } else if (lines.inner < 8) {
+  } else if (lines.inner < 8 && lines.length > block_across) {
     y = plan.reshape(plan.dense(y.transposed()), {lines.count(), lines.length, 1});
   }
   while (y.shape[1] > 1) y = reduce_blocks(plan, y, reducers);

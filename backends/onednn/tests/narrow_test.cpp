@@ -50,6 +50,14 @@ TEST_CASE("a large view of an input is copied by the plugin") {
   CHECK(notes().steps == Names{"copy"});
 }
 
+TEST_CASE("a concat that is part of one along another axis is written in its place") {
+  Trial t;
+  const Value x = t.input({3, 4, 5});
+  const Value tall = concat({flip(x, 1), x}, 1);
+  t.check(concat({slice(tall, 2, 2, 2, -1), tall, slice(tall, 2, 3, 1)}, 2));
+  CHECK(notes().steps == Names(4, "copy"));
+}
+
 TEST_CASE("reductions, searches and running totals take any axis, however short") {
   const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_F32, SW_F64, SW_I32, SW_U8);
   const Shape shape = GENERATE(Shape{530, 3, 1}, Shape{37, 49, 5}, Shape{2, 300, 3},
@@ -165,6 +173,8 @@ TEST_CASE("convolutions and their transposes with few filters, or in f64") {
   const Value w = weights({3 * groups, 3, 2, 4});
   const Value y = conv(x, w, options);
   t.output(relu(y + 1));
+  t.output(conv(t.input(whole_numbers({1, 1, 3200}, 2, dtype)), weights({19, 1, 10}),
+                {.strides = {stride}}));
   t.output(conv_transpose(y, w, {7, 101}, options));
   t.output(conv_transpose(x, w, {14, 404}, {.strides = {2, 4}, .groups = groups}));
   check_all(t);

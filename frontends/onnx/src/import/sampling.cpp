@@ -90,55 +90,78 @@ Values lower_affine_grid(Call& call) {
   return {cast(grid, call.operand(0).dtype())};
 }
 
-// The length of the longest bin of any region, from columns `column` and `column + 2`, with room
-// for the rounding of the graph's own arithmetic. The regions must be known while tracing.
-double longest_bin(Call& call, int64_t column, int64_t bins) {
+// The length of each region's bins, from columns `column` and `column + 2`, with room for the
+// rounding of the graph's own arithmetic. The regions must be known while tracing.
+Reals bin_lengths(Call& call, int64_t column, int64_t bins) {
   const Tensor regions = call.known(1);
   const Reals edges = regions.to_doubles();
-  double longest = 0;
+  Reals lengths;
   for (size_t i = column; i < edges.size(); i += regions.shape()[1]) {
     const double length = (edges[i + 2] - edges[i]) * call.real("spatial_scale");
-    longest = std::max(longest, length / static_cast<double>(bins));
+    lengths.push_back(std::max(0.0, length / static_cast<double>(bins)) * 1.001 + 0.01);
   }
-  return longest * 1.001 + 0.01;
+  return lengths;
 }
 
-// 0, 1, ... for the samples along one axis of a bin. The graph is unrolled over those of one axis.
-Value sample_numbers(const Call& call, double most) {
+int64_t sample_count(double most) {
   if (!(most <= most_samples)) {
     unsupported("a bin would have {:.0f} samples along an axis; the limit is {}", std::ceil(most),
                 most_samples);
   }
-  return positions(call.graph(), static_cast<int64_t>(std::ceil(std::max(most, 1.0))));
+  return static_cast<int64_t>(std::ceil(std::max(most, 1.0)));
 }
 
-// The samples of RoiAlign along one axis, as [regions, bins, samples].
-struct BinSamples {
-  Value at;
-  Value is_used;
-  Value count;  // [regions, 1, 1].
+// RoiAlign's bins along one axis. Each value is [regions, 1].
+struct RegionBins {
+  int64_t bins;
+  Value start, length, count;
+  Ints most;  // For each region, at least its count of samples.
+
+  RegionBins(Call& call, const Value& regions, int64_t column, int64_t size) : bins(size) {
+    const bool is_centred = call.choice("coordinate_transformation_mode",
+                                        {{"output_half_pixel", 0}, {"half_pixel", 1}}, 0) == 1;
+    const auto edge = [&](int64_t index) {
+      return slice(regions, 1, index, 1) * call.real("spatial_scale") - (is_centred ? 0.5 : 0);
+    };
+    start = edge(column);
+    const Value whole = edge(column + 2) - start;
+    length = (is_centred ? whole : maximum(whole, 1)) / bins;
+    const auto ratio = static_cast<double>(call.integer("sampling_ratio"));
+    count = ratio > 0 ? full(call.graph(), length.dtype(), length.shape(), ratio)
+                      : round(length, SW_ROUND_CEIL);
+    if (ratio > 0) {
+      most.assign(size_of(regions, 0), sample_count(ratio));
+    } else {
+      for (const double each : bin_lengths(call, column, bins)) most.push_back(sample_count(each));
+    }
+  }
+
+  // Where that sample of that region lies in each bin, as [samples, bins].
+  Value at(const Value& region, const Value& sample) const {
+    const Value index = cast(positions(region.graph(), bins), length.dtype());
+    const Value bin = gather(length, region, 0);
+    return gather(start, region, 0) + index * bin +
+           (sample + 0.5) * bin / gather(maximum(count, 1), region, 0);
+  }
 };
 
-BinSamples bin_samples(Call& call, const Value& regions, int64_t column, int64_t bins) {
-  const bool is_centred = call.choice("coordinate_transformation_mode",
-                                      {{"output_half_pixel", 0}, {"half_pixel", 1}}, 0) == 1;
-  const auto edge = [&](int64_t index) {
-    const Value given = reshape(pick(regions, 1, index), {size_of(regions, 0), 1, 1});
-    return given * call.real("spatial_scale") - (is_centred ? 0.5 : 0);
-  };
-  const Value start = edge(column);
-  const Value length = edge(column + 2) - start;
-  const Value bin = (is_centred ? length : maximum(length, 1)) / bins;
-  const int64_t ratio = call.integer("sampling_ratio");
-  const Value count = ratio > 0
-                          ? full(call.graph(), bin.dtype(), bin.shape(), static_cast<double>(ratio))
-                          : round(bin, SW_ROUND_CEIL);
-  const double most = ratio > 0 ? static_cast<double>(ratio) : longest_bin(call, column, bins);
-  const Value sample = cast(sample_numbers(call, most), bin.dtype());
-  const Value index = cast(positions(call.graph(), bins, 1), bin.dtype());
-  const Value divisor = maximum(count, 1);
-  return {start + index * bin + (sample + 0.5) * bin / divisor, sample < count, divisor};
-}
+// A sample is taken in every bin of its region.
+struct RegionSamples {
+  Ints regions, rows, columns;
+
+  RegionSamples(const Ints& down, const Ints& across) {
+    constexpr int64_t limit = 1 << 24;
+    const int64_t count = std::inner_product(down.begin(), down.end(), across.begin(), int64_t{0});
+    if (count > limit) unsupported("the regions have {} samples; the limit is {}", count, limit);
+    for (int64_t region = 0; region < std::ssize(down); ++region) {
+      for (int64_t i = 0; i < down[region] * across[region]; ++i) {
+        regions.push_back(region);
+        rows.push_back(i / across[region]);
+        columns.push_back(i % across[region]);
+      }
+    }
+  }
+};
 
 // A position up to one element outside the axis is clamped. One further out reads zero.
 Taps region_taps(const Value& at, int64_t size) {
@@ -155,26 +178,37 @@ Values lower_roi_align(Call& call) {
   const Value regions = widened(with_shape(call.operand(1), {-1, 4}, "the regions"));
   const int64_t count = size_of(regions, 0);
   const Value listed = with_shape(call.operand(2), {count}, "batch_indices");
-  const Value image = reshape(call.checked_positions(listed, size_of(x, 0)), {count, 1, 1, 1});
+  const Value image = reshape(call.checked_positions(listed, size_of(x, 0)), {count, 1, 1});
   const bool takes_max = call.choice("mode", {{"avg", 0}, {"max", 1}}) == 1;
-  const sw_op op = takes_max ? SW_OP_MAXIMUM : SW_OP_ADD;
-  const BinSamples down = bin_samples(call, regions, 1, call.positive_integer("output_height"));
-  const BinSamples across = bin_samples(call, regions, 0, call.positive_integer("output_width"));
-  const Taps columns = region_taps(expand_dims(across.at, 1), size_of(x, 3));
-  // One row of samples at a time, as [regions, bins down, bins across, samples, channels].
-  Value y;
-  for (int64_t row = 0; row < size_of(down.at, 2); ++row) {
-    const auto of_row = [&](const Value& v) { return expand_dims(slice(v, 2, row, 1), 3); };
-    const Value samples =
-        interpolate(x, image, {region_taps(of_row(down.at), size_of(x, 2)), columns}, op);
-    const Value is_used = expand_dims(of_row(down.is_used) & expand_dims(across.is_used, 1), 4);
-    const Value part = reduce(select(is_used, samples, takes_max ? -HUGE_VAL : 0),
-                              takes_max ? SW_REDUCE_MAX : SW_REDUCE_SUM, {3});
-    y = y ? elementwise(op, {y, part}) : part;
+  const RegionBins down(call, regions, 1, call.positive_integer("output_height"));
+  const RegionBins across(call, regions, 0, call.positive_integer("output_width"));
+  const RegionSamples samples(down.most, across.most);
+  Value y = full(call.graph(), x.dtype(), {count, down.bins, across.bins, size_of(x, 1)},
+                 takes_max ? -HUGE_VAL : 0);
+  // Some samples at a time, so that no tensor is much larger than the result.
+  const int64_t total = std::ssize(samples.regions);
+  const int64_t at_once = std::max({2 * count, total / 64, int64_t{64}});
+  for (int64_t first = 0; first < total; first += at_once) {
+    const auto part = [&](const Ints& all) {
+      return integer_list(call.graph(),
+                          {all.begin() + first, all.begin() + std::min(first + at_once, total)});
+    };
+    const Value region = part(samples.regions);
+    const Value row = cast(expand_dims(part(samples.rows), 1), regions.dtype());
+    const Value column = cast(expand_dims(part(samples.columns), 1), regions.dtype());
+    const Value read =
+        interpolate(x, gather(image, region, 0),
+                    {region_taps(expand_dims(down.at(region, row), 2), size_of(x, 2)),
+                     region_taps(expand_dims(across.at(region, column), 1), size_of(x, 3))},
+                    takes_max ? SW_OP_MAXIMUM : SW_OP_ADD);
+    const Value is_used =
+        (row < gather(down.count, region, 0)) & (column < gather(across.count, region, 0));
+    y = scatter(y, select(squeeze(is_used, 1), region, -1), read, 0,
+                takes_max ? SW_REDUCE_MAX : SW_REDUCE_SUM);
   }
-  const Value has_samples = slice(down.is_used, 2, 0, 1) & slice(across.is_used, 2, 0, 1);
-  y = takes_max ? select(expand_dims(has_samples, 3), y, 0)
-                : y / expand_dims(down.count * across.count, 3);
+  const auto by_region = [&](const Value& v) { return reshape(v, {count, 1, 1, 1}); };
+  y = takes_max ? select(by_region((down.count > 0) & (across.count > 0)), y, 0)
+                : y / by_region(maximum(down.count, 1) * maximum(across.count, 1));
   return {cast(moveaxis(y, 3, 1), call.operand(0).dtype())};
 }
 
@@ -194,8 +228,10 @@ Value bin_elements(Call& call, const Value& regions, int64_t column, int64_t bin
   const Value first = border(index, SW_ROUND_FLOOR);
   const Value end = border(index + 1, SW_ROUND_CEIL);
   // The region's edges are rounded and both count, and the bin's own are rounded outward.
-  const double most = std::min(longest_bin(call, column, bins) + 3, static_cast<double>(size));
-  const Value steps = sample_numbers(call, most);
+  double longest = 0;
+  for (const double length : bin_lengths(call, column, bins)) longest = std::max(longest, length);
+  const Value steps =
+      positions(call.graph(), sample_count(std::min(longest + 3, static_cast<double>(size))));
   return select(first < end, minimum(first + steps, end - 1), -1);
 }
 
