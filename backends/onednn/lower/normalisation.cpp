@@ -38,6 +38,26 @@ View normalise_rows(Plan& plan, const View& x, const Ints& axes, const RowNorm& 
                   });
 }
 
+// Its decomposition would lose the small powers beside those of the largest elements, which are 1.
+View log_softmax_in_f64(Plan& plan, const View& x, int64_t axis) {
+  const Ints kept = without(row_major(x.rank()), {axis});
+  const View top = reduced(plan, x, {axis}, SW_REDUCE_MAX).broadcast_along(kept, x.shape);
+  Chain all(plan, x.shape);
+  const Term distance = all.apply(SW_OP_SUB, {all.read(x), all.read(top)});
+  const Term is_top =
+      all.cast(all.apply(SW_OP_COMPARE, {distance, all.number(SW_F64, 0)}, SW_COMPARE_EQ), SW_F64);
+  const Term small = all.apply(SW_OP_SUB, {all.apply(SW_OP_EXP, {distance}), is_top});
+  Chain rows(plan, picked(x.shape, kept));
+  const auto sum = [&](Term term) {
+    return rows.read(reduced(plan, all.write(term, "log_softmax"), {axis}, SW_REDUCE_SUM));
+  };
+  const Term other_tops = rows.apply(SW_OP_SUB, {sum(is_top), rows.number(SW_F64, 1)});
+  const Term rest = rows.apply(SW_OP_ADD, {other_tops, sum(small)});
+  const View shift = rows.write(rows.apply(SW_OP_LOG1P, {rest}), "log_softmax");
+  return all.write(all.apply(SW_OP_SUB, {distance, all.read(shift.broadcast_along(kept, x.shape))}),
+                   "log_softmax");
+}
+
 RowNorm norm_of(const Node& node) {
   return {.centred = node.op() != SW_OP_RMS_NORM, .epsilon = node.real("epsilon")};
 }
@@ -53,6 +73,7 @@ View lower_unfused_norm(Plan& plan, const sdk::UnfusedNorm& found) {
 }
 
 View lower_softmax(Plan& plan, const Node& node, const Views& in) {
+  if (in[0].dtype == SW_F64) return log_softmax_in_f64(plan, in[0], node.integer("axis"));
   const Ints order = in[0].order();
   const Lines lines(in[0].shape, order, {node.integer("axis")});
   const bool is_log = node.op() == SW_OP_LOG_SOFTMAX;

@@ -281,3 +281,31 @@ def test_an_empty_batch_gives_an_empty_result(node, draw):
         (node("DynamicQuantizeLinear", x, outputs=3), x.shape),
     ]:
         assert empty.run()[0].shape == shape, empty.label
+
+
+@pytest.mark.parametrize("spread", [1, 10**6, 2**59])
+def test_lookups_find_keys_that_lie_close_together_or_far_apart(node, draw, spread):
+    keys = [key * spread for key in (-3, 5, 0, 2)]
+    x = np.append(draw.ints(-4, 7, 40) * spread, [-(2**63), 2**63 - 1])
+    node("ai.onnx.ml.OneHotEncoder", x, cats_int64s=keys).matches_runtime()
+    pairs = [key for pair in list(product(keys, keys))[::3] for key in pair]
+    options = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 1, "mode": "TF"}
+    pool = {"pool_int64s": keys + pairs, "ngram_counts": [0, 4], "ngram_indexes": list(range(10))}
+    node("TfIdfVectorizer", x.reshape(2, -1), **options, **pool).matches_runtime()
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_a_border_of_any_width_is_numpy_s(node, draw, mode):
+    x = draw(4, 5)
+    for low, high in product([0, 3, 4, 9], [1, 5]):
+        expected = np.pad(x, [(low, high), (high, low)], mode)
+        node("Pad", x, [low, high, high, low], mode=mode).gives(expected)
+
+
+def test_roi_align_takes_many_regions_of_mixed_sizes(node, draw):
+    corners = draw.rng.uniform(-2, 20, (30, 2))
+    regions = np.hstack([corners, corners + draw.rng.uniform(0, 16, (30, 2))]).astype(f32)
+    operands = draw(2, 9, 20, 24), regions, draw.ints(0, 2, 30)
+    for ratio in (0, 3):
+        options = {"output_height": 3, "output_width": 2, "sampling_ratio": ratio}
+        node("RoiAlign", *operands, opset=21, **options).matches_runtime()
