@@ -27,7 +27,8 @@ target_link_libraries(samewise_onednn
   PRIVATE DNNL::dnnl hwy::hwy sleef::sleef OpenMP::OpenMP_CXX)
 # Highway compiles these once for each instruction set, by having them include themselves.
 set(vector_kernels
-  kernels/copy.cpp kernels/row_product.cpp kernels/tiles.cpp kernels/training.cpp kernels/vector.cpp)
+  kernels/copy.cpp kernels/row_product.cpp kernels/tiles.cpp
+  kernels/training.cpp kernels/vector.cpp)
 set_source_files_properties(${vector_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A sanitizer's build is run where it is made, and finds nothing in code that this CPU cannot run.

@@ -1,6 +1,7 @@
 """Arithmetic, functions, logic, casts and activations."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto as Types
@@ -10,6 +11,9 @@ from .case import NEWEST_OPSET, Case, f16, f32, f64, i32, i64, mask, positive, u
 TOKENS = (1, 256, 768)
 MAPS = (1, 64, 56, 56)
 PIXELS = (1, 240, 320, 3)
+
+IN_F64 = "Abs Neg Floor Round Sign Sqrt Reciprocal Exp Log Sin Cos Tanh Sigmoid Relu"
+ACTIVATIONS = "Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Selu Shrink Softplus Softsign"
 
 BROADCASTS = [
     (TOKENS, (768,)),
@@ -30,7 +34,7 @@ def arithmetic() -> Iterator[Case]:
         yield Case("Add", x(*a), x(*b))
     for op in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Mod"):
         for dtype in (f32, f16, f64, i32, i64) if op in ("Add", "Mul", "Div") else (f32, i64):
-            options = {"fmod": 1} if op == "Mod" and dtype == f32 else {}
+            options: dict[str, Any] = {"fmod": 1} if op == "Mod" and dtype == f32 else {}
             yield Case(op, x(*TOKENS, dtype=dtype), positive(*TOKENS, dtype=dtype), **options)
     yield Case("Div", x(*PIXELS), positive(3))
     yield Case("Div", positive(*TOKENS, dtype=i64), 7)
@@ -45,10 +49,9 @@ def arithmetic() -> Iterator[Case]:
 
 
 def functions() -> Iterator[Case]:
-    in_f64 = "Abs Neg Floor Round Sign Sqrt Reciprocal Exp Log Sin Cos Tanh Sigmoid Relu".split()
-    for op in [*in_f64, *"Ceil Erf Tan Atan Sinh Cosh Asinh Acosh".split()]:
+    for op in f"{IN_F64} Ceil Erf Tan Atan Sinh Cosh Asinh Acosh".split():
         draw = positive if op in ("Sqrt", "Log", "Acosh", "Reciprocal") else x
-        for dtype in (f32, f64) if op in in_f64 else (f32,):
+        for dtype in (f32, f64) if op in IN_F64.split() else (f32,):
             yield Case(op, draw(*TOKENS, dtype=dtype))
     for op in ("Asin", "Acos", "Atanh"):
         yield Case(op, x(*TOKENS, low=-0.9, high=0.9))
@@ -60,10 +63,8 @@ def functions() -> Iterator[Case]:
 
 
 def activations() -> Iterator[Case]:
-    for op in "Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Selu Shrink Softplus".split():
+    for op in (*ACTIVATIONS.split(), "ThresholdedRelu"):
         yield Case(op, x(*MAPS))
-    yield Case("Softsign", x(*MAPS))
-    yield Case("ThresholdedRelu", x(*MAPS))
     yield Case("Gelu", x(*TOKENS), approximate="tanh")
     yield Case("Swish", x(*MAPS), opset=24)
     yield Case("Clip", x(*MAPS), 0.0, 6.0)

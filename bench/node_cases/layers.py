@@ -152,10 +152,10 @@ def sampling() -> Iterator[Case]:
         for mode in ("linear", "nearest"):
             yield Case("GridSample", image, x(*places, 2, low=-1, high=1), mode=mode)
     yield Case("AffineGrid", x(2, 2, 3), [2, 3, 128, 160])
-    corners = np.float32([0, 0, 25, 25])
+    corners = np.array([0, 0, 25, 25])
     boxes = Operand((50, 4), np.float32, lambda u: u * 24 + corners)
     for ratio in (2, 0):
-        options = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
+        options: dict[str, Any] = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
         yield Case("RoiAlign", x(1, 128, 50, 50), boxes, indices(1, 50), **options)
     regions = Operand((50, 5), np.float32, lambda u: np.insert(u[:, 1:] * 24 + corners, 0, 0, 1))
     yield Case("MaxRoiPool", x(1, 128, 50, 50), regions, pooled_shape=[7, 7])
@@ -172,9 +172,9 @@ def attention() -> Iterator[Case]:
     yield Case("com.microsoft.MultiHeadAttention", tokens, tokens, tokens, num_heads=4)
     for new, past in ((128, 0), (1, 511)):
         keys, kept = x(1, new, 128), x(1, 2, past, 64) if past else None
-        lengths = given(i32([new + past - 1])), given(np.array(new + past, i32))
+        lengths = given(np.array([new + past - 1], i32)), given(np.array(new + past, i32))
         operands = (x(1, new, 512), keys, keys, kept, kept, *lengths)
-        options = {"num_heads": 8, "kv_num_heads": 2, "outputs": 3}
+        options: dict[str, Any] = {"num_heads": 8, "kv_num_heads": 2, "outputs": 3}
         yield Case("com.microsoft.GroupQueryAttention", *operands, **options)
     places = indices(512, 1, 128)
     for interleaved in (0, 1):

@@ -124,10 +124,11 @@ def forests() -> Iterator[Case]:
         "nodes_truenodeids": np.where(is_leaf, 0, 2 * node + 1),
         "nodes_falsenodeids": np.where(is_leaf, 0, 2 * node + 2),
     }
-    for op, kind, count, options in [
+    kinds: list[tuple[str, str, int, dict[str, Any]]] = [
         ("Regressor", "target", 1, {"n_targets": 1}),
         ("Classifier", "class", 3, {"classlabels_int64s": [0, 1, 2], "outputs": 2}),
-    ]:
+    ]
+    for op, kind, count, options in kinds:
         lists = nodes | {
             f"{kind}_treeids": tree[is_leaf],
             f"{kind}_nodeids": node[is_leaf],

@@ -1,6 +1,9 @@
 """Ops on 8-bit and packed numbers."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from .case import NEWEST_OPSET, Case, Operand, i8, i32, indices, mask, u8, w, x
 
@@ -63,14 +66,14 @@ def products() -> Iterator[Case]:
     yield Case("com.microsoft.QLinearConv", *operands, channels_last=1)
     projection = data(1, 128, 256), weights(256, 768), w(768), 0.02, 0.002
     yield Case("com.microsoft.QAttention", *projection, None, u8(120), i8(0), num_heads=4)
-    matrix, scaled = weights(1, 128, 512), ([0.002], i8([0]))
+    matrix, scaled = weights(1, 128, 512), ([0.002], np.zeros(1, i8))
     cell = x(50, 1, 128), matrix, matrix, *[None] * 5, *scaled, *scaled
     yield Case("com.microsoft.DynamicQuantizeLSTM", *cell, hidden_size=128)
 
 
 def layers() -> Iterator[Case]:
     a = data(*MAPS), *SCALED
-    for op, operands, options in [
+    kinds: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = [
         ("Add", (*a, *a, *RESULT_SCALED), {}),
         ("Mul", (*a, data(1, 64, 1, 1), *SCALED, *RESULT_SCALED), {}),
         ("Sigmoid", (*a, 1 / 256, u8(0)), {}),
@@ -80,7 +83,8 @@ def layers() -> Iterator[Case]:
         ("GlobalAveragePool", (*a, *RESULT_SCALED), {}),
         ("Concat", (*RESULT_SCALED, *a, *a), {"axis": 1}),
         ("Where", (mask(*MAPS), *a, *a, *RESULT_SCALED), {}),
-    ]:
+    ]
+    for op, operands, options in kinds:
         yield Case(f"com.microsoft.QLinear{op}", *operands, **options)
     ids = indices(2000, 1, 128, dtype=i32), indices(2, 1, 128, dtype=i32)
     tables = packed(2000, 384), packed(512, 384), packed(2, 384), packed(384), packed(384)
