@@ -65,8 +65,8 @@ Lower lowering_of(const Node& node) {
 // In f64, most composites run as their decompositions.
 bool has_f64_kernel(const Node& node) {
   return !node.is_any_of({SW_OP_SIGMOID, SW_OP_SILU, SW_OP_GELU, SW_OP_SOFTPLUS, SW_OP_RSQRT,
-                          SW_OP_SOFTMAX, SW_OP_LAYER_NORM, SW_OP_RMS_NORM,
-                          SW_OP_GROUP_NORM, SW_OP_BATCH_NORM, SW_OP_BATCH_NORM_GRAD, SW_OP_RESIZE,
+                          SW_OP_SOFTMAX, SW_OP_LAYER_NORM, SW_OP_RMS_NORM, SW_OP_GROUP_NORM,
+                          SW_OP_BATCH_NORM, SW_OP_BATCH_NORM_GRAD, SW_OP_RESIZE,
                           SW_OP_MAX_POOL_GRAD, SW_OP_AVG_POOL_GRAD, SW_OP_ATTENTION});
 }
 
