@@ -1,6 +1,7 @@
-// The float convolution and its two gradients, in f32.
+// The float convolution and its two gradients, in f32 or f64.
 #include "gemm/conv.hpp"
 #include "dnnl/primitive.hpp"
+#include "gemm/unpacked.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -83,7 +84,7 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
   // A vector holds the results of one group, unless they go by channel.
   const bool fills_vectors = kernel.shape[0] == 1 || is_by_channel(arithmetic) ||
                              std::min(kernel.shape[1], kernel.shape[2]) >= 4;
-  if (!plan.is_constant(kernel) || !fills_vectors) return std::nullopt;
+  if (!plan.is_constant(kernel) || kernel.dtype == SW_F64 || !fills_vectors) return std::nullopt;
   if (arithmetic == Arithmetic::floats) {
     const Ints& x = transposed ? conv.output : conv.input;
     const Ints& result = transposed ? conv.input : conv.output;
@@ -97,6 +98,37 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
   const bool is_own =
       plan.device.prefers_own || (!transposed && suits_winograd(plan, conv, kernel));
   return is_own && !plan.uses_bf16 ? std::optional(arithmetic) : std::nullopt;
+}
+
+bool rounds(const std::optional<Arithmetic>& arithmetic) {
+  return arithmetic && is_bf16(*arithmetic);
+}
+
+// Whether a group's results fill too little of a vector, and the groups cannot fill it either.
+bool has_few_results(const View& kernel, bool transposed, int64_t most) {
+  const bool by_channel = is_by_channel(arithmetic_for(kernel, transposed));
+  return kernel.shape[transposed ? 2 : 1] * (by_channel ? kernel.shape[0] : 1) <= most;
+}
+
+bool suits_planes(const ConvGeometry& conv, const View& kernel) {
+  // On one channel the sums are so short that the time goes into writing them, in either layout.
+  const bool is_stem = conv.input[1] == 1 &&
+                       (conv.output[1] <= 16 || (conv.spatial_rank() == 1 && conv.taps[0] <= 32));
+  return (has_few_results(kernel, false, 4) || is_stem) && conv.output.back() >= 32 &&
+         !conv.has_wide_padding();
+}
+
+// The own kernels take each phase of the strides apart, so many phases leave them few rows. The
+// product of the other way holds each element of the result once for each tap that meets it.
+bool suits_overlap_add(const ConvGeometry& conv, const View& kernel) {
+  const int64_t columns = kernel.shape[2] * sdk::element_count(conv.taps);
+  const int64_t products = sdk::element_count(conv.output) / conv.output[1] * columns;
+  const bool has_long_runs = conv.dilations.back() == 1 && kernel.shape[2] * conv.taps.back() >= 4;
+  const bool has_many_phases = conv.spatial_rank() > 1 && std::ranges::min(conv.strides) >= 8;
+  return conv.groups == 1 && (has_few_results(kernel, true, 8) || has_many_phases) &&
+         (has_long_runs || conv.tiles_input()) &&
+         products / 16 <=
+             std::max(sdk::element_count(conv.input), sdk::element_count(conv.output) / 4);
 }
 
 // The bf16 form reads channels in pairs, so an odd count gets one of zeros.
@@ -134,7 +166,14 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
 
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
-  if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), false)) {
+  const View kernel = conv.kernel(in[1]);
+  const std::optional<Arithmetic> arithmetic = own_arithmetic(plan, conv, kernel, false);
+  if (kernel.dtype == SW_F64 || (!rounds(arithmetic) && suits_planes(conv, kernel))) {
+    if (!epilogue.is_empty()) return std::nullopt;
+    const View y = planar_conv(plan, conv, conv.data(in[0]), kernel);
+    return converted(plan, conv.node_data(y), node.output().dtype);
+  }
+  if (arithmetic) {
     return own_conv(plan, node, conv, *arithmetic, in, std::move(epilogue));
   }
   const View x = input_argument(plan, conv, in[0]);
@@ -163,7 +202,13 @@ std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Ep
 
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
-  if (const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), true)) {
+  const View kernel = conv.kernel(in[1]);
+  const std::optional<Arithmetic> arithmetic = own_arithmetic(plan, conv, kernel, true);
+  if (kernel.dtype == SW_F64 || (!rounds(arithmetic) && suits_overlap_add(conv, kernel))) {
+    const View y = overlap_add(plan, conv, conv.data(in[0]), kernel);
+    return converted(plan, conv.node_data(y), node.output().dtype);
+  }
+  if (arithmetic) {
     return own_conv(plan, node, conv, *arithmetic, in, {}).value();
   }
   const Ints shape = conv.input;
@@ -190,6 +235,10 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
 
 View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {
   ConvGeometry conv(node, node.input(0), node.output(), node.input(1));
+  if (in[0].dtype == SW_F64) {
+    return conv.node_kernel(plan,
+                            unpacked_weight_grad(plan, conv, conv.data(in[0]), conv.data(in[1])));
+  }
   if (plan.device.prefers_own && !plan.uses_bf16 && suits_own_weight_grad(conv)) {
     const View dw = own_weight_grad(plan, conv, data_argument(plan, conv, in[0]),
                                     data_argument(plan, conv, in[1]));

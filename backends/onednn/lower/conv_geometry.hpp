@@ -24,6 +24,8 @@ struct ConvGeometry {
   View node_data(const View& data) const { return data.permuted(inverse(data_axes)); }
   View node_kernel(Plan& plan, const View& kernel) const;
 
+  // Whether each element of the input lies in exactly one window, and there is no padding.
+  bool tiles_input() const;
   // Whether a whole window may lie in the padding. Not all of oneDNN's kernels expect that.
   bool has_wide_padding() const;
   // From now on the padding is part of the input. Gives the place of the former input in it.
@@ -34,5 +36,8 @@ struct ConvGeometry {
   // their steps in the former input. oneDNN's own way to do this overruns its scratchpad.
   Ints absorb_pointwise_strides();
 };
+
+// conv_transpose, on operands with the geometry's axes. The result is in the working type.
+View overlap_add(Plan& plan, const ConvGeometry& conv, const View& x, const View& kernel);
 
 }  // namespace samewise::onednn

@@ -84,8 +84,6 @@ Term dequantize(Chain& chain, const Terms& terms) {
   return chain.apply(SW_OP_MUL, {chain.cast(steps, SW_F32), terms[1]});
 }
 
-}  // namespace
-
 bool is_exact_elementwise(const Node& node) {
   return node.is_any_of(
       {SW_OP_ADD,     SW_OP_SUB,     SW_OP_MUL,     SW_OP_DIV,        SW_OP_REM,
@@ -94,6 +92,8 @@ bool is_exact_elementwise(const Node& node) {
        SW_OP_OR,      SW_OP_XOR,     SW_OP_NOT,     SW_OP_SHIFT_LEFT, SW_OP_SHIFT_RIGHT,
        SW_OP_CAST,    SW_OP_BITCAST, SW_OP_RELU,    SW_OP_LEAKY_RELU, SW_OP_CLIP});
 }
+
+}  // namespace
 
 bool is_elementwise(const Node& node) {
   return is_exact_elementwise(node) || is_function(node) || is_byte_quantize(node) ||

@@ -1,5 +1,5 @@
 // Softmax and the norms, a row at a time. oneDNN's softmax gives zeros beside a NaN.
-#include "lower/ops.hpp"
+#include "lower/strips.hpp"
 
 namespace samewise::onednn {
 namespace {
@@ -38,6 +38,26 @@ View normalise_rows(Plan& plan, const View& x, const Ints& axes, const RowNorm& 
                   });
 }
 
+// Its decomposition would lose the small powers beside those of the largest elements, which are 1.
+View log_softmax_in_f64(Plan& plan, const View& x, int64_t axis) {
+  const Ints kept = without(row_major(x.rank()), {axis});
+  const View top = reduced(plan, x, {axis}, SW_REDUCE_MAX).broadcast_along(kept, x.shape);
+  Chain all(plan, x.shape);
+  const Term distance = all.apply(SW_OP_SUB, {all.read(x), all.read(top)});
+  const Term is_top =
+      all.cast(all.apply(SW_OP_COMPARE, {distance, all.number(SW_F64, 0)}, SW_COMPARE_EQ), SW_F64);
+  const Term small = all.apply(SW_OP_SUB, {all.apply(SW_OP_EXP, {distance}), is_top});
+  Chain rows(plan, picked(x.shape, kept));
+  const auto sum = [&](Term term) {
+    return rows.read(reduced(plan, all.write(term, "log_softmax"), {axis}, SW_REDUCE_SUM));
+  };
+  const Term other_tops = rows.apply(SW_OP_SUB, {sum(is_top), rows.number(SW_F64, 1)});
+  const Term rest = rows.apply(SW_OP_ADD, {other_tops, sum(small)});
+  const View shift = rows.write(rows.apply(SW_OP_LOG1P, {rest}), "log_softmax");
+  return all.write(all.apply(SW_OP_SUB, {distance, all.read(shift.broadcast_along(kept, x.shape))}),
+                   "log_softmax");
+}
+
 RowNorm norm_of(const Node& node) {
   return {.centred = node.op() != SW_OP_RMS_NORM, .epsilon = node.real("epsilon")};
 }
@@ -53,8 +73,22 @@ View lower_unfused_norm(Plan& plan, const sdk::UnfusedNorm& found) {
 }
 
 View lower_softmax(Plan& plan, const Node& node, const Views& in) {
-  const auto kernel =
-      node.op() == SW_OP_SOFTMAX ? vector_kernels().softmax : vector_kernels().log_softmax;
+  if (in[0].dtype == SW_F64) return log_softmax_in_f64(plan, in[0], node.integer("axis"));
+  const Ints order = in[0].order();
+  const Lines lines(in[0].shape, order, {node.integer("axis")});
+  const bool is_log = node.op() == SW_OP_LOG_SOFTMAX;
+  // A strip adds its powers one after another, which is too coarse for a long axis.
+  if (suits_strips(lines, is_log ? 128 : 32) && lines.length <= 256) {
+    const View y = plan.allocate(SW_F32, in[0].shape, order);
+    const auto kernel = [length = lines.length, is_log](const RunContext&, const Strip& strip) {
+      vector_kernels().softmax_columns(
+          {reinterpret_cast<const float*>(strip.x), strip.pitch, length, strip.lines},
+          reinterpret_cast<float*>(strip.y), is_log);
+    };
+    plan.add(strip_step(node.op_name(), working_copy(plan, in[0], order), lines, y, kernel));
+    return converted(plan, y, in[0].dtype);
+  }
+  const auto kernel = is_log ? vector_kernels().log_softmax : vector_kernels().softmax;
   const View y = map_rows(plan, node.op_name(), in[0], {node.integer("axis")}, {},
                           [=](const RunContext&, const float* from, float* to, int64_t length) {
                             kernel(from, to, length);

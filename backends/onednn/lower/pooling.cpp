@@ -1,214 +1,242 @@
-// The pools and their gradients. oneDNN's max pooling ignores NaN, and gives the lowest float for
-// -inf.
-#include "kernels/training.hpp"
-#include "lower/ops.hpp"
+// The pools. oneDNN's max pooling ignores NaN, and gives the lowest float for -inf.
+#include "kernels/widest.hpp"
+#include "lower/pool_windows.hpp"
 
 namespace samewise::onednn {
 namespace {
 
-// The taps of one window along one axis.
-struct AxisWindow {
-  int64_t first;    // The offset in x of the first that lies inside it.
-  int64_t inside;   // How many do.
-  int64_t counted;  // How many an average divides by.
-};
-
-// Where a pool's windows lie along D, H and W.
-struct PoolWindows {
-  struct Axis {
-    std::vector<AxisWindow> windows = {{0, 1, 1}};  // For each output position.
-    int64_t step = 0;                               // Between two taps.
-  };
-  std::array<Axis, 3> axes;
-  int64_t max_taps = 1;
-
-  // `sliding` lists the node's spatial axes along which the window moves, counted from 0.
-  PoolWindows(const Node& node, const Ints& sliding, const View& x, const View& y) {
-    Axis* next = axes.end() - sliding.size();
-    for (const int64_t i : sliding) {
-      *next = axis_of(node, i, x, y);
-      max_taps *= std::ranges::max(next++->windows, {}, &AxisWindow::inside).inside;
-    }
+// Divides by `divisor` times the element's own factor, if there are any.
+template <class T>
+void divide_sums(void* sums, int64_t count, double divisor, const float* factors) {
+  T* y = static_cast<T*>(sums);
+  const auto common = static_cast<T>(divisor);
+  if (factors == nullptr) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) y[i] /= common;
+  } else {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) y[i] /= common * factors[i];
   }
+}
 
-  static Axis axis_of(const Node& node, int64_t i, const View& x, const View& y) {
-    const int64_t axis = sdk::Layout(node.text("layout")).spatial[i];
-    const int64_t taps = node.ints("window")[i];
-    const int64_t dilation = node.ints("dilations")[i];
-    const bool counts_padding = node.has("count_padding") && node.flag("count_padding");
-    Axis result{{}, dilation < x.shape[axis] ? dilation * x.strides[axis] : 0};
-    for (int64_t position = 0; position < y.shape[axis]; ++position) {
-      const int64_t start = position * node.ints("strides")[i] - node.ints("pad_low")[i];
-      const auto taps_before = [&](int64_t end) {
-        return end <= start ? 0 : std::min(taps, (end - start - 1) / dilation + 1);
-      };
-      const int64_t skipped = taps_before(0);
-      const int64_t inside = taps_before(x.shape[axis]) - skipped;
-      result.windows.push_back(
-          {inside == 0 ? 0 : (start + skipped * dilation) * x.strides[axis], inside,
-           counts_padding ? taps_before(x.shape[axis] + node.ints("pad_high")[i]) : inside});
+// For vectors that run along W. Some padded rows, end to end, are split into as many phases as the
+// stride, so that what one tap reads for all their windows is contiguous.
+struct PhasedRows {
+  int64_t rows, low, stride;
+  int64_t length;              // The positions of one row in a phase. The first are windows.
+  std::vector<int64_t> taps;   // Where each reads for the first window.
+  std::vector<float> counted;  // For each element of a phase, if the pool averages.
+
+  // Nothing if a row would be mostly padding.
+  static std::optional<PhasedRows> of(const Node& node, int64_t i, int64_t width, int64_t inner) {
+    const int64_t stride = node.ints("strides")[i];
+    const int64_t low = node.ints("pad_low")[i];
+    const int64_t padded = low + width + node.ints("pad_high")[i] + node.ints("overhang")[i];
+    if (std::max(padded, stride) / 2 > width + 32 || node.ints("window")[i] > 1 << 24) {
+      return std::nullopt;
     }
-    return result;
-  }
-
-  // Calls visit(offset in x) for each tap that lies inside x.
-  template <class Visit>
-  void for_each_tap(const AxisWindow& d, const AxisWindow& h, const AxisWindow& w,
-                    const Visit& visit) const {
-    for (int64_t i = 0; i < d.inside; ++i) {
-      for (int64_t j = 0; j < h.inside; ++j) {
-        const int64_t start = d.first + i * axes[0].step + h.first + j * axes[1].step + w.first;
-        for (int64_t k = 0; k < w.inside; ++k) visit(start + k * axes[2].step);
-      }
+    PhasedRows phased{divide_up(2048, padded * inner), low, stride, divide_up(padded, stride)};
+    for (int64_t tap = 0; tap < node.ints("window")[i]; ++tap) {
+      const int64_t place = tap * node.ints("dilations")[i];
+      phased.taps.push_back(place % stride * phased.rows * phased.length + place / stride);
     }
-  }
-
-  static float divisor(const AxisWindow& d, const AxisWindow& h, const AxisWindow& w) {
-    return static_cast<float>(static_cast<double>(d.counted) * static_cast<double>(h.counted) *
-                              static_cast<double>(w.counted));
+    return phased;
   }
 };
 
-// The axes that the window does not slide along lie innermost, and are the vector.
+// x is [images, D, H, W, inner], where the window does not slide along the first and the last.
 struct Pool : PoolWindows {
   View x, y, empty_window;
-  int64_t batch_stride, inner;
-  bool averages;
+  int64_t image_size, width, inner;
   Reducers reducers;
+  decltype(&divide_sums<float>) divide;  // Null for a maximum.
+  std::optional<PhasedRows> phased = {};
+  // Whether the rows of x that a row of windows covers are first combined into one.
+  bool separates = false;
 
-  void run_row(const RunContext& ctx, int64_t row, const void** taps) const {
-    const int64_t size = x.element_size();
-    const int64_t heights = std::ssize(axes[1].windows);
+  static constexpr AxisWindow one{0, 1, 1};
+
+  // A row of results.
+  struct Row {
+    const std::byte* image;
+    AxisWindow d, h;
+  };
+
+  int64_t row_size() const { return std::ssize(axes[2].windows) * inner; }
+  int64_t list_bytes() const {
+    return aligned_size((max_taps + (phased ? std::ssize(phased->taps) : 0)) * sizeof(void*));
+  }
+  int64_t combined_bytes() const {
+    const int64_t positions = phased ? phased->rows * phased->stride * phased->length : width;
+    return aligned_size(positions * inner * x.element_size());
+  }
+  // A list of taps, the combined rows, their phases, and their results.
+  int64_t scratch_size() const {
+    return list_bytes() + (phased ? 3 : separates ? 1 : 0) * combined_bytes();
+  }
+
+  Row row_at(const RunContext& ctx, int64_t index) const {
     const int64_t depths = std::ssize(axes[0].windows);
-    const AxisWindow& h = axes[1].windows[row % heights];
-    const AxisWindow& d = axes[0].windows[row / heights % depths];
-    const std::byte* image = ctx.at(x) + row / heights / depths * batch_stride * size;
-    std::byte* out = ctx.at(y) + row * std::ssize(axes[2].windows) * inner * size;
-    for (const AxisWindow& w : axes[2].windows) {
-      int64_t count = 0;
-      for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = image + offset * size; });
-      if (count == 0) {
-        copy_tile(size, ctx.at(empty_window), {0, 0}, out, {0, 1}, 1, inner);
-      } else {
-        reducers.across(taps, count, out, inner);
-      }
-      if (averages) divide(reinterpret_cast<float*>(out), divisor(d, h, w));
-      out += inner * size;
-    }
+    const int64_t plane = index / std::ssize(axes[1].windows);
+    return {ctx.at(x) + (depths > 1 ? plane / depths : plane) * image_size * x.element_size(),
+            axes[0].windows[depths > 1 ? plane % depths : 0],
+            axes[1].windows[index % std::ssize(axes[1].windows)]};
   }
 
-  void divide(float* sums, float count) const {
-#pragma omp simd
-    for (int64_t i = 0; i < inner; ++i) sums[i] /= count;
+  void fill(const RunContext& ctx, std::byte* out, int64_t count) const {
+    copy_tile(x.element_size(), ctx.at(empty_window), {0, 0}, out, {0, 1}, 1, count);
   }
-};
 
-// Windows overlap, so a thread takes all those of some channels of one sample. The channels are
-// last.
-struct PoolGradient : PoolWindows {
-  View dy, dx;
-  std::optional<View> x;  // For a maximum.
-  int64_t samples, channels;
-  int64_t width;  // The channels of one item.
+  void combine(const RunContext& ctx, const Row& row, const AxisWindow& w, const void** taps,
+               std::byte* out, int64_t length) const {
+    const int64_t size = x.element_size();
+    int64_t count = 0;
+    for_each_tap(row.d, row.h, w, [&](int64_t at) { taps[count++] = row.image + at * size; });
+    count == 0 ? fill(ctx, out, length) : reducers.across(taps, count, out, length);
+  }
 
-  int64_t items() const { return samples * divide_up(channels, width); }
-
-  void run_item(const RunContext& ctx, int64_t item, int64_t* taps) const {
-    const int64_t first = item / samples * width;
-    const int64_t sample_size = dx.count() / samples;
-    const int64_t start = item % samples * sample_size + first;
-    PoolWindow window{{},
-                      ctx.at<float>(dy) + item % samples * (dy.count() / samples) + first,
-                      ctx.at<float>(dx) + start,
-                      std::min(width, channels - first)};
-    for (int64_t row = 0; row < sample_size; row += channels) {
-      std::fill_n(window.dx + row, window.channels, 0.0F);
-    }
-    for (const AxisWindow& d : axes[0].windows) {
-      for (const AxisWindow& h : axes[1].windows) {
-        for (const AxisWindow& w : axes[2].windows) {
-          size_t count = 0;
-          for_each_tap(d, h, w, [&](int64_t offset) { taps[count++] = offset; });
-          window.taps = {taps, count};
-          if (count != 0 && x) training_loops().add_to_maximum(window, ctx.at<float>(*x) + start);
-          if (count != 0 && !x) training_loops().add_to_all_taps(window, divisor(d, h, w));
-          window.dy += channels;
-        }
+  void run_by_windows(const RunContext& ctx, int64_t begin, int64_t end, std::byte* scratch) const {
+    auto* taps = reinterpret_cast<const void**>(scratch);
+    std::byte* combined = scratch + list_bytes();
+    std::byte* out = ctx.at(y) + begin * row_size() * x.element_size();
+    for (int64_t index = begin; index < end; ++index) {
+      const Row row = row_at(ctx, index);
+      if (separates) combine(ctx, row, one, taps, combined, width * inner);
+      const Row source = separates ? Row{combined, one, one} : row;
+      for (const AxisWindow& w : axes[2].windows) {
+        combine(ctx, source, w, taps, out, inner);
+        if (divide != nullptr) divide(out, inner, divisor(row.d, row.h, w), nullptr);
+        out += inner * x.element_size();
       }
     }
   }
+
+  void run_by_phases(const RunContext& ctx, int64_t begin, int64_t end, std::byte* scratch) const {
+    const auto& [most_rows, low, stride, length, places, counted] = *phased;
+    const int64_t size = x.element_size();
+    const int64_t pitch = length * inner;
+    auto* taps = reinterpret_cast<const void**>(scratch);
+    std::byte* combined = scratch + list_bytes();
+    std::byte* results = combined + combined_bytes();
+    std::byte* phases = stride > 1 ? results + combined_bytes() : combined;
+    fill(ctx, combined, combined_bytes() / size);
+    for (int64_t first = begin; first < end; first += most_rows) {
+      const int64_t rows = std::min(most_rows, end - first);
+      for (int64_t r = 0; r < rows; ++r) {
+        combine(ctx, row_at(ctx, first + r), one, taps,
+                combined + (r * stride * pitch + low * inner) * size, width * inner);
+      }
+      for (int64_t i = 0; i < inner && stride > 1; ++i) {
+        copy_tile(size, combined + i * size, {inner, stride * inner}, phases + i * size,
+                  {most_rows * pitch, inner}, stride, rows * length);
+      }
+      for (size_t i = 0; i < places.size(); ++i) taps[i] = phases + places[i] * inner * size;
+      reducers.across(taps, std::ssize(places), results, (rows - 1) * pitch + row_size());
+      if (divide != nullptr) divide_rows(ctx, first, rows, results);
+      copy_tile(size, results, {pitch, 1}, ctx.at(y) + first * row_size() * size, {row_size(), 1},
+                rows, row_size());
+    }
+  }
+
+  // Neighbours that count as many rows of x take one call.
+  void divide_rows(const RunContext& ctx, int64_t first, int64_t rows, std::byte* results) const {
+    const int64_t pitch = phased->length * inner;
+    const auto counted_by = [&](int64_t r) {
+      const Row row = row_at(ctx, first + r);
+      return divisor(row.d, row.h, one);
+    };
+    for (int64_t r = 0, end = 1; r < rows; r = end++) {
+      const double counted = counted_by(r);
+      while (end < rows && counted_by(end) == counted) ++end;
+      divide(results + r * pitch * x.element_size(), (end - r - 1) * pitch + row_size(), counted,
+             phased->counted.data());
+    }
+  }
 };
+
+// The axes outside and inside those that the window slides along. They stay where they lie, unless
+// the rows are short and the channels are many.
+std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, int64_t batch) {
+  const Ints order = x.order();
+  const auto is_slid = [&](int64_t axis) { return slid.contains(axis); };
+  const Ints outside = Sizes(order.begin(), std::ranges::find_if(order, is_slid));
+  const Ints others = without(order, slid);
+  const Ints inside = without(others, outside);
+  const Ints channels = without(others, {batch});
+  const int64_t inner = sdk::element_count(picked(x.shape, inside));
+  if (inner < 16 && inner * x.shape[slid.back()] < 48 &&
+      sdk::element_count(picked(x.shape, channels)) >= 16) {
+    return {{batch}, channels};
+  }
+  return {outside, inside};
+}
 
 }  // namespace
 
 View lower_pool(Plan& plan, const Node& node, const Views& in) {
   const sdk::Layout layout(node.text("layout"));
   const Ints shape = result_shape(node);
-  Ints order = {layout.outer};
-  Ints sliding;
+  Ints sliding, slid_axes;
+  bool is_global = true;
   for (int i = 0; i < layout.spatial_rank; ++i) {
     const int axis = layout.spatial[i];
     if (node.ints("window")[i] > 1 || node.ints("strides")[i] > 1 ||
         shape[axis] != in[0].shape[axis]) {
       sliding.push_back(i);
-      order.push_back(axis);
+      slid_axes.push_back(axis);
+      is_global = is_global && shape[axis] == 1 && node.ints("window")[i] == in[0].shape[axis] &&
+                  node.ints("dilations")[i] == 1 && node.ints("pad_low")[i] == 0;
     }
   }
-  const Ints inner_axes = without(in[0].order(), order);
-  order = joined(order, inner_axes);
+  if (sliding.size() == 0) return in[0];
+  const bool averages = node.op() == SW_OP_AVG_POOL;
+  if (is_global) {
+    const View y = averages ? averaged(plan, in[0], slid_axes, in[0].dtype)
+                            : reduced(plan, in[0], slid_axes, SW_REDUCE_MAX);
+    return plan.reshape(converted(plan, y, in[0].dtype), shape);
+  }
+  const auto [outside, inside] = axes_around(in[0], slid_axes, layout.outer);
+  const Ints order = joined(joined(outside, slid_axes), inside);
   const View x = working_copy(plan, in[0], order);
   const View y = plan.allocate(x.dtype, shape, order);
-  const bool averages = node.op() == SW_OP_AVG_POOL;
   const int64_t reduction = averages ? SW_REDUCE_SUM : SW_REDUCE_MAX;
-  const Pool pool{{node, sliding, x, y},
-                  x,
-                  y,
-                  identity(plan, reduction, x.dtype, {1}),
-                  x.strides[layout.outer],
-                  sdk::element_count(picked(shape, inner_axes)),
-                  averages,
-                  reducers_for(reduction, x.dtype)};
+  Pool pool{{node, sliding, x, y},
+            x,
+            y,
+            identity(plan, reduction, x.dtype, {1}),
+            x.count() / sdk::element_count(picked(shape, outside)),
+            x.shape[slid_axes.back()],
+            sdk::element_count(picked(shape, inside)),
+            reducers_for(reduction, x.dtype),
+            !averages           ? nullptr
+            : x.dtype == SW_F64 ? widest<divide_sums<double>>()
+                                : widest<divide_sums<float>>()};
+  const std::vector<AxisWindow>& windows = pool.axes[2].windows;
+  if (pool.inner < 16 && x.count() != 0) {
+    pool.phased = PhasedRows::of(node, sliding.back(), pool.width, pool.inner);
+  }
+  for (int64_t i = 0; averages && pool.phased && i < pool.phased->rows * pool.phased->length; ++i) {
+    const int64_t window = std::min(i % pool.phased->length, std::ssize(windows) - 1);
+    pool.phased->counted.resize((i + 1) * pool.inner, static_cast<float>(windows[window].counted));
+  }
+  // The loads and stores for a row of results, in the two ways.
+  const int64_t across = pool.axes[2].most_inside();
+  const int64_t down = pool.max_taps / std::max<int64_t>(across, 1);
+  pool.separates = across > 0 && (down + 2) * pool.width + across * std::ssize(windows) <
+                                     pool.max_taps * std::ssize(windows);
   const auto run = [pool](const RunContext& ctx) {
-    const int64_t row_size = std::ssize(pool.axes[2].windows) * pool.inner;
-    ctx.for_each(pool.y.count() / row_size, row_size * pool.max_taps,
-                 [&](int64_t row, uint32_t worker) {
-                   pool.run_row(ctx, row, ctx.scratch_of<const void*>(worker));
-                 });
+    const auto run_rows = pool.phased ? &Pool::run_by_phases : &Pool::run_by_windows;
+    parallel_ranges(ctx.threads, pool.y.count() / pool.row_size(), pool.row_size() * pool.max_taps,
+                    [&](int64_t begin, int64_t end, uint32_t worker) {
+                      (pool.*run_rows)(ctx, begin, end, ctx.scratch_of(worker));
+                    });
   };
   plan.add({.name = std::string(node.op_name()),
             .reads = {pool.x, pool.empty_window},
             .writes = {pool.y},
             .run = run,
-            .scratch_size = pool.max_taps * int64_t{sizeof(void*)}});
+            .scratch_size = pool.scratch_size()});
   return converted(plan, pool.y, in[0].dtype);
-}
-
-View lower_pool_grad(Plan& plan, const Node& node, const Views& in) {
-  if (in.back().count() == 0) return filled(plan, in[0].dtype, result_shape(node), 0);
-  const sdk::Layout layout(node.text("layout"));
-  const Ints order = sdk::channels_last(layout);
-  const View dy = working_copy(plan, in.back(), order);
-  const View dx = plan.allocate(SW_F32, result_shape(node), order);
-  Step step{.name = std::string(node.op_name()), .reads = {dy}, .writes = {dx}};
-  std::optional<View> x;
-  if (node.op() == SW_OP_MAX_POOL_GRAD)
-    step.reads.push_back(x.emplace(working_copy(plan, in[0], order)));
-  const int64_t samples = dx.shape[layout.outer];
-  const int64_t channels = dx.shape[layout.channel];
-  constexpr int64_t line = SW_ALIGNMENT / sizeof(float);
-  const int64_t cuts = divide_up(static_cast<int64_t>(plan.threads), samples);
-  const int64_t width = divide_up(channels, cuts * line) * line;
-  const PoolGradient pool{
-      {node, row_major(layout.spatial_rank), dx, dy}, dy, dx, x, samples, channels, width};
-  step.scratch_size = pool.max_taps * int64_t{sizeof(int64_t)};
-  step.run = [pool](const RunContext& ctx) {
-    ctx.for_each(pool.items(), 4 * pool.dx.count() / pool.items(),
-                 [&](int64_t item, uint32_t worker) {
-                   pool.run_item(ctx, item, ctx.scratch_of<int64_t>(worker));
-                 });
-  };
-  plan.add(std::move(step));
-  return converted(plan, pool.dx, in[0].dtype);
 }
 
 }  // namespace samewise::onednn

@@ -206,13 +206,18 @@ uint8_t bits_in(const uint8_t* bytes, const sw_view& view, uint32_t axis) {
 uint8_t bits_in(const Tensor& bools) {
   const auto* bytes = static_cast<const uint8_t*>(bools.data());
   if (!bools.is_plain()) return bits_in(bytes, bools.view(), 0);
-  uint64_t bits = 0;
-  for (int64_t done = 0, count = bools.count(); done < count; done += sizeof bits) {
+  const int64_t count = bools.count();
+  const auto word_at = [=](int64_t start) {
     uint64_t word = 0;
-    count - done >= 8 ? std::memcpy(&word, bytes + done, 8)
-                      : std::memcpy(&word, bytes + done, count - done);
-    bits |= word;
+    std::memcpy(&word, bytes + start, sizeof word);
+    return word;
+  };
+  uint64_t bits = 0;
+  int64_t done = 0;
+  for (; done + 32 <= count; done += 32) {
+    bits |= (word_at(done) | word_at(done + 8)) | (word_at(done + 16) | word_at(done + 24));
   }
+  for (; done < count; ++done) bits |= bytes[done];
   for (const unsigned shift : {32, 16, 8}) bits |= bits >> shift;
   return static_cast<uint8_t>(bits);
 }
