@@ -11,9 +11,10 @@ dependencies:
   - onnx
   - safetensors
   - pip
-  # For conversions.py: the converters, and the photographs that come with scikit-image.
+  # The converters, the peer of decoding.py, and the photographs that come with scikit-image.
   - pip:
       - onnxruntime==1.32.*
+      - onnxruntime-genai==0.18.*
       - onnx-ir
       - onnxslim==0.1.*
       - scikit-image

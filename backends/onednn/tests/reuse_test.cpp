@@ -48,7 +48,8 @@ TEST_CASE("a cache is updated where it lies, and may then be read") {
   t.output(updated);
   t.output(updated * 2);
   CHECK(copies_with_donation(t) == 0);
-  CHECK(std::ranges::count(notes().steps, "copy") == 0);
+  t.compile();
+  CHECK(notes().steps.size() == 2);
 }
 
 TEST_CASE("an input is not overwritten while a step may still read it") {

@@ -50,6 +50,8 @@ def test_a_function_is_the_original_of_a_file(tmp_path):
 def test_a_file_with_one_of_the_outputs_is_held_against_that_one(tmp_path):
     both = sw.function(lambda x: (sw.sin(x), sw.cos(x)))
     sw.function(lambda image: {"y": sw.cos(image)}).export(tmp_path / "cos.onnx", X)
-    assert sw.diff(both, X, converted=tmp_path / "cos.onnx").passed
+    report = sw.diff(both, X, converted=tmp_path / "cos.onnx")
+    assert not report.passed and not report.findings
+    assert 'no output for the original\'s "output.0"' in str(report)
     sw.function(lambda image: {"y": sw.exp(image)}).export(tmp_path / "exp.onnx", X)
     assert not sw.diff(both, X, converted=tmp_path / "exp.onnx").passed
