@@ -76,7 +76,11 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Result:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"default: {' '.join(DEFAULT_WORKLOADS)}")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help=f"models, or {', '.join(workloads.GROUPS)}; default: {' '.join(DEFAULT_WORKLOADS)}",
+    )
     parser.add_argument("--folder", type=Path, default=workloads.MODELS)
     parser.add_argument("--runtimes", help=f"of {','.join(RUNTIMES)}; the first is compared")
     parser.add_argument("--bf16", action="store_true", help="against OpenVINO's default mode")
@@ -96,10 +100,9 @@ def main() -> int:
     if min(arguments.threads, arguments.turns) < 1:
         parser.error("counts must be at least 1")
 
+    names = workloads.expand_groups(arguments.names) or DEFAULT_WORKLOADS
     with tempfile.TemporaryDirectory() as folder:
-        results = [
-            measure(n, arguments, Path(folder)) for n in arguments.names or DEFAULT_WORKLOADS
-        ]
+        results = [measure(name, arguments, Path(folder)) for name in names]
     print_tables(results, arguments.runtimes)
     return 1 if any(arguments.runtimes[0] in result.failures for result in results) else 0
 

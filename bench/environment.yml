@@ -11,9 +11,10 @@ dependencies:
   - onnx
   - safetensors
   - pip
-  # For conversions.py: the converters, and the photographs that come with scikit-image.
+  # The dynamo exporter. For conversions.py: the converters, and the photographs that come with scikit-image.
   - pip:
       - onnxruntime==1.32.*
       - onnx-ir
+      - onnxscript
       - onnxslim==0.1.*
       - scikit-image

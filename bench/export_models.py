@@ -1,7 +1,7 @@
 """Downloads or exports real models. `bench/export` installs what it needs.
 
 Each becomes NAME.onnx. For the benchmark's PyTorch, a network also becomes NAME.pt, and
-NAME.source says how to build it again.
+NAME.source says how to build it again. Those of dynamo_networks.py have neither.
 """
 
 import argparse
@@ -10,9 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import no_telemetry  # noqa: F401
+import onnx
 import torch
 from architectures import BUILDERS, build
+from dynamo_networks import NETWORKS
 from huggingface_hub import hf_hub_download
+from workloads import expand_groups
 
 # These are published as ONNX files.
 DOWNLOADS = {
@@ -28,7 +31,17 @@ def write_whole(path: Path, write: Callable[[str], object]) -> None:
     print(partial.replace(path), flush=True)
 
 
+def export_by_dynamo(name: str, folder: Path) -> None:
+    torch.manual_seed(0)
+    network = NETWORKS[name]()
+    examples = tuple(network.inputs.values())
+    program = torch.onnx.export(network.module, examples, dynamo=True, verbose=False)
+    write_whole(folder / f"{name}.onnx", lambda to: onnx.save(program.model_proto, to, "protobuf"))
+
+
 def export(name: str, folder: Path) -> None:
+    if name in NETWORKS:
+        return export_by_dynamo(name, folder)
     path = folder / f"{name.partition('.')[0]}.onnx"
     if name in DOWNLOADS:
         write_whole(path, lambda to: shutil.copyfile(hf_hub_download(*DOWNLOADS[name]), to))
@@ -54,13 +67,13 @@ def main() -> None:
     known = list(BUILDERS | DOWNLOADS)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"timm's names, or of: {' '.join(known)} (default)"
+        "names", nargs="*", help=f"timm's names, dynamo, or of: {' '.join(known)} (default)"
     )
     parser.add_argument("--folder", type=Path, default=Path(__file__).parent / "models")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
-        for name in arguments.names or known:
+        for name in expand_groups(arguments.names) or known:
             export(name, arguments.folder)
 
 

@@ -1,5 +1,6 @@
 """What is run on each model: seeded inputs, or a decoder's loop over its cache."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,23 +107,55 @@ WORKLOADS = {
 }
 
 
+# The networks of dynamo_networks.py. Only the first group was profiled to tune the backend.
+GROUPS = {
+    "profiled": [
+        "mobilenetv3",
+        "convnext",
+        "yolo",
+        "unet",
+        "segformer",
+        "wav2vec2",
+        "lstm",
+        "gru_batch16",
+    ],
+    "held_out": [
+        "efficientnet",
+        "regnet",
+        "densenet",
+        "deeplab",
+        "conformer",
+        "vocoder",
+        "lstm_batch16",
+        "gru",
+    ],
+}
+GROUPS["dynamo"] = GROUPS["profiled"] + GROUPS["held_out"]
+
+
+def expand_groups(names: list[str]) -> list[str]:
+    return [member for name in names for member in GROUPS.get(name, [name])]
+
+
 def find(name: str, folder: Path) -> tuple[Workload, Path]:
-    """One of WORKLOADS, or else an image classifier at batch 1: a file, or one in the folder."""
+    """One of WORKLOADS, or else any model, with open sizes of 1: a file, or one in the folder."""
     stem = WORKLOADS[name].model if name in WORKLOADS else name
     path = Path(name) if name.endswith(".onnx") else folder / f"{stem}.onnx"
     if not path.is_file():
         raise SystemExit(f"{path} is missing; bench/export makes it")
-    return WORKLOADS.get(name) or Workload(name, lambda: image_for(path)), path
+    return WORKLOADS.get(name) or Workload(name, lambda: inputs_for(path)), path
 
 
-def image_for(path: Path) -> Arrays:
-    """Noise in the shapes that the model declares."""
+def inputs_for(path: Path) -> Arrays:
+    """Noise in the shapes that the model declares, or small ids where it takes integers."""
     import onnx
+
+    def made_up(tensor: Any) -> NDArray[Any]:
+        shape = [size.dim_value or 1 for size in tensor.shape.dim]
+        if tensor.elem_type == onnx.TensorProto.INT64:
+            return ids(math.prod(shape), 0, 100).reshape(shape)
+        return noise(*shape)
 
     graph = onnx.load(path, load_external_data=False).graph
     weights = {weight.name for weight in graph.initializer}
-    return {
-        port.name: noise(*(size.dim_value or 1 for size in port.type.tensor_type.shape.dim))
-        for port in graph.input
-        if port.name not in weights
-    }
+    return {p.name: made_up(p.type.tensor_type) for p in graph.input if p.name not in weights}
