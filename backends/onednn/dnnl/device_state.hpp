@@ -63,7 +63,7 @@ inline int scale_weight(float& weight, double factor) {
 // What decides the values of packed weights.
 struct WeightSource {
   // oneDNN can read only those that a Desc describes.
-  enum class Form { described, floats, pairs, quads, bf16, winograd };
+  enum class Form { described, floats, pairs, quads, bf16, winograd_2, winograd };
 
   WeightSource(const Plan& plan, const View& of, std::vector<double> scale,
                Form form = Form::described);

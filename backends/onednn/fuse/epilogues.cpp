@@ -28,7 +28,7 @@ class EpilogueBuilder {
   const sw_value* addend = nullptr;
 
  private:
-  bool is_conv() const { return sum_.op() == SW_OP_CONV; }
+  bool is_conv() const { return sum_.op() != SW_OP_MATMUL; }
   int64_t channel_axis() const {
     return is_conv() ? sdk::Layout(sum_.text("data_layout")).channel : int64_t{result_->rank} - 1;
   }
@@ -131,9 +131,9 @@ class EpilogueBuilder {
 void group_epilogue(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index) {
   const Node sum = flow.node(index);
   // A 16-bit result is rounded before the next node sees it, so only f32 has an epilogue.
-  if (!sum.is_any_of({SW_OP_CONV, SW_OP_MATMUL}) || sum.output().dtype != SW_F32 ||
-      sdk::element_count(sum.input(0)) == 0 || sdk::element_count(sum.output()) == 0 ||
-      !grouping.is_free(index)) {
+  if (!sum.is_any_of({SW_OP_CONV, SW_OP_CONV_TRANSPOSE, SW_OP_MATMUL}) ||
+      sum.output().dtype != SW_F32 || sdk::element_count(sum.input(0)) == 0 ||
+      sdk::element_count(sum.output()) == 0 || !grouping.is_free(index)) {
     return;
   }
   EpilogueBuilder found(plan, sum);
@@ -144,7 +144,9 @@ void group_epilogue(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, s
     if (found.addend != nullptr) {
       epilogue.addend = plan.reshape(plan.view_of(*found.addend), result_shape(sum));
     }
-    const auto lower_sum = sum.op() == SW_OP_CONV ? lower_conv : lower_matmul;
+    const auto lower_sum = sum.op() == SW_OP_CONV     ? lower_conv
+                           : sum.op() == SW_OP_MATMUL ? lower_matmul
+                                                      : lower_fused_conv_transpose;
     const std::optional<View> y = lower_sum(plan, sum, plan.operands_of(sum), std::move(epilogue));
     if (!y) return false;
     plan.steps.back().name.replace(0, sum.op_name().size(), name_of(nodes));

@@ -20,6 +20,7 @@ std::vector<sdk::Group<LowerGroup>> group_nodes(const sw_subgraph& subgraph, Pla
 // These add a group around that node, if it is of their kind.
 void group_batch_norm(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 void group_epilogue(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
+void group_channel_norm(const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 
 // Where each concat only adds to the one before, as in a densely connected network, all of them are
 // views of the last, and each part is written once.

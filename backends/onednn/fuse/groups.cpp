@@ -15,6 +15,8 @@ void group_pattern(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, si
       plan.define(nodes.back().output(), lower_unfused_norm(plan, found));
       return true;
     });
+  } else {
+    group_channel_norm(flow, grouping, index);
   }
 }
 

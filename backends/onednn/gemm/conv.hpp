@@ -17,6 +17,9 @@ View conv_weights(const View& kernel, Arithmetic arithmetic, bool transposed);
 Gemm conv_gemm(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, bool transposed, View x,
                const View& panels, const View& y, const Epilogue& epilogue);
 
+// Of a depthwise convolution, if it has a kernel.
+std::optional<SlidingWindow> sliding_window(const ConvGeometry& conv);
+
 // Whether Winograd's form is allowed, possible and faster, for a kernel as ConvGeometry gives it.
 bool suits_winograd(const Plan& plan, const ConvGeometry& conv, const View& kernel);
 

@@ -25,6 +25,14 @@ struct Region {
   int64_t rows() const { return size[0] * size[1] * size[2] * size[3]; }
 };
 
+// Of a depthwise convolution in one or two dimensions.
+struct SlidingWindow {
+  SlidingKernel kernel;
+  int64_t pad_left, pad_top = 0;
+  int64_t height = 1;  // Of x.
+  int64_t rows = 1, row_stride = 1;
+};
+
 struct Gemm {
   Arithmetic arithmetic;
   View x;
@@ -36,6 +44,7 @@ struct Gemm {
   View y = {};
   std::optional<View> bias = {}, addend = {};
   std::optional<Bounds> clamp = {};
+  std::optional<SlidingWindow> window = {};  // A faster way to the same bits.
 };
 
 inline bool has_contiguous_columns(const View& view) {

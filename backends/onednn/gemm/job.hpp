@@ -57,6 +57,13 @@ struct GemmJob {
   int64_t scratch_size() const;
   int64_t first_item(const RunContext& ctx, int64_t worker) const;
   void run(const RunContext& ctx) const;
+  void slide(const RunContext& ctx) const;
+
+  // A chain of the sums alone, such as an activation, can replace them where they lie.
+  bool has_chain_of_sums() const {
+    return code && code->loads.empty() && gemm.y.element_size() == sizeof(float);
+  }
+  void run_chain_in_place(const Registers& terms, float* sums, int64_t count) const;
 };
 
 Step gemm_step(const Plan& plan, GemmJob job);

@@ -9,6 +9,8 @@ constexpr int64_t slab_words = 32768;
 constexpr int64_t max_block_rows = 144;
 // The fewest rows with which a thread computes for longer than it takes to fetch the weights.
 constexpr int64_t min_rows_per_thread = 40;
+// With these it waits a little, but for less than it would for a thread that has a stripe more.
+constexpr int64_t min_rows_to_balance = 18;
 constexpr int64_t items_for_each_thread = 6;
 
 // A divisor, if there is a large one, so that no tap of a convolution is cut near its end.
@@ -69,9 +71,12 @@ Schedule::Schedule(const Gemm& gemm, uint64_t threads, bool is_narrow)
   }
   const int64_t workers = is_small ? 1 : static_cast<int64_t>(threads);
   const int64_t stripes = divide_up(columns, stripe);
+  const bool is_uneven = round_up(stripes * groups, workers) * 10 > stripes * groups * 11 ||
+                         (groups == 1 && stripes * stripe * 10 > columns * 11);
   // A thread that keeps its rows from step to step finds them in its own cache. But it then reads
   // all the weights, which takes too long for a few rows, unless the weights are few too.
   const bool shares_rows = rows >= min_rows_per_thread * workers || stripes * groups < workers ||
+                           (is_uneven && rows >= min_rows_to_balance * workers) ||
                            (is_by_channel(gemm.arithmetic) && rows >= 12 * workers);
   int64_t block_count = divide_up(rows, max_block_rows);
   if (shares_rows) block_count = round_up(block_count, workers);

@@ -1,5 +1,6 @@
-// Winograd's F(4x4, 3x3), which is only for SW_ALLOW_TRANSFORMS. A patch of 6x6 positions gives 4x4
-// results, by 36 products over the channels in place of 144.
+// Winograd's F(4x4, 3x3) and F(2x2, 3x3), which are only for SW_ALLOW_TRANSFORMS. A patch of 6x6
+// positions gives 4x4 results, by 36 products over the channels in place of 144. One of 4x4 gives
+// 2x2, by 16 in place of 36.
 #include <cmath>
 
 #include "dnnl/device_state.hpp"
@@ -9,34 +10,54 @@
 namespace samewise::onednn {
 namespace {
 
-constexpr int64_t patch_side = 6;
-constexpr int64_t result_side = 4;
-constexpr int64_t patch_points = patch_side * patch_side;
 constexpr int64_t patch_stripe = 64;
 
-int64_t patches_of(const ConvGeometry& conv) {
+int64_t patches_of(const ConvGeometry& conv, int64_t result_side) {
   return conv.output[0] * divide_up(conv.output[2], result_side) *
          divide_up(conv.output[3], result_side);
 }
 
-void transform_weights(const float* from, int64_t from_step, float* to, int64_t to_step,
-                       int64_t count) {
+// Of a patch's results; 0 if neither size gains. The transformed weights are more to read, which
+// takes several patches to make up for, and patches that overhang the result waste their products.
+int64_t result_side_for(const ConvGeometry& conv) {
+  const int64_t positions = conv.output[0] * conv.output[2] * conv.output[3];
+  for (const auto& [side, filled] : {std::pair(4, 8), std::pair(2, 3)}) {
+    const int64_t patches = patches_of(conv, side);
+    if (patches >= 9 && positions >= filled * patches) return side;
+  }
+  return 0;
+}
+
+// For each point, the factors of three taps: its powers, over its distances from the other points.
+std::vector<std::array<double, 3>> weight_transform(int64_t result_side) {
+  if (result_side == 2) return {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
+  const std::array<double, 5> points = {0, near_point, -near_point, far_point, -far_point};
+  std::vector<std::array<double, 3>> factors;
+  for (const double point : points) {
+    double distances = 1;
+    for (const double other : points) distances *= other == point ? 1 : point - other;
+    factors.push_back({1 / distances, point / distances, point * point / distances});
+  }
+  factors.push_back({0, 0, 1});
+  return factors;
+}
+
+// Three runs of `count` taps become one.
+template <class From, class To>
+void transform_weights(const From* from, std::array<double, 3> factors, To* to, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
-    const float a = from[i], b = from[from_step + i], c = from[2 * from_step + i];
-    to[i] = a / 4;
-    to[to_step + i] = (a + c + b) * (-1.0F / 6);
-    to[2 * to_step + i] = (a + c - b) * (-1.0F / 6);
-    to[3 * to_step + i] = (a / 4 + c + b / 2) * (1.0F / 6);
-    to[4 * to_step + i] = (a / 4 + c - b / 2) * (1.0F / 6);
-    to[5 * to_step + i] = c;
+    to[i] = static_cast<To>(factors[0] * from[i] + factors[1] * from[count + i] +
+                            factors[2] * from[2 * count + i]);
   }
 }
 
 // [point, panel, channel, column], from the panels of the direct convolution. Nothing if the
 // weights are so small that their transforms would lose digits as subnormals.
-std::optional<View> transformed_panels(Plan& plan, const View& weights,
+std::optional<View> transformed_panels(Plan& plan, int64_t result_side, const View& weights,
                                        const std::vector<double>& scale, const View& direct) {
+  const std::vector<std::array<double, 3>> factors = weight_transform(result_side);
+  const int64_t patch_points = std::ssize(factors) * std::ssize(factors);
   const int64_t width = tile_kernels().panel_width;
   const int64_t panels = direct.shape[1];
   const int64_t words = weights.shape.end()[-2] * width;  // Of one tap in one panel.
@@ -46,22 +67,25 @@ std::optional<View> transformed_panels(Plan& plan, const View& weights,
     if (std::none_of(taps, taps + direct.count(), is_large)) return false;
     parallel_ranges(
         plan.threads, panels, words * patch_points, [&](int64_t begin, int64_t end, uint32_t) {
-          std::vector<float> half(3 * patch_side * words);
+          std::vector<double> half(3 * words);
           for (int64_t panel = begin; panel < end; ++panel) {
-            transform_weights(taps + panel * direct.strides[1], 3 * words, half.data(), 3 * words,
-                              3 * words);
-            for (int64_t i = 0; i < patch_side; ++i) {
-              float* to =
-                  reinterpret_cast<float*>(memory) + (i * patch_side * panels + panel) * words;
-              transform_weights(&half[i * 3 * words], words, to, panels * words, words);
+            int64_t point = 0;
+            for (const auto& down : factors) {
+              transform_weights(taps + panel * direct.strides[1], down, half.data(), 3 * words);
+              for (const auto& across : factors) {
+                float* to = reinterpret_cast<float*>(memory) + (point++ * panels + panel) * words;
+                transform_weights(half.data(), across, to, words);
+              }
             }
           }
         });
     return true;
   };
   const int64_t count = patch_points * panels * words;
-  const SharedWeights made = plan.device.share({plan, weights, scale, WeightSource::Form::winograd},
-                                               {}, count * sizeof(float), packer);
+  using enum WeightSource::Form;
+  const SharedWeights made =
+      plan.device.share({plan, weights, scale, result_side == 2 ? winograd_2 : winograd}, {},
+                        count * sizeof(float), packer);
   if (!made) return std::nullopt;
   return plan.reshape(plan.constant(SW_U32, count, made->elements.get(), made),
                       {patch_points, panels, words});
@@ -75,7 +99,10 @@ struct WinogradJob {
   Bounds clamp;
   int64_t threads;
 
-  int64_t channels = conv.input[1], columns = conv.output[1], patches = patches_of(conv);
+  int64_t result_side = result_side_for(conv), patch_side = result_side + 2;
+  int64_t patch_points = patch_side * patch_side;
+  int64_t channels = conv.input[1], columns = conv.output[1];
+  int64_t patches = patches_of(conv, result_side);
   int64_t down = divide_up(conv.output[2], result_side);
   int64_t across = divide_up(conv.output[3], result_side);
 
@@ -119,9 +146,9 @@ class WinogradWorker {
     for (int64_t column = begin; column < end; column += patch_stripe) {
       const int64_t count = std::min(patch_stripe, end - column);
       const float* after = weights_of(0, column + count < end ? column + count : begin);
-      for (int64_t point = 0; point < patch_points; ++point) {
+      for (int64_t point = 0; point < patch_points_; ++point) {
         multiply(point, rows, column, count,
-                 point + 1 < patch_points ? weights_of(point + 1, column) : after);
+                 point + 1 < patch_points_ ? weights_of(point + 1, column) : after);
       }
       for (int64_t row = 0; row < rows; ++row) {
         is_finite &= write_patch(corner_of(first + row), row, column, count);
@@ -137,14 +164,14 @@ class WinogradWorker {
   };
 
   Corner corner_of(int64_t patch) const {
-    return {patch / job_.across / job_.down, patch / job_.across % job_.down * result_side,
-            patch % job_.across * result_side};
+    return {patch / job_.across / job_.down, patch / job_.across % job_.down * result_side_,
+            patch % job_.across * result_side_};
   }
 
   const float* zeros() const { return scratch_; }
   float* discarded() const { return scratch_ + job_.line; }
   float* half(int64_t i, int64_t j) const {
-    return scratch_ + job_.half_at + (i * patch_side + j) * job_.line;
+    return scratch_ + job_.half_at + (i * patch_side_ + j) * job_.line;
   }
   float* input_of(int64_t point, int64_t row) const {
     return scratch_ + job_.inputs_at + point * job_.input_step + row * job_.channels;
@@ -161,17 +188,18 @@ class WinogradWorker {
   void transform_patch(const Corner& corner, int64_t row) const {
     const View& x = job_.x;
     const float* image = ctx_.at<float>(x) + corner.image * x.strides[0];
-    std::array<const float*, patch_side> from{};
-    for (int64_t i = 0, h = corner.h - job_.conv.pad_low[0]; i < patch_side; ++i, ++h) {
-      for (int64_t j = 0, w = corner.w - job_.conv.pad_low[1]; j < patch_side; ++j, ++w) {
+    std::array<const float*, 6> from{};
+    for (int64_t i = 0, h = corner.h - job_.conv.pad_low[0]; i < patch_side_; ++i, ++h) {
+      for (int64_t j = 0, w = corner.w - job_.conv.pad_low[1]; j < patch_side_; ++j, ++w) {
         const bool is_inside = h >= 0 && h < x.shape[2] && w >= 0 && w < x.shape[3];
         from[j] = is_inside ? image + h * x.strides[2] + w * x.strides[3] : zeros();
       }
-      kernels_.transform_input(from, half(i, 0), job_.line, job_.channels);
+      transforms_.transform_input(from, half(i, 0), job_.line, job_.channels);
     }
-    for (int64_t j = 0; j < patch_side; ++j) {
-      for (int64_t i = 0; i < patch_side; ++i) from[i] = half(i, j);
-      kernels_.transform_input(from, input_of(j, row), patch_side * job_.input_step, job_.channels);
+    for (int64_t j = 0; j < patch_side_; ++j) {
+      for (int64_t i = 0; i < patch_side_; ++i) from[i] = half(i, j);
+      transforms_.transform_input(from, input_of(j, row), patch_side_ * job_.input_step,
+                                  job_.channels);
     }
   }
 
@@ -199,9 +227,9 @@ class WinogradWorker {
   }
 
   bool write_patch(const Corner& corner, int64_t row, int64_t column, int64_t count) const {
-    for (int64_t j = 0; j < patch_side; ++j) {
-      kernels_.transform_output(sums_of(j, row), patch_side * job_.sum_step, half(0, j),
-                                patch_side * job_.line, count);
+    for (int64_t j = 0; j < patch_side_; ++j) {
+      transforms_.transform_output(sums_of(j, row), patch_side_ * job_.sum_step, half(0, j),
+                                   patch_side_ * job_.line, count);
     }
     const auto place = [&](const View& view, int64_t h, int64_t w) {
       return ctx_.at<float>(view) + corner.image * view.strides[0] + h * view.strides[2] +
@@ -210,13 +238,13 @@ class WinogradWorker {
     WinogradOutput results{.bias = job_.bias ? ctx_.at<float>(*job_.bias) + column : zeros(),
                            .clamp = job_.clamp};
     bool is_finite = true;
-    for (int64_t i = 0, h = corner.h; i < result_side && h < job_.y.shape[2]; ++i, ++h) {
-      for (int64_t j = 0, w = corner.w; j < result_side; ++j, ++w) {
+    for (int64_t i = 0, h = corner.h; i < result_side_ && h < job_.y.shape[2]; ++i, ++h) {
+      for (int64_t j = 0, w = corner.w; j < result_side_; ++j, ++w) {
         const bool is_inside = w < job_.y.shape[3];
         results.addends[j] = is_inside && job_.addend ? place(*job_.addend, h, w) : zeros();
         results.out[j] = is_inside ? place(job_.y, h, w) : discarded();
       }
-      is_finite &= kernels_.finish_output(half(i, 0), job_.line, results, count);
+      is_finite &= transforms_.finish_output(half(i, 0), job_.line, results, count);
     }
     return is_finite;
   }
@@ -225,6 +253,9 @@ class WinogradWorker {
   const WinogradJob& job_;
   const RunContext& ctx_;
   float* scratch_;
+  int64_t result_side_ = job_.result_side, patch_side_ = job_.patch_side;
+  int64_t patch_points_ = job_.patch_points;
+  WinogradKernels transforms_ = result_side_ == 2 ? kernels_.winograd_2 : kernels_.winograd_4;
 };
 
 }  // namespace
@@ -236,15 +267,15 @@ bool suits_winograd(const Plan& plan, const ConvGeometry& conv, const View& kern
       conv.strides != ones || conv.dilations != ones) {
     return false;
   }
-  // The transforms cost as much as some channels, and the weights are four times as many to read.
-  const int64_t patches = patches_of(conv);
-  const int64_t positions = conv.output[0] * conv.output[2] * conv.output[3];
-  return std::min(conv.input[1], conv.output[1]) >= 16 && patches >= 9 && positions >= 8 * patches;
+  // The transforms cost as much as some channels.
+  const int64_t side = result_side_for(conv);
+  return side != 0 && std::min(conv.input[1], conv.output[1]) >= (side == 4 ? 16 : 64);
 }
 
 void add_winograd(Plan& plan, const ConvGeometry& conv, const View& weights,
                   const std::vector<double>& scale, Gemm direct) {
-  const std::optional<View> panels = transformed_panels(plan, weights, scale, direct.panels);
+  const std::optional<View> panels =
+      transformed_panels(plan, result_side_for(conv), weights, scale, direct.panels);
   if (!panels) return add_gemm(plan, "conv", std::move(direct));
   const Bounds clamp = direct.clamp.value_or(Bounds{-INFINITY, INFINITY});
   const auto threads = static_cast<int64_t>(plan.threads);

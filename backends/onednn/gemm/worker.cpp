@@ -194,6 +194,8 @@ class GemmWorker {
         fetched += tile_.ahead_step * each;
       }
     }
+    if (waiting_rows_ != 0) run_chain(row, item_.first_column);
+    run_waiting_sums();
   }
 
   // Weights that stay in cache need no prefetch, so the rows of x two tiles below get it instead.
@@ -260,58 +262,82 @@ class GemmWorker {
       if (out_.first != nullptr) out_.point(tile_.out, row, column);
       if (out_.first != nullptr || !terms_) {
         multiply_(tile_);
-        if (finishes_in_place_) run_chain_in_place();
+        if (finishes_in_place_) queue_sums();
         continue;
       }
       auto* sums = reinterpret_cast<float*>(terms_->own(job_.sum_term));
-      for (int64_t r = 0; r < tile_.rows; ++r) tile_.out[r] = sums + r * tile_.columns;
+      for (int64_t r = 0; r < tile_.rows; ++r)
+        tile_.out[r] = sums + waiting_rows_++ * tile_.columns;
       multiply_(tile_);
-      run_chain(row, column);
+      // Narrow tiles share a run of the chain, since each call of a kernel has an overhead.
+      const bool waits = item_.end_column - item_.first_column <= stripe &&
+                         (waiting_rows_ + Tile::max_rows) * tile_.columns <= Bytecode::tile_limit;
+      if (!waits) run_chain(row + tile_.rows, column);
     }
   }
 
-  // Contiguous rows take one call, since each call of a kernel has an overhead.
-  void run_chain_in_place() const {
-    for (int64_t r = 0; r < tile_.rows;) {
-      float* first = tile_.out[r];
-      float* end = first;
-      for (; r < tile_.rows && tile_.out[r] == end; ++r) end += tile_.columns;
-      for (; first < end; first += std::min<int64_t>(end - first, Bytecode::tile_limit)) {
-        const int64_t count = std::min<int64_t>(end - first, Bytecode::tile_limit);
-        (*terms_)[job_.sum_term] = first;
-        terms_->execute_all_but_last(count);
-        terms_->execute_last(0, count, first);
+  // Likewise for contiguous rows of the result.
+  void queue_sums() {
+    for (int64_t r = 0; r < tile_.rows; ++r) {
+      if (tile_.out[r] != waiting_sums_ + waiting_count_) {
+        run_waiting_sums();
+        waiting_sums_ = tile_.out[r];
       }
+      waiting_count_ += tile_.columns;
     }
+    if (waiting_count_ >= Bytecode::tile_limit * 3 / 4) run_waiting_sums();
   }
 
-  void run_chain(int64_t row, int64_t column) {
+  void run_waiting_sums() {
+    if (waiting_count_ == 0) return;
+    job_.run_chain_in_place(*terms_, waiting_sums_, std::exchange(waiting_count_, 0));
+  }
+
+  // On the waiting rows, which come before `end_row`.
+  void run_chain(int64_t end_row, int64_t column) {
     const Bytecode& code = *job_.code;
+    const int64_t rows = std::exchange(waiting_rows_, 0), row = end_row - rows;
     const int64_t columns = tile_.columns;
-    if (std::exchange(gathered_columns_, columns) != columns) gathered_ = {};
-    for (size_t i = 0; i < code.loads.size(); ++i) {
-      const auto& [term, source] = code.loads[i];
-      const int64_t size = source.element_size;
-      const std::byte* first = corner(*source.view, column);
-      for (int64_t r = 0; r < tile_.rows; ++r) {
-        // A vector along the columns is mostly the same as in the tile before.
-        const std::byte* wanted = first + table(load_tables + i)[row + r] * size;
-        if (std::exchange(gathered_[i][r], wanted) == wanted) continue;
-        copy_tile(size, wanted, {0, source.view->strides[column_axis]},
-                  terms_->own(term) + r * columns * size, {0, 1}, 1, columns);
-      }
-    }
+    for (size_t i = 0; i < code.loads.size(); ++i) load(i, row, rows, column);
     const int64_t size = gemm_.y.element_size();
     std::byte* out = corner(gemm_.y, column);
     const int64_t* offsets = table(y_table) + row;
-    bool is_one_run = true;
-    for (int64_t r = 1; r < tile_.rows; ++r) is_one_run &= offsets[r] == offsets[0] + r * columns;
-    terms_->execute_all_but_last(tile_.rows * columns);
-    if (is_one_run) return terms_->execute_last(0, tile_.rows * columns, out + offsets[0] * size);
-    for (int64_t r = 0; r < tile_.rows; ++r) {
+    terms_->execute_all_but_last(rows * columns);
+    if (step_evenly(offsets, rows, columns)) {
+      return terms_->execute_last(0, rows * columns, out + offsets[0] * size);
+    }
+    for (int64_t r = 0; r < rows; ++r) {
       terms_->execute_last(r * columns, columns, out + offsets[r] * size);
     }
   }
+
+  void load(size_t index, int64_t row, int64_t rows, int64_t column) {
+    const auto& [term, source] = job_.code->loads[index];
+    const int64_t columns = tile_.columns, size = source.element_size;
+    const int64_t step = source.view->strides[column_axis];
+    const int64_t* offsets = table(load_tables + index) + row;
+    std::byte* first = corner(*source.view, column);
+    const int64_t row_step = rows > 1 ? offsets[1] - offsets[0] : 0;
+    const bool is_even = step_evenly(offsets, rows, row_step);
+    const bool is_dense = is_even && step == 1 && row_step == columns;
+    (*terms_)[term] = is_dense ? first + offsets[0] * size : terms_->own(term);
+    if (is_dense) return;
+    // A vector along the columns is mostly the same as in the tile before.
+    const Gathered wanted{is_even ? first + offsets[0] * size : nullptr, row_step, rows, columns};
+    if (std::exchange(gathered_[index], wanted) == wanted && is_even) return;
+    for (int64_t r = 0, count = is_even ? rows : 1; r < rows; r += count) {
+      copy_tile(size, first + offsets[r] * size, {row_step, step},
+                terms_->own(term) + r * columns * size, {columns, 1}, count, columns);
+    }
+  }
+
+  static bool step_evenly(const int64_t* offsets, int64_t count, int64_t step) {
+    bool is_even = true;
+    for (int64_t r = 1; r < count; ++r) is_even &= offsets[r] == offsets[r - 1] + step;
+    return is_even;
+  }
+
+  using Gathered = std::tuple<const std::byte*, int64_t, int64_t, int64_t>;
 
   const GemmJob& job_;
   const Gemm& gemm_ = job_.gemm;
@@ -321,9 +347,7 @@ class GemmWorker {
   void (*multiply_)(const Tile&) = tile_kernels()[gemm_.arithmetic];
   int64_t panel_width_ = tile_kernels().panel_width;
   int64_t stripe_panels_ = stripe / panel_width_;
-  // A chain of the sums alone, such as an activation, needs no register for them.
-  bool finishes_in_place_ = schedule_.chunks == 1 && job_.code && job_.code->loads.empty() &&
-                            gemm_.y.element_size() == sizeof(float);
+  bool finishes_in_place_ = schedule_.chunks == 1 && job_.has_chain_of_sums();
   // Of a tile. Only the scratch memory holds it to a stripe.
   int64_t width_ = finishes_in_place_ || !job_.code ? schedule_.slab_columns : stripe;
   bool streams_x_ = streams_x(job_);
@@ -338,8 +362,11 @@ class GemmWorker {
   const float* weights_ = nullptr;  // Of the item.
   Tile tile_;
   std::optional<Registers> terms_;
-  std::array<std::array<const std::byte*, Tile::max_rows>, Chain::max_operands> gathered_{};
-  int64_t gathered_columns_ = 0;
+  std::array<Gathered, Chain::max_operands> gathered_{};
+  // The sums that have yet to go through the chain: in its register, or in the result.
+  int64_t waiting_rows_ = 0;
+  float* waiting_sums_ = nullptr;
+  int64_t waiting_count_ = 0;
 };
 
 }  // namespace
@@ -350,7 +377,17 @@ int64_t GemmJob::first_item(const RunContext& ctx, int64_t worker) const {
   return WorkQueue::start_of(schedule.is_small ? 1 : ctx.threads, schedule.items(), worker);
 }
 
+void GemmJob::run_chain_in_place(const Registers& terms, float* sums, int64_t count) const {
+  for (int64_t done = 0; done < count; done += Bytecode::tile_limit) {
+    const int64_t size = std::min(count - done, Bytecode::tile_limit);
+    terms[sum_term] = sums + done;
+    terms.execute_all_but_last(size);
+    terms.execute_last(0, size, sums + done);
+  }
+}
+
 void GemmJob::run(const RunContext& ctx) const {
+  if (gemm.window && (!code || has_chain_of_sums())) return slide(ctx);
   WorkQueue::run(schedule.is_small ? 1 : ctx.threads, schedule.items(),
                  [&](uint32_t index, const auto& next) {
                    GemmWorker worker(*this, ctx, index);

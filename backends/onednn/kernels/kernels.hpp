@@ -21,6 +21,8 @@ struct Reducers {
 };
 
 struct RowNorm {
+  static constexpr int64_t max_rows = 16;  // Of one call.
+
   bool centred;  // false for rms_norm.
   double epsilon;
   const float* scale;  // Either may be null.
@@ -67,7 +69,7 @@ struct VectorKernels {
   Reducers (*reducers)(int64_t reduction);
   void (*softmax)(const float* x, float* y, int64_t count);
   void (*log_softmax)(const float* x, float* y, int64_t count);
-  void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count);
+  void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count, int64_t rows);
   void (*multiply_rows)(const IntegerDots& products);
   Kernel (*fused)(FusedOp op);
   void (*scale)(float* x, int64_t count, float factor);

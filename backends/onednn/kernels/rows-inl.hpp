@@ -27,7 +27,8 @@ HWY_INLINE float fold(int64_t begin, int64_t end, const Term& term) {
     other = next;
   });
   total = combine<Reduction>(total, other);
-  for (size_t half = hn::Lanes(d) / 2; half > 0; half /= 2) {
+  HWY_UNROLL(4)
+  for (size_t half = hn::MaxLanes(d) / 2; half > 0; half /= 2) {
     const auto partners = hn::Xor(hn::Iota(Words(), 0), all<uint32_t>(half));
     total = combine<Reduction>(total, hn::TableLookupLanes(total, hn::IndicesFromVec(d, partners)));
   }
@@ -135,25 +136,34 @@ inline void log_softmax(const float* x, float* y, int64_t count) {
       0, count, [=](auto at) HWY_ATTR { at.store(hn::Sub(hn::Sub(at.load(x), top), shift), y); });
 }
 
-inline void normalise(const RowNorm& norm, const float* x, float* y, int64_t count) {
+// Each pass goes over all the rows, so that the CPU overlaps their chains of dependent sums.
+inline void normalise(const RowNorm& norm, const float* x, float* y, int64_t count, int64_t rows) {
   // The mean is held in two parts. One f32 is too coarse when it is far larger than the spread.
-  Floats coarse = all(0.0F);
-  Floats fine = all(0.0F);
-  const auto centred = [&](auto at) HWY_ATTR { return hn::Sub(hn::Sub(at.load(x), coarse), fine); };
+  std::array<float, RowNorm::max_rows> coarse{}, fine{}, factors{};
+  const auto centred = [&](int64_t r) HWY_ATTR {
+    return [row = x + r * count, a = all(coarse[r]), b = all(fine[r])](auto at)
+               HWY_ATTR { return hn::Sub(hn::Sub(at.load(row), a), b); };
+  };
   const auto size = static_cast<double>(count);
-  if (norm.centred) {
-    coarse = all(static_cast<float>(long_sum(count, centred) / size));
-    fine = all(static_cast<float>(long_sum(count, centred) / size));
+  for (auto* part : {&coarse, &fine}) {
+    for (int64_t r = 0; norm.centred && r < rows; ++r) {
+      (*part)[r] = static_cast<float>(long_sum(count, centred(r)) / size);
+    }
   }
-  const double squares =
-      long_sum(count, [&](auto at) HWY_ATTR { return hn::Mul(centred(at), centred(at)); });
-  const Floats factor = all(static_cast<float>(1 / std::sqrt(squares / size + norm.epsilon)));
-  for_each_place<float>(0, count, [&](auto at) HWY_ATTR {
-    Floats value = hn::Mul(centred(at), factor);
-    if (norm.scale != nullptr) value = hn::Mul(value, at.load(norm.scale));
-    if (norm.bias != nullptr) value = hn::Add(value, at.load(norm.bias));
-    at.store(value, y);
-  });
+  for (int64_t r = 0; r < rows; ++r) {
+    const double squares = long_sum(
+        count, [term = centred(r)](auto at) HWY_ATTR { return hn::Mul(term(at), term(at)); });
+    factors[r] = static_cast<float>(1 / std::sqrt(squares / size + norm.epsilon));
+  }
+  for (int64_t r = 0; r < rows; ++r) {
+    const Floats factor = all(factors[r]);
+    for_each_place<float>(0, count, [=, term = centred(r)](auto at) HWY_ATTR {
+      Floats value = hn::Mul(term(at), factor);
+      if (norm.scale != nullptr) value = hn::Mul(value, at.load(norm.scale));
+      if (norm.bias != nullptr) value = hn::Add(value, at.load(norm.bias));
+      at.store(value, y + r * count);
+    });
+  }
 }
 
 // Two rows of `a` by four of `b`. Past the last row, that row is computed again.

@@ -96,43 +96,56 @@ struct DotTerms {
 };
 #endif
 
+// Whether a part of a panel is one block too. More kernels take longer to compile.
+template <class Terms>
+constexpr bool has_all_widths = std::is_same_v<Terms, FloatTerms> && panel_vectors == 4;
+
 // The sums of `Rows` rows and `Width` vectors of a tile.
 template <class Terms, int Rows, int Width>
 class Sums {
  public:
-  // Does as many such blocks as fit, from `column` on, and gives the column after them. A block of
-  // one vector may be partly past the last column.
+  // Does as many such blocks as fit, from `column` on, and gives the column after them. Of a
+  // block's columns, those after `least` may lie past the last.
   static HWY_NOINLINE HWY_FLATTEN size_t run(const Tile& tile, size_t column) {
     const auto columns = static_cast<size_t>(tile.columns);
-    for (; column + (Width == 1 ? 1 : step) <= columns; column += step) block(tile, column);
+    for (; column + least <= columns; column += step) block(tile, column);
     return column;
   }
 
   static constexpr size_t step = size_t{Width} * lanes;
+  static constexpr size_t least = Width == 1 || has_all_widths<Terms> ? step - lanes + 1 : step;
 
  private:
   using Lane = Terms::Lane;
   using V = Vector<Lane>;
+  static constexpr int64_t last = step - lanes;  // The column of the last vector.
 
   static HWY_INLINE void block(const Tile& tile, size_t column) {
     const size_t place = column / panel_width * tile.panel_stride + column % panel_width;
     if (tile.prefetch_rows[0] != 0) claim_lines(tile, column);
     Sums sums;
     const size_t used = tile.columns - column;
-    const bool is_partial = Width == 1 && used < lanes;
-    const auto load_whole = [](const float* words) HWY_ATTR { return load(words); };
-    const auto load_part = [used](const float* words) HWY_ATTR { return load_first(words, used); };
+    const bool is_partial = least < step && used < step;
+    const auto load_whole = [](const float* words, int64_t c) HWY_ATTR { return load(words + c); };
+    const auto load_part = [used](const float* words, int64_t c) HWY_ATTR {
+      return c == last ? load_first(words + c, used - last) : load(words + c);
+    };
     sums.each([](V& sum, int, int64_t) HWY_ATTR { sum = hn::Zero(Tag<Lane>()); });
     if constexpr (std::is_base_of_v<ChannelTerms, Terms>) {
       is_partial ? sums.add_taps(tile, tile.weights + place, column, load_part)
                  : sums.add_taps(tile, tile.weights + place, column, load_whole);
     } else {
-      sums.add_segments(
-          tile, tile.weights + place,
-          tile.ahead + column / panel_width * tile.ahead_panel_stride * sizeof(float));
+      const uintptr_t ahead =
+          tile.ahead + column / panel_width * tile.ahead_panel_stride * sizeof(float);
+      if constexpr (Width == 1 && has_all_widths<Terms>) {
+        used <= lanes / 2 ? sums.add_pairs(tile, tile.weights + place, ahead)
+                          : sums.add_segments(tile, tile.weights + place, ahead);
+      } else {
+        sums.add_segments(tile, tile.weights + place, ahead);
+      }
     }
     is_partial ? sums.finish(tile, column, load_part) : sums.finish(tile, column, load_whole);
-    sums.store(tile, column, is_partial ? used : 0);
+    sums.store(tile, column, is_partial ? used - last : 0);
   }
 
   static HWY_INLINE void claim_lines(const Tile& tile, size_t column) {
@@ -190,7 +203,7 @@ class Sums {
     const auto add = [&](const auto& row) HWY_ATTR {
       if (row(0) == nullptr) return;
       each([&](V& sum, int r, int64_t c)
-               HWY_ATTR { sum = hn::Add(sum, load_used(row(r) + column + c)); });
+               HWY_ATTR { sum = hn::Add(sum, load_used(row(r) + column, c)); });
     };
     add([&](int r) { return tile.start[r]; });
     add([&](int) { return tile.bias; });
@@ -255,6 +268,31 @@ class Sums {
     }
   }
 
+  // For columns that fill only half a vector. Each takes two lanes: its even terms and its odd
+  // ones.
+  HWY_INLINE void add_pairs(const Tile& tile, const float* panel, uintptr_t ahead) {
+    const Tag<float> d;
+    const auto add = [&](Floats even, Floats odd, int64_t i, auto word) HWY_ATTR {
+      const Floats weights = hn::InterleaveWholeLower(d, even, odd);
+      each([&](V& sum, int r, int64_t) HWY_ATTR {
+        std::memcpy(&word, tile.x[r] + i, sizeof word);
+        sum = hn::MulAdd(hn::BitCast(d, all<uint64_t>(word)), weights, sum);
+      });
+    };
+    for (const Segment& segment : tile.segments) {
+      const float* line = panel + segment.line * panel_width;
+      const int64_t end = segment.x + segment.length;
+      int64_t i = segment.x;
+      for (; i + 1 < end; i += 2, line += 2 * panel_width, ahead += tile.ahead_step) {
+        asm volatile("prefetcht1 (%0)" : : "r"(ahead));
+        add(load(line), load(line + panel_width), i, uint64_t{});
+      }
+      if (i < end) add(load(line), hn::Zero(d), i, uint32_t{});
+    }
+    each([&](V& sum, int, int64_t)
+             HWY_ATTR { sum = hn::Add(hn::ConcatEven(d, sum, sum), hn::ConcatOdd(d, sum, sum)); });
+  }
+
   // Each segment is one tap.
   template <class Load>
   HWY_INLINE void add_taps(const Tile& tile, const float* panel, size_t column,
@@ -264,7 +302,7 @@ class Sums {
     for (int r = 0; r < Rows; ++r) x[r] = tile.x[r] + column;
     for (const Segment& tap : tile.segments) {
       const float* line = panel + tap.line * panel_width;
-      const auto channels = [&](int r, int64_t c) HWY_ATTR { return load_used(x[r] + tap.x + c); };
+      const auto channels = [&](int r, int64_t c) HWY_ATTR { return load_used(x[r] + tap.x, c); };
       if constexpr (std::is_same_v<Terms, BlockTerms>) {
         const auto add = [&]<int Term>() HWY_ATTR {
           add_line(line + Term * panel_width, tile.panel_stride,
@@ -281,14 +319,17 @@ class Sums {
     }
   }
 
-  // `part` is the count of columns in a partial vector, or 0.
+  // `part` is the count of columns in a partial last vector, or 0.
   HWY_INLINE void store(const Tile& tile, size_t column, size_t part) {
     if constexpr (std::is_same_v<Lane, float>) {
       if (tile.clamp != nullptr) {
         const V low = all(tile.clamp->low);
         const V high = all(tile.clamp->high);
         // The CPU's maximum and minimum give their second operand if it is NaN.
-        each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Min(high, hn::Max(low, sum)); });
+        each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Max(low, sum); });
+        if (tile.clamp->high != INFINITY) {
+          each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Min(high, sum); });
+        }
       }
     }
     if constexpr (requires(V sum) { Terms::rounded(sum); }) {
@@ -299,8 +340,10 @@ class Sums {
     HWY_UNROLL(6)
     for (int r = 0; r < Rows; ++r) out[r] = tile.out[r] + column;
     if (part != 0) {
-      each([&](V& sum, int r, int64_t) HWY_ATTR {
-        hn::StoreN(hn::BitCast(Tag<float>(), sum), Tag<float>(), out[r], part);
+      each([&](V& sum, int r, int64_t c) HWY_ATTR {
+        const Floats words = hn::BitCast(Tag<float>(), sum);
+        c == last ? hn::StoreN(words, Tag<float>(), out[r] + c, part)
+                  : hn::StoreU(words, Tag<float>(), out[r] + c);
       });
       return;
     }
@@ -328,11 +371,12 @@ void multiply_columns(const Tile& tile) {
   size_t column = 0;
   const auto take = [&]<int Width>() {
     using Blocks = Sums<Terms, Rows, Width>;
-    if (column + Blocks::step <= columns) column = Blocks::run(tile, column);
+    if (column + Blocks::least <= columns) column = Blocks::run(tile, column);
   };
   // It takes eight sums to hide the latency of an addition.
   if constexpr (Rows <= 2 && panel_vectors == 2) take.template operator()<8 / Rows>();
   if constexpr (panel_vectors == 4) take.template operator()<4>();
+  if constexpr (has_all_widths<Terms>) take.template operator()<3>();
   take.template operator()<2>();
   if (column < columns) Sums<Terms, Rows, 1>::run(tile, column);
 }

@@ -4,6 +4,7 @@
 #include <xmmintrin.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -23,6 +24,8 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/tiles-inl.hpp"
 #include "kernels/winograd-inl.hpp"
 
+#include "kernels/sliding-inl.hpp"
+
 namespace samewise::onednn::HWY_NAMESPACE {
 
 TileKernels tile_table() {
@@ -32,9 +35,9 @@ TileKernels tile_table() {
                     {multiply_tile<FloatTerms>, multiply_tile<ChannelTerms>,
                      multiply_tile<BlockTerms>, multiply_tile<PairTerms>,
                      multiply_tile<SmallQuadTerms>, emulate_bf16_dots, multiply_tile<WidenedTerms>},
-                    transform_input,
-                    transform_output,
-                    finish_output};
+                    winograd_kernels<2>,
+                    winograd_kernels<4>,
+                    sliding_kernel};
 #if HWY_TARGET <= HWY_AVX2
   if (dnnl_uses(HWY_TARGET == HWY_AVX3 ? dnnl_cpu_isa_avx512_core_vnni : dnnl_cpu_isa_avx2_vnni)) {
     table.largest_quad_weight = 128;

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/walk.hpp"
+
 namespace samewise::onednn {
 
 // What a word of x and a word of the weights add to a sum.
@@ -70,7 +72,7 @@ inline int64_t tile_rows(int64_t left) {
   return (left + tiles - 1) / tiles;
 }
 
-// Four neighbouring positions of a result: out = clamp(the sum + bias + addend).
+// Up to four neighbouring positions of a result: out = clamp(the sum + bias + addend).
 struct WinogradOutput {
   const float* bias;
   Bounds clamp;
@@ -78,20 +80,51 @@ struct WinogradOutput {
   std::array<float*, 4> out{};
 };
 
-struct TileKernels {
-  int64_t panel_width;
-  // The largest size of a weight with which `quads` is exact; without VNNI, pairs saturate.
-  int64_t largest_quad_weight;
-  bool has_fast_bf16_dots;  // Not emulated, and faster than f32.
-  std::array<void (*)(const Tile&), 7> by_arithmetic;
-  // Winograd's F(4, 3) on runs of `count` floats, which are a step apart: the input's transform,
-  // the result's, and the result's with the epilogue. The last gives whether all sums were finite.
+// F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) has these and their negatives in place of
+// 1 and -1, which halves the error of the usual 1 and 2. Their powers are exact in f32.
+constexpr float near_point = 0.625F, far_point = 1.5F;
+
+// On runs of `count` floats, which are a step apart: the input's transform, the result's, and the
+// result's with the epilogue. The last gives whether all sums were finite.
+struct WinogradKernels {
   void (*transform_input)(const std::array<const float*, 6>& from, float* to, int64_t step,
                           int64_t count);
   void (*transform_output)(const float* from, int64_t from_step, float* to, int64_t to_step,
                            int64_t count);
   bool (*finish_output)(const float* from, int64_t step, const WinogradOutput& results,
                         int64_t count);
+};
+
+// Positions [begin, end) in one row of a depthwise convolution's result, finished as a Tile is.
+// The pointers are to position 0 of their rows.
+struct SlidingRun {
+  static constexpr int64_t positions = 7;  // At once. Their sums and 7 taps fit in 16 registers.
+
+  const float* x = nullptr;
+  Pitch x_pitch;
+  int64_t rows = 0;    // Of the window that lie inside x. `x` and `weights` are of the first.
+  int64_t rows_ahead;  // Of x, below those, to prefetch.
+  int64_t width, pad, channels;
+  const float* weights = nullptr;
+  int64_t panel_stride;
+  const float* bias;
+  const float* addend = nullptr;
+  float* out = nullptr;
+  int64_t addend_step, out_step;
+  Bounds clamp;
+  int64_t begin = 0, end = 0;
+};
+using SlidingKernel = void (*)(const SlidingRun&);
+
+struct TileKernels {
+  int64_t panel_width;
+  // The largest size of a weight with which `quads` is exact; without VNNI, pairs saturate.
+  int64_t largest_quad_weight;
+  bool has_fast_bf16_dots;  // Not emulated, and faster than f32.
+  std::array<void (*)(const Tile&), 7> by_arithmetic;
+  WinogradKernels winograd_2, winograd_4;
+  // For a window of that width and stride. It may be null.
+  SlidingKernel (*sliding)(int64_t taps, int64_t stride);
 
   auto operator[](Arithmetic arithmetic) const {
     return by_arithmetic[static_cast<size_t>(arithmetic)];

@@ -2,7 +2,7 @@
 // rows at a time in f32 and across blocks in f64, and one applies what was found.
 #include <cmath>
 
-#include "kernels/training.hpp"
+#include "lower/moments.hpp"
 #include "lower/ops.hpp"
 
 namespace samewise::onednn {
@@ -66,7 +66,7 @@ class ChannelRows {
   View totals;
 
  private:
-  static constexpr int64_t block_rows = 32;
+  static constexpr int64_t block_rows = moment_block_rows;
 
   RowBlock block(int64_t index) const {
     return {std::min(block_rows, rows - index * block_rows), channels};
@@ -85,8 +85,6 @@ struct BatchStatistics {
   View residue;  // What the rounding of the mean takes from z.
 };
 
-// The totals are of distances from the first row. That row is within sqrt(rows) deviations of the
-// mean, so the variance loses little of f64's precision.
 BatchStatistics batch_statistics(Plan& plan, const ChannelRows& rows, const View& x,
                                  double epsilon) {
   const BatchStatistics s{rows.vector(plan), rows.vector(plan), rows.vector(plan),
@@ -94,24 +92,13 @@ BatchStatistics batch_statistics(Plan& plan, const ChannelRows& rows, const View
   const auto run = [=](const RunContext& ctx) {
     const float* origin = ctx.at<float>(x);
     const int64_t channels = rows.channels;
-    rows.sum_blocks(
-        ctx, [&](RowBlock block, int64_t offset, float* mean, double* total, double* total_square) {
-          float* sums = mean + channels;
-          float* squares = sums + channels;
-          training_loops().moments(block, origin + offset, mean, sums, squares);
-          const auto count = static_cast<double>(block.rows);
-#pragma omp simd
-          for (int64_t c = 0; c < channels; ++c) {
-            const double shift = double{mean[c]} - origin[c];
-            total[c] += count * shift + sums[c];
-            total_square[c] += squares[c] + shift * (count * shift + 2.0 * sums[c]);
-          }
-        });
+    rows.sum_blocks(ctx, [&](RowBlock block, int64_t offset, auto... scratch_and_totals) {
+      add_moments(block, origin + offset, origin, scratch_and_totals...);
+    });
     const auto count = static_cast<double>(rows.rows);
     for (int64_t c = 0; c < channels; ++c) {
       const auto [total, total_square] = rows.totals_of(ctx, c);
-      const double shift = total / count;
-      const double variance = std::max(total_square / count - shift * shift, 0.0);
+      const auto [shift, variance] = Moments(total, total_square, count);
       const double reciprocal = 1 / std::sqrt(variance + epsilon);
       const auto mean = static_cast<float>(origin[c] + shift);
       ctx.at<float>(s.mean)[c] = mean;

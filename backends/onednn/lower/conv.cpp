@@ -111,6 +111,26 @@ View own_operand(Plan& plan, const ConvGeometry& conv, Arithmetic arithmetic, co
                 conv.channels_last(), none, none);
 }
 
+// Under a long window each position near a border is a region of its own, and a tile of one row
+// takes as long as one of three.
+bool gains_from_padding(const ConvGeometry& conv, const Gemm& gemm) {
+  if (gemm.regions.size() == 1) return false;
+  double terms = 0, rows = 0;
+  for (const Region& region : gemm.regions) {
+    rows += static_cast<double>(region.rows());
+    for (const Segment& segment : region.segments) {
+      terms += static_cast<double>(segment.length * std::max<int64_t>(region.rows(), 3));
+    }
+  }
+  // To copy an element takes as long as eight products.
+  double copy = 8 * static_cast<double>(conv.input[0] * conv.input[1]);
+  for (int64_t i = 0; i < conv.spatial_rank(); ++i) {
+    copy *= static_cast<double>(conv.input[2 + i] + conv.pad_low[i] + conv.pad_high[i]);
+  }
+  return rows * static_cast<double>(gemm.depth) + copy / static_cast<double>(conv.output[1]) <
+         0.8 * terms;
+}
+
 std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& conv,
                              Arithmetic arithmetic, const Views& in, Epilogue epilogue) {
   const bool transposed = node.op() == SW_OP_CONV_TRANSPOSE;
@@ -125,6 +145,12 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
   if (arithmetic == Arithmetic::floats && !transposed && suits_winograd(plan, conv, kernel)) {
     add_winograd(plan, conv, weights, epilogue.scale, std::move(gemm));
   } else {
+    if (arithmetic == Arithmetic::channels && !transposed) gemm.window = sliding_window(conv);
+    if (!gemm.window && !transposed && !is_bf16(arithmetic) && gains_from_padding(conv, gemm)) {
+      ConvGeometry unpadded = conv;
+      const View whole = unpadded.with_explicit_padding(plan, x);
+      gemm = conv_gemm(plan, unpadded, arithmetic, false, whole, *panels, y, epilogue);
+    }
     add_gemm(plan, std::string(node.op_name()), std::move(gemm));
   }
   return converted(plan, conv.node_data(y), node.output().dtype);
@@ -186,6 +212,15 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
   }
   const View inside = dx.sliced(starts, shape, Ints(shape.size(), 1));
   return converted(plan, conv.node_data(inside), node.output().dtype);
+}
+
+std::optional<View> lower_fused_conv_transpose(Plan& plan, const Node& node, const Views& in,
+                                               Epilogue epilogue) {
+  const ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
+  const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), true);
+  // With few channels the GEMM may not be the best form.
+  if (!arithmetic || conv.input[1] < 16) return std::nullopt;
+  return own_conv(plan, node, conv, *arithmetic, in, std::move(epilogue));
 }
 
 View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in) {

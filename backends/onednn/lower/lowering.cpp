@@ -98,6 +98,7 @@ void lower_chain(Plan& plan, const Nodes& nodes, bool is_output) {
 }  // namespace
 
 sdk::Refusal refusal_of(const Node& node) {
+  if (is_fused_recurrence(node) && node.input(0).dtype != SW_F64) return std::nullopt;
   if (lowering_of(node) == nullptr && !is_elementwise(node) && !is_training_norm(node) &&
       !node.is_any_of({SW_OP_SORT, SW_OP_CONCAT})) {
     const bool is_primitive = node.info() != nullptr && !node.has_trait(SW_TRAIT_COMPOSITE);
@@ -124,6 +125,8 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
         plan.define(*output, plan.allocate(output->dtype, result_shape(node)));
     } else if (is_elementwise(node)) {
       lower_chain(plan, {node}, is_output[y.id]);
+    } else if (is_fused_recurrence(node)) {
+      plan.define(node, lower_recurrence(plan, node, plan.operands_of(node)));
     } else if (node.op() == SW_OP_CONCAT) {
       plan.define(y, concats.lower(plan, node, plan.operands_of(node)));
     } else if (node.op() == SW_OP_SORT) {

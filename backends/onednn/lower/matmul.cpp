@@ -70,6 +70,11 @@ std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, 
   View a = as_batch(plan, in[0], false);
   const View b = as_batch(plan, in[1], true);
   if (b.shape[0] == 1) a = plan.reshape(a, {1, a.shape[0] * a.shape[1], a.shape[2]});
+  if (suits_row_dots(plan, a, b)) {
+    if (!epilogue.scale.empty() || !epilogue.shift.empty() || epilogue.addend || epilogue.clamp)
+      return std::nullopt;
+    return plan.reshape(row_dots(plan, a, b), result_shape(node));
+  }
   if (!plan.is_constant(b) && !epilogue.scale.empty()) return std::nullopt;
   if (epilogue.addend) {
     epilogue.addend = plan.reshape(*epilogue.addend, {a.shape[0], a.shape[1], b.shape[2]});

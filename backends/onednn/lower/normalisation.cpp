@@ -4,19 +4,23 @@
 namespace samewise::onednn {
 namespace {
 
-// Calls kernel(frame, x, y, length) on each row in f32. A row is `axes`, in that order.
+// Calls kernel(frame, x, y, count) on `at_once` rows in f32, or fewer. A row is `axes`, in that
+// order.
 template <class RowKernel>
 View map_rows(Plan& plan, std::string_view name, const View& given, const Ints& axes,
-              const Views& parameters, RowKernel kernel) {
+              const Views& parameters, RowKernel kernel, int64_t at_once = 1) {
   const Ints order = moved_last(given.order(), axes);
   const View x = working_copy(plan, given, order);
   View y = plan.allocate(SW_F32, x.shape, order);
-  const int64_t length = sdk::element_count(picked(x.shape, axes));
+  const int64_t length = sdk::element_count(picked(x.shape, axes)) * at_once;
   Step step{.name = std::string(name), .reads = {x}, .writes = {y}, .overwritable = 1};
   for (const View& parameter : parameters) step.reads.push_back(parameter);
   step.run = [=](const RunContext& ctx) {
-    ctx.for_each(x.count() / length, length * 4, [&](int64_t row, uint32_t) {
-      kernel(ctx, ctx.at<float>(x) + row * length, ctx.at<float>(y) + row * length, length);
+    const int64_t count = x.count();
+    ctx.for_each(divide_up(count, length), length * 4, [&](int64_t item, uint32_t) {
+      const int64_t first = item * length;
+      kernel(ctx, ctx.at<float>(x) + first, ctx.at<float>(y) + first,
+             std::min(length, count - first));
     });
   };
   plan.add(std::move(step));
@@ -29,13 +33,15 @@ View normalise_rows(Plan& plan, const View& x, const Ints& axes, const RowNorm& 
   for (View& parameter : parameters) {
     parameter = working_copy(plan, parameter, row_major(parameter.rank()));
   }
-  return map_rows(plan, plain.centred ? "layer_norm" : "rms_norm", x, axes, parameters,
-                  [=](const RunContext& ctx, const float* from, float* to, int64_t length) {
-                    RowNorm norm = plain;
-                    if (!parameters.empty()) norm.scale = ctx.at<float>(parameters[0]);
-                    if (parameters.size() > 1) norm.bias = ctx.at<float>(parameters[1]);
-                    vector_kernels().normalise(norm, from, to, length);
-                  });
+  const int64_t length = sdk::element_count(picked(x.shape, axes));
+  const auto kernel = [=](const RunContext& ctx, const float* from, float* to, int64_t count) {
+    RowNorm norm = plain;
+    if (!parameters.empty()) norm.scale = ctx.at<float>(parameters[0]);
+    if (parameters.size() > 1) norm.bias = ctx.at<float>(parameters[1]);
+    vector_kernels().normalise(norm, from, to, length, count / length);
+  };
+  return map_rows(plan, plain.centred ? "layer_norm" : "rms_norm", x, axes, parameters, kernel,
+                  std::clamp<int64_t>(2048 / length, 1, RowNorm::max_rows));
 }
 
 RowNorm norm_of(const Node& node) {

@@ -23,6 +23,9 @@ Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& 
 // These give nothing if the epilogue's scale cannot go into the weights.
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue);
 std::optional<View> lower_matmul(Plan& plan, const Node& node, const Views& in, Epilogue epilogue);
+// Likewise, and if the own kernels do not take it.
+std::optional<View> lower_fused_conv_transpose(Plan& plan, const Node& node, const Views& in,
+                                               Epilogue epilogue);
 View lower_conv_transpose(Plan& plan, const Node& node, const Views& in);
 View lower_conv_weight_grad(Plan& plan, const Node& node, const Views& in);
 View lower_integer_conv(Plan& plan, const Node& node, const Views& in);
@@ -53,6 +56,14 @@ View lower_attention(Plan& plan, const Node& node, const Views& in);
 View lower_random_bits(Plan& plan, const Node& node, const Views& in);
 View lower_unfused_attention(Plan& plan, const sdk::UnfusedAttention& found);
 View lower_unfused_norm(Plan& plan, const sdk::UnfusedNorm& found);
+
+// For [batch, M, K] times [batch, K, N].
+bool suits_row_dots(const Plan& plan, const View& a, const View& b);
+View row_dots(Plan& plan, const View& a, const View& b);
+
+// An lstm or a gru. Empty ones run as decompositions.
+bool is_fused_recurrence(const Node& node);
+Views lower_recurrence(Plan& plan, const Node& node, const Views& in);
 
 // batch_norm on the batch's own statistics, or its gradient. Empty ones run as decompositions.
 bool is_training_norm(const Node& node);

@@ -142,8 +142,8 @@ TEST_CASE("Winograd's convolution is right at the edges of patches, blocks and s
   struct Size {
     int64_t batch, channels, filters, height, width, pad;
   };
-  for (const Size& n :
-       {Size{1, 16, 16, 12, 12, 1}, Size{3, 19, 21, 17, 13, 0}, Size{1, 33, 150, 9, 10, 2}}) {
+  for (const Size& n : {Size{1, 16, 16, 12, 12, 1}, Size{3, 19, 21, 17, 13, 0},
+                        Size{1, 33, 150, 9, 10, 2}, Size{1, 67, 70, 7, 7, 1}}) {
     CAPTURE(n.channels);
     Trial t;
     const Value y = conv(t.input({n.batch, n.channels, n.height, n.width}),
@@ -159,6 +159,19 @@ TEST_CASE("Winograd's convolution is right at the edges of patches, blocks and s
   }
 }
 
+TEST_CASE("Winograd's points keep its error within a few times a direct sum's") {
+  Trial t;
+  t.output(conv(t.input({1, 64, 12, 12}), t.constant({16, 64, 3, 3}), keeps_size));
+  const Numbers actual = with_transforms(t), exact = t.expected();
+  double errors = 0, squares = 0;
+  for (size_t i = 0; i < exact.size(); ++i) {
+    errors += std::pow(actual[i] - exact[i], 2);
+    squares += std::pow(exact[i], 2);
+  }
+  // The points 1 and 2 give 1.4e-6.
+  CHECK(std::sqrt(errors / squares) < 9e-7);
+}
+
 TEST_CASE("Winograd's convolution runs only if transforms are allowed") {
   Trial t;
   t.output(conv(t.input({1, 16, 12, 12}), t.constant({16, 16, 3, 3}), keeps_size));
@@ -171,11 +184,12 @@ TEST_CASE("Winograd's convolution runs only if transforms are allowed") {
 }
 
 TEST_CASE("Winograd's convolution neither spreads a NaN nor overflows early") {
-  for (const double wild : Numbers{NAN, INFINITY, 0x1p126}) {
+  for (const auto& [wild, side] :
+       {std::pair<double, int64_t>(NAN, 12), {INFINITY, 12}, {0x1p126, 12}, {NAN, 6}}) {
     Trial t;
-    Numbers x(size_t{16} * 12 * 12, 0);
-    x[5 * 12 + 5] = wild;
-    const Value y = conv(t.input({1, 16, 12, 12}, x), t.constant({16, 16, 3, 3}), keeps_size);
+    Numbers x(64 * side * side, 0);
+    x[5 * side + 5] = wild;
+    const Value y = conv(t.input({1, 64, side, side}, x), t.constant({64, 64, 3, 3}), keeps_size);
     t.output(relu(y + abs(t.input(y.shape())) * 0.0));
     CHECK(same(with_transforms(t), t.expected()));
     CHECK(steps_in("winograd") == 1);
