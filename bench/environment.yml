@@ -11,10 +11,11 @@ dependencies:
   - onnx
   - safetensors
   - pip
-  # The converters, the peer of decoding.py, and the photographs that come with scikit-image.
+  # The converters and exporters, decoding.py's peer, and the photographs of scikit-image.
   - pip:
       - onnxruntime==1.32.*
       - onnxruntime-genai==0.18.*
       - onnx-ir
+      - onnxscript
       - onnxslim==0.1.*
       - scikit-image

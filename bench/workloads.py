@@ -1,5 +1,6 @@
 """What is run on each model: seeded inputs, or a decoder's loop over its cache."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,8 +116,22 @@ WORKLOADS = {
 }
 
 
+# The networks of dynamo_networks.py.
+GROUPS = {
+    "dynamo": [
+        *("mobilenetv3", "efficientnet", "convnext", "regnet", "densenet", "yolo"),
+        *("unet", "segformer", "deeplab", "wav2vec2", "conformer", "vocoder"),
+        *("lstm", "lstm_batch16", "gru", "gru_batch16"),
+    ]
+}
+
+
+def expand_groups(names: list[str]) -> list[str]:
+    return [member for name in names for member in GROUPS.get(name, [name])]
+
+
 def find(name: str, folder: Path) -> tuple[Workload, Path]:
-    """One of WORKLOADS or STATIC_INT8, or else an image classifier at batch 1, by file or name."""
+    """One of WORKLOADS or STATIC_INT8, or else any model, by file or name, with open sizes of 1."""
     stem = WORKLOADS[name].model if name in WORKLOADS else name
     path = Path(name) if name.endswith(".onnx") else folder / f"{stem}.onnx"
     if not path.is_file():
@@ -124,17 +139,19 @@ def find(name: str, folder: Path) -> tuple[Workload, Path]:
     if name in STATIC_INT8:
         # Noise gives scores so small that one step of the output would pass the tolerance.
         return Workload(name, lambda: dict(np.load(folder / PHOTO)), is_quantised=True), path
-    return WORKLOADS.get(name) or Workload(name, lambda: image_for(path)), path
+    return WORKLOADS.get(name) or Workload(name, lambda: inputs_for(path)), path
 
 
-def image_for(path: Path) -> Arrays:
-    """Noise in the shapes that the model declares."""
+def inputs_for(path: Path) -> Arrays:
+    """Noise in the shapes that the model declares, or small ids where it takes integers."""
     import onnx
+
+    def made_up(tensor: Any) -> NDArray[Any]:
+        shape = [size.dim_value or 1 for size in tensor.shape.dim]
+        if tensor.elem_type == onnx.TensorProto.INT64:
+            return ids(math.prod(shape), 0, 100).reshape(shape)
+        return noise(*shape)
 
     graph = onnx.load(path, load_external_data=False).graph
     weights = {weight.name for weight in graph.initializer}
-    return {
-        port.name: noise(*(size.dim_value or 1 for size in port.type.tensor_type.shape.dim))
-        for port in graph.input
-        if port.name not in weights
-    }
+    return {p.name: made_up(p.type.tensor_type) for p in graph.input if p.name not in weights}

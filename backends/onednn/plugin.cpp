@@ -36,7 +36,8 @@ bool suits_a_team(const std::vector<Step>& steps) {
                                [](const View& x) { return x.distinct_count() >= 32768; });
   };
   return std::ranges::none_of(steps, &Step::uses_openmp) &&
-         std::ranges::count_if(steps, is_large) >= 4;
+         (std::ranges::count_if(steps, is_large) >= 4 ||
+          std::ranges::any_of(steps, &Step::has_many_loops));
 }
 
 // For each step, the packed weights of the next one that has many.

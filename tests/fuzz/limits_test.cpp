@@ -255,7 +255,7 @@ TEST_CASE("what a trace computes") {
                 "would have 2199023255552 taps; the limit is 67108864");
   refuses_model(start + R"(y = Loop (n, , x) <body = b (i, go, v) => (still, w) {
                              still = Identity (go)  w = Concat <axis = 0> (v, x) }> })",
-                "unroll to at least 3298534883523 nodes; the limit for one graph is 1048576");
+                "unroll to at least 3298534884867 nodes; the limit for one graph is 1048576");
 }
 
 TEST_CASE("tensor files") {

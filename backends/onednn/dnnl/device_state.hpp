@@ -69,6 +69,7 @@ struct WeightSource {
     pairs,
     quads,
     bf16,
+    winograd_2,
     winograd,
     codes,
     scales,

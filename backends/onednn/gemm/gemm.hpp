@@ -28,6 +28,14 @@ struct Region {
   void offsets_in(const View& view, int64_t first_row, int64_t count, int64_t* offsets) const;
 };
 
+// Of a depthwise convolution in one or two dimensions.
+struct SlidingWindow {
+  SlidingKernel kernel;
+  int64_t pad_left, pad_top = 0;
+  int64_t height = 1;  // Of x.
+  int64_t rows = 1, row_stride = 1;
+};
+
 struct Gemm {
   Arithmetic arithmetic;
   View x;
@@ -39,6 +47,7 @@ struct Gemm {
   View y = {};
   std::optional<View> bias = {}, addend = {};
   std::optional<Bounds> clamp = {};
+  std::optional<SlidingWindow> window = {};  // A faster way to the same bits.
 };
 
 inline bool has_contiguous_columns(const View& view) {

@@ -21,6 +21,8 @@ struct Reducers {
 };
 
 struct RowNorm {
+  static constexpr int64_t max_rows = 16;  // Of one call.
+
   bool centred;  // false for rms_norm.
   double epsilon;
   const float* scale;  // Either may be null.
@@ -78,7 +80,7 @@ struct VectorKernels {
   void (*log_softmax)(const float* x, float* y, int64_t count);
   // Either of those along each column of `x`. `y` has the same stride.
   void (*softmax_columns)(const FloatRows& x, float* y, bool is_log);
-  void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count);
+  void (*normalise)(const RowNorm& norm, const float* x, float* y, int64_t count, int64_t rows);
   void (*multiply_rows)(const IntegerDots& products);
   Kernel (*fused)(FusedOp op);
   void (*scale)(float* x, int64_t count, float factor);

@@ -8,7 +8,8 @@ namespace {
 
 // A step that calls loop(a, b, y, count) on runs of two tensors of bytes and their result.
 template <class Loop>
-View add_byte_loop(Plan& plan, std::string name, const View& a, const View& b, const Loop& loop) {
+View add_byte_loop(Plan& plan, const std::string& name, const View& a, const View& b,
+                   const Loop& loop) {
   // As for a chain, a layout that an earlier step chose beats that of an input.
   const auto weight = [](const View& x) { return std::pair(x.distinct_count(), !x.is_dense()); };
   const Ints order = (weight(a) >= weight(b) ? a : b).order();

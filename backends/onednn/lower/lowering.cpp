@@ -70,7 +70,7 @@ bool has_f64_kernel(const Node& node) {
                           SW_OP_SOFTMAX, SW_OP_LAYER_NORM, SW_OP_RMS_NORM, SW_OP_GROUP_NORM,
                           SW_OP_BATCH_NORM, SW_OP_BATCH_NORM_GRAD, SW_OP_RESIZE,
                           SW_OP_MAX_POOL_GRAD, SW_OP_AVG_POOL_GRAD, SW_OP_ATTENTION,
-                          SW_OP_CACHE_ATTENTION, SW_OP_PACKED_MATMUL});
+                          SW_OP_CACHE_ATTENTION, SW_OP_PACKED_MATMUL, SW_OP_LSTM, SW_OP_GRU});
 }
 
 // In a profile, the nodes belong to the last step that does more than copy, unless one has them.
@@ -104,6 +104,7 @@ void lower_chain(Plan& plan, const Nodes& nodes, bool is_output) {
 }  // namespace
 
 sdk::Refusal refusal_of(const Node& node) {
+  if (is_fused_recurrence(node) && node.input(0).dtype != SW_F64) return std::nullopt;
   if (lowering_of(node) == nullptr && !is_elementwise(node) && !is_training_norm(node) &&
       !node.is_any_of({SW_OP_SORT, SW_OP_TOP_K, SW_OP_CONCAT})) {
     const bool is_primitive = node.info() != nullptr && !node.has_trait(SW_TRAIT_COMPOSITE);
@@ -130,6 +131,8 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
         plan.define(*output, plan.allocate(output->dtype, result_shape(node)));
     } else if (is_elementwise(node)) {
       lower_chain(plan, {node}, is_output[y.id]);
+    } else if (is_fused_recurrence(node)) {
+      plan.define(node, lower_recurrence(plan, node, plan.operands_of(node)));
     } else if (node.op() == SW_OP_CONCAT) {
       plan.define(y, concats.lower(plan, node, plan.operands_of(node)));
     } else if (node.is_any_of({SW_OP_SORT, SW_OP_TOP_K})) {

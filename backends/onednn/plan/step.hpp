@@ -56,7 +56,8 @@ struct Step {
   size_t overwritable = 0;
   // It may lose a NaN, and the run then starts again. So no input is overwritten until it is done.
   bool may_restart = false;
-  bool uses_openmp = false;  // As oneDNN does, which a Team would leave with one thread.
+  bool uses_openmp = false;     // As oneDNN does, which a Team would leave with one thread.
+  bool has_many_loops = false;  // Its threads meet often, so it suits a Team by itself.
   std::vector<const sw_node*> nodes = {};  // For the profile.
 
   // For fuse/steps.cpp.
