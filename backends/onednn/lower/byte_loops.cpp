@@ -34,7 +34,7 @@ View add_byte_loop(Plan& plan, const std::string& name, const View& a, const Vie
   return y;
 }
 
-View with_sign_flipped(Plan& plan, std::string name, const View& x, sw_dtype to) {
+View with_sign_flipped(Plan& plan, const std::string& name, const View& x, sw_dtype to) {
   const auto loop = [](const uint8_t* from, const uint8_t*, uint8_t* out, int64_t count) {
     byte_kernels().flip_signs(from, out, count);
   };
