@@ -26,7 +26,7 @@ View add_byte_loop(Plan& plan, const std::string& name, const View& a, const Vie
     parallel_ranges(ctx.threads, divide_up(y.count(), line), line / 2, run_lines);
   };
   const Views reads = left == right ? Views{left} : Views{left, right};
-  plan.add({.name = std::move(name),
+  plan.add({.name = name,
             .reads = reads,
             .writes = {y},
             .run = run,
@@ -38,7 +38,7 @@ View with_sign_flipped(Plan& plan, const std::string& name, const View& x, sw_dt
   const auto loop = [](const uint8_t* from, const uint8_t*, uint8_t* out, int64_t count) {
     byte_kernels().flip_signs(from, out, count);
   };
-  View y = add_byte_loop(plan, std::move(name), x, x, loop);
+  View y = add_byte_loop(plan, name, x, x, loop);
   y.dtype = to;
   return y;
 }
