@@ -41,6 +41,19 @@ TEST_CASE("a state's capacity doubles, and an error leaves it as it was") {
   CHECK_THROWS_WITH(state.run(stream, {}), ContainsSubstring("1 inputs beside its cache"));
 }
 
+TEST_CASE("a copy of a state goes on by itself") {
+  const Stream stream(1);
+  Stateful state(on_reference(running_mean()));
+  for (int64_t step = 0; step < 4; ++step) {
+    Stateful fork = state;
+    REQUIRE(state.run(stream, {next_ids(step)})[0].to_vector<float>() == means_after(step));
+    fork.run(stream, {next_ids(400)});
+    CHECK(fork.length() == step + 1);
+    fork = state;
+    CHECK(fork.run(stream, {next_ids(step + 1)})[0].to_vector<float>() == means_after(step + 1));
+  }
+}
+
 TEST_CASE("a state survives a call that is cancelled at any step") {
   Stateful state(on_reference(running_mean()));
   for (int64_t step = 0; step < 12; ++step) {

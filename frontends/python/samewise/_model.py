@@ -249,6 +249,14 @@ class State:
         with self._lock:
             return self._native.cache()
 
+    def __copy__(self) -> "State":
+        """A state with a cache of its own, which goes on from the same point."""
+        with self._lock:
+            return State(self._native.copy(), self._engine)
+
+    def __deepcopy__(self, memo: object) -> "State":
+        return self.__copy__()
+
     def _run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Outputs:
         ordered = self._parameters.order_inputs(positional, named)
         with self._lock:

@@ -186,6 +186,7 @@ void bind_models(nb::module_& module) {
            })
       .def("inputs", [](const onnx::Stateful& self) { return describe_ports(self.inputs()); })
       .def("outputs", [](const onnx::Stateful& self) { return describe_ports(self.outputs()); })
+      .def("copy", [](const onnx::Stateful& self) { return self; })
       .def("reset", &onnx::Stateful::reset)
       .def("length", &onnx::Stateful::length)
       .def("cache",

@@ -138,6 +138,43 @@ def fused_attention(b, x):
     return Item(b.op("Squeeze", y, [1]), x.shape)
 
 
+def multi_head_attention(b, x):
+    if len(x.shape) != 3 or isinstance(x.shape[2], str):
+        x = poison(b, b.items[0])
+    batch, _, width = x.shape
+    q = b.op("Tanh", x)
+    is_own = b.random.random() < 0.7
+    keys = q if is_own else b.op("Tanh", poison(b, b.items[0]))
+    has_past = isinstance(batch, int) and is_own and b.random.random() < 0.5
+    bias = b.random.choice(["", b.noise(3 * width)]) if is_own else ""
+    signs = b.op("Sign", b.op("ReduceMax", keys, [2], keepdims=0))
+    mask = b.random.choice(["", b.op("Cast", signs, to=TensorProto.INT32)])
+    scores = b.random.choice(["", b.op("Unsqueeze", gram(b, x), [1])]) if is_own else ""
+    rest = [mask, scores]
+    if has_past:  # The tokens but for the last two, which are the queries.
+        rest = ["", "", *[b.op("Unsqueeze", b.op("Slice", q, [0], [-2], [1]), [1])] * 2]
+        q = keys = b.op("Slice", q, [-2], [END], [1])
+    flags = {"num_heads": 1, "unidirectional": b.random.randrange(2), "mask_filter_value": -3.0}
+    y = b.op("MultiHeadAttention", q, keys, keys, bias, *rest, domain="com.microsoft", **flags)
+    return b.resized(y, x, 1, 2 if has_past else x.shape[1])
+
+
+def rotate(b, x):
+    """The positions in the padding are out of range."""
+    x, pairs = poison(b, b.items[0]), b.width // 2
+    places, tables = b.op("Sub", "ids", 3), [b.noise(2, pairs), b.noise(2, pairs)]
+    domain, operands = b.random.choice(
+        [
+            ("", [*tables, places]),
+            ("", [b.op("Slice", x, [0], [pairs], [2])] * 2),
+            ("com.microsoft", [places, *tables]),
+        ]
+    )
+    if b.random.random() < 0.5:
+        x = Item(b.op("Unsqueeze", x, [1]), (b.batch, 1, "T", b.width))
+    return Item(b.op("RotaryEmbedding", x, *operands, domain=domain, num_heads=1), x.shape)
+
+
 def dense(b, x):
     if isinstance(x.shape[-1], str):
         return x
@@ -271,16 +308,17 @@ STEPS = [
     *[poison] * 4, unary, binary, transpose, transpose, softmax, reduce, reduce, arg_reduce,
     cumulative, gram, attention, attention, fused_attention, dense, norm, flatten, slice_axis,
     concat, gather, reverse, look_up, gather_elements, positions, fixed_partner, length_as_data,
-    tile, convolve, quantise, without_rule,
+    tile, convolve, quantise, without_rule, multi_head_attention, rotate,
 ]  # fmt: skip
 
 
-def random_model(seed):
-    """The model, and a function that gives inputs of a length."""
+def random_model(seed, only=None):
+    """The model, and a function that gives inputs of a length. `only` names its single step."""
     b = Builder(seed)
     b.items.append(poison(b, b.items[0]))
-    for _ in range(b.random.randint(2, 5)):
-        b.items.append(b.random.choice(STEPS)(b, b.random.choice(b.items[-2:])))
+    steps = [step for step in STEPS if only in (None, step.__name__)]
+    for _ in range(1 if only else b.random.randint(2, 5)):
+        b.items.append(b.random.choice(steps)(b, b.random.choice(b.items[-2:])))
     inputs = [
         helper.make_tensor_value_info("x", FLOAT, b.items[0].shape),
         helper.make_tensor_value_info("ids", INT64, b.items[0].shape[:2]),
@@ -292,4 +330,5 @@ def random_model(seed):
         x = b.noise(b.batch, length, b.width).astype(np.float32)
         return [x, b.numbers.integers(3, 5, (b.batch, length))]
 
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)]), inputs_of
+    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets), inputs_of

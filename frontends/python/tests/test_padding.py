@@ -55,6 +55,13 @@ def test_random_models_give_the_results_and_errors_of_exact_traces(backend):
     assert padded > 0.7 * len(seeds)
 
 
+@pytest.mark.parametrize("step", ["multi_head_attention", "rotate"])
+def test_each_form_of_an_op_is_padded(step):
+    for seed in range(20):
+        assert check_lengths(*random_model(seed, step), [9, 10, 11, 12]) == 1, f"seed {seed}"
+        check_lengths(*random_model(seed, step), [1, 2, 3])
+
+
 MASK_AS_TRANSFORMERS_5_BUILDS_IT = """(float[B, T, 4] x, int64[B, T] mask) => (float[B, T, 4] y) {
     zero = Constant <value_int = 0> ()
     one = Constant <value_int = 1> ()

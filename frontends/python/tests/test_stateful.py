@@ -1,5 +1,7 @@
 """A model that keeps its cache gives what exact traces give when the cache is fed back."""
 
+import copy
+
 import numpy as np
 import pytest
 import samewise as sw
@@ -73,6 +75,15 @@ DECODERS = {
         GROWING,
         "y, present_key, present_value = Attention <is_causal = 1, q_num_heads = 2,"
         "kv_num_heads = 2> (q, k, v, flags, past_key, past_value)",
+    ),
+    "multi-head": (
+        GROWING,
+        """bias = Concat <axis = 0> (angles, angles, angles)
+        small = Sin(bias)
+        narrow = Cast <to = 6> (mask)
+        y, present_key, present_value = com.microsoft.MultiHeadAttention
+            <num_heads = 2, unidirectional = 1> (q, k, v, small, narrow, "", past_key, past_value)
+        """,
     ),
     "grouped": (GROWING | {"size": "head"}, GROUPED),
     "grouped in a fixed cache": (FIXED, GROUPED),
@@ -205,6 +216,132 @@ def test_states_of_one_model_are_apart_and_share_what_is_compiled():
         before = talk.compiled()
         talk.step(count)
         assert talk.compiled() == before
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("kind", ["concat", "grouped", "scatter", "sliding window"])
+def test_a_copy_of_a_state_goes_on_by_itself(kind, duplicate):
+    talk = Conversation(kind)
+    for count in [3, 1, 1]:
+        fork = copy.copy(talk)
+        fork.state = duplicate(talk.state)
+        talk.step(count)
+        fork.step(2)
+        fork.step(1)
+    talk.step(1)
+
+
+@pytest.mark.parametrize(("count", "total"), [(1, 1), (1, 4), (1, 5), (3, 6), (3, 7), (7, 7)])
+@pytest.mark.parametrize("counts", [[5], [3, 1, 1]])
+def test_a_mask_that_would_overwrite_a_growing_cache_is_refused(counts, count, total):
+    talk = Conversation("grouped")
+    for earlier in counts:
+        talk.step(earlier)
+    ids, mask = talk.inputs(count)
+    with pytest.raises(sw.InvalidArgumentError, match=f"the {count} new: {5 + count} in all"):
+        talk.state(ids, mask[:, :total])
+    assert talk.state.length == 5
+    talk.step(1)
+
+
+def test_a_size_for_a_cache_that_grows_is_refused():
+    talk = Conversation("concat")
+    state = talk.model.stateful(dims={"P": 4})
+    with pytest.raises(sw.InvalidArgumentError, match=r"from \[1, 2, 4, 8\] to \[1, 2, 5, 8\]"):
+        state.run(talk.inputs(1))
+    assert state.cache() == {}
+
+
+@pytest.mark.parametrize(("size", "dims"), [(4, None), ("P", {"P": 4})])
+@pytest.mark.parametrize("totals", [[4], [2, 3, 4]])
+def test_a_full_cache_refuses_more_and_stays_usable(size, dims, totals):
+    ports = PORTS.format(past=size, present="U", size=8)
+    state = sw.load(parsed(f"{ports} {{ {EMBEDDING} {GROUPED} }}")).stateful(dims=dims)
+
+    def step(count, total):
+        state(np.full((1, count), total % 5), np.ones((1, total), np.int64))
+
+    for count, total in zip(np.diff([0, *totals]), totals, strict=True):
+        step(count, total)
+    before = state.cache()
+    for count in [1, 2]:
+        with pytest.raises(sw.InvalidArgumentError, match='"past_key" has a fixed size'):
+            step(count, 5)
+        np.testing.assert_equal(state.cache(), before)
+    step(1, 3)
+
+
+@pytest.mark.parametrize("encoded", ["E", "S"])
+def test_a_merged_decoder_keeps_the_cache_of_its_encoder(encoded):
+    state = sw.load(
+        parsed(f"""(float[B, N] x, float[B, S] source, bool[1] use_cache, float[B, P] past_own,
+                    float[B, {encoded}] past_cross) => (y, present_own, present_cross) {{
+            present_own = Concat <axis = 1> (past_own, x)
+            y, present_cross = If (use_cache) <
+                then_branch = cached () => (sum, nothing) {{
+                    sum = ReduceSum(past_cross)
+                    nothing = Constant <value = float[0, 1] {{}}> () }},
+                else_branch = first () => (sum, keys) {{
+                    keys = Neg(source)
+                    sum = ReduceSum(keys) }} > }}""")
+    ).stateful()
+    for step in range(7):
+        assert state([[1]], [[1, 2, 3]], [step > 0])["y"] == -6
+    assert (state.length, state.cache()["past_cross"].tolist()) == (7, [[-1, -2, -3]])
+
+
+def test_a_cache_may_become_empty_along_its_open_axis():
+    state = sw.load(
+        parsed("""(float[1, N] x, float[1, P] past) => (float[1, Q] present) {
+            one = Constant <value_ints = [1]> ()
+            end = Constant <value_ints = [9]> ()
+            present = Slice(x, one, end, one) }""")
+    ).stateful()
+    for count in [3, 1, 2]:
+        state(np.ones((1, count), np.float32))
+        assert state.length == count - 1
+
+
+def test_a_position_that_is_an_input_compiles_nothing():
+    model = sw.load(
+        parsed("""(float[1, N] x, int64[1] start, float[1, P] past) => (y, float[1, T] present) {
+            table = Constant <value_floats = [1., 2., 3., 4., 5., 6., 7., 8., 9.]> ()
+            count = Shape <start = 1> (x)
+            end = Add(start, count)
+            rows = Slice(table, start, end)
+            new = Mul(x, rows)
+            present = Concat <axis = 1> (past, new)
+            y = ReduceSum(present) }""")
+    )
+    state = model.stateful()
+    for start in range(9):
+        assert state([[1]], [start])["y"] == sum(range(start + 2))
+    assert model._session.executable_count() == 2
+
+
+@pytest.mark.parametrize("attributes", ["", "<softcap = 2.0>"])
+def test_a_count_of_keys_that_is_out_of_range_is_an_error(attributes):
+    model = sw.load(
+        parsed(f"""(float[2, 1, 4, 2] x, int64[2] counts) => (y) {{
+            y = Attention {attributes} (x, x, x, "", "", "", counts) }}""")
+    )
+    x = np.ones((2, 1, 4, 2), np.float32)
+    np.testing.assert_allclose(model(x, [0, 4])["y"][:, 0, 0, 0], [0, 1], 1e-6)
+    for count in [-1, 5]:
+        with pytest.raises(sw.InvalidArgumentError, match=f"the index {count} is .* of size 4"):
+            model(x, [4, count])
+
+
+@pytest.mark.parametrize("place", [-(2**63), -9, -4, -1, 4])
+def test_a_position_that_is_out_of_range_is_reported_as_itself_and_writes_nothing(place):
+    state = sw.load(
+        parsed("""(float[1, 1, 1] x, int64[1] place, float[1, 4, 1] past) => (present) {
+            present = TensorScatter(past, x, place) }""")
+    ).stateful()
+    state([[[1]]], [1])
+    with pytest.raises(sw.InvalidArgumentError, match=f"the index {place} is .* of size 4"):
+        state([[[2]]], [place])
+    assert state.cache()["past"].ravel().tolist() == [0, 1, 0, 0]
 
 
 def test_a_total_that_is_an_input_compiles_nothing():

@@ -33,6 +33,19 @@ int64_t window_size(Call& call, std::string_view name) {
   return std::min(size, int64_t{1} << 60);
 }
 
+// Each sample's count of the keys that are in use. The layers of a decoder share its check.
+Value key_counts(Call& call, const Attention& attention) {
+  Value counts = with_shape(call.operand(6), {size_of(attention.q, 0)}, "nonpad_kv_seqlen");
+  const int64_t keys = size_of(attention.k, 2);
+  std::any& is_checked = call.shared("key counts " + std::to_string(keys), {counts});
+  if (!is_checked.has_value()) {
+    // A count may also be the size itself.
+    call.checked_positions(select(not_equal(counts, keys), counts, 0), std::max<int64_t>(keys, 1));
+    is_checked = true;
+  }
+  return counts;
+}
+
 // Masks keys by position: after the query, outside its window, or in the cache's padding.
 void apply_key_limits(Call& call, Attention& attention) {
   const int64_t left = window_size(call, "left_window_size");
@@ -50,9 +63,7 @@ void apply_key_limits(Call& call, Attention& attention) {
   const Value key = positions(call.graph(), size_of(attention.k, 2));
   Value query = positions(call.graph(), queries, 1) + past;
   if (call.has(6)) {
-    const int64_t batch = size_of(attention.q, 0);
-    const Value lengths =
-        reshape(with_shape(call.operand(6), {batch}, "nonpad_kv_seqlen"), {batch, 1, 1, 1});
+    const Value lengths = expand_dims(key_counts(call, attention), {1, 2, 3});
     attention.hide_unless(key < lengths, -HUGE_VAL);
     if (ends_at_length) query = query + (lengths - queries);
   }
@@ -66,7 +77,7 @@ Value attention_in_cache(Call& call, const Attention& attention) {
   const int64_t right = window_size(call, "right_window_size");
   const bool is_causal = call.flag("is_causal") || right == 0;
   if (!is_causal && right > 0) return {};
-  const Value lengths = with_shape(call.operand(6), {size_of(attention.q, 0)}, "nonpad_kv_seqlen");
+  const Value lengths = key_counts(call, attention);
   return attention.result_in_cache(lengths, is_causal, window_size(call, "left_window_size") + 1);
 }
 
@@ -145,11 +156,15 @@ Values lower_tensor_scatter(Call& call) {
   if (length > room) invalid("an update of length {} does not fit a cache of {}", length, room);
   const Value starts = call.has(2) ? with_shape(call.operand(2), {pattern[0]}, "write_indices")
                                    : full(call.graph(), SW_I64, {pattern[0]}, 0);
-  const Value places = expand_dims(starts, 1) + positions(call.graph(), length);
   const bool is_circular = call.choice("mode", {{"linear", 0}, {"circular", 1}}) == 1;
-  return {scatter_per_sample(
-      cache, is_circular ? remainder(places, room) : call.checked_positions(places, room), update,
-      axis)};
+  // The layers of a decoder share their places, and so the check.
+  std::any& shared =
+      call.shared("places " + list_text({length, room, is_circular ? 1 : 0}), {starts});
+  if (!shared.has_value()) {
+    const Value places = expand_dims(starts, 1) + positions(call.graph(), length);
+    shared = is_circular ? remainder(places, room) : call.checked_positions(places, room);
+  }
+  return {scatter_per_sample(cache, std::any_cast<Value>(shared), update, axis)};
 }
 
 }  // namespace

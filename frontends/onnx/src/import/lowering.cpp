@@ -1,3 +1,4 @@
+#include "trace/position_mark.hpp"
 #include "trace/tracer.hpp"
 
 namespace samewise::onnx {
@@ -84,10 +85,11 @@ Value Call::checked_indices(const Value& indices, int64_t size) const {
 Value Call::checked_positions(const Value& indices, int64_t size) const {
   if (!is_integer(indices.dtype())) invalid("indices cannot be {}", dtype_name(indices.dtype()));
   const Value wide = cast(indices, SW_I64);
-  // The check would let a small negative index pass, so it gets one past the end instead.
-  Value positive = select(wide < 0, size, wide);
-  checked_indices(positive, size);
-  return positive;
+  const Value is_negative = wide < 0;
+  const Value mark = reshape(integer_list(graph(), {negative_position_mark}), {});
+  checked_indices(select(is_negative & (wide >= -size), wide + mark, wide), size);
+  // One past the end is dropped by a scatter, which may write into a cache before the check.
+  return select(is_negative, size, wide);
 }
 
 Shape Call::known_shape(size_t operand) const {

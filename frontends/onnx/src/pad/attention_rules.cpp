@@ -33,39 +33,62 @@ OnnxValues pad_short_mask(PaddedCall& call) {
   return call.lower_to({});
 }
 
-// A mask may only hide what is finite, so the padding of keys and values is zeroed too.
+// Gives the lowering all the keys and values as operands 1 and 2, and no past. A mask may only hide
+// what is finite, so their padding is zeroed.
+std::vector<Padded> append_to_past(PaddedCall& call, std::vector<Padded> fresh, size_t past) {
+  assume(call.has(past) == call.has(past + 1));
+  for (const size_t i : {0, 1}) {
+    if (call.has(past)) fresh[i] = concatenated(call.pad, {call[past + i], fresh[i]}, 2);
+    fresh[i] = call.pad.zeroed(fresh[i]);
+    call.replace(1 + i, fresh[i].value);
+    call.replace(past + i, Value());
+  }
+  assume(fresh[0].axes[2].length == fresh[1].axes[2].length);
+  return fresh;
+}
+
+// The true keys; with a `lead`, those that a causal query sees. Empty if that is all of them.
+Value visible_keys(PaddedTracer& pad, const Padded& q, const Affine& keys,
+                   const std::optional<Affine>& lead) {
+  Value seen = keys.varies() ? expand_dims(pad.is_true_entry(keys), 0) : Value();
+  if (!lead) return seen;
+  const Graph& graph = q.value.graph();
+  const Value query = positions(graph, size_of(q.value, 2), 1);
+  const Value is_earlier = positions(graph, pad.size_for(keys)) <= query + pad.scalar(*lead);
+  return seen ? seen & is_earlier : is_earlier;
+}
+
+void assume_fits_scores(const PaddedAxes& mask, const Padded& q, const Affine& keys) {
+  const PaddedAxes scores = {q.axes[0], q.axes[1], q.axes[2], {keys}};
+  assume(!mask.empty() && mask.back().length == keys &&
+         lengths_of(broadcast_axes(mask, scores)) == lengths_of(scores));
+}
+
+OnnxValues attention_results(PaddedCall& call, const std::vector<Padded>& present) {
+  const Padded y{call.lower()[0], with_lengths(lengths_of(call.axes(0)))};
+  return {call.pad.item_of(y), call.pad.item_of(present[0]), call.pad.item_of(present[1])};
+}
+
 OnnxValues pad_attention(PaddedCall& call) {
   if (call.is_padded(3) && !call.is_padded(0) && !call.is_padded(1) && !call.has(4)) {
     call.pads_only({3});
     return pad_short_mask(call);
   }
-  assume(!call.has(6) && !call.wants(3) && call.has(4) == call.has(5) &&
-         call.real("softcap") == 0 && call.integer("left_window_size", -1) == -1 &&
-         call.integer("right_window_size", -1) == -1);
+  assume(!call.has(6) && !call.wants(3) && call.real("softcap") == 0 &&
+         call.integer("left_window_size", -1) == -1 && call.integer("right_window_size", -1) == -1);
   const Padded q = by_heads(call, 0, "q_num_heads");
-  std::vector<Padded> present;
-  for (const size_t i : {1, 2}) {
-    Padded x = by_heads(call, i, "kv_num_heads");
-    if (call.has(4)) x = concatenated(call.pad, {call[i + 3], x}, 2);
-    call.replace(i, present.emplace_back(call.pad.zeroed(x)).value);
-    call.replace(i + 3, Value());
-  }
+  const std::vector<Padded> present = append_to_past(
+      call, {by_heads(call, 1, "kv_num_heads"), by_heads(call, 2, "kv_num_heads")}, 4);
   const Affine keys = present[0].axes[2].length;
-  assume(keys == present[1].axes[2].length);
-  const Graph& graph = q.value.graph();
-  Value seen = keys.varies() ? expand_dims(call.pad.is_true_entry(keys), 0) : Value();
+  std::optional<Affine> lead;
   if (call.has(4) && call.flag("is_causal")) {
-    const Value query = positions(graph, size_of(q.value, 2), 1);
-    const Value is_earlier = positions(graph, call.pad.size_for(keys)) <=
-                             query + call.pad.scalar(call.axes(4)[2].length);
-    seen = seen ? seen & is_earlier : is_earlier;
+    lead = call.axes(4)[2].length;
     call.set_attribute("is_causal", 0);
   }
+  Value seen = visible_keys(call.pad, q, keys, lead);
   if (call.has(3)) {
     const Padded mask = call[3];
-    const PaddedAxes scores = {q.axes[0], q.axes[1], q.axes[2], {keys}};
-    assume(mask.rank() > 0 && mask.axes.back().length == keys &&
-           lengths_of(broadcast_axes(mask.axes, scores)) == lengths_of(scores));
+    assume_fits_scores(mask.axes, q, keys);
     if (seen) {
       seen = mask.value.dtype() == SW_BOOL
                  ? mask.value & seen
@@ -73,8 +96,69 @@ OnnxValues pad_attention(PaddedCall& call) {
     }
   }
   if (seen) call.replace(3, seen);
-  const Padded y{call.lower()[0], with_lengths(lengths_of(call.axes(0)))};
-  return {call.pad.item_of(y), call.pad.item_of(present[0]), call.pad.item_of(present[1])};
+  return attention_results(call, present);
+}
+
+// The lowering adds no bias to keys and values that have heads, so they get it here.
+std::vector<Padded> biased_keys_and_values(PaddedCall& call) {
+  std::vector<Padded> parts = {by_heads(call, 1, "num_heads"), by_heads(call, 2, "num_heads")};
+  if (!call.has(3) || call.axes(1).size() == 4) return parts;
+  int64_t start = size_of(call[0].value, 2);
+  for (Padded& x : parts) {
+    const Shape shape = {size_of(x.value, 1), 1, size_of(x.value, 3)};
+    const Value bias = slice(call[3].value, 0, start, element_count(shape));
+    x = {x.value + reshape(bias, shape), with_lengths(lengths_of(x.axes))};
+    start += element_count(shape);
+  }
+  return parts;
+}
+
+OnnxValues pad_multi_head_attention(PaddedCall& call) {
+  call.pads_only({0, 1, 2, 4, 5, 6, 7});
+  assume(!call.wants(3) && call.axes(0).size() == 3 && call.axes(1).size() == call.axes(2).size());
+  const Padded q = by_heads(call, 0, "num_heads");
+  const std::vector<Padded> present = append_to_past(call, biased_keys_and_values(call), 6);
+  const Affine keys = present[0].axes[2].length;
+  // A single query sees every key.
+  const bool is_causal =
+      call.flag("unidirectional") && call.pad.range().at_least(q.axes[2].length, {2});
+  std::optional<Affine> lead;
+  if (is_causal && call.has(6)) lead = call.axes(6)[2].length;
+  call.set_attribute("unidirectional", is_causal && !lead ? 1 : 0);
+  if (call.has(4)) {
+    PaddedAxes mask = call.axes(4);
+    assume(!mask.empty() && !mask[0].varies());
+    if (mask.size() > 1) {
+      mask.insert(mask.begin() + 1, mask.size() == 2 ? 2 : 1, PaddedAxis{{1}});
+      assume_fits_scores(mask, q, keys);
+    }
+  }
+  if (call.has(5)) assume_fits_scores(call.axes(5), q, keys);
+  if (const Value seen = visible_keys(call.pad, q, keys, lead)) {
+    const Value bias = call.has(5) ? call[5].value : full(seen.graph(), q.value.dtype(), {}, 0);
+    call.replace(5, select(seen, bias, -HUGE_VAL));
+  }
+  return attention_results(call, present);
+}
+
+// Each token is turned alone, by the angles at its position, or else by angles of its own.
+OnnxValues pad_rotary_embedding(PaddedCall& call) {
+  const Padded x = call[0];
+  if (!x.varies()) return call.pads_only({}), call.lower_to({});
+  const int64_t tokens = x.rank() - 2;
+  assume(tokens > 0 && !x.varies_beside(tokens));
+  const auto take_for_each_token = [&](size_t operand) {
+    const Padded own = call[operand];
+    assume(own.rank() >= 2 && own.axes[1].length == x.axes[tokens].length && !own.varies_beside(1));
+    call.replace(operand, call.pad.zeroed(own).value);
+  };
+  if (const size_t places = call.node().domain.empty() ? 3 : 1; call.has(places)) {
+    call.pads_only({0, places});
+    take_for_each_token(places);
+  } else {
+    for (const size_t table : {1, 2}) take_for_each_token(table);
+  }
+  return call.lower_to(with_lengths(lengths_of(x.axes)));
 }
 
 // The node's own mask only lowers a score, so the padding is hidden by a bias.
@@ -161,7 +245,10 @@ OnnxValues pad_group_query_attention(PaddedCall& call) {
   PaddedAxes axes = past[0].axes;
   LengthRange& range = call.pad.range();
   if (axes[2].varies()) {
-    assume(total.slope == axes[2].length.slope && range.at_least(total, axes[2].length));
+    // A Stateful refuses to overwrite entries, and has to do so before they are lost.
+    const bool is_kept = call.pad.kept_caches.contains(past[0].value.get());
+    const Affine least = axes[2].length + (is_kept ? call.axes(0)[1].length : Affine());
+    assume(total.slope == axes[2].length.slope && range.at_least(total, least));
     axes[2].length = total;
   }
   if (total.varies()) {
@@ -187,6 +274,8 @@ PaddingRules attention_padding_rules() {
   return {
       {{"Attention"}, pad_attention},
       {{"com.microsoft.Attention"}, pad_projected_attention},
+      {{"com.microsoft.MultiHeadAttention"}, pad_multi_head_attention},
+      {{"RotaryEmbedding", "com.microsoft.RotaryEmbedding"}, pad_rotary_embedding},
       {{"com.microsoft.EmbedLayerNormalization"}, pad_embed_norm},
       {{"TensorScatter"}, pad_tensor_scatter, true},
       {{"com.microsoft.GroupQueryAttention"}, pad_group_query_attention, true},

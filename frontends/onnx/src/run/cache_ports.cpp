@@ -84,10 +84,13 @@ CacheShape::Size batch_size(const Model& model, const std::vector<CachePorts>& c
   return {1};
 }
 
-bool is_scattered_into(const Model& model, const Port& input) {
-  return std::ranges::any_of(model.nodes(), [&](const Node& node) {
-    return node.op_type == "TensorScatter" && !node.inputs.empty() && node.inputs[0] == input.name;
+const Node* reader_of(const Model& model, const Port& input, std::string_view op_type,
+                      size_t operand) {
+  const auto found = std::ranges::find_if(model.nodes(), [&](const Node& node) {
+    return node.op_type == op_type && operand < node.inputs.size() &&
+           node.inputs[operand] == input.name;
   });
+  return found != model.nodes().end() ? &*found : nullptr;
 }
 
 }  // namespace
@@ -165,7 +168,7 @@ CacheShape::CacheShape(const Model& model, const std::vector<CachePorts>& all,
     }
   }
   if (open.empty()) return;
-  if (is_scattered_into(model, port)) {
+  if (reader_of(model, port, "TensorScatter", 0) != nullptr) {
     invalid("the cache \"{}\" is {}, and does not grow; give the size of \"{}\"", port.name,
             port.type_text(), (*port.shape)[open[0]].name);
   }
@@ -173,6 +176,7 @@ CacheShape::CacheShape(const Model& model, const std::vector<CachePorts>& all,
     return std::tuple(!keeps_name(axis), axis == rank - 2, axis);
   });
   if (open[0] == 0 && growing_axis != 0) sizes[0] = batch_size(model, all);
+  grouped_attention = reader_of(model, port, "GroupQueryAttention", 3);
 }
 
 Shape CacheShape::for_inputs(const Tensors& inputs) const {
@@ -183,6 +187,19 @@ Shape CacheShape::for_inputs(const Tensors& inputs) const {
     shape.push_back(is_given ? inputs[size.input].shape()[size.axis] : size.fixed);
   }
   return shape;
+}
+
+bool CacheShape::allows(const Shape& next) const {
+  return std::ranges::equal(sizes, next, [](const Size& size, int64_t found) {
+    return size.input >= 0 || size.fixed == 0 || size.fixed == found;
+  });
+}
+
+bool CacheShape::is_placeholder(const Shape& next, const Shape& last) const {
+  for (int64_t axis = 0; axis < std::min(std::ssize(next), std::ssize(last)); ++axis) {
+    if (axis != growing_axis && next[axis] == 0 && last[axis] > 0) return true;
+  }
+  return false;
 }
 
 }  // namespace samewise::onnx

@@ -27,12 +27,19 @@ struct CacheShape {
 
   std::vector<Size> sizes;
   int64_t growing_axis = -1;  // If it has one, it starts empty.
+  // The GroupQueryAttention that has it as a past, if it grows.
+  const Node* grouped_attention = nullptr;
 
   // Throws if a size is open, and nothing says what it is.
   CacheShape(const Model& model, const std::vector<CachePorts>& all, const CachePorts& own,
              const std::map<std::string, int64_t>& given);
   // `inputs` are all of the model's. They are not checked yet, and the caches are missing.
   Shape for_inputs(const Tensors& inputs) const;
+  // Whether an output of that shape has the rank, and each size that was declared or given.
+  bool allows(const Shape& next) const;
+  // Whether an output is empty along an axis that does not grow. The cached branch of a merged
+  // encoder-decoder gives such a one to say that the encoder's cache stays.
+  bool is_placeholder(const Shape& next, const Shape& last) const;
 };
 
 }  // namespace samewise::onnx

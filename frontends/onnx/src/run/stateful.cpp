@@ -1,8 +1,7 @@
 #include <bit>
-#include <cstdlib>
 #include <samewise/onnx/stateful.hpp>
 
-#include "run/cache_ports.hpp"
+#include "run/held_cache.hpp"
 #include "run/padded_stage.hpp"
 
 namespace samewise::onnx {
@@ -10,51 +9,7 @@ namespace {
 
 constexpr int64_t first_cache_capacity = 256;
 
-// Its pages take no memory until they are written, so a cache's spare capacity is free.
-Tensor untouched_zeros(sw_dtype dtype, const Shape& shape) {
-  const auto bytes = static_cast<size_t>(checked_bytes(dtype, shape));
-  size_t room = bytes + SW_ALIGNMENT;
-  const std::shared_ptr<void> block(std::calloc(room, 1), std::free);
-  if (!block)
-    throw Error(SW_OUT_OF_MEMORY, fmt::format("no memory for a cache of {} bytes", bytes));
-  void* start = block.get();
-  return Tensor::wrap(dtype, shape, {}, std::align(SW_ALIGNMENT, bytes, start, room), block);
-}
-
 }  // namespace
-
-// One cache, as it is between two calls.
-struct HeldCache {
-  CachePorts ports;
-  CacheShape start;
-  Tensor tensor = {};    // Empty before the first call.
-  int64_t length = 0;    // Along the growing axis.
-  int64_t capacity = 0;  // 0 unless the tensor is padded. Negative if its padding may not be zero.
-
-  bool grows() const { return start.growing_axis >= 0; }
-
-  Shape shape_with(int64_t size) const {
-    Shape shape = tensor.shape();
-    if (length > 0) shape[start.growing_axis] = size;
-    return shape;
-  }
-
-  Tensor unpadded() const { return capacity == 0 ? tensor : corner_of(tensor, shape_with(length)); }
-
-  void hold(const Tensor& result) {
-    tensor = result;
-    length = grows() && start.growing_axis < result.rank() ? result.shape()[start.growing_axis] : 0;
-    capacity = 0;
-  }
-
-  void reserve(int64_t wanted) {
-    if (capacity == wanted) return;
-    const Tensor larger = untouched_zeros(tensor.dtype(), shape_with(wanted));
-    copy_corner(tensor.plain(), larger, shape_with(length));
-    tensor = larger;
-    capacity = wanted;
-  }
-};
 
 class Stateful::State {
  public:
@@ -125,19 +80,58 @@ class Stateful::State {
           cache.tensor ? cache.unpadded() : zeros(dtype, cache.start.for_inputs(all));
     }
     Tensors results = session_.run(stream, all);
+    for (const HeldCache& cache : caches) {
+      const Tensor& last = all[cache.ports.input];
+      Tensor& next = results[cache.ports.output];
+      if (cache.start.is_placeholder(next.shape(), last.shape())) next = last;
+      if (cache.start.allows(next.shape())) continue;
+      invalid(
+          "{}: the cache \"{}\" has a fixed size, but this call would change it from {} to {}\n"
+          "  Either it is full, or it is a cache that grows, and must be given no size.",
+          model_.label(), name_of(cache), list_text(last.shape()), list_text(next.shape()));
+    }
+    check_growth(all, results);
     for (HeldCache& cache : caches) cache.hold(results[cache.ports.output]);
     return results;
   }
 
-  // Whether a size, such as a mask's, covers the cache. A wrong guess only costs time.
+  // A GroupQueryAttention writes the new tokens before its total, over whatever is there.
+  void check_growth(const Tensors& all, const Tensors& results) const {
+    // A trace is slow, and the first input with a second axis is nearly always the tokens.
+    const auto first =
+        std::ranges::find_if(own_inputs_, [&](size_t input) { return all[input].rank() > 1; });
+    const int64_t likely = first != own_inputs_.end() ? all[*first].shape()[1] : -1;
+    std::optional<Trace> trace;
+    for (const HeldCache& cache : caches) {
+      const Node* node = cache.start.grouped_attention;
+      if (node == nullptr || cache.length == 0) continue;
+      const int64_t growth = cache.length_of(results[cache.ports.output]) - cache.length;
+      if (growth == likely) continue;
+      if (!trace) trace = model_.trace(all);
+      const int64_t tokens = trace->values.at(node->inputs[0]).shape()[1];
+      // The node's own output counts, since a window may be cut from it.
+      const auto present = trace->values.find(node->outputs.size() > 1 ? node->outputs[1] : "");
+      if (present == trace->values.end() || present->second.shape()[2] >= cache.length + tokens) {
+        continue;
+      }
+      invalid(
+          "{}: this call would overwrite the cache \"{}\", which holds {} entries\n"
+          "  The mask, or the total length, must cover those and the {} new: {} in all.",
+          model_.label(), name_of(cache), cache.length, tokens, cache.length + tokens);
+    }
+  }
+
+  // Whether a size, such as a mask's or a position, follows the cache's length. A wrong guess only
+  // costs time.
   bool follows_cache(const InputSize& now, int64_t past) const {
     const auto before = std::ranges::lower_bound(last_sizes_, InputSize{now.input, now.axis, 0});
-    if (now.axis == 0 || now.size <= past || before == last_sizes_.end() ||
-        before->input != now.input || before->axis != now.axis || before->size >= now.size) {
+    if (before == last_sizes_.end() || before->input != now.input || before->axis != now.axis ||
+        before->size >= now.size) {
       return false;
     }
-    return past > 0 || now.axis == InputSize::number ||
-           model_.inputs()[now.input].name.find("mask") != std::string::npos;
+    if (now.axis == InputSize::number) return true;
+    return now.axis > 0 && now.size > past &&
+           (past > 0 || model_.inputs()[now.input].name.find("mask") != std::string::npos);
   }
 
   static bool is_padded_with(const HeldCache& cache, int64_t past) {
@@ -178,12 +172,17 @@ class Stateful::State {
   bool keeps_padding(const PaddedStage& stage, int64_t past) const {
     return stage.is_usable() && std::ranges::all_of(caches, [&](const HeldCache& cache) {
              return is_padded_with(cache, past) ? stage.is_in_place(cache.ports.output)
-                                                : is_fixed(stage, cache.ports.output);
+                                                : can_stay_unpadded(cache, stage);
            });
   }
 
-  static bool is_fixed(const PaddedStage& stage, size_t output) {
-    return !any_varies(stage.lengths(output));
+  // What `feed_back` might refuse is left to it, before anything is written.
+  static bool can_stay_unpadded(const HeldCache& cache, const PaddedStage& stage) {
+    const Affines& lengths = stage.lengths(cache.ports.output);
+    if (any_varies(lengths) || cache.start.grouped_attention != nullptr) return false;
+    Shape next;
+    for (const Affine& length : lengths) next.push_back(length.offset);
+    return cache.start.allows(next) || cache.start.is_placeholder(next, cache.tensor.shape());
   }
 
   // Nothing if the session has to run the call, which also words its errors.
@@ -191,7 +190,9 @@ class Stateful::State {
     try {
       return run_in_place(stream, all, sizes);
     } catch (const Error& error) {
-      for (HeldCache& cache : caches) cache.capacity = cache.capacity != 0 ? -1 : 0;
+      for (HeldCache& cache : caches) {
+        if (cache.is_padded()) cache.tail = HeldCache::Tail::unknown;
+      }
       if (error.status() == SW_CANCELLED) throw;
       return {};
     }
@@ -201,7 +202,7 @@ class Stateful::State {
     const int64_t past = length().value_or(0);
     const Padding padding = padding_for(sizes, past);
     for (HeldCache& cache : caches) {
-      if (!is_padded_with(cache, past) && cache.capacity != 0) cache.hold(cache.unpadded());
+      if (!is_padded_with(cache, past) && cache.is_padded()) cache.hold(cache.unpadded());
       all[cache.ports.input] = cache.tensor;
     }
     if (!session_.padded_->can_pad(all)) return {};
@@ -231,7 +232,8 @@ class Stateful::State {
       const size_t output = cache.ports.output;
       if (is_padded_with(cache, past)) {
         cache.length = stage->lengths(output)[cache.start.growing_axis].at(padding.length);
-      } else if (!stage->is_in_place(output)) {
+      } else if (!stage->is_in_place(output) &&
+                 !cache.start.is_placeholder(results[output].shape(), cache.tensor.shape())) {
         cache.hold(results[output]);
       }
     }
@@ -249,6 +251,15 @@ class Stateful::State {
 Stateful::Stateful(Session session, const StatefulOptions& options) {
   const std::string label = session.model_.label();
   state_ = within(label, [&] { return std::make_unique<State>(std::move(session), options); });
+}
+
+Stateful::Stateful(const Stateful& other) : state_(std::make_unique<State>(*other.state_)) {
+  for (HeldCache& cache : state_->caches) cache.unshare();
+}
+
+Stateful& Stateful::operator=(const Stateful& other) {
+  if (this != &other) *this = Stateful(other);
+  return *this;
 }
 
 Stateful::Stateful(Stateful&&) noexcept = default;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "trace/position_mark.hpp"
+
 namespace samewise::onnx {
 namespace {
 
@@ -36,6 +38,10 @@ Tensor fresh_random_key() {
 }
 
 void check_index(int64_t index, int64_t size) {
+  if (index < negative_position_mark && index - negative_position_mark >= -size) {
+    invalid("the index {} is out of range for an axis of size {}; this op takes no negative ones",
+            index - negative_position_mark, size);
+  }
   if (index < -size || index >= size) {
     invalid("the index {} is out of range for an axis of size {}", index, size);
   }

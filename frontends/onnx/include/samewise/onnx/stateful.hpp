@@ -19,6 +19,9 @@ struct StatefulOptions {
 class Stateful {
  public:
   explicit Stateful(Session session, const StatefulOptions& options = {});
+  // A copy has a cache of its own, and goes on from the same point.
+  Stateful(const Stateful& other);
+  Stateful& operator=(const Stateful& other);
   Stateful(Stateful&&) noexcept;
   Stateful& operator=(Stateful&&) noexcept;
   ~Stateful();
@@ -27,7 +30,8 @@ class Stateful {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   // After an error the state is as before, but for the entries at which the call itself told the
-  // model to write.
+  // model to write. It is an error to change a fixed size of a cache, or to give a
+  // GroupQueryAttention whose cache grows a total below that cache's length and the new tokens.
   Tensors run(const Stream& stream, const Tensors& inputs);
 
   // Starts again, for any batch size.
