@@ -33,6 +33,9 @@ set_source_files_properties(${vector_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUS
 
 # A sanitizer's build is run where it is made, and finds nothing in code that this CPU cannot run.
 if(SAMEWISE_SANITIZE)
+  # These checks of each inlined vector would triple the time to compile. Those of bounds stay.
+  set_source_files_properties(${vector_kernels} PROPERTIES COMPILE_OPTIONS
+    "-fno-sanitize-address-use-after-scope;-fno-sanitize=null,pointer-overflow,alignment,object-size,vptr")
   file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
   if(NOT has_avx512)
     set_source_files_properties(${vector_kernels} PROPERTIES
