@@ -26,7 +26,7 @@ samewise_add_tests(runners
 samewise_add_pytest(runners_python runners)
 
 samewise_add_pytest(diff diff command)
-samewise_add_pytest(conversion conversion command)
+samewise_add_pytest(conversion conversion)
 samewise_add_pytest(reports reports)
 samewise_add_pytest(nearby nearby)
 samewise_add_pytest(reported reported)
