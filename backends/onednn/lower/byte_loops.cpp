@@ -26,11 +26,7 @@ View add_byte_loop(Plan& plan, const std::string& name, const View& a, const Vie
     parallel_ranges(ctx.threads, divide_up(y.count(), line), line / 2, run_lines);
   };
   const Views reads = left == right ? Views{left} : Views{left, right};
-  plan.add({.name = name,
-            .reads = reads,
-            .writes = {y},
-            .run = run,
-            .overwritable = reads.size()});
+  plan.add({.name = name, .reads = reads, .writes = {y}, .run = run, .overwritable = reads.size()});
   return y;
 }
 
