@@ -37,7 +37,8 @@ if(SAMEWISE_SANITIZE)
   set_source_files_properties(${vector_kernels} PROPERTIES COMPILE_OPTIONS
     "-fno-sanitize-address-use-after-scope;-fno-sanitize=null,pointer-overflow,alignment,object-size,vptr")
   file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
-  if(NOT has_avx512)
+  # Races do not depend on the instruction set.
+  if(NOT has_avx512 OR SAMEWISE_SANITIZE STREQUAL "thread")
     set_source_files_properties(${vector_kernels} PROPERTIES
       COMPILE_DEFINITIONS SAMEWISE_WITHOUT_AVX512)
   endif()
