@@ -131,7 +131,13 @@ int Report::exit_status() const {
       std::ranges::any_of(comparisons, &Comparison::fails) || is_failed_by_overflow()) {
     return 1;
   }
+  // A baseline excuses a difference, but not that some nodes had nothing to be held against.
+  const auto hides_unjudged_nodes = [&](const Result& r) {
+    const Comparison* whole = r.cause.is("not-judged") ? comparison_of(r.backend) : nullptr;
+    return whole != nullptr && whole->in_baseline && !r.nodes.empty();
+  };
   const bool are_all_compared =
+      std::ranges::none_of(results, hides_unjudged_nodes) &&
       std::ranges::count(comparisons, Agreement::not_compared, &Comparison::agreement) == 0 &&
       uncompared_output(*this) == nullptr;
   return interrupted || subjects.empty() || !idle_subjects().empty() || !are_all_compared ? 2 : 0;

@@ -237,6 +237,16 @@ def test_a_node_that_cannot_be_imported_is_not_judged_and_the_rest_is(diff, tmp_
     assert "StringConcat is not judged" in (tmp_path / "r.xml").read_text()
 
 
+def test_a_baseline_does_not_pass_a_run_with_nodes_that_were_not_judged(diff, tmp_path):
+    nodes = [*through_strings(), node("Floor", ["x"], "low"), node("Add", ["after", "low"], "sum")]
+    job = nodes, np.array([2.5, 3.5], "f"), RUNNER, STRING_WEIGHTS
+    first, report = diff(*job, fault="gelu-and-floor")
+    assert first.returncode == 1
+    (tmp_path / "known.json").write_text(json.dumps(report))
+    again, _ = diff(*job, fault="gelu-and-floor", flags=["--baseline", "known.json"])
+    assert again.returncode == 2
+
+
 def test_a_node_that_cannot_be_imported_needs_a_runner(diff):
     with pytest.raises(AssertionError, match=r"(?s)op StringConcat.*With a runner"):
         diff(through_strings(), noise(2), "onednn", STRING_WEIGHTS)
