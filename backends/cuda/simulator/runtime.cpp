@@ -1,4 +1,5 @@
 // The CUDA runtime's functions that the backend calls.
+#include <array>
 #include <cstring>
 
 #include "simulator/machine.hpp"
@@ -32,6 +33,19 @@ cudaError_t destroy(const char* function, T* object) {
   return simulate_always(function, cudaErrorUnknown, [&] { delete object; });
 }
 
+// cudaStreamLegacy and cudaStreamPerThread stand for a stream of the current device. As here no
+// other stream is blocking, work on the first only follows that on the second.
+cudaStream_t actual(cudaStream_t stream) {
+  if (stream != cudaStreamLegacy && stream != cudaStreamPerThread) return stream;
+  static auto& defaults = *new std::map<int, std::array<CUstream_st, 2>>;
+  auto& [legacy, per_thread] = defaults[current_device()];
+  if (stream == cudaStreamPerThread) return &per_thread;
+  legacy.queue->add([other = per_thread.queue, mark = per_thread.queue->end()](const Queue&) {
+    other->run_until(mark);
+  });
+  return &legacy;
+}
+
 void add_copy(cudaStream_t stream, void* to, std::optional<int> to_device, const void* from,
               std::optional<int> from_device, size_t size) {
   current_queue(stream).add([=](const Queue& queue) {
@@ -44,6 +58,7 @@ void add_copy(cudaStream_t stream, void* to, std::optional<int> to_device, const
 
 Queue& samewise::cuda::simulator::current_queue(cudaStream_t stream) {
   require(stream != nullptr, "work went to the default stream");
+  stream = actual(stream);
   stream->require_current();
   return *stream->queue;
 }
@@ -92,7 +107,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
-  return runtime_call(__func__, [&] { *device = stream->device; });
+  return runtime_call(__func__, [&] { *device = actual(stream)->device; });
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
@@ -104,7 +119,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return simulate_always(__func__, cudaErrorUnknown, [&] {
-    Queue& queue = *stream->queue;
+    Queue& queue = *actual(stream)->queue;
     require(!queue.captured, "a stream was waited for during its capture");
     queue.run_until(queue.end());
     return queue.has_failed ? cudaErrorIllegalAddress : cudaSuccess;
@@ -121,7 +136,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return runtime_call(__func__, [&] {
     event->require_current();
     event->mark = current_queue(stream).end();
-    event->queue = stream->queue;
+    event->queue = actual(stream)->queue;
   });
 }
 

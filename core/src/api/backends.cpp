@@ -1,3 +1,5 @@
+#include <samewise/devices.h>
+
 #include "api/entry.hpp"
 #include "plugins/context.hpp"
 
@@ -31,6 +33,13 @@ sw_status sw_device_open(sw_context* context, const char* name, const sw_option*
       list.push_back(&option);
     }
     return need(context, "context").open(&need(name, "name"), list);
+  });
+}
+
+sw_status sw_context_default_device(sw_context* context, uint64_t index, sw_device** out_device) {
+  return api_make(out_device, "out_device", [&] {
+    const auto devices = need(context, "context").default_devices();
+    return index < devices.size() ? devices[index] : Ref<Device>();
   });
 }
 

@@ -1,4 +1,5 @@
 #include <dlpack/dlpack.h>
+#include <samewise/devices.h>
 
 #include "api/entry.hpp"
 #include "memory/tensor.hpp"
@@ -18,6 +19,15 @@ DLDevice dlpack_device(const Device* memory) {
 }
 
 }  // namespace
+
+sw_status sw_device_dlpack(sw_device* device, int32_t* out_type, int32_t* out_index) {
+  return api_call([&] {
+    const DLDevice memory = dlpack_device(memory_of(device));
+    need(out_index, "out_index");
+    need(out_type, "out_type") = memory.device_type;
+    *out_index = memory.device_id;
+  });
+}
 
 sw_status sw_tensor_from_dlpack(DLManagedTensorVersioned* managed, sw_device* device,
                                 sw_tensor** out_tensor) {

@@ -1,3 +1,5 @@
+#include <samewise/devices.h>
+
 #include "api/entry.hpp"
 #include "base/parallel.hpp"
 #include "run/stream.hpp"
@@ -143,4 +145,12 @@ sw_status sw_stream_native(sw_stream* stream, sw_device* device, void** out_nati
     need(out_native, "out_native");
     *out_native = need(stream, "stream").export_native(need(device, "device"));
   });
+}
+
+sw_status sw_stream_lend(sw_stream* stream, sw_tensor* tensor, void* native) {
+  return api_call([&] { need(stream, "stream").lend(need(tensor, "tensor"), native); });
+}
+
+sw_status sw_stream_reclaim(sw_stream* stream, sw_tensor* tensor, void* native) {
+  return api_call([&] { need(stream, "stream").reclaim(need(tensor, "tensor"), native); });
 }

@@ -174,8 +174,17 @@ Ref<Device> sw_context::open(std::string_view name, std::span<const sw_option* c
 }
 
 std::vector<Ref<Device>> sw_context::default_devices() {
-  const std::lock_guard lock(mutex_);
   std::vector<Ref<Device>> devices;
+  const std::string_view setting = text_or_empty(std::getenv("SAMEWISE_BACKENDS"));
+  for (const auto entry : std::views::split(setting, ',')) {
+    try {
+      devices.push_back(open({entry.begin(), entry.end()}, {}));
+    } catch (const Error& error) {
+      fail(error.status(), "SAMEWISE_BACKENDS: ", error.what());
+    }
+  }
+  if (!devices.empty()) return devices;
+  const std::lock_guard lock(mutex_);
   for (const auto& backend : load_all()) {
     if (backend->info().reason != nullptr || backend->info().priority <= 0) continue;
     try {

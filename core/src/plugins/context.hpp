@@ -18,7 +18,7 @@ struct sw_context {
   void add_plugin(samewise::core::PluginEntry entry);
   std::span<const sw_backend_info* const> list_backends();
   DeviceRef open(std::string_view name, std::span<const sw_option* const> options);
-  // The first device of each available backend that may be used without being named.
+  // Those of SAMEWISE_BACKENDS, or the first of each backend that may be used without being named.
   std::vector<DeviceRef> default_devices();
 
   samewise::core::FoldedConstants& folded() const { return *folded_; }

@@ -34,7 +34,7 @@ DeviceStream::DeviceStream(Device& device, std::optional<void*> native) : device
 }
 
 DeviceStream::~DeviceStream() {
-  if (device_->has_own_memory()) device_->memory().wait(state_);
+  if (device_->has_own_memory() && !is_foreign_) device_->memory().wait(state_);
   if (event_ != nullptr) device_->memory().destroy_event(event_);
   if (device_->table().destroy_stream != nullptr) device_->table().destroy_stream(state_);
 }

@@ -70,6 +70,13 @@ class DeviceStream {
  public:
   // A new stream of the backend, or the caller's `native` one.
   explicit DeviceStream(Device& device, std::optional<void*> native = {});
+  // A native stream that is only ordered against others. It has no work of ours to wait for.
+  struct Foreign {
+    void* native;
+  };
+  DeviceStream(Device& device, Foreign stream) : DeviceStream(device, stream.native) {
+    is_foreign_ = true;
+  }
   DeviceStream(const DeviceStream&) = delete;
   DeviceStream& operator=(const DeviceStream&) = delete;
   ~DeviceStream();
@@ -90,6 +97,7 @@ class DeviceStream {
   Ref<Device> device_;
   void* state_ = nullptr;
   void* event_ = nullptr;
+  bool is_foreign_ = false;
 };
 
 }  // namespace samewise::core

@@ -14,6 +14,11 @@ void need_host_input(const Executable& exe, const Tensor& input, size_t index) {
           ", where it must be dense and aligned for this graph");
 }
 
+Device& device_of(const Tensor& tensor) {
+  if (tensor.device() == nullptr) invalid("a tensor in host memory has no native stream");
+  return *tensor.device();
+}
+
 // Turns the use of one stream from two threads into an error, where it would be corruption.
 auto mark_busy(std::atomic_flag& flag) {
   if (flag.test_and_set(std::memory_order_acquire)) {
@@ -58,6 +63,23 @@ void* sw_stream::export_native(Device& device) {
   device.check(device.memory().export_stream(queue_of(device).stream->state(), &native),
                "could not export a stream");
   return native;
+}
+
+void sw_stream::lend(const Tensor& tensor, void* native) {
+  const auto busy = mark_busy(is_busy_);
+  Device& device = device_of(tensor);
+  DeviceQueue& queue = queue_of(device);
+  if (device.memory().import_stream == nullptr) return queue.drain();
+  DeviceStream(device, DeviceStream::Foreign{native}).follow(*queue.stream);
+}
+
+void sw_stream::reclaim(Tensor& tensor, void* native) {
+  const auto busy = mark_busy(is_busy_);
+  Device& device = device_of(tensor);
+  DeviceQueue& queue = queue_of(device);
+  queue.hold(tensor);
+  DeviceStream borrower(device, DeviceStream::Foreign{native});
+  queue.stream->follow(borrower);
 }
 
 void sw_stream::wait() {
@@ -106,8 +128,12 @@ void sw_stream::prepare(const Executable& exe) {
   }
   if (exe.memories.size() > 1 &&
       std::ranges::find(in_flight_, &exe, &Ref<const Executable>::get) == in_flight_.end()) {
-    constexpr size_t most_in_flight = 8;
-    if (in_flight_.size() >= most_in_flight) {
+    // Only those that the caller has released cost memory. Eager code runs many that it keeps.
+    constexpr int64_t most_released = 8;
+    constexpr size_t most_in_flight = 256;
+    const auto is_released = [](const Ref<const Executable>& held) { return held->is_unique(); };
+    if (in_flight_.size() >= most_in_flight ||
+        std::ranges::count_if(in_flight_, is_released) >= most_released) {
       for (const auto& queue : queues_) queue->wait();
       in_flight_.clear();
     }

@@ -24,6 +24,8 @@ struct sw_stream {
   void wait();
   void import_native(sw_device& device, void* native);
   void* export_native(sw_device& device);
+  void lend(const sw_tensor& tensor, void* native);
+  void reclaim(sw_tensor& tensor, void* native);
 
  private:
   using DeviceQueue = samewise::core::DeviceQueue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <samewise/cpp/batch_split.hpp>
+#include <samewise/cpp/default_devices.hpp>
 #include <samewise/cpp/function.hpp>
 #include <samewise/cpp/nn/scope.hpp>
 #include <samewise/cpp/stream_pool.hpp>
@@ -21,16 +22,8 @@ struct Options {
   size_t cached_shapes = 16;
 };
 
-// The first device of each, by priority.
 inline std::vector<Device> available_devices(const Context& context) {
-  std::vector<Device> devices;
-  for (const sw_backend_info* backend : context.backends()) {
-    if (backend->reason == nullptr && backend->priority > 0) {
-      devices.push_back(context.open(backend->name));
-    }
-  }
-  if (devices.empty()) throw Error(SW_UNAVAILABLE, "no backend is available");
-  return devices;
+  return default_devices(context);
 }
 
 namespace detail {
