@@ -32,6 +32,8 @@ struct FunctionDef {
 using FunctionDefs = std::vector<FunctionDef>;
 
 FunctionDefs elementwise_functions();
+FunctionDefs formula_functions();
+FunctionDefs making_functions();
 FunctionDefs movement_functions();
 FunctionDefs indexing_functions();
 FunctionDefs reduction_functions();
@@ -93,6 +95,8 @@ class FunctionCall : public Expansion {
 
 // Helpers that several families share.
 Ints joined(Ints front, const Ints& back);
+// An operand that must be a float.
+Term float_operand(const FunctionCall& call, size_t index = 0);
 // The sizes of the axes from `first` to below `end`. A negative one counts from the end.
 Ints sizes_of(const Term& x, int64_t first, int64_t end);
 // In i64. A u64 that is too large for that stays large, and does not wrap.

@@ -1,4 +1,6 @@
 // NumPy's matrix product, on the op that takes neither vectors nor unequal batches.
+#include <algorithm>
+
 #include "array/function.hpp"
 
 namespace samewise::core {
@@ -17,6 +19,35 @@ Term product_of_matrices(const Term& a, const Term& b, Terms zero_points) {
   }
   zero_points.insert(zero_points.begin(), {a, b});
   return e.add(SW_OP_MATMUL, zero_points, {{"result_type", int64_t{result}}});
+}
+
+Term tensor_dot(array::FunctionCall& call) {
+  struct Side {
+    Ints kept;
+    Ints summed;
+    Term matrix;
+  };
+  const auto side = [](const Term& x, Ints axes) {
+    Ints order = axes_from(0, x.rank());
+    for (int64_t& axis : axes) {
+      axis = resolve_axis(axis, x.rank());
+      const auto place = std::ranges::find(order, axis);
+      if (place == order.end()) refuse("the axis ", axis, " is repeated");
+      order.erase(place);
+    }
+    const Term moved = transpose(x, array::joined(order, axes));
+    const Ints kept = array::sizes_of(moved, 0, std::ssize(order));
+    const Ints summed = array::sizes_of(moved, std::ssize(order), x.rank());
+    return Side{kept, summed,
+                reshape(moved, {sw_element_count(kept.data(), kept.size()),
+                                sw_element_count(summed.data(), summed.size())})};
+  };
+  const Side a = side(call.operand(0), call.ints("a_axes"));
+  const Side b = side(call.operand(1), call.ints("b_axes"));
+  if (a.summed != b.summed) {
+    refuse("the axes have the sizes ", list_text(a.summed), " and ", list_text(b.summed));
+  }
+  return reshape(matmul(a.matrix, matrix_transpose(b.matrix)), array::joined(a.kept, b.kept));
 }
 
 }  // namespace
@@ -55,6 +86,9 @@ array::FunctionDefs array::matmul_functions() {
        "`matmul` of 8-bit integers less their zero points: one each, or one for each row of a and "
        "each column of b.",
        product},
+      {"tensordot(a, b, a_axes: ints, b_axes: ints)",
+       "Sums the products over pairs of axes. The result has a's other axes, and then b's.",
+       tensor_dot},
   };
 }
 

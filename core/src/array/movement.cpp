@@ -126,25 +126,51 @@ Term triangle(FunctionCall& call) {
                 x.filled(0));
 }
 
-template <int Number>
-Term filled(FunctionCall& call) {
-  if (call.operand_count() == 1) return call.operand(0).filled(Number);
-  return call.filled({call.dtype("dtype"), call.ints("shape")}, Number);
+Term roll(FunctionCall& call) {
+  const Term given = call.operand(0);
+  Term x = call.has("axis") ? given : reshape(given, {-1});
+  const Ints& shifts = call.ints("shift");
+  const Ints axes = call.has("axis") ? call.ints("axis") : Ints{0};
+  const Ints counts = broadcast_shapes({std::ssize(shifts)}, {std::ssize(axes)});
+  for (int64_t i = 0; i < counts[0]; ++i) {
+    const int64_t axis = resolve_axis(axes[i % axes.size()], x.rank());
+    const int64_t size = x.shape()[axis];
+    const int64_t shift = size > 0 ? shifts[i % shifts.size()] % size : 0;
+    if (shift == 0) continue;
+    const int64_t cut = shift > 0 ? size - shift : -shift;
+    x = call.add(SW_OP_CONCAT, {slice(x, axis, cut, size - cut), slice(x, axis, 0, cut)},
+                 {{"axis", axis}});
+  }
+  return reshape(x, given.shape());
 }
 
-Term arange(FunctionCall& call) {
-  const int64_t start = call.has("stop") ? call.integer("start") : 0;
-  const int64_t stop = call.integer_or("stop", call.integer("start"));
+Term diagonal(FunctionCall& call) {
+  const Term x = call.operand(0);
+  const int64_t first = resolve_axis(call.integer("axis1"), x.rank());
+  const int64_t second = resolve_axis(call.integer("axis2"), x.rank());
+  if (first == second) refuse("the two axes are the same");
+  const int64_t rows = x.shape()[first];
+  const int64_t columns = x.shape()[second];
+  const int64_t k = std::clamp(call.integer("offset"), -rows, columns);
+  const int64_t count = k < 0 ? std::min(rows + k, columns) : std::min(rows, columns - k);
+  const Term matrices = move_axis(move_axis(x, first, -1), second - (first < second ? 1 : 0), -1);
+  const Term flat =
+      reshape(matrices, joined(sizes_of(matrices, 0, -2), {checked_mul(rows, columns)}));
+  if (count == 0) return slice(flat, -1, 0, 0);
+  return slice(flat, -1, k < 0 ? -k * columns : k, count, count > 1 ? columns + 1 : 1);
+}
+
+Term sliding_windows(FunctionCall& call) {
+  const Term x = call.operand(0);
+  const int64_t size = x.shape()[call.axis()];
+  const int64_t window = call.integer("window");
   const int64_t step = call.integer("step");
-  if (step == 0) refuse("the step is 0");
-  // Without a sign, no distance overflows.
-  const auto [low, high] = std::minmax(start, stop);
-  const uint64_t distance = static_cast<uint64_t>(high) - low;
-  const uint64_t stride = step > 0 ? step : -static_cast<uint64_t>(step);
-  const bool is_empty = step > 0 ? start >= stop : start <= stop;
-  Term counted = call.iota({is_empty ? 0 : static_cast<int64_t>((distance - 1) / stride + 1)}, 0);
-  if (start != 0 || step != 1) counted = counted * call.i64(step) + call.i64(start);
-  return cast(counted, call.dtype("dtype"));
+  if (window < 1 || window > size || step < 1) {
+    refuse("windows of ", window, " in steps of ", step, " do not fit an axis of size ", size);
+  }
+  const Term starts = call.iota({(size - window) / step + 1, 1}, 0) * call.i64(step);
+  const Term windows = gather(x, call.axis(), starts + call.iota({window}, 0), SW_INDEX_CLAMP);
+  return move_axis(windows, call.axis() + 1, -1);
 }
 
 }  // namespace
@@ -231,12 +257,16 @@ FunctionDefs movement_functions() {
        triangle<SW_COMPARE_LE>},
       {"triu(x, k: own = 0)", "Each matrix, with zeros below its diagonal k.",
        triangle<SW_COMPARE_GE>},
-      {"zeros(shape: ints, dtype: dtype = f32)", "Zeros, which take no memory.", filled<0>},
-      {"ones(shape: ints, dtype: dtype = f32)", "Ones, which take no memory.", filled<1>},
-      {"zeros_like(x)", "Zeros in the type and shape of x.", filled<0>},
-      {"ones_like(x)", "Ones in the type and shape of x.", filled<1>},
-      {"arange(start: int, stop: int = None, step: int = 1, dtype: dtype = i64)",
-       "The integers of Python's `range`.", arange},
+      {"roll(x, shift: ints, axis: ints = None)",
+       "Shifts the elements along axes, and those that leave at one end enter at the other. With "
+       "no axis, x counts as flat.",
+       roll},
+      {"diagonal(x, offset: int = 0, axis1: int = 0, axis2: int = 1)",
+       "The elements whose index along axis2 is that along axis1 plus `offset`, as the last axis.",
+       diagonal},
+      {"sliding_windows(x, window: int, axis: int = -1, step: int = 1)",
+       "The axis counts the windows, and a new last axis has the elements of each.",
+       sliding_windows},
   };
 }
 

@@ -63,6 +63,8 @@ class FunctionTable {
  private:
   FunctionTable() {
     add("elementwise", elementwise_functions());
+    add("elementwise", formula_functions());
+    add("movement", making_functions());
     add("movement", movement_functions());
     add("indexing", indexing_functions());
     add("reduction", reduction_functions());

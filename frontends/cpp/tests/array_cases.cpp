@@ -139,6 +139,14 @@ void Cases::print_all() {
   CASE(uniform(max(k), 2, {5})) CASE(normal(1, max(k), 5, SW_F64)) CASE(dropout(x, 0.5, 1, 2))
   CASE(random_bits(slice(u, 0, 0, 2), u, {3}, 0))
 
+  CASE(square(x)) CASE(reciprocal(c)) CASE(logical_and(i, 0.5)) CASE(logical_or(x, v))
+  CASE(logical_xor(i, k)) CASE(logical_not(i)) CASE(isinf(1 / x)) CASE(isfinite(i)) CASE(signbit(-x))
+  CASE(copysign(x, -v)) CASE(exp2(x)) CASE(log2(c)) CASE(log10(c)) CASE(logaddexp(x, v))
+  CASE(erfinv(x)) CASE(nan_to_num(x / v, 1)) CASE(linspace(g, 0, 1, 5)) CASE(eye(g, 2, 3, 1))
+  CASE(one_hot(i, 4, 1)) CASE(roll(x, {1, -1}, {0, 2})) CASE(diagonal(x, 1, 2, 1))
+  CASE(sliding_windows(x, 2, 1)) CASE(stddev(x, 1, false, 1)) CASE(searchsorted(sort(v), x))
+  CASE(tensordot(x, m, 2, 0))
+
   CASE(x + c) CASE(c + k) CASE(i * 0.5) CASE(q + 128) CASE(u + -1) CASE(divide(i, 2))
   CASE(pow(i, -1)) CASE(sum(x, 3)) CASE(sum(x, {0, -3})) CASE(mean(i)) CASE(reshape(x, {5, -1}))
   CASE(squeeze(x, 0)) CASE(split(x, 2, 1)) CASE(matmul(x, x)) CASE(einsum("ab,bc", {m, i}))
