@@ -6,6 +6,9 @@
 
 namespace samewise::core {
 
+// The name of a custom composite that carries its own rule. docs/gradients.md has its operands.
+constexpr std::string_view custom_gradient = "samewise.custom_gradient";
+
 class BackwardPass {
  public:
   BackwardPass(Graph& graph, const Values& inputs) : graph(graph) {
@@ -76,6 +79,7 @@ class BackwardPass {
   void pass_through(const Node& node) {
     Backward b(*this, node);
     try {
+      if (node.custom && node.op_name == custom_gradient) return pass_through_custom_gradient(b);
       if (node.custom || node.def->gradient.by_decomposition) return pass_through_definition(b);
       const Gradient& gradient = node.def->gradient;
       if (gradient.rule != nullptr) return gradient.rule(b);
@@ -97,6 +101,24 @@ class BackwardPass {
       if (b.has_seed(i)) accumulate(results[i].value(), b.seed(i));
     }
     run_back(first, end);
+  }
+
+  static void pass_through_custom_gradient(Backward& b) {
+    const auto count = static_cast<size_t>(b.find("results") != nullptr ? b.integer("results") : 0);
+    const size_t total = b.node().results.size();
+    if (count == 0 || count > total || count + total > b.operand_count()) {
+      invalid("its attribute \"results\" does not fit its operands and results");
+    }
+    Terms operands = b.operands();
+    for (size_t i = 0; i < total; ++i) {
+      const Type& type = b.result(i).type();
+      if (type != operands[i].type() || (i < count && type != operands[total + i].type())) {
+        invalid("its result ", i, " is ", type.text(), ", unlike the operands that it stands for");
+      }
+      if (i < count) operands[total + i] = b.seed(i);
+    }
+    const Terms given = b.inline_graph(*decomposition_of(b.node()), operands);
+    for (size_t i = count; i < total; ++i) b.give(i, given[i]);
   }
 
   std::deque<Slot> slots_;  // By value id. References stay valid as it grows.
