@@ -6,6 +6,16 @@
 namespace samewise::onnx {
 namespace {
 
+// An If's condition, a loop's count or a place in a sequence is read too.
+bool may_read_elements(const Model& model, const Tensor& input, size_t index) {
+  const auto is_interpreted = [](const Instruction& instruction) {
+    return instruction.interpreted != nullptr && instruction.node->op_type != "Identity";
+  };
+  return model.decides_shapes(index) ||
+         (!is_float(input.dtype()) && (input.rank() <= 1 || input.count() == 1) &&
+          std::ranges::any_of(model.block().instructions, is_interpreted));
+}
+
 OnnxValues arguments_for(const Model& model, const Stream& stream, const Tensors& inputs) {
   model.check_inputs(inputs);
   OnnxValues arguments;
@@ -13,7 +23,8 @@ OnnxValues arguments_for(const Model& model, const Stream& stream, const Tensors
   bool is_pending = false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     arguments.push_back(OnnxValue::of(inputs[i]));
-    is_pending = is_pending || (inputs[i].view().device != nullptr && model.decides_shapes(i));
+    is_pending = is_pending ||
+                 (inputs[i].view().device != nullptr && may_read_elements(model, inputs[i], i));
   }
   if (is_pending) stream.wait();
   return arguments;
