@@ -25,7 +25,6 @@ def install_package(build: Path, package: Path) -> None:
     command = ["cmake", "--install", str(build), "--strip", "--prefix", str(package)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     libraries = package / "lib"
-    (libraries / "samewise" / "libsamewise_cuda.so").unlink(missing_ok=True)
     if not (libraries / "python").exists():
         sys.exit(f"{build} was configured without the Python package")
     shutil.copytree(libraries / "python" / "samewise", package, dirs_exist_ok=True)

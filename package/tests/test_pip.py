@@ -5,6 +5,7 @@
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 
 RUN_MODEL = """
 import numpy as np, samewise
-assert all(backend.available for backend in samewise.backends()), samewise.backends()
+assert all(b.available or b.name == "cuda" for b in samewise.backends()), samewise.backends()
 for name in ("onednn", "openblas"):
     np.save(name, samewise.load("model.onnx", [name, "reference"])(np.load("x.npy"))[0])
 """
@@ -49,14 +50,18 @@ def check_model(user, model, before="", after=""):
 
 def check_installation(user, model):
     assert user.run("samewise", "conform", "--backends", "onednn,openblas").count(" conforms") == 2
-    assert "cuda" not in user.run("samewise", "backends")
     check_model(user, model)
 
 
 @pytest.mark.index
-def test_the_wheel_works_and_finds_a_plugin_that_is_a_wheel(user, wheel, model):
+def test_the_wheel_works_and_finds_a_plugin_that_is_a_wheel(user, build, wheel, model):
     user.run("pip", "install", wheel)
     check_installation(user, model)
+    assert wheel.stat().st_size < 100 * 10**6  # PyPI's limit.
+    if (build / "lib/samewise/libsamewise_cuda.so").exists():
+        # Its reason is the missing card, and no library that failed to load.
+        listed = user.shell("samewise backends", CUDA_VISIBLE_DEVICES="")
+        assert re.search(r"cuda .*NVIDIA\s+driver", listed, re.DOTALL)
 
     user.shell("samewise new my-own && pip wheel ./my-own && rm -r my-own")
     user.shell("pip install samewise_my_own-*-py3-none-*.whl")
@@ -68,6 +73,14 @@ def test_the_wheel_works_and_finds_a_plugin_that_is_a_wheel(user, wheel, model):
     script = 'cc "$SOURCE" $(pkg-config --cflags --libs samewise) && ./a.out'
     variables = {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}
     assert "[14, 0]" in user.shell(script, SOURCE=ROOT / "examples/dense_layer.c", **variables)
+
+
+@pytest.mark.slow
+def test_the_cuda_extra_puts_its_libraries_where_the_plugin_looks(user, wheel):
+    user.run("pip", "install", f"{wheel}[cuda]")
+    (packages,) = user.folder.glob("venv/lib/python*/site-packages")
+    for library in "cu13/lib/libcublas.so.13", "cudnn/lib/libcudnn.so.9":
+        user.run("python", "-c", f"import ctypes; ctypes.CDLL('{packages}/nvidia/{library}')")
 
 
 @pytest.mark.slow
