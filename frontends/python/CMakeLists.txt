@@ -51,4 +51,11 @@ install(TARGETS samewise_python DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
 install(FILES ${scripts} ${package}/_functions.py ${package}/nn.py
   DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
 
+if(TARGET samewise_cuda_simulator)
+  # The simulated GPU again, with calls through which a test plays another library on it.
+  add_library(samewise_shared_gpu MODULE tests/shared_gpu.cpp $<TARGET_OBJECTS:samewise_cuda_host>)
+  target_link_libraries(samewise_shared_gpu PRIVATE samewise_cuda_simulator)
+  set_target_properties(samewise_shared_gpu PROPERTIES
+    OUTPUT_NAME samewise_shared-gpu LIBRARY_OUTPUT_DIRECTORY ${SAMEWISE_TEST_PLUGIN_DIR}/python)
+endif()
 samewise_add_pytest(python tests)

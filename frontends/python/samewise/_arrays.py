@@ -13,7 +13,7 @@ class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-Array: TypeAlias = NDArray[Any]
+NumpyArray: TypeAlias = NDArray[Any]
 Data: TypeAlias = ArrayLike | SupportsDLPack
 
 INTEGER_TYPES = frozenset(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64))
@@ -26,6 +26,13 @@ class TypeName(str):
     """A name that is known to be Samewise's, as a value's `type` is."""
 
     __slots__ = ()
+
+
+class Stored:
+    """The base of `Array`, for the modules that it builds on."""
+
+    __slots__ = ()
+    _tensor: _native.Tensor
 
 
 def type_name(dtype: DTypeLike) -> TypeName:
@@ -78,7 +85,10 @@ def typed(numbers: Any, name: str) -> _native.Tensor:
 
 
 def as_tensor(data: Any) -> _native.Tensor:
-    """Shares the memory if there is any. Python's floats become f32."""
+    """In host memory, which it shares if there is any. Python's floats become f32."""
+    if isinstance(data, Stored):
+        tensor = data._tensor
+        return tensor if tensor._device is None else tensor._copy_to(None)
     if not has_type(data):
         array = np.array(unmasked(data))
         return typed(data, "f32") if array.dtype == np.float64 else _native.Tensor(array)

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from . import _trace
-from ._arrays import Array
+from . import _native, _trace
+from ._arrays import NumpyArray
 from ._trace import Check
-from ._value import Value, asarray, edges
+from ._value import Value, asarray, call, edges
 from .errors import OutOfRangeError
 
 
@@ -56,8 +56,19 @@ class Verifier:
         self._limits = [limit for check in checks for limit in check.limits]
         self._messages = [check.message for check in checks]
 
-    def verify(self, extremes: Array) -> None:
-        for place, extreme in enumerate(extremes.tolist()):
+    def verify(self, extremes: NumpyArray | _native.Tensor) -> None:
+        for place, extreme in enumerate(np.asarray(extremes).tolist()):
             if extreme > self._limits[place]:
                 index = ~extreme if place % 2 else extreme
                 raise OutOfRangeError(self._messages[place // 2].replace("{}", str(index)))
+
+
+def add_outputs(outputs: Sequence[_native.Value]) -> Verifier | None:
+    """Ends the trace. If it has checks, their extremes are one further output, for the verifier."""
+    trace = _trace.current()
+    checks = trace.checks
+    extremes = edges(call("concatenate", extremes_of(checks), 0)) if checks else []
+    for edge in (*outputs, *extremes):
+        trace.graph.output("", edge)
+    trace.record([(check.limits, check.message) for check in checks])
+    return Verifier(checks) if checks else None

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ._arrays import as_tensor, is_array
+from ._arrays import Stored, as_tensor, is_array
 from ._model import split_inputs
 from ._samples import split_samples
 from ._tree import Structure, flatten, unflatten
@@ -81,7 +81,7 @@ def samples_for(signature: inspect.Signature, inputs: Any) -> list[Any]:
 
 
 def _is_input(leaf: Any) -> bool:
-    return is_array(leaf) and not isinstance(leaf, Value)
+    return isinstance(leaf, Stored) or (is_array(leaf) and not isinstance(leaf, Value))
 
 
 def _leaf_names(name: str, value: Any) -> list[str]:

@@ -1,13 +1,19 @@
-"""Branches and loops. Each body is traced once, and may use any value of the function around it."""
+"""
+Branches and loops. Each body is traced once, and may use any value of the function around it.
+Outside a trace they are Python's own.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from . import _bounds, _native, _trace
 from ._arrays import has_type
+from ._eager import asarray
 from ._options import checked_int
 from ._tree import Structure, flatten, leaves_like, unflatten
-from ._value import Operand, Value, asarray, edges
+from ._value import Operand, Value, call, edges
 from .errors import InvalidArgumentError
 
 
@@ -26,18 +32,25 @@ def nest_of(structure: Structure, natives: Iterable[_native.Value]) -> Any:
     return unflatten(structure, map(Value, natives))
 
 
+def _values_like(models: list[Value], structure: Structure, tree: Any, what: str) -> list[Value]:
+    """A Python number takes the type of the value whose place it has."""
+    pairs = zip(leaves_like(structure, tree, what), models, strict=True)
+    return [asarray(leaf, None if has_type(leaf) else model.type) for leaf, model in pairs]
+
+
 def _edges_like(
     models: list[Value], structure: Structure, tree: Any, what: str
 ) -> list[_native.Value]:
-    """A Python number takes the type of the value whose place it has."""
-    pairs = zip(leaves_like(structure, tree, what), models, strict=True)
-    return edges([asarray(leaf, None if has_type(leaf) else model.type) for leaf, model in pairs])
+    return edges(_values_like(models, structure, tree, what))
 
 
 def cond(
     predicate: Operand, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:
     """Runs one of two functions on the operands. Their results have the same types and shapes."""
+    if _trace.state.trace is None:
+        values, structure = values_of((if_true if predicate else if_false)(*operands))
+        return unflatten(structure, iter(values))
     (chooser,) = edges([asarray(predicate)])
     first = _native.Body(_trace.current().graph)
     with _bounds.collecting() as first_checks:
@@ -60,6 +73,10 @@ def while_loop(
 ) -> Any:
     """Replaces the state by `step(state)` while `condition(state)` holds. It has no gradient."""
     values, structure = values_of(initial)
+    if _trace.state.trace is None:
+        while condition(state := unflatten(structure, iter(values))):
+            values = _values_like(values, structure, step(state), "the step's result")
+        return state
     test = _native.Body(_trace.current().graph)
     with _bounds.collecting() as test_checks:
         goes_on = asarray(condition(nest_of(structure, test.parameters(edges(values), 0))))
@@ -83,6 +100,12 @@ def while_loop(
     return nest_of(structure, results)
 
 
+def _checked(result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise InvalidArgumentError(f"the step must give (state, output), but gave {result!r}")
+    return result
+
+
 def scan(
     step: Callable[[Any, Any], tuple[Any, Any]],
     initial: Any,
@@ -100,15 +123,26 @@ def scan(
     if length is None and not rows:
         raise InvalidArgumentError("a scan needs a sequence or a length")
     steps = len(rows[0]) if length is None else checked_int(length, "length")
+    if _trace.state.trace is None:
+        if steps == 0 or any(len(row) != steps for row in rows):
+            raise InvalidArgumentError("outside a trace, a scan needs one length of at least 1")
+        given = []
+        for t in reversed(range(steps)) if reverse else range(steps):
+            place = np.array(t)  # As a number, it would take a program for each step.
+            row = unflatten(row_structure, (call("take", x, place, 0, "clamp")[0] for x in rows))
+            state, output = _checked(step(unflatten(structure, iter(values)), row))
+            values = _values_like(values, structure, state, "the step's state")
+            given.append(values_of(output))
+        columns = zip(*(outputs for outputs, _ in given[:: -1 if reverse else 1]), strict=True)
+        stacks = (call("stack", column, 0)[0] for column in columns)
+        return unflatten(structure, iter(values)), unflatten(given[0][1], stacks)
     attributes = {"carried": len(values), "sequences": len(rows), "length": steps}
     attributes["reverse"] = 1 if reverse else 0
     _trace.current().record("scan", attributes)
     body = _native.Body(_trace.current().graph)
     state = nest_of(structure, body.parameters(edges(values), 0))
     with _bounds.collecting() as checks:
-        result = step(state, nest_of(row_structure, body.parameters(edges(rows), 1)))
-    if not isinstance(result, tuple) or len(result) != 2:
-        raise InvalidArgumentError(f"the step must give (state, output), but gave {result!r}")
+        result = _checked(step(state, nest_of(row_structure, body.parameters(edges(rows), 1))))
     outputs, output_structure = values_of(result[1])
     outputs += _bounds.extremes_of(checks)
     body.give(_edges_like(values, structure, result[0], "the step's state") + edges(outputs))

@@ -12,16 +12,17 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
-from . import _bounds, _functions, _native, _trace
+from . import _bounds, _native, _trace
 from ._arrays import as_tensor, is_array, type_name
 from ._call import Call, named_leaves
+from ._device_array import Array, retire_donated
+from ._engines import Engines, host_places
 from ._explanation import Explanation, Place
 from ._options import (
     Modes,
     Names,
     PathLike,
     checked_int,
-    make_engine,
     name_list,
     path_bytes,
     thread_count,
@@ -42,6 +43,17 @@ class _TraceKey(NamedTuple):
     results: Structure
 
 
+class _Form(NamedTuple):
+    """All of a call that a program depends on."""
+
+    structure: Structure
+    signature: Signature
+    engine: _native.Engine
+    host_inputs: tuple[int, ...]
+    """Empty for NumPy's engine."""
+    promotion: str
+
+
 @dataclass
 class _Traced:
     graph: _native.Graph
@@ -54,6 +66,8 @@ class _Traced:
 @dataclass
 class _Compiled:
     program: _native.Program
+    engine: _native.Engine
+    donors: list[int]
     key: _TraceKey
     verifier: _bounds.Verifier | None
     """For the program's last output, if it has traced indices."""
@@ -82,7 +96,7 @@ class _CacheEntry:
 
 
 def _is_input(leaf: Any) -> bool:
-    if type(leaf) is np.ndarray:
+    if type(leaf) is np.ndarray or type(leaf) is Array:
         return True
     if isinstance(leaf, Value) and not isinstance(leaf, Constant):
         raise TracingError(f"{leaf!r} is left over from another trace")
@@ -100,7 +114,7 @@ def _is_output(leaf: Any) -> bool:
     return _is_data(leaf)
 
 
-def _with_values(tree: Any) -> Any:
+def with_values(tree: Any) -> Any:
     leaves: list[Any] = []
     structure = flatten(tree, _is_data, leaves)
     return unflatten(structure, map(asarray, leaves))
@@ -135,23 +149,28 @@ class Function:
         self._epoch = object()
 
     @functools.cached_property
-    def _engine(self) -> _native.Engine:
+    def _engines(self) -> Engines:
         """Made at the first call, so that importing a module of functions loads no backend."""
-        return make_engine(*self._options)
+        return Engines(*self._options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _trace.state.trace is not None:
-            args, kwargs = _with_values((args, kwargs))
+            args, kwargs = with_values((args, kwargs))
             return self._body(*args, **kwargs)
-        compiled, arrays = self._compiled_for(args, kwargs)
-        outputs = compiled.program.run(self._engine, arrays)
+        leaves: list[Any] = []
+        compiled, arrays = self._compiled_for(args, kwargs, leaves)
+        outputs = compiled.program.run(compiled.engine, arrays)
         if compiled.verifier is not None:
             compiled.verifier.verify(outputs[-1])
-        return unflatten(compiled.key.results, iter(outputs))
+        if compiled.engine is self._engines.plain:
+            return unflatten(compiled.key.results, iter(outputs))
+        retire_donated(leaves, arrays, outputs, compiled.donors)
+        return unflatten(compiled.key.results, map(Array, outputs))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Where each node of a call with these arguments runs, and why. It compiles the call."""
-        return Explanation(map(Place._make, self._compiled_for(args, kwargs)[0].program.places()))
+        compiled, _ = self._compiled_for(args, kwargs, [])
+        return Explanation(map(Place._make, compiled.program.places()))
 
     def export(self, path: PathLike, /, *args: Any, **kwargs: Any) -> None:
         """Writes a call with arrays of these types and shapes as an ONNX model."""
@@ -165,13 +184,18 @@ class Function:
         """By name, as a plain function is pickled."""
         return str(self.__dict__["__qualname__"])
 
-    def _compiled_for(self, args: Any, kwargs: Any) -> tuple[_Compiled, list[Any]]:
-        leaves: list[Any] = []
+    def _compiled_for(
+        self, args: Any, kwargs: Any, leaves: list[Any]
+    ) -> tuple[_Compiled, list[Any]]:
+        """Also gives the arrays as the program takes them. `leaves` gets them as they are."""
         structure = flatten((args, kwargs) if kwargs else (args,), _is_input, leaves)
-        arrays: list[Any] = [x if type(x) is np.ndarray else as_tensor(x) for x in leaves]
+        arrays, engines = leaves.copy(), self._engines
+        engine = engines.select(arrays)
         signature = tuple([(x.dtype if type(x) is np.ndarray else x.type, x.shape) for x in arrays])
+        on_host = () if engine is engines.plain else host_places(arrays)
+        form = structure, signature, engine, on_host, _trace.state.promotion
         try:
-            entry = self._entry_for((structure, signature))
+            entry = self._entry_for(form)
         except TypeError as error:
             error.add_note("An argument that is no array, tuple, list or dict must be hashable.")
             raise
@@ -182,31 +206,35 @@ class Function:
         with entry.lock:
             compiled = entry.compiled
             if compiled is None or compiled is found or not self._is_current(compiled):
-                compiled = entry.compiled = self._retrace(entry, structure, signature)
+                compiled = entry.compiled = self._retrace(entry, _Form(*form))
         return compiled, arrays
 
     def _is_current(self, compiled: _Compiled) -> bool:
         return compiled.epoch is self._epoch and compiled.outer_state.change() is None
 
-    def _retrace(self, entry: _CacheEntry, structure: Structure, signature: Signature) -> _Compiled:
+    def _retrace(self, entry: _CacheEntry, form: _Form) -> _Compiled:
         """Traces, and compiles unless the graph is the one that the entry has."""
         old = entry.compiled
         change = None if old is None else old.outer_state.change()
         if change is not None:
             entry.count_trace(change)
-        traced = self._traced(structure, signature)
+        traced = self._traced(form)
         # If two fresh traces differ, the function counts or draws numbers, so keep the old program.
         if old is not None and (
-            traced.key == old.key
-            or (change is None and traced.key != self._traced(structure, signature).key)
+            traced.key == old.key or (change is None and traced.key != self._traced(form).key)
         ):
             return replace(old, outer_state=traced.outer_state, epoch=self._epoch)
-        program = _native.Program(self._engine, traced.graph, traced.donors)
+        checked = [len(traced.donors) - 1] if traced.verifier else []
+        engine, donors = form.engine, traced.donors
+        program = _native.Program(engine, traced.graph, donors, form.host_inputs, checked)
         # This trace may have met a change that no guard can see, so other shapes trace again too.
         self._epoch = epoch = object()
-        return _Compiled(program, traced.key, traced.verifier, traced.outer_state, epoch)
+        return _Compiled(
+            program, engine, donors, traced.key, traced.verifier, traced.outer_state, epoch
+        )
 
-    def _traced(self, structure: Structure, signature: Signature) -> _Traced:
+    def _traced(self, form: _Form) -> _Traced:
+        structure, signature = form.structure, form.signature
         outer_state = OuterState(self._body, structure)
         with _trace.tracing() as trace:
             typed = [(x if isinstance(x, str) else type_name(x), s) for x, s in signature]
@@ -218,19 +246,16 @@ class Function:
             if not leaves:
                 raise TracingError("the function returns no array; is its `return` missing?")
             outputs = [asarray(leaf) for leaf in leaves]
-            checks = trace.checks
-            extremes = [_functions.concatenate(_bounds.extremes_of(checks))] if checks else []
-            for edge in edges(outputs + extremes):
-                trace.graph.output("", edge)
+            verifier = _bounds.add_outputs(edges(outputs))
         outer_state.end_trace()
+        if form.engine.device is not None:
+            donated = sorted(set(donated).difference(form.host_inputs))
         # Each output takes the first donated input that is like it.
         free: dict[object, collections.deque[int]] = collections.defaultdict(collections.deque)
         for index in donated:
             free[inputs[index].type, inputs[index].shape].append(index)
         queues = [free[output.type, output.shape] for output in outputs]
-        donors = [queue.popleft() if queue else -1 for queue in queues] + [-1] * len(extremes)
-        verifier = _bounds.Verifier(checks) if checks else None
-        trace.record([(check.limits, check.message) for check in checks])
+        donors = [queue.popleft() if queue else -1 for queue in queues] + [-1] * bool(verifier)
         key = _TraceKey(trace.fingerprint(), results)
         return _Traced(trace.graph, donors, key, verifier, outer_state)
 
@@ -276,6 +301,9 @@ def function(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     and dicts. An argument that is no array is fixed in the trace, so each new value traces again.
     So does a change in what the function reads from outside, such as `self.weights`.
     It may be traced more often than it is compiled.
+
+    The results are NumPy's arrays, unless an argument is an `Array` or is on a device. Then they
+    are `Array`s, on that device.
 
     `donate` names parameters whose arrays may be overwritten with results of their type and shape.
     The other options are as for `Model`. Called from another traced function, it becomes a part

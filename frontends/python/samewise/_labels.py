@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array
+from ._arrays import NumpyArray
 from .errors import InvalidArgumentError
 
 OBJECT_TYPES = ("STRING", "SEQUENCE")
@@ -18,11 +18,11 @@ class StringCodes:
         self._known = known
         self._others: dict[str, int] = {}
 
-    def encode(self, data: Any, port: str) -> Array:
+    def encode(self, data: Any, port: str) -> NumpyArray:
         texts = np.asarray(data, object)
         return np.array([self._code(t, port) for t in texts.flat], np.int64).reshape(texts.shape)
 
-    def decode(self, codes: Array) -> Array:
+    def decode(self, codes: NumpyArray) -> NumpyArray:
         table = np.array([*self._known, *self._others], object)
         return table[codes.ravel()].reshape(codes.shape)
 
@@ -34,7 +34,7 @@ class StringCodes:
         return self._others.setdefault(text, len(self._known) + len(self._others))
 
 
-def maps_from(keys: Sequence[int | str], matrix: Array) -> list[dict[int | str, float]]:
+def maps_from(keys: Sequence[int | str], matrix: NumpyArray) -> list[dict[int | str, float]]:
     # A list for each row would keep the garbage collector busy.
     values = iter(matrix.ravel().tolist())
     return [dict(zip(keys, values, strict=False)) for _ in range(len(matrix))]

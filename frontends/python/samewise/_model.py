@@ -4,6 +4,7 @@ import functools
 import os
 import tempfile
 import threading
+import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +13,16 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 
-from . import _native
-from ._arrays import TYPES, Array, Data, TypeName, as_tensor, has_type, typed
+from . import _inlining, _native, _trace
+from ._arrays import TYPES, Data, NumpyArray, TypeName, as_tensor, has_type, typed
+from ._device_array import Array
+from ._engines import Engines, is_on_device
 from ._explanation import Explanation, Place
 from ._labels import OBJECT_TYPES, StringCodes, maps_from
-from ._options import Modes, Names, PathLike, checked_int, existing_path, make_engine, name_list
+from ._options import Modes, Names, PathLike, checked_int, existing_path, name_list
 from ._text import printable
-from .errors import InvalidArgumentError
+from ._value import Value
+from .errors import InvalidArgumentError, UnsupportedError
 
 
 class Proto(Protocol):
@@ -29,6 +33,7 @@ class Proto(Protocol):
 
 Source: TypeAlias = PathLike | bytes | bytearray | memoryview | Proto
 Inputs: TypeAlias = Mapping[str, Data] | Sequence[Data] | Data
+_Sessions: TypeAlias = Callable[[_native.Engine], _native.Session]
 
 
 @dataclass(frozen=True)
@@ -54,10 +59,11 @@ class Port:
         return printable(f"{self.name}: {self.type} [{shape}]")
 
 
-class Outputs(tuple[Array, ...]):
+class Outputs(tuple[NumpyArray, ...]):
     """A model's outputs, by position or by name. `dict(outputs)` works.
 
-    A sequence is a list, of arrays or of dicts. Strings are an array of objects.
+    A sequence is a list, of arrays or of dicts. Strings are an array of objects. If an input was an
+    `Array` or on a device, the arrays are `Array`s; and traced values if one was that.
     """
 
     _names: tuple[str, ...]
@@ -68,16 +74,16 @@ class Outputs(tuple[Array, ...]):
     def __contains__(self, name: object) -> bool:
         return name in self._names
 
-    def values(self) -> tuple[Array, ...]:
+    def values(self) -> tuple[NumpyArray, ...]:
         return tuple(self)
 
-    def items(self) -> tuple[tuple[str, Array], ...]:
+    def items(self) -> tuple[tuple[str, NumpyArray], ...]:
         return tuple(zip(self._names, self, strict=True))
 
     @overload
-    def __getitem__(self, key: SupportsIndex | str, /) -> Array: ...
+    def __getitem__(self, key: SupportsIndex | str, /) -> NumpyArray: ...
     @overload
-    def __getitem__(self, key: slice, /) -> tuple[Array, ...]: ...
+    def __getitem__(self, key: slice, /) -> tuple[NumpyArray, ...]: ...
     def __getitem__(self, key: Any, /) -> Any:
         if isinstance(key, str):
             if key not in self._names:
@@ -120,9 +126,17 @@ class Parameters:
         self._positions = {port.name: i for i, port in enumerate(self.inputs)}
 
     def order_inputs(
-        self, positional: Sequence[Any], named: Mapping[str, Any], codes: StringCodes | None = None
+        self,
+        positional: Sequence[Any],
+        named: Mapping[str, Any],
+        codes: StringCodes | None = None,
+        *,
+        on_host: bool = True,
     ) -> list[Any]:
-        """The inputs in the model's order, with None for those that are not given."""
+        """
+        The inputs in the model's order, with None for those that are not given. Without `on_host`,
+        values and arrays on a device stay as they are.
+        """
         missing = len(self.inputs) - len(positional)
         if missing < 0:
             raise self._input_error(f"{len(positional)} inputs were given")
@@ -141,7 +155,8 @@ class Parameters:
                 codes = codes or StringCodes(self.strings)
                 ordered[position] = codes.encode(data, str(self.inputs[position]))
             elif type(data) is not np.ndarray and data is not None:
-                ordered[position] = _converted(data, self.inputs[position])
+                if on_host or not (isinstance(data, Value) or is_on_device(data)):
+                    ordered[position] = _converted(data, self.inputs[position])
         return ordered
 
     def _input_error(self, problem: str) -> InvalidArgumentError:
@@ -159,6 +174,7 @@ class Definition(Parameters):
         self.outputs = tuple(Port(*fields) for fields in native.outputs())
         self.replaceable = frozenset(name for name, _, _ in native.replaceable())
         self._keys = native.keys()
+        self.identity = uuid.uuid4()
         self.has_object_outputs = any(port.type in OBJECT_TYPES for port in self.outputs)
 
     @classmethod
@@ -188,13 +204,13 @@ class Definition(Parameters):
         weights = sorted(self.replaceable.intersection(names))
         return Definition(self.native.with_inputs(weights)) if weights else self
 
-    def objects_from(self, lists: list[list[Array]], codes: StringCodes) -> Iterator[Any]:
+    def objects_from(self, lists: list[list[Any]], codes: StringCodes) -> Iterator[Any]:
         """The outputs, from the arrays that stand for each."""
         for port, keys, arrays in zip(self.outputs, self._keys, lists, strict=True):
             if keys is not None:
-                yield maps_from(keys, arrays[0])
+                yield maps_from(keys, np.asarray(arrays[0]))
             elif port.type == "STRING":
-                yield codes.decode(arrays[0])
+                yield codes.decode(np.asarray(arrays[0]))
             else:
                 yield arrays if port.type == "SEQUENCE" else arrays[0]
 
@@ -213,11 +229,25 @@ def _converted(data: Any, port: Port) -> Any:
         raise
 
 
+def _as_arrays(tensors: list[_native.Tensor]) -> list[Any]:
+    return list(map(Array, tensors))
+
+
+def _on_host(x: Any) -> Any:
+    return x if getattr(x, "_device", None) is None else x._copy_to(None)
+
+
 class State:
     """A model with a cache of its own. `Model.stateful` makes it. Calls take turns."""
 
-    def __init__(self, native: _native.Stateful, engine: _native.Engine) -> None:
-        self._native, self._engine = native, engine
+    def __init__(
+        self, make: Callable[[_native.Engine], _native.Stateful], engines: Engines
+    ) -> None:
+        self._make, self._engines = make, engines
+        self._native = native = make(engines.plain)
+        self._grows = native.length() is not None
+        # A cache of a fixed size is in this engine's memory, which its first call chooses.
+        self._engine, self._has_run = engines.plain, False
         self._lock = threading.Lock()
         self._parameters = Parameters((Port(*fields) for fields in native.inputs()), {})
         self.inputs = self._parameters.inputs
@@ -237,6 +267,7 @@ class State:
         """Starts again, for any batch size. What is compiled stays."""
         with self._lock:
             self._native.reset()
+            self._has_run = False
 
     @property
     def length(self) -> int | None:
@@ -244,25 +275,50 @@ class State:
         with self._lock:
             return self._native.length()
 
-    def cache(self) -> dict[str, Array]:
+    def cache(self) -> dict[str, NumpyArray]:
         """A copy of the cache, by the names of its inputs. Empty before the first call."""
         with self._lock:
+            if (device := self._engine.device) is not None:
+                device.wait()
             return self._native.cache()
 
     def __copy__(self) -> "State":
         """A state with a cache of its own, which goes on from the same point."""
+        other = State.__new__(State)
         with self._lock:
-            return State(self._native.copy(), self._engine)
+            vars(other).update(vars(self), _native=self._native.copy(), _lock=threading.Lock())
+        return other
 
     def __deepcopy__(self, memo: object) -> "State":
         return self.__copy__()
 
     def _run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Outputs:
-        ordered = self._parameters.order_inputs(positional, named)
+        ordered = self._parameters.order_inputs(positional, named, on_host=False)
+        engine, plain = self._engines.select(ordered), self._engines.plain
         with self._lock:
-            outputs = Outputs(self._native.run(self._engine, ordered))
+            if self._grows and engine is not plain:
+                # Only host memory is padded, and without padding each token would compile.
+                results = self._native.run(plain, [_on_host(x) for x in ordered])
+                results = [as_tensor(y)._copy_to(engine.device) for y in results]
+            else:
+                engine = engine if engine is self._engine else self._engine_for(engine)
+                results = self._native.run(engine, ordered)
+            self._has_run = True
+        outputs = Outputs(results if engine is plain else _as_arrays(results))
         outputs._names = self._output_names
         return outputs
+
+    def _engine_for(self, wanted: _native.Engine) -> _native.Engine:
+        """The cache counts as one of the call's arrays."""
+        if not self._has_run:
+            self._native, self._engine = self._make(wanted), wanted
+        home = self._engine.device
+        if wanted.device not in (None, home):
+            raise InvalidArgumentError(
+                f"an input is on {wanted.device.name}, but the first call left the cache on "
+                f"{home.name if home else 'the host'}; move the input, or reset the state"
+            )
+        return wanted if home is None else self._engine
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
@@ -291,13 +347,14 @@ class Model:
             "allow": name_list(allow, "allow"),
         }
         self._cached_shapes = checked_int(cached_shapes, "cached_shapes", 1)
-        self._engine = make_engine(**self._options)
+        self._engines = Engines(**self._options)
         self._definition = source if isinstance(source, Definition) else Definition.read(source)
-        self._session = _native.Session(self._engine, self._definition.native, self._cached_shapes)
+        self._sessions = self._sessions_of(self._definition)
+        self._session = self._sessions(self._engines.plain)
         if assumed := self._definition.native.assumption():
             warnings.warn(assumed, stacklevel=3)
-        # The weights that a call last overrode, with their definition and session.
-        self._last_override = frozenset[str](), self._definition, self._session
+        # The weights that a call last overrode, with their definition and sessions.
+        self._last_override = frozenset[str](), self._definition, self._sessions
         self._output_names = tuple(port.name for port in self.outputs)
 
     @property
@@ -326,8 +383,13 @@ class Model:
         """
         if self._definition.strings or self._definition.has_object_outputs:
             raise InvalidArgumentError("a model with strings, maps or sequences has no state")
-        native = _native.Stateful(self._session, dict(caches or {}), dimension_sizes(dims))
-        return State(native, self._engine)
+        sessions, pairs, sizes = self._sessions, dict(caches or {}), dimension_sizes(dims)
+        return State(lambda engine: _native.Stateful(sessions(engine), pairs, sizes), self._engines)
+
+    def weights(self) -> dict[str, NumpyArray]:
+        """The float weights, read-only. In a traced function, a call may replace them by name."""
+        constants = _native.float_weights(self._definition.native)
+        return {name: constant.read().numpy() for name, constant in constants.items()}
 
     def explain(
         self, inputs: Inputs | None = None, *, dims: Mapping[str, int] | None = None
@@ -335,30 +397,55 @@ class Model:
         """Where each node runs, and why. Missing inputs are made up, with the sizes in `dims`."""
         positional, named = split_inputs(inputs)
         definition = self._definition.with_inputs(named)
-        ordered = definition.order_inputs(positional, named)
-        places = definition.native.explain(self._engine, ordered, dimension_sizes(dims))
+        ordered = definition.order_inputs(positional, named, on_host=False)
+        engine = self._engines.select(ordered)
+        ordered = [_on_host(x) for x in ordered]
+        places = definition.native.explain(engine, ordered, dimension_sizes(dims))
         return Explanation(map(Place._make, places))
 
-    def _overriding(self, weights: frozenset[str]) -> tuple[Definition, _native.Session]:
+    def _sessions_of(self, definition: Definition) -> _Sessions:
+        native, count = definition.native, self._cached_shapes
+        return functools.cache(lambda engine: _native.Session(engine, native, count))
+
+    def _overriding(self, weights: frozenset[str]) -> tuple[Definition, _Sessions]:
         latest = self._last_override
         if latest[0] != weights:
             definition = self._definition.with_inputs(weights)
-            session = _native.Session(self._engine, definition.native, self._cached_shapes)
-            latest = self._last_override = weights, definition, session
+            latest = self._last_override = weights, definition, self._sessions_of(definition)
         return latest[1:]
 
-    def _run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Outputs:
-        definition, session = self._definition, self._session
+    def _traced(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Iterable[Any]:
+        definition = self._definition
+        if definition.strings or definition.has_object_outputs:
+            raise UnsupportedError("a model with strings, maps or sequences cannot be traced")
+        names = definition.replaceable.union(_native.float_weights(definition.native))
+        if weights := sorted(names.intersection(named)):
+            definition = Definition(_native.with_weights_as_inputs(definition.native, weights))
+        ordered = definition.order_inputs(positional, named, on_host=False)
+        for port, data in zip(definition.inputs, ordered, strict=True):
+            if data is None:
+                raise InvalidArgumentError(f"the input {port} is missing")
+        return _inlining.add_model(definition.native, ordered, (self._definition.identity, weights))
+
+    def _computed(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Iterable[Any]:
+        definition, sessions = self._definition, self._sessions
         if definition.replaceable and (weights := definition.replaceable.intersection(named)):
-            definition, session = self._overriding(weights)
-        if definition.has_object_outputs:
-            codes = StringCodes(definition.strings)
-            lists = session.run_sequences(
-                self._engine, definition.order_inputs(positional, named, codes)
-            )
-            outputs = Outputs(definition.objects_from(lists, codes))
-        else:
-            outputs = Outputs(session.run(self._engine, definition.order_inputs(positional, named)))
+            definition, sessions = self._overriding(weights)
+        codes = StringCodes(definition.strings) if definition.has_object_outputs else None
+        ordered = definition.order_inputs(positional, named, codes, on_host=False)
+        engine = self._engines.select(ordered)
+        is_plain = engine is self._engines.plain
+        if codes is None:
+            results = sessions(engine).run(engine, ordered)
+            return results if is_plain else _as_arrays(results)
+        lists = sessions(engine).run_sequences(engine, ordered)
+        return definition.objects_from(lists if is_plain else list(map(_as_arrays, lists)), codes)
+
+    def _run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Outputs:
+        is_traced = _trace.state.trace is not None and any(
+            map(_inlining.is_traced, (*positional, *named.values()))
+        )
+        outputs = Outputs((self._traced if is_traced else self._computed)(positional, named))
         outputs._names = self._output_names
         return outputs
 

@@ -11,6 +11,12 @@ from .errors import TracingError
 
 # By NumPy's names. _numpy_names.py fills it.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+# Those that an operator with a NumPy array on its left calls.
+OPERATORS = frozenset(
+    """add subtract multiply divide floor_divide remainder power matmul bitwise_and bitwise_or
+    bitwise_xor left_shift right_shift less less_equal greater greater_equal equal not_equal
+    """.split()  # noqa: SIM905
+)
 
 
 def call_ufunc(

@@ -9,7 +9,8 @@ _NAMESAKES = """
     floor_divide greater greater_equal isnan less less_equal log log1p matmul max maximum mean min
     minimum moveaxis not_equal ones_like prod remainder repeat reshape sign sin sinh sort split sqrt
     squeeze stack sum swapaxes take take_along_axis tan tanh tile transpose tril triu trunc var
-    where zeros_like"""
+    where zeros_like copysign diagonal exp2 isfinite isinf log2 log10 logaddexp logical_and
+    logical_not logical_or logical_xor nan_to_num reciprocal roll signbit square"""
 
 _numpy.FUNCTIONS.update(
     {name: getattr(_functions, name) for name in _NAMESAKES.split()}
@@ -29,6 +30,6 @@ _numpy.FUNCTIONS.update(
     right_shift=_functions.shift_right,
     rint=_functions.round,
     round=Value.round,
-    square=lambda x: x * x,
+    std=_functions.stddev,
     subtract=_functions.sub,
 )

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
+from ._arrays import Stored
 from ._value import Value
 from .errors import Error
 
@@ -101,7 +102,7 @@ def _contents(array: Any, _: None) -> Hashable:
 
 def _may_change(array: Any) -> bool:
     if not isinstance(array, np.ndarray):
-        return True
+        return not isinstance(array, Stored)
     if array.flags.writeable or isinstance(array.base, np.ndarray):
         return array.flags.writeable or _may_change(array.base)
     return array.base is not None and not isinstance(array.base, bytes)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, overload
 
 from . import _native
-from ._arrays import Array, Data, as_tensor
+from ._arrays import Data, NumpyArray, as_tensor
 from ._options import PathLike, existing_path, path_bytes
 
 
@@ -17,11 +17,11 @@ def save_safetensors(
 
 
 @overload
-def load_safetensors(path: PathLike) -> dict[str, Array]: ...
+def load_safetensors(path: PathLike) -> dict[str, NumpyArray]: ...
 @overload
 def load_safetensors(
     path: PathLike, *, with_metadata: Literal[True]
-) -> tuple[dict[str, Array], dict[str, str]]: ...
+) -> tuple[dict[str, NumpyArray], dict[str, str]]: ...
 def load_safetensors(path: PathLike, *, with_metadata: bool = False) -> object:
     """The arrays by name; with `with_metadata`, those and the file's metadata."""
     tensors, metadata = _native.load_safetensors(existing_path(path))

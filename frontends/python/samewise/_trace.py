@@ -1,4 +1,4 @@
-"""The graph that a thread is building."""
+"""The graph that a thread is building, and its other settings."""
 
 import contextlib
 import hashlib
@@ -26,8 +26,13 @@ class Check(NamedTuple):
 
 
 class Trace:
-    def __init__(self) -> None:
+    def __init__(self, outer: "Trace | None" = None, *, names_lines: bool = True) -> None:
+        """With `outer`, it may use that trace's values, which become its further inputs."""
         self.graph = _native.Graph()
+        self.names_lines = names_lines
+        self._outer = outer
+        self.borrowed: dict[_native.Value, tuple[_native.Value, _native.Value]] = {}
+        """For each such value, what it is in the outer graph and in this one."""
         self.checks: list[Check] = []
         self._captured: dict[int, _native.Constant] = {}
         self._hash = hashlib.sha256()
@@ -35,6 +40,8 @@ class Trace:
 
     def record(self, *step: object) -> int:
         """Adds to the fingerprint, which must get all that shapes the graph. Numbers the step."""
+        if self._outer is not None:
+            return self._outer.record(*step)
         self._hash.update(repr(step).encode())
         self._steps += 1
         return self._steps
@@ -42,6 +49,17 @@ class Trace:
     def fingerprint(self) -> bytes:
         """Equal for traces that have built the same graph, with the same constants."""
         return self._hash.digest()
+
+    def reach(self, edge: _native.Value, owner: _native.Graph) -> _native.Value | None:
+        """What a value is in this graph. None if it belongs to an unrelated trace."""
+        if owner is self.graph:
+            return edge
+        if edge not in self.borrowed:
+            outside = None if self._outer is None else self._outer.reach(edge, owner)
+            if outside is None:
+                return None
+            self.borrowed[edge] = outside, self.graph.input("", edge.type, edge.shape)
+        return self.borrowed[edge][1]
 
     def capture(self, data: Any) -> _native.Value:
         """A copy, made once however often the array is used, unless it has changed."""
@@ -55,6 +73,9 @@ class Trace:
 
 class _State(threading.local):
     trace: Trace | None = None
+    promotion = "strict"
+    device: str | None = None
+    """For new arrays. None stands for that of the first default backend."""
 
 
 state = _State()
@@ -62,22 +83,41 @@ state = _State()
 
 def current() -> Trace:
     if state.trace is None:
-        raise TracingError("ops work only inside a function that `samewise.function` wraps")
+        raise TracingError("a traced value is left over from a function that has returned")
     return state.trace
 
 
 @contextlib.contextmanager
-def tracing() -> Iterator[Trace]:
-    outer, state.trace = state.trace, Trace()
+def setting(name: str, value: object) -> Iterator[None]:
+    """A thread that had no value of its own follows the class's again afterwards."""
+    own = vars(state)
+    had_own, outer = name in own, own.get(name)
+    own[name] = value
     try:
-        yield state.trace
+        yield
     finally:
-        state.trace = outer
+        if had_own:
+            own[name] = outer
+        else:
+            del own[name]
+
+
+@contextlib.contextmanager
+def tracing(trace: Trace | None = None) -> Iterator[Trace]:
+    with setting("trace", trace := trace or Trace()):
+        yield trace
+
+
+@contextlib.contextmanager
+def eager() -> Iterator[None]:
+    """Inside a traced function, computes with arrays at once, as outside one."""
+    with setting("trace", None):
+        yield
 
 
 def user_line() -> str:
     """The innermost line outside this package, which names the nodes that it adds."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(1) if current().names_lines else None
     while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     if frame is None:

@@ -10,11 +10,11 @@ from typing import Any, NoReturn, SupportsIndex, TypeAlias, Union
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _native, _numpy, _trace
+from . import _native, _numpy, _promotion, _trace
 from ._arrays import (
     FLOAT_TYPES,
-    Array,
     Data,
+    NumpyArray,
     TypeName,
     as_tensor,
     has_type,
@@ -34,15 +34,22 @@ Padding: TypeAlias = SupportsIndex | Sequence[Sizes]
 _Binary: TypeAlias = Callable[["Value", Operand], "Value"]
 
 # In NumPy too, a scalar or a list has no say in the type of these functions' results.
-_COMPARISONS = {"compare", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-_NEVER_WIDENED = _COMPARISONS | {"pad", "update_slice", "index_update"}
+_NEVER_WIDENED = _promotion.COMPARISONS | {"pad", "update_slice", "index_update"}
+
+
+class Eager:
+    """What takes the place of `call` and of other tracing outside a trace. _eager.py fills it."""
+
+    call: Callable[[str, Sequence[Any]], list["Value"]]
+    run: Callable[..., list["Value"]]
 
 
 def _operator(name: str, reflected: bool = False) -> _Binary:
     def method(self: "Value", other: Operand) -> "Value":
-        if has_type(other) and not isinstance(other, Value) and not is_array(other):
+        is_usual = isinstance(other, (Value, float, int))
+        if not is_usual and has_type(other) and not is_array(other):
             return NotImplemented  # type: ignore[no-any-return]
-        return _first(name, other, self) if reflected else _first(name, self, other)
+        return (call(name, other, self) if reflected else call(name, self, other))[0]
 
     return method
 
@@ -52,7 +59,10 @@ def _operators(name: str) -> tuple[_Binary, _Binary]:
 
 
 class Value:
-    """An array inside a traced function. It has a type and a shape, but no elements yet."""
+    """
+    An array inside a traced function. It has a type and a shape, but no elements yet. An `Array`
+    and a `Constant` are values that do have them.
+    """
 
     __slots__ = ("_edge", "_label", "_owner", "shape", "type")
 
@@ -66,9 +76,10 @@ class Value:
         self._label: object = _trace.current().record(self.type, self.shape)
 
     def _native_value(self) -> _native.Value:
-        if self._owner is not _trace.current().graph:
+        edge = _trace.current().reach(self._edge, self._owner)
+        if edge is None:
             raise TracingError(f"{self!r} is left over from another trace")
-        return self._edge
+        return edge
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -153,7 +164,7 @@ class Value:
             "slice's bound as an int, and return what you want to read"
         )
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NumpyArray:
         raise TracingError(
             f"{self!r} has no elements yet, so NumPy cannot take it; use Samewise's functions, "
             "and index an array as `samewise.asarray(array)[value]`"
@@ -226,7 +237,7 @@ class _Indexer:
 class Update:
     """Each method gives a new value. Of equal indices, `set` keeps the last; the rest take all."""
 
-    def __init__(self, x: Value, items: str, arrays: list[Value]) -> None:
+    def __init__(self, x: Value, items: str, arrays: list[Any]) -> None:
         self._x, self._items, self._arrays = x, items, arrays
 
     def _combine(self, reduction: str, y: Operand) -> Value:
@@ -239,9 +250,10 @@ class Update:
     max = functools.partialmethod(_combine, "max")
 
 
-def _encode_index(index: Any) -> tuple[str, list[Value]]:
+def _encode_index(index: Any) -> tuple[str, list[Any]]:
     """As the library's `index` takes it."""
-    items, arrays = [], []
+    items: list[str] = []
+    arrays: list[Any] = []
     for item in index if isinstance(index, tuple) else (index,):
         if item is None or item is ... or type(item) is int:
             items.append("..." if item is ... else str(item))
@@ -257,7 +269,7 @@ def _encode_index(index: Any) -> tuple[str, list[Value]]:
             items.append(str(array))
         else:
             items.append("?")
-            arrays.append(asarray(array))
+            arrays.append(array)
     return ",".join(items), arrays
 
 
@@ -275,7 +287,7 @@ class Constant(Value):
     def _native_value(self) -> _native.Value:
         return _trace.current().graph.constant(self._elements)
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NumpyArray:
         return self._elements.read().__array__(dtype, copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -287,7 +299,7 @@ def asarray(data: Operand, dtype: DTypeLike | None = None) -> Value:
     if dtype is not None and not has_type(data):
         data = typed(data, type_name(dtype))
     value = data if isinstance(data, Value) else Value(_trace.current().capture(data))
-    return value if dtype is None else value.astype(dtype)
+    return value if dtype is None or type_name(dtype) == value.type else value.astype(dtype)
 
 
 def _refuse_narrowing(numbers: Any, like: Value) -> None:
@@ -332,6 +344,29 @@ def _with_one_type(operands: list[Any], numpy_widens: bool) -> list[Any]:
     ]
 
 
+def _promoted(function: str, operands: list[Any], rule: str) -> tuple[str, list[Any]]:
+    """The function to call, or "" if the operand is the result, and its operands in one type."""
+    given = [x if _is_no_array(x) else asarray(x) for x in operands]
+    name = _promotion.computing_type(function, [x for x in given if x is not None], rule)
+    if name is None:
+        return function, operands
+    is_whole = name not in FLOAT_TYPES
+    if (is_whole and function in _promotion.ROUNDINGS) or (name == "bool" and function == "abs"):
+        return "", [asarray(given[0], name)]
+    if name == "bool":
+        function = _promotion.FOR_BOOLS.get(function, function)
+    # `pow` takes the exponent of an integer only as a number.
+    kept = 1 if function == "pow" and isinstance(given[1], int | np.integer) else None
+    return function, [
+        None if x is None else int(x) if place == kept else asarray(x, name)
+        for place, x in enumerate(given)
+    ]
+
+
+def _is_no_array(operand: Any) -> bool:
+    return operand is None or isinstance(operand, np.generic) or not has_type(operand)
+
+
 def _with_own_type(operand: Any) -> Value:
     """A list that holds traced values is one of indices."""
     if isinstance(operand, list | tuple) and any(isinstance(x, Value) for x in operand):
@@ -343,11 +378,14 @@ def _passes_as_it_is(operand: Any) -> bool:
     """The library would get an int beyond 64 bits as a float, which may round into i64's range."""
     if type(operand) is int:
         return -(2**63) <= operand < 2**64
-    return operand is None or type(operand) in (Value, Constant, bool, float)
+    return operand is None or type(operand) in (bool, float) or isinstance(operand, Value)
 
 
 def call(function: str, *arguments: Any) -> list[Value]:
     """A function of the array library, with an argument for each parameter."""
+    trace = _trace.state.trace
+    if trace is None:
+        return Eager.call(function, arguments)
     given: list[Any] = []
     sharing: list[int] = []
     for parameter, argument in zip(parameters(function), arguments, strict=True):
@@ -360,20 +398,30 @@ def call(function: str, *arguments: Any) -> list[Value]:
             elif not _passes_as_it_is(operand):
                 operand = _with_own_type(operand)
             given.append(operand)
-    if not all(_passes_as_it_is(given[i]) for i in sharing):
-        operands = _with_one_type([given[i] for i in sharing], function not in _NEVER_WIDENED)
-        for i, operand in zip(sharing, operands, strict=True):
-            given[i] = operand
+    operands = [given[i] for i in sharing]
+    if operands and _trace.state.promotion != "strict":
+        function, operands = _promoted(function, operands, _trace.state.promotion)
+        if not function:
+            return operands
+    if not all(map(_passes_as_it_is, operands)):
+        operands = _with_one_type(operands, function not in _NEVER_WIDENED)
+    for i, operand in zip(sharing, operands, strict=True):
+        given[i] = operand
     natives = [x._native_value() if isinstance(x, Value) else x for x in given]
-    trace, line = _trace.current(), _trace.user_line()
+    line = _trace.user_line()
     trace.record(function, [{"value": x._label} if isinstance(x, Value) else x for x in given])
     results, checks = trace.graph.call(function, line, natives)
     for edge, least, most, message in checks:
         indices = Value(edge)
-        pair = (indices.max(), ~indices.min()) if indices.ndim else (indices, ~indices)
-        extremes = _first("stack", pair, 0)._edge
-        trace.checks.append(_trace.Check(extremes, (most, ~least), f"{line}: {message}"))
+        extremes = (indices.min(), indices.max()) if indices.ndim else (indices, indices)
+        require_range(*extremes, (least, most), f"{line}: {message}" if line else message)
     return list(map(Value, results))
+
+
+def require_range(least: Value, greatest: Value, limits: tuple[int, int], message: str) -> None:
+    """Has the extremes of some indices checked after the run."""
+    extremes = _first("stack", (greatest, ~least), 0)._edge
+    _trace.current().checks.append(_trace.Check(extremes, (limits[1], ~limits[0]), message))
 
 
 def _first(function: str, *arguments: Any) -> Value:
@@ -401,12 +449,12 @@ def apply(op: str, /, *operands: Operand, **attributes: Any) -> tuple[Value, ...
             f"{op} has the attributes {list(row.attributes)}, but got {list(attributes)}"
         )
     encoded = [(key, a.kind, a._encoded(attributes[key])) for key, a in row.attributes.items()]
+    if _trace.state.trace is None:
+        return tuple(Eager.run(_add_op, row.id, operands, encoded))
+    return tuple(_add_op(row.id, operands, encoded))
+
+
+def _add_op(op: int, operands: Sequence[Operand], attributes: Sequence[Any]) -> list[Value]:
     inputs = edges([asarray(operand) for operand in operands])
-    _trace.current().record(op, encoded)
-    return tuple(
-        map(Value, _trace.current().graph.add(row.id, _trace.user_line(), inputs, encoded))
-    )
-
-
-def full(shape: Sizes, value: Operand, dtype: DTypeLike | None = None) -> Value:
-    return _first("broadcast_to", asarray(value, dtype), shape)
+    _trace.current().record(op, attributes)
+    return list(map(Value, _trace.current().graph.add(op, _trace.user_line(), inputs, attributes)))

@@ -1,6 +1,5 @@
 #include "arrays.hpp"
 
-#include <dlpack/dlpack.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -11,6 +10,8 @@
 
 #include <array>
 #include <cstring>
+
+#include "dlpack.hpp"
 
 namespace samewise::python {
 namespace {
@@ -70,17 +71,6 @@ nb::object numpy_type_of(sw_dtype dtype) {
   }
 }
 
-Tensor wrapped(sw_view view, nb::handle owner) {
-  using Owner = std::shared_ptr<const void>;
-  view.struct_size = sizeof view;
-  auto kept = std::make_unique<Owner>(kept_alive(owner));
-  sw_tensor* tensor = nullptr;
-  check(sw_tensor_wrap(
-      &view, [](void* user) { delete static_cast<Owner*>(user); }, kept.get(), &tensor));
-  kept.release();  // NOLINT(bugprone-unused-return-value): the tensor owns it now.
-  return Tensor::adopt(tensor);
-}
-
 void refuse_masked(nb::handle object) {
   if (PyArray_CheckExact(object.ptr()) || !PyArray_Check(object.ptr())) return;
   if (nb::isinstance(object, nb::module_::import_("numpy.ma").attr("MaskedArray"))) {
@@ -114,85 +104,6 @@ Tensor tensor_from_numpy(nb::object object) {
                  object);
 }
 
-nb::object capsule_of(nb::handle object) {
-  const nb::object export_it = object.attr("__dlpack__");
-  try {
-    return export_it(nb::arg("max_version") =
-                         nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_TypeError)) throw;
-  }
-  return export_it();  // Before DLPack 1.0 there was no such argument.
-}
-
-// The capsule is never marked as used, so it frees the producer's tensor when the last owner goes.
-Tensor tensor_from_dlpack(nb::handle object) {
-  const nb::object capsule = capsule_of(object);
-  const DLTensor* given = nullptr;
-  bool is_read_only = false;
-  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
-    const auto* managed = static_cast<DLManagedTensorVersioned*>(
-        PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
-    if (managed->version.major == DLPACK_MAJOR_VERSION) {
-      given = &managed->dl_tensor;
-      is_read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-    }
-  } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
-    given = static_cast<DLTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
-  }
-  if (given == nullptr) throw nb::type_error("__dlpack__ gave no tensor that Samewise can read");
-  if (given->device.device_type != kDLCPU && given->device.device_type != kDLCUDAHost) {
-    throw Error(SW_INVALID_ARGUMENT, "the tensor is not in host memory; copy it to the CPU first");
-  }
-  if (given->dtype.lanes != 1) throw Error(SW_INVALID_ARGUMENT, "the tensor's type is a vector");
-  return wrapped({.dtype = given->dtype.code | static_cast<sw_dtype>(given->dtype.bits) << 8U,
-                  .rank = static_cast<uint32_t>(given->ndim),
-                  .shape = given->shape,
-                  .strides = given->strides,
-                  .data = given->data,
-                  .byte_offset = static_cast<int64_t>(given->byte_offset),
-                  .flags = is_read_only ? uint64_t{SW_VIEW_READ_ONLY} : 0},
-                 capsule);
-}
-
-// A consumer renames the capsule when it takes over the duty to call the deleter.
-template <class Managed>
-nb::object capsule_around(Managed* managed) {
-  static constexpr const char* name =
-      std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
-  PyObject* made = PyCapsule_New(managed, name, [](PyObject* capsule) {
-    if (PyCapsule_IsValid(capsule, name) == 0) return;
-    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));
-    unused->deleter(unused);
-  });
-  if (made == nullptr) managed->deleter(managed);
-  return checked(made);
-}
-
-using Pair = std::optional<std::pair<int, int>>;
-
-nb::object export_dlpack(const Tensor& tensor, nb::handle stream, Pair max_version, Pair device,
-                         std::optional<bool> copy) {
-  if (!stream.is_none()) throw nb::buffer_error("a tensor in host memory takes no stream");
-  if (device && device->first != kDLCPU) throw nb::buffer_error("the tensor is in host memory");
-  const bool copies = copy.value_or(false);
-  const Tensor source = copies ? tensor.copy() : tensor;
-  const bool is_versioned = max_version && max_version->first >= DLPACK_MAJOR_VERSION;
-  if (!is_versioned && (source.view().flags & SW_VIEW_READ_ONLY) != 0) {
-    throw nb::buffer_error("the tensor is read-only, which DLPack before 1.0 cannot say");
-  }
-  DLManagedTensorVersioned* managed = nullptr;
-  check(sw_tensor_to_dlpack(source.get(), &managed));
-  if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
-  if (is_versioned) return capsule_around(managed);
-  return capsule_around(new DLManagedTensor{managed->dl_tensor, managed, [](DLManagedTensor* self) {
-                                              auto* inner = static_cast<DLManagedTensorVersioned*>(
-                                                  self->manager_ctx);
-                                              inner->deleter(inner);
-                                              delete self;
-                                            }});
-}
-
 // The bits that are set in any byte, from that axis on.
 uint8_t bits_in(const uint8_t* bytes, const sw_view& view, uint32_t axis) {
   if (axis == view.rank) return *bytes;
@@ -224,7 +135,8 @@ uint8_t bits_in(const Tensor& bools) {
 
 // NumPy takes any byte but 0 as true, where a backend may rely on 0 and 1.
 Tensor with_clean_bools(Tensor tensor) {
-  if (tensor.dtype() != SW_BOOL || bits_in(tensor) <= 1) return tensor;
+  const sw_view& view = tensor.view();
+  if (view.dtype != SW_BOOL || view.device != nullptr || bits_in(tensor) <= 1) return tensor;
   Tensor clean = tensor.copy();
   for (uint8_t& byte : std::span(static_cast<uint8_t*>(clean.data()), clean.count())) {
     byte = byte != 0 ? 1 : 0;
@@ -235,7 +147,7 @@ Tensor with_clean_bools(Tensor tensor) {
 Tensor shared_tensor(nb::handle object) {
   if (is_numpy_array(object)) return tensor_from_numpy(nb::borrow(object));
   if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
-  if (nb::hasattr(object, "__dlpack__")) return tensor_from_dlpack(object);
+  if (nb::hasattr(object, "__dlpack__")) return import_dlpack(object, nullptr);
   if (PyArray_IsScalar(object.ptr(), Generic)) {
     return tensor_from_numpy(checked(PyArray_FromScalar(object.ptr(), nullptr)));
   }
@@ -267,6 +179,7 @@ Tensors tensors_from(const nb::list& objects) {
 
 nb::object array_from(const Tensor& tensor) {
   const sw_view& view = tensor.view();
+  if (view.device != nullptr) return array_from(copy_to(nullptr, tensor));
   std::array<npy_intp, SW_MAX_RANK> strides{};
   for (uint32_t axis = 0; axis < view.rank; ++axis) {
     strides.at(axis) = view.strides[axis] * element_size(view.dtype);
@@ -304,6 +217,9 @@ void bind_arrays(nb::module_& module) {
 
   module.def("refuse_masked", refuse_masked, "data"_a.none());
   module.def("digest", digest);
+  module.def("is_host_memory", [](DLPackDevice device) {
+    return plain_dlpack_device(device) == dlpack_device_of(nullptr);
+  });
 
   nb::class_<Tensor>(module, "Tensor", "Shares an array's memory, between NumPy and DLPack.")
       .def(
@@ -311,6 +227,12 @@ void bind_arrays(nb::module_& module) {
           "array"_a)
       .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); })
       .def_prop_ro("type", [](const Tensor& self) { return sw_dtype_name(self.dtype()); })
+      .def_prop_ro(
+          "_device", [](const Tensor& self) { return SharedStream::of(self); },
+          nb::rv_policy::reference)
+      .def(
+          "_copy_to", [](const Tensor& self, SharedStream* to) { return copy_to(to, self); },
+          "device"_a.none())
       .def("numpy", array_from)
       .def(
           "__array__",
@@ -322,7 +244,8 @@ void bind_arrays(nb::module_& module) {
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", export_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
-      .def("__dlpack_device__", [](const Tensor&) { return nb::make_tuple(int{kDLCPU}, 0); })
+      .def("__dlpack_device__",
+           [](const Tensor& self) { return dlpack_device_of(self.view().device); })
       .def("__repr__", [](const Tensor& self) {
         return "<samewise.Tensor " + dtype_name(self.dtype()) + " " + shape_text(self.shape()) +
                ">";

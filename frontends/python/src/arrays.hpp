@@ -14,7 +14,7 @@ Tensor tensor_from(nb::handle object);
 Tensors tensors_from(const nb::list& objects);
 
 bool is_numpy_array(nb::handle object);
-// A NumPy array over the tensor's memory.
+// A NumPy array over the tensor's memory, or over a copy if that is a device's.
 nb::object array_from(const Tensor& tensor);
 
 // Throws for an unknown name.

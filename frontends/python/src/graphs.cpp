@@ -148,12 +148,18 @@ struct Program {
   Ints donors;
 };
 
-void compile(Program* self, const Engine& engine, const Graph& graph, const Ints& donors) {
-  CompileOptions options = engine.options();
+// The inputs and outputs that are listed are in host memory, whatever the engine's.
+void compile(Program* self, const Engine& engine, const Graph& graph, Ints donors,
+             const Ints& host_inputs, const Ints& host_outputs) {
+  CompileOptions options = engine.options_for(graph.info().input_count, graph.info().output_count);
+  if (!options.output_devices.empty()) {
+    for (const int64_t output : host_outputs) options.output_devices.at(output) = {};
+    for (const int64_t input : host_inputs) options.input_devices.at(input) = {};
+  }
   options.donations = donors;
   Executable executable;
   without_gil([&] { executable = Executable(engine.context(), graph, options); });
-  new (self) Program{std::move(executable), donors};
+  new (self) Program{std::move(executable), std::move(donors)};
 }
 
 nb::list run_program(const Program& program, Engine& engine, const nb::list& arrays) {
@@ -223,6 +229,10 @@ void bind_graphs(nb::module_& module) {
            })
       .def("give", &Body::give);
   module.def("control", add_control);
+  module.def("custom_gradient", [](const Graph& rule, const Values& operands, int64_t results) {
+    return operands.at(0).graph().add_custom("samewise.custom_gradient", 1, rule, operands,
+                                             {{"results", results}});
+  });
   module.def("grad",
              [](const Value& output, const Values& inputs) { return grad(output, inputs); });
 

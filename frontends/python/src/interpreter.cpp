@@ -31,6 +31,7 @@ struct PendingDecref {
 };
 
 thread_local GilRelease* current_release = nullptr;
+thread_local bool is_dropping = false;
 std::atomic<int> threads_without_gil = 0;
 std::atomic<bool> is_exiting = false;
 // References that were dropped without the GIL. It takes no lock, so a fork cannot catch it in one.
@@ -42,11 +43,15 @@ bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }
 bool must_exit() { return is_exiting && !is_main_thread(); }
 
 void run_pending_decrefs() {
-  if (pending_decrefs.load(std::memory_order_relaxed) == nullptr) return;
-  for (PendingDecref* pending = pending_decrefs.exchange(nullptr); pending != nullptr;) {
-    Py_DECREF(pending->object);
-    delete std::exchange(pending, pending->next);
+  if (is_dropping) return;
+  is_dropping = true;
+  while (pending_decrefs.load(std::memory_order_relaxed) != nullptr) {
+    for (PendingDecref* pending = pending_decrefs.exchange(nullptr); pending != nullptr;) {
+      Py_DECREF(pending->object);
+      delete std::exchange(pending, pending->next);
+    }
   }
+  is_dropping = false;
 }
 
 // A daemon thread that came back to a finalised interpreter would abort the process.
@@ -120,9 +125,12 @@ bool keep_going(uint64_t /*done*/, uint64_t /*total*/) {
 std::shared_ptr<const void> kept_alive(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* held) {
             if (Py_IsInitialized() == 0) return;
-            if (PyGILState_Check() != 0) {
+            // Tensors that went back and forth between two libraries own each other in a chain.
+            if (PyGILState_Check() != 0 && !is_dropping) {
+              is_dropping = true;
               Py_DECREF(held);
-              return;
+              is_dropping = false;
+              return run_pending_decrefs();
             }
             auto* pending = new PendingDecref{held, pending_decrefs.load()};
             while (!pending_decrefs.compare_exchange_weak(pending->next, pending)) {

@@ -168,7 +168,8 @@ void bind_models(nb::module_& module) {
   nb::class_<onnx::Session>(module, "Session")
       .def("__init__",
            [](onnx::Session* self, const Engine& engine, const onnx::Model& model, size_t shapes) {
-             new (self) onnx::Session(engine.context(), model, engine.options(), shapes);
+             const auto options = engine.options_for(model.inputs().size(), model.outputs().size());
+             new (self) onnx::Session(engine.context(), model, options, shapes);
            })
       .def("run_sequences", run_session)
       .def("executable_count", [](const onnx::Session& self) { return self.executables().size(); })
