@@ -55,13 +55,14 @@ def twice(request, model_of):
 
 
 @pytest.mark.parametrize("is_old", [False, True])
-def test_a_call_follows_the_producer_and_neither_copies_nor_waits(gpu, twice, is_old):
+def test_a_call_follows_the_producer_and_neither_copies_nor_waits(gpu, twice, is_old, request):
+    kernels = 2 if request.node.callspec.params["twice"] == "state" else 1
     for _ in range(2):
         twice(Produced(gpu, X)).wait()
     x, stream = Produced(gpu, X, is_old=is_old), gpu.call("new_stream")
     copies, launches = gpu.copies(), gpu.count("cudaLaunchKernel")
     y = twice(x)
-    assert gpu.copies() == copies and gpu.count("cudaLaunchKernel") - launches <= 2
+    assert gpu.copies() == copies and gpu.count("cudaLaunchKernel") - launches <= kernels
     assert isinstance(y, sw.Array) and y.__dlpack_device__() == (library.CUDA, 0)
     assert library.name_of(x.capsules[0]).startswith(b"used_")
     # Nothing has run yet: a consumer that orders nothing still finds fresh memory.
