@@ -5,11 +5,11 @@
 namespace samewise::cuda {
 namespace {
 
-// Off unless asked for: while a stream is captured, CUDA fails any thread that synchronises the
-// device.
-bool take_graphs_option(sdk::Options& options) {
-  const std::string value = options.take("graphs").value_or("off");
-  if (value == "on" || value == "off") return value == "on";
+Graphs take_graphs_option(sdk::Options& options) {
+  const std::optional<std::string> given = options.take("graphs");
+  if (!given) return Graphs::built;
+  const std::string& value = *given;
+  if (value == "on" || value == "off") return value == "on" ? Graphs::captured : Graphs::off;
   throw sdk::Error(SW_INVALID_ARGUMENT, "\"graphs\" is \"" + value + "\", but must be on or off");
 }
 
@@ -20,23 +20,22 @@ class Device final : public CardOwner {
   static uint64_t count() { return count_cards(); }
 
   explicit Device(sdk::Options& options)
-      : uses_graphs_(take_graphs_option(options)),
-        card_(static_cast<int>(options.device_index())) {}
+      : graphs_(take_graphs_option(options)), card_(static_cast<int>(options.device_index())) {}
 
   Card& card() override { return card_; }
   const char* description() const override { return card_.properties().description.c_str(); }
-  sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override {
-    return refusal_of(node, card_.properties().major);
+  sdk::Refusal refuse(const sdk::Node& node, sw_allow allow) const override {
+    return refusal_of(node, allow);
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
     return std::make_unique<Program>(card_, subgraph);
   }
   std::unique_ptr<sdk::Stream> create_stream() override {
-    return std::make_unique<Stream>(card_, uses_graphs_);
+    return std::make_unique<Stream>(card_, graphs_);
   }
   std::unique_ptr<sdk::MemoryStream> import_stream(void* native) override {
-    return std::make_unique<Stream>(card_, static_cast<cudaStream_t>(native));
+    return std::make_unique<Stream>(card_, graphs_, static_cast<cudaStream_t>(native));
   }
   std::unique_ptr<sdk::Event> create_event() override { return std::make_unique<Event>(card_); }
 
@@ -48,7 +47,7 @@ class Device final : public CardOwner {
   void measure(sw_memory_figures& figures) override { card_.measure(figures); }
 
  private:
-  bool uses_graphs_;
+  Graphs graphs_;
   Card card_;
 };
 
@@ -60,7 +59,7 @@ const sw_plugin* sw_plugin_entry(const sw_host* host) {
   return sdk::export_backend<cuda::Device>(
       host, {.name = cuda::platform::backend_name(),
              .version = SAMEWISE_VERSION,
-             .opset = 1,
+             .opset = 2,
              .priority = cuda::platform::priority(),
              .capabilities = SW_CAN_SUBGRAPHS | SW_CAN_STRIDES | SW_CAN_CONSTANTS});
 }

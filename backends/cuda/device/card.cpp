@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/vector_arguments.hpp"
-#include "platform.hpp"
+#include "device/launch.hpp"
 
 namespace samewise::cuda {
 
@@ -35,6 +34,7 @@ Card::~Card() {
   cudaStreamSynchronize(own_stream_.get());
   conv_selector_.reset();
   gemm_selector_.reset();
+  pinned_.clear();
   own_stream_.reset();
   pool_.reset();
 }
@@ -82,25 +82,6 @@ void Card::measure(sw_memory_figures& figures) {
   figures.total = total;
 }
 
-void Card::launch(const KernelCall& call, std::span<char* const> operands,
-                  cudaStream_t stream) const {
-  alignas(Launch) char arguments[max_argument_bytes];
-  std::ranges::copy(call.arguments, arguments);
-  std::memcpy(arguments + offsetof(Launch, operands), operands.data(), operands.size_bytes());
-  int64_t items = 0;
-  std::memcpy(&items, arguments + offsetof(Launch, items), sizeof items);
-  // A small job is spread over more multiprocessors, unless its blocks work together.
-  const bool is_small = items < int64_t{properties_.multiprocessors} * threads_per_block;
-  const int threads =
-      is_small && call.kernel != Kernel::rows ? 2 * warp_size : block_size(call.kernel);
-  // Enough blocks to fill the card several times; beyond that, each thread takes more items.
-  const int64_t blocks =
-      std::min<int64_t>((items - 1) / threads + 1, properties_.multiprocessors * 64);
-  void* parameters[] = {arguments};
-  SW_CHECKED(cudaLaunchKernel, platform::kernel_entry(call.kernel, call.variant), dim3(blocks),
-             dim3(threads), parameters, 0, stream);
-}
-
 DeviceMemory Card::weight(const Plan& plan, int buffer) {
   const std::lock_guard lock(weights_mutex_);
   const Buffer& wanted = plan.buffers[buffer];
@@ -118,21 +99,23 @@ DeviceMemory Card::weight(const Plan& plan, int buffer) {
 DeviceMemory Card::make_weight(const Plan& plan, const Buffer& buffer) {
   DeviceMemory block = allocate_block(buffer.bytes);
   cudaStream_t stream = own_stream_.get();
-  if (!buffer.recipe) {
+  if (buffer.recipe.empty()) {
     const sdk::ConstantData elements(*buffer.source);
     SW_CHECKED(cudaMemcpyAsync, block.get(), elements.get(), buffer.bytes, cudaMemcpyHostToDevice,
                stream);
     SW_CHECKED(cudaStreamSynchronize, stream);
     return block;
   }
-  std::vector<DeviceMemory> sources;
-  std::vector<char*> operands = {block.get()};
-  for (const BufferRef& place : std::span(buffer.recipe->operands).subspan(1)) {
-    sources.push_back(place.buffer != View::no_buffer ? weight(plan, place.buffer) : nullptr);
-    operands.push_back(sources.back() ? sources.back().get() + place.byte_offset : nullptr);
+  for (const Step& step : buffer.recipe) {
+    std::vector<DeviceMemory> sources;
+    std::vector<char*> operands = {block.get() + step.operands[0].byte_offset};
+    for (const BufferRef& place : std::span(step.operands).subspan(1)) {
+      sources.push_back(place.buffer != View::no_buffer ? weight(plan, place.buffer) : nullptr);
+      operands.push_back(sources.back() ? sources.back().get() + place.byte_offset : nullptr);
+    }
+    KernelLaunch(*this, std::get<KernelCall>(step.call), operands).enqueue(stream);
+    SW_CHECKED(cudaStreamSynchronize, stream);
   }
-  launch(std::get<KernelCall>(buffer.recipe->call), operands, stream);
-  SW_CHECKED(cudaStreamSynchronize, stream);
   return block;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "device/requirements.hpp"
+#include "device/transfers.hpp"
 #include "libraries/conv_selector.hpp"
 #include "libraries/gemm_selector.hpp"
 #include "plan/plan.hpp"
@@ -36,7 +37,7 @@ class Card {
   Target target() { return {*conv_selector_, &*gemm_selector_, properties_.major}; }
   // For allocations, weights and trials.
   cudaStream_t own_stream() const { return own_stream_.get(); }
-  void launch(const KernelCall& call, std::span<char* const> operands, cudaStream_t stream) const;
+  PinnedPool& pinned() { return pinned_; }
   // Programs that are alive together share one copy.
   DeviceMemory weight(const Plan& plan, int buffer);
 
@@ -47,6 +48,7 @@ class Card {
   CardProperties properties_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
   OwnedStream own_stream_;
+  PinnedPool pinned_;
   std::optional<ConvSelector> conv_selector_;
   std::optional<GemmSelector> gemm_selector_;
   std::recursive_mutex weights_mutex_;

@@ -85,6 +85,8 @@ void Program::run(const sw_run_args& args) const {
     if (needs_staging(port)) {
       addresses[i] = std::exchange(staging, staging + aligned_size(buffer.bytes));
       if (buffer.kind == Buffer::input) copy_to_dense(stream, *port, addresses[i]);
+      if (buffer.kind == Buffer::output && reuses(buffer.position))
+        stream.copy_within(addresses[i], sw_view_origin(port), buffer.bytes);
     } else if (port != nullptr) {
       addresses[i] = sdk::origin<char>(*port);
     } else {

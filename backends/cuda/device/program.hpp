@@ -11,6 +11,7 @@ class Program final : public sdk::Program {
   ~Program() override;
 
   uint64_t workspace_size() const override { return plan_.workspace_size; }
+  bool reuses(size_t output) const override { return plan_.reuses[output]; }
   void run(const sw_run_args& args) const override;
 
  private:

@@ -1,21 +1,23 @@
 #include "device/stream.hpp"
 
+#include "device/launch.hpp"
+
 namespace samewise::cuda {
 
 Event::Event(const Card& card) {
   const DeviceGuard guard(card.index());
-  cudaEvent_t event = nullptr;
-  SW_CHECKED(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
-  event_.reset(event);
+  event_ = make_event();
 }
 
-Stream::Stream(Card& card, bool uses_graphs) : card_(card), uses_graphs_(uses_graphs) {
+Stream::Stream(Card& card, Graphs graphs) : card_(card), graph_mode_(graphs) {
   const DeviceGuard guard(card_.index());
   owned_ = make_stream();
   stream_ = owned_.get();
 }
 
-Stream::Stream(Card& card, cudaStream_t imported) : card_(card), stream_(imported) {
+Stream::Stream(Card& card, Graphs graphs, cudaStream_t imported)
+    : card_(card), stream_(imported), graph_mode_(graphs) {
+  share();
   const DeviceGuard guard(card_.index());
   int device = 0;
   SW_CHECKED(cudaStreamGetDevice, imported, &device);
@@ -28,6 +30,7 @@ Stream::Stream(Card& card, cudaStream_t imported) : card_(card), stream_(importe
 // Core has waited for the stream.
 Stream::~Stream() {
   const DeviceGuard guard(card_.index(), std::nothrow);
+  transfers_.finish(false);
   graphs_ = {};
   blas_.reset();
   cudnn_.reset();
@@ -35,21 +38,19 @@ Stream::~Stream() {
   owned_.reset();
 }
 
-void Stream::copy(void* to, const void* from, uint64_t size, cudaMemcpyKind kind) {
-  const DeviceGuard guard(card_.index());
-  SW_CHECKED(cudaMemcpyAsync, to, from, size, kind, stream_);
-}
-
 void Stream::copy_to_device(void* to, const void* from, uint64_t size) {
-  copy(to, from, size, cudaMemcpyHostToDevice);
+  const DeviceGuard guard(card_.index());
+  transfers_.upload(stream_, static_cast<char*>(to), static_cast<const char*>(from), size);
 }
 
 void Stream::copy_to_host(void* to, const void* from, uint64_t size) {
-  copy(to, from, size, cudaMemcpyDeviceToHost);
+  const DeviceGuard guard(card_.index());
+  transfers_.download(stream_, static_cast<char*>(to), static_cast<const char*>(from), size);
 }
 
 void Stream::copy_within(void* to, const void* from, uint64_t size) {
-  copy(to, from, size, cudaMemcpyDeviceToDevice);
+  const DeviceGuard guard(card_.index());
+  SW_CHECKED(cudaMemcpyAsync, to, from, size, cudaMemcpyDeviceToDevice, stream_);
 }
 
 void Stream::copy_peer(void* to, sdk::MemoryDevice& source, const void* from, uint64_t size) {
@@ -61,7 +62,9 @@ void Stream::copy_peer(void* to, sdk::MemoryDevice& source, const void* from, ui
 // After a failure the caller frees what the work touches, so nothing may keep this from waiting.
 void Stream::wait() {
   const DeviceGuard guard(card_.index(), std::nothrow);
-  SW_CHECKED(cudaStreamSynchronize, stream_);
+  const cudaError_t status = cudaStreamSynchronize(stream_);
+  transfers_.finish(status == cudaSuccess);
+  check(status, "cudaStreamSynchronize");
 }
 
 void Stream::record_event(sdk::Event& event) {
@@ -74,9 +77,11 @@ void Stream::await_event(sdk::Event& event) {
   SW_CHECKED(cudaStreamWaitEvent, stream_, static_cast<Event&>(event).get(), 0);
 }
 
-// From now on it is shared, like an imported one.
+// A capture would take in what another thread enqueues.
+void Stream::share() { graph_mode_ = std::min(graph_mode_, Graphs::built); }
+
 void* Stream::export_stream() {
-  uses_graphs_ = false;
+  share();
   return stream_;
 }
 
@@ -111,7 +116,7 @@ char* Stream::staging(int64_t bytes) {
 void Stream::enqueue(const Step& step, std::span<char* const> addresses) {
   const auto operands = operands_of(step, addresses);
   if (const auto* kernel = std::get_if<KernelCall>(&step.call)) {
-    card_.launch(*kernel, operands, stream_);
+    KernelLaunch(card_, *kernel, operands).enqueue(stream_);
   } else if (const auto* gemm = std::get_if<GemmCall>(&step.call)) {
     blas().multiply(*gemm, operands.data());
   } else if (const auto* fused = std::get_if<FusedGemmCall>(&step.call)) {
@@ -122,13 +127,8 @@ void Stream::enqueue(const Step& step, std::span<char* const> addresses) {
 }
 
 void Stream::enqueue_plan(const Plan& plan, uint64_t program, const std::vector<char*>& addresses) {
-  const auto enqueue_all = [&] {
-    for (const Step& step : plan.steps) enqueue(step, addresses);
-  };
-  // Launching a graph costs about as much as launching a few kernels.
-  constexpr size_t min_steps = 3;
-  if (!uses_graphs_ || plan.steps.size() < min_steps) return enqueue_all();
-  graphs_.run(stream_, program, addresses, std::cref(enqueue_all));
+  const auto one = [&](const Step& step) { enqueue(step, addresses); };
+  graphs_.run({card_, stream_, plan, program, addresses, std::cref(one)}, graph_mode_);
 }
 
 }  // namespace samewise::cuda

@@ -21,14 +21,13 @@ class Event final : public sdk::Event {
   cudaEvent_t get() const { return event_.get(); }
 
  private:
-  Owned<cudaEvent_t, cudaEventDestroy> event_;
+  OwnedEvent event_;
 };
 
 class Stream final : public sdk::MemoryStream {
  public:
-  Stream(Card& card, bool uses_graphs);
-  // It captures no graphs: the user may be capturing, or may enqueue from another thread.
-  Stream(Card& card, cudaStream_t imported);
+  Stream(Card& card, Graphs graphs);
+  Stream(Card& card, Graphs graphs, cudaStream_t imported);
   ~Stream() override;
 
   void copy_to_device(void* to, const void* from, uint64_t size) override;
@@ -51,14 +50,15 @@ class Stream final : public sdk::MemoryStream {
   std::vector<char*>& addresses() { return addresses_; }
 
  private:
-  void copy(void* to, const void* from, uint64_t size, cudaMemcpyKind kind);
+  void share();
   cudnnHandle_t cudnn();
   const Blas& blas();
 
   Card& card_;
   OwnedStream owned_;
   cudaStream_t stream_;
-  bool uses_graphs_ = false;
+  Graphs graph_mode_;
+  Transfers transfers_{card_.pinned()};
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   DeviceMemory blas_workspace_;
   std::optional<Blas> blas_;

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-#include "device/card.hpp"
+#include "device/launch.hpp"
 #include "plan/chain.hpp"
 
 namespace samewise::cuda {
@@ -58,8 +58,8 @@ class TrialTensors {
     Term source = term_in(from);
     Term cast = cast_term(source, to.dtype);
     const Step step = chain_step({&source, &cast}, to);
-    card_.launch(std::get<KernelCall>(step.call), operands_of(step, addresses_),
-                 card_.own_stream());
+    KernelLaunch(card_, std::get<KernelCall>(step.call), operands_of(step, addresses_))
+        .enqueue(card_.own_stream());
   }
 
   void copy(void* to, const void* from, size_t count, cudaMemcpyKind kind) {

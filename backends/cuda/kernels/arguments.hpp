@@ -47,16 +47,21 @@ enum class Kernel {
   vector_chain,
   fixed_chain,
   float_pool,
+  unpack,
   // From here on, threads work together.
   rows,
+  thin_product,
+  token_attention,
+  tiled_attention,
   attention
 };
 
 // For profiles, in the same order.
-constexpr const char* kernel_names[] = {"chain",       "reduce",     "scan",         "merge",
-                                        "gather",      "scatter",    "update_slice", "random_bits",
-                                        "pool",        "matmul",     "conv",         "vector chain",
-                                        "fixed chain", "float pool", "rows",         "attention"};
+constexpr const char* kernel_names[] = {
+    "chain",           "reduce",      "scan",   "merge",  "gather",       "scatter",
+    "update_slice",    "random_bits", "pool",   "matmul", "conv",         "vector chain",
+    "fixed chain",     "float pool",  "unpack", "rows",   "thin product", "token attention",
+    "tiled attention", "attention"};
 
 constexpr int threads_per_block = 256;
 constexpr int max_operands = 12;
@@ -181,8 +186,9 @@ struct GatherArguments {
   bool clamps;
 };
 
-// Operands: x, the sorted indices, their old positions, the updates, the result. An item is an
-// element of the result, and collects its own updates: there is no race, and the order is fixed.
+// Operands: the sorted indices, their old positions if there are several, the updates, and the
+// result, which holds x. An item is an element of the updates. The first of equal indices does the
+// work of all: there is no race, and the order is fixed.
 struct ScatterArguments {
   static constexpr Kernel kernel = Kernel::scatter;
   Launch launch;
@@ -190,11 +196,13 @@ struct ScatterArguments {
   int32_t reduction;
 };
 
-// Operands: the update, the starts, the result. An item is an element of the update.
+// Operands: the update, the starts, and the result, which holds x. An item is an element of the
+// update.
 struct UpdateSliceArguments {
   static constexpr Kernel kernel = Kernel::update_slice;
   Launch launch;
-  Walk update;  // Its sizes, with the result's strides.
+  Walk update;
+  Walk places;  // The update's sizes, with the result's strides.
   int64_t last_starts[SW_MAX_RANK];
   sw_dtype type;
 };

@@ -5,7 +5,7 @@
 // into registers: there is no shared memory and no barrier.
 #pragma once
 
-#include "kernels/cooperation.hpp"
+#include "kernels/attention_rules.hpp"
 
 namespace samewise::cuda {
 
@@ -14,37 +14,36 @@ namespace samewise::cuda {
 template <sw_dtype Type, int Depth>
 class AttentionLane {
  public:
-  SW_COOPERATIVE_CODE AttentionLane(const AttentionArguments& task, int64_t item)
+  SW_COOPERATIVE_CODE AttentionLane(const AttentionArguments& task, uint32_t warp, int32_t lane)
       : task_(task),
-        group_(static_cast<uint32_t>(item) % warp_size / 4),
-        member_(static_cast<uint32_t>(item) % 4) {
-    const auto warp = static_cast<uint32_t>(item / warp_size);
-    const uint32_t rest = task.query_tiles.quotient(warp);
-    first_query_ = task.query_tiles.remainder(warp) * task.tile_queries;
-    first_column_ = task.column_tiles.remainder(rest) * task.tile_columns;
-    batch_ = task.column_tiles.quotient(rest);
-    k_ = matrix(1, task.k);
-    v_ = matrix(2, task.v);
-    bias_ = task.launch.operands[3] != nullptr ? matrix(3, task.bias) : nullptr;
-  }
+        group_(lane / 4),
+        member_(lane % 4),
+        first_query_(task.query_tiles.remainder(warp) * task.tile_queries),
+        first_column_(task.column_tiles.remainder(task.query_tiles.quotient(warp)) *
+                      task.tile_columns),
+        batch_(task.column_tiles.quotient(task.query_tiles.quotient(warp))),
+        visible_(task, batch_),
+        k_(matrix(attention_k, task.k)),
+        v_(matrix(attention_v, task.v)),
+        bias_(task.mask_count > 0 ? matrix(attention_masks, task.masks[0].places) : nullptr) {}
 
   // Each load is started well before its use, since there are few warps to hide its latency.
   SW_COOPERATIVE_CODE void run() {
-    const int32_t seen = first_query_ + task_.tile_queries + task_.lead;
-    const int32_t end = seen < task_.keys ? seen : task_.keys;
+    const int32_t begin = visible_.begin(first_query_);
+    const int32_t end = visible_.end(first_query_ + task_.tile_queries - 1);
     Row queries[2];
     Row keys[blocks];
-    const uint16_t* q = matrix(0, task_.q);
+    const uint16_t* q = matrix(attention_q, task_.q);
     unrolled<2>([&](int row) { load_row(queries[row], q, task_.q, query_of(row), task_.queries); });
-    load_keys(keys, 0);
+    load_keys(keys, begin);
     SW_NOT_UNROLLED
-    for (int32_t first_key = 0; first_key < end; first_key += task_.tile_keys) {
+    for (int32_t first_key = begin; first_key < end; first_key += task_.tile_keys) {
       Packet values[blocks][2];
       unrolled<2 * blocks>([&](int i) {
         const int32_t key = key_of(first_key, i / 2, i % 2);
         const int32_t column = first_column_ + vector_width * group_;
         values[i / 2][i % 2] =
-            load_if(key < task_.keys && column < task_.columns, v_, task_.v, key, column);
+            load_if(key < visible_.count() && column < task_.columns, v_, task_.v, key, column);
       });
       SumTile scores[blocks] = {};
       multiply_keys(scores, queries, keys);
@@ -86,7 +85,7 @@ class AttentionLane {
 
   SW_COOPERATIVE_CODE void load_keys(Row (&keys)[blocks], int32_t first_key) const {
     unrolled<blocks>([&](int block) {
-      load_row(keys[block], k_, task_.k, first_key + 8 * block + group_, task_.keys);
+      load_row(keys[block], k_, task_.k, first_key + 8 * block + group_, visible_.count());
     });
   }
 
@@ -117,32 +116,32 @@ class AttentionLane {
           [&](int i) { visit(scores[i / 2][2 * row + i % 2], key_of(first_key, i / 2, i % 2)); });
     };
     const int32_t query = query_of(row);
-    const int32_t last_key = query + task_.lead < task_.keys ? query + task_.lead : task_.keys - 1;
+    const int32_t begin = visible_.begin(query);
+    const int32_t end = visible_.end(query);
     each_score([&](float& score, int32_t) { score *= task_.scale; });
     if (bias_ != nullptr) {
       // Places past the end repeat the last, so that no test stands between the loads.
+      const MatrixBatch& places = task_.masks[0].places;
       const uint16_t* biases =
-          bias_ + (query < task_.queries ? query : task_.queries - 1) * task_.bias.row_step;
+          bias_ + (query < task_.queries ? query : task_.queries - 1) * places.row_step;
       each_score([&](float& score, int32_t key) {
-        score += low_half(
-            Type, biases[(key < task_.keys ? key : task_.keys - 1) * task_.bias.column_step]);
+        score +=
+            low_half(Type, biases[(key < task_.keys ? key : task_.keys - 1) * places.column_step]);
       });
     }
-    if (first_key + task_.tile_keys > last_key) {
-      each_score([&](float& score, int32_t key) { score = key > last_key ? -INFINITY : score; });
+    if (first_key < begin || first_key + task_.tile_keys > end) {
+      each_score([&](float& score, int32_t key) {
+        score = key < begin || key >= end ? -INFINITY : score;
+      });
     }
-    // fmax passes over a NaN, which then shows in its weight.
-    float top = top_[row];
+    float top = softmaxes_[row].top;
     each_score([&](float score, int32_t) { top = std::fmax(top, score); });
     unrolled<2>([&](int bit) { top = std::fmax(top, shuffle_xor(top, 1 << bit)); });
-    // While every key is hidden, the weights are 0 and not -inf - -inf.
-    const float shift = top == -INFINITY ? 0 : top;
-    const float shrink = quick_exp(top_[row] - shift);
-    top_[row] = top;
+    const float shrink = softmaxes_[row].raise(top);
     total_[row] *= shrink;
     unrolled<2 * vector_width>([&](int i) { sums_[i / 2][2 * row + i % 2] *= shrink; });
     each_score([&](float& score, int32_t) {
-      score = quick_exp(score - shift);
+      score = softmaxes_[row].weight(score);
       if (Type == SW_BF16) score *= task_.headroom;
       total_[row] += score;
     });
@@ -174,14 +173,14 @@ class AttentionLane {
     float total = total_[row];
     unrolled<2>([&](int bit) { total += shuffle_xor(total, 1 << bit); });
     const float factor = 1 / total;
-    uint16_t* result = matrix(4, task_.y);
+    uint16_t* result = matrix(attention_y, task_.y);
     unrolled<2>([&](int half) {
       const int32_t column = first_column_ + vector_width * (2 * member_ + half);
       if (query_of(row) >= task_.queries || column >= task_.columns) return;
       Vector y;
       unrolled<vector_width>([&](int i) { y.at[i] = sums_[i][2 * row + half] * factor; });
       *reinterpret_cast<Packet*>(result + (query_of(row) * task_.y.row_step + column)) =
-          narrowed(Type, y);
+          visible_.gives_zeros(query_of(row)) ? Packet{} : narrowed(Type, y);
     });
   }
 
@@ -189,8 +188,9 @@ class AttentionLane {
   int32_t group_, member_;
   int32_t first_query_, first_column_;
   uint32_t batch_;
+  VisibleKeys visible_;
   const uint16_t *k_, *v_, *bias_;
-  float top_[2] = {-INFINITY, -INFINITY};
+  RunningTop softmaxes_[2];
   float total_[2] = {};  // Of this lane's keys.
   // Tile i has column i of each of the 8 vectors that a row of the result's tile is made of.
   SumTile sums_[vector_width] = {};
@@ -199,7 +199,9 @@ class AttentionLane {
 template <int Variant>
 SW_COOPERATIVE_CODE void run_item(const AttentionArguments& task, int64_t item) {
   constexpr int depth = AttentionArguments::max_depth / (Variant < 2 ? 2 : 1);
-  AttentionLane<Variant % 2 == 0 ? SW_F16 : SW_BF16, depth>(task, item).run();
+  AttentionLane<Variant % 2 == 0 ? SW_F16 : SW_BF16, depth>(task, item / warp_size,
+                                                            static_cast<uint32_t>(item) % warp_size)
+      .run();
 }
 
 }  // namespace samewise::cuda

@@ -19,10 +19,11 @@ SW_COOPERATIVE_CODE float shuffle_xor(float x, int bits) { return __shfl_xor_syn
 
 SW_COOPERATIVE_CODE void block_barrier() { __syncthreads(); }
 
-// A float for each thread of the block, which all of them can read.
+// The block's memory, which all its threads can read. A kernel asks for one size only.
+template <int Count>
 SW_COOPERATIVE_CODE float* shared_floats() {
-  __shared__ float floats[threads_per_block];
-  return floats;
+  __shared__ Packet packets[Count / 4];
+  return reinterpret_cast<float*>(packets);
 }
 
 #define SW_MMA(shape_and_types)                                                                    \
@@ -43,8 +44,22 @@ SW_COOPERATIVE_CODE void multiply_tiles(sw_dtype type, SumTile& sums, const Left
 
 float shuffle_xor(float x, int bits);
 void block_barrier();
-float* shared_floats();
+float* shared_memory(int floats);
+template <int Count>
+float* shared_floats() {
+  return shared_memory(Count);
+}
 void multiply_tiles(sw_dtype type, SumTile& sums, const LeftTile& a, const RightTile& b);
 #endif
+
+// The sum over a team of 2^lane_bits neighbouring lanes, for each of them.
+template <int Width>
+SW_COOPERATIVE_CODE Floats<Width> team_sums(Floats<Width> x, uint32_t lane_bits) {
+  SW_NOT_UNROLLED
+  for (uint32_t bit = 0; bit < lane_bits; ++bit) {
+    unrolled<Width>([&](int i) { x.at[i] += shuffle_xor(x.at[i], 1 << bit); });
+  }
+  return x;
+}
 
 }  // namespace samewise::cuda

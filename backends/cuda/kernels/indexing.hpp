@@ -71,36 +71,38 @@ SW_KERNEL_CODE void run_item(const ScatterArguments& task, int64_t item) {
   const Indexing& sizes = task.indexing;
   int64_t outer = item;
   const int64_t inner = peel(outer, sizes.inner);
-  const int64_t i = peel(outer, sizes.length);
+  const int64_t which = peel(outer, sizes.count);
   const int64_t first = outer / sizes.before * sizes.count;
-  const auto index = [&](int64_t j) { return load_index(sizes.index_type, operands[1], j); };
-  const auto update = [&](int64_t j) {
-    return (outer * sizes.count + load_index(SW_I64, operands[2], j)) * sizes.inner + inner;
+  const auto index = [&](int64_t j) {
+    return load_index(sizes.index_type, operands[0], first + j);
   };
-  const int64_t last = first + sizes.count;
-  const int64_t begin = partition_point(first, last, [&](int64_t j) { return index(j) < i; });
-  const int64_t end = partition_point(begin, last, [&](int64_t j) { return index(j) <= i; });
-  if (begin == end)
-    return store(sizes.type, operands[4], item, load(sizes.type, operands[0], item));
+  const auto update = [&](int64_t j) {
+    const int64_t position = sizes.count > 1 ? load_index(SW_I64, operands[1], first + j) : 0;
+    return (outer * sizes.count + position) * sizes.inner + inner;
+  };
+  const int64_t i = index(which);
+  if (i < 0 || i >= sizes.length || (which > 0 && index(which - 1) == i)) return;
+  const int64_t end = partition_point(which, sizes.count, [&](int64_t j) { return index(j) == i; });
+  const int64_t place = (outer * sizes.length + i) * sizes.inner + inner;
   if (task.reduction == SW_REDUCE_REPLACE) {
-    return store(sizes.type, operands[4], item, load(sizes.type, operands[3], update(end - 1)));
+    return store(sizes.type, operands[3], place, load(sizes.type, operands[2], update(end - 1)));
   }
-  Word total = load_wide(sizes.type, operands[0], item);
-  for (int64_t j = begin; j < end; ++j) {
-    const Word next = load_wide(sizes.type, operands[3], update(j));
+  Word total = load_wide(sizes.type, operands[3], place);
+  for (int64_t j = which; j < end; ++j) {
+    const Word next = load_wide(sizes.type, operands[2], update(j));
     total = combine(task.reduction, sizes.type, total, next);
   }
-  store_wide(sizes.type, operands[4], item, total);
+  store_wide(sizes.type, operands[3], place, total);
 }
 
 SW_KERNEL_CODE void run_item(const UpdateSliceArguments& task, int64_t item) {
   char* const* operands = task.launch.operands;
-  int64_t offset = offset_of(task.update, item);
-  for (int64_t axis = 0; axis < task.update.rank; ++axis) {
+  int64_t offset = offset_of(task.places, item);
+  for (int64_t axis = 0; axis < task.places.rank; ++axis) {
     const int64_t start = load_index(SW_I64, operands[1], axis);
-    offset += clamped(start, task.last_starts[axis]) * task.update.strides[axis];
+    offset += clamped(start, task.last_starts[axis]) * task.places.strides[axis];
   }
-  store(task.type, operands[2], offset, load(task.type, operands[0], item));
+  store(task.type, operands[2], offset, load(task.type, operands[0], offset_of(task.update, item)));
 }
 
 }  // namespace samewise::cuda

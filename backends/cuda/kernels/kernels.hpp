@@ -8,6 +8,9 @@
 #include "kernels/random.hpp"
 #include "kernels/reduction.hpp"
 #include "kernels/rows.hpp"
+#include "kernels/thin_product.hpp"
+#include "kernels/tiled_attention.hpp"
+#include "kernels/token_attention.hpp"
 #include "kernels/windows.hpp"
 
 namespace samewise::cuda {
@@ -56,6 +59,8 @@ using GeneralKernels = KernelList<ChainArguments, ReduceArguments, ScanArguments
                                   RandomArguments, PoolArguments, MatmulArguments, ConvArguments>;
 using VectorKernels =
     KernelList<VectorChainArguments, FixedChainArguments, FloatPoolArguments, RowArguments>;
+using DecoderKernels = KernelList<UnpackArguments, ThinProductArguments, TokenAttentionArguments,
+                                  TiledAttentionArguments>;
 // These need compute capability 8.0.
 using TensorCoreKernels = KernelList<AttentionArguments>;
 

@@ -110,7 +110,7 @@ class RowThread {
     for (uint32_t bit = 0; bit < task_.lane_bits; ++bit)
       all = combined(all, shuffle_xor(all, 1 << bit));
     if (!task_.spans_warps) return all;
-    float* partials = shared_floats();
+    float* partials = shared_floats<threads_per_block>();
     partials[thread_] = all;
     block_barrier();
     all = partials[thread_ % warp_size];
@@ -142,17 +142,18 @@ class RowThread {
 
 template <int Variant>
 SW_COOPERATIVE_CODE void run_item(const RowArguments& task, int64_t item) {
-  const RowThread<float_type_of(Variant), (Variant < float_type_count ? 1 : vector_width)> thread(
-      task, item);
-  switch (task.op) {
-    case RowOp::sum:
-    case RowOp::mean:
-      return thread.template reduce<SW_OP_ADD>(0, task.op == RowOp::mean ? task.length : 1);
-    case RowOp::max: return thread.template reduce<SW_OP_MAXIMUM>(-INFINITY, 1);
-    case RowOp::min: return thread.template reduce<SW_OP_MINIMUM>(INFINITY, 1);
-    case RowOp::softmax:
-    case RowOp::log_softmax: return thread.softmax();
-    default: return thread.normalise();
+  constexpr int form = Variant / float_type_count;
+  const RowThread<float_type_of(Variant), (form % 2 == 0 ? 1 : vector_width)> thread(task, item);
+  if constexpr (form / 2 == RowArguments::softmaxes) {
+    thread.softmax();
+  } else if constexpr (form / 2 == RowArguments::norms) {
+    thread.normalise();
+  } else if (task.op == RowOp::max) {
+    thread.template reduce<SW_OP_MAXIMUM>(-INFINITY, 1);
+  } else if (task.op == RowOp::min) {
+    thread.template reduce<SW_OP_MINIMUM>(INFINITY, 1);
+  } else {
+    thread.template reduce<SW_OP_ADD>(0, task.op == RowOp::mean ? task.length : 1);
   }
 }
 

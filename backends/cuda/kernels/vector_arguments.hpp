@@ -82,7 +82,15 @@ struct VectorInstr {
     sigmoid,
     silu,
     gelu_erf,
-    gelu_tanh
+    gelu_tanh,
+    // An integer is held as the bits of an i32.
+    add_integers,
+    sub_integers,
+    sub_from_integer,
+    mul_integers,
+    integer_to_float,
+    float_to_integer,  // Half to even, and saturated.
+    saturate
   };
   // Below `nowhere`, a source is the number of an operand.
   enum Source : uint8_t { nowhere = max_operands, constant, temporary };
@@ -93,9 +101,9 @@ struct VectorInstr {
   Op op;
   uint8_t source;
   Rounding rounding;
-  uint8_t keep;      // The temporary that gets the result, counted from 1.
-  uint32_t bits;     // Of a constant, as f32.
-  int32_t outcomes;  // For which a comparison holds.
+  uint8_t keep;   // The temporary that gets the result, counted from 1.
+  uint32_t bits;  // Of a constant, as f32 or i32.
+  int32_t mode;   // The outcomes for which a comparison holds, or the type to saturate to.
 };
 
 // Operands: the result, then what the instructions fetch. An item is a vector of the result's
@@ -151,10 +159,12 @@ enum class RowOp { sum, mean, max, min, softmax, log_softmax, layer_norm, rms_no
 
 // Operands: x, the result, a norm's scale and bias. An item is a thread, and blocks are whole. A
 // team of threads takes a row: `lanes` neighbours in a warp, and the same ones in each warp of the
-// block if it spans them. The variant's form is 1 if a thread's pieces are vectors.
+// block if it spans them. The variant's form is twice the Family, plus 1 if a thread's pieces are
+// vectors.
 struct RowArguments {
+  enum Family { reductions, softmaxes, norms };
   static constexpr Kernel kernel = Kernel::rows;
-  static constexpr int variants = 2 * float_type_count;
+  static constexpr int variants = 3 * 2 * float_type_count;
   // How many of its pieces a thread keeps in registers.
   static constexpr int held_vectors = 4, held_scalars = 8;
   Launch launch;
@@ -185,26 +195,108 @@ struct FloatPoolArguments {
   bool averages, counts_padding;
 };
 
+// Weights with a row for each column of the result: floats, or the codes of packed_matmul.
+enum WeightOperand { weight_values, weight_scales, weight_zero_points, weight_operand_count };
+struct WeightRows {
+  // The weights that a thread takes at once. A block of codes is a whole number of them.
+  static constexpr int piece_of_floats = vector_width, piece_of_codes = 2 * vector_width;
+  uint32_t count, pieces;
+  int32_t step;   // Between rows, in pieces.
+  Divisor block;  // In pieces.
+};
+
+// Operands: those of WeightOperand, then the result, [rows, depth]. An item is a piece. The
+// variant's form f is for codes of 2 << f bits.
+struct UnpackArguments {
+  static constexpr Kernel kernel = Kernel::unpack;
+  static constexpr int variants = 3 * float_type_count;
+  Launch launch;
+  WeightRows weights;
+};
+
+// Operands: those of WeightOperand, then these, all dense. An item is a thread, and warps are
+// whole. A team of neighbouring lanes takes a few columns of one row of the result. The variant's
+// form is as for UnpackArguments, or `of_floats`.
+enum ThinOperand { thin_x = weight_operand_count, thin_y, thin_bias, thin_addend };
+struct ThinProductArguments {
+  static constexpr Kernel kernel = Kernel::thin_product;
+  static constexpr int of_floats = 3;
+  static constexpr int variants = 4 * float_type_count;
+  static constexpr int team_columns = 4;
+  Launch launch;
+  WeightRows weights;
+  Divisor rows;        // Of x.
+  uint32_t lane_bits;  // A team has 2 to this power of lanes, and at least one for each column.
+};
+
 struct MatrixBatch {
   Walk32 starts;
   int32_t row_step, column_step;
 };
 
-// Operands: q, k, v, the bias, the result. An item is a thread. A warp takes a tile of the result,
-// and goes through the keys once. The rows of q, k, v and the result are whole, aligned vectors.
-// The variant has 1 for bf16, and 2 for a depth of more than half the greatest.
-struct AttentionArguments {
+// Its floats are added to the scores; or, if it selects, a score is `filler` where its bool is
+// `hides_if`.
+struct AttentionMask {
+  MatrixBatch places;
+  bool selects, hides_if;
+  float filler;
+};
+
+// What the three kernels of attention share. An item is a thread. The lengths are those of
+// cache_attention, and absent otherwise.
+enum AttentionOperand {
+  attention_q,
+  attention_k,
+  attention_v,
+  attention_y,
+  attention_lengths,
+  attention_masks
+};
+struct AttentionTask {
+  static constexpr int max_masks = 3;
+  static constexpr int32_t no_window = 1 << 30;
+  Launch launch;
+  MatrixBatch q, k, v, y;
+  AttentionMask masks[max_masks];
+  int32_t mask_count;
+  Divisor heads, query_tiles, column_tiles;
+  int32_t queries, keys, depth, columns;
+  int32_t causal, window;
+  float query_factor, key_factor, scale;
+  float headroom;   // A power of two, by which weights shrink so that no sum of values overflows.
+  bool zeroes_nan;  // Weights that are NaN become zeros.
+};
+
+// For a few queries. A block takes one, and a team of neighbouring lanes takes a key. The rows of
+// q, k and v are whole, aligned vectors.
+struct TokenAttentionArguments : AttentionTask {
+  static constexpr Kernel kernel = Kernel::token_attention;
+  static constexpr int variants = float_type_count;
+  static constexpr int max_queries = 4, max_depth = warp_size * vector_width;
+  uint32_t lane_bits;  // A team has 2 to this power of lanes, and one for each vector of a row.
+};
+
+// A block takes a square tile of the result, and goes through the keys once.
+struct TiledAttentionArguments : AttentionTask {
+  static constexpr Kernel kernel = Kernel::tiled_attention;
+  static constexpr int variants = float_type_count;
+  static constexpr int tile = 64;
+};
+
+// On tensor cores, for 16-bit floats with no factors and at most a bias. A warp takes a tile of
+// the result, and goes through the keys once. The rows of q, k, v and the result are whole, aligned
+// vectors. The variant has 1 for bf16, and 2 for a depth of more than half the greatest.
+struct AttentionArguments : AttentionTask {
   static constexpr Kernel kernel = Kernel::attention;
   static constexpr int variants = 4;
   static constexpr int tile_queries = 16, tile_keys = 32, tile_columns = 64, max_depth = 128;
-  Launch launch;
-  MatrixBatch q, k, v, bias, y;
-  Divisor query_tiles, column_tiles;
-  int32_t queries, keys, depth, columns;
-  int32_t lead;  // Query i sees the keys up to i + lead.
-  float scale;
-  float headroom;  // A power of two, by which weights shrink so that no sum of values overflows.
 };
+
+// Their threads share memory. Any other kernel spreads a small job over more multiprocessors.
+constexpr bool has_whole_blocks(Kernel kernel) {
+  return kernel == Kernel::rows || kernel == Kernel::token_attention ||
+         kernel == Kernel::tiled_attention;
+}
 
 // Attention needs so many registers that fewer threads make better use of them.
 constexpr int block_size(Kernel kernel) {

@@ -1,11 +1,41 @@
-// The interpreter of elementwise chains on floats. It decodes each instruction once for a whole
-// vector. The arithmetic is that of chain.hpp, so the two give the same bits.
+// The interpreter of elementwise chains on floats, and on the integers of quantised networks. It
+// decodes each instruction once for a whole vector. The arithmetic is that of chain.hpp, so the two
+// give the same bits.
 #pragma once
 
 #include "kernels/chain.hpp"
 #include "kernels/vectors.hpp"
 
 namespace samewise::cuda {
+
+SW_KERNEL_CODE int32_t integer_in(float held) { return reinterpreted<int32_t>(held); }
+SW_KERNEL_CODE float holding(uint32_t integer) { return reinterpreted<float>(integer); }
+
+// What a register holds for an element's bits, and back. Operands of i32 pass for f32.
+template <sw_dtype Type>
+SW_KERNEL_CODE float held_for(Word bits) {
+  if (Type == SW_BOOL) return static_cast<float>(bits != 0);
+  return is_float(Type) ? to_float(Type, bits) : holding(extended(Type, bits));
+}
+template <sw_dtype Type>
+SW_KERNEL_CODE Word bits_for(float held) {
+  if (Type == SW_BOOL) return Word{held != 0};
+  return is_float(Type) ? from_float(Type, held) : integer_in(held) & 0xFF;
+}
+
+template <sw_dtype Type>
+SW_KERNEL_CODE Vector load_bytes(const char* base, int32_t offset) {
+  const Word all = *reinterpret_cast<const Word*>(base + offset);
+  Vector x;
+  unrolled<vector_width>([&](int i) { x.at[i] = held_for<Type>(all >> 8 * i); });
+  return x;
+}
+
+SW_KERNEL_CODE void store_bytes(char* base, int32_t offset, const Vector& x) {
+  Word all = 0;
+  unrolled<vector_width>([&](int i) { all |= bits_for<SW_U8>(x.at[i]) << 8 * i; });
+  *reinterpret_cast<Word*>(base + offset) = all;
+}
 
 // Places past the tensor's end repeat its last element, so no access needs a test.
 struct Scattered {
@@ -30,19 +60,13 @@ struct Scattered {
   template <sw_dtype Type>
   SW_KERNEL_CODE Vector gather(const char* base) const {
     Vector x;
-    unrolled<vector_width>([&](int i) {
-      const Word bits = load(Type, base, offsets[i]);
-      x.at[i] = Type == SW_BOOL ? static_cast<float>(bits != 0) : to_float(Type, bits);
-    });
+    unrolled<vector_width>([&](int i) { x.at[i] = held_for<Type>(load(Type, base, offsets[i])); });
     return x;
   }
 
   template <sw_dtype Type>
   SW_KERNEL_CODE void scatter(char* base, const Vector& x) const {
-    unrolled<vector_width>([&](int i) {
-      store(Type, base, offsets[i],
-            Type == SW_BOOL ? Word{x.at[i] != 0} : from_float(Type, x.at[i]));
-    });
+    unrolled<vector_width>([&](int i) { store(Type, base, offsets[i], bits_for<Type>(x.at[i])); });
   }
 };
 
@@ -51,13 +75,23 @@ SW_KERNEL_CODE Vector fetch(const VectorChainArguments& chain, int which, uint32
   const char* base = chain.launch.operands[which];
   if (operand.access != Access::scattered && first + vector_width <= chain.count) {
     const int32_t offset = offset_of(operand.walk, first);
-    if (operand.access == Access::packed)
-      return load_floats<vector_width>(operand.type, base, offset);
+    const bool is_packed = operand.access == Access::packed;
+    if (operand.type == SW_I8) {
+      return is_packed ? load_bytes<SW_I8>(base, offset)
+                       : filled<vector_width>(held_for<SW_I8>(base[offset]));
+    }
+    if (operand.type == SW_U8) {
+      return is_packed ? load_bytes<SW_U8>(base, offset)
+                       : filled<vector_width>(held_for<SW_U8>(base[offset]));
+    }
+    if (is_packed) return load_floats<vector_width>(operand.type, base, offset);
     return filled<vector_width>(load_floats<1>(operand.type, base, offset).at[0]);
   }
   const Scattered places(operand.walk, first, chain.count);
   if (operand.type == SW_F32) return places.gather<SW_F32>(base);
   if (operand.type == SW_F16) return places.gather<SW_F16>(base);
+  if (operand.type == SW_I8) return places.gather<SW_I8>(base);
+  if (operand.type == SW_U8) return places.gather<SW_U8>(base);
   return operand.type == SW_BF16 ? places.gather<SW_BF16>(base) : places.gather<SW_BOOL>(base);
 }
 
@@ -65,12 +99,15 @@ SW_KERNEL_CODE void put(const VectorChainArguments& chain, uint32_t first, const
   const VectorOperand& result = chain.operands[0];
   char* base = chain.launch.operands[0];
   if (result.access == Access::packed && first + vector_width <= chain.count) {
-    return store_floats(result.type, base, offset_of(result.walk, first), x);
+    const int32_t offset = offset_of(result.walk, first);
+    return is_float(result.type) ? store_floats(result.type, base, offset, x)
+                                 : store_bytes(base, offset, x);
   }
   const Scattered places(result.walk, first, chain.count);
   if (result.type == SW_F32) return places.scatter<SW_F32>(base, x);
   if (result.type == SW_F16) return places.scatter<SW_F16>(base, x);
-  result.type == SW_BF16 ? places.scatter<SW_BF16>(base, x) : places.scatter<SW_BOOL>(base, x);
+  if (result.type == SW_BF16) return places.scatter<SW_BF16>(base, x);
+  result.type == SW_BOOL ? places.scatter<SW_BOOL>(base, x) : places.scatter<SW_U8>(base, x);
 }
 
 template <sw_op Op, int Mode = 0>
@@ -78,6 +115,41 @@ SW_KERNEL_CODE Vector each(const Vector& a, const Vector& b) {
   Vector y;
   unrolled<vector_width>([&](int i) { y.at[i] = float_op(Op, Mode, a.at[i], b.at[i]); });
   return y;
+}
+
+SW_KERNEL_CODE Vector applied_to_integers(const VectorInstr& instr, const Vector& a,
+                                          const Vector& b) {
+  const auto each = [&](auto function) {
+    Vector y;
+    unrolled<vector_width>([&](int i) {
+      y.at[i] = function(reinterpreted<uint32_t>(a.at[i]), reinterpreted<uint32_t>(b.at[i]));
+    });
+    return y;
+  };
+  using U = uint32_t;
+  switch (instr.op) {
+    case VectorInstr::add_integers: return each([](U x, U y) { return holding(x + y); });
+    case VectorInstr::sub_integers: return each([](U x, U y) { return holding(x - y); });
+    case VectorInstr::sub_from_integer: return each([](U x, U y) { return holding(y - x); });
+    case VectorInstr::mul_integers: return each([](U x, U y) { return holding(x * y); });
+    case VectorInstr::integer_to_float:
+      return each([](U x, U) { return static_cast<float>(static_cast<int32_t>(x)); });
+    default: break;
+  }
+  // The type has at most 16 bits, so f32 holds its limits.
+  const auto low = static_cast<int32_t>(lowest_integer(instr.mode));
+  const auto high = static_cast<int32_t>(highest_integer(instr.mode));
+  if (instr.op == VectorInstr::saturate) {
+    return each([&](U bits, U) {
+      const auto x = static_cast<int32_t>(bits);
+      return holding(x < low ? low : x > high ? high : x);
+    });
+  }
+  return each([&](U bits, U) {
+    const auto x = reinterpreted<float>(bits);
+    const float within = std::fmin(std::fmax(x, static_cast<float>(low)), static_cast<float>(high));
+    return holding(x != x ? 0 : static_cast<int32_t>(std::rint(within)));
+  });
 }
 
 SW_KERNEL_CODE Vector applied(const VectorInstr& instr, Vector a, const Vector& b, uint32_t& mask) {
@@ -98,7 +170,7 @@ SW_KERNEL_CODE Vector applied(const VectorInstr& instr, Vector a, const Vector& 
                             : a.at[i] == b.at[i] ? VectorInstr::equal
                             : a.at[i] > b.at[i]  ? VectorInstr::greater
                                                  : VectorInstr::unordered;
-        a.at[i] = (instr.outcomes & outcome) != 0 ? 1 : 0;
+        a.at[i] = (instr.mode & outcome) != 0 ? 1 : 0;
       });
       return a;
     case VectorInstr::set_mask:
@@ -122,7 +194,8 @@ SW_KERNEL_CODE Vector applied(const VectorInstr& instr, Vector a, const Vector& 
     case VectorInstr::sigmoid: return each<SW_OP_SIGMOID>(a, a);
     case VectorInstr::silu: return each<SW_OP_SILU>(a, a);
     case VectorInstr::gelu_erf: return each<SW_OP_GELU, SW_GELU_ERF>(a, a);
-    default: return each<SW_OP_GELU, SW_GELU_TANH>(a, a);
+    case VectorInstr::gelu_tanh: return each<SW_OP_GELU, SW_GELU_TANH>(a, a);
+    default: return applied_to_integers(instr, a, b);
   }
 }
 

@@ -17,10 +17,15 @@ void set(cublasLtMatmulPreferenceOpaque_t& preference, cublasLtMatmulPreferenceA
 }
 
 // A row-major matrix of that shape is its transpose to cuBLASLt.
-void describe(cublasLtMatrixLayoutOpaque_t& layout, sw_dtype dtype, int rows, int columns,
-              const Matrices& matrix) {
+void describe(cublasLtMatrixLayoutOpaque_t& layout, sw_dtype dtype, int32_t batch, int rows,
+              int columns, const Matrices& matrix) {
   if (!matrix.is_column_major) std::swap(rows, columns);
   SW_CHECKED(cublasLtMatrixLayoutInit, &layout, blas_type(dtype), rows, columns, matrix.leading);
+  if (batch == 1) return;
+  SW_CHECKED(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+             sizeof batch);
+  SW_CHECKED(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+             &matrix.step, sizeof matrix.step);
 }
 
 cublasLtMatmulPreferenceOpaque_t preferences() {
@@ -63,14 +68,15 @@ std::shared_ptr<const GemmEngine> GemmSelector::first_choice(const GemmCall& pro
   engine->dtype_ = product.dtype;
   auto& operation = engine->operation_;
   SW_CHECKED(cublasLtMatmulDescInit, &operation, compute_type(product),
-             product.dtype == SW_F64 ? CUDA_R_64F : CUDA_R_32F);
+             blas_type(scalar_type(product.dtype)));
   // (a b)^T = b^T a^T.
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA, blas_operation(product.b));
   set(operation, CUBLASLT_MATMUL_DESC_TRANSB, blas_operation(product.a));
   if (has_bias) set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-  describe(engine->left_, product.dtype, product.k, product.n, product.b);
-  describe(engine->right_, product.dtype, product.m, product.k, product.a);
-  describe(engine->result_, product.result_type, product.m, product.n, {false, product.n});
+  describe(engine->left_, product.dtype, product.batch, product.k, product.n, product.b);
+  describe(engine->right_, product.dtype, product.batch, product.m, product.k, product.a);
+  describe(engine->result_, product.result_type, product.batch, product.m, product.n,
+           {false, product.n, int64_t{product.m} * product.n});
 
   cublasLtMatmulPreferenceOpaque_t preference = preferences();
   int found = 0;

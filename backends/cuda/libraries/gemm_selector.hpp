@@ -1,4 +1,4 @@
-// Matrix products with a bias or an addend, through cuBLASLt.
+// Matrix products with a bias or an addend, or of bytes, through cuBLASLt.
 #pragma once
 
 #include <cublasLt.h>
@@ -14,7 +14,7 @@ namespace samewise::cuda {
 
 enum GemmOperand { gemm_a, gemm_b, gemm_y, gemm_bias, gemm_addend, gemm_workspace };
 
-// y = a b + addend + bias, for one pair of matrices. The bias has an element for each column.
+// y = a b + addend + bias. The bias has an element for each column.
 class GemmEngine {
  public:
   int64_t workspace_size() const { return static_cast<int64_t>(choice_.workspaceSize); }

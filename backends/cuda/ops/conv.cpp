@@ -186,25 +186,33 @@ std::optional<View> multiply_patches(Builder& b, const Node& node) {
       std::max(sdk::element_count(node.input(0)), sdk::element_count(node.input(1))) > INT32_MAX) {
     return std::nullopt;
   }
-  // x becomes [sample, windows..., channel, taps...].
   const Ints y_order = channels_last(data);
   const Ints y_shape = picked(shape_of(node.output()), y_order);
-  View x = b.view(b[node.input(0)]).permuted(y_order);
-  for (size_t i = 0; i < taps.size(); ++i) {
-    x.shape[1 + i] = y_shape[1 + i];
-    x.shape.push_back(taps[i]);
-    x.strides.push_back(x.strides[1 + i]);
-    x.strides[1 + i] *= taps[i];
-  }
+  const View x = windows_of(node, b.view(b[node.input(0)]));
   const View w =
       b.prepared(b[node.input(1)], channels_first(kernel)).permuted(channels_first(kernel));
   const int64_t terms = w.count() / w.shape[0];
-  const View y = multiply(b, b.load(b.reshaped(x, {x.count() / terms, terms})),
-                          b.load(w.reshaped({w.shape[0], terms})->permuted({1, 0})));
+  const View y = float_product(b, b.load(b.reshaped(x, {x.count() / terms, terms})),
+                               b.load(w.reshaped({w.shape[0], terms})->permuted({1, 0})), dtype)
+                     ->compute(b);
   return y.reshaped(y_shape)->broadcast_along(y_order, shape_of(node.output()));
 }
 
 }  // namespace
+
+View windows_of(const Node& node, const View& x) {
+  const Layout data(node.text("data_layout"));
+  const Layout kernel(node.text("kernel_layout"));
+  View windows = x.permuted(channels_last(data));
+  for (int i = 0; i < data.spatial_rank; ++i) {
+    const int64_t taps = node.input(1).shape[kernel.spatial[i]];
+    windows.shape.push_back(taps);
+    windows.strides.push_back(taps > 1 ? windows.strides[1 + i] * node.ints("dilations")[i] : 0);
+    windows =
+        windows.narrowed(1 + i, 0, node.output().shape[data.spatial[i]], node.ints("strides")[i]);
+  }
+  return windows;
+}
 
 void lower_conv(Builder& b, const Node& node) {
   const sw_value& y = node.output();
@@ -212,6 +220,7 @@ void lower_conv(Builder& b, const Node& node) {
     return b.define(y, b.literal(y.dtype, shape_of(y), 0));
   }
   if (const std::optional<View> product = multiply_patches(b, node)) return b.define(y, *product);
+  if (!is_float(y.dtype) && lower_byte_conv(b, node)) return;
   b.define(y, std::make_shared<Convolution>(b, node));
 }
 

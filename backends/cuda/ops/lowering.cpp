@@ -4,8 +4,6 @@
 namespace samewise::cuda {
 namespace {
 
-constexpr int attention_major = 8;  // The compute capability that its kernel needs.
-
 // The ops of kernels/chain.hpp.
 bool is_chain_op(const Node& node) {
   return node.is_any_of(
@@ -43,9 +41,11 @@ void lower_empty(Builder& b, const Node& node) {
   }
 }
 
+bool is_byte(sw_dtype dtype) { return dtype == SW_I8 || dtype == SW_U8; }
+
 using Lowering = void (*)(Builder&, const Node&);
 
-Lowering lowering_of(const Node& node) {
+Lowering lowering_of(const Node& node, sw_allow allow) {
   const auto has_elements = [](const sw_value* value) { return sdk::element_count(*value) > 0; };
   if (std::ranges::none_of(node.outputs(), has_elements)) return lower_empty;
   if (is_chain_op(node)) return lower_elementwise;
@@ -71,7 +71,12 @@ Lowering lowering_of(const Node& node) {
     case SW_OP_GROUP_NORM: return lower_group_norm;
     case SW_OP_BATCH_NORM: return lower_batch_norm;
     case SW_OP_MATMUL: return lower_matmul;
-    case SW_OP_ATTENTION: return has_attention_kernel(node) ? lower_attention : nullptr;
+    case SW_OP_PACKED_MATMUL: return has_packed_kernel(node) ? lower_packed_matmul : nullptr;
+    case SW_OP_QUANTIZE: return is_byte(node.output().dtype) ? lower_quantize : nullptr;
+    case SW_OP_DEQUANTIZE: return is_float(node.input(0).dtype) ? nullptr : lower_dequantize;
+    case SW_OP_ATTENTION:
+    case SW_OP_CACHE_ATTENTION:
+      return has_attention_kernel(node, allow) ? lower_attention : nullptr;
     case SW_OP_CONV:
     case SW_OP_CONV_TRANSPOSE:
     case SW_OP_CONV_WEIGHT_GRAD: return lower_conv;
@@ -83,10 +88,8 @@ Lowering lowering_of(const Node& node) {
 
 }  // namespace
 
-std::optional<std::string> refusal_of(const Node& node, int major) {
-  if (node.op() == SW_OP_ATTENTION && major < attention_major)
-    return "its kernel for attention needs compute capability 8.0";
-  if (lowering_of(node) != nullptr) return std::nullopt;
+std::optional<std::string> refusal_of(const Node& node, sw_allow allow) {
+  if (lowering_of(node, allow) != nullptr) return std::nullopt;
   return "it has no kernel for " + std::string(node.op_name()) + " as a whole";
 }
 
@@ -96,11 +99,11 @@ Plan make_plan(const sw_subgraph& subgraph, const Target& target) {
   Grouping grouping(b.flow());
   for (size_t i = 0; i < b.flow().size(); ++i) {
     group_unfused_norm(b, constants, grouping, i);
-    if (target.major >= attention_major) group_unfused_attention(b, constants, grouping, i);
+    group_unfused_attention(b, constants, grouping, i);
   }
   for (const auto& [nodes, lower_group] : std::move(grouping).finish()) {
     if (!lower_group || !lower_group()) {
-      for (const Node& node : nodes) lowering_of(node)(b, node);
+      for (const Node& node : nodes) lowering_of(node, b.allow())(b, node);
     }
     for (const sw_value* value : nodes.back().outputs()) b.write_if_output(*value);
   }

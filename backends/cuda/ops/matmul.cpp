@@ -1,4 +1,4 @@
-// Floats go to cuBLAS. It has no unsigned bytes, so 8-bit products take a kernel of ours.
+// Products of floats go to cuBLAS, unless they have a single row.
 #include "libraries/gemm_selector.hpp"
 #include "ops/ops.hpp"
 
@@ -30,11 +30,20 @@ View readable_by_cublas(Builder& b, Term& term) {
   return b.prepared(term, row_major(std::ssize(term.shape)));
 }
 
+// A constant gets a row for each column of the result, which suits both the thin kernel and cuBLAS.
+// So a decoder's programs for prompts and for tokens share one copy.
+Term& as_weight_rows(Builder& b, Term& right) {
+  if (!b.is_constant(right) || !right.view) return right;
+  const int64_t rank = right.view->rank();
+  if (!right.view->varies_only_along({rank - 2, rank - 1})) return right;
+  const View matrix = right.view->permuted({rank - 2, rank - 1});
+  return b.load(b.prepared(b.load(matrix), {1, 0}).broadcast(right.shape));
+}
+
 class Product final : public Deferred {
  public:
-  Product(Builder& b, Term& left, Term& right, sw_dtype result_type)
-      : a_(readable_by_cublas(b, left)), b_(readable_by_cublas(b, right)), shape_(a_.shape) {
-    shape_.back() = b_.shape.back();
+  Product(Builder& b, const View& left, const View& right, const Ints& shape, sw_dtype result_type)
+      : a_(left), b_(right), shape_(shape) {
     const auto size = [](int64_t x) { return static_cast<int>(x); };
     call_ = {a_.dtype,
              result_type,
@@ -74,10 +83,7 @@ class Product final : public Deferred {
     GemmSelector* selector = b.target().gemm;
     if (selector == nullptr || epilogue.relu || call_.batch > 1 || call_.dtype != call_.result_type)
       return std::nullopt;
-    // An addend that had to be written out first would gain nothing.
-    if (const Term* addend = epilogue.addend; addend != nullptr) {
-      if (addend->is_literal() || (addend->view && !addend->view->is_dense())) return std::nullopt;
-    }
+    if (!epilogue.has_cheap_addend()) return std::nullopt;
     const auto engine =
         selector->select(call_, epilogue.bias != nullptr, epilogue.addend != nullptr);
     if (!engine) return std::nullopt;
@@ -85,8 +91,9 @@ class Product final : public Deferred {
         epilogue.bias != nullptr ? b.per_channel(*epilogue.bias, channel_axis()) : View{};
     const View addend = epilogue.addend != nullptr ? b.dense(*epilogue.addend) : View{};
     View y = b.allocate(call_.result_type, shape_);
-    b.emit({FusedGemmCall{engine},
-            {a_, b_, y, bias, addend, b.allocate(SW_U8, {engine->workspace_size()})}});
+    const View workspace = b.allocate(SW_U8, {engine->workspace_size()});
+    b.emit_elementwise({FusedGemmCall{engine}, {a_, b_, y, bias, addend, workspace}},
+                       epilogue.addend != nullptr ? Views{addend} : Views{}, y);
     return y;
   }
 
@@ -98,15 +105,13 @@ class Product final : public Deferred {
 
 }  // namespace
 
-View multiply(Builder& b, Term& left, Term& right) {
-  return Product(b, left, right, left.dtype()).compute(b);
-}
-
-Term& centred_operand(Builder& b, const Node& node, size_t operand, int64_t axis) {
-  Term& x = b.cast(b[node.input(operand)], SW_I16);
-  if (node.inputs().size() == 2) return x;
-  const View zero = b.view(b[node.input(2 + operand)]).broadcast_along({axis}, x.shape);
-  return b.apply(SW_OP_SUB, {&x, &b.cast(b.load(zero), SW_I16)});
+std::shared_ptr<Deferred> float_product(Builder& b, Term& left, Term& right, sw_dtype result_type) {
+  const View x = readable_by_cublas(b, left);
+  const View w = readable_by_cublas(b, as_weight_rows(b, right));
+  Ints shape = x.shape;
+  shape.back() = w.shape.back();
+  auto thin = result_type == x.dtype ? thin_product(b, x, w, shape) : nullptr;
+  return thin ? thin : std::make_shared<Product>(b, x, w, shape, result_type);
 }
 
 void lower_matmul(Builder& b, const Node& node) {
@@ -120,10 +125,11 @@ void lower_matmul(Builder& b, const Node& node) {
   if (k == 0) return b.define(node.output(), b.literal(result_type, shape, 0));
 
   const bool is_real = is_float(result_type);
+  if (!is_real && lower_byte_matmul(b, node)) return;
   Term& left = is_real ? b[node.input(0)] : centred_operand(b, node, 0, rank - 2);
   Term& right = is_real ? b[node.input(1)] : centred_operand(b, node, 1, rank - 1);
   if (is_real && std::max({batch, m, k, n}) <= INT32_MAX) {
-    return b.define(node.output(), std::make_shared<Product>(b, left, right, result_type));
+    return b.define(node.output(), float_product(b, left, right, result_type));
   }
   const View y = b.allocate(result_type, shape);
   b.launch(MatmulArguments{{}, m, k, n, left.dtype(), result_type}, y.count(),

@@ -35,6 +35,13 @@ Sorted merge_sort(Builder& b, const View& dense, const Lines& lines, bool descen
   return runs;
 }
 
+// The copy is dropped if nothing reads x afterwards, so the node's other operands come before it.
+View copy_to_update(Builder& b, const Node& node) {
+  View y = b.allocate(node.output().dtype, shape_of(node.output()));
+  b.write(b[node.input(0)], y);
+  return y;
+}
+
 // A reshape that the strides do not allow.
 class Copy final : public Deferred {
  public:
@@ -96,16 +103,16 @@ void lower_pad(Builder& b, const Node& node) {
 }
 
 void lower_update_slice(Builder& b, const Node& node) {
-  const View y = b.allocate(node.output().dtype, shape_of(node.output()));
-  b.write(b[node.input(0)], y);
-  const View update = b.dense(b[node.input(1)]);
-  UpdateSliceArguments task{.update = {y.rank()}, .type = y.dtype};
+  const View update = b.view(b[node.input(1)]);
+  const View starts = b.dense(b[node.input(2)]);
+  const View y = copy_to_update(b, node);
+  UpdateSliceArguments task{.update = walk_of(update), .places = {y.rank()}, .type = y.dtype};
   for (int64_t axis = 0; axis < y.rank(); ++axis) {
-    task.update.sizes[axis] = update.shape[axis];
-    task.update.strides[axis] = y.strides[axis];
+    task.places.sizes[axis] = update.shape[axis];
+    task.places.strides[axis] = y.strides[axis];
     task.last_starts[axis] = y.shape[axis] - update.shape[axis];
   }
-  b.launch(task, update.count(), {update, b.dense(b[node.input(2)]), y});
+  b.launch(task, update.count(), {update, starts, y});
   b.define(node.output(), y);
 }
 
@@ -135,11 +142,12 @@ void lower_scatter(Builder& b, const Node& node) {
     indices = &b.apply(SW_OP_MINIMUM, {indices, bound(std::min(sizes.length - 1, highest))});
   }
   const int64_t batch = product_of(indices->shape, 0, node.integer("batch_dims"));
-  const Sorted sorted = merge_sort(b, b.dense(*indices), {batch, sizes.count, 1}, false);
-  const View y = b.allocate(sizes.type, shape_of(node.output()));
-  b.launch(
-      ScatterArguments{{}, sizes, static_cast<int32_t>(node.integer("reduction"))}, y.count(),
-      {b.dense(b[node.input(0)]), sorted.values, sorted.indices, b.dense(b[node.input(2)]), y});
+  Sorted sorted{b.dense(*indices), {}};
+  if (sizes.count > 1) sorted = merge_sort(b, sorted.values, {batch, sizes.count, 1}, false);
+  const View updates = b.dense(b[node.input(2)]);
+  const View y = copy_to_update(b, node);
+  b.launch(ScatterArguments{{}, sizes, static_cast<int32_t>(node.integer("reduction"))},
+           updates.count(), {sorted.values, sorted.indices, updates, y});
   b.define(node.output(), y);
 }
 

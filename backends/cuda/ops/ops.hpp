@@ -17,6 +17,7 @@ inline Lines lines_of(const Ints& shape, int64_t axis) {
   return {product_of(shape, 0, axis), shape[axis], product_of(shape, axis + 1, std::ssize(shape))};
 }
 
+inline sw_dtype at_least_f32(sw_dtype dtype) { return dtype == SW_F64 ? SW_F64 : SW_F32; }
 // A power of two by which to scale that many terms, so that their sum cannot overflow.
 inline float headroom_for(uint32_t terms) { return 1 / static_cast<float>(std::bit_ceil(terms)); }
 // The most terms that one thread of a fast kernel sums in f32. The general kernels sum in f64.
@@ -48,17 +49,31 @@ std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x,
                                    const Views& parameters = {});
 
 // attention.cpp
-bool has_attention_kernel(const Node& node);
+bool has_attention_kernel(const Node& node, sw_allow allow);
 void lower_attention(Builder& b, const Node& node);
 void group_unfused_attention(Builder& b, sdk::Constants& constants, Grouping& grouping,
                              size_t index);
 
 // matmul.cpp
 void lower_matmul(Builder& b, const Node& node);
-// Of two matrices of floats, whose sizes fit 31 bits.
-View multiply(Builder& b, Term& left, Term& right);
+// Of two batches of float matrices, whose sizes fit 31 bits.
+std::shared_ptr<Deferred> float_product(Builder& b, Term& left, Term& right, sw_dtype result_type);
+
+// thin_product.cpp
+bool has_packed_kernel(const Node& node);
+void lower_packed_matmul(Builder& b, const Node& node);
+// Of a row of floats and a matrix. Null if they do not fit the kernel.
+std::shared_ptr<Deferred> thin_product(Builder& b, const View& left, const View& right,
+                                       const Ints& shape);
+
+// quantised.cpp
+void lower_quantize(Builder& b, const Node& node);
+void lower_dequantize(Builder& b, const Node& node);
 // An 8-bit operand minus its zero point, which varies along `axis` or not at all, in i16.
 Term& centred_operand(Builder& b, const Node& node, size_t operand, int64_t axis);
+// These two give false, with no step added, if cuBLASLt does not take the node.
+bool lower_byte_matmul(Builder& b, const Node& node);
+bool lower_byte_conv(Builder& b, const Node& node);
 
 // pools.cpp
 void lower_pool(Builder& b, const Node& node);
@@ -67,5 +82,7 @@ Window window_of(const Node& node, const Ints& taps);
 
 // conv.cpp
 void lower_conv(Builder& b, const Node& node);
+// The windows of x, which has its padding, as [sample, windows..., channel, taps...].
+View windows_of(const Node& node, const View& x);
 
 }  // namespace samewise::cuda

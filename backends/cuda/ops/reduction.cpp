@@ -56,8 +56,6 @@ View scan(Builder& b, ScanArguments task, const View& x) {
   return y;
 }
 
-sw_dtype at_least_f32(sw_dtype dtype) { return dtype == SW_F64 ? SW_F64 : SW_F32; }
-
 // A result of `summarise`, at each element that it summarises.
 Term& over_rows(Builder& b, const View& statistic, const Ints& axes, const Ints& shape) {
   return b.load(statistic.broadcast_along(other_axes(axes, std::ssize(shape)), shape));

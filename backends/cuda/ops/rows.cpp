@@ -53,10 +53,13 @@ std::optional<View> launch_on_rows(Builder& b, RowArguments task, const View& x,
   const int64_t team = (task.spans_warps ? threads_per_block / warp_size : 1) << task.lane_bits;
   if (task.length > team * max_terms_per_thread) return std::nullopt;
 
-  const int64_t items = ((task.rows * team - 1) / threads_per_block + 1) * threads_per_block;
+  const int64_t items = rounded_up(task.rows * team, threads_per_block);
   std::vector<BufferRef> operands = {x, y};
   operands.insert(operands.end(), parameters.begin(), parameters.end());
-  b.launch(task, items, operands, variant_of(x.dtype, has_vectors ? 1 : 0));
+  const RowArguments::Family family = reduces                       ? RowArguments::reductions
+                                      : task.op < RowOp::layer_norm ? RowArguments::softmaxes
+                                                                    : RowArguments::norms;
+  b.launch(task, items, operands, variant_of(x.dtype, 2 * family + (has_vectors ? 1 : 0)));
   return y;
 }
 

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "plan/placement.hpp"
+
 namespace samewise::cuda {
 namespace {
 
@@ -54,11 +56,7 @@ void Builder::write_if_output(const sw_value& value) {
 }
 
 Plan Builder::finish() && {
-  sdk::Liveness liveness(plan_.buffers.size());
-  for (int64_t step = 0; step < std::ssize(plan_.steps); ++step) {
-    for (const BufferRef& place : plan_.steps[step].operands) liveness.use(place.buffer, step);
-  }
-  plan_.workspace_size = liveness.place(plan_.buffers, aligned_size(1));
+  place_buffers(subgraph_, plan_);
   return std::move(plan_);
 }
 
@@ -196,25 +194,37 @@ bool Builder::is_weight(const Term& term) const {
   return term.view && plan_.buffers[term.view->buffer].kind == Buffer::constant;
 }
 
-View Builder::prepared(Term& term, const Ints& order) {
+bool Builder::is_constant(Term& term) const {
   const std::vector<Term*> terms = terms_of(term);
-  const bool varies = std::ranges::any_of(
-      terms, [&](const Term* part) { return part->is_loaded() && !is_weight(*part); });
-  const bool is_ready = is_weight(term) && term.view->is_dense(order) && is_aligned(*term.view);
-  if (varies || is_ready || !fits_one_launch(terms)) return packed(term, order);
+  return fits_one_launch(terms) && std::ranges::none_of(terms, [&](const Term* part) {
+           return part->is_loaded() && !is_weight(*part);
+         });
+}
 
+View Builder::prepared(Term& term, const Ints& order) {
+  const bool is_ready = is_weight(term) && term.view->is_dense(order) && is_aligned(*term.view);
+  if (is_ready || !is_constant(term)) return packed(term, order);
   View target = allocate(term.dtype(), term.shape, order);
-  Step recipe = chain_step(terms, target);
-  std::string key = std::get<KernelCall>(recipe.call).arguments;
-  for (const BufferRef& place : std::span(recipe.operands).subspan(1)) {
-    if (place.buffer == View::no_buffer) continue;
-    key += "(" + plan_.buffers[place.buffer].key + ")" + std::to_string(place.byte_offset);
-  }
-  Buffer& buffer = plan_.buffers[target.buffer];
-  buffer.kind = Buffer::constant;
-  buffer.recipe = std::move(recipe);
-  buffer.key = std::move(key);
+  assemble({{&term, target}});
   return target;
+}
+
+void Builder::assemble(const std::vector<Part>& parts) {
+  if (!std::ranges::all_of(parts, [&](const Part& part) { return is_constant(*part.term); })) {
+    for (const Part& part : parts) write(*part.term, part.place);
+    return;
+  }
+  Buffer& buffer = plan_.buffers[parts[0].place.buffer];
+  buffer.kind = Buffer::constant;
+  buffer.key = std::to_string(buffer.bytes);
+  for (const Part& part : parts) {
+    const Step& step = buffer.recipe.emplace_back(chain_step(terms_of(*part.term), part.place));
+    buffer.key += std::get<KernelCall>(step.call).arguments + std::to_string(part.place.offset);
+    for (const BufferRef& place : std::span(step.operands).subspan(1)) {
+      if (place.buffer == View::no_buffer) continue;
+      buffer.key += "(" + plan_.buffers[place.buffer].key + ")" + std::to_string(place.byte_offset);
+    }
+  }
 }
 
 View Builder::reshaped(const View& view, const Ints& shape) {
@@ -223,7 +233,37 @@ View Builder::reshaped(const View& view, const Ints& shape) {
 }
 
 void Builder::write(Term& term, const View& target) {
-  if (target.count() > 0) emit(chain_step(resolved_terms(term), target));
+  if (target.count() == 0) return;
+  const std::vector<Term*> terms = resolved_terms(term);
+  Views sources;
+  for (const Term* part : terms) {
+    if (part->is_loaded()) sources.push_back(*part->view);
+  }
+  emit_elementwise(chain_step(terms, target), sources, target);
+  Step& step = plan_.steps.back();
+  const auto fills = [&](int buffer) {
+    return plan_.buffers[buffer].bytes == target.count() * target.element_size();
+  };
+  step.only_copies =
+      terms.size() == 1 && !step.in_place.empty() && fills(step.in_place[0]) && fills(step.result);
+}
+
+void Builder::emit_elementwise(Step step, const Views& sources, const View& result) {
+  const auto lies_alike = [&](const View& x) {
+    Views both = {x, result};
+    sdk::merge_axes(both);
+    return x.element_size() == result.element_size() && x.offset == result.offset &&
+           both[0].strides == both[1].strides;
+  };
+  for (const View& x : sources) {
+    const auto alike = std::ranges::count_if(
+        sources, [&](const View& other) { return other.buffer == x.buffer && lies_alike(other); });
+    if (x.buffer != View::no_buffer &&
+        alike == std::ranges::count(step.operands, x.buffer, &BufferRef::buffer))
+      step.in_place.push_back(x.buffer);
+  }
+  step.result = result.buffer;
+  emit(std::move(step));
 }
 
 }  // namespace samewise::cuda

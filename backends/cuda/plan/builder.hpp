@@ -14,6 +14,12 @@ struct Epilogue {
   Term* bias;
   Term* addend;
   bool relu;
+
+  // An addend that had to be written out first would gain nothing.
+  bool has_cheap_addend() const {
+    return addend == nullptr ||
+           (!addend->is_literal() && (!addend->view || addend->view->is_dense()));
+  }
 };
 
 // A result that is not computed until it is read, so that its reader can fuse with it. Mostly it is
@@ -74,8 +80,17 @@ class Builder {
     return allocate(dtype, shape, row_major(std::ssize(shape)));
   }
   void write(Term& term, const View& target);
+  // Writes the parts of one new buffer in turn: once, if they all follow from constants.
+  struct Part {
+    Term* term;
+    View place;
+  };
+  void assemble(const std::vector<Part>& parts);
+  bool is_constant(Term& term) const;
 
   void emit(Step step) { plan_.steps.push_back(std::move(step)); }
+  // For a step that reads each element of `sources` only to write the same one of `result`.
+  void emit_elementwise(Step step, const Views& sources, const View& result);
   template <class Arguments>
   void launch(const Arguments& arguments, int64_t items, std::vector<BufferRef> operands,
               int variant = 0) {

@@ -67,6 +67,10 @@ struct BufferRef {
 struct Step {
   std::variant<KernelCall, GemmCall, FusedGemmCall, ConvCall> call;
   std::vector<BufferRef> operands;
+  // The buffers that it reads only where it writes `result`, so that one of them may be that.
+  std::vector<int> in_place = {};
+  int result = View::no_buffer;
+  bool only_copies = false;  // All of the one buffer in `in_place`.
 };
 
 // The step's addresses, given one for each buffer.
@@ -89,10 +93,10 @@ Step kernel_step(Arguments arguments, int64_t items, std::vector<BufferRef> oper
 }
 
 struct Buffer : sdk::Buffer {
-  // A constant is a copy of `source`, or what the step `recipe` makes of other constants, once.
-  // Operand 0 of that step is the constant itself. Equal keys mean equal bytes.
+  // A constant is a copy of `source`, or what the steps of `recipe` make of other constants, once.
+  // Operand 0 of each is in the constant itself. Equal keys mean equal bytes.
   const sw_value* source = nullptr;
-  std::optional<Step> recipe = {};
+  std::vector<Step> recipe = {};
   std::string key = {};
 };
 
@@ -100,6 +104,8 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   int64_t workspace_size = 0;
+  // For each output: whether it has the memory of its `may_reuse` input, and so starts as that.
+  std::vector<bool> reuses;
 };
 
 // What a plan is made for.
@@ -109,11 +115,11 @@ struct Target {
   int major = 0;       // Of the compute capability.
 };
 
-// Why no plan for a card of that major compute capability can hold the node, or nothing.
-std::optional<std::string> refusal_of(const Node& node, int major);
+// Why no plan can hold the node, or nothing.
+std::optional<std::string> refusal_of(const Node& node, sw_allow allow);
 Plan make_plan(const sw_subgraph& subgraph, const Target& target);
 
 // What cudaMalloc gives, and so all that a library may expect of a workspace.
-inline int64_t aligned_size(int64_t bytes) { return (bytes + 255) / 256 * 256; }
+inline int64_t aligned_size(int64_t bytes) { return rounded_up(bytes, 256); }
 
 }  // namespace samewise::cuda

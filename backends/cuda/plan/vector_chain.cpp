@@ -18,8 +18,50 @@ struct Translation {
   bool rounds;
 };
 
-std::optional<Translation> translate(const Instruction& instr) {
+// Registers hold these as i32.
+bool is_short_integer(sw_dtype type) {
+  return type == SW_I8 || type == SW_U8 || type == SW_I16 || type == SW_I32;
+}
+
+std::optional<VectorInstr::Op> integer_cast(const Instruction& cast, sw_dtype from) {
+  const sw_dtype to = cast.type;
+  if (to == SW_BOOL) return std::nullopt;
+  if (is_float(to)) {
+    // An i32 would be rounded twice on its way to 16 bits.
+    const bool fits = cast.overflow == SW_OVERFLOW_INFINITY && (from != SW_I32 || to == SW_F32);
+    return fits ? std::optional(VectorInstr::integer_to_float) : std::nullopt;
+  }
+  if (!is_short_integer(from)) {
+    const bool fits = to != SW_I32 && cast.mode == SW_ROUND_HALF_TO_EVEN;
+    return fits ? std::optional(VectorInstr::float_to_integer) : std::nullopt;
+  }
+  if (bits_of(to) > bits_of(from) || to == from) return VectorInstr::none;
+  return cast.overflow == SW_OVERFLOW_SATURATE ? std::optional(VectorInstr::saturate)
+                                               : std::nullopt;
+}
+
+std::optional<Translation> translate_for_integers(const Instruction& instr, sw_dtype from) {
   using S = VectorInstr;
+  if (instr.op == SW_OP_CAST) {
+    const std::optional<S::Op> op = integer_cast(instr, from);
+    return op ? std::optional(Translation{*op, *op, is_float(instr.type)}) : std::nullopt;
+  }
+  if (from != SW_I32) return std::nullopt;
+  switch (instr.op) {
+    case SW_OP_ADD: return {{S::add_integers, S::add_integers, false}};
+    case SW_OP_SUB: return {{S::sub_integers, S::sub_from_integer, false}};
+    case SW_OP_MUL: return {{S::mul_integers, S::mul_integers, false}};
+    default: return std::nullopt;
+  }
+}
+
+std::optional<Translation> translate(const Term& term) {
+  using S = VectorInstr;
+  const Instruction& instr = term.instr;
+  if (term.operands.empty()) return std::nullopt;
+  const sw_dtype from = term.operands[0]->dtype();
+  if (instr.op != SW_OP_SELECT && (is_short_integer(from) || is_short_integer(instr.type)))
+    return translate_for_integers(instr, from);
   const auto unary = [](S::Op op) { return Translation{op, op, true}; };
   switch (instr.op) {
     case SW_OP_ADD: return {{S::add, S::add, true}};
@@ -61,11 +103,18 @@ int32_t outcomes_of(int comparison, bool is_swapped) {
   }
 }
 
+uint32_t held_bits(sw_dtype type, Word bits) {
+  if (is_short_integer(type)) return extended(type, bits);
+  return std::bit_cast<uint32_t>(type == SW_BOOL ? static_cast<float>(bits != 0)
+                                                 : to_float(type, bits));
+}
+
 bool is_leaf(const Term* term) { return term->is_loaded() || term->is_literal(); }
 
 // Registers hold f32 anyway, so a cast to f32 needs no instruction.
 const Term* unwidened(const Term* term) {
-  const bool widens = !is_leaf(term) && term->instr.op == SW_OP_CAST && term->dtype() == SW_F32;
+  const bool widens = !is_leaf(term) && term->instr.op == SW_OP_CAST && term->dtype() == SW_F32 &&
+                      !is_short_integer(term->operands[0]->dtype());
   return widens ? unwidened(term->operands[0]) : term;
 }
 
@@ -88,12 +137,13 @@ class VectorCompiler {
         terms, [](const Term* term) { return is_leaf(term) || term->instr.op == SW_OP_SELECT; });
     if (!add_operand(target_)) return std::nullopt;
     for (const Term* term : terms) {
-      if (!widens_to_f32(type_for(term->dtype())) && term->dtype() != SW_BOOL) return std::nullopt;
+      const sw_dtype type = type_for(term->dtype());
+      if (!widens_to_f32(type) && !is_short_integer(type) && type != SW_BOOL) return std::nullopt;
       if (term->is_loaded()) {
         sources_[term] = operands_.size();
         if (!add_operand(*term->view)) return std::nullopt;
       } else if (!term->is_literal()) {
-        const std::optional<Translation> translation = translate(term->instr);
+        const std::optional<Translation> translation = translate(*term);
         if (!translation) return std::nullopt;
         if (unwidened(term) == term) compute(*term, *translation);
       }
@@ -119,16 +169,17 @@ class VectorCompiler {
   };
 
   sw_dtype type_for(sw_dtype type) const {
-    if (!only_moves_) return type;
+    if (!only_moves_ || type == SW_BOOL) return type;
+    if (bits_of(type) == 8) return SW_U8;
     if (bits_of(type) == 16) return SW_BF16;
     return bits_of(type) == 32 ? sw_dtype{SW_F32} : type;
   }
 
   bool add_operand(const View& view) {
     const View in_order = view.permuted(order_);
-    if (!fits_32_bits(view)) return false;
-    chain_.operands[operands_.size()] = {type_for(view.dtype), access_of(in_order),
-                                         walk32_of(in_order)};
+    const sw_dtype type = view.dtype == SW_I32 ? sw_dtype{SW_F32} : type_for(view.dtype);
+    if (!fits_32_bits(view) || type == SW_I16) return false;
+    chain_.operands[operands_.size()] = {type, access_of(in_order), walk32_of(in_order)};
     operands_.emplace_back(view);
     return true;
   }
@@ -155,7 +206,8 @@ class VectorCompiler {
     accumulate(swaps ? second : first);
     emit(swaps ? translation.swapped : translation.op, swaps ? first : second);
     Line& line = lines_.back();
-    if (term.instr.op == SW_OP_COMPARE) line.instr.outcomes = outcomes_of(term.instr.mode, swaps);
+    if (term.instr.op == SW_OP_COMPARE) line.instr.mode = outcomes_of(term.instr.mode, swaps);
+    if (term.instr.op == SW_OP_CAST) line.instr.mode = static_cast<int32_t>(term.dtype());
     if (translation.rounds && term.dtype() != SW_F32) {
       line.instr.rounding = term.dtype() == SW_F16 ? VectorInstr::to_f16 : VectorInstr::to_bf16;
     }
@@ -165,8 +217,8 @@ class VectorCompiler {
   std::optional<int> fixed_variant(const std::vector<Term*>& terms) const {
     const auto has_one_type = [&](const Term* term) { return term->dtype() == target_.dtype; };
     const auto is_packed = [](const VectorOperand& x) { return x.access == Access::packed; };
-    if (chain_.count % vector_width != 0 || chain_.length > FixedChain::longest ||
-        !std::ranges::all_of(terms, has_one_type) ||
+    if (!widens_to_f32(chain_.operands[0].type) || chain_.count % vector_width != 0 ||
+        chain_.length > FixedChain::longest || !std::ranges::all_of(terms, has_one_type) ||
         !std::ranges::all_of(std::span(chain_.operands, operands_.size()), is_packed)) {
       return std::nullopt;
     }
@@ -189,11 +241,8 @@ class VectorCompiler {
                std::ranges::count(line + 1, lines_.end(), term, &Line::fetched) > 0;
       };
       if (const Term* term = line->fetched; term != nullptr && term->is_literal()) {
-        const Word bits = term->instr.bits;
         line->instr.source = VectorInstr::constant;
-        line->instr.bits = std::bit_cast<uint32_t>(term->dtype() == SW_BOOL
-                                                       ? static_cast<float>(bits != 0)
-                                                       : to_float(type_for(term->dtype()), bits));
+        line->instr.bits = held_bits(type_for(term->dtype()), term->instr.bits);
       } else if (term != nullptr) {
         line->instr.source = sources_.at(term);
       }

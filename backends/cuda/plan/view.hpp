@@ -19,6 +19,7 @@ inline bool is_aligned(const View& view) {
 inline int64_t product_of(const Ints& shape, int64_t begin, int64_t end) {
   return sdk::element_count(picked(shape, axis_range(begin, end)));
 }
+inline int64_t rounded_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
 inline Ints other_axes(const Ints& axes, int64_t rank) { return without(row_major(rank), axes); }
 
 Walk walk_of(const View& view);

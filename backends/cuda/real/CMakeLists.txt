@@ -18,6 +18,8 @@ function(compile_kernels name oldest)
       -fmad=false -ftz=false -prec-div=true -prec-sqrt=true -arch=compute_${oldest} -code=${code}
       -Xcompiler=-fPIC,-fvisibility=hidden -Werror=all-warnings
       -I${CMAKE_CURRENT_SOURCE_DIR}/.. -I${PROJECT_SOURCE_DIR}/core/include
+      # The tests read ptxas's machine code.
+      --keep --keep-dir ${CMAKE_CURRENT_BINARY_DIR}
       -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu -o ${object}
     DEPENDS ${name}.cu
     DEPFILE ${object}.d
@@ -27,6 +29,7 @@ function(compile_kernels name oldest)
 endfunction()
 compile_kernels(general_kernels 75)
 compile_kernels(vector_kernels 75)
+compile_kernels(decoder_kernels 75)
 compile_kernels(tensor_core_kernels 80)
 
 add_library(samewise_cuda_real STATIC libraries.cpp pip_folders.cpp ${kernels})

@@ -7,6 +7,7 @@ namespace samewise::cuda {
 
 const void* general_entry(Kernel kernel, int variant);
 const void* vector_entry(Kernel kernel, int variant);
+const void* decoder_entry(Kernel kernel, int variant);
 const void* tensor_core_entry(Kernel kernel, int variant);
 
 }  // namespace samewise::cuda

@@ -9,7 +9,8 @@ namespace samewise::cuda {
 // The blocks that must fit a multiprocessor at once, which limits a thread's registers.
 constexpr int resident_blocks(Kernel kernel, int variant) {
   if (kernel == Kernel::attention) return variant < 2 ? 3 : 2;
-  if (kernel == Kernel::rows) return variant < float_type_count ? 6 : 3;
+  if (kernel == Kernel::rows) return variant / float_type_count % 2 == 0 ? 6 : 3;
+  if (kernel == Kernel::token_attention || kernel == Kernel::tiled_attention) return 2;
   return kernel >= Kernel::vector_chain ? 4 : 2;
 }
 

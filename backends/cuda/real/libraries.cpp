@@ -59,6 +59,7 @@ int32_t priority() { return 100; }
 const void* kernel_entry(Kernel kernel, int variant) {
   if (const void* entry = vector_entry(kernel, variant)) return entry;
   if (const void* entry = general_entry(kernel, variant)) return entry;
+  if (const void* entry = decoder_entry(kernel, variant)) return entry;
   return tensor_core_entry(kernel, variant);
 }
 
@@ -165,6 +166,11 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, 
                                                  cudaDataType type, uint64_t rows, uint64_t columns,
                                                  int64_t leading) {
   FORWARD(cublas, cublasLtMatrixLayoutInit_internal, layout, size, type, rows, columns, leading);
+}
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void* value, size_t size) {
+  FORWARD(cublas, cublasLtMatrixLayoutSetAttribute, layout, name, value, size);
 }
 cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t preference,
                                                      size_t size) {

@@ -1,5 +1,6 @@
 #include "simulator/arithmetic.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -26,6 +27,16 @@ double rounded_to(Precision precision, double x) {
   }
 }
 
+int size_of(Precision precision) {
+  switch (precision) {
+    case Precision::i8: return 1;
+    case Precision::f16:
+    case Precision::bf16: return 2;
+    case Precision::f64: return 8;
+    default: return 4;
+  }
+}
+
 // An array in the host's view of device memory, visited with its axes in a given order.
 class Elements {
  public:
@@ -42,14 +53,14 @@ class Elements {
       }
       offsets_ = std::move(longer);
     }
-    const int size = type_ == Precision::f64 ? 8 : type_ == Precision::f32 ? 4 : 2;
-    base_ = queue.resolve(array.address, reach * size);
+    base_ = queue.resolve(array.address, reach * size_of(type_));
   }
 
   size_t count() const { return offsets_.size(); }
 
   double get(size_t i) const {
     switch (type_) {
+      case Precision::i8: return at<int8_t>(i);
       case Precision::f16: return at<_Float16>(i);
       case Precision::bf16: return std::bit_cast<float>(uint32_t{at<uint16_t>(i)} << 16U);
       case Precision::f32: return at<float>(i);
@@ -60,6 +71,10 @@ class Elements {
   void set(size_t i, double x) const {
     const auto single = static_cast<float>(rounded_to(type_, x));
     switch (type_) {
+      // The manual does not say that a sum wraps.
+      case Precision::i32:
+        at<int32_t>(i) = static_cast<int32_t>(std::clamp<double>(x, INT32_MIN, INT32_MAX));
+        break;
       case Precision::f16: at<_Float16>(i) = static_cast<_Float16>(single); break;
       case Precision::bf16: at<uint16_t>(i) = std::bit_cast<uint32_t>(single) >> 16U; break;
       case Precision::f32: at<float>(i) = single; break;

@@ -8,7 +8,7 @@
 
 namespace samewise::cuda::simulator {
 
-enum class Precision { f16, bf16, tf32, f32, f64 };
+enum class Precision { i8, i32, f16, bf16, tf32, f32, f64 };
 
 // Memory as a library was told about it.
 struct Array {

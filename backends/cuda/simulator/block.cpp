@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <span>
+#include <utility>
 
 #include "kernels/cooperation.hpp"
 #include "simulator/arithmetic.hpp"
@@ -16,9 +17,12 @@ namespace {
 // What a thread waits for.
 enum class Stop { none, shuffle, tiles, barrier, end };
 
+// Where a context goes on, for __builtin_longjmp. swapcontext would call the system each time.
+using Place = std::array<void*, 5>;
+
 struct Fiber {
-  ucontext_t context;
-  std::array<char, 32 << 10> stack;
+  Place place;  // Zeros until it first runs. From then on it takes one block after another.
+  std::array<char, 64 << 10> stack;
   Stop stop;
   float value;  // Of a shuffle: what it gives, and then what it gets.
   int lane_bits;
@@ -30,8 +34,8 @@ struct Fiber {
 // The machine's lock lets one block run at a time.
 struct Block {
   std::array<Fiber, threads_per_block> fibers;
-  std::array<float, threads_per_block> shared;
-  ucontext_t scheduler;
+  std::vector<float> shared;
+  Place scheduler;
   const void* scheduler_stack;
   size_t scheduler_stack_size;
   const std::function<void(int)>* body;
@@ -40,7 +44,7 @@ struct Block {
 Block block;
 
 // ASan must be told of each change of stack. It keeps some of a context's locals elsewhere:
-// `locals` holds those until the context goes on, and null says that it never will.
+// `locals` holds those until the context goes on.
 void leave([[maybe_unused]] void** locals, [[maybe_unused]] const void* stack,
            [[maybe_unused]] size_t size) {
 #ifdef __SANITIZE_ADDRESS__
@@ -56,25 +60,43 @@ void arrive([[maybe_unused]] void* locals, [[maybe_unused]] const void** from,
 
 Fiber& own_fiber() { return block.fibers[block.running]; }
 
+void run_fiber();
+
+// ASan would take these jumps for exceptions, and forget what is on the stack.
+[[gnu::noinline, gnu::no_sanitize_address]] void jump(Place& to) {
+  if (to[1] != nullptr) __builtin_longjmp(to.data(), 1);
+  static ucontext_t start;
+  getcontext(&start);
+  start.uc_stack = {.ss_sp = own_fiber().stack.data(), .ss_size = own_fiber().stack.size()};
+  makecontext(&start, run_fiber, 0);
+  setcontext(&start);
+}
+
+[[gnu::noinline, gnu::no_sanitize_address]] void change(Place& from, Place& to) {
+  if (__builtin_setjmp(from.data()) == 0) jump(to);
+}
+
 void wait_for(Stop stop) {
   void* locals = nullptr;
   own_fiber().stop = stop;
-  leave(stop == Stop::end ? nullptr : &locals, block.scheduler_stack, block.scheduler_stack_size);
-  swapcontext(&own_fiber().context, &block.scheduler);
+  leave(&locals, block.scheduler_stack, block.scheduler_stack_size);
+  change(own_fiber().place, block.scheduler);
   arrive(locals, &block.scheduler_stack, &block.scheduler_stack_size);
 }
 
-void start_fiber() {
+void run_fiber() {
   arrive(nullptr, &block.scheduler_stack, &block.scheduler_stack_size);
-  (*block.body)(block.running);
-  wait_for(Stop::end);
+  for (;;) {
+    (*block.body)(block.running);
+    wait_for(Stop::end);
+  }
 }
 
 void resume(int thread) {
   void* locals = nullptr;
   block.running = thread;
   leave(&locals, own_fiber().stack.data(), own_fiber().stack.size());
-  swapcontext(&block.scheduler, &own_fiber().context);
+  change(block.scheduler, own_fiber().place);
   arrive(locals, nullptr, nullptr);
 }
 
@@ -134,12 +156,10 @@ Stop run_warp(int first, bool last_first) {
 void run_block(int threads, bool last_first, const std::function<void(int)>& body) {
   require(threads % warp_size == 0 && threads <= threads_per_block, "the block has the wrong size");
   block.body = &body;
-  block.shared.fill(NAN);
+  block.shared = std::vector<float>();
   for (Fiber& fiber : std::span(block.fibers).first(threads)) {
-    fiber.stop = Stop::none;
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_size = fiber.stack.size()};
-    makecontext(&fiber.context, start_fiber, 0);
+    // After a fault, a fiber may be in the middle of another block.
+    if (std::exchange(fiber.stop, Stop::none) != Stop::end) fiber.place = {};
   }
   for (int ended = 0; ended < threads;) {
     require(ended == 0, "some warps wait at a barrier that others have passed by");
@@ -161,7 +181,10 @@ float shuffle_xor(float x, int bits) {
 
 void block_barrier() { simulator::wait_for(simulator::Stop::barrier); }
 
-float* shared_floats() { return simulator::block.shared.data(); }
+float* shared_memory(int floats) {
+  simulator::block.shared.resize(floats, NAN);
+  return simulator::block.shared.data();
+}
 
 void multiply_tiles(sw_dtype type, SumTile& sums, const LeftTile& a, const RightTile& b) {
   simulator::Fiber& fiber = simulator::own_fiber();

@@ -27,6 +27,8 @@ cublasStatus_t cublas_call(const char* function, const Body& body) {
 
 Precision precision_of(cudaDataType type) {
   switch (type) {
+    case CUDA_R_8I: return Precision::i8;
+    case CUDA_R_32I: return Precision::i32;
     case CUDA_R_16F: return Precision::f16;
     case CUDA_R_16BF: return Precision::bf16;
     case CUDA_R_32F: return Precision::f32;
@@ -48,6 +50,11 @@ Array matrices(const void* address, cudaDataType type, cublasOperation_t operati
 
 Numerics numerics_of(cublasComputeType_t compute, cublasMath_t mode, Precision factors,
                      Precision result) {
+  if (compute == CUBLAS_COMPUTE_32I || factors == Precision::i8) {
+    require(compute == CUBLAS_COMPUTE_32I && factors == Precision::i8 && result == Precision::i32,
+            "the types do not fit a product of bytes");
+    return {Precision::f64};
+  }
   require((compute == CUBLAS_COMPUTE_64F_PEDANTIC) == (factors == Precision::f64),
           "the compute type does not fit the operands");
   require(result == factors || (result == Precision::f32 && factors != Precision::f64),
@@ -71,6 +78,7 @@ Numerics numerics_of(cublasComputeType_t compute, cublasMath_t mode, Precision f
 }
 
 double scalar_of(cublasComputeType_t compute, const void* x) {
+  if (compute == CUBLAS_COMPUTE_32I) return *static_cast<const int32_t*>(x);
   return compute == CUBLAS_COMPUTE_64F_PEDANTIC ? *static_cast<const double*>(x)
                                                 : *static_cast<const float*>(x);
 }
@@ -89,8 +97,10 @@ Array lt_matrix(const void* address, cublasLtMatrixLayout_t layout, uint64_t ope
   const auto word = [&](int i) { return static_cast<int>(layout->data[i]); };
   const bool transposes = operation != CUBLAS_OP_N;
   return matrices(address, static_cast<cudaDataType>(word(0)),
-                  static_cast<cublasOperation_t>(operation), 1, word(transposes ? 2 : 1),
-                  word(transposes ? 1 : 2), word(3), 0);
+                  static_cast<cublasOperation_t>(operation),
+                  std::max(word(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT), 1), word(transposes ? 2 : 1),
+                  word(transposes ? 1 : 2), word(3),
+                  static_cast<int64_t>(layout->data[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET]));
 }
 
 }  // namespace
@@ -173,6 +183,12 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, 
                      [&] { *layout = {{type, rows, columns, static_cast<uint64_t>(leading)}}; });
 }
 
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void* value, size_t size) {
+  return cublas_call(__func__, [&] { set_word(layout->data, name, value, size); });
+}
+
 cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t preference,
                                                      size_t) {
   return cublas_call(__func__, [&] {
@@ -222,6 +238,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     require(product.a.sizes[2] == product.b.sizes[1] && product.a.sizes[1] == product.c.sizes[1] &&
                 product.b.sizes[2] == product.c.sizes[2],
             "the shapes do not fit");
+    if (compute == CUBLAS_COMPUTE_32I) {
+      require(product.a.strides[2] == 1 && product.b.strides[1] == 1,
+              "of two factors of bytes, the first alone must be transposed");
+      require(
+          (product.a.strides[1] | product.b.strides[2] | product.a.sizes[1] | product.a.sizes[2]) %
+                  4 ==
+              0,
+          "the sizes of a product of bytes must be multiples of 4");
+    }
     if (scalar_of(compute, beta) != 0)
       product.addends.push_back(lt_matrix(c, c_layout, CUBLAS_OP_N));
     if (attributes[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_BIAS) {

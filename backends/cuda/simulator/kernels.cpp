@@ -40,6 +40,7 @@ struct HostEntry {
 const void* platform::kernel_entry(Kernel kernel, int variant) {
   if (const void* entry = VectorKernels::entry<HostEntry>(kernel, variant)) return entry;
   if (const void* entry = GeneralKernels::entry<HostEntry>(kernel, variant)) return entry;
+  if (const void* entry = DecoderKernels::entry<HostEntry>(kernel, variant)) return entry;
   return TensorCoreKernels::entry<HostEntry>(kernel, variant);
 }
 

@@ -85,12 +85,16 @@ void set_up(const Setup& setup) {
   current_device() = 0;
   machine().has_injected_failure = false;
   machine().calls.clear();
+  machine().copied_bytes = 0;
   machine().faults.clear();
 }
 
 bool has_injected_failure() { return machine().has_injected_failure; }
 int64_t calls_of(const std::string& function) { return machine().calls[function]; }
-int64_t live_objects() { return machine().objects + std::ssize(machine().memory); }
+int64_t live_objects() {
+  return machine().objects + std::ssize(machine().memory) + std::ssize(machine().pinned);
+}
+int64_t copied_bytes() { return machine().copied_bytes; }
 std::vector<std::string> faults() { return machine().faults; }
 
 }  // namespace simulator

@@ -69,6 +69,8 @@ struct Machine {
   std::vector<std::string> faults;
   int64_t objects = 0;
   std::map<uintptr_t, Allocation> memory;
+  std::map<const void*, std::unique_ptr<char[]>> pinned;
+  int64_t copied_bytes = 0;
   // No process maps these addresses, so the host faults on them; and none is used twice.
   uintptr_t next_address = uintptr_t{0xF0} << 48U;
 

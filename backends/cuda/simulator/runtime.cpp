@@ -40,6 +40,16 @@ void add_copy(cudaStream_t stream, void* to, std::optional<int> to_device, const
   });
 }
 
+Work launch_of(const void* entry, dim3 grid, dim3 block, void** parameters) {
+  require(grid.x > 0 && grid.x <= INT32_MAX && block.x > 0 && block.x <= 1024,
+          "the grid is empty, or too large");
+  const auto& kernel = *static_cast<const HostKernel*>(entry);
+  const std::string arguments(static_cast<const char*>(parameters[0]), kernel.argument_bytes);
+  return [=](const Queue& queue) {
+    kernel.run(arguments.data(), queue, static_cast<int>(grid.x), static_cast<int>(block.x));
+  };
+}
+
 }  // namespace
 
 Queue& samewise::cuda::simulator::current_queue(cudaStream_t stream) {
@@ -125,6 +135,13 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return simulate_always(__func__, cudaErrorUnknown, [&] {
+    if (event->queue) event->queue->run_until(event->mark);
+    return event->queue && event->queue->has_failed ? cudaErrorIllegalAddress : cudaSuccess;
+  });
+}
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
   return runtime_call(__func__, [&] {
     current_queue(stream).add([other = event->queue, mark = event->mark](const Queue&) {
@@ -194,9 +211,27 @@ cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaHostAlloc(void** address, size_t size, unsigned) {
+  return runtime_call(__func__, [&] {
+    auto bytes = std::make_unique_for_overwrite<char[]>(size);
+    *address = bytes.get();
+    machine().pinned[*address] = std::move(bytes);
+  });
+}
+
+cudaError_t cudaFreeHost(void* address) {
+  return simulate_always(__func__, cudaErrorUnknown, [&] {
+    require(machine().pinned.erase(address) == 1, "what was freed is not pinned");
+  });
+}
+
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return runtime_call(__func__, [&] {
+    if (kind != cudaMemcpyDeviceToDevice &&
+        !machine().pinned.contains(kind == cudaMemcpyHostToDevice ? from : to))
+      ++machine().calls["a pageable copy"];
+    machine().copied_bytes += static_cast<int64_t>(size);
     const auto device_unless = [](bool is_host) {
       return is_host ? std::nullopt : std::optional(current_device());
     };
@@ -212,14 +247,32 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
 
 cudaError_t cudaLaunchKernel(const void* entry, dim3 grid, dim3 block, void** parameters, size_t,
                              cudaStream_t stream) {
+  return runtime_call(
+      __func__, [&] { current_queue(stream).add(launch_of(entry, grid, block, parameters)); });
+}
+
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned) {
+  return runtime_call(__func__, [&] { *graph = new CUgraph_st; });
+}
+
+// A node's handle is its number, counted from 1.
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                   const cudaGraphNode_t* earlier, size_t count,
+                                   const cudaKernelNodeParams* launch) {
   return runtime_call(__func__, [&] {
-    require(grid.x > 0 && grid.x <= INT32_MAX && block.x > 0 && block.x <= 1024,
-            "the grid is empty, or too large");
-    const auto& kernel = *static_cast<const HostKernel*>(entry);
-    const std::string arguments(static_cast<const char*>(parameters[0]), kernel.argument_bytes);
-    current_queue(stream).add([=](const Queue& queue) {
-      kernel.run(arguments.data(), queue, static_cast<int>(grid.x), static_cast<int>(block.x));
-    });
+    graph->require_current();
+    require((count > 0 ? reinterpret_cast<size_t>(earlier[0]) : 0) == graph->work.size(),
+            "a node may run beside the one before it");
+    graph->work.push_back(
+        launch_of(launch->func, launch->gridDim, launch->blockDim, launch->kernelParams));
+    *node = reinterpret_cast<cudaGraphNode_t>(graph->work.size());
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return runtime_call(__func__, [&] {
+    *status = current_queue(stream).captured ? cudaStreamCaptureStatusActive
+                                             : cudaStreamCaptureStatusNone;
   });
 }
 
@@ -249,6 +302,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, u
 cudaError_t cudaGraphLaunch(cudaGraphExec_t runnable, cudaStream_t stream) {
   return runtime_call(__func__, [&] {
     runnable->require_current();
+    require(!current_queue(stream).captured, "a graph was launched into a capture");
     for (const Work& work : runnable->work) current_queue(stream).add(work);
   });
 }

@@ -41,7 +41,10 @@ void set_up(const Setup& setup);
 bool has_injected_failure();
 // Whether this thread is inside a simulated function.
 bool is_in_call();
+// Also of "a pageable copy", which is one between a card and host memory that is not pinned.
 int64_t calls_of(const std::string& function);
+// By cudaMemcpyAsync, in any direction.
+int64_t copied_bytes();
 // Blocks of memory, pools, streams, events, graphs, handles and descriptors.
 int64_t live_objects();
 // Each use of the API that its manual forbids. Such a call also fails.

@@ -127,10 +127,10 @@ TEST_CASE("an op that the backend does not know is declined, whatever its id") {
                .input_count = 1,
                .outputs = values,
                .output_count = 1};
-  CHECK(!cuda::refusal_of(&node, 8));
+  CHECK(!cuda::refusal_of(&node, 0));
   for (const sw_op op : {199, 399, 499, 599, 2999}) {
     node.op = op;
-    CHECK(cuda::refusal_of(&node, 8));
+    CHECK(cuda::refusal_of(&node, 0));
   }
 }
 

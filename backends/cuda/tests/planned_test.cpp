@@ -55,8 +55,8 @@ class PlanningDevice final : public sdk::Device {
   static inline cuda::ConvSelector* selector;
   static inline Tally tally;
 
-  sdk::Refusal refuse(const sdk::Node& node, sw_allow) const override {
-    return cuda::refusal_of(node, 8);
+  sdk::Refusal refuse(const sdk::Node& node, sw_allow allow) const override {
+    return cuda::refusal_of(node, allow);
   }
 
   std::unique_ptr<sdk::Program> compile(const sw_subgraph& subgraph) override {
