@@ -39,6 +39,7 @@ set_target_properties(samewise_python PROPERTIES
 # Links, so that an edit needs no build.
 file(GLOB scripts CONFIGURE_DEPENDS samewise/*.py samewise/*.pyi samewise/py.typed)
 file(GLOB linked ${package}/*.py)
+list(REMOVE_ITEM linked ${package}/_functions.py ${package}/nn.py)
 file(REMOVE ${linked} ${package}/py.typed)  # Those of a module that is gone would stay.
 file(MAKE_DIRECTORY ${package})
 foreach(script IN LISTS scripts)

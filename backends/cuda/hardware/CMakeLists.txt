@@ -2,7 +2,7 @@
 if(NOT light_resnet50)
   return()
 endif()
-add_executable(cuda_probe probe.cpp)
+add_executable(cuda_probe probe.cpp decoder.cpp)
 set_target_properties(cuda_probe PROPERTIES OUTPUT_NAME cuda-probe)
 target_include_directories(cuda_probe PRIVATE ..)
 target_include_directories(cuda_probe SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})

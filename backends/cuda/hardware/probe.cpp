@@ -2,15 +2,18 @@
 //   cuda-probe describe             cuDNN's own description of card 0, as JSON
 //   cuda-probe time MODEL [ALLOW]   warm runs of an ONNX model, as JSON; ALLOW is sw_allow's bits
 //   cuda-probe disturb MODEL        runs it while another thread synchronises the device
+//   cuda-probe decode BACKEND [LAYERS]   checks and times a decoder of SmolLM2's size
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <samewise/cpp/executable.hpp>
 #include <samewise/onnx/inputs.hpp>
 #include <thread>
 
+#include "hardware/decoder.hpp"
 #include "libraries/descriptor.hpp"
 
 using namespace samewise;
@@ -41,19 +44,25 @@ struct Workload {
   Graph graph;
 };
 
-double median_ms(const Executable& executable, const Tensors& inputs) {
+double median_ms(const std::function<void()>& work) {
   using Milliseconds = std::chrono::duration<double, std::milli>;
-  const Stream stream;
-  Tensors outputs;
   std::vector<double> times;
   for (int run = 0; run < 23; ++run) {
     const auto start = std::chrono::steady_clock::now();
-    executable.run(stream, inputs, outputs);
-    stream.wait();
+    work();
     if (run >= 3) times.push_back(Milliseconds(std::chrono::steady_clock::now() - start).count());
   }
   std::ranges::sort(times);
   return times[times.size() / 2];
+}
+
+double median_ms(const Executable& executable, const Tensors& inputs) {
+  const Stream stream;
+  Tensors outputs;
+  return median_ms([&] {
+    executable.run(stream, inputs, outputs);
+    stream.wait();
+  });
 }
 
 // It compiles, says so, and waits for a line before it times. Many can get ready at once that way.
@@ -82,14 +91,21 @@ int time_model(const char* file, sw_allow allow) {
   return 0;
 }
 
+// As PyTorch may at any time.
+struct SynchronisingThread {
+  std::atomic<int> refused = 0;
+  std::jthread thread{[this](const std::stop_token& token) {
+    while (!token.stop_requested()) {
+      refused += cudaDeviceSynchronize() == cudaErrorStreamCaptureUnsupported ? 1 : 0;
+    }
+  }};
+};
+
 int disturb(const char* file) {
   const Workload work(file);
   const Executable executable(work.context, work.graph, {.devices = {work.card}});
   const std::vector<double> right = executable.run(Stream(), work.inputs)[0].to_doubles();
-  std::atomic<int> refused = 0;
-  const std::jthread other([&](const std::stop_token& token) {
-    while (!token.stop_requested()) refused += cudaDeviceSynchronize() != cudaSuccess ? 1 : 0;
-  });
+  const SynchronisingThread other;
   int wrong = 0;
   constexpr int streams = 8;
   constexpr int runs = 4;
@@ -100,8 +116,50 @@ int disturb(const char* file) {
     }
   }
   std::printf("%d of %d runs gave other bits; %d of the other thread's waits were refused\n", wrong,
-              streams * runs, refused.load());
-  return wrong + refused == 0 ? 0 : 1;
+              streams * runs, other.refused.load());
+  return wrong + other.refused == 0 ? 0 : 1;
+}
+
+// A prompt, and then tokens past the point where the capacity doubles. The graphs are built beside
+// a thread that synchronises the device.
+bool decodes(const char* backend, const decoding::DecoderSizes& sizes) {
+  const Context context;
+  const onnx::Model model = decoding::decoder_of(sizes);
+  const Stream stream;
+  const auto state_on = [&](const Device& device) {
+    return onnx::Stateful(onnx::Session(context, model, {.devices = {device}}));
+  };
+  onnx::Stateful states[] = {state_on(context.open("reference")), state_on(context.open(backend)),
+                             state_on(context.open(backend, {{"graphs", "off"}}))};
+  auto& [reference, replayed, plain] = states;
+  double error = 0;
+  int other_bits = 0;
+  std::optional<SynchronisingThread> other(std::in_place);
+  for (const int64_t tokens : {9, 1, 1, 1, 240, 1, 1, 1, 1, 1, 1, 1}) {
+    const std::vector<double> y = decoding::next_logits(replayed, stream, tokens).to_doubles();
+    other_bits += decoding::next_logits(plain, stream, tokens).to_doubles() != y ? 1 : 0;
+    const std::vector<double> right = decoding::next_logits(reference, stream, tokens).to_doubles();
+    const double largest = std::ranges::max(right);
+    for (size_t i = 0; i < y.size(); ++i) {
+      error = std::isnan(y[i]) ? HUGE_VAL : std::max(error, std::abs(y[i] - right[i]) / largest);
+    }
+  }
+  const int refused = other->refused;
+  other.reset();
+  const auto speed = [&](onnx::Stateful& state) {
+    return 1000 / median_ms([&] { decoding::next_logits(state, stream, 1); });
+  };
+  std::printf(
+      "%s: within %.1e of the reference; %d calls gave other bits without graphs; %d waits were "
+      "refused; "
+      "%.0f tokens a second, and %.0f without graphs\n",
+      sizes.is_packed ? "int4" : "f32", error, other_bits, refused, speed(replayed), speed(plain));
+  return error <= 1e-3 && other_bits + refused == 0;
+}
+
+int decode(const char* backend, int64_t layers) {
+  const bool floats_pass = decodes(backend, {.layers = layers});
+  return decodes(backend, {.layers = layers, .is_packed = true}) && floats_pass ? 0 : 1;
 }
 
 }  // namespace
@@ -113,7 +171,11 @@ int main(int count, char** words) try {
     return time_model(words[2], count > 3 ? std::stoull(words[3]) : 0);
   }
   if (command == "disturb" && count > 2) return disturb(words[2]);
-  std::fputs("usage: cuda-probe describe | time MODEL [ALLOW] | disturb MODEL\n", stderr);
+  if (command == "decode" && count > 2)
+    return decode(words[2], count > 3 ? std::stoll(words[3]) : decoding::DecoderSizes().layers);
+  std::fputs(
+      "usage: cuda-probe describe | time MODEL [ALLOW] | disturb MODEL | decode BACKEND [LAYERS]\n",
+      stderr);
   return 2;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "cuda-probe: %s\n", error.what());

@@ -26,7 +26,7 @@ def save(name: str, nodes: list[onnx.NodeProto], inputs: dict[str, Array]) -> Pa
     """A model with those inputs, whose output is called y."""
     types = {key: helper.np_dtype_to_tensor_dtype(x.dtype) for key, x in inputs.items()}
     ports = [helper.make_tensor_value_info(key, types[key], x.shape) for key, x in inputs.items()]
-    y = helper.make_tensor_value_info("y", next(iter(types.values())), None)
+    y = helper.make_empty_tensor_value_info("y")
     graph = helper.make_graph(nodes, name, ports, [y])
     path = SCRATCH / f"{name}.onnx"
     onnx.save(
@@ -103,6 +103,18 @@ def long_batches() -> Answer:
     return right, f"Batches of 70,000 products and convolutions are {'right' if right else 'wrong'}"
 
 
+def byte_products() -> Answer:
+    """The sums are too large for f32 to hold, and the sizes are not cuBLASLt's."""
+    a = RANDOM.integers(200, 256, (3, 33, 4099)).astype(np.uint8)
+    b = RANDOM.integers(100, 128, (3, 4099, 17)).astype(np.int8)
+    nodes = [helper.make_node("MatMulInteger", ["a", "b"], ["y"])]
+    model = save("bytes", nodes, {"a": a, "b": b})
+    kernels = output_of("samewise", "bench", model, "--backends=cuda", "--runs=1", "--profile")
+    exact = np.array_equal(run("bytes", nodes, {"a": a, "b": b}), a.astype(int) @ b.astype(int))
+    by = "cuBLASLt" if "cuBLASLt" in kernels else "the general kernel"
+    return exact, f"A product of bytes is {'exact' if exact else 'wrong'}, on {by}"
+
+
 def pedantic_speed() -> Answer:
     rates = []
     for dtype in (np.float64, np.float32):
@@ -130,7 +142,13 @@ def ask(question: Callable[[], Answer]) -> bool:
 
 
 if __name__ == "__main__":
-    untimed = [tensor_core_rounding, nan_through_relu, nan_between_groups, long_batches]
+    untimed = [
+        tensor_core_rounding,
+        nan_through_relu,
+        nan_between_groups,
+        long_batches,
+        byte_products,
+    ]
     with ThreadPoolExecutor() as pool:
         verdicts = list(pool.map(ask, [*untimed, synchronising_thread]))
     sys.exit(0 if all([*verdicts, ask(pedantic_speed)]) else 1)

@@ -23,9 +23,9 @@ class AttentionLane {
                       task.tile_columns),
         batch_(task.column_tiles.quotient(task.query_tiles.quotient(warp))),
         visible_(task, batch_),
-        k_(matrix(attention_k, task.k)),
-        v_(matrix(attention_v, task.v)),
-        bias_(task.mask_count > 0 ? matrix(attention_masks, task.masks[0].places) : nullptr) {}
+        k_start_(offset_of(task.k.starts, batch_)),
+        v_start_(offset_of(task.v.starts, batch_)),
+        bias_start_(offset_of(task.masks[0].places.starts, batch_)) {}
 
   // Each load is started well before its use, since there are few warps to hide its latency.
   SW_COOPERATIVE_CODE void run() {
@@ -33,8 +33,9 @@ class AttentionLane {
     const int32_t end = visible_.end(first_query_ + task_.tile_queries - 1);
     Row queries[2];
     Row keys[blocks];
-    const uint16_t* q = matrix(attention_q, task_.q);
-    unrolled<2>([&](int row) { load_row(queries[row], q, task_.q, query_of(row), task_.queries); });
+    const Matrix q = {elements(attention_q), offset_of(task_.q.starts, batch_), task_.q.row_step};
+    const Matrix v = {elements(attention_v), v_start_, task_.v.row_step};
+    unrolled<2>([&](int row) { load_row(queries[row], q, query_of(row), task_.queries); });
     load_keys(keys, begin);
     SW_NOT_UNROLLED
     for (int32_t first_key = begin; first_key < end; first_key += task_.tile_keys) {
@@ -43,7 +44,7 @@ class AttentionLane {
         const int32_t key = key_of(first_key, i / 2, i % 2);
         const int32_t column = first_column_ + vector_width * group_;
         values[i / 2][i % 2] =
-            load_if(key < visible_.count() && column < task_.columns, v_, task_.v, key, column);
+            load_if(key < visible_.count() && column < task_.columns, v, key, column);
       });
       SumTile scores[blocks] = {};
       multiply_keys(scores, queries, keys);
@@ -63,29 +64,34 @@ class AttentionLane {
   static constexpr int row_vectors = Depth / vector_width / 4;
   using Row = Packet[row_vectors];
 
-  SW_COOPERATIVE_CODE uint16_t* matrix(int operand, const MatrixBatch& matrices) const {
-    return reinterpret_cast<uint16_t*>(task_.launch.operands[operand]) +
-           offset_of(matrices.starts, batch_);
+  SW_COOPERATIVE_CODE uint16_t* elements(int operand) const {
+    return reinterpret_cast<uint16_t*>(task_.launch.operands[operand]);
   }
 
-  static SW_COOPERATIVE_CODE Packet load_if(bool exists, const uint16_t* matrix,
-                                            const MatrixBatch& steps, int32_t row, int32_t column) {
+  struct Matrix {
+    const uint16_t* elements;
+    int32_t start, row_step;
+  };
+
+  static SW_COOPERATIVE_CODE Packet load_if(bool exists, const Matrix& matrix, int32_t row,
+                                            int32_t column) {
     // Unsigned, since it may wrap where there is no such row.
-    const uint32_t offset = static_cast<uint32_t>(row) * steps.row_step + column;
-    return load_packet_if(exists, matrix, static_cast<int32_t>(offset));
+    const uint32_t offset = static_cast<uint32_t>(row) * matrix.row_step + matrix.start + column;
+    return load_packet_if(exists, matrix.elements, static_cast<int32_t>(offset));
   }
 
-  SW_COOPERATIVE_CODE void load_row(Row& row, const uint16_t* matrix, const MatrixBatch& steps,
-                                    int32_t which, int32_t count) const {
+  SW_COOPERATIVE_CODE void load_row(Row& row, const Matrix& matrix, int32_t which,
+                                    int32_t count) const {
     unrolled<row_vectors>([&](int i) {
       const int32_t at = (4 * i + member_) * vector_width;
-      row[i] = load_if(which < count && at < task_.depth, matrix, steps, which, at);
+      row[i] = load_if(which < count && at < task_.depth, matrix, which, at);
     });
   }
 
   SW_COOPERATIVE_CODE void load_keys(Row (&keys)[blocks], int32_t first_key) const {
     unrolled<blocks>([&](int block) {
-      load_row(keys[block], k_, task_.k, first_key + 8 * block + group_, visible_.count());
+      load_row(keys[block], {elements(attention_k), k_start_, task_.k.row_step},
+               first_key + 8 * block + group_, visible_.count());
     });
   }
 
@@ -119,11 +125,12 @@ class AttentionLane {
     const int32_t begin = visible_.begin(query);
     const int32_t end = visible_.end(query);
     each_score([&](float& score, int32_t) { score *= task_.scale; });
-    if (bias_ != nullptr) {
+    if (task_.mask_count > 0) {
       // Places past the end repeat the last, so that no test stands between the loads.
       const MatrixBatch& places = task_.masks[0].places;
       const uint16_t* biases =
-          bias_ + (query < task_.queries ? query : task_.queries - 1) * places.row_step;
+          elements(attention_masks) + bias_start_ +
+          (query < task_.queries ? query : task_.queries - 1) * places.row_step;
       each_score([&](float& score, int32_t key) {
         score +=
             low_half(Type, biases[(key < task_.keys ? key : task_.keys - 1) * places.column_step]);
@@ -173,7 +180,7 @@ class AttentionLane {
     float total = total_[row];
     unrolled<2>([&](int bit) { total += shuffle_xor(total, 1 << bit); });
     const float factor = 1 / total;
-    uint16_t* result = matrix(attention_y, task_.y);
+    uint16_t* result = elements(attention_y) + offset_of(task_.y.starts, batch_);
     unrolled<2>([&](int half) {
       const int32_t column = first_column_ + vector_width * (2 * member_ + half);
       if (query_of(row) >= task_.queries || column >= task_.columns) return;
@@ -189,7 +196,7 @@ class AttentionLane {
   int32_t first_query_, first_column_;
   uint32_t batch_;
   VisibleKeys visible_;
-  const uint16_t *k_, *v_, *bias_;
+  int32_t k_start_, v_start_, bias_start_;  // Addresses would take twice the registers.
   RunningTop softmaxes_[2];
   float total_[2] = {};  // Of this lane's keys.
   // Tile i has column i of each of the 8 vectors that a row of the result's tile is made of.

@@ -140,6 +140,8 @@ constexpr FixedChain chains[] = {
     {{first, {add, 2}, {add, 3}}},
     {{first, {add, 2}, unary(relu)}},
     {{first, {add, 2}, {add, 3}, unary(relu)}},
+    {{first, {add, 2}, unary(silu)}},
+    {{first, {add, 2}, unary(gelu_erf)}},
     // Gated units; the second has its silu written out.
     {{first, unary(silu), {mul, 2}}},
     {{first, unary(sigmoid), {mul, 1}, {mul, 2}}},

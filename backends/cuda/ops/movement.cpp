@@ -142,7 +142,7 @@ void lower_scatter(Builder& b, const Node& node) {
     indices = &b.apply(SW_OP_MINIMUM, {indices, bound(std::min(sizes.length - 1, highest))});
   }
   const int64_t batch = product_of(indices->shape, 0, node.integer("batch_dims"));
-  Sorted sorted{b.dense(*indices), {}};
+  Sorted sorted{b.prepared(*indices, row_major(std::ssize(indices->shape))), {}};
   if (sizes.count > 1) sorted = merge_sort(b, sorted.values, {batch, sizes.count, 1}, false);
   const View updates = b.dense(b[node.input(2)]);
   const View y = copy_to_update(b, node);

@@ -33,10 +33,8 @@ Term& signed_bytes(Builder& b, Term& x) {
 
 // Of operand 0 or 1, repeated over that shape. It varies along `axis` or not at all.
 Term& zero_point(Builder& b, const Node& node, size_t operand, int64_t axis, const Ints& shape) {
-  const sw_dtype dtype = node.input(operand).dtype;
-  if (node.inputs().size() == 2) return b.literal(dtype, shape, 0);
   Term& given = b[node.input(2 + operand)];
-  if (given.is_literal()) return b.literal(dtype, shape, given.instr.bits);
+  if (given.is_literal()) return b.literal(given.dtype(), shape, given.instr.bits);
   return b.load(b.view(given).broadcast_along({axis}, shape));
 }
 

@@ -4,6 +4,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
+#include <numeric>
 #include <thread>
 
 #include "fixture.hpp"
@@ -79,15 +80,62 @@ TEST_CASE("with graphs, a warm run on resident tensors is one launch, with no wa
   CHECK(y[0].to_doubles() == gpu.expected(g, {wholes(image_shape, 5)}));
 }
 
-TEST_CASE("nothing is captured unless graphs are asked for") {
+TEST_CASE("by default graphs are built around the libraries' calls, and nothing is captured") {
   const Simulated gpu;
-  const Device device = GENERATE(true, false) ? gpu.open() : gpu.open(0, "off");
-  const Executable executable(gpu.context, small_network(), {.devices = {device}});
+  const bool is_off = GENERATE(false, true);
+  const Device device = is_off ? gpu.open(0, "off") : gpu.open();
+  const Graph g;
+  const auto three_kernels = [](const Value& x) { return softmax(softmax(softmax(x))); };
+  g.output("y", three_kernels(matmul(three_kernels(g.input("x", SW_F32, {2, 4})),
+                                     g.constant(wholes({4, 4})))));
+  const Executable executable(gpu.context, g, {.devices = {device}});
   const Stream stream;
-  for (int i = 0; i < 3; ++i) executable.run(stream, {wholes(image_shape)});
+  const Numbers first = executable.run(stream, {wholes({2, 4})})[0].to_doubles();
+  simulator::set_up({});
+  CHECK(executable.run(stream, {wholes({2, 4}, 4)})[0].to_doubles() != first);
+  CHECK(executable.run(stream, {wholes({2, 4})})[0].to_doubles() == first);
   CHECK(simulator::calls_of("cudaStreamBeginCapture") == 0);
+  CHECK(simulator::calls_of("cudaGraphInstantiate") == (is_off ? 0 : 2));
+  CHECK(simulator::calls_of("cudaGraphLaunch") == (is_off ? 0 : 4));
+  CHECK(simulator::calls_of("cudaLaunchKernel") == (is_off ? 12 : 0));
   CHECK_THROWS_WITH(gpu.context.open("simulated-gpu", {{"graphs", "yes"}}),
                     ContainsSubstring("must be on or off"));
+}
+
+TEST_CASE("a user may capture a warm run on a stream of their own") {
+  const Simulated gpu;
+  const Device device = gpu.open();
+  const Graph g;
+  g.output("y", softmax(softmax(softmax(g.input("x", SW_F32, {4})))));
+  const Executable executable = resident(gpu, g, device);
+  const Stream stream;
+  void* native = nullptr;
+  check(sw_stream_native(stream.get(), device.get(), &native));
+  const Tensor x = wholes({4}).copy(device);
+  Tensors y;
+  for (int i = 0; i < 2; ++i) executable.run(stream, {x}, y);
+  cudaStreamBeginCapture(static_cast<cudaStream_t>(native), cudaStreamCaptureModeRelaxed);
+  executable.run(stream, {x}, y);
+  cudaGraph_t graph = nullptr;
+  cudaStreamEndCapture(static_cast<cudaStream_t>(native), &graph);
+  cudaGraphDestroy(graph);
+  CHECK(simulator::faults().empty());
+}
+
+TEST_CASE("inputs and outputs of any size pass through a few pinned buffers") {
+  const Simulated gpu;
+  const int64_t count = GENERATE(3, (9 << 18) + 5);
+  const Graph g;
+  g.output("y", -g.input("x", SW_F32, {count}));
+  const Executable executable(gpu.context, g, {.devices = {gpu.open()}});
+  std::vector<float> x(count);
+  std::iota(x.begin(), x.end(), 1.0F);
+  for (int i = 0; i < 2; ++i) {
+    const auto y = executable.run(Stream(), {Tensor::of({count}, x)})[0].to_vector<float>();
+    CHECK(std::ranges::equal(y, x, {}, std::negate()));
+  }
+  CHECK(simulator::calls_of("a pageable copy") == 0);
+  CHECK(simulator::calls_of("cudaHostAlloc") == (count == 3 ? 2 : 8));
 }
 
 TEST_CASE("resident inputs may have any strides, and outputs any alignment") {

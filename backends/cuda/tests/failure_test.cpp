@@ -1,15 +1,18 @@
 // Machines that cannot run the backend, and calls that fail.
 #include <cudnn_graph.h>
 
+#include <catch2/generators/catch_generators.hpp>
+
 #include "fixture.hpp"
 
 namespace {
 
-// Two cards, a peer copy, and three runs: plain, captured and replayed.
-Numbers exercise(const simulator::Setup& setup) {
+// Two cards, a peer copy, and three runs: plain, made into graphs, and replayed.
+Numbers exercise(const simulator::Setup& setup, bool captures) {
   const Simulated gpu(setup);
-  const Executable executable(gpu.context, small_network(),
-                              {.devices = {gpu.open(1, "on")}, .output_devices = {gpu.open(0)}});
+  const Executable executable(
+      gpu.context, small_network(),
+      {.devices = {captures ? gpu.open(1, "on") : gpu.open(1)}, .output_devices = {gpu.open(0)}});
   const Stream stream;
   Tensors y;
   for (int run = 0; run < 3; ++run) executable.run(stream, {wholes(image_shape)}, y);
@@ -18,13 +21,13 @@ Numbers exercise(const simulator::Setup& setup) {
 }
 
 // Fails each of those calls in turn. Gives the errors; a call that can be done without gives none.
-std::vector<Error> fail_each(const std::string& call) {
+std::vector<Error> fail_each(const std::string& call, bool captures = true) {
   const Numbers right = Simulated().expected(small_network(), {wholes(image_shape)});
   std::vector<Error> errors;
   for (int64_t earlier = 0;; ++earlier) {
     CAPTURE(earlier);
     try {
-      const Numbers y = exercise({.calls_before_failure = earlier, .failing_call = call});
+      const Numbers y = exercise({.calls_before_failure = earlier, .failing_call = call}, captures);
       REQUIRE(y == right);
     } catch (const Error& error) {
       errors.push_back(error);
@@ -65,7 +68,7 @@ TEST_CASE("an allocation that fails at any point gives the sizes, and leaks noth
 
 TEST_CASE("any call that fails leaks nothing, and only an allocation says out of memory") {
   int out_of_memory = 0;
-  const std::vector<Error> errors = fail_each("");
+  const std::vector<Error> errors = fail_each("", GENERATE(true, false));
   for (const Error& error : errors) {
     out_of_memory += std::string(error.what()).find("out of memory") != std::string::npos ? 1 : 0;
   }

@@ -5,6 +5,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <cmath>
 #include <samewise/cpp/array.hpp>
 #include <samewise/cpp/executable.hpp>
 
@@ -63,7 +64,39 @@ inline Graph small_network() {
   const Graph g;
   const Value x = g.input("x", SW_F32, image_shape);
   const Value features = conv(x, g.constant(wholes({3, 2, 2, 2})), {.flip = true});
-  const Value rows = reshape(abs(features), {3, 9});
+  // Three kernels in a row, which make a graph.
+  const Value rows = reshape(
+      concat({abs(slice(features, 1, 0, 1)), -slice(features, 1, 1, 1), slice(features, 1, 2, 1)},
+             1),
+      {3, 9});
   g.output("y", matmul(rows, g.constant(wholes({9, 2}, 1))) + 1.0);
   return g;
+}
+
+using Names = std::vector<std::string>;
+
+// Checks the result against the reference's, within that share of its largest element.
+inline Names kernels_of(const Graph& graph, const Tensors& inputs, double tolerance = 0,
+                        const simulator::Setup& setup = {}) {
+  const Simulated gpu(setup);
+  Names names;
+  const Stream stream(0, {}, [&](const sw_timing& timing) {
+    if (*timing.device != 0 && timing.end_ns > timing.begin_ns) names.emplace_back(timing.kernel);
+  });
+  const Executable executable(gpu.context, graph, {.devices = {gpu.open()}});
+  const Numbers y = executable.run(stream, inputs)[0].to_doubles();
+  const Numbers right = gpu.expected(graph, inputs);
+  double largest = 0;
+  for (const double x : right) largest = std::max(largest, std::abs(x));
+  CHECK(largest > 0);
+  CHECK(std::ranges::equal(
+      y, right, [&](double a, double b) { return std::abs(a - b) <= tolerance * largest; }));
+  return names;
+}
+
+inline Tensor waves(sw_dtype dtype, const Shape& shape, int seed = 0, double size = 2) {
+  Numbers numbers(element_count(shape));
+  for (size_t i = 0; i < numbers.size(); ++i)
+    numbers[i] = size * std::sin(static_cast<double>(i * i % 1009 + seed));
+  return Tensor::from_doubles(dtype, shape, numbers);
 }

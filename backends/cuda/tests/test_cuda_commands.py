@@ -89,7 +89,9 @@ def test_the_hardware_check_fails_without_a_gpu(bundle, tmp_path):
     assert "Passed" not in report
 
 
-@pytest.mark.parametrize("failing", ["none", "diff", "merge", "compute-sanitizer", "python3"])
+@pytest.mark.parametrize(
+    "failing", ["none", "diff", "merge", "decode", "compute-sanitizer", "python3"]
+)
 def test_the_hardware_check_passes_only_if_every_stage_does(bundle, tmp_path, failing):
     for name in ("samewise", "cuda-probe", "compute-sanitizer", "python3"):
         stand_in = bundle / "bin" / name
