@@ -183,7 +183,7 @@ struct GatherArguments {
   static constexpr Kernel kernel = Kernel::gather;
   Launch launch;
   Indexing indexing;
-  bool clamps;
+  int64_t out_of_range;
 };
 
 // Operands: the sorted indices, their old positions if there are several, the updates, and the

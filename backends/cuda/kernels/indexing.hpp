@@ -58,7 +58,7 @@ SW_KERNEL_CODE void run_item(const GatherArguments& task, int64_t item) {
   const int64_t inner = peel(outer, sizes.inner);
   const int64_t which = peel(outer, sizes.count);
   int64_t i = load_index(sizes.index_type, operands[1], outer / sizes.before * sizes.count + which);
-  if (task.clamps) i = clamped(i, sizes.length - 1);
+  if (task.out_of_range == SW_INDEX_CLAMP) i = clamped(i, sizes.length - 1);
   Word x = 0;
   if (i >= 0 && i < sizes.length) {
     x = load(sizes.type, operands[0], (outer * sizes.length + i) * sizes.inner + inner);

@@ -118,8 +118,8 @@ void lower_update_slice(Builder& b, const Node& node) {
 
 void lower_gather(Builder& b, const Node& node) {
   const View y = b.allocate(node.output().dtype, shape_of(node.output()));
-  const bool clamps = node.integer("out_of_range") == SW_INDEX_CLAMP;
-  GatherArguments task{{}, indexing_of(node), clamps};
+  static_assert(std::has_unique_object_representations_v<GatherArguments>);
+  GatherArguments task{{}, indexing_of(node), node.integer("out_of_range")};
   // Whole rows move as the widest elements that they can be cut into.
   const int64_t packed = 8 / sdk::element_size(y.dtype);
   const bool packs = task.indexing.inner % packed == 0;
@@ -129,7 +129,7 @@ void lower_gather(Builder& b, const Node& node) {
   }
   b.launch(task, packs ? y.count() / packed : y.count(),
            {b.dense(b[node.input(0)]), b.dense(b[node.input(1)]), y});
-  b.define(node.output(), y);
+  b.define(node.output(), b.unless_repeated(y));
 }
 
 void lower_scatter(Builder& b, const Node& node) {

@@ -186,6 +186,7 @@ View Builder::packed(Term& term, const Ints& order) {
   if (term.view && term.view->is_dense(order) && is_aligned(*term.view)) return *term.view;
   View target = allocate(term.dtype(), term.shape, order);
   write(term, target);
+  target = unless_repeated(target);
   if (!term.view) term.view = target;
   return target;
 }
@@ -225,6 +226,21 @@ void Builder::assemble(const std::vector<Part>& parts) {
       buffer.key += "(" + plan_.buffers[place.buffer].key + ")" + std::to_string(place.byte_offset);
     }
   }
+}
+
+View Builder::unless_repeated(View result) {
+  if (result.count() == 0) return result;
+  const auto& call = std::get<KernelCall>(plan_.steps.back().call);
+  std::string key =
+      std::to_string(call.variant) + kernel_names[static_cast<int>(call.kernel)] + call.arguments;
+  for (const BufferRef& place : plan_.steps.back().operands) {
+    if (place.buffer != result.buffer)
+      key += " " + std::to_string(place.buffer) + "+" + std::to_string(place.byte_offset);
+  }
+  const auto [entry, is_new] = results_.try_emplace(std::move(key), result.buffer);
+  if (!is_new) plan_.steps.pop_back();
+  result.buffer = entry->second;
+  return result;
 }
 
 View Builder::reshaped(const View& view, const Ints& shape) {

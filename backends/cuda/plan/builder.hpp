@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <unordered_map>
 
 #include "plan/chain.hpp"
 
@@ -96,6 +97,9 @@ class Builder {
               int variant = 0) {
     if (items > 0) emit(kernel_step(arguments, items, std::move(operands), variant));
   }
+  // The last step is a kernel that wrote all of `result`, a new buffer. If an earlier one did the
+  // same, as for the mask or the angles of each layer, this drops the step and gives that result.
+  View unless_repeated(View result);
 
  private:
   Term& constant(const sw_value& value);
@@ -109,6 +113,7 @@ class Builder {
   sdk::Dataflow flow_;
   Plan plan_;
   std::deque<Term> terms_;
+  std::unordered_map<std::string, int> results_;  // Buffers, by the steps that made them.
   std::vector<Term*> values_;
   std::vector<int64_t> output_indices_;  // By value, or -1.
 };

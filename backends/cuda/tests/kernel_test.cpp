@@ -155,6 +155,19 @@ TEST_CASE("what many chains read is computed once") {
   CHECK(std::ranges::count(names, "chain") == 1);
 }
 
+TEST_CASE("what each layer computes again is computed once") {
+  const Graph g;
+  const Value x = g.input("x", SW_F32, {2, 8});
+  const Value table = g.constant(wholes({5, 8}));
+  const Value rows = g.input("rows", SW_I64, {2});
+  Value y = x;
+  for (const double factor : {2, 2, 3}) y = softmax(y) + softmax(gather(table, rows, 0) * factor);
+  g.output("y", y);
+  const Names names = kernels_of(g, {wholes(x.shape()), Tensor::of<int64_t>({2}, {4, 1})}, 1e-6);
+  CHECK(std::ranges::count(names, "gather") == 1);
+  CHECK(std::ranges::count(names, "fixed chain") == 2 + 3);
+}
+
 TEST_CASE("a norm keeps large and equal elements, and a pool a long sum") {
   const Graph norm;
   const Value one = full(norm, SW_F32, {768}, 1);

@@ -67,6 +67,66 @@ def test_resnet50_runs_wholly_on_the_simulated_device(tmp_path):
     assert np.abs(simulated - expected).max() <= 1e-4 * np.abs(expected).max()
 
 
+def vit_layer(index, x, nodes, weights):
+    """As PyTorch exports one from transformers, in opset 17: 17 tokens, and 2 heads of 16."""
+    random = np.random.default_rng(index)
+
+    def node(op, *inputs, **attributes):
+        names = []
+        for given in inputs:
+            names.append(given if isinstance(given, str) else f"w{len(weights)}")
+            if not isinstance(given, str):
+                weights.append(onnx.numpy_helper.from_array(np.asarray(given), names[-1]))
+        nodes.append(onnx.helper.make_node(op, names, [f"v{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def drawn(*shape):
+        return random.standard_normal(shape, dtype=np.float32) / 4
+
+    def dense(y, depth, columns):
+        return node("Add", drawn(columns), node("MatMul", y, drawn(depth, columns)))
+
+    def heads(y, *order):
+        return node("Transpose", node("Reshape", dense(y, 32, 32), [1, 17, 2, 16]), perm=order)
+
+    f32 = np.float32
+    y = node("LayerNormalization", x, drawn(32), drawn(32))
+    q, k, v = heads(y, 0, 2, 1, 3), heads(y, 0, 2, 3, 1), heads(y, 0, 2, 1, 3)
+    y = node("MatMul", node("Mul", q, f32(0.5)), node("Mul", k, f32(0.5)))
+    y = node("Softmax", node("Add", y, node("Where", "mask", f32(0), f32(-np.inf))), axis=-1)
+    y = node("MatMul", node("Where", node("IsNaN", y), f32(0), y), v)
+    y = node("Reshape", node("Transpose", y, perm=[0, 2, 1, 3]), [1, 17, 32])
+    x = node("Add", dense(y, 32, 32), x)
+    y = dense(node("LayerNormalization", x, drawn(32), drawn(32)), 32, 128)
+    gate = node("Add", node("Erf", node("Div", y, f32(2**0.5))), f32(1))
+    return node("Add", dense(node("Mul", node("Mul", y, gate), f32(0.5)), 128, 32), x)
+
+
+def test_an_exported_vit_layer_is_at_most_ten_launches_on_the_device(tmp_path):
+    port = onnx.helper.make_tensor_value_info
+    inputs = [
+        port("x", onnx.TensorProto.FLOAT, [1, 17, 32]),
+        port("mask", onnx.TensorProto.BOOL, [1, 1, 17, 17]),
+    ]
+    nodes, weights, y, launches = [], [], "x", []
+    model, trace = tmp_path / "vit.onnx", tmp_path / "trace.json"
+    for layer in range(2):
+        y = vit_layer(layer, y, nodes, weights)
+        graph = onnx.helper.make_graph(
+            nodes, "vit", inputs, [port(y, onnx.TensorProto.FLOAT, None)], weights
+        )
+        onnx.save(
+            onnx.helper.make_model(
+                graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)]
+            ),
+            model,
+        )
+        run("samewise", "bench", model, "--backends", SIMULATED, "--runs", "1", "--trace", trace)
+        launches.append(sum(e["ph"] == "X" for e in json.loads(trace.read_text())["traceEvents"]))
+    assert 0 < launches[1] - launches[0] <= 10
+    run("samewise", "diff", model, "--backends", SIMULATED)
+
+
 @pytest.fixture
 def bundle(tmp_path):
     return Path(shutil.copytree(BUNDLE, tmp_path / "carried here"))
