@@ -13,5 +13,5 @@ set(command ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DMODEL=${light_resne
   -DCMAKE_OBJDUMP=${CMAKE_OBJDUMP} -DSTRIP=${CMAKE_STRIP}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/bundle.cmake)
 add_custom_target(cuda_check COMMAND ${command} COMMENT "Bundling the check for a GPU" VERBATIM)
-add_dependencies(cuda_check samewise_cli cuda_probe)
+add_dependencies(cuda_check samewise_programs cuda_probe)
 set(make_cuda_bundle ${command} PARENT_SCOPE)

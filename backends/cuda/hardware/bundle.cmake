@@ -1,4 +1,4 @@
-# Copies the command line, two backends and every library that they need, but the C library and
+# Copies the command line, two backends, the Python package and every library that they need, but the C library and
 # NVIDIA's, into BUILD/cuda-check.
 cmake_minimum_required(VERSION 3.25...4.4)
 set(CMAKE_MESSAGE_LOG_LEVEL WARNING)
@@ -6,6 +6,8 @@ set(CMAKE_MESSAGE_LOG_LEVEL WARNING)
 set(bundle ${BUILD}/cuda-check)
 set(programs bin/samewise bin/cuda-probe lib/samewise/samewise-worker)
 set(plugins lib/samewise/libsamewise_cuda.so lib/samewise/libsamewise_reference.so)
+file(GLOB module RELATIVE ${BUILD} ${BUILD}/lib/python/samewise/*.so)
+list(APPEND plugins ${module})
 list(TRANSFORM programs PREPEND ${BUILD}/ OUTPUT_VARIABLE built_programs)
 list(TRANSFORM plugins PREPEND ${BUILD}/ OUTPUT_VARIABLE built_plugins)
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${built_programs} MODULES ${built_plugins}
@@ -23,8 +25,8 @@ function(carry source place)
   file(MAKE_DIRECTORY ${bundle}/${folder})
   execute_process(COMMAND ${STRIP} --strip-unneeded -o ${bundle}/${place} ${source}
     COMMAND_ERROR_IS_FATAL ANY)
-  if(source MATCHES "(samewise|cuda-probe)[^/]*$")
-    file(RPATH_SET FILE ${bundle}/${place} NEW_RPATH "$ORIGIN:$ORIGIN/..:$ORIGIN/../lib")
+  if(source MATCHES "(samewise|cuda-probe|_native)[^/]*$")
+    file(RPATH_SET FILE ${bundle}/${place} NEW_RPATH "$ORIGIN:$ORIGIN/..:$ORIGIN/../lib:$ORIGIN/../..")
   endif()
 endfunction()
 
@@ -35,6 +37,11 @@ endforeach()
 foreach(library IN LISTS libraries)
   cmake_path(GET library FILENAME name)
   carry(${library} lib/${name})
+endforeach()
+# The build's are links.
+file(GLOB modules RELATIVE ${BUILD} ${BUILD}/lib/python/samewise/*.py)
+foreach(place IN LISTS modules)
+  file(COPY_FILE ${BUILD}/${place} ${bundle}/${place})
 endforeach()
 file(GLOB scripts ${CMAKE_CURRENT_LIST_DIR}/*.py)
 file(COPY ${CMAKE_CURRENT_LIST_DIR}/check ${scripts} DESTINATION ${bundle})

@@ -16,7 +16,7 @@ function(compile_kernels name oldest)
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -O1
       # A contracted multiply-add would change the bits of exact ops.
       -fmad=false -ftz=false -prec-div=true -prec-sqrt=true -arch=compute_${oldest} -code=${code}
-      -Xcompiler=-fPIC,-fvisibility=hidden -Werror=all-warnings
+      -Xcompiler=-fPIC,-fvisibility=hidden -Werror=all-warnings --compress-mode=size
       -I${CMAKE_CURRENT_SOURCE_DIR}/.. -I${PROJECT_SOURCE_DIR}/core/include
       # The tests read ptxas's machine code.
       --keep --keep-dir ${CMAKE_CURRENT_BINARY_DIR}

@@ -142,6 +142,12 @@ def test_the_bundle_is_small_and_brings_its_libraries(bundle):
         }  # fmt: skip
 
 
+def test_the_bundles_python_package_runs_on_its_own(bundle):
+    script = "import samewise as sw; print(sw.__file__, sw.function(lambda x: -x)(sw.ones(1)).item())"
+    printed = run(sys.executable, "-Bc", script, env=NO_GPU | {"PYTHONPATH": bundle / "lib/python"})
+    assert printed.stdout == f"{bundle}/lib/python/samewise/__init__.py -1.0\n"
+
+
 def test_the_hardware_check_fails_without_a_gpu(bundle, tmp_path):
     run(bundle / "check", tmp_path / "out", status=2, env=NO_GPU)
     report = (tmp_path / "out/report.md").read_text()
