@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <unordered_map>
 
 #include "plan/chain.hpp"
 
@@ -14,6 +15,12 @@ struct Epilogue {
   Term* bias;
   Term* addend;
   bool relu;
+
+  // An addend that had to be written out first would gain nothing.
+  bool has_cheap_addend() const {
+    return addend == nullptr ||
+           (!addend->is_literal() && (!addend->view || addend->view->is_dense()));
+  }
 };
 
 // A result that is not computed until it is read, so that its reader can fuse with it. Mostly it is
@@ -74,13 +81,25 @@ class Builder {
     return allocate(dtype, shape, row_major(std::ssize(shape)));
   }
   void write(Term& term, const View& target);
+  // Writes the parts of one new buffer in turn: once, if they all follow from constants.
+  struct Part {
+    Term* term;
+    View place;
+  };
+  void assemble(const std::vector<Part>& parts);
+  bool is_constant(Term& term) const;
 
   void emit(Step step) { plan_.steps.push_back(std::move(step)); }
+  // For a step that reads each element of `sources` only to write the same one of `result`.
+  void emit_elementwise(Step step, const Views& sources, const View& result);
   template <class Arguments>
   void launch(const Arguments& arguments, int64_t items, std::vector<BufferRef> operands,
               int variant = 0) {
     if (items > 0) emit(kernel_step(arguments, items, std::move(operands), variant));
   }
+  // The last step is a kernel that wrote all of `result`, a new buffer. If an earlier one did the
+  // same, as for the mask or the angles of each layer, this drops the step and gives that result.
+  View unless_repeated(View result);
 
  private:
   Term& constant(const sw_value& value);
@@ -94,6 +113,7 @@ class Builder {
   sdk::Dataflow flow_;
   Plan plan_;
   std::deque<Term> terms_;
+  std::unordered_map<std::string, int> results_;  // Buffers, by the steps that made them.
   std::vector<Term*> values_;
   std::vector<int64_t> output_indices_;  // By value, or -1.
 };
