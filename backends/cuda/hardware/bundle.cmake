@@ -26,7 +26,8 @@ function(carry source place)
   execute_process(COMMAND ${STRIP} --strip-unneeded -o ${bundle}/${place} ${source}
     COMMAND_ERROR_IS_FATAL ANY)
   if(source MATCHES "(samewise|cuda-probe|_native)[^/]*$")
-    file(RPATH_SET FILE ${bundle}/${place} NEW_RPATH "$ORIGIN:$ORIGIN/..:$ORIGIN/../lib:$ORIGIN/../..")
+    file(RELATIVE_PATH way ${bundle}/${folder} ${bundle}/lib)
+    file(RPATH_SET FILE ${bundle}/${place} NEW_RPATH "$ORIGIN/${way}")
   endif()
 endfunction()
 

@@ -43,3 +43,8 @@ samewise_compile_quickly(samewise_cuda_real)
 
 samewise_add_plugin(cuda $<TARGET_OBJECTS:samewise_cuda_host>)
 target_link_libraries(samewise_cuda PRIVATE samewise_cuda_real)
+
+# The plugin holds the static CUDA runtime. Its licence lies where the toolkit's installer put it.
+file(GLOB licence ${CUDAToolkit_BIN_DIR}/../EULA.txt
+  ${CUDAToolkit_BIN_DIR}/../dist-info/nvidia_cuda_runtime-*/licenses/*)
+install(FILES ${licence} DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/samewise/cuda-runtime)
