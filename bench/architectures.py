@@ -25,6 +25,13 @@ def flat(network: Any, call: Callable[..., Any]) -> Any:
     return module.eval()
 
 
+def with_input(network: Any, call: Callable[..., Any], example: Any) -> Architecture:
+    """The batch norms get the statistics of noise, or the signal would fade into subnormals."""
+    module = flat(network, call)
+    torch.optim.swa_utils.update_bn([torch.randn(2, *example.shape[1:])], module)
+    return Architecture(module, {"input": example}, ["output"])
+
+
 def pretrained(kind: str, name: str) -> Any:
     import transformers
 

@@ -6,20 +6,14 @@ from typing import Any
 
 import no_telemetry  # noqa: F401
 import torch
-from architectures import Architecture, flat, timm_classifier
+from architectures import Architecture, flat, timm_classifier, with_input
+from dynamo_designs import crnn, deepspeech, ecapa, enet, fpn, quartznet, tasnet
 from torch import nn
 
 
 def conv_block(before: int, after: int, side: int, stride: int = 1, last: Any = nn.SiLU) -> Any:
     conv = nn.Conv2d(before, after, side, stride, side // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(after), last())
-
-
-def with_input(network: Any, call: Callable[..., Any], example: Any) -> Architecture:
-    """The batch norms get the statistics of noise, or the signal would fade into subnormals."""
-    module = flat(network, call)
-    torch.optim.swa_utils.update_bn([torch.randn(2, *example.shape[1:])], module)
-    return Architecture(module, {"input": example}, ["output"])
 
 
 def split_block(before: int, after: int, depth: int) -> Any:
@@ -92,10 +86,10 @@ def unet() -> Architecture:
     return with_input(network, call, torch.zeros(1, 3, 160, 160))
 
 
-def deeplab() -> Architecture:
-    from torchvision.models.segmentation import deeplabv3_mobilenet_v3_large
+def segmenter(name: str) -> Architecture:
+    import torchvision
 
-    network = deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    network = torchvision.models.get_model(name, weights_backbone=None)
     return with_input(network, lambda image: network(image)["out"], torch.zeros(1, 3, 384, 384))
 
 
@@ -130,7 +124,7 @@ NETWORKS: dict[str, Callable[[], Architecture]] = {
     "segformer": partial(
         from_config, "SegformerForSemanticSegmentation", "SegformerConfig", (1, 3, 384, 384)
     ),
-    "deeplab": deeplab,
+    "deeplab": partial(segmenter, "deeplabv3_mobilenet_v3_large"),
     "wav2vec2": partial(
         from_config, "Wav2Vec2ForCTC", "Wav2Vec2Config", (1, 32000), num_hidden_layers=4
     ),
@@ -158,4 +152,22 @@ NETWORKS: dict[str, Callable[[], Architecture]] = {
     "lstm_batch16": partial(tagger, nn.LSTM, 16),
     "gru": partial(tagger, nn.GRU, 1),
     "gru_batch16": partial(tagger, nn.GRU, 16),
+    "resnext": partial(timm_classifier, "resnext50_32x4d"),
+    "res2net": partial(timm_classifier, "res2net50_26w_4s"),
+    "ghostnet": partial(timm_classifier, "ghostnet_100"),
+    "mobilevit": partial(timm_classifier, "mobilevit_xs"),
+    "swin": partial(timm_classifier, "swin_tiny_patch4_window7_224"),
+    "inception": partial(timm_classifier, "inception_v3"),
+    "enet": enet,
+    "ecapa": ecapa,
+    "tasnet": tasnet,
+    "crnn": crnn,
+    # Held out: a kernel that is tuned on one of these spoils the set.
+    "repvgg": partial(timm_classifier, "repvgg_a0"),
+    "rexnet": partial(timm_classifier, "rexnet_100"),
+    "edgenext": partial(timm_classifier, "edgenext_x_small"),
+    "fpn": fpn,
+    "lraspp": partial(segmenter, "lraspp_mobilenet_v3_large"),
+    "quartznet": quartznet,
+    "deepspeech": deepspeech,
 }

@@ -122,7 +122,10 @@ GROUPS = {
         *("mobilenetv3", "efficientnet", "convnext", "regnet", "densenet", "yolo"),
         *("unet", "segformer", "deeplab", "wav2vec2", "conformer", "vocoder"),
         *("lstm", "lstm_batch16", "gru", "gru_batch16"),
-    ]
+        *("resnext", "res2net", "ghostnet", "mobilevit", "swin", "inception"),
+        *("enet", "ecapa", "tasnet", "crnn"),
+    ],
+    "held_out": ["repvgg", "rexnet", "edgenext", "fpn", "lraspp", "quartznet", "deepspeech"],
 }
 
 
