@@ -68,6 +68,8 @@ struct WeightSource {
     floats,
     pairs,
     quads,
+    trimmed_quads,
+    trimmed_octets,
     bf16,
     winograd_2,
     winograd,

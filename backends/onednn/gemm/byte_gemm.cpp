@@ -9,7 +9,7 @@ namespace {
 struct ByteJob {
   Gemm gemm;
   Schedule schedule;
-  ByteKernels::Product kernel;
+  ByteWeights weights;
   bool is_depthwise = is_by_channel(gemm.arithmetic);
   // The length of a group in what is given for each column.
   int64_t width = round_up(schedule.columns, ByteRows::column_padding);
@@ -38,12 +38,19 @@ struct ByteJob {
     }
   }
 
+  const int32_t* remainders_of(int64_t group) const {
+    if (weights.remainders == nullptr) return nullptr;
+    const int64_t columns = gemm.panels.shape[1] * tile_kernels().panel_width;
+    return weights.remainders + group * columns / byte_kernels().lanes;
+  }
+
   void run_item(const RunContext& ctx, const Schedule::Item& item, const int64_t* tables) const {
     ByteRows rows = shared;
     rows.has_other_threads = ctx.threads > 1;
     rows.x = ctx.at<uint8_t>(gemm.x) + 4 * item.group * gemm.x_group_stride;
     rows.y = ctx.at(gemm.y) + item.group * gemm.y.strides[group_axis] * gemm.y.element_size();
     rows.weights = ctx.at<int32_t>(gemm.panels) + item.group * gemm.panels.strides[0];
+    rows.remainders = remainders_of(item.group);
     if (factors && offsets) {
       rows.factors = ctx.at<float>(*factors) + item.group * width;
       rows.offsets = ctx.at<float>(*offsets) + item.group * width;
@@ -63,7 +70,7 @@ struct ByteJob {
         rows.segments = gemm.regions[piece.region].segments;
         rows.start = ctx.at<int32_t>(starts) + item.group * width +
                      static_cast<int64_t>(piece.region) * starts.strides[0];
-        kernel(rows);
+        weights.kernel(rows);
         rows.x_rows += piece.rows;
       }
     }
@@ -102,7 +109,8 @@ struct ByteJob {
       rows.weights = static_cast<const int32_t*>(plan.buffers[gemm.panels.buffer].data) +
                      group * gemm.panels.strides[0];
       rows.ahead = reinterpret_cast<uintptr_t>(rows.weights);
-      kernel(rows);
+      rows.remainders = remainders_of(group);
+      weights.kernel(rows);
     }
     return by_column(sums);
   }
@@ -146,10 +154,11 @@ void list_all_taps(Region& region, int64_t taps) {
 
 }  // namespace
 
-void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, ByteKernels::Product kernel,
+void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, const ByteWeights& weights,
                    const View& x_zero, const Requantisation& requantisation) {
   Schedule schedule(gemm, plan.threads);
-  const auto job = std::make_shared<ByteJob>(ByteJob{std::move(gemm), std::move(schedule), kernel});
+  const auto job =
+      std::make_shared<ByteJob>(ByteJob{std::move(gemm), std::move(schedule), weights});
   Step step{.name = std::move(name),
             .reads = {job->gemm.x, job->gemm.panels},
             .writes = {job->gemm.y},

@@ -18,7 +18,7 @@ struct Requantisation {
 
 // Adds the step of a GEMM whose x is not centred: `x_zero` is its zero point, one u8 or a constant
 // i8. The arithmetic is quads or pairs, or channels for a depthwise filter.
-void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, ByteKernels::Product kernel,
+void add_byte_gemm(Plan& plan, std::string name, Gemm gemm, const ByteWeights& weights,
                    const View& x_zero, const Requantisation& requantisation);
 
 }  // namespace samewise::onednn

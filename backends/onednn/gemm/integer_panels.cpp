@@ -1,12 +1,15 @@
 // The 8-bit weights of panels.hpp.
 #include <cstring>
 
-#include "gemm/panel_layout.hpp"
-#include "kernels/bytes.hpp"
+#include "gemm/remainders.hpp"
 #include "kernels/kernels.hpp"
 
 namespace samewise::onednn {
 namespace {
+
+// By span, less one.
+constexpr std::array trimmed_forms = {WeightSource::Form::trimmed_quads,
+                                      WeightSource::Form::trimmed_octets};
 
 // An 8-bit constant, minus its zero points.
 class CentredWeights {
@@ -41,16 +44,48 @@ class CentredWeights {
   template <class Part>
   SharedWeights packed(const WeightSource& source) const {
     const PanelLayout layout(w_, 4 / sizeof(Part));
-    const size_t size = (layout.words() + layout.groups * layout.columns) * sizeof(int32_t);
+    return plan_.device.share(source, {}, 4 * words_with_sums(layout), [&](std::byte* memory) {
+      pack_all<Part>(layout, reinterpret_cast<uint32_t*>(memory));
+      return true;
+    });
+  }
+
+  // Quads, and after them their remainders. Null if those are so many that pairs are faster.
+  SharedWeights trimmed() const {
+    const PanelLayout layout(w_, 4);
+    // The remainders' offsets are i32.
+    if (layout.words() >= 1 << 28 || !lie_within(-128, 127)) return nullptr;
+    std::vector<uint32_t> words(words_with_sums(layout));
+    pack_all<int8_t>(layout, words.data());
+    const auto share = [&](int64_t span) {
+      return share_of_remainders(layout, words.data(), span);
+    };
+    // A remainder takes about as long as a line. Pairs take a third longer than quads, and two
+    // lines at a time a sixth less.
+    const double of_single_lines = share(1);
+    if (of_single_lines > 0.3) return nullptr;
+    const int64_t span = share(2) < of_single_lines + 0.15 ? 2 : 1;
+    const std::vector<int32_t> remainders = take_remainders(layout, words.data(), span);
+    const WeightSource source(plan_, w_, zeros_, trimmed_forms[span - 1]);
+    const size_t size = 4 * (layout.words() + remainders.size());
     return plan_.device.share(source, {}, size, [&](std::byte* memory) {
-      layout.for_each_task(plan_.threads, [&](const PackTask& task) {
-        pack<Part>(layout, task, reinterpret_cast<uint32_t*>(memory));
-      });
+      auto* to = reinterpret_cast<uint32_t*>(memory);
+      std::ranges::copy(remainders, std::copy_n(words.data(), layout.words(), to));
       return true;
     });
   }
 
  private:
+  static int64_t words_with_sums(const PanelLayout& layout) {
+    return layout.words() + layout.groups * layout.columns;
+  }
+
+  template <class Part>
+  void pack_all(const PanelLayout& layout, uint32_t* memory) const {
+    layout.for_each_task(plan_.threads,
+                         [&](const PackTask& task) { pack<Part>(layout, task, memory); });
+  }
+
   // One term of a task's columns, as unsigned: a signed weight has 128 added. Zeros fill it up.
   using Line = std::array<uint8_t, PackTask::widest>;
 
@@ -166,7 +201,31 @@ IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool w
                         weights->elements.get() + layout.words() * sizeof(int32_t), weights)};
 }
 
-DepthwiseWeights depthwise_weights(Plan& plan, const View& w, const View& zero) {
+ByteWeights byte_weights(Plan& plan, const View& w, const View& zero) {
+  const ByteKernels& kernels = byte_kernels();
+  if (!kernels.has_vnni()) {
+    const std::vector<double> zeros = zero_points(plan, zero);
+    const auto held = [&](WeightSource::Form form) {
+      return plan.device.held({plan, w, zeros, form});
+    };
+    SharedWeights weights = held(trimmed_forms[0]);
+    if (!weights) weights = held(trimmed_forms[1]);
+    if (!weights && !held(WeightSource::Form::pairs))
+      weights = CentredWeights(plan, w, zeros).trimmed();
+    if (weights) {
+      const PanelLayout layout(w, 4);
+      return {
+          Arithmetic::quads, view_of(plan, weights, layout),
+          weights->source.form == trimmed_forms[0] ? kernels.trimmed_quads : kernels.trimmed_octets,
+          reinterpret_cast<const int32_t*>(weights->elements.get()) + layout.words()};
+    }
+  }
+  const IntegerPanels packed = integer_panels(plan, w, zero, kernels.has_vnni());
+  return {packed.arithmetic, packed.panels,
+          packed.arithmetic == Arithmetic::quads ? kernels.quads : kernels.pairs};
+}
+
+ByteWeights depthwise_weights(Plan& plan, const View& w, const View& zero) {
   const int64_t channels = w.shape[0] * w.shape[1];
   const int64_t taps = w.count() / channels;
   std::vector<uint8_t> bytes(w.count());
@@ -191,7 +250,8 @@ DepthwiseWeights depthwise_weights(Plan& plan, const View& w, const View& zero) 
       column[tap / per_word * shape[1]] |= part << (tap % per_word * bits);
     }
   }
-  return {plan.reshape(plan.constant(SW_U32, std::move(words)), shape), has_quads};
+  return {Arithmetic::channels, plan.reshape(plan.constant(SW_U32, std::move(words)), shape),
+          has_quads ? byte_kernels().depthwise_quads : byte_kernels().depthwise_pairs};
 }
 
 View variable_quads(Plan& plan, const View& given) {

@@ -1,7 +1,7 @@
 // Weights in the layout of kernels/tiles.hpp: [group, panel, line, column], in words.
 #pragma once
 
-#include "kernels/tiles.hpp"
+#include "kernels/bytes.hpp"
 #include "kernels/walk.hpp"
 #include "plan/plan.hpp"
 
@@ -35,13 +35,17 @@ IntegerPanels integer_panels(Plan& plan, const View& w, const View& zero, bool w
 // last word's spare terms are arbitrary.
 View variable_quads(Plan& plan, const View& w);
 
-// Those of ByteRows for a depthwise filter, as [line, column].
-struct DepthwiseWeights {
-  View lines;
-  bool has_quads;
+// The weights of ByteRows, with the kernel that reads them.
+struct ByteWeights {
+  Arithmetic arithmetic;
+  View panels;  // For a depthwise filter, [line, column].
+  ByteKernels::Product kernel;
+  const int32_t* remainders = nullptr;  // They have the owner of `panels`.
 };
+// As `integer_panels`, in the fastest form that is exact.
+ByteWeights byte_weights(Plan& plan, const View& w, const View& zero);
 // Likewise, for a kernel as ConvGeometry gives it.
-DepthwiseWeights depthwise_weights(Plan& plan, const View& w, const View& zero);
+ByteWeights depthwise_weights(Plan& plan, const View& w, const View& zero);
 
 // The one byte that a view of a constant repeats, with 128 added if it is signed.
 std::optional<int> unsigned_scalar(Plan& plan, const View& x);

@@ -29,7 +29,8 @@ namespace samewise::onednn::HWY_NAMESPACE {
 ByteKernels byte_table() {
   ByteKernels table{.lanes = lanes,
                     .pairs = multiply_bytes<PairTerms>,
-                    .quads = multiply_bytes<SmallQuadTerms>,
+                    .trimmed_quads = multiply_bytes<SmallQuadTerms>,
+                    .trimmed_octets = multiply_bytes<OctetTerms>,
                     .depthwise_pairs = filter_channels<PairTerms>,
                     .combine = combine_bytes,
                     .flip_signs = flip_signs};

@@ -27,6 +27,9 @@ struct ByteRows {
   std::span<const Segment> segments = {};
   const int32_t* weights = nullptr;
   int64_t weight_stride = 0;  // Between panels, or the lines of a depthwise filter.
+  // See gemm/remainders.hpp. Entry v is the distance from itself to those of vector v of the
+  // columns, which end at the next vector's. Each is a line's number and a vector, in rising order.
+  const int32_t* remainders = nullptr;
   const int32_t* start = nullptr;
   const float *factors = nullptr, *offsets = nullptr;
   ByteRange range;
@@ -53,8 +56,10 @@ struct ByteKernels {
   using Product = void (*)(ByteRows&);
 
   int64_t lanes;
-  // As in Arithmetic, on the same panels.
-  Product pairs, quads;
+  // As in Arithmetic, on the same panels. The second is null without VNNI.
+  Product pairs, quads = nullptr;
+  // Quads with remainders. The second adds each even line to the next in 16 bits.
+  Product trimmed_quads, trimmed_octets;
   // x is bytes for both. The second is null without VNNI.
   Product depthwise_pairs, depthwise_quads = nullptr;
   // `y` may be an operand.

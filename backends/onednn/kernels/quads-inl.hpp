@@ -2,6 +2,7 @@
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
+using Ints16 = Vector<int16_t>;
 using Ints32 = Vector<int32_t>;
 
 // The same bits, in lanes of another type.
@@ -29,11 +30,15 @@ struct PairTerms {
 // 2 * 255 * 64 fits in i16.
 struct SmallQuadTerms {
   using Lane = int32_t;
-  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
-    const auto pairs =
-        hn::SatWidenMulPairwiseAdd(Tag<int16_t>(), lanes_of<uint8_t>(x), lanes_of<int8_t>(w));
+  static HWY_INLINE Ints16 pairs(Ints32 x, Ints32 w) {
+    return hn::SatWidenMulPairwiseAdd(Tag<int16_t>(), lanes_of<uint8_t>(x), lanes_of<int8_t>(w));
+  }
+  static HWY_INLINE Ints32 add_pairs(Ints16 pairs, Ints32 sum) {
     return kept_in_register(
         hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<Lane>(), pairs, all<int16_t>(1))));
+  }
+  static HWY_INLINE Ints32 add(Ints32 x, Ints32 w, Ints32 sum) {
+    return add_pairs(pairs(x, w), sum);
   }
 };
 

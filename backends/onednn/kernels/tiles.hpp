@@ -41,7 +41,7 @@ struct Bounds {
 
 // out[r][c] = clamp(the terms + start[r][c] + bias[c] + addend[r][c]), added in that order: terms
 // that were added to a large number would each be rounded to its last place. A NaN passes the
-// clamp.
+// clamp. With slopes, a negative result is then multiplied by its column's.
 struct Tile {
   static constexpr int64_t max_rows = 6;
 
@@ -57,6 +57,7 @@ struct Tile {
   // A bf16 arithmetic may also write its results as the operand of another. Then `out` may be null.
   std::array<uint16_t*, max_rows> rounded{};
   const Bounds* clamp = nullptr;
+  const float* slopes = nullptr;
   // While it reads a panel, it prefetches another from this address on, and advances by
   // `ahead_step` bytes for each two terms.
   uintptr_t ahead = 0;
@@ -66,9 +67,9 @@ struct Tile {
 };
 
 // The height of the next tile, so that the last ones are about equal: low tiles are slow.
-inline int64_t tile_rows(int64_t left) {
-  if (left > 2 * Tile::max_rows + 3) return Tile::max_rows;
-  const int64_t tiles = (left + Tile::max_rows - 1) / Tile::max_rows;
+inline int64_t tile_rows(int64_t left, int64_t most = Tile::max_rows) {
+  if (left > 2 * most + 3) return most;
+  const int64_t tiles = (left + most - 1) / most;
   return (left + tiles - 1) / tiles;
 }
 

@@ -5,10 +5,6 @@
 namespace samewise::onednn {
 namespace {
 
-ByteKernels::Product kernel_for(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::quads ? byte_kernels().quads : byte_kernels().pairs;
-}
-
 // As `add_byte_gemm` takes it.
 View unsigned_zero(Plan& plan, const View& zero) {
   const View one = zero.permuted({});
@@ -58,13 +54,6 @@ View in_whole_words(Plan& plan, View x, int64_t groups, Arithmetic arithmetic) {
       padded(plan, plan.reshape(x, {rows * groups, terms}), zeros, {0, 1}, {0, 0}, {0, 0}), shape);
 }
 
-// Dense, with each element of the last axis that many times.
-View repeated(Plan& plan, const View& x, int64_t times) {
-  if (times == 1) return plan.dense(x);
-  const View copies = plan.reshape(x, {x.count(), 1}).broadcast({x.count(), times});
-  return plan.reshape(plan.dense(copies), with_last(x.shape, x.shape.back() * times));
-}
-
 }  // namespace
 
 View lower_byte_conv(Plan& plan, const Node& node, const Views& in, const Requantisation& end) {
@@ -73,35 +62,28 @@ View lower_byte_conv(Plan& plan, const Node& node, const Views& in, const Requan
   const Ints order = conv.channels_last();
   const View pixels = conv.data(in[0]).permuted(order);
   const View y = plan.allocate(end.dtype(), conv.output, order);
-  const auto add = [&](Arithmetic arithmetic, const View& x, const View& weights,
-                       ByteKernels::Product kernel) {
-    Gemm gemm =
-        conv_gemm(plan, conv, arithmetic, false, x.permuted(inverse(order)), weights, y, {});
-    add_byte_gemm(plan, "conv", std::move(gemm), kernel, unsigned_zero(plan, in[2]), end);
-  };
-  if (conv.groups > 1 && w.shape[2] == 1) {
-    const auto [lines, has_quads] = depthwise_weights(plan, w, in[3]);
-    conv.groups = conv.output[1];
-    add(Arithmetic::channels, repeated(plan, pixels, w.shape[1]), lines,
-        has_quads ? byte_kernels().depthwise_quads : byte_kernels().depthwise_pairs);
-  } else {
-    const IntegerPanels packed =
-        integer_panels(plan, conv_weights(w, Arithmetic::quads, false), in[3], true);
-    add(packed.arithmetic, in_whole_words(plan, pixels, conv.groups, packed.arithmetic),
-        packed.panels, kernel_for(packed.arithmetic));
-  }
+  const bool is_depthwise = conv.groups > 1 && w.shape[2] == 1;
+  const ByteWeights weights =
+      is_depthwise ? depthwise_weights(plan, w, in[3])
+                   : byte_weights(plan, conv_weights(w, Arithmetic::quads, false), in[3]);
+  const View x =
+      is_depthwise
+          ? conv.with_a_channel_for_each_filter(plan, conv.data(in[0]))
+          : in_whole_words(plan, pixels, conv.groups, weights.arithmetic).permuted(inverse(order));
+  Gemm gemm = conv_gemm(plan, conv, weights.arithmetic, false, x, weights.panels, y, {});
+  add_byte_gemm(plan, "conv", std::move(gemm), weights, unsigned_zero(plan, in[2]), end);
   return conv.node_data(y);
 }
 
 View lower_byte_matmul(Plan& plan, const Node& node, const Views& in, const Requantisation& end) {
   const int64_t rank = in[1].rank();
   const View b = in[1].permuted({rank - 2, rank - 1});
-  const IntegerPanels w = integer_panels(plan, b.broadcast(joined({1}, b.shape)), in[3], true);
+  const ByteWeights w = byte_weights(plan, b.broadcast(joined({1}, b.shape)), in[3]);
   const View a = plan.reshape(in[0], {1, in[0].count() / b.shape[0], b.shape[0]});
   const View y = plan.allocate(end.dtype(), {1, a.shape[1], b.shape[1]});
   const View x = in_whole_words(plan, a, 1, w.arithmetic);
-  add_byte_gemm(plan, "matmul", matmul_gemm(plan, w.arithmetic, x, w.panels, y, {}),
-                kernel_for(w.arithmetic), unsigned_zero(plan, in[2]), end);
+  add_byte_gemm(plan, "matmul", matmul_gemm(plan, w.arithmetic, x, w.panels, y, {}), w,
+                unsigned_zero(plan, in[2]), end);
   return plan.reshape(y, result_shape(node));
 }
 

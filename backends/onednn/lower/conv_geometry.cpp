@@ -83,4 +83,13 @@ View ConvGeometry::with_explicit_padding(Plan& plan, const View& x) {
                 Ints(x.rank(), 0));
 }
 
+View ConvGeometry::with_a_channel_for_each_filter(Plan& plan, const View& x) {
+  const int64_t times = output[1] / groups;
+  groups = input[1] = output[1];
+  if (times == 1) return plan.dense(x, channels_last());
+  const View line = plan.reshape(x.permuted(channels_last()), {x.count(), 1});
+  const View copies = plan.dense(line.broadcast({x.count(), times}));
+  return plan.reshape(copies, picked(input, channels_last())).permuted(inverse(channels_last()));
+}
+
 }  // namespace samewise::onednn

@@ -32,6 +32,9 @@ struct ConvGeometry {
   Ints absorb_padding();
   // `x` with its padding written out, which is then absorbed.
   View with_explicit_padding(Plan& plan, const View& x);
+  // For groups of one channel: `x`, dense with the channels last, and with each of them repeated
+  // for each of its filters. From now on the convolution is depthwise.
+  View with_a_channel_for_each_filter(Plan& plan, const View& x);
   // With one tap and no padding, the input is from now on only the elements that are read. Gives
   // their steps in the former input. oneDNN's own way to do this overruns its scratchpad.
   Ints absorb_pointwise_strides();

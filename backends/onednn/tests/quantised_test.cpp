@@ -94,6 +94,35 @@ TEST_CASE("a convolution of bytes is requantised in its own step") {
   }
 }
 
+TEST_CASE("a few large weights among small ones do not saturate, whatever they meet") {
+  // Without VNNI, two lines of the first share their sums of 16 bits, and those of the second
+  // don't.
+  for (const int reach : {20, 64}) {
+    for (const Layer& layer : {Layer{100, 121, 1}, Layer{20, 40, 3}, Layer{36, 51, 3, 3, 2}}) {
+      CAPTURE(reach, layer.channels);
+      Numbers w = random_bytes(layer.kernel(), SW_I8, reach).to_doubles();
+      const int64_t taps = layer.taps * layer.taps;
+      // Runs of neighbouring channels at either extreme.
+      for (int64_t run = 0, first = 5; first + 8 * taps < std::ssize(w); first += 1201, ++run) {
+        for (int64_t i = 0; i < 2 + run % 7; ++i) w[first + i * taps] = run % 2 == 0 ? 127 : -128;
+      }
+      Trial t;
+      ConvOptions options = layer.options();
+      options.x_zero = full(t.graph, SW_U8, {}, 9);
+      options.w_zero = full(t.graph, SW_I8, {}, 0);
+      const Shape shape = {2, layer.channels, 7, 6};
+      Numbers x = random_bytes(shape, SW_U8).to_doubles();
+      std::fill_n(x.begin(), x.size() / 2, 255);
+      t.check(conv(t.input(shape, x, SW_U8),
+                   t.graph.constant(Tensor::from_doubles(SW_I8, layer.kernel(), w)), options));
+      CHECK(std::ranges::count(notes().steps, "cast") == 0);
+      const Executable first = t.compile(), second = t.compile();
+      CHECK(notes().packings == 0);
+      CHECK(t.run(second) == t.run(first));
+    }
+  }
+}
+
 TEST_CASE("a convolution of bytes takes a zero point that is only known at the run") {
   for (const Layer& layer : layers) {
     CAPTURE(layer.channels, layer.filters);
