@@ -37,28 +37,29 @@ void copy_code_panels(const Ints& shape, const std::byte* from, std::byte* memor
   fill_code_panels<T>(shape, element, memory, threads);
 }
 
-Ints code_panels_shape(const Ints& matrix, int64_t element_size) {
+Ints code_panels_shape(const Ints& matrix) {
   const int64_t width = packed_kernels().panel_width;
-  return {divide_up(matrix[0], width), matrix[1] * width * element_size};
+  return {divide_up(matrix[0], width), matrix[1] * width};
 }
 
-std::optional<View> shared_panels(Plan& plan, const WeightSource& source, const Ints& shape,
-                                  const DeviceState::Packer& packer) {
-  const SharedWeights weights = plan.device.share(source, {}, shape[0] * shape[1], packer);
+std::optional<View> shared_panels(Plan& plan, const WeightSource& source, sw_dtype dtype,
+                                  const Ints& matrix, const DeviceState::Packer& packer) {
+  const Ints shape = code_panels_shape(matrix);
+  const int64_t count = shape[0] * shape[1];
+  const SharedWeights weights =
+      plan.device.share(source, {}, count * sdk::element_size(dtype), packer);
   if (!weights) return std::nullopt;
-  return plan.reshape(plan.constant(SW_U8, shape[0] * shape[1], weights->elements.get(), weights),
-                      shape);
+  return plan.reshape(plan.constant(dtype, count, weights->elements.get(), weights), shape);
 }
 
-// The panels of a view whose rows are taken as elements of the type T.
+// The panels of a view whose rows are taken as elements of the type T, which is `dtype`.
 template <class T>
-View panels_of(Plan& plan, const View& given, WeightSource::Form form) {
+View panels_of(Plan& plan, const View& given, sw_dtype dtype, WeightSource::Form form) {
   const Ints matrix = {given.shape[0],
                        given.count() / given.shape[0] * given.element_size() / int64_t{sizeof(T)}};
-  const Ints shape = code_panels_shape(matrix, sizeof(T));
   if (!plan.is_constant(given)) {
     const View from = plan.dense(given);
-    View panels = plan.allocate(SW_U8, shape);
+    View panels = plan.allocate(dtype, code_panels_shape(matrix));
     const auto run = [=](const RunContext& ctx) {
       copy_code_panels<T>(matrix, ctx.at(from), ctx.at(panels), ctx.threads);
     };
@@ -76,14 +77,14 @@ View panels_of(Plan& plan, const View& given, WeightSource::Form form) {
     copy_code_panels<T>(matrix, dense.empty() ? from : dense.data(), memory, plan.threads);
     return true;
   };
-  return shared_panels(plan, {plan, given, {}, form}, shape, packer).value();
+  return shared_panels(plan, {plan, given, {}, form}, dtype, matrix, packer).value();
 }
 
 // The scales of weights that were bf16 mostly are bf16 too, and then a tenth less is read.
 View scale_panels(Plan& plan, const View& given) {
   using Form = WeightSource::Form;
   if (!plan.is_constant(given))
-    return panels_of<float>(plan, converted(plan, given, SW_F32), Form::scales);
+    return panels_of<float>(plan, converted(plan, given, SW_F32), SW_F32, Form::scales);
   std::vector<uint32_t> bits;
   const auto read = [&] {
     if (!bits.empty()) return;
@@ -107,10 +108,9 @@ View scale_panels(Plan& plan, const View& given) {
   const WeightSource wide(plan, given, {}, Form::scales);
   if (!plan.device.held(wide)) {
     const WeightSource narrow(plan, given, {}, Form::bf16_scales);
-    if (auto panels = shared_panels(plan, narrow, code_panels_shape(given.shape, 2), as_bf16))
-      return *panels;
+    if (auto panels = shared_panels(plan, narrow, SW_BF16, given.shape, as_bf16)) return *panels;
   }
-  return shared_panels(plan, wide, code_panels_shape(given.shape, 4), as_f32).value();
+  return shared_panels(plan, wide, SW_F32, given.shape, as_f32).value();
 }
 
 }  // namespace
@@ -119,15 +119,15 @@ CodePanels::CodePanels(Plan& plan, const Node& node, const Views& in)
     : bits(node.integer("bits")),
       block(in[1].shape[2] * 8 / bits),
       blocks(in[1].shape[1]),
-      codes(panels_of<uint32_t>(plan, in[1], WeightSource::Form::codes)),
+      codes(panels_of<uint32_t>(plan, in[1], SW_U32, WeightSource::Form::codes)),
       scales(scale_panels(plan, in[2])),
       zero_points(in[3].distinct_count() == 1
                       ? in[3].permuted({})
-                      : panels_of<uint8_t>(plan, in[3], WeightSource::Form::zero_points)) {}
+                      : panels_of<uint8_t>(plan, in[3], SW_U8, WeightSource::Form::zero_points)) {}
 
 CodePanel CodePanels::at(const RunContext& ctx, int64_t panel) const {
   const auto start = [&](const View& view) {
-    return ctx.at<uint8_t>(view) + panel * view.shape[1];
+    return ctx.at<uint8_t>(view) + panel * view.shape[1] * view.element_size();
   };
   const bool shares_zero = zero_points.rank() == 0;
   return {.bits = bits,
@@ -135,7 +135,7 @@ CodePanel CodePanels::at(const RunContext& ctx, int64_t panel) const {
           .blocks = blocks,
           .codes = reinterpret_cast<const uint32_t*>(start(codes)),
           .scales = start(scales),
-          .has_bf16_scales = scales.shape[1] * block * bits == codes.shape[1] * 16,
+          .has_bf16_scales = scales.dtype == SW_BF16,
           .zero_points = shares_zero ? nullptr : start(zero_points),
           .zero_point = shares_zero ? *ctx.at<uint8_t>(zero_points) : 0};
 }

@@ -13,7 +13,7 @@ struct CodePanels {
   CodePanel at(const RunContext& ctx, int64_t panel) const;
 
   int64_t bits, block, blocks;
-  // Each is [panel, bytes], but for a zero point that all blocks share.
+  // Each is [panel, elements], but for a zero point that all blocks share. Scales are f32 or bf16.
   View codes, scales, zero_points;
 };
 

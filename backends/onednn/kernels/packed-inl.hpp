@@ -87,9 +87,7 @@ class CodeSums {
           sums[r][v] = hn::Mul(sums[r][v], load_zero_points(w, at + v * code_lanes));
         });
       }
-      for (const int32_t* end = x + w.block / 4; x != end; x += quads, line += code_panel_width) {
-        add_line(sums, x, row_words, line);
-      }
+      add_block(sums, x, w.block / 4, row_words, line);
       const Floats scales[] = {load_scales(w, at), load_scales(w, at + code_lanes)};
       each([&](int r, int v) HWY_ATTR {
         const Floats scaled = hn::Mul(hn::ConvertTo(Tag<float>(), sums[r][v]), scales[v]);
@@ -119,8 +117,37 @@ class CodeSums {
     }
   }
 
-  static HWY_INLINE void add_line(Ints32 (&sums)[Rows][code_vectors], const int32_t* x,
-                                  int64_t row_words, const int32_t* line) {
+  // Moves `x` and `line` past the block.
+  static HWY_INLINE void add_block(Ints32 (&sums)[Rows][code_vectors], const int32_t*& x,
+                                   int64_t words, int64_t row_words, const int32_t*& line) {
+    if constexpr (std::is_same_v<Terms, SmallQuadTerms>) {
+      // Half of 32 products of at most 15 * 127 fit in i16, so only their sum is widened.
+      const auto add_run = [&](int lines) HWY_ATTR {
+        Ints16 pairs[Rows][code_vectors];
+        each([&](int r, int v) HWY_ATTR { pairs[r][v] = all<int16_t>(0); });
+        HWY_UNROLL(4)
+        for (int i = 0; i < lines; ++i, x += quads, line += code_panel_width) {
+          add_line(x, row_words, line, [&](int r, int v, Ints32 codes, Ints32 word) HWY_ATTR {
+            pairs[r][v] = kept_in_register(hn::Add(pairs[r][v], Terms::pairs(codes, word)));
+          });
+        }
+        each([&](int r, int v)
+                 HWY_ATTR { sums[r][v] = Terms::add_pairs(pairs[r][v], sums[r][v]); });
+      };
+      for (; words >= 8; words -= 8) add_run(8 / quads);
+      if (words != 0) add_run(4 / quads);
+    } else {
+      for (const int32_t* end = x + words; x != end; x += quads, line += code_panel_width) {
+        add_line(x, row_words, line, [&](int r, int v, Ints32 codes, Ints32 word) HWY_ATTR {
+          sums[r][v] = Terms::add(codes, word, sums[r][v]);
+        });
+      }
+    }
+  }
+
+  template <class Add>
+  static HWY_INLINE void add_line(const int32_t* x, int64_t row_words, const int32_t* line,
+                                  const Add& add) {
     // One stream is too few for the CPU's own prefetch to use all the bandwidth.
     HWY_UNROLL(2)
     for (int64_t c = 0; c < code_panel_width && Rows <= 2; c += 16) {
@@ -132,9 +159,7 @@ class CodeSums {
     HWY_UNROLL(4)
     for (int quad = 0; quad < quads; ++quad) {
       const Ints32 codes[] = {hn::And(words[0], mask), hn::And(words[1], mask)};
-      each([&](int r, int v) HWY_ATTR {
-        sums[r][v] = Terms::add(codes[v], all(x[r * row_words + quad]), sums[r][v]);
-      });
+      each([&](int r, int v) HWY_ATTR { add(r, v, codes[v], all(x[r * row_words + quad])); });
       words[0] = hn::ShiftRight<Bits>(words[0]);
       words[1] = hn::ShiftRight<Bits>(words[1]);
     }

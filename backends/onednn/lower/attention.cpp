@@ -295,12 +295,12 @@ View lower_attention(Plan& plan, const Node& node, const Views& in) {
 }
 
 View lower_cache_attention(Plan& plan, const Node& node, const Views& in) {
-  const Views wide = {converted(plan, in[0], SW_F32), converted(plan, in[1], SW_F32),
-                      converted(plan, in[2], SW_F32)};
   const CacheMask mask(plan, node, in);
   const auto scale = static_cast<float>(node.real("scale"));
   if (mask.queries <= 2)
-    return converted(plan, attend_to_cache(plan, mask, scale, wide), in[0].dtype);
+    return converted(plan, attend_to_cache(plan, mask, scale, in), in[0].dtype);
+  const Views wide = {converted(plan, in[0], SW_F32), widened_entries(plan, mask, in[1]),
+                      widened_entries(plan, mask, in[2])};
   // The heads that share keys get an axis of their own, along which those repeat.
   const int64_t shared = in[1].shape[1];
   const auto grouped = [&](const View& x) {

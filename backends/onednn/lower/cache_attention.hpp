@@ -35,7 +35,10 @@ struct CacheMask {
   }
 };
 
-// The operands are f32. It reads the cache where it lies.
+// The result is f32. It reads the cache where it lies.
 View attend_to_cache(Plan& plan, const CacheMask& mask, float scale, const Views& in);
+
+// Keys or values in f32, of which only the entries in use are defined.
+View widened_entries(Plan& plan, const CacheMask& mask, const View& cache);
 
 }  // namespace samewise::onednn

@@ -1,5 +1,6 @@
 // packed_matmul: on integers where x may be rounded, and else on a few weights widened at a time.
 #include "gemm/code_panels.hpp"
+#include "kernels/bytes.hpp"
 #include "lower/ops.hpp"
 
 namespace samewise::onednn {
@@ -122,9 +123,11 @@ View lower_packed_matmul(Plan& plan, const Node& node, const Views& in) {
   // In a deep network the errors of one plane add up to several percent. So a file that allows them
   // gets two planes, and only the user's own word one.
   const int64_t planes = (plan.allow & SW_ALLOW_INT8) != 0 ? 1 : 2;
+  // Without VNNI two planes are slower than floats, once enough rows share the widening.
+  const bool takes_two_planes = node.integer("activations") == SW_ACTIVATIONS_INT8 &&
+                                (byte_kernels().has_vnni() || in[0].shape[0] < 24);
   // A longer block's sum could leave i32.
-  const bool rounds = (planes == 1 || node.integer("activations") == SW_ACTIVATIONS_INT8) &&
-                      block_of(node) <= 65536;
+  const bool rounds = (planes == 1 || takes_two_planes) && block_of(node) <= 65536;
   const PackedProduct job{working_copy(plan, in[0], {0, 1}),
                           plan.allocate(SW_F32, result_shape(node)),
                           CodePanels(plan, node, in),

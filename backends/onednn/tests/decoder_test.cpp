@@ -79,6 +79,45 @@ TEST_CASE("activations that the node lets be rounded keep 16 bits, unless the us
   }
 }
 
+TEST_CASE("the largest codes times the largest activations give exact sums, in any block") {
+  for (const int64_t bits : {2, 4}) {
+    for (const int64_t block : {16, 32, 48, 256}) {
+      CAPTURE(bits, block);
+      Trial t;
+      const Graph& g = t.graph;
+      Numbers x(block * 2 * 7, 127);
+      std::fill_n(x.begin(), 3 * block, -127);
+      t.output(apply(SW_OP_PACKED_MATMUL,
+                     {t.input({7, 2 * block}, x), full(g, SW_U8, {9, 2, block * bits / 8}, 255),
+                      t.constant({9, 2}), full(g, SW_U8, {9, 2}, 1)},
+                     {{"bits", bits}, {"activations", int64_t{SW_ACTIVATIONS_INT8}}}));
+      CHECK(t.run(t.compile_on(onednn(), SW_ALLOW_INT8)) == t.expected());
+    }
+  }
+}
+
+TEST_CASE("a 16-bit cache is widened only where it is in use") {
+  for (const sw_dtype dtype : {SW_F16, SW_BF16}) {
+    for (const int64_t queries : {1, 2, 5}) {
+      CAPTURE(dtype, queries);
+      Trial t;
+      const auto operand = [&](const Shape& shape) {
+        return t.input(whole_numbers(shape, static_cast<int>(t.inputs.size()), dtype));
+      };
+      const Value q = operand({2, 4, queries, 24}), k = operand({2, 2, 300, 24});
+      const Value v = operand({2, 2, 300, 40}), lengths = t.input({2}, {193, 7}, SW_I64);
+      t.output(
+          apply(SW_OP_CACHE_ATTENTION, {q, k, v, lengths},
+                {{"scale", 0.125}, {"causal", int64_t{SW_CAUSAL_BOTTOM_RIGHT}}, {"window", 100}}));
+      CHECK(std::ranges::equal(t.run(t.compile()), t.expected(),
+                               [](double a, double b) { return std::abs(a - b) < 0.02; }));
+      // Of the queries and the result.
+      CHECK(std::ranges::count(notes().steps, "cast") == 2);
+      if (queries <= 2) CHECK(notes().buffer_bytes < element_count(k.shape()) * 4);
+    }
+  }
+}
+
 TEST_CASE("a team gives the same bits with any number of threads") {
   const Trial t = deep_network();
   const Executable executable = t.compile(5);
