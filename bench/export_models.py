@@ -85,7 +85,9 @@ def main() -> None:
     known = list(BUILDERS | DOWNLOADS | STATIC_INT8)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"timm's names, dynamo, held_out, or of: {' '.join(known)} (default)"
+        "names",
+        nargs="*",
+        help=f"timm's names, dynamo, held_out, or of: {' '.join(known)} (default)",
     )
     parser.add_argument("--folder", type=Path, default=Path(__file__).parent / "models")
     arguments = parser.parse_args()

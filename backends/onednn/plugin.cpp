@@ -2,6 +2,7 @@
 #include <samewise/sdk/profile.hpp>
 
 #include "dnnl/primitive.hpp"
+#include "gemm/job.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/walk.hpp"
 #include "lower/ops.hpp"
@@ -40,17 +41,23 @@ bool suits_a_team(const std::vector<Step>& steps) {
           std::ranges::any_of(steps, &Step::has_many_loops));
 }
 
-// For each step, the packed weights of the next one that has many.
-std::vector<std::span<const std::byte>> next_weights(const Plan& plan) {
-  std::vector<std::span<const std::byte>> next(plan.steps.size());
+// A step's packed weights: those of a GEMM, or else any that are many.
+std::optional<NextWeights> weights_of(const Plan& plan, const Step& step) {
+  for (const View& x : step.reads) {
+    const Buffer& buffer = plan.buffers[x.buffer];
+    if (!buffer.owner) continue;
+    const std::span bytes(static_cast<const std::byte*>(buffer.data), buffer.bytes);
+    if (step.gemm && x.buffer == step.gemm->gemm.panels.buffer) return step.gemm->prefetch(bytes);
+    if (buffer.bytes >= 65536) return NextWeights{bytes};
+  }
+  return std::nullopt;
+}
+
+// For each step, those of the next one that has any.
+std::vector<NextWeights> next_weights(const Plan& plan) {
+  std::vector<NextWeights> next(plan.steps.size());
   for (size_t i = plan.steps.size(); i-- > 1;) {
-    next[i - 1] = next[i];
-    for (const View& x : plan.steps[i].reads) {
-      const Buffer& buffer = plan.buffers[x.buffer];
-      if (!buffer.owner || buffer.bytes < 65536) continue;
-      next[i - 1] = {static_cast<const std::byte*>(buffer.data), static_cast<size_t>(buffer.bytes)};
-      break;
-    }
+    next[i - 1] = weights_of(plan, plan.steps[i]).value_or(next[i]);
   }
   return next;
 }
@@ -70,14 +77,8 @@ class Program : public sdk::Program {
       sdk::log(SW_LOG_DEBUG, "onednn: step " + step.name);
       // What only the planning needed is freed now, while it is in cache. A decoder drops a
       // program at each token.
-      step = {.name = std::move(step.name),
-              .run = std::move(step.run),
-              .nodes = std::move(step.nodes),
-              .gemm = std::move(step.gemm)};
-    }
-    next_gemms_.resize(steps_.size());
-    for (size_t i = steps_.size(); i-- > 1;) {
-      next_gemms_[i - 1] = steps_[i].gemm ? steps_[i].gemm.get() : next_gemms_[i];
+      step = {
+          .name = std::move(step.name), .run = std::move(step.run), .nodes = std::move(step.nodes)};
     }
     sdk::log(SW_LOG_DEBUG, "onednn: buffers take " + std::to_string(layout_.bytes) + " bytes");
   }
@@ -116,7 +117,7 @@ class Program : public sdk::Program {
       if (args.is_cancelled != nullptr && args.is_cancelled(&args) != 0) {
         throw sdk::Error(SW_CANCELLED, "the work was cancelled");
       }
-      ctx.next_gemm = next_gemms_[i];
+      ctx.next_weights = &next_weights_[i];
       team.expect(next_weights_[i]);
       step.run(ctx);
       sdk::note_kernel(args, step.name.c_str(), step.nodes);
@@ -151,11 +152,10 @@ class Program : public sdk::Program {
   int64_t scratch_size_ = 0;  // For each thread.
   int64_t threads_;
   bool has_team_;
-  std::vector<std::span<const std::byte>> next_weights_;  // By step.
+  std::vector<NextWeights> next_weights_;  // By step.
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
   std::vector<sdk::ConstantData> constants_;
-  std::vector<const GemmJob*> next_gemms_;  // By step.
 };
 
 GemmChoice take_products_option(sdk::Options& options) {

@@ -10,8 +10,9 @@ namespace {
 struct TermMatcher {
   const std::vector<Chain::Source>& sources;
 
-  int operand(int term, sw_op op, size_t which = 0) const {
-    if (term < 0 || sources[term].kernel != vector_kernels().elementwise(op, SW_F32, 0)) return -1;
+  int operand(int term, sw_op op, size_t which = 0, int64_t mode = 0) const {
+    if (term < 0 || sources[term].kernel != vector_kernels().elementwise(op, SW_F32, mode))
+      return -1;
     return sources[term].operands[which];
   }
 
@@ -28,6 +29,13 @@ struct TermMatcher {
       if (is(operand(term, op, which), literal)) return operand(term, op, 1 - which);
     }
     return -1;
+  }
+
+  // The slope in select(x < 0, x * slope, x).
+  int slope_of(int below, int leak, int x) const {
+    const auto side = [&](size_t i) { return operand(below, SW_OP_COMPARE, i, SW_COMPARE_LT); };
+    if (side(0) != x || !is(side(1), 0) || operand(leak, SW_OP_MUL) != x) return -1;
+    return operand(leak, SW_OP_MUL, 1);
   }
 
   bool is(int term, float literal) const {
@@ -70,6 +78,10 @@ std::optional<Term> Chain::fused_form(sw_op op, const Terms& operands) {
     return term ? term : fused_gate(operands[1], operands[0]);
   }
   const TermMatcher f{sources_};
+  if (op == SW_OP_SELECT) {
+    const int slope = f.slope_of(operands[0].id, operands[1].id, operands[2].id);
+    if (slope >= 0) return apply(FusedOp::leaky_relu, SW_F32, {operands[2], {slope, SW_F32}});
+  }
   const auto operand_of = [&](auto maker, size_t which) {
     return Term{f.operand(operands[0].id, maker, which), SW_F32};
   };

@@ -41,6 +41,7 @@ Concats::Concats(const sw_subgraph& subgraph) {
           inner->last.integer("axis") != axis) {
         inner->outer = {node, start};
       }
+      parts_.try_emplace(part->id, node, start);
       start += part->shape[axis];
     }
   }
@@ -54,6 +55,21 @@ const View& Concats::whole_of(Plan& plan, Series& series, const View& like) {
   const int64_t axis = outer.integer("axis");
   const View& all = whole_of(plan, series_[places_.at(outer.get())], like);
   return series.whole.emplace(all.narrowed(axis, start, shape[axis]));
+}
+
+void Concats::move_into_place(Plan& plan, const sw_value& value) {
+  const auto found = parts_.find(value.id);
+  if (found == parts_.end()) return;
+  const auto& [node, start] = found->second;
+  const int64_t axis = node.integer("axis");
+  const View x = plan.view_of(value);
+  // Only then is its layout sure to be one that a GEMM chose, and to suit the other parts.
+  if (axis == x.rank() - 1 || x.strides[axis] != 1 || x.shape[axis] == 1) return;
+  const View place =
+      whole_of(plan, series_[places_.at(node.get())], x).narrowed(axis, start, x.shape[axis]);
+  if (place.strides[axis] != 1) return;
+  plan.copy(x, place);
+  plan.define(value, place);
 }
 
 View Concats::lower(Plan& plan, const Node& node, const Views& in) {

@@ -22,7 +22,7 @@ std::vector<sdk::Group<LowerGroup>> group_nodes(const sw_subgraph& subgraph, Pla
 void group_batch_norm(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 void group_quantised(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 void group_epilogue(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
-void group_channel_norm(const sdk::Dataflow& flow, Grouping& grouping, size_t index);
+void group_channel_norm(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 
 // Where each concat only adds to the one before, as in a densely connected network, all of them are
 // views of the last, and each part is written once.
@@ -32,6 +32,9 @@ class Concats {
 
   // In the subgraph's order.
   View lower(Plan& plan, const Node& node, const Views& in);
+  // If the value is a concat's part, it is copied to its place now, and all its readers find it
+  // there. So the GEMM that has just computed it can write it there instead.
+  void move_into_place(Plan& plan, const sw_value& value);
 
  private:
   // Concats that each start with all of the one before.
@@ -48,6 +51,8 @@ class Concats {
 
   std::vector<Series> series_;
   std::unordered_map<const sw_node*, size_t> places_;  // In `series_`.
+  // By value: the first concat that has it as a part, and where that starts.
+  std::unordered_map<uint64_t, std::pair<Node, int64_t>> parts_;
 };
 
 // Has each GEMM take over the copy or the chain that alone reads its result, and that result's

@@ -17,6 +17,7 @@ struct GroupNormJob {
   View scale, bias;  // For each channel.
   int64_t groups;
   double epsilon;
+  bool has_relu;
   View totals = {};      // [sample, part, 2 * channel], in f64.
   View statistics = {};  // [sample, Row, channel]
 
@@ -81,7 +82,7 @@ struct GroupNormJob {
   void normalise(const RunContext& ctx, int64_t item) const {
     const auto row = [&](Row which) { return statistic(ctx, item / parts, which); };
     const NormOutput output{row(residue_row), ctx.at<float>(scale), ctx.at<float>(bias), nullptr,
-                            false};
+                            has_relu};
     for_each_block(item, [&](RowBlock block, int64_t offset) {
       training_loops().normalise(block, {row(mean_row), row(reciprocal_row)}, output,
                                  ctx.at<float>(x) + offset, ctx.at<float>(y) + offset);
@@ -97,25 +98,59 @@ struct GroupNormJob {
   }
 };
 
+// What follows a norm that has no scale and bias of its own, as PyTorch's exporters write it.
+struct GroupNormEpilogue {
+  std::optional<View> scale, bias;  // Constants in the result's shape.
+  bool has_relu = false;
+
+  bool absorb(const Plan& plan, const Node& node, const sw_value& result) {
+    if (has_relu) return false;
+    if (node.op() == SW_OP_RELU) return has_relu = true;
+    if (bias || !(node.op() == SW_OP_ADD || (node.op() == SW_OP_MUL && !scale))) return false;
+    const View* operand = plan.constants.view(node.other_input(result));
+    if (operand == nullptr || !operand->varies_only_along({1})) return false;
+    (node.op() == SW_OP_MUL ? scale : bias) = *operand;
+    return true;
+  }
+
+  View applied_to(Plan& plan, const View& x) const {
+    Chain chain(plan, x.shape);
+    Term y = chain.read(x);
+    if (scale) y = chain.apply(SW_OP_MUL, {y, chain.read(*scale)});
+    if (bias) y = chain.apply(SW_OP_ADD, {y, chain.read(*bias)});
+    return chain.write(has_relu ? chain.apply(SW_OP_RELU, {y}) : y, "group_norm's epilogue");
+  }
+};
+
+bool only_standardises(Plan& plan, const Node& norm) {
+  const auto is_all = [&](size_t operand, float number) {
+    const View* view = plan.constants.view(norm.input(operand));
+    return view != nullptr && std::ranges::count(plan.read_vector(*view), number) == view->count();
+  };
+  return norm.output().dtype == SW_F32 && is_all(1, 1) && is_all(2, 0);
+}
+
 // `given` has its samples and then its channels first. The norm's vectors may have one entry for
 // several channels.
-std::optional<View> channels_last_norm(Plan& plan, const Node& norm, const View& given) {
+std::optional<View> channels_last_norm(Plan& plan, const Node& norm, const View& given,
+                                       const GroupNormEpilogue& after) {
   const Ints order = joined(joined({0}, axis_range(2, given.rank())), {1});
   const int64_t channels = given.shape[1];
   const Ints shape = {given.shape[0], given.count() / given.shape[0] / channels, channels};
   if (channels < 4 || shape[1] < 8 || !given.is_dense(order)) return std::nullopt;
-  const auto for_each_channel = [&](size_t operand) {
-    const View& vector = plan.view_of(norm.input(operand));
+  const auto for_each_channel = [&](size_t operand, const std::optional<View>& other) {
+    const View vector = other ? other->permuted({1}) : plan.view_of(norm.input(operand));
     const View repeated = vector.broadcast_along({0}, {vector.count(), channels / vector.count()});
     return working_copy(plan, repeated, {0, 1});
   };
   const View y = plan.allocate(SW_F32, given.shape, order);
   GroupNormJob job{.x = plan.reshape(working_copy(plan, given, order).permuted(order), shape),
                    .y = plan.reshape(y.permuted(order), shape),
-                   .scale = for_each_channel(1),
-                   .bias = for_each_channel(2),
+                   .scale = for_each_channel(1, after.scale),
+                   .bias = for_each_channel(2, after.bias),
                    .groups = norm.integer("groups"),
-                   .epsilon = norm.real("epsilon")};
+                   .epsilon = norm.real("epsilon"),
+                   .has_relu = after.has_relu};
   job.totals = plan.allocate(SW_F64, {job.samples, job.parts, 2 * channels});
   job.statistics = plan.allocate(SW_F32, {job.samples, GroupNormJob::statistic_rows, channels});
   plan.add({.name = "group_norm",
@@ -144,19 +179,35 @@ sdk::Indices with_reshapes(const sdk::Dataflow& flow, const Grouping& grouping, 
 
 }  // namespace
 
-void group_channel_norm(const sdk::Dataflow& flow, Grouping& grouping, size_t index) {
+void group_channel_norm(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index) {
   const Node norm = flow.node(index);
   if (norm.op() != SW_OP_GROUP_NORM || sdk::element_count(norm.output()) == 0) return;
-  const Ints axes = channels_first(sdk::Layout(norm.text("layout")));
-  const bool is_plain = axes == row_major(std::ssize(axes));
-  grouping.add(is_plain ? with_reshapes(flow, grouping, index) : sdk::Indices{index},
-               [norm, axes](Plan& plan, const Nodes& nodes) {
-                 const View& x = plan.view_of(nodes[0].input(0));
-                 const Ints own = nodes.size() == 1 ? axes : row_major(x.rank());
-                 const std::optional<View> y = channels_last_norm(plan, norm, x.permuted(own));
-                 if (y) plan.define(nodes.back().output(), y->permuted(inverse(own)));
-                 return y.has_value();
-               });
+  Ints axes = channels_first(sdk::Layout(norm.text("layout")));
+  sdk::Indices members = {index};
+  GroupNormEpilogue after;
+  if (axes == row_major(std::ssize(axes))) {
+    members = with_reshapes(flow, grouping, index);
+    axes = row_major(flow.node(members[0]).input(0).rank);
+    if (only_standardises(plan, norm)) {
+      const sdk::Indices rest = grouping.with_epilogue(
+          members.back(),
+          [&](const Node& node, const sw_value& y) { return after.absorb(plan, node, y); });
+      members.insert(members.end(), rest.begin() + 1, rest.end());
+    }
+  }
+  grouping.add(members, [norm, axes, after](Plan& plan, const Nodes& nodes) {
+    const View x = plan.view_of(nodes[0].input(0));
+    const sw_value& result = nodes.back().output();
+    if (const std::optional<View> y = channels_last_norm(plan, norm, x.permuted(axes), after)) {
+      plan.define(result, y->permuted(inverse(axes)));
+    } else {
+      const Views in = {plan.reshape(x, result_shape(norm)), plan.view_of(norm.input(1)),
+                        plan.view_of(norm.input(2))};
+      const View whole = plan.reshape(lower_group_norm(plan, norm, in), x.shape);
+      plan.define(result, after.applied_to(plan, whole));
+    }
+    return true;
+  });
 }
 
 }  // namespace samewise::onednn

@@ -16,7 +16,7 @@ void group_pattern(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, si
       return true;
     });
   } else {
-    group_channel_norm(flow, grouping, index);
+    group_channel_norm(plan, flow, grouping, index);
   }
 }
 

@@ -1,4 +1,6 @@
 // Merges a GEMM with the steps that read its result.
+#include <bit>
+
 #include "fuse/fuse.hpp"
 #include "gemm/job.hpp"
 
@@ -17,12 +19,39 @@ bool map_axes(View& view, const View& read, const View& result) {
   return in_memory_order.has_value();
 }
 
-std::optional<GemmJob> followed_by(GemmJob job, const Step& next, uint64_t threads) {
+// Those of Gemm, if the chain is a leaky relu of the sums, with a constant slope for each channel.
+std::optional<View> slopes_of(Plan& plan, const Bytecode& code, const View& read,
+                              const View& sums) {
+  const Bytecode::Instruction& only = code.instructions[0];
+  if (code.instructions.size() != 1 || only.kernel != vector_kernels().fused(FusedOp::leaky_relu))
+    return std::nullopt;
+  const Bytecode::Load& slope = code.uniforms.empty() ? code.loads.back() : code.uniforms[0];
+  if (slope.term != only.operands[1]) return std::nullopt;
+  const int64_t channels = sums.shape[group_axis] * sums.shape[column_axis];
+  std::vector<float> slopes(channels + Schedule::stripe);
+  if (slope.source.bits) {
+    std::ranges::fill(slopes, std::bit_cast<float>(static_cast<uint32_t>(*slope.source.bits)));
+  } else {
+    View view = *slope.source.view;
+    const Ints axes = {group_axis, column_axis};
+    if (!plan.is_constant(view) || !map_axes(view, read, sums) || !view.varies_only_along(axes))
+      return std::nullopt;
+    plan.constants.hold(view);  // So that the next compile finds it.
+    plan.read_constant(view.permuted(axes), {0, 1}, slopes.data());
+  }
+  return plan.constant(SW_F32, std::move(slopes));
+}
+
+std::optional<GemmJob> followed_by(Plan& plan, GemmJob job, const Step& next) {
   View& y = job.gemm.y;
   const View sums = std::exchange(y, next.writes[0]);
   const View& read = *std::ranges::find(next.reads, sums.buffer, &View::buffer);
   if (!map_axes(y, read, sums) || !has_contiguous_columns(y)) return std::nullopt;
   if (next.is_copy) return job;
+  if (!job.code && !job.gemm.slopes && !job.gemm.window && sums.dtype == SW_F32) {
+    job.gemm.slopes = slopes_of(plan, *next.code, read, sums);
+    if (job.gemm.slopes) return job;
+  }
   // On a narrow tile, the calls of the chain's kernels would cost more than they save.
   if (job.code || y.shape[column_axis] < 16) return std::nullopt;
   std::vector<Bytecode::Load>& loads = job.code.emplace(*next.code).loads;
@@ -34,7 +63,8 @@ std::optional<GemmJob> followed_by(GemmJob job, const Step& next, uint64_t threa
     View& view = *load.source.view;
     if (!map_axes(view, read, sums) || std::abs(view.strides[column_axis]) > 1) return std::nullopt;
     // A vector along the columns then stays in its register from tile to tile.
-    if (view.distinct_count() == view.shape[column_axis]) job.schedule = {job.gemm, threads, true};
+    if (view.distinct_count() == view.shape[column_axis])
+      job.schedule = {job.gemm, plan.threads, true};
   }
   return job;
 }
@@ -109,7 +139,7 @@ void merge_steps(Plan& plan) {
     std::ranges::sort(candidates, std::greater());
     for (Step* writer : candidates) {
       if (!step.is_copy && !step.code) break;
-      if (std::optional<GemmJob> job = followed_by(*writer->gemm, step, plan.threads)) {
+      if (std::optional<GemmJob> job = followed_by(plan, *writer->gemm, step)) {
         step = merged_step(plan, std::move(*job), *writer, step);
         writer->run = nullptr;
       }

@@ -121,7 +121,11 @@ Arithmetic arithmetic_for(const View& kernel, bool transposed) {
 View conv_weights(const View& kernel, Arithmetic arithmetic, bool transposed) {
   View w =
       kernel.permuted(moved_last(row_major(kernel.rank()), transposed ? Ints{1, 2} : Ints{2, 1}));
-  if (is_by_channel(arithmetic)) {
+  const int64_t columns = w.shape.back();
+  const bool share_panels = arithmetic == Arithmetic::floats && columns % 8 == 0 &&
+                            tile_kernels().panel_width % columns == 0 &&
+                            w.strides[0] == columns * w.strides.back();
+  if (is_by_channel(arithmetic) || share_panels) {
     // The groups' columns lie side by side.
     if (w.shape.back() == 1) w.strides.back() = w.strides[0];
     w.shape.back() *= std::exchange(w.shape[0], 1);

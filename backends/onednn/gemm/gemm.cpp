@@ -21,6 +21,7 @@ void fill_row_offsets(const RowIndex& size, int64_t start, const RowIndex& strid
   const int64_t step = strides.back();
   for (int64_t left = rows; left > 0;) {
     const int64_t count = std::min(left, size.back() - index.back());
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) offsets[i] = start + i * step;
     offsets += count;
     left -= count;
@@ -97,6 +98,7 @@ Step gemm_step(const Plan& plan, GemmJob made) {
   }
   step.reads.insert(step.reads.end(), {gemm.x, gemm.panels});
   if (gemm.bias) step.reads.push_back(*gemm.bias);
+  if (gemm.slopes) step.reads.push_back(*gemm.slopes);
   if (job->code) {
     for (const Bytecode::Load& load : job->code->uniforms) {
       if (load.source.view) step.reads.push_back(*load.source.view);

@@ -42,11 +42,12 @@ struct Gemm {
   int64_t x_group_stride = 0;  // In words.
   int64_t depth = 0;           // The lines of a panel that hold weights.
   std::vector<Region> regions = {};
-  View panels = {};
+  View panels = {};  // If they are of one group, the groups' columns lie side by side.
   // These have the result's axes, and their columns are contiguous.
   View y = {};
   std::optional<View> bias = {}, addend = {};
   std::optional<Bounds> clamp = {};
+  std::optional<View> slopes = {};           // For each channel, and a stripe of padding.
   std::optional<SlidingWindow> window = {};  // A faster way to the same bits.
 };
 

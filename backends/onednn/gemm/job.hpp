@@ -55,7 +55,7 @@ struct GemmJob {
   bool writes_y = true;
 
   int64_t scratch_size() const;
-  int64_t first_item(const RunContext& ctx, int64_t worker) const;
+  NextWeights prefetch(std::span<const std::byte> panels) const;
   void run(const RunContext& ctx) const;
   void slide(const RunContext& ctx) const;
 

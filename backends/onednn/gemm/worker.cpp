@@ -43,12 +43,16 @@ struct ScratchLayout {
   }
 };
 
+bool has_few_weights(const GemmJob& job) {
+  return !is_by_channel(job.gemm.arithmetic) && job.gemm.panels.count() <= 65536 &&
+         job.schedule.blocks.size() >= 4;
+}
+
 // Whether x is many rows that lie end to end, and the weights are few.
 bool streams_x(const GemmJob& job) {
   const Gemm& gemm = job.gemm;
   return gemm.regions.size() == 1 && gemm.regions[0].x_strides.back() == gemm.depth &&
-         !is_by_channel(gemm.arithmetic) && gemm.panels.count() <= 65536 &&
-         job.schedule.blocks.size() >= 8;
+         has_few_weights(job) && job.schedule.blocks.size() >= 8;
 }
 
 class GemmWorker {
@@ -66,33 +70,60 @@ class GemmWorker {
     const Schedule::Item item = schedule_.item_at(index);
     if (std::exchange(item_, item).block != item.block) fill_offset_tables();
     for (int64_t chunk = 1; chunk < schedule_.chunks; ++chunk) {
-      run_chunk(chunk - 1, weights_of(job_, item, chunk));
+      run_chunk(chunk - 1, weights_of(item, chunk));
     }
     run_chunk(schedule_.chunks - 1, weights_after(index));
   }
 
  private:
-  // A chunk of a slab's weights.
-  struct Weights {
-    const float* first;
+  // What is prefetched while a chunk is multiplied, in a part for each panel.
+  struct Ahead {
+    uintptr_t first;
     int64_t panel_stride, panel_bytes;
   };
 
-  Weights weights_of(const GemmJob& job, const Schedule::Item& item, int64_t chunk) const {
-    const View& panels = job.gemm.panels;
-    const int64_t words = job.schedule.chunk_depth * panel_width_;
-    return {ctx_.at<float>(panels) + item.group * panels.strides[0] +
-                item.first_column / panel_width_ * panels.strides[1] + chunk * words,
-            panels.strides[1], words * int64_t{sizeof(float)}};
+  const float* panel_of(const Schedule::Item& item) const {
+    const View& panels = gemm_.panels;
+    const int64_t group = panels.shape[0] > 1 ? item.group : 0;
+    const int64_t column = (item.group - group) * schedule_.columns + item.first_column;
+    return ctx_.at<float>(panels) + group * panels.strides[0] +
+           column / panel_width_ * panels.strides[1] + column % panel_width_;
+  }
+
+  Ahead weights_of(const Schedule::Item& item, int64_t chunk) const {
+    const int64_t bytes = schedule_.chunk_depth * panel_width_ * int64_t{sizeof(float)};
+    return {reinterpret_cast<uintptr_t>(panel_of(item)) + chunk * bytes, tile_.panel_stride, bytes};
   }
 
   // After its own range, a worker usually goes on to the next GEMM.
-  Weights weights_after(int64_t index) const {
-    const GemmJob* next = ctx_.next_gemm;
-    if ((index + 1) % schedule_.items() != job_.first_item(ctx_, worker_ + 1) || next == nullptr) {
-      return weights_of(job_, schedule_.item_at((index + 1) % schedule_.items()), 0);
+  Ahead weights_after(int64_t index) const {
+    const NextWeights& next = *ctx_.next_weights;
+    const int64_t items = schedule_.items(), following = (index + 1) % items;
+    const uint64_t threads = schedule_.is_small ? 1 : ctx_.threads;
+    if (following != WorkQueue::start_of(threads, items, worker_ + 1) || next.chunk_bytes == 0) {
+      return next_x().value_or(weights_of(schedule_.item_at(following), 0));
     }
-    return weights_of(*next, next->schedule.item_at(next->first_item(ctx_, worker_)), 0);
+    const std::span own = next.from_start_of(worker_, static_cast<int64_t>(ctx_.threads));
+    return {reinterpret_cast<uintptr_t>(own.data()), next.panel_stride, next.chunk_bytes};
+  }
+
+  // Few weights stay in cache, so the item fetches its share of what the next block adds to the x
+  // under the windows. The CPU's own prefetch does not follow narrow groups or long strides.
+  std::optional<Ahead> next_x() const {
+    if (streams_x_ || !has_few_weights(job_) || item_.block + 1 == std::ssize(schedule_.blocks))
+      return std::nullopt;
+    const auto& piece =
+        *std::ranges::max_element(schedule_.blocks[item_.block + 1], {}, &Schedule::Piece::rows);
+    const Region& region = gemm_.regions[piece.region];
+    if (region.segments.empty() || region.size.back() < 4) return std::nullopt;
+    int64_t first = 0, last = 0;
+    region.x_offsets(piece.first, 1, &first);
+    region.x_offsets(piece.first + piece.rows - 1, 1, &last);
+    const int64_t across = divide_up(schedule_.columns, panel_width_);
+    const int64_t share = round_up(std::abs(last - first) / (schedule_.groups * across), 16);
+    const int64_t index = item_.group * across + item_.first_column / panel_width_;
+    const int64_t start = first + region.segments.back().x + index * share;
+    return Ahead{reinterpret_cast<uintptr_t>(ctx_.at(gemm_.x)) + 4 * start, share, 4 * share};
   }
 
   int64_t* table(size_t which) const { return tables_ + which * table_length(schedule_); }
@@ -143,14 +174,13 @@ class GemmWorker {
   }
 
   // The tiles fetch the next weights at an even pace, each going on where the last one stopped.
-  void run_chunk(int64_t chunk, const Weights& next) {
+  void run_chunk(int64_t chunk, const Ahead& next) {
     const Schedule::Block& block = schedule_.blocks[item_.block];
     int64_t prefetches = 1;
     for (const Schedule::Piece& piece : block) {
       prefetches += divide_up(piece.rows, Tile::max_rows) * prefetches_of(piece, chunk);
     }
     const int64_t step = std::min<int64_t>(divide_up(next.panel_bytes, prefetches), 128);
-    const auto ahead = reinterpret_cast<uintptr_t>(next.first);
     tile_.ahead_panel_stride = next.panel_stride;
     begin_chunk(chunk);
     int64_t fetched = 0;
@@ -161,7 +191,7 @@ class GemmWorker {
       for (int64_t left = piece.rows; left > 0; left -= tile_.rows, row += tile_.rows) {
         tile_.rows = tile_rows(left);
         tile_.ahead_step = fetched < next.panel_bytes ? step : 0;
-        run_rows(row, streams_x_ ? x_prefetch_address(row, chunk) : ahead + fetched);
+        run_rows(row, streams_x_ ? x_prefetch_address(row, chunk) : next.first + fetched);
         fetched += tile_.ahead_step * each;
       }
     }
@@ -208,7 +238,10 @@ class GemmWorker {
                      : fetches_y              ? rows_of(gemm_.y, y_table)
                                               : Rows{};
     bias_ = is_last && gemm_.bias ? corner<float>(*gemm_.bias, 0) : nullptr;
-    weights_ = weights_of(job_, item_, 0).first;
+    slopes_ = nullptr;
+    if (is_last && gemm_.slopes)
+      slopes_ = ctx_.at<float>(*gemm_.slopes) + item_.group * schedule_.columns;
+    weights_ = panel_of(item_);
     tile_.clamp = is_last && gemm_.clamp ? &*gemm_.clamp : nullptr;
     tile_.start[0] = nullptr;
     tile_.addend[0] = nullptr;
@@ -224,6 +257,7 @@ class GemmWorker {
       tile_.weights = weights_ + panel * tile_.panel_stride;
       tile_.ahead = ahead + panel * tile_.ahead_panel_stride * sizeof(float);
       tile_.bias = bias_ != nullptr ? bias_ + column : nullptr;
+      tile_.slopes = slopes_ != nullptr ? slopes_ + column : nullptr;
       x_.point(tile_.x, row, column);
       if (start_.first != nullptr) start_.point(tile_.start, row, column);
       if (addend_.first != nullptr) addend_.point(tile_.addend, row, column);
@@ -329,7 +363,7 @@ class GemmWorker {
   // With no `out_`, a chain's register takes the sums.
   Rows x_, start_, addend_, out_, prefetch_rows_;
   RowsOf<uint16_t> rounded_;
-  const float* bias_ = nullptr;
+  const float *bias_ = nullptr, *slopes_ = nullptr;
   const float* weights_ = nullptr;  // Of the item.
   Tile tile_;
   std::optional<Registers> terms_;
@@ -344,8 +378,11 @@ class GemmWorker {
 
 int64_t GemmJob::scratch_size() const { return ScratchLayout(*this).size; }
 
-int64_t GemmJob::first_item(const RunContext& ctx, int64_t worker) const {
-  return WorkQueue::start_of(schedule.is_small ? 1 : ctx.threads, schedule.items(), worker);
+NextWeights GemmJob::prefetch(std::span<const std::byte> panels) const {
+  const int64_t width = tile_kernels().panel_width, stride = gemm.panels.strides[1];
+  const bool divides_columns = schedule.blocks.size() == 1 && !schedule.is_small;
+  return {panels, divides_columns ? 4 * schedule.slab_columns / width * stride : std::ssize(panels),
+          4 * schedule.chunk_depth * width, stride};
 }
 
 void GemmJob::run_chain_in_place(const Registers& terms, float* sums, int64_t count) const {

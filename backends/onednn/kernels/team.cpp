@@ -14,9 +14,9 @@ constexpr size_t most_prefetched_bytes = 256 << 10;
 constexpr std::chrono::microseconds longest_spin{200};
 
 // The start of one thread's part.
-std::span<const std::byte> part_of(std::span<const std::byte> weights, size_t index, size_t parts) {
-  const size_t each = weights.size() / parts;
-  return weights.subspan(index * each, std::min(each, most_prefetched_bytes));
+std::span<const std::byte> part_of(const NextWeights& weights, int64_t index, int64_t threads) {
+  const std::span rest = weights.from_start_of(index, threads);
+  return rest.first(std::min({rest.size(), weights.bytes.size() / threads, most_prefetched_bytes}));
 }
 
 // Gives the first state other than `old`. Meanwhile it prefetches the front of `ahead`, and drops
@@ -75,7 +75,7 @@ void Team::run_job() {
   }
   current() = nullptr;
   work(0, 0);
-  std::span<const std::byte> ahead = part_of(job_.weights, 0, seats_.size());
+  std::span<const std::byte> ahead = part_of(*job_.weights, 0, std::ssize(seats_));
   for (int64_t range = 1; range < job_.ranges; ++range) {
     int state = posted;
     if (seats[range].state.compare_exchange_strong(state, idle)) work(range, 0);
@@ -98,9 +98,9 @@ void Team::help(int64_t index) {
   const std::byte* expected = nullptr;
   for (int state = idle; (state = await_change(seat.state, idle, ahead)) != dismissed;) {
     if (!seat.state.compare_exchange_strong(state, running)) continue;
-    if (seat.job.weights.data() != expected) {
-      expected = seat.job.weights.data();
-      ahead = part_of(seat.job.weights, index, seats_.size());
+    if (seat.job.weights->bytes.data() != expected) {
+      expected = seat.job.weights->bytes.data();
+      ahead = part_of(*seat.job.weights, index, std::ssize(seats_));
     }
     work(index, index);
     announce(seat.state, idle);

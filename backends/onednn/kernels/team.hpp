@@ -9,6 +9,20 @@
 
 namespace samewise::onednn {
 
+// The packed weights that a later step will read, for the steps before it to prefetch.
+struct NextWeights {
+  std::span<const std::byte> bytes;
+  // Threads start on different parts of this size. If it is the whole, they all read everything.
+  int64_t part_bytes = 1;
+  // A GEMM starts with this much of each of its panels. Zero if it is no GEMM.
+  int64_t chunk_bytes = 0, panel_stride = 0;
+
+  std::span<const std::byte> from_start_of(int64_t worker, int64_t workers) const {
+    const int64_t parts = (std::ssize(bytes) + part_bytes - 1) / part_bytes;
+    return bytes.subspan(parts * worker / workers * part_bytes);
+  }
+};
+
 // The calling thread leads: it runs the steps, and posts a range of each parallel loop to each
 // helper. It takes back a range that its helper has not begun, so a helper that has lost its core
 // to another process delays no step. While they wait, all fetch the next weights.
@@ -30,8 +44,8 @@ class Team {
   // Null on any other thread, and inside a loop.
   static Team*& current();
 
-  // The weights that a later step will read, each thread an equal part of them.
-  void expect(std::span<const std::byte> weights) { job_.weights = weights; }
+  // They must outlive the run.
+  void expect(const NextWeights& weights) { job_.weights = &weights; }
 
   // As sdk::parallel_for, on that many ranges.
   template <class Body>
@@ -52,7 +66,7 @@ class Team {
     int64_t count, ranges;
     const void* body;
     void (*call)(const void*, int64_t, int64_t, uint32_t);
-    std::span<const std::byte> weights;
+    const NextWeights* weights;
   };
 
   // A helper reads its job and its state in one cache line.

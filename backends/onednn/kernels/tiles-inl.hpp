@@ -7,6 +7,14 @@ struct FloatTerms {
   static HWY_INLINE Floats add(Floats x, Floats w, Floats sum) { return hn::MulAdd(x, w, sum); }
 };
 
+// For a last vector that is half empty. A CPU that splits 512 bits in two does it in half the time.
+struct HalfFloatTerms {
+  static HWY_INLINE Floats add(Floats x, Floats w, Floats sum) {
+    asm("vfmadd231ps %t2, %t1, %t0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+    return sum;
+  }
+};
+
 struct ChannelTerms : FloatTerms {};
 struct BlockTerms : ChannelTerms {};
 
@@ -92,11 +100,16 @@ class Sums {
       if constexpr (Width == 1 && has_all_widths<Terms>) {
         used <= lanes / 2 ? sums.add_pairs(tile, tile.weights + place, ahead)
                           : sums.add_segments(tile, tile.weights + place, ahead);
+      } else if constexpr (Rows >= 4 && has_all_widths<Terms>) {
+        used <= last + lanes / 2
+            ? sums.template add_segments<HalfFloatTerms>(tile, tile.weights + place, ahead)
+            : sums.add_segments(tile, tile.weights + place, ahead);
       } else {
         sums.add_segments(tile, tile.weights + place, ahead);
       }
     }
     is_partial ? sums.finish(tile, column, load_part) : sums.finish(tile, column, load_whole);
+    if constexpr (std::is_same_v<Lane, float>) sums.activate(tile, column);
     sums.store(tile, column, is_partial ? used - last : 0);
   }
 
@@ -163,7 +176,7 @@ class Sums {
   }
 
   // term(r, c) is what row r has for the vector at column c.
-  template <class Part = Terms, class Term>
+  template <class Part = Terms, class LastPart = Part, class Term>
   HWY_INLINE void add_line(const float* line, int64_t panel_stride, const Term& term) {
     const auto vector_at = [&](int64_t c) HWY_ATTR {
       return load(line + c / panel_width * panel_stride + c % panel_width);
@@ -176,11 +189,14 @@ class Sums {
       V weights[Width];
       HWY_UNROLL(8)
       for (int v = 0; v < Width; ++v) weights[v] = vector_at(int64_t{v} * lanes);
-      each([&](V& sum, int r, int64_t c)
-               HWY_ATTR { sum = Part::add(term(r, c), weights[c / lanes], sum); });
+      each([&](V& sum, int r, int64_t c) HWY_ATTR {
+        sum = c == last ? LastPart::add(term(r, c), weights[c / lanes], sum)
+                        : Part::add(term(r, c), weights[c / lanes], sum);
+      });
     }
   }
 
+  template <class LastTerms = Terms>
   HWY_INLINE void add_segments(const Tile& tile, const float* panel, uintptr_t ahead) {
     const int64_t stride = tile.panel_stride;
     const int64_t pace = tile.ahead_step;
@@ -196,7 +212,7 @@ class Sums {
           asm volatile("" : : : "memory");  // Or the compiler keeps the words, and spills the sums.
           add_line<HalfTerms<false>>(weights, stride, word);
         } else {
-          add_line(weights, stride, word);
+          add_line<Terms, LastTerms>(weights, stride, word);
         }
       };
       const int64_t end = segment.x + segment.length;
@@ -224,6 +240,9 @@ class Sums {
   // ones.
   HWY_INLINE void add_pairs(const Tile& tile, const float* panel, uintptr_t ahead) {
     const Tag<float> d;
+    const auto load_half = [d](const float* words) HWY_ATTR {
+      return hn::ResizeBitCast(d, hn::LoadU(hn::Half<Tag<float>>(), words));
+    };
     const auto add = [&](Floats even, Floats odd, int64_t i, auto word) HWY_ATTR {
       const Floats weights = hn::InterleaveWholeLower(d, even, odd);
       each([&](V& sum, int r, int64_t) HWY_ATTR {
@@ -237,9 +256,9 @@ class Sums {
       int64_t i = segment.x;
       for (; i + 1 < end; i += 2, line += 2 * panel_width, ahead += tile.ahead_step) {
         asm volatile("prefetcht1 (%0)" : : "r"(ahead));
-        add(load(line), load(line + panel_width), i, uint64_t{});
+        add(load_half(line), load_half(line + panel_width), i, uint64_t{});
       }
-      if (i < end) add(load(line), hn::Zero(d), i, uint32_t{});
+      if (i < end) add(load_half(line), hn::Zero(d), i, uint32_t{});
     }
     each([&](V& sum, int, int64_t)
              HWY_ATTR { sum = hn::Add(hn::ConcatEven(d, sum, sum), hn::ConcatOdd(d, sum, sum)); });
@@ -271,19 +290,24 @@ class Sums {
     }
   }
 
-  // `part` is the count of columns in a partial last vector, or 0.
-  HWY_INLINE void store(const Tile& tile, size_t column, size_t part) {
-    if constexpr (std::is_same_v<Lane, float>) {
-      if (tile.clamp != nullptr) {
-        const V low = all(tile.clamp->low);
-        const V high = all(tile.clamp->high);
-        // The CPU's maximum and minimum give their second operand if it is NaN.
-        each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Max(low, sum); });
-        if (tile.clamp->high != INFINITY) {
-          each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Min(high, sum); });
-        }
+  HWY_INLINE void activate(const Tile& tile, size_t column) {
+    if (tile.clamp != nullptr) {
+      const V low = all(tile.clamp->low);
+      const V high = all(tile.clamp->high);
+      // The CPU's maximum and minimum give their second operand if it is NaN.
+      each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Max(low, sum); });
+      if (tile.clamp->high != INFINITY) {
+        each([&](V& sum, int, int64_t) HWY_ATTR { sum = hn::Min(high, sum); });
       }
     }
+    if (tile.slopes == nullptr) return;
+    each([&](V& sum, int, int64_t c) HWY_ATTR {
+      sum = hn::MaskedMulOr(sum, hn::Lt(sum, all(0.0F)), sum, load(tile.slopes + column + c));
+    });
+  }
+
+  // `part` is the count of columns in a partial last vector, or 0.
+  HWY_INLINE void store(const Tile& tile, size_t column, size_t part) {
     if constexpr (requires(V sum) { Terms::rounded(sum); }) {
       if (tile.rounded[0] != nullptr) store_rounded(tile, column, part);
       if (tile.out[0] == nullptr) return;

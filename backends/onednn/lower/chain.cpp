@@ -57,12 +57,12 @@ Term Chain::call(Kernel kernel, sw_dtype dtype, const Terms& operands) {
 
 Term Chain::apply(sw_op op, Terms operands, int64_t mode) {
   const sw_dtype dtype = operands.back().dtype;
-  if (op == SW_OP_SELECT) return call(select_kernel(sdk::element_size(dtype)), dtype, operands);
   if (op == SW_OP_COMPARE && (mode == SW_COMPARE_GT || mode == SW_COMPARE_GE)) {
     std::swap(operands[0], operands[1]);
     mode = mode == SW_COMPARE_GT ? SW_COMPARE_LT : SW_COMPARE_LE;
   }
   if (const auto term = dtype == SW_F32 ? fused_form(op, operands) : std::nullopt) return *term;
+  if (op == SW_OP_SELECT) return call(select_kernel(sdk::element_size(dtype)), dtype, operands);
   if (op == SW_OP_POW && dtype == SW_F64) {
     const auto is = [&](double exponent) {
       return sources_[operands[1].id].bits == std::bit_cast<uint64_t>(exponent);

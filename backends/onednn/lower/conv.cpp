@@ -91,7 +91,8 @@ std::optional<Arithmetic> own_arithmetic(const Plan& plan, const ConvGeometry& c
     const WindowedInput input{.elements = sdk::element_count(x),
                               .multiplications = conv.multiplications(),
                               .can_pad = conv.groups == 1};
-    arithmetic = float_arithmetic(plan, conv_weights(kernel, arithmetic, transposed),
+    // In the bf16 form no groups share a panel.
+    arithmetic = float_arithmetic(plan, conv_weights(kernel, Arithmetic::bf16_dots, transposed),
                                   sdk::element_count(result) / result[1], input);
   }
   if (is_bf16(arithmetic)) return arithmetic;
@@ -116,6 +117,14 @@ bool suits_planes(const ConvGeometry& conv, const View& kernel) {
                        (conv.output[1] <= 16 || (conv.spatial_rank() == 1 && conv.taps[0] <= 32));
   return (has_few_results(kernel, false, 4) || is_stem) && conv.output.back() >= 32 &&
          !conv.has_wide_padding();
+}
+
+// Many channels that have a few filters each fill vectors only as a depthwise convolution.
+bool suits_repeated_channels(const Plan& plan, const ConvGeometry& conv, const Views& in) {
+  const int64_t times = conv.output[1] / conv.groups;
+  return conv.groups == conv.input[1] && conv.groups >= 8 && times > 1 && times <= 4 &&
+         conv.data(in[0]).strides[1] == 1 && plan.is_constant(in[1]) && in[1].dtype != SW_F64 &&
+         plan.device.prefers_own;
 }
 
 // The own kernels take each phase of the strides apart, so many phases leave them few rows. The
@@ -192,6 +201,11 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
 
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
+  if (suits_repeated_channels(plan, conv, in)) {
+    const View x = conv.with_a_channel_for_each_filter(plan, conv.data(in[0]));
+    return own_conv(plan, node, conv, Arithmetic::channels, {conv.node_data(x), in[1]},
+                    std::move(epilogue));
+  }
   const View kernel = conv.kernel(in[1]);
   const std::optional<Arithmetic> arithmetic = own_arithmetic(plan, conv, kernel, false);
   if (kernel.dtype == SW_F64 || (!rounds(arithmetic) && suits_planes(conv, kernel))) {
@@ -262,9 +276,9 @@ View lower_conv_transpose(Plan& plan, const Node& node, const Views& in) {
 std::optional<View> lower_fused_conv_transpose(Plan& plan, const Node& node, const Views& in,
                                                Epilogue epilogue) {
   const ConvGeometry conv(node, node.output(), node.input(1), node.input(0));
-  const auto arithmetic = own_arithmetic(plan, conv, conv.kernel(in[1]), true);
-  // With few channels the GEMM may not be the best form.
-  if (!arithmetic || conv.input[1] < 16) return std::nullopt;
+  const View kernel = conv.kernel(in[1]);
+  const auto arithmetic = own_arithmetic(plan, conv, kernel, true);
+  if (!arithmetic || (conv.input[1] < 16 && suits_overlap_add(conv, kernel))) return std::nullopt;
   return own_conv(plan, node, conv, *arithmetic, in, std::move(epilogue));
 }
 

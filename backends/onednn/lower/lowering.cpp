@@ -82,6 +82,11 @@ void assign_nodes(const Nodes& nodes, std::span<Step> steps) {
   for (const Node& node : nodes) main->nodes.push_back(node.get());
 }
 
+// Also if a chain follows it, which it will take over.
+bool ends_in_gemm(const std::vector<Step>& steps) {
+  return steps.back().gemm || (steps.back().code && steps.size() > 1 && steps.end()[-2].gemm);
+}
+
 void lower_chain(Plan& plan, const Nodes& nodes, bool is_output) {
   const sw_value& result = nodes.back().output();
   Chain chain(plan, sdk::shape(result));
@@ -140,6 +145,10 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
     } else if (node.op() == SW_OP_RESHAPE && is_output[y.id] && !plan.constants.view(y)) {
       // Any other layout would be copied a second time.
       plan.define(y, lower_view(plan, node, {plan.dense(plan.view_of(node.input(0)))}));
+    } else if (node.op() == SW_OP_RESIZE && is_output[y.id] &&
+               sdk::element_count(y) > 2 * sdk::element_count(node.input(0))) {
+      // It keeps its operand's layout, which is cheaper to change than the result's.
+      plan.define(y, lower_linear_resize(plan, node, {plan.dense(plan.view_of(node.input(0)))}));
     } else if (plan.constants.view(y) == nullptr) {
       plan.define(y, lowering_of(node)(plan, node, plan.operands_of(node)));
     }
@@ -153,6 +162,8 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
       std::ranges::for_each(nodes, lower_node);
     }
     assign_nodes(nodes, std::span(plan.steps).subspan(first_step));
+    if (plan.steps.size() > first_step && ends_in_gemm(plan.steps))
+      concats.move_into_place(plan, y);
   }
   int64_t index = 0;
   for (const sw_value* output : sdk::outputs(subgraph)) plan.output(plan.view_of(*output), index++);

@@ -24,7 +24,7 @@ struct RunContext {
   int64_t scratch_size;  // For each worker.
   uint64_t threads;
   DnnlRun& dnnl_state;
-  const GemmJob* next_gemm = nullptr;  // After this step, if there is one.
+  const NextWeights* next_weights = nullptr;
 
   template <class T = std::byte>
   T* at(const View& view) const {

@@ -20,7 +20,7 @@ bool has_step(const std::string& name) { return std::ranges::count(notes().steps
 
 TEST_CASE("a dense layer is right for every height and width of a tile") {
   for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13, 20}) {
-    for (const int64_t columns : {1, 8, 23, 40, 64, 121}) {
+    for (const int64_t columns : {1, 8, 23, 40, 56, 57, 64, 121}) {
       CAPTURE(rows, columns);
       Trial t;
       const Value y = matmul(t.input({rows, 5}), t.constant({5, columns})) + t.constant({columns});

@@ -126,6 +126,95 @@ TEST_CASE("a group norm keeps the channels last, also in the spelling of PyTorch
   }
 }
 
+TEST_CASE("a group norm with no scale of its own absorbs the one that follows, in any layout") {
+  for (const bool is_last : {false, true}) {
+    Trial t;
+    const Value x = is_last ? channels_last(abs(t.input({2, 5, 7, 18}))) : t.input({2, 18, 5, 7});
+    const auto standardised = [&](double scale) {
+      const Value y = apply(
+          SW_OP_GROUP_NORM,
+          {reshape(x, {2, 3, -1}), t.constant({3}, {1, scale, 1}), t.constant({3}, {0, 0, 0})},
+          {{"groups", 3}, {"epsilon", 1e-5}, {"layout", std::string("NCW")}});
+      return reshape(y, x.shape());
+    };
+    const auto by_channel = [&] { return t.constant({18, 1, 1}); };
+    t.output(relu(standardised(1) * by_channel() + by_channel()));
+    t.output((standardised(1) + by_channel()) * by_channel());
+    t.output(standardised(1) * t.constant({7}));
+    t.output(standardised(2) * by_channel() + by_channel());
+    check_near(t, 1e-5);
+    CHECK(!ran("mul+add+relu"));
+    CHECK(ran("mul+add"));
+  }
+}
+
+TEST_CASE("a leaky relu is applied in a product's registers, however narrow that is") {
+  for (const int64_t filters : {4, 24, 150}) {
+    for (const int64_t groups : {1, 2}) {
+      CAPTURE(filters, groups);
+      Trial t;
+      Numbers numbers = whole_numbers({1, 100, 5, 7}).to_doubles();
+      numbers[3] = NAN;
+      const Value x = t.input({1, 100, 5, 7}, numbers);
+      const auto layer = [&] {
+        return conv(x, t.constant({filters * groups, 100 / groups, 3, 3}), {.groups = groups});
+      };
+      const auto prelu = [](const Value& y, const Value& slope) {
+        return select(y < 0.0, y * slope, y);
+      };
+      const Shape channels = {filters * groups, 1, 1};
+      // An output of the chain itself would have its channels first.
+      t.output(sum(leaky_relu(layer(), 0.25), {2}));
+      t.check(sum(prelu(layer(), t.constant(channels)), {2}));
+      const auto is_apart = [](const std::string& step) {
+        return (step.ends_with("relu") || step.ends_with("select")) && !step.starts_with("conv");
+      };
+      if (has_own_products()) CHECK(std::ranges::none_of(notes().steps, is_apart));
+      t.output(sum(prelu(layer(), t.input(channels)), {2}));
+      t.check(sum(prelu(layer(), t.constant({5})), {2}));
+    }
+  }
+}
+
+TEST_CASE("narrow groups share their panels") {
+  for (const int64_t filters : {8, 16, 32}) {
+    for (const int64_t channels : {5, 48}) {
+      CAPTURE(filters, channels);
+      Trial t;
+      const ConvOptions options{.pad_low = {1, 1}, .pad_high = {1, 1}, .groups = 8};
+      const int64_t side = channels == 5 ? 25 : 4;
+      t.check(conv(t.input({1, 8 * channels, side, side}),
+                   t.constant({8 * filters, channels, 3, 3}), options) *
+              t.constant({8 * filters, 1, 1}));
+    }
+  }
+}
+
+TEST_CASE("a few filters for each channel run as a depthwise convolution") {
+  for (const int64_t times : {2, 3}) {
+    Trial t;
+    const Value x = channels_last(abs(t.input({2, 6, 40, 11})));
+    const ConvOptions options{.pad_low = {1, 1}, .pad_high = {1, 1}, .groups = 11};
+    t.check(
+        relu(conv(x, t.constant({11 * times, 1, 3, 3}), options) + t.constant({11 * times, 1, 1})));
+    CHECK(ran("conv+add+relu") == has_own_products());
+  }
+}
+
+TEST_CASE("a concat's part is written in its place, also if it has other readers") {
+  Trial t;
+  const Value a = relu(conv(t.input({2, 4, 6, 7}), t.constant({20, 4, 1, 1})));
+  const ConvOptions depthwise{.pad_low = {1, 1}, .pad_high = {1, 1}, .groups = 20};
+  const Value b = abs(conv(a, t.constant({20, 1, 3, 3}), depthwise));
+  const Value c = conv(b, t.constant({5, 20, 1, 1}));
+  t.check(sum(concat({b, a, c}, 1), {2}));
+  const auto copies = std::ranges::count(notes().steps, "copy");
+  if (has_own_products()) CHECK(copies == 2);  // Of the input and the output.
+  t.output(a);
+  t.output(max_pool(b, {2, 2}));
+  t.check(concat({c, b, c}, 1) + concat({c, c, a}, 1));
+}
+
 TEST_CASE("a few rows meet the columns of a variable matrix where they lie") {
   Trial t;
   const Value b = transpose(abs(t.input({2, 131, 37})), {0, 2, 1});
