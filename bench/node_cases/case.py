@@ -37,10 +37,15 @@ class Operand:
     make: Callable[[Array], Array]
     """From numbers between 0 and 1, of that shape."""
     is_weight: bool = False
+    indexed: int | None = None
+    """For indices, the size of their axis, which multiplies what `make` gives."""
 
     def elements(self, position: int) -> Array:
         numbers = _uniform_numbers()[position * 1009 :][: math.prod(self.shape)]
-        return np.asarray(self.make(numbers.reshape(self.shape))).astype(self.dtype)
+        made = np.asarray(self.make(numbers.reshape(self.shape))).reshape(self.shape)
+        if self.indexed is not None:
+            made = made.astype(f64) * self.indexed
+        return made.astype(self.dtype)
 
     def __str__(self) -> str:
         name = "" if self.dtype == f32 else np.dtype(self.dtype).name
@@ -67,13 +72,12 @@ def mask(*shape: int) -> Operand:
 
 
 def indices(size: int, *shape: int, dtype: DTypeLike = i64) -> Operand:
-    return x(*shape, dtype=dtype, low=0, high=size)
+    return Operand(shape, dtype, lambda u: u, indexed=size)
 
 
 def distinct(size: int, *shape: int) -> Operand:
     """Indices that do not repeat."""
-    count = math.prod(shape)
-    return Operand(shape, i64, lambda u: np.argsort(u, axis=None).reshape(shape) * (size // count))
+    return Operand(shape, i64, lambda u: (np.argsort(u, axis=None) + 0.5) / u.size, indexed=size)
 
 
 def given(elements: Array) -> Operand:
@@ -106,11 +110,17 @@ class Case:
         self.attributes = {name.rstrip("_"): value for name, value in attributes.items()}
         self.outputs, self.captured, self.opset = outputs, captured, opset
         self.is_random, self.is_coarse = is_random, is_coarse
-        words = [str(item) for item in operands if isinstance(item, Operand | list)][:3]
-        for name, value in attributes.items():
-            is_graph = isinstance(value, onnx.GraphProto)
-            words.append(value.name if is_graph else f"{name}={str(value)[:24]}")
-        self.label = " ".join([op, *(word.replace(" ", "") for word in words)])[:110]
+
+    @property
+    def label(self) -> str:
+        shown = (Operand, list) if len(self.operands) > 2 else (Operand, list, int, float)
+        words = [str(item) for item in self.operands if isinstance(item, shown)][:3]
+        for name, value in self.attributes.items():
+            if isinstance(value, onnx.GraphProto):
+                words.append(value.name)
+            elif not self.op.startswith("ai.onnx.ml."):
+                words.append(f"{name}={str(value)[:24]}")
+        return " ".join([self.op, *(word.replace(" ", "") for word in words)])[:110]
 
     def build(self) -> tuple[bytes, dict[str, Array]]:
         inputs, weights, names = {}, [], []

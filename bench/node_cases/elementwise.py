@@ -41,9 +41,7 @@ def arithmetic() -> Iterator[Case]:
     for op in ("Sum", "Mean"):
         yield Case(op, x(*MAPS), x(*MAPS), x(*MAPS))
     for exponent in (2.0, 3.0, 0.5, -1.0, 1.7, positive(*MAPS)):
-        case = Case("Pow", positive(*MAPS), exponent)
-        case.label += f" {exponent}"
-        yield case
+        yield Case("Pow", positive(*MAPS), exponent)
     yield Case("Pow", positive(*MAPS, dtype=f64), f64(2))
     yield Case("Pow", positive(*MAPS, dtype=i64), 2)
 

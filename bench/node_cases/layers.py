@@ -192,7 +192,12 @@ def attention() -> Iterator[Case]:
 
 def recurrent() -> Iterator[Case]:
     for op, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
-        for steps, batch, size, ways in ((100, 1, 128, 1), (25, 8, 128, 2), (200, 1, 32, 1)):
+        for steps, batch, size, ways in [
+            (100, 1, 128, 1),
+            (25, 8, 128, 2),
+            (200, 1, 32, 1),
+            (300, 1, 8, 1),
+        ]:
             matrix = w(ways, gates * size, size)
             operands = x(steps, batch, size), matrix, matrix, w(ways, 2 * gates * size)
             direction = "forward" if ways == 1 else "bidirectional"

@@ -42,6 +42,8 @@ def control() -> Iterator[Case]:
     yield Case("If", mask(), x(256, 768), captured=1, **branches)
     for body in (SLICING, GATHERING, GROWING):
         yield Case("Loop", 100, True, x(256), x(100, 256), captured=1, body=parse_graph(body))
+    for body in (SLICING, GATHERING):
+        yield Case("Loop", 1000, True, x(32), x(1000, 32), captured=1, body=parse_graph(body))
     yield Case(
         "Scan", x(256), x(200, 256), num_scan_inputs=1, outputs=2, body=parse_graph(STEPPING)
     )
@@ -79,9 +81,7 @@ def numbers(count: int) -> list[float]:
 
 
 def ml(op: str, *operands: Any, **attributes: Any) -> Case:
-    case = Case(f"ai.onnx.ml.{op}", *operands, **attributes)
-    case.label = f"{case.op} {operands[0]}"
-    return case
+    return Case(f"ai.onnx.ml.{op}", *operands, **attributes)
 
 
 def classical() -> Iterator[Case]:

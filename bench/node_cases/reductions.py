@@ -29,6 +29,7 @@ def sums() -> Iterator[Case]:
             yield Case(op, x(*TOKENS, dtype=dtype), [2])
     yield Case("ReduceSum", x(*TOKENS, dtype=f64), [1])
     yield Case("ReduceMean", x(*TOKENS, dtype=f64), [2])
+    yield Case("ReduceMean", x(32, 2048, 7, 7), [2, 3])
     for op in ("Mean", "Min", "Prod", "SumSquare", "L1", "L2", "LogSum", "LogSumExp"):
         for shape, axes in (AXES[0], AXES[2], AXES[5]):
             yield Case(f"Reduce{op}", x(*shape, low=0.9, high=1.1), axes)
@@ -39,9 +40,7 @@ def sums() -> Iterator[Case]:
         (x(200_000, dtype=f64), 0),
         (x(50_000, 4), 0),
     ]:
-        case = Case("CumSum", operand, axis)
-        case.label += f" axis={axis}"
-        yield case
+        yield Case("CumSum", operand, axis)
     yield Case("CumProd", x(*TOKENS, low=0.9, high=1.1), 2, opset=26)
     yield Case("LogCumSumExp", x(64, 768), axis=1, opset=NEWEST_OPSET)
 
@@ -64,6 +63,7 @@ def ordering() -> Iterator[Case]:
         (x(64, 1000), 5, 1),
         (x(64, 1000), 1, 1),
         (x(4096, 8), 2, 1),
+        (x(50_000, 4), 1, 1),
         (x(1, 25_200), 1000, 1),
         (x(20_000), 20_000, 0),
         (x(500, 256), 10, 0),
