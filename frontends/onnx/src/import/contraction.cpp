@@ -64,9 +64,9 @@ Values lower_det(Call& call) {
     const Value factor = cast(reshape(pivot, {count}), SW_F64);
     product = product * select(equal(best, 0), factor, -factor);
     if (left == 0) break;
-    const Value is_swapped =
-        equal(positions(call.graph(), left, 1) + 1, reshape(best, {count, 1, 1}));
-    const Value others = select(is_swapped, slice(rest, 1, 0, 1), slice(rest, 1, 1, left));
+    // The first row takes the place of the pivot's.
+    const Value swapped = scatter_per_sample(rest, expand_dims(best, 1), slice(rest, 1, 0, 1), 1);
+    const Value others = slice(swapped, 1, 1, left);
     const Value ratios = select(equal(pivot, 0), 0, slice(others, 2, 0, 1) / pivot);
     rest = slice(others, 2, 1, left) - ratios * slice(row, 2, 1, left);
   }

@@ -44,16 +44,26 @@ Value rotate_heads(const Value& x, const Value& cosines, const Value& sines, boo
   const int64_t size = size_of(x, 3);
   if (pairs > size / 2) invalid("a head of size {} does not have {} pairs to turn", size, pairs);
   if (pairs == 0) return x;
-  const auto table = [&](const Value& angles) {
-    return broadcast(expand_dims(widened(angles), 1), joined(sizes_of(x, 0, 3), {pairs}));
+  const Value c = widened(cosines);
+  const Value s = widened(with_shape(sines, cosines.shape(), "the sines"));
+  const auto for_each_head = [&](const Value& table) {
+    return broadcast(expand_dims(table, 1), joined(sizes_of(x, 0, 3), {size_of(table, 2)}));
   };
-  const Value c = table(cosines);
-  const Value s = table(with_shape(sines, cosines.shape(), "the sines"));
   const Value wide = widened(x);
-  const Value a = slice(wide, 3, 0, pairs, interleaved ? 2 : 1);
-  const Value b = slice(wide, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-  Values parts = {c * a - s * b, s * a + c * b};
-  if (interleaved) parts = {reshape(stack(parts, -1), joined(sizes_of(x, 0, 3), {2 * pairs}))};
+  Values parts;
+  if (interleaved) {
+    // Only the tables, which the heads share, are written with gaps.
+    const auto paired = [&](const Value& even, const Value& odd) {
+      return for_each_head(reshape(stack({even, odd}, -1), joined(sizes_of(c, 0, 2), {2 * pairs})));
+    };
+    const Value own = slice(wide, 3, 0, 2 * pairs);
+    const Value partners = flip(reshape(own, joined(sizes_of(x, 0, 3), {pairs, 2})), 4);
+    parts = {paired(c, c) * own + paired(-s, s) * reshape(partners, own.shape())};
+  } else {
+    const Value a = slice(wide, 3, 0, pairs), b = slice(wide, 3, pairs, pairs);
+    const Value all_c = for_each_head(c), all_s = for_each_head(s);
+    parts = {all_c * a - all_s * b, all_s * a + all_c * b};
+  }
   if (2 * pairs < size) parts.push_back(slice(wide, 3, 2 * pairs, size - 2 * pairs));
   return cast(parts.size() == 1 ? parts[0] : concat(parts, 3), x.dtype());
 }

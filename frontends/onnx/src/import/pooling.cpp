@@ -46,8 +46,11 @@ Values lower_max_unpool(Call& call) {
   if (call.has(2)) shape = call.known_shape(2);
   if (std::ssize(shape) != x.rank()) invalid("output_shape must have {} sizes", x.rank());
   const int64_t count = checked_bytes(SW_U8, shape);
-  const Value places =
-      call.checked_positions(with_shape(call.operand(1), x.shape(), "the indices"), count);
+  const Value places = with_shape(call.operand(1), x.shape(), "the indices");
+  // The scatter drops what is out of range, so the check needs only the extremes.
+  if (element_count(x.shape()) > 0) {
+    call.checked_positions(stack({min(places, all_axes(x)), max(places, all_axes(x))}), count);
+  }
   return {reshape(scatter(full(call.graph(), x.dtype(), {count}, 0), places, x, 0), shape)};
 }
 

@@ -230,8 +230,9 @@ Value bin_elements(Call& call, const Value& regions, int64_t column, int64_t bin
   // The region's edges are rounded and both count, and the bin's own are rounded outward.
   double longest = 0;
   for (const double length : bin_lengths(call, column, bins)) longest = std::max(longest, length);
+  const double most = std::floor(longest + 2.01 / static_cast<double>(bins)) + 2;
   const Value steps =
-      positions(call.graph(), sample_count(std::min(longest + 3, static_cast<double>(size))));
+      positions(call.graph(), sample_count(std::min(most, static_cast<double>(size))));
   return select(first < end, minimum(first + steps, end - 1), -1);
 }
 

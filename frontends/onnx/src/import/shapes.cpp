@@ -55,7 +55,9 @@ Values lower_range(Call& call) {
   const Value start = widened(reshape(call.operand(0), {}));
   const Value step = widened(reshape(call.operand(2), {}));
   const Value counts = iota(call.graph(), start.dtype(), {range_length(call)}, 0);
-  if (is_integer(start.dtype()) && call.known_integer(2) == 1) return {counts + start};
+  if (is_integer(start.dtype()) && call.known_integer(2) == 1) {
+    return {call.known_integer(0) == 0 ? counts : counts + start};
+  }
   return {cast(counts * step + start, call.operand(0).dtype())};
 }
 
