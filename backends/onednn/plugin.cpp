@@ -94,8 +94,11 @@ class Program : public sdk::Program {
     }
     DnnlRun dnnl_state{stream.dnnl_state};
     const RunContext ctx{stream.addresses.data(),
-                         static_cast<std::byte*>(args.workspace) + layout_.bytes, scratch_size_,
-                         args.threads, dnnl_state};
+                         static_cast<std::byte*>(args.workspace) + layout_.bytes,
+                         scratch_size_,
+                         args.threads,
+                         dnnl_state,
+                         args};
     if (has_team_ && args.threads > 1)
       return stream.team.lead(args.threads, [&] { run_steps(ctx, args); });
     with_dnnl_errors([&] {
@@ -113,9 +116,7 @@ class Program : public sdk::Program {
     Team& team = sdk::stream_of<Stream>(args).team;
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
-      if (args.is_cancelled != nullptr && args.is_cancelled(&args) != 0) {
-        throw sdk::Error(SW_CANCELLED, "the work was cancelled");
-      }
+      ctx.throw_if_cancelled();
       ctx.next_gemm = next_gemms_[i];
       team.expect(next_weights_[i]);
       step.run(ctx);

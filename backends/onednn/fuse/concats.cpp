@@ -13,6 +13,44 @@ bool extends(const Node& node, const Node& earlier) {
            std::ranges::equal(node.inputs().first(parts.size()), parts, {}, id_of, id_of)));
 }
 
+// If the parts share cache lines, and the whole is too large for the cache: an axis to cut it
+// along.
+std::optional<int64_t> axis_for_blocks(const View& whole, int64_t axis, const Views& places) {
+  const auto is_narrow = [&](const View& place) {
+    return place.shape[axis] * place.strides[axis] * place.element_size() < SW_ALIGNMENT;
+  };
+  if (whole.count() * whole.element_size() < 1 << 19 || places.size() < 2 ||
+      std::ranges::none_of(places, is_narrow)) {
+    return std::nullopt;
+  }
+  const Ints order = whole.order();
+  const Sizes outside(order.begin(), std::ranges::find(order, axis));
+  if (outside.empty()) return std::nullopt;
+  return std::ranges::max(outside, {}, [&](int64_t other) { return whole.shape[other]; });
+}
+
+// All parts of one block, and then of the next.
+void copy_by_blocks(Plan& plan, const Views& parts, const Views& places, const View& whole,
+                    int64_t axis) {
+  const int64_t length = whole.shape[axis], cost = whole.count() / length;
+  const int64_t block = std::max<int64_t>(divide_up(32768, cost * whole.element_size()), 64);
+  // The widest part goes first, since the CPU's prefetch follows only its writes.
+  const size_t widest = std::ranges::max_element(parts, {}, &View::count) - parts.begin();
+  const auto run = [=](const RunContext& ctx) {
+    ctx.for_each(divide_up(length, block), block * cost, [&](int64_t item, uint32_t) {
+      const int64_t first = item * block, count = std::min(block, length - first);
+      for (size_t done = 0; done < parts.size(); ++done) {
+        const size_t i = (widest + done) % parts.size();
+        const View from = parts[i].narrowed(axis, first, count);
+        const View to = places[i].narrowed(axis, first, count);
+        copy_strided(to.element_size(), to.shape, ctx.at(from), from.strides, ctx.at(to),
+                     to.strides, 1);
+      }
+    });
+  };
+  plan.add({.name = "concat", .reads = parts, .writes = places, .run = run});
+}
+
 }  // namespace
 
 Concats::Concats(const sw_subgraph& subgraph) {
@@ -62,10 +100,19 @@ View Concats::lower(Plan& plan, const Node& node, const Views& in) {
   const View& whole =
       whole_of(plan, series, *std::ranges::max_element(in, {}, &View::distinct_count));
   int64_t end = 0;
+  Views parts, places;
   for (const View& x : in) {
     const View place = whole.narrowed(axis, end, x.shape[axis]);
-    if (end >= series.filled && x != place) plan.copy(x, place);
+    if (end >= series.filled && x != place && x.count() != 0) {
+      parts.push_back(x);
+      places.push_back(place);
+    }
     end += x.shape[axis];
+  }
+  if (const std::optional<int64_t> cut = axis_for_blocks(whole, axis, places)) {
+    copy_by_blocks(plan, parts, places, whole, *cut);
+  } else {
+    for (size_t i = 0; i < parts.size(); ++i) plan.copy(parts[i], places[i]);
   }
   series.filled = end;
   return whole.narrowed(axis, 0, end);

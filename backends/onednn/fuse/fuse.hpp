@@ -23,6 +23,7 @@ void group_batch_norm(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping,
 void group_quantised(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 void group_epilogue(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 void group_channel_norm(const sdk::Dataflow& flow, Grouping& grouping, size_t index);
+void group_integer_matmul(const sdk::Dataflow& flow, Grouping& grouping, size_t index);
 
 // Where each concat only adds to the one before, as in a densely connected network, all of them are
 // views of the last, and each part is written once.
@@ -51,7 +52,7 @@ class Concats {
 };
 
 // Has each GEMM take over the copy or the chain that alone reads its result, and that result's
-// rounding to bf16, while its tiles are still in cache.
+// rounding to bf16, while its tiles are still in cache. Likewise a chain and its copy.
 void merge_steps(Plan& plan);
 
 // For a step: "conv+add+relu".

@@ -17,6 +17,7 @@ void group_pattern(Plan& plan, const sdk::Dataflow& flow, Grouping& grouping, si
     });
   } else {
     group_channel_norm(flow, grouping, index);
+    group_integer_matmul(flow, grouping, index);
   }
 }
 

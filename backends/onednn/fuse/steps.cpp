@@ -1,4 +1,4 @@
-// Merges a GEMM with the steps that read its result.
+// Merges a GEMM or a chain with the steps that read its result.
 #include "fuse/fuse.hpp"
 #include "gemm/job.hpp"
 
@@ -65,9 +65,8 @@ std::vector<bool> private_buffers(const Plan& plan) {
   return is_private;
 }
 
-// One GEMM step that replaces `first` and `second`.
-Step merged_step(const Plan& plan, GemmJob job, const Step& first, const Step& second) {
-  Step both = gemm_step(plan, std::move(job));
+// `both` replaces `first` and `second`.
+Step merged_step(Step both, const Step& first, const Step& second) {
   both.name = first.name + ", " + second.name;
   both.nodes = first.nodes;
   both.nodes.insert(both.nodes.end(), second.nodes.begin(), second.nodes.end());
@@ -85,11 +84,31 @@ void merge_roundings(Plan& plan, const std::vector<bool>& is_private) {
       job = with_rounding(*writer->gemm, step, is_private[step.reads[0].buffer]);
     }
     if (job) {
-      *writer = merged_step(plan, std::move(*job), *writer, step);
+      *writer = merged_step(gemm_step(plan, std::move(*job)), *writer, step);
       step.run = nullptr;
     } else {
       for (const View& y : step.writes) writers[y.buffer] = &step;
     }
+  }
+}
+
+// A chain whose result is only copied, as into a concat, writes it there itself.
+void merge_copies_of_chains(Plan& plan) {
+  const std::vector<bool> is_private = private_buffers(plan);
+  std::vector<Step*> chains(is_private.size(), nullptr);
+  for (Step& step : plan.steps) {
+    if (step.code && is_private[step.writes[0].buffer]) chains[step.writes[0].buffer] = &step;
+    Step* chain = step.is_copy ? chains[step.reads[0].buffer] : nullptr;
+    View place = step.writes[0];
+    // A chain's tiles are too small to transpose.
+    if (chain == nullptr || place.order() != step.reads[0].order() ||
+        !map_axes(place, step.reads[0], chain->writes[0])) {
+      continue;
+    }
+    step = merged_step(chain_step(chain->code, place), *chain, step);
+    step.overwritable = 0;
+    step.code = nullptr;
+    chain->run = nullptr;
   }
 }
 
@@ -110,14 +129,17 @@ void merge_steps(Plan& plan) {
     for (Step* writer : candidates) {
       if (!step.is_copy && !step.code) break;
       if (std::optional<GemmJob> job = followed_by(*writer->gemm, step, plan.threads)) {
-        step = merged_step(plan, std::move(*job), *writer, step);
+        step = merged_step(gemm_step(plan, std::move(*job)), *writer, step);
         writer->run = nullptr;
       }
     }
     const int result = step.writes[0].buffer;
     if (step.gemm && !step.gemm->rounded && is_private[result]) writers[result] = &step;
   }
-  std::erase_if(plan.steps, [](const Step& step) { return !step.run; });
+  const auto is_merged = [](const Step& step) { return !step.run; };
+  std::erase_if(plan.steps, is_merged);
+  merge_copies_of_chains(plan);
+  std::erase_if(plan.steps, is_merged);
 }
 
 }  // namespace samewise::onednn

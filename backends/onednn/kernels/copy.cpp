@@ -116,6 +116,15 @@ void deinterleave(const T* from, T* to, int64_t step, int64_t kept, int64_t coun
   });
 }
 
+// to[i] = from[i ^ 1]
+template <class T>
+void swap_pairs(const T* from, T* to, int64_t count) {
+  const hn::ScalableTag<T> d;
+  cover<decltype(d)>(count, [=](int64_t i) HWY_ATTR {
+    hn::StoreU(hn::Reverse2(d, hn::LoadU(d, from + i)), d, to + i);
+  });
+}
+
 // to[2 * i] = from[i]. It writes the gaps back as they were, up to the one after the last element.
 template <class T>
 void spread(const T* from, T* to, int64_t count) {
@@ -166,6 +175,9 @@ void copy(const void* source, Pitch from_pitch, void* target, Pitch to_pitch, in
                       : columns == 3 ? interleave<3, T>
                                      : interleave<4, T>;
     return join(from, step, to, rows);
+  }
+  if (columns == 2 && step == -1 && from_pitch.row == 2 && to_pitch.row == 2 && 2 * rows >= lanes) {
+    return swap_pairs(from - 1, to, 2 * rows);
   }
   if (step >= -1 && step <= 1) {
     const auto by_rows = step == 1   ? copy_rows<1, T>

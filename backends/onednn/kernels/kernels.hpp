@@ -12,12 +12,16 @@ namespace samewise::onednn {
 // out[i] = f(a[i], b[i], c[i]). `out` may be an operand whose elements have the same size.
 using Kernel = void (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
 
-// One reduction in one type. Neither takes an empty list.
+// One reduction in one type. None takes an empty list.
 struct Reducers {
   // *out combines x[0] to x[count - 1].
   void (*along)(const void* x, int64_t count, void* out);
   // out[i] combines rows[0][i] to rows[row_count - 1][i]. The first row may be `out`.
   void (*across)(const void* const* rows, int64_t row_count, void* out, int64_t count);
+  // From [matrices, rows, columns] to [matrices, columns], for at most `lanes` columns. A vector
+  // takes several rows at once. Integers have none.
+  void (*down)(const void* x, int64_t matrices, int64_t rows, int64_t columns, void* out) = nullptr;
+  int64_t lanes = 0;
 };
 
 struct RowNorm {
@@ -66,6 +70,21 @@ enum class FusedOp {
   bf16_operand,  // The nearest bf16 that is finite if x is.
 };
 
+// A gru that resets h before its product needs all of that before it can go on. So it takes two
+// passes: the first leaves the reset h in `state`, and the update gate in `y`.
+enum class CellPass { lstm, gru, gru_gates, gru_candidate };
+
+// Some units of one row of a recurrence, at one time.
+struct CellRow {
+  const float* sums;    // What h adds to the pass's gates, which are `count` apart.
+  const float* inputs;  // What x adds to them.
+  int64_t input_step, count;
+  const float* old;  // An lstm's c, which may be `state`, or a gru's h.
+  float* state;
+  float* y;
+};
+using CellKernel = void (*)(const CellRow&);
+
 // What is compiled once for each instruction set.
 struct VectorKernels {
   const char* target;
@@ -93,6 +112,7 @@ struct VectorKernels {
   void (*dot_rows)(const float* x, const FloatRows& rows, float factor, float* out);
   // out = the sum of weights[r] * row r
   void (*weighted_row_sum)(const float* weights, const FloatRows& rows, float* out);
+  CellKernel (*cells)(CellPass pass);
 };
 
 // The widest ones that the CPU has and oneDNN's ONEDNN_MAX_CPU_ISA permits.

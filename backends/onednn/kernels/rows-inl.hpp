@@ -75,10 +75,73 @@ HWY_FLATTEN void fold_across(const void* const* rows, int64_t row_count, void* o
   for_each_place<T>(i, count, fold_at);
 }
 
+// The n-th of the result's `Count` parts combines the lanes of totals[n]. So a vector's worth of
+// totals takes two shuffles for each.
+template <int64_t Reduction, int Count, class V>
+HWY_INLINE V fold_together(const V* totals) {
+  if constexpr (Count == 1) {
+    return *totals;
+  } else {
+    const hn::DFromV<V> d;
+    const V low = fold_together<Reduction, Count / 2>(totals);
+    const V high = fold_together<Reduction, Count / 2>(totals + Count / 2);
+    return combine<Reduction>(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+  }
+}
+
+// A matrix fills at least one vector.
+template <int64_t Reduction, class T>
+HWY_FLATTEN void fold_down(const void* x, int64_t matrices, int64_t rows, int64_t columns,
+                           void* out) {
+  const Tag<T> d;
+  const hn::RebindToUnsigned<Tag<T>> places;
+  constexpr int64_t lanes = hn::MaxLanes(d);
+  const Vector<T> neutral = all<T>(Reduction == SW_REDUCE_SUM       ? 0
+                                   : Reduction == SW_REDUCE_PRODUCT ? 1
+                                   : Reduction == SW_REDUCE_MAX     ? -INFINITY
+                                                                    : INFINITY);
+  // The lanes from `step` on never reach a result.
+  const int64_t step = std::bit_floor(static_cast<uint64_t>(lanes / columns)) * columns;
+  const int64_t count = rows * columns;
+  const auto totals = [=](int64_t matrix) HWY_ATTR {
+    const T* first = static_cast<const T*>(x) + matrix * count;
+    Vector<T> total = hn::LoadU(d, first);
+    int64_t i = step;
+    for (; i + lanes <= count; i += step)
+      total = combine<Reduction>(total, hn::LoadU(d, first + i));
+    for (; i < count; i += step) {
+      total = combine<Reduction>(total, hn::LoadNOr(neutral, d, first + i, count - i));
+    }
+    return total;
+  };
+  if (columns == 1) {
+    for (int64_t first = 0; first < matrices; first += lanes) {
+      const int64_t used = std::min(lanes, matrices - first);
+      Vector<T> each[lanes];
+      for (int64_t i = 0; i < lanes; ++i) each[i] = i < used ? totals(first + i) : neutral;
+      hn::StoreN(fold_together<Reduction, lanes>(each), d, static_cast<T*>(out) + first, used);
+    }
+    return;
+  }
+  for (int64_t matrix = 0; matrix < matrices; ++matrix) {
+    Vector<T> total = totals(matrix);
+    for (int64_t half = step / 2; half >= columns; half /= 2) {
+      const auto partners =
+          hn::And(hn::Add(hn::Iota(places, 0), hn::Set(places, half)), hn::Set(places, lanes - 1));
+      total =
+          combine<Reduction>(total, hn::TableLookupLanes(total, hn::IndicesFromVec(d, partners)));
+    }
+    hn::StoreN(total, d, static_cast<T*>(out) + matrix * columns, columns);
+  }
+}
+
 template <int64_t Reduction>
 Reducers reducers_in(sw_dtype dtype) {
-  if (dtype == SW_F64) return {fold_along<Reduction, double>, fold_across<Reduction, double>};
-  return {fold_along<Reduction, float>, fold_across<Reduction, float>};
+  const auto of = []<class T>(T) -> Reducers {
+    return {fold_along<Reduction, T>, fold_across<Reduction, T>, fold_down<Reduction, T>,
+            hn::MaxLanes(Tag<T>())};
+  };
+  return dtype == SW_F64 ? of(double{}) : of(float{});
 }
 
 inline Reducers reducers(int64_t reduction, sw_dtype dtype) {

@@ -1,6 +1,7 @@
 // Compiles the Highway kernels for each instruction set, and picks one.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -28,6 +29,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/rows-inl.hpp"
 
 #include "kernels/attention-inl.hpp"
+#include "kernels/cells-inl.hpp"
 
 namespace samewise::onednn::HWY_NAMESPACE {
 
@@ -53,7 +55,8 @@ VectorKernels table() {
           apply_mask,
           softmax_scores,
           dot_rows,
-          weighted_row_sum};
+          weighted_row_sum,
+          cell_kernel};
 }
 
 }  // namespace samewise::onednn::HWY_NAMESPACE

@@ -109,8 +109,7 @@ Registers::Registers(const Bytecode& code, const RunContext& ctx, uint32_t worke
   }
 }
 
-Step chain_step(const std::vector<Chain::Source>& sources, int result, const View& out) {
-  const auto code = std::make_shared<const Bytecode>(sources, result);
+Step chain_step(const std::shared_ptr<const Bytecode>& code, const View& out) {
   Step step{.writes = {out},
             .scratch_size = code->scratch_size,
             .overwritable = code->loads.size(),

@@ -3,6 +3,8 @@
 #include <bit>
 #include <limits>
 
+#include "lower/bytecode.hpp"
+
 namespace samewise::onednn {
 namespace {
 
@@ -148,7 +150,7 @@ View Chain::write(Term result, const Ints& order, const std::string& name) {
   }
   View out = plan_.allocate(result.dtype, shape_, order);
   if (out.count() == 0) return out;
-  Step step = chain_step(sources_, result.id, out);
+  Step step = chain_step(std::make_shared<const Bytecode>(sources_, result.id), out);
   step.name = name;
   plan_.add(std::move(step));
   return out;

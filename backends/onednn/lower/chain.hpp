@@ -79,8 +79,8 @@ class Chain {
   std::vector<Source> sources_;
 };
 
-// The step that writes the term `result` of `sources`, which is a computed one, to `out`.
-Step chain_step(const std::vector<Chain::Source>& sources, int result, const View& out);
+// The step that writes a chain's result to `out`.
+Step chain_step(const std::shared_ptr<const Bytecode>& code, const View& out);
 
 // `x` in another type, as by Chain::cast; `x` itself if it has that type.
 View converted(Plan& plan, const View& x, sw_dtype to, const Ints& order);

@@ -115,7 +115,7 @@ bool suits_planes(const ConvGeometry& conv, const View& kernel) {
   const bool is_stem = conv.input[1] == 1 &&
                        (conv.output[1] <= 16 || (conv.spatial_rank() == 1 && conv.taps[0] <= 32));
   return (has_few_results(kernel, false, 4) || is_stem) && conv.output.back() >= 32 &&
-         !conv.has_wide_padding();
+         (!conv.has_wide_padding() || std::ranges::max(joined(conv.pad_low, conv.pad_high)) <= 32);
 }
 
 // The own kernels take each phase of the strides apart, so many phases leave them few rows. The
@@ -123,12 +123,13 @@ bool suits_planes(const ConvGeometry& conv, const View& kernel) {
 bool suits_overlap_add(const ConvGeometry& conv, const View& kernel) {
   const int64_t columns = kernel.shape[2] * sdk::element_count(conv.taps);
   const int64_t products = sdk::element_count(conv.output) / conv.output[1] * columns;
-  const bool has_long_runs = conv.dilations.back() == 1 && kernel.shape[2] * conv.taps.back() >= 4;
+  const int64_t run = conv.dilations.back() == 1 ? kernel.shape[2] * conv.taps.back() : 1;
   const bool has_many_phases = conv.spatial_rank() > 1 && std::ranges::min(conv.strides) >= 8;
   return conv.groups == 1 && (has_few_results(kernel, true, 8) || has_many_phases) &&
-         (has_long_runs || conv.tiles_input()) &&
+         (run >= 4 || conv.tiles_input()) &&
          products / 16 <=
-             std::max(sdk::element_count(conv.input), sdk::element_count(conv.output) / 4);
+             std::max({sdk::element_count(conv.input), sdk::element_count(conv.output) / 4,
+                       int64_t{run >= 16 ? 1 << 20 : 0}});
 }
 
 // The bf16 form reads channels in pairs, so an odd count gets one of zeros.
@@ -193,6 +194,11 @@ std::optional<View> own_conv(Plan& plan, const Node& node, const ConvGeometry& c
 std::optional<View> lower_conv(Plan& plan, const Node& node, const Views& in, Epilogue epilogue) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());
   const View kernel = conv.kernel(in[1]);
+  if (const View x = conv.data(in[0]); suits_planar_depthwise(plan, conv, x) &&
+                                       epilogue.scale.empty() && !epilogue.addend &&
+                                       !epilogue.clamp) {
+    return conv.node_data(planar_depthwise(plan, conv, x, kernel, epilogue.shift));
+  }
   const std::optional<Arithmetic> arithmetic = own_arithmetic(plan, conv, kernel, false);
   if (kernel.dtype == SW_F64 || (!rounds(arithmetic) && suits_planes(conv, kernel))) {
     if (!epilogue.is_empty()) return std::nullopt;

@@ -40,4 +40,9 @@ struct ConvGeometry {
 // conv_transpose, on operands with the geometry's axes. The result is in the working type.
 View overlap_add(Plan& plan, const ConvGeometry& conv, const View& x, const View& kernel);
 
+// Likewise for conv. `shift` is that of an epilogue.
+bool suits_planar_depthwise(const Plan& plan, const ConvGeometry& conv, const View& x);
+View planar_depthwise(Plan& plan, const ConvGeometry& conv, const View& x, const View& kernel,
+                      const std::vector<double>& shift);
+
 }  // namespace samewise::onednn

@@ -8,21 +8,33 @@ namespace samewise::onednn {
 namespace {
 
 struct Scan {
+  static constexpr int64_t most_lines = 16;
+
   int64_t reduction, length;
   bool exclusive, reverse;
 
-  // The totals of floats are f64.
+  // Lines that lie side by side go together, so that memory is read once. The totals of floats
+  // are f64.
   template <class T>
-  void run_line(const T* x, T* y, int64_t pitch, T start) const {
+  void run_lines(const T* x, T* y, int64_t pitch, int64_t count, T start) const {
     using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
     using Arithmetic = std::conditional_t<std::is_integral_v<T>, Wrapping<T>, double>;
     const auto scan = [=, *this](const auto& combine) {
-      Total total = start;
-      for (int64_t i = 0; i < length; ++i) {
-        const int64_t at = (reverse ? length - 1 - i : i) * pitch;
+      const auto advance = [&](Total& total, int64_t i, int64_t line) {
+        const int64_t at = (reverse ? length - 1 - i : i) * pitch + line;
         const auto next = static_cast<Total>(combine(total, x[at]));
         y[at] = static_cast<T>(exclusive ? total : next);
         total = next;
+      };
+      if (count == 1) {
+        Total total = start;
+        for (int64_t i = 0; i < length; ++i) advance(total, i, 0);
+        return;
+      }
+      std::array<Total, most_lines> totals;
+      totals.fill(start);
+      for (int64_t i = 0; i < length; ++i) {
+        for (int64_t line = 0; line < count; ++line) advance(totals[line], i, line);
       }
     };
     switch (reduction) {
@@ -67,10 +79,15 @@ View lower_cumulative(Plan& plan, const Node& node, const Views& in) {
     });
   } else {
     step.run = [=](const RunContext& ctx) {
-      ctx.for_each(lines.count(), lines.length, [&](int64_t line, uint32_t) {
-        const int64_t first = lines.start(line);
+      // A few totals in memory would wait for each other.
+      const int64_t width = lines.inner < 4 ? 1 : std::min(lines.inner, Scan::most_lines);
+      const int64_t groups = divide_up(lines.inner, width);
+      ctx.for_each(lines.outer * groups, lines.length * width, [&](int64_t item, uint32_t) {
+        const int64_t column = item % groups * width;
+        const int64_t first = item / groups * lines.length * lines.inner + column;
         with_number(x.dtype, [&]<class T>(T) {
-          scan.run_line(ctx.at<T>(x) + first, ctx.at<T>(y) + first, lines.inner, *ctx.at<T>(start));
+          scan.run_lines(ctx.at<T>(x) + first, ctx.at<T>(y) + first, lines.inner,
+                         std::min(width, lines.inner - column), *ctx.at<T>(start));
         });
       });
     };

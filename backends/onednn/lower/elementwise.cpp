@@ -50,13 +50,16 @@ Term batch_norm(Plan& plan, Chain& chain, const Node& node, Term x, const Views&
   return chain.cast(chain.apply(SW_OP_ADD, {scaled, coefficient(true)}), x.dtype);
 }
 
-// The ops of kernels/functions-inl.hpp.
-bool is_function(const Node& node) {
-  return node.is_any_of({SW_OP_EXP,  SW_OP_EXPM1, SW_OP_LOG,      SW_OP_LOG1P, SW_OP_POW,
-                         SW_OP_ERF,  SW_OP_SIN,   SW_OP_COS,      SW_OP_TAN,   SW_OP_ASIN,
-                         SW_OP_ACOS, SW_OP_ATAN,  SW_OP_ATAN2,    SW_OP_SINH,  SW_OP_COSH,
-                         SW_OP_TANH, SW_OP_ASINH, SW_OP_ACOSH,    SW_OP_ATANH, SW_OP_SIGMOID,
-                         SW_OP_SILU, SW_OP_GELU,  SW_OP_SOFTPLUS, SW_OP_RSQRT});
+// The ops of kernels/functions-inl.hpp: those that it has in f32 and f64, and those only in f32.
+bool is_library_function(const Node& node) {
+  return node.is_any_of({SW_OP_EXP, SW_OP_EXPM1, SW_OP_LOG, SW_OP_LOG1P, SW_OP_POW, SW_OP_ERF,
+                         SW_OP_SIN, SW_OP_COS, SW_OP_TAN, SW_OP_ASIN, SW_OP_ACOS, SW_OP_ATAN,
+                         SW_OP_ATAN2, SW_OP_SINH, SW_OP_COSH, SW_OP_TANH, SW_OP_ASINH, SW_OP_ACOSH,
+                         SW_OP_ATANH});
+}
+
+bool is_smooth_activation(const Node& node) {
+  return node.is_any_of({SW_OP_SIGMOID, SW_OP_SILU, SW_OP_GELU, SW_OP_SOFTPLUS, SW_OP_RSQRT});
 }
 
 // The usual kind, which has a kernel.
@@ -95,8 +98,12 @@ bool is_exact_elementwise(const Node& node) {
 
 }  // namespace
 
+bool is_elementwise_in_f64(const Node& node) {
+  return is_exact_elementwise(node) || is_library_function(node);
+}
+
 bool is_elementwise(const Node& node) {
-  return is_exact_elementwise(node) || is_function(node) || is_byte_quantize(node) ||
+  return is_elementwise_in_f64(node) || is_smooth_activation(node) || is_byte_quantize(node) ||
          is_usual_dequantize(node) || (node.op() == SW_OP_BATCH_NORM && !node.flag("training"));
 }
 

@@ -1,4 +1,5 @@
 // gather.
+#include "lower/bytecode.hpp"
 #include "lower/indexing.hpp"
 
 namespace samewise::onednn {
@@ -44,6 +45,37 @@ std::optional<View> gather_by_strides(Plan& plan, const View& x, int64_t axis,
   return y;
 }
 
+// If a chain computes the indices as `i < 0 ? i + size : i`, gives i. The gather then does that on
+// its way, which spares writing and reading them once more.
+std::optional<View> before_wrapping(const Plan& plan, const View& indices, int64_t size) {
+  if (indices.distinct_count() < 1024) return std::nullopt;
+  const auto writer = std::find_if(plan.steps.rbegin(), plan.steps.rend(), [&](const Step& step) {
+    return step.writes[0].buffer == indices.buffer;
+  });
+  if (writer == plan.steps.rend() || !writer->code || writer->reads.size() != 1)
+    return std::nullopt;
+  const Bytecode& code = *writer->code;
+  const View& given = writer->reads[0];
+  if (code.loads.size() != 1 || given.strides != writer->writes[0].strides) return std::nullopt;
+  const int i = code.loads[0].term;
+  const auto is = [&](int term, sw_op op, int64_t mode, uint64_t literal) {
+    const auto made = std::ranges::find(code.instructions, term, &Bytecode::Instruction::term);
+    return made != code.instructions.end() && made->operands[0] == i &&
+           made->kernel == integer_kernel(op, indices.dtype, mode) &&
+           std::ranges::any_of(code.uniforms, [&](const Bytecode::Load& load) {
+             return load.term == made->operands[1] && load.source.bits == literal;
+           });
+  };
+  const auto& [term, kernel, operands] = code.instructions.back();
+  if (kernel != select_kernel(indices.element_size()) || operands[2] != i ||
+      !is_signed(indices.dtype) || (indices.dtype != SW_I64 && size > INT32_MAX) ||
+      !is(operands[0], SW_OP_COMPARE, SW_COMPARE_LT, 0) || !is(operands[1], SW_OP_ADD, 0, size)) {
+    return std::nullopt;
+  }
+  return View{given.buffer, indices.dtype, indices.shape, indices.strides,
+              given.offset + indices.offset};
+}
+
 }  // namespace
 
 std::vector<int64_t> constant_indices(const Plan& plan, const View& indices) {
@@ -58,11 +90,11 @@ std::vector<int64_t> constant_indices(const Plan& plan, const View& indices) {
 View lower_gather(Plan& plan, const Node& node, const Views& in) {
   const Ints shape = result_shape(node);
   const int64_t axis = node.integer("axis");
-  const bool has_batch = node.integer("batch_dims") > 0;
+  const int64_t batch = node.integer("batch_dims");
   View x = in[0];
   if (x.count() == 0) return filled(plan, x.dtype, shape, 0);
   // A view of a constant would be taken for a weight that can be packed, and keep all of it.
-  if (!has_batch && in[1].rank() <= 1 && !plan.is_constant(x)) {
+  if (batch == 0 && in[1].rank() <= 1 && !plan.is_constant(x)) {
     const auto y = gather_by_strides(plan, x, axis, constant_indices(plan, in[1]));
     if (y) return plan.reshape(*y, shape);
   }
@@ -71,12 +103,14 @@ View lower_gather(Plan& plan, const Node& node, const Views& in) {
       4 * in[1].count() >= x.shape[0]) {
     x = plan.dense(x);
   }
-  const View indices = converted(plan, in[1], SW_I64);
-  const Ints order = !has_batch                            ? gathered_order(x, axis, indices.rank())
-                     : indices.rank() == std::ssize(shape) ? indices.order()
-                                                           : row_major(std::ssize(shape));
+  const std::optional<View> unwrapped = before_wrapping(plan, in[1], x.shape[axis]);
+  const View indices = converted(plan, unwrapped.value_or(in[1]), SW_I64);
+  const Ints order = batch > 0 && indices.rank() == std::ssize(shape)
+                         ? indices.order()
+                         : gathered_order(x, axis, indices.rank() - batch);
   View y = plan.allocate(x.dtype, shape, order);
-  const Indexing indexing(node, x, indices, y);
+  Indexing indexing(node, x, indices, y);
+  indexing.axis.wraps = unwrapped.has_value();
   const auto run = [indexing, walk = indexing.walk()](const RunContext& ctx) {
     const auto gather_tiles = [&](int64_t begin, int64_t end, uint32_t) {
       with_unsigned(indexing.picked.element_size(), [&]<class T>(T) {

@@ -38,14 +38,17 @@ class Scatter {
       return updates.shape[other] >= (updates.strides[other] == 1 ? 256 : 2);
     });
     const int64_t size = divided != others.end() ? updates.shape[*divided] : 1;
-    const int64_t count = std::min(size, static_cast<int64_t>(plan.threads));
+    // Or else each looks at all the indices of rows, and changes only its own stretch of y.
+    const bool divides_y = size == 1 && y.strides[axis] >= 16 && y.strides[axis] < y.count();
+    const int64_t count = std::min(divides_y ? 4 : size, static_cast<int64_t>(plan.threads));
     for (int64_t i = 0; i < count; ++i) {
       Indexing part = whole_;
       const int64_t first = size * i / count;
       for (View* view : {&part.picked, &part.indices, &part.table}) {
-        if (count > 1) *view = view->narrowed(*divided, first, size * (i + 1) / count - first);
+        if (size > 1) *view = view->narrowed(*divided, first, size * (i + 1) / count - first);
       }
-      parts_.emplace_back(part, part.walk());
+      parts_.push_back({part, part.walk(), divides_y ? y.count() * i / count : 0,
+                        divides_y ? y.count() * (i + 1) / count : y.count()});
     }
   }
 
@@ -63,6 +66,7 @@ class Scatter {
         return run_part<double>(ctx, part, add);
       with_unsigned(y_.element_size(), [&]<class T>(T) {
         if (combine_ == nullptr) return run_part<T>(ctx, part, [](T update, T& y) { y = update; });
+        if (reduction_ == SW_REDUCE_SUM) return run_part<T>(ctx, part, add);
         run_part<T>(ctx, part, [combine = combine_](const T& update, T& place) {
           combine(&place, &update, nullptr, &place, 1);
         });
@@ -71,16 +75,33 @@ class Scatter {
   }
 
  private:
+  struct Part {
+    Indexing indexing;
+    Walk walk;
+    int64_t begin, end;  // The elements of y that it may change.
+  };
+
   template <class T, class Put>
-  void run_part(const RunContext& ctx, int64_t part, const Put& put) const {
-    const Walk& walk = parts_[part].second;
+  void run_part(const RunContext& ctx, int64_t index, const Put& put) const {
+    const Part& part = parts_[index];
+    T* const begin = ctx.at<T>(y_) + part.begin;
+    T* const end = ctx.at<T>(y_) + part.end;
     const auto put_run = [&](const T* updates, T* places, int64_t count) {
-      if (places == nullptr) return;
-      if (combine_ != nullptr) return combine_(places, updates, nullptr, places, count);
-      std::copy_n(updates, count, places);
+      if (places == nullptr || places >= end || places + count <= begin) return;
+      T* const first = std::max(places, begin);
+      updates += first - places;
+      count = std::min(places + count, end) - first;
+      if (combine_ != nullptr) return combine_(first, updates, nullptr, first, count);
+      std::copy_n(updates, count, first);
     };
-    walk.for_each_tile(0, walk.tile_count(), [&](const Walk::Tile& tile) {
-      parts_[part].first.for_each_place<T>(ctx, walk, tile, put, put_run);
+    const auto put_own = [=](const T& update, T& place) {
+      if (!std::less()(&place, begin) && std::less()(&place, end)) put(update, place);
+    };
+    part.walk.for_each_tile(0, part.walk.tile_count(), [&](const Walk::Tile& tile) {
+      if (part.end - part.begin == y_.count()) {
+        return part.indexing.for_each_place<T>(ctx, part.walk, tile, put, put_run);
+      }
+      part.indexing.for_each_place<T>(ctx, part.walk, tile, put_own, put_run);
     });
   }
 
@@ -89,7 +110,7 @@ class Scatter {
   int64_t reduction_;
   Kernel combine_ = nullptr;
   std::vector<UpdateRun> runs_;
-  std::vector<std::pair<Indexing, Walk>> parts_;
+  std::vector<Part> parts_;
 };
 
 // Updates come one at a time, so their sum cannot be blocked. In f32 it may have this many terms.

@@ -9,12 +9,14 @@ namespace samewise::onednn {
 struct IndexedAxis {
   int64_t size, stride;
   bool clamps;
+  bool wraps = false;  // A negative index counts from the end.
 
   bool holds(int64_t index) const {
     return static_cast<uint64_t>(index) < static_cast<uint64_t>(size);
   }
   // -1 for an index that stays out of range.
   int64_t resolve(int64_t index) const {
+    if (wraps && index < 0) index += size;
     return holds(index) ? index : !clamps ? -1 : index < 0 ? 0 : size - 1;
   }
 };
@@ -90,8 +92,9 @@ struct Indexing {
         continue;
       }
       T nowhere{};
+      const int64_t resolved = along.resolve(at);
       visit(element[i * element_step],
-            along.clamps ? line[i * table_step + along.resolve(at) * along.stride] : nowhere);
+            resolved >= 0 ? line[i * table_step + resolved * along.stride] : nowhere);
     }
   }
 };

@@ -64,13 +64,24 @@ Lower lowering_of(const Node& node) {
   }
 }
 
-// In f64, most composites run as their decompositions.
+// Any other kernel computes in f32.
 bool has_f64_kernel(const Node& node) {
-  return !node.is_any_of({SW_OP_SIGMOID, SW_OP_SILU, SW_OP_GELU, SW_OP_SOFTPLUS, SW_OP_RSQRT,
-                          SW_OP_SOFTMAX, SW_OP_LAYER_NORM, SW_OP_RMS_NORM, SW_OP_GROUP_NORM,
-                          SW_OP_BATCH_NORM, SW_OP_BATCH_NORM_GRAD, SW_OP_RESIZE,
-                          SW_OP_MAX_POOL_GRAD, SW_OP_AVG_POOL_GRAD, SW_OP_ATTENTION,
-                          SW_OP_CACHE_ATTENTION, SW_OP_PACKED_MATMUL, SW_OP_LSTM, SW_OP_GRU});
+  return sdk::is_view(node) || is_elementwise_in_f64(node) ||
+         node.is_any_of({SW_OP_IOTA, SW_OP_UPDATE_SLICE, SW_OP_CONCAT, SW_OP_PAD, SW_OP_GATHER,
+                         SW_OP_SCATTER, SW_OP_REDUCE, SW_OP_MEAN, SW_OP_ARG_REDUCE,
+                         SW_OP_CUMULATIVE, SW_OP_SORT, SW_OP_TOP_K, SW_OP_MATMUL, SW_OP_CONV,
+                         SW_OP_CONV_TRANSPOSE, SW_OP_CONV_WEIGHT_GRAD, SW_OP_MAX_POOL,
+                         SW_OP_AVG_POOL, SW_OP_LOG_SOFTMAX});
+}
+
+bool has_kernel(const Node& node) {
+  return lowering_of(node) != nullptr || is_elementwise(node) || is_training_norm(node) ||
+         is_fused_recurrence(node) || node.is_any_of({SW_OP_SORT, SW_OP_TOP_K, SW_OP_CONCAT});
+}
+
+bool involves_f64(const Node& node) {
+  const auto is_f64 = [](const sw_value* value) { return value->dtype == SW_F64; };
+  return std::ranges::any_of(node.inputs(), is_f64) || std::ranges::any_of(node.outputs(), is_f64);
 }
 
 // In a profile, the nodes belong to the last step that does more than copy, unless one has them.
@@ -104,15 +115,14 @@ void lower_chain(Plan& plan, const Nodes& nodes, bool is_output) {
 }  // namespace
 
 sdk::Refusal refusal_of(const Node& node) {
-  if (is_fused_recurrence(node) && node.input(0).dtype != SW_F64) return std::nullopt;
-  if (lowering_of(node) == nullptr && !is_elementwise(node) && !is_training_norm(node) &&
-      !node.is_any_of({SW_OP_SORT, SW_OP_TOP_K, SW_OP_CONCAT})) {
-    const bool is_primitive = node.info() != nullptr && !node.has_trait(SW_TRAIT_COMPOSITE);
+  const bool is_primitive = node.info() != nullptr && !node.has_trait(SW_TRAIT_COMPOSITE);
+  if (!has_kernel(node)) {
     return is_primitive ? "it has no kernel for this op"
                         : "it runs this composite as its decomposition";
   }
-  if (!has_f64_kernel(node) && node.input(0).dtype == SW_F64) {
-    return "in f64 it runs this composite as its decomposition";
+  if (involves_f64(node) && !has_f64_kernel(node)) {
+    return is_primitive ? "it has no f64 kernel for this op"
+                        : "in f64 it runs this composite as its decomposition";
   }
   if (node.op() == SW_OP_RESIZE && !has_small_filters(node)) {
     return "an axis of this resize has more than 2^26 weights";

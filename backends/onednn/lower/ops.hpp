@@ -16,6 +16,7 @@ inline Ints result_shape(const Node& node) { return sdk::shape(node.output()); }
 
 // Whether the node can be part of a chain.
 bool is_elementwise(const Node& node);
+bool is_elementwise_in_f64(const Node& node);
 // `terms` holds those of the operands that have the chain's shape.
 Term lower_elementwise(Plan& plan, Chain& chain, const Node& node, const Terms& terms);
 

@@ -119,12 +119,97 @@ struct Selection {
 };
 
 template <class T>
+Kernel key_kernel(bool descending) {
+  using Key = SortKey<T>;
+  return descending ? loop_of<T, Key>([](T value) { return ~key_of(value); })
+                    : loop_of<T, Key>([](T value) { return key_of(value); });
+}
+
+constexpr int64_t most_inserted = 16;
+constexpr int64_t inserted_lines = 64;
+
+// An insertion sort with a line in each lane, which takes no branch. It keeps the `k` least keys.
+template <class Key>
+struct Leaders {
+  Key keys[most_inserted][inserted_lines];
+  Key places[most_inserted][inserted_lines];
+
+  static void insert(Leaders* best, int64_t k, const Key* row, Key place) {
+    auto& [keys, places] = *best;
+    if (place < k) {
+      std::copy_n(row, inserted_lines, keys[place]);
+      std::fill_n(places[place], inserted_lines, place);
+    }
+    for (int64_t rank = std::min<int64_t>(place, k - 1); rank > 0; --rank) {
+#pragma omp simd
+      for (int64_t i = 0; i < inserted_lines; ++i) {
+        const Key key = row[i], own = keys[rank][i], above = keys[rank - 1][i];
+        const Key own_place = places[rank][i], place_above = places[rank - 1][i];
+        const Key stays = key < own ? place : own_place;
+        places[rank][i] = key < above ? place_above : stays;
+        keys[rank][i] = std::max(above, std::min(key, own));
+      }
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < inserted_lines; ++i) {
+      const Key key = row[i], own = keys[0][i], own_place = places[0][i];
+      places[0][i] = key < own ? place : own_place;
+      keys[0][i] = std::min(key, own);
+    }
+  }
+};
+
+// Writes the indices.
+template <class T>
+void select_in_strip(const Strip& strip, int64_t length, int64_t k, Kernel make_keys) {
+  using Key = SortKey<T>;
+  const auto insert = widest<Leaders<Key>::insert>();
+  alignas(SW_ALIGNMENT) Leaders<Key> best;
+  alignas(SW_ALIGNMENT) Key row[inserted_lines] = {};
+  for (int64_t first = 0; first < strip.lines; first += inserted_lines) {
+    const int64_t count = std::min(inserted_lines, strip.lines - first);
+    for (int64_t place = 0; place < length; ++place) {
+      make_keys(reinterpret_cast<const T*>(strip.x) + place * strip.pitch + first, nullptr, nullptr,
+                row, count);
+      insert(&best, k, row, static_cast<Key>(place));
+    }
+    for (int64_t rank = 0; rank < k; ++rank) {
+      std::copy_n(best.places[rank], count,
+                  reinterpret_cast<int64_t*>(strip.y) + rank * strip.pitch + first);
+    }
+  }
+}
+
+// For a few of each line, if the lines are short or lie side by side.
+template <class T>
+void sort_by_strips(Plan& plan, std::string_view name, const View& x, const Lines& lines,
+                    const View& values, const View& indices, bool descending) {
+  const int64_t k = values.count() / lines.count();
+  const Kernel make_keys = key_kernel<T>(descending);
+  plan.add(strip_step(name, x, lines, indices, [=](const RunContext&, const Strip& strip) {
+    select_in_strip<T>(strip, lines.length, k, make_keys);
+  }));
+  const auto run = [=](const RunContext& ctx) {
+    const T* from = ctx.at<T>(x);
+    const int64_t* places = ctx.at<int64_t>(indices);
+    T* to = ctx.at<T>(values);
+    ctx.for_each(lines.outer, k * lines.inner, [=](int64_t outer, uint32_t) {
+      for (int64_t at = outer * k * lines.inner, rank = 0; rank < k; ++rank) {
+        for (int64_t i = 0; i < lines.inner; ++i, ++at) {
+          to[at] = from[(outer * lines.length + places[at]) * lines.inner + i];
+        }
+      }
+    });
+  };
+  plan.add({.name = "gather", .reads = {x, indices}, .writes = {values}, .run = run});
+}
+
+template <class T>
 Step sort_step(const Plan& plan, const View& x, const View& values, const View& indices,
                int64_t axis, bool descending) {
   using Key = SortKey<T>;
   const Selection<Key> selection{x.shape[axis], values.shape[axis]};
-  const Kernel make_keys = descending ? loop_of<T, Key>([](T value) { return ~key_of(value); })
-                                      : loop_of<T, Key>([](T value) { return key_of(value); });
+  const Kernel make_keys = key_kernel<T>(descending);
   const int64_t lines = x.count() / selection.length;
   const auto run = [=](const RunContext& ctx) {
     const int64_t k = selection.k;
@@ -150,16 +235,22 @@ Step sort_step(const Plan& plan, const View& x, const View& values, const View& 
 
 Views lower_sort(Plan& plan, const Node& node, const Views& in) {
   const int64_t axis = node.integer("axis");
-  const Ints order = moved_last(in[0].order(), {axis});
+  const Lines lines(in[0].shape, in[0].order(), {axis});
+  const bool by_strips = suits_strips(lines, 128) && result_shape(node)[axis] <= most_inserted &&
+                         lines.length <= INT32_MAX;
+  const Ints order = by_strips ? in[0].order() : moved_last(in[0].order(), {axis});
   const View x = working_copy(plan, in[0], order);
   const View values = plan.allocate(x.dtype, result_shape(node), order);
   const View indices = plan.allocate(SW_I64, values.shape, order);
   const bool descending = node.flag(node.op() == SW_OP_SORT ? "descending" : "largest");
-  Step step = with_number(x.dtype, [&]<class T>(T) {
-    return sort_step<T>(plan, x, values, indices, axis, descending);
+  with_number(x.dtype, [&]<class T>(T) {
+    if (by_strips) {
+      return sort_by_strips<T>(plan, node.op_name(), x, lines, values, indices, descending);
+    }
+    Step step = sort_step<T>(plan, x, values, indices, axis, descending);
+    step.name = node.op_name();
+    plan.add(std::move(step));
   });
-  step.name = node.op_name();
-  plan.add(std::move(step));
   return {converted(plan, values, in[0].dtype), indices};
 }
 

@@ -155,8 +155,9 @@ struct Pool : PoolWindows {
 };
 
 // The axes outside and inside those that the window slides along. They stay where they lie, unless
-// the rows are short and the channels are many.
-std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, int64_t batch) {
+// the rows are under `shortest` elements and the channels are many.
+std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, int64_t batch,
+                                  int64_t shortest) {
   const Ints order = x.order();
   const auto is_slid = [&](int64_t axis) { return slid.contains(axis); };
   const Ints outside = Sizes(order.begin(), std::ranges::find_if(order, is_slid));
@@ -164,7 +165,7 @@ std::pair<Ints, Ints> axes_around(const View& x, const Ints& slid, int64_t batch
   const Ints inside = without(others, outside);
   const Ints channels = without(others, {batch});
   const int64_t inner = sdk::element_count(picked(x.shape, inside));
-  if (inner < 16 && inner * x.shape[slid.back()] < 48 &&
+  if (inner < 16 && inner * x.shape[slid.back()] < shortest &&
       sdk::element_count(picked(x.shape, channels)) >= 16) {
     return {{batch}, channels};
   }
@@ -195,7 +196,9 @@ View lower_pool(Plan& plan, const Node& node, const Views& in) {
                             : reduced(plan, in[0], slid_axes, SW_REDUCE_MAX);
     return plan.reshape(converted(plan, y, in[0].dtype), shape);
   }
-  const auto [outside, inside] = axes_around(in[0], slid_axes, layout.outer);
+  // Windows that do not overlap are too little work to pay for another layout.
+  const bool overlaps = node.ints("window")[sliding.back()] > node.ints("strides")[sliding.back()];
+  const auto [outside, inside] = axes_around(in[0], slid_axes, layout.outer, overlaps ? 48 : 28);
   const Ints order = joined(joined(outside, slid_axes), inside);
   const View x = working_copy(plan, in[0], order);
   const View y = plan.allocate(x.dtype, shape, order);

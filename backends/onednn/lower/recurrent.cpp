@@ -10,177 +10,159 @@ constexpr int64_t cell_units = 64;
 constexpr int64_t cell_rows = 4 * Tile::max_rows;
 constexpr int64_t most_gates = 4;
 
-// A gru that resets h before its product needs all of that before it can go on.
-enum class CellPass { lstm, gru, reset_only, gru_after_reset };
+// One product of h, and what follows it.
+struct Pass {
+  CellPass kind;
+  int64_t first_gate, gates;
+  // Of r, with a group for each gate. Few units have one group for all, since a narrow product
+  // would wait for each of its own sums.
+  View panels;
+  CellKernel update = vector_kernels().cells(kind);
+};
 
 struct Recurrence {
-  std::vector<CellPass> passes;  // At each time.
+  std::vector<Pass> passes;  // At each time.
   bool reverse;
   View inputs;  // [T, B, gates * H]
-  View panels;  // Of r, with a group for each gate.
   View first_h;
   View extra;  // An lstm's first c, or a gru's r_bias.
   View y;
   View state;  // [B, H]: an lstm's c, or the reset h.
 
   int64_t times = y.shape[0], batch = y.shape[1], size = y.shape[2];
+  int64_t weights = inputs.shape[2] * size;
+  bool has_few_weights = weights <= 65536;
 };
 
-// Some units of some rows, at one time.
+// From `begin` to before `end`.
+struct Interval {
+  int64_t begin, end;
+};
+
+// A worker's share of the cells.
 class Cells {
  public:
-  Cells(const Recurrence& job, const RunContext& ctx, uint32_t worker, int64_t turn)
-      : job_(job),
-        ctx_(ctx),
-        sums_(ctx.scratch_of<float>(worker)),
-        turn_(turn),
-        time_(job.reverse ? job.times - 1 - turn : turn),
-        y_(ctx.at<float>(job.y) + time_ * job.y.strides[0]),
-        h_(turn == 0 ? ctx.at<float>(job.first_h) : y_ + (job.reverse ? 1 : -1) * job.y.strides[0]),
-        state_(ctx.at<float>(job.state)) {}
+  Cells(const Recurrence& job, const RunContext& ctx, uint32_t worker)
+      : job_(job), ctx_(ctx), sums_(ctx.scratch_of<float>(worker)) {}
 
-  void run(CellPass pass, int64_t row, int64_t rows, int64_t unit) {
-    row_ = row;
-    rows_ = rows;
-    unit_ = unit;
-    units_ = std::min(cell_units, job_.size - unit);
-    if (pass == CellPass::lstm) return lstm();
-    if (pass != CellPass::gru_after_reset) compute_gate(0, h_, kernels_.sigmoid);
-    if (pass != CellPass::reset_only) return gru(pass == CellPass::gru);
-    for (int64_t r = 0; r < rows_; ++r) apply(kernels_.mul, gate(0, r), at(h_, r), at(state_, r));
+  // Odd turns go backwards, and so start on the weights that are still in cache.
+  void run(const Pass& pass, int64_t turn, Interval rows, Interval blocks) {
+    const int64_t time = job_.reverse ? job_.times - 1 - turn : turn;
+    const int64_t size = job_.size, pitch = job_.inputs.shape[2];
+    float* const y = ctx_.at<float>(job_.y) + time * job_.batch * size;
+    float* const state = ctx_.at<float>(job_.state);
+    const float* const h =
+        turn == 0 ? ctx_.at<float>(job_.first_h) : y + (job_.reverse ? 1 : -1) * job_.batch * size;
+    const float* const old = pass.kind != CellPass::lstm ? h
+                             : turn == 0                 ? ctx_.at<float>(job_.extra)
+                                                         : state;
+    const float* const factors = pass.kind == CellPass::gru_candidate ? state : h;
+    const float* const inputs =
+        ctx_.at<float>(job_.inputs) + time * job_.batch * pitch + pass.first_gate * size;
+    const bool is_backwards = turn % 2 != 0;
+    for (int64_t i = blocks.begin; i < blocks.end; ++i) {
+      const int64_t unit = (is_backwards ? blocks.begin + blocks.end - 1 - i : i) * cell_units;
+      const int64_t units = std::min(cell_units, size - unit);
+      for (int64_t first = rows.begin; first < rows.end; first += cell_rows) {
+        const int64_t count = std::min(cell_rows, rows.end - first);
+        for (int64_t group = 0, groups = pass.panels.shape[0]; group < groups; ++group) {
+          multiply(pass, is_backwards ? groups - 1 - group : group, unit, factors + first * size,
+                   inputs + first * pitch, count);
+        }
+        for (int64_t row = first; row < first + count; ++row) {
+          const int64_t at = row * size + unit;
+          pass.update({sums_of(row - first), inputs + row * pitch + unit, size, units, old + at,
+                       state + at, y + at});
+        }
+      }
+    }
   }
 
  private:
-  struct Kernels {
-    static Kernel of(sw_op op) { return vector_kernels().elementwise(op, SW_F32, 0); }
+  float* sums_of(int64_t row) const { return sums_ + row * most_gates * cell_units; }
 
-    Kernel sigmoid = of(SW_OP_SIGMOID), tanh = of(SW_OP_TANH);
-    Kernel mul = of(SW_OP_MUL), sub = of(SW_OP_SUB);
-    Kernel mul_add = vector_kernels().fused(FusedOp::mul_add);
-    std::vector<float> ones = std::vector<float>(cell_units, 1);
-  };
-
-  static const Kernels& kernels() {
-    static const Kernels found;
-    return found;
-  }
-
-  void lstm() const {
-    for (int64_t i = 0; i < most_gates; ++i) {
-      const int64_t index = turn_ % 2 == 0 ? i : most_gates - 1 - i;
-      compute_gate(index, h_, index == 2 ? kernels_.tanh : kernels_.sigmoid);
+  void multiply(const Pass& pass, int64_t group, int64_t unit, const float* h, const float* inputs,
+                int64_t rows) {
+    const int64_t size = job_.size, units = std::min(cell_units, size - unit);
+    const Ints& strides = pass.panels.strides;
+    tile_.columns = pass.panels.shape[0] == 1 ? pass.gates * units : units;
+    tile_.weights =
+        ctx_.at<float>(pass.panels) + group * strides[0] + unit / tiles_.panel_width * strides[1];
+    tile_.panel_stride = strides[1];
+    tile_.ahead = reinterpret_cast<uintptr_t>(tile_.weights);
+    if (pass.kind != CellPass::lstm) {
+      tile_.bias = ctx_.at<float>(job_.extra) + (pass.first_gate + group) * size + unit;
     }
-    const float* old = turn_ == 0 ? ctx_.at<float>(job_.extra) : state_;
-    for (int64_t r = 0; r < rows_; ++r) {
-      apply(kernels_.mul, gate(1, r), at(old, r), gate(1, r));
-      kernels_.mul_add(gate(0, r), gate(2, r), gate(1, r), at(state_, r), units_);
-      apply(kernels_.tanh, at(state_, r), nullptr, gate(0, r));
-      apply(kernels_.mul, gate(3, r), gate(0, r), at(y_, r));
-    }
-  }
-
-  void gru(bool resets_product) const {
-    compute_gate(1, h_, kernels_.sigmoid);
-    multiply(2, resets_product ? h_ : state_, !resets_product);
-    for (int64_t r = 0; resets_product && r < rows_; ++r) {
-      kernels_.mul_add(gate(0, r), gate(2, r), input(2, r), gate(2, r), units_);
-    }
-    kernels_.tanh(gate(2, 0), nullptr, nullptr, gate(2, 0), rows_ * units_);
-    for (int64_t r = 0; r < rows_; ++r) {
-      apply(kernels_.sub, kernels_.ones.data(), gate(1, r), gate(0, r));
-      apply(kernels_.mul, gate(1, r), at(h_, r), gate(1, r));
-      kernels_.mul_add(gate(0, r), gate(2, r), gate(1, r), at(y_, r), units_);
-    }
-  }
-
-  void compute_gate(int64_t index, const float* h, Kernel activation) const {
-    multiply(index, h, true);
-    activation(gate(index, 0), nullptr, nullptr, gate(index, 0), rows_ * units_);
-  }
-
-  void multiply(int64_t index, const float* h, bool adds_input) const {
-    const Ints& strides = job_.panels.strides;
-    const Segment terms{0, 0, job_.size};
-    Tile tile{.columns = units_,
-              .segments = {&terms, 1},
-              .weights = ctx_.at<float>(job_.panels) + index * strides[0] +
-                         unit_ / tiles_.panel_width * strides[1],
-              .panel_stride = strides[1]};
-    tile.ahead = reinterpret_cast<uintptr_t>(tile.weights);
-    if (job_.passes[0] != CellPass::lstm) {
-      tile.bias = ctx_.at<float>(job_.extra) + index * job_.size + unit_;
-    }
-    for (int64_t first = 0; first < rows_; first += tile.rows) {
-      tile.rows = tile_rows(rows_ - first);
-      for (int64_t r = 0; r < tile.rows; ++r) {
-        tile.x[r] = h + (row_ + first + r) * job_.size;
-        if (adds_input) tile.addend[r] = input(index, first + r);
-        tile.prefetch_rows[r] = reinterpret_cast<uintptr_t>(input(index, first + r));
-        tile.out[r] = gate(index, first + r);
+    for (int64_t first = 0; first < rows; first += tile_.rows) {
+      tile_.rows = tile_rows(rows - first);
+      for (int64_t r = 0; r < tile_.rows; ++r) {
+        tile_.x[r] = h + (first + r) * size;
+        tile_.prefetch_rows[r] = reinterpret_cast<uintptr_t>(
+            inputs + (first + r) * job_.inputs.shape[2] + group * size + unit);
+        tile_.out[r] = sums_of(first + r) + group * units;
       }
-      tiles_[Arithmetic::floats](tile);
+      tiles_[Arithmetic::floats](tile_);
     }
   }
 
-  void apply(Kernel kernel, const float* a, const float* b, float* out) const {
-    kernel(a, b, nullptr, out, units_);
-  }
-  float* gate(int64_t index, int64_t r) const { return sums_ + (index * rows_ + r) * units_; }
-  const float* input(int64_t index, int64_t r) const {
-    const Ints& strides = job_.inputs.strides;
-    return ctx_.at<float>(job_.inputs) + time_ * strides[0] + (row_ + r) * strides[1] +
-           index * job_.size + unit_;
-  }
-  // In a [B, H].
-  template <class T>
-  T* at(T* matrix, int64_t r) const {
-    return matrix + (row_ + r) * job_.size + unit_;
-  }
-
-  const Kernels& kernels_ = kernels();
   const TileKernels& tiles_ = tile_kernels();
   const Recurrence& job_;
   const RunContext& ctx_;
   float* sums_;
-  int64_t turn_, time_;
-  float* y_;
-  const float* h_;
-  float* state_;
-  int64_t row_ = 0, rows_ = 0, unit_ = 0, units_ = 0;
+  Segment terms_{0, 0, job_.size};
+  Tile tile_{.segments = {&terms_, 1}};
 };
 
-// Takes rows [begin, end) through all times. More than one thread divide the units, so that each
-// keeps its weights in its cache. Odd turns go backwards, and so start on what is still there.
-void run_sequences(const Recurrence& job, const RunContext& ctx, int64_t begin, int64_t end,
-                   uint64_t threads, uint32_t first_worker) {
-  const int64_t cost = (end - begin) * job.size * cell_units;
-  for (int64_t turn = 0; turn < job.times; ++turn) {
-    for (const CellPass pass : job.passes) {
-      const auto run_units = [&](int64_t low, int64_t high, uint32_t worker) {
-        Cells cells(job, ctx, first_worker + worker, turn);
-        for (int64_t i = low; i < high; ++i) {
-          const int64_t unit = (turn % 2 == 0 ? i : low + high - 1 - i) * cell_units;
-          for (int64_t row = begin; row < end; row += cell_rows) {
-            cells.run(pass, row, std::min(cell_rows, end - row), unit);
-          }
-        }
-      };
-      parallel_ranges(threads, divide_up(job.size, cell_units), cost, run_units);
+void run_turns(const Recurrence& job, const RunContext& ctx, Interval turns) {
+  const auto threads = static_cast<int64_t>(ctx.threads);
+  const int64_t blocks = divide_up(job.size, cell_units);
+  const auto for_each_pass = [&](const auto& visit) {
+    for (int64_t turn = turns.begin; turn < turns.end; ++turn) {
+      for (const Pass& pass : job.passes) visit(pass, turn);
     }
+  };
+  // Threads that divide the rows never wait for each other, but each reads all the weights.
+  if (threads == 1 || blocks == 1 || job.batch >= threads * (job.has_few_weights ? 1 : cell_rows)) {
+    return parallel_ranges(ctx.threads, job.batch, (turns.end - turns.begin) * job.size * job.size,
+                           [&](int64_t begin, int64_t end, uint32_t worker) {
+                             Cells cells(job, ctx, worker);
+                             for_each_pass([&](const Pass& pass, int64_t turn) {
+                               cells.run(pass, turn, {begin, end}, {0, blocks});
+                             });
+                           });
   }
+  // Otherwise they divide the units, so that each keeps its weights in its cache.
+  for_each_pass([&](const Pass& pass, int64_t turn) {
+    parallel_ranges(ctx.threads, blocks, job.batch * job.size * cell_units,
+                    [&](int64_t begin, int64_t end, uint32_t worker) {
+                      Cells(job, ctx, worker).run(pass, turn, {0, job.batch}, {begin, end});
+                    });
+  });
 }
 
 void run_recurrence(const Recurrence& job, const RunContext& ctx) {
-  // Threads that divide the rows never wait for each other, but each reads all the weights.
-  const auto threads = static_cast<int64_t>(ctx.threads);
-  const bool has_few_weights = job.panels.count() <= 65536;
-  if (job.batch < threads * (has_few_weights ? 1 : cell_rows)) {
-    return run_sequences(job, ctx, 0, job.batch, ctx.threads, 0);
+  // Some milliseconds of work. A small cell takes as long as this many products.
+  const int64_t at_once = divide_up((1 << 26) / job.batch + 1, job.weights + 2048);
+  for (int64_t turn = 0; turn < job.times; turn += at_once) {
+    if (turn > 0) ctx.throw_if_cancelled();
+    run_turns(job, ctx, {turn, std::min(turn + at_once, job.times)});
   }
-  parallel_ranges(ctx.threads, job.batch, job.times * job.size * job.size,
-                  [&](int64_t begin, int64_t end, uint32_t worker) {
-                    run_sequences(job, ctx, begin, end, 1, worker);
-                  });
+}
+
+// `r` is [gates * H, H].
+Pass pass_of(Plan& plan, const View& r, CellPass kind, int64_t first_gate, int64_t gates) {
+  const int64_t size = r.shape[1], groups = size <= cell_units ? 1 : gates;
+  const View rows = plan.reshape(r.narrowed(0, first_gate * size, gates * size),
+                                 {groups, gates * size / groups, size});
+  return {kind, first_gate, gates,
+          float_panels(plan, Arithmetic::floats, rows.transposed(), {}).value()};
+}
+
+std::vector<Pass> passes_of(Plan& plan, const Node& node, const View& r) {
+  if (node.op() == SW_OP_LSTM) return {pass_of(plan, r, CellPass::lstm, 0, 4)};
+  if (node.flag("linear_before_reset")) return {pass_of(plan, r, CellPass::gru, 0, 3)};
+  return {pass_of(plan, r, CellPass::gru_gates, 0, 2),
+          pass_of(plan, r, CellPass::gru_candidate, 2, 1)};
 }
 
 View input_terms(Plan& plan, const View& x, const View& w, const View& bias) {
@@ -202,29 +184,23 @@ bool is_fused_recurrence(const Node& node) {
 }
 
 Views lower_recurrence(Plan& plan, const Node& node, const Views& in) {
-  const bool is_lstm = node.op() == SW_OP_LSTM;
   const size_t w = node.outputs().size();
-  const int64_t size = in[1].shape[1];
-  const View r = plan.reshape(in[w + 1], {in[w + 1].shape[0] / size, size, size}).transposed();
-  const View& extra = is_lstm ? in[2] : in[5];
-  std::vector<CellPass> passes = {is_lstm ? CellPass::lstm : CellPass::gru};
-  if (!is_lstm && !node.flag("linear_before_reset")) {
-    passes = {CellPass::reset_only, CellPass::gru_after_reset};
-  }
-  const Recurrence job{.passes = std::move(passes),
+  const View& extra = node.op() == SW_OP_LSTM ? in[2] : in[5];
+  const Recurrence job{.passes = passes_of(plan, node, in[w + 1]),
                        .reverse = node.flag("reverse"),
                        .inputs = input_terms(plan, in[0], in[w], in[w + 2]),
-                       .panels = float_panels(plan, Arithmetic::floats, r, {}).value(),
                        .first_h = working_copy(plan, in[1], {0, 1}),
                        .extra = working_copy(plan, extra, row_major(extra.rank())),
                        .y = plan.allocate(SW_F32, result_shape(node)),
                        .state = plan.allocate(SW_F32, in[1].shape)};
+  Views reads = {job.inputs, job.first_h, job.extra};
+  for (const Pass& pass : job.passes) reads.push_back(pass.panels);
   plan.add({.name = std::string(node.op_name()),
-            .reads = {job.inputs, job.panels, job.first_h, job.extra},
+            .reads = std::move(reads),
             .writes = {job.y, job.state},
             .run = [job](const RunContext& ctx) { run_recurrence(job, ctx); },
             .scratch_size = most_gates * cell_rows * cell_units * int64_t{sizeof(float)},
-            .has_many_loops = job.panels.count() > 65536});
+            .has_many_loops = !job.has_few_weights});
   const View last = job.y.narrowed(0, job.reverse ? 0 : job.times - 1, 1).permuted({1, 2});
   Views results = {job.y, last, job.state};
   results.resize(w);

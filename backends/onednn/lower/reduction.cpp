@@ -40,12 +40,35 @@ View reduce_blocks(Plan& plan, const View& x, const Reducers& reducers) {
   return y;
 }
 
+// For matrices that are too small for a call each, but fill a vector or more.
+bool suits_fold_down(const Lines& lines, const Reducers& reducers) {
+  return lines.inner < 16 && lines.inner <= reducers.lanes && lines.length <= 2 * block_across &&
+         lines.length * lines.inner >= 16;
+}
+
+// [outer, length, inner] to [outer, 1, inner].
+View fold_down(Plan& plan, const View& x, const Reducers& reducers) {
+  View y = plan.allocate(x.dtype, {x.shape[0], 1, x.shape[2]});
+  const auto run = [=](const RunContext& ctx) {
+    const int64_t length = x.shape[1], inner = x.shape[2], bytes = inner * x.element_size();
+    parallel_ranges(ctx.threads, x.shape[0], length * inner,
+                    [&](int64_t begin, int64_t end, uint32_t) {
+                      reducers.down(ctx.at(x) + begin * length * bytes, end - begin, length, inner,
+                                    ctx.at(y) + begin * bytes);
+                    });
+  };
+  plan.add({.name = "reduce", .reads = {x}, .writes = {y}, .run = run});
+  return y;
+}
+
 // The axes are neighbours in the order in which `x` is dense. They stay, with size 1.
 View reduce_run(Plan& plan, const View& x, const Ints& order, const Ints& axes,
                 const Reducers& reducers) {
   const Lines lines(x.shape, order, axes);
   View y = plan.reshape(x.permuted(order), {lines.outer, lines.length, lines.inner});
-  if (lines.inner < 16 && suits_strips(lines, block_across)) {
+  if (suits_fold_down(lines, reducers)) {
+    y = fold_down(plan, y, reducers);
+  } else if (lines.inner < 16 && suits_strips(lines, block_across)) {
     const View rows = std::exchange(y, plan.allocate(x.dtype, {lines.outer, 1, lines.inner}));
     plan.add(strip_step("reduce", rows, lines, y,
                         [=, size = x.element_size()](const RunContext&, const Strip& strip) {

@@ -24,7 +24,15 @@ struct RunContext {
   int64_t scratch_size;  // For each worker.
   uint64_t threads;
   DnnlRun& dnnl_state;
+  const sw_run_args& args;
   const GemmJob* next_gemm = nullptr;  // After this step, if there is one.
+
+  // Only on the thread that runs the steps, outside any parallel loop.
+  void throw_if_cancelled() const {
+    if (args.is_cancelled != nullptr && args.is_cancelled(&args) != 0) {
+      throw sdk::Error(SW_CANCELLED, "the work was cancelled");
+    }
+  }
 
   template <class T = std::byte>
   T* at(const View& view) const {

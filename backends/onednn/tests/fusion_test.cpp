@@ -34,8 +34,8 @@ TEST_CASE("channels stay last through pools, concats, chains and a channel shuff
   const Value shuffled =
       reshape(transpose(reshape(joined, {1, 3, 4, 4, 4}), {0, 2, 1, 3, 4}), {1, 12, 4, 4});
   t.check(sum(conv(shuffled, t.constant({5, 12, 1, 1})), {2, 3}));
-  // The input, the two parts of the concat and the shuffle.
-  CHECK(std::ranges::count(notes().steps, "copy") == 4);
+  // The input, the part of the concat that no chain writes, and the shuffle.
+  CHECK(std::ranges::count(notes().steps, "copy") == 3);
 }
 
 TEST_CASE("a dense layer absorbs scale, bias and clip through a reshape") {

@@ -135,7 +135,8 @@ TEST_CASE("concats that each extend the one before write each part once") {
     t.output(concat({parts[0], parts[2]}, 1));
     t.check(-all);
     // The sums copy what they read, which is not dense.
-    CHECK(std::ranges::count(notes().steps, "copy") == 5 + 2 + 3);
+    const auto copies = [](const std::string& step) { return step.ends_with("copy"); };
+    CHECK(std::ranges::count_if(notes().steps, copies) == 5 + 2 + 3);
   }
 }
 

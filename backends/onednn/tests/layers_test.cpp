@@ -24,7 +24,7 @@ TEST_CASE("a recurrence is one step, whether threads divide its units or its row
   struct Size {
     int64_t batch, units;
   };
-  for (const auto [batch, units] : {Size{1, 3}, Size{7, 150}, Size{51, 70}}) {
+  for (const auto [batch, units] : {Size{1, 3}, Size{27, 37}, Size{7, 150}, Size{51, 70}}) {
     for (const int form : {0, 1, 2}) {
       CAPTURE(batch, form);
       Trial t;
@@ -41,6 +41,41 @@ TEST_CASE("a recurrence is one step, whether threads divide its units or its row
       check_near(t, 1e-5);
       CHECK(ran(form == 0 ? "lstm" : "gru"));
     }
+  }
+}
+
+TEST_CASE("a long recurrence can be cancelled midway, and its pieces join up") {
+  Trial t;
+  const Value x = t.input({200, 8, 2}) / 4.0, h = t.input({8, 128}) / 4.0;
+  const Value r = t.input({384, 128}) / 256.0, bias = t.constant({384});
+  t.output(t.graph.add(SW_OP_GRU, {x, h, t.constant({384, 2}), r, bias, bias},
+                       {{"reverse", true}, {"linear_before_reset", true}})[1]);
+  check_near(t, 1e-4);
+  const Executable executable = t.compile();
+  REQUIRE(ran("gru"));
+  // Core asks before the part, and the plugin before each step up to the gru.
+  const auto before = std::ranges::find(notes().steps, "gru") - notes().steps.begin() + 2;
+  int calls = 0;
+  executable.run(Stream(2, [&](uint64_t, uint64_t) { return ++calls > 0; }), t.inputs);
+  CHECK(calls > 2 + std::ssize(notes().steps));
+  calls = 0;
+  const Stream stream(2, [&](uint64_t, uint64_t) { return ++calls <= before; });
+  CHECK_THROWS_AS(executable.run(stream, t.inputs), Error);
+}
+
+TEST_CASE("a depthwise convolution of an input's planes changes no layout") {
+  for (const int64_t stride : {1, 2}) {
+    CAPTURE(stride);
+    Trial t;
+    const ConvOptions options{.strides = {stride, 3 - stride},
+                              .dilations = {2, stride},
+                              .pad_low = {3, 1},
+                              .pad_high = {0, 4},
+                              .groups = 19};
+    const Value x = t.input({2, 19, 23, 37});
+    t.output(conv(x, t.input({19, 1, 2, 5}), options));
+    t.check(conv(x, t.constant({19, 1, 3, 3}), options) + t.constant({19, 1, 1}));
+    CHECK(notes().steps == Names{"conv", "conv+add"});
   }
 }
 
@@ -65,8 +100,8 @@ TEST_CASE("a depthwise window slides past both borders, and takes its epilogue a
   const Value row = t.input({1, 300, 40});
   t.output(
       abs(conv(row, t.constant({300, 1, 5}), {.pad_low = {4}, .pad_high = {0}, .groups = 300})));
-  t.check(
-      conv(t.input({1, 64, 50, 45}), t.constant({64, 1, 3, 3}), {.strides = {2, 2}, .groups = 64}));
+  t.check(conv(abs(t.input({1, 64, 50, 45})), t.constant({64, 1, 3, 3}),
+               {.strides = {2, 2}, .groups = 64}));
 }
 
 TEST_CASE("a convolution that is mostly border has its padding written out") {

@@ -58,10 +58,25 @@ TEST_CASE("a concat that is part of one along another axis is written in its pla
   CHECK(notes().steps == Names(4, "copy"));
 }
 
+TEST_CASE("a chain writes straight into a concat") {
+  Trial t;
+  const Value x = t.input({70, 33});
+  t.check(stack({abs(x), x * x}, 2));
+  CHECK(notes().steps == Names{"abs, copy", "mul, copy"});
+}
+
+TEST_CASE("a large concat of narrow parts goes by blocks") {
+  Trial t;
+  const Value x = t.input({2, 11001, 3});
+  t.check(concat({flip(x, 1), slice(x, 2, 1, 1), x}, 2));
+  CHECK(notes().steps == Names{"concat"});
+}
+
 TEST_CASE("reductions, searches and running totals take any axis, however short") {
   const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_F32, SW_F64, SW_I32, SW_U8);
-  const Shape shape = GENERATE(Shape{530, 3, 1}, Shape{37, 49, 5}, Shape{2, 300, 3},
-                               Shape{2, 70, 530}, Shape{3, 4200, 1});
+  const Shape shape =
+      GENERATE(Shape{530, 3, 1}, Shape{37, 49, 5}, Shape{2, 300, 3}, Shape{2, 70, 530},
+               Shape{3, 4200, 1}, Shape{41, 49, 1}, Shape{9, 30, 4}, Shape{1, 4200, 19});
   CAPTURE(dtype, shape);
   Trial t;
   const Value x = t.input(drawn(shape, dtype, 50, 4 * static_cast<int>(shape[1])));
@@ -100,6 +115,18 @@ TEST_CASE("top_k selects as a stable sort does, among few or many ties") {
   CHECK(took_step("top_k"));
 }
 
+TEST_CASE("top_k takes a few of many short lines, or along an outer axis") {
+  const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_F32, SW_F64, SW_U8);
+  const Shape shape = GENERATE(Shape{531, 4, 1}, Shape{23, 17, 3}, Shape{2, 40, 70});
+  CAPTURE(dtype, shape);
+  Trial t;
+  const Value x = t.input(drawn(shape, dtype, 9, 20));
+  for (const int64_t k : {int64_t{1}, int64_t{3}, std::min<int64_t>(shape[1], 16)}) {
+    for (const Value& y : top_k(x, k, 1, k != 3)) t.output(y);
+  }
+  check_all(t);
+}
+
 TEST_CASE("pools slide along the rows of few channels, and separate large windows") {
   const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_F32, SW_F64);
   const int64_t channels = GENERATE(1, 3, 17);
@@ -126,12 +153,33 @@ TEST_CASE("constant indices that are evenly spaced, or repeat each element, need
   CHECK_FALSE(took_step("gather"));
 }
 
+TEST_CASE("a gather counts negative indices from the end by itself") {
+  const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_I32, SW_I64);
+  const int64_t mode = GENERATE(as<int64_t>(), SW_INDEX_CLAMP, SW_INDEX_FILL);
+  const int added = GENERATE(40, 41);
+  Numbers numbers = drawn({1100}, SW_F32, 100).to_doubles();
+  for (double& number : numbers) number -= 50;
+  Trial t;
+  const Value i = t.input({25, 44}, numbers, dtype);
+  t.check(gather(t.input({40}), transpose(select(i < 0, i + added, i)), 0, mode));
+  CHECK(took_step("compare+add+select") + took_step("add+compare+select") == (added == 41 ? 1 : 0));
+}
+
 TEST_CASE("a scatter adds runs of constant indices, and drops what is out of range") {
   Ints indices(90);
   for (int64_t i = 0; i < 90; ++i) indices[i] = i % 30 + i / 30 * 7 - 2;
   Trial t;
   t.check(scatter(t.input({3, 39}), t.graph.constant(Tensor::of({90}, indices)), t.input({3, 90}),
                   1, SW_REDUCE_SUM));
+}
+
+TEST_CASE("threads that divide a scatter's rows keep the order of its updates") {
+  const int64_t reduction = GENERATE(as<int64_t>(), SW_REDUCE_REPLACE, SW_REDUCE_SUM);
+  Trial t;
+  const Value x = t.input({7, 50}), indices = t.input(drawn({900}, SW_I64, 8));
+  t.output(scatter(x, indices, t.input({900, 50}), 0, reduction));
+  t.output(scatter(x, indices, transpose(t.input({50, 900})), 0, reduction));
+  check_all(t);
 }
 
 TEST_CASE("a scatter does not lose many small updates to one large element") {
@@ -145,13 +193,26 @@ TEST_CASE("a scatter does not lose many small updates to one large element") {
 
 TEST_CASE("products of few rows, of few columns or in f64 are exact on whole numbers") {
   const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_F32, SW_F64);
-  const auto [m, k, n] = GENERATE(
-      table<int64_t, int64_t, int64_t>({{1, 70, 1100}, {3, 33, 45}, {300, 3, 5}, {261, 140, 37}}));
+  const auto [m, k, n] = GENERATE(table<int64_t, int64_t, int64_t>(
+      {{1, 70, 1100}, {3, 33, 45}, {300, 3, 5}, {261, 140, 37}, {2, 1030, 3}}));
   CAPTURE(dtype, m, k, n);
   Trial t;
   const Value a = t.input(whole_numbers({2, m, k}, 1, dtype));
   t.output(matmul(a, t.input(whole_numbers({2, k, n}, 2, dtype))) + 1);
   t.output(matmul(a, transpose(t.input(whole_numbers({n, k}, 3, dtype)))));
+  check_all(t);
+}
+
+TEST_CASE("a product of wide integers wraps, and stores no terms") {
+  const sw_dtype dtype = GENERATE(as<sw_dtype>(), SW_I32, SW_I64);
+  const int64_t columns = GENERATE(3, 37, 150);
+  CAPTURE(dtype, columns);
+  Trial t;
+  const Value a = t.input(drawn({2, 5, 9}, dtype, 1 << 26));
+  const Value b = t.input(drawn({columns, 9}, dtype, 1 << 25));
+  t.check(matmul(a, transpose(b)));
+  CHECK(took_step("integer matmul"));
+  t.output(sum(expand_dims(a, 3) * t.input(drawn({2, 5, 9, columns}, dtype, 7)), {2}));
   check_all(t);
 }
 

@@ -137,7 +137,7 @@ TEST_CASE("a quantised network stays in unsigned bytes from end to end") {
     t.check(Steps{0.9, 128, dtype}.bytes(mean(x, {2, 3})));
     Names steps = notes().steps;
     std::erase(steps, "interleave");
-    std::erase_if(steps, [](const std::string& name) { return name == "cast" || name == "copy"; });
+    for (const char* name : {"cast", "copy", "cast, copy"}) std::erase(steps, name);
     CHECK(std::erase(steps, "make unsigned") == (dtype == SW_I8 ? 1 : 0));
     CHECK(steps == Names{"quantize", "conv+add+relu+quantize", "max_pool+quantize",
                          "conv+add+quantize", "conv+add+quantize", "conv+add+quantize",
