@@ -70,9 +70,9 @@ bool has_few_rows(const Plan& plan, const View& a, const View& b) {
 }
 
 // A few long dot products. Panels would be mostly padding.
-bool has_few_dots(const View& a, const View& b) {
-  return a.dtype == SW_F32 && a.shape[1] <= 4 && b.shape[2] < 8 && b.shape[1] >= 1024 &&
-         a.strides[2] == 1 && b.strides[1] == 1;
+bool has_few_dots(const Plan& plan, const View& a, const View& b) {
+  return a.dtype == SW_F32 && a.shape[1] <= 4 && b.shape[2] < 8 &&
+         b.shape[1] >= (plan.is_constant(b) ? 1024 : 32) && a.strides[2] == 1 && b.strides[1] == 1;
 }
 
 // Such as points times a rotation. Its transpose fills vectors.
@@ -83,7 +83,8 @@ bool is_slender(const View& a, const View& b) {
 }  // namespace
 
 std::optional<View> batched_matmul(Plan& plan, const View& a, const View& b, Epilogue epilogue) {
-  if (a.dtype == SW_F64 || has_few_rows(plan, a, b) || has_few_dots(a, b) || is_slender(a, b)) {
+  if (a.dtype == SW_F64 || has_few_rows(plan, a, b) || has_few_dots(plan, a, b) ||
+      is_slender(a, b)) {
     if (!epilogue.is_empty()) return std::nullopt;
     if (!is_slender(a, b)) return unpacked_matmul(plan, a, b);
     return unpacked_matmul(plan, b.transposed(), a.transposed()).transposed();

@@ -180,7 +180,12 @@ void select_in_strip(const Strip& strip, int64_t length, int64_t k, Kernel make_
   }
 }
 
-// For a few of each line, if the lines are short or lie side by side.
+// Each element passes all `k` leaders. On long lines that only pays if most lanes are in use.
+bool suits_insertion(const Lines& lines, int64_t k) {
+  if (lines.length <= 128) return k <= most_inserted && suits_strips(lines, 128);
+  return 5 * (k + 1) <= std::min(lines.inner, inserted_lines) && lines.length <= INT32_MAX;
+}
+
 template <class T>
 void sort_by_strips(Plan& plan, std::string_view name, const View& x, const Lines& lines,
                     const View& values, const View& indices, bool descending) {
@@ -236,8 +241,7 @@ Step sort_step(const Plan& plan, const View& x, const View& values, const View& 
 Views lower_sort(Plan& plan, const Node& node, const Views& in) {
   const int64_t axis = node.integer("axis");
   const Lines lines(in[0].shape, in[0].order(), {axis});
-  const bool by_strips = suits_strips(lines, 128) && result_shape(node)[axis] <= most_inserted &&
-                         lines.length <= INT32_MAX;
+  const bool by_strips = suits_insertion(lines, result_shape(node)[axis]);
   const Ints order = by_strips ? in[0].order() : moved_last(in[0].order(), {axis});
   const View x = working_copy(plan, in[0], order);
   const View values = plan.allocate(x.dtype, result_shape(node), order);
