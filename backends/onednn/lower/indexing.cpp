@@ -39,7 +39,8 @@ class Scatter {
     });
     const int64_t size = divided != others.end() ? updates.shape[*divided] : 1;
     // Or else each looks at all the indices of rows, and changes only its own stretch of y.
-    const bool divides_y = size == 1 && y.strides[axis] >= 16 && y.strides[axis] < y.count();
+    const bool divides_y = size == 1 && indices.count() == updates.shape[axis] &&
+                           y.strides[axis] >= 16 && y.strides[axis] < y.count();
     const int64_t count = std::min(divides_y ? 4 : size, static_cast<int64_t>(plan.threads));
     for (int64_t i = 0; i < count; ++i) {
       Indexing part = whole_;
