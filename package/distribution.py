@@ -19,6 +19,9 @@ def write_dist_info(parent: Path) -> Path:
     folder = parent / f"{STEM}.dist-info"
     folder.mkdir()
     (folder / "METADATA").write_bytes(METADATA)
-    scripts = "".join(f"{name} = {target}\n" for name, target in PROJECT["scripts"].items())
-    (folder / "entry_points.txt").write_text(f"[console_scripts]\n{scripts}")
+    with (folder / "entry_points.txt").open("w") as file:
+        groups = {"console_scripts": PROJECT["scripts"], **PROJECT["entry-points"]}
+        for group, targets in groups.items():
+            file.write(f"[{group}]\n")
+            file.writelines(f"{name} = {target}\n" for name, target in targets.items())
     return folder

@@ -52,6 +52,17 @@ install(TARGETS samewise_python DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
 install(FILES ${scripts} ${package}/_functions.py ${package}/nn.py
   DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise)
 
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/samewise/pytorch ${package}/pytorch SYMBOLIC)
+install(DIRECTORY samewise/pytorch DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise
+  PATTERN __pycache__ EXCLUDE)
+# Through these torch.compile finds the backend in an installed tree. The wheel writes its own.
+file(CONFIGURE OUTPUT dist-info/METADATA
+  CONTENT "Metadata-Version: 2.1\nName: samewise\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT dist-info/entry_points.txt
+  CONTENT "[torch_dynamo_backends]\nsamewise = samewise.pytorch:backend\n")
+install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/dist-info/
+  DESTINATION ${SAMEWISE_PYTHON_DIR}/samewise-${PROJECT_VERSION}.dist-info)
+
 if(TARGET samewise_cuda_simulator)
   # The simulated GPU again, with calls through which a test plays another library on it.
   add_library(samewise_shared_gpu MODULE tests/shared_gpu.cpp $<TARGET_OBJECTS:samewise_cuda_host>)

@@ -9,7 +9,7 @@ from . import _native
 from ._function import Function
 from ._model import Definition, Inputs, Model, Source, dimension_sizes, saved_model
 from ._options import Names, PathLike, checked_int, name_list, path_bytes
-from ._programs import OnnxProgram, Program, as_onnx_model, is_onnx_program, is_pytorch, program_of
+from ._programs import OnnxProgram, Program, as_onnx_model, is_compiled_for_samewise, is_onnx_program, is_pytorch, program_of
 from ._report import Report
 from ._samples import Samples, ordered_samples
 from ._suite import Level, RunOptions, conform_locally, make_request, run_suite
@@ -68,7 +68,8 @@ def diff(
     few regions as possible put back, so that the outputs agree.
 
     `model` may also be a traced function, a torch.nn.Module or an ExportedProgram. PyTorch's is
-    held against its own default export if `converted` is not given.
+    held against its own default export if `converted` is not given. But of a module that is compiled
+    for Samewise, the backends are judged on the graphs that they would run, with the gradients.
 
     `inputs` are by the names, or in the order, of `model`'s. A list of dicts, or of tuples of
     arrays, is several samples, and the report is that of the worst. Inputs that are not given are
@@ -87,12 +88,17 @@ def diff(
     if is_pytorch(model) or is_function:
         if samples is not None or dims:
             raise InvalidArgumentError("samples and dims only make up the inputs of an ONNX model")
-        if converted is not None or not is_function:
+        if converted is None and not fixed and is_compiled_for_samewise(model):
+            from .pytorch._recording import recorded_model
+
+            model, inputs = recorded_model(model, inputs)
+        elif converted is not None or not is_function:
             file = None if converted is None else _definition_of(converted, "converted model")
             program = program_of(model, inputs, file)
             arguments = program, file and file.native, limit, bool(include_data), fixed
             return run_suite(_native.diff_program, request, *arguments)
-        model, inputs = as_onnx_model(model, inputs)
+        else:
+            model, inputs = as_onnx_model(model, inputs)
     if fixed and converted is None:
         raise InvalidArgumentError("fix needs the model to repair: give it as converted=")
     most = _native.most_made_up_samples

@@ -30,6 +30,15 @@ def is_pytorch(model: object) -> bool:
     return _is_a(model, "torch.nn", "Module") or _is_a(model, "torch.export", "ExportedProgram")
 
 
+def is_compiled_for_samewise(model: object) -> bool:
+    ours = getattr(sys.modules.get(f"{__package__}.pytorch"), "backend", None)
+    # Dynamo wraps a backend several times.
+    compiler = getattr(getattr(model, "dynamo_ctx", None), "callback", None)
+    while hasattr(compiler, "_torchdynamo_orig_backend"):
+        compiler = compiler._torchdynamo_orig_backend  # type: ignore[union-attr]
+    return ours is not None and getattr(compiler, "compiler_fn", compiler) is ours
+
+
 def is_onnx_program(model: object) -> bool:
     return _is_a(model, "torch.onnx", "ONNXProgram")
 

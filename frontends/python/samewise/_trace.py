@@ -30,6 +30,8 @@ class Trace:
         """With `outer`, it may use that trace's values, which become its further inputs."""
         self.graph = _native.Graph()
         self.names_lines = names_lines
+        self.line = ""
+        """Without `names_lines`, the name of the nodes that are added now."""
         self._outer = outer
         self.borrowed: dict[_native.Value, tuple[_native.Value, _native.Value]] = {}
         """For each such value, what it is in the outer graph and in this one."""
@@ -121,6 +123,6 @@ def user_line() -> str:
     while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     if frame is None:
-        return ""
+        return current().line
     name = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
     return name.encode(errors="backslashreplace").decode()
