@@ -137,6 +137,24 @@ TEST_CASE("a backend that can be re-entered folds a large constant only when it 
   CHECK(run_floats(executable, {floats(Floats(each))}) == Floats(each, -parts));
 }
 
+TEST_CASE("a small result of a large constant is computed once, though no executable holds it") {
+  Mock mock(SW_CAN_CONSTANTS);
+  mock.ops = {"add"};
+  const Constant weight(floats(Floats(1 << 15, 1)));
+  const auto folds_to_compile = [&] {
+    const Graph g;
+    g.output("y", g.input("x", SW_F32, {}) + -reduce(g.constant(weight), SW_REDUCE_SUM, {0}));
+    int folds = 0;
+    CompileOptions options = mock.before_reference();
+    // Each fold reports progress with no total.
+    options.progress = [&](uint64_t, uint64_t total) { return (folds += total == 0 ? 1 : 0) >= 0; };
+    const Executable executable(mock.context, g, options);
+    return folds;
+  };
+  CHECK(folds_to_compile() == 2);
+  CHECK(folds_to_compile() == 1);
+}
+
 TEST_CASE("a large broadcast of a constant is not written out by folding") {
   const Context context;
   const Graph g;

@@ -38,6 +38,8 @@ std::vector<Ref<Constant>> fold_view(const Node& node, FoldedConstants& folded) 
   return {folded.share(Ref<Constant>::make(x.elements, type, layout, fingerprint_of(node).id()))};
 }
 
+bool is_small(const Value* value) { return value->type.bytes() < least_deferred_bytes; }
+
 bool is_worth_folding(const Node& node) {
   int64_t read = 0;
   int64_t largest = node.results[0]->type.bytes();
@@ -99,8 +101,7 @@ std::vector<Ref<Tensor>> run_alone(const Executable& executable,
 Ref<Constant> deferred(const Node& node, Device& device, const CompileOptions& options,
                        uint64_t id) {
   const Type& type = node.results[0]->type;
-  if (!device.can(SW_CAN_REENTER) || node.results.size() != 1 ||
-      type.bytes() < least_deferred_bytes) {
+  if (!device.can(SW_CAN_REENTER) || node.results.size() != 1 || is_small(node.results[0])) {
     return {};
   }
   std::vector<Ref<Constant>> operands;
@@ -147,6 +148,10 @@ std::vector<Ref<Constant>> fold(const Node& node, Device* device, const CompileO
     if (!constant) {
       if (computed.empty()) computed = run_alone(*compile_alone(node, *device, options, false), {});
       constant = folded.share(Ref<Constant>::make(computed[i], id));
+      // Such as a weight's norm. No executable holds it, and the next graph needs it for an id.
+      if (is_small(node.results[i]) && !std::ranges::all_of(node.operands, is_small)) {
+        folded.remember(id, computed[i]);
+      }
     }
     results.push_back(std::move(constant));
   }

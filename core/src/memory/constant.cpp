@@ -29,10 +29,27 @@ uint64_t id_for(const Tensor& tensor) {
 }  // namespace
 
 Ref<Constant> FoldedConstants::find(uint64_t id) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto found = alive_.find(id);
-  if (found == alive_.end() || !found->second->try_retain()) return {};
-  return Ref<Constant>::adopt(found->second);
+  if (found != alive_.end() && found->second->try_retain())
+    return Ref<Constant>::adopt(found->second);
+  const auto kept = remembered_.find(id);
+  if (kept == remembered_.end()) return {};
+  Ref<Tensor> elements = kept->second;
+  lock.unlock();
+  return share(Ref<Constant>::make(std::move(elements), id));
+}
+
+void FoldedConstants::remember(uint64_t id, Ref<Tensor> elements) {
+  constexpr int64_t most_bytes = 4 << 20;
+  constexpr int64_t bytes_of_an_entry = 512;
+  const int64_t bytes = elements->type().bytes() + bytes_of_an_entry;
+  const std::lock_guard lock(mutex_);
+  if (remembered_bytes_ + bytes > most_bytes) {
+    remembered_.clear();
+    remembered_bytes_ = 0;
+  }
+  if (remembered_.emplace(id, std::move(elements)).second) remembered_bytes_ += bytes;
 }
 
 Ref<Constant> FoldedConstants::share(Ref<Constant> constant) {

@@ -19,11 +19,15 @@ class FoldedConstants : public std::enable_shared_from_this<FoldedConstants> {
   Ref<Constant> find(uint64_t id);
   // Gives the constant, or an equal one that came first.
   Ref<Constant> share(Ref<Constant> constant);
+  // Lets `find` give a small result after its last holder is gone, since it was costly to compute.
+  void remember(uint64_t id, Ref<Tensor> elements);
 
  private:
   friend struct ::sw_constant;
   std::mutex mutex_;
   std::unordered_map<uint64_t, Constant*> alive_;
+  std::unordered_map<uint64_t, Ref<Tensor>> remembered_;
+  int64_t remembered_bytes_ = 0;
 };
 
 }  // namespace samewise::core
