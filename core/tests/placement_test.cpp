@@ -255,3 +255,14 @@ TEST_CASE("a backend that packs a product's weights reads transposed ones where 
   const Executable executable(mock.context, g, mock.before_reference());
   CHECK(mock.compiled == Lines{takes_transpose ? "transpose matmul" : "matmul"});
 }
+
+TEST_CASE("nor is a transposed table written out to pick a few of its rows") {
+  Mock mock(SW_CAN_SUBGRAPHS | SW_CAN_CONSTANTS);
+  mock.ops = {"gather", "transpose"};
+  const int64_t picks = GENERATE(2, 3);
+  const Graph g;
+  const Value table = transpose(g.constant(Tensor::of({2, 32}, Floats(64))), {1, 0});
+  g.output("y", gather(table, g.input("ids", SW_I64, {picks}), 0, SW_INDEX_CLAMP));
+  const Executable executable(mock.context, g, mock.before_reference());
+  CHECK(mock.compiled == Lines{picks == 2 ? "transpose gather" : "gather"});
+}

@@ -54,6 +54,17 @@ std::vector<bool> integer_weights_in(const Graph& graph) {
   return found;
 }
 
+// The weights of a product, which are read once to be packed; or a table of which few rows are
+// picked, such as an embedding that is tied to those weights.
+std::optional<size_t> operand_read_sparingly(const Node& node) {
+  constexpr int64_t rows_for_each_pick = 16;
+  if (node.op == SW_OP_MATMUL) return 1;
+  const bool picks_few =
+      node.op == SW_OP_GATHER &&
+      node.results[0]->type.count() <= node.operands[0]->type.count() / rows_for_each_pick;
+  return picks_few ? std::optional<size_t>(0) : std::nullopt;
+}
+
 class Placer {
  public:
   // `outer_name` is for the nodes of a body that have no name of their own.
@@ -217,15 +228,16 @@ class Placer {
     return fold_or_keep(before, node, copy, SW_PLACE_COMPUTED, &device);
   }
 
-  // Reading a folded transpose writes it out. A backend that packs the weights of a product can as
-  // well read them where they lie, so it gets the source and the transpose, if it takes that.
+  // Reading a folded transpose writes it out. Where a backend can as well read the elements where
+  // they lie, it gets the source and the transpose, if it takes that.
   std::optional<Values> keep_with_transpose(const Mark& before, const Node& node,
                                             const Values& given, Device& device) {
-    if (node.op != SW_OP_MATMUL || constant_behind(given[0]) != nullptr || !given[1]->elements ||
+    const std::optional<size_t> which = operand_read_sparingly(node);
+    if (!which || constant_behind(given[1 - *which]) != nullptr || !given[*which]->elements ||
         !device.can(SW_CAN_SUBGRAPHS) || !device.can(SW_CAN_CONSTANTS) || device.has_own_memory()) {
       return std::nullopt;
     }
-    Constant* source = given[1]->elements->transposed_source();
+    Constant* source = given[*which]->elements->transposed_source();
     if (source == nullptr) return std::nullopt;
     Graph trial;
     const Values weights = {&trial.add_constant(Ref(source))};
@@ -234,7 +246,8 @@ class Placer {
     if (device.refusal(transpose, options_.allow)) return std::nullopt;
     rewind(before);
     Values operands = given;
-    operands[1] = graph_.add_copy(transpose, name_, {&graph_.add_constant(Ref(source))}).results[0];
+    operands[*which] =
+        graph_.add_copy(transpose, name_, {&graph_.add_constant(Ref(source))}).results[0];
     placed_.assignments.emplace_back();
     return keep(node, graph_.add_copy(node, name_, operands), SW_PLACE_COMPUTED, &device);
   }
