@@ -1,13 +1,16 @@
 """Seeded random models whose inputs share an open length, for test_padding.py."""
 
 import random
+import runpy
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 END = 2**63 - 1
+LAYERS = runpy.run_path(str(Path(__file__).with_name("padded_layers.py")))["LAYERS"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Builder:
 
     def noise(self, *shape):
         return self.numbers.standard_normal(shape)
+
+    def other(self):
+        """[batch, width, a length of its own], with NaN in its padding."""
+        return self.op("Mul", "z", self.op("Div", "z", "z"))
 
     def size(self, x, axis):
         return self.op("Shape", x, start=axis, end=axis + 1)
@@ -205,7 +212,7 @@ def slice_axis(b, x):
     start, end = b.random.choice(
         [([1], [END]), ([0], [-1]), ([-1], [END]), (last, [END]), ([0], [11]), ([-9], [END])]
     )
-    y = b.op("Slice", x, start, end, [axis], [b.random.choice([1] * 9 + [2])])
+    y = b.op("Slice", x, start, end, [axis], [b.random.choice([1] * 5 + [2, 3, -1])])
     return b.resized(y, x, axis)
 
 
@@ -213,9 +220,6 @@ def concat(b, x):
     axis = b.axis(x)
     edge = b.op("Neg", b.op("Slice", x, [0], [1], [axis]))
     parts = b.random.choice([(x, edge), (edge, x), (edge, x, edge), (x, x), (x,)])
-    if len(parts) > 1:  # An axis must not outgrow its capacity.
-        shorter = b.op("Slice", x, [2], [END], [axis])
-        parts = [shorter if part is x else part for part in parts]
     return b.resized(b.op("Concat", *parts, axis=axis), x, axis)
 
 
@@ -303,16 +307,28 @@ def without_rule(b, x):
     return Item(b.op("LpNormalization", b.op("Sigmoid", x), axis=b.axis(x)), x.shape)
 
 
+def over_time(layer):
+    def step(b, x):
+        if x.shape[:2] != (b.batch, b.width) or len(x.shape) != 3:
+            given = b.random.choice([poison(b, b.items[0]), b.items[0]])
+            x = Item(b.op("Transpose", given, perm=[0, 2, 1]), (b.batch, b.width, "T"))
+        name, sizes = layer(b, x)
+        return Item(name, tuple(f"size of {name}" if size is None else size for size in sizes))
+
+    step.__name__ = layer.__name__
+    return step
+
+
 ONE = numpy_helper.from_array(np.ones(1, np.float32))
 STEPS = [
     *[poison] * 4, unary, binary, transpose, transpose, softmax, reduce, reduce, arg_reduce,
     cumulative, gram, attention, attention, fused_attention, dense, norm, flatten, slice_axis,
     concat, gather, reverse, look_up, gather_elements, positions, fixed_partner, length_as_data,
-    tile, convolve, quantise, without_rule, multi_head_attention, rotate,
+    tile, convolve, quantise, without_rule, multi_head_attention, rotate, *map(over_time, LAYERS),
 ]  # fmt: skip
 
 
-def random_model(seed, only=None):
+def random_model(seed, only=None, has_two_lengths=False):
     """The model, and a function that gives inputs of a length. `only` names its single step."""
     b = Builder(seed)
     b.items.append(poison(b, b.items[0]))
@@ -322,13 +338,15 @@ def random_model(seed, only=None):
     inputs = [
         helper.make_tensor_value_info("x", FLOAT, b.items[0].shape),
         helper.make_tensor_value_info("ids", INT64, b.items[0].shape[:2]),
+        helper.make_tensor_value_info("z", FLOAT, (b.batch, b.width, "S")),
     ]
     outputs = [helper.make_empty_tensor_value_info(b.op("Identity", x)) for x in b.items[2:]]
     graph = helper.make_graph(b.nodes, "g", inputs, outputs, b.weights)
 
     def inputs_of(length):
         x = b.noise(b.batch, length, b.width).astype(np.float32)
-        return [x, b.numbers.integers(3, 5, (b.batch, length))]
+        z = b.noise(b.batch, b.width, length * 7 % 13 + 1 if has_two_lengths else 3)
+        return [x, b.numbers.integers(3, 5, (b.batch, length)), z.astype(np.float32)]
 
     opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets), inputs_of

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import samewise as sw
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
-random_model = runpy.run_path(str(Path(__file__).with_name("padded_models.py")))["random_model"]
+MODELS = runpy.run_path(str(Path(__file__).with_name("padded_models.py")))
+random_model = MODELS["random_model"]
 FIRST_LENGTHS = 5, 6, 7
 
 
@@ -62,6 +63,58 @@ def test_each_form_of_an_op_is_padded(step):
         check_lengths(*random_model(seed, step), [1, 2, 3])
 
 
+@pytest.mark.parametrize("has_two_lengths", [False, True])
+@pytest.mark.parametrize("layer", [layer.__name__ for layer in MODELS["LAYERS"]])
+def test_layers_over_time_are_padded_and_pass_on_a_nan_as_exact_traces_do(layer, has_two_lengths):
+    lengths = [17, 24, 18, 19, 20, 21, 22, 23, 25, 16, 1, 2, 3, 4]
+    padded = 0
+    for seed in range(12):
+        proto, inputs_of = random_model(seed, layer, has_two_lengths)
+
+        def with_nan(length, inputs_of=inputs_of):
+            inputs = inputs_of(length)
+            if length % 3 == 0:
+                inputs[0][0, length // 2 if length % 2 else -1, 0] = np.nan
+            return inputs
+
+        try:
+            padded += check_lengths(proto, with_nan, lengths) < len(lengths) - 3
+        except AssertionError as error:
+            error.add_note(f"with the seed {seed}")
+            raise
+    assert padded >= 8
+
+
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+@pytest.mark.parametrize("form", ["last h", "last c", "quantised"])
+def test_an_lstm_ends_at_its_last_true_step(form, direction):
+    random, count = np.random.default_rng(0), 1 if direction == "forward" else 2
+    if form == "quantised":
+        w, r = random.integers(0, 255, (2, count, 4, 16), np.uint8)
+        scale, zero = np.full(count, 0.01, np.float32), np.full(count, 128, np.uint8)
+        weights = {"w": w, "r": r, "scale": scale, "zero": zero}
+        call = "com.microsoft.DynamicQuantizeLSTM {} (t, w, r" + ', ""' * 5 + ", scale, zero" * 2
+    else:
+        weights = dict(
+            zip("wr", random.standard_normal((2, count, 16, 4), np.float32), strict=True)
+        )
+        call = "LSTM {} (t, w, r"
+    call = call.format(f'<hidden_size = 4, direction = "{direction}">')
+    proto = parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[1, T, 4] x) => (y, {"h" if form == "last h" else "c"}) {{
+            turned = Transpose <perm = [1, 0, 2]> (x)
+            t = Cos(turned)
+            y, h, c = {call}) }}""")
+    proto.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
+    compiled = check_lengths(proto, lambda n: sentences(1)(n)[:1], [9, 10, 11, 16])
+    assert compiled == (4 if form == "last c" else 1)
+
+
+def test_random_models_with_two_lengths_give_the_results_of_exact_traces():
+    for seed in range(200, 250):
+        check_lengths(*random_model(seed, has_two_lengths=True), [11, 16, 17, 9, 1, 2, 13])
+
+
 MASK_AS_TRANSFORMERS_5_BUILDS_IT = """(float[B, T, 4] x, int64[B, T] mask) => (float[B, T, 4] y) {
     zero = Constant <value_int = 0> ()
     one = Constant <value_int = 1> ()
@@ -99,10 +152,10 @@ def sentences(batch):
     ]
 
 
-@pytest.mark.parametrize(("batch", "capacities"), [(1, 2), (2, 4), (8, 16)])
-def test_an_encoder_compiles_once_for_each_capacity(model_of, batch, capacities):
+@pytest.mark.parametrize("batch", [1, 2, 8])
+def test_an_encoder_compiles_once_for_each_capacity(model_of, batch):
     proto = model_of(MASK_AS_TRANSFORMERS_5_BUILDS_IT)
-    assert check_lengths(proto, sentences(batch), range(9, 25)) == capacities
+    assert check_lengths(proto, sentences(batch), range(9, 25)) == 2
 
 
 def test_a_length_that_was_traced_exactly_stays_so(model_of):

@@ -176,6 +176,41 @@ def test_a_token_compiles_nothing(kind, own_loop):
     assert talk.compiled() == before
 
 
+@pytest.mark.parametrize("own_loop", [False, True])
+@pytest.mark.parametrize("is_causal", [0, 1])
+def test_an_attention_that_projects_its_input_adds_to_its_past_in_place(is_causal, own_loop):
+    model = sw.load(
+        parsed(f"""(float[2, N, 4] x, int32[2, T] mask, float[4, 12] w, float[12] b,
+                    float[2, 2, 2, P, 2] past) => (y, float[2, 2, 2, T, 2] present) {{
+            y, present = com.microsoft.Attention <num_heads = 2, unidirectional = {is_causal}>
+                (x, w, b, mask, past) }}""")
+    )
+    state, random = model.stateful(), np.random.default_rng(0)
+    weights = [random.standard_normal(shape, np.float32) for shape in [(4, 12), 12]]
+    past = np.zeros((2, 2, 2, 0, 2), np.float32)
+    for count in [55, *[1] * 12, 3, 3, 3, 3, 3]:
+        x = random.standard_normal((2, count, 4), np.float32)
+        inputs = [x, random.integers(0, 2, (2, past.shape[3] + count), np.int32), *weights]
+        expected = sw.load(model._definition).run([*inputs, past])
+        found = model(*inputs, past) if own_loop else [*state(*inputs), state.cache()["past"]]
+        for a, b in zip(found, expected, strict=True):
+            np.testing.assert_allclose(a, b, atol=2e-3, strict=True)
+        past = expected[1]
+    assert model._session.executable_count() <= (9 if own_loop else 3)
+
+
+def test_a_cache_with_an_unusual_name_is_padded_too():
+    ports = PORTS.format(**GROWING)
+    model = sw.load(parsed(f"{ports} {{ {EMBEDDING} {GROUPED} }}".replace("past_", "old_")))
+    past = [np.zeros((1, 2, 0, 8), np.float32)] * 2
+    for total in range(1, 17):
+        inputs = [[[total % 5]], np.ones((1, total), np.int64), *past]
+        _, *past = expected = sw.load(model._definition).run(inputs)
+        for a, b in zip(model.run(inputs), expected, strict=True):
+            np.testing.assert_allclose(a, b, atol=1e-5, strict=True)
+    assert model._session.executable_count() <= 6
+
+
 def test_prompts_of_many_lengths_share_a_capacity():
     talk = Conversation("grouped")
     for count in [*range(3, 6), *range(9, 17)]:

@@ -1,4 +1,3 @@
-#include "trace/position_mark.hpp"
 #include "trace/tracer.hpp"
 
 namespace samewise::onnx {
@@ -70,26 +69,28 @@ int64_t Call::known_integer(size_t index) const {
 
 double Call::known_real(size_t index) const { return single(known(index), index).to_doubles()[0]; }
 
-Value Call::checked_indices(const Value& indices, int64_t size) const {
-  if (element_count(indices.shape()) <= most_known_elements && tracer_.folder().is_known(indices)) {
-    const Ints numbers = integers_of(tracer_.folder().evaluate(indices));
-    for (const int64_t index : numbers) check_index(index, size);
-    if (std::ranges::none_of(numbers, [](int64_t index) { return index < 0; })) return indices;
-  } else {
-    tracer_.guard(node(), indices, size);
+bool Call::check_range(const Value& indices, int64_t size, bool counts_from_end) const {
+  if (element_count(indices.shape()) > most_known_elements || !tracer_.folder().is_known(indices)) {
+    tracer_.guard(node(), indices, size, counts_from_end);
+    return true;
   }
+  const Ints numbers = integers_of(tracer_.folder().evaluate(indices));
+  for (const int64_t index : numbers) check_index(index, size, counts_from_end);
+  return std::ranges::any_of(numbers, [](int64_t index) { return index < 0; });
+}
+
+Value Call::checked_indices(const Value& indices, int64_t size) const {
+  if (!check_range(indices, size, true)) return indices;
   const Value wide = size > INT32_MAX ? cast(indices, SW_I64) : indices;
   return select(wide < 0, wide + size, wide);
 }
 
 Value Call::checked_positions(const Value& indices, int64_t size) const {
   if (!is_integer(indices.dtype())) invalid("indices cannot be {}", dtype_name(indices.dtype()));
-  const Value wide = cast(indices, SW_I64);
-  const Value is_negative = wide < 0;
-  const Value mark = reshape(integer_list(graph(), {negative_position_mark}), {});
-  checked_indices(select(is_negative & (wide >= -size), wide + mark, wide), size);
+  Value wide = cast(indices, SW_I64);
+  if (!check_range(wide, size, false)) return wide;
   // One past the end is dropped by a scatter, which may write into a cache before the check.
-  return select(is_negative, size, wide);
+  return select(wide < 0, size, wide);
 }
 
 Shape Call::known_shape(size_t operand) const {

@@ -89,8 +89,12 @@ class Call : public NodeReader {
  public:
   // An operand that is left out is null.
   Call(Tracer& tracer, const Node& node, const Schema& schema, std::span<OnnxValue* const> operands,
-       Memo* memo = nullptr)
-      : NodeReader(node, schema), tracer_(tracer), operands_(operands), memo_(memo) {}
+       Memo* memo = nullptr, Value true_length = {})
+      : NodeReader(node, schema),
+        tracer_(tracer),
+        operands_(operands),
+        memo_(memo),
+        true_length_(std::move(true_length)) {}
 
   const Graph& graph() const;
   Value operand(size_t index) const;
@@ -103,6 +107,9 @@ class Call : public NodeReader {
   // Whether the operand is a cache that the run updates in place, and whose unused entries are
   // finite and shown to no user.
   bool is_donated(size_t operand) const;
+  // Empty unless a rule for padding gives it: as an i64 scalar, how many entries are in use on the
+  // axis that the op steps along or appends to.
+  const Value& true_length() const { return true_length_; }
   // The elements of an operand. If they depend on data, the graph is cut before this node, and the
   // lowering is called again once they are there.
   Tensor known(size_t operand) const;
@@ -132,10 +139,13 @@ class Call : public NodeReader {
 
  private:
   OnnxValue& item(size_t operand) const;
+  // Gives whether an index may be negative.
+  bool check_range(const Value& indices, int64_t size, bool counts_from_end) const;
 
   Tracer& tracer_;
   std::span<OnnxValue* const> operands_;
   Memo* memo_;
+  Value true_length_;
 };
 
 struct Lowering {

@@ -59,15 +59,24 @@ Values attend_to_projection(Call& call, const Value& projected, const Value& mas
   };
   Attention attention{part(0, widths[0]), part(widths[0], widths[1]),
                       part(widths[0] + widths[1], widths[2])};
-  if (past) {
-    with_shape(past, {2, -1, -1, -1, -1}, "the past");
+  if (past) with_shape(past, {2, -1, -1, -1, -1}, "the past");
+  Value present;
+  if (call.true_length()) {
+    with_shape(past,
+               {2, size_of(attention.k, 0), size_of(attention.k, 1), -1, size_of(attention.k, 3)},
+               "the past");
+    const Value corner = integer_list(call.graph(), {0, 0, 0, 1, 0}) * call.true_length();
+    present = update_slice(past, stack({attention.k, attention.v}), corner);
+    attention.k = pick(present, 0, 0);
+    attention.v = pick(present, 0, 1);
+  } else if (past) {
     attention.k = concat({pick(past, 0, 0), attention.k}, 2);
     attention.v = concat({pick(past, 0, 1), attention.v}, 2);
   }
   read_masks(call, attention, past ? size_of(past, 3) : 0, mask, bias);
   const Value y = merge_heads(attention.result());
   if (!call.wants(1)) return {y};
-  return {y, stack({attention.k, attention.v})};
+  return {y, present ? present : stack({attention.k, attention.v})};
 }
 
 Values lower_projected_attention(Call& call) {
@@ -225,10 +234,19 @@ Value updated_cache(const Call& call, size_t operand, const Value& fresh, const 
   if (past && size_of(past, 2) == 0 && size_of(past, 3) == 0) past = {};
   if (past && call.is_donated(operand))
     return scatter_per_sample(fit_axis(past, 2, room), places, fresh, 2);
-  const Value is_kept = positions(graph, room, 1) < expand_dims(used, {1, 2});
-  const Value kept = past ? select(is_kept, fit_axis(past, 2, room), 0)
-                          : full(graph, fresh.dtype(),
-                                 joined(sizes_of(fresh, 0, 2), {room, size_of(fresh, 3)}), 0);
+  const Shape shape = joined(sizes_of(fresh, 0, 2), {room, size_of(fresh, 3)});
+  if (total == size_of(fresh, 2)) {
+    // A first prompt keeps nothing of the past.
+    if (past &&
+        with_shape(past, {shape[0], shape[1], -1, shape[3]}, "the past").dtype() != fresh.dtype()) {
+      invalid("the past is {}, but the new entries are {}", dtype_name(past.dtype()),
+              dtype_name(fresh.dtype()));
+    }
+    return fit_axis(fresh, 2, room);
+  }
+  const Value kept = past ? select(positions(graph, room, 1) < expand_dims(used, {1, 2}),
+                                   fit_axis(past, 2, room), 0)
+                          : full(graph, fresh.dtype(), shape, 0);
   return scatter_per_sample(kept, places, fresh, 2);
 }
 

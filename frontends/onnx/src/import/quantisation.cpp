@@ -139,9 +139,9 @@ Quantised Quantised::of(const Call& call, size_t q, size_t scale, size_t zero) {
           zero_point_for(data, call.optional_operand(zero))};
 }
 
-Quantised Quantised::dynamic(const Value& x) {
-  const Value low = minimum(min(x), 0);
-  const Value high = maximum(max(x), 0);
+Quantised Quantised::dynamic(const Value& x, const Value& lows, const Value& highs) {
+  const Value low = minimum(min(lows), 0);
+  const Value high = maximum(max(highs), 0);
   const Value scale = select(equal(low, high), 1, (high - low) / 255);
   const Value zero = quantise(-low, scale, full(x.graph(), SW_U8, {}, 0));
   return {quantise(x, scale, zero), scale, zero};

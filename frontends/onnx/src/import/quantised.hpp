@@ -16,7 +16,9 @@ struct Quantised {
   static Quantised of(const Call& call, size_t q, size_t scale, size_t zero);
   static Quantised of(const Call& call, size_t q) { return of(call, q, q + 1, q + 2); }
   // To u8, over the range of x and 0.
-  static Quantised dynamic(const Value& x);
+  static Quantised dynamic(const Value& x) { return dynamic(x, x, x); }
+  // The same, over the range from the least of `lows` to the greatest of `highs`.
+  static Quantised dynamic(const Value& x, const Value& lows, const Value& highs);
 
   // In at least f32.
   Value real() const;

@@ -200,6 +200,20 @@ struct CellKind {
   bool is_quantised = false;
 };
 
+// The steps past `steps` are padding, and must come after the others. Only y and h are right.
+Values run_true_steps(const CellKind& kind, Direction p, Call& call, const Value& steps) {
+  const int64_t times = size_of(p.x, 0);
+  const auto rolled = [&](const Value& all, const Value& first) {
+    return gather(all, (positions(call.graph(), times) + first) % times, 0, SW_INDEX_CLAMP);
+  };
+  if (p.reverse) p.x = rolled(p.x, steps);
+  Values results = kind.run(p, call);
+  if (p.reverse) results[0] = rolled(results[0], times - steps);
+  results[1] =
+      p.reverse ? pick(results[0], 0, 0) : gather(results[0], steps - 1, 0, SW_INDEX_CLAMP);
+  return results;
+}
+
 // An operand that is left out is zeros.
 Value cell_operand(const Call& call, size_t index, std::string_view role, const Shape& shape) {
   const sw_dtype dtype = call.operand(0).dtype();
@@ -281,7 +295,9 @@ Values lower_cells(Call& call, const CellKind& kind) {
     }
     if (call.has(7)) direction.peepholes = own(cell_operand(call, 7, "P", {directions, 3 * size}));
     if (call.has("clip")) direction.limit = call.real("clip");
-    const Values results = kind.run(direction, call);
+    const Values results = call.true_length()
+                               ? run_true_steps(kind, direction, call, call.true_length())
+                               : kind.run(direction, call);
     parts[0].push_back(reshape(results[0], {x.shape()[0], 1, batch, size}));
     for (size_t i = 1; i < parts.size(); ++i)
       parts[i].push_back(reshape(results[i], {1, batch, size}));

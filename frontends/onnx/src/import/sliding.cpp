@@ -15,7 +15,7 @@ Ints spatial_sizes(const Value& x, std::string_view role) {
 }
 
 // The limit keeps the arithmetic on these numbers far from overflow.
-Ints window_list(Call& call, std::string_view name, size_t length, int64_t least) {
+Ints window_list(NodeReader& call, std::string_view name, size_t length, int64_t least) {
   Ints list = call.ints(name, Ints(length, least));
   if (list.size() != length ||
       std::ranges::any_of(list, [&](int64_t n) { return n < least || n > INT32_MAX; })) {
@@ -25,7 +25,7 @@ Ints window_list(Call& call, std::string_view name, size_t length, int64_t least
   return list;
 }
 
-Sliding::Sliding(Call& call, Ints sizes, Ints kernel)
+Sliding::Sliding(NodeReader& call, Ints sizes, Ints kernel)
     : input(std::move(sizes)),
       taps(std::move(kernel)),
       auto_pad(call.choice("auto_pad",
@@ -53,7 +53,7 @@ Sliding::Sliding(Call& call, Ints sizes, Ints kernel)
   high.assign(pads.begin() + std::ssize(input), pads.end());
 }
 
-Sliding Sliding::resolved(Call& call, Ints sizes, Ints kernel) {
+Sliding Sliding::resolved(NodeReader& call, Ints sizes, Ints kernel) {
   Sliding s(call, std::move(sizes), std::move(kernel));
   const bool rounds_up = call.flag("ceil_mode");
   for (size_t i = 0; i < s.input.size(); ++i) {

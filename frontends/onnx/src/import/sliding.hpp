@@ -9,7 +9,7 @@ enum AutoPad : int64_t { pads_given, pads_none, same_upper, same_lower };
 
 Ints spatial_sizes(const Value& x, std::string_view role);
 // An attribute of `length` numbers, which are all `least` unless it is given.
-Ints window_list(Call& call, std::string_view name, size_t length, int64_t least);
+Ints window_list(NodeReader& call, std::string_view name, size_t length, int64_t least);
 
 // The attributes that convolution and pooling share.
 struct Sliding {
@@ -22,9 +22,9 @@ struct Sliding {
   Ints high;
   Ints overhang;
 
-  Sliding(Call& call, Ints sizes, Ints kernel);
+  Sliding(NodeReader& call, Ints sizes, Ints kernel);
   // For the forward ops: with "same" padding and ceil mode worked out.
-  static Sliding resolved(Call& call, Ints sizes, Ints kernel);
+  static Sliding resolved(NodeReader& call, Ints sizes, Ints kernel);
 
   bool is_same() const { return auto_pad == same_upper || auto_pad == same_lower; }
   // The extent of the dilated window.

@@ -1,4 +1,4 @@
-// Padding through elementwise ops, norms, reductions and products.
+// Padding through elementwise ops, norms and reductions.
 #include <cmath>
 
 #include "pad/padded_tracer.hpp"
@@ -19,11 +19,6 @@ OnnxValues pad_elementwise(PaddedCall& call) { return call.lower_to(broadcast_of
 // Each result is like operand 0 in its padded axes.
 OnnxValues like_first(PaddedCall& call) {
   return call.lower_to(with_lengths(lengths_of(call.axes(0))));
-}
-
-OnnxValues pad_first_only(PaddedCall& call) {
-  call.pads_only({0});
-  return like_first(call);
 }
 
 OnnxValues pad_cast(PaddedCall& call) {
@@ -70,29 +65,34 @@ OnnxValues pad_softmax(PaddedCall& call) {
   const Padded x = call[0];
   const int64_t axis = resolve_axis(call.integer("axis"), x.rank());
   assume(call.version() >= 13 || axis == x.rank() - 1 || !x.varies(axis));
-  call.replace(0, call.pad.filled(x, axis, -HUGE_VAL).value);
+  call.replace(0, call.pad.filled(x, {axis}, -HUGE_VAL).value);
   PaddedAxes axes = with_lengths(lengths_of(x.axes));
   if (call.node().op_type == "Softmax") axes[axis].fill = Fill::zero_unless_nan;
   return call.lower_to(axes);
 }
 
+bool is_global_pool(const PaddedCall& call) { return call.node().op_type.starts_with("Global"); }
+
+bool keeps_axes(PaddedCall& call) { return is_global_pool(call) || call.flag("keepdims"); }
+
 Ints reduced_axes(PaddedCall& call) {
   const int64_t rank = std::ssize(call.axes(0));
+  if (is_global_pool(call)) {
+    assume(rank > 2);
+    return axis_range(2, rank);
+  }
   const Ints axes = resolve_axes(call.list("axes", 1).value_or(Ints()), rank);
   return axes.empty() && !call.flag("noop_with_empty_axes") ? axis_range(0, rank) : axes;
 }
 
 // The operand with `neutral` in the padding of those axes, and the axes of the result.
 Padded neutralised(PaddedCall& call, Ints axes, double neutral) {
-  Padded x = call[0];
-  // A known fill says nothing of the corner in which two paddings meet.
-  if (axes.size() > 1) x.axes = with_lengths(lengths_of(x.axes));
-  for (const int64_t axis : axes) x = call.pad.filled(x, axis, neutral);
+  const Padded x = call.pad.filled(call[0], axes, neutral);
   Affines lengths = lengths_of(x.axes);
   std::ranges::sort(axes, std::greater());
   for (const int64_t axis : axes) {
     lengths[axis] = {1};
-    if (!call.flag("keepdims")) lengths.erase(lengths.begin() + axis);
+    if (!keeps_axes(call)) lengths.erase(lengths.begin() + axis);
   }
   return {x.value, with_lengths(lengths)};
 }
@@ -123,7 +123,7 @@ OnnxValues pad_mean(PaddedCall& call) {
   const Padded x = neutralised(call, axes, 0);
   Value count = call.pad.scalar({1});
   for (const int64_t axis : axes) count = count * call.pad.scalar(given.axes[axis].length);
-  const Value total = sum(widened(x.value), axes, call.flag("keepdims"));
+  const Value total = sum(widened(x.value), axes, keeps_axes(call));
   return call.results({cast(total / cast(count, total.dtype()), given.value.dtype())}, x.axes);
 }
 
@@ -140,96 +140,6 @@ OnnxValues pad_cumulative_sum(PaddedCall& call) {
   return like_first(call);
 }
 
-OnnxValues pad_matmul(PaddedCall& call) {
-  const Padded a = call[0];
-  const Padded b = call[1];
-  assume(a.rank() >= 2 && b.rank() >= 2 && a.axes.back().length == b.axes.end()[-2].length);
-  for (const size_t i : {0, 1}) {
-    const Padded& x = i == 0 ? a : b;
-    const int64_t axis = x.rank() - 1 - static_cast<int64_t>(i);
-    // A NaN there only reaches results that are NaN anyway.
-    if (x.axes[axis].fill == Fill::zero_unless_nan) continue;
-    call.replace(i, call.pad.filled(x, axis, 0).value);
-  }
-  PaddedAxes axes =
-      broadcast_axes({a.axes.begin(), a.axes.end() - 2}, {b.axes.begin(), b.axes.end() - 2});
-  axes.insert(axes.end(), {{a.axes.end()[-2].length}, {b.axes.back().length}});
-  return call.lower_to(axes);
-}
-
-OnnxValues pad_gemm(PaddedCall& call) {
-  const Padded a = call[0];
-  assume(!call.flag("transA") && a.rank() == 2 && !a.varies(1));
-  if (call.has(2) && call.axes(2).size() > 1) assume(call.axes(2)[0].length == Affine{1});
-  return pad_first_only(call);
-}
-
-// A product with a matrix of weights. `singles` are the parameters of operand 0, which could else
-// have one entry for each row.
-OnnxValues pad_rows(PaddedCall& call, std::initializer_list<size_t> singles, size_t bias) {
-  const Padded a = call[0];
-  assume(a.rank() >= 2 && !a.varies(a.rank() - 1) &&
-         (!call.has(bias) || call.axes(bias).size() <= 1));
-  assume(call.node().op_type == "MatMulNBits" || call.axes(1).size() == 2);
-  call.has_single(singles);
-  return pad_first_only(call);
-}
-
-OnnxValues pad_quantisation(PaddedCall& call) {
-  call.has_single({1, 2});
-  assume(call.integer("block_size", 0) == 0);
-  return pad_first_only(call);
-}
-
-// The range that these measure always includes 0.
-OnnxValues pad_dynamic_quantize(PaddedCall& call) {
-  call.replace(0, call.pad.zeroed(call[0]).value);
-  const Values results = call.lower();
-  OnnxValues items = call.results(results, {});
-  items[0] = call.pad.item_of({results[0], with_lengths(lengths_of(call.axes(0)))});
-  return items;
-}
-
-OnnxValues pad_dynamic_quantize_matmul(PaddedCall& call) {
-  call.replace(0, call.pad.zeroed(call[0]).value);
-  return pad_rows(call, {}, 4);
-}
-
-// For an op that reads zeros past the end of an axis, and changes its size by a fixed count.
-OnnxValues extended_with_zeros(PaddedCall& call) {
-  call.pads_only({0});
-  const Padded x = call.pad.zeroed(call[0]);
-  call.replace(0, x.value);
-  Padded y{call.lower()[0], with_lengths(lengths_of(x.axes))};
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    Affine& length = y.axes[axis].length;
-    if (!length.varies()) continue;
-    length = length + Affine{size_of(y.value, axis) - size_of(x.value, axis)};
-    y.value = fit_axis(y.value, axis, call.pad.size_for(length));
-  }
-  return {call.pad.item_of(y)};
-}
-
-OnnxValues pad_conv(PaddedCall& call) {
-  const PaddedAxes axes = call.axes(0);
-  const Ints strides = call.ints("strides", {});
-  assume(axes.size() > 2 && !axes[1].varies() &&
-         std::ranges::all_of(strides, [](int64_t stride) { return stride == 1; }));
-  return extended_with_zeros(call);
-}
-
-OnnxValues pad_pad(PaddedCall& call) {
-  const Ints pads = call.list("pads", 1).value_or(Ints());
-  assume(call.text("mode") == "constant" && call.real("value", 0) == 0 &&
-         std::ranges::all_of(pads, [](int64_t count) { return count >= 0; }));
-  if (call.has(2)) {
-    call.has_single({2});
-    assume(call.is_known(2) &&
-           call.pad.tracer().folder().evaluate(call[2].value).to_doubles()[0] == 0);
-  }
-  return extended_with_zeros(call);
-}
-
 }  // namespace
 
 PaddingRules arithmetic_padding_rules() {
@@ -237,8 +147,18 @@ PaddingRules arithmetic_padding_rules() {
       {{"Add", "Sub", "Mul", "Div", "Mod", "Pow", "Neg", "Abs", "Sign", "Sqrt", "Reciprocal",
         "Floor", "Ceil", "Round", "Min", "Max", "Sum", "Mean"},
        pad_elementwise},
-      {{"Exp", "Log", "Erf", "Sin", "Cos", "Tanh", "Relu", "LeakyRelu", "Clip", "Sigmoid",
-        "Softplus", "Gelu", "HardSigmoid", "HardSwish", "Elu", "Selu", "Mish", "Swish"},
+      {{"Exp",         "Log",
+        "Erf",         "Sin",
+        "Cos",         "Tanh",
+        "Relu",        "LeakyRelu",
+        "Clip",        "Sigmoid",
+        "Softplus",    "Gelu",
+        "HardSigmoid", "HardSwish",
+        "Elu",         "Selu",
+        "Mish",        "Swish",
+        "PRelu",       "Softsign",
+        "Celu",        "ThresholdedRelu",
+        "Atan"},
        pad_elementwise},
       {{"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsInf", "And", "Or", "Xor",
         "Not"},
@@ -254,27 +174,17 @@ PaddingRules arithmetic_padding_rules() {
         "com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization"},
        pad_norm},
       {{"Softmax", "LogSoftmax"}, pad_softmax},
-      {{"ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "ReduceLogSum"},
+      {{"ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "ReduceLogSum", "GlobalLpPool"},
        [](PaddedCall& call) { return pad_reduce(call, 0); }},
       {{"ReduceProd"}, [](PaddedCall& call) { return pad_reduce(call, 1); }},
-      {{"ReduceMax"}, [](PaddedCall& call) { return pad_reduce(call, -HUGE_VAL); }},
+      {{"ReduceMax", "GlobalMaxPool"},
+       [](PaddedCall& call) { return pad_reduce(call, -HUGE_VAL); }},
       {{"ReduceMin"}, [](PaddedCall& call) { return pad_reduce(call, HUGE_VAL); }},
       {{"ReduceLogSumExp"}, pad_log_sum_exp},
-      {{"ReduceMean"}, pad_mean},
+      {{"ReduceMean", "GlobalAveragePool"}, pad_mean},
       {{"ArgMax"}, [](PaddedCall& call) { return pad_arg_reduce(call, -HUGE_VAL); }},
       {{"ArgMin"}, [](PaddedCall& call) { return pad_arg_reduce(call, HUGE_VAL); }},
       {{"CumSum"}, pad_cumulative_sum},
-      {{"MatMul"}, pad_matmul},
-      {{"Gemm"}, pad_gemm},
-      {{"MatMulInteger"}, [](PaddedCall& call) { return pad_rows(call, {2}, no_index); }},
-      {{"com.microsoft.MatMulIntegerToFloat"},
-       [](PaddedCall& call) { return pad_rows(call, {2, 4}, 6); }},
-      {{"com.microsoft.MatMulNBits"}, [](PaddedCall& call) { return pad_rows(call, {}, 5); }},
-      {{"com.microsoft.DynamicQuantizeMatMul"}, pad_dynamic_quantize_matmul},
-      {{"QuantizeLinear", "DequantizeLinear"}, pad_quantisation},
-      {{"DynamicQuantizeLinear"}, pad_dynamic_quantize},
-      {{"Conv"}, pad_conv},
-      {{"Pad"}, pad_pad},
   };
 }
 

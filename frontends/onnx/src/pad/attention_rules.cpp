@@ -29,7 +29,7 @@ OnnxValues pad_short_mask(PaddedCall& call) {
   assume(call.version() >= 24 && !mask.varies_beside(last) && !is_integer(mask.value.dtype()) &&
          call.pad.range().at_least(keys, mask.axes[last].length));
   const int64_t size = std::min(keys.offset, size_of(mask.value, last));
-  call.replace(3, fit_axis(call.pad.filled(mask, last, -HUGE_VAL).value, last, size));
+  call.replace(3, fit_axis(call.pad.filled(mask, {last}, -HUGE_VAL).value, last, size));
   return call.lower_to({});
 }
 
@@ -48,18 +48,18 @@ std::vector<Padded> append_to_past(PaddedCall& call, std::vector<Padded> fresh, 
 }
 
 // The true keys; with a `lead`, those that a causal query sees. Empty if that is all of them.
-Value visible_keys(PaddedTracer& pad, const Padded& q, const Affine& keys,
+Value visible_keys(PaddedTracer& pad, const PaddedAxes& q, const Affine& keys,
                    const std::optional<Affine>& lead) {
   Value seen = keys.varies() ? expand_dims(pad.is_true_entry(keys), 0) : Value();
   if (!lead) return seen;
-  const Graph& graph = q.value.graph();
-  const Value query = positions(graph, size_of(q.value, 2), 1);
+  const Graph& graph = pad.tracer().graph();
+  const Value query = positions(graph, pad.size_for(q[2].length), 1);
   const Value is_earlier = positions(graph, pad.size_for(keys)) <= query + pad.scalar(*lead);
   return seen ? seen & is_earlier : is_earlier;
 }
 
-void assume_fits_scores(const PaddedAxes& mask, const Padded& q, const Affine& keys) {
-  const PaddedAxes scores = {q.axes[0], q.axes[1], q.axes[2], {keys}};
+void assume_fits_scores(const PaddedAxes& mask, const PaddedAxes& q, const Affine& keys) {
+  const PaddedAxes scores = {q[0], q[1], q[2], {keys}};
   assume(!mask.empty() && mask.back().length == keys &&
          lengths_of(broadcast_axes(mask, scores)) == lengths_of(scores));
 }
@@ -85,10 +85,10 @@ OnnxValues pad_attention(PaddedCall& call) {
     lead = call.axes(4)[2].length;
     call.set_attribute("is_causal", 0);
   }
-  Value seen = visible_keys(call.pad, q, keys, lead);
+  Value seen = visible_keys(call.pad, q.axes, keys, lead);
   if (call.has(3)) {
     const Padded mask = call[3];
-    assume_fits_scores(mask.axes, q, keys);
+    assume_fits_scores(mask.axes, q.axes, keys);
     if (seen) {
       seen = mask.value.dtype() == SW_BOOL
                  ? mask.value & seen
@@ -113,6 +113,25 @@ std::vector<Padded> biased_keys_and_values(PaddedCall& call) {
   return parts;
 }
 
+// For com.microsoft's ops, whose operand 5 is a bias. Their own mask only lowers a score.
+void hide_keys_by_bias(PaddedCall& call, size_t mask_operand, const PaddedAxes& q,
+                       const Affine& keys, const std::optional<Affine>& lead) {
+  if (call.has(mask_operand)) {
+    PaddedAxes mask = call.axes(mask_operand);
+    assume(!mask.empty() && !mask[0].varies());
+    if (mask.size() > 1) {
+      mask.insert(mask.begin() + 1, mask.size() == 2 ? 2 : 1, PaddedAxis{{1}});
+      assume_fits_scores(mask, q, keys);
+    }
+  }
+  if (call.has(5)) assume_fits_scores(call.axes(5), q, keys);
+  if (const Value seen = visible_keys(call.pad, q, keys, lead)) {
+    const Value bias =
+        call.has(5) ? call[5].value : full(seen.graph(), call[0].value.dtype(), {}, 0);
+    call.replace(5, select(seen, bias, -HUGE_VAL));
+  }
+}
+
 OnnxValues pad_multi_head_attention(PaddedCall& call) {
   call.pads_only({0, 1, 2, 4, 5, 6, 7});
   assume(!call.wants(3) && call.axes(0).size() == 3 && call.axes(1).size() == call.axes(2).size());
@@ -125,19 +144,7 @@ OnnxValues pad_multi_head_attention(PaddedCall& call) {
   std::optional<Affine> lead;
   if (is_causal && call.has(6)) lead = call.axes(6)[2].length;
   call.set_attribute("unidirectional", is_causal && !lead ? 1 : 0);
-  if (call.has(4)) {
-    PaddedAxes mask = call.axes(4);
-    assume(!mask.empty() && !mask[0].varies());
-    if (mask.size() > 1) {
-      mask.insert(mask.begin() + 1, mask.size() == 2 ? 2 : 1, PaddedAxis{{1}});
-      assume_fits_scores(mask, q, keys);
-    }
-  }
-  if (call.has(5)) assume_fits_scores(call.axes(5), q, keys);
-  if (const Value seen = visible_keys(call.pad, q, keys, lead)) {
-    const Value bias = call.has(5) ? call[5].value : full(seen.graph(), q.value.dtype(), {}, 0);
-    call.replace(5, select(seen, bias, -HUGE_VAL));
-  }
+  hide_keys_by_bias(call, 4, q.axes, keys, lead);
   return attention_results(call, present);
 }
 
@@ -161,22 +168,33 @@ OnnxValues pad_rotary_embedding(PaddedCall& call) {
   return call.lower_to(with_lengths(lengths_of(x.axes)));
 }
 
-// The node's own mask only lowers a score, so the padding is hidden by a bias.
+// Its past has the keys and the values in one tensor: [2, batch, heads, length, size].
 OnnxValues pad_projected_attention(PaddedCall& call) {
-  call.pads_only({0, 3});
+  call.pads_only({0, 3, 4, 5});
   const Padded x = call.pad.zeroed(call[0]);
-  assume(x.rank() == 3 && x.axes[1].varies() && !x.varies_beside(1) && !call.has(4) &&
-         !call.has(5) && !call.wants(1) && (!call.has(2) || call.axes(2).size() == 1));
-  const Affine tokens = x.axes[1].length;
-  if (call.has(3)) {
-    const Affines mask = lengths_of(call.axes(3));
-    assume(!mask.empty() && !mask[0].varies() &&
-           std::count(mask.begin() + 1, mask.end(), tokens) == std::ssize(mask) - 1);
-  }
+  assume(x.rank() == 3 && !x.varies_beside(1) && (!call.has(2) || call.axes(2).size() == 1));
   call.replace(0, x.value);
-  const Value zero = full(x.value.graph(), x.value.dtype(), {1, 1, 1, 1}, 0);
-  call.replace(5, select(call.pad.is_true_entry(tokens), zero, -HUGE_VAL));
-  return call.lower_to(with_lengths(lengths_of(x.axes)));
+  PaddedAxes present(5);
+  if (call.has(4)) present = call.axes(4);
+  assume(present.size() == 5 && !Padded{{}, present}.varies_beside(3));
+  const Affine old = present[3].length;
+  const Affine keys = old + x.axes[1].length;
+  assume(keys.varies() && old.varies() != x.axes[1].varies());
+  present[3] = {keys, old.varies() ? Fill::zero : Fill::any};
+  Value past;
+  std::optional<Affine> lead;
+  if (old.varies()) {
+    call.replace(4, past = fit_axis(call.pad.zeroed(call[4]).value, 3, call.pad.size_for(keys)));
+    if (call.flag("unidirectional")) lead = old;
+    call.set_attribute("unidirectional", 0);
+  }
+  hide_keys_by_bias(call, 3, {x.axes[0], {{call.integer("num_heads")}}, x.axes[1]}, keys, lead);
+  const Values results = call.lower(past ? call.pad.scalar(old) : Value());
+  OnnxValues items = {call.pad.item_of({results[0], with_lengths(lengths_of(x.axes))})};
+  if (results.size() == 1) return items;
+  if (past) call.pad.note_update(past, results[1]);
+  items.push_back(call.pad.item_of({results[1], present}));
+  return items;
 }
 
 OnnxValues pad_embed_norm(PaddedCall& call) {
@@ -205,8 +223,7 @@ OnnxValues pad_tensor_scatter(PaddedCall& call) {
 void adapt_key_lengths(PaddedCall& call, const Affine& total, int64_t room) {
   const Value given = call[5].value;
   // The layers then still share their positions.
-  std::any& checked =
-      call.pad.tracer().shared("key lengths " + list_text({total.slope, total.offset}), {given});
+  std::any& checked = call.pad.tracer().shared("key lengths", {given, call.pad.list({total})});
   if (!checked.has_value()) {
     const Value wide = cast(given, SW_I64);
     checked = cast(select(wide < call.pad.scalar(total), wide, INT32_MAX - 1), given.dtype());
@@ -248,11 +265,12 @@ OnnxValues pad_group_query_attention(PaddedCall& call) {
     // A Stateful refuses to overwrite entries, and has to do so before they are lost.
     const bool is_kept = call.pad.kept_caches.contains(past[0].value.get());
     const Affine least = axes[2].length + (is_kept ? call.axes(0)[1].length : Affine());
-    assume(total.slope == axes[2].length.slope && range.at_least(total, least));
+    assume(!(total - axes[2].length).varies() && range.at_least(total, least));
     axes[2].length = total;
   }
   if (total.varies()) {
-    const int64_t room = std::min(call.pad.size_for(total), size_of(past[0].value, 2));
+    const int64_t most = call.pad.size_for(total);
+    const int64_t room = axes[2].varies() ? most : std::min(most, size_of(past[0].value, 2));
     assume(range.at_least({room}, total) && !range.at_least(call.axes(0)[1].length, total));
     adapt_key_lengths(call, total, room);
   }

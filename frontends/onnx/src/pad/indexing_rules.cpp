@@ -12,20 +12,23 @@ Affine slice_position(LengthRange& range, Affine index, const Affine& length) {
   return range.at_least(length, index) ? index : length;
 }
 
-Padded sliced_axis(PaddedTracer& pad, Padded x, int64_t axis, const Affine& from,
-                   const Affine& to) {
+Padded sliced_axis(PaddedTracer& pad, Padded x, int64_t axis, const Affine& from, const Affine& to,
+                   int64_t step) {
   const Affine length = x.axes[axis].length;
   const Affine start = slice_position(pad.range(), from, length);
-  const Affine count = slice_position(pad.range(), to, length) - start;
-  if (count == length && start == Affine{0}) return x;
-  assume(pad.range().at_least(count, {1}));
+  const Affine span = slice_position(pad.range(), to, length) - start;
+  if (span == length && start == Affine{0} && step == 1) return x;
+  assume(step > 0 && pad.range().at_least(span, {1}));
+  const std::optional<Affine> steps = (span - Affine{1}).divided_by(step);
+  assume(steps.has_value());
+  const Affine count = *steps + Affine{1};
   const int64_t size = pad.size_for(count);
   if (start.varies()) {
-    const Value places = positions(x.value.graph(), size) + pad.scalar(start);
+    const Value places = positions(x.value.graph(), size) * step + pad.scalar(start);
     x.value = gather(x.value, places, axis, SW_INDEX_CLAMP);
   } else {
-    const int64_t rest = size_of(x.value, axis) - start.offset;
-    x.value = fit_axis(slice(x.value, axis, start.offset, std::min(size, rest)), axis, size);
+    const int64_t rest = count_steps(start.offset, size_of(x.value, axis), step);
+    x.value = fit_axis(slice(x.value, axis, start.offset, std::min(size, rest), step), axis, size);
   }
   x.axes[axis] = {count};
   return x;
@@ -38,20 +41,21 @@ OnnxValues pad_slice(PaddedCall& call) {
   const Affines to = call.numbers(2);
   const Ints axes =
       resolve_axes(call.list("axes", 3).value_or(axis_range(0, std::ssize(from))), x.rank());
-  const Ints steps = call.list("steps", 4).value_or(Ints(from.size(), 1));
+  Ints steps = call.list("steps", 4).value_or(Ints(from.size(), 1));
   assume(to.size() == from.size() && axes.size() == from.size() && steps.size() == from.size());
   Ints starts;
   Ints ends;
   for (size_t i = 0; i < axes.size(); ++i) {
     const bool varies = from[i].varies() || to[i].varies() || x.axes[axes[i]].varies();
-    assume(!varies || steps[i] == 1);
-    if (varies) x = sliced_axis(call.pad, x, axes[i], from[i], to[i]);
+    if (varies) x = sliced_axis(call.pad, x, axes[i], from[i], to[i], steps[i]);
     starts.push_back(varies ? 0 : from[i].offset);
     ends.push_back(varies ? INT64_MAX : to[i].offset);
+    if (varies) steps[i] = 1;
   }
   call.replace(0, x.value);
   call.replace(1, starts);
   call.replace(2, ends);
+  if (call.has(4)) call.replace(4, steps);
   return call.lower_to(x.axes);
 }
 

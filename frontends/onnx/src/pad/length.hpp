@@ -1,27 +1,48 @@
-// The one length, T, that a padded trace leaves open, and the sizes that follow from it.
+// The lengths that a padded trace leaves open, and the sizes that follow from them.
 #pragma once
 
 #include <compare>
+#include <optional>
 
 #include "errors.hpp"
 
 namespace samewise::onnx {
 
-// slope * T + offset. The arithmetic throws where it would overflow.
+// Gives up the padded trace unless the condition holds. The model is then traced exactly.
+void assume(bool condition);
+
+// floor((T + shift) / divisor), where T is one of the open lengths and 0 <= shift < divisor. Any
+// chain of strides gives this form, and no two forms are the same function.
+struct Quotient {
+  size_t length = 0;  // Which of them.
+  int64_t divisor = 1;
+  int64_t shift = 0;
+
+  int64_t at(const Ints& lengths) const { return checked_add(lengths[length], shift) / divisor; }
+  auto operator<=>(const Quotient&) const = default;
+};
+
+// slope * term + offset. The arithmetic throws where it would overflow.
 struct Affine {
   int64_t offset = 0;
   int64_t slope = 0;
+  Quotient term = {};  // The default, unless it varies.
 
   bool varies() const { return slope != 0; }
-  int64_t at(int64_t length) const { return checked_add(checked_mul(slope, length), offset); }
+  int64_t where_term_is(int64_t number) const {
+    return checked_add(checked_mul(slope, number), offset);
+  }
+  int64_t at(const Ints& lengths) const { return where_term_is(term.at(lengths)); }
+  // Whether their sum has this form too.
+  bool combines_with(const Affine& other) const {
+    return !varies() || !other.varies() || term == other.term;
+  }
 
-  Affine operator+(const Affine& other) const {
-    return {checked_add(offset, other.offset), checked_add(slope, other.slope)};
-  }
-  Affine operator*(int64_t factor) const {
-    return {checked_mul(offset, factor), checked_mul(slope, factor)};
-  }
+  Affine operator+(const Affine& other) const;
+  Affine operator*(int64_t factor) const;
   Affine operator-(const Affine& other) const { return *this + other * -1; }
+  // Rounds down. The divisor is positive. Nothing if the result has another form.
+  std::optional<Affine> divided_by(int64_t divisor) const;
   // An order for containers. LengthRange compares the numbers.
   auto operator<=>(const Affine&) const = default;
 };
@@ -31,35 +52,24 @@ inline bool any_varies(const Affines& numbers) {
   return std::ranges::any_of(numbers, &Affine::varies);
 }
 
-// The values of T for which a trace is right.
+// For each open length, the values for which a trace is right.
 class LengthRange {
  public:
-  LengthRange(int64_t length, int64_t capacity) : length_(length), most_(capacity) {}
+  LengthRange(Ints lengths, Ints capacities)
+      : lengths_(std::move(lengths)), least_(lengths_.size(), 1), most_(std::move(capacities)) {}
 
-  int64_t least() const { return least_; }
-  int64_t most() const { return most_; }
-  bool contains(int64_t length) const { return length >= least_ && length <= most_; }
+  const Ints& least() const { return least_; }
+  const Ints& most() const { return most_; }
+  bool contains(const Ints& lengths) const;
 
-  // Whether a >= b at the length that is being traced. The range shrinks to where that is the same.
-  bool at_least(const Affine& a, const Affine& b) {
-    const auto test = [&](int64_t length) { return a.at(length) >= b.at(length); };
-    const bool answer = test(length_);
-    for (int64_t* end : {&least_, &most_}) {
-      if (test(*end) == answer) continue;
-      int64_t same = length_;
-      for (int64_t other = *end; std::abs(other - same) > 1;) {
-        const int64_t middle = same + (other - same) / 2;
-        (test(middle) == answer ? same : other) = middle;
-      }
-      *end = same;
-    }
-    return answer;
-  }
+  // Whether a >= b at the lengths that are being traced. The range shrinks to where that is the
+  // same.
+  bool at_least(const Affine& a, const Affine& b);
 
  private:
-  int64_t length_;
-  int64_t least_ = 1;
-  int64_t most_;
+  Ints lengths_;
+  Ints least_;
+  Ints most_;
 };
 
 // What is known of the padding of one axis, where the indices of the other axes are not padding.
@@ -69,7 +79,8 @@ enum class Fill : uint8_t {
   zero_unless_nan  // As after a softmax: it is NaN only in a row whose true entries hold a NaN.
 };
 
-// If its length varies, the axis has the size slope * capacity, and the true entries come first.
+// If its length varies, the axis has the size that PaddedTracer::size_for gives, and the true
+// entries come first.
 struct PaddedAxis {
   Affine length;
   Fill fill = Fill::any;
@@ -78,7 +89,8 @@ struct PaddedAxis {
 };
 using PaddedAxes = std::vector<PaddedAxis>;
 
-// How a value depends on T: by its shape, or as a Literal by its numbers. The other is empty.
+// How a value depends on the lengths: by its shape, or as a Literal by its numbers. The other is
+// empty.
 struct LengthDependence {
   PaddedAxes axes = {};
   Affines numbers = {};

@@ -7,7 +7,8 @@ const PaddingRule* find_padding_rule(const Node& node) {
   static const auto table = [] {
     std::map<std::string_view, PaddingRule> rows;
     for (const auto family : {arithmetic_padding_rules, attention_padding_rules,
-                              indexing_padding_rules, shape_padding_rules}) {
+                              indexing_padding_rules, product_padding_rules, sequence_padding_rules,
+                              shape_padding_rules, window_padding_rules}) {
       for (const PaddingRule& rule : family()) {
         for (const std::string_view name : rule.op_types) rows.emplace(name, rule);
       }
@@ -94,8 +95,12 @@ OnnxValue literal_of(Literal type, Affines numbers) {
   return item;
 }
 
-PaddedTracer::PaddedTracer(Tracer& tracer, LengthRange& range, Value length, int64_t capacity)
-    : tracer_(tracer), range_(range), length_(std::move(length)), capacity_(capacity) {
+PaddedTracer::PaddedTracer(Tracer& tracer, LengthRange& range, Values lengths, bool has_cache)
+    : tracer_(tracer),
+      range_(range),
+      lengths_(std::move(lengths)),
+      capacities_(range.most()),
+      has_cache_(has_cache) {
   tracer.intercept([this](const Instruction& at, Frame& frame) { return trace(at, frame); });
 }
 
@@ -121,7 +126,7 @@ bool PaddedTracer::trace(const Instruction& instruction, Frame& frame) {
 
 int64_t PaddedTracer::size_for(const Affine& length) const {
   assume(length.slope >= 0);
-  return length.varies() ? checked_mul(length.slope, capacity_) : length.offset;
+  return (has_cache_ && length.varies() ? length - Affine{length.offset} : length).at(capacities_);
 }
 
 Shape PaddedTracer::sizes_for(const Affines& lengths) const {
@@ -155,13 +160,21 @@ Value PaddedTracer::list(const Affines& numbers) {
   Value& made = lists_[numbers];
   if (made) return made;
   Ints offsets;
-  Ints slopes;
+  std::map<Quotient, Ints> slopes;
   for (const Affine& number : numbers) {
+    if (number.varies()) {
+      slopes.try_emplace(number.term, numbers.size(), 0).first->second[offsets.size()] =
+          number.slope;
+    }
     offsets.push_back(number.offset);
-    slopes.push_back(number.slope);
   }
   made = integer_list(tracer_.graph(), offsets);
-  if (any_varies(numbers)) made = integer_list(tracer_.graph(), slopes) * length_ + made;
+  for (const auto& [term, own] : slopes) {
+    const Value& length = lengths_[term.length];
+    made = integer_list(tracer_.graph(), own) *
+               (term.divisor == 1 ? length : (length + term.shift) / term.divisor) +
+           made;
+  }
   return made;
 }
 
@@ -171,21 +184,18 @@ Value PaddedTracer::is_true_entry(const Affine& length) {
   return made;
 }
 
-Padded PaddedTracer::filled(Padded x, int64_t axis, double number) {
-  PaddedAxis& own = x.axes[axis];
-  if (!own.varies() || (number == 0 && own.fill == Fill::zero)) return x;
-  const Value is_true =
-      reshape(is_true_entry(own.length), joined({-1}, Shape(x.rank() - 1 - axis, 1)));
-  x.value = select(is_true, x.value, filler(x.value, number));
-  own.fill = number == 0 ? Fill::zero : Fill::any;
-  return x;
-}
-
-Padded PaddedTracer::zeroed(Padded x) {
+Padded PaddedTracer::filled(Padded x, const Ints& axes, double number) {
   // A zero fill says nothing of the corner in which two paddings meet.
-  if (std::ranges::count_if(x.axes, &PaddedAxis::varies) > 1)
-    x.axes = with_lengths(lengths_of(x.axes));
-  for (int64_t axis = 0; axis < x.rank(); ++axis) x = filled(x, axis, 0);
+  const bool has_corner =
+      std::ranges::count_if(axes, [&](int64_t axis) { return x.axes[axis].varies(); }) > 1;
+  for (const int64_t axis : axes) {
+    PaddedAxis& own = x.axes[axis];
+    if (!own.varies() || (number == 0 && own.fill == Fill::zero && !has_corner)) continue;
+    const Value is_true =
+        reshape(is_true_entry(own.length), joined({-1}, Shape(x.rank() - 1 - axis, 1)));
+    x.value = select(is_true, x.value, filler(x.value, number));
+    own.fill = number == 0 ? Fill::zero : Fill::any;
+  }
   return x;
 }
 
@@ -195,7 +205,10 @@ const sw_value* PaddedTracer::origin_of(const Value& value) const {
 }
 
 PaddedCall::PaddedCall(PaddedTracer& owner, const Instruction& instruction, Frame& frame)
-    : NodeReader(*instruction.node, *instruction.schema), pad(owner), instruction_(instruction) {
+    : NodeReader(*instruction.node, *instruction.schema),
+      pad(owner),
+      instruction_(instruction),
+      block_(frame.block()) {
   for (const size_t slot : instruction.operands) {
     operands_.push_back(slot != no_index ? &frame[slot] : nullptr);
   }
@@ -213,6 +226,11 @@ Padded PaddedCall::operator[](size_t operand) const {
 
 bool PaddedCall::is_padded(size_t operand) const {
   return has(operand) && has_padding(item(operand));
+}
+
+bool PaddedCall::is_read(size_t result) const {
+  const auto own = static_cast<size_t>(&instruction_ - block_.instructions.data());
+  return wants(result) && block_.last_readers[instruction_.results[result]] > own;
 }
 
 void PaddedCall::pads_only(std::initializer_list<size_t> operands) const {
@@ -269,13 +287,13 @@ void PaddedCall::set_attribute(const std::string& name, int64_t number) {
   edited_node().attributes[name] = number;
 }
 
-Values PaddedCall::lower() {
+Values PaddedCall::lower(const Value& true_length) {
   for (size_t i = 0; i < lowered_.size(); ++i) {
     if (lowered_[i] == nullptr || !lowered_[i]->dependence) continue;
     assume(!instruction_.lowering->is_structural(i));
     lowered_[i] = &replacements_.emplace_back(OnnxValue::of(pad.value_of(*lowered_[i])));
   }
-  return pad.tracer().lower(instruction_, edited_ ? *edited_ : node(), lowered_);
+  return pad.tracer().lower(instruction_, edited_ ? *edited_ : node(), lowered_, true_length);
 }
 
 OnnxValues PaddedCall::results(const Values& values, const PaddedAxes& axes) const {
@@ -283,6 +301,11 @@ OnnxValues PaddedCall::results(const Values& values, const PaddedAxes& axes) con
   for (const Value& value : values)
     items.push_back(value ? pad.item_of({value, axes}) : OnnxValue());
   return items;
+}
+
+OnnxValues pad_first_only(PaddedCall& call) {
+  call.pads_only({0});
+  return call.lower_to(with_lengths(lengths_of(call.axes(0))));
 }
 
 PaddedAxes broadcast_axes(const PaddedAxes& a, const PaddedAxes& b) {

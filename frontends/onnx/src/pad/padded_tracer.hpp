@@ -9,11 +9,6 @@
 
 namespace samewise::onnx {
 
-// Gives up the padded trace unless the condition holds. The model is then traced exactly.
-inline void assume(bool condition) {
-  if (!condition) throw NeedsData();
-}
-
 // A value of the graph, with the true length of each axis.
 struct Padded {
   Value value;
@@ -32,16 +27,17 @@ PaddedAxes axes_of(const OnnxValue& item);
 Affines lengths_of(const PaddedAxes& axes);
 // With nothing known of the padding.
 PaddedAxes with_lengths(const Affines& lengths);
-// The numbers of a Literal, which may depend on T.
+// The numbers of a Literal, which may depend on the lengths.
 Affines numbers_of(const OnnxValue& literal);
 // A Literal of that type and shape.
 OnnxValue literal_of(Literal type, Affines numbers);
 
-// Takes over each instruction of the Tracer's that meets something which depends on T.
+// Takes over each instruction of the Tracer's that meets something which depends on a length.
 class PaddedTracer {
  public:
-  // `length` is T, as an i64 scalar. The range shrinks as the trace goes.
-  PaddedTracer(Tracer& tracer, LengthRange& range, Value length, int64_t capacity);
+  // `lengths` are i64 scalars. The range starts at the capacities, and shrinks as the trace goes.
+  // With `has_cache` an offset adds nothing to a size, so that a cache keeps its shape as it grows.
+  PaddedTracer(Tracer& tracer, LengthRange& range, Values lengths, bool has_cache);
   PaddedTracer(const PaddedTracer&) = delete;
 
   Tracer& tracer() const { return tracer_; }
@@ -58,9 +54,9 @@ class PaddedTracer {
   Value scalar(const Affine& number) { return reshape(list({number}), {}); }
   // For each index of a padded axis, whether it is a true one.
   Value is_true_entry(const Affine& length);
-  // With that number in the padding of one axis, or with zeros in all of it.
-  Padded filled(Padded x, int64_t axis, double number);
-  Padded zeroed(Padded x);
+  // With that number in the padding of those axes, or with zeros in all of it.
+  Padded filled(Padded x, const Ints& axes, double number);
+  Padded zeroed(const Padded& x) { return filled(x, axis_range(0, x.rank()), 0); }
 
   // Says that `result` is `cache` with entries written into it, and so can take its memory.
   void note_update(const Value& cache, const Value& result) {
@@ -79,8 +75,9 @@ class PaddedTracer {
 
   Tracer& tracer_;
   LengthRange& range_;
-  Value length_;
-  int64_t capacity_;
+  Values lengths_;
+  Ints capacities_;
+  bool has_cache_;
   std::map<Affines, Value> lists_;
   std::map<Affine, Value> true_entries_;
   std::unordered_map<const sw_value*, const sw_value*> origins_;
@@ -96,6 +93,8 @@ class PaddedCall : public NodeReader {
   PaddedAxes axes(size_t operand) const { return axes_of(item(operand)); }
   bool is_padded(size_t operand) const;
   bool is_known(size_t operand) const { return pad.tracer().is_known(item(operand)); }
+  // Whether a later node reads the result, or it is an output.
+  bool is_read(size_t result) const;
   // Gives up if an operand is padded that is not listed.
   void pads_only(std::initializer_list<size_t> operands) const;
   // Gives up if one of these operands is there, and has not exactly one element.
@@ -108,7 +107,8 @@ class PaddedCall : public NodeReader {
   void replace(size_t operand, const Value& value, bool is_donated = false);
   void replace(size_t operand, const Ints& numbers);
   void set_attribute(const std::string& name, int64_t number);
-  Values lower();
+  // See Call::true_length.
+  Values lower(const Value& true_length = {});
 
   // Each value has those axes.
   OnnxValues results(const Values& values, const PaddedAxes& axes) const;
@@ -122,6 +122,7 @@ class PaddedCall : public NodeReader {
   Node& edited_node();
 
   const Instruction& instruction_;
+  const Block& block_;
   std::vector<OnnxValue*> operands_;
   std::vector<OnnxValue*> lowered_;
   std::deque<OnnxValue> replacements_;
@@ -133,16 +134,23 @@ class PaddedCall : public NodeReader {
 struct PaddingRule {
   std::vector<std::string_view> op_types;  // As in Lowering.
   OnnxValues (*apply)(PaddedCall&);
-  bool updates_cache = false;  // It also applies if nothing depends on T.
+  bool updates_cache = false;  // It also applies if nothing depends on a length.
 };
 using PaddingRules = std::vector<PaddingRule>;
 
 PaddingRules arithmetic_padding_rules();
 PaddingRules attention_padding_rules();
 PaddingRules indexing_padding_rules();
+PaddingRules product_padding_rules();
+PaddingRules sequence_padding_rules();
 PaddingRules shape_padding_rules();
+PaddingRules window_padding_rules();
 
-// Shape arithmetic on numbers that depend on T. Nothing unless the result is such a number too.
+// The rule for an op of which only operand 0 may be padded, and each result is padded like it.
+OnnxValues pad_first_only(PaddedCall& call);
+
+// Shape arithmetic on numbers that depend on a length. Nothing unless the result is such a number
+// too.
 std::optional<OnnxValue> fold_lengths(PaddedTracer& pad, const Instruction& instruction,
                                       Frame& frame);
 // A padded axis only meets its like, or a fixed 1. Nothing is known of the result's padding.

@@ -24,7 +24,7 @@ struct FactoredShape {
       assume(length.slope >= 0 && length.offset != INT64_MIN);
       if (length.varies()) {
         const int64_t factor = std::gcd(length.slope, length.offset);
-        varying.push_back({length.offset / factor, length.slope / factor});
+        varying.push_back({length.offset / factor, length.slope / factor, length.term});
         fixed.push_back(factor);
       } else {
         assume(length.offset > 0);
@@ -211,7 +211,7 @@ Padded concatenated(PaddedTracer& pad, const std::vector<Padded>& parts, int64_t
   }
   assume(!tail_length.varies());
   axes[axis] = {own.length + tail_length, own.fill};
-  const Value start = fit_axis(joined_values(head, axis), axis, pad.size_for(own.length));
+  const Value start = fit_axis(joined_values(head, axis), axis, pad.size_for(axes[axis].length));
   if (tail.empty()) return {start, axes};
   Affines corner(axes.size());
   corner[axis] = own.length;

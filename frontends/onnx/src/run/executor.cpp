@@ -4,10 +4,8 @@
 
 namespace samewise::onnx {
 
-void Executor::note(const Executable& executable) {
-  if (used_ != nullptr && executable && noted_.insert(executable.get()).second) {
-    used_->push_back(executable);
-  }
+void Executor::note(const std::shared_ptr<const Stage>& stage) {
+  if (used_ != nullptr && noted_.insert(stage.get()).second) used_->push_back(stage);
 }
 
 // Only an InterpretedOp can stop a stage at its first instruction, where every operand's elements
@@ -23,7 +21,7 @@ void Executor::run(Frame& frame, bool finishes) {
   const Block& block = frame.block();
   for (size_t at = 0; at < block.instructions.size();) {
     const auto stage = cache_.find_or_make(block, at, frame.slots());
-    note(stage->executable());
+    note(stage);
     if (!finishes && stage->end() == block.instructions.size()) return;
     stage->end() == at ? interpret(block.instructions[at], frame) : stage->run(stream_, frame);
     for (const size_t end = std::max(stage->end(), at + 1); at < end; ++at) {

@@ -8,8 +8,8 @@ namespace samewise::onnx {
 
 class Executor final : public Interpreter {
  public:
-  // `used`, if given, gets each executable once.
-  Executor(StageCache& cache, const Stream& stream, std::vector<Executable>* used = nullptr)
+  // `used`, if given, gets each stage once.
+  Executor(StageCache& cache, const Stream& stream, Stages* used = nullptr)
       : cache_(cache), stream_(stream), used_(used) {}
 
   // Without `finishes`, a stage that ends the block is only compiled.
@@ -24,13 +24,13 @@ class Executor final : public Interpreter {
   void check_iterations(int64_t count) override;
 
  private:
-  void note(const Executable& executable);
+  void note(const std::shared_ptr<const Stage>& stage);
   void interpret(const Instruction& instruction, Frame& frame);
 
   StageCache& cache_;
   const Stream& stream_;
-  std::vector<Executable>* used_;
-  std::set<const sw_executable*> noted_;
+  Stages* used_;
+  std::set<const Stage*> noted_;
 };
 
 }  // namespace samewise::onnx

@@ -1,8 +1,7 @@
 #include "run/length_patterns.hpp"
 
 #include <bit>
-
-#include "run/cache_ports.hpp"
+#include <cmath>
 
 namespace samewise::onnx {
 namespace {
@@ -10,99 +9,183 @@ namespace {
 constexpr size_t most_exact_calls = 256;
 // A pattern must link a call to this many earlier ones.
 constexpr int64_t calls_for_a_pattern = 2;
-// A compilation takes about as long as 30 more tokens do, or as reading 2,000 more of a cache.
-constexpr int64_t token_step = 8;
+// With more, few calls would meet their capacities again.
+constexpr size_t most_open_lengths = 2;
+// A compilation takes about as long as reading 2,000 more entries of a cache.
 constexpr int64_t cache_step = 64;
-// About how many floats of an input are as much work as a token.
-constexpr int64_t floats_in_a_token = 1024;
+// Any other step may be this large even for a short length.
+constexpr int64_t short_step = 8;
+// The masks add about this share to a run, so a cheaper compilation is not worth avoiding.
+constexpr double cost_of_masks = 0.04;
+// The count of calls that capacities have to pay for themselves in.
+constexpr double planned_calls = 128;
 
-// The sizes that differ, if they all do so by the same count. A first axis is taken for the batch,
-// each entry of which is too much work to waste.
-InputSizes changed_together(const InputSizes& before, const InputSizes& now) {
-  if (before.size() != now.size()) return {};
-  InputSizes changed;
-  int64_t change = 0;
-  for (size_t i = 0; i < now.size(); ++i) {
-    if (before[i].input != now[i].input || before[i].axis != now[i].axis) return {};
-    const int64_t own = now[i].size - before[i].size;
-    if (own == 0) continue;
-    if (now[i].axis == 0 || (change != 0 && own != change)) return {};
-    change = own;
-    changed.push_back(now[i]);
-  }
-  return Padding::of(changed).offsets;
+// That size of another call, or null.
+const InputSize* size_like(const InputSize& entry, const InputSizes& sizes) {
+  const auto found = std::ranges::lower_bound(sizes, InputSize{entry.input, entry.axis, 0});
+  const bool is_there =
+      found != sizes.end() && found->input == entry.input && found->axis == entry.axis;
+  return is_there ? &*found : nullptr;
 }
 
-// So that padding adds less work than `token_step` tokens are.
-int64_t step_for(const Padding& padding, const Tensors& inputs) {
-  int64_t tokens = 0;  // In one entry of a padded axis.
-  for (const InputSize& entry : padding.offsets) {
-    if (entry.axis == InputSize::number) continue;
-    const Tensor& x = inputs[entry.input];
-    const int64_t elements = x.count() / x.view().shape[entry.axis];
-    tokens = std::max(
-        {tokens, x.view().shape[0], is_float(x.dtype()) ? elements / floats_in_a_token : elements});
+// A mask covers the cache and more. Of a cache that does not grow, only the name tells.
+bool follows_cache(const Model& model, const InputSize& entry, int64_t past) {
+  if (entry.axis == InputSize::number) return true;
+  return entry.axis > 0 &&
+         (past > 0 ? entry.size >= past
+                   : model.inputs()[entry.input].name.find("mask") != std::string::npos);
+}
+
+// Without capacities. Nothing unless the sizes have those offsets.
+std::optional<Padding> padding_like(const std::vector<InputSizes>& offsets,
+                                    const InputSizes& sizes) {
+  Padding padding;
+  for (const InputSizes& own : offsets) {
+    InputSizes covered;
+    for (const InputSize& entry : own) {
+      const InputSize* found = size_like(entry, sizes);
+      if (found != nullptr && found->size > 0) covered.push_back(*found);
+    }
+    if (padding.lengths.emplace_back(OpenLength::of(covered)).offsets != own) return {};
   }
-  return tokens == 0 ? 1 : std::max<int64_t>(token_step / tokens, 1);
+  return padding;
+}
+
+double padded_elements(const Padding& padding, const Tensors& inputs) {
+  double total = 0;
+  for (const OpenLength& open : padding.lengths) {
+    for (const InputSize& entry : open.offsets) {
+      if (entry.axis != InputSize::number)
+        total += static_cast<double>(inputs[entry.input].count());
+    }
+  }
+  return total;
+}
+
+int64_t eighth_of(int64_t length) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length)) / 8);
+}
+
+// Over the planned calls, lengths that spread as widely as they are long compile once for each
+// step, and each call wastes half a step. This is the power of 2 at which the sum is about least.
+int64_t step_for(int64_t length, double compile, double run) {
+  const auto entries = static_cast<double>(length);
+  const double compiles_for_each_call = std::max(entries / planned_calls, 1.0);
+  const double best =
+      std::sqrt(2 * compile * compiles_for_each_call * entries / std::max(run, 1.0));
+  const auto most = static_cast<double>(std::max(short_step, eighth_of(length)));
+  return static_cast<int64_t>(
+      std::bit_floor(static_cast<uint64_t>(std::clamp(1.5 * best, 1.0, most))));
 }
 
 }  // namespace
 
-std::optional<Padding> LengthPatterns::match(const InputSizes& sizes) const {
-  for (const InputSizes& pattern : patterns_) {
-    InputSizes covered;
-    for (const InputSize& entry : pattern) {
-      const auto found = std::ranges::lower_bound(sizes, InputSize{entry.input, entry.axis, 0});
-      if (found != sizes.end() && found->input == entry.input && found->axis == entry.axis &&
-          found->size > 0) {
-        covered.push_back(*found);
-      }
+std::vector<InputSizes> sizes_by_length(const Model& model, const InputSizes& before,
+                                        const InputSizes& now, std::optional<int64_t> past) {
+  std::map<int64_t, InputSizes> by_change;
+  for (const InputSize& entry : now) {
+    const InputSize* earlier = size_like(entry, before);
+    if (earlier == nullptr || earlier->size == entry.size) continue;
+    // A first axis is taken for the batch, which models merge with the length.
+    if (entry.axis == 0 && !past) return {};
+    if (past && !follows_cache(model, entry, *past)) continue;
+    by_change[past ? 0 : entry.size - earlier->size].push_back(entry);
+  }
+  std::vector<InputSizes> lengths;
+  for (auto& [change, sizes] : by_change) lengths.push_back(std::move(sizes));
+  std::ranges::sort(lengths);
+  return lengths;
+}
+
+// The length of a cache that the user's loop feeds back, if it changed and is not empty.
+std::optional<int64_t> LengthPatterns::changed_past(const InputSizes& before,
+                                                    const InputSizes& now) const {
+  for (const InputSize& entry : now) {
+    const InputSize* earlier = size_like(entry, before);
+    if (entry.axis > 0 && entry.size > 0 && earlier != nullptr && earlier->size != entry.size &&
+        std::ranges::count(caches_, entry.input, &CachePorts::input) > 0) {
+      return entry.size;
     }
-    if (Padding padding = Padding::of(covered); padding.offsets == pattern) return padding;
   }
   return {};
 }
 
-void LengthPatterns::note(const Tensors& inputs) {
+void LengthPatterns::note(const Tensors& inputs, const GraphCost& cost,
+                          const std::function<bool(const Padding&)>& can_trace) {
   const InputSizes sizes = input_sizes(model_, inputs);
+  const auto fits = [&](const Pattern& known) { return !!padding_like(known.offsets, sizes); };
   const std::lock_guard lock(mutex_);
-  if (exact_.size() == most_exact_calls || std::ranges::count(exact_, sizes) > 0 || match(sizes)) {
+  if (exact_.size() == most_exact_calls || std::ranges::count(exact_, sizes) > 0 ||
+      std::ranges::any_of(patterns_, fits)) {
     return;
   }
-  std::map<InputSizes, int64_t> votes;
-  for (const InputSizes& earlier : exact_) {
-    const InputSizes pattern = changed_together(earlier, sizes);
-    if (!pattern.empty() && ++votes[pattern] == calls_for_a_pattern) patterns_.push_back(pattern);
-  }
+  if (exact_.size() == 1) caches_ = caches_by_usual_names(model_);
   exact_.push_back(sizes);
-  if (patterns_.empty() || has_patterns_) return;
-  cache_inputs_.assign(model_.outputs().size(), -1);
-  for (const CachePorts& cache : caches_by_usual_names(model_)) {
-    cache_inputs_[cache.output] = static_cast<int64_t>(cache.input);
+  std::map<Offsets, int64_t> votes;
+  for (const InputSizes& earlier : exact_) {
+    Offsets offsets = sizes_by_length(model_, earlier, sizes, changed_past(earlier, sizes));
+    if (offsets.empty() || offsets.size() > most_open_lengths) continue;
+    for (InputSizes& own : offsets) own = OpenLength::of(std::move(own)).offsets;
+    if (++votes[offsets] == calls_for_a_pattern) learn(offsets, sizes, inputs, cost, can_trace);
   }
+}
+
+void LengthPatterns::learn(const Offsets& offsets, const InputSizes& sizes, const Tensors& inputs,
+                           const GraphCost& cost,
+                           const std::function<bool(const Padding&)>& can_trace) {
+  const std::optional<Padding> padding = padding_like(offsets, sizes);
+  if (!padding || !tried_.insert(offsets).second) return;
+  Pattern pattern{offsets, cost, padded_elements(*padding, inputs)};
+  // Two lengths fit most calls, and would hide a single one that the model can be traced with.
+  if (offsets.size() > 1) {
+    const PaddingChoice choice = with_capacities(*padding, pattern, inputs);
+    if (choice.padding && !can_trace(*choice.padding)) return;
+  }
+  patterns_.push_back(std::move(pattern));
   has_patterns_ = true;
 }
 
-std::optional<Padding> LengthPatterns::padding_for(const Tensors& inputs) const {
+PaddingChoice LengthPatterns::with_capacities(Padding padding, const Pattern& pattern,
+                                              const Tensors& inputs) const {
+  padding.donors.assign(model_.outputs().size(), -1);
+  for (const CachePorts& cache : caches_) {
+    if (padding.covers(cache.input))
+      padding.donors[cache.output] = static_cast<int64_t>(cache.input);
+  }
+  const bool has_cache = padding.has_cache();
+  if (!has_cache && pattern.elements == 0) return {{}, "no input has the length as a size"};
+  const double compile = pattern.cost.compile;
+  const double run =
+      pattern.cost.run * padded_elements(padding, inputs) / std::max(pattern.elements, 1.0);
+  bool is_worthwhile = false;
+  for (OpenLength& open : padding.lengths) {
+    // A cache needs room for the next token.
+    const int64_t needed = open.length + (has_cache ? 1 : 0);
+    // The counts of capacities multiply, so two lengths take longer steps.
+    const int64_t step = has_cache ? std::max(cache_step, eighth_of(needed))
+                                   : step_for(needed, compile, run) * std::ssize(padding.lengths);
+    open.capacity = (needed + step - 1) / step * step;
+    is_worthwhile = is_worthwhile || step > 1;
+  }
+  if (!has_cache && (!is_worthwhile || compile < cost_of_masks * run)) {
+    return {{}, "to compile costs less than to pad a run of this size"};
+  }
+  return {std::move(padding)};
+}
+
+PaddingChoice LengthPatterns::choose(const Tensors& inputs) const {
   const InputSizes sizes = input_sizes(model_, inputs);
   const std::lock_guard lock(mutex_);
-  std::optional<Padding> padding = match(sizes);
-  if (!padding || std::ranges::count(exact_, sizes) > 0) return {};
-  bool pads_cache = false;
-  for (const int64_t input : cache_inputs_) {
-    const bool is_padded =
-        input >= 0 &&
-        std::ranges::count(padding->offsets, static_cast<size_t>(input), &InputSize::input) > 0;
-    padding->donors.push_back(is_padded ? input : -1);
-    pads_cache = pads_cache || is_padded;
+  if (std::ranges::count(exact_, sizes) > 0) {
+    return {{}, "these shapes came before a length was known, and keep their trace"};
   }
-  // A cache needs room for the next token.
-  const int64_t needed = padding->length + (pads_cache ? 1 : 0);
-  const auto eighth = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(needed)) / 8);
-  const int64_t step = pads_cache ? std::max(cache_step, eighth) : step_for(*padding, inputs);
-  if (step == 1) return {};
-  padding->capacity = (needed + step - 1) / step * step;
-  return padding;
+  for (const Pattern& pattern : patterns_) {
+    if (std::optional<Padding> padding = padding_like(pattern.offsets, sizes)) {
+      return with_capacities(std::move(*padding), pattern, inputs);
+    }
+  }
+  return {{},
+          "no length is known; that takes three calls of one batch size, with no cut in the model"};
 }
 
 }  // namespace samewise::onnx

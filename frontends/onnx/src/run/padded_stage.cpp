@@ -1,7 +1,5 @@
 #include "run/padded_stage.hpp"
 
-#include <cstring>
-
 #include "pad/padded_tracer.hpp"
 
 namespace samewise::onnx {
@@ -9,63 +7,55 @@ namespace {
 
 // Makes what the trace sees of the inputs, which the tracer has taken.
 void mark_padded_inputs(PaddedTracer& pad, const Padding& padding, OnnxValues& inputs) {
-  for (const InputSize& entry : padding.offsets) {
-    OnnxValue& item = inputs[entry.input];
-    const Affine length{entry.size, 1};
-    if (entry.axis == InputSize::number) {
-      item = literal_of({item.dtype(), item.shape()}, {length});
-      continue;
+  for (size_t which = 0; which < padding.lengths.size(); ++which) {
+    for (const InputSize& entry : padding.lengths[which].offsets) {
+      OnnxValue& item = inputs[entry.input];
+      const Affine length{entry.size, 1, {which}};
+      if (entry.axis == InputSize::number) {
+        item = literal_of({item.dtype(), item.shape()}, {length});
+        continue;
+      }
+      Padded x{pad.value_of(item), axes_of(item)};
+      x.axes[entry.axis] = {length, Fill::zero};
+      item = pad.item_of(x);
     }
-    Padded x{pad.value_of(item), axes_of(item)};
-    x.axes[entry.axis] = {length, Fill::zero};
-    item = pad.item_of(x);
   }
-}
-
-// A donor is copied even if it fills its capacity, since it is the user's.
-Tensors padded_copies(const Padding& padding, const Tensors& inputs, Tensors& buffers) {
-  Tensors padded = inputs;
-  buffers.resize(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Shape shape = padding.padded_shape(i, inputs[i]);
-    const bool is_donor = std::ranges::count(padding.donors, static_cast<int64_t>(i)) > 0;
-    if (shape == inputs[i].shape() && !is_donor) continue;
-    if (!buffers[i] || buffers[i].shape() != shape)
-      buffers[i] = Tensor::empty(inputs[i].dtype(), shape);
-    copy_corner(inputs[i].plain(), padded[i] = buffers[i], inputs[i].shape(), true);
-  }
-  return padded;
 }
 
 }  // namespace
 
 PaddedStage::PaddedStage(const StageCache& owner, const Padding& padding, const Tensors& inputs)
-    : range_(padding.length, padding.capacity) {
+    : range_(padding.each(&OpenLength::length), padding.each(&OpenLength::capacity)) {
   Tracer tracer(owner.evaluator);
   OnnxValues items;
   for (const Tensor& given : inputs) {
     const Shape shape = padding.padded_shape(items.size(), given);
-    const bool is_padded = std::ranges::count(padding.offsets, items.size(), &InputSize::input) > 0;
+    const bool is_padded = padding.covers(items.size());
     items.push_back(
         tracer.take(OnnxValue::of(is_padded ? placeholder(given.dtype(), shape) : given)));
   }
   try {
     trace(owner, padding, tracer, std::move(items));
   } catch (const NeedsData&) {
-    stage_.reset();
+    if (refusal_.empty()) refusal_ = "an input is empty";
   } catch (const Error& error) {
     if (error.status() == SW_CANCELLED) throw;
+    refusal_ = "at the padded sizes, " + std::string(error.message());
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (const Tensor& read = tracer.sources()[i].elements) read_inputs_.emplace_back(i, read);
+    const TraceInput& source = tracer.sources()[i];
+    if (source.elements) read_inputs_.emplace_back(i, InputGuard::of(source));
   }
 }
 
 void PaddedStage::trace(const StageCache& owner, const Padding& padding, Tracer& tracer,
                         OnnxValues inputs) {
   const Block& block = owner.model;
-  const Value length = tracer.input_for(tracer.take(OnnxValue::of(placeholder(SW_I64, {}))));
-  PaddedTracer pad(tracer, range_, length, padding.capacity);
+  Values lengths(padding.lengths.size());
+  for (Value& length : lengths) {
+    length = tracer.input_for(tracer.take(OnnxValue::of(placeholder(SW_I64, {}))));
+  }
+  PaddedTracer pad(tracer, range_, std::move(lengths), padding.has_cache());
   mark_padded_inputs(pad, padding, inputs);
   Values donors;
   for (const int64_t donor : padding.donors) {
@@ -73,7 +63,14 @@ void PaddedStage::trace(const StageCache& owner, const Padding& padding, Tracer&
     if (padding.keeps_caches && donor >= 0) pad.kept_caches.insert(donors.back().get());
   }
   Frame frame(block, std::move(inputs), nullptr);
-  for (const Instruction& instruction : block.instructions) tracer.trace(instruction, frame);
+  for (const Instruction& instruction : block.instructions) {
+    try {
+      tracer.trace(instruction, frame);
+    } catch (const NeedsData&) {
+      refusal_ = "no rule for padding fits " + describe(*instruction.node);
+      throw;
+    }
+  }
   for (size_t i = 0; i < block.outputs.size(); ++i) {
     OnnxValue& item = frame[block.outputs[i]];
     check_output(block.definition.outputs[i], item);
@@ -87,19 +84,17 @@ void PaddedStage::trace(const StageCache& owner, const Padding& padding, Tracer&
   stage_.emplace(owner, tracer, donors_);
 }
 
-bool PaddedStage::fits(const Tensors& inputs, int64_t length) const {
-  return range_.contains(length) && std::ranges::all_of(read_inputs_, [&](const auto& entry) {
-           const Tensor& read = entry.second;
-           return read.count() == 0 ||
-                  std::memcmp(inputs[entry.first].plain().data(), read.data(), read.bytes()) == 0;
+bool PaddedStage::fits(const Tensors& inputs, const Ints& lengths) const {
+  return range_.contains(lengths) && std::ranges::all_of(read_inputs_, [&](const auto& entry) {
+           return entry.second.holds_for(OnnxValue::of(inputs[entry.first]));
          });
 }
 
-Tensors PaddedStage::run(const Stream& stream, const Tensors& inputs, int64_t length) const {
+Tensors PaddedStage::run(const Stream& stream, const Tensors& inputs, const Ints& lengths) const {
   OnnxValues slots;
-  slots.reserve(inputs.size() + 1);
+  slots.reserve(inputs.size() + lengths.size());
   for (const Tensor& input : inputs) slots.push_back(OnnxValue::of(input));
-  slots.push_back(OnnxValue::of(Tensor::of({}, Ints{length})));
+  for (const int64_t length : lengths) slots.push_back(OnnxValue::of(Tensor::of({}, Ints{length})));
   Tensors outputs(donors_.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (is_in_place(i)) outputs[i] = inputs[donors_[i]];
@@ -108,10 +103,10 @@ Tensors PaddedStage::run(const Stream& stream, const Tensors& inputs, int64_t le
   return outputs;
 }
 
-Tensor PaddedStage::true_part(size_t output, const Tensor& padded, int64_t length) const {
+Tensor PaddedStage::true_part(size_t output, const Tensor& padded, const Ints& lengths) const {
   if (!any_varies(lengths_[output]) && !is_in_place(output)) return padded;
   Shape shape;
-  for (const Affine& own : lengths_[output]) shape.push_back(own.at(length));
+  for (const Affine& own : lengths_[output]) shape.push_back(own.at(lengths));
   const bool can_share =
       !is_in_place(output) && (padded.view().flags & SW_VIEW_READ_ONLY) == 0 &&
       Tensor::wrap(padded.dtype(), shape, padded.strides(), padded.data()).is_plain();
@@ -128,9 +123,10 @@ bool PaddedStages::can_pad(const Tensors& inputs) const {
 std::shared_ptr<const PaddedStage> PaddedStages::find_or_make(const Ints& key,
                                                               const Padding& padding,
                                                               const Tensors& inputs) {
+  const Ints lengths = padding.each(&OpenLength::length);
   return cache_.find_or_make(
       key, [&] { return PaddedStage(*owner_, padding, inputs); },
-      [&](const PaddedStage& stage) { return stage.fits(inputs, padding.length); });
+      [&](const PaddedStage& stage) { return stage.fits(inputs, lengths); });
 }
 
 std::vector<Executable> PaddedStages::executables() const {
@@ -141,12 +137,24 @@ std::vector<Executable> PaddedStages::executables() const {
   return list;
 }
 
-void PaddedStages::note_new_shapes(const Tensors& inputs) {
-  if (can_pad(inputs)) patterns_.note(inputs);
+void PaddedStages::note_new_shapes(const Tensors& inputs, const GraphCost& cost) {
+  if (!can_pad(inputs)) return;
+  patterns_.note(inputs, cost, [&](const Padding& padding) {
+    return find_or_make(padding.key(inputs), padding, inputs)->is_usable();
+  });
+}
+
+std::string PaddedStages::explain(const Tensors& inputs) {
+  if (!can_pad(inputs)) return "not padded: an input or an output is on a device";
+  const auto [padding, refusal] = patterns_.choose(inputs);
+  if (!padding) return "not padded: " + std::string(refusal);
+  const auto stage = find_or_make(padding->key(inputs), *padding, inputs);
+  return stage->is_usable() ? "padded: " + padding->text(model_)
+                            : "not padded: " + stage->refusal();
 }
 
 std::optional<Padding> PaddedStages::padding_for(const Tensors& inputs) const {
-  return !patterns_.empty() && can_pad(inputs) ? patterns_.padding_for(inputs) : std::nullopt;
+  return !patterns_.empty() && can_pad(inputs) ? patterns_.choose(inputs).padding : std::nullopt;
 }
 
 std::optional<Executable> PaddedStages::prepare(const Tensors& inputs) {
@@ -167,10 +175,11 @@ bool PaddedStages::run(const Stream& stream, const Tensors& inputs, Tensors& out
     buffers.swap(spare_);
   };
   swap_spare();
+  const Ints lengths = padding->each(&OpenLength::length);
   try {
-    Tensors results = stage->run(stream, padded_copies(*padding, inputs, buffers), padding->length);
+    Tensors results = stage->run(stream, padded_copies(*padding, inputs, buffers), lengths);
     for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = stage->true_part(i, results[i], padding->length);
+      results[i] = stage->true_part(i, results[i], lengths);
       if (i >= outputs.size() || !outputs[i]) continue;
       check(sw_tensor_copy(results[i].get(), outputs[i].get()));
       results[i] = outputs[i];

@@ -29,15 +29,15 @@ std::shared_ptr<const Stage> first_stage(StageCache& cache, PaddedStages& padded
                                          const Tensors& inputs, const OnnxValues& arguments) {
   bool is_new = false;
   auto stage = cache.find_or_make(cache.model, 0, arguments, &is_new);
-  if (is_new && stage->covers_model()) padded.note_new_shapes(inputs);
+  if (is_new && stage->covers_model()) padded.note_new_shapes(inputs, stage->cost());
   return stage;
 }
 
 std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Stream& stream,
-                                OnnxValues arguments) {
+                                OnnxValues arguments, Stages* used = nullptr) {
   stream.wait();
   Frame frame(model.block(), std::move(arguments), nullptr);
-  Executor executor(cache, stream);
+  Executor executor(cache, stream, used);
   executor.run(frame);
   const std::vector<Device>& devices = cache.options.output_devices;
   std::vector<Tensors> results;
@@ -72,17 +72,25 @@ Session::Session(Context context, Model model, CompileOptions options, size_t ca
 }
 
 void Session::run(const Stream& stream, const Tensors& inputs, Tensors& outputs) const {
+  run(stream, inputs, outputs, nullptr);
+}
+
+void Session::run(const Stream& stream, const Tensors& inputs, Tensors& outputs,
+                  Stages* used) const {
   OnnxValues arguments = arguments_for(model_, stream, inputs);
   within(model_.label(), [&] {
-    if (padded_->run(stream, inputs, outputs)) return;
+    if (used == nullptr && padded_->run(stream, inputs, outputs)) return;
     const auto first = first_stage(*cache_, *padded_, inputs, arguments);
-    if (first->covers_model()) return first->run(stream, arguments, outputs);
+    if (first->covers_model()) {
+      if (used != nullptr) used->push_back(first);
+      return first->run(stream, arguments, outputs);
+    }
     for (const Port& port : model_.outputs()) {
       if (!port.is_sequence()) continue;
       invalid("the output \"{}\" is a sequence, so call run_sequences", port.name);
     }
     Tensors results;
-    for (const Tensors& list : run_stages(model_, *cache_, stream, std::move(arguments))) {
+    for (const Tensors& list : run_stages(model_, *cache_, stream, std::move(arguments), used)) {
       results.push_back(list[0]);
     }
     outputs = std::move(results);
@@ -113,10 +121,14 @@ std::vector<Executable> Session::prepare(const Stream& stream, const Tensors& in
     const auto first = first_stage(*cache_, *padded_, inputs, arguments);
     if (first->covers_model()) return std::vector{first->executable()};
     stream.wait();
-    std::vector<Executable> used;
+    Stages used;
     Frame frame(model_.block(), std::move(arguments), nullptr);
     Executor(*cache_, stream, &used).run(frame, false);
-    return used;
+    std::vector<Executable> list;
+    for (const auto& stage : used) {
+      if (stage->executable()) list.push_back(stage->executable());
+    }
+    return list;
   });
 }
 
@@ -124,6 +136,11 @@ std::vector<Executable> Session::executables() const {
   std::vector<Executable> list = cache_->executables();
   std::ranges::copy(padded_->executables(), std::back_inserter(list));
   return list;
+}
+
+std::string Session::explain_padding(const Tensors& inputs) const {
+  model_.check_inputs(inputs);
+  return within(model_.label(), [&] { return padded_->explain(inputs); });
 }
 
 }  // namespace samewise::onnx

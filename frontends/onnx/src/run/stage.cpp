@@ -32,16 +32,28 @@ size_t trace_instructions(Tracer& tracer, Frame& frame, size_t start, const Onnx
   return end;
 }
 
+std::vector<CacheWrite> cache_writes_in(Frame& frame, size_t start, size_t end) {
+  std::vector<CacheWrite> writes;
+  for (const Instruction& at : std::span(frame.block().instructions).subspan(start, end - start)) {
+    if (at.lowering == nullptr || at.lowering->op_type != "com.microsoft.GroupQueryAttention" ||
+        at.results.size() < 2 || at.results[1] == no_index) {
+      continue;
+    }
+    writes.push_back({at.node, frame[at.operands[0]].shape()[1], frame[at.results[1]].shape()[2]});
+  }
+  return writes;
+}
+
 }  // namespace
 
-Stage::InputGuard Stage::InputGuard::of(const TraceInput& source) {
+InputGuard InputGuard::of(const TraceInput& source) {
   const OnnxValue& item = source.item;
   if (!item.data) return {item.kind, item.length, item.weight};
   return {item.kind,      0, nullptr, item.dtype(), item.shape(), item.data.view().device,
           source.elements};
 }
 
-bool Stage::InputGuard::holds_for(const OnnxValue& item) const {
+bool InputGuard::holds_for(const OnnxValue& item) const {
   if (item.kind != kind || item.length != length || item.weight != weight) return false;
   if (!item.data) return true;
   const sw_view& view = item.data.view();
@@ -104,6 +116,8 @@ Stage::Stage(const StageCache& owner, const Block& block, size_t start, const On
       results_.emplace_back(slot, ResultSpec::of(frame[slot], graph));
     }
   }
+  if (covers_model_) cost_ = GraphCost::of(tracer);
+  cache_writes_ = cache_writes_in(frame, start, end_);
   finish(owner, tracer);
 }
 
@@ -173,8 +187,9 @@ void Stage::compute(const Stream& stream, const std::vector<const OnnxValue*>& s
     const int64_t greatest = extremes[2 * i + 1].elements<const int64_t>()[0];
     if (least > greatest) continue;  // Its node is in a body that did not run.
     within(guards_[i].node, [&] {
-      check_index(least, guards_[i].size);
-      check_index(greatest, guards_[i].size);
+      for (const int64_t index : {least, greatest}) {
+        check_index(index, guards_[i].size, guards_[i].counts_from_end);
+      }
     });
   }
 }

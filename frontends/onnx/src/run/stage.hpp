@@ -4,11 +4,32 @@
 
 #include <samewise/cpp/shape_cache.hpp>
 
-#include "trace/tracer.hpp"
+#include "run/graph_cost.hpp"
 
 namespace samewise::onnx {
 
 class StageCache;
+
+// What the trace assumed about one of its inputs.
+struct InputGuard {
+  OnnxValue::Kind kind;
+  size_t length;
+  const Weight* weight;
+  sw_dtype dtype = 0;
+  Shape shape = {};
+  const sw_device* device = nullptr;
+  Tensor elements = {};  // Only if the trace read them.
+
+  static InputGuard of(const TraceInput& source);
+  bool holds_for(const OnnxValue& item) const;
+};
+
+// The sizes that a GroupQueryAttention was traced with.
+struct CacheWrite {
+  const Node* node;
+  int64_t tokens;
+  int64_t entries;  // In its present keys.
+};
 
 // Immutable: many threads may run it at once.
 class Stage {
@@ -25,6 +46,9 @@ class Stage {
   bool covers_model() const { return covers_model_; }
   // Empty if it has nothing to compute.
   const Executable& executable() const { return executable_; }
+  // These two are only for an exact trace, and the cost only for one that covers the model.
+  const GraphCost& cost() const { return cost_; }
+  const std::vector<CacheWrite>& cache_writes() const { return cache_writes_; }
 
   // Whether tracing would give the same again: only what the trace read has to be as it was.
   bool fits(const OnnxValues& slots) const;
@@ -35,20 +59,6 @@ class Stage {
   void run(const Stream& stream, Frame& frame) const;
 
  private:
-  // What the trace assumed about one of its inputs.
-  struct InputGuard {
-    OnnxValue::Kind kind;
-    size_t length;
-    const Weight* weight;
-    sw_dtype dtype = 0;
-    Shape shape = {};
-    const sw_device* device = nullptr;
-    Tensor elements = {};  // Only if the trace read them.
-
-    static InputGuard of(const TraceInput& source);
-    bool holds_for(const OnnxValue& item) const;
-  };
-
   // How to make a value after a run.
   struct ResultSpec {
     OnnxValue item;  // As it is, unless it is one of the following.
@@ -73,8 +83,11 @@ class Stage {
   std::vector<size_t> fed_;  // The source of each input of the executable.
   std::vector<std::pair<size_t, ResultSpec>> results_;  // By slot.
   std::vector<IndexGuard> guards_;
+  GraphCost cost_;
+  std::vector<CacheWrite> cache_writes_;
   Executable executable_;
 };
+using Stages = std::vector<std::shared_ptr<const Stage>>;
 
 // What a session compiles with, and a ShapeCache for each instruction at which a stage has started.
 // Many threads may share it.

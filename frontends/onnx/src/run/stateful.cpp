@@ -51,8 +51,13 @@ class Stateful::State {
     const bool can_pad = session_.padded_->can_pad(given);
     InputSizes sizes = can_pad ? input_sizes(model_, all) : InputSizes();
     std::optional<Tensors> results;
-    if (can_pad && caches[0].tensor) results = try_in_place(stream, all, sizes);
-    if (!results) results = feed_back(stream, all);
+    std::string refusal = can_pad ? "the first call starts the cache" : "a tensor is on a device";
+    if (can_pad && caches[0].tensor) results = try_in_place(stream, all, sizes, refusal);
+    if (!results) {
+      results = feed_back(stream, all);
+      last_padding_ = {};
+      last_refusal_ = std::move(refusal);
+    }
     last_sizes_ = std::move(sizes);
     Tensors own;
     for (const size_t output : own_outputs_) own.push_back((*results)[output]);
@@ -62,6 +67,11 @@ class Stateful::State {
   std::optional<int64_t> length() const {
     const auto first = std::ranges::find_if(caches, &HeldCache::grows);
     return first != caches.end() ? std::optional(first->length) : std::nullopt;
+  }
+
+  std::string explain_padding() const {
+    return last_padding_ ? "in place, and padded: " + last_padding_->text(model_)
+                         : "not in place: " + last_refusal_;
   }
 
   const std::string& name_of(const HeldCache& cache) const {
@@ -79,7 +89,12 @@ class Stateful::State {
       all[cache.ports.input] =
           cache.tensor ? cache.unpadded() : zeros(dtype, cache.start.for_inputs(all));
     }
-    Tensors results = session_.run(stream, all);
+    const bool may_overwrite = std::ranges::any_of(caches, [](const HeldCache& cache) {
+      return cache.start.grouped_attention != nullptr && cache.length > 0;
+    });
+    Tensors results;
+    Stages stages;
+    session_.run(stream, all, results, may_overwrite ? &stages : nullptr);
     for (const HeldCache& cache : caches) {
       const Tensor& last = all[cache.ports.input];
       Tensor& next = results[cache.ports.output];
@@ -90,48 +105,24 @@ class Stateful::State {
           "  Either it is full, or it is a cache that grows, and must be given no size.",
           model_.label(), name_of(cache), list_text(last.shape()), list_text(next.shape()));
     }
-    check_growth(all, results);
+    for (const auto& stage : stages) {
+      for (const CacheWrite& write : stage->cache_writes()) check_growth(write);
+    }
     for (HeldCache& cache : caches) cache.hold(results[cache.ports.output]);
     return results;
   }
 
   // A GroupQueryAttention writes the new tokens before its total, over whatever is there.
-  void check_growth(const Tensors& all, const Tensors& results) const {
-    // A trace is slow, and the first input with a second axis is nearly always the tokens.
-    const auto first =
-        std::ranges::find_if(own_inputs_, [&](size_t input) { return all[input].rank() > 1; });
-    const int64_t likely = first != own_inputs_.end() ? all[*first].shape()[1] : -1;
-    std::optional<Trace> trace;
+  // The node's own output counts, since a window may be cut from it.
+  void check_growth(const CacheWrite& write) const {
     for (const HeldCache& cache : caches) {
-      const Node* node = cache.start.grouped_attention;
-      if (node == nullptr || cache.length == 0) continue;
-      const int64_t growth = cache.length_of(results[cache.ports.output]) - cache.length;
-      if (growth == likely) continue;
-      if (!trace) trace = model_.trace(all);
-      const int64_t tokens = trace->values.at(node->inputs[0]).shape()[1];
-      // The node's own output counts, since a window may be cut from it.
-      const auto present = trace->values.find(node->outputs.size() > 1 ? node->outputs[1] : "");
-      if (present == trace->values.end() || present->second.shape()[2] >= cache.length + tokens) {
-        continue;
-      }
+      const int64_t needed = cache.length + write.tokens;
+      if (cache.start.grouped_attention != write.node || write.entries >= needed) continue;
       invalid(
           "{}: this call would overwrite the cache \"{}\", which holds {} entries\n"
           "  The mask, or the total length, must cover those and the {} new: {} in all.",
-          model_.label(), name_of(cache), cache.length, tokens, cache.length + tokens);
+          model_.label(), name_of(cache), cache.length, write.tokens, needed);
     }
-  }
-
-  // Whether a size, such as a mask's or a position, follows the cache's length. A wrong guess only
-  // costs time.
-  bool follows_cache(const InputSize& now, int64_t past) const {
-    const auto before = std::ranges::lower_bound(last_sizes_, InputSize{now.input, now.axis, 0});
-    if (before == last_sizes_.end() || before->input != now.input || before->axis != now.axis ||
-        before->size >= now.size) {
-      return false;
-    }
-    if (now.axis == InputSize::number) return true;
-    return now.axis > 0 && now.size > past &&
-           (past > 0 || model_.inputs()[now.input].name.find("mask") != std::string::npos);
   }
 
   static bool is_padded_with(const HeldCache& cache, int64_t past) {
@@ -139,23 +130,18 @@ class Stateful::State {
   }
 
   Padding padding_for(const InputSizes& sizes, int64_t past) const {
-    InputSizes covered;
-    covered.reserve(sizes.size() + caches.size());
-    for (const InputSize& size : sizes) {
-      if (follows_cache(size, past)) covered.push_back(size);
-    }
+    const std::vector<InputSizes> own = sizes_by_length(model_, last_sizes_, sizes, past);
+    InputSizes covered = own.empty() ? InputSizes() : own[0];
     Ints donors(model_.outputs().size(), -1);
     for (const HeldCache& cache : caches) {
       donors[cache.ports.output] = static_cast<int64_t>(cache.ports.input);
       if (!is_padded_with(cache, past)) continue;
       covered.push_back({cache.ports.input, cache.start.growing_axis, past});
     }
-    Padding padding = Padding::of(std::move(covered));
-    const auto needed = static_cast<uint64_t>(std::max(padding.length, past + 1));
-    padding.capacity = std::max(first_cache_capacity, static_cast<int64_t>(std::bit_ceil(needed)));
-    padding.donors = std::move(donors);
-    padding.keeps_caches = true;
-    return padding;
+    OpenLength open = OpenLength::of(std::move(covered));
+    const auto needed = static_cast<uint64_t>(std::max(open.length, past + 1));
+    open.capacity = std::max(first_cache_capacity, static_cast<int64_t>(std::bit_ceil(needed)));
+    return {{std::move(open)}, std::move(donors), true};
   }
 
   // Calls that differ only in their length pass or fail together.
@@ -186,57 +172,60 @@ class Stateful::State {
   }
 
   // Nothing if the session has to run the call, which also words its errors.
-  std::optional<Tensors> try_in_place(const Stream& stream, Tensors& all, const InputSizes& sizes) {
+  std::optional<Tensors> try_in_place(const Stream& stream, Tensors& all, const InputSizes& sizes,
+                                      std::string& refusal) {
     try {
-      return run_in_place(stream, all, sizes);
+      return run_in_place(stream, all, sizes, refusal);
     } catch (const Error& error) {
       for (HeldCache& cache : caches) {
         if (cache.is_padded()) cache.tail = HeldCache::Tail::unknown;
       }
       if (error.status() == SW_CANCELLED) throw;
+      refusal = "at the padded sizes, " + std::string(error.message());
       return {};
     }
   }
 
-  std::optional<Tensors> run_in_place(const Stream& stream, Tensors& all, const InputSizes& sizes) {
+  std::optional<Tensors> run_in_place(const Stream& stream, Tensors& all, const InputSizes& sizes,
+                                      std::string& refusal) {
     const int64_t past = length().value_or(0);
-    const Padding padding = padding_for(sizes, past);
+    Padding padding = padding_for(sizes, past);
     for (HeldCache& cache : caches) {
       if (!is_padded_with(cache, past) && cache.is_padded()) cache.hold(cache.unpadded());
       all[cache.ports.input] = cache.tensor;
     }
+    refusal = "a tensor is on a device";
     if (!session_.padded_->can_pad(all)) return {};
     const Ints key = padding.key(all);
     check_once(key, all);
     const auto stage = session_.padded_->find_or_make(key, padding, all);
-    if (!keeps_padding(*stage, past)) return {};
+    if (!keeps_padding(*stage, past)) {
+      refusal =
+          stage->is_usable() ? "the model does more to a cache than add entries" : stage->refusal();
+      return {};
+    }
 
-    Tensors padded = all;
     for (HeldCache& cache : caches) {
-      all[cache.ports.input] =
-          padded[cache.ports.input] = {};  // So that growing frees each in turn.
-      if (is_padded_with(cache, past)) cache.reserve(padding.capacity);
-      padded[cache.ports.input] = cache.tensor;
+      all[cache.ports.input] = {};  // So that growing frees each in turn.
+      if (is_padded_with(cache, past)) cache.reserve(padding.lengths[0].capacity);
+      all[cache.ports.input] = cache.tensor;
     }
-    for (const size_t input : own_inputs_) {
-      const Shape shape = padding.padded_shape(input, all[input]);
-      if (shape == all[input].shape()) continue;
-      padded[input] = Tensor::empty(all[input].dtype(), shape);
-      copy_corner(all[input].plain(), padded[input], all[input].shape(), true);
-    }
-    Tensors results = stage->run(stream, padded, padding.length);
+    const Ints lengths = padding.each(&OpenLength::length);
+    Tensors buffers;
+    Tensors results = stage->run(stream, padded_copies(padding, all, buffers), lengths);
     for (const size_t output : own_outputs_) {
-      results[output] = stage->true_part(output, results[output], padding.length);
+      results[output] = stage->true_part(output, results[output], lengths);
     }
     for (HeldCache& cache : caches) {
       const size_t output = cache.ports.output;
       if (is_padded_with(cache, past)) {
-        cache.length = stage->lengths(output)[cache.start.growing_axis].at(padding.length);
+        cache.length = stage->lengths(output)[cache.start.growing_axis].at(lengths);
       } else if (!stage->is_in_place(output) &&
                  !cache.start.is_placeholder(results[output].shape(), cache.tensor.shape())) {
         cache.hold(results[output]);
       }
     }
+    last_padding_ = std::move(padding);
     return results;
   }
 
@@ -246,6 +235,8 @@ class Stateful::State {
   std::vector<size_t> own_outputs_;
   InputSizes last_sizes_;
   Ints checked_key_;
+  std::optional<Padding> last_padding_;
+  std::string last_refusal_ = "there was no call yet";
 };
 
 Stateful::Stateful(Session session, const StatefulOptions& options) {
@@ -269,6 +260,7 @@ Stateful::~Stateful() = default;
 const std::vector<Port>& Stateful::inputs() const { return state_->inputs; }
 const std::vector<Port>& Stateful::outputs() const { return state_->outputs; }
 std::optional<int64_t> Stateful::length() const { return state_->length(); }
+std::string Stateful::explain_padding() const { return state_->explain_padding(); }
 
 Tensors Stateful::run(const Stream& stream, const Tensors& inputs) {
   return state_->run(stream, inputs);

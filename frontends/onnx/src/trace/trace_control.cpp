@@ -213,7 +213,7 @@ OnnxValues Tracer::while_as_op(OpContext& op, const Values& initial, const OnnxV
   // An index is clamped until the run is over, so a search that is past the end would never stop.
   auto extremes = tested.begin() + std::ssize(initial) + 1;
   for (const TracedIndexGuard& guard : std::span(guards_).subspan(first_guard)) {
-    condition = condition & (extremes[0] >= integer_in(graph_, -guard.index.size)) &
+    condition = condition & (extremes[0] >= integer_in(graph_, guard.index.least())) &
                 (extremes[1] < integer_in(graph_, guard.index.size));
     extremes += 2;
   }

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "trace/position_mark.hpp"
-
 namespace samewise::onnx {
 namespace {
 
@@ -37,13 +35,13 @@ Tensor fresh_random_key() {
   return key;
 }
 
-void check_index(int64_t index, int64_t size) {
-  if (index < negative_position_mark && index - negative_position_mark >= -size) {
-    invalid("the index {} is out of range for an axis of size {}; this op takes no negative ones",
-            index - negative_position_mark, size);
-  }
+void check_index(int64_t index, int64_t size, bool counts_from_end) {
   if (index < -size || index >= size) {
     invalid("the index {} is out of range for an axis of size {}", index, size);
+  }
+  if (index < 0 && !counts_from_end) {
+    invalid("the index {} is out of range for an axis of size {}; this op takes no negative ones",
+            index, size);
   }
 }
 
@@ -222,7 +220,7 @@ OnnxValues Tracer::lower(const Instruction& instruction, Frame& frame) {
 }
 
 Values Tracer::lower(const Instruction& instruction, const Node& node,
-                     std::vector<OnnxValue*> operands) {
+                     std::vector<OnnxValue*> operands, const Value& true_length) {
   OnnxValue iteration;
   if (instruction.lowering->is_random) {
     iteration = mixed_iterations(*this, std::span(operands).subspan(node.inputs.size()));
@@ -239,7 +237,7 @@ Values Tracer::lower(const Instruction& instruction, const Node& node,
     }
   }
   Call call(*this, upgraded ? upgraded->node : node, *instruction.schema, operands,
-            instruction.memo.get());
+            instruction.memo.get(), true_length);
   Values values =
       std::visit([&](auto lower) { return Values{lower(call)}; }, instruction.lowering->lower);
   call.refuse_unread_attributes();
@@ -299,10 +297,12 @@ void Tracer::trace(const Instruction& instruction, Frame& frame) {
   nodes_.pop_back();
 }
 
-void Tracer::guard(const Node& node, const Value& indices, int64_t size) {
+void Tracer::guard(const Node& node, const Value& indices, int64_t size, bool counts_from_end) {
   if (element_count(indices.shape()) == 0) return;
   if (may_read_data() && options_->check_indices_now) {
-    for (const int64_t index : integers_of(folder_.evaluate(indices))) check_index(index, size);
+    for (const int64_t index : integers_of(folder_.evaluate(indices))) {
+      check_index(index, size, counts_from_end);
+    }
   }
   if (options_ != nullptr && !options_->guard_indices) return;
   const auto extreme = [&](int64_t which) {
@@ -310,7 +310,8 @@ void Tracer::guard(const Node& node, const Value& indices, int64_t size) {
     return cast(is_single ? reshape(indices, {}) : reduce(indices, which, all_axes(indices)),
                 SW_I64);
   };
-  guards_.push_back({{describe(node), size}, extreme(SW_REDUCE_MIN), extreme(SW_REDUCE_MAX)});
+  guards_.push_back(
+      {{describe(node), size, counts_from_end}, extreme(SW_REDUCE_MIN), extreme(SW_REDUCE_MAX)});
 }
 
 std::vector<IndexGuard> Tracer::finish_guards() {

@@ -42,8 +42,9 @@ class Tracer final : public Interpreter {
   void intercept(std::function<bool(const Instruction&, Frame&)> first) {
     first_ = std::move(first);
   }
-  // Calls the instruction's lowering, for that form of its node.
-  Values lower(const Instruction& instruction, const Node& node, std::vector<OnnxValue*> operands);
+  // Calls the instruction's lowering, for that form of its node. See Call::true_length.
+  Values lower(const Instruction& instruction, const Node& node, std::vector<OnnxValue*> operands,
+               const Value& true_length = {});
   // Reads the elements of a short input that the instruction needs for a shape.
   void make_literal(const Instruction& instruction, OnnxValue& item);
 
@@ -61,7 +62,7 @@ class Tracer final : public Interpreter {
 
   const Value& value_of(OnnxValue& item);
   bool is_known(const OnnxValue& item);
-  void guard(const Node& node, const Value& indices, int64_t size);
+  void guard(const Node& node, const Value& indices, int64_t size, bool counts_from_end);
   // See Call::shared.
   std::any& shared(const std::string& name, const Values& values);
   // For a random op without a seed. It differs between calls, and between runs of a stage.
@@ -125,7 +126,7 @@ class Tracer final : public Interpreter {
 Tensor fresh_random_key();
 
 // Throws unless ONNX allows the index on an axis of that size.
-void check_index(int64_t index, int64_t size);
+void check_index(int64_t index, int64_t size, bool counts_from_end = true);
 
 // Throws unless the value is a tensor of a type that the output's declaration allows.
 void check_output(const Port& port, const OnnxValue& item);

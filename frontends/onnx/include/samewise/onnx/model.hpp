@@ -14,7 +14,10 @@ struct Block;
 // so that one out of range is an error on every backend.
 struct IndexGuard {
   std::string node;  // As `describe` gives it.
-  int64_t size;      // Indices from -size to size - 1 are valid.
+  int64_t size;      // Indices from `least()` to size - 1 are valid.
+  bool counts_from_end = true;
+
+  int64_t least() const { return counts_from_end ? -size : 0; }
 };
 
 // All of a model as one graph. If it has `cuts`, it is only right for the inputs that it was traced

@@ -7,6 +7,7 @@
 namespace samewise::onnx {
 
 class PaddedStages;
+class Stage;
 class StageCache;
 
 // Compiles once for each set of shapes, and of the values that decide shapes. Where a shape depends
@@ -31,9 +32,16 @@ class Session {
   std::vector<Executable> prepare(const Stream& stream, const Tensors& inputs) const;
   // All that it holds now.
   std::vector<Executable> executables() const;
+  // A line that says how a run on these inputs would be padded now, or why it would not. That may
+  // compile their capacity.
+  std::string explain_padding(const Tensors& inputs) const;
 
  private:
   friend class Stateful;
+
+  // Without `used` it may pad. With it, it gives the stages that ran.
+  void run(const Stream& stream, const Tensors& inputs, Tensors& outputs,
+           std::vector<std::shared_ptr<const Stage>>* used) const;
 
   Model model_;
   std::shared_ptr<StageCache> cache_;

@@ -40,6 +40,8 @@ class Stateful {
   std::optional<int64_t> length() const;
   // Copies of what the next call would get, by the inputs' names. Empty before the first call.
   std::map<std::string, Tensor> cache() const;
+  // A line that says whether the last call that succeeded was padded and in place, or why not.
+  std::string explain_padding() const;
 
  private:
   class State;
