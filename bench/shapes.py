@@ -11,16 +11,40 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import workloads
+from decoding import PEER_PYTHON
 from runtimes import RUNTIMES, Job, open_samewise
 from turn import memory_mib
 
 MIB = 2**20
 # Gives the milliseconds of one call, on average.
 Work = Callable[[workloads.Run], float]
+
+
+def words(count: int) -> workloads.Arrays:
+    return {"words": workloads.ids(count, 3, 1000)}
+
+
+def pair_of_sentences(count: int) -> workloads.Arrays:
+    lengths = {"source": count, "target": 8 + count * 37 % 53}
+    return {name: workloads.ids(length, 3, 1000) for name, length in lengths.items()}
+
+
+# The inputs of a length, and the lengths. export_open_lengths.py makes all but the first two.
+OPEN_LENGTHS: dict[str, tuple[Callable[[int], workloads.Arrays], range]] = {
+    "minilm": (workloads.sentence, range(8, 208)),
+    "minilm_quantised": (workloads.sentence, range(8, 208)),
+    "wav2vec2": (lambda n: {"input": workloads.noise(1, n)}, range(8000, 32000, 601)),
+    "conformer": (lambda n: {"input": workloads.noise(1, n, 160)}, range(30, 230)),
+    "vocoder": (lambda n: {"input": workloads.noise(1, n, 80)}, range(30, 230)),
+    "lstm": (words, range(8, 208)),
+    "gru": (words, range(8, 208)),
+    "translator": (pair_of_sentences, range(8, 208)),
+}
 
 
 def milliseconds(run: workloads.Run, inputs: workloads.Arrays) -> float:
@@ -34,10 +58,11 @@ def opened(name: str, arguments: argparse.Namespace) -> workloads.Run:
     return open_samewise(Job(path, workload.inputs(), 0, backends=arguments.backends))
 
 
-def beside_onnxruntime(name: str, arguments: argparse.Namespace, work: Work) -> tuple[float, float]:
+def beside_onnxruntime(
+    path: Path, arguments: argparse.Namespace, work: Work
+) -> tuple[float, float]:
     """The median milliseconds of each. They take turns, each time with a model that is new."""
-    workload, path = workloads.find(name, arguments.folder)
-    job = Job(path, workload.inputs(), arguments.threads, False, arguments.backends)
+    job = Job(path, {}, arguments.threads, False, arguments.backends)
     times: dict[str, list[float]] = {"samewise": [], "onnxruntime": []}
     for _ in range(arguments.rounds):
         for runtime, own in times.items():
@@ -49,15 +74,29 @@ def report_ratio(what: str, own: float, peer: float) -> None:
     print(f"{what}: {own:.2f} ms, ONNX Runtime {peer:.2f} ms; {peer / own:.2f} times its speed")
 
 
-def new_lengths(arguments: argparse.Namespace) -> None:
+def with_open_length(name: str, folder: Path) -> Path:
+    if name.startswith("minilm"):
+        return workloads.find(name, folder)[1]
+    path = folder / f"{name}.open.onnx"
+    if not path.is_file():
+        script = Path(__file__).with_name("export_open_lengths.py")
+        subprocess.run([PEER_PYTHON, "-B", "-W", "ignore", script, name, path], check=True)
+    return path
+
+
+def run_each_length(name: str, run: workloads.Run) -> float:
     """The first run, which packs the weights, is not timed."""
-    lengths = np.random.default_rng(0).permutation(range(8, 208))
+    inputs_of, lengths = OPEN_LENGTHS[name]
+    run(inputs_of(lengths.start // 2))
+    shuffled = np.random.default_rng(0).permutation(lengths)
+    return statistics.mean(milliseconds(run, inputs_of(n)) for n in shuffled)
 
-    def work(run: workloads.Run) -> float:
-        run(workloads.sentence(4))
-        return statistics.mean(milliseconds(run, workloads.sentence(n)) for n in lengths)
 
-    report_ratio("minilm, 200 new lengths", *beside_onnxruntime("minilm_16", arguments, work))
+def new_lengths(arguments: argparse.Namespace) -> None:
+    for name in arguments.models:
+        path = with_open_length(name, arguments.folder)
+        times = beside_onnxruntime(path, arguments, partial(run_each_length, name))
+        report_ratio(f"{name}, {len(OPEN_LENGTHS[name][1])} new lengths", *times)
 
 
 def new_tokens(arguments: argparse.Namespace) -> None:
@@ -70,7 +109,8 @@ def new_tokens(arguments: argparse.Namespace) -> None:
         count = sum(1 for _ in steps)
         return 1000 * (time.perf_counter() - start) / count
 
-    report_ratio("distilgpt2, 128 tokens", *beside_onnxruntime("distilgpt2", arguments, work))
+    path = workloads.find("distilgpt2", arguments.folder)[1]
+    report_ratio("distilgpt2, 128 tokens", *beside_onnxruntime(path, arguments, work))
 
 
 def many_lengths(arguments: argparse.Namespace) -> None:
@@ -154,6 +194,9 @@ def main() -> None:
     parser.add_argument("figure", nargs="?", choices=FIGURES, help="the default is all")
     parser.add_argument("--backends", default="onednn")
     parser.add_argument("--runtime", choices=RUNTIMES, default="samewise", help="for half_weights")
+    parser.add_argument(
+        "--models", nargs="+", choices=OPEN_LENGTHS, default=OPEN_LENGTHS, help="for new_lengths"
+    )
     parser.add_argument("--threads", type=int, default=0, help="for the ratios; 0 is every core")
     parser.add_argument("--rounds", type=int, default=3, help="for the ratios")
     parser.add_argument("--folder", type=Path, default=workloads.MODELS)
