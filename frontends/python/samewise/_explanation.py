@@ -21,6 +21,9 @@ class Place(NamedTuple):
 class Explanation(tuple[Place, ...]):
     """The places in the graph's order. It prints as a table."""
 
+    padding: str = ""
+    """For a model that was given all its inputs: how a run on them is padded now, or why not."""
+
     @property
     def backends(self) -> dict[str, int]:
         """How many nodes each backend computes in a run."""
@@ -35,4 +38,5 @@ class Explanation(tuple[Place, ...]):
             lines.append(f"{printable(row.node):{node_width}}  {row.op:{op_width}}  {row.where}")
             lines += [f"    {refusal}" for refusal in row.refusals]
         shares = ", ".join(f"{name} ({count})" for name, count in self.backends.items())
-        return joined_lines([*lines, "", f"backends: {shares or 'none computes a node in a run'}"])
+        lines += ["", *([printable(self.padding)] if self.padding else [])]
+        return joined_lines([*lines, f"backends: {shares or 'none computes a node in a run'}"])

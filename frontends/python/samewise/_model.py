@@ -244,6 +244,12 @@ class State:
         with self._lock:
             return self._native.length()
 
+    @property
+    def padding(self) -> str:
+        """Whether the last call was padded and updated the cache in place, or why not."""
+        with self._lock:
+            return self._native.explain_padding()
+
     def cache(self) -> dict[str, Array]:
         """A copy of the cache, by the names of its inputs. Empty before the first call."""
         with self._lock:
@@ -337,7 +343,10 @@ class Model:
         definition = self._definition.with_inputs(named)
         ordered = definition.order_inputs(positional, named)
         places = definition.native.explain(self._engine, ordered, dimension_sizes(dims))
-        return Explanation(map(Place._make, places))
+        explanation = Explanation(map(Place._make, places))
+        if definition is self._definition and all(data is not None for data in ordered):
+            explanation.padding = self._session.explain_padding(ordered)
+        return explanation
 
     def _overriding(self, weights: frozenset[str]) -> tuple[Definition, _native.Session]:
         latest = self._last_override

@@ -171,6 +171,13 @@ void bind_models(nb::module_& module) {
              new (self) onnx::Session(engine.context(), model, engine.options(), shapes);
            })
       .def("run_sequences", run_session)
+      .def("explain_padding",
+           [](const onnx::Session& self, const nb::list& arrays) {
+             const Tensors inputs = tensors_from(arrays);
+             std::string line;
+             without_gil([&] { line = self.explain_padding(inputs); });
+             return text(line);
+           })
       .def("executable_count", [](const onnx::Session& self) { return self.executables().size(); })
       .def("run", [](const onnx::Session& self, Engine& engine, const nb::list& arrays) {
         return engine.run(arrays, [&](const Stream& stream, const Tensors& inputs) {
@@ -189,6 +196,8 @@ void bind_models(nb::module_& module) {
       .def("copy", [](const onnx::Stateful& self) { return self; })
       .def("reset", &onnx::Stateful::reset)
       .def("length", &onnx::Stateful::length)
+      .def("explain_padding",
+           [](const onnx::Stateful& self) { return text(self.explain_padding()); })
       .def("cache",
            [](const onnx::Stateful& self) {
              nb::dict arrays;

@@ -158,6 +158,46 @@ def test_an_encoder_compiles_once_for_each_capacity(model_of, batch):
     assert check_lengths(proto, sentences(batch), range(9, 25)) == 2
 
 
+def padding_after_first_lengths(model, inputs_of, length):
+    for first in FIRST_LENGTHS:
+        model.run(inputs_of(first))
+    return model.explain(inputs_of(length)).padding
+
+
+def test_the_explanation_says_how_a_call_is_padded(model_of):
+    model = sw.load(model_of(MASK_AS_TRANSFORMERS_5_BUILDS_IT))
+    assert "not padded: no length is known" in repr(model.explain(sentences(1)(11)))
+    found = padding_after_first_lengths(model, sentences(1), 11)
+    assert found == 'padded: axis 1 of "x" from 11 to 16, and 1 more with it'
+    assert "keep their trace" in model.explain(sentences(1)(5)).padding
+    assert model.explain().padding == ""
+
+
+def test_the_explanation_names_the_node_that_has_no_rule(model_of):
+    model = sw.load(model_of("(float[1, T, 4] x) => (y) { y = Hardmax <axis = 1> (x) }"))
+    found = padding_after_first_lengths(model, lambda n: sentences(1)(n)[:1], 11)
+    assert found == 'not padded: no rule for padding fits node "Hardmax_0" (Hardmax)'
+
+
+def test_a_run_that_costs_far_more_than_its_compilation_is_not_padded(model_of):
+    model = sw.load(model_of("(float[1, T, 4096] x) => (y) { y = Relu(x) }"))
+
+    def inputs_of(length):
+        return [np.zeros((1, length, 4096), np.float32)]
+
+    assert padding_after_first_lengths(model, inputs_of, 9).startswith("padded")
+    assert "to compile costs less" in model.explain(inputs_of(301)).padding
+
+
+def test_two_lengths_that_cannot_be_padded_do_not_hide_one_that_can(model_of):
+    text = "(float[1, T] x, float[1, S] z) => (y, w) { y = Relu(x) w = Hardmax(z) }"
+    model = sw.load(model_of(text))
+    for lengths in [(1, 9), (2, 4), (4, 8), (5, 8), (6, 8)]:
+        model.run([np.ones((1, n), np.float32) for n in lengths])
+    found = model.explain([np.ones((1, n), np.float32) for n in (11, 8)]).padding
+    assert found == 'padded: axis 1 of "x" from 11 to 16'
+
+
 def test_a_length_that_was_traced_exactly_stays_so(model_of):
     model = sw.load(model_of(MASK_AS_TRANSFORMERS_5_BUILDS_IT))
     for length in FIRST_LENGTHS * 2:

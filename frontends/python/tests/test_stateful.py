@@ -176,6 +176,17 @@ def test_a_token_compiles_nothing(kind, own_loop):
     assert talk.compiled() == before
 
 
+def test_a_state_says_whether_its_last_call_was_in_place():
+    talk, window = Conversation("concat"), Conversation("sliding window")
+    talk.step(3)
+    assert talk.state.padding == "not in place: the first call starts the cache"
+    talk.step(1)
+    assert talk.state.padding.startswith('in place, and padded: axis 1 of "mask" from 4 to 256')
+    for count in [9, 1]:
+        window.step(count)
+    assert window.state.padding == "not in place: the model does more to a cache than add entries"
+
+
 @pytest.mark.parametrize("own_loop", [False, True])
 @pytest.mark.parametrize("is_causal", [0, 1])
 def test_an_attention_that_projects_its_input_adds_to_its_past_in_place(is_causal, own_loop):
