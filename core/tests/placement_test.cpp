@@ -137,6 +137,24 @@ TEST_CASE("a backend that can be re-entered folds a large constant only when it 
   CHECK(run_floats(executable, {floats(Floats(each))}) == Floats(each, -parts));
 }
 
+TEST_CASE("a small result of a large constant is computed once, though no executable holds it") {
+  Mock mock(SW_CAN_CONSTANTS);
+  mock.ops = {"add"};
+  const Constant weight(floats(Floats(1 << 15, 1)));
+  const auto folds_to_compile = [&] {
+    const Graph g;
+    g.output("y", g.input("x", SW_F32, {}) + -reduce(g.constant(weight), SW_REDUCE_SUM, {0}));
+    int folds = 0;
+    CompileOptions options = mock.before_reference();
+    // Each fold reports progress with no total.
+    options.progress = [&](uint64_t, uint64_t total) { return (folds += total == 0 ? 1 : 0) >= 0; };
+    const Executable executable(mock.context, g, options);
+    return folds;
+  };
+  CHECK(folds_to_compile() == 2);
+  CHECK(folds_to_compile() == 1);
+}
+
 TEST_CASE("a large broadcast of a constant is not written out by folding") {
   const Context context;
   const Graph g;
@@ -236,4 +254,15 @@ TEST_CASE("a backend that packs a product's weights reads transposed ones where 
                       {{"result_type", SW_F32}}));
   const Executable executable(mock.context, g, mock.before_reference());
   CHECK(mock.compiled == Lines{takes_transpose ? "transpose matmul" : "matmul"});
+}
+
+TEST_CASE("nor is a transposed table written out to pick a few of its rows") {
+  Mock mock(SW_CAN_SUBGRAPHS | SW_CAN_CONSTANTS);
+  mock.ops = {"gather", "transpose"};
+  const int64_t picks = GENERATE(2, 3);
+  const Graph g;
+  const Value table = transpose(g.constant(Tensor::of({2, 32}, Floats(64))), {1, 0});
+  g.output("y", gather(table, g.input("ids", SW_I64, {picks}), 0, SW_INDEX_CLAMP));
+  const Executable executable(mock.context, g, mock.before_reference());
+  CHECK(mock.compiled == Lines{picks == 2 ? "transpose gather" : "gather"});
 }

@@ -275,6 +275,12 @@ class State:
         with self._lock:
             return self._native.length()
 
+    @property
+    def padding(self) -> str:
+        """Whether the last call was padded and updated the cache in place, or why not."""
+        with self._lock:
+            return self._native.explain_padding()
+
     def cache(self) -> dict[str, NumpyArray]:
         """A copy of the cache, by the names of its inputs. Empty before the first call."""
         with self._lock:
@@ -401,7 +407,12 @@ class Model:
         engine = self._engines.select(ordered)
         ordered = [_on_host(x) for x in ordered]
         places = definition.native.explain(engine, ordered, dimension_sizes(dims))
-        return Explanation(map(Place._make, places))
+        explanation = Explanation(map(Place._make, places))
+        if engine.device is not None:
+            explanation.padding = "not padded: an input or an output is on a device"
+        elif definition is self._definition and all(data is not None for data in ordered):
+            explanation.padding = self._session.explain_padding(ordered)
+        return explanation
 
     def _sessions_of(self, definition: Definition) -> _Sessions:
         native, count = definition.native, self._cached_shapes

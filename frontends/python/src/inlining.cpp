@@ -87,7 +87,7 @@ std::tuple<Values, IndexGuards> add_model(const onnx::Model& given, const Graph&
                                  " needs the elements of its operands, so it cannot be traced");
   }
   IndexGuards guards;
-  for (const onnx::IndexGuard& guard : trace->guards) guards.emplace_back(guard.node, guard.size);
+  for (const onnx::IndexGuard& guard : trace->guards) guards.emplace_back(guard.node, guard.least(), guard.size);
   return {inline_graph(graph, trace->graph, inputs), guards};
 }
 

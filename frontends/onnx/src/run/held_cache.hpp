@@ -14,6 +14,7 @@ struct HeldCache {
   Tensor tensor = {};  // Empty before the first call.
   int64_t length = 0;
   Tail tail = Tail::none;
+  bool was_moved = false;  // From the host, where the session wants it, by `move_to`.
 
   bool grows() const { return start.growing_axis >= 0; }
   bool is_padded() const { return tail != Tail::none; }
@@ -25,6 +26,8 @@ struct HeldCache {
   void hold(const Tensor& result);
   // Pads the tensor with zeros to that capacity.
   void reserve(int64_t capacity);
+  // To the host, if the device is empty.
+  void move_to(const Device& device);
   // Stops sharing the memory that a call may write.
   void unshare();
 };
