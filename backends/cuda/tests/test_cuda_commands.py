@@ -143,7 +143,9 @@ def test_the_bundle_is_small_and_brings_its_libraries(bundle):
 
 
 def test_the_bundles_python_package_runs_on_its_own(bundle):
-    script = "import samewise as sw; print(sw.__file__, sw.function(lambda x: -x)(sw.ones(1)).item())"
+    script = (
+        "import samewise as sw; print(sw.__file__, sw.function(lambda x: -x)(sw.ones(1)).item())"
+    )
     printed = run(sys.executable, "-Bc", script, env=NO_GPU | {"PYTHONPATH": bundle / "lib/python"})
     assert printed.stdout == f"{bundle}/lib/python/samewise/__init__.py -1.0\n"
 

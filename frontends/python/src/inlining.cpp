@@ -60,7 +60,7 @@ onnx::Model with_hidden_elements(const onnx::Model& model, const std::vector<siz
   return model.with_definition(std::move(changed));
 }
 
-using IndexGuards = std::vector<std::tuple<std::string, int64_t>>;
+using IndexGuards = std::vector<std::tuple<std::string, int64_t, int64_t>>;
 
 // `known` has the elements of those inputs that are not traced. The results are the model's
 // outputs, and then the least and the greatest index of each guard.
@@ -87,7 +87,8 @@ std::tuple<Values, IndexGuards> add_model(const onnx::Model& given, const Graph&
                                  " needs the elements of its operands, so it cannot be traced");
   }
   IndexGuards guards;
-  for (const onnx::IndexGuard& guard : trace->guards) guards.emplace_back(guard.node, guard.least(), guard.size);
+  for (const onnx::IndexGuard& guard : trace->guards)
+    guards.emplace_back(guard.node, guard.least(), guard.size);
   return {inline_graph(graph, trace->graph, inputs), guards};
 }
 

@@ -129,7 +129,8 @@ Stage::Stage(const StageCache& owner, Tracer& tracer, const Ints& donors, const 
   finish(owner, tracer, donors, home);
 }
 
-void Stage::finish(const StageCache& owner, Tracer& tracer, const Ints& donors, const Device& home) {
+void Stage::finish(const StageCache& owner, Tracer& tracer, const Ints& donors,
+                   const Device& home) {
   guards_ = tracer.finish_guards();
   for (const TraceInput& source : tracer.sources()) input_guards_.push_back(InputGuard::of(source));
   fed_ = tracer.fed_sources();
@@ -148,7 +149,8 @@ void Stage::finish(const StageCache& owner, Tracer& tracer, const Ints& donors, 
   options.output_devices.resize(output_count);
   for (const int64_t donor : donors) {
     const auto input = std::ranges::find(fed_, static_cast<size_t>(donor)) - fed_.begin();
-    if (donor >= 0) options.input_devices.at(input) = options.output_devices[options.donations.size()] = home;
+    if (donor >= 0)
+      options.input_devices.at(input) = options.output_devices[options.donations.size()] = home;
     options.donations.push_back(donor >= 0 ? input : -1);
   }
   if (!donors.empty()) options.donations.resize(output_count, -1);

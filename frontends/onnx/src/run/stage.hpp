@@ -70,7 +70,8 @@ class Stage {
     OnnxValue make(const std::vector<const OnnxValue*>& sources, const Tensors& outputs) const;
   };
 
-  void finish(const StageCache& owner, Tracer& tracer, const Ints& donors = {}, const Device& home = {});
+  void finish(const StageCache& owner, Tracer& tracer, const Ints& donors = {},
+              const Device& home = {});
   std::vector<const OnnxValue*> sources_in(const OnnxValues& slots) const;
   void compute(const Stream& stream, const std::vector<const OnnxValue*>& sources,
                Tensors& outputs) const;
