@@ -1,9 +1,10 @@
 """Removes each of the backend's guards in turn, and checks that its test then fails.
 
 It edits the checkout and rebuilds, which takes minutes, so CI does not run it. Each file is put
-back afterwards. Usage: python3 backends/cuda/tests/remove_guards.py
+back afterwards. Usage: python3 backends/cuda/tests/remove_guards.py [REGEX OF GUARDS]
 """
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -156,10 +157,11 @@ def passes(test: str) -> bool:
 
 
 def main() -> int:
-    if not all(passes(test) for *_, test in GUARDS):
+    chosen = [guard for guard in GUARDS if re.search("|".join(sys.argv[1:]), guard[0])]
+    if not all(passes(test) for *_, test in chosen):
         sys.exit("a test fails, or is missing, with every guard in place")
     unnoticed = 0
-    for guard, file, text, without, test in GUARDS:
+    for guard, file, text, without, test in chosen:
         path = BACKEND / file
         source = path.read_text()
         if source.count(text) != 1:
