@@ -32,13 +32,14 @@ Shape HeldCache::shape_with(int64_t size) const {
 }
 
 Tensor HeldCache::unpadded() const {
-  return is_padded() ? corner_of(tensor, shape_with(length)) : tensor;
+  return is_padded() || was_moved ? corner_of(tensor, shape_with(length)) : tensor;
 }
 
 void HeldCache::hold(const Tensor& result) {
   tensor = result;
   length = length_of(result);
   tail = Tail::none;
+  was_moved = false;
 }
 
 void HeldCache::reserve(int64_t capacity) {
@@ -47,14 +48,21 @@ void HeldCache::reserve(int64_t capacity) {
   copy_corner(tensor.plain(), larger, shape_with(length));
   tensor = larger;
   tail = Tail::zeros;
+  was_moved = false;
+}
+
+void HeldCache::move_to(const Device& device) {
+  if (tensor.view().device != device.get()) tensor = tensor.copy(device);
+  was_moved = static_cast<bool>(device);
 }
 
 void HeldCache::unshare() {
   if (is_padded()) {
     tail = Tail::unknown;
     reserve(tensor.view().shape[start.growing_axis]);
-  } else if (tensor && tensor.view().device == nullptr) {
+  } else if (tensor && (was_moved || tensor.view().device == nullptr)) {
     tensor = corner_of(tensor, tensor.shape());
+    was_moved = false;
   }
 }
 
