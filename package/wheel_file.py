@@ -28,6 +28,7 @@ def install_package(build: Path, package: Path) -> None:
     if not (libraries / "python").exists():
         sys.exit(f"{build} was configured without the Python package")
     shutil.copytree(libraries / "python" / "samewise", package, dirs_exist_ok=True)
+    shutil.move(libraries / "python" / "keras_samewise", package.parent)
     shutil.rmtree(libraries / "python")
     for module in package.glob("*.so"):
         set_search_path(module, {libraries, libraries / "samewise" / "bundled"})

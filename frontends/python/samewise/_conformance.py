@@ -9,7 +9,7 @@ from . import _native
 from ._function import Function
 from ._model import Definition, Inputs, Model, Source, dimension_sizes, saved_model
 from ._options import Names, PathLike, checked_int, name_list, path_bytes
-from ._programs import OnnxProgram, Program, as_onnx_model, is_onnx_program, is_pytorch, program_of
+from ._programs import OnnxProgram, Program, as_onnx_model, is_keras, is_onnx_program, is_pytorch, keras_function, program_of
 from ._report import Report
 from ._samples import Samples, ordered_samples
 from ._suite import Level, RunOptions, conform_locally, make_request, run_suite
@@ -70,6 +70,8 @@ def diff(
     `model` may also be a traced function, a torch.nn.Module or an ExportedProgram. PyTorch's is
     held against its own default export if `converted` is not given.
 
+    A Keras model is judged on one batch with its gradients; `inputs` is x, or (x, y).
+
     `inputs` are by the names, or in the order, of `model`'s. A list of dicts, or of tuples of
     arrays, is several samples, and the report is that of the worst. Inputs that are not given are
     made from the seed, with the sizes in `dims`; `samples` does that so many times.
@@ -83,6 +85,8 @@ def diff(
     request = make_request(backends, options)
     limit = None if tolerance is None else float(tolerance)
     fixed = _fix_path(fix, options.get("baseline"))
+    if is_keras(model):
+        model, inputs = keras_function(model, inputs, converted is None)
     is_function = isinstance(model, Function)
     if is_pytorch(model) or is_function:
         if samples is not None or dims:

@@ -30,7 +30,7 @@ from ._options import (
 from ._outer_state import OuterState
 from ._tree import Structure, flatten, unflatten
 from ._value import Constant, Value, asarray, edges
-from .errors import InvalidArgumentError, TracingError
+from .errors import InvalidArgumentError, TracingError, UnsupportedError
 
 Signature: TypeAlias = Sequence[tuple[Any, Any]]
 _TRACES_BEFORE_WARNING = 20
@@ -269,8 +269,11 @@ class Function:
         return [index for index, value in enumerate(inputs) if id(value) in chosen]
 
 
-def exported(function: Function, call: Call) -> bytes:
-    """The inputs have the parameters' names, and the outputs those of the result's keys."""
+def exported(function: Function, call: Call, *, may_use_own_ops: bool = False) -> bytes:
+    """
+    The inputs have the parameters' names, and the outputs those of the result's keys. A model of
+    Samewise's own ops can hold any graph without bodies, but only Samewise runs it.
+    """
     with _trace.tracing() as trace:
         tensors = zip(call.names, map(as_tensor, call.arrays), strict=True)
         bound = call.bind([Value(trace.graph.input(name, x.type, x.shape)) for name, x in tensors])
@@ -279,7 +282,12 @@ def exported(function: Function, call: Call) -> bytes:
             raise TracingError("the function returns no array; is its `return` missing?")
         for name, edge in zip(results, edges(list(map(asarray, results.values()))), strict=True):
             trace.graph.output(name, edge)
-    return _native.export_graph(trace.graph)
+    try:
+        return _native.export_graph(trace.graph)
+    except UnsupportedError:
+        if not may_use_own_ops:
+            raise
+    return _native.export_own_ops(trace.graph)
 
 
 class _Options(TypedDict, total=False):

@@ -1,5 +1,6 @@
 """The originals of `diff` that are no ONNX models. Nothing here imports PyTorch first."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
@@ -34,6 +35,18 @@ def is_onnx_program(model: object) -> bool:
     return _is_a(model, "torch.onnx", "ONNXProgram")
 
 
+def is_keras(model: object) -> bool:
+    return _is_a(model, "keras", "Model")
+
+
+def keras_function(model: Any, inputs: Any, has_gradients: bool) -> tuple[Function, Any]:
+    """One step of the model as a function, and that function's sample."""
+    if (backend := sys.modules["keras"].backend.backend()) != "samewise":
+        raise InvalidArgumentError(f"a Keras model needs KERAS_BACKEND=samewise, not {backend}")
+    judging = importlib.import_module("keras_samewise.src.judging")
+    return judging.step_of(model, inputs, has_gradients)  # type: ignore[no-any-return]
+
+
 def program_of(model: Any, inputs: Any, converted: Definition | None) -> object:
     file_inputs = [] if converted is None else [port.name for port in converted.inputs]
     if isinstance(model, Function):
@@ -51,4 +64,5 @@ def as_onnx_model(function: Any, inputs: Any) -> tuple[bytes, list[tuple[Any, ..
             "a function is one model only for the same shapes, types and fixed arguments; "
             "give the other samples to another diff"
         )
-    return exported(function, calls[0]), [tuple(call.arrays) for call in calls]
+    model = exported(function, calls[0], may_use_own_ops=True)
+    return model, [tuple(call.arrays) for call in calls]

@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -115,6 +115,19 @@ def eager() -> Iterator[None]:
         yield
 
 
+node_namers: dict[str, Callable[[FrameType], str]] = {}
+"""By a framework's package, what names the nodes that it adds. It gets the innermost frame."""
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def line_of(frame: FrameType) -> str:
+    name = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return name.encode(errors="backslashreplace").decode()
+
+
 def user_line() -> str:
     """The innermost line outside this package, which names the nodes that it adds."""
     frame: FrameType | None = sys._getframe(1) if current().names_lines else None
@@ -122,5 +135,4 @@ def user_line() -> str:
         frame = frame.f_back
     if frame is None:
         return ""
-    name = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
-    return name.encode(errors="backslashreplace").decode()
+    return node_namers.get(package_of(frame), line_of)(frame)

@@ -36,6 +36,9 @@ _Binary: TypeAlias = Callable[["Value", Operand], "Value"]
 # In NumPy too, a scalar or a list has no say in the type of these functions' results.
 _NEVER_WIDENED = _promotion.COMPARISONS | {"pad", "update_slice", "index_update"}
 
+foreign_operands: list[type] = []
+"""A framework's types that look like arrays, but whose own operators must be used."""
+
 
 class Eager:
     """What takes the place of `call` and of other tracing outside a trace. _eager.py fills it."""
@@ -47,7 +50,9 @@ class Eager:
 def _operator(name: str, reflected: bool = False) -> _Binary:
     def method(self: "Value", other: Operand) -> "Value":
         is_usual = isinstance(other, (Value, float, int))
-        if not is_usual and has_type(other) and not is_array(other):
+        if not is_usual and (
+            (has_type(other) and not is_array(other)) or isinstance(other, tuple(foreign_operands))
+        ):
             return NotImplemented  # type: ignore[no-any-return]
         return (call(name, other, self) if reflected else call(name, self, other))[0]
 
@@ -64,7 +69,8 @@ class Value:
     and a `Constant` are values that do have them.
     """
 
-    __slots__ = ("_edge", "_label", "_owner", "shape", "type")
+    # A framework may hang its own attributes on a value, as Keras does a mask.
+    __slots__ = ("__dict__", "__weakref__", "_edge", "_label", "_owner", "shape", "type")
 
     shape: Shape
     type: str

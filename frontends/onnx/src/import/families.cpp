@@ -34,9 +34,31 @@ const std::map<DomainAndType, Lowering>& all_lowerings() {
   return table;
 }
 
+// A node of the domain "samewise" is the op of that name, with the attributes of the op table.
+Values lower_own_op(Call& call) {
+  const sw_op_info& op = *sw_op_by_name(call.node().op_type.c_str());
+  Attributes attributes;
+  for (const sw_attribute_info* wanted : std::span(op.attributes, op.attribute_count)) {
+    const std::string name = wanted->name;
+    switch (wanted->kind) {
+      case SW_ATTRIBUTE_INT: attributes.emplace_back(name, call.integer(name)); break;
+      case SW_ATTRIBUTE_FLOAT: attributes.emplace_back(name, call.real(name)); break;
+      case SW_ATTRIBUTE_STRING: attributes.emplace_back(name, call.text(name)); break;
+      case SW_ATTRIBUTE_INTS: attributes.emplace_back(name, call.ints(name)); break;
+      default: attributes.emplace_back(name, call.reals(name));
+    }
+  }
+  return call.graph().add(op.op, call.operands(), attributes);
+}
+
 }  // namespace
 
 const Lowering* find_lowering(const Node& node) {
+  if (node.domain == "samewise") {
+    static const Lowering own_op{"samewise", lower_own_op};
+    const sw_op_info* op = sw_op_by_name(node.op_type.c_str());
+    return op != nullptr && (op->traits & SW_TRAIT_CONTROL) == 0 ? &own_op : nullptr;
+  }
   const auto found = all_lowerings().find({node.domain, node.op_type});
   return found != all_lowerings().end() ? &found->second : nullptr;
 }
