@@ -24,6 +24,15 @@ for name in ("onednn", "openblas"):
     np.save(name, samewise.load("model.onnx", [name, "reference"])(np.load("x.npy"))[0])
 """
 
+COMPILE_MODULE = """
+import torch
+net, x = torch.nn.Linear(4, 4).bfloat16(), torch.ones(2, 4).bfloat16()
+y = torch.compile(net, backend="samewise", options={"fallback": False})(x)
+torch.testing.assert_close(y, net(x), atol=0.02, rtol=0.02)
+y.sum().backward()
+assert net.bias.grad.tolist() == [2] * 4
+"""
+
 
 @pytest.fixture(scope="module")
 def wheel(build, tmp_path_factory):
@@ -96,6 +105,7 @@ def test_the_wheel_shares_a_process_with_torch(user, wheel, model):
     check_model(user, model, before=use_torch, after=use_torch)
     check_model(user, model, after=use_torch)
     check_model(user, model, before="import samewise\n" + use_torch)
+    user.run("python", "-c", COMPILE_MODULE)
 
 
 @pytest.mark.slow

@@ -194,9 +194,20 @@ def test_options_and_the_variable_choose_the_backends(monkeypatch):
         compiled(lambda x: x + 1, backend="legacy")(x)
 
 
-def test_importing_samewise_imports_no_framework():
-    script = "import sys, samewise; assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ)
+ONE_POOL = """
+import os, sys, numpy, samewise
+assert "torch" not in sys.modules
+import torch
+torch.ones(999, 999).exp()
+threads = len(os.listdir("/proc/self/task"))
+samewise.function(lambda x: samewise.exp(x @ x))(numpy.ones((999, 999), "f"))
+assert len(os.listdir("/proc/self/task")) == threads
+"""
+
+
+def test_samewise_imports_no_framework_and_shares_its_threads_with_a_later_one():
+    variables = os.environ | {"OMP_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", ONE_POOL], check=True, env=variables)
 
 
 def test_the_examples_of_the_page():

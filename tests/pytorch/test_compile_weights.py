@@ -117,6 +117,14 @@ def test_each_instance_has_its_own_weights_and_takes_them_along(compiles):
     assert sum(snapshot() is None for snapshot in snapshots) >= 12
 
 
+def test_a_new_type_is_seen():
+    net, tokens = nn.Sequential(nn.Embedding(3, 4), nn.Linear(4, 4)), torch.tensor([1, 2])
+    compiled = torch.compile(net, backend="samewise")
+    for dtype in (torch.float32, torch.float32, torch.float64):
+        net.to(dtype)
+        torch.testing.assert_close(compiled(tokens), net(tokens))
+
+
 def test_reading_a_weight_does_not_unpack_it(compiles):
     net = Net()
     compiled = torch.compile(net, backend="samewise")

@@ -1,5 +1,6 @@
 #include "base/parallel.hpp"
 
+#include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
 
@@ -11,10 +12,33 @@
 #include "base/error.hpp"
 #include "base/float_mode.hpp"
 
+// What `#pragma omp parallel` calls. LLVM's and Intel's runtimes have it too.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" void GOMP_parallel(void (*work)(void*), void* user, unsigned threads, unsigned flags);
+
 namespace samewise::core {
 namespace {
 
 constexpr uint64_t most_threads = 4096;
+
+template <class Function>
+Function* as_bound_now(const char* name, Function* linked) {
+  void* found = dlsym(RTLD_DEFAULT, name);
+  return found != nullptr ? reinterpret_cast<Function*>(found) : linked;
+}
+
+struct OpenMP {
+  decltype(&GOMP_parallel) parallel = as_bound_now("GOMP_parallel", GOMP_parallel);
+  decltype(&omp_get_thread_num) worker = as_bound_now("omp_get_thread_num", omp_get_thread_num);
+  decltype(&omp_get_num_threads) workers = as_bound_now("omp_get_num_threads", omp_get_num_threads);
+  decltype(&omp_pause_resource_all) pause =
+      as_bound_now("omp_pause_resource_all", omp_pause_resource_all);
+};
+
+const OpenMP& openmp() {
+  static const OpenMP runtime;
+  return runtime;
+}
 
 struct Job {
   int64_t count;
@@ -26,33 +50,31 @@ struct Job {
   std::atomic<int> handoff = 0;
 };
 
-[[gnu::noinline]] void work_on(Job& job) {
+[[gnu::noinline]] void work_on(void* given) {
+  Job& job = *static_cast<Job*>(given);
   static_cast<void>(job.handoff.load(std::memory_order_acquire));
   const DefaultFloatMode mode;
   const auto start_of = [&](int64_t range) {
     return range * (job.count / job.ranges) + std::min(range, job.count % job.ranges);
   };
   // The team is smaller than was asked for inside another parallel region.
-  const int worker = omp_get_thread_num();
-  for (int64_t range = worker; range < job.ranges; range += omp_get_num_threads()) {
+  const int worker = openmp().worker();
+  for (int64_t range = worker; range < job.ranges; range += openmp().workers()) {
     job.task(job.user, start_of(range), start_of(range + 1), worker);
   }
   job.handoff.fetch_add(1, std::memory_order_release);
-}
-
-[[gnu::noinline, gnu::no_sanitize_thread]] void run_team(Job* job, int threads) {
-#pragma omp parallel num_threads(threads)
-  work_on(*job);
 }
 
 // A fork copies no threads, and GNU's OpenMP would wait in the child for those of the forking
 // thread's team. So the team is ended before a fork, and starts again on use.
 void end_team_before_forks() {
   [[maybe_unused]] static const int registered =
-      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+      pthread_atfork([] { openmp().pause(omp_pause_soft); }, nullptr, nullptr);
 }
 
 }  // namespace
+
+void bind_openmp() { static_cast<void>(openmp()); }
 
 uint32_t default_threads() {
   static const uint32_t count = [] {
@@ -80,7 +102,7 @@ void parallel_for(uint64_t threads, int64_t count, int64_t grain, sw_task task, 
   Job job{count, ranges, task, user};
   job.handoff.store(0, std::memory_order_release);
   // A team of another size than the last makes the runtime stop and start threads.
-  run_team(&job, static_cast<int>(threads));
+  openmp().parallel(work_on, &job, static_cast<unsigned>(threads), 0);
   static_cast<void>(job.handoff.load(std::memory_order_acquire));
 }
 

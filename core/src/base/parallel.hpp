@@ -5,6 +5,10 @@
 
 namespace samewise::core {
 
+// Fixes core's OpenMP runtime as the one that a plugin would get now. A program such as PyTorch may
+// have brought its own since core was loaded, and two pools would spin on each other's cores.
+void bind_openmp();
+
 // One for each core that the process may use, within its CPU quota; or OMP_NUM_THREADS.
 uint32_t default_threads();
 

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/parallel.hpp"
 #include "memory/file.hpp"
 #include "plugins/backend.hpp"
 
@@ -53,6 +54,7 @@ const char* advice_for(const std::string& cause) {
 PluginEntry load_plugin_file(const std::string& path) {
   namespace dll = boost::dll;
   check_is_whole_library(path);
+  bind_openmp();
   // Binding now finds a missing symbol before a run does. Unloading a library that has run an
   // OpenMP region crashes, so none is ever unloaded.
   const auto mode = dll::load_mode::rtld_now | dll::load_mode::rtld_local |

@@ -53,6 +53,8 @@ def backend(
     if mode is not None:
         raise InvalidArgumentError(f"mode={mode!r} is Inductor's; Samewise takes options={{...}}")
     checked = Options.of(options or {})
+    # Dynamo would keep this graph after `module.double()`. It reads this later, to make its guards.
+    torch._dynamo.config.skip_tensor_guards_with_matching_dict_tags = False
 
     def for_training(graph: GraphModule, _inputs: object) -> Callable[[list[Any]], Any]:
         join_rms_norms(graph.graph)

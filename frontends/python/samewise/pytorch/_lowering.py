@@ -129,7 +129,7 @@ def lower(graph: Graph, inputs: Sequence[Any]) -> list[Value]:
             trace.line = source_line(node)
             try:
                 values[node] = _as_traced(_lower_node(node, values), example(node))
-            except Error as error:
+            except (Error, ArithmeticError, LookupError) as error:
                 owner = node.args[0] if node.target is operator.getitem else node
                 raise DeclinedError(owner, str(error).partition("\n")[0]) from error
     trace.line = ""

@@ -47,7 +47,7 @@ def left_places(left: Mapping[Node, str]) -> list[Place]:
 
 def _is_no_gap(place: Place) -> bool:
     """Drawing, reading a number and asserting are PyTorch's by design."""
-    kinds = "aten._assert", "aten.sym_", "aten._local_scalar_dense."
+    kinds = "aten._assert", "aten.sym_", "aten._local_scalar_dense.", "run_and_save_rng", "run_with_rng"
     return place.refusals == (DRAWS,) or place.op.startswith(kinds)
 
 

@@ -95,7 +95,7 @@ class Packing(Generic[_T]):
 
     def holds(self, inputs: Sequence[Any]) -> bool:
         weights = [inputs[place] for place in self._snapshots]
-        # Dynamo's guards miss a new `.data`, which may be another view of the same memory.
+        # A new `.data` may be another view of the same memory.
         seen = [(x.storage_offset(), x.stride(), x.shape, x.dtype, _version(x)) for x in weights]
         is_marked = not self._is_watched or all(map(_is_marked, weights))
         if is_marked and self._checked == (_Snapshot.marks, seen):
