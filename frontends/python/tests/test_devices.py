@@ -287,6 +287,21 @@ def test_a_cache_that_grows_does_not_compile_for_each_token(gpu, model_of):
     assert model._session.executable_count() == 2
 
 
+def test_a_cache_is_complete_when_its_update_follows_the_last_copy_to_the_host(gpu, model_of):
+    graph = """(float[1, 1] x, float[1, P] past) => (bool small, float[1, T] present) {
+        sum = ReduceSum <keepdims = 0> (x)
+        limit = Constant <value = float {2.5}> ()
+        small = Less(sum, limit)
+        new = If(small) <then_branch = a () => (float[1, 1] p) { p = Abs(x) },
+                         else_branch = b () => (float[1, 1] q) { q = Neg(x) }>
+        present = Concat <axis = 1> (past, new) }"""
+    state = sw.load(model_of(graph), CARD).stateful()
+    for x in 1, 2, 3:
+        state([[x]])
+    assert state.padding.startswith("in place")
+    assert copy.copy(state).cache()["past"].tolist() == [[1, 2, -3]]
+
+
 def test_eager_calls_stay_on_the_device(gpu):
     def compute(x):
         return (sw.tanh(x * 0.5) @ x.T)[1:].sum(0) + sw.arange(4, dtype="f32")

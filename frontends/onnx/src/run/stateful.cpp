@@ -212,6 +212,8 @@ class Stateful::State {
     const Ints lengths = padding.each(&OpenLength::length);
     Tensors buffers;
     Tensors results = stage->run(stream, padded_copies(padding, all, buffers), lengths);
+    // A run only waits for its copies to the host, and another stream may read the cache next.
+    if (std::ranges::any_of(caches, &HeldCache::was_moved)) stream.wait();
     for (const size_t output : own_outputs_) {
       results[output] = stage->true_part(output, results[output], lengths);
     }
