@@ -9,7 +9,7 @@ constexpr int64_t max_packed_rows = 8;
 
 bool fits_thin_kernel(int64_t rows, int64_t depth, int64_t columns) {
   return depth > 0 && depth <= warp_size * max_terms_per_thread &&
-         std::max(rows, depth) <= INT32_MAX / 2 / columns;
+         std::max(rows, depth) <= INT32_MAX / columns;
 }
 
 // As few lanes as still give a large card enough threads, since short rows would leave some idle.
@@ -94,7 +94,8 @@ std::shared_ptr<Deferred> thin_product(Builder& b, const View& left, const View&
 bool has_packed_kernel(const Node& node) {
   const Ints x = shape_of(node.input(0));
   return widens_to_f32(node.input(0).dtype) && block_of(node) % WeightRows::piece_of_codes == 0 &&
-         fits_thin_kernel(x[0], x[1], node.output().shape[1]);
+         x[0] <= INT32_MAX &&
+         fits_thin_kernel(std::min(x[0], max_packed_rows), x[1], node.output().shape[1]);
 }
 
 void lower_packed_matmul(Builder& b, const Node& node) {

@@ -63,6 +63,21 @@ TEST_CASE("packed weights stay packed for a few rows, and are unpacked for cuBLA
         (rows <= 8 ? Names{"thin product"} : Names{"unpack", "cuBLAS"}));
 }
 
+TEST_CASE("the packed weights of a large vocabulary are not left to core's decomposition") {
+  constexpr int64_t words = 256'000;
+  constexpr int64_t blocks = 256;
+  const Graph g;
+  g.output("y", apply(SW_OP_PACKED_MATMUL,
+                      {g.input("x", SW_F16, {GENERATE(1, 10'000), blocks * 32}),
+                       g.input("codes", SW_U8, {words, blocks, 16}),
+                       g.input("scales", SW_F16, {words, blocks}),
+                       g.input("zero_points", SW_U8, {words, blocks})},
+                      {{"bits", 4}, {"activations", SW_ACTIVATIONS_AS_GIVEN}}));
+  const Simulated gpu;
+  const Placement placement(gpu.context, g, {.devices = {gpu.open()}});
+  CHECK(std::ranges::none_of(placement.entries(), &sw_place::is_piece));
+}
+
 TEST_CASE("a quantised layer is cuBLASLt's, between launches of the vector kernel") {
   const sw_dtype left = GENERATE(as<sw_dtype>(), SW_U8, SW_I8);
   const sw_dtype right = GENERATE(as<sw_dtype>(), SW_U8, SW_I8);
