@@ -196,10 +196,12 @@ bool lower_byte_conv(Builder& b, const Node& node) {
   const sdk::Layout kernel(node.text("kernel_layout"));
   const Ints shape = shape_of(node.output());
   const int64_t filters = shape[data.channel];
-  ByteProduct product(b, node,
-                      {1, sdk::element_count(shape) / filters,
-                       sdk::element_count(node.input(1)) / filters, filters},
-                      {data.outer, data.channel});
+  const int64_t pixels = sdk::element_count(shape) / filters;
+  const int64_t terms = sdk::element_count(node.input(1)) / filters;
+  // The general kernel needs no memory for the windows.
+  constexpr int64_t max_window_bytes = 1 << 30;
+  if (pixels > max_window_bytes / terms) return false;
+  ByteProduct product(b, node, {1, pixels, terms, filters}, {data.outer, data.channel});
   if (!product.has_engine()) return false;
   const View windows = windows_of(node, padded_image(b, node, data));
   const View x = windows.permuted(moved_last(row_major(windows.rank()), {1 + data.spatial_rank}));

@@ -245,8 +245,7 @@ class State:
     ) -> None:
         self._make, self._engines = make, engines
         self._native = native = make(engines.plain)
-        self._grows = native.length() is not None
-        # A cache of a fixed size is in this engine's memory, which its first call chooses.
+        # The first call chooses where inputs and results are.
         self._engine, self._has_run = engines.plain, False
         self._lock = threading.Lock()
         self._parameters = Parameters((Port(*fields) for fields in native.inputs()), {})
@@ -284,8 +283,6 @@ class State:
     def cache(self) -> dict[str, NumpyArray]:
         """A copy of the cache, by the names of its inputs. Empty before the first call."""
         with self._lock:
-            if (device := self._engine.device) is not None:
-                device.wait()
             return self._native.cache()
 
     def __copy__(self) -> "State":
@@ -302,8 +299,7 @@ class State:
         ordered = self._parameters.order_inputs(positional, named, on_host=False)
         engine, plain = self._engines.select(ordered), self._engines.plain
         with self._lock:
-            if self._grows and engine is not plain:
-                # Only host memory is padded, and without padding each token would compile.
+            if self._has_run and self._engine.device is None and engine.device is not None:
                 results = self._native.run(plain, [_on_host(x) for x in ordered])
                 results = [as_tensor(y)._copy_to(engine.device) for y in results]
             else:
@@ -319,10 +315,10 @@ class State:
         if not self._has_run:
             self._native, self._engine = self._make(wanted), wanted
         home = self._engine.device
-        if wanted.device not in (None, home):
+        if home is not None and wanted.device not in (None, home):
             raise InvalidArgumentError(
                 f"an input is on {wanted.device.name}, but the first call left the cache on "
-                f"{home.name if home else 'the host'}; move the input, or reset the state"
+                f"{home.name}; move the input, or reset the state"
             )
         return wanted if home is None else self._engine
 

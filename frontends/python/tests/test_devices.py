@@ -56,7 +56,8 @@ def twice(request, model_of):
 
 @pytest.mark.parametrize("is_old", [False, True])
 def test_a_call_follows_the_producer_and_neither_copies_nor_waits(gpu, twice, is_old, request):
-    kernels = 2 if request.node.callspec.params["twice"] == "state" else 1
+    is_state = request.node.callspec.params["twice"] == "state"
+    kernels = 2 if is_state else 1
     for _ in range(2):
         twice(Produced(gpu, X)).wait()
     x, stream = Produced(gpu, X, is_old=is_old), gpu.call("new_stream")
@@ -65,8 +66,9 @@ def test_a_call_follows_the_producer_and_neither_copies_nor_waits(gpu, twice, is
     assert gpu.copies() == copies and gpu.count("cudaLaunchKernel") - launches <= kernels
     assert isinstance(y, sw.Array) and y.__dlpack_device__() == (library.CUDA, 0)
     assert library.name_of(x.capsules[0]).startswith(b"used_")
-    # Nothing has run yet: a consumer that orders nothing still finds fresh memory.
-    assert np.isnan(Consumed(gpu, y, -1, reads_on=stream).read()).all()
+    # Nothing has run yet: a consumer that orders nothing still finds fresh memory. Only a state
+    # waits, since any stream may read its cache next.
+    assert np.isnan(Consumed(gpu, y, -1, reads_on=stream).read()).all() != is_state
     assert np.array_equal(Consumed(gpu, y, stream).read(), X * 2)
     assert gpu.copies() == copies + 2  # The consumers' own.
 
@@ -272,19 +274,34 @@ def test_a_cache_of_a_fixed_size_stays_where_the_first_call_left_it(gpu, model_o
     assert (y.item(), fork(X[0])[0].item()) == (X[1:].sum(), X[:2].sum())
     state.reset()
     assert type(state(X[0])[0]) is np.ndarray
-    with pytest.raises(sw.InvalidArgumentError, match="left the cache on the host"):
-        state(Produced(gpu, X[0]))
+    (y,) = state(Produced(gpu, X[1]))
+    assert (y.device, y.item()) == ("shared-gpu", X[:2].sum())
 
 
-def test_a_cache_that_grows_does_not_compile_for_each_token(gpu, model_of):
+def test_a_cache_that_grows_is_updated_in_place_with_no_copy_of_a_token(gpu, model_of):
     graph = """(float[1, N] x, float[1, P] past) => (float[1, 1] y, float[1, T] present) {
         present = Concat <axis = 1> (past, x)
         y = ReduceSum(present) }"""
-    model = sw.load(model_of(graph), CARD)
-    state = model.stateful()
-    results = [state(Produced(gpu, row[None]))[0] for row in X]
+    state = sw.load(model_of(graph), CARD).stateful()
+    rows = [Produced(gpu, row[None]) for row in X]
+    results = [state(row)[0] for row in rows[:2]]
+    copies = gpu.copies()
+    results += [state(row)[0] for row in rows[2:]]
+    assert gpu.copies() - copies == 2  # The length of each call.
+    assert state.padding.startswith("in place")
     assert [y.device for y in results] == ["shared-gpu"] * 4 and results[-1].item() == X.sum()
-    assert model._session.executable_count() == 2
+
+
+def test_a_padded_input_and_result_of_a_state_may_be_on_the_device(gpu, model_of):
+    graph = """(float[1, 1] x, float[1, T] mask, float[1, P] past)
+               => (float[1, T] y, float[1, T] present) {
+        present = Concat <axis = 1> (past, x)
+        y = Mul(present, mask) }"""
+    state = sw.load(model_of(graph), CARD).stateful()
+    for length in range(1, 6):
+        (y,) = state(Produced(gpu, X[1:2, length - 1 : length]), Produced(gpu, X[2:3, :length]))
+        assert y.device == "shared-gpu" and np.array_equal(y, X[1:2, :length] * X[2:3, :length])
+    assert state.padding.startswith("in place")
 
 
 def test_a_cache_is_complete_when_its_update_follows_the_last_copy_to_the_host(gpu, model_of):

@@ -90,8 +90,7 @@ void PaddedStage::trace(const StageCache& owner, const Padding& padding, Tracer&
         donors[i] && pad.origin_of(value) == donors[i].get() && value.shape() == donors[i].shape();
     donors_.push_back(updates ? padding.donors[i] : -1);
   }
-  if (padding.keeps_caches) home_ = first_device(owner);
-  stage_.emplace(owner, tracer, donors_, home_);
+  stage_.emplace(owner, tracer, donors_, padding.keeps_caches ? first_device(owner) : Device());
 }
 
 bool PaddedStage::fits(const Tensors& inputs, const Ints& lengths) const {
@@ -117,6 +116,8 @@ Tensor PaddedStage::true_part(size_t output, const Tensor& padded, const Ints& l
   if (!any_varies(lengths_[output]) && !is_in_place(output)) return padded;
   Shape shape;
   for (const Affine& own : lengths_[output]) shape.push_back(own.at(lengths));
+  if (sw_device* device = padded.view().device)
+    return corner_of(padded, shape).copy(Device::share(device));
   const bool can_share =
       !is_in_place(output) && (padded.view().flags & SW_VIEW_READ_ONLY) == 0 &&
       Tensor::wrap(padded.dtype(), shape, padded.strides(), padded.data()).is_plain();

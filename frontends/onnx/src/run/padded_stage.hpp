@@ -23,8 +23,8 @@ class PaddedStage {
   const Executable& executable() const { return stage_->executable(); }
   // Whether the output takes the memory of its donor.
   bool is_in_place(size_t output) const { return donors_[output] >= 0; }
-  // Where the output and its donor must be. A Stateful's caches stay in a device's memory.
-  Device device_of(size_t output) const { return is_in_place(output) ? home_ : Device(); }
+  // Where an input must be. A Stateful's caches stay in the memory of the first device.
+  const Device& device_of(size_t input) const { return stage_->device_of(input); }
   const Affines& lengths(size_t output) const { return lengths_[output]; }
   // The inputs are padded with zeros, and so is an output that is in place. An error may be the
   // padding's, and its text has the padded sizes.
@@ -40,7 +40,6 @@ class PaddedStage {
   std::optional<Stage> stage_;
   std::string refusal_;
   Ints donors_;
-  Device home_;
   std::vector<Affines> lengths_;
 };
 

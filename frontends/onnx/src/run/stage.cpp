@@ -133,24 +133,29 @@ void Stage::finish(const StageCache& owner, Tracer& tracer, const Ints& donors,
                    const Device& home) {
   guards_ = tracer.finish_guards();
   for (const TraceInput& source : tracer.sources()) input_guards_.push_back(InputGuard::of(source));
+  // The user's devices are for the model's inputs and outputs. All else between stages is the
+  // host's.
+  for (const InputGuard& guard : input_guards_) {
+    const std::vector<Device>& listed = owner.options.input_devices;
+    const auto found = std::ranges::find(listed, guard.device, &Device::get);
+    devices_.push_back(found != listed.end() ? *found : Device());
+  }
+  for (const int64_t donor : donors) {
+    if (donor >= 0) devices_[donor] = home;
+  }
   fed_ = tracer.fed_sources();
   const size_t output_count = tracer.graph().info().output_count;
   if (output_count == 0) return;
-  // The user's devices are for the model's inputs and outputs. All else between stages is the
-  // host's.
   CompileOptions options = owner.options;
-  const std::vector<Device> listed = std::exchange(options.input_devices, {});
+  options.input_devices.clear();
   for (const size_t source : fed_) {
-    const sw_device* device = source != no_index ? input_guards_[source].device : nullptr;
-    const auto found = std::ranges::find(listed, device, &Device::get);
-    options.input_devices.push_back(found != listed.end() ? *found : Device());
+    options.input_devices.push_back(source != no_index ? devices_[source] : Device());
   }
   if (!covers_model_) options.output_devices.clear();
   options.output_devices.resize(output_count);
   for (const int64_t donor : donors) {
     const auto input = std::ranges::find(fed_, static_cast<size_t>(donor)) - fed_.begin();
-    if (donor >= 0)
-      options.input_devices.at(input) = options.output_devices[options.donations.size()] = home;
+    if (donor >= 0) options.output_devices[options.donations.size()] = home;
     options.donations.push_back(donor >= 0 ? input : -1);
   }
   if (!donors.empty()) options.donations.resize(output_count, -1);

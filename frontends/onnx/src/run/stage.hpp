@@ -50,6 +50,9 @@ class Stage {
   const GraphCost& cost() const { return cost_; }
   const std::vector<CacheWrite>& cache_writes() const { return cache_writes_; }
 
+  // Where it wants a source. Empty for the host.
+  const Device& device_of(size_t source) const { return devices_[source]; }
+
   // Whether tracing would give the same again: only what the trace read has to be as it was.
   bool fits(const OnnxValues& slots) const;
 
@@ -81,7 +84,8 @@ class Stage {
   std::vector<size_t> read_slots_;
   // One for each slot that was read, and each of its elements.
   std::vector<InputGuard> input_guards_;
-  std::vector<size_t> fed_;  // The source of each input of the executable.
+  std::vector<Device> devices_;  // Likewise.
+  std::vector<size_t> fed_;      // The source of each input of the executable.
   std::vector<std::pair<size_t, ResultSpec>> results_;  // By slot.
   std::vector<IndexGuard> guards_;
   GraphCost cost_;

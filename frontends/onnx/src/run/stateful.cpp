@@ -9,6 +9,20 @@ namespace {
 
 constexpr int64_t first_cache_capacity = 256;
 
+bool is_on_device(const Tensor& x) { return x && x.view().device != nullptr; }
+
+// To the host, if the device is empty.
+void move_input(const Stream& stream, Tensor& x, const Device& device) {
+  if (x.view().device == device.get()) return;
+  stream.wait();
+  x = x.copy(device);
+}
+
+// A run only waits for its copies to the host, and another stream may read the cache next.
+void finish(const Stream& stream, const Tensors& results) {
+  if (std::ranges::any_of(results, is_on_device)) stream.wait();
+}
+
 }  // namespace
 
 class Stateful::State {
@@ -48,10 +62,13 @@ class Stateful::State {
     }
     Tensors all(model_.inputs().size());
     for (size_t i = 0; i < given.size(); ++i) all[own_inputs_[i]] = given[i];
-    const bool can_pad = session_.padded_->can_pad(given);
+    const bool can_pad = std::ranges::all_of(given, &Tensor::operator bool);
+    for (const size_t input : own_inputs_) {
+      if (can_pad && model_.decides_shapes(input)) move_input(stream, all[input], {});
+    }
     InputSizes sizes = can_pad ? input_sizes(model_, all) : InputSizes();
     std::optional<Tensors> results;
-    std::string refusal = can_pad ? "the first call starts the cache" : "a tensor is on a device";
+    std::string refusal = "the first call starts the cache";
     if (can_pad && caches[0].tensor) results = try_in_place(stream, all, sizes, refusal);
     if (!results) {
       results = feed_back(stream, all);
@@ -95,6 +112,7 @@ class Stateful::State {
     Tensors results;
     Stages stages;
     session_.run(stream, all, results, may_overwrite ? &stages : nullptr);
+    finish(stream, results);
     for (const HeldCache& cache : caches) {
       const Tensor& last = all[cache.ports.input];
       Tensor& next = results[cache.ports.output];
@@ -206,14 +224,14 @@ class Stateful::State {
     for (HeldCache& cache : caches) {
       all[cache.ports.input] = {};  // So that growing frees each in turn.
       if (is_padded_with(cache, past)) cache.reserve(padding.lengths[0].capacity);
-      cache.move_to(stage->device_of(cache.ports.output));
+      cache.move_to(stage->device_of(cache.ports.input));
       all[cache.ports.input] = cache.tensor;
     }
+    for (const size_t input : own_inputs_) move_input(stream, all[input], stage->device_of(input));
     const Ints lengths = padding.each(&OpenLength::length);
     Tensors buffers;
     Tensors results = stage->run(stream, padded_copies(padding, all, buffers), lengths);
-    // A run only waits for its copies to the host, and another stream may read the cache next.
-    if (std::ranges::any_of(caches, &HeldCache::was_moved)) stream.wait();
+    finish(stream, results);
     for (const size_t output : own_outputs_) {
       results[output] = stage->true_part(output, results[output], lengths);
     }
