@@ -36,8 +36,8 @@ Ints with_last(Ints shape, int64_t size) {
   return shape;
 }
 
-// The bytes `x` as that arithmetic reads them: dense, with whole words in each group of the last
-// axis. The weights of what fills them up are zeros.
+}  // namespace
+
 View in_whole_words(Plan& plan, View x, int64_t groups, Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::pairs) x = converted(plan, x, SW_I16, row_major(x.rank()));
   const int64_t terms = x.shape.back() / groups;
@@ -53,8 +53,6 @@ View in_whole_words(Plan& plan, View x, int64_t groups, Arithmetic arithmetic) {
   return plan.reshape(
       padded(plan, plan.reshape(x, {rows * groups, terms}), zeros, {0, 1}, {0, 0}, {0, 0}), shape);
 }
-
-}  // namespace
 
 View lower_byte_conv(Plan& plan, const Node& node, const Views& in, const Requantisation& end) {
   ConvGeometry conv(node, node.input(0), node.input(1), node.output());

@@ -65,8 +65,7 @@ bool has_constant_weights(const Plan& plan, const Views& in) {
 
 // `b` is [1, K, N]. Bytes are not centred, so their sums start from -zero * (the column's sum).
 View packed_matmul(Plan& plan, const Views& in, const View& b) {
-  const bool wants_quads = b.shape[1] % 4 == 0 && in[2].count() == 1;
-  const IntegerPanels weights = integer_panels(plan, b, in[3], wants_quads);
+  const IntegerPanels weights = integer_panels(plan, b, in[3], in[2].count() == 1);
   View a;
   std::optional<View> bias;
   if (weights.arithmetic == Arithmetic::quads) {
@@ -80,6 +79,7 @@ View packed_matmul(Plan& plan, const Views& in, const View& b) {
     a = centred(plan, in[0], in[2], in[0].rank() - 2, row_major(in[0].rank()));
   }
   a = plan.reshape(a, {1, a.count() / b.shape[1], b.shape[1]});
+  if (b.shape[1] * a.element_size() % 4 != 0) a = in_whole_words(plan, a, 1, weights.arithmetic);
   View y = plan.allocate(SW_I32, {1, a.shape[1], b.shape[2]});
   Gemm gemm = matmul_gemm(plan, weights.arithmetic, a, weights.panels, y, {});
   if (bias) gemm.bias = bias->broadcast(gemm.y.shape);
@@ -95,8 +95,7 @@ View lower_integer_matmul(Plan& plan, const Node& node, const Views& in) {
   const int64_t depth = in[0].shape.back();
   const int64_t columns = in[1].shape.back();
   const int64_t batch = in[0].count() / rows / depth;
-  if (has_constant_weights(plan, in) && depth % 2 == 0 &&
-      in[1].varies_only_along({rank - 2, rank - 1})) {
+  if (has_constant_weights(plan, in) && in[1].varies_only_along({rank - 2, rank - 1})) {
     const View b = plan.reshape(in[1].permuted({rank - 2, rank - 1}), {1, depth, columns});
     return plan.reshape(packed_matmul(plan, in, b), result_shape(node));
   }

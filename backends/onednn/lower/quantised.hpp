@@ -11,6 +11,10 @@ View as_unsigned(Plan& plan, const View& x);
 // The way back, to that type. Its step is dropped if all readers ask for `as_unsigned`.
 View from_unsigned(Plan& plan, const View& bytes, sw_dtype dtype);
 
+// The bytes `x` as that arithmetic reads them: dense, with whole words in each group of the last
+// axis. The weights of what fills them up are zeros.
+View in_whole_words(Plan& plan, View x, int64_t groups, Arithmetic arithmetic);
+
 // `in` is as for the node in integers, but x is unsigned, and the weights and their zero point are
 // constants. The node may be one of floats.
 View lower_byte_conv(Plan& plan, const Node& node, const Views& in, const Requantisation& end);

@@ -228,6 +228,19 @@ TEST_CASE("a mean of bytes is right along any axes") {
   }
 }
 
+TEST_CASE("constant bytes are packed whatever their depth") {
+  for (const int64_t depth : {1, 3, 5, 6, 67}) {
+    for (const double zero : {0, 100}) {
+      Trial t;
+      const Value a = t.input(random_bytes({7, depth}, SW_I8));
+      const Value b = t.graph.constant(random_bytes({depth, 19}, SW_I8));
+      const Value b_zero = full(t.graph, SW_I8, {}, zero);
+      t.check(matmul_integer(a, b, t.input({}, {-9}, SW_I8), b_zero));
+      CHECK(std::ranges::count(notes().steps, "matmul") == 1);
+    }
+  }
+}
+
 TEST_CASE("two variables of bytes give exact sums, whatever their zero points") {
   for (const sw_dtype dtype : {SW_I8, SW_U8}) {
     for (const int zero : {128, 5}) {
