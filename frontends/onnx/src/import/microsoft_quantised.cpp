@@ -105,7 +105,9 @@ Value product_with_rows(Call& call, const PackedRows& rows) {
   if (x.rank() == 0 || size_of(x, -1) != depth) {
     invalid("the input is {}, but \"K\" is {}", list_text(x.shape()), depth);
   }
-  if (!call.has(4) && !(rows.zeros && is_float(rows.zeros.dtype())) && rows.block % 8 == 0) {
+  // It multiplies whole blocks, so a few terms are faster as floats.
+  const bool fills_blocks = rows.block % 8 == 0 && (may_round || depth >= rows.block / 2);
+  if (!call.has(4) && !(rows.zeros && is_float(rows.zeros.dtype())) && fills_blocks) {
     require_codes(rows.bytes, rows.bits);
     const Value codes = reshape(call.operand(1), joined(blocks, {rows.block * rows.bits / 8}));
     return PackedMatrix{codes, rows.scales, rows.zero_points(), rows.bits}.multiply(
