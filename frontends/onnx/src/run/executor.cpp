@@ -13,7 +13,11 @@ void Executor::note(const std::shared_ptr<const Stage>& stage) {
 void Executor::interpret(const Instruction& instruction, Frame& frame) {
   within(describe(*instruction.node), [&] {
     OpContext op(instruction, frame);
-    frame.store(instruction, instruction.interpreted->run(*this, op));
+    OnnxValues results = instruction.interpreted->run(*this, op);
+    if (instruction.interpreted->kind == InterpretedOp::Kind::data_dependent) {
+      for (OnnxValue& result : results) result.is_fresh = true;
+    }
+    frame.store(instruction, std::move(results));
   });
 }
 
@@ -87,7 +91,7 @@ OnnxValue Executor::join(std::span<OnnxValue> parts, int64_t axis, bool adds_axi
     }
     to += bytes;
   }
-  return OnnxValue::of(result);
+  return {.kind = OnnxValue::Kind::tensor, .data = result, .is_fresh = true};
 }
 
 }  // namespace samewise::onnx

@@ -52,6 +52,7 @@ std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Str
   executor.run(frame);
   const std::vector<Device>& devices = cache.options.output_devices;
   std::vector<Tensors> results;
+  std::set<const sw_tensor*> given;
   for (OnnxValue& output : frame.outputs()) {
     const Port& port = model.outputs()[results.size()];
     const Device device = devices.empty() ? Device() : devices[results.size()];
@@ -61,8 +62,10 @@ std::vector<Tensors> run_stages(const Model& model, StageCache& cache, const Str
     });
     for (OnnxValue& item : items) {
       check_output(port, item);
-      // It may be an input, a weight, or something that a cached stage gives out at each run.
-      list.push_back(executor.elements_of(item).copy(device));
+      // Any other may be an input, a weight, or something that a cached stage gives out at each
+      // run.
+      const bool is_own = item.is_fresh && !device && given.insert(item.data.get()).second;
+      list.push_back(is_own ? item.data : executor.elements_of(item).copy(device));
     }
   }
   return results;

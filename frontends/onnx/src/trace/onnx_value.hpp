@@ -50,6 +50,7 @@ struct OnnxValue {
   // then read the rest.
   std::shared_ptr<const LengthDependence> dependence = {};
   bool is_donated = false;  // See Call::is_donated.
+  bool is_fresh = false;    // This run allocated `data`, and nothing keeps it for another.
 
   static OnnxValue of(Tensor tensor) { return {.kind = Kind::tensor, .data = std::move(tensor)}; }
   static OnnxValue of(Value value) { return {.kind = Kind::tensor, .value = std::move(value)}; }
