@@ -112,6 +112,40 @@ TEST_CASE("a loop whose shapes grow is unrolled while it is short, and driven af
   CHECK(session.executables().size() <= 2 * 16);
 }
 
+TEST_CASE("a long loop that slices by its counter is core's, unless the slice leaves the axis") {
+  Definition definition = looping({{"Mul", {"i", "two"}, {"start"}},
+                                   {"Add", {"start", "two"}, {"end"}},
+                                   {"Slice", {"x", "start", "end"}, {"pair"}},
+                                   {"ReduceSum", {"pair"}, {"sum"}},
+                                   {"Add", {"v", "sum"}, {"next"}}});
+  definition.weights.insert({"two", Weight::of(Tensor::of({1}, Ints{2}))});
+  for (const int64_t size : {1200, 1197}) {
+    const Session session = on_reference(model_of(definition));
+    const Floats y = session.run(Stream(1), {counting({size}), one(600)})[0].to_vector<float>();
+    CHECK(y[0] == static_cast<float>(size * (size - 1)) / 2);
+    CHECK(control_nodes_in(session.executables()) == (size == 1200 ? 1 : 0));
+  }
+}
+
+TEST_CASE("outputs that are the same selection do not share their memory") {
+  Definition definition = doubled_positives();
+  definition.nodes.back() = {"Identity", {"kept"}, {"y"}};
+  definition.outputs.push_back({"kept"});
+  const Tensors y = on_reference(model_of(definition)).run(Stream(1), {with_positives(2)});
+  CHECK(y[0].data() != y[1].data());
+  CHECK(y[1].to_vector<float>() == Floats{3, 3});
+}
+
+TEST_CASE("a long loop that only appends is one scan") {
+  const Session session =
+      on_reference(model_of(looping({{"Concat", {"v", "x"}, {"next"}, {{"axis", 0}}}})));
+  const Floats y = session.run(Stream(1), {counting({2}), one(600)})[0].to_vector<float>();
+  REQUIRE(y.size() == 1202);
+  for (size_t i = 0; i < y.size(); ++i) REQUIRE(y[i] == static_cast<float>(i % 2));
+  CHECK(session.executables().size() == 1);
+  CHECK(control_nodes_in(session.executables()) == 1);
+}
+
 TEST_CASE("an index out of range inside a loop is an error only if that trip runs") {
   const Session session = on_reference(model_of(looping(
       {{"Gather", {"x", "i"}, {"picked"}, {}, "pick"}, {"Add", {"v", "picked"}, {"next"}}})));

@@ -171,7 +171,28 @@ CROP = """g (float[4,3] x, int64 n) => (float[A,B] y) {
   y = CenterCropPad (x, shape)
 }"""
 
+WINDOWS = """g (float[4,3] x, int64 n) => (float[2,A] y, float[N,2,3] rows) {
+  times = Constant <value_ints = [1, 400]> ()
+  wide = Tile (x, times)
+  axes = Constant <value_ints = [0, 1]> ()
+  steps = Constant <value_ints = [1, 2]> ()
+  move = Constant <value_ints = [0, -2]> ()
+  first = Constant <value_ints = [1, 1100]> ()
+  size = Constant <value_ints = [2, 5]> ()
+  top = Slice (x, axes, size)
+  y, rows = Loop (n, , top) <body = b (int64 i, bool go, float[2,B] v)
+      => (bool still, float[2,C] next, float[2,3] row) {
+    moved = Mul (i, move)
+    start = Add (first, moved)
+    end = Add (start, size)
+    row = Slice (wide, start, end, axes, steps)
+    next = Concat <axis = -1> (v, row)
+    still = Identity (go)
+  }>
+}"""
+
 PROGRAMS = {
+    "a loop that slices by its counter and grows": (WINDOWS, [551, 3]),
     "a loop that stacks": (STACKING_LOOP, [0, 3, 70]),
     "a loop that stops early": (EARLY_STOP, [2, 1000]),
     "an If in a Loop in a Loop": (NESTED, [5]),

@@ -146,6 +146,14 @@ std::optional<Ints> Call::list(std::string_view name, size_t index) {
   return {};
 }
 
+Progression Call::progression(std::string_view name, size_t index) {
+  if (has(index)) {
+    if (auto found = tracer_.progression_of(item(index))) return *found;
+  }
+  const Ints fixed = list(name, index).value_or(Ints());
+  return {fixed, fixed};
+}
+
 void NodeReader::ignore_starting_with(std::initializer_list<std::string_view> prefixes) {
   for (const auto& [name, value] : node_.attributes) {
     for (const std::string_view prefix : prefixes) {

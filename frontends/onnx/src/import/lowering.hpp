@@ -83,6 +83,13 @@ struct Memo {
   std::any value;
 };
 
+// A list of integers at the first and the last trip of a loop. Each changes in equal steps.
+struct Progression {
+  Ints first, last;
+
+  bool moves(size_t i) const { return first[i] != last[i]; }
+};
+
 // One node, as it is traced. Its schema, if it has one, has checked the counts of operands and the
 // attributes' names and kinds; core checks types and shapes.
 class Call : public NodeReader {
@@ -119,6 +126,8 @@ class Call : public NodeReader {
   Shape known_shape(size_t operand) const;
   // A list that older opsets give as an attribute, and newer ones as a structural operand.
   std::optional<Ints> list(std::string_view name, size_t operand);
+  // Likewise, but it may also follow from the counter of a loop that is not unrolled.
+  Progression progression(std::string_view name, size_t operand);
   // Indices into an axis, with the negative ones counted from its end. One that is out of range
   // is an error: now if it is known, and else after the run.
   Value checked_indices(const Value& indices, int64_t size) const;

@@ -32,10 +32,24 @@ Values lower_split(Call& call) {
   return split(x, sizes, axis);
 }
 
+// The length of a window that moves along an axis, and lies inside it at every trip.
+int64_t window_length(const Progression& from, const Progression& to, size_t i, int64_t size) {
+  const auto is_inside = [&](int64_t start, int64_t end) {
+    return 0 <= start && start <= end && end <= size;
+  };
+  if (!is_inside(from.first[i], to.first[i]) || !is_inside(from.last[i], to.last[i]) ||
+      to.first[i] - from.first[i] != to.last[i] - from.last[i]) {
+    unsupported("the slice may have another size at each trip");
+  }
+  return to.first[i] - from.first[i];
+}
+
 Values lower_slice(Call& call) {
-  const Value x = call.operand(0);
-  const Ints from = call.list("starts", 1).value_or(Ints());
-  const Ints to = call.list("ends", 2).value_or(Ints());
+  Value x = call.operand(0);
+  const Progression all_from = call.progression("starts", 1);
+  const Progression all_to = call.progression("ends", 2);
+  const Ints& from = all_from.first;
+  const Ints& to = all_to.first;
   const Ints axes =
       resolve_axes(call.list("axes", 3).value_or(axis_range(0, std::ssize(from))), x.rank());
   const Ints by = call.list("steps", 4).value_or(Ints(from.size(), 1));
@@ -49,6 +63,14 @@ Values lower_slice(Call& call) {
     if (by[i] == 0) invalid("the step of axis {} is 0", axes[i]);
     const int64_t size = sizes[axes[i]];
     if (size == 0) continue;
+    if (all_from.moves(i) || all_to.moves(i)) {
+      if (by[i] < 0) unsupported("a slice that moves cannot go backwards");
+      sizes[axes[i]] = count_steps(0, window_length(all_from, all_to, i, size), by[i]);
+      const Value start = pick(reshape(call.operand(1), {-1}), 0, static_cast<int64_t>(i));
+      const Value offsets = positions(call.graph(), sizes[axes[i]]) * std::min(by[i], size);
+      x = gather(x, start + offsets, axes[i], SW_INDEX_CLAMP);
+      continue;
+    }
     const int64_t backward = by[i] < 0 ? 1 : 0;
     const auto position = [&](int64_t index, int64_t least) {
       return std::clamp(index < 0 ? index + size : index, least, size - backward);

@@ -42,6 +42,59 @@ bool never_stops(const Block& body) {
   return slot == 1 || (literal && literal->numbers == Ints{1});
 }
 
+size_t count_readers(const Block& body, size_t slot) {
+  size_t count = std::ranges::count(body.outputs, slot);
+  for (const Instruction& instruction : body.instructions) {
+    count += std::ranges::count(instruction.operands, slot);
+    for (const auto& inner : instruction.bodies) {
+      count += std::ranges::count(inner->captures, slot, &Block::Capture::outer_slot);
+    }
+  }
+  return count;
+}
+
+// The Concat that appends to that carried value, if a Loop's body does nothing else with it.
+const Instruction* appending_concat(const Block& body, size_t carried) {
+  const size_t before = 2 + carried;
+  const size_t after = body.outputs[1 + carried];
+  const auto found = std::ranges::find_if(body.instructions, [&](const Instruction& at) {
+    return at.lowering != nullptr && at.lowering->op_type == "Concat" && !at.schema->is_obsolete &&
+           at.operands[0] == before && at.results[0] == after;
+  });
+  const bool is_alone = count_readers(body, before) == 1 && count_readers(body, after) == 1;
+  return found != body.instructions.end() && is_alone ? &*found : nullptr;
+}
+
+// A carried value that only grows. The body gets an empty one, and so gives back what it appends.
+struct GrowingValue {
+  size_t place;  // In the state, which starts with the counter.
+  int64_t axis;
+  Value start;
+
+  Value empty() const {
+    Shape shape = start.shape();
+    shape[axis] = 0;
+    return full(start.graph(), start.dtype(), shape, 0);
+  }
+
+  Value after(const Value& pieces) const {
+    Shape shape = start.shape();
+    shape[axis] = checked_mul(size_of(pieces, 0), size_of(pieces, 1 + axis));
+    return concat({start, reshape(moveaxis(pieces, 0, axis), shape)}, axis);
+  }
+};
+
+std::vector<GrowingValue> growing_values(const Block& body, const Values& state) {
+  std::vector<GrowingValue> values;
+  for (size_t place = 1; place < state.size(); ++place) {
+    if (const Instruction* found = appending_concat(body, place - 1)) {
+      const int64_t axis = NodeReader(*found->node, *found->schema).integer("axis");
+      values.push_back({place, resolve_axis(axis, state[place].rank()), state[place]});
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
 // An error may belong to a branch or an iteration that no run reaches, so it only ends the attempt.
@@ -49,6 +102,7 @@ bool never_stops(const Block& body) {
 std::optional<OnnxValues> Tracer::try_strategy(const std::function<OnnxValues()>& strategy) {
   if (unrolled_nodes_ > most_nodes_unrolled_by_choice) return {};
   const size_t guard_count = guards_.size();
+  const std::optional<LoopCounter> outer_counter = counter_;
   std::optional<OnnxValues> results;
   ++attempts_;
   try {
@@ -59,6 +113,7 @@ std::optional<OnnxValues> Tracer::try_strategy(const std::function<OnnxValues()>
     guards_.resize(guard_count);
   }
   --attempts_;
+  counter_ = outer_counter;
   graph_.name_nodes(nodes_.back()->name);
   return results;
 }
@@ -89,7 +144,7 @@ OnnxValues Tracer::repeat(OpContext& op) {
   };
   if (options_ != nullptr && options_->unroll) return stepwise();
   const bool is_loop = op.instruction.interpreted->kind == InterpretedOp::Kind::loop;
-  const auto as_op = [&] { return is_loop ? loop_as_op(op) : scan_as_op(op); };
+  const auto as_op = [&] { return is_loop ? loop_as_op(op, false) : scan_as_op(op); };
   // Unroll a loop over shapes first: the results of a control op are not known while tracing.
   const bool is_arithmetic =
       is_loop && op.instruction.operands.size() > 2 &&
@@ -98,6 +153,9 @@ OnnxValues Tracer::repeat(OpContext& op) {
   if (is_arithmetic) results = try_strategy(stepwise);
   if (!results) results = try_strategy(as_op);
   if (!results && !is_arithmetic) results = try_strategy(stepwise);
+  if (!results && is_loop && op.has(0)) {
+    results = try_strategy([&] { return loop_as_op(op, true); });
+  }
   if (results) return *results;
   if (!may_read_data()) throw NeedsData();
   ++data_reads_;
@@ -155,45 +213,61 @@ Values Tracer::scan_with_guards(const Values& initial, const Values& sequences, 
   return results;
 }
 
-OnnxValues Tracer::loop_as_op(OpContext& op) {
+OnnxValues Tracer::loop_as_op(OpContext& op, bool uses_count) {
   const size_t carried = loop_carried(op);
   Values initial = {graph_.constant(Tensor::of(iteration_shape(op.body().definition), Ints{0}))};
   for (OnnxValue& item : op.operands(2)) initial.push_back(value_of(item));
-  // The body only runs while its condition holds.
-  const Shape shape = op.has(1) ? op[1].shape() : Shape();
-  const OnnxValue proceeds = adopt(Tensor::of(shape, std::vector{true}));
-  if (op.body().outputs.size() == 1 + carried) return while_as_op(op, initial, proceeds);
+  const int64_t most_trips = uses_count ? integer_of(op[0], "the trip count") : 0;
+  // Exporters write a while loop with a count that is never reached.
+  if (uses_count && (most_trips < 1 || most_trips >= INT32_MAX)) throw NeedsData();
+  const auto growing = growing_values(op.body(), uses_count ? initial : Values());
+  for (const GrowingValue& value : growing) initial[value.place] = value.empty();
+  // From the counter and the carried values to the body's outputs.
+  const auto trip = [&](const Values& state) {
+    op.begin_iteration(state[0]);
+    if (uses_count) counter_.emplace(state[0], most_trips);
+    OnnxValues arguments = items_of(state);
+    // The body only runs while its condition holds.
+    const Shape shape = op.has(1) ? op[1].shape() : Shape();
+    arguments.insert(arguments.begin() + 1, adopt(Tensor::of(shape, std::vector{true})));
+    return traced_body(op.body(), std::move(arguments), op);
+  };
+  if (op.body().outputs.size() == 1 + carried && growing.empty()) {
+    return while_as_op(op, initial, trip);
+  }
 
   // The stacks need the count of iterations, so the body must not be able to stop early.
   const int64_t limit = integer_of(op[0], "the trip count");
   const int64_t length = !op.has(1) || truth_of(op[1]) ? std::max<int64_t>(limit, 0) : 0;
-  const Values results = scan_with_guards(initial, {}, length, [&](const Values& state) {
-    op.begin_iteration(state[0]);
-    OnnxValues arguments = items_of(state);
-    arguments.insert(arguments.begin() + 1, proceeds);
-    Values next = traced_body(op.body(), std::move(arguments), op);
+  Values results = scan_with_guards(initial, {}, length, [&](const Values& state) {
+    Values next = trip(state);
     OnnxValue condition = OnnxValue::of(next[0]);
     if (!truth_of(condition)) throw NeedsData();
     next[0] = state[0] + 1;
+    for (const GrowingValue& value : growing) {
+      next.push_back(std::exchange(next[value.place], state[value.place]));
+    }
     return next;
   });
+  for (auto value = growing.rbegin(); value != growing.rend(); ++value) {
+    results[value->place] = value->after(results.back());
+    results.pop_back();
+  }
   return items_of(std::span(results).subspan(1));
 }
 
 // It carries the iteration's number, the node's values, the condition, and the guards' extremes.
-OnnxValues Tracer::while_as_op(OpContext& op, const Values& initial, const OnnxValue& proceeds) {
+OnnxValues Tracer::while_as_op(OpContext& op, const Values& initial,
+                               const std::function<Values(const Values&)>& trip) {
   const Where here = Where::current();
   const size_t first_guard = guards_.size();
-  OnnxValue first_condition = op.has(1) ? op[1] : proceeds;
+  OnnxValue first_condition = op.has(1) ? op[1] : adopt(Tensor::of({}, std::vector{true}));
   Values operands = initial;
   operands.push_back(reshape(value_of(first_condition), {}));
 
   detail::TracedBody body(graph_);
   const Values state = body.parameters(operands, 0, here);
-  op.begin_iteration(state[0]);
-  OnnxValues arguments = items_of(std::span(state).first(initial.size()));
-  arguments.insert(arguments.begin() + 1, proceeds);
-  Values next = traced_body(op.body(), std::move(arguments), op);
+  Values next = trip({state.begin(), state.begin() + std::ssize(initial)});
   next.push_back(reshape(next[0], {}));
   next[0] = state[0] + 1;
   for (const TracedIndexGuard& guard : std::span(guards_).subspan(first_guard)) {

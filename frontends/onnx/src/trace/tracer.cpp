@@ -106,6 +106,10 @@ bool Tracer::is_known(const OnnxValue& item) {
   return item.literal || item.weight != nullptr || (item.value && folder_.is_known(item.value));
 }
 
+std::optional<Progression> Tracer::progression_of(const OnnxValue& item) {
+  return counter_ && item.value ? counter_->progression_of(item.value, folder_) : std::nullopt;
+}
+
 Tensor Tracer::elements_of(OnnxValue& item) {
   item.require_tensor();
   if (item.weight != nullptr) return item.weight->constant.read();

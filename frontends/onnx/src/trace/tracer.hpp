@@ -3,8 +3,8 @@
 
 #include <samewise/onnx/model.hpp>
 
-#include "trace/constant_folder.hpp"
 #include "trace/interpreter.hpp"
+#include "trace/loop_counter.hpp"
 
 namespace samewise::onnx {
 
@@ -62,6 +62,8 @@ class Tracer final : public Interpreter {
 
   const Value& value_of(OnnxValue& item);
   bool is_known(const OnnxValue& item);
+  // See LoopCounter.
+  std::optional<Progression> progression_of(const OnnxValue& item);
   void guard(const Node& node, const Value& indices, int64_t size, bool counts_from_end);
   // See Call::shared.
   std::any& shared(const std::string& name, const Values& values);
@@ -96,8 +98,11 @@ class Tracer final : public Interpreter {
   int64_t known_trip_count(OpContext& op);
   Values traced_body(const Block& body, OnnxValues arguments, OpContext& op);
   OnnxValues if_as_op(OpContext& op);
-  OnnxValues loop_as_op(OpContext& op);
-  OnnxValues while_as_op(OpContext& op, const Values& initial, const OnnxValue& proceeds);
+  // With `uses_count`, the graph is only for that count of trips. In return the body may slice by
+  // its counter, and append to a carried value.
+  OnnxValues loop_as_op(OpContext& op, bool uses_count);
+  OnnxValues while_as_op(OpContext& op, const Values& initial,
+                         const std::function<Values(const Values&)>& trip);
   OnnxValues scan_as_op(OpContext& op);
   Values scan_with_guards(const Values& initial, const Values& sequences, int64_t length,
                           const std::function<Values(const Values&)>& step);
@@ -111,6 +116,7 @@ class Tracer final : public Interpreter {
   std::vector<TracedIndexGuard> guards_;
   std::map<std::pair<std::string, std::vector<const sw_value*>>, std::any> shared_;
   std::any unshared_;
+  std::optional<LoopCounter> counter_;
   Value run_key_;
   uint32_t keys_given_ = 0;
   std::vector<const Node*> nodes_;  // Those that are being traced, the innermost last.
