@@ -29,6 +29,25 @@ def strided_conv(b: Any, x: Any) -> Result:
     return name, (*x.shape[:2], None)
 
 
+def integer_conv(b: Any, x: Any) -> Result:
+    """Its input is a sign, so that rounding before it changes no code."""
+    signs = b.op("Cast", b.op("Greater", x, b.noise(1)), to=TensorProto.FLOAT)
+    names = [f"q{len(b.nodes)}_{i}" for i in range(3)]
+    shifted = b.op("Sub", signs, np.float32([0.3]))
+    b.nodes.append(helper.make_node("DynamicQuantizeLinear", [shifted], names))
+    codes, scale, zero = names
+    settings = window(b)
+    weights = np.int8(20 * b.noise(x.shape[1], x.shape[1], *settings["kernel_shape"]))
+    if b.random.random() < 0.5:
+        y = b.op("ConvInteger", codes, weights, *[zero][: b.random.randrange(2)], **settings)
+    else:
+        unit, middle = np.array(1, np.float32), np.array(128, np.uint8)
+        operands = codes, scale, zero, weights, unit, np.array(0, np.int8), unit, middle
+        y = b.op("QLinearConv", *operands, **settings)
+    y = b.op("Mul", b.op("Cast", y, to=TensorProto.FLOAT), np.float32([2**-10]))
+    return y, (*x.shape[:2], None)
+
+
 def transposed_conv(b: Any, x: Any) -> Result:
     settings = window(b)
     settings["output_padding"] = [b.random.randrange(*settings["strides"])]
@@ -138,6 +157,6 @@ def mixed_lengths(b: Any, x: Any) -> Result:
 
 
 LAYERS = [
-    strided_conv, transposed_conv, down_and_up, pool, image_window, border, stride_as_shape,
-    norm_over_time, recurrent, einsum, cross_attention, mixed_lengths,
+    strided_conv, integer_conv, transposed_conv, down_and_up, pool, image_window, border,
+    stride_as_shape, norm_over_time, recurrent, einsum, cross_attention, mixed_lengths,
 ]  # fmt: skip

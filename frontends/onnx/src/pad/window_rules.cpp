@@ -70,6 +70,21 @@ OnnxValues pad_conv(PaddedCall& call) {
   return PaddedWindows(call, spatial_sizes(call[1].value, "the weight")).lower_with(call, 0);
 }
 
+// The neutral number is the input's zero point, which may be computed.
+OnnxValues pad_integer_conv(PaddedCall& call, size_t weight) {
+  const PaddedWindows windows(call, spatial_sizes(call[weight].value, "the weight"));
+  if (!call.has(2)) return windows.lower_with(call, 0);
+  call.has_single({2});
+  const Value zero = reshape(call[2].value, {});
+  Value x = windows.x.value;
+  for (const int64_t axis : windows.overrun) {
+    const Value is_true = call.pad.is_true_entry(windows.x.axes[axis].length);
+    x = select(along_axis(is_true, axis, x.shape()), x, zero);
+  }
+  call.replace(0, x);
+  return fitted(call, call.lower()[0], windows.lengths);
+}
+
 OnnxValues pad_conv_transpose(PaddedCall& call) {
   call.pads_only({0});
   const Padded x = call[0];
@@ -151,6 +166,8 @@ OnnxValues pad_pad(PaddedCall& call) {
 PaddingRules window_padding_rules() {
   return {
       {{"Conv", "com.microsoft.FusedConv"}, pad_conv},
+      {{"ConvInteger"}, [](PaddedCall& call) { return pad_integer_conv(call, 1); }},
+      {{"QLinearConv"}, [](PaddedCall& call) { return pad_integer_conv(call, 3); }},
       {{"ConvTranspose"}, pad_conv_transpose},
       {{"MaxPool"}, [](PaddedCall& call) { return pad_pool(call, -HUGE_VAL); }},
       {{"LpPool"}, [](PaddedCall& call) { return pad_pool(call, 0); }},
