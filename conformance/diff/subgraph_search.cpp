@@ -21,6 +21,10 @@ constexpr double far_larger = 32;
 // A smaller error beside huge elements may be that of one sum which cancels.
 constexpr double least_visible_error = 1e-2;
 
+// Four times the most that one rounding to 8 bits changes. A model that may round so throughout can
+// be further off than this, and still not differ visibly.
+constexpr double faint_error = 0x1p-6;
+
 // A sum that absorbs a scale may multiply its terms first, and is then allowed to overflow.
 bool terms_may_overflow(const Case& c) {
   double product = 1;
@@ -57,6 +61,12 @@ struct SubgraphTester {
       return visibly_differs(part.c.graph(), judge.allow(), expected, outputs);
     });
     return !differs ? 0 : relative > 0 ? relative : infinity;
+  }
+
+  bool differs_faintly(const NodeSet& nodes) const {
+    return probe(nodes, [&](const Submodel& part, const Tensors& outputs) {
+      return unmasked_distance(split.recorded(part.outputs), outputs) > faint_error;
+    });
   }
 
   // Whether smooth nodes do far worse together than one at a time, with rounding added in between.
@@ -166,7 +176,7 @@ NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& hold
 }
 
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
-                                 NodeSet close, NodeSet passing) {
+                                 NodeSet close, NodeSet passing, double whole_distance) {
   const SubgraphTester tester{split, judge, subject};
   const auto is_wrong = [&](const NodeSet& nodes) { return tester.is_out_of_bounds(nodes); };
   // The bounds of a set say nothing if one of its nodes is out of them alone.
@@ -209,6 +219,14 @@ SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Su
   // In a small model the bounds also find a fault that hardly shows in the outputs.
   if (split.is_small()) {
     while (is_wrong(passing) && has_room()) note(found.faults, minimised(passing, is_wrong));
+  } else if (found.count() == 0 && whole_distance > faint_error) {
+    // Allowed rounding may well add up to this much, so only the bounds can make it a finding.
+    const auto shows = [&](const NodeSet& nodes) { return tester.differs_faintly(nodes); };
+    while (shows(passing) && has_room()) {
+      const NodeSet suspects = minimised(passing, shows);
+      if (suspects.size() > SplitModel::most_bounded_nodes || !is_wrong(suspects)) break;
+      note(found.faults, minimised(suspects, is_wrong));
+    }
   }
   return found;
 }

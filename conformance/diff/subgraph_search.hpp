@@ -24,7 +24,8 @@ NodeSet minimised(NodeSet nodes, const std::function<bool(const NodeSet&)>& hold
 
 // `close` are the nodes whose results alone are near the reference's, and `passing` those that are
 // within bounds. Each probe runs a sub-model as it is, so the subject fuses as it would anyway.
+// `whole_distance` is that of the whole model's outputs.
 SubgraphResults search_subgraphs(const SplitModel& split, const Judge& judge, Subject& subject,
-                                 NodeSet close, NodeSet passing);
+                                 NodeSet close, NodeSet passing, double whole_distance);
 
 }  // namespace samewise::conformance

@@ -253,8 +253,10 @@ void SubjectDiff::judge_subgraphs(const Overflows& overflows) {
   find_visible_outputs();
   // Cutting out every node would only run the whole model again.
   if (visible_outputs_.empty() && near_nodes_ == split_.nodes()) near_nodes_.clear();
+  const double distance =
+      has_all_outputs() ? unmasked_distance(split_.outputs_with({}), whole_run_.outputs) : 0;
   const SubgraphResults found =
-      search_subgraphs(split_, judge_, subject_, near_nodes_, passing_nodes_);
+      search_subgraphs(split_, judge_, subject_, near_nodes_, passing_nodes_, distance);
   const std::string& name = subject_.info().name;
   for (const NodeSet& nodes : found.faults) {
     const Submodel part = split_.submodel(nodes);

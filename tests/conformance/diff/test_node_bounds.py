@@ -66,6 +66,20 @@ def test_activations_stay_wide_unless_the_node_allows_less(ask, model_of, runner
     assert "drift" in ask(model, inputs, runner("MatMulNBits", "y + 0.01")).verdicts
 
 
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (1.03, 1)])
+def test_rounded_activations_hide_no_fusion_fault_in_a_large_model(
+    ask, model_of, runner, factor, status
+):
+    call, x, weights = four_bit_weights(4)
+    filler = " ".join(f"n{i + 1} = Neg(n{i})" for i in range(64))
+    nodes = f"p = {call} n0 = Add(p, bias) {filler} y = Neg(n64)"
+    model = model_of(f"(float[4, 64] x) => (y) {{ {nodes} }}", weights | {"bias": 20 * noise(16)})
+    change = f"y * ({factor} if any(n.op_type == 'Add' for n in model.graph.node) else 1)"
+    answer = ask(model, {"x": x}, runner("MatMulNBits", change))
+    assert answer.status == status, answer.text
+    assert [f["nodes"] for f in answer.report["findings"]] == [["p", "n0"]] * status
+
+
 def test_clip_with_no_limit_may_clip_an_infinity(ask, model_of):
     model, inputs = single(model_of, "Clip(x, low)", f32([np.inf, -1]), {"low": f32(0)}, 13)
     answer = ask(model, inputs, "onnxruntime")
