@@ -157,7 +157,6 @@ Report conform(const Context& context, const Request& request, const Selection& 
 
 Report diff(const Context& context, const Request& request, const onnx::Model& model,
             const std::vector<Sample>& samples, const DiffOptions& options) {
-  if (model.is_file()) keep_repros_off(model.label(), request.repro);
   return run_request(context, request, {.command = "diff", .model = model.label()},
                      [&](const Judge& judge, const Subjects& subjects, Report& report) {
                        run_diff(judge, subjects, model, samples, options, report, request.progress);
@@ -168,9 +167,6 @@ Report diff(const Context& context, const Request& request, const onnx::Model& m
 Report diff(const Context& context, const Request& request, const onnx::Model& original,
             const onnx::Model& converted, const std::vector<Sample>& samples,
             const DiffOptions& options) {
-  for (const onnx::Model& model : {original, converted}) {
-    if (model.is_file()) keep_repros_off(model.label(), request.repro);
-  }
   if (!options.fix.empty()) {
     keep_repros_off(options.fix, request.repro);
     conversion::check_repair_path(options.fix, original, converted);
@@ -191,7 +187,6 @@ Report diff(const Context& context, const Request& request, const onnx::Model& o
 Report diff(const Context& context, const Request& request,
             const conversion::SourceProgram& original, const std::optional<onnx::Model>& converted,
             const DiffOptions& options) {
-  if (converted && converted->is_file()) keep_repros_off(converted->label(), request.repro);
   if (!options.fix.empty()) keep_repros_off(options.fix, request.repro);
   const auto run = [&](const Judge& judge, const Subjects& subjects, Report& report) {
     const conversion::Engine engine(context, request.options.threads);

@@ -84,11 +84,14 @@ def diff(
     limit = None if tolerance is None else float(tolerance)
     fixed = _fix_path(fix, options.get("baseline"))
     is_function = isinstance(model, Function)
+    repro = options.get("repro")
     if is_pytorch(model) or is_function:
         if samples is not None or dims:
             raise InvalidArgumentError("samples and dims only make up the inputs of an ONNX model")
         if converted is not None or not is_function:
-            file = None if converted is None else _definition_of(converted, "converted model")
+            file = (
+                None if converted is None else _definition_of(converted, "converted model", repro)
+            )
             program = program_of(model, inputs, file)
             arguments = program, file and file.native, limit, bool(include_data), fixed
             return run_suite(_native.diff_program, request, *arguments)
@@ -97,18 +100,23 @@ def diff(
         raise InvalidArgumentError("fix needs the model to repair: give it as converted=")
     most = _native.most_made_up_samples
     count = 0 if samples is None else checked_int(samples, "samples", 1, most)
-    original = _definition_of(model, "model")
-    other = None if converted is None else _definition_of(converted, "converted model").native
+    original = _definition_of(model, "model", repro)
+    other = (
+        None if converted is None else _definition_of(converted, "converted model", repro).native
+    )
     given = ordered_samples(original, inputs), count, dimension_sizes(dims)
     return run_suite(
         _native.diff, request, original.native, other, *given, limit, bool(include_data), fixed
     )
 
 
-def _definition_of(model: Any, label: str) -> Definition:
+def _definition_of(model: Any, label: str, repro: PathLike | None) -> Definition:
     if is_onnx_program(model):
         return Definition(saved_model(model.save, label))
-    return model._definition if isinstance(model, Model) else Definition.read(model, label)
+    definition = model._definition if isinstance(model, Model) else Definition.read(model, label)
+    if repro is not None and definition.file is not None and definition.file.exists():
+        _native.keep_repros_off(path_bytes(definition.file), path_bytes(repro))
+    return definition
 
 
 def _fix_path(fix: PathLike | None, baseline: PathLike | None) -> bytes:

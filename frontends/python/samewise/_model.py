@@ -167,10 +167,11 @@ class Parameters:
 class Definition(Parameters):
     """A model as it was read, before any backend is chosen."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, file: Path | None = None) -> None:
         strings = {text: index for index, text in enumerate(native.strings())}
         super().__init__((Port(*fields) for fields in native.inputs()), strings)
         self.native = native
+        self.file = file  # Absolute, since the working folder may change.
         self.outputs = tuple(Port(*fields) for fields in native.outputs())
         self.replaceable = frozenset(name for name, _, _ in native.replaceable())
         self._keys = native.keys()
@@ -180,7 +181,8 @@ class Definition(Parameters):
     @classmethod
     def read(cls, source: Source, label: str = "model") -> "Definition":
         if isinstance(source, str | os.PathLike):
-            return cls(_native.Model.load(existing_path(source)))
+            path = existing_path(source)
+            return cls(_native.Model.load(path), Path(os.fsdecode(path)).absolute())
         if isinstance(source, bytes | bytearray | memoryview):
             content = bytes(source)
         elif hasattr(source, "SerializeToString"):

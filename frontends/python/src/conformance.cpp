@@ -1,5 +1,6 @@
 // conform, diff and their reports.
 #include "conformance/driver/driver.hpp"
+#include "conformance/reports/repro.hpp"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -119,6 +120,9 @@ void bind_conformance(nb::module_& module) {
              "converted"_a.none(), "given"_a, "made_up_samples"_a, "sizes"_a, "tolerance"_a.none(),
              "include_data"_a, "fix"_a);
   module.attr("most_made_up_samples") = conformance::most_made_up_samples;
+  module.def("keep_repros_off", [](const nb::bytes& file, const nb::bytes& folder) {
+    conformance::keep_repros_off(bytes_of(file), bytes_of(folder));
+  });
   module.def("try_subjects", try_subjects);
   module.def("merge", merge_reports);
 }

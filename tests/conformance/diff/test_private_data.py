@@ -162,3 +162,13 @@ def test_python_s_repros_do_not_replace_the_model(model_of, tmp_path):
     (finding,) = sw.diff(model_of(ROUND), [TIES], "legacy", repro=tmp_path).findings
     with pytest.raises(ValueError, match="could overwrite"):
         sw.diff(finding.repro_file, backends="legacy", repro=tmp_path)
+
+
+@pytest.mark.parametrize("role", ["model", "converted"])
+def test_nor_a_model_that_was_loaded_in_another_folder(model_of, tmp_path, monkeypatch, role):
+    monkeypatch.chdir(tmp_path)
+    (finding,) = sw.diff(model_of(ROUND), [TIES], "legacy", repro="repros").findings
+    models = {"model": model_of(ROUND), role: sw.load(finding.repro_file)}
+    monkeypatch.chdir("repros")
+    with pytest.raises(ValueError, match="could overwrite"):
+        sw.diff(**models, backends="legacy", repro=".")
