@@ -135,8 +135,8 @@ def check(name: str) -> bool:
     return all(error <= TOLERANCE for error in errors)
 
 
-@torch.no_grad()
 def turn(name: str, backend: str, seconds: float, clock: Callable[[], float]) -> dict[str, float]:
+    torch.set_grad_enabled(False)
     model, inputs = build(name, is_small=False)
     right = tree_leaves(model(**inputs))
     start = clock()
@@ -177,7 +177,11 @@ def fresh_turn(name: str, backend: str, given: argparse.Namespace) -> Any:
 def compare(given: argparse.Namespace) -> None:
     backends = given.backends.split(",")
     columns = [(key, backend) for key in ("run_ms", "compile_s") for backend in backends]
-    print("| Model |", " | ".join(f"{backend}, {key.replace('_', ' ')}" for key, backend in columns), "|")
+    print(
+        "| Model |",
+        " | ".join(f"{backend}, {key.replace('_', ' ')}" for key, backend in columns),
+        "|",
+    )
     print("|---" * (len(columns) + 1) + "|")
     rows = []
     for name in given.models:
@@ -193,9 +197,13 @@ def compare(given: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=[*TIMM, *TRANSFORMERS], help="or any of timm's")
+    parser.add_argument(
+        "models", nargs="*", default=[*TIMM, *TRANSFORMERS], help="or any of timm's"
+    )
     parser.add_argument("--check", action="store_true")
-    parser.add_argument("--backends", default="samewise,inductor", help="also eager, inductor_frozen")
+    parser.add_argument(
+        "--backends", default="samewise,inductor", help="also eager, inductor_frozen"
+    )
     parser.add_argument("--turns", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1, help="of runs in each turn")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

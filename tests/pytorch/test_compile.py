@@ -88,7 +88,10 @@ def test_outputs_have_eagers_strides(dynamic):
 
     call = torch.compile(function, backend="samewise", dynamic=dynamic)
     for side in (5, 7)[: 1 + dynamic]:
-        x, w = torch.randn(2, 3, side, 6).to(memory_format=torch.channels_last), torch.randn(4, 3, 2, 2)
+        x, w = (
+            torch.randn(2, 3, side, 6).to(memory_format=torch.channels_last),
+            torch.randn(4, 3, 2, 2),
+        )
         assert_close(call(x, w), function(x, w), check_stride=True)
 
 
@@ -132,10 +135,15 @@ def test_an_op_that_samewise_lacks_is_left_to_pytorch_and_reported():
     x, call = torch.randn(1, 4, 4), compiled(function)
     with pytest.warns(FallbackWarning) as caught:
         assert_close(call(x), function(x))
-    assert re.search(r"aten.lgamma.default at test_compile.py:\d+: .*no such", str(caught[0].message))
+    assert re.search(
+        r"aten.lgamma.default at test_compile.py:\d+: .*no such", str(caught[0].message)
+    )
     assert re.search(r"aten.avg_pool2d.default .*divisor", str(caught[1].message))
     places = explain(call, x)
-    assert [p.op for p in places if p.where == "PyTorch"] == ["aten.lgamma.default", "aten.avg_pool2d.default"]
+    assert [p.op for p in places if p.where == "PyTorch"] == [
+        "aten.lgamma.default",
+        "aten.avg_pool2d.default",
+    ]
     assert {p.op for p in places if p.backends == ("onednn",)} >= {"exp", "sin", "avg_pool"}
     with pytest.raises(Exception, match=r"fallback is off[^@]*lgamma"):
         compiled(function, fallback=False)(x)

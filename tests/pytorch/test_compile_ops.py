@@ -44,7 +44,17 @@ def promotion(u, i, b, h):
     return (
         [u + u, u + i, u * 0.5, i / 3, b + b, b * b, b + 1, h * scalar, h + i, h * 70000.0 * 0],
         [i // 7, i % 7, torch.fmod(i, 7), u // i, i.div(4, rounding_mode="trunc"), i**2, 3 - i],
-        [u > 2.5, i == -15.5, h < i, u.sum(), b.sum(), b.cumsum(0), u.cumprod(0), i.prod(), i.sin()],
+        [
+            u > 2.5,
+            i == -15.5,
+            h < i,
+            u.sum(),
+            b.sum(),
+            b.cumsum(0),
+            u.cumprod(0),
+            i.prod(),
+            i.sin(),
+        ],
         [~b, ~i, b & b, u | 3, i ^ u, i << 2, i >> 1, i.float().to(torch.uint8), h.bool(), u.any()],
         [torch.where(b, i, 0.5), h.masked_fill(b, 2), i.abs(), i.floor(), i.clamp(-15.5), b.max()],
         [torch.add(i, u, alpha=2), torch.cat([u, h]), torch.stack([i, b]), torch.full_like(i, 2.9)],
@@ -59,12 +69,20 @@ def movement(x):
         y[:1].squeeze(), y[:1].squeeze((0, 1)), y[:, :1].expand(2, 2, 5, -1), y.diagonal(1, 1, 2),
         y.unfold(2, 2, 1), *y.unbind(1), *y.split(2, 1), *y.split([1, 3], -1),
         y.as_strided((3, 3), (1, 2), 1), y.as_strided((4, 6), (1, 4)),
+        y.as_strided((2, 2), (2, 12), 5),
     )  # fmt: skip
     written = y.clone()
     written[:, 1], written[..., ::3] = x[:, 0], 7
     return (
         [view + 1 for view in views],
-        [x.flip(0, 2), x.roll(1), x.roll((1, -1), (0, 2)), x.repeat(2, 1, 2, 1), x.tril(), x.triu(1)],
+        [
+            x.flip(0, 2),
+            x.roll(1),
+            x.roll((1, -1), (0, 2)),
+            x.repeat(2, 1, 2, 1),
+            x.tril(),
+            x.triu(1),
+        ],
         [F.pad(x, (1, -1, -1, 2), value=3), F.pad(x, (1, 2), "reflect"), written],
         [torch.cat([x, torch.empty(0), y], -1), torch.arange(5), torch.arange(1, 2, 0.3)],
     )
@@ -77,9 +95,17 @@ def indexing(x, i, mask):
     put[mask] = 2.0
     return (
         [F.embedding(i, x, padding_idx=1), x.index_select(1, i[0]), x[i - 4], x[i, i], x[:, i[0]]],
-        [x.gather(1, i), x.scatter(0, distinct, two), x.scatter(1, i, 2.0), x.scatter_add(0, i, two)],
+        [
+            x.gather(1, i),
+            x.scatter(0, distinct, two),
+            x.scatter(1, i, 2.0),
+            x.scatter_add(0, i, two),
+        ],
         [x.index_put((i[:, 0],), y, accumulate=True), put, F.cross_entropy(y, i[:, 0])],
-        [F.nll_loss(y, i[:, 0], x[0].detach(), ignore_index=1, reduction=r) for r in ("none", "sum")],
+        [
+            F.nll_loss(y, i[:, 0], x[0].detach(), ignore_index=1, reduction=r)
+            for r in ("none", "sum")
+        ],
     )
 
 
@@ -93,7 +119,14 @@ def scatters(x, i):
 @case((3, 4, 5))
 def reductions(x):
     return (
-        [x.sum(), x.sum((0, -1), keepdim=True), x.mean(), x.mean(1), x.sum().sum(0), x.amax((0, 1))],
+        [
+            x.sum(),
+            x.sum((0, -1), keepdim=True),
+            x.mean(),
+            x.mean(1),
+            x.sum().sum(0),
+            x.amax((0, 1)),
+        ],
         [x.amin(), x.max(1), x.min(-1, keepdim=True), x.argmax(), x.argmin(1, keepdim=True)],
         [x.var(1), x.std((0, 2), correction=0), torch.var_mean(x, 1), x.norm(dim=1), x.cumsum(1)],
         [(x > 0).any(1), (x > 0).all(), x.sort(1, descending=True), x.topk(2, 1, largest=False)],
@@ -114,8 +147,15 @@ def products(x, w, b):
 @case((2, 3, 7, 6), (2, 2, 3, 2))
 def windows(x, grid):
     return (
-        [F.max_pool2d(x.relu(), 3, 2, 1, return_indices=True), F.max_pool2d(x[0], 2, ceil_mode=True)],
-        [F.max_pool3d(x, 2, 1, dilation=(1, 2, 2)), F.avg_pool2d(x, 3, 2, 1, True), F.avg_pool3d(x, 2)],
+        [
+            F.max_pool2d(x.relu(), 3, 2, 1, return_indices=True),
+            F.max_pool2d(x[0], 2, ceil_mode=True),
+        ],
+        [
+            F.max_pool3d(x, 2, 1, dilation=(1, 2, 2)),
+            F.avg_pool2d(x, 3, 2, 1, True),
+            F.avg_pool3d(x, 2),
+        ],
         [F.avg_pool2d(x, (2, 3), 2, 1, True, False), F.adaptive_avg_pool2d(x, (3, 4))],
         [F.adaptive_avg_pool2d(x, (7, 2)), F.grid_sample(x, grid, align_corners=False)],
         [F.interpolate(x, scale_factor=2), F.interpolate(x, (4, 9), mode="bilinear")],
@@ -128,7 +168,10 @@ def norms(x, scale, last):
     return (
         [F.layer_norm(x, [5], last, -last), F.layer_norm(x, [4, 5]), F.rms_norm(x, [5], last)],
         [F.group_norm(x, 2, scale, -scale), F.instance_norm(x, weight=scale)],
-        [F.batch_norm(x, mean, variance, scale, -scale), F.batch_norm(x, None, None, training=True)],
+        [
+            F.batch_norm(x, mean, variance, scale, -scale),
+            F.batch_norm(x, None, None, training=True),
+        ],
     )
 
 
@@ -155,7 +198,9 @@ def step(function, inputs):
 @pytest.mark.parametrize("name", CASES)
 def test_ops_give_what_eager_gives(name):
     function, inputs = CASES[name]
-    compiled = torch.compile(function, backend="samewise", fullgraph=True, options={"fallback": False})
+    compiled = torch.compile(
+        function, backend="samewise", fullgraph=True, options={"fallback": False}
+    )
     (outputs, gradients), (expected, wanted) = step(compiled, inputs), step(function, inputs)
     for place, (found, right) in enumerate(zip(outputs, expected, strict=True)):
         torch.testing.assert_close(found, right, equal_nan=True, msg=lambda m: f"{place}: {m}")  # noqa: B023

@@ -59,7 +59,9 @@ CHANGES = {
     "a new parameter": lambda net: setattr(net.fc, "bias", nn.Parameter(torch.randn(4))),
     "a fused optimiser": fused_step,
     "load_state_dict": lambda net: net.load_state_dict(Net().state_dict()),
-    "load_state_dict that assigns": lambda net: net.load_state_dict(Net().state_dict(), assign=True),
+    "load_state_dict that assigns": lambda net: net.load_state_dict(
+        Net().state_dict(), assign=True
+    ),
     "NumPy": lambda net: net.fc.weight.detach().numpy().fill(3),
     "the storage": lambda net: net.fc.bias.untyped_storage().fill_(0),
     "running statistics": lambda net: (net.train()(X), net.eval()),
@@ -95,6 +97,11 @@ def test_shared_memory_is_only_packed_if_it_is_said_to_be_frozen(compiles, mode,
     assert compiles == [packed]
     net.fc.weight.add_(1)
     check(compiled)
+
+
+def test_large_weights_that_cannot_be_watched_are_reported():
+    with pytest.warns(RuntimeWarning, match="does not pack them"):
+        check(torch.compile(nn.Linear(4, 2**16).share_memory(), backend="samewise"))
 
 
 def test_a_change_is_seen_after_another_graph_has_packed_the_new_value():

@@ -9,7 +9,17 @@ from . import _native
 from ._function import Function
 from ._model import Definition, Inputs, Model, Source, dimension_sizes, saved_model
 from ._options import Names, PathLike, checked_int, name_list, path_bytes
-from ._programs import OnnxProgram, Program, as_onnx_model, is_compiled_for_samewise, is_keras, is_onnx_program, is_pytorch, keras_function, program_of
+from ._programs import (
+    OnnxProgram,
+    Program,
+    as_onnx_model,
+    is_compiled_for_samewise,
+    is_keras,
+    is_onnx_program,
+    is_pytorch,
+    keras_function,
+    program_of,
+)
 from ._report import Report
 from ._samples import Samples, ordered_samples
 from ._suite import Level, RunOptions, conform_locally, make_request, run_suite
@@ -68,8 +78,8 @@ def diff(
     few regions as possible put back, so that the outputs agree.
 
     `model` may also be a traced function, a torch.nn.Module or an ExportedProgram. PyTorch's is
-    held against its own default export if `converted` is not given. But of a module that is compiled
-    for Samewise, the backends are judged on the graphs that they would run, with the gradients.
+    held against its own default export if `converted` is not given. If a module is compiled for
+    Samewise, the backends are judged on the graphs that they would run, with the gradients.
 
     A Keras model is judged on one batch with its gradients; `inputs` is x, or (x, y).
 

@@ -11,7 +11,20 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from ..errors import InvalidArgumentError
-from . import _attention, _dropout, _elementwise, _indexing, _movement, _norms, _products, _reductions, _strided, _windows  # noqa: F401
+
+# Importing a family of ops adds it to the table.
+from . import (  # noqa: F401
+    _attention,
+    _dropout,
+    _elementwise,
+    _indexing,
+    _movement,
+    _norms,
+    _products,
+    _reductions,
+    _strided,
+    _windows,
+)
 from ._layout import is_static
 from ._lowering import LOWERINGS
 from ._options import Options

@@ -9,7 +9,9 @@ aten = torch.ops.aten
 # The functional form of `bernoulli_` draws in row-major order, where eager may follow the strides.
 _library = torch.library.Library("samewise", "FRAGMENT")
 _library.define("bernoulli(Tensor like, float p) -> Tensor", tags=torch.Tag.nondeterministic_seeded)
-_library.impl("bernoulli", lambda x, p: torch.empty_like(x).bernoulli_(p), "CompositeExplicitAutograd")
+_library.impl(
+    "bernoulli", lambda x, p: torch.empty_like(x).bernoulli_(p), "CompositeExplicitAutograd"
+)
 
 
 def _bernoulli(x: Any, p: float = 0.5, *, generator: Any = None) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.fx import Node
@@ -64,10 +64,12 @@ def _divide(a: Any, b: Any, rounding: str | None = None) -> Value:
     b = b if isinstance(b, Value) else full((), b, a.type)
     rest = sw.rem(a, b, "truncate")
     whole = sw.round((a - rest) / b)
-    return sw.where(b == 0, a / b, sw.where((rest != 0) & ((rest < 0) != (b < 0)), whole - 1, whole))
+    return sw.where(
+        b == 0, a / b, sw.where((rest != 0) & ((rest < 0) != (b < 0)), whole - 1, whole)
+    )
 
 
-def _remainder(division: str, a: Any, b: Any) -> Value:
+def _remainder(division: Literal["truncate", "floor"], a: Any, b: Any) -> Value:
     return sw.rem(a, b if _is_float(a, b) else _nonzero(b), division)
 
 
@@ -103,7 +105,10 @@ _arithmetic("mul.Tensor mul.Scalar", sw.mul)
 _arithmetic("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", _divide)
 _arithmetic("floor_divide", lambda a, b: _divide(a, b, "floor"))
 _arithmetic("fmod.Tensor fmod.Scalar", functools.partial(_remainder, "truncate"))
-_arithmetic("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", functools.partial(_remainder, "floor"))
+_arithmetic(
+    "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor",
+    functools.partial(_remainder, "floor"),
+)
 _arithmetic("pow.Tensor_Tensor pow.Scalar", sw.pow)
 _arithmetic("pow.Tensor_Scalar", _power)
 _arithmetic("sign", lambda x: cast(x > 0, x.type) - cast(x < 0, x.type))
@@ -124,15 +129,19 @@ for _name in ("and", "or", "xor"):
         lambda _, a, b, name=_name: getattr(sw, f"bitwise_{name}")(cast(a, "bool"), cast(b, "bool"))
     )
 _exact("bitwise_not", sw.bitwise_not)
-_exact("bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar", sw.shift_left)
-_exact("bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar", sw.shift_right)
+for _name, _short in (("left", "__lshift__"), ("right", "__rshift__")):
+    _exact(f"{_short}.Tensor {_short}.Scalar", getattr(sw, f"shift_{_name}"))
+    _exact(
+        f"bitwise_{_name}_shift.Tensor bitwise_{_name}_shift.Tensor_Scalar",
+        getattr(sw, f"shift_{_name}"),
+    )
 lowers("logical_not")(lambda _, x: ~cast(x, "bool"))
 lowers("isnan")(lambda _, x: sw.isnan(x))
 lowers("isinf")(lambda _, x: sw.isinf(x))
 lowers("signbit")(lambda _, x: sw.signbit(x))
 
 
-def _compare(relation: str, node: Node, a: Any, b: Any) -> Value:
+def _compare(relation: Any, node: Node, a: Any, b: Any) -> Value:
     def stand_in(given: Any, traced: Any) -> Any:
         if not isinstance(given, Value):
             return given
@@ -173,6 +182,8 @@ lowers("full")(lambda node, shape, number, *_: filled(node, shape, number))
 lowers("full_like fill.Scalar")(lambda node, x, number, *_: filled(node, x.shape, number))
 lowers("fill.Tensor")(lambda node, x, y: sw.broadcast_to(convert(node, y), x.shape))
 lowers("scalar_tensor")(lambda node, number, *_: filled(node, (), number))
-lowers("zeros empty.memory_format empty_strided empty_permuted")(lambda node, shape, *_: filled(node, shape, 0))
+lowers("zeros empty.memory_format empty_strided empty_permuted")(
+    lambda node, shape, *_: filled(node, shape, 0)
+)
 lowers("new_empty_strided")(lambda node, _like, shape, *_: filled(node, shape, 0))
 lowers("ones")(lambda node, shape, *_: filled(node, shape, 1))

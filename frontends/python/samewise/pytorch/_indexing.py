@@ -44,7 +44,12 @@ lowers("index.Tensor _unsafe_index.Tensor")(lambda _, x, indices: x[_index_of(in
 @lowers("index_put _unsafe_index_put")
 def _index_put(_: Node, x: Value, indices: list[Value | None], y: Value, adds: bool) -> Value:
     y, mask = cast(y, x.type), indices[-1]
-    if mask is not None and mask.type == "bool" and y.size == 1 and all(i is None for i in indices[:-1]):
+    if (
+        mask is not None
+        and mask.type == "bool"
+        and y.size == 1
+        and all(i is None for i in indices[:-1])
+    ):
         mask = reshaped(mask, mask.shape + (1,) * (x.ndim - len(indices) + 1 - mask.ndim))
         return sw.where(mask, x + reshaped(y, ()) if adds else reshaped(y, ()), x)
     update = x.at[_index_of(indices)]
@@ -70,7 +75,9 @@ def _nll_loss(node: Node, x: Value, targets: Value, weights: Value | None, *opti
     axis, counts = min(x.ndim - 1, 1), cast(targets, "i64") != ignored
     classes = sw.where(counts, cast(targets, "i64"), 0)
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    chosen = reshaped(widened(_gather(node, x, axis, reshaped(classes, shape), False)), counts.shape)
+    chosen = reshaped(
+        widened(_gather(node, x, axis, reshaped(classes, shape), False)), counts.shape
+    )
     factors = sw.ones_like(chosen) if weights is None else widened(_take(weights, classes, 0))
     losses, total = sw.where(counts, -chosen * factors, 0), sw.sum(sw.where(counts, factors, 0))
     if reduction == 0:
@@ -81,7 +88,8 @@ def _nll_loss(node: Node, x: Value, targets: Value, weights: Value | None, *opti
 def _scatter(x: Value, axis: int, indices: Value, y: Value, reduction: str = "none") -> Value:
     require(x.ndim and x.ndim == indices.ndim, "operands of one rank above 0")
     operands = x, _checked(indices, x.shape[axis]), _corner(y, indices.shape)
-    return onnx_op("ScatterElements", *operands, axis=axis, reduction=reduction)  # type: ignore[no-any-return]
+    result: Value = onnx_op("ScatterElements", *operands, axis=axis, reduction=reduction)
+    return result
 
 
 lowers("scatter.src")(lambda _, *arguments: _scatter(*arguments))

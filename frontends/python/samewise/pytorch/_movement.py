@@ -106,9 +106,11 @@ def _arange(node: Node, start: Any, end: Any, step: Any, *_options: object) -> V
     if all(isinstance(n, int) for n in (start, end, step)):
         return sw.arange(start, end, step)
     require(type_of(node) in FLOAT_TYPES, "whole bounds for a range of integers")
-    return sw.arange(math.ceil((end - start) / step), dtype="f64") * step + start
+    return sw.arange(math.ceil((end - start) / step), dtype="f64") * float(step) + float(start)
 
 
 lowers("arange")(lambda node, end, *_: _arange(node, 0, end, 1))
 lowers("arange.start")(lambda node, start, end, *_: _arange(node, start, end, 1))
-lowers("prims.iota.default")(lambda node, n, start, step, *_: _arange(node, start, start + n * step, step))
+lowers("prims.iota.default")(
+    lambda node, n, start, step, *_: _arange(node, start, start + n * step, step)
+)

@@ -28,7 +28,9 @@ def _statistics(x: Value, axes: Any, epsilon: float, shape: Any) -> list[Any]:
 
 
 @lowers("native_layer_norm")
-def _layer_norm(_: Node, x: Value, shape: Any, scale: Value | None, bias: Value | None, epsilon: float) -> Any:
+def _layer_norm(
+    _: Node, x: Value, shape: Any, scale: Value | None, bias: Value | None, epsilon: float
+) -> Any:
     y = sw.layer_norm(x, *_parameters(x, shape, scale, bias), epsilon=epsilon)
     kept = x.shape[: -len(shape)] + (1,) * len(shape)
     return y, *_statistics(x, list(range(-len(shape), 0)), epsilon, kept)
@@ -42,14 +44,18 @@ def _as_image(x: Value) -> Value:
 @lowers("native_group_norm")
 def _group_norm(_: Node, x: Value, scale: Value | None, bias: Value | None, *sizes: Any) -> Any:
     batch, channels, area, groups, epsilon = sizes
-    y = sw.group_norm(_as_image(x), *_parameters(x, [channels], scale, bias), groups, epsilon=epsilon)
+    scale, bias = _parameters(x, [channels], scale, bias)
+    y = sw.group_norm(_as_image(x), scale, bias, groups, epsilon=epsilon)
     rows = x.reshape(batch, groups, channels // groups * area)
     return reshaped(y, x.shape), *_statistics(rows, -1, epsilon, (batch, groups))
 
 
 @lowers("_native_batch_norm_legit_functional")
-def _batch_norm(_: Node, x: Value, scale: Any, bias: Any, mean: Any, variance: Any, *options: Any) -> Any:
-    is_training, momentum, epsilon = options
+def _batch_norm(
+    _: Node, x: Value, scale: Any, bias: Any, mean: Any, variance: Any, *options: Any
+) -> Any:
+    is_training, epsilon = options[0], options[2]
+    momentum: float = options[1]
     parameters = _parameters(x, x.shape[1:2], scale, bias)
     if not is_training:
         given = [cast(running, parameters[0].type) for running in (mean, variance)]

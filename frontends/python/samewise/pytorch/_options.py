@@ -43,7 +43,9 @@ class Options:
         # Unless they are named, an engine for the host's arrays leaves out a GPU's backends.
         names = self.backends or os.environ.get("SAMEWISE_BACKENDS") or None
         threads = self.threads or torch.get_num_threads()
-        return _engine(tuple(name_list(names, "backends")), threads, *name_list(self.allow, "allow"))
+        return _engine(
+            tuple(name_list(names, "backends")), threads, *name_list(self.allow, "allow")
+        )
 
 
 @functools.cache

@@ -52,7 +52,9 @@ def _refusal(node: Node) -> str | None:
 
 def _computes_nothing(node: Node) -> bool:
     name = str(node.target)
-    return bool(node.target.is_view or name.startswith(("aten._unsafe_view.", "aten.empty", "aten.sym_")))
+    return bool(
+        node.target.is_view or name.startswith(("aten._unsafe_view.", "aten.empty", "aten.sym_"))
+    )
 
 
 class Partition:
@@ -104,7 +106,9 @@ class Partition:
                     waiting.append(source)
                 elif source not in members:
                     inputs.add(source)
-        return sorted(members, key=self._places.__getitem__), sorted(inputs, key=self._places.__getitem__)
+        return sorted(members, key=self._places.__getitem__), sorted(
+            inputs, key=self._places.__getitem__
+        )
 
     def _cut(self, members: list[Node], inputs: list[Node], outputs: list[Node]) -> Graph:
         graph = Graph()

@@ -48,7 +48,9 @@ def _convolution(_: Node, x: Value, w: Value, bias: Value | None, *options: Any)
         lists = [per_axis(n, x.ndim - 2) for n in (strides, padding, dilations, extra)]
         sizes = [
             (size - 1) * stride - 2 * pad + dilation * (taps - 1) + more + 1
-            for size, taps, stride, pad, dilation, more in zip(x.shape[2:], w.shape[2:], *lists, strict=True)
+            for size, taps, stride, pad, dilation, more in zip(
+                x.shape[2:], w.shape[2:], *lists, strict=True
+            )
         ]
         y = sw.conv_transpose(x, w, sizes, **geometry)
     else:
@@ -71,6 +73,8 @@ def _convolution_backward(_: Node, dy: Value, x: Value, w: Value, *options: Any)
         wide, narrow = (dy, x) if is_transposed else (x, dy)
         steps = geometry["strides"], geometry["dilations"], pads, pads
         layouts = f"NC{letters}", f"OI{letters}"
-        return sw.conv_weight_grad(wide, narrow, *layouts, *steps, groups, False, w.shape[2:], w.type)
+        return sw.conv_weight_grad(
+            wide, narrow, *layouts, *steps, groups, False, w.shape[2:], w.type
+        )
 
     return by_x, by_w, lambda: sw.sum(dy, [0, *range(2, dy.ndim)])

@@ -104,7 +104,9 @@ def recorded_model(compiled: Any, inputs: Any) -> tuple[bytes, dict[str, _native
     signature = inspect.signature(module.forward)
     samples = [] if inputs is None else samples_for(signature, inputs)
     if len(samples) != 1:
-        raise InvalidArgumentError(f"a compiled module needs one sample of inputs, not {len(samples)}")
+        raise InvalidArgumentError(
+            f"a compiled module needs one sample of inputs, not {len(samples)}"
+        )
     recorder = _Recorder()
     with torch.random.fork_rng(devices=[]), observing("runner", recorder.run):
         torch.default_generator.manual_seed(0)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from torch.fx import Node
 
@@ -18,15 +18,26 @@ def _axes(x: Value, axes: Any) -> list[int]:
     return [axis % x.ndim for axis in listed] if x.ndim else []
 
 
-def _reduce(function: Callable[..., Value], node: Node, x: Value, axes: Any = None, keeps: bool = False, _dtype: object = None) -> Value:
+def _reduce(
+    function: Callable[..., Value],
+    node: Node,
+    x: Value,
+    axes: Any = None,
+    keeps: bool = False,
+    _dtype: object = None,
+) -> Value:
     return function(cast(x, type_of(node)), _axes(x, axes), keepdims=keeps)
 
 
-def _reduce_all(function: Callable[..., Value], node: Node, x: Value, _dtype: object = None) -> Value:
+def _reduce_all(
+    function: Callable[..., Value], node: Node, x: Value, _dtype: object = None
+) -> Value:
     return _reduce(function, node, x)
 
 
-def _truth(function: Callable[..., Value], node: Node, x: Value, axes: Any = None, keeps: bool = False) -> Value:
+def _truth(
+    function: Callable[..., Value], node: Node, x: Value, axes: Any = None, keeps: bool = False
+) -> Value:
     """Here [] stands for no axis."""
     return cast(x, "bool") if axes == [] else function(x, _axes(x, axes), keepdims=keeps)
 
@@ -57,14 +68,18 @@ def _var_mean(node: Node, x: Value, axes: Any, correction: float | None, keeps: 
     return _var(node, x, axes, correction, keeps), sw.mean(x, _axes(x, axes), keepdims=keeps)
 
 
-def _position(kind: str, _: Node, x: Value, axis: int | None, keeps: bool) -> Value:
+def _position(
+    kind: Literal["max", "min"], _: Node, x: Value, axis: int | None, keeps: bool
+) -> Value:
     line = reshaped(x, [x.size]) if axis is None or not x.ndim else x
     found = sw.arg_reduce(cast(line, "uint8") if x.type == "bool" else line, kind, axis or 0)
     axes = _axes(x, axis)
-    return reshaped(found, [1 if i in axes else n for i, n in enumerate(x.shape)]) if keeps else found
+    return (
+        reshaped(found, [1 if i in axes else n for i, n in enumerate(x.shape)]) if keeps else found
+    )
 
 
-def _extreme(kind: str, node: Node, x: Value, axis: int, keeps: bool) -> Any:
+def _extreme(kind: Literal["max", "min"], node: Node, x: Value, axis: int, keeps: bool) -> Any:
     return (
         lambda: sw.reduce(x, kind, _axes(x, axis), keepdims=keeps),
         lambda: _position(kind, node, x, axis, keeps),

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from torch.fx import Graph, Node
+from torch.fx import GraphModule, Node
 
 from .._explanation import Explanation, Place
 from ..errors import UnsupportedError
@@ -21,7 +21,7 @@ class FallbackWarning(UserWarning):
 class _Observers(threading.local):
     places: list[Place] | None = None
     """Gets the places of all that this thread runs."""
-    runner: Callable[[Graph, list[bool], Any], Any] | None = None
+    runner: Callable[[GraphModule, list[bool], Any], Any] | None = None
     """Runs each segment in Samewise's stead, given which inputs are weights, and the inputs."""
 
 
@@ -47,7 +47,13 @@ def left_places(left: Mapping[Node, str]) -> list[Place]:
 
 def _is_no_gap(place: Place) -> bool:
     """Drawing, reading a number and asserting are PyTorch's by design."""
-    kinds = "aten._assert", "aten.sym_", "aten._local_scalar_dense.", "run_and_save_rng", "run_with_rng"
+    kinds = (
+        "aten._assert",
+        "aten.sym_",
+        "aten._local_scalar_dense.",
+        "run_and_save_rng",
+        "run_with_rng",
+    )
     return place.refusals == (DRAWS,) or place.op.startswith(kinds)
 
 

@@ -64,6 +64,8 @@ def join_rms_norms(graph: Graph) -> None:
             other = reader.args[reader.args[0] is node]
             node, scale = (reader, other) if _is_scale(other, traced) else (node, None)
         with graph.inserting_before(node):
-            norm = graph.call_function(aten.rms_norm.default, (x, [traced.shape[-1]], scale, epsilon))
+            norm = graph.call_function(
+                aten.rms_norm.default, (x, [traced.shape[-1]], scale, epsilon)
+            )
         node.replace_all_uses_with(norm, propagate_meta=True)
         _erase_unread(node)

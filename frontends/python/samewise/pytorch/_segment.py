@@ -50,7 +50,7 @@ def _as_function(segment: "Segment") -> Callable[..., Any]:
 
 def _form(node: Node) -> str:
     """Equal for the nodes that a lowering will likely treat alike."""
-    return repr((node.target, map_arg((node.args, node.kwargs), lambda n: example(n))))
+    return repr((node.target, map_arg((node.args, node.kwargs), example)))
 
 
 def _shapes(x: Any) -> object:
@@ -92,9 +92,13 @@ class Segment:
         if observers.runner is not None:
             return observers.runner(self._module, self._is_weight, inputs)
         packing = self._weights and self._weights.packing(inputs)
-        programs, constants = (packing.programs, packing.constants) if packing else (self._unpacked, {})
+        programs, constants = (
+            (packing.programs, packing.constants) if packing else (self._unpacked, {})
+        )
         key = tuple([_shapes(inputs[place]) for place in self._others])
-        program = programs.get(key, lambda: Program(self._graph, inputs, constants, self._options.engine))
+        program = programs.get(
+            key, lambda: Program(self._graph, inputs, constants, self._options.engine)
+        )
         if program is None:
             self._report_rare_shapes()
             return self._module.forward(*inputs)

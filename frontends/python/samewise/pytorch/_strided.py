@@ -71,7 +71,9 @@ def _as_strided(node: Node, x: Value, shape: _Ints, strides: _Ints, offset: int 
 
 
 @lowers("as_strided_scatter")
-def _as_strided_scatter(node: Node, x: Value, y: Value, shape: _Ints, strides: _Ints, offset: int | None) -> Value:
+def _as_strided_scatter(
+    node: Node, x: Value, y: Value, shape: _Ints, strides: _Ints, offset: int | None
+) -> Value:
     order = _memory_order(node, x)
     memory, y = permuted(x, order), cast(y, x.type)
     slices = _as_slices(memory.shape, shape, strides, offset or 0)

@@ -6,6 +6,7 @@ mark whenever it gives anyone a pointer to write through, and copies nothing, as
 """
 
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
@@ -17,8 +18,15 @@ from ._layout import shared
 
 _T = TypeVar("_T")
 _CALLS_BEFORE_PACKING = 64  # About as many as repay a compile.
+_BYTES_WORTH_A_WARNING = 2**20
+_UNWATCHABLE = (
+    "Samewise cannot notice a change to these weights, so it does not pack them, which is slower: "
+    "their memory is mapped from a file, shared, or has another holder. Give each its own with "
+    '`p.data = p.data.clone()`, or promise that they stay with options={"weights": "frozen"}'
+)
 
 _address = torch._C._data_address
+_offset = torch.Tensor.storage_offset
 _is_marked = torch._C._is_cow_tensor
 _lock = threading.RLock()
 
@@ -33,7 +41,8 @@ class _Snapshot:
     )
 
     def __init__(self, x: Any) -> None:
-        self.storage, self.form, self.version = weakref.ref(x.untyped_storage()), _form(x), _version(x)
+        self.storage, self.form = weakref.ref(x.untyped_storage()), _form(x)
+        self.has_version, self.version = not x.is_inference(), _version(x)
         self.constant = Constant(shared(x))
 
 
@@ -49,7 +58,9 @@ def _has_alias(x: Any) -> bool:
     """Another holder, such as a NumPy array, may have a pointer already."""
     # The tensor and the storage's Python object each count once. Autograd holds what it trains.
     storage = x.untyped_storage()
-    return torch._C._storage_Use_Count(storage._cdata) > 2 or (x._use_count() > 1 and not x.requires_grad)
+    return torch._C._storage_Use_Count(storage._cdata) > 2 or (
+        x._use_count() > 1 and not x.requires_grad
+    )
 
 
 def _mark(x: Any) -> bool:
@@ -91,12 +102,13 @@ class Packing(Generic[_T]):
         self.constants = {place: snapshot.constant for place, snapshot in snapshots.items()}
         self.programs = programs
         self._snapshots, self._is_watched = snapshots, is_watched
+        self._versioned = [place for place, snapshot in snapshots.items() if snapshot.has_version]
         self._checked: object = None
 
     def holds(self, inputs: Sequence[Any]) -> bool:
+        """The caller has compared the addresses, and Dynamo the types, shapes and strides."""
         weights = [inputs[place] for place in self._snapshots]
-        # A new `.data` may be another view of the same memory.
-        seen = [(x.storage_offset(), x.stride(), x.shape, x.dtype, _version(x)) for x in weights]
+        seen = list(map(_offset, weights)), [inputs[place]._version for place in self._versioned]
         is_marked = not self._is_watched or all(map(_is_marked, weights))
         if is_marked and self._checked == (_Snapshot.marks, seen):
             return True
@@ -124,7 +136,9 @@ class _Instance(Generic[_T]):
 class Weights(Generic[_T]):
     """Decides when a segment's weights are packed. One that changes is an input for a while."""
 
-    def __init__(self, places: Sequence[int], is_watched: bool, new_programs: Callable[[], _T]) -> None:
+    def __init__(
+        self, places: Sequence[int], is_watched: bool, new_programs: Callable[[], _T]
+    ) -> None:
         self._places, self._is_watched, self._new_programs = places, is_watched, new_programs
         self._instances: dict[tuple[int, ...], _Instance[_T]] = {}
         self._first_wait = 0
@@ -167,12 +181,20 @@ class Weights(Generic[_T]):
             return None
         compared = zip(self._places, versions, instance.versions or versions, strict=True)
         steady = [place for place, now, before in compared if now == before]
-        found = {place: _snapshot(inputs[place], self._is_watched, may_copy=True) for place in steady}
+        found = {
+            place: _snapshot(inputs[place], self._is_watched, may_copy=True) for place in steady
+        }
         snapshots = {place: snapshot for place, snapshot in found.items() if snapshot is not None}
+        packed, refused = (
+            sum(inputs[p].nbytes for p in found if (p in snapshots) == is_in)
+            for is_in in (True, False)
+        )
         # A buffer or two would not repay a compile, and would keep the rest from another try.
-        if 2 * sum(inputs[p].nbytes for p in snapshots) > sum(inputs[p].nbytes for p in self._places):
+        if packed > refused:
             instance.packing = Packing(snapshots, self._is_watched, self._new_programs())
         else:
             instance.wait = max(instance.wait, _CALLS_BEFORE_PACKING)
+            if refused >= _BYTES_WORTH_A_WARNING:
+                warnings.warn(_UNWATCHABLE, RuntimeWarning, stacklevel=1)
         instance.calls = 0
         return instance.packing

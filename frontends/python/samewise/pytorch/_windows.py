@@ -20,7 +20,16 @@ _MOST_TAPS_FOR_INDICES = 256
 class _Windows:
     """Over the last `count` axes of x, which may lack the axis of the batch."""
 
-    def __init__(self, count: int, x: Value, window: Any, strides: Any, padding: Any, dilations: Any, is_ceil: bool) -> None:
+    def __init__(
+        self,
+        count: int,
+        x: Value,
+        window: Any,
+        strides: Any,
+        padding: Any,
+        dilations: Any,
+        is_ceil: bool,
+    ) -> None:
         self.count, self.sizes = count, x.shape[-count:]
         lists = [per_axis(n, count) for n in (window, strides or window, padding, dilations)]
         self.window, self.strides, self.padding, self.dilations = lists
@@ -59,7 +68,9 @@ class _Windows:
 
     def indices(self, x: Value, y: Value) -> Value:
         """Of each window's first maximum, or of its last NaN, within its plane."""
-        require(math.prod(self.window) <= _MOST_TAPS_FOR_INDICES, "a smaller window to give indices")
+        require(
+            math.prod(self.window) <= _MOST_TAPS_FOR_INDICES, "a smaller window to give indices"
+        )
         widths = [(pad, pad + more) for pad, more in zip(self.padding, self.overhang, strict=True)]
         padded = sw.pad(x, [(0, 0)] * (x.ndim - self.count) + widths)
         plane = np.arange(math.prod(self.sizes), dtype=np.int32).reshape(self.sizes)
@@ -67,7 +78,7 @@ class _Windows:
         found = sw.zeros(y.shape, "i32") - 1
         for tap in itertools.product(*map(range, self.window)):
             steps = zip(tap, self.dilations, self.outputs, self.strides, strict=True)
-            index = (..., *(slice(k * d, k * d + (n - 1) * s + 1, s) for k, d, n, s in steps))
+            index: Any = (..., *(slice(k * d, k * d + (n - 1) * s + 1, s) for k, d, n, s in steps))
             seen = padded[index]
             # Padding has the place -1, so it never counts as found.
             wins = ((seen == y) & (found < 0)) | (seen != seen)
@@ -115,7 +126,9 @@ def _adaptive_avg_pool(x: Value, outputs: Any) -> Value:
 
 for _count in (2, 3):
     lowers(f"max_pool{_count}d_with_indices")(functools.partial(_max_pool, _count))
-    lowers(f"max_pool{_count}d_with_indices_backward")(functools.partial(_max_pool_backward, _count))
+    lowers(f"max_pool{_count}d_with_indices_backward")(
+        functools.partial(_max_pool_backward, _count)
+    )
     lowers(f"avg_pool{_count}d")(functools.partial(_avg_pool, _count))
     lowers(f"avg_pool{_count}d_backward")(functools.partial(_avg_pool_backward, _count))
     lowers(f"_adaptive_avg_pool{_count}d")(lambda _, x, outputs: _adaptive_avg_pool(x, outputs))
