@@ -24,9 +24,9 @@ CONFTEST = """
 import json, os, random
 import torch  # It must come before TensorFlow.
 import pytest
-import keras.src.backend as backend
+from keras.src import backend, ops, random as keras_random
 from keras.src.backend import common, config
-from keras.src.backend.common import dtypes, keras_tensor, masking, standardization, variables
+from keras.src.backend.common import dtypes, keras_tensor, masking, standardization
 
 # Tests from before the release use names that it has moved.
 for module in (backend.ops, config, common, dtypes, keras_tensor, masking, standardization):
@@ -35,6 +35,7 @@ for module in (backend.ops, config, common, dtypes, keras_tensor, masking, stand
             vars(backend).setdefault(name, getattr(module, name))
 for name in ("convert_to_tensor", "convert_to_numpy", "numpy", "image", "nn", "math", "core"):
     setattr(backend, name, getattr(backend.ops, name))
+ops.random = keras_random
 if config.backend() == "jax":
     from keras.src.backend.jax import trainer
     trainer.JAXTrainer = trainer.Trainer
@@ -73,7 +74,8 @@ def prepare(checkout: Path, folder: Path) -> None:
     if installed is None or installed.origin is None:
         sys.exit("Keras is not installed")
     shutil.copytree(Path(installed.origin).parent, folder / "keras", dirs_exist_ok=True)
-    for test in (checkout / "keras").rglob("*_test.py"):
+    source = checkout / "keras" / "src"
+    for test in (*source.rglob("*_test.py"), *source.glob("testing/test_*.py")):
         copy = folder / test.relative_to(checkout)
         if copy.parent.is_dir():
             # The trainer's tests know only Keras's own backends.
@@ -81,7 +83,7 @@ def prepare(checkout: Path, folder: Path) -> None:
                 'raise ImportError(f"Invalid backend: {backend.backend()}")',
                 "from keras_samewise.src.trainer import Trainer",
             )
-            copy.write_text(text)
+            copy.write_text(text.replace("CPU_DEVICES[backend.backend()]", '"cpu:0"'))
     (folder / "conftest.py").write_text(CONFTEST)
 
 

@@ -26,13 +26,14 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "keras"))
 def siamese() -> tuple[Any, Any, Any]:
     import siamese_resnet
 
-    return siamese_resnet.build(224), *siamese_resnet.pairs(4, 224)
+    return siamese_resnet.build(224), *siamese_resnet.pairs(2, 224)
 
 
 def conv_lstm() -> tuple[Any, Any, Any]:
     import conv_lstm
 
-    return conv_lstm.build(40, 4), *conv_lstm.films(2, 15, 40)
+    # With the example's four layers of 40 filters, JAX takes minutes on one core.
+    return conv_lstm.build(40, 16, 2), *conv_lstm.films(2, 15, 40)
 
 
 def attention_gru() -> tuple[Any, Any, Any]:
@@ -59,16 +60,15 @@ def turn(name: str, seconds: float, clock: Any) -> dict[str, Any]:
     model, x, y = MODELS[name]()
     times: list[float] = []
 
-    def begin(*_: Any) -> None:
+    def begin(batch: int, logs: Any = None) -> None:
         times.append(clock())
 
-    def end(_: int, logs: dict[str, Any]) -> None:
+    def end(batch: int, logs: dict[str, Any]) -> None:
         float(logs["loss"])  # JAX computes in the background.
         times[-1] = clock() - times[-1]
-        model.stop_training = len(times) >= 5 and sum(times[2:]) > seconds
+        model.stop_training = len(times) >= 3 and sum(times[2:]) > seconds
 
     timer = keras.callbacks.LambdaCallback(on_train_batch_begin=begin, on_train_batch_end=end)
-    timer._async_train = False
     history = model.fit(x, y, len(y), epochs=1000, verbose=0, callbacks=[timer], shuffle=False)
     return {"first": times[0], "steps": times[2:], "losses": history.history["loss"][:2]}
 

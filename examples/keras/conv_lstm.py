@@ -12,8 +12,8 @@ from first_weights import with_first_weights
 from keras import layers
 
 
-def build(filters: int, depth: int) -> Any:
-    model = keras.Sequential([keras.Input((None, None, None, 1))])
+def build(size: int, filters: int, depth: int) -> Any:
+    model = keras.Sequential([keras.Input((None, size, size, 1))])
     for _ in range(depth):
         model.add(layers.ConvLSTM2D(filters, 3, padding="same", return_sequences=True))
         model.add(layers.BatchNormalization())
@@ -36,7 +36,7 @@ def films(count: int, frames: int, size: int) -> tuple[Any, Any]:
 
 if __name__ == "__main__":
     is_small = "--small" in sys.argv
-    model = build(4, 2) if is_small else build(40, 4)
+    model = build(8, 4, 2) if is_small else build(40, 40, 4)
     x, y = films(2, 4, 8) if is_small else films(2, 15, 40)
     print("losses:", *model.fit(x, y, epochs=3, shuffle=False, verbose=0).history["loss"])
     print("from one shorter film:", model.predict(x[:1, :3], verbose=0).shape)

@@ -9,7 +9,16 @@ from . import _native
 from ._function import Function
 from ._model import Definition, Inputs, Model, Source, dimension_sizes, saved_model
 from ._options import Names, PathLike, checked_int, name_list, path_bytes
-from ._programs import OnnxProgram, Program, as_onnx_model, is_keras, is_onnx_program, is_pytorch, keras_function, program_of
+from ._programs import (
+    OnnxProgram,
+    Program,
+    as_onnx_model,
+    is_keras,
+    is_onnx_program,
+    is_pytorch,
+    keras_function,
+    program_of,
+)
 from ._report import Report
 from ._samples import Samples, ordered_samples
 from ._suite import Level, RunOptions, conform_locally, make_request, run_suite

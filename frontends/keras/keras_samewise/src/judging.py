@@ -33,7 +33,9 @@ def _has_targets(model: Any, data: Any) -> bool:
 def _projected(outputs: Any) -> Any:
     """A stand-in for a loss. A plain sum would give a softmax no gradient."""
     numbers = np.random.default_rng(0)
-    terms = (y * numbers.standard_normal(y.shape, "f") for y in tree.flatten(outputs) if is_float(y))
+    terms = (
+        y * numbers.standard_normal(y.shape, "f") for y in tree.flatten(outputs) if is_float(y)
+    )
     return sum(map(sw.sum, terms), sw.zeros(()))
 
 

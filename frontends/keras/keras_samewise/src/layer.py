@@ -1,4 +1,4 @@
-"""The methods that this backend replaces in three of Keras's layers."""
+"""The methods that this backend replaces in a few of Keras's layers."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import samewise as sw
 
 from . import recording, rnn
 from .ops import windows
-from .tensors import convert_to_tensor
+from .tensors import convert_to_tensor, is_traced
 
 Method = Callable[..., Any]
 
@@ -96,6 +96,10 @@ def _conv_lstm_loop(
 _REPLACED: dict[str, tuple[str, Method]] = {
     "convolutional.base_conv.BaseConv": ("compute_output_shape", _convolution_output_shape),
     "normalization.batch_normalization.BatchNormalization": ("call", _batch_norm_call),
+    "preprocessing.image_preprocessing.aug_mix.AugMix": (
+        "_is_tracing",
+        lambda inherited, layer, x: is_traced(x) or inherited(layer, x),
+    ),
     "rnn.conv_lstm.ConvLSTM": ("inner_loop", _conv_lstm_loop),
 }
 

@@ -112,7 +112,9 @@ def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Any = None) -> Any:
 
 def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Any = None) -> Any:
     key = _key(seed)
-    return _in(sw.sigmoid(_log_gamma(key, shape, alpha, 0) - _log_gamma(key, shape, beta, 2)), dtype)
+    return _in(
+        sw.sigmoid(_log_gamma(key, shape, alpha, 0) - _log_gamma(key, shape, beta, 2)), dtype
+    )
 
 
 def binomial(

@@ -37,7 +37,9 @@ def rnn(
     if mask is not None:
         mask = convert_to_tensor(mask if time_major else _swap_time(mask), "bool")
     if go_backwards:
-        inputs, mask = tree.map_structure(lambda x: sw.flip(x, 0), (inputs, mask), none_is_leaf=False)
+        inputs, mask = tree.map_structure(
+            lambda x: sw.flip(x, 0), (inputs, mask), none_is_leaf=False
+        )
 
     def advance(x: Any, states: list[Any]) -> tuple[Any, list[Any]]:
         nested = tree.pack_sequence_as(initial_states, states)

@@ -85,7 +85,9 @@ class Step:
         leaves: list[Any] = []
         structure = _tree.flatten(data, _is_array, leaves)
         tensors = [_tensor_of(leaf) for leaf in leaves]
-        slot = self._slot_for((variant, structure, *((x.type, x.shape, x._device) for x in tensors)))
+        slot = self._slot_for(
+            (variant, structure, *((x.type, x.shape, x._device) for x in tensors))
+        )
         if not slot:
             with trace_lock:
                 slot[:] = slot or [_Executable(self._body, structure, tensors)]

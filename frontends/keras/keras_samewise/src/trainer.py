@@ -207,7 +207,9 @@ class Trainer(BaseTrainer):
             x, y, sample_weight = training
         validation: Logs = {}
         if validation_data is not None:
-            validation = dict(zip(("x", "y", "sample_weight"), unpack(validation_data), strict=True))
+            validation = dict(
+                zip(("x", "y", "sample_weight"), unpack(validation_data), strict=True)
+            )
             validation["batch_size"] = validation_batch_size or batch_size
         batches = self._batches(
             x,

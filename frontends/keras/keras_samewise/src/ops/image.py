@@ -127,7 +127,9 @@ def resize(
     _require("interpolation", interpolation, _KERNELS)
     _require("fill_mode", fill_mode, ["constant"])
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
-        raise ValueError("Only one of `pad_to_aspect_ratio` & `crop_to_aspect_ratio` can be `True`.")
+        raise ValueError(
+            "Only one of `pad_to_aspect_ratio` & `crop_to_aspect_ratio` can be `True`."
+        )
     height, width = map(int, known(size, "image.resize"))
     fitting = x.shape[2] * height // width, x.shape[1] * width // height
     x = x if interpolation == "nearest" else floats(x)
@@ -146,7 +148,9 @@ def resize(
 def _sample(x: Any, coordinates: Sequence[Any], order: int, fill_mode: str, fill: Any) -> Any:
     """x at places along its first axes. Integer coordinates are taken to be in range."""
     _require("fill_mode", fill_mode, _FILL_MODES)
-    fold = FOLDS[{"wrap": "wrap", "mirror": "reflect", "reflect": "symmetric"}.get(fill_mode, "edge")]
+    fold = FOLDS[
+        {"wrap": "wrap", "mirror": "reflect", "reflect": "symmetric"}.get(fill_mode, "edge")
+    ]
     taps = []
     for place, size in zip(coordinates, x.shape, strict=False):
         if not is_float(place):

@@ -10,9 +10,7 @@ from ..tensors import convert_to_tensor, floats, is_float, known, unsupported
 from .numpy import pad
 from .table import of_floats, of_tensor
 
-logsumexp = of_floats(
-    lambda x, axis=None, keepdims=False: sw.logsumexp(x, axis, keepdims=keepdims)
-)
+logsumexp = of_floats(lambda x, axis=None, keepdims=False: sw.logsumexp(x, axis, keepdims=keepdims))
 rsqrt = of_floats(sw.rsqrt)
 erf = of_floats(sw.erf)
 erfinv = of_floats(sw.erfinv)
@@ -95,7 +93,9 @@ def irfft(x: Any, fft_length: int | None = None) -> Any:
     length = fft_length or 2 * (real.shape[-1] - 1)
     # A frequency also stands for its mirror image, unless it is its own.
     bins = np.arange(real.shape[-1])
-    counts = convert_to_tensor((2 * bins <= length) * 1 + (bins > 0) * (2 * bins < length), real.dtype)
+    counts = convert_to_tensor(
+        (2 * bins <= length) * 1 + (bins > 0) * (2 * bins < length), real.dtype
+    )
     return sw.fft(real * counts, imaginary * counts, n=length, inverse=True)[0]
 
 

@@ -111,7 +111,9 @@ def _parameter(given: Any, default: float, shape: Any, like: Any) -> Any:
     if given is None:
         return sw.broadcast_to(convert_to_tensor(default, dtype), shape)
     given = convert_to_tensor(given, dtype)
-    return reshaped(given, shape) if given.size == math.prod(shape) else sw.broadcast_to(given, shape)
+    return (
+        reshaped(given, shape) if given.size == math.prod(shape) else sw.broadcast_to(given, shape)
+    )
 
 
 def batch_normalization(

@@ -36,7 +36,9 @@ def with_channel_layout(x: Any, axis: int) -> tuple[Any, str]:
     if axis > 0 and x.ndim <= 5:
         others = "N" + "DHW"[5 - x.ndim :]
         return x, f"{others[:axis]}C{others[axis:]}"
-    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])), "NCW"
+    return x.reshape(
+        math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
+    ), "NCW"
 
 
 class _Grid:

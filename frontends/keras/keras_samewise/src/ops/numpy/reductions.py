@@ -52,8 +52,12 @@ max, min = _extreme("max", sw.maximum), _extreme("min", sw.minimum)
 argmax, argmin = _position(sw.argmax), _position(sw.argmin)
 cumsum, cumprod = _running(sw.cumsum), _running(sw.cumprod)
 count_nonzero = of_tensor(lambda x, axis=None: sum(x != 0, axis))
-ptp = of_tensor(lambda x, axis=None, keepdims=False: max(x, axis, keepdims) - min(x, axis, keepdims))
-trace = of_tensor(lambda x, offset=0, axis1=0, axis2=1: sum(sw.diagonal(x, offset, axis1, axis2), -1))
+ptp = of_tensor(
+    lambda x, axis=None, keepdims=False: max(x, axis, keepdims) - min(x, axis, keepdims)
+)
+trace = of_tensor(
+    lambda x, offset=0, axis1=0, axis2=1: sum(sw.diagonal(x, offset, axis1, axis2), -1)
+)
 sort = of_tensor(lambda x, axis=-1: sw.sort(x.flatten()) if axis is None else sw.sort(x, axis))
 argsort = of_tensor(
     lambda x, axis=-1: narrow(
