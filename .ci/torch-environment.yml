@@ -1,4 +1,4 @@
-# For the tests of `sw.diff` on PyTorch modules. PyTorch brings another OpenMP and another protobuf
+# For tests/pytorch and tests/keras. PyTorch brings another OpenMP and another protobuf
 # than environment.yml has, so it stays apart. Python must be that file's, to load the package.
 name: samewise-torch
 channels:
@@ -10,5 +10,6 @@ dependencies:
   - pytest
   - pip
   - pip:
+      - keras==3.16.*
       - onnx==1.24.*
       - onnxscript==0.7.*

@@ -19,3 +19,6 @@ dependencies:
       - onnxscript
       - onnxslim==0.1.*
       - scikit-image
+      # The peers of keras_training.py.
+      - keras==3.16.*
+      - jax==0.10.*

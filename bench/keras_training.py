@@ -73,9 +73,10 @@ def turn(name: str, seconds: float, clock: Any) -> dict[str, Any]:
     return {"first": times[0], "steps": times[2:], "losses": history.history["loss"][:2]}
 
 
-def in_fresh_process(backend: str, name: str) -> dict[str, Any]:
+def in_fresh_process(backend: str, name: str, peers: str) -> dict[str, Any]:
     variables = os.environ | {"KERAS_BACKEND": backend, "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
-    command = [sys.executable, __file__, *sys.argv[1:], "--turn", name]
+    python = sys.executable if backend == "samewise" else peers
+    command = [python, __file__, *sys.argv[1:], "--turn", name]
     return dict(json.loads(subprocess.check_output(command, env=variables).splitlines()[-1]))
 
 
@@ -83,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
+    parser.add_argument("--peers", default=sys.executable, help="a Python with JAX and PyTorch")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=2, help="of timed steps in each turn")
     parser.add_argument("--cpu-time", action="store_true", help="for one core, with taskset")
@@ -99,7 +101,7 @@ def main() -> None:
         turns: dict[str, list[dict[str, Any]]] = {backend: [] for backend in options.backends}
         for _ in range(options.rounds):
             for backend, found in turns.items():
-                found.append(in_fresh_process(backend, name))
+                found.append(in_fresh_process(backend, name, options.peers))
         steps = {}
         wanted = turns[options.backends[0]][0]["losses"]
         for backend, found in turns.items():

@@ -75,6 +75,16 @@ def test_the_wheel_works_and_finds_a_plugin_that_is_a_wheel(user, build, wheel, 
     assert "[14, 0]" in user.shell(script, SOURCE=ROOT / "examples/dense_layer.c", **variables)
 
 
+@pytest.mark.index
+def test_keras_trains_on_the_wheel(user, wheel):
+    user.run("pip", "install", "--no-compile", f"{wheel}[keras]")
+    user.run("python", "-c", "import samewise, sys; assert 'keras' not in sys.modules")
+    shutil.copytree(ROOT / "examples/keras", user.folder / "examples")
+    variables = {"KERAS_BACKEND": "samewise", "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
+    printed = user.shell("python examples/siamese_resnet.py --small", KERAS_HOME=".", **variables)
+    assert "losses: 1.6575" in printed
+
+
 @pytest.mark.slow
 def test_the_cuda_extra_puts_its_libraries_where_the_plugin_looks(user, wheel):
     user.run("pip", "install", f"{wheel}[cuda]")

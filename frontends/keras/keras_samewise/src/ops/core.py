@@ -125,7 +125,7 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
                 return x
             return sw.zeros([size if n is None else n for n in x.shape], x.dtype)
 
-        with recording.recording(recording.Recording()):
+        with StatelessScope(), SymbolicScope(), recording.recording(recording.Recording()):
             given, named = tree.map_structure(stand_in, (args, kwargs))
             return fn(*given, **named)
 
@@ -137,6 +137,4 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
     specs = [x for x in tree.flatten((args, kwargs)) if isinstance(x, KerasTensor)]
     is_open = any(None in spec.shape for spec in specs)
-    with StatelessScope(), SymbolicScope():
-        results = [trace(size) for size in _TRIAL_SIZES[: 1 + is_open]]
-    return tree.map_structure(merged, *results)
+    return tree.map_structure(merged, *(trace(size) for size in _TRIAL_SIZES[: 1 + is_open]))
