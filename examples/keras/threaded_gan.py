@@ -41,7 +41,7 @@ def main(size: int, widths: list[int]) -> None:
 
     numbers = np.random.default_rng(0)
     a = numbers.random((1, size, size, 1), np.float32)
-    b, ones = np.tanh(a * np.float32([1, -2, 3])), np.ones((1, 1), np.float32)
+    b, ones = np.tanh(a * np.array([1, -2, 3], "f")), np.ones((1, 1), np.float32)
     losses = []
     with ThreadPoolExecutor(1) as loader:
         for _ in range(3):

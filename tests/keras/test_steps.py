@@ -132,6 +132,11 @@ def test_a_query_that_sees_no_key_takes_the_mean_and_gets_no_gradient():
     assert not np.asarray(ops.grad(attend)(q))[0, 0].any()
 
 
+def test_an_einsum_of_bytes_does_not_wrap():
+    x = np.full((2, 4), 100, np.int8)
+    assert ops.einsum("ab,cb->ac", x, x).tolist() == [[40000] * 2] * 2
+
+
 def test_what_is_not_supported_is_named():
     with pytest.raises(sw.UnsupportedError, match="does not support eig"):
         ops.eig(np.eye(2))

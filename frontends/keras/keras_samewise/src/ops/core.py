@@ -22,7 +22,7 @@ from .control import *  # noqa: F403
 
 # An open dimension is traced at both. Strided layers divide them evenly.
 _TRIAL_SIZES = (96, 192)
-_REDUCTIONS = {None: "replace", "add": "sum", "mul": "product", "max": "max", "min": "min"}
+_REDUCTIONS: Any = {None: "replace", "add": "sum", "mul": "product", "max": "max", "min": "min"}
 
 
 def cast(x: Any, dtype: Any) -> Any:

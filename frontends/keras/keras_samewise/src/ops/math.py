@@ -66,7 +66,7 @@ def _transform(x: Any, axes: tuple[int, ...], inverse: bool = False) -> Any:
         raise ValueError(f"Input `x` should be a tuple of two tensors, real and imaginary: {x}")
     parts = tuple(map(floats, x))
     for axis in axes:
-        parts = tuple(sw.fft(*parts, axis=axis, inverse=inverse))
+        parts = tuple(sw.fft(parts[0], parts[1], axis=axis, inverse=inverse))
     return parts
 
 

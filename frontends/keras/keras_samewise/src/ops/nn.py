@@ -183,7 +183,7 @@ def dot_product_attention(
         q = sw.where(sees_any, q, 0)
         hidden = sw.where(sees_any, convert_to_tensor(-math.inf, dtype), 0)
         bias = sw.where(seen, 0 if bias is None else bias, hidden)
-    causal = "top_left" if is_causal and mask is None else "none"
+    causal: Any = "top_left" if is_causal and mask is None else "none"
     scale = None if scale is None else float(scale)
     return sw.swapaxes(sw.attention(q, k, v, bias, scale=scale, causal=causal), 1, 2)
 

@@ -115,7 +115,10 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
         fill = 0 if constant_values is None else constant_values
         return sw.pad(x, widths, convert_to_tensor(fill, x.dtype))
     if constant_values is not None:
-        raise ValueError(f"`constant_values` can only be provided when mode='constant', not {mode}")
+        raise ValueError(
+            "Argument `constant_values` can only be provided when `mode == 'constant'`. "
+            f"Received: mode={mode}"
+        )
     if mode not in FOLDS:
         refuse("pad", f" with mode={mode!r}")
     for axis, (before, after) in enumerate(widths):

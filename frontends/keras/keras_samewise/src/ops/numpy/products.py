@@ -15,7 +15,11 @@ slogdet = on_host(np.linalg.slogdet, "slogdet")
 
 
 def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Any:
-    return sw.einsum(subscripts, *map(convert_to_tensor, operands))
+    tensors = [convert_to_tensor(x) for x in operands]
+    if all(x.type == "i8" for x in tensors):
+        # The library's would wrap at 8 bits. In f64 the sums are exact, and still a matmul.
+        return sw.einsum(subscripts, *(x.astype("f64") for x in tensors)).astype("int32")
+    return sw.einsum(subscripts, *tensors)
 
 
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Any:

@@ -1,12 +1,13 @@
 """Reductions, running sums, orders and counts."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import samewise as sw
 
 from ...tensors import convert_to_tensor, floats, known, refuse
 from ..table import Function, narrow, of_pair, of_tensor
+from .movement import moveaxis
 
 
 def _reduction(function: Function, convert: Function = convert_to_tensor) -> Function:
@@ -17,7 +18,7 @@ def _reduction(function: Function, convert: Function = convert_to_tensor) -> Fun
     return reduce
 
 
-def _extreme(reduction: str, combine: Function) -> Function:
+def _extreme(reduction: Literal["max", "min"], combine: Function) -> Function:
     def reduce(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Any:
         x = convert_to_tensor(x)
         if initial is None:
@@ -77,7 +78,9 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Any:
         return sw.mean(x, axis)
     weights = floats(weights)
     if weights.shape != x.shape:
-        weights = sw.moveaxis(weights.reshape(-1, *[1] * (x.ndim - 1)), 0, axis)
+        weights = moveaxis(
+            sw.expand_dims(weights, range(weights.ndim, x.ndim)), range(weights.ndim), axis
+        )
     return sw.sum(x * weights, axis) / sw.sum(weights, axis)
 
 
