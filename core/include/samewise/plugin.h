@@ -232,7 +232,8 @@ typedef struct sw_plugin {
   void (*close)(void* device);
 
   /* A stream holds what changes during a run, such as library handles. One thread uses it at a
-   * time, though not always the same one. Core waits for it before it is destroyed.
+   * time, though not always the same one. Core waits for it before it is destroyed, unless it was
+   * imported only to record or await an event.
    * Optional, unless there is a `memory` table. */
   sw_status (*create_stream)(void* device, void** out_stream);
   void (*destroy_stream)(void* stream);

@@ -25,10 +25,10 @@ def add_model(model: _native.Model, inputs: Sequence[Any], identity: object) -> 
     edges_, guards = _native.add_model(model, trace.graph, natives, known)
     results = list(map(Value, edges_))
     first = len(results) - 2 * len(guards)
-    for place, (node, size) in enumerate(guards):
+    for place, (node, lowest, size) in enumerate(guards):
         least, greatest = results[first + 2 * place : first + 2 * place + 2]
         message = f"{node}: the index {{}} is out of range for an axis of size {size}"
-        require_range(least, greatest, (-size, size - 1), message)
+        require_range(least, greatest, (lowest, size - 1), message)
     return results[:first]
 
 

@@ -167,10 +167,11 @@ class Parameters:
 class Definition(Parameters):
     """A model as it was read, before any backend is chosen."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, file: Path | None = None) -> None:
         strings = {text: index for index, text in enumerate(native.strings())}
         super().__init__((Port(*fields) for fields in native.inputs()), strings)
         self.native = native
+        self.file = file  # Absolute, since the working folder may change.
         self.outputs = tuple(Port(*fields) for fields in native.outputs())
         self.replaceable = frozenset(name for name, _, _ in native.replaceable())
         self._keys = native.keys()
@@ -180,7 +181,8 @@ class Definition(Parameters):
     @classmethod
     def read(cls, source: Source, label: str = "model") -> "Definition":
         if isinstance(source, str | os.PathLike):
-            return cls(_native.Model.load(existing_path(source)))
+            path = existing_path(source)
+            return cls(_native.Model.load(path), Path(os.fsdecode(path)).absolute())
         if isinstance(source, bytes | bytearray | memoryview):
             content = bytes(source)
         elif hasattr(source, "SerializeToString"):
@@ -245,8 +247,7 @@ class State:
     ) -> None:
         self._make, self._engines = make, engines
         self._native = native = make(engines.plain)
-        self._grows = native.length() is not None
-        # A cache of a fixed size is in this engine's memory, which its first call chooses.
+        # The first call chooses where inputs and results are.
         self._engine, self._has_run = engines.plain, False
         self._lock = threading.Lock()
         self._parameters = Parameters((Port(*fields) for fields in native.inputs()), {})
@@ -275,11 +276,15 @@ class State:
         with self._lock:
             return self._native.length()
 
+    @property
+    def padding(self) -> str:
+        """Whether the last call was padded and updated the cache in place, or why not."""
+        with self._lock:
+            return self._native.explain_padding()
+
     def cache(self) -> dict[str, NumpyArray]:
         """A copy of the cache, by the names of its inputs. Empty before the first call."""
         with self._lock:
-            if (device := self._engine.device) is not None:
-                device.wait()
             return self._native.cache()
 
     def __copy__(self) -> "State":
@@ -296,8 +301,7 @@ class State:
         ordered = self._parameters.order_inputs(positional, named, on_host=False)
         engine, plain = self._engines.select(ordered), self._engines.plain
         with self._lock:
-            if self._grows and engine is not plain:
-                # Only host memory is padded, and without padding each token would compile.
+            if self._has_run and self._engine.device is None and engine.device is not None:
                 results = self._native.run(plain, [_on_host(x) for x in ordered])
                 results = [as_tensor(y)._copy_to(engine.device) for y in results]
             else:
@@ -313,10 +317,10 @@ class State:
         if not self._has_run:
             self._native, self._engine = self._make(wanted), wanted
         home = self._engine.device
-        if wanted.device not in (None, home):
+        if home is not None and wanted.device not in (None, home):
             raise InvalidArgumentError(
                 f"an input is on {wanted.device.name}, but the first call left the cache on "
-                f"{home.name if home else 'the host'}; move the input, or reset the state"
+                f"{home.name}; move the input, or reset the state"
             )
         return wanted if home is None else self._engine
 
@@ -401,7 +405,12 @@ class Model:
         engine = self._engines.select(ordered)
         ordered = [_on_host(x) for x in ordered]
         places = definition.native.explain(engine, ordered, dimension_sizes(dims))
-        return Explanation(map(Place._make, places))
+        explanation = Explanation(map(Place._make, places))
+        if engine.device is not None:
+            explanation.padding = "not padded: an input or an output is on a device"
+        elif definition is self._definition and all(data is not None for data in ordered):
+            explanation.padding = self._session.explain_padding(ordered)
+        return explanation
 
     def _sessions_of(self, definition: Definition) -> _Sessions:
         native, count = definition.native, self._cached_shapes

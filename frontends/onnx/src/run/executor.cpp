@@ -4,10 +4,8 @@
 
 namespace samewise::onnx {
 
-void Executor::note(const Executable& executable) {
-  if (used_ != nullptr && executable && noted_.insert(executable.get()).second) {
-    used_->push_back(executable);
-  }
+void Executor::note(const std::shared_ptr<const Stage>& stage) {
+  if (used_ != nullptr && noted_.insert(stage.get()).second) used_->push_back(stage);
 }
 
 // Only an InterpretedOp can stop a stage at its first instruction, where every operand's elements
@@ -15,7 +13,11 @@ void Executor::note(const Executable& executable) {
 void Executor::interpret(const Instruction& instruction, Frame& frame) {
   within(describe(*instruction.node), [&] {
     OpContext op(instruction, frame);
-    frame.store(instruction, instruction.interpreted->run(*this, op));
+    OnnxValues results = instruction.interpreted->run(*this, op);
+    if (instruction.interpreted->kind == InterpretedOp::Kind::data_dependent) {
+      for (OnnxValue& result : results) result.is_fresh = true;
+    }
+    frame.store(instruction, std::move(results));
   });
 }
 
@@ -23,7 +25,7 @@ void Executor::run(Frame& frame, bool finishes) {
   const Block& block = frame.block();
   for (size_t at = 0; at < block.instructions.size();) {
     const auto stage = cache_.find_or_make(block, at, frame.slots());
-    note(stage->executable());
+    note(stage);
     if (!finishes && stage->end() == block.instructions.size()) return;
     stage->end() == at ? interpret(block.instructions[at], frame) : stage->run(stream_, frame);
     for (const size_t end = std::max(stage->end(), at + 1); at < end; ++at) {
@@ -89,7 +91,7 @@ OnnxValue Executor::join(std::span<OnnxValue> parts, int64_t axis, bool adds_axi
     }
     to += bytes;
   }
-  return OnnxValue::of(result);
+  return {.kind = OnnxValue::Kind::tensor, .data = result, .is_fresh = true};
 }
 
 }  // namespace samewise::onnx

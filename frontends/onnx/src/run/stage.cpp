@@ -32,16 +32,28 @@ size_t trace_instructions(Tracer& tracer, Frame& frame, size_t start, const Onnx
   return end;
 }
 
+std::vector<CacheWrite> cache_writes_in(Frame& frame, size_t start, size_t end) {
+  std::vector<CacheWrite> writes;
+  for (const Instruction& at : std::span(frame.block().instructions).subspan(start, end - start)) {
+    if (at.lowering == nullptr || at.lowering->op_type != "com.microsoft.GroupQueryAttention" ||
+        at.results.size() < 2 || at.results[1] == no_index) {
+      continue;
+    }
+    writes.push_back({at.node, frame[at.operands[0]].shape()[1], frame[at.results[1]].shape()[2]});
+  }
+  return writes;
+}
+
 }  // namespace
 
-Stage::InputGuard Stage::InputGuard::of(const TraceInput& source) {
+InputGuard InputGuard::of(const TraceInput& source) {
   const OnnxValue& item = source.item;
   if (!item.data) return {item.kind, item.length, item.weight};
   return {item.kind,      0, nullptr, item.dtype(), item.shape(), item.data.view().device,
           source.elements};
 }
 
-bool Stage::InputGuard::holds_for(const OnnxValue& item) const {
+bool InputGuard::holds_for(const OnnxValue& item) const {
   if (item.kind != kind || item.length != length || item.weight != weight) return false;
   if (!item.data) return true;
   const sw_view& view = item.data.view();
@@ -104,37 +116,47 @@ Stage::Stage(const StageCache& owner, const Block& block, size_t start, const On
       results_.emplace_back(slot, ResultSpec::of(frame[slot], graph));
     }
   }
+  if (covers_model_) cost_ = GraphCost::of(tracer);
+  cache_writes_ = cache_writes_in(frame, start, end_);
   finish(owner, tracer);
 }
 
-Stage::Stage(const StageCache& owner, Tracer& tracer, const Ints& donors)
+Stage::Stage(const StageCache& owner, Tracer& tracer, const Ints& donors, const Device& home)
     : end_(owner.model.instructions.size()),
       covers_model_(true),
       read_slots_(tracer.sources().size()) {
   std::iota(read_slots_.begin(), read_slots_.end(), 0);
-  finish(owner, tracer, donors);
+  finish(owner, tracer, donors, home);
 }
 
-void Stage::finish(const StageCache& owner, Tracer& tracer, const Ints& donors) {
+void Stage::finish(const StageCache& owner, Tracer& tracer, const Ints& donors,
+                   const Device& home) {
   guards_ = tracer.finish_guards();
   for (const TraceInput& source : tracer.sources()) input_guards_.push_back(InputGuard::of(source));
+  // The user's devices are for the model's inputs and outputs. All else between stages is the
+  // host's.
+  for (const InputGuard& guard : input_guards_) {
+    const std::vector<Device>& listed = owner.options.input_devices;
+    const auto found = std::ranges::find(listed, guard.device, &Device::get);
+    devices_.push_back(found != listed.end() ? *found : Device());
+  }
+  for (const int64_t donor : donors) {
+    if (donor >= 0) devices_[donor] = home;
+  }
   fed_ = tracer.fed_sources();
   const size_t output_count = tracer.graph().info().output_count;
   if (output_count == 0) return;
-  // The user's devices are for the model's inputs and outputs. All else between stages is the
-  // host's.
   CompileOptions options = owner.options;
-  const std::vector<Device> listed = std::exchange(options.input_devices, {});
+  options.input_devices.clear();
   for (const size_t source : fed_) {
-    const sw_device* device = source != no_index ? input_guards_[source].device : nullptr;
-    const auto found = std::ranges::find(listed, device, &Device::get);
-    options.input_devices.push_back(found != listed.end() ? *found : Device());
+    options.input_devices.push_back(source != no_index ? devices_[source] : Device());
   }
   if (!covers_model_) options.output_devices.clear();
   options.output_devices.resize(output_count);
   for (const int64_t donor : donors) {
-    const auto input = std::ranges::find(fed_, static_cast<size_t>(donor));
-    options.donations.push_back(donor >= 0 ? input - fed_.begin() : -1);
+    const auto input = std::ranges::find(fed_, static_cast<size_t>(donor)) - fed_.begin();
+    if (donor >= 0) options.output_devices[options.donations.size()] = home;
+    options.donations.push_back(donor >= 0 ? input : -1);
   }
   if (!donors.empty()) options.donations.resize(output_count, -1);
   executable_ = Executable(owner.context, tracer.graph(), options);
@@ -173,8 +195,9 @@ void Stage::compute(const Stream& stream, const std::vector<const OnnxValue*>& s
     const int64_t greatest = extremes[2 * i + 1].elements<const int64_t>()[0];
     if (least > greatest) continue;  // Its node is in a body that did not run.
     within(guards_[i].node, [&] {
-      check_index(least, guards_[i].size);
-      check_index(greatest, guards_[i].size);
+      for (const int64_t index : {least, greatest}) {
+        check_index(index, guards_[i].size, guards_[i].counts_from_end);
+      }
     });
   }
 }

@@ -3,8 +3,8 @@
 
 #include <samewise/onnx/model.hpp>
 
-#include "trace/constant_folder.hpp"
 #include "trace/interpreter.hpp"
+#include "trace/loop_counter.hpp"
 
 namespace samewise::onnx {
 
@@ -42,8 +42,9 @@ class Tracer final : public Interpreter {
   void intercept(std::function<bool(const Instruction&, Frame&)> first) {
     first_ = std::move(first);
   }
-  // Calls the instruction's lowering, for that form of its node.
-  Values lower(const Instruction& instruction, const Node& node, std::vector<OnnxValue*> operands);
+  // Calls the instruction's lowering, for that form of its node. See Call::true_length.
+  Values lower(const Instruction& instruction, const Node& node, std::vector<OnnxValue*> operands,
+               const Value& true_length = {});
   // Reads the elements of a short input that the instruction needs for a shape.
   void make_literal(const Instruction& instruction, OnnxValue& item);
 
@@ -61,7 +62,9 @@ class Tracer final : public Interpreter {
 
   const Value& value_of(OnnxValue& item);
   bool is_known(const OnnxValue& item);
-  void guard(const Node& node, const Value& indices, int64_t size);
+  // See LoopCounter.
+  std::optional<Progression> progression_of(const OnnxValue& item);
+  void guard(const Node& node, const Value& indices, int64_t size, bool counts_from_end);
   // See Call::shared.
   std::any& shared(const std::string& name, const Values& values);
   // For a random op without a seed. It differs between calls, and between runs of a stage.
@@ -95,8 +98,11 @@ class Tracer final : public Interpreter {
   int64_t known_trip_count(OpContext& op);
   Values traced_body(const Block& body, OnnxValues arguments, OpContext& op);
   OnnxValues if_as_op(OpContext& op);
-  OnnxValues loop_as_op(OpContext& op);
-  OnnxValues while_as_op(OpContext& op, const Values& initial, const OnnxValue& proceeds);
+  // With `uses_count`, the graph is only for that count of trips. In return the body may slice by
+  // its counter, and append to a carried value.
+  OnnxValues loop_as_op(OpContext& op, bool uses_count);
+  OnnxValues while_as_op(OpContext& op, const Values& initial,
+                         const std::function<Values(const Values&)>& trip);
   OnnxValues scan_as_op(OpContext& op);
   Values scan_with_guards(const Values& initial, const Values& sequences, int64_t length,
                           const std::function<Values(const Values&)>& step);
@@ -110,6 +116,7 @@ class Tracer final : public Interpreter {
   std::vector<TracedIndexGuard> guards_;
   std::map<std::pair<std::string, std::vector<const sw_value*>>, std::any> shared_;
   std::any unshared_;
+  std::optional<LoopCounter> counter_;
   Value run_key_;
   uint32_t keys_given_ = 0;
   std::vector<const Node*> nodes_;  // Those that are being traced, the innermost last.
@@ -125,7 +132,7 @@ class Tracer final : public Interpreter {
 Tensor fresh_random_key();
 
 // Throws unless ONNX allows the index on an axis of that size.
-void check_index(int64_t index, int64_t size);
+void check_index(int64_t index, int64_t size, bool counts_from_end = true);
 
 // Throws unless the value is a tensor of a type that the output's declaration allows.
 void check_output(const Port& port, const OnnxValue& item);
