@@ -50,18 +50,29 @@ def test_a_value_that_is_held_never_changes(hold):
 
 
 def test_predict_on_another_thread_sees_whole_steps():
-    model, twin = small(), small()
-    possible = {twin.predict_on_batch(X).tobytes()}
-    for _ in range(200):
-        twin.train_on_batch(X, Y)
-        possible.add(twin.predict_on_batch(X).tobytes())
-    training = threading.Thread(target=lambda: [model.train_on_batch(X, Y) for _ in range(200)])
+    class Counter(keras.Model):
+        """Its step is long enough to be caught half done."""
+
+        def build(self, shape):
+            self.counts = self.add_weight((1 << 20,), "zeros")
+
+        def call(self, x):
+            return x * (ops.max(self.counts) - ops.min(self.counts))
+
+        def train_step(self, data):
+            self.counts.assign_add(1 + ops.sin(self.counts) * 0)
+            return {}
+
+    model = Counter()
+    model.compile(loss="mse")
+    model.train_on_batch(X, Y)
+    options = {"epochs": 30, "verbose": 0}
+    training = threading.Thread(target=model.fit, args=(X, Y), kwargs=options)
     training.start()
-    seen = {model.predict(X, verbose=0).tobytes()}
+    seen = [model.predict(X, verbose=0)]
     while training.is_alive():
-        seen.add(model.predict(X, verbose=0).tobytes())
-    assert seen <= possible
-    assert np.array_equal(model.predict_on_batch(X), twin.predict_on_batch(X))
+        seen.append(model.predict(X, verbose=0))
+    assert not np.any(seen) and np.all(model.counts.numpy() == 31)
 
 
 @pytest.mark.parametrize(

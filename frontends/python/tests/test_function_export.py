@@ -1,6 +1,7 @@
 """A traced function as an ONNX model, and as the model or the original of `diff`."""
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 import samewise as sw
@@ -34,6 +35,47 @@ def test_a_backend_is_judged_on_a_function():
     assert report.findings[0].cause.id == "ties-away-from-zero"
     with pytest.raises(sw.InvalidArgumentError, match="same shapes"):
         sw.diff(embed, [(np.int64([0, 1]), X), (np.int64([0]), X)], "legacy")
+
+
+def test_a_graph_that_onnx_cannot_express_is_judged_on_its_own_ops():
+    @sw.custom_gradient
+    def rounded(x):
+        return sw.round(x), lambda dy: dy
+
+    report = sw.diff(sw.function(lambda x: rounded(x) + sw.expm1(x)), X, "legacy")
+    assert report.findings[0].cause.id == "ties-away-from-zero"
+    loop = sw.function(lambda x: sw.scan(lambda total, row: (total + row, None), x[0], x)[0])
+    with pytest.raises(sw.UnsupportedError, match="scan"):
+        sw.diff(loop, X, "legacy")
+
+
+def one_own_op(node):
+    text = f"""<ir_version: 10, opset_import: ["": 21, "samewise": 1]>
+        g (float[1, 3] x) => (y) {{ {node} }}"""
+    return sw.load(onnx.parser.parse_model(text))(X)[0]
+
+
+def test_a_node_of_our_own_domain_is_the_op_of_its_name():
+    assert one_own_op("y = samewise.reshape <shape = [3]> (x)").tolist() == X[0].tolist()
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "y = samewise.reshape (x)",
+        "y = samewise.reshape <shape = 3.0> (x)",
+        "y = samewise.neg <more = 1> (x)",
+        "y = samewise.round <rounding = 99> (x)",
+        "y = samewise.add (x)",
+        "z, y = samewise.neg (x)",
+        "y = samewise.constant ()",
+        "y = samewise.cond (x)",
+        "y = samewise.no_such_op (x)",
+    ],
+)
+def test_a_wrong_node_of_our_own_domain_is_refused(node):
+    with pytest.raises((sw.InvalidArgumentError, sw.UnsupportedError)):
+        one_own_op(node)
 
 
 def test_a_function_is_the_original_of_a_file(tmp_path):
