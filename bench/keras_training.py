@@ -26,13 +26,14 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "keras"))
 def siamese() -> tuple[Any, Any, Any]:
     import siamese_resnet
 
-    return siamese_resnet.build(224), *siamese_resnet.pairs(4, 224)
+    return siamese_resnet.build(224), *siamese_resnet.pairs(2, 224)
 
 
 def conv_lstm() -> tuple[Any, Any, Any]:
     import conv_lstm
 
-    return conv_lstm.build(40, 4), *conv_lstm.films(2, 15, 40)
+    # With the example's four layers of 40 filters, JAX takes minutes on one core.
+    return conv_lstm.build(40, 16, 2), *conv_lstm.films(2, 15, 40)
 
 
 def attention_gru() -> tuple[Any, Any, Any]:
@@ -59,23 +60,23 @@ def turn(name: str, seconds: float, clock: Any) -> dict[str, Any]:
     model, x, y = MODELS[name]()
     times: list[float] = []
 
-    def begin(*_: Any) -> None:
+    def begin(batch: int, logs: Any = None) -> None:
         times.append(clock())
 
-    def end(_: int, logs: dict[str, Any]) -> None:
+    def end(batch: int, logs: dict[str, Any]) -> None:
         float(logs["loss"])  # JAX computes in the background.
         times[-1] = clock() - times[-1]
-        model.stop_training = len(times) >= 5 and sum(times[2:]) > seconds
+        model.stop_training = len(times) >= 3 and sum(times[2:]) > seconds
 
     timer = keras.callbacks.LambdaCallback(on_train_batch_begin=begin, on_train_batch_end=end)
-    timer._async_train = False
     history = model.fit(x, y, len(y), epochs=1000, verbose=0, callbacks=[timer], shuffle=False)
     return {"first": times[0], "steps": times[2:], "losses": history.history["loss"][:2]}
 
 
-def in_fresh_process(backend: str, name: str) -> dict[str, Any]:
+def in_fresh_process(backend: str, name: str, peers: str) -> dict[str, Any]:
     variables = os.environ | {"KERAS_BACKEND": backend, "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
-    command = [sys.executable, __file__, *sys.argv[1:], "--turn", name]
+    python = sys.executable if backend == "samewise" else peers
+    command = [python, __file__, *sys.argv[1:], "--turn", name]
     return dict(json.loads(subprocess.check_output(command, env=variables).splitlines()[-1]))
 
 
@@ -83,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
+    parser.add_argument("--peers", default=sys.executable, help="a Python with JAX and PyTorch")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=2, help="of timed steps in each turn")
     parser.add_argument("--cpu-time", action="store_true", help="for one core, with taskset")
@@ -99,7 +101,7 @@ def main() -> None:
         turns: dict[str, list[dict[str, Any]]] = {backend: [] for backend in options.backends}
         for _ in range(options.rounds):
             for backend, found in turns.items():
-                found.append(in_fresh_process(backend, name))
+                found.append(in_fresh_process(backend, name, options.peers))
         steps = {}
         wanted = turns[options.backends[0]][0]["losses"]
         for backend, found in turns.items():

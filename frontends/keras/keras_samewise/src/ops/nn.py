@@ -111,7 +111,9 @@ def _parameter(given: Any, default: float, shape: Any, like: Any) -> Any:
     if given is None:
         return sw.broadcast_to(convert_to_tensor(default, dtype), shape)
     given = convert_to_tensor(given, dtype)
-    return reshaped(given, shape) if given.size == math.prod(shape) else sw.broadcast_to(given, shape)
+    return (
+        reshaped(given, shape) if given.size == math.prod(shape) else sw.broadcast_to(given, shape)
+    )
 
 
 def batch_normalization(
@@ -181,7 +183,7 @@ def dot_product_attention(
         q = sw.where(sees_any, q, 0)
         hidden = sw.where(sees_any, convert_to_tensor(-math.inf, dtype), 0)
         bias = sw.where(seen, 0 if bias is None else bias, hidden)
-    causal = "top_left" if is_causal and mask is None else "none"
+    causal: Any = "top_left" if is_causal and mask is None else "none"
     scale = None if scale is None else float(scale)
     return sw.swapaxes(sw.attention(q, k, v, bias, scale=scale, causal=causal), 1, 2)
 
