@@ -19,6 +19,8 @@ import sys
 from pathlib import Path
 
 PARTS = ("layers", "losses", "metrics", "optimizers", "trainers")
+# It spends minutes inside TensorFlow's own code, where a time-out has to wait.
+LEFT_OUT = "aug_mix_test.py::AugMixTest::test_tf_data_compatibility"
 
 CONFTEST = """
 import json, os, random
@@ -93,6 +95,7 @@ def run(backend: str, folder: Path, paths: list[str], timeout: int, **settings: 
     variables = os.environ | settings | {"KERAS_BACKEND": backend, "RESULTS": str(log)}
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--timeout={timeout}"]
     command += ["--continue-on-collection-errors", "--disable-warnings", "--rootdir=.", *paths]
+    command += [f"--deselect=keras/src/layers/preprocessing/image_preprocessing/{LEFT_OUT}"]
     with (folder / f"{backend}.log").open("w") as output:
         status = subprocess.call(command, cwd=folder, env=variables, stdout=output, stderr=output)
     if status not in (0, 1):
