@@ -180,3 +180,39 @@ def test_diff_says_why_a_metric_differs_on_legacy():
     report = sw.diff(model, (np.float32([[0.5], [2.5]]), np.float32([[0], [2]])), "legacy")
     assert report.findings[0].cause.id == "ties-away-from-zero"
     assert "metrics.accuracy" in str(report)
+
+
+@pytest.mark.parametrize("where", ["after", "between", "loop"])
+def test_a_weight_gets_the_gradient_of_each_value_that_it_had(where):
+    """As when a spectrally normalised discriminator sees real and fake images."""
+    weight, found = keras.Variable(2.0), keras.Variable(0.0)
+
+    def use(total):
+        total += weight**2
+        weight.assign(weight + 1)
+        return total
+
+    losses = {
+        "after": lambda: use(0.0),
+        "between": lambda: use(0.0) + weight**2,
+        "loop": lambda: ops.fori_loop(0, 2, lambda _, total: use(total), 0.0),
+    }
+
+    class Custom(keras.Sequential):
+        def train_step(self, data):
+            found.assign(self.value_and_grad(lambda: (losses[where](), None), [weight])[1][0])
+            return {}
+
+    model = Custom([layers.Dense(1)])
+    model.compile(loss="mse")
+    model.train_on_batch(X, Y)
+    assert float(found) == (4 if where == "after" else 4 + 6)
+    assert float(weight) == (4 if where == "loop" else 3)
+
+
+def test_integers_that_need_64_bits_keep_them():
+    ids = keras.Input((1,), dtype="int64")
+    model = keras.Model(ids, ids % 1000)
+    assert model.predict(np.array([[2**40 + 7], [5]]), verbose=0).tolist() == [[783], [5]]
+    assert ops.convert_to_tensor([-(2**40)]).tolist() == [-(2**40)]
+    assert ops.convert_to_tensor(np.array([2**31 - 1])).dtype == "int32"

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import samewise as sw
@@ -34,8 +34,11 @@ class Recording:
         return self.input(variable.array)
 
     def write(self, variable: Any, value: sw.Value) -> None:
-        # As in an eager run, no gradient passes through an assignment.
-        self._values[id(variable)] = sw.stop_gradient(value)
+        # As on a tape, a gradient goes to the variable, and not to what was assigned to it.
+        held = sw.stop_gradient(value)
+        if (first := state.watched.get(id(variable))) is not None:
+            held = sw.custom_gradient(lambda _: (value, lambda dy: dy))(first)
+        self._values[id(variable)] = held
         self.written[id(variable)] = variable
 
 
@@ -49,6 +52,8 @@ class Journal(NamedTuple):
 class _State(threading.local):
     recording: Recording | None = None
     journals: tuple[Journal, ...] = ()
+    watched: Mapping[int, sw.Value] = {}
+    """The variables whose gradients are being taken, each with its value at the start."""
     unrolls = False
     """Whether loops and branches become straight code."""
 
@@ -72,7 +77,7 @@ def setting(**values: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def recording(record: Recording) -> Iterator[Recording]:
-    with setting(recording=record, journals=()), _trace.tracing(record.trace):
+    with setting(recording=record, journals=(), watched={}), _trace.tracing(record.trace):
         yield record
 
 

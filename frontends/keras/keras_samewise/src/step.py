@@ -100,8 +100,10 @@ def value_and_grad(
     """`function` gives (loss, anything). Also gives the loss's gradient by each variable."""
     if recording.state.recording is None:
         return Step(lambda _: value_and_grad(function, variables))(None)
-    loss, rest = function()
     values = [variable.uncast_value() for variable in variables]
+    watched = {id(v): x for v, x in zip(variables, values, strict=True) if is_float(x)}
+    with recording.setting(watched={**recording.state.watched, **watched}):
+        loss, rest = function()
     found = _native.grad(edges([convert_to_tensor(loss)])[0], edges(list(filter(is_float, values))))
     gradients = map(sw.Value, found)
     return (loss, rest), [next(gradients) if is_float(value) else None for value in values]

@@ -39,12 +39,14 @@ def is_traced(x: Any) -> bool:
 
 
 def narrowed(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """Keras computes in 32 bits, unless a type is asked for by name."""
+    """Keras computes in 32 bits, unless a type is asked for by name, or integers would wrap."""
     if array.dtype.kind == "c":
         refuse("complex numbers")
     if array.dtype == np.float64 and config.floatx() == "float64":
         return array
-    return array.astype(_NARROWER.get(array.dtype, array.dtype), copy=False)
+    narrow = array.astype(_NARROWER.get(array.dtype, array.dtype), copy=False)
+    has_wrapped = narrow is not array and array.dtype.kind in "iu" and np.any(narrow != array)
+    return array if has_wrapped else narrow
 
 
 def _holds_tensor(x: Any) -> bool:
