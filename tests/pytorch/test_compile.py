@@ -251,3 +251,9 @@ def test_diff_judges_a_backend_on_the_gradients_too():
     assert '"gradients"' in str(report)
     assert_close((net.state_dict(), torch.get_rng_state()), before)
     assert all(weight.grad is None for weight in net.parameters())
+
+
+def test_diff_knows_a_module_that_was_compiled_in_place():
+    net = Odd()
+    net.compile(backend="samewise")
+    assert '"gradients"' in str(sw.diff(net, torch.randn(5, 2, 6, 6), backends="legacy"))

@@ -1,6 +1,7 @@
 """The originals of `diff` that are no ONNX models. Nothing here imports PyTorch first."""
 
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
@@ -33,8 +34,11 @@ def is_pytorch(model: object) -> bool:
 
 def is_compiled_for_samewise(model: object) -> bool:
     ours = getattr(sys.modules.get(f"{__package__}.pytorch"), "backend", None)
+    context = getattr(model, "dynamo_ctx", None)
+    if inspect.isfunction(call := getattr(model, "_compiled_call_impl", None)):  # `model.compile()`
+        context = inspect.getclosurevars(call).nonlocals.get("self")
     # Dynamo wraps a backend several times.
-    compiler = getattr(getattr(model, "dynamo_ctx", None), "callback", None)
+    compiler = getattr(context, "callback", None)
     while hasattr(compiler, "_torchdynamo_orig_backend"):
         compiler = compiler._torchdynamo_orig_backend  # type: ignore[union-attr]
     return ours is not None and getattr(compiler, "compiler_fn", compiler) is ours

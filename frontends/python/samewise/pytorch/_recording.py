@@ -100,7 +100,7 @@ def _step(module: Any, call: Call) -> tuple[dict[str, Any], list[Any]]:
 
 def recorded_model(compiled: Any, inputs: Any) -> tuple[bytes, dict[str, _native.Tensor]]:
     """With its inputs: all that the segments get from PyTorch, but for packed weights."""
-    module = copy.deepcopy(compiled._orig_mod)
+    module = copy.deepcopy(getattr(compiled, "_orig_mod", compiled))
     signature = inspect.signature(module.forward)
     samples = [] if inputs is None else samples_for(signature, inputs)
     if len(samples) != 1:
