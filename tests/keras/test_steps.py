@@ -214,5 +214,6 @@ def test_integers_that_need_64_bits_keep_them():
     ids = keras.Input((1,), dtype="int64")
     model = keras.Model(ids, ids % 1000)
     assert model.predict(np.array([[2**40 + 7], [5]]), verbose=0).tolist() == [[783], [5]]
+    assert ops.one_hot(np.array([2**32 + 1, 1]), 2).tolist() == [[0, 0], [0, 1]]
     assert ops.convert_to_tensor([-(2**40)]).tolist() == [-(2**40)]
     assert ops.convert_to_tensor(np.array([2**31 - 1])).dtype == "int32"

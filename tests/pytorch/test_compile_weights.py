@@ -89,6 +89,16 @@ def test_a_weight_that_numpy_already_sees_is_not_packed(compiles, view):
     assert compiles == [5]
 
 
+def test_a_parameter_that_dlpack_already_holds_is_not_packed(compiles):
+    net = Net()
+    capsule = torch.utils.dlpack.to_dlpack(net.fc.weight)
+    compiled = torch.compile(net, backend="samewise")
+    check(compiled)
+    torch.from_dlpack(capsule).add_(1)
+    check(compiled)
+    assert compiles == [5]
+
+
 @pytest.mark.parametrize(("mode", "packed"), [("watched", 0), ("inputs", 0), ("frozen", 6)])
 def test_shared_memory_is_only_packed_if_it_is_said_to_be_frozen(compiles, mode, packed):
     net = Net().share_memory()

@@ -109,7 +109,7 @@ Value product_with_rows(Call& call, const PackedRows& rows) {
   const bool fills_blocks = rows.block % 8 == 0 && (may_round || depth >= rows.block / 2);
   if (!call.has(4) && !(rows.zeros && is_float(rows.zeros.dtype())) && fills_blocks) {
     require_codes(rows.bytes, rows.bits);
-    const Value codes = reshape(call.operand(1), joined(blocks, {rows.block * rows.bits / 8}));
+    const Value codes = reshape(rows.bytes, joined(blocks, {rows.block * rows.bits / 8}));
     return PackedMatrix{codes, rows.scales, rows.zero_points(), rows.bits}.multiply(
         x, may_round ? SW_ACTIVATIONS_INT8 : SW_ACTIVATIONS_AS_GIVEN);
   }

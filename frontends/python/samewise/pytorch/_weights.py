@@ -56,11 +56,8 @@ def _version(x: Any) -> int:
 
 def _has_alias(x: Any) -> bool:
     """Another holder, such as a NumPy array, may have a pointer already."""
-    # The tensor and the storage's Python object each count once. Autograd holds what it trains.
-    storage = x.untyped_storage()
-    return torch._C._storage_Use_Count(storage._cdata) > 2 or (
-        x._use_count() > 1 and not x.requires_grad
-    )
+    # The tensor and the storage's Python object each count once.
+    return bool(torch._C._storage_Use_Count(x.untyped_storage()._cdata) > 2 or x._use_count() > 1)
 
 
 def _mark(x: Any) -> bool:

@@ -82,7 +82,9 @@ ctc_decode = unsupported("ctc_decode")
 def one_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: Any = None) -> Any:
     if sparse:
         refuse("one_hot", " with sparse=True")
-    return sw.one_hot(convert_to_tensor(x, "int32"), num_classes, axis, standardize_dtype(dtype))
+    x = convert_to_tensor(x)
+    classes = x if x.type == "i64" else x.astype("int32")
+    return sw.one_hot(classes, num_classes, axis, standardize_dtype(dtype))
 
 
 def multi_hot(
