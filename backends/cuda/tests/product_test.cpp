@@ -15,7 +15,7 @@ Tensor bytes(sw_dtype dtype, const Shape& shape, int seed = 0) {
 }
 
 Value requantised(const Value& sums) {
-  const Graph g = sums.graph();
+  const Graph& g = sums.graph();
   const auto all = [&](sw_dtype dtype, double x) { return full(g, dtype, sums.shape(), x); };
   const Value real = apply(SW_OP_DEQUANTIZE, {sums, all(SW_F32, 1e-3), all(SW_I32, 0)});
   return apply(SW_OP_QUANTIZE, {real, all(SW_F32, 0.7), all(SW_U8, 120)},

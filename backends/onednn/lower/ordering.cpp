@@ -135,7 +135,9 @@ struct Leaders {
   Key places[most_inserted][inserted_lines];
 
   static void insert(Leaders* best, int64_t k, const Key* row, Key place) {
-    auto& [keys, places] = *best;
+    // Clang takes no structured binding into a loop of OpenMP.
+    auto& keys = best->keys;
+    auto& places = best->places;
     if (place < k) {
       std::copy_n(row, inserted_lines, keys[place]);
       std::fill_n(places[place], inserted_lines, place);
