@@ -9,7 +9,8 @@ namespace {
 // c = a b, for one row of a and `Width` columns of b.
 template <class T, int64_t Width>
 void multiply_columns(const T* a, const T* b, int64_t pitch, int64_t depth, T* c) {
-  T sums[Width] = {};
+  // Under ASan, GCC clears them with aligned stores, whatever its own stack has.
+  alignas(64) T sums[Width] = {};
   for (int64_t k = 0; k < depth; ++k) {
     const Wrapping<T> factor = a[k];
 #pragma omp simd
