@@ -117,6 +117,13 @@ void lower_chain(Plan& plan, const Nodes& nodes, bool is_output) {
   plan.define(result, chain.write(computed[result.id], order, name_of(nodes)));
 }
 
+bool is_view_of_temporary(Plan& plan, const sw_value& value) {
+  const View view = plan.view_of(value);
+  const Buffer& buffer = plan.buffers[view.buffer];
+  return buffer.kind == Buffer::temporary &&
+         (!view.is_dense() || view.count() * view.element_size() != buffer.bytes);
+}
+
 }  // namespace
 
 sdk::Refusal refusal_of(const Node& node) {
@@ -163,6 +170,13 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
       plan.define(y, lowering_of(node)(plan, node, plan.operands_of(node)));
     }
   };
+  // An output that is a view would keep all of its buffer until the end. One that may take an
+  // input's memory waits, since that input may still be read.
+  std::vector<int64_t> early_output(subgraph.value_count, -1);
+  for (uint64_t i = 0; i < subgraph.output_count; ++i) {
+    if (subgraph.may_reuse[i] < 0) early_output[subgraph.outputs[i]->id] = static_cast<int64_t>(i);
+  }
+  std::vector<bool> is_written(subgraph.output_count);
   for (const auto& [nodes, lower_group] : group_nodes(subgraph, plan)) {
     const size_t first_step = plan.steps.size();
     const sw_value& y = nodes.back().output();
@@ -174,9 +188,14 @@ void lower(const sw_subgraph& subgraph, Plan& plan) {
     assign_nodes(nodes, std::span(plan.steps).subspan(first_step));
     if (plan.steps.size() > first_step && ends_in_gemm(plan.steps))
       concats.move_into_place(plan, y);
+    if (const int64_t index = early_output[y.id]; index >= 0 && is_view_of_temporary(plan, y)) {
+      plan.output(plan.view_of(y), index);
+      is_written[index] = true;
+    }
   }
-  int64_t index = 0;
-  for (const sw_value* output : sdk::outputs(subgraph)) plan.output(plan.view_of(*output), index++);
+  for (int64_t i = 0; i < std::ssize(is_written); ++i) {
+    if (!is_written[i]) plan.output(plan.view_of(*subgraph.outputs[i]), i);
+  }
   plan.drop_unneeded_steps();
   merge_steps(plan);
 }

@@ -281,3 +281,13 @@ TEST_CASE("an op that the backend does not know is declined, whatever its id") {
 }
 
 }  // namespace samewise::testing
+
+TEST_CASE("an output that is a view is written at once, and so keeps no buffer until the end") {
+  Trial t;
+  const Value wide = -t.input(drawn({4, 64}, SW_F32, 2));
+  t.output(slice(wide, 1, 8, 8));
+  t.check(max(wide, {1}));
+  const auto& steps = notes().steps;
+  CHECK(std::ranges::count(steps, "copy") == 1);
+  CHECK(steps.back() == "reduce");
+}
